@@ -1,0 +1,41 @@
+import type { Pattern } from "../broker/message.ts";
+
+export type Action = "read" | "write";
+
+export interface Credentials {
+  readonly login?: string | undefined;
+  /** A password, or a JWT. */
+  readonly passcode?: string | undefined;
+  /** The common name of a client certificate that the TLS handshake verified. */
+  readonly certificateName?: string | undefined;
+  /** The peer's IP address, without its port. */
+  readonly address: string;
+}
+
+/** Someone who has been let in. */
+export interface Principal {
+  /** Proven, or "" where anyone may connect. */
+  readonly identity: string;
+  /** `channel` has no wildcard. Follows the policy in force now, and is cheap enough to ask for every message. */
+  may(action: Action, pattern: Pattern, channel: string): boolean;
+  /** Whether any rule lets it read in this pattern. A wildcard subscription needs that, then `may` for each message. */
+  mayReadSome(pattern: Pattern): boolean;
+}
+
+/** `message` is for the client and `reason` for the audit log. Neither holds a secret. */
+export class AuthenticationError extends Error {
+  override readonly name = "AuthenticationError";
+  readonly reason: string;
+
+  constructor(message: string, reason: string) {
+    super(message);
+    this.reason = reason;
+  }
+}
+
+export interface Gatekeeper {
+  /** False when no way to log in is set up, so that anyone may connect. */
+  readonly requiresLogin: boolean;
+  /** Rejects with an `AuthenticationError`. Aborting gives up a place in the line for password checks. */
+  authenticate(credentials: Credentials, signal?: AbortSignal): Promise<Principal>;
+}

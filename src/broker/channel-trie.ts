@@ -1,0 +1,66 @@
+/** Matches are remembered for this many channels, then all forgotten at once. */
+const MAX_CACHED_CHANNELS = 4096;
+
+interface TrieNode<T> {
+  readonly children: Map<string, TrieNode<T>>;
+  readonly values: Set<T>;
+}
+
+function newNode<T>(): TrieNode<T> {
+  return { children: new Map(), values: new Set() };
+}
+
+/** Finds the values whose filter matches a channel. In a filter, `*` is one segment and a final `>` is one or more. */
+export class ChannelTrie<T> {
+  readonly #root = newNode<T>();
+  readonly #cache = new Map<string, readonly T[]>();
+
+  add(filter: string, value: T): void {
+    let node = this.#root;
+    for (const segment of filter.split(".")) {
+      const child = node.children.get(segment) ?? newNode<T>();
+      node.children.set(segment, child);
+      node = child;
+    }
+    node.values.add(value);
+    this.#cache.clear();
+  }
+
+  remove(filter: string, value: T): void {
+    prune(this.#root, filter.split("."), 0, value);
+    this.#cache.clear();
+  }
+
+  /** The list is a snapshot: later changes to the trie do not touch it. */
+  match(channel: string): readonly T[] {
+    const cached = this.#cache.get(channel);
+    if (cached) return cached;
+    const found: T[] = [];
+    collect(this.#root, channel.split("."), 0, found);
+    if (this.#cache.size >= MAX_CACHED_CHANNELS) this.#cache.clear();
+    this.#cache.set(channel, found);
+    return found;
+  }
+}
+
+function collect<T>(node: TrieNode<T> | undefined, segments: string[], depth: number, found: T[]): void {
+  if (!node) return;
+  const segment = segments[depth];
+  const values = segment === undefined ? node.values : node.children.get(">")?.values;
+  for (const value of values ?? []) found.push(value);
+  if (segment === undefined) return;
+  collect(node.children.get(segment), segments, depth + 1, found);
+  collect(node.children.get("*"), segments, depth + 1, found);
+}
+
+function prune<T>(node: TrieNode<T>, segments: string[], depth: number, value: T): void {
+  const segment = segments[depth];
+  if (segment === undefined) {
+    node.values.delete(value);
+    return;
+  }
+  const child = node.children.get(segment);
+  if (!child) return;
+  prune(child, segments, depth + 1, value);
+  if (child.values.size === 0 && child.children.size === 0) node.children.delete(segment);
+}

@@ -1,0 +1,24 @@
+// KubeMQ reads ":" and ";" as routing syntax, and white space would break its internal text protocol.
+const FORBIDDEN_CHARACTER = /[\s\p{Cc}:;]/u;
+const WILDCARD = /[*>]/;
+
+export function hasWildcard(channel: string): boolean {
+  return WILDCARD.test(channel);
+}
+
+/** Says why a dotted channel name cannot be used, or nothing if it can. */
+export function channelProblem(channel: string, wildcardsAllowed: boolean): string | undefined {
+  if (channel === "") return "the name is empty";
+  if (FORBIDDEN_CHARACTER.test(channel)) return 'a name cannot hold white space, a control character, ":" or ";"';
+  if (channel.startsWith(".") || channel.endsWith(".") || channel.includes(".."))
+    return "the name has an empty segment";
+  if (!hasWildcard(channel)) return undefined;
+  if (!wildcardsAllowed) return 'the wildcards "*" and ">" work only when subscribing to events';
+  const wellPlaced = channel
+    .split(".")
+    .every(
+      (segment, index, all) =>
+        !hasWildcard(segment) || segment === "*" || (segment === ">" && index === all.length - 1),
+    );
+  return wellPlaced ? undefined : '"*" must be a whole segment, and ">" the whole last segment';
+}

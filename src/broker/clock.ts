@@ -1,0 +1,22 @@
+export type Cancel = () => void;
+
+/** Time is passed in, so that a test of a 30 s timeout takes none. */
+export interface Clock {
+  /** Unix milliseconds, for timestamps, delays and expiry. */
+  now(): number;
+  /** Milliseconds that never jump when the system's date is set, for intervals. */
+  elapsed(): number;
+  after(delayMs: number, action: () => void): Cancel;
+}
+
+/** Runtimes fire a longer timer at once. A caller that waits longer must check the time when it wakes. */
+const LONGEST_TIMER_MS = 2 ** 31 - 1;
+
+export const systemClock: Clock = {
+  now: () => Date.now(),
+  elapsed: () => performance.now(),
+  after(delayMs, action) {
+    const timer = setTimeout(action, Math.min(Math.max(delayMs, 0), LONGEST_TIMER_MS));
+    return () => clearTimeout(timer);
+  },
+};

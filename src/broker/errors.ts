@@ -1,0 +1,24 @@
+export type BrokerFailure =
+  /** The back end is away, full or closing. */
+  | "unavailable"
+  /** The message is over the back end's size limit. */
+  | "too large"
+  /** The back end's own policy refused. */
+  | "denied"
+  /** The back end cannot hold a message back for that long. */
+  | "delay too long"
+  /** Nobody answered a request in time. */
+  | "timeout"
+  /** This back end has no such management operation. */
+  | "unsupported";
+
+/** The only error that a `Broker` reports. Clients may see `message`; internal detail belongs in `cause`. */
+export class BrokerError extends Error {
+  override readonly name = "BrokerError";
+  readonly failure: BrokerFailure;
+
+  constructor(failure: BrokerFailure, message: string, options?: ErrorOptions) {
+    super(message, options);
+    this.failure = failure;
+  }
+}

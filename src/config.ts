@@ -1,0 +1,173 @@
+import { z } from "zod";
+import { LOG_LEVELS } from "./telemetry/telemetry.ts";
+
+const MIB = 1024 * 1024;
+
+export interface SettingInfo {
+  readonly variable: string;
+  readonly accepts: string;
+  readonly about: string;
+  readonly secret?: boolean;
+}
+
+interface Kind<T extends z.ZodType> {
+  readonly schema: T;
+  readonly accepts: string;
+}
+
+const registry = z.registry<SettingInfo>();
+
+function wholeNumber(min: number, max: number): Kind<z.ZodType<number, number | string>> {
+  const digits = z.string().trim().regex(/^\d+$/).transform(Number);
+  return {
+    schema: z.union([z.number(), digits]).pipe(z.int().min(min).max(max)),
+    accepts: `a whole number from ${min} to ${max}`,
+  };
+}
+
+function oneOf<const T extends readonly [string, ...string[]]>(...values: T): Kind<z.ZodEnum<{ [V in T[number]]: V }>> {
+  return { schema: z.enum(values), accepts: `one of ${values.join(", ")}` };
+}
+
+const port = {
+  schema: z.union([z.literal("off"), wholeNumber(0, 65535).schema]),
+  accepts: "a port from 1 to 65535, 0 for any free port, or off",
+};
+const onOff = { schema: z.union([z.boolean(), z.stringbool()]), accepts: "true or false" };
+const text = { schema: z.string().min(1), accepts: "any text" };
+const path = { schema: z.string().min(1), accepts: "a path" };
+const host = {
+  schema: z
+    .string()
+    .trim()
+    .regex(/^[\w.:%-]+$/),
+  accepts: "an IP address or host name",
+};
+const kubemqAddress = {
+  schema: z
+    .string()
+    .trim()
+    .regex(/^((https?|grpcs?):\/\/)?([\w.-]+|\[[\da-fA-F:]+\])(:\d{1,5})?\/?$/)
+    .refine((address) => URL.canParse(address.includes("://") ? address : `grpc://${address}`)),
+  accepts: "host:port, or an http, https, grpc or grpcs URL",
+};
+const origin = z.union([z.literal("*"), z.url().refine((url) => URL.canParse(url) && new URL(url).host !== "")]);
+const origins = {
+  schema: z
+    .union([z.array(z.string()), z.string().transform((list) => list.split(/[\s,]+/).filter(Boolean))])
+    .pipe(z.array(origin)),
+  accepts: "origins such as https://app.example.com, separated by commas, or *",
+};
+const jwtAlgorithm = oneOf(
+  ...(["HS256", "HS384", "HS512", "RS256", "RS384", "RS512", "ES256", "ES384", "ES512", "EdDSA"] as const),
+);
+
+function setting<T extends z.ZodType>(
+  variable: string,
+  kind: Kind<T>,
+  fallback: z.core.util.NoUndefined<z.output<T>>,
+  about: string,
+): z.ZodDefault<T> {
+  const schema = kind.schema.default(fallback);
+  registry.add(schema, { variable, accepts: kind.accepts, about });
+  return schema;
+}
+
+function optional<T extends z.ZodType>(
+  variable: string,
+  kind: Kind<T>,
+  about: string,
+  secret = false,
+): z.ZodOptional<T> {
+  const schema = kind.schema.optional();
+  registry.add(schema, { variable, accepts: kind.accepts, about, secret });
+  return schema;
+}
+
+// biome-ignore format: one setting to a line reads as a table
+const schema = z.strictObject({
+  host: setting("STOMPGATE_HOST", host, "localhost", "Where every listener binds; localhost is both IPv4 and IPv6 loopback"),
+  port: setting("CONNECTORS_STOMP_PORT", port, 61613, "STOMP over TCP"),
+  tlsPort: setting("CONNECTORS_STOMP_TLS_PORT", port, 61614, "STOMP over TLS, once there is a certificate"),
+  wsPort: setting("STOMPGATE_WS_PORT", port, 15674, "STOMP over WebSocket"),
+  grpcPort: setting("STOMPGATE_GRPC_PORT", port, 50000, "KubeMQ's gRPC service, on the embedded broker"),
+  adminPort: setting("STOMPGATE_ADMIN_PORT", port, 61680, "Dashboard, API, metrics and probes"),
+
+  dataDir: setting("STOMPGATE_DATA_DIR", path, "./stompgate-data", "The embedded broker's folder; :memory: keeps nothing on disk"),
+  maxDeliveries: setting("STOMPGATE_MAX_DELIVERIES", wholeNumber(1, 1_000_000), 1024, "Deliveries before a queue message becomes a dead letter"),
+  storeRetentionHours: setting("STOMPGATE_STORE_RETENTION_HOURS", wholeNumber(0, 1_000_000), 168, "How long the embedded store keeps a message; 0 is for ever"),
+
+  kubemqAddress: optional("KUBEMQ_ADDRESS", kubemqAddress, "A KubeMQ server to use instead of the embedded broker"),
+  kubemqToken: optional("KUBEMQ_TOKEN", text, "The token to give KubeMQ", true),
+  kubemqTlsCaFile: optional("KUBEMQ_TLS_CA_FILE", path, "The CA that signed KubeMQ's certificate; turns TLS on"),
+  kubemqClientId: setting("KUBEMQ_CLIENT_ID", { schema: z.string().regex(/^[\w-]+$/), accepts: "letters, digits, _ and -" }, "stompgate", "How every ClientID that the gateway gives KubeMQ begins"),
+  kubemqGraceSeconds: setting("STOMPGATE_KUBEMQ_GRACE_SECONDS", wholeNumber(1, 3600), 10, "How long a frame waits for KubeMQ to come back"),
+  kubemqMaxMessageBytes: setting("STOMPGATE_KUBEMQ_MAX_MESSAGE_BYTES", wholeNumber(4096, 1024 * MIB), 100 * MIB, "The size limit that the KubeMQ server is set to"),
+
+  defaultPattern: setting("CONNECTORS_STOMP_DEFAULT_PATTERN", oneOf("events", "queues", "store", "none"), "events", "The pattern of a destination with no known prefix"),
+  heartbeatMs: setting("CONNECTORS_STOMP_HEARTBEAT_MS", wholeNumber(0, 86_400_000), 10_000, "The heart-beat interval offered; 0 offers none"),
+  queueAckTimeoutSeconds: setting("CONNECTORS_STOMP_QUEUE_ACK_TIMEOUT_SECONDS", wholeNumber(1, 604_800), 30, "How long a delivery may go unanswered"),
+  maxAckTimeoutSeconds: setting("STOMPGATE_MAX_ACK_TIMEOUT_SECONDS", wholeNumber(1, 604_800), 43_200, "The longest ack-timeout that a SUBSCRIBE may ask for"),
+  rpcTimeoutSeconds: setting("CONNECTORS_STOMP_RPC_TIMEOUT_SECONDS", wholeNumber(1, 86_400), 30, "The default and longest timeout of a command or query"),
+  foreignHeaders: setting("STOMPGATE_FOREIGN_HEADERS", onOff, false, "Act on delay, expiration and expires instead of passing them as tags"),
+  echoDestination: setting("STOMPGATE_ECHO_DESTINATION", onOff, false, "Spell a MESSAGE's destination the way its subscriber did"),
+
+  maxConnections: setting("CONNECTORS_STOMP_MAX_CONNECTIONS", wholeNumber(0, 10_000_000), 1000, "STOMP connections; 0 is no limit"),
+  maxBodySize: setting("CONNECTORS_STOMP_MAX_BODY_SIZE", wholeNumber(1, 900 * MIB), 100 * MIB, "Bytes in one body"),
+  subBuffSize: setting("CONNECTORS_STOMP_SUB_BUFF_SIZE", wholeNumber(1, 10_000), 100, "Events that may wait for one slow subscription"),
+  rpcMaxPending: setting("CONNECTORS_STOMP_RPC_MAX_PENDING", wholeNumber(1, 1_000_000), 1024, "Requests in flight on one connection"),
+  maxSubscriptions: setting("STOMPGATE_MAX_SUBSCRIPTIONS", wholeNumber(1, 10_000_000), 10_000, "Subscriptions on one connection"),
+  maxBufferedBytes: setting("STOMPGATE_MAX_BUFFERED_BYTES", wholeNumber(65_536, 2 ** 40), 1024 * MIB, "Partly read frames, uncommitted sends and waiting output, for all clients together"),
+
+  tlsCertFile: optional("STOMPGATE_TLS_CERT_FILE", path, "The certificate chain, in PEM, for STOMP, WebSocket, gRPC and the dashboard"),
+  tlsKeyFile: optional("STOMPGATE_TLS_KEY_FILE", path, "Its private key, in PEM"),
+  tlsClientCaFile: optional("STOMPGATE_TLS_CLIENT_CA_FILE", path, "The CA whose client certificates log in"),
+  usersFile: optional("STOMPGATE_USERS_FILE", path, "Logins and password hashes, kept with stompgate add-user"),
+  jwtKeyFile: optional("STOMPGATE_JWT_KEY_FILE", path, "The secret or PEM public key that checks tokens"),
+  jwtAlgorithm: optional("STOMPGATE_JWT_ALGORITHM", jwtAlgorithm, "The one algorithm that tokens may use"),
+  policyFile: optional("STOMPGATE_POLICY_FILE", path, "Who may read and write which channels"),
+  allowAnonymous: setting("STOMPGATE_ALLOW_ANONYMOUS", onOff, false, "Listen beyond loopback although no login is set up"),
+  wsOrigins: setting("STOMPGATE_WS_ORIGINS", origins, [], "Web pages, besides those on loopback, that may open a WebSocket"),
+  adminToken: optional("STOMPGATE_ADMIN_TOKEN", text, "The management app's bearer token; without one the app stays on loopback", true),
+
+  logLevel: setting("STOMPGATE_LOG_LEVEL", oneOf(...LOG_LEVELS), "info", "The least that is logged"),
+  logFormat: setting("STOMPGATE_LOG_FORMAT", oneOf("auto", "text", "json"), "auto", "auto is text at a terminal and JSON elsewhere"),
+});
+
+export type Settings = z.output<typeof schema>;
+export type SettingsInput = z.input<typeof schema>;
+
+export interface Setting extends SettingInfo {
+  readonly key: keyof Settings;
+  /** Without its dashes in front. */
+  readonly flag: string;
+  readonly fallback: Settings[keyof Settings];
+}
+
+export const SETTINGS: readonly Setting[] = Object.entries(schema.shape).map(([key, field]) => ({
+  ...(registry.get(field) as SettingInfo),
+  key: key as keyof Settings,
+  flag: key.replace(/[A-Z]/g, (capital) => `-${capital.toLowerCase()}`),
+  fallback: field.parse(undefined),
+}));
+
+/** Checks settings given by key and fills in the defaults. The error names the setting and what it accepts. */
+export function parseSettings(input: Readonly<Record<string, unknown>>): Settings {
+  const result = schema.safeParse(input, { jitless: true });
+  if (result.success) return result.data;
+  const issue = result.error.issues[0];
+  const bad = SETTINGS.find(({ key }) => key === issue?.path[0]);
+  if (!bad) throw new Error(`unknown setting: ${issue?.code === "unrecognized_keys" ? issue.keys.join(", ") : ""}`);
+  // An address can hold a password.
+  const shown = bad.secret || String(input[bad.key]).includes("@") ? "" : `, not ${JSON.stringify(input[bad.key])}`;
+  throw new Error(`${bad.variable} (--${bad.flag}) must be ${bad.accepts}${shown}`);
+}
+
+/** A flag wins over its variable, and an empty variable counts as unset. */
+export function readSettings(
+  environment: Readonly<Record<string, string | undefined>>,
+  flags: Readonly<Record<string, unknown>>,
+): Settings {
+  const given = SETTINGS.map(({ key, flag, variable }) => [key, flags[flag] ?? (environment[variable] || undefined)]);
+  return parseSettings(Object.fromEntries(given));
+}

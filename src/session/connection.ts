@@ -1,0 +1,32 @@
+export type Transport = "tcp" | "tls" | "ws" | "wss";
+
+/** One peer's bytes, whatever carries them. */
+export interface Connection {
+  readonly transport: Transport;
+  readonly remote: { readonly host: string; readonly port: number };
+  /** The common name of a verified client certificate. */
+  readonly certificateName?: string | undefined;
+  /**
+   * Reads from the socket only as fast as it is read itself, and never reuses a chunk. It closes, after what has
+   * already arrived, when the peer's side ends for any reason; it never errors. An empty chunk is a sign of life.
+   */
+  readonly readable: ReadableStream<Uint8Array>;
+  /**
+   * A write resolves once the socket has taken all of it, and the chunk's memory may then be reused. It rejects if the
+   * peer is gone. Closing half-closes the socket. On "ws" and "wss" each chunk holds whole frames and heart-beats.
+   */
+  readonly writable: WritableStream<Uint8Array>;
+  /** Frees the socket at once. Any waiting write rejects and `readable` closes. Safe to call again. */
+  destroy(): void;
+}
+
+/** A socket's place among the connections, from the moment of accept. Exactly one of its methods is called, once. */
+export interface Admission {
+  /** The transport's own handshake is done. */
+  start(connection: Connection): void;
+  /** The socket closed before that. */
+  abandon(): void;
+}
+
+/** Called at accept. The server calls `destroy` on a socket that is too slow to start, or for which it has no room. */
+export type Admit = (destroy: () => void) => Admission;
