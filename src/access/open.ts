@@ -1,0 +1,74 @@
+import type { Clock } from "../broker/clock.ts";
+import type { Certificates } from "../runtime.ts";
+import { type AccessFiles, type AccessSettings, readAccessFiles } from "./access-files.ts";
+import { AuthenticationError, type Credentials, type Gatekeeper } from "./gatekeeper.ts";
+import type { Attempt, Passwords } from "./passwords.ts";
+import { Policy, unrestricted } from "./policy.ts";
+
+export interface Access extends Gatekeeper {
+  /** The ones in force now. */
+  readonly certificates: Certificates | undefined;
+  /** Takes every file or none. It rejects with one line that names the file and the cause. */
+  reload(): Promise<void>;
+  /** Refuses the logins that are still waiting. */
+  close(): void;
+}
+
+const ESCAPES: Readonly<Record<string, string>> = { "\\\\": "\\", "\\c": ":", "\\n": "\n", "\\r": "\r" };
+
+export async function openAccess(settings: AccessSettings, clock: Clock): Promise<Access> {
+  const requiresLogin = Boolean(settings.usersFile || settings.jwtKeyFile || settings.tlsClientCaFile);
+  const passwords = settings.usersFile ? new (await import("./passwords.ts")).Passwords(clock) : undefined;
+  const policy = settings.policyFile ? new Policy() : undefined;
+  let files: AccessFiles = {};
+
+  const load = async (): Promise<void> => {
+    files = await readAccessFiles(settings, clock);
+    if (files.users) passwords?.use(files.users);
+    if (files.rules) policy?.use(files.rules);
+  };
+  let loading = load();
+  await loading;
+
+  return {
+    requiresLogin,
+    get certificates() {
+      return files.certificates;
+    },
+    async authenticate(credentials, signal) {
+      const identity = requiresLogin ? await identify(credentials, files, passwords, signal) : "";
+      return policy?.principal(identity) ?? unrestricted(identity);
+    },
+    reload() {
+      // One after another, so that an older reading cannot finish last.
+      loading = loading.then(load, load);
+      return loading;
+    },
+    close: () => passwords?.close(),
+  };
+}
+
+/** A passcode that can be checked decides, so a wrong one never falls back on the certificate of, say, a proxy. */
+async function identify(
+  { login = "", passcode, certificateName, address }: Credentials,
+  { tokens, certificates }: AccessFiles,
+  passwords: Passwords | undefined,
+  signal: AbortSignal | undefined,
+): Promise<string> {
+  if (passcode && tokens && (!passwords || tokens.isToken(passcode))) return tokens.verify(passcode);
+  if (passcode && passwords) return passwords.verify(spellings(login, passcode), address, signal);
+  if (certificateName && certificates?.clientCa) return certificateName;
+  const ways = [
+    passwords && "a login and passcode",
+    tokens && "a JWT as the passcode",
+    certificates?.clientCa && "a client certificate, over TLS, from its CA and with one common name",
+  ];
+  throw new AuthenticationError(`this server needs ${ways.filter(Boolean).join(", or ")}`, "no credentials");
+}
+
+/** CONNECT has no escapes, but some clients escape it all the same. */
+function spellings(login: string, password: string): Attempt[] {
+  const decode = (text: string): string => text.replace(/\\[\\cnr]/g, (sequence) => ESCAPES[sequence] ?? sequence);
+  const decoded = { login: decode(login), password: decode(password) };
+  return decoded.login === login && decoded.password === password ? [decoded] : [{ login, password }, decoded];
+}

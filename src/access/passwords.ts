@@ -1,0 +1,138 @@
+import { createHmac, randomBytes } from "node:crypto";
+import { availableParallelism } from "node:os";
+import type { Clock } from "../broker/clock.ts";
+import { CheckLine, type LineLimits } from "./check-line.ts";
+import { AuthenticationError } from "./gatekeeper.ts";
+import { decoyHash, matchesHash, type PasswordHash } from "./password-hash.ts";
+import { Recent } from "./recent.ts";
+import type { Users } from "./users-file.ts";
+
+// Two rules hold throughout. An unknown login takes the same path, and as long, as a wrong password. And no shortcut
+// lets a guess be tested without a turn in the line, since a guesser need not wait for a refusal to infer it.
+
+/** Half the cores, and less than the four threads that Node shares between hashing and files. */
+const LINE: LineLimits = { running: Math.min(3, Math.ceil(availableParallelism() / 2)), waiting: 4096, waitMs: 20_000 };
+const REMEMBERED = 10_000;
+const PROMPT_REFUSALS = 3;
+const FIRST_DELAY_MS = 250;
+const LONGEST_DELAY_MS = 4000;
+const FORGIVE_AFTER_MS = 60_000;
+
+export interface Attempt {
+  readonly login: string;
+  readonly password: string;
+}
+
+/** Checks logins against the users file. */
+export class Passwords {
+  readonly #clock: Clock;
+  readonly #line: CheckLine;
+  readonly #fingerprintKey = randomBytes(32);
+  /** Fingerprints of attempts that scrypt has judged. Kept apart so that a flood cannot push out the right ones. */
+  readonly #right = new Recent<true>(REMEMBERED);
+  readonly #wrong = new Recent<true>(REMEMBERED);
+  /** By source and login: the attempt that may skip the line, until a different one is tried. */
+  readonly #passes = new Recent<string>(REMEMBERED);
+  /** By source, and by source and login. */
+  readonly #failures = new Recent<{ count: number; at: number }>(REMEMBERED);
+  readonly #delays = new Set<() => void>();
+  #users: Users = new Map();
+  #decoy = decoyHash();
+
+  constructor(clock: Clock, limits = LINE) {
+    this.#clock = clock;
+    this.#line = new CheckLine(limits, clock);
+  }
+
+  use(users: Users): void {
+    this.#users = users;
+    this.#decoy = decoyHash(users.values().next().value);
+    // Otherwise only unknown logins, whose decoy is new, would be slow again.
+    this.#wrong.clear();
+  }
+
+  /** Resolves to the login of the first attempt that is right. They are spellings of what one client sent. */
+  async verify(attempts: readonly Attempt[], address: string, signal?: AbortSignal): Promise<string> {
+    const source = sourceOf(address);
+    for (const attempt of attempts) if (await this.#isRight(attempt, source, signal)) return attempt.login;
+    for (const login of new Set(attempts.map(({ login }) => login)))
+      this.#countFailure(this.#fingerprint(source, login));
+    const excess = this.#countFailure(source) - PROMPT_REFUSALS;
+    if (excess > 0) await this.#delay(Math.min(FIRST_DELAY_MS * 2 ** (excess - 1), LONGEST_DELAY_MS), signal);
+    throw new AuthenticationError("the login or passcode is wrong", "wrong login or passcode");
+  }
+
+  close(): void {
+    this.#line.clear();
+    for (const finish of this.#delays) finish();
+  }
+
+  async #isRight(attempt: Attempt, source: string, signal: AbortSignal | undefined): Promise<boolean> {
+    const caller = this.#fingerprint(source, attempt.login);
+    const fingerprint = this.#fingerprintOf(attempt);
+    if (this.#wrong.has(fingerprint)) return false;
+    if (this.#passes.get(caller) === fingerprint) return true;
+    this.#passes.delete(caller);
+    const applicant = { source, signal, isSuspect: (): boolean => this.#failuresOf(caller) > 0 };
+    const isRight = await this.#line.run(applicant, () => this.#judge(attempt));
+    if (isRight) this.#passes.set(caller, fingerprint);
+    return isRight;
+  }
+
+  /** Many clients that share a password cost one scrypt between them. */
+  async #judge(attempt: Attempt): Promise<boolean> {
+    const fingerprint = this.#fingerprintOf(attempt);
+    if (this.#right.has(fingerprint)) return true;
+    if (this.#wrong.has(fingerprint)) return false;
+    const isRight = await matchesHash(attempt.password, this.#hashOf(attempt.login));
+    (isRight ? this.#right : this.#wrong).set(fingerprint, true);
+    return isRight;
+  }
+
+  #hashOf(login: string): PasswordHash {
+    return this.#users.get(login) ?? this.#decoy;
+  }
+
+  /** Covers the stored hash, so that a changed or removed user matches nothing remembered. */
+  #fingerprintOf({ login, password }: Attempt): string {
+    return this.#fingerprint(login, password, this.#hashOf(login).key.toString("base64"));
+  }
+
+  #fingerprint(...parts: string[]): string {
+    return createHmac("sha256", this.#fingerprintKey).update(JSON.stringify(parts)).digest("base64");
+  }
+
+  #failuresOf(key: string): number {
+    const failures = this.#failures.get(key);
+    return failures && this.#clock.elapsed() - failures.at < FORGIVE_AFTER_MS ? failures.count : 0;
+  }
+
+  #countFailure(key: string): number {
+    const count = this.#failuresOf(key) + 1;
+    this.#failures.set(key, { count, at: this.#clock.elapsed() });
+    return count;
+  }
+
+  async #delay(delayMs: number, signal: AbortSignal | undefined): Promise<void> {
+    if (signal?.aborted || this.#delays.size >= LINE.waiting) return;
+    await new Promise<void>((resolve) => {
+      const finish = (): void => {
+        cancel();
+        signal?.removeEventListener("abort", finish);
+        this.#delays.delete(finish);
+        resolve();
+      };
+      const cancel = this.#clock.after(delayMs, finish);
+      signal?.addEventListener("abort", finish);
+      this.#delays.add(finish);
+    });
+  }
+}
+
+/** An IPv4 address, or the /64 of an IPv6 one, since a single host can use all of that. */
+export function sourceOf(address: string): string {
+  if (!address.includes(":") || address.includes(".")) return address.replace(/^::ffff:/i, "");
+  const [head = [], tail = []] = address.split("::").map((half) => half.split(":").filter(Boolean));
+  const zeros = Array.from({ length: 8 - head.length - tail.length }, () => "0");
+  return [...head, ...zeros, ...tail].slice(0, 4).join(":");
+}

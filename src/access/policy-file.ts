@@ -1,0 +1,115 @@
+import type { Pattern } from "../broker/message.ts";
+import type { Action } from "./gatekeeper.ts";
+
+export interface Rule {
+  readonly identity: RegExp;
+  readonly channel: RegExp;
+  readonly patterns: readonly Pattern[];
+  readonly actions: readonly Action[];
+}
+
+const PATTERN_FIELDS = {
+  Events: "events",
+  EventsStore: "store",
+  Queues: "queues",
+  Commands: "commands",
+  Queries: "queries",
+} as const satisfies Record<string, Pattern>;
+const ACTION_FIELDS = { Read: "read", Write: "write" } as const satisfies Record<string, Action>;
+const FIELDS = ["ClientID", "Channel", ...Object.keys(PATTERN_FIELDS), ...Object.keys(ACTION_FIELDS)];
+
+type Fields = ReadonlyMap<string, unknown>;
+
+/** Reads KubeMQ's format: a JSON array of rules, which may be in base64. */
+export function parseRules(text: string): Rule[] {
+  if (text.trim() === "") throw new Error("it is empty");
+  // An array's bracket is not a base64 character.
+  const rules = /^[\w+/=\s-]+$/.test(text)
+    ? parseJson(new TextDecoder().decode(Buffer.from(text, "base64")), "it is neither JSON nor JSON in base64")
+    : parseJson(text, "it is not valid JSON");
+  if (!Array.isArray(rules)) throw new Error("it must be a JSON array of rules, in [ and ]");
+  if (rules.length === 0) throw new Error("it has no rules, so it would deny everything");
+  return rules.map((rule: unknown, index) => {
+    try {
+      return parseRule(rule);
+    } catch (error) {
+      throw new Error(`rule ${index + 1}: ${(error as Error).message}`);
+    }
+  });
+}
+
+// The engine's own message can quote the text, which is a secret if the setting names the wrong file.
+function parseJson(text: string, problem: string): unknown {
+  try {
+    return JSON.parse(text);
+  } catch {
+    throw new Error(problem + likelySlip(text));
+  }
+}
+
+const SLIPS: readonly (readonly [RegExp, string])[] = [
+  [/[“”']/, 'quotes must be straight double ones (")'],
+  [/\/[/*]|#/, "JSON has no comments"],
+  [/\\/, "a backslash must be doubled, as in \\\\."],
+  [/,(?=\s*[\]}])/, "a comma comes before a closing bracket"],
+  [/[}_e](?=\s*[{_])/, "a comma or colon is missing"],
+];
+
+function likelySlip(text: string): string {
+  if (!text.trimStart().startsWith("[")) return "";
+  const outline = text.replace(/"((?:[^"\\\n]|\\.)*)"/g, (_, inner: string) =>
+    inner.replace(/\\["\\/bfnrtu]/g, "").includes("\\") ? "\\" : "_",
+  );
+  for (const [pattern, slip] of SLIPS) {
+    const at = outline.search(pattern);
+    if (at >= 0) return `: line ${outline.slice(0, at).split("\n").length}: ${slip}`;
+  }
+  return outline.trimEnd().endsWith("]") ? "" : ": it does not end with ], so it may be cut short";
+}
+
+function parseRule(rule: unknown): Rule {
+  if (typeof rule !== "object" || rule === null || Array.isArray(rule)) throw new Error("it must be an object");
+  const fields = new Map<string, unknown>();
+  for (const [name, value] of Object.entries(rule)) {
+    // KubeMQ reads names in any case. It skips unknown ones, which would hide a typing mistake or a "Deny".
+    const field = FIELDS.find((known) => known.toLowerCase() === name.toLowerCase());
+    if (!field) throw new Error(`${JSON.stringify(name)} is not one of ${FIELDS.join(", ")}`);
+    if (fields.has(field)) throw new Error(`${field} is given twice`);
+    fields.set(field, value);
+  }
+  return {
+    identity: wholeNameExpression(fields, "ClientID"),
+    channel: wholeNameExpression(fields, "Channel"),
+    patterns: chosen(fields, PATTERN_FIELDS),
+    actions: chosen(fields, ACTION_FIELDS),
+  };
+}
+
+function chosen<T>(fields: Fields, choices: Readonly<Record<string, T>>): T[] {
+  return Object.entries(choices).flatMap(([field, choice]) => {
+    const value = fields.get(field) ?? false;
+    if (typeof value !== "boolean") throw new Error(`${field} must be true or false, without quotes`);
+    return value ? [choice] : [];
+  });
+}
+
+function wholeNameExpression(fields: Fields, field: string): RegExp {
+  const written = fields.get(field);
+  if (typeof written !== "string" || written === "")
+    throw new Error(`${field} must be a regular expression in quotes; ".*" matches every name`);
+  // KubeMQ's expressions are Go's. The "u" flag refuses the Go syntax that JavaScript would otherwise misread.
+  const flags = written.startsWith("(?i)") ? "isu" : "su";
+  const source = written
+    .replace(/^\(\?i\)/, "")
+    .replace(/\\([ -/:-@[-`{-~])/g, (_, mark: string) => `\\x${mark.charCodeAt(0).toString(16)}`)
+    .replaceAll("(?P<", "(?<");
+  try {
+    // Compiled alone first, so that "a)|(b" cannot break out of the anchors.
+    return new RegExp(`^(?:${new RegExp(source, flags).source})$`, flags);
+  } catch (error) {
+    const cause = (error as Error).message.split(": ").at(-1)?.toLowerCase();
+    throw new Error(
+      `${field} ${JSON.stringify(written)} is not a regular expression (${cause}); ".*" matches any text`,
+    );
+  }
+}

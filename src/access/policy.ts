@@ -1,0 +1,99 @@
+import type { Pattern } from "../broker/message.ts";
+import type { Action, Principal } from "./gatekeeper.ts";
+import type { Rule } from "./policy-file.ts";
+
+/** The cache's bound, for all identities together. At the bound it starts afresh. */
+const MAX_CACHED_DECISIONS = 32_768;
+const LONGEST_CACHED_NAME = 512;
+
+// A set of permissions is a number with one bit for each pattern and action.
+const READ_BITS = { queues: 1, events: 4, store: 16, commands: 64, queries: 256 } satisfies Record<Pattern, number>;
+
+function bitOf(action: Action, pattern: Pattern): number {
+  return action === "read" ? READ_BITS[pattern] : READ_BITS[pattern] << 1;
+}
+
+function permissionsOf(rules: readonly Rule[]): number {
+  let permissions = 0;
+  for (const { patterns, actions } of rules)
+    for (const pattern of patterns) for (const action of actions) permissions |= bitOf(action, pattern);
+  return permissions;
+}
+
+/** What the rules give one identity. */
+interface Grants {
+  readonly rules: readonly Rule[];
+  readonly byChannel: Map<string, number>;
+  /** Set when the cache is emptied or the rules change. */
+  stale: boolean;
+}
+
+/** The rules in force, and the decisions made from them. */
+export class Policy {
+  #rules: readonly Rule[] = [];
+  readonly #grants = new Map<string, Grants>();
+  #cached = 0;
+
+  get cachedDecisions(): number {
+    return this.#cached;
+  }
+
+  /** Applies at once to every principal, old and new. */
+  use(rules: readonly Rule[]): void {
+    this.#rules = rules;
+    this.#forget();
+  }
+
+  principal(identity: string): Principal {
+    let grants = this.#grantsOf(identity);
+    return {
+      identity,
+      may: (action, pattern, channel) => {
+        if (grants.stale) grants = this.#grantsOf(identity);
+        return ((grants.byChannel.get(channel) ?? this.#decide(grants, channel)) & bitOf(action, pattern)) !== 0;
+      },
+      mayReadSome: (pattern) => (permissionsOf(this.#grantsOf(identity).rules) & bitOf("read", pattern)) !== 0,
+    };
+  }
+
+  #grantsOf(identity: string): Grants {
+    const known = this.#grants.get(identity);
+    if (known) return known;
+    this.#countEntry();
+    const rules = this.#rules.filter((rule) => rule.identity.test(identity));
+    const grants = { rules, byChannel: new Map<string, number>(), stale: false };
+    this.#grants.set(identity, grants);
+    return grants;
+  }
+
+  #decide(grants: Grants, channel: string): number {
+    const permissions = permissionsOf(grants.rules.filter((rule) => rule.channel.test(channel)));
+    if (channel.length > LONGEST_CACHED_NAME) return permissions;
+    // A copy, because a name cut from a frame's headers would keep them all in memory.
+    grants.byChannel.set(Buffer.from(channel, "utf16le").toString("utf16le"), permissions);
+    this.#countEntry();
+    return permissions;
+  }
+
+  #countEntry(): void {
+    if (++this.#cached >= MAX_CACHED_DECISIONS) this.#forget();
+  }
+
+  #forget(): void {
+    for (const grants of this.#grants.values()) {
+      grants.stale = true;
+      grants.byChannel.clear();
+    }
+    this.#grants.clear();
+    this.#cached = 0;
+  }
+}
+
+/** For a server with no policy. */
+export function unrestricted(identity: string): Principal {
+  return { identity, may: always, mayReadSome: always };
+}
+
+function always(): boolean {
+  return true;
+}

@@ -1,0 +1,33 @@
+import { existsSync } from "node:fs";
+import { delimiter, join } from "node:path";
+import type { TestContext } from "node:test";
+import { type Browser, chromium } from "playwright-core";
+import { cleanUp } from "./server.ts";
+
+const NAMES = ["chromium", "chromium-browser", "google-chrome"];
+const KEEP_OFF_THE_NETWORK = [
+  "--disable-quic",
+  "--no-first-run",
+  "--disable-background-networking",
+  "--disable-component-update",
+  "--disable-sync",
+];
+
+function findChromium() {
+  const folders = (process.env.PATH ?? "").split(delimiter);
+  return process.env.CHROMIUM || NAMES.flatMap((name) => folders.map((each) => join(each, name))).find(existsSync);
+}
+
+/** A test's options: `test("...", needsBrowser, ...)`. Without a browser the test is skipped, but in CI it fails. */
+export const needsBrowser = {
+  skip: !findChromium() && process.env.CI !== "true" && "no chromium on PATH, and CHROMIUM is not set",
+};
+
+/** A headless Chromium that closes when the test ends. */
+export async function launchBrowser(t: TestContext): Promise<Browser> {
+  const executablePath = findChromium();
+  if (!executablePath) throw new Error("no chromium on PATH, and CHROMIUM is not set");
+  const browser = await chromium.launch({ executablePath, args: ["--disable-gpu", ...KEEP_OFF_THE_NETWORK] });
+  cleanUp(t, () => browser.close());
+  return browser;
+}
