@@ -1,0 +1,77 @@
+import net from "node:net";
+import type { TLSSocket } from "node:tls";
+import type { Address, Certificates, Listener } from "../../src/runtime.ts";
+import type { Admit, Connection } from "../../src/session/connection.ts";
+import { listenOn } from "./listen.ts";
+
+/** A socket that is past its TLS handshake, if it has one, and already counts as a connection. */
+export interface Arrival {
+  readonly socket: net.Socket;
+  readonly certificateName: string | undefined;
+  /** Hands it to a session. If it closes first, its place is given back. */
+  start(connection: Connection): void;
+}
+
+type Start = Arrival["start"];
+
+export function acceptPlain(address: Address, admit: Admit, arrive: (arrival: Arrival) => void): Promise<Listener> {
+  const server = net.createServer((socket) => {
+    const start = admitSocket(socket, admit);
+    if (!socket.destroyed) arrive({ socket, certificateName: undefined, start });
+  });
+  return listenOn(server, address);
+}
+
+export async function acceptSecure(
+  address: Address,
+  certificates: Certificates,
+  admit: Admit,
+  arrive: (arrival: Arrival) => void,
+): Promise<Listener> {
+  const { createServer } = await import("node:tls");
+  const { certificateNameOf, tlsOptions } = await import("../../src/access/certificates.ts");
+  // Node and Deno wrap the accepted socket in another, and only their addresses link the two.
+  const handshakes = new Map<string, Start>();
+  const server = createServer(tlsOptions(certificates));
+  server.on("connection", (socket: net.Socket) => {
+    const key = addressesOf(socket);
+    const start = admitSocket(socket, admit);
+    handshakes.set(key, start);
+    socket.once("close", () => handshakes.get(key) === start && handshakes.delete(key));
+  });
+  server.on("tlsClientError", (_, socket: TLSSocket) => socket.destroy());
+  server.on("secureConnection", (socket: TLSSocket) => {
+    const key = addressesOf(socket);
+    const start = handshakes.get(key);
+    handshakes.delete(key);
+    socket.on("error", () => socket.destroy());
+    if (start) arrive({ socket, certificateName: certificateNameOf(socket), start });
+    else socket.destroy();
+  });
+  const listener = await listenOn(server, address);
+  return {
+    port: listener.port,
+    close: () => listener.close(),
+    useCertificates: (renewed) => server.setSecureContext(tlsOptions(renewed)),
+  };
+}
+
+function admitSocket(socket: net.Socket, admit: Admit): Start {
+  let settled = false;
+  socket.setNoDelay(true);
+  socket.on("error", () => socket.destroy());
+  const admission = admit(() => socket.destroy());
+  socket.once("close", () => {
+    if (!settled) admission.abandon();
+    settled = true;
+  });
+  return (connection) => {
+    if (settled) return connection.destroy();
+    settled = true;
+    admission.start(connection);
+  };
+}
+
+function addressesOf(socket: net.Socket): string {
+  return `${socket.remoteAddress} ${socket.remotePort} ${socket.localAddress}`;
+}
