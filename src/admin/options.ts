@@ -1,0 +1,31 @@
+import type { Broker } from "../broker/broker.ts";
+import type { Clock } from "../broker/clock.ts";
+import type { ConnectionDirectory } from "../session/status.ts";
+import type { Monitor } from "../telemetry/monitor.ts";
+
+export interface SettingInForce {
+  readonly variable: string;
+  readonly flag: string;
+  readonly about: string;
+  /** A secret is already hidden. */
+  readonly value: string | number | boolean | string[] | undefined;
+  readonly isDefault: boolean;
+}
+
+/** The server, as the management app sees it. */
+export interface AdminOptions {
+  readonly broker: Broker;
+  readonly connections: ConnectionDirectory;
+  readonly monitor: Monitor;
+  readonly budget: { readonly bytes: number; readonly limit: number };
+  readonly clock: Clock;
+  readonly settings: {
+    readonly adminToken?: string | undefined;
+    readonly maxConnections: number;
+    readonly maxBodySize: number;
+    readonly rpcTimeoutSeconds: number;
+  };
+  readonly settingsInForce: readonly SettingInForce[];
+  readonly version: string;
+  readonly runtime: string;
+}

@@ -1,0 +1,79 @@
+import type { IncomingMessage, ServerResponse } from "node:http";
+import type { Socket } from "node:net";
+
+export interface PeerLimits {
+  readonly maxConnections: number;
+  /** For the TLS handshake with the request's head, for its body, for each piece of the answer, and between requests. */
+  readonly patienceMs: number;
+}
+
+interface Peer {
+  readonly socket: Socket;
+  readonly deadline: ReturnType<typeof setTimeout>;
+  /** The latest request, until it is answered. */
+  exchange?: { readonly request: IncomingMessage; readonly response: ServerResponse } | undefined;
+}
+
+/** A TLS request's socket is not the accepted one, but the two share an address. */
+function addressOf(socket: Socket): string {
+  return `${socket.remoteAddress} ${socket.remotePort}`;
+}
+
+/** Whether it is we who keep the peer waiting, as for a query's responder or a backup. */
+function awaitsAnswer({ exchange }: Peer): boolean {
+  return exchange?.request.complete === true && !exchange.response.headersSent;
+}
+
+/** Caps and deadlines for HTTP connections, the same on every runtime. */
+export class Peers {
+  /** Least recently active first. */
+  readonly #peers = new Map<string, Peer>();
+  readonly #limits: PeerLimits;
+
+  constructor(limits: PeerLimits) {
+    this.#limits = limits;
+  }
+
+  accept(socket: Socket): void {
+    const address = addressOf(socket);
+    const expire = (): void => void (awaitsAnswer(peer) ? peer.deadline.refresh() : this.#drop(address, peer));
+    const peer: Peer = { socket, deadline: setTimeout(expire, this.#limits.patienceMs) };
+    socket.on("error", () => {}).on("close", () => this.#drop(address, peer));
+    this.#peers.set(address, peer);
+    if (this.#peers.size > this.#limits.maxConnections) this.#makeRoom();
+  }
+
+  follow(request: IncomingMessage, response: ServerResponse): void {
+    const address = addressOf(request.socket);
+    const peer = this.#peers.get(address);
+    if (!peer) return;
+    this.#peers.delete(address);
+    this.#peers.set(address, peer);
+    peer.exchange = { request, response };
+    peer.deadline.refresh();
+    response.on("drain", () => peer.deadline.refresh());
+    response.on("finish", () => {
+      if (peer.exchange?.response === response) peer.exchange = undefined;
+      if (this.#peers.get(address) === peer) peer.deadline.refresh();
+    });
+  }
+
+  dropAll(): void {
+    for (const [address, peer] of this.#peers) this.#drop(address, peer);
+  }
+
+  /** An idle connection goes first, so that idlers cannot keep the probes out. The newcomer is the last of those. */
+  #makeRoom(): void {
+    for (const [address, peer] of this.#peers) {
+      if (peer.exchange?.request.complete) continue;
+      this.#drop(address, peer);
+      return;
+    }
+  }
+
+  #drop(address: string, peer: Peer): void {
+    clearTimeout(peer.deadline);
+    if (this.#peers.get(address) === peer) this.#peers.delete(address);
+    peer.socket.destroy();
+  }
+}

@@ -1,0 +1,86 @@
+import { presentFields } from "./log-format.ts";
+import type { AuditEvent, Fields, Log } from "./telemetry.ts";
+import type { Time } from "./time.ts";
+
+/** Both limits are for each event by itself, so that a flood of one hides no other. */
+export const MAX_LOGGED_PER_SECOND = 100;
+export const MAX_KEPT = 200;
+
+const ROUTINE = new Set<AuditEvent>(["client.connected", "client.disconnected", "auth.success"]);
+
+export interface AuditRecord {
+  /** Rises by one with each event. */
+  readonly id: number;
+  readonly time: number;
+  readonly event: AuditEvent;
+  readonly fields: Fields;
+}
+
+class EventHistory {
+  /** A ring, written at `total`. */
+  readonly kept: AuditRecord[] = [];
+  total = 0;
+  secondEndsAt = Number.NEGATIVE_INFINITY;
+  logged = 0;
+  leftOut = 0;
+  cancelSummary: (() => void) | undefined;
+}
+
+export class AuditTrail {
+  readonly #histories = new Map<AuditEvent, EventHistory>();
+  readonly #log: Log;
+  readonly #clock: Time;
+  #lastId = 0;
+
+  constructor(log: Log, clock: Time) {
+    this.#log = log;
+    this.#clock = clock;
+  }
+
+  record(event: AuditEvent, given: Fields): void {
+    const history = this.#histories.get(event) ?? new EventHistory();
+    this.#histories.set(event, history);
+    const fields = Object.fromEntries(presentFields(given));
+    history.kept[history.total++ % MAX_KEPT] = { id: ++this.#lastId, time: this.#clock.now(), event, fields };
+    const byOperator = event.startsWith("operator.");
+    if (byOperator || this.#hasRoom(event, history)) {
+      this.#log[byOperator || ROUTINE.has(event) ? "info" : "warn"](event, fields);
+    }
+  }
+
+  /** Newest first. */
+  recent(): AuditRecord[] {
+    return [...this.#histories.values()].flatMap(({ kept }) => kept).sort((a, b) => b.id - a.id);
+  }
+
+  /** How often an event has happened, logged or not. */
+  total(event: AuditEvent): number {
+    return this.#histories.get(event)?.total ?? 0;
+  }
+
+  /** Says now what is still owed about events left out, and leaves no timer. */
+  flush(): void {
+    for (const [event, history] of this.#histories) this.#summarise(event, history);
+  }
+
+  #hasRoom(event: AuditEvent, history: EventHistory): boolean {
+    const now = this.#clock.elapsed();
+    if (now >= history.secondEndsAt) {
+      this.#summarise(event, history);
+      history.secondEndsAt = now + 1000;
+      history.logged = 0;
+    }
+    if (history.logged++ < MAX_LOGGED_PER_SECOND) return true;
+    history.leftOut++;
+    history.cancelSummary ??= this.#clock.after(history.secondEndsAt - now, () => this.#summarise(event, history));
+    return false;
+  }
+
+  #summarise(event: AuditEvent, history: EventHistory): void {
+    if (history.leftOut === 0) return;
+    this.#log.warn("Audit events were left out of the log", { event, count: history.leftOut });
+    history.cancelSummary?.();
+    history.cancelSummary = undefined;
+    history.leftOut = 0;
+  }
+}

@@ -1,0 +1,79 @@
+import { adviceOn, isWellKnown } from "./advice.ts";
+import { clip } from "./log-format.ts";
+import type { Client, ForeignFeature, Log } from "./telemetry.ts";
+import type { Time } from "./time.ts";
+import { describeClient } from "./warnings.ts";
+
+/** Clients can invent `x-*` names without end. Past this many, unknown ones are counted together. */
+export const MAX_UNKNOWN_NAMES = 100;
+export const MAX_CLIENTS = 10;
+const OTHER_NAMES = "(others)";
+const MAX_NAME_LENGTH = 100;
+
+type Kind = ForeignFeature["kind"];
+
+const OUTCOMES = {
+  "ignored header": "ignored",
+  "header needs setting": "ignored",
+  "foreign prefix": "refused",
+  transaction: "refused",
+  selector: "refused",
+  "no prefix": "defaulted",
+} as const satisfies Record<Kind, string>;
+
+export interface FeatureUse {
+  readonly kind: Kind;
+  /** The header or prefix, or else the kind. */
+  readonly name: string;
+  readonly outcome: (typeof OUTCOMES)[Kind];
+  readonly advice: string;
+  readonly firstAt: number;
+  lastAt: number;
+  count: number;
+  /** The latest to start using it, by client id. */
+  readonly clients: Map<string, { client: Client; count: number }>;
+}
+
+/** The habits from other brokers that clients have shown. */
+export class CompatibilityReport {
+  readonly #uses = new Map<Kind, Map<string, FeatureUse>>();
+  readonly #log: Log;
+  readonly #clock: Time;
+  #unknownNames = 0;
+
+  constructor(log: Log, clock: Time) {
+    this.#log = log;
+    this.#clock = clock;
+  }
+
+  note(feature: ForeignFeature, client: Client): void {
+    const name = "name" in feature ? clip(feature.name, MAX_NAME_LENGTH) : feature.kind;
+    const use = this.#uses.get(feature.kind)?.get(name) ?? this.#add(feature.kind, name, client);
+    use.count++;
+    use.lastAt = this.#clock.now();
+    const user = use.clients.get(client.clientId) ?? { client: describeClient(client), count: 0 };
+    if (user.client.id !== client.id) user.client = describeClient(client);
+    if (user.count++ > 0) return;
+    use.clients.set(client.clientId, user);
+    if (use.clients.size > MAX_CLIENTS) use.clients.delete(use.clients.keys().next().value as string);
+  }
+
+  /** Most used first. */
+  list(): FeatureUse[] {
+    return [...this.#uses.values()].flatMap((uses) => [...uses.values()]).sort((a, b) => b.count - a.count);
+  }
+
+  #add(kind: Kind, given: string, client: Client): FeatureUse {
+    const hasRoom = given === kind || isWellKnown(given) || this.#unknownNames++ < MAX_UNKNOWN_NAMES;
+    const name = hasRoom ? given : OTHER_NAMES;
+    const uses = this.#uses.get(kind) ?? new Map<string, FeatureUse>();
+    const others = uses.get(name);
+    if (others) return others;
+    const [outcome, advice, now] = [OUTCOMES[kind], adviceOn(kind, name), this.#clock.now()];
+    const use = { kind, name, outcome, advice, firstAt: now, lastAt: now, count: 0, clients: new Map() };
+    this.#uses.set(kind, uses.set(name, use));
+    const fields = { feature: name, outcome, connection: client.id, clientId: client.clientId, advice };
+    this.#log.info("A client used a feature of another broker", fields);
+    return use;
+  }
+}

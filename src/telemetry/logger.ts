@@ -1,0 +1,67 @@
+import process from "node:process";
+import { formatJson, type LogEntry, textFormatter } from "./log-format.ts";
+import { type Output, standardOutput } from "./output.ts";
+import { type Fields, LOG_LEVELS, type Log, type LogLevel } from "./telemetry.ts";
+import type { Time } from "./time.ts";
+
+export interface LoggerOptions {
+  readonly level: LogLevel;
+  /** "auto" is text at a terminal and JSON elsewhere. */
+  readonly format: "auto" | "text" | "json";
+  /** Takes each line, without its line end, in place of standard output. */
+  readonly write?: ((line: string) => void) | undefined;
+  readonly clock: Time;
+}
+
+export class Logger implements Log {
+  /** Lines that standard output had no room for, since the start. */
+  droppedLines = 0;
+  #reportedLines = 0;
+  #output: Output | undefined;
+  readonly #least: number;
+  readonly #format: (entry: LogEntry) => string[];
+  readonly #clock: Time;
+
+  constructor({ level, format, write, clock }: LoggerOptions) {
+    const terminal = !write && level !== "silent" && process.stdout.isTTY === true;
+    const colour = terminal && !process.env.NO_COLOR && process.env.TERM !== "dumb";
+    this.#format = format === "text" || (format === "auto" && terminal) ? textFormatter(colour) : formatJson;
+    this.#least = LOG_LEVELS.indexOf(level);
+    this.#clock = clock;
+    this.#output = write && callbackOutput(write);
+  }
+
+  readonly debug = (message: string, fields?: Fields): void => this.#log("debug", message, fields);
+  readonly info = (message: string, fields?: Fields): void => this.#log("info", message, fields);
+  readonly warn = (message: string, fields?: Fields): void => this.#log("warn", message, fields);
+  readonly error = (message: string, fields?: Fields): void => this.#log("error", message, fields);
+
+  async flush(): Promise<void> {
+    await this.#output?.flush();
+  }
+
+  #log(level: LogEntry["level"], message: string, fields: Fields = {}): void {
+    if (LOG_LEVELS.indexOf(level) < this.#least) return;
+    const count = this.droppedLines - this.#reportedLines;
+    if (count > 0 && this.#write("warn", "Log lines were dropped while nothing read them", { count })) {
+      this.#reportedLines = this.droppedLines;
+    }
+    if (!this.#write(level, message, fields)) this.droppedLines++;
+  }
+
+  #write(level: LogEntry["level"], message: string, fields: Fields): boolean {
+    this.#output ??= standardOutput();
+    const output = this.#output;
+    return this.#format({ time: this.#clock.now(), level, message, fields }).every((line) => output.write(line));
+  }
+}
+
+function callbackOutput(write: (line: string) => void): Output {
+  return {
+    write(line) {
+      write(line);
+      return true;
+    },
+    flush: async () => {},
+  };
+}

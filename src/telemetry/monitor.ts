@@ -1,0 +1,70 @@
+import { AuditTrail } from "./audit.ts";
+import { CompatibilityReport } from "./compatibility.ts";
+import { DurationHistogram } from "./histogram.ts";
+import { Logger, type LoggerOptions } from "./logger.ts";
+import {
+  type AuditEvent,
+  type Client,
+  type Counters,
+  type Fields,
+  type ForeignFeature,
+  OPERATIONS,
+  type Operation,
+  type Telemetry,
+  type WarningKind,
+} from "./telemetry.ts";
+import { Warnings } from "./warnings.ts";
+
+function perOperation<T>(make: () => T): Record<Operation, T> {
+  return Object.fromEntries(OPERATIONS.map((operation) => [operation, make()])) as Record<Operation, T>;
+}
+
+/** Takes what the server reports, and keeps it for the log and the management app. */
+export class Monitor implements Telemetry {
+  readonly log: Logger;
+  readonly counters: Counters = {
+    operations: perOperation(() => ({ success: 0, error: 0 })),
+    droppedEvents: 0,
+    redeliveries: 0,
+    ackTimeouts: 0,
+    omittedTags: 0,
+    bytesIn: 0,
+    bytesOut: 0,
+  };
+  readonly durations = perOperation(() => new DurationHistogram());
+  readonly auditTrail: AuditTrail;
+  readonly warnings: Warnings;
+  readonly compatibility: CompatibilityReport;
+  readonly startedAt: number;
+
+  constructor(options: LoggerOptions) {
+    const { clock } = options;
+    this.log = new Logger(options);
+    this.auditTrail = new AuditTrail(this.log, clock);
+    this.warnings = new Warnings(this.log, clock);
+    this.compatibility = new CompatibilityReport(this.log, clock);
+    this.startedAt = clock.now();
+  }
+
+  observe(operation: Operation, seconds: number): void {
+    this.durations[operation].observe(seconds);
+  }
+
+  audit(event: AuditEvent, fields: Fields): void {
+    this.auditTrail.record(event, fields);
+  }
+
+  warn(kind: WarningKind, client: Client, destination: string): void {
+    this.warnings.raise(kind, client, destination);
+  }
+
+  noteForeign(feature: ForeignFeature, client: Client): void {
+    this.compatibility.note(feature, client);
+  }
+
+  /** Writes out what the log still owes, waiting a second at most, and leaves no timer. Logging goes on working. */
+  flush(): Promise<void> {
+    this.auditTrail.flush();
+    return this.log.flush();
+  }
+}

@@ -1,0 +1,67 @@
+import { fstatSync } from "node:fs";
+import { Socket } from "node:net";
+import process from "node:process";
+import { Writable } from "node:stream";
+
+/** Characters that may wait for a reader who has stalled. Lines past that are dropped. */
+const MAX_WAITING = 1024 * 1024;
+const FLUSH_PATIENCE_MS = 1000;
+
+export interface Output {
+  /** Takes a line without its end. Returns false if it was dropped. */
+  write(line: string): boolean;
+  /** Waits, briefly, for what was written to leave. */
+  flush(): Promise<void>;
+}
+
+/** Writes lines to a stream without ever waiting for it. */
+export class StreamOutput implements Output {
+  readonly #stream: Writable;
+  // Counted here, because not every runtime's standard output keeps `writableLength`.
+  #waiting = 0;
+  #broken = false;
+  #emptied: (() => void) | undefined;
+
+  constructor(stream: Writable) {
+    this.#stream = stream;
+    stream.on("error", () => {
+      this.#broken = true;
+    });
+  }
+
+  write(line: string): boolean {
+    if (this.#broken || this.#waiting >= MAX_WAITING) return false;
+    this.#waiting += line.length;
+    this.#stream.write(`${line}\n`, () => {
+      this.#waiting -= line.length;
+      if (this.#waiting === 0) this.#emptied?.();
+    });
+    return true;
+  }
+
+  async flush(): Promise<void> {
+    if (this.#broken || this.#waiting === 0) return;
+    await new Promise<void>((resolve) => {
+      const timer = setTimeout(resolve, FLUSH_PATIENCE_MS);
+      this.#emptied = () => {
+        clearTimeout(timer);
+        resolve();
+      };
+    });
+  }
+}
+
+let shared: Output | undefined;
+
+/** One for the process, however many servers it runs. */
+export function standardOutput(): Output {
+  shared ??= new StreamOutput(blocksOnPipe() ? new Socket({ fd: 1, readable: false }).unref() : process.stdout);
+  return shared;
+}
+
+/** Where standard output is a bare `Writable` it writes synchronously, and a full pipe would stop the whole server. */
+function blocksOnPipe(): boolean {
+  if (process.stdout.constructor !== Writable) return false;
+  const target = fstatSync(1);
+  return target.isFIFO() || target.isSocket();
+}

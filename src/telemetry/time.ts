@@ -1,0 +1,8 @@
+/** The part of a clock that telemetry needs. */
+export interface Time {
+  /** Unix milliseconds. */
+  now(): number;
+  /** Milliseconds that never jump. */
+  elapsed(): number;
+  after(delayMs: number, action: () => void): () => void;
+}

@@ -1,0 +1,104 @@
+import { clip } from "./log-format.ts";
+import type { Client, Log, WarningKind } from "./telemetry.ts";
+import type { Time } from "./time.ts";
+
+export const MAX_WARNINGS = 1000;
+/** In this time one warning is logged once at most, and one kind `MAX_LOGGED_PER_KIND` times. */
+const QUIET_MS = 60_000;
+const MAX_LOGGED_PER_KIND = 10;
+const MAX_NAME_LENGTH = 256;
+
+export const WARNINGS: Readonly<Record<WarningKind, { readonly problem: string; readonly cure: string }>> = {
+  "losing events": {
+    problem: "A subscriber reads too slowly and is losing events",
+    cure:
+      "Read faster, or share the work with a group header. Raise CONNECTORS_STOMP_SUB_BUFF_SIZE to ride out bursts. " +
+      "If every message matters, use /topic-store/ or /queue/, which wait for the reader.",
+  },
+  "ack timeouts": {
+    problem: "Deliveries keep timing out and are being sent again",
+    cure:
+      "ACK or NACK every message. For long jobs, subscribe with a longer ack-timeout (in ms) and with " +
+      "prefetch-count:1, so that messages do not wait inside the client.",
+  },
+  "acks out of order": {
+    problem: "ACKs arrive out of order on an ack:client subscription",
+    cure:
+      "Subscribe with ack:client-individual. On ack:client an ACK also settles every earlier delivery, so concurrent " +
+      "workers acknowledge each other's unfinished work, and a crash loses it.",
+  },
+};
+
+export interface Warning {
+  readonly kind: WarningKind;
+  readonly client: Client;
+  readonly destination: string;
+  readonly firstAt: number;
+  lastAt: number;
+  count: number;
+}
+
+interface Entry extends Warning {
+  quietUntil: number;
+}
+
+/** A copy that is small and keeps nothing else of the connection alive. */
+export function describeClient({ id, clientId, remoteAddress }: Client): Client {
+  return { id, clientId: clip(clientId, MAX_NAME_LENGTH), remoteAddress };
+}
+
+/** One entry for each kind, connection and destination. The one that has been quiet longest makes room. */
+export class Warnings {
+  readonly totals: Record<WarningKind, number> = { "losing events": 0, "ack timeouts": 0, "acks out of order": 0 };
+  /** In order of `lastAt`. */
+  readonly #entries = new Map<string, Entry>();
+  readonly #allowances = new Map<WarningKind, { left: number; renewsAt: number }>();
+  readonly #log: Log;
+  readonly #clock: Time;
+
+  constructor(log: Log, clock: Time) {
+    this.#log = log;
+    this.#clock = clock;
+  }
+
+  raise(kind: WarningKind, client: Client, destination: string): void {
+    this.totals[kind]++;
+    const now = this.#clock.now();
+    const key = `${kind}\n${client.id}\n${destination}`;
+    let entry = this.#entries.get(key);
+    // A burst of dropped events comes here once for each.
+    if (entry?.lastAt === now) {
+      entry.count++;
+      return;
+    }
+    entry ??= { kind, client: describeClient(client), destination, firstAt: now, lastAt: now, count: 0, quietUntil: 0 };
+    entry.count++;
+    entry.lastAt = now;
+    this.#entries.delete(key);
+    this.#entries.set(key, entry);
+    if (this.#entries.size > MAX_WARNINGS) this.#entries.delete(this.#entries.keys().next().value as string);
+    this.#logSparingly(entry);
+  }
+
+  /** Most recent first. */
+  list(): Warning[] {
+    return [...this.#entries.values()].reverse();
+  }
+
+  #logSparingly(entry: Entry): void {
+    const { kind, client, destination, count } = entry;
+    const now = this.#clock.elapsed();
+    if (now < entry.quietUntil) return;
+    let allowance = this.#allowances.get(kind);
+    if (!allowance || now >= allowance.renewsAt) {
+      allowance = { left: MAX_LOGGED_PER_KIND, renewsAt: now + QUIET_MS };
+      this.#allowances.set(kind, allowance);
+    }
+    if (allowance.left === 0) return;
+    allowance.left--;
+    entry.quietUntil = now + QUIET_MS;
+    const { problem, cure } = WARNINGS[kind];
+    const { id: connection, clientId, remoteAddress } = client;
+    this.#log.warn(problem, { connection, clientId, remoteAddress, destination, count, cure });
+  }
+}
