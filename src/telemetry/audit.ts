@@ -13,7 +13,7 @@ export interface AuditRecord {
   readonly id: number;
   readonly time: number;
   readonly event: AuditEvent;
-  readonly fields: Fields;
+  readonly fields: Readonly<Record<string, string | number | boolean>>;
 }
 
 class EventHistory {

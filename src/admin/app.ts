@@ -1,0 +1,93 @@
+import type { RequestListener } from "node:http";
+import { getRequestListener } from "@hono/node-server";
+import { OpenAPIHono } from "@hono/zod-openapi";
+import type { Context, MiddlewareHandler } from "hono";
+import { bodyLimit } from "hono/body-limit";
+import { HTTPException } from "hono/http-exception";
+import type { ContentfulStatusCode } from "hono/utils/http-status";
+import { BrokerError, type BrokerFailure } from "../broker/errors.ts";
+import { type App, type Environment, refuse } from "./envelope.ts";
+import { bearerToken, loopbackHost, notCrossSite, sameOrigin } from "./guard.ts";
+import type { AdminOptions } from "./options.ts";
+import { addBackup } from "./routes/backup.ts";
+import { addChannels } from "./routes/channels.ts";
+import { addConnections } from "./routes/connections.ts";
+import { addDashboard } from "./routes/dashboard.ts";
+import { addMessages } from "./routes/messages.ts";
+import { addProbes } from "./routes/probes.ts";
+import { addReports } from "./routes/reports.ts";
+import { addSending } from "./routes/sending.ts";
+import { addServer } from "./routes/server.ts";
+
+const MAX_REQUEST_BYTES = 2 * 1024 * 1024;
+
+const HEADERS = {
+  "Content-Security-Policy":
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
+    "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'",
+  "Cross-Origin-Resource-Policy": "same-origin",
+  "X-Content-Type-Options": "nosniff",
+  "Referrer-Policy": "same-origin",
+  "Cache-Control": "no-store",
+};
+
+const STATUS_OF: Readonly<Record<BrokerFailure, ContentfulStatusCode>> = {
+  unavailable: 503,
+  "too large": 413,
+  denied: 403,
+  "delay too long": 400,
+  timeout: 504,
+  unsupported: 501,
+};
+
+const prepare: MiddlewareHandler<Environment> = (context, next) => {
+  // Read now: the socket forgets it on closing, and an action is audited even if its caller has left.
+  context.set("peer", context.env.incoming.socket.remoteAddress);
+  for (const [name, value] of Object.entries(HEADERS)) context.header(name, value);
+  return next();
+};
+
+/** The order is the access policy: each guard covers all that is added after it. */
+export function createApp(options: AdminOptions): RequestListener {
+  const { adminToken } = options.settings;
+  const app: App = new OpenAPIHono<Environment>({
+    defaultHook(result) {
+      const issue = result.success ? undefined : result.error.issues[0];
+      if (issue) refuse(400, `${issue.path.join(".") || "The request"}: ${issue.message}`);
+    },
+  });
+  app.use(prepare, sameOrigin);
+  addProbes(app, options);
+  if (!adminToken) app.use(loopbackHost);
+  addDashboard(app);
+  app.use(notCrossSite);
+  if (adminToken) app.use(bearerToken(adminToken, options));
+  const onError = (): never => refuse(413, `A request may hold ${MAX_REQUEST_BYTES} bytes at most`);
+  app.post("*", bodyLimit({ maxSize: MAX_REQUEST_BYTES, onError }));
+  for (const add of [addServer, addConnections, addChannels, addMessages, addSending, addReports, addBackup]) {
+    add(app, options);
+  }
+
+  app.openAPIRegistry.registerComponent("securitySchemes", "token", { type: "http", scheme: "bearer" });
+  app.doc31("/api/openapi.json", {
+    openapi: "3.1.0",
+    info: { title: "Stompgate management API", version: options.version },
+    security: adminToken ? [{ token: [] }] : [],
+  });
+  app.notFound((context) =>
+    failure(context, 404, `There is no ${context.req.method} ${context.req.path}; /api/openapi.json lists the routes`),
+  );
+  app.onError((error, context) => {
+    if (error instanceof HTTPException) return failure(context, error.status, error.message);
+    if (error instanceof BrokerError) return failure(context, STATUS_OF[error.failure], error.message);
+    if (context.req.raw.signal.aborted) return failure(context, 400, "The request was cut short");
+    options.monitor.log.error("A management request failed", { path: context.req.path, error: error.stack });
+    return failure(context, 500, "The request failed; the server's log has the cause");
+  });
+  // An application that embeds the server keeps its own Request and Response.
+  return getRequestListener(app.fetch, { overrideGlobalObjects: false, hostname: "localhost" });
+}
+
+function failure(context: Context, status: ContentfulStatusCode, message: string): Response {
+  return context.json({ error: true, error_string: message, data: null }, status);
+}

@@ -1,0 +1,79 @@
+import { setTimeout as pause } from "node:timers/promises";
+import { z } from "@hono/zod-openapi";
+import type { ChannelInfo, ChannelQuery } from "../../broker/management.ts";
+import { PATTERNS } from "../../broker/message.ts";
+import { type App, answers, isoTime, paging, refuse, search, success } from "../envelope.ts";
+import type { AdminOptions } from "../options.ts";
+import { MIN_WINDOW_MS, RateMeter } from "../rates.ts";
+import { Channel, Channels, type Shape } from "../shapes.ts";
+
+const pattern = z.enum(PATTERNS);
+const order = z.enum(["name", "depth"]).default("name");
+
+export function addChannels(app: App, { broker, clock }: AdminOptions): void {
+  const meter = new RateMeter(clock);
+
+  function describe(channel: ChannelInfo): Shape<typeof Channel> {
+    const { oldestTimestamp, lastSentAt } = channel;
+    const rates = meter.measure(channel);
+    return {
+      pattern: channel.pattern,
+      name: channel.name,
+      depth: channel.depth,
+      bytes: channel.bytes,
+      delayed: channel.delayed,
+      oldest_age_seconds: oldestTimestamp === null ? null : Math.max(clock.now() - oldestTimestamp, 0) / 1000,
+      first_sequence: channel.firstSequence,
+      last_sequence: channel.lastSequence,
+      consumers: channel.consumers,
+      unsettled: channel.unsettled,
+      sent: channel.sent,
+      sent_bytes: channel.sentBytes,
+      delivered: channel.delivered,
+      expired: channel.expired,
+      last_sent_at: lastSentAt === null ? null : isoTime(lastSentAt),
+      send_rate: rates?.send ?? null,
+      deliver_rate: rates?.deliver ?? null,
+    };
+  }
+
+  async function look(query: ChannelQuery): Promise<Shape<typeof Channels>> {
+    const { channels, total } = await broker.channels.list(query);
+    return { channels: channels.map(describe), total };
+  }
+
+  /** A rate takes two looks. Someone who keeps asking has had the first already. */
+  async function list(query: ChannelQuery): Promise<Shape<typeof Channels>> {
+    const first = await look(query);
+    if (first.channels.every((channel) => channel.send_rate !== null)) return first;
+    await pause(MIN_WINDOW_MS + 10);
+    return look(query);
+  }
+
+  app.openapi(
+    {
+      method: "get",
+      path: "/api/channels",
+      summary: "Channels with their depth, oldest message, rates and consumers",
+      request: { query: z.object({ pattern: pattern.optional(), search, order, ...paging }) },
+      responses: answers(Channels),
+    },
+    async (context) => context.json(success(await list(context.req.valid("query"))), 200),
+  );
+
+  app.openapi(
+    {
+      method: "get",
+      path: "/api/channels/{pattern}/{name}",
+      summary: "One channel",
+      request: { params: z.object({ pattern, name: z.string() }) },
+      responses: answers(Channel),
+    },
+    async (context) => {
+      const wanted = context.req.valid("param");
+      const [channel] = (await list({ ...wanted, offset: 0, limit: 1 })).channels;
+      if (!channel) refuse(404, `${wanted.name} has no messages, no consumers and no recent traffic`);
+      return context.json(success(channel), 200);
+    },
+  );
+}

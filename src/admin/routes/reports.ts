@@ -1,0 +1,88 @@
+import { z } from "@hono/zod-openapi";
+import type { Client } from "../../telemetry/telemetry.ts";
+import { WARNINGS } from "../../telemetry/warnings.ts";
+import { type App, answers, isoTime, matching, pageOf, paging, search, success } from "../envelope.ts";
+import type { AdminOptions } from "../options.ts";
+import { AuditRecords, Features, type Shape, type Warning, Warnings } from "../shapes.ts";
+
+type Fields<Key extends keyof Shape<typeof Warning>> = Pick<Shape<typeof Warning>, Key>;
+
+const request = { query: z.object({ search, ...paging }) };
+
+function nameClient({ id, clientId, remoteAddress }: Client): Fields<"connection_id" | "client_id" | "remote_addr"> {
+  return { connection_id: id, client_id: clientId, remote_addr: remoteAddress };
+}
+
+function howOften(seen: { count: number; firstAt: number; lastAt: number }): Fields<"count" | "first_at" | "last_at"> {
+  return { count: seen.count, first_at: isoTime(seen.firstAt), last_at: isoTime(seen.lastAt) };
+}
+
+export function addReports(app: App, { monitor }: AdminOptions): void {
+  app.openapi(
+    {
+      method: "get",
+      path: "/api/stomp/warnings",
+      summary: "Clients in trouble, and the cure, most recent first",
+      request,
+      responses: answers(Warnings),
+    },
+    (context) => {
+      const query = context.req.valid("query");
+      const rows = matching(monitor.warnings.list(), query.search, ({ kind, destination, client }) => [
+        kind,
+        destination,
+        ...Object.values(client),
+      ]);
+      const warnings = pageOf(rows, query).map(({ kind, destination, client, ...seen }) => ({
+        kind,
+        ...WARNINGS[kind],
+        destination,
+        ...nameClient(client),
+        ...howOften(seen),
+      }));
+      return context.json(success({ warnings, total: rows.length }), 200);
+    },
+  );
+
+  app.openapi(
+    {
+      method: "get",
+      path: "/api/stomp/compatibility",
+      summary: "Other brokers' features that clients have used, and what to do instead, most used first",
+      request,
+      responses: answers(Features),
+    },
+    (context) => {
+      const query = context.req.valid("query");
+      const rows = matching(monitor.compatibility.list(), query.search, (use) => [use.name, ...use.clients.keys()]);
+      const features = pageOf(rows, query).map(({ kind, name, outcome, advice, clients, ...seen }) => ({
+        kind,
+        name,
+        outcome,
+        advice,
+        clients: Array.from(clients.values(), ({ client, count }) => ({ ...nameClient(client), count })),
+        ...howOften(seen),
+      }));
+      return context.json(success({ features, total: rows.length }), 200);
+    },
+  );
+
+  app.openapi(
+    {
+      method: "get",
+      path: "/api/audit",
+      summary: "Recent audit events, newest first",
+      request,
+      responses: answers(AuditRecords),
+    },
+    (context) => {
+      const query = context.req.valid("query");
+      const rows = matching(monitor.auditTrail.recent(), query.search, (row) => [
+        row.event,
+        ...Object.values(row.fields),
+      ]);
+      const events = pageOf(rows, query).map((row) => ({ ...row, time: isoTime(row.time) }));
+      return context.json(success({ events, total: rows.length }), 200);
+    },
+  );
+}

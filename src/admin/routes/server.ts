@@ -1,0 +1,72 @@
+import { type App, answers, FAILURE, isoTime, success } from "../envelope.ts";
+import type { AdminOptions } from "../options.ts";
+import { Overview, Settings } from "../shapes.ts";
+import { totalsOf } from "../totals.ts";
+
+const RECENT_MS = 5 * 60_000;
+
+export function addServer(app: App, options: AdminOptions): void {
+  const { broker, connections, monitor, budget, clock } = options;
+
+  app.openapi(
+    {
+      method: "get",
+      path: "/metrics",
+      summary: "Metrics for Prometheus",
+      responses: { 200: { description: "Prometheus's text format" }, default: FAILURE },
+    },
+    async (context) => {
+      const { text, contentType } = await (await import("../metrics.ts")).scrape(options);
+      return context.body(text, 200, { "Content-Type": contentType });
+    },
+  );
+
+  app.openapi(
+    { method: "get", path: "/api/overview", summary: "The server's state and totals", responses: answers(Overview) },
+    async (context) => {
+      const totals = await totalsOf(broker);
+      const { operations, redeliveries, droppedEvents } = monitor.counters;
+      const now = clock.now();
+      const overview = {
+        version: options.version,
+        runtime: options.runtime,
+        backend: broker.kind,
+        available: broker.available,
+        draining: connections.draining,
+        started_at: isoTime(monitor.startedAt),
+        now: isoTime(now),
+        connections: connections.open.size,
+        max_connections: options.settings.maxConnections,
+        queued: totals.queued,
+        dead_letters: totals.deadLetters,
+        stored: totals.stored,
+        sent: operations.send.success,
+        delivered: operations.deliver.success,
+        acknowledged: operations.ack.success,
+        redeliveries,
+        dropped_events: droppedEvents,
+        buffered_bytes: budget.bytes,
+        max_buffered_bytes: budget.limit,
+        recent_warnings: monitor.warnings.list().filter(({ lastAt }) => now - lastAt < RECENT_MS).length,
+      };
+      return context.json(success(overview), 200);
+    },
+  );
+
+  app.openapi(
+    {
+      method: "get",
+      path: "/api/settings",
+      summary: "The settings in force, secrets hidden",
+      responses: answers(Settings),
+    },
+    (context) => {
+      const settings = options.settingsInForce.map(({ isDefault, value, ...rest }) => ({
+        ...rest,
+        value: value ?? null,
+        is_default: isDefault,
+      }));
+      return context.json(success({ settings }), 200);
+    },
+  );
+}
