@@ -1,0 +1,170 @@
+import type { ServerHttp2Stream } from "node:http2";
+import { Code, ConnectError } from "@connectrpc/connect";
+import type { Cancel } from "../../broker/clock.ts";
+import { kubemqError, refusalOf } from "./errors.ts";
+import { Inbox, type Reader } from "./inbox.ts";
+import type { ServiceOptions } from "./options.ts";
+import { Outbox } from "./outbox.ts";
+import type { Farewell, OpenCall, Peer } from "./peer.ts";
+
+/** What an open call, and a request being worked on, cost besides their messages. */
+const CALL_BYTES = 2048;
+const REQUEST_BYTES = 512;
+/** Past either, the call's further requests wait. */
+const MAX_WORKING_BYTES = 8 * 1024 * 1024;
+const ROOM_BYTES = 1024 * 1024;
+/** How long a client may go on sending after it has been given the status. */
+const LINGER_MS = 5000;
+
+export interface Handler {
+  /** A request's bytes stay in the budget until the promise settles. A failure ends the call. */
+  receive(message: Uint8Array): Promise<void> | undefined;
+  /** The client will send no more. */
+  finish(): void;
+}
+
+/**
+ * One RPC, from its headers until its stream closes. It stops exactly once, which is when whatever it subscribed to or
+ * waits for must be let go, and sends its status when the work in hand is done.
+ */
+export class Call implements OpenCall, Reader {
+  readonly peer: Peer;
+  readonly outbox: Outbox;
+  /** Called when `hasRoom` may have become true. */
+  onRoom: (() => void) | undefined;
+  stopped = false;
+  readonly #stream: ServerHttp2Stream;
+  readonly #options: ServiceOptions;
+  readonly #inbox: Inbox;
+  readonly #stopActions = new Set<() => void>();
+  #handler: Handler | undefined;
+  #workingBytes = 0;
+  #status: ConnectError | undefined;
+  #ending: "no" | "when idle" | "done" = "no";
+  #cancelLinger: Cancel | undefined;
+
+  constructor(peer: Peer, stream: ServerHttp2Stream, options: ServiceOptions, maxMessageBytes: number) {
+    this.peer = peer;
+    this.#stream = stream;
+    this.#options = options;
+    this.#inbox = new Inbox(stream, peer, options.clock, maxMessageBytes, this);
+    this.outbox = new Outbox(stream, peer, () => {
+      if (this.stopped || !this.hasRoom) return;
+      this.onRoom?.();
+      this.#inbox.pump();
+    });
+    peer.calls.add(this);
+    peer.charge(CALL_BYTES);
+    stream.on("aborted", this.#close).on("close", this.#close);
+  }
+
+  /** False while the client is behind with reading. */
+  get hasRoom(): boolean {
+    return this.outbox.waitingBytes < ROOM_BYTES;
+  }
+
+  get wantsMore(): boolean {
+    return this.#handler !== undefined && this.#workingBytes < MAX_WORKING_BYTES && this.hasRoom;
+  }
+
+  /** Requests wait until this is called. */
+  start(handler: Handler): void {
+    this.#handler = handler;
+    this.#inbox.pump();
+  }
+
+  receive(message: Uint8Array): void {
+    const work = this.#handler?.receive(message);
+    if (!work) return;
+    const bytes = message.length + REQUEST_BYTES;
+    this.#workingBytes += bytes;
+    this.peer.charge(bytes);
+    const done = (): void => {
+      this.#workingBytes -= bytes;
+      this.peer.charge(-bytes);
+      this.#inbox.pump();
+      this.#endIfIdle();
+    };
+    work.then(done, (error) => {
+      // Work that was cut short by the stop has nothing to add to its reason.
+      if (!this.stopped) this.fail(error);
+      done();
+    });
+  }
+
+  finish(): void {
+    this.#handler?.finish();
+  }
+
+  /** Runs `action` when the call stops, or now if it has. */
+  onStop(action: () => void): Cancel {
+    if (this.stopped) action();
+    else this.#stopActions.add(action);
+    return () => this.#stopActions.delete(action);
+  }
+
+  /** Ends with OK once the requests in hand are answered. */
+  endWhenIdle(): void {
+    if (this.#ending === "no") this.#ending = "when idle";
+    this.#endIfIdle();
+  }
+
+  /** Sends the status now, unless one has been sent. */
+  end(status?: ConnectError): void {
+    if (this.#ending === "done") return;
+    this.#ending = "done";
+    this.#stop();
+    this.outbox.end(status);
+    if (this.#stream.readableEnded || !this.peer.calls.has(this)) return;
+    const linger = (): void => {
+      if (this.outbox.waitingBytes > 0) this.#cancelLinger = this.#options.clock.after(LINGER_MS, linger);
+      else this.#stream.close();
+    };
+    this.#cancelLinger = this.#options.clock.after(LINGER_MS, linger);
+  }
+
+  /** Stops now. Sends that were already accepted still get their results, then the client gets the error. */
+  fail(error: unknown): void {
+    if (this.stopped) return;
+    this.#status = refusalOf(error);
+    if (!this.#status) {
+      this.#options.reporter.log.error("a gRPC call failed", { cause: String((error as Error)?.stack ?? error) });
+      this.#status = new ConnectError("internal error", Code.Internal);
+    }
+    this.#stop();
+    this.endWhenIdle();
+  }
+
+  dismiss(reason: Farewell): void {
+    if (reason === "lost") this.#close();
+    else if (reason === "shutdown") this.fail(kubemqError(409));
+    else
+      this.end(
+        new ConnectError(
+          "limit exceeded: this client held most of STOMPGATE_MAX_BUFFERED_BYTES",
+          Code.ResourceExhausted,
+        ),
+      );
+  }
+
+  #endIfIdle(): void {
+    if (this.#ending === "when idle" && this.#workingBytes === 0) this.end(this.#status);
+  }
+
+  #stop(): void {
+    if (this.stopped) return;
+    this.stopped = true;
+    this.#inbox.close();
+    for (const action of this.#stopActions) action();
+    this.#stopActions.clear();
+  }
+
+  readonly #close = (): void => {
+    if (!this.peer.calls.delete(this)) return;
+    this.#ending = "done";
+    this.#cancelLinger?.();
+    this.outbox.close();
+    this.#stop();
+    this.peer.charge(-CALL_BYTES);
+  };
+}

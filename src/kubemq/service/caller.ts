@@ -1,0 +1,53 @@
+import type { Action, Principal } from "../../access/gatekeeper.ts";
+import { hasWildcard } from "../../broker/channel.ts";
+import type { Pattern } from "../../broker/message.ts";
+import { kubemqError, refusalOf } from "./errors.ts";
+import type { AuditEvent, Reporter } from "./options.ts";
+import type { Peer } from "./peer.ts";
+
+const MAX_AUDITED_NAME_LENGTH = 512;
+
+/** Who is making a call, as proven by a login. The ClientID inside a message is only a label. */
+export class Caller {
+  readonly principal: Principal;
+  readonly #peer: Peer;
+  readonly #reporter: Reporter;
+
+  constructor(principal: Principal, peer: Peer, reporter: Reporter) {
+    this.principal = principal;
+    this.#peer = peer;
+    this.#reporter = reporter;
+  }
+
+  /** A wildcard passes if anything in the pattern may be read; each message must then pass `principal.may`. */
+  require(action: Action, pattern: Pattern, channel: string): void {
+    const { principal } = this;
+    if (hasWildcard(channel) ? principal.mayReadSome(pattern) : principal.may(action, pattern, channel)) return;
+    this.audit("access.denied", pattern, channel, { action });
+    throw kubemqError(412);
+  }
+
+  /** Records a refused send or subscription. A denial has had its own entry. */
+  auditRefusal(event: "publish.error" | "subscription.error", pattern: Pattern, channel: string, error: unknown): void {
+    const reason = refusalOf(error)?.rawMessage;
+    if (reason && !reason.startsWith("Error 412")) this.audit(event, pattern, channel, { reason });
+  }
+
+  audit(event: AuditEvent, pattern: Pattern, channel: string, details: Record<string, string> = {}): void {
+    this.#reporter.audit(event, {
+      transport: "grpc",
+      session: this.#peer.id,
+      remoteAddress: this.#peer.remoteAddress,
+      identity: this.principal.identity,
+      pattern,
+      channel: channel.slice(0, MAX_AUDITED_NAME_LENGTH),
+      ...details,
+    });
+  }
+
+  noteDroppedEvent(clientId: string, channel: string): void {
+    const { id, remoteAddress } = this.#peer;
+    this.#reporter.counters.droppedEvents++;
+    this.#reporter.warn("losing events", { id, remoteAddress, clientId: this.principal.identity || clientId }, channel);
+  }
+}

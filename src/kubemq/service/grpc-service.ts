@@ -1,0 +1,21 @@
+import type { Address, Certificates, Listener } from "../../runtime.ts";
+import { listen, type SharedState } from "./listener.ts";
+import type { ServiceOptions } from "./options.ts";
+import type { Router } from "./router.ts";
+
+export interface GrpcService {
+  /** Called once for each address. All listeners share the connection limit, transactions and the query cache. */
+  listen(address: Address, certificates: Certificates | undefined): Promise<Listener>;
+}
+
+/** KubeMQ's gRPC service over a broker in this process. */
+export function grpcService(options: ServiceOptions): GrpcService {
+  const startedAt = options.clock.now();
+  let router: Promise<Router> | undefined;
+  const shared: SharedState = {
+    connections: 0,
+    // Many servers never see a gRPC call, and the protobuf libraries cost start-up time and memory.
+    router: () => (router ??= import("./router.ts").then(({ Router }) => new Router(options, startedAt))),
+  };
+  return { listen: (address, certificates) => listen(address, certificates, options, shared) };
+}

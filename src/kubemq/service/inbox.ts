@@ -1,0 +1,106 @@
+import type { ServerHttp2Stream } from "node:http2";
+import { Code, ConnectError } from "@connectrpc/connect";
+import type { Cancel, Clock } from "../../broker/clock.ts";
+import { invalid } from "./errors.ts";
+import { FrameReader } from "./framing.ts";
+import { type Peer, STREAM_WINDOW_BYTES } from "./peer.ts";
+
+const STALL_MS = 30_000;
+/** What keeping a chunk costs besides its bytes, which matters when they come one at a time. */
+const PIECE_BYTES = 128;
+
+export interface Reader {
+  /** While false, messages wait here and then in the client. Call `Inbox.pump` when it may have changed. */
+  readonly wantsMore: boolean;
+  receive(message: Uint8Array): void;
+  /** The client has sent everything, and all of it has been received. */
+  finish(): void;
+  fail(error: unknown): void;
+}
+
+/** The messages arriving on one call. Whatever waits here, whole or not, counts against the buffer budget. */
+export class Inbox {
+  readonly #stream: ServerHttp2Stream;
+  readonly #peer: Peer;
+  readonly #clock: Clock;
+  readonly #reader: Reader;
+  readonly #frames: FrameReader;
+  #chargedBytes = 0;
+  #paused = false;
+  #ended = false;
+  #closed = false;
+  #lastProgressAt = 0;
+  #cancelStallTimer: Cancel | undefined;
+
+  constructor(stream: ServerHttp2Stream, peer: Peer, clock: Clock, maxBytes: number, reader: Reader) {
+    this.#stream = stream;
+    this.#peer = peer;
+    this.#clock = clock;
+    this.#reader = reader;
+    this.#frames = new FrameReader(maxBytes);
+    stream.on("data", (chunk: Buffer) => {
+      if (this.#closed || chunk.length === 0) return;
+      this.#frames.push(chunk);
+      this.#lastProgressAt = clock.elapsed();
+      this.pump();
+    });
+    stream.on("end", () => {
+      this.#ended = true;
+      this.pump();
+    });
+  }
+
+  pump(): void {
+    try {
+      while (!this.#closed && this.#reader.wantsMore) {
+        const message = this.#frames.next();
+        if (message) {
+          this.#reader.receive(message);
+          continue;
+        }
+        if (this.#ended) this.#finish();
+        else if (this.#frames.isMidMessage) this.#cancelStallTimer ??= this.#clock.after(STALL_MS, this.#checkProgress);
+        break;
+      }
+    } catch (error) {
+      this.#reader.fail(error);
+    }
+    this.#regulate();
+  }
+
+  /** Drops what is waiting and whatever else arrives. */
+  close(): void {
+    this.#closed = true;
+    this.#cancelStallTimer?.();
+    this.#frames.clear();
+    this.#regulate();
+  }
+
+  #finish(): void {
+    if (this.#frames.isMidMessage) throw invalid("the stream ended in the middle of a message");
+    this.close();
+    this.#reader.finish();
+  }
+
+  #regulate(): void {
+    const { bufferedBytes, pieces } = this.#frames;
+    const paused = bufferedBytes >= STREAM_WINDOW_BYTES && !this.#reader.wantsMore;
+    // A paused stream goes on filling its window inside the HTTP/2 layer.
+    const bytes = bufferedBytes + pieces * PIECE_BYTES + (paused ? STREAM_WINDOW_BYTES : 0);
+    this.#peer.charge(bytes - this.#chargedBytes);
+    this.#chargedBytes = bytes;
+    if (paused === this.#paused) return;
+    this.#paused = paused;
+    this.#lastProgressAt = this.#clock.elapsed();
+    if (paused) this.#stream.pause();
+    else this.#stream.resume();
+  }
+
+  readonly #checkProgress = (): void => {
+    this.#cancelStallTimer = undefined;
+    if (!this.#frames.isMidMessage || !this.#reader.wantsMore) return;
+    const remainingMs = this.#lastProgressAt + STALL_MS - this.#clock.elapsed();
+    if (remainingMs > 0) this.#cancelStallTimer = this.#clock.after(remainingMs, this.#checkProgress);
+    else this.#reader.fail(new ConnectError("a partly sent message made no progress for 30 s", Code.DeadlineExceeded));
+  };
+}

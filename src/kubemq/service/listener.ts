@@ -1,0 +1,154 @@
+import { once } from "node:events";
+import type { Http2SecureServer, ServerHttp2Session, ServerOptions } from "node:http2";
+import type { AddressInfo, Socket } from "node:net";
+import type { TLSSocket } from "node:tls";
+import { certificateNameOf, tlsOptions } from "../../access/certificates.ts";
+import type { Cancel } from "../../broker/clock.ts";
+import { defer } from "../../broker/confirmation.ts";
+import type { Address, Certificates, Listener } from "../../runtime.ts";
+import type { ServiceOptions } from "./options.ts";
+import { type Farewell, Peer, STREAM_WINDOW_BYTES } from "./peer.ts";
+import type { Router } from "./router.ts";
+
+const HANDSHAKE_MS = 30_000;
+/** How long a connection that we are ending gets to read its last statuses. */
+const FAREWELL_MS = 1000;
+/** A client that vanished must not hold its queue messages for ever. */
+const KEEPALIVE_MS = 30_000;
+const CONNECTION_WINDOW_BYTES = 16 * STREAM_WINDOW_BYTES;
+const MAX_CALLS_PER_CONNECTION = 20_000;
+
+export interface SharedState {
+  connections: number;
+  router(): Promise<Router>;
+}
+
+/** A socket, from accept until it is gone. */
+class Link {
+  readonly peer: Peer;
+  readonly gone = defer();
+  readonly #socket: Socket;
+  readonly #shared: SharedState;
+  readonly #cancelDeadline: Cancel;
+  #session: ServerHttp2Session | undefined;
+  #farewellTimer: ReturnType<typeof setTimeout> | undefined;
+
+  constructor(socket: Socket, options: ServiceOptions, shared: SharedState) {
+    this.#socket = socket;
+    this.#shared = shared;
+    this.peer = new Peer(socket.remoteAddress ?? "", socket.remotePort ?? 0, options.budget, () => {
+      options.reporter.log.warn("closed the gRPC connection that held most of the buffer budget", {
+        remoteAddress: this.peer.remoteAddress,
+      });
+      this.end("over budget");
+    });
+    this.#cancelDeadline = options.clock.after(HANDSHAKE_MS, this.destroy);
+    socket.setNoDelay(true);
+    socket.setKeepAlive(true, KEEPALIVE_MS);
+    socket.on("close", this.destroy);
+  }
+
+  serve(session: ServerHttp2Session): void {
+    this.#session = session;
+    this.peer.certificateName = session.encrypted ? certificateNameOf(session.socket as TLSSocket) : undefined;
+    session.on("close", this.destroy);
+    session.once("remoteSettings", () => {
+      this.#cancelDeadline();
+      if (!session.destroyed) session.setLocalWindowSize(CONNECTION_WINDOW_BYTES);
+    });
+    session.on("stream", (stream, headers) => {
+      stream.on("error", () => {});
+      this.#shared.router().then((router) => router.serve(this.peer, stream, headers), this.destroy);
+    });
+  }
+
+  end(reason: Farewell): void {
+    if (this.peer.farewell) return;
+    this.peer.dismiss(reason);
+    this.#farewellTimer = setTimeout(this.destroy, FAREWELL_MS);
+    if (this.#session) this.#session.close();
+    else this.destroy();
+  }
+
+  readonly destroy = (): void => {
+    this.#cancelDeadline();
+    clearTimeout(this.#farewellTimer);
+    this.peer.dismiss("lost");
+    this.peer.account.close();
+    this.#session?.destroy();
+    this.#socket.destroy();
+    this.gone.resolve();
+  };
+}
+
+export async function listen(
+  address: Address,
+  certificates: Certificates | undefined,
+  options: ServiceOptions,
+  shared: SharedState,
+): Promise<Listener> {
+  const http2 = await import("node:http2");
+  const tuning = http2Options(options);
+  const server = certificates
+    ? http2.createSecureServer({ ...tuning, ...tlsOptions(certificates) })
+    : http2.createServer(tuning);
+  // A session hides its socket, so the two are matched by address.
+  const links = new Map<string, Link>();
+  const keyOf = (socket: Socket): string => `${socket.localAddress} ${socket.remoteAddress} ${socket.remotePort}`;
+
+  server.prependListener("connection", (socket: Socket) => {
+    const { maxConnections } = options.settings;
+    const key = keyOf(socket);
+    socket.on("error", () => {});
+    if (!socket.remoteAddress || (maxConnections > 0 && shared.connections >= maxConnections)) {
+      // Not before the server's own listener has had its turn, which expects a live socket.
+      queueMicrotask(() => socket.destroy());
+      return;
+    }
+    const link = new Link(socket, options, shared);
+    links.set(key, link);
+    shared.connections++;
+    link.gone.promise.then(() => {
+      if (links.get(key) === link) links.delete(key);
+      shared.connections--;
+    });
+  });
+  server.on("session", (session: ServerHttp2Session) => {
+    session.on("error", () => {});
+    const link = session.socket && links.get(keyOf(session.socket));
+    if (link) link.serve(session);
+    else session.destroy();
+  });
+
+  server.listen(address.port, address.host);
+  await once(server, "listening");
+  server.on("error", (error: Error) =>
+    options.reporter.log.error("the gRPC listener failed", { cause: error.message }),
+  );
+
+  const listener: Listener = {
+    port: (server.address() as AddressInfo).port,
+    async close() {
+      server.close();
+      const open = [...links.values()];
+      for (const link of open) link.end("shutdown");
+      await Promise.all(open.map((link) => link.gone.promise));
+      // Calls give their leases back as they unwind, which must happen before the broker closes.
+      await new Promise((resolve) => setImmediate(resolve));
+    },
+  };
+  if (certificates)
+    listener.useCertificates = (next) => (server as Http2SecureServer).setSecureContext(tlsOptions(next));
+  return listener;
+}
+
+function http2Options({ budget, maxMessageBytes }: ServiceOptions): ServerOptions {
+  return {
+    settings: { initialWindowSize: STREAM_WINDOW_BYTES, maxConcurrentStreams: MAX_CALLS_PER_CONNECTION },
+    // In megabytes. The buffer budget is the real limit, so this one must not strike first.
+    maxSessionMemory: Math.ceil((2 * Math.max(budget.limit, maxMessageBytes)) / 1e6) + 64,
+    // A gateway cancels all its subscriptions at once.
+    streamResetBurst: 100_000,
+    streamResetRate: 100_000,
+  };
+}

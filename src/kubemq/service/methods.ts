@@ -1,0 +1,73 @@
+// The three shapes of RPC, each turning a typed function into something that a `Call` can run.
+import type { DescMessage, MessageInitShape, MessageShape } from "@bufbuild/protobuf";
+import type { Call, Handler } from "./call.ts";
+import type { Caller } from "./caller.ts";
+import { invalid } from "./errors.ts";
+import { decode, encode } from "./framing.ts";
+import type { ServiceOptions } from "./options.ts";
+
+/** What a method works with. */
+export interface Context extends Pick<ServiceOptions, "broker" | "clock" | "settings"> {
+  readonly call: Call;
+  readonly caller: Caller;
+}
+
+export type Method = (context: Context) => Handler;
+
+interface Signature<Input extends DescMessage, Output extends DescMessage> {
+  readonly input: Input;
+  readonly output: Output;
+}
+
+export interface Conversation<Request> {
+  receive(request: Request): Promise<void> | undefined;
+  /** The client has half-closed. The call ends by itself once the requests in hand are answered. */
+  finish?(): void;
+}
+
+export function unary<Input extends DescMessage, Output extends DescMessage>(
+  { input, output }: Signature<Input, Output>,
+  answer: (request: MessageShape<Input>, context: Context) => Promise<MessageInitShape<Output>>,
+): Method {
+  return oneRequest({ input }, async (request, context) => {
+    context.call.outbox.add(encode(output, await answer(request, context)));
+    context.call.end();
+  });
+}
+
+/** For a method that writes its own replies and ends the call itself, or leaves it open. */
+export function oneRequest<Input extends DescMessage>(
+  { input }: { readonly input: Input },
+  serve: (request: MessageShape<Input>, context: Context) => Promise<void>,
+): Method {
+  return (context) => {
+    let received = false;
+    return {
+      receive(message) {
+        if (received) throw invalid("this method takes one request message");
+        received = true;
+        return serve(decode(input, message), context);
+      },
+      finish() {
+        if (!received) throw invalid("the request message is missing");
+      },
+    };
+  };
+}
+
+export function conversation<Input extends DescMessage>(
+  { input }: { readonly input: Input },
+  open: (context: Context) => Conversation<MessageShape<Input>>,
+): Method {
+  return (context) => {
+    const talk = open(context);
+    context.call.outbox.sendHeaders();
+    return {
+      receive: (message) => talk.receive(decode(input, message)),
+      finish() {
+        talk.finish?.();
+        context.call.endWhenIdle();
+      },
+    };
+  };
+}

@@ -1,0 +1,34 @@
+import type { Gatekeeper } from "../../access/gatekeeper.ts";
+import type { HostBroker } from "../../broker/broker.ts";
+import type { BufferBudget } from "../../broker/budget.ts";
+import type { Clock } from "../../broker/clock.ts";
+
+type Fields = Readonly<Record<string, string | number>>;
+
+export type AuditEvent =
+  "auth.success" | "auth.failure" | "access.denied" | "publish.error" | "subscription.error" | "rpc.timeout";
+
+/** The part of the telemetry that the service reports to. */
+export interface Reporter {
+  readonly log: Record<"warn" | "error", (message: string, fields?: Fields) => void>;
+  readonly counters: { droppedEvents: number };
+  audit(event: AuditEvent, fields: Fields): void;
+  warn(kind: "losing events", client: { id: string; clientId: string; remoteAddress: string }, channel: string): void;
+}
+
+export interface ServiceOptions {
+  readonly broker: HostBroker;
+  readonly gatekeeper: Gatekeeper;
+  readonly reporter: Reporter;
+  readonly budget: BufferBudget;
+  readonly clock: Clock;
+  readonly settings: {
+    /** For gRPC connections, counted apart from STOMP's. 0 is no limit. */
+    readonly maxConnections: number;
+    readonly maxBodySize: number;
+    readonly maxDeliveries: number;
+  };
+  /** One encoded request. */
+  readonly maxMessageBytes: number;
+  readonly version: string;
+}

@@ -1,0 +1,58 @@
+import type { Clock } from "../../broker/clock.ts";
+import type { Response } from "../../broker/message.ts";
+import { sizeOf } from "./convert.ts";
+
+const MAX_BYTES = 32 * 1024 * 1024;
+const MAX_ENTRY_BYTES = MAX_BYTES / 8;
+/** What an entry and each of its tags cost besides their text, which also bounds how many there are. */
+const ENTRY_BYTES = 1024;
+const TAG_BYTES = 64;
+
+interface Entry {
+  readonly response: Response;
+  readonly bytes: number;
+  readonly expiresAt: number;
+}
+
+/** Answers to queries, kept for as long as their askers said. When it is full, the least recently used go. */
+export class QueryCache {
+  readonly #clock: Clock;
+  readonly #entries = new Map<string, Entry>();
+  #bytes = 0;
+
+  constructor(clock: Clock) {
+    this.#clock = clock;
+  }
+
+  get(key: string): Response | undefined {
+    const entry = this.#entries.get(key);
+    if (!entry) return undefined;
+    this.#remove(key);
+    if (this.#clock.elapsed() >= entry.expiresAt) return undefined;
+    this.#add(key, entry);
+    return entry.response;
+  }
+
+  set(key: string, response: Response, lifeMs: number): void {
+    this.#remove(key);
+    const bytes = ENTRY_BYTES + 2 * key.length + sizeOf(response) + TAG_BYTES * response.tags.size;
+    if (bytes > MAX_ENTRY_BYTES) return;
+    // The body may be a view of a whole socket read, and the span belongs to the first asker's trace.
+    const kept = { ...response, body: new Uint8Array(response.body), span: undefined };
+    this.#add(key, { response: kept, bytes, expiresAt: this.#clock.elapsed() + lifeMs });
+    for (const oldest of this.#entries.keys()) {
+      if (this.#bytes <= MAX_BYTES) break;
+      this.#remove(oldest);
+    }
+  }
+
+  #add(key: string, entry: Entry): void {
+    this.#entries.set(key, entry);
+    this.#bytes += entry.bytes;
+  }
+
+  #remove(key: string): void {
+    this.#bytes -= this.#entries.get(key)?.bytes ?? 0;
+    this.#entries.delete(key);
+  }
+}

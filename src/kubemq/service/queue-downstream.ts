@@ -1,0 +1,140 @@
+import type { MessageInitShape } from "@bufbuild/protobuf";
+import {
+  type QueuesDownstreamRequest,
+  QueuesDownstreamResponseSchema,
+  QueuesDownstreamRequestType as Type,
+} from "../../../gen/kubemq_pb.ts";
+import type { Lease } from "../../broker/broker.ts";
+import type { Confirmation } from "../../broker/confirmation.ts";
+import { queueMessageOf } from "./convert.ts";
+import { errorFields, invalid } from "./errors.ts";
+import { encode, type Frame } from "./framing.ts";
+import type { Context, Conversation } from "./methods.ts";
+import { QueueReader, type Taken } from "./queue-reader.ts";
+import { deliverAndAck } from "./queue-receive.ts";
+import { Transaction, type Transactions } from "./queue-transaction.ts";
+import { checkClientId, checkQueueName } from "./validation.ts";
+
+/** KubeMQ's values, on which SDKs that send 0 depend. */
+const MIN_WAIT_MS = 1000;
+const DEFAULT_MAX_ITEMS = 200_000;
+
+type ReplyFields = MessageInitShape<typeof QueuesDownstreamResponseSchema>;
+
+const SETTLEMENTS: ReadonlyMap<Type, { verb: "ack" | "nack" | "requeue" | "release"; all: boolean }> = new Map([
+  [Type.AckAll, { verb: "ack", all: true }],
+  [Type.AckRange, { verb: "ack", all: false }],
+  [Type.NAckAll, { verb: "nack", all: true }],
+  [Type.NAckRange, { verb: "nack", all: false }],
+  [Type.ReQueueAll, { verb: "requeue", all: true }],
+  [Type.ReQueueRange, { verb: "requeue", all: false }],
+  [Type.CloseByClient, { verb: "release", all: true }],
+]);
+
+/**
+ * A `QueuesDownstream` stream. Settling takes effect on arrival, even while a Get waits, and success gets no reply.
+ * So any reply waits until the settling before it is on disk, and clients can use one as a receipt.
+ */
+export class Downstream implements Conversation<QueuesDownstreamRequest> {
+  readonly #context: Context;
+  readonly #transactions: Transactions;
+  readonly #waiting = new Set<QueueReader>();
+  /** Kept between Gets, so that the queue keeps its place and its read-ahead for this consumer. */
+  #idle: QueueReader | undefined;
+  #settled: Promise<unknown> = Promise.resolve();
+
+  constructor(context: Context, transactions: Transactions) {
+    this.#context = context;
+    this.#transactions = transactions;
+  }
+
+  receive(request: QueuesDownstreamRequest): Promise<void> {
+    const isGet = request.RequestTypeData === Type.Get;
+    const earlier = this.#settled;
+    const work = (isGet ? this.#get(request, earlier) : this.#manage(request, earlier)).catch(async (error) => {
+      await earlier;
+      this.#context.call.outbox.add(reply(request, errorFields(error)));
+    });
+    if (!isGet) this.#settled = work.catch(() => {});
+    return work;
+  }
+
+  finish(): void {
+    for (const reader of this.#waiting) reader.hurry();
+  }
+
+  async #get(request: QueuesDownstreamRequest, earlier: Promise<unknown>): Promise<void> {
+    const { call, settings } = this.#context;
+    const taken = await this.#take(request);
+    await earlier;
+    const leases = taken.map(({ lease }) => lease);
+    if (call.stopped) {
+      for (const lease of leases) lease.release();
+      return;
+    }
+    const Messages = taken.map(({ message }) => queueMessageOf(message, settings.maxDeliveries));
+    if (request.AutoAck || taken.length === 0) {
+      return deliverAndAck(call, reply(request, { TransactionId: crypto.randomUUID(), Messages }), leases);
+    }
+    const { id } = new Transaction(taken, this.#context, this.#transactions);
+    call.outbox.add(reply(request, { TransactionId: id, Messages }));
+  }
+
+  async #take({ ClientID, Channel, MaxItems, WaitTimeout }: QueuesDownstreamRequest): Promise<Taken[]> {
+    const { caller } = this.#context;
+    try {
+      checkClientId(ClientID);
+      checkQueueName(Channel);
+      caller.require("read", "queues", Channel);
+    } catch (error) {
+      caller.auditRefusal("subscription.error", "queues", Channel, error);
+      throw error;
+    }
+    const reader = this.#idle?.channel === Channel ? this.#idle : new QueueReader(Channel, this.#context);
+    if (reader === this.#idle) this.#idle = undefined;
+    this.#waiting.add(reader);
+    const taken = await reader.take(MaxItems > 0 ? MaxItems : DEFAULT_MAX_ITEMS, Math.max(WaitTimeout, MIN_WAIT_MS));
+    this.#waiting.delete(reader);
+    this.#idle?.close();
+    this.#idle = reader;
+    return taken;
+  }
+
+  async #manage(request: QueuesDownstreamRequest, earlier: Promise<unknown>): Promise<void> {
+    const { call, caller } = this.#context;
+    const { RequestTypeData: type, SequenceRange } = request;
+    const named = this.#transactions.get(request.RefTransactionId);
+    const transaction = named?.owner === caller.principal.identity ? named : undefined;
+    const settlement = SETTLEMENTS.get(type);
+    if (!settlement && type !== Type.ActiveOffsets && type !== Type.TransactionStatus) throw invalid("request unknown");
+    if (!transaction && type !== Type.CloseByClient && type !== Type.TransactionStatus) {
+      throw invalid("transaction is completed or transaction id not found");
+    }
+    if (!settlement) {
+      const state = { ActiveOffsets: transaction?.sequences, TransactionComplete: !transaction };
+      await earlier;
+      return call.outbox.add(reply(request, state));
+    }
+
+    const { verb, all } = settlement;
+    if (!all && SequenceRange.length === 0) throw invalid(`cannot ${verb} empty list of of offsets`);
+    if (verb === "requeue") {
+      checkQueueName(request.ReQueueChannel);
+      caller.require("write", "queues", request.ReQueueChannel);
+    }
+    const end = (lease: Lease): Confirmation =>
+      verb === "requeue" ? lease.moveTo(request.ReQueueChannel) : lease[verb]();
+    const outcome = transaction?.settle(all ? transaction.sequences : SequenceRange, end);
+    await Promise.all([earlier, ...(outcome?.confirmations ?? [])]);
+    if (outcome?.unknown !== undefined) throw invalid(`invalid ${verb} sequence id ${outcome.unknown}`);
+  }
+}
+
+function reply({ RequestID, RequestTypeData, RefTransactionId }: QueuesDownstreamRequest, fields: ReplyFields): Frame {
+  return encode(QueuesDownstreamResponseSchema, {
+    TransactionId: RefTransactionId,
+    RefRequestId: RequestID,
+    RequestTypeData,
+    ...fields,
+  });
+}

@@ -1,0 +1,109 @@
+import type { Lease, PacedSubscription } from "../../broker/broker.ts";
+import type { Cancel } from "../../broker/clock.ts";
+import { type Deferred, defer } from "../../broker/confirmation.ts";
+import type { QueuedMessage } from "../../broker/message.ts";
+import { waitingIn } from "./channels.ts";
+import { sizeOf } from "./convert.ts";
+import type { Context } from "./methods.ts";
+
+/** Most SDKs refuse a reply over 4 MiB. Only a single larger message makes one. */
+export const MAX_REPLY_BYTES = 4 * 1024 * 1024 - 64 * 1024;
+/** How long a batch waits for messages that the queue holds but has not handed over, such as those still on disk. */
+const BACKLOG_PATIENCE_MS = 100;
+
+export interface Taken {
+  readonly message: QueuedMessage;
+  readonly lease: Lease;
+}
+
+interface Batch {
+  readonly taken: Taken[];
+  readonly maxItems: number;
+  readonly done: Deferred<Taken[]>;
+  readonly cancelWait: Cancel;
+  bytes: number;
+  closing: boolean;
+}
+
+/** Takes batches from one queue, one batch at a time. It closes when its call stops. */
+export class QueueReader {
+  readonly channel: string;
+  readonly #context: Context;
+  readonly #subscription: PacedSubscription;
+  readonly #forget: Cancel;
+  #batch: Batch | undefined;
+
+  constructor(channel: string, context: Context) {
+    this.channel = channel;
+    this.#context = context;
+    this.#subscription = context.broker.subscribeToQueue(channel, {
+      credit: () => (this.#batch ? this.#batch.maxItems - this.#batch.taken.length : 0),
+      deliver: (message, lease) => this.#add({ message, lease }),
+      fail: (error) => context.call.fail(error),
+    });
+    this.#forget = context.call.onStop(() => this.close());
+  }
+
+  /** Waits for the first message only: the batch is then whatever else is already queued. The caller owns the leases. */
+  take(maxItems: number, waitMs: number): Promise<Taken[]> {
+    const cancelWait = this.#context.clock.after(waitMs, () => this.hurry());
+    this.#batch = { taken: [], maxItems, done: defer(), cancelWait, bytes: 0, closing: false };
+    this.#subscription.resume();
+    return this.#batch.done.promise;
+  }
+
+  /** Stops waiting for new messages. */
+  hurry(): void {
+    const batch = this.#batch;
+    if (!batch || batch.closing) return;
+    batch.closing = true;
+    const finish = (): void => void (this.#batch === batch && this.#finish());
+    this.#awaitBacklog(batch).then(finish, finish);
+  }
+
+  close(): void {
+    this.#forget();
+    this.#subscription.close();
+    for (const { lease } of this.#batch?.taken.splice(0) ?? []) lease.release();
+    this.#finish();
+  }
+
+  #add(taken: Taken): void {
+    const batch = this.#batch as Batch;
+    const bytes = sizeOf(taken.message);
+    if (batch.taken.length > 0 && batch.bytes + bytes > MAX_REPLY_BYTES) {
+      this.#finish();
+      queueMicrotask(() => taken.lease.release());
+      return;
+    }
+    batch.taken.push(taken);
+    batch.bytes += bytes;
+    this.#context.call.peer.charge(bytes);
+    // Another message of this size would not fit, and would only have to be put back.
+    if (batch.taken.length === batch.maxItems || batch.bytes + bytes > MAX_REPLY_BYTES) this.#finish();
+    else this.hurry();
+  }
+
+  async #awaitBacklog(batch: Batch): Promise<void> {
+    const query = { pattern: "queues", name: this.channel, offset: 0, limit: 1 } as const;
+    await new Promise((resolve) => setImmediate(resolve));
+    let count = batch.taken.length;
+    let giveUpAt = performance.now() + BACKLOG_PATIENCE_MS;
+    while (this.#batch === batch && performance.now() < giveUpAt) {
+      const [info] = (await this.#context.broker.channels.list(query)).channels;
+      if (!info || waitingIn(info) === 0) return;
+      await new Promise((resolve) => setTimeout(resolve, 1));
+      if (batch.taken.length > count) giveUpAt = performance.now() + BACKLOG_PATIENCE_MS;
+      count = batch.taken.length;
+    }
+  }
+
+  #finish(): void {
+    const batch = this.#batch;
+    if (!batch) return;
+    this.#batch = undefined;
+    batch.cancelWait();
+    this.#context.call.peer.charge(-batch.bytes);
+    batch.done.resolve(batch.taken);
+  }
+}

@@ -1,0 +1,98 @@
+// The unary calls that take from a queue.
+import type { MessageInitShape } from "@bufbuild/protobuf";
+import {
+  type AckAllQueueMessagesRequest,
+  type AckAllQueueMessagesResponseSchema,
+  type ReceiveQueueMessagesRequest,
+  ReceiveQueueMessagesResponseSchema,
+} from "../../../gen/kubemq_pb.ts";
+import type { Lease } from "../../broker/broker.ts";
+import type { QueuedMessage } from "../../broker/message.ts";
+import type { Call } from "./call.ts";
+import { queueMessageOf, sizeOf } from "./convert.ts";
+import { errorFields } from "./errors.ts";
+import { encode, type Frame } from "./framing.ts";
+import type { Context } from "./methods.ts";
+import { MAX_REPLY_BYTES, QueueReader } from "./queue-reader.ts";
+import { checkClientId, checkQueueName, checkRange, waitMsOf } from "./validation.ts";
+
+const MAX_MESSAGES = 1024;
+const PEEK_INTERVAL_MS = 100;
+
+export async function receiveQueueMessages(request: ReceiveQueueMessagesRequest, context: Context): Promise<void> {
+  const { call, caller, settings } = context;
+  const { RequestID, IsPeak, Channel, MaxNumberOfMessages } = request;
+  let fields: MessageInitShape<typeof ReceiveQueueMessagesResponseSchema>;
+  let leases: Lease[] = [];
+  try {
+    checkClientId(request.ClientID);
+    checkQueueName(Channel);
+    checkRange(MaxNumberOfMessages, 1, MAX_MESSAGES, 122);
+    const waitMs = waitMsOf(request.WaitTimeSeconds);
+    caller.require("read", "queues", Channel);
+    const taken = IsPeak ? [] : await new QueueReader(Channel, context).take(MaxNumberOfMessages, waitMs);
+    leases = taken.map(({ lease }) => lease);
+    const messages = IsPeak ? await peek(request, waitMs, context) : taken.map(({ message }) => message);
+    const Messages = messages.map((message) => queueMessageOf(message, settings.maxDeliveries));
+    fields = { Messages, MessagesReceived: Messages.length };
+  } catch (error) {
+    caller.auditRefusal("subscription.error", "queues", Channel, error);
+    fields = errorFields(error);
+  }
+  if (call.stopped && leases.length === 0) return;
+  await deliverAndAck(call, encode(ReceiveQueueMessagesResponseSchema, { RequestID, IsPeak, ...fields }), leases);
+  call.end();
+}
+
+/** Messages that need no settling are acknowledged only once the socket has taken them. */
+export async function deliverAndAck(call: Call, reply: Frame, leases: readonly Lease[]): Promise<void> {
+  const delivered = await call.outbox.deliver(reply);
+  await Promise.all(new Set(leases.map((lease) => (delivered ? lease.ack() : lease.release()))));
+}
+
+/** Purges at once, where KubeMQ goes on discarding for the whole wait. */
+export async function ackAllQueueMessages(
+  { RequestID, ClientID, Channel, WaitTimeSeconds }: AckAllQueueMessagesRequest,
+  { broker, caller }: Context,
+): Promise<MessageInitShape<typeof AckAllQueueMessagesResponseSchema>> {
+  try {
+    checkClientId(ClientID);
+    checkQueueName(Channel);
+    waitMsOf(WaitTimeSeconds);
+    caller.require("write", "queues", Channel);
+    return { RequestID, AffectedMessages: BigInt(await broker.channels.purge("queues", Channel)) };
+  } catch (error) {
+    return { RequestID, ...errorFields(error) };
+  }
+}
+
+/** Browses instead of subscribing, so that it never takes a message from a consumer's hands. */
+async function peek(request: ReceiveQueueMessagesRequest, waitMs: number, context: Context): Promise<QueuedMessage[]> {
+  const { broker, call, clock } = context;
+  const query = { after: 0, limit: request.MaxNumberOfMessages, maxBytes: MAX_REPLY_BYTES };
+  const deadline = clock.elapsed() + waitMs;
+  while (!call.stopped) {
+    const found = (await broker.channels.browse("queues", request.Channel, query)) as QueuedMessage[];
+    let bytes = 0;
+    const fitting = found.filter((message, index) => {
+      bytes += sizeOf(message);
+      return index === 0 || bytes <= MAX_REPLY_BYTES;
+    });
+    if (fitting.length > 0 || clock.elapsed() >= deadline) return fitting;
+    await pause(PEEK_INTERVAL_MS, context);
+  }
+  return [];
+}
+
+function pause(delayMs: number, { call, clock }: Context): Promise<void> {
+  return new Promise((resolve) => {
+    const cancel = clock.after(delayMs, () => {
+      forget();
+      resolve();
+    });
+    const forget = call.onStop(() => {
+      cancel();
+      resolve();
+    });
+  });
+}

@@ -1,0 +1,82 @@
+import type { MessageInitShape } from "@bufbuild/protobuf";
+import { Code, ConnectError } from "@connectrpc/connect";
+import {
+  type QueueMessage,
+  type QueueMessagePolicy,
+  type QueueMessagesBatchRequest,
+  type QueueMessagesBatchResponseSchema,
+  type QueuesUpstreamRequest,
+  QueuesUpstreamResponseSchema,
+  type SendQueueMessageResultSchema,
+} from "../../../gen/kubemq_pb.ts";
+import type { QueuePolicy } from "../../broker/message.ts";
+import { messageOf, nanosecondsOf } from "./convert.ts";
+import { errorFields } from "./errors.ts";
+import { encode } from "./framing.ts";
+import type { Context, Conversation } from "./methods.ts";
+import { checkBody, checkClientId, checkQueueName, checkRange, MAX_POLICY_SECONDS } from "./validation.ts";
+
+const MAX_RECEIVE_COUNT = 1024;
+
+type SendResult = MessageInitShape<typeof SendQueueMessageResultSchema>;
+
+/** The message joins its queue before this returns, so calls keep their order. The result waits for the disk. */
+export async function sendQueueMessage(sent: QueueMessage, context: Context): Promise<SendResult> {
+  const { broker, caller, clock, settings } = context;
+  const MessageID = sent.MessageID || crypto.randomUUID();
+  try {
+    checkClientId(sent.ClientID);
+    checkQueueName(sent.Channel);
+    checkBody(sent.Body, settings.maxBodySize);
+    const now = clock.now();
+    const policy = sent.Policy && policyOf(sent.Policy, now, settings.maxDeliveries);
+    caller.require("write", "queues", sent.Channel);
+    if (policy?.deadLetterChannel) caller.require("write", "queues", policy.deadLetterChannel);
+    await broker.enqueue(messageOf(sent, MessageID), policy);
+    const [ExpirationAt, DelayedTo] = [nanosecondsOf(policy?.expiresAt), nanosecondsOf(policy?.deliverAt)];
+    return { MessageID, SentAt: nanosecondsOf(now), ExpirationAt, DelayedTo };
+  } catch (error) {
+    caller.auditRefusal("publish.error", "queues", sent.Channel, error);
+    return { MessageID, ...errorFields(error) };
+  }
+}
+
+export async function sendQueueMessagesBatch(
+  { BatchID, Messages }: QueueMessagesBatchRequest,
+  context: Context,
+): Promise<MessageInitShape<typeof QueueMessagesBatchResponseSchema>> {
+  if (Messages.length === 0) throw new ConnectError("empty messages batch", Code.Unknown);
+  const Results = await sendAll(Messages, context);
+  return { BatchID, Results, HaveErrors: Results.some((result) => result.IsError) };
+}
+
+export function queuesUpstream(context: Context): Conversation<QueuesUpstreamRequest> {
+  return {
+    async receive({ RequestID, Messages }) {
+      const Results = await sendAll(Messages, context);
+      // Some SDKs look only here after sending one message, so a failure that all messages share is repeated here.
+      const first = Results.length === 0 ? "no messages to send" : Results[0]?.Error;
+      const shared = first && Results.every((result) => result.Error === first) ? { IsError: true, Error: first } : {};
+      context.call.outbox.add(encode(QueuesUpstreamResponseSchema, { RefRequestID: RequestID, Results, ...shared }));
+    },
+  };
+}
+
+function sendAll(messages: QueueMessage[], context: Context): Promise<SendResult[]> {
+  return Promise.all(messages.map((message) => sendQueueMessage(message, context)));
+}
+
+function policyOf(asked: QueueMessagePolicy, now: number, maxDeliveries: number): QueuePolicy {
+  const { ExpirationSeconds, DelaySeconds, MaxReceiveCount, MaxReceiveQueue } = asked;
+  checkRange(ExpirationSeconds, 0, MAX_POLICY_SECONDS, 133);
+  checkRange(MaxReceiveCount, 0, Math.max(MAX_RECEIVE_COUNT, maxDeliveries), 134);
+  checkRange(DelaySeconds, 0, MAX_POLICY_SECONDS, 135);
+  if (MaxReceiveQueue !== "") checkQueueName(MaxReceiveQueue);
+  const readyAt = now + DelaySeconds * 1000;
+  return {
+    deliverAt: DelaySeconds > 0 ? readyAt : undefined,
+    expiresAt: ExpirationSeconds > 0 ? readyAt + ExpirationSeconds * 1000 : undefined,
+    maxDeliveries: MaxReceiveCount || undefined,
+    deadLetterChannel: MaxReceiveQueue || undefined,
+  };
+}

@@ -1,0 +1,151 @@
+import type { MessageInitShape } from "@bufbuild/protobuf";
+import {
+  type StreamQueueMessagesRequest,
+  StreamQueueMessagesResponseSchema,
+  StreamRequestType as Type,
+} from "../../../gen/kubemq_pb.ts";
+import type { Lease } from "../../broker/broker.ts";
+import type { Cancel } from "../../broker/clock.ts";
+import type { Confirmation } from "../../broker/confirmation.ts";
+import { queueMessageOf } from "./convert.ts";
+import { errorFields, invalid, kubemqError } from "./errors.ts";
+import { encode } from "./framing.ts";
+import type { Context, Conversation } from "./methods.ts";
+import { QueueReader } from "./queue-reader.ts";
+import { sendQueueMessage } from "./queue-send.ts";
+import { checkClientId, checkQueueName, checkRange, MAX_POLICY_SECONDS, waitMsOf } from "./validation.ts";
+
+const DEFAULT_VISIBILITY_SECONDS = 60;
+
+type Correlation = Pick<StreamQueueMessagesRequest, "RequestID" | "StreamRequestTypeData">;
+
+interface Held {
+  readonly lease: Lease;
+  readonly sequence: bigint;
+  cancelTimer: Cancel;
+}
+
+/** The older `StreamQueueMessage`: one message is received, held for its visibility time and settled, then it ends. */
+export class SingleMessageStream implements Conversation<StreamQueueMessagesRequest> {
+  readonly #context: Context;
+  #reader: QueueReader | undefined;
+  #held: Held | undefined;
+
+  constructor(context: Context) {
+    this.#context = context;
+    context.call.onStop(() => this.#putBack(this.#letGo()));
+  }
+
+  async receive(request: StreamQueueMessagesRequest): Promise<void> {
+    try {
+      if (request.StreamRequestTypeData === Type.ReceiveMessage) await this.#receiveMessage(request);
+      else await this.#actOnMessage(request);
+    } catch (error) {
+      this.#reply(request, errorFields(error));
+      // SDKs wait for the end of the stream before they try again.
+      if (!this.#reader) this.#context.call.end();
+    }
+  }
+
+  finish(): void {
+    this.#reader?.hurry();
+  }
+
+  async #receiveMessage(request: StreamQueueMessagesRequest): Promise<void> {
+    const { call, caller, settings } = this.#context;
+    if (this.#reader) throw kubemqError(128);
+    checkClientId(request.ClientID);
+    checkQueueName(request.Channel);
+    const visibilityMs = visibilityMsOf(request);
+    const waitMs = waitMsOf(request.WaitTimeSeconds);
+    caller.require("read", "queues", request.Channel);
+    this.#reader = new QueueReader(request.Channel, this.#context);
+    const [taken] = await this.#reader.take(1, waitMs);
+    if (call.stopped) return void taken?.lease.release();
+    if (!taken) return this.#end(request, errorFields(kubemqError(138)));
+    const { message, lease } = taken;
+    this.#held = { lease, sequence: BigInt(message.sequence), cancelTimer: this.#startTimer(request, visibilityMs) };
+    this.#reply(request, { Message: queueMessageOf(message, settings.maxDeliveries) });
+  }
+
+  async #actOnMessage(request: StreamQueueMessagesRequest): Promise<void> {
+    const type = request.StreamRequestTypeData;
+    const held = this.#held;
+    if (type < Type.AckMessage || type > Type.SendModifiedMessage) throw kubemqError(206);
+    if (!held) throw kubemqError(124);
+    if (type === Type.ModifyVisibility) {
+      const visibilityMs = visibilityMsOf(request);
+      held.cancelTimer();
+      held.cancelTimer = this.#startTimer(request, visibilityMs);
+      return this.#reply(request, {});
+    }
+    const settle = this.#settlementOf(request, held);
+    this.#letGo();
+    try {
+      await settle();
+      this.#end(request, {});
+    } catch (error) {
+      this.#end(request, errorFields(error));
+    }
+  }
+
+  /** Checks the request while the message is still held, so that a refusal leaves it with the client. */
+  #settlementOf(request: StreamQueueMessagesRequest, { lease, sequence }: Held): () => Confirmation {
+    const { StreamRequestTypeData: type, Channel, ModifiedMessage, RefSequence } = request;
+    if (type === Type.ResendMessage) {
+      checkQueueName(Channel);
+      this.#context.caller.require("write", "queues", Channel);
+      return () => lease.moveTo(Channel);
+    }
+    if (type === Type.SendModifiedMessage) {
+      if (!ModifiedMessage) throw invalid("ModifiedMessage is missing");
+      // The original goes only once its replacement is on disk.
+      return async () => {
+        const result = await sendQueueMessage(ModifiedMessage, this.#context);
+        await (result.IsError ? lease.nack() : lease.ack());
+        if (result.Error) throw invalid(result.Error);
+      };
+    }
+    if (RefSequence === 0n) throw kubemqError(125);
+    if (RefSequence !== sequence) throw kubemqError(124);
+    return () => (type === Type.AckMessage ? lease.ack() : lease.nack());
+  }
+
+  #startTimer({ RequestID, StreamRequestTypeData }: Correlation, visibilityMs: number): Cancel {
+    return this.#context.clock.after(visibilityMs, () =>
+      this.#end({ RequestID, StreamRequestTypeData }, errorFields(kubemqError(129))),
+    );
+  }
+
+  #letGo(): Lease | undefined {
+    const held = this.#held;
+    this.#held = undefined;
+    held?.cancelTimer();
+    return held?.lease;
+  }
+
+  /** A delivery that our own shutdown cut short does not count against the message. */
+  #putBack(lease: Lease | undefined): void {
+    if (this.#context.call.peer.farewell === "shutdown") lease?.release();
+    else lease?.nack();
+  }
+
+  #reply(
+    { RequestID, StreamRequestTypeData }: Correlation,
+    fields: MessageInitShape<typeof StreamQueueMessagesResponseSchema>,
+  ): void {
+    this.#context.call.outbox.add(
+      encode(StreamQueueMessagesResponseSchema, { RequestID, StreamRequestTypeData, ...fields }),
+    );
+  }
+
+  #end(request: Correlation, fields: MessageInitShape<typeof StreamQueueMessagesResponseSchema>): void {
+    this.#reply(request, fields);
+    this.#context.call.end();
+  }
+}
+
+function visibilityMsOf({ VisibilitySeconds }: StreamQueueMessagesRequest): number {
+  checkRange(VisibilitySeconds, 0, MAX_POLICY_SECONDS, 127);
+  return (VisibilitySeconds || DEFAULT_VISIBILITY_SECONDS) * 1000;
+}

@@ -1,0 +1,58 @@
+import type { Lease } from "../../broker/broker.ts";
+import type { Cancel } from "../../broker/clock.ts";
+import type { Confirmation } from "../../broker/confirmation.ts";
+import type { Context } from "./methods.ts";
+import type { Peer } from "./peer.ts";
+import type { Taken } from "./queue-reader.ts";
+
+/** What holding a lease costs, which bounds how many a client can leave unsettled. */
+const LEASE_BYTES = 256;
+
+/** Every open transaction, by id. Python's SDK settles on another stream than the one that received. */
+export type Transactions = Map<string, Transaction>;
+
+/** The unsettled messages of one Get. It closes when none is left, or with the stream that opened it. */
+export class Transaction {
+  readonly id = crypto.randomUUID();
+  readonly owner: string;
+  readonly #leases: Map<bigint, Lease>;
+  readonly #peer: Peer;
+  readonly #open: Transactions;
+  readonly #forget: Cancel;
+
+  /** `taken` is not empty, and the call has not stopped. */
+  constructor(taken: readonly Taken[], { call, caller }: Context, open: Transactions) {
+    this.owner = caller.principal.identity;
+    this.#leases = new Map(taken.map(({ message, lease }) => [BigInt(message.sequence), lease]));
+    this.#peer = call.peer;
+    this.#open = open.set(this.id, this);
+    this.#peer.charge(taken.length * LEASE_BYTES);
+    this.#forget = call.onStop(() => this.settle(this.sequences, (lease) => lease.release()));
+  }
+
+  get sequences(): bigint[] {
+    return [...this.#leases.keys()];
+  }
+
+  /** Settles every sequence that it holds, even past one that it does not, and names the first of those. */
+  settle(
+    sequences: readonly bigint[],
+    end: (lease: Lease) => Confirmation,
+  ): { confirmations: Confirmation[]; unknown?: bigint } {
+    const confirmations = new Set<Confirmation>();
+    const before = this.#leases.size;
+    let unknown: bigint | undefined;
+    for (const sequence of sequences) {
+      const lease = this.#leases.get(sequence);
+      this.#leases.delete(sequence);
+      if (lease) confirmations.add(end(lease));
+      else unknown ??= sequence;
+    }
+    this.#peer.charge((this.#leases.size - before) * LEASE_BYTES);
+    if (this.#leases.size === 0) {
+      this.#open.delete(this.id);
+      this.#forget();
+    }
+    return { confirmations: [...confirmations], unknown };
+  }
+}

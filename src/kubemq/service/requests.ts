@@ -1,0 +1,128 @@
+import type { MessageInitShape } from "@bufbuild/protobuf";
+import {
+  RequestSchema,
+  Request_RequestType as RequestType,
+  type ResponseSchema,
+  type Subscribe,
+  Subscribe_SubscribeType as SubscribeType,
+  type Request as WireRequest,
+  type Response as WireResponse,
+} from "../../../gen/kubemq_pb.ts";
+import { BrokerError } from "../../broker/errors.ts";
+import type { Request, RequestPattern, Response } from "../../broker/message.ts";
+import { MANAGEMENT_CHANNEL, manageChannels } from "./channels.ts";
+import { contentOf, messageOf, STOMP_CLIENT_ID, tagsOf } from "./convert.ts";
+import { kubemqError } from "./errors.ts";
+import { encode } from "./framing.ts";
+import type { Context } from "./methods.ts";
+import type { QueryCache } from "./query-cache.ts";
+import { isTooFarBehind, serveSubscription } from "./subscriptions.ts";
+import { checkBody, checkChannel, checkChannelForm, checkClientId } from "./validation.ts";
+
+type ResponseFields = MessageInitShape<typeof ResponseSchema>;
+
+export async function sendRequest(sent: WireRequest, context: Context, cache: QueryCache): Promise<ResponseFields> {
+  const { caller } = context;
+  const type = sent.RequestTypeData;
+  if (type !== RequestType.Command && type !== RequestType.Query) throw kubemqError(206);
+  const pattern = type === RequestType.Command ? "commands" : "queries";
+  const RequestID = sent.RequestID || crypto.randomUUID();
+  try {
+    checkRequest(sent, context);
+    if (pattern === "queries" && sent.Channel === MANAGEMENT_CHANNEL) {
+      return { RequestID, ...(await manageChannels(sent, context)) };
+    }
+    caller.require("write", pattern, sent.Channel);
+    // An answer may be meant for its asker alone, so nobody else can read or plant an entry by guessing its key.
+    const isCached = pattern === "queries" && sent.CacheKey !== "";
+    const key = isCached ? JSON.stringify([caller.principal.identity, sent.Channel, sent.CacheKey]) : undefined;
+    const cached = key && cache.get(key);
+    if (cached) return { ...responseFields(cached, RequestID), CacheHit: true };
+
+    const response = await ask(
+      { ...messageOf(sent, RequestID), pattern, timeoutMs: sent.Timeout, span: sent.Span },
+      context,
+    );
+    if (!response) return { RequestID, Error: "no response" };
+    if (key && response.executed && response.error === "") cache.set(key, response, sent.CacheTTL * 1000);
+    return responseFields(response, RequestID);
+  } catch (error) {
+    if (error instanceof BrokerError && error.failure === "timeout") caller.audit("rpc.timeout", pattern, sent.Channel);
+    else if (!context.call.stopped) caller.auditRefusal("publish.error", pattern, sent.Channel, error);
+    throw error;
+  }
+}
+
+/** A late or second answer is dropped, and the call succeeds all the same. */
+export async function sendResponse(
+  sent: WireResponse,
+  { broker, caller, settings }: Context,
+): Promise<Record<never, never>> {
+  checkClientId(sent.ClientID);
+  checkChannelForm(sent.ReplyChannel, false);
+  if (sent.RequestID === "") throw kubemqError(117);
+  checkBody(sent.Body, settings.maxBodySize);
+  const request = broker.pendingRequest(sent.ReplyChannel);
+  if (!request) return {};
+  caller.require("read", request.pattern, request.channel);
+  broker.respond(sent.ReplyChannel, {
+    executed: sent.Executed,
+    error: sent.Error,
+    metadata: sent.Metadata,
+    tags: tagsOf(sent.Tags),
+    body: sent.Body,
+    clientId: sent.ClientID,
+    timestamp: sent.Timestamp,
+    span: sent.Span,
+  });
+  return {};
+}
+
+export async function subscribeToRequests(subscribe: Subscribe, context: Context): Promise<void> {
+  const { broker, call, caller } = context;
+  const type = subscribe.SubscribeTypeData;
+  if (type !== SubscribeType.Commands && type !== SubscribeType.Queries) throw kubemqError(207);
+  const pattern: RequestPattern = type === SubscribeType.Commands ? "commands" : "queries";
+  const deliver = (request: Request, ReplyChannel: string): boolean => {
+    if (!caller.principal.may("read", pattern, request.channel) || isTooFarBehind(call)) return false;
+    call.outbox.add(
+      encode(RequestSchema, {
+        RequestID: request.id ?? ReplyChannel,
+        RequestTypeData: pattern === "commands" ? RequestType.Command : RequestType.Query,
+        ClientID: request.clientId ?? STOMP_CLIENT_ID,
+        Channel: request.channel,
+        ...contentOf(request),
+        ReplyChannel,
+        Timeout: request.timeoutMs,
+        Span: request.span,
+      }),
+    );
+    return true;
+  };
+  return serveSubscription(subscribe, pattern, context, () =>
+    broker.subscribeToRequests(pattern, subscribe.Channel, subscribe.Group, { deliver }),
+  );
+}
+
+function checkRequest(sent: WireRequest, { settings }: Context): void {
+  checkClientId(sent.ClientID);
+  checkChannel(sent.Channel);
+  if (sent.Timeout <= 0) throw kubemqError(109);
+  if (sent.CacheKey !== "" && sent.CacheTTL <= 0) throw kubemqError(116);
+  checkBody(sent.Body, settings.maxBodySize);
+}
+
+async function ask(request: Request, { broker, call }: Context): Promise<Response | undefined> {
+  const giveUp = new AbortController();
+  const forget = call.onStop(() => giveUp.abort());
+  try {
+    return await broker.request(request, giveUp.signal);
+  } finally {
+    forget();
+  }
+}
+
+function responseFields(response: Response, RequestID: string): ResponseFields {
+  const { clientId: ClientID, timestamp: Timestamp, executed: Executed, span: Span } = response;
+  return { RequestID, ClientID, ...contentOf(response), Timestamp, Executed, Error: response.error, Span };
+}

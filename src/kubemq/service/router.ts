@@ -1,0 +1,122 @@
+import type { IncomingHttpHeaders, ServerHttp2Stream } from "node:http2";
+import { hostname } from "node:os";
+import { Code, ConnectError } from "@connectrpc/connect";
+import { kubemq, PingResultSchema } from "../../../gen/kubemq_pb.ts";
+import { Call } from "./call.ts";
+import { Caller } from "./caller.ts";
+import { queuesInfo } from "./channels.ts";
+import { invalid } from "./errors.ts";
+import { sendEvent, sendEventsStream, subscribeToEvents } from "./events.ts";
+import { encode } from "./framing.ts";
+import { Logins } from "./logins.ts";
+import { conversation, type Method, oneRequest, unary } from "./methods.ts";
+import type { ServiceOptions } from "./options.ts";
+import type { Peer } from "./peer.ts";
+import { QueryCache } from "./query-cache.ts";
+import { Downstream } from "./queue-downstream.ts";
+import { ackAllQueueMessages, receiveQueueMessages } from "./queue-receive.ts";
+import { queuesUpstream, sendQueueMessage, sendQueueMessagesBatch } from "./queue-send.ts";
+import { SingleMessageStream } from "./queue-single.ts";
+import type { Transactions } from "./queue-transaction.ts";
+import { sendRequest, sendResponse, subscribeToRequests } from "./requests.ts";
+
+/** SDKs warn about a server version that they do not know, so Ping leads with the KubeMQ release whose API this is. */
+const KUBEMQ_VERSION = "2.4.0";
+/** Ping needs no login, so it must not be a way to make us buffer. */
+const MAX_PING_BYTES = 1024;
+const TIMEOUT_UNITS_MS: Record<string, number> = { H: 3_600_000, M: 60_000, S: 1000, m: 1, u: 1e-3, n: 1e-6 };
+const PING_PATH = pathOf(kubemq.method.ping);
+
+/** Gives each HTTP/2 stream to its RPC, once it is known who is calling. */
+export class Router {
+  readonly #options: ServiceOptions;
+  readonly #startedAt: number;
+  readonly #logins: Logins;
+  readonly #methods: ReadonlyMap<string, Method>;
+
+  constructor(options: ServiceOptions, startedAt: number) {
+    this.#options = options;
+    this.#startedAt = startedAt;
+    this.#logins = new Logins(options);
+    this.#methods = methodsByPath(options);
+  }
+
+  serve(peer: Peer, stream: ServerHttp2Stream, headers: IncomingHttpHeaders): void {
+    if (stream.closed || stream.destroyed || peer.farewell === "lost") return;
+    if (headers[":method"] !== "POST" || !/^application\/grpc(\+proto)?(;|$)/.test(headers["content-type"] ?? "")) {
+      stream.respond({ ":status": 415, "content-type": "text/plain" });
+      stream.resume().end(headers[":method"] === "HEAD" ? undefined : "This port serves KubeMQ's gRPC API.\n");
+      return;
+    }
+    const isPing = headers[":path"] === PING_PATH;
+    const call = new Call(peer, stream, this.#options, isPing ? MAX_PING_BYTES : this.#options.maxMessageBytes);
+    if (peer.farewell) call.dismiss(peer.farewell);
+    else if (isPing) this.#ping(call);
+    else this.#start(call, headers).catch((error) => call.fail(error));
+  }
+
+  async #start(call: Call, headers: IncomingHttpHeaders): Promise<void> {
+    const { broker, clock, settings, reporter } = this.#options;
+    const method = this.#methods.get(headers[":path"] ?? "");
+    if (!method) throw new ConnectError("the service kubemq.kubemq has no such method", Code.Unimplemented);
+    const timeout = headers["grpc-timeout"];
+    if (timeout !== undefined) this.#enforceDeadline(call, String(timeout));
+    const principal = await this.#logins.identify(call.peer, headers.authorization ?? "");
+    if (call.stopped) return;
+    call.start(method({ broker, clock, settings, call, caller: new Caller(principal, call.peer, reporter) }));
+  }
+
+  #enforceDeadline(call: Call, timeout: string): void {
+    const { clock } = this.#options;
+    const [, count, unit = ""] = /^(\d{1,8})([HMSmun])$/.exec(timeout) ?? [];
+    if (!count) throw invalid("the grpc-timeout header is malformed");
+    const timeoutMs = Number(count) * (TIMEOUT_UNITS_MS[unit] as number);
+    // A timer cannot wait longer, and the client keeps its own deadline anyway.
+    if (timeoutMs >= 2 ** 31) return;
+    call.onStop(clock.after(timeoutMs, () => call.fail(new ConnectError("deadline exceeded", Code.DeadlineExceeded))));
+  }
+
+  #ping(call: Call): void {
+    const { clock, version } = this.#options;
+    const result = encode(PingResultSchema, {
+      Host: hostname(),
+      Version: `${KUBEMQ_VERSION}-stompgate-${version}`,
+      ServerStartTime: BigInt(Math.floor(this.#startedAt / 1000)),
+      ServerUpTimeSeconds: BigInt(Math.floor((clock.now() - this.#startedAt) / 1000)),
+    });
+    call.start({
+      receive: () => undefined,
+      finish() {
+        call.outbox.add(result);
+        call.end();
+      },
+    });
+  }
+}
+
+function methodsByPath({ clock }: ServiceOptions): Map<string, Method> {
+  const rpc = kubemq.method;
+  const cache = new QueryCache(clock);
+  const transactions: Transactions = new Map();
+  const methods: Record<Exclude<keyof typeof rpc, "ping">, Method> = {
+    sendEvent: unary(rpc.sendEvent, sendEvent),
+    sendEventsStream: conversation(rpc.sendEventsStream, sendEventsStream),
+    subscribeToEvents: oneRequest(rpc.subscribeToEvents, subscribeToEvents),
+    subscribeToRequests: oneRequest(rpc.subscribeToRequests, subscribeToRequests),
+    sendRequest: unary(rpc.sendRequest, (request, context) => sendRequest(request, context, cache)),
+    sendResponse: unary(rpc.sendResponse, sendResponse),
+    sendQueueMessage: unary(rpc.sendQueueMessage, sendQueueMessage),
+    sendQueueMessagesBatch: unary(rpc.sendQueueMessagesBatch, sendQueueMessagesBatch),
+    queuesUpstream: conversation(rpc.queuesUpstream, queuesUpstream),
+    queuesDownstream: conversation(rpc.queuesDownstream, (context) => new Downstream(context, transactions)),
+    receiveQueueMessages: oneRequest(rpc.receiveQueueMessages, receiveQueueMessages),
+    streamQueueMessage: conversation(rpc.streamQueueMessage, (context) => new SingleMessageStream(context)),
+    ackAllQueueMessages: unary(rpc.ackAllQueueMessages, ackAllQueueMessages),
+    queuesInfo: unary(rpc.queuesInfo, queuesInfo),
+  };
+  return new Map(Object.entries(methods).map(([name, method]) => [pathOf(rpc[name as keyof typeof rpc]), method]));
+}
+
+function pathOf(method: { readonly name: string }): string {
+  return `/${kubemq.typeName}/${method.name}`;
+}

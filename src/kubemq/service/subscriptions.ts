@@ -1,0 +1,36 @@
+// What subscriptions to events, the store and requests have in common.
+import type { Subscribe } from "../../../gen/kubemq_pb.ts";
+import type { Subscription } from "../../broker/broker.ts";
+import type { Pattern } from "../../broker/message.ts";
+import type { Call } from "./call.ts";
+import type { Context } from "./methods.ts";
+import { checkChannel, checkClientId, checkGroup } from "./validation.ts";
+
+/** Past this, a subscriber to events or requests misses them. One larger message may pass alone. */
+const MAX_BEHIND_BYTES = 16 * 1024 * 1024;
+
+export function isTooFarBehind(call: Call): boolean {
+  return call.outbox.waitingBytes >= MAX_BEHIND_BYTES;
+}
+
+/** Keeps what `subscribe` opens for as long as the call lasts. The response headers tell the client that it is live. */
+export async function serveSubscription(
+  request: Subscribe,
+  pattern: Pattern,
+  { call, caller }: Context,
+  subscribe: () => Subscription,
+): Promise<void> {
+  try {
+    checkClientId(request.ClientID);
+    checkChannel(request.Channel, pattern !== "store");
+    checkGroup(request.Group);
+    caller.require("read", pattern, request.Channel);
+    const subscription = subscribe();
+    call.onStop(() => subscription.close());
+    await subscription.live;
+    call.outbox.sendHeaders();
+  } catch (error) {
+    caller.auditRefusal("subscription.error", pattern, request.Channel, error);
+    throw error;
+  }
+}
