@@ -1,0 +1,153 @@
+import http2 from "node:http2";
+import { type Client, Code, ConnectError, createClient } from "@connectrpc/connect";
+import type { UniversalClientFn } from "@connectrpc/connect/protocol";
+import { createTransport } from "@connectrpc/connect/protocol-grpc";
+import { createNodeHttpClient } from "@connectrpc/connect-node";
+import { kubemq } from "../../../gen/kubemq_pb.ts";
+import { defer } from "../../broker/confirmation.ts";
+import type { Endpoint } from "./endpoint.ts";
+
+const MIB = 1024 * 1024;
+/** Proxies commonly allow this many streams at once, and make the next one wait for ever. */
+const MAX_OPEN_CALLS = 100;
+/** HTTP/2 servers take about 1,000 cancelled streams for an attack, and drop the connection. */
+const MAX_CANCELLED_CALLS = 400;
+
+export type KubemqClient = Client<typeof kubemq>;
+
+/** One RPC's place on a connection. */
+export interface Call {
+  readonly connection: Connection;
+  readonly client: KubemqClient;
+  readonly signal: AbortSignal;
+  /** Gives the place back once the RPC has ended. */
+  finish(): void;
+  cancel(): void;
+}
+
+/** One HTTP/2 connection. It sends no HTTP/2 pings, for which KubeMQ would close it, and it never reconnects. */
+export class Connection {
+  readonly #session: http2.ClientHttp2Session;
+  readonly #connected = defer();
+  readonly #client: KubemqClient;
+  readonly #calls = new Set<AbortController>();
+  readonly #onLost: () => void;
+  #cancelled = 0;
+  #lost: ConnectError | undefined;
+
+  constructor(endpoint: Endpoint, onLost: () => void) {
+    this.#onLost = onLost;
+    const session = http2.connect(endpoint.origin, {
+      ca: endpoint.ca,
+      maxSessionMemory: 512 + Math.ceil(endpoint.maxMessageBytes / MIB),
+      settings: { initialWindowSize: 4 * MIB, enablePush: false },
+    });
+    this.#session = session;
+    session.on("connect", () => {
+      if (this.#lost) return;
+      session.setLocalWindowSize(16 * MIB);
+      this.#connected.resolve();
+    });
+    session.on("error", (error: Error & { code?: string }) => this.destroy(error.message || String(error.code)));
+    session.on("close", () => this.destroy("the connection was closed"));
+    this.#client = createClient(
+      kubemq,
+      createTransport({
+        httpClient: joinEventWrites(this.#httpClient(endpoint)),
+        baseUrl: endpoint.origin,
+        useBinaryFormat: true,
+        interceptors: [],
+        acceptCompression: [],
+        sendCompression: null,
+        compressMinBytes: Number.POSITIVE_INFINITY,
+        readMaxBytes: endpoint.maxMessageBytes + MIB,
+        writeMaxBytes: endpoint.maxMessageBytes,
+      }),
+    );
+  }
+
+  /** False once it is lost, or the server has asked for no more calls. */
+  get isOpen(): boolean {
+    return !this.#lost && !this.#session.closed;
+  }
+
+  get hasRoom(): boolean {
+    return this.isOpen && this.#calls.size < MAX_OPEN_CALLS && this.#cancelled < MAX_CANCELLED_CALLS;
+  }
+
+  get isIdle(): boolean {
+    return this.#calls.size === 0;
+  }
+
+  open(): Call {
+    const controller = new AbortController();
+    if (this.#lost) controller.abort(this.#lost);
+    else this.#calls.add(controller);
+    return {
+      connection: this,
+      client: this.#client,
+      signal: controller.signal,
+      finish: () => void this.#calls.delete(controller),
+      cancel: () => {
+        if (this.#calls.delete(controller)) this.#cancelled++;
+        controller.abort();
+      },
+    };
+  }
+
+  /** Runs a call that ends by itself, and cancels it after `timeoutMs`. */
+  async run<T>(timeoutMs: number, rpc: (client: KubemqClient, options: CallOptions) => Promise<T>): Promise<T> {
+    const call = this.open();
+    try {
+      return await rpc(call.client, { signal: call.signal, timeoutMs: Math.ceil(timeoutMs) });
+    } finally {
+      call.finish();
+    }
+  }
+
+  /** Fails every open call. */
+  destroy(reason: string): void {
+    if (this.#lost) return;
+    this.#lost = new ConnectError(reason, Code.Unavailable);
+    this.#connected.reject(this.#lost);
+    this.#session.destroy();
+    for (const call of this.#calls) call.abort(this.#lost);
+    this.#calls.clear();
+    this.#onLost();
+  }
+
+  #httpClient({ origin, token }: Endpoint): UniversalClientFn {
+    const credentials = token ? { authorization: token } : {};
+    return createNodeHttpClient({
+      httpVersion: "2",
+      sessionProvider: () => ({
+        authority: origin,
+        request: async (method, path, headers, options) => {
+          await this.#connected.promise;
+          return this.#session.request({ ...headers, ...credentials, ":method": method, ":path": path }, options);
+        },
+        notifyResponseByteRead: () => {},
+      }),
+    });
+  }
+}
+
+export interface CallOptions {
+  readonly signal: AbortSignal;
+  readonly timeoutMs: number;
+}
+
+/** Connect waits for the socket after each message. Our event streams are one batch each, so one write will do. */
+function joinEventWrites(send: UniversalClientFn): UniversalClientFn {
+  return (request) =>
+    send(
+      request.body && request.url.endsWith("/SendEventsStream") ? { ...request, body: join(request.body) } : request,
+    );
+}
+
+async function* join(chunks: AsyncIterable<Uint8Array>): AsyncIterable<Uint8Array> {
+  const all: Uint8Array[] = [];
+  for await (const chunk of chunks) all.push(chunk);
+  if (all.length > 1) yield Buffer.concat(all);
+  else yield* all;
+}

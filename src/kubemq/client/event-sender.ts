@@ -1,0 +1,92 @@
+// Each batch of events is a stream of its own. KubeMQ says nothing about a plain event that it accepts, but it handles
+// a stream in order and ends it after the last event, so the end of the stream confirms them all.
+import { create } from "@bufbuild/protobuf";
+import { Code } from "@connectrpc/connect";
+import { type Event, EventSchema, type Result } from "../../../gen/kubemq_pb.ts";
+import { BrokerError } from "../../broker/errors.ts";
+import type { Message } from "../../broker/message.ts";
+import { hasCode, refusalIn, unavailable } from "./failures.ts";
+import type { Openings } from "./feed.ts";
+import type { Link } from "./link.ts";
+import { Outbox, type Parcel } from "./outbox.ts";
+import { checkedSize, contentOf } from "./wire.ts";
+
+/** KubeMQ names a folder after a store channel. It confirms an event for a longer name, and loses it. */
+const MAX_STORE_CHANNEL_BYTES = 240;
+
+/** Sends either plain events or store events. Neither is ever sent twice. */
+export class EventSender {
+  readonly #link: Link;
+  readonly #openings: Openings;
+  readonly #store: boolean;
+  readonly #maxMessageBytes: number;
+  readonly #outbox: Outbox<Event>;
+  readonly #idPrefix = `${crypto.randomUUID().slice(-12)}-`;
+  #lastId = 0;
+
+  constructor(link: Link, openings: Openings, pattern: "events" | "store", maxMessageBytes: number) {
+    this.#link = link;
+    this.#openings = openings;
+    this.#store = pattern === "store";
+    this.#maxMessageBytes = maxMessageBytes;
+    this.#outbox = new Outbox(link, maxMessageBytes, (parcels, timeoutMs) => this.#deliver(parcels, timeoutMs));
+  }
+
+  get drained(): Promise<void> | undefined {
+    return this.#outbox.drained;
+  }
+
+  send(message: Message): Promise<void> {
+    const bytes = checkedSize(message, this.#maxMessageBytes);
+    if (this.#store && Buffer.byteLength(message.channel) > MAX_STORE_CHANNEL_BYTES) {
+      throw new BrokerError("too large", `KubeMQ cannot store a channel name over ${MAX_STORE_CHANNEL_BYTES} bytes`);
+    }
+    const EventID = message.id ?? this.#idPrefix + (++this.#lastId).toString(36);
+    const event = create(EventSchema, {
+      EventID,
+      ClientID: this.#link.clientId,
+      Store: this.#store,
+      ...contentOf(message),
+    });
+    return this.#outbox.add(message.channel, event, bytes);
+  }
+
+  async #deliver(parcels: Parcel<Event>[], timeoutMs: number): Promise<Parcel<Event>[]> {
+    // A client that subscribes and then sends, without waiting for a receipt, expects to hear itself.
+    await this.#openings.settled(parcels.map(({ channel }) => channel));
+    if (!this.#link.isUp) return parcels;
+
+    let written = false;
+    async function* events(): AsyncIterable<Event> {
+      written = true;
+      for (const { items } of parcels) for (const event of items) yield event;
+    }
+    const results = new Map<string, Result>();
+    let failure: BrokerError | undefined;
+    try {
+      await this.#link.control.run(timeoutMs, async (client, options) => {
+        for await (const result of client.sendEventsStream(events(), options)) results.set(result.EventID, result);
+      });
+    } catch (error) {
+      if (!written || hasCode(error, Code.Unauthenticated)) throw error;
+      failure = refusalIn(error) ?? unavailable(error);
+      void this.#link.backOff(0);
+    }
+    for (const parcel of parcels) {
+      const problem = this.#problemOf(parcel, results, failure);
+      if (problem) parcel.reject(problem);
+      else parcel.resolve();
+    }
+    return [];
+  }
+
+  #problemOf(parcel: Parcel<Event>, results: Map<string, Result>, failure?: BrokerError): BrokerError | undefined {
+    if (!this.#store && results.size === 0) return failure;
+    for (const { EventID } of parcel.items) {
+      const result = results.get(EventID);
+      if (result && !result.Sent) return refusalIn(result.Error) ?? unavailable(result.Error);
+      if (!result && (failure || this.#store)) return failure ?? unavailable("KubeMQ did not answer an event");
+    }
+    return undefined;
+  }
+}

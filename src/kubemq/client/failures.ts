@@ -1,0 +1,41 @@
+import { Code, ConnectError } from "@connectrpc/connect";
+import { BrokerError } from "../../broker/errors.ts";
+
+export function unavailable(cause?: unknown): BrokerError {
+  return new BrokerError("unavailable", "KubeMQ is not available", { cause });
+}
+
+export function textOf(error: unknown): string {
+  if (error instanceof ConnectError) return error.rawMessage || Code[error.code];
+  return error instanceof Error ? error.message : String(error);
+}
+
+export function hasCode(error: unknown, code: Code): boolean {
+  return error instanceof ConnectError && error.code === code;
+}
+
+/**
+ * The refusal in a failed call, or in the error text of a reply; nothing if another try may succeed.
+ * KubeMQ gives nearly every failure the status INTERNAL, so the text has to decide.
+ */
+export function refusalIn(cause: unknown): BrokerError | undefined {
+  if (cause instanceof BrokerError) return cause;
+  const text = textOf(cause);
+  if (text.includes("Error 412:") || hasCode(cause, Code.PermissionDenied)) {
+    return new BrokerError("denied", "KubeMQ's policy does not let the gateway use this channel", { cause });
+  }
+  if (/larger than|maximum payload/.test(text)) {
+    return new BrokerError("too large", "the message is over KubeMQ's size limit", { cause });
+  }
+  if (text.includes("Error 135:")) {
+    return new BrokerError("delay too long", "the delay is over KubeMQ's limit", { cause });
+  }
+  if (/Error 1(?!21)\d\d:|(stan|nats): invalid (subject|queue name|publish request)/.test(text)) {
+    return new BrokerError("unavailable", `KubeMQ refused: ${text}`, { cause });
+  }
+  return undefined;
+}
+
+export function isTimeout(error: unknown): boolean {
+  return hasCode(error, Code.DeadlineExceeded) || /Error 301:|context deadline exceeded/.test(textOf(error));
+}

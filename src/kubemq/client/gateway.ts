@@ -1,0 +1,123 @@
+import { ActivityLog } from "../../broker/activity.ts";
+import type {
+  Broker,
+  BrokerCounters,
+  EventReceiver,
+  PacedSubscription,
+  QueueReceiver,
+  StoreReceiver,
+  StoreStart,
+  Subscription,
+} from "../../broker/broker.ts";
+import type { ChannelManager } from "../../broker/management.ts";
+import type { Message, Pattern, QueuePolicy, Request, Response } from "../../broker/message.ts";
+import { EventSender } from "./event-sender.ts";
+import { EventSubscriptions } from "./event-subscriptions.ts";
+import { unavailable } from "./failures.ts";
+import { Openings } from "./feed.ts";
+import { Link } from "./link.ts";
+import { KubemqManager } from "./manager.ts";
+import type { GatewayOptions, GatewaySettings } from "./options.ts";
+import { Queue, type QueueContext } from "./queues/queue.ts";
+import { QueueSender } from "./queues/sender.ts";
+import { Survey } from "./queues/survey.ts";
+import { sendRequest } from "./requests.ts";
+import { type StoreContext, StoreSubscription } from "./store-subscription.ts";
+import { pause } from "./waiting.ts";
+import { checkedSize } from "./wire.ts";
+
+/** `Broker` over KubeMQ's gRPC service. It keeps nothing that KubeMQ would not give back after a crash. */
+export class Gateway implements Broker {
+  readonly kind = "kubemq";
+  readonly counters: BrokerCounters = { deadLettered: 0, expired: 0 };
+  readonly channels: ChannelManager;
+  readonly #link: Link;
+  readonly #activity: ActivityLog;
+  readonly #maxMessageBytes: number;
+  readonly #senders: { events: EventSender; store: EventSender; queues: QueueSender };
+  readonly #events: EventSubscriptions;
+  readonly #storeContext: StoreContext;
+  readonly #queueContext: QueueContext;
+  readonly #queues = new Map<string, Queue>();
+  #closing: Promise<void> | undefined;
+
+  constructor(settings: GatewaySettings, { clock, log }: GatewayOptions) {
+    const { kubemqMaxMessageBytes: maxMessageBytes, maxDeliveries } = settings;
+    const link = new Link(settings, log);
+    const survey = new Survey(link);
+    const eventOpenings = new Openings();
+    this.#link = link;
+    this.#activity = new ActivityLog(clock);
+    this.#maxMessageBytes = maxMessageBytes;
+    this.#events = new EventSubscriptions(link, eventOpenings, this.#activity);
+    this.#storeContext = { link, openings: new Openings(), waitingBytes: 0 };
+    this.#queueContext = { link, survey, clock, counters: this.counters, maxDeliveries };
+    this.#senders = {
+      events: new EventSender(link, eventOpenings, "events", maxMessageBytes),
+      store: new EventSender(link, this.#storeContext.openings, "store", maxMessageBytes),
+      queues: new QueueSender(link, clock, maxMessageBytes, (channel) => survey.wake(channel)),
+    };
+    this.channels = new KubemqManager(survey, this.#storeContext, this.#activity);
+  }
+
+  get available(): boolean {
+    return this.#link.isUp && !this.#closing;
+  }
+
+  publishEvent(message: Message): Promise<void> {
+    return this.#send("events", message);
+  }
+
+  storeEvent(message: Message): Promise<void> {
+    return this.#send("store", message);
+  }
+
+  enqueue(message: Message, policy?: QueuePolicy): Promise<void> {
+    return this.#send("queues", message, policy);
+  }
+
+  request(request: Request, signal?: AbortSignal): Promise<Response> {
+    checkedSize(request, this.#maxMessageBytes);
+    this.#activity.countSent(request.pattern, request);
+    return sendRequest(this.#link, request, signal);
+  }
+
+  subscribeToEvents(channel: string, group: string, receiver: EventReceiver): Subscription {
+    return this.#events.subscribe(channel, group, receiver);
+  }
+
+  subscribeToStore(channel: string, group: string, start: StoreStart, receiver: StoreReceiver): PacedSubscription {
+    const activity = this.#activity.of("store", channel);
+    return new StoreSubscription(this.#storeContext, { channel, group, start, activity }, receiver);
+  }
+
+  subscribeToQueue(channel: string, receiver: QueueReceiver): PacedSubscription {
+    const queue: Queue =
+      this.#queues.get(channel) ??
+      new Queue(this.#queueContext, channel, this.#activity, () => {
+        if (this.#queues.get(channel) === queue) this.#queues.delete(channel);
+      });
+    this.#queues.set(channel, queue);
+    return queue.subscribe(receiver);
+  }
+
+  close(): Promise<void> {
+    this.#closing ??= this.#finish();
+    return this.#closing;
+  }
+
+  #send(pattern: Exclude<Pattern, "commands" | "queries">, message: Message, policy?: QueuePolicy): Promise<void> {
+    if (this.#closing) throw unavailable();
+    const confirmation = this.#senders[pattern].send(message, policy);
+    this.#activity.countSent(pattern, message);
+    return confirmation;
+  }
+
+  async #finish(): Promise<void> {
+    const sends = Object.values(this.#senders).map((sender) => sender.drained);
+    const verdicts = [...this.#queues.values()].map((queue) => queue.settling);
+    await pause(this.#link.replyMs, Promise.all([...sends, ...verdicts]));
+    this.#link.close();
+    await Promise.all(sends);
+  }
+}

@@ -1,0 +1,188 @@
+import { Code } from "@connectrpc/connect";
+import { defer } from "../../broker/confirmation.ts";
+import { type Call, Connection } from "./connection.ts";
+import { type Endpoint, readEndpoint } from "./endpoint.ts";
+import { hasCode, textOf, unavailable } from "./failures.ts";
+import type { GatewayLog, GatewaySettings } from "./options.ts";
+import { pause, within } from "./waiting.ts";
+
+const FIRST_RETRY_MS = 25;
+const LONGEST_RETRY_MS = 2000;
+
+/** The way to KubeMQ: its connections, whether it is up, and the waiting while it is not. */
+export class Link {
+  readonly graceMs: number;
+  /** How long a call that needs no waiting may take before it counts as lost. */
+  readonly replyMs: number;
+  readonly clientId: string;
+  readonly log: GatewayLog;
+  readonly #endpoint: Endpoint;
+  /** For long calls. */
+  readonly #pool = new Set<Connection>();
+  readonly #sleepers = new Set<() => void>();
+  #control: Connection | undefined;
+  #up = false;
+  #closed = false;
+  #comesUp = defer();
+  #doubted = defer();
+  #outage: string | undefined;
+  #roundTripMs = 0;
+
+  constructor(settings: GatewaySettings, log: GatewayLog) {
+    this.#endpoint = readEndpoint(settings);
+    this.graceMs = settings.kubemqGraceSeconds * 1000;
+    this.replyMs = Math.min(Math.max(this.graceMs / 2, 1500), 10_000);
+    this.clientId = settings.kubemqClientId;
+    this.log = log;
+    void this.#watch();
+  }
+
+  get isUp(): boolean {
+    return this.#up;
+  }
+
+  get isClosed(): boolean {
+    return this.#closed;
+  }
+
+  get roundTripMs(): number {
+    return this.#roundTripMs;
+  }
+
+  /** The connection for sending. Keeping to one keeps to one node of a cluster, and so keeps the order. */
+  get control(): Connection {
+    if (this.#closed) throw unavailable();
+    if (!this.#control?.isOpen) {
+      if (this.#control) this.#pool.add(this.#control);
+      this.#control = this.#connect();
+    }
+    return this.#control;
+  }
+
+  /** A place for a call that may stay open for long. */
+  open(): Call {
+    if (this.#closed) throw unavailable();
+    for (const connection of this.#pool) if (connection.hasRoom) return connection.open();
+    const connection = this.#connect();
+    this.#pool.add(connection);
+    return connection.open();
+  }
+
+  /** Rejects only when the link is closed. */
+  whenUp(): Promise<void> {
+    return this.#comesUp.promise;
+  }
+
+  /** Rejects as unavailable if `work` takes longer than the grace time. */
+  withinGrace<T>(work: Promise<T>, graceMs = this.graceMs): Promise<T> {
+    return within(graceMs, work, () => unavailable(this.#outage));
+  }
+
+  /** Reports a failed call, and waits longer the more `failures` came before it. */
+  backOff(failures: number): Promise<void> {
+    this.#doubted.resolve();
+    return this.sleep(this.#retryDelay(failures));
+  }
+
+  /** Ends early when the link is closed. */
+  async sleep(delayMs: number): Promise<void> {
+    if (this.#closed) return;
+    const woken = defer();
+    this.#sleepers.add(woken.resolve);
+    await pause(delayMs, woken.promise);
+    this.#sleepers.delete(woken.resolve);
+  }
+
+  close(): void {
+    this.#closed = true;
+    this.#disconnect("the gateway is closing");
+    this.#comesUp.reject(unavailable());
+    this.#doubted.resolve();
+    for (const wake of this.#sleepers) wake();
+  }
+
+  #retryDelay(failures: number): number {
+    const longest = Math.min(FIRST_RETRY_MS * 2 ** failures, LONGEST_RETRY_MS, this.graceMs / 4);
+    return longest * (0.5 + Math.random() / 2);
+  }
+
+  #connect(): Connection {
+    const connection: Connection = new Connection(this.#endpoint, () => {
+      this.#pool.delete(connection);
+      if (connection === this.#control) this.#doubted.resolve();
+    });
+    return connection;
+  }
+
+  async #watch(): Promise<void> {
+    let failures = 0;
+    let inDoubt = true;
+    while (!this.#closed) {
+      const doubted = defer();
+      this.#doubted = doubted;
+      try {
+        await this.#probe(inDoubt);
+        this.#noteUp();
+        failures = 0;
+        this.#checkPool();
+        inDoubt = false;
+        void doubted.promise.then(() => {
+          inDoubt = true;
+        });
+        await pause(this.replyMs / 2, doubted.promise);
+        if (inDoubt) await this.sleep(FIRST_RETRY_MS / 5);
+      } catch (error) {
+        this.#noteDown(hasCode(error, Code.Unauthenticated) ? `KUBEMQ_TOKEN was refused: ${textOf(error)}` : error);
+        inDoubt = true;
+        await this.sleep(this.#retryDelay(failures++));
+      }
+    }
+  }
+
+  async #probe(withToken: boolean): Promise<void> {
+    const startedAt = performance.now();
+    await this.control.run(this.replyMs, (client, options) => client.ping({}, options));
+    this.#roundTripMs = performance.now() - startedAt;
+    if (!withToken) return;
+    // Ping needs no token. An event stream with no events does, and does nothing else.
+    await this.control.run(this.replyMs, async (client, options) => {
+      for await (const _ of client.sendEventsStream((async function* () {})(), options));
+    });
+  }
+
+  /** A connection can stall on its own, as when a firewall forgets it. */
+  #checkPool(): void {
+    for (const connection of this.#pool) {
+      if (connection.isIdle && (this.#pool.size > 1 || !connection.hasRoom)) connection.destroy("it is not needed");
+      else if (connection.isOpen) {
+        connection
+          .run(this.replyMs, (client, options) => client.ping({}, options))
+          .catch((error) => connection.isOpen && connection.destroy(textOf(error)));
+      }
+    }
+  }
+
+  #noteUp(): void {
+    if (this.#up || this.#closed) return;
+    this.#up = true;
+    this.#outage = undefined;
+    this.log.info("KubeMQ is connected", { address: this.#endpoint.origin });
+    this.#comesUp.resolve();
+  }
+
+  #noteDown(error: unknown): void {
+    if (this.#closed) return;
+    const reason = textOf(error);
+    if (reason !== this.#outage) this.log.warn("KubeMQ is not available", { address: this.#endpoint.origin, reason });
+    this.#outage = reason;
+    this.#disconnect(reason);
+  }
+
+  #disconnect(reason: string): void {
+    if (this.#up) this.#comesUp = defer();
+    this.#up = false;
+    this.#control?.destroy(reason);
+    this.#control = undefined;
+    for (const connection of this.#pool) connection.destroy(reason);
+  }
+}

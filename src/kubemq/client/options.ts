@@ -1,0 +1,22 @@
+import type { Clock } from "../../broker/clock.ts";
+
+export interface GatewaySettings {
+  readonly kubemqAddress?: string | undefined;
+  readonly kubemqToken?: string | undefined;
+  readonly kubemqTlsCaFile?: string | undefined;
+  readonly kubemqClientId: string;
+  readonly kubemqGraceSeconds: number;
+  readonly kubemqMaxMessageBytes: number;
+  readonly maxDeliveries: number;
+}
+
+export type GatewayLog = Record<
+  "debug" | "info" | "warn",
+  (message: string, fields?: Readonly<Record<string, string | number>>) => void
+>;
+
+export interface GatewayOptions {
+  /** Dates messages. Waits for KubeMQ run on the system's clock, because KubeMQ does. */
+  readonly clock: Clock;
+  readonly log: GatewayLog;
+}

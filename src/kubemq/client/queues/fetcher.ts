@@ -1,0 +1,110 @@
+import type { QueueMessage } from "../../../../gen/kubemq_pb.ts";
+import type { BrokerError } from "../../../broker/errors.ts";
+import { refusalIn, textOf } from "../failures.ts";
+import type { Link } from "../link.ts";
+import { BatchSize } from "./batch-size.ts";
+import { Downstream } from "./downstream.ts";
+import type { Survey } from "./survey.ts";
+
+/** A Get that is answered this soon, the round trip aside, found its message waiting. */
+const PROMPT_MS = 20;
+
+export interface Fetched {
+  readonly stream: Downstream;
+  readonly transactionId: string;
+  readonly messages: QueueMessage[];
+}
+
+export interface Demand {
+  /** The most that could be delivered now. */
+  credit(): number;
+  /** Messages fetched and not yet settled. */
+  held(): number;
+  /** A stream has ended, and whatever it held has gone back. */
+  noteEnded(stream: Downstream): void;
+  fail(refusal: BrokerError): void;
+}
+
+/** Makes the Gets of one queue, one at a time, and keeps a stream ready for the next. */
+export class Fetcher {
+  readonly #link: Link;
+  readonly #survey: Survey;
+  readonly #channel: string;
+  readonly #demand: Demand;
+  readonly #size: BatchSize;
+  #spare: Downstream | undefined;
+  #seemsEmpty = true;
+  #failures = 0;
+
+  constructor(link: Link, survey: Survey, channel: string, demand: Demand) {
+    this.#link = link;
+    this.#survey = survey;
+    this.#channel = channel;
+    this.#demand = demand;
+    this.#size = new BatchSize(survey, channel);
+  }
+
+  /** Nothing if the demand has gone or the Get failed; then it has waited before it returns. Never rejects. */
+  async fetch(singly: boolean): Promise<Fetched | undefined> {
+    let leave: (() => void) | undefined;
+    try {
+      if (!this.#link.isUp) await this.#link.whenUp();
+      if (this.#seemsEmpty) leave = await this.#survey.turnToPoll(this.#channel);
+      const credit = this.#demand.credit();
+      if (credit === 0 || !this.#link.isUp) return undefined;
+      return await this.#get(singly ? 1 : await this.#size.choose(credit, this.#demand.held()));
+    } catch (error) {
+      leave?.();
+      await this.#recover(error);
+      return undefined;
+    } finally {
+      leave?.();
+    }
+  }
+
+  /** Takes back a stream whose transaction is finished. */
+  recycle(stream: Downstream): void {
+    if (this.#spare?.isOpen || stream.isWorn) stream.close();
+    else this.#spare = stream;
+  }
+
+  close(): void {
+    this.#spare?.close();
+    this.#spare = undefined;
+  }
+
+  async #get(count: number): Promise<Fetched> {
+    const stream = this.#spare?.isOpen ? this.#spare : this.#openStream();
+    this.#spare = undefined;
+    const overlaps = this.#demand.held() > 0;
+    const startedAt = performance.now();
+    try {
+      const { TransactionId: transactionId, Messages: messages } = await stream.get(this.#channel, count);
+      const prompt = performance.now() - startedAt < PROMPT_MS + this.#link.roundTripMs;
+      this.#size.note(count, messages, prompt || overlaps);
+      this.#seemsEmpty = messages.length === 0;
+      this.#failures = 0;
+      if (this.#seemsEmpty) this.recycle(stream);
+      return { stream, transactionId, messages };
+    } catch (error) {
+      stream.close();
+      throw error;
+    }
+  }
+
+  #openStream(): Downstream {
+    const stream = new Downstream(this.#link);
+    void stream.ended.then(() => this.#demand.noteEnded(stream));
+    return stream;
+  }
+
+  async #recover(error: unknown): Promise<void> {
+    this.#size.noteFailure();
+    const refusal = refusalIn(error);
+    if (refusal && refusal.failure !== "too large") return this.#demand.fail(refusal);
+    // One failure is the usual start of an outage, which the link reports.
+    const level = this.#failures === 5 && this.#link.isUp ? "warn" : "debug";
+    this.#link.log[level]("Reading a queue from KubeMQ failed", { channel: this.#channel, reason: textOf(error) });
+    await this.#link.backOff(this.#failures++);
+  }
+}

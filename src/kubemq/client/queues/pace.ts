@@ -1,0 +1,50 @@
+import type { Transaction } from "./transaction.ts";
+
+/** Time enough for a quick consumer to settle what it was just given. */
+const LINGER_MS = 15;
+const LEAST_PATIENCE_MS = 250;
+/** A consumer counts as stuck after this many of its longest recent pauses. */
+const PATIENCE_FACTOR = 3;
+
+/**
+ * When a Get may go ahead although transactions are still open.
+ *
+ * For each message settled, KubeMQ moves the next one into that transaction, unseen, and frees it only when the
+ * transaction closes. A Get that overlaps passes over such messages. So transactions take turns as long as they keep
+ * moving: that keeps the order, and is the quickest way too.
+ */
+export class Pace {
+  /** Whether an overlapping Get has passed over messages since the queue was last empty. */
+  passesOver = false;
+  /** Whether a Get has gone ahead of transactions on which nothing has been settled since. */
+  isHolding = false;
+  #progressAt = 0;
+  #longestPauseMs = 0;
+
+  /** The first transaction after a time with none. */
+  noteStart(): void {
+    this.#progressAt = performance.now();
+    this.#longestPauseMs /= 2;
+  }
+
+  noteSettled(): void {
+    const now = performance.now();
+    this.#longestPauseMs = Math.max(0.9 * this.#longestPauseMs, now - this.#progressAt);
+    this.#progressAt = now;
+    this.isHolding = false;
+  }
+
+  /** How long the open transactions may still be expected to close at once. */
+  lingerLeftMs(open: Iterable<Transaction>): number {
+    if (this.isHolding) return 0;
+    const now = performance.now();
+    let activeAt = Number.NEGATIVE_INFINITY;
+    for (const transaction of open) activeAt = Math.max(activeAt, transaction.settling ? now : transaction.activeAt);
+    return activeAt + LINGER_MS - now;
+  }
+
+  /** How much longer order matters more than keeping a consumer's window full. */
+  patienceLeftMs(): number {
+    return this.#progressAt + Math.max(LEAST_PATIENCE_MS, PATIENCE_FACTOR * this.#longestPauseMs) - performance.now();
+  }
+}

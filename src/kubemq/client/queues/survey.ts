@@ -1,0 +1,109 @@
+import { Code } from "@connectrpc/connect";
+import { defer } from "../../../broker/confirmation.ts";
+import { hasCode } from "../failures.ts";
+import type { Link } from "../link.ts";
+import { Turnstile } from "../waiting.ts";
+
+/** All Gets share 200 clients inside KubeMQ, and a waiting one keeps its client from every other consumer. */
+const MAX_IDLE_POLLS = 128;
+const WATCH_INTERVAL_MS = 100;
+/** KubeMQ looks at every channel for each survey. A survey that takes longer than this is followed by a rest. */
+const CHEAP_SURVEY_MS = 20;
+const REST_FACTOR = 4;
+const RETRY_REFUSED_MS = 60_000;
+
+export interface QueueFigures {
+  /** Waiting and unsettled. */
+  readonly depth: number;
+  readonly lastSequence: number;
+}
+
+export type Figures = ReadonlyMap<string, QueueFigures>;
+
+/** Learns how deep queues are from QueuesInfo, which only some servers offer. */
+export class Survey {
+  readonly #link: Link;
+  readonly #polls = new Turnstile(MAX_IDLE_POLLS);
+  /** The queues that are waiting for their turn to poll. */
+  readonly #parked = new Map<string, () => void>();
+  #watched: Figures = new Map();
+  #watching = false;
+  #next: { names: Set<string>; figures: Promise<Figures | undefined> } | undefined;
+  #running: Promise<unknown> = Promise.resolve();
+  #restUntil = 0;
+
+  constructor(link: Link) {
+    this.#link = link;
+  }
+
+  /** The named queues, or all if none is named. Nothing if KubeMQ cannot tell. */
+  async figures(names: string[]): Promise<Figures | undefined> {
+    const link = this.#link;
+    if (!link.isUp) return undefined;
+    const startedAt = performance.now();
+    try {
+      const request = { RequestID: crypto.randomUUID(), QueueName: names.join(";") };
+      const { Info } = await link.control.run(link.replyMs, (client, options) => client.queuesInfo(request, options));
+      const workMs = performance.now() - startedAt - link.roundTripMs;
+      this.#restUntil = workMs > CHEAP_SURVEY_MS ? performance.now() + REST_FACTOR * workMs : 0;
+      return new Map(
+        Info?.Queues.map(({ Name, Waiting, LastSequence }) => [
+          Name,
+          { depth: Math.max(Number(Waiting), 0), lastSequence: Number(LastSequence) },
+        ]),
+      );
+    } catch (error) {
+      const refused = hasCode(error, Code.Unimplemented) || hasCode(error, Code.PermissionDenied);
+      this.#restUntil = performance.now() + (refused ? RETRY_REFUSED_MS : link.replyMs);
+      return undefined;
+    }
+  }
+
+  /** One queue's depth as of now, from a survey shared with others who ask meanwhile. Nothing during a rest. */
+  async depthOf(channel: string): Promise<number | undefined> {
+    if (performance.now() < this.#restUntil) return undefined;
+    if (!this.#next) {
+      const names = new Set<string>();
+      const figures = this.#running.then(() => {
+        this.#next = undefined;
+        return this.figures([...names]);
+      });
+      this.#next = { names, figures };
+      this.#running = figures;
+    }
+    this.#next.names.add(channel);
+    const figures = await this.#next.figures;
+    return figures && (figures.get(channel)?.depth ?? 0);
+  }
+
+  /** Waits until a queue that seems empty may be polled: in its turn, or as soon as it is known to have news. */
+  async turnToPoll(channel: string): Promise<() => void> {
+    if (!this.#polls.isFull) return this.#polls.enter();
+    const news = defer();
+    this.#parked.set(channel, news.resolve);
+    void this.#watch();
+    const leave = await this.#polls.enter(news.promise);
+    this.#parked.delete(channel);
+    return leave;
+  }
+
+  wake(channel: string): void {
+    this.#parked.get(channel)?.();
+  }
+
+  async #watch(): Promise<void> {
+    if (this.#watching) return;
+    this.#watching = true;
+    while (this.#parked.size > 0 && !this.#link.isClosed) {
+      await this.#link.sleep(Math.max(WATCH_INTERVAL_MS, this.#restUntil - performance.now()));
+      const figures = await this.figures([]);
+      for (const [channel, { depth, lastSequence }] of figures ?? []) {
+        const before = this.#watched.get(channel);
+        if (depth > 0 && (depth !== before?.depth || lastSequence !== before.lastSequence)) this.wake(channel);
+      }
+      this.#watched = figures ?? this.#watched;
+    }
+    this.#watched = new Map();
+    this.#watching = false;
+  }
+}

@@ -1,0 +1,98 @@
+import { QueuesDownstreamRequestType as Type } from "../../../../gen/kubemq_pb.ts";
+import { type Confirmation, type Deferred, defer } from "../../../broker/confirmation.ts";
+import { unavailable } from "../failures.ts";
+import type { Downstream, DownstreamRequest } from "./downstream.ts";
+
+/** "return" leaves a message unsettled, so that it goes back uncounted when the transaction closes. */
+export type Verdict = "ack" | "nack" | "return" | { readonly moveTo: string };
+
+/** Verdicts that travel together. */
+interface Round {
+  readonly acks: bigint[];
+  readonly nacks: bigint[];
+  readonly moves: Map<string, bigint[]>;
+  /** For acks and moves, which fail with the stream. */
+  readonly applied: Deferred<void>;
+  /** For messages put back, which a failed stream puts back too. */
+  readonly putBack: Deferred<void>;
+}
+
+/** The messages of one Get. Each gets exactly one verdict, since a repeated sequence would void those after it. */
+export class Transaction {
+  readonly stream: Downstream;
+  /** When it was opened, or KubeMQ last confirmed a verdict. */
+  activeAt = performance.now();
+  readonly #id: string;
+  readonly #onChange: (transaction: Transaction) => void;
+  #undecided: number;
+  #anyReturned = false;
+  #round: Round | undefined;
+  #settling: Promise<void> | undefined;
+
+  /** `onChange` is called after each round, whether it was confirmed or the stream was lost. */
+  constructor(stream: Downstream, id: string, messages: number, onChange: (transaction: Transaction) => void) {
+    this.stream = stream;
+    this.#id = id;
+    this.#undecided = messages;
+    this.#onChange = onChange;
+  }
+
+  /** Resolves when the verdicts given so far have been confirmed or lost. */
+  get settling(): Promise<void> | undefined {
+    return this.#settling;
+  }
+
+  get undecided(): number {
+    return this.#undecided;
+  }
+
+  get isFinished(): boolean {
+    return this.#undecided === 0 && !this.#settling;
+  }
+
+  decide(sequence: number, verdict: Verdict): Confirmation {
+    this.#undecided--;
+    this.#round ??= { acks: [], nacks: [], moves: new Map(), applied: defer(), putBack: defer() };
+    const round = this.#round;
+    // Waiting out this turn lets the acks of several sockets share a request.
+    this.#settling ??= new Promise((resolve) => setImmediate(resolve)).then(() => this.#settleAll());
+
+    if (verdict === "return") this.#anyReturned = true;
+    else if (verdict === "ack") round.acks.push(BigInt(sequence));
+    else if (verdict === "nack") round.nacks.push(BigInt(sequence));
+    else if (!round.moves.get(verdict.moveTo)?.push(BigInt(sequence)))
+      round.moves.set(verdict.moveTo, [BigInt(sequence)]);
+    return verdict === "return" || verdict === "nack" ? round.putBack.promise : round.applied.promise;
+  }
+
+  async #settleAll(): Promise<void> {
+    for (let round = this.#round; round; round = this.#round) {
+      this.#round = undefined;
+      try {
+        const requests = this.#requestsFor(round);
+        if (requests.length > 0) await this.stream.settle(this.#id, requests);
+        round.applied.resolve();
+      } catch (error) {
+        // What KubeMQ applied is unknown now. Ending the stream returns the rest.
+        this.stream.close();
+        round.applied.reject(unavailable(error));
+      }
+      round.putBack.resolve();
+    }
+    this.#settling = undefined;
+    this.activeAt = performance.now();
+    this.#onChange(this);
+  }
+
+  #requestsFor({ acks, nacks, moves }: Round): DownstreamRequest[] {
+    const requests: DownstreamRequest[] = [];
+    // First, while the transaction has no room to capture the copies that a NAck makes.
+    if (nacks.length > 0) requests.push({ RequestTypeData: Type.NAckRange, SequenceRange: nacks });
+    for (const [ReQueueChannel, SequenceRange] of moves) {
+      requests.push({ RequestTypeData: Type.ReQueueRange, ReQueueChannel, SequenceRange });
+    }
+    if (acks.length > 0) requests.push({ RequestTypeData: Type.AckRange, SequenceRange: acks });
+    if (this.#undecided === 0 && this.#anyReturned) requests.push({ RequestTypeData: Type.CloseByClient });
+    return requests;
+  }
+}

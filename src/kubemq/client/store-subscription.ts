@@ -1,0 +1,147 @@
+import { type EventReceive, Subscribe_SubscribeType } from "../../../gen/kubemq_pb.ts";
+import type { ChannelActivity } from "../../broker/activity.ts";
+import type { PacedSubscription, StoreReceiver, StoreStart } from "../../broker/broker.ts";
+import type { Confirmation } from "../../broker/confirmation.ts";
+import type { StoredMessage } from "../../broker/message.ts";
+import { Feed, type Openings } from "./feed.ts";
+import type { Link } from "./link.ts";
+import { StorePosition } from "./store-position.ts";
+import { ENVELOPE_BYTES, storedOf, wireGroup } from "./wire.ts";
+
+const MAX_WAITING_BYTES = 8 * 1024 * 1024;
+const MAX_WAITING_BYTES_IN_ALL = 64 * 1024 * 1024;
+
+/** What the store subscriptions of one gateway share. */
+export interface StoreContext {
+  readonly link: Link;
+  readonly openings: Openings;
+  waitingBytes: number;
+}
+
+export interface StoreRequest {
+  readonly channel: string;
+  readonly group: string;
+  readonly start: StoreStart;
+  readonly activity: ChannelActivity;
+}
+
+/**
+ * KubeMQ drops events for a slow reader, so its stream is always read at full speed. When too much is waiting for the
+ * receiver the stream is cancelled, and opened again at the next sequence once that has been delivered.
+ */
+export class StoreSubscription implements PacedSubscription {
+  readonly live: Confirmation;
+  readonly #context: StoreContext;
+  readonly #request: StoreRequest;
+  readonly #receiver: StoreReceiver;
+  readonly #position: StorePosition;
+  #feed: Feed | undefined;
+  #waiting: StoredMessage[] = [];
+  #waitingBytes = 0;
+  #resumeDue = false;
+  #closed = false;
+
+  constructor(context: StoreContext, request: StoreRequest, receiver: StoreReceiver) {
+    this.#context = context;
+    this.#request = request;
+    this.#receiver = receiver;
+    this.#position = new StorePosition(request.start, request.group !== "");
+    request.activity.consumers++;
+    // KubeMQ's timestamps are real ones, whatever clock the gateway was given.
+    const subscribedAt = Date.now();
+    this.live = this.#open().whenLive();
+    this.live?.then(
+      () => this.#position.pin(subscribedAt),
+      () => {},
+    );
+  }
+
+  resume(): void {
+    if (this.#resumeDue || (this.#feed && this.#waiting.length === 0)) return;
+    this.#resumeDue = true;
+    queueMicrotask(() => {
+      this.#resumeDue = false;
+      this.#drain();
+    });
+  }
+
+  close(): void {
+    if (this.#closed) return;
+    this.#closed = true;
+    this.#feed?.close();
+    this.#request.activity.consumers--;
+    this.#waiting = [];
+    this.#count(-this.#waitingBytes);
+  }
+
+  #open(): Feed {
+    const { link, openings } = this.#context;
+    const { channel, group } = this.#request;
+    this.#feed = new Feed(link, openings, channel, {
+      request: () => ({
+        SubscribeTypeData: Subscribe_SubscribeType.EventsStore,
+        // KubeMQ keeps a cursor for each ClientID, which would override the start, and lets an id subscribe only once.
+        ClientID: `${link.clientId}-${crypto.randomUUID()}`,
+        Channel: channel,
+        Group: wireGroup(group),
+        ...this.#position.request(),
+      }),
+      receive: (event) => this.#receive(event),
+      fail: (error) => this.#receiver.fail(error),
+    });
+    return this.#feed;
+  }
+
+  #receive(event: EventReceive): void {
+    const verdict = this.#position.judge(event);
+    if (verdict === "skip") return;
+    if (verdict === "gap") {
+      this.#pause();
+      this.resume();
+      return;
+    }
+    this.#position.advance(event);
+    const message = storedOf(event);
+    if (this.#waiting.length === 0 && this.#receiver.hasRoom()) {
+      this.#deliver(message);
+      return;
+    }
+    this.#waiting.push(message);
+    this.#count(sizeOf(message));
+    if (this.#waitingBytes > MAX_WAITING_BYTES || this.#context.waitingBytes > MAX_WAITING_BYTES_IN_ALL) this.#pause();
+  }
+
+  #pause(): void {
+    this.#position.pause();
+    this.#feed?.close();
+    this.#feed = undefined;
+  }
+
+  #drain(): void {
+    let delivered = 0;
+    for (const message of this.#waiting) {
+      if (this.#closed || !this.#receiver.hasRoom()) break;
+      delivered++;
+      this.#count(-sizeOf(message));
+      this.#deliver(message);
+    }
+    this.#waiting.splice(0, delivered);
+    if (!this.#closed && !this.#feed && this.#waiting.length === 0) this.#open();
+  }
+
+  #deliver(message: StoredMessage): void {
+    this.#request.activity.delivered++;
+    this.#receiver.deliver(message);
+  }
+
+  #count(bytes: number): void {
+    this.#waitingBytes += bytes;
+    this.#context.waitingBytes += bytes;
+  }
+}
+
+function sizeOf({ body, metadata, tags }: StoredMessage): number {
+  let bytes = ENVELOPE_BYTES / 2 + body.length + metadata.length;
+  for (const [name, value] of tags) bytes += name.length + value.length;
+  return bytes;
+}

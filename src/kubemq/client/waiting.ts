@@ -1,0 +1,56 @@
+import { defer } from "../../broker/confirmation.ts";
+
+/** Resolves after `delayMs`, or sooner if `early` settles. It leaves no timer behind. */
+export function pause(delayMs: number, early?: Promise<unknown>): Promise<void> {
+  const { promise, resolve } = defer();
+  const timer = setTimeout(resolve, Math.max(delayMs, 0));
+  const finish = (): void => {
+    clearTimeout(timer);
+    resolve();
+  };
+  early?.then(finish, finish);
+  return promise;
+}
+
+/** Settles as `work` does, or rejects with `tooLate()` after `delayMs`. The rejection need not be observed. */
+export function within<T>(delayMs: number, work: Promise<T>, tooLate: () => Error): Promise<T> {
+  const { promise, resolve, reject } = defer<T>();
+  const timer = setTimeout(() => reject(tooLate()), Math.max(delayMs, 0));
+  work.then(resolve, reject).finally(() => clearTimeout(timer));
+  return promise;
+}
+
+/** Lets a fixed number of holders in at a time, in the order that they asked. */
+export class Turnstile {
+  readonly #waiting = new Set<() => void>();
+  #free: number;
+
+  constructor(places: number) {
+    this.#free = places;
+  }
+
+  get isFull(): boolean {
+    return this.#free <= 0;
+  }
+
+  /** Gives the function that leaves again. When `overtake` resolves, the caller is let in although it is full. */
+  async enter(overtake?: Promise<void>): Promise<() => void> {
+    if (this.isFull) {
+      await new Promise<void>((resolve) => {
+        const admit = (): void => {
+          if (!this.#waiting.delete(admit)) return;
+          this.#free--;
+          resolve();
+        };
+        this.#waiting.add(admit);
+        overtake?.then(admit);
+      });
+    } else this.#free--;
+    let inside = true;
+    return () => {
+      if (!inside) return;
+      inside = false;
+      if (++this.#free > 0) this.#waiting.values().next().value?.();
+    };
+  }
+}
