@@ -93,8 +93,9 @@ export class Downstream implements Conversation<QueuesDownstreamRequest> {
     const reader = this.#idle?.channel === Channel ? this.#idle : new QueueReader(Channel, this.#context);
     if (reader === this.#idle) this.#idle = undefined;
     this.#waiting.add(reader);
-    const taken = await reader.take(MaxItems > 0 ? MaxItems : DEFAULT_MAX_ITEMS, Math.max(WaitTimeout, MIN_WAIT_MS));
-    this.#waiting.delete(reader);
+    const taken = await reader
+      .take(MaxItems > 0 ? MaxItems : DEFAULT_MAX_ITEMS, Math.max(WaitTimeout, MIN_WAIT_MS))
+      .finally(() => this.#waiting.delete(reader));
     this.#idle?.close();
     this.#idle = reader;
     return taken;

@@ -45,11 +45,20 @@ export class QueueReader {
   }
 
   /** Waits for the first message only: the batch is then whatever else is already queued. The caller owns the leases. */
-  take(maxItems: number, waitMs: number): Promise<Taken[]> {
+  async take(maxItems: number, waitMs: number): Promise<Taken[]> {
     const cancelWait = this.#context.clock.after(waitMs, () => this.hurry());
     this.#batch = { taken: [], maxItems, done: defer(), cancelWait, bytes: 0, closing: false };
     this.#subscription.resume();
-    return this.#batch.done.promise;
+    const taken = await this.#batch.done.promise;
+    try {
+      // A reload may have taken the right away during the wait.
+      this.#context.caller.require("read", "queues", this.channel);
+      return taken;
+    } catch (error) {
+      this.close();
+      for (const { lease } of taken) lease.release();
+      throw error;
+    }
   }
 
   /** Stops waiting for new messages. */

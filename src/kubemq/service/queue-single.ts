@@ -11,7 +11,7 @@ import { queueMessageOf } from "./convert.ts";
 import { errorFields, invalid, kubemqError } from "./errors.ts";
 import { encode } from "./framing.ts";
 import type { Context, Conversation } from "./methods.ts";
-import { QueueReader } from "./queue-reader.ts";
+import { QueueReader, type Taken } from "./queue-reader.ts";
 import { sendQueueMessage } from "./queue-send.ts";
 import { checkClientId, checkQueueName, checkRange, MAX_POLICY_SECONDS, waitMsOf } from "./validation.ts";
 
@@ -30,10 +30,15 @@ export class SingleMessageStream implements Conversation<StreamQueueMessagesRequ
   readonly #context: Context;
   #reader: QueueReader | undefined;
   #held: Held | undefined;
+  #settling = false;
 
   constructor(context: Context) {
     this.#context = context;
     context.call.onStop(() => this.#putBack(this.#letGo()));
+  }
+
+  get #isActive(): boolean {
+    return this.#reader !== undefined || this.#held !== undefined || this.#settling;
   }
 
   async receive(request: StreamQueueMessagesRequest): Promise<void> {
@@ -43,7 +48,7 @@ export class SingleMessageStream implements Conversation<StreamQueueMessagesRequ
     } catch (error) {
       this.#reply(request, errorFields(error));
       // SDKs wait for the end of the stream before they try again.
-      if (!this.#reader) this.#context.call.end();
+      if (!this.#isActive) this.#context.call.end();
     }
   }
 
@@ -53,14 +58,19 @@ export class SingleMessageStream implements Conversation<StreamQueueMessagesRequ
 
   async #receiveMessage(request: StreamQueueMessagesRequest): Promise<void> {
     const { call, caller, settings } = this.#context;
-    if (this.#reader) throw kubemqError(128);
+    if (this.#isActive) throw kubemqError(128);
     checkClientId(request.ClientID);
     checkQueueName(request.Channel);
     const visibilityMs = visibilityMsOf(request);
     const waitMs = waitMsOf(request.WaitTimeSeconds);
     caller.require("read", "queues", request.Channel);
     this.#reader = new QueueReader(request.Channel, this.#context);
-    const [taken] = await this.#reader.take(1, waitMs);
+    let taken: Taken | undefined;
+    try {
+      [taken] = await this.#reader.take(1, waitMs);
+    } finally {
+      this.#reader = undefined;
+    }
     if (call.stopped) return void taken?.lease.release();
     if (!taken) return this.#end(request, errorFields(kubemqError(138)));
     const { message, lease } = taken;
@@ -81,6 +91,7 @@ export class SingleMessageStream implements Conversation<StreamQueueMessagesRequ
     }
     const settle = this.#settlementOf(request, held);
     this.#letGo();
+    this.#settling = true;
     try {
       await settle();
       this.#end(request, {});
