@@ -72,7 +72,7 @@ export class CompatibilityReport {
     const [outcome, advice, now] = [OUTCOMES[kind], adviceOn(kind, name), this.#clock.now()];
     const use = { kind, name, outcome, advice, firstAt: now, lastAt: now, count: 0, clients: new Map() };
     this.#uses.set(kind, uses.set(name, use));
-    const fields = { feature: name, outcome, connection: client.id, clientId: client.clientId, advice };
+    const fields = { feature: name, outcome, connection: client.id, client_id: client.clientId, advice };
     this.#log.info("A client used a feature of another broker", fields);
     return use;
   }

@@ -98,7 +98,7 @@ export class Warnings {
     allowance.left--;
     entry.quietUntil = now + QUIET_MS;
     const { problem, cure } = WARNINGS[kind];
-    const { id: connection, clientId, remoteAddress } = client;
-    this.#log.warn(problem, { connection, clientId, remoteAddress, destination, count, cure });
+    const who = { connection: client.id, client_id: client.clientId, remote_addr: client.remoteAddress };
+    this.#log.warn(problem, { ...who, destination, count, cure });
   }
 }
