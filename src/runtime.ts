@@ -1,3 +1,4 @@
+import type { Clock } from "./broker/clock.ts";
 import type { Admit } from "./session/connection.ts";
 
 /** One IP address or host name. A port of 0 lets the system choose. */
@@ -28,6 +29,9 @@ export interface WebSocketOptions {
   /** Decides from the upgrade request's Origin and Host headers. */
   allowsOrigin(origin: string | undefined, host: string | undefined): boolean;
   readonly maxMessageBytes: number;
+  readonly clock: Clock;
+  /** A pong is a sign of life. 0 sends no pings. */
+  readonly pingIntervalMs: number;
 }
 
 /** The sockets of one JavaScript runtime. A failure to listen rejects with an error that has the system's `code`. */
@@ -38,3 +42,6 @@ export interface Runtime {
   listenTls(address: Address, certificates: Certificates, admit: Admit): Promise<Listener>;
   listenWebSocket(address: Address, options: WebSocketOptions, admit: Admit): Promise<Listener>;
 }
+
+/** Room for a crowd of clients that reconnect together; the system may allow less. */
+export const ACCEPT_BACKLOG = 4096;

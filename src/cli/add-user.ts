@@ -26,7 +26,7 @@ export async function addUser(args: string[]): Promise<number> {
     process.stdout.write(HELP);
     return 0;
   }
-  const [login] = positionals;
+  const login = positionals[0]?.normalize();
   if (login === undefined || positionals.length > 1)
     throw new Error("add-user takes one login, and reads the password from a prompt or standard input");
   const problem = loginProblem(login);

@@ -16,6 +16,8 @@ export interface Connection {
    * peer is gone. Closing half-closes the socket. On "ws" and "wss" each chunk holds whole frames and heart-beats.
    */
   readonly writable: WritableStream<Uint8Array>;
+  /** Received, but kept by the transport until its own message is whole. */
+  readonly heldBytes?: number;
   /** Frees the socket at once. Any waiting write rejects and `readable` closes. Safe to call again. */
   destroy(): void;
 }

@@ -1,0 +1,6 @@
+import type { Runtime } from "../../src/runtime.ts";
+import { listenTls } from "../node/tls.ts";
+import { listenWebSocket } from "../node/websocket.ts";
+import { listenTcp } from "./tcp.ts";
+
+export const runtime: Runtime = { name: `Deno ${Deno.version.deno}`, listenTcp, listenTls, listenWebSocket };

@@ -1,0 +1,71 @@
+import { setImmediate, setTimeout } from "node:timers/promises";
+import { ACCEPT_BACKLOG, type Address, type Listener } from "../../src/runtime.ts";
+import type { Admit, Connection } from "../../src/session/connection.ts";
+
+// A waiting read holds its buffer, so a quiet connection gets a small one and a busy one a large one.
+const MIN_READ_BYTES = 2 * 1024;
+const MAX_READ_BYTES = 256 * 1024;
+const ACCEPT_RETRY_MS = 100;
+
+/** Not `socket.readable`, which closes the whole socket when the peer half-closes. */
+function readFrom(socket: Deno.TcpConn): ReadableStream<Uint8Array> {
+  let buffer = new Uint8Array(MIN_READ_BYTES);
+  let filled = false;
+  const source = {
+    async pull(controller: ReadableStreamDefaultController<Uint8Array>): Promise<void> {
+      // A read that finds data waiting resolves at once, so a busy peer would keep every other one out.
+      if (filled) await setImmediate();
+      const count = await socket.read(buffer).catch(() => null);
+      if (count === null) return controller.close();
+      controller.enqueue(buffer.slice(0, count));
+      filled = count === buffer.length;
+      if (filled && count < MAX_READ_BYTES) buffer = new Uint8Array(count * 2);
+      else if (count < buffer.length / 8 && buffer.length > MIN_READ_BYTES) buffer = new Uint8Array(buffer.length / 2);
+    },
+  };
+  return new ReadableStream<Uint8Array>(source, { highWaterMark: 0 });
+}
+
+function denoConnection(socket: Deno.TcpConn): Connection {
+  let open = true;
+  socket.setNoDelay(true);
+  return {
+    transport: "tcp",
+    remote: { host: socket.remoteAddr.hostname, port: socket.remoteAddr.port },
+    readable: readFrom(socket),
+    writable: new WritableStream<Uint8Array>({
+      async write(chunk) {
+        for (let taken = 0; taken < chunk.length; ) taken += await socket.write(chunk.subarray(taken));
+      },
+      close: () => socket.closeWrite(),
+    }),
+    destroy() {
+      if (open) socket.close();
+      open = false;
+    },
+  };
+}
+
+export async function listenTcp(address: Address, admit: Admit): Promise<Listener> {
+  const server = Deno.listen({ hostname: address.host, port: address.port, tcpBacklog: ACCEPT_BACKLOG });
+  let open = true;
+  const accepting = (async () => {
+    while (open) {
+      try {
+        const connection = denoConnection(await server.accept());
+        admit(connection.destroy).start(connection);
+      } catch {
+        // A failed accept, for lack of descriptors say, must not stop the listener.
+        if (open) await setTimeout(ACCEPT_RETRY_MS);
+      }
+    }
+  })();
+  return {
+    port: server.addr.port,
+    close() {
+      if (open) server.close();
+      open = false;
+      return accepting;
+    },
+  };
+}

@@ -1,0 +1,14 @@
+import { once } from "node:events";
+import type { AddressInfo, Server } from "node:net";
+import { ACCEPT_BACKLOG, type Address, type Listener } from "../../src/runtime.ts";
+
+export async function listenOn(server: Server, address: Address): Promise<Listener> {
+  server.listen({ ...address, backlog: ACCEPT_BACKLOG });
+  await once(server, "listening");
+  // A failed accept, for lack of descriptors say, must not stop the process.
+  server.on("error", () => {});
+  return {
+    port: (server.address() as AddressInfo).port,
+    close: async () => void server.close(),
+  };
+}

@@ -1,0 +1,6 @@
+import type { Runtime } from "../../src/runtime.ts";
+import { listenTcp } from "./tcp.ts";
+import { listenTls } from "./tls.ts";
+import { listenWebSocket } from "./websocket.ts";
+
+export const runtime: Runtime = { name: `Node ${process.versions.node}`, listenTcp, listenTls, listenWebSocket };

@@ -1,0 +1,13 @@
+import { createServer } from "node:net";
+import type { Address, Listener } from "../../src/runtime.ts";
+import type { Admit } from "../../src/session/connection.ts";
+import { listenOn } from "./listen.ts";
+import { socketConnection } from "./socket-connection.ts";
+
+export function listenTcp(address: Address, admit: Admit): Promise<Listener> {
+  const server = createServer({ allowHalfOpen: true }, (socket) => {
+    const connection = socketConnection(socket, "tcp");
+    admit(connection.destroy).start(connection);
+  });
+  return listenOn(server, address);
+}

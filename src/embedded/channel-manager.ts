@@ -1,0 +1,124 @@
+import type { ActivityLog } from "../broker/activity.ts";
+import { BrokerError } from "../broker/errors.ts";
+import type {
+  BrokerTotals,
+  BrowseQuery,
+  ChannelInfo,
+  ChannelManager,
+  ChannelQuery,
+  DurablePattern,
+} from "../broker/management.ts";
+import {
+  originOfDeadLetters,
+  PATTERNS,
+  type Pattern,
+  type QueuedMessage,
+  type StoredMessage,
+} from "../broker/message.ts";
+import type { Committer } from "./committer.ts";
+import type { Queue } from "./queue.ts";
+import { decodeRows } from "./records.ts";
+import { explainFailure } from "./storage/data-folder.ts";
+import type { Questions, Storage } from "./storage/storage.ts";
+import type { Store } from "./store.ts";
+
+export interface ManagedParts {
+  readonly storage: Storage;
+  readonly committer: Committer;
+  readonly activity: ActivityLog;
+  readonly queues: ReadonlyMap<string, Queue>;
+  readonly store: Store;
+}
+
+function isDurable(pattern: Pattern): pattern is DurablePattern {
+  return pattern === "queues" || pattern === "store";
+}
+
+export class EmbeddedChannels implements ChannelManager {
+  readonly #parts: ManagedParts;
+
+  constructor(parts: ManagedParts) {
+    this.#parts = parts;
+  }
+
+  async list(query: ChannelQuery): Promise<{ channels: ChannelInfo[]; total: number }> {
+    const { activity } = this.#parts;
+    const matches = (name: string): boolean => name.includes(query.search ?? "") && name === (query.name ?? name);
+    const inMemory = (query.pattern ? [query.pattern] : PATTERNS).flatMap((pattern) =>
+      [...activity.names(pattern)].filter(matches).map((name) => [pattern, name] as const),
+    );
+    const { channels, total } = await this.#ask("channels", query, inMemory);
+    return {
+      total,
+      channels: channels.map((kept) => ({
+        ...activity.describe(kept.pattern, kept.name),
+        ...(isDurable(kept.pattern) && kept),
+      })),
+    };
+  }
+
+  totals(): Promise<BrokerTotals> {
+    return this.#ask("totals");
+  }
+
+  async browse(
+    pattern: DurablePattern,
+    channel: string,
+    query: BrowseQuery,
+  ): Promise<(StoredMessage | QueuedMessage)[]> {
+    const messages = decodeRows(await this.#ask("browse", pattern, channel, query), channel, 0);
+    return pattern === "queues"
+      ? messages
+      : messages.map(({ deliveries: _, policy: __, deadLetteredFrom: ___, ...stored }) => stored);
+  }
+
+  purge(pattern: DurablePattern, channel: string): Promise<number> {
+    return this.#empty(pattern, channel, undefined);
+  }
+
+  async restoreDeadLetters(deadLetterChannel: string): Promise<number> {
+    const origin = originOfDeadLetters(deadLetterChannel);
+    if (!origin) throw new BrokerError("unsupported", "Only a queue named dlq.<name> has dead letters to move back.");
+    return this.#empty("queues", deadLetterChannel, origin);
+  }
+
+  async create(pattern: Pattern, channel: string): Promise<void> {
+    await this.#parts.committer.run(() => ({ kind: "pin", pattern, channel }));
+  }
+
+  async delete(pattern: Pattern, channel: string): Promise<void> {
+    const { committer, store, activity } = this.#parts;
+    if (isDurable(pattern)) await this.purge(pattern, channel);
+    // A subscriber would take renumbered messages for ones it has had.
+    await committer.run(() => ({ kind: "unpin", pattern, channel, forget: !store.hasSubscribers(channel) }));
+    activity.forget(pattern, channel);
+  }
+
+  backup(file: string): Promise<void> {
+    return this.#ask("backup", file);
+  }
+
+  async #empty(pattern: DurablePattern, channel: string, to: string | undefined): Promise<number> {
+    const { committer, queues } = this.#parts;
+    let total = 0;
+    let through: number | undefined;
+    for (;;) {
+      const slice = await committer.run(() => {
+        const keep = (pattern === "queues" && queues.get(channel)?.surrenderWaiting()) || [];
+        return { kind: "empty", pattern, channel, to, through, keep };
+      });
+      total += slice.count ?? 0;
+      through = slice.through;
+      if (slice.finished) return total;
+    }
+  }
+
+  #ask<K extends keyof Questions>(
+    question: K,
+    ...details: Parameters<Questions[K]>
+  ): Promise<ReturnType<Questions[K]>> {
+    return this.#parts.storage.ask(question, ...details).catch((cause: unknown) => {
+      throw new BrokerError("unavailable", `The storage failed: ${explainFailure(cause)}`, { cause });
+    });
+  }
+}

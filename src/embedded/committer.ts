@@ -1,0 +1,212 @@
+// Group commit. One batch is with the disk at a time and all new work gathers in the next, so a slower disk only makes
+// batches larger. When a commit fails its new messages are refused, but what consumers did is kept and tried again:
+// dropping it would leave messages on disk that nobody holds.
+import { setImmediate } from "node:timers";
+import type { Cancel, Clock } from "../broker/clock.ts";
+import { type Deferred, defer } from "../broker/confirmation.ts";
+import { BrokerError } from "../broker/errors.ts";
+import type { DurablePattern } from "../broker/management.ts";
+import type { Message, QueuePolicy } from "../broker/message.ts";
+import { Outgoing, type Target } from "./outgoing.ts";
+import { explainFailure } from "./storage/data-folder.ts";
+import type { Outcome, Page, Read, Settlement, Storage, Task, TaskOutcome } from "./storage/storage.ts";
+
+const RETRY_MS = 250;
+
+export interface StorageLog {
+  info(message: string, fields?: Record<string, string>): void;
+  error(message: string, fields?: Record<string, string>): void;
+}
+
+/** Something that reads. It says what it wants only as the batch leaves, when its state and the disk's agree. */
+export interface BatchReader {
+  plan(outgoing: Outgoing): Read | undefined;
+  /** Not called if the commit fails; `plan` is then asked again. */
+  take(page: Page, timestamp: number): void;
+  /** The data that it asked for is damaged. */
+  fail(error: BrokerError): void;
+}
+
+export interface CommitObserver {
+  /** After the readers have their pages. */
+  appended(target: Target, firstSequence: number, timestamp: number): void;
+  grew(queue: string): void;
+}
+
+class Gathering {
+  readonly outgoing = new Outgoing();
+  readonly confirmed = defer();
+  readonly tasks: { readonly make: () => Task; readonly outcome: Deferred<TaskOutcome> }[] = [];
+  /** Each queue's removals go in one settlement. */
+  readonly removals = new Map<string, Settlement & { kind: "remove" }>();
+  settlements: Settlement[] = [];
+  readers = new Set<BatchReader>();
+}
+
+export class Committer {
+  /** False from a failed commit until the disk takes a write again. */
+  healthy = true;
+  readonly #storage: Storage;
+  readonly #clock: Clock;
+  readonly #log: StorageLog;
+  readonly #observer: CommitObserver;
+  #next: Gathering | undefined;
+  #running: Promise<void> | undefined;
+  /** What a failed commit left, for the next one. */
+  #leftOver: Pick<Gathering, "settlements" | "readers"> | undefined;
+  #cancelRetry: Cancel | undefined;
+  #closed = false;
+
+  constructor(storage: Storage, clock: Clock, log: StorageLog, observer: CommitObserver) {
+    this.#storage = storage;
+    this.#clock = clock;
+    this.#log = log;
+    this.#observer = observer;
+  }
+
+  /** How many messages for this store channel are in the next batch so far. */
+  waitingToStore(channel: string): number {
+    return this.#next?.outgoing.find("store", channel)?.sent.length ?? 0;
+  }
+
+  send(pattern: DurablePattern, message: Message, policy: QueuePolicy): Promise<void> {
+    const next = this.#gathering();
+    next.outgoing.add(pattern, message, policy);
+    return next.confirmed.promise;
+  }
+
+  remove(channel: string, sequence: number, bytes: number): Promise<void> {
+    const next = this.#gathering();
+    let removal = next.removals.get(channel);
+    if (!removal) {
+      removal = { kind: "remove", channel, sequences: [], bytes: 0 };
+      next.removals.set(channel, removal);
+      next.settlements.push(removal);
+    }
+    removal.sequences.push(sequence);
+    removal.bytes += bytes;
+    return next.confirmed.promise;
+  }
+
+  settle(settlement: Settlement): Promise<void> {
+    const next = this.#gathering();
+    next.settlements.push(settlement);
+    return next.confirmed.promise;
+  }
+
+  /** `make` is called as the batch leaves. */
+  run(make: () => Task): Promise<TaskOutcome> {
+    const outcome = defer<TaskOutcome>();
+    this.#gathering().tasks.push({ make, outcome });
+    return outcome.promise;
+  }
+
+  read(reader: BatchReader): void {
+    if (!this.#closed) this.#gathering().readers.add(reader);
+  }
+
+  /** Commits what is waiting, once, and closes the storage. */
+  async close(): Promise<void> {
+    if (this.#leftOver) this.#gathering();
+    this.#closed = true;
+    await this.#running;
+    this.#cancelRetry?.();
+    await this.#storage.close();
+  }
+
+  #gathering(): Gathering {
+    if (this.#next) return this.#next;
+    this.#next = new Gathering();
+    this.#running ??= this.#commitAll();
+    return this.#next;
+  }
+
+  async #commitAll(): Promise<void> {
+    while (this.#next) {
+      // Every socket that is ready in this turn of the event loop adds to the batch first.
+      await new Promise((resolve) => setImmediate(resolve));
+      const gathering = this.#next;
+      this.#next = undefined;
+      await this.#commit(gathering);
+    }
+    this.#running = undefined;
+  }
+
+  async #commit(gathering: Gathering): Promise<void> {
+    if (this.#leftOver) {
+      gathering.settlements = [...this.#leftOver.settlements, ...gathering.settlements];
+      gathering.readers = new Set([...this.#leftOver.readers, ...gathering.readers]);
+      this.#leftOver = undefined;
+    }
+    const { outgoing, settlements } = gathering;
+    const tasks = gathering.tasks.map(({ make }) => make());
+    const readers: BatchReader[] = [];
+    const reads: Read[] = [];
+    for (const reader of gathering.readers) {
+      const read = reader.plan(outgoing);
+      if (!read) continue;
+      readers.push(reader);
+      reads.push(read);
+    }
+
+    if (outgoing.targets.length + settlements.length + tasks.length + reads.length === 0) return;
+
+    let outcome: Outcome;
+    try {
+      outcome = await this.#storage.commit({
+        now: this.#clock.now(),
+        sends: outgoing.pack(),
+        settlements,
+        tasks,
+        reads,
+      });
+    } catch (error) {
+      this.#failed(gathering, error);
+      return;
+    }
+    if (!this.healthy && (outgoing.targets.length > 0 || tasks.some(({ kind }) => kind === "probe"))) {
+      this.healthy = true;
+      this.#log.info("Storage works again", { file: this.#storage.name });
+    }
+    // Those who wait write their receipts first, so that a SEND's RECEIPT precedes the MESSAGE it causes.
+    gathering.confirmed.resolve();
+    await gathering.confirmed.promise;
+    this.#distribute(gathering, readers, outcome);
+  }
+
+  #distribute({ tasks, outgoing }: Gathering, readers: BatchReader[], outcome: Outcome): void {
+    outcome.tasks.forEach((taskOutcome, index) => void tasks[index]?.outcome.resolve(taskOutcome));
+    outcome.pages.forEach((page, index) => {
+      if (page.failure === undefined) {
+        readers[index]?.take(page, outcome.timestamp);
+        return;
+      }
+      this.#log.error("Stored messages cannot be read", { file: this.#storage.name, error: page.failure });
+      readers[index]?.fail(
+        new BrokerError("unavailable", "This channel's stored messages are damaged. The server's log has the details."),
+      );
+    });
+    outgoing.targets.forEach((target, index) => {
+      if (target.sent.length > 0)
+        this.#observer.appended(target, outcome.firstSequences[index] as number, outcome.timestamp);
+    });
+    for (const queue of outcome.grown) this.#observer.grew(queue);
+  }
+
+  #failed({ confirmed, tasks, settlements, readers, outgoing }: Gathering, cause: unknown): void {
+    if (this.healthy) this.#log.error("Storage has failed", { file: this.#storage.name, error: explainFailure(cause) });
+    this.healthy = false;
+    const problem = /full/.test(String(cause)) ? "The server's disk is full" : "The server could not write to its disk";
+    const error = new BrokerError("unavailable", `${problem}. Send whatever got no receipt again later.`, { cause });
+    confirmed.reject(error);
+    for (const { outcome } of tasks) outcome.reject(error);
+    this.#leftOver = { settlements, readers };
+    if (this.#closed) return;
+    // Without the new messages the rest may fit, and consumers are what frees a full disk.
+    if (outgoing.targets.length > 0 && !this.#next) this.#gathering();
+    this.#cancelRetry ??= this.#clock.after(RETRY_MS, () => {
+      this.#cancelRetry = undefined;
+      if (!this.healthy || this.#leftOver) void this.run(() => ({ kind: "probe" }));
+    });
+  }
+}

@@ -1,0 +1,185 @@
+import { ActivityLog } from "../broker/activity.ts";
+import type {
+  BrokerCounters,
+  EventReceiver,
+  HostBroker,
+  PacedSubscription,
+  QueueReceiver,
+  RequestReceiver,
+  StoreReceiver,
+  StoreStart,
+  Subscription,
+} from "../broker/broker.ts";
+import type { Clock } from "../broker/clock.ts";
+import { BrokerError } from "../broker/errors.ts";
+import type { ChannelManager, DurablePattern } from "../broker/management.ts";
+import type { Message, QueuePolicy, Request, RequestPattern, Response } from "../broker/message.ts";
+import { EmbeddedChannels } from "./channel-manager.ts";
+import { Committer, type StorageLog } from "./committer.ts";
+import { FanOut } from "./fan-out.ts";
+import { Maintenance } from "./maintenance.ts";
+import { PrefetchPool } from "./prefetched.ts";
+import { Queue, type QueueServices } from "./queue.ts";
+import { NO_POLICY } from "./records.ts";
+import { Responders } from "./responders.ts";
+import { IN_MEMORY } from "./storage/data-folder.ts";
+import { Database } from "./storage/database.ts";
+import type { Storage } from "./storage/storage.ts";
+import { StorageThread } from "./storage/thread.ts";
+import { Store } from "./store.ts";
+
+const HOUR_MS = 3_600_000;
+
+export interface EmbeddedSettings {
+  readonly dataDir: string;
+  readonly maxDeliveries: number;
+  readonly storeRetentionHours: number;
+}
+
+export interface EmbeddedOptions {
+  readonly clock: Clock;
+  readonly log: StorageLog;
+  /** Replaces the data folder. */
+  readonly storage?: Storage | undefined;
+}
+
+export async function openEmbeddedBroker(
+  settings: EmbeddedSettings,
+  { clock, log, storage }: EmbeddedOptions,
+): Promise<HostBroker> {
+  // Memory never keeps anyone waiting, so it needs no thread.
+  const open = settings.dataDir === IN_MEMORY ? Database.open : StorageThread.open;
+  return new EmbeddedBroker(settings, storage ?? (await open(settings.dataDir)), clock, log);
+}
+
+function offerEvent(receiver: EventReceiver, message: Message): boolean {
+  return receiver.deliver(message);
+}
+
+/** Queues and the store on SQLite; events and requests in memory. */
+class EmbeddedBroker implements HostBroker {
+  readonly kind = "embedded";
+  readonly counters: BrokerCounters = { deadLettered: 0, expired: 0 };
+  readonly channels: ChannelManager;
+  readonly #activity: ActivityLog;
+  readonly #committer: Committer;
+  readonly #maintenance: Maintenance;
+  readonly #events = new FanOut<EventReceiver>();
+  readonly #queues = new Map<string, Queue>();
+  readonly #queueServices: QueueServices;
+  readonly #store: Store;
+  readonly #responders: Responders;
+  #closing: Promise<void> | undefined;
+
+  constructor(settings: EmbeddedSettings, storage: Storage, clock: Clock, log: StorageLog) {
+    const { counters } = this;
+    const queues = this.#queues;
+    const activity = new ActivityLog(clock);
+    const committer = new Committer(storage, clock, log, {
+      appended: (target, firstSequence, timestamp) => {
+        if (target.pattern === "store") this.#store.appended(target, firstSequence, timestamp);
+        else queues.get(target.channel)?.grew(firstSequence + target.sent.length - 1);
+      },
+      grew: (channel) => queues.get(channel)?.grew(),
+    });
+    const retire = (queue: Queue): void => void queues.delete(queue.channel);
+    this.#activity = activity;
+    this.#committer = committer;
+    this.#queueServices = {
+      committer,
+      clock,
+      counters,
+      pool: new PrefetchPool(),
+      maxDeliveries: settings.maxDeliveries,
+      retire,
+    };
+    this.#store = new Store(committer, activity);
+    this.#responders = new Responders(clock, activity);
+    this.#maintenance = new Maintenance(committer, clock, settings.storeRetentionHours * HOUR_MS, (channel, count) => {
+      counters.expired += count;
+      activity.of("queues", channel).expired += count;
+    });
+    this.channels = new EmbeddedChannels({ storage, committer, activity, queues, store: this.#store });
+  }
+
+  get available(): boolean {
+    return this.#committer.healthy && !this.#closing;
+  }
+
+  publishEvent(message: Message): undefined {
+    const activity = this.#activity.countSent("events", message);
+    activity.delivered += this.#events.deliver(message.channel, message, offerEvent);
+  }
+
+  storeEvent(message: Message): Promise<void> {
+    return this.#keep("store", message, NO_POLICY);
+  }
+
+  enqueue(message: Message, policy = NO_POLICY): Promise<void> {
+    const confirmed = this.#keep("queues", message, policy);
+    const dueAt = policy.deliverAt || policy.expiresAt;
+    if (dueAt) this.#maintenance.wakeBy(dueAt);
+    const queue = this.#queues.get(message.channel);
+    if (queue) this.#committer.read(queue);
+    return confirmed;
+  }
+
+  request(request: Request, signal?: AbortSignal): Promise<Response> {
+    return this.#responders.request(request, signal);
+  }
+
+  subscribeToEvents(channel: string, group: string, receiver: EventReceiver): Subscription {
+    const activity = this.#activity.of("events", channel);
+    const remove = this.#events.add(channel, group, receiver);
+    activity.consumers++;
+    return { live: undefined, close: () => void (remove() && activity.consumers--) };
+  }
+
+  subscribeToStore(channel: string, group: string, start: StoreStart, receiver: StoreReceiver): PacedSubscription {
+    this.#refuseIfClosing();
+    return this.#store.subscribe(channel, group, start, receiver);
+  }
+
+  subscribeToQueue(channel: string, receiver: QueueReceiver): PacedSubscription {
+    this.#refuseIfClosing();
+    const queue =
+      this.#queues.get(channel) ?? new Queue(channel, this.#queueServices, this.#activity.of("queues", channel));
+    this.#queues.set(channel, queue);
+    return queue.subscribe(receiver);
+  }
+
+  subscribeToRequests(
+    pattern: RequestPattern,
+    channel: string,
+    group: string,
+    receiver: RequestReceiver,
+  ): Subscription {
+    return this.#responders.subscribe(pattern, channel, group, receiver);
+  }
+
+  pendingRequest(replyTo: string): Request | undefined {
+    return this.#responders.pendingRequest(replyTo);
+  }
+
+  respond(replyTo: string, response: Response): void {
+    this.#responders.respond(replyTo, response);
+  }
+
+  close(): Promise<void> {
+    this.#maintenance.stop();
+    this.#responders.close();
+    for (const queue of this.#queues.values()) queue.close();
+    this.#closing ??= this.#committer.close();
+    return this.#closing;
+  }
+
+  #keep(pattern: DurablePattern, message: Message, policy: QueuePolicy): Promise<void> {
+    this.#refuseIfClosing();
+    this.#activity.countSent(pattern, message);
+    return this.#committer.send(pattern, message, policy);
+  }
+
+  #refuseIfClosing(): void {
+    if (this.#closing) throw new BrokerError("unavailable", "The server is stopping.");
+  }
+}

@@ -1,0 +1,86 @@
+import { ChannelTrie } from "../broker/channel-trie.ts";
+
+interface Group {
+  members: number;
+  turn: number;
+}
+
+interface Member<T> {
+  readonly receiver: T;
+  readonly group: Group | undefined;
+  open: boolean;
+}
+
+/** Who gets a message on one channel. */
+interface Audience<T> {
+  readonly everyone: readonly Member<T>[];
+  readonly oneOfEach: readonly (readonly Member<T>[])[];
+}
+
+/** Offers a message to every matching receiver outside a group, and to one member of each group, in turn. */
+export class FanOut<T> {
+  readonly #trie = new ChannelTrie<Member<T>>();
+  readonly #groups = new Map<string, Group>();
+  /** Lasts as long as the trie remembers the match. */
+  readonly #audiences = new WeakMap<object, Audience<T>>();
+  readonly #turns = new WeakMap<object, number>();
+
+  /** Returns the function that removes it, which says whether it was still there. */
+  add(filter: string, groupName: string, receiver: T): () => boolean {
+    const group = groupName === "" ? undefined : (this.#groups.get(groupName) ?? { members: 0, turn: 0 });
+    if (group && group.members++ === 0) this.#groups.set(groupName, group);
+    const member: Member<T> = { receiver, group, open: true };
+    this.#trie.add(filter, member);
+    return () => {
+      if (!member.open) return false;
+      member.open = false;
+      this.#trie.remove(filter, member);
+      if (group && --group.members === 0) this.#groups.delete(groupName);
+      return true;
+    };
+  }
+
+  /** `offer` returns whether the receiver took it. Returns how many did. */
+  deliver<M>(channel: string, message: M, offer: (receiver: T, message: M) => boolean): number {
+    const matches = this.#trie.match(channel);
+    let taken = 0;
+    if (this.#groups.size === 0) {
+      for (const member of matches) if (member.open && offer(member.receiver, message)) taken++;
+      return taken;
+    }
+    const { everyone, oneOfEach } = this.#audienceOf(matches);
+    for (const member of everyone) if (member.open && offer(member.receiver, message)) taken++;
+    for (const members of oneOfEach) {
+      const first = this.#takeTurn(members);
+      for (let tried = 0; tried < members.length; tried++) {
+        const member = members[(first + tried) % members.length];
+        if (!member?.open || !offer(member.receiver, message)) continue;
+        taken++;
+        break;
+      }
+    }
+    return taken;
+  }
+
+  /** Each channel goes round by itself, from a different start, so that neither many channels nor few favour a member. */
+  #takeTurn(members: readonly Member<T>[]): number {
+    const turn = this.#turns.get(members) ?? (members[0]?.group as Group).turn++;
+    this.#turns.set(members, turn + 1);
+    return turn;
+  }
+
+  #audienceOf(matches: readonly Member<T>[]): Audience<T> {
+    let audience = this.#audiences.get(matches);
+    if (!audience) {
+      const groups = new Map<Group | undefined, Member<T>[]>([[undefined, []]]);
+      for (const member of matches) {
+        if (!groups.has(member.group)) groups.set(member.group, []);
+        groups.get(member.group)?.push(member);
+      }
+      const [everyone = [], ...oneOfEach] = groups.values();
+      audience = { everyone, oneOfEach };
+      this.#audiences.set(matches, audience);
+    }
+    return audience;
+  }
+}

@@ -1,0 +1,89 @@
+import { ChannelRows } from "./channel-rows.ts";
+import { databaseFileIn, explainFailure, openDataFolder } from "./data-folder.ts";
+import { questionsAbout } from "./questions.ts";
+import { Reader } from "./reads.ts";
+import type { Sqlite } from "./sqlite.ts";
+import type { Batch, Outcome, Page, Questions, Storage } from "./storage.ts";
+import { recoverClaims, runTask } from "./tasks.ts";
+import { insertSends, settle, type Transaction } from "./writes.ts";
+
+/** `Storage` on SQLite, in the calling thread. */
+export class Database implements Storage {
+  readonly name: string;
+  readonly #sqlite: Sqlite;
+  readonly #questions: Questions;
+  #lastTimestamp = 0;
+
+  private constructor(name: string, sqlite: Sqlite) {
+    this.name = name;
+    this.#sqlite = sqlite;
+    this.#questions = questionsAbout(sqlite);
+  }
+
+  static async open(folder: string): Promise<Database> {
+    const sqlite = await openDataFolder(folder);
+    const database = new Database(databaseFileIn(folder), sqlite);
+    try {
+      database.#lastTimestamp =
+        sqlite.first<{ stored_at: number }>("SELECT stored_at FROM stored ORDER BY id DESC LIMIT 1")?.stored_at ?? 0;
+      database.#transact(0, recoverClaims);
+      return database;
+    } catch (cause) {
+      sqlite.close();
+      throw new Error(`cannot use ${database.name}: ${explainFailure(cause)}`, { cause });
+    }
+  }
+
+  async commit({ now, sends, settlements, tasks, reads }: Batch): Promise<Outcome> {
+    return this.#transact(now, (transaction) => {
+      const firstSequences = insertSends(transaction, sends);
+      for (const settlement of settlements) settle(transaction, settlement);
+      const taskOutcomes = tasks.map((task) => runTask(transaction, task));
+
+      const firstSent = new Map<string, number | undefined>();
+      sends.targets.forEach(({ pattern, channel }, index) => {
+        if (pattern === "queues") firstSent.set(channel, firstSequences[index]);
+      });
+      const reader = new Reader(this.#sqlite, transaction.channels);
+      const pages = reads.map((read): Page => {
+        try {
+          return reader.read(read, firstSent.get(read.channel));
+        } catch (error) {
+          // Damage to one channel must not stop the others. Any other error may have ended the transaction.
+          if (!/corrupt|malformed/.test(String(error))) throw error;
+          return { through: 0, lastSequence: 0, failure: explainFailure(error) };
+        }
+      });
+      return {
+        timestamp: transaction.timestamp,
+        firstSequences,
+        grown: [...transaction.grown],
+        tasks: taskOutcomes,
+        pages,
+      };
+    });
+  }
+
+  async ask<K extends keyof Questions>(
+    question: K,
+    ...details: Parameters<Questions[K]>
+  ): Promise<ReturnType<Questions[K]>> {
+    const answer = this.#questions[question] as (...details: unknown[]) => ReturnType<Questions[K]>;
+    return answer(...details);
+  }
+
+  async close(): Promise<void> {
+    this.#sqlite.close();
+  }
+
+  #transact<T>(now: number, work: (transaction: Transaction) => T): T {
+    const sqlite = this.#sqlite;
+    const channels = new ChannelRows(sqlite);
+    this.#lastTimestamp = Math.max(this.#lastTimestamp, Math.floor(now));
+    return sqlite.transaction(() => {
+      const result = work({ sqlite, channels, now, timestamp: this.#lastTimestamp, grown: new Set() });
+      channels.save();
+      return result;
+    });
+  }
+}

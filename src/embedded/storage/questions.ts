@@ -1,0 +1,65 @@
+import { ChannelRows } from "./channel-rows.ts";
+import { Reader, TABLES } from "./reads.ts";
+import type { Sqlite } from "./sqlite.ts";
+import type { KeptChannel, Questions } from "./storage.ts";
+
+const MATCHES = "(?1 IS NULL OR pattern = ?1) AND (?2 IS NULL OR instr(name, ?2) > 0)";
+
+type Listed = Omit<KeptChannel, "oldestTimestamp" | "firstSequence"> & { readonly id: number | null };
+
+/** Answers what an operator asks about the data. */
+export function questionsAbout(sqlite: Sqlite): Questions {
+  function withOldest({ id, ...channel }: Listed): KeptChannel {
+    const { pattern } = channel;
+    const oldest =
+      id !== null && (pattern === "queues" || pattern === "store")
+        ? sqlite.first<{ sequence: number; stored_at: number }>(
+            `SELECT sequence, stored_at FROM ${TABLES[pattern]} WHERE channel = ? ORDER BY sequence LIMIT 1`,
+            id,
+          )
+        : undefined;
+    return { ...channel, oldestTimestamp: oldest?.stored_at ?? null, firstSequence: oldest?.sequence ?? null };
+  }
+
+  return {
+    channels({ pattern, search, name, order, offset, limit }, alsoKnown) {
+      const listed = `
+        SELECT id, pattern, name, depth, bytes, delayed, last_sequence AS lastSequence FROM channels
+        WHERE ${MATCHES} AND ${name === undefined ? "?3 IS NULL" : "name = ?3"}
+        UNION ALL
+        SELECT NULL, value ->> 0, value ->> 1, 0, 0, 0, 0 FROM json_each(?4)
+        WHERE NOT EXISTS (SELECT 1 FROM channels WHERE name = value ->> 1 AND pattern = value ->> 0)`;
+      const values = [pattern ?? null, search ?? null, name ?? null, JSON.stringify(alsoKnown)];
+      const sorted = `SELECT * FROM (${listed}) ORDER BY ${order === "depth" ? "depth DESC, " : ""}name, pattern LIMIT ?5 OFFSET ?6`;
+      return {
+        channels: sqlite.all<Listed>(sorted, ...values, limit, offset).map(withOldest),
+        total: sqlite.first<{ total: number }>(`SELECT count(*) AS total FROM (${listed})`, ...values)?.total ?? 0,
+      };
+    },
+
+    totals() {
+      const [totals] = sqlite.all<{ queued: number; deadLetters: number; stored: number }>(`
+        SELECT total(depth) FILTER (WHERE pattern = 'queues') AS queued,
+          total(depth) FILTER (WHERE pattern = 'queues' AND name GLOB 'dlq.*') AS deadLetters,
+          total(depth) FILTER (WHERE pattern = 'store') AS stored
+        FROM channels`);
+      return { queued: totals?.queued ?? 0, deadLetters: totals?.deadLetters ?? 0, stored: totals?.stored ?? 0 };
+    },
+
+    browse(pattern, name, { after, limit, maxBytes }) {
+      const channels = new ChannelRows(sqlite);
+      const channel = channels.find(pattern, name);
+      if (!channel) return undefined;
+      return new Reader(sqlite, channels).page(pattern, channel, {
+        after,
+        through: channel.lastSequence,
+        maxCount: limit,
+        maxBytes,
+      }).rows;
+    },
+
+    backup(file) {
+      sqlite.run("VACUUM INTO ?", file);
+    },
+  };
+}

@@ -1,0 +1,83 @@
+export type SqlValue = number | string | Uint8Array | null;
+
+export interface Statement {
+  run(...values: SqlValue[]): { changes: number | bigint; lastInsertRowid: number | bigint };
+  all(...values: SqlValue[]): unknown[];
+}
+
+interface Driver {
+  exec(sql: string): void;
+  prepare(sql: string): Statement;
+  close(): void;
+}
+
+/** A database connection that prepares each statement once. */
+export class Sqlite {
+  readonly #driver: Driver;
+  readonly #statements = new Map<string, Statement>();
+
+  private constructor(driver: Driver) {
+    this.#driver = driver;
+  }
+
+  /** Uses `node:sqlite`, or the optional `libsql` package on a Node that lacks it. */
+  static async open(file: string): Promise<Sqlite> {
+    const builtIn = await import("node:sqlite").catch(() => undefined);
+    if (builtIn) return new Sqlite(new builtIn.DatabaseSync(file));
+    const libsql = await import("libsql").catch((cause: unknown) => {
+      throw new Error("this Node has no node:sqlite: use Node 22.13 or later, or install the libsql package", {
+        cause,
+      });
+    });
+    const Libsql = libsql.default as unknown as new (file: string) => Driver;
+    return new Sqlite(new Libsql(file));
+  }
+
+  exec(sql: string): void {
+    this.#driver.exec(sql);
+  }
+
+  statement(sql: string): Statement {
+    let statement = this.#statements.get(sql);
+    if (!statement) {
+      statement = this.#driver.prepare(sql);
+      this.#statements.set(sql, statement);
+    }
+    return statement;
+  }
+
+  /** Returns how many rows changed. */
+  run(sql: string, ...values: SqlValue[]): number {
+    return Number(this.statement(sql).run(...values).changes);
+  }
+
+  all<Row>(sql: string, ...values: SqlValue[]): Row[] {
+    return this.statement(sql).all(...values) as Row[];
+  }
+
+  first<Row>(sql: string, ...values: SqlValue[]): Row | undefined {
+    return this.all<Row>(sql, ...values)[0];
+  }
+
+  /** Undoes everything if `work` or the commit throws. */
+  transaction<T>(work: () => T): T {
+    this.exec("BEGIN");
+    try {
+      const result = work();
+      this.exec("COMMIT");
+      return result;
+    } catch (error) {
+      try {
+        this.exec("ROLLBACK");
+      } catch {
+        // After a full disk or an I/O error SQLite has rolled back already.
+      }
+      throw error;
+    }
+  }
+
+  close(): void {
+    this.#statements.clear();
+    this.#driver.close();
+  }
+}

@@ -1,0 +1,105 @@
+// A place in a store channel, for one subscriber or one group. It keeps no messages: what finds no room is left on disk
+// and read again, so replay runs into live traffic with no gap and no repeat.
+import type { ChannelActivity } from "../broker/activity.ts";
+import type { StoreReceiver, StoreStart } from "../broker/broker.ts";
+import { defer } from "../broker/confirmation.ts";
+import type { BrokerError } from "../broker/errors.ts";
+import type { StoredMessage } from "../broker/message.ts";
+import type { BatchReader, Committer } from "./committer.ts";
+import type { Outgoing } from "./outgoing.ts";
+import { decodeRows } from "./records.ts";
+import type { Page, Read } from "./storage/storage.ts";
+
+const PAGE_COUNT = 1024;
+const PAGE_BYTES = 1024 * 1024;
+
+export class StoreCursor implements BatchReader {
+  readonly members: StoreReceiver[] = [];
+  readonly #channel: string;
+  readonly #start: StoreStart;
+  readonly #committer: Committer;
+  readonly #activity: ChannelActivity;
+  readonly #positioned = defer();
+  /** The messages in the next batch that were sent before this subscription. */
+  #sentEarlier: number;
+  /** Everything up to here is delivered or skipped. */
+  #delivered: number | undefined;
+  #lastSequence = 0;
+  #turn = 0;
+
+  constructor(channel: string, start: StoreStart, committer: Committer, activity: ChannelActivity) {
+    this.#channel = channel;
+    this.#start = start;
+    this.#committer = committer;
+    this.#activity = activity;
+    this.#sentEarlier = committer.waitingToStore(channel);
+    committer.read(this);
+  }
+
+  get live(): Promise<void> {
+    return this.#positioned.promise;
+  }
+
+  resume(): void {
+    if (this.#delivered !== undefined && this.#delivered < this.#lastSequence) this.#committer.read(this);
+  }
+
+  /** Messages that were just committed, with no gap between them. */
+  appended(messages: readonly StoredMessage[]): void {
+    const first = messages[0]?.sequence ?? 0;
+    this.#lastSequence = first + messages.length - 1;
+    if (this.#delivered !== undefined && first <= this.#delivered + 1) this.#offer(messages);
+    else this.resume();
+  }
+
+  plan(outgoing: Outgoing): Read | undefined {
+    const channel = this.#channel;
+    if (this.#delivered === undefined) {
+      const later = (outgoing.find("store", channel)?.sent.length ?? 0) - this.#sentEarlier;
+      // If this batch fails, all of the next one comes later.
+      this.#sentEarlier = 0;
+      return { kind: "position", channel, start: this.#start, later };
+    }
+    if (this.#delivered >= this.#lastSequence || !this.members.some((member) => member.hasRoom())) return undefined;
+    return { kind: "page", channel, after: this.#delivered, maxCount: PAGE_COUNT, maxBytes: PAGE_BYTES };
+  }
+
+  take(page: Page): void {
+    this.#lastSequence = page.lastSequence;
+    if (this.#delivered === undefined) this.#positioned.resolve();
+    else if (!this.#offer(decodeRows(page.rows, this.#channel, 0))) return;
+    this.#delivered = Math.max(this.#delivered ?? 0, page.through);
+    this.resume();
+  }
+
+  fail(error: BrokerError): void {
+    this.#positioned.reject(error);
+    for (const member of [...this.members]) member.fail(error);
+  }
+
+  /** Returns whether there was room for all. */
+  #offer(messages: readonly StoredMessage[]): boolean {
+    const notBefore = this.#start.from === "time" ? this.#start.time : 0;
+    for (const message of messages) {
+      if (message.sequence <= (this.#delivered as number)) continue;
+      if (message.timestamp >= notBefore) {
+        const member = this.#nextWithRoom();
+        if (!member) return false;
+        this.#activity.delivered++;
+        member.deliver(message);
+      }
+      this.#delivered = message.sequence;
+    }
+    return true;
+  }
+
+  #nextWithRoom(): StoreReceiver | undefined {
+    const { members } = this;
+    for (let tried = 0; tried < members.length; tried++) {
+      this.#turn = (this.#turn + 1) % members.length;
+      const member = members[this.#turn];
+      if (member?.hasRoom()) return member;
+    }
+    return undefined;
+  }
+}

@@ -1,0 +1,150 @@
+import type { Gatekeeper } from "./access/gatekeeper.ts";
+import { openAccess } from "./access/open.ts";
+import { isLoopback, originChecker } from "./access/origins.ts";
+import { listenAdmin } from "./admin/listen.ts";
+import type { Broker, HostBroker } from "./broker/broker.ts";
+import { BufferBudget } from "./broker/budget.ts";
+import { type Clock, systemClock } from "./broker/clock.ts";
+import { SETTINGS, type Settings } from "./config.ts";
+import { openEmbeddedBroker } from "./embedded/embedded-broker.ts";
+import type { Storage } from "./embedded/storage/storage.ts";
+import { connectKubemq } from "./kubemq/client/kubemq-broker.ts";
+import { grpcService } from "./kubemq/service/grpc-service.ts";
+import { type ListenerName, Listeners } from "./listeners.ts";
+import type { Runtime } from "./runtime.ts";
+import { Sessions } from "./session/sessions.ts";
+import { Monitor } from "./telemetry/monitor.ts";
+import { VERSION } from "./version.ts";
+
+/** Room in one WebSocket or gRPC message for what surrounds the largest body. */
+const ENVELOPE_BYTES = 256 * 1024;
+
+export interface LaunchOptions {
+  readonly runtime: Runtime;
+  readonly clock?: Clock;
+  /** Replaces the data folder. */
+  readonly storage?: Storage;
+  /** Takes each log line, without its line end, in place of standard output. */
+  readonly writeLog?: (line: string) => void;
+}
+
+export interface Server {
+  readonly ports: Partial<Record<ListenerName, number>>;
+  readonly urls: Partial<Record<ListenerName, string>>;
+  readonly broker: Broker;
+  readonly sessions: Sessions;
+  readonly monitor: Monitor;
+  readonly budget: BufferBudget;
+  /** Reads certificates, users and policy again. If any file is bad it throws, and the old state stays. */
+  reload(): Promise<void>;
+  /** Stops accepting, finishes receipts, puts unsettled deliveries back and frees everything. */
+  close(): Promise<void>;
+}
+
+/** Wires the parts together and opens the listeners. A failure leaves nothing open, and its message is one clear line. */
+export async function launch(settings: Settings, options: LaunchOptions): Promise<Server> {
+  const { runtime, clock = systemClock } = options;
+  const monitor = new Monitor({ level: settings.logLevel, format: settings.logFormat, write: options.writeLog, clock });
+  const access = await openAccess(settings, clock);
+  refuseOpenDoor(settings, access);
+
+  const embedded: HostBroker | undefined = settings.kubemqAddress
+    ? undefined
+    : await openEmbeddedBroker(settings, { clock, log: monitor.log, storage: options.storage });
+  const broker = embedded ?? (await connectKubemq(settings, { clock, log: monitor.log }));
+  const budget = new BufferBudget(settings.maxBufferedBytes);
+  const sessions = new Sessions({
+    settings,
+    broker,
+    gatekeeper: access,
+    telemetry: monitor,
+    budget,
+    clock,
+    version: VERSION,
+  });
+  const listeners = new Listeners(settings);
+
+  let closing: Promise<void> | undefined;
+  const close = async (): Promise<void> => {
+    // The probes go on answering, with "not ready", until the rest is done.
+    await Promise.all([listeners.close("stomp", "tls", "ws"), sessions.drain()]);
+    await listeners.close("grpc");
+    await broker.close();
+    await listeners.close("admin");
+    access.close();
+    await monitor.flush();
+  };
+
+  try {
+    const { certificates } = access;
+    const secure = certificates ? "s" : "";
+    const maxMessageBytes = settings.maxBodySize + ENVELOPE_BYTES;
+    await listeners.open("stomp", "tcp", (address) => runtime.listenTcp(address, sessions.admit));
+    if (certificates)
+      await listeners.open("tls", "tls", (address) => runtime.listenTls(address, certificates, sessions.admit));
+    const webSocket = {
+      certificates,
+      allowsOrigin: originChecker(settings.wsOrigins),
+      maxMessageBytes,
+      clock,
+      pingIntervalMs: settings.heartbeatMs,
+    };
+    await listeners.open("ws", `ws${secure}`, (address) => runtime.listenWebSocket(address, webSocket, sessions.admit));
+    if (embedded) {
+      const service = grpcService({
+        broker: embedded,
+        gatekeeper: access,
+        reporter: monitor,
+        budget,
+        clock,
+        settings,
+        maxMessageBytes,
+        version: VERSION,
+      });
+      await listeners.open("grpc", `grpc${secure}`, (address) => service.listen(address, certificates));
+    }
+    const settingsInForce = SETTINGS.map(({ key, variable, flag, about, secret, fallback }) => {
+      const value = secret && settings[key] !== undefined ? "(hidden)" : settings[key];
+      return { variable, flag, about, value, isDefault: String(settings[key]) === String(fallback) };
+    });
+    const admin = {
+      broker,
+      connections: sessions,
+      monitor,
+      budget,
+      clock,
+      settings,
+      settingsInForce,
+      version: VERSION,
+      runtime: runtime.name,
+    };
+    const adminHost = settings.adminToken || isLoopback(settings.host) ? settings.host : "localhost";
+    await listeners.open("admin", `http${secure}`, (address) => listenAdmin(address, certificates, admin), adminHost);
+  } catch (error) {
+    await close();
+    throw error;
+  }
+
+  return {
+    ports: listeners.ports,
+    urls: listeners.urls,
+    broker,
+    sessions,
+    monitor,
+    budget,
+    async reload() {
+      await access.reload();
+      sessions.resumeSubscriptions();
+      if (access.certificates) listeners.useCertificates(access.certificates);
+    },
+    close: () => (closing ??= close()),
+  };
+}
+
+function refuseOpenDoor(settings: Settings, gatekeeper: Gatekeeper): void {
+  if (gatekeeper.requiresLogin || settings.allowAnonymous || isLoopback(settings.host)) return;
+  throw new Error(
+    `STOMPGATE_HOST is ${settings.host} but no login is set up, so anyone on the network could connect: ` +
+      "set STOMPGATE_USERS_FILE, STOMPGATE_JWT_KEY_FILE or STOMPGATE_TLS_CLIENT_CA_FILE, or STOMPGATE_ALLOW_ANONYMOUS=true",
+  );
+}

@@ -1,0 +1,56 @@
+import { BrokerError, type BrokerFailure } from "../broker/errors.ts";
+import { FrameError } from "../codec/frame.ts";
+
+/** Every `message` that an ERROR frame can have. */
+export const REFUSALS = [
+  "malformed frame",
+  "frame too large",
+  "version not supported",
+  "connect timeout",
+  "heart-beat timeout",
+  "connection limit reached",
+  "authentication failed",
+  "access denied",
+  "invalid destination",
+  "invalid subscription",
+  "invalid header",
+  "cannot subscribe to RPC destinations",
+  "reply-to subscription required",
+  "too many pending requests",
+  "transactions not supported",
+  "selectors not supported",
+  "broker unavailable",
+  "limit exceeded",
+  "closed by operator",
+  "server shutting down",
+] as const;
+export type Refusal = (typeof REFUSALS)[number];
+
+/** Ends a connection with an ERROR frame. `message`, which says what was wrong and how to mend it, is its body. */
+export class ProtocolError extends Error {
+  override readonly name = "ProtocolError";
+  readonly refusal: Refusal;
+
+  constructor(refusal: Refusal, message: string, options?: ErrorOptions) {
+    super(message, options);
+    this.refusal = refusal;
+  }
+}
+
+const BROKER_REFUSALS: Readonly<Record<BrokerFailure, Refusal>> = {
+  unavailable: "broker unavailable",
+  timeout: "broker unavailable",
+  unsupported: "broker unavailable",
+  "too large": "frame too large",
+  denied: "access denied",
+  "delay too long": "invalid header",
+};
+
+/** Gives nothing for an error that is our own bug. */
+export function asProtocolError(error: unknown): ProtocolError | undefined {
+  if (error instanceof ProtocolError) return error;
+  if (error instanceof FrameError) return new ProtocolError(error.refusal, error.message);
+  if (error instanceof BrokerError)
+    return new ProtocolError(BROKER_REFUSALS[error.failure], error.message, { cause: error });
+  return undefined;
+}

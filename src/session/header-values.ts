@@ -1,0 +1,27 @@
+import { type Headers, quote } from "../codec/frame.ts";
+import { ProtocolError } from "./errors.ts";
+
+/** Digits alone: no sign, space, fraction or exponent. */
+export function parseWholeNumber(text: string): number | undefined {
+  const value = Number(text);
+  return /^\d+$/.test(text) && Number.isSafeInteger(value) ? value : undefined;
+}
+
+export function invalidHeader(name: string, accepts: string, value: string): ProtocolError {
+  return new ProtocolError("invalid header", `The header ${name} must be ${accepts}, not ${quote(value)}.`);
+}
+
+/** Reads an optional header. `accepts` words the rule for the error. */
+export function wholeNumberHeader(
+  headers: Headers,
+  name: string,
+  accepts: string,
+  min = 0,
+  max = Number.MAX_SAFE_INTEGER,
+): number | undefined {
+  const text = headers.get(name);
+  if (text === undefined) return undefined;
+  const value = parseWholeNumber(text);
+  if (value === undefined || value < min || value > max) throw invalidHeader(name, accepts, text);
+  return value;
+}

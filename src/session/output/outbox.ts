@@ -1,0 +1,211 @@
+// All that one turn writes to a socket leaves in one write. Frames count as waiting only once the socket has refused
+// them, so a reader that keeps up loses nothing to this batching.
+import type { BufferAccount } from "../../broker/budget.ts";
+import type { Cancel, Clock } from "../../broker/clock.ts";
+import { LF } from "../../codec/frame.ts";
+import type { Connection } from "../connection.ts";
+import { type BufferPool, LARGEST_POOLED_BUFFER } from "./buffer-pool.ts";
+
+const MAX_WAITING_FRAMES = 256;
+const MAX_WAITING_BYTES = 16 * 1024 * 1024;
+/** A write that is still unfinished after this long was refused; a quicker one only waited for the event loop. */
+const REFUSED_AFTER_MS = 5;
+/** A body this large is written from where it lies instead of being copied. */
+export const LARGE_BODY_BYTES = 64 * 1024;
+
+const utf8 = new TextEncoder();
+
+/** Told whether the socket took a frame, or never will. */
+export interface Tracker {
+  settled(taken: boolean): void;
+}
+
+/** Bytes for one write. Frames are added at `used`. */
+export class Chunk {
+  readonly bytes: Uint8Array;
+  /** A message's own body, which other connections may be writing too. */
+  readonly borrowed: boolean;
+  used = 0;
+  frames = 0;
+  controlBytes = 0;
+  endsInFrame = false;
+  trackers: Tracker[] | undefined;
+
+  constructor(bytes: Uint8Array, borrowed: boolean) {
+    this.bytes = bytes;
+    this.borrowed = borrowed;
+  }
+}
+
+export interface OutboxOwner {
+  readonly account: BufferAccount;
+  /** What is waiting has changed; `taken` bytes went to the socket. */
+  outputChanged(taken: number): void;
+}
+
+export class Outbox {
+  /** Whether a body may be written apart from its head. */
+  readonly splitsFrames: boolean;
+  /** Not yet taken by the socket. */
+  waitingBytes = 0;
+  /** The part of `waitingBytes` that is not messages. */
+  controlBytes = 0;
+  /** The part of `waitingBytes` that the budget counts as shared. */
+  borrowedBytes = 0;
+  readonly #writer: WritableStreamDefaultWriter<Uint8Array>;
+  readonly #owner: OutboxOwner;
+  readonly #pool: BufferPool;
+  readonly #clock: Clock;
+  /** The first may be with the socket. */
+  readonly #chunks: Chunk[] = [];
+  /** The last chunk, while frames can still be added to it. */
+  #open: Chunk | undefined;
+  #waitingFrames = 0;
+  #lastWriteBytes = 0;
+  #state: "idle" | "due" | "writing" | "refused" = "idle";
+  #cancelRefusalCheck: Cancel | undefined;
+  #broken = false;
+  #onFlushed: (() => void) | undefined;
+
+  constructor(connection: Connection, owner: OutboxOwner, pool: BufferPool, clock: Clock) {
+    this.splitsFrames = connection.transport === "tcp" || connection.transport === "tls";
+    this.#writer = connection.writable.getWriter();
+    this.#owner = owner;
+    this.#pool = pool;
+    this.#clock = clock;
+  }
+
+  /** Whether another message may be added. Receipts, replies and errors are added regardless. */
+  hasRoom(): boolean {
+    if (this.waitingBytes >= MAX_WAITING_BYTES || this.#broken) return false;
+    if (this.#waitingFrames < MAX_WAITING_FRAMES) return true;
+    if (this.#state === "writing") {
+      this.#cancelRefusalCheck ??= this.#clock.after(REFUSED_AFTER_MS, () => {
+        this.#state = "refused";
+      });
+    }
+    return this.#state !== "refused";
+  }
+
+  /** A chunk with room for `bytes` more. Write at its `used`, then call `commit`. */
+  reserve(bytes: number): Chunk {
+    const open = this.#open;
+    if (open && open.used + bytes <= open.bytes.length) return open;
+    const expected = Math.min(open ? 2 * open.bytes.length : this.#lastWriteBytes, LARGEST_POOLED_BUFFER);
+    this.#open = new Chunk(this.#pool.take(Math.max(bytes, expected)), false);
+    this.#chunks.push(this.#open);
+    return this.#open;
+  }
+
+  /** Ends a frame at `end`, in the chunk that `reserve` gave. */
+  commit(chunk: Chunk, end: number, tracker?: Tracker): void {
+    this.waitingBytes += end - chunk.used;
+    chunk.used = end;
+    chunk.frames++;
+    this.#waitingFrames++;
+    if (tracker) {
+      chunk.trackers ??= [];
+      chunk.trackers.push(tracker);
+    }
+    if (this.#state === "idle") {
+      this.#state = "due";
+      queueMicrotask(this.#writeNext);
+    } else if (this.#state !== "due") {
+      this.#owner.outputChanged(0);
+    }
+  }
+
+  /** Follows a head that ends at `end` with a large body. The caller then adds the frame's NUL. */
+  borrowBody(chunk: Chunk, end: number, body: Uint8Array): void {
+    const bodyChunk = new Chunk(body, true);
+    this.waitingBytes += end - chunk.used + body.length;
+    this.borrowedBytes += body.length;
+    chunk.used = end;
+    bodyChunk.used = body.length;
+    chunk.endsInFrame = bodyChunk.endsInFrame = true;
+    this.#chunks.push(bodyChunk);
+    this.#open = undefined;
+    this.#lastWriteBytes = 0;
+    this.#owner.account.share(body);
+  }
+
+  /** Adds a frame that is not a MESSAGE. */
+  writeControl(frame: string | Uint8Array): void {
+    const isText = typeof frame === "string";
+    const chunk = this.reserve(isText ? 3 * frame.length : frame.length);
+    if (!isText) chunk.bytes.set(frame, chunk.used);
+    const length = isText ? utf8.encodeInto(frame, chunk.bytes.subarray(chunk.used)).written : frame.length;
+    chunk.controlBytes += length;
+    this.controlBytes += length;
+    this.commit(chunk, chunk.used + length);
+  }
+
+  beat(): void {
+    if (this.#state === "idle") this.writeControl(Uint8Array.of(LF));
+  }
+
+  /** Drops every frame that the socket has not begun to take. */
+  shed(): void {
+    const firstWhole = this.#chunks.findIndex((chunk) => !chunk.endsInFrame);
+    this.#open = undefined;
+    for (const chunk of this.#chunks.splice(firstWhole + 1)) this.#finish(chunk, false);
+  }
+
+  /** Half-closes the socket once it has taken everything, or has failed. */
+  async close(): Promise<void> {
+    if (this.#state !== "idle") {
+      await new Promise<void>((resolve) => {
+        this.#onFlushed = resolve;
+      });
+    }
+    await this.#writer.close().catch(() => {});
+  }
+
+  readonly #writeNext = (): void => {
+    const chunk = this.#chunks[0];
+    if (!chunk) {
+      this.#state = "idle";
+      this.#onFlushed?.();
+      return;
+    }
+    if (chunk === this.#open) this.#open = undefined;
+    this.#state = "writing";
+    if (!chunk.borrowed) this.#lastWriteBytes = chunk.used;
+    this.#writer.write(chunk.bytes.subarray(0, chunk.used)).then(this.#written, this.#failed);
+    this.#owner.outputChanged(0);
+  };
+
+  readonly #written = (): void => {
+    const chunk = this.#endWrite();
+    this.#finish(chunk, true);
+    if (!chunk.borrowed) this.#pool.give(chunk.bytes);
+    this.#owner.outputChanged(chunk.used);
+    this.#writeNext();
+  };
+
+  readonly #failed = (): void => {
+    this.#broken = true;
+    this.#open = undefined;
+    for (const chunk of [this.#endWrite(), ...this.#chunks.splice(0)]) this.#finish(chunk, false);
+    this.#owner.outputChanged(0);
+    this.#writeNext();
+  };
+
+  #endWrite(): Chunk {
+    this.#state = "due";
+    this.#cancelRefusalCheck?.();
+    this.#cancelRefusalCheck = undefined;
+    return this.#chunks.shift() as Chunk;
+  }
+
+  #finish(chunk: Chunk, taken: boolean): void {
+    this.waitingBytes -= chunk.used;
+    this.controlBytes -= chunk.controlBytes;
+    this.#waitingFrames -= chunk.frames;
+    if (chunk.borrowed) {
+      this.borrowedBytes -= chunk.used;
+      this.#owner.account.unshare(chunk.bytes);
+    }
+    if (chunk.trackers) for (const tracker of chunk.trackers) tracker.settled(taken);
+  }
+}

@@ -1,0 +1,151 @@
+// A RECEIPT says that its frame and all before it have taken effect. So a connection's unconfirmed work is a line of
+// steps, each waiting for one confirmation, and receipts leave only from the front of that line.
+import type { Confirmation } from "../broker/confirmation.ts";
+
+/** What it means for the connection when a confirmation fails, from least to most. */
+export const Stake = {
+  /** Nothing: a delivery that could not be put back comes back by itself. */
+  putBack: 0,
+  /** An ERROR if a receipt is waiting. Otherwise the message just comes again. */
+  settlement: 1,
+  /** An ERROR. */
+  message: 2,
+  subscription: 3,
+} as const;
+export type Stake = (typeof Stake)[keyof typeof Stake];
+
+/** Roughly what keeping one frame's bookkeeping costs. */
+const FRAME_OVERHEAD_BYTES = 256;
+
+type Action = () => void;
+
+interface Step {
+  readonly confirmation: Promise<void>;
+  stake: Stake;
+  outcome: "waiting" | "confirmed" | "failed";
+  error: unknown;
+  bytes: number;
+  /** Receipt ids and actions, in order. */
+  readonly followers: (string | Action)[];
+}
+
+export interface ReceiptsOwner {
+  writeReceipt(id: string): void;
+  /** No receipt is written after this. */
+  confirmationFailed(error: unknown, stake: Stake, receiptId: string | undefined): void;
+  confirmationsChanged(): void;
+}
+
+export class Receipts {
+  /** Memory held by work that is not confirmed yet. */
+  unconfirmedBytes = 0;
+  /** The `receipt` header of the frame that is being handled. */
+  current: string | undefined;
+  readonly #owner: ReceiptsOwner;
+  readonly #steps: Step[] = [];
+  #afterCurrent: Action[] | undefined;
+  #failed = false;
+
+  constructor(owner: ReceiptsOwner) {
+    this.#owner = owner;
+  }
+
+  /** Holds back this frame's receipt, and all later ones, until `confirmation` arrives. */
+  waitFor(confirmation: Confirmation, stake: Stake, bytes = 0): void {
+    if (!confirmation) return;
+    let step = this.#steps[this.#steps.length - 1];
+    if (step?.confirmation !== confirmation) step = this.#addStep(confirmation);
+    if (stake > step.stake) step.stake = stake;
+    this.#charge(step, bytes);
+  }
+
+  /** The frame was handled: its receipt, if it asked for one, is due. */
+  endFrame(): void {
+    const id = this.current;
+    if (id === undefined) return;
+    this.current = undefined;
+    this.#follow(id);
+    this.#releaseActions();
+  }
+
+  /** The frame was refused, and gets no receipt. */
+  abandonFrame(): void {
+    this.current = undefined;
+    this.#releaseActions();
+  }
+
+  /** Runs `action` once all work so far is over and every receipt asked for, this frame's too, is written. */
+  afterwards(action: Action): void {
+    if (this.current === undefined) {
+      this.#follow(action);
+      return;
+    }
+    this.#afterCurrent ??= [];
+    this.#afterCurrent.push(action);
+  }
+
+  #releaseActions(): void {
+    const actions = this.#afterCurrent;
+    this.#afterCurrent = undefined;
+    if (actions) for (const action of actions) this.#follow(action);
+  }
+
+  #follow(follower: string | Action): void {
+    const step = this.#steps[this.#steps.length - 1];
+    if (!step) {
+      this.#emit(follower);
+      return;
+    }
+    step.followers.push(follower);
+    this.#charge(step, follower.length);
+  }
+
+  #emit(follower: string | Action): void {
+    if (typeof follower !== "string") follower();
+    else if (!this.#failed) this.#owner.writeReceipt(follower);
+  }
+
+  #charge(step: Step, bytes: number): void {
+    step.bytes += bytes + FRAME_OVERHEAD_BYTES;
+    this.unconfirmedBytes += bytes + FRAME_OVERHEAD_BYTES;
+  }
+
+  #addStep(confirmation: Promise<void>): Step {
+    const step: Step = {
+      confirmation,
+      stake: Stake.putBack,
+      outcome: "waiting",
+      error: undefined,
+      bytes: 0,
+      followers: [],
+    };
+    this.#steps.push(step);
+    confirmation.then(
+      () => this.#settle(step, "confirmed", undefined),
+      (error: unknown) => this.#settle(step, "failed", error),
+    );
+    return step;
+  }
+
+  #settle(settled: Step, outcome: Step["outcome"], error: unknown): void {
+    settled.outcome = outcome;
+    settled.error = error;
+    for (let step = this.#steps[0]; step && step.outcome !== "waiting"; step = this.#steps[0]) {
+      if (step.outcome === "failed" && !this.#failed) this.#judgeFailure(step);
+      // The step stays in line meanwhile, so that whatever an action adds comes after what is here.
+      for (const follower of step.followers) this.#emit(follower);
+      this.#steps.shift();
+      this.unconfirmedBytes -= step.bytes;
+    }
+    this.#owner.confirmationsChanged();
+  }
+
+  #judgeFailure(step: Step): void {
+    const receiptIn = ({ followers }: Step): string | undefined =>
+      followers.find((follower) => typeof follower === "string");
+    if (step.stake === Stake.putBack) return;
+    if (step.stake === Stake.settlement && !this.#steps.some((each) => receiptIn(each) !== undefined)) return;
+    this.#failed = true;
+    this.#owner.confirmationFailed(step.error, step.stake, receiptIn(step));
+  }
+}

@@ -1,0 +1,48 @@
+import type { QueuePolicy } from "../broker/message.ts";
+import type { Headers } from "../codec/frame.ts";
+import { wholeNumberHeader } from "./header-values.ts";
+
+interface ScheduleHeader {
+  readonly sets: "deliverAt" | "expiresAt";
+  /** Milliseconds from now, or else a Unix time in milliseconds, where 0 means none. */
+  readonly relative: boolean;
+  /** The name could be an application's own, and misreading it would discard a message. */
+  readonly ambiguous: boolean;
+}
+
+export const SCHEDULE_HEADERS: ReadonlyMap<string, ScheduleHeader> = new Map([
+  ["x-delay", { sets: "deliverAt", relative: true, ambiguous: false }],
+  ["AMQ_SCHEDULED_DELAY", { sets: "deliverAt", relative: true, ambiguous: false }],
+  ["AMQ_SCHEDULED_TIME", { sets: "deliverAt", relative: false, ambiguous: false }],
+  ["delay", { sets: "deliverAt", relative: true, ambiguous: true }],
+  ["expiration", { sets: "expiresAt", relative: true, ambiguous: true }],
+  ["expires", { sets: "expiresAt", relative: false, ambiguous: true }],
+]);
+
+/** The last time that a date can hold. */
+const LATEST_TIME = 8.64e15;
+
+/** The names of a queue SEND's headers that delay it or make it expire. */
+export function scheduleHeadersIn(tags: Headers, ambiguousToo: boolean): string[] {
+  const names: string[] = [];
+  for (const name of tags.keys()) {
+    const header = SCHEDULE_HEADERS.get(name);
+    if (header && (ambiguousToo || !header.ambiguous)) names.push(name);
+  }
+  return names;
+}
+
+/** Of several delays the longest holds, and of several expiry times the first. */
+export function policyFrom(tags: Headers, names: readonly string[], now: number): QueuePolicy {
+  const policy: { deliverAt?: number; expiresAt?: number } = {};
+  for (const name of names) {
+    const { sets, relative } = SCHEDULE_HEADERS.get(name) as ScheduleHeader;
+    const accepts = relative ? "a whole number of milliseconds" : "a Unix time in milliseconds, or 0";
+    const value = wholeNumberHeader(tags, name, accepts) as number;
+    if (!relative && value === 0) continue;
+    const time = Math.min(relative ? now + value : value, LATEST_TIME);
+    if (sets === "expiresAt") policy.expiresAt = Math.min(time, policy.expiresAt ?? time);
+    else if (time > (policy.deliverAt ?? now)) policy.deliverAt = time;
+  }
+  return policy;
+}

@@ -1,0 +1,42 @@
+import type { Gatekeeper } from "../access/gatekeeper.ts";
+import type { Broker } from "../broker/broker.ts";
+import type { BufferBudget } from "../broker/budget.ts";
+import type { Clock } from "../broker/clock.ts";
+import type { Version } from "../codec/dialect.ts";
+import type { Telemetry } from "../telemetry/telemetry.ts";
+import type { DefaultPattern } from "./destination.ts";
+import type { BufferPool } from "./output/buffer-pool.ts";
+import type { SharedHead } from "./output/shared-head.ts";
+
+export interface SessionSettings {
+  readonly defaultPattern: DefaultPattern;
+  readonly heartbeatMs: number;
+  readonly queueAckTimeoutSeconds: number;
+  readonly maxAckTimeoutSeconds: number;
+  readonly rpcTimeoutSeconds: number;
+  readonly rpcMaxPending: number;
+  readonly foreignHeaders: boolean;
+  readonly echoDestination: boolean;
+  readonly maxConnections: number;
+  readonly maxBodySize: number;
+  readonly maxSubscriptions: number;
+  readonly subBuffSize: number;
+}
+
+/** The world outside the sessions. */
+export interface Surroundings {
+  readonly settings: SessionSettings;
+  readonly broker: Broker;
+  readonly gatekeeper: Gatekeeper;
+  readonly telemetry: Telemetry;
+  readonly budget: BufferBudget;
+  readonly clock: Clock;
+  /** The server's own, for CONNECTED. */
+  readonly version: string;
+}
+
+/** What all the sessions of one server share. */
+export interface Services extends Surroundings {
+  readonly pool: BufferPool;
+  readonly sharedHeads: Readonly<Record<Version, SharedHead>>;
+}

@@ -1,0 +1,167 @@
+import { type Cancel, systemClock } from "../broker/clock.ts";
+import type { Admission, Admit, Connection } from "./connection.ts";
+import { ProtocolError } from "./errors.ts";
+import { BufferPool } from "./output/buffer-pool.ts";
+import { SharedHead } from "./output/shared-head.ts";
+import type { Services, Surroundings } from "./services.ts";
+import { type Seat, Session } from "./session.ts";
+import type { ClosedConnection, ConnectionDirectory } from "./status.ts";
+
+const CONNECT_DEADLINE_MS = 30_000;
+/** Sockets beyond the limit, which wait to be told so or are closing. Any more are dropped at accept. */
+const MAX_EXTRA_SOCKETS = 1024;
+const MAX_REMEMBERED_CLOSED = 1000;
+/** At shutdown, how long clients have to read their last frames once their receipts are written. */
+const DRAIN_LINGER_MS = 1000;
+
+/** One socket, from accept until it is freed. */
+class Place implements Admission, Seat {
+  readonly id: string;
+  readonly destroy: () => void;
+  session: Session | undefined;
+  readonly #server: Sessions;
+  readonly #cancelDeadline: Cancel;
+  #counted = false;
+
+  constructor(server: Sessions, id: string, destroy: () => void) {
+    this.#server = server;
+    this.id = id;
+    this.destroy = destroy;
+    this.#count();
+    this.#cancelDeadline = server.services.clock.after(CONNECT_DEADLINE_MS, () =>
+      this.dismiss(
+        new ProtocolError(
+          "connect timeout",
+          `No CONNECT frame arrived within ${CONNECT_DEADLINE_MS / 1000} s. A frame ends with a blank line and a NUL.`,
+        ),
+      ),
+    );
+  }
+
+  start(connection: Connection): void {
+    if (!this.#server.places.has(this)) {
+      connection.destroy();
+      return;
+    }
+    this.session = new Session(this.#server.services, connection, this);
+    this.#server.open.set(this.id, this.session);
+  }
+
+  abandon(): void {
+    this.#uncount();
+    this.release();
+  }
+
+  /** Ends the socket, with an ERROR if it has come far enough to read one. */
+  dismiss(error: ProtocolError): void {
+    if (this.session) {
+      this.session.fail(error);
+      return;
+    }
+    this.abandon();
+    this.destroy();
+  }
+
+  claim(): void {
+    this.#cancelDeadline();
+    if (this.#counted || this.#count()) return;
+    const { maxConnections } = this.#server.services.settings;
+    throw new ProtocolError(
+      "connection limit reached",
+      `The server has its ${maxConnections} connections (CONNECTORS_STOMP_MAX_CONNECTIONS). Try again later.`,
+    );
+  }
+
+  vacate(reason: string, detail: string): void {
+    this.#uncount();
+    if (this.session) this.#server.recordClose(this.session, reason, detail);
+  }
+
+  release(): void {
+    this.#server.forget(this);
+  }
+
+  #count(): boolean {
+    const { maxConnections } = this.#server.services.settings;
+    this.#counted = maxConnections === 0 || this.#server.counted < maxConnections;
+    if (this.#counted) this.#server.counted++;
+    return this.#counted;
+  }
+
+  #uncount(): void {
+    this.#cancelDeadline();
+    if (this.#counted) this.#server.counted--;
+    this.#counted = false;
+  }
+}
+
+/** All the STOMP connections of one server, on every listener. */
+export class Sessions implements ConnectionDirectory {
+  readonly services: Services;
+  readonly open = new Map<string, Session>();
+  readonly closed: ClosedConnection[] = [];
+  readonly places = new Set<Place>();
+  /** The sockets that count toward the connection limit. */
+  counted = 0;
+  draining = false;
+  /** Keeps ids, and so message ids, apart across restarts and gateways. */
+  readonly #idPrefix = Math.floor(36 ** 7 * (1 + 35 * Math.random())).toString(36);
+  #accepted = 0;
+  #onEmpty: (() => void) | undefined;
+
+  constructor(surroundings: Surroundings) {
+    const sharedHeads = { "1.0": new SharedHead("1.0"), "1.1": new SharedHead("1.1"), "1.2": new SharedHead("1.2") };
+    this.services = { ...surroundings, pool: new BufferPool(), sharedHeads };
+  }
+
+  readonly admit: Admit = (destroy) => {
+    const { maxConnections } = this.services.settings;
+    if (this.draining || (maxConnections > 0 && this.places.size >= maxConnections + MAX_EXTRA_SOCKETS)) {
+      destroy();
+      return { start: (connection) => connection.destroy(), abandon() {} };
+    }
+    const place = new Place(this, this.#idPrefix + (++this.#accepted).toString(36), destroy);
+    this.places.add(place);
+    return place;
+  };
+
+  /** Call after the policy has changed. */
+  resumeSubscriptions(): void {
+    for (const session of this.open.values()) session.resumeSubscriptions();
+  }
+
+  /** Ends every connection: receipts first, then an ERROR that says why. */
+  async drain(): Promise<void> {
+    this.draining = true;
+    const error = new ProtocolError("server shutting down", "The server is stopping. Connect again shortly.");
+    for (const place of this.places) place.dismiss(error);
+    const receiptsOf = ({ session }: Place): Promise<void> =>
+      new Promise((resolve) => (session ? session.receipts.afterwards(resolve) : resolve()));
+    await Promise.all([...this.places].map(receiptsOf));
+    if (this.places.size === 0) return;
+    // Real time, whatever clock the sessions run on: stopping must never hang.
+    const cancel = systemClock.after(DRAIN_LINGER_MS, () => {
+      for (const place of this.places) place.destroy();
+    });
+    await new Promise<void>((resolve) => {
+      this.#onEmpty = resolve;
+    });
+    cancel();
+  }
+
+  recordClose(session: Session, reason: string, detail: string): void {
+    const status = session.status();
+    this.open.delete(status.id);
+    // A health probe opens a socket and says nothing; it would crowd out what operators look for.
+    if (status.bytesIn === 0 && reason === "connection lost") return;
+    this.closed.push({ ...status, closedAt: this.services.clock.now(), reason, detail });
+    if (this.closed.length > MAX_REMEMBERED_CLOSED) this.closed.shift();
+    const fields = { connection: status.id, client_id: status.clientId, remote_addr: status.remoteAddress };
+    this.services.telemetry.audit("client.disconnected", { ...fields, reason, detail: detail || undefined });
+  }
+
+  forget(place: Place): void {
+    this.places.delete(place);
+    if (this.places.size === 0) this.#onEmpty?.();
+  }
+}
