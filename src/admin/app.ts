@@ -78,7 +78,10 @@ export function createApp(options: AdminOptions): RequestListener {
     failure(context, 404, `There is no ${context.req.method} ${context.req.path}; /api/openapi.json lists the routes`),
   );
   app.onError((error, context) => {
-    if (error instanceof HTTPException) return failure(context, error.status, error.message);
+    if (error instanceof HTTPException) {
+      const message = error.status === 415 ? "Send the body with Content-Type: application/json" : error.message;
+      return failure(context, error.status, message);
+    }
     if (error instanceof BrokerError) return failure(context, STATUS_OF[error.failure], error.message);
     if (context.req.raw.signal.aborted) return failure(context, 400, "The request was cut short");
     options.monitor.log.error("A management request failed", { path: context.req.path, error: error.stack });

@@ -4,10 +4,16 @@ import { isLoopback } from "../access/origins.ts";
 import { type Environment, refuse } from "./envelope.ts";
 import type { AdminOptions } from "./options.ts";
 
-/** Only our own pages may call us. The scheme is not compared, since a proxy may have ended TLS. */
+/** The scheme is taken from the page, since a proxy may have ended TLS. */
+function isOwn(origin: string, host: string | undefined): boolean {
+  const own = `${origin.split(":")[0]}://${host}`;
+  return host !== undefined && URL.canParse(own) && origin !== "null" && new URL(own).origin === origin;
+}
+
+/** Only our own pages may call us. */
 export const sameOrigin: MiddlewareHandler<Environment> = (context, next) => {
   const origin = context.req.header("origin");
-  if (origin !== undefined && !(URL.canParse(origin) && new URL(origin).host === new URL(context.req.url).host)) {
+  if (origin !== undefined && !isOwn(origin, context.req.header("host"))) {
     refuse(403, "Requests from another web page's Origin are refused");
   }
   return next();
@@ -34,7 +40,7 @@ export function bearerToken(token: string, { monitor }: AdminOptions): Middlewar
     const given = /^Bearer +(.+)$/is.exec(context.req.header("authorization") ?? "")?.[1];
     if (given !== undefined && timingSafeEqual(digest(given, "latin1"), expected)) return next();
     if (given !== undefined) {
-      monitor.audit("auth.failure", { listener: "admin", remoteAddress: context.get("peer"), reason: "wrong token" });
+      monitor.audit("auth.failure", { listener: "admin", remote_addr: context.get("peer"), reason: "wrong token" });
     }
     context.header("WWW-Authenticate", 'Bearer realm="stompgate"');
     refuse(

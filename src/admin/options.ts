@@ -1,5 +1,6 @@
 import type { Broker } from "../broker/broker.ts";
 import type { Clock } from "../broker/clock.ts";
+import type { DefaultPattern } from "../session/destination.ts";
 import type { ConnectionDirectory } from "../session/status.ts";
 import type { Monitor } from "../telemetry/monitor.ts";
 
@@ -21,6 +22,7 @@ export interface AdminOptions {
   readonly clock: Clock;
   readonly settings: {
     readonly adminToken?: string | undefined;
+    readonly defaultPattern: DefaultPattern;
     readonly maxConnections: number;
     readonly maxBodySize: number;
     readonly rpcTimeoutSeconds: number;

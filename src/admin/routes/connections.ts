@@ -1,5 +1,7 @@
 import { z } from "@hono/zod-openapi";
-import type { ClosedConnection, ConnectionStatus } from "../../session/status.ts";
+import { PATTERNS } from "../../broker/message.ts";
+import { parseDestination } from "../../session/destination.ts";
+import type { ClosedConnection, ConnectionStatus, OpenConnection } from "../../session/status.ts";
 import {
   type App,
   answers,
@@ -26,7 +28,8 @@ const FIGURES = {
 } as const;
 
 const order = z.enum(["connected_at", ...(Object.keys(FIGURES) as (keyof typeof FIGURES)[])]).default("connected_at");
-const destination = z.string().optional().describe("Only subscribers to this destination, such as /queue/orders/new");
+const channel = z.string().optional().describe("Only subscribers to this dotted name");
+const pattern = z.enum(PATTERNS).default("queues").describe("The pattern of `channel`");
 const params = z.object({ id: z.string() });
 
 function describe(status: ConnectionStatus): shapes.Shape<typeof shapes.Connection> {
@@ -59,19 +62,28 @@ function namesOf({ id, clientId, username, remoteAddress }: ConnectionStatus): s
 
 export function addConnections(app: App, options: AdminOptions): void {
   const { connections } = options;
+  const rules = { defaultPattern: options.settings.defaultPattern, subscribing: true };
+
+  /** A destination has many spellings. */
+  function subscribesTo(open: OpenConnection, wanted: { pattern: string; channel?: string }): boolean {
+    return open.subscriptions().some(({ destination }) => {
+      const { pattern, channel } = parseDestination(destination, rules);
+      return pattern === wanted.pattern && channel === wanted.channel;
+    });
+  }
 
   app.openapi(
     {
       method: "get",
       path: "/api/stomp/connections",
       summary: "Open connections, oldest first",
-      request: { query: z.object({ search, destination, order, ...paging }) },
+      request: { query: z.object({ search, channel, pattern, order, ...paging }) },
       responses: answers(shapes.Connections),
     },
     (context) => {
       const query = context.req.valid("query");
       const all = [...connections.open.values()]
-        .filter((open) => !query.destination || open.subscriptions().some((it) => it.destination === query.destination))
+        .filter((open) => !query.channel || subscribesTo(open, query))
         .map((open) => open.status());
       const rows = matching(all, query.search, namesOf);
       if (query.order !== "connected_at") {
@@ -129,7 +141,7 @@ export function addConnections(app: App, options: AdminOptions): void {
       const { id } = context.req.valid("param");
       const open = connections.open.get(id) ?? refuse(404, `No open connection has the id ${id}`);
       const { clientId, remoteAddress } = open.status();
-      auditOperator(options, context, "close", { connection: id, clientId, remoteAddress });
+      auditOperator(options, context, "close", { connection: id, client_id: clientId, remote_addr: remoteAddress });
       open.closeByOperator();
       return context.json(success(null), 200);
     },

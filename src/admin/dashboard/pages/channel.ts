@@ -81,12 +81,12 @@ export function channelPage(wanted: ChannelName): Page {
     title: "STOMP subscribers",
     columns: CONNECTION_COLUMNS,
     whenEmpty: [
-      "Nobody subscribes to exactly this destination",
+      "No STOMP client subscribes to this name",
       "Wildcard subscribers and KubeMQ SDK programs are not listed here.",
     ],
     rowsOf: (answer: Data<"Connections">) => answer.connections,
     keyOf: (row) => row.id,
-    adjust: (query) => ({ ...query, destination }),
+    adjust: (query) => ({ ...query, pattern: wanted.pattern, channel: wanted.name }),
   });
   return {
     title: wanted.name,

@@ -53,14 +53,14 @@ export function connectionPage(id: string): Page {
     title: "Subscriptions",
     columns: [
       { title: "Destination", cell: (row) => destinationLink(row.destination) },
-      { title: "Id", cell: (row) => h("span", { class: "name" }, row.id) },
+      { title: "Id", cell: (row) => h("span", { class: "name" }, row.id || muted("none")) },
       { title: "Ack mode", cell: (row) => row.ack },
       { title: "Unsettled", kind: "number", cell: (row) => figure(row.unsettled) },
       { title: "Dropped", kind: "number", cell: (row) => alarming(row.dropped) },
     ],
     whenEmpty: ["No subscriptions", "This client is not receiving anything."],
     rowsOf: (answer) => answer.subscriptions,
-    keyOf: (row) => row.id,
+    keyOf: (row) => row.id || row.destination,
   });
   return {
     title: "Connection",

@@ -1,0 +1,124 @@
+import assert from "node:assert/strict";
+import { once } from "node:events";
+import { test } from "node:test";
+import tls from "node:tls";
+import { listenAdmin } from "../../src/admin/listen.ts";
+import { systemClock } from "../../src/broker/clock.ts";
+import { parseSettings } from "../../src/config.ts";
+import { certificateAuthority } from "../support/certificates.ts";
+import { cleanUp, startTestServer } from "../support/server.ts";
+import { openSocket, rawExchange, startAdmin } from "./support.ts";
+
+const HEALTH = "GET /health HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n\r\n";
+const KEEP_ALIVE = "GET /health HTTP/1.1\r\nHost: localhost\r\n\r\n";
+const POST =
+  "POST /api/channels/queues/jobs/messages HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\n";
+
+async function listen(t, limits, certificates?) {
+  const { broker, sessions, monitor, budget } = await startTestServer(t);
+  const parts = { broker, connections: sessions, monitor, budget, clock: systemClock, settings: parseSettings({}) };
+  const options = { ...parts, settingsInForce: [], version: "1", runtime: "test" };
+  const listener = await listenAdmin({ host: "127.0.0.1", port: 0 }, certificates, options, limits);
+  cleanUp(t, () => listener.close());
+  return listener;
+}
+
+function certificatesFor(name: string, authority = certificateAuthority()) {
+  return { ...authority.issue(name), clientCa: authority.cert, requireClientCertificate: true };
+}
+
+test("a peer that is silent, drips its head, stalls its body or idles is dropped", async (t) => {
+  const { port } = await listen(t, { maxConnections: 10, patienceMs: 150 });
+  const dripping = await openSocket(t, port);
+  dripping.socket.resume().write("GET /health HTTP/1.1\r\nX-Slow: ");
+  const drip = setInterval(() => dripping.socket.write("a"), 30);
+  cleanUp(t, () => clearInterval(drip));
+  const [, silent, stalled, idle] = await Promise.all([
+    dripping.closed,
+    rawExchange(t, port, ""),
+    rawExchange(t, port, `${POST}Content-Length: 100\r\n\r\n{"body":`),
+    rawExchange(t, port, KEEP_ALIVE),
+  ]);
+  assert.deepEqual([silent, stalled], ["", ""]);
+  assert.match(idle, /^HTTP\/1.1 200/);
+});
+
+test("a request that waits for us outlives the deadline", async (t) => {
+  const { port } = await listen(t, { maxConnections: 10, patienceMs: 100 });
+  const init = { method: "POST", headers: { "content-type": "application/json" }, body: '{"timeout_ms":300}' };
+  const response = await fetch(`http://127.0.0.1:${port}/api/channels/queries/nobody/requests`, init);
+  assert.deepEqual([response.status, (await response.json()).error], [504, true]);
+});
+
+test("at the connection cap the oldest idler makes room for a probe", async (t) => {
+  const { port } = await listen(t, { maxConnections: 3, patienceMs: 60_000 });
+  const idlers = [];
+  for (let count = 0; count < 3; count++) idlers.push(await openSocket(t, port));
+  for (const { socket } of idlers) {
+    socket.write(KEEP_ALIVE);
+    await once(socket, "data");
+  }
+  assert.match(await rawExchange(t, port, HEALTH), /^HTTP\/1.1 200/);
+  await idlers[0].closed;
+  assert.deepEqual(
+    idlers.map(({ socket }) => socket.destroyed),
+    [true, false, false],
+  );
+});
+
+test("TLS asks for no client certificate, and takes a new certificate", async (t) => {
+  const authority = certificateAuthority();
+  const listener = await listen(t, undefined, certificatesFor("first", authority));
+  const probe = async () => {
+    const socket = tls.connect({ port: listener.port, host: "127.0.0.1", ca: authority.cert });
+    cleanUp(t, () => socket.destroy());
+    await once(socket, "secureConnect");
+    const name = socket.getPeerCertificate().subject.CN;
+    socket.write(HEALTH);
+    return [name, String((await once(socket, "data"))[0]).slice(0, 12)];
+  };
+  assert.deepEqual(await probe(), ["first", "HTTP/1.1 200"]);
+  assert.doesNotMatch(await rawExchange(t, listener.port, HEALTH), /200/);
+  listener.useCertificates(certificatesFor("second", authority));
+  assert.deepEqual(await probe(), ["second", "HTTP/1.1 200"]);
+});
+
+test("a stalled TLS handshake is dropped", async (t) => {
+  const { port } = await listen(t, { maxConnections: 10, patienceMs: 100 }, certificatesFor("server"));
+  assert.deepEqual(await Promise.all([rawExchange(t, port, ""), rawExchange(t, port, "\x16\x03\x01")]), ["", ""]);
+});
+
+test("closing ends open connections and frees the port", async (t) => {
+  const listener = await listen(t, undefined);
+  const { socket, closed } = await openSocket(t, listener.port);
+  socket.write(KEEP_ALIVE);
+  await once(socket, "data");
+  await Promise.all([listener.close(), closed]);
+  await assert.rejects(openSocket(t, listener.port), { code: "ECONNREFUSED" });
+});
+
+test("malformed HTTP is refused, and neither a STOMP client nor the log notices", async (t) => {
+  const lines: string[] = [];
+  const admin = await startAdmin(t, { logLevel: "error" }, { writeLog: (line) => lines.push(line) });
+  const client = await admin.connect();
+  for (const bytes of [
+    "CONNECT\naccept-version:1.2\n\n\0",
+    "\x00\x01\x02 garbage\r\n\r\n",
+    "GET /api/overview HTTP/1.1\r\nHost: a b\r\nConnection: close\r\n\r\n",
+    `GET /health HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\nX: ${"a".repeat(70_000)}\r\n\r\n`,
+    `${POST}Content-Length: nine\r\n\r\n`,
+    `${POST}Transfer-Encoding: chunked\r\n\r\nzz\r\n`,
+  ]) {
+    assert.match(await rawExchange(t, admin.ports.admin, bytes), /^(HTTP\/1.1 4\d\d|$)/, bytes.slice(0, 40));
+  }
+  const declared = `${POST}Content-Length: 104857600\r\n\r\n`;
+  const chunked = `${POST}Transfer-Encoding: chunked\r\n\r\n300000\r\n${" ".repeat(0x300000)}\r\n`;
+  for (const bytes of [declared, chunked]) {
+    const { socket } = await openSocket(t, admin.ports.admin);
+    socket.write(bytes);
+    assert.match(String((await once(socket, "data"))[0]), /^HTTP\/1.1 413/);
+  }
+  await client.send("/queue/jobs", "still served");
+  assert.equal((await admin.get("/api/channels/queues/jobs")).depth, 1);
+  assert.deepEqual(lines, []);
+});

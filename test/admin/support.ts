@@ -1,0 +1,77 @@
+import assert from "node:assert/strict";
+import { once } from "node:events";
+import net from "node:net";
+import type { TestContext } from "node:test";
+import { setTimeout as pause } from "node:timers/promises";
+import type { SettingsInput } from "../../src/config.ts";
+import type { LaunchOptions } from "../../src/server.ts";
+import { cleanUp, startTestServer } from "../support/server.ts";
+
+export const BACK_ENDS = ["embedded", "kubemq"] as const;
+
+/** A test server with its management app open. */
+export async function startAdmin(t: TestContext, settings: SettingsInput = {}, options: Partial<LaunchOptions> = {}) {
+  const server = await startTestServer(t, { adminPort: 0, ...settings }, options);
+  const base = `http://127.0.0.1:${server.ports.admin}`;
+  const authorization: Record<string, string> = settings.adminToken
+    ? { authorization: `Bearer ${settings.adminToken}` }
+    : {};
+  const request = (method: string, path: string, body?: unknown) =>
+    fetch(base + path, {
+      method,
+      headers: { ...authorization, ...(body !== undefined && { "content-type": "application/json" }) },
+      body: body === undefined || typeof body === "string" ? body : JSON.stringify(body),
+    });
+  /** Expects success, and gives the envelope's data. */
+  const call = async (method: string, path: string, body?: unknown) => {
+    const response = await request(method, path, body);
+    const envelope = JSON.parse(await response.text());
+    assert.deepEqual([response.status, envelope.error, envelope.error_string], [200, false, ""]);
+    return envelope.data;
+  };
+  const refused = async (status: number, cause: RegExp, method: string, path: string, body?: unknown) => {
+    const response = await request(method, path, body);
+    const envelope = JSON.parse(await response.text());
+    assert.match(envelope.error_string, cause);
+    assert.deepEqual([response.status, envelope.error, envelope.data], [status, true, null]);
+  };
+  const metrics = async () => (await request("GET", "/metrics")).text();
+  return Object.assign(server, { base, request, call, refused, metrics, get: (path: string) => call("GET", path) });
+}
+
+export type Admin = Awaited<ReturnType<typeof startAdmin>>;
+
+/** `host` runs the gRPC service: the server itself, or the second one that stands in for KubeMQ behind a gateway. */
+export async function startAdminOn(t: TestContext, backEnd: (typeof BACK_ENDS)[number], settings: SettingsInput = {}) {
+  const host = await startAdmin(t, { grpcPort: 0, ...(backEnd === "embedded" && settings) });
+  const grpcAddress = `127.0.0.1:${host.ports.grpc}`;
+  const admin = backEnd === "embedded" ? host : await startAdmin(t, { kubemqAddress: grpcAddress, ...settings });
+  return { admin, host, grpcAddress };
+}
+
+export async function openSocket(t: TestContext, port: number | undefined) {
+  const socket = net.connect({ port: port as number, host: "127.0.0.1" }).on("error", () => {});
+  cleanUp(t, () => socket.destroy());
+  const closed = new Promise((resolve) => socket.once("close", resolve));
+  await once(socket, "connect");
+  return { socket, closed };
+}
+
+/** Sends bytes that no HTTP client would, and gives all that comes back before the close. */
+export async function rawExchange(t: TestContext, port: number | undefined, bytes: string) {
+  const { socket, closed } = await openSocket(t, port);
+  let answer = "";
+  socket.setEncoding("utf8").on("data", (text) => {
+    answer += text;
+  });
+  socket.write(bytes);
+  await closed;
+  return answer;
+}
+
+/** For a state that nothing announces. */
+export async function eventually(condition: () => unknown) {
+  for (const deadline = Date.now() + 20_000; !(await condition()); await pause(10)) {
+    assert.ok(Date.now() < deadline, `gave up waiting for ${condition}`);
+  }
+}

@@ -1,0 +1,217 @@
+import assert from "node:assert/strict";
+import { readFileSync } from "node:fs";
+import { test } from "node:test";
+import type { Page } from "playwright-core";
+import { NO_TAGS } from "../../src/broker/message.ts";
+import { type Admin, startAdmin, startAdminOn } from "../admin/support.ts";
+import { launchBrowser, needsBrowser } from "../support/browser.ts";
+import { startResponder } from "../support/responder.ts";
+
+const MARKUP = `<img/src=x/onerror="document.title='owned'"><script>document.title='owned'</script></td>`;
+
+/** `complaints` collects script errors, breaches of the content policy, and requests to anywhere else. */
+async function openDashboard(t, admin: Admin, hash = "") {
+  const page = await (await launchBrowser(t)).newPage({ viewport: { width: 1280, height: 800 } });
+  page.setDefaultTimeout(15_000);
+  const complaints: string[] = [];
+  page.on("pageerror", (error) => complaints.push(error.message));
+  page.on("console", (line) => /Content Security|Trusted/.test(line.text()) && complaints.push(line.text()));
+  page.on("request", (request) => request.url().includes(admin.base) || complaints.push(request.url()));
+  await page.goto(`${admin.base}/${hash}`);
+  return { page, complaints };
+}
+
+const link = (page: Page, name: string) => page.getByRole("link", { name, exact: true });
+const button = (page: Page, name: string) => page.getByRole("button", { name, exact: true });
+const focusedName = (page: Page) => page.locator(":focus").evaluate((it) => it.ariaLabel ?? it.textContent);
+
+async function tabTo(page: Page, name: string) {
+  for (let presses = 0; presses < 60; presses++) {
+    await page.keyboard.press("Tab");
+    if ((await page.locator(":focus").count()) && (await focusedName(page)) === name) return;
+  }
+  assert.fail(`the Tab key never reached ${name}`);
+}
+
+test(
+  "an operator finds a stuck queue, reads a message, moves dead letters back and closes a connection",
+  needsBrowser,
+  async (t) => {
+    const admin = await startAdmin(t);
+    const worker = await admin.connect({ "client-id": "billing-worker" });
+    await worker.send("/queue/orders/new", "two teas", { table: "4" });
+    await worker.subscribe("/queue/invoices", { ack: "client-individual" });
+    await worker.send("/queue/invoices", "invoice 17");
+    await worker.nack(await worker.message(), { requeue: "false" });
+    const { page, complaints } = await openDashboard(t, admin);
+
+    await page.getByRole("row").filter({ hasText: "No consumers" }).getByRole("link", { name: "orders.new" }).click();
+    await page.locator("summary", { hasText: "two teas" }).click();
+    assert.equal(await page.locator("pre").textContent(), "two teas");
+    assert.deepEqual(await page.locator(".pairs > *").allTextContents(), ["table", "4"]);
+    await button(page, "Purge").click();
+    await button(page, "Cancel").click();
+    assert.equal((await admin.get("/api/channels/queues/orders.new")).depth, 1);
+    await button(page, "Purge").click();
+    await page.getByRole("dialog").getByRole("button", { name: "Purge" }).click();
+    await page.getByText("Purged 1 message from orders.new").waitFor();
+    await page.getByText("No messages", { exact: true }).waitFor();
+
+    await link(page, "Channels").click();
+    await link(page, "dlq.invoices").click();
+    await button(page, "Move back").click();
+    await page.getByRole("dialog").getByRole("button", { name: "Move back" }).click();
+    assert.equal((await worker.message()).text, "invoice 17");
+
+    await link(page, "Connections").click();
+    await button(page, "Close billing-worker").click();
+    await button(page, "Close connection").click();
+    await worker.error("closed by operator");
+    await link(page, "Recently closed").click();
+    await page.getByRole("row").filter({ hasText: "billing-worker" }).getByText("closed by operator").waitFor();
+    assert.deepEqual(complaints, []);
+  },
+);
+
+test("markup in a name, a header or a body stays text on every page", needsBrowser, async (t) => {
+  const admin = await startAdmin(t);
+  const name = `<b'"&amp#?%<i`;
+  const client = await admin.connect({ "client-id": MARKUP, login: MARKUP });
+  await client.send(`/queue/${name}`, MARKUP, { [`x-${MARKUP}`]: MARKUP });
+  await client.subscribe("/queue/other", { id: MARKUP });
+  admin.monitor.warn("ack timeouts", { id: "gone", clientId: MARKUP, remoteAddress: "" }, MARKUP);
+  (await admin.connect({ "client-id": MARKUP })).write("SEND", { destination: MARKUP });
+  const { page, complaints } = await openDashboard(t, admin);
+  const showsText = async () => {
+    await page.getByText(MARKUP).first().waitFor();
+    assert.equal(await page.locator("main :is(img, script, i)").count(), 0);
+  };
+
+  await link(page, name).click();
+  await page.locator("summary").click();
+  assert.equal(await page.locator("pre").textContent(), MARKUP);
+  assert.deepEqual(await page.locator(".pairs > *").allTextContents(), [`x-${MARKUP}`, MARKUP]);
+  assert.equal(await page.title(), `${name} · Stompgate`);
+  await showsText();
+  for (const hash of [
+    "connections",
+    `connections/${client.connected.headers.session}`,
+    "closed",
+    "warnings",
+    "compatibility",
+    "audit",
+  ]) {
+    await page.goto(`${admin.base}/#/${hash}`);
+    await page.reload();
+    await showsText();
+  }
+  assert.deepEqual(complaints, []);
+});
+
+test("the keyboard alone signs in, closes a connection and changes the theme", needsBrowser, async (t) => {
+  const admin = await startAdmin(t, { adminToken: "s3cret" });
+  const [first, second] = [
+    await admin.connect({ "client-id": "first" }),
+    await admin.connect({ "client-id": "second" }),
+  ];
+  const { page, complaints } = await openDashboard(t, admin);
+  const { keyboard } = page;
+  await page.getByLabel("Token").waitFor();
+  await keyboard.type("wrong\n");
+  await page.getByText("The token is wrong").waitFor();
+  await keyboard.type("s3cret\n");
+  await page.getByRole("heading", { name: "Overview" }).waitFor();
+
+  await tabTo(page, "Connections");
+  await keyboard.press("Enter");
+  await link(page, "second").waitFor();
+  await tabTo(page, "Close second");
+  // The list changes under the focused button, which must go on meaning the same connection.
+  first.destroy();
+  await link(page, "first").waitFor({ state: "detached" });
+  await keyboard.press("Enter");
+  assert.equal(await focusedName(page), "Cancel");
+  await keyboard.press("Escape");
+  assert.equal(await focusedName(page), "Close second");
+  await keyboard.press("Enter");
+  await tabTo(page, "Close connection");
+  await keyboard.press("Enter");
+  await second.error("closed by operator");
+
+  const background = () => page.evaluate("getComputedStyle(document.body).backgroundColor");
+  const light = await background();
+  await tabTo(page, "Use dark theme");
+  await keyboard.press("Enter");
+  await page.reload();
+  await button(page, "Use light theme").waitFor();
+  assert.notEqual(await background(), light);
+  assert.deepEqual(complaints, []);
+});
+
+test("10,000 channels and 10,000 messages are all within reach, a page at a time", needsBrowser, async (t) => {
+  const admin = await startAdmin(t);
+  const numbers = Array.from({ length: 10_000 }, (_, index) => String(index).padStart(4, "0"));
+  const enqueue = (channel: string, text: string) =>
+    admin.broker.enqueue({ channel, metadata: "", tags: NO_TAGS, body: Buffer.from(text) });
+  await Promise.all(numbers.flatMap((number) => [enqueue(`q.${number}`, ""), enqueue("q.0000", `job ${number}`)]));
+  const { page, complaints } = await openDashboard(t, admin, "#/channels");
+  await page.getByText("1–50 of 10,000").waitFor();
+  await page.getByLabel("Order").selectOption("name");
+  await button(page, "Last").click();
+  await link(page, "q.9999").waitFor();
+  assert.equal(await page.locator("tbody tr").count(), 50);
+  await page.keyboard.type("//queue/q/000");
+  await link(page, "q.0000").waitFor();
+  await page.locator("tbody tr").nth(10).waitFor({ state: "detached" });
+  await link(page, "q.0000").click();
+  await button(page, "Next").click();
+  await page.getByText("job 0020").waitFor();
+  await button(page, "Newest").click();
+  await page.getByText("job 9999").waitFor();
+  assert.ok((await page.locator("summary").count()) <= 20);
+  assert.deepEqual(complaints, []);
+});
+
+test("the form publishes and asks, and a backup downloads", needsBrowser, async (t) => {
+  const { admin, grpcAddress } = await startAdminOn(t, "embedded");
+  await startResponder(t, grpcAddress, "queries", "price", ({ body }) => ({ executed: true, body: `${body} costs 3` }));
+  const client = await admin.connect();
+  await client.subscribe("/topic/news/today");
+  const { page, complaints } = await openDashboard(t, admin, "#/send");
+  const send = async (destination: string, headers: string) => {
+    await page.getByLabel("Channel or destination").fill(destination);
+    await page.getByLabel("Headers").fill(headers);
+    await page.getByLabel("Body", { exact: true }).fill("tea");
+    await button(page, "Send").click();
+  };
+  await send("/topic/news/today", "no colon");
+  await page.getByText("needs a colon").waitFor();
+  await send("/topic/news/today", "at: 12:30\n\n__proto__:p\n");
+  const { text, lines } = await client.message();
+  assert.deepEqual([text, ...lines.slice(-2)], ["tea", "at:12\\c30", "__proto__:p"]);
+  await send("/query/price", "");
+  await page.getByText("tea costs 3").waitFor();
+
+  await link(page, "Settings").click();
+  const [download] = await Promise.all([page.waitForEvent("download"), button(page, "Download a backup").click()]);
+  assert.equal(readFileSync(await download.path(), "latin1").slice(0, 15), "SQLite format 3");
+  assert.deepEqual(complaints, []);
+});
+
+test(
+  "a gateway shows what KubeMQ cannot tell as unavailable, and a lost server is reported",
+  needsBrowser,
+  async (t) => {
+    const { admin } = await startAdminOn(t, "kubemq");
+    await (await admin.connect()).send("/topic-store/log", "kept");
+    const { page, complaints } = await openDashboard(t, admin, "#/channels");
+    const cells = page.getByRole("row").filter({ hasText: "log" }).getByRole("cell");
+    assert.deepEqual(
+      [await cells.nth(2).textContent(), await cells.nth(3).textContent()],
+      ["unavailable", "unavailable"],
+    );
+    await admin.close();
+    await page.getByRole("alert").getByText("The server does not answer").waitFor();
+    assert.deepEqual(complaints, []);
+  },
+);
