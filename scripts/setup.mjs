@@ -1,4 +1,4 @@
-// Installs the dependencies when they are missing or older than the lock file. Plain JavaScript, so that Node 20 runs it.
+// Makes a fresh clone ready: installs what is missing, then bundles the dashboard. Plain JavaScript, so that Node 20 runs it.
 import { spawnSync } from "node:child_process";
 import { readFileSync } from "node:fs";
 import { fileURLToPath } from "node:url";
@@ -13,15 +13,18 @@ function packagesIn(lockFile) {
   }
 }
 
+function run(commandLine) {
+  // Standard output belongs to the program that runs next.
+  const { status } = spawnSync(commandLine, { cwd: fileURLToPath(root), stdio: ["ignore", 2, 2], shell: true });
+  if (status !== 0) process.exit(status ?? 1);
+}
+
 const installed = packagesIn("node_modules/.package-lock.json");
 const current = Object.entries(packagesIn("package-lock.json")).every(
   ([path, wanted]) => path === "" || wanted.optional || installed[path]?.version === wanted.version,
 );
-
 if (!current) {
   console.error("Installing dependencies...");
-  // Standard output belongs to the program that runs next.
-  const options = { cwd: fileURLToPath(root), stdio: ["ignore", 2, 2], shell: true };
-  const flags = "--include=dev --no-audit --loglevel=error";
-  process.exit(spawnSync(`npm ci ${flags}`, options).status ?? 1);
+  run("npm ci --include=dev --no-audit --loglevel=error");
 }
+run(`"${fileURLToPath(new URL("node_modules/.bin/bun", root))}" scripts/build-dashboard.ts`);

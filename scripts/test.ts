@@ -1,0 +1,112 @@
+// Runs one group of tests on its runtimes and adds up what the runners report.
+//   bun scripts/test.ts <unit|browser|interop|package|soak> [--on bun,deno,node,/path/to/node] [part of a file name...]
+import { spawn, spawnSync } from "node:child_process";
+import { appendFileSync, readdirSync, rmSync } from "node:fs";
+import { availableParallelism } from "node:os";
+import process from "node:process";
+import { parseArgs, stripVTControlCharacters } from "node:util";
+
+/** `unit` is every folder of test/ that is not a group of its own. */
+const RUNTIMES_BY_GROUP: Readonly<Record<string, string>> = {
+  unit: "bun,deno,node",
+  browser: "node",
+  interop: "bun",
+  package: "node",
+  soak: "bun",
+};
+const COMPILED = ".build/tests";
+const TIMEOUT_MS = { test: 60_000, run: 15 * 60_000, longRun: 3 * 3_600_000 };
+
+interface Tally {
+  passed: number;
+  failed: number;
+  skipped: number;
+}
+
+const { values, positionals } = parseArgs({ options: { on: { type: "string" } }, allowPositionals: true });
+const [group = "unit", ...filters] = positionals;
+const runtimes = (values.on ?? RUNTIMES_BY_GROUP[group] ?? "").split(",");
+const files = readdirSync("test", { recursive: true, encoding: "utf8" })
+  .map((file) => file.replaceAll("\\", "/"))
+  .filter((file) => file.endsWith(".test.ts") && groupOf(file) === group)
+  .filter((file) => filters.length === 0 || filters.some((filter) => file.includes(filter)))
+  .sort()
+  .map((file) => `./test/${file}`);
+
+function groupOf(file: string): string {
+  const folder = file.split("/")[0] as string;
+  return Object.hasOwn(RUNTIMES_BY_GROUP, folder) ? folder : "unit";
+}
+
+function commandFor(runtime: string): string[] {
+  if (runtime === "bun") return [process.execPath, "test", "--timeout", String(TIMEOUT_MS.test), ...files];
+  if (runtime === "deno") return ["deno", "test", "-A", "--no-check", ...files];
+  const compiled = files.map((file) => `${COMPILED}/${file.slice(2, -3)}.js`);
+  return [runtime, "--test", "--test-reporter=spec", "--test-concurrency=1", ...compiled];
+}
+
+/** Reads the closing lines of Bun's, Deno's or Node's runner. */
+function tallyOf(output: string): Tally {
+  const count = (pattern: RegExp): number => Number([...output.matchAll(pattern)].at(-1)?.slice(1).find(Boolean) ?? 0);
+  return {
+    passed: count(/^ *(\d+) pass$|^ℹ pass (\d+)$|^(?:ok|FAILED) \| (\d+) passed/gm),
+    failed: count(/^ *(\d+) fail$|^ℹ fail (\d+)$|^(?:ok|FAILED) \|.*?\| (\d+) failed/gm),
+    skipped: count(/^ *(\d+) skip$|^ℹ skipped (\d+)$|^(?:ok|FAILED) \|.*\| (\d+) ignored/gm),
+  };
+}
+
+async function runOn(runtime: string): Promise<Tally> {
+  const [command, ...args] = commandFor(runtime) as [string, ...string[]];
+  const startedAt = performance.now();
+  const long = group === "soak" || group === "interop";
+  const child = spawn(command, args, {
+    stdio: ["ignore", "pipe", "pipe"],
+    timeout: long ? TIMEOUT_MS.longRun : TIMEOUT_MS.run,
+  });
+  let output = "";
+  for (const stream of [child.stdout, child.stderr]) {
+    stream.setEncoding("utf8").on("data", (text: string) => {
+      output += text;
+      if (group !== "unit") process.stderr.write(text);
+    });
+  }
+  const status = await new Promise((resolve) => child.on("close", resolve).on("error", resolve));
+  const tally = tallyOf(stripVTControlCharacters(output));
+  // A runner that crashed, or ran nothing, has failed whatever it counted.
+  if (status !== 0 || tally.passed + tally.skipped === 0) tally.failed ||= 1;
+  if (tally.failed > 0 && group === "unit") console.error(`${output}\n${runtime} ended with ${status}`);
+  console.log(
+    `${group} on ${runtime} took ${Math.round((performance.now() - startedAt) / 1000)} s (${describe(tally)})`,
+  );
+  return tally;
+}
+
+function describe({ passed, failed, skipped }: Tally): string {
+  return `${passed} passed, ${failed} failed${skipped > 0 ? `, ${skipped} skipped` : ""}`;
+}
+
+if (files.length === 0) throw new Error(`no test file of the group ${group} matches`);
+// Node 20 cannot run TypeScript.
+if (runtimes.some((runtime) => runtime !== "bun" && runtime !== "deno")) {
+  rmSync(COMPILED, { recursive: true, force: true });
+  const { status } = spawnSync(process.execPath, ["run", "tsc", "-p", "tsconfig.test.json", "--outDir", COMPILED], {
+    stdio: "inherit",
+  });
+  if (status !== 0) process.exit(1);
+}
+
+const total: Tally = { passed: 0, failed: 0, skipped: 0 };
+const waiting = [...runtimes];
+const lanes = group === "unit" ? availableParallelism() + 1 : 1;
+await Promise.all(
+  Array.from({ length: lanes }, async () => {
+    for (let runtime = waiting.shift(); runtime; runtime = waiting.shift()) {
+      const tally = await runOn(runtime);
+      for (const key of ["passed", "failed", "skipped"] as const) total[key] += tally[key];
+    }
+  }),
+);
+if (process.env.TEST_TALLY_FILE)
+  appendFileSync(process.env.TEST_TALLY_FILE, `${total.passed} ${total.failed} ${total.skipped}\n`);
+console.log(describe(total));
+process.exit(total.failed > 0 ? 1 : 0);

@@ -1,0 +1,48 @@
+import process from "node:process";
+import type { RequestPattern } from "../broker/message.ts";
+import { parseDestination } from "../session/destination.ts";
+import { bodyFrom } from "./input.ts";
+import { countOf, headersOf, readCommandLine, STOMP_HELP, STOMP_OPTIONS } from "./options.ts";
+import { StompClient } from "./stomp-client.ts";
+import { bodyLine, print } from "./terminal.ts";
+
+const HELP = `Usage: stompgate request <destination> [body] [options]
+
+Sends a command (/command/...) or query (/query/...) and prints the reply's body.
+Without a body, it sends what is piped in. A failure or a timeout exits with 1.
+
+  --timeout <ms>         How long to wait, up to the server's limit
+${STOMP_HELP}`;
+
+const INBOX = "/reply/command-line";
+
+export function requestChannelOf(destination: string): { pattern: RequestPattern; channel: string } {
+  const { pattern, channel } = parseDestination(destination, { defaultPattern: "events", subscribing: false });
+  if (pattern !== "commands" && pattern !== "queries")
+    throw new Error("the destination must begin with /command/ or /query/");
+  return { pattern, channel };
+}
+
+export async function request(args: string[]): Promise<number> {
+  const line = await readCommandLine(args, { ...STOMP_OPTIONS, timeout: { type: "string" } }, HELP, 2);
+  if (!line) return 0;
+  const { subject: destination, extra, values } = line;
+  requestChannelOf(destination);
+  const timeout =
+    values.timeout === undefined ? [] : [["timeout", String(countOf(values.timeout, "--timeout"))] as const];
+  const headers = [["destination", destination], ["reply-to", INBOX], ...timeout, ...headersOf(values)] as const;
+  const body = await bodyFrom(extra ?? (process.stdin.isTTY ? "" : undefined));
+
+  const client = await StompClient.connect(values);
+  client.write("SUBSCRIBE", [
+    ["id", "0"],
+    ["destination", INBOX],
+  ]);
+  client.write("SEND", headers, body);
+  const reply = await client.expect("MESSAGE");
+  await client.disconnect();
+  if (reply.body.length > 0) await print(bodyLine(reply.body));
+  const failure = reply.headers.get("stomp-error");
+  if (failure !== undefined) throw new Error(`the request failed: ${failure}`);
+  return 0;
+}
