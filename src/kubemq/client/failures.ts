@@ -27,6 +27,9 @@ export function refusalIn(cause: unknown): BrokerError | undefined {
   if (/larger than|maximum payload/.test(text)) {
     return new BrokerError("too large", "the message is over KubeMQ's size limit", { cause });
   }
+  if (text.includes("file name too long")) {
+    return new BrokerError("too large", "the channel's name is too long for KubeMQ", { cause });
+  }
   if (text.includes("Error 135:")) {
     return new BrokerError("delay too long", "the delay is over KubeMQ's limit", { cause });
   }

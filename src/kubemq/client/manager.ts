@@ -109,8 +109,10 @@ export class KubemqManager implements ChannelManager {
         const { TransactionId, Messages } = await stream.get(deadLetterChannel, count);
         const last = Messages.at(-1);
         if (!last) break;
+        // ReQueueAll would shuffle them.
+        const SequenceRange = Messages.map(({ Attributes }) => Attributes?.Sequence ?? 0n);
         await stream.settle(TransactionId, [
-          { RequestTypeData: QueuesDownstreamRequestType.ReQueueAll, ReQueueChannel },
+          { RequestTypeData: QueuesDownstreamRequestType.ReQueueRange, ReQueueChannel, SequenceRange },
         ]);
         moved += Messages.length;
         more = depth === undefined ? queuedOf(last, deadLetterChannel, 0).timestamp < startedAt : moved < depth;

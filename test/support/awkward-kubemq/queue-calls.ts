@@ -1,9 +1,11 @@
 import { once } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
+import { create } from "@bufbuild/protobuf";
 import { Code, ConnectError, type ServiceImpl } from "@connectrpc/connect";
 import {
   type kubemq,
   type QueueMessage,
+  QueueMessagePolicySchema,
   type QueuesDownstreamRequest,
   QueuesDownstreamRequestType as Type,
 } from "../../../gen/kubemq_pb.ts";
@@ -21,8 +23,9 @@ export function queueCalls(state: State, withInfo: boolean): Partial<ServiceImpl
     const { DelaySeconds = 0, MaxReceiveCount = 0, MaxReceiveQueue = "" } = message.Policy ?? {};
     const problem = DelaySeconds > 43200 ? "Error 135: invalid delay seconds" : state.problemOf(message);
     if (problem) return { IsError: true, Error: problem };
+    state.delays.push(DelaySeconds);
     const MessageID = message.MessageID || crypto.randomUUID();
-    const Policy = { MaxReceiveCount: MaxReceiveCount || 1024, MaxReceiveQueue };
+    const Policy = create(QueueMessagePolicySchema, { MaxReceiveCount: MaxReceiveCount || 1024, MaxReceiveQueue });
     const append = () =>
       state.queue(message.Channel).append({ ...message, MessageID, Policy, Attributes: undefined } as QueueMessage);
     if (DelaySeconds > 0) setTimeout(append, DelaySeconds * 1000).unref();
@@ -41,6 +44,7 @@ export function queueCalls(state: State, withInfo: boolean): Partial<ServiceImpl
     const member = new Member(count <= 0 ? 200_000 : count);
     await new Promise<void>((resolve) => {
       const timer = setTimeout(resolve, (Math.max(waitMs, 1000) * state.secondMs) / 1000);
+      timer.unref();
       member.onFull = () => resolve(clearTimeout(timer));
       queue.join(member);
     });

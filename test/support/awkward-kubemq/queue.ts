@@ -1,5 +1,6 @@
 // A queue as the community server keeps it: a log, read by a group whose members are the open transactions.
-import type { QueueMessage } from "../../../gen/kubemq_pb.ts";
+import { create } from "@bufbuild/protobuf";
+import { type QueueMessage, QueueMessageAttributesSchema } from "../../../gen/kubemq_pb.ts";
 
 export const nowNs = () => BigInt(Date.now()) * 1_000_000n;
 
@@ -42,7 +43,11 @@ export class AwkwardQueue {
   }
 
   append(message: QueueMessage) {
-    const Attributes = { ...message.Attributes, Sequence: BigInt(this.log.length + 1), Timestamp: nowNs() };
+    const Attributes = create(QueueMessageAttributesSchema, {
+      ReceiveCount: message.Attributes?.ReceiveCount,
+      Sequence: BigInt(this.log.length + 1),
+      Timestamp: nowNs(),
+    });
     this.log.push({ ...message, Attributes } as QueueMessage);
     this.#dispatch();
   }
@@ -76,16 +81,21 @@ export class AwkwardQueue {
     heir.pending.add(sequence);
     heir.inherited.add(sequence);
     clearTimeout(heir.timer);
-    heir.timer = setTimeout(() => {
-      const inherited = [...heir.inherited].sort((a, b) => a - b);
-      heir.inherited.clear();
-      const withRoom = this.#members.filter((each) => each.accepting || each.pending.size < each.window);
-      for (const each of inherited) {
-        const next = leastLoaded(withRoom) ?? this.#members[0];
-        heir.pending.delete(each);
-        this.#hand(next, each);
-      }
-    }, this.#handOverMs);
+    heir.timer = setTimeout(() => this.#handOn(heir), this.#handOverMs).unref();
+  }
+
+  /** The real server does not try again: if no Get is waiting just then, they stay until the heir closes. */
+  #handOn(heir: Member) {
+    const waiting = this.#members.filter((each) => each.accepting);
+    if (waiting.length === 0) {
+      heir.timer = setTimeout(() => this.#handOn(heir), this.#handOverMs).unref();
+      return;
+    }
+    for (const sequence of [...heir.inherited].sort((a, b) => a - b)) {
+      heir.inherited.delete(sequence);
+      heir.pending.delete(sequence);
+      this.#hand(leastLoaded(waiting), sequence);
+    }
   }
 
   #dispatch() {

@@ -27,6 +27,8 @@ export class State {
   downstream: QueuesDownstreamRequest[] = [];
   /** The number of messages in each sending call. */
   batches: number[] = [];
+  /** The DelaySeconds of each queue message. */
+  delays: number[] = [];
   /** Things that would have harmed a real server. */
   abuses: string[] = [];
   outlets = new Set<Outlet<unknown>>();

@@ -18,6 +18,8 @@ export class Pace {
   passesOver = false;
   /** Whether a Get has gone ahead of transactions on which nothing has been settled since. */
   isHolding = false;
+  /** Whether quick work is passing a long job, which it would be wrong to make it wait for. */
+  #overtaken = false;
   #progressAt = 0;
   #longestPauseMs = 0;
 
@@ -25,13 +27,20 @@ export class Pace {
   noteStart(): void {
     this.#progressAt = performance.now();
     this.#longestPauseMs /= 2;
+    this.#overtaken = false;
   }
 
-  noteSettled(): void {
+  /** Only the oldest transaction's progress brings nearer the moment when none is open. */
+  noteSettled(transaction: Transaction, isOldest: boolean): void {
     const now = performance.now();
-    this.#longestPauseMs = Math.max(0.9 * this.#longestPauseMs, now - this.#progressAt);
-    this.#progressAt = now;
     this.isHolding = false;
+    if (!isOldest) {
+      this.#overtaken ||= transaction.isFinished && now - transaction.openedAt < LEAST_PATIENCE_MS;
+      return;
+    }
+    if (!this.#overtaken) this.#longestPauseMs = Math.max(0.9 * this.#longestPauseMs, now - this.#progressAt);
+    this.#progressAt = now;
+    this.#overtaken = false;
   }
 
   /** How long the open transactions may still be expected to close at once. */
@@ -45,6 +54,7 @@ export class Pace {
 
   /** How much longer order matters more than keeping a consumer's window full. */
   patienceLeftMs(): number {
+    if (this.#overtaken) return 0;
     return this.#progressAt + Math.max(LEAST_PATIENCE_MS, PATIENCE_FACTOR * this.#longestPauseMs) - performance.now();
   }
 }

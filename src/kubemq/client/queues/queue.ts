@@ -222,7 +222,7 @@ export class Queue implements Lessor {
   }
 
   #noteSettled(transaction: Transaction): void {
-    this.#pace.noteSettled();
+    this.#pace.noteSettled(transaction, transaction === this.#open.values().next().value);
     this.#lingered = false;
     if (transaction.isFinished && this.#open.delete(transaction.stream)) this.#fetcher.recycle(transaction.stream);
     this.#stepSoon();

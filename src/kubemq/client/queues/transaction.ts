@@ -20,6 +20,7 @@ interface Round {
 /** The messages of one Get. Each gets exactly one verdict, since a repeated sequence would void those after it. */
 export class Transaction {
   readonly stream: Downstream;
+  readonly openedAt = performance.now();
   /** When it was opened, or KubeMQ last confirmed a verdict. */
   activeAt = performance.now();
   readonly #id: string;

@@ -1,0 +1,76 @@
+// The yardstick: the generated gRPC client as it comes, sending and fetching in batches.
+import { setTimeout as sleep } from "node:timers/promises";
+import { type Client, createClient } from "@connectrpc/connect";
+import { createWritableIterable } from "@connectrpc/connect/protocol";
+import { createGrpcTransport } from "@connectrpc/connect-node";
+import {
+  kubemq,
+  QueuesDownstreamRequestType,
+  Subscribe_EventsStoreType,
+  Subscribe_SubscribeType,
+} from "../../gen/kubemq_pb.ts";
+import { BATCH, BODY, Load, type Pattern } from "./load.ts";
+
+export type PlainClient = Client<typeof kubemq>;
+
+const Body = Buffer.from(BODY);
+/** KubeMQ does not say when a subscription is live. */
+const SUBSCRIBE_MS = 300;
+
+export function plainClient(address: string): PlainClient {
+  const nodeOptions = { settings: { initialWindowSize: 4 * 1024 * 1024 } };
+  return createClient(
+    kubemq,
+    createGrpcTransport({ baseUrl: `http://${address}`, acceptCompression: [], nodeOptions }),
+  );
+}
+
+export async function plainRate(client: PlainClient, pattern: Pattern, seconds: number): Promise<number> {
+  const load = new Load();
+  const stopping = new AbortController();
+  const { signal } = stopping;
+  const message = { ClientID: `bench-${crypto.randomUUID()}`, Channel: load.channel, Body };
+  const ignore = (): void => {};
+  try {
+    if (pattern === "queues") {
+      drainQueue(client, load, signal).catch(ignore);
+      const Messages = Array.from({ length: BATCH }, () => message);
+      return await load.measure(seconds, BATCH, [
+        () => client.sendQueueMessagesBatch({ Messages }, { timeoutMs: 10_000 }),
+      ]);
+    }
+    const Store = pattern === "store";
+    const kind = Store
+      ? {
+          SubscribeTypeData: Subscribe_SubscribeType.EventsStore,
+          EventsStoreTypeData: Subscribe_EventsStoreType.StartFromFirst,
+        }
+      : { SubscribeTypeData: Subscribe_SubscribeType.Events };
+    each(client.subscribeToEvents({ ...message, ...kind }, { signal }), () => load.receive(1)).catch(ignore);
+    await sleep(SUBSCRIBE_MS);
+    const batches = createWritableIterable<undefined>();
+    async function* events(): AsyncIterable<typeof message & { Store: boolean }> {
+      for await (const _ of batches) for (let index = 0; index < BATCH; index++) yield { ...message, Store };
+    }
+    each(client.sendEventsStream(events(), { signal }), ignore).catch(ignore);
+    return await load.measure(seconds, BATCH, [() => batches.write(undefined)]);
+  } finally {
+    stopping.abort();
+  }
+}
+
+async function each<T>(items: AsyncIterable<T>, action: (item: T) => void): Promise<void> {
+  for await (const item of items) action(item);
+}
+
+async function drainQueue(client: PlainClient, load: Load, signal: AbortSignal): Promise<void> {
+  const { Get, AckAll } = QueuesDownstreamRequestType;
+  const get = { ClientID: "bench", RequestTypeData: Get, Channel: load.channel, MaxItems: BATCH, WaitTimeout: 1000 };
+  const requests = createWritableIterable<typeof get | { RequestTypeData: typeof AckAll; RefTransactionId: string }>();
+  requests.write(get).catch(() => {});
+  for await (const { Messages, TransactionId } of client.queuesDownstream(requests, { signal })) {
+    load.receive(Messages.length);
+    if (Messages.length > 0) await requests.write({ RequestTypeData: AckAll, RefTransactionId: TransactionId });
+    await requests.write(get);
+  }
+}

@@ -1,0 +1,33 @@
+// What every `Broker` must do, whatever is behind it.
+import { describe, type TestContext } from "node:test";
+import type { SettingsInput } from "../../src/config.ts";
+import { KUBEMQ_BACKENDS } from "../support/kubemq-backends.ts";
+import { startTestServer } from "../support/server.ts";
+import { eventCases } from "./events.cases.ts";
+import { managementCases } from "./management.cases.ts";
+import { queueCases } from "./queues.cases.ts";
+import { requestCases } from "./requests.cases.ts";
+import { storeCases } from "./store.cases.ts";
+import { openGateway } from "./support.ts";
+
+async function openEmbedded(t: TestContext, settings: SettingsInput = {}, withService = false) {
+  const server = await startTestServer(t, { port: "off", grpcPort: withService ? 0 : "off", ...settings });
+  return { broker: server.broker, grpcAddress: `127.0.0.1:${server.ports.grpc}` };
+}
+
+export type Open = typeof openEmbedded;
+
+const subjects: [string, Open][] = KUBEMQ_BACKENDS.map(({ name, start }) => [
+  `the gateway to ${name}`,
+  async (t, settings) => {
+    const grpcAddress = await start(t);
+    return { broker: await openGateway(t, grpcAddress, settings), grpcAddress };
+  },
+]);
+if (!process.env.KUBEMQ_TEST_ADDRESS) subjects.unshift(["the embedded broker", openEmbedded]);
+
+for (const [name, open] of subjects) {
+  describe(name, () => {
+    for (const cases of [eventCases, storeCases, queueCases, requestCases, managementCases]) cases(open);
+  });
+}

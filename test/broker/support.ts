@@ -1,0 +1,150 @@
+import assert from "node:assert/strict";
+import type { TestContext } from "node:test";
+import { setTimeout as sleep } from "node:timers/promises";
+import type { Broker, Lease, StoreStart } from "../../src/broker/broker.ts";
+import { systemClock } from "../../src/broker/clock.ts";
+import type { BrokerError, BrokerFailure } from "../../src/broker/errors.ts";
+import type { Message, QueuedMessage, StoredMessage } from "../../src/broker/message.ts";
+import { parseSettings, type SettingsInput } from "../../src/config.ts";
+import { connectKubemq } from "../../src/kubemq/client/kubemq-broker.ts";
+import { cleanUp } from "../support/server.ts";
+
+const PATIENCE_MS = 20_000;
+
+export function message(channel: string, body: string | Uint8Array, rest: Partial<Message> = {}): Message {
+  return { channel, metadata: "", tags: new Map(), body: Buffer.from(body), ...rest };
+}
+
+export const textOf = ({ body }: { body: Uint8Array }) => Buffer.from(body).toString();
+
+/** "1", "2" and so on. */
+export const numbers = (count: number, first = 1) => Array.from({ length: count }, (_, index) => String(first + index));
+
+export const failsWith = (failure: BrokerFailure) => ({ name: "BrokerError", failure });
+
+/** For a state that announces no change. */
+export async function eventually(condition: () => unknown, what = String(condition), patienceMs = PATIENCE_MS) {
+  const deadline = Date.now() + patienceMs;
+  while (!(await condition())) {
+    assert.ok(Date.now() < deadline, `gave up waiting for ${what}`);
+    await sleep(2);
+  }
+}
+
+/** A gateway that is closed when the test ends. `logged` has its lines from the level "info" up. */
+export async function openGateway(t: TestContext, kubemqAddress: string, settings: SettingsInput = {}) {
+  const logged: string[] = [];
+  const write = (text: string, fields: object = {}) => void logged.push(`${text} ${Object.values(fields).join(" ")}`);
+  const log = { debug: () => {}, info: write, warn: write };
+  const broker = await connectKubemq(parseSettings({ kubemqAddress, ...settings }), { clock: systemClock, log });
+  cleanUp(t, () => broker.close());
+  return Object.assign(broker, { logged });
+}
+
+/** What has come to one receiver. */
+class Arrivals<T extends Message> {
+  all: T[] = [];
+  failure: BrokerError | undefined;
+  #taken = 0;
+  #wake = () => {};
+
+  get texts() {
+    return this.all.map(textOf);
+  }
+
+  add(item: T) {
+    this.all.push(item);
+    this.#wake();
+  }
+
+  fail = (error: BrokerError) => {
+    this.failure = error;
+    this.#wake();
+  };
+
+  /** The next ones that no earlier call has taken. */
+  async take(count: number) {
+    await new Promise<void>((resolve, reject) => {
+      const giveUp = () => reject(new Error(`only ${this.all.length - this.#taken} of ${count} messages came`));
+      const timer = setTimeout(giveUp, PATIENCE_MS);
+      this.#wake = () => {
+        if (!this.failure && this.all.length < this.#taken + count) return;
+        clearTimeout(timer);
+        if (this.failure) reject(this.failure);
+        else resolve();
+      };
+      this.#wake();
+    });
+    this.#taken += count;
+    return this.all.slice(this.#taken - count, this.#taken);
+  }
+
+  async next() {
+    return (await this.take(1))[0];
+  }
+
+  async takeTexts(count: number) {
+    return (await this.take(count)).map(textOf);
+  }
+}
+
+export function listen(broker: Broker, filter: string, group = "", accepts = true) {
+  const arrivals = new Arrivals<Message>();
+  const deliver = (event: Message) => {
+    if (accepts) arrivals.add(event);
+    return accepts;
+  };
+  const subscription = broker.subscribeToEvents(filter, group, { deliver, fail: arrivals.fail });
+  return Object.assign(arrivals, { live: subscription.live, close: () => subscription.close() });
+}
+
+/** Takes `room` messages, and then what `allow` adds. */
+export function replay(broker: Broker, channel: string, start: StoreStart, { group = "", room = Infinity } = {}) {
+  const arrivals = new Arrivals<StoredMessage>();
+  const subscription = broker.subscribeToStore(channel, group, start, {
+    hasRoom: () => arrivals.all.length < room,
+    deliver: (stored) => arrivals.add(stored),
+    fail: arrivals.fail,
+  });
+  const allow = (more: number) => {
+    room += more;
+    subscription.resume();
+  };
+  return Object.assign(arrivals, { live: subscription.live, allow, close: () => subscription.close() });
+}
+
+export type Delivery = QueuedMessage & { lease: Lease };
+
+/** Holds up to `window` unsettled deliveries, and hands each to `work`. */
+export function consume(broker: Broker, channel: string, window = 64, work?: (delivery: Delivery) => unknown) {
+  const arrivals = new Arrivals<Delivery>();
+  let held = 0;
+  const subscription = broker.subscribeToQueue(channel, {
+    credit: () => window - held,
+    fail: arrivals.fail,
+    deliver(queued, lease) {
+      assert.ok(++held <= window, "a delivery came without credit");
+      const ending = (name: keyof Lease) => (target?: string) => {
+        held--;
+        subscription.resume();
+        return lease[name](target as string);
+      };
+      const names = ["ack", "nack", "release", "deadLetter", "moveTo"] as const;
+      const delivery = { ...queued, lease: Object.fromEntries(names.map((name) => [name, ending(name)])) } as Delivery;
+      arrivals.add(delivery);
+      if (work) queueMicrotask(() => work(delivery));
+    },
+  });
+  return Object.assign(arrivals, { live: subscription.live, close: () => subscription.close() });
+}
+
+export const ack = ({ lease }: Delivery) => lease.ack();
+
+export const enqueueAll = (broker: Broker, channel: string, texts: string[]) =>
+  Promise.all(texts.map((text) => broker.enqueue(message(channel, text))));
+
+export const storeAll = (broker: Broker, channel: string, texts: string[]) =>
+  Promise.all(texts.map((text) => broker.storeEvent(message(channel, text))));
+
+export const publishAll = (broker: Broker, channel: string, texts: string[]) =>
+  Promise.all(texts.map((text) => broker.publishEvent(message(channel, text))));
