@@ -9,7 +9,7 @@ import {
 } from "../../gen/kubemq_pb.ts";
 import { EVERY_PATTERN, fileOf, JWT_SECRET, policyFile, token, usersText } from "../access/support.ts";
 import { FakeClock } from "../support/fake-clock.ts";
-import { bytes, ClientID, grpcClient, refused, startGrpc, text } from "./harness.ts";
+import { bytes, ClientID, framed, grpcClient, rawConnection, refused, startGrpc, text } from "./harness.ts";
 
 const event = { ClientID, Channel: "a" };
 const jwt = (t: TestContext) => ({ jwtKeyFile: fileOf(t, JWT_SECRET), jwtAlgorithm: "HS256" }) as const;
@@ -153,7 +153,7 @@ test("the policy goes by the login, whatever ClientID a message claims", async (
   for (const reply of replies) assert.match(reply.Error, /^Error 412/);
   const denials = server.monitor.auditTrail.recent().filter((record) => record.event === "access.denied");
   assert.deepEqual(
-    denials.map(({ fields }) => fields.identity),
+    denials.map(({ fields }) => fields.client_id),
     Array(statuses.length + replies.length).fill("bob"),
   );
   assert.ok((await bob.sendEvent({ ...read, Store: true })).Sent);
@@ -265,4 +265,19 @@ test("a reloaded policy applies to streams that are already open", async (t) => 
   assert.equal((await events.next()).Channel, "last");
   assert.match((await waiting).Error, /^Error 412/);
   assert.equal((await admin.pull("news")).Messages[0].Attributes?.ReceiveCount, 1);
+});
+
+test("a connection that has not logged in within 30 s is closed", async (t) => {
+  const clock = new FakeClock();
+  const { port } = await startGrpc(t, jwt(t), { clock });
+  const member = grpcClient(t, port, { authorization: token({ sub: "alice" }) }).eventsStream();
+  await member.opened;
+  const { session, call } = await rawConnection(t, port);
+  const ping = call("Ping");
+  ping.stream.resume().end(framed(new Uint8Array(0)));
+  assert.equal(await ping.status, "OK");
+  const closed = new Promise((resolve) => session.on("close", resolve));
+  clock.advance(30_000);
+  await closed;
+  assert.ok((await member.ask({ ...event, Store: true })).Sent);
 });

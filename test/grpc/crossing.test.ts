@@ -119,3 +119,9 @@ test("what STOMP sends has its own id, the same for every subscriber, on redeliv
   await server.close();
   assert.deepEqual(await idsOn((await startGrpc(t, { dataDir })).grpc), ids);
 });
+
+test("an expiry too far off for gRPC's nanoseconds arrives as the latest there is", async (t) => {
+  const { server, grpc } = await startGrpc(t, { foreignHeaders: true });
+  await (await server.connect()).send("/queue/q", "a", { expires: 253_402_300_799_000 });
+  assert.equal((await grpc.pull("q")).Messages[0].Attributes?.ExpirationAt, 9_223_372_036_854_000_000n);
+});

@@ -228,6 +228,8 @@ test("a delay holds a message back, and its expiry counts from the end of the de
   assert.deepEqual(counts(await grpc.pull("q")), ["plain#1"]);
   await grpc.enqueue("q", ["expires"], { ExpirationSeconds: 5 });
   clock.advance(12_000);
+  const peek = { ClientID, Channel: "q", MaxNumberOfMessages: 1, WaitTimeSeconds: 20, IsPeak: true };
+  assert.deepEqual((await grpc.receiveQueueMessages(peek)).Messages.map(text), ["delayed"]);
   const { Messages } = await grpc.pull("q");
   assert.deepEqual(
     Messages.map((message) => [text(message), message.Attributes?.ExpirationAt]),

@@ -16,6 +16,11 @@ const ROOM_BYTES = 1024 * 1024;
 /** How long a client may go on sending after it has been given the status. */
 const LINGER_MS = 5000;
 
+const FAREWELLS: Record<Exclude<Farewell, "lost" | "shutdown">, [string, Code]> = {
+  "over budget": ["limit exceeded: this client held most of STOMPGATE_MAX_BUFFERED_BYTES", Code.ResourceExhausted],
+  "no login": ["no call logged in within 30 s of connecting", Code.Unavailable],
+};
+
 export interface Handler {
   /** A request's bytes stay in the budget until the promise settles. A failure ends the call. */
   receive(message: Uint8Array): Promise<void> | undefined;
@@ -128,7 +133,10 @@ export class Call implements OpenCall, Reader {
     if (this.stopped) return;
     this.#status = refusalOf(error);
     if (!this.#status) {
-      this.#options.reporter.log.error("a gRPC call failed", { cause: String((error as Error)?.stack ?? error) });
+      this.#options.reporter.log.error("A gRPC call failed", {
+        ...this.peer.logFields,
+        cause: String((error as Error)?.stack ?? error),
+      });
       this.#status = new ConnectError("internal error", Code.Internal);
     }
     this.#stop();
@@ -138,13 +146,7 @@ export class Call implements OpenCall, Reader {
   dismiss(reason: Farewell): void {
     if (reason === "lost") this.#close();
     else if (reason === "shutdown") this.fail(kubemqError(409));
-    else
-      this.end(
-        new ConnectError(
-          "limit exceeded: this client held most of STOMPGATE_MAX_BUFFERED_BYTES",
-          Code.ResourceExhausted,
-        ),
-      );
+    else this.end(new ConnectError(...FAREWELLS[reason]));
   }
 
   #endIfIdle(): void {

@@ -30,15 +30,13 @@ export class Caller {
   /** Records a refused send or subscription. A denial has had its own entry. */
   auditRefusal(event: "publish.error" | "subscription.error", pattern: Pattern, channel: string, error: unknown): void {
     const reason = refusalOf(error)?.rawMessage;
-    if (reason && !reason.startsWith("Error 412")) this.audit(event, pattern, channel, { reason });
+    if (reason && !reason.startsWith("Error 412")) this.audit(event, pattern, channel, { error: reason });
   }
 
   audit(event: AuditEvent, pattern: Pattern, channel: string, details: Record<string, string> = {}): void {
     this.#reporter.audit(event, {
-      transport: "grpc",
-      session: this.#peer.id,
-      remoteAddress: this.#peer.remoteAddress,
-      identity: this.principal.identity,
+      ...this.#peer.logFields,
+      client_id: this.principal.identity || this.#peer.id,
       pattern,
       channel: channel.slice(0, MAX_AUDITED_NAME_LENGTH),
       ...details,

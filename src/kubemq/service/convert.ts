@@ -6,11 +6,16 @@ import { type Message, NO_TAGS, type QueuedMessage, type StoredMessage, type Tag
 /** The ClientID of what STOMP clients send. SDKs copy it into their replies, where it must not be empty. */
 export const STOMP_CLIENT_ID = "stomp";
 
+/** The last time that 64-bit nanoseconds can hold. A STOMP client may ask for a later expiry. */
+const LATEST_MS = 9_223_372_036_854;
+
 export interface Content {
   readonly Metadata: string;
   readonly Body: Uint8Array;
   readonly Tags: Record<string, string>;
 }
+
+type Sized = Pick<Message, "metadata" | "body" | "tags"> & Partial<Omit<QueuedMessage, "timestamp">>;
 
 export type QueueMessageFields = MessageInitShape<typeof QueueMessageSchema>;
 
@@ -32,15 +37,16 @@ export function contentOf({ metadata, body, tags }: Pick<Message, "metadata" | "
 }
 
 /** No less than the content's encoded size, without encoding it. */
-export function sizeOf(message: Pick<Message, "metadata" | "body" | "tags" | "clientId"> & Partial<Message>): number {
-  const { metadata, id = "", clientId = "", channel = "" } = message;
+export function sizeOf(message: Sized): number {
+  const { metadata, id = "", clientId = "", channel = "", deadLetteredFrom = "", policy } = message;
   let characters = metadata.length + id.length + clientId.length + channel.length;
+  characters += deadLetteredFrom.length + (policy?.deadLetterChannel?.length ?? 0);
   for (const [name, value] of message.tags) characters += name.length + value.length + 4;
   return message.body.length + 3 * characters + 128;
 }
 
 export function nanosecondsOf(milliseconds: number | undefined): bigint {
-  return milliseconds === undefined ? 0n : BigInt(Math.round(milliseconds)) * 1_000_000n;
+  return milliseconds ? BigInt(Math.round(Math.min(milliseconds, LATEST_MS))) * 1_000_000n : 0n;
 }
 
 /** What STOMP clients send has no id, so it gets one that is the same on every delivery and after a restart. */

@@ -27,7 +27,7 @@ export class Inbox {
   readonly #frames: FrameReader;
   #chargedBytes = 0;
   #paused = false;
-  #ended = false;
+  #ended: boolean;
   #closed = false;
   #lastProgressAt = 0;
   #cancelStallTimer: Cancel | undefined;
@@ -38,6 +38,8 @@ export class Inbox {
     this.#clock = clock;
     this.#reader = reader;
     this.#frames = new FrameReader(maxBytes);
+    // Deno may already have announced the end of a stream that had no data.
+    this.#ended = stream.readableEnded;
     stream.on("data", (chunk: Buffer) => {
       if (this.#closed || chunk.length === 0) return;
       this.#frames.push(chunk);

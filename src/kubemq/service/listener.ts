@@ -31,18 +31,21 @@ class Link {
   readonly #shared: SharedState;
   readonly #cancelDeadline: Cancel;
   #session: ServerHttp2Session | undefined;
+  #speaksHttp2 = false;
   #farewellTimer: ReturnType<typeof setTimeout> | undefined;
 
   constructor(socket: Socket, options: ServiceOptions, shared: SharedState) {
     this.#socket = socket;
     this.#shared = shared;
     this.peer = new Peer(socket.remoteAddress ?? "", socket.remotePort ?? 0, options.budget, () => {
-      options.reporter.log.warn("closed the gRPC connection that held most of the buffer budget", {
-        remoteAddress: this.peer.remoteAddress,
-      });
+      options.reporter.log.warn("Closed the gRPC connection that held most of the buffer budget", this.peer.logFields);
       this.end("over budget");
     });
-    this.#cancelDeadline = options.clock.after(HANDSHAKE_MS, this.destroy);
+    this.#cancelDeadline = options.clock.after(HANDSHAKE_MS, () => {
+      if (!this.#speaksHttp2) this.destroy();
+      // Strangers must not be able to fill the connection limit. An SDK that was only idle reconnects on its next call.
+      else if (options.gatekeeper.requiresLogin && !this.peer.hasLoggedIn) this.end("no login");
+    });
     socket.setNoDelay(true);
     socket.setKeepAlive(true, KEEPALIVE_MS);
     socket.on("close", this.destroy);
@@ -53,7 +56,7 @@ class Link {
     this.peer.certificateName = session.encrypted ? certificateNameOf(session.socket as TLSSocket) : undefined;
     session.on("close", this.destroy);
     session.once("remoteSettings", () => {
-      this.#cancelDeadline();
+      this.#speaksHttp2 = true;
       if (!session.destroyed) session.setLocalWindowSize(CONNECTION_WINDOW_BYTES);
     });
     session.on("stream", (stream, headers) => {
@@ -123,7 +126,7 @@ export async function listen(
   server.listen(address.port, address.host);
   await once(server, "listening");
   server.on("error", (error: Error) =>
-    options.reporter.log.error("the gRPC listener failed", { cause: error.message }),
+    options.reporter.log.error("The gRPC listener failed", { cause: error.message }),
   );
 
   const listener: Listener = {

@@ -45,9 +45,10 @@ export class Logins {
 
   async #check(peer: Peer, credentials: Credentials, isFirst: boolean): Promise<Principal> {
     const { gatekeeper, reporter } = this.#options;
-    const who = { transport: "grpc", session: peer.id, remoteAddress: peer.remoteAddress };
+    const who = peer.logFields;
     try {
       const principal = await gatekeeper.authenticate(credentials, peer.gone.signal);
+      peer.hasLoggedIn = true;
       if (isFirst && gatekeeper.requiresLogin) reporter.audit("auth.success", { ...who, identity: principal.identity });
       return principal;
     } catch (error) {

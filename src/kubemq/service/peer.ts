@@ -4,7 +4,7 @@ import type { BufferAccount, BufferBudget } from "../../broker/budget.ts";
 export const STREAM_WINDOW_BYTES = 1024 * 1024;
 
 /** Why the server is ending a connection's calls. */
-export type Farewell = "shutdown" | "over budget" | "lost";
+export type Farewell = "shutdown" | "over budget" | "no login" | "lost";
 
 export interface OpenCall {
   dismiss(reason: Farewell): void;
@@ -23,6 +23,7 @@ export class Peer {
   readonly gone = new AbortController();
   /** The common name of a verified client certificate. */
   certificateName: string | undefined;
+  hasLoggedIn = false;
   /** Once set, no further call starts. */
   farewell: Farewell | undefined;
   #heldBytes = 0;
@@ -31,6 +32,11 @@ export class Peer {
     this.host = host;
     this.remoteAddress = host.includes(":") ? `[${host}]:${port}` : `${host}:${port}`;
     this.account = budget.open(evict);
+  }
+
+  /** Names it in the log, in the same words as a STOMP connection. */
+  get logFields(): Record<string, string> {
+    return { transport: "grpc", connection: this.id, remote_addr: this.remoteAddress };
   }
 
   /** A negative count gives bytes back. */

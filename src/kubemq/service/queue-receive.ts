@@ -73,13 +73,15 @@ async function peek(request: ReceiveQueueMessagesRequest, waitMs: number, contex
   const deadline = clock.elapsed() + waitMs;
   while (!call.stopped) {
     const found = (await broker.channels.browse("queues", request.Channel, query)) as QueuedMessage[];
+    const unexpired = found.filter(({ policy }) => policy.expiresAt === undefined || policy.expiresAt > clock.now());
     let bytes = 0;
-    const fitting = found.filter((message, index) => {
+    const fitting = unexpired.filter((message, index) => {
       bytes += sizeOf(message);
       return index === 0 || bytes <= MAX_REPLY_BYTES;
     });
     if (fitting.length > 0 || clock.elapsed() >= deadline) return fitting;
-    await pause(PEEK_INTERVAL_MS, context);
+    query.after = found.at(-1)?.sequence ?? query.after;
+    if (found.length === 0) await pause(PEEK_INTERVAL_MS, context);
   }
   return [];
 }

@@ -25,6 +25,7 @@ const KUBEMQ_VERSION = "2.4.0";
 /** Ping needs no login, so it must not be a way to make us buffer. */
 const MAX_PING_BYTES = 1024;
 const TIMEOUT_UNITS_MS: Record<string, number> = { H: 3_600_000, M: 60_000, S: 1000, m: 1, u: 1e-3, n: 1e-6 };
+const CONTENT_TYPE = /^application\/grpc(\+proto)?(;|$)/;
 const PING_PATH = pathOf(kubemq.method.ping);
 
 /** Gives each HTTP/2 stream to its RPC, once it is known who is calling. */
@@ -43,14 +44,12 @@ export class Router {
 
   serve(peer: Peer, stream: ServerHttp2Stream, headers: IncomingHttpHeaders): void {
     if (stream.closed || stream.destroyed || peer.farewell === "lost") return;
-    if (headers[":method"] !== "POST" || !/^application\/grpc(\+proto)?(;|$)/.test(headers["content-type"] ?? "")) {
-      stream.respond({ ":status": 415, "content-type": "text/plain" });
-      stream.resume().end(headers[":method"] === "HEAD" ? undefined : "This port serves KubeMQ's gRPC API.\n");
-      return;
-    }
     const isPing = headers[":path"] === PING_PATH;
     const call = new Call(peer, stream, this.#options, isPing ? MAX_PING_BYTES : this.#options.maxMessageBytes);
-    if (peer.farewell) call.dismiss(peer.farewell);
+    if (headers[":method"] !== "POST" || !CONTENT_TYPE.test(headers["content-type"] ?? "")) {
+      stream.respond({ ":status": 415 }, { endStream: true });
+      call.end();
+    } else if (peer.farewell) call.dismiss(peer.farewell);
     else if (isPing) this.#ping(call);
     else this.#start(call, headers).catch((error) => call.fail(error));
   }
