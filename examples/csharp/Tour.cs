@@ -32,7 +32,7 @@ Receive(temperatures);
 var door = session.GetQueue($"/topic-store/{run}/door");
 producer.Send(door, Message("opened"));
 producer.Send(door, Message("closed"));
-using var replaying = connection.CreateSession();
+using var replaying = connection.CreateSession(AcknowledgementMode.IndividualAcknowledge);
 ((Stomp.Net.Stomp.Session)replaying).Retroactive = true;
 using var history = replaying.CreateConsumer(door);
 Receive(history);
