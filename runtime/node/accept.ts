@@ -28,9 +28,10 @@ export async function acceptSecure(
   admit: Admit,
   arrive: (arrival: Arrival) => void,
 ): Promise<Listener> {
+  if (process.versions.deno) return acceptRelayed(address, certificates, admit, arrive);
   const { createServer } = await import("node:tls");
   const { certificateNameOf, tlsOptions } = await import("../../src/access/certificates.ts");
-  // Node and Deno wrap the accepted socket in another, and only their addresses link the two.
+  // Node wraps the accepted socket in another, and only their addresses link the two.
   const handshakes = new Map<string, Start>();
   const server = createServer(tlsOptions(certificates));
   server.on("connection", (socket: net.Socket) => {
@@ -53,6 +54,29 @@ export async function acceptSecure(
     port: listener.port,
     close: () => listener.close(),
     useCertificates: (renewed) => server.setSecureContext(tlsOptions(renewed)),
+  };
+}
+
+async function acceptRelayed(
+  address: Address,
+  certificates: Certificates,
+  admit: Admit,
+  arrive: (arrival: Arrival) => void,
+): Promise<Listener> {
+  const { relayTls } = await import("./relayed-tls.ts");
+  const { certificateNameOf, tlsOptions } = await import("../../src/access/certificates.ts");
+  let options = tlsOptions(certificates);
+  const listener = await acceptPlain(address, admit, ({ socket: plain, start }) =>
+    relayTls(plain, options, (socket) => {
+      socket.on("error", () => socket.destroy());
+      arrive({ socket, certificateName: certificateNameOf(socket), start });
+    }),
+  );
+  return {
+    ...listener,
+    useCertificates(renewed) {
+      options = tlsOptions(renewed);
+    },
   };
 }
 

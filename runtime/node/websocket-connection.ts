@@ -6,13 +6,14 @@ import { splitFrames } from "../../src/codec/split.ts";
 import type { WebSocketOptions } from "../../src/runtime.ts";
 import type { Connection, Transport } from "../../src/session/connection.ts";
 import type { Arrival } from "./accept.ts";
+import { PushedInput } from "./pushed-input.ts";
 
 const NORMAL_CLOSURE = 1000;
 /** What surrounds the payload of a client's ping or pong. */
 const CONTROL_HEADER_BYTES = 6;
 /** After our close, `ws` would go on collecting a message that nobody wants. Past this much it is cut off. */
 const MAX_HELD_AFTER_CLOSE_BYTES = 256 * 1024;
-/** Time for the peer to read our last frame before that cut. */
+/** Real time for the peer to read our last frame before that cut. */
 const CUT_OFF_DELAY_MS = 250;
 const TEXT = { binary: false };
 const BINARY = { binary: true };
@@ -29,7 +30,7 @@ export class WebSocketConnection implements Connection {
   readonly #webSocket: WebSocket;
   readonly #socket: Socket;
   readonly #clock: Clock;
-  #input: ReadableStreamDefaultController<Uint8Array> | undefined;
+  readonly #input: PushedInput;
   /** The messages of the socket read in hand, which go on as one chunk. */
   #batch: Buffer[] | undefined;
   #failWrite: ((error: Error) => void) | undefined;
@@ -38,30 +39,18 @@ export class WebSocketConnection implements Connection {
   #pingUnsent = false;
   #cuttingOff = false;
 
-  constructor(
-    webSocket: WebSocket,
-    { socket, certificateName }: Arrival,
-    options: WebSocketOptions & { clock?: Clock; pingIntervalMs?: number },
-  ) {
+  constructor(webSocket: WebSocket, { socket, certificateName }: Arrival, options: WebSocketOptions) {
     this.transport = options.certificates ? "wss" : "ws";
     this.remote = { host: socket.remoteAddress ?? "", port: socket.remotePort ?? 0 };
     this.certificateName = certificateName;
     this.#webSocket = webSocket;
     this.#socket = socket;
-    this.#clock = options.clock ?? systemClock;
-    this.readable = new ReadableStream<Uint8Array>(
-      {
-        start: (controller) => {
-          this.#input = controller;
-        },
-        pull: () => this.#resume(),
-        cancel: () => {
-          this.#input = undefined;
-          this.destroy();
-        },
-      },
-      { highWaterMark: 0 },
-    );
+    this.#clock = options.clock;
+    this.#input = new PushedInput({
+      pause: () => webSocket.pause(),
+      resume: () => this.#cuttingOff || webSocket.resume(),
+    });
+    this.readable = this.#input.readable;
     this.writable = new WritableStream<Uint8Array>({
       write: (chunk) => this.#write(chunk),
       close: () => this.#close(),
@@ -81,8 +70,7 @@ export class WebSocketConnection implements Connection {
     // `ws` has sent the close code that names the peer's mistake.
     webSocket.on("error", () => this.#end());
     webSocket.on("close", () => this.destroy());
-    const pingIntervalMs = options.pingIntervalMs ?? 10_000;
-    if (pingIntervalMs > 0) this.#pingWhenSilent(pingIntervalMs / 2);
+    if (options.pingIntervalMs > 0) this.#pingWhenSilent(options.pingIntervalMs / 2);
   }
 
   destroy(): void {
@@ -107,14 +95,9 @@ export class WebSocketConnection implements Connection {
   #passOn(): void {
     const batch = this.#batch;
     this.#batch = undefined;
-    if (!batch || !this.#input) return;
-    this.#input.enqueue(batch.length === 1 ? (batch[0] as Buffer) : Buffer.concat(batch));
-    if ((this.#input.desiredSize ?? 0) < 0) this.#webSocket.pause();
+    if (!batch) return;
+    this.#input.push(batch.length === 1 ? (batch[0] as Buffer) : Buffer.concat(batch));
     this.#cutOffIfHoarding();
-  }
-
-  #resume(): void {
-    if (this.#webSocket.isPaused && !this.#cuttingOff) this.#webSocket.resume();
   }
 
   #write(chunk: Uint8Array): Promise<void> {
@@ -141,7 +124,7 @@ export class WebSocketConnection implements Connection {
     this.#cuttingOff = true;
     this.#webSocket.pause();
     this.#cancelTimer?.();
-    this.#cancelTimer = this.#clock.after(CUT_OFF_DELAY_MS, () => this.destroy());
+    this.#cancelTimer = systemClock.after(CUT_OFF_DELAY_MS, () => this.destroy());
   }
 
   /** A browser answers pings even while it starves a background tab of the timers that send heart-beats. */
@@ -161,9 +144,7 @@ export class WebSocketConnection implements Connection {
   #end(): void {
     this.#passOn();
     this.#cancelTimer?.();
-    const input = this.#input;
-    this.#input = undefined;
     this.heldBytes = 0;
-    input?.close();
+    this.#input.end();
   }
 }

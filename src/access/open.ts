@@ -56,7 +56,7 @@ async function identify(
   signal: AbortSignal | undefined,
 ): Promise<string> {
   if (passcode && tokens && (!passwords || tokens.isToken(passcode))) return tokens.verify(passcode);
-  if (passcode && passwords) return passwords.verify(spellings(login, passcode), address, signal);
+  if (passcode && passwords) return passwords.verify(spellings(login.normalize(), passcode), address, signal);
   if (certificateName && certificates?.clientCa) return certificateName;
   const ways = [
     passwords && "a login and passcode",

@@ -56,7 +56,7 @@ const SLIPS: readonly (readonly [RegExp, string])[] = [
 ];
 
 function likelySlip(text: string): string {
-  if (!text.trimStart().startsWith("[")) return "";
+  if (!text.includes("[")) return "";
   const outline = text.replace(/"((?:[^"\\\n]|\\.)*)"/g, (_, inner: string) =>
     inner.replace(/\\["\\/bfnrtu]/g, "").includes("\\") ? "\\" : "_",
   );
@@ -100,6 +100,8 @@ function wholeNameExpression(fields: Fields, field: string): RegExp {
   // KubeMQ's expressions are Go's. The "u" flag refuses the Go syntax that JavaScript would otherwise misread.
   const flags = written.startsWith("(?i)") ? "isu" : "su";
   const source = written
+    // Some editors save an accented letter as two characters, and clients send it as one.
+    .normalize()
     .replace(/^\(\?i\)/, "")
     .replace(/\\([ -/:-@[-`{-~])/g, (_, mark: string) => `\\x${mark.charCodeAt(0).toString(16)}`)
     .replaceAll("(?P<", "(?<");

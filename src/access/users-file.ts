@@ -1,6 +1,6 @@
 import { type PasswordHash, parseHash } from "./password-hash.ts";
 
-// One `login:hash` to a line. Blank lines, and lines that start with "#", are skipped.
+// One `login:hash` to a line. Blank lines, and lines that start with "#", are skipped. Logins are kept in NFC.
 
 export type Users = ReadonlyMap<string, PasswordHash>;
 
@@ -48,5 +48,5 @@ function linesOf(text: string): string[] {
 function entryOf(line: string): { login: string; hash: string } | undefined {
   if (/^\s*(#|$)/.test(line)) return undefined;
   const [login = "", ...rest] = line.split(":");
-  return { login: login.trim(), hash: rest.join(":").trim() };
+  return { login: login.trim().normalize(), hash: rest.join(":").trim() };
 }
