@@ -148,18 +148,8 @@ test("a first look at a busy channel already has its rate", async (t) => {
 
 test("any name is an ordinary name", async (t) => {
   const admin = await startAdmin(t);
-  for (const name of [
-    "__proto__",
-    "a/b",
-    "100%",
-    "%2F",
-    "%2e%2e",
-    "q?x=1#y",
-    "<b'\"",
-    "日本.😀",
-    "messages",
-    "a\\b+c",
-  ]) {
+  const names = ["__proto__", "a/b", "100%", "%2F", "%2e%2e", "q?x=1#y", "<b'\"", "日本.😀", "messages", "a\\b+c"];
+  const check = async (name: string) => {
     const path = `/api/channels/queues/${encodeURIComponent(name)}`;
     await admin.call("POST", `${path}/messages`, '{"tags":{"__proto__":"p","constructor":"c"}}');
     const { name: listed, depth } = await admin.get(path);
@@ -169,7 +159,25 @@ test("any name is an ordinary name", async (t) => {
       ["__proto__", "p"],
       ["constructor", "c"],
     ]);
+  };
+  await Promise.all(names.map(check));
+});
+
+test("paging reaches every message when it is the headers that fill a page", async (t) => {
+  const admin = await startAdmin(t);
+  const tags = new Map([
+    ["a", "x".repeat(4000)],
+    ["b", "x".repeat(4000)],
+  ]);
+  const message = { channel: "jobs", metadata: "", tags, body: new Uint8Array() };
+  await Promise.all(Array.from({ length: 600 }, () => admin.broker.enqueue(message)));
+  let seen = 0;
+  for (let after = 0; after !== null; ) {
+    const page = await admin.get(`${JOBS}/messages?limit=1000&after=${after}`);
+    seen += page.messages.length;
+    after = page.next_after;
   }
+  assert.equal(seen, 600);
 });
 
 test("a long body is cut between characters, can be fetched whole, and does not hide later messages", async (t) => {

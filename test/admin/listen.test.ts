@@ -1,7 +1,10 @@
 import assert from "node:assert/strict";
 import { once } from "node:events";
 import { test } from "node:test";
+import { setTimeout as pause } from "node:timers/promises";
 import tls from "node:tls";
+// Loaded now, so that no short deadline below has to cover that.
+import "../../src/admin/app.ts";
 import { listenAdmin } from "../../src/admin/listen.ts";
 import { systemClock } from "../../src/broker/clock.ts";
 import { parseSettings } from "../../src/config.ts";
@@ -20,7 +23,7 @@ async function listen(t, limits, certificates?) {
   const options = { ...parts, settingsInForce: [], version: "1", runtime: "test" };
   const listener = await listenAdmin({ host: "127.0.0.1", port: 0 }, certificates, options, limits);
   cleanUp(t, () => listener.close());
-  return listener;
+  return Object.assign(listener, { broker });
 }
 
 function certificatesFor(name: string, authority = certificateAuthority()) {
@@ -28,7 +31,7 @@ function certificatesFor(name: string, authority = certificateAuthority()) {
 }
 
 test("a peer that is silent, drips its head, stalls its body or idles is dropped", async (t) => {
-  const { port } = await listen(t, { maxConnections: 10, patienceMs: 150 });
+  const { port } = await listen(t, { maxConnections: 10, patienceMs: 400 });
   const dripping = await openSocket(t, port);
   dripping.socket.resume().write("GET /health HTTP/1.1\r\nX-Slow: ");
   const drip = setInterval(() => dripping.socket.write("a"), 30);
@@ -44,10 +47,35 @@ test("a peer that is silent, drips its head, stalls its body or idles is dropped
 });
 
 test("a request that waits for us outlives the deadline", async (t) => {
-  const { port } = await listen(t, { maxConnections: 10, patienceMs: 100 });
-  const init = { method: "POST", headers: { "content-type": "application/json" }, body: '{"timeout_ms":300}' };
+  const { port } = await listen(t, { maxConnections: 10, patienceMs: 300 });
+  const init = { method: "POST", headers: { "content-type": "application/json" }, body: '{"timeout_ms":450}' };
   const response = await fetch(`http://127.0.0.1:${port}/api/channels/queries/nobody/requests`, init);
   assert.deepEqual([response.status, (await response.json()).error], [504, true]);
+});
+
+test("a slow download outlives the deadline, and a stalled one does not", async (t) => {
+  const { port, broker } = await listen(t, { maxConnections: 10, patienceMs: 500 });
+  const size = 24 * 1024 * 1024;
+  await broker.enqueue({ channel: "large", metadata: "", tags: new Map(), body: new Uint8Array(size) });
+  const ask = async (path: string) => {
+    const { socket } = await openSocket(t, port);
+    socket.write(HEALTH.replace("/health", path));
+    await once(socket, "readable");
+    return socket;
+  };
+  const bytesFrom = async (socket, pauseMs: number) => {
+    let bytes = 0;
+    for await (const { length } of socket) {
+      if (bytes >> 20 !== (bytes + length) >> 20) await pause(pauseMs);
+      bytes += length;
+    }
+    return bytes;
+  };
+  const body = "/api/channels/queues/large/messages/1/body";
+  const stalled = await ask(body);
+  const slow = await Promise.all([body, "/api/backup"].map(async (path) => bytesFrom(await ask(path), 35)));
+  assert.ok(Math.min(...slow) > size, String(slow));
+  assert.ok((await bytesFrom(stalled, 0).catch(() => 0)) < size);
 });
 
 test("at the connection cap the oldest idler makes room for a probe", async (t) => {

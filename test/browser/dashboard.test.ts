@@ -168,6 +168,8 @@ test("10,000 channels and 10,000 messages are all within reach, a page at a time
   await page.getByText("job 0020").waitFor();
   await button(page, "Newest").click();
   await page.getByText("job 9999").waitFor();
+  await button(page, "Previous").click();
+  await page.getByText("job 9979").waitFor();
   assert.ok((await page.locator("summary").count()) <= 20);
   assert.deepEqual(complaints, []);
 });

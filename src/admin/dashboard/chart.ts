@@ -63,17 +63,17 @@ export class Chart {
       const start = Math.min(this.#history.times[0] ?? end, end - SPAN_SECONDS[0]);
       return [Math.max(start, end - SPAN_SECONDS[1]), end];
     };
-    const lines = this.#series.map(([label, colour]) => ({
+    const lines = this.#series.map(([label, colour], index) => ({
       label,
       stroke: COLOURS[colour],
-      fill: `${COLOURS[colour]}14`,
+      fill: index === 0 ? `${COLOURS[colour]}1c` : undefined,
       width: 2,
       points: { show: false },
     }));
     return {
       width: 0,
       height: HEIGHT,
-      padding: [10, 8, 0, 0],
+      padding: [10, 24, 0, 0],
       legend: { show: false },
       cursor: { y: false, drag: { x: false, y: false } },
       scales: { x: { range: timeRange }, y: { range: (_plot, _min, max) => [0, Math.max((max ?? 0) * 1.15, 4)] } },

@@ -8,6 +8,8 @@ import { applyTheme, showSidebar, sidebar } from "./sidebar.ts";
 import { server } from "./state.ts";
 
 const REFRESH_MS = 1000;
+/** A server that is slow to answer, as with a million channels, gets this many times as long to do its own work. */
+const REST_FACTOR = 3;
 
 const problem = h("div", { role: "alert" });
 const content = h("div", { class: "stack" });
@@ -36,11 +38,12 @@ function open(): Promise<void> {
   return refresh();
 }
 
-/** The next round starts only when this one has ended, so that a slow server is not asked faster than it answers. */
+/** The next round starts only when this one has ended. */
 async function refresh(): Promise<void> {
   clearTimeout(timer);
   if (signingIn) return;
   const round = ++latestRefresh;
+  const startedAt = performance.now();
   let failure: unknown;
   try {
     await server.refresh();
@@ -54,7 +57,8 @@ async function refresh(): Promise<void> {
   const trouble = failure !== undefined && `${reasonOf(failure)}. What is shown may be out of date; still trying.`;
   update(problem, trouble && h("p", { class: "banner bad" }, trouble));
   showSidebar(section, status !== 0);
-  if (!document.hidden) timer = setTimeout(refresh, REFRESH_MS);
+  if (!document.hidden)
+    timer = setTimeout(refresh, Math.max(REFRESH_MS, REST_FACTOR * (performance.now() - startedAt)));
 }
 
 async function askForToken(): Promise<void> {
@@ -81,7 +85,10 @@ addEventListener("hashchange", () => {
 addEventListener("acted", refresh);
 addEventListener("keydown", focusSearch);
 document.addEventListener("visibilitychange", refresh);
-matchMedia("(prefers-color-scheme: dark)").addEventListener("change", applyTheme);
+matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => {
+  applyTheme();
+  void refresh();
+});
 
 applyTheme();
 document.body.replaceChildren(...layout);

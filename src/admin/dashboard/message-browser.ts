@@ -1,6 +1,6 @@
 import { perform, reasonOf } from "./actions.ts";
 import { channelPath, type Data, download, get } from "./api.ts";
-import type { ChannelName } from "./channel-facts.ts";
+import type { Channel, ChannelName } from "./channel-facts.ts";
 import { type Child, h, update } from "./dom.ts";
 import { bytes, counted, dateTime, hexDump } from "./format.ts";
 import { badge, button, empty, muted, pairs } from "./parts.ts";
@@ -27,27 +27,41 @@ export class MessageBrowser {
   readonly element: HTMLElement;
   readonly #path: string;
   readonly #body = h("div");
-  readonly #previous = button("Previous", () => this.#starts.length > 1 && this.#turn(this.#starts.slice(0, -1)));
+  readonly #newest = button("Newest", () => this.#turn([Math.max(this.#lastSequence - PAGE_MESSAGES, 0)]));
+  readonly #previous = button("Previous", () => this.#turnBack());
   readonly #next = button("Next", () => this.#nextAfter !== null && this.#turn([...this.#starts, this.#nextAfter]));
   readonly #pager = h("footer", { hidden: true }, h("span"), this.#previous, this.#next);
   /** The `after` of each page on the way to this one. */
   #starts = [0];
   #nextAfter: number | null = null;
+  #lastSequence = 0;
 
-  constructor(channel: ChannelName, lastSequence: () => number) {
+  constructor(channel: ChannelName) {
     this.#path = `${channelPath(channel)}/messages`;
     const toolbar = h(
       "header",
       {},
       h("h2", {}, "Messages"),
       button("Oldest", () => this.reload()),
-      button("Newest", () => this.#turn([...new Set([0, Math.max(lastSequence() - PAGE_MESSAGES, 0)])])),
+      this.#newest,
     );
     this.element = h("section", { class: "card", "aria-label": "Messages" }, toolbar, this.#body, this.#pager);
   }
 
+  /** Where the back end cannot tell the end, there is no way to jump to it. */
+  follow({ last_sequence }: Channel): void {
+    this.#lastSequence = last_sequence ?? 0;
+    this.#newest.hidden = last_sequence === null;
+  }
+
   reload(): Promise<void> {
     return this.#turn([0]);
+  }
+
+  #turnBack(): void {
+    const [first = 0, second] = this.#starts;
+    if (second !== undefined) void this.#turn(this.#starts.slice(0, -1));
+    else if (first > 0) void this.#turn([Math.max(first - PAGE_MESSAGES, 0)]);
   }
 
   async #turn(starts: number[]): Promise<void> {
@@ -65,9 +79,9 @@ export class MessageBrowser {
     if (this.#starts !== starts) return;
     this.#nextAfter = nextAfter;
     this.#body.replaceChildren(...shown);
-    this.#previous.ariaDisabled = String(starts.length === 1);
+    this.#previous.ariaDisabled = String(starts.at(-1) === 0);
     this.#next.ariaDisabled = String(nextAfter === null);
-    this.#pager.hidden = starts.length === 1 && nextAfter === null;
+    this.#pager.hidden = starts.at(-1) === 0 && nextAfter === null;
   }
 
   #view(message: Message): HTMLElement {

@@ -1,4 +1,5 @@
 import { z } from "@hono/zod-openapi";
+import type { DurablePattern } from "../../broker/management.ts";
 import { originOfDeadLetters, type QueuedMessage, type StoredMessage } from "../../broker/message.ts";
 import { channelName } from "../channel-name.ts";
 import { describeContent } from "../content.ts";
@@ -7,6 +8,7 @@ import type { AdminOptions } from "../options.ts";
 import { Affected, type KeptMessage, Messages, type Shape } from "../shapes.ts";
 
 const MAX_PAGE_BYTES = 4 * 1024 * 1024;
+const PIECE_BYTES = 64 * 1024;
 
 const params = z.object({ pattern: z.enum(["queues", "store"]), name: channelName });
 const whole = z.coerce.number().int();
@@ -35,8 +37,28 @@ function describe(message: StoredMessage | QueuedMessage, maxBodyBytes: number):
   };
 }
 
+/** A peer has a deadline for each piece, so a large body in one piece would be cut off on a slow link. */
+function inPieces(body: Uint8Array): ReadableStream<Uint8Array> {
+  let sent = 0;
+  return new ReadableStream({
+    pull(stream) {
+      if (sent < body.length) stream.enqueue(body.subarray(sent, sent + PIECE_BYTES));
+      else stream.close();
+      sent += PIECE_BYTES;
+    },
+  });
+}
+
 export function addMessages(app: App, options: AdminOptions): void {
   const { channels } = options.broker;
+
+  /** A page can end early for its size, or before a damaged message, whose error belongs to the next page. */
+  function holdsMore(pattern: DurablePattern, name: string, after: number): Promise<boolean> {
+    return channels.browse(pattern, name, { after, limit: 1, maxBytes: 1 }).then(
+      ({ length }) => length > 0,
+      () => true,
+    );
+  }
 
   app.openapi(
     {
@@ -51,9 +73,10 @@ export function addMessages(app: App, options: AdminOptions): void {
       const { after, limit, max_body_bytes } = context.req.valid("query");
       const found = await channels.browse(pattern, name, { after, limit: limit + 1, maxBytes: MAX_PAGE_BYTES });
       const messages = found.slice(0, limit).map((message) => describe(message, max_body_bytes));
-      const full = found.length > limit || found.reduce((sum, { body }) => sum + body.length, 0) >= MAX_PAGE_BYTES;
+      const last = messages.at(-1)?.sequence;
+      const more = last !== undefined && (found.length > limit || (await holdsMore(pattern, name, last)));
       auditOperator(options, context, "browse", { pattern, channel: name, count: messages.length });
-      return context.json(success({ messages, next_after: full ? (messages.at(-1)?.sequence ?? null) : null }), 200);
+      return context.json(success({ messages, next_after: more ? last : null }), 200);
     },
   );
 
@@ -70,8 +93,9 @@ export function addMessages(app: App, options: AdminOptions): void {
       const [message] = await channels.browse(pattern, name, { after: sequence - 1, limit: 1, maxBytes: 1 });
       if (message?.sequence !== sequence) refuse(404, `${name} no longer holds a message ${sequence}`);
       auditOperator(options, context, "browse", { pattern, channel: name, count: 1 });
-      return context.body(message.body as Uint8Array<ArrayBuffer>, 200, {
+      return context.body(inPieces(message.body), 200, {
         "Content-Type": "application/octet-stream",
+        "Content-Length": String(message.body.length),
         "Content-Disposition": `attachment; filename="message-${sequence}"`,
       });
     },

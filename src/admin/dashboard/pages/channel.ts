@@ -75,7 +75,7 @@ export function channelPage(wanted: ChannelName): Page {
   if (wanted.pattern === "queues") charts.push(new Chart("Depth", depths, { Depth: "blue", Unsettled: "amber" }));
   if (wanted.pattern === "store") charts.push(new Chart("Depth", depths, { Depth: "blue" }));
   let channel: Channel | undefined;
-  const browser = keepsMessages(wanted) ? new MessageBrowser(wanted, () => channel?.last_sequence ?? 0) : undefined;
+  const browser = keepsMessages(wanted) ? new MessageBrowser(wanted) : undefined;
   const consumers = new List({
     path: "stomp/connections",
     title: "STOMP subscribers",
@@ -102,6 +102,7 @@ export function channelPage(wanted: ChannelName): Page {
       const about = h("span", { class: "inline" }, troubleOf(channel), h("code", {}, muted(destination)));
       const actions = actionsOf(channel, () => browser?.reload());
       update(top, heading(wanted.name, about, ...actions), h("dl", { class: "tiles" }, ...tilesOf(channel)));
+      browser?.follow(channel);
       rates.add([channel.send_rate, channel.deliver_rate]);
       depths.add([channel.depth, channel.depth === null ? null : channel.unsettled]);
       for (const chart of charts) chart.draw();

@@ -39,8 +39,8 @@ function summaryOf(connection: Detail["connection"]): Child[] {
       tile("Messages in", figure(connection.messages_in), bytes(connection.bytes_in)),
       tile("Messages out", figure(connection.messages_out), bytes(connection.bytes_out)),
       tile("Unsettled", figure(connection.unsettled), "awaiting ACK or NACK"),
-      tile("Waiting", figure(connection.waiting_bytes, bytes), "not yet read by the client"),
-      tile("Dropped", alarming(connection.dropped), "events it was too slow for"),
+      tile("Waiting", figure(connection.waiting_bytes, bytes), "for the client to read"),
+      tile("Dropped", alarming(connection.dropped), "events it missed"),
     ),
     card("Details", h("div", { class: "content" }, pairs(facts))),
   ];
@@ -68,7 +68,11 @@ export function connectionPage(id: string): Page {
     async refresh() {
       const detail = await subscriptions.refresh().catch(nothingIfMissing);
       subscriptions.element.hidden = !detail || "reason" in detail.connection;
-      const gone = empty("This connection is gone", "Only the most recently closed ones are remembered.");
+      const gone = h(
+        "div",
+        { class: "card" },
+        empty("This connection is not known", "It closed too long ago, or is a gRPC client's."),
+      );
       update(summary, ...(detail ? summaryOf(detail.connection) : [heading("Connection", id), gone]));
     },
   };

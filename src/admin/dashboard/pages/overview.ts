@@ -16,6 +16,7 @@ function perSecond(series: number): Child {
 }
 
 function tilesOf(now: Data<"Overview">): HTMLElement[] {
+  const dropped = alarming(now.dropped_events, (count) => `${number(count)} dropped`);
   return [
     tile(
       "Connections",
@@ -23,9 +24,9 @@ function tilesOf(now: Data<"Overview">): HTMLElement[] {
       now.max_connections ? `of ${number(now.max_connections)}` : "no limit",
     ),
     tile("In per second", perSecond(0), `${number(now.sent)} in all`),
-    tile("Out per second", perSecond(1), `${number(now.delivered)} in all`),
+    tile("Out per second", perSecond(1), now.dropped_events > 0 ? dropped : `${number(now.delivered)} in all`),
     tile("Queued", figure(now.queued), `${number(now.redeliveries)} redelivered`),
-    tile("Dead letters", alarming(now.dead_letters), `${counted(now.dropped_events, "event")} dropped`),
+    tile("Dead letters", alarming(now.dead_letters), "in dlq queues"),
     tile("Buffered", figure(now.buffered_bytes, bytes), `of ${bytes(now.max_buffered_bytes)}`),
   ];
 }
