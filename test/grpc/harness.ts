@@ -91,12 +91,8 @@ export function grpcClient(t: TestContext, port: number, { authorization, tls }:
     pull: (Channel: string, MaxNumberOfMessages = 100) =>
       client.receiveQueueMessages({ ClientID, Channel, MaxNumberOfMessages, WaitTimeSeconds: 20 }),
     async queue(QueueName: string) {
-      const {
-        Messages = 0n,
-        Waiting = 0n,
-        Subscribers = 0n,
-      } = (await client.queuesInfo({ QueueName })).Info?.Queues[0] ?? {};
-      return { kept: Number(Messages), waiting: Number(Waiting), consumers: Number(Subscribers) };
+      const { Messages = 0n, Subscribers = 0n } = (await client.queuesInfo({ QueueName })).Info?.Queues[0] ?? {};
+      return { kept: Number(Messages), consumers: Number(Subscribers) };
     },
     manage: (Metadata: string, Tags: Record<string, string>) =>
       client.sendRequest({

@@ -70,6 +70,7 @@ test("peeking leaves messages, pulling removes them, and purging counts them", a
     );
   }
   assert.deepEqual(counts(await grpc.pull("q", 1)), ["a#1"]);
+  await grpc.downstream().get("other");
   for (const [QueueName, TotalQueue, Waiting] of [
     ["", 2, 4n],
     ["q", 1, 3n],
@@ -200,7 +201,7 @@ for (const leave of ["cancel", "halfClose", "disconnect"] as const) {
     ({ ...stream, disconnect: leaver.disconnect })[leave]();
     assert.deepEqual(counts(await grpc.pull("q")), ["a#1", "b#1"]);
     await grpc.enqueue("later", ["c"]);
-    assert.deepEqual(await grpc.queue("later"), { kept: 1, waiting: 1, consumers: 0 });
+    assert.deepEqual(await grpc.queue("later"), { kept: 1, consumers: 0 });
     await eventually(() => server.budget.bytes === 0);
   });
 }

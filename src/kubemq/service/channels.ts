@@ -122,7 +122,8 @@ function queueInfoOf(info: ChannelInfo): MessageInitShape<typeof QueueInfoSchema
     LastSequence: BigInt(info.lastSequence ?? 0),
     Sent: BigInt(info.sent),
     Delivered: BigInt(info.delivered),
-    Waiting: BigInt(waitingIn(info)),
+    // KubeMQ counts a message as waiting until it is acknowledged.
+    Waiting: BigInt(info.depth ?? 0),
     Subscribers: BigInt(info.consumers),
   };
 }
