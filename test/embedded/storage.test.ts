@@ -1,0 +1,170 @@
+import assert from "node:assert/strict";
+import { cpSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import { test } from "node:test";
+import { MIGRATIONS, migrate, versionOf } from "../../src/embedded/storage/schema.ts";
+import { Sqlite } from "../../src/embedded/storage/sqlite.ts";
+import { FakeClock } from "../support/fake-clock.ts";
+import { startTestServer, temporaryFolder } from "../support/server.ts";
+import { eventually, numbers, sendAll, texts } from "../support/wire.ts";
+
+const HOUR_MS = 3_600_000;
+const everything = { offset: 0, limit: 100 };
+
+test("queues, delivery counts, delays and the store survive a restart", async (t) => {
+  const dataDir = temporaryFolder(t);
+  const clock = new FakeClock();
+  const before = await startTestServer(t, { dataDir }, { clock });
+  const client = await before.connect();
+  await sendAll(client, "/queue/a", numbers(4));
+  await client.send("/queue/a", "later", { "x-delay": HOUR_MS });
+  await sendAll(client, "/topic-store/s", numbers(2));
+  await client.subscribe("/queue/a", { ack: "client-individual", "prefetch-count": 1 });
+  await client.ack(await client.message());
+  await client.message();
+  await before.close();
+
+  const after = await (await startTestServer(t, { dataDir }, { clock })).connect();
+  await after.subscribe("/queue/a");
+  assert.deepEqual(
+    (await after.messages(3)).map(({ text, headers }) => [text, headers.redelivered]),
+    [
+      ["2", "true"],
+      ["3", undefined],
+      ["4", undefined],
+    ],
+  );
+  await after.send("/topic-store/s", "3");
+  await after.subscribe("/topic-store/s", { id: "s", "start-from": "first" });
+  assert.deepEqual(
+    (await after.messages(3)).map(({ headers }) => headers["kubemq-sequence"]),
+    numbers(3),
+  );
+  clock.advance(HOUR_MS);
+  assert.equal((await after.message()).text, "later");
+});
+
+test("retention drops old store messages, keeps the numbering, and never touches a queue", async (t) => {
+  const clock = new FakeClock();
+  const server = await startTestServer(t, { storeRetentionHours: 2 }, { clock });
+  const client = await server.connect();
+  await sendAll(client, "/topic-store/s", numbers(4500));
+  await client.send("/queue/a", "old");
+  clock.advance(HOUR_MS);
+  await client.send("/topic-store/s", "kept");
+  clock.advance(HOUR_MS + 60_000);
+  await eventually(async () => (await server.broker.channels.totals()).stored === 1, "retention");
+  await client.subscribe("/topic-store/s", { "start-from": "sequence", "start-value": 7 });
+  const { text, headers } = await client.message();
+  assert.deepEqual([text, headers["kubemq-sequence"]], ["kept", "4501"]);
+  assert.equal((await server.broker.channels.totals()).queued, 1);
+});
+
+test("expired messages leave the disk although nobody consumes", async (t) => {
+  const clock = new FakeClock();
+  const server = await startTestServer(t, { foreignHeaders: true }, { clock });
+  await (await server.connect()).send("/queue/a", "x", { expiration: 5000 });
+  clock.advance(5000);
+  await eventually(() => server.broker.counters.expired === 1, "the sweep");
+  assert.equal((await server.broker.channels.totals()).queued, 0);
+});
+
+test("a queue with no messages and no subscribers leaves nothing on disk", async (t) => {
+  const dataDir = temporaryFolder(t);
+  const before = await startTestServer(t, { dataDir });
+  const client = await before.connect();
+  await client.subscribe("/queue/never-used", { id: "n" });
+  await client.subscribe("/queue/a");
+  await client.send("/queue/a", "x");
+  await client.message();
+  await before.close();
+  assert.equal((await (await startTestServer(t, { dataDir })).broker.channels.list(everything)).total, 0);
+});
+
+test("a purge spares unsettled deliveries and takes what was read ahead", async (t) => {
+  const server = await startTestServer(t);
+  const client = await server.connect();
+  await client.subscribe("/queue/a", { ack: "client-individual", "prefetch-count": 2 });
+  await sendAll(client, "/queue/a", numbers(5000));
+  await client.send("/queue/a", "delayed", { "x-delay": HOUR_MS });
+  const held = await client.messages(2);
+  assert.equal(await server.broker.channels.purge("queues", "a"), 4999);
+  await client.ack(held[0]);
+  await client.nack(held[1]);
+  await client.send("/queue/a", "new");
+  assert.deepEqual(texts(await client.messages(2)), ["2", "new"]);
+  const [{ depth, bytes, delayed }] = (await server.broker.channels.list(everything)).channels;
+  assert.deepEqual({ depth, bytes, delayed }, { depth: 2, bytes: 4, delayed: 0 });
+});
+
+test("migrations run in order, and a failed one leaves the last version whole", async () => {
+  const sqlite = await Sqlite.open(":memory:");
+  migrate(sqlite);
+  const later = [...MIGRATIONS, "CREATE TABLE second (x)", "CREATE TABLE third (x); NONSENSE"];
+  assert.throws(() => migrate(sqlite, later), /syntax/);
+  assert.equal(versionOf(sqlite, later), MIGRATIONS.length + 1);
+  assert.deepEqual(
+    sqlite
+      .all<{ name: string }>("SELECT name FROM sqlite_schema WHERE name IN ('second', 'third')")
+      .map(({ name }) => name),
+    ["second"],
+  );
+  assert.throws(() => migrate(sqlite), /newer release/);
+  sqlite.close();
+});
+
+// The folder was written by release 0.1.0, which was killed while it held the first message of `jobs` unsettled.
+test("the data folder of version 1 opens whole", async (t) => {
+  const fixture = join("test", "fixtures", "data-v1");
+  const { writtenAt } = JSON.parse(readFileSync(`${fixture}.json`, "utf8"));
+  const dataDir = temporaryFolder(t);
+  cpSync(fixture, dataDir, { recursive: true });
+  const clock = new FakeClock(writtenAt);
+  const server = await startTestServer(t, { dataDir }, { clock });
+  const { channels } = await server.broker.channels.list(everything);
+  assert.deepEqual(
+    channels.map(({ pattern, name, depth, delayed }) => [pattern, name, depth, delayed]),
+    [
+      ["queues", "dlq.jobs", 1, 0],
+      ["queues", "jobs", 3, 1],
+      ["store", "log", 2, 0],
+      ["events", "pinned", null, null],
+      ["queues", "sdk", 1, 0],
+    ],
+  );
+  const [fromSdk] = await server.broker.channels.browse("queues", "sdk", { after: 0, limit: 1, maxBytes: 1000 });
+  const policy = { expiresAt: writtenAt + 2 * HOUR_MS, maxDeliveries: 3, deadLetterChannel: "failed" };
+  assert.deepEqual(
+    [fromSdk.id, fromSdk.clientId, "policy" in fromSdk && fromSdk.policy],
+    ["id-1", "sdk-client", policy],
+  );
+
+  const client = await server.connect();
+  await client.subscribe("/queue/jobs");
+  const [held, binary, empty] = await client.messages(3);
+  assert.deepEqual([held.text, held.headers.redelivered], ["held", "true"]);
+  assert.deepEqual(
+    [[...binary.body], binary.lines.slice(-3)],
+    [
+      [0, 255, 10],
+      ["kubemq-metadata:méta", "content-type:a/b", "__proto__:x\\ny"],
+    ],
+  );
+  assert.equal(empty.body.length, 0);
+  await client.subscribe("/queue/dlq/jobs", { id: "dead" });
+  assert.equal((await client.message()).text, "dead");
+  await client.subscribe("/topic-store/log", { id: "log", "start-from": "first" });
+  assert.deepEqual(
+    (await client.messages(2)).map(({ text, headers }) => [
+      text,
+      headers["kubemq-sequence"],
+      Number(headers["kubemq-timestamp"]),
+    ]),
+    [
+      ["one", "1", writtenAt],
+      ["two", "2", writtenAt],
+    ],
+  );
+  clock.advance(HOUR_MS);
+  assert.equal((await client.message()).text, "delayed");
+});

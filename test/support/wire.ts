@@ -1,0 +1,54 @@
+import { type TestContext, test } from "node:test";
+import type { SettingsInput } from "../../src/config.ts";
+import type { LaunchOptions } from "../../src/server.ts";
+import { KUBEMQ_BACKENDS } from "./kubemq-backends.ts";
+import { startTestServer, type TestServer, uniqueName } from "./server.ts";
+
+export interface Wire {
+  t: TestContext;
+  embedded: boolean;
+  /** A channel name of this test's own. */
+  name: string;
+  /** `grpcAddress` is where a responder joins. */
+  start(settings?: SettingsInput, options?: Partial<LaunchOptions>): Promise<TestServer & { grpcAddress: string }>;
+}
+
+/** Registers a test once for each back end. */
+export function wireTest(title: string, body: (wire: Wire) => Promise<void>) {
+  for (const backend of [undefined, ...KUBEMQ_BACKENDS]) {
+    test(`${title} [${backend?.name ?? "embedded"}]`, (t) =>
+      body({
+        t,
+        embedded: !backend,
+        name: uniqueName(),
+        async start(settings = {}, options = {}) {
+          const kubemqAddress = await backend?.start(t);
+          const server = await startTestServer(t, { kubemqAddress, grpcPort: 0, ...settings }, options);
+          return Object.assign(server, { grpcAddress: kubemqAddress ?? `127.0.0.1:${server.ports.grpc}` });
+        },
+      }));
+  }
+}
+
+/** Checks again after each turn of the event loop, for state that raises no event. */
+export async function eventually(condition: () => boolean | Promise<boolean>, what: string) {
+  for (const deadline = Date.now() + 20_000; !(await condition()); ) {
+    if (Date.now() > deadline) throw new Error(`gave up waiting for ${what}`);
+    await new Promise((resolve) => setTimeout(resolve, 1));
+  }
+}
+
+export const texts = (frames: { text: string }[]) => frames.map(({ text }) => text);
+
+/** "1" to "count". */
+export const numbers = (count: number, from = 1) => Array.from({ length: count }, (_, index) => String(from + index));
+
+/** Sends without waiting for each receipt. */
+export async function sendAll(
+  client: Awaited<ReturnType<TestServer["connect"]>>,
+  destination: string,
+  bodies: string[],
+) {
+  for (const body of bodies) client.write("SEND", { destination }, body);
+  await client.sync();
+}

@@ -1,0 +1,51 @@
+import assert from "node:assert/strict";
+import { texts, wireTest } from "../support/wire.ts";
+
+wireTest("a delayed message is not delivered before its time", async ({ start, name }) => {
+  const client = await (await start({ foreignHeaders: true })).connect();
+  const destination = `/queue/${name}`;
+  await client.subscribe(destination);
+  const dueAt = Date.now() + 150;
+  const delays = { delay: 150, "x-delay": 150, AMQ_SCHEDULED_DELAY: 150, AMQ_SCHEDULED_TIME: dueAt };
+  for (const [header, value] of Object.entries(delays)) client.write("SEND", { destination, [header]: value }, header);
+  const first = await client.message();
+  assert.ok(Date.now() >= dueAt);
+  assert.deepEqual(texts([first, ...(await client.messages(3))]).sort(), Object.keys(delays).sort());
+});
+
+wireTest("an expired message is counted and not delivered", async ({ start, name }) => {
+  const server = await start({ foreignHeaders: true });
+  const client = await server.connect();
+  const destination = `/queue/${name}`;
+  await client.send(destination, "stale", { expiration: 0 });
+  await client.send(destination, "stale", { expires: Date.now() - 1 });
+  await client.send(destination, "for ever", { expires: 0 });
+  await client.send(destination, "fresh", { expiration: 600_000 });
+  await client.subscribe(destination);
+  assert.deepEqual(texts(await client.messages(2)), ["for ever", "fresh"]);
+  assert.equal(server.broker.counters.expired, 2);
+});
+
+wireTest("without the setting, delay, expiration and expires are only tags", async ({ start, name }) => {
+  const client = await (await start()).connect();
+  await client.send(`/queue/${name}`, "x", { delay: "600000", expiration: "never", expires: "1" });
+  await client.subscribe(`/queue/${name}`);
+  assert.deepEqual((await client.message()).lines.slice(4).sort(), ["delay:600000", "expiration:never", "expires:1"]);
+});
+
+wireTest("a bad time is an invalid header, by name", async ({ start, name, embedded }) => {
+  const server = await start({ foreignHeaders: true });
+  const cases = [
+    ["delay", "-1"],
+    ["x-delay", "1.5"],
+    ["AMQ_SCHEDULED_DELAY", ""],
+    ["AMQ_SCHEDULED_TIME", "soon"],
+    ["expiration", "1e3"],
+    ["expires", " 1"],
+  ];
+  for (const [header, value] of embedded ? cases : [...cases, ["x-delay", "43201000"]]) {
+    const client = await server.connect();
+    client.write("SEND", { destination: `/queue/${name}`, [header]: value }, "x");
+    assert.ok((await client.error("invalid header")).text.includes(header));
+  }
+});
