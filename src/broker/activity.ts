@@ -58,6 +58,10 @@ export class ActivityLog {
     if (activity && isUnused(activity)) this.#channels[pattern].delete(channel);
   }
 
+  has(pattern: Pattern, channel: string): boolean {
+    return this.#channels[pattern].has(channel);
+  }
+
   names(pattern: Pattern): Iterable<string> {
     return this.#channels[pattern].keys();
   }

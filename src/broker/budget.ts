@@ -2,6 +2,8 @@
 export interface BufferAccount {
   /** Private and shared bytes together. */
   readonly bytes: number;
+  /** The budget is exceeded, and someone is about to be evicted. */
+  readonly overdrawn: boolean;
   /** States how many bytes this holder alone keeps in memory now. */
   update(bytes: number): void;
   /** Counts a large body that other holders may keep too; the budget counts it once. */
@@ -26,6 +28,10 @@ class Account implements BufferAccount {
 
   get bytes(): number {
     return this.#privateBytes + this.#sharedBytes;
+  }
+
+  get overdrawn(): boolean {
+    return this.#ledger.evictionDue;
   }
 
   update(bytes: number): void {
@@ -64,7 +70,7 @@ class Ledger {
   total = 0;
   readonly #limit: number;
   readonly #holders = new Map<Uint8Array, number>();
-  #evictionDue = false;
+  evictionDue = false;
 
   constructor(limit: number) {
     this.#limit = limit;
@@ -72,9 +78,9 @@ class Ledger {
 
   add(bytes: number): void {
     this.total += bytes;
-    if (this.total <= this.#limit || this.#evictionDue) return;
+    if (this.total <= this.#limit || this.evictionDue) return;
     // Not from inside the caller, which may be the one to go.
-    this.#evictionDue = true;
+    this.evictionDue = true;
     queueMicrotask(() => this.#evictLargest());
   }
 
@@ -91,7 +97,7 @@ class Ledger {
       account.close();
       account.evict();
     }
-    this.#evictionDue = false;
+    this.evictionDue = false;
   }
 }
 

@@ -16,9 +16,12 @@ export type BrokerFailure =
 export class BrokerError extends Error {
   override readonly name = "BrokerError";
   readonly failure: BrokerFailure;
+  /** Present when the back end will try the failed settlements again: the confirmation of that attempt. */
+  readonly retry: Promise<void> | undefined;
 
-  constructor(failure: BrokerFailure, message: string, options?: ErrorOptions) {
+  constructor(failure: BrokerFailure, message: string, options?: ErrorOptions & { retry?: Promise<void> }) {
     super(message, options);
     this.failure = failure;
+    this.retry = options?.retry;
   }
 }

@@ -43,9 +43,13 @@ export class EmbeddedChannels implements ChannelManager {
 
   async list(query: ChannelQuery): Promise<{ channels: ChannelInfo[]; total: number }> {
     const { activity } = this.#parts;
-    const matches = (name: string): boolean => name.includes(query.search ?? "") && name === (query.name ?? name);
+    const { name: exact, search = "" } = query;
+    const namesOf = (pattern: Pattern): string[] =>
+      exact === undefined ? [...activity.names(pattern)] : activity.has(pattern, exact) ? [exact] : [];
     const inMemory = (query.pattern ? [query.pattern] : PATTERNS).flatMap((pattern) =>
-      [...activity.names(pattern)].filter(matches).map((name) => [pattern, name] as const),
+      namesOf(pattern)
+        .filter((name) => name.includes(search))
+        .map((name) => [pattern, name] as const),
     );
     const { channels, total } = await this.#ask("channels", query, inMemory);
     return {

@@ -25,6 +25,7 @@ export interface BatchReader {
   take(page: Page, timestamp: number): void;
   /** The data that it asked for is damaged. */
   fail(error: BrokerError): void;
+  commitFailed?(error: BrokerError): void;
 }
 
 export interface CommitObserver {
@@ -53,7 +54,7 @@ export class Committer {
   #next: Gathering | undefined;
   #running: Promise<void> | undefined;
   /** What a failed commit left, for the next one. */
-  #leftOver: Pick<Gathering, "settlements" | "readers"> | undefined;
+  #leftOver: Pick<Gathering, "settlements" | "readers" | "confirmed"> | undefined;
   #cancelRetry: Cancel | undefined;
   #closed = false;
 
@@ -136,6 +137,7 @@ export class Committer {
     if (this.#leftOver) {
       gathering.settlements = [...this.#leftOver.settlements, ...gathering.settlements];
       gathering.readers = new Set([...this.#leftOver.readers, ...gathering.readers]);
+      gathering.confirmed.promise.then(this.#leftOver.confirmed.resolve, this.#leftOver.confirmed.reject);
       this.#leftOver = undefined;
     }
     const { outgoing, settlements } = gathering;
@@ -149,7 +151,8 @@ export class Committer {
       reads.push(read);
     }
 
-    if (outgoing.targets.length + settlements.length + tasks.length + reads.length === 0) return;
+    if (outgoing.targets.length + settlements.length + tasks.length + reads.length === 0)
+      return gathering.confirmed.resolve();
 
     let outcome: Outcome;
     try {
@@ -197,10 +200,15 @@ export class Committer {
     if (this.healthy) this.#log.error("Storage has failed", { file: this.#storage.name, error: explainFailure(cause) });
     this.healthy = false;
     const problem = /full/.test(String(cause)) ? "The server's disk is full" : "The server could not write to its disk";
-    const error = new BrokerError("unavailable", `${problem}. Send whatever got no receipt again later.`, { cause });
+    const retried = defer();
+    const error = new BrokerError("unavailable", `${problem}. Send whatever got no receipt again later.`, {
+      cause,
+      retry: retried.promise,
+    });
     confirmed.reject(error);
     for (const { outcome } of tasks) outcome.reject(error);
-    this.#leftOver = { settlements, readers };
+    for (const reader of readers) reader.commitFailed?.(error);
+    this.#leftOver = { settlements, readers, confirmed: retried };
     if (this.#closed) return;
     // Without the new messages the rest may fit, and consumers are what frees a full disk.
     if (outgoing.targets.length > 0 && !this.#next) this.#gathering();

@@ -69,6 +69,10 @@ export class Outgoing {
       records.set(piece, end);
       end += piece.length;
     }
-    return { targets: this.targets.map(({ pattern, channel }) => ({ pattern, channel })), fields, records };
+    return {
+      targets: this.targets.map(({ pattern, channel }) => ({ pattern, channel })),
+      fields: fields.buffer,
+      records: records.buffer,
+    };
   }
 }

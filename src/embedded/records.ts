@@ -45,13 +45,14 @@ export class HeadEncoder {
 /** `extraDeliveries` is 1 for messages that are about to be delivered. Bodies are views of the page. */
 export function decodeRows(rows: Rows | undefined, channel: string, extraDeliveries: number): QueuedMessage[] {
   if (!rows) return [];
-  const { fields, origins, records } = rows;
-  const view = new DataView(records.buffer, records.byteOffset, records.byteLength);
+  const fields = new Float64Array(rows.fields);
+  const records = new Uint8Array(rows.records);
+  const view = new DataView(rows.records);
   let start = 0;
   let headText = "";
   let head!: Head;
   let tags = NO_TAGS;
-  return origins.map((origin, index) => {
+  return rows.origins.map((origin, index) => {
     const at = index * ROW_FIELDS;
     const bodyStart = start + LENGTH_BYTES + view.getUint32(start);
     const text = fromUtf8.decode(records.subarray(start + LENGTH_BYTES, bodyStart));

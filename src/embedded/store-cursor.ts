@@ -77,6 +77,11 @@ export class StoreCursor implements BatchReader {
     for (const member of [...this.members]) member.fail(error);
   }
 
+  /** Only a subscription that is not live yet is refused; the rest wait for the disk. */
+  commitFailed(error: BrokerError): void {
+    if (this.#delivered === undefined) this.fail(error);
+  }
+
   /** Returns whether there was room for all. */
   #offer(messages: readonly StoredMessage[]): boolean {
     const notBefore = this.#start.from === "time" ? this.#start.time : 0;

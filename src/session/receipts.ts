@@ -1,12 +1,13 @@
 // A RECEIPT says that its frame and all before it have taken effect. So a connection's unconfirmed work is a line of
 // steps, each waiting for one confirmation, and receipts leave only from the front of that line.
 import type { Confirmation } from "../broker/confirmation.ts";
+import { BrokerError } from "../broker/errors.ts";
 
 /** What it means for the connection when a confirmation fails, from least to most. */
 export const Stake = {
   /** Nothing: a delivery that could not be put back comes back by itself. */
   putBack: 0,
-  /** An ERROR if a receipt is waiting. Otherwise the message just comes again. */
+  /** An ERROR if a receipt depends on it. Otherwise the message just comes again. */
   settlement: 1,
   /** An ERROR. */
   message: 2,
@@ -44,6 +45,8 @@ export class Receipts {
   readonly #owner: ReceiptsOwner;
   readonly #steps: Step[] = [];
   #afterCurrent: Action[] | undefined;
+  /** The failure of a settlement that no receipt was waiting for. */
+  #doubt: BrokerError | undefined;
   #failed = false;
 
   constructor(owner: ReceiptsOwner) {
@@ -60,9 +63,10 @@ export class Receipts {
   }
 
   /** The frame was handled: its receipt, if it asked for one, is due. */
-  endFrame(): void {
+  endFrame(isLast: boolean): void {
     const id = this.current;
     if (id === undefined) return;
+    if (this.#doubt) this.#raiseDoubt(this.#doubt, isLast);
     this.current = undefined;
     this.#follow(id);
     this.#releaseActions();
@@ -82,6 +86,16 @@ export class Receipts {
     }
     this.#afterCurrent ??= [];
     this.#afterCurrent.push(action);
+  }
+
+  /**
+   * A receipt waits for a settlement that is being tried again. One that is lost for good counts as a late ACK, so that
+   * the connection outlives an outage; only DISCONNECT's receipt, which vouches for the whole session, is refused.
+   */
+  #raiseDoubt(doubt: BrokerError, isLast: boolean): void {
+    if (!doubt.retry && !isLast) return;
+    this.#doubt = undefined;
+    this.waitFor(doubt.retry ?? Promise.reject(doubt), Stake.settlement);
   }
 
   #releaseActions(): void {
@@ -144,7 +158,10 @@ export class Receipts {
     const receiptIn = ({ followers }: Step): string | undefined =>
       followers.find((follower) => typeof follower === "string");
     if (step.stake === Stake.putBack) return;
-    if (step.stake === Stake.settlement && !this.#steps.some((each) => receiptIn(each) !== undefined)) return;
+    if (step.stake === Stake.settlement && !this.#steps.some((each) => receiptIn(each) !== undefined)) {
+      if (step.error instanceof BrokerError) this.#doubt = step.error;
+      return;
+    }
     this.#failed = true;
     this.#owner.confirmationFailed(step.error, step.stake, receiptIn(step));
   }

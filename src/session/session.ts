@@ -257,7 +257,7 @@ export class Session implements OpenConnection, LinkHost, OutboxOwner, ReceiptsO
         this.fail(error, receiptId);
         return;
       }
-      receipts.endFrame();
+      receipts.endFrame(operation === "disconnect");
       if (!operation) continue;
       link.counters.operations[operation].success++;
       if (!timed.includes(operation)) {

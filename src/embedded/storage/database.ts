@@ -42,7 +42,8 @@ export class Database implements Storage {
 
       const firstSent = new Map<string, number | undefined>();
       sends.targets.forEach(({ pattern, channel }, index) => {
-        if (pattern === "queues") firstSent.set(channel, firstSequences[index]);
+        // A task may have removed what was just sent, and then it has to be read back.
+        if (pattern === "queues" && tasks.length === 0) firstSent.set(channel, firstSequences[index]);
       });
       const reader = new Reader(this.#sqlite, transaction.channels);
       const pages = reads.map((read): Page => {

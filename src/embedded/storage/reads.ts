@@ -156,5 +156,5 @@ function pack(rows: MessageRow[]): Rows | undefined {
     end += row.record.byteLength;
     fields.set([row.sequence, row.stored_at, row.deliveries, row.expires_at ?? 0, end], index * ROW_FIELDS);
   });
-  return { fields, origins: rows.map((row) => row.origin), records };
+  return { fields: fields.buffer, origins: rows.map((row) => row.origin), records: records.buffer };
 }

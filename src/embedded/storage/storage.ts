@@ -1,4 +1,5 @@
 // What the broker asks of the disk. Everything here is plain data, because it crosses to the storage thread.
+// Bytes travel as bare ArrayBuffers, since one runtime passes a typed array between threads an element at a time.
 import type { StoreStart } from "../../broker/broker.ts";
 import type { BrokerTotals, BrowseQuery, ChannelQuery, DurablePattern } from "../../broker/management.ts";
 import type { Pattern } from "../../broker/message.ts";
@@ -25,9 +26,9 @@ export interface Batch {
 /** All the new messages of a batch, in two buffers: many small objects are slow to pass between threads. */
 export interface Sends {
   readonly targets: readonly { readonly pattern: DurablePattern; readonly channel: string }[];
-  /** For each message: its target's index, where its record ends, its body's size, deliverAt or 0, expiresAt or 0. */
-  readonly fields: Float64Array;
-  readonly records: Uint8Array;
+  /** Float64s. For each message: its target's index, where its record ends, its body's size, deliverAt or 0, expiresAt or 0. */
+  readonly fields: ArrayBuffer;
+  readonly records: ArrayBuffer;
 }
 export const SEND_FIELDS = 5;
 
@@ -110,11 +111,11 @@ export interface Page {
 }
 
 export interface Rows {
-  /** For each message: sequence, timestamp, deliveries, expiresAt or 0, and where its record ends. */
-  readonly fields: Float64Array;
+  /** Float64s. For each message: sequence, timestamp, deliveries, expiresAt or 0, and where its record ends. */
+  readonly fields: ArrayBuffer;
   /** For each message, the queue that it is a dead letter of. */
   readonly origins: readonly (string | null)[];
-  readonly records: Uint8Array;
+  readonly records: ArrayBuffer;
 }
 export const ROW_FIELDS = 5;
 

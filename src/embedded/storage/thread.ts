@@ -49,7 +49,7 @@ export class StorageThread implements Storage {
   }
 
   commit(batch: Batch): Promise<Outcome> {
-    return this.#call({ method: "commit", batch }, [batch.sends.records.buffer as ArrayBuffer]) as Promise<Outcome>;
+    return this.#call({ method: "commit", batch }, [batch.sends.records]) as Promise<Outcome>;
   }
 
   ask<K extends keyof Questions>(question: K, ...details: Parameters<Questions[K]>): Promise<ReturnType<Questions[K]>> {
@@ -87,7 +87,7 @@ function serve(port: MessagePort): void {
       const value = await database.commit(call.batch);
       port.postMessage(
         { value },
-        value.pages.flatMap(({ rows }) => (rows ? [rows.records.buffer as ArrayBuffer] : [])),
+        value.pages.flatMap(({ rows }) => (rows ? [rows.records] : [])),
       );
     } else if (call.method === "ask") {
       port.postMessage({ value: await database.ask(call.question, ...(call.details as [])) });

@@ -16,11 +16,10 @@ export interface Transaction {
 }
 
 /** Returns the first sequence given out for each target. */
-export function insertSends(
-  { sqlite, channels, timestamp }: Transaction,
-  { targets, fields, records }: Sends,
-): number[] {
-  const rows = targets.map(({ pattern, channel }) => channels.findOrAdd(pattern, channel));
+export function insertSends({ sqlite, channels, timestamp }: Transaction, sends: Sends): number[] {
+  const fields = new Float64Array(sends.fields);
+  const records = new Uint8Array(sends.records);
+  const rows = sends.targets.map(({ pattern, channel }) => channels.findOrAdd(pattern, channel));
   const firstSequences = rows.map((row) => row.lastSequence + 1);
   const queue = sqlite.statement(
     "INSERT INTO queued (channel, sequence, stored_at, expires_at, size, checksum, record) VALUES (?, ?, ?, ?, ?, ?, ?)",

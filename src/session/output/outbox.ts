@@ -78,6 +78,7 @@ export class Outbox {
   /** Whether another message may be added. Receipts, replies and errors are added regardless. */
   hasRoom(): boolean {
     if (this.waitingBytes >= MAX_WAITING_BYTES || this.#broken) return false;
+    if (this.waitingBytes >= LARGEST_POOLED_BUFFER && this.#owner.account.overdrawn) return false;
     if (this.#waitingFrames < MAX_WAITING_FRAMES) return true;
     if (this.#state === "writing") {
       this.#cancelRefusalCheck ??= this.#clock.after(REFUSED_AFTER_MS, () => {
@@ -91,6 +92,8 @@ export class Outbox {
   reserve(bytes: number): Chunk {
     const open = this.#open;
     if (open && open.used + bytes <= open.bytes.length) return open;
+    // One turn can fill many chunks, and the budget must hear of it before the turn ends.
+    if (open) this.#owner.outputChanged(0);
     const expected = Math.min(open ? 2 * open.bytes.length : this.#lastWriteBytes, LARGEST_POOLED_BUFFER);
     this.#open = new Chunk(this.#pool.take(Math.max(bytes, expected)), false);
     this.#chunks.push(this.#open);

@@ -55,6 +55,7 @@ export class EventSubscription extends Subscription implements EventReceiver {
 
   #backlogIsFull(): boolean {
     const { length } = this.#backlog;
+    if (this.link.host.account.overdrawn) return true;
     if (length < this.link.services.settings.subBuffSize) return false;
     return length >= MAX_EVENTS_BEHIND_RECEIPT || !this.link.outbox.hasRoom();
   }
