@@ -1,3 +1,4 @@
+import { isUtf8 } from "node:buffer";
 import { readFile } from "node:fs/promises";
 
 const SYSTEM_CAUSES = new Map([
@@ -5,7 +6,6 @@ const SYSTEM_CAUSES = new Map([
   ["ENOTDIR", "there is no such file or folder"],
   ["EACCES", "permission denied"],
   ["EISDIR", "it is a folder, not a file"],
-  ["ERR_ENCODING_INVALID_ENCODED_DATA", "it is not UTF-8 text; save it as UTF-8"],
 ]);
 
 export function causeOf(error: unknown): string {
@@ -15,7 +15,8 @@ export function causeOf(error: unknown): string {
 
 /** Drops a byte-order mark, and throws on anything but UTF-8. */
 export function decodeText(bytes: Uint8Array): string {
-  return new TextDecoder("utf-8", { fatal: true }).decode(bytes);
+  if (!isUtf8(bytes)) throw new Error("it is not UTF-8 text; save it as UTF-8");
+  return new TextDecoder().decode(bytes);
 }
 
 /** Any failure becomes one line with `label`, the path and the cause. What `parse` throws must not quote a secret. */

@@ -56,50 +56,48 @@ test("add-user refuses in one line, and leaves the file alone", async (t) => {
   assert.deepEqual(readdirSync(join(path, "..")), ["users"]);
 });
 
-test(
-  "SIGHUP takes new certificates, users and policy and drops nobody; a bad file changes nothing",
-  onUnix,
-  async (t) => {
-    const { ca, client: oldClient, files } = writeCertificates(temporaryFolder(t));
-    const [users, policy] = [fileOf(t, await usersText({ alice: "x" })), policyFile(t, writing("old"))];
-    const env = {
-      STOMPGATE_TLS_CERT_FILE: files.serverCert,
-      STOMPGATE_TLS_KEY_FILE: files.serverKey,
-      STOMPGATE_TLS_CLIENT_CA_FILE: files.ca,
-      STOMPGATE_USERS_FILE: users,
-      STOMPGATE_POLICY_FILE: policy,
-    };
-    const { child, ports, printed } = await spawnServer(t, ["--data-dir", ":memory:", "--host", "127.0.0.1"], { env });
-    const alice = { login: "alice", passcode: "x" };
-    const inside = [await openTls(t, ports.tls, { ca }), (await openWebSocket(t, ports.ws, { tls: { ca } })).stomp];
-    for (const client of inside) await client.handshake(alice);
+test("SIGHUP reloads all files and drops nobody; a bad file changes nothing", onUnix, async (t) => {
+  const { ca, client: oldClient, files } = writeCertificates(temporaryFolder(t));
+  const [users, policy] = [fileOf(t, await usersText({ alice: "x" })), policyFile(t, writing("old"))];
+  const env = {
+    STOMPGATE_TLS_CERT_FILE: files.serverCert,
+    STOMPGATE_TLS_KEY_FILE: files.serverKey,
+    STOMPGATE_TLS_CLIENT_CA_FILE: files.ca,
+    STOMPGATE_USERS_FILE: users,
+    STOMPGATE_POLICY_FILE: policy,
+  };
+  const { child, ports, printed } = await spawnServer(t, ["--data-dir", ":memory:", "--host", "127.0.0.1"], { env });
+  // On Deno, child.kill sends only the first signal that it is given.
+  const hangUp = () => process.kill(child.pid as number, "SIGHUP");
+  const alice = { login: "alice", passcode: "x" };
+  const inside = [await openTls(t, ports.tls, { ca }), (await openWebSocket(t, ports.ws, { tls: { ca } })).stomp];
+  for (const client of inside) await client.handshake(alice);
 
-    const next = certificateAuthority("Next CA");
-    const renewed = next.issue("renewed");
-    writeFileSync(files.serverCert, renewed.cert);
-    writeFileSync(files.ca, next.cert);
-    writeFileSync(users, await usersText({ bob: "x" }));
-    writeFileSync(policy, JSON.stringify(writing("new")));
-    child.kill("SIGHUP");
-    await printed(/server\.key: this key does not match the certificate/);
-    await (await (await openTls(t, ports.tls, { ca })).handshake(alice)).send("/topic/old");
+  const next = certificateAuthority("Next CA");
+  const renewed = next.issue("renewed");
+  writeFileSync(files.serverCert, renewed.cert);
+  writeFileSync(files.ca, next.cert);
+  writeFileSync(users, await usersText({ bob: "x" }));
+  writeFileSync(policy, JSON.stringify(writing("new")));
+  hangUp();
+  await printed(/server\.key: this key does not match the certificate/);
+  await (await (await openTls(t, ports.tls, { ca })).handshake(alice)).send("/topic/old");
 
-    writeFileSync(files.serverKey, renewed.key);
-    child.kill("SIGHUP");
-    await printed(/Reloaded/i);
-    for (const client of inside) await client.send("/topic/new");
-    for (const port of [ports.tls, ports.ws, ports.grpc, ports.admin]) {
-      const socket = tlsSocket(t, port, { ca: next.cert, ...(port === ports.grpc && { ALPNProtocols: ["h2"] }) });
-      await once(socket, "secureConnect");
-      assert.equal(socket.getPeerCertificate().subject.CN, "renewed");
-    }
-    const open = (pair = {}) => openTls(t, ports.tls, { ca: next.cert, ...pair });
-    await (await open()).handshake({ login: "bob", passcode: "x" });
-    await (await open(next.issue("carol"))).handshake();
-    await refusedLogin(await open(), alice);
-    await refusedLogin(await open(oldClient));
-  },
-);
+  writeFileSync(files.serverKey, renewed.key);
+  hangUp();
+  await printed(/Reloaded/i);
+  for (const client of inside) await client.send("/topic/new");
+  for (const port of [ports.tls, ports.ws, ports.grpc, ports.admin]) {
+    const socket = tlsSocket(t, port, { ca: next.cert, ...(port === ports.grpc && { ALPNProtocols: ["h2"] }) });
+    await once(socket, "secureConnect");
+    assert.equal(socket.getPeerCertificate().subject.CN, "renewed");
+  }
+  const open = (pair = {}) => openTls(t, ports.tls, { ca: next.cert, ...pair });
+  await (await open()).handshake({ login: "bob", passcode: "x" });
+  await (await open(next.issue("carol"))).handshake();
+  await refusedLogin(await open(), alice);
+  await refusedLogin(await open(oldClient));
+});
 
 test("no password, token or key reaches a log, an error, a metric or the API", async (t) => {
   const { ca, server: pair, settings } = writeCertificates(temporaryFolder(t));

@@ -21,6 +21,13 @@ const DEFAULT_PORTS = {
   STOMPGATE_ADMIN_PORT: "61680",
 };
 
+/** The two defaults that no variable moves. A page's own flag comes later, and so wins. */
+const DEFAULT_URLS = `case $1 in
+  respond) shift; set -- respond --grpc-url localhost:50000 "$@" ;;
+  backup) shift; set -- backup --admin-url http://localhost:61680 "$@" ;;
+esac
+`;
+
 export interface Block {
   line: number;
   commands: string;
@@ -92,7 +99,8 @@ export async function runPage(t: TestContext, blocks: Block[], patienceMs = PATI
   const root = temporaryFolder(t);
   for (const folder of ["bin", "work"]) mkdirSync(join(root, folder));
   const command = stompgateCommand.map((word) => `'${word.replaceAll("'", "'\\''")}'`).join(" ");
-  writeFileSync(join(root, "bin/stompgate"), `#!/bin/sh\nexec ${command} "$@"\n`, { mode: 0o755 });
+  const launcher = `#!/bin/sh\n${remap(DEFAULT_URLS)}exec ${command} "$@"\n`;
+  writeFileSync(join(root, "bin/stompgate"), launcher, { mode: 0o755 });
   const steps = blocks.map(({ commands }) => `${withPauses(forThisTest(remap(commands)))}pause block\n`);
   writeFileSync(join(root, "page.sh"), PROLOGUE + steps.join("") + EPILOGUE);
 
