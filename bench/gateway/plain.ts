@@ -48,12 +48,12 @@ export async function plainRate(client: PlainClient, pattern: Pattern, seconds: 
       : { SubscribeTypeData: Subscribe_SubscribeType.Events };
     each(client.subscribeToEvents({ ...message, ...kind }, { signal }), () => load.receive(1)).catch(ignore);
     await sleep(SUBSCRIBE_MS);
-    const batches = createWritableIterable<undefined>();
+    const batches = createWritableIterable<number>();
     async function* events(): AsyncIterable<typeof message & { Store: boolean }> {
-      for await (const _ of batches) for (let index = 0; index < BATCH; index++) yield { ...message, Store };
+      for await (const count of batches) for (let index = 0; index < count; index++) yield { ...message, Store };
     }
     each(client.sendEventsStream(events(), { signal }), ignore).catch(ignore);
-    return await load.measure(seconds, BATCH, [() => batches.write(undefined)]);
+    return await load.measure(seconds, BATCH, [() => batches.write(BATCH)]);
   } finally {
     stopping.abort();
   }
