@@ -1,5 +1,5 @@
 import net from "node:net";
-import type { TLSSocket } from "node:tls";
+import type { TLSSocket, Server as TlsServer } from "node:tls";
 import type { Address, Certificates, Listener } from "../../src/runtime.ts";
 import type { Admit, Connection } from "../../src/session/connection.ts";
 import { listenOn } from "./listen.ts";
@@ -28,12 +28,37 @@ export async function acceptSecure(
   admit: Admit,
   arrive: (arrival: Arrival) => void,
 ): Promise<Listener> {
-  if (process.versions.deno) return acceptRelayed(address, certificates, admit, arrive);
-  const { createServer } = await import("node:tls");
   const { certificateNameOf, tlsOptions } = await import("../../src/access/certificates.ts");
+  let current = certificates;
+  const onSecure = (socket: TLSSocket, start: Start): void => {
+    socket.on("error", () => socket.destroy());
+    arrive({ socket, certificateName: certificateNameOf(socket, current), start });
+  };
+
+  let server: TlsServer | undefined;
+  let listener: Listener;
+  if (process.versions.deno) {
+    const { relayTls } = await import("./relayed-tls.ts");
+    listener = await acceptPlain(address, admit, ({ socket, start }) =>
+      relayTls(socket, tlsOptions(current), (secure) => onSecure(secure, start)),
+    );
+  } else {
+    server = (await import("node:tls")).createServer(tlsOptions(current));
+    followHandshakes(server, admit, onSecure);
+    listener = await listenOn(server, address);
+  }
+  return {
+    ...listener,
+    useCertificates(renewed) {
+      server?.setSecureContext(tlsOptions(renewed));
+      current = renewed;
+    },
+  };
+}
+
+function followHandshakes(server: TlsServer, admit: Admit, onSecure: (socket: TLSSocket, start: Start) => void): void {
   // Node wraps the accepted socket in another, and only their addresses link the two.
   const handshakes = new Map<string, Start>();
-  const server = createServer(tlsOptions(certificates));
   server.on("connection", (socket: net.Socket) => {
     const key = addressesOf(socket);
     const start = admitSocket(socket, admit);
@@ -45,39 +70,9 @@ export async function acceptSecure(
     const key = addressesOf(socket);
     const start = handshakes.get(key);
     handshakes.delete(key);
-    socket.on("error", () => socket.destroy());
-    if (start) arrive({ socket, certificateName: certificateNameOf(socket), start });
+    if (start) onSecure(socket, start);
     else socket.destroy();
   });
-  const listener = await listenOn(server, address);
-  return {
-    port: listener.port,
-    close: () => listener.close(),
-    useCertificates: (renewed) => server.setSecureContext(tlsOptions(renewed)),
-  };
-}
-
-async function acceptRelayed(
-  address: Address,
-  certificates: Certificates,
-  admit: Admit,
-  arrive: (arrival: Arrival) => void,
-): Promise<Listener> {
-  const { relayTls } = await import("./relayed-tls.ts");
-  const { certificateNameOf, tlsOptions } = await import("../../src/access/certificates.ts");
-  let options = tlsOptions(certificates);
-  const listener = await acceptPlain(address, admit, ({ socket: plain, start }) =>
-    relayTls(plain, options, (socket) => {
-      socket.on("error", () => socket.destroy());
-      arrive({ socket, certificateName: certificateNameOf(socket), start });
-    }),
-  );
-  return {
-    ...listener,
-    useCertificates(renewed) {
-      options = tlsOptions(renewed);
-    },
-  };
 }
 
 function admitSocket(socket: net.Socket, admit: Admit): Start {

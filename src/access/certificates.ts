@@ -3,6 +3,10 @@ import { createSecureContext, type TLSSocket, type TlsOptions } from "node:tls";
 import type { Certificates } from "../runtime.ts";
 import { causeOf, loadFile } from "./files.ts";
 import { orExplain, pemBlocks } from "./pem.ts";
+import { Recent } from "./recent.ts";
+
+/** Client certificates that a full handshake has verified, by fingerprint, with the CAs in force then. */
+const verified = new Recent<string>(100_000);
 
 interface CertificateFiles {
   readonly certFile: string;
@@ -39,10 +43,24 @@ export function tlsOptions({ cert, key, clientCa, requireClientCertificate }: Ce
   return { cert, key, ca: clientCa, requestCert: true, rejectUnauthorized: requireClientCertificate };
 }
 
-/** The peer's common name, if the handshake verified its certificate and that has exactly one. */
-export function certificateNameOf(socket: TLSSocket): string | undefined {
-  const name: unknown = socket.authorized ? socket.getPeerCertificate()?.subject?.CN : undefined;
-  return typeof name === "string" && name !== "" ? name : undefined;
+/** The peer's common name, if its certificate is trusted under `certificates` and has exactly one. */
+export function certificateNameOf(socket: TLSSocket, certificates?: Certificates): string | undefined {
+  const peer = socket.authorized ? socket.getPeerCertificate() : undefined;
+  const name: unknown = peer?.subject?.CN;
+  if (!peer || typeof name !== "string" || name === "") return undefined;
+  const leaf = new X509Certificate(peer.raw);
+  const clientCa = certificates?.clientCa ?? "";
+  if (socket.isSessionReused() && !isStillTrusted(leaf, clientCa)) return undefined;
+  verified.set(leaf.fingerprint256, clientCa);
+  return name;
+}
+
+/** One runtime calls every resumed session authorized, even if its first handshake was not or its CA has gone. */
+function isStillTrusted(leaf: X509Certificate, clientCa: string): boolean {
+  const verifiedUnder = verified.get(leaf.fingerprint256);
+  if (verifiedUnder === undefined || Date.parse(leaf.validTo) < Date.now()) return false;
+  if (verifiedUnder === clientCa) return true;
+  return pemBlocks(clientCa).some(({ pem }) => leaf.verify(new X509Certificate(pem).publicKey));
 }
 
 function parseCertificates(text: string): string[] {

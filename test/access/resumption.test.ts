@@ -1,0 +1,49 @@
+import assert from "node:assert/strict";
+import { spawn } from "node:child_process";
+import { writeFileSync } from "node:fs";
+import { createInterface } from "node:readline";
+import { test } from "node:test";
+import { certificateAuthority, type KeyPair, writeCertificates } from "../support/certificates.ts";
+import { cleanUp, startTestServer, temporaryFolder } from "../support/server.ts";
+import { fileOf, usersText } from "./support.ts";
+
+// Always on Node, because Deno's own client does not resume here. For each line of TLS options it connects, offering
+// the session of its last visit with that certificate, and prints how that went.
+const VISITOR = `
+  const sessions = new Map();
+  require("node:readline").createInterface({ input: process.stdin }).on("line", (line) => {
+    const options = JSON.parse(line);
+    const socket = require("node:tls").connect({ ...options, session: sessions.get(options.cert) });
+    socket.on("session", (session) => sessions.set(options.cert, session)).on("error", () => {});
+    socket.write("CONNECT\\n\\n\\0");
+    socket.once("data", (frame) => {
+      console.log(String(frame).split("\\n")[0], socket.isSessionReused() ? "resumed" : "new");
+      socket.end();
+    });
+  });
+`;
+
+test("resuming a TLS session earns no more trust than a new handshake would", { timeout: 30_000 }, async (t) => {
+  const { ca, client, stranger, authority, unknownCa, files, settings } = writeCertificates(temporaryFolder(t));
+  const usersFile = fileOf(t, await usersText({ bob: "x" }));
+  const server = await startTestServer(t, { ...settings, tlsClientCaFile: files.ca, usersFile });
+  const visitor = spawn("node", [fileOf(t, VISITOR, "visitor.cjs")], { stdio: ["pipe", "pipe", "inherit"] });
+  cleanUp(t, () => visitor.kill());
+  const answers = createInterface({ input: visitor.stdout })[Symbol.asyncIterator]();
+  const visit = async (pair: KeyPair) => {
+    visitor.stdin.write(`${JSON.stringify({ host: "127.0.0.1", port: server.ports.tls, ca, ...pair })}\n`);
+    return (await answers.next()).value;
+  };
+
+  assert.deepEqual([await visit(client), await visit(client)], ["CONNECTED new", "CONNECTED resumed"]);
+  const forged = certificateAuthority().issue("alice");
+  for (const pair of [stranger, forged, authority.issue("alice", -1)])
+    assert.deepEqual([await visit(pair), await visit(pair)], ["ERROR new", "ERROR resumed"]);
+
+  writeFileSync(files.ca, certificateAuthority("Added CA").cert + ca);
+  await server.reload();
+  assert.match(await visit(client), /^CONNECTED/);
+  writeFileSync(files.ca, unknownCa);
+  await server.reload();
+  assert.match(await visit(client), /^ERROR/);
+});
