@@ -4,6 +4,7 @@ import { type TestContext, test } from "node:test";
 import { Code } from "@connectrpc/connect";
 import {
   QueuesDownstreamRequestType as Downstream,
+  kubemq,
   StreamRequestType as Single,
   Subscribe_SubscribeType as Type,
 } from "../../gen/kubemq_pb.ts";
@@ -40,31 +41,10 @@ async function startWithPolicy(t: TestContext) {
 test("once a login is set up, every call but Ping needs one", async (t) => {
   const { grpc } = await startGrpc(t, jwt(t));
   assert.notEqual((await grpc.ping({})).Version, "");
-  const {
-    sendEvent,
-    sendRequest,
-    sendResponse,
-    sendQueueMessage,
-    sendQueueMessagesBatch,
-    receiveQueueMessages,
-    ackAllQueueMessages,
-    queuesInfo,
-    events,
-    requests,
-  } = grpc;
-  const calls = [
-    sendEvent,
-    sendRequest,
-    sendResponse,
-    sendQueueMessage,
-    sendQueueMessagesBatch,
-    receiveQueueMessages,
-    ackAllQueueMessages,
-    queuesInfo,
-    events,
-    requests,
-  ];
-  for (const call of calls) await refused(call({}), Code.Unauthenticated, /^Authorization token is not supplied$/);
+  const unary = Object.entries(kubemq.method).filter(([name, rpc]) => rpc.methodKind === "unary" && name !== "ping");
+  for (const name of [...unary.map(([name]) => name), "events", "requests"]) {
+    await refused(grpc[name]({}), Code.Unauthenticated, /^Authorization token is not supplied$/);
+  }
   for (const open of [grpc.eventsStream, grpc.upstream, grpc.downstream, grpc.single]) {
     await refused(open().ask({}), Code.Unauthenticated, /not supplied/);
   }

@@ -8,8 +8,11 @@ import type { Context } from "./methods.ts";
 
 /** Most SDKs refuse a reply over 4 MiB. Only a single larger message makes one. */
 export const MAX_REPLY_BYTES = 4 * 1024 * 1024 - 64 * 1024;
-/** How long a batch waits for messages that the queue holds but has not handed over, such as those still on disk. */
-const BACKLOG_PATIENCE_MS = 100;
+/**
+ * How often a batch asks after messages that the queue holds but has not handed over, such as those still on disk.
+ * Each answer waits its turn at the storage, so a slow disk stretches this patience as a fixed time would not.
+ */
+const MAX_FRUITLESS_CHECKS = 20;
 
 export interface Taken {
   readonly message: QueuedMessage;
@@ -96,14 +99,13 @@ export class QueueReader {
   async #awaitBacklog(batch: Batch): Promise<void> {
     const query = { pattern: "queues", name: this.channel, offset: 0, limit: 1 } as const;
     await new Promise((resolve) => setImmediate(resolve));
-    let count = batch.taken.length;
-    let giveUpAt = performance.now() + BACKLOG_PATIENCE_MS;
-    while (this.#batch === batch && performance.now() < giveUpAt) {
+    let fruitless = 0;
+    while (this.#batch === batch && fruitless < MAX_FRUITLESS_CHECKS) {
+      const count = batch.taken.length;
       const [info] = (await this.#context.broker.channels.list(query)).channels;
       if (!info || waitingIn(info) === 0) return;
       await new Promise((resolve) => setTimeout(resolve, 1));
-      if (batch.taken.length > count) giveUpAt = performance.now() + BACKLOG_PATIENCE_MS;
-      count = batch.taken.length;
+      fruitless = batch.taken.length > count ? 0 : fruitless + 1;
     }
   }
 
