@@ -18,6 +18,14 @@ export function runStompgate(t: TestContext, args: string[], { env, cwd, command
     cwd,
     env: { ...Object.fromEntries(inherited), ...env },
   });
+  // Deno's own `kill` sends only a child's first signal, and then hides its exit code.
+  child.kill = (signal) => {
+    try {
+      return child.exitCode === null && child.signalCode === null && process.kill(child.pid as number, signal);
+    } catch {
+      return false;
+    }
+  };
   const output = { stdout: "", stderr: "" };
   const watchers = new Set<() => void>();
   for (const stream of ["stdout", "stderr"] as const) {
