@@ -46,11 +46,18 @@ export class Policy {
 
   principal(identity: string): Principal {
     let grants = this.#grantsOf(identity);
+    // Most messages are on the channel of the one before, and comparing is cheaper than looking up.
+    let lastChannel: string | undefined;
+    let permissions = 0;
     return {
       identity,
       may: (action, pattern, channel) => {
-        if (grants.stale) grants = this.#grantsOf(identity);
-        return ((grants.byChannel.get(channel) ?? this.#decide(grants, channel)) & bitOf(action, pattern)) !== 0;
+        if (grants.stale || channel !== lastChannel) {
+          if (grants.stale) grants = this.#grantsOf(identity);
+          permissions = grants.byChannel.get(channel) ?? this.#decide(grants, channel);
+        }
+        lastChannel = channel;
+        return (permissions & bitOf(action, pattern)) !== 0;
       },
       mayReadSome: (pattern) => (permissionsOf(this.#grantsOf(identity).rules) & bitOf("read", pattern)) !== 0,
     };

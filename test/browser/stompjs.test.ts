@@ -7,6 +7,7 @@ import { fileOf, usersText } from "../access/support.ts";
 import { launchBrowser, needsBrowser } from "../support/browser.ts";
 import { writeCertificates } from "../support/certificates.ts";
 import { spawnServer } from "../support/process.ts";
+import { stompgateCommand } from "../support/runtime.ts";
 import { cleanUp, startTestServer, temporaryFolder } from "../support/server.ts";
 import { StompClient } from "../support/stomp-client.ts";
 
@@ -44,42 +45,50 @@ async function openPage(t: TestContext) {
 const TEXT = "grüße ✓";
 const BYTES = Array.from({ length: 256 }, (_, byte) => byte);
 
-test("stompjs sends and receives text and binary bodies, and reconnects after a restart", needsBrowser, async (t) => {
-  const args = ["--data-dir", temporaryFolder(t), "--host", "127.0.0.1"];
-  const first = await spawnServer(t, args);
-  const { page, connect, until } = await openPage(t);
-  await connect({ brokerURL: `ws://127.0.0.1:${first.ports.ws}/ws`, splitLargeFrames: true });
-  await until("seen.connects === 1");
-  assert.equal(await page.evaluate("client.webSocket.protocol"), "v12.stomp");
+const SERVERS = {
+  node: stompgateCommand,
+  bun: ["node_modules/.bin/bun", "runtime/bun/main.ts"],
+  deno: ["node_modules/.bin/deno", "run", "-A", "runtime/deno/main.ts"],
+};
 
-  const peer = await StompClient.connect(first.ports.stomp);
-  await peer.subscribe("/queue/out");
-  await page.evaluate(`
+for (const [name, command] of Object.entries(SERVERS)) {
+  test(`${name}: stompjs exchanges text and binary bodies, and reconnects after a restart`, needsBrowser, async (t) => {
+    const args = ["--data-dir", temporaryFolder(t), "--host", "127.0.0.1"];
+    const first = await spawnServer(t, args, { command });
+    const { page, connect, until } = await openPage(t);
+    await connect({ brokerURL: `ws://127.0.0.1:${first.ports.ws}/ws`, splitLargeFrames: true });
+    await until("seen.connects === 1");
+    assert.equal(await page.evaluate("client.webSocket.protocol"), "v12.stomp");
+
+    const peer = await StompClient.connect(first.ports.stomp);
+    await peer.subscribe("/queue/out");
+    await page.evaluate(`
     client.publish({ destination: "/queue/out", body: "${TEXT}" });
     client.publish({ destination: "/queue/out", binaryBody: new Uint8Array([${BYTES}]) });
     client.publish({ destination: "/queue/out", body: "x".repeat(300000) });
   `);
-  assert.deepEqual(
-    (await peer.messages(3)).map(({ body }) => body),
-    [Buffer.from(TEXT), Buffer.from(BYTES), Buffer.alloc(300_000, "x")],
-  );
-  await peer.send("/queue/in", TEXT);
-  await peer.send("/queue/in", Buffer.from(BYTES));
-  await until("seen.acks === 2");
+    assert.deepEqual(
+      (await peer.messages(3)).map(({ body }) => body),
+      [Buffer.from(TEXT), Buffer.from(BYTES), Buffer.alloc(300_000, "x")],
+    );
+    await peer.send("/queue/in", TEXT);
+    await peer.send("/queue/in", Buffer.from(BYTES));
+    await until("seen.acks === 2");
 
-  first.child.kill("SIGTERM");
-  assert.equal(await first.exited, 0);
-  const second = await spawnServer(t, [...args, "--ws-port", String(first.ports.ws)]);
-  const later = await StompClient.connect(second.ports.stomp);
-  cleanUp(t, () => later.destroy());
-  await later.send("/queue/in", "again");
-  await until("seen.messages.length >= 3");
-  assert.deepEqual(await page.evaluate("[seen.connects, seen.errors, seen.messages]"), [
-    2,
-    ["server shutting down"],
-    [[...Buffer.from(TEXT)], BYTES, [...Buffer.from("again")]],
-  ]);
-});
+    first.child.kill("SIGTERM");
+    assert.equal(await first.exited, 0);
+    const second = await spawnServer(t, [...args, "--ws-port", String(first.ports.ws)], { command });
+    const later = await StompClient.connect(second.ports.stomp);
+    cleanUp(t, () => later.destroy());
+    await later.send("/queue/in", "again");
+    await until("seen.messages.length >= 3");
+    assert.deepEqual(await page.evaluate("[seen.connects, seen.errors, seen.messages]"), [
+      2,
+      ["server shutting down"],
+      [[...Buffer.from(TEXT)], BYTES, [...Buffer.from("again")]],
+    ]);
+  });
+}
 
 test("over wss, a logged-in tab whose timers have stopped stays connected", needsBrowser, async (t) => {
   const { settings } = writeCertificates(temporaryFolder(t));
