@@ -26,7 +26,7 @@ export async function listenAdmin(
 ): Promise<Listener> {
   const peers = new Peers(limits);
   const serve = async (request: IncomingMessage, response: ServerResponse): Promise<void> => {
-    peers.follow(request, response);
+    if (!peers.follow(request, response)) return;
     try {
       await (await appFor(options))(request, response);
     } catch (error) {

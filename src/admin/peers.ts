@@ -7,9 +7,13 @@ export interface PeerLimits {
   readonly patienceMs: number;
 }
 
+/** Requests that one connection may have sent ahead. Each would hold its answer in memory until the peer read it. */
+const MAX_UNANSWERED = 4;
+
 interface Peer {
   readonly socket: Socket;
   readonly deadline: ReturnType<typeof setTimeout>;
+  unanswered: number;
   /** The latest request, until it is answered. */
   exchange?: { readonly request: IncomingMessage; readonly response: ServerResponse } | undefined;
 }
@@ -37,25 +41,31 @@ export class Peers {
   accept(socket: Socket): void {
     const address = addressOf(socket);
     const expire = (): void => void (awaitsAnswer(peer) ? peer.deadline.refresh() : this.#drop(address, peer));
-    const peer: Peer = { socket, deadline: setTimeout(expire, this.#limits.patienceMs) };
+    const peer: Peer = { socket, unanswered: 0, deadline: setTimeout(expire, this.#limits.patienceMs) };
     socket.on("error", () => {}).on("close", () => this.#drop(address, peer));
     this.#peers.set(address, peer);
     if (this.#peers.size > this.#limits.maxConnections) this.#makeRoom();
   }
 
-  follow(request: IncomingMessage, response: ServerResponse): void {
+  /** Says whether to serve the request. If not, its connection is gone. */
+  follow(request: IncomingMessage, response: ServerResponse): boolean {
     const address = addressOf(request.socket);
     const peer = this.#peers.get(address);
-    if (!peer) return;
+    if (!peer || ++peer.unanswered > MAX_UNANSWERED) {
+      request.socket.destroy();
+      return false;
+    }
     this.#peers.delete(address);
     this.#peers.set(address, peer);
     peer.exchange = { request, response };
     peer.deadline.refresh();
     response.on("drain", () => peer.deadline.refresh());
     response.on("finish", () => {
+      peer.unanswered--;
       if (peer.exchange?.response === response) peer.exchange = undefined;
       if (this.#peers.get(address) === peer) peer.deadline.refresh();
     });
+    return true;
   }
 
   dropAll(): void {

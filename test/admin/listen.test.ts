@@ -94,6 +94,12 @@ test("at the connection cap the oldest idler makes room for a probe", async (t) 
   );
 });
 
+test("requests sent far ahead of their answers do not pile up", async (t) => {
+  const { port } = await listen(t, { maxConnections: 10, patienceMs: 60_000 });
+  const unanswerable = `${POST.replace("queues/jobs/messages", "queries/nobody/requests")}Content-Length: 2\r\n\r\n{}`;
+  assert.equal(await rawExchange(t, port, unanswerable + KEEP_ALIVE.repeat(500) + HEALTH), "");
+});
+
 test("TLS asks for no client certificate, and takes a new certificate", async (t) => {
   const authority = certificateAuthority();
   const listener = await listen(t, undefined, certificatesFor("first", authority));
