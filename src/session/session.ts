@@ -205,6 +205,7 @@ export class Session implements OpenConnection, LinkHost, OutboxOwner, ReceiptsO
         remoteAddress,
       });
       this.outbox.writeControl(connectedFrame(this.services, terms, id));
+      this.outbox.endsFramesWithLf = terms.bare && this.outbox.splitsFrames;
       if (receiptId !== undefined) this.writeReceipt(receiptId);
       this.#liveness.start(terms);
       telemetry.counters.operations.connect.success++;

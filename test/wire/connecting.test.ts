@@ -96,3 +96,16 @@ wireTest("a socket counts toward the limit from accept, and its place is freed",
   await first.call("DISCONNECT");
   assert.equal((await server.connect()).connected.command, "CONNECTED");
 });
+
+wireTest("a line end follows each NUL only after a bare CONNECT", async ({ start }) => {
+  const server = await start();
+  for (const [headers, lineEnds] of [
+    ["", 2],
+    ["accept-version:1.0\n", 0],
+  ] as const) {
+    const client = await server.open();
+    client.raw(`CONNECT\n${headers}\n\0ACK\nid:x\nreceipt:a\n\n\0DISCONNECT\nreceipt:b\n\n\0`);
+    await client.closed();
+    assert.deepEqual([client.frames.length, client.beats], [3, lineEnds]);
+  }
+});

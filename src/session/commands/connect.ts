@@ -13,6 +13,8 @@ export interface Terms {
   readonly version: Version;
   readonly sendIntervalMs: number;
   readonly receiveIntervalMs: number;
+  /** PHP's extension, which sends such a bare CONNECT, swallows the byte after each NUL and needs it to be a line end. */
+  readonly bare: boolean;
 }
 
 export interface Login {
@@ -46,7 +48,12 @@ export function negotiate({ command, headers }: Frame, offeredIntervalMs: number
   }
   const agree = (intervalMs: number): number =>
     intervalMs && offeredIntervalMs ? Math.max(intervalMs, offeredIntervalMs) : 0;
-  return { version, sendIntervalMs: agree(Number(wants)), receiveIntervalMs: agree(Number(canSend)) };
+  return {
+    version,
+    sendIntervalMs: agree(Number(wants)),
+    receiveIntervalMs: agree(Number(canSend)),
+    bare: !headers.has("accept-version") && !headers.has("heart-beat"),
+  };
 }
 
 export async function logIn(

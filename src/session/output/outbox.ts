@@ -46,6 +46,8 @@ export interface OutboxOwner {
 export class Outbox {
   /** Whether a body may be written apart from its head. */
   readonly splitsFrames: boolean;
+  /** Whether a line end follows each frame's NUL. */
+  endsFramesWithLf = false;
   /** Not yet taken by the socket. */
   waitingBytes = 0;
   /** The part of `waitingBytes` that is not messages. */
@@ -88,8 +90,9 @@ export class Outbox {
     return this.#state !== "refused";
   }
 
-  /** A chunk with room for `bytes` more. Write at its `used`, then call `commit`. */
-  reserve(bytes: number): Chunk {
+  /** A chunk with room for a frame and its line end. Write at its `used`, then call `commit`. */
+  reserve(frameBytes: number): Chunk {
+    const bytes = frameBytes + 1;
     const open = this.#open;
     if (open && open.used + bytes <= open.bytes.length) return open;
     // One turn can fill many chunks, and the budget must hear of it before the turn ends.
@@ -100,8 +103,10 @@ export class Outbox {
     return this.#open;
   }
 
-  /** Ends a frame at `end`, in the chunk that `reserve` gave. */
-  commit(chunk: Chunk, end: number, tracker?: Tracker): void {
+  /** Ends a frame at `frameEnd`, in the chunk that `reserve` gave. */
+  commit(chunk: Chunk, frameEnd: number, tracker?: Tracker): void {
+    let end = frameEnd;
+    if (this.endsFramesWithLf) chunk.bytes[end++] = LF;
     this.waitingBytes += end - chunk.used;
     chunk.used = end;
     chunk.frames++;
