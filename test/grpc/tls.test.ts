@@ -7,6 +7,7 @@ import { Code } from "@connectrpc/connect";
 import { EVERY_PATTERN, fileOf, JWT_SECRET, policyFile, tlsSocket, token } from "../access/support.ts";
 import { certificateAuthority, writeCertificates } from "../support/certificates.ts";
 import { FakeClock } from "../support/fake-clock.ts";
+import { runStompgate } from "../support/process.ts";
 import { temporaryFolder } from "../support/server.ts";
 import { ClientID, grpcClient, refused, startGrpc } from "./harness.ts";
 
@@ -80,4 +81,35 @@ test("a stalled TLS handshake counts as a connection and is dropped after 30 s, 
   clock.advance(30_000);
   await Promise.all(closed);
   assert.ok((await grpcClient(t, port, { tls: { ca } }).sendEvent(event)).Sent);
+});
+
+// On Node, because Deno's client does not resume. Each line of input makes a call on a connection that offers the last session.
+const RESUMING_CLIENT = `
+  let session;
+  require("node:readline").createInterface({ input: process.stdin }).on("line", (line) => {
+    const { visit, port, ...options } = JSON.parse(line);
+    const socket = require("node:tls").connect({ ...options, host: "127.0.0.1", port, session, ALPNProtocols: ["h2"] });
+    socket.on("session", (next) => (session = next));
+    const client = require("node:http2").connect("https://127.0.0.1", { createConnection: () => socket });
+    const headers = { ":method": "POST", ":path": "/kubemq.kubemq/QueuesInfo", "content-type": "application/grpc" };
+    client.request(headers).end(Buffer.alloc(5)).resume().on("response", (response) => {
+      console.log(visit, response["grpc-status"] ? "refused" : "served", socket.isSessionReused() ? "resumed" : "new");
+      client.close();
+    });
+  });
+`;
+
+test("a resumed TLS session is no way round a client CA that a reload removed", async (t) => {
+  const { ca, client, unknownCa, files, settings } = writeCertificates(temporaryFolder(t));
+  const tokens = { jwtKeyFile: fileOf(t, JWT_SECRET), jwtAlgorithm: "HS256" } as const;
+  const { server, port } = await startGrpc(t, { ...settings, ...tokens, tlsClientCaFile: files.ca });
+  const visitor = runStompgate(t, [], { command: ["node", fileOf(t, RESUMING_CLIENT, "client.cjs")] });
+  const call = async (visit: string) => {
+    visitor.child.stdin.write(`${JSON.stringify({ visit, port, ca, ...client })}\n`);
+    return (await visitor.printed(new RegExp(`^${visit} (.*)\n`, "m")))[1];
+  };
+  assert.deepEqual([await call("first"), await call("second")], ["served new", "served resumed"]);
+  writeFileSync(files.ca, unknownCa);
+  await server.reload();
+  assert.match(await call("third"), /^refused/);
 });

@@ -51,9 +51,9 @@ class Link {
     socket.on("close", this.destroy);
   }
 
-  serve(session: ServerHttp2Session): void {
+  serve(session: ServerHttp2Session, certificates: Certificates | undefined): void {
     this.#session = session;
-    this.peer.certificateName = session.encrypted ? certificateNameOf(session.socket as TLSSocket) : undefined;
+    this.peer.certificateName = certificates && certificateNameOf(session.socket as TLSSocket, certificates);
     session.on("close", this.destroy);
     session.once("remoteSettings", () => {
       this.#speaksHttp2 = true;
@@ -95,6 +95,7 @@ export async function listen(
   const server = certificates
     ? http2.createSecureServer({ ...tuning, ...tlsOptions(certificates) })
     : http2.createServer(tuning);
+  let inForce = certificates;
   // A session hides its socket, so the two are matched by address.
   const links = new Map<string, Link>();
   const keyOf = (socket: Socket): string => `${socket.localAddress} ${socket.remoteAddress} ${socket.remotePort}`;
@@ -119,7 +120,7 @@ export async function listen(
   server.on("session", (session: ServerHttp2Session) => {
     session.on("error", () => {});
     const link = session.socket && links.get(keyOf(session.socket));
-    if (link) link.serve(session);
+    if (link) link.serve(session, inForce);
     else session.destroy();
   });
 
@@ -140,8 +141,12 @@ export async function listen(
       await new Promise((resolve) => setImmediate(resolve));
     },
   };
-  if (certificates)
-    listener.useCertificates = (next) => (server as Http2SecureServer).setSecureContext(tlsOptions(next));
+  if (certificates) {
+    listener.useCertificates = (next) => {
+      (server as Http2SecureServer).setSecureContext(tlsOptions(next));
+      inForce = next;
+    };
+  }
   return listener;
 }
 
