@@ -1,0 +1,181 @@
+// Starts each contender on loopback with a fresh store. The peers keep their own defaults for everything else.
+import { type ChildProcess, spawn } from "node:child_process";
+import { once } from "node:events";
+import { existsSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { type AddressInfo, createServer } from "node:net";
+import { tmpdir } from "node:os";
+import { dirname, join, resolve } from "node:path";
+import process from "node:process";
+import { setTimeout as sleep } from "node:timers/promises";
+import { type Target, Wire } from "./wire.ts";
+
+const START_TIMEOUT_MS = 90_000;
+
+export interface Launch {
+  readonly command: string[];
+  readonly env?: Record<string, string>;
+  /** Holds the id of the real server, where the command is a script around it. */
+  readonly pidFile?: string;
+}
+
+export interface Contender {
+  readonly name: string;
+  readonly protocol: Target["protocol"];
+  /** Why it cannot run here. */
+  readonly missing: string | undefined;
+  launch(port: number, folder: string): Launch | Promise<Launch>;
+}
+
+export interface Running {
+  readonly target: Target;
+  /** From launch to the first answered CONNECT. */
+  readonly startMs: number;
+  /** `VmRSS` is resident memory now, and `VmHWM` its peak. */
+  memoryKb(field: "VmRSS" | "VmHWM"): number;
+  stop(): Promise<void>;
+}
+
+export async function freePort(): Promise<number> {
+  const server = createServer().listen(0, "127.0.0.1");
+  await once(server, "listening");
+  const { port } = server.address() as AddressInfo;
+  server.close();
+  return port;
+}
+
+function stompgate(name: string, command: string[]): Contender {
+  const otherPorts = ["--ws-port", "--grpc-port", "--admin-port"].flatMap((flag) => [flag, "0"]);
+  const missing = Bun.which(command[0] as string) ? undefined : `${command[0]} was not found`;
+  return {
+    name,
+    protocol: "stomp",
+    missing,
+    launch: (port) => ({ command: [...command, "--port", `${port}`, ...otherPorts] }),
+  };
+}
+
+const rabbitServer = process.env.RABBITMQ_SERVER ?? Bun.which("rabbitmq-server") ?? "";
+const activeHome = process.env.ACTIVEMQ_HOME ?? "/usr/share/activemq";
+const activeJar = join(activeHome, "bin", "activemq.jar");
+
+export const BINARY = stompgate("Stompgate", [resolve("dist/stompgate")]);
+export const ON_NODE = stompgate("on Node", [process.env.BENCH_NODE ?? "node", resolve("dist/main.js")]);
+export const ON_DENO = stompgate("on Deno", [
+  resolve("node_modules/.bin/deno"),
+  "run",
+  "-A",
+  resolve("runtime/deno/main.ts"),
+]);
+
+export const RABBITMQ: Contender = {
+  name: "RabbitMQ",
+  protocol: "stomp",
+  missing: existsSync(rabbitServer) ? undefined : "put rabbitmq-server on PATH, or its path in RABBITMQ_SERVER",
+  async launch(port, folder) {
+    const config = {
+      "stomp.listeners.tcp.default": `127.0.0.1:${port}`,
+      "listeners.tcp": "none",
+      "distribution.listener.interface": "127.0.0.1",
+    };
+    const inFolder = (name: string): string => join(folder, name);
+    writeFileSync(
+      inFolder("bench.conf"),
+      Object.entries(config)
+        .map(([key, value]) => `${key} = ${value}\n`)
+        .join(""),
+    );
+    const env = {
+      HOME: folder,
+      // Erlang is beside the script, or in the bin folder of the installation that holds it.
+      PATH: [dirname(rabbitServer), resolve(rabbitServer, "../../../../bin"), process.env.PATH].join(":"),
+      ERL_EPMD_ADDRESS: "127.0.0.1",
+      RABBITMQ_NODENAME: `bench${port}@localhost`,
+      RABBITMQ_DIST_PORT: `${await freePort()}`,
+      RABBITMQ_CONFIG_FILE: inFolder("bench.conf"),
+      RABBITMQ_ENABLED_PLUGINS: "rabbitmq_stomp",
+      RABBITMQ_ENABLED_PLUGINS_FILE: inFolder("enabled"),
+      RABBITMQ_MNESIA_BASE: inFolder("store"),
+      RABBITMQ_LOG_BASE: inFolder("logs"),
+      RABBITMQ_PID_FILE: inFolder("beam.pid"),
+    };
+    return { command: [rabbitServer], env, pidFile: env.RABBITMQ_PID_FILE };
+  },
+};
+
+export const ACTIVEMQ: Contender = {
+  name: "ActiveMQ",
+  protocol: "stomp",
+  missing: existsSync(activeJar) ? undefined : "install ActiveMQ Classic, and set ACTIVEMQ_HOME",
+  launch(port, folder) {
+    const properties = Object.entries({ home: activeHome, base: folder, conf: folder, data: folder }).map(
+      ([key, value]) => `-Dactivemq.${key}=${value}`,
+    );
+    return {
+      command: [
+        "java",
+        "-Xmx1g",
+        ...properties,
+        "-jar",
+        activeJar,
+        "start",
+        `broker:(stomp://127.0.0.1:${port})?persistent=true&useJmx=false`,
+      ],
+    };
+  },
+};
+
+export const NATS: Contender = {
+  name: "NATS",
+  protocol: "nats",
+  missing: Bun.which("nats-server") ? undefined : "put nats-server on PATH",
+  launch: (port) => ({ command: ["nats-server", "--addr", "127.0.0.1", "--port", `${port}`] }),
+};
+
+/** `adjust` changes how it is launched. */
+export async function start(
+  contender: Contender,
+  adjust = (launch: Launch, _folder: string): Launch => launch,
+): Promise<Running> {
+  const folder = mkdtempSync(join(tmpdir(), "stompgate-bench-"));
+  const target: Target = { protocol: contender.protocol, transport: "tcp", port: await freePort() };
+  const { command, env, pidFile } = adjust(await contender.launch(target.port, folder), folder);
+  const launchedAt = performance.now();
+  // In its own process group, so that a launcher script's children end with it.
+  const child = spawn(command[0] as string, command.slice(1), {
+    cwd: folder,
+    env: { ...process.env, ...env },
+    stdio: "ignore",
+    detached: true,
+  });
+  const exited = once(child, "exit");
+  const kill = (): void =>
+    void (child.exitCode === null && child.signalCode === null && process.kill(-(child.pid as number), "SIGKILL"));
+  process.on("exit", kill);
+  (await firstConnection(target, child, contender.name)).close();
+  const startMs = performance.now() - launchedAt;
+  const pid = pidFile ? readFileSync(pidFile, "utf8").trim() : child.pid;
+  return {
+    target,
+    startMs,
+    memoryKb: (field) =>
+      Number(new RegExp(`${field}:\\s*(\\d+)`).exec(readFileSync(`/proc/${pid}/status`, "utf8"))?.[1]),
+    async stop() {
+      process.off("exit", kill);
+      kill();
+      await exited;
+      rmSync(folder, { recursive: true, force: true, maxRetries: 5 });
+    },
+  };
+}
+
+async function firstConnection(target: Target, child: ChildProcess, name: string): Promise<Wire> {
+  for (
+    const deadline = Date.now() + START_TIMEOUT_MS;
+    child.exitCode === null && Date.now() < deadline;
+    await sleep(4)
+  ) {
+    const wire = await Wire.connect(target).catch(() => undefined);
+    if (wire) return wire;
+  }
+  throw new Error(`${name} did not start`);
+}

@@ -1,0 +1,168 @@
+// Each way to get Stompgate, tried from a folder outside the checkout.
+import assert from "node:assert/strict";
+import { execFileSync, spawnSync } from "node:child_process";
+import { copyFileSync, readFileSync, writeFileSync } from "node:fs";
+import { join, resolve } from "node:path";
+import { before, type TestContext, test } from "node:test";
+import { SETTINGS } from "../../src/config.ts";
+import { launchBrowser, needsBrowser } from "../support/browser.ts";
+import { spawnServer } from "../support/process.ts";
+import { temporaryFolder } from "../support/server.ts";
+import { StompClient } from "../support/stomp-client.ts";
+
+const run = (cwd: string, command: string, ...args: string[]) =>
+  execFileSync(command, args, { cwd, encoding: "utf8", stdio: "pipe" });
+const tool = (name: string) => resolve("node_modules/.bin", name);
+const binary = resolve("dist/stompgate");
+
+before(() => void run(".", "npm", "run", "build"));
+
+/** Takes the message that the last server left in the folder, if any, and leaves its own. */
+async function assertServes(
+  t: TestContext,
+  command: string[],
+  cwd: string,
+  { expected = "", env = {}, args = [] as string[] } = {},
+) {
+  const server = await spawnServer(t, args, { command, cwd, env });
+  const client = await StompClient.connect(server.ports.stomp);
+  await client.send("/queue/relay", command.join(" "));
+  await client.subscribe("/queue/relay", { ack: "client", "prefetch-count": 1 });
+  const message = await client.message();
+  assert.equal(message.text, expected || command.join(" "));
+  if (expected) await client.ack(message);
+  await client.call("DISCONNECT");
+  assert.match(await (await fetch(`http://localhost:${server.ports.admin}/`)).text(), /<title>Stompgate/);
+  assert.match(
+    await (await fetch(`http://localhost:${server.ports.admin}/metrics`)).text(),
+    /kubemq_stomp_connections/,
+  );
+  server.child.kill("SIGTERM");
+  assert.equal(await server.exited, 0);
+  assert.doesNotMatch(server.output.stderr, /warning/i);
+}
+
+function install(t: TestContext, source: string) {
+  const folder = temporaryFolder(t);
+  writeFileSync(join(folder, "package.json"), '{ "type": "module" }');
+  run(folder, "npm", "install", "--no-audit", source);
+  return folder;
+}
+
+test("every way to run it serves, and reads the data folder that the one before wrote", async (t) => {
+  const env = { STOMPGATE_DATA_DIR: temporaryFolder(t) };
+  const nodes = [process.execPath, ...(process.env.OTHER_NODES?.split(",") ?? [])];
+  const commands = [
+    ["npm", "start"],
+    [tool("bun"), "run", "start"],
+    [tool("deno"), "task", "start"],
+    ...nodes.map((node) => [node, "dist/main.js"]),
+    [binary],
+  ];
+  let expected = "";
+  for (const command of commands) {
+    await assertServes(t, command, ".", { expected, env });
+    expected = command.join(" ");
+  }
+});
+
+test("the binary serves alone, with no runtime on PATH and whatever its folder holds", async (t) => {
+  const folder = temporaryFolder(t);
+  copyFileSync(binary, join(folder, "stompgate"));
+  writeFileSync(join(folder, ".env"), "STOMPGATE_LOG_LEVEL=nonsense\n");
+  writeFileSync(join(folder, "bunfig.toml"), 'preload = ["./missing.ts"]\n');
+  await assertServes(t, [join(folder, "stompgate")], folder, { env: { PATH: "" } });
+});
+
+test("an install from git serves", async (t) => {
+  const folder = install(t, `git+file://${resolve(".")}`);
+  await assertServes(t, [join(folder, "node_modules/.bin/stompgate")], temporaryFolder(t));
+});
+
+test("the tarball serves, and is a library with types", async (t) => {
+  const packed = temporaryFolder(t);
+  const folder = install(t, join(packed, run(".", "npm", "pack", "--silent", "--pack-destination", packed).trim()));
+  await assertServes(t, [join(folder, "node_modules/.bin/stompgate")], temporaryFolder(t));
+
+  const example = /```ts\n(.*?)```/s.exec(readFileSync("docs/library.md", "utf8"))?.[1] ?? "";
+  writeFileSync(join(folder, "example.ts"), example);
+  writeFileSync(
+    join(folder, "wrong.ts"),
+    'import { startServer } from "stompgate";\nawait startServer({ maxDelivries: 3 });',
+  );
+  const check = (file: string) =>
+    spawnSync(
+      tool("tsc"),
+      ["--strict", "--module", "nodenext", "--types", "node", "--typeRoots", resolve("node_modules/@types"), file],
+      { cwd: folder, encoding: "utf8" },
+    );
+  assert.equal(check("example.ts").stdout, "");
+  assert.match(check("wrong.ts").stdout, /maxDelivries/);
+  // Each ends by itself only if the server left nothing behind.
+  for (const [command, ...args] of [[process.execPath], [tool("bun")], [tool("deno"), "run", "-A"]]) {
+    assert.equal(
+      execFileSync(command, [...args, "example.js"], { cwd: folder, encoding: "utf8", timeout: 20_000 }),
+      "CONNECTED\nRECEIPT\n",
+    );
+  }
+});
+
+test("the codec runs in a browser as it is published", needsBrowser, async (t) => {
+  const page = await (await launchBrowser(t)).newPage();
+  await page.route("http://localhost/**", (route) => {
+    const { pathname } = new URL(route.request().url());
+    return route.fulfill(
+      pathname === "/" ? { contentType: "text/html", body: "" } : { path: `dist/lib/src/codec${pathname}` },
+    );
+  });
+  await page.goto("http://localhost/");
+  const decoded = await page.evaluate(`(async () => {
+    const { FrameDecoder, decodeFrames, encodeFrames } = await import("/index.js");
+    const encoder = encodeFrames("1.2");
+    encoder.writable.getWriter().write([{ command: "SEND", headers: new Map([["a", "b:c"]]), body: Uint8Array.of(0, 1) }]);
+    const { value: [frame] } = await encoder.readable.pipeThrough(decodeFrames(new FrameDecoder({ version: "1.2" }))).getReader().read();
+    return [frame.command, frame.headers.get("a"), [...frame.body]];
+  })()`);
+  assert.deepEqual(decoded, ["SEND", "b:c", [0, 1]]);
+});
+
+test("the Dockerfile's health check tells a serving server from a stopped one", async (t) => {
+  const check = /^HEALTHCHECK .*? CMD (.*)$/m.exec(readFileSync("deploy/Dockerfile", "utf8"))?.[1] ?? "";
+  const server = await spawnServer(t, ["--data-dir", ":memory:"], { command: [binary] });
+  const status = () =>
+    spawnSync("/bin/sh", ["-c", check], {
+      env: { PATH: resolve("dist"), STOMPGATE_ADMIN_PORT: `${server.ports.admin}` },
+    }).status;
+  assert.equal(status(), 0);
+  server.child.kill("SIGTERM");
+  await server.exited;
+  assert.equal(status(), 1);
+});
+
+const hasSystemd = spawnSync("systemd-analyze", ["--version"]).status === 0;
+
+test("systemd accepts the unit", {
+  skip: !hasSystemd && !process.env.CI && "systemd-analyze is not installed",
+}, (t) => {
+  const unit = join(temporaryFolder(t), "stompgate.service");
+  writeFileSync(unit, readFileSync("deploy/stompgate.service", "utf8").replace("/usr/local/bin/stompgate", binary));
+  const { status, stderr } = spawnSync("systemd-analyze", ["verify", unit], { encoding: "utf8" });
+  assert.deepEqual([status, stderr.split("\n").filter((line) => line.includes("stompgate"))], [0, []]);
+});
+
+test("the Kubernetes manifests set only real settings and open the default ports", () => {
+  const parse = "console.log(JSON.stringify(Bun.YAML.parse(await Bun.file('deploy/kubernetes/gateway.yaml').text())))";
+  const [container] = JSON.parse(run(".", tool("bun"), "-e", parse))[0].spec.template.spec.containers;
+  for (const { name } of container.env)
+    assert.ok(
+      SETTINGS.some(({ variable }) => variable === name),
+      name,
+    );
+  const defaults = ["port", "wsPort", "adminPort"].map(
+    (wanted) => SETTINGS.find(({ key }) => key === wanted)?.fallback,
+  );
+  assert.deepEqual(
+    container.ports.map(({ containerPort }: { containerPort: number }) => containerPort),
+    defaults,
+  );
+});
