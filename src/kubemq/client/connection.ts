@@ -1,11 +1,11 @@
 import http2 from "node:http2";
 import { type Client, Code, ConnectError, createClient } from "@connectrpc/connect";
 import type { UniversalClientFn } from "@connectrpc/connect/protocol";
-import { createTransport } from "@connectrpc/connect/protocol-grpc";
 import { createNodeHttpClient } from "@connectrpc/connect-node";
 import { kubemq } from "../../../gen/kubemq_pb.ts";
 import { defer } from "../../broker/confirmation.ts";
 import type { Endpoint } from "./endpoint.ts";
+import { kubemqTransport } from "./transport.ts";
 
 const MIB = 1024 * 1024;
 /** Proxies commonly allow this many streams at once, and make the next one wait for ever. */
@@ -22,7 +22,7 @@ export interface Call {
   readonly signal: AbortSignal;
   /** Gives the place back once the RPC has ended. */
   finish(): void;
-  cancel(): void;
+  cancel(reason?: unknown): void;
 }
 
 /** One HTTP/2 connection. It sends no HTTP/2 pings, for which KubeMQ would close it, and it never reconnects. */
@@ -50,20 +50,7 @@ export class Connection {
     });
     session.on("error", (error: Error & { code?: string }) => this.destroy(error.message || String(error.code)));
     session.on("close", () => this.destroy("the connection was closed"));
-    this.#client = createClient(
-      kubemq,
-      createTransport({
-        httpClient: joinEventWrites(this.#httpClient(endpoint)),
-        baseUrl: endpoint.origin,
-        useBinaryFormat: true,
-        interceptors: [],
-        acceptCompression: [],
-        sendCompression: null,
-        compressMinBytes: Number.POSITIVE_INFINITY,
-        readMaxBytes: endpoint.maxMessageBytes + MIB,
-        writeMaxBytes: endpoint.maxMessageBytes,
-      }),
-    );
+    this.#client = createClient(kubemq, kubemqTransport(this.#httpClient(endpoint), endpoint));
   }
 
   /** False once it is lost, or the server has asked for no more calls. */
@@ -88,9 +75,9 @@ export class Connection {
       client: this.#client,
       signal: controller.signal,
       finish: () => void this.#calls.delete(controller),
-      cancel: () => {
+      cancel: (reason) => {
         if (this.#calls.delete(controller)) this.#cancelled++;
-        controller.abort();
+        controller.abort(reason);
       },
     };
   }
@@ -98,9 +85,17 @@ export class Connection {
   /** Runs a call that ends by itself, and cancels it after `timeoutMs`. */
   async run<T>(timeoutMs: number, rpc: (client: KubemqClient, options: CallOptions) => Promise<T>): Promise<T> {
     const call = this.open();
+    const timer = setTimeout(
+      () => call.cancel(new ConnectError("no answer in time", Code.DeadlineExceeded)),
+      timeoutMs,
+    );
     try {
-      return await rpc(call.client, { signal: call.signal, timeoutMs: Math.ceil(timeoutMs) });
+      return await rpc(call.client, { signal: call.signal });
+    } catch (error) {
+      call.cancel();
+      throw error;
     } finally {
+      clearTimeout(timer);
       call.finish();
     }
   }
@@ -134,20 +129,4 @@ export class Connection {
 
 export interface CallOptions {
   readonly signal: AbortSignal;
-  readonly timeoutMs: number;
-}
-
-/** Connect waits for the socket after each message. Our event streams are one batch each, so one write will do. */
-function joinEventWrites(send: UniversalClientFn): UniversalClientFn {
-  return (request) =>
-    send(
-      request.body && request.url.endsWith("/SendEventsStream") ? { ...request, body: join(request.body) } : request,
-    );
-}
-
-async function* join(chunks: AsyncIterable<Uint8Array>): AsyncIterable<Uint8Array> {
-  const all: Uint8Array[] = [];
-  for await (const chunk of chunks) all.push(chunk);
-  if (all.length > 1) yield Buffer.concat(all);
-  else yield* all;
 }

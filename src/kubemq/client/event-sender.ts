@@ -1,8 +1,7 @@
 // Each batch of events is a stream of its own. KubeMQ says nothing about a plain event that it accepts, but it handles
 // a stream in order and ends it after the last event, so the end of the stream confirms them all.
-import { create } from "@bufbuild/protobuf";
 import { Code } from "@connectrpc/connect";
-import { type Event, EventSchema, type Result } from "../../../gen/kubemq_pb.ts";
+import type { Event, Result } from "../../../gen/kubemq_pb.ts";
 import { BrokerError } from "../../broker/errors.ts";
 import type { Message } from "../../broker/message.ts";
 import { hasCode, refusalIn, unavailable } from "./failures.ts";
@@ -42,18 +41,25 @@ export class EventSender {
       throw new BrokerError("too large", `KubeMQ cannot store a channel name over ${MAX_STORE_CHANNEL_BYTES} bytes`);
     }
     const EventID = message.id ?? this.#idPrefix + (++this.#lastId).toString(36);
-    const event = create(EventSchema, {
+    const { Channel, Metadata, Body, Tags } = contentOf(message);
+    const ClientID = this.#link.clientId;
+    // Whole, since `create` would cost as much as encoding it.
+    const event: Event = {
+      $typeName: "kubemq.Event",
       EventID,
-      ClientID: this.#link.clientId,
+      ClientID,
+      Channel,
+      Metadata,
+      Body,
+      Tags,
       Store: this.#store,
-      ...contentOf(message),
-    });
+    };
     return this.#outbox.add(message.channel, event, bytes);
   }
 
   async #deliver(parcels: Parcel<Event>[], timeoutMs: number): Promise<Parcel<Event>[]> {
     // A client that subscribes and then sends, without waiting for a receipt, expects to hear itself.
-    await this.#openings.settled(parcels.map(({ channel }) => channel));
+    if (this.#link.isUp) await this.#openings.settled(parcels.map(({ channel }) => channel));
     if (!this.#link.isUp) return parcels;
 
     let written = false;

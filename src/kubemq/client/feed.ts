@@ -51,6 +51,7 @@ export class Feed {
   readonly #openings: Openings;
   readonly #filter: string;
   readonly #reader: FeedReader;
+  readonly #arrived: EventReceive[] = [];
   #live = defer();
   #isLive = false;
   #call: Call | undefined;
@@ -128,13 +129,18 @@ export class Feed {
       const events = call.client.subscribeToEvents(this.#reader.request(), options);
       Promise.race([heard.promise, this.#sitOutGrace(call, heard.promise)]).then(onLive, call.cancel);
       for await (const event of events) {
-        if (this.#closed) break;
-        this.#reader.receive(event);
+        // Each comes in a microtask of its own. Handed on one by one, each would cost a write to a socket.
+        if (this.#arrived.push(event) === 1) setImmediate(() => this.#handOn());
       }
     } finally {
+      this.#handOn();
       this.#call = undefined;
-      call.finish();
+      call.cancel();
     }
+  }
+
+  #handOn(): void {
+    for (const event of this.#arrived.splice(0)) if (!this.#closed) this.#reader.receive(event);
   }
 
   /** The round trips stretch the grace when the link or the server is slow. */

@@ -20,7 +20,8 @@ export async function sendRequest(link: Link, request: Request, signal?: AbortSi
   const Timeout = Math.max(Math.ceil(timeoutMs), 1);
   const call = link.open();
   if (signal?.aborted) call.cancel();
-  signal?.addEventListener("abort", call.cancel);
+  const giveUp = (): void => call.cancel();
+  signal?.addEventListener("abort", giveUp);
   try {
     const response = await call.client.sendRequest(
       {
@@ -47,7 +48,7 @@ export async function sendRequest(link: Link, request: Request, signal?: AbortSi
     if (signal?.aborted || isTimeout(cause)) throw new BrokerError("timeout", "timeout", { cause });
     throw refusalIn(cause) ?? unavailable(cause);
   } finally {
-    signal?.removeEventListener("abort", call.cancel);
+    signal?.removeEventListener("abort", giveUp);
     call.finish();
   }
 }

@@ -64,8 +64,9 @@ export function eventOf(event: EventReceive): Message {
 }
 
 export function storedOf(event: EventReceive): StoredMessage {
+  const { channel, metadata, tags, body, id } = eventOf(event);
   const timestamp = Number(event.Timestamp / NANOSECONDS_PER_MS);
-  return { ...eventOf(event), sequence: Number(event.Sequence), timestamp };
+  return { channel, metadata, tags, body, id, sequence: Number(event.Sequence), timestamp };
 }
 
 export function queuedOf(wire: QueueMessage, channel: string, deliveries: number): QueuedMessage {

@@ -131,7 +131,7 @@ export function eventCalls(state: State): Partial<ServiceImpl<typeof kubemq>> {
       if (count > 0) state.batches.push(count);
     },
 
-    async sendRequest(request) {
+    async sendRequest(request, { signal }) {
       const problem = request.Timeout <= 0 ? "Error 109: invalid set timeout value" : state.problemOf(request);
       if (problem) throw internal(problem);
       const isCommand = request.RequestTypeData === Request_RequestType.Command;
@@ -140,7 +140,7 @@ export function eventCalls(state: State): Partial<ServiceImpl<typeof kubemq>> {
       for (const { outlet } of audience(isCommand ? Type.Commands : Type.Queries, request.Channel)) {
         outlet.push({ ...request, ReplyChannel });
       }
-      const response = await Promise.race([answered, sleep(request.Timeout, undefined, { ref: false })]);
+      const response = await Promise.race([answered, sleep(request.Timeout, undefined, { ref: false, signal })]);
       inboxes.delete(ReplyChannel);
       if (!response) throw internal("Error 301: timeout for request message");
       return { ...response, ReplyChannel: "", ...(isCommand && { Body: new Uint8Array(), Metadata: "" }) };

@@ -44,7 +44,7 @@ export class State {
   }
 
   queue(channel: string) {
-    if (!this.queues.has(channel)) this.queues.set(channel, new AwkwardQueue(this.secondMs / 10));
+    if (!this.queues.has(channel)) this.queues.set(channel, new AwkwardQueue(Math.min(this.secondMs, 1000) / 10));
     return this.queues.get(channel) as AwkwardQueue;
   }
 

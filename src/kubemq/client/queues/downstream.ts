@@ -27,7 +27,7 @@ export type DownstreamRequest = MessageInitShape<typeof QueuesDownstreamRequestS
 export class Downstream {
   /** Resolves when the stream has ended, for whatever reason. KubeMQ then puts unsettled messages back. */
   readonly ended: Promise<void>;
-  readonly #clientId: string;
+  readonly #link: Link;
   readonly #call: Call;
   #outgoing: DownstreamRequest[] = [];
   #written = defer();
@@ -39,7 +39,7 @@ export class Downstream {
   #bytes = 0;
 
   constructor(link: Link) {
-    this.#clientId = link.clientId;
+    this.#link = link;
     this.#call = link.open();
     this.ended = this.#read();
   }
@@ -69,7 +69,9 @@ export class Downstream {
   async settle(RefTransactionId: string, requests: DownstreamRequest[]): Promise<void> {
     for (const request of requests) this.#write({ ...request, RefTransactionId }, "settle");
     await this.#ask({ RequestTypeData: Type.ActiveOffsets, RefTransactionId });
-    if (this.#complaint !== undefined) throw new Error(this.#complaint);
+    if (this.#complaint === undefined) return;
+    this.#link.log.warn("KubeMQ refused to settle a queue message", { reason: this.#complaint });
+    throw new Error(this.#complaint);
   }
 
   close(): void {
@@ -79,7 +81,7 @@ export class Downstream {
   }
 
   #write(request: DownstreamRequest, RequestID: string): void {
-    this.#outgoing.push({ ...request, RequestID, ClientID: this.#clientId });
+    this.#outgoing.push({ ...request, RequestID, ClientID: this.#link.clientId });
     this.#written.resolve();
   }
 

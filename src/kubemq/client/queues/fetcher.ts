@@ -42,6 +42,7 @@ export class Fetcher {
     this.#channel = channel;
     this.#demand = demand;
     this.#size = new BatchSize(survey, channel);
+    survey.forget(channel);
   }
 
   /** Nothing if the demand has gone or the Get failed; then it has waited before it returns. Never rejects. */

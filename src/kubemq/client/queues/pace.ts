@@ -45,11 +45,12 @@ export class Pace {
 
   /** How long the open transactions may still be expected to close at once. */
   lingerLeftMs(open: Iterable<Transaction>): number {
-    if (this.isHolding) return 0;
-    const now = performance.now();
     let activeAt = Number.NEGATIVE_INFINITY;
-    for (const transaction of open) activeAt = Math.max(activeAt, transaction.settling ? now : transaction.activeAt);
-    return activeAt + LINGER_MS - now;
+    for (const transaction of open) {
+      if (transaction.settling) return LINGER_MS;
+      activeAt = Math.max(activeAt, transaction.activeAt);
+    }
+    return this.isHolding ? 0 : activeAt + LINGER_MS - performance.now();
   }
 
   /** How much longer order matters more than keeping a consumer's window full. */

@@ -1,5 +1,5 @@
 import { create } from "@bufbuild/protobuf";
-import { type QueueMessage, QueueMessageSchema, type SendQueueMessageResult } from "../../../../gen/kubemq_pb.ts";
+import { type QueueMessage, QueueMessagePolicySchema, type SendQueueMessageResult } from "../../../../gen/kubemq_pb.ts";
 import type { Clock } from "../../../broker/clock.ts";
 import { BrokerError } from "../../../broker/errors.ts";
 import type { Message, QueuePolicy } from "../../../broker/message.ts";
@@ -32,20 +32,29 @@ export class QueueSender {
 
   send(message: Message, policy?: QueuePolicy): Promise<void> {
     const bytes = checkedSize(message, this.#maxMessageBytes);
-    const content = contentOf(message);
-    if (policy?.expiresAt !== undefined) content.Tags[EXPIRY_TAG] = String(policy.expiresAt);
+    const { Channel, Metadata, Body, Tags } = contentOf(message);
+    if (policy?.expiresAt !== undefined) Tags[EXPIRY_TAG] = String(policy.expiresAt);
     const DelaySeconds = this.#delaySeconds(policy?.deliverAt);
-    const wire = create(QueueMessageSchema, {
-      // KubeMQ keeps only one of the delayed messages that share an id, and makes up a new one for none.
-      MessageID: DelaySeconds > 0 ? "" : message.id,
-      ClientID: this.#link.clientId,
-      ...content,
-      Policy: policy && {
+    const Policy =
+      policy &&
+      create(QueueMessagePolicySchema, {
         DelaySeconds,
         MaxReceiveCount: Math.min(policy.maxDeliveries ?? 0, KUBEMQ_MAX_DELIVERIES),
         MaxReceiveQueue: policy.deadLetterChannel,
-      },
-    });
+      });
+    // KubeMQ keeps only one of the delayed messages that share an id, and makes up a new one for none.
+    const MessageID = DelaySeconds > 0 ? "" : (message.id ?? "");
+    const ClientID = this.#link.clientId;
+    const wire: QueueMessage = {
+      $typeName: "kubemq.QueueMessage",
+      MessageID,
+      ClientID,
+      Channel,
+      Metadata,
+      Body,
+      Tags,
+      Policy,
+    };
     return this.#outbox.add(message.channel, wire, bytes, DelaySeconds > 0);
   }
 

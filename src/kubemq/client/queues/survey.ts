@@ -26,7 +26,7 @@ export class Survey {
   readonly #polls = new Turnstile(MAX_IDLE_POLLS);
   /** The queues that are waiting for their turn to poll. */
   readonly #parked = new Map<string, () => void>();
-  #watched: Figures = new Map();
+  #watched = new Map<string, QueueFigures>();
   #watching = false;
   #next: { names: Set<string>; figures: Promise<Figures | undefined> } | undefined;
   #running: Promise<unknown> = Promise.resolve();
@@ -87,6 +87,11 @@ export class Survey {
     return leave;
   }
 
+  /** For a queue that we begin to read, whatever is in it is news. */
+  forget(channel: string): void {
+    this.#watched.delete(channel);
+  }
+
   wake(channel: string): void {
     this.#parked.get(channel)?.();
   }
@@ -101,7 +106,7 @@ export class Survey {
         const before = this.#watched.get(channel);
         if (depth > 0 && (depth !== before?.depth || lastSequence !== before.lastSequence)) this.wake(channel);
       }
-      this.#watched = figures ?? this.#watched;
+      if (figures) this.#watched = new Map(figures);
     }
     this.#watched = new Map();
     this.#watching = false;
