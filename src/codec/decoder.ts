@@ -5,6 +5,8 @@ import { negotiateVersion, type Version } from "./dialect.ts";
 import { CR, type Frame, FrameError, isHandshake, LF, mayHaveBody, NO_BODY, NUL } from "./frame.ts";
 import { bodyTooLarge, type Head, type Limits, parseHead, refuse, unwantedBody } from "./head.ts";
 
+import { LastHead } from "./last-head.ts";
+
 export interface DecoderOptions extends Partial<Limits> {
   /** Until a CONNECT, STOMP or CONNECTED frame sets it. The default is 1.0. */
   readonly version?: Version;
@@ -29,6 +31,7 @@ export class FrameDecoder {
   /** The head whose body is being read. */
   #head: Head | undefined;
   #partialBody: ByteCollector | undefined;
+  readonly #lastSend = new LastHead();
 
   constructor(options: DecoderOptions = {}) {
     const { version = "1.0", maxHeaders = 64, maxHeadBytes = 8192, maxBodyBytes = 100 * 1024 * 1024 } = options;
@@ -65,6 +68,7 @@ export class FrameDecoder {
       this.failure = error;
       this.stop();
     }
+    this.#lastSend.detach();
     return frames;
   }
 
@@ -84,6 +88,8 @@ export class FrameDecoder {
   }
 
   #readHead(bytes: Uint8Array, start: number): number {
+    this.#head = this.#lastSend.match(bytes, start);
+    if (this.#head) return start + this.#lastSend.length;
     const end = this.#scanHead(bytes, start, start, bytes.length);
     if (end >= 0) return end;
     this.#partialHead = bytes.slice(start);
@@ -121,7 +127,9 @@ export class FrameDecoder {
       if (byte !== LF) continue;
       const headEnd = bytes[at - 1] === CR ? at - 1 : at;
       if (bytes[headEnd - 1] !== LF || headEnd > limit) continue;
-      this.#takeHead(parseHead(bytes.subarray(start, headEnd), this.version, this.#limits));
+      const head = parseHead(bytes.subarray(start, headEnd), this.version, this.#limits);
+      this.#takeHead(head);
+      if (head.command === "SEND") this.#lastSend.remember(head, bytes, start, at + 1);
       return at + 1;
     }
     if (end < limit + BLANK_LINE_BYTES) return -1;
@@ -132,6 +140,7 @@ export class FrameDecoder {
   #takeHead(head: Head): void {
     this.#head = head;
     if (!isHandshake(head.command)) return;
+    this.#lastSend.forget();
     this.version =
       negotiateVersion(head.headers.get(head.command === "CONNECTED" ? "version" : "accept-version")) ?? "1.0";
   }
