@@ -44,12 +44,12 @@ export function tlsOptions({ cert, key, clientCa, requireClientCertificate }: Ce
 }
 
 /** The peer's common name, if its certificate is trusted under `certificates` and has exactly one. */
-export function certificateNameOf(socket: TLSSocket, certificates?: Certificates): string | undefined {
+export function certificateNameOf(socket: TLSSocket, certificates: Certificates): string | undefined {
   const peer = socket.authorized ? socket.getPeerCertificate() : undefined;
   const name: unknown = peer?.subject?.CN;
   if (!peer || typeof name !== "string" || name === "") return undefined;
   const leaf = new X509Certificate(peer.raw);
-  const clientCa = certificates?.clientCa ?? "";
+  const clientCa = certificates.clientCa ?? "";
   if (socket.isSessionReused() && !isStillTrusted(leaf, clientCa)) return undefined;
   verified.set(leaf.fingerprint256, clientCa);
   return name;
