@@ -1,5 +1,5 @@
 import type { Clock } from "../broker/clock.ts";
-import type { Certificates } from "../runtime.ts";
+import type { Certificates } from "./certificates.ts";
 import { loadFile } from "./files.ts";
 import { parseRules, type Rule } from "./policy-file.ts";
 import type { Tokens } from "./tokens.ts";

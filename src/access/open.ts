@@ -1,6 +1,6 @@
 import type { Clock } from "../broker/clock.ts";
-import type { Certificates } from "../runtime.ts";
 import { type AccessFiles, type AccessSettings, readAccessFiles } from "./access-files.ts";
+import type { Certificates } from "./certificates.ts";
 import { AuthenticationError, type Credentials, type Gatekeeper } from "./gatekeeper.ts";
 import type { Attempt, Passwords } from "./passwords.ts";
 import { Policy, unrestricted } from "./policy.ts";
