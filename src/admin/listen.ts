@@ -1,11 +1,10 @@
 import { once } from "node:events";
 import type { IncomingMessage, RequestListener, ServerResponse } from "node:http";
 import type { AddressInfo } from "node:net";
+import { type Clock, systemClock } from "../broker/clock.ts";
 import type { Address, Certificates, Listener } from "../runtime.ts";
 import type { AdminOptions } from "./options.ts";
-import { type PeerLimits, Peers } from "./peers.ts";
-
-const LIMITS: PeerLimits = { maxConnections: 128, patienceMs: 15_000 };
+import { Peers } from "./peers.ts";
 
 /** One app for a server, however many addresses it listens on. */
 const apps = new WeakMap<AdminOptions, Promise<RequestListener>>();
@@ -17,14 +16,17 @@ function appFor(options: AdminOptions): Promise<RequestListener> {
   return app;
 }
 
-/** Serves the management app. It never asks for a client certificate, since probes have none. */
+/**
+ * Serves the management app. It never asks for a client certificate, since probes have none. Its deadlines have a
+ * clock of their own, so that moving the sessions' time does not cut whoever is watching them.
+ */
 export async function listenAdmin(
   address: Address,
   certificates: Certificates | undefined,
   options: AdminOptions,
-  limits: PeerLimits = LIMITS,
+  deadlines: Clock = systemClock,
 ): Promise<Listener> {
-  const peers = new Peers(limits);
+  const peers = new Peers(deadlines);
   const serve = async (request: IncomingMessage, response: ServerResponse): Promise<void> => {
     if (!peers.follow(request, response)) return;
     try {

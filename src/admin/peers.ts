@@ -1,18 +1,16 @@
 import type { IncomingMessage, ServerResponse } from "node:http";
 import type { Socket } from "node:net";
+import type { Cancel, Clock } from "../broker/clock.ts";
 
-export interface PeerLimits {
-  readonly maxConnections: number;
-  /** For the TLS handshake with the request's head, for its body, for each piece of the answer, and between requests. */
-  readonly patienceMs: number;
-}
-
+export const MAX_CONNECTIONS = 128;
+/** For the TLS handshake with the request's head, for its body, for each piece of the answer, and between requests. */
+export const PATIENCE_MS = 15_000;
 /** Requests that one connection may have sent ahead. Each would hold its answer in memory until the peer read it. */
 const MAX_UNANSWERED = 4;
 
 interface Peer {
   readonly socket: Socket;
-  readonly deadline: ReturnType<typeof setTimeout>;
+  cancelDeadline?: Cancel;
   unanswered: number;
   /** The latest request, until it is answered. */
   exchange?: { readonly request: IncomingMessage; readonly response: ServerResponse } | undefined;
@@ -32,19 +30,19 @@ function awaitsAnswer({ exchange }: Peer): boolean {
 export class Peers {
   /** Least recently active first. */
   readonly #peers = new Map<string, Peer>();
-  readonly #limits: PeerLimits;
+  readonly #clock: Clock;
 
-  constructor(limits: PeerLimits) {
-    this.#limits = limits;
+  constructor(clock: Clock) {
+    this.#clock = clock;
   }
 
   accept(socket: Socket): void {
     const address = addressOf(socket);
-    const expire = (): void => void (awaitsAnswer(peer) ? peer.deadline.refresh() : this.#drop(address, peer));
-    const peer: Peer = { socket, unanswered: 0, deadline: setTimeout(expire, this.#limits.patienceMs) };
+    const peer: Peer = { socket, unanswered: 0 };
     socket.on("error", () => {}).on("close", () => this.#drop(address, peer));
     this.#peers.set(address, peer);
-    if (this.#peers.size > this.#limits.maxConnections) this.#makeRoom();
+    this.#renewDeadline(address, peer);
+    if (this.#peers.size > MAX_CONNECTIONS) this.#makeRoom();
   }
 
   /** Says whether to serve the request. If not, its connection is gone. */
@@ -58,18 +56,26 @@ export class Peers {
     this.#peers.delete(address);
     this.#peers.set(address, peer);
     peer.exchange = { request, response };
-    peer.deadline.refresh();
-    response.on("drain", () => peer.deadline.refresh());
+    this.#renewDeadline(address, peer);
+    response.on("drain", () => this.#renewDeadline(address, peer));
     response.on("finish", () => {
       peer.unanswered--;
       if (peer.exchange?.response === response) peer.exchange = undefined;
-      if (this.#peers.get(address) === peer) peer.deadline.refresh();
+      this.#renewDeadline(address, peer);
     });
     return true;
   }
 
   dropAll(): void {
     for (const [address, peer] of this.#peers) this.#drop(address, peer);
+  }
+
+  #renewDeadline(address: string, peer: Peer): void {
+    if (this.#peers.get(address) !== peer) return;
+    peer.cancelDeadline?.();
+    peer.cancelDeadline = this.#clock.after(PATIENCE_MS, () =>
+      awaitsAnswer(peer) ? this.#renewDeadline(address, peer) : this.#drop(address, peer),
+    );
   }
 
   /** An idle connection goes first, so that idlers cannot keep the probes out. The newcomer is the last of those. */
@@ -82,7 +88,7 @@ export class Peers {
   }
 
   #drop(address: string, peer: Peer): void {
-    clearTimeout(peer.deadline);
+    peer.cancelDeadline?.();
     if (this.#peers.get(address) === peer) this.#peers.delete(address);
     peer.socket.destroy();
   }

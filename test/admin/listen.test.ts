@@ -1,29 +1,32 @@
 import assert from "node:assert/strict";
 import { once } from "node:events";
 import { test } from "node:test";
-import { setTimeout as pause } from "node:timers/promises";
 import tls from "node:tls";
-// Loaded now, so that no short deadline below has to cover that.
-import "../../src/admin/app.ts";
 import { listenAdmin } from "../../src/admin/listen.ts";
+import { MAX_CONNECTIONS, PATIENCE_MS } from "../../src/admin/peers.ts";
+import type { HostBroker } from "../../src/broker/broker.ts";
 import { systemClock } from "../../src/broker/clock.ts";
+import { defer } from "../../src/broker/confirmation.ts";
+import { NO_TAGS } from "../../src/broker/message.ts";
 import { parseSettings } from "../../src/config.ts";
 import { certificateAuthority } from "../support/certificates.ts";
+import { FakeClock } from "../support/fake-clock.ts";
 import { cleanUp, startTestServer } from "../support/server.ts";
-import { openSocket, rawExchange, startAdmin } from "./support.ts";
+import { eventually, openSocket, rawExchange, startAdmin } from "./support.ts";
 
 const HEALTH = "GET /health HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n\r\n";
 const KEEP_ALIVE = "GET /health HTTP/1.1\r\nHost: localhost\r\n\r\n";
 const POST =
   "POST /api/channels/queues/jobs/messages HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\n";
 
-async function listen(t, limits, certificates?) {
+async function listen(t, certificates?) {
   const { broker, sessions, monitor, budget } = await startTestServer(t);
   const parts = { broker, connections: sessions, monitor, budget, clock: systemClock, settings: parseSettings({}) };
   const options = { ...parts, settingsInForce: [], version: "1", runtime: "test" };
-  const listener = await listenAdmin({ host: "127.0.0.1", port: 0 }, certificates, options, limits);
+  const clock = new FakeClock();
+  const listener = await listenAdmin({ host: "127.0.0.1", port: 0 }, certificates, options, clock);
   cleanUp(t, () => listener.close());
-  return Object.assign(listener, { broker });
+  return Object.assign(listener, { clock, broker: broker as HostBroker });
 }
 
 function certificatesFor(name: string, authority = certificateAuthority()) {
@@ -31,78 +34,87 @@ function certificatesFor(name: string, authority = certificateAuthority()) {
 }
 
 test("a peer that is silent, drips its head, stalls its body or idles is dropped", async (t) => {
-  const { port } = await listen(t, { maxConnections: 10, patienceMs: 400 });
+  const { port, clock } = await listen(t);
+  const idle = await openSocket(t, port);
+  idle.socket.write(KEEP_ALIVE);
+  await once(idle.socket, "data");
   const dripping = await openSocket(t, port);
   dripping.socket.resume().write("GET /health HTTP/1.1\r\nX-Slow: ");
-  const drip = setInterval(() => dripping.socket.write("a"), 30);
-  cleanUp(t, () => clearInterval(drip));
-  const [, silent, stalled, idle] = await Promise.all([
-    dripping.closed,
-    rawExchange(t, port, ""),
-    rawExchange(t, port, `${POST}Content-Length: 100\r\n\r\n{"body":`),
-    rawExchange(t, port, KEEP_ALIVE),
-  ]);
-  assert.deepEqual([silent, stalled], ["", ""]);
-  assert.match(idle, /^HTTP\/1.1 200/);
+  const others = [rawExchange(t, port, ""), rawExchange(t, port, `${POST}Content-Length: 100\r\n\r\n{"body":`)];
+  await eventually(() => clock.timers === 4);
+  await eventually(() => {
+    dripping.socket.write("a");
+    clock.advance(PATIENCE_MS / 5);
+    return clock.timers === 0;
+  });
+  assert.deepEqual(await Promise.all(others), ["", ""]);
+  await Promise.all([idle.closed, dripping.closed]);
 });
 
 test("a request that waits for us outlives the deadline", async (t) => {
-  const { port } = await listen(t, { maxConnections: 10, patienceMs: 300 });
-  const init = { method: "POST", headers: { "content-type": "application/json" }, body: '{"timeout_ms":450}' };
-  const response = await fetch(`http://127.0.0.1:${port}/api/channels/queries/nobody/requests`, init);
-  assert.deepEqual([response.status, (await response.json()).error], [504, true]);
+  const { port, clock, broker } = await listen(t);
+  const asked = defer<string>();
+  const deliver = (_request, replyTo: string) => {
+    asked.resolve(replyTo);
+    return true;
+  };
+  await broker.subscribeToRequests("queries", "slow", "", { deliver }).live;
+  const init = { method: "POST", headers: { "content-type": "application/json" }, body: "{}" };
+  const answer = fetch(`http://127.0.0.1:${port}/api/channels/queries/slow/requests`, init);
+  const replyTo = await asked.promise;
+  clock.advance(3 * PATIENCE_MS);
+  broker.respond(replyTo, { executed: true, error: "", metadata: "", tags: NO_TAGS, body: Buffer.from("at last") });
+  assert.equal((await (await answer).json()).data.body, "at last");
 });
 
 test("a slow download outlives the deadline, and a stalled one does not", async (t) => {
-  const { port, broker } = await listen(t, { maxConnections: 10, patienceMs: 500 });
-  const size = 24 * 1024 * 1024;
-  await broker.enqueue({ channel: "large", metadata: "", tags: new Map(), body: new Uint8Array(size) });
+  const { port, clock, broker } = await listen(t);
+  // Twice what the sockets' own buffers can take, and more.
+  const size = 32 * 1024 * 1024;
+  await broker.enqueue({ channel: "large", metadata: "", tags: NO_TAGS, body: new Uint8Array(size) });
   const ask = async (path: string) => {
     const { socket } = await openSocket(t, port);
     socket.write(HEALTH.replace("/health", path));
     await once(socket, "readable");
     return socket;
   };
-  const bytesFrom = async (socket, pauseMs: number) => {
+  const readSlowly = async (socket) => {
     let bytes = 0;
     for await (const { length } of socket) {
-      if (bytes >> 20 !== (bytes + length) >> 20) await pause(pauseMs);
       bytes += length;
+      clock.advance((2 * PATIENCE_MS * length) / size);
     }
     return bytes;
   };
   const body = "/api/channels/queues/large/messages/1/body";
   const stalled = await ask(body);
-  const slow = await Promise.all([body, "/api/backup"].map(async (path) => bytesFrom(await ask(path), 35)));
-  assert.ok(Math.min(...slow) > size, String(slow));
-  assert.ok((await bytesFrom(stalled, 0).catch(() => 0)) < size);
+  for (const path of [body, "/api/backup"]) assert.ok((await readSlowly(await ask(path))) > size, path);
+  assert.ok((await readSlowly(stalled).catch(() => 0)) < size);
 });
 
 test("at the connection cap the oldest idler makes room for a probe", async (t) => {
-  const { port } = await listen(t, { maxConnections: 3, patienceMs: 60_000 });
+  const { port, clock } = await listen(t);
   const idlers = [];
-  for (let count = 0; count < 3; count++) idlers.push(await openSocket(t, port));
-  for (const { socket } of idlers) {
-    socket.write(KEEP_ALIVE);
-    await once(socket, "data");
+  while (idlers.length < MAX_CONNECTIONS) {
+    const idler = await openSocket(t, port);
+    idler.socket.resume().write("G");
+    idlers.push(idler);
   }
+  await eventually(() => clock.timers === MAX_CONNECTIONS);
   assert.match(await rawExchange(t, port, HEALTH), /^HTTP\/1.1 200/);
   await idlers[0].closed;
-  assert.deepEqual(
-    idlers.map(({ socket }) => socket.destroyed),
-    [true, false, false],
-  );
+  assert.equal(idlers.filter(({ socket }) => socket.destroyed).length, 1);
 });
 
 test("requests sent far ahead of their answers do not pile up", async (t) => {
-  const { port } = await listen(t, { maxConnections: 10, patienceMs: 60_000 });
+  const { port } = await listen(t);
   const unanswerable = `${POST.replace("queues/jobs/messages", "queries/nobody/requests")}Content-Length: 2\r\n\r\n{}`;
   assert.equal(await rawExchange(t, port, unanswerable + KEEP_ALIVE.repeat(500) + HEALTH), "");
 });
 
 test("TLS asks for no client certificate, and takes a new certificate", async (t) => {
   const authority = certificateAuthority();
-  const listener = await listen(t, undefined, certificatesFor("first", authority));
+  const listener = await listen(t, certificatesFor("first", authority));
   const probe = async () => {
     const socket = tls.connect({ port: listener.port, host: "127.0.0.1", ca: authority.cert });
     cleanUp(t, () => socket.destroy());
@@ -118,12 +130,15 @@ test("TLS asks for no client certificate, and takes a new certificate", async (t
 });
 
 test("a stalled TLS handshake is dropped", async (t) => {
-  const { port } = await listen(t, { maxConnections: 10, patienceMs: 100 }, certificatesFor("server"));
-  assert.deepEqual(await Promise.all([rawExchange(t, port, ""), rawExchange(t, port, "\x16\x03\x01")]), ["", ""]);
+  const { port, clock } = await listen(t, certificatesFor("server"));
+  const answers = Promise.all([rawExchange(t, port, ""), rawExchange(t, port, "\x16\x03\x01")]);
+  await eventually(() => clock.timers === 2);
+  clock.advance(PATIENCE_MS);
+  assert.deepEqual(await answers, ["", ""]);
 });
 
 test("closing ends open connections and frees the port", async (t) => {
-  const listener = await listen(t, undefined);
+  const listener = await listen(t);
   const { socket, closed } = await openSocket(t, listener.port);
   socket.write(KEEP_ALIVE);
   await once(socket, "data");
