@@ -2,7 +2,7 @@
 // `peers` compares us with other brokers and `more` measures our other paths; the default is both. Linux only.
 import { spawn, spawnSync } from "node:child_process";
 import { once } from "node:events";
-import { closeSync, fsyncSync, mkdtempSync, openSync, rmSync, writeSync } from "node:fs";
+import { closeSync, fsyncSync, mkdtempSync, openSync, rmSync, writeFileSync, writeSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import process from "node:process";
@@ -104,6 +104,12 @@ async function measureMore(results: Results): Promise<void> {
   await using(start(BINARY, withFlags("--max-connections", "0")), async ({ target, memoryKb }) => {
     note("Idle connection among 9,000, KB", await idleCost(target, 9000, () => memoryKb("VmRSS")));
   });
+  await using(
+    start(BINARY, (launch, folder) => withFlags(...policyFlags(folder))(launch)),
+    async ({ target }) => {
+      note("Topic 1 to 1 under a policy of 100 rules, messages/s", await topicRate(target, timing));
+    },
+  );
   note("One sync on this disk, µs", syncCostMicroseconds());
   if (!Bun.which("strace")) return console.error("Skipped the slow disk: it needs strace");
   const slowSync = [
@@ -141,6 +147,14 @@ function certificateFlags(folder: string): string[] {
     key,
   ]);
   return ["--tls-cert-file", cert, "--tls-key-file", key];
+}
+
+/** Only the last rule matches. */
+function policyFlags(folder: string): string[] {
+  const rule = (Channel: string): object => ({ ClientID: ".*", Channel, Events: true, Read: true, Write: true });
+  const rules = [...Array.from({ length: 99 }, (_, index) => rule(`other${index}.*`)), rule("bench.*")];
+  writeFileSync(join(folder, "policy.json"), JSON.stringify(rules));
+  return ["--policy-file", join(folder, "policy.json")];
 }
 
 function syncCostMicroseconds(): number {

@@ -1,28 +1,6 @@
+import type { Address, Certificates, Listener } from "./access/listener.ts";
 import type { Clock } from "./broker/clock.ts";
 import type { Admit } from "./session/connection.ts";
-
-/** One IP address or host name. A port of 0 lets the system choose. */
-export interface Address {
-  readonly host: string;
-  readonly port: number;
-}
-
-/** PEM texts. With `clientCa`, a peer's certificate is checked against it. */
-export interface Certificates {
-  readonly cert: string;
-  readonly key: string;
-  readonly clientCa?: string | undefined;
-  /** Whether a peer without a certificate is refused, because there is no other way to log in. */
-  readonly requireClientCertificate: boolean;
-}
-
-export interface Listener {
-  readonly port: number;
-  /** Uses these for new connections and keeps the old ones. Only a listener with TLS has it. */
-  useCertificates?(certificates: Certificates): void;
-  /** Stops accepting. A STOMP listener leaves its connections to their sessions; any other ends its own. */
-  close(): Promise<void>;
-}
 
 export interface WebSocketOptions {
   readonly certificates: Certificates | undefined;

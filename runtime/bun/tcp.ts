@@ -1,5 +1,5 @@
 import type { Socket } from "bun";
-import type { Address, Listener } from "../../src/runtime.ts";
+import type { Address, Listener } from "../../src/access/listener.ts";
 import type { Admit, Connection } from "../../src/session/connection.ts";
 import { PushedInput } from "../node/pushed-input.ts";
 

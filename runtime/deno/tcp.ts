@@ -1,5 +1,6 @@
 import { setImmediate, setTimeout } from "node:timers/promises";
-import { ACCEPT_BACKLOG, type Address, type Listener } from "../../src/runtime.ts";
+import type { Address, Listener } from "../../src/access/listener.ts";
+import { ACCEPT_BACKLOG } from "../../src/runtime.ts";
 import type { Admit, Connection } from "../../src/session/connection.ts";
 
 // A waiting read holds its buffer, so a quiet connection gets a small one and a busy one a large one.

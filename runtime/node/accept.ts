@@ -1,6 +1,6 @@
 import net from "node:net";
 import type { TLSSocket, Server as TlsServer } from "node:tls";
-import type { Address, Certificates, Listener } from "../../src/runtime.ts";
+import type { Address, Certificates, Listener } from "../../src/access/listener.ts";
 import type { Admit, Connection } from "../../src/session/connection.ts";
 import { listenOn } from "./listen.ts";
 

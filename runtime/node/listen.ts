@@ -1,6 +1,7 @@
 import { once } from "node:events";
 import type { AddressInfo, Server } from "node:net";
-import { ACCEPT_BACKLOG, type Address, type Listener } from "../../src/runtime.ts";
+import type { Address, Listener } from "../../src/access/listener.ts";
+import { ACCEPT_BACKLOG } from "../../src/runtime.ts";
 
 export async function listenOn(server: Server, address: Address): Promise<Listener> {
   server.listen({ ...address, backlog: ACCEPT_BACKLOG });

@@ -1,4 +1,4 @@
-import type { Address, Certificates, Listener } from "../../src/runtime.ts";
+import type { Address, Certificates, Listener } from "../../src/access/listener.ts";
 import type { Admit } from "../../src/session/connection.ts";
 import { acceptSecure } from "./accept.ts";
 import { socketConnection } from "./socket-connection.ts";

@@ -1,4 +1,5 @@
-import type { Address, Listener, WebSocketOptions } from "../../src/runtime.ts";
+import type { Address, Listener } from "../../src/access/listener.ts";
+import type { WebSocketOptions } from "../../src/runtime.ts";
 import type { Admit } from "../../src/session/connection.ts";
 import { type Arrival, acceptPlain, acceptSecure } from "./accept.ts";
 

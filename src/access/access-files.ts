@@ -1,6 +1,6 @@
 import type { Clock } from "../broker/clock.ts";
-import type { Certificates } from "./certificates.ts";
 import { loadFile } from "./files.ts";
+import type { Certificates } from "./listener.ts";
 import { parseRules, type Rule } from "./policy-file.ts";
 import type { Tokens } from "./tokens.ts";
 import type { Users } from "./users-file.ts";

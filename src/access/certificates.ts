@@ -1,20 +1,12 @@
 import { createPrivateKey, createPublicKey, type KeyObject, X509Certificate } from "node:crypto";
 import { createSecureContext, type TLSSocket, type TlsOptions } from "node:tls";
 import { causeOf, loadFile } from "./files.ts";
+import type { Certificates } from "./listener.ts";
 import { orExplain, pemBlocks } from "./pem.ts";
 import { Recent } from "./recent.ts";
 
 /** Client certificates that a full handshake has verified, by fingerprint, with the CAs in force then. */
 const verified = new Recent<string>(100_000);
-
-/** PEM texts. With `clientCa`, a peer's certificate is checked against it. */
-export interface Certificates {
-  readonly cert: string;
-  readonly key: string;
-  readonly clientCa?: string | undefined;
-  /** Whether a peer without a certificate is refused, because there is no other way to log in. */
-  readonly requireClientCertificate: boolean;
-}
 
 interface CertificateFiles {
   readonly certFile: string;

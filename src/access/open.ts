@@ -1,7 +1,7 @@
 import type { Clock } from "../broker/clock.ts";
 import { type AccessFiles, type AccessSettings, readAccessFiles } from "./access-files.ts";
-import type { Certificates } from "./certificates.ts";
 import { AuthenticationError, type Credentials, type Gatekeeper } from "./gatekeeper.ts";
+import type { Certificates } from "./listener.ts";
 import type { Attempt, Passwords } from "./passwords.ts";
 import { Policy, unrestricted } from "./policy.ts";
 

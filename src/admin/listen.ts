@@ -1,8 +1,8 @@
 import { once } from "node:events";
 import type { IncomingMessage, RequestListener, ServerResponse } from "node:http";
 import type { AddressInfo } from "node:net";
+import type { Address, Certificates, Listener } from "../access/listener.ts";
 import { type Clock, systemClock } from "../broker/clock.ts";
-import type { Address, Certificates, Listener } from "../runtime.ts";
 import type { AdminOptions } from "./options.ts";
 import { Peers } from "./peers.ts";
 

@@ -1,4 +1,4 @@
-import type { Address, Certificates, Listener } from "../../runtime.ts";
+import type { Address, Certificates, Listener } from "../../access/listener.ts";
 import { listen, type SharedState } from "./listener.ts";
 import type { ServiceOptions } from "./options.ts";
 import type { Router } from "./router.ts";

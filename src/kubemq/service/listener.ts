@@ -3,9 +3,9 @@ import type { Http2SecureServer, ServerHttp2Session, ServerOptions } from "node:
 import type { AddressInfo, Socket } from "node:net";
 import type { TLSSocket } from "node:tls";
 import { certificateNameOf, tlsOptions } from "../../access/certificates.ts";
+import type { Address, Certificates, Listener } from "../../access/listener.ts";
 import type { Cancel } from "../../broker/clock.ts";
 import { defer } from "../../broker/confirmation.ts";
-import type { Address, Certificates, Listener } from "../../runtime.ts";
 import type { ServiceOptions } from "./options.ts";
 import { type Farewell, Peer, STREAM_WINDOW_BYTES } from "./peer.ts";
 import type { Router } from "./router.ts";
