@@ -1,0 +1,109 @@
+import assert from "node:assert/strict";
+import { type TestContext, test } from "node:test";
+import type { SettingsInput } from "../../src/config.ts";
+import { cleanUp, startTestServer } from "../support/server.ts";
+import { FaultyDisk, FULL, SYNC_FAILED } from "./faulty-disk.ts";
+import { eventually, KIB, MIB, range } from "./support.ts";
+import { startWorkload, targetOf } from "./targets.ts";
+
+async function start(t: TestContext, settings: SettingsInput = {}) {
+  const disk = await FaultyDisk.open();
+  const server = await startTestServer(t, settings, { storage: disk });
+  cleanUp(t, () => disk.heal());
+  return { disk, server };
+}
+
+/** A client whose ACK, sent with no receipt, the disk has just refused. */
+async function afterRefusedAck(t: TestContext) {
+  const { disk, server } = await start(t);
+  const client = await server.connect();
+  await client.subscribe("/queue/q", { ack: "client" });
+  await client.send("/queue/q", "job");
+  const { headers } = await client.message();
+  disk.failure = FULL;
+  client.write("ACK", { id: headers.ack });
+  await eventually(() => disk.refusals > 0, "the commit to fail");
+  return { disk, server, client };
+}
+
+test("a slow disk makes batches larger", async (t) => {
+  const { disk, server } = await start(t);
+  disk.delayMs = 50;
+  const workload = startWorkload(t, targetOf(server), { queuesOnly: true });
+  await eventually(() => disk.commits >= 8, "eight commits");
+  assert.ok(workload.checker.counts.confirmed > 80, `${workload.checker}`);
+  disk.heal();
+  (await workload.drain()).assertClean();
+});
+
+test("a sync that does not return holds back its RECEIPT, and neither heart-beats, events nor probes", async (t) => {
+  const { disk, server } = await start(t, { heartbeatMs: 50, adminPort: 0 });
+  const [producer, other] = [await server.connect({ "heart-beat": "0,50" }), await server.connect()];
+  disk.holding = true;
+  producer.write("SEND", { destination: "/queue/q", receipt: "kept" }, "job");
+  await other.subscribe("/topic/t");
+  await other.send("/topic/t", "news");
+  assert.equal((await other.message()).text, "news");
+  await producer.until(() => producer.beats >= 3, "heart-beats");
+  assert.equal((await fetch(`http://127.0.0.1:${server.ports.admin}/ready`)).status, 200);
+  assert.deepEqual(producer.frames, []);
+  disk.heal();
+  await producer.next("RECEIPT");
+});
+
+test("a producer that outruns the disk is held back, not buffered", async (t) => {
+  const { disk, server } = await start(t);
+  const producer = await server.connect();
+  disk.delayMs = 20;
+  let most = 0;
+  disk.tamper = (batch) => {
+    most = Math.max(most, server.budget.bytes);
+    return batch;
+  };
+  for (const _ of range(600)) producer.write("SEND", { destination: "/queue/q" }, "x".repeat(60 * KIB));
+  await producer.sync();
+  assert.ok(most > MIB && most < 12 * MIB, `${most} bytes were buffered`);
+});
+
+for (const failure of [FULL, SYNC_FAILED]) {
+  test(`"${failure}" gives broker unavailable and no false RECEIPT, and service resumes`, async (t) => {
+    const { disk, server } = await start(t);
+    const workload = startWorkload(t, targetOf(server));
+    for (const round of [1, 2]) {
+      await workload.progress();
+      disk.failure = failure;
+      await eventually(() => (workload.errors.get("broker unavailable") ?? 0) >= 15 * round, "refusals");
+      assert.equal(server.broker.available, false);
+      disk.heal();
+    }
+    await workload.progress();
+    (await workload.drain()).assertClean();
+    assert.deepEqual([...workload.errors.keys()], ["broker unavailable"]);
+  });
+}
+
+test("the server finds by itself that the disk works again", async (t) => {
+  const { disk, server } = await afterRefusedAck(t);
+  assert.equal(server.broker.available, false);
+  disk.heal();
+  await eventually(() => server.broker.available, "the server to be ready");
+  assert.equal((await server.broker.channels.totals()).queued, 0);
+});
+
+test("no later RECEIPT vouches for an ACK that the disk refused", async (t) => {
+  const { disk, client } = await afterRefusedAck(t);
+  client.write("DISCONNECT", { receipt: "bye" });
+  await eventually(() => client.frames.length > 0 || disk.refusals > 3, "an answer, or further refusals");
+  assert.deepEqual(
+    client.frames.filter(({ command }) => command !== "ERROR"),
+    [],
+  );
+});
+
+test("a failing disk keeps neither a store subscriber waiting nor the server from stopping", async (t) => {
+  const { server } = await afterRefusedAck(t);
+  const reader = await server.connect();
+  reader.write("SUBSCRIBE", { id: 0, destination: "/topic-store/s", receipt: "live" });
+  await reader.error("broker unavailable");
+  await server.close();
+});

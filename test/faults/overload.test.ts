@@ -1,0 +1,92 @@
+// These watch the server's own accounts. The soak measures its resident memory, at full size.
+import assert from "node:assert/strict";
+import { type TestContext, test } from "node:test";
+import { FakeClock } from "../support/fake-clock.ts";
+import { startTestServer } from "../support/server.ts";
+import { frame } from "../support/stomp-client.ts";
+import { MemorySocket, settle } from "./memory-socket.ts";
+import { KIB, MIB, range } from "./support.ts";
+
+const BUDGET = 2 * MIB;
+const LARGE_HEAD = `SEND\ndestination:/queue/large\ncontent-length:${100 * MIB}\n\n`;
+
+async function start(t: TestContext) {
+  const clock = new FakeClock();
+  const server = await startTestServer(t, { port: "off", maxBufferedBytes: BUDGET }, { clock });
+  const connect = async (headers = {}) => {
+    const socket = new MemorySocket(server);
+    await socket.client.handshake(headers);
+    return socket;
+  };
+  const { client: good } = await connect();
+  await good.subscribe("/queue/good");
+  const assertServing = async () => {
+    await good.send("/queue/good", "job");
+    assert.equal((await good.message()).text, "job");
+    assert.ok(server.budget.bytes <= BUDGET, `${server.budget.bytes} bytes are buffered`);
+  };
+  return { clock, server, connect, good, assertServing };
+}
+
+test("declaring 100 MiB costs nothing, and stalling for 30 s ends the connection", async (t) => {
+  const { clock, server, connect, assertServing } = await start(t);
+  const [trickler, ...stallers] = await Promise.all(range(101).map(() => connect()));
+  for (const socket of [trickler, ...stallers]) socket.write(LARGE_HEAD);
+  for (const _ of range(31)) {
+    trickler.write("x");
+    await settle(1);
+    assert.ok(server.budget.bytes < 100 * KIB);
+    clock.advance(1000);
+  }
+  for (const { client } of stallers) await client.error("limit exceeded");
+  assert.equal(trickler.client.ended, false);
+  await assertServing();
+});
+
+test("past the budget, the sender that holds most is the one to go", async (t) => {
+  const { connect, assertServing } = await start(t);
+  const [greedy, modest] = [await connect(), await connect()];
+  greedy.write(LARGE_HEAD + "x".repeat(1.5 * MIB));
+  await settle(1);
+  modest.write(LARGE_HEAD + "x".repeat(MIB));
+  await greedy.client.error("limit exceeded");
+  await assertServing();
+  assert.equal(modest.client.ended, false);
+});
+
+test("one read's events cannot be copied far past the budget for subscriptions that never read", async (t) => {
+  const { server, connect, good, assertServing } = await start(t);
+  const deaf = await connect();
+  for (const id of range(2000)) deaf.client.write("SUBSCRIBE", { id, destination: "/topic/flood" });
+  await deaf.client.sync();
+  deaf.stalled = true;
+  let most = 0;
+  const watch = () => {
+    most = Math.max(most, server.budget.bytes);
+    return true;
+  };
+  server.broker.subscribeToEvents("flood", "", { deliver: watch, fail: assert.fail });
+  good.raw(Buffer.concat(range(4).map(() => frame("SEND", { destination: "/topic/flood" }, "x".repeat(32 * KIB)))));
+  await assertServing();
+  // A socket's own 16 MiB may fill before the budget is looked at.
+  assert.ok(most > 0 && most < BUDGET + 17 * MIB, `${most} bytes were buffered`);
+  assert.deepEqual(
+    server.sessions.closed.map(({ reason }) => reason),
+    ["limit exceeded"],
+  );
+  deaf.destroy();
+});
+
+test("heart-beats free what a frozen consumer holds, although its socket never took it", async (t) => {
+  const { clock, connect, good } = await start(t);
+  const frozen = await connect({ "heart-beat": "10000,0" });
+  await frozen.client.subscribe("/queue/jobs", { ack: "client" });
+  frozen.stalled = true;
+  await good.send("/queue/jobs", "held");
+  await settle();
+  await good.subscribe("/queue/jobs", { id: "rescue" });
+  clock.advance(25_000);
+  const { text, headers } = await good.message();
+  assert.deepEqual([text, headers.redelivered], ["held", "true"]);
+  frozen.destroy();
+});

@@ -1,0 +1,138 @@
+// Under each abuse, the server's peak resident memory stays within its budget plus BASE, and a good client is served.
+import assert from "node:assert/strict";
+import { type TestContext, test } from "node:test";
+import { setTimeout as sleep } from "node:timers/promises";
+import { KIB, MIB, range } from "../faults/support.ts";
+import { ServerProcess, startWorkload } from "../faults/targets.ts";
+import { frame, type StompClient } from "../support/stomp-client.ts";
+import { commandOn, LONG, RUNTIMES, sizeFrom } from "./runtimes.ts";
+
+const BUDGET = sizeFrom("SOAK_BUDGET_MIB", 256) * MIB;
+const BASE = 400 * MIB;
+const LARGEST_BODY = 100 * MIB;
+const LARGE_HEAD = `SEND\ndestination:/queue/large\nreceipt:large\ncontent-length:${LARGEST_BODY}\n\n`;
+const MEGABYTE = Buffer.alloc(MIB, "x");
+
+async function crowd(server: ServerProcess, count: number, act: (client: StompClient, index: number) => unknown) {
+  const clients: StompClient[] = [];
+  while (clients.length < count) {
+    const group = await Promise.all(range(Math.min(100, count - clients.length)).map(() => server.connect()));
+    await Promise.all(group.map((client, index) => act(client, clients.length + index)));
+    clients.push(...group);
+  }
+  return clients;
+}
+
+/** Writes as fast as the server reads, until the server has had enough. */
+async function pour({ socket }: StompClient, times: number, piece: (index: number) => Buffer) {
+  for (let index = 0; index < times && socket.writable; index++)
+    await new Promise((resolve) => socket.write(piece(index), resolve));
+}
+
+/** Each client has a RECEIPT, or has been told that it was too much. Gives how many have the first. */
+async function countServed(clients: StompClient[]) {
+  const answers = await Promise.all(clients.map((client) => client.next()));
+  for (const { command, headers } of answers) assert.ok(command === "RECEIPT" || headers.message === "limit exceeded");
+  return answers.filter(({ command }) => command === "RECEIPT").length;
+}
+
+async function neverRead(server: ServerProcess, connections: number, subscriptions: number, bodyBytes: number) {
+  await crowd(server, connections, async (client) => {
+    for (const id of range(subscriptions)) client.write("SUBSCRIBE", { id, destination: "/topic/flood" });
+    await client.sync();
+    client.socket.pause();
+  });
+  const publisher = await server.connect();
+  const burst = Buffer.concat(
+    range(MIB / bodyBytes).map(() => frame("SEND", { destination: "/topic/flood" }, "x".repeat(bodyBytes))),
+  );
+  await pour(publisher, 50, () => burst);
+  await publisher.sync();
+}
+
+async function useMillionNames(server: ServerProcess, prefix: string) {
+  const client = await server.connect();
+  const sends = (thousand: number) =>
+    Buffer.concat(range(1000).map((index) => frame("SEND", { destination: `${prefix}/${thousand}/${index}` }, "x")));
+  await pour(client, 1000, sends);
+  await client.sync();
+}
+
+/** An abuse may return a remark for the report. */
+const ABUSES: Record<string, (server: ServerProcess) => Promise<unknown>> = {
+  async "10,000 connections"(server) {
+    const clients = await crowd(server, 10_000, (client) => client.subscribe("/topic/crowd"));
+    await clients[0].send("/topic/crowd", "hello");
+    await Promise.all(clients.map((client) => client.message()));
+  },
+  async "1,000 clients that send a byte a second"(server) {
+    const clients = await crowd(server, 1000, (client, index) => client.raw(index % 2 ? LARGE_HEAD : "SEND\nslow:"));
+    for (const _ of range(10)) {
+      for (const client of clients) client.raw("x");
+      await sleep(1000);
+    }
+  },
+  async "100 that declare 100 MiB and stall"(server) {
+    const clients = await crowd(server, 100, (client, index) => {
+      client.raw(LARGE_HEAD);
+      return pour(client, index % 2 ? BUDGET / MIB / 16 : 0, () => MEGABYTE);
+    });
+    await sleep(25_000);
+    assert.equal(await countServed(clients), 0);
+  },
+  async "20 that really send 100 MiB"(server) {
+    const clients = await crowd(server, 20, async (client) => {
+      client.raw(LARGE_HEAD);
+      await pour(client, LARGEST_BODY / MIB, () => MEGABYTE);
+      client.raw("\0");
+    });
+    const served = await countServed(clients);
+    assert.ok(served > 0 && (await server.queued("large")) >= served);
+    return `${served} got a RECEIPT`;
+  },
+  "200 subscribers that never read": (server) => neverRead(server, 200, 1, 32 * KIB),
+  "a connection with 10,000 subscriptions that never reads": (server) => neverRead(server, 1, 10_000, 32 * KIB),
+  async "100 queue consumers that never read"(server) {
+    await crowd(server, 100, async (client, index) => {
+      await client.subscribe(`/queue/deaf/${index}`, { ack: "client" });
+      client.socket.pause();
+    });
+    const producer = await server.connect();
+    await pour(producer, 1200, (index) => frame("SEND", { destination: `/queue/deaf/${index % 100}` }, MEGABYTE));
+    await producer.sync();
+  },
+  "a million topics": (server) => useMillionNames(server, "/topic"),
+  "a million queues": (server) => useMillionNames(server, "/queue"),
+  async "a million subscriptions in turn"(server) {
+    const client = await server.connect();
+    const visit = (name: string) => [frame("SUBSCRIBE", { id: 0, destination: name }), frame("UNSUBSCRIBE", { id: 0 })];
+    const prefixes = ["/topic", "/queue", "/topic-store"];
+    await pour(client, 1000, (thousand) =>
+      Buffer.concat(range(1000).flatMap((index) => visit(`${prefixes[index % 3]}/${thousand}/${index}`))),
+    );
+    await client.sync();
+  },
+};
+
+async function withstand(t: TestContext, runtime: string, name: string) {
+  const server = await new ServerProcess(t, commandOn(t, runtime), {
+    STOMPGATE_MAX_BUFFERED_BYTES: String(BUDGET),
+    CONNECTORS_STOMP_MAX_CONNECTIONS: "0",
+  }).start();
+  const workload = startWorkload(t, server, { pauseMs: 100, queuesOnly: true });
+  await workload.progress();
+  const remark = await ABUSES[name](server);
+  await workload.progress();
+  const peak = server.memory("VmHWM");
+  const checker = await workload.drain();
+  console.log(
+    `${runtime}, ${name}: peak ${Math.round(peak / MIB)} MiB, ${checker.counts.confirmed} good sends`,
+    remark ?? "",
+  );
+  checker.assertClean();
+  assert.deepEqual([...workload.errors], []);
+  assert.ok(peak <= BUDGET + BASE, `the peak was ${Math.round(peak / MIB)} MiB`);
+}
+
+for (const runtime of RUNTIMES)
+  for (const name of Object.keys(ABUSES)) test(`${runtime}: ${name}`, LONG, (t) => withstand(t, runtime, name));
