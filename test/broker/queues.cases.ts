@@ -57,6 +57,21 @@ export function queueCases(open: Open) {
     assert.deepEqual(await other.takeTexts(1), ["3"]);
   });
 
+  test("what one consumer leaves behind fills the next one's window", async (t) => {
+    const { broker } = await open(t);
+    // With a full window, and with room for more.
+    const handOver = async (window: number) => {
+      const channel = uniqueName();
+      await enqueueAll(broker, channel, numbers(10));
+      const leaver = consume(broker, channel, window);
+      const held = await leaver.take(10);
+      leaver.close();
+      await Promise.all(held.map(({ lease }, index) => (index % 2 ? lease.nack() : lease.release())));
+      assert.deepEqual((await consume(broker, channel).takeTexts(10)).sort(), numbers(10).sort());
+    };
+    await Promise.all([10, 64].map(handOver));
+  });
+
   test("consumers share a queue, and a stuck one holds only its window", async (t) => {
     const { broker } = await open(t);
     const channel = uniqueName();

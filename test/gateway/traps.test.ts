@@ -100,8 +100,9 @@ test("at most 128 idle queues are polled at once, and the others still get their
 });
 
 test("without QueuesInfo, batches still grow and depths are unknown", async (t) => {
-  const { gateway, gets } = await setUp(t, { queuesInfo: false });
+  const { kubemq, gateway, gets } = await setUp(t, { queuesInfo: false });
   await enqueueAll(gateway, "jobs", numbers(200));
+  for (const { Attributes } of kubemq.queue("jobs").log) Object.assign(Attributes ?? {}, { Timestamp: 1n });
   assert.deepEqual(await consume(gateway, "jobs", 64, ack).takeTexts(200), numbers(200));
   assert.ok(gets().some(({ MaxItems }) => MaxItems > 1));
   assert.equal((await gateway.channels.list({ offset: 0, limit: 1 })).channels[0].depth, null);

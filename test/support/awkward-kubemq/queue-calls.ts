@@ -173,10 +173,7 @@ export function queueCalls(state: State, withInfo: boolean): Partial<ServiceImpl
       if (!withInfo) throw new ConnectError("unknown method QueuesInfo", Code.Unimplemented);
       const names =
         QueueName === "" ? [...state.queues.keys()] : QueueName.split(";").filter((name) => state.queues.has(name));
-      const Queues = names.map((Name) => {
-        const { depth, log } = state.queue(Name);
-        return { Name, Waiting: BigInt(depth), LastSequence: BigInt(log.length) };
-      });
+      const Queues = names.map((Name) => ({ Name, ...state.queue(Name).figures }));
       return { Info: { Queues } };
     },
   };

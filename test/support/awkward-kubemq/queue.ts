@@ -38,6 +38,12 @@ export class AwkwardQueue {
     return this.log.length - this.#handedOut + this.#orphans.length + pending;
   }
 
+  get figures() {
+    const [Sent, members] = [BigInt(this.log.length), BigInt(this.#members.length || 1)];
+    const Delivered = BigInt(this.#handedOut) * members;
+    return { Waiting: BigInt(this.depth), Sent, LastSequence: Sent, Delivered, Subscribers: members };
+  }
+
   get openTransactions() {
     return this.#members.length;
   }

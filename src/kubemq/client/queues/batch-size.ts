@@ -1,12 +1,16 @@
 import type { QueueMessage } from "../../../../gen/kubemq_pb.ts";
+import { NANOSECONDS_PER_MS } from "../wire.ts";
 import type { Survey } from "./survey.ts";
 
 const MAX_MESSAGES = 1024;
 /** KubeMQ does not split a reply to fit, so a batch is sized by the largest message of the one before. */
 const TARGET_BYTES = 4 * 1024 * 1024;
 const MAX_SURVEYS_SKIPPED = 8;
-/** With no figures to go by, ask for this part of what has come without a wait. */
-const GUESS_SHARE = 1 / 8;
+/** With no figures to go by, ask for this part of the late messages that have come in a row. */
+const GUESS_SHARE = 1 / 4;
+/** A message is late when it is this much older than the freshest seen, whose age stands for the clocks' difference. */
+const LATE_MS = 50;
+const MAX_CLOCK_SKEW_MS = 1000;
 
 /**
  * How many messages to ask for. KubeMQ answers a Get only when it is full or a second has passed, so asking for more
@@ -15,9 +19,15 @@ const GUESS_SHARE = 1 / 8;
 export class BatchSize {
   readonly #survey: Survey;
   readonly #channel: string;
+  /** At the start and after a loss, messages may have been put back, and one Get must take them all. */
+  #reclaim: "due" | "tried" | "done" = "due";
+  /** What we have put back ourselves tends to come in one lot too. */
+  #putBack = 0;
   #backlog = 0;
-  /** Messages since the last sign that the queue had run dry. */
+  #mayBeMore = false;
+  /** Late messages in a row that no survey had foretold. */
   #streak = 0;
+  #leastAgeMs = MAX_CLOCK_SKEW_MS;
   #ceiling = 1;
   #surveysToSkip = 0;
   #skipAfterEmptySurvey = 0;
@@ -28,14 +38,36 @@ export class BatchSize {
   }
 
   /** `held` are the messages that we have fetched and not settled. */
-  async choose(credit: number, held: number): Promise<number> {
+  async choose(credit: number, held: number, singly: boolean): Promise<number> {
+    const count = singly ? 1 : await this.#estimate(credit, held);
+    return Math.max(count, Math.min(this.#putBack, credit, this.#ceiling));
+  }
+
+  /** Whether more of what we put back is still to come, and a larger Get could take it. */
+  get expectsMore(): boolean {
+    return this.#putBack > 0 && this.#ceiling > 1;
+  }
+
+  notePutBack(count: number): void {
+    this.#putBack += count;
+  }
+
+  async #estimate(credit: number, held: number): Promise<number> {
+    if (this.#reclaim === "due" && credit > 1) {
+      const figures = await this.#survey.of(this.#channel);
+      if (figures) this.#reclaim = "tried";
+      return Math.max(Math.min(credit, figures?.returned ?? 0), 1);
+    }
     const most = Math.min(credit, this.#ceiling);
     if (most === 1 || this.#backlog >= most) return most;
-    if (this.#streak === 0 || this.#surveysToSkip-- > 0) return 1;
+    if (!this.#mayBeMore || this.#surveysToSkip-- > 0) return 1;
 
-    const depth = await this.#survey.depthOf(this.#channel);
-    this.#backlog = depth === undefined ? this.#backlog || Math.floor(this.#streak * GUESS_SHARE) : depth - held;
-    const wasted = depth !== undefined && this.#backlog <= 0;
+    const depth = (await this.#survey.of(this.#channel))?.depth;
+    if (depth === undefined)
+      return Math.max(Math.min(most, this.#backlog || Math.floor(this.#streak * GUESS_SHARE)), 1);
+    this.#backlog = Math.max(depth - held, 0);
+    this.#streak = 0;
+    const wasted = this.#backlog === 0;
     this.#surveysToSkip = wasted ? this.#skipAfterEmptySurvey : 0;
     this.#skipAfterEmptySurvey = wasted ? Math.min(2 * this.#skipAfterEmptySurvey + 1, MAX_SURVEYS_SKIPPED) : 0;
     return Math.max(Math.min(most, this.#backlog), 1);
@@ -44,17 +76,29 @@ export class BatchSize {
   /** `mayBeMore` is false when a lone message was waited for. */
   note(asked: number, messages: QueueMessage[], mayBeMore: boolean): void {
     const full = messages.length === asked;
+    this.#reclaim = "done";
+    const foretold = this.#backlog > 0;
+    const last = messages.at(-1);
     this.#backlog = full ? Math.max(this.#backlog - asked, 0) : 0;
-    this.#streak = full && (asked > 1 || mayBeMore) ? this.#streak + asked : 0;
-    if (messages.length === 0) return;
+    this.#putBack = full ? Math.max(this.#putBack - asked, 0) : 0;
+    this.#mayBeMore = full && (asked > 1 || mayBeMore);
+    this.#streak = last && this.#isLate(last) && full && !foretold ? this.#streak + asked : 0;
+    if (!last) return;
     const largest = messages.reduce((most, { Body, Metadata }) => Math.max(most, Body.length + Metadata.length), 1);
     this.#ceiling = Math.min(Math.ceil(TARGET_BYTES / largest), MAX_MESSAGES, this.#ceiling * 64);
   }
 
-  /** The reply may have been too large to send. */
+  /** A stream was lost, perhaps over a reply too large to send. */
   noteFailure(): void {
+    if (this.#reclaim === "done") this.#reclaim = "due";
     this.#backlog = 0;
     this.#streak = 0;
     this.#ceiling = 1;
+  }
+
+  #isLate({ Attributes }: QueueMessage): boolean {
+    const ageMs = Date.now() - Number((Attributes?.Timestamp ?? 0n) / NANOSECONDS_PER_MS);
+    this.#leastAgeMs = Math.min(this.#leastAgeMs, ageMs);
+    return ageMs - this.#leastAgeMs > LATE_MS;
   }
 }

@@ -27,11 +27,11 @@ export interface Demand {
 
 /** Makes the Gets of one queue, one at a time, and keeps a stream ready for the next. */
 export class Fetcher {
+  readonly size: BatchSize;
   readonly #link: Link;
   readonly #survey: Survey;
   readonly #channel: string;
   readonly #demand: Demand;
-  readonly #size: BatchSize;
   #spare: Downstream | undefined;
   #seemsEmpty = true;
   #failures = 0;
@@ -41,7 +41,7 @@ export class Fetcher {
     this.#survey = survey;
     this.#channel = channel;
     this.#demand = demand;
-    this.#size = new BatchSize(survey, channel);
+    this.size = new BatchSize(survey, channel);
     survey.forget(channel);
   }
 
@@ -53,7 +53,7 @@ export class Fetcher {
       if (this.#seemsEmpty) leave = await this.#survey.turnToPoll(this.#channel);
       const credit = this.#demand.credit();
       if (credit === 0 || !this.#link.isUp) return undefined;
-      return await this.#get(singly ? 1 : await this.#size.choose(credit, this.#demand.held()));
+      return await this.#get(await this.size.choose(credit, this.#demand.held(), singly));
     } catch (error) {
       leave?.();
       await this.#recover(error);
@@ -82,7 +82,7 @@ export class Fetcher {
     try {
       const { TransactionId: transactionId, Messages: messages } = await stream.get(this.#channel, count);
       const prompt = performance.now() - startedAt < PROMPT_MS + this.#link.roundTripMs;
-      this.#size.note(count, messages, prompt || overlaps);
+      this.size.note(count, messages, prompt || overlaps);
       this.#seemsEmpty = messages.length === 0;
       this.#failures = 0;
       if (this.#seemsEmpty) this.recycle(stream);
@@ -100,7 +100,7 @@ export class Fetcher {
   }
 
   async #recover(error: unknown): Promise<void> {
-    this.#size.noteFailure();
+    this.size.noteFailure();
     const refusal = refusalIn(error);
     if (refusal && refusal.failure !== "too large") return this.#demand.fail(refusal);
     // One failure is the usual start of an outage, which the link reports.

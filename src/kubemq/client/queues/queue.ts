@@ -101,6 +101,7 @@ export class Queue implements Lessor {
     this.#leases.delete(lease);
     this.#activity.unsettled--;
     lease.consumer.held--;
+    if (verdict === "nack" || verdict === "return") this.#fetcher.size.notePutBack(1);
     if (verdict === "nack" && lease.message.id) this.#consumers.noteRefusal(lease.message.id, lease.consumer);
   }
 
@@ -167,6 +168,9 @@ export class Queue implements Lessor {
     const early = overlaps && (messages[0]?.sequence ?? 0) > this.#lastSequence + 1;
     this.#pace.passesOver ||= early;
     this.#undelivered = { transaction, messages, early };
+    // A Get for one that was waiting while we put several back has the rest hidden in it. A larger one shows them.
+    if (wire.length === 1 && this.#fetcher.size.expectsMore && this.#consumers.credit(2) === 2)
+      this.#giveBack(this.#undelivered);
   }
 
   #deliver(undelivered: Undelivered): number | undefined {
@@ -218,6 +222,7 @@ export class Queue implements Lessor {
 
   #giveBack({ transaction, messages }: Undelivered): undefined {
     this.#undelivered = undefined;
+    this.#fetcher.size.notePutBack(messages.length);
     for (const { sequence } of messages) transaction.decide(sequence, "return");
   }
 
@@ -232,6 +237,7 @@ export class Queue implements Lessor {
     const transaction = this.#open.get(stream);
     if (!transaction) return;
     this.#open.delete(stream);
+    this.#fetcher.size.noteFailure();
     if (this.#undelivered?.transaction === transaction) this.#undelivered = undefined;
     if (this.#lost.size > MAX_CREDIT * 16) this.#lost.clear();
     for (const lease of this.#leases) if (lease.transaction === transaction) this.#lost.add(lease.message.sequence);

@@ -1,4 +1,5 @@
 import { Code } from "@connectrpc/connect";
+import type { QueueInfo } from "../../../../gen/kubemq_pb.ts";
 import { defer } from "../../../broker/confirmation.ts";
 import { hasCode } from "../failures.ts";
 import type { Link } from "../link.ts";
@@ -15,6 +16,8 @@ const RETRY_REFUSED_MS = 60_000;
 export interface QueueFigures {
   /** Waiting and unsettled. */
   readonly depth: number;
+  /** Handed out before and put back. KubeMQ gives them all to the next Get, which hides those it has no room for. */
+  readonly returned: number;
   readonly lastSequence: number;
 }
 
@@ -46,12 +49,7 @@ export class Survey {
       const { Info } = await link.control.run(link.replyMs, (client, options) => client.queuesInfo(request, options));
       const workMs = performance.now() - startedAt - link.roundTripMs;
       this.#restUntil = workMs > CHEAP_SURVEY_MS ? performance.now() + REST_FACTOR * workMs : 0;
-      return new Map(
-        Info?.Queues.map(({ Name, Waiting, LastSequence }) => [
-          Name,
-          { depth: Math.max(Number(Waiting), 0), lastSequence: Number(LastSequence) },
-        ]),
-      );
+      return new Map(Info?.Queues.map((queue) => [queue.Name, figuresOf(queue)]));
     } catch (error) {
       const refused = hasCode(error, Code.Unimplemented) || hasCode(error, Code.PermissionDenied);
       this.#restUntil = performance.now() + (refused ? RETRY_REFUSED_MS : link.replyMs);
@@ -59,8 +57,8 @@ export class Survey {
     }
   }
 
-  /** One queue's depth as of now, from a survey shared with others who ask meanwhile. Nothing during a rest. */
-  async depthOf(channel: string): Promise<number | undefined> {
+  /** One queue's figures as of now, from a survey shared with others who ask meanwhile. Nothing during a rest. */
+  async of(channel: string): Promise<QueueFigures | undefined> {
     if (performance.now() < this.#restUntil) return undefined;
     if (!this.#next) {
       const names = new Set<string>();
@@ -73,7 +71,7 @@ export class Survey {
     }
     this.#next.names.add(channel);
     const figures = await this.#next.figures;
-    return figures && (figures.get(channel)?.depth ?? 0);
+    return figures && (figures.get(channel) ?? { depth: 0, returned: 0, lastSequence: 0 });
   }
 
   /** Waits until a queue that seems empty may be polled: in its turn, or as soon as it is known to have news. */
@@ -111,4 +109,11 @@ export class Survey {
     this.#watched = new Map();
     this.#watching = false;
   }
+}
+
+function figuresOf({ Waiting, Sent, Delivered, Subscribers, LastSequence }: QueueInfo): QueueFigures {
+  const depth = Math.max(Number(Waiting), 0);
+  // A queue that nobody reads still counts one subscriber. With more, Delivered is a sum that tells nothing.
+  const returned = Subscribers === 1n ? Math.min(Math.max(depth - Number(Sent - Delivered), 0), depth) : 0;
+  return { depth, returned, lastSequence: Number(LastSequence) };
 }
