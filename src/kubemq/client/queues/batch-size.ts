@@ -54,7 +54,7 @@ export class BatchSize {
 
   async #estimate(credit: number, held: number): Promise<number> {
     if (this.#reclaim === "due" && credit > 1) {
-      const figures = await this.#survey.of(this.#channel);
+      const figures = await this.#survey.of(this.#channel, true);
       if (figures) this.#reclaim = "tried";
       return Math.max(Math.min(credit, figures?.returned ?? 0), 1);
     }

@@ -34,6 +34,7 @@ export class Survey {
   #next: { names: Set<string>; figures: Promise<Figures | undefined> } | undefined;
   #running: Promise<unknown> = Promise.resolve();
   #restUntil = 0;
+  #lastFailed = false;
 
   constructor(link: Link) {
     this.#link = link;
@@ -47,19 +48,21 @@ export class Survey {
     try {
       const request = { RequestID: crypto.randomUUID(), QueueName: names.join(";") };
       const { Info } = await link.control.run(link.replyMs, (client, options) => client.queuesInfo(request, options));
+      this.#lastFailed = false;
       const workMs = performance.now() - startedAt - link.roundTripMs;
       this.#restUntil = workMs > CHEAP_SURVEY_MS ? performance.now() + REST_FACTOR * workMs : 0;
       return new Map(Info?.Queues.map((queue) => [queue.Name, figuresOf(queue)]));
     } catch (error) {
+      this.#lastFailed = true;
       const refused = hasCode(error, Code.Unimplemented) || hasCode(error, Code.PermissionDenied);
       this.#restUntil = performance.now() + (refused ? RETRY_REFUSED_MS : link.replyMs);
       return undefined;
     }
   }
 
-  /** One queue's figures as of now, from a survey shared with others who ask meanwhile. Nothing during a rest. */
-  async of(channel: string): Promise<QueueFigures | undefined> {
-    if (performance.now() < this.#restUntil) return undefined;
+  /** One queue's figures as of now, from a survey shared with others who ask meanwhile. Only urgency cuts a rest short. */
+  async of(channel: string, urgent = false): Promise<QueueFigures | undefined> {
+    if (performance.now() < this.#restUntil && (this.#lastFailed || !urgent)) return undefined;
     if (!this.#next) {
       const names = new Set<string>();
       const figures = this.#running.then(() => {
