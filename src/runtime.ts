@@ -16,6 +16,8 @@ export interface WebSocketOptions {
 export interface Runtime {
   /** Such as "Bun 1.5.0". */
   readonly name: string;
+  /** Frees what is no longer reachable, now. */
+  collectGarbage(): void;
   listenTcp(address: Address, admit: Admit): Promise<Listener>;
   listenTls(address: Address, certificates: Certificates, admit: Admit): Promise<Listener>;
   listenWebSocket(address: Address, options: WebSocketOptions, admit: Admit): Promise<Listener>;

@@ -11,6 +11,7 @@ import type { Storage } from "./embedded/storage/storage.ts";
 import { connectKubemq } from "./kubemq/client/kubemq-broker.ts";
 import { grpcService } from "./kubemq/service/grpc-service.ts";
 import { type ListenerName, Listeners } from "./listeners.ts";
+import { memoryGuard } from "./memory-guard.ts";
 import type { Runtime } from "./runtime.ts";
 import { Sessions } from "./session/sessions.ts";
 import { Monitor } from "./telemetry/monitor.ts";
@@ -52,7 +53,7 @@ export async function launch(settings: Settings, options: LaunchOptions): Promis
     ? undefined
     : await openEmbeddedBroker(settings, { clock, log: monitor.log, storage: options.storage });
   const broker = embedded ?? (await connectKubemq(settings, { clock, log: monitor.log }));
-  const budget = new BufferBudget(settings.maxBufferedBytes);
+  const budget = new BufferBudget(settings.maxBufferedBytes, memoryGuard(settings.maxBufferedBytes, runtime));
   const sessions = new Sessions({
     settings,
     broker,

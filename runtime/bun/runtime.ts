@@ -3,4 +3,10 @@ import { listenTls } from "../node/tls.ts";
 import { listenWebSocket } from "../node/websocket.ts";
 import { listenTcp } from "./tcp.ts";
 
-export const runtime: Runtime = { name: `Bun ${Bun.version}`, listenTcp, listenTls, listenWebSocket };
+export const runtime: Runtime = {
+  name: `Bun ${Bun.version}`,
+  collectGarbage: () => void Bun.gc(true),
+  listenTcp,
+  listenTls,
+  listenWebSocket,
+};

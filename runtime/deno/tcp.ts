@@ -7,6 +7,7 @@ import type { Admit, Connection } from "../../src/session/connection.ts";
 const MIN_READ_BYTES = 2 * 1024;
 const MAX_READ_BYTES = 256 * 1024;
 const ACCEPT_RETRY_MS = 100;
+const PEER_LEFT = [Deno.errors.NotConnected, Deno.errors.ConnectionAborted, Deno.errors.ConnectionReset];
 
 /** Not `socket.readable`, which closes the whole socket when the peer half-closes. */
 function readFrom(socket: Deno.TcpConn): ReadableStream<Uint8Array> {
@@ -52,12 +53,16 @@ export async function listenTcp(address: Address, admit: Admit): Promise<Listene
   let open = true;
   const accepting = (async () => {
     while (open) {
+      let socket: Deno.TcpConn | undefined;
       try {
-        const connection = denoConnection(await server.accept());
+        socket = await server.accept();
+        const connection = denoConnection(socket);
         admit(connection.destroy).start(connection);
-      } catch {
-        // A failed accept, for lack of descriptors say, must not stop the listener.
-        if (open) await setTimeout(ACCEPT_RETRY_MS);
+      } catch (error) {
+        // A failed accept must not stop the listener, and only a shortage, of descriptors say, is worth waiting out.
+        socket?.close();
+        const peerLeft = PEER_LEFT.some((kind) => error instanceof kind);
+        if (open && !socket && !peerLeft) await setTimeout(ACCEPT_RETRY_MS);
       }
     }
   })();

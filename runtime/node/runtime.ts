@@ -1,6 +1,13 @@
 import type { Runtime } from "../../src/runtime.ts";
+import { collectGarbage } from "./garbage.ts";
 import { listenTcp } from "./tcp.ts";
 import { listenTls } from "./tls.ts";
 import { listenWebSocket } from "./websocket.ts";
 
-export const runtime: Runtime = { name: `Node ${process.versions.node}`, listenTcp, listenTls, listenWebSocket };
+export const runtime: Runtime = {
+  name: `Node ${process.versions.node}`,
+  collectGarbage,
+  listenTcp,
+  listenTls,
+  listenWebSocket,
+};

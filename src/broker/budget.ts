@@ -1,11 +1,16 @@
+const TURNOVER_STEP_BYTES = 16 * 1024 * 1024;
+
 /** One connection's share of the `BufferBudget`. */
 export interface BufferAccount {
   /** Private and shared bytes together. */
   readonly bytes: number;
   /** The budget is exceeded, and someone is about to be evicted. */
   readonly overdrawn: boolean;
-  /** States how many bytes this holder alone keeps in memory now. */
-  update(bytes: number): void;
+  /**
+   * States how many bytes this holder alone keeps in memory now. `passing` of them are on their way to the back end;
+   * evicting it would not free those, so they count last in choosing who goes.
+   */
+  update(bytes: number, passing?: number): void;
   /** Counts a large body that other holders may keep too; the budget counts it once. */
   share(body: Uint8Array): void;
   unshare(body: Uint8Array): void;
@@ -15,6 +20,7 @@ export interface BufferAccount {
 
 class Account implements BufferAccount {
   readonly evict: () => void;
+  passing = 0;
   readonly #ledger: Ledger;
   #shared: Uint8Array[] | undefined;
   #privateBytes = 0;
@@ -34,8 +40,9 @@ class Account implements BufferAccount {
     return this.#ledger.evictionDue;
   }
 
-  update(bytes: number): void {
+  update(bytes: number, passing = 0): void {
     if (!this.#open) return;
+    this.passing = passing;
     const change = bytes - this.#privateBytes;
     this.#privateBytes = bytes;
     this.#ledger.add(change);
@@ -69,15 +76,23 @@ class Ledger {
   readonly accounts = new Set<Account>();
   total = 0;
   readonly #limit: number;
+  readonly #onTurnover: () => void;
+  #turnover = 0;
   readonly #holders = new Map<Uint8Array, number>();
   evictionDue = false;
 
-  constructor(limit: number) {
+  constructor(limit: number, onTurnover: () => void) {
     this.#limit = limit;
+    this.#onTurnover = onTurnover;
   }
 
   add(bytes: number): void {
     this.total += bytes;
+    this.#turnover += Math.abs(bytes);
+    if (this.#turnover >= TURNOVER_STEP_BYTES) {
+      this.#turnover = 0;
+      queueMicrotask(this.#onTurnover);
+    }
     if (this.total <= this.#limit || this.evictionDue) return;
     // Not from inside the caller, which may be the one to go.
     this.evictionDue = true;
@@ -92,7 +107,9 @@ class Ledger {
   }
 
   #evictLargest(): void {
-    for (const account of [...this.accounts].sort((a, b) => b.bytes - a.bytes)) {
+    const largestFirst = (a: Account, b: Account): number =>
+      b.bytes - b.passing - (a.bytes - a.passing) || b.bytes - a.bytes;
+    for (const account of [...this.accounts].sort(largestFirst)) {
       if (this.total <= this.#limit) break;
       account.close();
       account.evict();
@@ -106,9 +123,10 @@ export class BufferBudget {
   readonly limit: number;
   readonly #ledger: Ledger;
 
-  constructor(limit: number) {
+  /** `onTurnover` is told whenever much memory has been taken or given back. */
+  constructor(limit: number, onTurnover: () => void = () => {}) {
     this.limit = limit;
-    this.#ledger = new Ledger(limit);
+    this.#ledger = new Ledger(limit, onTurnover);
   }
 
   get bytes(): number {

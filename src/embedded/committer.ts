@@ -40,6 +40,7 @@ class Gathering {
   readonly tasks: { readonly make: () => Task; readonly outcome: Deferred<TaskOutcome> }[] = [];
   /** Each queue's removals go in one settlement. */
   readonly removals = new Map<string, Settlement & { kind: "remove" }>();
+  bytes = 0;
   settlements: Settlement[] = [];
   readers = new Set<BatchReader>();
 }
@@ -47,6 +48,8 @@ class Gathering {
 export class Committer {
   /** False from a failed commit until the disk takes a write again. */
   healthy = true;
+  /** The bodies that wait for the disk, or are with it. */
+  unwrittenBytes = 0;
   readonly #storage: Storage;
   readonly #clock: Clock;
   readonly #log: StorageLog;
@@ -73,6 +76,8 @@ export class Committer {
   send(pattern: DurablePattern, message: Message, policy: QueuePolicy): Promise<void> {
     const next = this.#gathering();
     next.outgoing.add(pattern, message, policy);
+    next.bytes += message.body.length;
+    this.unwrittenBytes += message.body.length;
     return next.confirmed.promise;
   }
 
@@ -129,6 +134,7 @@ export class Committer {
       const gathering = this.#next;
       this.#next = undefined;
       await this.#commit(gathering);
+      this.unwrittenBytes -= gathering.bytes;
     }
     this.#running = undefined;
   }

@@ -34,6 +34,7 @@ export interface EmbeddedSettings {
   readonly dataDir: string;
   readonly maxDeliveries: number;
   readonly storeRetentionHours: number;
+  readonly maxBufferedBytes?: number;
 }
 
 export interface EmbeddedOptions {
@@ -69,6 +70,7 @@ class EmbeddedBroker implements HostBroker {
   readonly #queueServices: QueueServices;
   readonly #store: Store;
   readonly #responders: Responders;
+  readonly #maxUnwrittenBytes: number;
   #closing: Promise<void> | undefined;
 
   constructor(settings: EmbeddedSettings, storage: Storage, clock: Clock, log: StorageLog) {
@@ -83,6 +85,7 @@ class EmbeddedBroker implements HostBroker {
       grew: (channel) => queues.get(channel)?.grew(),
     });
     const retire = (queue: Queue): void => void queues.delete(queue.channel);
+    this.#maxUnwrittenBytes = settings.maxBufferedBytes ?? Number.POSITIVE_INFINITY;
     this.#activity = activity;
     this.#committer = committer;
     this.#queueServices = {
@@ -175,6 +178,10 @@ class EmbeddedBroker implements HostBroker {
 
   #keep(pattern: DurablePattern, message: Message, policy: QueuePolicy): Promise<void> {
     this.#refuseIfClosing();
+    // Evicting a sender does not take back what it sent, so senders that come and go need a bound of their own.
+    if (this.#committer.unwrittenBytes > this.#maxUnwrittenBytes) {
+      throw new BrokerError("unavailable", "The server's disk has fallen too far behind. Send it again later.");
+    }
     this.#activity.countSent(pattern, message);
     return this.#committer.send(pattern, message, policy);
   }

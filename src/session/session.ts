@@ -156,7 +156,8 @@ export class Session implements OpenConnection, LinkHost, OutboxOwner, ReceiptsO
   updateAccount(): void {
     const output = this.outbox.waitingBytes - this.outbox.borrowedBytes;
     const input = this.#decoder.bufferedBytes + (this.#connection.heldBytes ?? 0);
-    this.account.update(input + this.receipts.unconfirmedBytes + this.traffic.heldBytes + output);
+    const { unconfirmedBytes } = this.receipts;
+    this.account.update(input + unconfirmedBytes + this.traffic.heldBytes + output, unconfirmedBytes);
   }
 
   async #read(): Promise<void> {

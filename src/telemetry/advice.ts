@@ -44,7 +44,7 @@ const BY_NAMES: readonly (readonly [names: readonly string[], advice: string])[]
     "Use /topic/<exchange>/<routing key>. Subscribers filter with the wildcards * and >."],
   [["/amq/queue/"],
     "Use /queue/<name>."],
-  [["/temp-queue/", "/temp-topic/", "/reply-queue/", "/remote-temp-queue/", "/remote-temp-topic/"],
+  [["/temp-queue/", "/temp-topic/"],
     "For commands and queries, subscribe to /reply/<name>. Between STOMP clients, reply on a queue or topic with a unique name."],
 ];
 

@@ -78,13 +78,18 @@ export class StorageThread implements Storage {
   }
 }
 
+/** This thread allocates too little else to make its collector run. Node 20 has no way to do this. */
+function free(buffer: ArrayBuffer & { transfer?(length: number): unknown }): void {
+  buffer.transfer?.(0);
+}
+
 function serve(port: MessagePort): void {
   // Node 22 would print that node:sqlite is experimental.
   process.removeAllListeners("warning");
   let database: Database;
   async function carryOut(call: Call): Promise<void> {
     if (call.method === "commit") {
-      const value = await database.commit(call.batch);
+      const value = await database.commit(call.batch).finally(() => free(call.batch.sends.records));
       port.postMessage(
         { value },
         value.pages.flatMap(({ rows }) => (rows ? [rows.records] : [])),

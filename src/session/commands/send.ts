@@ -15,7 +15,8 @@ export function send(link: Link, { headers, body }: Frame): void {
   for (const feature of plan.foreign) link.noteForeign(feature);
 
   const message: Message = { channel: destination.channel, metadata: plan.metadata, tags: plan.tags, body };
-  const bytes = body.length + plan.headerBytes;
+  // The back end encodes a copy of it.
+  const bytes = 2 * (body.length + plan.headerBytes);
   if (pattern === "events") link.receipts.waitFor(broker.publishEvent(message), Stake.message, bytes);
   else if (pattern === "queues") link.receipts.waitFor(enqueue(link, plan, message), Stake.message, bytes);
   else if (pattern === "store") link.receipts.waitFor(broker.storeEvent(message), Stake.message, bytes);
