@@ -280,6 +280,12 @@ test("a lease ends once, and whatever is accepted also fits into a reply", async
   assert.deepEqual(kubemq.abuses, []);
 });
 
+test("a plain event that KubeMQ would confirm and drop for its size is refused", async (t) => {
+  const { gateway } = await setUp(t);
+  const event = { ...message("news", ""), body: new Uint8Array(64 * 1024 * 1024) };
+  assert.throws(() => gateway.publishEvent(event), failsWith("too large"));
+});
+
 test("a message over a limit that we were not told of fails alone", async (t) => {
   const { gateway } = await setUp(t, { maxMessageBytes: 8192 });
   await Promise.all([

@@ -13,6 +13,9 @@ import { checkedSize, contentOf } from "./wire.ts";
 /** KubeMQ names a folder after a store channel. It confirms an event for a longer name, and loses it. */
 const MAX_STORE_CHANNEL_BYTES = 240;
 
+/** KubeMQ confirms a larger plain event, and drops it on the way to each subscriber. */
+const MAX_PLAIN_EVENT_BYTES = 64 * 1024 * 1024;
+
 /** Sends either plain events or store events. Neither is ever sent twice. */
 export class EventSender {
   readonly #link: Link;
@@ -27,7 +30,7 @@ export class EventSender {
     this.#link = link;
     this.#openings = openings;
     this.#store = pattern === "store";
-    this.#maxMessageBytes = maxMessageBytes;
+    this.#maxMessageBytes = this.#store ? maxMessageBytes : Math.min(maxMessageBytes, MAX_PLAIN_EVENT_BYTES);
     this.#outbox = new Outbox(link, maxMessageBytes, (parcels, timeoutMs) => this.#deliver(parcels, timeoutMs));
   }
 
