@@ -1,5 +1,6 @@
 import { BrokerError, type BrokerFailure } from "../broker/errors.ts";
 import { FrameError } from "../codec/frame.ts";
+import type { Log } from "../telemetry/telemetry.ts";
 
 /** Every `message` that an ERROR frame can have. */
 export const REFUSALS = [
@@ -46,11 +47,12 @@ const BROKER_REFUSALS: Readonly<Record<BrokerFailure, Refusal>> = {
   "delay too long": "invalid header",
 };
 
-/** Gives nothing for an error that is our own bug. */
-export function asProtocolError(error: unknown): ProtocolError | undefined {
+/** What to tell the client. Our own bugs go to the log instead. */
+export function explain(error: unknown, log: Log, connection: string): ProtocolError {
   if (error instanceof ProtocolError) return error;
   if (error instanceof FrameError) return new ProtocolError(error.refusal, error.message);
   if (error instanceof BrokerError)
     return new ProtocolError(BROKER_REFUSALS[error.failure], error.message, { cause: error });
-  return undefined;
+  log.error("Internal error", { connection, error: error instanceof Error ? error.stack : String(error) });
+  return new ProtocolError("broker unavailable", "The server met an internal error, which is in its log.");
 }

@@ -4,7 +4,7 @@ import { hasWildcard } from "../broker/channel.ts";
 import type { Pattern } from "../broker/message.ts";
 import type { Version } from "../codec/dialect.ts";
 import { quote } from "../codec/frame.ts";
-import type { Client, Counters, ForeignFeature } from "../telemetry/telemetry.ts";
+import type { Client, Counters, ForeignFeature, Operation } from "../telemetry/telemetry.ts";
 import { SendPlanner } from "./commands/send-plan.ts";
 import { Deliveries } from "./deliveries.ts";
 import type { Destination } from "./destination.ts";
@@ -31,10 +31,14 @@ export interface LinkHost {
   readonly receipts: Receipts;
   readonly account: BufferAccount;
   readonly traffic: Traffic;
+  /** No further frame counts. */
+  readonly closing: boolean;
   /** Tells the budget what the connection holds now. */
   updateAccount(): void;
   /** Ends the connection with an ERROR. */
-  fail(error: unknown): void;
+  fail(error: unknown, receiptId?: string): void;
+  /** Ends it as the client asked. */
+  disconnect(): void;
 }
 
 /** A connection after its handshake: who the client is, and all that its frames act on. */
@@ -90,6 +94,13 @@ export class Link {
     this.services.telemetry.audit("access.denied", { ...this.auditFields(), action, pattern, channel });
     const verb = action === "read" ? "subscribe" : "send";
     throw new ProtocolError("access denied", `The server's policy does not let this client ${verb} to ${quote(text)}.`);
+  }
+
+  countError(operation: Operation, { refusal, message }: ProtocolError): void {
+    this.counters.operations[operation].error++;
+    if (operation !== "send" && operation !== "subscribe") return;
+    const event = operation === "send" ? "publish.error" : "subscription.error";
+    this.services.telemetry.audit(event, { ...this.auditFields(), error: refusal, detail: message });
   }
 
   noteForeign(feature: ForeignFeature): void {

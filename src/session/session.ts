@@ -3,11 +3,10 @@ import { FrameDecoder } from "../codec/decoder.ts";
 import { headerLine } from "../codec/dialect.ts";
 import type { Frame } from "../codec/frame.ts";
 import { decodeFrames } from "../codec/streams.ts";
-import type { Operation } from "../telemetry/telemetry.ts";
 import { connectedFrame, logIn, negotiate, notConnected } from "./commands/connect.ts";
-import { handlerFor } from "./commands/dispatch.ts";
+import { dispatch } from "./commands/dispatch.ts";
 import type { Connection } from "./connection.ts";
-import { asProtocolError, ProtocolError } from "./errors.ts";
+import { explain, ProtocolError } from "./errors.ts";
 import { errorFrame, Farewell } from "./farewell.ts";
 import { Link, type LinkHost, Traffic } from "./link.ts";
 import { Liveness, type LivenessOwner } from "./liveness.ts";
@@ -50,6 +49,7 @@ export class Session implements OpenConnection, LinkHost, OutboxOwner, ReceiptsO
   readonly outbox: Outbox;
   readonly receipts: Receipts = new Receipts(this);
   readonly traffic = new Traffic();
+  closing = false;
   readonly #connection: Connection;
   readonly #seat: Seat;
   readonly #decoder: FrameDecoder;
@@ -61,7 +61,6 @@ export class Session implements OpenConnection, LinkHost, OutboxOwner, ReceiptsO
   #username = "";
   #bytesIn = 0;
   #resumeReading: (() => void) | undefined;
-  #closing = false;
   #failure: Failure | undefined;
   #farewell: Farewell | undefined;
 
@@ -114,10 +113,14 @@ export class Session implements OpenConnection, LinkHost, OutboxOwner, ReceiptsO
   }
 
   fail(cause: unknown, receiptId?: string): void {
-    if (this.#closing) return;
-    const error = this.#explain(cause);
+    if (this.closing) return;
+    const error = explain(cause, this.services.telemetry.log, this.#seat.id);
     this.#failure = { error, receiptId };
     this.#close(error.refusal, error.message);
+  }
+
+  disconnect(): void {
+    this.#close("disconnected", "");
   }
 
   beat(): void {
@@ -129,8 +132,8 @@ export class Session implements OpenConnection, LinkHost, OutboxOwner, ReceiptsO
   }
 
   confirmationFailed(cause: unknown, stake: Stake, receiptId: string | undefined): void {
-    const error = this.#explain(cause);
-    this.#countError(stake === Stake.settlement ? "ack" : stake === Stake.message ? "send" : "subscribe", error);
+    const error = explain(cause, this.services.telemetry.log, this.#seat.id);
+    this.#link?.countError(stake === Stake.settlement ? "ack" : stake === Stake.message ? "send" : "subscribe", error);
     this.fail(error, receiptId);
     // This came from an earlier frame than any other reason to close, so it is the one to report.
     this.#failure = { error, receiptId };
@@ -168,7 +171,7 @@ export class Session implements OpenConnection, LinkHost, OutboxOwner, ReceiptsO
       for (;;) {
         const { value: frames } = await batches.read();
         if (!frames) break;
-        const first = this.#link || this.#closing ? undefined : frames.shift();
+        const first = this.#link || this.closing ? undefined : frames.shift();
         if (first) await this.#handshake(first);
         this.#handle(frames);
         // An idle connection must not keep its last messages alive.
@@ -198,7 +201,7 @@ export class Session implements OpenConnection, LinkHost, OutboxOwner, ReceiptsO
         this.#pendingLogin.signal,
       );
       this.#pendingLogin = undefined;
-      if (this.#closing) return;
+      if (this.closing) return;
       this.#username = login.username;
       this.#link = new Link(this, terms.version, login.principal, {
         id,
@@ -227,7 +230,7 @@ export class Session implements OpenConnection, LinkHost, OutboxOwner, ReceiptsO
     this.services.telemetry.counters.bytesIn += arrived;
     this.#farewell?.noteProgress();
 
-    if (link && frames.length > 0) this.#dispatch(link, frames);
+    if (link && frames.length > 0) dispatch(link, frames);
     if (decoder.failure) this.fail(decoder.failure, decoder.failure.receipt);
     else if (
       !link &&
@@ -235,39 +238,8 @@ export class Session implements OpenConnection, LinkHost, OutboxOwner, ReceiptsO
     ) {
       this.fail(notConnected("a frame with a body"));
     }
-    if (!this.#closing) this.#noteInput();
+    if (!this.closing) this.#noteInput();
     this.updateAccount();
-  }
-
-  #dispatch(link: Link, frames: Frame[]): void {
-    const { receipts } = this;
-    const { clock, telemetry } = this.services;
-    const readAt = clock.elapsed();
-    // Timing every frame would cost more than handling it, so one of each kind in a read is the sample.
-    const timed: Operation[] = [];
-    for (const frame of frames) {
-      if (this.#closing) return;
-      const { operation, handle } = handlerFor(frame);
-      const receiptId = frame.headers.get("receipt");
-      receipts.current = receiptId;
-      try {
-        handle(link, frame);
-      } catch (cause) {
-        receipts.abandonFrame();
-        const error = this.#explain(cause);
-        if (operation) this.#countError(operation, error);
-        this.fail(error, receiptId);
-        return;
-      }
-      receipts.endFrame(operation === "disconnect");
-      if (!operation) continue;
-      link.counters.operations[operation].success++;
-      if (!timed.includes(operation)) {
-        timed.push(operation);
-        receipts.afterwards(() => telemetry.observe(operation, (clock.elapsed() - readAt) / 1000));
-      }
-      if (operation === "disconnect") this.#close("disconnected", "");
-    }
   }
 
   #noteInput(): void {
@@ -278,7 +250,7 @@ export class Session implements OpenConnection, LinkHost, OutboxOwner, ReceiptsO
   #mustPause(): boolean {
     const behind =
       this.receipts.unconfirmedBytes > MAX_UNCONFIRMED_BYTES || this.outbox.controlBytes > MAX_UNREAD_RECEIPT_BYTES;
-    return behind && !this.#closing;
+    return behind && !this.closing;
   }
 
   async #pause(): Promise<void> {
@@ -292,27 +264,6 @@ export class Session implements OpenConnection, LinkHost, OutboxOwner, ReceiptsO
     this.#liveness.resumed();
   }
 
-  #explain(cause: unknown): ProtocolError {
-    const error = asProtocolError(cause);
-    if (error) return error;
-    this.services.telemetry.log.error("Internal error", {
-      connection: this.#seat.id,
-      error: cause instanceof Error ? cause.stack : String(cause),
-    });
-    return new ProtocolError("broker unavailable", "The server met an internal error, which is in its log.");
-  }
-
-  #countError(operation: Operation, { refusal, message }: ProtocolError): void {
-    const { telemetry } = this.services;
-    telemetry.counters.operations[operation].error++;
-    if (operation !== "send" && operation !== "subscribe") return;
-    telemetry.audit(operation === "send" ? "publish.error" : "subscription.error", {
-      ...this.#link?.auditFields(),
-      error: refusal,
-      detail: message,
-    });
-  }
-
   #evict(): void {
     if (this.outbox.waitingBytes > KEPT_ON_EVICTION_BYTES) this.outbox.shed();
     const advice =
@@ -322,8 +273,8 @@ export class Session implements OpenConnection, LinkHost, OutboxOwner, ReceiptsO
 
   /** Earlier frames still get their receipts; the ERROR, if there is one, comes last. */
   #close(reason: string, detail: string): void {
-    if (this.#closing) return;
-    this.#closing = true;
+    if (this.closing) return;
+    this.closing = true;
     this.#seat.vacate(reason, detail);
     this.#pendingLogin?.abort();
     this.#decoder.stop();
