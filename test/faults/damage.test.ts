@@ -64,6 +64,9 @@ test("a server that finds a log without its database names the file, keeps the l
 
 const DAMAGE_WITHIN: Record<string, (bytes: Buffer, at: number) => unknown> = {
   "one changed bit in a body": (bytes, at) => bytes.writeUInt8(bytes[at + 20] ^ 1, at + 20),
+  // SQLite's index entry for channel 2, sequence 101 and row 102.
+  "an index that repeats a number": (bytes) =>
+    bytes.writeUInt8(100, bytes.indexOf(Buffer.of(4, 1, 1, 1, 2, 101, 102)) + 5),
   "a page of zeros": (bytes, at) => bytes.fill(0, at - (at % PAGE_BYTES), at - (at % PAGE_BYTES) + PAGE_BYTES),
 };
 

@@ -4,6 +4,7 @@ import { type TestContext, test } from "node:test";
 import { FakeClock } from "../support/fake-clock.ts";
 import { startTestServer } from "../support/server.ts";
 import { frame } from "../support/stomp-client.ts";
+import { FaultyDisk } from "./faulty-disk.ts";
 import { MemorySocket, settle } from "./memory-socket.ts";
 import { KIB, MIB, range } from "./support.ts";
 
@@ -12,7 +13,8 @@ const LARGE_HEAD = `SEND\ndestination:/queue/large\ncontent-length:${100 * MIB}\
 
 async function start(t: TestContext) {
   const clock = new FakeClock();
-  const server = await startTestServer(t, { port: "off", maxBufferedBytes: BUDGET }, { clock });
+  const disk = await FaultyDisk.open();
+  const server = await startTestServer(t, { port: "off", maxBufferedBytes: BUDGET }, { clock, storage: disk });
   const connect = async (headers = {}) => {
     const socket = new MemorySocket(server);
     await socket.client.handshake(headers);
@@ -25,7 +27,7 @@ async function start(t: TestContext) {
     assert.equal((await good.message()).text, "job");
     assert.ok(server.budget.bytes <= BUDGET, `${server.budget.bytes} bytes are buffered`);
   };
-  return { clock, server, connect, good, assertServing };
+  return { clock, disk, server, connect, good, assertServing };
 }
 
 test("declaring 100 MiB costs nothing, and stalling for 30 s ends the connection", async (t) => {
@@ -52,6 +54,26 @@ test("past the budget, the sender that holds most is the one to go", async (t) =
   await greedy.client.error("limit exceeded");
   await assertServing();
   assert.equal(modest.client.ended, false);
+});
+
+test("senders that come and go cannot pile up messages in memory behind a disk that has stopped", async (t) => {
+  const { disk, connect, assertServing } = await start(t);
+  let largestBatch = 0;
+  disk.tamper = (batch) => {
+    largestBatch = Math.max(largestBatch, batch.sends.records.byteLength);
+    return batch;
+  };
+  disk.holding = true;
+  for (const _ of range(40)) {
+    const socket = await connect();
+    socket.client.write("SEND", { destination: "/queue/large" }, "x".repeat(MIB / 2));
+    await settle(2);
+    socket.destroy();
+  }
+  disk.heal();
+  await settle();
+  await assertServing();
+  assert.ok(largestBatch > MIB && largestBatch <= 2 * BUDGET, `${largestBatch} bytes waited for the disk`);
 });
 
 test("one read's events cannot be copied far past the budget for subscriptions that never read", async (t) => {

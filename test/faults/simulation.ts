@@ -25,8 +25,8 @@ const SETTINGS = parseSettings({
 
 // biome-ignore format: reads as a table
 const WEIGHTS = {
-  send: 12, subscribe: 6, ack: 12, nack: 3, reject: 1, unsubscribe: 2, disconnect: 1, vanish: 1, stall: 1, unstall: 2,
-  tick: 4, holdDisk: 2, releaseCommit: 4, fillDisk: 1, healDisk: 4, crash: 1, restart: 1,
+  send: 12, subscribe: 9, ack: 12, nack: 3, reject: 1, unsubscribe: 2, disconnect: 1, vanish: 1, stall: 1, unstall: 2,
+  tick: 4, holdDisk: 2, releaseCommit: 4, fillDisk: 2, healDisk: 5, crash: 2, restart: 1,
 };
 
 const step = fc.record({
@@ -84,8 +84,9 @@ class Simulation implements World {
       const destination = pick([QUEUES[0], QUEUES[0], ...QUEUES, STORE]);
       client.subscribe(destination, pick(["client", "client-individual"], 7), pick([1, 2, 5, 64], 14));
     } else if (action === "ack" || action === "nack" || action === "reject") {
-      const subscription = pick(client.active.filter(({ deliveries }) => deliveries.length > 0));
-      if (subscription) client.answer(subscription, pick(range(subscription.deliveries.length), 7), action, receipt);
+      const holders = this.clients.flatMap((holder) => holder.active.map((subscription) => ({ holder, subscription })));
+      const { holder, subscription } = pick(holders.filter((each) => each.subscription.deliveries.length > 0)) ?? {};
+      if (subscription) holder.answer(subscription, pick(range(subscription.deliveries.length), 7), action, receipt);
     } else if (action === "unsubscribe" && client.active.length > 0) client.unsubscribe(pick(client.active));
     else if (action === "disconnect" || action === "vanish") client.leave(action === "disconnect");
     else if (action === "stall") client.socket.stalled = true;

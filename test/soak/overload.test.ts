@@ -2,13 +2,13 @@
 import assert from "node:assert/strict";
 import { type TestContext, test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
-import { KIB, MIB, range } from "../faults/support.ts";
+import { eventually, KIB, MIB, range } from "../faults/support.ts";
 import { ServerProcess, startWorkload } from "../faults/targets.ts";
-import { frame, type StompClient } from "../support/stomp-client.ts";
+import { frame, StompClient } from "../support/stomp-client.ts";
 import { commandOn, LONG, RUNTIMES, sizeFrom } from "./runtimes.ts";
 
-const BUDGET = sizeFrom("SOAK_BUDGET_MIB", 256) * MIB;
-const BASE = 400 * MIB;
+const BUDGET = sizeFrom("SOAK_BUDGET_MIB", 1024) * MIB;
+const BASE = 600 * MIB;
 const LARGEST_BODY = 100 * MIB;
 const LARGE_HEAD = `SEND\ndestination:/queue/large\nreceipt:large\ncontent-length:${LARGEST_BODY}\n\n`;
 const MEGABYTE = Buffer.alloc(MIB, "x");
@@ -31,7 +31,8 @@ async function pour({ socket }: StompClient, times: number, piece: (index: numbe
 
 /** Each client has a RECEIPT, or has been told that it was too much. Gives how many have the first. */
 async function countServed(clients: StompClient[]) {
-  const answers = await Promise.all(clients.map((client) => client.next()));
+  await eventually(() => clients.every(({ frames }) => frames.length > 0), "an answer to each", 120_000);
+  const answers = clients.map(({ frames }) => frames[0]);
   for (const { command, headers } of answers) assert.ok(command === "RECEIPT" || headers.message === "limit exceeded");
   return answers.filter(({ command }) => command === "RECEIPT").length;
 }
@@ -64,6 +65,19 @@ const ABUSES: Record<string, (server: ServerProcess) => Promise<unknown>> = {
     const clients = await crowd(server, 10_000, (client) => client.subscribe("/topic/crowd"));
     await clients[0].send("/topic/crowd", "hello");
     await Promise.all(clients.map((client) => client.message()));
+  },
+  async "3,000 sockets that are reset as soon as they open"(server) {
+    const before = server.descriptors();
+    for (const _ of range(10)) {
+      // A stopped server accepts them only after the reset.
+      server.run.child.kill("SIGSTOP");
+      await Promise.all(
+        range(300).map(async () => (await StompClient.open(server.port as number)).socket.resetAndDestroy()),
+      );
+      server.run.child.kill("SIGCONT");
+      (await server.connect()).destroy();
+    }
+    await eventually(() => server.descriptors() <= before, "the descriptors to be freed");
   },
   async "1,000 clients that send a byte a second"(server) {
     const clients = await crowd(server, 1000, (client, index) => client.raw(index % 2 ? LARGE_HEAD : "SEND\nslow:"));
@@ -98,8 +112,7 @@ const ABUSES: Record<string, (server: ServerProcess) => Promise<unknown>> = {
       client.socket.pause();
     });
     const producer = await server.connect();
-    await pour(producer, 1200, (index) => frame("SEND", { destination: `/queue/deaf/${index % 100}` }, MEGABYTE));
-    await producer.sync();
+    for (const index of range(400 + BUDGET / MIB)) await producer.send(`/queue/deaf/${index % 100}`, MEGABYTE);
   },
   "a million topics": (server) => useMillionNames(server, "/topic"),
   "a million queues": (server) => useMillionNames(server, "/queue"),
