@@ -62,9 +62,10 @@ export class BatchSize {
     if (most === 1 || this.#backlog >= most) return most;
     if (!this.#mayBeMore || this.#surveysToSkip-- > 0) return 1;
 
-    const depth = (await this.#survey.of(this.#channel))?.depth;
-    if (depth === undefined)
-      return Math.max(Math.min(most, this.#backlog || Math.floor(this.#streak * GUESS_SHARE)), 1);
+    const guess = Math.floor(this.#streak * GUESS_SHARE);
+    // A wrong guess costs a second, which is worse than a slow survey.
+    const depth = (await this.#survey.of(this.#channel, guess > 1))?.depth;
+    if (depth === undefined) return Math.max(Math.min(most, this.#backlog || guess), 1);
     this.#backlog = Math.max(depth - held, 0);
     this.#streak = 0;
     const wasted = this.#backlog === 0;
