@@ -3,7 +3,7 @@ import { databaseFileIn, explainFailure, openDataFolder } from "./data-folder.ts
 import { questionsAbout } from "./questions.ts";
 import { Reader } from "./reads.ts";
 import type { Sqlite } from "./sqlite.ts";
-import type { Batch, Outcome, Page, Questions, Storage } from "./storage.ts";
+import type { Batch, Outcome, Page, Questions, Read, Storage } from "./storage.ts";
 import { recoverClaims, runTask } from "./tasks.ts";
 import { insertSends, settle, type Transaction } from "./writes.ts";
 
@@ -34,7 +34,20 @@ export class Database implements Storage {
     }
   }
 
-  async commit({ now, sends, settlements, tasks, reads }: Batch): Promise<Outcome> {
+  /** Damage to one channel must not stop the others. It spoils the transaction, so that is run again without the read. */
+  async commit(batch: Batch): Promise<Outcome> {
+    const damaged = new Map<Read, string>();
+    for (;;) {
+      const known = damaged.size;
+      try {
+        return this.#attempt(batch, damaged);
+      } catch (error) {
+        if (damaged.size === known) throw error;
+      }
+    }
+  }
+
+  #attempt({ now, sends, settlements, tasks, reads }: Batch, damaged: Map<Read, string>): Outcome {
     return this.#transact(now, (transaction) => {
       const firstSequences = insertSends(transaction, sends);
       for (const settlement of settlements) settle(transaction, settlement);
@@ -47,12 +60,13 @@ export class Database implements Storage {
       });
       const reader = new Reader(this.#sqlite, transaction.channels);
       const pages = reads.map((read): Page => {
+        const failure = damaged.get(read);
+        if (failure !== undefined) return { through: 0, lastSequence: 0, failure };
         try {
           return reader.read(read, firstSent.get(read.channel));
         } catch (error) {
-          // Damage to one channel must not stop the others. Any other error may have ended the transaction.
-          if (!/corrupt|malformed/.test(String(error))) throw error;
-          return { through: 0, lastSequence: 0, failure: explainFailure(error) };
+          if (/corrupt|malformed/.test(String(error))) damaged.set(read, explainFailure(error));
+          throw error;
         }
       });
       return {

@@ -103,6 +103,10 @@ export class Reader {
       range.through,
       count,
     );
+    // The checksum does not cover the index, and a repeated sequence would be leased twice.
+    const inOrder = ({ sequence }: MessageRow, index: number): boolean =>
+      Number.isInteger(sequence) && sequence > (rows[index - 1]?.sequence ?? range.after) && sequence <= range.through;
+    if (!rows.every(inOrder)) throw new Error(`corrupt: the index of ${JSON.stringify(channel.name)} is out of order`);
     const damaged = rows.findIndex((row) => crc32(bytesOf(row)) !== row.checksum);
     if (damaged === 0)
       throw new Error(`corrupt: message ${rows[0]?.sequence} of ${JSON.stringify(channel.name)} fails its checksum`);
