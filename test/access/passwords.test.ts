@@ -4,8 +4,9 @@ import { setImmediate as turn } from "node:timers/promises";
 import { CheckLine } from "../../src/access/check-line.ts";
 import { Passwords, sourceOf } from "../../src/access/passwords.ts";
 import { parseUsers } from "../../src/access/users-file.ts";
+import { eventually } from "../support/eventually.ts";
 import { FakeClock } from "../support/fake-clock.ts";
-import { eventually, usersText } from "./support.ts";
+import { usersText } from "./support.ts";
 
 /** A line whose one running check lasts until `release` is called. */
 function blockedLine(waiting = 100) {

@@ -64,12 +64,3 @@ export async function refusedLogin(client: StompClient, headers: Record<string, 
   client.write("CONNECT", { "accept-version": "1.2", ...headers });
   return (await client.error("authentication failed")).text;
 }
-
-/** For state that no event announces. */
-export async function eventually(condition: () => boolean | Promise<boolean>, what: string) {
-  const deadline = Date.now() + 20_000;
-  while (!(await condition())) {
-    if (Date.now() > deadline) throw new Error(`gave up waiting for ${what}`);
-    await new Promise((resolve) => setTimeout(resolve, 5));
-  }
-}

@@ -5,8 +5,9 @@ import { join } from "node:path";
 import process from "node:process";
 import { test } from "node:test";
 import { BrokerError } from "../../src/broker/errors.ts";
+import { eventually } from "../support/eventually.ts";
 import { cleanUp, temporaryFolder } from "../support/server.ts";
-import { type Admin, eventually, openSocket, startAdmin } from "./support.ts";
+import { type Admin, openSocket, startAdmin } from "./support.ts";
 
 /** Points temporary files at a folder that the test can watch. */
 function watchTemporaryFiles(t) {

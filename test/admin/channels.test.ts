@@ -1,9 +1,10 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { Channels, Messages, Overview, Reply } from "../../src/admin/shapes.ts";
+import { eventually } from "../support/eventually.ts";
 import { FakeClock } from "../support/fake-clock.ts";
 import { startResponder } from "../support/responder.ts";
-import { BACK_ENDS, eventually, startAdmin, startAdminOn } from "./support.ts";
+import { BACK_ENDS, startAdmin, startAdminOn } from "./support.ts";
 
 const JOBS = "/api/channels/queues/jobs";
 

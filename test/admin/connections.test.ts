@@ -1,7 +1,8 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { ClosedConnections, ConnectionDetail, Connections } from "../../src/admin/shapes.ts";
-import { eventually, startAdmin } from "./support.ts";
+import { eventually } from "../support/eventually.ts";
+import { startAdmin } from "./support.ts";
 
 const PATH = "/api/stomp/connections";
 

@@ -10,9 +10,10 @@ import { defer } from "../../src/broker/confirmation.ts";
 import { NO_TAGS } from "../../src/broker/message.ts";
 import { parseSettings } from "../../src/config.ts";
 import { certificateAuthority } from "../support/certificates.ts";
+import { eventually } from "../support/eventually.ts";
 import { FakeClock } from "../support/fake-clock.ts";
 import { cleanUp, startTestServer } from "../support/server.ts";
-import { eventually, openSocket, rawExchange, startAdmin } from "./support.ts";
+import { openSocket, rawExchange, startAdmin } from "./support.ts";
 
 const HEALTH = "GET /health HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n\r\n";
 const KEEP_ALIVE = "GET /health HTTP/1.1\r\nHost: localhost\r\n\r\n";

@@ -2,7 +2,6 @@ import assert from "node:assert/strict";
 import { once } from "node:events";
 import net from "node:net";
 import type { TestContext } from "node:test";
-import { setTimeout as pause } from "node:timers/promises";
 import type { SettingsInput } from "../../src/config.ts";
 import type { LaunchOptions } from "../../src/server.ts";
 import { cleanUp, startTestServer } from "../support/server.ts";
@@ -67,11 +66,4 @@ export async function rawExchange(t: TestContext, port: number | undefined, byte
   socket.write(bytes);
   await closed;
   return answer;
-}
-
-/** For a state that nothing announces. */
-export async function eventually(condition: () => unknown) {
-  for (const deadline = Date.now() + 20_000; !(await condition()); await pause(10)) {
-    assert.ok(Date.now() < deadline, `gave up waiting for ${condition}`);
-  }
 }

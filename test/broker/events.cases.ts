@@ -1,8 +1,9 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { eventually } from "../support/eventually.ts";
 import { uniqueName } from "../support/server.ts";
 import type { Open } from "./contract.test.ts";
-import { consume, eventually, listen, message, numbers, publishAll, replay } from "./support.ts";
+import { consume, listen, message, numbers, publishAll, replay } from "./support.ts";
 
 export function eventCases(open: Open) {
   test("events reach every matching subscriber in order, and none that has left", async (t) => {

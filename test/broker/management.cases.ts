@@ -1,19 +1,9 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { eventually } from "../support/eventually.ts";
 import { uniqueName } from "../support/server.ts";
 import type { Open } from "./contract.test.ts";
-import {
-  ack,
-  consume,
-  enqueueAll,
-  eventually,
-  failsWith,
-  listen,
-  message,
-  numbers,
-  storeAll,
-  textOf,
-} from "./support.ts";
+import { ack, consume, enqueueAll, failsWith, listen, message, numbers, storeAll, textOf } from "./support.ts";
 
 export function managementCases(open: Open) {
   test("channels are listed with their figures, and null for what has none", async (t) => {

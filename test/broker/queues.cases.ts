@@ -1,8 +1,9 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { eventually } from "../support/eventually.ts";
 import { uniqueName } from "../support/server.ts";
 import type { Open } from "./contract.test.ts";
-import { ack, consume, enqueueAll, eventually, message, numbers, textOf } from "./support.ts";
+import { ack, consume, enqueueAll, message, numbers, textOf } from "./support.ts";
 
 export function queueCases(open: Open) {
   test("a queue delivers a backlog and live traffic in order, once", async (t) => {

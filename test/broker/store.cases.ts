@@ -1,8 +1,9 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { eventually } from "../support/eventually.ts";
 import { uniqueName } from "../support/server.ts";
 import type { Open } from "./contract.test.ts";
-import { eventually, numbers, replay, storeAll } from "./support.ts";
+import { numbers, replay, storeAll } from "./support.ts";
 
 export function storeCases(open: Open) {
   test("a store subscription starts where it was asked to", async (t) => {

@@ -1,6 +1,5 @@
 import assert from "node:assert/strict";
 import type { TestContext } from "node:test";
-import { setTimeout as sleep } from "node:timers/promises";
 import type { Broker, Lease, StoreStart } from "../../src/broker/broker.ts";
 import { systemClock } from "../../src/broker/clock.ts";
 import type { BrokerError, BrokerFailure } from "../../src/broker/errors.ts";
@@ -21,15 +20,6 @@ export const textOf = ({ body }: { body: Uint8Array }) => Buffer.from(body).toSt
 export const numbers = (count: number, first = 1) => Array.from({ length: count }, (_, index) => String(first + index));
 
 export const failsWith = (failure: BrokerFailure) => ({ name: "BrokerError", failure });
-
-/** For a state that announces no change. */
-export async function eventually(condition: () => unknown, what = String(condition), patienceMs = PATIENCE_MS) {
-  const deadline = Date.now() + patienceMs;
-  while (!(await condition())) {
-    assert.ok(Date.now() < deadline, `gave up waiting for ${what}`);
-    await sleep(2);
-  }
-}
 
 /** A gateway that is closed when the test ends. `logged` has its lines from the level "info" up. */
 export async function openGateway(t: TestContext, kubemqAddress: string, settings: SettingsInput = {}) {

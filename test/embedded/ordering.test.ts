@@ -3,10 +3,11 @@ import assert from "node:assert/strict";
 import { type TestContext, test } from "node:test";
 import { defer } from "../../src/broker/confirmation.ts";
 import { Database } from "../../src/embedded/storage/database.ts";
+import { eventually } from "../support/eventually.ts";
 import { FakeClock } from "../support/fake-clock.ts";
 import { cleanUp, startTestServer } from "../support/server.ts";
 import { frame } from "../support/stomp-client.ts";
-import { eventually, numbers, sendAll, texts } from "../support/wire.ts";
+import { numbers, sendAll, texts } from "../support/wire.ts";
 
 /** A server whose disk does nothing between `stall` and `resume`. */
 async function serverWithSlowDisk(t: TestContext, clock?: FakeClock) {

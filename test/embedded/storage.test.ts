@@ -4,9 +4,10 @@ import { join } from "node:path";
 import { test } from "node:test";
 import { MIGRATIONS, migrate, versionOf } from "../../src/embedded/storage/schema.ts";
 import { Sqlite } from "../../src/embedded/storage/sqlite.ts";
+import { eventually } from "../support/eventually.ts";
 import { FakeClock } from "../support/fake-clock.ts";
 import { startTestServer, temporaryFolder } from "../support/server.ts";
-import { eventually, numbers, sendAll, texts } from "../support/wire.ts";
+import { numbers, sendAll, texts } from "../support/wire.ts";
 
 const HOUR_MS = 3_600_000;
 const everything = { offset: 0, limit: 100 };

@@ -5,8 +5,9 @@ import { test } from "node:test";
 import { SignJWT } from "jose";
 import { parseSettings, type SettingsInput } from "../../src/config.ts";
 import { readEndpoint } from "../../src/kubemq/client/endpoint.ts";
-import { consume, enqueueAll, eventually, openGateway } from "../broker/support.ts";
+import { consume, enqueueAll, openGateway } from "../broker/support.ts";
 import { writeCertificates } from "../support/certificates.ts";
+import { eventually } from "../support/eventually.ts";
 import { startTestServer, temporaryFolder } from "../support/server.ts";
 
 const endpointOf = (settings: SettingsInput) => readEndpoint(parseSettings(settings));

@@ -4,7 +4,6 @@ import {
   ack,
   consume,
   enqueueAll,
-  eventually,
   failsWith,
   listen,
   numbers,
@@ -14,6 +13,7 @@ import {
   storeAll,
 } from "../broker/support.ts";
 import { startAwkwardKubemq } from "../support/awkward-kubemq/server.ts";
+import { eventually } from "../support/eventually.ts";
 import { startFaultProxy } from "../support/fault-proxy.ts";
 import { KUBEMQ_BACKENDS } from "../support/kubemq-backends.ts";
 import { startTestServer, uniqueName } from "../support/server.ts";

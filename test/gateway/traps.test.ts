@@ -7,7 +7,6 @@ import {
   ack,
   consume,
   enqueueAll,
-  eventually,
   failsWith,
   listen,
   message,
@@ -20,6 +19,7 @@ import {
 } from "../broker/support.ts";
 import { startAwkwardKubemq } from "../support/awkward-kubemq/server.ts";
 import type { AwkwardOptions } from "../support/awkward-kubemq/state.ts";
+import { eventually } from "../support/eventually.ts";
 import { startTestServer } from "../support/server.ts";
 
 /** With this, a Get that waits for more than is there never returns while the test lasts. */

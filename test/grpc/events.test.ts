@@ -2,8 +2,9 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { Subscribe_EventsStoreType as Start, Subscribe_SubscribeType as Type } from "../../gen/kubemq_pb.ts";
 import { VERSION } from "../../src/version.ts";
+import { eventually } from "../support/eventually.ts";
 import { FakeClock } from "../support/fake-clock.ts";
-import { bytes, ClientID, eventually, startGrpc, text } from "./harness.ts";
+import { bytes, ClientID, startGrpc, text } from "./harness.ts";
 
 test("Ping gives the version, the start and the uptime in seconds", async (t) => {
   const clock = new FakeClock(1_700_000_000_000);

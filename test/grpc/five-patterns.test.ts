@@ -4,9 +4,9 @@ import { text } from "node:stream/consumers";
 import { test } from "node:test";
 import { promisify } from "node:util";
 import stompit from "stompit";
+import { eventually } from "../support/eventually.ts";
 import { runStompgate } from "../support/process.ts";
 import { cleanUp, startTestServer } from "../support/server.ts";
-import { eventually } from "./harness.ts";
 
 test("stompit uses all five patterns, with a kubemq-js program as the responder", async (t) => {
   const server = await startTestServer(t, { grpcPort: 0 });

@@ -3,7 +3,6 @@ import { once } from "node:events";
 import http2 from "node:http2";
 import { PassThrough } from "node:stream";
 import type { TestContext } from "node:test";
-import { setImmediate } from "node:timers/promises";
 import type { MessageInitShape } from "@bufbuild/protobuf";
 import { type CallOptions, Code, ConnectError, createClient, type Interceptor } from "@connectrpc/connect";
 import { createGrpcTransport, Http2SessionManager } from "@connectrpc/connect-node";
@@ -152,15 +151,6 @@ export async function refused(call: Promise<unknown>, code: Code, message: RegEx
   );
   assert.match(error.rawMessage, typeof message === "number" ? new RegExp(`^Error ${message}: `) : message);
   assert.equal(Code[error.code], Code[code]);
-}
-
-/** For a state of the server that no reply announces. */
-export async function eventually(condition: () => boolean | Promise<boolean>) {
-  const deadline = Date.now() + 20_000;
-  while (!(await condition())) {
-    assert.ok(Date.now() < deadline, `never true: ${condition}`);
-    await setImmediate();
-  }
 }
 
 export function framed(message: Uint8Array, declaredLength = message.length, flag = 0) {

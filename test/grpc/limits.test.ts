@@ -11,9 +11,10 @@ import {
   SubscribeSchema,
   Subscribe_SubscribeType as Type,
 } from "../../gen/kubemq_pb.ts";
+import { eventually } from "../support/eventually.ts";
 import { FakeClock } from "../support/fake-clock.ts";
 import { cleanUp, temporaryFolder } from "../support/server.ts";
-import { ClientID, eventually, framed, grpcClient, rawConnection, refused, startGrpc, text } from "./harness.ts";
+import { ClientID, framed, grpcClient, rawConnection, refused, startGrpc, text } from "./harness.ts";
 
 const MIB = 1024 * 1024;
 const encoded = (schema, fields) => framed(toBinary(schema, create(schema, { ClientID, Channel: "a", ...fields })));

@@ -5,7 +5,8 @@ import { test } from "node:test";
 import fc from "fast-check";
 import { kubemq } from "../../gen/kubemq_pb.ts";
 import { FrameReader } from "../../src/kubemq/service/framing.ts";
-import { ClientID, eventually, framed, rawConnection, startGrpc } from "./harness.ts";
+import { eventually } from "../support/eventually.ts";
+import { ClientID, framed, rawConnection, startGrpc } from "./harness.ts";
 
 const EMPTY = new Uint8Array(0);
 /** An Event, or a Subscribe with a bad type, from the client "c" on the channel "a". */

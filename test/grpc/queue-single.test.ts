@@ -1,8 +1,9 @@
 import assert from "node:assert/strict";
 import { type TestContext, test } from "node:test";
 import { StreamRequestType as Type } from "../../gen/kubemq_pb.ts";
+import { eventually } from "../support/eventually.ts";
 import { FakeClock } from "../support/fake-clock.ts";
-import { bytes, ClientID, eventually, startGrpc, text } from "./harness.ts";
+import { bytes, ClientID, startGrpc, text } from "./harness.ts";
 
 const receive = {
   ClientID,

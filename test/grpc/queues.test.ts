@@ -1,9 +1,10 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { QueuesDownstreamRequestType as Type } from "../../gen/kubemq_pb.ts";
+import { eventually } from "../support/eventually.ts";
 import { FakeClock } from "../support/fake-clock.ts";
 import { temporaryFolder } from "../support/server.ts";
-import { bytes, ClientID, eventually, grpcClient, startGrpc, text } from "./harness.ts";
+import { bytes, ClientID, grpcClient, startGrpc, text } from "./harness.ts";
 
 const MIB = 1024 * 1024;
 const counts = ({ Messages }) => Messages.map((message) => `${text(message)}#${message.Attributes.ReceiveCount}`);

@@ -2,9 +2,10 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { Code } from "@connectrpc/connect";
 import { Request_RequestType as Kind, Subscribe_SubscribeType as Type } from "../../gen/kubemq_pb.ts";
+import { eventually } from "../support/eventually.ts";
 import { FakeClock } from "../support/fake-clock.ts";
 import { startResponder } from "../support/responder.ts";
-import { bytes, ClientID, eventually, refused, startGrpc, text } from "./harness.ts";
+import { bytes, ClientID, refused, startGrpc, text } from "./harness.ts";
 
 const query = { RequestTypeData: Kind.Query, ClientID, Channel: "ask", Timeout: 20_000 };
 

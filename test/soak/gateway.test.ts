@@ -9,7 +9,6 @@ import {
   ack,
   consume,
   enqueueAll,
-  eventually,
   failsWith,
   listen,
   numbers,
@@ -19,6 +18,7 @@ import {
   storeAll,
 } from "../broker/support.ts";
 import { startAwkwardKubemq } from "../support/awkward-kubemq/server.ts";
+import { eventually } from "../support/eventually.ts";
 import { startFaultProxy } from "../support/fault-proxy.ts";
 import { KUBEMQ_BACKENDS } from "../support/kubemq-backends.ts";
 import { startTestServer, type TestServer, temporaryFolder, uniqueName } from "../support/server.ts";

@@ -30,14 +30,6 @@ export function wireTest(title: string, body: (wire: Wire) => Promise<void>) {
   }
 }
 
-/** Checks again after each turn of the event loop, for state that raises no event. */
-export async function eventually(condition: () => boolean | Promise<boolean>, what: string) {
-  for (const deadline = Date.now() + 20_000; !(await condition()); ) {
-    if (Date.now() > deadline) throw new Error(`gave up waiting for ${what}`);
-    await new Promise((resolve) => setTimeout(resolve, 1));
-  }
-}
-
 export const texts = (frames: { text: string }[]) => frames.map(({ text }) => text);
 
 /** "1" to "count". */

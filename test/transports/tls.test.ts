@@ -1,7 +1,8 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { eventually, openTls, tlsSocket } from "../access/support.ts";
+import { openTls, tlsSocket } from "../access/support.ts";
 import { writeCertificates } from "../support/certificates.ts";
+import { eventually } from "../support/eventually.ts";
 import { FakeClock } from "../support/fake-clock.ts";
 import { cleanUp, startTestServer, temporaryFolder } from "../support/server.ts";
 import { frame, StompClient } from "../support/stomp-client.ts";

@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import net from "node:net";
 import { text } from "node:stream/consumers";
 import { test } from "node:test";
-import { eventually } from "../access/support.ts";
+import { eventually } from "../support/eventually.ts";
 import { FakeClock } from "../support/fake-clock.ts";
 import { startTestServer } from "../support/server.ts";
 import { frame } from "../support/stomp-client.ts";

@@ -1,7 +1,8 @@
 import assert from "node:assert/strict";
 import { VERSION } from "../../src/version.ts";
+import { eventually } from "../support/eventually.ts";
 import { FakeClock } from "../support/fake-clock.ts";
-import { eventually, wireTest } from "../support/wire.ts";
+import { wireTest } from "../support/wire.ts";
 
 wireTest("the highest common version wins", async ({ start }) => {
   const server = await start();

@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
-import { eventually, numbers, sendAll, texts, wireTest } from "../support/wire.ts";
+import { eventually } from "../support/eventually.ts";
+import { numbers, sendAll, texts, wireTest } from "../support/wire.ts";
 
 wireTest("each start position begins where it says", async ({ start, name }) => {
   const server = await start();

@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
-import { eventually, numbers, sendAll, texts, wireTest } from "../support/wire.ts";
+import { eventually } from "../support/eventually.ts";
+import { numbers, sendAll, texts, wireTest } from "../support/wire.ts";
 
 wireTest("1.0 needs no id, gets one back if it gave one, and unsubscribes by either", async ({ start, name }) => {
   const client = await (await start()).connect({ "accept-version": "1.0" });

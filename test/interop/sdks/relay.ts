@@ -3,7 +3,7 @@
 // no answer, anything else is echoed. An event on `check` makes it try what STOMP cannot, and print what it saw.
 import assert from "node:assert/strict";
 import type { TestContext } from "node:test";
-import { eventually } from "../../grpc/harness.ts";
+import { eventually } from "../../support/eventually.ts";
 import { runStompgate } from "../../support/process.ts";
 import { startTestServer, temporaryFolder } from "../../support/server.ts";
 
