@@ -76,10 +76,14 @@ test("the workload catches a disk that confirms what it did not write", async (t
   const storage = await FaultyDisk.open();
   const workload = startWorkload(t, targetOf(await startTestServer(t, {}, { storage })));
   await workload.progress();
-  storage.tamper = (batch) => ({ ...batch, sends: { ...batch.sends, fields: new ArrayBuffer(0) }, reads: [] });
+  storage.tamper = (batch) => ({
+    ...batch,
+    sends: { ...batch.sends, fields: new ArrayBuffer(0) },
+    reads: batch.reads.map((read) => ({ ...read, held: 0 })),
+  });
   const enough = workload.checker.counts.confirmed + 300;
   await eventually(() => workload.checker.counts.confirmed > enough, "false receipts");
   await workload.stop();
   storage.tamper = (batch) => batch;
-  assert.ok((await workload.drain()).faults.lost > 0);
+  assert.ok((await workload.drain(300)).faults.lost > 0);
 });

@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { type TestContext, test } from "node:test";
 import { Database } from "../../src/embedded/storage/database.ts";
@@ -25,11 +25,8 @@ async function dataFolder(t: TestContext) {
   for (const index of range(200)) client.write("SEND", { destination: "/queue/q" }, bodyOf(index));
   await client.sync();
   await server.close();
-  // libsql lets go of a file only when it is collected, so the tests use a copy.
-  const copy = temporaryFolder(t);
-  for (const name of readdirSync(folder)) writeFileSync(join(copy, name), readFileSync(join(folder, name)));
-  const file = join(copy, "stompgate.db");
-  return { folder: copy, file, bytes: readFileSync(file) };
+  const file = join(folder, "stompgate.db");
+  return { folder, file, bytes: readFileSync(file) };
 }
 
 const DAMAGE: Record<string, (bytes: Buffer) => Buffer> = {

@@ -5,8 +5,6 @@ import { uniqueName } from "../support/server.ts";
 import { frame, StompClient, type TestFrame } from "../support/stomp-client.ts";
 import { eventually, KIB, type Random, randomFrom, range, SEED } from "./support.ts";
 
-const DRAIN_PATIENCE_MS = 20_000;
-
 export interface Target {
   /** Undefined while the server is down. */
   readonly port: number | undefined;
@@ -114,7 +112,7 @@ export class Workload {
   }
 
   /** Call once the server is healthy. Takes all that it still has, and gives the verdict. */
-  async drain() {
+  async drain(patienceMs = 20_000) {
     await this.stop();
     const { checker } = this;
     const peer = await this.#connect(this.#target);
@@ -138,8 +136,8 @@ export class Workload {
       if (checker.counts.delivered > progress.delivered)
         progress = { delivered: checker.counts.delivered, at: performance.now() };
     } while (
-      (queued > 0 || peer.waiting > 0 || lastOfStore?.consumed === false) &&
-      performance.now() < progress.at + DRAIN_PATIENCE_MS
+      (queued > 0 || peer.waiting > 0 || lastOfStore?.consumed === false || checker.owed().length > 0) &&
+      performance.now() < progress.at + patienceMs
     );
     peer.client.destroy();
     checker.finish(queued);

@@ -111,11 +111,16 @@ export class Checker {
     };
   }
 
-  /** Call once, after healing and draining. `stillQueued` is what the server keeps but would not deliver. */
-  finish(stillQueued: number) {
-    const owed = [...this.#values.values()].filter(
+  /** Confirmed, and not consumed yet. */
+  owed() {
+    return [...this.#values.values()].filter(
       ({ confirmed, consumed, destination }) => confirmed && !consumed && !destination.startsWith("/topic/"),
     );
+  }
+
+  /** Call once, after healing and draining. `stillQueued` is what the server keeps but would not deliver. */
+  finish(stillQueued: number) {
+    const owed = this.owed();
     for (let at = 0; at < Math.max(owed.length, stillQueued); at++)
       this.#note(at < stillQueued ? "stuck" : "lost", owed[at]?.name ?? "a message");
   }
