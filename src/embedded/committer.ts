@@ -12,6 +12,8 @@ import { explainFailure } from "./storage/data-folder.ts";
 import type { Outcome, Page, Read, Settlement, Storage, Task, TaskOutcome } from "./storage/storage.ts";
 
 const RETRY_MS = 250;
+/** A batch is copied whole on its way to the disk, and consumers wait for it. */
+const MAX_BATCH_BYTES = 16 * 1024 * 1024;
 
 export interface StorageLog {
   info(message: string, fields?: Record<string, string>): void;
@@ -36,6 +38,9 @@ export interface CommitObserver {
 
 class Gathering {
   readonly outgoing = new Outgoing();
+  /** For the new messages. */
+  readonly stored = defer();
+  /** For the settlements. */
   readonly confirmed = defer();
   readonly tasks: { readonly make: () => Task; readonly outcome: Deferred<TaskOutcome> }[] = [];
   /** Each queue's removals go in one settlement. */
@@ -54,7 +59,8 @@ export class Committer {
   readonly #clock: Clock;
   readonly #log: StorageLog;
   readonly #observer: CommitObserver;
-  #next: Gathering | undefined;
+  /** Never more than one, but for sends that did not fit in it. */
+  readonly #waiting: Gathering[] = [];
   #running: Promise<void> | undefined;
   /** What a failed commit left, for the next one. */
   #leftOver: Pick<Gathering, "settlements" | "readers" | "confirmed"> | undefined;
@@ -68,17 +74,20 @@ export class Committer {
     this.#observer = observer;
   }
 
-  /** How many messages for this store channel are in the next batch so far. */
-  waitingToStore(channel: string): number {
-    return this.#next?.outgoing.find("store", channel)?.sent.length ?? 0;
+  /** Reads in the batch of the latest send. Returns how many messages for this store channel that batch has so far. */
+  readAfterSends(reader: BatchReader, channel: string): number {
+    const last = this.#waiting.at(-1) ?? this.#begin();
+    last.readers.add(reader);
+    return last.outgoing.find("store", channel)?.sent.length ?? 0;
   }
 
   send(pattern: DurablePattern, message: Message, policy: QueuePolicy): Promise<void> {
-    const next = this.#gathering();
-    next.outgoing.add(pattern, message, policy);
-    next.bytes += message.body.length;
+    let last = this.#waiting[this.#waiting.length - 1];
+    if (!last || last.bytes >= MAX_BATCH_BYTES) last = this.#begin();
+    last.outgoing.add(pattern, message, policy);
+    last.bytes += message.body.length;
     this.unwrittenBytes += message.body.length;
-    return next.confirmed.promise;
+    return last.stored.promise;
   }
 
   remove(channel: string, sequence: number, bytes: number): Promise<void> {
@@ -121,18 +130,21 @@ export class Committer {
   }
 
   #gathering(): Gathering {
-    if (this.#next) return this.#next;
-    this.#next = new Gathering();
+    return this.#waiting[0] ?? this.#begin();
+  }
+
+  #begin(): Gathering {
+    const gathering = new Gathering();
+    this.#waiting.push(gathering);
     this.#running ??= this.#commitAll();
-    return this.#next;
+    return gathering;
   }
 
   async #commitAll(): Promise<void> {
-    while (this.#next) {
+    while (this.#waiting.length > 0) {
       // Every socket that is ready in this turn of the event loop adds to the batch first.
       await new Promise((resolve) => setImmediate(resolve));
-      const gathering = this.#next;
-      this.#next = undefined;
+      const gathering = this.#waiting.shift() as Gathering;
       await this.#commit(gathering);
       this.unwrittenBytes -= gathering.bytes;
     }
@@ -173,11 +185,13 @@ export class Committer {
       this.#failed(gathering, error);
       return;
     }
-    if (!this.healthy && (outgoing.targets.length > 0 || tasks.some(({ kind }) => kind === "probe"))) {
+    if (outcome.noRoom) gathering.stored.reject(this.#noteFailure(new Error("the disk is nearly full")));
+    else if (!this.healthy && (outgoing.targets.length > 0 || tasks.some(({ kind }) => kind === "probe"))) {
       this.healthy = true;
       this.#log.info("Storage works again", { file: this.#storage.name });
     }
     // Those who wait write their receipts first, so that a SEND's RECEIPT precedes the MESSAGE it causes.
+    gathering.stored.resolve();
     gathering.confirmed.resolve();
     await gathering.confirmed.promise;
     this.#distribute(gathering, readers, outcome);
@@ -195,32 +209,32 @@ export class Committer {
         new BrokerError("unavailable", "This channel's stored messages are damaged. The server's log has the details."),
       );
     });
-    outgoing.targets.forEach((target, index) => {
-      if (target.sent.length > 0)
-        this.#observer.appended(target, outcome.firstSequences[index] as number, outcome.timestamp);
+    outcome.firstSequences.forEach((firstSequence, index) => {
+      const target = outgoing.targets[index];
+      if (target?.sent.length) this.#observer.appended(target, firstSequence, outcome.timestamp);
     });
     for (const queue of outcome.grown) this.#observer.grew(queue);
   }
 
-  #failed({ confirmed, tasks, settlements, readers, outgoing }: Gathering, cause: unknown): void {
-    if (this.healthy) this.#log.error("Storage has failed", { file: this.#storage.name, error: explainFailure(cause) });
-    this.healthy = false;
-    const problem = /full/.test(String(cause)) ? "The server's disk is full" : "The server could not write to its disk";
+  #failed({ stored, confirmed, tasks, settlements, readers, outgoing }: Gathering, cause: unknown): void {
     const retried = defer();
-    const error = new BrokerError("unavailable", `${problem}. Send whatever got no receipt again later.`, {
-      cause,
-      retry: retried.promise,
-    });
-    confirmed.reject(error);
-    for (const { outcome } of tasks) outcome.reject(error);
+    const error = this.#noteFailure(cause, retried.promise);
+    for (const { reject } of [stored, confirmed, ...tasks.map(({ outcome }) => outcome)]) reject(error);
     for (const reader of readers) reader.commitFailed?.(error);
     this.#leftOver = { settlements, readers, confirmed: retried };
-    if (this.#closed) return;
     // Without the new messages the rest may fit, and consumers are what frees a full disk.
-    if (outgoing.targets.length > 0 && !this.#next) this.#gathering();
+    if (outgoing.targets.length > 0 && !this.#closed) this.#gathering();
+  }
+
+  /** Keeps trying the disk until it works again, and returns what to tell clients meanwhile. */
+  #noteFailure(cause: unknown, retry?: Promise<void>): BrokerError {
+    if (this.healthy) this.#log.error("Storage has failed", { file: this.#storage.name, error: explainFailure(cause) });
+    this.healthy = false;
     this.#cancelRetry ??= this.#clock.after(RETRY_MS, () => {
       this.#cancelRetry = undefined;
-      if (!this.healthy || this.#leftOver) void this.run(() => ({ kind: "probe" }));
+      if (!this.#closed && (!this.healthy || this.#leftOver)) void this.run(() => ({ kind: "probe" }));
     });
+    const problem = /full/.test(String(cause)) ? "The server's disk is full" : "The server could not write to its disk";
+    return new BrokerError("unavailable", `${problem}. Send whatever got no receipt again later.`, { cause, retry });
   }
 }

@@ -32,8 +32,7 @@ export class StoreCursor implements BatchReader {
     this.#start = start;
     this.#committer = committer;
     this.#activity = activity;
-    this.#sentEarlier = committer.waitingToStore(channel);
-    committer.read(this);
+    this.#sentEarlier = committer.readAfterSends(this, channel);
   }
 
   get live(): Promise<void> {

@@ -38,7 +38,7 @@ export async function openDataFolder(folder: string): Promise<Sqlite> {
     sqlite.exec("PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE; ROLLBACK");
     versionOf(sqlite);
     sqlite.exec(`PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;
-      PRAGMA wal_autocheckpoint = 4000; PRAGMA journal_size_limit = 33554432; PRAGMA cache_size = -8192;
+       PRAGMA journal_size_limit = 33554432; PRAGMA cache_size = -8192;
       PRAGMA temp_store = MEMORY; PRAGMA secure_delete = OFF`);
     migrate(sqlite);
     if (folder !== IN_MEMORY && !sizeOf(join(folder, NOTICE_FILE))) writeFileSync(join(folder, NOTICE_FILE), NOTICE);

@@ -1,17 +1,21 @@
 import { ChannelRows } from "./channel-rows.ts";
-import { databaseFileIn, explainFailure, openDataFolder } from "./data-folder.ts";
+import { databaseFileIn, explainFailure, IN_MEMORY, openDataFolder } from "./data-folder.ts";
+import { DiskRoom } from "./disk-room.ts";
 import { questionsAbout } from "./questions.ts";
 import { Reader } from "./reads.ts";
 import type { Sqlite } from "./sqlite.ts";
-import type { Batch, Outcome, Page, Questions, Read, Storage } from "./storage.ts";
+import type { Batch, Outcome, Page, Questions, Read, Sends, Storage } from "./storage.ts";
 import { recoverClaims, runTask } from "./tasks.ts";
 import { insertSends, settle, type Transaction } from "./writes.ts";
+
+const NO_SENDS: Sends = { targets: [], fields: new ArrayBuffer(0), records: new ArrayBuffer(0) };
 
 /** `Storage` on SQLite, in the calling thread. */
 export class Database implements Storage {
   readonly name: string;
   readonly #sqlite: Sqlite;
   readonly #questions: Questions;
+  #room: DiskRoom | undefined;
   #lastTimestamp = 0;
 
   private constructor(name: string, sqlite: Sqlite) {
@@ -26,6 +30,7 @@ export class Database implements Storage {
     try {
       database.#lastTimestamp =
         sqlite.first<{ stored_at: number }>("SELECT stored_at FROM stored ORDER BY id DESC LIMIT 1")?.stored_at ?? 0;
+      if (folder !== IN_MEMORY) database.#room = new DiskRoom(folder, sqlite);
       database.#transact(0, recoverClaims);
       return database;
     } catch (cause) {
@@ -34,8 +39,20 @@ export class Database implements Storage {
     }
   }
 
-  /** Damage to one channel must not stop the others. It spoils the transaction, so that is run again without the read. */
   async commit(batch: Batch): Promise<Outcome> {
+    const { sends, tasks, reads } = batch;
+    const needsRoom = sends.targets.length > 0 || tasks.some(({ kind }) => kind === "probe");
+    if (!needsRoom || !this.#room || this.#room.take(sends.records.byteLength)) return this.#commitAroundDamage(batch);
+    const withoutSends = {
+      ...batch,
+      sends: NO_SENDS,
+      reads: reads.map((read) => ("later" in read ? { ...read, later: 0 } : read)),
+    };
+    return { ...this.#commitAroundDamage(withoutSends), noRoom: true };
+  }
+
+  /** Damage to one channel must not stop the others. It spoils the transaction, so that is run again without the read. */
+  #commitAroundDamage(batch: Batch): Outcome {
     const damaged = new Map<Read, string>();
     for (;;) {
       const known = damaged.size;
@@ -88,6 +105,12 @@ export class Database implements Storage {
   }
 
   async close(): Promise<void> {
+    try {
+      // libsql really closes only once its statements are collected, so fold the log in and give up the lock by hand.
+      this.#sqlite.exec("PRAGMA journal_mode = DELETE; PRAGMA locking_mode = NORMAL; SELECT 1 FROM sqlite_schema");
+    } catch {
+      // On a failing disk the log stays, and the next start recovers from it.
+    }
     this.#sqlite.close();
   }
 

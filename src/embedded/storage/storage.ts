@@ -120,6 +120,8 @@ export interface Rows {
 export const ROW_FIELDS = 5;
 
 export interface Outcome {
+  /** The disk is nearly full: the sends were left out, and the rest was done. */
+  readonly noRoom?: boolean;
   /** The time given to the batch's messages, which never runs backwards. */
   readonly timestamp: number;
   /** For each target, the sequence of its first message that was not delayed. */

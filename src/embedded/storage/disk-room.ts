@@ -1,0 +1,40 @@
+import { statfsSync } from "node:fs";
+import type { Sqlite } from "./sqlite.ts";
+
+const MAX_RESERVE_BYTES = 64 * 1024 * 1024;
+const PAGE_BYTES = 4096;
+/** A message is written to the log and then to the database. */
+const COPIES = 2;
+
+/**
+ * Refuses new messages shortly before the disk is full. Claims and ACKs are writes too, so on a disk with no room at all
+ * consumers could not empty the queue that filled it.
+ */
+export class DiskRoom {
+  readonly #folder: string;
+  readonly #sqlite: Sqlite;
+  readonly #reserveBytes: number;
+  /** What may be written before looking again. */
+  #allowance = 0;
+
+  constructor(folder: string, sqlite: Sqlite) {
+    const { blocks, bsize } = statfsSync(folder);
+    this.#folder = folder;
+    this.#sqlite = sqlite;
+    this.#reserveBytes = Math.min(MAX_RESERVE_BYTES, Math.floor((blocks * bsize) / 4));
+    // The reserve must hold the log and its checkpoint.
+    if (blocks > 0) sqlite.exec(`PRAGMA wal_autocheckpoint = ${Math.ceil(this.#reserveBytes / 4 / PAGE_BYTES)}`);
+  }
+
+  /** Says whether the disk has room for this much more, and counts on its being used. */
+  take(bytes: number): boolean {
+    this.#allowance -= COPIES * (bytes + PAGE_BYTES);
+    // Some file systems report no size at all.
+    if (this.#allowance >= 0 || this.#reserveBytes === 0) return true;
+    const { bavail, bsize } = statfsSync(this.#folder);
+    const freePages = this.#sqlite.first<{ freelist_count: number }>("PRAGMA freelist_count")?.freelist_count ?? 0;
+    const spare = bavail * bsize + freePages * PAGE_BYTES - this.#reserveBytes - COPIES * bytes;
+    this.#allowance = Math.min(spare, this.#reserveBytes / 8);
+    return spare >= 0;
+  }
+}
