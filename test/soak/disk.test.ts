@@ -122,4 +122,26 @@ for (const runtime of RUNTIMES) {
     await workload.progress();
     await judgeAfterKill(`${runtime}, a full disk`, server, workload, disk.wrapper);
   });
+
+  test(`${runtime}: consumers can empty a queue that has filled the disk`, MOUNTS, async (t) => {
+    const server = new ServerProcess(t, commandOn(t, runtime));
+    const disk = await smallDisk(t, server.folder);
+    await server.start(disk.wrapper);
+    const body = "x".repeat(50_000);
+    for (const restart of [false, true]) {
+      const producer = await server.connect();
+      let kept = 0;
+      await assert.rejects(async () => {
+        for (; ; kept++) await producer.send("/queue/q", body);
+      }, /broker unavailable: .*full/);
+      assert.ok(kept > 100, `only ${kept} messages fitted`);
+      if (restart) await server.stop("SIGKILL").then(() => server.start(disk.wrapper));
+      const consumer = await server.connect();
+      await consumer.subscribe("/queue/q", { ack: "client-individual" });
+      for (const _ of range(kept)) await consumer.ack(await consumer.message());
+      await consumer.call("DISCONNECT");
+      assert.equal(await server.queued("q"), 0);
+      await eventually(async () => (await readiness(server)) === 200, "the server to be ready");
+    }
+  });
 }

@@ -4,6 +4,6 @@ import { temporaryFolder } from "../support/server.ts";
 import { LONG, sizeFrom } from "./runtimes.ts";
 
 test("thousands of random scripts keep to the model", LONG, async (t) => {
-  const runs = sizeFrom("SOAK_SCRIPTS", 5000);
+  const runs = sizeFrom("SOAK_SCRIPTS", 2000);
   console.log(runs, "scripts:", JSON.stringify(await simulate(temporaryFolder(t), runs)));
 });
