@@ -121,7 +121,8 @@ class EmbeddedBroker implements HostBroker {
   enqueue(message: Message, policy = NO_POLICY): Promise<void> {
     const confirmed = this.#keep("queues", message, policy);
     const dueAt = policy.deliverAt || policy.expiresAt;
-    if (dueAt) this.#maintenance.wakeBy(dueAt);
+    // Not before the commit: a sweep in an earlier batch would miss the message, and sleep for a minute.
+    if (dueAt) void confirmed.then(() => this.#maintenance.wakeBy(dueAt)).catch(() => {});
     const queue = this.#queues.get(message.channel);
     if (queue) this.#committer.read(queue);
     return confirmed;

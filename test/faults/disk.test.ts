@@ -107,3 +107,19 @@ test("a failing disk keeps neither a store subscriber waiting nor the server fro
   await reader.error("broker unavailable");
   await server.close();
 });
+
+test("a short delay ends on time although its message waited behind several commits", async (t) => {
+  const { disk, server } = await start(t);
+  const consumer = await server.connect();
+  await consumer.subscribe("/queue/later");
+  disk.delayMs = 50;
+  const message = (channel: string, size: number) => ({
+    channel,
+    metadata: "",
+    tags: new Map(),
+    body: new Uint8Array(size),
+  });
+  for (const _ of range(2)) void server.broker.enqueue(message("large", 16 * MIB));
+  await server.broker.enqueue(message("later", 1), { deliverAt: Date.now() + 10 });
+  await consumer.message();
+});
