@@ -87,8 +87,8 @@ class Ledger {
   }
 
   add(bytes: number): void {
-    this.total += bytes;
-    this.#turnover += Math.abs(bytes);
+    if (this.total + Math.max(bytes, 0) >= TURNOVER_STEP_BYTES) this.#turnover += Math.abs(bytes);
+this.total += bytes;
     if (this.#turnover >= TURNOVER_STEP_BYTES) {
       this.#turnover = 0;
       queueMicrotask(this.#onTurnover);
