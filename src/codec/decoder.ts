@@ -127,7 +127,7 @@ export class FrameDecoder {
       if (byte !== LF) continue;
       const headEnd = bytes[at - 1] === CR ? at - 1 : at;
       if (bytes[headEnd - 1] !== LF || headEnd > limit) continue;
-      const head = parseHead(bytes.subarray(start, headEnd), this.version, this.#limits);
+      const head = parseHead(bytes.subarray(start, headEnd), this.version, this.#limits, this.#lastSend.head);
       this.#takeHead(head);
       if (head.command === "SEND") this.#lastSend.remember(head, bytes, start, at + 1);
       return at + 1;

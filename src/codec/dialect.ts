@@ -38,7 +38,7 @@ export function escapeText(text: string, version: Version): string {
 /** Gives nothing if the text holds an escape that the version does not define. */
 export function unescapeText(text: string, version: Version): string | undefined {
   const { escapeLetters } = DIALECTS[version];
-  if (escapeLetters === "") return text;
+  if (escapeLetters === "" || !text.includes("\\")) return text;
   let plain = "";
   let from = 0;
   for (let at = text.indexOf("\\"); at >= 0; at = text.indexOf("\\", from)) {

@@ -11,10 +11,19 @@ import {
   SERVER_COMMANDS,
 } from "./frame.ts";
 
+interface HeaderLine {
+  /** With its line end. */
+  readonly text: string;
+  readonly name: string;
+  readonly value: string;
+}
+
 /** A frame without its body. */
 export interface Head {
   readonly command: Command;
   readonly headers: Headers;
+  /** For parsing the next head. */
+  readonly lines: readonly HeaderLine[];
   /** -1 when the body runs to the first NUL. */
   readonly bodyLength: number;
 }
@@ -31,8 +40,11 @@ const TLS_HANDSHAKE = 0x16;
 const strictUtf8 = new TextDecoder("utf-8", { fatal: true, ignoreBOM: true });
 const lenientUtf8 = new TextDecoder();
 
-/** Reads a command line and header lines, each with its line end. Throws a `FrameError`. */
-export function parseHead(bytes: Uint8Array, version: Version, limits: Limits): Head {
+/**
+ * Reads a command line and header lines, each with its line end. Throws a `FrameError`. Lines that `earlier` has in the
+ * same place are taken from it: its strings are hashed already, which every later stage gains from.
+ */
+export function parseHead(bytes: Uint8Array, version: Version, limits: Limits, earlier?: Head): Head {
   const malformed = (problem: string): FrameError => refuse("malformed frame", problem, bytes, version);
   let text: string;
   try {
@@ -41,37 +53,38 @@ export function parseHead(bytes: Uint8Array, version: Version, limits: Limits): 
     throw malformed("The command and headers must be UTF-8 text.");
   }
 
-  let lineEnd = text.indexOf("\n");
-  const commandText = text.slice(0, withoutCr(text, lineEnd));
+  const commandEnd = text.indexOf("\n");
+  const commandText = text.slice(0, withoutCr(text, commandEnd));
   const command = COMMANDS[COMMANDS.indexOf(commandText as Command)];
   if (!command) throw malformed(explainUnknownCommand(commandText));
 
   const headers = new Map<string, string>();
-  const hasEscapes = !isHandshake(command) && text.includes("\\");
-  for (let count = 1, start = lineEnd + 1; start < text.length; count++, start = lineEnd + 1) {
-    if (count > limits.maxHeaders) {
+  const lines: HeaderLine[] = [];
+  const known = earlier?.command === command ? earlier.lines : undefined;
+  for (let start = commandEnd + 1; start < text.length; ) {
+    if (lines.length === limits.maxHeaders) {
       throw refuse("frame too large", `A frame may have ${limits.maxHeaders} headers at most.`, bytes, version);
     }
-    lineEnd = text.indexOf("\n", start);
-    const end = withoutCr(text, lineEnd);
-    const colon = text.indexOf(":", start);
-    if (colon <= start || colon >= end) {
-      throw malformed(`Header line ${count} is not name:value. A blank line must come before the body.`);
-    }
-    let name: string | undefined = text.slice(start, colon);
-    let value: string | undefined = text.slice(colon + 1, end);
-    if (hasEscapes) {
-      name = unescapeText(name, version);
-      value = unescapeText(value, version);
-    }
-    if (name === undefined || value === undefined) {
-      throw malformed(
-        `The header ${quote(text.slice(start, colon))} has an escape that STOMP ${version} does not define. Write a backslash as \\\\.`,
-      );
-    }
-    if (!headers.has(name)) headers.set(name, value);
+    const same = known?.[lines.length];
+    const line =
+      same && text.startsWith(same.text, start) ? same : parseLine(text, start, isHandshake(command) ? "1.0" : version);
+    if (typeof line === "string") throw malformed(`Header line ${lines.length + 1} ${line}`);
+    lines.push(line);
+    if (!headers.has(line.name)) headers.set(line.name, line.value);
+    start += line.text.length;
   }
-  return { command, headers, bodyLength: bodyLengthOf(command, headers, limits) };
+  return { command, headers, lines, bodyLength: bodyLengthOf(command, headers, limits) };
+}
+
+/** Or else says what is wrong with it, without repeating it: it could hold a password. */
+function parseLine(head: string, start: number, version: Version): HeaderLine | string {
+  const lineEnd = head.indexOf("\n", start);
+  const colon = head.indexOf(":", start);
+  if (colon <= start || colon > lineEnd) return "is not name:value. A blank line must come before the body.";
+  const name = unescapeText(head.slice(start, colon), version);
+  const value = unescapeText(head.slice(colon + 1, withoutCr(head, lineEnd)), version);
+  if (name !== undefined && value !== undefined) return { text: head.slice(start, lineEnd + 1), name, value };
+  return `has an escape that STOMP ${version} does not define. Write a backslash as \\\\.`;
 }
 
 /** The error for a head that cannot be parsed, with its receipt if the bytes hold one. */

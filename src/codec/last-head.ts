@@ -8,12 +8,12 @@ import type { Head } from "./head.ts";
 export class LastHead {
   /** Of the bytes, with the blank line. */
   length = 0;
-  #head: Head | undefined;
+  head: Head | undefined;
   #bytes = NO_BODY;
   #start = 0;
 
   remember(head: Head, bytes: Uint8Array, start: number, end: number): void {
-    this.#head = head;
+    this.head = head;
     this.#bytes = bytes;
     this.#start = start;
     this.length = end - start;
@@ -25,7 +25,7 @@ export class LastHead {
     if (start + this.length > bytes.length || bytes[start] !== known[knownStart]) return undefined;
     // Heads that differ mostly do so near their end, in a receipt or an id.
     for (let at = this.length - 1; at > 0; at--) if (bytes[start + at] !== known[knownStart + at]) return undefined;
-    return this.#head;
+    return this.head;
   }
 
   /** Lets go of the chunk that the head came in. */
@@ -36,6 +36,6 @@ export class LastHead {
   }
 
   forget(): void {
-    this.#head = undefined;
+    this.head = undefined;
   }
 }

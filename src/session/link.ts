@@ -10,6 +10,7 @@ import { Deliveries } from "./deliveries.ts";
 import type { Destination } from "./destination.ts";
 import { ProtocolError } from "./errors.ts";
 import type { Outbox } from "./output/outbox.ts";
+import { Serial } from "./output/serial.ts";
 import type { Receipts } from "./receipts.ts";
 import { Requests } from "./requests.ts";
 import type { Services } from "./services.ts";
@@ -53,6 +54,8 @@ export class Link {
   readonly principal: Principal;
   readonly client: Client;
   readonly messageIdPrefix: string;
+  /** Keeps step with `traffic.messagesOut`. */
+  readonly messageSerial = new Serial();
   readonly subscriptions = new SubscriptionTable();
   readonly sendPlanner = new SendPlanner(this);
   #deliveries: Deliveries | undefined;

@@ -5,10 +5,9 @@ import type { Link } from "../link.ts";
 import type { Spelling } from "../spelling.ts";
 import { FRAME_HEADERS } from "../tags.ts";
 import { LARGE_BODY_BYTES, type Tracker } from "./outbox.ts";
+import { MAX_DIGITS } from "./serial.ts";
 import type { SharedHead } from "./shared-head.ts";
 
-const MAX_DIGITS = 16;
-const ZERO = 48;
 const utf8 = new TextEncoder();
 
 /** Writes one subscription's MESSAGE frames straight into the outbox. An id is the session's id, a dash and a number. */
@@ -40,9 +39,10 @@ export class MessageWriter {
 
   /** Returns the number in the message's id. */
   write(message: Message, extraLines: string, tracker?: Tracker): number {
-    const { outbox, traffic, counters } = this.#link;
+    const { outbox, traffic, counters, messageSerial } = this.#link;
     const { body } = message;
-    const number = ++traffic.messagesOut;
+    traffic.messagesOut++;
+    messageSerial.advance();
     this.#sharedHead.encode(message, this.#spelling, extraLines, this.#reserved);
     const shared = this.#sharedHead.bytes;
     counters.omittedTags += this.#sharedHead.omitted;
@@ -51,8 +51,8 @@ export class MessageWriter {
     const borrows = body.length >= LARGE_BODY_BYTES && outbox.splitsFrames;
     const headBytes = this.#opening.length + (this.#ackOpening?.length ?? 0) + 2 * MAX_DIGITS + shared.length;
     let chunk = outbox.reserve(borrows ? headBytes : headBytes + body.length + 1);
-    let at = writeNumbered(chunk.bytes, chunk.used, this.#opening, number);
-    if (this.#ackOpening) at = writeNumbered(chunk.bytes, at, this.#ackOpening, number);
+    let at = messageSerial.writeAfter(this.#opening, chunk.bytes, chunk.used);
+    if (this.#ackOpening) at = messageSerial.writeAfter(this.#ackOpening, chunk.bytes, at);
     chunk.bytes.set(shared, at);
     at += shared.length;
     if (borrows) {
@@ -65,18 +65,6 @@ export class MessageWriter {
     }
     chunk.bytes[at] = NUL;
     outbox.commit(chunk, at + 1, tracker);
-    return number;
+    return traffic.messagesOut;
   }
-}
-
-function writeNumbered(target: Uint8Array, start: number, opening: Uint8Array, number: number): number {
-  target.set(opening, start);
-  let end = start + opening.length + 1;
-  for (let power = 10; power <= number; power *= 10) end++;
-  for (let at = end - 1, rest = number; rest > 0; at--) {
-    const next = Math.floor(rest / 10);
-    target[at] = ZERO + rest - 10 * next;
-    rest = next;
-  }
-  return end;
 }

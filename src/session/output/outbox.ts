@@ -96,22 +96,22 @@ export class Outbox {
     const open = this.#open;
     if (open && open.used + bytes <= open.bytes.length) return open;
     // One turn can fill many chunks, and the budget must hear of it before the turn ends.
-if (open) this.#owner.outputChanged(0);
-if (open && open.used + bytes <= LARGEST_POOLED_BUFFER) return this.#grow(open, bytes);
-const expected = Math.min(open ? open.used : this.#lastWriteBytes, LARGEST_POOLED_BUFFER);
-this.#open = new Chunk(this.#pool.take(Math.max(bytes, expected)), false);
-this.#chunks.push(this.#open);
-return this.#open;
-}
+    if (open) this.#owner.outputChanged(0);
+    if (open && open.used + bytes <= LARGEST_POOLED_BUFFER) return this.#grow(open, bytes);
+    const expected = Math.min(open ? open.used : this.#lastWriteBytes, LARGEST_POOLED_BUFFER);
+    this.#open = new Chunk(this.#pool.take(Math.max(bytes, expected)), false);
+    this.#chunks.push(this.#open);
+    return this.#open;
+  }
 
-/** Copying is cheaper than a second write. */
-#grow(chunk: Chunk, bytes: number): Chunk {
-const smaller = chunk.bytes;
-chunk.bytes = this.#pool.take(chunk.used + bytes);
-chunk.bytes.set(smaller.subarray(0, chunk.used));
-this.#pool.give(smaller);
-return chunk;
-}
+  /** Copying is cheaper than a second write. */
+  #grow(chunk: Chunk, bytes: number): Chunk {
+    const smaller = chunk.bytes;
+    chunk.bytes = this.#pool.take(chunk.used + bytes);
+    chunk.bytes.set(smaller.subarray(0, chunk.used));
+    this.#pool.give(smaller);
+    return chunk;
+  }
 
   /** Ends a frame at `frameEnd`, in the chunk that `reserve` gave. */
   commit(chunk: Chunk, frameEnd: number, tracker?: Tracker): void {

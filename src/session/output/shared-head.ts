@@ -4,6 +4,7 @@ import type { Spelling } from "../spelling.ts";
 import { METADATA_HEADER } from "../tags.ts";
 
 const SCRATCH_BYTES = 32 * 1024;
+const MAX_REMEMBERED_LINES = 40;
 const utf8 = new TextEncoder();
 
 /**
@@ -17,6 +18,8 @@ export class SharedHead {
   omitted = 0;
   readonly #version: Version;
   readonly #scratch = new Uint8Array(SCRATCH_BYTES);
+  /** Most tags are the same from one message to the next. */
+  readonly #lines: { name: string; value: string; text: string }[] = [];
   #spelling: Spelling | undefined;
   #channel = "";
   #destinationLine = "";
@@ -52,16 +55,21 @@ export class SharedHead {
 
     // Ruby's client finds the body's length by searching for the text, so content-length precedes every tag.
     let text = `\n${this.#destinationLine}content-length:${body.length}\n${extraLines}`;
-    if (metadata !== "") text += this.#line(METADATA_HEADER, metadata);
-    for (const [name, value] of tags) if (!reserved.has(name)) text += this.#line(name, value);
+    if (metadata !== "") text += this.#line(0, METADATA_HEADER, metadata);
+    let place = 0;
+    for (const [name, value] of tags) if (!reserved.has(name)) text += this.#line(++place, name, value);
     text += "\n";
     const fits = 3 * text.length <= SCRATCH_BYTES;
     this.bytes = fits ? this.#scratch.subarray(0, utf8.encodeInto(text, this.#scratch).written) : utf8.encode(text);
   }
 
-  #line(name: string, value: string): string {
-    if (canCarry(name, value, this.#version)) return headerLine(name, value, this.#version);
-    this.omitted++;
-    return "";
+  #line(place: number, name: string, value: string): string {
+    let line = this.#lines[place];
+    if (line?.name !== name || line.value !== value) {
+      line = { name, value, text: canCarry(name, value, this.#version) ? headerLine(name, value, this.#version) : "" };
+      if (place < MAX_REMEMBERED_LINES) this.#lines[place] = line;
+    }
+    if (line.text === "") this.omitted++;
+    return line.text;
   }
 }
