@@ -1,7 +1,7 @@
 // Runs one group of tests on its runtimes and adds up what the runners report.
 //   bun scripts/test.ts <unit|browser|interop|package|soak> [--on bun,deno,node,/path/to/node] [part of a file name...]
 import { spawn, spawnSync } from "node:child_process";
-import { appendFileSync, readdirSync, rmSync } from "node:fs";
+import { appendFileSync, mkdirSync, readdirSync, rmSync, writeFileSync } from "node:fs";
 import { availableParallelism } from "node:os";
 import process from "node:process";
 import { parseArgs, stripVTControlCharacters } from "node:util";
@@ -40,9 +40,17 @@ function groupOf(file: string): string {
 
 function commandFor(runtime: string): string[] {
   if (runtime === "bun") return [process.execPath, "test", "--timeout", String(TIMEOUT_MS.test), ...files];
-  if (runtime === "deno") return ["deno", "test", "-A", "--no-check", ...files];
-  const compiled = files.map((file) => `${COMPILED}/${file.slice(2, -3)}.js`);
-  return [runtime, "--test", "--test-reporter=spec", "--test-concurrency=1", ...compiled];
+  if (runtime === "deno") return ["deno", "test", "-A", "--no-check", ...asOne(files, ".build/all.test.ts")];
+  const compiled = files.map((file) => `./${COMPILED}/${file.slice(2, -3)}.js`);
+  return [runtime, "--test", "--test-reporter=spec", "--test-concurrency=1", ...asOne(compiled, ".build/all.test.js")];
+}
+
+/** These runners load the whole server anew for each file, which would take longer than the quick tests themselves. */
+function asOne(testFiles: string[], index: string): string[] {
+  if (group !== "unit") return testFiles;
+  mkdirSync(".build", { recursive: true });
+  writeFileSync(index, testFiles.map((file) => `import ".${file}";\n`).join(""));
+  return [index];
 }
 
 /** Reads the closing lines of Bun's, Deno's or Node's runner. */
@@ -55,8 +63,8 @@ function tallyOf(output: string): Tally {
   };
 }
 
-async function runOn(runtime: string): Promise<Tally> {
-  const [command, ...args] = commandFor(runtime) as [string, ...string[]];
+async function runOn(runtime: string, commandLine: string[]): Promise<Tally> {
+  const [command, ...args] = commandLine as [string, ...string[]];
   const startedAt = performance.now();
   const long = group === "soak" || group === "interop";
   const child = spawn(command, args, {
@@ -96,12 +104,12 @@ if (runtimes.some((runtime) => runtime !== "bun" && runtime !== "deno")) {
 }
 
 const total: Tally = { passed: 0, failed: 0, skipped: 0 };
-const waiting = [...runtimes];
+const waiting = runtimes.map((runtime) => [runtime, commandFor(runtime)] as const);
 const lanes = group === "unit" ? availableParallelism() + 1 : 1;
 await Promise.all(
   Array.from({ length: lanes }, async () => {
-    for (let runtime = waiting.shift(); runtime; runtime = waiting.shift()) {
-      const tally = await runOn(runtime);
+    for (let next = waiting.shift(); next; next = waiting.shift()) {
+      const tally = await runOn(...next);
       for (const key of ["passed", "failed", "skipped"] as const) total[key] += tally[key];
     }
   }),

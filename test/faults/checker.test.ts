@@ -1,9 +1,9 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { bodyOf, Checker, FAULTS, type Fault, NAME_HEADER, type Value } from "../support/checker.ts";
+import { eventually } from "../support/eventually.ts";
 import { startTestServer } from "../support/server.ts";
 import { FaultyDisk } from "./faulty-disk.ts";
-import { eventually } from "./support.ts";
 import { startWorkload, targetOf } from "./targets.ts";
 
 const QUEUE = "/queue/q";

@@ -1,10 +1,10 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { eventually } from "../support/eventually.ts";
 import { stompgateCommand } from "../support/runtime.ts";
 import { startTestServer } from "../support/server.ts";
 import { killRepeatedly, stopRepeatedly } from "./crashes.ts";
 import { assertSyncBeforeReceipt, needsStrace, receiptsIn } from "./strace.ts";
-import { eventually } from "./support.ts";
 import { startWorkload, targetOf } from "./targets.ts";
 
 test("SIGKILL during start-up and under load loses nothing", async (t) => {

@@ -1,9 +1,10 @@
 import assert from "node:assert/strict";
 import { type TestContext, test } from "node:test";
 import type { SettingsInput } from "../../src/config.ts";
+import { eventually } from "../support/eventually.ts";
 import { cleanUp, startTestServer } from "../support/server.ts";
 import { FaultyDisk, FULL, SYNC_FAILED } from "./faulty-disk.ts";
-import { eventually, KIB, MIB, range } from "./support.ts";
+import { KIB, MIB, range } from "./support.ts";
 import { startWorkload, targetOf } from "./targets.ts";
 
 async function start(t: TestContext, settings: SettingsInput = {}) {

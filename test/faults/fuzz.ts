@@ -1,10 +1,11 @@
 import assert from "node:assert/strict";
 import type { TestContext } from "node:test";
 import { FrameDecoder } from "../../src/codec/decoder.ts";
+import { eventually } from "../support/eventually.ts";
 import { startTestServer } from "../support/server.ts";
 import { StompClient } from "../support/stomp-client.ts";
 import { mutate, randomFrame } from "./garbage.ts";
-import { eventually, type Random, randomFrom, range, SEED } from "./support.ts";
+import { type Random, randomFrom, range, SEED } from "./support.ts";
 import { startWorkload, targetOf } from "./targets.ts";
 
 const VERSIONS = ["1.0", "1.1", "1.2"] as const;

@@ -3,8 +3,9 @@ import { spawnSync } from "node:child_process";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import type { TestContext } from "node:test";
+import { eventually } from "../support/eventually.ts";
 import { temporaryFolder } from "../support/server.ts";
-import { eventually, range } from "./support.ts";
+import { range } from "./support.ts";
 import { ServerProcess } from "./targets.ts";
 
 export const needsStrace = {

@@ -1,6 +1,3 @@
-import assert from "node:assert/strict";
-import { setTimeout as sleep } from "node:timers/promises";
-
 export const KIB = 1024;
 export const MIB = 1024 * KIB;
 
@@ -24,12 +21,6 @@ export function randomFrom(seed: number) {
 }
 
 export type Random = ReturnType<typeof randomFrom>;
-
-/** For a state that nothing announces. */
-export async function eventually(condition: () => unknown, what: string, patienceMs = 20_000) {
-  for (const deadline = performance.now() + patienceMs; !(await condition()); await sleep(5))
-    assert.ok(performance.now() < deadline, `gave up waiting for ${what}`);
-}
 
 export function range(count: number) {
   return Array.from({ length: count }, (_, index) => index);

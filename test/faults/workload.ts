@@ -1,9 +1,10 @@
 // Mixed traffic that reconnects by itself and tells a checker all that it does.
 import { setTimeout as sleep } from "node:timers/promises";
 import { bodyOf, Checker, NAME_HEADER, type Value } from "../support/checker.ts";
+import { eventually } from "../support/eventually.ts";
 import { uniqueName } from "../support/server.ts";
 import { frame, StompClient, type TestFrame } from "../support/stomp-client.ts";
-import { eventually, KIB, type Random, randomFrom, range, SEED } from "./support.ts";
+import { KIB, type Random, randomFrom, range, SEED } from "./support.ts";
 
 export interface Target {
   /** Undefined while the server is down. */

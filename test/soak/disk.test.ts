@@ -8,9 +8,10 @@ import { type TestContext, test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import { assertDatabaseSound } from "../faults/crashes.ts";
 import { needsStrace, strace } from "../faults/strace.ts";
-import { eventually, MIB, range } from "../faults/support.ts";
+import { MIB, range } from "../faults/support.ts";
 import { ServerProcess, startWorkload } from "../faults/targets.ts";
 import type { Workload } from "../faults/workload.ts";
+import { eventually } from "../support/eventually.ts";
 import { cleanUp, temporaryFolder } from "../support/server.ts";
 import { commandOn, LONG, RUNTIMES } from "./runtimes.ts";
 

@@ -2,8 +2,9 @@
 import assert from "node:assert/strict";
 import { type TestContext, test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
-import { eventually, KIB, MIB, range } from "../faults/support.ts";
+import { KIB, MIB, range } from "../faults/support.ts";
 import { ServerProcess, startWorkload } from "../faults/targets.ts";
+import { eventually } from "../support/eventually.ts";
 import { frame, StompClient } from "../support/stomp-client.ts";
 import { commandOn, LONG, RUNTIMES, sizeFrom } from "./runtimes.ts";
 

@@ -1,6 +1,6 @@
 import { crc32 } from "node:zlib";
 import type { ChannelRow, ChannelRows } from "./channel-rows.ts";
-import type { Sqlite } from "./sqlite.ts";
+import type { Sqlite, SqlValue } from "./sqlite.ts";
 import { SEND_FIELDS, type Sends, type Settlement } from "./storage.ts";
 
 /** What the steps of one transaction share. */
@@ -21,15 +21,9 @@ export function insertSends({ sqlite, channels, timestamp }: Transaction, sends:
   const records = new Uint8Array(sends.records);
   const rows = sends.targets.map(({ pattern, channel }) => channels.findOrAdd(pattern, channel));
   const firstSequences = rows.map((row) => row.lastSequence + 1);
-  const queue = sqlite.statement(
-    "INSERT INTO queued (channel, sequence, stored_at, expires_at, size, checksum, record) VALUES (?, ?, ?, ?, ?, ?, ?)",
-  );
-  const store = sqlite.statement(
-    "INSERT INTO stored (channel, sequence, stored_at, size, checksum, record) VALUES (?, ?, ?, ?, ?, ?)",
-  );
-  const delay = sqlite.statement(
-    "INSERT INTO delayed (channel, due_at, expires_at, size, checksum, record) VALUES (?, ?, ?, ?, ?, ?)",
-  );
+  const queued: SqlValue[] = [];
+  const stored: SqlValue[] = [];
+  const delayed: SqlValue[] = [];
 
   for (let at = 0, start = 0; at < fields.length; at += SEND_FIELDS) {
     const row = rows[fields[at] as number] as ChannelRow;
@@ -39,14 +33,17 @@ export function insertSends({ sqlite, channels, timestamp }: Transaction, sends:
     const expiresAt = fields[at + 4] || null;
     start += record.length;
     if (deliverAt) {
-      delay.run(row.id, deliverAt, expiresAt, size, crc32(record), record);
+      delayed.push(row.id, deliverAt, expiresAt, size, crc32(record), record);
       row.delayed++;
       continue;
     }
     const sequence = append(row, size);
-    if (row.pattern === "queues") queue.run(row.id, sequence, timestamp, expiresAt, size, crc32(record), record);
-    else store.run(row.id, sequence, timestamp, size, crc32(record), record);
+    if (row.pattern === "queues") queued.push(row.id, sequence, timestamp, expiresAt, size, crc32(record), record);
+    else stored.push(row.id, sequence, timestamp, size, crc32(record), record);
   }
+  sqlite.insert("queued", ["channel", "sequence", "stored_at", "expires_at", "size", "checksum", "record"], queued);
+  sqlite.insert("stored", ["channel", "sequence", "stored_at", "size", "checksum", "record"], stored);
+  sqlite.insert("delayed", ["channel", "due_at", "expires_at", "size", "checksum", "record"], delayed);
   return firstSequences;
 }
 
