@@ -88,7 +88,7 @@ class Ledger {
 
   add(bytes: number): void {
     if (this.total + Math.max(bytes, 0) >= TURNOVER_STEP_BYTES) this.#turnover += Math.abs(bytes);
-this.total += bytes;
+    this.total += bytes;
     if (this.#turnover >= TURNOVER_STEP_BYTES) {
       this.#turnover = 0;
       queueMicrotask(this.#onTurnover);

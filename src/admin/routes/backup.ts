@@ -21,7 +21,7 @@ async function openCopy(broker: Broker): Promise<FileHandle> {
 }
 
 export function addBackup(app: App, options: AdminOptions): void {
-  let busy = false;
+  let underWay: object | undefined;
 
   app.openapi(
     {
@@ -32,24 +32,32 @@ export function addBackup(app: App, options: AdminOptions): void {
     },
     async (context) => {
       if (options.broker.kind !== "embedded") refuse(501, "A gateway keeps no data; back up KubeMQ itself");
-      if (busy) refuse(409, "Another backup is under way");
-      busy = true;
+      if (underWay) refuse(409, "Another backup is under way");
+      const thisBackup = {};
+      underWay = thisBackup;
+      const finish = (): void => {
+        if (underWay === thisBackup) underWay = undefined;
+      };
       const copying = openCopy(options.broker);
-      // However the exchange ends, the next backup waits until this one's space is free.
+      // However the exchange ends, its space is freed.
       const { outgoing } = context.env;
       const ended = new Promise((resolve) => (outgoing.destroyed ? resolve(0) : outgoing.once("close", resolve)));
       let source: Readable | undefined;
       void Promise.allSettled([copying, ended]).then(([copy]) => {
         source?.destroy();
         if (copy.status === "fulfilled") copy.value.close().catch(() => {});
-        busy = false;
+        finish();
       });
 
       const copy = await copying;
       const { size } = await copy.stat();
       auditOperator(options, context, "backup", { bytes: size });
-      source = copy.createReadStream({ autoClose: false });
-      return context.body(Readable.toWeb(source) as ReadableStream, 200, {
+      const file = copy.createReadStream({ autoClose: false });
+      source = file;
+      const body = Readable.toWeb(file) as ReadableStream;
+      // The client has it all, and may ask for the next, before the exchange is seen to end.
+      file.on("data", () => file.bytesRead === size && finish());
+      return context.body(body, 200, {
         "Content-Type": "application/vnd.sqlite3",
         "Content-Length": String(size),
         "Content-Disposition": 'attachment; filename="stompgate.db"',
