@@ -12,7 +12,7 @@ import { Prefetched, type PrefetchPool } from "./prefetched.ts";
 import { asStored, decodeRows } from "./records.ts";
 import type { Claim, Page } from "./storage/storage.ts";
 
-/** Reading ahead starts at what the consumers hold, and doubles up to this while they keep running dry. */
+/** Reading ahead starts at what the consumers hold, and grows up to this while they keep running dry. */
 const MAX_READ_AHEAD = 2048;
 
 export interface QueueServices {
@@ -46,6 +46,7 @@ export class Queue implements BatchReader {
   #claimed = 0;
   #lastSequence = Number.POSITIVE_INFINITY;
   #readAhead = 0;
+  #lastReadCount = 0;
   #planned: { readonly claim: Claim; readonly held: readonly Sent[] } | undefined;
   #dispatchDue = false;
   #retired = false;
@@ -142,6 +143,7 @@ export class Queue implements BatchReader {
       this.#redeliveries.add(messages);
     } else {
       this.#claimed = page.through;
+      this.#lastReadCount = page.tookHeld ? 0 : messages.length;
       this.#ready.add(messages);
     }
     this.#lastSequence = page.lastSequence;
@@ -204,7 +206,6 @@ export class Queue implements BatchReader {
   }
 
   #dispatch(): void {
-    let delivered = 0;
     for (;;) {
       // What was put back goes first, even while it is being read again.
       const source = this.#redeliveries.length > 0 || this.#returned.size > 0 ? this.#redeliveries : this.#ready;
@@ -221,18 +222,16 @@ export class Queue implements BatchReader {
       this.#leased.add(message.sequence);
       this.#activity.unsettled++;
       this.#activity.delivered++;
-      delivered++;
       consumer.receiver.deliver(message, new QueueLease(this, message, consumer));
     }
-    this.#readOn(delivered);
+    this.#readOn();
   }
 
-  #readOn(justDelivered: number): void {
+  #readOn(): void {
     const backlog = this.#claimed < this.#lastSequence;
     const ranDry =
       this.#ready.length === 0 && this.#returned.size === 0 && this.#nextConsumer(undefined, false) !== undefined;
-    if (backlog && ranDry && justDelivered > 0)
-      this.#readAhead = Math.min(2 * Math.max(this.#readAhead, justDelivered), MAX_READ_AHEAD);
+    if (backlog && ranDry) this.#readAhead = Math.max(this.#readAhead, this.#lastReadCount);
     const low =
       this.#returned.size > 0
         ? this.#redeliveries.length === 0
