@@ -5,7 +5,7 @@ import { readSettings, SETTINGS, type Settings } from "../config.ts";
 import type { Runtime } from "../runtime.ts";
 import { launch, type Server } from "../server.ts";
 import { VERSION } from "../version.ts";
-import { print, stopSignal } from "./terminal.ts";
+import { print, remark, stopSignal } from "./terminal.ts";
 
 const USAGE = `Stompgate ${VERSION}: a STOMP server for KubeMQ's queues, events, event store, commands and queries
 
@@ -33,6 +33,10 @@ export async function serve(args: string[], runtime: Runtime): Promise<number> {
     return 0;
   }
   const settings = readSettings(process.env, flags);
+  // Node 22 would print that node:sqlite is experimental.
+  process
+    .removeAllListeners("warning")
+    .on("warning", ({ name, message }) => name === "ExperimentalWarning" || remark(`${name}: ${message}`));
   const stopped = stopSignal();
   const starting = launch(settings, { runtime });
   if (process.platform !== "win32") process.on("SIGHUP", () => void starting.then(reload, () => {}));
