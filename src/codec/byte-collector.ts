@@ -2,6 +2,9 @@
 const MIN_KEPT_PIECE_BYTES = 16 * 1024;
 const MIN_BLOCK_BYTES = 512;
 const MAX_BLOCK_BYTES = 64 * 1024;
+/** Past this size, all pieces go into huge blocks. The system takes those back when freed, and keeps small ones. */
+const HUGE_BODY_BYTES = 4 * 1024 * 1024;
+const HUGE_BLOCK_BYTES = 33 * 1024 * 1024;
 
 /** Gathers a body that arrives in pieces. Memory follows what has arrived, and no byte is copied more than twice. */
 export class ByteCollector {
@@ -13,14 +16,17 @@ export class ByteCollector {
 
   add(piece: Uint8Array): void {
     this.length += piece.length;
-    if (piece.length >= MIN_KEPT_PIECE_BYTES) {
+    const huge = this.length > HUGE_BODY_BYTES;
+    if (piece.length >= (huge ? HUGE_BLOCK_BYTES : MIN_KEPT_PIECE_BYTES)) {
       this.#sealBlock();
       this.#pieces.push(piece);
       return;
     }
     if (!this.#block || this.#blockUsed + piece.length > this.#block.length) {
       this.#sealBlock();
-      this.#block = new Uint8Array(Math.min(Math.max(this.length, MIN_BLOCK_BYTES), MAX_BLOCK_BYTES));
+      this.#block = new Uint8Array(
+        huge ? HUGE_BLOCK_BYTES : Math.min(Math.max(this.length, MIN_BLOCK_BYTES), MAX_BLOCK_BYTES),
+      );
     }
     this.#block.set(piece, this.#blockUsed);
     this.#blockUsed += piece.length;

@@ -10,8 +10,6 @@ import { commandOn, LONG, RUNTIMES, sizeFrom } from "./runtimes.ts";
 
 const BUDGET = sizeFrom("SOAK_BUDGET_MIB", 1024) * MIB;
 const BASE = 600 * MIB;
-/** A body is copied on its way to the disk, and the budget does not count every copy. */
-const LARGEST_BODY_CASE = "20 that really send 100 MiB";
 const LARGEST_BODY = 100 * MIB;
 const LARGE_HEAD = `SEND\ndestination:/queue/large\nreceipt:large\ncontent-length:${LARGEST_BODY}\n\n`;
 const MEGABYTE = Buffer.alloc(MIB, "x");
@@ -97,7 +95,7 @@ const ABUSES: Record<string, (server: ServerProcess) => Promise<unknown>> = {
     await sleep(25_000);
     assert.equal(await countServed(clients), 0);
   },
-  async [LARGEST_BODY_CASE](server) {
+  async "20 that really send 100 MiB"(server) {
     const clients = await crowd(server, 20, async (client) => {
       client.raw(LARGE_HEAD);
       await pour(client, LARGEST_BODY / MIB, () => MEGABYTE);
@@ -147,8 +145,7 @@ async function withstand(t: TestContext, runtime: string, name: string) {
   );
   checker.assertClean();
   assert.deepEqual([...workload.errors], []);
-  const copies = name === LARGEST_BODY_CASE ? BUDGET : 0;
-  assert.ok(peak <= BUDGET + BASE + copies, `the peak was ${Math.round(peak / MIB)} MiB`);
+  assert.ok(peak <= BUDGET + BASE, `the peak was ${Math.round(peak / MIB)} MiB`);
 }
 
 for (const runtime of RUNTIMES)
