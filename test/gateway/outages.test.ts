@@ -52,6 +52,24 @@ test("past the grace time a SEND gets broker unavailable, and subscribers outlas
   assert.deepEqual(kubemq.batches, [1]);
 });
 
+test("an event held through an outage reaches a subscription that was backing off when it began", async (t) => {
+  const kubemq = await startAwkwardKubemq(t);
+  const gateway = await openGateway(t, kubemq.address);
+  const events = listen(gateway, "a");
+  // Each ending doubles the wait, until it is longer than the outage.
+  for (let ending = 0; ending < 6; ending++) {
+    await eventually(() => kubemq.outlets.size === 1);
+    kubemq.endStreams();
+    await eventually(() => kubemq.outlets.size === 0);
+  }
+  kubemq.stop();
+  await eventually(() => !gateway.available);
+  const held = publishAll(gateway, "a", ["held"]);
+  await kubemq.start();
+  await held;
+  assert.deepEqual(await events.takeTexts(1), ["held"]);
+});
+
 for (const { name, start } of KUBEMQ_BACKENDS) {
   describe(`a broken link to ${name}`, () => {
     test("subscriptions come back, the store's with no gap and no repeat", async (t) => {

@@ -78,13 +78,17 @@ export class Link {
     return within(graceMs, work, () => unavailable(this.#outage));
   }
 
-  /** Reports a failed call, and waits longer the more `failures` came before it. */
-  backOff(failures: number): Promise<void> {
+  /**
+   * Reports a failed call, and waits longer the more `failures` came before it. An outage ends the wait: the caller
+   * goes on to `whenUp`, so that subscriptions are back before the sends that were held.
+   */
+  async backOff(failures: number): Promise<void> {
+    if (!this.#up) return;
     this.#doubted.resolve();
-    return this.sleep(this.#retryDelay(failures));
+    await this.sleep(this.#retryDelay(failures));
   }
 
-  /** Ends early when the link is closed. */
+  /** Ends early when the link goes down or is closed. */
   async sleep(delayMs: number): Promise<void> {
     if (this.#closed) return;
     const woken = defer();
@@ -98,7 +102,6 @@ export class Link {
     this.#disconnect("the gateway is closing");
     this.#comesUp.reject(unavailable());
     this.#doubted.resolve();
-    for (const wake of this.#sleepers) wake();
   }
 
   #retryDelay(failures: number): number {
@@ -184,5 +187,6 @@ export class Link {
     this.#control?.destroy(reason);
     this.#control = undefined;
     for (const connection of this.#pool) connection.destroy(reason);
+    for (const wake of this.#sleepers) wake();
   }
 }
