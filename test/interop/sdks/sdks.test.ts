@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { execFile, spawnSync } from "node:child_process";
+import { resolve } from "node:path";
 import { test } from "node:test";
 import { promisify } from "node:util";
 import { driveRelay } from "./relay.ts";
@@ -19,14 +20,21 @@ const run = promisify(execFile);
 const hasPython =
   spawnSync("python3", ["-c", "import ensurepip, sys; sys.exit(sys.version_info < (3, 11))"]).status === 0;
 const NO_PYTHON = "python3 3.11 or later, with venv, is not installed";
+const hasGo = spawnSync("go", ["version"]).status === 0;
+const NO_GO = "Go is not installed";
+
+/** A missing toolchain is a skip, except in CI. The time is for the first install. */
+const needing = (present: boolean, lack: string) => ({
+  skip: !present && process.env.CI !== "true" && lack,
+  timeout: 300_000,
+});
 
 // package-lock.json pins kubemq-js, which `npm test` uses too.
 test("kubemq-js uses all five patterns with a STOMP client", async (t) => {
   assert.deepEqual(await driveRelay(t, ["node", `${FOLDER}/relay.mjs`], { sendsTags: false }), SEEN);
 });
 
-const skip = !hasPython && process.env.CI !== "true" && NO_PYTHON;
-test("KubeMQ's Python SDK uses all five patterns with a STOMP client", { skip, timeout: 300_000 }, async (t) => {
+test("KubeMQ's Python SDK uses all five patterns with a STOMP client", needing(hasPython, NO_PYTHON), async (t) => {
   assert.ok(hasPython, NO_PYTHON);
   await run("python3", ["-m", "venv", VENV]);
   await run(`${VENV}/bin/pip`, [
@@ -38,4 +46,11 @@ test("KubeMQ's Python SDK uses all five patterns with a STOMP client", { skip, t
   ]);
   const seen = await driveRelay(t, [`${VENV}/bin/python`, `${FOLDER}/relay.py`]);
   assert.deepEqual(seen, { ...SEEN, listed: [["own", 3]], deleted: true, asyncDeliveries: 2 });
+});
+
+test("kubemq-go uses all five patterns with a STOMP client", needing(hasGo, NO_GO), async (t) => {
+  assert.ok(hasGo, NO_GO);
+  const relay = resolve(".build/sdks/go-relay");
+  await run("go", ["build", "-buildvcs=false", "-o", relay], { cwd: `${FOLDER}/go` });
+  assert.deepEqual(await driveRelay(t, [relay]), { ...SEEN, waiting: 3, streamDeliveries: 2 });
 });
