@@ -4,6 +4,7 @@ import net from "node:net";
 import type { TestContext } from "node:test";
 import type { SettingsInput } from "../../src/config.ts";
 import type { LaunchOptions } from "../../src/server.ts";
+import { eventually } from "../support/eventually.ts";
 import { cleanUp, startTestServer } from "../support/server.ts";
 
 export const BACK_ENDS = ["embedded", "kubemq"] as const;
@@ -45,6 +46,7 @@ export async function startAdminOn(t: TestContext, backEnd: (typeof BACK_ENDS)[n
   const host = await startAdmin(t, { grpcPort: 0, ...(backEnd === "embedded" && settings) });
   const grpcAddress = `127.0.0.1:${host.ports.grpc}`;
   const admin = backEnd === "embedded" ? host : await startAdmin(t, { kubemqAddress: grpcAddress, ...settings });
+  await eventually(() => admin.broker.available);
   return { admin, host, grpcAddress };
 }
 

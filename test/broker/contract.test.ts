@@ -1,6 +1,7 @@
 // What every `Broker` must do, whatever is behind it.
 import { describe, type TestContext } from "node:test";
 import type { SettingsInput } from "../../src/config.ts";
+import { eventually } from "../support/eventually.ts";
 import { KUBEMQ_BACKENDS } from "../support/kubemq-backends.ts";
 import { startTestServer } from "../support/server.ts";
 import { eventCases } from "./events.cases.ts";
@@ -21,7 +22,9 @@ const subjects: [string, Open][] = KUBEMQ_BACKENDS.map(({ name, start }) => [
   `the gateway to ${name}`,
   async (t, settings) => {
     const grpcAddress = await start(t);
-    return { broker: await openGateway(t, grpcAddress, settings), grpcAddress };
+    const broker = await openGateway(t, grpcAddress, settings);
+    await eventually(() => broker.available);
+    return { broker, grpcAddress };
   },
 ]);
 if (!process.env.KUBEMQ_TEST_ADDRESS) subjects.unshift(["the embedded broker", openEmbedded]);

@@ -52,6 +52,15 @@ test("past the grace time a SEND gets broker unavailable, and subscribers outlas
   assert.deepEqual(kubemq.batches, [1]);
 });
 
+test("a request whose own time runs out during an outage names the outage", async (t) => {
+  const kubemq = await startAwkwardKubemq(t);
+  kubemq.stop();
+  const client = await (await startTestServer(t, { kubemqAddress: kubemq.address, kubemqGraceSeconds: 600 })).connect();
+  await client.subscribe("/reply/r");
+  await client.send("/query/a", "x", { "reply-to": "/reply/r", timeout: 30 });
+  assert.equal((await client.message()).headers["stomp-error"], "broker unavailable");
+});
+
 test("an event held through an outage reaches a subscription that was backing off when it began", async (t) => {
   const kubemq = await startAwkwardKubemq(t);
   const gateway = await openGateway(t, kubemq.address);

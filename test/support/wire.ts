@@ -1,6 +1,7 @@
 import { type TestContext, test } from "node:test";
 import type { SettingsInput } from "../../src/config.ts";
 import type { LaunchOptions } from "../../src/server.ts";
+import { eventually } from "./eventually.ts";
 import { KUBEMQ_BACKENDS } from "./kubemq-backends.ts";
 import { startTestServer, type TestServer, uniqueName } from "./server.ts";
 
@@ -24,6 +25,7 @@ export function wireTest(title: string, body: (wire: Wire) => Promise<void>) {
         async start(settings = {}, options = {}) {
           const kubemqAddress = await backend?.start(t);
           const server = await startTestServer(t, { kubemqAddress, grpcPort: 0, ...settings }, options);
+          await eventually(() => server.broker.available);
           return Object.assign(server, { grpcAddress: kubemqAddress ?? `127.0.0.1:${server.ports.grpc}` });
         },
       }));
