@@ -20,7 +20,7 @@ import {
 import { startAwkwardKubemq } from "../support/awkward-kubemq/server.ts";
 import type { AwkwardOptions } from "../support/awkward-kubemq/state.ts";
 import { eventually } from "../support/eventually.ts";
-import { startTestServer } from "../support/server.ts";
+import { cleanUp, startTestServer } from "../support/server.ts";
 
 /** With this, a Get that waits for more than is there never returns while the test lasts. */
 const ENDLESS_POLLS = { secondMs: 60_000 };
@@ -29,6 +29,14 @@ async function setUp(t: TestContext, options: AwkwardOptions = {}, settings: Set
   const kubemq = await startAwkwardKubemq(t, options);
   const gets = () => kubemq.downstream.filter(({ RequestTypeData }) => RequestTypeData === Type.Get);
   return { kubemq, gets, gateway: await openGateway(t, kubemq.address, settings) };
+}
+
+/** The gateway batches less after a slow answer. With the stopwatch stopped, a busy machine cannot make one slow. */
+function stopStopwatch(t: TestContext) {
+  const { now } = performance;
+  const stoppedAt = performance.now();
+  performance.now = () => stoppedAt;
+  cleanUp(t, () => (performance.now = now));
 }
 
 test("each store subscription has a new ClientID, so that no cursor overrides its start", async (t) => {
@@ -78,10 +86,12 @@ test("an ack waits behind no poll, its own queue's or another's", async (t) => {
 
 test("a Get asks for a batch only when there is one, and never with AutoAck", async (t) => {
   const { kubemq, gateway, gets } = await setUp(t, ENDLESS_POLLS);
+  stopStopwatch(t);
   await enqueueAll(gateway, "jobs", numbers(300));
   const consumer = consume(gateway, "jobs", 64, ack);
   assert.deepEqual(await consumer.takeTexts(300), numbers(300));
-  assert.ok(gets().length < 40 && gets().some(({ MaxItems }) => MaxItems === 64));
+  const asked = gets().map(({ MaxItems }) => MaxItems);
+  assert.ok(asked.length < 40 && asked.includes(64), `asked for ${asked}`);
   for (const text of numbers(5)) {
     await enqueueAll(gateway, "jobs", [text]);
     assert.deepEqual(await consumer.takeTexts(1), [text]);

@@ -19,7 +19,7 @@ export async function startFaultProxy(t: TestContext, target: string) {
         if (chunk) to.write(chunk);
         else to.end();
       }
-      if (held.length > 0) timer = setTimeout(flush, held[0].due - performance.now());
+      if (held.length > 0) timer = setTimeout(flush, Math.max(held[0].due - performance.now(), 0));
     };
     const pass = (chunk?: Buffer) => {
       held.push({ due: performance.now() + faults.delayMs, chunk });

@@ -34,9 +34,18 @@ async function relayTo(t: TestContext, port: number) {
 }
 
 async function connect(t: TestContext, transport: "tls" | "ws" | "wss") {
-  let start!: (connection: Connection) => void;
-  const started = new Promise<Connection>((resolve) => (start = resolve));
-  const admit = () => ({ start, abandon: () => assert.fail("abandoned") });
+  let connection!: Connection;
+  // Another test's client may call at a port that was once its server's. Only a started connection is ours.
+  const admit = () => {
+    let started = false;
+    return {
+      start(ours: Connection) {
+        started = true;
+        connection = ours;
+      },
+      abandon: () => assert.ok(!started, "abandoned after its start"),
+    };
+  };
   const options = { allowsOrigin: () => true, maxMessageBytes: 2 ** 20, clock: systemClock, pingIntervalMs: 0 };
   const listener = await (transport === "tls"
     ? runtime.listenTls(address, certificates, admit)
@@ -50,7 +59,7 @@ async function connect(t: TestContext, transport: "tls" | "ws" | "wss") {
   const tls = transport === "ws" ? undefined : { ca: authority.cert };
   const socket = transport === "tls" ? tlsSocket(t, port, { ...tls }) : (await openWebSocket(t, port, { tls })).socket;
   if (transport === "tls") await once(socket, "secureConnect");
-  const connection = await started;
+  await eventually(() => connection !== undefined, "the connection to start");
   cleanUp(t, () => connection.destroy());
   assert.deepEqual([connection.transport, connection.remote], [transport, { host: "127.0.0.1", port: link.localPort }]);
   const wirePiece = transport === "tls" ? PIECE : webSocketFrame(OPCODE.binary, PIECE);
