@@ -47,6 +47,7 @@ test("past the grace time a SEND gets broker unavailable, and subscribers outlas
   );
   assert.equal((await server.broker.channels.list({ offset: 0, limit: 1 })).channels[0].depth, null);
   await kubemq.start();
+  await eventually(() => server.broker.available);
   await subscriber.send("/queue/a", "accepted");
   assert.equal((await subscriber.message()).text, "accepted");
   assert.deepEqual(kubemq.batches, [1]);

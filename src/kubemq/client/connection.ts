@@ -105,9 +105,10 @@ export class Connection {
     if (this.#lost) return;
     this.#lost = new ConnectError(reason, Code.Unavailable);
     this.#connected.reject(this.#lost);
-    this.#session.destroy();
     for (const call of this.#calls) call.abort(this.#lost);
     this.#calls.clear();
+    // Not while the session may be being read: see `resetOnlyWithCancel`.
+    setImmediate(() => this.#session.destroy());
     this.#onLost();
   }
 
@@ -119,12 +120,24 @@ export class Connection {
         authority: origin,
         request: async (method, path, headers, options) => {
           await this.#connected.promise;
-          return this.#session.request({ ...headers, ...credentials, ":method": method, ":path": path }, options);
+          if (this.#lost) throw this.#lost;
+          const head = { ...headers, ...credentials, ":method": method, ":path": path };
+          return resetOnlyWithCancel(this.#session.request(head, options));
         },
         notifyResponseByteRead: () => {},
       }),
     });
   }
+}
+
+/**
+ * Promises run inside the callbacks of Node's HTTP/2 parser. A reset from there frees the stream that the parser is
+ * still using, and can crash Node 20. CANCEL is the one code that Node holds back until the parser is done.
+ */
+function resetOnlyWithCancel(stream: http2.ClientHttp2Stream): http2.ClientHttp2Stream {
+  const close = stream.close.bind(stream);
+  stream.close = (_code, callback) => close(http2.constants.NGHTTP2_CANCEL, callback);
+  return stream;
 }
 
 export interface CallOptions {
