@@ -69,8 +69,11 @@ class Link {
     if (this.peer.farewell) return;
     this.peer.dismiss(reason);
     this.#farewellTimer = setTimeout(this.destroy, FAREWELL_MS);
-    if (this.#session) this.#session.close();
-    else this.destroy();
+    const session = this.#session;
+    if (!session || session.destroyed) return this.destroy();
+    // Node 20 reads freed memory if a call reaches a closed session whose GOAWAY has not left yet.
+    session.goaway();
+    setImmediate(() => session.close());
   }
 
   readonly destroy = (): void => {
