@@ -70,10 +70,11 @@ class Link {
     this.peer.dismiss(reason);
     this.#farewellTimer = setTimeout(this.destroy, FAREWELL_MS);
     const session = this.#session;
-    if (!session || session.destroyed) return this.destroy();
-    // Node 20 reads freed memory if a call reaches a closed session whose GOAWAY has not left yet.
-    session.goaway();
-    setImmediate(() => session.close());
+    if (session && !session.destroyed) {
+      // Node 20 reads freed memory if a call reaches a closed session whose GOAWAY has not left yet.
+      session.goaway();
+      setImmediate(() => session.close());
+    } else this.destroy();
   }
 
   readonly destroy = (): void => {
