@@ -2,15 +2,16 @@ import assert from "node:assert/strict";
 import { spawnSync } from "node:child_process";
 import { test } from "node:test";
 import { BACK_ENDS, startAdminOn } from "../admin/support.ts";
+import { skipWithout } from "../support/tools.ts";
 
 function promtool(args: string[], input = "") {
   const { status, stdout, stderr, error } = spawnSync("promtool", args, { input, encoding: "utf8" });
   return { status, output: error?.message ?? stdout + stderr };
 }
 
-const missing = promtool(["--version"]).status !== 0;
+const hasPromtool = promtool(["--version"]).status === 0;
 const needsPromtool = {
-  skip: missing && process.env.CI !== "true" && "no promtool on PATH; Debian's prometheus package has it",
+  skip: skipWithout(hasPromtool, "no promtool on PATH; Debian's prometheus package has it"),
 };
 
 for (const backEnd of BACK_ENDS) {

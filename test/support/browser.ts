@@ -3,6 +3,7 @@ import { delimiter, join } from "node:path";
 import type { TestContext } from "node:test";
 import { type Browser, chromium } from "playwright-core";
 import { cleanUp } from "./server.ts";
+import { skipWithout } from "./tools.ts";
 
 const NAMES = ["chromium", "chromium-browser", "google-chrome"];
 const KEEP_OFF_THE_NETWORK = [
@@ -20,7 +21,7 @@ function findChromium() {
 
 /** A test's options: `test("...", needsBrowser, ...)`. Without a browser the test is skipped, but in CI it fails. */
 export const needsBrowser = {
-  skip: !findChromium() && process.env.CI !== "true" && "no chromium on PATH, and CHROMIUM is not set",
+  skip: skipWithout(Boolean(findChromium()), "no chromium on PATH, and CHROMIUM is not set"),
 };
 
 /** A headless Chromium that closes when the test ends. */

@@ -3,6 +3,7 @@ import { execFile, spawnSync } from "node:child_process";
 import { resolve } from "node:path";
 import { test } from "node:test";
 import { promisify } from "node:util";
+import { skipWithout } from "../../support/tools.ts";
 import { driveRelay } from "./relay.ts";
 
 const FOLDER = "test/interop/sdks";
@@ -23,9 +24,9 @@ const NO_PYTHON = "python3 3.11 or later, with venv, is not installed";
 const hasGo = spawnSync("go", ["version"]).status === 0;
 const NO_GO = "Go is not installed";
 
-/** A missing toolchain is a skip, except in CI. The time is for the first install. */
+/** The time is for the first install. */
 const needing = (present: boolean, lack: string) => ({
-  skip: !present && process.env.CI !== "true" && lack,
+  skip: skipWithout(present, lack),
   timeout: 300_000,
 });
 
