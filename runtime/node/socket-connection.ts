@@ -1,14 +1,15 @@
 import type { Socket } from "node:net";
 import type { Connection, Transport } from "../../src/session/connection.ts";
 import { PushedInput } from "./pushed-input.ts";
+import { SocketOutput } from "./socket-output.ts";
 
 /** Wraps a plain or TLS socket, which must have been opened with `allowHalfOpen`. */
 export function socketConnection(socket: Socket, transport: Transport, certificateName?: string): Connection {
   const input = new PushedInput(socket);
-  let failWrite: ((error: Error) => void) | undefined;
+  const output = new SocketOutput(socket);
   const release = (): void => {
     input.end();
-    failWrite?.(new Error("the socket is closed"));
+    output.abandon();
   };
   socket.setNoDelay(true);
   socket.on("data", (chunk: Uint8Array) => input.push(chunk));
@@ -17,14 +18,7 @@ export function socketConnection(socket: Socket, transport: Transport, certifica
   socket.on("close", release);
 
   const writable = new WritableStream<Uint8Array>({
-    write: (chunk) =>
-      new Promise((resolve, reject) => {
-        failWrite = reject;
-        // A destroyed socket reports success for the write that it abandoned.
-        socket.write(chunk, (error) =>
-          error || socket.destroyed ? reject(error ?? new Error("the socket is closed")) : resolve(),
-        );
-      }),
+    write: (chunk) => output.write(chunk),
     close: () => void socket.end(),
   });
 

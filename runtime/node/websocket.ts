@@ -7,7 +7,7 @@ import { type Arrival, acceptPlain, acceptSecure } from "./accept.ts";
 export function listenWebSocket(address: Address, options: WebSocketOptions, admit: Admit): Promise<Listener> {
   let upgrader: Promise<(arrival: Arrival) => void> | undefined;
   const arrive = (arrival: Arrival): void => {
-    upgrader ??= import("./websocket-upgrade.ts").then(({ createUpgrader }) => createUpgrader(options));
+    upgrader ??= import("./websocket/upgrade.ts").then(({ createUpgrader }) => createUpgrader(options));
     void upgrader.then((upgrade) => upgrade(arrival));
   };
   return options.certificates

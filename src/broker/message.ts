@@ -1,11 +1,10 @@
+import { Tags } from "./tags.ts";
+
 export const PATTERNS = ["queues", "events", "store", "commands", "queries"] as const;
 
 /** KubeMQ's five patterns. Each has its own name space of channels. */
 export type Pattern = (typeof PATTERNS)[number];
 export type RequestPattern = "commands" | "queries";
-
-export type Tags = ReadonlyMap<string, string>;
-export const NO_TAGS: Tags = new Map();
 
 /** Never changed once made, so one object can serve every subscriber. */
 export interface Message {
@@ -13,11 +12,13 @@ export interface Message {
   readonly channel: string;
   readonly metadata: string;
   readonly tags: Tags;
-  /** May be a view of a larger buffer: copy a small body that is kept for long. */
+  /** It and the tags may be views of a larger buffer: see `detached`. */
   readonly body: Uint8Array;
   /** The sender's own id for the message. STOMP senders have none. */
   readonly id?: string;
   readonly clientId?: string;
+  /** Lets a sender know its own event. Only a receiver that is called from inside `publishEvent` sees it. */
+  readonly origin?: object;
 }
 
 export interface StoredMessage extends Message {
@@ -62,6 +63,31 @@ export interface Response {
   /** Whatever the responder wrote; KubeMQ's SDKs disagree about the unit. */
   readonly timestamp?: bigint;
   readonly span?: Uint8Array;
+}
+
+/** Roughly what a message's objects cost. */
+const OVERHEAD_BYTES = 384;
+/** The most that a character takes, in memory or as UTF-8. */
+const BYTES_PER_CHARACTER = 3;
+/** A body this large has a buffer to itself, or nearly, and is shared rather than copied. */
+export const LARGE_BODY_BYTES = 64 * 1024;
+
+type Content = Pick<Message, "metadata" | "tags" | "body"> & Partial<Pick<Message, "channel" | "id" | "clientId">>;
+
+/** What holding a message costs. Every bound on memory counts this. */
+export function sizeOf({ channel, metadata, tags, body, id, clientId }: Content): number {
+  const characters = metadata.length + (channel?.length ?? 0) + (id?.length ?? 0) + (clientId?.length ?? 0);
+  return OVERHEAD_BYTES + body.length + tags.bytes.length + BYTES_PER_CHARACTER * characters;
+}
+
+/** A copy for keeping, which does not hold on to the whole read that the message came in, or to its sender. */
+export function detached<T extends Content>(message: T): T {
+  const { tags, body } = message;
+  return { ...message, tags: new Tags(ownCopy(tags.bytes), tags.demand), body: ownCopy(body), origin: undefined };
+}
+
+function ownCopy(bytes: Uint8Array): Uint8Array {
+  return bytes.length < LARGE_BODY_BYTES ? new Uint8Array(bytes) : bytes;
 }
 
 const DEAD_LETTER_PREFIX = "dlq.";

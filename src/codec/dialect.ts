@@ -56,6 +56,10 @@ export function canCarry(name: string, value: string, version: Version): boolean
   return !unfitInName.test(name) && !unfitInValue.test(value);
 }
 
+export function definesEscape(letter: number, version: Version): boolean {
+  return DIALECTS[version].escapeLetters.includes(String.fromCharCode(letter));
+}
+
 export function headerLine(name: string, value: string, version: Version): string {
   return `${escapeText(name, version)}:${escapeText(value, version)}\n`;
 }

@@ -1,4 +1,4 @@
-export const CLIENT_COMMANDS = [
+export const COMMANDS = [
   "SEND",
   "ACK",
   "NACK",
@@ -10,10 +10,13 @@ export const CLIENT_COMMANDS = [
   "BEGIN",
   "COMMIT",
   "ABORT",
+  "MESSAGE",
+  "RECEIPT",
+  "CONNECTED",
+  "ERROR",
 ] as const;
-export const SERVER_COMMANDS = ["MESSAGE", "RECEIPT", "CONNECTED", "ERROR"] as const;
 
-export type Command = (typeof CLIENT_COMMANDS)[number] | (typeof SERVER_COMMANDS)[number];
+export type Command = (typeof COMMANDS)[number];
 
 /** Unescaped. Of a repeated name, only the first. */
 export type Headers = ReadonlyMap<string, string>;
@@ -30,6 +33,11 @@ export const NO_BODY: Uint8Array = new Uint8Array(0);
 export const NUL = 0;
 export const LF = 10;
 export const CR = 13;
+export const COLON = 58;
+export const BACKSLASH = 92;
+
+/** Between frames, a line end is a heart-beat. */
+export const HEART_BEAT = LF;
 
 export function mayHaveBody(command: Command): boolean {
   return command === "SEND" || command === "MESSAGE" || command === "ERROR";

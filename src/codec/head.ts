@@ -1,145 +1,131 @@
-import { unescapeText, type Version } from "./dialect.ts";
-import {
-  CLIENT_COMMANDS,
-  type Command,
-  CR,
-  FrameError,
-  type Headers,
-  isHandshake,
-  mayHaveBody,
-  quote,
-  SERVER_COMMANDS,
-} from "./frame.ts";
+// The one pass over a frame's head. It checks every byte, makes no string, and notes where the vocabulary's headers are.
 
-interface HeaderLine {
-  /** With its line end. */
-  readonly text: string;
-  readonly name: string;
-  readonly value: string;
+import { findSpecial, standsAt } from "./bytes.ts";
+import { definesEscape, type Version } from "./dialect.ts";
+import { BACKSLASH, COLON, COMMANDS, type Command, CR, isHandshake, LF, NUL } from "./frame.ts";
+import { type NotedHeader, RawFrame, Saw } from "./raw-frame.ts";
+import type { Vocabulary } from "./vocabulary.ts";
+
+/** Why some bytes are not a whole, good head. `line` counts headers from 1. */
+export interface Flaw {
+  readonly kind: "unfinished" | "command" | "too many headers" | "no colon" | "escape" | "encoding";
+  readonly line?: number;
 }
 
-/** A frame without its body. */
-export interface Head {
-  readonly command: Command;
-  readonly headers: Headers;
-  /** For parsing the next head. */
-  readonly lines: readonly HeaderLine[];
-  /** -1 when the body runs to the first NUL. */
-  readonly bodyLength: number;
-}
-
-export interface Limits {
-  readonly maxHeaders: number;
-  /** The command and the headers, with their line ends. */
-  readonly maxHeadBytes: number;
-  readonly maxBodyBytes: number;
-}
-
-const COMMANDS: readonly Command[] = [...CLIENT_COMMANDS, ...SERVER_COMMANDS];
-const TLS_HANDSHAKE = 0x16;
+const UNFINISHED: Flaw = { kind: "unfinished" };
+const COMMAND_BYTES = COMMANDS.map((command) => new TextEncoder().encode(command));
+const [LETTER_N, LETTER_R] = [110, 114];
 const strictUtf8 = new TextDecoder("utf-8", { fatal: true, ignoreBOM: true });
-const lenientUtf8 = new TextDecoder();
+/** Of the head in hand. With more names than this, their texts tell them apart. */
+const nameHashes = new Int32Array(64);
 
-/**
- * Reads a command line and header lines, each with its line end. Throws a `FrameError`. Lines that `earlier` has in the
- * same place are taken from it: its strings are hashed already, which every later stage gains from.
- */
-export function parseHead(bytes: Uint8Array, version: Version, limits: Limits, earlier?: Head): Head {
-  const malformed = (problem: string): FrameError => refuse("malformed frame", problem, bytes, version);
-  let text: string;
-  try {
-    text = strictUtf8.decode(bytes);
-  } catch {
-    throw malformed("The command and headers must be UTF-8 text.");
-  }
+/** Scans the head that begins at `start`, and looks no further than `end`. `words` is a view of `bytes`. */
+export function scanHead(
+  bytes: Uint8Array,
+  words: DataView,
+  start: number,
+  end: number,
+  agreed: Version,
+  maxHeaders: number,
+  vocabulary: Vocabulary,
+): RawFrame | Flaw {
+  let at = findSpecial(words, start, end);
+  const command = commandOf(bytes, start, at);
+  if (bytes[at] === CR) at++;
+  if (!command || bytes[at++] !== LF) return { kind: "command" };
+  const version = isHandshake(command) ? "1.0" : agreed;
+  const frame = new RawFrame(command, bytes, at, version);
+  let lastNoted: NotedHeader | undefined;
+  let sawInAll = 0;
+  let hashBits = 0;
 
-  const commandEnd = text.indexOf("\n");
-  const commandText = text.slice(0, withoutCr(text, commandEnd));
-  const command = COMMANDS[COMMANDS.indexOf(commandText as Command)];
-  if (!command) throw malformed(explainUnknownCommand(commandText));
-
-  const headers = new Map<string, string>();
-  const lines: HeaderLine[] = [];
-  const known = earlier?.command === command ? earlier.lines : undefined;
-  for (let start = commandEnd + 1; start < text.length; ) {
-    if (lines.length === limits.maxHeaders) {
-      throw refuse("frame too large", `A frame may have ${limits.maxHeaders} headers at most.`, bytes, version);
+  for (let line = 1; ; line++) {
+    const lineStart = at;
+    let colon = -1;
+    let saw = 0;
+    for (;;) {
+      at = findSpecial(words, at, end);
+      if (at >= end) return UNFINISHED;
+      const byte = bytes[at++] as number;
+      if (byte === LF) break;
+      if (byte === COLON && colon < 0) colon = at - 1;
+      else if (byte === NUL) return UNFINISHED;
+      else {
+        const oddity = oddityOf(byte, bytes[at] ?? NUL, version);
+        if (byte === BACKSLASH && !(oddity & (Saw.otherForm | Saw.badEscape))) at++;
+        // A CR in a name has two spellings.
+        saw |= colon < 0 && oddity & Saw.lineBreaks ? oddity | Saw.doubtfulNames : oddity;
+      }
     }
-    const same = known?.[lines.length];
-    const line =
-      same && text.startsWith(same.text, start) ? same : parseLine(text, start, isHandshake(command) ? "1.0" : version);
-    if (typeof line === "string") throw malformed(`Header line ${lines.length + 1} ${line}`);
-    lines.push(line);
-    if (!headers.has(line.name)) headers.set(line.name, line.value);
-    start += line.text.length;
+    const valueEnd = bytes[at - 2] === CR ? at - 2 : at - 1;
+    if (valueEnd === lineStart) {
+      frame.linesEnd = lineStart;
+      frame.bodyStart = at;
+      return sawInAll & Saw.nonAscii && !isUtf8(bytes.subarray(start, at)) ? { kind: "encoding" } : frame;
+    }
+    if (line > maxHeaders) return { kind: "too many headers" };
+    if (colon <= lineStart) return { kind: "no colon", line };
+    if (saw & Saw.badEscape) return { kind: "escape", line };
+    sawInAll |= saw;
+
+    const term = vocabulary.find(bytes, lineStart, colon);
+    if (term) {
+      const header: NotedHeader = { term, start: lineStart, colon, valueEnd, end: at, next: undefined };
+      if (lastNoted) lastNoted.next = header;
+      else frame.noted = header;
+      lastNoted = header;
+      if (term.isReserved) continue;
+    }
+    const count = frame.passedCount++;
+    const hash = hashOfName(bytes, words, lineStart, colon);
+    const bit = 1 << (hash >>> 27);
+    if (count >= nameHashes.length || (hashBits & bit && isAmongHashes(hash, count))) saw |= Saw.doubtfulNames;
+    else nameHashes[count] = hash;
+    hashBits |= bit;
+    frame.passedSaw |= saw;
+    frame.longestPassedValue = Math.max(frame.longestPassedValue, valueEnd - colon - 1);
   }
-  return { command, headers, lines, bodyLength: bodyLengthOf(command, headers, limits) };
 }
 
-/** Or else says what is wrong with it, without repeating it: it could hold a password. */
-function parseLine(head: string, start: number, version: Version): HeaderLine | string {
-  const lineEnd = head.indexOf("\n", start);
-  const colon = head.indexOf(":", start);
-  if (colon <= start || colon > lineEnd) return "is not name:value. A blank line must come before the body.";
-  const name = unescapeText(head.slice(start, colon), version);
-  const value = unescapeText(head.slice(colon + 1, withoutCr(head, lineEnd)), version);
-  if (name !== undefined && value !== undefined) return { text: head.slice(start, lineEnd + 1), name, value };
-  return `has an escape that STOMP ${version} does not define. Write a backslash as \\\\.`;
-}
-
-/** The error for a head that cannot be parsed, with its receipt if the bytes hold one. */
-export function refuse(
-  refusal: FrameError["refusal"],
-  problem: string,
-  head: Uint8Array,
-  version: Version,
-): FrameError {
-  if (head[0] === TLS_HANDSHAKE) {
-    return new FrameError(
-      "malformed frame",
-      "This looks like TLS, but this port speaks plain STOMP. Use the TLS port.",
-    );
+export function isUtf8(bytes: Uint8Array): boolean {
+  try {
+    strictUtf8.decode(bytes);
+    return true;
+  } catch {
+    return false;
   }
-  const receipt = /\nreceipt:([^\n\0]*?)\r?\n/.exec(lenientUtf8.decode(head))?.[1];
-  return new FrameError(refusal, problem, receipt && unescapeText(receipt, version));
 }
 
-export function bodyTooLarge(headers: Headers, limits: Limits): FrameError {
-  return new FrameError(
-    "frame too large",
-    `A body may have ${limits.maxBodyBytes} bytes at most.`,
-    headers.get("receipt"),
-  );
+function oddityOf(byte: number, next: number, version: Version): number {
+  if (byte >= 0x80) return Saw.nonAscii;
+  if (byte === CR) return next === LF ? Saw.otherForm : Saw.otherForm | Saw.lineBreaks;
+  if (byte === COLON || (byte === BACKSLASH && version === "1.0")) return Saw.otherForm | Saw.escapes;
+  if (byte !== BACKSLASH) return 0;
+  if (!definesEscape(next, version)) return Saw.badEscape;
+  return next === LETTER_N || next === LETTER_R ? Saw.lineBreaks : Saw.escapes;
 }
 
-export function unwantedBody(command: Command, headers: Headers): FrameError {
-  const problem = `${command} has no body: the NUL must come straight after the blank line.`;
-  return new FrameError("malformed frame", problem, headers.get("receipt"));
-}
-
-function bodyLengthOf(command: Command, headers: Headers, limits: Limits): number {
-  const declared = headers.get("content-length");
-  if (declared === undefined) return mayHaveBody(command) ? -1 : 0;
-  if (!/^\d+$/.test(declared)) {
-    const problem = `content-length must be a number of bytes, with no spaces, not ${quote(declared)}.`;
-    throw new FrameError("malformed frame", problem, headers.get("receipt"));
+function commandOf(bytes: Uint8Array, start: number, end: number): Command | undefined {
+  for (let index = 0; index < COMMAND_BYTES.length; index++) {
+    const wanted = COMMAND_BYTES[index] as Uint8Array;
+    if (wanted.length === end - start && standsAt(wanted, bytes, start)) return COMMANDS[index];
   }
-  const length = Number(declared);
-  if (length > 0 && !mayHaveBody(command)) throw unwantedBody(command, headers);
-  if (length > limits.maxBodyBytes) throw bodyTooLarge(headers, limits);
-  return length;
+  return undefined;
 }
 
-function withoutCr(text: string, lineEnd: number): number {
-  return text.charCodeAt(lineEnd - 1) === CR ? lineEnd - 1 : lineEnd;
+function hashOfName(bytes: Uint8Array, words: DataView, start: number, end: number): number {
+  let hash = end - start;
+  let at = start;
+  for (; at + 4 <= end; at += 4) hash = mix(hash, words.getInt32(at, true));
+  for (; at < end; at++) hash = mix(hash, bytes[at] as number);
+  return hash;
 }
 
-function explainUnknownCommand(text: string): string {
-  if (/ HTTP\/\d/.test(text))
-    return "This looks like HTTP, but this port speaks plain STOMP. WebSocket has its own port.";
-  // The rest of the line is not repeated: it could hold a password.
-  const word = /[A-Za-z]+/.exec(text)?.[0] ?? "";
-  const meant = COMMANDS.find((command) => command === word.toUpperCase());
-  if (meant) return `Write ${meant} in capitals and alone on its line, which ends with LF or CRLF.`;
-  return `The first line of a frame must be a STOMP command, but this one begins with ${quote(word)}.`;
+function mix(hash: number, word: number): number {
+  return Math.imul(hash ^ (hash >>> 15) ^ word, 0x9e3779b1);
+}
+
+function isAmongHashes(hash: number, count: number): boolean {
+  for (let index = 0; index < count; index++) if (nameHashes[index] === hash) return true;
+  return false;
 }

@@ -1,7 +1,8 @@
 import { FrameDecoder } from "./decoder.ts";
 import type { Version } from "./dialect.ts";
 import { encodeFrame } from "./encoder.ts";
-import { type Frame, type FrameError, LF } from "./frame.ts";
+import { type Frame, type FrameError, HEART_BEAT } from "./frame.ts";
+import type { FrameParser } from "./parser.ts";
 
 function rethrow(error: FrameError): never {
   throw error;
@@ -15,14 +16,21 @@ export function decodeFrames(
   decoder: FrameDecoder = new FrameDecoder(),
   onFailure: (error: FrameError) => void = rethrow,
 ): TransformStream<Uint8Array, Frame[]> {
+  return parseFrames(decoder, onFailure);
+}
+
+export function parseFrames<T>(
+  parser: FrameParser<T>,
+  onFailure: (error: FrameError) => void,
+): TransformStream<Uint8Array, T[]> {
   return new TransformStream({
     transform(chunk, output) {
-      output.enqueue(decoder.push(chunk));
-      if (decoder.failure) onFailure(decoder.failure);
+      output.enqueue(parser.push(chunk));
+      if (parser.failure) onFailure(parser.failure);
     },
     flush() {
-      decoder.end();
-      if (decoder.failure) onFailure(decoder.failure);
+      parser.end();
+      if (parser.failure) onFailure(parser.failure);
     },
   });
 }
@@ -38,7 +46,7 @@ export function encodeFrames(version: Version): TransformStream<readonly Frame[]
         chunk.set(bytes, at);
         at += bytes.length;
       }
-      output.enqueue(frames.length > 0 ? chunk : Uint8Array.of(LF));
+      output.enqueue(frames.length > 0 ? chunk : Uint8Array.of(HEART_BEAT));
     },
   });
 }

@@ -6,7 +6,7 @@ import type { Cancel, Clock } from "../broker/clock.ts";
 import { type Deferred, defer } from "../broker/confirmation.ts";
 import { BrokerError } from "../broker/errors.ts";
 import type { DurablePattern } from "../broker/management.ts";
-import type { Message, QueuePolicy } from "../broker/message.ts";
+import { type Message, type QueuePolicy, sizeOf } from "../broker/message.ts";
 import { Outgoing, type Target } from "./outgoing.ts";
 import { explainFailure } from "./storage/data-folder.ts";
 import type { Outcome, Page, Read, Settlement, Storage, Task, TaskOutcome } from "./storage/storage.ts";
@@ -53,7 +53,7 @@ class Gathering {
 export class Committer {
   /** False from a failed commit until the disk takes a write again. */
   healthy = true;
-  /** The bodies that wait for the disk, or are with it. */
+  /** The messages that wait for the disk, or are with it. */
   unwrittenBytes = 0;
   readonly #storage: Storage;
   readonly #clock: Clock;
@@ -85,8 +85,9 @@ export class Committer {
     let last = this.#waiting[this.#waiting.length - 1];
     if (!last || last.bytes >= MAX_BATCH_BYTES) last = this.#begin();
     last.outgoing.add(pattern, message, policy);
-    last.bytes += message.body.length;
-    this.unwrittenBytes += message.body.length;
+    const bytes = sizeOf(message);
+    last.bytes += bytes;
+    this.unwrittenBytes += bytes;
     return last.stored.promise;
   }
 

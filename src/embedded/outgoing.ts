@@ -1,11 +1,12 @@
 import type { DurablePattern } from "../broker/management.ts";
 import type { Message, QueuePolicy } from "../broker/message.ts";
-import { HeadEncoder } from "./records.ts";
+import { encodeExtras, recordBytes, writeRecord } from "./records.ts";
 import { SEND_FIELDS, type Sends } from "./storage/storage.ts";
 
 export interface Sent {
   readonly message: Message;
   readonly policy: QueuePolicy;
+  readonly extras: Uint8Array;
 }
 
 /** One channel's share of a batch. */
@@ -15,8 +16,6 @@ export interface Target {
   /** In order. These get the channel's next sequences. */
   readonly sent: Sent[];
   readonly delayed: Sent[];
-  /** The bodies of `sent`. */
-  bytes: number;
 }
 
 /** The messages that wait for the next commit. */
@@ -24,21 +23,19 @@ export class Outgoing {
   readonly targets: Target[] = [];
   readonly #byChannel = { queues: new Map<string, Target>(), store: new Map<string, Target>() };
   #count = 0;
+  #recordBytes = 0;
 
   add(pattern: DurablePattern, message: Message, policy: QueuePolicy): void {
     let target = this.find(pattern, message.channel);
     if (!target) {
-      target = { pattern, channel: message.channel, sent: [], delayed: [], bytes: 0 };
+      target = { pattern, channel: message.channel, sent: [], delayed: [] };
       this.#byChannel[pattern].set(message.channel, target);
       this.targets.push(target);
     }
+    const extras = encodeExtras(message, policy);
     this.#count++;
-    if (policy.deliverAt) {
-      target.delayed.push({ message, policy });
-      return;
-    }
-    target.sent.push({ message, policy });
-    target.bytes += message.body.length;
+    this.#recordBytes += recordBytes(message, extras);
+    (policy.deliverAt ? target.delayed : target.sent).push({ message, policy, extras });
   }
 
   find(pattern: DurablePattern, channel: string): Target | undefined {
@@ -46,16 +43,15 @@ export class Outgoing {
   }
 
   pack(): Sends {
-    const encoder = new HeadEncoder();
     const fields = new Float64Array(this.#count * SEND_FIELDS);
-    const pieces: Uint8Array[] = [];
+    const records = new Uint8Array(this.#recordBytes);
+    const view = new DataView(records.buffer);
     let at = 0;
     let end = 0;
     this.targets.forEach(({ sent, delayed }, index) => {
-      for (const { message, policy } of delayed.length > 0 ? [...sent, ...delayed] : sent) {
-        const head = encoder.encode(message, policy);
-        pieces.push(head, message.body);
-        end += head.length + message.body.length;
+      for (const { message, policy, extras } of delayed.length > 0 ? [...sent, ...delayed] : sent) {
+        writeRecord(message, extras, records, view, end);
+        end += recordBytes(message, extras);
         fields[at++] = index;
         fields[at++] = end;
         fields[at++] = message.body.length;
@@ -63,12 +59,6 @@ export class Outgoing {
         fields[at++] = policy.expiresAt ?? 0;
       }
     });
-    const records = new Uint8Array(end);
-    end = 0;
-    for (const piece of pieces) {
-      records.set(piece, end);
-      end += piece.length;
-    }
     return {
       targets: this.targets.map(({ pattern, channel }) => ({ pattern, channel })),
       fields: fields.buffer,

@@ -1,13 +1,9 @@
-import type { QueuedMessage } from "../broker/message.ts";
+import { detached, type QueuedMessage, sizeOf } from "../broker/message.ts";
 
 const MAX_BYTES_PER_QUEUE = 4 * 1024 * 1024;
 const MAX_BYTES_IN_ALL = 64 * 1024 * 1024;
 /** Once the pool is full, a queue reads only for consumers that are waiting, and this much at a time. */
 const BYTES_WHEN_FULL = 64 * 1024;
-/** Roughly what a message costs besides its body. */
-const MESSAGE_OVERHEAD_BYTES = 256;
-/** A larger body has a buffer to itself, or nearly. */
-const DETACH_BELOW_BYTES = 64 * 1024;
 
 /** The memory that all queues use for reading ahead. */
 export class PrefetchPool {
@@ -44,13 +40,13 @@ export class Prefetched {
   add(messages: readonly QueuedMessage[]): void {
     for (const message of messages) {
       this.#messages.push(message);
-      this.#count(message.body.length + MESSAGE_OVERHEAD_BYTES);
+      this.#count(sizeOf(message));
     }
   }
 
   shift(): void {
     const message = this.#messages.shift();
-    if (message) this.#count(-message.body.length - MESSAGE_OVERHEAD_BYTES);
+    if (message) this.#count(-sizeOf(message));
   }
 
   clear(): QueuedMessage[] {
@@ -58,16 +54,14 @@ export class Prefetched {
     return this.#messages.splice(0);
   }
 
-  /** Copies the bodies of the newest messages, which would otherwise keep their senders' whole reads alive. */
+  /** Copies the newest messages, which would otherwise keep their senders' whole reads alive. */
   detachNewest(count: number): void {
     const messages = this.#messages;
     for (let at = Math.max(0, messages.length - count); at < messages.length; at++) {
       const message = messages[at] as QueuedMessage;
-      const { length, buffer } = message.body;
+      const keptAlive = Math.max(message.body.buffer.byteLength, message.tags.bytes.buffer.byteLength);
       // A read that holds little else than this batch is no waste.
-      if (length < DETACH_BELOW_BYTES && buffer.byteLength > 4 * count * (length + MESSAGE_OVERHEAD_BYTES)) {
-        messages[at] = { ...message, body: new Uint8Array(message.body) };
-      }
+      if (keptAlive > 4 * count * sizeOf(message)) messages[at] = detached(message);
     }
   }
 

@@ -4,7 +4,7 @@ import type { ChannelActivity } from "../broker/activity.ts";
 import type { BrokerCounters, PacedSubscription, QueueReceiver } from "../broker/broker.ts";
 import type { Clock } from "../broker/clock.ts";
 import type { BrokerError } from "../broker/errors.ts";
-import type { QueuedMessage } from "../broker/message.ts";
+import { type QueuedMessage, sizeOf } from "../broker/message.ts";
 import type { BatchReader, Committer } from "./committer.ts";
 import { QueueLease } from "./lease.ts";
 import type { Outgoing, Sent } from "./outgoing.ts";
@@ -269,6 +269,6 @@ export class Queue implements BatchReader {
 function firstThatFit(sent: readonly Sent[], maxCount: number, maxBytes: number): readonly Sent[] {
   let count = 0;
   for (let bytes = 0; count < sent.length && count < maxCount && bytes < maxBytes; count++)
-    bytes += (sent[count] as Sent).message.body.length;
+    bytes += sizeOf((sent[count] as Sent).message);
   return count === sent.length ? sent : sent.slice(0, count);
 }

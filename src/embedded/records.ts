@@ -1,68 +1,91 @@
-// A record is a message on disk: the length of its head as 4 big-endian bytes, the head as UTF-8 JSON, then the body.
-// The head is [metadata, [[tag, value], ...], id, clientId, maxDeliveries, deadLetterChannel], with null for what is absent.
-import { type Message, NO_TAGS, type QueuedMessage, type QueuePolicy, type Tags } from "../broker/message.ts";
+// A record is a message on disk. Numbers are big-endian, and the first byte tells the two forms apart.
+//
+// Form 2: the byte 0x82; the tags' demand, as its position in DEMANDS; the lengths of the tags and of the extras, as
+// 4 bytes each; the tags' bytes; the extras; the body. Most messages have no extras. They are UTF-8 JSON:
+// [metadata, id, clientId, maxDeliveries, deadLetterChannel], with null for what is absent.
+//
+// Form 1, which is only read: the length of its head as 4 bytes, below 2^31; the head; the body. The head is the
+// extras' JSON with [[tag, value], ...] as a second item.
+import type { Message, QueuedMessage, QueuePolicy } from "../broker/message.ts";
+import { DEMANDS, type Demand, NO_TAGS, type Tag, Tags } from "../broker/tags.ts";
 import { ROW_FIELDS, type Rows } from "./storage/storage.ts";
 
-type Head = [string, [string, string][], string | null, string | null, number | null, string | null];
+type Rest = [id: string | null, clientId: string | null, maxDeliveries: number | null, deadLetters: string | null];
+type Extras = [metadata: string, ...Rest];
+
+interface Content {
+  readonly tags: Tags;
+  readonly extras: Extras;
+  readonly body: Uint8Array;
+}
 
 export const NO_POLICY: QueuePolicy = {};
-const LENGTH_BYTES = 4;
+const FORM_2 = 0x82;
+const AT = { demand: 1, tagsLength: 2, extrasLength: 6, tags: 10, oldHead: 4 };
+const NO_EXTRAS: Extras = ["", null, null, null, null];
+const NO_BYTES = new Uint8Array(0);
 const utf8 = new TextEncoder();
 const fromUtf8 = new TextDecoder();
 
-/** Encodes the part of a record before its body. A producer mostly repeats it, so the last one is kept. */
-export class HeadEncoder {
-  #last:
-    | { tags: Tags; metadata: string; id?: string; clientId?: string; policy: QueuePolicy; bytes: Uint8Array }
-    | undefined;
-
-  encode({ tags, metadata, id, clientId }: Message, policy: QueuePolicy): Uint8Array {
-    const last = this.#last;
-    if (
-      last?.tags === tags &&
-      last.metadata === metadata &&
-      last.id === id &&
-      last.clientId === clientId &&
-      last.policy === policy
-    ) {
-      return last.bytes;
-    }
-    const head: Head = [
-      metadata,
-      [...tags],
-      id ?? null,
-      clientId ?? null,
-      policy.maxDeliveries ?? null,
-      policy.deadLetterChannel ?? null,
-    ];
-    const bytes = utf8.encode(" ".repeat(LENGTH_BYTES) + JSON.stringify(head));
-    for (let at = 0; at < LENGTH_BYTES; at++) bytes[at] = (bytes.length - LENGTH_BYTES) >>> (24 - 8 * at);
-    this.#last = { tags, metadata, id, clientId, policy, bytes };
-    return bytes;
-  }
+export function encodeExtras({ metadata, id, clientId }: Message, policy: QueuePolicy): Uint8Array {
+  const { maxDeliveries, deadLetterChannel } = policy;
+  if (metadata === "" && (id ?? clientId ?? maxDeliveries ?? deadLetterChannel) === undefined) return NO_BYTES;
+  return utf8.encode(JSON.stringify([metadata, id, clientId, maxDeliveries, deadLetterChannel]));
 }
 
-/** `extraDeliveries` is 1 for messages that are about to be delivered. Bodies are views of the page. */
+export function recordBytes({ tags, body }: Message, extras: Uint8Array): number {
+  return AT.tags + tags.bytes.length + extras.length + body.length;
+}
+
+/** `view` is a view of `target`. */
+export function writeRecord(
+  { tags, body }: Message,
+  extras: Uint8Array,
+  target: Uint8Array,
+  view: DataView,
+  start: number,
+): void {
+  const extrasStart = start + AT.tags + tags.bytes.length;
+  target[start] = FORM_2;
+  target[start + AT.demand] = DEMANDS.indexOf(tags.demand);
+  view.setUint32(start + AT.tagsLength, tags.bytes.length);
+  view.setUint32(start + AT.extrasLength, extras.length);
+  target.set(tags.bytes, start + AT.tags);
+  target.set(extras, extrasStart);
+  target.set(body, extrasStart + extras.length);
+}
+
+function readRecord(records: Uint8Array, view: DataView, start: number, end: number): Content {
+  const json = (from: number, to: number): unknown => JSON.parse(fromUtf8.decode(records.subarray(from, to)));
+  if (records[start] !== FORM_2) {
+    const bodyStart = start + AT.oldHead + view.getUint32(start);
+    const [metadata, tags, ...rest] = json(start + AT.oldHead, bodyStart) as [string, Tag[], ...Rest];
+    return { tags: Tags.of(tags), extras: [metadata, ...rest], body: records.subarray(bodyStart, end) };
+  }
+  const tagsStart = start + AT.tags;
+  const extrasStart = tagsStart + view.getUint32(start + AT.tagsLength);
+  const bodyStart = extrasStart + view.getUint32(start + AT.extrasLength);
+  const demand = DEMANDS[view.getUint8(start + AT.demand)] as Demand;
+  return {
+    tags: extrasStart === tagsStart ? NO_TAGS : new Tags(records.subarray(tagsStart, extrasStart), demand),
+    extras: bodyStart === extrasStart ? NO_EXTRAS : (json(extrasStart, bodyStart) as Extras),
+    body: records.subarray(bodyStart, end),
+  };
+}
+
+/** `extraDeliveries` is 1 for messages that are about to be delivered. Tags and bodies are views of the page. */
 export function decodeRows(rows: Rows | undefined, channel: string, extraDeliveries: number): QueuedMessage[] {
   if (!rows) return [];
   const fields = new Float64Array(rows.fields);
   const records = new Uint8Array(rows.records);
   const view = new DataView(rows.records);
-  let start = 0;
-  let headText = "";
-  let head!: Head;
-  let tags = NO_TAGS;
+  let end = 0;
   return rows.origins.map((origin, index) => {
     const at = index * ROW_FIELDS;
-    const bodyStart = start + LENGTH_BYTES + view.getUint32(start);
-    const text = fromUtf8.decode(records.subarray(start + LENGTH_BYTES, bodyStart));
-    if (text !== headText) {
-      headText = text;
-      head = JSON.parse(text) as Head;
-      tags = head[1].length > 0 ? new Map(head[1]) : NO_TAGS;
-    }
-    start = fields[at + 4] as number;
-    const [metadata, , id, clientId, maxDeliveries, deadLetterChannel] = head;
+    const start = end;
+    end = fields[at + 4] as number;
+    const { tags, extras, body } = readRecord(records, view, start, end);
+    const [metadata, id, clientId, maxDeliveries, deadLetterChannel] = extras;
     const expiresAt = fields[at + 3];
     // A dead letter has had what its sender's policy asked for.
     const hasPolicy = origin === null && (expiresAt || maxDeliveries || deadLetterChannel);
@@ -70,7 +93,7 @@ export function decodeRows(rows: Rows | undefined, channel: string, extraDeliver
       channel,
       metadata,
       tags,
-      body: records.subarray(bodyStart, start),
+      body,
       id: id ?? undefined,
       clientId: clientId ?? undefined,
       sequence: fields[at] as number,

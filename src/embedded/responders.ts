@@ -2,7 +2,8 @@ import type { ActivityLog } from "../broker/activity.ts";
 import type { RequestReceiver, Subscription } from "../broker/broker.ts";
 import type { Clock } from "../broker/clock.ts";
 import { BrokerError } from "../broker/errors.ts";
-import { NO_TAGS, type Request, type RequestPattern, type Response } from "../broker/message.ts";
+import type { Request, RequestPattern, Response } from "../broker/message.ts";
+import { NO_TAGS } from "../broker/tags.ts";
 import { FanOut } from "./fan-out.ts";
 
 /** For all clients together, since a request outlives a client that leaves. */

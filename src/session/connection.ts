@@ -1,5 +1,12 @@
 export type Transport = "tcp" | "tls" | "ws" | "wss";
 
+/** For a transport that sends each frame as a message of its own. */
+export interface Framing {
+  readonly maxAddedBytes: number;
+  /** Turns the frame at these offsets into a message, where it lies, and returns where that ends. */
+  wrap(bytes: Uint8Array, start: number, end: number): number;
+}
+
 /** One peer's bytes, whatever carries them. */
 export interface Connection {
   readonly transport: Transport;
@@ -13,11 +20,11 @@ export interface Connection {
   readonly readable: ReadableStream<Uint8Array>;
   /**
    * A write resolves once the socket has taken all of it, and the chunk's memory may then be reused. It rejects if the
-   * peer is gone. Closing half-closes the socket. On "ws" and "wss" each chunk holds whole frames and heart-beats.
+   * peer is gone. Closing half-closes the socket.
    */
   readonly writable: WritableStream<Uint8Array>;
-  /** Received, but kept by the transport until its own message is whole. */
-  readonly heldBytes?: number;
+  /** With this, all that is written must have been through it, a frame or a heart-beat at a time. */
+  readonly framing?: Framing;
   /** Frees the socket at once. Any waiting write rejects and `readable` closes. Safe to call again. */
   destroy(): void;
 }

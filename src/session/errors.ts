@@ -38,6 +38,13 @@ export class ProtocolError extends Error {
   }
 }
 
+export function refuseTransaction(): ProtocolError {
+  return new ProtocolError(
+    "transactions not supported",
+    "Send without BEGIN, COMMIT, ABORT or a transaction header, and ask for receipts instead.",
+  );
+}
+
 const BROKER_REFUSALS: Readonly<Record<BrokerFailure, Refusal>> = {
   unavailable: "broker unavailable",
   timeout: "broker unavailable",

@@ -13,7 +13,7 @@ export function invalidHeader(name: string, accepts: string, value: string): Pro
 
 /** Reads an optional header. `accepts` words the rule for the error. */
 export function wholeNumberHeader(
-  headers: Headers,
+  headers: Pick<Headers, "get">,
   name: string,
   accepts: string,
   min = 0,

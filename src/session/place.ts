@@ -1,21 +1,31 @@
 import type { Cancel } from "../broker/clock.ts";
 import type { Admission, Connection } from "./connection.ts";
 import { ProtocolError } from "./errors.ts";
+import type { Services } from "./services.ts";
 import { type Seat, Session } from "./session.ts";
-import type { Sessions } from "./sessions.ts";
 
 const CONNECT_DEADLINE_MS = 30_000;
+
+/** The server's record of its sockets. */
+export interface PlaceKeeper {
+  readonly services: Services;
+  readonly places: ReadonlySet<Place>;
+  readonly open: Map<string, Session>;
+  counted: number;
+  recordClose(session: Session, reason: string, detail: string): void;
+  forget(place: Place): void;
+}
 
 /** One socket, from accept until it is freed. */
 export class Place implements Admission, Seat {
   readonly id: string;
   readonly destroy: () => void;
   session: Session | undefined;
-  readonly #server: Sessions;
+  readonly #server: PlaceKeeper;
   readonly #cancelDeadline: Cancel;
   #counted = false;
 
-  constructor(server: Sessions, id: string, destroy: () => void) {
+  constructor(server: PlaceKeeper, id: string, destroy: () => void) {
     this.#server = server;
     this.id = id;
     this.destroy = destroy;

@@ -20,6 +20,15 @@ const FRAME_OVERHEAD_BYTES = 256;
 
 type Action = () => void;
 
+/** What a handler set going: what its frame's RECEIPT waits for, and what waits for that. */
+export interface Effect {
+  readonly confirmations: readonly Confirmation[];
+  readonly stake: Stake;
+  /** The memory that the back end holds until each confirmation. */
+  readonly bytes?: number;
+  readonly afterReceipt?: Action | undefined;
+}
+
 interface Step {
   readonly confirmation: Promise<void>;
   stake: Stake;
@@ -40,11 +49,8 @@ export interface ReceiptsOwner {
 export class Receipts {
   /** Memory held by work that is not confirmed yet. */
   unconfirmedBytes = 0;
-  /** The `receipt` header of the frame that is being handled. */
-  current: string | undefined;
   readonly #owner: ReceiptsOwner;
   readonly #steps: Step[] = [];
-  #afterCurrent: Action[] | undefined;
   /** The failure of a settlement that no receipt was waiting for. */
   #doubt: BrokerError | undefined;
   #failed = false;
@@ -53,39 +59,26 @@ export class Receipts {
     this.#owner = owner;
   }
 
-  /** Holds back this frame's receipt, and all later ones, until `confirmation` arrives. */
-  waitFor(confirmation: Confirmation, stake: Stake, bytes = 0): void {
-    if (!confirmation) return;
+  /** Puts a handled frame in line, with its receipt if it asked for one. `isLast` is for DISCONNECT. */
+  add(effect: Effect | undefined, receiptId?: string, isLast = false): void {
+    if (effect) for (const each of effect.confirmations) if (each) this.#waitFor(each, effect.stake, effect.bytes ?? 0);
+    if (receiptId !== undefined) {
+      if (this.#doubt) this.#raiseDoubt(this.#doubt, isLast);
+      this.#follow(receiptId);
+    }
+    if (effect?.afterReceipt) this.#follow(effect.afterReceipt);
+  }
+
+  /** Runs `action` once all work so far is over and every receipt asked for is written. */
+  afterwards(action: Action): void {
+    this.#follow(action);
+  }
+
+  #waitFor(confirmation: Promise<void>, stake: Stake, bytes: number): void {
     let step = this.#steps[this.#steps.length - 1];
     if (step?.confirmation !== confirmation) step = this.#addStep(confirmation);
     if (stake > step.stake) step.stake = stake;
     this.#charge(step, bytes);
-  }
-
-  /** The frame was handled: its receipt, if it asked for one, is due. */
-  endFrame(isLast: boolean): void {
-    const id = this.current;
-    if (id === undefined) return;
-    if (this.#doubt) this.#raiseDoubt(this.#doubt, isLast);
-    this.current = undefined;
-    this.#follow(id);
-    this.#releaseActions();
-  }
-
-  /** The frame was refused, and gets no receipt. */
-  abandonFrame(): void {
-    this.current = undefined;
-    this.#releaseActions();
-  }
-
-  /** Runs `action` once all work so far is over and every receipt asked for, this frame's too, is written. */
-  afterwards(action: Action): void {
-    if (this.current === undefined) {
-      this.#follow(action);
-      return;
-    }
-    this.#afterCurrent ??= [];
-    this.#afterCurrent.push(action);
   }
 
   /**
@@ -95,13 +88,7 @@ export class Receipts {
   #raiseDoubt(doubt: BrokerError, isLast: boolean): void {
     if (!doubt.retry && !isLast) return;
     this.#doubt = undefined;
-    this.waitFor(doubt.retry ?? Promise.reject(doubt), Stake.settlement);
-  }
-
-  #releaseActions(): void {
-    const actions = this.#afterCurrent;
-    this.#afterCurrent = undefined;
-    if (actions) for (const action of actions) this.#follow(action);
+    this.#waitFor(doubt.retry ?? Promise.reject(doubt), Stake.settlement, 0);
   }
 
   #follow(follower: string | Action): void {

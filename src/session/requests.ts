@@ -1,28 +1,36 @@
 import { BrokerError } from "../broker/errors.ts";
-import { type Message, NO_TAGS, type RequestPattern, type Response } from "../broker/message.ts";
-import { headerLine } from "../codec/dialect.ts";
+import { type Message, type RequestPattern, type Response, sizeOf } from "../broker/message.ts";
+import { NO_TAGS } from "../broker/tags.ts";
+import type { Header } from "../codec/encoder.ts";
 import { type Headers, NO_BODY } from "../codec/frame.ts";
 import { parseDestination } from "./destination.ts";
 import { ProtocolError } from "./errors.ts";
 import { parseWholeNumber } from "./header-values.ts";
-import type { Link } from "./link.ts";
 import type { Tracker } from "./output/outbox.ts";
+import type { Receipts } from "./receipts.ts";
 import type { Inbox } from "./subscriptions/inbox.ts";
+import type { Subscriber } from "./subscriptions/subscription.ts";
+import type { SubscriptionTable } from "./subscriptions/table.ts";
+import { REPLY_HEADERS } from "./tags.ts";
 
-/** Roughly what a request in flight costs besides its body. */
+/** Roughly what a request in flight costs besides its message. */
 const REQUEST_OVERHEAD_BYTES = 2048;
 
 /** A connection's commands and queries. Each is in flight until the socket has taken its reply. */
 export class Requests implements Tracker {
-  readonly #link: Link;
+  readonly #subscriber: Subscriber;
+  readonly #subscriptions: SubscriptionTable;
+  readonly #receipts: Receipts;
   #inFlight = 0;
 
-  constructor(link: Link) {
-    this.#link = link;
+  constructor(subscriber: Subscriber, subscriptions: SubscriptionTable, receipts: Receipts) {
+    this.#subscriber = subscriber;
+    this.#subscriptions = subscriptions;
+    this.#receipts = receipts;
   }
 
   start(pattern: RequestPattern, message: Message, headers: Headers): void {
-    const { settings, broker } = this.#link.services;
+    const { settings, broker } = this.#subscriber.services;
     const inboxName = this.#liveInboxName(headers.get("reply-to"));
     if (this.#inFlight >= settings.rpcMaxPending) {
       throw new ProtocolError(
@@ -34,7 +42,13 @@ export class Requests implements Tracker {
     const timeoutMs = Math.min(parseWholeNumber(headers.get("timeout") ?? "") || capMs, capMs);
     const answer = broker.request({ ...message, pattern, timeoutMs });
     this.#inFlight++;
-    void this.#reply(answer, message.channel, message.body.length, inboxName, headers.get("correlation-id"));
+    void this.#reply(
+      answer,
+      message.channel,
+      sizeOf(message) + REQUEST_OVERHEAD_BYTES,
+      inboxName,
+      headers.get("correlation-id"),
+    );
   }
 
   settled(): void {
@@ -44,45 +58,41 @@ export class Requests implements Tracker {
   async #reply(
     answer: Promise<Response | undefined>,
     channel: string,
-    bodyBytes: number,
+    heldBytes: number,
     inboxName: string,
     correlationId: string | undefined,
   ): Promise<void> {
-    const link = this.#link;
-    const { clock, telemetry } = link.services;
+    const { services, client, held } = this.#subscriber;
+    const { clock, telemetry } = services;
     const startedAt = clock.elapsed();
-    link.traffic.heldBytes += bodyBytes + REQUEST_OVERHEAD_BYTES;
+    held.add(heldBytes);
     const response = await answer.then(
       (given) => given ?? failure("no response"),
       (error: unknown) => {
         const timedOut = error instanceof BrokerError && error.failure === "timeout";
-        if (timedOut) telemetry.audit("rpc.timeout", { ...link.auditFields(), channel });
+        if (timedOut) client.audit("rpc.timeout", { channel });
         return failure(timedOut ? "timeout" : shortCause(error));
       },
     );
-    link.traffic.heldBytes -= bodyBytes + REQUEST_OVERHEAD_BYTES;
-    link.host.updateAccount();
+    held.add(-heldBytes);
 
     const problem = response.error || (response.executed ? "" : "not executed");
-    link.counters.operations.request[problem ? "error" : "success"]++;
+    telemetry.counters.operations.request[problem ? "error" : "success"]++;
     telemetry.observe("request", (clock.elapsed() - startedAt) / 1000);
-    let lines = correlationId === undefined ? "" : headerLine("correlation-id", correlationId, link.version);
-    if (problem) lines += headerLine("stomp-error", problem.replace(/\r\n|[\0\r\n]/g, " "), link.version);
+    const headers: Header[] = correlationId === undefined ? [] : [["correlation-id", correlationId]];
+    if (problem) headers.push(["stomp-error", problem.replace(/\r\n|[\0\r\n]/g, " ")]);
+    const { metadata, tags, body } = response;
     // The request's own RECEIPT comes first.
-    link.receipts.afterwards(() => {
+    this.#receipts.afterwards(() => {
       const inbox = this.#inbox(inboxName);
       if (inbox)
-        inbox.deliver(
-          { channel: inboxName, metadata: response.metadata, tags: response.tags, body: response.body },
-          lines,
-          this,
-        );
+        inbox.deliver({ channel: inboxName, metadata, tags: tags.without(REPLY_HEADERS), body }, headers, this);
       else this.settled();
     });
   }
 
   #inbox(name: string): Inbox | undefined {
-    const [inbox] = this.#link.subscriptions.at("reply", name);
+    const [inbox] = this.#subscriptions.at("reply", name);
     return inbox as Inbox | undefined;
   }
 

@@ -22,23 +22,21 @@ export const SCHEDULE_HEADERS: ReadonlyMap<string, ScheduleHeader> = new Map([
 /** The last time that a date can hold. */
 const LATEST_TIME = 8.64e15;
 
-/** The names of a queue SEND's headers that delay it or make it expire. */
-export function scheduleHeadersIn(tags: Headers, ambiguousToo: boolean): string[] {
-  const names: string[] = [];
-  for (const name of tags.keys()) {
+/** Those of a queue SEND's header names that delay it or make it expire. */
+export function scheduleHeadersIn(names: readonly string[], ambiguousToo: boolean): string[] {
+  return names.filter((name) => {
     const header = SCHEDULE_HEADERS.get(name);
-    if (header && (ambiguousToo || !header.ambiguous)) names.push(name);
-  }
-  return names;
+    return header && (ambiguousToo || !header.ambiguous);
+  });
 }
 
 /** Of several delays the longest holds, and of several expiry times the first. */
-export function policyFrom(tags: Headers, names: readonly string[], now: number): QueuePolicy {
+export function policyFrom(headers: Pick<Headers, "get">, names: readonly string[], now: number): QueuePolicy {
   const policy: { deliverAt?: number; expiresAt?: number } = {};
   for (const name of names) {
     const { sets, relative } = SCHEDULE_HEADERS.get(name) as ScheduleHeader;
     const accepts = relative ? "a whole number of milliseconds" : "a Unix time in milliseconds, or 0";
-    const value = wholeNumberHeader(tags, name, accepts) as number;
+    const value = wholeNumberHeader(headers, name, accepts) as number;
     if (!relative && value === 0) continue;
     const time = Math.min(relative ? now + value : value, LATEST_TIME);
     if (sets === "expiresAt") policy.expiresAt = Math.min(time, policy.expiresAt ?? time);

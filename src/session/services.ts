@@ -2,11 +2,10 @@ import type { Gatekeeper } from "../access/gatekeeper.ts";
 import type { Broker } from "../broker/broker.ts";
 import type { BufferBudget } from "../broker/budget.ts";
 import type { Clock } from "../broker/clock.ts";
-import type { Version } from "../codec/dialect.ts";
+import type { TextTable } from "../codec/text-table.ts";
 import type { Telemetry } from "../telemetry/telemetry.ts";
-import type { DefaultPattern } from "./destination.ts";
+import type { DefaultPattern, Destination } from "./destination.ts";
 import type { BufferPool } from "./output/buffer-pool.ts";
-import type { SharedHead } from "./output/shared-head.ts";
 
 export interface SessionSettings {
   readonly defaultPattern: DefaultPattern;
@@ -38,5 +37,9 @@ export interface Surroundings {
 /** What all the sessions of one server share. */
 export interface Services extends Surroundings {
   readonly pool: BufferPool;
-  readonly sharedHeads: Readonly<Record<Version, SharedHead>>;
+  /** The destinations of SENDs, parsed. Who may send there is the policy's to remember. */
+  readonly routes: TextTable<Destination>;
+  readonly headerNames: TextTable<string>;
+  /** The size of all events handed to subscriptions so far, by which a read loop tells how much work it has made. */
+  readonly fanOut: { bytes: number };
 }

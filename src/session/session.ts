@@ -1,28 +1,32 @@
+import { setImmediate } from "node:timers/promises";
 import type { BufferAccount } from "../broker/budget.ts";
-import { FrameDecoder } from "../codec/decoder.ts";
-import { headerLine } from "../codec/dialect.ts";
-import type { Frame } from "../codec/frame.ts";
-import { decodeFrames } from "../codec/streams.ts";
-import { connectedFrame, logIn, negotiate, notConnected } from "./commands/connect.ts";
-import { dispatch } from "./commands/dispatch.ts";
+import type { Version } from "../codec/dialect.ts";
+import { encodeConnected } from "../codec/encoder.ts";
+import { FrameParser } from "../codec/parser.ts";
+import type { RawFrame } from "../codec/raw-frame.ts";
+import { parseFrames } from "../codec/streams.ts";
+import { ConnectedClient } from "./client.ts";
+import { logIn, negotiate, notConnected } from "./commands/connect.ts";
+import { type DispatchHost, dispatch } from "./commands/dispatch.ts";
+import { openScope, type Scope } from "./commands/handlers.ts";
+import { unsubscribeAll } from "./commands/subscribe.ts";
 import type { Connection } from "./connection.ts";
 import { explain, ProtocolError } from "./errors.ts";
 import { errorFrame, Farewell } from "./farewell.ts";
-import { Link, type LinkHost, Traffic } from "./link.ts";
+import { HeldMemory } from "./held-memory.ts";
 import { Liveness, type LivenessOwner } from "./liveness.ts";
 import { Outbox, type OutboxOwner } from "./output/outbox.ts";
 import { Receipts, type ReceiptsOwner, Stake } from "./receipts.ts";
 import type { Services } from "./services.ts";
-import type { ConnectionStatus, OpenConnection, SubscriptionStatus } from "./status.ts";
+import { type ConnectionStatus, type OpenConnection, type SubscriptionStatus, Traffic } from "./status.ts";
+import type { Subscriber } from "./subscriptions/subscription.ts";
+import { VOCABULARY } from "./tags.ts";
 
 /** Past either of these we stop reading, which pushes back on the client's socket. */
 const MAX_UNCONFIRMED_BYTES = 8 * 1024 * 1024;
 const MAX_UNREAD_RECEIPT_BYTES = 4 * 1024 * 1024;
 /** An evicted connection keeps this much output, so that a client that is reading still gets its receipts. */
 const KEPT_ON_EVICTION_BYTES = 256 * 1024;
-
-/** A stranger may not make us keep a large WebSocket message. */
-const MAX_HELD_BEFORE_CONNECT_BYTES = 1024 * 1024;
 
 /** A session's place in the server. */
 export interface Seat {
@@ -41,9 +45,10 @@ interface Failure {
 }
 
 const ignore = (): void => {};
+const asIs = (frame: RawFrame): RawFrame => frame;
 
 /** One connection from its first byte to its close: reads frames, hands each to its handler, and ends in order. */
-export class Session implements OpenConnection, LinkHost, OutboxOwner, ReceiptsOwner, LivenessOwner {
+export class Session implements OpenConnection, DispatchHost, OutboxOwner, ReceiptsOwner, LivenessOwner {
   readonly services: Services;
   readonly account: BufferAccount;
   readonly outbox: Outbox;
@@ -52,11 +57,13 @@ export class Session implements OpenConnection, LinkHost, OutboxOwner, ReceiptsO
   closing = false;
   readonly #connection: Connection;
   readonly #seat: Seat;
-  readonly #decoder: FrameDecoder;
+  readonly #parser: FrameParser<RawFrame>;
+  readonly #held: HeldMemory;
   readonly #liveness: Liveness;
   readonly #connectedAt: number;
   readonly #inputEnded: Promise<void>;
-  #link: Link | undefined;
+  /** From the handshake on. */
+  #scope: Scope | undefined;
   #pendingLogin: AbortController | undefined;
   #username = "";
   #bytesIn = 0;
@@ -72,7 +79,8 @@ export class Session implements OpenConnection, LinkHost, OutboxOwner, ReceiptsO
     this.#connectedAt = clock.now();
     this.account = budget.open(() => this.#evict());
     this.outbox = new Outbox(connection, this, pool, clock);
-    this.#decoder = new FrameDecoder({ maxBodyBytes: settings.maxBodySize });
+    this.#held = new HeldMemory(this.account, () => this.#updateAccount());
+    this.#parser = new FrameParser({ maxBodyBytes: settings.maxBodySize }, VOCABULARY, asIs);
     this.#liveness = new Liveness(clock, this);
     this.#inputEnded = this.#read();
   }
@@ -82,30 +90,30 @@ export class Session implements OpenConnection, LinkHost, OutboxOwner, ReceiptsO
     const { transport, remote } = this.#connection;
     return {
       id: this.#seat.id,
-      clientId: this.#link?.client.clientId ?? this.#seat.id,
+      clientId: this.#scope?.client.clientId ?? this.#seat.id,
       username: this.#username,
-      version: this.#link?.version ?? "",
+      version: this.#scope?.client.version ?? "",
       transport,
       remoteAddress: remote.host.includes(":") ? `[${remote.host}]:${remote.port}` : `${remote.host}:${remote.port}`,
       connectedAt: this.#connectedAt,
-      subscriptions: this.#link?.subscriptions.size ?? 0,
+      subscriptions: this.#scope?.subscriptions.size ?? 0,
       messagesIn,
       messagesOut,
       bytesIn: this.#bytesIn,
       bytesOut,
       waitingBytes: this.outbox.waitingBytes,
-      unsettled: this.#link?.unsettled ?? 0,
+      unsettled: this.#scope?.deliveries.size ?? 0,
       dropped,
     };
   }
 
   subscriptions(): SubscriptionStatus[] {
-    return this.#link?.subscriptions.all().map((subscription) => subscription.status()) ?? [];
+    return this.#scope?.subscriptions.all().map((subscription) => subscription.status()) ?? [];
   }
 
   /** Lets subscriptions that a policy had stopped try again. */
   resumeSubscriptions(): void {
-    for (const subscription of this.#link?.subscriptions.all() ?? []) subscription.resume();
+    for (const subscription of this.#scope?.subscriptions.all() ?? []) subscription.resume();
   }
 
   closeByOperator(): void {
@@ -128,19 +136,22 @@ export class Session implements OpenConnection, LinkHost, OutboxOwner, ReceiptsO
   }
 
   writeReceipt(id: string): void {
-    this.outbox.writeControl(`RECEIPT\n${headerLine("receipt-id", id, this.#link?.version ?? "1.0")}\n\0`);
+    this.outbox.writeReceipt(id, this.#version);
   }
 
   confirmationFailed(cause: unknown, stake: Stake, receiptId: string | undefined): void {
     const error = explain(cause, this.services.telemetry.log, this.#seat.id);
-    this.#link?.countError(stake === Stake.settlement ? "ack" : stake === Stake.message ? "send" : "subscribe", error);
+    this.#scope?.client.countError(
+      stake === Stake.settlement ? "ack" : stake === Stake.message ? "send" : "subscribe",
+      error,
+    );
     this.fail(error, receiptId);
     // This came from an earlier frame than any other reason to close, so it is the one to report.
     this.#failure = { error, receiptId };
   }
 
   confirmationsChanged(): void {
-    this.updateAccount();
+    this.#updateAccount();
     this.#resumeReading?.();
   }
 
@@ -150,33 +161,41 @@ export class Session implements OpenConnection, LinkHost, OutboxOwner, ReceiptsO
       this.services.telemetry.counters.bytesOut += taken;
       this.#liveness.wrote();
       this.#farewell?.noteProgress();
-      this.#link?.subscriptions.offerRoom(this.outbox);
     }
-    this.updateAccount();
+    this.#updateAccount();
     this.#resumeReading?.();
   }
 
-  updateAccount(): void {
+  get #version(): Version {
+    return this.#scope?.client.version ?? "1.0";
+  }
+
+  #updateAccount(): void {
     const output = this.outbox.waitingBytes - this.outbox.borrowedBytes;
-    const input = this.#decoder.bufferedBytes + (this.#connection.heldBytes ?? 0);
+    const input = this.#parser.bufferedBytes;
     const { unconfirmedBytes } = this.receipts;
-    this.account.update(input + unconfirmedBytes + this.traffic.heldBytes + output, unconfirmedBytes);
+    this.account.update(input + unconfirmedBytes + this.#held.privateBytes + output, unconfirmedBytes);
   }
 
   async #read(): Promise<void> {
-    const decoder = this.#decoder;
     // After a failure the stream flows on, empty, so that we see the peer's close.
-    const batches = this.#connection.readable.pipeThrough(decodeFrames(decoder, ignore)).getReader();
+    const batches = this.#connection.readable.pipeThrough(parseFrames(this.#parser, ignore)).getReader();
     try {
       for (;;) {
         const { value: frames } = await batches.read();
         if (!frames) break;
-        const first = this.#link || this.closing ? undefined : frames.shift();
+        const first = this.#scope || this.closing ? undefined : frames.shift();
         if (first) await this.#handshake(first);
-        this.#handle(frames);
+        this.#noteArrival();
+        for (let next = 0; this.#scope && !this.closing && next < frames.length; ) {
+          // Others get their turn before the rest of a read that makes much work.
+          if (next > 0) await this.#pause(setImmediate());
+          next = dispatch(frames, next, this.#scope, this);
+        }
+        this.#checkInput();
         // An idle connection must not keep its last messages alive.
         frames.length = 0;
-        if (this.#mustPause()) await this.#pause();
+        if (this.#mustPause()) await this.#pause(this.#caughtUp());
       }
     } catch (error) {
       this.fail(error);
@@ -184,8 +203,8 @@ export class Session implements OpenConnection, LinkHost, OutboxOwner, ReceiptsO
     this.#close("connection lost", "The client closed its socket without a DISCONNECT.");
   }
 
-  async #handshake(frame: Frame): Promise<void> {
-    const { settings, telemetry, clock } = this.services;
+  async #handshake(frame: RawFrame): Promise<void> {
+    const { settings, telemetry, clock, version } = this.services;
     const { id, remoteAddress, transport } = this.status();
     const startedAt = clock.elapsed();
     const receiptId = frame.headers.get("receipt");
@@ -203,48 +222,43 @@ export class Session implements OpenConnection, LinkHost, OutboxOwner, ReceiptsO
       this.#pendingLogin = undefined;
       if (this.closing) return;
       this.#username = login.username;
-      this.#link = new Link(this, terms.version, login.principal, {
-        id,
-        clientId: login.clientId || id,
-        remoteAddress,
-      });
-      this.outbox.writeControl(connectedFrame(this.services, terms, id));
-      this.outbox.endsFramesWithLf = terms.bare && this.outbox.splitsFrames;
+      const names = { id, clientId: login.clientId || id, remoteAddress };
+      const client = new ConnectedClient(names, terms.version, login.principal, telemetry);
+      this.#scope = openScope(this.#subscriberFor(client), this.receipts);
+      this.outbox.writeControl(encodeConnected(terms.version, id, `stompgate/${version}`, settings.heartbeatMs));
+      this.outbox.endsFramesWithLf = terms.bare;
       if (receiptId !== undefined) this.writeReceipt(receiptId);
       this.#liveness.start(terms);
       telemetry.counters.operations.connect.success++;
       telemetry.observe("connect", (clock.elapsed() - startedAt) / 1000);
-      telemetry.audit("client.connected", { ...this.#link.auditFields(), version: terms.version, transport });
+      client.audit("client.connected", { version: terms.version, transport });
     } catch (error) {
       telemetry.counters.operations.connect.error++;
       this.fail(error, receiptId);
     }
   }
 
-  /** Carries out the frames of one read. */
-  #handle(frames: Frame[]): void {
-    const decoder = this.#decoder;
-    const link = this.#link;
-    const arrived = decoder.bytesRead - this.#bytesIn;
-    this.#bytesIn = decoder.bytesRead;
-    this.services.telemetry.counters.bytesIn += arrived;
-    this.#farewell?.noteProgress();
-
-    if (link && frames.length > 0) dispatch(link, frames);
-    if (decoder.failure) this.fail(decoder.failure, decoder.failure.receipt);
-    else if (
-      !link &&
-      (decoder.unfinishedBodyBytes > 0 || (this.#connection.heldBytes ?? 0) > MAX_HELD_BEFORE_CONNECT_BYTES)
-    ) {
-      this.fail(notConnected("a frame with a body"));
-    }
-    if (!this.closing) this.#noteInput();
-    this.updateAccount();
+  #subscriberFor(client: ConnectedClient): Subscriber {
+    const { services, outbox, traffic } = this;
+    const { counters } = services.telemetry;
+    const output = { version: client.version, idPrefix: `${client.id}-`, outbox, traffic, counters };
+    return { services, client, output, held: this.#held, fail: (error) => this.fail(error) };
   }
 
-  #noteInput(): void {
-    const held = this.#connection.heldBytes ?? 0;
-    this.#liveness.heard(this.#bytesIn + held, this.#decoder.unfinishedBodyBytes + held);
+  #noteArrival(): void {
+    const { bytesRead } = this.#parser;
+    this.services.telemetry.counters.bytesIn += bytesRead - this.#bytesIn;
+    this.#bytesIn = bytesRead;
+    this.#farewell?.noteProgress();
+  }
+
+  /** Looks at what follows the whole frames of a read. */
+  #checkInput(): void {
+    const { failure, unfinishedBodyBytes } = this.#parser;
+    if (failure) this.fail(failure, failure.receipt);
+    else if (!this.#scope && unfinishedBodyBytes > 0) this.fail(notConnected("a frame with a body"));
+    if (!this.closing) this.#liveness.heard(this.#bytesIn, unfinishedBodyBytes);
+    this.#updateAccount();
   }
 
   #mustPause(): boolean {
@@ -253,15 +267,19 @@ export class Session implements OpenConnection, LinkHost, OutboxOwner, ReceiptsO
     return behind && !this.closing;
   }
 
-  async #pause(): Promise<void> {
+  async #pause(until: Promise<void>): Promise<void> {
     this.#liveness.paused();
+    await until;
+    this.#liveness.resumed();
+  }
+
+  async #caughtUp(): Promise<void> {
     while (this.#mustPause()) {
       await new Promise<void>((resolve) => {
         this.#resumeReading = resolve;
       });
     }
     this.#resumeReading = undefined;
-    this.#liveness.resumed();
   }
 
   #evict(): void {
@@ -277,15 +295,13 @@ export class Session implements OpenConnection, LinkHost, OutboxOwner, ReceiptsO
     this.closing = true;
     this.#seat.vacate(reason, detail);
     this.#pendingLogin?.abort();
-    this.#decoder.stop();
+    this.#parser.stop();
     this.#liveness.stop();
-    this.#link?.close();
+    if (this.#scope) this.receipts.add(unsubscribeAll(this.#scope));
     this.#resumeReading?.();
     this.receipts.afterwards(() => {
       if (this.#failure)
-        this.outbox.writeControl(
-          errorFrame(this.#failure.error, this.#failure.receiptId, this.#link?.version ?? "1.0"),
-        );
+        this.outbox.writeControl(errorFrame(this.#failure.error, this.#failure.receiptId, this.#version));
       this.#farewell = new Farewell(this.#connection, this.outbox, this.#inputEnded, this.services.clock);
       void this.#farewell.done.then(() => {
         this.account.close();

@@ -1,9 +1,9 @@
 import { systemClock } from "../broker/clock.ts";
+import { TextTable } from "../codec/text-table.ts";
 import type { Admit } from "./connection.ts";
 import { ProtocolError } from "./errors.ts";
 import { BufferPool } from "./output/buffer-pool.ts";
-import { SharedHead } from "./output/shared-head.ts";
-import { Place } from "./place.ts";
+import { Place, type PlaceKeeper } from "./place.ts";
 import type { Services, Surroundings } from "./services.ts";
 import type { Session } from "./session.ts";
 import type { ClosedConnection, ConnectionDirectory } from "./status.ts";
@@ -11,11 +11,13 @@ import type { ClosedConnection, ConnectionDirectory } from "./status.ts";
 /** Sockets beyond the limit, which wait to be told so or are closing. Any more are dropped at accept. */
 const MAX_EXTRA_SOCKETS = 1024;
 const MAX_REMEMBERED_CLOSED = 1000;
+const MAX_ROUTES = 8192;
+const MAX_HEADER_NAMES = 256;
 /** At shutdown, how long clients have to read their last frames once their receipts are written. */
 const DRAIN_LINGER_MS = 1000;
 
 /** All the STOMP connections of one server, on every listener. */
-export class Sessions implements ConnectionDirectory {
+export class Sessions implements ConnectionDirectory, PlaceKeeper {
   readonly services: Services;
   readonly open = new Map<string, Session>();
   readonly closed: ClosedConnection[] = [];
@@ -29,8 +31,13 @@ export class Sessions implements ConnectionDirectory {
   #onEmpty: (() => void) | undefined;
 
   constructor(surroundings: Surroundings) {
-    const sharedHeads = { "1.0": new SharedHead("1.0"), "1.1": new SharedHead("1.1"), "1.2": new SharedHead("1.2") };
-    this.services = { ...surroundings, pool: new BufferPool(), sharedHeads };
+    this.services = {
+      ...surroundings,
+      pool: new BufferPool(),
+      routes: new TextTable(MAX_ROUTES),
+      headerNames: new TextTable(MAX_HEADER_NAMES),
+      fanOut: { bytes: 0 },
+    };
   }
 
   readonly admit: Admit = (destroy) => {

@@ -1,5 +1,13 @@
 import type { Transport } from "./connection.ts";
 
+/** A connection's running totals. */
+export class Traffic {
+  messagesIn = 0;
+  messagesOut = 0;
+  bytesOut = 0;
+  dropped = 0;
+}
+
 export interface SubscriptionStatus {
   readonly id: string;
   readonly destination: string;

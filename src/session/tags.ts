@@ -1,12 +1,15 @@
-import { NO_TAGS, type Tags } from "../broker/message.ts";
-import { type Headers, quote } from "../codec/frame.ts";
+import { NO_TAGS, Tags } from "../broker/tags.ts";
+import { quote } from "../codec/frame.ts";
+import type { RawFrame } from "../codec/raw-frame.ts";
+import { Vocabulary } from "../codec/vocabulary.ts";
 import { exceedsBytes } from "./destination.ts";
 import { ProtocolError } from "./errors.ts";
+import { FOREIGN_ON_SEND } from "./foreign-features.ts";
 
 export const METADATA_HEADER = "kubemq-metadata";
 
 /** Headers that belong to the frame. They are never tags, in either direction. */
-export const FRAME_HEADERS: ReadonlySet<string> = new Set([
+const FRAME_HEADERS = [
   "destination",
   "receipt",
   "content-length",
@@ -18,31 +21,45 @@ export const FRAME_HEADERS: ReadonlySet<string> = new Set([
   METADATA_HEADER,
   "kubemq-sequence",
   "kubemq-timestamp",
-]);
-export const REQUEST_HEADERS: ReadonlySet<string> = new Set([...FRAME_HEADERS, "reply-to", "timeout"]);
-export const REPLY_HEADERS: ReadonlySet<string> = new Set([...FRAME_HEADERS, "stomp-error", "correlation-id"]);
+];
 
-const UNCOUNTED_TAGS: ReadonlySet<string> = new Set(["content-type", "correlation-id", "reply-to"]);
+/** All that the server reads of the frames that come in numbers: SEND, ACK and NACK. */
+export const VOCABULARY = new Vocabulary(FRAME_HEADERS, ["id", "requeue", ...FOREIGN_ON_SEND]);
+
+/** These belong to the frame too, on a command or query and on its reply. */
+const REQUEST_HEADERS = ["reply-to", "timeout"];
+export const REPLY_HEADERS = ["stomp-error", "correlation-id"];
+
+const UNCOUNTED_TAGS = ["content-type", "correlation-id", "reply-to"];
+const UNCOUNTED_ON_REQUEST = [...UNCOUNTED_TAGS, "timeout"];
 const MAX_CUSTOM_TAGS = 32;
 const MAX_TAG_BYTES = 4096;
 
-/** A SEND's headers, less the `reserved` ones. */
-export function tagsOf(headers: Headers, reserved: ReadonlySet<string>): Tags {
-  let tags: Map<string, string> | undefined;
-  let custom = 0;
-  for (const [name, value] of headers) {
-    if (reserved.has(name)) continue;
-    if (!UNCOUNTED_TAGS.has(name) && ++custom > MAX_CUSTOM_TAGS) {
-      throw new ProtocolError("frame too large", `A SEND may have ${MAX_CUSTOM_TAGS} headers of its own at most.`);
-    }
-    if (exceedsBytes(value, MAX_TAG_BYTES)) {
-      throw new ProtocolError(
-        "frame too large",
-        `The header ${quote(name)} is over ${MAX_TAG_BYTES} bytes. Put large data in the body.`,
-      );
-    }
-    tags ??= new Map();
-    tags.set(name, value);
+/** A SEND's headers, less those that belong to the frame. */
+export function tagsOf(frame: RawFrame, isRequest: boolean): Tags {
+  if (frame.passedCount === 0) return NO_TAGS;
+  const passed = new Tags(frame.passedLines(), frame.passedDemand);
+  if (frame.passedCount > MAX_CUSTOM_TAGS) {
+    checkCount(passed, frame.passedCount, isRequest ? UNCOUNTED_ON_REQUEST : UNCOUNTED_TAGS);
   }
-  return tags ?? NO_TAGS;
+  const tags = isRequest ? passed.without(REQUEST_HEADERS) : passed;
+  // Escapes and repeats make a frame's figure too high, so it only says when to look.
+  if (frame.longestPassedValue > MAX_TAG_BYTES) checkSizes(tags);
+  return tags;
+}
+
+function checkCount(tags: Tags, count: number, uncounted: readonly string[]): void {
+  let custom = count;
+  for (const name of uncounted) if (tags.get(name) !== undefined && --custom <= MAX_CUSTOM_TAGS) return;
+  throw new ProtocolError("frame too large", `A SEND may have ${MAX_CUSTOM_TAGS} headers of its own at most.`);
+}
+
+function checkSizes(tags: Tags): void {
+  for (const [name, value] of tags) {
+    if (!exceedsBytes(value, MAX_TAG_BYTES)) continue;
+    throw new ProtocolError(
+      "frame too large",
+      `The header ${quote(name)} is over ${MAX_TAG_BYTES} bytes. Put large data in the body.`,
+    );
+  }
 }

@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { Channels, Messages, Overview, Reply } from "../../src/admin/shapes.ts";
+import { Tags } from "../../src/broker/tags.ts";
 import { eventually } from "../support/eventually.ts";
 import { FakeClock } from "../support/fake-clock.ts";
 import { startResponder } from "../support/responder.ts";
@@ -166,7 +167,7 @@ test("any name is an ordinary name", async (t) => {
 
 test("paging reaches every message when it is the headers that fill a page", async (t) => {
   const admin = await startAdmin(t);
-  const tags = new Map([
+  const tags = Tags.of([
     ["a", "x".repeat(4000)],
     ["b", "x".repeat(4000)],
   ]);

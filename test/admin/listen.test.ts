@@ -7,7 +7,7 @@ import { MAX_CONNECTIONS, PATIENCE_MS } from "../../src/admin/peers.ts";
 import type { HostBroker } from "../../src/broker/broker.ts";
 import { systemClock } from "../../src/broker/clock.ts";
 import { defer } from "../../src/broker/confirmation.ts";
-import { NO_TAGS } from "../../src/broker/message.ts";
+import { NO_TAGS } from "../../src/broker/tags.ts";
 import { parseSettings } from "../../src/config.ts";
 import { certificateAuthority } from "../support/certificates.ts";
 import { eventually } from "../support/eventually.ts";

@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { Tags } from "../../src/broker/tags.ts";
 import { eventually } from "../support/eventually.ts";
 import { uniqueName } from "../support/server.ts";
 import type { Open } from "./contract.test.ts";
@@ -41,7 +42,7 @@ export function eventCases(open: Open) {
   test("what is sent straight after subscribing arrives, unchanged, in each pattern", async (t) => {
     const { broker } = await open(t);
     const channel = `${uniqueName()}.größe.__proto__`;
-    const tags = new Map([
+    const tags = Tags.of([
       ["__proto__", "x"],
       ["ü", "line\nbreak"],
       ["empty", ""],
@@ -67,7 +68,10 @@ export function eventCases(open: Open) {
     );
     for (const receiver of receivers) {
       for (const [index, { channel, metadata, tags, body }] of (await receiver.take(sent.length)).entries()) {
-        assert.deepEqual({ channel, metadata, tags: new Map(tags), body: Buffer.from(body) }, sent[index]);
+        assert.deepEqual(
+          { channel, metadata, tags: new Map(tags), body: Buffer.from(body) },
+          { ...sent[index], tags: new Map(sent[index].tags) },
+        );
       }
     }
   });

@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { Tags } from "../../src/broker/tags.ts";
 import { eventually } from "../support/eventually.ts";
 import { uniqueName } from "../support/server.ts";
 import type { Open } from "./contract.test.ts";
@@ -93,7 +94,7 @@ export function queueCases(open: Open) {
   test("after its last delivery a message is a dead letter, and stays one", async (t) => {
     const { broker } = await open(t, { maxDeliveries: 2 });
     const channel = uniqueName();
-    await broker.enqueue(message(channel, "poison", { tags: new Map([["a", "b"]]) }));
+    await broker.enqueue(message(channel, "poison", { tags: Tags.of([["a", "b"]]) }));
     const consumer = consume(broker, channel, 1, ({ lease }) => lease.nack());
     const undertaker = consume(broker, `dlq.${channel}`);
     for (const verdict of ["nack", "nack", "deadLetter", "nack"] as const)
@@ -131,7 +132,7 @@ export function queueCases(open: Open) {
     await broker.enqueue(message(channel, "fresh"), { expiresAt: expiresAt + 86_400_000 });
     await eventually(() => Date.now() > expiresAt);
     const delivery = await consume(broker, channel).next();
-    assert.deepEqual([textOf(delivery), delivery.tags.size], ["fresh", 0]);
+    assert.deepEqual([textOf(delivery), [...delivery.tags]], ["fresh", []]);
     assert.equal(broker.counters.expired, 1);
   });
 

@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { Tags } from "../../src/broker/tags.ts";
 import { startResponder } from "../support/responder.ts";
 import { uniqueName } from "../support/server.ts";
 import type { Open } from "./contract.test.ts";
@@ -17,7 +18,7 @@ export function requestCases(open: Open) {
       })),
       startResponder(t, grpcAddress, "commands", channel, () => ({ executed: false, error: "out of stock" })),
     ]);
-    const tags = new Map([["trace", "7"]]);
+    const tags = Tags.of([["trace", "7"]]);
     const [query, command] = await Promise.all([
       broker.request({ ...message(channel, "price", { tags }), pattern: "queries", timeoutMs: 10_000 }),
       broker.request({ ...message(channel, ""), pattern: "commands", timeoutMs: 10_000 }),

@@ -4,6 +4,7 @@ import type { Broker, Lease, StoreStart } from "../../src/broker/broker.ts";
 import { systemClock } from "../../src/broker/clock.ts";
 import type { BrokerError, BrokerFailure } from "../../src/broker/errors.ts";
 import type { Message, QueuedMessage, StoredMessage } from "../../src/broker/message.ts";
+import { NO_TAGS } from "../../src/broker/tags.ts";
 import { parseSettings, type SettingsInput } from "../../src/config.ts";
 import { connectKubemq } from "../../src/kubemq/client/kubemq-broker.ts";
 import { cleanUp } from "../support/server.ts";
@@ -11,7 +12,7 @@ import { cleanUp } from "../support/server.ts";
 const PATIENCE_MS = 20_000;
 
 export function message(channel: string, body: string | Uint8Array, rest: Partial<Message> = {}): Message {
-  return { channel, metadata: "", tags: new Map(), body: Buffer.from(body), ...rest };
+  return { channel, metadata: "", tags: NO_TAGS, body: Buffer.from(body), ...rest };
 }
 
 export const textOf = ({ body }: { body: Uint8Array }) => Buffer.from(body).toString();

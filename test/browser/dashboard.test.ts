@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { test } from "node:test";
 import type { Page } from "playwright-core";
-import { NO_TAGS } from "../../src/broker/message.ts";
+import { NO_TAGS } from "../../src/broker/tags.ts";
 import { type Admin, startAdmin, startAdminOn } from "../admin/support.ts";
 import { launchBrowser, needsBrowser } from "../support/browser.ts";
 import { startResponder } from "../support/responder.ts";

@@ -10,7 +10,6 @@ import {
   FrameDecoder,
   FrameError,
 } from "../../src/codec/index.ts";
-import { splitFrames } from "../../src/codec/split.ts";
 
 const bytesOf = (text: string) => new TextEncoder().encode(text);
 const plain = ({ command, headers, body }: Frame) => ({ command, headers: [...headers], body: [...body] });
@@ -38,7 +37,6 @@ test("encoded frames decode to themselves, however the bytes are split", () => {
         plain({ ...frame, headers: new Map([["content-length", `${frame.body.length}`], ...frame.headers]) }),
       );
       assert.deepEqual(decode(new Uint8Array(bytes), cuts), { frames: expected, failure: undefined });
-      assert.equal(splitFrames(bytes).length, frames.length);
     }),
     { seed: 1, numRuns: 300 },
   );

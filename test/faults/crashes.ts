@@ -2,7 +2,7 @@
 import assert from "node:assert/strict";
 import type { TestContext } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
-import { NO_TAGS } from "../../src/broker/message.ts";
+import { NO_TAGS } from "../../src/broker/tags.ts";
 import { Sqlite } from "../../src/embedded/storage/sqlite.ts";
 import { FakeClock } from "../support/fake-clock.ts";
 import { startTestServer } from "../support/server.ts";

@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { type TestContext, test } from "node:test";
+import { NO_TAGS } from "../../src/broker/tags.ts";
 import type { SettingsInput } from "../../src/config.ts";
 import { eventually } from "../support/eventually.ts";
 import { cleanUp, startTestServer } from "../support/server.ts";
@@ -117,7 +118,7 @@ test("a short delay ends on time although its message waited behind several comm
   const message = (channel: string, size: number) => ({
     channel,
     metadata: "",
-    tags: new Map(),
+    tags: NO_TAGS,
     body: new Uint8Array(size),
   });
   for (const _ of range(2)) void server.broker.enqueue(message("large", 16 * MIB));

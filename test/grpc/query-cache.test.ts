@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { NO_TAGS } from "../../src/broker/message.ts";
+import { NO_TAGS } from "../../src/broker/tags.ts";
 import { QueryCache } from "../../src/kubemq/service/query-cache.ts";
 import { FakeClock } from "../support/fake-clock.ts";
 

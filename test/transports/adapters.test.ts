@@ -76,6 +76,12 @@ async function fill(write: () => Promise<unknown>) {
   return assert.fail("the writer was never held back");
 }
 
+function framed({ framing }: Connection, bytes: Buffer) {
+  if (!framing) return bytes;
+  const room = Buffer.concat([bytes, Buffer.alloc(framing.maxAddedBytes)]);
+  return room.subarray(0, framing.wrap(room, 0, bytes.length));
+}
+
 async function bytesUntilEnd({ readable }: Connection) {
   let bytes = 0;
   for await (const chunk of readable.values({ preventCancel: true })) bytes += chunk.length;
@@ -101,7 +107,7 @@ for (const transport of ["tls", "ws", "wss"] as const) {
   test(`${transport}: a write waits for a stalled reader, and fails when that goes`, async (t) => {
     const { connection, socket, link } = await connect(t, transport);
     const writer = connection.writable.getWriter();
-    const message = frame("MESSAGE", { "content-length": PIECE.length }, PIECE);
+    const message = framed(connection, frame("MESSAGE", { "content-length": PIECE.length }, PIECE));
     const ended = bytesUntilEnd(connection);
     let received = 0;
     socket.on("data", (chunk: Buffer) => (received += chunk.length));

@@ -173,7 +173,8 @@ test("a large message that stalls for 30 s is refused", async (t) => {
   const server = await startTestServer(t, { wsPort: 0 }, { clock });
   const client = await openWebSocket(t, server.ports.ws);
   await client.stomp.handshake();
-  client.socket.write(webSocketFrame(OPCODE.binary, Buffer.alloc(4096 * KIB)).subarray(0, 2048 * KIB));
+  const message = webSocketFrame(OPCODE.binary, frame("SEND", { destination: "/topic/a" }, "x".repeat(4096 * KIB)));
+  client.socket.write(message.subarray(0, 2049 * KIB));
   await eventually(() => server.budget.bytes >= 2048 * KIB, "the part to be counted");
   clock.advance(31_000);
   await client.stomp.error("limit exceeded");

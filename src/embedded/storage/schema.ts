@@ -57,6 +57,8 @@ export const MIGRATIONS: readonly string[] = [
    );
    CREATE UNIQUE INDEX stored_order ON stored (channel, sequence);
    CREATE TABLE probe (id INTEGER PRIMARY KEY, writes INTEGER NOT NULL);`,
+  // Records of form 2 begin here, which an older release must not try to read. Those of form 1 stay as they are.
+  "SELECT 1",
 ];
 
 /** Reads the data's version without changing anything. Throws if the data is not ours to use. */

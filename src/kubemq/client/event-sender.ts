@@ -39,12 +39,13 @@ export class EventSender {
   }
 
   send(message: Message): Promise<void> {
-    const bytes = checkedSize(message, this.#maxMessageBytes);
+    const content = contentOf(message);
+    const bytes = checkedSize(content, this.#maxMessageBytes);
     if (this.#store && Buffer.byteLength(message.channel) > MAX_STORE_CHANNEL_BYTES) {
       throw new BrokerError("too large", `KubeMQ cannot store a channel name over ${MAX_STORE_CHANNEL_BYTES} bytes`);
     }
     const EventID = message.id ?? this.#idPrefix + (++this.#lastId).toString(36);
-    const { Channel, Metadata, Body, Tags } = contentOf(message);
+    const { Channel, Metadata, Body, Tags } = content;
     const ClientID = this.#link.clientId;
     // Whole, since `create` would cost as much as encoding it.
     const event: Event = {

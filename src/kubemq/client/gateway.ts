@@ -24,7 +24,7 @@ import { Survey } from "./queues/survey.ts";
 import { sendRequest } from "./requests.ts";
 import { type StoreContext, StoreSubscription } from "./store-subscription.ts";
 import { pause } from "./waiting.ts";
-import { checkedSize } from "./wire.ts";
+import { checkedSize, contentOf } from "./wire.ts";
 
 /** `Broker` over KubeMQ's gRPC service. It keeps nothing that KubeMQ would not give back after a crash. */
 export class Gateway implements Broker {
@@ -77,7 +77,7 @@ export class Gateway implements Broker {
   }
 
   request(request: Request, signal?: AbortSignal): Promise<Response> {
-    checkedSize(request, this.#maxMessageBytes);
+    checkedSize(contentOf(request), this.#maxMessageBytes);
     this.#activity.countSent(request.pattern, request);
     return sendRequest(this.#link, request, signal);
   }

@@ -17,6 +17,7 @@ import {
   type QueuedMessage,
   type StoredMessage,
 } from "../../broker/message.ts";
+import { Tags } from "../../broker/tags.ts";
 import type { CallOptions, KubemqClient } from "./connection.ts";
 import { refusalIn, unavailable } from "./failures.ts";
 import type { Link } from "./link.ts";
@@ -185,7 +186,7 @@ export class KubemqManager implements ChannelManager {
       pattern: "queries",
       channel: MANAGEMENT_CHANNEL,
       metadata: `${action}-channel`,
-      tags: new Map(Object.entries({ channel_type: type, channel, client_id: this.#link.clientId })),
+      tags: Tags.from({ channel_type: type, channel, client_id: this.#link.clientId }),
       body: new Uint8Array(),
       timeoutMs: this.#link.replyMs,
     }).catch((failure: BrokerError) => {

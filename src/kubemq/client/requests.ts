@@ -1,9 +1,10 @@
 import { Request_RequestType } from "../../../gen/kubemq_pb.ts";
 import { BrokerError } from "../../broker/errors.ts";
 import type { Request, Response } from "../../broker/message.ts";
+import { Tags } from "../../broker/tags.ts";
 import { isTimeout, refusalIn, unavailable } from "./failures.ts";
 import type { Link } from "./link.ts";
-import { contentOf, tagsOf } from "./wire.ts";
+import { contentOf } from "./wire.ts";
 
 const TYPES = { commands: Request_RequestType.Command, queries: Request_RequestType.Query } as const;
 /** Lets KubeMQ's own verdict arrive before we give up on the call. */
@@ -38,7 +39,7 @@ export async function sendRequest(link: Link, request: Request, signal?: AbortSi
       executed: response.Executed,
       error: response.Error,
       metadata: response.Metadata,
-      tags: tagsOf(response.Tags),
+      tags: Tags.from(response.Tags),
       body: response.Body,
       clientId: response.ClientID,
       timestamp: response.Timestamp,

@@ -2,11 +2,11 @@ import { type EventReceive, Subscribe_SubscribeType } from "../../../gen/kubemq_
 import type { ChannelActivity } from "../../broker/activity.ts";
 import type { PacedSubscription, StoreReceiver, StoreStart } from "../../broker/broker.ts";
 import type { Confirmation } from "../../broker/confirmation.ts";
-import type { StoredMessage } from "../../broker/message.ts";
+import { type StoredMessage, sizeOf } from "../../broker/message.ts";
 import { Feed, type Openings } from "./feed.ts";
 import type { Link } from "./link.ts";
 import { StorePosition } from "./store-position.ts";
-import { ENVELOPE_BYTES, storedOf, wireGroup } from "./wire.ts";
+import { storedOf, wireGroup } from "./wire.ts";
 
 const MAX_WAITING_BYTES = 8 * 1024 * 1024;
 const MAX_WAITING_BYTES_IN_ALL = 64 * 1024 * 1024;
@@ -138,10 +138,4 @@ export class StoreSubscription implements PacedSubscription {
     this.#waitingBytes += bytes;
     this.#context.waitingBytes += bytes;
   }
-}
-
-function sizeOf({ body, metadata, tags }: StoredMessage): number {
-  let bytes = ENVELOPE_BYTES / 2 + body.length + metadata.length;
-  for (const [name, value] of tags) bytes += name.length + value.length;
-  return bytes;
 }

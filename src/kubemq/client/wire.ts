@@ -1,14 +1,8 @@
 // Between the broker's messages and KubeMQ's.
 import type { EventReceive, QueueMessage } from "../../../gen/kubemq_pb.ts";
 import { BrokerError } from "../../broker/errors.ts";
-import {
-  type Message,
-  NO_TAGS,
-  originOfDeadLetters,
-  type QueuedMessage,
-  type StoredMessage,
-  type Tags,
-} from "../../broker/message.ts";
+import { type Message, originOfDeadLetters, type QueuedMessage, type StoredMessage } from "../../broker/message.ts";
+import { Tags } from "../../broker/tags.ts";
 
 /** KubeMQ refuses a message with neither body nor metadata, so such a message travels with this as its metadata. */
 export const EMPTY_PLACEHOLDER = "stompgate:empty";
@@ -20,25 +14,29 @@ export const KUBEMQ_MAX_DELIVERIES = 1024;
 export const ENVELOPE_BYTES = 1024;
 export const NANOSECONDS_PER_MS = 1_000_000n;
 
-type WireTags = Record<string, string>;
-
 export interface Content {
   readonly Channel: string;
   readonly Metadata: string;
   readonly Body: Uint8Array;
-  readonly Tags: WireTags;
+  readonly Tags: Record<string, string>;
 }
 
 export function contentOf({ channel, metadata, body, tags }: Message): Content {
   const Metadata = metadata === "" && body.length === 0 ? EMPTY_PLACEHOLDER : metadata;
-  return { Channel: channel, Metadata, Body: body, Tags: tags.size === 0 ? {} : Object.fromEntries(tags) };
+  return { Channel: channel, Metadata, Body: body, Tags: Object.fromEntries(tags) };
 }
 
-/** No less than the encoded size of what the sender wrote. Throws if KubeMQ could not take and deliver it. */
-export function checkedSize(message: Message, limit: number): number {
+/** No less than the encoded size of what the sender wrote. */
+export function wireSizeOf({ Channel, Metadata, Body, Tags }: Content): number {
   // KubeMQ's envelope repeats the channel.
-  let bytes = message.body.length + 2 * Buffer.byteLength(message.channel) + Buffer.byteLength(message.metadata);
-  for (const [name, value] of message.tags) bytes += Buffer.byteLength(name) + Buffer.byteLength(value) + 12;
+  let bytes = Body.length + 2 * Buffer.byteLength(Channel) + Buffer.byteLength(Metadata);
+  for (const [name, value] of Object.entries(Tags)) bytes += Buffer.byteLength(name) + Buffer.byteLength(value) + 12;
+  return bytes;
+}
+
+/** Throws if KubeMQ could not take and deliver it. */
+export function checkedSize(content: Content, limit: number): number {
+  const bytes = wireSizeOf(content);
   if (bytes + ENVELOPE_BYTES <= limit) return bytes;
   const most = limit - ENVELOPE_BYTES;
   throw new BrokerError("too large", `the message is ${bytes} bytes with its headers, and KubeMQ takes ${most}`);
@@ -49,18 +47,13 @@ export function wireGroup(group: string): string {
   return group.replace(/[\s\p{Cc}:%]/gu, encodeURIComponent);
 }
 
-export function tagsOf(tags: WireTags): Tags {
-  const entries = Object.entries(tags);
-  return entries.length === 0 ? NO_TAGS : new Map(entries);
-}
-
 function metadataOf({ Metadata, Body }: Content): string {
   return Body.length === 0 && Metadata === EMPTY_PLACEHOLDER ? "" : Metadata;
 }
 
 export function eventOf(event: EventReceive): Message {
   const { Channel: channel, Body: body, EventID: id } = event;
-  return { channel, metadata: metadataOf(event), tags: tagsOf(event.Tags), body, id };
+  return { channel, metadata: metadataOf(event), tags: Tags.from(event.Tags), body, id };
 }
 
 export function storedOf(event: EventReceive): StoredMessage {
@@ -71,15 +64,13 @@ export function storedOf(event: EventReceive): StoredMessage {
 
 export function queuedOf(wire: QueueMessage, channel: string, deliveries: number): QueuedMessage {
   const { Attributes: attributes, Policy: policy } = wire;
-  let tags = tagsOf(wire.Tags);
-  const expiry = tags.get(EXPIRY_TAG);
-  if (expiry !== undefined) tags = new Map([...tags].filter(([name]) => name !== EXPIRY_TAG));
+  const { [EXPIRY_TAG]: expiry, ...tags } = wire.Tags;
   const origin = originOfDeadLetters(channel);
   const limit = policy?.MaxReceiveCount;
   return {
     channel,
     metadata: metadataOf(wire),
-    tags,
+    tags: Tags.from(tags),
     body: wire.Body,
     id: wire.MessageID,
     clientId: wire.ClientID,

@@ -1,7 +1,8 @@
 // Between KubeMQ's messages and the broker's.
 import type { MessageInitShape } from "@bufbuild/protobuf";
 import type { QueueMessageSchema } from "../../../gen/kubemq_pb.ts";
-import { type Message, NO_TAGS, type QueuedMessage, type StoredMessage, type Tags } from "../../broker/message.ts";
+import { type Message, type QueuedMessage, type StoredMessage, sizeOf } from "../../broker/message.ts";
+import { Tags } from "../../broker/tags.ts";
 
 /** The ClientID of what STOMP clients send. SDKs copy it into their replies, where it must not be empty. */
 export const STOMP_CLIENT_ID = "stomp";
@@ -15,8 +16,6 @@ export interface Content {
   readonly Tags: Record<string, string>;
 }
 
-type Sized = Pick<Message, "metadata" | "body" | "tags"> & Partial<Omit<QueuedMessage, "timestamp">>;
-
 export type QueueMessageFields = MessageInitShape<typeof QueueMessageSchema>;
 
 export function messageOf(
@@ -24,25 +23,18 @@ export function messageOf(
   id: string,
 ): Message {
   const { Channel: channel, Metadata: metadata, Body: body, ClientID: clientId } = sent;
-  return { channel, metadata, tags: tagsOf(sent.Tags), body, id, clientId };
-}
-
-export function tagsOf(tags: Record<string, string>): Tags {
-  const entries = Object.entries(tags);
-  return entries.length === 0 ? NO_TAGS : new Map(entries);
+  return { channel, metadata, tags: Tags.from(sent.Tags), body, id, clientId };
 }
 
 export function contentOf({ metadata, body, tags }: Pick<Message, "metadata" | "body" | "tags">): Content {
-  return { Metadata: metadata, Body: body, Tags: tags.size === 0 ? {} : Object.fromEntries(tags) };
+  return { Metadata: metadata, Body: body, Tags: Object.fromEntries(tags) };
 }
 
-/** No less than the content's encoded size, without encoding it. */
-export function sizeOf(message: Sized): number {
-  const { metadata, id = "", clientId = "", channel = "", deadLetteredFrom = "", policy } = message;
-  let characters = metadata.length + id.length + clientId.length + channel.length;
-  characters += deadLetteredFrom.length + (policy?.deadLetterChannel?.length ?? 0);
-  for (const [name, value] of message.tags) characters += name.length + value.length + 4;
-  return message.body.length + 3 * characters + 128;
+/** No less than the message's encoded size, without encoding it. Protobuf wraps each tag in a few more bytes. */
+export function encodedSizeOf(message: QueuedMessage): number {
+  const { tags, deadLetteredFrom = "", policy } = message;
+  const characters = deadLetteredFrom.length + (policy.deadLetterChannel?.length ?? 0);
+  return sizeOf(message) + 2 * tags.bytes.length + 3 * characters;
 }
 
 export function nanosecondsOf(milliseconds: number | undefined): bigint {

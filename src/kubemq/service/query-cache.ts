@@ -1,12 +1,10 @@
 import type { Clock } from "../../broker/clock.ts";
-import type { Response } from "../../broker/message.ts";
-import { sizeOf } from "./convert.ts";
+import { detached, type Response, sizeOf } from "../../broker/message.ts";
 
 const MAX_BYTES = 32 * 1024 * 1024;
 const MAX_ENTRY_BYTES = MAX_BYTES / 8;
-/** What an entry and each of its tags cost besides their text, which also bounds how many there are. */
+/** What an entry costs besides its response, which also bounds how many there are. */
 const ENTRY_BYTES = 1024;
-const TAG_BYTES = 64;
 
 interface Entry {
   readonly response: Response;
@@ -35,10 +33,10 @@ export class QueryCache {
 
   set(key: string, response: Response, lifeMs: number): void {
     this.#remove(key);
-    const bytes = ENTRY_BYTES + 2 * key.length + sizeOf(response) + TAG_BYTES * response.tags.size;
+    const bytes = ENTRY_BYTES + 2 * key.length + sizeOf(response);
     if (bytes > MAX_ENTRY_BYTES) return;
-    // The body may be a view of a whole socket read, and the span belongs to the first asker's trace.
-    const kept = { ...response, body: new Uint8Array(response.body), span: undefined };
+    // The span belongs to the first asker's trace.
+    const kept = { ...detached(response), span: undefined };
     this.#add(key, { response: kept, bytes, expiresAt: this.#clock.elapsed() + lifeMs });
     for (const oldest of this.#entries.keys()) {
       if (this.#bytes <= MAX_BYTES) break;

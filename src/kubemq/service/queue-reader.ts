@@ -3,7 +3,7 @@ import type { Cancel } from "../../broker/clock.ts";
 import { type Deferred, defer } from "../../broker/confirmation.ts";
 import type { QueuedMessage } from "../../broker/message.ts";
 import { waitingIn } from "./channels.ts";
-import { sizeOf } from "./convert.ts";
+import { encodedSizeOf } from "./convert.ts";
 import type { Context } from "./methods.ts";
 
 /** Most SDKs refuse a reply over 4 MiB. Only a single larger message makes one. */
@@ -82,7 +82,7 @@ export class QueueReader {
 
   #add(taken: Taken): void {
     const batch = this.#batch as Batch;
-    const bytes = sizeOf(taken.message);
+    const bytes = encodedSizeOf(taken.message);
     if (batch.taken.length > 0 && batch.bytes + bytes > MAX_REPLY_BYTES) {
       this.#finish();
       queueMicrotask(() => taken.lease.release());

@@ -9,7 +9,7 @@ import {
 import type { Lease } from "../../broker/broker.ts";
 import type { QueuedMessage } from "../../broker/message.ts";
 import type { Call } from "./call.ts";
-import { queueMessageOf, sizeOf } from "./convert.ts";
+import { encodedSizeOf, queueMessageOf } from "./convert.ts";
 import { errorFields } from "./errors.ts";
 import { encode, type Frame } from "./framing.ts";
 import type { Context } from "./methods.ts";
@@ -76,7 +76,7 @@ async function peek(request: ReceiveQueueMessagesRequest, waitMs: number, contex
     const unexpired = found.filter(({ policy }) => policy.expiresAt === undefined || policy.expiresAt > clock.now());
     let bytes = 0;
     const fitting = unexpired.filter((message, index) => {
-      bytes += sizeOf(message);
+      bytes += encodedSizeOf(message);
       return index === 0 || bytes <= MAX_REPLY_BYTES;
     });
     if (fitting.length > 0 || clock.elapsed() >= deadline) return fitting;

@@ -10,8 +10,9 @@ import {
 } from "../../../gen/kubemq_pb.ts";
 import { BrokerError } from "../../broker/errors.ts";
 import type { Request, RequestPattern, Response } from "../../broker/message.ts";
+import { Tags } from "../../broker/tags.ts";
 import { MANAGEMENT_CHANNEL, manageChannels } from "./channels.ts";
-import { contentOf, messageOf, STOMP_CLIENT_ID, tagsOf } from "./convert.ts";
+import { contentOf, messageOf, STOMP_CLIENT_ID } from "./convert.ts";
 import { kubemqError } from "./errors.ts";
 import { encode } from "./framing.ts";
 import type { Context } from "./methods.ts";
@@ -69,7 +70,7 @@ export async function sendResponse(
     executed: sent.Executed,
     error: sent.Error,
     metadata: sent.Metadata,
-    tags: tagsOf(sent.Tags),
+    tags: Tags.from(sent.Tags),
     body: sent.Body,
     clientId: sent.ClientID,
     timestamp: sent.Timestamp,

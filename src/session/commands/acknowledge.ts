@@ -1,30 +1,32 @@
-import type { Frame } from "../../codec/frame.ts";
+import type { RawFrame } from "../../codec/raw-frame.ts";
 import { ProtocolError } from "../errors.ts";
 import { invalidHeader } from "../header-values.ts";
-import type { Link } from "../link.ts";
-import type { Verdict } from "../subscriptions/queue.ts";
+import { type Effect, Stake } from "../receipts.ts";
+import type { Deliveries, Verdict } from "../subscriptions/deliveries.ts";
 
-export function ack(link: Link, frame: Frame): void {
-  answer(link, frame, "ack");
+export interface AckScope {
+  readonly deliveries: Deliveries;
 }
 
-export function nack(link: Link, frame: Frame): void {
+export function ack(frame: RawFrame, { deliveries }: AckScope): Effect | undefined {
+  return answer(frame, deliveries, "ack");
+}
+
+export function nack(frame: RawFrame, { deliveries }: AckScope): Effect | undefined {
   // Python clients write False.
-  const requeue = frame.headers.get("requeue") ?? "true";
+  const requeue = frame.value("requeue") ?? "true";
   if (!/^(true|false)$/i.test(requeue)) throw invalidHeader("requeue", "true or false", requeue);
-  answer(link, frame, requeue.toLowerCase() === "true" ? "nack" : "deadLetter");
+  return answer(frame, deliveries, requeue.toLowerCase() === "true" ? "nack" : "deadLetter");
 }
 
-function answer({ deliveries }: Link, { command, headers }: Frame, verdict: Verdict): void {
+function answer(frame: RawFrame, deliveries: Deliveries, verdict: Verdict): Effect | undefined {
   // Clients mix these two up, so either is taken in any version.
-  const id = headers.get("id");
-  const messageId = headers.get("message-id");
-  if (id === undefined && messageId === undefined) {
+  if (!frame.find("id") && !frame.find("message-id")) {
     throw new ProtocolError(
       "malformed frame",
-      `${command} needs an id or message-id header, with the value of the MESSAGE's message-id.`,
+      `${frame.command} needs an id or message-id header, with the value of the MESSAGE's message-id.`,
     );
   }
-  const delivery = deliveries.find(id) ?? deliveries.find(messageId);
-  delivery?.subscription.answer(delivery, verdict);
+  const delivery = deliveries.find(frame.value("id")) ?? deliveries.find(frame.value("message-id"));
+  return delivery && { confirmations: delivery.answer(verdict), stake: Stake.settlement };
 }

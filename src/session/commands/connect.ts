@@ -2,9 +2,8 @@ import { AuthenticationError, type Principal } from "../../access/gatekeeper.ts"
 import { negotiateVersion, type Version } from "../../codec/dialect.ts";
 import { type Frame, type Headers, quote } from "../../codec/frame.ts";
 import type { Connection } from "../connection.ts";
-import { ProtocolError } from "../errors.ts";
+import { ProtocolError, refuseTransaction } from "../errors.ts";
 import type { Services } from "../services.ts";
-import { refuseTransaction } from "./dispatch.ts";
 
 const MAX_NAME_LENGTH = 256;
 
@@ -86,9 +85,4 @@ export async function logIn(
     telemetry.audit("auth.failure", { ...auditFields, reason: error.reason });
     throw new ProtocolError("authentication failed", error.message);
   }
-}
-
-export function connectedFrame({ settings, version }: Services, terms: Terms, sessionId: string): string {
-  const { heartbeatMs } = settings;
-  return `CONNECTED\nversion:${terms.version}\nsession:${sessionId}\nserver:stompgate/${version}\nheart-beat:${heartbeatMs},${heartbeatMs}\n\n\0`;
 }

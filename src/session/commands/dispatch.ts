@@ -1,89 +1,57 @@
-import type { Command, Frame } from "../../codec/frame.ts";
+import type { RawFrame } from "../../codec/raw-frame.ts";
 import type { Operation } from "../../telemetry/telemetry.ts";
-import { explain, ProtocolError } from "../errors.ts";
-import type { Link } from "../link.ts";
-import { ack, nack } from "./acknowledge.ts";
-import { send } from "./send.ts";
-import { subscribe, unsubscribe } from "./subscribe.ts";
+import { explain } from "../errors.ts";
+import type { Receipts } from "../receipts.ts";
+import type { Traffic } from "../status.ts";
+import { handlerOf, type Scope } from "./handlers.ts";
 
-interface Handler {
-  /** What the metrics count it as. */
-  readonly operation?: Operation;
-  handle(link: Link, frame: Frame): void;
+/** One frame can reach any number of subscribers, so a turn's work is measured by the events that it hands out. */
+const MAX_FAN_OUT_BYTES = 8 * 1024 * 1024;
+
+/** The connection that the frames came on. */
+export interface DispatchHost {
+  readonly receipts: Receipts;
+  readonly traffic: Traffic;
+  /** No further frame counts. */
+  readonly closing: boolean;
+  /** Ends the connection with an ERROR. */
+  fail(error: unknown, receiptId?: string): void;
+  /** Ends it as the client asked. */
+  disconnect(): void;
 }
 
-export function refuseTransaction(): ProtocolError {
-  return new ProtocolError(
-    "transactions not supported",
-    "Send without BEGIN, COMMIT, ABORT or a transaction header, and ask for receipts instead.",
-  );
-}
-
-const transaction: Handler = {
-  handle(link) {
-    link.noteForeign({ kind: "transaction" });
-    throw refuseTransaction();
-  },
-};
-
-const secondConnect: Handler = {
-  handle() {
-    throw new ProtocolError("malformed frame", "This connection has already sent its CONNECT.");
-  },
-};
-
-const serverFrame: Handler = {
-  handle(_link, { command }) {
-    throw new ProtocolError("malformed frame", `Only a server sends ${command}.`);
-  },
-};
-
-const HANDLERS: Readonly<Record<Command, Handler>> = {
-  SEND: { operation: "send", handle: send },
-  ACK: { operation: "ack", handle: ack },
-  NACK: { operation: "nack", handle: nack },
-  SUBSCRIBE: { operation: "subscribe", handle: subscribe },
-  UNSUBSCRIBE: { operation: "unsubscribe", handle: unsubscribe },
-  DISCONNECT: { operation: "disconnect", handle: (link) => link.close() },
-  BEGIN: transaction,
-  COMMIT: transaction,
-  ABORT: transaction,
-  CONNECT: secondConnect,
-  STOMP: secondConnect,
-  CONNECTED: serverFrame,
-  MESSAGE: serverFrame,
-  RECEIPT: serverFrame,
-  ERROR: serverFrame,
-};
-
-/** Carries out the frames of one read, after the handshake, until one of them ends the connection. */
-export function dispatch(link: Link, frames: readonly Frame[]): void {
-  const { host, receipts, counters } = link;
-  const { clock, telemetry } = link.services;
-  const readAt = clock.elapsed();
-  // Timing every frame would cost more than handling it, so one of each kind in a read is the sample.
+/**
+ * Carries out frames from `first` on, for one turn of the event loop or until one ends the connection. Returns where
+ * the next turn starts.
+ */
+export function dispatch(frames: readonly RawFrame[], first: number, scope: Scope, host: DispatchHost): number {
+  const { clock, telemetry, fanOut } = scope.services;
+  const { receipts, traffic } = host;
+  const startedAt = clock.elapsed();
+  const turnEnd = fanOut.bytes + MAX_FAN_OUT_BYTES;
+  // Timing every frame would cost more than handling it, so one of each kind in a turn is the sample.
   const timed: Operation[] = [];
-  for (const frame of frames) {
-    if (host.closing) return;
-    const { operation, handle } = frame.headers.get("transaction") ? transaction : HANDLERS[frame.command];
-    const receiptId = frame.headers.get("receipt");
-    receipts.current = receiptId;
+  let next = first;
+  while (next < frames.length && !host.closing && fanOut.bytes < turnEnd) {
+    const frame = frames[next++] as RawFrame;
+    const { operation, handle } = handlerOf(frame);
+    const receiptId = frame.value("receipt");
     try {
-      handle(link, frame);
+      receipts.add(handle(frame, scope), receiptId, operation === "disconnect");
     } catch (cause) {
-      receipts.abandonFrame();
-      const error = explain(cause, telemetry.log, link.client.id);
-      if (operation) link.countError(operation, error);
+      const error = explain(cause, telemetry.log, scope.client.id);
+      if (operation) scope.client.countError(operation, error);
       host.fail(error, receiptId);
-      return;
+      break;
     }
-    receipts.endFrame(operation === "disconnect");
     if (!operation) continue;
-    counters.operations[operation].success++;
+    telemetry.counters.operations[operation].success++;
     if (!timed.includes(operation)) {
       timed.push(operation);
-      receipts.afterwards(() => telemetry.observe(operation, (clock.elapsed() - readAt) / 1000));
+      receipts.afterwards(() => telemetry.observe(operation, (clock.elapsed() - startedAt) / 1000));
     }
-    if (operation === "disconnect") host.disconnect();
+    if (operation === "send") traffic.messagesIn++;
+    else if (operation === "disconnect") host.disconnect();
   }
+  return next;
 }

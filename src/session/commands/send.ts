@@ -1,33 +1,77 @@
+import type { Confirmation } from "../../broker/confirmation.ts";
 import { BrokerError } from "../../broker/errors.ts";
-import type { Message } from "../../broker/message.ts";
-import type { Frame } from "../../codec/frame.ts";
+import { type Message, sizeOf } from "../../broker/message.ts";
+import type { RawFrame } from "../../codec/raw-frame.ts";
+import type { ConnectedClient } from "../client.ts";
+import { type Destination, parseDestination } from "../destination.ts";
 import { ProtocolError } from "../errors.ts";
-import type { Link } from "../link.ts";
-import { Stake } from "../receipts.ts";
-import { policyFrom } from "../schedule.ts";
-import type { SendPlan } from "./send-plan.ts";
+import { foreignInSend } from "../foreign-features.ts";
+import { type Effect, Stake } from "../receipts.ts";
+import type { Requests } from "../requests.ts";
+import { policyFrom, scheduleHeadersIn } from "../schedule.ts";
+import type { Services } from "../services.ts";
+import { PendingReceipt } from "../subscriptions/events.ts";
+import { METADATA_HEADER, tagsOf } from "../tags.ts";
 
-export function send(link: Link, { headers, body }: Frame): void {
-  const { broker } = link.services;
-  const plan = link.sendPlanner.plan(headers);
-  const { pattern, destination } = plan;
-  link.authorize("write", pattern, destination);
-  for (const feature of plan.foreign) link.noteForeign(feature);
-
-  const message: Message = { channel: destination.channel, metadata: plan.metadata, tags: plan.tags, body };
-  // The back end encodes a copy of it.
-  const bytes = 2 * (body.length + plan.headerBytes);
-  if (pattern === "events") link.receipts.waitFor(broker.publishEvent(message), Stake.message, bytes);
-  else if (pattern === "queues") link.receipts.waitFor(enqueue(link, plan, message), Stake.message, bytes);
-  else if (pattern === "store") link.receipts.waitFor(broker.storeEvent(message), Stake.message, bytes);
-  else link.requests.start(pattern, message, headers);
-  link.traffic.messagesIn++;
+export interface SendScope {
+  readonly services: Services;
+  readonly client: ConnectedClient;
+  readonly requests: Requests;
 }
 
-function enqueue({ services }: Link, { schedule, tags }: SendPlan, message: Message): Promise<void> {
-  if (schedule.length === 0) return services.broker.enqueue(message);
+const NO_NAMES: readonly string[] = [];
+
+export function send(frame: RawFrame, { services, client, requests }: SendScope): Effect | undefined {
+  const { broker, settings } = services;
+  const destination = routeOf(frame, services, client);
+  const { pattern, channel } = destination;
+  if (pattern === "reply") {
+    throw new ProtocolError(
+      "invalid destination",
+      "Nothing can be sent to /reply/: responders answer through KubeMQ's gRPC service.",
+    );
+  }
+  const isRequest = pattern === "commands" || pattern === "queries";
+  const tags = tagsOf(frame, isRequest);
+  client.authorize("write", pattern, destination);
+
+  const watched = frame.watchedNames(services.headerNames);
+  const schedule = pattern === "queues" ? scheduleHeadersIn(watched, settings.foreignHeaders) : NO_NAMES;
+  for (const feature of foreignInSend(destination, frame, watched, schedule)) client.noteForeign(feature);
+
+  const origin = pattern === "events" && frame.find("receipt") ? new PendingReceipt(client) : undefined;
+  const message: Message = { channel, metadata: frame.value(METADATA_HEADER) ?? "", tags, body: frame.body, origin };
+  let confirmation: Confirmation;
+  if (isRequest) requests.start(pattern, message, frame.headers);
+  else if (pattern === "events") confirmation = broker.publishEvent(message);
+  else if (pattern === "store") confirmation = broker.storeEvent(message);
+  else confirmation = enqueue(services, message, frame, schedule);
+
+  const afterReceipt = origin?.waiting.length ? () => origin.written() : undefined;
+  if (!confirmation && !afterReceipt) return undefined;
+  // The back end encodes a copy of it.
+  return { confirmations: [confirmation], stake: Stake.message, bytes: 2 * sizeOf(message), afterReceipt };
+}
+
+function routeOf(frame: RawFrame, { routes, settings }: Services, client: ConnectedClient): Destination {
+  const parse = (text: string | undefined): Destination =>
+    parseDestination(text, {
+      defaultPattern: settings.defaultPattern,
+      subscribing: false,
+      noteForeign: (feature) => client.noteForeign(feature),
+    });
+  return frame.meaningOf("destination", routes, parse) ?? parse(undefined);
+}
+
+function enqueue(
+  { broker, clock }: Services,
+  message: Message,
+  frame: RawFrame,
+  schedule: readonly string[],
+): Promise<void> {
+  if (schedule.length === 0) return broker.enqueue(message);
   try {
-    return services.broker.enqueue(message, policyFrom(tags, schedule, services.clock.now()));
+    return broker.enqueue(message, policyFrom({ get: (name) => frame.value(name) }, schedule, clock.now()));
   } catch (error) {
     if (!(error instanceof BrokerError) || error.failure !== "delay too long") throw error;
     throw new ProtocolError("invalid header", `Cannot honour ${schedule.join(" and ")}: ${error.message}`);

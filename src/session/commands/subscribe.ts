@@ -1,86 +1,124 @@
 import { channelProblem } from "../../broker/channel.ts";
-import { type Frame, type Headers, quote } from "../../codec/frame.ts";
+import { type Headers, quote } from "../../codec/frame.ts";
+import type { RawFrame } from "../../codec/raw-frame.ts";
 import { type Destination, parseDestination } from "../destination.ts";
 import { ProtocolError } from "../errors.ts";
 import { foreignInSubscribe } from "../foreign-features.ts";
 import { invalidHeader, wholeNumberHeader } from "../header-values.ts";
-import type { Link } from "../link.ts";
+import { type Effect, Stake } from "../receipts.ts";
 import type { SessionSettings } from "../services.ts";
 import { parseStoreStart } from "../store-start.ts";
+import type { Deliveries } from "../subscriptions/deliveries.ts";
 import { EventSubscription } from "../subscriptions/events.ts";
 import { Inbox } from "../subscriptions/inbox.ts";
 import { MAX_UNSETTLED, type QueueOptions, QueueSubscription } from "../subscriptions/queue.ts";
 import { StoreSubscription } from "../subscriptions/store.ts";
-import { ACK_MODES, type AckMode, type Subscription, type SubscriptionBasics } from "../subscriptions/subscription.ts";
+import {
+  ACK_MODES,
+  type AckMode,
+  type Subscriber,
+  type Subscription,
+  type SubscriptionBasics,
+} from "../subscriptions/subscription.ts";
+import type { SubscriptionTable } from "../subscriptions/table.ts";
 
 const MAX_GROUP_LENGTH = 255;
 
-export function subscribe(link: Link, { headers }: Frame): void {
-  const { maxSubscriptions } = link.services.settings;
+export interface SubscribeScope {
+  readonly subscriber: Subscriber;
+  readonly subscriptions: SubscriptionTable;
+  readonly deliveries: Deliveries;
+}
+
+export function subscribe({ headers }: RawFrame, scope: SubscribeScope): Effect {
+  const { subscriber, subscriptions } = scope;
+  const { client } = subscriber;
+  const { maxSubscriptions } = subscriber.services.settings;
   if (headers.get("selector")) {
-    link.noteForeign({ kind: "selector" });
+    client.noteForeign({ kind: "selector" });
     throw new ProtocolError(
       "selectors not supported",
       "Remove the selector header. Put what you select on into the destination, or filter in the client.",
     );
   }
-  const destination = destinationOf(link, headers);
-  const basics = { destination, id: newId(link, headers), ack: ackModeOf(headers) };
-  if (link.subscriptions.size >= maxSubscriptions) {
+  const destination = destinationOf(subscriber, headers);
+  const basics = { destination, id: newId(scope, headers), ack: ackModeOf(headers) };
+  if (subscriptions.size >= maxSubscriptions) {
     throw new ProtocolError(
       "limit exceeded",
       `A connection may have ${maxSubscriptions} subscriptions (STOMPGATE_MAX_SUBSCRIPTIONS).`,
     );
   }
-  link.subscriptions.add(open(link, basics, headers));
-  for (const feature of foreignInSubscribe(destination, headers)) link.noteForeign(feature);
+  const subscription = open(scope, basics, headers);
+  subscriptions.add(subscription);
+  for (const feature of foreignInSubscribe(destination, headers)) client.noteForeign(feature);
+  const afterReceipt = headers.has("receipt") ? subscription.holdBack() : undefined;
+  return { confirmations: [subscription.live], stake: Stake.subscription, afterReceipt };
 }
 
-export function unsubscribe(link: Link, { headers }: Frame): void {
-  const { subscriptions, version } = link;
+export function unsubscribe({ headers }: RawFrame, { subscriber, subscriptions }: SubscribeScope): Effect {
+  const { version } = subscriber.client;
   const id = headers.get("id");
   if (id) {
     // Spring's relay unsubscribes from what it never subscribed to, so an unknown id is harmless.
     const subscription = subscriptions.withId(id);
-    if (subscription) subscriptions.remove(subscription);
-  } else if (version === "1.0" && headers.has("destination")) {
-    const { pattern, channel } = destinationOf(link, headers);
-    for (const subscription of [...subscriptions.at(pattern, channel)]) subscriptions.remove(subscription);
-  } else {
-    throw new ProtocolError(
-      "invalid subscription",
-      `UNSUBSCRIBE needs an id${version === "1.0" ? " or a destination" : ""} header.`,
-    );
+    return remove(subscriptions, subscription ? [subscription] : []);
   }
+  if (version === "1.0" && headers.has("destination")) {
+    const { pattern, channel } = destinationOf(subscriber, headers);
+    return remove(subscriptions, [...subscriptions.at(pattern, channel)]);
+  }
+  throw new ProtocolError(
+    "invalid subscription",
+    `UNSUBSCRIBE needs an id${version === "1.0" ? " or a destination" : ""} header.`,
+  );
 }
 
-function open(link: Link, basics: SubscriptionBasics, headers: Headers): Subscription {
-  const { settings, clock } = link.services;
+/** Ends every subscription and puts unsettled deliveries back. */
+export function unsubscribeAll({ subscriptions, deliveries }: SubscribeScope): Effect {
+  deliveries.close();
+  return remove(subscriptions, subscriptions.all());
+}
+
+function remove(table: SubscriptionTable, subscriptions: readonly Subscription[]): Effect {
+  return { confirmations: subscriptions.flatMap((subscription) => table.remove(subscription)), stake: Stake.putBack };
+}
+
+function open(
+  { subscriber, subscriptions, deliveries }: SubscribeScope,
+  basics: SubscriptionBasics,
+  headers: Headers,
+): Subscription {
+  const { settings, clock } = subscriber.services;
   const { destination } = basics;
   const { pattern } = destination;
-  if (pattern === "reply") return new Inbox(link, basics);
+  if (pattern === "reply") return new Inbox(subscriber, basics);
   if (pattern === "commands" || pattern === "queries") {
     throw new ProtocolError(
       "cannot subscribe to RPC destinations",
       "A STOMP client can only send commands and queries. The responder is a KubeMQ SDK program on the gRPC side.",
     );
   }
-  link.authorize("read", pattern, destination);
-  if (pattern === "queues") return new QueueSubscription(link, basics, queueOptionsOf(headers, settings));
-  if (pattern === "events") return new EventSubscription(link, basics, groupOf(headers));
-  return new StoreSubscription(link, basics, groupOf(headers), parseStoreStart(headers, clock.now()));
+  subscriber.client.authorize("read", pattern, destination);
+  if (pattern === "queues") {
+    const [sibling] = subscriptions.at(pattern, destination.channel);
+    return new QueueSubscription(subscriber, basics, queueOptionsOf(headers, settings), deliveries, sibling);
+  }
+  if (pattern === "events") return new EventSubscription(subscriber, basics, groupOf(headers));
+  return new StoreSubscription(subscriber, basics, groupOf(headers), parseStoreStart(headers, clock.now()));
 }
 
-function destinationOf(link: Link, headers: Headers): Destination {
-  const { defaultPattern } = link.services.settings;
+function destinationOf({ services, client }: Subscriber, headers: Headers): Destination {
+  const { defaultPattern } = services.settings;
   return parseDestination(headers.get("destination"), {
     defaultPattern,
     subscribing: true,
-    noteForeign: (feature) => link.noteForeign(feature),
+    noteForeign: (feature) => client.noteForeign(feature),
   });
 }
 
-function newId({ version, subscriptions }: Link, headers: Headers): string | undefined {
+function newId({ subscriber, subscriptions }: SubscribeScope, headers: Headers): string | undefined {
+  const { version } = subscriber.client;
   const id = headers.get("id");
   if (!id && version !== "1.0")
     throw new ProtocolError("invalid subscription", `SUBSCRIBE needs an id header in STOMP ${version}.`);

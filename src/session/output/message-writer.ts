@@ -1,70 +1,73 @@
-import type { Message } from "../../broker/message.ts";
-import { headerLine } from "../../codec/dialect.ts";
-import { NUL } from "../../codec/frame.ts";
-import type { Link } from "../link.ts";
+import { LARGE_BODY_BYTES, type Message } from "../../broker/message.ts";
+import { canCarry, type Version } from "../../codec/dialect.ts";
+import type { Header } from "../../codec/encoder.ts";
+import { NO_BODY } from "../../codec/frame.ts";
+import { MessageEncoder, writeBody } from "../../codec/message-encoder.ts";
+import type { Counters } from "../../telemetry/telemetry.ts";
 import type { Spelling } from "../spelling.ts";
-import { FRAME_HEADERS } from "../tags.ts";
-import { LARGE_BODY_BYTES, type Tracker } from "./outbox.ts";
-import { MAX_DIGITS } from "./serial.ts";
-import type { SharedHead } from "./shared-head.ts";
+import type { Traffic } from "../status.ts";
+import { METADATA_HEADER, VOCABULARY } from "../tags.ts";
+import type { Outbox, Tracker } from "./outbox.ts";
 
-const utf8 = new TextEncoder();
+export const NO_HEADERS: readonly Header[] = [];
 
-/** Writes one subscription's MESSAGE frames straight into the outbox. An id is the session's id, a dash and a number. */
+/** Where a connection's MESSAGE frames go. */
+export interface MessageOutput {
+  readonly version: Version;
+  /** A message's id is this and its number on the connection. */
+  readonly idPrefix: string;
+  readonly outbox: Outbox;
+  readonly traffic: Traffic;
+  readonly counters: Counters;
+}
+
+/** Puts one subscription's messages straight into the outbox. */
 export class MessageWriter {
-  readonly #link: Link;
+  readonly #output: MessageOutput;
   readonly #spelling: Spelling;
-  readonly #sharedHead: SharedHead;
-  readonly #reserved: ReadonlySet<string>;
-  /** Up to the number in `message-id`. */
-  readonly #opening: Uint8Array;
-  /** Up to the number in `ack`. */
-  readonly #ackOpening: Uint8Array | undefined;
+  readonly #encoder: MessageEncoder;
 
-  constructor(
-    link: Link,
-    subscriptionId: string | undefined,
-    spelling: Spelling,
-    withAck: boolean,
-    reserved = FRAME_HEADERS,
-  ) {
-    const subscription = subscriptionId === undefined ? "" : headerLine("subscription", subscriptionId, link.version);
-    this.#link = link;
+  constructor(output: MessageOutput, subscription: string | undefined, spelling: Spelling, withAck: boolean) {
+    const { version, idPrefix } = output;
+    const destination = spelling.start;
+    this.#output = output;
     this.#spelling = spelling;
-    this.#sharedHead = link.services.sharedHeads[link.version];
-    this.#reserved = reserved;
-    this.#opening = utf8.encode(`MESSAGE\n${subscription}message-id:${link.messageIdPrefix}`);
-    this.#ackOpening = withAck ? utf8.encode(`\nack:${link.messageIdPrefix}`) : undefined;
+    this.#encoder = new MessageEncoder({
+      version,
+      subscription,
+      idPrefix,
+      withAck,
+      destination,
+      vocabulary: VOCABULARY,
+    });
   }
 
-  /** Returns the number in the message's id. */
-  write(message: Message, extraLines: string, tracker?: Tracker): number {
-    const { outbox, traffic, counters, messageSerial } = this.#link;
-    const { body } = message;
-    traffic.messagesOut++;
-    messageSerial.advance();
-    this.#sharedHead.encode(message, this.#spelling, extraLines, this.#reserved);
-    const shared = this.#sharedHead.bytes;
-    counters.omittedTags += this.#sharedHead.omitted;
-    counters.operations.deliver.success++;
-
+  /** `own` are the server's headers for this delivery. Returns the number in the message's id. */
+  write({ channel, metadata, tags, body }: Message, own: readonly Header[], tracker?: Tracker): number {
+    const { outbox, traffic, counters } = this.#output;
+    const encoder = this.#encoder;
+    const number = ++traffic.messagesOut;
+    const destinationRest = this.#spelling.rest(channel);
+    const headers = metadata === "" ? own : this.#withMetadata(own, metadata);
     const borrows = body.length >= LARGE_BODY_BYTES && outbox.splitsFrames;
-    const headBytes = this.#opening.length + (this.#ackOpening?.length ?? 0) + 2 * MAX_DIGITS + shared.length;
-    let chunk = outbox.reserve(borrows ? headBytes : headBytes + body.length + 1);
-    let at = messageSerial.writeAfter(this.#opening, chunk.bytes, chunk.used);
-    if (this.#ackOpening) at = messageSerial.writeAfter(this.#ackOpening, chunk.bytes, at);
-    chunk.bytes.set(shared, at);
-    at += shared.length;
+    const copied = borrows ? NO_BODY : body;
+
+    let chunk = outbox.reserve(encoder.maxHeadBytes(destinationRest, headers, tags) + copied.length + 1);
+    let at = encoder.writeHead(number, destinationRest, headers, tags, body.length, chunk.bytes, chunk.used);
     if (borrows) {
       outbox.borrowBody(chunk, at, body);
       chunk = outbox.reserve(1);
       at = chunk.used;
-    } else {
-      chunk.bytes.set(body, at);
-      at += body.length;
     }
-    chunk.bytes[at] = NUL;
-    outbox.commit(chunk, at + 1, tracker);
-    return traffic.messagesOut;
+    counters.omittedTags += encoder.omitted;
+    counters.operations.deliver.success++;
+    outbox.commit(chunk, writeBody(copied, chunk.bytes, at), tracker);
+    return number;
+  }
+
+  #withMetadata(own: readonly Header[], metadata: string): readonly Header[] {
+    if (canCarry(METADATA_HEADER, metadata, this.#output.version)) return [...own, [METADATA_HEADER, metadata]];
+    this.#output.counters.omittedTags++;
+    return own;
   }
 }

@@ -2,22 +2,26 @@
 // them, so a reader that keeps up loses nothing to this batching.
 import type { BufferAccount } from "../../broker/budget.ts";
 import type { Cancel, Clock } from "../../broker/clock.ts";
-import { LF } from "../../codec/frame.ts";
-import type { Connection } from "../connection.ts";
+import type { Version } from "../../codec/dialect.ts";
+import { maxReceiptBytes, writeReceipt } from "../../codec/encoder.ts";
+import { HEART_BEAT } from "../../codec/frame.ts";
+import type { Connection, Framing } from "../connection.ts";
 import { type BufferPool, LARGEST_POOLED_BUFFER } from "./buffer-pool.ts";
 
 const MAX_WAITING_FRAMES = 256;
 const MAX_WAITING_BYTES = 16 * 1024 * 1024;
 /** A write that is still unfinished after this long was refused; a quicker one only waited for the event loop. */
 const REFUSED_AFTER_MS = 5;
-/** A body this large is written from where it lies instead of being copied. */
-export const LARGE_BODY_BYTES = 64 * 1024;
-
-const utf8 = new TextEncoder();
 
 /** Told whether the socket took a frame, or never will. */
 export interface Tracker {
   settled(taken: boolean): void;
+}
+
+/** Has messages for the outbox. */
+export interface Waiter {
+  /** There may be room again. */
+  resume(): void;
 }
 
 /** Bytes for one write. Frames are added at `used`. */
@@ -46,7 +50,7 @@ export interface OutboxOwner {
 export class Outbox {
   /** Whether a body may be written apart from its head. */
   readonly splitsFrames: boolean;
-  /** Whether a line end follows each frame's NUL. */
+  /** Whether a line end follows each frame's NUL, on a transport with no framing. */
   endsFramesWithLf = false;
   /** Not yet taken by the socket. */
   waitingBytes = 0;
@@ -54,6 +58,7 @@ export class Outbox {
   controlBytes = 0;
   /** The part of `waitingBytes` that the budget counts as shared. */
   borrowedBytes = 0;
+  readonly #framing: Framing | undefined;
   readonly #writer: WritableStreamDefaultWriter<Uint8Array>;
   readonly #owner: OutboxOwner;
   readonly #pool: BufferPool;
@@ -68,9 +73,11 @@ export class Outbox {
   #cancelRefusalCheck: Cancel | undefined;
   #broken = false;
   #onFlushed: (() => void) | undefined;
+  #waiters: Set<Waiter> | undefined;
 
   constructor(connection: Connection, owner: OutboxOwner, pool: BufferPool, clock: Clock) {
-    this.splitsFrames = connection.transport === "tcp" || connection.transport === "tls";
+    this.splitsFrames = !connection.framing;
+    this.#framing = connection.framing;
     this.#writer = connection.writable.getWriter();
     this.#owner = owner;
     this.#pool = pool;
@@ -90,9 +97,21 @@ export class Outbox {
     return this.#state !== "refused";
   }
 
-  /** A chunk with room for a frame and its line end. Write at its `used`, then call `commit`. */
+  /** Like `hasRoom`, but after a no the waiter is resumed in its turn. */
+  askForRoom(waiter: Waiter): boolean {
+    if (this.hasRoom()) return true;
+    this.#waiters ??= new Set();
+    this.#waiters.add(waiter);
+    return false;
+  }
+
+  stopWaiting(waiter: Waiter): void {
+    this.#waiters?.delete(waiter);
+  }
+
+  /** A chunk with room for a frame and what `commit` adds to it. Write at its `used`, then call `commit`. */
   reserve(frameBytes: number): Chunk {
-    const bytes = frameBytes + 1;
+    const bytes = frameBytes + (this.#framing?.maxAddedBytes ?? 1);
     const open = this.#open;
     if (open && open.used + bytes <= open.bytes.length) return open;
     // One turn can fill many chunks, and the budget must hear of it before the turn ends.
@@ -116,7 +135,8 @@ export class Outbox {
   /** Ends a frame at `frameEnd`, in the chunk that `reserve` gave. */
   commit(chunk: Chunk, frameEnd: number, tracker?: Tracker): void {
     let end = frameEnd;
-    if (this.endsFramesWithLf) chunk.bytes[end++] = LF;
+    if (this.#framing) end = this.#framing.wrap(chunk.bytes, chunk.used, end);
+    else if (this.endsFramesWithLf) chunk.bytes[end++] = HEART_BEAT;
     this.waitingBytes += end - chunk.used;
     chunk.used = end;
     chunk.frames++;
@@ -148,18 +168,25 @@ export class Outbox {
   }
 
   /** Adds a frame that is not a MESSAGE. */
-  writeControl(frame: string | Uint8Array): void {
-    const isText = typeof frame === "string";
-    const chunk = this.reserve(isText ? 3 * frame.length : frame.length);
-    if (!isText) chunk.bytes.set(frame, chunk.used);
-    const length = isText ? utf8.encodeInto(frame, chunk.bytes.subarray(chunk.used)).written : frame.length;
-    chunk.controlBytes += length;
-    this.controlBytes += length;
-    this.commit(chunk, chunk.used + length);
+  writeControl(frame: Uint8Array): void {
+    const chunk = this.reserve(frame.length);
+    chunk.bytes.set(frame, chunk.used);
+    this.#commitControl(chunk, chunk.used + frame.length);
+  }
+
+  writeReceipt(id: string, version: Version): void {
+    const chunk = this.reserve(maxReceiptBytes(id));
+    this.#commitControl(chunk, writeReceipt(id, version, chunk.bytes, chunk.used));
+  }
+
+  #commitControl(chunk: Chunk, frameEnd: number): void {
+    chunk.controlBytes += frameEnd - chunk.used;
+    this.controlBytes += frameEnd - chunk.used;
+    this.commit(chunk, frameEnd);
   }
 
   beat(): void {
-    if (this.#state === "idle") this.writeControl(Uint8Array.of(LF));
+    if (this.#state === "idle") this.writeControl(Uint8Array.of(HEART_BEAT));
   }
 
   /** Drops every frame that the socket has not begun to take. */
@@ -197,6 +224,7 @@ export class Outbox {
     const chunk = this.#endWrite();
     this.#finish(chunk, true);
     if (!chunk.borrowed) this.#pool.give(chunk.bytes);
+    this.#offerRoom();
     this.#owner.outputChanged(chunk.used);
     this.#writeNext();
   };
@@ -208,6 +236,16 @@ export class Outbox {
     this.#owner.outputChanged(0);
     this.#writeNext();
   };
+
+  /** A waiter that fills the outbox again goes to the back. */
+  #offerRoom(): void {
+    if (!this.#waiters?.size) return;
+    for (const waiter of this.#waiters) {
+      if (!this.hasRoom()) return;
+      this.#waiters.delete(waiter);
+      waiter.resume();
+    }
+  }
 
   #endWrite(): Chunk {
     this.#state = "due";

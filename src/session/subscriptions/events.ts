@@ -1,19 +1,33 @@
 import type { EventReceiver } from "../../broker/broker.ts";
-import type { Message } from "../../broker/message.ts";
-import type { Link } from "../link.ts";
-import { LARGE_BODY_BYTES } from "../output/outbox.ts";
+import type { Confirmation } from "../../broker/confirmation.ts";
+import { detached, type Message, sizeOf } from "../../broker/message.ts";
+import type { ConnectedClient } from "../client.ts";
+import { NO_HEADERS } from "../output/message-writer.ts";
 import type { SubscriptionStatus } from "../status.ts";
-import { Subscription, type SubscriptionBasics } from "./subscription.ts";
+import { type Subscriber, Subscription, type SubscriptionBasics } from "./subscription.ts";
 
 /** The bound while events wait for a RECEIPT rather than for a slow reader. */
 const MAX_EVENTS_BEHIND_RECEIPT = 10_000;
-/** Roughly what a waiting event costs besides its body. */
-const EVENT_OVERHEAD_BYTES = 512;
+
+/** The `origin` of an event whose SEND asked for a RECEIPT. The sender's own subscriptions deliver it only after that. */
+export class PendingReceipt {
+  readonly sender: ConnectedClient;
+  isWritten = false;
+  readonly waiting: Subscription[] = [];
+
+  constructor(sender: ConnectedClient) {
+    this.sender = sender;
+  }
+
+  written(): void {
+    this.isWritten = true;
+    for (const subscription of this.waiting) subscription.resume();
+  }
+}
 
 interface WaitingEvent {
   readonly message: Message;
-  /** The connection sent it itself, and the SEND's RECEIPT goes first. */
-  awaitsReceipt: boolean;
+  readonly receipt: PendingReceipt | undefined;
 }
 
 /** At most once: a reader that falls too far behind loses events, and never holds up a publisher. */
@@ -21,26 +35,29 @@ export class EventSubscription extends Subscription implements EventReceiver {
   readonly #backlog: WaitingEvent[] = [];
   #dropped = 0;
 
-  constructor(link: Link, basics: SubscriptionBasics, group: string) {
-    super(link, basics);
-    this.attach(link.services.broker.subscribeToEvents(basics.destination.channel, group, this));
+  constructor(subscriber: Subscriber, basics: SubscriptionBasics, group: string) {
+    super(subscriber, basics);
+    this.attach(subscriber.services.broker.subscribeToEvents(basics.destination.channel, group, this));
   }
 
   deliver(message: Message): boolean {
-    const { principal, receipts } = this.link;
-    if (!principal.may("read", "events", message.channel)) return false;
-    const awaitsReceipt = receipts.current !== undefined;
-    if (this.#backlog.length === 0 && !awaitsReceipt && this.canWrite()) this.writer.write(message, "");
+    const { client, services } = this.subscriber;
+    if (!client.principal.may("read", "events", message.channel)) return false;
+    services.fanOut.bytes += sizeOf(message);
+    const { origin } = message;
+    const receipt = origin instanceof PendingReceipt && origin.sender === client ? origin : undefined;
+    if (this.#backlog.length === 0 && !receipt && this.canWrite()) this.writer.write(message, NO_HEADERS);
     else if (this.#backlogIsFull()) this.#drop();
-    else this.#keep(message, awaitsReceipt);
+    else this.#keep(detached(message), receipt);
     return true;
   }
 
   resume(): void {
-    for (let next = this.#backlog[0]; next && !next.awaitsReceipt && this.canWrite(); next = this.#backlog[0]) {
+    for (let next = this.#backlog[0]; next; next = this.#backlog[0]) {
+      if (next.receipt?.isWritten === false || !this.canWrite()) return;
       this.#backlog.shift();
-      this.writer.write(next.message, "");
-      this.#release(next.message);
+      this.writer.write(next.message, NO_HEADERS);
+      this.subscriber.held.release(next.message);
     }
   }
 
@@ -48,49 +65,31 @@ export class EventSubscription extends Subscription implements EventReceiver {
     return { ...super.status(), dropped: this.#dropped };
   }
 
-  override close(): void {
-    super.close();
-    for (const { message } of this.#backlog.splice(0)) this.#release(message);
+  override close(): Confirmation[] {
+    for (const { message } of this.#backlog.splice(0)) this.subscriber.held.release(message);
+    return super.close();
   }
 
   #backlogIsFull(): boolean {
+    const { held, services, output } = this.subscriber;
     const { length } = this.#backlog;
-    if (this.link.host.account.overdrawn) return true;
-    if (length < this.link.services.settings.subBuffSize) return false;
-    return length >= MAX_EVENTS_BEHIND_RECEIPT || !this.link.outbox.hasRoom();
+    if (held.overdrawn) return true;
+    if (length < services.settings.subBuffSize) return false;
+    return length >= MAX_EVENTS_BEHIND_RECEIPT || !output.outbox.hasRoom();
   }
 
   #drop(): void {
-    const { traffic, counters, services, client } = this.link;
+    const { output, services, client } = this.subscriber;
     this.#dropped++;
-    traffic.dropped++;
-    counters.droppedEvents++;
-    counters.operations.deliver.error++;
+    output.traffic.dropped++;
+    output.counters.droppedEvents++;
+    output.counters.operations.deliver.error++;
     services.telemetry.warn("losing events", client, this.destination.text);
   }
 
-  #keep(message: Message, awaitsReceipt: boolean): void {
-    const { host, traffic, receipts } = this.link;
-    const large = message.body.length >= LARGE_BODY_BYTES;
-    // A small body is a view that would keep its publisher's whole read alive.
-    const event = { message: large ? message : { ...message, body: new Uint8Array(message.body) }, awaitsReceipt };
-    this.#backlog.push(event);
-    if (large) host.account.share(message.body);
-    traffic.heldBytes += privateBytesOf(message);
-    host.updateAccount();
-    if (!awaitsReceipt) return;
-    receipts.afterwards(() => {
-      event.awaitsReceipt = false;
-      this.resume();
-    });
+  #keep(message: Message, receipt: PendingReceipt | undefined): void {
+    this.#backlog.push({ message, receipt });
+    this.subscriber.held.keep(message);
+    receipt?.waiting.push(this);
   }
-
-  #release(message: Message): void {
-    if (message.body.length >= LARGE_BODY_BYTES) this.link.host.account.unshare(message.body);
-    this.link.traffic.heldBytes -= privateBytesOf(message);
-  }
-}
-
-function privateBytesOf({ body }: Message): number {
-  return EVENT_OVERHEAD_BYTES + (body.length < LARGE_BODY_BYTES ? body.length : 0);
 }

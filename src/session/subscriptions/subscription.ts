@@ -1,9 +1,11 @@
 import type { Subscription as BrokerSubscription, Receiver } from "../../broker/broker.ts";
+import type { Confirmation } from "../../broker/confirmation.ts";
 import type { BrokerError } from "../../broker/errors.ts";
+import type { ConnectedClient } from "../client.ts";
 import type { Destination } from "../destination.ts";
-import type { Link } from "../link.ts";
-import { MessageWriter } from "../output/message-writer.ts";
-import { Stake } from "../receipts.ts";
+import type { HeldMemory } from "../held-memory.ts";
+import { type MessageOutput, MessageWriter } from "../output/message-writer.ts";
+import type { Services } from "../services.ts";
 import { spellingFor } from "../spelling.ts";
 import type { SubscriptionStatus } from "../status.ts";
 
@@ -18,67 +20,76 @@ export interface SubscriptionBasics {
   readonly ack: AckMode;
 }
 
+/** What one connection's subscriptions have in common. */
+export interface Subscriber {
+  readonly services: Services;
+  readonly client: ConnectedClient;
+  readonly output: MessageOutput;
+  readonly held: HeldMemory;
+  /** Ends the connection with an ERROR. */
+  fail(error: unknown): void;
+}
+
 export abstract class Subscription implements Receiver {
   readonly id: string | undefined;
   readonly destination: Destination;
   readonly ack: AckMode;
-  protected readonly link: Link;
+  protected readonly subscriber: Subscriber;
   protected readonly writer: MessageWriter;
   protected closed = false;
-  /** False until the SUBSCRIBE's RECEIPT is written. */
-  #started = true;
+  #heldBack = false;
   #upstream: BrokerSubscription | undefined;
 
-  constructor(link: Link, { id, destination, ack }: SubscriptionBasics, reservedHeaders?: ReadonlySet<string>) {
-    this.link = link;
+  constructor(subscriber: Subscriber, { id, destination, ack }: SubscriptionBasics) {
+    this.subscriber = subscriber;
     this.id = id;
     this.destination = destination;
     this.ack = ack;
-    const spelling = spellingFor(destination, link.services.settings.echoDestination);
-    this.writer = new MessageWriter(link, id, spelling, ack !== "auto", reservedHeaders);
+    const spelling = spellingFor(destination, subscriber.services.settings.echoDestination);
+    this.writer = new MessageWriter(subscriber.output, id, spelling, ack !== "auto");
+  }
+
+  /** Confirmed once the broker has it. */
+  get live(): Confirmation {
+    return this.#upstream?.live;
   }
 
   /** There may be room for messages again. */
   abstract resume(): void;
+
+  /** Writes no message until the returned function is called. */
+  holdBack(): () => void {
+    this.#heldBack = true;
+    return () => {
+      this.#heldBack = false;
+      if (!this.closed) this.resume();
+    };
+  }
 
   status(): SubscriptionStatus {
     return { id: this.id ?? "", destination: this.destination.text, ack: this.ack, unsettled: 0, dropped: 0 };
   }
 
   fail(error: BrokerError): void {
-    this.link.services.telemetry.audit("subscription.error", {
-      ...this.link.auditFields(),
-      destination: this.destination.text,
-      error: error.message,
-    });
-    this.link.host.fail(error);
+    this.subscriber.client.audit("subscription.error", { destination: this.destination.text, error: error.message });
+    this.subscriber.fail(error);
   }
 
-  close(): void {
+  /** Returns the confirmations of the deliveries that it puts back. */
+  close(): Confirmation[] {
     this.closed = true;
+    this.subscriber.output.outbox.stopWaiting(this);
     this.#upstream?.close();
+    return [];
   }
 
-  /** Makes the SUBSCRIBE's RECEIPT wait for the broker, and messages wait for the RECEIPT. */
   protected attach<T extends BrokerSubscription>(upstream: T): T {
-    const { receipts } = this.link;
     this.#upstream = upstream;
-    receipts.waitFor(upstream.live, Stake.subscription);
-    if (receipts.current !== undefined) {
-      this.#started = false;
-      receipts.afterwards(() => {
-        this.#started = true;
-        if (!this.closed) this.resume();
-      });
-    }
     return upstream;
   }
 
   /** If the answer is no, `resume` is called once it may have changed. */
   protected canWrite(): boolean {
-    if (!this.#started) return false;
-    if (this.link.outbox.hasRoom()) return true;
-    this.link.subscriptions.waitForRoom(this);
-    return false;
+    return !this.#heldBack && this.subscriber.output.outbox.askForRoom(this);
   }
 }

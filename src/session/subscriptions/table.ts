@@ -1,5 +1,5 @@
+import type { Confirmation } from "../../broker/confirmation.ts";
 import type { Destination } from "../destination.ts";
-import type { Outbox } from "../output/outbox.ts";
 import type { Subscription } from "./subscription.ts";
 
 const NONE: ReadonlySet<Subscription> = new Set();
@@ -9,7 +9,6 @@ export class SubscriptionTable {
   size = 0;
   readonly #byId = new Map<string, Subscription>();
   readonly #byChannel = new Map<string, Set<Subscription>>();
-  #waitingForRoom: Set<Subscription> | undefined;
 
   withId(id: string): Subscription | undefined {
     return this.#byId.get(id);
@@ -30,30 +29,15 @@ export class SubscriptionTable {
     this.size++;
   }
 
-  remove(subscription: Subscription): void {
+  /** Closes it too, and returns what that gives. */
+  remove(subscription: Subscription): Confirmation[] {
     const key = keyOf(subscription.destination.pattern, subscription.destination.channel);
     const siblings = this.#byChannel.get(key);
     siblings?.delete(subscription);
     if (siblings?.size === 0) this.#byChannel.delete(key);
     if (subscription.id !== undefined) this.#byId.delete(subscription.id);
-    this.#waitingForRoom?.delete(subscription);
     this.size--;
-    subscription.close();
-  }
-
-  waitForRoom(subscription: Subscription): void {
-    this.#waitingForRoom ??= new Set();
-    this.#waitingForRoom.add(subscription);
-  }
-
-  /** Resumes waiting subscriptions in turn; one that fills the outbox again goes to the back. */
-  offerRoom(outbox: Outbox): void {
-    if (!this.#waitingForRoom?.size) return;
-    for (const subscription of this.#waitingForRoom) {
-      if (!outbox.hasRoom()) return;
-      this.#waitingForRoom.delete(subscription);
-      subscription.resume();
-    }
+    return subscription.close();
   }
 }
 

@@ -1,5 +1,5 @@
 import type { QueueMessage } from "../../../../gen/kubemq_pb.ts";
-import { NANOSECONDS_PER_MS } from "../wire.ts";
+import { NANOSECONDS_PER_MS, wireSizeOf } from "../wire.ts";
 import type { Survey } from "./survey.ts";
 
 const MAX_MESSAGES = 1024;
@@ -85,7 +85,7 @@ export class BatchSize {
     this.#mayBeMore = full && (asked > 1 || mayBeMore);
     this.#streak = last && this.#isLate(last) && full && !foretold ? this.#streak + asked : 0;
     if (!last) return;
-    const largest = messages.reduce((most, { Body, Metadata }) => Math.max(most, Body.length + Metadata.length), 1);
+    const largest = messages.reduce((most, message) => Math.max(most, wireSizeOf(message)), 1);
     this.#ceiling = Math.min(Math.ceil(TARGET_BYTES / largest), MAX_MESSAGES, this.#ceiling * 64);
   }
 

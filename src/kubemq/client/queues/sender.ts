@@ -31,8 +31,9 @@ export class QueueSender {
   }
 
   send(message: Message, policy?: QueuePolicy): Promise<void> {
-    const bytes = checkedSize(message, this.#maxMessageBytes);
-    const { Channel, Metadata, Body, Tags } = contentOf(message);
+    const content = contentOf(message);
+    const bytes = checkedSize(content, this.#maxMessageBytes);
+    const { Channel, Metadata, Body, Tags } = content;
     if (policy?.expiresAt !== undefined) Tags[EXPIRY_TAG] = String(policy.expiresAt);
     const DelaySeconds = this.#delaySeconds(policy?.deliverAt);
     const Policy =

@@ -1,0 +1,77 @@
+/**
+ * The most demanding thing in some tags, for whoever copies their bytes. Unchecked ones did not come from a STOMP
+ * frame, and may hold what none can. A stored record has the position in this list, so it only grows at its end.
+ */
+export const DEMANDS = ["plain", "escapes", "line breaks", "unchecked"] as const;
+export type Demand = (typeof DEMANDS)[number];
+
+export type Tag = readonly [name: string, value: string];
+
+const ESCAPES: Readonly<Record<string, string>> = { "\\": "\\\\", ":": "\\c", "\n": "\\n", "\r": "\\r" };
+const ESCAPED = Object.fromEntries(Object.entries(ESCAPES).map(([character, escaped]) => [escaped, character]));
+const LF = 10;
+const utf8 = new TextEncoder();
+const fromUtf8 = new TextDecoder("utf-8", { ignoreBOM: true });
+
+/**
+ * A message's tags, as bytes that mostly pass through unread: a `name:value` line of UTF-8 for each, with no name
+ * repeated. The escapes are STOMP 1.2's, so that a frame's lines need no change on their way in or out.
+ */
+export class Tags implements Iterable<Tag> {
+  readonly bytes: Uint8Array;
+  readonly demand: Demand;
+
+  constructor(bytes: Uint8Array, demand: Demand) {
+    this.bytes = bytes;
+    this.demand = demand;
+  }
+
+  /** The names are distinct. */
+  static of(tags: Iterable<Tag>, demand: Demand = "unchecked"): Tags {
+    let text = "";
+    for (const [name, value] of tags) text += `${escaped(name)}:${escaped(value)}\n`;
+    return text === "" ? NO_TAGS : new Tags(utf8.encode(text), demand);
+  }
+
+  static from(tags: Readonly<Record<string, string>>): Tags {
+    return Tags.of(Object.entries(tags));
+  }
+
+  *[Symbol.iterator](): Iterator<Tag> {
+    const text = this.bytes.length === 0 ? "" : fromUtf8.decode(this.bytes);
+    for (let start = 0; start < text.length; ) {
+      const colon = text.indexOf(":", start);
+      const end = text.indexOf("\n", colon);
+      yield [unescaped(text.slice(start, colon)), unescaped(text.slice(colon + 1, end))];
+      start = end + 1;
+    }
+  }
+
+  /** Decodes only this one. */
+  get(name: string): string | undefined {
+    const { bytes } = this;
+    const opening = utf8.encode(`${escaped(name)}:`);
+    for (let start = 0, end = 0; start < bytes.length; start = end + 1) {
+      end = bytes.indexOf(LF, start);
+      if (opening.every((byte, index) => bytes[start + index] === byte)) {
+        return unescaped(fromUtf8.decode(bytes.subarray(start + opening.length, end)));
+      }
+    }
+    return undefined;
+  }
+
+  without(names: readonly string[]): Tags {
+    const kept = [...this].filter(([name]) => !names.includes(name));
+    return Tags.of(kept, this.demand);
+  }
+}
+
+export const NO_TAGS: Tags = new Tags(new Uint8Array(0), "plain");
+
+function escaped(text: string): string {
+  return text.replace(/[\\:\n\r]/g, (character) => ESCAPES[character] as string);
+}
+
+function unescaped(text: string): string {
+  return text.includes("\\") ? text.replace(/\\./g, (sequence) => ESCAPED[sequence] as string) : text;
+}

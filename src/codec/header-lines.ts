@@ -1,0 +1,89 @@
+// Headers that are only passed on stay bytes, in one form whatever their sender spoke: as STOMP 1.2 writes them, with LF
+// line ends and no name repeated. These are the two ways across: into that form, and out of it for an older version.
+import type { Version } from "./dialect.ts";
+import { BACKSLASH, COLON, CR, LF, NUL } from "./frame.ts";
+import type { Vocabulary } from "./vocabulary.ts";
+
+/** The most demanding thing in some lines. Unchecked ones may hold anything: a NUL, an empty name, a reserved name. */
+export type Demand = "plain" | "escapes" | "line breaks" | "unchecked";
+
+export interface HeaderLines {
+  readonly bytes: Uint8Array;
+  readonly demand: Demand;
+}
+
+const [LETTER_C, LETTER_R] = [99, 114];
+
+/** Rewrites whole, valid lines of `version` in the one form, which may double them. Returns where they end. */
+export function normalise(lines: Uint8Array, version: Version, target: Uint8Array, start: number): number {
+  const hasEscapes = version !== "1.0";
+  let end = start;
+  let inValue = false;
+  for (let at = 0; at < lines.length; at++) {
+    let byte = lines[at] as number;
+    if (byte === LF) inValue = false;
+    else if (byte === COLON && !inValue) inValue = true;
+    else if (byte === CR && lines[at + 1] === LF) continue;
+    else if (byte === COLON || byte === CR || (byte === BACKSLASH && !hasEscapes)) {
+      target[end++] = BACKSLASH;
+      if (byte !== BACKSLASH) byte = byte === COLON ? LETTER_C : LETTER_R;
+    }
+    target[end++] = byte;
+  }
+  return end;
+}
+
+/** Writes header lines for peers of one version. They never grow by it. */
+export class LineWriter {
+  /** How many lines of the last call the version could not carry. */
+  omitted = 0;
+  readonly #version: Version;
+  readonly #vocabulary: Vocabulary;
+
+  constructor(version: Version, vocabulary: Vocabulary) {
+    this.#version = version;
+    this.#vocabulary = vocabulary;
+  }
+
+  /** Returns where they end. */
+  write({ bytes, demand }: HeaderLines, target: Uint8Array, start: number): number {
+    const version = this.#version;
+    this.omitted = 0;
+    if (
+      demand === "plain" ||
+      (demand === "escapes" ? version !== "1.0" : demand !== "unchecked" && version === "1.2")
+    ) {
+      target.set(bytes, start);
+      return start + bytes.length;
+    }
+    return this.#transcode(bytes, target, start);
+  }
+
+  #transcode(lines: Uint8Array, target: Uint8Array, start: number): number {
+    const unescapes = this.#version === "1.0";
+    const carriesLineBreaks = this.#version === "1.2";
+    let end = start;
+    for (let at = 0; at < lines.length; ) {
+      const lineStart = at;
+      const copyStart = end;
+      let colon = -1;
+      let fit = true;
+      for (let byte = -1; byte !== LF && at < lines.length; target[end++] = byte) {
+        byte = lines[at++] as number;
+        if (byte === COLON) colon = at - 1;
+        else if (byte === NUL) fit = false;
+        else if (byte === BACKSLASH) {
+          const letter = lines[at++] as number;
+          if (letter === LETTER_C ? unescapes && colon < 0 : letter !== BACKSLASH && !carriesLineBreaks) fit = false;
+          if (!unescapes) target[end++] = BACKSLASH;
+          byte = unescapes && letter === LETTER_C ? COLON : letter;
+        }
+      }
+      const reserved = this.#vocabulary.find(lines, lineStart, colon)?.isReserved;
+      if (!reserved && fit && colon > lineStart) continue;
+      if (!reserved) this.omitted++;
+      end = copyStart;
+    }
+    return end;
+  }
+}

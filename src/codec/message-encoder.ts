@@ -1,0 +1,107 @@
+import { escapeText, headerLine, type Version } from "./dialect.ts";
+import { BYTES_PER_CHARACTER, type Header, writeText } from "./encoder.ts";
+import { COLON, LF, NUL } from "./frame.ts";
+import { type HeaderLines, LineWriter } from "./header-lines.ts";
+import type { Vocabulary } from "./vocabulary.ts";
+
+/** What all the MESSAGE frames of one subscription have in common. */
+export interface MessageForm {
+  readonly version: Version;
+  readonly subscription: string | undefined;
+  /** A message's id is this and a number. */
+  readonly idPrefix: string;
+  /** Whether an `ack` header repeats the id. */
+  readonly withAck: boolean;
+  /** The start of every destination, or all of it. */
+  readonly destination: string;
+  /** Its reserved names are never passed on. */
+  readonly vocabulary: Vocabulary;
+}
+
+/** Two ids and a length, with the line ends. */
+const MAX_NUMBERS_BYTES = 3 * 16 + 2;
+const ZERO = 48;
+const utf8 = new TextEncoder();
+const LENGTH_OPENING = utf8.encode("\ncontent-length:");
+
+/** Writes MESSAGE frames in place: fixed pieces, two numbers, and copies of the passed-on lines and the body. */
+export class MessageEncoder {
+  readonly #version: Version;
+  readonly #lines: LineWriter;
+  /** Each ends where something that varies comes. */
+  readonly #opening: Uint8Array;
+  readonly #ackOpening: Uint8Array | undefined;
+  readonly #destinationOpening: Uint8Array;
+  readonly #fixedBytes: number;
+
+  constructor({ version, subscription, idPrefix, withAck, destination, vocabulary }: MessageForm) {
+    const subscriptionLine = subscription === undefined ? "" : headerLine("subscription", subscription, version);
+    this.#version = version;
+    this.#lines = new LineWriter(version, vocabulary);
+    this.#opening = utf8.encode(`MESSAGE\n${subscriptionLine}message-id:${idPrefix}`);
+    this.#ackOpening = withAck ? utf8.encode(`\nack:${idPrefix}`) : undefined;
+    this.#destinationOpening = utf8.encode(`\ndestination:${escapeText(destination, version)}`);
+    const pieces = [this.#opening, this.#ackOpening, this.#destinationOpening, LENGTH_OPENING];
+    this.#fixedBytes = pieces.reduce((total, piece) => total + (piece?.length ?? 0), MAX_NUMBERS_BYTES);
+  }
+
+  /** How many passed-on lines the last head left out, because the version cannot carry them. */
+  get omitted(): number {
+    return this.#lines.omitted;
+  }
+
+  maxHeadBytes(destinationRest: string, headers: readonly Header[], lines: HeaderLines): number {
+    let characters = destinationRest.length;
+    for (const [name, value] of headers) characters += name.length + value.length + 1;
+    return this.#fixedBytes + BYTES_PER_CHARACTER * characters + lines.bytes.length;
+  }
+
+  /** `headers` are the server's own, and go ahead of the passed-on `lines`. Returns where the body starts. */
+  writeHead(
+    number: number,
+    destinationRest: string,
+    headers: readonly Header[],
+    lines: HeaderLines,
+    bodyBytes: number,
+    target: Uint8Array,
+    start: number,
+  ): number {
+    const version = this.#version;
+    let at = writeNumber(number, target, writeBytes(this.#opening, target, start));
+    if (this.#ackOpening) at = writeNumber(number, target, writeBytes(this.#ackOpening, target, at));
+    at = writeText(destinationRest, version, target, writeBytes(this.#destinationOpening, target, at));
+    // Ruby's client finds the body's length by searching for the text, so content-length precedes every other header.
+    at = writeNumber(bodyBytes, target, writeBytes(LENGTH_OPENING, target, at));
+    target[at++] = LF;
+    for (const [name, value] of headers) {
+      at = writeText(name, version, target, at);
+      target[at++] = COLON;
+      at = writeText(value, version, target, at);
+      target[at++] = LF;
+    }
+    at = this.#lines.write(lines, target, at);
+    target[at] = LF;
+    return at + 1;
+  }
+}
+
+/** Ends a frame whose head is written. A body that leaves in a write of its own is given as empty. */
+export function writeBody(body: Uint8Array, target: Uint8Array, start: number): number {
+  const end = writeBytes(body, target, start);
+  target[end] = NUL;
+  return end + 1;
+}
+
+function writeBytes(bytes: Uint8Array, target: Uint8Array, start: number): number {
+  target.set(bytes, start);
+  return start + bytes.length;
+}
+
+function writeNumber(number: number, target: Uint8Array, start: number): number {
+  // Past 31 bits, division is no longer the processor's quick kind.
+  if (number > 0x7fffffff) return writeText(String(number), "1.0", target, start);
+  let end = start + 1;
+  for (let bound = 10; bound <= number; bound *= 10) end++;
+  for (let at = end, rest = number | 0; at > start; rest = (rest / 10) | 0) target[--at] = ZERO + (rest % 10);
+  return end;
+}

@@ -1,0 +1,183 @@
+import { headerLine, unescapeText, type Version } from "./dialect.ts";
+import { type Command, type Headers, NO_BODY } from "./frame.ts";
+import { type Demand, normalise } from "./header-lines.ts";
+import type { TextTable } from "./text-table.ts";
+import type { Term } from "./vocabulary.ts";
+
+/** What the scan saw in header lines, as bits. */
+export const Saw = {
+  /** A colon or backslash that is text. */
+  escapes: 1,
+  lineBreaks: 2,
+  /** Something that STOMP 1.2 with LF line ends would write otherwise. */
+  otherForm: 4,
+  /** Names that their bytes may not tell apart. */
+  doubtfulNames: 8,
+  nonAscii: 16,
+  badEscape: 32,
+} as const;
+
+/** Where a header of the vocabulary lies in its frame's bytes. */
+export interface NotedHeader {
+  readonly term: Term;
+  start: number;
+  colon: number;
+  valueEnd: number;
+  /** After the line end. */
+  end: number;
+  next: NotedHeader | undefined;
+}
+
+const utf8 = new TextEncoder();
+const fromUtf8 = new TextDecoder("utf-8", { ignoreBOM: true });
+let scratch = new Uint8Array(0);
+
+/** A checked frame whose headers are still bytes. It keeps the whole read alive, so it is not for keeping. */
+export class RawFrame {
+  readonly command: Command;
+  body = NO_BODY;
+  // The scan fills in the rest.
+  /** The first of a chain, in the frame's order. */
+  noted: NotedHeader | undefined = undefined;
+  /** The lines that are passed on: how many, their longest value in bytes, and what was seen in them. */
+  passedCount = 0;
+  longestPassedValue = 0;
+  passedSaw = 0;
+  linesEnd = 0;
+  bodyStart = 0;
+  #bytes: Uint8Array;
+  #linesStart: number;
+  /** Whose escapes the headers have. */
+  readonly #version: Version;
+  #headers: Headers | undefined = undefined;
+
+  constructor(command: Command, bytes: Uint8Array, linesStart: number, version: Version) {
+    this.command = command;
+    this.#bytes = bytes;
+    this.#linesStart = linesStart;
+    this.#version = version;
+  }
+
+  /** Every header as text. Frames that come in numbers use the methods below instead. */
+  get headers(): Headers {
+    if (this.#headers) return this.#headers;
+    const headers = new Map<string, string>();
+    for (const line of this.#decode(this.#linesStart, this.linesEnd).split(/\r?\n/)) {
+      const colon = line.indexOf(":");
+      const name = this.#unescape(line.slice(0, colon));
+      if (colon > 0 && !headers.has(name)) headers.set(name, this.#unescape(line.slice(colon + 1)));
+    }
+    this.#headers = headers;
+    return headers;
+  }
+
+  /** `name` is in the vocabulary. */
+  find(name: string): NotedHeader | undefined {
+    let header = this.noted;
+    while (header && header.term.name !== name) header = header.next;
+    return header;
+  }
+
+  /** The value of a header in the vocabulary. */
+  value(name: string): string | undefined {
+    const header = this.find(name);
+    return header && this.#text(header.colon + 1, header.valueEnd);
+  }
+
+  /** What the value of a header in the vocabulary means: as `table` remembers it, or else as `interpret` says. */
+  meaningOf<T>(name: string, table: TextTable<T>, interpret: (value: string) => T): T | undefined {
+    const header = this.find(name);
+    return header && this.#lookUp(header.colon + 1, header.valueEnd, table, interpret);
+  }
+
+  /** The names of the headers that the vocabulary watches, each once. `table` spares decoding those that recur. */
+  watchedNames(table: TextTable<string>): string[] {
+    const names: string[] = [];
+    for (let header = this.noted; header; header = header.next) {
+      const { term, start, colon } = header;
+      if (term.isReserved) continue;
+      const name = term.isPrefix ? this.#lookUp(start, colon, table, String) : term.name;
+      if (!names.includes(name)) names.push(name);
+    }
+    return names;
+  }
+
+  get passedDemand(): Demand {
+    return this.passedSaw & Saw.lineBreaks ? "line breaks" : this.passedSaw & Saw.escapes ? "escapes" : "plain";
+  }
+
+  /**
+   * The lines that are not reserved, in the form of `HeaderLines`. They may be a view of the read. Repeats leave
+   * `passedCount` here.
+   */
+  passedLines(): Uint8Array {
+    if (this.passedCount === 0) return NO_BODY;
+    if (this.passedSaw & Saw.doubtfulNames) return this.#distinctLines();
+    let start = this.#linesStart;
+    let length = 0;
+    let run: Uint8Array | undefined;
+    // The reserved lines cut the head into runs.
+    for (let header = this.noted; ; header = header.next) {
+      if (header && !header.term.isReserved) continue;
+      const end = header ? header.start : this.linesEnd;
+      if (end > start) {
+        if (run) length = this.#gather(run, length);
+        run = this.#bytes.subarray(start, end);
+      }
+      if (!header) break;
+      start = header.end;
+    }
+    if (length === 0 && !(this.passedSaw & Saw.otherForm)) return run as Uint8Array;
+    length = this.#gather(run as Uint8Array, length);
+    return scratch.slice(0, length);
+  }
+
+  /** Copies the header lines, to let go of the read. */
+  detach(): void {
+    const shift = this.#linesStart;
+    if (shift === 0) return;
+    this.#bytes = this.#bytes.slice(shift, this.linesEnd);
+    this.#linesStart = 0;
+    this.linesEnd -= shift;
+    for (let header = this.noted; header; header = header.next) {
+      header.start -= shift;
+      header.colon -= shift;
+      header.valueEnd -= shift;
+      header.end -= shift;
+    }
+  }
+
+  #lookUp<T>(start: number, end: number, table: TextTable<T>, interpret: (text: string) => T): T {
+    let meaning = table.get(this.#bytes, start, end, this.#version);
+    if (meaning !== undefined) return meaning;
+    meaning = interpret(this.#text(start, end));
+    table.set(this.#bytes, start, end, this.#version, meaning);
+    return meaning;
+  }
+
+  #gather(run: Uint8Array, at: number): number {
+    const room = 2 * (this.linesEnd - this.#linesStart);
+    if (scratch.length < room) scratch = new Uint8Array(room);
+    if (this.passedSaw & Saw.otherForm) return normalise(run, this.#version, scratch, at);
+    scratch.set(run, at);
+    return at + run.length;
+  }
+
+  #distinctLines(): Uint8Array {
+    const passed = [...this.headers].filter(([name]) => !this.find(name)?.term.isReserved);
+    this.passedCount = passed.length;
+    return utf8.encode(passed.map(([name, value]) => headerLine(name, value, "1.2")).join(""));
+  }
+
+  #text(start: number, end: number): string {
+    return this.#unescape(this.#decode(start, end));
+  }
+
+  #decode(start: number, end: number): string {
+    return fromUtf8.decode(this.#bytes.subarray(start, end));
+  }
+
+  #unescape(text: string): string {
+    return unescapeText(text, this.#version) as string;
+  }
+}

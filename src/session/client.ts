@@ -1,0 +1,51 @@
+import type { Action, Principal } from "../access/gatekeeper.ts";
+import { hasWildcard } from "../broker/channel.ts";
+import type { Pattern } from "../broker/message.ts";
+import type { Version } from "../codec/dialect.ts";
+import { quote } from "../codec/frame.ts";
+import type { AuditEvent, Client, Fields, ForeignFeature, Operation, Telemetry } from "../telemetry/telemetry.ts";
+import type { Destination } from "./destination.ts";
+import { ProtocolError } from "./errors.ts";
+
+/** Who is on a connection after its handshake, what they may do, and the reports that name them. */
+export class ConnectedClient implements Client {
+  readonly id: string;
+  readonly clientId: string;
+  readonly remoteAddress: string;
+  readonly version: Version;
+  readonly principal: Principal;
+  readonly #telemetry: Telemetry;
+
+  constructor({ id, clientId, remoteAddress }: Client, version: Version, principal: Principal, telemetry: Telemetry) {
+    this.id = id;
+    this.clientId = clientId;
+    this.remoteAddress = remoteAddress;
+    this.version = version;
+    this.principal = principal;
+    this.#telemetry = telemetry;
+  }
+
+  /** Throws unless the policy allows it. */
+  authorize(action: Action, pattern: Pattern, { channel, text }: Destination): void {
+    const wildcard = action === "read" && hasWildcard(channel);
+    if (wildcard ? this.principal.mayReadSome(pattern) : this.principal.may(action, pattern, channel)) return;
+    this.audit("access.denied", { action, pattern, channel });
+    const verb = action === "read" ? "subscribe" : "send";
+    throw new ProtocolError("access denied", `The server's policy does not let this client ${verb} to ${quote(text)}.`);
+  }
+
+  countError(operation: Operation, { refusal, message }: ProtocolError): void {
+    this.#telemetry.counters.operations[operation].error++;
+    if (operation !== "send" && operation !== "subscribe") return;
+    this.audit(operation === "send" ? "publish.error" : "subscription.error", { error: refusal, detail: message });
+  }
+
+  noteForeign(feature: ForeignFeature): void {
+    this.#telemetry.noteForeign(feature, this);
+  }
+
+  audit(event: AuditEvent, fields: Fields): void {
+    const who = { connection: this.id, client_id: this.clientId, remote_addr: this.remoteAddress };
+    this.#telemetry.audit(event, { ...who, ...fields });
+  }
+}
