@@ -30,7 +30,10 @@ export interface NotedHeader {
 
 const utf8 = new TextEncoder();
 const fromUtf8 = new TextDecoder("utf-8", { ignoreBOM: true });
-let scratch = new Uint8Array(0);
+/** Lines that have to be copied are cut from a shared block, because a buffer each costs more than all the parsing. */
+const BLOCK_BYTES = 16 * 1024;
+let block = NO_BODY;
+let blockUsed = 0;
 
 /** A checked frame whose headers are still bytes. It keeps the whole read alive, so it is not for keeping. */
 export class RawFrame {
@@ -114,22 +117,22 @@ export class RawFrame {
     if (this.passedCount === 0) return NO_BODY;
     if (this.passedSaw & Saw.doubtfulNames) return this.#distinctLines();
     let start = this.#linesStart;
-    let length = 0;
     let run: Uint8Array | undefined;
+    let copyStart = -1;
     // The reserved lines cut the head into runs.
     for (let header = this.noted; ; header = header.next) {
       if (header && !header.term.isReserved) continue;
       const end = header ? header.start : this.linesEnd;
       if (end > start) {
-        if (run) length = this.#gather(run, length);
+        if (run) copyStart = this.#copy(run, copyStart);
         run = this.#bytes.subarray(start, end);
       }
       if (!header) break;
       start = header.end;
     }
-    if (length === 0 && !(this.passedSaw & Saw.otherForm)) return run as Uint8Array;
-    length = this.#gather(run as Uint8Array, length);
-    return scratch.slice(0, length);
+    if (copyStart < 0 && !(this.passedSaw & Saw.otherForm)) return run as Uint8Array;
+    copyStart = this.#copy(run as Uint8Array, copyStart);
+    return block.subarray(copyStart, blockUsed);
   }
 
   /** Copies the header lines, to let go of the read. */
@@ -155,12 +158,20 @@ export class RawFrame {
     return meaning;
   }
 
-  #gather(run: Uint8Array, at: number): number {
+  /** Adds a run to the copy that begins at `copyStart` in the block, or begins one. Returns where that is. */
+  #copy(run: Uint8Array, copyStart: number): number {
     const room = 2 * (this.linesEnd - this.#linesStart);
-    if (scratch.length < room) scratch = new Uint8Array(room);
-    if (this.passedSaw & Saw.otherForm) return normalise(run, this.#version, scratch, at);
-    scratch.set(run, at);
-    return at + run.length;
+    if (copyStart < 0 && blockUsed + room > block.length) {
+      block = new Uint8Array(Math.max(room, BLOCK_BYTES));
+      blockUsed = 0;
+    }
+    const runStart = blockUsed;
+    if (this.passedSaw & Saw.otherForm) blockUsed = normalise(run, this.#version, block, runStart);
+    else {
+      block.set(run, runStart);
+      blockUsed += run.length;
+    }
+    return copyStart < 0 ? runStart : copyStart;
   }
 
   #distinctLines(): Uint8Array {

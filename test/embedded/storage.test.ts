@@ -2,6 +2,10 @@ import assert from "node:assert/strict";
 import { cpSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
+import { NO_TAGS, Tags } from "../../src/broker/tags.ts";
+import { Outgoing } from "../../src/embedded/outgoing.ts";
+import { Prefetched, PrefetchPool } from "../../src/embedded/prefetched.ts";
+import { asStored, decodeRows } from "../../src/embedded/records.ts";
 import { MIGRATIONS, migrate, versionOf } from "../../src/embedded/storage/schema.ts";
 import { Sqlite } from "../../src/embedded/storage/sqlite.ts";
 import { eventually } from "../support/eventually.ts";
@@ -168,4 +172,51 @@ test("the data folder of version 1 opens whole", async (t) => {
   );
   clock.advance(HOUR_MS);
   assert.equal((await client.message()).text, "delayed");
+});
+
+test("reading ahead counts a message's headers as it does its body", () => {
+  const tags = Tags.of([["large", "x".repeat(1024 * 1024)]]);
+  const message = asStored({ channel: "a", metadata: "", tags, body: new Uint8Array() }, {}, 1, 0);
+  const pool = new PrefetchPool();
+  const prefetched = new Prefetched(pool);
+  prefetched.add([message, message, message, message]);
+  assert.ok(prefetched.room <= 0 && pool.bytes > 4 * 1024 * 1024);
+  for (const _ of numbers(4)) prefetched.shift();
+  assert.equal(pool.bytes, 0);
+});
+
+test("records of versions 1 and 2 share a queue, across a restart", async (t) => {
+  const dataDir = temporaryFolder(t);
+  cpSync(join("test", "fixtures", "data-v1"), dataDir, { recursive: true });
+  const upgraded = await startTestServer(t, { dataDir });
+  await (await upgraded.connect()).send("/queue/dlq/jobs", "new", { at: "12\\c30", "kubemq-metadata": "m" });
+  await upgraded.close();
+
+  const sqlite = await Sqlite.open(join(dataDir, "stompgate.db"));
+  assert.throws(() => versionOf(sqlite, MIGRATIONS.slice(0, 1)), /newer release/);
+  sqlite.close();
+  const client = await (await startTestServer(t, { dataDir })).connect({ "accept-version": "1.0" });
+  await client.subscribe("/queue/dlq/jobs");
+  const [older, newer] = await client.messages(2);
+  assert.deepEqual([older.text, newer.text, newer.lines.slice(-2)], ["dead", "new", ["kubemq-metadata:m", "at:12:30"]]);
+});
+
+test("a record of version 2 has exactly its documented bytes, and reads back", () => {
+  const tags = new Tags(Buffer.from("a:b\\cc\n"), "escapes");
+  const outgoing = new Outgoing();
+  outgoing.add("queues", { channel: "q", metadata: "", tags, body: Buffer.from("hi") }, {});
+  outgoing.add(
+    "queues",
+    { channel: "q", metadata: "m", tags: NO_TAGS, body: Buffer.of(), id: "i" },
+    { maxDeliveries: 3 },
+  );
+  const records = Buffer.from(outgoing.pack().records);
+  assert.equal(
+    records.toString("latin1"),
+    '\x82\x01\0\0\0\x07\0\0\0\0a:b\\cc\nhi\x82\0\0\0\0\0\0\0\0\x15["m","i",null,3,null]',
+  );
+  const fields = Float64Array.of(1, 0, 0, 0, 19, 2, 0, 0, 0, records.length).buffer;
+  const [first, second] = decodeRows({ fields, origins: [null, null], records: records.buffer }, "q", 0);
+  assert.deepEqual([[...first.tags], first.tags.demand, [...first.body]], [[["a", "b:c"]], "escapes", [104, 105]]);
+  assert.deepEqual([second.metadata, second.id, second.policy.maxDeliveries], ["m", "i", 3]);
 });

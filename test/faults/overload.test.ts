@@ -112,3 +112,57 @@ test("heart-beats free what a frozen consumer holds, although its socket never t
   assert.deepEqual([text, headers.redelivered], ["held", "true"]);
   frozen.destroy();
 });
+
+const LARGE_HEADERS = { a: "x".repeat(4000), b: "x".repeat(4000) };
+
+test("the headers of events that wait for a stalled subscriber count toward the budget", async (t) => {
+  const { clock, server, connect, good, assertServing } = await start(t);
+  const deaf = await connect();
+  await deaf.client.subscribe("/topic/flood");
+  deaf.stalled = true;
+  for (const _ of range(300)) await good.send("/topic/flood");
+  // The socket has refused its frames by now, so further events wait in the subscription.
+  clock.advance(1000);
+  const before = server.budget.bytes;
+  for (const _ of range(50)) await good.send("/topic/flood", "", LARGE_HEADERS);
+  assert.equal(server.monitor.counters.droppedEvents, 0);
+  assert.ok([...server.sessions.open.values()].every((session) => session.status().waitingBytes < 100 * KIB));
+  assert.ok(server.budget.bytes - before > 50 * 8000, `${server.budget.bytes - before} bytes were counted`);
+  deaf.destroy();
+  await assertServing();
+});
+
+test("the headers of messages that wait for a stopped disk count toward its bound", async (t) => {
+  const { disk, connect, assertServing } = await start(t);
+  let written = 0;
+  disk.tamper = (batch) => {
+    written += batch.sends.records.byteLength;
+    return batch;
+  };
+  disk.holding = true;
+  const burst = Buffer.concat(range(50).map(() => frame("SEND", { destination: "/queue/large", ...LARGE_HEADERS })));
+  for (const _ of range(40)) {
+    const socket = await connect();
+    socket.write(burst);
+    await settle(2);
+    socket.destroy();
+  }
+  disk.heal();
+  await settle();
+  await assertServing();
+  assert.ok(written > MIB && written <= 2 * BUDGET, `${written} bytes waited for the disk`);
+});
+
+test("others are served in the middle of a read that fans out widely, and no reader loses an event", async (t) => {
+  const server = await startTestServer(t, { port: "off" });
+  const sockets = range(42).map(() => new MemorySocket(server));
+  const [publisher, bystander, ...readers] = await Promise.all(sockets.map(({ client }) => client.handshake()));
+  for (const reader of readers) await reader.subscribe("/topic/wide");
+  const { deliver } = server.monitor.counters.operations;
+  publisher.raw(Buffer.concat(range(1000).map(() => frame("SEND", { destination: "/topic/wide" }, "x".repeat(500)))));
+  await settle(1);
+  await bystander.sync();
+  assert.ok(deliver.success > 0 && deliver.success < 40_000, `${deliver.success} were delivered first`);
+  await publisher.sync();
+  for (const reader of readers) await reader.until(() => reader.frames.length === 1000, "every event");
+});

@@ -179,3 +179,41 @@ test("a large message that stalls for 30 s is refused", async (t) => {
   clock.advance(31_000);
   await client.stomp.error("limit exceeded");
 });
+
+test("the upgrade proves that it read the key, and names what is wrong with a bad one", async (t) => {
+  const { ports } = await startTestServer(t, { wsPort: 0 });
+  const answerTo = async (headers: Record<string, string>) => (await openWebSocket(t, ports.ws, { headers })).answer;
+  // The example in RFC 6455, section 1.3.
+  const accepted = await answerTo({ "Sec-WebSocket-Key": "dGhlIHNhbXBsZSBub25jZQ==" });
+  assert.match(accepted, /\r\nSec-WebSocket-Accept: s3pPLMBiTxaQ9kYGzzhZRbK\+xOo=\r\n/);
+  assert.match(await answerTo({ "Sec-WebSocket-Key": "short" }), /^HTTP\/1.1 400 .*Sec-WebSocket-Key must/s);
+  assert.match(await answerTo({ "Sec-WebSocket-Version": "14" }), /^HTTP\/1.1 400 .*\r\nSec-WebSocket-Version: 13\r/s);
+  assert.match(await answerTo({ Upgrade: "h2c" }), /^HTTP\/1.1 400 .*STOMP over WebSocket/s);
+});
+
+test("frames of every size around WebSocket's length forms leave as one message each", async (t) => {
+  const server = await startTestServer(t, { wsPort: 0 });
+  const client = await openWebSocket(t, server.ports.ws);
+  await client.stomp.handshake();
+  client.received.length = 0;
+  const overhead = "RECEIPT\nreceipt-id:\n\n\0".length;
+  for (const size of [125, 126, 127]) client.stomp.write("ACK", { id: "none", receipt: "r".repeat(size - overhead) });
+  await client.stomp.subscribe("/topic/a");
+  const sender = await server.connect();
+  for (let size = 65_420; size < 65_480; size++) {
+    await sender.send("/topic/a", "x".repeat(size));
+    await client.stomp.until(() => client.stomp.frames.at(-1)?.body.length === size, "the message");
+  }
+  const sizes = client.received.map(({ payload }) => payload.length);
+  assert.equal(sizes.length, 64);
+  for (const size of [125, 126, 127, 65_535, 65_536]) assert.ok(sizes.includes(size), `none had ${size} bytes`);
+});
+
+test("a flood of pings gets an answer to the last, not one for each", async (t) => {
+  const { ports } = await startTestServer(t, { wsPort: 0 });
+  const client = await openWebSocket(t, ports.ws);
+  const pings = Array.from({ length: 5000 }, (_, index) => webSocketFrame(OPCODE.ping, String(index)));
+  client.socket.write(Buffer.concat(pings));
+  await eventually(() => `${client.received.at(-1)?.payload}` === "4999", "the last pong");
+  assert.ok(client.received.length < 100, `${client.received.length} pongs came`);
+});

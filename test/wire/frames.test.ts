@@ -117,6 +117,8 @@ wireTest("each size limit passes at its value and refuses one past it", async ({
     [8192, (bytes) => frame("ACK", { receipt: "r", id: "x".repeat(bytes - 18) }), "frame too large"],
     [512, (bytes) => send({ destination: `/topic/é${"x".repeat(bytes - 9)}` }), "invalid destination"],
     [32, (count) => send({ ...tags(count), ...uncounted }), "frame too large"],
+    [32, (count) => send({ ...tags(count), "t1:again\nt2": "again" }), "frame too large"],
+    [4096, (bytes) => send({ tag: `\\c${"x".repeat(bytes - 1)}` }), "frame too large"],
     [4096, (bytes) => send({ tag: `é${"x".repeat(bytes - 2)}` }), "frame too large"],
     [1000, (bytes) => send({}, "x".repeat(bytes)), "frame too large"],
     [1000, (bytes) => send({ "content-length": bytes }, "x".repeat(bytes)), "frame too large"],

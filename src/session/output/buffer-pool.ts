@@ -4,25 +4,29 @@ const MAX_POOLED_BYTES = 16 * 1024 * 1024;
 
 export const LARGEST_POOLED_BUFFER = 2 ** LARGEST_POWER;
 
-/** Lends output buffers for the length of one write, so that an idle connection holds none and a busy one makes no garbage. */
+/**
+ * Lends output buffers for the length of one write, so that an idle connection holds none and a busy one makes no
+ * garbage. Free ones are held weakly: collectors let garbage grow to a multiple of what is alive, so what one burst
+ * left behind would cost several times its size for ever.
+ */
 export class BufferPool {
-  readonly #free: Uint8Array[][] = Array.from({ length: LARGEST_POWER + 1 }, () => []);
-  #pooledBytes = 0;
+  readonly #free: WeakRef<Uint8Array>[][] = Array.from({ length: LARGEST_POWER + 1 }, () => []);
 
   /** The buffer may be larger than asked for, and holds old bytes. */
   take(minBytes: number): Uint8Array {
     if (minBytes > LARGEST_POOLED_BUFFER) return new Uint8Array(minBytes);
     const power = Math.max(powerFor(minBytes), SMALLEST_POWER);
-    const buffer = this.#free[power]?.pop();
-    if (!buffer) return new Uint8Array(2 ** power);
-    this.#pooledBytes -= buffer.length;
-    return buffer;
+    const free = this.#free[power] as WeakRef<Uint8Array>[];
+    while (free.length > 0) {
+      const buffer = free.pop()?.deref();
+      if (buffer) return buffer;
+    }
+    return new Uint8Array(2 ** power);
   }
 
   give(buffer: Uint8Array): void {
-    if (buffer.length > LARGEST_POOLED_BUFFER || this.#pooledBytes + buffer.length > MAX_POOLED_BYTES) return;
-    this.#free[powerFor(buffer.length)]?.push(buffer);
-    this.#pooledBytes += buffer.length;
+    const free = this.#free[powerFor(buffer.length)];
+    if (free && free.length * buffer.length < MAX_POOLED_BYTES) free.push(new WeakRef(buffer));
   }
 }
 
