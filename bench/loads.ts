@@ -1,6 +1,6 @@
 // Each load gives one figure. A rate counts what consumers received, and a load that lost a message throws instead.
-import { Buffer } from "node:buffer";
 import { setTimeout as sleep } from "node:timers/promises";
+import { drafts, type MessageShape, Ring, sendFrame } from "./messages.ts";
 import { type Target, Wire } from "./wire.ts";
 
 export interface Timing {
@@ -8,29 +8,30 @@ export interface Timing {
   readonly measureMs: number;
 }
 
-export interface TopicShape {
+export interface TopicShape extends MessageShape {
   readonly subscribers?: number;
   /** Sent and not yet seen by the slowest subscriber. */
   readonly window?: number;
-  readonly bodyBytes?: number;
-  /** With any, one of them differs in every message. */
-  readonly headers?: number;
+  /** Sent to in turn. */
+  readonly destinations?: number;
   readonly prefix?: string;
 }
 
-const BODY_BYTES = 256;
 const DRAIN_TIMEOUT_MS = 20_000;
 const RECEIPT_WINDOW = 64;
 const MAX_BACKLOG = 5000;
 const SERIAL_DIGITS = 12;
+const SERIAL_MARK = "#".repeat(SERIAL_DIGITS);
 
 function newDestination({ protocol }: Target, prefix: string): string {
   return `${protocol === "nats" ? "" : prefix}bench${crypto.randomUUID().slice(0, 8)}`;
 }
 
-function sendFrame({ protocol }: Target, destination: string, body: string, headers = ""): string {
-  if (protocol === "nats") return `PUB ${destination} ${body.length}\r\n${body}\r\n`;
-  return `SEND\ndestination:${destination}\ncontent-length:${body.length}\n${headers}\n${body}\0`;
+function ringFor(wire: Wire, { protocol }: Target, names: string[], shape: MessageShape = {}, lines = ""): Ring {
+  const frames = drafts(shape).map((draft, at) =>
+    sendFrame(protocol, names[at % names.length] as string, draft, lines),
+  );
+  return new Ring(frames.map((frame) => wire.encode(frame)));
 }
 
 export async function connectMany(target: Target, count: number): Promise<Wire[]> {
@@ -57,27 +58,20 @@ async function finish(wires: Wire[], missing: () => number): Promise<void> {
 
 /** Deliveries a second. With the store's prefix, it measures appending and following. */
 export async function topicRate(target: Target, timing: Timing, shape: TopicShape = {}): Promise<number> {
-  const { subscribers = 1, window = 1000, bodyBytes = BODY_BYTES, headers = 0, prefix = "/topic/" } = shape;
-  const destination = newDestination(target, prefix);
+  const { subscribers = 1, window = 1000, destinations = 1, prefix = "/topic/" } = shape;
+  const names = Array.from({ length: destinations }, () => newDestination(target, prefix));
   const [publisher, ...readers] = (await connectMany(target, subscribers + 1)) as [Wire, ...Wire[]];
-  const frames = Array.from({ length: window }, (_, serial) => {
-    const lines = Array.from(
-      { length: headers },
-      (_, index) => `header-${index}:value-${String(index === 0 ? serial : index).padStart(8, "0")}\n`,
-    );
-    return sendFrame(target, destination, "x".repeat(bodyBytes), lines.join(""));
-  });
-  const burst = Buffer.from(frames.join(""));
+  const ring = ringFor(publisher, target, names, shape);
   const received = readers.map(() => 0);
   let sent = 0;
   let sending = true;
   const topUp = (): void => {
     const room = sending ? window - (sent - Math.min(...received)) : 0;
-    if (room > 0) publisher.write(burst.subarray(0, (room * burst.length) / window));
+    ring.take(room, publisher.write);
     sent += room;
   };
   for (const [index, reader] of readers.entries()) {
-    await reader.subscribe(destination);
+    for (const name of names) await reader.subscribe(name);
     reader.onMessage = () => void (received[index] as number)++;
     reader.onRead = topUp;
   }
@@ -93,7 +87,11 @@ export async function topicRate(target: Target, timing: Timing, shape: TopicShap
 export async function queueRate(target: Target, timing: Timing): Promise<number> {
   const destination = newDestination(target, "/queue/");
   const [producers, consumers] = [await connectMany(target, 4), await connectMany(target, 4)];
-  const padding = "x".repeat(BODY_BYTES - SERIAL_DIGITS);
+  // Each is cut where its number goes: in its receipt, and at the end of its body.
+  const parts = drafts().map((draft) => {
+    const numbered = { ...draft, body: draft.body.slice(SERIAL_DIGITS) + SERIAL_MARK };
+    return sendFrame("stomp", destination, numbered, `persistent:true\nreceipt:${SERIAL_MARK}\n`).split(SERIAL_MARK);
+  });
   const unreceipted = producers.map(() => 0);
   const undelivered = new Set<number>();
   let sent = 0;
@@ -107,12 +105,7 @@ export async function queueRate(target: Target, timing: Timing): Promise<number>
         (unreceipted[index] as number)++
       ) {
         undelivered.add(++sent);
-        frames += sendFrame(
-          target,
-          destination,
-          padding + String(sent).padStart(SERIAL_DIGITS, "0"),
-          "persistent:true\nreceipt:r\n",
-        );
+        frames += parts[sent % parts.length]?.join(String(sent).padStart(SERIAL_DIGITS, "0"));
       }
       if (frames) producer.write(frames);
     }
@@ -147,11 +140,10 @@ export async function queueRate(target: Target, timing: Timing): Promise<number>
 async function roundTrips(
   sender: Wire,
   receiver: Wire,
-  frame: string,
+  ring: Ring,
   timing: Timing,
   percentiles: number[],
 ): Promise<number[]> {
-  const bytes = Buffer.from(frame);
   const trips: number[] = [];
   const measureFrom = performance.now() + timing.warmMs;
   let sentAt: number | undefined = performance.now();
@@ -161,9 +153,9 @@ async function roundTrips(
     if (trips.length === 1 && message.subarray(start, end).includes("stomp-error"))
       receiver.failure = new Error("a request failed");
     sentAt = now < measureFrom + timing.measureMs ? performance.now() : undefined;
-    if (sentAt) sender.write(bytes);
+    if (sentAt) ring.take(1, sender.write);
   };
-  sender.write(bytes);
+  ring.take(1, sender.write);
   await sleep(timing.warmMs + timing.measureMs);
   await finish([sender, receiver], () => (sentAt ? 1 : 0));
   trips.sort((a, b) => a - b);
@@ -174,7 +166,7 @@ export async function eventLatency(target: Target, timing: Timing): Promise<numb
   const destination = newDestination(target, "/topic/");
   const [publisher, subscriber] = (await connectMany(target, 2)) as [Wire, Wire];
   await subscriber.subscribe(destination);
-  return roundTrips(publisher, subscriber, sendFrame(target, destination, "x".repeat(BODY_BYTES)), timing, [50, 99]);
+  return roundTrips(publisher, subscriber, ringFor(publisher, target, [destination]), timing, [50, 99]);
 }
 
 /** Something must be answering at `destination`. */
@@ -184,7 +176,7 @@ export async function commandLatency(target: Target, timing: Timing, destination
   return roundTrips(
     client,
     client,
-    sendFrame(target, destination, "x".repeat(BODY_BYTES), "reply-to:/reply/r\n"),
+    ringFor(client, target, [destination], {}, "reply-to:/reply/r\n"),
     timing,
     [50, 99],
   );
@@ -194,8 +186,11 @@ export async function commandLatency(target: Target, timing: Timing, destination
 export async function backlogRate(target: Target, prefix: string, count: number): Promise<number> {
   const destination = newDestination(target, prefix);
   const client = await Wire.connect(target);
-  const burst = sendFrame(target, destination, "x".repeat(BODY_BYTES)).repeat(10_000);
-  for (let sent = 0; sent < count; sent += 10_000) await client.ask(`${burst}UNSUBSCRIBE\nid:none\nreceipt:r\n\n\0`);
+  const ring = ringFor(client, target, [destination]);
+  for (let sent = 0; sent < count; sent += 10_000) {
+    ring.take(10_000, client.write);
+    await client.ask("UNSUBSCRIBE\nid:none\nreceipt:r\n\n\0");
+  }
   const startedAt = performance.now();
   let received = 0;
   let lastAt = 0;

@@ -34,6 +34,7 @@ const { values, positionals } = parseArgs({
 const timing = { warmMs: Number(values.seconds) * 500, measureMs: Number(values.seconds) * 1000 };
 const OURS = [BINARY, ON_NODE, ON_DENO];
 const ONE_TO_ONE = "Topic 1 to 1, messages/s";
+const ONE_TO_FIFTY = { subscribers: 50, window: 100 };
 
 async function using<T>(starting: Promise<Running>, work: (server: Running) => Promise<T>): Promise<T> {
   const server = await starting;
@@ -46,17 +47,23 @@ function withFlags(...flags: string[]): (launch: Launch) => Launch {
 
 async function compare(results: Results, contender: Contender): Promise<void> {
   const note = (row: string, figure: number): void => record(results, row, contender.name, figure);
-  await using(start(contender), async ({ target, startMs, memoryKb }) => {
+  await using(start(contender), async ({ target, webSocket, startMs, memoryKb }) => {
     const idleKb = await idleCost(target, 900, () => memoryKb("VmRSS"));
     // A JVM needs longer than the others to reach its speed.
     if (contender === ACTIVEMQ) await topicRate(target, timing);
     note(ONE_TO_ONE, await topicRate(target, timing));
-    note("Topic 1 to 50, deliveries/s", await topicRate(target, timing, { subscribers: 50, window: 100 }));
+    note("16 headers, 100 topics, messages/s", await topicRate(target, timing, { headers: 16, destinations: 100 }));
+    note("Topic 1 to 50, deliveries/s", await topicRate(target, timing, ONE_TO_FIFTY));
+    if (contender.hasWebSocket) {
+      note("WebSocket 1 to 1, messages/s", await topicRate(webSocket, timing));
+      note("WebSocket 1 to 50, deliveries/s", await topicRate(webSocket, timing, ONE_TO_FIFTY));
+    }
     if (contender !== NATS) note("Durable queue 4 to 4, messages/s", await queueRate(target, timing));
     const [p50, p99] = (await eventLatency(target, timing)) as [number, number];
     note("Latency p50, µs", p50);
     note("Latency p99, µs", p99);
     note("Idle connection, KB", idleKb);
+    note("Memory after these loads, MB", memoryKb("VmRSS") / 1024);
     note("Peak memory, MB", memoryKb("VmHWM") / 1024);
     note("Launch to CONNECTED, ms", startMs);
   });
@@ -64,8 +71,8 @@ async function compare(results: Results, contender: Contender): Promise<void> {
 
 async function measureMore(results: Results): Promise<void> {
   const note = (row: string, figure: number): void => record(results, row, BINARY.name, figure);
-  const [wsPort, grpcPort, tlsPort] = [await freePort(), await freePort(), await freePort()];
-  await using(start(BINARY, withFlags("--ws-port", `${wsPort}`, "--grpc-port", `${grpcPort}`)), async ({ target }) => {
+  const [grpcPort, tlsPort] = [await freePort(), await freePort()];
+  await using(start(BINARY, withFlags("--grpc-port", `${grpcPort}`)), async ({ target }) => {
     note(ONE_TO_ONE, await topicRate(target, timing));
     for (const count of [10_000, 100_000]) {
       note(
@@ -73,10 +80,10 @@ async function measureMore(results: Results): Promise<void> {
         await besideWildcards(target, count, () => topicRate(target, timing)),
       );
     }
-    note("with ten headers, one of them new each time", await topicRate(target, timing, { headers: 10 }));
+    note("with 32 headers", await topicRate(target, timing, { headers: 32 }));
+    note("to 5,000 topics in turn", await topicRate(target, timing, { destinations: 5000 }));
     note("with 16 KiB bodies", await topicRate(target, timing, { bodyBytes: 16 * 1024, window: 100 }));
     note("with 1 MiB bodies", await topicRate(target, timing, { bodyBytes: 1024 * 1024, window: 8 }));
-    note("over WebSocket", await topicRate({ ...target, transport: "ws", port: wsPort }, timing));
     note("Topic 1 to 500, deliveries/s", await topicRate(target, timing, { subscribers: 500, window: 100 }));
     note("Store append with one reader, messages/s", await topicRate(target, timing, { prefix: "/topic-store/" }));
     note("Store replay, messages/s", await backlogRate(target, "/topic-store/", 200_000));

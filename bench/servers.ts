@@ -23,11 +23,13 @@ export interface Contender {
   readonly protocol: Target["protocol"];
   /** Why it cannot run here. */
   readonly missing: string | undefined;
-  launch(port: number, folder: string): Launch | Promise<Launch>;
+  readonly hasWebSocket: boolean;
+  launch(port: number, wsPort: number, folder: string): Launch | Promise<Launch>;
 }
 
 export interface Running {
   readonly target: Target;
+  readonly webSocket: Target;
   /** From launch to the first answered CONNECT. */
   readonly startMs: number;
   /** `VmRSS` is resident memory now, and `VmHWM` its peak. */
@@ -44,13 +46,14 @@ export async function freePort(): Promise<number> {
 }
 
 function stompgate(name: string, command: string[]): Contender {
-  const otherPorts = ["--ws-port", "--grpc-port", "--admin-port"].flatMap((flag) => [flag, "0"]);
+  const otherPorts = ["--grpc-port", "--admin-port"].flatMap((flag) => [flag, "0"]);
   const missing = Bun.which(command[0] as string) ? undefined : `${command[0]} was not found`;
   return {
     name,
     protocol: "stomp",
     missing,
-    launch: (port) => ({ command: [...command, "--port", `${port}`, ...otherPorts] }),
+    hasWebSocket: true,
+    launch: (port, wsPort) => ({ command: [...command, "--port", `${port}`, "--ws-port", `${wsPort}`, ...otherPorts] }),
   };
 }
 
@@ -71,9 +74,12 @@ export const RABBITMQ: Contender = {
   name: "RabbitMQ",
   protocol: "stomp",
   missing: existsSync(rabbitServer) ? undefined : "put rabbitmq-server on PATH, or its path in RABBITMQ_SERVER",
-  async launch(port, folder) {
+  hasWebSocket: true,
+  async launch(port, wsPort, folder) {
     const config = {
       "stomp.listeners.tcp.default": `127.0.0.1:${port}`,
+      "web_stomp.tcp.ip": "127.0.0.1",
+      "web_stomp.tcp.port": wsPort,
       "listeners.tcp": "none",
       "distribution.listener.interface": "127.0.0.1",
     };
@@ -92,7 +98,7 @@ export const RABBITMQ: Contender = {
       RABBITMQ_NODENAME: `bench${port}@localhost`,
       RABBITMQ_DIST_PORT: `${await freePort()}`,
       RABBITMQ_CONFIG_FILE: inFolder("bench.conf"),
-      RABBITMQ_ENABLED_PLUGINS: "rabbitmq_stomp",
+      RABBITMQ_ENABLED_PLUGINS: "rabbitmq_stomp,rabbitmq_web_stomp",
       RABBITMQ_ENABLED_PLUGINS_FILE: inFolder("enabled"),
       RABBITMQ_MNESIA_BASE: inFolder("store"),
       RABBITMQ_LOG_BASE: inFolder("logs"),
@@ -106,7 +112,8 @@ export const ACTIVEMQ: Contender = {
   name: "ActiveMQ",
   protocol: "stomp",
   missing: existsSync(activeJar) ? undefined : "install ActiveMQ Classic, and set ACTIVEMQ_HOME",
-  launch(port, folder) {
+  hasWebSocket: false,
+  launch(port, _wsPort, folder) {
     const properties = Object.entries({ home: activeHome, base: folder, conf: folder, data: folder }).map(
       ([key, value]) => `-Dactivemq.${key}=${value}`,
     );
@@ -128,7 +135,11 @@ export const NATS: Contender = {
   name: "NATS",
   protocol: "nats",
   missing: Bun.which("nats-server") ? undefined : "put nats-server on PATH",
-  launch: (port) => ({ command: ["nats-server", "--addr", "127.0.0.1", "--port", `${port}`] }),
+  hasWebSocket: true,
+  launch(port, wsPort, folder) {
+    writeFileSync(join(folder, "bench.conf"), `websocket { listen: "127.0.0.1:${wsPort}", no_tls: true }`);
+    return { command: ["nats-server", "--config", "bench.conf", "--addr", "127.0.0.1", "--port", `${port}`] };
+  },
 };
 
 /** `adjust` changes how it is launched. */
@@ -138,7 +149,8 @@ export async function start(
 ): Promise<Running> {
   const folder = mkdtempSync(join(tmpdir(), "stompgate-bench-"));
   const target: Target = { protocol: contender.protocol, transport: "tcp", port: await freePort() };
-  const { command, env, pidFile } = adjust(await contender.launch(target.port, folder), folder);
+  const webSocket: Target = { ...target, transport: "ws", port: await freePort() };
+  const { command, env, pidFile } = adjust(await contender.launch(target.port, webSocket.port, folder), folder);
   const launchedAt = performance.now();
   // In its own process group, so that a launcher script's children end with it.
   const child = spawn(command[0] as string, command.slice(1), {
@@ -156,6 +168,7 @@ export async function start(
   const pid = pidFile ? readFileSync(pidFile, "utf8").trim() : child.pid;
   return {
     target,
+    webSocket,
     startMs,
     memoryKb: (field) =>
       Number(new RegExp(`${field}:\\s*(\\d+)`).exec(readFileSync(`/proc/${pid}/status`, "utf8"))?.[1]),

@@ -1,8 +1,10 @@
 // The load's connections. They do the least that still counts every message, so that the server is what is measured.
 import { Buffer } from "node:buffer";
+import type { Protocol } from "./messages.ts";
+import { masked, Unwrapper, UPGRADE_REQUEST } from "./websocket.ts";
 
 export interface Target {
-  readonly protocol: "stomp" | "nats";
+  readonly protocol: Protocol;
   readonly transport: "tcp" | "tls" | "ws";
   readonly port: number;
 }
@@ -12,11 +14,12 @@ export type FrameHandler = (bytes: Buffer, start: number, end: number) => void;
 
 const LF = 10;
 const CR = 13;
-const [E, M, P] = Buffer.from("EMP");
+const ZERO = 48;
+const [E, H, M, P] = Buffer.from("EHMP");
 const ANSWER_TIMEOUT_MS = 60_000;
 
 export class Wire {
-  /** MESSAGE frames, or NATS's MSG. */
+  /** MESSAGE frames, or NATS's HMSG. */
   onMessage: FrameHandler = () => {};
   /** Any other frame. */
   onOther: FrameHandler = () => {};
@@ -24,6 +27,8 @@ export class Wire {
   onRead: () => void = () => {};
   failure: Error | undefined;
   readonly #nats: boolean;
+  #unwrapper: Unwrapper | undefined;
+  #subscriptions = 0;
   #rest: Buffer[] = [];
   #send: (bytes: Uint8Array) => void = () => {};
   #close: () => void = () => {};
@@ -34,15 +39,20 @@ export class Wire {
 
   static async connect(target: Target): Promise<Wire> {
     const wire = new Wire(target);
-    await (target.transport === "ws" ? wire.#openWebSocket(target) : wire.#openSocket(target));
+    await wire.#openSocket(target);
+    if (target.transport === "ws") await wire.#upgrade();
     const login = "accept-version:1.2\nhost:/\nlogin:guest\npasscode:guest";
-    await wire.ask(wire.#nats ? 'CONNECT {"verbose":false}\r\nPING\r\n' : `CONNECT\n${login}\n\n\0`);
+    await wire.ask(wire.#nats ? 'CONNECT {"verbose":false,"headers":true}\r\nPING\r\n' : `CONNECT\n${login}\n\n\0`);
     return wire;
   }
 
-  write(data: string | Uint8Array): void {
-    this.#send(typeof data === "string" ? Buffer.from(data) : data);
+  /** Text as the transport carries it. */
+  encode(text: string): Buffer {
+    return this.#unwrapper ? masked(Buffer.from(text), !this.#nats) : Buffer.from(text);
   }
+
+  /** Bytes have been through `encode`. */
+  readonly write = (data: string | Uint8Array): void => this.#send(typeof data === "string" ? this.encode(data) : data);
 
   /** Writes, and waits for the next frame that is not a message. */
   ask(data: string): Promise<void> {
@@ -61,8 +71,8 @@ export class Wire {
   subscribe(destination: string, headers = ""): Promise<void> {
     return this.ask(
       this.#nats
-        ? `SUB ${destination} 1\r\nPING\r\n`
-        : `SUBSCRIBE\nid:1\ndestination:${destination}\n${headers}receipt:s\n\n\0`,
+        ? `SUB ${destination} ${++this.#subscriptions}\r\nPING\r\n`
+        : `SUBSCRIBE\nid:${++this.#subscriptions}\ndestination:${destination}\n${headers}receipt:s\n\n\0`,
     );
   }
 
@@ -84,7 +94,7 @@ export class Wire {
       port,
       tls: transport === "tls" && { rejectUnauthorized: false },
       socket: {
-        data: (_, chunk) => this.#read(chunk),
+        data: (_, chunk) => this.#read(this.#unwrapper?.payloadIn(chunk) ?? chunk),
         drain: () => flush(),
         close: () => this.#fail("the server closed the connection"),
       },
@@ -94,13 +104,11 @@ export class Wire {
     this.#close = () => void socket.end();
   }
 
-  async #openWebSocket({ port }: Target): Promise<void> {
-    const socket = new WebSocket(`ws://127.0.0.1:${port}`, "v12.stomp");
-    socket.onmessage = ({ data }) => this.#read(Buffer.from(data));
-    socket.onclose = () => this.#fail("the server closed the connection");
-    await new Promise((resolve, reject) => Object.assign(socket, { onopen: resolve, onerror: reject }));
-    this.#send = (bytes) => socket.send(bytes as Uint8Array<ArrayBuffer>);
-    this.#close = () => socket.close();
+  #upgrade(): Promise<void> {
+    return new Promise((resolve) => {
+      this.write(UPGRADE_REQUEST);
+      this.#unwrapper = new Unwrapper(resolve);
+    });
   }
 
   #fail(reason: string): void {
@@ -115,9 +123,9 @@ export class Wire {
       while (bytes[start] === LF || bytes[start] === CR) start++;
       const kind = bytes[start];
       let end = bytes.indexOf(this.#nats ? LF : 0, start);
-      if (end >= 0 && this.#nats && kind === M) end = bytes.indexOf(LF, end + 1);
-      if (end < 0) break;
-      if (kind === M) this.onMessage(bytes, start, end);
+      if (end >= 0 && kind === H) end += lastNumberBefore(bytes, end - 1) + 2;
+      if (end < 0 || end >= bytes.length) break;
+      if (kind === M || kind === H) this.onMessage(bytes, start, end);
       else if (kind === E) this.#fail(bytes.toString("utf8", start, end));
       else if (!this.#nats || bytes.toString("latin1", start, start + 4) === "PONG") this.onOther(bytes, start, end);
       else if (kind === P) this.write("PONG\r\n");
@@ -126,4 +134,12 @@ export class Wire {
     this.#rest = start < bytes.length ? [bytes.subarray(start)] : [];
     this.onRead();
   }
+}
+
+function lastNumberBefore(bytes: Buffer, end: number): number {
+  let number = 0;
+  for (let at = end - 1, place = 1; (bytes[at] as number) >= ZERO; at--, place *= 10) {
+    number += place * ((bytes[at] as number) - ZERO);
+  }
+  return number;
 }

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
+import { type Draft, drafts } from "../messages.ts";
 
-export const BODY = "x".repeat(256);
 /** Messages that may be unconfirmed at once, and that consumers may hold at once: four STOMP windows. */
 export const BATCH = 256;
 /** Sent and not yet received. The bound keeps KubeMQ from dropping events, and a queue from growing. */
@@ -12,10 +12,16 @@ export type Pattern = "queues" | "events" | "store";
 /** Counts one run, and holds its producers back when its consumers lag. */
 export class Load {
   readonly channel = `bench.${crypto.randomUUID()}`;
+  readonly #drafts = drafts();
+  #taken = 0;
   #sent = 0;
   #received = 0;
   #running = true;
   #waiting: (() => void)[] = [];
+
+  next(): Draft {
+    return this.#drafts[this.#taken++ % this.#drafts.length] as Draft;
+  }
 
   receive(count: number): void {
     this.#received += count;

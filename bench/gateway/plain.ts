@@ -9,11 +9,10 @@ import {
   Subscribe_EventsStoreType,
   Subscribe_SubscribeType,
 } from "../../gen/kubemq_pb.ts";
-import { BATCH, BODY, Load, type Pattern } from "./load.ts";
+import { BATCH, Load, type Pattern } from "./load.ts";
 
 export type PlainClient = Client<typeof kubemq>;
 
-const Body = Buffer.from(BODY);
 /** KubeMQ does not say when a subscription is live. */
 const SUBSCRIBE_MS = 300;
 
@@ -29,14 +28,18 @@ export async function plainRate(client: PlainClient, pattern: Pattern, seconds: 
   const load = new Load();
   const stopping = new AbortController();
   const { signal } = stopping;
-  const message = { ClientID: `bench-${crypto.randomUUID()}`, Channel: load.channel, Body };
+  const names = { ClientID: `bench-${crypto.randomUUID()}`, Channel: load.channel };
+  const message = (): typeof names & { Tags: Record<string, string>; Body: Uint8Array } => {
+    const { headers, body } = load.next();
+    return { ...names, Tags: headers, Body: Buffer.from(body) };
+  };
   const ignore = (): void => {};
   try {
     if (pattern === "queues") {
       drainQueue(client, load, signal).catch(ignore);
-      const Messages = Array.from({ length: BATCH }, () => message);
       return await load.measure(seconds, BATCH, [
-        () => client.sendQueueMessagesBatch({ Messages }, { timeoutMs: 10_000 }),
+        () =>
+          client.sendQueueMessagesBatch({ Messages: Array.from({ length: BATCH }, message) }, { timeoutMs: 10_000 }),
       ]);
     }
     const Store = pattern === "store";
@@ -46,11 +49,11 @@ export async function plainRate(client: PlainClient, pattern: Pattern, seconds: 
           EventsStoreTypeData: Subscribe_EventsStoreType.StartFromFirst,
         }
       : { SubscribeTypeData: Subscribe_SubscribeType.Events };
-    each(client.subscribeToEvents({ ...message, ...kind }, { signal }), () => load.receive(1)).catch(ignore);
+    each(client.subscribeToEvents({ ...names, ...kind }, { signal }), () => load.receive(1)).catch(ignore);
     await sleep(SUBSCRIBE_MS);
     const batches = createWritableIterable<number>();
-    async function* events(): AsyncIterable<typeof message & { Store: boolean }> {
-      for await (const count of batches) for (let index = 0; index < count; index++) yield { ...message, Store };
+    async function* events(): AsyncIterable<ReturnType<typeof message> & { Store: boolean }> {
+      for await (const count of batches) for (let index = 0; index < count; index++) yield { ...message(), Store };
     }
     each(client.sendEventsStream(events(), { signal }), ignore).catch(ignore);
     return await load.measure(seconds, BATCH, [() => batches.write(BATCH)]);

@@ -2,7 +2,8 @@
 import { once } from "node:events";
 import net from "node:net";
 import { setTimeout as sleep } from "node:timers/promises";
-import { BATCH, BODY, Load, type Pattern } from "./load.ts";
+import { sendFrame } from "../messages.ts";
+import { BATCH, Load, type Pattern } from "./load.ts";
 import type { PlainClient } from "./plain.ts";
 
 const PREFIXES = { queues: "/queue/", events: "/topic/", store: "/topic-store/" } as const;
@@ -75,8 +76,11 @@ export async function stompRate(port: number, pattern: Pattern, seconds: number)
   }
   // Two windows for each producer, as the plain client too has its next batch ready.
   const count = BATCH / CLIENTS;
-  const frames = `${`SEND\ndestination:${destination}\n\n${BODY}\0`.repeat(count - 1)}SEND\ndestination:${destination}\nreceipt:r\n\n${BODY}\0`;
-  const senders = [...producers, ...producers].map((producer) => () => producer.call(frames));
+  const frames = (): string =>
+    Array.from({ length: count }, (_, at) =>
+      sendFrame("stomp", destination, load.next(), at === count - 1 ? "receipt:r\n" : ""),
+    ).join("");
+  const senders = [...producers, ...producers].map((producer) => () => producer.call(frames()));
   const rate = await load.measure(seconds, count, senders);
   await Promise.all([...producers, ...consumers].map((client) => client.close()));
   return rate;
