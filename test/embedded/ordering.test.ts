@@ -40,6 +40,19 @@ test("a SEND's RECEIPT precedes the MESSAGE it causes, even behind a slower one"
   }
 });
 
+test("each of a sender's own events waits for its own RECEIPT", async (t) => {
+  const client = await (await startTestServer(t)).connect();
+  await client.subscribe("/topic/a");
+  const slow = frame("SEND", { destination: "/queue/slow" });
+  const event = (id: string) => frame("SEND", { destination: "/topic/a", receipt: `receipt ${id}` }, id);
+  client.raw(Buffer.concat([event("1"), slow, event("2"), event("3")]));
+  await client.until(() => client.frames.length === 6, "three receipts and three events");
+  assert.deepEqual(
+    client.frames.map(({ headers, text }) => headers["receipt-id"] ?? text),
+    ["receipt 1", "1", "receipt 2", "2", "receipt 3", "3"],
+  );
+});
+
 test("a store subscription starts exactly between the frames around it", async (t) => {
   const server = await startTestServer(t);
   for (const [from, expected] of [

@@ -76,6 +76,17 @@ wireTest("each version has its own escapes, and gets only the tags that it can c
   assert.deepEqual(await tagsSeen(), [["path:C:\\temp"], ["path:C\\c\\\\temp"], ["path:C\\c\\\\temp"]]);
 });
 
+wireTest("headers that double in length when escaped cross whole", async ({ start, name }) => {
+  const server = await start();
+  const [older, newer] = [await server.connect({ "accept-version": "1.0" }), await server.connect()];
+  await newer.subscribe(`/topic/${name}`);
+  for (const count of [1000, 4000, 3000, 4000, 2000, 4000]) {
+    await older.send(`/topic/${name}`, "", { a: ":".repeat(count), b: "\\".repeat(count) });
+    const { headers } = await newer.message();
+    assert.deepEqual([headers.a, headers.b], ["\\c".repeat(count), "\\\\".repeat(count)]);
+  }
+});
+
 wireTest("malformed frames are refused with the cause", async ({ start }) => {
   const server = await start();
   const cases: [string, string | Uint8Array, RegExp][] = [
@@ -123,8 +134,11 @@ wireTest("each size limit passes at its value and refuses one past it", async ({
     [1000, (bytes) => send({}, "x".repeat(bytes)), "frame too large"],
     [1000, (bytes) => send({ "content-length": bytes }, "x".repeat(bytes)), "frame too large"],
   ];
+  const request = { destination: "/command/a", ...uncounted, "reply-to": "/reply/r", timeout: 9000 };
+  limits.push([32, (count) => send({ ...tags(count), ...request }), "frame too large"]);
   for (const [limit, make, refusal] of limits) {
     const client = await server.connect();
+    await client.subscribe("/reply/r");
     client.raw(make(limit));
     await client.next("RECEIPT");
     client.raw(make(limit + 1));
