@@ -1,5 +1,8 @@
-/** Matches are remembered for this many channels, then all forgotten at once. */
-const MAX_CACHED_CHANNELS = 4096;
+/** The room for remembered matches. A value takes one place, and a channel itself several. */
+const CACHE_PLACES = 2 ** 18;
+const PLACES_PER_CHANNEL = 16;
+/** A full cache turns away this many times its size before it starts afresh, so a larger set still finds a share. */
+const PATIENCE = 8;
 
 interface TrieNode<T> {
   readonly children: Map<string, TrieNode<T>>;
@@ -14,6 +17,7 @@ function newNode<T>(): TrieNode<T> {
 export class ChannelTrie<T> {
   readonly #root = newNode<T>();
   readonly #cache = new Map<string, readonly T[]>();
+  #placesAskedFor = 0;
 
   add(filter: string, value: T): void {
     let node = this.#root;
@@ -23,12 +27,12 @@ export class ChannelTrie<T> {
       node = child;
     }
     node.values.add(value);
-    this.#cache.clear();
+    this.#forgetMatches();
   }
 
   remove(filter: string, value: T): void {
     prune(this.#root, filter.split("."), 0, value);
-    this.#cache.clear();
+    this.#forgetMatches();
   }
 
   /** The list is a snapshot: later changes to the trie do not touch it. */
@@ -37,9 +41,15 @@ export class ChannelTrie<T> {
     if (cached) return cached;
     const found: T[] = [];
     collect(this.#root, channel.split("."), 0, found);
-    if (this.#cache.size >= MAX_CACHED_CHANNELS) this.#cache.clear();
-    this.#cache.set(channel, found);
+    if (this.#placesAskedFor > (1 + PATIENCE) * CACHE_PLACES) this.#forgetMatches();
+    if (this.#placesAskedFor < CACHE_PLACES) this.#cache.set(channel, found);
+    this.#placesAskedFor += PLACES_PER_CHANNEL + found.length;
     return found;
+  }
+
+  #forgetMatches(): void {
+    this.#cache.clear();
+    this.#placesAskedFor = 0;
   }
 }
 

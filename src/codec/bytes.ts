@@ -16,10 +16,9 @@ export function standsAt(wanted: Uint8Array, bytes: Uint8Array, start: number): 
  */
 export function findSpecial(words: DataView, start: number, end: number): number {
   let at = start;
-  for (; at + 4 <= end; at += 4) {
+  for (const lastWord = end - 4; at <= lastWord; at = (at + 4) | 0) {
     const marks = markSpecial(words.getInt32(at, true));
-    const lowestMark = marks & (~marks + 1);
-    if (marks !== 0) return at + ((31 - Math.clz32(lowestMark)) >> 3);
+    if (marks !== 0) return at + ((31 - Math.clz32(marks & (~marks + 1))) >> 3);
   }
   while (at < end && (markSpecial(words.getUint8(at)) & 0x80) === 0) at++;
   return at;

@@ -33,57 +33,45 @@ export function normalise(lines: Uint8Array, version: Version, target: Uint8Arra
   return end;
 }
 
-/** Writes header lines for peers of one version. They never grow by it. */
-export class LineWriter {
-  /** How many lines of the last call the version could not carry. */
-  omitted = 0;
-  readonly #version: Version;
-  readonly #vocabulary: Vocabulary;
+/** Whether a peer of `version` can be given such lines as they are. */
+export function suits(demand: Demand, version: Version): boolean {
+  return demand === "plain" || (demand === "escapes" ? version !== "1.0" : demand !== "unchecked" && version === "1.2");
+}
 
-  constructor(version: Version, vocabulary: Vocabulary) {
-    this.#version = version;
-    this.#vocabulary = vocabulary;
-  }
+/** The peer that lines are rewritten for. */
+export interface Recipient {
+  readonly version: Version;
+  /** Its reserved names are never passed on. */
+  readonly vocabulary: Vocabulary;
+  /** Hears of each line that the version cannot carry. */
+  noteOmitted(): void;
+}
 
-  /** Returns where they end. */
-  write({ bytes, demand }: HeaderLines, target: Uint8Array, start: number): number {
-    const version = this.#version;
-    this.omitted = 0;
-    if (
-      demand === "plain" ||
-      (demand === "escapes" ? version !== "1.0" : demand !== "unchecked" && version === "1.2")
-    ) {
-      target.set(bytes, start);
-      return start + bytes.length;
-    }
-    return this.#transcode(bytes, target, start);
-  }
-
-  #transcode(lines: Uint8Array, target: Uint8Array, start: number): number {
-    const unescapes = this.#version === "1.0";
-    const carriesLineBreaks = this.#version === "1.2";
-    let end = start;
-    for (let at = 0; at < lines.length; ) {
-      const lineStart = at;
-      const copyStart = end;
-      let colon = -1;
-      let fit = true;
-      for (let byte = -1; byte !== LF && at < lines.length; target[end++] = byte) {
-        byte = lines[at++] as number;
-        if (byte === COLON) colon = at - 1;
-        else if (byte === NUL) fit = false;
-        else if (byte === BACKSLASH) {
-          const letter = lines[at++] as number;
-          if (letter === LETTER_C ? unescapes && colon < 0 : letter !== BACKSLASH && !carriesLineBreaks) fit = false;
-          if (!unescapes) target[end++] = BACKSLASH;
-          byte = unescapes && letter === LETTER_C ? COLON : letter;
-        }
+/** Rewrites lines for one version. They never grow by it. Returns where they end. */
+export function transcode(lines: Uint8Array, recipient: Recipient, target: Uint8Array, start: number): number {
+  const unescapes = recipient.version === "1.0";
+  const carriesLineBreaks = recipient.version === "1.2";
+  let end = start;
+  for (let at = 0; at < lines.length; ) {
+    const lineStart = at;
+    const copyStart = end;
+    let colon = -1;
+    let fit = true;
+    for (let byte = -1; byte !== LF && at < lines.length; target[end++] = byte) {
+      byte = lines[at++] as number;
+      if (byte === COLON) colon = at - 1;
+      else if (byte === NUL) fit = false;
+      else if (byte === BACKSLASH) {
+        const letter = lines[at++] as number;
+        if (letter === LETTER_C ? unescapes && colon < 0 : letter !== BACKSLASH && !carriesLineBreaks) fit = false;
+        if (!unescapes) target[end++] = BACKSLASH;
+        byte = unescapes && letter === LETTER_C ? COLON : letter;
       }
-      const reserved = this.#vocabulary.find(lines, lineStart, colon)?.isReserved;
-      if (!reserved && fit && colon > lineStart) continue;
-      if (!reserved) this.omitted++;
-      end = copyStart;
     }
-    return end;
+    const reserved = recipient.vocabulary.find(lines, lineStart, colon)?.isReserved;
+    if (!reserved && fit && colon > lineStart) continue;
+    if (!reserved) recipient.noteOmitted();
+    end = copyStart;
   }
+  return end;
 }

@@ -1,53 +1,43 @@
-import { escapeText, headerLine, type Version } from "./dialect.ts";
+import { escapeText, headerLine } from "./dialect.ts";
 import { BYTES_PER_CHARACTER, type Header, writeText } from "./encoder.ts";
 import { COLON, LF, NUL } from "./frame.ts";
-import { type HeaderLines, LineWriter } from "./header-lines.ts";
-import type { Vocabulary } from "./vocabulary.ts";
+import { type HeaderLines, type Recipient, suits, transcode } from "./header-lines.ts";
 
 /** What all the MESSAGE frames of one subscription have in common. */
 export interface MessageForm {
-  readonly version: Version;
   readonly subscription: string | undefined;
+  /** The start of every destination, or all of it. */
+  readonly destination: string;
   /** A message's id is this and a number. */
   readonly idPrefix: string;
   /** Whether an `ack` header repeats the id. */
   readonly withAck: boolean;
-  /** The start of every destination, or all of it. */
-  readonly destination: string;
-  /** Its reserved names are never passed on. */
-  readonly vocabulary: Vocabulary;
 }
 
-/** Two ids and a length, with the line ends. */
-const MAX_NUMBERS_BYTES = 3 * 16 + 2;
 const ZERO = 48;
 const utf8 = new TextEncoder();
 const LENGTH_OPENING = utf8.encode("\ncontent-length:");
+/** Two ids and a length, with the line ends. */
+const MAX_NUMBERS_BYTES = 3 * 16 + 2;
 
 /** Writes MESSAGE frames in place: fixed pieces, two numbers, and copies of the passed-on lines and the body. */
 export class MessageEncoder {
-  readonly #version: Version;
-  readonly #lines: LineWriter;
+  readonly #recipient: Recipient;
   /** Each ends where something that varies comes. */
   readonly #opening: Uint8Array;
   readonly #ackOpening: Uint8Array | undefined;
   readonly #destinationOpening: Uint8Array;
   readonly #fixedBytes: number;
 
-  constructor({ version, subscription, idPrefix, withAck, destination, vocabulary }: MessageForm) {
+  constructor(recipient: Recipient, { subscription, destination, idPrefix, withAck }: MessageForm) {
+    const { version } = recipient;
     const subscriptionLine = subscription === undefined ? "" : headerLine("subscription", subscription, version);
-    this.#version = version;
-    this.#lines = new LineWriter(version, vocabulary);
+    this.#recipient = recipient;
     this.#opening = utf8.encode(`MESSAGE\n${subscriptionLine}message-id:${idPrefix}`);
     this.#ackOpening = withAck ? utf8.encode(`\nack:${idPrefix}`) : undefined;
     this.#destinationOpening = utf8.encode(`\ndestination:${escapeText(destination, version)}`);
     const pieces = [this.#opening, this.#ackOpening, this.#destinationOpening, LENGTH_OPENING];
     this.#fixedBytes = pieces.reduce((total, piece) => total + (piece?.length ?? 0), MAX_NUMBERS_BYTES);
-  }
-
-  /** How many passed-on lines the last head left out, because the version cannot carry them. */
-  get omitted(): number {
-    return this.#lines.omitted;
   }
 
   maxHeadBytes(destinationRest: string, headers: readonly Header[], lines: HeaderLines): number {
@@ -66,7 +56,7 @@ export class MessageEncoder {
     target: Uint8Array,
     start: number,
   ): number {
-    const version = this.#version;
+    const { version } = this.#recipient;
     let at = writeNumber(number, target, writeBytes(this.#opening, target, start));
     if (this.#ackOpening) at = writeNumber(number, target, writeBytes(this.#ackOpening, target, at));
     at = writeText(destinationRest, version, target, writeBytes(this.#destinationOpening, target, at));
@@ -79,7 +69,8 @@ export class MessageEncoder {
       at = writeText(value, version, target, at);
       target[at++] = LF;
     }
-    at = this.#lines.write(lines, target, at);
+    if (suits(lines.demand, version)) at = writeBytes(lines.bytes, target, at);
+    else at = transcode(lines.bytes, this.#recipient, target, at);
     target[at] = LF;
     return at + 1;
   }

@@ -28,6 +28,8 @@ export interface NotedHeader {
   next: NotedHeader | undefined;
 }
 
+export const NO_NAMES: readonly string[] = [];
+
 const utf8 = new TextEncoder();
 const fromUtf8 = new TextDecoder("utf-8", { ignoreBOM: true });
 /** Lines that have to be copied are cut from a shared block, because a buffer each costs more than all the parsing. */
@@ -87,22 +89,27 @@ export class RawFrame {
     return header && this.#text(header.colon + 1, header.valueEnd);
   }
 
-  /** What the value of a header in the vocabulary means: as `table` remembers it, or else as `interpret` says. */
-  meaningOf<T>(name: string, table: TextTable<T>, interpret: (value: string) => T): T | undefined {
+  /** What `table` remembers of the value of a header in the vocabulary. */
+  recall<T>(name: string, table: TextTable<T>): T | undefined {
     const header = this.find(name);
-    return header && this.#lookUp(header.colon + 1, header.valueEnd, table, interpret);
+    return header && table.get(this.#bytes, header.colon + 1, header.valueEnd, this.#version);
+  }
+
+  remember<T>(name: string, table: TextTable<T>, meaning: T): void {
+    const header = this.find(name);
+    if (header) table.add(this.#bytes, header.colon + 1, header.valueEnd, this.#version, meaning);
   }
 
   /** The names of the headers that the vocabulary watches, each once. `table` spares decoding those that recur. */
-  watchedNames(table: TextTable<string>): string[] {
-    const names: string[] = [];
+  watchedNames(table: TextTable<string>): readonly string[] {
+    let names: string[] | undefined;
     for (let header = this.noted; header; header = header.next) {
-      const { term, start, colon } = header;
-      if (term.isReserved) continue;
-      const name = term.isPrefix ? this.#lookUp(start, colon, table, String) : term.name;
-      if (!names.includes(name)) names.push(name);
+      if (header.term.isReserved) continue;
+      const name = header.term.isPrefix ? this.#nameOf(header, table) : header.term.name;
+      if (!names) names = [name];
+      else if (!names.includes(name)) names.push(name);
     }
-    return names;
+    return names ?? NO_NAMES;
   }
 
   get passedDemand(): Demand {
@@ -150,12 +157,12 @@ export class RawFrame {
     }
   }
 
-  #lookUp<T>(start: number, end: number, table: TextTable<T>, interpret: (text: string) => T): T {
-    let meaning = table.get(this.#bytes, start, end, this.#version);
-    if (meaning !== undefined) return meaning;
-    meaning = interpret(this.#text(start, end));
-    table.set(this.#bytes, start, end, this.#version, meaning);
-    return meaning;
+  #nameOf({ start, colon }: NotedHeader, table: TextTable<string>): string {
+    let name = table.get(this.#bytes, start, colon, this.#version);
+    if (name !== undefined) return name;
+    name = this.#text(start, colon);
+    table.add(this.#bytes, start, colon, this.#version, name);
+    return name;
   }
 
   /** Adds a run to the copy that begins at `copyStart` in the block, or begins one. Returns where that is. */

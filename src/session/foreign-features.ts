@@ -1,7 +1,7 @@
 // Finds the headers that mean something to another broker and nothing here, for the migration report.
 import type { Headers } from "../codec/frame.ts";
 import type { RawFrame } from "../codec/raw-frame.ts";
-import type { ForeignFeature } from "../telemetry/telemetry.ts";
+import type { ConnectedClient } from "./client.ts";
 import type { Destination } from "./destination.ts";
 import { SCHEDULE_HEADERS } from "./schedule.ts";
 
@@ -18,31 +18,30 @@ const HONOURED_ON = new Map([
 ]);
 
 /** `names` are the frame's watched headers, and `honoured` those that took effect. */
-export function foreignInSend(
+export function noteForeignInSend(
+  client: ConnectedClient,
   { pattern, hasPrefix }: Destination,
   frame: RawFrame,
   names: readonly string[],
   honoured: readonly string[],
-): ForeignFeature[] {
-  const features: ForeignFeature[] = hasPrefix ? [] : [{ kind: "no prefix" }];
+): void {
+  if (!hasPrefix) client.noteForeign({ kind: "no prefix" });
   for (const name of names) {
     if (honoured.includes(name)) continue;
     if (SCHEDULE_HEADERS.has(name)) {
       // Some clients send expires:0 with every message.
       if (frame.value(name) !== "0")
-        features.push({ kind: pattern === "queues" ? "header needs setting" : "ignored header", name });
+        client.noteForeign({ kind: pattern === "queues" ? "header needs setting" : "ignored header", name });
     } else if (name === "persistent" ? pattern === "events" && frame.value(name) === "true" : ON_SEND.test(name)) {
-      features.push({ kind: "ignored header", name });
+      client.noteForeign({ kind: "ignored header", name });
     }
   }
-  return features;
 }
 
-export function foreignInSubscribe(destination: Destination, headers: Headers): ForeignFeature[] {
-  const features: ForeignFeature[] = destination.hasPrefix ? [] : [{ kind: "no prefix" }];
+export function noteForeignInSubscribe(client: ConnectedClient, destination: Destination, headers: Headers): void {
+  if (!destination.hasPrefix) client.noteForeign({ kind: "no prefix" });
   for (const name of headers.keys()) {
     if (HONOURED_ON.get(name) !== destination.pattern && ON_SUBSCRIPTION.test(name))
-      features.push({ kind: "ignored header", name });
+      client.noteForeign({ kind: "ignored header", name });
   }
-  return features;
 }

@@ -241,7 +241,8 @@ export class Session implements OpenConnection, DispatchHost, OutboxOwner, Recei
   #subscriberFor(client: ConnectedClient): Subscriber {
     const { services, outbox, traffic } = this;
     const { counters } = services.telemetry;
-    const output = { version: client.version, idPrefix: `${client.id}-`, outbox, traffic, counters };
+    const recipient = { version: client.version, vocabulary: VOCABULARY, noteOmitted: () => counters.omittedTags++ };
+    const output = { ...recipient, idPrefix: `${client.id}-`, outbox, traffic, counters };
     return { services, client, output, held: this.#held, fail: (error) => this.fail(error) };
   }
 

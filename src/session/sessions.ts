@@ -11,7 +11,7 @@ import type { ClosedConnection, ConnectionDirectory } from "./status.ts";
 /** Sockets beyond the limit, which wait to be told so or are closing. Any more are dropped at accept. */
 const MAX_EXTRA_SOCKETS = 1024;
 const MAX_REMEMBERED_CLOSED = 1000;
-const MAX_ROUTES = 8192;
+const MAX_ROUTES = 16_384;
 const MAX_HEADER_NAMES = 256;
 /** At shutdown, how long clients have to read their last frames once their receipts are written. */
 const DRAIN_LINGER_MS = 1000;

@@ -5,7 +5,7 @@ import { type Destination, PREFIXES } from "./destination.ts";
 export interface Spelling {
   /** All of it, unless the subscription has a wildcard. */
   readonly start: string;
-  rest(channel: string): string;
+  readonly rest: (channel: string) => string;
 }
 
 const nothing = (): string => "";

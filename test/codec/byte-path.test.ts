@@ -153,7 +153,7 @@ test("any tags from elsewhere are kept whole, and reach every version as the ref
 
 test("a message's number is written in full at every size", () => {
   const form = { subscription: undefined, idPrefix: "p-", withAck: true, destination: "/d" };
-  const encoder = new MessageEncoder({ ...form, version: "1.2", vocabulary: new Vocabulary([]) });
+  const encoder = new MessageEncoder({ version: "1.2", vocabulary: new Vocabulary([]), noteOmitted() {} }, form);
   const lines = Tags.of([]);
   for (const number of [1, 9, 10, 99, 100, 999_999_999, 1e9, 2 ** 31 - 1, 2 ** 31, Number.MAX_SAFE_INTEGER]) {
     const target = Buffer.alloc(encoder.maxHeadBytes("", [], lines));
@@ -164,10 +164,38 @@ test("a message's number is written in full at every size", () => {
   }
 });
 
-test("a table of texts keeps versions apart, and no more than its bound", () => {
-  const table = new TextTable<number>(100);
-  const keys = Array.from({ length: 250 }, (_, index) => new TextEncoder().encode(`/topic/${index}`));
-  for (const [index, key] of keys.entries()) table.set(key, 0, key.length, "1.2", index);
-  const known = (version: Version) => keys.flatMap((key) => table.get(key, 0, key.length, version) ?? []);
-  assert.deepEqual([known("1.2").at(-1), known("1.2").length <= 100, known("1.0")], [249, true, []]);
+/** Looks a text up as the server does, within a longer read. Returns whether it was known. */
+function visit(table: TextTable<string>, text: string, version: Version = "1.2"): boolean {
+  const bytes = new TextEncoder().encode(`a:${text}\n`);
+  const found = table.get(bytes, 2, bytes.length - 1, version);
+  if (found === undefined) table.add(bytes, 2, bytes.length - 1, version, version + text);
+  else assert.equal(found, version + text);
+  return found !== undefined;
+}
+
+test("a table of texts never answers for another text or version", () => {
+  const visits = fc.array(fc.tuple(fc.stringMatching(/^[ab]{0,5}$/), fc.constantFrom("1.0", "1.2")), { size: "large" });
+  fc.assert(
+    fc.property(visits, (list) => {
+      const [small, roomy] = [new TextTable<string>(4), new TextTable<string>(128)];
+      const seen = new Set<string>();
+      for (const [text, version] of list) {
+        visit(small, text, version);
+        assert.equal(visit(roomy, text, version), seen.has(version + text));
+        seen.add(version + text);
+      }
+    }),
+    { seed: 6 },
+  );
+});
+
+test("a full table of texts keeps its bounds, still serves a share, and in time takes new texts", () => {
+  const knownOf = (table: TextTable<string>, count: number, prefix: string) =>
+    Array.from({ length: count }, (_, index) => visit(table, prefix + index)).filter(Boolean).length;
+  const table = new TextTable<string>(64);
+  assert.deepEqual([knownOf(table, 100, "/topic/"), knownOf(table, 100, "/topic/")], [0, 64]);
+  const rounds = Array.from({ length: 12 }, () => knownOf(table, 50, "/queue/"));
+  assert.deepEqual([rounds[0], rounds.at(-1)], [0, 50]);
+  const ofLongTexts = new TextTable<string>(64);
+  assert.deepEqual([knownOf(ofLongTexts, 9, "x".repeat(1000)), knownOf(ofLongTexts, 9, "x".repeat(1000))], [0, 4]);
 });

@@ -1,11 +1,11 @@
 import type { Confirmation } from "../../broker/confirmation.ts";
 import { BrokerError } from "../../broker/errors.ts";
 import { type Message, sizeOf } from "../../broker/message.ts";
-import type { RawFrame } from "../../codec/raw-frame.ts";
+import { NO_NAMES, type RawFrame } from "../../codec/raw-frame.ts";
 import type { ConnectedClient } from "../client.ts";
 import { type Destination, parseDestination } from "../destination.ts";
 import { ProtocolError } from "../errors.ts";
-import { foreignInSend } from "../foreign-features.ts";
+import { noteForeignInSend } from "../foreign-features.ts";
 import { type Effect, Stake } from "../receipts.ts";
 import type { Requests } from "../requests.ts";
 import { policyFrom, scheduleHeadersIn } from "../schedule.ts";
@@ -19,11 +19,9 @@ export interface SendScope {
   readonly requests: Requests;
 }
 
-const NO_NAMES: readonly string[] = [];
-
 export function send(frame: RawFrame, { services, client, requests }: SendScope): Effect | undefined {
   const { broker, settings } = services;
-  const destination = routeOf(frame, services, client);
+  const destination = frame.recall("destination", services.routes) ?? learnRoute(frame, services, client);
   const { pattern, channel } = destination;
   if (pattern === "reply") {
     throw new ProtocolError(
@@ -37,7 +35,7 @@ export function send(frame: RawFrame, { services, client, requests }: SendScope)
 
   const watched = frame.watchedNames(services.headerNames);
   const schedule = pattern === "queues" ? scheduleHeadersIn(watched, settings.foreignHeaders) : NO_NAMES;
-  for (const feature of foreignInSend(destination, frame, watched, schedule)) client.noteForeign(feature);
+  noteForeignInSend(client, destination, frame, watched, schedule);
 
   const origin = pattern === "events" && frame.find("receipt") ? new PendingReceipt(client) : undefined;
   const message: Message = { channel, metadata: frame.value(METADATA_HEADER) ?? "", tags, body: frame.body, origin };
@@ -53,14 +51,14 @@ export function send(frame: RawFrame, { services, client, requests }: SendScope)
   return { confirmations: [confirmation], stake: Stake.message, bytes: 2 * sizeOf(message), afterReceipt };
 }
 
-function routeOf(frame: RawFrame, { routes, settings }: Services, client: ConnectedClient): Destination {
-  const parse = (text: string | undefined): Destination =>
-    parseDestination(text, {
-      defaultPattern: settings.defaultPattern,
-      subscribing: false,
-      noteForeign: (feature) => client.noteForeign(feature),
-    });
-  return frame.meaningOf("destination", routes, parse) ?? parse(undefined);
+function learnRoute(frame: RawFrame, { routes, settings }: Services, client: ConnectedClient): Destination {
+  const destination = parseDestination(frame.value("destination"), {
+    defaultPattern: settings.defaultPattern,
+    subscribing: false,
+    noteForeign: (feature) => client.noteForeign(feature),
+  });
+  frame.remember("destination", routes, destination);
+  return destination;
 }
 
 function enqueue(

@@ -3,7 +3,7 @@ import { type Headers, quote } from "../../codec/frame.ts";
 import type { RawFrame } from "../../codec/raw-frame.ts";
 import { type Destination, parseDestination } from "../destination.ts";
 import { ProtocolError } from "../errors.ts";
-import { foreignInSubscribe } from "../foreign-features.ts";
+import { noteForeignInSubscribe } from "../foreign-features.ts";
 import { invalidHeader, wholeNumberHeader } from "../header-values.ts";
 import { type Effect, Stake } from "../receipts.ts";
 import type { SessionSettings } from "../services.ts";
@@ -51,7 +51,7 @@ export function subscribe({ headers }: RawFrame, scope: SubscribeScope): Effect 
   }
   const subscription = open(scope, basics, headers);
   subscriptions.add(subscription);
-  for (const feature of foreignInSubscribe(destination, headers)) client.noteForeign(feature);
+  noteForeignInSubscribe(client, destination, headers);
   const afterReceipt = headers.has("receipt") ? subscription.holdBack() : undefined;
   return { confirmations: [subscription.live], stake: Stake.subscription, afterReceipt };
 }

@@ -1,19 +1,19 @@
 import { LARGE_BODY_BYTES, type Message } from "../../broker/message.ts";
-import { canCarry, type Version } from "../../codec/dialect.ts";
+import { canCarry } from "../../codec/dialect.ts";
 import type { Header } from "../../codec/encoder.ts";
 import { NO_BODY } from "../../codec/frame.ts";
+import type { Recipient } from "../../codec/header-lines.ts";
 import { MessageEncoder, writeBody } from "../../codec/message-encoder.ts";
 import type { Counters } from "../../telemetry/telemetry.ts";
 import type { Spelling } from "../spelling.ts";
 import type { Traffic } from "../status.ts";
-import { METADATA_HEADER, VOCABULARY } from "../tags.ts";
+import { METADATA_HEADER } from "../tags.ts";
 import type { Outbox, Tracker } from "./outbox.ts";
 
 export const NO_HEADERS: readonly Header[] = [];
 
 /** Where a connection's MESSAGE frames go. */
-export interface MessageOutput {
-  readonly version: Version;
+export interface MessageOutput extends Recipient {
   /** A message's id is this and its number on the connection. */
   readonly idPrefix: string;
   readonly outbox: Outbox;
@@ -24,22 +24,14 @@ export interface MessageOutput {
 /** Puts one subscription's messages straight into the outbox. */
 export class MessageWriter {
   readonly #output: MessageOutput;
-  readonly #spelling: Spelling;
+  readonly #restOfDestination: Spelling["rest"];
   readonly #encoder: MessageEncoder;
 
   constructor(output: MessageOutput, subscription: string | undefined, spelling: Spelling, withAck: boolean) {
-    const { version, idPrefix } = output;
     const destination = spelling.start;
     this.#output = output;
-    this.#spelling = spelling;
-    this.#encoder = new MessageEncoder({
-      version,
-      subscription,
-      idPrefix,
-      withAck,
-      destination,
-      vocabulary: VOCABULARY,
-    });
+    this.#restOfDestination = spelling.rest;
+    this.#encoder = new MessageEncoder(output, { subscription, destination, idPrefix: output.idPrefix, withAck });
   }
 
   /** `own` are the server's headers for this delivery. Returns the number in the message's id. */
@@ -47,7 +39,7 @@ export class MessageWriter {
     const { outbox, traffic, counters } = this.#output;
     const encoder = this.#encoder;
     const number = ++traffic.messagesOut;
-    const destinationRest = this.#spelling.rest(channel);
+    const destinationRest = this.#restOfDestination(channel);
     const headers = metadata === "" ? own : this.#withMetadata(own, metadata);
     const borrows = body.length >= LARGE_BODY_BYTES && outbox.splitsFrames;
     const copied = borrows ? NO_BODY : body;
@@ -59,7 +51,6 @@ export class MessageWriter {
       chunk = outbox.reserve(1);
       at = chunk.used;
     }
-    counters.omittedTags += encoder.omitted;
     counters.operations.deliver.success++;
     outbox.commit(chunk, writeBody(copied, chunk.bytes, at), tracker);
     return number;
@@ -67,7 +58,7 @@ export class MessageWriter {
 
   #withMetadata(own: readonly Header[], metadata: string): readonly Header[] {
     if (canCarry(METADATA_HEADER, metadata, this.#output.version)) return [...own, [METADATA_HEADER, metadata]];
-    this.#output.counters.omittedTags++;
+    this.#output.noteOmitted();
     return own;
   }
 }

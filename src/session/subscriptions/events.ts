@@ -32,7 +32,8 @@ interface WaitingEvent {
 
 /** At most once: a reader that falls too far behind loses events, and never holds up a publisher. */
 export class EventSubscription extends Subscription implements EventReceiver {
-  readonly #backlog: WaitingEvent[] = [];
+  /** Most subscriptions never have one. */
+  #backlog: WaitingEvent[] | undefined;
   #dropped = 0;
 
   constructor(subscriber: Subscriber, basics: SubscriptionBasics, group: string) {
@@ -46,16 +47,16 @@ export class EventSubscription extends Subscription implements EventReceiver {
     services.fanOut.bytes += sizeOf(message);
     const { origin } = message;
     const receipt = origin instanceof PendingReceipt && origin.sender === client ? origin : undefined;
-    if (this.#backlog.length === 0 && !receipt && this.canWrite()) this.writer.write(message, NO_HEADERS);
+    if (!this.#backlog?.length && !receipt && this.canWrite()) this.writer.write(message, NO_HEADERS);
     else if (this.#backlogIsFull()) this.#drop();
     else this.#keep(detached(message), receipt);
     return true;
   }
 
   resume(): void {
-    for (let next = this.#backlog[0]; next; next = this.#backlog[0]) {
+    for (let next = this.#backlog?.[0]; next; next = this.#backlog?.[0]) {
       if (next.receipt?.isWritten === false || !this.canWrite()) return;
-      this.#backlog.shift();
+      this.#backlog?.shift();
       this.writer.write(next.message, NO_HEADERS);
       this.subscriber.held.release(next.message);
     }
@@ -66,13 +67,13 @@ export class EventSubscription extends Subscription implements EventReceiver {
   }
 
   override close(): Confirmation[] {
-    for (const { message } of this.#backlog.splice(0)) this.subscriber.held.release(message);
+    for (const { message } of this.#backlog?.splice(0) ?? []) this.subscriber.held.release(message);
     return super.close();
   }
 
   #backlogIsFull(): boolean {
     const { held, services, output } = this.subscriber;
-    const { length } = this.#backlog;
+    const length = this.#backlog?.length ?? 0;
     if (held.overdrawn) return true;
     if (length < services.settings.subBuffSize) return false;
     return length >= MAX_EVENTS_BEHIND_RECEIPT || !output.outbox.hasRoom();
@@ -88,6 +89,7 @@ export class EventSubscription extends Subscription implements EventReceiver {
   }
 
   #keep(message: Message, receipt: PendingReceipt | undefined): void {
+    this.#backlog ??= [];
     this.#backlog.push({ message, receipt });
     this.subscriber.held.keep(message);
     receipt?.waiting.push(this);
