@@ -113,6 +113,30 @@ test("heart-beats free what a frozen consumer holds, although its socket never t
   frozen.destroy();
 });
 
+test("a reader that pauses for under a second loses no event, and one that stays away keeps a bounded number", async (t) => {
+  const clock = new FakeClock();
+  const server = await startTestServer(t, { port: "off" }, { clock });
+  const sockets = range(2).map(() => new MemorySocket(server));
+  const [publisher, reader] = await Promise.all(sockets.map(({ client }) => client.handshake()));
+  await reader.subscribe("/topic/burst");
+  const droppedAfterBurst = async () => {
+    publisher.raw(
+      Buffer.concat(range(1000).map(() => frame("SEND", { destination: "/topic/burst" }, "x".repeat(KIB)))),
+    );
+    await publisher.sync();
+    return server.monitor.counters.droppedEvents;
+  };
+  sockets[1].stalled = true;
+  for (const _ of range(9)) {
+    assert.equal(await droppedAfterBurst(), 0);
+    clock.advance(110);
+  }
+  clock.advance(1000);
+  assert.equal(await droppedAfterBurst(), 900);
+  sockets[1].unstall();
+  await reader.until(() => reader.frames.length === 9100, "the events that were kept");
+});
+
 const LARGE_HEADERS = { a: "x".repeat(4000), b: "x".repeat(4000) };
 
 test("the headers of events that wait for a stalled subscriber count toward the budget", async (t) => {

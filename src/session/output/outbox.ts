@@ -10,8 +10,8 @@ import { type BufferPool, LARGEST_POOLED_BUFFER } from "./buffer-pool.ts";
 
 const MAX_WAITING_FRAMES = 256;
 const MAX_WAITING_BYTES = 16 * 1024 * 1024;
-/** A write that is still unfinished after this long was refused; a quicker one only waited for the event loop. */
-const REFUSED_AFTER_MS = 5;
+/** The bound on frames applies once a write has been unfinished this long, so a reader's short pause costs it nothing. */
+const REFUSED_AFTER_MS = 1000;
 
 /** Told whether the socket took a frame, or never will. */
 export interface Tracker {
