@@ -95,6 +95,7 @@ const schema = z.strictObject({
 
   dataDir: setting("STOMPGATE_DATA_DIR", path, "./stompgate-data", "The embedded broker's folder; :memory: keeps nothing on disk"),
   maxDeliveries: setting("STOMPGATE_MAX_DELIVERIES", wholeNumber(1, 1_000_000), 1024, "Deliveries before a queue message becomes a dead letter"),
+  queuesFile: optional("STOMPGATE_QUEUES_FILE", path, "Rules that give queues their own retries, limits and order"),
   storeRetentionHours: setting("STOMPGATE_STORE_RETENTION_HOURS", wholeNumber(0, 1_000_000), 168, "How long the embedded store keeps a message; 0 is for ever"),
 
   kubemqAddress: optional("KUBEMQ_ADDRESS", kubemqAddress, "A KubeMQ server to use instead of the embedded broker"),

@@ -4,14 +4,17 @@ import { isLoopback, originChecker } from "./access/origins.ts";
 import { listenAdmin } from "./admin/listen.ts";
 import type { Broker, HostBroker } from "./broker/broker.ts";
 import { BufferBudget } from "./broker/budget.ts";
+import { EVERYTHING } from "./broker/capabilities.ts";
 import { type Clock, systemClock } from "./broker/clock.ts";
 import { SETTINGS, type Settings } from "./config.ts";
 import { openEmbeddedBroker } from "./embedded/embedded-broker.ts";
 import type { Storage } from "./embedded/storage/storage.ts";
+import { GATEWAY_CAPABILITIES } from "./kubemq/client/capabilities.ts";
 import { connectKubemq } from "./kubemq/client/kubemq-broker.ts";
 import { grpcService } from "./kubemq/service/grpc-service.ts";
 import { type ListenerName, Listeners } from "./listeners.ts";
 import { memoryGuard } from "./memory-guard.ts";
+import { readQueuesFile } from "./queues-file.ts";
 import type { Runtime } from "./runtime.ts";
 import { Sessions } from "./session/sessions.ts";
 import { Monitor } from "./telemetry/monitor.ts";
@@ -36,7 +39,9 @@ export interface Server {
   readonly sessions: Sessions;
   readonly monitor: Monitor;
   readonly budget: BufferBudget;
-  /** Reads certificates, users and policy again. If any file is bad it throws, and the old state stays. */
+  /** Resolves if the storage is lost for good. The server can then only be closed. */
+  readonly lost: Promise<Error>;
+  /** Reads certificates, users, policy and queue rules again. If any file is bad it throws, and the old state stays. */
   reload(): Promise<void>;
   /** Stops accepting, finishes receipts, puts unsettled deliveries back and frees everything. */
   close(): Promise<void>;
@@ -48,11 +53,14 @@ export async function launch(settings: Settings, options: LaunchOptions): Promis
   const monitor = new Monitor({ level: settings.logLevel, format: settings.logFormat, write: options.writeLog, clock });
   const access = await openAccess(settings, clock);
   refuseOpenDoor(settings, access);
+  const readRules = (): ReturnType<typeof readQueuesFile> =>
+    readQueuesFile(settings.queuesFile, settings.kubemqAddress ? GATEWAY_CAPABILITIES : EVERYTHING);
+  const queueRules = await readRules();
 
   const embedded: HostBroker | undefined = settings.kubemqAddress
     ? undefined
-    : await openEmbeddedBroker(settings, { clock, log: monitor.log, storage: options.storage });
-  const broker = embedded ?? (await connectKubemq(settings, { clock, log: monitor.log }));
+    : await openEmbeddedBroker(settings, { clock, queueRules, log: monitor.log, storage: options.storage });
+  const broker = embedded ?? (await connectKubemq(settings, { clock, queueRules, log: monitor.log }));
   const budget = new BufferBudget(settings.maxBufferedBytes, memoryGuard(settings.maxBufferedBytes, runtime));
   const sessions = new Sessions({
     settings,
@@ -64,6 +72,16 @@ export async function launch(settings: Settings, options: LaunchOptions): Promis
     version: VERSION,
   });
   const listeners = new Listeners(settings);
+
+  const lost = embedded?.lost ?? new Promise<Error>(() => {});
+  let reloading = Promise.resolve();
+  const reload = async (): Promise<void> => {
+    const rules = await readRules();
+    await access.reload();
+    broker.useQueueRules(rules);
+    sessions.resumeSubscriptions();
+    if (access.certificates) listeners.useCertificates(access.certificates);
+  };
 
   let closing: Promise<void> | undefined;
   const close = async (): Promise<void> => {
@@ -110,6 +128,7 @@ export async function launch(settings: Settings, options: LaunchOptions): Promis
     });
     const admin = {
       broker,
+      lost,
       connections: sessions,
       monitor,
       budget,
@@ -133,11 +152,9 @@ export async function launch(settings: Settings, options: LaunchOptions): Promis
     sessions,
     monitor,
     budget,
-    async reload() {
-      await access.reload();
-      sessions.resumeSubscriptions();
-      if (access.certificates) listeners.useCertificates(access.certificates);
-    },
+    lost,
+    // One after another, so that an older reading cannot finish last.
+    reload: () => (reloading = reloading.then(reload, reload)),
     close: () => (closing ??= close()),
   };
 }

@@ -8,7 +8,7 @@ import { Policy, unrestricted } from "./policy.ts";
 export interface Access extends Gatekeeper {
   /** The ones in force now. */
   readonly certificates: Certificates | undefined;
-  /** Takes every file or none. It rejects with one line that names the file and the cause. */
+  /** One at a time. Takes every file or none. It rejects with one line that names the file and the cause. */
   reload(): Promise<void>;
   /** Refuses the logins that are still waiting. */
   close(): void;
@@ -27,8 +27,7 @@ export async function openAccess(settings: AccessSettings, clock: Clock): Promis
     if (files.users) passwords?.use(files.users);
     if (files.rules) policy?.use(files.rules);
   };
-  let loading = load();
-  await loading;
+  await load();
 
   return {
     requiresLogin,
@@ -39,11 +38,7 @@ export async function openAccess(settings: AccessSettings, clock: Clock): Promis
       const identity = requiresLogin ? await identify(credentials, files, passwords, signal) : "";
       return policy?.principal(identity) ?? unrestricted(identity);
     },
-    reload() {
-      // One after another, so that an older reading cannot finish last.
-      loading = loading.then(load, load);
-      return loading;
-    },
+    reload: load,
     close: () => passwords?.close(),
   };
 }

@@ -1,5 +1,6 @@
 import type { Pattern } from "../broker/message.ts";
 import type { Action } from "./gatekeeper.ts";
+import { parseEachRule, parseJson } from "./json.ts";
 
 export interface Rule {
   readonly identity: RegExp;
@@ -27,48 +28,12 @@ export function parseRules(text: string): Rule[] {
   const rules = /^[\w+/=\s-]+$/.test(text)
     ? parseJson(new TextDecoder().decode(Buffer.from(text, "base64")), "it is neither JSON nor JSON in base64")
     : parseJson(text, "it is not valid JSON");
-  if (!Array.isArray(rules)) throw new Error("it must be a JSON array of rules, in [ and ]");
-  if (rules.length === 0) throw new Error("it has no rules, so it would deny everything");
-  return rules.map((rule: unknown, index) => {
-    try {
-      return parseRule(rule);
-    } catch (error) {
-      throw new Error(`rule ${index + 1}: ${(error as Error).message}`);
-    }
-  });
+  const parsed = parseEachRule(rules, parseRule);
+  if (parsed.length === 0) throw new Error("it has no rules, so it would deny everything");
+  return parsed;
 }
 
-// The engine's own message can quote the text, which is a secret if the setting names the wrong file.
-function parseJson(text: string, problem: string): unknown {
-  try {
-    return JSON.parse(text);
-  } catch {
-    throw new Error(problem + likelySlip(text));
-  }
-}
-
-const SLIPS: readonly (readonly [RegExp, string])[] = [
-  [/[“”']/, 'quotes must be straight double ones (")'],
-  [/\/[/*]|#/, "JSON has no comments"],
-  [/\\/, "a backslash must be doubled, as in \\\\."],
-  [/,(?=\s*[\]}])/, "a comma comes before a closing bracket"],
-  [/[}_e](?=\s*[{_])/, "a comma or colon is missing"],
-];
-
-function likelySlip(text: string): string {
-  if (!text.includes("[")) return "";
-  const outline = text.replace(/"((?:[^"\\\n]|\\.)*)"/g, (_, inner: string) =>
-    inner.replace(/\\["\\/bfnrtu]/g, "").includes("\\") ? "\\" : "_",
-  );
-  for (const [pattern, slip] of SLIPS) {
-    const at = outline.search(pattern);
-    if (at >= 0) return `: line ${outline.slice(0, at).split("\n").length}: ${slip}`;
-  }
-  return outline.trimEnd().endsWith("]") ? "" : ": it does not end with ], so it may be cut short";
-}
-
-function parseRule(rule: unknown): Rule {
-  if (typeof rule !== "object" || rule === null || Array.isArray(rule)) throw new Error("it must be an object");
+function parseRule(rule: Record<string, unknown>): Rule {
   const fields = new Map<string, unknown>();
   for (const [name, value] of Object.entries(rule)) {
     // KubeMQ reads names in any case. It skips unknown ones, which would hide a typing mistake or a "Deny".

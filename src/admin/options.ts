@@ -16,6 +16,8 @@ export interface SettingInForce {
 /** The server, as the management app sees it. */
 export interface AdminOptions {
   readonly broker: Broker;
+  /** Resolves if the storage is lost for good. */
+  readonly lost: Promise<Error>;
   readonly connections: ConnectionDirectory;
   readonly monitor: Monitor;
   readonly budget: { readonly bytes: number; readonly limit: number };

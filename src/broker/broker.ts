@@ -1,5 +1,7 @@
+import type { Capabilities } from "./capabilities.ts";
 import type { Confirmation } from "./confirmation.ts";
 import type { BrokerError } from "./errors.ts";
+import type { Setback } from "./fate.ts";
 import type { ChannelManager } from "./management.ts";
 import type {
   Message,
@@ -10,6 +12,7 @@ import type {
   Response,
   StoredMessage,
 } from "./message.ts";
+import type { QueueRule, QueueRules } from "./queue-rules.ts";
 
 /**
  * A back end, in KubeMQ's terms.
@@ -25,10 +28,17 @@ export interface Broker {
   readonly available: boolean;
   readonly counters: BrokerCounters;
   readonly channels: ChannelManager;
+  readonly capabilities: Capabilities;
+  readonly queueRules: Pick<QueueRules, "of">;
+
+  /** Replaces the queues' settings. The capabilities must allow them. */
+  useQueueRules(rules: readonly QueueRule[]): void;
 
   publishEvent(message: Message): Confirmation;
   storeEvent(message: Message): Promise<void>;
   enqueue(message: Message, policy?: QueuePolicy): Promise<void>;
+  /** Whether enqueuing this now could end in "queue full", so that its sender should wait before going on. */
+  mayOverflow(message: Message): boolean;
   /** Rejects with the failure "timeout" when nobody answers. Aborting gives up early. */
   request(request: Request, signal?: AbortSignal): Promise<Response | undefined>;
 
@@ -44,6 +54,13 @@ export interface Broker {
 
 /** A broker that responders can join. A remote KubeMQ has its own. */
 export interface HostBroker extends Broker {
+  /** Resolves if the storage is lost and cannot be brought back. */
+  readonly lost: Promise<Error>;
+  /**
+   * Makes one unit of the queue and store messages that `work` sends and the leases that it ends: all take effect, or
+   * none. After a refusal or a throw, those leases' messages come again.
+   */
+  atomically(work: () => void): Promise<void>;
   /** Every responder outside a group, and one member of each group, gets a request. The first answer wins. */
   subscribeToRequests(pattern: RequestPattern, channel: string, group: string, receiver: RequestReceiver): Subscription;
   /** The request that `replyTo` would answer, while it is still waiting. */
@@ -86,6 +103,8 @@ export interface StoreReceiver extends Receiver {
 }
 
 export interface QueueReceiver extends Receiver {
+  /** It settles in the order of delivery, so it may hold several messages of a group at once. */
+  readonly settlesInOrder?: boolean;
   /** How many more messages it can take now. Asked before each delivery; after a 0, nothing comes until `resume`. */
   credit(): number;
   deliver(message: QueuedMessage, lease: Lease): void;
@@ -103,12 +122,10 @@ export interface RequestReceiver {
 export interface Lease {
   /** The message is done with. */
   ack(): Confirmation;
-  /** Puts it back, for another consumer if there is one. After its last allowed delivery it becomes a dead letter. */
-  nack(): Confirmation;
-  /** Puts it back without counting this delivery. */
+  /** Puts it back, for another consumer if there is one, or makes it a dead letter, as `fateAfter` decides. */
+  nack(setback?: Setback): Confirmation;
+  /** Puts it back as if this delivery had not been made. */
   release(): Confirmation;
-  /** Makes it a dead letter now. One that is already in a `dlq.` queue is put back instead. */
-  deadLetter(): Confirmation;
   /** Moves it to the end of a queue, as a new message. */
   moveTo(channel: string): Confirmation;
 }

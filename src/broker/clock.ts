@@ -20,3 +20,34 @@ export const systemClock: Clock = {
     return () => clearTimeout(timer);
   },
 };
+
+/** A timer that rings at the earliest of the times it is set for. */
+export class Alarm {
+  readonly #clock: Clock;
+  readonly #action: () => void;
+  #dueAt = Number.POSITIVE_INFINITY;
+  #cancel: Cancel | undefined;
+
+  constructor(clock: Clock, action: () => void) {
+    this.#clock = clock;
+    this.#action = action;
+  }
+
+  /** Says whether that is sooner than it was set for. */
+  setWithin(delayMs: number): boolean {
+    const dueAt = this.#clock.elapsed() + delayMs;
+    if (dueAt >= this.#dueAt) return false;
+    this.#cancel?.();
+    this.#dueAt = dueAt;
+    this.#cancel = this.#clock.after(delayMs, () => {
+      this.cancel();
+      this.#action();
+    });
+    return true;
+  }
+
+  cancel(): void {
+    this.#cancel?.();
+    this.#dueAt = Number.POSITIVE_INFINITY;
+  }
+}

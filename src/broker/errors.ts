@@ -9,7 +9,11 @@ export type BrokerFailure =
   | "delay too long"
   /** Nobody answered a request in time. */
   | "timeout"
-  /** This back end has no such management operation. */
+  /** A header or tag that a queue acts on has a bad value. */
+  | "invalid"
+  /** The queue is at its limit. */
+  | "queue full"
+  /** This back end has no such feature or management operation. */
   | "unsupported";
 
 /** The only error that a `Broker` reports. Clients may see `message`; internal detail belongs in `cause`. */

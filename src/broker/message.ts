@@ -28,6 +28,10 @@ export interface StoredMessage extends Message {
   readonly timestamp: number;
 }
 
+/** The last time that a date can hold. */
+export const LATEST_TIME = 8.64e15;
+export const DEFAULT_PRIORITY = 4;
+
 /** What a sender asks of a queue for one message. */
 export interface QueuePolicy {
   readonly deliverAt?: number;
@@ -36,14 +40,33 @@ export interface QueuePolicy {
   readonly maxDeliveries?: number;
   /** Replaces `dlq.<channel>`. */
   readonly deadLetterChannel?: string;
+  /** From 0 to 9. A higher one goes first. */
+  readonly priority?: number;
+  /** A group's messages go in order, to one consumer at a time. */
+  readonly group?: string;
+  /** A second message with this id, inside the queue's window, is confirmed and not kept. */
+  readonly dedupId?: string;
+}
+
+/** How a message became a dead letter. Of one that KubeMQ or data version 1 made, only the origin is sure. */
+export interface Death {
+  /** The queue that it came from. */
+  readonly origin: string;
+  readonly cause?: "rejected" | "deliveries" | "expired" | "overflow";
+  readonly reason?: string | undefined;
+  readonly deliveries?: number;
+  readonly at?: number;
 }
 
 export interface QueuedMessage extends StoredMessage {
   /** Counts this delivery, so 1 the first time. When browsing, the deliveries so far. */
   readonly deliveries: number;
+  /** The earlier deliveries that count toward the queue's limit. */
+  readonly failures: number;
+  /** What a consumer last said about a failure. */
+  readonly reason?: string | undefined;
   readonly policy: QueuePolicy;
-  /** The queue that a dead letter came from. */
-  readonly deadLetteredFrom?: string;
+  readonly death?: Death | undefined;
 }
 
 export interface Request extends Message {

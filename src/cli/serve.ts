@@ -44,7 +44,7 @@ export async function serve(args: string[], runtime: Runtime): Promise<number> {
   const { log } = server.monitor;
   log.info("Stompgate is ready", { version: VERSION, runtime: runtime.name, ...server.urls, ...backEndOf(settings) });
 
-  await stopped;
+  const lost = await Promise.race([stopped.then(() => undefined), server.lost]);
   log.info("Stopping");
   await new Promise<void>((closed, failed) => {
     setTimeout(
@@ -53,6 +53,7 @@ export async function serve(args: string[], runtime: Runtime): Promise<number> {
     );
     server.close().then(closed, failed);
   });
+  if (lost) throw lost;
   return 0;
 }
 
@@ -60,9 +61,11 @@ async function reload(server: Server): Promise<void> {
   const { log } = server.monitor;
   try {
     await server.reload();
-    log.info("Reloaded certificates, users and policy");
+    log.info("Reloaded certificates, users and policy, and queue rules");
   } catch (error) {
-    log.error("Reload failed, so the old certificates, users and policy stay", { error: (error as Error).message });
+    log.error("Reload failed, so the old certificates, users and policy stay, and the old queue rules", {
+      error: (error as Error).message,
+    });
   }
 }
 

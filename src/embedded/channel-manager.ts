@@ -16,7 +16,7 @@ import {
   type StoredMessage,
 } from "../broker/message.ts";
 import type { Committer } from "./committer.ts";
-import type { Queue } from "./queue.ts";
+import type { Queue } from "./queue/queue.ts";
 import { decodeRows } from "./records.ts";
 import { explainFailure } from "./storage/data-folder.ts";
 import type { Questions, Storage } from "./storage/storage.ts";
@@ -73,7 +73,9 @@ export class EmbeddedChannels implements ChannelManager {
     const messages = decodeRows(await this.#ask("browse", pattern, channel, query), channel, 0);
     return pattern === "queues"
       ? messages
-      : messages.map(({ deliveries: _, policy: __, deadLetteredFrom: ___, ...stored }) => stored);
+      : messages.map(({ channel, metadata, tags, body, id, clientId, sequence, timestamp }) => {
+          return { channel, metadata, tags, body, id, clientId, sequence, timestamp };
+        });
   }
 
   purge(pattern: DurablePattern, channel: string): Promise<number> {
@@ -108,8 +110,8 @@ export class EmbeddedChannels implements ChannelManager {
     let through: number | undefined;
     for (;;) {
       const slice = await committer.run(() => {
-        const keep = (pattern === "queues" && queues.get(channel)?.surrenderWaiting()) || [];
-        return { kind: "empty", pattern, channel, to, through, keep };
+        if (pattern === "queues") queues.get(channel)?.releaseWaiting();
+        return { kind: "empty", pattern, channel, to, through };
       });
       total += slice.count ?? 0;
       through = slice.through;

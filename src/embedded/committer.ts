@@ -1,241 +1,290 @@
 // Group commit. One batch is with the disk at a time and all new work gathers in the next, so a slower disk only makes
-// batches larger. When a commit fails its new messages are refused, but what consumers did is kept and tried again:
-// dropping it would leave messages on disk that nobody holds.
+// batches larger. When a commit fails, its new messages are refused, each with the rest of its unit. What consumers
+// did outside a unit is tried again: dropping it would leave entries claimed that nobody holds.
 import { setImmediate } from "node:timers";
-import type { Cancel, Clock } from "../broker/clock.ts";
-import { type Deferred, defer } from "../broker/confirmation.ts";
+import type { Clock } from "../broker/clock.ts";
+import { defer } from "../broker/confirmation.ts";
 import { BrokerError } from "../broker/errors.ts";
 import type { DurablePattern } from "../broker/management.ts";
-import { type Message, type QueuePolicy, sizeOf } from "../broker/message.ts";
-import { Outgoing, type Target } from "./outgoing.ts";
-import { explainFailure } from "./storage/data-folder.ts";
-import type { Outcome, Page, Read, Settlement, Storage, Task, TaskOutcome } from "./storage/storage.ts";
+import type { Message, QueuePolicy } from "../broker/message.ts";
+import type { QueueLength, QueueRule, QueueRules } from "../broker/queue-rules.ts";
+import { type BatchReader, OpenBatch, type OpenUnit, refuseUnit, type Target } from "./batch.ts";
+import { Settlements } from "./settlements.ts";
+import { type Batch, type Outcome, type Storage, StorageLost, type Task, type TaskOutcome } from "./storage/storage.ts";
+import { type StorageLog, Supervisor } from "./supervisor.ts";
 
-const RETRY_MS = 250;
 /** A batch is copied whole on its way to the disk, and consumers wait for it. */
 const MAX_BATCH_BYTES = 16 * 1024 * 1024;
 
-export interface StorageLog {
-  info(message: string, fields?: Record<string, string>): void;
-  error(message: string, fields?: Record<string, string>): void;
-}
-
-/** Something that reads. It says what it wants only as the batch leaves, when its state and the disk's agree. */
-export interface BatchReader {
-  plan(outgoing: Outgoing): Read | undefined;
-  /** Not called if the commit fails; `plan` is then asked again. */
-  take(page: Page, timestamp: number): void;
-  /** The data that it asked for is damaged. */
-  fail(error: BrokerError): void;
-  commitFailed?(error: BrokerError): void;
-}
-
 export interface CommitObserver {
-  /** After the readers have their pages. */
-  appended(target: Target, firstSequence: number, timestamp: number): void;
-  grew(queue: string): void;
+  /** Before the readers get their pages. */
+  committed(targets: readonly Target[], outcome: Outcome): void;
+  /** Every claim is void, and what the last commit did is unknown. */
+  voided(error: BrokerError): void;
 }
 
-class Gathering {
-  readonly outgoing = new Outgoing();
-  /** For the new messages. */
-  readonly stored = defer();
-  /** For the settlements. */
-  readonly confirmed = defer();
-  readonly tasks: { readonly make: () => Task; readonly outcome: Deferred<TaskOutcome> }[] = [];
-  /** Each queue's removals go in one settlement. */
-  readonly removals = new Map<string, Settlement & { kind: "remove" }>();
-  bytes = 0;
-  settlements: Settlement[] = [];
-  readers = new Set<BatchReader>();
+const probing = (): Task => ({ kind: "probe" });
+
+/** A unit that is being written down. */
+interface Draft {
+  readonly puts: Parameters<OpenBatch["add"]>[];
+  readonly settlements: Settlements;
 }
 
 export class Committer {
-  /** False from a failed commit until the disk takes a write again. */
-  healthy = true;
-  /** The messages that wait for the disk, or are with it. */
-  unwrittenBytes = 0;
   readonly #storage: Storage;
   readonly #clock: Clock;
-  readonly #log: StorageLog;
+  readonly #rules: QueueRules;
   readonly #observer: CommitObserver;
-  /** Never more than one, but for sends that did not fit in it. */
-  readonly #waiting: Gathering[] = [];
+  readonly #supervisor: Supervisor;
+  /** Never more than one, but for puts that did not fit in it. */
+  readonly #waiting: OpenBatch[] = [];
+  #withDisk: OpenBatch | undefined;
   #running: Promise<void> | undefined;
+  #draft: Draft | undefined;
   /** What a failed commit left, for the next one. */
-  #leftOver: Pick<Gathering, "settlements" | "readers" | "confirmed"> | undefined;
-  #cancelRetry: Cancel | undefined;
+  #leftOver: Pick<OpenBatch, "settlements" | "readers"> | undefined;
+  #storedRules: readonly QueueRule[] | undefined;
   #closed = false;
 
-  constructor(storage: Storage, clock: Clock, log: StorageLog, observer: CommitObserver) {
+  constructor(storage: Storage, clock: Clock, log: StorageLog, rules: QueueRules, observer: CommitObserver) {
+    const probe = (): void => void (this.#closed || this.run(probing));
     this.#storage = storage;
     this.#clock = clock;
-    this.#log = log;
+    this.#rules = rules;
     this.#observer = observer;
+    this.#supervisor = new Supervisor(storage, clock, log, probe);
+    storage.onLost = probe;
   }
 
-  /** Reads in the batch of the latest send. Returns how many messages for this store channel that batch has so far. */
-  readAfterSends(reader: BatchReader, channel: string): number {
-    const last = this.#waiting.at(-1) ?? this.#begin();
-    last.readers.add(reader);
-    return last.outgoing.find("store", channel)?.sent.length ?? 0;
+  get healthy(): boolean {
+    return this.#supervisor.healthy;
   }
 
-  send(pattern: DurablePattern, message: Message, policy: QueuePolicy): Promise<void> {
-    let last = this.#waiting[this.#waiting.length - 1];
-    if (!last || last.bytes >= MAX_BATCH_BYTES) last = this.#begin();
-    last.outgoing.add(pattern, message, policy);
-    const bytes = sizeOf(message);
-    last.bytes += bytes;
-    this.unwrittenBytes += bytes;
-    return last.stored.promise;
+  get lost(): Promise<Error> {
+    return this.#supervisor.lost;
   }
 
-  remove(channel: string, sequence: number, bytes: number): Promise<void> {
-    const next = this.#gathering();
-    let removal = next.removals.get(channel);
-    if (!removal) {
-      removal = { kind: "remove", channel, sequences: [], bytes: 0 };
-      next.removals.set(channel, removal);
-      next.settlements.push(removal);
+  /** The messages that wait for the disk, or are with it. */
+  get unwrittenBytes(): number {
+    let bytes = this.#withDisk?.bytes ?? 0;
+    for (const batch of this.#waiting) bytes += batch.bytes;
+    return bytes;
+  }
+
+  /** Where to note what has happened to a claimed entry. */
+  get settlements(): Settlements {
+    return this.#draft?.settlements ?? this.#next().settlements;
+  }
+
+  get isInUnit(): boolean {
+    return this.#draft !== undefined;
+  }
+
+  /** One queue's share of the unwritten messages. */
+  unwritten(channel: string): QueueLength {
+    const length = { count: 0, bytes: 0 };
+    for (const batch of [this.#withDisk, ...this.#waiting]) {
+      const target = batch?.find("queues", channel);
+      length.count += target?.puts.length ?? 0;
+      length.bytes += target?.bodyBytes ?? 0;
     }
-    removal.sequences.push(sequence);
-    removal.bytes += bytes;
-    return next.confirmed.promise;
+    return length;
   }
 
-  settle(settlement: Settlement): Promise<void> {
-    const next = this.#gathering();
-    next.settlements.push(settlement);
-    return next.confirmed.promise;
+  put(pattern: DurablePattern, message: Message, policy: QueuePolicy): Promise<void> {
+    if (this.#draft) {
+      this.#draft.puts.push([pattern, message, policy]);
+      return this.#draft.settlements.confirmed.promise;
+    }
+    const batch = this.#withRoom();
+    batch.add(pattern, message, policy);
+    return batch.stored.promise;
+  }
+
+  /** Makes a unit of the puts and settlements of `work`. Inside another unit, they join that one. */
+  atomically(work: () => void): Promise<void> {
+    const outer = this.#draft;
+    const draft = outer ?? { puts: [], settlements: new Settlements() };
+    const { puts, settlements } = draft;
+    this.#draft = draft;
+    try {
+      work();
+    } catch (error) {
+      this.#draft = outer;
+      if (!outer) settlements.report(false);
+      throw error;
+    }
+    this.#draft = outer;
+    if (!outer) {
+      const batch = this.#withRoom();
+      const first = batch.puts.length;
+      for (const put of puts) batch.add(...put);
+      batch.units.push({ first, end: batch.puts.length, settlements });
+    }
+    return settlements.confirmed.promise;
   }
 
   /** `make` is called as the batch leaves. */
   run(make: () => Task): Promise<TaskOutcome> {
     const outcome = defer<TaskOutcome>();
-    this.#gathering().tasks.push({ make, outcome });
+    this.#next().tasks.push({ make, outcome });
     return outcome.promise;
   }
 
   read(reader: BatchReader): void {
-    if (!this.#closed) this.#gathering().readers.add(reader);
+    if (!this.#closed) this.#next().readers.add(reader);
+  }
+
+  /** Reads in the batch of the latest put. Returns how many puts that batch has so far. */
+  readAfterPuts(reader: BatchReader): number {
+    const last = this.#waiting.at(-1) ?? this.#begin();
+    last.readers.add(reader);
+    return last.puts.length;
   }
 
   /** Commits what is waiting, once, and closes the storage. */
   async close(): Promise<void> {
-    if (this.#leftOver) this.#gathering();
+    if (this.#leftOver) this.#next();
     this.#closed = true;
-    await this.#running;
-    this.#cancelRetry?.();
+    this.#supervisor.stop();
+    while (this.#running) await this.#running;
     await this.#storage.close();
   }
 
-  #gathering(): Gathering {
+  #next(): OpenBatch {
     return this.#waiting[0] ?? this.#begin();
   }
 
-  #begin(): Gathering {
-    const gathering = new Gathering();
-    this.#waiting.push(gathering);
+  #withRoom(): OpenBatch {
+    const last = this.#waiting[this.#waiting.length - 1];
+    return last && last.bytes < MAX_BATCH_BYTES ? last : this.#begin();
+  }
+
+  #begin(): OpenBatch {
+    const batch = new OpenBatch();
+    this.#waiting.push(batch);
     this.#running ??= this.#commitAll();
-    return gathering;
+    return batch;
   }
 
   async #commitAll(): Promise<void> {
-    while (this.#waiting.length > 0) {
+    for (let batch = this.#waiting[0]; batch; batch = this.#waiting[0]) {
       // Every socket that is ready in this turn of the event loop adds to the batch first.
       await new Promise((resolve) => setImmediate(resolve));
-      const gathering = this.#waiting.shift() as Gathering;
-      await this.#commit(gathering);
-      this.unwrittenBytes -= gathering.bytes;
+      try {
+        await this.#commit(batch);
+      } catch (cause) {
+        await this.#startOver(batch, cause);
+      }
     }
     this.#running = undefined;
   }
 
-  async #commit(gathering: Gathering): Promise<void> {
-    if (this.#leftOver) {
-      gathering.settlements = [...this.#leftOver.settlements, ...gathering.settlements];
-      gathering.readers = new Set([...this.#leftOver.readers, ...gathering.readers]);
-      gathering.confirmed.promise.then(this.#leftOver.confirmed.resolve, this.#leftOver.confirmed.reject);
-      this.#leftOver = undefined;
-    }
-    const { outgoing, settlements } = gathering;
-    const tasks = gathering.tasks.map(({ make }) => make());
-    const readers: BatchReader[] = [];
-    const reads: Read[] = [];
-    for (const reader of gathering.readers) {
-      const read = reader.plan(outgoing);
-      if (!read) continue;
-      readers.push(reader);
-      reads.push(read);
-    }
-
-    if (outgoing.targets.length + settlements.length + tasks.length + reads.length === 0)
-      return gathering.confirmed.resolve();
-
-    let outcome: Outcome;
-    try {
-      outcome = await this.#storage.commit({
-        now: this.#clock.now(),
-        sends: outgoing.pack(),
-        settlements,
-        tasks,
-        reads,
-      });
-    } catch (error) {
-      this.#failed(gathering, error);
+  async #commit(batch: OpenBatch): Promise<void> {
+    const { work, readers } = this.#seal(batch);
+    const { settlements, puts, units, tasks, reads } = work;
+    if (settlements.length + puts.targets.length + units.length + tasks.length + reads.length === 0) {
+      this.#withDisk = undefined;
+      batch.settlements.confirmed.resolve();
       return;
     }
-    if (outcome.noRoom) gathering.stored.reject(this.#noteFailure(new Error("the disk is nearly full")));
-    else if (!this.healthy && (outgoing.targets.length > 0 || tasks.some(({ kind }) => kind === "probe"))) {
-      this.healthy = true;
-      this.#log.info("Storage works again", { file: this.#storage.name });
+    let outcome: Outcome;
+    try {
+      outcome = await this.#storage.commit(work);
+    } catch (error) {
+      if (error instanceof StorageLost) throw error;
+      this.#failed(batch, error);
+      return;
     }
+    this.#storedRules = work.rules ?? this.#storedRules;
     // Those who wait write their receipts first, so that a SEND's RECEIPT precedes the MESSAGE it causes.
-    gathering.stored.resolve();
-    gathering.confirmed.resolve();
-    await gathering.confirmed.promise;
-    this.#distribute(gathering, readers, outcome);
-  }
-
-  #distribute({ tasks, outgoing }: Gathering, readers: BatchReader[], outcome: Outcome): void {
-    outcome.tasks.forEach((taskOutcome, index) => void tasks[index]?.outcome.resolve(taskOutcome));
+    const applied = this.#confirm(batch, outcome);
+    await batch.settlements.confirmed.promise;
+    this.#withDisk = undefined;
+    batch.number(outcome.sequences);
+    this.#observer.committed(batch.targets, outcome);
+    for (const { settlements } of [batch, ...applied]) settlements.report(true);
+    outcome.tasks.forEach((taskOutcome, index) => void batch.tasks[index]?.outcome.resolve(taskOutcome));
     outcome.pages.forEach((page, index) => {
-      if (page.failure === undefined) {
-        readers[index]?.take(page, outcome.timestamp);
-        return;
-      }
-      this.#log.error("Stored messages cannot be read", { file: this.#storage.name, error: page.failure });
-      readers[index]?.fail(
-        new BrokerError("unavailable", "This channel's stored messages are damaged. The server's log has the details."),
-      );
+      if ("failure" in page) readers[index]?.fail(this.#supervisor.noteDamage(page.failure));
+      else readers[index]?.take(page, outcome.timestamp);
     });
-    outcome.firstSequences.forEach((firstSequence, index) => {
-      const target = outgoing.targets[index];
-      if (target?.sent.length) this.#observer.appended(target, firstSequence, outcome.timestamp);
-    });
-    for (const queue of outcome.grown) this.#observer.grew(queue);
   }
 
-  #failed({ stored, confirmed, tasks, settlements, readers, outgoing }: Gathering, cause: unknown): void {
-    const retried = defer();
-    const error = this.#noteFailure(cause, retried.promise);
-    for (const { reject } of [stored, confirmed, ...tasks.map(({ outcome }) => outcome)]) reject(error);
-    for (const reader of readers) reader.commitFailed?.(error);
-    this.#leftOver = { settlements, readers, confirmed: retried };
+  /** Tasks and readers may still add settlements to it. */
+  #seal(batch: OpenBatch): { work: Batch; readers: BatchReader[] } {
+    if (this.#leftOver) {
+      batch.settlements.inherit(this.#leftOver.settlements);
+      for (const reader of this.#leftOver.readers) batch.readers.add(reader);
+      this.#leftOver = undefined;
+    }
+    const tasks = batch.tasks.map(({ make }) => make());
+    const planned = [...batch.readers].flatMap((reader) => {
+      const read = reader.plan(batch);
+      return read ? [{ reader, read }] : [];
+    });
+    this.#withDisk = this.#waiting.shift();
+    const work: Batch = {
+      now: this.#clock.now(),
+      rules: this.#rules.list === this.#storedRules ? undefined : this.#rules.list,
+      settlements: batch.settlements.list,
+      puts: batch.pack(),
+      units: batch.units.map(({ first, end, settlements }) => ({ first, end, settlements: settlements.list })),
+      tasks,
+      reads: planned.map(({ read }) => read),
+    };
+    return { work, readers: planned.map(({ reader }) => reader) };
+  }
+
+  /** Returns the units that were applied. */
+  #confirm(batch: OpenBatch, { noRoom, overflowed }: Outcome): OpenUnit[] {
+    const refusals = new Map<number, BrokerError>();
+    for (const [unit, channel] of overflowed) {
+      const advice =
+        "is at its maxLength or maxBytes (STOMPGATE_QUEUES_FILE). Send again once consumers have made room";
+      refusals.set(unit, new BrokerError("queue full", `The queue ${JSON.stringify(channel)} ${advice}.`));
+    }
+    const full = noRoom ? this.#supervisor.noteFailure(new Error("the disk is nearly full")) : undefined;
+    if (full) batch.stored.reject(full);
+    else if (batch.puts.length > 0 || batch.tasks.some(({ make }) => make === probing)) this.#supervisor.noteWrite();
+    batch.stored.resolve();
+    const applied = batch.units.filter((unit, index) => {
+      const refusal = full ?? refusals.get(index);
+      if (refusal) refuseUnit(unit, refusal);
+      else unit.settlements.confirmed.resolve();
+      return !refusal;
+    });
+    batch.settlements.confirmed.resolve();
+    return applied;
+  }
+
+  #failed(batch: OpenBatch, cause: unknown): void {
+    const settlements = new Settlements();
+    const error = this.#supervisor.noteFailure(cause, settlements.confirmed.promise);
+    this.#withDisk = undefined;
+    settlements.list = batch.settlements.list;
+    settlements.watchers = batch.settlements.watchers;
+    this.#leftOver = { settlements, readers: batch.readers };
+    batch.settlements.confirmed.reject(error);
+    batch.refuse(error);
+    for (const reader of batch.readers) reader.commitFailed(error);
     // Without the new messages the rest may fit, and consumers are what frees a full disk.
-    if (outgoing.targets.length > 0 && !this.#closed) this.#gathering();
+    if (batch.puts.length > 0 && !this.#closed) this.#next();
   }
 
-  /** Keeps trying the disk until it works again, and returns what to tell clients meanwhile. */
-  #noteFailure(cause: unknown, retry?: Promise<void>): BrokerError {
-    if (this.healthy) this.#log.error("Storage has failed", { file: this.#storage.name, error: explainFailure(cause) });
-    this.healthy = false;
-    this.#cancelRetry ??= this.#clock.after(RETRY_MS, () => {
-      this.#cancelRetry = undefined;
-      if (!this.#closed && (!this.healthy || this.#leftOver)) void this.run(() => ({ kind: "probe" }));
-    });
-    const problem = /full/.test(String(cause)) ? "The server's disk is full" : "The server could not write to its disk";
-    return new BrokerError("unavailable", `${problem}. Send whatever got no receipt again later.`, { cause, retry });
+  /** The storage is lost, or a fault of ours may have left memory at odds with it. Only the disk is believed now. */
+  async #startOver(batch: OpenBatch, cause: unknown): Promise<void> {
+    const advice = "The server's storage had to start again. Reconnect, and send again whatever got no receipt.";
+    const error = new BrokerError("unavailable", advice, { cause });
+    const dropped = new Set([batch, ...this.#waiting.splice(0)]);
+    this.#leftOver?.settlements.confirmed.reject(error);
+    this.#leftOver = this.#withDisk = this.#storedRules = undefined;
+    this.#observer.voided(error);
+    for (const each of dropped) {
+      each.settlements.confirmed.reject(error);
+      each.refuse(error);
+    }
+    if (!(await this.#supervisor.recover(cause))) this.#closed = true;
   }
 }

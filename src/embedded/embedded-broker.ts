@@ -10,23 +10,28 @@ import type {
   StoreStart,
   Subscription,
 } from "../broker/broker.ts";
+import { EVERYTHING } from "../broker/capabilities.ts";
 import type { Clock } from "../broker/clock.ts";
 import { BrokerError } from "../broker/errors.ts";
 import type { ChannelManager, DurablePattern } from "../broker/management.ts";
 import type { Message, QueuePolicy, Request, RequestPattern, Response } from "../broker/message.ts";
+import { overflowOf, type QueueRule, QueueRules, withExpiry } from "../broker/queue-rules.ts";
+import type { Target } from "./batch.ts";
 import { EmbeddedChannels } from "./channel-manager.ts";
-import { Committer, type StorageLog } from "./committer.ts";
+import { Committer } from "./committer.ts";
 import { FanOut } from "./fan-out.ts";
 import { Maintenance } from "./maintenance.ts";
-import { PrefetchPool } from "./prefetched.ts";
-import { Queue, type QueueServices } from "./queue.ts";
+import { PrefetchPool } from "./queue/lane.ts";
+import { Lengths } from "./queue/lengths.ts";
+import { Queue, type QueueServices } from "./queue/queue.ts";
 import { NO_POLICY } from "./records.ts";
 import { Responders } from "./responders.ts";
-import { IN_MEMORY } from "./storage/data-folder.ts";
+import { explainFailure, IN_MEMORY } from "./storage/data-folder.ts";
 import { Database } from "./storage/database.ts";
-import type { Storage } from "./storage/storage.ts";
+import type { Outcome, Storage } from "./storage/storage.ts";
 import { StorageThread } from "./storage/thread.ts";
 import { Store } from "./store.ts";
+import type { StorageLog } from "./supervisor.ts";
 
 const HOUR_MS = 3_600_000;
 
@@ -40,17 +45,27 @@ export interface EmbeddedSettings {
 export interface EmbeddedOptions {
   readonly clock: Clock;
   readonly log: StorageLog;
+  readonly queueRules?: readonly QueueRule[];
   /** Replaces the data folder. */
   readonly storage?: Storage | undefined;
 }
 
 export async function openEmbeddedBroker(
   settings: EmbeddedSettings,
-  { clock, log, storage }: EmbeddedOptions,
+  { clock, log, storage, queueRules = [] }: EmbeddedOptions,
 ): Promise<HostBroker> {
   // Memory never keeps anyone waiting, so it needs no thread.
   const open = settings.dataDir === IN_MEMORY ? Database.open : StorageThread.open;
-  return new EmbeddedBroker(settings, storage ?? (await open(settings.dataDir)), clock, log);
+  const opened = storage ?? (await open(settings.dataDir, (message, fields) => log.info(message, fields)));
+  try {
+    await opened.recover(clock.now());
+  } catch (cause) {
+    await opened.close();
+    throw new Error(`cannot use ${opened.name}: ${explainFailure(cause)}`, { cause });
+  }
+  const broker = new EmbeddedBroker(settings, opened, clock, log);
+  broker.useQueueRules(queueRules);
+  return broker;
 }
 
 function offerEvent(receiver: EventReceiver, message: Message): boolean {
@@ -62,6 +77,10 @@ class EmbeddedBroker implements HostBroker {
   readonly kind = "embedded";
   readonly counters: BrokerCounters = { deadLettered: 0, expired: 0 };
   readonly channels: ChannelManager;
+  readonly capabilities = EVERYTHING;
+  readonly queueRules: QueueRules;
+  readonly #clock: Clock;
+  readonly #lengths = new Lengths();
   readonly #activity: ActivityLog;
   readonly #committer: Committer;
   readonly #maintenance: Maintenance;
@@ -77,13 +96,17 @@ class EmbeddedBroker implements HostBroker {
     const { counters } = this;
     const queues = this.#queues;
     const activity = new ActivityLog(clock);
-    const committer = new Committer(storage, clock, log, {
-      appended: (target, firstSequence, timestamp) => {
-        if (target.pattern === "store") this.#store.appended(target, firstSequence, timestamp);
-        else queues.get(target.channel)?.grew(firstSequence + target.sent.length - 1);
+    const rules = new QueueRules(settings.maxDeliveries);
+    const committer = new Committer(storage, clock, log, rules, {
+      committed: (targets, outcome) => this.#committed(targets, outcome),
+      voided: (error) => {
+        this.#lengths.clear();
+        this.#store.failAll(error);
+        for (const queue of [...queues.values()]) queue.void(error);
       },
-      grew: (channel) => queues.get(channel)?.grew(),
     });
+    this.queueRules = rules;
+    this.#clock = clock;
     const retire = (queue: Queue): void => void queues.delete(queue.channel);
     this.#maxUnwrittenBytes = settings.maxBufferedBytes ?? Number.POSITIVE_INFINITY;
     this.#activity = activity;
@@ -93,20 +116,31 @@ class EmbeddedBroker implements HostBroker {
       clock,
       counters,
       pool: new PrefetchPool(),
-      maxDeliveries: settings.maxDeliveries,
+      rules,
       retire,
     };
     this.#store = new Store(committer, activity);
     this.#responders = new Responders(clock, activity);
-    this.#maintenance = new Maintenance(committer, clock, settings.storeRetentionHours * HOUR_MS, (channel, count) => {
-      counters.expired += count;
-      activity.of("queues", channel).expired += count;
-    });
+    this.#maintenance = new Maintenance(committer, clock, settings.storeRetentionHours * HOUR_MS);
     this.channels = new EmbeddedChannels({ storage, committer, activity, queues, store: this.#store });
   }
 
   get available(): boolean {
     return this.#committer.healthy && !this.#closing;
+  }
+
+  get lost(): Promise<Error> {
+    return this.#committer.lost;
+  }
+
+  useQueueRules(rules: readonly QueueRule[]): void {
+    this.queueRules.use(rules);
+    this.#lengths.clear();
+    for (const queue of this.#queues.values()) queue.reconsider();
+  }
+
+  atomically(work: () => void): Promise<void> {
+    return this.#committer.atomically(work);
   }
 
   publishEvent(message: Message): undefined {
@@ -118,14 +152,21 @@ class EmbeddedBroker implements HostBroker {
     return this.#keep("store", message, NO_POLICY);
   }
 
-  enqueue(message: Message, policy = NO_POLICY): Promise<void> {
-    const confirmed = this.#keep("queues", message, policy);
-    const dueAt = policy.deliverAt || policy.expiresAt;
-    // Not before the commit: a sweep in an earlier batch would miss the message, and sleep for a minute.
-    if (dueAt) void confirmed.then(() => this.#maintenance.wakeBy(dueAt)).catch(() => {});
+  enqueue(message: Message, asked = NO_POLICY): Promise<void> {
+    const policy = withExpiry(asked, this.queueRules.of(message.channel), this.#clock);
     const queue = this.#queues.get(message.channel);
+    // Only a unit can be refused for a full queue.
+    const confirmed = this.mayOverflow(message)
+      ? this.atomically(() => void this.#keep("queues", message, policy))
+      : this.#keep("queues", message, policy);
     if (queue) this.#committer.read(queue);
     return confirmed;
+  }
+
+  mayOverflow({ channel, body }: Message): boolean {
+    const settings = this.queueRules.of(channel);
+    if (overflowOf(settings) !== "refuse") return false;
+    return !this.#lengths.surelyFits(channel, settings, this.#committer.unwritten(channel), body.length);
   }
 
   request(request: Request, signal?: AbortSignal): Promise<Response> {
@@ -177,6 +218,18 @@ class EmbeddedBroker implements HostBroker {
     return this.#closing;
   }
 
+  #committed(targets: readonly Target[], { timestamp, grown, lengths, expired, deadLettered, dueAt }: Outcome): void {
+    for (const target of targets) if (target.pattern === "store") this.#store.appended(target, timestamp);
+    for (const channel of grown) this.#queues.get(channel)?.grew();
+    for (const [channel, length] of lengths) this.#lengths.note(channel, length);
+    for (const [channel, count] of expired) {
+      this.counters.expired += count;
+      this.#activity.of("queues", channel).expired += count;
+    }
+    this.counters.deadLettered += deadLettered;
+    this.#maintenance.wakeBy(dueAt);
+  }
+
   #keep(pattern: DurablePattern, message: Message, policy: QueuePolicy): Promise<void> {
     this.#refuseIfClosing();
     // Evicting a sender does not take back what it sent, so senders that come and go need a bound of their own.
@@ -184,7 +237,7 @@ class EmbeddedBroker implements HostBroker {
       throw new BrokerError("unavailable", "The server's disk has fallen too far behind. Send it again later.");
     }
     this.#activity.countSent(pattern, message);
-    return this.#committer.send(pattern, message, policy);
+    return this.#committer.put(pattern, message, policy);
   }
 
   #refuseIfClosing(): void {

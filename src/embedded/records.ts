@@ -6,9 +6,9 @@
 //
 // Form 1, which is only read: the length of its head as 4 bytes, below 2^31; the head; the body. The head is the
 // extras' JSON with [[tag, value], ...] as a second item.
-import type { Message, QueuedMessage, QueuePolicy } from "../broker/message.ts";
+import { DEFAULT_PRIORITY, type Death, type Message, type QueuedMessage, type QueuePolicy } from "../broker/message.ts";
 import { DEMANDS, type Demand, NO_TAGS, type Tag, Tags } from "../broker/tags.ts";
-import { ROW_FIELDS, type Rows } from "./storage/storage.ts";
+import { type Rank, ROW, type Rows } from "./storage/storage.ts";
 
 type Rest = [id: string | null, clientId: string | null, maxDeliveries: number | null, deadLetters: string | null];
 type Extras = [metadata: string, ...Rest];
@@ -17,6 +17,11 @@ interface Content {
   readonly tags: Tags;
   readonly extras: Extras;
   readonly body: Uint8Array;
+}
+
+/** A message with its place in a queue. */
+export interface Entry extends QueuedMessage, Rank {
+  readonly group: string | undefined;
 }
 
 export const NO_POLICY: QueuePolicy = {};
@@ -74,45 +79,52 @@ function readRecord(records: Uint8Array, view: DataView, start: number, end: num
 }
 
 /** `extraDeliveries` is 1 for messages that are about to be delivered. Tags and bodies are views of the page. */
-export function decodeRows(rows: Rows | undefined, channel: string, extraDeliveries: number): QueuedMessage[] {
+export function decodeRows(rows: Rows | undefined, channel: string, extraDeliveries: number): Entry[] {
   if (!rows) return [];
   const fields = new Float64Array(rows.fields);
   const records = new Uint8Array(rows.records);
   const view = new DataView(rows.records);
-  let end = 0;
-  return rows.origins.map((origin, index) => {
-    const at = index * ROW_FIELDS;
-    const start = end;
-    end = fields[at + 4] as number;
-    const { tags, extras, body } = readRecord(records, view, start, end);
-    const [metadata, id, clientId, maxDeliveries, deadLetterChannel] = extras;
-    const expiresAt = fields[at + 3];
+  const entries: Entry[] = [];
+  let at = 0;
+  const field = (name: number): number => fields[at + name] as number;
+  const text = (name: number): string | undefined => (field(name) === 0 ? undefined : rows.texts[field(name) - 1]);
+  for (let start = 0; at < fields.length; start = field(ROW.recordEnd), at += ROW.length) {
+    const { tags, extras, body } = readRecord(records, view, start, field(ROW.recordEnd));
+    const death = text(ROW.death);
     // A dead letter has had what its sender's policy asked for.
-    const hasPolicy = origin === null && (expiresAt || maxDeliveries || deadLetterChannel);
-    return {
+    const [, , , maxDeliveries, deadLetterChannel] = death === undefined ? extras : NO_EXTRAS;
+    const expiresAt = field(ROW.expiresAt);
+    entries.push({
       channel,
-      metadata,
+      metadata: extras[0],
       tags,
       body,
-      id: id ?? undefined,
-      clientId: clientId ?? undefined,
-      sequence: fields[at] as number,
-      timestamp: fields[at + 1] as number,
-      deliveries: (fields[at + 2] as number) + extraDeliveries,
-      policy: hasPolicy
-        ? {
-            expiresAt: expiresAt || undefined,
-            maxDeliveries: maxDeliveries ?? undefined,
-            deadLetterChannel: deadLetterChannel ?? undefined,
-          }
-        : NO_POLICY,
-      deadLetteredFrom: origin ?? undefined,
-    };
-  });
+      id: extras[1] ?? undefined,
+      clientId: extras[2] ?? undefined,
+      sequence: field(ROW.sequence),
+      timestamp: field(ROW.timestamp),
+      deliveries: field(ROW.deliveries) + extraDeliveries,
+      failures: field(ROW.failures),
+      policy:
+        expiresAt || maxDeliveries || deadLetterChannel
+          ? {
+              expiresAt: expiresAt || undefined,
+              maxDeliveries: maxDeliveries ?? undefined,
+              deadLetterChannel: deadLetterChannel ?? undefined,
+            }
+          : NO_POLICY,
+      reason: text(ROW.reason),
+      death: death === undefined ? undefined : (JSON.parse(death) as Death),
+      priority: field(ROW.priority),
+      retryAt: field(ROW.retryAt),
+      group: text(ROW.group),
+    });
+  }
+  return entries;
 }
 
 /** A message that was just stored, as `decodeRows` would give it for its first delivery. */
-export function asStored(message: Message, policy: QueuePolicy, sequence: number, timestamp: number): QueuedMessage {
+export function asStored(message: Message, policy: QueuePolicy, sequence: number, timestamp: number): Entry {
   const { channel, metadata, tags, body, id, clientId } = message;
   return {
     channel,
@@ -124,7 +136,12 @@ export function asStored(message: Message, policy: QueuePolicy, sequence: number
     sequence,
     timestamp,
     deliveries: 1,
+    failures: 0,
     policy,
-    deadLetteredFrom: undefined,
+    reason: undefined,
+    death: undefined,
+    priority: policy.priority ?? DEFAULT_PRIORITY,
+    retryAt: 0,
+    group: policy.group,
   };
 }

@@ -5,16 +5,18 @@ import type { StoreReceiver, StoreStart } from "../broker/broker.ts";
 import { defer } from "../broker/confirmation.ts";
 import type { BrokerError } from "../broker/errors.ts";
 import type { StoredMessage } from "../broker/message.ts";
-import type { BatchReader, Committer } from "./committer.ts";
-import type { Outgoing } from "./outgoing.ts";
+import { Turns } from "../broker/turns.ts";
+import type { BatchReader } from "./batch.ts";
+import type { Committer } from "./committer.ts";
 import { decodeRows } from "./records.ts";
-import type { Page, Read } from "./storage/storage.ts";
+import type { Read, StorePage } from "./storage/storage.ts";
 
 const PAGE_COUNT = 1024;
 const PAGE_BYTES = 1024 * 1024;
 
-export class StoreCursor implements BatchReader {
-  readonly members: StoreReceiver[] = [];
+export class StoreCursor implements BatchReader<StorePage> {
+  readonly members = new Set<StoreReceiver>();
+  readonly #turns = new Turns<StoreReceiver>((member) => Number(member.hasRoom()));
   readonly #channel: string;
   readonly #start: StoreStart;
   readonly #committer: Committer;
@@ -25,21 +27,26 @@ export class StoreCursor implements BatchReader {
   /** Everything up to here is delivered or skipped. */
   #delivered: number | undefined;
   #lastSequence = 0;
-  #turn = 0;
 
   constructor(channel: string, start: StoreStart, committer: Committer, activity: ChannelActivity) {
     this.#channel = channel;
     this.#start = start;
     this.#committer = committer;
     this.#activity = activity;
-    this.#sentEarlier = committer.readAfterSends(this, channel);
+    this.#sentEarlier = committer.readAfterPuts(this);
   }
 
   get live(): Promise<void> {
     return this.#positioned.promise;
   }
 
-  resume(): void {
+  remove(member: StoreReceiver): boolean {
+    this.#turns.leave(member);
+    return this.members.delete(member);
+  }
+
+  resume(member?: StoreReceiver): void {
+    if (member && this.members.has(member)) this.#turns.join(member);
     if (this.#delivered !== undefined && this.#delivered < this.#lastSequence) this.#committer.read(this);
   }
 
@@ -51,19 +58,19 @@ export class StoreCursor implements BatchReader {
     else this.resume();
   }
 
-  plan(outgoing: Outgoing): Read | undefined {
+  plan(): Read | undefined {
     const channel = this.#channel;
     if (this.#delivered === undefined) {
-      const later = (outgoing.find("store", channel)?.sent.length ?? 0) - this.#sentEarlier;
+      const puts = this.#sentEarlier;
       // If this batch fails, all of the next one comes later.
       this.#sentEarlier = 0;
-      return { kind: "position", channel, start: this.#start, later };
+      return { kind: "position", channel, start: this.#start, puts };
     }
-    if (this.#delivered >= this.#lastSequence || !this.members.some((member) => member.hasRoom())) return undefined;
+    if (this.#delivered >= this.#lastSequence || this.#turns.room(1) === 0) return undefined;
     return { kind: "page", channel, after: this.#delivered, maxCount: PAGE_COUNT, maxBytes: PAGE_BYTES };
   }
 
-  take(page: Page): void {
+  take(page: StorePage): void {
     this.#lastSequence = page.lastSequence;
     if (this.#delivered === undefined) this.#positioned.resolve();
     else if (!this.#offer(decodeRows(page.rows, this.#channel, 0))) return;
@@ -87,7 +94,7 @@ export class StoreCursor implements BatchReader {
     for (const message of messages) {
       if (message.sequence <= (this.#delivered as number)) continue;
       if (message.timestamp >= notBefore) {
-        const member = this.#nextWithRoom();
+        const member = this.#turns.take();
         if (!member) return false;
         this.#activity.delivered++;
         member.deliver(message);
@@ -95,15 +102,5 @@ export class StoreCursor implements BatchReader {
       this.#delivered = message.sequence;
     }
     return true;
-  }
-
-  #nextWithRoom(): StoreReceiver | undefined {
-    const { members } = this;
-    for (let tried = 0; tried < members.length; tried++) {
-      this.#turn = (this.#turn + 1) % members.length;
-      const member = members[this.#turn];
-      if (member?.hasRoom()) return member;
-    }
-    return undefined;
   }
 }

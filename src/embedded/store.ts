@@ -1,7 +1,8 @@
 import type { ActivityLog } from "../broker/activity.ts";
 import type { PacedSubscription, StoreReceiver, StoreStart } from "../broker/broker.ts";
+import type { BrokerError } from "../broker/errors.ts";
+import type { Target } from "./batch.ts";
 import type { Committer } from "./committer.ts";
-import type { Target } from "./outgoing.ts";
 import { asStored } from "./records.ts";
 import { StoreCursor } from "./store-cursor.ts";
 
@@ -27,29 +28,31 @@ export class Store {
     const key = group || receiver;
     const cursor = cursors.get(key) ?? new StoreCursor(channel, start, this.#committer, activity);
     this.#cursors.set(channel, cursors.set(key, cursor));
-    cursor.members.push(receiver);
+    cursor.members.add(receiver);
     activity.consumers++;
-    cursor.resume();
+    cursor.resume(receiver);
     return {
       live: cursor.live,
-      resume: () => cursor.resume(),
+      resume: () => cursor.resume(receiver),
       close: () => {
-        const index = cursor.members.indexOf(receiver);
-        if (index < 0) return;
-        cursor.members.splice(index, 1);
+        if (!cursor.remove(receiver)) return;
         activity.consumers--;
-        if (cursor.members.length === 0) cursors.delete(key);
+        if (cursor.members.size === 0) cursors.delete(key);
         if (cursors.size === 0) this.#cursors.delete(channel);
       },
     };
   }
 
-  appended({ channel, sent }: Target, firstSequence: number, timestamp: number): void {
+  appended({ channel, puts }: Target, timestamp: number): void {
     const cursors = this.#cursors.get(channel);
     if (!cursors) return;
-    const messages = sent.map(({ message, policy }, index) =>
-      asStored(message, policy, firstSequence + index, timestamp),
-    );
-    for (const cursor of cursors.values()) cursor.appended(messages);
+    const kept = puts.filter(({ sequence }) => sequence > 0);
+    const messages = kept.map(({ message, policy, sequence }) => asStored(message, policy, sequence, timestamp));
+    if (messages.length > 0) for (const cursor of cursors.values()) cursor.appended(messages);
+  }
+
+  /** After a commit of unknown outcome, a cursor could miss what that stored. */
+  failAll(error: BrokerError): void {
+    for (const cursor of [...this.#cursors.values()].flatMap((cursors) => [...cursors.values()])) cursor.fail(error);
   }
 }

@@ -1,11 +1,14 @@
 // Finds the headers that mean something to another broker and nothing here, for the migration report.
+import { GROUP, PRIORITY } from "../broker/queue-tags.ts";
 import type { Headers } from "../codec/frame.ts";
 import type { RawFrame } from "../codec/raw-frame.ts";
 import type { ConnectedClient } from "./client.ts";
 import type { Destination } from "./destination.ts";
 import { SCHEDULE_HEADERS } from "./schedule.ts";
 
-const IGNORED_ON_SEND = ["priority", "destination-type", "x-*", "activemq.*", "AMQ_*", "JMSXGroup*"];
+/** Ours, where they do nothing: the first two outside a queue, and the last anywhere but on a NACK. */
+const MISPLACED = [PRIORITY, GROUP, "stompgate-delay"];
+const IGNORED_ON_SEND = ["priority", "destination-type", "x-*", "activemq.*", "AMQ_*", "JMSXGroup*", ...MISPLACED];
 /** For the vocabulary, where `*` makes a prefix. */
 export const FOREIGN_ON_SEND = [...SCHEDULE_HEADERS.keys(), "persistent", ...IGNORED_ON_SEND];
 const ON_SEND = new RegExp(`^(${IGNORED_ON_SEND.join("|").replaceAll(".", "\\.").replaceAll("*", "[^]*")})$`);
@@ -14,6 +17,7 @@ const ON_SUBSCRIPTION =
 
 const HONOURED_ON = new Map([
   ["activemq.prefetchSize", "queues"],
+  ["browser", "queues"],
   ["activemq.retroactive", "store"],
 ]);
 

@@ -11,6 +11,13 @@ export function invalidHeader(name: string, accepts: string, value: string): Pro
   return new ProtocolError("invalid header", `The header ${name} must be ${accepts}, not ${quote(value)}.`);
 }
 
+/** Python clients write True and False. */
+export function booleanHeader(name: string, text: string | undefined, fallback: boolean): boolean {
+  if (text === undefined) return fallback;
+  if (!/^(true|false)$/i.test(text)) throw invalidHeader(name, "true or false", text);
+  return text.toLowerCase() === "true";
+}
+
 /** Reads an optional header. `accepts` words the rule for the error. */
 export function wholeNumberHeader(
   headers: Pick<Headers, "get">,

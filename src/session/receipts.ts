@@ -27,6 +27,8 @@ export interface Effect {
   /** The memory that the back end holds until each confirmation. */
   readonly bytes?: number;
   readonly afterReceipt?: Action | undefined;
+  /** The frame may yet be refused, and then no later one counts, so they wait for its confirmation. */
+  readonly holdsBack?: boolean;
 }
 
 interface Step {

@@ -1,4 +1,4 @@
-import type { QueuePolicy } from "../broker/message.ts";
+import { LATEST_TIME, type QueuePolicy } from "../broker/message.ts";
 import type { Headers } from "../codec/frame.ts";
 import { wholeNumberHeader } from "./header-values.ts";
 
@@ -18,9 +18,6 @@ export const SCHEDULE_HEADERS: ReadonlyMap<string, ScheduleHeader> = new Map([
   ["expiration", { sets: "expiresAt", relative: true, ambiguous: true }],
   ["expires", { sets: "expiresAt", relative: false, ambiguous: true }],
 ]);
-
-/** The last time that a date can hold. */
-const LATEST_TIME = 8.64e15;
 
 /** Those of a queue SEND's header names that delay it or make it expire. */
 export function scheduleHeadersIn(names: readonly string[], ambiguousToo: boolean): string[] {

@@ -55,6 +55,7 @@ export class Session implements OpenConnection, DispatchHost, OutboxOwner, Recei
   readonly receipts: Receipts = new Receipts(this);
   readonly traffic = new Traffic();
   closing = false;
+  heldBack = false;
   readonly #connection: Connection;
   readonly #seat: Seat;
   readonly #parser: FrameParser<RawFrame>;
@@ -111,9 +112,9 @@ export class Session implements OpenConnection, DispatchHost, OutboxOwner, Recei
     return this.#scope?.subscriptions.all().map((subscription) => subscription.status()) ?? [];
   }
 
-  /** Lets subscriptions that a policy had stopped try again. */
+  /** The policy and the queues' settings may have changed. */
   resumeSubscriptions(): void {
-    for (const subscription of this.#scope?.subscriptions.all() ?? []) subscription.resume();
+    for (const subscription of this.#scope?.subscriptions.all() ?? []) subscription.reconsider();
   }
 
   closeByOperator(): void {
@@ -191,6 +192,8 @@ export class Session implements OpenConnection, DispatchHost, OutboxOwner, Recei
           // Others get their turn before the rest of a read that makes much work.
           if (next > 0) await this.#pause(setImmediate());
           next = dispatch(frames, next, this.#scope, this);
+          if (this.heldBack) await this.#pause(new Promise((resolve) => this.receipts.afterwards(resolve)));
+          this.heldBack = false;
         }
         this.#checkInput();
         // An idle connection must not keep its last messages alive.

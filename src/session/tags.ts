@@ -1,3 +1,4 @@
+import { DEDUP_ID, SERVER_TAGS } from "../broker/queue-tags.ts";
 import { NO_TAGS, Tags } from "../broker/tags.ts";
 import { quote } from "../codec/frame.ts";
 import type { RawFrame } from "../codec/raw-frame.ts";
@@ -21,10 +22,12 @@ const FRAME_HEADERS = [
   METADATA_HEADER,
   "kubemq-sequence",
   "kubemq-timestamp",
+  DEDUP_ID,
+  ...SERVER_TAGS,
 ];
 
 /** All that the server reads of the frames that come in numbers: SEND, ACK and NACK. */
-export const VOCABULARY = new Vocabulary(FRAME_HEADERS, ["id", "requeue", ...FOREIGN_ON_SEND]);
+export const VOCABULARY = new Vocabulary(FRAME_HEADERS, ["id", "requeue", "stompgate-reason", ...FOREIGN_ON_SEND]);
 
 /** These belong to the frame too, on a command or query and on its reply. */
 const REQUEST_HEADERS = ["reply-to", "timeout"];

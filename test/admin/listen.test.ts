@@ -21,8 +21,16 @@ const POST =
   "POST /api/channels/queues/jobs/messages HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\n";
 
 async function listen(t, certificates?) {
-  const { broker, sessions, monitor, budget } = await startTestServer(t);
-  const parts = { broker, connections: sessions, monitor, budget, clock: systemClock, settings: parseSettings({}) };
+  const { broker, sessions, monitor, budget, lost } = await startTestServer(t);
+  const parts = {
+    broker,
+    lost,
+    connections: sessions,
+    monitor,
+    budget,
+    clock: systemClock,
+    settings: parseSettings({}),
+  };
   const options = { ...parts, settingsInForce: [], version: "1", runtime: "test" };
   const clock = new FakeClock();
   const listener = await listenAdmin({ host: "127.0.0.1", port: 0 }, certificates, options, clock);

@@ -97,10 +97,10 @@ export function queueCases(open: Open) {
     await broker.enqueue(message(channel, "poison", { tags: Tags.of([["a", "b"]]) }));
     const consumer = consume(broker, channel, 1, ({ lease }) => lease.nack());
     const undertaker = consume(broker, `dlq.${channel}`);
-    for (const verdict of ["nack", "nack", "deadLetter", "nack"] as const)
-      await (await undertaker.next()).lease[verdict]();
+    for (const kind of ["failed", "failed", "rejected", "failed"] as const)
+      await (await undertaker.next()).lease.nack({ kind });
     const dead = await undertaker.next();
-    assert.deepEqual([textOf(dead), [...dead.tags], dead.deadLetteredFrom], ["poison", [["a", "b"]], channel]);
+    assert.deepEqual([textOf(dead), [...dead.tags], dead.death?.origin], ["poison", [["a", "b"]], channel]);
     assert.equal(consumer.all.length, 2);
     assert.equal(broker.counters.deadLettered, 1);
   });
@@ -111,7 +111,7 @@ export function queueCases(open: Open) {
     const consumer = consume(broker, channel, 1);
     await enqueueAll(broker, channel, ["dead", "moved"]);
     await broker.enqueue(message(channel, "ruled"), { maxDeliveries: 1, deadLetterChannel: graveyard });
-    await (await consumer.next()).lease.deadLetter();
+    await (await consumer.next()).lease.nack({ kind: "rejected" });
     await (await consumer.next()).lease.moveTo(elsewhere);
     await (await consumer.next()).lease.nack();
     const found = await Promise.all(

@@ -115,12 +115,12 @@ export function consume(broker: Broker, channel: string, window = 64, work?: (de
     fail: arrivals.fail,
     deliver(queued, lease) {
       assert.ok(++held <= window, "a delivery came without credit");
-      const ending = (name: keyof Lease) => (target?: string) => {
+      const ending = (name: keyof Lease) => (detail?: unknown) => {
         held--;
         subscription.resume();
-        return lease[name](target as string);
+        return lease[name](detail as never);
       };
-      const names = ["ack", "nack", "release", "deadLetter", "moveTo"] as const;
+      const names = ["ack", "nack", "release", "moveTo"] as const;
       const delivery = { ...queued, lease: Object.fromEntries(names.map((name) => [name, ending(name)])) } as Delivery;
       arrivals.add(delivery);
       if (work) queueMicrotask(() => work(delivery));

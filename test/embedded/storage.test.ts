@@ -3,11 +3,12 @@ import { cpSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { NO_TAGS, Tags } from "../../src/broker/tags.ts";
-import { Outgoing } from "../../src/embedded/outgoing.ts";
-import { Prefetched, PrefetchPool } from "../../src/embedded/prefetched.ts";
+import { OpenBatch } from "../../src/embedded/batch.ts";
+import { Lane, PrefetchPool } from "../../src/embedded/queue/lane.ts";
 import { asStored, decodeRows } from "../../src/embedded/records.ts";
 import { MIGRATIONS, migrate, versionOf } from "../../src/embedded/storage/schema.ts";
 import { Sqlite } from "../../src/embedded/storage/sqlite.ts";
+import { ROW } from "../../src/embedded/storage/storage.ts";
 import { eventually } from "../support/eventually.ts";
 import { FakeClock } from "../support/fake-clock.ts";
 import { startTestServer, temporaryFolder } from "../support/server.ts";
@@ -178,9 +179,9 @@ test("reading ahead counts a message's headers as it does its body", () => {
   const tags = Tags.of([["large", "x".repeat(1024 * 1024)]]);
   const message = asStored({ channel: "a", metadata: "", tags, body: new Uint8Array() }, {}, 1, 0);
   const pool = new PrefetchPool();
-  const prefetched = new Prefetched(pool);
+  const prefetched = new Lane(pool);
   prefetched.add([message, message, message, message]);
-  assert.ok(prefetched.room <= 0 && pool.bytes > 4 * 1024 * 1024);
+  assert.ok(prefetched.demand(5).maxBytes <= 0 && pool.bytes > 4 * 1024 * 1024);
   for (const _ of numbers(4)) prefetched.shift();
   assert.equal(pool.bytes, 0);
 });
@@ -203,7 +204,7 @@ test("records of versions 1 and 2 share a queue, across a restart", async (t) =>
 
 test("a record of version 2 has exactly its documented bytes, and reads back", () => {
   const tags = new Tags(Buffer.from("a:b\\cc\n"), "escapes");
-  const outgoing = new Outgoing();
+  const outgoing = new OpenBatch();
   outgoing.add("queues", { channel: "q", metadata: "", tags, body: Buffer.from("hi") }, {});
   outgoing.add(
     "queues",
@@ -215,8 +216,10 @@ test("a record of version 2 has exactly its documented bytes, and reads back", (
     records.toString("latin1"),
     '\x82\x01\0\0\0\x07\0\0\0\0a:b\\cc\nhi\x82\0\0\0\0\0\0\0\0\x15["m","i",null,3,null]',
   );
-  const fields = Float64Array.of(1, 0, 0, 0, 19, 2, 0, 0, 0, records.length).buffer;
-  const [first, second] = decodeRows({ fields, origins: [null, null], records: records.buffer }, "q", 0);
+  const fields = new Float64Array(2 * ROW.length);
+  fields[ROW.recordEnd] = 19;
+  fields[ROW.length + ROW.recordEnd] = records.length;
+  const [first, second] = decodeRows({ fields: fields.buffer, texts: [], records: records.buffer }, "q", 0);
   assert.deepEqual([[...first.tags], first.tags.demand, [...first.body]], [[["a", "b:c"]], "escapes", [104, 105]]);
   assert.deepEqual([second.metadata, second.id, second.policy.maxDeliveries], ["m", "i", 3]);
 });

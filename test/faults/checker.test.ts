@@ -76,11 +76,7 @@ test("the workload catches a disk that confirms what it did not write", async (t
   const storage = await FaultyDisk.open();
   const workload = startWorkload(t, targetOf(await startTestServer(t, {}, { storage })));
   await workload.progress();
-  storage.tamper = (batch) => ({
-    ...batch,
-    sends: { ...batch.sends, fields: new ArrayBuffer(0) },
-    reads: batch.reads.map((read) => ({ ...read, held: 0 })),
-  });
+  storage.tamper = (batch) => ({ ...batch, puts: { ...batch.puts, fields: new ArrayBuffer(0) } });
   const enough = workload.checker.counts.confirmed + 300;
   await eventually(() => workload.checker.counts.confirmed > enough, "false receipts");
   await workload.stop();

@@ -4,6 +4,7 @@ import type { TestContext } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import { NO_TAGS } from "../../src/broker/tags.ts";
 import { Sqlite } from "../../src/embedded/storage/sqlite.ts";
+import { assertSound } from "../support/database.ts";
 import { FakeClock } from "../support/fake-clock.ts";
 import { startTestServer } from "../support/server.ts";
 import { randomFrom, range, SEED } from "./support.ts";
@@ -14,11 +15,7 @@ export async function assertDatabaseSound(server: ServerProcess) {
   assert.equal(await server.stop("SIGTERM"), 0, server.run.output.stderr);
   const sqlite = await Sqlite.open(`${server.folder}/stompgate.db`);
   try {
-    assert.equal(sqlite.first<{ integrity_check: string }>("PRAGMA integrity_check")?.integrity_check, "ok");
-    const miscounted = sqlite.all(`SELECT name FROM channels WHERE (depth, bytes) != (
-      SELECT count(*), total(size) FROM (
-        SELECT size FROM queued WHERE channel = channels.id UNION ALL SELECT size FROM stored WHERE channel = channels.id))`);
-    assert.deepEqual(miscounted, []);
+    assertSound(sqlite);
   } finally {
     sqlite.close();
   }

@@ -61,9 +61,9 @@ test("a server that finds a log without its database names the file, keeps the l
 
 const DAMAGE_WITHIN: Record<string, (bytes: Buffer, at: number) => unknown> = {
   "one changed bit in a body": (bytes, at) => bytes.writeUInt8(bytes[at + 20] ^ 1, at + 20),
-  // SQLite's index entry for channel 2, sequence 101 and row 102.
+  // SQLite's cell in the index of ready entries for channel 2, priority 4 and sequence 101.
   "an index that repeats a number": (bytes) =>
-    bytes.writeUInt8(100, bytes.indexOf(Buffer.of(4, 1, 1, 1, 2, 101, 102)) + 5),
+    bytes.writeUInt8(100, bytes.indexOf(Buffer.of(7, 1, 8, 1, 8, 1, 8, 2, 4, 101)) + 9),
   "a page of zeros": (bytes, at) => bytes.fill(0, at - (at % PAGE_BYTES), at - (at % PAGE_BYTES) + PAGE_BYTES),
 };
 

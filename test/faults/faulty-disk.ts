@@ -9,6 +9,7 @@ export const SYNC_FAILED = "disk I/O error";
 export class FaultyDisk implements Storage {
   readonly name: string;
   readonly ask: Storage["ask"];
+  readonly recover: Storage["recover"];
   delayMs = 0;
   /** SQLite's message, with which every commit now fails. */
   failure: string | undefined;
@@ -24,6 +25,7 @@ export class FaultyDisk implements Storage {
   private constructor(database: Database) {
     this.name = database.name;
     this.ask = database.ask.bind(database);
+    this.recover = database.recover.bind(database);
     this.#database = database;
   }
 

@@ -60,7 +60,7 @@ test("senders that come and go cannot pile up messages in memory behind a disk t
   const { disk, connect, assertServing } = await start(t);
   let largestBatch = 0;
   disk.tamper = (batch) => {
-    largestBatch = Math.max(largestBatch, batch.sends.records.byteLength);
+    largestBatch = Math.max(largestBatch, batch.puts.records.byteLength);
     return batch;
   };
   disk.holding = true;
@@ -160,7 +160,7 @@ test("the headers of messages that wait for a stopped disk count toward its boun
   const { disk, connect, assertServing } = await start(t);
   let written = 0;
   disk.tamper = (batch) => {
-    written += batch.sends.records.byteLength;
+    written += batch.puts.records.byteLength;
     return batch;
   };
   disk.holding = true;

@@ -31,7 +31,7 @@ wireTest("bad subscriptions are refused", async ({ start, name }) => {
     ["SUBSCRIBE", { ...queue, selector: "a = 1" }, "selectors not supported", /selector/],
     ["SUBSCRIBE", { ...queue, "prefetch-count": "-1" }, "invalid header", /prefetch-count/],
     ["SUBSCRIBE", { ...queue, "activemq.prefetchSize": "x" }, "invalid header", /activemq.prefetchSize/],
-    ["SUBSCRIBE", { ...queue, "ack-timeout": "0" }, "invalid header", /ack-timeout/],
+    ["SUBSCRIBE", { ...queue, "ack-timeout": "-1" }, "invalid header", /ack-timeout/],
     ["SUBSCRIBE", { ...queue, "ack-timeout": "60001" }, "invalid header", /ack-timeout/],
     ["SUBSCRIBE", { id: "g", destination: "/topic/a", group: "a b" }, "invalid header", /group/],
     ["NACK", { id: "x", requeue: "maybe" }, "invalid header", /requeue/],

@@ -32,7 +32,7 @@ function describe(message: StoredMessage | QueuedMessage, maxBodyBytes: number):
     deliveries: queued?.deliveries ?? null,
     deliver_at: timeOrNull(queued?.policy.deliverAt),
     expires_at: timeOrNull(queued?.policy.expiresAt),
-    dead_lettered_from: queued?.deadLetteredFrom ?? null,
+    dead_lettered_from: queued?.death?.origin ?? null,
     ...describeContent(message, maxBodyBytes),
   };
 }

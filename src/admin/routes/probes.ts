@@ -1,16 +1,20 @@
 import type { App } from "../envelope.ts";
 import type { AdminOptions } from "../options.ts";
 
-export function addProbes(app: App, { broker, connections }: AdminOptions): void {
+export function addProbes(app: App, { broker, lost, connections }: AdminOptions): void {
+  let isLost = false;
+  void lost.then(() => {
+    isLost = true;
+  });
   app.openapi(
     {
       method: "get",
       path: "/health",
       summary: "Whether the process is alive",
       security: [],
-      responses: { 200: { description: "It is" } },
+      responses: { 200: { description: "It is" }, 503: { description: "Its storage is lost, and it is stopping" } },
     },
-    (context) => context.json({ status: "ok" }),
+    (context) => (isLost ? context.json({ status: "storage lost" }, 503) : context.json({ status: "ok" })),
   );
 
   app.openapi(

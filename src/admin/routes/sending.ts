@@ -1,6 +1,7 @@
 import { Buffer } from "node:buffer";
 import { z } from "@hono/zod-openapi";
 import type { Message } from "../../broker/message.ts";
+import { withOrdering } from "../../broker/queue-tags.ts";
 import { Tags } from "../../broker/tags.ts";
 import { channelName } from "../channel-name.ts";
 import { describeContent } from "../content.ts";
@@ -67,7 +68,7 @@ export function addSending(app: App, options: AdminOptions): void {
     async (context) => {
       const { pattern, name } = context.req.valid("param");
       const message = compose(name, context.req.valid("json"));
-      if (pattern === "queues") await broker.enqueue(message);
+      if (pattern === "queues") await broker.enqueue(...withOrdering(message, broker.queueRules.of(name)));
       else if (pattern === "store") await broker.storeEvent(message);
       else await broker.publishEvent(message);
       auditOperator(options, context, "publish", { pattern, channel: name, bytes: message.body.length });

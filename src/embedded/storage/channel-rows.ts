@@ -1,4 +1,5 @@
 import type { Pattern } from "../../broker/message.ts";
+import type { QueueLength } from "../../broker/queue-rules.ts";
 import type { Sqlite } from "./sqlite.ts";
 
 export interface ChannelRow {
@@ -9,12 +10,34 @@ export interface ChannelRow {
   depth: number;
   bytes: number;
   delayed: number;
+  delayedBytes: number;
+  /** No entry with a higher sequence is claimed. */
   claimed: number;
   pinned: number;
 }
 
-const SELECT =
-  "SELECT id, pattern, name, last_sequence AS lastSequence, depth, bytes, delayed, claimed, pinned FROM channels";
+const SELECT = `SELECT id, pattern, name, last_sequence AS lastSequence, depth, bytes, delayed,
+  delayed_bytes AS delayedBytes, claimed, pinned FROM channels`;
+const UPDATE = `UPDATE channels SET last_sequence = ?, depth = ?, bytes = ?, delayed = ?, delayed_bytes = ?, claimed = ?,
+  pinned = ? WHERE id = ?`;
+const COUNTS = ["lastSequence", "depth", "bytes", "delayed", "delayedBytes", "claimed", "pinned"] as const;
+/** An emptied queue goes on with its numbering for this long, so that a sequence names one message to an operator. */
+const REMEMBERED_MS = 24 * 3_600_000;
+
+/** Counts a message in or out of a channel. */
+export function count(row: ChannelRow, change: 1 | -1, size: number, delayed: boolean | number = false): void {
+  if (delayed) {
+    row.delayed += change;
+    row.delayedBytes += change * size;
+  } else {
+    row.depth += change;
+    row.bytes += change * size;
+  }
+}
+
+export function lengthOf({ depth, delayed, bytes, delayedBytes }: ChannelRow): QueueLength {
+  return { count: depth + delayed, bytes: bytes + delayedBytes };
+}
 
 /** The channels that one transaction touches. Each is read once, changed in memory, and written once by `save`. */
 export class ChannelRows {
@@ -50,9 +73,12 @@ export class ChannelRows {
       depth: 0,
       bytes: 0,
       delayed: 0,
+      delayedBytes: 0,
       claimed: 0,
       pinned: 0,
     });
+    if (pattern === "queues")
+      row.lastSequence = this.#sqlite.number("DELETE FROM emptied WHERE name = ? RETURNING last_sequence", name);
     this.#byName.set(`${pattern} ${name}`, row);
     return row;
   }
@@ -63,24 +89,28 @@ export class ChannelRows {
     return this.#track(row);
   }
 
+  get touched(): ChannelRow[] {
+    return Array.from(this.#loaded.values(), ({ row }) => row);
+  }
+
   /** Lets an empty store channel go, although that restarts its numbering. */
   forget(row: ChannelRow): void {
     this.#forgotten.add(row);
   }
 
-  save(): void {
+  save(now: number): void {
     const sqlite = this.#sqlite;
     for (const { row, original } of this.#loaded.values()) {
-      const { id, lastSequence, depth, bytes, delayed, claimed, pinned } = row;
+      const { id, name, lastSequence, depth, delayed, claimed, pinned } = row;
       if (claimed > 0 && original.claimed === 0) sqlite.run("INSERT INTO claims VALUES (?)", id);
       if (claimed === 0 && original.claimed > 0) sqlite.run("DELETE FROM claims WHERE channel = ?", id);
       const numbered = row.pattern === "store" && lastSequence > 0 && !this.#forgotten.has(row);
       if (depth + delayed + claimed + pinned === 0 && !numbered) {
         sqlite.run("DELETE FROM channels WHERE id = ?", id);
-      } else if (COUNTS.some((count) => row[count] !== original[count])) {
-        const update =
-          "UPDATE channels SET last_sequence = ?, depth = ?, bytes = ?, delayed = ?, claimed = ?, pinned = ? WHERE id = ?";
-        sqlite.run(update, lastSequence, depth, bytes, delayed, claimed, pinned, id);
+        if (row.pattern === "queues" && lastSequence > 0)
+          sqlite.run("INSERT OR REPLACE INTO emptied VALUES (?, ?, ?)", name, lastSequence, now + REMEMBERED_MS);
+      } else if (COUNTS.some((field) => row[field] !== original[field])) {
+        sqlite.run(UPDATE, ...COUNTS.map((field) => row[field]), id);
       }
     }
   }
@@ -91,5 +121,3 @@ export class ChannelRows {
     return loaded.row;
   }
 }
-
-const COUNTS = ["lastSequence", "depth", "bytes", "delayed", "claimed", "pinned"] as const;

@@ -3,6 +3,8 @@ import { accessSync, constants, mkdirSync, statSync, writeFileSync } from "node:
 import { join, resolve } from "node:path";
 import { migrate, versionOf } from "./schema.ts";
 import { Sqlite } from "./sqlite.ts";
+import type { Report } from "./storage.ts";
+import { allowShrinking, indexOldMessages } from "./upgrade.ts";
 
 export const IN_MEMORY = ":memory:";
 const DATABASE_FILE = "stompgate.db";
@@ -28,7 +30,7 @@ export function databaseFileIn(folder: string): string {
 }
 
 /** Opens the folder's database for this process alone, making or upgrading it. A refusal changes no data. */
-export async function openDataFolder(folder: string): Promise<Sqlite> {
+export async function openDataFolder(folder: string, report: Report): Promise<Sqlite> {
   const file = databaseFileIn(folder);
   if (folder !== IN_MEMORY) prepareFolder(folder);
   let sqlite: Sqlite | undefined;
@@ -36,11 +38,14 @@ export async function openDataFolder(folder: string): Promise<Sqlite> {
     if (folder !== IN_MEMORY) refuseEmptied(folder, file);
     sqlite = await Sqlite.open(file);
     sqlite.exec("PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE; ROLLBACK");
-    versionOf(sqlite);
+    // Only before the first table is this free of cost.
+    if (versionOf(sqlite) === 0) sqlite.exec("PRAGMA auto_vacuum = INCREMENTAL");
     sqlite.exec(`PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;
        PRAGMA journal_size_limit = 33554432; PRAGMA cache_size = -8192;
       PRAGMA temp_store = MEMORY; PRAGMA secure_delete = OFF`);
     migrate(sqlite);
+    indexOldMessages(sqlite, report);
+    if (folder !== IN_MEMORY) allowShrinking(sqlite, folder, report);
     if (folder !== IN_MEMORY && !sizeOf(join(folder, NOTICE_FILE))) writeFileSync(join(folder, NOTICE_FILE), NOTICE);
     return sqlite;
   } catch (cause) {

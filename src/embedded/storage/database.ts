@@ -1,37 +1,43 @@
-import { ChannelRows } from "./channel-rows.ts";
+import { overflowOf, QueueRules } from "../../broker/queue-rules.ts";
+import { lengthOf } from "./channel-rows.ts";
+import { claimFollowers, claimReady, type Followers, recoverClaims } from "./claims.ts";
 import { databaseFileIn, explainFailure, IN_MEMORY, openDataFolder } from "./data-folder.ts";
+import { DedupIds } from "./dedup-ids.ts";
 import { DiskRoom } from "./disk-room.ts";
+import { settle, unblockGroups } from "./entries.ts";
+import { PutWriter } from "./puts.ts";
 import { questionsAbout } from "./questions.ts";
 import { Reader } from "./reads.ts";
 import type { Sqlite } from "./sqlite.ts";
-import type { Batch, Outcome, Page, Questions, Read, Sends, Storage } from "./storage.ts";
-import { recoverClaims, runTask } from "./tasks.ts";
-import { insertSends, settle, type Transaction } from "./writes.ts";
-
-const NO_SENDS: Sends = { targets: [], fields: new ArrayBuffer(0), records: new ArrayBuffer(0) };
+import type { Batch, Outcome, Page, Questions, Read, Report, Storage } from "./storage.ts";
+import { readStore } from "./store-reads.ts";
+import { runTask } from "./tasks.ts";
+import { Transaction } from "./transaction.ts";
 
 /** `Storage` on SQLite, in the calling thread. */
 export class Database implements Storage {
   readonly name: string;
   readonly #sqlite: Sqlite;
   readonly #questions: Questions;
+  /** Deliveries are not counted here, so their limit is never asked for. */
+  readonly #rules = new QueueRules(Number.POSITIVE_INFINITY);
+  #dedupIds: DedupIds;
   #room: DiskRoom | undefined;
   #lastTimestamp = 0;
 
   private constructor(name: string, sqlite: Sqlite) {
     this.name = name;
     this.#sqlite = sqlite;
+    this.#dedupIds = new DedupIds(sqlite);
     this.#questions = questionsAbout(sqlite);
   }
 
-  static async open(folder: string): Promise<Database> {
-    const sqlite = await openDataFolder(folder);
+  static async open(folder: string, report: Report = () => {}): Promise<Database> {
+    const sqlite = await openDataFolder(folder, report);
     const database = new Database(databaseFileIn(folder), sqlite);
     try {
-      database.#lastTimestamp =
-        sqlite.first<{ stored_at: number }>("SELECT stored_at FROM stored ORDER BY id DESC LIMIT 1")?.stored_at ?? 0;
+      database.#lastTimestamp = sqlite.number("SELECT stored_at FROM stored ORDER BY id DESC LIMIT 1");
       if (folder !== IN_MEMORY) database.#room = new DiskRoom(folder, sqlite);
-      database.#transact(0, recoverClaims);
       return database;
     } catch (cause) {
       sqlite.close();
@@ -40,60 +46,24 @@ export class Database implements Storage {
   }
 
   async commit(batch: Batch): Promise<Outcome> {
-    const { sends, tasks, reads } = batch;
-    const needsRoom = sends.targets.length > 0 || tasks.some(({ kind }) => kind === "probe");
-    if (!needsRoom || !this.#room || this.#room.take(sends.records.byteLength)) return this.#commitAroundDamage(batch);
-    const withoutSends = {
-      ...batch,
-      sends: NO_SENDS,
-      reads: reads.map((read) => ("later" in read ? { ...read, later: 0 } : read)),
-    };
-    return { ...this.#commitAroundDamage(withoutSends), noRoom: true };
-  }
-
-  /** Damage to one channel must not stop the others. It spoils the transaction, so that is run again without the read. */
-  #commitAroundDamage(batch: Batch): Outcome {
+    const { rules, puts, tasks } = batch;
+    if (rules) this.#rules.use(rules);
+    const needsRoom = puts.targets.length > 0 || tasks.some(({ kind }) => kind === "probe");
+    const noRoom = needsRoom && this.#room?.take(puts.records.byteLength) === false;
+    // Damage to one channel must not stop the others. It spoils the transaction, so that is run again without the read.
     const damaged = new Map<Read, string>();
     for (;;) {
       const known = damaged.size;
       try {
-        return this.#attempt(batch, damaged);
+        return this.#transact(batch.now, (transaction) => carryOut(transaction, batch, noRoom, damaged));
       } catch (error) {
         if (damaged.size === known) throw error;
       }
     }
   }
 
-  #attempt({ now, sends, settlements, tasks, reads }: Batch, damaged: Map<Read, string>): Outcome {
-    return this.#transact(now, (transaction) => {
-      const firstSequences = insertSends(transaction, sends);
-      for (const settlement of settlements) settle(transaction, settlement);
-      const taskOutcomes = tasks.map((task) => runTask(transaction, task));
-
-      const firstSent = new Map<string, number | undefined>();
-      sends.targets.forEach(({ pattern, channel }, index) => {
-        // A task may have removed what was just sent, and then it has to be read back.
-        if (pattern === "queues" && tasks.length === 0) firstSent.set(channel, firstSequences[index]);
-      });
-      const reader = new Reader(this.#sqlite, transaction.channels);
-      const pages = reads.map((read): Page => {
-        const failure = damaged.get(read);
-        if (failure !== undefined) return { through: 0, lastSequence: 0, failure };
-        try {
-          return reader.read(read, firstSent.get(read.channel));
-        } catch (error) {
-          if (/corrupt|malformed/.test(String(error))) damaged.set(read, explainFailure(error));
-          throw error;
-        }
-      });
-      return {
-        timestamp: transaction.timestamp,
-        firstSequences,
-        grown: [...transaction.grown],
-        tasks: taskOutcomes,
-        pages,
-      };
-    });
+  async recover(now: number): Promise<void> {
+    this.#transact(now, recoverClaims);
   }
 
   async ask<K extends keyof Questions>(
@@ -115,13 +85,67 @@ export class Database implements Storage {
   }
 
   #transact<T>(now: number, work: (transaction: Transaction) => T): T {
-    const sqlite = this.#sqlite;
-    const channels = new ChannelRows(sqlite);
     this.#lastTimestamp = Math.max(this.#lastTimestamp, Math.floor(now));
-    return sqlite.transaction(() => {
-      const result = work({ sqlite, channels, now, timestamp: this.#lastTimestamp, grown: new Set() });
-      channels.save();
-      return result;
-    });
+    const transaction = new Transaction(this.#sqlite, this.#rules, this.#dedupIds, now, this.#lastTimestamp);
+    try {
+      return this.#sqlite.transaction(() => {
+        const result = work(transaction);
+        transaction.channels.save(now);
+        return result;
+      });
+    } catch (error) {
+      this.#dedupIds = new DedupIds(this.#sqlite);
+      throw error;
+    }
   }
+}
+
+function carryOut(transaction: Transaction, batch: Batch, noRoom: boolean, damaged: Map<Read, string>): Outcome {
+  for (const settlement of batch.settlements) settle(transaction, settlement);
+  const puts = new PutWriter(transaction, batch.puts);
+  if (!noRoom) puts.apply(batch.units);
+  const tasks = batch.tasks.map((task) => runTask(transaction, task));
+  const pages = read(transaction, batch.reads, puts, damaged);
+
+  const { channels, rules, timestamp, grown, expired, deadLettered, dueAt } = transaction;
+  const limited = channels.touched.filter(
+    ({ pattern, name }) => pattern === "queues" && overflowOf(rules.of(name)) === "refuse",
+  );
+  return {
+    noRoom,
+    overflowed: puts.overflowed,
+    timestamp,
+    sequences: puts.sequences.buffer,
+    grown: [...grown],
+    lengths: limited.map((queue) => [queue.name, lengthOf(queue)]),
+    expired: [...expired],
+    deadLettered,
+    dueAt,
+    tasks,
+    pages,
+  };
+}
+
+function read(transaction: Transaction, reads: readonly Read[], puts: PutWriter, damaged: Map<Read, string>): Page[] {
+  const reader = new Reader(transaction.sqlite);
+  function unlessDamaged<T>(each: Read, work: () => T): T | { failure: string } {
+    const failure = damaged.get(each);
+    try {
+      return failure === undefined ? work() : { failure };
+    } catch (error) {
+      if (/corrupt|malformed/.test(String(error))) damaged.set(each, explainFailure(error));
+      throw error;
+    }
+  }
+  const followers = reads.map(
+    (each) => each.kind === "claim" && unlessDamaged(each, () => claimFollowers(transaction, each, reader)),
+  );
+  unblockGroups(transaction);
+  return reads.map((each, index) =>
+    unlessDamaged(each, () =>
+      each.kind === "claim"
+        ? claimReady(transaction, each, reader, followers[index] as Followers)
+        : readStore(transaction, each, reader, puts),
+    ),
+  );
 }

@@ -1,8 +1,8 @@
 import { statfsSync } from "node:fs";
 import type { Sqlite } from "./sqlite.ts";
 
-const MAX_RESERVE_BYTES = 64 * 1024 * 1024;
-const PAGE_BYTES = 4096;
+export const MAX_RESERVE_BYTES = 64 * 1024 * 1024;
+export const PAGE_BYTES = 4096;
 /** A message is written to the log and then to the database. */
 const COPIES = 2;
 
@@ -32,7 +32,7 @@ export class DiskRoom {
     // Some file systems report no size at all.
     if (this.#allowance >= 0 || this.#reserveBytes === 0) return true;
     const { bavail, bsize } = statfsSync(this.#folder);
-    const freePages = this.#sqlite.first<{ freelist_count: number }>("PRAGMA freelist_count")?.freelist_count ?? 0;
+    const freePages = this.#sqlite.number("PRAGMA freelist_count");
     const spare = bavail * bsize + freePages * PAGE_BYTES - this.#reserveBytes - COPIES * bytes;
     this.#allowance = Math.min(spare, this.#reserveBytes / 8);
     return spare >= 0;

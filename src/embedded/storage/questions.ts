@@ -1,9 +1,11 @@
 import { ChannelRows } from "./channel-rows.ts";
-import { Reader, TABLES } from "./reads.ts";
+import { alongChannel, packRows, Reader } from "./reads.ts";
 import type { Sqlite } from "./sqlite.ts";
 import type { KeptChannel, Questions } from "./storage.ts";
 
 const MATCHES = "(?1 IS NULL OR pattern = ?1) AND (?2 IS NULL OR instr(name, ?2) > 0)";
+
+const KEPT = { queues: "entries WHERE delayed = 0 AND", store: "stored WHERE" };
 
 type Listed = Omit<KeptChannel, "oldestTimestamp" | "firstSequence"> & { readonly id: number | null };
 
@@ -14,7 +16,7 @@ export function questionsAbout(sqlite: Sqlite): Questions {
     const oldest =
       id !== null && (pattern === "queues" || pattern === "store")
         ? sqlite.first<{ sequence: number; stored_at: number }>(
-            `SELECT sequence, stored_at FROM ${TABLES[pattern]} WHERE channel = ? ORDER BY sequence LIMIT 1`,
+            `SELECT sequence, stored_at FROM ${KEPT[pattern]} channel = ? ORDER BY sequence LIMIT 1`,
             id,
           )
         : undefined;
@@ -27,7 +29,9 @@ export function questionsAbout(sqlite: Sqlite): Questions {
         SELECT id, pattern, name, depth, bytes, delayed, last_sequence AS lastSequence FROM channels
         WHERE ${MATCHES} AND ${name === undefined ? "?3 IS NULL" : "name = ?3"}
         UNION ALL
-        SELECT NULL, value ->> 0, value ->> 1, 0, 0, 0, 0 FROM json_each(?4)
+        SELECT NULL, value ->> 0, value ->> 1, 0, 0, 0,
+          coalesce((SELECT last_sequence FROM emptied WHERE name = value ->> 1 AND value ->> 0 = 'queues'), 0)
+        FROM json_each(?4)
         WHERE NOT EXISTS (SELECT 1 FROM channels WHERE name = value ->> 1 AND pattern = value ->> 0)`;
       const values = [pattern ?? null, search ?? null, name ?? null, JSON.stringify(alsoKnown)];
       const sorted = `SELECT * FROM (${listed}) ORDER BY ${order === "depth" ? "depth DESC, " : ""}name, pattern LIMIT ?5 OFFSET ?6`;
@@ -47,15 +51,10 @@ export function questionsAbout(sqlite: Sqlite): Questions {
     },
 
     browse(pattern, name, { after, limit, maxBytes }) {
-      const channels = new ChannelRows(sqlite);
-      const channel = channels.find(pattern, name);
+      const channel = new ChannelRows(sqlite).find(pattern, name);
       if (!channel) return undefined;
-      return new Reader(sqlite, channels).page(pattern, channel, {
-        after,
-        through: channel.lastSequence,
-        maxCount: limit,
-        maxBytes,
-      }).rows;
+      const selection = alongChannel(pattern, channel, after);
+      return packRows(new Reader(sqlite).select(selection, { maxCount: limit, maxBytes }).rows);
     },
 
     backup(file) {

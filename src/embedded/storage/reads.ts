@@ -1,164 +1,136 @@
 import { crc32 } from "node:zlib";
-import type { StoreStart } from "../../broker/broker.ts";
 import type { DurablePattern } from "../../broker/management.ts";
-import type { ChannelRow, ChannelRows } from "./channel-rows.ts";
-import type { Sqlite } from "./sqlite.ts";
-import { type Claim, type Page, type Read, ROW_FIELDS, type Rows } from "./storage.ts";
-
-export const TABLES = { queues: "queued", store: "stored" } as const;
-const COLUMNS = {
-  queues: "sequence, stored_at, deliveries, expires_at, origin, checksum, record",
-  store: "sequence, stored_at, 0 AS deliveries, NULL AS expires_at, NULL AS origin, checksum, record",
-} as const;
+import type { ChannelRow } from "./channel-rows.ts";
+import type { Sqlite, SqlValue } from "./sqlite.ts";
+import { type PageSize, type Rank, ROW, type Rows } from "./storage.ts";
 
 /** For all the reads of one batch. Those that come after it is spent get nothing, and ask again. */
 const MAX_BATCH_BYTES = 16 * 1024 * 1024;
 
-interface MessageRow {
-  readonly sequence: number;
-  readonly stored_at: number;
-  readonly deliveries: number;
-  readonly expires_at: number | null;
-  readonly origin: string | null;
-  readonly checksum: number;
-  /** libsql gives an ArrayBuffer. */
-  readonly record: Uint8Array | ArrayBuffer;
+/** Each column costs a driver more than a row of JSON does, so all but the record come as one. */
+type Columns = [
+  sequence: number,
+  priority: number,
+  retryAt: number,
+  recordBytes: number,
+  checksum: number,
+  timestamp: number,
+  deliveries?: number,
+  failures?: number,
+  expiresAt?: number | null,
+  group?: string | null,
+  reason?: string | null,
+  death?: string | null,
+  visibleAt?: number | null,
+];
+
+export interface MessageRow {
+  readonly columns: Columns;
+  readonly record: Uint8Array;
 }
 
-interface Range {
-  readonly after: number;
-  readonly through: number;
-  readonly maxCount: number;
-  readonly maxBytes: number;
+/** Some of a channel's messages, in an order. */
+export interface Selection {
+  readonly channel: ChannelRow;
+  readonly sql: { readonly columns: string; readonly records: string };
+  readonly values: readonly SqlValue[];
+  /** Ends the page before the first message that it refuses. */
+  readonly accepts?: (columns: Columns, first: Columns) => boolean;
 }
 
-/** Carries out the reads of one batch. */
+function selecting(columns: string, record: string, from: string): Selection["sql"] {
+  return {
+    columns: `SELECT '[' || group_concat(row) || ']' AS rows FROM (SELECT json_array(${columns}) AS row ${from} LIMIT ?)`,
+    records: `SELECT ${record} AS record ${from} LIMIT ?`,
+  };
+}
+
+/** `index` is empty or an INDEXED BY, and `rest` what follows WHERE. Columns are those of `e`, the entry. */
+export function selectingEntries(index: string, rest: string): Selection["sql"] {
+  const columns = `e.sequence, e.priority, e.retry_at, length(r.record), r.checksum, e.stored_at, e.deliveries,
+    e.failures, e.expires_at, e.group_name, e.reason, e.death, e.visible_at`;
+  return selecting(columns, "r.record", `FROM entries e ${index} LEFT JOIN records r ON r.id = e.record WHERE ${rest}`);
+}
+
+const ALONG = {
+  queues: selectingEntries("", "e.channel = ? AND e.delayed = 0 AND e.sequence > ? ORDER BY e.sequence"),
+  store: selecting(
+    "sequence, 0, 0, length(record), checksum, stored_at",
+    "record",
+    "FROM stored WHERE channel = ? AND sequence > ? ORDER BY sequence",
+  ),
+};
+
+export function alongChannel(pattern: DurablePattern, channel: ChannelRow, after: number): Selection {
+  return { channel, sql: ALONG[pattern], values: [channel.id, after] };
+}
+
+/** Reads messages and checks them, for one batch. */
 export class Reader {
   readonly #sqlite: Sqlite;
-  readonly #channels: ChannelRows;
   #bytesLeft = MAX_BATCH_BYTES;
 
-  constructor(sqlite: Sqlite, channels: ChannelRows) {
+  constructor(sqlite: Sqlite) {
     this.#sqlite = sqlite;
-    this.#channels = channels;
   }
 
-  /** `firstSent` is the sequence of the first message that this batch sent to the channel. */
-  read(read: Read, firstSent: number | undefined): Page {
-    const channel = this.#channels.find(read.kind === "claim" ? "queues" : "store", read.channel);
-    const lastSequence = channel?.lastSequence ?? 0;
-    if (read.kind === "position")
-      return { through: this.#position(channel, read.start, lastSequence - read.later), lastSequence };
-    if (!channel) return { through: read.after, lastSequence };
-    if (read.kind === "page") return this.page("store", channel, { ...read, through: lastSequence });
-    if (read.again.length > 0) return this.#readAgain(channel, read);
-    const page =
-      read.held > 0 && firstSent === read.after + 1
-        ? { through: read.after + read.held, lastSequence, tookHeld: true }
-        : this.page("queues", channel, { ...read, through: lastSequence });
-    channel.claimed = Math.max(channel.claimed, page.through);
-    return page;
-  }
-
-  page(pattern: DurablePattern, channel: ChannelRow, range: Range): Page {
-    const { rows, through } = this.#select(pattern, channel, range);
-    return { through, lastSequence: channel.lastSequence, rows: pack(rows) };
-  }
-
-  #readAgain(channel: ChannelRow, { again, maxCount, maxBytes }: Claim): Page {
-    const rows: MessageRow[] = [];
-    const bytesAtStart = this.#bytesLeft;
-    let through = 0;
-    for (const sequence of again) {
-      if (rows.length >= maxCount || bytesAtStart - this.#bytesLeft >= maxBytes || this.#bytesLeft <= 0) break;
-      rows.push(
-        ...this.#select("queues", channel, { after: sequence - 1, through: sequence, maxCount: 1, maxBytes }).rows,
-      );
-      through = sequence;
-    }
-    return { through, lastSequence: channel.lastSequence, rows: pack(rows) };
-  }
-
-  #select(pattern: DurablePattern, channel: ChannelRow, range: Range): { rows: MessageRow[]; through: number } {
-    if (range.after >= range.through || this.#bytesLeft <= 0) return { rows: [], through: range.after };
-    const from = `FROM ${TABLES[pattern]} WHERE channel = ? AND sequence > ? AND sequence <= ? ORDER BY sequence LIMIT ?`;
+  /** `next` is the first message that did not fit. */
+  select(selection: Selection, { maxCount, maxBytes }: PageSize): { rows: MessageRow[]; next: Rank | undefined } {
+    const { channel, sql, values, accepts } = selection;
+    const wanted = this.#bytesLeft > 0 ? Math.max(maxCount, 0) : 0;
     // Sizes come first, so that a page of huge messages is never loaded whole.
-    const { sizes } = this.#sqlite.first<{ sizes: string }>(
-      `SELECT json_group_array(size) AS sizes FROM (SELECT length(record) AS size ${from})`,
-      channel.id,
-      range.after,
-      range.through,
-      range.maxCount,
-    ) as { sizes: string };
-    const available = JSON.parse(sizes) as number[];
+    const found = this.#sqlite.first<{ rows: string | null }>(sql.columns, ...values, wanted + 1);
+    const available = JSON.parse(found?.rows ?? "[]") as Columns[];
+    const refused = accepts ? available.findIndex((columns) => !accepts(columns, available[0] as Columns)) : -1;
+    if (refused >= 0) available.length = refused;
     let count = 0;
-    let bytes = 0;
-    while (count < available.length && (count === 0 || bytes < range.maxBytes)) bytes += available[count++] as number;
-    this.#bytesLeft -= bytes;
+    for (let bytes = 0; count < Math.min(available.length, wanted) && (count === 0 || bytes < maxBytes); count++) {
+      bytes += (available[count] as Columns)[3];
+      this.#bytesLeft -= (available[count] as Columns)[3];
+    }
 
-    const rows = this.#sqlite.all<MessageRow>(
-      `SELECT ${COLUMNS[pattern]} ${from}`,
-      channel.id,
-      range.after,
-      range.through,
-      count,
-    );
+    // libsql gives an ArrayBuffer.
+    const records = count
+      ? this.#sqlite.all<{ record: Uint8Array | ArrayBuffer | null }>(sql.records, ...values, count)
+      : [];
+    const rows = records.map(({ record }, index) => ({
+      columns: available[index] as Columns,
+      record: ArrayBuffer.isView(record) ? record : new Uint8Array(record ?? []),
+    }));
+    const name = JSON.stringify(channel.name);
     // The checksum does not cover the index, and a repeated sequence would be leased twice.
-    const inOrder = ({ sequence }: MessageRow, index: number): boolean =>
-      Number.isInteger(sequence) && sequence > (rows[index - 1]?.sequence ?? range.after) && sequence <= range.through;
-    if (!rows.every(inOrder)) throw new Error(`corrupt: the index of ${JSON.stringify(channel.name)} is out of order`);
-    const damaged = rows.findIndex((row) => crc32(bytesOf(row)) !== row.checksum);
-    if (damaged === 0)
-      throw new Error(`corrupt: message ${rows[0]?.sequence} of ${JSON.stringify(channel.name)} fails its checksum`);
+    const sequences = new Set(rows.map(({ columns }) => columns[0]).filter((each) => each <= channel.lastSequence));
+    if (sequences.size < count) throw new Error(`corrupt: the index of ${name} is out of order`);
+    const damaged = rows.findIndex(({ columns, record }) => crc32(record) !== columns[4]);
+    if (damaged === 0) throw new Error(`corrupt: message ${rows[0]?.columns[0]} of ${name} fails its checksum`);
     if (damaged > 0) rows.length = damaged;
-    const complete = rows.length === available.length && available.length < range.maxCount;
-    return { rows, through: complete ? range.through : (rows.at(-1)?.sequence ?? range.after) };
-  }
-
-  /** The sequence before the first one to deliver. */
-  #position(channel: ChannelRow | undefined, start: StoreStart, newest: number): number {
-    switch (start.from) {
-      case "new":
-        return newest;
-      case "first":
-        return 0;
-      case "last":
-        return Math.max(0, newest - 1);
-      case "sequence":
-        return Math.max(0, Math.min(start.sequence - 1, start.orNew ? newest : Number.POSITIVE_INFINITY));
-      case "time":
-        return channel ? this.#lastBefore(channel, start.time) : 0;
-    }
-  }
-
-  /** A binary search: timestamps never fall as sequences rise. */
-  #lastBefore(channel: ChannelRow, time: number): number {
-    const sql = "SELECT stored_at FROM stored WHERE channel = ? AND sequence >= ? ORDER BY sequence LIMIT 1";
-    let low = 0;
-    let high = channel.lastSequence;
-    while (low < high) {
-      const middle = Math.ceil((low + high) / 2);
-      const row = this.#sqlite.first<{ stored_at: number }>(sql, channel.id, middle);
-      if (row && row.stored_at < time) low = middle;
-      else high = middle - 1;
-    }
-    return low;
+    const next = available[rows.length];
+    return { rows, next: next && { sequence: next[0], priority: next[1], retryAt: next[2] } };
   }
 }
 
-function bytesOf({ record }: MessageRow): Uint8Array {
-  return ArrayBuffer.isView(record) ? record : new Uint8Array(record);
-}
-
-function pack(rows: MessageRow[]): Rows | undefined {
+export function packRows(rows: readonly MessageRow[]): Rows | undefined {
   if (rows.length === 0) return undefined;
-  const fields = new Float64Array(rows.length * ROW_FIELDS);
-  const records = new Uint8Array(rows.reduce((total, row) => total + row.record.byteLength, 0));
+  const fields = new Float64Array(rows.length * ROW.length);
+  const records = new Uint8Array(rows.reduce((total, { record }) => total + record.length, 0));
+  const texts: string[] = [];
   let end = 0;
-  rows.forEach((row, index) => {
-    records.set(bytesOf(row), end);
-    end += row.record.byteLength;
-    fields.set([row.sequence, row.stored_at, row.deliveries, row.expires_at ?? 0, end], index * ROW_FIELDS);
+  rows.forEach(({ columns, record }, index) => {
+    const [sequence, priority, retryAt, , , timestamp, deliveries, failures, expiresAt, group, reason, death] = columns;
+    const at = index * ROW.length;
+    records.set(record, end);
+    end += record.length;
+    fields[at + ROW.sequence] = sequence;
+    fields[at + ROW.timestamp] = timestamp;
+    fields[at + ROW.deliveries] = deliveries ?? 0;
+    fields[at + ROW.failures] = failures ?? 0;
+    fields[at + ROW.priority] = priority;
+    fields[at + ROW.retryAt] = retryAt;
+    fields[at + ROW.expiresAt] = expiresAt ?? 0;
+    fields[at + ROW.group] = group ? texts.push(group) : 0;
+    fields[at + ROW.reason] = reason ? texts.push(reason) : 0;
+    fields[at + ROW.death] = death ? texts.push(death) : 0;
+    fields[at + ROW.recordEnd] = end;
   });
-  return { fields: fields.buffer, origins: rows.map((row) => row.origin), records: records.buffer };
+  return { fields: fields.buffer, records: records.buffer, texts };
 }

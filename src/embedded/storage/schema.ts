@@ -57,8 +57,56 @@ export const MIGRATIONS: readonly string[] = [
    );
    CREATE UNIQUE INDEX stored_order ON stored (channel, sequence);
    CREATE TABLE probe (id INTEGER PRIMARY KEY, writes INTEGER NOT NULL);`,
-  // Records of form 2 begin here, which an older release must not try to read. Those of form 1 stay as they are.
-  "SELECT 1",
+  // upgrade.ts finishes this step, a slice at a time. It renames `queued` to `records`, of whose columns only `id`,
+  // `checksum` and `record` are used from here on.
+  `DROP INDEX queued_order;
+   DROP INDEX queued_expiry;
+   CREATE TABLE upgrade AS SELECT 0 AS indexed_through;
+   ALTER TABLE channels ADD COLUMN delayed_bytes INTEGER NOT NULL DEFAULT 0;
+   ALTER TABLE channels ADD COLUMN lifetime TEXT NOT NULL DEFAULT 'kept';
+   CREATE TABLE entries ( -- a message's place in a queue
+     channel INTEGER NOT NULL,
+     delayed INTEGER NOT NULL, -- by its sender; in the key, so that a walk along the queue skips them all at once
+     sequence INTEGER NOT NULL,
+     record INTEGER NOT NULL,
+     size INTEGER NOT NULL, -- of the body
+     stored_at INTEGER NOT NULL,
+     priority INTEGER NOT NULL DEFAULT 4,
+     claimed INTEGER NOT NULL DEFAULT 0, -- in the running server's memory, so it may have been delivered
+     blocked INTEGER NOT NULL DEFAULT 0, -- behind another entry of its group
+     shared INTEGER NOT NULL DEFAULT 0, -- entries of other queues may have the same record
+     deliveries INTEGER NOT NULL DEFAULT 0,
+     failures INTEGER NOT NULL DEFAULT 0,
+     retry_at INTEGER NOT NULL DEFAULT 0, -- its place among the retries; 0 is among the fresh
+     visible_at INTEGER, -- NULL once that time has come
+     expires_at INTEGER,
+     group_name TEXT,
+     reason TEXT,
+     death TEXT, -- JSON: a Death, with the priority and group that moving it back restores
+     PRIMARY KEY (channel, delayed, sequence)
+   ) WITHOUT ROWID;
+   CREATE INDEX entries_ready ON entries (channel, retry_at > 0, priority DESC, retry_at, sequence)
+     WHERE claimed = 0 AND blocked = 0 AND visible_at IS NULL;
+   CREATE INDEX entries_hidden ON entries (visible_at) WHERE visible_at IS NOT NULL;
+   CREATE INDEX entries_expiry ON entries (expires_at) WHERE expires_at IS NOT NULL AND claimed = 0;
+   CREATE INDEX entries_group ON entries (channel, group_name, blocked, sequence) WHERE group_name IS NOT NULL;
+   CREATE INDEX entries_shared ON entries (record) WHERE shared = 1;
+   CREATE TABLE dedup_ids (key TEXT PRIMARY KEY, forget_at INTEGER NOT NULL) WITHOUT ROWID; -- see dedup-ids.ts
+   CREATE TABLE dedup_log (id INTEGER PRIMARY KEY, ids TEXT NOT NULL); -- JSON: [[key, forget_at], ...]
+   CREATE TABLE emptied ( -- queues that have left the table of channels
+     name TEXT PRIMARY KEY,
+     last_sequence INTEGER NOT NULL,
+     forget_at INTEGER NOT NULL
+   ) WITHOUT ROWID;
+   CREATE INDEX emptied_due ON emptied (forget_at);
+   CREATE TABLE bindings ( -- topics whose events a queue collects
+     channel INTEGER NOT NULL,
+     topic TEXT NOT NULL,
+     selector TEXT,
+     owner TEXT,
+     used_at INTEGER NOT NULL,
+     PRIMARY KEY (channel, topic)
+   ) WITHOUT ROWID;`,
 ];
 
 /** Reads the data's version without changing anything. Throws if the data is not ours to use. */
@@ -72,7 +120,12 @@ export function versionOf(sqlite: Sqlite, migrations = MIGRATIONS): number {
       `a newer release wrote it (data version ${version}; this one reads up to ${migrations.length}), so upgrade Stompgate`,
     );
   }
-  return version;
+  // Some builds numbered their data 2 while it had the tables of version 1.
+  return version === 2 && !hasTable(sqlite, "entries") ? 1 : version;
+}
+
+export function hasTable(sqlite: Sqlite, name: string): boolean {
+  return sqlite.all("SELECT 1 FROM sqlite_schema WHERE name = ?", name).length > 0;
 }
 
 /** Each step is a transaction, so a crash leaves the data at one version or the next. */

@@ -39,11 +39,12 @@ export class Sqlite {
     this.#driver.exec(sql);
   }
 
-  statement(sql: string): Statement {
-    let statement = this.#statements.get(sql);
+  /** `key` is the SQL, unless `write` makes that. */
+  statement(key: string, write?: () => string): Statement {
+    let statement = this.#statements.get(key);
     if (!statement) {
-      statement = this.#driver.prepare(sql);
-      this.#statements.set(sql, statement);
+      statement = this.#driver.prepare(write?.() ?? key);
+      this.#statements.set(key, statement);
     }
     return statement;
   }
@@ -53,15 +54,20 @@ export class Sqlite {
     return Number(this.statement(sql).run(...values).changes);
   }
 
-  /** `values` holds row after row. Many rows to a statement halve the cost of each. */
-  insert(table: string, columns: readonly string[], values: readonly SqlValue[]): void {
-    const row = `(${columns.map(() => "?").join()})`;
+  /**
+   * `values` holds row after row, and every row has 0 in the columns `zeros`. Many rows to a statement halve the cost
+   * of each.
+   */
+  insert(table: string, columns: readonly string[], values: readonly SqlValue[], zeros: readonly string[] = []): void {
     let at = 0;
     for (const rows of ROWS_PER_INSERT) {
       const count = rows * columns.length;
       if (at + count > values.length) continue;
       // OR FAIL spares SQLite a journal for undoing the one statement; any failure undoes the whole transaction.
-      const statement = this.statement(`INSERT OR FAIL INTO ${table} (${columns}) VALUES ${Array(rows).fill(row)}`);
+      const statement = this.statement(`${rows} by ${columns.length} into ${table}`, () => {
+        const row = `(${[...columns.map(() => "?"), ...zeros.map(() => 0)]})`;
+        return `INSERT OR FAIL INTO ${table} (${[...columns, ...zeros]}) VALUES ${Array(rows).fill(row)}`;
+      });
       for (; at + count <= values.length; at += count) statement.run(...values.slice(at, at + count));
     }
   }
@@ -72,6 +78,11 @@ export class Sqlite {
 
   first<Row>(sql: string, ...values: SqlValue[]): Row | undefined {
     return this.all<Row>(sql, ...values)[0];
+  }
+
+  /** The first column of the first row, or 0. */
+  number(sql: string, ...values: SqlValue[]): number {
+    return Number(Object.values(this.first<object>(sql, ...values) ?? {})[0] ?? 0);
   }
 
   /** Undoes everything if `work` or the commit throws. */

@@ -2,62 +2,97 @@
 // Bytes travel as bare ArrayBuffers, since one runtime passes a typed array between threads an element at a time.
 import type { StoreStart } from "../../broker/broker.ts";
 import type { BrokerTotals, BrowseQuery, ChannelQuery, DurablePattern } from "../../broker/management.ts";
-import type { Pattern } from "../../broker/message.ts";
+import type { Death, Pattern } from "../../broker/message.ts";
+import type { QueueLength, QueueRule } from "../../broker/queue-rules.ts";
 
 export interface Storage {
   /** Names the data in messages to the operator. */
   readonly name: string;
-  /** One transaction, synced before it resolves. If it rejects, none of it took effect. One at a time. */
+  /** Called if it stops working between calls. */
+  onLost?: () => void;
+  /**
+   * One transaction, synced before it resolves. If it rejects, none of it took effect, unless the error is a
+   * `StorageLost`. One at a time.
+   */
   commit(batch: Batch): Promise<Outcome>;
   /** Reads what is committed. */
   ask<K extends keyof Questions>(question: K, ...details: Parameters<Questions[K]>): Promise<ReturnType<Questions[K]>>;
+  /** Makes every claim void, first starting again if it is lost. Comes before the first commit. */
+  recover(now: number): Promise<void>;
   close(): Promise<void>;
 }
+
+/** Nothing works until `recover`, and whether the last commit took effect is unknown. */
+export class StorageLost extends Error {}
+
+/** Tells the operator how a long start is getting on. */
+export type Report = (message: string, fields: Record<string, string>) => void;
 
 /** Carried out in this order. */
 export interface Batch {
   readonly now: number;
-  readonly sends: Sends;
+  /** Present when they have changed. */
+  readonly rules?: readonly QueueRule[] | undefined;
+  /** Those that are in no unit with a put. Nothing refuses them. */
   readonly settlements: readonly Settlement[];
+  readonly puts: Puts;
+  /** In the order of their puts. A put that is in none of these is refused only for want of disk. */
+  readonly units: readonly Unit[];
   readonly tasks: readonly Task[];
   readonly reads: readonly Read[];
 }
 
+/** Operations that are applied whole or not at all: the puts from `first` up to `end`, and the settlements. */
+export interface Unit {
+  readonly first: number;
+  readonly end: number;
+  readonly settlements: readonly Settlement[];
+}
+
 /** All the new messages of a batch, in two buffers: many small objects are slow to pass between threads. */
-export interface Sends {
+export interface Puts {
   readonly targets: readonly { readonly pattern: DurablePattern; readonly channel: string }[];
-  /** Float64s. For each message: its target's index, where its record ends, its body's size, deliverAt or 0, expiresAt or 0. */
+  /** Float64s, a `PUT` for each message. */
   readonly fields: ArrayBuffer;
   readonly records: ArrayBuffer;
+  /** The groups and de-duplication ids that the fields point at, counting from 1. */
+  readonly texts: readonly string[];
 }
-export const SEND_FIELDS = 5;
 
-/** What has happened to claimed queue messages. */
-export type Settlement =
-  | { readonly kind: "remove"; readonly channel: string; readonly sequences: number[]; bytes: number }
-  | { readonly kind: "count"; readonly channel: string; readonly sequence: number; readonly deliveries: number }
+/** Where each field lies. What is absent is 0. With `claim`, the sender's queue wants the message in memory at once. */
+// biome-ignore format: reads as a table
+export const PUT = {
+  target: 0, recordEnd: 1, size: 2, deliverAt: 3, expiresAt: 4, priority: 5, group: 6, dedupId: 7, claim: 8, length: 9,
+} as const;
+
+/** What has happened to claimed entries. `groups` are those that the entries are in. */
+export type Settlement = { readonly channel: string } & (
+  | { readonly kind: "remove" | "release"; readonly sequences: number[]; readonly groups: string[]; bytes: number }
   | {
-      readonly kind: "move";
-      readonly channel: string;
+      readonly kind: "defer";
       readonly sequence: number;
-      readonly to: string;
-      readonly dead: boolean;
+      readonly group: string | undefined;
+      readonly deliveries: number;
+      readonly failures: number;
+      readonly reason: string | undefined;
+      readonly retryAt: number | undefined;
     }
+  | { readonly kind: "move"; readonly sequence: number; readonly to: string; readonly death: Death | undefined }
   /** Nothing of this queue is in memory any more. */
-  | { readonly kind: "unclaim"; readonly channel: string };
+  | { readonly kind: "idle" }
+);
 
 /** Long jobs do a slice at a time, so that other work goes on between. */
 export type Task =
-  /** Releases delayed messages that are due, and drops what has expired or was stored before `storedBefore`. */
+  /** Shows the entries that are due, and drops what has expired or was stored before `storedBefore`. */
   | { readonly kind: "maintain"; readonly storedBefore: number }
-  /** Discards messages, or moves them to `to`, up to `through` if given, but for those in `keep`. */
+  /** Discards messages that are not claimed, or moves them to `to`, up to `through` if given. */
   | {
       readonly kind: "empty";
       readonly pattern: DurablePattern;
       readonly channel: string;
       readonly to: string | undefined;
       readonly through: number | undefined;
-      readonly keep: readonly number[];
     }
   | { readonly kind: "pin"; readonly pattern: Pattern; readonly channel: string }
   /** With `forget`, an empty store channel numbers from 1 again. */
@@ -70,64 +105,89 @@ export interface TaskOutcome {
   readonly through?: number;
   readonly finished?: boolean;
   readonly nextDueAt?: number;
-  readonly expired?: readonly (readonly [channel: string, count: number])[];
 }
 
-interface PageSize {
+export interface PageSize {
   readonly maxCount: number;
   /** A page holds one message at least, however large. */
   readonly maxBytes: number;
 }
 
+/** An entry's place in its lane: by priority, then by these in turn. */
+export interface Rank {
+  readonly priority: number;
+  readonly retryAt: number;
+  readonly sequence: number;
+}
+
 /**
- * Takes queue messages into memory. The disk notes how far, so that after a crash every message that may have been
- * delivered comes back as a redelivery.
+ * Takes the first ready entries into memory. The disk notes which, so that after a crash every message that may have
+ * been delivered comes back as a redelivery.
  */
-export interface Claim extends PageSize {
+export interface Claim {
   readonly kind: "claim";
   readonly channel: string;
-  readonly after: number;
-  /** Sequences up to `after` to read once more, ascending. If there are any, nothing else is read. */
-  readonly again: readonly number[];
-  /** The caller still holds this many messages that it sent in this batch. If they come next, they are not read back. */
-  readonly held: number;
+  /** For the fresh entries and the retries. With `exhausted`, that lane had nothing before this batch. */
+  readonly lanes: readonly (PageSize & { readonly exhausted: boolean })[];
+  /** The next entries of groups that a consumer holds and may have more of. */
+  readonly follow: readonly (PageSize & { readonly group: string })[];
 }
 
 export type Read =
   | Claim
   | ({ readonly kind: "page"; readonly channel: string; readonly after: number } & PageSize)
-  /** Finds where a store subscription starts. `later` messages of this batch were sent after it. */
-  | { readonly kind: "position"; readonly channel: string; readonly start: StoreStart; readonly later: number };
+  /** Finds where a store subscription starts. It came after this many of the batch's puts. */
+  | { readonly kind: "position"; readonly channel: string; readonly start: StoreStart; readonly puts: number };
 
-export interface Page {
+export interface StorePage {
   /** The read covered every sequence up to this one. */
   readonly through: number;
   readonly lastSequence: number;
-  /** Absent when none were read, or the held ones were taken. */
-  readonly rows?: Rows;
-  readonly tookHeld?: boolean;
-  /** Why it could not be read. */
-  readonly failure?: string;
+  readonly rows?: Rows | undefined;
 }
+
+export interface Claimed {
+  /** For each lane, how many of the rows are from it, and the first entry that it has left. */
+  readonly lanes: readonly { readonly count: number; readonly next: Rank | undefined }[];
+  /** The followers come first, then the lanes. */
+  readonly rows: Rows | undefined;
+  /** The groups that have nothing more to follow for now. */
+  readonly followed: readonly string[];
+}
+
+export type Page = StorePage | Claimed | { readonly failure: string };
 
 export interface Rows {
-  /** Float64s. For each message: sequence, timestamp, deliveries, expiresAt or 0, and where its record ends. */
+  /** Float64s, a `ROW` for each message. */
   readonly fields: ArrayBuffer;
-  /** For each message, the queue that it is a dead letter of. */
-  readonly origins: readonly (string | null)[];
   readonly records: ArrayBuffer;
+  /** What the fields `group`, `reason` and `death` point at, counting from 1. */
+  readonly texts: readonly string[];
 }
-export const ROW_FIELDS = 5;
+
+// biome-ignore format: reads as a table
+export const ROW = {
+  sequence: 0, timestamp: 1, deliveries: 2, failures: 3, priority: 4, retryAt: 5, expiresAt: 6, group: 7, reason: 8,
+  death: 9, recordEnd: 10, length: 11,
+} as const;
 
 export interface Outcome {
-  /** The disk is nearly full: the sends were left out, and the rest was done. */
-  readonly noRoom?: boolean;
+  /** The disk is nearly full: every put and every unit was left out, and the rest was done. */
+  readonly noRoom: boolean;
+  /** The units that were left out because a queue was full, by position. */
+  readonly overflowed: readonly (readonly [unit: number, channel: string])[];
   /** The time given to the batch's messages, which never runs backwards. */
   readonly timestamp: number;
-  /** For each target, the sequence of its first message that was not delayed. */
-  readonly firstSequences: readonly number[];
-  /** Queues that gained messages in other ways than by a send. */
+  /** Float64s. For each put its sequence, negated if it is claimed, or 0 if it was not kept. */
+  readonly sequences: ArrayBuffer;
+  /** Queues that have new ready entries. */
   readonly grown: readonly string[];
+  /** Of the touched queues that refuse messages when full. */
+  readonly lengths: readonly (readonly [channel: string, length: QueueLength])[];
+  readonly expired: readonly (readonly [channel: string, count: number])[];
+  readonly deadLettered: number;
+  /** The first time at which an entry that this batch wrote falls due or expires. */
+  readonly dueAt: number;
   readonly tasks: readonly TaskOutcome[];
   readonly pages: readonly Page[];
 }

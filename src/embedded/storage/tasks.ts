@@ -1,15 +1,15 @@
-import type { ChannelRow } from "./channel-rows.ts";
-import { TABLES } from "./reads.ts";
+import { fateOnExpiry } from "../../broker/fate.ts";
+import { count } from "./channel-rows.ts";
+import { bury, type EntryRow, move, ONE_ENTRY, remove, SELECT_ENTRIES } from "./entries.ts";
 import type { Task, TaskOutcome } from "./storage.ts";
-import { append, discount, move, type Transaction } from "./writes.ts";
+import { SLICE_ROWS, sliceOf, type Transaction } from "./transaction.ts";
 
-/** One transaction's share of a long job. */
-const SLICE_ROWS = 2000;
-const SLICE_BYTES = 32 * 1024 * 1024;
-/** Delivery checks expiry exactly; the sweep only frees the disk. */
+/** Delivery checks expiry exactly, so the sweep can take its time. */
 const EXPIRY_SWEEP_MS = 1000;
+const EXPIRING = "INDEXED BY entries_expiry WHERE expires_at IS NOT NULL AND claimed = 0";
+const FORGET_EMPTIED = `DELETE FROM emptied WHERE name IN (SELECT name FROM emptied WHERE forget_at <= ? LIMIT ${SLICE_ROWS})`;
 
-interface Row {
+interface StoredRow {
   readonly id: number;
   readonly channel: number;
   readonly size: number;
@@ -37,115 +37,80 @@ export function runTask(transaction: Transaction, task: Task): TaskOutcome {
   }
 }
 
-/** Counts a delivery for each message that the last run may have handed out, because it did not stop cleanly. */
-export function recoverClaims({ sqlite, channels }: Transaction): void {
-  for (const { channel } of sqlite.all<{ channel: number }>("SELECT channel FROM claims")) {
-    const row = channels.withId(channel);
-    sqlite.run(
-      "UPDATE queued SET deliveries = deliveries + 1 WHERE channel = ? AND sequence <= ?",
-      row.id,
-      row.claimed,
-    );
-    row.claimed = 0;
-  }
-}
-
 function maintain(transaction: Transaction, storedBefore: number): TaskOutcome {
   const { sqlite, now } = transaction;
-  releaseDelayed(transaction);
-  const expired = dropExpired(transaction);
-  const old = sliceOf(
-    sqlite.all<Row>(
-      `SELECT id, channel, size FROM (SELECT id, channel, size, stored_at FROM stored ORDER BY id LIMIT ${SLICE_ROWS}) WHERE stored_at < ?`,
-      storedBefore,
-    ),
-  );
-  for (const row of old) remove(transaction, "stored", row);
+  showDue(transaction);
+  const oldest = `SELECT id, channel, size, stored_at FROM stored ORDER BY id LIMIT ${SLICE_ROWS}`;
+  const old = sqlite.all<StoredRow>(`SELECT id, channel, size FROM (${oldest}) WHERE stored_at < ?`, storedBefore);
+  const dropped = expire(transaction) + removeStored(transaction, old) + sqlite.run(FORGET_EMPTIED, now);
+  const swept = transaction.dedupIds.sweep(now);
 
-  const due = sqlite.first<{ delayed: number | null; expiry: number | null }>(
-    "SELECT (SELECT min(due_at) FROM delayed) AS delayed, (SELECT min(expires_at) FROM queued WHERE expires_at IS NOT NULL) AS expiry",
-  );
-  const nextSweepAt = Math.max(due?.expiry ?? Number.POSITIVE_INFINITY, now + EXPIRY_SWEEP_MS);
-  const nextDueAt = Math.min(due?.delayed ?? nextSweepAt, nextSweepAt);
-  return { nextDueAt, expired: [...expired], finished: old.length === 0 && expired.size === 0 && nextDueAt > now };
+  const never = Number.POSITIVE_INFINITY;
+  const visibleAt = sqlite.number("SELECT min(visible_at) FROM entries WHERE visible_at IS NOT NULL") || never;
+  const expiresAt = sqlite.number(`SELECT min(expires_at) FROM entries ${EXPIRING}`) || never;
+  const nextDueAt = Math.min(visibleAt, Math.max(expiresAt, now + EXPIRY_SWEEP_MS));
+  return { nextDueAt, finished: dropped === 0 && swept && nextDueAt > now };
 }
 
-function releaseDelayed({ sqlite, channels, now, timestamp, grown }: Transaction): void {
-  const due = sqlite.all<Row>(
-    `SELECT id, channel, size FROM delayed WHERE due_at <= ? ORDER BY due_at, id LIMIT ${SLICE_ROWS}`,
+/** A message that its sender delayed joins the end of its queue, but keeps its place in a group. */
+function showDue({ sqlite, channels, now, timestamp, grown }: Transaction): void {
+  const due = sqlite.all<EntryRow>(
+    `${SELECT_ENTRIES} INDEXED BY entries_hidden WHERE visible_at <= ? ORDER BY visible_at LIMIT ${SLICE_ROWS}`,
     now,
   );
-  for (const { id, channel, size } of sliceOf(due)) {
-    const row = channels.withId(channel);
-    sqlite.run(
-      `INSERT INTO queued (channel, sequence, stored_at, expires_at, size, checksum, record)
-       SELECT channel, ?, ?, expires_at, size, checksum, record FROM delayed WHERE id = ?`,
-      append(row, size),
-      timestamp,
-      id,
-    );
-    sqlite.run("DELETE FROM delayed WHERE id = ?", id);
-    row.delayed--;
-    grown.add(row.name);
+  const show = `UPDATE OR FAIL entries SET visible_at = NULL, stored_at = iif(delayed, ?, stored_at), delayed = 0, sequence = ?
+    WHERE ${ONE_ENTRY}`;
+  for (const { channel, delayed, sequence, size, group_name } of due) {
+    const queue = channels.withId(channel);
+    sqlite.run(show, timestamp, delayed && !group_name ? ++queue.lastSequence : sequence, channel, delayed, sequence);
+    count(queue, -1, size, delayed);
+    count(queue, 1, size);
+    grown.add(queue.name);
   }
 }
 
-/** Claimed messages are left to their queue in memory. */
-function dropExpired(transaction: Transaction): Map<string, number> {
-  const expired = transaction.sqlite.all<Row>(
-    `SELECT queued.id, channel, size FROM queued INDEXED BY queued_expiry CROSS JOIN channels ON channels.id = channel
-     WHERE expires_at <= ? AND sequence > claimed LIMIT ${SLICE_ROWS}`,
-    transaction.now,
+/** Claimed entries are left to their queue in memory. */
+function expire(transaction: Transaction): number {
+  const { sqlite, rules, expired, now } = transaction;
+  const entries = sliceOf(
+    sqlite.all<EntryRow>(`${SELECT_ENTRIES} ${EXPIRING} AND expires_at <= ? LIMIT ${SLICE_ROWS}`, now),
   );
-  const counts = new Map<string, number>();
-  for (const row of sliceOf(expired)) {
-    const { name } = remove(transaction, "queued", row);
-    counts.set(name, (counts.get(name) ?? 0) + 1);
+  for (const entry of entries) {
+    bury(transaction, entry, (history) => {
+      expired.set(history.channel, (expired.get(history.channel) ?? 0) + 1);
+      return fateOnExpiry(history, rules.of(history.channel), now);
+    });
   }
-  return counts;
+  return entries.length;
 }
 
 function empty(transaction: Transaction, task: Task & { kind: "empty" }): TaskOutcome {
   const { sqlite, channels } = transaction;
   const channel = channels.find(task.pattern, task.channel);
   if (!channel) return { count: 0, finished: true };
-  const table = TABLES[task.pattern];
   const through = task.through ?? channel.lastSequence;
-  const keep = new Set(task.keep);
-  const found = sqlite.all<Row & { sequence: number }>(
-    `SELECT id, channel, size, sequence FROM ${table} WHERE channel = ? AND sequence <= ? ORDER BY sequence LIMIT ?`,
-    channel.id,
-    through,
-    SLICE_ROWS + keep.size,
-  );
-  const rows = sliceOf(found.filter(({ sequence }) => !keep.has(sequence)));
-  for (const row of rows) {
-    if (task.to === undefined) remove(transaction, table, row);
-    else move(transaction, channel, row.sequence, task.to, false);
+  const slice = `channel = ? AND sequence <= ? ORDER BY sequence LIMIT ${SLICE_ROWS}`;
+  if (task.pattern === "store") {
+    const rows = sqlite.all<StoredRow>(`SELECT id, channel, size FROM stored WHERE ${slice}`, channel.id, through);
+    return { count: removeStored(transaction, rows), through, finished: rows.length === 0 };
   }
-  let count = rows.length;
-  if (count === 0 && task.to === undefined) {
-    count = sqlite.run(
-      `DELETE FROM delayed WHERE id IN (SELECT id FROM delayed WHERE channel = ? LIMIT ${SLICE_ROWS})`,
-      channel.id,
-    );
-    channel.delayed -= count;
-    return { count, through, finished: count < SLICE_ROWS };
+  const unclaimed = (delayed: number): EntryRow[] =>
+    sqlite.all(`${SELECT_ENTRIES} WHERE claimed = 0 AND delayed = ? AND ${slice}`, delayed, channel.id, through);
+  const waiting = unclaimed(0);
+  const entries = sliceOf(waiting.length === 0 && task.to === undefined ? unclaimed(1) : waiting);
+  for (const entry of entries) {
+    if (task.to === undefined) remove(transaction, entry);
+    else move(transaction, entry, task.to);
   }
-  return { count, through, finished: count === 0 };
+  return { count: entries.length, through, finished: entries.length === 0 };
 }
 
-function remove({ sqlite, channels }: Transaction, table: string, { id, channel, size }: Row): ChannelRow {
-  const row = channels.withId(channel);
-  sqlite.run(`DELETE FROM ${table} WHERE id = ?`, id);
-  discount(row, size);
-  return row;
-}
-
-function sliceOf<T extends Row>(rows: T[]): T[] {
-  let bytes = 0;
-  return rows.filter(({ size }) => {
-    bytes += size;
-    return bytes - size < SLICE_BYTES;
-  });
+/** Removes a slice of them, and says how many that was. */
+function removeStored({ sqlite, channels }: Transaction, rows: StoredRow[]): number {
+  const slice = sliceOf(rows);
+  for (const { id, channel, size } of slice) {
+    sqlite.run("DELETE FROM stored WHERE id = ?", id);
+    count(channels.withId(channel), -1, size);
+  }
+  return slice.length;
 }

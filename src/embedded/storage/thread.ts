@@ -4,77 +4,109 @@ import { isMainThread, type MessagePort, parentPort, Worker, workerData } from "
 import { type Deferred, defer } from "../../broker/confirmation.ts";
 import { databaseFileIn } from "./data-folder.ts";
 import { Database } from "./database.ts";
-import type { Batch, Outcome, Questions, Storage } from "./storage.ts";
+import { type Batch, type Outcome, type Questions, type Report, type Storage, StorageLost } from "./storage.ts";
 
 type Call =
   | { readonly method: "open"; readonly folder: string }
   | { readonly method: "commit"; readonly batch: Batch }
   | { readonly method: "ask"; readonly question: keyof Questions; readonly details: unknown[] }
+  | { readonly method: "recover"; readonly now: number }
   | { readonly method: "close" };
 
-/** Replies come in the order of the calls. */
+/** Replies come in the order of the calls. A `report` is no reply. */
 interface Reply {
   readonly value?: unknown;
   readonly error?: string;
+  readonly report?: Parameters<Report>;
 }
 
 const THREAD_MARK = "stompgate storage";
 
 export class StorageThread implements Storage {
   readonly name: string;
-  readonly #worker = new Worker(new URL(import.meta.url), { workerData: THREAD_MARK });
+  onLost: (() => void) | undefined;
+  /** The running thread. */
+  worker!: Worker;
+  readonly #folder: string;
+  readonly #report: Report;
   readonly #waiting: Deferred<unknown>[] = [];
-  #death: Error | undefined;
+  #death: StorageLost | undefined;
 
-  private constructor(name: string) {
-    this.name = name;
-    this.#worker.on("message", ({ value, error }: Reply) => {
-      const caller = this.#waiting.shift();
-      if (error === undefined) caller?.resolve(value);
-      else caller?.reject(new Error(error));
-    });
-    this.#worker.on("error", (error: Error) => this.#die(error));
-    this.#worker.on("exit", () => this.#die(new Error("the storage thread has stopped")));
+  private constructor(folder: string, report: Report) {
+    this.name = databaseFileIn(folder);
+    this.#folder = folder;
+    this.#report = report;
   }
 
-  static async open(folder: string): Promise<StorageThread> {
-    const thread = new StorageThread(databaseFileIn(folder));
-    try {
-      await thread.#call({ method: "open", folder });
-      return thread;
-    } catch (error) {
-      await thread.#worker.terminate();
-      throw error;
-    }
+  static async open(folder: string, report: Report = () => {}): Promise<StorageThread> {
+    const thread = new StorageThread(folder, report);
+    await thread.#start();
+    return thread;
   }
 
   commit(batch: Batch): Promise<Outcome> {
-    return this.#call({ method: "commit", batch }, [batch.sends.records]) as Promise<Outcome>;
+    return this.#call({ method: "commit", batch }, [batch.puts.records]) as Promise<Outcome>;
   }
 
   ask<K extends keyof Questions>(question: K, ...details: Parameters<Questions[K]>): Promise<ReturnType<Questions[K]>> {
     return this.#call({ method: "ask", question, details }) as Promise<ReturnType<Questions[K]>>;
   }
 
+  async recover(now: number): Promise<void> {
+    if (this.#death) await this.#start();
+    await this.#call({ method: "recover", now });
+  }
+
   async close(): Promise<void> {
     try {
-      await this.#call({ method: "close" });
+      if (!this.#death) await this.#call({ method: "close" });
     } finally {
-      await this.#worker.terminate();
+      await this.#stop();
     }
+  }
+
+  async #start(): Promise<void> {
+    const worker = new Worker(new URL(import.meta.url), { workerData: THREAD_MARK });
+    const die = (error: Error): void => {
+      if (worker !== this.worker || this.#death) return;
+      this.#die(error);
+      this.onLost?.();
+    };
+    this.worker = worker;
+    this.#death = undefined;
+    worker.on("message", ({ value, error, report }: Reply) => {
+      if (worker !== this.worker) return;
+      if (report) this.#report(...report);
+      else if (error === undefined) this.#waiting.shift()?.resolve(value);
+      else this.#waiting.shift()?.reject(new Error(error));
+    });
+    worker.on("error", die).on("exit", () => die(new Error("the storage thread has stopped")));
+    try {
+      await this.#call({ method: "open", folder: this.#folder });
+    } catch (error) {
+      await this.#stop();
+      throw error;
+    }
+  }
+
+  async #stop(): Promise<void> {
+    const running = !this.#death;
+    this.#die(new Error("the storage is closed"));
+    // A runtime may never answer for a thread that has gone already.
+    if (running) await this.worker.terminate();
   }
 
   #call(call: Call, transfer: ArrayBuffer[] = []): Promise<unknown> {
     if (this.#death) return Promise.reject(this.#death);
     const reply = defer<unknown>();
-    this.#worker.postMessage(call, transfer);
+    this.worker.postMessage(call, transfer);
     this.#waiting.push(reply);
     return reply.promise;
   }
 
   #die(error: Error): void {
-    this.#death ??= error;
-    for (const caller of this.#waiting.splice(0)) caller.reject(error);
+    this.#death ??= new StorageLost(error.message, { cause: error });
+    for (const caller of this.#waiting.splice(0)) caller.reject(this.#death);
   }
 }
 
@@ -89,15 +121,17 @@ function serve(port: MessagePort): void {
   let database: Database;
   async function carryOut(call: Call): Promise<void> {
     if (call.method === "commit") {
-      const value = await database.commit(call.batch).finally(() => free(call.batch.sends.records));
+      const value = await database.commit(call.batch).finally(() => free(call.batch.puts.records));
       port.postMessage(
         { value },
-        value.pages.flatMap(({ rows }) => (rows ? [rows.records] : [])),
+        value.pages.flatMap((page) => ("rows" in page && page.rows ? [page.rows.records] : [])),
       );
     } else if (call.method === "ask") {
       port.postMessage({ value: await database.ask(call.question, ...(call.details as [])) });
     } else {
-      if (call.method === "open") database = await Database.open(call.folder);
+      if (call.method === "open")
+        database = await Database.open(call.folder, (...report) => port.postMessage({ report }));
+      else if (call.method === "recover") await database.recover(call.now);
       else await database.close();
       port.postMessage({});
     }

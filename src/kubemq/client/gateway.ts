@@ -9,8 +9,12 @@ import type {
   StoreStart,
   Subscription,
 } from "../../broker/broker.ts";
+import { requirePolicy } from "../../broker/capabilities.ts";
+import type { Clock } from "../../broker/clock.ts";
 import type { ChannelManager } from "../../broker/management.ts";
 import type { Message, Pattern, QueuePolicy, Request, Response } from "../../broker/message.ts";
+import { type QueueRule, QueueRules, withExpiry } from "../../broker/queue-rules.ts";
+import { GATEWAY_CAPABILITIES } from "./capabilities.ts";
 import { EventSender } from "./event-sender.ts";
 import { EventSubscriptions } from "./event-subscriptions.ts";
 import { unavailable } from "./failures.ts";
@@ -24,13 +28,19 @@ import { Survey } from "./queues/survey.ts";
 import { sendRequest } from "./requests.ts";
 import { type StoreContext, StoreSubscription } from "./store-subscription.ts";
 import { pause } from "./waiting.ts";
-import { checkedSize, contentOf } from "./wire.ts";
+import { checkedSize, contentOf, KUBEMQ_MAX_DELIVERIES } from "./wire.ts";
+
+/** Of the memory budget, for the large unsettled messages that a retry or a dead letter would copy. */
+const KEPT_SHARE = 1 / 8;
 
 /** `Broker` over KubeMQ's gRPC service. It keeps nothing that KubeMQ would not give back after a crash. */
 export class Gateway implements Broker {
   readonly kind = "kubemq";
   readonly counters: BrokerCounters = { deadLettered: 0, expired: 0 };
   readonly channels: ChannelManager;
+  readonly capabilities = GATEWAY_CAPABILITIES;
+  readonly queueRules: QueueRules;
+  readonly #clock: Clock;
   readonly #link: Link;
   readonly #activity: ActivityLog;
   readonly #maxMessageBytes: number;
@@ -41,22 +51,27 @@ export class Gateway implements Broker {
   readonly #queues = new Map<string, Queue>();
   #closing: Promise<void> | undefined;
 
-  constructor(settings: GatewaySettings, { clock, log }: GatewayOptions) {
+  constructor(settings: GatewaySettings, { clock, log, queueRules = [] }: GatewayOptions) {
     const { kubemqMaxMessageBytes: maxMessageBytes, maxDeliveries } = settings;
     const link = new Link(settings, log);
     const survey = new Survey(link);
     const eventOpenings = new Openings();
     this.#link = link;
+    this.#clock = clock;
+    this.queueRules = new QueueRules(Math.min(maxDeliveries, KUBEMQ_MAX_DELIVERIES));
+    this.queueRules.use(queueRules);
     this.#activity = new ActivityLog(clock);
     this.#maxMessageBytes = maxMessageBytes;
     this.#events = new EventSubscriptions(link, eventOpenings, this.#activity);
     this.#storeContext = { link, openings: new Openings(), waitingBytes: 0 };
-    this.#queueContext = { link, survey, clock, counters: this.counters, maxDeliveries };
     this.#senders = {
       events: new EventSender(link, eventOpenings, "events", maxMessageBytes),
       store: new EventSender(link, this.#storeContext.openings, "store", maxMessageBytes),
       queues: new QueueSender(link, clock, maxMessageBytes, (channel) => survey.wake(channel)),
     };
+    const kept = { bytes: 0, limit: settings.maxBufferedBytes * KEPT_SHARE };
+    const { counters, queueRules: rules } = this;
+    this.#queueContext = { link, survey, clock, counters, rules, sender: this.#senders.queues, kept };
     this.channels = new KubemqManager(survey, this.#storeContext, this.#activity);
   }
 
@@ -73,7 +88,16 @@ export class Gateway implements Broker {
   }
 
   enqueue(message: Message, policy?: QueuePolicy): Promise<void> {
-    return this.#send("queues", message, policy);
+    if (policy) requirePolicy(this.capabilities, policy);
+    return this.#send("queues", message, withExpiry(policy, this.queueRules.of(message.channel), this.#clock));
+  }
+
+  mayOverflow(): boolean {
+    return false;
+  }
+
+  useQueueRules(rules: readonly QueueRule[]): void {
+    this.queueRules.use(rules);
   }
 
   request(request: Request, signal?: AbortSignal): Promise<Response> {

@@ -1,4 +1,5 @@
 import type { Clock } from "../../broker/clock.ts";
+import type { QueueRule } from "../../broker/queue-rules.ts";
 
 export interface GatewaySettings {
   readonly kubemqAddress?: string | undefined;
@@ -8,6 +9,7 @@ export interface GatewaySettings {
   readonly kubemqGraceSeconds: number;
   readonly kubemqMaxMessageBytes: number;
   readonly maxDeliveries: number;
+  readonly maxBufferedBytes: number;
 }
 
 export type GatewayLog = Record<
@@ -19,4 +21,5 @@ export interface GatewayOptions {
   /** Dates messages. Waits for KubeMQ run on the system's clock, because KubeMQ does. */
   readonly clock: Clock;
   readonly log: GatewayLog;
+  readonly queueRules?: readonly QueueRule[];
 }

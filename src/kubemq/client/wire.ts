@@ -1,13 +1,26 @@
 // Between the broker's messages and KubeMQ's.
 import type { EventReceive, QueueMessage } from "../../../gen/kubemq_pb.ts";
 import { BrokerError } from "../../broker/errors.ts";
-import { type Message, originOfDeadLetters, type QueuedMessage, type StoredMessage } from "../../broker/message.ts";
-import { Tags } from "../../broker/tags.ts";
+import {
+  type Death,
+  type Message,
+  originOfDeadLetters,
+  type QueuedMessage,
+  type StoredMessage,
+} from "../../broker/message.ts";
+import {
+  DEATH_TAGS,
+  DELIVERIES,
+  deathTagsOf,
+  EXPIRES_AT,
+  FAILURES,
+  LAST_REASON,
+  SERVER_TAGS,
+} from "../../broker/queue-tags.ts";
+import { type Tag, Tags } from "../../broker/tags.ts";
 
 /** KubeMQ refuses a message with neither body nor metadata, so such a message travels with this as its metadata. */
 export const EMPTY_PLACEHOLDER = "stompgate:empty";
-/** Unix milliseconds. KubeMQ's own expiry is in whole seconds, ends at 12 hours and cannot be counted. */
-export const EXPIRY_TAG = "stompgate-expires-at";
 /** KubeMQ's cap, which it also writes into every message whose sender set none. */
 export const KUBEMQ_MAX_DELIVERIES = 1024;
 /** Room for field headers, and for what KubeMQ wraps around a message to store and deliver it. */
@@ -62,27 +75,66 @@ export function storedOf(event: EventReceive): StoredMessage {
   return { channel, metadata, tags, body, id, sequence: Number(event.Sequence), timestamp };
 }
 
-export function queuedOf(wire: QueueMessage, channel: string, deliveries: number): QueuedMessage {
-  const { Attributes: attributes, Policy: policy } = wire;
-  const { [EXPIRY_TAG]: expiry, ...tags } = wire.Tags;
-  const origin = originOfDeadLetters(channel);
+export interface FetchedMessage extends QueuedMessage {
+  /** KubeMQ's own count, which starts again with each copy. */
+  readonly receiveCount: number;
+}
+
+/** `receiveCount` counts the delivery that is about to be made, if there is one. */
+export function queuedOf(wire: QueueMessage, channel: string, receiveCount: number): FetchedMessage {
+  const { Attributes: attributes, Policy: policy, Tags: tags } = wire;
   const limit = policy?.MaxReceiveCount;
+  const death = deathOf(wire, channel);
+  // One that KubeMQ moved unchanged still has the expiry of its life, but must stay.
+  const stays = originOfDeadLetters(channel) !== undefined && death?.cause === undefined;
   return {
     channel,
     metadata: metadataOf(wire),
-    tags: Tags.from(tags),
+    tags: Tags.of(Object.entries(tags).filter(([name]) => !SERVER_TAGS.includes(name))),
     body: wire.Body,
     id: wire.MessageID,
     clientId: wire.ClientID,
     sequence: Number(attributes?.Sequence ?? 0n),
     timestamp: Number((attributes?.Timestamp ?? 0n) / NANOSECONDS_PER_MS),
-    deliveries,
+    receiveCount,
+    deliveries: (numberIn(tags[DELIVERIES]) ?? 0) + receiveCount,
+    failures: (numberIn(tags[FAILURES]) ?? 0) + Math.max((attributes?.ReceiveCount ?? 0) - 1, 0),
+    reason: tags[LAST_REASON],
     policy: {
-      // A dead letter keeps its tags, but must stay.
-      expiresAt: expiry && origin === undefined ? Number(expiry) : undefined,
+      // KubeMQ's own expiry is in whole seconds, ends at 12 hours and cannot be counted.
+      expiresAt: stays ? undefined : numberIn(tags[EXPIRES_AT]),
       maxDeliveries: limit && limit !== KUBEMQ_MAX_DELIVERIES ? limit : undefined,
       deadLetterChannel: policy?.MaxReceiveQueue || undefined,
     },
-    deadLetteredFrom: attributes?.ReRoutedFromQueue || origin,
+    death,
   };
+}
+
+/** The tags from which `queuedOf` learns what a copy has been through. */
+export function historyTagsOf({ deliveries, failures, reason, death }: QueuedMessage): Tag[] {
+  const tags: Tag[] = death ? deathTagsOf(death) : [];
+  if (deliveries > 0) tags.push([DELIVERIES, String(deliveries)], [FAILURES, String(failures)]);
+  if (reason) tags.push([LAST_REASON, reason]);
+  return tags;
+}
+
+function deathOf({ Tags: tags, Attributes: attributes }: QueueMessage, channel: string): Death | undefined {
+  const tagged = tags[DEATH_TAGS.origin];
+  // KubeMQ moves a dead letter back with its tags.
+  if (tagged === undefined || tagged === channel) {
+    const origin = attributes?.ReRoutedFromQueue || originOfDeadLetters(channel);
+    return origin === undefined ? undefined : { origin };
+  }
+  const [deliveries, at] = [numberIn(tags[DEATH_TAGS.deliveries]), numberIn(tags[DEATH_TAGS.at])];
+  return {
+    origin: tagged,
+    cause: tags[DEATH_TAGS.cause] as Death["cause"],
+    reason: tags[DEATH_TAGS.reason],
+    deliveries,
+    at,
+  };
+}
+
+function numberIn(tag: string | undefined): number | undefined {
+  return tag !== undefined && /^\d{1,16}$/.test(tag) ? Number(tag) : undefined;
 }

@@ -1,6 +1,8 @@
 // Between KubeMQ's messages and the broker's.
 import type { MessageInitShape } from "@bufbuild/protobuf";
 import type { QueueMessageSchema } from "../../../gen/kubemq_pb.ts";
+import type { Broker } from "../../broker/broker.ts";
+import { deliveryLimit } from "../../broker/fate.ts";
 import { type Message, type QueuedMessage, type StoredMessage, sizeOf } from "../../broker/message.ts";
 import { Tags } from "../../broker/tags.ts";
 
@@ -32,8 +34,8 @@ export function contentOf({ metadata, body, tags }: Pick<Message, "metadata" | "
 
 /** No less than the message's encoded size, without encoding it. Protobuf wraps each tag in a few more bytes. */
 export function encodedSizeOf(message: QueuedMessage): number {
-  const { tags, deadLetteredFrom = "", policy } = message;
-  const characters = deadLetteredFrom.length + (policy.deadLetterChannel?.length ?? 0);
+  const { tags, death, policy } = message;
+  const characters = (death?.origin.length ?? 0) + (policy.deadLetterChannel?.length ?? 0);
   return sizeOf(message) + 2 * tags.bytes.length + 3 * characters;
 }
 
@@ -46,8 +48,8 @@ export function idOf(message: StoredMessage): string {
   return message.id ?? `${message.timestamp}-${message.sequence}`;
 }
 
-export function queueMessageOf(message: QueuedMessage, defaultMaxDeliveries: number): QueueMessageFields {
-  const { policy, timestamp, deadLetteredFrom } = message;
+export function queueMessageOf(message: QueuedMessage, { queueRules }: Pick<Broker, "queueRules">): QueueMessageFields {
+  const { policy, timestamp, death } = message;
   const lifeMs = policy.expiresAt === undefined ? 0 : policy.expiresAt - (policy.deliverAt ?? timestamp);
   return {
     MessageID: idOf(message),
@@ -58,13 +60,13 @@ export function queueMessageOf(message: QueuedMessage, defaultMaxDeliveries: num
       Timestamp: nanosecondsOf(timestamp),
       Sequence: BigInt(message.sequence),
       ReceiveCount: message.deliveries,
-      ReRouted: deadLetteredFrom !== undefined,
-      ReRoutedFromQueue: deadLetteredFrom,
+      ReRouted: death !== undefined,
+      ReRoutedFromQueue: death?.origin,
       ExpirationAt: nanosecondsOf(policy.expiresAt),
     },
     Policy: {
       ExpirationSeconds: Math.min(Math.max(Math.round(lifeMs / 1000), 0), 2 ** 31 - 1),
-      MaxReceiveCount: policy.maxDeliveries ?? defaultMaxDeliveries,
+      MaxReceiveCount: deliveryLimit(message, queueRules.of(message.channel)),
       MaxReceiveQueue: policy.deadLetterChannel,
     },
   };

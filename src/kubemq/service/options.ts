@@ -26,7 +26,6 @@ export interface ServiceOptions {
     /** For gRPC connections, counted apart from STOMP's. 0 is no limit. */
     readonly maxConnections: number;
     readonly maxBodySize: number;
-    readonly maxDeliveries: number;
   };
   /** One encoded request. */
   readonly maxMessageBytes: number;

@@ -64,23 +64,29 @@ export class Downstream implements Conversation<QueuesDownstreamRequest> {
   }
 
   async #get(request: QueuesDownstreamRequest, earlier: Promise<unknown>): Promise<void> {
-    const { call, settings } = this.#context;
-    const taken = await this.#take(request);
+    const { broker, call } = this.#context;
+    const { reader, taken } = await this.#take(request);
     await earlier;
     const leases = taken.map(({ lease }) => lease);
     if (call.stopped) {
       for (const lease of leases) lease.release();
       return;
     }
-    const Messages = taken.map(({ message }) => queueMessageOf(message, settings.maxDeliveries));
+    const Messages = taken.map(({ message }) => queueMessageOf(message, broker));
     if (request.AutoAck || taken.length === 0) {
       return deliverAndAck(call, reply(request, { TransactionId: crypto.randomUUID(), Messages }), leases);
     }
-    const { id } = new Transaction(taken, this.#context, this.#transactions);
+    const { id } = new Transaction(taken, reader, this.#context, this.#transactions);
     call.outbox.add(reply(request, { TransactionId: id, Messages }));
   }
 
-  async #take({ ClientID, Channel, MaxItems, WaitTimeout }: QueuesDownstreamRequest): Promise<Taken[]> {
+  async #take({
+    ClientID,
+    Channel,
+    MaxItems,
+    WaitTimeout,
+    AutoAck,
+  }: QueuesDownstreamRequest): Promise<{ reader: QueueReader; taken: Taken[] }> {
     const { caller } = this.#context;
     try {
       checkClientId(ClientID);
@@ -94,11 +100,11 @@ export class Downstream implements Conversation<QueuesDownstreamRequest> {
     if (reader === this.#idle) this.#idle = undefined;
     this.#waiting.add(reader);
     const taken = await reader
-      .take(MaxItems > 0 ? MaxItems : DEFAULT_MAX_ITEMS, Math.max(WaitTimeout, MIN_WAIT_MS))
+      .take(MaxItems > 0 ? MaxItems : DEFAULT_MAX_ITEMS, Math.max(WaitTimeout, MIN_WAIT_MS), AutoAck)
       .finally(() => this.#waiting.delete(reader));
     this.#idle?.close();
     this.#idle = reader;
-    return taken;
+    return { reader, taken };
   }
 
   async #manage(request: QueuesDownstreamRequest, earlier: Promise<unknown>): Promise<void> {

@@ -1,6 +1,7 @@
-import type { Lease, PacedSubscription } from "../../broker/broker.ts";
+import type { Lease, PacedSubscription, QueueReceiver } from "../../broker/broker.ts";
 import type { Cancel } from "../../broker/clock.ts";
 import { type Deferred, defer } from "../../broker/confirmation.ts";
+import type { BrokerError } from "../../broker/errors.ts";
 import type { QueuedMessage } from "../../broker/message.ts";
 import { waitingIn } from "./channels.ts";
 import { encodedSizeOf } from "./convert.ts";
@@ -22,6 +23,8 @@ export interface Taken {
 interface Batch {
   readonly taken: Taken[];
   readonly maxItems: number;
+  /** Its messages are acknowledged as they are sent. */
+  readonly autoAck: boolean;
   readonly done: Deferred<Taken[]>;
   readonly cancelWait: Cancel;
   bytes: number;
@@ -29,28 +32,50 @@ interface Batch {
 }
 
 /** Takes batches from one queue, one batch at a time. It closes when its call stops. */
-export class QueueReader {
+export class QueueReader implements QueueReceiver {
   readonly channel: string;
   readonly #context: Context;
   readonly #subscription: PacedSubscription;
   readonly #forget: Cancel;
   #batch: Batch | undefined;
+  #unsettled = 0;
 
   constructor(channel: string, context: Context) {
     this.channel = channel;
     this.#context = context;
-    this.#subscription = context.broker.subscribeToQueue(channel, {
-      credit: () => (this.#batch ? this.#batch.maxItems - this.#batch.taken.length : 0),
-      deliver: (message, lease) => this.#add({ message, lease }),
-      fail: (error) => context.call.fail(error),
-    });
+    this.#subscription = context.broker.subscribeToQueue(channel, this);
     this.#forget = context.call.onStop(() => this.close());
   }
 
+  get settlesInOrder(): boolean {
+    return this.#batch?.autoAck === true;
+  }
+
+  credit(): number {
+    const batch = this.#batch;
+    if (!batch) return 0;
+    const prefetch = batch.autoAck ? undefined : this.#context.broker.queueRules.of(this.channel).prefetch;
+    return Math.min(batch.maxItems, (prefetch ?? Number.POSITIVE_INFINITY) - this.#unsettled) - batch.taken.length;
+  }
+
+  deliver(message: QueuedMessage, lease: Lease): void {
+    this.#add({ message, lease });
+  }
+
+  fail(error: BrokerError): void {
+    this.#context.call.fail(error);
+  }
+
+  /** The messages of earlier batches count toward the queue's prefetch until they are settled. */
+  noteUnsettled(change: number): void {
+    this.#unsettled += change;
+    if (change < 0) this.#subscription.resume();
+  }
+
   /** Waits for the first message only: the batch is then whatever else is already queued. The caller owns the leases. */
-  async take(maxItems: number, waitMs: number): Promise<Taken[]> {
+  async take(maxItems: number, waitMs: number, autoAck = false): Promise<Taken[]> {
     const cancelWait = this.#context.clock.after(waitMs, () => this.hurry());
-    this.#batch = { taken: [], maxItems, done: defer(), cancelWait, bytes: 0, closing: false };
+    this.#batch = { taken: [], maxItems, autoAck, done: defer(), cancelWait, bytes: 0, closing: false };
     this.#subscription.resume();
     const taken = await this.#batch.done.promise;
     try {
@@ -92,7 +117,7 @@ export class QueueReader {
     batch.bytes += bytes;
     this.#context.call.peer.charge(bytes);
     // Another message of this size would not fit, and would only have to be put back.
-    if (batch.taken.length === batch.maxItems || batch.bytes + bytes > MAX_REPLY_BYTES) this.#finish();
+    if (this.credit() <= 0 || batch.bytes + bytes > MAX_REPLY_BYTES) this.#finish();
     else this.hurry();
   }
 

@@ -20,7 +20,7 @@ const MAX_MESSAGES = 1024;
 const PEEK_INTERVAL_MS = 100;
 
 export async function receiveQueueMessages(request: ReceiveQueueMessagesRequest, context: Context): Promise<void> {
-  const { call, caller, settings } = context;
+  const { broker, call, caller } = context;
   const { RequestID, IsPeak, Channel, MaxNumberOfMessages } = request;
   let fields: MessageInitShape<typeof ReceiveQueueMessagesResponseSchema>;
   let leases: Lease[] = [];
@@ -30,10 +30,10 @@ export async function receiveQueueMessages(request: ReceiveQueueMessagesRequest,
     checkRange(MaxNumberOfMessages, 1, MAX_MESSAGES, 122);
     const waitMs = waitMsOf(request.WaitTimeSeconds);
     caller.require("read", "queues", Channel);
-    const taken = IsPeak ? [] : await new QueueReader(Channel, context).take(MaxNumberOfMessages, waitMs);
+    const taken = IsPeak ? [] : await new QueueReader(Channel, context).take(MaxNumberOfMessages, waitMs, true);
     leases = taken.map(({ lease }) => lease);
     const messages = IsPeak ? await peek(request, waitMs, context) : taken.map(({ message }) => message);
-    const Messages = messages.map((message) => queueMessageOf(message, settings.maxDeliveries));
+    const Messages = messages.map((message) => queueMessageOf(message, broker));
     fields = { Messages, MessagesReceived: Messages.length };
   } catch (error) {
     caller.auditRefusal("subscription.error", "queues", Channel, error);

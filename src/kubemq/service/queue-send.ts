@@ -9,7 +9,10 @@ import {
   QueuesUpstreamResponseSchema,
   type SendQueueMessageResultSchema,
 } from "../../../gen/kubemq_pb.ts";
+import type { Lease } from "../../broker/broker.ts";
 import type { QueuePolicy } from "../../broker/message.ts";
+import { withExpiry } from "../../broker/queue-rules.ts";
+import { withOrdering } from "../../broker/queue-tags.ts";
 import { messageOf, nanosecondsOf } from "./convert.ts";
 import { errorFields } from "./errors.ts";
 import { encode } from "./framing.ts";
@@ -20,22 +23,35 @@ const MAX_RECEIVE_COUNT = 1024;
 
 type SendResult = MessageInitShape<typeof SendQueueMessageResultSchema>;
 
-/** The message joins its queue before this returns, so calls keep their order. The result waits for the disk. */
-export async function sendQueueMessage(sent: QueueMessage, context: Context): Promise<SendResult> {
+/**
+ * The message joins its queue before this returns, so calls keep their order. The result waits for the disk. The
+ * lease of a message that it `replaces` ends with it in one unit, or else with a NAck.
+ */
+export async function sendQueueMessage(sent: QueueMessage, context: Context, replaces?: Lease): Promise<SendResult> {
   const { broker, caller, clock, settings } = context;
   const MessageID = sent.MessageID || crypto.randomUUID();
+  let unended = replaces;
   try {
     checkClientId(sent.ClientID);
     checkQueueName(sent.Channel);
     checkBody(sent.Body, settings.maxBodySize);
     const now = clock.now();
-    const policy = sent.Policy && policyOf(sent.Policy, now, settings.maxDeliveries);
+    const queue = broker.queueRules.of(sent.Channel);
+    const asked = sent.Policy && policyOf(sent.Policy, now, queue.maxDeliveries);
     caller.require("write", "queues", sent.Channel);
-    if (policy?.deadLetterChannel) caller.require("write", "queues", policy.deadLetterChannel);
-    await broker.enqueue(messageOf(sent, MessageID), policy);
+    if (asked?.deadLetterChannel) caller.require("write", "queues", asked.deadLetterChannel);
+    const [message, policy] = withOrdering(messageOf(sent, MessageID), queue, withExpiry(asked, queue, clock));
+    const enqueue = (): Promise<void> => broker.enqueue(message, policy);
+    const replace = (): void => {
+      void enqueue();
+      unended = undefined;
+      replaces?.ack();
+    };
+    await (replaces ? broker.atomically(replace) : enqueue());
     const [ExpirationAt, DelayedTo] = [nanosecondsOf(policy?.expiresAt), nanosecondsOf(policy?.deliverAt)];
     return { MessageID, SentAt: nanosecondsOf(now), ExpirationAt, DelayedTo };
   } catch (error) {
+    await unended?.nack();
     caller.auditRefusal("publish.error", "queues", sent.Channel, error);
     return { MessageID, ...errorFields(error) };
   }

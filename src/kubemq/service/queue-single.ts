@@ -15,7 +15,7 @@ import { QueueReader, type Taken } from "./queue-reader.ts";
 import { sendQueueMessage } from "./queue-send.ts";
 import { checkClientId, checkQueueName, checkRange, MAX_POLICY_SECONDS, waitMsOf } from "./validation.ts";
 
-const DEFAULT_VISIBILITY_SECONDS = 60;
+const DEFAULT_VISIBILITY_MS = 60_000;
 
 type Correlation = Pick<StreamQueueMessagesRequest, "RequestID" | "StreamRequestTypeData">;
 
@@ -57,11 +57,11 @@ export class SingleMessageStream implements Conversation<StreamQueueMessagesRequ
   }
 
   async #receiveMessage(request: StreamQueueMessagesRequest): Promise<void> {
-    const { call, caller, settings } = this.#context;
+    const { broker, call, caller } = this.#context;
     if (this.#isActive) throw kubemqError(128);
     checkClientId(request.ClientID);
     checkQueueName(request.Channel);
-    const visibilityMs = visibilityMsOf(request);
+    const visibilityMs = visibilityMsOf(request, broker.queueRules.of(request.Channel).ackTimeoutMs);
     const waitMs = waitMsOf(request.WaitTimeSeconds);
     caller.require("read", "queues", request.Channel);
     this.#reader = new QueueReader(request.Channel, this.#context);
@@ -75,7 +75,7 @@ export class SingleMessageStream implements Conversation<StreamQueueMessagesRequ
     if (!taken) return this.#end(request, errorFields(kubemqError(138)));
     const { message, lease } = taken;
     this.#held = { lease, sequence: BigInt(message.sequence), cancelTimer: this.#startTimer(request, visibilityMs) };
-    this.#reply(request, { Message: queueMessageOf(message, settings.maxDeliveries) });
+    this.#reply(request, { Message: queueMessageOf(message, broker) });
   }
 
   async #actOnMessage(request: StreamQueueMessagesRequest): Promise<void> {
@@ -110,10 +110,8 @@ export class SingleMessageStream implements Conversation<StreamQueueMessagesRequ
     }
     if (type === Type.SendModifiedMessage) {
       if (!ModifiedMessage) throw invalid("ModifiedMessage is missing");
-      // The original goes only once its replacement is on disk.
       return async () => {
-        const result = await sendQueueMessage(ModifiedMessage, this.#context);
-        await (result.IsError ? lease.nack() : lease.ack());
+        const result = await sendQueueMessage(ModifiedMessage, this.#context, lease);
         if (result.Error) throw invalid(result.Error);
       };
     }
@@ -123,6 +121,7 @@ export class SingleMessageStream implements Conversation<StreamQueueMessagesRequ
   }
 
   #startTimer({ RequestID, StreamRequestTypeData }: Correlation, visibilityMs: number): Cancel {
+    if (visibilityMs === 0) return () => {};
     return this.#context.clock.after(visibilityMs, () =>
       this.#end({ RequestID, StreamRequestTypeData }, errorFields(kubemqError(129))),
     );
@@ -156,7 +155,8 @@ export class SingleMessageStream implements Conversation<StreamQueueMessagesRequ
   }
 }
 
-function visibilityMsOf({ VisibilitySeconds }: StreamQueueMessagesRequest): number {
+/** 0 is no limit. */
+function visibilityMsOf({ VisibilitySeconds }: StreamQueueMessagesRequest, fallbackMs = DEFAULT_VISIBILITY_MS): number {
   checkRange(VisibilitySeconds, 0, MAX_POLICY_SECONDS, 127);
-  return (VisibilitySeconds || DEFAULT_VISIBILITY_SECONDS) * 1000;
+  return VisibilitySeconds * 1000 || fallbackMs;
 }

@@ -3,7 +3,7 @@ import type { Cancel } from "../../broker/clock.ts";
 import type { Confirmation } from "../../broker/confirmation.ts";
 import type { Context } from "./methods.ts";
 import type { Peer } from "./peer.ts";
-import type { Taken } from "./queue-reader.ts";
+import type { QueueReader, Taken } from "./queue-reader.ts";
 
 /** What holding a lease costs, which bounds how many a client can leave unsettled. */
 const LEASE_BYTES = 256;
@@ -18,16 +18,29 @@ export class Transaction {
   readonly #leases: Map<bigint, Lease>;
   readonly #peer: Peer;
   readonly #open: Transactions;
+  readonly #reader: QueueReader;
   readonly #forget: Cancel;
+  readonly #cancelTimeout: Cancel | undefined;
 
   /** `taken` is not empty, and the call has not stopped. */
-  constructor(taken: readonly Taken[], { call, caller }: Context, open: Transactions) {
+  constructor(
+    taken: readonly Taken[],
+    reader: QueueReader,
+    { broker, call, caller, clock }: Context,
+    open: Transactions,
+  ) {
     this.owner = caller.principal.identity;
     this.#leases = new Map(taken.map(({ message, lease }) => [BigInt(message.sequence), lease]));
     this.#peer = call.peer;
     this.#open = open.set(this.id, this);
     this.#peer.charge(taken.length * LEASE_BYTES);
     this.#forget = call.onStop(() => this.settle(this.sequences, (lease) => lease.release()));
+    this.#reader = reader;
+    reader.noteUnsettled(taken.length);
+    // As on KubeMQ there is no time limit, unless the queue has one of its own.
+    const { ackTimeoutMs } = broker.queueRules.of(reader.channel);
+    if (ackTimeoutMs)
+      this.#cancelTimeout = clock.after(ackTimeoutMs, () => this.settle(this.sequences, (lease) => lease.nack()));
   }
 
   get sequences(): bigint[] {
@@ -49,7 +62,9 @@ export class Transaction {
       else unknown ??= sequence;
     }
     this.#peer.charge((this.#leases.size - before) * LEASE_BYTES);
+    this.#reader.noteUnsettled(this.#leases.size - before);
     if (this.#leases.size === 0) {
+      this.#cancelTimeout?.();
       this.#open.delete(this.id);
       this.#forget();
     }

@@ -1,10 +1,13 @@
+import { requireDelay } from "../../broker/capabilities.ts";
 import type { RawFrame } from "../../codec/raw-frame.ts";
 import { ProtocolError } from "../errors.ts";
-import { invalidHeader } from "../header-values.ts";
+import { booleanHeader, wholeNumberHeader } from "../header-values.ts";
 import { type Effect, Stake } from "../receipts.ts";
+import type { Services } from "../services.ts";
 import type { Deliveries, Verdict } from "../subscriptions/deliveries.ts";
 
 export interface AckScope {
+  readonly services: Services;
   readonly deliveries: Deliveries;
 }
 
@@ -12,11 +15,12 @@ export function ack(frame: RawFrame, { deliveries }: AckScope): Effect | undefin
   return answer(frame, deliveries, "ack");
 }
 
-export function nack(frame: RawFrame, { deliveries }: AckScope): Effect | undefined {
-  // Python clients write False.
-  const requeue = frame.value("requeue") ?? "true";
-  if (!/^(true|false)$/i.test(requeue)) throw invalidHeader("requeue", "true or false", requeue);
-  return answer(frame, deliveries, requeue.toLowerCase() === "true" ? "nack" : "deadLetter");
+export function nack(frame: RawFrame, { services, deliveries }: AckScope): Effect | undefined {
+  const kind = booleanHeader("requeue", frame.value("requeue"), true) ? "failed" : "rejected";
+  const headers = { get: (name: string) => frame.value(name) };
+  const delayMs = wholeNumberHeader(headers, "stompgate-delay", "a whole number of milliseconds");
+  requireDelay(services.broker.capabilities, delayMs ?? 0);
+  return answer(frame, deliveries, { kind, delayMs, reason: frame.value("stompgate-reason") });
 }
 
 function answer(frame: RawFrame, deliveries: Deliveries, verdict: Verdict): Effect | undefined {

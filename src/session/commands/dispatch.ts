@@ -14,6 +14,8 @@ export interface DispatchHost {
   readonly traffic: Traffic;
   /** No further frame counts. */
   readonly closing: boolean;
+  /** No further frame is carried out until all so far are confirmed. */
+  heldBack: boolean;
   /** Ends the connection with an ERROR. */
   fail(error: unknown, receiptId?: string): void;
   /** Ends it as the client asked. */
@@ -32,12 +34,14 @@ export function dispatch(frames: readonly RawFrame[], first: number, scope: Scop
   // Timing every frame would cost more than handling it, so one of each kind in a turn is the sample.
   const timed: Operation[] = [];
   let next = first;
-  while (next < frames.length && !host.closing && fanOut.bytes < turnEnd) {
+  while (next < frames.length && !host.closing && !host.heldBack && fanOut.bytes < turnEnd) {
     const frame = frames[next++] as RawFrame;
     const { operation, handle } = handlerOf(frame);
     const receiptId = frame.value("receipt");
     try {
-      receipts.add(handle(frame, scope), receiptId, operation === "disconnect");
+      const effect = handle(frame, scope);
+      receipts.add(effect, receiptId, operation === "disconnect");
+      if (effect?.holdsBack) host.heldBack = true;
     } catch (cause) {
       const error = explain(cause, telemetry.log, scope.client.id);
       if (operation) scope.client.countError(operation, error);

@@ -1,6 +1,7 @@
 import type { Confirmation } from "../../broker/confirmation.ts";
 import { BrokerError } from "../../broker/errors.ts";
 import { type Message, sizeOf } from "../../broker/message.ts";
+import { DEDUP_ID, GROUP, orderingOf, PRIORITY } from "../../broker/queue-tags.ts";
 import { NO_NAMES, type RawFrame } from "../../codec/raw-frame.ts";
 import type { ConnectedClient } from "../client.ts";
 import { type Destination, parseDestination } from "../destination.ts";
@@ -20,7 +21,7 @@ export interface SendScope {
 }
 
 export function send(frame: RawFrame, { services, client, requests }: SendScope): Effect | undefined {
-  const { broker, settings } = services;
+  const { broker } = services;
   const destination = frame.recall("destination", services.routes) ?? learnRoute(frame, services, client);
   const { pattern, channel } = destination;
   if (pattern === "reply") {
@@ -34,21 +35,27 @@ export function send(frame: RawFrame, { services, client, requests }: SendScope)
   client.authorize("write", pattern, destination);
 
   const watched = frame.watchedNames(services.headerNames);
-  const schedule = pattern === "queues" ? scheduleHeadersIn(watched, settings.foreignHeaders) : NO_NAMES;
-  noteForeignInSend(client, destination, frame, watched, schedule);
-
   const origin = pattern === "events" && frame.find("receipt") ? new PendingReceipt(client) : undefined;
   const message: Message = { channel, metadata: frame.value(METADATA_HEADER) ?? "", tags, body: frame.body, origin };
+  if (pattern === "queues") return enqueue(services, client, destination, message, frame, watched);
+
+  if (frame.find(DEDUP_ID)) {
+    throw new ProtocolError("not supported", `Only a queue de-duplicates. Remove ${DEDUP_ID}, or send to /queue/.`);
+  }
+  noteForeignInSend(client, destination, frame, watched, NO_NAMES);
   let confirmation: Confirmation;
   if (isRequest) requests.start(pattern, message, frame.headers);
   else if (pattern === "events") confirmation = broker.publishEvent(message);
-  else if (pattern === "store") confirmation = broker.storeEvent(message);
-  else confirmation = enqueue(services, message, frame, schedule);
+  else confirmation = broker.storeEvent(message);
 
   const afterReceipt = origin?.waiting.length ? () => origin.written() : undefined;
   if (!confirmation && !afterReceipt) return undefined;
-  // The back end encodes a copy of it.
-  return { confirmations: [confirmation], stake: Stake.message, bytes: 2 * sizeOf(message), afterReceipt };
+  return { confirmations: [confirmation], stake: Stake.message, bytes: heldBytes(message), afterReceipt };
+}
+
+/** The back end encodes a copy of it. */
+function heldBytes(message: Message): number {
+  return 2 * sizeOf(message);
 }
 
 function learnRoute(frame: RawFrame, { routes, settings }: Services, client: ConnectedClient): Destination {
@@ -62,14 +69,28 @@ function learnRoute(frame: RawFrame, { routes, settings }: Services, client: Con
 }
 
 function enqueue(
-  { broker, clock }: Services,
+  { broker, clock, settings }: Services,
+  client: ConnectedClient,
+  destination: Destination,
   message: Message,
   frame: RawFrame,
-  schedule: readonly string[],
-): Promise<void> {
-  if (schedule.length === 0) return broker.enqueue(message);
+  watched: readonly string[],
+): Effect {
+  const queue = broker.queueRules.of(message.channel);
+  const headers = { get: (name: string) => frame.value(name) };
+  const schedule = scheduleHeadersIn(watched, settings.foreignHeaders);
+  const ordering = watched.length > 0 || frame.find(DEDUP_ID) ? orderingOf(headers.get, queue) : undefined;
+  const honoured = ordering ? [...schedule, PRIORITY, GROUP, ...(queue.priority ? ["priority"] : [])] : schedule;
+  noteForeignInSend(client, destination, frame, watched, honoured);
+  const policy = schedule.length === 0 ? ordering : { ...ordering, ...policyFrom(headers, schedule, clock.now()) };
   try {
-    return broker.enqueue(message, policyFrom({ get: (name) => frame.value(name) }, schedule, clock.now()));
+    const holdsBack = broker.mayOverflow(message);
+    return {
+      confirmations: [broker.enqueue(message, policy)],
+      stake: Stake.message,
+      bytes: heldBytes(message),
+      holdsBack,
+    };
   } catch (error) {
     if (!(error instanceof BrokerError) || error.failure !== "delay too long") throw error;
     throw new ProtocolError("invalid header", `Cannot honour ${schedule.join(" and ")}: ${error.message}`);

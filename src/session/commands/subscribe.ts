@@ -4,14 +4,15 @@ import type { RawFrame } from "../../codec/raw-frame.ts";
 import { type Destination, parseDestination } from "../destination.ts";
 import { ProtocolError } from "../errors.ts";
 import { noteForeignInSubscribe } from "../foreign-features.ts";
-import { invalidHeader, wholeNumberHeader } from "../header-values.ts";
+import { booleanHeader, invalidHeader, wholeNumberHeader } from "../header-values.ts";
 import { type Effect, Stake } from "../receipts.ts";
 import type { SessionSettings } from "../services.ts";
 import { parseStoreStart } from "../store-start.ts";
+import { Browser } from "../subscriptions/browser.ts";
 import type { Deliveries } from "../subscriptions/deliveries.ts";
 import { EventSubscription } from "../subscriptions/events.ts";
 import { Inbox } from "../subscriptions/inbox.ts";
-import { MAX_UNSETTLED, type QueueOptions, QueueSubscription } from "../subscriptions/queue.ts";
+import { type QueueOptions, QueueSubscription } from "../subscriptions/queue.ts";
 import { StoreSubscription } from "../subscriptions/store.ts";
 import {
   ACK_MODES,
@@ -52,21 +53,30 @@ export function subscribe({ headers }: RawFrame, scope: SubscribeScope): Effect 
   const subscription = open(scope, basics, headers);
   subscriptions.add(subscription);
   noteForeignInSubscribe(client, destination, headers);
-  const afterReceipt = headers.has("receipt") ? subscription.holdBack() : undefined;
+  // A browser shows what the connection's earlier frames did, too.
+  const afterReceipt = headers.has("receipt") || subscription instanceof Browser ? subscription.holdBack() : undefined;
   return { confirmations: [subscription.live], stake: Stake.subscription, afterReceipt };
 }
 
-export function unsubscribe({ headers }: RawFrame, { subscriber, subscriptions }: SubscribeScope): Effect {
+export function unsubscribe({ headers }: RawFrame, scope: SubscribeScope): Effect | undefined {
+  const named = namedIn(headers, scope);
+  if (!booleanHeader("stompgate-drain", headers.get("stompgate-drain"), false))
+    return remove(scope.subscriptions, named);
+  for (const subscription of named) scope.subscriptions.drain(subscription);
+  return undefined;
+}
+
+function namedIn(headers: Headers, { subscriber, subscriptions }: SubscribeScope): Subscription[] {
   const { version } = subscriber.client;
   const id = headers.get("id");
   if (id) {
     // Spring's relay unsubscribes from what it never subscribed to, so an unknown id is harmless.
     const subscription = subscriptions.withId(id);
-    return remove(subscriptions, subscription ? [subscription] : []);
+    return subscription ? [subscription] : [];
   }
   if (version === "1.0" && headers.has("destination")) {
     const { pattern, channel } = destinationOf(subscriber, headers);
-    return remove(subscriptions, [...subscriptions.at(pattern, channel)]);
+    return [...subscriptions.at(pattern, channel)];
   }
   throw new ProtocolError(
     "invalid subscription",
@@ -101,7 +111,9 @@ function open(
   }
   subscriber.client.authorize("read", pattern, destination);
   if (pattern === "queues") {
-    const [sibling] = subscriptions.at(pattern, destination.channel);
+    if (booleanHeader("browser", headers.get("browser"), false)) return new Browser(subscriber, basics);
+    let sibling: Subscription | undefined;
+    for (sibling of subscriptions.at(pattern, destination.channel)) if (sibling instanceof QueueSubscription) break;
     return new QueueSubscription(subscriber, basics, queueOptionsOf(headers, settings), deliveries, sibling);
   }
   if (pattern === "events") return new EventSubscription(subscriber, basics, groupOf(headers));
@@ -156,18 +168,16 @@ function groupOf(headers: Headers): string {
 
 function queueOptionsOf(headers: Headers, settings: SessionSettings): QueueOptions {
   // To RabbitMQ 0 is no limit; to ActiveMQ it is one message at a time.
-  const rabbitPrefetch = wholeNumberHeader(headers, "prefetch-count", "a whole number") || MAX_UNSETTLED;
-  const activePrefetch = wholeNumberHeader(headers, "activemq.prefetchSize", "a whole number") ?? MAX_UNSETTLED;
+  const rabbitPrefetch = wholeNumberHeader(headers, "prefetch-count", "a whole number") || undefined;
+  const activePrefetch = wholeNumberHeader(headers, "activemq.prefetchSize", "a whole number");
   const capMs = Math.max(settings.maxAckTimeoutSeconds, settings.queueAckTimeoutSeconds) * 1000;
   const ackTimeoutMs = wholeNumberHeader(
     headers,
     "ack-timeout",
-    `milliseconds from 1 to ${capMs} (STOMPGATE_MAX_ACK_TIMEOUT_SECONDS)`,
-    1,
+    `milliseconds up to ${capMs} (STOMPGATE_MAX_ACK_TIMEOUT_SECONDS), or 0 for no timeout`,
+    0,
     capMs,
   );
-  return {
-    maxWindow: Math.max(1, Math.min(rabbitPrefetch, activePrefetch, MAX_UNSETTLED)),
-    ackTimeoutMs: ackTimeoutMs ?? settings.queueAckTimeoutSeconds * 1000,
-  };
+  const asked = [rabbitPrefetch, activePrefetch].filter((count) => count !== undefined);
+  return { prefetch: asked.length === 0 ? undefined : Math.max(1, Math.min(...asked)), ackTimeoutMs };
 }

@@ -1,12 +1,13 @@
 import type { Cancel } from "../../broker/clock.ts";
 import type { Confirmation } from "../../broker/confirmation.ts";
+import type { Setback } from "../../broker/fate.ts";
 import type { Subscriber } from "./subscription.ts";
 
 const SWEEP_INTERVAL_MS = 1000;
 /** How many deliveries settled by a later one's ACK are remembered. */
 const MAX_OVERTAKEN = 256;
 
-export type Verdict = "ack" | "nack" | "deadLetter";
+export type Verdict = "ack" | Setback;
 
 /** A queue delivery that waits for an ACK or NACK. */
 export interface Unanswered {

@@ -1,21 +1,19 @@
 import type { Lease, PacedSubscription, QueueReceiver } from "../../broker/broker.ts";
 import type { Confirmation } from "../../broker/confirmation.ts";
 import type { QueuedMessage } from "../../broker/message.ts";
-import type { Header } from "../../codec/encoder.ts";
-import { NO_HEADERS } from "../output/message-writer.ts";
 import type { Tracker } from "../output/outbox.ts";
 import type { SubscriptionStatus } from "../status.ts";
 import type { Deliveries, Unanswered, Verdict } from "./deliveries.ts";
+import { queueHeadersOf } from "./queue-headers.ts";
 import { type Subscriber, Subscription, type SubscriptionBasics } from "./subscription.ts";
 
-/** For each connection and channel. */
-export const MAX_UNSETTLED = 64;
+/** For each connection and channel, unless the queue has a prefetch of its own. */
+const MAX_UNSETTLED = 64;
 
-const REDELIVERED: readonly Header[] = [["redelivered", "true"]];
-
+/** What the SUBSCRIBE asked for. An ack timeout of 0 is none. */
 export interface QueueOptions {
-  readonly maxWindow: number;
-  readonly ackTimeoutMs: number;
+  readonly prefetch: number | undefined;
+  readonly ackTimeoutMs: number | undefined;
 }
 
 /** What a connection's subscriptions to one queue have in common. */
@@ -61,7 +59,13 @@ export class QueueSubscription extends Subscription implements QueueReceiver {
   readonly #upstream: PacedSubscription;
   /** Oldest first. */
   readonly #unsettled = new Set<Delivery>();
-  #window: number;
+  #window = 0;
+  #maxWindow = 0;
+  #maxShared = 0;
+  #ackTimeoutMs = 0;
+  #anyAbandoned = false;
+  /** Set while it drains. */
+  #onDrained: (() => void) | undefined;
 
   /** `sibling` is another of the connection's subscriptions to this queue, if it has one. */
   constructor(
@@ -75,14 +79,18 @@ export class QueueSubscription extends Subscription implements QueueReceiver {
     this.#deliveries = deliveries;
     this.#share = sibling instanceof QueueSubscription ? sibling.#share : { unsettled: 0, waiting: new Set() };
     this.#options = options;
-    this.#window = options.maxWindow;
+    this.#applySettings();
     this.#upstream = this.attach(subscriber.services.broker.subscribeToQueue(basics.destination.channel, this));
+  }
+
+  get settlesInOrder(): boolean {
+    return this.ack !== "client-individual";
   }
 
   credit(): number {
     const own = this.#window - this.#unsettled.size;
     if (own <= 0) return 0;
-    const shared = MAX_UNSETTLED - this.#share.unsettled;
+    const shared = this.#maxShared - this.#share.unsettled;
     if (shared <= 0) this.#share.waiting.add(this);
     const allowed =
       shared > 0 && this.canWrite() && this.subscriber.client.principal.may("read", "queues", this.destination.channel);
@@ -91,9 +99,9 @@ export class QueueSubscription extends Subscription implements QueueReceiver {
 
   deliver(message: QueuedMessage, lease: Lease): void {
     const delivery = new Delivery(this, lease);
-    const redelivered = message.deliveries > 1;
-    if (redelivered) this.subscriber.output.counters.redeliveries++;
-    delivery.number = this.writer.write(message, redelivered ? REDELIVERED : NO_HEADERS, delivery);
+    const { counters, version } = this.subscriber.output;
+    if (message.deliveries > 1) counters.redeliveries++;
+    delivery.number = this.writer.write(message, queueHeadersOf(message, message.deliveries, version), delivery);
     this.#unsettled.add(delivery);
     this.#share.unsettled++;
     if (this.ack !== "auto") this.#deliveries.add(delivery);
@@ -106,17 +114,17 @@ export class QueueSubscription extends Subscription implements QueueReceiver {
       return;
     }
     this.#forget(delivery);
-    void (taken ? delivery.lease.ack() : delivery.lease.nack());
+    void (taken ? delivery.lease.ack() : this.#abandon(delivery));
     this.resume();
   }
 
   answer(answered: Delivery, verdict: Verdict): Confirmation[] {
     const confirmations: Confirmation[] = [];
-    const quickSince = this.subscriber.services.clock.elapsed() - this.#options.ackTimeoutMs / 4;
+    const quickSince = this.subscriber.services.clock.elapsed() - this.#ackTimeoutMs / 4;
     for (const delivery of this.ack === "client" ? this.#unsettled : [answered]) {
       this.#forget(delivery);
-      confirmations.push(delivery.lease[verdict]());
-      if (delivery.takenAt >= quickSince && this.#window < this.#options.maxWindow) this.#window++;
+      confirmations.push(verdict === "ack" ? delivery.lease.ack() : delivery.lease.nack(verdict));
+      if (delivery.takenAt >= quickSince && this.#window < this.#maxWindow) this.#window++;
       if (delivery === answered) break;
       this.#deliveries.noteOvertaken(delivery, this.destination.text);
     }
@@ -125,7 +133,7 @@ export class QueueSubscription extends Subscription implements QueueReceiver {
   }
 
   expireIfOverdue(delivery: Delivery, now: number): void {
-    if (now - delivery.takenAt < this.#options.ackTimeoutMs) return;
+    if (now - delivery.takenAt < this.#ackTimeoutMs) return;
     this.#forget(delivery);
     this.#window = Math.max(1, Math.floor(this.#window / 2));
     this.subscriber.output.counters.ackTimeouts++;
@@ -135,7 +143,20 @@ export class QueueSubscription extends Subscription implements QueueReceiver {
   }
 
   resume(): void {
-    if (!this.closed) this.#upstream.resume();
+    if (this.closed) return;
+    if (!this.#onDrained) this.#upstream.resume();
+    else if (this.#unsettled.size === 0) this.#onDrained();
+  }
+
+  override reconsider(): void {
+    this.#applySettings();
+    this.resume();
+  }
+
+  override drain(done: () => void): void {
+    this.#upstream.close();
+    this.#onDrained = done;
+    this.resume();
   }
 
   override status(): SubscriptionStatus {
@@ -149,9 +170,28 @@ export class QueueSubscription extends Subscription implements QueueReceiver {
     if (this.ack === "auto") return confirmations;
     for (const delivery of this.#unsettled) {
       this.#forget(delivery);
-      confirmations.push(delivery.lease.nack());
+      confirmations.push(this.#abandon(delivery));
     }
     return confirmations;
+  }
+
+  #applySettings(): void {
+    const { broker, settings } = this.subscriber.services;
+    const { prefetch, ackTimeoutMs } = broker.queueRules.of(this.destination.channel);
+    const cap = prefetch ?? MAX_UNSETTLED;
+    const maxWindow = Math.min(this.#options.prefetch ?? cap, cap);
+    if (maxWindow !== this.#maxWindow) this.#window = this.#maxWindow = maxWindow;
+    this.#maxShared = prefetch === undefined ? MAX_UNSETTLED : Number.POSITIVE_INFINITY;
+    this.#ackTimeoutMs =
+      (this.#options.ackTimeoutMs ?? ackTimeoutMs ?? settings.queueAckTimeoutSeconds * 1000) ||
+      Number.POSITIVE_INFINITY;
+  }
+
+  /** Deliveries are abandoned in the order they were made. */
+  #abandon({ lease }: Delivery): Confirmation {
+    const oldest = !this.#anyAbandoned;
+    this.#anyAbandoned = true;
+    return lease.nack({ kind: "abandoned", oldest });
   }
 
   #forget(delivery: Delivery): void {

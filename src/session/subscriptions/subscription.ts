@@ -57,6 +57,16 @@ export abstract class Subscription implements Receiver {
   /** There may be room for messages again. */
   abstract resume(): void;
 
+  /** The policy or the queues' settings may have changed. */
+  reconsider(): void {
+    this.resume();
+  }
+
+  /** Takes no more messages, and calls `done` once those that it has are settled. */
+  drain(done: () => void): void {
+    done();
+  }
+
   /** Writes no message until the returned function is called. */
   holdBack(): () => void {
     this.#heldBack = true;

@@ -29,15 +29,26 @@ export class SubscriptionTable {
     this.size++;
   }
 
+  /** Frees its id at once, and removes it when its deliveries are settled. */
+  drain(subscription: Subscription): void {
+    this.#freeId(subscription);
+    subscription.drain(() => this.remove(subscription));
+  }
+
   /** Closes it too, and returns what that gives. */
   remove(subscription: Subscription): Confirmation[] {
     const key = keyOf(subscription.destination.pattern, subscription.destination.channel);
     const siblings = this.#byChannel.get(key);
     siblings?.delete(subscription);
     if (siblings?.size === 0) this.#byChannel.delete(key);
-    if (subscription.id !== undefined) this.#byId.delete(subscription.id);
+    this.#freeId(subscription);
     this.size--;
     return subscription.close();
+  }
+
+  #freeId(subscription: Subscription): void {
+    const { id } = subscription;
+    if (id !== undefined && this.#byId.get(id) === subscription) this.#byId.delete(id);
   }
 }
 

@@ -1,71 +1,147 @@
+// KubeMQ can acknowledge a message, put it back with its count raised, or move it unchanged. Whatever else a fate asks
+// for is done by sending a copy that says so in its tags, and acknowledging the original once that is confirmed.
 import type { Lease } from "../../../broker/broker.ts";
+import type { Clock } from "../../../broker/clock.ts";
 import type { Confirmation } from "../../../broker/confirmation.ts";
-import { deadLetterChannelOf, originOfDeadLetters, type QueuedMessage } from "../../../broker/message.ts";
-import { KUBEMQ_MAX_DELIVERIES } from "../wire.ts";
-import type { Consumer } from "./consumers.ts";
+import { type DeadLetter, deliveryLimit, FAILED, fateAfter, type Return, type Setback } from "../../../broker/fate.ts";
+import { detached, sizeOf } from "../../../broker/message.ts";
+import { expiryOf, type QueueRules } from "../../../broker/queue-rules.ts";
+import { NO_TAGS } from "../../../broker/tags.ts";
+import { textOf } from "../failures.ts";
+import type { Link } from "../link.ts";
+import { pause } from "../waiting.ts";
+import { type FetchedMessage, historyTagsOf, KUBEMQ_MAX_DELIVERIES } from "../wire.ts";
+import type { QueueSender } from "./sender.ts";
 import type { Transaction, Verdict } from "./transaction.ts";
+
+/** An uncounted return may be a plain NAck, which KubeMQ counts, while the message is this far from its limit. */
+const FAILURES_TO_SPARE = KUBEMQ_MAX_DELIVERIES / 2;
+/** Small messages may use as much room again, so that someone's large ones do not take it all. */
+const SMALL_BYTES = 64 * 1024;
+
+export interface LeaseContext {
+  readonly link: Link;
+  readonly clock: Clock;
+  readonly rules: QueueRules;
+  readonly sender: QueueSender;
+  /** The memory of the messages that are kept so that they can be copied. */
+  readonly kept: { bytes: number; readonly limit: number };
+}
 
 /** What a lease needs of its queue. */
 export interface Lessor {
-  readonly maxDeliveries: number;
-  noteEnded(lease: KubemqLease, verdict: Verdict): void;
+  readonly context: LeaseContext;
+  noteEnded(lease: KubemqLease, failed: boolean): void;
+  /** The message, or its copy, is at the end of this queue again. */
+  notePutBack(): void;
+  noteCopying(done: Promise<void>): void;
   noteDeadLetter(): void;
 }
 
 export class KubemqLease implements Lease {
   readonly transaction: Transaction;
-  readonly consumer: Consumer;
-  /** Without its body and tags. */
-  readonly message: Pick<QueuedMessage, "channel" | "id" | "sequence" | "deliveries" | "policy">;
+  /** With no body and no tags, if there was no room to keep them. */
+  readonly message: FetchedMessage;
   readonly #lessor: Lessor;
+  readonly #keptBytes: number;
   #ended = false;
 
-  constructor(lessor: Lessor, transaction: Transaction, consumer: Consumer, message: QueuedMessage) {
-    const { channel, id, sequence, deliveries, policy } = message;
+  constructor(lessor: Lessor, transaction: Transaction, message: FetchedMessage) {
+    const { kept } = lessor.context;
+    const bytes = sizeOf(message);
+    const keeps = kept.bytes + bytes <= (bytes <= SMALL_BYTES ? 2 : 1) * kept.limit;
     this.#lessor = lessor;
     this.transaction = transaction;
-    this.consumer = consumer;
-    this.message = { channel, id, sequence, deliveries, policy };
+    this.message = keeps ? detached(message) : { ...message, metadata: "", tags: NO_TAGS, body: new Uint8Array() };
+    this.#keptBytes = keeps ? bytes : 0;
+    kept.bytes += this.#keptBytes;
   }
 
   ack(): Confirmation {
-    return this.#end("ack");
+    return this.#end(false, () => this.#decide("ack"));
   }
 
-  nack(): Confirmation {
-    const { channel, deliveries, policy } = this.message;
-    // KubeMQ discards a message on its last NAck, so that one is never sent.
-    const kubemqLimit = policy.maxDeliveries ?? KUBEMQ_MAX_DELIVERIES;
-    if (originOfDeadLetters(channel) !== undefined) {
-      return this.#end(deliveries < kubemqLimit ? "nack" : { moveTo: channel });
-    }
-    const limit = policy.maxDeliveries ?? Math.min(this.#lessor.maxDeliveries, kubemqLimit);
-    return deliveries < limit ? this.#end("nack") : this.deadLetter();
+  nack(setback: Setback = FAILED): Confirmation {
+    const { rules, clock } = this.#lessor.context;
+    const fate = fateAfter(setback, this.message, rules.of(this.message.channel), clock.now());
+    return fate.kind === "dead" ? this.bury(fate) : this.#end(true, () => this.#putBack(fate));
   }
 
   release(): Confirmation {
-    return this.#end("return");
-  }
-
-  deadLetter(): Confirmation {
-    const { channel, policy } = this.message;
-    if (originOfDeadLetters(channel) !== undefined) return this.nack();
-    const moved = this.moveTo(policy.deadLetterChannel ?? deadLetterChannelOf(channel));
-    moved?.then(
-      () => this.#lessor.noteDeadLetter(),
-      () => {},
-    );
-    return moved;
+    return this.#end(false, () => this.#decide("return"));
   }
 
   moveTo(channel: string): Confirmation {
-    return this.#end({ moveTo: channel });
+    return this.#end(false, () => this.#decide({ moveTo: channel }));
   }
 
-  #end(verdict: Verdict): Confirmation {
+  bury({ to, death }: DeadLetter): Confirmation {
+    const { rules, clock } = this.#lessor.context;
+    const policy = { expiresAt: expiryOf(rules.of(to), clock.now()) };
+    const copy = { ...this.message, channel: to, deliveries: 0, failures: 0, reason: undefined, death, policy };
+    const buried = this.#end(false, () => this.#replaceWith(copy, () => this.#decide({ moveTo: to })));
+    buried?.then(
+      () => this.#lessor.noteDeadLetter(),
+      () => {},
+    );
+    return buried;
+  }
+
+  #putBack({ deliveries, failures, reason, retryAt = 0 }: Return): Confirmation {
+    const { message } = this;
+    const { rules, clock } = this.#lessor.context;
+    const settings = rules.of(message.channel);
+    // KubeMQ discards a message on its last NAck, so that one is never sent.
+    const isLast = message.receiveCount >= (message.policy.maxDeliveries ?? KUBEMQ_MAX_DELIVERIES);
+    const plainly = (): Confirmation => this.#decide(isLast ? { moveTo: message.channel } : "nack");
+    const mayCount =
+      failures > message.failures ||
+      (settings.retryDelayMs === 0 && deliveryLimit(message, settings) - failures > FAILURES_TO_SPARE);
+    const waits = retryAt > clock.now();
+    if (!isLast && mayCount && !waits && reason === message.reason) return plainly();
+    const policy = { ...message.policy, deliverAt: waits ? retryAt : undefined };
+    return this.#replaceWith({ ...message, deliveries, failures, reason, policy }, () => {
+      if (!waits) return plainly();
+      // Holding on to it keeps the delay, for as long as this gateway lasts.
+      void pause(retryAt - clock.now(), this.transaction.stream.ended)
+        .then(plainly)
+        .catch(() => {});
+      return undefined;
+    });
+  }
+
+  /** Where no copy can be made, `otherwise` does the nearest thing that KubeMQ offers. */
+  #replaceWith(copy: FetchedMessage, otherwise: () => Confirmation): Confirmation {
+    const { link, sender } = this.#lessor.context;
+    // The original has gone back with its stream.
+    if (!this.transaction.stream.isOpen) return otherwise();
+    const replace = async (): Promise<void> => {
+      try {
+        if (this.#keptBytes === 0) throw new Error("there was no room to keep it (STOMPGATE_MAX_BUFFERED_BYTES)");
+        await sender.send(copy, copy.policy, historyTagsOf(copy));
+      } catch (error) {
+        const fields = { channel: copy.channel, reason: textOf(error) };
+        link.log.warn("A failed message could not be copied, so it goes on without its reason and count", fields);
+        return otherwise();
+      }
+      if (copy.channel === this.message.channel && !copy.policy.deliverAt) this.#lessor.notePutBack();
+      return this.#decide("ack");
+    };
+    const done = replace();
+    this.#lessor.noteCopying(done);
+    return done;
+  }
+
+  #decide(verdict: Verdict): Confirmation {
+    if (verdict === "nack" || verdict === "return") this.#lessor.notePutBack();
+    return this.transaction.decide(this.message.sequence, verdict);
+  }
+
+  #end(failed: boolean, settle: () => Confirmation): Confirmation {
     if (this.#ended) return undefined;
     this.#ended = true;
-    this.#lessor.noteEnded(this, verdict);
-    return this.transaction.decide(this.message.sequence, verdict);
+    this.#lessor.context.kept.bytes -= this.#keptBytes;
+    this.#lessor.noteEnded(this, failed);
+    return settle();
   }
 }

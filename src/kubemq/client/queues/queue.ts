@@ -1,17 +1,15 @@
 import type { ActivityLog, ChannelActivity } from "../../../broker/activity.ts";
 import type { BrokerCounters, PacedSubscription, QueueReceiver } from "../../../broker/broker.ts";
-import type { Clock } from "../../../broker/clock.ts";
 import type { BrokerError } from "../../../broker/errors.ts";
-import type { QueuedMessage } from "../../../broker/message.ts";
-import type { Link } from "../link.ts";
-import { queuedOf } from "../wire.ts";
-import { Consumers } from "./consumers.ts";
+import { fateInsteadOfDelivery, hasExpired } from "../../../broker/fate.ts";
+import { Turns } from "../../../broker/turns.ts";
+import { type FetchedMessage, queuedOf } from "../wire.ts";
 import type { Downstream } from "./downstream.ts";
 import { type Fetched, Fetcher } from "./fetcher.ts";
-import { KubemqLease, type Lessor } from "./lease.ts";
+import { KubemqLease, type LeaseContext, type Lessor } from "./lease.ts";
 import { Pace } from "./pace.ts";
 import type { Survey } from "./survey.ts";
-import { Transaction, type Verdict } from "./transaction.ts";
+import { Transaction } from "./transaction.ts";
 
 const MAX_CREDIT = 1024;
 /** Fetched messages that nobody here has room for go back after this long, for other gateways. */
@@ -19,34 +17,39 @@ const UNWANTED_MS = 1000;
 /** A consumer that holds on to its messages gets this many in a transaction each, where they cannot hide others. */
 const SINGLE_TRANSACTIONS = 16;
 
-export interface QueueContext {
-  readonly link: Link;
+export interface QueueContext extends LeaseContext {
   readonly survey: Survey;
-  readonly clock: Clock;
   readonly counters: BrokerCounters;
-  readonly maxDeliveries: number;
+}
+
+interface Consumer {
+  readonly receiver: QueueReceiver;
+  /** Leases that it has not ended. */
+  held: number;
 }
 
 /** The part of a Get's reply that is not delivered yet. No other Get is made while there is one. */
 interface Undelivered {
   readonly transaction: Transaction;
-  readonly messages: QueuedMessage[];
+  readonly messages: FetchedMessage[];
   /** It came ahead of messages that another of our transactions may be hiding. */
   early: boolean;
 }
 
 /** One queue's local consumers, fed by Gets that ask for no more than they have room for. */
 export class Queue implements Lessor {
-  readonly maxDeliveries: number;
-  readonly #context: QueueContext;
+  readonly context: QueueContext;
   readonly #channel: string;
   readonly #activityLog: ActivityLog;
   readonly #onUnused: () => void;
-  readonly #consumers = new Consumers();
+  readonly #consumers = new Set<Consumer>();
+  /** Messages are known by their ids, since a sequence changes with each NAck. */
+  readonly #turns = new Turns<Consumer, string>(({ receiver }) => receiver.credit());
   readonly #pace = new Pace();
   readonly #fetcher: Fetcher;
   readonly #open = new Map<Downstream, Transaction>();
-  readonly #leases = new Set<KubemqLease>();
+  readonly #leases = new Map<KubemqLease, Consumer>();
+  readonly #copying = new Set<Promise<unknown>>();
   /** Sequences that were delivered on a stream since lost. KubeMQ hands them out again as if they were new. */
   readonly #lost = new Set<number>();
   #undelivered: Undelivered | undefined;
@@ -57,13 +60,12 @@ export class Queue implements Lessor {
   #timer: ReturnType<typeof setTimeout> | undefined;
 
   constructor(context: QueueContext, channel: string, activityLog: ActivityLog, onUnused: () => void) {
-    this.maxDeliveries = context.maxDeliveries;
-    this.#context = context;
+    this.context = context;
     this.#channel = channel;
     this.#activityLog = activityLog;
     this.#onUnused = onUnused;
     this.#fetcher = new Fetcher(context.link, context.survey, channel, {
-      credit: () => this.#consumers.credit(MAX_CREDIT),
+      credit: () => this.#turns.room(MAX_CREDIT),
       held: () => this.#leases.size,
       noteEnded: (stream) => this.#forget(stream),
       fail: (refusal) => this.#fail(refusal),
@@ -72,7 +74,7 @@ export class Queue implements Lessor {
 
   /** Resolves when the verdicts given so far have reached KubeMQ. */
   get settling(): Promise<unknown> {
-    return Promise.all([...this.#open.values()].map((transaction) => transaction.settling));
+    return Promise.all([...this.#copying, ...[...this.#open.values()].map((transaction) => transaction.settling)]);
   }
 
   get #activity(): ChannelActivity {
@@ -80,33 +82,50 @@ export class Queue implements Lessor {
   }
 
   subscribe(receiver: QueueReceiver): PacedSubscription {
-    const { link } = this.#context;
-    const consumer = this.#consumers.add(receiver);
+    const { link } = this.context;
+    const consumer = { receiver, held: 0 };
+    this.#consumers.add(consumer);
+    this.#turns.join(consumer);
     this.#activity.consumers++;
     this.#stepSoon();
     return {
       live: link.isUp ? undefined : link.withinGrace(link.whenUp()),
       resume: () => {
-        this.#consumers.resume(consumer);
+        if (this.#consumers.has(consumer)) this.#turns.join(consumer);
         this.#stepSoon();
       },
       close: () => {
-        if (this.#consumers.remove(consumer)) this.#activity.consumers--;
+        this.#remove(consumer);
         this.#stepSoon();
       },
     };
   }
 
-  noteEnded(lease: KubemqLease, verdict: Verdict): void {
+  noteEnded(lease: KubemqLease, failed: boolean): void {
+    const consumer = this.#leases.get(lease);
+    if (!consumer) return;
     this.#leases.delete(lease);
     this.#activity.unsettled--;
-    lease.consumer.held--;
-    if (verdict === "nack" || verdict === "return") this.#fetcher.size.notePutBack(1);
-    if (verdict === "nack" && lease.message.id) this.#consumers.noteRefusal(lease.message.id, lease.consumer);
+    consumer.held--;
+    if (failed && lease.message.id) this.#turns.noteFailure(lease.message.id, consumer);
+  }
+
+  notePutBack(): void {
+    this.#fetcher.size.notePutBack(1);
+  }
+
+  noteCopying(done: Promise<void>): void {
+    const over: Promise<unknown> = done.catch(() => {}).then(() => this.#copying.delete(over));
+    this.#copying.add(over);
   }
 
   noteDeadLetter(): void {
-    this.#context.counters.deadLettered++;
+    this.context.counters.deadLettered++;
+  }
+
+  #remove(consumer: Consumer): void {
+    this.#turns.leave(consumer);
+    if (this.#consumers.delete(consumer)) this.#activity.consumers--;
   }
 
   #stepSoon(): void {
@@ -120,17 +139,17 @@ export class Queue implements Lessor {
 
   #step(): void {
     clearTimeout(this.#timer);
-    if (this.#context.link.isClosed) return;
+    if (this.context.link.isClosed) return;
     const waitMs = this.#undelivered ? this.#deliver(this.#undelivered) : this.#fetchWhenDue();
     if (waitMs !== undefined) this.#timer = setTimeout(() => this.#step(), waitMs);
-    if (this.#consumers.all.size + this.#open.size + this.#leases.size > 0 || this.#fetching) return;
+    if (this.#consumers.size + this.#open.size + this.#leases.size > 0 || this.#fetching) return;
     this.#fetcher.close();
     this.#onUnused();
   }
 
   /** Says how soon to look again, if nothing else prompts it. */
   #fetchWhenDue(): number | undefined {
-    if (this.#fetching || this.#consumers.credit(1) === 0) return undefined;
+    if (this.#fetching || this.#turns.room(1) === 0) return undefined;
     const pace = this.#pace;
     if (this.#open.size > 0) {
       const keepOrder = pace.passesOver && !this.#wouldStarve();
@@ -163,13 +182,14 @@ export class Queue implements Lessor {
     const messages = wire.map((message) => {
       const { ReceiveCount = 1, Sequence } = message.Attributes ?? {};
       const seenBefore = this.#lost.size > 0 && this.#lost.delete(Number(Sequence));
-      return queuedOf(message, this.#channel, Math.max(ReceiveCount, seenBefore ? 2 : 1));
+      const fetched = queuedOf(message, this.#channel, Math.max(ReceiveCount, 1));
+      return seenBefore ? { ...fetched, deliveries: Math.max(fetched.deliveries, 2) } : fetched;
     });
     const early = overlaps && (messages[0]?.sequence ?? 0) > this.#lastSequence + 1;
     this.#pace.passesOver ||= early;
     this.#undelivered = { transaction, messages, early };
     // A Get for one that was waiting while we put several back has the rest hidden in it. A larger one shows them.
-    if (wire.length === 1 && this.#fetcher.size.expectsMore && this.#consumers.credit(2) === 2)
+    if (wire.length === 1 && this.#fetcher.size.expectsMore && this.#turns.room(2) === 2)
       this.#giveBack(this.#undelivered);
   }
 
@@ -177,14 +197,14 @@ export class Queue implements Lessor {
     const { transaction, messages } = undelivered;
     if (undelivered.early) {
       // With the others closed, the next Get brings these and whatever was hidden, in order.
-      if (this.#open.size === 1 || this.#consumers.all.size === 0) return this.#giveBack(undelivered);
+      if (this.#open.size === 1 || this.#consumers.size === 0) return this.#giveBack(undelivered);
       const waitMs = this.#pace.patienceLeftMs();
       if (waitMs > 0 && !this.#wouldStarve()) return waitMs;
       undelivered.early = false;
     }
-    const now = this.#context.clock.now();
+    const now = this.context.clock.now();
     let taken = 0;
-    while (taken < messages.length && this.#offer(transaction, messages[taken] as QueuedMessage, now)) taken++;
+    while (taken < messages.length && this.#offer(transaction, messages[taken] as FetchedMessage, now)) taken++;
     messages.splice(0, taken);
     if (messages.length === 0) {
       this.#undelivered = undefined;
@@ -192,25 +212,29 @@ export class Queue implements Lessor {
     }
     // Only closing the transaction returns them uncounted, and it cannot close while it has a lease out.
     if (transaction.undecided > messages.length) return undefined;
-    const waitMs = this.#consumers.all.size === 0 ? 0 : transaction.activeAt + UNWANTED_MS - performance.now();
+    const waitMs = this.#consumers.size === 0 ? 0 : transaction.activeAt + UNWANTED_MS - performance.now();
     return waitMs > 0 ? waitMs : this.#giveBack(undelivered);
   }
 
   /** A lone consumer that holds nothing is only waiting for its last verdicts to be confirmed. */
   #wouldStarve(): boolean {
-    return this.#leases.size > 0 && this.#consumers.anyStarved;
+    return this.#leases.size > 0 && this.#turns.room(1, ({ held }) => held === 0) > 0;
   }
 
-  #offer(transaction: Transaction, message: QueuedMessage, now: number): boolean {
-    if ((message.policy.expiresAt ?? Number.POSITIVE_INFINITY) <= now) {
-      transaction.decide(message.sequence, "ack");
-      this.#context.counters.expired++;
-      this.#activity.expired++;
+  #offer(transaction: Transaction, message: FetchedMessage, now: number): boolean {
+    const fate = fateInsteadOfDelivery(message, this.context.rules.of(this.#channel), now);
+    if (fate) {
+      if (fate === "discard") transaction.decide(message.sequence, "ack");
+      else new KubemqLease(this, transaction, message).bury(fate);
+      if (hasExpired(fate)) {
+        this.context.counters.expired++;
+        this.#activity.expired++;
+      }
     } else {
-      const consumer = this.#consumers.takeTurn(message.id ?? "");
+      const consumer = this.#turns.take(message.id);
       if (!consumer) return false;
-      const lease = new KubemqLease(this, transaction, consumer, message);
-      this.#leases.add(lease);
+      const lease = new KubemqLease(this, transaction, message);
+      this.#leases.set(lease, consumer);
       consumer.held++;
       this.#activity.unsettled++;
       this.#activity.delivered++;
@@ -240,15 +264,15 @@ export class Queue implements Lessor {
     this.#fetcher.size.noteFailure();
     if (this.#undelivered?.transaction === transaction) this.#undelivered = undefined;
     if (this.#lost.size > MAX_CREDIT * 16) this.#lost.clear();
-    for (const lease of this.#leases) if (lease.transaction === transaction) this.#lost.add(lease.message.sequence);
+    for (const lease of this.#leases.keys())
+      if (lease.transaction === transaction) this.#lost.add(lease.message.sequence);
     this.#stepSoon();
   }
 
   #fail(refusal: BrokerError): void {
-    for (const consumer of this.#consumers.all) {
-      this.#consumers.remove(consumer);
-      this.#activity.consumers--;
-      if (!this.#context.link.isClosed) consumer.receiver.fail(refusal);
+    for (const consumer of this.#consumers) {
+      this.#remove(consumer);
+      if (!this.context.link.isClosed) consumer.receiver.fail(refusal);
     }
   }
 }

@@ -3,12 +3,15 @@ import { type QueueMessage, QueueMessagePolicySchema, type SendQueueMessageResul
 import type { Clock } from "../../../broker/clock.ts";
 import { BrokerError } from "../../../broker/errors.ts";
 import type { Message, QueuePolicy } from "../../../broker/message.ts";
+import { EXPIRES_AT } from "../../../broker/queue-tags.ts";
+import type { Tag } from "../../../broker/tags.ts";
+import { GATEWAY_CAPABILITIES } from "../capabilities.ts";
 import { refusalIn } from "../failures.ts";
 import type { Link } from "../link.ts";
 import { Outbox, type Parcel } from "../outbox.ts";
-import { checkedSize, contentOf, EXPIRY_TAG, KUBEMQ_MAX_DELIVERIES } from "../wire.ts";
+import { checkedSize, contentOf, KUBEMQ_MAX_DELIVERIES } from "../wire.ts";
 
-const MAX_DELAY_SECONDS = 43_200;
+const MAX_DELAY_SECONDS = GATEWAY_CAPABILITIES.maxDelayMs / 1000;
 
 /** Sends queue messages, again if need be: a queue may repeat a message but must not lose one. */
 export class QueueSender {
@@ -30,11 +33,12 @@ export class QueueSender {
     return this.#outbox.drained;
   }
 
-  send(message: Message, policy?: QueuePolicy): Promise<void> {
+  send(message: Message, policy?: QueuePolicy, history: readonly Tag[] = []): Promise<void> {
     const content = contentOf(message);
+    for (const [name, value] of history) content.Tags[name] = value;
     const bytes = checkedSize(content, this.#maxMessageBytes);
     const { Channel, Metadata, Body, Tags } = content;
-    if (policy?.expiresAt !== undefined) Tags[EXPIRY_TAG] = String(policy.expiresAt);
+    if (policy?.expiresAt !== undefined) Tags[EXPIRES_AT] = String(policy.expiresAt);
     const DelaySeconds = this.#delaySeconds(policy?.deliverAt);
     const Policy =
       policy &&

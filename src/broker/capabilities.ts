@@ -1,0 +1,51 @@
+import { BrokerError } from "./errors.ts";
+import type { QueuePolicy } from "./message.ts";
+import type { QueueRule } from "./queue-rules.ts";
+
+export type Feature = "priority" | "message groups" | "de-duplication" | "length limits" | "a single consumer";
+
+/** What a back end cannot do. */
+export interface Capabilities {
+  /** For each feature that it lacks, the way round. */
+  readonly lacks: Readonly<Partial<Record<Feature, string>>>;
+  /** The longest that it can hold a message back. */
+  readonly maxDelayMs: number;
+}
+
+export const EVERYTHING: Capabilities = { lacks: {}, maxDelayMs: Number.POSITIVE_INFINITY };
+
+export function requireFeature({ lacks }: Capabilities, feature: Feature): void {
+  const advice = lacks[feature];
+  if (advice) throw new BrokerError("unsupported", `This back end cannot offer ${feature}. ${advice}`);
+}
+
+export function requireDelay({ maxDelayMs }: Capabilities, delayMs: number): void {
+  if (delayMs <= maxDelayMs) return;
+  throw new BrokerError("unsupported", `This back end cannot delay a retry past ${maxDelayMs} ms. Ask for less.`);
+}
+
+export function requirePolicy(capabilities: Capabilities, { priority, group, dedupId }: QueuePolicy): void {
+  if (priority !== undefined) requireFeature(capabilities, "priority");
+  if (group !== undefined) requireFeature(capabilities, "message groups");
+  if (dedupId !== undefined) requireFeature(capabilities, "de-duplication");
+}
+
+export function requireRule(capabilities: Capabilities, rule: QueueRule): void {
+  const checks: Partial<Record<keyof QueueRule, (value: number) => void>> = {
+    priority: () => requireFeature(capabilities, "priority"),
+    dedupWindowMs: () => requireFeature(capabilities, "de-duplication"),
+    maxLength: () => requireFeature(capabilities, "length limits"),
+    maxBytes: () => requireFeature(capabilities, "length limits"),
+    onOverflow: () => requireFeature(capabilities, "length limits"),
+    singleConsumer: () => requireFeature(capabilities, "a single consumer"),
+    retryDelayMs: (delayMs) => requireDelay(capabilities, delayMs),
+    retryMaxDelayMs: (delayMs) => requireDelay(capabilities, delayMs),
+  };
+  for (const [field, value] of Object.entries(rule)) {
+    try {
+      if (value !== false) checks[field as keyof QueueRule]?.(Number(value));
+    } catch (cause) {
+      throw new Error(`${field}: ${(cause as Error).message}`, { cause });
+    }
+  }
+}

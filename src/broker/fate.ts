@@ -1,0 +1,91 @@
+// What becomes of a queue message that was not acknowledged. Both back ends carry out these decisions.
+import { type Death, deadLetterChannelOf, LATEST_TIME, type QueuedMessage } from "./message.ts";
+import { holdsDeadLetters, type QueueSettings } from "./queue-rules.ts";
+
+/** Why a delivery ended without an ACK. */
+export type Setback =
+  /** A NACK or an ack timeout. `delayMs` replaces the queue's retry delay. */
+  | { readonly kind: "failed"; readonly delayMs?: number | undefined; readonly reason?: string | undefined }
+  /** The consumer asks for a dead letter. */
+  | { readonly kind: "rejected"; readonly delayMs?: number | undefined; readonly reason?: string | undefined }
+  /** The consumer left. Only its oldest delivery may be what made it leave, so only that one counts as a failure. */
+  | { readonly kind: "abandoned"; readonly oldest: boolean };
+
+export const FAILED: Setback = { kind: "failed" };
+
+export type History = Pick<QueuedMessage, "channel" | "deliveries" | "failures" | "reason" | "policy">;
+
+export interface Return {
+  readonly kind: "return";
+  readonly deliveries: number;
+  readonly failures: number;
+  readonly reason: string | undefined;
+  /** When a retry is due. Without it, the message takes its old place. */
+  readonly retryAt: number | undefined;
+}
+
+export interface DeadLetter {
+  readonly kind: "dead";
+  readonly to: string;
+  readonly death: Death;
+}
+
+export function fateAfter(
+  setback: Setback,
+  message: History,
+  settings: QueueSettings,
+  now: number,
+): Return | DeadLetter {
+  const { channel, deliveries } = message;
+  const abandoned = setback.kind === "abandoned";
+  const counts = !abandoned || setback.oldest;
+  const failures = message.failures + Number(counts);
+  const reason = (!abandoned && setback.reason) || message.reason;
+  const rejected = setback.kind === "rejected";
+  if (!holdsDeadLetters(channel) && (rejected || (counts && failures >= deliveryLimit(message, settings))))
+    return deadLetter({ ...message, channel, deliveries, reason }, rejected ? "rejected" : "deliveries", now);
+  const retryAt = abandoned
+    ? undefined
+    : Math.min(now + (setback.delayMs ?? backOffMs(failures, settings)), LATEST_TIME);
+  return { kind: "return", deliveries, failures, reason, retryAt };
+}
+
+/** Nothing, if the message may be delivered. Its `deliveries` count the one that is about to be made. */
+export function fateInsteadOfDelivery(
+  message: History,
+  settings: QueueSettings,
+  now: number,
+): DeadLetter | "discard" | undefined {
+  const { channel, failures, policy } = message;
+  const expired = policy.expiresAt !== undefined && policy.expiresAt <= now;
+  // A crash counts a failure and decides nothing.
+  if (!expired && (failures < deliveryLimit(message, settings) || holdsDeadLetters(channel))) return undefined;
+  const waiting = { ...message, deliveries: message.deliveries - 1 };
+  return expired ? fateOnExpiry(waiting, settings, now) : deadLetter(waiting, "deliveries", now);
+}
+
+export function hasExpired(fate: DeadLetter | "discard"): boolean {
+  return fate === "discard" || fate.death.cause === "expired";
+}
+
+type Dying = Pick<History, "channel" | "deliveries" | "reason"> & Partial<Pick<History, "policy">>;
+
+export function fateOnExpiry(message: Dying, { onExpiry }: QueueSettings, now: number): DeadLetter | "discard" {
+  return onExpiry === "discard" ? "discard" : deadLetter(message, "expired", now);
+}
+
+export function deadLetter(message: Dying, cause: NonNullable<Death["cause"]>, at: number): DeadLetter {
+  const { channel: origin, reason, deliveries, policy } = message;
+  // A sender names a queue for failures alone, as on KubeMQ.
+  const named = cause === "rejected" || cause === "deliveries" ? policy?.deadLetterChannel : undefined;
+  return { kind: "dead", to: named || deadLetterChannelOf(origin), death: { origin, cause, reason, deliveries, at } };
+}
+
+export function deliveryLimit({ policy }: Pick<History, "policy">, { maxDeliveries }: QueueSettings): number {
+  return policy.maxDeliveries || maxDeliveries;
+}
+
+function backOffMs(failures: number, { retryDelayMs, retryMaxDelayMs }: QueueSettings): number {
+  // A first delay above the cap still holds.
+  return retryDelayMs && Math.min(retryDelayMs * 2 ** (failures - 1), Math.max(retryMaxDelayMs, retryDelayMs));
+}

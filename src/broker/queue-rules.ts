@@ -1,0 +1,107 @@
+import { ChannelTrie } from "./channel-trie.ts";
+import type { Clock } from "./clock.ts";
+import { originOfDeadLetters, type QueuePolicy } from "./message.ts";
+
+/** How one queue behaves. */
+export interface QueueSettings {
+  readonly maxDeliveries: number;
+  readonly retryDelayMs: number;
+  readonly retryMaxDelayMs: number;
+  /** These two are absent where the consumer's protocol has its own default. An ack timeout of 0 is none. */
+  readonly ackTimeoutMs?: number;
+  readonly prefetch?: number;
+  readonly ttlMs?: number;
+  readonly onExpiry: "discard" | "dead-letter";
+  readonly maxLength?: number;
+  readonly maxBytes?: number;
+  readonly onOverflow: "refuse" | "dead-letter";
+  readonly priority: boolean;
+  readonly singleConsumer: boolean;
+  readonly dedupWindowMs: number;
+}
+
+/** `queue` is dotted, and may hold wildcards. */
+export type QueueRule = Partial<QueueSettings> & { readonly queue: string };
+
+const DEFAULTS = {
+  retryDelayMs: 0,
+  retryMaxDelayMs: 60_000,
+  onExpiry: "discard",
+  onOverflow: "refuse",
+  priority: false,
+  singleConsumer: false,
+  dedupWindowMs: 600_000,
+} as const;
+
+/** The settings of every queue. For each field, the first matching rule that sets it wins. */
+export class QueueRules {
+  readonly #fallback: QueueSettings;
+  #list: readonly QueueRule[] = [];
+  /** The rules' positions. */
+  #trie = new ChannelTrie<number>();
+  /** Lasts as long as the trie remembers the match. */
+  readonly #merged = new WeakMap<object, QueueSettings>();
+
+  constructor(maxDeliveries: number) {
+    this.#fallback = { ...DEFAULTS, maxDeliveries };
+  }
+
+  /** A new array after each `use`. */
+  get list(): readonly QueueRule[] {
+    return this.#list;
+  }
+
+  use(rules: readonly QueueRule[]): void {
+    this.#list = [...rules];
+    this.#trie = new ChannelTrie();
+    for (const [position, { queue }] of rules.entries()) this.#trie.add(queue, position);
+  }
+
+  of(channel: string): QueueSettings {
+    if (this.#list.length === 0) return this.#fallback;
+    const matches = this.#trie.match(channel);
+    if (matches.length === 0) return this.#fallback;
+    let settings = this.#merged.get(matches);
+    if (!settings) {
+      const lastFirst = matches.toSorted((a, b) => b - a).map((position) => this.#list[position] as QueueRule);
+      const applying = lastFirst.filter(({ queue }) => !holdsDeadLetters(channel) || holdsDeadLetters(queue));
+      settings = Object.assign({}, this.#fallback, ...applying) as QueueSettings;
+      this.#merged.set(matches, settings);
+    }
+    return settings;
+  }
+}
+
+export function holdsDeadLetters(channel: string): boolean {
+  return originOfDeadLetters(channel) !== undefined;
+}
+
+/** Everything that a queue keeps, delayed and unsettled messages too. The bytes are those of bodies. */
+export interface QueueLength {
+  readonly count: number;
+  readonly bytes: number;
+}
+
+/** What a queue does when it is full, if it has a limit. */
+export function overflowOf(settings: QueueSettings): QueueSettings["onOverflow"] | undefined {
+  return (settings.maxLength ?? settings.maxBytes) === undefined ? undefined : settings.onOverflow;
+}
+
+export function fits({ maxLength, maxBytes }: QueueSettings, count: number, bytes: number): boolean {
+  return count <= (maxLength ?? count) && bytes <= (maxBytes ?? bytes);
+}
+
+/** When a message that names no life of its own expires, if it can be delivered from `from`. */
+export function expiryOf({ ttlMs }: QueueSettings, from: number): number | undefined {
+  return ttlMs === undefined ? undefined : from + ttlMs;
+}
+
+/** A sender's policy, with the queue's life if it names none. */
+export function withExpiry<Policy extends QueuePolicy | undefined>(
+  policy: Policy,
+  settings: QueueSettings,
+  clock: Clock,
+): Policy | QueuePolicy {
+  if (settings.ttlMs === undefined || policy?.expiresAt !== undefined) return policy;
+  return { ...policy, expiresAt: expiryOf(settings, policy?.deliverAt ?? clock.now()) };
+}

@@ -1,0 +1,102 @@
+import type { QueueReceiver } from "../../broker/broker.ts";
+import { Turns } from "../../broker/turns.ts";
+
+export interface Consumer {
+  readonly receiver: QueueReceiver;
+  /** Its leases that are open or settling. */
+  held: number;
+  /** Leases that it has ended and whose room it gets back after the commit, which may bring an entry that goes first. */
+  settling: number;
+}
+
+/** Who may take a queue's next message. */
+export class Consumers {
+  /** The longest-standing first. */
+  readonly all = new Set<Consumer>();
+  /** The leases of all who ever were here. */
+  held = 0;
+  single = false;
+  readonly #turns = new Turns<Consumer, number>((consumer) => this.creditOf(consumer));
+  /** Those with leases that are settling, who may have left the line for it. */
+  readonly #settling = new Set<Consumer>();
+
+  get anySettling(): boolean {
+    return this.#settling.size > 0;
+  }
+
+  add(receiver: QueueReceiver): Consumer {
+    const consumer = { receiver, held: 0, settling: 0 };
+    this.all.add(consumer);
+    return consumer;
+  }
+
+  remove(consumer: Consumer): boolean {
+    this.#turns.leave(consumer);
+    const removed = this.all.delete(consumer);
+    this.#wakeSingle();
+    return removed;
+  }
+
+  /** Says whether that is news. */
+  resume(consumer: Consumer): boolean {
+    return this.all.has(consumer) && this.#turns.join(consumer);
+  }
+
+  /** Whose turn it is. A retry names its `sequence`, to avoid the consumer that failed it. */
+  take(sequence?: number): Consumer | undefined {
+    return this.#turns.take(sequence);
+  }
+
+  noteFailure(sequence: number, consumer: Consumer): void {
+    this.#turns.noteFailure(sequence, consumer);
+  }
+
+  creditOf(consumer: Consumer): number {
+    return this.creditAfterCommit(consumer) - consumer.settling;
+  }
+
+  /** A single consumer starts once the one before it has settled all that it had. */
+  creditAfterCommit(consumer: Consumer): number {
+    if (this.single && (consumer !== this.#first || consumer.held < this.held)) return 0;
+    return this.all.has(consumer) ? consumer.receiver.credit() : 0;
+  }
+
+  /** Their room together, added up no further than `enough`. */
+  credit(enough: number): number {
+    return this.#turns.room(enough);
+  }
+
+  /** The same once the next commit is over. */
+  totalAfterCommit(enough: number): number {
+    let total = this.#turns.room(enough, (consumer) => consumer.settling === 0);
+    for (const consumer of this.#settling) total += Math.max(this.creditAfterCommit(consumer), 0);
+    return Math.min(total, enough);
+  }
+
+  noteLeased(consumer: Consumer): void {
+    consumer.held++;
+    this.held++;
+  }
+
+  noteSettling(consumer: Consumer): void {
+    if (consumer.settling++ === 0) this.#settling.add(consumer);
+  }
+
+  /** Says whether someone may have room because of it. */
+  noteEnded(consumer: Consumer, wasSettling: boolean): boolean {
+    consumer.held--;
+    this.held--;
+    if (wasSettling && --consumer.settling === 0) this.#settling.delete(consumer);
+    if (wasSettling) this.resume(consumer);
+    return this.#wakeSingle() || wasSettling;
+  }
+
+  get #first(): Consumer | undefined {
+    return this.all.values().next().value;
+  }
+
+  #wakeSingle(): boolean {
+    const first = this.single ? this.#first : undefined;
+    return first !== undefined && this.resume(first);
+  }
+}

@@ -1,0 +1,117 @@
+import { detached, sizeOf } from "../../broker/message.ts";
+import type { Entry } from "../records.ts";
+import type { PageSize, Rank } from "../storage/storage.ts";
+
+const MAX_BYTES_PER_LANE = 4 * 1024 * 1024;
+const MAX_BYTES_IN_ALL = 64 * 1024 * 1024;
+/** Once the pool is full, a queue reads only for consumers that are waiting, and this much at a time. */
+const BYTES_WHEN_FULL = 64 * 1024;
+/** Outranks every entry, so that none goes until the disk has been asked. */
+const UNKNOWN: Rank = { priority: Number.POSITIVE_INFINITY, retryAt: 0, sequence: 0 };
+
+/** The memory that all queues use for reading ahead. */
+export class PrefetchPool {
+  bytes = 0;
+
+  get isFull(): boolean {
+    return this.bytes >= MAX_BYTES_IN_ALL;
+  }
+}
+
+export function byRank(a: Rank, b: Rank): number {
+  return b.priority - a.priority || a.retryAt - b.retryAt || a.sequence - b.sequence;
+}
+
+/** A queue's fresh entries or its retries: a window of claimed ones in memory, and the rank of the first left on disk. */
+export class Lane {
+  onDisk: Rank | undefined = UNKNOWN;
+  readonly #pool: PrefetchPool;
+  /** In order of rank. */
+  #entries: Entry[] = [];
+  #bytes = 0;
+
+  constructor(pool: PrefetchPool) {
+    this.#pool = pool;
+  }
+
+  /** The entry that is next, if it is in memory. */
+  get first(): Entry | undefined {
+    const entry = this.#entries[0];
+    return entry && (!this.onDisk || byRank(entry, this.onDisk) < 0) ? entry : undefined;
+  }
+
+  /** The rank of the entry that is next, wherever it is. */
+  get next(): Rank | undefined {
+    return this.first ?? this.onDisk;
+  }
+
+  get isUnknown(): boolean {
+    return this.onDisk === UNKNOWN;
+  }
+
+  /** How many can go before the disk must be read. */
+  get usable(): number {
+    let count = this.#entries.length;
+    while (count > 0 && this.onDisk && byRank(this.#entries[count - 1] as Entry, this.onDisk) > 0) count--;
+    return count;
+  }
+
+  /** The disk has gained entries of any rank. */
+  grew(): void {
+    this.onDisk = UNKNOWN;
+  }
+
+  /** What to read so as to have `count` entries that can go. */
+  demand(count: number): PageSize {
+    const maxBytes = (this.#pool.isFull ? BYTES_WHEN_FULL : MAX_BYTES_PER_LANE) - this.#bytes;
+    const have = this.isUnknown ? this.#entries.length : this.usable;
+    return { maxCount: maxBytes > 0 ? Math.max(count - have, 0) : 0, maxBytes };
+  }
+
+  /** Takes out the entries that the disk outranks, if they are in the way of reading `count` better ones. */
+  evictOutranked(count: number): Entry[] {
+    if (!this.onDisk || this.isUnknown) return [];
+    const { usable } = this;
+    const inTheWay = this.#entries.length - usable > count || this.demand(count).maxBytes <= 0;
+    return inTheWay ? this.remove((_, index) => index >= usable) : [];
+  }
+
+  add(entries: readonly Entry[]): void {
+    let sorted = true;
+    for (const entry of entries) {
+      const last = this.#entries[this.#entries.length - 1];
+      if (last && byRank(last, entry) > 0) sorted = false;
+      this.#entries.push(entry);
+      this.#count(sizeOf(entry));
+    }
+    if (!sorted) this.#entries.sort(byRank);
+  }
+
+  shift(): void {
+    const entry = this.#entries.shift();
+    if (entry) this.#count(-sizeOf(entry));
+  }
+
+  remove(matches: (entry: Entry, index: number) => boolean): Entry[] {
+    const [kept, removed]: [Entry[], Entry[]] = [[], []];
+    for (const [index, entry] of this.#entries.entries()) (matches(entry, index) ? removed : kept).push(entry);
+    for (const entry of removed) this.#count(-sizeOf(entry));
+    this.#entries = kept;
+    return removed;
+  }
+
+  /** Copies those of the `count` entries from `sequence` on that would keep their senders' whole reads alive. */
+  detachFrom(sequence: number, count: number): void {
+    this.#entries.forEach((entry, index, entries) => {
+      if (entry.sequence < sequence) return;
+      const keptAlive = Math.max(entry.body.buffer.byteLength, entry.tags.bytes.buffer.byteLength);
+      // A read that holds little else than this batch is no waste.
+      if (keptAlive > 4 * count * sizeOf(entry)) entries[index] = detached(entry);
+    });
+  }
+
+  #count(bytes: number): void {
+    this.#bytes += bytes;
+    this.#pool.bytes += bytes;
+  }
+}

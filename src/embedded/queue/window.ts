@@ -1,0 +1,96 @@
+import { sizeOf } from "../../broker/message.ts";
+import type { Put } from "../batch.ts";
+import { asStored, decodeRows, type Entry } from "../records.ts";
+import type { Claim, Claimed } from "../storage/storage.ts";
+import { Lane, type PrefetchPool } from "./lane.ts";
+
+/** Reading ahead starts at what the consumers hold, and grows up to this while they keep running dry. */
+export const MAX_READ_AHEAD = 2048;
+
+/** The claimed entries of a queue that wait in memory, and how many more to claim. */
+export class Window {
+  readonly fresh: Lane;
+  readonly retries: Lane;
+  readonly lanes: readonly Lane[];
+  readonly #pool: PrefetchPool;
+  #readAhead = 0;
+  #lastReadCount = 0;
+  /** The puts of the batch that is with the disk. */
+  #puts: readonly Put[] = [];
+
+  constructor(pool: PrefetchPool) {
+    this.#pool = pool;
+    this.fresh = new Lane(pool);
+    this.retries = new Lane(pool);
+    this.lanes = [this.fresh, this.retries];
+  }
+
+  /** How many entries to keep beyond the consumers' room, when they hold `leased`. */
+  ahead(leased: number): number {
+    return this.#pool.isFull ? 0 : Math.min(Math.max(leased, this.#readAhead), MAX_READ_AHEAD);
+  }
+
+  /** A consumer has room, and the next entry is on disk. */
+  noteRanDry(): void {
+    this.#readAhead = Math.max(this.#readAhead, this.#lastReadCount);
+  }
+
+  isLow(ahead: number): boolean {
+    return this.lanes.some((lane) => lane.onDisk !== undefined && lane.usable <= ahead / 2);
+  }
+
+  /** Asks for `count` entries in each lane. Those of `puts` that come next are claimed, so that they need no reading. */
+  plan(count: number, puts: readonly Put[]): Claim["lanes"] {
+    const lanes = this.lanes.map((lane) => ({ ...lane.demand(count), exhausted: lane.onDisk === undefined }));
+    let { maxCount, maxBytes, exhausted } = lanes[0] as Claim["lanes"][number];
+    for (const put of exhausted ? puts : []) {
+      if (maxCount <= 0 || maxBytes <= 0) break;
+      if (put.policy.deliverAt) continue;
+      put.claim = true;
+      maxCount--;
+      maxBytes -= sizeOf(put.message);
+    }
+    this.#puts = puts;
+    return lanes;
+  }
+
+  /** Returns all the entries that came, and the followers among them, which are not kept. */
+  take(
+    { lanes, rows }: Claimed,
+    channel: string,
+    timestamp: number,
+  ): { all: Entry[]; followers: Entry[]; put: Entry[] } {
+    const put = this.claimedPuts(timestamp);
+    const read = decodeRows(rows, channel, 1);
+    const all = read.length > 0 ? [...put, ...read] : put;
+    this.#lastReadCount = lanes[0]?.count ?? 0;
+    for (let index = lanes.length - 1; index >= 0; index--) {
+      const [lane, { count, next }] = [this.lanes[index] as Lane, lanes[index] as Claimed["lanes"][number]];
+      lane.onDisk = next;
+      lane.add(read.splice(read.length - count));
+    }
+    this.fresh.add(put);
+    return { all, followers: read, put };
+  }
+
+  /** The planned puts that the commit has claimed. */
+  claimedPuts(timestamp: number): Entry[] {
+    const entries: Entry[] = [];
+    for (const { claim, message, policy, sequence } of this.#puts)
+      if (claim) entries.push(asStored(message, policy, sequence, timestamp));
+    this.forgetPlan();
+    return entries;
+  }
+
+  forgetPlan(): void {
+    this.#puts = [];
+  }
+
+  grew(): void {
+    for (const lane of this.lanes) lane.grew();
+  }
+
+  remove(matches: (entry: Entry) => boolean): Entry[] {
+    return this.lanes.flatMap((lane) => lane.remove(matches));
+  }
+}

@@ -1,0 +1,42 @@
+import { defer } from "../broker/confirmation.ts";
+import type { Settlement } from "./storage/storage.ts";
+
+type Run = Extract<Settlement, { sequences: number[] }>;
+
+/** Something that must know when its settlement is on disk. */
+export interface Watcher {
+  /** `applied` is false only in a unit that was refused. */
+  settled(applied: boolean): void;
+}
+
+/** What has happened to claimed entries since the last commit, or inside one unit. */
+export class Settlements {
+  list: Settlement[] = [];
+  watchers: Watcher[] = [];
+  readonly confirmed = defer();
+  /** Each queue's removals go in one settlement, and so do its releases. */
+  readonly #runs = { remove: new Map<string, Run>(), release: new Map<string, Run>() };
+
+  addTo(kind: Run["kind"], channel: string, sequence: number, group: string | undefined, bytes = 0): void {
+    let run = this.#runs[kind].get(channel);
+    if (!run) {
+      run = { kind, channel, sequences: [], groups: [], bytes: 0 };
+      this.#runs[kind].set(channel, run);
+      this.list.push(run);
+    }
+    run.sequences.push(sequence);
+    run.bytes += bytes;
+    if (group !== undefined) run.groups.push(group);
+  }
+
+  /** Takes over what a failed commit left. */
+  inherit({ list, watchers, confirmed }: Settlements): void {
+    this.list = [...list, ...this.list];
+    this.watchers = [...watchers, ...this.watchers];
+    this.confirmed.promise.then(confirmed.resolve, confirmed.reject);
+  }
+
+  report(applied: boolean): void {
+    for (const watcher of this.watchers.splice(0)) watcher.settled(applied);
+  }
+}

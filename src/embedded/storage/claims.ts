@@ -1,0 +1,89 @@
+// Hands entries to a queue in memory, and takes them all back after a crash.
+import type { ChannelRow } from "./channel-rows.ts";
+import { UNCLAIM, unblockGroups } from "./entries.ts";
+import { type MessageRow, packRows, type Reader, type Selection, selectingEntries } from "./reads.ts";
+import type { Claim, Claimed } from "./storage.ts";
+import type { Transaction } from "./transaction.ts";
+
+const READY = selectingEntries(
+  "INDEXED BY entries_ready",
+  `e.channel = ? AND (e.retry_at > 0) = ? AND e.claimed = 0 AND e.blocked = 0 AND e.visible_at IS NULL
+   ORDER BY e.priority DESC, e.retry_at, e.sequence`,
+);
+const BLOCKED = selectingEntries(
+  "INDEXED BY entries_group",
+  "e.channel = ? AND e.group_name = ? AND e.blocked = 1 ORDER BY e.sequence",
+);
+const LISTED = "channel = ? AND delayed = 0 AND sequence IN (SELECT value FROM json_each(?))";
+const CLAIM_READY = `UPDATE OR FAIL entries SET claimed = 1 WHERE ${LISTED}`;
+const CLAIM_BLOCKED = `UPDATE OR FAIL entries SET claimed = 1, blocked = 0 WHERE ${LISTED}`;
+
+export interface Followers {
+  readonly rows: MessageRow[];
+  readonly followed: string[];
+}
+
+/** None is hidden, and all have one priority, so that their ranks are in the group's order. */
+const canFollow: Selection["accepts"] = (columns, first) => columns[12] === null && columns[1] === first[1];
+
+/** Comes before `unblockGroups`, which would offer the same entries to any consumer. */
+export function claimFollowers(transaction: Transaction, claim: Claim, reader: Reader): Followers {
+  const followers: Followers = { rows: [], followed: [] };
+  const queue = claim.follow.length > 0 ? transaction.channels.find("queues", claim.channel) : undefined;
+  if (!queue) return followers;
+  for (const { group, ...size } of claim.follow) {
+    const selection = { channel: queue, sql: BLOCKED, values: [queue.id, group], accepts: canFollow };
+    const { rows, next } = reader.select(selection, size);
+    followers.rows.push(...rows);
+    if (rows.length === 0 && !next) followers.followed.push(group);
+  }
+  mark(transaction, queue, CLAIM_BLOCKED, followers.rows);
+  return followers;
+}
+
+export function claimReady(transaction: Transaction, claim: Claim, reader: Reader, followers: Followers): Claimed {
+  const queue = transaction.channels.find("queues", claim.channel);
+  const claimed: MessageRow[] = [];
+  const lanes = claim.lanes.map(({ exhausted, maxCount, maxBytes }, lane) => {
+    if (!queue || (exhausted && !transaction.grown.has(queue.name))) return { count: 0, next: undefined };
+    const size = { maxCount: maxCount - (lane === 0 ? (transaction.claimedPuts.get(queue) ?? 0) : 0), maxBytes };
+    const { rows, next } = reader.select({ channel: queue, sql: READY, values: [queue.id, lane] }, size);
+    claimed.push(...rows);
+    return { count: rows.length, next };
+  });
+  if (queue) mark(transaction, queue, CLAIM_READY, claimed);
+  return { lanes, rows: packRows([...followers.rows, ...claimed]), followed: followers.followed };
+}
+
+function mark({ sqlite }: Transaction, queue: ChannelRow, sql: string, rows: readonly MessageRow[]): void {
+  if (rows.length === 0) return;
+  const sequences = rows.map(({ columns }) => columns[0]);
+  sqlite.run(sql, queue.id, JSON.stringify(sequences));
+  queue.claimed = sequences.reduce((highest, sequence) => Math.max(highest, sequence), queue.claimed);
+}
+
+/**
+ * Whatever the last run had claimed may have been delivered. Which consumer had what is not known, so the first of
+ * each queue counts as the oldest unsettled delivery.
+ */
+export function recoverClaims(transaction: Transaction): void {
+  const { sqlite, channels } = transaction;
+  const claimed = "channel = ?1 AND delayed = 0 AND sequence <= ?2 AND claimed = 1";
+  for (const { channel } of sqlite.all<{ channel: number }>("SELECT channel FROM claims")) {
+    const queue = channels.withId(channel);
+    const range = [queue.id, queue.claimed];
+    const first = sqlite.number(
+      `SELECT sequence FROM entries WHERE ${claimed} ORDER BY priority DESC, sequence LIMIT 1`,
+      ...range,
+    );
+    const returned = sqlite.all<{ group_name: string | null }>(
+      `UPDATE entries SET ${UNCLAIM}, deliveries = deliveries + 1, failures = failures + (sequence = ?3), retry_at = 0
+       WHERE ${claimed} RETURNING group_name`,
+      ...range,
+      first,
+    );
+    for (const { group_name } of returned) transaction.noteGroup(queue, group_name);
+    queue.claimed = 0;
+  }
+  unblockGroups(transaction);
+}

@@ -1,0 +1,154 @@
+// The operations on a queue's entries. An entry is ready when it is not claimed, not blocked and not hidden until a
+// later time. A group has one entry that is not blocked, or several that are all claimed for one consumer.
+import type { DeadLetter } from "../../broker/fate.ts";
+import { DEFAULT_PRIORITY, type Death } from "../../broker/message.ts";
+import { expiryOf } from "../../broker/queue-rules.ts";
+import { type ChannelRow, count } from "./channel-rows.ts";
+import type { Sqlite } from "./sqlite.ts";
+import type { Settlement } from "./storage.ts";
+import type { Transaction } from "./transaction.ts";
+
+export interface EntryRow {
+  readonly channel: number;
+  readonly delayed: number;
+  readonly sequence: number;
+  readonly size: number;
+  readonly priority: number;
+  readonly deliveries: number;
+  readonly expires_at: number | null;
+  readonly group_name: string | null;
+  readonly reason: string | null;
+  readonly death: string | null;
+}
+
+/** A dead letter is in no group and has no priority, but gets both back if it is moved. */
+type Grave = Death & { readonly priority?: number; readonly group?: string | null };
+
+export const SELECT_ENTRIES = `SELECT channel, delayed, sequence, size, priority, deliveries, expires_at, group_name,
+  reason, death FROM entries`;
+export const ONE_ENTRY = "channel = ? AND delayed = ? AND sequence = ?";
+export const UNCLAIM = "claimed = 0, blocked = group_name IS NOT NULL";
+export const RUN = "channel = ? AND delayed = ? AND sequence BETWEEN ? AND ?";
+const DELETE_RECORDS = `DELETE FROM records WHERE id IN (SELECT record FROM entries WHERE ${RUN} AND (shared = 0
+  OR (SELECT count(*) FROM entries other WHERE other.record = entries.record AND other.shared = 1) = 1))`;
+const DELETE_ENTRIES = `DELETE FROM entries WHERE ${RUN}`;
+const RELEASE_RUN = `UPDATE OR FAIL entries SET ${UNCLAIM} WHERE ${RUN} RETURNING expires_at`;
+const DEFER = `UPDATE OR FAIL entries SET ${UNCLAIM}, deliveries = ?, failures = ?, reason = ?, retry_at = ?, visible_at = ?
+  WHERE ${ONE_ENTRY} RETURNING expires_at`;
+const MOVE = `UPDATE OR FAIL entries SET channel = ?, delayed = 0, sequence = ?, stored_at = ?, priority = ?, claimed = 0,
+  blocked = ?, deliveries = 0, failures = 0, retry_at = 0, visible_at = NULL, expires_at = ?, group_name = ?,
+  reason = NULL, death = ? WHERE ${ONE_ENTRY}`;
+const OF_GROUP = "FROM entries INDEXED BY entries_group WHERE channel = ?1 AND group_name = value";
+const UNBLOCK = `UPDATE OR FAIL entries SET blocked = 0 WHERE channel = ?1 AND delayed IN (0, 1) AND sequence IN (
+  SELECT (SELECT iif(blocked, sequence, NULL) ${OF_GROUP} ORDER BY blocked, sequence LIMIT 1) FROM json_each(?2))`;
+const BUSY_GROUPS = `SELECT json_group_array(key) AS keys FROM json_each(?2) WHERE EXISTS (SELECT 1 ${OF_GROUP})`;
+
+export function settle(transaction: Transaction, settlement: Settlement): void {
+  const { sqlite, channels, grown, now } = transaction;
+  const queue = channels.find("queues", settlement.channel);
+  if (!queue) return;
+  const noteReturned = (rows: Pick<EntryRow, "expires_at">[]): void => {
+    grown.add(queue.name);
+    for (const { expires_at } of rows) transaction.noteDue(expires_at);
+  };
+  switch (settlement.kind) {
+    case "remove":
+    case "release":
+      for (const [first, last] of runsOf(settlement.sequences)) {
+        if (settlement.kind === "remove") queue.depth -= deleteRun(sqlite, queue.id, 0, first, last);
+        else noteReturned(sqlite.all(RELEASE_RUN, queue.id, 0, first, last));
+      }
+      if (settlement.kind === "remove") queue.bytes -= settlement.bytes;
+      for (const group of settlement.groups) transaction.noteGroup(queue, group);
+      break;
+    case "defer": {
+      const { sequence, deliveries, failures, reason = null, retryAt = 0 } = settlement;
+      const visibleAt = retryAt > now ? retryAt : null;
+      noteReturned(sqlite.all(DEFER, deliveries, failures, reason, retryAt, visibleAt, queue.id, 0, sequence));
+      transaction.noteDue(visibleAt);
+      transaction.noteGroup(queue, settlement.group);
+      break;
+    }
+    case "move": {
+      const entry = sqlite.first<EntryRow>(`${SELECT_ENTRIES} WHERE ${ONE_ENTRY}`, queue.id, 0, settlement.sequence);
+      if (entry) move(transaction, entry, settlement.to, settlement.death);
+      break;
+    }
+    case "idle":
+      queue.claimed = 0;
+      break;
+  }
+}
+
+export function remove(transaction: Transaction, entry: EntryRow): void {
+  deleteRun(transaction.sqlite, entry.channel, entry.delayed, entry.sequence, entry.sequence);
+  leave(transaction, entry);
+}
+
+/** Puts an entry at the end of a queue, as one never delivered. Length limits do not apply. */
+export function move(transaction: Transaction, entry: EntryRow, to: string, death?: Death): void {
+  const { sqlite, channels, rules, timestamp, now } = transaction;
+  const earlier: Partial<Grave> = JSON.parse(entry.death ?? "{}");
+  const alive = { priority: earlier.priority ?? entry.priority, group: earlier.group ?? entry.group_name };
+  const { priority, group } = death ? { priority: DEFAULT_PRIORITY, group: null } : alive;
+  const expiresAt = (death ? null : entry.expires_at) ?? expiryOf(rules.of(to), now) ?? null;
+  const grave = death ? JSON.stringify({ ...death, ...alive } satisfies Grave) : null;
+  const target = channels.findOrAdd("queues", to);
+  const place = [target.id, ++target.lastSequence, timestamp, priority, Number(group !== null)];
+  sqlite.run(MOVE, ...place, expiresAt, group, grave, entry.channel, entry.delayed, entry.sequence);
+  leave(transaction, entry);
+  count(target, 1, entry.size);
+  transaction.grown.add(to);
+  transaction.noteGroup(target, group);
+  transaction.noteDue(expiresAt);
+  if (death) transaction.deadLettered++;
+}
+
+/** Carries out what `decide` says of an entry that is not claimed. */
+export function bury(
+  transaction: Transaction,
+  entry: EntryRow,
+  decide: (history: { channel: string; deliveries: number; reason: string | undefined }) => DeadLetter | "discard",
+): void {
+  const { name } = transaction.channels.withId(entry.channel);
+  const fate = decide({ channel: name, deliveries: entry.deliveries, reason: entry.reason ?? undefined });
+  if (fate === "discard") remove(transaction, entry);
+  else move(transaction, entry, fate.to, fate.death);
+}
+
+/** Those of `groups` that have an entry in the queue. */
+export function busyGroups({ sqlite }: Transaction, queue: ChannelRow, groups: readonly string[]): Set<string> {
+  const { keys } = sqlite.first(BUSY_GROUPS, queue.id, JSON.stringify(groups)) as { keys: string };
+  return new Set((JSON.parse(keys) as number[]).map((key) => groups[key] as string));
+}
+
+/** Gives each changed group a first entry again, unless some of it is still claimed. */
+export function unblockGroups({ sqlite, changedGroups, grown }: Transaction): void {
+  for (const [queue, groups] of changedGroups) {
+    if (sqlite.run(UNBLOCK, queue.id, JSON.stringify([...groups])) > 0) grown.add(queue.name);
+  }
+  changedGroups.clear();
+}
+
+/** Returns how many entries there were. */
+function deleteRun(sqlite: Sqlite, ...run: [channel: number, delayed: number, first: number, last: number]): number {
+  sqlite.run(DELETE_RECORDS, ...run);
+  return sqlite.run(DELETE_ENTRIES, ...run);
+}
+
+function leave(transaction: Transaction, { channel, size, delayed, group_name }: EntryRow): void {
+  const queue = transaction.channels.withId(channel);
+  count(queue, -1, size, delayed);
+  transaction.noteGroup(queue, group_name);
+}
+
+/** Consumers answer mostly in order, so a few ranges cover many messages. */
+export function runsOf(sequences: readonly number[]): [number, number][] {
+  const runs: [number, number][] = [];
+  for (const sequence of Float64Array.from(sequences).sort()) {
+    const last = runs[runs.length - 1];
+    if (last?.[1] === sequence - 1) last[1] = sequence;
+    else runs.push([sequence, sequence]);
+  }
+  return runs;
+}

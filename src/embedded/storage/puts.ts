@@ -1,0 +1,213 @@
+// New messages, and the units that hold them. A unit is judged before any of it is applied, so nothing is ever undone.
+import { crc32 } from "node:zlib";
+import { deadLetter } from "../../broker/fate.ts";
+import { DEFAULT_PRIORITY } from "../../broker/message.ts";
+import { fits, overflowOf } from "../../broker/queue-rules.ts";
+import { type ChannelRow, count, lengthOf } from "./channel-rows.ts";
+import { dedupKeyOf } from "./dedup-ids.ts";
+import { bury, busyGroups, type EntryRow, SELECT_ENTRIES, settle } from "./entries.ts";
+import type { SqlValue } from "./sqlite.ts";
+import { PUT, type Puts, type Unit } from "./storage.ts";
+import { SLICE_ROWS, type Transaction } from "./transaction.ts";
+
+const STORED_COLUMNS = ["channel", "sequence", "stored_at", "size", "checksum", "record"];
+const UNUSED_RECORD_COLUMNS = ["channel", "sequence", "stored_at", "size"];
+/** Binding a value is a good part of a row's cost, so entries that need no more than these bind no more. */
+const PLAIN_COLUMNS = ["channel", "sequence", "record", "size", "stored_at", "claimed"];
+const ALL_COLUMNS = [...PLAIN_COLUMNS, "delayed", "priority", "blocked", "visible_at", "expires_at", "group_name"];
+const UNCLAIMED = `${SELECT_ENTRIES} WHERE channel = ?1 AND claimed = 0 AND sequence > ?2 AND delayed =`;
+const OLDEST_UNCLAIMED = `${UNCLAIMED} 0 UNION ALL ${UNCLAIMED} 1 ORDER BY sequence LIMIT ?3`;
+
+type EntryValues = Record<"plain" | "full", SqlValue[]>;
+
+/** Applies the puts of one batch. */
+export class PutWriter {
+  /** As in `Outcome`. */
+  readonly sequences: Float64Array<ArrayBuffer>;
+  readonly overflowed: [unit: number, channel: string][] = [];
+  readonly #transaction: Transaction;
+  readonly #puts: Puts;
+  readonly #fields: Float64Array;
+  #channels: ChannelRow[] = [];
+  /** By put. */
+  readonly #dedupKeys = new Map<number, string>();
+  #knownKeys = new Set<string>();
+  readonly #newKeys: [key: string, forgetAt: number][] = [];
+
+  constructor(transaction: Transaction, puts: Puts) {
+    this.#transaction = transaction;
+    this.#puts = puts;
+    this.#fields = new Float64Array(puts.fields);
+    this.sequences = new Float64Array(this.#fields.length / PUT.length);
+  }
+
+  apply(units: readonly Unit[]): void {
+    const transaction = this.#transaction;
+    this.#channels = this.#puts.targets.map(({ pattern, channel }) => transaction.channels.findOrAdd(pattern, channel));
+    this.#lookUpDedupIds();
+    let put = 0;
+    units.forEach((unit, index) => {
+      while (put < unit.first) this.#accept(put++);
+      const full = this.#queueWithoutRoomFor(unit);
+      if (full) {
+        this.overflowed.push([index, full.name]);
+        put = unit.end;
+      } else for (const settlement of unit.settlements) settle(transaction, settlement);
+      while (put < unit.end) this.#accept(put++);
+    });
+    while (put < this.sequences.length) this.#accept(put++);
+    this.#insert();
+    if (this.#newKeys.length > 0) transaction.dedupIds.remember(this.#newKeys, transaction.now);
+    for (const channel of this.#channels) if (channel.pattern === "queues") this.#makeRoom(channel);
+  }
+
+  /** The sequence of the first message kept for a store channel, from the put `from` on. */
+  firstStored(channel: ChannelRow, from: number): number | undefined {
+    if (!this.#channels.includes(channel)) return undefined;
+    for (let put = from; put < this.sequences.length; put++)
+      if (this.sequences[put] && this.#channelOf(put) === channel) return this.sequences[put];
+    return undefined;
+  }
+
+  #field(put: number, field: number): number {
+    return this.#fields[put * PUT.length + field] as number;
+  }
+
+  #text(put: number, field: number): string | undefined {
+    const position = this.#field(put, field);
+    return position === 0 ? undefined : this.#puts.texts[position - 1];
+  }
+
+  #channelOf(put: number): ChannelRow {
+    return this.#channels[this.#field(put, PUT.target)] as ChannelRow;
+  }
+
+  #lookUpDedupIds(): void {
+    const { dedupIds, now } = this.#transaction;
+    for (let put = 0; this.#puts.texts.length > 0 && put < this.sequences.length; put++) {
+      const id = this.#text(put, PUT.dedupId);
+      if (id !== undefined) this.#dedupKeys.set(put, dedupKeyOf(this.#channelOf(put).name, id));
+    }
+    if (this.#dedupKeys.size > 0) this.#knownKeys = dedupIds.knownOf([...this.#dedupKeys.values()], now);
+  }
+
+  #queueWithoutRoomFor({ first, end, settlements }: Unit): ChannelRow | undefined {
+    const lengths = new Map<ChannelRow, { count: number; bytes: number; readonly keys: Set<string> }>();
+    for (let put = first; put < end; put++) {
+      const queue = this.#channelOf(put);
+      const settings = this.#transaction.rules.of(queue.name);
+      if (queue.pattern !== "queues" || overflowOf(settings) !== "refuse") continue;
+      let length = lengths.get(queue);
+      if (!length) {
+        length = { ...lengthOf(queue), keys: new Set() };
+        lengths.set(queue, length);
+        for (const settlement of settlements) {
+          if (settlement.kind !== "remove" || settlement.channel !== queue.name) continue;
+          length.count -= settlement.sequences.length;
+          length.bytes -= settlement.bytes;
+        }
+      }
+      const key = this.#dedupKeys.get(put);
+      if (key !== undefined && (length.keys.has(key) || this.#knownKeys.has(key))) continue;
+      if (key !== undefined) length.keys.add(key);
+      length.bytes += this.#field(put, PUT.size);
+      if (!fits(settings, ++length.count, length.bytes)) return queue;
+    }
+    return undefined;
+  }
+
+  #accept(put: number): void {
+    const channel = this.#channelOf(put);
+    const key = this.#dedupKeys.get(put);
+    if (key !== undefined) {
+      if (this.#knownKeys.has(key)) return;
+      this.#knownKeys.add(key);
+      this.#newKeys.push([key, this.#transaction.now + this.#transaction.rules.of(channel.name).dedupWindowMs]);
+    }
+    count(channel, 1, this.#field(put, PUT.size), this.#field(put, PUT.deliverAt));
+    this.sequences[put] = ++channel.lastSequence;
+  }
+
+  #insert(): void {
+    const { sqlite, timestamp } = this.#transaction;
+    const bytes = new Uint8Array(this.#puts.records);
+    const busy = this.#busyGroups();
+    const [stored, records]: [SqlValue[], SqlValue[]] = [[], []];
+    const entries: EntryValues = { plain: [], full: [] };
+    let lastRecord: number | undefined;
+    for (let put = 0; put < this.sequences.length; put++) {
+      const sequence = this.sequences[put] as number;
+      if (sequence === 0) continue;
+      const channel = this.#channelOf(put);
+      const record = bytes.subarray(put && this.#field(put - 1, PUT.recordEnd), this.#field(put, PUT.recordEnd));
+      if (channel.pattern === "store") {
+        stored.push(channel.id, sequence, timestamp, this.#field(put, PUT.size), crc32(record), record);
+        continue;
+      }
+      // SQLite numbers each new row one past the highest.
+      lastRecord ??= sqlite.number("SELECT max(id) FROM records");
+      records.push(crc32(record), record);
+      this.#addEntry(entries, put, ++lastRecord, busy.get(channel));
+    }
+    sqlite.insert("stored", STORED_COLUMNS, stored);
+    sqlite.insert("records", ["checksum", "record"], records, UNUSED_RECORD_COLUMNS);
+    sqlite.insert("entries", PLAIN_COLUMNS, entries.plain, ["delayed"]);
+    sqlite.insert("entries", ALL_COLUMNS, entries.full);
+  }
+
+  #addEntry(entries: EntryValues, put: number, record: number, busy: Set<string> | undefined): void {
+    const transaction = this.#transaction;
+    const queue = this.#channelOf(put);
+    const sequence = this.sequences[put] as number;
+    const visibleAt = this.#field(put, PUT.deliverAt) || null;
+    const expiresAt = this.#field(put, PUT.expiresAt) || null;
+    const group = this.#text(put, PUT.group) ?? null;
+    const blocked = group !== null && busy?.has(group) === true;
+    const claimed = !blocked && this.#field(put, PUT.claim) === 1;
+    if (group !== null) busy?.add(group);
+    if (claimed) {
+      queue.claimed = sequence;
+      this.sequences[put] = -sequence;
+      transaction.claimedPuts.set(queue, (transaction.claimedPuts.get(queue) ?? 0) + 1);
+    } else {
+      if (!blocked && !visibleAt) transaction.grown.add(queue.name);
+      transaction.noteDue(visibleAt);
+      transaction.noteDue(expiresAt);
+    }
+    const priority = this.#field(put, PUT.priority);
+    const isPlain = priority === DEFAULT_PRIORITY && (visibleAt ?? expiresAt ?? group) === null;
+    const values = isPlain ? entries.plain : entries.full;
+    values.push(queue.id, sequence, record, this.#field(put, PUT.size), transaction.timestamp, Number(claimed));
+    if (!isPlain) values.push(visibleAt ? 1 : 0, priority, Number(blocked), visibleAt, expiresAt, group);
+  }
+
+  #busyGroups(): Map<ChannelRow, Set<string>> {
+    const named = new Map<ChannelRow, Set<string>>();
+    for (let put = 0; this.#puts.texts.length > 0 && put < this.sequences.length; put++) {
+      const [queue, group] = [this.#channelOf(put), this.#text(put, PUT.group)];
+      if (group !== undefined) named.set(queue, (named.get(queue) ?? new Set<string>()).add(group));
+    }
+    return new Map([...named].map(([queue, groups]) => [queue, busyGroups(this.#transaction, queue, [...groups])]));
+  }
+
+  /** A queue whose limit was lowered comes down to it a slice at a time. */
+  #makeRoom(queue: ChannelRow): void {
+    const transaction = this.#transaction;
+    const { sqlite, rules, now } = transaction;
+    const settings = rules.of(queue.name);
+    if (overflowOf(settings) !== "dead-letter") return;
+    const overflow = (entry: EntryRow): void => bury(transaction, entry, (each) => deadLetter(each, "overflow", now));
+    const isOver = (): boolean => !fits(settings, lengthOf(queue).count, lengthOf(queue).bytes);
+    // One that could never fit does not take the others with it.
+    this.sequences.forEach((sequence, put) => {
+      if (sequence > 0 && this.#channelOf(put) === queue && !fits(settings, 1, this.#field(put, PUT.size)))
+        sqlite.all<EntryRow>(OLDEST_UNCLAIMED, queue.id, sequence - 1, 1).forEach(overflow);
+    });
+    for (let left = this.sequences.length + SLICE_ROWS, after = 0, limit = 1; left > 0 && isOver(); limit *= 2) {
+      const oldest = sqlite.all<EntryRow>(OLDEST_UNCLAIMED, queue.id, after, Math.min(limit, left));
+      for (const entry of oldest) if (isOver()) overflow(entry);
+      after = oldest.at(-1)?.sequence ?? 0;
+      left = oldest.length === 0 ? 0 : left - oldest.length;
+    }
+  }
+}

@@ -1,0 +1,54 @@
+import type { QueueRules } from "../../broker/queue-rules.ts";
+import { type ChannelRow, ChannelRows } from "./channel-rows.ts";
+import type { DedupIds } from "./dedup-ids.ts";
+import type { Sqlite } from "./sqlite.ts";
+
+/** One transaction's share of a long job. */
+export const SLICE_ROWS = 2000;
+const SLICE_BYTES = 32 * 1024 * 1024;
+
+export function sliceOf<T extends { readonly size: number }>(rows: T[]): T[] {
+  let bytes = 0;
+  return rows.filter(({ size }) => {
+    bytes += size;
+    return bytes - size < SLICE_BYTES;
+  });
+}
+
+/** What the steps of one transaction share, and what they have to report. */
+export class Transaction {
+  readonly sqlite: Sqlite;
+  readonly channels: ChannelRows;
+  readonly rules: QueueRules;
+  readonly dedupIds: DedupIds;
+  /** The real time, for what is due. */
+  readonly now: number;
+  /** The time for new rows. */
+  readonly timestamp: number;
+  /** Queues that have new ready entries. */
+  readonly grown = new Set<string>();
+  /** Groups that may have no first entry now. */
+  readonly changedGroups = new Map<ChannelRow, Set<string>>();
+  /** How many entries of each queue were claimed as they were put. */
+  readonly claimedPuts = new Map<ChannelRow, number>();
+  readonly expired = new Map<string, number>();
+  deadLettered = 0;
+  dueAt = Number.POSITIVE_INFINITY;
+
+  constructor(sqlite: Sqlite, rules: QueueRules, dedupIds: DedupIds, now: number, timestamp: number) {
+    this.sqlite = sqlite;
+    this.channels = new ChannelRows(sqlite);
+    this.rules = rules;
+    this.dedupIds = dedupIds;
+    this.now = now;
+    this.timestamp = timestamp;
+  }
+
+  noteGroup(queue: ChannelRow, group: string | null | undefined): void {
+    if (group) this.changedGroups.set(queue, (this.changedGroups.get(queue) ?? new Set<string>()).add(group));
+  }
+
+  noteDue(time: number | null | undefined): void {
+    if (time && time < this.dueAt) this.dueAt = time;
+  }
+}

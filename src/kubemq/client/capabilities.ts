@@ -1,0 +1,15 @@
+import type { Capabilities } from "../../broker/capabilities.ts";
+
+const EMBEDDED = "or run on the embedded broker, without KUBEMQ_ADDRESS";
+
+/** A gateway keeps no state, so it offers only what KubeMQ can carry. */
+export const GATEWAY_CAPABILITIES: Capabilities = {
+  maxDelayMs: 43_200_000,
+  lacks: {
+    priority: `Give urgent messages a queue of their own, ${EMBEDDED}.`,
+    "message groups": `Give each group a queue with one consumer and prefetch-count:1, ${EMBEDDED}.`,
+    "de-duplication": `Put the id in a header of your own and let the consumer skip repeats, ${EMBEDDED}.`,
+    "length limits": `Set KubeMQ's own limits on a queue's size, ${EMBEDDED}.`,
+    "a single consumer": `Run one consumer at a time, ${EMBEDDED}.`,
+  },
+};

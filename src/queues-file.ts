@@ -1,0 +1,67 @@
+import { z } from "zod";
+import { loadFile } from "./access/files.ts";
+import { parseEachRule, parseJson } from "./access/json.ts";
+import { type Capabilities, requireRule } from "./broker/capabilities.ts";
+import { channelProblem } from "./broker/channel.ts";
+import { holdsDeadLetters, type QueueRule, type QueueSettings } from "./broker/queue-rules.ts";
+
+const YEAR_MS = 365 * 24 * 3_600_000;
+
+function wholeNumber(min: number, max = Number.MAX_SAFE_INTEGER): z.ZodType<number> {
+  const range = max === Number.MAX_SAFE_INTEGER ? `${min} or more` : `from ${min} to ${max}`;
+  return z.int().min(min).max(max).describe(`a whole number ${range}, without quotes`);
+}
+
+function oneOf<const T extends string>(...values: [T, T]): z.ZodType<T> {
+  return z.enum(values).describe(values.map((value) => `"${value}"`).join(" or "));
+}
+
+const onOff = z.boolean().describe("true or false, without quotes");
+
+const FIELDS: { readonly [Field in keyof QueueSettings]-?: z.ZodType<QueueSettings[Field]> } = {
+  maxDeliveries: wholeNumber(1, 1_000_000),
+  retryDelayMs: wholeNumber(0, YEAR_MS),
+  retryMaxDelayMs: wholeNumber(0, YEAR_MS),
+  ackTimeoutMs: wholeNumber(0, YEAR_MS),
+  prefetch: wholeNumber(1, 10_000),
+  ttlMs: wholeNumber(1, 100 * YEAR_MS),
+  onExpiry: oneOf("discard", "dead-letter"),
+  maxLength: wholeNumber(1),
+  maxBytes: wholeNumber(1),
+  onOverflow: oneOf("refuse", "dead-letter"),
+  priority: onOff,
+  singleConsumer: onOff,
+  dedupWindowMs: wholeNumber(1, YEAR_MS),
+};
+
+/** The rules in the file, if there is one. The error names the file, the rule and the cause. */
+export async function readQueuesFile(path: string | undefined, capabilities: Capabilities): Promise<QueueRule[]> {
+  if (!path) return [];
+  return loadFile("STOMPGATE_QUEUES_FILE", path, (text) => {
+    if (text.trim() === "") throw new Error("it is empty; write [] for no rules");
+    return parseEachRule(parseJson(text, "it is not valid JSON"), (fields) => {
+      const rule = parseRule(fields);
+      requireRule(capabilities, rule);
+      return rule;
+    });
+  });
+}
+
+function parseRule({ queue, ...fields }: Record<string, unknown>): QueueRule {
+  for (const [name, value] of Object.entries(fields)) {
+    const schema = Object.hasOwn(FIELDS, name) ? FIELDS[name as keyof QueueSettings] : undefined;
+    if (!schema) throw new Error(`${JSON.stringify(name)} is not one of queue, ${Object.keys(FIELDS).join(", ")}`);
+    if (!schema.safeParse(value).success) throw new Error(`${name} must be ${schema.description}`);
+  }
+  if (typeof queue !== "string") throw new Error('it needs "queue", a name such as "orders.>"; ">" is every queue');
+  // Some editors save an accented letter as two characters, and clients send it as one.
+  const name = queue
+    .normalize()
+    .replace(/^\/(queues?\/)?/, "")
+    .replaceAll("/", ".");
+  const problem = channelProblem(name, true);
+  if (problem) throw new Error(`queue ${JSON.stringify(queue)}: ${problem}`);
+  const dying = Object.keys(fields).find((field) => fields[field] === "dead-letter" || field === "maxDeliveries");
+  if (dying && holdsDeadLetters(name)) throw new Error(`${dying}: a dead letter cannot become a dead letter again`);
+  return { ...fields, queue: name };
+}

@@ -1,0 +1,69 @@
+import type { BrokerError } from "../../broker/errors.ts";
+import { type Message, type QueuedMessage, sizeOf } from "../../broker/message.ts";
+import { NO_TAGS } from "../../broker/tags.ts";
+import type { Header } from "../../codec/encoder.ts";
+import { NO_BODY } from "../../codec/frame.ts";
+import { queueHeadersOf } from "./queue-headers.ts";
+import { Subscription } from "./subscription.ts";
+
+const PAGE = { limit: 1024, maxBytes: 1024 * 1024 };
+
+/** Shows the messages that a queue has when it starts, at the pace of its reader, and takes none. */
+export class Browser extends Subscription {
+  /** Read and not yet written. */
+  #page: QueuedMessage[] = [];
+  #after = 0;
+  #seen = 0;
+  #start: { readonly lastSequence: number | null; readonly depth: number | null } | undefined;
+  #state: "idle" | "reading" | "read all" | "ended" = "idle";
+
+  resume(): void {
+    const { client, services, output } = this.subscriber;
+    const mayWrite = (): boolean =>
+      !this.closed && this.canWrite() && client.principal.may("read", "queues", this.destination.channel);
+    while (this.#page.length > 0 && mayWrite()) {
+      const message = this.#page.shift() as QueuedMessage;
+      this.subscriber.held.add(-sizeOf(message));
+      if ((message.policy.expiresAt ?? Number.POSITIVE_INFINITY) <= services.clock.now()) continue;
+      this.writer.write(message, queueHeadersOf(message, message.deliveries + 1, output.version));
+    }
+    if (this.#page.length > 0 || !mayWrite()) return;
+    if (this.#state === "idle") this.#read().catch((error: BrokerError) => this.closed || this.fail(error));
+    else if (this.#state === "read all") this.#end();
+  }
+
+  override close(): ReturnType<Subscription["close"]> {
+    for (const message of this.#page.splice(0)) this.subscriber.held.add(-sizeOf(message));
+    return super.close();
+  }
+
+  async #read(): Promise<void> {
+    const { channels } = this.subscriber.services.broker;
+    const { channel: name } = this.destination;
+    this.#state = "reading";
+    this.#start ??= (await channels.list({ pattern: "queues", name, offset: 0, limit: 1 })).channels[0] ?? {
+      lastSequence: null,
+      depth: 0,
+    };
+    const last = this.#start.lastSequence ?? Number.POSITIVE_INFINITY;
+    const found = (await channels.browse("queues", name, { after: this.#after, ...PAGE })) as QueuedMessage[];
+    if (this.closed) return;
+    this.#page = found.filter(({ sequence }) => sequence <= last);
+    for (const message of this.#page) this.subscriber.held.add(sizeOf(message));
+    this.#seen += this.#page.length;
+    this.#after = found.at(-1)?.sequence ?? last;
+    const seenAll = this.#start.lastSequence === null && this.#seen >= (this.#start.depth ?? Number.POSITIVE_INFINITY);
+    this.#state = this.#after >= last || seenAll ? "read all" : "idle";
+    this.resume();
+  }
+
+  #end(): void {
+    const headers: Header[] = [["browser", "end"]];
+    // KubeMQ shows only the head of a queue.
+    const omitted = this.#start?.lastSequence === null ? (this.#start.depth ?? 0) - this.#seen : 0;
+    if (omitted > 0) headers.push(["stompgate-omitted", String(omitted)]);
+    const end: Message = { channel: this.destination.channel, metadata: "", tags: NO_TAGS, body: NO_BODY };
+    this.#state = "ended";
+    this.writer.write(end, headers);
+  }
+}

@@ -1,0 +1,20 @@
+import assert from "node:assert/strict";
+import type { Sqlite } from "../../src/embedded/storage/sqlite.ts";
+
+const FAULTS = {
+  "a channel's counts are off": `SELECT name FROM channels WHERE (depth, bytes, delayed, delayed_bytes) != (
+    SELECT total(NOT later), total(size * NOT later), total(later), total(size * later) FROM (
+      SELECT size, delayed AS later FROM entries WHERE channel = channels.id
+      UNION ALL SELECT size, 0 FROM stored WHERE channel = channels.id))`,
+  "a record has no entry": "SELECT id FROM records EXCEPT SELECT record FROM entries",
+  "an entry has no record": "SELECT record FROM entries EXCEPT SELECT id FROM records",
+  "an entry has no channel": "SELECT channel FROM entries EXCEPT SELECT id FROM channels",
+  "a group has no first entry": `SELECT group_name FROM entries WHERE group_name IS NOT NULL
+    GROUP BY channel, group_name HAVING min(blocked) = 1`,
+};
+
+/** Has SQLite, and the tables' own redundancy, vouch for a database. */
+export function assertSound(sqlite: Sqlite) {
+  assert.equal(sqlite.first<{ integrity_check: string }>("PRAGMA integrity_check")?.integrity_check, "ok");
+  for (const [fault, sql] of Object.entries(FAULTS)) assert.deepEqual(sqlite.all(`${sql} LIMIT 3`), [], fault);
+}
