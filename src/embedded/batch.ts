@@ -4,7 +4,7 @@ import type { DurablePattern } from "../broker/management.ts";
 import { DEFAULT_PRIORITY, type Message, type QueuePolicy, sizeOf } from "../broker/message.ts";
 import { encodeExtras, recordBytes, writeRecord } from "./records.ts";
 import { Settlements } from "./settlements.ts";
-import { type Page, PUT, type Puts, type Read, type Task, type TaskOutcome } from "./storage/storage.ts";
+import { type Outcome, type Page, PUT, type Puts, type Read, type Task, type TaskOutcome } from "./storage/storage.ts";
 
 /** Something that reads. It says what it wants only as the batch leaves, when its state and the disk's agree. */
 export interface BatchReader<Answer extends Page = Page> {
@@ -25,6 +25,7 @@ export interface Put {
   claim: boolean;
   /** After the commit. 0 if it was not kept. */
   sequence: number;
+  record: number;
 }
 
 /** One channel's share of a batch. */
@@ -65,7 +66,15 @@ export class OpenBatch {
       this.#byChannel[pattern].set(message.channel, target);
       this.targets.push(target);
     }
-    const put = { message, policy, extras: encodeExtras(message, policy), target, claim: false, sequence: 0 };
+    const put = {
+      message,
+      policy,
+      extras: encodeExtras(message, policy),
+      target,
+      claim: false,
+      sequence: 0,
+      record: 0,
+    };
     this.puts.push(put);
     target.puts.push(put);
     target.bodyBytes += message.body.length;
@@ -102,13 +111,14 @@ export class OpenBatch {
     return { targets, fields: fields.buffer, records: records.buffer, texts };
   }
 
-  /** Takes the outcome's `sequences`. */
-  number(sequences: ArrayBuffer): void {
+  number({ sequences, firstRecord }: Outcome): void {
+    let nextRecord = firstRecord;
     const numbers = new Float64Array(sequences);
     this.puts.forEach((put, index) => {
       const sequence = numbers[index] ?? 0;
       put.sequence = Math.abs(sequence);
       put.claim = sequence < 0;
+      if (sequence !== 0 && put.target.pattern === "queues") put.record = nextRecord++;
     });
   }
 

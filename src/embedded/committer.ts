@@ -202,7 +202,7 @@ export class Committer {
     const applied = this.#confirm(batch, outcome);
     await batch.settlements.confirmed.promise;
     this.#withDisk = undefined;
-    batch.number(outcome.sequences);
+    batch.number(outcome);
     this.#observer.committed(batch.targets, outcome);
     for (const { settlements } of [batch, ...applied]) settlements.report(true);
     outcome.tasks.forEach((taskOutcome, index) => void batch.tasks[index]?.outcome.resolve(taskOutcome));

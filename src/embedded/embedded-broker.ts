@@ -101,6 +101,7 @@ class EmbeddedBroker implements HostBroker {
       committed: (targets, outcome) => this.#committed(targets, outcome),
       voided: (error) => {
         this.#lengths.clear();
+        this.#maintenance.wakeBy(0);
         this.#store.failAll(error);
         for (const queue of [...queues.values()]) queue.void(error);
       },

@@ -22,7 +22,13 @@ interface Content {
 /** A message with its place in a queue. */
 export interface Entry extends QueuedMessage, Rank {
   readonly group: string | undefined;
+  /** The row that holds its record. */
+  readonly record: number;
+  /** Of the body. */
+  readonly size: number;
 }
+
+export type Written = { readonly message: Message } & Pick<Entry, "policy" | "sequence" | "record">;
 
 export const NO_POLICY: QueuePolicy = {};
 const FORM_2 = 0x82;
@@ -118,13 +124,15 @@ export function decodeRows(rows: Rows | undefined, channel: string, extraDeliver
       priority: field(ROW.priority),
       retryAt: field(ROW.retryAt),
       group: text(ROW.group),
+      record: field(ROW.record),
+      size: body.length,
     });
   }
   return entries;
 }
 
 /** A message that was just stored, as `decodeRows` would give it for its first delivery. */
-export function asStored(message: Message, policy: QueuePolicy, sequence: number, timestamp: number): Entry {
+export function asStored({ message, policy, sequence, record }: Written, timestamp: number): Entry {
   const { channel, metadata, tags, body, id, clientId } = message;
   return {
     channel,
@@ -143,5 +151,7 @@ export function asStored(message: Message, policy: QueuePolicy, sequence: number
     priority: policy.priority ?? DEFAULT_PRIORITY,
     retryAt: 0,
     group: policy.group,
+    record,
+    size: body.length,
   };
 }

@@ -1,4 +1,5 @@
 import { defer } from "../broker/confirmation.ts";
+import type { Entry } from "./records.ts";
 import type { Settlement } from "./storage/storage.ts";
 
 type Run = Extract<Settlement, { sequences: number[] }>;
@@ -17,15 +18,17 @@ export class Settlements {
   /** Each queue's removals go in one settlement, and so do its releases. */
   readonly #runs = { remove: new Map<string, Run>(), release: new Map<string, Run>() };
 
-  addTo(kind: Run["kind"], channel: string, sequence: number, group: string | undefined, bytes = 0): void {
+  addTo(kind: Run["kind"], entry: Pick<Entry, "channel" | "sequence" | "record" | "group" | "size">): void {
+    const { channel, group } = entry;
     let run = this.#runs[kind].get(channel);
     if (!run) {
-      run = { kind, channel, sequences: [], groups: [], bytes: 0 };
+      run = { kind, channel, sequences: [], records: [], groups: [], bytes: 0 };
       this.#runs[kind].set(channel, run);
       this.list.push(run);
     }
-    run.sequences.push(sequence);
-    run.bytes += bytes;
+    run.sequences.push(entry.sequence);
+    run.records.push(entry.record);
+    run.bytes += entry.size;
     if (group !== undefined) run.groups.push(group);
   }
 

@@ -47,7 +47,7 @@ export class Store {
     const cursors = this.#cursors.get(channel);
     if (!cursors) return;
     const kept = puts.filter(({ sequence }) => sequence > 0);
-    const messages = kept.map(({ message, policy, sequence }) => asStored(message, policy, sequence, timestamp));
+    const messages = kept.map((put) => asStored(put, timestamp));
     if (messages.length > 0) for (const cursor of cursors.values()) cursor.appended(messages);
   }
 

@@ -177,7 +177,10 @@ test("the data folder of version 1 opens whole", async (t) => {
 
 test("reading ahead counts a message's headers as it does its body", () => {
   const tags = Tags.of([["large", "x".repeat(1024 * 1024)]]);
-  const message = asStored({ channel: "a", metadata: "", tags, body: new Uint8Array() }, {}, 1, 0);
+  const message = asStored(
+    { message: { channel: "a", metadata: "", tags, body: new Uint8Array() }, policy: {}, sequence: 1, record: 1 },
+    0,
+  );
   const pool = new PrefetchPool();
   const prefetched = new Lane(pool);
   prefetched.add([message, message, message, message]);

@@ -6,6 +6,7 @@ import { NO_TAGS } from "../../src/broker/tags.ts";
 import { Sqlite } from "../../src/embedded/storage/sqlite.ts";
 import { assertSound } from "../support/database.ts";
 import { FakeClock } from "../support/fake-clock.ts";
+import { queuesFileOf } from "../support/queues.ts";
 import { startTestServer } from "../support/server.ts";
 import { randomFrom, range, SEED } from "./support.ts";
 import { ServerProcess, startWorkload } from "./targets.ts";
@@ -24,8 +25,12 @@ export async function assertDatabaseSound(server: ServerProcess) {
 /** Every fourth kill, the first among them, comes at a random moment of start-up. */
 export async function killRepeatedly(t: TestContext, command: string[], kills: number) {
   const random = randomFrom(SEED);
-  const server = new ServerProcess(t, command);
-  const workload = startWorkload(t, server, { pauseMs: 10, rudeness: 0.01 });
+  const rules = [
+    { queue: "*.0", maxDeliveries: 3, retryDelayMs: 5 },
+    { queue: "*.1", maxLength: 200, onOverflow: "dead-letter" },
+  ];
+  const server = new ServerProcess(t, command, { STOMPGATE_QUEUES_FILE: queuesFileOf(t, rules) });
+  const workload = startWorkload(t, server, { pauseMs: 10, rudeness: 0.01, features: true });
   let startUpMs = 300;
   const start = async () => {
     const startedAt = performance.now();

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { Database } from "../../src/embedded/storage/database.ts";
-import type { Batch, Storage } from "../../src/embedded/storage/storage.ts";
+import { type Batch, type Storage, StorageLost } from "../../src/embedded/storage/storage.ts";
 
 export const FULL = "database or disk is full";
 export const SYNC_FAILED = "disk I/O error";
@@ -9,7 +9,7 @@ export const SYNC_FAILED = "disk I/O error";
 export class FaultyDisk implements Storage {
   readonly name: string;
   readonly ask: Storage["ask"];
-  readonly recover: Storage["recover"];
+  onLost?: () => void;
   delayMs = 0;
   /** SQLite's message, with which every commit now fails. */
   failure: string | undefined;
@@ -20,12 +20,14 @@ export class FaultyDisk implements Storage {
   holding = false;
   readonly #database: Database;
   #release: (() => void) | undefined;
-  #closed = false;
+  #closed: boolean;
+  #lost: "for now" | "for good" | undefined;
 
-  private constructor(database: Database) {
+  /** With `shared`, closing leaves the database open for the next one. */
+  constructor(database: Database, shared = false) {
+    this.#closed = shared;
     this.name = database.name;
     this.ask = database.ask.bind(database);
-    this.recover = database.recover.bind(database);
     this.#database = database;
   }
 
@@ -35,6 +37,7 @@ export class FaultyDisk implements Storage {
 
   async commit(batch: Batch) {
     if (this.delayMs > 0) await sleep(this.delayMs);
+    if (this.#lost) throw new StorageLost("the storage thread has stopped");
     if (this.failure) {
       this.refusals++;
       throw new Error(this.failure);
@@ -42,7 +45,21 @@ export class FaultyDisk implements Storage {
     const outcome = await this.#database.commit(this.tamper(batch));
     this.commits++;
     if (this.holding) await new Promise<void>((resolve) => (this.#release = resolve));
+    if (this.#lost) throw new StorageLost("the storage thread has stopped");
     return outcome;
+  }
+
+  async recover(now: number) {
+    if (this.#lost === "for good") throw new Error(SYNC_FAILED);
+    this.#lost = undefined;
+    await this.#database.recover(now);
+  }
+
+  /** As if its thread had died. A commit that is being held is on disk, and its caller never learns that. */
+  lose(forGood = false) {
+    this.#lost = forGood ? "for good" : "for now";
+    this.heal();
+    this.onLost?.();
   }
 
   /** While `holding`, a commit is on disk but the broker is not told until this is called. */

@@ -23,6 +23,8 @@ export interface WorkloadOptions {
   /** Another server for the producers to use. */
   sendTo?: Target;
   marksRedeliveries?: boolean;
+  /** Priorities, groups, de-duplication ids and delayed retries, which only the embedded broker has. */
+  features?: boolean;
 }
 
 class Peer {
@@ -75,12 +77,22 @@ export class Workload {
   readonly #store = `/topic-store/${this.#name}`;
   readonly #peers = new Set<Peer>();
   readonly #actors: Promise<void>[] = [];
+  /** For each producer, which is known by its source of chance. */
+  readonly #unconfirmed = new Map<Random, Map<Value, object>>();
   #connections = 0;
   #running = true;
 
   constructor(target: Target, options: WorkloadOptions = {}) {
     this.#target = target;
-    this.#options = { pauseMs: 5, rudeness: 0, queuesOnly: false, sendTo: target, marksRedeliveries: true, ...options };
+    this.#options = {
+      pauseMs: 5,
+      rudeness: 0,
+      queuesOnly: false,
+      sendTo: target,
+      marksRedeliveries: true,
+      features: false,
+      ...options,
+    };
     this.checker = new Checker(this.#options.marksRedeliveries);
     const topic = `/topic/${this.#name}`;
     const others = options.queuesOnly ? [] : [this.#store, topic];
@@ -172,21 +184,49 @@ export class Workload {
 
   #send(peer: Peer, producer: string, destination: string, size: number, extra = {}) {
     const value = this.checker.send(producer, destination, size);
-    const headers = { destination, [NAME_HEADER]: value.name, "content-length": size, ...extra };
-    peer.ask("SEND", headers, () => this.checker.confirm(value), bodyOf(value));
+    this.#write(peer, value, extra);
     return value;
+  }
+
+  #write(peer: Peer, value: Value, extra: object, unconfirmed?: Map<Value, object>) {
+    const headers = {
+      destination: value.destination,
+      [NAME_HEADER]: value.name,
+      "content-length": value.size,
+      ...extra,
+    };
+    const confirm = () => {
+      unconfirmed?.delete(value);
+      this.checker.confirm(value);
+    };
+    unconfirmed?.set(value, extra);
+    peer.ask("SEND", headers, confirm, bodyOf(value));
   }
 
   async #produce(peer: Peer, random: Random, destination: string) {
     const { pauseMs, rudeness, queuesOnly } = this.#options;
     const producer = `p${++this.#connections}`;
+    const features = this.#options.features && destination.startsWith("/queue/");
+    // A group keeps its producer's order whatever the priorities; otherwise one priority has to.
+    const [isGroup, priority] = [random.chance(0.5), random.below(10)];
+    const ordering = () => ({
+      "stompgate-priority": isGroup ? random.below(10) : priority,
+      ...(isGroup && { "stompgate-group": producer }),
+    });
+    // What got no receipt on the last connection is sent again, and its id keeps that from making a second copy.
+    const unconfirmed = this.#unconfirmed.get(random) ?? new Map<Value, object>();
+    this.#unconfirmed.set(random, unconfirmed);
+    for (const [value, headers] of unconfirmed) this.#write(peer, value, headers, unconfirmed);
     for (; !peer.gone; await sleep(pauseMs)) {
       for (let burst = random.below(10); burst >= 0 && peer.waiting < 200; burst--) {
         const size = random.below(!queuesOnly && random.chance(0.005) ? 200 * KIB : 600);
         // A delayed message is in no order with the rest, so it counts as a producer of its own.
         if (!queuesOnly && destination.startsWith("/queue/") && random.chance(0.02))
           this.#send(peer, `d${++this.#connections}`, destination, size, { "x-delay": 1 + random.below(50) });
-        else this.#send(peer, producer, destination, size);
+        else if (features) {
+          const value = this.checker.send(producer, destination, size);
+          this.#write(peer, value, { ...ordering(), "stompgate-dedup-id": value.name }, unconfirmed);
+        } else this.#send(peer, producer, destination, size);
       }
       if (!random.chance(rudeness)) continue;
       // The checker has never heard of this one, so it would count as invented.
@@ -208,7 +248,11 @@ export class Workload {
       const value = read(message);
       if (random.chance(this.#options.rudeness / 5)) return this.#reset(peer, random);
       if (ack === "client-individual" && random.chance(0.05))
-        return peer.ask("NACK", { id: message.headers.ack, requeue: String(random.chance(0.8)) });
+        return peer.ask("NACK", {
+          id: message.headers.ack,
+          requeue: String(random.chance(0.8)),
+          ...(this.#options.features && { "stompgate-delay": random.below(30), "stompgate-reason": "chance" }),
+        });
       latest = message;
       if (value) held.push(value);
       if (ack === "client-individual" || random.chance(0.3)) answerHeld();

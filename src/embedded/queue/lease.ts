@@ -38,7 +38,8 @@ export class QueueLease implements Lease, History, Watcher {
   readonly failures: number;
   readonly reason: string | undefined;
   readonly policy: QueuePolicy;
-  readonly #bytes: number;
+  readonly record: number;
+  readonly size: number;
   readonly #lessor: Lessor;
   #ending: Ending | undefined;
 
@@ -54,13 +55,14 @@ export class QueueLease implements Lease, History, Watcher {
     this.failures = entry.failures;
     this.reason = entry.reason;
     this.policy = entry.policy;
-    this.#bytes = entry.body.length;
+    this.record = entry.record;
+    this.size = entry.size;
   }
 
   ack(): Promise<void> {
     if (this.#lessor.voided) return this.#lessor.voided;
     const settlements = this.#begin("done");
-    settlements.addTo("remove", this.channel, this.sequence, this.group, this.#bytes);
+    settlements.addTo("remove", this);
     return this.#end(settlements, "done");
   }
 
@@ -72,7 +74,7 @@ export class QueueLease implements Lease, History, Watcher {
   release(): Promise<void> {
     if (this.#lessor.voided) return this.#lessor.voided;
     const settlements = this.#begin("returned");
-    settlements.addTo("release", this.channel, this.sequence, this.group);
+    settlements.addTo("release", this);
     return this.#end(settlements, "returned");
   }
 

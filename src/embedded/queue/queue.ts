@@ -220,8 +220,7 @@ export class Queue implements BatchReader<Claimed>, Lessor {
 
   #release(entries: readonly Entry[]): void {
     if (this.voided) return;
-    for (const { sequence, group } of entries)
-      this.services.committer.settlements.addTo("release", this.channel, sequence, group);
+    for (const entry of entries) this.services.committer.settlements.addTo("release", entry);
   }
 
   #scheduleDispatch(): void {
@@ -315,8 +314,8 @@ export class Queue implements BatchReader<Claimed>, Lessor {
     const { committer, clock, counters } = this.services;
     const fate = fateInsteadOfDelivery(entry, this.settings, clock.now());
     if (!fate) return false;
-    const { channel, sequence, group, body } = entry;
-    if (fate === "discard") committer.settlements.addTo("remove", channel, sequence, group, body.length);
+    const { channel, sequence } = entry;
+    if (fate === "discard") committer.settlements.addTo("remove", entry);
     else committer.settlements.list.push({ kind: "move", channel, sequence, to: fate.to, death: fate.death });
     if (hasExpired(fate)) {
       counters.expired++;

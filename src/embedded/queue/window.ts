@@ -76,8 +76,7 @@ export class Window {
   /** The planned puts that the commit has claimed. */
   claimedPuts(timestamp: number): Entry[] {
     const entries: Entry[] = [];
-    for (const { claim, message, policy, sequence } of this.#puts)
-      if (claim) entries.push(asStored(message, policy, sequence, timestamp));
+    for (const put of this.#puts) if (put.claim) entries.push(asStored(put, timestamp));
     this.forgetPlan();
     return entries;
   }

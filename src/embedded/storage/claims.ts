@@ -1,6 +1,6 @@
 // Hands entries to a queue in memory, and takes them all back after a crash.
 import type { ChannelRow } from "./channel-rows.ts";
-import { UNCLAIM, unblockGroups } from "./entries.ts";
+import { RUN, runsOf, UNCLAIM, unblockGroups } from "./entries.ts";
 import { type MessageRow, packRows, type Reader, type Selection, selectingEntries } from "./reads.ts";
 import type { Claim, Claimed } from "./storage.ts";
 import type { Transaction } from "./transaction.ts";
@@ -14,9 +14,8 @@ const BLOCKED = selectingEntries(
   "INDEXED BY entries_group",
   "e.channel = ? AND e.group_name = ? AND e.blocked = 1 ORDER BY e.sequence",
 );
-const LISTED = "channel = ? AND delayed = 0 AND sequence IN (SELECT value FROM json_each(?))";
-const CLAIM_READY = `UPDATE OR FAIL entries SET claimed = 1 WHERE ${LISTED}`;
-const CLAIM_BLOCKED = `UPDATE OR FAIL entries SET claimed = 1, blocked = 0 WHERE ${LISTED}`;
+const CLAIM_READY = `UPDATE OR FAIL entries SET claimed = 1 WHERE ${RUN}`;
+const CLAIM_BLOCKED = `UPDATE OR FAIL entries SET claimed = 1, blocked = 0 WHERE ${RUN}`;
 
 export interface Followers {
   readonly rows: MessageRow[];
@@ -24,7 +23,7 @@ export interface Followers {
 }
 
 /** None is hidden, and all have one priority, so that their ranks are in the group's order. */
-const canFollow: Selection["accepts"] = (columns, first) => columns[12] === null && columns[1] === first[1];
+const canFollow: Selection["accepts"] = (columns, first) => !columns[7]?.[6] && columns[1] === first[1];
 
 /** Comes before `unblockGroups`, which would offer the same entries to any consumer. */
 export function claimFollowers(transaction: Transaction, claim: Claim, reader: Reader): Followers {
@@ -56,10 +55,10 @@ export function claimReady(transaction: Transaction, claim: Claim, reader: Reade
 }
 
 function mark({ sqlite }: Transaction, queue: ChannelRow, sql: string, rows: readonly MessageRow[]): void {
-  if (rows.length === 0) return;
-  const sequences = rows.map(({ columns }) => columns[0]);
-  sqlite.run(sql, queue.id, JSON.stringify(sequences));
-  queue.claimed = sequences.reduce((highest, sequence) => Math.max(highest, sequence), queue.claimed);
+  for (const [first, last] of runsOf(rows.map(({ columns }) => columns[0]))) {
+    sqlite.run(sql, queue.id, 0, first, last);
+    queue.claimed = Math.max(queue.claimed, last);
+  }
 }
 
 /**

@@ -38,8 +38,8 @@ export async function openDataFolder(folder: string, report: Report): Promise<Sq
     if (folder !== IN_MEMORY) refuseEmptied(folder, file);
     sqlite = await Sqlite.open(file);
     sqlite.exec("PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE; ROLLBACK");
-    // Only before the first table is this free of cost.
-    if (versionOf(sqlite) === 0) sqlite.exec("PRAGMA auto_vacuum = INCREMENTAL");
+    // Only while there is no table is this rewrite free of cost.
+    if (versionOf(sqlite) === 0) sqlite.exec("PRAGMA auto_vacuum = INCREMENTAL; VACUUM");
     sqlite.exec(`PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;
        PRAGMA journal_size_limit = 33554432; PRAGMA cache_size = -8192;
       PRAGMA temp_store = MEMORY; PRAGMA secure_delete = OFF`);

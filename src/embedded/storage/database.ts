@@ -116,6 +116,7 @@ function carryOut(transaction: Transaction, batch: Batch, noRoom: boolean, damag
     overflowed: puts.overflowed,
     timestamp,
     sequences: puts.sequences.buffer,
+    firstRecord: puts.firstRecord,
     grown: [...grown],
     lengths: limited.map((queue) => [queue.name, lengthOf(queue)]),
     expired: [...expired],

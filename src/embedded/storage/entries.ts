@@ -4,7 +4,6 @@ import type { DeadLetter } from "../../broker/fate.ts";
 import { DEFAULT_PRIORITY, type Death } from "../../broker/message.ts";
 import { expiryOf } from "../../broker/queue-rules.ts";
 import { type ChannelRow, count } from "./channel-rows.ts";
-import type { Sqlite } from "./sqlite.ts";
 import type { Settlement } from "./storage.ts";
 import type { Transaction } from "./transaction.ts";
 
@@ -12,6 +11,7 @@ export interface EntryRow {
   readonly channel: number;
   readonly delayed: number;
   readonly sequence: number;
+  readonly record: number;
   readonly size: number;
   readonly priority: number;
   readonly deliveries: number;
@@ -24,13 +24,12 @@ export interface EntryRow {
 /** A dead letter is in no group and has no priority, but gets both back if it is moved. */
 type Grave = Death & { readonly priority?: number; readonly group?: string | null };
 
-export const SELECT_ENTRIES = `SELECT channel, delayed, sequence, size, priority, deliveries, expires_at, group_name,
+export const SELECT_ENTRIES = `SELECT channel, delayed, sequence, record, size, priority, deliveries, expires_at, group_name,
   reason, death FROM entries`;
 export const ONE_ENTRY = "channel = ? AND delayed = ? AND sequence = ?";
 export const UNCLAIM = "claimed = 0, blocked = group_name IS NOT NULL";
 export const RUN = "channel = ? AND delayed = ? AND sequence BETWEEN ? AND ?";
-const DELETE_RECORDS = `DELETE FROM records WHERE id IN (SELECT record FROM entries WHERE ${RUN} AND (shared = 0
-  OR (SELECT count(*) FROM entries other WHERE other.record = entries.record AND other.shared = 1) = 1))`;
+const DELETE_RECORDS = "DELETE FROM records WHERE id BETWEEN ? AND ?";
 const DELETE_ENTRIES = `DELETE FROM entries WHERE ${RUN}`;
 const RELEASE_RUN = `UPDATE OR FAIL entries SET ${UNCLAIM} WHERE ${RUN} RETURNING expires_at`;
 const DEFER = `UPDATE OR FAIL entries SET ${UNCLAIM}, deliveries = ?, failures = ?, reason = ?, retry_at = ?, visible_at = ?
@@ -53,12 +52,13 @@ export function settle(transaction: Transaction, settlement: Settlement): void {
   };
   switch (settlement.kind) {
     case "remove":
+      for (const run of runsOf(settlement.sequences)) queue.depth -= sqlite.run(DELETE_ENTRIES, queue.id, 0, ...run);
+      for (const run of runsOf(settlement.records)) sqlite.run(DELETE_RECORDS, ...run);
+      queue.bytes -= settlement.bytes;
+      for (const group of settlement.groups) transaction.noteGroup(queue, group);
+      break;
     case "release":
-      for (const [first, last] of runsOf(settlement.sequences)) {
-        if (settlement.kind === "remove") queue.depth -= deleteRun(sqlite, queue.id, 0, first, last);
-        else noteReturned(sqlite.all(RELEASE_RUN, queue.id, 0, first, last));
-      }
-      if (settlement.kind === "remove") queue.bytes -= settlement.bytes;
+      for (const run of runsOf(settlement.sequences)) noteReturned(sqlite.all(RELEASE_RUN, queue.id, 0, ...run));
       for (const group of settlement.groups) transaction.noteGroup(queue, group);
       break;
     case "defer": {
@@ -81,7 +81,8 @@ export function settle(transaction: Transaction, settlement: Settlement): void {
 }
 
 export function remove(transaction: Transaction, entry: EntryRow): void {
-  deleteRun(transaction.sqlite, entry.channel, entry.delayed, entry.sequence, entry.sequence);
+  transaction.sqlite.run(DELETE_ENTRIES, entry.channel, entry.delayed, entry.sequence, entry.sequence);
+  transaction.sqlite.run(DELETE_RECORDS, entry.record, entry.record);
   leave(transaction, entry);
 }
 
@@ -116,10 +117,15 @@ export function bury(
   else move(transaction, entry, fate.to, fate.death);
 }
 
-/** Those of `groups` that have an entry in the queue. */
-export function busyGroups({ sqlite }: Transaction, queue: ChannelRow, groups: readonly string[]): Set<string> {
+/** Those of `groups` that have an entry in the queue, or had one until now and may yet be followed. */
+export function busyGroups(
+  { sqlite, changedGroups }: Transaction,
+  queue: ChannelRow,
+  groups: readonly string[],
+): Set<string> {
   const { keys } = sqlite.first(BUSY_GROUPS, queue.id, JSON.stringify(groups)) as { keys: string };
-  return new Set((JSON.parse(keys) as number[]).map((key) => groups[key] as string));
+  const present = (JSON.parse(keys) as number[]).map((key) => groups[key] as string);
+  return new Set([...present, ...(changedGroups.get(queue) ?? [])]);
 }
 
 /** Gives each changed group a first entry again, unless some of it is still claimed. */
@@ -128,12 +134,6 @@ export function unblockGroups({ sqlite, changedGroups, grown }: Transaction): vo
     if (sqlite.run(UNBLOCK, queue.id, JSON.stringify([...groups])) > 0) grown.add(queue.name);
   }
   changedGroups.clear();
-}
-
-/** Returns how many entries there were. */
-function deleteRun(sqlite: Sqlite, ...run: [channel: number, delayed: number, first: number, last: number]): number {
-  sqlite.run(DELETE_RECORDS, ...run);
-  return sqlite.run(DELETE_ENTRIES, ...run);
 }
 
 function leave(transaction: Transaction, { channel, size, delayed, group_name }: EntryRow): void {

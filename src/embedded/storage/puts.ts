@@ -24,6 +24,7 @@ type EntryValues = Record<"plain" | "full", SqlValue[]>;
 export class PutWriter {
   /** As in `Outcome`. */
   readonly sequences: Float64Array<ArrayBuffer>;
+  firstRecord = 0;
   readonly overflowed: [unit: number, channel: string][] = [];
   readonly #transaction: Transaction;
   readonly #puts: Puts;
@@ -134,7 +135,9 @@ export class PutWriter {
     const busy = this.#busyGroups();
     const [stored, records]: [SqlValue[], SqlValue[]] = [[], []];
     const entries: EntryValues = { plain: [], full: [] };
-    let lastRecord: number | undefined;
+    // SQLite numbers each new row one past the highest.
+    if (this.sequences.length > 0) this.firstRecord = sqlite.number("SELECT max(id) FROM records") + 1;
+    let nextRecord = this.firstRecord;
     for (let put = 0; put < this.sequences.length; put++) {
       const sequence = this.sequences[put] as number;
       if (sequence === 0) continue;
@@ -144,10 +147,8 @@ export class PutWriter {
         stored.push(channel.id, sequence, timestamp, this.#field(put, PUT.size), crc32(record), record);
         continue;
       }
-      // SQLite numbers each new row one past the highest.
-      lastRecord ??= sqlite.number("SELECT max(id) FROM records");
       records.push(crc32(record), record);
-      this.#addEntry(entries, put, ++lastRecord, busy.get(channel));
+      this.#addEntry(entries, put, nextRecord++, busy.get(channel));
     }
     sqlite.insert("stored", STORED_COLUMNS, stored);
     sqlite.insert("records", ["checksum", "record"], records, UNUSED_RECORD_COLUMNS);

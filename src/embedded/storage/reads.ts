@@ -7,21 +7,26 @@ import { type PageSize, type Rank, ROW, type Rows } from "./storage.ts";
 /** For all the reads of one batch. Those that come after it is spent get nothing, and ask again. */
 const MAX_BATCH_BYTES = 16 * 1024 * 1024;
 
-/** Each column costs a driver more than a row of JSON does, so all but the record come as one. */
-type Columns = [
+/** Each column costs a driver more than a piece of JSON does, so all but the record come as one. */
+export type Columns = [
   sequence: number,
   priority: number,
   retryAt: number,
   recordBytes: number,
   checksum: number,
   timestamp: number,
-  deliveries?: number,
-  failures?: number,
-  expiresAt?: number | null,
-  group?: string | null,
-  reason?: string | null,
-  death?: string | null,
-  visibleAt?: number | null,
+  record?: number,
+  rare?: RareColumns | null,
+];
+
+type RareColumns = [
+  deliveries: number,
+  failures: number,
+  expiresAt: number | null,
+  group: string | null,
+  reason: string | null,
+  death: string | null,
+  visibleAt: number | null,
 ];
 
 export interface MessageRow {
@@ -47,8 +52,9 @@ function selecting(columns: string, record: string, from: string): Selection["sq
 
 /** `index` is empty or an INDEXED BY, and `rest` what follows WHERE. Columns are those of `e`, the entry. */
 export function selectingEntries(index: string, rest: string): Selection["sql"] {
-  const columns = `e.sequence, e.priority, e.retry_at, length(r.record), r.checksum, e.stored_at, e.deliveries,
-    e.failures, e.expires_at, e.group_name, e.reason, e.death, e.visible_at`;
+  const columns = `e.sequence, e.priority, e.retry_at, length(r.record), r.checksum, e.stored_at, e.record,
+    iif(e.deliveries = 0 AND coalesce(e.expires_at, e.group_name, e.death) IS NULL, NULL,
+      json_array(e.deliveries, e.failures, e.expires_at, e.group_name, e.reason, e.death, e.visible_at))`;
   return selecting(columns, "r.record", `FROM entries e ${index} LEFT JOIN records r ON r.id = e.record WHERE ${rest}`);
 }
 
@@ -116,7 +122,8 @@ export function packRows(rows: readonly MessageRow[]): Rows | undefined {
   const texts: string[] = [];
   let end = 0;
   rows.forEach(({ columns, record }, index) => {
-    const [sequence, priority, retryAt, , , timestamp, deliveries, failures, expiresAt, group, reason, death] = columns;
+    const [sequence, priority, retryAt, , , timestamp, recordId, rare] = columns;
+    const [deliveries, failures, expiresAt, group, reason, death] = rare ?? [];
     const at = index * ROW.length;
     records.set(record, end);
     end += record.length;
@@ -130,6 +137,7 @@ export function packRows(rows: readonly MessageRow[]): Rows | undefined {
     fields[at + ROW.group] = group ? texts.push(group) : 0;
     fields[at + ROW.reason] = reason ? texts.push(reason) : 0;
     fields[at + ROW.death] = death ? texts.push(death) : 0;
+    fields[at + ROW.record] = recordId ?? 0;
     fields[at + ROW.recordEnd] = end;
   });
   return { fields: fields.buffer, records: records.buffer, texts };

@@ -67,7 +67,13 @@ export const PUT = {
 
 /** What has happened to claimed entries. `groups` are those that the entries are in. */
 export type Settlement = { readonly channel: string } & (
-  | { readonly kind: "remove" | "release"; readonly sequences: number[]; readonly groups: string[]; bytes: number }
+  | {
+      readonly kind: "remove" | "release";
+      readonly sequences: number[];
+      readonly records: number[];
+      readonly groups: string[];
+      bytes: number;
+    }
   | {
       readonly kind: "defer";
       readonly sequence: number;
@@ -168,7 +174,7 @@ export interface Rows {
 // biome-ignore format: reads as a table
 export const ROW = {
   sequence: 0, timestamp: 1, deliveries: 2, failures: 3, priority: 4, retryAt: 5, expiresAt: 6, group: 7, reason: 8,
-  death: 9, recordEnd: 10, length: 11,
+  death: 9, record: 10, recordEnd: 11, length: 12,
 } as const;
 
 export interface Outcome {
@@ -180,6 +186,8 @@ export interface Outcome {
   readonly timestamp: number;
   /** Float64s. For each put its sequence, negated if it is claimed, or 0 if it was not kept. */
   readonly sequences: ArrayBuffer;
+  /** The records of the puts that queues kept are numbered from here. */
+  readonly firstRecord: number;
   /** Queues that have new ready entries. */
   readonly grown: readonly string[];
   /** Of the touched queues that refuse messages when full. */

@@ -87,23 +87,24 @@ export class KubemqLease implements Lease {
     return buried;
   }
 
-  #putBack({ deliveries, failures, reason, retryAt = 0 }: Return): Confirmation {
+  #putBack({ deliveries, failures, reason, retryAt }: Return): Confirmation {
     const { message } = this;
     const { rules, clock } = this.#lessor.context;
     const settings = rules.of(message.channel);
     // KubeMQ discards a message on its last NAck, so that one is never sent.
     const isLast = message.receiveCount >= (message.policy.maxDeliveries ?? KUBEMQ_MAX_DELIVERIES);
     const plainly = (): Confirmation => this.#decide(isLast ? { moveTo: message.channel } : "nack");
+    // What a leaver had goes back all in one way, so that its oldest stays the oldest.
     const mayCount =
-      failures > message.failures ||
+      retryAt !== undefined ||
       (settings.retryDelayMs === 0 && deliveryLimit(message, settings) - failures > FAILURES_TO_SPARE);
-    const waits = retryAt > clock.now();
-    if (!isLast && mayCount && !waits && reason === message.reason) return plainly();
-    const policy = { ...message.policy, deliverAt: waits ? retryAt : undefined };
+    const waitMs = (retryAt ?? 0) - clock.now();
+    if (!isLast && mayCount && waitMs <= 0 && reason === message.reason) return plainly();
+    const policy = { ...message.policy, deliverAt: waitMs > 0 ? retryAt : undefined };
     return this.#replaceWith({ ...message, deliveries, failures, reason, policy }, () => {
-      if (!waits) return plainly();
+      if (waitMs <= 0) return plainly();
       // Holding on to it keeps the delay, for as long as this gateway lasts.
-      void pause(retryAt - clock.now(), this.transaction.stream.ended)
+      void pause(waitMs, this.transaction.stream.ended)
         .then(plainly)
         .catch(() => {});
       return undefined;

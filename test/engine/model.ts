@@ -1,0 +1,283 @@
+// What the queues should hold, worked out from the manual alone. It shares no rule with the engine.
+import assert from "node:assert/strict";
+import type { Setback } from "../../src/broker/fate.ts";
+import type { QueuedMessage } from "../../src/broker/message.ts";
+import type { QueueRule } from "../../src/broker/queue-rules.ts";
+
+export const MAX_DELIVERIES = 3;
+export const DEDUP_WINDOW_MS = 20_000;
+/** How long an expired message may linger. */
+const SWEEP_MS = 1100;
+const GONE = "gone";
+
+export const RULES: QueueRule[] = [
+  { queue: "plain", dedupWindowMs: DEDUP_WINDOW_MS },
+  { queue: "slow", retryDelayMs: 300, retryMaxDelayMs: 500, onExpiry: "dead-letter", maxDeliveries: 4 },
+  { queue: "short", maxLength: 12, dedupWindowMs: DEDUP_WINDOW_MS },
+  { queue: "ring", maxLength: 8, onOverflow: "dead-letter" },
+  { queue: "single", singleConsumer: true },
+];
+export const HOMES = RULES.map(({ queue }) => queue);
+export const QUEUES = [...HOMES, ...HOMES.map((name) => `dlq.${name}`)];
+export const ruleOf = (queue: string): Partial<QueueRule> => RULES.find((rule) => rule.queue === queue) ?? {};
+
+export interface Worker {
+  readonly queue: string;
+  readonly inOrder: boolean;
+  readonly window: number;
+  readonly held: Job[];
+}
+
+export interface Job {
+  readonly id: string;
+  readonly home: string;
+  readonly group?: string;
+  readonly priority: number;
+  order: number;
+  place: string;
+  /** Other places where it may be, because the outcome of an operation is not known yet. */
+  maybe: Set<string>;
+  version: number;
+  /** Since when it has been seen expired, and how many sweeps it has outlasted. */
+  lingers?: [since: number, sweeps: number];
+  /** As it was before the last operation. */
+  before?: Job;
+  holder?: Worker;
+  /** At the last crash. */
+  wasHeld?: boolean;
+  /** It may be delivered from the first time on, and must be offered from the second. */
+  visible: [from: number, by: number];
+  expiresAt?: number;
+  deliveries: number;
+  failures: number;
+  isRetry: boolean;
+  /** By its sender, and not seen since. */
+  isDelayed: boolean;
+  /** Its sequence, if at the last inspection it was fresh and free to go, and nothing has happened to it since. */
+  readyAs?: number;
+}
+
+export type Outcome = "applied" | "refused" | "unknown";
+
+export class Model {
+  readonly jobs = new Map<string, Job>();
+  /** The longest-standing first. */
+  workers: Worker[] = [];
+  readonly #now: () => number;
+  #sent = 0;
+
+  constructor(now: () => number) {
+    this.#now = now;
+  }
+
+  newJob(home: string, asked: { group?: string; priority?: number; deliverAt?: number; expiresAt?: number }) {
+    const { group, priority = 4, deliverAt = 0, expiresAt } = asked;
+    const job: Job = {
+      ...{ id: `j${++this.#sent}`, home, group, priority, order: this.#sent, expiresAt, place: GONE, maybe: new Set() },
+      ...{
+        version: 0,
+        visible: [deliverAt, deliverAt],
+        deliveries: 0,
+        failures: 0,
+        isRetry: false,
+        isDelayed: deliverAt > 0,
+      },
+    };
+    this.jobs.set(job.id, job);
+    return job;
+  }
+
+  in(queue: string) {
+    return [...this.jobs.values()].filter(({ place }) => place === queue);
+  }
+
+  /** Notes an operation as it starts. Returns what to call with its outcome. */
+  change(job: Job, changes: Partial<Job>) {
+    const before = { ...job };
+    const version = ++job.version;
+    job.holder?.held.splice(job.holder.held.indexOf(job), 1);
+    Object.assign(job, changes, {
+      before,
+      holder: undefined,
+      readyAs: undefined,
+      maybe: new Set([...job.maybe, job.place]),
+    });
+    return (outcome: Outcome) => {
+      if (job.version !== version) return;
+      if (outcome === "refused") Object.assign(job, before, { version, holder: undefined, isRetry: false });
+      if (outcome !== "unknown") job.maybe = new Set();
+    };
+  }
+
+  send(job: Job) {
+    return this.change(job, { place: job.home });
+  }
+
+  ack(job: Job) {
+    return this.change(job, { place: GONE });
+  }
+
+  release(job: Job) {
+    return this.change(job, { deliveries: job.deliveries - 1 });
+  }
+
+  nack(job: Job, setback: Setback) {
+    const { maxDeliveries = MAX_DELIVERIES, retryDelayMs = 0, retryMaxDelayMs = 0 } = ruleOf(job.place);
+    if (setback.kind === "abandoned" && !setback.oldest) return this.change(job, { isRetry: false });
+    const failures = job.failures + 1;
+    if (job.place === job.home && (setback.kind === "rejected" || failures >= maxDeliveries))
+      return this.change(job, asNew(`dlq.${job.home}`));
+    if (setback.kind === "abandoned") return this.change(job, { failures, isRetry: false });
+    const dueAt = this.#now() + (setback.delayMs ?? Math.min(retryDelayMs * 2 ** (failures - 1), retryMaxDelayMs));
+    return this.change(job, { failures, isRetry: true, visible: [dueAt, dueAt] });
+  }
+
+  moveBack(job: Job) {
+    return this.change(job, { ...asNew(job.home), order: ++this.#sent });
+  }
+
+  /** Whatever was under way for these jobs may or may not have happened. */
+  afterCrash(unsure: Job[]) {
+    for (const job of this.jobs.values()) Object.assign(job, { wasHeld: Boolean(job.holder), holder: undefined });
+    for (const job of unsure) {
+      const { before } = job;
+      if (!before || job.maybe.size === 0) continue;
+      if (before.place !== GONE)
+        Object.assign(job, {
+          visible: [0, job.visible[1]],
+          expiresAt: before.expiresAt,
+          failures: before.failures + 1,
+        });
+    }
+  }
+
+  /** Checks a delivery, and notes it. */
+  deliver(worker: Worker, message: QueuedMessage) {
+    const job = this.#sight(message);
+    const { queue } = worker;
+    assert.ok(!job.holder, `${job.id} went to two consumers at once`);
+    assert.ok(worker.held.length < worker.window, `${job.id} came without credit`);
+    assert.ok(this.#now() >= job.visible[0], `${job.id} came early`);
+    assert.ok(!this.#hasExpired(job), `${job.id} came after it expired`);
+    assert.deepEqual([message.deliveries, message.failures], [job.deliveries + 1, job.failures], `${job.id}'s counts`);
+    for (const other of this.in(queue)) if (other !== job) this.#checkOrder(job, message.sequence, other, worker);
+    if (ruleOf(queue).singleConsumer)
+      assert.equal(worker, this.#singleOf(queue), `${job.id} went to a second consumer`);
+    Object.assign(job, {
+      holder: worker,
+      deliveries: job.deliveries + 1,
+      version: job.version + 1,
+      readyAs: undefined,
+    });
+    worker.held.push(job);
+    return job;
+  }
+
+  /** With nothing under way, each job is in exactly one place. After a crash, the disk's counts are believed. */
+  inspect(kept: QueuedMessage[], delayed: Map<string, number>, afterCrash: boolean) {
+    const found = new Map(kept.map((message) => [String(Buffer.from(message.body)), message]));
+    assert.equal(found.size, kept.length, "a job is kept twice");
+    for (const message of kept) {
+      const job = this.#sight(message);
+      if (afterCrash) {
+        job.expiresAt = job.place === job.home ? job.expiresAt : undefined;
+        assert.ok(!job.wasHeld || message.deliveries >= job.deliveries, `${job.id} lost the mark of its delivery`);
+        Object.assign(job, { deliveries: message.deliveries, failures: message.failures });
+        job.isRetry = (message as { retryAt?: number }).retryAt !== 0;
+      }
+      const counts = [job.deliveries - Number(Boolean(job.holder)), job.failures];
+      assert.deepEqual([message.deliveries, message.failures], counts, `${job.id}'s counts on disk`);
+      job.lingers = !job.holder && !afterCrash && this.#hasExpired(job) ? (job.lingers ?? [this.#now(), 0]) : undefined;
+      if (job.lingers && this.#now() > job.lingers[0] + SWEEP_MS) job.lingers = [this.#now(), job.lingers[1] + 1];
+      assert.ok(!job.lingers || job.lingers[1] < 2, `${job.id} is kept long after it expired`);
+    }
+    for (const job of [...this.jobs.values()].filter(({ id }) => !found.has(id))) {
+      if (job.place === job.home && job.isDelayed && (afterCrash || job.visible[0] > this.#now() - 10)) continue;
+      assert.ok(this.#placesOf(job).has(GONE), `${job.id} is lost from ${job.place}`);
+      this.jobs.delete(job.id);
+    }
+    for (const queue of QUEUES) this.#inspectQueue(queue, found, delayed.get(queue) ?? 0, afterCrash);
+  }
+
+  #inspectQueue(queue: string, found: Map<string, QueuedMessage>, delayed: number, afterCrash: boolean) {
+    const jobs = this.in(queue);
+    const unseen = jobs.filter(({ id }) => !found.has(id));
+    const surely = unseen.filter(({ maybe }) => maybe.size === 0).length;
+    assert.ok(delayed >= surely && delayed <= unseen.length, `${queue} has ${delayed} delayed messages, not ${surely}`);
+    for (const job of jobs) {
+      const siblings = jobs.filter((other) => other !== job && sameGroup(job, other));
+      const isFirst = siblings.every((other) => other.order > job.order || other.holder) && job.maybe.size === 0;
+      const groupHolder = siblings.find(({ holder }) => holder)?.holder;
+      const free = isFirst && !job.holder && job.visible[1] <= this.#now() - 10 && !this.#hasExpired(job);
+      job.readyAs = free && !groupHolder && !job.isRetry ? found.get(job.id)?.sequence : undefined;
+      if (!free || afterCrash) continue;
+      const takers = this.workers.filter(
+        (worker) =>
+          worker.queue === queue &&
+          (!groupHolder || (worker === groupHolder && worker.inOrder)) &&
+          (!ruleOf(queue).singleConsumer || worker === this.#singleOf(queue)),
+      );
+      assert.ok(
+        takers.every(({ held, window }) => held.length >= window),
+        `${job.id} waits in ${queue} while a consumer has room`,
+      );
+    }
+  }
+
+  #checkOrder(job: Job, sequence: number, other: Job, worker: Worker) {
+    const isSure = this.#placesOf(other).size === 1;
+    if (sameGroup(job, other)) {
+      if (other.holder)
+        assert.ok(other.holder === worker && worker.inOrder, `${job.id} went beside ${other.id} of its group`);
+      else if (isSure) assert.ok(other.order > job.order, `${job.id} passed ${other.id} of its group`);
+    } else if (other.readyAs !== undefined && isSure) {
+      const lead = priorityOf(other) - priorityOf(job) || (job.isRetry ? 0 : sequence - other.readyAs);
+      assert.ok(lead <= 0, `${job.id} passed ${other.id}`);
+    }
+  }
+
+  #singleOf(queue: string) {
+    const first = this.workers.find((worker) => worker.queue === queue);
+    return this.in(queue).every(({ holder }) => !holder || holder === first) ? first : undefined;
+  }
+
+  /** The job has been seen in the message's queue. */
+  #sight({ body, channel, death }: QueuedMessage) {
+    const id = String(Buffer.from(body));
+    const job = this.jobs.get(id);
+    assert.ok(job && this.#placesOf(job).has(channel), `${id} is in ${channel}, and should be ${job?.place ?? GONE}`);
+    assert.equal(death?.origin, channel === job.home ? undefined : job.home, `${id}'s origin`);
+    if (job.place !== channel) Object.assign(job, channel === job.home ? { place: channel } : asNew(channel));
+    return Object.assign(job, { maybe: new Set(), isDelayed: false });
+  }
+
+  /** Where it may be: the engine moves some messages by itself. */
+  #placesOf(job: Job) {
+    const places = new Set([job.place, ...job.maybe]);
+    if (job.holder || !places.has(job.home)) return places;
+    const { onExpiry, onOverflow, maxDeliveries = MAX_DELIVERIES } = ruleOf(job.home);
+    if (this.#hasExpired(job)) places.add(onExpiry ? `dlq.${job.home}` : GONE);
+    if (onOverflow || job.failures >= maxDeliveries) places.add(`dlq.${job.home}`);
+    return places;
+  }
+
+  #hasExpired({ expiresAt }: Job) {
+    return expiresAt !== undefined && expiresAt <= this.#now();
+  }
+}
+
+function asNew(place: string): Partial<Job> {
+  return {
+    place,
+    deliveries: 0,
+    failures: 0,
+    isRetry: false,
+    visible: [0, 0],
+    expiresAt: undefined,
+    readyAs: undefined,
+  };
+}
+
+/** Dead letters have neither. */
+const priorityOf = (job: Job) => (job.place === job.home ? job.priority : 4);
+const sameGroup = (a: Job, b: Job) => a.place === a.home && a.group !== undefined && a.group === b.group;

@@ -1,0 +1,142 @@
+// Crashes, lost storage and units.
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import type { HostBroker } from "../../src/broker/broker.ts";
+import { Database } from "../../src/embedded/storage/database.ts";
+import { StorageThread } from "../../src/embedded/storage/thread.ts";
+import { consume, enqueueAll, failsWith, message } from "../broker/support.ts";
+import { FaultyDisk, FULL } from "../faults/faulty-disk.ts";
+import { ServerProcess } from "../faults/targets.ts";
+import { eventually } from "../support/eventually.ts";
+import { FakeClock } from "../support/fake-clock.ts";
+import { individual, queuesFileOf } from "../support/queues.ts";
+import { startTestServer, temporaryFolder } from "../support/server.ts";
+import { numbers, sendAll, texts } from "../support/wire.ts";
+
+const Q = "/queue/q";
+
+for (const how of ["a clean stop", "a crash"]) {
+  test(`${how}, again and again, counts against the oldest delivery alone`, async (t) => {
+    const database = await Database.open(":memory:");
+    for (const run of numbers(7)) {
+      const storage = new FaultyDisk(database, true);
+      const server = await startTestServer(t, { maxDeliveries: 5 }, { storage });
+      const client = await server.connect();
+      if (run === "1") await sendAll(client, Q, numbers(50));
+      await client.subscribe(Q, individual);
+      const left = Number(run) > 5 ? numbers(49, 2) : numbers(50);
+      const held = await client.messages(left.length);
+      assert.deepEqual(texts(held), left);
+      assert.ok(held.every(({ headers }) => (headers["stompgate-deliveries"] ?? "1") === run));
+      await client.send("/queue/barrier");
+      assert.equal((await server.broker.channels.totals()).deadLetters, 50 - left.length);
+      if (how === "a crash") await storage.close();
+      await server.close();
+    }
+    await database.close();
+  });
+}
+
+test("an id is remembered after SIGKILL", async (t) => {
+  const server = await new ServerProcess(t).start();
+  for (const _ of [1, 2]) {
+    await (await server.connect()).send(Q, "job", { "stompgate-dedup-id": "1" });
+    assert.equal(await server.queued("q"), 1);
+    await server.stop("SIGKILL");
+    if (_ === 1) await server.start();
+  }
+});
+
+test("a storage thread that dies is started again, and nothing is lost", async (t) => {
+  const storage = await StorageThread.open(temporaryFolder(t));
+  const log: string[] = [];
+  const server = await startTestServer(t, { logLevel: "info" }, { storage, writeLog: (line) => void log.push(line) });
+  const [worker, bystander] = [await server.connect(), await server.connect()];
+  await sendAll(worker, Q, numbers(3));
+  await worker.subscribe(Q, individual);
+  await worker.ack((await worker.messages(3))[0]);
+  void storage.worker.terminate();
+  assert.match((await worker.error("broker unavailable")).text, /start again/);
+  await bystander.send(Q, "4");
+  await bystander.subscribe(Q);
+  assert.deepEqual(
+    (await bystander.messages(3)).map(({ text, headers }) => `${text} ${headers.redelivered}`),
+    ["2 true", "3 true", "4 undefined"],
+  );
+  await eventually(() => /starting again.*works again/s.test(log.join("\n")), "the log to say so");
+});
+
+test("a throw in the commit loop costs its consumers their connections, and no message", async (t) => {
+  const server = await startTestServer(t);
+  const client = await server.connect();
+  await client.send(Q, "job");
+  let failure: Error | undefined;
+  server.broker.subscribeToQueue("q", {
+    credit: () => 1,
+    deliver: () => assert.fail("a bug of ours"),
+    fail: (error) => {
+      failure = error;
+    },
+  });
+  await eventually(() => failure);
+  await client.subscribe(Q);
+  assert.equal((await client.message()).text, "job");
+});
+
+test("storage that cannot be brought back is reported, and fails the health probe", async (t) => {
+  const [storage, clock] = [await FaultyDisk.open(), new FakeClock()];
+  const server = await startTestServer(t, { adminPort: 0 }, { storage, clock });
+  const health = async () => (await fetch(`http://127.0.0.1:${server.ports.admin}/health`)).status;
+  assert.equal(await health(), 200);
+  let lost: Error | undefined;
+  void server.lost.then((error) => {
+    lost = error;
+  });
+  storage.lose(true);
+  await eventually(() => {
+    clock.advance(250);
+    return lost;
+  });
+  assert.match(String(lost), /cannot be brought back: disk I\/O error/);
+  assert.equal(await health(), 503);
+  await assert.rejects((await server.connect()).send(Q, "job"), /broker unavailable/);
+});
+
+test("a unit that is refused takes nothing and sends nothing, and its message comes again", async (t) => {
+  const storage = await FaultyDisk.open();
+  const queuesFile = queuesFileOf(t, [{ queue: "full", maxLength: 1 }]);
+  const broker = (await startTestServer(t, { queuesFile }, { storage })).broker as HostBroker;
+  await Promise.all(["in", "full"].map((queue) => enqueueAll(broker, queue, ["job"])));
+  const consumer = consume(broker, "in");
+  const forward = async (to: string, beforeCommit = () => {}) => {
+    const { lease } = await consumer.next();
+    await broker.atomically(() => {
+      lease.ack();
+      void broker.storeEvent(message("log", "done"));
+      void broker.enqueue(message(to, "result"));
+      beforeCommit();
+    });
+  };
+  await assert.rejects(forward("full"), failsWith("queue full"));
+  await assert.rejects(
+    forward("out", () => assert.fail("second thoughts")),
+    /second thoughts/,
+  );
+  await assert.rejects(
+    forward("out", () => Object.assign(storage, { failure: FULL })),
+    failsWith("unavailable"),
+  );
+  storage.heal();
+  assert.deepEqual(await broker.channels.totals(), { queued: 2, deadLetters: 0, stored: 0 });
+  await forward("out");
+  assert.deepEqual(await broker.channels.totals(), { queued: 2, deadLetters: 0, stored: 1 });
+  assert.deepEqual(
+    consumer.all.map(({ deliveries, failures }) => [deliveries, failures]),
+    [
+      [1, 0],
+      [2, 0],
+      [3, 0],
+      [4, 0],
+    ],
+  );
+});

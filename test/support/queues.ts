@@ -1,0 +1,55 @@
+import assert from "node:assert/strict";
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
+import type { TestContext } from "node:test";
+import type { SettingsInput } from "../../src/config.ts";
+import { FakeClock } from "./fake-clock.ts";
+import { startTestServer, temporaryFolder } from "./server.ts";
+import type { StompClient } from "./stomp-client.ts";
+
+export const individual = { ack: "client-individual" };
+export const oneAtATime = { ...individual, "prefetch-count": 1 };
+
+export function queuesFileOf(t: TestContext, rules: object[] | string) {
+  const file = join(temporaryFolder(t), "queues.json");
+  writeFileSync(file, typeof rules === "string" ? rules : JSON.stringify(rules));
+  return file;
+}
+
+/** An embedded server on a fake clock, where `rule` is for the queue `q`, and a client of it. */
+export async function serverWith(
+  t: TestContext,
+  rule: object = {},
+  settings: SettingsInput = {},
+  clock = new FakeClock(),
+) {
+  const queuesFile = queuesFileOf(t, [{ queue: "q", ...rule }]);
+  const server = await startTestServer(t, { queuesFile, ...settings }, { clock });
+  return { server, clock, queuesFile, client: await server.connect() };
+}
+
+/** Two commits later, whatever the queues had to hand out is with the client. */
+export async function assertNothingComes(client: StompClient) {
+  for (const _ of [1, 2]) await client.send("/queue/barrier");
+  assert.deepEqual(
+    client.frames.map(({ command, text }) => `${command} ${text}`),
+    [],
+  );
+}
+
+/** Takes and acknowledges messages one after another. */
+export async function workThrough(client: StompClient, count: number) {
+  const texts: string[] = [];
+  while (texts.length < count) {
+    const message = await client.message();
+    texts.push(message.text);
+    client.write("ACK", { id: message.headers.ack });
+  }
+  return texts;
+}
+
+/** The `stompgate-dead-` headers, by the rest of their names. */
+export function deathOf({ headers }: { headers: Record<string, string> }) {
+  const dead = Object.entries(headers).filter(([name]) => name.startsWith("stompgate-dead-"));
+  return Object.fromEntries(dead.map(([name, value]) => [name.slice("stompgate-dead-".length), value]));
+}
