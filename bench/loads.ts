@@ -17,13 +17,21 @@ export interface TopicShape extends MessageShape {
   readonly prefix?: string;
 }
 
-const DRAIN_TIMEOUT_MS = 20_000;
+export interface QueueShape {
+  readonly destination?: string;
+  /** More header lines for the message with this number. */
+  readonly lines?: (serial: number) => string;
+  /** One message in this many is always refused, and does not count toward the rate. */
+  readonly failOneIn?: number;
+}
+
+const DRAIN_TIMEOUT_MS = 120_000;
 const RECEIPT_WINDOW = 64;
 const MAX_BACKLOG = 5000;
 const SERIAL_DIGITS = 12;
 const SERIAL_MARK = "#".repeat(SERIAL_DIGITS);
 
-function newDestination({ protocol }: Target, prefix: string): string {
+export function newDestination({ protocol }: Target, prefix: string): string {
   return `${protocol === "nats" ? "" : prefix}bench${crypto.randomUUID().slice(0, 8)}`;
 }
 
@@ -84,16 +92,21 @@ export async function topicRate(target: Target, timing: Timing, shape: TopicShap
 }
 
 /** Messages a second through a durable queue, each with a receipt and an ACK, from 4 producers to 4 consumers. */
-export async function queueRate(target: Target, timing: Timing): Promise<number> {
-  const destination = newDestination(target, "/queue/");
+export async function queueRate(target: Target, timing: Timing, shape: QueueShape = {}): Promise<number> {
+  const {
+    destination = newDestination(target, "/queue/"),
+    lines = () => "",
+    failOneIn = Number.POSITIVE_INFINITY,
+  } = shape;
   const [producers, consumers] = [await connectMany(target, 4), await connectMany(target, 4)];
   // Each is cut where its number goes: in its receipt, and at the end of its body.
   const parts = drafts().map((draft) => {
     const numbered = { ...draft, body: draft.body.slice(SERIAL_DIGITS) + SERIAL_MARK };
-    return sendFrame("stomp", destination, numbered, `persistent:true\nreceipt:${SERIAL_MARK}\n`).split(SERIAL_MARK);
+    return sendFrame("stomp", destination, numbered, `persistent:true\nreceipt:${SERIAL_MARK}`).split(SERIAL_MARK);
   });
   const unreceipted = producers.map(() => 0);
   const undelivered = new Set<number>();
+  let done = 0;
   let sent = 0;
   let sending = true;
   const topUp = (): void => {
@@ -104,8 +117,10 @@ export async function queueRate(target: Target, timing: Timing): Promise<number>
         sending && (unreceipted[index] as number) < RECEIPT_WINDOW && undelivered.size < MAX_BACKLOG;
         (unreceipted[index] as number)++
       ) {
-        undelivered.add(++sent);
-        frames += parts[sent % parts.length]?.join(String(sent).padStart(SERIAL_DIGITS, "0"));
+        if (++sent % failOneIn !== 0) undelivered.add(sent);
+        const [start, middle, end] = parts[sent % parts.length] as string[];
+        const serial = String(sent).padStart(SERIAL_DIGITS, "0");
+        frames += `${start}${serial}\n${lines(sent)}${middle}${serial}${end}`;
       }
       if (frames) producer.write(frames);
     }
@@ -120,8 +135,9 @@ export async function queueRate(target: Target, timing: Timing): Promise<number>
     consumer.onMessage = (bytes, start, end) => {
       const text = bytes.toString("latin1", start, end);
       const idAt = text.indexOf("\nack:") + "\nack:".length;
-      undelivered.delete(Number(text.slice(-SERIAL_DIGITS)));
-      acks += `ACK\nid:${text.slice(idAt, text.indexOf("\n", idAt))}\n\n\0`;
+      const serial = Number(text.slice(-SERIAL_DIGITS));
+      if (undelivered.delete(serial)) done++;
+      acks += `${serial % failOneIn === 0 ? "NACK" : "ACK"}\nid:${text.slice(idAt, text.indexOf("\n", idAt))}\n\n\0`;
     };
     consumer.onRead = () => {
       if (acks) consumer.write(acks);
@@ -130,7 +146,7 @@ export async function queueRate(target: Target, timing: Timing): Promise<number>
     };
   }
   topUp();
-  const rate = await ratePerSecond(timing, () => sent - undelivered.size);
+  const rate = await ratePerSecond(timing, () => done);
   sending = false;
   await finish([...producers, ...consumers], () => undelivered.size);
   return rate;
@@ -182,15 +198,26 @@ export async function commandLatency(target: Target, timing: Timing, destination
   );
 }
 
-/** Fills a store channel or a queue with `count` messages, then gives how many a second one consumer reads back. */
-export async function backlogRate(target: Target, prefix: string, count: number): Promise<number> {
-  const destination = newDestination(target, prefix);
-  const client = await Wire.connect(target);
-  const ring = ringFor(client, target, [destination]);
+/** `lines` are more headers for every message. */
+export async function fill(
+  client: Wire,
+  target: Target,
+  destination: string,
+  count: number,
+  lines = "",
+): Promise<void> {
+  const ring = ringFor(client, target, [destination], {}, lines);
   for (let sent = 0; sent < count; sent += 10_000) {
     ring.take(10_000, client.write);
     await client.ask("UNSUBSCRIBE\nid:none\nreceipt:r\n\n\0");
   }
+}
+
+/** Fills a store channel or a queue with `count` messages, then gives how many a second one consumer reads back. */
+export async function backlogRate(target: Target, prefix: string, count: number, lines = ""): Promise<number> {
+  const destination = newDestination(target, prefix);
+  const client = await Wire.connect(target);
+  await fill(client, target, destination, count, lines);
   const startedAt = performance.now();
   let received = 0;
   let lastAt = 0;

@@ -1,5 +1,6 @@
-// npm run bench -- [peers] [more] [--rounds 3] [--seconds 4] [--chart file.svg]
-// `peers` compares us with other brokers and `more` measures our other paths; the default is both. Linux only.
+// npm run bench -- [peers] [queues] [more] [--rounds 3] [--seconds 4] [--chart file.svg]
+// `peers` compares us with other brokers, `queues` measures the queue's features, and `more` our other paths.
+// The default is all three. Linux only.
 import { spawn, spawnSync } from "node:child_process";
 import { once } from "node:events";
 import { closeSync, fsyncSync, mkdtempSync, openSync, rmSync, writeFileSync, writeSync } from "node:fs";
@@ -8,6 +9,7 @@ import { join } from "node:path";
 import process from "node:process";
 import { parseArgs } from "node:util";
 import { backlogRate, besideWildcards, commandLatency, eventLatency, idleCost, queueRate, topicRate } from "./loads.ts";
+import { measureQueues } from "./queues.ts";
 import { median, type Results, ratios, record, table, writeChart } from "./report.ts";
 import {
   ACTIVEMQ,
@@ -19,8 +21,8 @@ import {
   ON_DENO,
   ON_NODE,
   RABBITMQ,
-  type Running,
   start,
+  using,
 } from "./servers.ts";
 
 const { values, positionals } = parseArgs({
@@ -35,11 +37,6 @@ const timing = { warmMs: Number(values.seconds) * 500, measureMs: Number(values.
 const OURS = [BINARY, ON_NODE, ON_DENO];
 const ONE_TO_ONE = "Topic 1 to 1, messages/s";
 const ONE_TO_FIFTY = { subscribers: 50, window: 100 };
-
-async function using<T>(starting: Promise<Running>, work: (server: Running) => Promise<T>): Promise<T> {
-  const server = await starting;
-  return work(server).finally(server.stop);
-}
 
 function withFlags(...flags: string[]): (launch: Launch) => Launch {
   return (launch) => ({ ...launch, command: [...launch.command, ...flags] });
@@ -87,11 +84,6 @@ async function measureMore(results: Results): Promise<void> {
     note("Topic 1 to 500, deliveries/s", await topicRate(target, timing, { subscribers: 500, window: 100 }));
     note("Store append with one reader, messages/s", await topicRate(target, timing, { prefix: "/topic-store/" }));
     note("Store replay, messages/s", await backlogRate(target, "/topic-store/", 200_000));
-    for (const count of [50_000, 500_000])
-      note(
-        `Draining a queue of ${count.toLocaleString("en")}, messages/s`,
-        await backlogRate(target, "/queue/", count),
-      );
     const responder = spawn("dist/stompgate", ["respond", "/command/bench", "--grpc-url", `127.0.0.1:${grpcPort}`], {
       stdio: ["ignore", "ignore", "pipe"],
     });
@@ -199,5 +191,7 @@ if (positionals.length === 0 || positionals.includes("peers")) {
   for (const { name } of OURS) console.log(`${table(ratios(results, name, rivals))}\n`);
   if (values.chart) writeChart(results, values.chart, (name) => OURS.some((ours) => ours.name === name));
 }
+if (positionals.length === 0 || positionals.includes("queues"))
+  await rounds((results) => measureQueues(results, timing));
 if (positionals.length === 0 || positionals.includes("more")) await rounds(measureMore);
 process.exit(0);

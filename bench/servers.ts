@@ -192,3 +192,8 @@ async function firstConnection(target: Target, child: ChildProcess, name: string
   }
   throw new Error(`${name} did not start`);
 }
+
+export async function using<T>(starting: Promise<Running>, work: (server: Running) => Promise<T>): Promise<T> {
+  const server = await starting;
+  return work(server).finally(server.stop);
+}

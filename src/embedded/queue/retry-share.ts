@@ -1,8 +1,10 @@
 /** While retries keep failing, this many fresh messages go for each of them. */
-const WIDEST_GAP = 32;
+const WIDEST_GAP = 64;
 /** When no fresh message waits, retries may run this far into debt before they pause for ones still to come. */
-const OVERDRAFT = 512;
+const OVERDRAFT = 1024;
 export const PAUSE_MS = 10;
+/** A pause in which more fresh messages go than this shows that there is no time to spare. */
+const BUSY_PAUSE = 32;
 
 /**
  * Keeps failing messages from taking the place of fresh ones. Retries go first while they succeed. Each that fails
@@ -11,9 +13,8 @@ export const PAUSE_MS = 10;
 export class RetryShare {
   #gap = 0;
   #debt = 0;
-  /** Whether fresh messages are flowing, and whether one has gone since the last pause began. */
-  #busy = false;
-  #freshSincePause = false;
+  /** Fresh messages since the last pause began. With none, retries owe nothing. */
+  #fresh = 0;
 
   allows(freshWaiting: boolean): boolean {
     return this.#debt <= (freshWaiting ? 0 : OVERDRAFT);
@@ -21,11 +22,11 @@ export class RetryShare {
 
   noteFresh(): void {
     if (this.#debt > 0) this.#debt--;
-    this.#busy = this.#freshSincePause = true;
+    this.#fresh++;
   }
 
   noteRetry(freshWaiting: boolean): void {
-    if (this.#busy || freshWaiting) this.#debt += this.#gap;
+    if (this.#fresh > 0 || freshWaiting) this.#debt += this.#gap;
   }
 
   noteOutcome(succeeded: boolean): void {
@@ -34,11 +35,11 @@ export class RetryShare {
   }
 
   beginPause(): void {
-    this.#freshSincePause = false;
+    this.#fresh = 0;
   }
 
+  /** The lighter the fresh traffic was, the more retries are forgiven. */
   endPause(): void {
-    this.#debt = 0;
-    this.#busy = this.#freshSincePause;
+    this.#debt = Math.max(this.#debt - WIDEST_GAP * Math.floor(BUSY_PAUSE / this.#fresh), 0);
   }
 }

@@ -7,12 +7,12 @@ import type { Transaction } from "./transaction.ts";
 
 const READY = selectingEntries(
   "INDEXED BY entries_ready",
-  `e.channel = ? AND (e.retry_at > 0) = ? AND e.claimed = 0 AND e.blocked = 0 AND e.visible_at IS NULL
+  `e.channel = ? + 0 AND (e.retry_at > 0) = ? + 0 AND e.claimed = 0 AND e.blocked = 0 AND e.visible_at IS NULL
    ORDER BY e.priority DESC, e.retry_at, e.sequence`,
 );
 const BLOCKED = selectingEntries(
   "INDEXED BY entries_group",
-  "e.channel = ? AND e.group_name = ? AND e.blocked = 1 ORDER BY e.sequence",
+  "e.channel = ? + 0 AND e.group_name = ? || '' AND e.blocked = 1 ORDER BY e.sequence",
 );
 const CLAIM_READY = `UPDATE OR FAIL entries SET claimed = 1 WHERE ${RUN}`;
 const CLAIM_BLOCKED = `UPDATE OR FAIL entries SET claimed = 1, blocked = 0 WHERE ${RUN}`;

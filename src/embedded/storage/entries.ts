@@ -37,8 +37,8 @@ const DEFER = `UPDATE OR FAIL entries SET ${UNCLAIM}, deliveries = ?, failures =
 const MOVE = `UPDATE OR FAIL entries SET channel = ?, delayed = 0, sequence = ?, stored_at = ?, priority = ?, claimed = 0,
   blocked = ?, deliveries = 0, failures = 0, retry_at = 0, visible_at = NULL, expires_at = ?, group_name = ?,
   reason = NULL, death = ? WHERE ${ONE_ENTRY}`;
-const OF_GROUP = "FROM entries INDEXED BY entries_group WHERE channel = ?1 AND group_name = value";
-const UNBLOCK = `UPDATE OR FAIL entries SET blocked = 0 WHERE channel = ?1 AND delayed IN (0, 1) AND sequence IN (
+const OF_GROUP = "FROM entries INDEXED BY entries_group WHERE channel = ?1 + 0 AND group_name = value";
+const UNBLOCK = `UPDATE OR FAIL entries SET blocked = 0 WHERE channel = ?1 + 0 AND delayed IN (0, 1) AND sequence IN (
   SELECT (SELECT iif(blocked, sequence, NULL) ${OF_GROUP} ORDER BY blocked, sequence LIMIT 1) FROM json_each(?2))`;
 const BUSY_GROUPS = `SELECT json_group_array(key) AS keys FROM json_each(?2) WHERE EXISTS (SELECT 1 ${OF_GROUP})`;
 

@@ -15,8 +15,8 @@ const UNUSED_RECORD_COLUMNS = ["channel", "sequence", "stored_at", "size"];
 /** Binding a value is a good part of a row's cost, so entries that need no more than these bind no more. */
 const PLAIN_COLUMNS = ["channel", "sequence", "record", "size", "stored_at", "claimed"];
 const ALL_COLUMNS = [...PLAIN_COLUMNS, "delayed", "priority", "blocked", "visible_at", "expires_at", "group_name"];
-const UNCLAIMED = `${SELECT_ENTRIES} WHERE channel = ?1 AND claimed = 0 AND sequence > ?2 AND delayed =`;
-const OLDEST_UNCLAIMED = `${UNCLAIMED} 0 UNION ALL ${UNCLAIMED} 1 ORDER BY sequence LIMIT ?3`;
+const UNCLAIMED = `${SELECT_ENTRIES} WHERE channel = ?1 + 0 AND claimed = 0 AND sequence > ?2 AND delayed =`;
+const OLDEST_UNCLAIMED = `${UNCLAIMED} 0 UNION ALL ${UNCLAIMED} 1 ORDER BY sequence LIMIT ?3 + 0`;
 
 type EntryValues = Record<"plain" | "full", SqlValue[]>;
 

@@ -45,8 +45,8 @@ export interface Selection {
 
 function selecting(columns: string, record: string, from: string): Selection["sql"] {
   return {
-    columns: `SELECT '[' || group_concat(row) || ']' AS rows FROM (SELECT json_array(${columns}) AS row ${from} LIMIT ?)`,
-    records: `SELECT ${record} AS record ${from} LIMIT ?`,
+    columns: `SELECT '[' || group_concat(row) || ']' AS rows FROM (SELECT json_array(${columns}) AS row ${from} LIMIT ? + 0)`,
+    records: `SELECT ${record} AS record ${from} LIMIT ? + 0`,
   };
 }
 

@@ -13,7 +13,10 @@ interface Driver {
 
 const ROWS_PER_INSERT = [32, 1];
 
-/** A database connection that prepares each statement once. */
+/**
+ * A database connection that prepares each statement once. SQLite prepares one again on every run if a bare `?` could
+ * sway its plan, as in a LIMIT or beside a partial index; the frequent ones write `? + 0` there.
+ */
 export class Sqlite {
   readonly #driver: Driver;
   readonly #statements = new Map<string, Statement>();

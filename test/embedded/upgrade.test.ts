@@ -1,0 +1,153 @@
+// From data version 1 to 2. The folder that the release itself wrote is opened in storage.test.ts.
+import assert from "node:assert/strict";
+import { spawnSync } from "node:child_process";
+import { cpSync, statSync } from "node:fs";
+import { join } from "node:path";
+import { type TestContext, test } from "node:test";
+import { crc32 } from "node:zlib";
+import { Database } from "../../src/embedded/storage/database.ts";
+import { MIGRATIONS, migrate, versionOf } from "../../src/embedded/storage/schema.ts";
+import { Sqlite } from "../../src/embedded/storage/sqlite.ts";
+import { indexOldMessages } from "../../src/embedded/storage/upgrade.ts";
+import { ServerProcess } from "../faults/targets.ts";
+import { assertSound } from "../support/database.ts";
+import { eventually } from "../support/eventually.ts";
+import { FakeClock } from "../support/fake-clock.ts";
+import { deathOf, individual } from "../support/queues.ts";
+import { startTestServer, temporaryFolder } from "../support/server.ts";
+import { texts } from "../support/wire.ts";
+
+const HEAD = '["",[],null,null,null,null]';
+const RECORD = Buffer.concat([Buffer.of(0, 0, 0, HEAD.length), Buffer.from(HEAD), Buffer.alloc(200, "x")]);
+const DELAYED = 30;
+
+/** `count` messages in the queue `q`, of which a crash left three claimed, and some delayed ones. */
+function fillAsVersion1(sqlite: Sqlite, count: number) {
+  migrate(sqlite, MIGRATIONS.slice(0, 1));
+  const counting = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < ?1)";
+  sqlite.run("INSERT INTO channels VALUES (1, 'queues', 'q', ?1, ?1, 200 * ?1, ?2, 3, 0)", count, DELAYED);
+  sqlite.exec("INSERT INTO claims VALUES (1)");
+  sqlite.run(
+    `${counting} INSERT INTO queued SELECT i, 1, i, 1, 0, NULL, NULL, 200, ?2, ?3 FROM n`,
+    count,
+    crc32(RECORD),
+    RECORD,
+  );
+  sqlite.run(
+    `${counting} INSERT INTO delayed SELECT i, 1, 9e12, NULL, 200, ?2, ?3 FROM n`,
+    DELAYED,
+    crc32(RECORD),
+    RECORD,
+  );
+}
+
+async function folderOfVersion1(t: TestContext, count: number) {
+  const folder = temporaryFolder(t);
+  const sqlite = await Sqlite.open(join(folder, "stompgate.db"));
+  fillAsVersion1(sqlite, count);
+  sqlite.close();
+  return folder;
+}
+
+async function inspect<T>(folder: string, look: (sqlite: Sqlite) => T) {
+  const sqlite = await Sqlite.open(join(folder, "stompgate.db"));
+  try {
+    return look(sqlite);
+  } finally {
+    sqlite.close();
+  }
+}
+
+test("an upgrade that is cut short after any of its commits goes on from there, and leaves the records as they are", async () => {
+  const sqlite = await Sqlite.open(":memory:");
+  fillAsVersion1(sqlite, 45_000);
+  const transaction = sqlite.transaction.bind(sqlite);
+  let cuts = 0;
+  for (let finished = false; !finished; cuts++) {
+    let changed = false;
+    sqlite.transaction = (work) => {
+      assert.ok(!changed, "killed");
+      const result = transaction(work);
+      changed = result !== 0;
+      return result;
+    };
+    try {
+      migrate(sqlite);
+      indexOldMessages(sqlite, () => {});
+      finished = true;
+    } catch (error) {
+      assert.match(String(error), /killed/);
+    }
+    assert.throws(() => versionOf(sqlite, MIGRATIONS.slice(0, 1)), /newer release/);
+  }
+  assert.equal(cuts, 6);
+  assertSound(sqlite);
+  assert.equal(sqlite.number("SELECT count(*) FROM records WHERE record = ?1 AND ?2", RECORD, 1), 45_000 + DELAYED);
+  sqlite.close();
+});
+
+test("a large folder logs its progress, survives SIGKILL in the middle, and can shrink afterwards", async (t) => {
+  const folder = await folderOfVersion1(t, 150_000);
+  const server = new ServerProcess(t, undefined, { STOMPGATE_DATA_DIR: folder });
+  server.spawn();
+  await server.run.printed(/Upgrading the data folder.*"100000 of 150030"/);
+  await server.stop("SIGKILL");
+  await server.start();
+  const [{ depth, delayed }] = await server.channels("queues", "q");
+  assert.deepEqual([depth, delayed], [150_000, DELAYED]);
+  const client = await server.connect();
+  await client.subscribe("/queue/q", { ...individual, "prefetch-count": 4 });
+  assert.deepEqual(
+    (await client.messages(4)).map(({ headers }) => headers.redelivered),
+    ["true", "true", "true", undefined],
+  );
+  assert.equal(await server.stop("SIGTERM"), 0);
+  await inspect(folder, assertSound);
+  assert.equal(await inspect(folder, (sqlite) => sqlite.number("PRAGMA auto_vacuum")), 2);
+});
+
+const UNSHARE = ["unshare", "--user", "--map-root-user", "--mount"];
+const canMount = spawnSync(UNSHARE[0], [...UNSHARE.slice(1), "mount", "-t", "tmpfs", "tmpfs", "/mnt"]).status === 0;
+
+test("a folder with no room for a second copy opens, and its rewrite is put off", {
+  skip: !canMount && "needs unshare",
+}, async (t) => {
+  const original = join(await folderOfVersion1(t, 100_000), "stompgate.db");
+  const size = Math.ceil(1.5 * statSync(original).size);
+  const server = new ServerProcess(t);
+  const script = `mount -t tmpfs -o size=${size} tmpfs "$STOMPGATE_DATA_DIR" && cp "$0" "$STOMPGATE_DATA_DIR" && exec "$@"`;
+  await server.start([...UNSHARE, "sh", "-c", script, original]);
+  assert.match(server.run.output.stdout, /Put off rewriting the data file/);
+  assert.equal(await server.queued("q"), 100_000 + DELAYED);
+  const client = await server.connect();
+  await client.subscribe("/queue/q", individual);
+  await client.ack(await client.message());
+});
+
+test("a new folder can shrink from the start, with no rewrite", async (t) => {
+  const folder = temporaryFolder(t);
+  await (await Database.open(folder, (message) => assert.fail(message))).close();
+  assert.equal(await inspect(folder, (sqlite) => sqlite.number("PRAGMA auto_vacuum")), 2);
+});
+
+// The server that wrote it was killed while it held "a1", the first of the group "a", unsettled.
+test("the data folder of version 2 opens whole", async (t) => {
+  const [dataDir, clock] = [temporaryFolder(t), new FakeClock(1_798_156_800_000)];
+  cpSync(join("test", "fixtures", "data-v2"), dataDir, { recursive: true });
+  const server = await startTestServer(t, { dataDir }, { clock });
+  const client = await server.connect();
+  await client.send("/queue/jobs", "repeat", { "stompgate-dedup-id": "seen" });
+  await client.subscribe("/queue/jobs");
+  const waiting = await client.messages(4);
+  assert.deepEqual([texts(waiting.slice(0, 2)), waiting[1].headers.redelivered], [["urgent", "a1"], "true"]);
+  assert.deepEqual(texts(waiting.slice(2)).sort(), ["a2", "once"]);
+  clock.advance(3_600_000);
+  assert.deepEqual(texts(await client.messages(2)).sort(), ["delayed", "retry"]);
+  await client.subscribe("/queue/dlq/jobs", { id: "dead" });
+  assert.deepEqual(deathOf(await client.message()).reason, "why");
+  await client.subscribe("/topic-store/log", { id: "log", "start-from": "first" });
+  assert.equal((await client.message()).text, "stored");
+  await client.send("/queue/emptied", "second");
+  const query = { after: 0, limit: 1, maxBytes: 9 };
+  await eventually(async () => (await server.broker.channels.browse("queues", "emptied", query))[0].sequence === 2);
+});
