@@ -11,6 +11,8 @@ export function parseJson(text: string, problem: string): unknown {
 
 const SLIPS: readonly (readonly [RegExp, string])[] = [
   [/[“”']/, 'quotes must be straight double ones (")'],
+  [/`/, "remove the lines of backquotes around it"],
+  [/\b(NaN|Infinity|None|True|False|undefined)\b/, "a value must be a number, true, false or text in quotes"],
   [/\/[/*]|#/, "JSON has no comments"],
   [/\\/, "a backslash must be doubled, as in \\\\."],
   [/,(?=\s*[\]}])/, "a comma comes before a closing bracket"],

@@ -1,5 +1,6 @@
 // Crashes, lost storage and units.
 import assert from "node:assert/strict";
+import { resolve } from "node:path";
 import { test } from "node:test";
 import type { HostBroker } from "../../src/broker/broker.ts";
 import { Database } from "../../src/embedded/storage/database.ts";
@@ -10,6 +11,7 @@ import { ServerProcess } from "../faults/targets.ts";
 import { eventually } from "../support/eventually.ts";
 import { FakeClock } from "../support/fake-clock.ts";
 import { individual, queuesFileOf } from "../support/queues.ts";
+import { runtimeName } from "../support/runtime.ts";
 import { startTestServer, temporaryFolder } from "../support/server.ts";
 import { numbers, sendAll, texts } from "../support/wire.ts";
 
@@ -39,12 +41,12 @@ for (const how of ["a clean stop", "a crash"]) {
 
 test("an id is remembered after SIGKILL", async (t) => {
   const server = await new ServerProcess(t).start();
-  for (const _ of [1, 2]) {
-    await (await server.connect()).send(Q, "job", { "stompgate-dedup-id": "1" });
-    assert.equal(await server.queued("q"), 1);
-    await server.stop("SIGKILL");
-    if (_ === 1) await server.start();
-  }
+  const sendOnce = async () => (await server.connect()).send(Q, "job", { "stompgate-dedup-id": "1" });
+  await sendOnce();
+  await server.stop("SIGKILL");
+  await server.start();
+  await sendOnce();
+  assert.equal(await server.queued("q"), 1);
 });
 
 test("a storage thread that dies is started again, and nothing is lost", async (t) => {
@@ -100,6 +102,15 @@ test("storage that cannot be brought back is reported, and fails the health prob
   assert.match(String(lost), /cannot be brought back: disk I\/O error/);
   assert.equal(await health(), 503);
   await assert.rejects((await server.connect()).send(Q, "job"), /broker unavailable/);
+});
+
+test("a server whose storage cannot be brought back says so and exits with 1", {
+  skip: runtimeName !== "bun" && "runs from source on Bun",
+}, async (t) => {
+  const server = await new ServerProcess(t, [process.execPath, resolve("test/engine/doomed-server.ts")]).start();
+  server.run.child.kill("SIGUSR2");
+  assert.equal(await server.run.exited, 1);
+  assert.match(server.run.output.stderr, /the storage in .*stompgate\.db cannot be brought back: .*damaged/);
 });
 
 test("a unit that is refused takes nothing and sends nothing, and its message comes again", async (t) => {

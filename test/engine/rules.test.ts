@@ -32,6 +32,8 @@ test("a bad file stops the start with the file, the rule and the cause", async (
   const cases: [object[] | string, RegExp][] = [
     ["", /it is empty/],
     ['[{ "queue": "a" },\n]', /line 1: a comma comes before/],
+    ["```json\n[]\n```", /line 1: remove the lines of backquotes/],
+    ['[{ "queue": "a", "priority": True }]', /line 1: a value must be/],
     ['{ "queue": "a" }', /must be a JSON array/],
     [[{ queue: "a" }, { maxLength: 1 }], /rule 2: it needs "queue"/],
     [[{ queue: "a.>.b" }], /rule 1: queue "a.>.b": .*whole last segment/],

@@ -12,10 +12,10 @@ import type { Committer } from "../committer.ts";
 import type { Entry } from "../records.ts";
 import type { Claim, Claimed } from "../storage/storage.ts";
 import { type Consumer, Consumers } from "./consumers.ts";
+import { Dispatcher, type DispatchHost, type Follower } from "./dispatcher.ts";
 import { type HeldGroup, HeldGroups } from "./groups.ts";
-import { byRank, type Lane, type PrefetchPool } from "./lane.ts";
+import type { PrefetchPool } from "./lane.ts";
 import { comesBack, type Ending, type Lessor, QueueLease } from "./lease.ts";
-import { PAUSE_MS, RetryShare } from "./retry-share.ts";
 import { MAX_READ_AHEAD, Window } from "./window.ts";
 
 /** Delivery checks expiry exactly, so the window is swept no more often than this. */
@@ -30,22 +30,19 @@ export interface QueueServices {
   retire(queue: Queue): void;
 }
 
-export class Queue implements BatchReader<Claimed>, Lessor {
+export class Queue implements BatchReader<Claimed>, Lessor, DispatchHost {
   readonly channel: string;
   readonly services: QueueServices;
   settings!: QueueSettings;
   voided: Promise<void> | undefined;
   readonly #activity: ChannelActivity;
-  readonly #consumers = new Consumers();
-  readonly #window: Window;
-  readonly #groups = new HeldGroups();
-  readonly #share = new RetryShare();
-  readonly #pause: Alarm;
+  readonly consumers = new Consumers();
+  readonly window: Window;
+  readonly groups = new HeldGroups();
+  readonly #dispatcher: Dispatcher;
   readonly #expiry: Alarm;
   /** The groups whose followers the batch with the disk asks for. Absent if this queue has no claim in it. */
   #planned: Map<string, HeldGroup> | undefined;
-  /** Entries on their way back to their old places. Nothing may pass them. */
-  #returning = 0;
   #unsettled = 0;
   #everClaimed = false;
   #dispatchDue = false;
@@ -55,19 +52,16 @@ export class Queue implements BatchReader<Claimed>, Lessor {
     this.channel = channel;
     this.services = services;
     this.#activity = activity;
-    this.#window = new Window(services.pool);
+    this.window = new Window(services.pool);
     this.#expiry = new Alarm(services.clock, () => this.#sweep());
-    this.#pause = new Alarm(services.clock, () => {
-      this.#share.endPause();
-      this.#dispatch();
-    });
+    this.#dispatcher = new Dispatcher(this, services.clock);
     this.reconsider();
   }
 
   subscribe(receiver: QueueReceiver): PacedSubscription {
-    const consumer = this.#consumers.add(receiver);
+    const consumer = this.consumers.add(receiver);
     const resume = (): void => {
-      if (this.#consumers.resume(consumer) || this.#groups.anyOpen) this.#scheduleDispatch();
+      if (this.consumers.resume(consumer) || this.groups.anyOpen) this.#scheduleDispatch();
     };
     this.#activity.consumers++;
     resume();
@@ -77,36 +71,36 @@ export class Queue implements BatchReader<Claimed>, Lessor {
   /** The rules may have changed. */
   reconsider(): void {
     this.settings = this.services.rules.of(this.channel);
-    this.#consumers.single = this.settings.singleConsumer;
-    for (const consumer of this.#consumers.all) this.#consumers.resume(consumer);
-    if (this.#consumers.all.size > 0) this.#scheduleDispatch();
+    this.consumers.single = this.settings.singleConsumer;
+    for (const consumer of this.consumers.all) this.consumers.resume(consumer);
+    if (this.consumers.all.size > 0) this.#scheduleDispatch();
   }
 
   /** The disk has new ready entries. A claim in the same batch will say which comes first. */
   grew(): void {
-    this.#window.grew();
-    this.#groups.reopen();
+    this.window.grew();
+    this.groups.reopen();
     this.#scheduleDispatch();
   }
 
   /** Lets the disk decide about every entry that is not with a consumer. */
   releaseWaiting(): void {
-    this.#release(this.#window.remove(() => true));
+    this.#release(this.window.remove(() => true));
     this.grew();
   }
 
   plan(batch: OpenBatch): Claim | undefined {
-    if (this.#consumers.all.size === 0) return undefined;
+    if (this.consumers.all.size === 0) return undefined;
     const puts = batch.find("queues", this.channel)?.puts ?? [];
-    if (!this.#groups.isEmpty) for (const { policy } of puts) if (policy.group) this.#groups.reopen(policy.group);
-    const count = Math.min(this.#consumers.totalAfterCommit(2 * MAX_READ_AHEAD) + this.#ahead, 2 * MAX_READ_AHEAD);
-    for (const lane of this.#window.lanes) this.#release(lane.evictOutranked(count));
-    const { groups, follow } = this.#groups.plan(this.#consumers);
-    const lanes = this.#window.plan(count, this.#overflows ? [] : puts);
+    if (!this.groups.isEmpty) for (const { policy } of puts) if (policy.group) this.groups.reopen(policy.group);
+    const count = Math.min(this.consumers.totalAfterCommit(2 * MAX_READ_AHEAD) + this.#ahead, 2 * MAX_READ_AHEAD);
+    for (const lane of this.window.lanes) this.#release(lane.evictOutranked(count));
+    const { groups, follow } = this.groups.plan(this.consumers);
+    const lanes = this.window.plan(count, this.#overflows ? [] : puts);
     const wanted = lanes.some(({ exhausted, maxCount }, index) => {
-      return !exhausted && (maxCount > 0 || this.#window.lanes[index]?.isUnknown);
+      return !exhausted && (maxCount > 0 || this.window.lanes[index]?.isUnknown);
     });
-    if (!wanted && puts.length + follow.length === 0 && !this.#consumers.anySettling) return undefined;
+    if (!wanted && puts.length + follow.length === 0 && !this.consumers.anySettling) return undefined;
     this.#planned = groups;
     this.#everClaimed = true;
     return { kind: "claim", channel: this.channel, lanes, follow };
@@ -115,25 +109,25 @@ export class Queue implements BatchReader<Claimed>, Lessor {
   take(page: Claimed, timestamp: number): void {
     const groups = this.#planned as Map<string, HeldGroup>;
     this.#planned = undefined;
-    const { all, followers, put } = this.#window.take(page, this.channel, timestamp);
+    const { all, followers, put } = this.window.take(page, this.channel, timestamp);
     for (const { policy } of all) if (policy.expiresAt !== undefined) this.#sweepBy(policy.expiresAt);
-    for (const name of groups.keys()) if (!page.followed.includes(name)) this.#groups.reopen(name);
-    this.#dispatch(followers, groups);
-    if (put[0]) this.#window.fresh.detachFrom(put[0].sequence, put.length);
+    for (const name of groups.keys()) if (!page.followed.includes(name)) this.groups.reopen(name);
+    this.dispatch(followers.map((entry) => ({ entry, group: groups.get(entry.group as string) as HeldGroup })));
+    if (put[0]) this.window.fresh.detachFrom(put[0].sequence, put.length);
     this.#retireIfIdle();
   }
 
   commitFailed(): void {
     this.#planned = undefined;
-    this.#window.forgetPlan();
-    this.#groups.reopen();
+    this.window.forgetPlan();
+    this.groups.reopen();
     this.#retireIfIdle();
   }
 
   fail(error: BrokerError): void {
-    this.#release(this.#window.claimedPuts(this.services.clock.now()));
+    this.#release(this.window.claimedPuts(this.services.clock.now()));
     this.commitFailed();
-    for (const consumer of [...this.#consumers.all]) {
+    for (const consumer of [...this.consumers.all]) {
       this.#unsubscribe(consumer);
       consumer.receiver.fail(error);
     }
@@ -151,165 +145,72 @@ export class Queue implements BatchReader<Claimed>, Lessor {
 
   /** At shutdown. Leases that are still out stay claimed on disk, and count as delivered at the next start. */
   close(): void {
-    for (const consumer of [...this.#consumers.all]) this.#unsubscribe(consumer);
-    this.#pause.cancel();
+    for (const consumer of [...this.consumers.all]) this.#unsubscribe(consumer);
+    this.#dispatcher.stop();
     this.#expiry.cancel();
   }
 
   ended(lease: QueueLease, ending: Ending, settling: boolean): void {
     this.#unsettled--;
     this.#activity.unsettled--;
-    if (lease.isRetry && ending !== "returned") this.#share.noteOutcome(ending === "done");
+    if (lease.isRetry && ending !== "returned") this.#dispatcher.share.noteOutcome(ending === "done");
     if (!settling) {
-      if (this.#consumers.noteEnded(lease.consumer, false)) this.#scheduleDispatch();
+      if (this.consumers.noteEnded(lease.consumer, false)) this.#scheduleDispatch();
       this.#retireIfIdle();
       return;
     }
-    this.#consumers.noteSettling(lease.consumer);
-    if (ending === "returned") this.#returning++;
-    if (ending === "retry") this.#consumers.noteFailure(lease.sequence, lease.consumer);
+    this.consumers.noteSettling(lease.consumer);
+    if (ending === "returned") this.#dispatcher.returning++;
+    if (ending === "retry") this.consumers.noteFailure(lease.sequence, lease.consumer);
     if (lease.heldGroup && comesBack(ending)) lease.heldGroup.returning++;
     this.services.committer.read(this);
   }
 
   finished(lease: QueueLease, ending: Ending, applied: boolean): void {
     const { consumer, heldGroup } = lease;
-    if (ending === "returned") this.#returning--;
+    if (ending === "returned") this.#dispatcher.returning--;
     if (!applied) {
       // It is open again, and about to be put back.
       this.#unsettled++;
       this.#activity.unsettled++;
-      this.#consumers.noteLeased(consumer);
+      this.consumers.noteLeased(consumer);
       if (heldGroup) heldGroup.claimed++;
     }
-    if (heldGroup) this.#groups.letGo(heldGroup, comesBack(ending));
-    this.#consumers.noteEnded(consumer, true);
+    if (heldGroup) this.groups.letGo(heldGroup, comesBack(ending));
+    this.consumers.noteEnded(consumer, true);
     this.#scheduleDispatch();
     this.#retireIfIdle();
   }
 
-  /** In a queue that makes room by itself, the disk must be free to take any message that waits. */
-  get #overflows(): boolean {
-    return overflowOf(this.settings) === "dead-letter";
-  }
-
-  get #ahead(): number {
-    return this.#overflows ? 0 : this.#window.ahead(this.#consumers.held);
-  }
-
-  #unsubscribe(consumer: Consumer): void {
-    if (!this.#consumers.remove(consumer)) return;
-    this.#activity.consumers--;
-    this.#scheduleDispatch();
-    this.#retireIfIdle();
-  }
-
-  #retireIfIdle(): void {
-    if (this.#consumers.all.size + this.#consumers.held > 0 || this.#planned || this.#retired) return;
-    this.#retire();
-    if (this.#everClaimed) this.services.committer.settlements.list.push({ kind: "idle", channel: this.channel });
-  }
-
-  #retire(): void {
-    this.#retired = true;
-    this.#release(this.#window.remove(() => true));
-    this.#pause.cancel();
-    this.#expiry.cancel();
-    this.services.retire(this);
-  }
-
-  #release(entries: readonly Entry[]): void {
-    if (this.voided) return;
-    for (const entry of entries) this.services.committer.settlements.addTo("release", entry);
-  }
-
-  #scheduleDispatch(): void {
-    if (this.#dispatchDue) return;
-    this.#dispatchDue = true;
-    queueMicrotask(() => {
-      this.#dispatchDue = false;
-      this.#dispatch();
-    });
-  }
-
-  /** Followers take their turn among the fresh entries, by rank, now or not at all. */
-  #dispatch(followers: Entry[] = [], groups?: ReadonlyMap<string, HeldGroup>): void {
+  dispatch(followers: Follower[] = []): void {
     if (this.#retired) return;
-    const { fresh } = this.#window;
-    const ranked = followers.map((entry) => ({ ...entry, retryAt: 0, entry })).sort(byRank);
-    let lane: Lane | undefined;
-    for (let next = 0; ; ) {
-      lane = this.#returning > 0 ? undefined : this.#nextLane();
-      const follower = ranked[next];
-      const outranked = follower && lane && (lane !== fresh || byRank(fresh.next as Entry, follower) < 0);
-      if ((!follower || outranked) && lane?.first && this.#offer(lane, lane.first)) continue;
-      if (!follower) break;
-      this.#follow(follower.entry, groups?.get(follower.group as string) as HeldGroup, !outranked);
-      next++;
-    }
-    if (this.#consumers.all.size === 0) return;
-    if (lane === fresh && !fresh.first && this.#consumers.credit(1) > 0) this.#window.noteRanDry();
-    if (this.#window.isLow(this.#ahead) || this.#groups.anyOpen) this.services.committer.read(this);
+    this.#dispatcher.run(followers);
+    const wantsMore = this.window.isLow(this.#ahead) || this.groups.anyOpen;
+    if (wantsMore && this.consumers.all.size > 0) this.services.committer.read(this);
   }
 
-  /** A higher priority goes first. Retries otherwise go ahead of fresh entries, as far as their share allows. */
-  #nextLane(): Lane | undefined {
-    const { fresh, retries } = this.#window;
-    const [nextFresh, nextRetry] = [fresh.next, retries.next];
-    if (!nextRetry) return nextFresh && fresh;
-    if (nextFresh) return nextRetry.priority >= nextFresh.priority && this.#share.allows(true) ? retries : fresh;
-    if (this.#share.allows(false)) return retries;
-    if (this.#pause.setWithin(PAUSE_MS)) this.#share.beginPause();
-    return undefined;
-  }
-
-  /** Says whether the entry has left its lane. */
-  #offer(lane: Lane, entry: Entry): boolean {
-    if (this.#dropIfDead(entry)) {
-      lane.shift();
-      return true;
-    }
-    const isRetry = lane === this.#window.retries;
-    const consumer = this.#consumers.take(isRetry ? entry.sequence : undefined);
-    if (!consumer) return false;
-    lane.shift();
-    if (isRetry) this.#share.noteRetry(this.#window.fresh.next !== undefined);
-    else this.#share.noteFresh();
-    const holds = entry.group !== undefined && consumer.receiver.settlesInOrder;
-    this.#deliver(entry, consumer, holds ? this.#groups.hold(entry.group, consumer) : undefined);
-    return true;
-  }
-
-  #follow(entry: Entry, group: HeldGroup, inTurn: boolean): void {
-    const { name, holder } = group;
-    if (this.#dropIfDead(entry)) return;
-    this.#groups.hold(name, holder, group);
-    if (inTurn && group.returning + this.#returning === 0 && this.#consumers.creditOf(holder) > 0) {
-      if (entry.retryAt > 0) this.#share.noteRetry(true);
-      else this.#share.noteFresh();
-      this.#deliver(entry, holder, group);
-      return;
-    }
+  returnFollower(entry: Entry, group: HeldGroup): void {
+    const { committer } = this.services;
     group.returning++;
     this.#release([entry]);
-    this.services.committer.settlements.watchers.push({
+    committer.settlements.watchers.push({
       settled: () => {
-        this.#groups.letGo(group, true);
+        this.groups.letGo(group, true);
         this.#scheduleDispatch();
       },
     });
-    this.services.committer.read(this);
+    committer.read(this);
   }
 
-  #deliver(entry: Entry, consumer: Consumer, group: HeldGroup | undefined): void {
-    this.#consumers.noteLeased(consumer);
+  deliver(entry: Entry, consumer: Consumer, group: HeldGroup | undefined): void {
+    this.consumers.noteLeased(consumer);
     this.#unsettled++;
     this.#activity.unsettled++;
     this.#activity.delivered++;
     consumer.receiver.deliver(entry, new QueueLease(this, entry, consumer, group));
   }
 
-  #dropIfDead(entry: Entry): boolean {
+  dropIfDead(entry: Entry): boolean {
     if (entry.failures === 0 && entry.policy.expiresAt === undefined) return false;
     const { committer, clock, counters } = this.services;
     const fate = fateInsteadOfDelivery(entry, this.settings, clock.now());
@@ -324,16 +225,60 @@ export class Queue implements BatchReader<Claimed>, Lessor {
     return true;
   }
 
+  /** In a queue that makes room by itself, the disk must be free to take any message that waits. */
+  get #overflows(): boolean {
+    return overflowOf(this.settings) === "dead-letter";
+  }
+
+  get #ahead(): number {
+    return this.#overflows ? 0 : this.window.ahead(this.consumers.held);
+  }
+
+  #unsubscribe(consumer: Consumer): void {
+    if (!this.consumers.remove(consumer)) return;
+    this.#activity.consumers--;
+    this.#scheduleDispatch();
+    this.#retireIfIdle();
+  }
+
+  #retireIfIdle(): void {
+    if (this.consumers.all.size + this.consumers.held > 0 || this.#planned || this.#retired) return;
+    this.#retire();
+    if (this.#everClaimed) this.services.committer.settlements.list.push({ kind: "idle", channel: this.channel });
+  }
+
+  #retire(): void {
+    this.#retired = true;
+    this.#release(this.window.remove(() => true));
+    this.#dispatcher.stop();
+    this.#expiry.cancel();
+    this.services.retire(this);
+  }
+
+  #release(entries: readonly Entry[]): void {
+    if (this.voided) return;
+    for (const entry of entries) this.services.committer.settlements.addTo("release", entry);
+  }
+
+  #scheduleDispatch(): void {
+    if (this.#dispatchDue) return;
+    this.#dispatchDue = true;
+    queueMicrotask(() => {
+      this.#dispatchDue = false;
+      this.dispatch();
+    });
+  }
+
   #sweepBy(time: number): void {
     this.#expiry.setWithin(Math.max(time - this.services.clock.now(), EXPIRY_SWEEP_MS));
   }
 
   #sweep(): void {
-    this.#window.remove((entry) => {
-      if (this.#dropIfDead(entry)) return true;
+    this.window.remove((entry) => {
+      if (this.dropIfDead(entry)) return true;
       if (entry.policy.expiresAt !== undefined) this.#sweepBy(entry.policy.expiresAt);
       return false;
     });
-    this.#dispatch();
+    this.dispatch();
   }
 }

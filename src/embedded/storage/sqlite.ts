@@ -90,8 +90,8 @@ export class Sqlite {
 
   /** Undoes everything if `work` or the commit throws. */
   transaction<T>(work: () => T): T {
-    this.exec("BEGIN");
     try {
+      this.exec("BEGIN");
       const result = work();
       this.exec("COMMIT");
       return result;
