@@ -17,6 +17,8 @@ import { type StorageLog, Supervisor } from "./supervisor.ts";
 const MAX_BATCH_BYTES = 16 * 1024 * 1024;
 
 export interface CommitObserver {
+  /** Who wants a say in each batch that has puts for this channel. */
+  readerOf(target: Target): BatchReader | undefined;
   /** Before the readers get their pages. */
   committed(targets: readonly Target[], outcome: Outcome): void;
   /** Every claim is void, and what the last commit did is unknown. */
@@ -218,6 +220,10 @@ export class Committer {
       batch.settlements.inherit(this.#leftOver.settlements);
       for (const reader of this.#leftOver.readers) batch.readers.add(reader);
       this.#leftOver = undefined;
+    }
+    for (const target of batch.targets) {
+      const reader = this.#observer.readerOf(target);
+      if (reader) batch.readers.add(reader);
     }
     const tasks = batch.tasks.map(({ make }) => make());
     const planned = [...batch.readers].flatMap((reader) => {

@@ -98,6 +98,7 @@ class EmbeddedBroker implements HostBroker {
     const activity = new ActivityLog(clock);
     const rules = new QueueRules(settings.maxDeliveries);
     const committer = new Committer(storage, clock, log, rules, {
+      readerOf: ({ pattern, channel }) => (pattern === "queues" ? queues.get(channel) : undefined),
       committed: (targets, outcome) => this.#committed(targets, outcome),
       voided: (error) => {
         this.#lengths.clear();
@@ -155,13 +156,10 @@ class EmbeddedBroker implements HostBroker {
 
   enqueue(message: Message, asked = NO_POLICY): Promise<void> {
     const policy = withExpiry(asked, this.queueRules.of(message.channel), this.#clock);
-    const queue = this.#queues.get(message.channel);
     // Only a unit can be refused for a full queue.
-    const confirmed = this.mayOverflow(message)
+    return this.mayOverflow(message)
       ? this.atomically(() => void this.#keep("queues", message, policy))
       : this.#keep("queues", message, policy);
-    if (queue) this.#committer.read(queue);
-    return confirmed;
   }
 
   mayOverflow({ channel, body }: Message): boolean {

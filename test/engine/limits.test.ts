@@ -1,5 +1,6 @@
 // Length limits, de-duplication, retry delays and expiry.
 import assert from "node:assert/strict";
+import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { NO_TAGS } from "../../src/broker/tags.ts";
@@ -67,6 +68,24 @@ test("on overflow the oldest waiting message makes room, and one that could neve
   assert.deepEqual(
     (await client.messages(3)).map((each) => `${each.text} ${deathOf(each).cause}`),
     ["2 overflow", "3 overflow", "far too large overflow"],
+  );
+});
+
+test("a waiting message makes room even if it had been read ahead", async (t) => {
+  const { server, client, queuesFile } = await serverWith(t);
+  await client.subscribe(Q, oneAtATime);
+  await sendAll(client, Q, numbers(3));
+  await client.nack(await client.message());
+  await client.message();
+  writeFileSync(queuesFile, JSON.stringify([{ queue: "q", maxLength: 3, onOverflow: "dead-letter" }]));
+  await server.reload();
+  for (const body of numbers(3, 4)) await client.send(Q, body);
+  assert.deepEqual(
+    [await bodiesIn(server, "q"), await bodiesIn(server, "dlq.q")],
+    [
+      ["1", "5", "6"],
+      ["2", "3", "4"],
+    ],
   );
 });
 

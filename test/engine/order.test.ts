@@ -1,6 +1,7 @@
 // Priority, groups and the single consumer.
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { message } from "../broker/support.ts";
 import { assertNothingComes, individual, oneAtATime, serverWith, workThrough } from "../support/queues.ts";
 import type { StompClient } from "../support/stomp-client.ts";
 import { numbers, sendAll, texts } from "../support/wire.ts";
@@ -123,4 +124,27 @@ test("moving a dead letter back restores its priority and its group", async (t) 
   await client.subscribe(Q, individual);
   assert.deepEqual(texts(await client.messages(2)), ["a1!9", "1"]);
   await assertNothingComes(client);
+});
+
+test("many groups of large messages fill a cumulative consumer's window, and hold up nobody else", async (t) => {
+  const { server, client } = await serverWith(t);
+  for (const number of numbers(80))
+    client.write("SEND", { destination: Q, "stompgate-group": Number(number) % 40 }, Buffer.alloc(1024 * 1024, "x"));
+  await client.subscribe(Q, { ack: "client" });
+  const bystander = await server.connect();
+  await client.messages(32);
+  await bystander.send("/queue/other", "job");
+  await bystander.subscribe("/queue/other");
+  await Promise.all([bystander.message(), client.messages(32)]);
+});
+
+test("a held group's next message comes although a large SEND pushed it into a later batch", async (t) => {
+  const { server, client } = await serverWith(t);
+  await client.subscribe(Q, { ack: "client" });
+  await sendGrouped(client, "a1");
+  await client.message();
+  await assertNothingComes(client);
+  void server.broker.enqueue(message("large", new Uint8Array(17 * 1024 * 1024)));
+  await server.broker.enqueue(message("q", "a2"), { group: "a" });
+  assert.equal((await client.message()).text, "a2");
 });

@@ -10,7 +10,7 @@ import { FaultyDisk, FULL } from "../faults/faulty-disk.ts";
 import { ServerProcess } from "../faults/targets.ts";
 import { eventually } from "../support/eventually.ts";
 import { FakeClock } from "../support/fake-clock.ts";
-import { individual, queuesFileOf } from "../support/queues.ts";
+import { assertNothingComes, individual, oneAtATime, queuesFileOf } from "../support/queues.ts";
 import { runtimeName } from "../support/runtime.ts";
 import { startTestServer, temporaryFolder } from "../support/server.ts";
 import { numbers, sendAll, texts } from "../support/wire.ts";
@@ -36,6 +36,33 @@ for (const how of ["a clean stop", "a crash"]) {
       await server.close();
     }
     await database.close();
+  });
+}
+
+for (const [held, readAhead] of [
+  [4, 9],
+  [9, 4],
+]) {
+  test(`a crash does not count against a job of priority ${readAhead} that was only read ahead`, async (t) => {
+    const database = await Database.open(":memory:");
+    const storage = new FaultyDisk(database, true);
+    const before = await startTestServer(t, { maxDeliveries: 1 }, { storage });
+    const client = await before.connect();
+    await client.subscribe(Q, oneAtATime);
+    await client.send(Q, "first");
+    if (held > readAhead) await client.send(Q, "innocent", { "stompgate-priority": readAhead });
+    await client.send(Q, "held", { "stompgate-priority": held });
+    await client.ack(await client.message());
+    assert.equal((await client.message()).text, "held");
+    if (held < readAhead) await client.send(Q, "innocent", { "stompgate-priority": readAhead });
+    await assertNothingComes(client);
+    await storage.close();
+    await before.close();
+    const after = await (
+      await startTestServer(t, { maxDeliveries: 1 }, { storage: new FaultyDisk(database) })
+    ).connect();
+    await after.subscribe(Q);
+    await after.until(() => texts(after.frames).includes("innocent"), "the innocent job");
   });
 }
 

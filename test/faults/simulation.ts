@@ -5,6 +5,7 @@ import { mkdtempSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import fc from "fast-check";
 import { parseSettings } from "../../src/config.ts";
+import { PAUSE_MS } from "../../src/embedded/queue/retry-share.ts";
 import { launch, type Server } from "../../src/server.ts";
 import { Checker } from "../support/checker.ts";
 import { FakeClock } from "../support/fake-clock.ts";
@@ -155,7 +156,8 @@ class Simulation implements World {
 
   /** With nothing in its way, the server must have done all that it can. */
   async #inspect() {
-    await this.#quiet();
+    do await this.#quiet();
+    while (this.clock.hasten(PAUSE_MS));
     assert.deepEqual([...this.breaches, ...this.checker.examples], []);
     const stalled = this.clients.some(({ socket }) => socket.stalled && !socket.client.ended);
     if (stalled || this.disk.holding || this.disk.failure || !this.server.broker.available) return;

@@ -89,7 +89,10 @@ export class Checker {
       if (!value) return undefined;
       const { destination, redelivered, "kubemq-sequence": sequenceText } = message.headers;
       const isQueue = destination.startsWith("/queue/");
-      const isFresh = !isQueue || (this.#marksRedeliveries && value.lastSeenAt === undefined && redelivered !== "true");
+      // A message can become a dead letter unseen, by overflow.
+      const isFirst =
+        value.lastSeenAt === undefined && redelivered !== "true" && !destination.startsWith("/queue/dlq/");
+      const isFresh = !isQueue || (this.#marksRedeliveries && isFirst);
       if (isFresh && value.index <= (newest.get(value.producer) ?? 0)) this.#note("outOfOrder", value.name);
       else if (isFresh) newest.set(value.producer, value.index);
 

@@ -28,6 +28,13 @@ export class FakeClock implements Clock {
     return () => void this.#timers.delete(timer);
   }
 
+  /** Fires the timers that are due within `ms` without moving, and says whether there were any. */
+  hasten(ms: number) {
+    const soon = [...this.#timers].filter(({ due }) => due <= this.#elapsed + ms);
+    for (const timer of soon) if (this.#timers.delete(timer)) timer.action();
+    return soon.length > 0;
+  }
+
   /** Fires the timers that fall due, in order. */
   advance(ms: number) {
     const end = this.#elapsed + ms;

@@ -90,8 +90,9 @@ export class Queue implements BatchReader<Claimed>, Lessor, DispatchHost {
   }
 
   plan(batch: OpenBatch): Claim | undefined {
-    if (this.consumers.all.size === 0) return undefined;
     const puts = batch.find("queues", this.channel)?.puts ?? [];
+    if (puts.length > 0 && this.#overflows) this.releaseWaiting();
+    if (this.consumers.all.size === 0) return undefined;
     if (!this.groups.isEmpty) for (const { policy } of puts) if (policy.group) this.groups.reopen(policy.group);
     const count = Math.min(this.consumers.totalAfterCommit(2 * MAX_READ_AHEAD) + this.#ahead, 2 * MAX_READ_AHEAD);
     for (const lane of this.window.lanes) this.#release(lane.evictOutranked(count));

@@ -14,8 +14,8 @@ const BLOCKED = selectingEntries(
   "INDEXED BY entries_group",
   "e.channel = ? + 0 AND e.group_name = ? || '' AND e.blocked = 1 ORDER BY e.sequence",
 );
-const CLAIM_READY = `UPDATE OR FAIL entries SET claimed = 1 WHERE ${RUN}`;
-const CLAIM_BLOCKED = `UPDATE OR FAIL entries SET claimed = 1, blocked = 0 WHERE ${RUN}`;
+const CLAIM_READY = `UPDATE OR FAIL entries SET claimed = ? WHERE ${RUN}`;
+const CLAIM_BLOCKED = `UPDATE OR FAIL entries SET claimed = ?, blocked = 0 WHERE ${RUN}`;
 
 export interface Followers {
   readonly rows: MessageRow[];
@@ -56,23 +56,24 @@ export function claimReady(transaction: Transaction, claim: Claim, reader: Reade
 
 function mark({ sqlite }: Transaction, queue: ChannelRow, sql: string, rows: readonly MessageRow[]): void {
   for (const [first, last] of runsOf(rows.map(({ columns }) => columns[0]))) {
-    sqlite.run(sql, queue.id, 0, first, last);
+    sqlite.run(sql, queue.lastSequence, queue.id, 0, first, last);
     queue.claimed = Math.max(queue.claimed, last);
   }
 }
 
 /**
- * Whatever the last run had claimed may have been delivered. Which consumer had what is not known, so the first of
- * each queue counts as the oldest unsettled delivery.
+ * Whatever the last run had claimed may have been delivered, or only read ahead. The entry that was claimed first counts
+ * as the oldest unsettled delivery, unless a higher priority may have kept it waiting.
  */
 export function recoverClaims(transaction: Transaction): void {
   const { sqlite, channels } = transaction;
-  const claimed = "channel = ?1 AND delayed = 0 AND sequence <= ?2 AND claimed = 1";
+  const claimed = "channel = ?1 AND delayed = 0 AND sequence <= ?2 AND claimed > 0";
   for (const { channel } of sqlite.all<{ channel: number }>("SELECT channel FROM claims")) {
     const queue = channels.withId(channel);
     const range = [queue.id, queue.claimed];
     const first = sqlite.number(
-      `SELECT sequence FROM entries WHERE ${claimed} ORDER BY priority DESC, sequence LIMIT 1`,
+      `SELECT iif(priority = (SELECT max(priority) FROM entries WHERE ${claimed}), sequence, 0) FROM (
+         SELECT priority, sequence FROM entries WHERE ${claimed} ORDER BY claimed, priority DESC, sequence LIMIT 1)`,
       ...range,
     );
     const returned = sqlite.all<{ group_name: string | null }>(

@@ -14,6 +14,8 @@ import { readStore } from "./store-reads.ts";
 import { runTask } from "./tasks.ts";
 import { Transaction } from "./transaction.ts";
 
+const FOLLOWER_BYTES = 4 * 1024 * 1024;
+
 /** `Storage` on SQLite, in the calling thread. */
 export class Database implements Storage {
   readonly name: string;
@@ -138,8 +140,10 @@ function read(transaction: Transaction, reads: readonly Read[], puts: PutWriter,
       throw error;
     }
   }
+  // Followers may all be given back, so they must not spend what the other reads may take.
+  const followerReader = new Reader(transaction.sqlite, FOLLOWER_BYTES);
   const followers = reads.map(
-    (each) => each.kind === "claim" && unlessDamaged(each, () => claimFollowers(transaction, each, reader)),
+    (each) => each.kind === "claim" && unlessDamaged(each, () => claimFollowers(transaction, each, followerReader)),
   );
   unblockGroups(transaction);
   return reads.map((each, index) =>

@@ -178,7 +178,8 @@ export class PutWriter {
     const priority = this.#field(put, PUT.priority);
     const isPlain = priority === DEFAULT_PRIORITY && (visibleAt ?? expiresAt ?? group) === null;
     const values = isPlain ? entries.plain : entries.full;
-    values.push(queue.id, sequence, record, this.#field(put, PUT.size), transaction.timestamp, Number(claimed));
+    values.push(queue.id, sequence, record, this.#field(put, PUT.size), transaction.timestamp);
+    values.push(claimed ? queue.lastSequence : 0);
     if (!isPlain) values.push(visibleAt ? 1 : 0, priority, Number(blocked), visibleAt, expiresAt, group);
   }
 

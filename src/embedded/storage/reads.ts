@@ -74,10 +74,11 @@ export function alongChannel(pattern: DurablePattern, channel: ChannelRow, after
 /** Reads messages and checks them, for one batch. */
 export class Reader {
   readonly #sqlite: Sqlite;
-  #bytesLeft = MAX_BATCH_BYTES;
+  #bytesLeft: number;
 
-  constructor(sqlite: Sqlite) {
+  constructor(sqlite: Sqlite, maxBytes = MAX_BATCH_BYTES) {
     this.#sqlite = sqlite;
+    this.#bytesLeft = maxBytes;
   }
 
   /** `next` is the first message that did not fit. */

@@ -72,7 +72,7 @@ export const MIGRATIONS: readonly string[] = [
      size INTEGER NOT NULL, -- of the body
      stored_at INTEGER NOT NULL,
      priority INTEGER NOT NULL DEFAULT 4,
-     claimed INTEGER NOT NULL DEFAULT 0, -- in the running server's memory, so it may have been delivered
+     claimed INTEGER NOT NULL DEFAULT 0, -- if it is in the server's memory: the queue's last sequence when it went there
      blocked INTEGER NOT NULL DEFAULT 0, -- behind another entry of its group
      shared INTEGER NOT NULL DEFAULT 0, -- entries of other queues may have the same record
      deliveries INTEGER NOT NULL DEFAULT 0,
