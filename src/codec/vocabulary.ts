@@ -12,21 +12,26 @@ export interface Term {
 
 const utf8 = new TextEncoder();
 
-/** The few headers that a reader of frames acts on. No name here may need an escape. */
+/** Two bytes, since many of our own names begin alike. */
+function openingAt(bytes: Uint8Array, start: number): number {
+  return ((bytes[start] as number) * 31 + (bytes[start + 1] as number)) & 255;
+}
+
+/** The few headers that a reader of frames acts on. Each name has two characters or more, and needs no escape. */
 export class Vocabulary {
-  readonly #byFirstByte: Term[][] = Array.from({ length: 256 }, () => []);
+  readonly #byOpening: Term[][] = Array.from({ length: 256 }, () => []);
 
   /** Names in `watched` are passed on too, and one that ends in `*` is a prefix. The first match counts. */
   constructor(reserved: readonly string[], watched: readonly string[] = []) {
     for (const text of new Set(["content-length", ...reserved, ...watched])) {
       const name = text.replace(/\*$/, "");
       const term = { name, bytes: utf8.encode(name), isPrefix: name !== text, isReserved: !watched.includes(text) };
-      this.#byFirstByte[name.charCodeAt(0)]?.push(term);
+      this.#byOpening[openingAt(term.bytes, 0)]?.push(term);
     }
   }
 
   find(bytes: Uint8Array, start: number, end: number): Term | undefined {
-    const terms = this.#byFirstByte[bytes[start] as number] as Term[];
+    const terms = this.#byOpening[openingAt(bytes, start)] as Term[];
     for (let index = 0; index < terms.length; index++) {
       const term = terms[index] as Term;
       const fits = term.isPrefix ? term.bytes.length <= end - start : term.bytes.length === end - start;

@@ -10,7 +10,7 @@ test("thousands of random scripts keep to the model", LONG, async (t) => {
   console.log(runs, "scripts:", JSON.stringify(await simulate(temporaryFolder(t), runs)));
 });
 
-test("the queue engine keeps to its model for a million steps", LONG, async () => {
+test("the queue engine keeps to its model over thousands of seeds", LONG, async () => {
   const runs = sizeFrom("SOAK_SCRIPTS", 2000);
   console.log(runs, "seeds:", JSON.stringify(await simulateEngine(SEED, runs, 500)));
 });
