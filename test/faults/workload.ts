@@ -247,12 +247,12 @@ export class Workload {
     peer.onMessage = (message) => {
       const value = read(message);
       if (random.chance(this.#options.rudeness / 5)) return this.#reset(peer, random);
-      if (ack === "client-individual" && random.chance(0.05))
-        return peer.ask("NACK", {
-          id: message.headers.ack,
-          requeue: String(random.chance(0.8)),
-          ...(this.#options.features && { "stompgate-delay": random.below(30), "stompgate-reason": "chance" }),
-        });
+      if (ack === "client-individual" && random.chance(0.05)) {
+        const requeue = random.chance(0.8);
+        if (value && !requeue) value.copied = !this.#options.marksRedeliveries;
+        const retry = this.#options.features && { "stompgate-delay": random.below(30), "stompgate-reason": "chance" };
+        return peer.ask("NACK", { id: message.headers.ack, requeue: String(requeue), ...retry });
+      }
       latest = message;
       if (value) held.push(value);
       if (ack === "client-individual" || random.chance(0.3)) answerHeld();

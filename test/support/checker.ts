@@ -19,6 +19,8 @@ export interface Value {
   consumed: boolean;
   /** That ACK was timely and got a RECEIPT. */
   ackConfirmed: boolean;
+  /** A gateway makes its dead letter by copying it, so a broken link can leave two. */
+  copied?: boolean;
   lastSeenAt?: string;
   sequence?: number;
 }
@@ -96,7 +98,7 @@ export class Checker {
       if (isFresh && value.index <= (newest.get(value.producer) ?? 0)) this.#note("outOfOrder", value.name);
       else if (isFresh) newest.set(value.producer, value.index);
 
-      if (isQueue && value.ackConfirmed) this.#note("resurrected", value.name);
+      if (isQueue && value.ackConfirmed && !value.copied) this.#note("resurrected", value.name);
       if (isQueue && value.lastSeenAt === destination) {
         this.counts.duplicates++;
         if (this.#marksRedeliveries && redelivered !== "true") this.#note("unmarked", value.name);
