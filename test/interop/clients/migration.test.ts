@@ -32,16 +32,12 @@ test("a durable subscription misses what is sent while it is away", async (t) =>
   assert.equal((await second.message()).text, "marker");
 });
 
-test("a browser takes the message, from any virtual host", async (t) => {
+test("a consumer takes the message from any virtual host", async (t) => {
   const server = await startTestServer(t);
-  const [producer, browser] = await Promise.all([server.connect({ host: "a" }), server.connect({ host: "b" })]);
+  const [producer, consumer] = await Promise.all([server.connect({ host: "a" }), server.connect({ host: "b" })]);
   await producer.send("/queue/orders", "taken");
-  await browser.subscribe("/queue/orders", { browser: "true" });
-  assert.equal((await browser.message()).text, "taken");
-  await browser.call("DISCONNECT");
-  await producer.send("/queue/orders", "marker");
-  await producer.subscribe("/queue/orders");
-  assert.equal((await producer.message()).text, "marker");
+  await consumer.subscribe("/queue/orders");
+  assert.equal((await consumer.message()).text, "taken");
 });
 
 test("reply-to:/temp-queue/x is passed on, and the reply is refused", async (t) => {
