@@ -214,10 +214,10 @@ export async function fill(
 }
 
 /** Fills a store channel or a queue with `count` messages, then gives how many a second one consumer reads back. */
-export async function backlogRate(target: Target, prefix: string, count: number, lines = ""): Promise<number> {
+export async function backlogRate(target: Target, prefix: string, count: number): Promise<number> {
   const destination = newDestination(target, prefix);
   const client = await Wire.connect(target);
-  await fill(client, target, destination, count, lines);
+  await fill(client, target, destination, count);
   const startedAt = performance.now();
   let received = 0;
   let lastAt = 0;

@@ -1,5 +1,5 @@
 // What becomes of a queue message that was not acknowledged. Both back ends carry out these decisions.
-import { type Death, deadLetterChannelOf, LATEST_TIME, type QueuedMessage } from "./message.ts";
+import { type Death, deadLetterChannelOf, LATEST_TIME, type QueuedMessage, type QueuePolicy } from "./message.ts";
 import { holdsDeadLetters, type QueueSettings } from "./queue-rules.ts";
 
 /** Why a delivery ended without an ACK. */
@@ -43,7 +43,7 @@ export function fateAfter(
   const reason = (!abandoned && setback.reason) || message.reason;
   const rejected = setback.kind === "rejected";
   if (!holdsDeadLetters(channel) && (rejected || (counts && failures >= deliveryLimit(message, settings))))
-    return deadLetter({ ...message, channel, deliveries, reason }, rejected ? "rejected" : "deliveries", now);
+    return deadLetter({ ...message, reason }, rejected ? "rejected" : "deliveries", now);
   const retryAt = abandoned
     ? undefined
     : Math.min(now + (setback.delayMs ?? backOffMs(failures, settings)), LATEST_TIME);
@@ -57,11 +57,15 @@ export function fateInsteadOfDelivery(
   now: number,
 ): DeadLetter | "discard" | undefined {
   const { channel, failures, policy } = message;
-  const expired = policy.expiresAt !== undefined && policy.expiresAt <= now;
+  const expired = isPastExpiry(policy, now);
   // A crash counts a failure and decides nothing.
   if (!expired && (failures < deliveryLimit(message, settings) || holdsDeadLetters(channel))) return undefined;
   const waiting = { ...message, deliveries: message.deliveries - 1 };
   return expired ? fateOnExpiry(waiting, settings, now) : deadLetter(waiting, "deliveries", now);
+}
+
+export function isPastExpiry({ expiresAt }: QueuePolicy, now: number): boolean {
+  return expiresAt !== undefined && expiresAt <= now;
 }
 
 export function hasExpired(fate: DeadLetter | "discard"): boolean {

@@ -59,8 +59,7 @@ export function withOrdering(
   settings: QueueSettings,
   policy?: QueuePolicy,
 ): [Message, QueuePolicy | undefined] {
-  const tags = new Map(message.tags);
-  const ordering = orderingOf((name) => tags.get(name), settings);
+  const ordering = orderingOf((name) => message.tags.get(name), settings);
   if (!ordering) return [message, policy];
   const delivered = ordering.dedupId === undefined ? message : { ...message, tags: message.tags.without([DEDUP_ID]) };
   return [delivered, { ...policy, ...ordering }];

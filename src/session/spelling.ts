@@ -12,11 +12,15 @@ const nothing = (): string => "";
 const dotted = (channel: string): string => channel;
 const slashed = (channel: string): string => channel.replaceAll(".", "/");
 
+export function standardSpellingOf(pattern: Destination["pattern"], channel: string): string {
+  return PREFIXES[pattern][0] + (pattern === "reply" ? channel : slashed(channel));
+}
+
 /** With `echo`, the subscriber's own prefix and separator are kept. */
 export function spellingFor({ pattern, channel, text, prefix }: Destination, echo: boolean): Spelling {
   const [standard] = PREFIXES[pattern];
   if (pattern !== "events" || !hasWildcard(channel)) {
-    return { start: echo ? text : standard + (pattern === "reply" ? channel : slashed(channel)), rest: nothing };
+    return { start: echo ? text : standardSpellingOf(pattern, channel), rest: nothing };
   }
   if (!echo) return { start: standard, rest: slashed };
   return { start: prefix, rest: text.includes("/", prefix.length) ? slashed : dotted };

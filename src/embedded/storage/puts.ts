@@ -59,7 +59,7 @@ export class PutWriter {
     while (put < this.sequences.length) this.#accept(put++);
     this.#insert();
     if (this.#newKeys.length > 0) transaction.dedupIds.remember(this.#newKeys, transaction.now);
-    for (const channel of this.#channels) if (channel.pattern === "queues") this.#makeRoom(channel);
+    this.#makeRoom();
   }
 
   /** The sequence of the first message kept for a store channel, from the put `from` on. */
@@ -192,22 +192,35 @@ export class PutWriter {
     return new Map([...named].map(([queue, groups]) => [queue, busyGroups(this.#transaction, queue, [...groups])]));
   }
 
-  /** A queue whose limit was lowered comes down to it a slice at a time. */
-  #makeRoom(queue: ChannelRow): void {
-    const transaction = this.#transaction;
-    const { sqlite, rules, now } = transaction;
-    const settings = rules.of(queue.name);
-    if (overflowOf(settings) !== "dead-letter") return;
-    const overflow = (entry: EntryRow): void => bury(transaction, entry, (each) => deadLetter(each, "overflow", now));
-    const isOver = (): boolean => !fits(settings, lengthOf(queue).count, lengthOf(queue).bytes);
+  #makeRoom(): void {
+    const { sqlite, rules } = this.#transaction;
+    const overflowing = new Set(
+      this.#channels.filter(
+        ({ pattern, name }) => pattern === "queues" && overflowOf(rules.of(name)) === "dead-letter",
+      ),
+    );
+    if (overflowing.size === 0) return;
     // One that could never fit does not take the others with it.
     this.sequences.forEach((sequence, put) => {
-      if (sequence > 0 && this.#channelOf(put) === queue && !fits(settings, 1, this.#field(put, PUT.size)))
-        sqlite.all<EntryRow>(OLDEST_UNCLAIMED, queue.id, sequence - 1, 1).forEach(overflow);
+      const queue = this.#channelOf(put);
+      if (sequence <= 0 || !overflowing.has(queue) || fits(rules.of(queue.name), 1, this.#field(put, PUT.size))) return;
+      for (const entry of sqlite.all<EntryRow>(OLDEST_UNCLAIMED, queue.id, sequence - 1, 1)) this.#overflow(entry);
     });
+    for (const queue of overflowing) this.#trim(queue);
+  }
+
+  #overflow(entry: EntryRow): void {
+    bury(this.#transaction, entry, (history) => deadLetter(history, "overflow", this.#transaction.now));
+  }
+
+  /** A queue whose limit was lowered comes down to it a slice at a time. */
+  #trim(queue: ChannelRow): void {
+    const { sqlite, rules } = this.#transaction;
+    const settings = rules.of(queue.name);
+    const isOver = (): boolean => !fits(settings, lengthOf(queue).count, lengthOf(queue).bytes);
     for (let left = this.sequences.length + SLICE_ROWS, after = 0, limit = 1; left > 0 && isOver(); limit *= 2) {
       const oldest = sqlite.all<EntryRow>(OLDEST_UNCLAIMED, queue.id, after, Math.min(limit, left));
-      for (const entry of oldest) if (isOver()) overflow(entry);
+      for (const entry of oldest) if (isOver()) this.#overflow(entry);
       after = oldest.at(-1)?.sequence ?? 0;
       left = oldest.length === 0 ? 0 : left - oldest.length;
     }

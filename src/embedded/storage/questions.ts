@@ -37,7 +37,7 @@ export function questionsAbout(sqlite: Sqlite): Questions {
       const sorted = `SELECT * FROM (${listed}) ORDER BY ${order === "depth" ? "depth DESC, " : ""}name, pattern LIMIT ?5 OFFSET ?6`;
       return {
         channels: sqlite.all<Listed>(sorted, ...values, limit, offset).map(withOldest),
-        total: sqlite.first<{ total: number }>(`SELECT count(*) AS total FROM (${listed})`, ...values)?.total ?? 0,
+        total: sqlite.number(`SELECT count(*) FROM (${listed})`, ...values),
       };
     },
 

@@ -111,8 +111,8 @@ export const MIGRATIONS: readonly string[] = [
 
 /** Reads the data's version without changing anything. Throws if the data is not ours to use. */
 export function versionOf(sqlite: Sqlite, migrations = MIGRATIONS): number {
-  const version = sqlite.first<{ user_version: number }>("PRAGMA user_version")?.user_version ?? 0;
-  const application = sqlite.first<{ application_id: number }>("PRAGMA application_id")?.application_id;
+  const version = sqlite.number("PRAGMA user_version");
+  const application = sqlite.number("PRAGMA application_id");
   const empty = sqlite.all("SELECT 1 FROM sqlite_schema LIMIT 1").length === 0;
   if (application !== APPLICATION_ID && !empty) throw new Error("it is not a Stompgate database");
   if (version > migrations.length) {

@@ -17,6 +17,7 @@ import {
   type QueuedMessage,
   type StoredMessage,
 } from "../../broker/message.ts";
+import { holdsDeadLetters } from "../../broker/queue-rules.ts";
 import { Tags } from "../../broker/tags.ts";
 import type { CallOptions, KubemqClient } from "./connection.ts";
 import { refusalIn, unavailable } from "./failures.ts";
@@ -75,7 +76,7 @@ export class KubemqManager implements ChannelManager {
     const totals = { queued: 0, deadLetters: 0, stored: null };
     for (const [name, { depth }] of figures) {
       totals.queued += depth;
-      if (originOfDeadLetters(name) !== undefined) totals.deadLetters += depth;
+      if (holdsDeadLetters(name)) totals.deadLetters += depth;
     }
     return totals;
   }

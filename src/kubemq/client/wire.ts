@@ -8,6 +8,7 @@ import {
   type QueuedMessage,
   type StoredMessage,
 } from "../../broker/message.ts";
+import { holdsDeadLetters } from "../../broker/queue-rules.ts";
 import {
   DEATH_TAGS,
   DELIVERIES,
@@ -86,7 +87,7 @@ export function queuedOf(wire: QueueMessage, channel: string, receiveCount: numb
   const limit = policy?.MaxReceiveCount;
   const death = deathOf(wire, channel);
   // One that KubeMQ moved unchanged still has the expiry of its life, but must stay.
-  const stays = originOfDeadLetters(channel) !== undefined && death?.cause === undefined;
+  const stays = holdsDeadLetters(channel) && death?.cause === undefined;
   return {
     channel,
     metadata: metadataOf(wire),

@@ -7,6 +7,7 @@ import {
   ReceiveQueueMessagesResponseSchema,
 } from "../../../gen/kubemq_pb.ts";
 import type { Lease } from "../../broker/broker.ts";
+import { isPastExpiry } from "../../broker/fate.ts";
 import type { QueuedMessage } from "../../broker/message.ts";
 import type { Call } from "./call.ts";
 import { encodedSizeOf, queueMessageOf } from "./convert.ts";
@@ -73,7 +74,7 @@ async function peek(request: ReceiveQueueMessagesRequest, waitMs: number, contex
   const deadline = clock.elapsed() + waitMs;
   while (!call.stopped) {
     const found = (await broker.channels.browse("queues", request.Channel, query)) as QueuedMessage[];
-    const unexpired = found.filter(({ policy }) => policy.expiresAt === undefined || policy.expiresAt > clock.now());
+    const unexpired = found.filter(({ policy }) => !isPastExpiry(policy, clock.now()));
     let bytes = 0;
     const fitting = unexpired.filter((message, index) => {
       bytes += encodedSizeOf(message);
