@@ -59,7 +59,7 @@ export class Outbox {
     this.#flush();
     if (!this.#isWritable) return;
     const status: OutgoingHttpHeaders = { "grpc-status": String(error?.code ?? 0) };
-    if (error) status["grpc-message"] = encodeURIComponent(error.rawMessage);
+    if (error) status["grpc-message"] = percentEncoded(error.rawMessage);
     if (!this.#stream.headersSent) {
       this.#stream.respond({ ...HEADERS, ...status }, { endStream: true });
       return;
@@ -116,4 +116,11 @@ export class Outbox {
     this.#chargedBytes += bytes;
     this.#peer.charge(bytes);
   }
+}
+
+/** gRPC escapes only `%` and bytes outside printable ASCII. HTTP/2 also forbids a space at either end of a value. */
+function percentEncoded(text: string): string {
+  return text.replace(/[^ -$&-~]+|^ | $/g, (run) =>
+    Buffer.from(run).toString("hex").toUpperCase().replace(/../g, "%$&"),
+  );
 }
