@@ -372,7 +372,7 @@ export type Request = Message<"kubemq.Request"> & {
   CacheKey: string;
 
   /**
-   * seconds
+   * milliseconds from 1000 up; for less, see docs/grpc.md
    *
    * @generated from field: int32 CacheTTL = 10;
    */

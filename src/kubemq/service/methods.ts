@@ -10,6 +10,7 @@ import type { ServiceOptions } from "./options.ts";
 export interface Context extends Pick<ServiceOptions, "broker" | "clock" | "settings"> {
   readonly call: Call;
   readonly caller: Caller;
+  readonly userAgent: string;
 }
 
 export type Method = (context: Context) => Handler;

@@ -16,7 +16,7 @@ import { contentOf, messageOf, STOMP_CLIENT_ID } from "./convert.ts";
 import { kubemqError } from "./errors.ts";
 import { encode } from "./framing.ts";
 import type { Context } from "./methods.ts";
-import type { QueryCache } from "./query-cache.ts";
+import { lifeMsOf, type QueryCache } from "./query-cache.ts";
 import { isTooFarBehind, serveSubscription } from "./subscriptions.ts";
 import { checkBody, checkChannel, checkChannelForm, checkClientId } from "./validation.ts";
 
@@ -37,7 +37,8 @@ export async function sendRequest(sent: WireRequest, context: Context, cache: Qu
     // An answer may be meant for its asker alone, so nobody else can read or plant an entry by guessing its key.
     const isCached = pattern === "queries" && sent.CacheKey !== "";
     const key = isCached ? JSON.stringify([caller.principal.identity, sent.Channel, sent.CacheKey]) : undefined;
-    const cached = key && cache.get(key);
+    const lifeMs = isCached ? lifeMsOf(sent.CacheTTL, context.userAgent) : 0;
+    const cached = key && cache.get(key, lifeMs);
     if (cached) return { ...responseFields(cached, RequestID), CacheHit: true };
 
     const response = await ask(
@@ -45,7 +46,7 @@ export async function sendRequest(sent: WireRequest, context: Context, cache: Qu
       context,
     );
     if (!response) return { RequestID, Error: "no response" };
-    if (key && response.executed && response.error === "") cache.set(key, response, sent.CacheTTL * 1000);
+    if (key && response.executed && response.error === "") cache.set(key, response, lifeMs);
     return responseFields(response, RequestID);
   } catch (error) {
     if (error instanceof BrokerError && error.failure === "timeout") caller.audit("rpc.timeout", pattern, sent.Channel);

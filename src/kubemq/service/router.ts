@@ -62,7 +62,8 @@ export class Router {
     if (timeout !== undefined) this.#enforceDeadline(call, String(timeout));
     const principal = await this.#logins.identify(call.peer, headers.authorization ?? "");
     if (call.stopped) return;
-    call.start(method({ broker, clock, settings, call, caller: new Caller(principal, call.peer, reporter) }));
+    const caller = new Caller(principal, call.peer, reporter);
+    call.start(method({ broker, clock, settings, call, caller, userAgent: headers["user-agent"] ?? "" }));
   }
 
   #enforceDeadline(call: Call, timeout: string): void {
