@@ -29,7 +29,7 @@ test("KubeMQ's error texts travel unescaped, in headers and in trailers", async 
       "SendEvent",
       framed(toBinary(EventSchema, create(EventSchema, { ClientID, Channel: "a." }))),
     ),
-    "Error 119: invalid channel value, cannot end with `.`%20",
+    "Error 119: invalid channel value, cannot end with `.`",
   );
   assert.match(
     String(await rawMessage(connection, "SendEventsStream", framed(Uint8Array.of(255)))),

@@ -15,7 +15,7 @@ const TEXTS = {
   116: "invalid cache ttl value, cannot be 0 or negative",
   117: "invalid request id, cannot be empty",
   118: "event store parameters were set but subscribe type is not event store",
-  119: "invalid channel value, cannot end with `.` ",
+  119: "invalid channel value, cannot end with `.`",
   120: "invalid queue name value, cannot be empty, contains wildcards ,white spaces and end with dot",
   122: "max messages should be between 1 and max message setting in kubemq config  ",
   124: "no active message to ack",

@@ -20,7 +20,7 @@ import { SingleMessageStream } from "./queue-single.ts";
 import type { Transactions } from "./queue-transaction.ts";
 import { sendRequest, sendResponse, subscribeToRequests } from "./requests.ts";
 
-/** SDKs warn about a server version that they do not know, so Ping leads with the KubeMQ release whose API this is. */
+/** SDKs parse the version, so Ping leads with the KubeMQ release whose API this is. No number suits them all. */
 const KUBEMQ_VERSION = "2.4.0";
 /** Ping needs no login, so it must not be a way to make us buffer. */
 const MAX_PING_BYTES = 1024;
