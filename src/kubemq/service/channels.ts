@@ -3,6 +3,7 @@ import type { MessageInitShape } from "@bufbuild/protobuf";
 import type { QueueInfoSchema, QueuesInfoRequest, QueuesInfoResponseSchema, Request } from "../../../gen/kubemq_pb.ts";
 import type { ChannelInfo, ChannelQuery } from "../../broker/management.ts";
 import type { Pattern } from "../../broker/message.ts";
+import { patternOf } from "./channel-search.ts";
 import { nanosecondsOf } from "./convert.ts";
 import { errorFields, invalid } from "./errors.ts";
 import type { Context } from "./methods.ts";
@@ -63,11 +64,12 @@ export async function queuesInfo(
 }
 
 async function manage({ Metadata: operation, Tags }: Request, context: Context): Promise<Uint8Array | undefined> {
-  const { channel_type: type = "", channel = "", channel_search: search } = Tags;
+  const { channel_type: type = "", channel = "", channel_search: search = "" } = Tags;
   const pattern = PATTERNS_BY_TYPE.get(type);
   if (!pattern) throw invalid(`the tag channel_type must be one of ${[...PATTERNS_BY_TYPE.keys()].join(", ")}`);
   if (operation === "list-channels") {
-    const channels = await visibleChannels({ pattern, search: search || undefined }, context);
+    const matches = patternOf(search);
+    const channels = await visibleChannels(matches || !search ? { pattern } : { pattern, search }, context, matches);
     return Buffer.from(JSON.stringify(channels.map((info) => listItemOf(info, type))));
   }
   if (operation !== "create-channel" && operation !== "delete-channel") {
@@ -82,11 +84,13 @@ async function manage({ Metadata: operation, Tags }: Request, context: Context):
 async function visibleChannels(
   query: Pick<ChannelQuery, "pattern" | "search" | "name">,
   { broker, call, caller: { principal } }: Context,
+  matches?: (name: string) => boolean,
 ): Promise<ChannelInfo[]> {
   const visible: ChannelInfo[] = [];
   for (let offset = 0; visible.length < MAX_LISTED && !call.stopped; offset += MAX_LISTED) {
     const { channels, total } = await broker.channels.list({ ...query, offset, limit: MAX_LISTED });
     for (const info of channels) {
+      if (matches && !matches(info.name)) continue;
       if (principal.may("read", info.pattern, info.name) || principal.may("write", info.pattern, info.name))
         visible.push(info);
     }
