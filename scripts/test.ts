@@ -3,6 +3,7 @@
 import { spawn, spawnSync } from "node:child_process";
 import { appendFileSync, mkdirSync, readdirSync, rmSync, writeFileSync } from "node:fs";
 import { availableParallelism } from "node:os";
+import { resolve } from "node:path";
 import process from "node:process";
 import { parseArgs, stripVTControlCharacters } from "node:util";
 
@@ -14,6 +15,8 @@ const RUNTIMES_BY_GROUP: Readonly<Record<string, string>> = {
   package: "node",
   soak: "bun",
 };
+/** On Windows, the `deno` on PATH is a batch file, which only a shell can start. */
+const DENO = process.platform === "win32" ? resolve("node_modules/deno/deno.exe") : "deno";
 const COMPILED = ".build/tests";
 const TIMEOUT_MS = { test: 60_000, run: 15 * 60_000, longRun: 3 * 3_600_000 };
 
@@ -40,7 +43,7 @@ function groupOf(file: string): string {
 
 function commandFor(runtime: string): string[] {
   if (runtime === "bun") return [process.execPath, "test", "--timeout", String(TIMEOUT_MS.test), ...files];
-  if (runtime === "deno") return ["deno", "test", "-A", "--no-check", ...asOne(files, ".build/all.test.ts")];
+  if (runtime === "deno") return [DENO, "test", "-A", "--no-check", ...asOne(files, ".build/all.test.ts")];
   const compiled = files.map((file) => `./${COMPILED}/${file.slice(2, -3)}.js`);
   return [runtime, "--test", "--test-reporter=spec", "--test-concurrency=1", ...asOne(compiled, ".build/all.test.js")];
 }
@@ -78,7 +81,7 @@ async function runOn(runtime: string, commandLine: string[]): Promise<Tally> {
       if (group !== "unit") process.stderr.write(text);
     });
   }
-  const status = await new Promise((resolve) => child.on("close", resolve).on("error", resolve));
+  const status = await new Promise((ended) => child.on("close", ended).on("error", ended));
   const tally = tallyOf(stripVTControlCharacters(output));
   // A runner that crashed, or ran nothing, has failed whatever it counted.
   if (status !== 0 || tally.passed + tally.skipped === 0) tally.failed ||= 1;
