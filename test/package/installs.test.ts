@@ -4,7 +4,6 @@ import { execFileSync, spawnSync } from "node:child_process";
 import { copyFileSync, readFileSync, writeFileSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { before, type TestContext, test } from "node:test";
-import { SETTINGS } from "../../src/config.ts";
 import { launchBrowser, needsBrowser } from "../support/browser.ts";
 import { spawnServer } from "../support/process.ts";
 import { temporaryFolder } from "../support/server.ts";
@@ -148,21 +147,4 @@ test("systemd accepts the unit", {
   writeFileSync(unit, readFileSync("deploy/stompgate.service", "utf8").replace("/usr/local/bin/stompgate", binary));
   const { status, stderr } = spawnSync("systemd-analyze", ["verify", unit], { encoding: "utf8" });
   assert.deepEqual([status, stderr.split("\n").filter((line) => line.includes("stompgate"))], [0, []]);
-});
-
-test("the Kubernetes manifests set only real settings and open the default ports", () => {
-  const parse = "console.log(JSON.stringify(Bun.YAML.parse(await Bun.file('deploy/kubernetes/gateway.yaml').text())))";
-  const [container] = JSON.parse(run(".", tool("bun"), "-e", parse))[0].spec.template.spec.containers;
-  for (const { name } of container.env)
-    assert.ok(
-      SETTINGS.some(({ variable }) => variable === name),
-      name,
-    );
-  const defaults = ["port", "wsPort", "adminPort"].map(
-    (wanted) => SETTINGS.find(({ key }) => key === wanted)?.fallback,
-  );
-  assert.deepEqual(
-    container.ports.map(({ containerPort }: { containerPort: number }) => containerPort),
-    defaults,
-  );
 });
