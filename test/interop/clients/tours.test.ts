@@ -11,6 +11,8 @@ import { build, LIBRARIES, type Library, missingFor, RELAY } from "./libraries.t
 import { STEPS, type Step, startRelay, startResponderExample, type Tour, takeTour } from "./tour.ts";
 
 const PAGE = "docs/clients.md";
+const UPDATING = process.env.UPDATE_DOCS === "1";
+const OUT_OF_DATE = `the table in ${PAGE} is out of date; UPDATE_DOCS=1 rewrites it`;
 /** Whichever test comes first waits for every build. */
 const timeout = 1_200_000;
 
@@ -90,29 +92,41 @@ for (const [index, backEnd] of BACK_ENDS.entries()) {
 
 const row = (cells: string[]) => `| ${cells.join(" | ")} |`;
 
-async function rowFor(library: Library, committed: string[]) {
-  const label = [library.language, library.name];
-  if (skipped(library)) return committed.find((line) => line.startsWith(row(label))) ?? row([...label, "not run"]);
-  const tours = await Promise.all((await resultsFor(library)).tours);
-  const seen = (fact: "version" | "heartBeats") => [...new Set(tours.map((tour) => tour[fact]))].join(", ");
-  const marks = (Object.keys(STEPS) as Step[]).map((step) =>
-    tours.map(({ printed }) => (isDeepStrictEqual(printed[step], STEPS[step]) ? "✅" : "❌")).join(""),
-  );
-  return row([...label, seen("version"), ...marks, seen("heartBeats")]);
+const HEADS = ["Language", "Library", "STOMP", ...Object.keys(STEPS), "Heart-beats"];
+const listed = LIBRARIES.filter(({ optional }) => !optional);
+const labelOf = ({ language, name }: Library) => [language, name];
+const rowIn = (rows: string[], library: Library) => rows.find((line) => line.startsWith(row(labelOf(library))));
+
+function readTable() {
+  const page = readFileSync(PAGE, "utf8");
+  const table = /^\| Language \|.*(\r?\n\|.*)*/m.exec(page)?.[0];
+  assert.ok(table, `${PAGE} has no table that begins with "| Language |"`);
+  const rewrite = (rows: string[]) => writeFileSync(PAGE, page.split(table).join(rows.join("\n")));
+  return { rows: table.split(/\r?\n/), rewrite };
 }
 
-test(`${PAGE} holds the table that this run produces`, { timeout }, async () => {
-  const page = readFileSync(PAGE, "utf8");
-  const committed = /^\| Language \|.*(\r?\n\|.*)*/m.exec(page)?.[0];
-  assert.ok(committed, `${PAGE} has no table that begins with "| Language |"`);
-  const committedRows = committed.split(/\r?\n/);
-
-  const heads = ["Language", "Library", "STOMP", ...Object.keys(STEPS), "Heart-beats"];
-  const listed = LIBRARIES.filter(({ optional }) => !optional);
-  const rows = await Promise.all(listed.map((library) => rowFor(library, committedRows)));
-  const table = [row(heads), row(heads.map(() => "---")), ...rows];
-  console.log(table.join("\n"));
-
-  if (process.env.UPDATE_DOCS === "1") writeFileSync(PAGE, page.split(committed).join(table.join("\n")));
-  else assert.deepEqual(committedRows, table, `the table in ${PAGE} is out of date; UPDATE_DOCS=1 rewrites it`);
+test(`the table in ${PAGE} has a column for each step and a row for each library`, () => {
+  const top = [row(HEADS), row(HEADS.map(() => "---"))];
+  if (UPDATING) {
+    const { rows, rewrite } = readTable();
+    rewrite([...top, ...listed.map((library) => rowIn(rows, library) ?? row([...labelOf(library), "not run"]))]);
+  }
+  const { rows } = readTable();
+  const labels = rows.slice(2).map((line) => line.slice(2).split(" | ", 2));
+  assert.deepEqual([rows.slice(0, 2), labels], [top, listed.map(labelOf)], OUT_OF_DATE);
 });
+
+for (const library of listed) {
+  testWith(library, `the row of ${library.name} in ${PAGE} is what this run saw`, async () => {
+    const tours = await Promise.all((await resultsFor(library)).tours);
+    const seen = (fact: "version" | "heartBeats") => [...new Set(tours.map((tour) => tour[fact]))].join(", ");
+    const marks = (Object.keys(STEPS) as Step[]).map((step) =>
+      tours.map(({ printed }) => (isDeepStrictEqual(printed[step], STEPS[step]) ? "✅" : "❌")).join(""),
+    );
+    const produced = row([...labelOf(library), seen("version"), ...marks, seen("heartBeats")]);
+    const { rows, rewrite } = readTable();
+    const committed = rowIn(rows, library);
+    if (UPDATING) rewrite(rows.map((line) => (line === committed ? produced : line)));
+    else assert.equal(committed, produced, OUT_OF_DATE);
+  });
+}
