@@ -56,9 +56,9 @@ async function ratePerSecond({ warmMs, measureMs }: Timing, count: () => number)
 }
 
 /** Waits for what is still on its way, then closes the connections. */
-async function finish(wires: Wire[], missing: () => number): Promise<void> {
+export async function finish(wires: Wire[], missing: () => number): Promise<void> {
   const deadline = Date.now() + DRAIN_TIMEOUT_MS;
-  while (missing() > 0 && Date.now() < deadline) await sleep(5);
+  while (missing() > 0 && Date.now() < deadline && !wires.some((wire) => wire.failure)) await sleep(5);
   const failure = wires.find((wire) => wire.failure)?.failure;
   for (const wire of wires) wire.close();
   if (failure || missing() !== 0) throw failure ?? new Error(`${missing()} messages were lost`);

@@ -1,6 +1,6 @@
-// npm run bench -- [peers] [queues] [more] [--rounds 3] [--seconds 4] [--chart file.svg]
-// `peers` compares us with other brokers, `queues` measures the queue's features, and `more` our other paths.
-// The default is all three. Linux only.
+// npm run bench -- [peers] [queues] [bystander] [more] [--rounds 3] [--seconds 4] [--only text] [--chart file.svg]
+// `peers` compares us with other brokers, `queues` measures the queue's features, `bystander` what one client's load
+// does to another, and `more` our other paths. The default is all four. Linux only.
 import { spawn, spawnSync } from "node:child_process";
 import { once } from "node:events";
 import { closeSync, fsyncSync, mkdtempSync, openSync, rmSync, writeFileSync, writeSync } from "node:fs";
@@ -8,6 +8,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import process from "node:process";
 import { parseArgs } from "node:util";
+import { measureBystander } from "./bystander.ts";
 import { backlogRate, besideWildcards, commandLatency, eventLatency, idleCost, queueRate, topicRate } from "./loads.ts";
 import { measureQueues } from "./queues.ts";
 import { median, type Results, ratios, record, table, writeChart } from "./report.ts";
@@ -16,13 +17,13 @@ import {
   BINARY,
   type Contender,
   freePort,
-  type Launch,
   NATS,
   ON_DENO,
   ON_NODE,
   RABBITMQ,
   start,
   using,
+  withFlags,
 } from "./servers.ts";
 
 const { values, positionals } = parseArgs({
@@ -30,6 +31,7 @@ const { values, positionals } = parseArgs({
     rounds: { type: "string", default: "3" },
     seconds: { type: "string", default: "4" },
     chart: { type: "string" },
+    only: { type: "string" },
   },
   allowPositionals: true,
 });
@@ -37,10 +39,6 @@ const timing = { warmMs: Number(values.seconds) * 500, measureMs: Number(values.
 const OURS = [BINARY, ON_NODE, ON_DENO];
 const ONE_TO_ONE = "Topic 1 to 1, messages/s";
 const ONE_TO_FIFTY = { subscribers: 50, window: 100 };
-
-function withFlags(...flags: string[]): (launch: Launch) => Launch {
-  return (launch) => ({ ...launch, command: [...launch.command, ...flags] });
-}
 
 async function compare(results: Results, contender: Contender): Promise<void> {
   const note = (row: string, figure: number): void => record(results, row, contender.name, figure);
@@ -193,5 +191,7 @@ if (positionals.length === 0 || positionals.includes("peers")) {
 }
 if (positionals.length === 0 || positionals.includes("queues"))
   await rounds((results) => measureQueues(results, timing));
+if (positionals.length === 0 || positionals.includes("bystander"))
+  await rounds((results) => measureBystander(results, timing, values.only));
 if (positionals.length === 0 || positionals.includes("more")) await rounds(measureMore);
 process.exit(0);

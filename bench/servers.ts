@@ -142,6 +142,10 @@ export const NATS: Contender = {
   },
 };
 
+export function withFlags(...flags: string[]): (launch: Launch) => Launch {
+  return (launch) => ({ ...launch, command: [...launch.command, ...flags] });
+}
+
 /** `adjust` changes how it is launched. */
 export async function start(
   contender: Contender,

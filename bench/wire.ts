@@ -31,7 +31,7 @@ export class Wire {
   #subscriptions = 0;
   #rest: Buffer[] = [];
   #send: (bytes: Uint8Array) => void = () => {};
-  #close: () => void = () => {};
+  #socket: Bun.Socket | undefined;
 
   private constructor(target: Target) {
     this.#nats = target.protocol === "nats";
@@ -76,8 +76,16 @@ export class Wire {
     );
   }
 
+  pause(): void {
+    this.#socket?.pause();
+  }
+
+  resume(): void {
+    this.#socket?.resume();
+  }
+
   close(): void {
-    this.#close();
+    this.#socket?.end();
   }
 
   async #openSocket({ port, transport }: Target): Promise<void> {
@@ -101,7 +109,7 @@ export class Wire {
     });
     socket.setNoDelay(true);
     this.#send = (bytes) => void (unsent.push(bytes) === 1 && flush());
-    this.#close = () => void socket.end();
+    this.#socket = socket;
   }
 
   #upgrade(): Promise<void> {

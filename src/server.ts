@@ -3,9 +3,10 @@ import { openAccess } from "./access/open.ts";
 import { isLoopback, originChecker } from "./access/origins.ts";
 import { listenAdmin } from "./admin/listen.ts";
 import type { Broker, HostBroker } from "./broker/broker.ts";
-import { BufferBudget } from "./broker/budget.ts";
+import { ClientBudget } from "./broker/budget.ts";
 import { EVERYTHING } from "./broker/capabilities.ts";
 import { type Clock, systemClock } from "./broker/clock.ts";
+import { Scheduler } from "./broker/scheduler.ts";
 import { SETTINGS, type Settings } from "./config.ts";
 import { openEmbeddedBroker } from "./embedded/embedded-broker.ts";
 import type { Storage } from "./embedded/storage/storage.ts";
@@ -26,6 +27,8 @@ const ENVELOPE_BYTES = 256 * 1024;
 export interface LaunchOptions {
   readonly runtime: Runtime;
   readonly clock?: Clock;
+  /** Times the waits for what cannot be hurried: KubeMQ, the management app's sockets, and a stop. By default `clock`. */
+  readonly outsideClock?: Clock;
   /** Replaces the data folder. */
   readonly storage?: Storage;
   /** Takes each log line, without its line end, in place of standard output. */
@@ -38,7 +41,7 @@ export interface Server {
   readonly broker: Broker;
   readonly sessions: Sessions;
   readonly monitor: Monitor;
-  readonly budget: BufferBudget;
+  readonly budget: ClientBudget;
   /** Resolves if the storage is lost for good. The server can then only be closed. */
   readonly lost: Promise<Error>;
   /** Reads certificates, users, policy and queue rules again. If any file is bad it throws, and the old state stays. */
@@ -49,7 +52,7 @@ export interface Server {
 
 /** Wires the parts together and opens the listeners. A failure leaves nothing open, and its message is one clear line. */
 export async function launch(settings: Settings, options: LaunchOptions): Promise<Server> {
-  const { runtime, clock = systemClock } = options;
+  const { runtime, clock = systemClock, outsideClock = clock } = options;
   const monitor = new Monitor({ level: settings.logLevel, format: settings.logFormat, write: options.writeLog, clock });
   const access = await openAccess(settings, clock);
   refuseOpenDoor(settings, access);
@@ -57,17 +60,20 @@ export async function launch(settings: Settings, options: LaunchOptions): Promis
     readQueuesFile(settings.queuesFile, settings.kubemqAddress ? GATEWAY_CAPABILITIES : EVERYTHING);
   const queueRules = await readRules();
 
+  const scheduler = new Scheduler();
+  const backEnd = { scheduler, queueRules, log: monitor.log };
   const embedded: HostBroker | undefined = settings.kubemqAddress
     ? undefined
-    : await openEmbeddedBroker(settings, { clock, queueRules, log: monitor.log, storage: options.storage });
-  const broker = embedded ?? (await connectKubemq(settings, { clock, queueRules, log: monitor.log }));
-  const budget = new BufferBudget(settings.maxBufferedBytes, memoryGuard(settings.maxBufferedBytes, runtime));
+    : await openEmbeddedBroker(settings, { ...backEnd, clock, storage: options.storage });
+  const broker = embedded ?? (await connectKubemq(settings, { ...backEnd, clock: outsideClock }));
+  const budget = new ClientBudget(settings.maxBufferedBytes, memoryGuard(settings.maxBufferedBytes, runtime));
   const sessions = new Sessions({
     settings,
     broker,
     gatekeeper: access,
     telemetry: monitor,
     budget,
+    scheduler,
     clock,
     version: VERSION,
   });
@@ -86,7 +92,7 @@ export async function launch(settings: Settings, options: LaunchOptions): Promis
   let closing: Promise<void> | undefined;
   const close = async (): Promise<void> => {
     // The probes go on answering, with "not ready", until the rest is done.
-    await Promise.all([listeners.close("stomp", "tls", "ws"), sessions.drain()]);
+    await Promise.all([listeners.close("stomp", "tls", "ws"), sessions.drain(outsideClock)]);
     await listeners.close("grpc");
     await broker.close();
     await listeners.close("admin");
@@ -115,7 +121,9 @@ export async function launch(settings: Settings, options: LaunchOptions): Promis
         gatekeeper: access,
         reporter: monitor,
         budget,
+        scheduler,
         clock,
+        outsideClock,
         settings,
         maxMessageBytes,
         version: VERSION,
@@ -133,6 +141,7 @@ export async function launch(settings: Settings, options: LaunchOptions): Promis
       monitor,
       budget,
       clock,
+      outsideClock,
       settings,
       settingsInForce,
       version: VERSION,

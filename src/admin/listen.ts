@@ -2,7 +2,6 @@ import { once } from "node:events";
 import type { IncomingMessage, RequestListener, ServerResponse } from "node:http";
 import type { AddressInfo } from "node:net";
 import type { Address, Certificates, Listener } from "../access/listener.ts";
-import { type Clock, systemClock } from "../broker/clock.ts";
 import type { AdminOptions } from "./options.ts";
 import { Peers } from "./peers.ts";
 
@@ -16,17 +15,13 @@ function appFor(options: AdminOptions): Promise<RequestListener> {
   return app;
 }
 
-/**
- * Serves the management app. It never asks for a client certificate, since probes have none. Its deadlines have a
- * clock of their own, so that moving the sessions' time does not cut whoever is watching them.
- */
+/** Serves the management app. It never asks for a client certificate, since probes have none. */
 export async function listenAdmin(
   address: Address,
   certificates: Certificates | undefined,
   options: AdminOptions,
-  deadlines: Clock = systemClock,
 ): Promise<Listener> {
-  const peers = new Peers(deadlines);
+  const peers = new Peers(options.outsideClock);
   const serve = async (request: IncomingMessage, response: ServerResponse): Promise<void> => {
     if (!peers.follow(request, response)) return;
     try {

@@ -82,7 +82,7 @@ function durationSamples({ monitor }: AdminOptions, operation: Operation): Sampl
 /** The server counts in plain numbers. They are handed to prom-client only here, so that a message never pays for it. */
 export async function scrape(options: AdminOptions): Promise<{ text: string; contentType: string }> {
   const registry = new Registry();
-  for (const [name, type, help, reading] of read(options, await totalsOf(options.broker))) {
+  for (const [name, type, help, reading] of read(options, await totalsOf(options))) {
     const values = typeof reading === "number" ? [{ value: reading }] : (reading ?? []);
     // A registry needs only `name` and `get`, and prom-client's own Histogram cannot take ready-made counts.
     registry.registerMetric({ name, get: async () => ({ name, type, help, values }) } as unknown as Metric);

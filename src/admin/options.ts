@@ -22,6 +22,8 @@ export interface AdminOptions {
   readonly monitor: Monitor;
   readonly budget: { readonly bytes: number; readonly limit: number };
   readonly clock: Clock;
+  /** For its own waits and deadlines. */
+  readonly outsideClock: Clock;
   readonly settings: {
     readonly adminToken?: string | undefined;
     readonly defaultPattern: DefaultPattern;

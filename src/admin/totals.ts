@@ -1,17 +1,17 @@
-import type { Broker } from "../broker/broker.ts";
 import { BrokerError } from "../broker/errors.ts";
 import type { BrokerTotals } from "../broker/management.ts";
+import type { AdminOptions } from "./options.ts";
 
 const UNKNOWN: BrokerTotals = { queued: null, deadLetters: null, stored: null };
 const PATIENCE_MS = 2000;
 
 /** The overview and the metrics matter most when the back end is in trouble, so they never wait long for it. */
-export function totalsOf(broker: Broker): Promise<BrokerTotals> {
+export function totalsOf({ broker, outsideClock }: AdminOptions): Promise<BrokerTotals> {
   return new Promise((resolve, reject) => {
-    const timer = setTimeout(resolve, PATIENCE_MS, UNKNOWN);
+    const cancel = outsideClock.after(PATIENCE_MS, () => resolve(UNKNOWN));
     broker.channels
       .totals()
       .then(resolve, (error) => (error instanceof BrokerError ? resolve(UNKNOWN) : reject(error)))
-      .finally(() => clearTimeout(timer));
+      .finally(cancel);
   });
 }

@@ -20,7 +20,7 @@ export class ChannelActivity {
 
 /** The bounded record of channels in use, which both back ends keep. */
 export class ActivityLog {
-  readonly #clock: Clock;
+  readonly #clock: Pick<Clock, "now">;
   readonly #channels = Object.fromEntries(PATTERNS.map((pattern) => [pattern, new Map()])) as Record<
     Pattern,
     Map<string, ChannelActivity>
@@ -29,7 +29,7 @@ export class ActivityLog {
   /** Channels sent to since the clock was last read. */
   #unstamped: ChannelActivity[] = [];
 
-  constructor(clock: Clock) {
+  constructor(clock: Pick<Clock, "now">) {
     this.#clock = clock;
   }
 

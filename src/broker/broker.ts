@@ -2,7 +2,7 @@ import type { Capabilities } from "./capabilities.ts";
 import type { Confirmation } from "./confirmation.ts";
 import type { BrokerError } from "./errors.ts";
 import type { Setback } from "./fate.ts";
-import type { ChannelManager } from "./management.ts";
+import type { ChannelManager, DurablePattern } from "./management.ts";
 import type {
   Message,
   QueuedMessage,
@@ -37,10 +37,12 @@ export interface Broker {
   publishEvent(message: Message): Confirmation;
   storeEvent(message: Message): Promise<void>;
   enqueue(message: Message, policy?: QueuePolicy): Promise<void>;
-  /** Whether enqueuing this now could end in "queue full", so that its sender should wait before going on. */
-  mayOverflow(message: Message): boolean;
-  /** Rejects with the failure "timeout" when nobody answers. Aborting gives up early. */
-  request(request: Request, signal?: AbortSignal): Promise<Response | undefined>;
+  /**
+   * Whether sending this now could end in "queue full", or let later work on other channels pass it. Its sender should
+   * then wait for the confirmation before going on.
+   */
+  holdsBack(pattern: DurablePattern, message: Message): boolean;
+  request(request: Request): PendingRequest;
 
   /** `channel` may hold wildcards. Subscribers that name one `group` share its messages; "" is no group. */
   subscribeToEvents(channel: string, group: string, receiver: EventReceiver): Subscription;
@@ -67,6 +69,13 @@ export interface HostBroker extends Broker {
   pendingRequest(replyTo: string): Request | undefined;
   /** A late or second answer is dropped. */
   respond(replyTo: string, response: Response): void;
+}
+
+export interface PendingRequest {
+  /** Rejects with the failure "timeout" when nobody answers. */
+  readonly answer: Promise<Response | undefined>;
+  /** Ends the wait, with no response, as soon as the request has been dispatched. */
+  abandon(): void;
 }
 
 /** Totals since the start. */
@@ -100,6 +109,8 @@ export interface StoreReceiver extends Receiver {
   /** Asked before each delivery. After a false, nothing comes until `resume`. */
   hasRoom(): boolean;
   deliver(message: StoredMessage): void;
+  /** The sequence that it starts from lies beyond the channel's next, so messages will pass it by. */
+  startsBeyondEnd?(): void;
 }
 
 export interface QueueReceiver extends Receiver {

@@ -1,43 +1,57 @@
-const TURNOVER_STEP_BYTES = 16 * 1024 * 1024;
+import { FairShare } from "./fair-share.ts";
+
+const KIB = 1024;
+const MIB = 1024 * KIB;
+const TURNOVER_STEP_BYTES = 16 * MIB;
+/** No connection has more encoded output than this, and a frame, waiting. */
+const MOST_OUTPUT_BYTES = 4 * MIB;
+
+/** What the budget can do about a holder when it is exceeded. */
+export interface Holder {
+  /** What it can let go of and carry on. */
+  readonly sheddableBytes?: number;
+  shed?(): void;
+  /** Must drop all that it keeps. Its account is closed by then. */
+  evict?(): void;
+}
+
+interface Shared {
+  /** In bytes. */
+  readonly length: number;
+}
 
 /** One connection's share of the `BufferBudget`. */
 export interface BufferAccount {
   /** Private and shared bytes together. */
   readonly bytes: number;
-  /** The budget is exceeded, and someone is about to be evicted. */
-  readonly overdrawn: boolean;
   /**
    * States how many bytes this holder alone keeps in memory now. `passing` of them are on their way to the back end;
    * evicting it would not free those, so they count last in choosing who goes.
    */
   update(bytes: number, passing?: number): void;
-  /** Counts a large body that other holders may keep too; the budget counts it once. */
-  share(body: Uint8Array): void;
-  unshare(body: Uint8Array): void;
+  /** Counts something large that other holders may keep too; the budget counts it once. */
+  share(body: Shared): void;
+  unshare(body: Shared): void;
   /** Gives everything back. Later calls do nothing. */
   close(): void;
 }
 
 class Account implements BufferAccount {
-  readonly evict: () => void;
+  readonly holder: Holder;
   passing = 0;
   readonly #ledger: Ledger;
-  #shared: Uint8Array[] | undefined;
+  #shared: Shared[] | undefined;
   #privateBytes = 0;
   #sharedBytes = 0;
   #open = true;
 
-  constructor(ledger: Ledger, evict: () => void) {
+  constructor(ledger: Ledger, holder: Holder) {
     this.#ledger = ledger;
-    this.evict = evict;
+    this.holder = holder;
   }
 
   get bytes(): number {
     return this.#privateBytes + this.#sharedBytes;
-  }
-
-  get overdrawn(): boolean {
-    return this.#ledger.evictionDue;
   }
 
   update(bytes: number, passing = 0): void {
@@ -48,7 +62,7 @@ class Account implements BufferAccount {
     this.#ledger.add(change);
   }
 
-  share(body: Uint8Array): void {
+  share(body: Shared): void {
     if (!this.#open) return;
     this.#shared ??= [];
     this.#shared.push(body);
@@ -56,7 +70,7 @@ class Account implements BufferAccount {
     this.#ledger.countHolders(body, 1);
   }
 
-  unshare(body: Uint8Array): void {
+  unshare(body: Shared): void {
     const index = this.#shared?.indexOf(body) ?? -1;
     if (index < 0) return;
     this.#shared?.splice(index, 1);
@@ -78,8 +92,8 @@ class Ledger {
   readonly #limit: number;
   readonly #onTurnover: () => void;
   #turnover = 0;
-  readonly #holders = new Map<Uint8Array, number>();
-  evictionDue = false;
+  readonly #holders = new Map<Shared, number>();
+  #reliefDue = false;
 
   constructor(limit: number, onTurnover: () => void) {
     this.#limit = limit;
@@ -93,32 +107,39 @@ class Ledger {
       this.#turnover = 0;
       queueMicrotask(this.#onTurnover);
     }
-    if (this.total <= this.#limit || this.evictionDue) return;
+    if (bytes <= 0 || this.total <= this.#limit || this.#reliefDue) return;
     // Not from inside the caller, which may be the one to go.
-    this.evictionDue = true;
-    queueMicrotask(() => this.#evictLargest());
+    this.#reliefDue = true;
+    queueMicrotask(() => this.#relieve());
   }
 
-  countHolders(body: Uint8Array, change: 1 | -1): void {
+  countHolders(body: Shared, change: 1 | -1): void {
     const before = this.#holders.get(body) ?? 0;
     if (before + change === 0) this.#holders.delete(body);
     else this.#holders.set(body, before + change);
     if (before === 0 || before + change === 0) this.add(change * body.length);
   }
 
-  #evictLargest(): void {
-    const largestFirst = (a: Account, b: Account): number =>
-      b.bytes - b.passing - (a.bytes - a.passing) || b.bytes - a.bytes;
-    for (const account of [...this.accounts].sort(largestFirst)) {
-      if (this.total <= this.#limit) break;
-      account.close();
-      account.evict();
+  /** The heaviest goes first. Shedding goes before the eviction of anyone who holds no more than a slow reader does. */
+  #relieve(): void {
+    const steps: { readonly weight: number; readonly account: Account; readonly evicts: boolean }[] = [];
+    for (const account of this.accounts) {
+      const { bytes, passing, holder } = account;
+      if (holder.sheddableBytes)
+        steps.push({ weight: holder.sheddableBytes + 2 * MOST_OUTPUT_BYTES, account, evicts: false });
+      if (holder.evict && bytes > 0) steps.push({ weight: bytes - passing, account, evicts: true });
     }
-    this.evictionDue = false;
+    steps.sort((a, b) => b.weight - a.weight || b.account.bytes - a.account.bytes);
+    for (const { account, evicts } of steps) {
+      if (this.total <= this.#limit) break;
+      if (evicts) account.close();
+      account.holder[evicts ? "evict" : "shed"]?.();
+    }
+    this.#reliefDue = false;
   }
 }
 
-/** The cap on bytes buffered for all clients together. Past it, whoever holds most is evicted. */
+/** A cap on the bytes that many hold together. Past it, whoever holds most has to give way. */
 export class BufferBudget {
   readonly limit: number;
   readonly #ledger: Ledger;
@@ -133,10 +154,17 @@ export class BufferBudget {
     return this.#ledger.total;
   }
 
-  /** `evict` must drop what the holder keeps. Its account is closed by then. */
-  open(evict: () => void): BufferAccount {
-    const account = new Account(this.#ledger, evict);
+  open(holder: Holder): BufferAccount {
+    const account = new Account(this.#ledger, holder);
     this.#ledger.accounts.add(account);
     return account;
   }
+}
+
+/** The memory for all clients' buffers, with the parts of it that they share equally. */
+export class ClientBudget extends BufferBudget {
+  /** Work that the back end has not confirmed. Everyone's receipts wait behind it. */
+  readonly unconfirmed = new FairShare(16 * MIB, 64 * KIB, 8 * MIB);
+  /** Frames that are encoded and wait for a socket. */
+  readonly output = new FairShare(this.limit / 16, 16 * KIB, MOST_OUTPUT_BYTES);
 }

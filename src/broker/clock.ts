@@ -2,9 +2,9 @@ export type Cancel = () => void;
 
 /** Time is passed in, so that a test of a 30 s timeout takes none. */
 export interface Clock {
-  /** Unix milliseconds, for timestamps, delays and expiry. */
+  /** Unix milliseconds. It names moments, and jumps when the system's date is set. */
   now(): number;
-  /** Milliseconds that never jump when the system's date is set, for intervals. */
+  /** Milliseconds that never jump, for durations. */
   elapsed(): number;
   after(delayMs: number, action: () => void): Cancel;
 }
@@ -20,6 +20,18 @@ export const systemClock: Clock = {
     return () => clearTimeout(timer);
   },
 };
+
+/** Resolves after `delayMs`, or sooner if `early` settles. It leaves no timer behind. */
+export function pause(clock: Clock, delayMs: number, early?: Promise<unknown>): Promise<void> {
+  return new Promise((resolve) => {
+    const cancel = clock.after(delayMs, resolve);
+    const finish = (): void => {
+      cancel();
+      resolve();
+    };
+    early?.then(finish, finish);
+  });
+}
 
 /** A timer that rings at the earliest of the times it is set for. */
 export class Alarm {

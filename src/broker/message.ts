@@ -36,6 +36,8 @@ export const DEFAULT_PRIORITY = 4;
 export interface QueuePolicy {
   readonly deliverAt?: number;
   readonly expiresAt?: number;
+  /** It expires unless a consumer can take it as it arrives. */
+  readonly nowOrNever?: boolean;
   /** Replaces the server's own limit. */
   readonly maxDeliveries?: number;
   /** Replaces `dlq.<channel>`. */

@@ -96,6 +96,16 @@ export function expiryOf({ ttlMs }: QueueSettings, from: number): number | undef
   return ttlMs === undefined ? undefined : from + ttlMs;
 }
 
+/** Time enough for the back end to keep a message and hand it on. */
+const ONE_TRY_MS = 5000;
+
+/** Turns `nowOrNever` into an expiry. */
+export function withLifeOfOneTry(policy: QueuePolicy, hasIdleConsumer: () => boolean, clock: Clock): QueuePolicy {
+  if (!policy.nowOrNever) return policy;
+  const expiresAt = clock.now() + (hasIdleConsumer() ? ONE_TRY_MS : 0);
+  return { ...policy, expiresAt: Math.min(expiresAt, policy.expiresAt ?? expiresAt) };
+}
+
 /** A sender's policy, with the queue's life if it names none. */
 export function withExpiry<Policy extends QueuePolicy | undefined>(
   policy: Policy,

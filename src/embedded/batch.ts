@@ -4,7 +4,16 @@ import type { DurablePattern } from "../broker/management.ts";
 import { DEFAULT_PRIORITY, type Message, type QueuePolicy, sizeOf } from "../broker/message.ts";
 import { encodeExtras, recordBytes, writeRecord } from "./records.ts";
 import { Settlements } from "./settlements.ts";
-import { type Outcome, type Page, PUT, type Puts, type Read, type Task, type TaskOutcome } from "./storage/storage.ts";
+import {
+  type Outcome,
+  type Page,
+  PIECE_BYTES,
+  PUT,
+  type Puts,
+  type Read,
+  type Task,
+  type TaskOutcome,
+} from "./storage/storage.ts";
 
 /** Something that reads. It says what it wants only as the batch leaves, when its state and the disk's agree. */
 export interface BatchReader<Answer extends Page = Page> {
@@ -26,6 +35,8 @@ export interface Put {
   /** After the commit. 0 if it was not kept. */
   sequence: number;
   record: number;
+  /** The id of its record, if that is written in pieces beforehand. */
+  large: number;
 }
 
 /** One channel's share of a batch. */
@@ -54,6 +65,8 @@ export class OpenBatch {
   readonly settlements = new Settlements();
   readonly tasks: { readonly make: () => Task; readonly outcome: Deferred<TaskOutcome> }[] = [];
   readonly readers = new Set<BatchReader>();
+  /** The puts whose pieces have to be written before it can leave. */
+  readonly unwrittenLarge: Put[] = [];
   /** The memory that the puts hold. */
   bytes = 0;
   readonly #byChannel = { queues: new Map<string, Target>(), store: new Map<string, Target>() };
@@ -74,11 +87,13 @@ export class OpenBatch {
       claim: false,
       sequence: 0,
       record: 0,
+      large: 0,
     };
     this.puts.push(put);
     target.puts.push(put);
     target.bodyBytes += message.body.length;
-    this.#recordBytes += recordBytes(message, put.extras);
+    if (message.body.length > PIECE_BYTES) this.unwrittenLarge.push(put);
+    else this.#recordBytes += recordBytes(message, put.extras);
     this.bytes += sizeOf(message);
   }
 
@@ -93,9 +108,12 @@ export class OpenBatch {
     const texts: string[] = [];
     let at = 0;
     let end = 0;
-    for (const { message, policy, extras, target, claim } of this.puts) {
-      writeRecord(message, extras, records, view, end);
-      end += recordBytes(message, extras);
+    for (const { message, policy, extras, target, claim, large } of this.puts) {
+      if (!large) {
+        writeRecord(message, extras, records, view, end);
+        end += recordBytes(message, extras);
+      }
+      fields[at + PUT.large] = large;
       fields[at + PUT.target] = target.index;
       fields[at + PUT.recordEnd] = end;
       fields[at + PUT.size] = message.body.length;

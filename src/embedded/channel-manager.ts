@@ -18,6 +18,7 @@ import {
 import type { Committer } from "./committer.ts";
 import type { Queue } from "./queue/queue.ts";
 import { decodeRows } from "./records.ts";
+import type { SteadyClock } from "./steady-clock.ts";
 import { explainFailure } from "./storage/data-folder.ts";
 import type { Questions, Storage } from "./storage/storage.ts";
 import type { Store } from "./store.ts";
@@ -28,6 +29,7 @@ export interface ManagedParts {
   readonly activity: ActivityLog;
   readonly queues: ReadonlyMap<string, Queue>;
   readonly store: Store;
+  readonly clock: SteadyClock;
 }
 
 function isDurable(pattern: Pattern): pattern is DurablePattern {
@@ -72,7 +74,7 @@ export class EmbeddedChannels implements ChannelManager {
   ): Promise<(StoredMessage | QueuedMessage)[]> {
     const messages = decodeRows(await this.#ask("browse", pattern, channel, query), channel, 0);
     return pattern === "queues"
-      ? messages
+      ? messages.map((message) => this.#parts.clock.dated(message))
       : messages.map(({ channel, metadata, tags, body, id, clientId, sequence, timestamp }) => {
           return { channel, metadata, tags, body, id, clientId, sequence, timestamp };
         });

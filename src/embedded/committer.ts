@@ -2,19 +2,32 @@
 // batches larger. When a commit fails, its new messages are refused, each with the rest of its unit. What consumers
 // did outside a unit is tried again: dropping it would leave entries claimed that nobody holds.
 import { setImmediate } from "node:timers";
-import type { Clock } from "../broker/clock.ts";
 import { defer } from "../broker/confirmation.ts";
 import { BrokerError } from "../broker/errors.ts";
 import type { DurablePattern } from "../broker/management.ts";
 import type { Message, QueuePolicy } from "../broker/message.ts";
 import type { QueueLength, QueueRule, QueueRules } from "../broker/queue-rules.ts";
 import { type BatchReader, OpenBatch, type OpenUnit, refuseUnit, type Target } from "./batch.ts";
+import { BulkLine } from "./bulk-line.ts";
 import { Settlements } from "./settlements.ts";
-import { type Batch, type Outcome, type Storage, StorageLost, type Task, type TaskOutcome } from "./storage/storage.ts";
+import type { SteadyClock } from "./steady-clock.ts";
+import {
+  type Batch,
+  type Outcome,
+  PIECE_BYTES,
+  type Storage,
+  StorageLost,
+  type Task,
+  type TaskOutcome,
+} from "./storage/storage.ts";
 import { type StorageLog, Supervisor } from "./supervisor.ts";
 
 /** A batch is copied whole on its way to the disk, and consumers wait for it. */
 const MAX_BATCH_BYTES = 16 * 1024 * 1024;
+/** A message from this size on takes its turn in the bulk line, once the next commit has its fill. */
+const BULKY_BYTES = 256 * 1024;
+/** Of those that read in turn. */
+const READERS_PER_BATCH = 64;
 
 export interface CommitObserver {
   /** Who wants a say in each batch that has puts for this channel. */
@@ -35,12 +48,18 @@ interface Draft {
 
 export class Committer {
   readonly #storage: Storage;
-  readonly #clock: Clock;
+  readonly #clock: SteadyClock;
   readonly #rules: QueueRules;
   readonly #observer: CommitObserver;
   readonly #supervisor: Supervisor;
   /** Never more than one, but for puts that did not fit in it. */
   readonly #waiting: OpenBatch[] = [];
+  readonly #bulk = new BulkLine({
+    run: (make) => this.run(make),
+    admit: (batch) => this.#begin(batch).settlements.confirmed.promise,
+    discard: (large) => void this.#next().settlements.list.push({ kind: "discard", large }),
+  });
+  readonly #readersInLine = new Set<BatchReader>();
   #withDisk: OpenBatch | undefined;
   #running: Promise<void> | undefined;
   #draft: Draft | undefined;
@@ -49,7 +68,7 @@ export class Committer {
   #storedRules: readonly QueueRule[] | undefined;
   #closed = false;
 
-  constructor(storage: Storage, clock: Clock, log: StorageLog, rules: QueueRules, observer: CommitObserver) {
+  constructor(storage: Storage, clock: SteadyClock, log: StorageLog, rules: QueueRules, observer: CommitObserver) {
     const probe = (): void => void (this.#closed || this.run(probing));
     this.#storage = storage;
     this.#clock = clock;
@@ -71,6 +90,7 @@ export class Committer {
   get unwrittenBytes(): number {
     let bytes = this.#withDisk?.bytes ?? 0;
     for (const batch of this.#waiting) bytes += batch.bytes;
+    for (const batch of this.#bulk.batches) bytes += batch.bytes;
     return bytes;
   }
 
@@ -86,7 +106,7 @@ export class Committer {
   /** One queue's share of the unwritten messages. */
   unwritten(channel: string): QueueLength {
     const length = { count: 0, bytes: 0 };
-    for (const batch of [this.#withDisk, ...this.#waiting]) {
+    for (const batch of [this.#withDisk, ...this.#waiting, ...this.#bulk.batches]) {
       const target = batch?.find("queues", channel);
       length.count += target?.puts.length ?? 0;
       length.bytes += target?.bodyBytes ?? 0;
@@ -94,12 +114,23 @@ export class Committer {
     return length;
   }
 
+  /** Whether a put of this would wait in the bulk line, where work on other channels passes it. */
+  setsAside(pattern: DurablePattern, { channel, body }: Message): boolean {
+    const bulk = this.#bulk;
+    if (body.length < BULKY_BYTES) return bulk.batches.length > 0 && bulk.lastFor(pattern, channel) >= 0;
+    return (
+      bulk.batches.length > 0 || this.#waiting.length > 1 || (this.#waiting[0]?.bytes ?? 0) + body.length > PIECE_BYTES
+    );
+  }
+
   put(pattern: DurablePattern, message: Message, policy: QueuePolicy): Promise<void> {
     if (this.#draft) {
       this.#draft.puts.push([pattern, message, policy]);
       return this.#draft.settlements.confirmed.promise;
     }
-    const batch = this.#withRoom();
+    const batch = this.setsAside(pattern, message)
+      ? this.#bulkBatchFor([[pattern, message, policy]])
+      : this.#withRoom();
     batch.add(pattern, message, policy);
     return batch.stored.promise;
   }
@@ -119,7 +150,8 @@ export class Committer {
     }
     this.#draft = outer;
     if (!outer) {
-      const batch = this.#withRoom();
+      const isBulk = puts.some(([pattern, message]) => this.setsAside(pattern, message));
+      const batch = isBulk ? this.#bulkBatchFor(puts) : this.#withRoom();
       const first = batch.puts.length;
       for (const put of puts) batch.add(...put);
       batch.units.push({ first, end: batch.puts.length, settlements });
@@ -138,6 +170,13 @@ export class Committer {
     if (!this.#closed) this.#next().readers.add(reader);
   }
 
+  /** For a reader that no commit depends on. However many they are, a batch has only a few. */
+  readInTurn(reader: BatchReader): void {
+    if (this.#closed) return;
+    this.#readersInLine.add(reader);
+    this.#next();
+  }
+
   /** Reads in the batch of the latest put. Returns how many puts that batch has so far. */
   readAfterPuts(reader: BatchReader): number {
     const last = this.#waiting.at(-1) ?? this.#begin();
@@ -150,7 +189,7 @@ export class Committer {
     if (this.#leftOver) this.#next();
     this.#closed = true;
     this.#supervisor.stop();
-    while (this.#running) await this.#running;
+    while (this.#running ?? this.#bulk.running) await (this.#running ?? this.#bulk.running);
     await this.#storage.close();
   }
 
@@ -163,8 +202,17 @@ export class Committer {
     return last && last.bytes < MAX_BATCH_BYTES ? last : this.#begin();
   }
 
-  #begin(): OpenBatch {
-    const batch = new OpenBatch();
+  #bulkBatchFor(puts: Draft["puts"]): OpenBatch {
+    const bulk = this.#bulk;
+    let [bytes, last] = [0, -1];
+    for (const [pattern, { channel, body }] of puts) {
+      bytes += body.length;
+      last = Math.max(last, bulk.lastFor(pattern, channel));
+    }
+    return bytes < BULKY_BYTES ? (bulk.batches[last] as OpenBatch) : bulk.withRoomFor(bytes);
+  }
+
+  #begin(batch = new OpenBatch()): OpenBatch {
     this.#waiting.push(batch);
     this.#running ??= this.#commitAll();
     return batch;
@@ -225,14 +273,19 @@ export class Committer {
       const reader = this.#observer.readerOf(target);
       if (reader) batch.readers.add(reader);
     }
+    for (const reader of [...this.#readersInLine].slice(0, READERS_PER_BATCH)) {
+      this.#readersInLine.delete(reader);
+      batch.readers.add(reader);
+    }
     const tasks = batch.tasks.map(({ make }) => make());
     const planned = [...batch.readers].flatMap((reader) => {
       const read = reader.plan(batch);
       return read ? [{ reader, read }] : [];
     });
     this.#withDisk = this.#waiting.shift();
+    if (this.#readersInLine.size > 0 && !this.#closed) this.#next();
     const work: Batch = {
-      now: this.#clock.now(),
+      ...this.#clock.moment,
       rules: this.#rules.list === this.#storedRules ? undefined : this.#rules.list,
       settlements: batch.settlements.list,
       puts: batch.pack(),
@@ -244,7 +297,7 @@ export class Committer {
   }
 
   /** Returns the units that were applied. */
-  #confirm(batch: OpenBatch, { noRoom, overflowed }: Outcome): OpenUnit[] {
+  #confirm(batch: OpenBatch, { noRoom, overflowed, tasks }: Outcome): OpenUnit[] {
     const refusals = new Map<number, BrokerError>();
     for (const [unit, channel] of overflowed) {
       const advice =
@@ -252,8 +305,10 @@ export class Committer {
       refusals.set(unit, new BrokerError("queue full", `The queue ${JSON.stringify(channel)} ${advice}.`));
     }
     const full = noRoom ? this.#supervisor.noteFailure(new Error("the disk is nearly full")) : undefined;
-    if (full) batch.stored.reject(full);
-    else if (batch.puts.length > 0 || batch.tasks.some(({ make }) => make === probing)) this.#supervisor.noteWrite();
+    if (full) {
+      batch.stored.reject(full);
+      for (const [index, { noRoom }] of tasks.entries()) if (noRoom) batch.tasks[index]?.outcome.reject(full);
+    } else if (batch.puts.length > 0 || batch.tasks.some(({ make }) => make === probing)) this.#supervisor.noteWrite();
     batch.stored.resolve();
     const applied = batch.units.filter((unit, index) => {
       const refusal = full ?? refusals.get(index);
@@ -287,6 +342,8 @@ export class Committer {
     this.#leftOver?.settlements.confirmed.reject(error);
     this.#leftOver = this.#withDisk = this.#storedRules = undefined;
     this.#observer.voided(error);
+    this.#bulk.refuseAll(error);
+    this.#readersInLine.clear();
     for (const each of dropped) {
       each.settlements.confirmed.reject(error);
       each.refuse(error);

@@ -4,6 +4,7 @@ import type {
   EventReceiver,
   HostBroker,
   PacedSubscription,
+  PendingRequest,
   QueueReceiver,
   RequestReceiver,
   StoreReceiver,
@@ -15,17 +16,19 @@ import type { Clock } from "../broker/clock.ts";
 import { BrokerError } from "../broker/errors.ts";
 import type { ChannelManager, DurablePattern } from "../broker/management.ts";
 import type { Message, QueuePolicy, Request, RequestPattern, Response } from "../broker/message.ts";
-import { overflowOf, type QueueRule, QueueRules, withExpiry } from "../broker/queue-rules.ts";
+import { overflowOf, type QueueRule, QueueRules, withExpiry, withLifeOfOneTry } from "../broker/queue-rules.ts";
+import type { Scheduler } from "../broker/scheduler.ts";
 import type { Target } from "./batch.ts";
 import { EmbeddedChannels } from "./channel-manager.ts";
 import { Committer } from "./committer.ts";
 import { FanOut } from "./fan-out.ts";
 import { Maintenance } from "./maintenance.ts";
-import { PrefetchPool } from "./queue/lane.ts";
 import { Lengths } from "./queue/lengths.ts";
 import { Queue, type QueueServices } from "./queue/queue.ts";
+import { ReadAhead } from "./read-ahead.ts";
 import { NO_POLICY } from "./records.ts";
 import { Responders } from "./responders.ts";
+import { SteadyClock } from "./steady-clock.ts";
 import { explainFailure, IN_MEMORY } from "./storage/data-folder.ts";
 import { Database } from "./storage/database.ts";
 import type { Outcome, Storage } from "./storage/storage.ts";
@@ -34,6 +37,8 @@ import { Store } from "./store.ts";
 import type { StorageLog } from "./supervisor.ts";
 
 const HOUR_MS = 3_600_000;
+/** For the scheduler: the work of keeping a message, besides its bytes. */
+const PUT_COST = 1024;
 
 export interface EmbeddedSettings {
   readonly dataDir: string;
@@ -44,6 +49,7 @@ export interface EmbeddedSettings {
 
 export interface EmbeddedOptions {
   readonly clock: Clock;
+  readonly scheduler: Scheduler;
   readonly log: StorageLog;
   readonly queueRules?: readonly QueueRule[];
   /** Replaces the data folder. */
@@ -52,18 +58,21 @@ export interface EmbeddedOptions {
 
 export async function openEmbeddedBroker(
   settings: EmbeddedSettings,
-  { clock, log, storage, queueRules = [] }: EmbeddedOptions,
+  { clock, scheduler, log, storage, queueRules = [] }: EmbeddedOptions,
 ): Promise<HostBroker> {
   // Memory never keeps anyone waiting, so it needs no thread.
   const open = settings.dataDir === IN_MEMORY ? Database.open : StorageThread.open;
   const opened = storage ?? (await open(settings.dataDir, (message, fields) => log.info(message, fields)));
+  const retentionMs = settings.storeRetentionHours * HOUR_MS || Number.POSITIVE_INFINITY;
+  let steady: SteadyClock;
   try {
-    await opened.recover(clock.now());
+    steady = new SteadyClock(clock, log, retentionMs, await opened.ask("clock"));
+    await opened.recover(steady.now());
   } catch (cause) {
     await opened.close();
     throw new Error(`cannot use ${opened.name}: ${explainFailure(cause)}`, { cause });
   }
-  const broker = new EmbeddedBroker(settings, opened, clock, log);
+  const broker = new EmbeddedBroker(settings, opened, steady, scheduler, log);
   broker.useQueueRules(queueRules);
   return broker;
 }
@@ -79,12 +88,13 @@ class EmbeddedBroker implements HostBroker {
   readonly channels: ChannelManager;
   readonly capabilities = EVERYTHING;
   readonly queueRules: QueueRules;
-  readonly #clock: Clock;
+  readonly #clock: SteadyClock;
+  readonly #scheduler: Scheduler;
   readonly #lengths = new Lengths();
   readonly #activity: ActivityLog;
   readonly #committer: Committer;
   readonly #maintenance: Maintenance;
-  readonly #events = new FanOut<EventReceiver>();
+  readonly #events: FanOut<EventReceiver>;
   readonly #queues = new Map<string, Queue>();
   readonly #queueServices: QueueServices;
   readonly #store: Store;
@@ -92,10 +102,11 @@ class EmbeddedBroker implements HostBroker {
   readonly #maxUnwrittenBytes: number;
   #closing: Promise<void> | undefined;
 
-  constructor(settings: EmbeddedSettings, storage: Storage, clock: Clock, log: StorageLog) {
+  constructor(settings: EmbeddedSettings, storage: Storage, clock: SteadyClock, scheduler: Scheduler, log: StorageLog) {
     const { counters } = this;
     const queues = this.#queues;
-    const activity = new ActivityLog(clock);
+    const activity = new ActivityLog({ now: () => clock.date() });
+    const readAhead = new ReadAhead();
     const rules = new QueueRules(settings.maxDeliveries);
     const committer = new Committer(storage, clock, log, rules, {
       readerOf: ({ pattern, channel }) => (pattern === "queues" ? queues.get(channel) : undefined),
@@ -109,6 +120,8 @@ class EmbeddedBroker implements HostBroker {
     });
     this.queueRules = rules;
     this.#clock = clock;
+    this.#scheduler = scheduler;
+    this.#events = new FanOut(scheduler);
     const retire = (queue: Queue): void => void queues.delete(queue.channel);
     this.#maxUnwrittenBytes = settings.maxBufferedBytes ?? Number.POSITIVE_INFINITY;
     this.#activity = activity;
@@ -117,14 +130,14 @@ class EmbeddedBroker implements HostBroker {
       committer,
       clock,
       counters,
-      pool: new PrefetchPool(),
+      readAhead,
       rules,
       retire,
     };
-    this.#store = new Store(committer, activity);
-    this.#responders = new Responders(clock, activity);
-    this.#maintenance = new Maintenance(committer, clock, settings.storeRetentionHours * HOUR_MS);
-    this.channels = new EmbeddedChannels({ storage, committer, activity, queues, store: this.#store });
+    this.#store = new Store({ committer, scheduler, readAhead }, activity);
+    this.#responders = new Responders(clock, activity, scheduler);
+    this.#maintenance = new Maintenance(committer, clock);
+    this.channels = new EmbeddedChannels({ storage, committer, activity, queues, store: this.#store, clock });
   }
 
   get available(): boolean {
@@ -155,21 +168,33 @@ class EmbeddedBroker implements HostBroker {
   }
 
   enqueue(message: Message, asked = NO_POLICY): Promise<void> {
-    const policy = withExpiry(asked, this.queueRules.of(message.channel), this.#clock);
+    const { channel } = message;
+    const clock = this.#clock;
+    const hasTaker = (): boolean =>
+      this.#queues.get(channel)?.hasIdleConsumer(this.#committer.unwritten(channel).count) === true;
+    const policy = withExpiry(
+      withLifeOfOneTry(clock.steadyPolicy(asked), hasTaker, clock),
+      this.queueRules.of(channel),
+      clock,
+    );
     // Only a unit can be refused for a full queue.
-    return this.mayOverflow(message)
+    return this.#mayOverflow(message)
       ? this.atomically(() => void this.#keep("queues", message, policy))
       : this.#keep("queues", message, policy);
   }
 
-  mayOverflow({ channel, body }: Message): boolean {
+  holdsBack(pattern: DurablePattern, message: Message): boolean {
+    return this.#committer.setsAside(pattern, message) || (pattern === "queues" && this.#mayOverflow(message));
+  }
+
+  #mayOverflow({ channel, body }: Message): boolean {
     const settings = this.queueRules.of(channel);
     if (overflowOf(settings) !== "refuse") return false;
     return !this.#lengths.surelyFits(channel, settings, this.#committer.unwritten(channel), body.length);
   }
 
-  request(request: Request, signal?: AbortSignal): Promise<Response> {
-    return this.#responders.request(request, signal);
+  request(request: Request): PendingRequest {
+    return this.#responders.request(request);
   }
 
   subscribeToEvents(channel: string, group: string, receiver: EventReceiver): Subscription {
@@ -236,6 +261,7 @@ class EmbeddedBroker implements HostBroker {
       throw new BrokerError("unavailable", "The server's disk has fallen too far behind. Send it again later.");
     }
     this.#activity.countSent(pattern, message);
+    this.#scheduler.spent += PUT_COST + message.body.length;
     return this.#committer.put(pattern, message, policy);
   }
 

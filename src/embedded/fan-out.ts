@@ -1,4 +1,6 @@
 import { ChannelTrie } from "../broker/channel-trie.ts";
+import { type Message, sizeOf } from "../broker/message.ts";
+import type { Scheduler } from "../broker/scheduler.ts";
 
 interface Group {
   members: number;
@@ -24,6 +26,11 @@ export class FanOut<T> {
   /** Lasts as long as the trie remembers the match. */
   readonly #audiences = new WeakMap<object, Audience<T>>();
   readonly #turns = new WeakMap<object, number>();
+  readonly #scheduler: Scheduler;
+
+  constructor(scheduler: Scheduler) {
+    this.#scheduler = scheduler;
+  }
 
   /** Returns the function that removes it, which says whether it was still there. */
   add(filter: string, groupName: string, receiver: T): () => boolean {
@@ -41,14 +48,17 @@ export class FanOut<T> {
   }
 
   /** `offer` returns whether the receiver took it. Returns how many did. */
-  deliver<M>(channel: string, message: M, offer: (receiver: T, message: M) => boolean): number {
+  deliver<M extends Message>(channel: string, message: M, offer: (receiver: T, message: M) => boolean): number {
     const matches = this.#trie.match(channel);
+    const size = sizeOf(message);
     let taken = 0;
     if (this.#groups.size === 0) {
+      this.#scheduler.spent += size * matches.length;
       for (const member of matches) if (member.open && offer(member.receiver, message)) taken++;
       return taken;
     }
     const { everyone, oneOfEach } = this.#audienceOf(matches);
+    this.#scheduler.spent += size * (everyone.length + oneOfEach.length);
     for (const member of everyone) if (member.open && offer(member.receiver, message)) taken++;
     for (const members of oneOfEach) {
       const first = this.#takeTurn(members);

@@ -1,5 +1,6 @@
-import { Alarm, type Clock } from "../broker/clock.ts";
+import { Alarm } from "../broker/clock.ts";
 import type { Committer } from "./committer.ts";
+import type { SteadyClock } from "./steady-clock.ts";
 
 /** Retention needs no more, and a change of the system's date is noticed. */
 const LONGEST_WAIT_MS = 60_000;
@@ -10,21 +11,20 @@ const RETRY_MS = 1000;
 /** Wakes the storage when a delay or the wait for a retry ends, a message expires or retention is due. */
 export class Maintenance {
   readonly #committer: Committer;
-  readonly #clock: Clock;
-  readonly #retentionMs: number;
+  readonly #clock: SteadyClock;
   readonly #alarm: Alarm;
   #running = false;
   #stopped = false;
 
-  /** A retention of 0 is for ever. */
-  constructor(committer: Committer, clock: Clock, retentionMs: number) {
+  constructor(committer: Committer, clock: SteadyClock) {
     this.#committer = committer;
     this.#clock = clock;
-    this.#retentionMs = retentionMs || Number.POSITIVE_INFINITY;
     this.#alarm = new Alarm(clock, () => void this.#run());
+    clock.onJump = () => this.#stopped || this.#alarm.setWithin(0);
     void this.#run();
   }
 
+  /** In steady time. */
   wakeBy(time: number): void {
     if (this.#stopped) return;
     this.#alarm.setWithin(Math.min(Math.max(time - this.#clock.now(), SHORTEST_WAIT_MS), LONGEST_WAIT_MS));
@@ -39,7 +39,7 @@ export class Maintenance {
     if (this.#running) return;
     this.#running = true;
     const outcome = await this.#committer
-      .run(() => ({ kind: "maintain", storedBefore: Math.max(0, this.#clock.now() - this.#retentionMs) }))
+      .run(() => ({ kind: "maintain", storedBefore: this.#clock.retainedFrom, clock: this.#clock.record }))
       .catch(() => undefined);
     this.#running = false;
     // A long job goes on at once, with its next slice.

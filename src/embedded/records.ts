@@ -66,6 +66,14 @@ export function writeRecord(
   target.set(body, extrasStart + extras.length);
 }
 
+/** All of a record but its body. */
+export function headOf(message: Message, extras: Uint8Array): Uint8Array {
+  const bodiless = { ...message, body: NO_BYTES };
+  const head = new Uint8Array(recordBytes(bodiless, extras));
+  writeRecord(bodiless, extras, head, new DataView(head.buffer), 0);
+  return head;
+}
+
 function readRecord(records: Uint8Array, view: DataView, start: number, end: number): Content {
   const json = (from: number, to: number): unknown => JSON.parse(fromUtf8.decode(records.subarray(from, to)));
   if (records[start] !== FORM_2) {

@@ -1,31 +1,40 @@
 import type { ActivityLog } from "../broker/activity.ts";
-import type { RequestReceiver, Subscription } from "../broker/broker.ts";
-import type { Clock } from "../broker/clock.ts";
+import type { PendingRequest, RequestReceiver, Subscription } from "../broker/broker.ts";
+import type { Cancel, Clock } from "../broker/clock.ts";
+import { type Deferred, defer } from "../broker/confirmation.ts";
 import { BrokerError } from "../broker/errors.ts";
 import type { Request, RequestPattern, Response } from "../broker/message.ts";
+import type { Scheduler } from "../broker/scheduler.ts";
 import { NO_TAGS } from "../broker/tags.ts";
 import { FanOut } from "./fan-out.ts";
 
-/** For all clients together, since a request outlives a client that leaves. */
-const MAX_PENDING = 100_000;
+/** For the scheduler: the work of waiting for an answer, as so many bytes of output. */
+const REQUEST_COST = 8192;
 const NO_BODY = new Uint8Array(0);
+/** One for all, since each error would cost a stack trace. */
+const TIMEOUT = new BrokerError("timeout", "Nobody answered in time.");
 
 interface Pending {
   /** Without its content, which is with the responders. */
   readonly request: Request;
-  finish(outcome: Response | BrokerError): void;
+  readonly outcome: Deferred<Response | undefined>;
+  readonly cancelTimeout: Cancel;
 }
 
 /** Commands and queries. A request goes to the responders that are there now, and is not kept for later ones. */
 export class Responders {
   readonly #clock: Clock;
   readonly #activity: ActivityLog;
-  readonly #fanOuts = { commands: new FanOut<RequestReceiver>(), queries: new FanOut<RequestReceiver>() };
+  readonly #scheduler: Scheduler;
+  readonly #fanOuts: Record<RequestPattern, FanOut<RequestReceiver>>;
+  /** Each is in its caller's account of the memory budget, and ends when that caller leaves. */
   readonly #pending = new Map<string, Pending>();
 
-  constructor(clock: Clock, activity: ActivityLog) {
+  constructor(clock: Clock, activity: ActivityLog, scheduler: Scheduler) {
     this.#clock = clock;
     this.#activity = activity;
+    this.#scheduler = scheduler;
+    this.#fanOuts = { commands: new FanOut(scheduler), queries: new FanOut(scheduler) };
   }
 
   subscribe(pattern: RequestPattern, channel: string, group: string, receiver: RequestReceiver): Subscription {
@@ -35,17 +44,16 @@ export class Responders {
     return { live: undefined, close: () => void (remove() && activity.consumers--) };
   }
 
-  request(request: Request, signal: AbortSignal | undefined): Promise<Response> {
-    if (this.#pending.size >= MAX_PENDING)
-      return Promise.reject(new BrokerError("unavailable", "Too many requests are waiting for an answer."));
+  request(request: Request): PendingRequest {
     // Unguessable, because whoever knows it can answer.
     const replyTo = `_INBOX.${crypto.randomUUID()}`;
-    const answer = this.#await(replyTo, { ...request, body: NO_BODY, metadata: "", tags: NO_TAGS }, signal);
+    const pending = this.#await(replyTo, { ...request, body: NO_BODY, metadata: "", tags: NO_TAGS });
     const activity = this.#activity.countSent(request.pattern, request);
+    this.#scheduler.spent += REQUEST_COST;
     activity.delivered += this.#fanOuts[request.pattern].deliver(request.channel, request, (receiver) =>
       receiver.deliver(request, replyTo),
     );
-    return answer;
+    return pending;
   }
 
   pendingRequest(replyTo: string): Request | undefined {
@@ -53,30 +61,25 @@ export class Responders {
   }
 
   respond(replyTo: string, response: Response): void {
-    this.#pending.get(replyTo)?.finish(response);
+    this.#take(replyTo)?.resolve(response);
   }
 
   close(): void {
-    for (const pending of this.#pending.values())
-      pending.finish(new BrokerError("unavailable", "The server is stopping."));
+    const error = new BrokerError("unavailable", "The server is stopping.");
+    for (const replyTo of this.#pending.keys()) this.#take(replyTo)?.reject(error);
   }
 
-  #await(replyTo: string, request: Request, signal: AbortSignal | undefined): Promise<Response> {
-    return new Promise((resolve, reject) => {
-      const finish = (outcome: Response | BrokerError): void => {
-        this.#pending.delete(replyTo);
-        cancelTimeout();
-        signal?.removeEventListener("abort", giveUp);
-        if (outcome instanceof BrokerError) reject(outcome);
-        else resolve(outcome);
-      };
-      const giveUp = (): void => finish(new BrokerError("unavailable", "The request was given up."));
-      const cancelTimeout = this.#clock.after(request.timeoutMs, () =>
-        finish(new BrokerError("timeout", "Nobody answered in time.")),
-      );
-      this.#pending.set(replyTo, { request, finish });
-      signal?.addEventListener("abort", giveUp);
-      if (signal?.aborted) giveUp();
-    });
+  #await(replyTo: string, request: Request): PendingRequest {
+    const outcome = defer<Response | undefined>();
+    const cancelTimeout = this.#clock.after(request.timeoutMs, () => this.#take(replyTo)?.reject(TIMEOUT));
+    this.#pending.set(replyTo, { request, outcome, cancelTimeout });
+    return { answer: outcome.promise, abandon: () => this.#take(replyTo)?.resolve(undefined) };
+  }
+
+  #take(replyTo: string): Pending["outcome"] | undefined {
+    const pending = this.#pending.get(replyTo);
+    this.#pending.delete(replyTo);
+    pending?.cancelTimeout();
+    return pending?.outcome;
   }
 }

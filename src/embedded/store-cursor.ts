@@ -1,39 +1,82 @@
-// A place in a store channel, for one subscriber or one group. It keeps no messages: what finds no room is left on disk
-// and read again, so replay runs into live traffic with no gap and no repeat.
+// A place in a store channel, for one subscriber or one group. It has a page from the disk, or the latest commits, and
+// whatever it cannot keep is read again. So replay runs into live traffic with no gap and no repeat.
 import type { ChannelActivity } from "../broker/activity.ts";
 import type { StoreReceiver, StoreStart } from "../broker/broker.ts";
+import type { BufferAccount } from "../broker/budget.ts";
 import { defer } from "../broker/confirmation.ts";
 import type { BrokerError } from "../broker/errors.ts";
-import type { StoredMessage } from "../broker/message.ts";
+import { type StoredMessage, sizeOf } from "../broker/message.ts";
+import type { Job, Scheduler } from "../broker/scheduler.ts";
 import { Turns } from "../broker/turns.ts";
 import type { BatchReader } from "./batch.ts";
 import type { Committer } from "./committer.ts";
+import type { ReadAhead } from "./read-ahead.ts";
 import { decodeRows } from "./records.ts";
 import type { Read, StorePage } from "./storage/storage.ts";
 
 const PAGE_COUNT = 1024;
-const PAGE_BYTES = 1024 * 1024;
+/** Pages double from the first size to the largest, so that a crowd that starts together reads only its share. */
+const FIRST_PAGE_BYTES = 64 * 1024;
+const LARGEST_PAGE_BYTES = 1024 * 1024;
+/** A reader that has room, and only waits for the server's own work, may be this many commits behind in memory. */
+const MAX_LIVE_PAGES = 256;
+
+export interface CursorServices {
+  readonly committer: Committer;
+  readonly scheduler: Scheduler;
+  readonly readAhead: ReadAhead;
+}
+
+/** Messages in a row. Those of a commit are shared by all the channel's cursors. */
+export class Page {
+  readonly messages: readonly StoredMessage[];
+  /** It covers every sequence up to this one. */
+  readonly through: number;
+  /** Its messages may keep their senders' whole reads alive. */
+  readonly isLive: boolean;
+  /** In bytes. */
+  readonly length: number = 0;
+
+  constructor(messages: readonly StoredMessage[], through: number, isLive: boolean) {
+    this.messages = messages;
+    this.through = through;
+    this.isLive = isLive;
+    for (const message of messages) this.length += sizeOf(message);
+  }
+}
 
 export class StoreCursor implements BatchReader<StorePage> {
   readonly members = new Set<StoreReceiver>();
   readonly #turns = new Turns<StoreReceiver>((member) => Number(member.hasRoom()));
   readonly #channel: string;
   readonly #start: StoreStart;
-  readonly #committer: Committer;
+  readonly #services: CursorServices;
   readonly #activity: ChannelActivity;
   readonly #positioned = defer();
+  readonly #account: BufferAccount;
+  readonly #delivering: Job;
   /** The messages in the next batch that were sent before this subscription. */
   #sentEarlier: number;
   /** Everything up to here is delivered or skipped. */
   #delivered: number | undefined;
+  /** Until the first delivery, messages from before this date are skipped. */
+  #notBefore: number;
   #lastSequence = 0;
+  readonly #pages: Page[] = [];
+  /** In the first page. */
+  #next = 0;
+  #pageBytes = FIRST_PAGE_BYTES;
+  #deliveryDue = false;
 
-  constructor(channel: string, start: StoreStart, committer: Committer, activity: ChannelActivity) {
+  constructor(channel: string, start: StoreStart, services: CursorServices, activity: ChannelActivity) {
     this.#channel = channel;
     this.#start = start;
-    this.#committer = committer;
+    this.#services = services;
     this.#activity = activity;
-    this.#sentEarlier = committer.readAfterPuts(this);
+    this.#notBefore = start.from === "time" ? start.time : 0;
+    this.#account = services.readAhead.open(() => this.#shed());
+    this.#delivering = services.scheduler.job((until) => this.#deliver(until));
+    this.#sentEarlier = services.committer.readAfterPuts(this);
   }
 
   get live(): Promise<void> {
@@ -42,20 +85,31 @@ export class StoreCursor implements BatchReader<StorePage> {
 
   remove(member: StoreReceiver): boolean {
     this.#turns.leave(member);
-    return this.members.delete(member);
+    if (!this.members.delete(member)) return false;
+    if (this.members.size > 0) return true;
+    this.#dropPages();
+    this.#account.close();
+    return true;
   }
 
-  resume(member?: StoreReceiver): void {
-    if (member && this.members.has(member)) this.#turns.join(member);
-    if (this.#delivered !== undefined && this.#delivered < this.#lastSequence) this.#committer.read(this);
+  resume(member: StoreReceiver): void {
+    if (this.members.has(member)) this.#turns.join(member);
+    if (this.#pages.length === 0) this.#readOn();
+    else if (!this.#deliveryDue) {
+      this.#deliveryDue = true;
+      queueMicrotask(() => {
+        this.#deliveryDue = false;
+        this.#delivering.run();
+      });
+    }
   }
 
-  /** Messages that were just committed, with no gap between them. */
-  appended(messages: readonly StoredMessage[]): void {
-    const first = messages[0]?.sequence ?? 0;
-    this.#lastSequence = first + messages.length - 1;
-    if (this.#delivered !== undefined && first <= this.#delivered + 1) this.#offer(messages);
-    else this.resume();
+  appended(page: Page): void {
+    const reached = this.#pages.at(-1)?.through ?? this.#delivered;
+    const follows = reached !== undefined && page.through - page.messages.length <= reached;
+    this.#lastSequence = page.through;
+    if (follows && this.#pages.length < MAX_LIVE_PAGES) this.#add(page);
+    else this.#readOn();
   }
 
   plan(): Read | undefined {
@@ -66,16 +120,22 @@ export class StoreCursor implements BatchReader<StorePage> {
       this.#sentEarlier = 0;
       return { kind: "position", channel, start: this.#start, puts };
     }
-    if (this.#delivered >= this.#lastSequence || this.#turns.room(1) === 0) return undefined;
-    return { kind: "page", channel, after: this.#delivered, maxCount: PAGE_COUNT, maxBytes: PAGE_BYTES };
+    if (!this.#needsPage || this.#turns.room(1) === 0) return undefined;
+    const maxBytes = Math.min(this.#pageBytes, this.#services.readAhead.share.limit);
+    this.#pageBytes = Math.min(2 * maxBytes, LARGEST_PAGE_BYTES);
+    return { kind: "page", channel, after: this.#delivered, maxCount: PAGE_COUNT, maxBytes };
   }
 
-  take(page: StorePage): void {
-    this.#lastSequence = page.lastSequence;
-    if (this.#delivered === undefined) this.#positioned.resolve();
-    else if (!this.#offer(decodeRows(page.rows, this.#channel, 0))) return;
-    this.#delivered = Math.max(this.#delivered ?? 0, page.through);
-    this.resume();
+  take({ rows, through, lastSequence }: StorePage): void {
+    this.#lastSequence = lastSequence;
+    if (this.#delivered !== undefined) {
+      this.#add(new Page(decodeRows(rows, this.#channel, 0), through, false));
+      return;
+    }
+    this.#delivered = through;
+    this.#positioned.resolve();
+    if (through > lastSequence) for (const member of this.members) member.startsBeyondEnd?.();
+    this.#readOn();
   }
 
   fail(error: BrokerError): void {
@@ -88,19 +148,65 @@ export class StoreCursor implements BatchReader<StorePage> {
     if (this.#delivered === undefined) this.fail(error);
   }
 
-  /** Returns whether there was room for all. */
-  #offer(messages: readonly StoredMessage[]): boolean {
-    const notBefore = this.#start.from === "time" ? this.#start.time : 0;
-    for (const message of messages) {
-      if (message.sequence <= (this.#delivered as number)) continue;
-      if (message.timestamp >= notBefore) {
-        const member = this.#turns.take();
-        if (!member) return false;
-        this.#activity.delivered++;
-        member.deliver(message);
+  get #needsPage(): boolean {
+    return this.#pages.length === 0 && this.#delivered !== undefined && this.#delivered < this.#lastSequence;
+  }
+
+  #readOn(): void {
+    if (this.#needsPage && this.members.size > 0) this.#services.committer.readInTurn(this);
+  }
+
+  #add(page: Page): void {
+    if (this.members.size === 0) return;
+    this.#pages.push(page);
+    this.#account.share(page);
+    if (!page.isLive) this.#services.readAhead.share.note(this, page.length);
+    this.#delivering.run();
+  }
+
+  #deliver(until: number): void {
+    const { scheduler } = this.#services;
+    for (let page = this.#pages[0]; page; page = this.#pages[0]) {
+      const message = page.messages[this.#next];
+      if (!message) {
+        this.#delivered = Math.max(this.#delivered as number, page.through);
+        this.#dropPages(1);
+      } else if (scheduler.spent >= until) {
+        this.#delivering.run();
+        return;
+      } else if (!this.#offer(message)) {
+        if (page.isLive) this.#dropPages();
+        return;
       }
-      this.#delivered = message.sequence;
     }
+    this.#readOn();
+  }
+
+  /** Says whether it is done with. */
+  #offer(message: StoredMessage): boolean {
+    const isWanted = message.sequence > (this.#delivered as number) && message.timestamp >= this.#notBefore;
+    const member = isWanted ? this.#turns.take() : undefined;
+    if (isWanted && !member) return false;
+    this.#next++;
+    this.#delivered = Math.max(this.#delivered as number, message.sequence);
+    if (!member) return true;
+    this.#notBefore = 0;
+    this.#activity.delivered++;
+    this.#services.scheduler.spent += sizeOf(message);
+    member.deliver(message);
     return true;
+  }
+
+  /** One that has room is about to deliver, and a single large message would be read again and again. */
+  #shed(): void {
+    if (this.#pages[0]?.isLive === false && this.#turns.room(1) > 0) return;
+    this.#dropPages();
+    this.#readOn();
+  }
+
+  #dropPages(count = this.#pages.length): void {
+    for (const page of this.#pages.splice(0, count)) this.#account.unshare(page);
+    this.#services.readAhead.share.note(this, 0);
+    this.#next = 0;
   }
 }

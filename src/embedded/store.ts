@@ -2,19 +2,18 @@ import type { ActivityLog } from "../broker/activity.ts";
 import type { PacedSubscription, StoreReceiver, StoreStart } from "../broker/broker.ts";
 import type { BrokerError } from "../broker/errors.ts";
 import type { Target } from "./batch.ts";
-import type { Committer } from "./committer.ts";
 import { asStored } from "./records.ts";
-import { StoreCursor } from "./store-cursor.ts";
+import { type CursorServices, Page, StoreCursor } from "./store-cursor.ts";
 
 /** The event store's subscribers. A group's place lasts as long as it has a member. */
 export class Store {
-  readonly #committer: Committer;
+  readonly #services: CursorServices;
   readonly #activity: ActivityLog;
   /** By channel, then by group name, or by receiver for one that is in no group. */
   readonly #cursors = new Map<string, Map<string | StoreReceiver, StoreCursor>>();
 
-  constructor(committer: Committer, activity: ActivityLog) {
-    this.#committer = committer;
+  constructor(services: CursorServices, activity: ActivityLog) {
+    this.#services = services;
     this.#activity = activity;
   }
 
@@ -26,7 +25,7 @@ export class Store {
     const activity = this.#activity.of("store", channel);
     const cursors = this.#cursors.get(channel) ?? new Map<string | StoreReceiver, StoreCursor>();
     const key = group || receiver;
-    const cursor = cursors.get(key) ?? new StoreCursor(channel, start, this.#committer, activity);
+    const cursor = cursors.get(key) ?? new StoreCursor(channel, start, this.#services, activity);
     this.#cursors.set(channel, cursors.set(key, cursor));
     cursor.members.add(receiver);
     activity.consumers++;
@@ -48,7 +47,8 @@ export class Store {
     if (!cursors) return;
     const kept = puts.filter(({ sequence }) => sequence > 0);
     const messages = kept.map((put) => asStored(put, timestamp));
-    if (messages.length > 0) for (const cursor of cursors.values()) cursor.appended(messages);
+    const page = new Page(messages, kept.at(-1)?.sequence ?? 0, true);
+    if (messages.length > 0) for (const cursor of cursors.values()) cursor.appended(page);
   }
 
   /** After a commit of unknown outcome, a cursor could miss what that stored. */

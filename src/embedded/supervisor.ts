@@ -11,6 +11,7 @@ const PERIOD_MS = 60_000;
 
 export interface StorageLog {
   info(message: string, fields?: Record<string, string>): void;
+  warn(message: string, fields?: Record<string, string>): void;
   error(message: string, fields?: Record<string, string>): void;
 }
 

@@ -34,7 +34,7 @@ export function noteForeignInSend(
     if (honoured.includes(name)) continue;
     if (SCHEDULE_HEADERS.has(name)) {
       // Some clients send expires:0 with every message.
-      if (frame.value(name) !== "0")
+      if (frame.value(name) !== "0" || name === "expiration")
         client.noteForeign({ kind: pattern === "queues" ? "header needs setting" : "ignored header", name });
     } else if (name === "persistent" ? pattern === "events" && frame.value(name) === "true" : ON_SEND.test(name)) {
       client.noteForeign({ kind: "ignored header", name });

@@ -1,20 +1,20 @@
-import type { BufferAccount } from "../broker/budget.ts";
-import { LARGE_BODY_BYTES, type Message, sizeOf } from "../broker/message.ts";
+import type { KeptEvent, KeptEvents } from "./kept-events.ts";
 
-/** The memory of a connection's events that wait for room and its requests in flight. */
+/** What one more place in a list costs. */
+const REFERENCE_BYTES = 16;
+
+/** A connection's memory besides its input and its encoded output. */
 export class HeldMemory {
-  /** Without the large bodies, which the budget counts once for all who hold them. */
+  /** What it alone holds, such as its requests in flight. */
   privateBytes = 0;
-  readonly #account: BufferAccount;
+  /** The events that wait for it, which others may share. */
+  eventBytes = 0;
+  readonly #events: KeptEvents;
   readonly #onChange: () => void;
 
-  constructor(account: BufferAccount, onChange: () => void) {
-    this.#account = account;
+  constructor(events: KeptEvents, onChange: () => void) {
+    this.#events = events;
     this.#onChange = onChange;
-  }
-
-  get overdrawn(): boolean {
-    return this.#account.overdrawn;
   }
 
   add(bytes: number): void {
@@ -22,21 +22,15 @@ export class HeldMemory {
     this.#onChange();
   }
 
-  keep(message: Message): void {
-    if (isLarge(message)) this.#account.share(message.body);
-    this.add(privateBytesOf(message));
+  keep(event: KeptEvent): void {
+    this.#events.hold(event);
+    this.eventBytes += event.frameBytes;
+    this.add(REFERENCE_BYTES);
   }
 
-  release(message: Message): void {
-    if (isLarge(message)) this.#account.unshare(message.body);
-    this.add(-privateBytesOf(message));
+  release(event: KeptEvent): void {
+    this.#events.release(event);
+    this.eventBytes -= event.frameBytes;
+    this.add(-REFERENCE_BYTES);
   }
-}
-
-function isLarge({ body }: Message): boolean {
-  return body.length >= LARGE_BODY_BYTES;
-}
-
-function privateBytesOf(message: Message): number {
-  return sizeOf(message) - (isLarge(message) ? message.body.length : 0);
 }

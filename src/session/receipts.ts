@@ -27,7 +27,7 @@ export interface Effect {
   /** The memory that the back end holds until each confirmation. */
   readonly bytes?: number;
   readonly afterReceipt?: Action | undefined;
-  /** The frame may yet be refused, and then no later one counts, so they wait for its confirmation. */
+  /** The frame may yet be refused, or be passed by later ones, so they wait for its confirmation. */
   readonly holdsBack?: boolean;
 }
 

@@ -1,3 +1,4 @@
+import type { PendingRequest } from "../broker/broker.ts";
 import { BrokerError } from "../broker/errors.ts";
 import { type Message, type RequestPattern, type Response, sizeOf } from "../broker/message.ts";
 import { NO_TAGS } from "../broker/tags.ts";
@@ -6,7 +7,7 @@ import { type Headers, NO_BODY } from "../codec/frame.ts";
 import { parseDestination } from "./destination.ts";
 import { ProtocolError } from "./errors.ts";
 import { parseWholeNumber } from "./header-values.ts";
-import type { Tracker } from "./output/outbox.ts";
+import type { Tracker } from "./output/chunk.ts";
 import type { Receipts } from "./receipts.ts";
 import type { Inbox } from "./subscriptions/inbox.ts";
 import type { Subscriber } from "./subscriptions/subscription.ts";
@@ -22,6 +23,8 @@ export class Requests implements Tracker {
   readonly #subscriptions: SubscriptionTable;
   readonly #receipts: Receipts;
   #inFlight = 0;
+  #unanswered: Set<PendingRequest> | undefined;
+  #abandoned = false;
 
   constructor(subscriber: Subscriber, subscriptions: SubscriptionTable, receipts: Receipts) {
     this.#subscriber = subscriber;
@@ -40,10 +43,12 @@ export class Requests implements Tracker {
     }
     const capMs = settings.rpcTimeoutSeconds * 1000;
     const timeoutMs = Math.min(parseWholeNumber(headers.get("timeout") ?? "") || capMs, capMs);
-    const answer = broker.request({ ...message, pattern, timeoutMs });
+    const pending = broker.request({ ...message, pattern, timeoutMs });
+    this.#unanswered ??= new Set();
+    this.#unanswered.add(pending);
     this.#inFlight++;
     void this.#reply(
-      answer,
+      pending,
       message.channel,
       sizeOf(message) + REQUEST_OVERHEAD_BYTES,
       inboxName,
@@ -55,8 +60,16 @@ export class Requests implements Tracker {
     this.#inFlight--;
   }
 
+  /** The client has left. Resolves once the back end has let go of its requests. */
+  abandon(): Promise<unknown> {
+    const unanswered = [...(this.#unanswered ?? [])];
+    this.#abandoned = true;
+    for (const pending of unanswered) pending.abandon();
+    return Promise.allSettled(unanswered.map(({ answer }) => answer));
+  }
+
   async #reply(
-    answer: Promise<Response | undefined>,
+    pending: PendingRequest,
     channel: string,
     heldBytes: number,
     inboxName: string,
@@ -66,7 +79,7 @@ export class Requests implements Tracker {
     const { clock, telemetry } = services;
     const startedAt = clock.elapsed();
     held.add(heldBytes);
-    const response = await answer.then(
+    const response = await pending.answer.then(
       (given) => given ?? failure("no response"),
       (error: unknown) => {
         const timedOut = error instanceof BrokerError && error.failure === "timeout";
@@ -75,6 +88,8 @@ export class Requests implements Tracker {
       },
     );
     held.add(-heldBytes);
+    this.#unanswered?.delete(pending);
+    if (this.#abandoned) return;
 
     const problem = response.error || (response.executed ? "" : "not executed");
     telemetry.counters.operations.request[problem ? "error" : "success"]++;

@@ -1,5 +1,6 @@
 import { LATEST_TIME, type QueuePolicy } from "../broker/message.ts";
 import type { Headers } from "../codec/frame.ts";
+import { ProtocolError } from "./errors.ts";
 import { wholeNumberHeader } from "./header-values.ts";
 
 interface ScheduleHeader {
@@ -29,15 +30,22 @@ export function scheduleHeadersIn(names: readonly string[], ambiguousToo: boolea
 
 /** Of several delays the longest holds, and of several expiry times the first. */
 export function policyFrom(headers: Pick<Headers, "get">, names: readonly string[], now: number): QueuePolicy {
-  const policy: { deliverAt?: number; expiresAt?: number } = {};
+  const policy: { deliverAt?: number; expiresAt?: number; nowOrNever?: boolean } = {};
   for (const name of names) {
     const { sets, relative } = SCHEDULE_HEADERS.get(name) as ScheduleHeader;
+    // RabbitMQ negates it on delivery, and takes a message that is sent on with it as one with no delay.
+    if (name === "x-delay" && /^-\d+$/.test(headers.get(name) ?? "")) continue;
     const accepts = relative ? "a whole number of milliseconds" : "a Unix time in milliseconds, or 0";
     const value = wholeNumberHeader(headers, name, accepts) as number;
-    if (!relative && value === 0) continue;
     const time = Math.min(relative ? now + value : value, LATEST_TIME);
-    if (sets === "expiresAt") policy.expiresAt = Math.min(time, policy.expiresAt ?? time);
+    if (value === 0) policy.nowOrNever ||= name === "expiration";
+    else if (sets === "expiresAt") policy.expiresAt = Math.min(time, policy.expiresAt ?? time);
     else if (time > (policy.deliverAt ?? now)) policy.deliverAt = time;
   }
-  return policy;
+  const { deliverAt, expiresAt = LATEST_TIME + 1, nowOrNever } = policy;
+  if (deliverAt === undefined || (deliverAt < expiresAt && !nowOrNever)) return policy;
+  throw new ProtocolError(
+    "invalid header",
+    `With ${names.join(" and ")}, the message would expire before its delay is over. Both count from the SEND.`,
+  );
 }

@@ -1,10 +1,12 @@
 import type { Gatekeeper } from "../access/gatekeeper.ts";
 import type { Broker } from "../broker/broker.ts";
-import type { BufferBudget } from "../broker/budget.ts";
+import type { ClientBudget } from "../broker/budget.ts";
 import type { Clock } from "../broker/clock.ts";
+import type { Scheduler } from "../broker/scheduler.ts";
 import type { TextTable } from "../codec/text-table.ts";
 import type { Telemetry } from "../telemetry/telemetry.ts";
 import type { DefaultPattern, Destination } from "./destination.ts";
+import type { KeptEvents } from "./kept-events.ts";
 import type { BufferPool } from "./output/buffer-pool.ts";
 
 export interface SessionSettings {
@@ -28,7 +30,8 @@ export interface Surroundings {
   readonly broker: Broker;
   readonly gatekeeper: Gatekeeper;
   readonly telemetry: Telemetry;
-  readonly budget: BufferBudget;
+  readonly budget: ClientBudget;
+  readonly scheduler: Scheduler;
   readonly clock: Clock;
   /** The server's own, for CONNECTED. */
   readonly version: string;
@@ -40,6 +43,5 @@ export interface Services extends Surroundings {
   /** The destinations of SENDs, parsed. Who may send there is the policy's to remember. */
   readonly routes: TextTable<Destination>;
   readonly headerNames: TextTable<string>;
-  /** The size of all events handed to subscriptions so far, by which a read loop tells how much work it has made. */
-  readonly fanOut: { bytes: number };
+  readonly keptEvents: KeptEvents;
 }

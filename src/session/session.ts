@@ -1,5 +1,5 @@
-import { setImmediate } from "node:timers/promises";
-import type { BufferAccount } from "../broker/budget.ts";
+import type { BufferAccount, Holder } from "../broker/budget.ts";
+import type { Job } from "../broker/scheduler.ts";
 import type { Version } from "../codec/dialect.ts";
 import { encodeConnected } from "../codec/encoder.ts";
 import { FrameParser } from "../codec/parser.ts";
@@ -22,9 +22,10 @@ import { type ConnectionStatus, type OpenConnection, type SubscriptionStatus, Tr
 import type { Subscriber } from "./subscriptions/subscription.ts";
 import { VOCABULARY } from "./tags.ts";
 
-/** Past either of these we stop reading, which pushes back on the client's socket. */
-const MAX_UNCONFIRMED_BYTES = 8 * 1024 * 1024;
+/** Past this, or its share of the unconfirmed work, we stop reading, which pushes back on the client's socket. */
 const MAX_UNREAD_RECEIPT_BYTES = 4 * 1024 * 1024;
+/** Roughly what a parsed frame costs besides its body. */
+const FRAME_BYTES = 256;
 /** An evicted connection keeps this much output, so that a client that is reading still gets its receipts. */
 const KEPT_ON_EVICTION_BYTES = 256 * 1024;
 
@@ -48,18 +49,18 @@ const ignore = (): void => {};
 const asIs = (frame: RawFrame): RawFrame => frame;
 
 /** One connection from its first byte to its close: reads frames, hands each to its handler, and ends in order. */
-export class Session implements OpenConnection, DispatchHost, OutboxOwner, ReceiptsOwner, LivenessOwner {
+export class Session implements OpenConnection, Holder, DispatchHost, OutboxOwner, ReceiptsOwner, LivenessOwner {
   readonly services: Services;
   readonly account: BufferAccount;
   readonly outbox: Outbox;
   readonly receipts: Receipts = new Receipts(this);
   readonly traffic = new Traffic();
+  readonly held: HeldMemory;
   closing = false;
-  heldBack = false;
   readonly #connection: Connection;
   readonly #seat: Seat;
   readonly #parser: FrameParser<RawFrame>;
-  readonly #held: HeldMemory;
+  readonly #dispatching: Job;
   readonly #liveness: Liveness;
   readonly #connectedAt: number;
   readonly #inputEnded: Promise<void>;
@@ -68,22 +69,41 @@ export class Session implements OpenConnection, DispatchHost, OutboxOwner, Recei
   #pendingLogin: AbortController | undefined;
   #username = "";
   #bytesIn = 0;
+  /** The frames of one read, and the first that is not carried out yet. */
+  #frames: RawFrame[] = [];
+  #nextFrame = 0;
+  /** The memory of a read that has had to wait. */
+  #waitingInputBytes = 0;
+  #heldBack = false;
   #resumeReading: (() => void) | undefined;
   #failure: Failure | undefined;
   #farewell: Farewell | undefined;
 
   constructor(services: Services, connection: Connection, seat: Seat) {
-    const { clock, budget, pool, settings } = services;
+    const { clock, budget, scheduler, keptEvents, settings } = services;
     this.services = services;
     this.#connection = connection;
     this.#seat = seat;
     this.#connectedAt = clock.now();
-    this.account = budget.open(() => this.#evict());
-    this.outbox = new Outbox(connection, this, pool, clock);
-    this.#held = new HeldMemory(this.account, () => this.#updateAccount());
+    this.account = budget.open(this);
+    this.outbox = new Outbox(connection, this);
+    this.held = new HeldMemory(keptEvents, () => this.#updateAccount());
+    this.#dispatching = scheduler.job((until) => this.#dispatch(until));
     this.#parser = new FrameParser({ maxBodyBytes: settings.maxBodySize }, VOCABULARY, asIs);
     this.#liveness = new Liveness(clock, this);
     this.#inputEnded = this.#read();
+  }
+
+  get isBehind(): boolean {
+    return (
+      this.#heldBack ||
+      this.receipts.unconfirmedBytes > this.services.budget.unconfirmed.limit ||
+      this.outbox.controlBytes > MAX_UNREAD_RECEIPT_BYTES
+    );
+  }
+
+  get sheddableBytes(): number {
+    return this.held.eventBytes;
   }
 
   status(): ConnectionStatus {
@@ -132,6 +152,26 @@ export class Session implements OpenConnection, DispatchHost, OutboxOwner, Recei
     this.#close("disconnected", "");
   }
 
+  holdBack(): void {
+    this.#heldBack = true;
+    this.receipts.afterwards(() => {
+      this.#heldBack = false;
+    });
+  }
+
+  shed(): void {
+    this.outbox.dropEvents();
+    for (const subscription of this.#scope?.subscriptions.all() ?? []) subscription.dropEvents();
+  }
+
+  evict(): void {
+    this.outbox.dropEvents();
+    if (this.outbox.waitingBytes > KEPT_ON_EVICTION_BYTES) this.outbox.dropFrames();
+    const advice =
+      "The server's buffers are full (STOMPGATE_MAX_BUFFERED_BYTES) and this connection held the most. Read faster, or send less at once.";
+    this.fail(new ProtocolError("limit exceeded", advice));
+  }
+
   beat(): void {
     this.outbox.beat();
   }
@@ -172,10 +212,14 @@ export class Session implements OpenConnection, DispatchHost, OutboxOwner, Recei
   }
 
   #updateAccount(): void {
-    const output = this.outbox.waitingBytes - this.outbox.borrowedBytes;
-    const input = this.#parser.bufferedBytes;
+    const { unconfirmed, output } = this.services.budget;
+    const { encodedBytes, borrowedBytes } = this.outbox;
     const { unconfirmedBytes } = this.receipts;
-    this.account.update(input + unconfirmedBytes + this.#held.privateBytes + output, unconfirmedBytes);
+    const passing = this.#waitingInputBytes + unconfirmedBytes;
+    const kept = this.#parser.bufferedBytes + this.held.privateBytes + encodedBytes - borrowedBytes;
+    this.account.update(passing + kept, passing);
+    unconfirmed.note(this, unconfirmedBytes);
+    output.note(this, encodedBytes);
   }
 
   async #read(): Promise<void> {
@@ -188,17 +232,16 @@ export class Session implements OpenConnection, DispatchHost, OutboxOwner, Recei
         const first = this.#scope || this.closing ? undefined : frames.shift();
         if (first) await this.#handshake(first);
         this.#noteArrival();
-        for (let next = 0; this.#scope && !this.closing && next < frames.length; ) {
-          // Others get their turn before the rest of a read that makes much work.
-          if (next > 0) await this.#pause(setImmediate());
-          next = dispatch(frames, next, this.#scope, this);
-          if (this.heldBack) await this.#pause(new Promise((resolve) => this.receipts.afterwards(resolve)));
-          this.heldBack = false;
+        this.#frames = frames;
+        this.#nextFrame = 0;
+        while (this.#scope && !this.closing && this.#nextFrame < frames.length) {
+          this.#dispatching.run();
+          if (this.#mustPause()) await this.#pause();
         }
-        this.#checkInput();
         // An idle connection must not keep its last messages alive.
-        frames.length = 0;
-        if (this.#mustPause()) await this.#pause(this.#caughtUp());
+        frames.length = this.#waitingInputBytes = 0;
+        this.#checkInput();
+        if (this.#mustPause()) await this.#pause();
       }
     } catch (error) {
       this.fail(error);
@@ -246,7 +289,7 @@ export class Session implements OpenConnection, DispatchHost, OutboxOwner, Recei
     const { counters } = services.telemetry;
     const recipient = { version: client.version, vocabulary: VOCABULARY, noteOmitted: () => counters.omittedTags++ };
     const output = { ...recipient, idPrefix: `${client.id}-`, outbox, traffic, counters };
-    return { services, client, output, held: this.#held, fail: (error) => this.fail(error) };
+    return { services, client, output, held: this.held, fail: (error) => this.fail(error) };
   }
 
   #noteArrival(): void {
@@ -265,32 +308,27 @@ export class Session implements OpenConnection, DispatchHost, OutboxOwner, Recei
     this.#updateAccount();
   }
 
+  #dispatch(until: number): void {
+    this.#nextFrame = dispatch(this.#frames, this.#nextFrame, until, this.#scope as Scope, this);
+    this.#resumeReading?.();
+  }
+
   #mustPause(): boolean {
-    const behind =
-      this.receipts.unconfirmedBytes > MAX_UNCONFIRMED_BYTES || this.outbox.controlBytes > MAX_UNREAD_RECEIPT_BYTES;
-    return behind && !this.closing;
+    return (this.isBehind || this.#dispatching.isWaiting) && !this.closing;
   }
 
-  async #pause(until: Promise<void>): Promise<void> {
+  async #pause(): Promise<void> {
+    if (this.#waitingInputBytes === 0)
+      for (const { body } of this.#frames.slice(this.#nextFrame)) this.#waitingInputBytes += FRAME_BYTES + body.length;
+    this.#updateAccount();
     this.#liveness.paused();
-    await until;
-    this.#liveness.resumed();
-  }
-
-  async #caughtUp(): Promise<void> {
     while (this.#mustPause()) {
       await new Promise<void>((resolve) => {
         this.#resumeReading = resolve;
       });
     }
     this.#resumeReading = undefined;
-  }
-
-  #evict(): void {
-    if (this.outbox.waitingBytes > KEPT_ON_EVICTION_BYTES) this.outbox.shed();
-    const advice =
-      "The server's buffers are full (STOMPGATE_MAX_BUFFERED_BYTES) and this connection held the most. Read faster, or send less at once.";
-    this.fail(new ProtocolError("limit exceeded", advice));
+    this.#liveness.resumed();
   }
 
   /** Earlier frames still get their receipts; the ERROR, if there is one, comes last. */
@@ -302,12 +340,13 @@ export class Session implements OpenConnection, DispatchHost, OutboxOwner, Recei
     this.#parser.stop();
     this.#liveness.stop();
     if (this.#scope) this.receipts.add(unsubscribeAll(this.#scope));
+    const requestsLetGo = this.#scope?.requests.abandon();
     this.#resumeReading?.();
     this.receipts.afterwards(() => {
       if (this.#failure)
         this.outbox.writeControl(errorFrame(this.#failure.error, this.#failure.receiptId, this.#version));
       this.#farewell = new Farewell(this.#connection, this.outbox, this.#inputEnded, this.services.clock);
-      void this.#farewell.done.then(() => {
+      void Promise.all([this.#farewell.done, requestsLetGo]).then(() => {
         this.account.close();
         this.#seat.release();
       });

@@ -1,7 +1,8 @@
-import { systemClock } from "../broker/clock.ts";
+import type { Clock } from "../broker/clock.ts";
 import { TextTable } from "../codec/text-table.ts";
 import type { Admit } from "./connection.ts";
 import { ProtocolError } from "./errors.ts";
+import { KeptEvents } from "./kept-events.ts";
 import { BufferPool } from "./output/buffer-pool.ts";
 import { Place, type PlaceKeeper } from "./place.ts";
 import type { Services, Surroundings } from "./services.ts";
@@ -36,7 +37,7 @@ export class Sessions implements ConnectionDirectory, PlaceKeeper {
       pool: new BufferPool(),
       routes: new TextTable(MAX_ROUTES),
       headerNames: new TextTable(MAX_HEADER_NAMES),
-      fanOut: { bytes: 0 },
+      keptEvents: new KeptEvents(surroundings.budget.open({})),
     };
   }
 
@@ -56,8 +57,8 @@ export class Sessions implements ConnectionDirectory, PlaceKeeper {
     for (const session of this.open.values()) session.resumeSubscriptions();
   }
 
-  /** Ends every connection: receipts first, then an ERROR that says why. */
-  async drain(): Promise<void> {
+  /** Ends every connection: receipts first, then an ERROR that says why. `clock` limits the wait for their reading it. */
+  async drain(clock: Clock): Promise<void> {
     this.draining = true;
     const error = new ProtocolError("server shutting down", "The server is stopping. Connect again shortly.");
     for (const place of this.places) place.dismiss(error);
@@ -65,8 +66,7 @@ export class Sessions implements ConnectionDirectory, PlaceKeeper {
       new Promise((resolve) => (session ? session.receipts.afterwards(resolve) : resolve()));
     await Promise.all([...this.places].map(receiptsOf));
     if (this.places.size === 0) return;
-    // Real time, whatever clock the sessions run on: stopping must never hang.
-    const cancel = systemClock.after(DRAIN_LINGER_MS, () => {
+    const cancel = clock.after(DRAIN_LINGER_MS, () => {
       for (const place of this.places) place.destroy();
     });
     await new Promise<void>((resolve) => {

@@ -37,7 +37,7 @@ export class Logger implements Log {
   readonly error = (message: string, fields?: Fields): void => this.#log("error", message, fields);
 
   async flush(): Promise<void> {
-    await this.#output?.flush();
+    await this.#output?.flush(this.#clock);
   }
 
   #log(level: LogEntry["level"], message: string, fields: Fields = {}): void {

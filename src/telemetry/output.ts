@@ -2,6 +2,7 @@ import { fstatSync } from "node:fs";
 import { Socket } from "node:net";
 import process from "node:process";
 import { Writable } from "node:stream";
+import type { Time } from "./time.ts";
 
 /** Characters that may wait for a reader who has stalled. Lines past that are dropped. */
 const MAX_WAITING = 1024 * 1024;
@@ -11,7 +12,7 @@ export interface Output {
   /** Takes a line without its end. Returns false if it was dropped. */
   write(line: string): boolean;
   /** Waits, briefly, for what was written to leave. */
-  flush(): Promise<void>;
+  flush(clock: Time): Promise<void>;
 }
 
 /** Writes lines to a stream without ever waiting for it. */
@@ -39,12 +40,12 @@ export class StreamOutput implements Output {
     return true;
   }
 
-  async flush(): Promise<void> {
+  async flush(clock: Time): Promise<void> {
     if (this.#broken || this.#waiting === 0) return;
     await new Promise<void>((resolve) => {
-      const timer = setTimeout(resolve, FLUSH_PATIENCE_MS);
+      const cancel = clock.after(FLUSH_PATIENCE_MS, resolve);
       this.#emptied = () => {
-        clearTimeout(timer);
+        cancel();
         resolve();
       };
     });

@@ -49,7 +49,7 @@ export interface Client {
   readonly remoteAddress: string;
 }
 
-export type WarningKind = "losing events" | "ack timeouts" | "acks out of order";
+export type WarningKind = "losing events" | "ack timeouts" | "acks out of order" | "start beyond the end";
 
 /** A habit from another broker that we ignored or refused. */
 export type ForeignFeature =

@@ -27,6 +27,12 @@ export const WARNINGS: Readonly<Record<WarningKind, { readonly problem: string; 
       "Subscribe with ack:client-individual. On ack:client an ACK also settles every earlier delivery, so concurrent " +
       "workers acknowledge each other's unfinished work, and a crash loses it.",
   },
+  "start beyond the end": {
+    problem: "A store subscription starts beyond the end of its channel, and skips new messages until then",
+    cure:
+      "If the data was restored or the channel deleted, the client's saved sequence is from before that. Subscribe " +
+      "with start-from:time, or with start-from:first.",
+  },
 };
 
 export interface Warning {
@@ -40,6 +46,8 @@ export interface Warning {
 
 interface Entry extends Warning {
   quietUntil: number;
+  /** `lastAt`, on the clock that never jumps. */
+  raisedAt: number;
 }
 
 /** A copy that is small and keeps nothing else of the connection alive. */
@@ -49,7 +57,7 @@ export function describeClient({ id, clientId, remoteAddress }: Client): Client 
 
 /** One entry for each kind, connection and destination. The one that has been quiet longest makes room. */
 export class Warnings {
-  readonly totals: Record<WarningKind, number> = { "losing events": 0, "ack timeouts": 0, "acks out of order": 0 };
+  readonly totals = Object.fromEntries(Object.keys(WARNINGS).map((kind) => [kind, 0])) as Record<WarningKind, number>;
   /** In order of `lastAt`. */
   readonly #entries = new Map<string, Entry>();
   readonly #allowances = new Map<WarningKind, { left: number; renewsAt: number }>();
@@ -71,9 +79,19 @@ export class Warnings {
       entry.count++;
       return;
     }
-    entry ??= { kind, client: describeClient(client), destination, firstAt: now, lastAt: now, count: 0, quietUntil: 0 };
+    entry ??= {
+      kind,
+      client: describeClient(client),
+      destination,
+      firstAt: now,
+      lastAt: now,
+      count: 0,
+      quietUntil: 0,
+      raisedAt: 0,
+    };
     entry.count++;
     entry.lastAt = now;
+    entry.raisedAt = this.#clock.elapsed();
     this.#entries.delete(key);
     this.#entries.set(key, entry);
     if (this.#entries.size > MAX_WARNINGS) this.#entries.delete(this.#entries.keys().next().value as string);
@@ -83,6 +101,11 @@ export class Warnings {
   /** Most recent first. */
   list(): Warning[] {
     return [...this.#entries.values()].reverse();
+  }
+
+  countWithin(ms: number): number {
+    const since = this.#clock.elapsed() - ms;
+    return [...this.#entries.values()].filter(({ raisedAt }) => raisedAt > since).length;
   }
 
   #logSparingly(entry: Entry): void {

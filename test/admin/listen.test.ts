@@ -31,9 +31,9 @@ async function listen(t, certificates?) {
     clock: systemClock,
     settings: parseSettings({}),
   };
-  const options = { ...parts, settingsInForce: [], version: "1", runtime: "test" };
   const clock = new FakeClock();
-  const listener = await listenAdmin({ host: "127.0.0.1", port: 0 }, certificates, options, clock);
+  const options = { ...parts, outsideClock: clock, settingsInForce: [], version: "1", runtime: "test" };
+  const listener = await listenAdmin({ host: "127.0.0.1", port: 0 }, certificates, options);
   cleanUp(t, () => listener.close());
   return Object.assign(listener, { clock, broker: broker as HostBroker });
 }

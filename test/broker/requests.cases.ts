@@ -20,8 +20,8 @@ export function requestCases(open: Open) {
     ]);
     const tags = Tags.of([["trace", "7"]]);
     const [query, command] = await Promise.all([
-      broker.request({ ...message(channel, "price", { tags }), pattern: "queries", timeoutMs: 10_000 }),
-      broker.request({ ...message(channel, ""), pattern: "commands", timeoutMs: 10_000 }),
+      broker.request({ ...message(channel, "price", { tags }), pattern: "queries", timeoutMs: 10_000 }).answer,
+      broker.request({ ...message(channel, ""), pattern: "commands", timeoutMs: 10_000 }).answer,
     ]);
     assert.ok(query && command);
     assert.deepEqual([query.executed, textOf(query), [...query.tags]], [true, "re: price", [...tags]]);
@@ -31,11 +31,10 @@ export function requestCases(open: Open) {
   test("a request that nobody answers times out, or is given up early", async (t) => {
     const { broker } = await open(t);
     const request = { ...message(uniqueName(), "anyone?"), pattern: "queries" } as const;
-    const givingUp = new AbortController();
-    const abandoned = broker.request({ ...request, timeoutMs: 3_600_000 }, givingUp.signal);
+    const abandoned = broker.request({ ...request, timeoutMs: 3_600_000 });
     await broker.publishEvent(message(request.channel, "the link is up"));
-    await assert.rejects(broker.request({ ...request, timeoutMs: 20 }), failsWith("timeout"));
-    givingUp.abort();
-    await assert.rejects(abandoned);
+    await assert.rejects(broker.request({ ...request, timeoutMs: 20 }).answer, failsWith("timeout"));
+    abandoned.abandon();
+    assert.equal(await abandoned.answer, undefined);
   });
 }

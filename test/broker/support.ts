@@ -4,6 +4,7 @@ import type { Broker, Lease, StoreStart } from "../../src/broker/broker.ts";
 import { systemClock } from "../../src/broker/clock.ts";
 import type { BrokerError, BrokerFailure } from "../../src/broker/errors.ts";
 import type { Message, QueuedMessage, StoredMessage } from "../../src/broker/message.ts";
+import { Scheduler } from "../../src/broker/scheduler.ts";
 import { NO_TAGS } from "../../src/broker/tags.ts";
 import { parseSettings, type SettingsInput } from "../../src/config.ts";
 import { connectKubemq } from "../../src/kubemq/client/kubemq-broker.ts";
@@ -27,7 +28,11 @@ export async function openGateway(t: TestContext, kubemqAddress: string, setting
   const logged: string[] = [];
   const write = (text: string, fields: object = {}) => void logged.push(`${text} ${Object.values(fields).join(" ")}`);
   const log = { debug: () => {}, info: write, warn: write };
-  const broker = await connectKubemq(parseSettings({ kubemqAddress, ...settings }), { clock: systemClock, log });
+  const broker = await connectKubemq(parseSettings({ kubemqAddress, ...settings }), {
+    clock: systemClock,
+    scheduler: new Scheduler(),
+    log,
+  });
   cleanUp(t, () => broker.close());
   return Object.assign(broker, { logged });
 }

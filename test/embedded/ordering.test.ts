@@ -121,8 +121,8 @@ test("with ack:auto, what the socket never took is not lost", async (t) => {
     numbers(40).map((number) => number.padEnd(1_000_000)),
   );
   const session = server.sessions.open.get(stalled.connected.headers.session);
-  await eventually(() => Number(session?.status().waitingBytes) >= 16 * 1024 * 1024, "the outbox to fill");
-  assert.ok(Number(session?.status().waitingBytes) < 18 * 1024 * 1024);
+  await eventually(() => Number(session?.status().waitingBytes) >= 4 * 1024 * 1024, "the outbox to fill");
+  assert.ok(Number(session?.status().waitingBytes) < 6 * 1024 * 1024);
   const taken = Math.ceil(Number(session?.status().bytesOut) / 1_000_000);
   stalled.destroy();
   await eventually(() => server.sessions.places.size === 1, "the close");

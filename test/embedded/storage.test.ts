@@ -4,7 +4,8 @@ import { join } from "node:path";
 import { test } from "node:test";
 import { NO_TAGS, Tags } from "../../src/broker/tags.ts";
 import { OpenBatch } from "../../src/embedded/batch.ts";
-import { Lane, PrefetchPool } from "../../src/embedded/queue/lane.ts";
+import { Lane } from "../../src/embedded/queue/lane.ts";
+import { ReadAhead } from "../../src/embedded/read-ahead.ts";
 import { asStored, decodeRows } from "../../src/embedded/records.ts";
 import { MIGRATIONS, migrate, versionOf } from "../../src/embedded/storage/schema.ts";
 import { Sqlite } from "../../src/embedded/storage/sqlite.ts";
@@ -181,10 +182,9 @@ test("reading ahead counts a message's headers as it does its body", () => {
     { message: { channel: "a", metadata: "", tags, body: new Uint8Array() }, policy: {}, sequence: 1, record: 1 },
     0,
   );
-  const pool = new PrefetchPool();
-  const prefetched = new Lane(pool);
+  const prefetched = new Lane(new ReadAhead().share);
   prefetched.add([message, message, message, message]);
-  assert.ok(prefetched.demand(5).maxBytes <= 0 && pool.bytes > 4 * 1024 * 1024);
+  assert.ok(prefetched.demand(5).maxBytes <= 0 && prefetched.bytes > 4 * 1024 * 1024);
   for (const _ of numbers(4)) prefetched.shift();
   assert.equal(pool.bytes, 0);
 });

@@ -1,4 +1,4 @@
-// From data version 1 to 2. The folder that the release itself wrote is opened in storage.test.ts.
+// From data version 1 on. The folder that the release itself wrote is opened in storage.test.ts.
 import assert from "node:assert/strict";
 import { spawnSync } from "node:child_process";
 import { cpSync, statSync } from "node:fs";
@@ -80,7 +80,7 @@ test("an upgrade that is cut short after any of its commits goes on from there, 
     }
     assert.throws(() => versionOf(sqlite, MIGRATIONS.slice(0, 1)), /newer release/);
   }
-  assert.equal(cuts, 6);
+  assert.equal(cuts, 7);
   assertSound(sqlite);
   assert.equal(sqlite.number("SELECT count(*) FROM records WHERE record = ?1 AND ?2", RECORD, 1), 45_000 + DELAYED);
   sqlite.close();

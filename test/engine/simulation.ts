@@ -6,6 +6,7 @@ import type { Confirmation } from "../../src/broker/confirmation.ts";
 import type { BrokerError } from "../../src/broker/errors.ts";
 import type { Setback } from "../../src/broker/fate.ts";
 import type { QueuedMessage } from "../../src/broker/message.ts";
+import { Scheduler } from "../../src/broker/scheduler.ts";
 import { openEmbeddedBroker } from "../../src/embedded/embedded-broker.ts";
 import { Database } from "../../src/embedded/storage/database.ts";
 import type { Batch } from "../../src/embedded/storage/storage.ts";
@@ -34,7 +35,7 @@ const WEIGHTS = {
 const ACTIONS = Object.entries(WEIGHTS).flatMap(
   ([name, weight]) => Array(weight).fill(name) as (keyof typeof WEIGHTS)[],
 );
-const SILENT = { info() {}, error() {} };
+const SILENT = { info() {}, warn() {}, error() {} };
 
 type Report = (outcome: Outcome) => void;
 /** Changes what reaches the disk, as a bug in the engine would. */
@@ -75,7 +76,13 @@ class Simulation {
     this.#disk.tamper = this.#bug;
     this.#refusals = 0;
     const settings = { dataDir: "", maxDeliveries: MAX_DELIVERIES, storeRetentionHours: 0 };
-    const options = { clock: this.#clock, log: SILENT, storage: this.#disk, queueRules: RULES };
+    const options = {
+      clock: this.#clock,
+      scheduler: new Scheduler(),
+      log: SILENT,
+      storage: this.#disk,
+      queueRules: RULES,
+    };
     this.#broker = await openEmbeddedBroker(settings, options);
   }
 

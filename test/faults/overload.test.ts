@@ -76,7 +76,7 @@ test("senders that come and go cannot pile up messages in memory behind a disk t
   assert.ok(largestBatch > MIB && largestBatch <= 2 * BUDGET, `${largestBatch} bytes waited for the disk`);
 });
 
-test("one read's events cannot be copied far past the budget for subscriptions that never read", async (t) => {
+test("one read's events are not copied for subscriptions that never read", async (t) => {
   const { server, connect, good, assertServing } = await start(t);
   const deaf = await connect();
   for (const id of range(2000)) deaf.client.write("SUBSCRIBE", { id, destination: "/topic/flood" });
@@ -90,12 +90,8 @@ test("one read's events cannot be copied far past the budget for subscriptions t
   server.broker.subscribeToEvents("flood", "", { deliver: watch, fail: assert.fail });
   good.raw(Buffer.concat(range(4).map(() => frame("SEND", { destination: "/topic/flood" }, "x".repeat(32 * KIB)))));
   await assertServing();
-  // A socket's own 16 MiB may fill before the budget is looked at.
-  assert.ok(most > 0 && most < BUDGET + 17 * MIB, `${most} bytes were buffered`);
-  assert.deepEqual(
-    server.sessions.closed.map(({ reason }) => reason),
-    ["limit exceeded"],
-  );
+  assert.ok(most > 0 && most < BUDGET, `${most} bytes were buffered`);
+  assert.deepEqual(server.sessions.closed, []);
   deaf.destroy();
 });
 

@@ -5,6 +5,7 @@ import http2 from "node:http2";
 import type { AddressInfo } from "node:net";
 import { type TestContext, test } from "node:test";
 import { Code, ConnectError } from "@connectrpc/connect";
+import { systemClock } from "../../src/broker/clock.ts";
 import { parseSettings } from "../../src/config.ts";
 import { Connection } from "../../src/kubemq/client/connection.ts";
 import { readEndpoint } from "../../src/kubemq/client/endpoint.ts";
@@ -26,7 +27,7 @@ async function openCall(t: TestContext) {
   await once(server.listen(0, "127.0.0.1"), "listening");
   cleanUp(t, () => server.close());
   const kubemqAddress = `127.0.0.1:${(server.address() as AddressInfo).port}`;
-  const connection = new Connection(readEndpoint(parseSettings({ kubemqAddress })), () => {});
+  const connection = new Connection(readEndpoint(parseSettings({ kubemqAddress })), systemClock, () => {});
   cleanUp(t, () => connection.destroy("the test is over"));
   const call = connection.open();
   const events = call.client.subscribeToEvents({}, { signal: call.signal })[Symbol.asyncIterator]();

@@ -270,7 +270,7 @@ test("error 301 is a timeout, not a failure of KubeMQ", async (t) => {
   await eventually(() => gateway.available);
   const failure = await gateway
     .request({ ...message("nobody", "x"), pattern: "commands", timeoutMs: 5 })
-    .catch((error) => error);
+    .answer.catch((error) => error);
   assert.deepEqual(
     [failure.failure, /Error 301/.test(failure.cause.message), gateway.available],
     ["timeout", true, true],

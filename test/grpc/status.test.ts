@@ -48,7 +48,7 @@ test("a status escapes what a header cannot hold, and nothing else", async (t) =
     ["half \ud83d a pair", "half %EF%BF%BD a pair"],
     ["  both ends  ", "%20 both ends %20"],
   ]) {
-    server.broker.request = () => Promise.reject(new BrokerError("invalid", text));
+    server.broker.request = () => ({ answer: Promise.reject(new BrokerError("invalid", text)), abandon() {} });
     assert.equal(await rawMessage(connection, "SendRequest", query), sent);
   }
 });

@@ -9,6 +9,9 @@ const FAULTS = {
   "a record has no entry": "SELECT id FROM records EXCEPT SELECT record FROM entries",
   "an entry has no record": "SELECT record FROM entries EXCEPT SELECT id FROM records",
   "an entry has no channel": "SELECT channel FROM entries EXCEPT SELECT id FROM channels",
+  "a large record has no message": `SELECT owner FROM large_records WHERE owner IS NOT NULL
+    EXCEPT SELECT id FROM records WHERE length(record) = 0 EXCEPT SELECT -id FROM stored WHERE length(record) = 0`,
+  "a piece has no record": "SELECT large FROM pieces EXCEPT SELECT id FROM large_records",
   "a group has no first entry": `SELECT group_name FROM entries WHERE group_name IS NOT NULL
     GROUP BY channel, group_name HAVING min(blocked) = 1`,
 };

@@ -2,6 +2,7 @@ import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import type { TestContext } from "node:test";
+import { systemClock } from "../../src/broker/clock.ts";
 import { parseSettings, type SettingsInput } from "../../src/config.ts";
 import { type LaunchOptions, launch } from "../../src/server.ts";
 import { runtime } from "./runtime.ts";
@@ -42,7 +43,11 @@ export async function startTestServer(
 ) {
   const quiet = { host: "127.0.0.1", dataDir: ":memory:", logLevel: "silent" };
   const ports = { port: 0, tlsPort: 0, wsPort: "off", grpcPort: "off", adminPort: "off" };
-  const server = await launch(parseSettings({ ...quiet, ...ports, ...settings }), { runtime, ...options });
+  const server = await launch(parseSettings({ ...quiet, ...ports, ...settings }), {
+    runtime,
+    outsideClock: systemClock,
+    ...options,
+  });
   cleanUp(t, () => server.close());
   const open = async () => {
     const client = await StompClient.open(server.ports.stomp as number);

@@ -93,11 +93,12 @@ test("an unusable timeout means the cap, and a transport failure is a short caus
   const client = await server.connect();
   await client.subscribe(inbox["reply-to"]);
   const timeouts: number[] = [];
-  server.broker.request = async ({ timeoutMs, body }) => {
+  const answer = async ({ timeoutMs, body }) => {
     timeouts.push(timeoutMs);
     if (body.length > 0) throw new BrokerError("unavailable", "dial tcp 10.1.2.3: refused");
     return undefined;
   };
+  server.broker.request = (request) => ({ answer: answer(request), abandon() {} });
   for (const timeout of ["6999", "7001", "0", "-5", "soon"]) {
     await client.send("/query/q", "", { ...inbox, timeout });
     assert.equal((await client.message()).headers["stomp-error"], "no response");

@@ -1,5 +1,5 @@
-import { setTimeout as pause } from "node:timers/promises";
 import { z } from "@hono/zod-openapi";
+import { pause } from "../../broker/clock.ts";
 import type { ChannelInfo, ChannelQuery } from "../../broker/management.ts";
 import { PATTERNS } from "../../broker/message.ts";
 import { type App, answers, isoTime, paging, refuse, search, success } from "../envelope.ts";
@@ -10,7 +10,7 @@ import { Channel, Channels, type Shape } from "../shapes.ts";
 const pattern = z.enum(PATTERNS);
 const order = z.enum(["name", "depth"]).default("name");
 
-export function addChannels(app: App, { broker, clock }: AdminOptions): void {
+export function addChannels(app: App, { broker, clock, outsideClock }: AdminOptions): void {
   const meter = new RateMeter(clock);
 
   function describe(channel: ChannelInfo): Shape<typeof Channel> {
@@ -46,7 +46,7 @@ export function addChannels(app: App, { broker, clock }: AdminOptions): void {
   async function list(query: ChannelQuery): Promise<Shape<typeof Channels>> {
     const first = await look(query);
     if (first.channels.every((channel) => channel.send_rate !== null)) return first;
-    await pause(MIN_WINDOW_MS + 10);
+    await pause(outsideClock, MIN_WINDOW_MS + 10);
     return look(query);
   }
 

@@ -93,7 +93,9 @@ export function addSending(app: App, options: AdminOptions): void {
       const request = { ...compose(name, given), pattern, timeoutMs: given.timeout_ms };
       // Before the answer, since a command can take effect and still time out.
       auditOperator(options, context, "request", { pattern, channel: name, bytes: request.body.length });
-      const response = await broker.request(request, context.req.raw.signal);
+      const pending = broker.request(request);
+      context.req.raw.signal.addEventListener("abort", () => pending.abandon());
+      const response = await pending.answer;
       if (!response) refuse(502, "The back end gave no response");
       const { executed, error } = response;
       return context.json(success({ executed, error, ...describeContent(response, MAX_REPLY_BYTES) }), 200);

@@ -24,7 +24,7 @@ export function addServer(app: App, options: AdminOptions): void {
   app.openapi(
     { method: "get", path: "/api/overview", summary: "The server's state and totals", responses: answers(Overview) },
     async (context) => {
-      const totals = await totalsOf(broker);
+      const totals = await totalsOf(options);
       const { operations, redeliveries, droppedEvents } = monitor.counters;
       const now = clock.now();
       const overview = {
@@ -47,7 +47,7 @@ export function addServer(app: App, options: AdminOptions): void {
         dropped_events: droppedEvents,
         buffered_bytes: budget.bytes,
         max_buffered_bytes: budget.limit,
-        recent_warnings: monitor.warnings.list().filter(({ lastAt }) => now - lastAt < RECENT_MS).length,
+        recent_warnings: monitor.warnings.countWithin(RECENT_MS),
       };
       return context.json(success(overview), 200);
     },

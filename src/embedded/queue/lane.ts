@@ -1,22 +1,10 @@
+import type { FairShare } from "../../broker/fair-share.ts";
 import { detached, sizeOf } from "../../broker/message.ts";
 import type { Entry } from "../records.ts";
 import type { PageSize, Rank } from "../storage/storage.ts";
 
-const MAX_BYTES_PER_LANE = 4 * 1024 * 1024;
-const MAX_BYTES_IN_ALL = 64 * 1024 * 1024;
-/** Once the pool is full, a queue reads only for consumers that are waiting, and this much at a time. */
-const BYTES_WHEN_FULL = 64 * 1024;
 /** Outranks every entry, so that none goes until the disk has been asked. */
 const UNKNOWN: Rank = { priority: Number.POSITIVE_INFINITY, retryAt: 0, sequence: 0 };
-
-/** The memory that all queues use for reading ahead. */
-export class PrefetchPool {
-  bytes = 0;
-
-  get isFull(): boolean {
-    return this.bytes >= MAX_BYTES_IN_ALL;
-  }
-}
 
 export function byRank(a: Rank, b: Rank): number {
   return b.priority - a.priority || a.retryAt - b.retryAt || a.sequence - b.sequence;
@@ -25,13 +13,13 @@ export function byRank(a: Rank, b: Rank): number {
 /** A queue's fresh entries or its retries: a window of claimed ones in memory, and the rank of the first left on disk. */
 export class Lane {
   onDisk: Rank | undefined = UNKNOWN;
-  readonly #pool: PrefetchPool;
+  bytes = 0;
+  readonly #share: FairShare;
   /** In order of rank. */
   #entries: Entry[] = [];
-  #bytes = 0;
 
-  constructor(pool: PrefetchPool) {
-    this.#pool = pool;
+  constructor(share: FairShare) {
+    this.#share = share;
   }
 
   /** The entry that is next, if it is in memory. */
@@ -63,7 +51,7 @@ export class Lane {
 
   /** What to read so as to have `count` entries that can go. */
   demand(count: number): PageSize {
-    const maxBytes = (this.#pool.isFull ? BYTES_WHEN_FULL : MAX_BYTES_PER_LANE) - this.#bytes;
+    const maxBytes = this.#share.limit - this.bytes;
     const have = this.isUnknown ? this.#entries.length : this.usable;
     return { maxCount: maxBytes > 0 ? Math.max(count - have, 0) : 0, maxBytes };
   }
@@ -82,20 +70,20 @@ export class Lane {
       const last = this.#entries[this.#entries.length - 1];
       if (last && byRank(last, entry) > 0) sorted = false;
       this.#entries.push(entry);
-      this.#count(sizeOf(entry));
+      this.bytes += sizeOf(entry);
     }
     if (!sorted) this.#entries.sort(byRank);
   }
 
   shift(): void {
     const entry = this.#entries.shift();
-    if (entry) this.#count(-sizeOf(entry));
+    if (entry) this.bytes -= sizeOf(entry);
   }
 
   remove(matches: (entry: Entry, index: number) => boolean): Entry[] {
     const [kept, removed]: [Entry[], Entry[]] = [[], []];
     for (const [index, entry] of this.#entries.entries()) (matches(entry, index) ? removed : kept).push(entry);
-    for (const entry of removed) this.#count(-sizeOf(entry));
+    for (const entry of removed) this.bytes -= sizeOf(entry);
     this.#entries = kept;
     return removed;
   }
@@ -108,10 +96,5 @@ export class Lane {
       // A read that holds little else than this batch is no waste.
       if (keptAlive > 4 * count * sizeOf(entry)) entries[index] = detached(entry);
     });
-  }
-
-  #count(bytes: number): void {
-    this.#bytes += bytes;
-    this.#pool.bytes += bytes;
   }
 }

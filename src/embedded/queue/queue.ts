@@ -2,19 +2,20 @@
 // entries: each is in the window, or leased, or has a settlement on its way.
 import type { ChannelActivity } from "../../broker/activity.ts";
 import type { BrokerCounters, PacedSubscription, QueueReceiver } from "../../broker/broker.ts";
-import { Alarm, type Clock } from "../../broker/clock.ts";
+import { Alarm } from "../../broker/clock.ts";
 import { defer } from "../../broker/confirmation.ts";
 import type { BrokerError } from "../../broker/errors.ts";
 import { fateInsteadOfDelivery, hasExpired } from "../../broker/fate.ts";
 import { overflowOf, type QueueRules, type QueueSettings } from "../../broker/queue-rules.ts";
 import type { BatchReader, OpenBatch } from "../batch.ts";
 import type { Committer } from "../committer.ts";
+import type { ReadAhead } from "../read-ahead.ts";
 import type { Entry } from "../records.ts";
+import type { SteadyClock } from "../steady-clock.ts";
 import type { Claim, Claimed } from "../storage/storage.ts";
 import { type Consumer, Consumers } from "./consumers.ts";
 import { Dispatcher, type DispatchHost, type Follower } from "./dispatcher.ts";
 import { type HeldGroup, HeldGroups } from "./groups.ts";
-import type { PrefetchPool } from "./lane.ts";
 import { comesBack, type Ending, type Lessor, QueueLease } from "./lease.ts";
 import { MAX_READ_AHEAD, Window } from "./window.ts";
 
@@ -23,9 +24,9 @@ const EXPIRY_SWEEP_MS = 1000;
 
 export interface QueueServices {
   readonly committer: Committer;
-  readonly clock: Clock;
+  readonly clock: SteadyClock;
   readonly counters: BrokerCounters;
-  readonly pool: PrefetchPool;
+  readonly readAhead: ReadAhead;
   readonly rules: QueueRules;
   retire(queue: Queue): void;
 }
@@ -52,7 +53,7 @@ export class Queue implements BatchReader<Claimed>, Lessor, DispatchHost {
     this.channel = channel;
     this.services = services;
     this.#activity = activity;
-    this.window = new Window(services.pool);
+    this.window = new Window(services.readAhead, () => this.#shed());
     this.#expiry = new Alarm(services.clock, () => this.#sweep());
     this.#dispatcher = new Dispatcher(this, services.clock);
     this.reconsider();
@@ -87,6 +88,12 @@ export class Queue implements BatchReader<Claimed>, Lessor, DispatchHost {
   releaseWaiting(): void {
     this.#release(this.window.remove(() => true));
     this.grew();
+  }
+
+  /** Whether a consumer would take a message that came now, behind `unwritten` others. */
+  hasIdleConsumer(unwritten: number): boolean {
+    const isEmpty = this.window.lanes.every((lane) => lane.next === undefined || lane.isUnknown);
+    return isEmpty && this.consumers.credit(unwritten + 1) > unwritten;
   }
 
   plan(batch: OpenBatch): Claim | undefined {
@@ -186,6 +193,7 @@ export class Queue implements BatchReader<Claimed>, Lessor, DispatchHost {
   dispatch(followers: Follower[] = []): void {
     if (this.#retired) return;
     this.#dispatcher.run(followers);
+    this.window.report();
     const wantsMore = this.window.isLow(this.#ahead) || this.groups.anyOpen;
     if (wantsMore && this.consumers.all.size > 0) this.services.committer.read(this);
   }
@@ -208,7 +216,7 @@ export class Queue implements BatchReader<Claimed>, Lessor, DispatchHost {
     this.#unsettled++;
     this.#activity.unsettled++;
     this.#activity.delivered++;
-    consumer.receiver.deliver(entry, new QueueLease(this, entry, consumer, group));
+    consumer.receiver.deliver(this.services.clock.dated(entry), new QueueLease(this, entry, consumer, group));
   }
 
   dropIfDead(entry: Entry): boolean {
@@ -235,6 +243,11 @@ export class Queue implements BatchReader<Claimed>, Lessor, DispatchHost {
     return this.#overflows ? 0 : this.window.ahead(this.consumers.held);
   }
 
+  /** What a consumer is waiting for would only be read again. */
+  #shed(): void {
+    if (this.consumers.credit(1) === 0) this.releaseWaiting();
+  }
+
   #unsubscribe(consumer: Consumer): void {
     if (!this.consumers.remove(consumer)) return;
     this.#activity.consumers--;
@@ -251,6 +264,7 @@ export class Queue implements BatchReader<Claimed>, Lessor, DispatchHost {
   #retire(): void {
     this.#retired = true;
     this.#release(this.window.remove(() => true));
+    this.window.close();
     this.#dispatcher.stop();
     this.#expiry.cancel();
     this.services.retire(this);

@@ -1,8 +1,11 @@
+import type { BufferAccount } from "../../broker/budget.ts";
+import type { FairShare } from "../../broker/fair-share.ts";
 import { sizeOf } from "../../broker/message.ts";
 import type { Put } from "../batch.ts";
+import type { ReadAhead } from "../read-ahead.ts";
 import { asStored, decodeRows, type Entry } from "../records.ts";
 import type { Claim, Claimed } from "../storage/storage.ts";
-import { Lane, type PrefetchPool } from "./lane.ts";
+import { Lane } from "./lane.ts";
 
 /** Reading ahead starts at what the consumers hold, and grows up to this while they keep running dry. */
 export const MAX_READ_AHEAD = 2048;
@@ -12,22 +15,38 @@ export class Window {
   readonly fresh: Lane;
   readonly retries: Lane;
   readonly lanes: readonly Lane[];
-  readonly #pool: PrefetchPool;
+  readonly #share: FairShare;
+  readonly #account: BufferAccount;
   #readAhead = 0;
   #lastReadCount = 0;
+  #lastSize = 0;
   /** The puts of the batch that is with the disk. */
   #puts: readonly Put[] = [];
 
-  constructor(pool: PrefetchPool) {
-    this.#pool = pool;
-    this.fresh = new Lane(pool);
-    this.retries = new Lane(pool);
+  constructor(memory: ReadAhead, shed: () => void) {
+    this.#share = memory.share;
+    this.#account = memory.open(shed);
+    this.fresh = new Lane(memory.share);
+    this.retries = new Lane(memory.share);
     this.lanes = [this.fresh, this.retries];
   }
 
   /** How many entries to keep beyond the consumers' room, when they hold `leased`. */
   ahead(leased: number): number {
-    return this.#pool.isFull ? 0 : Math.min(Math.max(leased, this.#readAhead), MAX_READ_AHEAD);
+    const fits = this.#lastSize <= this.#share.limit;
+    return fits ? Math.min(Math.max(leased, this.#readAhead), MAX_READ_AHEAD) : 0;
+  }
+
+  /** Tells the shared memory what it holds now. */
+  report(): void {
+    const bytes = this.fresh.bytes + this.retries.bytes;
+    this.#account.update(bytes);
+    this.#share.note(this, bytes);
+  }
+
+  close(): void {
+    this.#account.close();
+    this.#share.note(this, 0);
   }
 
   /** A consumer has room, and the next entry is on disk. */
@@ -63,6 +82,7 @@ export class Window {
     const put = this.claimedPuts(timestamp);
     const read = decodeRows(rows, channel, 1);
     const all = read.length > 0 ? [...put, ...read] : put;
+    this.#lastSize = all.at(-1)?.size ?? this.#lastSize;
     this.#lastReadCount = lanes[0]?.count ?? 0;
     for (let index = lanes.length - 1; index >= 0; index--) {
       const [lane, { count, next }] = [this.lanes[index] as Lane, lanes[index] as Claimed["lanes"][number]];
@@ -90,6 +110,8 @@ export class Window {
   }
 
   remove(matches: (entry: Entry) => boolean): Entry[] {
-    return this.lanes.flatMap((lane) => lane.remove(matches));
+    const removed = this.lanes.flatMap((lane) => lane.remove(matches));
+    this.report();
+    return removed;
   }
 }

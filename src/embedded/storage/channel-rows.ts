@@ -23,6 +23,8 @@ const UPDATE = `UPDATE channels SET last_sequence = ?, depth = ?, bytes = ?, del
 const COUNTS = ["lastSequence", "depth", "bytes", "delayed", "delayedBytes", "claimed", "pinned"] as const;
 /** An emptied queue goes on with its numbering for this long, so that a sequence names one message to an operator. */
 const REMEMBERED_MS = 24 * 3_600_000;
+/** Where an empty channel keeps its last sequence, out of the way of lists and totals. */
+const EMPTIED: Partial<Record<Pattern, string>> = { queues: "emptied", store: "emptied_stores" };
 
 /** Counts a message in or out of a channel. */
 export function count(row: ChannelRow, change: 1 | -1, size: number, delayed: boolean | number = false): void {
@@ -44,7 +46,6 @@ export class ChannelRows {
   readonly #sqlite: Sqlite;
   readonly #loaded = new Map<number, { readonly row: ChannelRow; readonly original: ChannelRow }>();
   readonly #byName = new Map<string, ChannelRow | undefined>();
-  readonly #forgotten = new Set<ChannelRow>();
 
   constructor(sqlite: Sqlite) {
     this.#sqlite = sqlite;
@@ -77,8 +78,9 @@ export class ChannelRows {
       claimed: 0,
       pinned: 0,
     });
-    if (pattern === "queues")
-      row.lastSequence = this.#sqlite.number("DELETE FROM emptied WHERE name = ? RETURNING last_sequence", name);
+    const emptied = EMPTIED[pattern];
+    if (emptied)
+      row.lastSequence = this.#sqlite.number(`DELETE FROM ${emptied} WHERE name = ? RETURNING last_sequence`, name);
     this.#byName.set(`${pattern} ${name}`, row);
     return row;
   }
@@ -93,9 +95,15 @@ export class ChannelRows {
     return Array.from(this.#loaded.values(), ({ row }) => row);
   }
 
-  /** Lets an empty store channel go, although that restarts its numbering. */
-  forget(row: ChannelRow): void {
-    this.#forgotten.add(row);
+  lastStored(name: string): number {
+    const emptied = "SELECT last_sequence FROM emptied_stores WHERE name = ?";
+    return this.find("store", name)?.lastSequence ?? this.#sqlite.number(emptied, name);
+  }
+
+  /** Lets a store channel number from 1 again, if it is empty. */
+  forgetStore(name: string): void {
+    const row = this.findOrAdd("store", name);
+    if (row.depth === 0) row.lastSequence = 0;
   }
 
   save(now: number): void {
@@ -104,11 +112,12 @@ export class ChannelRows {
       const { id, name, lastSequence, depth, delayed, claimed, pinned } = row;
       if (claimed > 0 && original.claimed === 0) sqlite.run("INSERT INTO claims VALUES (?)", id);
       if (claimed === 0 && original.claimed > 0) sqlite.run("DELETE FROM claims WHERE channel = ?", id);
-      const numbered = row.pattern === "store" && lastSequence > 0 && !this.#forgotten.has(row);
-      if (depth + delayed + claimed + pinned === 0 && !numbered) {
+      if (depth + delayed + claimed + pinned === 0) {
         sqlite.run("DELETE FROM channels WHERE id = ?", id);
         if (row.pattern === "queues" && lastSequence > 0)
           sqlite.run("INSERT OR REPLACE INTO emptied VALUES (?, ?, ?)", name, lastSequence, now + REMEMBERED_MS);
+        if (row.pattern === "store" && lastSequence > 0)
+          sqlite.run("INSERT OR REPLACE INTO emptied_stores VALUES (?, ?)", name, lastSequence);
       } else if (COUNTS.some((field) => row[field] !== original[field])) {
         sqlite.run(UPDATE, ...COUNTS.map((field) => row[field]), id);
       }

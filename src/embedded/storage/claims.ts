@@ -1,6 +1,7 @@
 // Hands entries to a queue in memory, and takes them all back after a crash.
 import type { ChannelRow } from "./channel-rows.ts";
 import { RUN, runsOf, UNCLAIM, unblockGroups } from "./entries.ts";
+import { discardLarge } from "./large-records.ts";
 import { type MessageRow, packRows, type Reader, type Selection, selectingEntries } from "./reads.ts";
 import type { Claim, Claimed } from "./storage.ts";
 import type { Transaction } from "./transaction.ts";
@@ -86,4 +87,5 @@ export function recoverClaims(transaction: Transaction): void {
     queue.claimed = 0;
   }
   unblockGroups(transaction);
+  discardLarge(sqlite);
 }

@@ -2,6 +2,7 @@ import { overflowOf, QueueRules } from "../../broker/queue-rules.ts";
 import { lengthOf } from "./channel-rows.ts";
 import { claimFollowers, claimReady, type Followers, recoverClaims } from "./claims.ts";
 import { databaseFileIn, explainFailure, IN_MEMORY, openDataFolder } from "./data-folder.ts";
+import { lastTimestampIn, nextTimestamp } from "./dates.ts";
 import { DedupIds } from "./dedup-ids.ts";
 import { DiskRoom } from "./disk-room.ts";
 import { settle, unblockGroups } from "./entries.ts";
@@ -14,8 +15,6 @@ import { readStore } from "./store-reads.ts";
 import { runTask } from "./tasks.ts";
 import { Transaction } from "./transaction.ts";
 
-const FOLLOWER_BYTES = 4 * 1024 * 1024;
-
 /** `Storage` on SQLite, in the calling thread. */
 export class Database implements Storage {
   readonly name: string;
@@ -26,19 +25,20 @@ export class Database implements Storage {
   #dedupIds: DedupIds;
   #room: DiskRoom | undefined;
   #lastTimestamp = 0;
+  #commits = 0;
 
   private constructor(name: string, sqlite: Sqlite) {
     this.name = name;
     this.#sqlite = sqlite;
     this.#dedupIds = new DedupIds(sqlite);
-    this.#questions = questionsAbout(sqlite);
+    this.#questions = questionsAbout(sqlite, () => this.#lastTimestamp);
   }
 
   static async open(folder: string, report: Report = () => {}): Promise<Database> {
     const sqlite = await openDataFolder(folder, report);
     const database = new Database(databaseFileIn(folder), sqlite);
     try {
-      database.#lastTimestamp = sqlite.number("SELECT stored_at FROM stored ORDER BY id DESC LIMIT 1");
+      database.#lastTimestamp = lastTimestampIn(sqlite);
       if (folder !== IN_MEMORY) database.#room = new DiskRoom(folder, sqlite);
       return database;
     } catch (cause) {
@@ -50,14 +50,16 @@ export class Database implements Storage {
   async commit(batch: Batch): Promise<Outcome> {
     const { rules, puts, tasks } = batch;
     if (rules) this.#rules.use(rules);
-    const needsRoom = puts.targets.length > 0 || tasks.some(({ kind }) => kind === "probe");
-    const noRoom = needsRoom && this.#room?.take(puts.records.byteLength) === false;
+    const needsRoom = puts.targets.length > 0 || tasks.some(({ kind }) => kind === "probe" || kind === "piece");
+    const pieceBytes = tasks.reduce((total, task) => total + (task.kind === "piece" ? task.bytes.byteLength : 0), 0);
+    const noRoom = needsRoom && this.#room?.take(puts.records.byteLength + pieceBytes) === false;
+    const turn = this.#commits++;
     // Damage to one channel must not stop the others. It spoils the transaction, so that is run again without the read.
     const damaged = new Map<Read, string>();
     for (;;) {
       const known = damaged.size;
       try {
-        return this.#transact(batch.now, (transaction) => carryOut(transaction, batch, noRoom, damaged));
+        return this.#transact(batch, (transaction) => carryOut(transaction, batch, { noRoom, damaged, turn }));
       } catch (error) {
         if (damaged.size === known) throw error;
       }
@@ -65,7 +67,7 @@ export class Database implements Storage {
   }
 
   async recover(now: number): Promise<void> {
-    this.#transact(now, recoverClaims);
+    this.#transact({ now, date: this.#lastTimestamp }, recoverClaims);
   }
 
   async ask<K extends keyof Questions>(
@@ -86,15 +88,17 @@ export class Database implements Storage {
     this.#sqlite.close();
   }
 
-  #transact<T>(now: number, work: (transaction: Transaction) => T): T {
-    this.#lastTimestamp = Math.max(this.#lastTimestamp, Math.floor(now));
-    const transaction = new Transaction(this.#sqlite, this.#rules, this.#dedupIds, now, this.#lastTimestamp);
+  #transact<T>({ now, date }: Pick<Batch, "now" | "date">, work: (transaction: Transaction) => T): T {
     try {
-      return this.#sqlite.transaction(() => {
+      const [result, timestamp] = this.#sqlite.transaction(() => {
+        const timestamp = nextTimestamp(this.#sqlite, this.#lastTimestamp, date);
+        const transaction = new Transaction(this.#sqlite, this.#rules, this.#dedupIds, now, timestamp);
         const result = work(transaction);
         transaction.channels.save(now);
-        return result;
+        return [result, timestamp] as const;
       });
+      this.#lastTimestamp = timestamp;
+      return result;
     } catch (error) {
       this.#dedupIds = new DedupIds(this.#sqlite);
       throw error;
@@ -102,12 +106,20 @@ export class Database implements Storage {
   }
 }
 
-function carryOut(transaction: Transaction, batch: Batch, noRoom: boolean, damaged: Map<Read, string>): Outcome {
+interface Attempt {
+  readonly noRoom: boolean;
+  readonly damaged: Map<Read, string>;
+  /** Says which read goes first, so that none is always left with what the others have spent. */
+  readonly turn: number;
+}
+
+function carryOut(transaction: Transaction, batch: Batch, attempt: Attempt): Outcome {
+  const { noRoom } = attempt;
   for (const settlement of batch.settlements) settle(transaction, settlement);
   const puts = new PutWriter(transaction, batch.puts);
   if (!noRoom) puts.apply(batch.units);
-  const tasks = batch.tasks.map((task) => runTask(transaction, task));
-  const pages = read(transaction, batch.reads, puts, damaged);
+  const tasks = batch.tasks.map((task) => runTask(transaction, task, noRoom));
+  const pages = read(transaction, batch.reads, puts, attempt);
 
   const { channels, rules, timestamp, grown, expired, deadLettered, dueAt } = transaction;
   const limited = channels.touched.filter(
@@ -129,7 +141,7 @@ function carryOut(transaction: Transaction, batch: Batch, noRoom: boolean, damag
   };
 }
 
-function read(transaction: Transaction, reads: readonly Read[], puts: PutWriter, damaged: Map<Read, string>): Page[] {
+function read(transaction: Transaction, reads: readonly Read[], puts: PutWriter, { damaged, turn }: Attempt): Page[] {
   const reader = new Reader(transaction.sqlite);
   function unlessDamaged<T>(each: Read, work: () => T): T | { failure: string } {
     const failure = damaged.get(each);
@@ -141,16 +153,20 @@ function read(transaction: Transaction, reads: readonly Read[], puts: PutWriter,
     }
   }
   // Followers may all be given back, so they must not spend what the other reads may take.
-  const followerReader = new Reader(transaction.sqlite, FOLLOWER_BYTES);
+  const followerReader = new Reader(transaction.sqlite);
   const followers = reads.map(
     (each) => each.kind === "claim" && unlessDamaged(each, () => claimFollowers(transaction, each, followerReader)),
   );
   unblockGroups(transaction);
-  return reads.map((each, index) =>
-    unlessDamaged(each, () =>
+  const pages: Page[] = [];
+  for (reader.readsLeft = reads.length; reader.readsLeft > 0; reader.readsLeft--) {
+    const index = (turn + reader.readsLeft) % reads.length;
+    const each = reads[index] as Read;
+    pages[index] = unlessDamaged(each, () =>
       each.kind === "claim"
         ? claimReady(transaction, each, reader, followers[index] as Followers)
         : readStore(transaction, each, reader, puts),
-    ),
-  );
+    );
+  }
+  return pages;
 }

@@ -4,6 +4,7 @@ import type { DeadLetter } from "../../broker/fate.ts";
 import { DEFAULT_PRIORITY, type Death } from "../../broker/message.ts";
 import { expiryOf } from "../../broker/queue-rules.ts";
 import { type ChannelRow, count } from "./channel-rows.ts";
+import { discardLarge } from "./large-records.ts";
 import type { Settlement } from "./storage.ts";
 import type { Transaction } from "./transaction.ts";
 
@@ -44,6 +45,10 @@ const BUSY_GROUPS = `SELECT json_group_array(key) AS keys FROM json_each(?2) WHE
 
 export function settle(transaction: Transaction, settlement: Settlement): void {
   const { sqlite, channels, grown, now } = transaction;
+  if (settlement.kind === "discard") {
+    discardLarge(sqlite, settlement.large);
+    return;
+  }
   const queue = channels.find("queues", settlement.channel);
   if (!queue) return;
   const noteReturned = (rows: Pick<EntryRow, "expires_at">[]): void => {
@@ -53,7 +58,7 @@ export function settle(transaction: Transaction, settlement: Settlement): void {
   switch (settlement.kind) {
     case "remove":
       for (const run of runsOf(settlement.sequences)) queue.depth -= sqlite.run(DELETE_ENTRIES, queue.id, 0, ...run);
-      for (const run of runsOf(settlement.records)) sqlite.run(DELETE_RECORDS, ...run);
+      for (const run of runsOf(settlement.records)) removeRecords(transaction, ...run);
       queue.bytes -= settlement.bytes;
       for (const group of settlement.groups) transaction.noteGroup(queue, group);
       break;
@@ -82,7 +87,7 @@ export function settle(transaction: Transaction, settlement: Settlement): void {
 
 export function remove(transaction: Transaction, entry: EntryRow): void {
   transaction.sqlite.run(DELETE_ENTRIES, entry.channel, entry.delayed, entry.sequence, entry.sequence);
-  transaction.sqlite.run(DELETE_RECORDS, entry.record, entry.record);
+  removeRecords(transaction, entry.record, entry.record);
   leave(transaction, entry);
 }
 
@@ -93,7 +98,7 @@ export function move(transaction: Transaction, entry: EntryRow, to: string, deat
   const alive = { priority: earlier.priority ?? entry.priority, group: earlier.group ?? entry.group_name };
   const { priority, group } = death ? { priority: DEFAULT_PRIORITY, group: null } : alive;
   const expiresAt = (death ? null : entry.expires_at) ?? expiryOf(rules.of(to), now) ?? null;
-  const grave = death ? JSON.stringify({ ...death, ...alive } satisfies Grave) : null;
+  const grave = death ? JSON.stringify({ ...death, at: timestamp, ...alive } satisfies Grave) : null;
   const target = channels.findOrAdd("queues", to);
   const place = [target.id, ++target.lastSequence, timestamp, priority, Number(group !== null)];
   sqlite.run(MOVE, ...place, expiresAt, group, grave, entry.channel, entry.delayed, entry.sequence);
@@ -134,6 +139,11 @@ export function unblockGroups({ sqlite, changedGroups, grown }: Transaction): vo
     if (sqlite.run(UNBLOCK, queue.id, JSON.stringify([...groups])) > 0) grown.add(queue.name);
   }
   changedGroups.clear();
+}
+
+function removeRecords(transaction: Transaction, first: number, last: number): void {
+  transaction.sqlite.run(DELETE_RECORDS, first, last);
+  transaction.removeLarge(first, last);
 }
 
 function leave(transaction: Transaction, { channel, size, delayed, group_name }: EntryRow): void {

@@ -6,6 +6,7 @@ import { fits, overflowOf } from "../../broker/queue-rules.ts";
 import { type ChannelRow, count, lengthOf } from "./channel-rows.ts";
 import { dedupKeyOf } from "./dedup-ids.ts";
 import { bury, busyGroups, type EntryRow, SELECT_ENTRIES, settle } from "./entries.ts";
+import { giveLarge } from "./large-records.ts";
 import type { SqlValue } from "./sqlite.ts";
 import { PUT, type Puts, type Unit } from "./storage.ts";
 import { SLICE_ROWS, type Transaction } from "./transaction.ts";
@@ -143,11 +144,14 @@ export class PutWriter {
       if (sequence === 0) continue;
       const channel = this.#channelOf(put);
       const record = bytes.subarray(put && this.#field(put - 1, PUT.recordEnd), this.#field(put, PUT.recordEnd));
+      const large = this.#field(put, PUT.large);
       if (channel.pattern === "store") {
-        stored.push(channel.id, sequence, timestamp, this.#field(put, PUT.size), crc32(record), record);
+        const id = large && sqlite.number("SELECT max(id) FROM stored") + stored.length / STORED_COLUMNS.length + 1;
+        const checksum = large ? giveLarge(sqlite, large, -id) : crc32(record);
+        stored.push(channel.id, sequence, timestamp, this.#field(put, PUT.size), checksum, large ? "" : record);
         continue;
       }
-      records.push(crc32(record), record);
+      records.push(large ? giveLarge(sqlite, large, nextRecord) : crc32(record), large ? "" : record);
       this.#addEntry(entries, put, nextRecord++, busy.get(channel));
     }
     sqlite.insert("stored", STORED_COLUMNS, stored);

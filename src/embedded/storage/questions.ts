@@ -1,4 +1,5 @@
 import { ChannelRows } from "./channel-rows.ts";
+import { believedDate, savedClock } from "./dates.ts";
 import { alongChannel, packRows, Reader } from "./reads.ts";
 import type { Sqlite } from "./sqlite.ts";
 import type { KeptChannel, Questions } from "./storage.ts";
@@ -9,8 +10,8 @@ const KEPT = { queues: "entries WHERE delayed = 0 AND", store: "stored WHERE" };
 
 type Listed = Omit<KeptChannel, "oldestTimestamp" | "firstSequence"> & { readonly id: number | null };
 
-/** Answers what an operator asks about the data. */
-export function questionsAbout(sqlite: Sqlite): Questions {
+/** Answers what an operator asks about the data. `present` gives the date of the latest commit. */
+export function questionsAbout(sqlite: Sqlite, present: () => number): Questions {
   function withOldest({ id, ...channel }: Listed): KeptChannel {
     const { pattern } = channel;
     const oldest =
@@ -20,7 +21,8 @@ export function questionsAbout(sqlite: Sqlite): Questions {
             id,
           )
         : undefined;
-    return { ...channel, oldestTimestamp: oldest?.stored_at ?? null, firstSequence: oldest?.sequence ?? null };
+    const oldestTimestamp = oldest ? believedDate(sqlite, oldest.stored_at, present()) : null;
+    return { ...channel, oldestTimestamp, firstSequence: oldest?.sequence ?? null };
   }
 
   return {
@@ -30,7 +32,8 @@ export function questionsAbout(sqlite: Sqlite): Questions {
         WHERE ${MATCHES} AND ${name === undefined ? "?3 IS NULL" : "name = ?3"}
         UNION ALL
         SELECT NULL, value ->> 0, value ->> 1, 0, 0, 0,
-          coalesce((SELECT last_sequence FROM emptied WHERE name = value ->> 1 AND value ->> 0 = 'queues'), 0)
+          coalesce((SELECT last_sequence FROM emptied WHERE name = value ->> 1 AND value ->> 0 = 'queues'),
+            (SELECT last_sequence FROM emptied_stores WHERE name = value ->> 1 AND value ->> 0 = 'store'), 0)
         FROM json_each(?4)
         WHERE NOT EXISTS (SELECT 1 FROM channels WHERE name = value ->> 1 AND pattern = value ->> 0)`;
       const values = [pattern ?? null, search ?? null, name ?? null, JSON.stringify(alsoKnown)];
@@ -49,6 +52,8 @@ export function questionsAbout(sqlite: Sqlite): Questions {
         FROM channels`);
       return { queued: totals?.queued ?? 0, deadLetters: totals?.deadLetters ?? 0, stored: totals?.stored ?? 0 };
     },
+
+    clock: () => savedClock(sqlite),
 
     browse(pattern, name, { after, limit, maxBytes }) {
       const channel = new ChannelRows(sqlite).find(pattern, name);

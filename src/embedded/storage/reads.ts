@@ -1,11 +1,16 @@
 import { crc32 } from "node:zlib";
 import type { DurablePattern } from "../../broker/management.ts";
 import type { ChannelRow } from "./channel-rows.ts";
-import type { Sqlite, SqlValue } from "./sqlite.ts";
+import { readLarge } from "./large-records.ts";
+import { bytesOf, type SqlBlob, type Sqlite, type SqlValue } from "./sqlite.ts";
 import { type PageSize, type Rank, ROW, type Rows } from "./storage.ts";
 
-/** For all the reads of one batch. Those that come after it is spent get nothing, and ask again. */
-const MAX_BATCH_BYTES = 16 * 1024 * 1024;
+/** For all the reads of one batch, which share it equally. */
+const BATCH_BYTES = 4 * 1024 * 1024;
+/** What a read may take although that is spent. If its next message is larger, it gets nothing and asks again. */
+const LEAST_BYTES = 16 * 1024;
+/** A row takes as long to read as this many bytes. */
+const ROW_COST = 512;
 
 /** Each column costs a driver more than a piece of JSON does, so all but the record come as one. */
 export type Columns = [
@@ -15,7 +20,8 @@ export type Columns = [
   recordBytes: number,
   checksum: number,
   timestamp: number,
-  record?: number,
+  /** The id of its record, as the owner of a large one is written. */
+  record: number,
   rare?: RareColumns | null,
 ];
 
@@ -32,6 +38,8 @@ type RareColumns = [
 export interface MessageRow {
   readonly columns: Columns;
   readonly record: Uint8Array;
+  /** The same, if it was put together from pieces and so has a buffer of its own. */
+  readonly assembled?: Uint8Array<ArrayBuffer>;
 }
 
 /** Some of a channel's messages, in an order. */
@@ -43,6 +51,10 @@ export interface Selection {
   readonly accepts?: (columns: Columns, first: Columns) => boolean;
 }
 
+function recordLength(record: string, owner: string): string {
+  return `coalesce(nullif(length(${record}), 0), (SELECT length FROM large_records WHERE owner = ${owner}), 0)`;
+}
+
 function selecting(columns: string, record: string, from: string): Selection["sql"] {
   return {
     columns: `SELECT '[' || group_concat(row) || ']' AS rows FROM (SELECT json_array(${columns}) AS row ${from} LIMIT ? + 0)`,
@@ -52,7 +64,7 @@ function selecting(columns: string, record: string, from: string): Selection["sq
 
 /** `index` is empty or an INDEXED BY, and `rest` what follows WHERE. Columns are those of `e`, the entry. */
 export function selectingEntries(index: string, rest: string): Selection["sql"] {
-  const columns = `e.sequence, e.priority, e.retry_at, length(r.record), r.checksum, e.stored_at, e.record,
+  const columns = `e.sequence, e.priority, e.retry_at, ${recordLength("r.record", "e.record")}, r.checksum, e.stored_at, e.record,
     iif(e.deliveries = 0 AND coalesce(e.expires_at, e.group_name, e.death) IS NULL, NULL,
       json_array(e.deliveries, e.failures, e.expires_at, e.group_name, e.reason, e.death, e.visible_at))`;
   return selecting(columns, "r.record", `FROM entries e ${index} LEFT JOIN records r ON r.id = e.record WHERE ${rest}`);
@@ -61,7 +73,7 @@ export function selectingEntries(index: string, rest: string): Selection["sql"] 
 const ALONG = {
   queues: selectingEntries("", "e.channel = ? AND e.delayed = 0 AND e.sequence > ? ORDER BY e.sequence"),
   store: selecting(
-    "sequence, 0, 0, length(record), checksum, stored_at",
+    `sequence, 0, 0, ${recordLength("record", "-stored.id")}, checksum, stored_at, -id`,
     "record",
     "FROM stored WHERE channel = ? AND sequence > ? ORDER BY sequence",
   ),
@@ -73,42 +85,47 @@ export function alongChannel(pattern: DurablePattern, channel: ChannelRow, after
 
 /** Reads messages and checks them, for one batch. */
 export class Reader {
+  /** The reads that have yet to take their share, the present one included. */
+  readsLeft = 1;
   readonly #sqlite: Sqlite;
-  #bytesLeft: number;
+  #bytesLeft = BATCH_BYTES;
 
-  constructor(sqlite: Sqlite, maxBytes = MAX_BATCH_BYTES) {
+  constructor(sqlite: Sqlite) {
     this.#sqlite = sqlite;
-    this.#bytesLeft = maxBytes;
   }
 
   /** `next` is the first message that did not fit. */
   select(selection: Selection, { maxCount, maxBytes }: PageSize): { rows: MessageRow[]; next: Rank | undefined } {
     const { channel, sql, values, accepts } = selection;
-    const wanted = this.#bytesLeft > 0 ? Math.max(maxCount, 0) : 0;
+    const share = Math.max(this.#bytesLeft / this.readsLeft, LEAST_BYTES);
+    const wanted = Math.min(Math.max(maxCount, 0), Math.ceil(share / ROW_COST));
     // Sizes come first, so that a page of huge messages is never loaded whole.
     const found = this.#sqlite.first<{ rows: string | null }>(sql.columns, ...values, wanted + 1);
     const available = JSON.parse(found?.rows ?? "[]") as Columns[];
     const refused = accepts ? available.findIndex((columns) => !accepts(columns, available[0] as Columns)) : -1;
     if (refused >= 0) available.length = refused;
     let count = 0;
-    for (let bytes = 0; count < Math.min(available.length, wanted) && (count === 0 || bytes < maxBytes); count++) {
-      bytes += (available[count] as Columns)[3];
-      this.#bytesLeft -= (available[count] as Columns)[3];
+    let bytes = 0;
+    for (; count < Math.min(available.length, wanted) && (count === 0 || bytes < maxBytes); count++) {
+      const size = (available[count] as Columns)[3];
+      if (bytes + size + count * ROW_COST > share && (count > 0 || this.#bytesLeft <= 0)) break;
+      bytes += size;
     }
+    this.#bytesLeft -= bytes + count * ROW_COST;
 
-    // libsql gives an ArrayBuffer.
-    const records = count
-      ? this.#sqlite.all<{ record: Uint8Array | ArrayBuffer | null }>(sql.records, ...values, count)
-      : [];
-    const rows = records.map(({ record }, index) => ({
-      columns: available[index] as Columns,
-      record: ArrayBuffer.isView(record) ? record : new Uint8Array(record ?? []),
-    }));
+    const records = count ? this.#sqlite.all<{ record: SqlBlob }>(sql.records, ...values, count) : [];
+    const rows = records.map(({ record }, index): MessageRow => {
+      const columns = available[index] as Columns;
+      const own = bytesOf(record);
+      if (own.length >= columns[3]) return { columns, record: own };
+      const assembled = readLarge(this.#sqlite, columns[6], columns[3]);
+      return { columns, record: assembled, assembled };
+    });
     const name = JSON.stringify(channel.name);
     // The checksum does not cover the index, and a repeated sequence would be leased twice.
     const sequences = new Set(rows.map(({ columns }) => columns[0]).filter((each) => each <= channel.lastSequence));
     if (sequences.size < count) throw new Error(`corrupt: the index of ${name} is out of order`);
-    const damaged = rows.findIndex(({ columns, record }) => crc32(record) !== columns[4]);
+    const damaged = rows.findIndex(({ columns, record }) => record.length === 0 || crc32(record) !== columns[4]);
     if (damaged === 0) throw new Error(`corrupt: message ${rows[0]?.columns[0]} of ${name} fails its checksum`);
     if (damaged > 0) rows.length = damaged;
     const next = available[rows.length];
@@ -119,14 +136,15 @@ export class Reader {
 export function packRows(rows: readonly MessageRow[]): Rows | undefined {
   if (rows.length === 0) return undefined;
   const fields = new Float64Array(rows.length * ROW.length);
-  const records = new Uint8Array(rows.reduce((total, { record }) => total + record.length, 0));
+  const whole = rows.length === 1 ? rows[0]?.assembled : undefined;
+  const records = whole ?? new Uint8Array(rows.reduce((total, { record }) => total + record.length, 0));
   const texts: string[] = [];
   let end = 0;
   rows.forEach(({ columns, record }, index) => {
     const [sequence, priority, retryAt, , , timestamp, recordId, rare] = columns;
     const [deliveries, failures, expiresAt, group, reason, death] = rare ?? [];
     const at = index * ROW.length;
-    records.set(record, end);
+    if (!whole) records.set(record, end);
     end += record.length;
     fields[at + ROW.sequence] = sequence;
     fields[at + ROW.timestamp] = timestamp;
@@ -138,7 +156,7 @@ export function packRows(rows: readonly MessageRow[]): Rows | undefined {
     fields[at + ROW.group] = group ? texts.push(group) : 0;
     fields[at + ROW.reason] = reason ? texts.push(reason) : 0;
     fields[at + ROW.death] = death ? texts.push(death) : 0;
-    fields[at + ROW.record] = recordId ?? 0;
+    fields[at + ROW.record] = recordId;
     fields[at + ROW.recordEnd] = end;
   });
   return { fields: fields.buffer, records: records.buffer, texts };

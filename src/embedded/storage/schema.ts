@@ -107,6 +107,24 @@ export const MIGRATIONS: readonly string[] = [
      used_at INTEGER NOT NULL,
      PRIMARY KEY (channel, topic)
    ) WITHOUT ROWID;`,
+  `CREATE TABLE large_records ( -- see large-records.ts
+     id INTEGER PRIMARY KEY AUTOINCREMENT,
+     owner INTEGER UNIQUE,
+     length INTEGER NOT NULL,
+     checksum INTEGER NOT NULL
+   );
+   CREATE TABLE pieces (large INTEGER NOT NULL, start INTEGER NOT NULL, bytes BLOB NOT NULL, UNIQUE (large, start));
+   CREATE TABLE setbacks (last_id INTEGER PRIMARY KEY, at INTEGER NOT NULL); -- see dates.ts
+   CREATE TABLE clock ( -- one row; see steady-clock.ts
+     id INTEGER PRIMARY KEY,
+     date INTEGER NOT NULL,
+     offset_ms INTEGER NOT NULL,
+     leap_ms INTEGER NOT NULL,
+     doubt_ms INTEGER NOT NULL
+   );
+   CREATE TABLE emptied_stores (name TEXT PRIMARY KEY, last_sequence INTEGER NOT NULL) WITHOUT ROWID;
+   INSERT INTO emptied_stores SELECT name, last_sequence FROM channels WHERE pattern = 'store' AND depth + pinned = 0;
+   DELETE FROM channels WHERE pattern = 'store' AND depth + pinned = 0;`,
 ];
 
 /** Reads the data's version without changing anything. Throws if the data is not ours to use. */

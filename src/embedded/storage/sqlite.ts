@@ -1,5 +1,12 @@
 export type SqlValue = number | string | Uint8Array | null;
 
+/** libsql gives an ArrayBuffer. An empty one is written as text, since some drivers would bind it as NULL. */
+export type SqlBlob = Uint8Array | ArrayBuffer | "" | null;
+
+export function bytesOf(blob: SqlBlob | undefined): Uint8Array {
+  return ArrayBuffer.isView(blob) ? blob : new Uint8Array(blob || []);
+}
+
 export interface Statement {
   run(...values: SqlValue[]): { changes: number | bigint; lastInsertRowid: number | bigint };
   all(...values: SqlValue[]): unknown[];

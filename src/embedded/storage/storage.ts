@@ -5,6 +5,20 @@ import type { BrokerTotals, BrowseQuery, ChannelQuery, DurablePattern } from "..
 import type { Death, Pattern } from "../../broker/message.ts";
 import type { QueueLength, QueueRule } from "../../broker/queue-rules.ts";
 
+/** A larger body is written in pieces of this size, one to a commit. */
+export const PIECE_BYTES = 2 * 1024 * 1024;
+/** A change of the system's date that is larger than this is a jump. */
+export const JUMP_MS = 1000;
+
+/** The state of the `SteadyClock`. */
+export interface ClockRecord {
+  readonly date: number;
+  readonly offset: number;
+  readonly leapMs: number;
+  /** How much longer the leap is doubted. */
+  readonly doubtMs: number;
+}
+
 export interface Storage {
   /** Names the data in messages to the operator. */
   readonly name: string;
@@ -30,7 +44,10 @@ export type Report = (message: string, fields: Record<string, string>) => void;
 
 /** Carried out in this order. */
 export interface Batch {
+  /** In steady time, as are all the times at which something falls due. */
   readonly now: number;
+  /** The system's date, for timestamps. */
+  readonly date: number;
   /** Present when they have changed. */
   readonly rules?: readonly QueueRule[] | undefined;
   /** Those that are in no unit with a put. Nothing refuses them. */
@@ -59,14 +76,19 @@ export interface Puts {
   readonly texts: readonly string[];
 }
 
-/** Where each field lies. What is absent is 0. With `claim`, the sender's queue wants the message in memory at once. */
+/** Where each field lies. What is absent is 0. With `claim`, the sender's queue wants the message in memory at once.
+ * With `large`, its record is the one with that id, and not among the batch's. */
 // biome-ignore format: reads as a table
 export const PUT = {
-  target: 0, recordEnd: 1, size: 2, deliverAt: 3, expiresAt: 4, priority: 5, group: 6, dedupId: 7, claim: 8, length: 9,
+  target: 0, recordEnd: 1, size: 2, deliverAt: 3, expiresAt: 4, priority: 5, group: 6, dedupId: 7, claim: 8, large: 9,
+  length: 10,
 } as const;
 
+/** What must be done however often a commit fails. A discard removes a large record that no message has. */
+export type Settlement = EntrySettlement | { readonly kind: "discard"; readonly large: number };
+
 /** What has happened to claimed entries. `groups` are those that the entries are in. */
-export type Settlement = { readonly channel: string } & (
+type EntrySettlement = { readonly channel: string } & (
   | {
       readonly kind: "remove" | "release";
       readonly sequences: number[];
@@ -91,7 +113,9 @@ export type Settlement = { readonly channel: string } & (
 /** Long jobs do a slice at a time, so that other work goes on between. */
 export type Task =
   /** Shows the entries that are due, and drops what has expired or was stored before `storedBefore`. */
-  | { readonly kind: "maintain"; readonly storedBefore: number }
+  | { readonly kind: "maintain"; readonly storedBefore: number; readonly clock: ClockRecord }
+  /** Adds to a large record, or with 0 begins one. */
+  | { readonly kind: "piece"; readonly large: number; readonly bytes: ArrayBuffer }
   /** Discards messages that are not claimed, or moves them to `to`, up to `through` if given. */
   | {
       readonly kind: "empty";
@@ -111,6 +135,9 @@ export interface TaskOutcome {
   readonly through?: number;
   readonly finished?: boolean;
   readonly nextDueAt?: number;
+  readonly large?: number;
+  /** It was left out, because the disk is nearly full. */
+  readonly noRoom?: boolean;
 }
 
 export interface PageSize {
@@ -182,7 +209,7 @@ export interface Outcome {
   readonly noRoom: boolean;
   /** The units that were left out because a queue was full, by position. */
   readonly overflowed: readonly (readonly [unit: number, channel: string])[];
-  /** The time given to the batch's messages, which never runs backwards. */
+  /** The date given to the batch's messages. */
   readonly timestamp: number;
   /** Float64s. For each put its sequence, negated if it is claimed, or 0 if it was not kept. */
   readonly sequences: ArrayBuffer;
@@ -218,6 +245,7 @@ export interface Questions {
     alsoKnown: readonly (readonly [Pattern, string])[],
   ): { channels: KeptChannel[]; total: number };
   totals(): BrokerTotals;
+  clock(): ClockRecord | undefined;
   browse(pattern: DurablePattern, channel: string, query: BrowseQuery): Rows | undefined;
   backup(file: string): void;
 }

@@ -1,6 +1,8 @@
 import { fateOnExpiry } from "../../broker/fate.ts";
 import { count } from "./channel-rows.ts";
+import { BELIEVED_DATE, saveClock, trimSetbacks } from "./dates.ts";
 import { bury, type EntryRow, move, ONE_ENTRY, remove, SELECT_ENTRIES } from "./entries.ts";
+import { addPiece } from "./large-records.ts";
 import type { Task, TaskOutcome } from "./storage.ts";
 import { SLICE_ROWS, sliceOf, type Transaction } from "./transaction.ts";
 
@@ -8,6 +10,10 @@ import { SLICE_ROWS, sliceOf, type Transaction } from "./transaction.ts";
 const EXPIRY_SWEEP_MS = 1000;
 const EXPIRING = "INDEXED BY entries_expiry WHERE expires_at IS NOT NULL AND claimed = 0";
 const FORGET_EMPTIED = `DELETE FROM emptied WHERE name IN (SELECT name FROM emptied WHERE forget_at <= ? LIMIT ${SLICE_ROWS})`;
+const OLDEST = `SELECT id, channel, size, stored_at FROM stored ORDER BY id LIMIT ${SLICE_ROWS}`;
+/** Up to the first that is young enough, so that one which a slow clock dated waits for those before it. */
+const TOO_OLD = `SELECT id, channel, size FROM (${OLDEST})
+  WHERE id < coalesce((SELECT id FROM (${OLDEST}) WHERE ${BELIEVED_DATE} >= ?2 LIMIT 1), 9e18)`;
 
 interface StoredRow {
   readonly id: number;
@@ -15,11 +21,14 @@ interface StoredRow {
   readonly size: number;
 }
 
-export function runTask(transaction: Transaction, task: Task): TaskOutcome {
+export function runTask(transaction: Transaction, task: Task, noRoom: boolean): TaskOutcome {
   const { sqlite, channels } = transaction;
   switch (task.kind) {
     case "maintain":
+      saveClock(sqlite, task.clock);
       return maintain(transaction, task.storedBefore);
+    case "piece":
+      return noRoom ? { noRoom } : { large: addPiece(sqlite, task.large, new Uint8Array(task.bytes)) };
     case "empty":
       return empty(transaction, task);
     case "pin":
@@ -28,7 +37,7 @@ export function runTask(transaction: Transaction, task: Task): TaskOutcome {
     case "unpin": {
       const row = channels.find(task.pattern, task.channel);
       if (row) row.pinned = 0;
-      if (row && task.forget) channels.forget(row);
+      if (task.forget && task.pattern === "store") channels.forgetStore(task.channel);
       return {};
     }
     case "probe":
@@ -38,10 +47,9 @@ export function runTask(transaction: Transaction, task: Task): TaskOutcome {
 }
 
 function maintain(transaction: Transaction, storedBefore: number): TaskOutcome {
-  const { sqlite, now } = transaction;
+  const { sqlite, now, timestamp } = transaction;
   showDue(transaction);
-  const oldest = `SELECT id, channel, size, stored_at FROM stored ORDER BY id LIMIT ${SLICE_ROWS}`;
-  const old = sqlite.all<StoredRow>(`SELECT id, channel, size FROM (${oldest}) WHERE stored_at < ?`, storedBefore);
+  const old = sqlite.all<StoredRow>(TOO_OLD, timestamp, storedBefore);
   const dropped = expire(transaction) + removeStored(transaction, old) + sqlite.run(FORGET_EMPTIED, now);
   const swept = transaction.dedupIds.sweep(now);
 
@@ -106,11 +114,14 @@ function empty(transaction: Transaction, task: Task & { kind: "empty" }): TaskOu
 }
 
 /** Removes a slice of them, and says how many that was. */
-function removeStored({ sqlite, channels }: Transaction, rows: StoredRow[]): number {
+function removeStored(transaction: Transaction, rows: StoredRow[]): number {
+  const { sqlite, channels } = transaction;
   const slice = sliceOf(rows);
   for (const { id, channel, size } of slice) {
     sqlite.run("DELETE FROM stored WHERE id = ?", id);
+    transaction.removeLarge(-id, -id);
     count(channels.withId(channel), -1, size);
   }
+  if (slice.length > 0) trimSetbacks(sqlite);
   return slice.length;
 }

@@ -45,7 +45,7 @@ export class StorageThread implements Storage {
   }
 
   commit(batch: Batch): Promise<Outcome> {
-    return this.#call({ method: "commit", batch }, [batch.puts.records]) as Promise<Outcome>;
+    return this.#call({ method: "commit", batch }, buffersOf(batch)) as Promise<Outcome>;
   }
 
   ask<K extends keyof Questions>(question: K, ...details: Parameters<Questions[K]>): Promise<ReturnType<Questions[K]>> {
@@ -110,6 +110,10 @@ export class StorageThread implements Storage {
   }
 }
 
+function buffersOf({ puts, tasks }: Batch): ArrayBuffer[] {
+  return [puts.records, ...tasks.flatMap((task) => (task.kind === "piece" ? [task.bytes] : []))];
+}
+
 /** This thread allocates too little else to make its collector run. Node 20 has no way to do this. */
 function free(buffer: ArrayBuffer & { transfer?(length: number): unknown }): void {
   buffer.transfer?.(0);
@@ -121,7 +125,7 @@ function serve(port: MessagePort): void {
   let database: Database;
   async function carryOut(call: Call): Promise<void> {
     if (call.method === "commit") {
-      const value = await database.commit(call.batch).finally(() => free(call.batch.puts.records));
+      const value = await database.commit(call.batch).finally(() => buffersOf(call.batch).forEach(free));
       port.postMessage(
         { value },
         value.pages.flatMap((page) => ("rows" in page && page.rows ? [page.rows.records] : [])),

@@ -1,6 +1,7 @@
 import type { QueueRules } from "../../broker/queue-rules.ts";
 import { type ChannelRow, ChannelRows } from "./channel-rows.ts";
 import type { DedupIds } from "./dedup-ids.ts";
+import { removeLarge } from "./large-records.ts";
 import type { Sqlite } from "./sqlite.ts";
 
 /** One transaction's share of a long job. */
@@ -21,9 +22,9 @@ export class Transaction {
   readonly channels: ChannelRows;
   readonly rules: QueueRules;
   readonly dedupIds: DedupIds;
-  /** The real time, for what is due. */
+  /** Steady time, for what is due. */
   readonly now: number;
-  /** The time for new rows. */
+  /** The date for new rows. */
   readonly timestamp: number;
   /** Queues that have new ready entries. */
   readonly grown = new Set<string>();
@@ -34,6 +35,7 @@ export class Transaction {
   readonly expired = new Map<string, number>();
   deadLettered = 0;
   dueAt = Number.POSITIVE_INFINITY;
+  #hasLarge: boolean | undefined;
 
   constructor(sqlite: Sqlite, rules: QueueRules, dedupIds: DedupIds, now: number, timestamp: number) {
     this.sqlite = sqlite;
@@ -42,6 +44,12 @@ export class Transaction {
     this.dedupIds = dedupIds;
     this.now = now;
     this.timestamp = timestamp;
+  }
+
+  /** Removes the large records of these owners, if they have any. */
+  removeLarge(firstOwner: number, lastOwner: number): void {
+    this.#hasLarge ??= this.sqlite.number("SELECT EXISTS (SELECT 1 FROM large_records)") === 1;
+    if (this.#hasLarge) removeLarge(this.sqlite, firstOwner, lastOwner);
   }
 
   noteGroup(queue: ChannelRow, group: string | null | undefined): void {

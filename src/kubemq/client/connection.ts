@@ -3,6 +3,7 @@ import { type Client, Code, ConnectError, createClient } from "@connectrpc/conne
 import type { UniversalClientFn } from "@connectrpc/connect/protocol";
 import { createNodeHttpClient } from "@connectrpc/connect-node";
 import { kubemq } from "../../../gen/kubemq_pb.ts";
+import type { Clock } from "../../broker/clock.ts";
 import { defer } from "../../broker/confirmation.ts";
 import type { Endpoint } from "./endpoint.ts";
 import { kubemqTransport } from "./transport.ts";
@@ -12,6 +13,7 @@ const MIB = 1024 * 1024;
 const MAX_OPEN_CALLS = 100;
 /** HTTP/2 servers take about 1,000 cancelled streams for an attack, and drop the connection. */
 const MAX_CANCELLED_CALLS = 400;
+const CATCH_UP_MS = 10_000;
 
 export type KubemqClient = Client<typeof kubemq>;
 
@@ -32,10 +34,13 @@ export class Connection {
   readonly #client: KubemqClient;
   readonly #calls = new Set<AbortController>();
   readonly #onLost: () => void;
+  readonly #clock: Clock;
+  #nextPing: Promise<unknown> | undefined;
   #cancelled = 0;
   #lost: ConnectError | undefined;
 
-  constructor(endpoint: Endpoint, onLost: () => void) {
+  constructor(endpoint: Endpoint, clock: Clock, onLost: () => void) {
+    this.#clock = clock;
     this.#onLost = onLost;
     const session = http2.connect(endpoint.origin, {
       ca: endpoint.ca,
@@ -85,9 +90,8 @@ export class Connection {
   /** Runs a call that ends by itself, and cancels it after `timeoutMs`. */
   async run<T>(timeoutMs: number, rpc: (client: KubemqClient, options: CallOptions) => Promise<T>): Promise<T> {
     const call = this.open();
-    const timer = setTimeout(
-      () => call.cancel(new ConnectError("no answer in time", Code.DeadlineExceeded)),
-      timeoutMs,
+    const cancelTimeout = this.#clock.after(timeoutMs, () =>
+      call.cancel(new ConnectError("no answer in time", Code.DeadlineExceeded)),
     );
     try {
       return await rpc(call.client, { signal: call.signal });
@@ -95,9 +99,18 @@ export class Connection {
       call.cancel();
       throw error;
     } finally {
-      clearTimeout(timer);
+      cancelTimeout();
       call.finish();
     }
+  }
+
+  /** Resolves once the server has read the calls that were begun so far. */
+  caughtUp(): Promise<unknown> {
+    this.#nextPing ??= new Promise((resolve) => setImmediate(resolve)).then(() => {
+      this.#nextPing = undefined;
+      return this.run(CATCH_UP_MS, (client, options) => client.ping({}, options));
+    });
+    return this.#nextPing;
   }
 
   /** Fails every open call. */
@@ -122,7 +135,7 @@ export class Connection {
           await this.#connected.promise;
           if (this.#lost) throw this.#lost;
           const head = { ...headers, ...credentials, ":method": method, ":path": path };
-          return resetOnlyWithCancel(this.#session.request(head, options));
+          return failIfUnanswered(resetOnlyWithCancel(this.#session.request(head, options)));
         },
         notifyResponseByteRead: () => {},
       }),
@@ -138,6 +151,14 @@ function resetOnlyWithCancel(stream: http2.ClientHttp2Stream): http2.ClientHttp2
   const close = stream.close.bind(stream);
   stream.close = (_code, callback) => close(http2.constants.NGHTTP2_CANCEL, callback);
   return stream;
+}
+
+/** Connect would wait for ever for the headers of a stream that is reset with NO_ERROR. */
+function failIfUnanswered(stream: http2.ClientHttp2Stream): http2.ClientHttp2Stream {
+  const fail = (): void => {
+    if (!stream.rstCode) stream.emit("error", new ConnectError("reset before any answer", Code.Unavailable));
+  };
+  return stream.once("close", fail).once("response", () => stream.off("close", fail));
 }
 
 export interface CallOptions {

@@ -1,7 +1,7 @@
 import { Subscribe_SubscribeType } from "../../../gen/kubemq_pb.ts";
 import type { ActivityLog } from "../../broker/activity.ts";
 import type { EventReceiver, Subscription } from "../../broker/broker.ts";
-import type { Message } from "../../broker/message.ts";
+import { type Message, sizeOf } from "../../broker/message.ts";
 import { Feed, type Openings } from "./feed.ts";
 import type { Link } from "./link.ts";
 import { eventOf, wireGroup } from "./wire.ts";
@@ -59,7 +59,9 @@ export class EventSubscriptions {
         Group: wireGroup(group),
       }),
       receive: (event) => {
-        const deliveries = deliver(members, eventOf(event));
+        const message = eventOf(event);
+        this.#link.scheduler.spent += sizeOf(message) * (group === "" ? members.size : 1);
+        const deliveries = deliver(members, message);
         this.#activity.of("events", event.Channel).delivered += deliveries;
       },
       fail: (error) => {

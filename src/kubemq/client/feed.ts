@@ -1,12 +1,14 @@
 import type { MessageInitShape } from "@bufbuild/protobuf";
 import type { EventReceive, SubscribeSchema } from "../../../gen/kubemq_pb.ts";
 import { ChannelTrie } from "../../broker/channel-trie.ts";
-import { defer } from "../../broker/confirmation.ts";
+import { pause } from "../../broker/clock.ts";
+import { type Deferred, defer } from "../../broker/confirmation.ts";
 import type { BrokerError } from "../../broker/errors.ts";
+import type { Job } from "../../broker/scheduler.ts";
 import type { Call } from "./connection.ts";
 import { refusalIn, textOf } from "./failures.ts";
 import type { Link } from "./link.ts";
-import { pause, Turnstile } from "./waiting.ts";
+import { Turnstile } from "./waiting.ts";
 
 /** KubeMQ never says that a subscription is in place. This long, between two round trips, has to do. */
 const SUBSCRIBE_GRACE_MS = 30;
@@ -52,6 +54,8 @@ export class Feed {
   readonly #filter: string;
   readonly #reader: FeedReader;
   readonly #arrived: EventReceive[] = [];
+  readonly #handingOn: Job;
+  #handedOn: Deferred<void> | undefined;
   #live = defer();
   #isLive = false;
   #call: Call | undefined;
@@ -62,6 +66,7 @@ export class Feed {
     this.#openings = openings;
     this.#filter = filter;
     this.#reader = reader;
+    this.#handingOn = link.scheduler.job((until) => this.#handOn(until));
     void this.#run();
   }
 
@@ -92,7 +97,7 @@ export class Feed {
     for (let failures = 0; !this.#closed; failures++) {
       const opened = defer();
       this.#openings.add(this.#filter, opened.promise);
-      const startedAt = performance.now();
+      const startedAt = this.#link.clock.elapsed();
       try {
         await this.#link.whenUp();
         void opened.promise.then(await this.#openings.turnstile.enter());
@@ -109,7 +114,7 @@ export class Feed {
       if (this.#closed) return;
       if (this.#isLive) this.#live = defer();
       this.#isLive = false;
-      if (performance.now() - startedAt > SOUND_STREAM_MS) failures = 0;
+      if (this.#link.clock.elapsed() - startedAt > SOUND_STREAM_MS) failures = 0;
       await this.#link.backOff(failures);
     }
   }
@@ -130,17 +135,31 @@ export class Feed {
       Promise.race([heard.promise, this.#sitOutGrace(call, heard.promise)]).then(onLive, call.cancel);
       for await (const event of events) {
         // Each comes in a microtask of its own. Handed on one by one, each would cost a write to a socket.
-        if (this.#arrived.push(event) === 1) setImmediate(() => this.#handOn());
+        if (this.#arrived.push(event) === 1) setImmediate(() => this.#handingOn.run());
+        // KubeMQ waits for our own work, as a publisher does.
+        if (this.#handingOn.isWaiting) await this.#caughtUp();
       }
     } finally {
-      this.#handOn();
       this.#call = undefined;
       call.cancel();
+      await this.#caughtUp();
     }
   }
 
-  #handOn(): void {
-    for (const event of this.#arrived.splice(0)) if (!this.#closed) this.#reader.receive(event);
+  #caughtUp(): Promise<void> {
+    this.#handedOn = defer();
+    this.#handingOn.run();
+    return this.#handedOn.promise;
+  }
+
+  #handOn(until: number): void {
+    const arrived = this.#arrived;
+    let count = 0;
+    while (count < arrived.length && !this.#closed && this.#link.scheduler.spent < until)
+      this.#reader.receive(arrived[count++] as EventReceive);
+    arrived.splice(0, this.#closed ? arrived.length : count);
+    if (arrived.length > 0) this.#handingOn.run();
+    else this.#handedOn?.resolve();
   }
 
   /** The round trips stretch the grace when the link or the server is slow. */
@@ -148,7 +167,7 @@ export class Feed {
     const ping = (): Promise<unknown> =>
       connection.run(this.#link.replyMs, (client, options) => client.ping({}, options));
     await ping();
-    await pause(SUBSCRIBE_GRACE_MS, heard);
+    await pause(this.#link.clock, SUBSCRIBE_GRACE_MS, heard);
     if (!this.#isLive) await ping();
   }
 

@@ -4,16 +4,17 @@ import type {
   BrokerCounters,
   EventReceiver,
   PacedSubscription,
+  PendingRequest,
   QueueReceiver,
   StoreReceiver,
   StoreStart,
   Subscription,
 } from "../../broker/broker.ts";
 import { requirePolicy } from "../../broker/capabilities.ts";
-import type { Clock } from "../../broker/clock.ts";
+import { type Clock, pause } from "../../broker/clock.ts";
 import type { ChannelManager } from "../../broker/management.ts";
-import type { Message, Pattern, QueuePolicy, Request, Response } from "../../broker/message.ts";
-import { type QueueRule, QueueRules, withExpiry } from "../../broker/queue-rules.ts";
+import { type Message, type Pattern, type QueuePolicy, type Request, sizeOf } from "../../broker/message.ts";
+import { type QueueRule, QueueRules, withExpiry, withLifeOfOneTry } from "../../broker/queue-rules.ts";
 import { GATEWAY_CAPABILITIES } from "./capabilities.ts";
 import { EventSender } from "./event-sender.ts";
 import { EventSubscriptions } from "./event-subscriptions.ts";
@@ -26,12 +27,14 @@ import { Queue, type QueueContext } from "./queues/queue.ts";
 import { QueueSender } from "./queues/sender.ts";
 import { Survey } from "./queues/survey.ts";
 import { sendRequest } from "./requests.ts";
-import { type StoreContext, StoreSubscription } from "./store-subscription.ts";
-import { pause } from "./waiting.ts";
+import { StoreContext, StoreSubscription } from "./store-subscription.ts";
 import { checkedSize, contentOf, KUBEMQ_MAX_DELIVERIES } from "./wire.ts";
 
 /** Of the memory budget, for the large unsettled messages that a retry or a dead letter would copy. */
 const KEPT_SHARE = 1 / 8;
+/** For the scheduler: the work of a message in a batch, and of a call, as so many bytes of output. */
+const SEND_COST = 2048;
+const CALL_COST = 128 * 1024;
 
 /** `Broker` over KubeMQ's gRPC service. It keeps nothing that KubeMQ would not give back after a crash. */
 export class Gateway implements Broker {
@@ -51,9 +54,10 @@ export class Gateway implements Broker {
   readonly #queues = new Map<string, Queue>();
   #closing: Promise<void> | undefined;
 
-  constructor(settings: GatewaySettings, { clock, log, queueRules = [] }: GatewayOptions) {
+  constructor(settings: GatewaySettings, options: GatewayOptions) {
+    const { clock, queueRules = [] } = options;
     const { kubemqMaxMessageBytes: maxMessageBytes, maxDeliveries } = settings;
-    const link = new Link(settings, log);
+    const link = new Link(settings, options);
     const survey = new Survey(link);
     const eventOpenings = new Openings();
     this.#link = link;
@@ -63,11 +67,11 @@ export class Gateway implements Broker {
     this.#activity = new ActivityLog(clock);
     this.#maxMessageBytes = maxMessageBytes;
     this.#events = new EventSubscriptions(link, eventOpenings, this.#activity);
-    this.#storeContext = { link, openings: new Openings(), waitingBytes: 0 };
+    this.#storeContext = new StoreContext(link);
     this.#senders = {
       events: new EventSender(link, eventOpenings, "events", maxMessageBytes),
       store: new EventSender(link, this.#storeContext.openings, "store", maxMessageBytes),
-      queues: new QueueSender(link, clock, maxMessageBytes, (channel) => survey.wake(channel)),
+      queues: new QueueSender(link, maxMessageBytes, (channel) => survey.wake(channel)),
     };
     const kept = { bytes: 0, limit: settings.maxBufferedBytes * KEPT_SHARE };
     const { counters, queueRules: rules } = this;
@@ -87,12 +91,14 @@ export class Gateway implements Broker {
     return this.#send("store", message);
   }
 
-  enqueue(message: Message, policy?: QueuePolicy): Promise<void> {
-    if (policy) requirePolicy(this.capabilities, policy);
+  enqueue(message: Message, asked?: QueuePolicy): Promise<void> {
+    if (asked) requirePolicy(this.capabilities, asked);
+    const hasTaker = (): boolean => this.#queues.get(message.channel)?.hasIdleConsumer === true;
+    const policy = asked && withLifeOfOneTry(asked, hasTaker, this.#clock);
     return this.#send("queues", message, withExpiry(policy, this.queueRules.of(message.channel), this.#clock));
   }
 
-  mayOverflow(): boolean {
+  holdsBack(): boolean {
     return false;
   }
 
@@ -100,10 +106,11 @@ export class Gateway implements Broker {
     this.queueRules.use(rules);
   }
 
-  request(request: Request, signal?: AbortSignal): Promise<Response> {
+  request(request: Request): PendingRequest {
     checkedSize(contentOf(request), this.#maxMessageBytes);
     this.#activity.countSent(request.pattern, request);
-    return sendRequest(this.#link, request, signal);
+    this.#link.scheduler.spent += CALL_COST;
+    return sendRequest(this.#link, request);
   }
 
   subscribeToEvents(channel: string, group: string, receiver: EventReceiver): Subscription {
@@ -134,13 +141,14 @@ export class Gateway implements Broker {
     if (this.#closing) throw unavailable();
     const confirmation = this.#senders[pattern].send(message, policy);
     this.#activity.countSent(pattern, message);
+    this.#link.scheduler.spent += SEND_COST + sizeOf(message);
     return confirmation;
   }
 
   async #finish(): Promise<void> {
     const sends = Object.values(this.#senders).map((sender) => sender.drained);
     const verdicts = [...this.#queues.values()].map((queue) => queue.settling);
-    await pause(this.#link.replyMs, Promise.all([...sends, ...verdicts]));
+    await pause(this.#clock, this.#link.replyMs, Promise.all([...sends, ...verdicts]));
     this.#link.close();
     await Promise.all(sends);
   }

@@ -1,13 +1,17 @@
 import { Code } from "@connectrpc/connect";
+import { type Clock, pause } from "../../broker/clock.ts";
 import { defer } from "../../broker/confirmation.ts";
+import type { Scheduler } from "../../broker/scheduler.ts";
 import { type Call, Connection } from "./connection.ts";
 import { type Endpoint, readEndpoint } from "./endpoint.ts";
 import { hasCode, textOf, unavailable } from "./failures.ts";
-import type { GatewayLog, GatewaySettings } from "./options.ts";
-import { pause, within } from "./waiting.ts";
+import type { GatewayLog, GatewayOptions, GatewaySettings } from "./options.ts";
+import { within } from "./waiting.ts";
 
 const FIRST_RETRY_MS = 25;
 const LONGEST_RETRY_MS = 2000;
+/** A call gets this much longer for each byte: as long as a link of 1 MB/s would need. */
+export const MS_PER_BYTE = 0.001;
 
 /** The way to KubeMQ: its connections, whether it is up, and the waiting while it is not. */
 export class Link {
@@ -16,6 +20,8 @@ export class Link {
   readonly replyMs: number;
   readonly clientId: string;
   readonly log: GatewayLog;
+  readonly clock: Clock;
+  readonly scheduler: Scheduler;
   readonly #endpoint: Endpoint;
   /** For long calls. */
   readonly #pool = new Set<Connection>();
@@ -28,12 +34,14 @@ export class Link {
   #outage: string | undefined;
   #roundTripMs = 0;
 
-  constructor(settings: GatewaySettings, log: GatewayLog) {
+  constructor(settings: GatewaySettings, { log, clock, scheduler }: GatewayOptions) {
     this.#endpoint = readEndpoint(settings);
     this.graceMs = settings.kubemqGraceSeconds * 1000;
     this.replyMs = Math.min(Math.max(this.graceMs / 2, 1500), 10_000);
     this.clientId = settings.kubemqClientId;
     this.log = log;
+    this.clock = clock;
+    this.scheduler = scheduler;
     void this.#watch();
   }
 
@@ -75,7 +83,7 @@ export class Link {
 
   /** Rejects as unavailable if `work` takes longer than the grace time. */
   withinGrace<T>(work: Promise<T>, graceMs = this.graceMs): Promise<T> {
-    return within(graceMs, work, () => unavailable(this.#outage));
+    return within(this.clock, graceMs, work, () => unavailable(this.#outage));
   }
 
   /**
@@ -93,7 +101,7 @@ export class Link {
     if (this.#closed) return;
     const woken = defer();
     this.#sleepers.add(woken.resolve);
-    await pause(delayMs, woken.promise);
+    await pause(this.clock, delayMs, woken.promise);
     this.#sleepers.delete(woken.resolve);
   }
 
@@ -110,7 +118,7 @@ export class Link {
   }
 
   #connect(): Connection {
-    const connection: Connection = new Connection(this.#endpoint, () => {
+    const connection: Connection = new Connection(this.#endpoint, this.clock, () => {
       this.#pool.delete(connection);
       if (connection === this.#control) this.#doubted.resolve();
     });
@@ -132,7 +140,7 @@ export class Link {
         void doubted.promise.then(() => {
           inDoubt = true;
         });
-        await pause(this.replyMs / 2, doubted.promise);
+        await pause(this.clock, this.replyMs / 2, doubted.promise);
         if (inDoubt) await this.sleep(FIRST_RETRY_MS / 5);
       } catch (error) {
         this.#noteDown(hasCode(error, Code.Unauthenticated) ? `KUBEMQ_TOKEN was refused: ${textOf(error)}` : error);
@@ -143,9 +151,9 @@ export class Link {
   }
 
   async #probe(withToken: boolean): Promise<void> {
-    const startedAt = performance.now();
+    const startedAt = this.clock.elapsed();
     await this.control.run(this.replyMs, (client, options) => client.ping({}, options));
-    this.#roundTripMs = performance.now() - startedAt;
+    this.#roundTripMs = this.clock.elapsed() - startedAt;
     if (!withToken) return;
     // Ping needs no token. An event stream with no events does, and does nothing else.
     await this.control.run(this.replyMs, async (client, options) => {

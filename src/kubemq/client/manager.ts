@@ -1,5 +1,6 @@
 import { QueuesDownstreamRequestType } from "../../../gen/kubemq_pb.ts";
 import { type ActivityLog, ChannelActivity } from "../../broker/activity.ts";
+import { pause } from "../../broker/clock.ts";
 import { defer } from "../../broker/confirmation.ts";
 import { BrokerError } from "../../broker/errors.ts";
 import type {
@@ -26,7 +27,6 @@ import { Downstream, POLL_MS } from "./queues/downstream.ts";
 import type { Survey } from "./queues/survey.ts";
 import { sendRequest } from "./requests.ts";
 import { type StoreContext, StoreSubscription } from "./store-subscription.ts";
-import { pause } from "./waiting.ts";
 import { queuedOf } from "./wire.ts";
 
 /** KubeMQ shows only this many from the head of a queue. */
@@ -103,7 +103,7 @@ export class KubemqManager implements ChannelManager {
     const depth = await this.#depthOf(deadLetterChannel);
     const stream = new Downstream(this.#link);
     // Messages that fail again come back to the tail, so stop at those that died after the start.
-    const startedAt = Date.now();
+    const startedAt = this.#link.clock.now();
     let moved = 0;
     try {
       for (let more = depth !== 0; more; ) {
@@ -173,7 +173,10 @@ export class KubemqManager implements ChannelManager {
       await subscription.live;
       for (let seen = -1; page.hasRoom() && seen < page.messages.length; ) {
         seen = page.messages.length;
-        await Promise.race([done.promise, pause(END_OF_STORE_MS + this.#link.roundTripMs, done.promise)]);
+        await Promise.race([
+          done.promise,
+          pause(this.#link.clock, END_OF_STORE_MS + this.#link.roundTripMs, done.promise),
+        ]);
       }
     } finally {
       subscription.close();
@@ -183,16 +186,17 @@ export class KubemqManager implements ChannelManager {
   /** The community server has no handler for these requests, and lets them time out. */
   async #manage(action: "create" | "delete", pattern: Pattern, channel: string): Promise<void> {
     const type = pattern === "store" ? "events_store" : pattern;
-    const { executed, error } = await sendRequest(this.#link, {
+    const response = await sendRequest(this.#link, {
       pattern: "queries",
       channel: MANAGEMENT_CHANNEL,
       metadata: `${action}-channel`,
       tags: Tags.from({ channel_type: type, channel, client_id: this.#link.clientId }),
       body: new Uint8Array(),
       timeoutMs: this.#link.replyMs,
-    }).catch((failure: BrokerError) => {
+    }).answer.catch((failure: BrokerError) => {
       throw failure.failure === "timeout" ? unsupported(`${action} a channel`) : failure;
     });
+    const { executed, error } = response ?? { executed: false, error: "no response" };
     if (!executed || error) throw refusalIn(error) ?? new BrokerError("unavailable", `KubeMQ refused: ${error}`);
   }
 

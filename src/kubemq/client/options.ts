@@ -1,5 +1,6 @@
 import type { Clock } from "../../broker/clock.ts";
 import type { QueueRule } from "../../broker/queue-rules.ts";
+import type { Scheduler } from "../../broker/scheduler.ts";
 
 export interface GatewaySettings {
   readonly kubemqAddress?: string | undefined;
@@ -18,8 +19,8 @@ export type GatewayLog = Record<
 >;
 
 export interface GatewayOptions {
-  /** Dates messages. Waits for KubeMQ run on the system's clock, because KubeMQ does. */
   readonly clock: Clock;
+  readonly scheduler: Scheduler;
   readonly log: GatewayLog;
   readonly queueRules?: readonly QueueRule[];
 }

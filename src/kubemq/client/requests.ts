@@ -1,28 +1,46 @@
 import { Request_RequestType } from "../../../gen/kubemq_pb.ts";
+import type { PendingRequest } from "../../broker/broker.ts";
+import { pause } from "../../broker/clock.ts";
+import { defer } from "../../broker/confirmation.ts";
 import { BrokerError } from "../../broker/errors.ts";
-import type { Request, Response } from "../../broker/message.ts";
+import { type Request, type Response, sizeOf } from "../../broker/message.ts";
 import { Tags } from "../../broker/tags.ts";
 import { isTimeout, refusalIn, unavailable } from "./failures.ts";
-import type { Link } from "./link.ts";
+import { type Link, MS_PER_BYTE } from "./link.ts";
 import { contentOf } from "./wire.ts";
 
 const TYPES = { commands: Request_RequestType.Command, queries: Request_RequestType.Query } as const;
 /** Lets KubeMQ's own verdict arrive before we give up on the call. */
 const DEADLINE_MARGIN_MS = 1000;
+/** KubeMQ never says that it has passed a request on. This long after it has read it has to do. */
+const DISPATCH_GRACE_MS = 250;
 
 /** A request is never sent twice: its responder may have acted on it. */
-export async function sendRequest(link: Link, request: Request, signal?: AbortSignal): Promise<Response> {
+export function sendRequest(link: Link, request: Request): PendingRequest {
+  const abandoned = defer();
+  return { answer: ask(link, request, abandoned.promise), abandon: abandoned.resolve };
+}
+
+async function ask(link: Link, request: Request, abandoned: Promise<void>): Promise<Response | undefined> {
+  const { clock } = link;
   let timeoutMs = request.timeoutMs;
   if (!link.isUp) {
-    const startedAt = performance.now();
+    const startedAt = clock.elapsed();
     await link.withinGrace(link.whenUp(), Math.min(timeoutMs, link.graceMs));
-    timeoutMs -= performance.now() - startedAt;
+    timeoutMs -= clock.elapsed() - startedAt;
   }
   const Timeout = Math.max(Math.ceil(timeoutMs), 1);
   const call = link.open();
-  if (signal?.aborted) call.cancel();
-  const giveUp = (): void => call.cancel();
-  signal?.addEventListener("abort", giveUp);
+  const over = defer();
+  let isGivenUp = false;
+  const giveUp = async (): Promise<void> => {
+    await call.connection.caughtUp();
+    await pause(clock, DISPATCH_GRACE_MS + sizeOf(request) * MS_PER_BYTE, over.promise);
+    isGivenUp = true;
+    call.cancel();
+  };
+  // If KubeMQ is too slow to show that it has the request, the call runs its time.
+  abandoned.then(giveUp).catch(() => {});
   try {
     const response = await call.client.sendRequest(
       {
@@ -46,10 +64,11 @@ export async function sendRequest(link: Link, request: Request, signal?: AbortSi
       span: response.Span,
     };
   } catch (cause) {
-    if (signal?.aborted || isTimeout(cause)) throw new BrokerError("timeout", "timeout", { cause });
+    if (isGivenUp) return undefined;
+    if (isTimeout(cause)) throw new BrokerError("timeout", "timeout", { cause });
     throw refusalIn(cause) ?? unavailable(cause);
   } finally {
-    signal?.removeEventListener("abort", giveUp);
     call.finish();
+    over.resolve();
   }
 }

@@ -1,5 +1,6 @@
 import { type EventReceive, Subscribe_EventsStoreType as Start } from "../../../gen/kubemq_pb.ts";
 import type { StoreStart } from "../../broker/broker.ts";
+import type { Clock } from "../../broker/clock.ts";
 import type { SubscribeRequest } from "./feed.ts";
 import { NANOSECONDS_PER_MS } from "./wire.ts";
 
@@ -14,13 +15,15 @@ type WireStart = Pick<SubscribeRequest, "EventsStoreTypeData" | "EventsStoreType
 export class StorePosition {
   /** A group's members each see part of a channel, from wherever the group's cursor stands. */
   readonly #grouped: boolean;
+  readonly #clock: Clock;
   #start: StoreStart;
   #pinned: StoreStart | undefined;
   #last: { sequence: bigint; timestamp: bigint } | undefined;
   #pausedAt = Number.NEGATIVE_INFINITY;
   #mayJump = false;
 
-  constructor(start: StoreStart, grouped: boolean) {
+  constructor(start: StoreStart, grouped: boolean, clock: Clock) {
+    this.#clock = clock;
     this.#start = start;
     this.#grouped = grouped;
   }
@@ -35,12 +38,12 @@ export class StorePosition {
 
   /** Says that we are ending the stream ourselves, so the next one will find the same channel. */
   pause(): void {
-    this.#pausedAt = performance.now();
+    this.#pausedAt = this.#clock.elapsed();
   }
 
   request(): WireStart {
     const last = this.#last;
-    this.#mayJump = performance.now() - this.#pausedAt < SAME_CHANNEL_MS;
+    this.#mayJump = this.#clock.elapsed() - this.#pausedAt < SAME_CHANNEL_MS;
     this.#pausedAt = Number.NEGATIVE_INFINITY;
     // A channel that KubeMQ has made anew counts from 1 again. A sequence would miss its events; a time finds them.
     if (last) return this.#mayJump ? atSequence(last.sequence + 1n) : atTime(last.timestamp - TIME_MARGIN);
@@ -55,6 +58,11 @@ export class StorePosition {
       default:
         return { EventsStoreTypeData: NAMED_STARTS[start.from] };
     }
+  }
+
+  /** Whether the events that are skipped are new ones, before a first sequence that lies ahead. */
+  get waitsForSequence(): boolean {
+    return !this.#last && this.#start.from === "sequence";
   }
 
   /** "gap" means that KubeMQ has dropped events before this one. */

@@ -2,20 +2,25 @@ import { type EventReceive, Subscribe_SubscribeType } from "../../../gen/kubemq_
 import type { ChannelActivity } from "../../broker/activity.ts";
 import type { PacedSubscription, StoreReceiver, StoreStart } from "../../broker/broker.ts";
 import type { Confirmation } from "../../broker/confirmation.ts";
+import { FairShare } from "../../broker/fair-share.ts";
 import { type StoredMessage, sizeOf } from "../../broker/message.ts";
-import { Feed, type Openings } from "./feed.ts";
+import { Feed, Openings } from "./feed.ts";
 import type { Link } from "./link.ts";
 import { StorePosition } from "./store-position.ts";
 import { storedOf, wireGroup } from "./wire.ts";
 
-const MAX_WAITING_BYTES = 8 * 1024 * 1024;
 const MAX_WAITING_BYTES_IN_ALL = 64 * 1024 * 1024;
 
 /** What the store subscriptions of one gateway share. */
-export interface StoreContext {
+export class StoreContext {
   readonly link: Link;
-  readonly openings: Openings;
-  waitingBytes: number;
+  readonly openings = new Openings();
+  readonly share = new FairShare(MAX_WAITING_BYTES_IN_ALL, 64 * 1024, 8 * 1024 * 1024);
+  waitingBytes = 0;
+
+  constructor(link: Link) {
+    this.link = link;
+  }
 }
 
 export interface StoreRequest {
@@ -45,10 +50,9 @@ export class StoreSubscription implements PacedSubscription {
     this.#context = context;
     this.#request = request;
     this.#receiver = receiver;
-    this.#position = new StorePosition(request.start, request.group !== "");
+    this.#position = new StorePosition(request.start, request.group !== "", context.link.clock);
     request.activity.consumers++;
-    // KubeMQ's timestamps are real ones, whatever clock the gateway was given.
-    const subscribedAt = Date.now();
+    const subscribedAt = context.link.clock.now();
     this.live = this.#open().whenLive();
     this.live?.then(
       () => this.#position.pin(subscribedAt),
@@ -94,7 +98,10 @@ export class StoreSubscription implements PacedSubscription {
 
   #receive(event: EventReceive): void {
     const verdict = this.#position.judge(event);
-    if (verdict === "skip") return;
+    if (verdict === "skip") {
+      if (this.#position.waitsForSequence) this.#receiver.startsBeyondEnd?.();
+      return;
+    }
     if (verdict === "gap") {
       this.#pause();
       this.resume();
@@ -108,7 +115,8 @@ export class StoreSubscription implements PacedSubscription {
     }
     this.#waiting.push(message);
     this.#count(sizeOf(message));
-    if (this.#waitingBytes > MAX_WAITING_BYTES || this.#context.waitingBytes > MAX_WAITING_BYTES_IN_ALL) this.#pause();
+    const { share, waitingBytes } = this.#context;
+    if (this.#waitingBytes > (waitingBytes > MAX_WAITING_BYTES_IN_ALL ? share.limit / 8 : share.limit)) this.#pause();
   }
 
   #pause(): void {
@@ -131,11 +139,13 @@ export class StoreSubscription implements PacedSubscription {
 
   #deliver(message: StoredMessage): void {
     this.#request.activity.delivered++;
+    this.#context.link.scheduler.spent += sizeOf(message);
     this.#receiver.deliver(message);
   }
 
   #count(bytes: number): void {
     this.#waitingBytes += bytes;
     this.#context.waitingBytes += bytes;
+    this.#context.share.note(this, this.#waitingBytes);
   }
 }

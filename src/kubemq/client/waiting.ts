@@ -1,22 +1,11 @@
+import type { Clock } from "../../broker/clock.ts";
 import { defer } from "../../broker/confirmation.ts";
 
-/** Resolves after `delayMs`, or sooner if `early` settles. It leaves no timer behind. */
-export function pause(delayMs: number, early?: Promise<unknown>): Promise<void> {
-  const { promise, resolve } = defer();
-  const timer = setTimeout(resolve, Math.max(delayMs, 0));
-  const finish = (): void => {
-    clearTimeout(timer);
-    resolve();
-  };
-  early?.then(finish, finish);
-  return promise;
-}
-
 /** Settles as `work` does, or rejects with `tooLate()` after `delayMs`. The rejection need not be observed. */
-export function within<T>(delayMs: number, work: Promise<T>, tooLate: () => Error): Promise<T> {
+export function within<T>(clock: Clock, delayMs: number, work: Promise<T>, tooLate: () => Error): Promise<T> {
   const { promise, resolve, reject } = defer<T>();
-  const timer = setTimeout(() => reject(tooLate()), Math.max(delayMs, 0));
-  work.then(resolve, reject).finally(() => clearTimeout(timer));
+  const cancel = clock.after(delayMs, () => reject(tooLate()));
+  work.then(resolve, reject).finally(cancel);
   return promise;
 }
 

@@ -10,8 +10,7 @@ import type { Farewell, OpenCall, Peer } from "./peer.ts";
 /** What an open call, and a request being worked on, cost besides their messages. */
 const CALL_BYTES = 2048;
 const REQUEST_BYTES = 512;
-/** Past either, the call's further requests wait. */
-const MAX_WORKING_BYTES = 8 * 1024 * 1024;
+/** Past this, or its share of the unconfirmed work, the call's further requests wait. */
 const ROOM_BYTES = 1024 * 1024;
 /** How long a client may go on sending after it has been given the status. */
 const LINGER_MS = 5000;
@@ -52,7 +51,7 @@ export class Call implements OpenCall, Reader {
     this.peer = peer;
     this.#stream = stream;
     this.#options = options;
-    this.#inbox = new Inbox(stream, peer, options.clock, maxMessageBytes, this);
+    this.#inbox = new Inbox(stream, peer, options, maxMessageBytes, this);
     this.outbox = new Outbox(stream, peer, () => {
       if (this.stopped || !this.hasRoom) return;
       this.onRoom?.();
@@ -69,7 +68,7 @@ export class Call implements OpenCall, Reader {
   }
 
   get wantsMore(): boolean {
-    return this.#handler !== undefined && this.#workingBytes < MAX_WORKING_BYTES && this.hasRoom;
+    return this.#handler !== undefined && this.#workingBytes < this.#options.budget.unconfirmed.limit && this.hasRoom;
   }
 
   /** Requests wait until this is called. */
@@ -82,11 +81,9 @@ export class Call implements OpenCall, Reader {
     const work = this.#handler?.receive(message);
     if (!work) return;
     const bytes = message.length + REQUEST_BYTES;
-    this.#workingBytes += bytes;
-    this.peer.charge(bytes);
+    this.#countWork(bytes);
     const done = (): void => {
-      this.#workingBytes -= bytes;
-      this.peer.charge(-bytes);
+      this.#countWork(-bytes);
       this.#inbox.pump();
       this.#endIfIdle();
     };
@@ -147,6 +144,12 @@ export class Call implements OpenCall, Reader {
     if (reason === "lost") this.#close();
     else if (reason === "shutdown") this.fail(kubemqError(409));
     else this.end(new ConnectError(...FAREWELLS[reason]));
+  }
+
+  #countWork(bytes: number): void {
+    this.#workingBytes += bytes;
+    this.peer.charge(bytes);
+    this.#options.budget.unconfirmed.note(this, this.#workingBytes);
   }
 
   #endIfIdle(): void {

@@ -10,7 +10,7 @@ export interface GrpcService {
 
 /** KubeMQ's gRPC service over a broker in this process. */
 export function grpcService(options: ServiceOptions): GrpcService {
-  const startedAt = options.clock.now();
+  const startedAt = options.clock.elapsed();
   let router: Promise<Router> | undefined;
   const shared: SharedState = {
     connections: 0,

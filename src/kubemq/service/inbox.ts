@@ -1,13 +1,17 @@
 import type { ServerHttp2Stream } from "node:http2";
 import { Code, ConnectError } from "@connectrpc/connect";
 import type { Cancel, Clock } from "../../broker/clock.ts";
+import type { Job, Scheduler } from "../../broker/scheduler.ts";
 import { invalid } from "./errors.ts";
 import { FrameReader } from "./framing.ts";
+import type { ServiceOptions } from "./options.ts";
 import { type Peer, STREAM_WINDOW_BYTES } from "./peer.ts";
 
 const STALL_MS = 30_000;
 /** What keeping a chunk costs besides its bytes, which matters when they come one at a time. */
 const PIECE_BYTES = 128;
+/** For the scheduler: the work of decoding a message and answering it, as so many bytes of output. */
+const MESSAGE_COST = 4096;
 
 export interface Reader {
   /** While false, messages wait here and then in the client. Call `Inbox.pump` when it may have changed. */
@@ -23,6 +27,8 @@ export class Inbox {
   readonly #stream: ServerHttp2Stream;
   readonly #peer: Peer;
   readonly #clock: Clock;
+  readonly #scheduler: Scheduler;
+  readonly #receiving: Job;
   readonly #reader: Reader;
   readonly #frames: FrameReader;
   #chargedBytes = 0;
@@ -32,10 +38,13 @@ export class Inbox {
   #lastProgressAt = 0;
   #cancelStallTimer: Cancel | undefined;
 
-  constructor(stream: ServerHttp2Stream, peer: Peer, clock: Clock, maxBytes: number, reader: Reader) {
+  constructor(stream: ServerHttp2Stream, peer: Peer, options: ServiceOptions, maxBytes: number, reader: Reader) {
+    const { clock, scheduler } = options;
     this.#stream = stream;
     this.#peer = peer;
     this.#clock = clock;
+    this.#scheduler = scheduler;
+    this.#receiving = scheduler.job((until) => this.#receive(until));
     this.#reader = reader;
     this.#frames = new FrameReader(maxBytes);
     // Deno may already have announced the end of a stream that had no data.
@@ -53,10 +62,20 @@ export class Inbox {
   }
 
   pump(): void {
+    this.#receiving.run();
+    if (this.#receiving.isWaiting) this.#regulate();
+  }
+
+  #receive(until: number): void {
     try {
       while (!this.#closed && this.#reader.wantsMore) {
+        if (this.#scheduler.spent >= until) {
+          this.#receiving.run();
+          break;
+        }
         const message = this.#frames.next();
         if (message) {
+          this.#scheduler.spent += MESSAGE_COST + message.length;
           this.#reader.receive(message);
           continue;
         }
@@ -86,7 +105,7 @@ export class Inbox {
 
   #regulate(): void {
     const { bufferedBytes, pieces } = this.#frames;
-    const paused = bufferedBytes >= STREAM_WINDOW_BYTES && !this.#reader.wantsMore;
+    const paused = bufferedBytes >= STREAM_WINDOW_BYTES && (!this.#reader.wantsMore || this.#receiving.isWaiting);
     // A paused stream goes on filling its window inside the HTTP/2 layer.
     const bytes = bufferedBytes + pieces * PIECE_BYTES + (paused ? STREAM_WINDOW_BYTES : 0);
     this.#peer.charge(bytes - this.#chargedBytes);
@@ -100,7 +119,7 @@ export class Inbox {
 
   readonly #checkProgress = (): void => {
     this.#cancelStallTimer = undefined;
-    if (!this.#frames.isMidMessage || !this.#reader.wantsMore) return;
+    if (!this.#frames.isMidMessage || !this.#reader.wantsMore || this.#receiving.isWaiting) return;
     const remainingMs = this.#lastProgressAt + STALL_MS - this.#clock.elapsed();
     if (remainingMs > 0) this.#cancelStallTimer = this.#clock.after(remainingMs, this.#checkProgress);
     else this.#reader.fail(new ConnectError("a partly sent message made no progress for 30 s", Code.DeadlineExceeded));

@@ -4,7 +4,7 @@ import type { AddressInfo, Socket } from "node:net";
 import type { TLSSocket } from "node:tls";
 import { certificateNameOf, tlsOptions } from "../../access/certificates.ts";
 import type { Address, Certificates, Listener } from "../../access/listener.ts";
-import type { Cancel } from "../../broker/clock.ts";
+import type { Cancel, Clock } from "../../broker/clock.ts";
 import { defer } from "../../broker/confirmation.ts";
 import type { ServiceOptions } from "./options.ts";
 import { type Farewell, Peer, STREAM_WINDOW_BYTES } from "./peer.ts";
@@ -29,14 +29,16 @@ class Link {
   readonly gone = defer();
   readonly #socket: Socket;
   readonly #shared: SharedState;
+  readonly #clock: Clock;
   readonly #cancelDeadline: Cancel;
   #session: ServerHttp2Session | undefined;
   #speaksHttp2 = false;
-  #farewellTimer: ReturnType<typeof setTimeout> | undefined;
+  #cancelFarewell: Cancel | undefined;
 
   constructor(socket: Socket, options: ServiceOptions, shared: SharedState) {
     this.#socket = socket;
     this.#shared = shared;
+    this.#clock = options.outsideClock;
     this.peer = new Peer(socket.remoteAddress ?? "", socket.remotePort ?? 0, options.budget, () => {
       options.reporter.log.warn("Closed the gRPC connection that held most of the buffer budget", this.peer.logFields);
       this.end("over budget");
@@ -68,7 +70,7 @@ class Link {
   end(reason: Farewell): void {
     if (this.peer.farewell) return;
     this.peer.dismiss(reason);
-    this.#farewellTimer = setTimeout(this.destroy, FAREWELL_MS);
+    this.#cancelFarewell = this.#clock.after(FAREWELL_MS, this.destroy);
     const session = this.#session;
     if (session && !session.destroyed) {
       // Node 20 reads freed memory if a call reaches a closed session whose GOAWAY has not left yet.
@@ -79,7 +81,7 @@ class Link {
 
   readonly destroy = (): void => {
     this.#cancelDeadline();
-    clearTimeout(this.#farewellTimer);
+    this.#cancelFarewell?.();
     this.peer.dismiss("lost");
     this.peer.account.close();
     this.#session?.destroy();

@@ -1,7 +1,8 @@
 import type { Gatekeeper } from "../../access/gatekeeper.ts";
 import type { HostBroker } from "../../broker/broker.ts";
-import type { BufferBudget } from "../../broker/budget.ts";
+import type { ClientBudget } from "../../broker/budget.ts";
 import type { Clock } from "../../broker/clock.ts";
+import type { Scheduler } from "../../broker/scheduler.ts";
 
 type Fields = Readonly<Record<string, string | number>>;
 
@@ -20,8 +21,11 @@ export interface ServiceOptions {
   readonly broker: HostBroker;
   readonly gatekeeper: Gatekeeper;
   readonly reporter: Reporter;
-  readonly budget: BufferBudget;
+  readonly budget: ClientBudget;
+  readonly scheduler: Scheduler;
   readonly clock: Clock;
+  /** For the waits for a socket to close and for the disk. */
+  readonly outsideClock: Clock;
   readonly settings: {
     /** For gRPC connections, counted apart from STOMP's. 0 is no limit. */
     readonly maxConnections: number;

@@ -31,7 +31,7 @@ export class Peer {
   constructor(host: string, port: number, budget: BufferBudget, evict: () => void) {
     this.host = host;
     this.remoteAddress = host.includes(":") ? `[${host}]:${port}` : `${host}:${port}`;
-    this.account = budget.open(evict);
+    this.account = budget.open({ evict });
   }
 
   /** Names it in the log, in the same words as a STOMP connection. */

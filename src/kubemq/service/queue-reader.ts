@@ -1,5 +1,5 @@
 import type { Lease, PacedSubscription, QueueReceiver } from "../../broker/broker.ts";
-import type { Cancel } from "../../broker/clock.ts";
+import { type Cancel, pause } from "../../broker/clock.ts";
 import { type Deferred, defer } from "../../broker/confirmation.ts";
 import type { BrokerError } from "../../broker/errors.ts";
 import type { QueuedMessage } from "../../broker/message.ts";
@@ -129,7 +129,7 @@ export class QueueReader implements QueueReceiver {
       const count = batch.taken.length;
       const [info] = (await this.#context.broker.channels.list(query)).channels;
       if (!info || waitingIn(info) === 0) return;
-      await new Promise((resolve) => setTimeout(resolve, 1));
+      await pause(this.#context.outsideClock, 1);
       fruitless = batch.taken.length > count ? 0 : fruitless + 1;
     }
   }

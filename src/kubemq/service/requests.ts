@@ -115,10 +115,13 @@ function checkRequest(sent: WireRequest, { settings }: Context): void {
 }
 
 async function ask(request: Request, { broker, call }: Context): Promise<Response | undefined> {
-  const giveUp = new AbortController();
-  const forget = call.onStop(() => giveUp.abort());
+  const pending = broker.request(request);
+  const forget = call.onStop(() => pending.abandon());
   try {
-    return await broker.request(request, giveUp.signal);
+    const response = await pending.answer;
+    // The call has its status already.
+    if (call.stopped) throw kubemqError(302, "the request was given up");
+    return response;
   } finally {
     forget();
   }

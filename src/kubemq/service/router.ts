@@ -35,6 +35,7 @@ export class Router {
   readonly #logins: Logins;
   readonly #methods: ReadonlyMap<string, Method>;
 
+  /** `startedAt` is in elapsed time. */
   constructor(options: ServiceOptions, startedAt: number) {
     this.#options = options;
     this.#startedAt = startedAt;
@@ -55,7 +56,7 @@ export class Router {
   }
 
   async #start(call: Call, headers: IncomingHttpHeaders): Promise<void> {
-    const { broker, clock, settings, reporter } = this.#options;
+    const { broker, clock, outsideClock, settings, reporter } = this.#options;
     const method = this.#methods.get(headers[":path"] ?? "");
     if (!method) throw new ConnectError("the service kubemq.kubemq has no such method", Code.Unimplemented);
     const timeout = headers["grpc-timeout"];
@@ -63,7 +64,7 @@ export class Router {
     const principal = await this.#logins.identify(call.peer, headers.authorization ?? "");
     if (call.stopped) return;
     const caller = new Caller(principal, call.peer, reporter);
-    call.start(method({ broker, clock, settings, call, caller, userAgent: headers["user-agent"] ?? "" }));
+    call.start(method({ broker, clock, outsideClock, settings, call, caller, userAgent: headers["user-agent"] ?? "" }));
   }
 
   #enforceDeadline(call: Call, timeout: string): void {
@@ -78,11 +79,12 @@ export class Router {
 
   #ping(call: Call): void {
     const { clock, version } = this.#options;
+    const upMs = clock.elapsed() - this.#startedAt;
     const result = encode(PingResultSchema, {
       Host: hostname(),
       Version: `${KUBEMQ_VERSION}-stompgate-${version}`,
-      ServerStartTime: BigInt(Math.floor(this.#startedAt / 1000)),
-      ServerUpTimeSeconds: BigInt(Math.floor((clock.now() - this.#startedAt) / 1000)),
+      ServerStartTime: BigInt(Math.floor((clock.now() - upMs) / 1000)),
+      ServerUpTimeSeconds: BigInt(Math.floor(upMs / 1000)),
     });
     call.start({
       receive: () => undefined,

@@ -5,9 +5,6 @@ import type { Receipts } from "../receipts.ts";
 import type { Traffic } from "../status.ts";
 import { handlerOf, type Scope } from "./handlers.ts";
 
-/** One frame can reach any number of subscribers, so a turn's work is measured by the events that it hands out. */
-const MAX_FAN_OUT_BYTES = 8 * 1024 * 1024;
-
 /** The connection that the frames came on. */
 export interface DispatchHost {
   readonly receipts: Receipts;
@@ -15,33 +12,38 @@ export interface DispatchHost {
   /** No further frame counts. */
   readonly closing: boolean;
   /** No further frame is carried out until all so far are confirmed. */
-  heldBack: boolean;
+  holdBack(): void;
+  /** It has to wait before its next frame. */
+  readonly isBehind: boolean;
   /** Ends the connection with an ERROR. */
   fail(error: unknown, receiptId?: string): void;
   /** Ends it as the client asked. */
   disconnect(): void;
 }
 
-/**
- * Carries out frames from `first` on, for one turn of the event loop or until one ends the connection. Returns where
- * the next turn starts.
- */
-export function dispatch(frames: readonly RawFrame[], first: number, scope: Scope, host: DispatchHost): number {
-  const { clock, telemetry, fanOut } = scope.services;
+/** Carries out frames from `first` on, for the slice of work that ends at `until`. Returns where the next slice starts. */
+export function dispatch(
+  frames: readonly RawFrame[],
+  first: number,
+  until: number,
+  scope: Scope,
+  host: DispatchHost,
+): number {
+  const { clock, telemetry, scheduler } = scope.services;
   const { receipts, traffic } = host;
   const startedAt = clock.elapsed();
-  const turnEnd = fanOut.bytes + MAX_FAN_OUT_BYTES;
   // Timing every frame would cost more than handling it, so one of each kind in a turn is the sample.
   const timed: Operation[] = [];
   let next = first;
-  while (next < frames.length && !host.closing && !host.heldBack && fanOut.bytes < turnEnd) {
+  while (next < frames.length && !host.closing && !host.isBehind && scheduler.spent < until) {
     const frame = frames[next++] as RawFrame;
-    const { operation, handle } = handlerOf(frame);
+    const { operation, cost, handle } = handlerOf(frame);
+    scheduler.spent += cost;
     const receiptId = frame.value("receipt");
     try {
       const effect = handle(frame, scope);
       receipts.add(effect, receiptId, operation === "disconnect");
-      if (effect?.holdsBack) host.heldBack = true;
+      if (effect?.holdsBack) host.holdBack();
     } catch (cause) {
       const error = explain(cause, telemetry.log, scope.client.id);
       if (operation) scope.client.countError(operation, error);

@@ -24,12 +24,15 @@ export function openScope(subscriber: Subscriber, receipts: Receipts): Scope {
 interface Handler {
   /** What the metrics count it as. */
   readonly operation: Operation | undefined;
+  /** For the scheduler: its work, as so many bytes of output. The broker adds what it does. */
+  readonly cost: number;
   /** Throws to refuse the frame. */
   handle(frame: RawFrame, scope: Scope): Effect | undefined;
 }
 
 const transaction: Handler = {
   operation: undefined,
+  cost: 0,
   handle(_frame, { client }) {
     client.noteForeign({ kind: "transaction" });
     throw refuseTransaction();
@@ -38,6 +41,7 @@ const transaction: Handler = {
 
 const secondConnect: Handler = {
   operation: undefined,
+  cost: 0,
   handle() {
     throw new ProtocolError("malformed frame", "This connection has already sent its CONNECT.");
   },
@@ -45,18 +49,19 @@ const secondConnect: Handler = {
 
 const serverFrame: Handler = {
   operation: undefined,
+  cost: 0,
   handle({ command }) {
     throw new ProtocolError("malformed frame", `Only a server sends ${command}.`);
   },
 };
 
 const HANDLERS: Readonly<Record<Command, Handler>> = {
-  SEND: { operation: "send", handle: send },
-  ACK: { operation: "ack", handle: ack },
-  NACK: { operation: "nack", handle: nack },
-  SUBSCRIBE: { operation: "subscribe", handle: subscribe },
-  UNSUBSCRIBE: { operation: "unsubscribe", handle: unsubscribe },
-  DISCONNECT: { operation: "disconnect", handle: (_frame, scope) => unsubscribeAll(scope) },
+  SEND: { operation: "send", cost: 512, handle: send },
+  ACK: { operation: "ack", cost: 512, handle: ack },
+  NACK: { operation: "nack", cost: 2048, handle: nack },
+  SUBSCRIBE: { operation: "subscribe", cost: 8192, handle: subscribe },
+  UNSUBSCRIBE: { operation: "unsubscribe", cost: 4096, handle: unsubscribe },
+  DISCONNECT: { operation: "disconnect", cost: 0, handle: (_frame, scope) => unsubscribeAll(scope) },
   BEGIN: transaction,
   COMMIT: transaction,
   ABORT: transaction,

@@ -43,6 +43,7 @@ export function send(frame: RawFrame, { services, client, requests }: SendScope)
     throw new ProtocolError("not supported", `Only a queue de-duplicates. Remove ${DEDUP_ID}, or send to /queue/.`);
   }
   noteForeignInSend(client, destination, frame, watched, NO_NAMES);
+  const holdsBack = pattern === "store" && broker.holdsBack(pattern, message);
   let confirmation: Confirmation;
   if (isRequest) requests.start(pattern, message, frame.headers);
   else if (pattern === "events") confirmation = broker.publishEvent(message);
@@ -50,7 +51,7 @@ export function send(frame: RawFrame, { services, client, requests }: SendScope)
 
   const afterReceipt = origin?.waiting.length ? () => origin.written() : undefined;
   if (!confirmation && !afterReceipt) return undefined;
-  return { confirmations: [confirmation], stake: Stake.message, bytes: heldBytes(message), afterReceipt };
+  return { confirmations: [confirmation], stake: Stake.message, bytes: heldBytes(message), afterReceipt, holdsBack };
 }
 
 /** The back end encodes a copy of it. */
@@ -84,7 +85,7 @@ function enqueue(
   noteForeignInSend(client, destination, frame, watched, honoured);
   const policy = schedule.length === 0 ? ordering : { ...ordering, ...policyFrom(headers, schedule, clock.now()) };
   try {
-    const holdsBack = broker.mayOverflow(message);
+    const holdsBack = broker.holdsBack("queues", message);
     return {
       confirmations: [broker.enqueue(message, policy)],
       stake: Stake.message,

@@ -8,7 +8,8 @@ import type { Counters } from "../../telemetry/telemetry.ts";
 import type { Spelling } from "../spelling.ts";
 import type { Traffic } from "../status.ts";
 import { METADATA_HEADER } from "../tags.ts";
-import type { Outbox, Tracker } from "./outbox.ts";
+import type { Tracker } from "./chunk.ts";
+import type { Outbox } from "./outbox.ts";
 
 export const NO_HEADERS: readonly Header[] = [];
 
@@ -23,6 +24,7 @@ export interface MessageOutput extends Recipient {
 
 /** Puts one subscription's messages straight into the outbox. */
 export class MessageWriter {
+  lastNumber = 0;
   readonly #output: MessageOutput;
   readonly #restOfDestination: Spelling["rest"];
   readonly #encoder: MessageEncoder;
@@ -39,6 +41,7 @@ export class MessageWriter {
     const { outbox, traffic, counters } = this.#output;
     const encoder = this.#encoder;
     const number = ++traffic.messagesOut;
+    this.lastNumber = number;
     const destinationRest = this.#restOfDestination(channel);
     const headers = metadata === "" ? own : this.#withMetadata(own, metadata);
     const borrows = body.length >= LARGE_BODY_BYTES && outbox.splitsFrames;

@@ -1,48 +1,42 @@
 // All that one turn writes to a socket leaves in one write. Frames count as waiting only once the socket has refused
-// them, so a reader that keeps up loses nothing to this batching.
+// them, so a reader that keeps up loses nothing to this batching. Past the connection's share of encoded output, queues
+// and the store wait, and events keep their place without being encoded.
 import type { BufferAccount } from "../../broker/budget.ts";
-import type { Cancel, Clock } from "../../broker/clock.ts";
+import type { Cancel } from "../../broker/clock.ts";
+import { LARGE_BODY_BYTES, type Message, sizeOf } from "../../broker/message.ts";
+import type { Job } from "../../broker/scheduler.ts";
 import type { Version } from "../../codec/dialect.ts";
 import { maxReceiptBytes, writeReceipt } from "../../codec/encoder.ts";
 import { HEART_BEAT } from "../../codec/frame.ts";
 import type { Connection, Framing } from "../connection.ts";
-import { type BufferPool, LARGEST_POOLED_BUFFER } from "./buffer-pool.ts";
+import type { HeldMemory } from "../held-memory.ts";
+import type { KeptEvent } from "../kept-events.ts";
+import type { Services } from "../services.ts";
+import { LARGEST_POOLED_BUFFER } from "./buffer-pool.ts";
+import { Chunk, type Tracker } from "./chunk.ts";
+import { EventRun, type EventSource } from "./event-run.ts";
 
 const MAX_WAITING_FRAMES = 256;
 const MAX_WAITING_BYTES = 16 * 1024 * 1024;
 /** The bound on frames applies once a write has been unfinished this long, so a reader's short pause costs it nothing. */
 const REFUSED_AFTER_MS = 1000;
-
-/** Told whether the socket took a frame, or never will. */
-export interface Tracker {
-  settled(taken: boolean): void;
-}
+/** Events fill a chunk this far in any case, or receipts between them would each cost a buffer and a write. */
+const LEAST_CHUNK_BYTES = 4096;
 
 /** Has messages for the outbox. */
 export interface Waiter {
+  /** Its messages are events, which need no room to be encoded in. */
+  readonly hasEvents: boolean;
+  /** The number of the last message that it wrote. */
+  readonly lastNumber: number;
   /** There may be room again. */
   resume(): void;
 }
 
-/** Bytes for one write. Frames are added at `used`. */
-export class Chunk {
-  bytes: Uint8Array;
-  /** A message's own body, which other connections may be writing too. */
-  readonly borrowed: boolean;
-  used = 0;
-  frames = 0;
-  controlBytes = 0;
-  endsInFrame = false;
-  trackers: Tracker[] | undefined;
-
-  constructor(bytes: Uint8Array, borrowed: boolean) {
-    this.bytes = bytes;
-    this.borrowed = borrowed;
-  }
-}
-
 export interface OutboxOwner {
+  readonly services: Pick<Services, "pool" | "clock" | "budget" | "scheduler" | "keptEvents">;
   readonly account: BufferAccount;
+  readonly held: HeldMemory;
   /** What is waiting has changed; `taken` bytes went to the socket. */
   outputChanged(taken: number): void;
 }
@@ -52,21 +46,21 @@ export class Outbox {
   readonly splitsFrames: boolean;
   /** Whether a line end follows each frame's NUL, on a transport with no framing. */
   endsFramesWithLf = false;
-  /** Not yet taken by the socket. */
-  waitingBytes = 0;
-  /** The part of `waitingBytes` that is not messages. */
+  /** Encoded, and not yet taken by the socket. */
+  encodedBytes = 0;
+  /** The part of `encodedBytes` that is not messages. */
   controlBytes = 0;
-  /** The part of `waitingBytes` that the budget counts as shared. */
+  /** The part of `encodedBytes` that the budget counts as shared. */
   borrowedBytes = 0;
   readonly #framing: Framing | undefined;
   readonly #writer: WritableStreamDefaultWriter<Uint8Array>;
   readonly #owner: OutboxOwner;
-  readonly #pool: BufferPool;
-  readonly #clock: Clock;
+  readonly #services: OutboxOwner["services"];
   /** The first may be with the socket. */
-  readonly #chunks: Chunk[] = [];
+  #line: (Chunk | EventRun)[] = [];
   /** The last chunk, while frames can still be added to it. */
   #open: Chunk | undefined;
+  #unencodedBytes = 0;
   #waitingFrames = 0;
   #lastWriteBytes = 0;
   #state: "idle" | "due" | "writing" | "refused" = "idle";
@@ -74,32 +68,36 @@ export class Outbox {
   #broken = false;
   #onFlushed: (() => void) | undefined;
   #waiters: Set<Waiter> | undefined;
+  #encoding: Job | undefined;
 
-  constructor(connection: Connection, owner: OutboxOwner, pool: BufferPool, clock: Clock) {
+  constructor(connection: Connection, owner: OutboxOwner) {
     this.splitsFrames = !connection.framing;
     this.#framing = connection.framing;
     this.#writer = connection.writable.getWriter();
     this.#owner = owner;
-    this.#pool = pool;
-    this.#clock = clock;
+    this.#services = owner.services;
   }
 
-  /** Whether another message may be added. Receipts, replies and errors are added regardless. */
-  hasRoom(): boolean {
+  get waitingBytes(): number {
+    return this.encodedBytes + this.#unencodedBytes;
+  }
+
+  /** Whether the waiter may add another message. Receipts, replies and errors are added regardless. */
+  hasRoomFor({ hasEvents }: Waiter): boolean {
     if (this.waitingBytes >= MAX_WAITING_BYTES || this.#broken) return false;
-    if (this.waitingBytes >= LARGEST_POOLED_BUFFER && this.#owner.account.overdrawn) return false;
+    if (!hasEvents && this.encodedBytes >= this.#services.budget.output.limit) return false;
     if (this.#waitingFrames < MAX_WAITING_FRAMES) return true;
     if (this.#state === "writing") {
-      this.#cancelRefusalCheck ??= this.#clock.after(REFUSED_AFTER_MS, () => {
+      this.#cancelRefusalCheck ??= this.#services.clock.after(REFUSED_AFTER_MS, () => {
         this.#state = "refused";
       });
     }
     return this.#state !== "refused";
   }
 
-  /** Like `hasRoom`, but after a no the waiter is resumed in its turn. */
+  /** Like `hasRoomFor`, but after a no the waiter is resumed in its turn. */
   askForRoom(waiter: Waiter): boolean {
-    if (this.hasRoom()) return true;
+    if (this.hasRoomFor(waiter)) return true;
     this.#waiters ??= new Set();
     this.#waiters.add(waiter);
     return false;
@@ -107,6 +105,38 @@ export class Outbox {
 
   stopWaiting(waiter: Waiter): void {
     this.#waiters?.delete(waiter);
+  }
+
+  /** `kept` is the event, if it has been kept already. */
+  addEvent(message: Message, source: EventSource, kept?: KeptEvent): void {
+    const { budget, scheduler, keptEvents } = this.#services;
+    const last = this.#line[this.#line.length - 1];
+    const fits = this.encodedBytes < budget.output.limit || (this.#open && this.#open.used < LEAST_CHUNK_BYTES);
+    const waitsItsTurn = message.body.length >= LARGE_BODY_BYTES && scheduler.isBusy;
+    if (fits && !waitsItsTurn && !(last instanceof EventRun)) {
+      this.#encodeEvent(message, source);
+      return;
+    }
+    const event = kept ?? keptEvents.of(message);
+    const run = last instanceof EventRun && !last.isFull ? last : new EventRun();
+    if (run !== last) this.#line.push(run);
+    run.add(event, source);
+    this.#open = undefined;
+    this.#lastWriteBytes = 0;
+    this.#unencodedBytes += event.frameBytes;
+    this.#waitingFrames++;
+    this.#owner.held.keep(event);
+    this.#wake();
+  }
+
+  /** Drops the events that are not encoded yet. */
+  dropEvents(): void {
+    const drop = (event: KeptEvent, source: EventSource): void => {
+      if (!this.#broken) source.noteDropped();
+      this.#release(event);
+    };
+    for (const each of this.#line) while (each instanceof EventRun && !each.isEmpty) each.shift(drop);
+    this.#line = this.#line.filter((each) => each instanceof Chunk);
   }
 
   /** A chunk with room for a frame and what `commit` adds to it. Write at its `used`, then call `commit`. */
@@ -118,17 +148,17 @@ export class Outbox {
     if (open) this.#owner.outputChanged(0);
     if (open && open.used + bytes <= LARGEST_POOLED_BUFFER) return this.#grow(open, bytes);
     const expected = Math.min(open ? open.used : this.#lastWriteBytes, LARGEST_POOLED_BUFFER);
-    this.#open = new Chunk(this.#pool.take(Math.max(bytes, expected)), false);
-    this.#chunks.push(this.#open);
+    this.#open = new Chunk(this.#services.pool.take(Math.max(bytes, expected)), false);
+    this.#line.push(this.#open);
     return this.#open;
   }
 
   /** Copying is cheaper than a second write. */
   #grow(chunk: Chunk, bytes: number): Chunk {
     const smaller = chunk.bytes;
-    chunk.bytes = this.#pool.take(chunk.used + bytes);
+    chunk.bytes = this.#services.pool.take(chunk.used + bytes);
     chunk.bytes.set(smaller.subarray(0, chunk.used));
-    this.#pool.give(smaller);
+    this.#services.pool.give(smaller);
     return chunk;
   }
 
@@ -137,7 +167,7 @@ export class Outbox {
     let end = frameEnd;
     if (this.#framing) end = this.#framing.wrap(chunk.bytes, chunk.used, end);
     else if (this.endsFramesWithLf) chunk.bytes[end++] = HEART_BEAT;
-    this.waitingBytes += end - chunk.used;
+    this.encodedBytes += end - chunk.used;
     chunk.used = end;
     chunk.frames++;
     this.#waitingFrames++;
@@ -145,23 +175,25 @@ export class Outbox {
       chunk.trackers ??= [];
       chunk.trackers.push(tracker);
     }
-    if (this.#state === "idle") {
-      this.#state = "due";
-      queueMicrotask(this.#writeNext);
-    } else if (this.#state !== "due") {
-      this.#owner.outputChanged(0);
-    }
+    if (this.#state === "writing" || this.#state === "refused") this.#owner.outputChanged(0);
+    this.#wake();
+  }
+
+  #wake(): void {
+    if (this.#state !== "idle") return;
+    this.#state = "due";
+    queueMicrotask(this.#writeNext);
   }
 
   /** Follows a head that ends at `end` with a large body. The caller then adds the frame's NUL. */
   borrowBody(chunk: Chunk, end: number, body: Uint8Array): void {
     const bodyChunk = new Chunk(body, true);
-    this.waitingBytes += end - chunk.used + body.length;
+    this.encodedBytes += end - chunk.used + body.length;
     this.borrowedBytes += body.length;
     chunk.used = end;
     bodyChunk.used = body.length;
     chunk.endsInFrame = bodyChunk.endsInFrame = true;
-    this.#chunks.push(bodyChunk);
+    this.#line.push(bodyChunk);
     this.#open = undefined;
     this.#lastWriteBytes = 0;
     this.#owner.account.share(body);
@@ -190,10 +222,12 @@ export class Outbox {
   }
 
   /** Drops every frame that the socket has not begun to take. */
-  shed(): void {
-    const firstWhole = this.#chunks.findIndex((chunk) => !chunk.endsInFrame);
+  dropFrames(): void {
+    this.dropEvents();
+    const chunks = this.#line as Chunk[];
+    const firstWhole = chunks.findIndex((chunk) => !chunk.endsInFrame);
     this.#open = undefined;
-    for (const chunk of this.#chunks.splice(firstWhole + 1)) this.#finish(chunk, false);
+    for (const chunk of chunks.splice(firstWhole + 1)) this.#finish(chunk, false);
   }
 
   /** Half-closes the socket once it has taken everything, or has failed. */
@@ -207,10 +241,16 @@ export class Outbox {
   }
 
   readonly #writeNext = (): void => {
-    const chunk = this.#chunks[0];
+    const chunk = this.#line[0];
     if (!chunk) {
       this.#state = "idle";
       this.#onFlushed?.();
+      this.#offerRoom();
+      return;
+    }
+    if (chunk instanceof EventRun) {
+      this.#encoding ??= this.#services.scheduler.job((until) => this.#encodeFirst(until));
+      this.#encoding.run();
       return;
     }
     if (chunk === this.#open) this.#open = undefined;
@@ -220,10 +260,49 @@ export class Outbox {
     this.#owner.outputChanged(0);
   };
 
+  /** Turns the first events in line into one write. */
+  #encodeFirst(until: number): void {
+    const { scheduler, budget } = this.#services;
+    const [rest, open] = [this.#line, this.#open];
+    const [run] = rest;
+    if (run instanceof EventRun) {
+      const enough = this.encodedBytes + Math.min(budget.output.limit, LARGEST_POOLED_BUFFER) / 2;
+      this.#line = [];
+      this.#open = undefined;
+      do run.shift(this.#encodeKept);
+      while (!run.isEmpty && this.encodedBytes < enough && scheduler.spent < until);
+      this.#line.push(...rest.slice(Number(run.isEmpty)));
+      this.#open = open;
+    }
+    queueMicrotask(this.#writeNext);
+  }
+
+  readonly #encodeKept = (event: KeptEvent, source: EventSource): void => {
+    this.#services.scheduler.spent += sizeOf(event.message);
+    this.#encodeEvent(event.message, source);
+    this.#release(event);
+  };
+
+  #encodeEvent(message: Message, source: EventSource): void {
+    const { budget } = this.#services;
+    const { length } = message.body;
+    // A transport with framing needs its own copy, and an event is dropped before a reader is evicted.
+    const copies = !this.splitsFrames && length >= LARGE_BODY_BYTES;
+    if (copies && budget.bytes + 2 * length > budget.limit) source.noteDropped();
+    else source.encode(message);
+    if (copies) this.#owner.outputChanged(0);
+  }
+
+  #release(event: KeptEvent): void {
+    this.#unencodedBytes -= event.frameBytes;
+    this.#waitingFrames--;
+    this.#owner.held.release(event);
+  }
+
   readonly #written = (): void => {
     const chunk = this.#endWrite();
     this.#finish(chunk, true);
-    if (!chunk.borrowed) this.#pool.give(chunk.bytes);
+    if (!chunk.borrowed) this.#services.pool.give(chunk.bytes);
     this.#offerRoom();
     this.#owner.outputChanged(chunk.used);
     this.#writeNext();
@@ -232,30 +311,28 @@ export class Outbox {
   readonly #failed = (): void => {
     this.#broken = true;
     this.#open = undefined;
-    for (const chunk of [this.#endWrite(), ...this.#chunks.splice(0)]) this.#finish(chunk, false);
+    this.dropEvents();
+    for (const chunk of [this.#endWrite(), ...(this.#line.splice(0) as Chunk[])]) this.#finish(chunk, false);
     this.#owner.outputChanged(0);
     this.#writeNext();
   };
 
-  /** A waiter that fills the outbox again goes to the back. */
+  /** Whoever has waited longest for a write goes first. */
   #offerRoom(): void {
     if (!this.#waiters?.size) return;
-    for (const waiter of this.#waiters) {
-      if (!this.hasRoom()) return;
-      this.#waiters.delete(waiter);
-      waiter.resume();
-    }
+    for (const waiter of [...this.#waiters].sort((a, b) => a.lastNumber - b.lastNumber))
+      if (this.hasRoomFor(waiter) && this.#waiters.delete(waiter)) waiter.resume();
   }
 
   #endWrite(): Chunk {
     this.#state = "due";
     this.#cancelRefusalCheck?.();
     this.#cancelRefusalCheck = undefined;
-    return this.#chunks.shift() as Chunk;
+    return this.#line.shift() as Chunk;
   }
 
   #finish(chunk: Chunk, taken: boolean): void {
-    this.waitingBytes -= chunk.used;
+    this.encodedBytes -= chunk.used;
     this.controlBytes -= chunk.controlBytes;
     this.#waitingFrames -= chunk.frames;
     if (chunk.borrowed) {

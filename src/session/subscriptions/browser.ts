@@ -1,6 +1,6 @@
 import type { BrokerError } from "../../broker/errors.ts";
 import { isPastExpiry } from "../../broker/fate.ts";
-import type { Message, QueuedMessage } from "../../broker/message.ts";
+import { type Message, type QueuedMessage, sizeOf } from "../../broker/message.ts";
 import { NO_TAGS } from "../../broker/tags.ts";
 import type { Header } from "../../codec/encoder.ts";
 import { NO_BODY } from "../../codec/frame.ts";
@@ -24,7 +24,7 @@ export class Browser extends Subscription {
       !this.closed && this.canWrite() && client.principal.may("read", "queues", this.destination.channel);
     while (this.#page.length > 0 && mayWrite()) {
       const message = this.#page.shift() as QueuedMessage;
-      this.subscriber.held.release(message);
+      this.subscriber.held.add(-sizeOf(message));
       if (isPastExpiry(message.policy, services.clock.now())) continue;
       this.writer.write(message, queueHeadersOf(message, message.deliveries + 1, output.version));
     }
@@ -34,7 +34,7 @@ export class Browser extends Subscription {
   }
 
   override close(): ReturnType<Subscription["close"]> {
-    for (const message of this.#page.splice(0)) this.subscriber.held.release(message);
+    for (const message of this.#page.splice(0)) this.subscriber.held.add(-sizeOf(message));
     return super.close();
   }
 
@@ -50,7 +50,7 @@ export class Browser extends Subscription {
     const found = (await channels.browse("queues", name, { after: this.#after, ...PAGE })) as QueuedMessage[];
     if (this.closed) return;
     this.#page = found.filter(({ sequence }) => sequence <= last);
-    for (const message of this.#page) this.subscriber.held.keep(message);
+    for (const message of this.#page) this.subscriber.held.add(sizeOf(message));
     this.#seen += this.#page.length;
     this.#after = found.at(-1)?.sequence ?? last;
     const seenAll = this.#start.lastSequence === null && this.#seen >= (this.#start.depth ?? Number.POSITIVE_INFINITY);

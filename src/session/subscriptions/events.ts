@@ -1,7 +1,9 @@
 import type { EventReceiver } from "../../broker/broker.ts";
 import type { Confirmation } from "../../broker/confirmation.ts";
-import { detached, type Message, sizeOf } from "../../broker/message.ts";
+import type { Message } from "../../broker/message.ts";
 import type { ConnectedClient } from "../client.ts";
+import type { KeptEvent } from "../kept-events.ts";
+import type { EventSource } from "../output/event-run.ts";
 import { NO_HEADERS } from "../output/message-writer.ts";
 import type { SubscriptionStatus } from "../status.ts";
 import { type Subscriber, Subscription, type SubscriptionBasics } from "./subscription.ts";
@@ -26,12 +28,13 @@ export class PendingReceipt {
 }
 
 interface WaitingEvent {
-  readonly message: Message;
+  readonly event: KeptEvent;
   readonly receipt: PendingReceipt | undefined;
 }
 
 /** At most once: a reader that falls too far behind loses events, and never holds up a publisher. */
-export class EventSubscription extends Subscription implements EventReceiver {
+export class EventSubscription extends Subscription implements EventReceiver, EventSource {
+  override readonly hasEvents = true;
   /** Most subscriptions never have one. */
   #backlog: WaitingEvent[] | undefined;
   #dropped = 0;
@@ -42,44 +45,31 @@ export class EventSubscription extends Subscription implements EventReceiver {
   }
 
   deliver(message: Message): boolean {
-    const { client, services } = this.subscriber;
+    const { client, services, output } = this.subscriber;
     if (!client.principal.may("read", "events", message.channel)) return false;
-    services.fanOut.bytes += sizeOf(message);
     const { origin } = message;
     const receipt = origin instanceof PendingReceipt && origin.sender === client ? origin : undefined;
-    if (!this.#backlog?.length && !receipt && this.canWrite()) this.writer.write(message, NO_HEADERS);
-    else if (this.#backlogIsFull()) this.#drop();
-    else this.#keep(detached(message), receipt);
+    if (!this.#backlog?.length && !receipt && this.canWrite()) output.outbox.addEvent(message, this);
+    else if (this.#backlogIsFull()) this.noteDropped();
+    else this.#keep(services.keptEvents.of(message), receipt);
     return true;
   }
 
   resume(): void {
+    const { output, held } = this.subscriber;
     for (let next = this.#backlog?.[0]; next; next = this.#backlog?.[0]) {
       if (next.receipt?.isWritten === false || !this.canWrite()) return;
       this.#backlog?.shift();
-      this.writer.write(next.message, NO_HEADERS);
-      this.subscriber.held.release(next.message);
+      output.outbox.addEvent(next.event.message, this, next.event);
+      held.release(next.event);
     }
   }
 
-  override status(): SubscriptionStatus {
-    return { ...super.status(), dropped: this.#dropped };
+  encode(message: Message): void {
+    this.writer.write(message, NO_HEADERS);
   }
 
-  override close(): Confirmation[] {
-    for (const { message } of this.#backlog?.splice(0) ?? []) this.subscriber.held.release(message);
-    return super.close();
-  }
-
-  #backlogIsFull(): boolean {
-    const { held, services, output } = this.subscriber;
-    const length = this.#backlog?.length ?? 0;
-    if (held.overdrawn) return true;
-    if (length < services.settings.subBuffSize) return false;
-    return length >= MAX_EVENTS_BEHIND_RECEIPT || !output.outbox.hasRoom();
-  }
-
-  #drop(): void {
+  noteDropped(): void {
     const { output, services, client } = this.subscriber;
     this.#dropped++;
     output.traffic.dropped++;
@@ -88,10 +78,37 @@ export class EventSubscription extends Subscription implements EventReceiver {
     services.telemetry.warn("losing events", client, this.destination.text);
   }
 
-  #keep(message: Message, receipt: PendingReceipt | undefined): void {
+  override dropEvents(): void {
+    for (let left = this.#empty(); left > 0; left--) this.noteDropped();
+  }
+
+  override status(): SubscriptionStatus {
+    return { ...super.status(), dropped: this.#dropped };
+  }
+
+  override close(): Confirmation[] {
+    this.#empty();
+    return super.close();
+  }
+
+  #backlogIsFull(): boolean {
+    const { services, output } = this.subscriber;
+    const length = this.#backlog?.length ?? 0;
+    if (length < services.settings.subBuffSize) return false;
+    return length >= MAX_EVENTS_BEHIND_RECEIPT || !output.outbox.hasRoomFor(this);
+  }
+
+  #keep(event: KeptEvent, receipt: PendingReceipt | undefined): void {
     this.#backlog ??= [];
-    this.#backlog.push({ message, receipt });
-    this.subscriber.held.keep(message);
+    this.#backlog.push({ event, receipt });
+    this.subscriber.held.keep(event);
     receipt?.waiting.push(this);
+  }
+
+  /** Says how many there were. */
+  #empty(): number {
+    const waiting = this.#backlog?.splice(0) ?? [];
+    for (const { event } of waiting) this.subscriber.held.release(event);
+    return waiting.length;
   }
 }

@@ -1,6 +1,6 @@
 import type { Message } from "../../broker/message.ts";
 import type { Header } from "../../codec/encoder.ts";
-import type { Tracker } from "../output/outbox.ts";
+import type { Tracker } from "../output/chunk.ts";
 import { Subscription } from "./subscription.ts";
 
 /** Where a connection's replies arrive. It touches no broker, and a reply never waits for room. */

@@ -1,7 +1,7 @@
 import type { Lease, PacedSubscription, QueueReceiver } from "../../broker/broker.ts";
 import type { Confirmation } from "../../broker/confirmation.ts";
 import type { QueuedMessage } from "../../broker/message.ts";
-import type { Tracker } from "../output/outbox.ts";
+import type { Tracker } from "../output/chunk.ts";
 import type { SubscriptionStatus } from "../status.ts";
 import type { Deliveries, Unanswered, Verdict } from "./deliveries.ts";
 import { queueHeadersOf } from "./queue-headers.ts";

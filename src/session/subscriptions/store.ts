@@ -23,6 +23,10 @@ export class StoreSubscription extends Subscription implements StoreReceiver {
     ]);
   }
 
+  startsBeyondEnd(): void {
+    this.subscriber.services.telemetry.warn("start beyond the end", this.subscriber.client, this.destination.text);
+  }
+
   resume(): void {
     this.#upstream.resume();
   }

@@ -5,6 +5,7 @@ import type { ConnectedClient } from "../client.ts";
 import type { Destination } from "../destination.ts";
 import type { HeldMemory } from "../held-memory.ts";
 import { type MessageOutput, MessageWriter } from "../output/message-writer.ts";
+import type { Waiter } from "../output/outbox.ts";
 import type { Services } from "../services.ts";
 import { spellingFor } from "../spelling.ts";
 import type { SubscriptionStatus } from "../status.ts";
@@ -30,7 +31,8 @@ export interface Subscriber {
   fail(error: unknown): void;
 }
 
-export abstract class Subscription implements Receiver {
+export abstract class Subscription implements Receiver, Waiter {
+  readonly hasEvents: boolean = false;
   readonly id: string | undefined;
   readonly destination: Destination;
   readonly ack: AckMode;
@@ -54,6 +56,10 @@ export abstract class Subscription implements Receiver {
     return this.#upstream?.live;
   }
 
+  get lastNumber(): number {
+    return this.writer.lastNumber;
+  }
+
   /** There may be room for messages again. */
   abstract resume(): void;
 
@@ -61,6 +67,9 @@ export abstract class Subscription implements Receiver {
   reconsider(): void {
     this.resume();
   }
+
+  /** Drops the events that wait in it. */
+  dropEvents(): void {}
 
   /** Takes no more messages, and calls `done` once those that it has are settled. */
   drain(done: () => void): void {

@@ -1,4 +1,5 @@
 import type { QueueMessage } from "../../../../gen/kubemq_pb.ts";
+import type { Clock } from "../../../broker/clock.ts";
 import { NANOSECONDS_PER_MS, wireSizeOf } from "../wire.ts";
 import type { Survey } from "./survey.ts";
 
@@ -19,6 +20,7 @@ const MAX_CLOCK_SKEW_MS = 1000;
 export class BatchSize {
   readonly #survey: Survey;
   readonly #channel: string;
+  readonly #clock: Clock;
   /** At the start and after a loss, messages may have been put back, and one Get must take them all. */
   #reclaim: "due" | "tried" | "done" = "due";
   /** What we have put back ourselves tends to come in one lot too. */
@@ -32,7 +34,8 @@ export class BatchSize {
   #surveysToSkip = 0;
   #skipAfterEmptySurvey = 0;
 
-  constructor(survey: Survey, channel: string) {
+  constructor(survey: Survey, channel: string, clock: Clock) {
+    this.#clock = clock;
     this.#survey = survey;
     this.#channel = channel;
   }
@@ -98,8 +101,9 @@ export class BatchSize {
   }
 
   #isLate({ Attributes }: QueueMessage): boolean {
-    const ageMs = Date.now() - Number((Attributes?.Timestamp ?? 0n) / NANOSECONDS_PER_MS);
-    this.#leastAgeMs = Math.min(this.#leastAgeMs, ageMs);
+    const ageMs = this.#clock.now() - Number((Attributes?.Timestamp ?? 0n) / NANOSECONDS_PER_MS);
+    // No lower, or one jump of either clock would make every message late from then on.
+    this.#leastAgeMs = Math.max(Math.min(this.#leastAgeMs, ageMs), -MAX_CLOCK_SKEW_MS);
     return ageMs - this.#leastAgeMs > LATE_MS;
   }
 }

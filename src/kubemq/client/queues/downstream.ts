@@ -89,7 +89,7 @@ export class Downstream {
     if (!this.isOpen) return Promise.reject(this.#failure);
     this.#awaited = { ...defer<QueuesDownstreamResponse>(), id: String(++this.#requests) };
     this.#write(request, this.#awaited.id);
-    return within(LOST_REPLY_MS, this.#awaited.promise, () => new Error("KubeMQ did not answer"));
+    return within(this.#link.clock, LOST_REPLY_MS, this.#awaited.promise, () => new Error("KubeMQ did not answer"));
   }
 
   async *#requestStream(): AsyncIterable<DownstreamRequest> {

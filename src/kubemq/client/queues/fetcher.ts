@@ -41,7 +41,7 @@ export class Fetcher {
     this.#survey = survey;
     this.#channel = channel;
     this.#demand = demand;
-    this.size = new BatchSize(survey, channel);
+    this.size = new BatchSize(survey, channel, link.clock);
     survey.forget(channel);
   }
 
@@ -78,10 +78,10 @@ export class Fetcher {
     const stream = this.#spare?.isOpen ? this.#spare : this.#openStream();
     this.#spare = undefined;
     const overlaps = this.#demand.held() > 0;
-    const startedAt = performance.now();
+    const startedAt = this.#link.clock.elapsed();
     try {
       const { TransactionId: transactionId, Messages: messages } = await stream.get(this.#channel, count);
-      const prompt = performance.now() - startedAt < PROMPT_MS + this.#link.roundTripMs;
+      const prompt = this.#link.clock.elapsed() - startedAt < PROMPT_MS + this.#link.roundTripMs;
       this.size.note(count, messages, prompt || overlaps);
       this.#seemsEmpty = messages.length === 0;
       this.#failures = 0;

@@ -1,7 +1,7 @@
 // KubeMQ can acknowledge a message, put it back with its count raised, or move it unchanged. Whatever else a fate asks
 // for is done by sending a copy that says so in its tags, and acknowledging the original once that is confirmed.
 import type { Lease } from "../../../broker/broker.ts";
-import type { Clock } from "../../../broker/clock.ts";
+import { type Clock, pause } from "../../../broker/clock.ts";
 import type { Confirmation } from "../../../broker/confirmation.ts";
 import { type DeadLetter, deliveryLimit, FAILED, fateAfter, type Return, type Setback } from "../../../broker/fate.ts";
 import { detached, sizeOf } from "../../../broker/message.ts";
@@ -9,7 +9,6 @@ import { expiryOf, type QueueRules } from "../../../broker/queue-rules.ts";
 import { NO_TAGS } from "../../../broker/tags.ts";
 import { textOf } from "../failures.ts";
 import type { Link } from "../link.ts";
-import { pause } from "../waiting.ts";
 import { type FetchedMessage, historyTagsOf, KUBEMQ_MAX_DELIVERIES } from "../wire.ts";
 import type { QueueSender } from "./sender.ts";
 import type { Transaction, Verdict } from "./transaction.ts";
@@ -104,7 +103,7 @@ export class KubemqLease implements Lease {
     return this.#replaceWith({ ...message, deliveries, failures, reason, policy }, () => {
       if (waitMs <= 0) return plainly();
       // Holding on to it keeps the delay, for as long as this gateway lasts.
-      void pause(waitMs, this.transaction.stream.ended)
+      void pause(clock, waitMs, this.transaction.stream.ended)
         .then(plainly)
         .catch(() => {});
       return undefined;

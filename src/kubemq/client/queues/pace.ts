@@ -1,3 +1,4 @@
+import type { Clock } from "../../../broker/clock.ts";
 import type { Transaction } from "./transaction.ts";
 
 /** Time enough for a quick consumer to settle what it was just given. */
@@ -22,17 +23,22 @@ export class Pace {
   #overtaken = false;
   #progressAt = 0;
   #longestPauseMs = 0;
+  readonly #clock: Clock;
+
+  constructor(clock: Clock) {
+    this.#clock = clock;
+  }
 
   /** The first transaction after a time with none. */
   noteStart(): void {
-    this.#progressAt = performance.now();
+    this.#progressAt = this.#clock.elapsed();
     this.#longestPauseMs /= 2;
     this.#overtaken = false;
   }
 
   /** Only the oldest transaction's progress brings nearer the moment when none is open. */
   noteSettled(transaction: Transaction, isOldest: boolean): void {
-    const now = performance.now();
+    const now = this.#clock.elapsed();
     this.isHolding = false;
     if (!isOldest) {
       this.#overtaken ||= transaction.isFinished && now - transaction.openedAt < LEAST_PATIENCE_MS;
@@ -50,12 +56,14 @@ export class Pace {
       if (transaction.settling) return LINGER_MS;
       activeAt = Math.max(activeAt, transaction.activeAt);
     }
-    return this.isHolding ? 0 : activeAt + LINGER_MS - performance.now();
+    return this.isHolding ? 0 : activeAt + LINGER_MS - this.#clock.elapsed();
   }
 
   /** How much longer order matters more than keeping a consumer's window full. */
   patienceLeftMs(): number {
     if (this.#overtaken) return 0;
-    return this.#progressAt + Math.max(LEAST_PATIENCE_MS, PATIENCE_FACTOR * this.#longestPauseMs) - performance.now();
+    return (
+      this.#progressAt + Math.max(LEAST_PATIENCE_MS, PATIENCE_FACTOR * this.#longestPauseMs) - this.#clock.elapsed()
+    );
   }
 }

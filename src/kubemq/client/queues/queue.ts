@@ -1,5 +1,6 @@
 import type { ActivityLog, ChannelActivity } from "../../../broker/activity.ts";
 import type { BrokerCounters, PacedSubscription, QueueReceiver } from "../../../broker/broker.ts";
+import type { Cancel } from "../../../broker/clock.ts";
 import type { BrokerError } from "../../../broker/errors.ts";
 import { fateInsteadOfDelivery, hasExpired } from "../../../broker/fate.ts";
 import { Turns } from "../../../broker/turns.ts";
@@ -45,7 +46,7 @@ export class Queue implements Lessor {
   readonly #consumers = new Set<Consumer>();
   /** Messages are known by their ids, since a sequence changes with each NAck. */
   readonly #turns = new Turns<Consumer, string>(({ receiver }) => receiver.credit());
-  readonly #pace = new Pace();
+  readonly #pace: Pace;
   readonly #fetcher: Fetcher;
   readonly #open = new Map<Downstream, Transaction>();
   readonly #leases = new Map<KubemqLease, Consumer>();
@@ -57,13 +58,14 @@ export class Queue implements Lessor {
   #fetching = false;
   #lingered = false;
   #stepDue = false;
-  #timer: ReturnType<typeof setTimeout> | undefined;
+  #cancelStep: Cancel | undefined;
 
   constructor(context: QueueContext, channel: string, activityLog: ActivityLog, onUnused: () => void) {
     this.context = context;
     this.#channel = channel;
     this.#activityLog = activityLog;
     this.#onUnused = onUnused;
+    this.#pace = new Pace(context.clock);
     this.#fetcher = new Fetcher(context.link, context.survey, channel, {
       credit: () => this.#turns.room(MAX_CREDIT),
       held: () => this.#leases.size,
@@ -75,6 +77,10 @@ export class Queue implements Lessor {
   /** Resolves when the verdicts given so far have reached KubeMQ. */
   get settling(): Promise<unknown> {
     return Promise.all([...this.#copying, ...[...this.#open.values()].map((transaction) => transaction.settling)]);
+  }
+
+  get hasIdleConsumer(): boolean {
+    return this.#turns.room(1) > 0;
   }
 
   get #activity(): ChannelActivity {
@@ -138,10 +144,10 @@ export class Queue implements Lessor {
   }
 
   #step(): void {
-    clearTimeout(this.#timer);
+    this.#cancelStep?.();
     if (this.context.link.isClosed) return;
     const waitMs = this.#undelivered ? this.#deliver(this.#undelivered) : this.#fetchWhenDue();
-    if (waitMs !== undefined) this.#timer = setTimeout(() => this.#step(), waitMs);
+    if (waitMs !== undefined) this.#cancelStep = this.context.clock.after(waitMs, () => this.#step());
     if (this.#consumers.size + this.#open.size + this.#leases.size > 0 || this.#fetching) return;
     this.#fetcher.close();
     this.#onUnused();
@@ -177,7 +183,9 @@ export class Queue implements Lessor {
 
   #accept({ stream, transactionId, messages: wire }: Fetched, overlaps: boolean): void {
     if (this.#open.size === 0) this.#pace.noteStart();
-    const transaction = new Transaction(stream, transactionId, wire.length, (changed) => this.#noteSettled(changed));
+    const transaction = new Transaction(stream, transactionId, wire.length, this.context.clock, (changed) =>
+      this.#noteSettled(changed),
+    );
     this.#open.set(stream, transaction);
     const messages = wire.map((message) => {
       const { ReceiveCount = 1, Sequence } = message.Attributes ?? {};
@@ -212,7 +220,7 @@ export class Queue implements Lessor {
     }
     // Only closing the transaction returns them uncounted, and it cannot close while it has a lease out.
     if (transaction.undecided > messages.length) return undefined;
-    const waitMs = this.#consumers.size === 0 ? 0 : transaction.activeAt + UNWANTED_MS - performance.now();
+    const waitMs = this.#consumers.size === 0 ? 0 : transaction.activeAt + UNWANTED_MS - this.context.clock.elapsed();
     return waitMs > 0 ? waitMs : this.#giveBack(undelivered);
   }
 

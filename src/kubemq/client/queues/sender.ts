@@ -1,6 +1,5 @@
 import { create } from "@bufbuild/protobuf";
 import { type QueueMessage, QueueMessagePolicySchema, type SendQueueMessageResult } from "../../../../gen/kubemq_pb.ts";
-import type { Clock } from "../../../broker/clock.ts";
 import { BrokerError } from "../../../broker/errors.ts";
 import type { Message, QueuePolicy } from "../../../broker/message.ts";
 import { EXPIRES_AT } from "../../../broker/queue-tags.ts";
@@ -9,28 +8,38 @@ import { GATEWAY_CAPABILITIES } from "../capabilities.ts";
 import { refusalIn } from "../failures.ts";
 import type { Link } from "../link.ts";
 import { Outbox, type Parcel } from "../outbox.ts";
+import { Turnstile } from "../waiting.ts";
 import { checkedSize, contentOf, KUBEMQ_MAX_DELIVERIES } from "../wire.ts";
 
 const MAX_DELAY_SECONDS = GATEWAY_CAPABILITIES.maxDelayMs / 1000;
+/** Of all the side lines together, which share a connection with the main one. */
+const MAX_SIDE_CALLS = 32;
 
 /** Sends queue messages, again if need be: a queue may repeat a message but must not lose one. */
 export class QueueSender {
   readonly #link: Link;
-  readonly #clock: Clock;
   readonly #maxMessageBytes: number;
   readonly #onSent: (channel: string) => void;
   readonly #outbox: Outbox<QueueMessage>;
+  /** For the queues whose messages KubeMQ did not take at the first try, until they have none waiting. */
+  readonly #sideLines = new Map<string, Outbox<QueueMessage>>();
+  readonly #sideCalls = new Turnstile(MAX_SIDE_CALLS);
 
-  constructor(link: Link, clock: Clock, maxMessageBytes: number, onSent: (channel: string) => void) {
+  constructor(link: Link, maxMessageBytes: number, onSent: (channel: string) => void) {
     this.#link = link;
-    this.#clock = clock;
     this.#maxMessageBytes = maxMessageBytes;
     this.#onSent = onSent;
-    this.#outbox = new Outbox(link, maxMessageBytes, (parcels, timeoutMs) => this.#deliver(parcels, timeoutMs));
+    this.#outbox = new Outbox(
+      link,
+      maxMessageBytes,
+      (parcels, timeoutMs) => this.#deliver(parcels, timeoutMs, async () => parcels),
+      (channel) => this.#sideLineOf(channel),
+    );
   }
 
-  get drained(): Promise<void> | undefined {
-    return this.#outbox.drained;
+  get drained(): Promise<unknown> {
+    const sideLines = (): Promise<unknown> => Promise.all([...this.#sideLines.values()].map((line) => line.drained));
+    return Promise.resolve(this.#outbox.drained).then(sideLines);
   }
 
   send(message: Message, policy?: QueuePolicy, history: readonly Tag[] = []): Promise<void> {
@@ -60,16 +69,33 @@ export class QueueSender {
       Tags,
       Policy,
     };
-    return this.#outbox.add(message.channel, wire, bytes, DelaySeconds > 0);
+    return (this.#sideLines.get(Channel) ?? this.#outbox).add(message.channel, wire, bytes, DelaySeconds > 0);
   }
 
   #delaySeconds(deliverAt: number | undefined): number {
-    const seconds = deliverAt === undefined ? 0 : Math.ceil((deliverAt - this.#clock.now()) / 1000);
+    const seconds = deliverAt === undefined ? 0 : Math.ceil((deliverAt - this.#link.clock.now()) / 1000);
     if (seconds <= MAX_DELAY_SECONDS) return Math.max(seconds, 0);
     throw new BrokerError("delay too long", "KubeMQ cannot delay a message for more than 12 hours");
   }
 
-  async #deliver(parcels: Parcel<QueueMessage>[], timeoutMs: number): Promise<Parcel<QueueMessage>[]> {
+  #sideLineOf(channel: string): Outbox<QueueMessage> {
+    const known = this.#sideLines.get(channel);
+    if (known) return known;
+    const line = new Outbox<QueueMessage>(this.#link, this.#maxMessageBytes, async (parcels, timeoutMs) => {
+      const leave = await this.#sideCalls.enter();
+      return this.#deliver(parcels, timeoutMs, () => this.#deliverSingly(parcels, timeoutMs)).finally(leave);
+    });
+    line.onIdle = () => this.#sideLines.delete(channel);
+    this.#sideLines.set(channel, line);
+    return line;
+  }
+
+  /** KubeMQ refuses a whole batch for one bad message, and `ifRefused` keeps the others from suffering for it. */
+  async #deliver(
+    parcels: Parcel<QueueMessage>[],
+    timeoutMs: number,
+    ifRefused: () => Promise<Parcel<QueueMessage>[]>,
+  ): Promise<Parcel<QueueMessage>[]> {
     let results: SendQueueMessageResult[];
     try {
       results = await this.#call(
@@ -78,7 +104,7 @@ export class QueueSender {
       );
     } catch (error) {
       if (parcels.length === 1 || !refusalIn(error)) throw error;
-      return this.#deliverSingly(parcels, timeoutMs);
+      return ifRefused();
     }
     let offset = 0;
     return parcels.filter((parcel) => {
@@ -88,7 +114,6 @@ export class QueueSender {
     });
   }
 
-  /** KubeMQ refuses a whole batch for one forbidden channel, and the others must not suffer for it. */
   async #deliverSingly(parcels: Parcel<QueueMessage>[], timeoutMs: number): Promise<Parcel<QueueMessage>[]> {
     for (const [index, parcel] of parcels.entries()) {
       try {

@@ -44,25 +44,25 @@ export class Survey {
   async figures(names: string[]): Promise<Figures | undefined> {
     const link = this.#link;
     if (!link.isUp) return undefined;
-    const startedAt = performance.now();
+    const startedAt = this.#link.clock.elapsed();
     try {
       const request = { RequestID: crypto.randomUUID(), QueueName: names.join(";") };
       const { Info } = await link.control.run(link.replyMs, (client, options) => client.queuesInfo(request, options));
       this.#lastFailed = false;
-      const workMs = performance.now() - startedAt - link.roundTripMs;
-      this.#restUntil = workMs > CHEAP_SURVEY_MS ? performance.now() + REST_FACTOR * workMs : 0;
+      const workMs = this.#link.clock.elapsed() - startedAt - link.roundTripMs;
+      this.#restUntil = workMs > CHEAP_SURVEY_MS ? this.#link.clock.elapsed() + REST_FACTOR * workMs : 0;
       return new Map(Info?.Queues.map((queue) => [queue.Name, figuresOf(queue)]));
     } catch (error) {
       this.#lastFailed = true;
       const refused = hasCode(error, Code.Unimplemented) || hasCode(error, Code.PermissionDenied);
-      this.#restUntil = performance.now() + (refused ? RETRY_REFUSED_MS : link.replyMs);
+      this.#restUntil = this.#link.clock.elapsed() + (refused ? RETRY_REFUSED_MS : link.replyMs);
       return undefined;
     }
   }
 
   /** One queue's figures as of now, from a survey shared with others who ask meanwhile. Only urgency cuts a rest short. */
   async of(channel: string, urgent = false): Promise<QueueFigures | undefined> {
-    if (performance.now() < this.#restUntil && (this.#lastFailed || !urgent)) return undefined;
+    if (this.#link.clock.elapsed() < this.#restUntil && (this.#lastFailed || !urgent)) return undefined;
     if (!this.#next) {
       const names = new Set<string>();
       const figures = this.#running.then(() => {
@@ -101,7 +101,7 @@ export class Survey {
     if (this.#watching) return;
     this.#watching = true;
     while (this.#parked.size > 0 && !this.#link.isClosed) {
-      await this.#link.sleep(Math.max(WATCH_INTERVAL_MS, this.#restUntil - performance.now()));
+      await this.#link.sleep(Math.max(WATCH_INTERVAL_MS, this.#restUntil - this.#link.clock.elapsed()));
       const figures = await this.figures([]);
       for (const [channel, { depth, lastSequence }] of figures ?? []) {
         const before = this.#watched.get(channel);

@@ -1,4 +1,5 @@
 import { QueuesDownstreamRequestType as Type } from "../../../../gen/kubemq_pb.ts";
+import type { Clock } from "../../../broker/clock.ts";
 import { type Confirmation, type Deferred, defer } from "../../../broker/confirmation.ts";
 import { unavailable } from "../failures.ts";
 import type { Downstream, DownstreamRequest } from "./downstream.ts";
@@ -20,9 +21,10 @@ interface Round {
 /** The messages of one Get. Each gets exactly one verdict, since a repeated sequence would void those after it. */
 export class Transaction {
   readonly stream: Downstream;
-  readonly openedAt = performance.now();
+  readonly openedAt: number;
   /** When it was opened, or KubeMQ last confirmed a verdict. */
-  activeAt = performance.now();
+  activeAt: number;
+  readonly #clock: Clock;
   readonly #id: string;
   readonly #onChange: (transaction: Transaction) => void;
   #undecided: number;
@@ -31,7 +33,15 @@ export class Transaction {
   #settling: Promise<void> | undefined;
 
   /** `onChange` is called after each round, whether it was confirmed or the stream was lost. */
-  constructor(stream: Downstream, id: string, messages: number, onChange: (transaction: Transaction) => void) {
+  constructor(
+    stream: Downstream,
+    id: string,
+    messages: number,
+    clock: Clock,
+    onChange: (transaction: Transaction) => void,
+  ) {
+    this.#clock = clock;
+    this.openedAt = this.activeAt = clock.elapsed();
     this.stream = stream;
     this.#id = id;
     this.#undecided = messages;
@@ -81,7 +91,7 @@ export class Transaction {
       round.putBack.resolve();
     }
     this.#settling = undefined;
-    this.activeAt = performance.now();
+    this.activeAt = this.#clock.elapsed();
     this.#onChange(this);
   }
 

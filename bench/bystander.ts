@@ -1,0 +1,31 @@
+// How long a bystander waits under each stress, and what the stress costs in memory.
+import { waitsDuring } from "./bystander/probe.ts";
+import { holdLargeJobs, STRESSES } from "./bystander/stresses.ts";
+import { queueRate, type Timing } from "./loads.ts";
+import { type Results, record } from "./report.ts";
+import { BINARY, start, using, withFlags } from "./servers.ts";
+
+/** `only` narrows it to the rows that have this text. */
+export async function measureBystander(results: Results, timing: Timing, only = ""): Promise<void> {
+  for (const [row, { budgetMib = 1024, prepare }] of Object.entries(STRESSES)) {
+    if (!row.includes(only)) continue;
+    const flags = withFlags("--max-buffered-bytes", `${budgetMib * 1024 * 1024}`);
+    await using(start(BINARY, flags), async ({ target, memoryKb }) => {
+      const load = await prepare(target);
+      const startedAt = performance.now();
+      const { roundTrip, receipt } = await waitsDuring(target, load);
+      record(results, row, "Worst round trip, ms", roundTrip);
+      record(results, row, "Worst receipt, ms", receipt);
+      record(results, row, "Peak memory, MB", memoryKb("VmHWM") / 1024);
+      record(results, row, "The load took, s", (performance.now() - startedAt) / 1000);
+    });
+  }
+  const row = "A queue beside 20 of large jobs";
+  if (!row.includes(only)) return;
+  await using(start(BINARY), async ({ target }) => {
+    const alone = await queueRate(target, timing);
+    const close = await holdLargeJobs(target);
+    record(results, row, "Share of its rate alone", (await queueRate(target, timing)) / alone);
+    await close();
+  });
+}

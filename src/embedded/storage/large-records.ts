@@ -1,0 +1,58 @@
+// A large record is written a piece at a time, and then given to its message, whose own row has an empty record.
+// Its owner is that row's id in `records`, or the negated id in `stored`.
+import { crc32 } from "node:zlib";
+import { bytesOf, type SqlBlob, type Sqlite } from "./sqlite.ts";
+
+const UNOWNED = "SELECT length, checksum FROM large_records WHERE id = ? AND owner IS NULL";
+
+function unowned(sqlite: Sqlite, large: number): { length: number; checksum: number } {
+  const row = sqlite.first<{ length: number; checksum: number }>(UNOWNED, large);
+  if (!row) throw new Error(`the large record ${large} is gone`);
+  return row;
+}
+
+/** A `large` of 0 begins a new one. Returns its id. */
+export function addPiece(sqlite: Sqlite, large: number, bytes: Uint8Array): number {
+  const id = large || sqlite.number("INSERT INTO large_records (length, checksum) VALUES (0, 0) RETURNING id");
+  const { length, checksum } = unowned(sqlite, id);
+  sqlite.run("INSERT INTO pieces VALUES (?, ?, ?)", id, length, bytes);
+  const update = "UPDATE large_records SET length = ?, checksum = ? WHERE id = ?";
+  sqlite.run(update, length + bytes.length, crc32(bytes, checksum), id);
+  return id;
+}
+
+/** Returns the record's checksum. */
+export function giveLarge(sqlite: Sqlite, large: number, owner: number): number {
+  const { checksum } = unowned(sqlite, large);
+  sqlite.run("UPDATE large_records SET owner = ? WHERE id = ?", owner, large);
+  return checksum;
+}
+
+/** What is missing stays zero, and so fails the checksum. */
+export function readLarge(sqlite: Sqlite, owner: number, length: number): Uint8Array<ArrayBuffer> {
+  const record = new Uint8Array(length);
+  const large = sqlite.number("SELECT id FROM large_records WHERE owner = ?", owner);
+  for (let at = 0; at < length; ) {
+    const sql = "SELECT bytes FROM pieces WHERE large = ? AND start = ?";
+    const piece = bytesOf(sqlite.first<{ bytes: SqlBlob }>(sql, large, at)?.bytes);
+    if (piece.length === 0 || at + piece.length > length) break;
+    record.set(piece, at);
+    at += piece.length;
+  }
+  return record;
+}
+
+export function removeLarge(sqlite: Sqlite, firstOwner: number, lastOwner: number): void {
+  removeWhere(sqlite, "owner BETWEEN ? AND ?", firstOwner, lastOwner);
+}
+
+/** One that was never given to a message, or all of those. */
+export function discardLarge(sqlite: Sqlite, large?: number): void {
+  if (large === undefined) removeWhere(sqlite, "owner IS NULL");
+  else removeWhere(sqlite, "id = ? AND owner IS NULL", large);
+}
+
+function removeWhere(sqlite: Sqlite, condition: string, ...values: number[]): void {
+  const removed = sqlite.all<{ id: number }>(`DELETE FROM large_records WHERE ${condition} RETURNING id`, ...values);
+  for (const { id } of removed) sqlite.run("DELETE FROM pieces WHERE large = ?", id);
+}

@@ -1,0 +1,59 @@
+import type { BufferAccount } from "../broker/budget.ts";
+import { detached, LARGE_BODY_BYTES, type Message, sizeOf } from "../broker/message.ts";
+
+/** Roughly what the server's own headers add to a MESSAGE. */
+const HEAD_BYTES = 80;
+
+/** An event that waits for readers. However many they are, it is in memory once. */
+export class KeptEvent {
+  readonly message: Message;
+  /** About the size of its frame. */
+  readonly frameBytes: number;
+  holders = 0;
+
+  constructor(message: Message) {
+    const { channel, metadata, tags, body } = message;
+    this.message = detached(message);
+    this.frameBytes = HEAD_BYTES + channel.length + metadata.length + tags.bytes.length + body.length;
+  }
+}
+
+/** The waiting events of all connections, and their one account in the budget. */
+export class KeptEvents {
+  readonly #account: BufferAccount;
+  #bytes = 0;
+  /** The broker gives an event to all its subscribers in a row. */
+  #latest: { readonly original: Message; readonly event: KeptEvent } | undefined;
+
+  constructor(account: BufferAccount) {
+    this.#account = account;
+  }
+
+  of(original: Message): KeptEvent {
+    if (this.#latest?.original === original) return this.#latest.event;
+    if (!this.#latest) queueMicrotask(this.#forgetLatest);
+    this.#latest = { original, event: new KeptEvent(original) };
+    return this.#latest.event;
+  }
+
+  hold(event: KeptEvent): void {
+    if (event.holders++ === 0) this.#count(event.message, 1);
+  }
+
+  release(event: KeptEvent): void {
+    if (--event.holders === 0) this.#count(event.message, -1);
+  }
+
+  #count(message: Message, change: 1 | -1): void {
+    const { body } = message;
+    // Sockets may be writing a large body too.
+    const isLarge = body.length >= LARGE_BODY_BYTES;
+    if (isLarge) this.#account[change > 0 ? "share" : "unshare"](body);
+    this.#bytes += change * (sizeOf(message) - (isLarge ? body.length : 0));
+    this.#account.update(this.#bytes);
+  }
+
+  readonly #forgetLatest = (): void => {
+    this.#latest = undefined;
+  };
+}
