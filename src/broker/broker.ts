@@ -35,6 +35,8 @@ export interface Broker {
   useQueueRules(rules: readonly QueueRule[]): void;
 
   publishEvent(message: Message): Confirmation;
+  /** How many subscribers `publishEvent` would serve before it returns, at most. */
+  audienceOf(channel: string): number;
   storeEvent(message: Message): Promise<void>;
   enqueue(message: Message, policy?: QueuePolicy): Promise<void>;
   /**

@@ -164,7 +164,7 @@ export class BufferBudget {
 /** The memory for all clients' buffers, with the parts of it that they share equally. */
 export class ClientBudget extends BufferBudget {
   /** Work that the back end has not confirmed. Everyone's receipts wait behind it. */
-  readonly unconfirmed = new FairShare(16 * MIB, 64 * KIB, 8 * MIB);
+  readonly unconfirmed = new FairShare(4 * MIB, 32 * KIB, 4 * MIB);
   /** Frames that are encoded and wait for a socket. */
   readonly output = new FairShare(this.limit / 16, 16 * KIB, MOST_OUTPUT_BYTES);
 }

@@ -1,59 +1,107 @@
 // Bounds the work of one turn of the event loop, and shares it. Work is counted in bytes of output, since one frame can
-// reach any number of subscribers. A job that took little last time goes at once; the others wait in line.
+// reach any number of subscribers, and in time, since machines differ. Once a turn is spent, a job that took little
+// last time still goes at once, and the others wait in line.
+import type { Clock } from "./clock.ts";
 
 const TURN_BYTES = 8 * 1024 * 1024;
-/** What a job may do however busy the turn is. */
-const LEAST_SLICE_BYTES = 32 * 1024;
+const TURN_MS = 10;
+/** What a job may do however busy the turn is. The clock is read once for this much. */
+const STEP_BYTES = 32 * 1024;
+/** A message for more receivers than this is heavy work, since each costs a write to a socket. */
+export const WIDE_AUDIENCE = 16;
 
-/** Takes a step, and more for as long as the scheduler's `spent` is below `until`. */
-export type Work = (until: number) => void;
+/** One job's part of a turn. */
+export interface Slice {
+  /** True until its first step is taken, at least. */
+  readonly goesOn: boolean;
+  /** It has passed the line, and is meant for light work. */
+  readonly isOutOfTurn: boolean;
+}
 
 /** Work that comes again and again. */
 export interface Job {
   readonly isWaiting: boolean;
-  /** Does one slice, now or in its turn. */
-  run(): void;
+  /** Does one slice, now or in its turn. `isHeavy` says so beforehand. */
+  run(isHeavy?: boolean): void;
 }
 
 interface Entry {
-  readonly work: Work;
+  readonly work: (slice: Slice) => void;
   isWaiting: boolean;
-  isHeavy: boolean;
+  wasHeavy: boolean;
+}
+
+class TimedSlice implements Slice {
+  readonly isOutOfTurn: boolean;
+  readonly #scheduler: Scheduler;
+  readonly #end: number;
+  readonly #deadline: number;
+  #checkAt: number;
+
+  constructor(scheduler: Scheduler, bytes: number, deadline: number) {
+    this.isOutOfTurn = bytes === 0;
+    this.#scheduler = scheduler;
+    this.#end = scheduler.spent + bytes;
+    this.#deadline = deadline;
+    this.#checkAt = scheduler.spent + STEP_BYTES;
+  }
+
+  get goesOn(): boolean {
+    const { spent, clock } = this.#scheduler;
+    if (spent < this.#checkAt) return true;
+    if (spent >= this.#end || clock.elapsed() >= this.#deadline) return false;
+    this.#checkAt = spent + STEP_BYTES;
+    return true;
+  }
 }
 
 export class Scheduler {
   /** All the work so far. Whoever does some adds to it. */
   spent = 0;
+  readonly clock: Clock;
+  /** A turn is taken to last until someone finds it spent, so that a quiet server pays nothing for turns. */
   #turnEnd = TURN_BYTES;
+  #turnDeadline: number;
   #nextTurnDue = false;
   readonly #line = new Set<Entry>();
 
-  /** Whether heavy work has to wait. */
-  get isBusy(): boolean {
-    return this.spent >= this.#turnEnd || this.#line.size > 0;
+  constructor(clock: Clock) {
+    this.clock = clock;
+    this.#turnDeadline = clock.elapsed() + TURN_MS;
   }
 
-  job(work: Work): Job {
-    const job = { work, isWaiting: false, isHeavy: false, run: () => this.#run(job) };
+  /** Whether heavy work has to wait. */
+  get isBusy(): boolean {
+    return this.#line.size > 0 || this.#isSpent;
+  }
+
+  job(work: (slice: Slice) => void): Job {
+    const job = { work, isWaiting: false, wasHeavy: false, run: (isHeavy = false) => this.#run(job, isHeavy) };
     return job;
   }
 
-  #run(job: Entry): void {
-    if (job.isWaiting) return;
-    const { isBusy } = this;
-    if (isBusy) this.#planNextTurn();
-    if (isBusy && job.isHeavy) {
-      job.isWaiting = true;
-      this.#line.add(job);
-    } else this.#slice(job, isBusy ? 0 : this.#turnEnd - this.spent);
+  get #isSpent(): boolean {
+    return this.spent >= this.#turnEnd || this.clock.elapsed() >= this.#turnDeadline;
   }
 
-  #slice(job: Entry, bytes: number): void {
+  #run(job: Entry, isHeavy: boolean): void {
+    if (job.isWaiting) return;
+    if (!this.isBusy) {
+      this.#work(job, this.#turnEnd - this.spent, this.#turnDeadline);
+      return;
+    }
+    this.#planNextTurn();
+    job.isWaiting = isHeavy || job.wasHeavy;
+    if (job.isWaiting) this.#line.add(job);
+    else this.#work(job, 0, 0);
+  }
+
+  #work(job: Entry, bytes: number, deadline: number): void {
     const before = this.spent;
     // So that a job which asks for more from inside its work goes behind the others.
-    job.isHeavy = true;
-    job.work(before + Math.max(bytes, LEAST_SLICE_BYTES));
-    job.isHeavy = this.spent - before >= LEAST_SLICE_BYTES;
+    job.wasHeavy = true;
+    job.work(new TimedSlice(this, bytes, deadline));
+    job.wasHeavy = this.spent - before >= STEP_BYTES;
   }
 
   #planNextTurn(): void {
@@ -63,14 +111,15 @@ export class Scheduler {
   }
 
   #beginTurn(): void {
+    const jobs = this.#line.size;
     this.#nextTurnDue = false;
     this.#turnEnd = this.spent + TURN_BYTES;
-    const share = TURN_BYTES / this.#line.size;
+    this.#turnDeadline = this.clock.elapsed() + TURN_MS;
     for (const job of this.#line) {
-      if (this.spent >= this.#turnEnd) break;
       this.#line.delete(job);
       job.isWaiting = false;
-      this.#slice(job, share);
+      this.#work(job, TURN_BYTES / jobs, this.clock.elapsed() + TURN_MS / jobs);
+      if (this.#isSpent) break;
     }
     if (this.#line.size > 0) this.#planNextTurn();
   }

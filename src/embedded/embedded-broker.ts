@@ -163,6 +163,10 @@ class EmbeddedBroker implements HostBroker {
     activity.delivered += this.#events.deliver(message.channel, message, offerEvent);
   }
 
+  audienceOf(channel: string): number {
+    return this.#events.countFor(channel);
+  }
+
   storeEvent(message: Message): Promise<void> {
     return this.#keep("store", message, NO_POLICY);
   }

@@ -47,6 +47,10 @@ export class FanOut<T> {
     };
   }
 
+  countFor(channel: string): number {
+    return this.#trie.match(channel).length;
+  }
+
   /** `offer` returns whether the receiver took it. Returns how many did. */
   deliver<M extends Message>(channel: string, message: M, offer: (receiver: T, message: M) => boolean): number {
     const matches = this.#trie.match(channel);

@@ -91,10 +91,12 @@ export class SteadyClock implements Clock {
     const { deliverAt, expiresAt } = policy;
     if ((deliverAt ?? expiresAt) === undefined) return policy;
     this.date();
+    const shifted = { ...policy };
     // To the disk, 0 is no time at all.
-    const shift = (time: number | undefined): number | undefined =>
-      time === undefined ? time : Math.max(time + direction * this.#offset, 1);
-    return { ...policy, deliverAt: shift(deliverAt), expiresAt: shift(expiresAt) };
+    const shift = (time: number): number => Math.max(time + direction * this.#offset, 1);
+    if (deliverAt !== undefined) shifted.deliverAt = shift(deliverAt);
+    if (expiresAt !== undefined) shifted.expiresAt = shift(expiresAt);
+    return shifted;
   }
 
   #resume({ date, offset, leapMs, doubtMs }: ClockRecord): void {

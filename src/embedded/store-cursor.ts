@@ -6,7 +6,7 @@ import type { BufferAccount } from "../broker/budget.ts";
 import { defer } from "../broker/confirmation.ts";
 import type { BrokerError } from "../broker/errors.ts";
 import { type StoredMessage, sizeOf } from "../broker/message.ts";
-import type { Job, Scheduler } from "../broker/scheduler.ts";
+import type { Job, Scheduler, Slice } from "../broker/scheduler.ts";
 import { Turns } from "../broker/turns.ts";
 import type { BatchReader } from "./batch.ts";
 import type { Committer } from "./committer.ts";
@@ -75,7 +75,7 @@ export class StoreCursor implements BatchReader<StorePage> {
     this.#activity = activity;
     this.#notBefore = start.from === "time" ? start.time : 0;
     this.#account = services.readAhead.open(() => this.#shed());
-    this.#delivering = services.scheduler.job((until) => this.#deliver(until));
+    this.#delivering = services.scheduler.job((slice) => this.#deliver(slice));
     this.#sentEarlier = services.committer.readAfterPuts(this);
   }
 
@@ -104,11 +104,12 @@ export class StoreCursor implements BatchReader<StorePage> {
     }
   }
 
-  appended(page: Page): void {
+  /** `isHeavy` if many other cursors get it too. */
+  appended(page: Page, isHeavy: boolean): void {
     const reached = this.#pages.at(-1)?.through ?? this.#delivered;
     const follows = reached !== undefined && page.through - page.messages.length <= reached;
     this.#lastSequence = page.through;
-    if (follows && this.#pages.length < MAX_LIVE_PAGES) this.#add(page);
+    if (follows && this.#pages.length < MAX_LIVE_PAGES) this.#add(page, isHeavy);
     else this.#readOn();
   }
 
@@ -129,7 +130,7 @@ export class StoreCursor implements BatchReader<StorePage> {
   take({ rows, through, lastSequence }: StorePage): void {
     this.#lastSequence = lastSequence;
     if (this.#delivered !== undefined) {
-      this.#add(new Page(decodeRows(rows, this.#channel, 0), through, false));
+      this.#add(new Page(decodeRows(rows, this.#channel, 0), through, false), false);
       return;
     }
     this.#delivered = through;
@@ -156,22 +157,21 @@ export class StoreCursor implements BatchReader<StorePage> {
     if (this.#needsPage && this.members.size > 0) this.#services.committer.readInTurn(this);
   }
 
-  #add(page: Page): void {
+  #add(page: Page, isHeavy: boolean): void {
     if (this.members.size === 0) return;
     this.#pages.push(page);
     this.#account.share(page);
     if (!page.isLive) this.#services.readAhead.share.note(this, page.length);
-    this.#delivering.run();
+    this.#delivering.run(isHeavy);
   }
 
-  #deliver(until: number): void {
-    const { scheduler } = this.#services;
+  #deliver(slice: Slice): void {
     for (let page = this.#pages[0]; page; page = this.#pages[0]) {
       const message = page.messages[this.#next];
       if (!message) {
         this.#delivered = Math.max(this.#delivered as number, page.through);
         this.#dropPages(1);
-      } else if (scheduler.spent >= until) {
+      } else if (!slice.goesOn) {
         this.#delivering.run();
         return;
       } else if (!this.#offer(message)) {

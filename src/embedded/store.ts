@@ -1,6 +1,7 @@
 import type { ActivityLog } from "../broker/activity.ts";
 import type { PacedSubscription, StoreReceiver, StoreStart } from "../broker/broker.ts";
 import type { BrokerError } from "../broker/errors.ts";
+import { WIDE_AUDIENCE } from "../broker/scheduler.ts";
 import type { Target } from "./batch.ts";
 import { asStored } from "./records.ts";
 import { type CursorServices, Page, StoreCursor } from "./store-cursor.ts";
@@ -48,7 +49,7 @@ export class Store {
     const kept = puts.filter(({ sequence }) => sequence > 0);
     const messages = kept.map((put) => asStored(put, timestamp));
     const page = new Page(messages, kept.at(-1)?.sequence ?? 0, true);
-    if (messages.length > 0) for (const cursor of cursors.values()) cursor.appended(page);
+    if (messages.length > 0) for (const cursor of cursors.values()) cursor.appended(page, cursors.size > WIDE_AUDIENCE);
   }
 
   /** After a commit of unknown outcome, a cursor could miss what that stored. */

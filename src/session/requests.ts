@@ -1,6 +1,8 @@
 import type { PendingRequest } from "../broker/broker.ts";
+import { type Deferred, defer } from "../broker/confirmation.ts";
 import { BrokerError } from "../broker/errors.ts";
 import { type Message, type RequestPattern, type Response, sizeOf } from "../broker/message.ts";
+import type { Job } from "../broker/scheduler.ts";
 import { NO_TAGS } from "../broker/tags.ts";
 import type { Header } from "../codec/encoder.ts";
 import { type Headers, NO_BODY } from "../codec/frame.ts";
@@ -16,6 +18,8 @@ import { REPLY_HEADERS } from "./tags.ts";
 
 /** Roughly what a request in flight costs besides its message. */
 const REQUEST_OVERHEAD_BYTES = 2048;
+/** For the scheduler, as so many bytes of output. */
+const ABANDON_COST = 8192;
 
 /** A connection's commands and queries. Each is in flight until the socket has taken its reply. */
 export class Requests implements Tracker {
@@ -24,7 +28,8 @@ export class Requests implements Tracker {
   readonly #receipts: Receipts;
   #inFlight = 0;
   #unanswered: Set<PendingRequest> | undefined;
-  #abandoned = false;
+  /** Set once the client has left. */
+  #letGo: Deferred<void> | undefined;
 
   constructor(subscriber: Subscriber, subscriptions: SubscriptionTable, receipts: Receipts) {
     this.#subscriber = subscriber;
@@ -61,11 +66,21 @@ export class Requests implements Tracker {
   }
 
   /** The client has left. Resolves once the back end has let go of its requests. */
-  abandon(): Promise<unknown> {
-    const unanswered = [...(this.#unanswered ?? [])];
-    this.#abandoned = true;
-    for (const pending of unanswered) pending.abandon();
-    return Promise.allSettled(unanswered.map(({ answer }) => answer));
+  abandon(): Promise<void> | undefined {
+    const unanswered = this.#unanswered;
+    if (!unanswered?.size) return undefined;
+    const { scheduler } = this.#subscriber.services;
+    const remaining = unanswered.values();
+    const abandoning: Job = scheduler.job((slice) => {
+      for (let { value } = remaining.next(); value; { value } = remaining.next()) {
+        value.abandon();
+        scheduler.spent += ABANDON_COST;
+        if (!slice.goesOn) return abandoning.run();
+      }
+    });
+    this.#letGo = defer();
+    abandoning.run();
+    return this.#letGo.promise;
   }
 
   async #reply(
@@ -89,7 +104,8 @@ export class Requests implements Tracker {
     );
     held.add(-heldBytes);
     this.#unanswered?.delete(pending);
-    if (this.#abandoned) return;
+    if (this.#unanswered?.size === 0) this.#letGo?.resolve();
+    if (this.#letGo) return;
 
     const problem = response.error || (response.executed ? "" : "not executed");
     telemetry.counters.operations.request[problem ? "error" : "success"]++;

@@ -1,5 +1,5 @@
 import type { BufferAccount, Holder } from "../broker/budget.ts";
-import type { Job } from "../broker/scheduler.ts";
+import type { Job, Slice } from "../broker/scheduler.ts";
 import type { Version } from "../codec/dialect.ts";
 import { encodeConnected } from "../codec/encoder.ts";
 import { FrameParser } from "../codec/parser.ts";
@@ -88,7 +88,7 @@ export class Session implements OpenConnection, Holder, DispatchHost, OutboxOwne
     this.account = budget.open(this);
     this.outbox = new Outbox(connection, this);
     this.held = new HeldMemory(keptEvents, () => this.#updateAccount());
-    this.#dispatching = scheduler.job((until) => this.#dispatch(until));
+    this.#dispatching = scheduler.job((slice) => this.#dispatch(slice));
     this.#parser = new FrameParser({ maxBodyBytes: settings.maxBodySize }, VOCABULARY, asIs);
     this.#liveness = new Liveness(clock, this);
     this.#inputEnded = this.#read();
@@ -157,6 +157,10 @@ export class Session implements OpenConnection, Holder, DispatchHost, OutboxOwne
     this.receipts.afterwards(() => {
       this.#heldBack = false;
     });
+  }
+
+  waitForTurn(): void {
+    this.#dispatching.run(true);
   }
 
   shed(): void {
@@ -308,8 +312,8 @@ export class Session implements OpenConnection, Holder, DispatchHost, OutboxOwne
     this.#updateAccount();
   }
 
-  #dispatch(until: number): void {
-    this.#nextFrame = dispatch(this.#frames, this.#nextFrame, until, this.#scope as Scope, this);
+  #dispatch(slice: Slice): void {
+    this.#nextFrame = dispatch(this.#frames, this.#nextFrame, slice, this.#scope as Scope, this);
     this.#resumeReading?.();
   }
 

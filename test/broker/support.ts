@@ -30,7 +30,7 @@ export async function openGateway(t: TestContext, kubemqAddress: string, setting
   const log = { debug: () => {}, info: write, warn: write };
   const broker = await connectKubemq(parseSettings({ kubemqAddress, ...settings }), {
     clock: systemClock,
-    scheduler: new Scheduler(),
+    scheduler: new Scheduler(systemClock),
     log,
   });
   cleanUp(t, () => broker.close());

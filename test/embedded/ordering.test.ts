@@ -88,10 +88,10 @@ test("a stalled disk stops us reading from a producer, whose silence then does n
   const [producer, bystander] = [await server.connect({ "heart-beat": "1000,0" }), await server.connect()];
   stall();
   for (let count = 0; count < 400; count++) producer.write("SEND", { destination: "/queue/a" }, "x".repeat(100_000));
-  await eventually(() => server.budget.bytes > 8 * 1024 * 1024, "the producer's allowance to fill");
+  await eventually(() => server.budget.bytes > 4 * 1024 * 1024, "the producer's allowance to fill");
   await bystander.subscribe("/topic/b");
   for (const body of numbers(100)) await bystander.send("/topic/b", body);
-  assert.ok(server.budget.bytes < 10 * 1024 * 1024);
+  assert.ok(server.budget.bytes < 6 * 1024 * 1024);
   clock.advance(100_000);
   resume();
   await producer.sync();

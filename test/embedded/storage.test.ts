@@ -186,7 +186,7 @@ test("reading ahead counts a message's headers as it does its body", () => {
   prefetched.add([message, message, message, message]);
   assert.ok(prefetched.demand(5).maxBytes <= 0 && prefetched.bytes > 4 * 1024 * 1024);
   for (const _ of numbers(4)) prefetched.shift();
-  assert.equal(pool.bytes, 0);
+  assert.equal(prefetched.bytes, 0);
 });
 
 test("records of versions 1 and 2 share a queue, across a restart", async (t) => {

@@ -78,7 +78,7 @@ class Simulation {
     const settings = { dataDir: "", maxDeliveries: MAX_DELIVERIES, storeRetentionHours: 0 };
     const options = {
       clock: this.#clock,
-      scheduler: new Scheduler(),
+      scheduler: new Scheduler(this.#clock),
       log: SILENT,
       storage: this.#disk,
       queueRules: RULES,

@@ -6,9 +6,11 @@ import { bytesOf, type SqlBlob, type Sqlite, type SqlValue } from "./sqlite.ts";
 import { type PageSize, type Rank, ROW, type Rows } from "./storage.ts";
 
 /** For all the reads of one batch, which share it equally. */
-const BATCH_BYTES = 4 * 1024 * 1024;
+const BATCH_BYTES = 3 * 1024 * 1024;
 /** What a read may take although that is spent. If its next message is larger, it gets nothing and asks again. */
 const LEAST_BYTES = 16 * 1024;
+/** However large the channel's other messages are. */
+const LEAST_ROWS = 32;
 /** A row takes as long to read as this many bytes. */
 const ROW_COST = 512;
 
@@ -98,7 +100,9 @@ export class Reader {
   select(selection: Selection, { maxCount, maxBytes }: PageSize): { rows: MessageRow[]; next: Rank | undefined } {
     const { channel, sql, values, accepts } = selection;
     const share = Math.max(this.#bytesLeft / this.readsLeft, LEAST_BYTES);
-    const wanted = Math.min(Math.max(maxCount, 0), Math.ceil(share / ROW_COST));
+    const meanSize = channel.bytes / Math.max(channel.depth, 1) + 1;
+    const likelyToFit = Math.ceil(Math.min(share / (meanSize + ROW_COST), maxBytes / meanSize));
+    const wanted = Math.min(Math.max(maxCount, 0), Math.max(likelyToFit, LEAST_ROWS));
     // Sizes come first, so that a page of huge messages is never loaded whole.
     const found = this.#sqlite.first<{ rows: string | null }>(sql.columns, ...values, wanted + 1);
     const available = JSON.parse(found?.rows ?? "[]") as Columns[];

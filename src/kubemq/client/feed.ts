@@ -4,7 +4,7 @@ import { ChannelTrie } from "../../broker/channel-trie.ts";
 import { pause } from "../../broker/clock.ts";
 import { type Deferred, defer } from "../../broker/confirmation.ts";
 import type { BrokerError } from "../../broker/errors.ts";
-import type { Job } from "../../broker/scheduler.ts";
+import type { Job, Slice } from "../../broker/scheduler.ts";
 import type { Call } from "./connection.ts";
 import { refusalIn, textOf } from "./failures.ts";
 import type { Link } from "./link.ts";
@@ -66,7 +66,7 @@ export class Feed {
     this.#openings = openings;
     this.#filter = filter;
     this.#reader = reader;
-    this.#handingOn = link.scheduler.job((until) => this.#handOn(until));
+    this.#handingOn = link.scheduler.job((slice) => this.#handOn(slice));
     void this.#run();
   }
 
@@ -152,10 +152,10 @@ export class Feed {
     return this.#handedOn.promise;
   }
 
-  #handOn(until: number): void {
+  #handOn(slice: Slice): void {
     const arrived = this.#arrived;
     let count = 0;
-    while (count < arrived.length && !this.#closed && this.#link.scheduler.spent < until)
+    while (count < arrived.length && !this.#closed && slice.goesOn)
       this.#reader.receive(arrived[count++] as EventReceive);
     arrived.splice(0, this.#closed ? arrived.length : count);
     if (arrived.length > 0) this.#handingOn.run();

@@ -87,6 +87,10 @@ export class Gateway implements Broker {
     return this.#send("events", message);
   }
 
+  audienceOf(): number {
+    return 0;
+  }
+
   storeEvent(message: Message): Promise<void> {
     return this.#send("store", message);
   }

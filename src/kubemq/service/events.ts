@@ -9,6 +9,7 @@ import {
 import type { StoreStart, Subscription } from "../../broker/broker.ts";
 import type { Confirmation } from "../../broker/confirmation.ts";
 import type { Message } from "../../broker/message.ts";
+import { WIDE_AUDIENCE } from "../../broker/scheduler.ts";
 import { contentOf, idOf, messageOf, nanosecondsOf } from "./convert.ts";
 import { errorFields, kubemqError } from "./errors.ts";
 import { encode, type Frame } from "./framing.ts";
@@ -19,7 +20,7 @@ import { checkBody, checkChannel, checkClientId } from "./validation.ts";
 export async function sendEvent(event: Event, context: Context): Promise<{ EventID: string; Sent: true }> {
   const EventID = event.EventID || crypto.randomUUID();
   try {
-    await publish(event, EventID, context);
+    await inItsTurn(event, context, () => publish(event, EventID, context));
     return { EventID, Sent: true };
   } catch (error) {
     auditRefusal(event, error, context);
@@ -56,6 +57,13 @@ export async function subscribeToEvents(request: Subscribe, context: Context): P
   if (type === SubscribeType.EventsStore)
     return serveSubscription(request, "store", context, () => replay(request, context));
   throw kubemqError(207);
+}
+
+/** Each call is new to the scheduler, which so cannot know a heavy one by its past. */
+function inItsTurn({ Store, Channel }: Event, { broker, scheduler }: Context, send: () => Confirmation): Confirmation {
+  if (Store || broker.audienceOf(Channel) <= WIDE_AUDIENCE) return send();
+  const attempt = async (): Promise<void> => send();
+  return new Promise((resolve) => scheduler.job(() => resolve(attempt())).run(true));
 }
 
 function publish(event: Event, id: string, { broker, caller, settings }: Context): Confirmation {

@@ -1,7 +1,7 @@
 import type { ServerHttp2Stream } from "node:http2";
 import { Code, ConnectError } from "@connectrpc/connect";
 import type { Cancel, Clock } from "../../broker/clock.ts";
-import type { Job, Scheduler } from "../../broker/scheduler.ts";
+import type { Job, Scheduler, Slice } from "../../broker/scheduler.ts";
 import { invalid } from "./errors.ts";
 import { FrameReader } from "./framing.ts";
 import type { ServiceOptions } from "./options.ts";
@@ -44,7 +44,7 @@ export class Inbox {
     this.#peer = peer;
     this.#clock = clock;
     this.#scheduler = scheduler;
-    this.#receiving = scheduler.job((until) => this.#receive(until));
+    this.#receiving = scheduler.job((slice) => this.#receive(slice));
     this.#reader = reader;
     this.#frames = new FrameReader(maxBytes);
     // Deno may already have announced the end of a stream that had no data.
@@ -66,10 +66,10 @@ export class Inbox {
     if (this.#receiving.isWaiting) this.#regulate();
   }
 
-  #receive(until: number): void {
+  #receive(slice: Slice): void {
     try {
       while (!this.#closed && this.#reader.wantsMore) {
-        if (this.#scheduler.spent >= until) {
+        if (!slice.goesOn) {
           this.#receiving.run();
           break;
         }

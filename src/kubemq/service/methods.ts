@@ -7,7 +7,7 @@ import { decode, encode } from "./framing.ts";
 import type { ServiceOptions } from "./options.ts";
 
 /** What a method works with. */
-export interface Context extends Pick<ServiceOptions, "broker" | "clock" | "outsideClock" | "settings"> {
+export interface Context extends Pick<ServiceOptions, "broker" | "clock" | "outsideClock" | "scheduler" | "settings"> {
   readonly call: Call;
   readonly caller: Caller;
   readonly userAgent: string;

@@ -56,7 +56,7 @@ export class Router {
   }
 
   async #start(call: Call, headers: IncomingHttpHeaders): Promise<void> {
-    const { broker, clock, outsideClock, settings, reporter } = this.#options;
+    const { broker, clock, outsideClock, scheduler, settings, reporter } = this.#options;
     const method = this.#methods.get(headers[":path"] ?? "");
     if (!method) throw new ConnectError("the service kubemq.kubemq has no such method", Code.Unimplemented);
     const timeout = headers["grpc-timeout"];
@@ -64,7 +64,18 @@ export class Router {
     const principal = await this.#logins.identify(call.peer, headers.authorization ?? "");
     if (call.stopped) return;
     const caller = new Caller(principal, call.peer, reporter);
-    call.start(method({ broker, clock, outsideClock, settings, call, caller, userAgent: headers["user-agent"] ?? "" }));
+    call.start(
+      method({
+        broker,
+        clock,
+        outsideClock,
+        scheduler,
+        settings,
+        call,
+        caller,
+        userAgent: headers["user-agent"] ?? "",
+      }),
+    );
   }
 
   #enforceDeadline(call: Call, timeout: string): void {

@@ -1,3 +1,4 @@
+import { type Slice, WIDE_AUDIENCE } from "../../broker/scheduler.ts";
 import type { RawFrame } from "../../codec/raw-frame.ts";
 import type { Operation } from "../../telemetry/telemetry.ts";
 import { explain } from "../errors.ts";
@@ -13,6 +14,7 @@ export interface DispatchHost {
   readonly closing: boolean;
   /** No further frame is carried out until all so far are confirmed. */
   holdBack(): void;
+  waitForTurn(): void;
   /** It has to wait before its next frame. */
   readonly isBehind: boolean;
   /** Ends the connection with an ERROR. */
@@ -21,11 +23,11 @@ export interface DispatchHost {
   disconnect(): void;
 }
 
-/** Carries out frames from `first` on, for the slice of work that ends at `until`. Returns where the next slice starts. */
+/** Carries out frames from `first` on, for as long as the slice lasts. Returns where the next one starts. */
 export function dispatch(
   frames: readonly RawFrame[],
   first: number,
-  until: number,
+  slice: Slice,
   scope: Scope,
   host: DispatchHost,
 ): number {
@@ -35,8 +37,13 @@ export function dispatch(
   // Timing every frame would cost more than handling it, so one of each kind in a turn is the sample.
   const timed: Operation[] = [];
   let next = first;
-  while (next < frames.length && !host.closing && !host.isBehind && scheduler.spent < until) {
-    const frame = frames[next++] as RawFrame;
+  while (next < frames.length && !host.closing && !host.isBehind && slice.goesOn) {
+    const frame = frames[next] as RawFrame;
+    if (slice.isOutOfTurn && hasWideAudience(frame, scope)) {
+      host.waitForTurn();
+      break;
+    }
+    next++;
     const { operation, cost, handle } = handlerOf(frame);
     scheduler.spent += cost;
     const receiptId = frame.value("receipt");
@@ -60,4 +67,9 @@ export function dispatch(
     else if (operation === "disconnect") host.disconnect();
   }
   return next;
+}
+
+function hasWideAudience(frame: RawFrame, { services: { routes, broker } }: Scope): boolean {
+  const route = frame.command === "SEND" ? frame.recall("destination", routes) : undefined;
+  return route?.pattern === "events" && broker.audienceOf(route.channel) > WIDE_AUDIENCE;
 }

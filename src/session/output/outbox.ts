@@ -4,7 +4,7 @@
 import type { BufferAccount } from "../../broker/budget.ts";
 import type { Cancel } from "../../broker/clock.ts";
 import { LARGE_BODY_BYTES, type Message, sizeOf } from "../../broker/message.ts";
-import type { Job } from "../../broker/scheduler.ts";
+import type { Job, Slice } from "../../broker/scheduler.ts";
 import type { Version } from "../../codec/dialect.ts";
 import { maxReceiptBytes, writeReceipt } from "../../codec/encoder.ts";
 import { HEART_BEAT } from "../../codec/frame.ts";
@@ -249,8 +249,8 @@ export class Outbox {
       return;
     }
     if (chunk instanceof EventRun) {
-      this.#encoding ??= this.#services.scheduler.job((until) => this.#encodeFirst(until));
-      this.#encoding.run();
+      this.#encoding ??= this.#services.scheduler.job((slice) => this.#encodeFirst(slice));
+      this.#encoding.run(true);
       return;
     }
     if (chunk === this.#open) this.#open = undefined;
@@ -261,8 +261,8 @@ export class Outbox {
   };
 
   /** Turns the first events in line into one write. */
-  #encodeFirst(until: number): void {
-    const { scheduler, budget } = this.#services;
+  #encodeFirst(slice: Slice): void {
+    const { budget } = this.#services;
     const [rest, open] = [this.#line, this.#open];
     const [run] = rest;
     if (run instanceof EventRun) {
@@ -270,7 +270,7 @@ export class Outbox {
       this.#line = [];
       this.#open = undefined;
       do run.shift(this.#encodeKept);
-      while (!run.isEmpty && this.encodedBytes < enough && scheduler.spent < until);
+      while (!run.isEmpty && this.encodedBytes < enough && slice.goesOn);
       this.#line.push(...rest.slice(Number(run.isEmpty)));
       this.#open = open;
     }
