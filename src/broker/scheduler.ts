@@ -87,7 +87,8 @@ export class Scheduler {
   #run(job: Entry, isHeavy: boolean): void {
     if (job.isWaiting) return;
     if (!this.isBusy) {
-      this.#work(job, this.#turnEnd - this.spent, this.#turnDeadline);
+      // Not just what is left of the turn: to cut modest work in two doubles its writes to sockets.
+      this.#work(job, TURN_BYTES, this.clock.elapsed() + TURN_MS / 2);
       return;
     }
     this.#planNextTurn();
