@@ -25,3 +25,6 @@ export interface Runtime {
 
 /** Room for a crowd of clients that reconnect together; the system may allow less. */
 export const ACCEPT_BACKLOG = 4096;
+
+/** After this much silence TCP probes the peer, so that one that has vanished is found even without heart-beats. */
+export const KEEP_ALIVE_MS = 60_000;

@@ -8,6 +8,7 @@ import { EVERYTHING } from "./broker/capabilities.ts";
 import { type Clock, systemClock } from "./broker/clock.ts";
 import { Scheduler } from "./broker/scheduler.ts";
 import { SETTINGS, type Settings } from "./config.ts";
+import { DescriptorWatch } from "./descriptor-watch.ts";
 import { openEmbeddedBroker } from "./embedded/embedded-broker.ts";
 import type { Storage } from "./embedded/storage/storage.ts";
 import { GATEWAY_CAPABILITIES } from "./kubemq/client/capabilities.ts";
@@ -17,6 +18,7 @@ import { type ListenerName, Listeners } from "./listeners.ts";
 import { memoryGuard } from "./memory-guard.ts";
 import { readQueuesFile } from "./queues-file.ts";
 import type { Runtime } from "./runtime.ts";
+import type { Admit } from "./session/connection.ts";
 import { Sessions } from "./session/sessions.ts";
 import { Monitor } from "./telemetry/monitor.ts";
 import { VERSION } from "./version.ts";
@@ -78,6 +80,11 @@ export async function launch(settings: Settings, options: LaunchOptions): Promis
     version: VERSION,
   });
   const listeners = new Listeners(settings);
+  const descriptors = new DescriptorWatch(outsideClock, monitor.log);
+  const admit: Admit = (destroy) => {
+    descriptors.check();
+    return sessions.admit(destroy);
+  };
 
   const lost = embedded?.lost ?? new Promise<Error>(() => {});
   let reloading = Promise.resolve();
@@ -96,6 +103,7 @@ export async function launch(settings: Settings, options: LaunchOptions): Promis
     await listeners.close("grpc");
     await broker.close();
     await listeners.close("admin");
+    descriptors.stop();
     access.close();
     await monitor.flush();
   };
@@ -104,9 +112,8 @@ export async function launch(settings: Settings, options: LaunchOptions): Promis
     const { certificates } = access;
     const secure = certificates ? "s" : "";
     const maxMessageBytes = settings.maxBodySize + ENVELOPE_BYTES;
-    await listeners.open("stomp", "tcp", (address) => runtime.listenTcp(address, sessions.admit));
-    if (certificates)
-      await listeners.open("tls", "tls", (address) => runtime.listenTls(address, certificates, sessions.admit));
+    await listeners.open("stomp", "tcp", (address) => runtime.listenTcp(address, admit));
+    if (certificates) await listeners.open("tls", "tls", (address) => runtime.listenTls(address, certificates, admit));
     const webSocket = {
       certificates,
       allowsOrigin: originChecker(settings.wsOrigins),
@@ -114,7 +121,7 @@ export async function launch(settings: Settings, options: LaunchOptions): Promis
       clock,
       pingIntervalMs: settings.heartbeatMs,
     };
-    await listeners.open("ws", `ws${secure}`, (address) => runtime.listenWebSocket(address, webSocket, sessions.admit));
+    await listeners.open("ws", `ws${secure}`, (address) => runtime.listenWebSocket(address, webSocket, admit));
     if (embedded) {
       const service = grpcService({
         broker: embedded,
@@ -149,6 +156,7 @@ export async function launch(settings: Settings, options: LaunchOptions): Promis
     };
     const adminHost = settings.adminToken || isLoopback(settings.host) ? settings.host : "localhost";
     await listeners.open("admin", `http${secure}`, (address) => listenAdmin(address, certificates, admin), adminHost);
+    descriptors.start();
   } catch (error) {
     await close();
     throw error;

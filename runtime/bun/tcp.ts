@@ -1,5 +1,6 @@
 import type { Socket } from "bun";
 import type { Address, Listener } from "../../src/access/listener.ts";
+import { KEEP_ALIVE_MS } from "../../src/runtime.ts";
 import type { Admit, Connection } from "../../src/session/connection.ts";
 import { PushedInput } from "../node/pushed-input.ts";
 
@@ -61,6 +62,7 @@ export async function listenTcp(address: Address, admit: Admit): Promise<Listene
       binaryType: "uint8array",
       open(socket) {
         socket.setNoDelay(true);
+        socket.setKeepAlive(true, KEEP_ALIVE_MS);
         const connection = new BunConnection(socket);
         socket.data = connection;
         admit(() => connection.destroy()).start(connection);

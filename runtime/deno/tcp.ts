@@ -31,6 +31,7 @@ function readFrom(socket: Deno.TcpConn): ReadableStream<Uint8Array> {
 function denoConnection(socket: Deno.TcpConn): Connection {
   let open = true;
   socket.setNoDelay(true);
+  socket.setKeepAlive(true);
   return {
     transport: "tcp",
     remote: { host: socket.remoteAddr.hostname, port: socket.remoteAddr.port },

@@ -77,7 +77,6 @@ function followHandshakes(server: TlsServer, admit: Admit, onSecure: (socket: TL
 
 function admitSocket(socket: net.Socket, admit: Admit): Start {
   let settled = false;
-  socket.setNoDelay(true);
   socket.on("error", () => socket.destroy());
   const admission = admit(() => socket.destroy());
   socket.once("close", () => {

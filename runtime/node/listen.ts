@@ -1,9 +1,13 @@
 import { once } from "node:events";
-import type { AddressInfo, Server } from "node:net";
+import type { AddressInfo, Server, Socket } from "node:net";
 import type { Address, Listener } from "../../src/access/listener.ts";
-import { ACCEPT_BACKLOG } from "../../src/runtime.ts";
+import { ACCEPT_BACKLOG, KEEP_ALIVE_MS } from "../../src/runtime.ts";
 
 export async function listenOn(server: Server, address: Address): Promise<Listener> {
+  server.prependListener("connection", (socket: Socket) => {
+    socket.setNoDelay(true);
+    socket.setKeepAlive(true, KEEP_ALIVE_MS);
+  });
   server.listen({ ...address, backlog: ACCEPT_BACKLOG });
   await once(server, "listening");
   // A failed accept, for lack of descriptors say, must not stop the process.

@@ -11,7 +11,6 @@ export function socketConnection(socket: Socket, transport: Transport, certifica
     input.end();
     output.abandon();
   };
-  socket.setNoDelay(true);
   socket.on("data", (chunk: Uint8Array) => input.push(chunk));
   socket.on("end", () => input.end());
   socket.on("error", release);

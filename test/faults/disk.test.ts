@@ -1,8 +1,9 @@
 import assert from "node:assert/strict";
 import { type TestContext, test } from "node:test";
-import { NO_TAGS } from "../../src/broker/tags.ts";
 import type { SettingsInput } from "../../src/config.ts";
 import { eventually } from "../support/eventually.ts";
+import { FakeClock } from "../support/fake-clock.ts";
+import { assertNothingComes } from "../support/queues.ts";
 import { cleanUp, startTestServer } from "../support/server.ts";
 import { FaultyDisk, FULL, SYNC_FAILED } from "./faulty-disk.ts";
 import { KIB, MIB, range } from "./support.ts";
@@ -110,18 +111,24 @@ test("a failing disk keeps neither a store subscriber waiting nor the server fro
   await server.close();
 });
 
-test("a short delay ends on time although its message waited behind several commits", async (t) => {
-  const { disk, server } = await start(t);
-  const consumer = await server.connect();
+test("a short delay ends on time although its message waited behind a commit", async (t) => {
+  const [disk, clock] = [await FaultyDisk.open(), new FakeClock()];
+  const server = await startTestServer(t, {}, { storage: disk, clock });
+  cleanUp(t, () => disk.heal());
+  const [producer, consumer] = [await server.connect(), await server.connect()];
   await consumer.subscribe("/queue/later");
-  disk.delayMs = 50;
-  const message = (channel: string, size: number) => ({
-    channel,
-    metadata: "",
-    tags: NO_TAGS,
-    body: new Uint8Array(size),
-  });
-  for (const _ of range(2)) void server.broker.enqueue(message("large", 16 * MIB));
-  await server.broker.enqueue(message("later", 1), { deliverAt: Date.now() + 10 });
+  await assertNothingComes(consumer);
+  const { commits } = disk;
+  disk.holding = true;
+  producer.write("SEND", { destination: "/queue/other" });
+  await eventually(() => disk.commits > commits);
+  const sent = producer.send("/queue/later", "x", { "x-delay": 100 });
+  await eventually(() => server.monitor.counters.operations.send.success === 4);
+  clock.advance(60);
+  disk.heal();
+  await sent;
+  clock.advance(39);
+  await assertNothingComes(consumer);
+  clock.advance(1);
   await consumer.message();
 });

@@ -16,6 +16,8 @@ export class FaultyDisk implements Storage {
   /** Changes what is written, behind the broker's back. */
   tamper = (batch: Batch) => batch;
   commits = 0;
+  commitsOfMessages = 0;
+  bytesRead = 0;
   refusals = 0;
   holding = false;
   readonly #database: Database;
@@ -44,6 +46,8 @@ export class FaultyDisk implements Storage {
     }
     const outcome = await this.#database.commit(this.tamper(batch));
     this.commits++;
+    if (batch.puts.targets.length > 0) this.commitsOfMessages++;
+    for (const page of outcome.pages) if ("rows" in page) this.bytesRead += page.rows?.records.byteLength ?? 0;
     if (this.holding) await new Promise<void>((resolve) => (this.#release = resolve));
     if (this.#lost) throw new StorageLost("the storage thread has stopped");
     return outcome;

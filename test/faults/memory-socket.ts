@@ -24,7 +24,7 @@ export class MemorySocket extends EventEmitter {
     const destroy = () => this.destroy();
     const writable = new WritableStream<Uint8Array>({
       write: async (chunk) => {
-        while (this.stalled && !this.#destroyed) await new Promise<void>((resolve) => (this.#wakeWriter = resolve));
+        if (this.stalled && !this.#destroyed) await new Promise<void>((resolve) => (this.#wakeWriter = resolve));
         if (this.#destroyed) throw new Error("the socket is closed");
         this.emit("data", Buffer.from(chunk));
       },
@@ -36,6 +36,10 @@ export class MemorySocket extends EventEmitter {
 
   write(bytes: string | Uint8Array) {
     this.#input.push(new Uint8Array(Buffer.from(bytes)));
+  }
+
+  takeOneWrite() {
+    this.#wakeWriter?.();
   }
 
   unstall() {

@@ -14,6 +14,15 @@ import { cleanUp } from "../support/server.ts";
 
 const EMPTY_MESSAGE = Buffer.alloc(5);
 
+async function connectTo(t: TestContext, server: http2.Http2Server) {
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  cleanUp(t, () => server.close());
+  const kubemqAddress = `127.0.0.1:${(server.address() as AddressInfo).port}`;
+  const connection = new Connection(readEndpoint(parseSettings({ kubemqAddress })), systemClock, () => {});
+  cleanUp(t, () => connection.destroy("the test is over"));
+  return connection;
+}
+
 /** Returns as the call's first message is read, which is the dangerous moment. */
 async function openCall(t: TestContext) {
   const seen = { resetCodes: [] as number[], closed: false };
@@ -24,11 +33,7 @@ async function openCall(t: TestContext) {
     stream.resume().respond({ ":status": 200, "content-type": "application/grpc" });
     stream.write(EMPTY_MESSAGE);
   });
-  await once(server.listen(0, "127.0.0.1"), "listening");
-  cleanUp(t, () => server.close());
-  const kubemqAddress = `127.0.0.1:${(server.address() as AddressInfo).port}`;
-  const connection = new Connection(readEndpoint(parseSettings({ kubemqAddress })), systemClock, () => {});
-  cleanUp(t, () => connection.destroy("the test is over"));
+  const connection = await connectTo(t, server);
   const call = connection.open();
   const events = call.client.subscribeToEvents({}, { signal: call.signal })[Symbol.asyncIterator]();
   await events.next();
@@ -50,4 +55,11 @@ test("a connection that is given up resets its calls with CANCEL, makes no more,
   await Promise.all([events.next(), ping].map((ended) => assert.rejects(ended, /it is not needed/)));
   await eventually(() => seen.closed && seen.resetCodes.length > 0);
   assert.deepEqual(seen.resetCodes, [http2.constants.NGHTTP2_CANCEL]);
+});
+
+test("a call that the server resets with NO_ERROR before any answer fails at once", async (t) => {
+  const server = http2.createServer().on("stream", (stream) => stream.on("error", () => {}).close());
+  const connection = await connectTo(t, server);
+  const ping = connection.run(600_000, (client, options) => client.ping({}, options));
+  await assert.rejects(ping, ({ code }: ConnectError) => code !== Code.DeadlineExceeded);
 });

@@ -360,3 +360,17 @@ test("what KubeMQ cannot do is unsupported", async (t) => {
   await assert.rejects(gateway.channels.purge("store", "log"), failsWith("unsupported"));
   await assert.rejects(gateway.channels.backup("copy.db"), failsWith("unsupported"));
 });
+
+test("a queue that KubeMQ keeps failing holds up no other, and keeps its order", async (t) => {
+  const { kubemq, gateway } = await setUp(t);
+  kubemq.failing.add("stuck");
+  let isSettled = false;
+  const first = enqueueAll(gateway, "stuck", numbers(3)).finally(() => (isSettled = true));
+  await enqueueAll(gateway, "other", numbers(3));
+  const second = enqueueAll(gateway, "stuck", ["4"]);
+  await enqueueAll(gateway, "other", ["4"]);
+  assert.equal(isSettled, false);
+  kubemq.failing.clear();
+  await Promise.all([first, second]);
+  for (const name of ["stuck", "other"]) assert.deepEqual(await consume(gateway, name).takeTexts(4), numbers(4));
+});

@@ -28,6 +28,11 @@ export class FakeClock implements Clock {
     return () => void this.#timers.delete(timer);
   }
 
+  /** Sets the date ahead or back, as an operator or a time server does. No time passes. */
+  jump(ms: number) {
+    this.#start += ms;
+  }
+
   /** Fires the timers that are due within `ms` without moving, and says whether there were any. */
   hasten(ms: number) {
     const soon = [...this.#timers].filter(({ due }) => due <= this.#elapsed + ms);

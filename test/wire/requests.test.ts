@@ -1,9 +1,11 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { BrokerError } from "../../src/broker/errors.ts";
+import { eventually } from "../support/eventually.ts";
 import { startResponder } from "../support/responder.ts";
 import { startTestServer } from "../support/server.ts";
-import { wireTest } from "../support/wire.ts";
+import { frame } from "../support/stomp-client.ts";
+import { numbers, wireTest } from "../support/wire.ts";
 
 const inbox = { "reply-to": "/reply/r.1" };
 
@@ -106,4 +108,39 @@ test("an unusable timeout means the cap, and a transport failure is a short caus
   await client.send("/query/q", "fail", inbox);
   assert.equal((await client.message()).headers["stomp-error"], "broker unavailable");
   assert.deepEqual(timeouts, [6999, 7000, 7000, 7000, 7000, 7000]);
+});
+
+wireTest(
+  "requests are still dispatched when their caller leaves, and stop costing memory",
+  async ({ t, start, name }) => {
+    const server = await start({ rpcTimeoutSeconds: 600 });
+    const asked: string[] = [];
+    await startResponder(t, server.grpcAddress, "commands", name, ({ body }) => void asked.push(String(body)));
+    const client = await server.connect();
+    await client.subscribe("/reply/r.1");
+    await client.send(`/command/${name}`, "0", inbox);
+    const withOne = server.budget.bytes;
+    client.socket.end(
+      Buffer.concat(numbers(50).map((body) => frame("SEND", { destination: `/command/${name}`, ...inbox }, body))),
+    );
+    await eventually(() => asked.length === 51 && server.sessions.places.size === 0 && server.budget.bytes < withOne);
+    assert.deepEqual(asked.sort(), numbers(51, 0).sort());
+  },
+);
+
+test("when unanswered requests fill the budget, whoever has most is refused", async (t) => {
+  const server = await startTestServer(t, { maxBufferedBytes: 2 ** 20, grpcPort: 0 });
+  await startResponder(t, `127.0.0.1:${server.ports.grpc}`, "commands", "there", () => ({ executed: true }));
+  const [greedy, modest] = [await server.connect(), await server.connect()];
+  for (const [client, count] of [
+    [greedy, 300],
+    [modest, 150],
+  ] as const) {
+    await client.subscribe("/reply/r.1");
+    for (const body of numbers(count)) client.write("SEND", { destination: "/command/absent", ...inbox }, body);
+    await client.sync();
+  }
+  await greedy.error("limit exceeded");
+  await modest.send("/command/there", "x", inbox);
+  assert.equal((await modest.message()).headers["stomp-error"], undefined);
 });

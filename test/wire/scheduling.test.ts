@@ -1,4 +1,5 @@
 import assert from "node:assert/strict";
+import { oneAtATime } from "../support/queues.ts";
 import { texts, wireTest } from "../support/wire.ts";
 
 wireTest("a delayed message is not delivered before its time", async ({ start, name }) => {
@@ -48,4 +49,41 @@ wireTest("a bad time is an invalid header, by name", async ({ start, name, embed
     client.write("SEND", { destination: `/queue/${name}`, [header]: value }, "x");
     assert.ok((await client.error("invalid header")).text.includes(header));
   }
+});
+
+wireTest("a message that would expire before its delay is over is refused", async ({ start, name }) => {
+  const server = await start({ foreignHeaders: true });
+  for (const life of [{ expiration: 5000 }, { expiration: 0 }, { expires: Date.now() + 1000 }]) {
+    const client = await server.connect();
+    client.write("SEND", { destination: `/queue/${name}`, "x-delay": 5000, ...life, receipt: "r" }, "x");
+    assert.match((await client.error("invalid header")).text, /x-delay and expir/);
+  }
+});
+
+wireTest("expiration:0 is delivered if a consumer can take it at once", async ({ start, name }) => {
+  const client = await (await start({ foreignHeaders: true })).connect();
+  const destination = `/queue/${name}`;
+  await client.subscribe(destination, oneAtATime);
+  await client.send(destination, "taken", { expiration: 0 });
+  const taken = await client.message();
+  await client.send(destination, "nobody is free", { expiration: 0 });
+  await client.send(destination, "next");
+  await client.ack(taken);
+  assert.deepEqual(texts([taken, await client.message()]), ["taken", "next"]);
+});
+
+wireTest("a negative x-delay, as RabbitMQ delivers it, is no delay", async ({ start, name }) => {
+  const client = await (await start()).connect();
+  await client.subscribe(`/queue/${name}`);
+  await client.send(`/queue/${name}`, "x", { "x-delay": -600_000 });
+  assert.equal((await client.message()).headers["x-delay"], "-600000");
+});
+
+wireTest("a delay or an expiry outside a queue is in the compatibility report", async ({ start, name }) => {
+  const server = await start({ foreignHeaders: true });
+  const client = await server.connect();
+  await client.send(`/topic/${name}`, "x", { "x-delay": 1000, expiration: 0, expires: 0 });
+  await client.send(`/topic-store/${name}`, "x", { delay: 1000 });
+  const reported = server.monitor.compatibility.list().map(({ kind, name }) => `${kind}: ${name}`);
+  assert.deepEqual(reported.sort(), ["ignored header: delay", "ignored header: expiration", "ignored header: x-delay"]);
 });

@@ -85,3 +85,21 @@ wireTest("a stalled reader gets every message once, from replay into live traffi
   );
   assert.ok(messages.every(({ text }, index) => text === bodies[index]));
 });
+
+wireTest(
+  "a start beyond the end waits for it, and raises a warning that names the channel",
+  async ({ start, name }) => {
+    const server = await start();
+    const client = await server.connect();
+    const destination = `/topic-store/${name}`;
+    await client.send(destination, "1");
+    await client.subscribe(destination, { id: "next", "start-from": "sequence", "start-value": 2 });
+    assert.deepEqual(server.monitor.warnings.list(), []);
+    await client.subscribe(destination, { id: "beyond", "start-from": "sequence", "start-value": 4 });
+    for (const text of ["2", "3", "4"]) await client.send(destination, text);
+    const got = (await client.messages(4)).map(({ headers, text }) => `${headers.subscription} ${text}`);
+    assert.deepEqual(got.sort(), ["beyond 4", "next 2", "next 3", "next 4"]);
+    const warnings = server.monitor.warnings.list().map((each) => [each.kind, each.destination]);
+    assert.deepEqual(warnings, [["start beyond the end", destination]]);
+  },
+);

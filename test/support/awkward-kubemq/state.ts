@@ -34,6 +34,8 @@ export class State {
   outlets = new Set<Outlet<unknown>>();
 
   denied = new Set<string>();
+  /** Queues whose writes fail for now. */
+  failing = new Set<string>();
   /** Store sequences to drop once, as for a slow reader. */
   dropSequences = new Set<number>();
   /** What goes wrong with the next queue batches. */
@@ -55,6 +57,7 @@ export class State {
 
   problemOf({ ClientID, Channel, Metadata, Body }: Sent) {
     if (this.denied.has(Channel)) return DENIED;
+    if (this.failing.has(Channel)) return "stan: publish ack timeout";
     if (/[;:\t\r\n]|^\.|\.\./.test(Channel)) this.abuses.push(`published to ${JSON.stringify(Channel)}`);
     if (ClientID === "") return "Error 101: invalid clientID value, cannot be empty";
     if (Channel === "") return "Error 102: invalid channel value, cannot be empty";
