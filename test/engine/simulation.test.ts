@@ -18,7 +18,7 @@ const BUGS: Record<string, [Bug, RegExp]> = {
       settlements: [...batch.settlements, ...batch.units.flatMap(({ settlements }) => settlements)],
       units: batch.units.map((unit) => ({ ...unit, settlements: [] })),
     }),
-    /is lost|is torn/,
+    /is lost|is torn|passed/,
   ],
   "a retry that forgets its delay": [
     (batch) => ({

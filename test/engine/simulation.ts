@@ -30,12 +30,14 @@ import {
 // biome-ignore format: reads as a table
 const WEIGHTS = {
   send: 30, subscribe: 9, ack: 40, nack: 14, release: 2, timeOut: 2, leave: 4, drain: 1, unit: 6, tick: 8, moveBack: 1,
-  holdDisk: 2, releaseCommit: 3, fillDisk: 1, healDisk: 6, crash: 1, loseStorage: 1, restart: 1,
+  holdDisk: 2, releaseCommit: 3, fillDisk: 1, healDisk: 6, crash: 1, loseStorage: 1, restart: 1, setDate: 3,
 };
 const ACTIONS = Object.entries(WEIGHTS).flatMap(
   ([name, weight]) => Array(weight).fill(name) as (keyof typeof WEIGHTS)[],
 );
 const SILENT = { info() {}, warn() {}, error() {} };
+
+const START = 1e12;
 
 type Report = (outcome: Outcome) => void;
 /** Changes what reaches the disk, as a bug in the engine would. */
@@ -46,8 +48,8 @@ class Simulation {
   readonly #random: Random;
   readonly #database: Database;
   readonly #bug: Bug;
-  readonly #clock = new FakeClock(1e12);
-  readonly #model = new Model(() => this.#clock.now());
+  readonly #clock = new FakeClock(START);
+  readonly #model = new Model(() => this.#now);
   readonly #leases = new Map<Job, Lease>();
   readonly #subscriptions = new Map<Worker, PacedSubscription>();
   /** When each id is forgotten, at the earliest and at the latest. */
@@ -114,7 +116,10 @@ class Simulation {
     else if (action === "drain" && worker) this.#unsubscribe(worker);
     else if (action === "unit" && holder) this.#unit(holder.held[0]);
     else if (action === "tick") this.#clock.advance(random.pick([50, 300, 1000, 7000]));
-    else if (action === "moveBack" && this.#isCalm) await this.#moveBack(random.pick(["plain", "slow", "single"]));
+    else if (action === "setDate" && this.#isCalm) {
+      this.#clock.jump(random.pick([-1, 1]) * random.pick([120_000, 9e8]));
+      await this.#inspect();
+    } else if (action === "moveBack" && this.#isCalm) await this.#moveBack(random.pick(["plain", "slow", "single"]));
     else if (action === "holdDisk") this.#disk.holding = true;
     else if (action === "releaseCommit") this.#disk.release();
     else if (action === "fillDisk") this.#disk.failure = FULL;
@@ -150,6 +155,15 @@ class Simulation {
     );
   }
 
+  /** The model's time, which no setting of the date moves. */
+  get #now() {
+    return START + this.#clock.elapsed();
+  }
+
+  #asDate(time: number | undefined) {
+    return time && time - this.#now + this.#clock.now();
+  }
+
   #pickQueue() {
     const home = this.#pickHome();
     return this.#random.chance(0.15) ? `dlq.${home}` : home;
@@ -166,7 +180,7 @@ class Simulation {
 
   #sendSome() {
     const random = this.#random;
-    const [home, now] = [this.#pickHome(), this.#clock.now()];
+    const [home, now] = [this.#pickHome(), this.#now];
     const { maxLength, onOverflow, dedupWindowMs } = ruleOf(home);
     const [grouped, ranked] = [random.pick([0, 0, 0.5, 1]), random.pick([0, 0, 0.6])];
     const isSure = this.#isCalm && this.#model.in(home).every(({ maybe }) => maybe.size === 0);
@@ -189,11 +203,12 @@ class Simulation {
       const hasRoom = !isRepeat && room-- > 0;
       if (dedupId && !isRepeat) this.#dedupIds.set(home + id, [0, Number.POSITIVE_INFINITY]);
       const report = isRepeat ? () => {} : this.#model.send(job);
-      const confirmed = this.#broker.enqueue(message(home, job.id), { ...policy, dedupId });
+      const dates = { deliverAt: this.#asDate(policy.deliverAt), expiresAt: this.#asDate(policy.expiresAt) };
+      const confirmed = this.#broker.enqueue(message(home, job.id), { ...policy, ...dates, dedupId });
       this.#watch(confirmed, (outcome, error) => {
         if (isRepeat || hasRoom) assert.notEqual(error?.failure, "queue full", `${job.id} was refused`);
         if (dedupId && !isRepeat) {
-          const forgotten = this.#clock.now() + DEDUP_WINDOW_MS;
+          const forgotten = this.#now + DEDUP_WINDOW_MS;
           this.#dedupIds.set(home + id, [
             outcome === "applied" ? now + DEDUP_WINDOW_MS : 0,
             outcome === "refused" ? 0 : forgotten,

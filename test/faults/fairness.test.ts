@@ -4,7 +4,7 @@ import { type TestContext, test } from "node:test";
 import type { SettingsInput } from "../../src/config.ts";
 import { eventually } from "../support/eventually.ts";
 import { FakeClock } from "../support/fake-clock.ts";
-import { individual, oneAtATime } from "../support/queues.ts";
+import { individual } from "../support/queues.ts";
 import { cleanUp, startTestServer } from "../support/server.ts";
 import { frame, type StompClient } from "../support/stomp-client.ts";
 import { numbers, texts } from "../support/wire.ts";
@@ -116,8 +116,8 @@ test("queues of large jobs with slow consumers do not slow another queue", async
   };
   const alone = await commitsToDrain("/queue/first");
   for (const id of range(20)) {
-    await burst(client, `/queue/large${id}`, 10, MIB / 2);
-    await (await connect()).client.subscribe(`/queue/large${id}`, oneAtATime);
+    await burst(client, `/queue/large${id}`, 33, MIB / 4);
+    await (await connect()).client.subscribe(`/queue/large${id}`, { ...individual, "prefetch-count": 16 });
   }
   const beside = await commitsToDrain("/queue/second");
   assert.ok(beside <= 1.2 * alone, `${beside} commits, against ${alone} alone`);
