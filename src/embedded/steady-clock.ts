@@ -2,13 +2,15 @@
 // steady time: Unix milliseconds less all the jumps of the system's date that it has seen.
 import type { Cancel, Clock } from "../broker/clock.ts";
 import type { QueuePolicy } from "../broker/message.ts";
-import { type ClockRecord, JUMP_MS } from "./storage/storage.ts";
+import { type ClockRecord, JUMP_MS, type SavedClock } from "./storage/storage.ts";
 import type { StorageLog } from "./supervisor.ts";
 
 /** For this long at most, retention does not believe a date that has leapt ahead. */
 const LONGEST_DOUBT_MS = 24 * 3_600_000;
 /** A stop cannot be told from a jump. One that is this part of the retention is doubted. */
 const DOUBTED_STOP = 1 / 10;
+const JUMPED_AHEAD = "The clock has jumped ahead";
+const JUMPED_BACK = "The clock has jumped back";
 
 export class SteadyClock implements Clock {
   onJump: (() => void) | undefined;
@@ -20,26 +22,29 @@ export class SteadyClock implements Clock {
   /** How much of the date is in doubt, and until when. */
   #leapMs = 0;
   #doubtedUntil = 0;
+  /** How far the date has been set back and not forward again. It may be slow by that much. */
+  #behindMs = 0;
   #date: number;
   /** The date was read between these two. */
   #readFrom: number;
   #readBy: number;
 
   /** `saved` is how the clock stood when the data was last in use. */
-  constructor(clock: Clock, log: StorageLog, retentionMs: number, saved: ClockRecord | undefined) {
+  constructor(clock: Clock, log: StorageLog, retentionMs: number, saved: SavedClock | undefined) {
     this.#clock = clock;
     this.#log = log;
     this.#retentionMs = retentionMs;
     this.#readFrom = clock.elapsed();
     this.#date = clock.now();
     this.#readBy = clock.elapsed();
-    if (saved) this.#resume(saved);
+    if (saved && "offset" in saved) this.#resume(saved);
+    else if (saved) this.#begin(this.#date - saved.date);
   }
 
   get record(): ClockRecord {
     const date = this.date();
     const doubtMs = Math.max(this.#doubtedUntil - this.#readBy, 0);
-    return { date, offset: this.#offset, leapMs: doubtMs > 0 ? this.#leapMs : 0, doubtMs };
+    return { date, offset: this.#offset, leapMs: this.#doubtedMs, doubtMs, behindMs: this.#behindMs };
   }
 
   /** Store messages from before this date have had their time. */
@@ -99,34 +104,49 @@ export class SteadyClock implements Clock {
     return shifted;
   }
 
-  #resume({ date, offset, leapMs, doubtMs }: ClockRecord): void {
-    const stoppedMs = this.#date - date;
+  /** On data whose times are all plain dates. */
+  #begin(stoppedMs: number): void {
+    this.#behindMs = stoppedMs < -JUMP_MS ? -stoppedMs : 0;
+    if (this.#behindMs > 0) this.#warn(JUMPED_BACK, stoppedMs);
+    else this.#stopped(stoppedMs);
+  }
+
+  #resume({ date, offset, leapMs, doubtMs, behindMs }: ClockRecord): void {
+    const passedMs = this.#date - date;
+    // A stop that makes up for all that the date was set back is taken to have mended it.
+    const jumpMs = passedMs < -JUMP_MS ? passedMs : passedMs >= behindMs - JUMP_MS ? behindMs : 0;
+    const stoppedMs = Math.max(passedMs - jumpMs, 0);
     this.#offset = offset;
     this.#leapMs = leapMs;
-    this.#doubtedUntil = this.#readBy + doubtMs - Math.max(stoppedMs, 0);
-    if (stoppedMs < -JUMP_MS) this.#jumped(stoppedMs);
-    else if (stoppedMs >= this.#retentionMs * DOUBTED_STOP) {
-      this.#doubt(stoppedMs);
-      this.#warn(
-        "The clock has jumped ahead since this data was last in use, or the server was stopped that long",
-        stoppedMs,
-      );
-    }
+    this.#doubtedUntil = this.#readBy + doubtMs - stoppedMs;
+    this.#behindMs = behindMs;
+    if (jumpMs !== 0) this.#jumped(jumpMs);
+    this.#stopped(stoppedMs);
+  }
+
+  #stopped(forMs: number): void {
+    if (forMs < this.#retentionMs * DOUBTED_STOP) return;
+    this.#doubt(forMs);
+    this.#warn(`${JUMPED_AHEAD} since this data was last in use, or the server was stopped that long`, forMs);
   }
 
   #jumped(byMs: number): void {
-    const doubted = this.#doubtedUntil > this.#readBy;
-    const leapMs = Math.max((doubted ? this.#leapMs : 0) + byMs, 0);
     this.#offset += byMs;
-    if (byMs > 0 || leapMs < this.#doubtedUntil - this.#readBy) this.#doubt(leapMs);
-    else this.#leapMs = leapMs;
-    this.#warn(`The clock has jumped ${byMs > 0 ? "ahead" : "back"}`, byMs);
+    this.#behindMs = Math.max(this.#behindMs - byMs - (byMs < 0 ? this.#doubtedMs : 0), 0);
+    this.#doubt(byMs);
+    this.#warn(byMs > 0 ? JUMPED_AHEAD : JUMPED_BACK, byMs);
     this.onJump?.();
   }
 
-  #doubt(leapMs: number): void {
-    this.#leapMs = leapMs;
-    this.#doubtedUntil = this.#readBy + Math.min(leapMs, LONGEST_DOUBT_MS);
+  get #doubtedMs(): number {
+    return this.#doubtedUntil > this.#readBy ? this.#leapMs : 0;
+  }
+
+  /** A leap is doubted for as long as it is far, up to a limit. A step back undoes one. */
+  #doubt(byMs: number): void {
+    this.#leapMs = Math.max(this.#doubtedMs + byMs, 0);
+    const waitMs = Math.max(this.#doubtedUntil - this.#readBy, Math.min(byMs, LONGEST_DOUBT_MS));
+    this.#doubtedUntil = this.#readBy + Math.min(waitMs, this.#leapMs);
   }
 
   #warn(message: string, byMs: number): void {

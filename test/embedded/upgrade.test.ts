@@ -1,10 +1,10 @@
 // From data version 1 on. The folder that the release itself wrote is opened in storage.test.ts.
 import assert from "node:assert/strict";
 import { spawnSync } from "node:child_process";
-import { cpSync, statSync } from "node:fs";
+import { cpSync, readFileSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { type TestContext, test } from "node:test";
-import { crc32 } from "node:zlib";
+import { crc32, gunzipSync } from "node:zlib";
 import { Database } from "../../src/embedded/storage/database.ts";
 import { MIGRATIONS, migrate, versionOf } from "../../src/embedded/storage/schema.ts";
 import { Sqlite } from "../../src/embedded/storage/sqlite.ts";
@@ -13,7 +13,7 @@ import { ServerProcess } from "../faults/targets.ts";
 import { assertSound } from "../support/database.ts";
 import { eventually } from "../support/eventually.ts";
 import { FakeClock } from "../support/fake-clock.ts";
-import { deathOf, individual } from "../support/queues.ts";
+import { assertNothingComes, deathOf, individual } from "../support/queues.ts";
 import { startTestServer, temporaryFolder } from "../support/server.ts";
 import { texts } from "../support/wire.ts";
 
@@ -150,4 +150,23 @@ test("the data folder of version 2 opens whole", async (t) => {
   await client.send("/queue/emptied", "second");
   const query = { after: 0, limit: 1, maxBytes: 9 };
   await eventually(async () => (await server.broker.channels.browse("queues", "emptied", query))[0].sequence === 2);
+});
+
+// Its server saw the date go 72 hours ahead and 71 back. It is packed, since a record in pieces takes over 2 MiB.
+test("the data folder of version 3 opens whole", async (t) => {
+  const [dataDir, clock] = [temporaryFolder(t), new FakeClock(1_798_160_400_000)];
+  writeFileSync(join(dataDir, "stompgate.db"), gunzipSync(readFileSync(join("test", "fixtures", "data-v3.db.gz"))));
+  const client = await (await startTestServer(t, { dataDir, heartbeatMs: 0 }, { clock })).connect();
+  await client.subscribe("/queue/jobs");
+  assert.ok((await client.message()).body.equals(Buffer.alloc(2 * 1024 * 1024 + 10, "0123456789")));
+  clock.advance(3_599_000);
+  await assertNothingComes(client);
+  clock.advance(1000);
+  assert.equal((await client.message()).text, "delayed");
+  await client.subscribe("/topic-store/log", { id: "recent", "start-from": "time-delta", "start-value": 60 });
+  await client.subscribe("/topic-store/log", { id: "all", "start-from": "first" });
+  assert.deepEqual(texts(await client.messages(2)), ["ahead", "right"]);
+  await client.subscribe("/topic-store/emptied", { id: "emptied" });
+  await client.send("/topic-store/emptied", "second");
+  assert.equal((await client.message()).headers["kubemq-sequence"], "2");
 });

@@ -76,8 +76,12 @@ test("a folder that an earlier release left with dates a year ahead recovers, re
   const [clock, folder] = [new FakeClock(), temporaryFolder(t)];
   const earlier = await start(t, new FakeClock(clock.now() + 365 * DAY), folder);
   await earlier.client.send(LOG, "ahead");
+  await earlier.client.send("/queue/q", "lives a day", { expiration: DAY });
+  await earlier.client.send("/queue/q", "due tomorrow", { "x-delay": DAY });
   await earlier.server.close();
   const sqlite = await Sqlite.open(join(folder, "stompgate.db"));
+  // Those two were sent once the clock was right again.
+  sqlite.run("UPDATE entries SET visible_at = visible_at - ?1, expires_at = expires_at - ?1", 365 * DAY);
   sqlite.exec("DELETE FROM clock");
   sqlite.close();
 
@@ -88,7 +92,49 @@ test("a folder that an earlier release left with dates a year ahead recovers, re
   assert.deepEqual(await replay(60), [["new", 0]]);
   await pass(HOUR + 2 * MINUTE);
   assert.deepEqual(await stored(), ["new"]);
+  await client.subscribe("/queue/q");
+  assert.equal((await client.message()).text, "lives a day");
+  await assertNothingComes(client);
 });
+
+test("a message that was dated ahead does not turn young when its date arrives", async (t) => {
+  const clock = new FakeClock();
+  const { client, pass, replay, stored } = await start(t, clock);
+  clock.jump(3 * DAY);
+  await client.send(LOG, "ahead");
+  clock.jump(-3 * DAY);
+  await client.send(LOG, "old");
+  await pass(3 * DAY + MINUTE);
+  await client.send(LOG, "new");
+  assert.deepEqual(await replay(3600), [["new", 0]]);
+  await pass(4 * DAY + MINUTE);
+  assert.deepEqual(await stored(), ["new"]);
+});
+
+for (const mendedInStop of [false, true]) {
+  test(`a slow clock that is mended${mendedInStop ? " during a stop" : ""} ages nothing`, async (t) => {
+    const [clock, folder] = [new FakeClock(), temporaryFolder(t)];
+    let run = await start(t, clock, folder);
+    await run.client.send(LOG, "kept");
+    await run.client.send("/queue/q", "lives three days", { expiration: 3 * DAY });
+    await run.client.send("/queue/q", "due in three days", { "x-delay": 3 * DAY });
+    await run.server.close();
+    clock.jump(-400 * DAY);
+    run = await start(t, clock, folder);
+    await run.client.send(LOG, "dated long ago");
+    await run.pass(MINUTE);
+    if (mendedInStop) await run.server.close();
+    clock.jump(400 * DAY);
+    if (mendedInStop) run = await start(t, clock, folder);
+    await run.pass(2 * DAY);
+    assert.deepEqual(await run.stored(), ["kept", "dated long ago"]);
+    await run.client.subscribe("/queue/q");
+    assert.equal((await run.client.message()).text, "lives three days");
+    await run.pass(DAY - 2 * MINUTE);
+    clock.advance(MINUTE);
+    assert.equal((await run.client.message()).text, "due in three days");
+  });
+}
 
 for (const when of ["while it runs", "during a stop"]) {
   async function leapAhead(t: TestContext) {
@@ -108,10 +154,12 @@ for (const when of ["while it runs", "during a stop"]) {
     assert.match(warnings[0].message, /^The clock has jumped ahead/);
     assert.equal(warnings[0].retention_waits_seconds, String(DAY / 1000));
     await server.close();
+    // Long enough to be doubted itself.
+    clock.advance(17 * HOUR);
     const { pass, stored } = await start(t, clock, folder);
-    await pass(23 * HOUR);
+    await pass(6 * HOUR);
     assert.deepEqual(await stored(), ["kept"]);
-    await pass(HOUR);
+    await pass(12 * HOUR);
     assert.deepEqual(await stored(), []);
   });
 

@@ -139,3 +139,17 @@ test("producers that ask for no receipts put a bounded amount ahead of anyone's 
   await Promise.all(floods);
   assert.ok(largest <= 8 * MIB, `${largest} bytes in one commit`);
 });
+
+test("queues that have had to give back what they read ahead do not read it again and again", async (t) => {
+  const { disk, client, connect } = await start(t);
+  for (const id of range(600)) await burst(client, `/queue/q${id}`, 4, 60 * KIB);
+  for (const id of range(600)) {
+    const { client: worker } = await connect();
+    await worker.subscribe(`/queue/q${id}`, { ...individual, "prefetch-count": 2 });
+    await worker.messages(2);
+  }
+  await settle(20);
+  const { commits } = disk;
+  await settle(20);
+  assert.equal(disk.commits, commits);
+});

@@ -1,4 +1,5 @@
 import assert from "node:assert/strict";
+import { constants } from "node:http2";
 import net from "node:net";
 import { test } from "node:test";
 import { create, fromBinary, toBinary } from "@bufbuild/protobuf";
@@ -174,4 +175,28 @@ test("closing ends every kind of stream with UNAVAILABLE, gives messages back an
   assert.equal(server.budget.bytes, 0);
   const { Messages } = await (await startGrpc(t, { dataDir })).grpc.pull("q");
   assert.deepEqual(Messages.map(text), ["a", "b"]);
+});
+
+test("events that wait for their turn are published although their stream is cancelled", async (t) => {
+  const clock = new FakeClock();
+  const { server, port } = await startGrpc(t, {}, { clock });
+  const reader = await server.connect();
+  await reader.subscribe("/topic/a");
+  const { stream, responded } = (await rawConnection(t, port)).call("SendEventsStream");
+  await responded;
+  // Each event now takes a whole turn.
+  server.broker.subscribeToEvents("a", "", { deliver: () => clock.advance(10) ?? true, fail: assert.fail });
+  stream.write(Buffer.concat(Array(200).fill(encoded(EventSchema, { Body: new Uint8Array(10) }))));
+  await reader.message();
+  stream.close(constants.NGHTTP2_CANCEL);
+  assert.equal((await reader.messages(199)).length, 199);
+});
+
+test("queries that wait for a responder take nothing from the producers' share", async (t) => {
+  const { server, grpc } = await startGrpc(t);
+  const { limit } = server.budget.unconfirmed;
+  const query = { ClientID, RequestTypeData: 2, Channel: "nobody", Timeout: 60_000, Body: new Uint8Array(20_000) };
+  for (let count = 0; count < 10; count++) grpc.sendRequest(query).catch(() => {});
+  await eventually(() => server.budget.bytes > 10 * 20_000);
+  assert.equal(server.budget.unconfirmed.limit, limit);
 });

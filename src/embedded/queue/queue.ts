@@ -245,7 +245,9 @@ export class Queue implements BatchReader<Claimed>, Lessor, DispatchHost {
 
   /** What a consumer is waiting for would only be read again. */
   #shed(): void {
-    if (this.consumers.credit(1) === 0) this.releaseWaiting();
+    if (this.consumers.credit(1) > 0) return;
+    this.window.noteShed();
+    this.releaseWaiting();
   }
 
   #unsubscribe(consumer: Consumer): void {

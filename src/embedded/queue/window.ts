@@ -18,6 +18,8 @@ export class Window {
   readonly #share: FairShare;
   readonly #account: BufferAccount;
   #readAhead = 0;
+  /** It has had to give its memory back, and no consumer has waited for the disk since. */
+  #wasShed = false;
   #lastReadCount = 0;
   #lastSize = 0;
   /** The puts of the batch that is with the disk. */
@@ -33,7 +35,7 @@ export class Window {
 
   /** How many entries to keep beyond the consumers' room, when they hold `leased`. */
   ahead(leased: number): number {
-    const fits = this.#lastSize <= this.#share.limit;
+    const fits = !this.#wasShed && this.#lastSize <= this.#share.limit;
     return fits ? Math.min(Math.max(leased, this.#readAhead), MAX_READ_AHEAD) : 0;
   }
 
@@ -51,7 +53,13 @@ export class Window {
 
   /** A consumer has room, and the next entry is on disk. */
   noteRanDry(): void {
+    this.#wasShed = false;
     this.#readAhead = Math.max(this.#readAhead, this.#lastReadCount);
+  }
+
+  noteShed(): void {
+    this.#wasShed = true;
+    this.#readAhead = 0;
   }
 
   isLow(ahead: number): boolean {

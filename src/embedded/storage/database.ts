@@ -88,10 +88,11 @@ export class Database implements Storage {
     this.#sqlite.close();
   }
 
-  #transact<T>({ now, date }: Pick<Batch, "now" | "date">, work: (transaction: Transaction) => T): T {
+  #transact<T>(moment: Pick<Batch, "now" | "date">, work: (transaction: Transaction) => T): T {
+    const { now } = moment;
     try {
       const [result, timestamp] = this.#sqlite.transaction(() => {
-        const timestamp = nextTimestamp(this.#sqlite, this.#lastTimestamp, date);
+        const timestamp = nextTimestamp(this.#sqlite, this.#lastTimestamp, moment);
         const transaction = new Transaction(this.#sqlite, this.#rules, this.#dedupIds, now, timestamp);
         const result = work(transaction);
         transaction.channels.save(now);

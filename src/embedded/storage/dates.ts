@@ -1,25 +1,28 @@
 // Rows carry the system's date, right or wrong, and it is never rewritten. In `stored` it does not fall as ids rise,
-// except after a row that `setbacks` names. A date that lies ahead of the present counts as that of its setback.
+// except after a row that `setbacks` names. No row counts as younger than a setback that came after it.
 import type { ChannelRow } from "./channel-rows.ts";
 import type { Sqlite } from "./sqlite.ts";
-import { type ClockRecord, JUMP_MS } from "./storage.ts";
+import { type Batch, type ClockRecord, JUMP_MS, type SavedClock } from "./storage.ts";
 
 const LAST_ID = "SELECT coalesce(max(id), 0) FROM stored";
-const CLOCK = "SELECT date, offset_ms AS offset, leap_ms AS leapMs, doubt_ms AS doubtMs FROM clock";
+const CLOCK =
+  "SELECT date, offset_ms AS offset, leap_ms AS leapMs, doubt_ms AS doubtMs, behind_ms AS behindMs FROM clock";
+/** If the clock has been set forward since, it was the setback that was wrong. */
+const SETBACK_DATE = "at + max(coalesce((SELECT offset_ms FROM clock), 0) - offset_ms, 0)";
 
 /** SQL for the date that a row of `stored` counts as, when the present is the parameter ?1. */
-export const BELIEVED_DATE = `iif(stored_at <= ?1, stored_at,
-  coalesce((SELECT at FROM setbacks WHERE last_id >= id ORDER BY last_id LIMIT 1), ?1))`;
+export const BELIEVED_DATE = `min(stored_at, ?1,
+  coalesce((SELECT min(${SETBACK_DATE}) FROM setbacks WHERE last_id >= id), ?1))`;
 
-/** Data of earlier versions has only its last store message to go by. */
-export function savedClock(sqlite: Sqlite): ClockRecord | undefined {
-  const last = sqlite.first<{ date: number }>("SELECT stored_at AS date FROM stored ORDER BY id DESC LIMIT 1");
-  const saved = sqlite.first<ClockRecord>(CLOCK) ?? (last && { ...last, offset: 0, leapMs: 0, doubtMs: 0 });
+export function savedClock(sqlite: Sqlite): SavedClock | undefined {
+  const saved =
+    sqlite.first<ClockRecord>(CLOCK) ??
+    sqlite.first<{ date: number }>("SELECT stored_at AS date FROM stored ORDER BY id DESC LIMIT 1");
   return saved && { ...saved };
 }
 
-export function saveClock(sqlite: Sqlite, { date, offset, leapMs, doubtMs }: ClockRecord): void {
-  sqlite.run("INSERT OR REPLACE INTO clock VALUES (1, ?, ?, ?, ?)", date, offset, leapMs, doubtMs);
+export function saveClock(sqlite: Sqlite, { date, offset, leapMs, doubtMs, behindMs }: ClockRecord): void {
+  sqlite.run("INSERT OR REPLACE INTO clock VALUES (1, ?, ?, ?, ?, ?)", date, offset, leapMs, doubtMs, behindMs);
 }
 
 /** The latest date that has been given to a row since the last setback, as far as the data tells. */
@@ -30,9 +33,9 @@ export function lastTimestampIn(sqlite: Sqlite): number {
 }
 
 /** The date for new rows. After a small step back it stands still until the clock has caught up. */
-export function nextTimestamp(sqlite: Sqlite, last: number, date: number): number {
+export function nextTimestamp(sqlite: Sqlite, last: number, { now, date }: Pick<Batch, "now" | "date">): number {
   if (date >= last - JUMP_MS) return Math.max(last, Math.floor(date));
-  sqlite.run(`INSERT OR REPLACE INTO setbacks VALUES ((${LAST_ID}), ?)`, Math.floor(date));
+  sqlite.run(`INSERT OR REPLACE INTO setbacks VALUES ((${LAST_ID}), ?, ?)`, Math.floor(date), Math.round(date - now));
   return Math.floor(date);
 }
 
@@ -50,8 +53,8 @@ export function trimSetbacks(sqlite: Sqlite): void {
 
 /** The sequence before the channel's first message at or after `time`. */
 export function lastBefore(sqlite: Sqlite, channel: ChannelRow, time: number, present: number): number {
-  type Row = { id: number; date: number; believed: number };
-  const sql = `SELECT id, stored_at AS date, ${BELIEVED_DATE} AS believed FROM stored
+  type Row = { id: number; date: number };
+  const sql = `SELECT id, ${BELIEVED_DATE} AS date FROM stored
     WHERE channel = ?2 AND sequence >= ?3 ORDER BY sequence LIMIT 1`;
   const rowFrom = (sequence: number): Row | undefined => sqlite.first<Row>(sql, present, channel.id, sequence);
   let low = 0;
@@ -66,10 +69,8 @@ export function lastBefore(sqlite: Sqlite, channel: ChannelRow, time: number, pr
   // One binary search for each stretch between setbacks.
   for (let first = rowFrom(1); first; first = rowFrom(low + 1)) {
     const end = sqlite.number("SELECT min(last_id) FROM setbacks WHERE last_id >= ?", first.id) || Number.MAX_VALUE;
-    skipWhile(({ id, date }) => id <= end && date < Math.min(time, present + 1));
-    const found = rowFrom(low + 1);
-    if (found && found.id <= end && found.believed >= time) break;
-    skipWhile(({ id }) => id <= end);
+    skipWhile(({ id, date }) => id <= end && date < time);
+    if ((rowFrom(low + 1)?.id ?? end) <= end) break;
   }
   return low;
 }

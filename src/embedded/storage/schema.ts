@@ -114,13 +114,18 @@ export const MIGRATIONS: readonly string[] = [
      checksum INTEGER NOT NULL
    );
    CREATE TABLE pieces (large INTEGER NOT NULL, start INTEGER NOT NULL, bytes BLOB NOT NULL, UNIQUE (large, start));
-   CREATE TABLE setbacks (last_id INTEGER PRIMARY KEY, at INTEGER NOT NULL); -- see dates.ts
+   CREATE TABLE setbacks ( -- see dates.ts
+     last_id INTEGER PRIMARY KEY,
+     at INTEGER NOT NULL,
+     offset_ms INTEGER NOT NULL
+   );
    CREATE TABLE clock ( -- one row; see steady-clock.ts
      id INTEGER PRIMARY KEY,
      date INTEGER NOT NULL,
      offset_ms INTEGER NOT NULL,
      leap_ms INTEGER NOT NULL,
-     doubt_ms INTEGER NOT NULL
+     doubt_ms INTEGER NOT NULL,
+     behind_ms INTEGER NOT NULL
    );
    CREATE TABLE emptied_stores (name TEXT PRIMARY KEY, last_sequence INTEGER NOT NULL) WITHOUT ROWID;
    INSERT INTO emptied_stores SELECT name, last_sequence FROM channels WHERE pattern = 'store' AND depth + pinned = 0;

@@ -17,7 +17,11 @@ export interface ClockRecord {
   readonly leapMs: number;
   /** How much longer the leap is doubted. */
   readonly doubtMs: number;
+  readonly behindMs: number;
 }
+
+/** Data of earlier versions has only the date of its last store message. */
+export type SavedClock = ClockRecord | Pick<ClockRecord, "date">;
 
 export interface Storage {
   /** Names the data in messages to the operator. */
@@ -245,7 +249,7 @@ export interface Questions {
     alsoKnown: readonly (readonly [Pattern, string])[],
   ): { channels: KeptChannel[]; total: number };
   totals(): BrokerTotals;
-  clock(): ClockRecord | undefined;
+  clock(): SavedClock | undefined;
   browse(pattern: DurablePattern, channel: string, query: BrowseQuery): Rows | undefined;
   backup(file: string): void;
 }

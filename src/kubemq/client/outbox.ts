@@ -108,6 +108,7 @@ export class Outbox<T> {
         if (!link.isUp) await link.withinGrace(link.whenUp(), deadline - this.#link.clock.elapsed());
         unsent = await this.#courier(unsent, link.replyMs + bytes * MS_PER_BYTE);
         if (unsent.length === 0) return;
+        if (this.#sideLineOf) return this.#divert({ ...batch, parcels: unsent }, this.#sideLineOf);
       } catch (error) {
         cause = error;
         if (refusalIn(error)) break;

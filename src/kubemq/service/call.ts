@@ -42,6 +42,7 @@ export class Call implements OpenCall, Reader {
   readonly #inbox: Inbox;
   readonly #stopActions = new Set<() => void>();
   #handler: Handler | undefined;
+  #working = 0;
   #workingBytes = 0;
   #status: ConnectError | undefined;
   #ending: "no" | "when idle" | "done" = "no";
@@ -147,9 +148,11 @@ export class Call implements OpenCall, Reader {
   }
 
   #countWork(bytes: number): void {
+    this.#working += Math.sign(bytes);
     this.#workingBytes += bytes;
     this.peer.charge(bytes);
-    this.#options.budget.unconfirmed.note(this, this.#workingBytes);
+    // A lone request, which may only be waiting for its responder, is never held back, and so takes no share.
+    this.#options.budget.unconfirmed.note(this, this.#working > 1 ? this.#workingBytes : 0);
   }
 
   #endIfIdle(): void {
@@ -169,7 +172,7 @@ export class Call implements OpenCall, Reader {
     this.#ending = "done";
     this.#cancelLinger?.();
     this.outbox.close();
-    this.#stop();
     this.peer.charge(-CALL_BYTES);
+    this.#inbox.afterItsTurn(() => this.#stop());
   };
 }

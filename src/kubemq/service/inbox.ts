@@ -37,6 +37,7 @@ export class Inbox {
   #closed = false;
   #lastProgressAt = 0;
   #cancelStallTimer: Cancel | undefined;
+  #afterItsTurn: (() => void) | undefined;
 
   constructor(stream: ServerHttp2Stream, peer: Peer, options: ServiceOptions, maxBytes: number, reader: Reader) {
     const { clock, scheduler } = options;
@@ -87,6 +88,13 @@ export class Inbox {
       this.#reader.fail(error);
     }
     this.#regulate();
+    if (!this.#receiving.isWaiting) this.#afterItsTurn?.();
+  }
+
+  /** Runs `action` once no message waits for the server's own work: those count as received. */
+  afterItsTurn(action: () => void): void {
+    if (this.#receiving.isWaiting) this.#afterItsTurn = action;
+    else action();
   }
 
   /** Drops what is waiting and whatever else arrives. */
