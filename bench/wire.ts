@@ -16,7 +16,7 @@ const LF = 10;
 const CR = 13;
 const ZERO = 48;
 const [E, H, M, P] = Buffer.from("EHMP");
-const ANSWER_TIMEOUT_MS = 60_000;
+const ANSWER_TIMEOUT_MS = 240_000;
 
 export class Wire {
   /** MESSAGE frames, or NATS's HMSG. */

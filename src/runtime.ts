@@ -18,6 +18,8 @@ export interface Runtime {
   readonly name: string;
   /** Frees what is no longer reachable, now. */
   collectGarbage(): void;
+  /** Calls back once the sockets have been served, where `setImmediate` does not wait for that. */
+  readonly afterSockets?: (resume: () => void) => void;
   listenTcp(address: Address, admit: Admit): Promise<Listener>;
   listenTls(address: Address, certificates: Certificates, admit: Admit): Promise<Listener>;
   listenWebSocket(address: Address, options: WebSocketOptions, admit: Admit): Promise<Listener>;

@@ -62,7 +62,7 @@ export async function launch(settings: Settings, options: LaunchOptions): Promis
     readQueuesFile(settings.queuesFile, settings.kubemqAddress ? GATEWAY_CAPABILITIES : EVERYTHING);
   const queueRules = await readRules();
 
-  const scheduler = new Scheduler(clock);
+  const scheduler = new Scheduler(clock, runtime.afterSockets);
   const backEnd = { scheduler, queueRules, log: monitor.log };
   const embedded: HostBroker | undefined = settings.kubemqAddress
     ? undefined

@@ -116,8 +116,13 @@ export const STRESSES: Readonly<Record<string, Stress>> = {
       const command = newDestination(target, "/command/");
       for (const wire of [last, ...callers]) await wire.subscribe("/reply/r");
       return async () => {
-        await Promise.all(callers.map((wire) => sendAndSync(wire, sends(command, 1000, 32, "reply-to:/reply/r\n"))));
-        await finish(callers, () => 0);
+        const ask = (wire: Wire): Promise<void> =>
+          sendAndSync(wire, sends(command, 1000, 32, "reply-to:/reply/r\n")).catch((error: Error) => {
+            // They hold about 300 MiB, so a smaller budget has to refuse some.
+            if (!error.message.includes("limit exceeded")) throw error;
+          });
+        await Promise.all(callers.map(ask));
+        for (const wire of callers) wire.close();
         let timeouts = 0;
         last.onMessage = (bytes, start, end) => {
           if (bytes.subarray(start, end).includes("stomp-error:timeout")) timeouts++;

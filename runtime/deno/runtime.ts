@@ -2,11 +2,12 @@ import type { Runtime } from "../../src/runtime.ts";
 import { collectGarbage } from "../node/garbage.ts";
 import { listenTls } from "../node/tls.ts";
 import { listenWebSocket } from "../node/websocket.ts";
-import { listenTcp } from "./tcp.ts";
+import { afterSockets, listenTcp } from "./tcp.ts";
 
 export const runtime: Runtime = {
   name: `Deno ${Deno.version.deno}`,
   collectGarbage,
+  afterSockets,
   listenTcp,
   listenTls,
   listenWebSocket,

@@ -9,6 +9,20 @@ const MAX_READ_BYTES = 256 * 1024;
 const ACCEPT_RETRY_MS = 100;
 const PEER_LEFT = [Deno.errors.NotConnected, Deno.errors.ConnectionAborted, Deno.errors.ConnectionReset];
 
+/** Deno carries out about 128 reads and writes in a round of its event loop, and leaves the rest for the next. */
+const FULL_ROUND = 64;
+const MAX_ROUNDS = 32;
+let operations = 0;
+
+/** It takes a timer to make Deno ask the system which sockets are ready. */
+export async function afterSockets(resume: () => void): Promise<void> {
+  for (let round = 0, before = -FULL_ROUND; round < MAX_ROUNDS && operations - before >= FULL_ROUND; round++) {
+    before = operations;
+    await setTimeout(0);
+  }
+  resume();
+}
+
 /** Not `socket.readable`, which closes the whole socket when the peer half-closes. */
 function readFrom(socket: Deno.TcpConn): ReadableStream<Uint8Array> {
   let buffer = new Uint8Array(MIN_READ_BYTES);
@@ -18,6 +32,7 @@ function readFrom(socket: Deno.TcpConn): ReadableStream<Uint8Array> {
       // A read that finds data waiting resolves at once, so a busy peer would keep every other one out.
       if (filled) await setImmediate();
       const count = await socket.read(buffer).catch(() => null);
+      operations++;
       if (count === null) return controller.close();
       controller.enqueue(buffer.slice(0, count));
       filled = count === buffer.length;
@@ -38,7 +53,7 @@ function denoConnection(socket: Deno.TcpConn): Connection {
     readable: readFrom(socket),
     writable: new WritableStream<Uint8Array>({
       async write(chunk) {
-        for (let taken = 0; taken < chunk.length; ) taken += await socket.write(chunk.subarray(taken));
+        for (let taken = 0; taken < chunk.length; operations++) taken += await socket.write(chunk.subarray(taken));
       },
       close: () => socket.closeWrite(),
     }),

@@ -5,6 +5,8 @@ import type { Clock } from "./clock.ts";
 
 const TURN_BYTES = 8 * 1024 * 1024;
 const TURN_MS = 10;
+/** A turn may last as long as the writes that the last one caused, up to this, or writing would take all the time. */
+const LONGEST_TURN_MS = 20;
 /** What a job may do however busy the turn is. The clock is read once for this much. */
 const STEP_BYTES = 32 * 1024;
 /** A message for more receivers than this is heavy work, since each costs a write to a socket. */
@@ -63,10 +65,13 @@ export class Scheduler {
   #turnEnd = TURN_BYTES;
   #turnDeadline: number;
   #nextTurnDue = false;
+  readonly #afterSockets: (resume: () => void) => void;
   readonly #line = new Set<Entry>();
 
-  constructor(clock: Clock) {
+  /** `afterSockets` calls back once the sockets have been served. */
+  constructor(clock: Clock, afterSockets: (resume: () => void) => void = setImmediate) {
     this.clock = clock;
+    this.#afterSockets = afterSockets;
     this.#turnDeadline = clock.elapsed() + TURN_MS;
   }
 
@@ -108,18 +113,19 @@ export class Scheduler {
   #planNextTurn(): void {
     if (this.#nextTurnDue) return;
     this.#nextTurnDue = true;
-    setImmediate(() => this.#beginTurn());
+    this.#afterSockets(() => this.#beginTurn());
   }
 
   #beginTurn(): void {
     const jobs = this.#line.size;
+    const turnMs = Math.min(Math.max(this.clock.elapsed() - this.#turnDeadline, TURN_MS), LONGEST_TURN_MS);
     this.#nextTurnDue = false;
     this.#turnEnd = this.spent + TURN_BYTES;
-    this.#turnDeadline = this.clock.elapsed() + TURN_MS;
+    this.#turnDeadline = this.clock.elapsed() + (jobs > 0 ? turnMs : TURN_MS);
     for (const job of this.#line) {
       this.#line.delete(job);
       job.isWaiting = false;
-      this.#work(job, TURN_BYTES / jobs, this.clock.elapsed() + TURN_MS / jobs);
+      this.#work(job, TURN_BYTES / jobs, this.clock.elapsed() + turnMs / jobs);
       if (this.#isSpent) break;
     }
     if (this.#line.size > 0) this.#planNextTurn();
