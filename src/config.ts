@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { type Behaviours, behavioursOf, PROFILE_NAMES, SWITCHES } from "./session/profiles.ts";
 import { LOG_LEVELS } from "./telemetry/telemetry.ts";
 
 const MIB = 1024 * 1024;
@@ -105,19 +106,29 @@ const schema = z.strictObject({
   kubemqGraceSeconds: setting("STOMPGATE_KUBEMQ_GRACE_SECONDS", wholeNumber(1, 3600), 10, "How long a frame waits for KubeMQ to come back"),
   kubemqMaxMessageBytes: setting("STOMPGATE_KUBEMQ_MAX_MESSAGE_BYTES", wholeNumber(4096, 1024 * MIB), 100 * MIB, "The size limit that the KubeMQ server is set to"),
 
+  profile: setting("STOMPGATE_PROFILE", oneOf(...PROFILE_NAMES), "kubemq", "The broker to stand in for; it changes the defaults of the ten settings below"),
+  transactions: setting(SWITCHES.transactions, onOff, false, "Allow BEGIN, COMMIT and ABORT"),
+  selectors: setting(SWITCHES.selectors, onOff, false, "Allow a selector on SUBSCRIBE"),
+  durableSubscriptions: setting(SWITCHES.durableSubscriptions, onOff, false, "Allow durable and shared subscriptions, and virtual topics"),
+  temporaryQueues: setting(SWITCHES.temporaryQueues, onOff, false, "Allow /temp-queue/, /temp-topic/ and auto-delete queues"),
+  looseNames: setting(SWITCHES.looseNames, onOff, false, "Allow colons, semicolons, inner spaces and empty segments in names"),
+  foreignHeaders: setting(SWITCHES.foreignHeaders, onOff, false, "Act on delay, expiration and expires instead of passing them as tags"),
+  echoDestination: setting(SWITCHES.echoDestination, onOff, false, "Spell a MESSAGE's destination the way its subscriber did"),
   defaultPattern: setting("CONNECTORS_STOMP_DEFAULT_PATTERN", oneOf("events", "queues", "store", "none"), "events", "The pattern of a destination with no known prefix"),
   heartbeatMs: setting("CONNECTORS_STOMP_HEARTBEAT_MS", wholeNumber(0, 86_400_000), 10_000, "The heart-beat interval offered; 0 offers none"),
-  queueAckTimeoutSeconds: setting("CONNECTORS_STOMP_QUEUE_ACK_TIMEOUT_SECONDS", wholeNumber(1, 604_800), 30, "How long a delivery may go unanswered"),
+  queueAckTimeoutSeconds: setting("CONNECTORS_STOMP_QUEUE_ACK_TIMEOUT_SECONDS", wholeNumber(0, 604_800), 30, "How long a delivery may go unanswered; 0 is no limit"),
+
   maxAckTimeoutSeconds: setting("STOMPGATE_MAX_ACK_TIMEOUT_SECONDS", wholeNumber(1, 604_800), 43_200, "The longest ack-timeout that a SUBSCRIBE may ask for"),
   rpcTimeoutSeconds: setting("CONNECTORS_STOMP_RPC_TIMEOUT_SECONDS", wholeNumber(1, 86_400), 30, "The default and longest timeout of a command or query"),
-  foreignHeaders: setting("STOMPGATE_FOREIGN_HEADERS", onOff, false, "Act on delay, expiration and expires instead of passing them as tags"),
-  echoDestination: setting("STOMPGATE_ECHO_DESTINATION", onOff, false, "Spell a MESSAGE's destination the way its subscriber did"),
+  unusedSubscriptionSeconds: setting("STOMPGATE_UNUSED_SUBSCRIPTION_SECONDS", wholeNumber(1, 315_360_000), 86_400, "How long a durable subscription may grow with no consumer before it raises a warning"),
 
   maxConnections: setting("CONNECTORS_STOMP_MAX_CONNECTIONS", wholeNumber(0, 10_000_000), 1000, "STOMP connections; 0 is no limit"),
   maxBodySize: setting("CONNECTORS_STOMP_MAX_BODY_SIZE", wholeNumber(1, 900 * MIB), 100 * MIB, "Bytes in one body"),
   subBuffSize: setting("CONNECTORS_STOMP_SUB_BUFF_SIZE", wholeNumber(1, 10_000), 100, "Events that may wait for one slow subscription"),
   rpcMaxPending: setting("CONNECTORS_STOMP_RPC_MAX_PENDING", wholeNumber(1, 1_000_000), 1024, "Requests in flight on one connection"),
   maxSubscriptions: setting("STOMPGATE_MAX_SUBSCRIPTIONS", wholeNumber(1, 10_000_000), 10_000, "Subscriptions on one connection"),
+  maxTransactionFrames: setting("STOMPGATE_MAX_TRANSACTION_FRAMES", wholeNumber(1, 1_000_000), 10_000, "SENDs, ACKs and NACKs in one transaction"),
+  maxTransactionBytes: setting("STOMPGATE_MAX_TRANSACTION_BYTES", wholeNumber(1, 1024 * MIB), 64 * MIB, "Bytes in one transaction; one larger message may be alone in it"),
   maxBufferedBytes: setting("STOMPGATE_MAX_BUFFERED_BYTES", wholeNumber(65_536, 2 ** 40), 1024 * MIB, "Partly read frames, uncommitted sends and waiting output, for all clients together"),
 
   tlsCertFile: optional("STOMPGATE_TLS_CERT_FILE", path, "The certificate chain, in PEM, for STOMP, WebSocket, gRPC and the dashboard"),
@@ -135,19 +146,21 @@ const schema = z.strictObject({
   logFormat: setting("STOMPGATE_LOG_FORMAT", oneOf("auto", "text", "json"), "auto", "auto is text at a terminal and JSON elsewhere"),
 });
 
-export type Settings = z.output<typeof schema>;
+type Chosen = z.output<typeof schema>;
+/** With all the behaviours of the profile. */
+export type Settings = Chosen & Behaviours;
 export type SettingsInput = z.input<typeof schema>;
 
 export interface Setting extends SettingInfo {
-  readonly key: keyof Settings;
+  readonly key: keyof Chosen;
   /** Without its dashes in front. */
   readonly flag: string;
-  readonly fallback: Settings[keyof Settings];
+  readonly fallback: Chosen[keyof Chosen];
 }
 
 export const SETTINGS: readonly Setting[] = Object.entries(schema.shape).map(([key, field]) => ({
   ...(registry.get(field) as SettingInfo),
-  key: key as keyof Settings,
+  key: key as keyof Chosen,
   flag: key.replace(/[A-Z]/g, (capital) => `-${capital.toLowerCase()}`),
   fallback: field.parse(undefined),
 }));
@@ -155,13 +168,29 @@ export const SETTINGS: readonly Setting[] = Object.entries(schema.shape).map(([k
 /** Checks settings given by key and fills in the defaults. The error names the setting and what it accepts. */
 export function parseSettings(input: Readonly<Record<string, unknown>>): Settings {
   const result = schema.safeParse(input, { jitless: true });
-  if (result.success) return result.data;
+  if (result.success) return withProfile(result.data, input);
   const issue = result.error.issues[0];
   const bad = SETTINGS.find(({ key }) => key === issue?.path[0]);
   if (!bad) throw new Error(`unknown setting: ${issue?.code === "unrecognized_keys" ? issue.keys.join(", ") : ""}`);
   // An address can hold a password.
   const shown = bad.secret || String(input[bad.key]).includes("@") ? "" : `, not ${JSON.stringify(input[bad.key])}`;
   throw new Error(`${bad.variable} (--${bad.flag}) must be ${bad.accepts}${shown}`);
+}
+
+/** A setting that was given wins over the profile. */
+function withProfile(chosen: Chosen, input: Readonly<Record<string, unknown>>): Settings {
+  if (chosen.kubemqAddress && chosen.durableSubscriptions)
+    throw new Error(
+      `${SWITCHES.durableSubscriptions} needs the embedded broker: a gateway keeps no state. Use /topic-store/ with a group header`,
+    );
+  const given = Object.fromEntries(Object.entries(chosen).filter(([key]) => input[key] !== undefined));
+  const behaviours = behavioursOf(chosen.profile);
+  return {
+    ...chosen,
+    ...behaviours,
+    ...given,
+    countsWaitingEvents: behaviours.countsWaitingEvents || "subBuffSize" in given,
+  };
 }
 
 /** A flag wins over its variable, and an empty variable counts as unset. */

@@ -18,7 +18,9 @@ function oneOf<const T extends string>(...values: [T, T]): z.ZodType<T> {
 
 const onOff = z.boolean().describe("true or false, without quotes");
 
-const FIELDS: { readonly [Field in keyof QueueSettings]-?: z.ZodType<QueueSettings[Field]> } = {
+const FIELDS: {
+  readonly [Field in Exclude<keyof QueueSettings, "deadLetterChannel">]-?: z.ZodType<QueueSettings[Field]>;
+} = {
   maxDeliveries: wholeNumber(1, 1_000_000),
   retryDelayMs: wholeNumber(0, YEAR_MS),
   retryMaxDelayMs: wholeNumber(0, YEAR_MS),
@@ -49,7 +51,7 @@ export async function readQueuesFile(path: string | undefined, capabilities: Cap
 
 function parseRule({ queue, ...fields }: Record<string, unknown>): QueueRule {
   for (const [name, value] of Object.entries(fields)) {
-    const schema = Object.hasOwn(FIELDS, name) ? FIELDS[name as keyof QueueSettings] : undefined;
+    const schema = Object.hasOwn(FIELDS, name) ? FIELDS[name as keyof typeof FIELDS] : undefined;
     if (!schema) throw new Error(`${JSON.stringify(name)} is not one of queue, ${Object.keys(FIELDS).join(", ")}`);
     if (!schema.safeParse(value).success) throw new Error(`${name} must be ${schema.description}`);
   }

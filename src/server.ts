@@ -1,6 +1,7 @@
 import type { Gatekeeper } from "./access/gatekeeper.ts";
-import { openAccess } from "./access/open.ts";
+import { type Access, openAccess } from "./access/open.ts";
 import { isLoopback, originChecker } from "./access/origins.ts";
+import { respectingOwners } from "./access/owned-queues.ts";
 import { listenAdmin } from "./admin/listen.ts";
 import type { Broker, HostBroker } from "./broker/broker.ts";
 import { ClientBudget } from "./broker/budget.ts";
@@ -9,6 +10,7 @@ import { type Clock, systemClock } from "./broker/clock.ts";
 import { Scheduler } from "./broker/scheduler.ts";
 import { SETTINGS, type Settings } from "./config.ts";
 import { DescriptorWatch } from "./descriptor-watch.ts";
+import type { DeclarationHooks } from "./embedded/declared-queues.ts";
 import { openEmbeddedBroker } from "./embedded/embedded-broker.ts";
 import type { Storage } from "./embedded/storage/storage.ts";
 import { GATEWAY_CAPABILITIES } from "./kubemq/client/capabilities.ts";
@@ -25,6 +27,9 @@ import { VERSION } from "./version.ts";
 
 /** Room in one WebSocket or gRPC message for what surrounds the largest body. */
 const ENVELOPE_BYTES = 256 * 1024;
+
+/** Where clients choose the heart-beat, its floor would have every idle browser pinged twice a second. */
+const FOLLOWING_PING_MS = 5000;
 
 export interface LaunchOptions {
   readonly runtime: Runtime;
@@ -66,13 +71,26 @@ export async function launch(settings: Settings, options: LaunchOptions): Promis
   const backEnd = { scheduler, queueRules, log: monitor.log };
   const embedded: HostBroker | undefined = settings.kubemqAddress
     ? undefined
-    : await openEmbeddedBroker(settings, { ...backEnd, clock, storage: options.storage });
+    : await openEmbeddedBroker(settings, {
+        ...backEnd,
+        clock,
+        hooks: hooksFor(settings, access, monitor),
+        storage: options.storage,
+      });
   const broker = embedded ?? (await connectKubemq(settings, { ...backEnd, clock: outsideClock }));
+  const gatekeeper = respectingOwners(access, broker.declarations);
+  if (!embedded && settings.profile !== "kubemq") {
+    const refused = Object.keys(broker.capabilities.lacks).join(", ");
+    monitor.log.warn("In front of KubeMQ, part of this profile will be refused", {
+      profile: settings.profile,
+      refused,
+    });
+  }
   const budget = new ClientBudget(settings.maxBufferedBytes, memoryGuard(settings.maxBufferedBytes, runtime));
   const sessions = new Sessions({
     settings,
     broker,
-    gatekeeper: access,
+    gatekeeper,
     telemetry: monitor,
     budget,
     scheduler,
@@ -119,13 +137,14 @@ export async function launch(settings: Settings, options: LaunchOptions): Promis
       allowsOrigin: originChecker(settings.wsOrigins),
       maxMessageBytes,
       clock,
-      pingIntervalMs: settings.heartbeatMs,
+      pingIntervalMs:
+        settings.heartbeatMs && Math.max(settings.heartbeatMs, settings.followsHeartBeats ? FOLLOWING_PING_MS : 0),
     };
     await listeners.open("ws", `ws${secure}`, (address) => runtime.listenWebSocket(address, webSocket, admit));
     if (embedded) {
       const service = grpcService({
         broker: embedded,
-        gatekeeper: access,
+        gatekeeper,
         reporter: monitor,
         budget,
         scheduler,
@@ -173,6 +192,23 @@ export async function launch(settings: Settings, options: LaunchOptions): Promis
     // One after another, so that an older reading cannot finish last.
     reload: () => (reloading = reloading.then(reload, reload)),
     close: () => (closing ??= close()),
+  };
+}
+
+function hooksFor(settings: Settings, access: Access, monitor: Monitor): DeclarationHooks {
+  return {
+    neglectedAfterMs: settings.unusedSubscriptionSeconds * 1000,
+    readerOf(identity) {
+      const principal = access.principalOf(identity);
+      return (topic) => principal.may("read", "events", topic);
+    },
+    onNeglected(queue, { bindings }) {
+      monitor.warn(
+        "unused subscription",
+        { id: "", clientId: bindings[0]?.reader ?? "", remoteAddress: "" },
+        `/queue/${queue}`,
+      );
+    },
   };
 }
 

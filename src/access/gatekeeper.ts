@@ -6,6 +6,8 @@ export interface Credentials {
   readonly login?: string | undefined;
   /** A password, or a JWT. */
   readonly passcode?: string | undefined;
+  /** The two as they were sent, if spaces around them may have been dropped. A password can begin or end in one. */
+  readonly padded?: { readonly login: string; readonly password: string };
   /** The common name of a client certificate that the TLS handshake verified. */
   readonly certificateName?: string | undefined;
   /** The peer's IP address, without its port. */

@@ -1,6 +1,6 @@
 import type { Clock } from "../broker/clock.ts";
 import { type AccessFiles, type AccessSettings, readAccessFiles } from "./access-files.ts";
-import { AuthenticationError, type Credentials, type Gatekeeper } from "./gatekeeper.ts";
+import { AuthenticationError, type Credentials, type Gatekeeper, type Principal } from "./gatekeeper.ts";
 import type { Certificates } from "./listener.ts";
 import type { Attempt, Passwords } from "./passwords.ts";
 import { Policy, unrestricted } from "./policy.ts";
@@ -8,6 +8,8 @@ import { Policy, unrestricted } from "./policy.ts";
 export interface Access extends Gatekeeper {
   /** The ones in force now. */
   readonly certificates: Certificates | undefined;
+  /** What an identity may do, although it is not connected. */
+  principalOf(identity: string): Principal;
   /** One at a time. Takes every file or none. It rejects with one line that names the file and the cause. */
   reload(): Promise<void>;
   /** Refuses the logins that are still waiting. */
@@ -28,6 +30,7 @@ export async function openAccess(settings: AccessSettings, clock: Clock): Promis
     if (files.rules) policy?.use(files.rules);
   };
   await load();
+  const principalOf = (identity: string): Principal => policy?.principal(identity) ?? unrestricted(identity);
 
   return {
     requiresLogin,
@@ -36,8 +39,9 @@ export async function openAccess(settings: AccessSettings, clock: Clock): Promis
     },
     async authenticate(credentials, signal) {
       const identity = requiresLogin ? await identify(credentials, files, passwords, signal) : "";
-      return policy?.principal(identity) ?? unrestricted(identity);
+      return principalOf(identity);
     },
+    principalOf,
     reload: load,
     close: () => passwords?.close(),
   };
@@ -45,13 +49,17 @@ export async function openAccess(settings: AccessSettings, clock: Clock): Promis
 
 /** A passcode that can be checked decides, so a wrong one never falls back on the certificate of, say, a proxy. */
 async function identify(
-  { login = "", passcode, certificateName, address }: Credentials,
+  { login = "", passcode, padded, certificateName, address }: Credentials,
   { tokens, certificates }: AccessFiles,
   passwords: Passwords | undefined,
   signal: AbortSignal | undefined,
 ): Promise<string> {
   if (passcode && tokens && (!passwords || tokens.isToken(passcode))) return tokens.verify(passcode);
-  if (passcode && passwords) return passwords.verify(spellings(login.normalize(), passcode), address, signal);
+  if (passcode && passwords) {
+    const isPadded = padded && (padded.login !== login || padded.password !== passcode);
+    const asSent = isPadded ? spellings(padded.login.normalize(), padded.password) : [];
+    return passwords.verify([...spellings(login.normalize(), passcode), ...asSent], address, signal);
+  }
   if (certificateName && certificates?.clientCa) return certificateName;
   const ways = [
     passwords && "a login and passcode",

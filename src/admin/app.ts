@@ -36,6 +36,8 @@ const STATUS_OF: Readonly<Record<BrokerFailure, ContentfulStatusCode>> = {
   "too large": 413,
   denied: 403,
   "delay too long": 400,
+  limit: 409,
+  removed: 404,
   invalid: 400,
   "queue full": 409,
   timeout: 504,

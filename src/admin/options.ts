@@ -1,6 +1,5 @@
 import type { Broker } from "../broker/broker.ts";
 import type { Clock } from "../broker/clock.ts";
-import type { DefaultPattern } from "../session/destination.ts";
 import type { ConnectionDirectory } from "../session/status.ts";
 import type { Monitor } from "../telemetry/monitor.ts";
 
@@ -26,7 +25,6 @@ export interface AdminOptions {
   readonly outsideClock: Clock;
   readonly settings: {
     readonly adminToken?: string | undefined;
-    readonly defaultPattern: DefaultPattern;
     readonly maxConnections: number;
     readonly maxBodySize: number;
     readonly rpcTimeoutSeconds: number;

@@ -132,7 +132,16 @@ export const Feature = z.object({
   clients: z.array(z.object({ ...client, count })),
   ...occurrences,
 });
-export const Features = z.object({ features: z.array(Feature), total: count });
+const Verdict = z.object({
+  summary: z.string(),
+  profile: z
+    .string()
+    .nullable()
+    .describe("The STOMPGATE_PROFILE that serves most of the features; null if none is needed"),
+  settings: z.array(z.string()).describe("The settings that would do as well without a profile, if there are such"),
+  unserved: z.array(z.string()).describe("The features that would still be ignored or refused"),
+});
+export const Features = z.object({ features: z.array(Feature), total: count, verdict: Verdict });
 
 const scalar = z.union([z.string(), z.number(), z.boolean()]);
 

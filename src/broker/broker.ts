@@ -1,7 +1,8 @@
 import type { Capabilities } from "./capabilities.ts";
 import type { Confirmation } from "./confirmation.ts";
+import type { Declarations } from "./declarations.ts";
 import type { BrokerError } from "./errors.ts";
-import type { Setback } from "./fate.ts";
+import type { Setback, Verdict } from "./fate.ts";
 import type { ChannelManager, DurablePattern } from "./management.ts";
 import type {
   Message,
@@ -30,26 +31,38 @@ export interface Broker {
   readonly channels: ChannelManager;
   readonly capabilities: Capabilities;
   readonly queueRules: Pick<QueueRules, "of">;
+  readonly declarations: Declarations;
 
   /** Replaces the queues' settings. The capabilities must allow them. */
   useQueueRules(rules: readonly QueueRule[]): void;
 
-  publishEvent(message: Message): Confirmation;
+  /** `policy` is for the copies that bound queues collect. */
+  publishEvent(message: Message, policy?: QueuePolicy): Confirmation;
   /** How many subscribers `publishEvent` would serve before it returns, at most. */
   audienceOf(channel: string): number;
+  /** How many queues would collect a copy, at most. */
+  collectorsOf(channel: string): number;
   storeEvent(message: Message): Promise<void>;
   enqueue(message: Message, policy?: QueuePolicy): Promise<void>;
   /**
    * Whether sending this now could end in "queue full", or let later work on other channels pass it. Its sender should
    * then wait for the confirmation before going on.
    */
-  holdsBack(pattern: DurablePattern, message: Message): boolean;
+  holdsBack(pattern: Send["pattern"], message: Message): boolean;
+  /**
+   * Sends messages and ends leases together: atomically, where the back end can, and otherwise the leases last. After a
+   * failure, those leases' messages come again. Events go out just before it is confirmed.
+   */
+  commit(sends: readonly Send[], answers: readonly Answer[]): Promise<void>;
+  /** An id that a queue message has on every delivery. It holds nothing that STOMP escapes. */
+  stableIdOf(message: QueuedMessage): string;
   request(request: Request): PendingRequest;
 
   /** `channel` may hold wildcards. Subscribers that name one `group` share its messages; "" is no group. */
   subscribeToEvents(channel: string, group: string, receiver: EventReceiver): Subscription;
   /** The first member of a group sets where it starts. */
   subscribeToStore(channel: string, group: string, start: StoreStart, receiver: StoreReceiver): PacedSubscription;
+  /** `channel` may hold wildcards, if the capabilities allow it. */
   subscribeToQueue(channel: string, receiver: QueueReceiver): PacedSubscription;
 
   /** Finishes what was accepted, within a bounded time, then lets go of everything. */
@@ -73,6 +86,26 @@ export interface HostBroker extends Broker {
   respond(replyTo: string, response: Response): void;
 }
 
+export interface Send {
+  readonly pattern: DurablePattern | "events";
+  readonly message: Message;
+  readonly policy?: QueuePolicy | undefined;
+}
+
+export interface Answer {
+  readonly lease: Lease;
+  readonly verdict: Verdict;
+}
+
+export function settle(lease: Lease, verdict: Verdict): Confirmation {
+  return verdict === "ack" ? lease.ack() : lease.nack(verdict);
+}
+
+export function send(broker: Broker, { pattern, message, policy }: Send): Confirmation {
+  if (pattern === "events") return broker.publishEvent(message, policy);
+  return pattern === "queues" ? broker.enqueue(message, policy) : broker.storeEvent(message);
+}
+
 export interface PendingRequest {
   /** Rejects with the failure "timeout" when nobody answers. */
   readonly answer: Promise<Response | undefined>;
@@ -84,6 +117,8 @@ export interface PendingRequest {
 export interface BrokerCounters {
   deadLettered: number;
   expired: number;
+  /** Messages for a temporary queue that had gone. */
+  undeliverable: number;
 }
 
 export interface Subscription {
@@ -117,7 +152,13 @@ export interface StoreReceiver extends Receiver {
 
 export interface QueueReceiver extends Receiver {
   /** It settles in the order of delivery, so it may hold several messages of a group at once. */
-  readonly settlesInOrder?: boolean;
+  readonly settlesInOrder?: boolean | undefined;
+  /** A valid one. It is offered only the messages that match. */
+  readonly selector?: string | undefined;
+  /** The first such consumer gets everything, for as long as it stays. */
+  readonly exclusive?: boolean | undefined;
+  /** Asked of each queue that a wildcard matches. */
+  mayRead?(channel: string): boolean;
   /** How many more messages it can take now. Asked before each delivery; after a 0, nothing comes until `resume`. */
   credit(): number;
   deliver(message: QueuedMessage, lease: Lease): void;

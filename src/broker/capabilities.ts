@@ -2,7 +2,17 @@ import { BrokerError } from "./errors.ts";
 import type { QueuePolicy } from "./message.ts";
 import type { QueueRule } from "./queue-rules.ts";
 
-export type Feature = "priority" | "message groups" | "de-duplication" | "length limits" | "a single consumer";
+export type Feature =
+  | "priority"
+  | "message groups"
+  | "de-duplication"
+  | "length limits"
+  | "a single consumer"
+  | "selectors on queues"
+  | "wildcards on queues"
+  | "durable subscriptions"
+  | "acknowledged topic subscriptions"
+  | "auto-delete queues";
 
 /** What a back end cannot do. */
 export interface Capabilities {

@@ -1,3 +1,5 @@
+import { ANY_SEGMENTS, isOwn } from "./channel.ts";
+
 /** The room for remembered matches. A value takes one place, and a channel itself several. */
 const CACHE_PLACES = 2 ** 18;
 const PLACES_PER_CHANNEL = 16;
@@ -18,6 +20,14 @@ export class ChannelTrie<T> {
   readonly #root = newNode<T>();
   readonly #cache = new Map<string, readonly T[]>();
   #placesAskedFor = 0;
+  #hidesOwn = false;
+
+  /** One in which a leading wildcard does not match the server's own channels. */
+  static ofSubscriptions<T>(): ChannelTrie<T> {
+    const trie = new ChannelTrie<T>();
+    trie.#hidesOwn = true;
+    return trie;
+  }
 
   add(filter: string, value: T): void {
     let node = this.#root;
@@ -39,8 +49,10 @@ export class ChannelTrie<T> {
   match(channel: string): readonly T[] {
     const cached = this.#cache.get(channel);
     if (cached) return cached;
-    const found: T[] = [];
-    collect(this.#root, channel.split("."), 0, found);
+    const walk: Walk<T> = { segments: channel.split("."), found: [], entered: undefined };
+    if (this.#hidesOwn && isOwn(channel)) collect(this.#root.children.get(walk.segments[0] as string), 1, walk);
+    else collect(this.#root, 0, walk);
+    const found = walk.entered ? [...new Set(walk.found)] : walk.found;
     if (this.#placesAskedFor > (1 + PATIENCE) * CACHE_PLACES) this.#forgetMatches();
     if (this.#placesAskedFor < CACHE_PLACES) this.#cache.set(channel, found);
     this.#placesAskedFor += PLACES_PER_CHANNEL + found.length;
@@ -53,14 +65,29 @@ export class ChannelTrie<T> {
   }
 }
 
-function collect<T>(node: TrieNode<T> | undefined, segments: string[], depth: number, found: T[]): void {
+interface Walk<T> {
+  readonly segments: readonly string[];
+  readonly found: T[];
+  /** For each `ANY_SEGMENTS` node, the depth from which on it has been tried, so that none is tried twice. */
+  entered: Map<TrieNode<T>, number> | undefined;
+}
+
+function collect<T>(node: TrieNode<T> | undefined, depth: number, walk: Walk<T>): void {
   if (!node) return;
+  const { segments, found } = walk;
   const segment = segments[depth];
   const values = segment === undefined ? node.values : node.children.get(">")?.values;
   for (const value of values ?? []) found.push(value);
+  const any = node.children.get(ANY_SEGMENTS);
+  if (any) {
+    walk.entered ??= new Map();
+    const end = walk.entered.get(any) ?? segments.length + 1;
+    walk.entered.set(any, Math.min(depth, end));
+    for (let next = depth; next < end; next++) collect(any, next, walk);
+  }
   if (segment === undefined) return;
-  collect(node.children.get(segment), segments, depth + 1, found);
-  collect(node.children.get("*"), segments, depth + 1, found);
+  collect(node.children.get(segment), depth + 1, walk);
+  collect(node.children.get("*"), depth + 1, walk);
 }
 
 function prune<T>(node: TrieNode<T>, segments: string[], depth: number, value: T): void {

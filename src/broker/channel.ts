@@ -2,6 +2,21 @@
 const FORBIDDEN_CHARACTER = /[\s\p{Cc}:;]/u;
 const WILDCARD = /[*>]/;
 
+/** In a filter, any number of segments, or none. No client can write it: it is how another broker's `#` is kept. */
+export const ANY_SEGMENTS = "**";
+
+/** Channels that the server names. A filter reaches them only by spelling this out. */
+export const OWN_PREFIX = "_stompgate.";
+export const TEMPORARY_PREFIX = `${OWN_PREFIX}temporary.`;
+
+export function isOwn(channel: string): boolean {
+  return channel.startsWith(OWN_PREFIX);
+}
+
+export function isTemporary(channel: string): boolean {
+  return channel.startsWith(TEMPORARY_PREFIX);
+}
+
 export function hasWildcard(channel: string): boolean {
   return WILDCARD.test(channel);
 }

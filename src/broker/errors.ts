@@ -13,6 +13,10 @@ export type BrokerFailure =
   | "invalid"
   /** The queue is at its limit. */
   | "queue full"
+  /** A client has asked for more of something than the back end allows. */
+  | "limit"
+  /** The queue has been removed under its consumer. */
+  | "removed"
   /** This back end has no such feature or management operation. */
   | "unsupported";
 

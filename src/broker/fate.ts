@@ -11,6 +11,9 @@ export type Setback =
   /** The consumer left. Only its oldest delivery may be what made it leave, so only that one counts as a failure. */
   | { readonly kind: "abandoned"; readonly oldest: boolean };
 
+/** A consumer's answer to a delivery. */
+export type Verdict = "ack" | Setback;
+
 export const FAILED: Setback = { kind: "failed" };
 
 export type History = Pick<QueuedMessage, "channel" | "deliveries" | "failures" | "reason" | "policy">;
@@ -43,7 +46,7 @@ export function fateAfter(
   const reason = (!abandoned && setback.reason) || message.reason;
   const rejected = setback.kind === "rejected";
   if (!holdsDeadLetters(channel) && (rejected || (counts && failures >= deliveryLimit(message, settings))))
-    return deadLetter({ ...message, reason }, rejected ? "rejected" : "deliveries", now);
+    return deadLetter({ ...message, reason }, rejected ? "rejected" : "deliveries", settings, now);
   const retryAt = abandoned
     ? undefined
     : Math.min(now + (setback.delayMs ?? backOffMs(failures, settings)), LATEST_TIME);
@@ -61,7 +64,7 @@ export function fateInsteadOfDelivery(
   // A crash counts a failure and decides nothing.
   if (!expired && (failures < deliveryLimit(message, settings) || holdsDeadLetters(channel))) return undefined;
   const waiting = { ...message, deliveries: message.deliveries - 1 };
-  return expired ? fateOnExpiry(waiting, settings, now) : deadLetter(waiting, "deliveries", now);
+  return expired ? fateOnExpiry(waiting, settings, now) : deadLetter(waiting, "deliveries", settings, now);
 }
 
 export function isPastExpiry({ expiresAt }: QueuePolicy, now: number): boolean {
@@ -74,15 +77,21 @@ export function hasExpired(fate: DeadLetter | "discard"): boolean {
 
 type Dying = Pick<History, "channel" | "deliveries" | "reason"> & Partial<Pick<History, "policy">>;
 
-export function fateOnExpiry(message: Dying, { onExpiry }: QueueSettings, now: number): DeadLetter | "discard" {
-  return onExpiry === "discard" ? "discard" : deadLetter(message, "expired", now);
+export function fateOnExpiry(message: Dying, settings: QueueSettings, now: number): DeadLetter | "discard" {
+  return settings.onExpiry === "discard" ? "discard" : deadLetter(message, "expired", settings, now);
 }
 
-export function deadLetter(message: Dying, cause: NonNullable<Death["cause"]>, at: number): DeadLetter {
+export function deadLetter(
+  message: Dying,
+  cause: NonNullable<Death["cause"]>,
+  settings: QueueSettings,
+  at: number,
+): DeadLetter {
   const { channel: origin, reason, deliveries, policy } = message;
   // A sender names a queue for failures alone, as on KubeMQ.
   const named = cause === "rejected" || cause === "deliveries" ? policy?.deadLetterChannel : undefined;
-  return { kind: "dead", to: named || deadLetterChannelOf(origin), death: { origin, cause, reason, deliveries, at } };
+  const to = named || settings.deadLetterChannel || deadLetterChannelOf(origin);
+  return { kind: "dead", to, death: { origin, cause, reason, deliveries, at } };
 }
 
 export function deliveryLimit({ policy }: Pick<History, "policy">, { maxDeliveries }: QueueSettings): number {

@@ -1,3 +1,4 @@
+import type { Declaration } from "./declarations.ts";
 import type { Pattern, QueuedMessage, StoredMessage } from "./message.ts";
 
 export type DurablePattern = "queues" | "store";
@@ -13,6 +14,9 @@ export interface ChannelInfo {
   readonly oldestTimestamp: number | null;
   readonly firstSequence: number | null;
   readonly lastSequence: number | null;
+  readonly declaration?: Declaration | undefined;
+  /** Since when a declared queue has had no consumer. */
+  readonly unusedSince?: number | undefined;
   // The rest is what this process has seen.
   readonly consumers: number;
   readonly unsettled: number;
@@ -63,7 +67,7 @@ export interface ChannelManager {
   restoreDeadLetters(deadLetterChannel: string): Promise<number>;
   /** Keeps a channel in the list even while it is empty and unused. */
   create(pattern: Pattern, channel: string): Promise<void>;
-  /** Purges a channel and undoes `create`. */
+  /** Purges a channel and undoes `create`. A declared queue loses its bindings and its consumers too. */
   delete(pattern: Pattern, channel: string): Promise<void>;
   /** Writes a consistent copy of all data to a new file, which is a whole `stompgate.db`. */
   backup(file: string): Promise<void>;

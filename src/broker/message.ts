@@ -17,6 +17,10 @@ export interface Message {
   /** The sender's own id for the message. STOMP senders have none. */
   readonly id?: string;
   readonly clientId?: string;
+  /** Its SEND had no `content-length`, which to ActiveMQ's clients means text. Noted only where that is mirrored. */
+  readonly isText?: boolean | undefined;
+  /** Of an event that a queue has collected: the channel that it was published on. */
+  readonly topic?: string | undefined;
   /** Lets a sender know its own event. Only a receiver that is called from inside `publishEvent` sees it. */
   readonly origin?: object;
 }

@@ -18,6 +18,8 @@ export interface QueueSettings {
   readonly priority: boolean;
   readonly singleConsumer: boolean;
   readonly dedupWindowMs: number;
+  /** Replaces `dlq.<channel>`. Only a declaration sets it. */
+  readonly deadLetterChannel?: string;
 }
 
 /** `queue` is dotted, and may hold wildcards. */
@@ -41,6 +43,8 @@ export class QueueRules {
   #trie = new ChannelTrie<number>();
   /** Lasts as long as the trie remembers the match. */
   readonly #merged = new WeakMap<object, QueueSettings>();
+  /** What clients have declared, and that over the rules' settings. */
+  readonly #declared = new Map<string, { readonly own: Partial<QueueSettings>; merged?: QueueSettings }>();
 
   constructor(maxDeliveries: number) {
     this.#fallback = { ...DEFAULTS, maxDeliveries };
@@ -55,9 +59,23 @@ export class QueueRules {
     this.#list = [...rules];
     this.#trie = new ChannelTrie();
     for (const [position, { queue }] of rules.entries()) this.#trie.add(queue, position);
+    for (const declared of this.#declared.values()) declared.merged = undefined;
+  }
+
+  /** Gives one queue settings that win over the rules, or takes them away. */
+  declare(channel: string, own: Partial<QueueSettings> | undefined): void {
+    if (own) this.#declared.set(channel, { own });
+    else this.#declared.delete(channel);
   }
 
   of(channel: string): QueueSettings {
+    const declared = this.#declared.size === 0 ? undefined : this.#declared.get(channel);
+    if (!declared) return this.#byRules(channel);
+    declared.merged ??= { ...this.#byRules(channel), ...declared.own };
+    return declared.merged;
+  }
+
+  #byRules(channel: string): QueueSettings {
     if (this.#list.length === 0) return this.#fallback;
     const matches = this.#trie.match(channel);
     if (matches.length === 0) return this.#fallback;

@@ -11,6 +11,8 @@ export const EXPIRES_AT = "stompgate-expires-at";
 export const DELIVERIES = "stompgate-deliveries";
 export const FAILURES = "stompgate-failures";
 export const LAST_REASON = "stompgate-last-reason";
+export const FIRST_ID = "stompgate-first-id";
+export const IS_TEXT = "stompgate-text";
 
 export const DEATH_TAGS = {
   origin: "stompgate-dead-origin",
@@ -26,6 +28,8 @@ export const SERVER_TAGS: readonly string[] = [
   DELIVERIES,
   FAILURES,
   LAST_REASON,
+  FIRST_ID,
+  IS_TEXT,
   ...Object.values(DEATH_TAGS),
 ];
 
@@ -41,7 +45,7 @@ export function deathTagsOf(death: Death): [name: string, value: string][] {
 /** What a sender's headers or tags ask of a queue's order, if anything. */
 export function orderingOf(
   lookUp: (name: string) => string | undefined,
-  settings: QueueSettings,
+  settings: Pick<QueueSettings, "priority">,
 ): QueuePolicy | undefined {
   const priorityName = settings.priority && lookUp(PRIORITY) === undefined ? "priority" : PRIORITY;
   const priority = lookUp(priorityName);

@@ -85,6 +85,21 @@ export class Scheduler {
     return job;
   }
 
+  /** Does `work` for each item, a slice at a time. It must not throw, and adds its cost to `spent`. */
+  each<T>(items: Iterable<T>, work: (item: T) => void): Promise<void> {
+    const remaining = items[Symbol.iterator]();
+    return new Promise((resolve) => {
+      const job: Job = this.job((slice) => {
+        for (let next = remaining.next(); !next.done; next = remaining.next()) {
+          work(next.value);
+          if (!slice.goesOn) return job.run();
+        }
+        resolve();
+      });
+      job.run();
+    });
+  }
+
   get #isSpent(): boolean {
     return this.spent >= this.#turnEnd || this.clock.elapsed() >= this.#turnDeadline;
   }

@@ -41,7 +41,7 @@ export class Tags implements Iterable<Tag> {
     const text = this.bytes.length === 0 ? "" : fromUtf8.decode(this.bytes);
     for (let start = 0; start < text.length; ) {
       const colon = text.indexOf(":", start);
-      const end = text.indexOf("\n", colon);
+      const end = text.indexOf("\n", start);
       yield [unescaped(text.slice(start, colon)), unescaped(text.slice(colon + 1, end))];
       start = end + 1;
     }
@@ -58,6 +58,14 @@ export class Tags implements Iterable<Tag> {
       }
     }
     return undefined;
+  }
+
+  /** With another value for one that it has. */
+  with(name: string, value: string): Tags {
+    return Tags.of(
+      [...this].map(([each, old]) => [each, each === name ? value : old]),
+      this.demand,
+    );
   }
 
   without(names: readonly string[]): Tags {

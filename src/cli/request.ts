@@ -1,6 +1,7 @@
 import process from "node:process";
 import type { RequestPattern } from "../broker/message.ts";
-import { parseDestination } from "../session/destination.ts";
+import { parseDestinations } from "../session/destinations/destination.ts";
+import { behavioursOf } from "../session/profiles.ts";
 import { bodyFrom } from "./input.ts";
 import { countOf, headersOf, readCommandLine, STOMP_HELP, STOMP_OPTIONS } from "./options.ts";
 import { StompClient } from "./stomp-client.ts";
@@ -17,7 +18,7 @@ ${STOMP_HELP}`;
 const INBOX = "/reply/command-line";
 
 export function requestChannelOf(destination: string): { pattern: RequestPattern; channel: string } {
-  const { pattern, channel } = parseDestination(destination, { defaultPattern: "events", subscribing: false });
+  const [{ pattern, channel }] = parseDestinations(destination, behavioursOf("kubemq"), { subscribing: false });
   if (pattern !== "commands" && pattern !== "queries")
     throw new Error("the destination must begin with /command/ or /query/");
   return { pattern, channel };

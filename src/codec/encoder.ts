@@ -39,8 +39,8 @@ export function encodeFrame({ command, headers, body }: Frame, version: Version)
   return assemble(command, mayHaveBody(command) ? [lengthOf(body), ...given] : given, body, dialect);
 }
 
-export function encodeConnected(version: Version, session: string, server: string, heartBeatMs: number): Uint8Array {
-  const headers = { version, session, server, "heart-beat": `${heartBeatMs},${heartBeatMs}` };
+export function encodeConnected(version: Version, session: string, server: string, heartBeat: string): Uint8Array {
+  const headers = { version, session, server, "heart-beat": heartBeat };
   return encodeFrame({ command: "CONNECTED", headers: new Map(Object.entries(headers)), body: NO_BODY }, version);
 }
 

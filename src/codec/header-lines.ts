@@ -12,7 +12,7 @@ export interface HeaderLines {
   readonly demand: Demand;
 }
 
-const [LETTER_C, LETTER_R] = [99, 114];
+const [LETTER_C, LETTER_N, LETTER_R] = [99, 110, 114];
 
 /** Rewrites whole, valid lines of `version` in the one form, which may double them. Returns where they end. */
 export function normalise(lines: Uint8Array, version: Version, target: Uint8Array, start: number): number {
@@ -41,6 +41,8 @@ export function suits(demand: Demand, version: Version): boolean {
 /** The peer that lines are rewritten for. */
 export interface Recipient {
   readonly version: Version;
+  /** Whether a 1.1 peer is trusted with the escape for a line feed. */
+  readonly takesLineFeeds?: boolean;
   /** Its reserved names are never passed on. */
   readonly vocabulary: Vocabulary;
   /** Hears of each line that the version cannot carry. */
@@ -50,7 +52,8 @@ export interface Recipient {
 /** Rewrites lines for one version. They never grow by it. Returns where they end. */
 export function transcode(lines: Uint8Array, recipient: Recipient, target: Uint8Array, start: number): number {
   const unescapes = recipient.version === "1.0";
-  const carriesLineBreaks = recipient.version === "1.2";
+  const carriesReturns = recipient.version === "1.2";
+  const carriesLineFeeds = carriesReturns || (!unescapes && recipient.takesLineFeeds);
   let end = start;
   for (let at = 0; at < lines.length; ) {
     const lineStart = at;
@@ -63,7 +66,8 @@ export function transcode(lines: Uint8Array, recipient: Recipient, target: Uint8
       else if (byte === NUL) fit = false;
       else if (byte === BACKSLASH) {
         const letter = lines[at++] as number;
-        if (letter === LETTER_C ? unescapes && colon < 0 : letter !== BACKSLASH && !carriesLineBreaks) fit = false;
+        if (letter === LETTER_C && unescapes && colon < 0) fit = false;
+        if ((letter === LETTER_N && !carriesLineFeeds) || (letter === LETTER_R && !carriesReturns)) fit = false;
         if (!unescapes) target[end++] = BACKSLASH;
         byte = unescapes && letter === LETTER_C ? COLON : letter;
       }

@@ -12,6 +12,16 @@ export interface MessageForm {
   readonly idPrefix: string;
   /** Whether an `ack` header repeats the id. */
   readonly withAck: boolean;
+  /** Headers that each of them has. */
+  readonly fixed?: readonly Header[];
+}
+
+/** How one MESSAGE differs from the usual. */
+export interface Variation {
+  /** Replaces the numbered `message-id`. It needs no escapes. */
+  readonly messageId: string | undefined;
+  /** It has no `content-length`. */
+  readonly isText: boolean | undefined;
 }
 
 const ZERO = 48;
@@ -25,23 +35,26 @@ export class MessageEncoder {
   readonly #recipient: Recipient;
   /** Each ends where something that varies comes. */
   readonly #opening: Uint8Array;
+  readonly #idPrefixBytes: number;
   readonly #ackOpening: Uint8Array | undefined;
   readonly #destinationOpening: Uint8Array;
   readonly #fixedBytes: number;
 
-  constructor(recipient: Recipient, { subscription, destination, idPrefix, withAck }: MessageForm) {
+  constructor(recipient: Recipient, { subscription, destination, idPrefix, withAck, fixed = [] }: MessageForm) {
     const { version } = recipient;
     const subscriptionLine = subscription === undefined ? "" : headerLine("subscription", subscription, version);
     this.#recipient = recipient;
-    this.#opening = utf8.encode(`MESSAGE\n${subscriptionLine}message-id:${idPrefix}`);
+    const fixedLines = fixed.map(([name, value]) => headerLine(name, value, version)).join("");
+    this.#opening = utf8.encode(`MESSAGE\n${subscriptionLine}${fixedLines}message-id:${idPrefix}`);
+    this.#idPrefixBytes = utf8.encode(idPrefix).length;
     this.#ackOpening = withAck ? utf8.encode(`\nack:${idPrefix}`) : undefined;
     this.#destinationOpening = utf8.encode(`\ndestination:${escapeText(destination, version)}`);
     const pieces = [this.#opening, this.#ackOpening, this.#destinationOpening, LENGTH_OPENING];
     this.#fixedBytes = pieces.reduce((total, piece) => total + (piece?.length ?? 0), MAX_NUMBERS_BYTES);
   }
 
-  maxHeadBytes(destinationRest: string, headers: readonly Header[], lines: HeaderLines): number {
-    let characters = destinationRest.length;
+  maxHeadBytes(destinationRest: string, headers: readonly Header[], lines: HeaderLines, variation?: Variation): number {
+    let characters = destinationRest.length + (variation?.messageId?.length ?? 0);
     for (const [name, value] of headers) characters += name.length + value.length + 1;
     return this.#fixedBytes + BYTES_PER_CHARACTER * characters + lines.bytes.length;
   }
@@ -55,13 +68,16 @@ export class MessageEncoder {
     bodyBytes: number,
     target: Uint8Array,
     start: number,
+    variation?: Variation,
   ): number {
     const { version } = this.#recipient;
-    let at = writeNumber(number, target, writeBytes(this.#opening, target, start));
+    let at = writeBytes(this.#opening, target, start);
+    if (variation?.messageId === undefined) at = writeNumber(number, target, at);
+    else at = writeText(variation.messageId, version, target, at - this.#idPrefixBytes);
     if (this.#ackOpening) at = writeNumber(number, target, writeBytes(this.#ackOpening, target, at));
     at = writeText(destinationRest, version, target, writeBytes(this.#destinationOpening, target, at));
     // Ruby's client finds the body's length by searching for the text, so content-length precedes every other header.
-    at = writeNumber(bodyBytes, target, writeBytes(LENGTH_OPENING, target, at));
+    if (!variation?.isText) at = writeNumber(bodyBytes, target, writeBytes(LENGTH_OPENING, target, at));
     target[at++] = LF;
     for (const [name, value] of headers) {
       at = writeText(name, version, target, at);

@@ -1,5 +1,5 @@
 // frame = command EOL *(name ":" value EOL) EOL body NUL, where EOL is LF or CRLF in every version.
-// Any run of line ends between frames is skipped. The same bytes give the same frames however they are split.
+// Any run of line ends and NULs between frames is skipped. The same bytes give the same frames however they are split.
 import { ByteCollector } from "./byte-collector.ts";
 import { wordsOf } from "./bytes.ts";
 import { negotiateVersion, type Version } from "./dialect.ts";
@@ -20,7 +20,7 @@ export interface DecoderOptions {
 
 /** The longest blank line, CRLF. */
 const BLANK_LINE_BYTES = 2;
-const ZERO = 48;
+const [SPACE, ZERO] = [32, 48];
 
 /** Bytes in, frames out, with no I/O. `present` gives each frame the shape that the caller wants. */
 export class FrameParser<T> {
@@ -76,7 +76,7 @@ export class FrameParser<T> {
       for (let at = 0; at < bytes.length && !this.#stopped; ) {
         if (this.#frame) at = this.#readBody(this.#frame, bytes, at, frames);
         else if (this.#partialHead) at = this.#gatherHead(this.#partialHead, bytes, at);
-        else if (bytes[at] === LF || bytes[at] === CR) at++;
+        else if (isLineEnd(bytes[at]) || bytes[at] === NUL) at++;
         else at = this.#readHead(bytes, words, at);
       }
     } catch (error) {
@@ -159,8 +159,8 @@ export class FrameParser<T> {
 
   #takeHead(frame: RawFrame, bytes: Uint8Array): void {
     const { command } = frame;
-    this.#bodyLength = declaredLength(frame, bytes) ?? (mayHaveBody(command) ? -1 : 0);
-    if (this.#bodyLength > 0 && !mayHaveBody(command)) throw unwantedBody(frame);
+    // Clients copy a MESSAGE's content-length into its ACK.
+    this.#bodyLength = mayHaveBody(command) ? (declaredLength(frame, bytes, this.version) ?? -1) : 0;
     if (this.#bodyLength > this.#maxBodyBytes) throw this.#bodyTooLarge(frame);
     this.#frame = frame;
     if (!isHandshake(command)) return;
@@ -169,6 +169,7 @@ export class FrameParser<T> {
 
   #readBody(frame: RawFrame, bytes: Uint8Array, start: number, frames: T[]): number {
     const bodyLength = this.#bodyLength;
+    if (bodyLength === 0 && isLineEnd(bytes[start]) && !mayHaveBody(frame.command)) return start + 1;
     const known = this.#partialBody?.length ?? 0;
     const nulAt = bodyLength < 0 ? bytes.indexOf(NUL, start) : start + bodyLength - known;
     const end = nulAt < 0 || nulAt > bytes.length ? bytes.length : nulAt;
@@ -196,11 +197,20 @@ export class FrameParser<T> {
   }
 }
 
-function declaredLength(frame: RawFrame, bytes: Uint8Array): number | undefined {
+function isLineEnd(byte: number | undefined): boolean {
+  return byte === LF || byte === CR;
+}
+
+function declaredLength(frame: RawFrame, bytes: Uint8Array, version: Version): number | undefined {
   const header = frame.find("content-length");
   if (!header) return undefined;
   let length = 0;
   let at = header.colon + 1;
+  let end = header.valueEnd;
+  if (version === "1.0") {
+    while (bytes[at] === SPACE) at++;
+    while (bytes[end - 1] === SPACE) end--;
+  }
   do {
     const digit = (bytes[at] as number) - ZERO;
     if (digit < 0 || digit > 9) {
@@ -209,6 +219,6 @@ function declaredLength(frame: RawFrame, bytes: Uint8Array): number | undefined 
       throw refuseBody("malformed frame", problem, frame);
     }
     length = length * 10 + digit;
-  } while (++at < header.valueEnd);
+  } while (++at < end);
   return length;
 }

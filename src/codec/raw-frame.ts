@@ -37,6 +37,17 @@ const BLOCK_BYTES = 16 * 1024;
 let block = NO_BODY;
 let blockUsed = 0;
 
+function unpadded(text: string): string {
+  let [start, end] = [0, text.length];
+  while (text[start] === " ") start++;
+  while (end > start && text[end - 1] === " ") end--;
+  return text.slice(start, end);
+}
+
+export function unpaddedHeaders(headers: Headers): Headers {
+  return new Map(Array.from(headers, ([name, value]) => [name, unpadded(value)]));
+}
+
 /** A checked frame whose headers are still bytes. It keeps the whole read alive, so it is not for keeping. */
 export class RawFrame {
   readonly command: Command;
@@ -76,6 +87,11 @@ export class RawFrame {
     return headers;
   }
 
+  /** The same for a server to act on. STOMP 1.0 allowed spaces around a value. */
+  get ownHeaders(): Headers {
+    return this.#version === "1.0" ? unpaddedHeaders(this.headers) : this.headers;
+  }
+
   /** `name` is in the vocabulary. */
   find(name: string): NotedHeader | undefined {
     let header = this.noted;
@@ -83,8 +99,14 @@ export class RawFrame {
     return header;
   }
 
-  /** The value of a header in the vocabulary. */
+  /** The value of a header in the vocabulary, as in `ownHeaders`. */
   value(name: string): string | undefined {
+    const text = this.text(name);
+    return text && this.#version === "1.0" ? unpadded(text) : text;
+  }
+
+  /** The same, exactly as it was sent. */
+  text(name: string): string | undefined {
     const header = this.find(name);
     return header && this.#text(header.colon + 1, header.valueEnd);
   }
@@ -118,11 +140,11 @@ export class RawFrame {
 
   /**
    * The lines that are not reserved, in the form of `HeaderLines`. They may be a view of the read. Repeats leave
-   * `passedCount` here.
+   * `passedCount` here. `added` are plain lines to follow them.
    */
-  passedLines(): Uint8Array {
-    if (this.passedCount === 0) return NO_BODY;
-    if (this.passedSaw & Saw.doubtfulNames) return this.#distinctLines();
+  passedLines(added = NO_BODY): Uint8Array {
+    if (this.passedCount === 0) return added;
+    if (this.passedSaw & Saw.doubtfulNames) return this.#distinctLines(added);
     let start = this.#linesStart;
     let run: Uint8Array | undefined;
     let copyStart = -1;
@@ -131,14 +153,16 @@ export class RawFrame {
       if (header && !header.term.isReserved) continue;
       const end = header ? header.start : this.linesEnd;
       if (end > start) {
-        if (run) copyStart = this.#copy(run, copyStart);
+        if (run) copyStart = this.#copy(run, copyStart, added);
         run = this.#bytes.subarray(start, end);
       }
       if (!header) break;
       start = header.end;
     }
-    if (copyStart < 0 && !(this.passedSaw & Saw.otherForm)) return run as Uint8Array;
-    copyStart = this.#copy(run as Uint8Array, copyStart);
+    if (copyStart < 0 && !(this.passedSaw & Saw.otherForm) && added.length === 0) return run as Uint8Array;
+    copyStart = this.#copy(run as Uint8Array, copyStart, added);
+    if (added.length > 0) block.set(added, blockUsed);
+    blockUsed += added.length;
     return block.subarray(copyStart, blockUsed);
   }
 
@@ -166,8 +190,8 @@ export class RawFrame {
   }
 
   /** Adds a run to the copy that begins at `copyStart` in the block, or begins one. Returns where that is. */
-  #copy(run: Uint8Array, copyStart: number): number {
-    const room = 2 * (this.linesEnd - this.#linesStart);
+  #copy(run: Uint8Array, copyStart: number, added: Uint8Array): number {
+    const room = 2 * (this.linesEnd - this.#linesStart) + added.length;
     if (copyStart < 0 && blockUsed + room > block.length) {
       block = new Uint8Array(Math.max(room, BLOCK_BYTES));
       blockUsed = 0;
@@ -181,10 +205,10 @@ export class RawFrame {
     return copyStart < 0 ? runStart : copyStart;
   }
 
-  #distinctLines(): Uint8Array {
+  #distinctLines(added: Uint8Array): Uint8Array {
     const passed = [...this.headers].filter(([name]) => !this.find(name)?.term.isReserved);
     this.passedCount = passed.length;
-    return utf8.encode(passed.map(([name, value]) => headerLine(name, value, "1.2")).join(""));
+    return utf8.encode(passed.map(([name, value]) => headerLine(name, value, "1.2")).join("") + fromUtf8.decode(added));
   }
 
   #text(start: number, end: number): string {

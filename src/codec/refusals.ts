@@ -48,7 +48,7 @@ export function refuseBody(refusal: FrameError["refusal"], problem: string, fram
 }
 
 export function unwantedBody(frame: RawFrame): FrameError {
-  const problem = `${frame.command} has no body: the NUL must come straight after the blank line.`;
+  const problem = `${frame.command} has no body: nothing but line ends may come between the blank line and the NUL.`;
   return refuseBody("malformed frame", problem, frame);
 }
 

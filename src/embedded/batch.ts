@@ -11,9 +11,13 @@ import {
   PUT,
   type Puts,
   type Read,
+  Sharing,
   type Task,
   type TaskOutcome,
 } from "./storage/storage.ts";
+
+/** What one more entry for a record costs in memory. */
+const SHARER_BYTES = 512;
 
 /** Something that reads. It says what it wants only as the batch leaves, when its state and the disk's agree. */
 export interface BatchReader<Answer extends Page = Page> {
@@ -30,6 +34,7 @@ export interface Put {
   readonly policy: QueuePolicy;
   readonly extras: Uint8Array;
   readonly target: Target;
+  readonly sharing: Sharing;
   /** Whether its queue wants it in memory at once and, after the commit, whether it got it. */
   claim: boolean;
   /** After the commit. 0 if it was not kept. */
@@ -72,7 +77,8 @@ export class OpenBatch {
   readonly #byChannel = { queues: new Map<string, Target>(), store: new Map<string, Target>() };
   #recordBytes = 0;
 
-  add(pattern: DurablePattern, message: Message, policy: QueuePolicy): void {
+  add(pattern: DurablePattern, message: Message, policy: QueuePolicy, sharing: Sharing = Sharing.none): void {
+    const hasRecord = sharing !== Sharing.again;
     let target = this.find(pattern, message.channel);
     if (!target) {
       target = { pattern, channel: message.channel, index: this.targets.length, puts: [], bodyBytes: 0 };
@@ -82,8 +88,9 @@ export class OpenBatch {
     const put = {
       message,
       policy,
-      extras: encodeExtras(message, policy),
+      extras: hasRecord ? encodeExtras(message, policy) : (this.puts.at(-1) as Put).extras,
       target,
+      sharing,
       claim: false,
       sequence: 0,
       record: 0,
@@ -92,9 +99,10 @@ export class OpenBatch {
     this.puts.push(put);
     target.puts.push(put);
     target.bodyBytes += message.body.length;
+    this.bytes += hasRecord ? sizeOf(message) : SHARER_BYTES;
+    if (!hasRecord) return;
     if (message.body.length > PIECE_BYTES) this.unwrittenLarge.push(put);
     else this.#recordBytes += recordBytes(message, put.extras);
-    this.bytes += sizeOf(message);
   }
 
   find(pattern: DurablePattern, channel: string): Target | undefined {
@@ -108,12 +116,13 @@ export class OpenBatch {
     const texts: string[] = [];
     let at = 0;
     let end = 0;
-    for (const { message, policy, extras, target, claim, large } of this.puts) {
-      if (!large) {
+    for (const { message, policy, extras, target, sharing, claim, large } of this.puts) {
+      if (!large && sharing !== Sharing.again) {
         writeRecord(message, extras, records, view, end);
         end += recordBytes(message, extras);
       }
       fields[at + PUT.large] = large;
+      fields[at + PUT.shared] = sharing;
       fields[at + PUT.target] = target.index;
       fields[at + PUT.recordEnd] = end;
       fields[at + PUT.size] = message.body.length;
@@ -136,7 +145,8 @@ export class OpenBatch {
       const sequence = numbers[index] ?? 0;
       put.sequence = Math.abs(sequence);
       put.claim = sequence < 0;
-      if (sequence !== 0 && put.target.pattern === "queues") put.record = nextRecord++;
+      if (sequence !== 0 && put.target.pattern === "queues")
+        put.record = put.sharing === Sharing.again ? nextRecord - 1 : nextRecord++;
     });
   }
 

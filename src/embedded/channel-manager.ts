@@ -16,7 +16,8 @@ import {
   type StoredMessage,
 } from "../broker/message.ts";
 import type { Committer } from "./committer.ts";
-import type { Queue } from "./queue/queue.ts";
+import type { DeclaredQueues } from "./declared-queues.ts";
+import type { OpenQueues } from "./queue/open-queues.ts";
 import { decodeRows } from "./records.ts";
 import type { SteadyClock } from "./steady-clock.ts";
 import { explainFailure } from "./storage/data-folder.ts";
@@ -27,7 +28,8 @@ export interface ManagedParts {
   readonly storage: Storage;
   readonly committer: Committer;
   readonly activity: ActivityLog;
-  readonly queues: ReadonlyMap<string, Queue>;
+  readonly queues: OpenQueues;
+  readonly declarations: DeclaredQueues;
   readonly store: Store;
   readonly clock: SteadyClock;
 }
@@ -44,10 +46,18 @@ export class EmbeddedChannels implements ChannelManager {
   }
 
   async list(query: ChannelQuery): Promise<{ channels: ChannelInfo[]; total: number }> {
-    const { activity } = this.#parts;
+    const { activity, declarations } = this.#parts;
     const { name: exact, search = "" } = query;
-    const namesOf = (pattern: Pattern): string[] =>
-      exact === undefined ? [...activity.names(pattern)] : activity.has(pattern, exact) ? [exact] : [];
+    const namesOf = (pattern: Pattern): string[] => {
+      const isQueue = pattern === "queues";
+      if (exact === undefined)
+        return [...new Set([...activity.names(pattern), ...(isQueue ? declarations.names() : [])])];
+      return activity.has(pattern, exact) || (isQueue && declarations.of(exact)) ? [exact] : [];
+    };
+    const declared = (name: string): Partial<ChannelInfo> | undefined => {
+      const declaration = declarations.of(name);
+      return declaration && { declaration, unusedSince: declarations.unusedSince(name) };
+    };
     const inMemory = (query.pattern ? [query.pattern] : PATTERNS).flatMap((pattern) =>
       namesOf(pattern)
         .filter((name) => name.includes(search))
@@ -59,6 +69,7 @@ export class EmbeddedChannels implements ChannelManager {
       channels: channels.map((kept) => ({
         ...activity.describe(kept.pattern, kept.name),
         ...(isDurable(kept.pattern) && kept),
+        ...(kept.pattern === "queues" && declared(kept.name)),
       })),
     };
   }
@@ -95,11 +106,17 @@ export class EmbeddedChannels implements ChannelManager {
   }
 
   async delete(pattern: Pattern, channel: string): Promise<void> {
-    const { committer, store, activity } = this.#parts;
-    if (isDurable(pattern)) await this.purge(pattern, channel);
+    const { committer, store, activity, declarations, queues } = this.#parts;
+    if (pattern === "queues" && declarations.of(channel))
+      await Promise.all([declarations.remove(channel), queues.emptied(channel)]);
+    else if (isDurable(pattern)) await this.purge(pattern, channel);
     // A subscriber would take renumbered messages for ones it has had.
     await committer.run(() => ({ kind: "unpin", pattern, channel, forget: !store.hasSubscribers(channel) }));
     activity.forget(pattern, channel);
+  }
+
+  queueNames(prefix: string, after: string, limit: number): Promise<string[]> {
+    return this.#ask("queueNames", prefix, after, limit);
   }
 
   backup(file: string): Promise<void> {
@@ -111,9 +128,9 @@ export class EmbeddedChannels implements ChannelManager {
     let total = 0;
     let through: number | undefined;
     for (;;) {
-      const slice = await committer.run(() => {
-        if (pattern === "queues") queues.get(channel)?.releaseWaiting();
-        return { kind: "empty", pattern, channel, to, through };
+      const slice = await committer.runAfterPuts((puts) => {
+        if (pattern === "queues") for (const queue of queues.of(channel)) queue.releaseWaiting();
+        return { kind: "empty", pattern, channel, to, through, puts };
       });
       total += slice.count ?? 0;
       through = slice.through;

@@ -15,6 +15,7 @@ import {
   type Batch,
   type Outcome,
   PIECE_BYTES,
+  Sharing,
   type Storage,
   StorageLost,
   type Task,
@@ -123,9 +124,15 @@ export class Committer {
     );
   }
 
-  put(pattern: DurablePattern, message: Message, policy: QueuePolicy): Promise<void> {
+  /** The same for a message whose channels are not known yet. */
+  maySetAside({ body }: Message): boolean {
+    return body.length >= BULKY_BYTES || this.#bulk.batches.length > 0;
+  }
+
+  /** Puts that share a record must follow each other in a unit. */
+  put(pattern: DurablePattern, message: Message, policy: QueuePolicy, sharing: Sharing = Sharing.none): Promise<void> {
     if (this.#draft) {
-      this.#draft.puts.push([pattern, message, policy]);
+      this.#draft.puts.push([pattern, message, policy, sharing]);
       return this.#draft.settlements.confirmed.promise;
     }
     const batch = this.setsAside(pattern, message)
@@ -163,6 +170,15 @@ export class Committer {
   run(make: () => Task): Promise<TaskOutcome> {
     const outcome = defer<TaskOutcome>();
     this.#next().tasks.push({ make, outcome });
+    return outcome.promise;
+  }
+
+  /** Runs in the batch of the latest put. `make` is told how many puts that batch has so far. */
+  runAfterPuts(make: (puts: number) => Task): Promise<TaskOutcome> {
+    const outcome = defer<TaskOutcome>();
+    const last = this.#waiting.at(-1) ?? this.#begin();
+    const puts = last.puts.length;
+    last.tasks.push({ make: () => make(puts), outcome });
     return outcome.promise;
   }
 
@@ -205,8 +221,8 @@ export class Committer {
   #bulkBatchFor(puts: Draft["puts"]): OpenBatch {
     const bulk = this.#bulk;
     let [bytes, last] = [0, -1];
-    for (const [pattern, { channel, body }] of puts) {
-      bytes += body.length;
+    for (const [pattern, { channel, body }, , sharing] of puts) {
+      if (sharing !== Sharing.again) bytes += body.length;
       last = Math.max(last, bulk.lastFor(pattern, channel));
     }
     return bytes < BULKY_BYTES ? (bulk.batches[last] as OpenBatch) : bulk.withRoomFor(bytes);

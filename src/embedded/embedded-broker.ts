@@ -1,3 +1,4 @@
+import { crc32 } from "node:zlib";
 import { ActivityLog } from "../broker/activity.ts";
 import type {
   BrokerCounters,
@@ -11,27 +12,33 @@ import type {
   StoreStart,
   Subscription,
 } from "../broker/broker.ts";
+import { type Answer, type Send, settle } from "../broker/broker.ts";
 import { EVERYTHING } from "../broker/capabilities.ts";
+import { hasWildcard, isTemporary } from "../broker/channel.ts";
 import type { Clock } from "../broker/clock.ts";
+import type { Confirmation } from "../broker/confirmation.ts";
 import { BrokerError } from "../broker/errors.ts";
-import type { ChannelManager, DurablePattern } from "../broker/management.ts";
-import type { Message, QueuePolicy, Request, RequestPattern, Response } from "../broker/message.ts";
+import type { DurablePattern } from "../broker/management.ts";
+import type { Message, QueuedMessage, QueuePolicy, Request, RequestPattern, Response } from "../broker/message.ts";
 import { overflowOf, type QueueRule, QueueRules, withExpiry, withLifeOfOneTry } from "../broker/queue-rules.ts";
 import type { Scheduler } from "../broker/scheduler.ts";
 import type { Target } from "./batch.ts";
 import { EmbeddedChannels } from "./channel-manager.ts";
 import { Committer } from "./committer.ts";
+import { type DeclarationHooks, DeclaredQueues } from "./declared-queues.ts";
 import { FanOut } from "./fan-out.ts";
 import { Maintenance } from "./maintenance.ts";
+import type { QueueLease } from "./queue/lease.ts";
 import { Lengths } from "./queue/lengths.ts";
-import { Queue, type QueueServices } from "./queue/queue.ts";
+import { OpenQueues } from "./queue/open-queues.ts";
+import { QueueWildcards } from "./queue/wildcards.ts";
 import { ReadAhead } from "./read-ahead.ts";
 import { NO_POLICY } from "./records.ts";
 import { Responders } from "./responders.ts";
 import { SteadyClock } from "./steady-clock.ts";
 import { explainFailure, IN_MEMORY } from "./storage/data-folder.ts";
 import { Database } from "./storage/database.ts";
-import type { Outcome, Storage } from "./storage/storage.ts";
+import { type Outcome, type SavedDeclaration, Sharing, type Storage } from "./storage/storage.ts";
 import { StorageThread } from "./storage/thread.ts";
 import { Store } from "./store.ts";
 import type { StorageLog } from "./supervisor.ts";
@@ -39,6 +46,11 @@ import type { StorageLog } from "./supervisor.ts";
 const HOUR_MS = 3_600_000;
 /** For the scheduler: the work of keeping a message, besides its bytes. */
 const PUT_COST = 1024;
+const NO_HOOKS: DeclarationHooks = {
+  readerOf: () => () => true,
+  onNeglected() {},
+  neglectedAfterMs: Number.POSITIVE_INFINITY,
+};
 
 export interface EmbeddedSettings {
   readonly dataDir: string;
@@ -52,28 +64,30 @@ export interface EmbeddedOptions {
   readonly scheduler: Scheduler;
   readonly log: StorageLog;
   readonly queueRules?: readonly QueueRule[];
+  readonly hooks?: DeclarationHooks;
   /** Replaces the data folder. */
   readonly storage?: Storage | undefined;
 }
 
-export async function openEmbeddedBroker(
-  settings: EmbeddedSettings,
-  { clock, scheduler, log, storage, queueRules = [] }: EmbeddedOptions,
-): Promise<HostBroker> {
+export async function openEmbeddedBroker(settings: EmbeddedSettings, options: EmbeddedOptions): Promise<HostBroker> {
+  const { clock, log, storage, queueRules = [] } = options;
   // Memory never keeps anyone waiting, so it needs no thread.
   const open = settings.dataDir === IN_MEMORY ? Database.open : StorageThread.open;
   const opened = storage ?? (await open(settings.dataDir, (message, fields) => log.info(message, fields)));
   const retentionMs = settings.storeRetentionHours * HOUR_MS || Number.POSITIVE_INFINITY;
   let steady: SteadyClock;
+  let declarations: [string, SavedDeclaration][];
   try {
     steady = new SteadyClock(clock, log, retentionMs, await opened.ask("clock"));
     await opened.recover(steady.now());
+    declarations = await opened.ask("declarations");
   } catch (cause) {
     await opened.close();
     throw new Error(`cannot use ${opened.name}: ${explainFailure(cause)}`, { cause });
   }
-  const broker = new EmbeddedBroker(settings, opened, steady, scheduler, log);
+  const broker = new EmbeddedBroker(settings, opened, steady, options);
   broker.useQueueRules(queueRules);
+  broker.declarations.restore(declarations);
   return broker;
 }
 
@@ -84,8 +98,9 @@ function offerEvent(receiver: EventReceiver, message: Message): boolean {
 /** Queues and the store on SQLite; events and requests in memory. */
 class EmbeddedBroker implements HostBroker {
   readonly kind = "embedded";
-  readonly counters: BrokerCounters = { deadLettered: 0, expired: 0 };
-  readonly channels: ChannelManager;
+  readonly counters: BrokerCounters = { deadLettered: 0, expired: 0, undeliverable: 0 };
+  readonly channels: EmbeddedChannels;
+  readonly declarations: DeclaredQueues;
   readonly capabilities = EVERYTHING;
   readonly queueRules: QueueRules;
   readonly #clock: SteadyClock;
@@ -95,49 +110,64 @@ class EmbeddedBroker implements HostBroker {
   readonly #committer: Committer;
   readonly #maintenance: Maintenance;
   readonly #events: FanOut<EventReceiver>;
-  readonly #queues = new Map<string, Queue>();
-  readonly #queueServices: QueueServices;
+  readonly #queues: OpenQueues;
+  readonly #wildcards: QueueWildcards;
   readonly #store: Store;
   readonly #responders: Responders;
   readonly #maxUnwrittenBytes: number;
   #closing: Promise<void> | undefined;
 
-  constructor(settings: EmbeddedSettings, storage: Storage, clock: SteadyClock, scheduler: Scheduler, log: StorageLog) {
+  constructor(settings: EmbeddedSettings, storage: Storage, clock: SteadyClock, options: EmbeddedOptions) {
+    const { scheduler, log, hooks = NO_HOOKS } = options;
     const { counters } = this;
-    const queues = this.#queues;
     const activity = new ActivityLog({ now: () => clock.date() });
     const readAhead = new ReadAhead();
     const rules = new QueueRules(settings.maxDeliveries);
     const committer = new Committer(storage, clock, log, rules, {
-      readerOf: ({ pattern, channel }) => (pattern === "queues" ? queues.get(channel) : undefined),
+      readerOf: ({ pattern, channel }) =>
+        pattern === "queues" ? this.#queues.of(channel).find((queue) => queue.hasChannelToItself) : undefined,
       committed: (targets, outcome) => this.#committed(targets, outcome),
       voided: (error) => {
         this.#lengths.clear();
         this.#maintenance.wakeBy(0);
         this.#store.failAll(error);
-        for (const queue of [...queues.values()]) queue.void(error);
+        for (const queue of this.#queues.all()) queue.void(error);
       },
     });
     this.queueRules = rules;
     this.#clock = clock;
     this.#scheduler = scheduler;
     this.#events = new FanOut(scheduler);
-    const retire = (queue: Queue): void => void queues.delete(queue.channel);
     this.#maxUnwrittenBytes = settings.maxBufferedBytes ?? Number.POSITIVE_INFINITY;
     this.#activity = activity;
     this.#committer = committer;
-    this.#queueServices = {
+    const queues = new OpenQueues({ committer, clock, counters, readAhead, rules }, activity, (queue, isUsed) =>
+      this.declarations.noteUse(queue, isUsed),
+    );
+    const declarations = new DeclaredQueues({
       committer,
       clock,
-      counters,
-      readAhead,
       rules,
-      retire,
-    };
+      queues,
+      hooks,
+      purge: (queue) => this.channels.purge("queues", queue),
+      forget: (queue) => activity.forget("queues", queue),
+    });
+    this.#queues = queues;
+    this.#wildcards = new QueueWildcards(queues, (...page) => this.channels.queueNames(...page));
+    this.declarations = declarations;
     this.#store = new Store({ committer, scheduler, readAhead }, activity);
     this.#responders = new Responders(clock, activity, scheduler);
     this.#maintenance = new Maintenance(committer, clock);
-    this.channels = new EmbeddedChannels({ storage, committer, activity, queues, store: this.#store, clock });
+    this.channels = new EmbeddedChannels({
+      storage,
+      committer,
+      activity,
+      queues,
+      declarations,
+      store: this.#store,
+      clock,
+    });
   }
 
   get available(): boolean {
@@ -151,16 +181,48 @@ class EmbeddedBroker implements HostBroker {
   useQueueRules(rules: readonly QueueRule[]): void {
     this.queueRules.use(rules);
     this.#lengths.clear();
-    for (const queue of this.#queues.values()) queue.reconsider();
+    for (const queue of this.#queues.all()) queue.reconsider();
   }
 
   atomically(work: () => void): Promise<void> {
     return this.#committer.atomically(work);
   }
 
-  publishEvent(message: Message): undefined {
-    const activity = this.#activity.countSent("events", message);
-    activity.delivered += this.#events.deliver(message.channel, message, offerEvent);
+  commit(sends: readonly Send[], answers: readonly Answer[]): Promise<void> {
+    const events = sends.filter(({ pattern }) => pattern === "events").map(({ message }) => message);
+    const isInMemory =
+      events.length === sends.length + answers.length && !events.some(({ channel }) => this.collectorsOf(channel));
+    if (isInMemory) return this.#fanOutInTurn(events);
+    const voided = answers.map(({ lease }) => (lease as QueueLease).voided).find(Boolean);
+    if (voided) {
+      for (const { lease } of answers) void lease.nack({ kind: "abandoned", oldest: false });
+      return voided;
+    }
+    const kept = this.atomically(() => {
+      for (const { lease, verdict } of answers) void settle(lease, verdict);
+      for (const { pattern, message, policy } of sends) {
+        if (pattern === "events") void this.#collect(message, policy);
+        else void (pattern === "queues" ? this.enqueue(message, policy) : this.storeEvent(message));
+      }
+    });
+    if (events.length === 0) return kept;
+    const published = kept.then(() => this.#fanOutInTurn(events));
+    published.catch(() => {});
+    return published;
+  }
+
+  stableIdOf({ channel, timestamp, sequence }: QueuedMessage): string {
+    return `${crc32(channel).toString(36)}.${timestamp.toString(36)}.${sequence}`;
+  }
+
+  publishEvent(message: Message, policy?: QueuePolicy): Confirmation {
+    const collected = this.#collect(message, policy);
+    this.#fanOut(message);
+    return collected;
+  }
+
+  collectorsOf(channel: string): number {
+    return this.declarations.countFor(channel);
   }
 
   audienceOf(channel: string): number {
@@ -172,23 +234,58 @@ class EmbeddedBroker implements HostBroker {
   }
 
   enqueue(message: Message, asked = NO_POLICY): Promise<void> {
-    const { channel } = message;
-    const clock = this.#clock;
-    const hasTaker = (): boolean =>
-      this.#queues.get(channel)?.hasIdleConsumer(this.#committer.unwritten(channel).count) === true;
-    const policy = withExpiry(
-      withLifeOfOneTry(clock.steadyPolicy(asked), hasTaker, clock),
-      this.queueRules.of(channel),
-      clock,
-    );
+    if (isTemporary(message.channel) && !this.declarations.of(message.channel)) {
+      this.counters.undeliverable++;
+      return Promise.resolve();
+    }
+    const policy = this.#policyIn(message.channel, asked);
     // Only a unit can be refused for a full queue.
     return this.#mayOverflow(message)
       ? this.atomically(() => void this.#keep("queues", message, policy))
       : this.#keep("queues", message, policy);
   }
 
-  holdsBack(pattern: DurablePattern, message: Message): boolean {
-    return this.#committer.setsAside(pattern, message) || (pattern === "queues" && this.#mayOverflow(message));
+  holdsBack(pattern: Send["pattern"], message: Message): boolean {
+    const committer = this.#committer;
+    if (pattern === "events") return committer.maySetAside(message) && this.collectorsOf(message.channel) > 0;
+    return committer.setsAside(pattern, message) || (pattern === "queues" && this.#mayOverflow(message));
+  }
+
+  #policyIn(channel: string, asked: QueuePolicy): QueuePolicy {
+    const clock = this.#clock;
+    const hasTaker = (): boolean =>
+      this.#queues.of(channel).some((queue) => queue.hasIdleConsumer(this.#committer.unwritten(channel).count));
+    return withExpiry(withLifeOfOneTry(clock.steadyPolicy(asked), hasTaker, clock), this.queueRules.of(channel), clock);
+  }
+
+  /** Gives a copy to each queue that is bound to the event's channel. They share one record. */
+  #collect(event: Message, asked = NO_POLICY): Confirmation {
+    const queues = this.declarations.collectorsOf(event);
+    if (queues.length === 0) return undefined;
+    const { channel: topic, metadata, tags, body, id, clientId, isText } = event;
+    const keep = (channel: string, sharing: Sharing): Promise<void> =>
+      this.#keep(
+        "queues",
+        { channel, metadata, tags, body, id, clientId, isText, topic },
+        this.#policyIn(channel, asked),
+        sharing,
+      );
+    if (queues.length === 1) return keep(queues[0] as string, Sharing.none);
+    return this.atomically(() => {
+      for (const [index, queue] of queues.entries()) void keep(queue, index === 0 ? Sharing.first : Sharing.again);
+    });
+  }
+
+  #fanOut(message: Message): void {
+    const activity = this.#activity.countSent("events", message);
+    activity.delivered += this.#events.deliver(message.channel, message, offerEvent);
+  }
+
+  #fanOutInTurn(events: readonly Message[]): Promise<void> {
+    return this.#scheduler.each(events, (event) => {
+      this.#scheduler.spent += PUT_COST;
+      this.#fanOut(event);
+    });
   }
 
   #mayOverflow({ channel, body }: Message): boolean {
@@ -215,10 +312,7 @@ class EmbeddedBroker implements HostBroker {
 
   subscribeToQueue(channel: string, receiver: QueueReceiver): PacedSubscription {
     this.#refuseIfClosing();
-    const queue =
-      this.#queues.get(channel) ?? new Queue(channel, this.#queueServices, this.#activity.of("queues", channel));
-    this.#queues.set(channel, queue);
-    return queue.subscribe(receiver);
+    return (hasWildcard(channel) ? this.#wildcards : this.#queues).subscribe(channel, receiver);
   }
 
   subscribeToRequests(
@@ -241,14 +335,18 @@ class EmbeddedBroker implements HostBroker {
   close(): Promise<void> {
     this.#maintenance.stop();
     this.#responders.close();
-    for (const queue of this.#queues.values()) queue.close();
+    this.declarations.close();
+    for (const queue of this.#queues.all()) queue.close();
     this.#closing ??= this.#committer.close();
     return this.#closing;
   }
 
   #committed(targets: readonly Target[], { timestamp, grown, lengths, expired, deadLettered, dueAt }: Outcome): void {
     for (const target of targets) if (target.pattern === "store") this.#store.appended(target, timestamp);
-    for (const channel of grown) this.#queues.get(channel)?.grew();
+    for (const channel of grown) {
+      for (const queue of this.#queues.of(channel)) queue.grew();
+      this.#wildcards.grew(channel);
+    }
     for (const [channel, length] of lengths) this.#lengths.note(channel, length);
     for (const [channel, count] of expired) {
       this.counters.expired += count;
@@ -256,17 +354,23 @@ class EmbeddedBroker implements HostBroker {
     }
     this.counters.deadLettered += deadLettered;
     this.#maintenance.wakeBy(dueAt);
+    this.declarations.saveUnsaved();
   }
 
-  #keep(pattern: DurablePattern, message: Message, policy: QueuePolicy): Promise<void> {
+  #keep(
+    pattern: DurablePattern,
+    message: Message,
+    policy: QueuePolicy,
+    sharing: Sharing = Sharing.none,
+  ): Promise<void> {
     this.#refuseIfClosing();
     // Evicting a sender does not take back what it sent, so senders that come and go need a bound of their own.
     if (this.#committer.unwrittenBytes > this.#maxUnwrittenBytes) {
       throw new BrokerError("unavailable", "The server's disk has fallen too far behind. Send it again later.");
     }
     this.#activity.countSent(pattern, message);
-    this.#scheduler.spent += PUT_COST + message.body.length;
-    return this.#committer.put(pattern, message, policy);
+    this.#scheduler.spent += PUT_COST + (sharing === Sharing.again ? 0 : message.body.length);
+    return this.#committer.put(pattern, message, policy, sharing);
   }
 
   #refuseIfClosing(): void {

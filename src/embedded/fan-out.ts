@@ -21,7 +21,7 @@ interface Audience<T> {
 
 /** Offers a message to every matching receiver outside a group, and to one member of each group, in turn. */
 export class FanOut<T> {
-  readonly #trie = new ChannelTrie<Member<T>>();
+  readonly #trie = ChannelTrie.ofSubscriptions<Member<T>>();
   readonly #groups = new Map<string, Group>();
   /** Lasts as long as the trie remembers the match. */
   readonly #audiences = new WeakMap<object, Audience<T>>();

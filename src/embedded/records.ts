@@ -1,8 +1,8 @@
 // A record is a message on disk. Numbers are big-endian, and the first byte tells the two forms apart.
 //
-// Form 2: the byte 0x82; the tags' demand, as its position in DEMANDS; the lengths of the tags and of the extras, as
-// 4 bytes each; the tags' bytes; the extras; the body. Most messages have no extras. They are UTF-8 JSON:
-// [metadata, id, clientId, maxDeliveries, deadLetterChannel], with null for what is absent.
+// Form 2: the byte 0x82; the tags' demand, as its position in DEMANDS, plus 0x80 for a text message; the lengths of the
+// tags and of the extras, as 4 bytes each; the tags' bytes; the extras; the body. Most messages have no extras. They are
+// UTF-8 JSON: [metadata, id, clientId, maxDeliveries, deadLetterChannel, topic], with null for what is absent.
 //
 // Form 1, which is only read: the length of its head as 4 bytes, below 2^31; the head; the body. The head is the
 // extras' JSON with [[tag, value], ...] as a second item.
@@ -10,13 +10,20 @@ import { DEFAULT_PRIORITY, type Death, type Message, type QueuedMessage, type Qu
 import { DEMANDS, type Demand, NO_TAGS, type Tag, Tags } from "../broker/tags.ts";
 import { type Rank, ROW, type Rows } from "./storage/storage.ts";
 
-type Rest = [id: string | null, clientId: string | null, maxDeliveries: number | null, deadLetters: string | null];
+type Rest = [
+  id: string | null,
+  clientId: string | null,
+  maxDeliveries: number | null,
+  deadLetters: string | null,
+  topic?: string | null,
+];
 type Extras = [metadata: string, ...Rest];
 
 interface Content {
   readonly tags: Tags;
   readonly extras: Extras;
   readonly body: Uint8Array;
+  readonly isText?: boolean | undefined;
 }
 
 /** A message with its place in a queue. */
@@ -32,16 +39,18 @@ export type Written = { readonly message: Message } & Pick<Entry, "policy" | "se
 
 export const NO_POLICY: QueuePolicy = {};
 const FORM_2 = 0x82;
+const LF = 10;
+const TEXT = 0x80;
 const AT = { demand: 1, tagsLength: 2, extrasLength: 6, tags: 10, oldHead: 4 };
 const NO_EXTRAS: Extras = ["", null, null, null, null];
 const NO_BYTES = new Uint8Array(0);
 const utf8 = new TextEncoder();
 const fromUtf8 = new TextDecoder();
 
-export function encodeExtras({ metadata, id, clientId }: Message, policy: QueuePolicy): Uint8Array {
+export function encodeExtras({ metadata, id, clientId, topic }: Message, policy: QueuePolicy): Uint8Array {
   const { maxDeliveries, deadLetterChannel } = policy;
-  if (metadata === "" && (id ?? clientId ?? maxDeliveries ?? deadLetterChannel) === undefined) return NO_BYTES;
-  return utf8.encode(JSON.stringify([metadata, id, clientId, maxDeliveries, deadLetterChannel]));
+  if (metadata === "" && (id ?? clientId ?? maxDeliveries ?? deadLetterChannel ?? topic) === undefined) return NO_BYTES;
+  return utf8.encode(JSON.stringify([metadata, id, clientId, maxDeliveries, deadLetterChannel, topic]));
 }
 
 export function recordBytes({ tags, body }: Message, extras: Uint8Array): number {
@@ -50,7 +59,7 @@ export function recordBytes({ tags, body }: Message, extras: Uint8Array): number
 
 /** `view` is a view of `target`. */
 export function writeRecord(
-  { tags, body }: Message,
+  { tags, body, isText }: Message,
   extras: Uint8Array,
   target: Uint8Array,
   view: DataView,
@@ -58,7 +67,7 @@ export function writeRecord(
 ): void {
   const extrasStart = start + AT.tags + tags.bytes.length;
   target[start] = FORM_2;
-  target[start + AT.demand] = DEMANDS.indexOf(tags.demand);
+  target[start + AT.demand] = DEMANDS.indexOf(tags.demand) | (isText ? TEXT : 0);
   view.setUint32(start + AT.tagsLength, tags.bytes.length);
   view.setUint32(start + AT.extrasLength, extras.length);
   target.set(tags.bytes, start + AT.tags);
@@ -84,12 +93,27 @@ function readRecord(records: Uint8Array, view: DataView, start: number, end: num
   const tagsStart = start + AT.tags;
   const extrasStart = tagsStart + view.getUint32(start + AT.tagsLength);
   const bodyStart = extrasStart + view.getUint32(start + AT.extrasLength);
-  const demand = DEMANDS[view.getUint8(start + AT.demand)] as Demand;
+  const flags = view.getUint8(start + AT.demand);
+  const demand = DEMANDS[flags & ~TEXT] as Demand;
   return {
+    isText: flags >= TEXT || undefined,
     tags: extrasStart === tagsStart ? NO_TAGS : new Tags(records.subarray(tagsStart, extrasStart), demand),
     extras: bodyStart === extrasStart ? NO_EXTRAS : (json(extrasStart, bodyStart) as Extras),
     body: records.subarray(bodyStart, end),
   };
+}
+
+/** From the start of a record. Nothing, if that does not reach the end of the tags or is damaged. */
+export function tagsInRecord(head: Uint8Array): Tags | undefined {
+  try {
+    const view = new DataView(head.buffer, head.byteOffset, head.length);
+    if (head[0] !== FORM_2) return readRecord(head, view, 0, head.length).tags;
+    const end = AT.tags + view.getUint32(AT.tagsLength);
+    const isWhole = end <= head.length && (end === AT.tags || head[end - 1] === LF);
+    return isWhole ? new Tags(head.subarray(AT.tags, end), "unchecked") : undefined;
+  } catch {
+    return undefined;
+  }
 }
 
 /** `extraDeliveries` is 1 for messages that are about to be delivered. Tags and bodies are views of the page. */
@@ -103,7 +127,7 @@ export function decodeRows(rows: Rows | undefined, channel: string, extraDeliver
   const field = (name: number): number => fields[at + name] as number;
   const text = (name: number): string | undefined => (field(name) === 0 ? undefined : rows.texts[field(name) - 1]);
   for (let start = 0; at < fields.length; start = field(ROW.recordEnd), at += ROW.length) {
-    const { tags, extras, body } = readRecord(records, view, start, field(ROW.recordEnd));
+    const { tags, extras, body, isText } = readRecord(records, view, start, field(ROW.recordEnd));
     const death = text(ROW.death);
     // A dead letter has had what its sender's policy asked for.
     const [, , , maxDeliveries, deadLetterChannel] = death === undefined ? extras : NO_EXTRAS;
@@ -115,6 +139,8 @@ export function decodeRows(rows: Rows | undefined, channel: string, extraDeliver
       body,
       id: extras[1] ?? undefined,
       clientId: extras[2] ?? undefined,
+      isText,
+      topic: extras[5] ?? undefined,
       sequence: field(ROW.sequence),
       timestamp: field(ROW.timestamp),
       deliveries: field(ROW.deliveries) + extraDeliveries,
@@ -141,7 +167,7 @@ export function decodeRows(rows: Rows | undefined, channel: string, extraDeliver
 
 /** A message that was just stored, as `decodeRows` would give it for its first delivery. */
 export function asStored({ message, policy, sequence, record }: Written, timestamp: number): Entry {
-  const { channel, metadata, tags, body, id, clientId } = message;
+  const { channel, metadata, tags, body, id, clientId, isText, topic } = message;
   return {
     channel,
     metadata,
@@ -149,6 +175,8 @@ export function asStored({ message, policy, sequence, record }: Written, timesta
     body,
     id,
     clientId,
+    isText,
+    topic,
     sequence,
     timestamp,
     deliveries: 1,

@@ -4,21 +4,29 @@ import type { Pattern } from "../broker/message.ts";
 import type { Version } from "../codec/dialect.ts";
 import { quote } from "../codec/frame.ts";
 import type { AuditEvent, Client, Fields, ForeignFeature, Operation, Telemetry } from "../telemetry/telemetry.ts";
-import type { Destination } from "./destination.ts";
+import type { Destination } from "./destinations/destination.ts";
 import { ProtocolError } from "./errors.ts";
 
 /** Who is on a connection after its handshake, what they may do, and the reports that name them. */
 export class ConnectedClient implements Client {
   readonly id: string;
   readonly clientId: string;
+  /** The `client-id` of its CONNECT, or "". */
+  readonly givenId: string;
   readonly remoteAddress: string;
   readonly version: Version;
   readonly principal: Principal;
   readonly #telemetry: Telemetry;
 
-  constructor({ id, clientId, remoteAddress }: Client, version: Version, principal: Principal, telemetry: Telemetry) {
+  constructor(
+    { id, clientId, remoteAddress, givenId }: Client & { givenId: string },
+    version: Version,
+    principal: Principal,
+    telemetry: Telemetry,
+  ) {
     this.id = id;
     this.clientId = clientId;
+    this.givenId = givenId;
     this.remoteAddress = remoteAddress;
     this.version = version;
     this.principal = principal;
@@ -26,7 +34,7 @@ export class ConnectedClient implements Client {
   }
 
   /** Throws unless the policy allows it. */
-  authorize(action: Action, pattern: Pattern, { channel, text }: Destination): void {
+  authorize(action: Action, pattern: Pattern, { channel, text }: Pick<Destination, "channel" | "text">): void {
     const wildcard = action === "read" && hasWildcard(channel);
     if (wildcard ? this.principal.mayReadSome(pattern) : this.principal.may(action, pattern, channel)) return;
     this.audit("access.denied", { action, pattern, channel });
@@ -40,8 +48,8 @@ export class ConnectedClient implements Client {
     this.audit(operation === "send" ? "publish.error" : "subscription.error", { error: refusal, detail: message });
   }
 
-  noteForeign(feature: ForeignFeature): void {
-    this.#telemetry.noteForeign(feature, this);
+  noteForeign(feature: ForeignFeature | undefined): void {
+    if (feature) this.#telemetry.noteForeign(feature, this);
   }
 
   audit(event: AuditEvent, fields: Fields): void {

@@ -1,6 +1,7 @@
 import { BrokerError, type BrokerFailure } from "../broker/errors.ts";
 import { FrameError } from "../codec/frame.ts";
 import type { Log } from "../telemetry/telemetry.ts";
+import { type Behaviours, howToAllow } from "./profiles.ts";
 
 /** Every `message` that an ERROR frame can have. */
 export const REFUSALS = [
@@ -20,6 +21,7 @@ export const REFUSALS = [
   "too many pending requests",
   "transactions not supported",
   "selectors not supported",
+  "invalid transaction",
   "not supported",
   "queue full",
   "broker unavailable",
@@ -40,11 +42,10 @@ export class ProtocolError extends Error {
   }
 }
 
-export function refuseTransaction(): ProtocolError {
-  return new ProtocolError(
-    "transactions not supported",
-    "Send without BEGIN, COMMIT, ABORT or a transaction header, and ask for receipts instead.",
-  );
+export function refuseTransaction(has: Behaviours): ProtocolError {
+  const advice = "Send without BEGIN, COMMIT, ABORT or a transaction header, and ask for receipts instead.";
+  const remedy = howToAllow((other) => other.transactions, has);
+  return new ProtocolError("transactions not supported", `${advice} To allow them, ${remedy}.`);
 }
 
 const BROKER_REFUSALS: Readonly<Record<BrokerFailure, Refusal>> = {
@@ -55,6 +56,8 @@ const BROKER_REFUSALS: Readonly<Record<BrokerFailure, Refusal>> = {
   "queue full": "queue full",
   "too large": "frame too large",
   denied: "access denied",
+  limit: "limit exceeded",
+  removed: "invalid subscription",
   "delay too long": "invalid header",
 };
 

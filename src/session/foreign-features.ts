@@ -1,51 +1,238 @@
-// Finds the headers that mean something to another broker and nothing here, for the migration report.
+// Finds what means something to another broker and is off here, for the compatibility report.
+import type { Broker } from "../broker/broker.ts";
 import { GROUP, PRIORITY } from "../broker/queue-tags.ts";
 import type { Headers } from "../codec/frame.ts";
 import type { RawFrame } from "../codec/raw-frame.ts";
+import type { ForeignFeature } from "../telemetry/telemetry.ts";
 import type { ConnectedClient } from "./client.ts";
-import type { Destination } from "./destination.ts";
+import { type Destination, KNOWN_PREFIXES, prefixOf, VIRTUAL_TOPIC_QUEUE } from "./destinations/destination.ts";
+import { standardSpellingOf } from "./destinations/spelling.ts";
+import { type Behaviours, type DefaultPattern, type Offer, remedyFor } from "./profiles.ts";
+import { QUEUE_ARGUMENTS } from "./queue-arguments.ts";
 import { SCHEDULE_HEADERS } from "./schedule.ts";
+import type { Route } from "./services.ts";
+import { SUBSCRIPTION_NAMES } from "./subscriptions/declaring.ts";
+
+type Pattern = Destination["pattern"] | "none";
+type Kind = ForeignFeature["kind"];
 
 /** Ours, where they do nothing: the first two outside a queue, and the last anywhere but on a NACK. */
 const MISPLACED = [PRIORITY, GROUP, "stompgate-delay"];
-const IGNORED_ON_SEND = ["priority", "destination-type", "x-*", "activemq.*", "AMQ_*", "JMSXGroup*", ...MISPLACED];
-/** For the vocabulary, where `*` makes a prefix. */
-export const FOREIGN_ON_SEND = [...SCHEDULE_HEADERS.keys(), "persistent", ...IGNORED_ON_SEND];
+const IGNORED_ON_SEND = [
+  "priority",
+  "destination-type",
+  "x-*",
+  "activemq.*",
+  "AMQ_*",
+  "_AMQ_*",
+  "JMSXGroup*",
+  ...MISPLACED,
+];
+/** For the vocabulary, where `*` makes a prefix, and the first match counts. */
+// biome-ignore format: a list of names
+export const FOREIGN_ON_SEND = [
+  ...SCHEDULE_HEADERS.keys(), ...QUEUE_ARGUMENTS, "persistent", "reply-to", "JMSXGroupID", "_AMQ_GROUP_ID", "_AMQ_DUPL_ID",
+  "x-deduplication-header", ...IGNORED_ON_SEND,
+];
 const ON_SEND = new RegExp(`^(${IGNORED_ON_SEND.join("|").replaceAll(".", "\\.").replaceAll("*", "[^]*")})$`);
 const ON_SUBSCRIPTION =
   /^(priority$|x-|activemq\.|durable|persistent$|auto-delete$|exclusive$|browser$|no-local$|consumer-window-size$|subscription-type$|transformation$)/;
+const TEMPORARY = /^\/temp-(queue|topic)\//;
+const LOOSE_NAME = /[:;]|\S \S|^[./]|[./]$|[./][./]/;
+/** Clients can invent header names without end. */
+const MAX_REMEMBERED = 1024;
 
-const HONOURED_ON = new Map([
-  ["activemq.prefetchSize", "queues"],
-  ["browser", "queues"],
-  ["activemq.retroactive", "store"],
-]);
+const always: Offer = () => true;
+const durable: Offer = (has) => has.durableSubscriptions;
+const queueArguments: Offer = (has) => has.queueArguments;
 
-/** `names` are the frame's watched headers, and `honoured` those that took effect. */
-export function noteForeignInSend(
-  client: ConnectedClient,
-  { pattern, hasPrefix }: Destination,
-  frame: RawFrame,
-  names: readonly string[],
-  honoured: readonly string[],
-): void {
-  if (!hasPrefix) client.noteForeign({ kind: "no prefix" });
-  for (const name of names) {
-    if (honoured.includes(name)) continue;
-    if (SCHEDULE_HEADERS.has(name)) {
-      // Some clients send expires:0 with every message.
-      if (frame.value(name) !== "0" || name === "expiration")
-        client.noteForeign({ kind: pattern === "queues" ? "header needs setting" : "ignored header", name });
-    } else if (name === "persistent" ? pattern === "events" && frame.value(name) === "true" : ON_SEND.test(name)) {
-      client.noteForeign({ kind: "ignored header", name });
+/** Ordinary use that a profile would treat otherwise. Whether that matters is for the operator to say. */
+const HABITS = {
+  NACK: (has) => has.nackDeadLetters,
+  "NACK on a topic": (has) => has.acknowledgedTopics,
+  "ack timeout": (has) => has.queueAckTimeoutSeconds === 0 || has.queueAckTimeoutSeconds >= 1800,
+  "large prefetch": (has) => has.prefetch !== undefined,
+  "fast heart-beats": (has) => has.followsHeartBeats,
+  "line feed in a header": (has) => has.escapesLineFeedsIn11,
+  "dropped events": (has) => !has.countsWaitingEvents,
+} satisfies Record<string, Offer>;
+
+/** What makes a SEND's header act. Nothing, if nothing would. */
+function offerOnSend(name: string, pattern: Pattern): Offer | undefined {
+  const schedule = SCHEDULE_HEADERS.get(name);
+  if (name === "destination-type") return (has) => has.routingTypes;
+  if (pattern === "events") return name === "persistent" ? durable : undefined;
+  if (pattern !== "queues") return undefined;
+  if (schedule) return schedule.ambiguous ? (has) => has.foreignHeaders : always;
+  if (name === PRIORITY || name === GROUP) return always;
+  return QUEUE_ARGUMENTS.includes(name) ? queueArguments : (has) => has.headerSpellings.has(name);
+}
+
+function offerOnSubscribe(name: string, pattern: Pattern): Offer | undefined {
+  const isDurability = name === "durable" || name === "persistent" || name === "x-queue-name";
+  if (name === "subscription-type") return (has) => has.routingTypes;
+  if (pattern === "store") return name === "activemq.retroactive" ? always : undefined;
+  if (pattern === "events" && (isDurability || name === "auto-delete" || SUBSCRIPTION_NAMES.includes(name)))
+    return durable;
+  if (pattern !== "queues") return undefined;
+  if (name === "activemq.prefetchSize" || name === "browser") return always;
+  if (name === "activemq.exclusive") return (has) => has.exclusiveConsumers;
+  if (name === "auto-delete") return (has) => has.temporaryQueues;
+  return isDurability || name === "exclusive" || QUEUE_ARGUMENTS.includes(name) ? queueArguments : undefined;
+}
+
+/** Knows, for one server's settings, which features are off. */
+export class ForeignFeatures {
+  readonly argumentsOfWriter: ForeignFeature = {
+    kind: "ignored header",
+    name: "queue arguments from a client that may not read",
+  };
+  readonly #has: Behaviours;
+  readonly #rules: Broker["queueRules"];
+  readonly #features = new Map<string, ForeignFeature | undefined>();
+  /** By pattern and header. */
+  readonly #onSend = new Map<Pattern, Map<string, ForeignFeature | undefined>>();
+  #virtualHost: string | undefined;
+
+  constructor(has: Behaviours, rules: Broker["queueRules"]) {
+    this.#rules = rules;
+    this.#has = has;
+  }
+
+  /** Says whether it differs from one that a client named before. Most clients put the server's address there. */
+  isAnotherVirtualHost(host: string | undefined): boolean {
+    if (!host || /^(localhost|[\d.]+|\[?[\da-f]*:[\da-f:.]*\]?)(:\d+)?$/i.test(host)) return false;
+    this.#virtualHost ??= host;
+    return host !== this.#virtualHost;
+  }
+
+  noteHabit(client: ConnectedClient, name: keyof typeof HABITS): void {
+    client.noteForeign(this.#unless(HABITS[name], "habit", name));
+  }
+
+  noteTransaction(client: ConnectedClient): void {
+    client.noteForeign(this.#unless((has) => has.transactions, "transaction", "transaction"));
+  }
+
+  /** It works on any text, since a frame that is refused for one feature may use others. */
+  inDestination(text: string, subscribing: boolean, routingType?: DefaultPattern): ForeignFeature[] {
+    const { last, nameAt } = prefixOf(text, this.#has);
+    const { offer, advice } = KNOWN_PREFIXES.get(last) ?? {};
+    const pattern = this.#patternOf(text, routingType);
+    const name = text.slice(nameAt);
+    const segments = name.split(/[./]/);
+    const isFilter = subscribing && (pattern === "events" || pattern === "queues");
+    const isRespelt = subscribing && last !== "" && !advice && pattern !== "none" && name.includes(".");
+    if (pattern === "reply") return [];
+    // biome-ignore format: each use, and what offers it, reads as a table
+    const uses: [used: unknown, Offer | undefined, Kind, string][] = [
+      [advice, offer, "foreign prefix", last],
+      [last === "" && !routingType, undefined, "no prefix", "no prefix"],
+      [LOOSE_NAME.test(name) && !advice, (has) => has.looseNames, "refused name", "loose name"],
+      [isFilter && pattern === "queues" && segments.some((each) => each === "*" || each === ">"), (has) => has.queueWildcards, "refused name", "wildcard on a queue"],
+      [isFilter && segments.includes("#"), (has) => has.wildcards.has("#") && (pattern === "events" || has.queueWildcards), "destination", pattern === "events" ? "#" : "# on a queue"],
+      [isFilter && segments.includes(">"), (has) => has.wildcards.has(">"), "destination", ">"],
+      [name.includes(","), (has) => has.compositeDestinations, "destination", "comma"],
+      [name.includes("?consumer."), undefined, "destination", "destination options"],
+      [pattern === "queues" && subscribing && VIRTUAL_TOPIC_QUEUE.test(name), (has) => has.virtualTopics && has.durableSubscriptions, "destination", "virtual topic"],
+      [isRespelt && text !== standardSpellingOf(pattern, name), (has) => has.echoDestination, "destination", "dotted destination"],
+    ];
+    return uses.flatMap(([used, offered, kind, feature]) => (used ? (this.#unless(offered, kind, feature) ?? []) : []));
+  }
+
+  /** `names` are the frame's watched headers. */
+  noteInSend(
+    client: ConnectedClient,
+    { destinations, foreign }: Route,
+    frame: RawFrame,
+    names: readonly string[],
+  ): void {
+    for (const feature of foreign) client.noteForeign(feature);
+    if (names.length === 0) return;
+    const [{ pattern, channel }] = destinations;
+    const ranks = pattern === "queues" && names.includes("priority") && this.#rules.of(channel).priority;
+    this.#noteSendHeaders(client, pattern, frame, ranks ? names.filter((name) => name !== "priority") : names);
+  }
+
+  /** `isQueued` if it reads a topic through a queue. */
+  noteInSubscribe(client: ConnectedClient, headers: Headers, routingType?: DefaultPattern, isQueued = false): void {
+    const text = headers.get("destination") ?? "";
+    const pattern = this.#patternOf(text, routingType);
+    if (text) for (const feature of this.inDestination(text, true, routingType)) client.noteForeign(feature);
+    if (headers.get("selector")) client.noteForeign(this.#unless((has) => has.selectors, "selector", "selector"));
+    if (pattern === "events" && headers.has("prefetch-count") && headers.get("ack")?.startsWith("client"))
+      client.noteForeign(this.#unless((has) => has.acknowledgedTopics, "ignored header", "prefetch-count"));
+    for (const name of headers.keys()) {
+      if (!ON_SUBSCRIPTION.test(name)) continue;
+      const offer = offerOnSubscribe(name, pattern) ?? (isQueued ? offerOnSubscribe(name, "queues") : undefined);
+      client.noteForeign(
+        this.#unless(
+          isExchange(name, headers.get(name)) ? undefined : offer,
+          "ignored header",
+          name,
+          `subscribe ${pattern}`,
+        ),
+      );
     }
+  }
+
+  noteInRefused(client: ConnectedClient, frame: RawFrame, names: readonly string[]): void {
+    if (frame.value("transaction") || ["BEGIN", "COMMIT", "ABORT"].includes(frame.command))
+      this.noteTransaction(client);
+    if (frame.command === "SUBSCRIBE") this.noteInSubscribe(client, frame.ownHeaders);
+    if (frame.command !== "SEND") return;
+    const text = frame.value("destination") ?? "";
+    if (text) for (const feature of this.inDestination(text, false)) client.noteForeign(feature);
+    this.#noteSendHeaders(client, this.#patternOf(text), frame, names);
+  }
+
+  #noteSendHeaders(client: ConnectedClient, pattern: Pattern, frame: RawFrame, names: readonly string[]): void {
+    const known = this.#onSend.get(pattern) ?? new Map<string, ForeignFeature | undefined>();
+    if (known.size === 0) this.#onSend.set(pattern, known);
+    for (const name of names) {
+      if (!known.has(name)) {
+        if (known.size >= MAX_REMEMBERED) known.clear();
+        known.set(name, this.#onSendHeader(name, pattern));
+      }
+      const feature = known.get(name);
+      if (feature && isMeant(name, frame)) client.noteForeign(feature);
+    }
+  }
+
+  #onSendHeader(name: string, pattern: Pattern): ForeignFeature | undefined {
+    const schedule = SCHEDULE_HEADERS.get(name);
+    if (name === "reply-to") return this.#unless((has) => has.temporaryQueues, "destination", "temporary reply-to");
+    if (!schedule && !ON_SEND.test(name) && !(name === "persistent" && pattern === "events")) return undefined;
+    // A topic's messages wait nowhere but in durable subscriptions, where these do act.
+    const isForWaiting = schedule?.sets === "expiresAt" || this.#has.headerSpellings.get(name) === PRIORITY;
+    if (pattern === "events" && isForWaiting && this.#has.durableSubscriptions && this.#has.foreignHeaders)
+      return undefined;
+    const kind = schedule && pattern === "queues" ? "header needs setting" : "ignored header";
+    return this.#unless(offerOnSend(name, pattern), kind, name, `send ${pattern}`);
+  }
+
+  #patternOf(text: string, routingType?: DefaultPattern): Pattern {
+    return KNOWN_PREFIXES.get(prefixOf(text, this.#has).last)?.pattern ?? routingType ?? this.#has.defaultPattern;
+  }
+
+  /** Nothing, if the feature is on. */
+  #unless(offer: Offer | undefined, kind: Kind, name: string, place = ""): ForeignFeature | undefined {
+    if (offer?.(this.#has)) return undefined;
+    const key = `${kind} ${place} ${Boolean(offer)} ${name}`;
+    if (this.#features.size >= MAX_REMEMBERED) this.#features.clear();
+    if (!this.#features.has(key)) this.#features.set(key, { kind, name, remedy: offer && remedyFor(offer, this.#has) });
+    return this.#features.get(key);
   }
 }
 
-export function noteForeignInSubscribe(client: ConnectedClient, destination: Destination, headers: Headers): void {
-  if (!destination.hasPrefix) client.noteForeign({ kind: "no prefix" });
-  for (const name of headers.keys()) {
-    if (HONOURED_ON.get(name) !== destination.pattern && ON_SUBSCRIPTION.test(name))
-      client.noteForeign({ kind: "ignored header", name });
-  }
+/** Dead letters can go to a queue, but not through an exchange. */
+function isExchange(name: string, value: string | undefined): boolean {
+  return name === "x-dead-letter-exchange" && Boolean(value);
+}
+
+/** Some clients send these with every message, with values that ask for nothing. */
+function isMeant(name: string, frame: RawFrame): boolean {
+  if (name === "reply-to") return TEMPORARY.test(frame.value(name) ?? "");
+  if (name === "persistent") return frame.value(name) === "true";
+  return name === "expiration" || !SCHEDULE_HEADERS.has(name) || frame.value(name) !== "0";
 }

@@ -29,6 +29,9 @@ export interface Effect {
   readonly afterReceipt?: Action | undefined;
   /** The frame may yet be refused, or be passed by later ones, so they wait for its confirmation. */
   readonly holdsBack?: boolean;
+  /** Its RECEIPT is not written now. A later effect has it among its `earlierReceipts`, which precede its own. */
+  readonly keepsReceipt?: boolean;
+  readonly earlierReceipts?: readonly string[];
 }
 
 interface Step {
@@ -64,7 +67,8 @@ export class Receipts {
   /** Puts a handled frame in line, with its receipt if it asked for one. `isLast` is for DISCONNECT. */
   add(effect: Effect | undefined, receiptId?: string, isLast = false): void {
     if (effect) for (const each of effect.confirmations) if (each) this.#waitFor(each, effect.stake, effect.bytes ?? 0);
-    if (receiptId !== undefined) {
+    if (effect?.earlierReceipts) for (const id of effect.earlierReceipts) this.add(undefined, id);
+    if (receiptId !== undefined && !effect?.keepsReceipt) {
       if (this.#doubt) this.#raiseDoubt(this.#doubt, isLast);
       this.#follow(receiptId);
     }

@@ -1,12 +1,12 @@
 import type { PendingRequest } from "../broker/broker.ts";
 import { type Deferred, defer } from "../broker/confirmation.ts";
 import { BrokerError } from "../broker/errors.ts";
-import { type Message, type RequestPattern, type Response, sizeOf } from "../broker/message.ts";
-import type { Job } from "../broker/scheduler.ts";
+import { type Message, type Request, type RequestPattern, type Response, sizeOf } from "../broker/message.ts";
 import { NO_TAGS } from "../broker/tags.ts";
 import type { Header } from "../codec/encoder.ts";
-import { type Headers, NO_BODY } from "../codec/frame.ts";
-import { parseDestination } from "./destination.ts";
+import { NO_BODY } from "../codec/frame.ts";
+import type { RawFrame } from "../codec/raw-frame.ts";
+import { parseDestinations } from "./destinations/destination.ts";
 import { ProtocolError } from "./errors.ts";
 import { parseWholeNumber } from "./header-values.ts";
 import type { Tracker } from "./output/chunk.ts";
@@ -37,28 +37,28 @@ export class Requests implements Tracker {
     this.#receipts = receipts;
   }
 
-  start(pattern: RequestPattern, message: Message, headers: Headers): void {
+  /** Checks a request, and returns the function that makes it. */
+  prepare(pattern: RequestPattern, message: Message, { headers, ownHeaders }: RawFrame): () => void {
+    const inboxName = this.#liveInboxName(ownHeaders.get("reply-to"));
+    const capMs = this.#subscriber.services.settings.rpcTimeoutSeconds * 1000;
+    const timeoutMs = Math.min(parseWholeNumber(ownHeaders.get("timeout") ?? "") || capMs, capMs);
+    const correlationId = headers.get("correlation-id");
+    return () => this.#start({ ...message, pattern, timeoutMs }, inboxName, correlationId);
+  }
+
+  #start(request: Request, inboxName: string, correlationId: string | undefined): void {
     const { settings, broker } = this.#subscriber.services;
-    const inboxName = this.#liveInboxName(headers.get("reply-to"));
     if (this.#inFlight >= settings.rpcMaxPending) {
       throw new ProtocolError(
         "too many pending requests",
         `A connection may have ${settings.rpcMaxPending} requests in flight. Wait for replies before sending more.`,
       );
     }
-    const capMs = settings.rpcTimeoutSeconds * 1000;
-    const timeoutMs = Math.min(parseWholeNumber(headers.get("timeout") ?? "") || capMs, capMs);
-    const pending = broker.request({ ...message, pattern, timeoutMs });
+    const pending = broker.request(request);
     this.#unanswered ??= new Set();
     this.#unanswered.add(pending);
     this.#inFlight++;
-    void this.#reply(
-      pending,
-      message.channel,
-      sizeOf(message) + REQUEST_OVERHEAD_BYTES,
-      inboxName,
-      headers.get("correlation-id"),
-    );
+    void this.#reply(pending, request.channel, sizeOf(request) + REQUEST_OVERHEAD_BYTES, inboxName, correlationId);
   }
 
   settled(): void {
@@ -70,16 +70,11 @@ export class Requests implements Tracker {
     const unanswered = this.#unanswered;
     if (!unanswered?.size) return undefined;
     const { scheduler } = this.#subscriber.services;
-    const remaining = unanswered.values();
-    const abandoning: Job = scheduler.job((slice) => {
-      for (let { value } = remaining.next(); value; { value } = remaining.next()) {
-        value.abandon();
-        scheduler.spent += ABANDON_COST;
-        if (!slice.goesOn) return abandoning.run();
-      }
-    });
     this.#letGo = defer();
-    abandoning.run();
+    void scheduler.each(unanswered, (pending) => {
+      pending.abandon();
+      scheduler.spent += ABANDON_COST;
+    });
     return this.#letGo.promise;
   }
 
@@ -129,7 +124,9 @@ export class Requests implements Tracker {
 
   #liveInboxName(replyTo: string | undefined): string {
     try {
-      const { pattern, channel } = parseDestination(replyTo, { defaultPattern: "none", subscribing: true });
+      const [{ pattern, channel }] = parseDestinations(replyTo, this.#subscriber.services.settings, {
+        subscribing: true,
+      });
       if (pattern === "reply" && this.#inbox(channel)) return channel;
     } catch {
       // Whatever is wrong with it, it names no inbox.

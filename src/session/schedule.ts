@@ -1,7 +1,11 @@
-import { LATEST_TIME, type QueuePolicy } from "../broker/message.ts";
+import { DEFAULT_PRIORITY, LATEST_TIME, type QueuePolicy } from "../broker/message.ts";
+import type { QueueSettings } from "../broker/queue-rules.ts";
+import { orderingOf, PRIORITY } from "../broker/queue-tags.ts";
 import type { Headers } from "../codec/frame.ts";
+import type { RawFrame } from "../codec/raw-frame.ts";
 import { ProtocolError } from "./errors.ts";
 import { wholeNumberHeader } from "./header-values.ts";
+import type { Behaviours } from "./profiles.ts";
 
 interface ScheduleHeader {
   readonly sets: "deliverAt" | "expiresAt";
@@ -28,8 +32,30 @@ export function scheduleHeadersIn(names: readonly string[], ambiguousToo: boolea
   });
 }
 
+/** What a SEND asks of the queues that keep it. `names` are its watched headers. */
+export function policyOf(
+  frame: RawFrame,
+  names: readonly string[],
+  has: Behaviours,
+  queue: QueueSettings,
+  now: number,
+): QueuePolicy | undefined {
+  const headers = { get: (name: string) => frame.value(name) };
+  const inAnySpelling = (ours: string): string | undefined => {
+    const other = frame.find(ours) ? undefined : names.find((name) => has.headerSpellings.get(name) === ours);
+    if (other === undefined) return frame.value(ours);
+    if (ours !== PRIORITY) return frame.value(other) || undefined;
+    // Those brokers take higher numbers too. Many clients send the default with every message.
+    const priority = Math.min(wholeNumberHeader(headers, other, "a whole number") as number, 9);
+    return priority === DEFAULT_PRIORITY ? undefined : String(priority);
+  };
+  const ordering = orderingOf(inAnySpelling, { priority: queue.priority && !has.headerSpellings.has("priority") });
+  const schedule = scheduleHeadersIn(names, has.foreignHeaders);
+  return schedule.length === 0 ? ordering : { ...ordering, ...scheduleOf(headers, schedule, now) };
+}
+
 /** Of several delays the longest holds, and of several expiry times the first. */
-export function policyFrom(headers: Pick<Headers, "get">, names: readonly string[], now: number): QueuePolicy {
+function scheduleOf(headers: Pick<Headers, "get">, names: readonly string[], now: number): QueuePolicy {
   const policy: { deliverAt?: number; expiresAt?: number; nowOrNever?: boolean } = {};
   for (const name of names) {
     const { sets, relative } = SCHEDULE_HEADERS.get(name) as ScheduleHeader;

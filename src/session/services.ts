@@ -4,24 +4,31 @@ import type { ClientBudget } from "../broker/budget.ts";
 import type { Clock } from "../broker/clock.ts";
 import type { Scheduler } from "../broker/scheduler.ts";
 import type { TextTable } from "../codec/text-table.ts";
-import type { Telemetry } from "../telemetry/telemetry.ts";
-import type { DefaultPattern, Destination } from "./destination.ts";
+import type { Vocabulary } from "../codec/vocabulary.ts";
+import type { ForeignFeature, Telemetry } from "../telemetry/telemetry.ts";
+import type { Destination } from "./destinations/destination.ts";
+import type { ForeignFeatures } from "./foreign-features.ts";
 import type { KeptEvents } from "./kept-events.ts";
 import type { BufferPool } from "./output/buffer-pool.ts";
+import type { Behaviours } from "./profiles.ts";
+import type { Stamps } from "./stamps.ts";
 
-export interface SessionSettings {
-  readonly defaultPattern: DefaultPattern;
-  readonly heartbeatMs: number;
-  readonly queueAckTimeoutSeconds: number;
+export interface SessionSettings extends Behaviours {
   readonly maxAckTimeoutSeconds: number;
   readonly rpcTimeoutSeconds: number;
   readonly rpcMaxPending: number;
-  readonly foreignHeaders: boolean;
-  readonly echoDestination: boolean;
   readonly maxConnections: number;
   readonly maxBodySize: number;
   readonly maxSubscriptions: number;
   readonly subBuffSize: number;
+  readonly maxTransactionFrames: number;
+  readonly maxTransactionBytes: number;
+}
+
+/** The `destination` of a SEND, parsed. */
+export interface Route {
+  readonly destinations: readonly [Destination, ...Destination[]];
+  readonly foreign: readonly ForeignFeature[];
 }
 
 /** The world outside the sessions. */
@@ -40,8 +47,11 @@ export interface Surroundings {
 /** What all the sessions of one server share. */
 export interface Services extends Surroundings {
   readonly pool: BufferPool;
-  /** The destinations of SENDs, parsed. Who may send there is the policy's to remember. */
-  readonly routes: TextTable<Destination>;
+  /** By the pattern that a header gives a bare name. Who may send there is the policy's to remember. */
+  readonly routes: Readonly<Record<"usual" | "queues" | "events", TextTable<Route>>>;
+  readonly vocabulary: Vocabulary;
+  readonly foreignFeatures: ForeignFeatures;
+  readonly stamps: Stamps | undefined;
   readonly headerNames: TextTable<string>;
   readonly keptEvents: KeptEvents;
 }

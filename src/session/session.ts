@@ -6,11 +6,11 @@ import { FrameParser } from "../codec/parser.ts";
 import type { RawFrame } from "../codec/raw-frame.ts";
 import { parseFrames } from "../codec/streams.ts";
 import { ConnectedClient } from "./client.ts";
-import { logIn, negotiate, notConnected } from "./commands/connect.ts";
+import { logIn, negotiate, notConnected, noteForeignTerms } from "./commands/connect.ts";
 import { type DispatchHost, dispatch } from "./commands/dispatch.ts";
-import { openScope, type Scope } from "./commands/handlers.ts";
-import { unsubscribeAll } from "./commands/subscribe.ts";
+import { closeScope, openScope, type Scope } from "./commands/handlers.ts";
 import type { Connection } from "./connection.ts";
+import { Temporaries } from "./destinations/temporaries.ts";
 import { explain, ProtocolError } from "./errors.ts";
 import { errorFrame, Farewell } from "./farewell.ts";
 import { HeldMemory } from "./held-memory.ts";
@@ -20,7 +20,6 @@ import { Receipts, type ReceiptsOwner, Stake } from "./receipts.ts";
 import type { Services } from "./services.ts";
 import { type ConnectionStatus, type OpenConnection, type SubscriptionStatus, Traffic } from "./status.ts";
 import type { Subscriber } from "./subscriptions/subscription.ts";
-import { VOCABULARY } from "./tags.ts";
 
 /** Past this, or its share of the unconfirmed work, we stop reading, which pushes back on the client's socket. */
 const MAX_UNREAD_RECEIPT_BYTES = 4 * 1024 * 1024;
@@ -89,7 +88,7 @@ export class Session implements OpenConnection, Holder, DispatchHost, OutboxOwne
     this.outbox = new Outbox(connection, this);
     this.held = new HeldMemory(keptEvents, () => this.#updateAccount());
     this.#dispatching = scheduler.job((slice) => this.#dispatch(slice));
-    this.#parser = new FrameParser({ maxBodyBytes: settings.maxBodySize }, VOCABULARY, asIs);
+    this.#parser = new FrameParser({ maxBodyBytes: settings.maxBodySize }, services.vocabulary, asIs);
     this.#liveness = new Liveness(clock, this);
     this.#inputEnded = this.#read();
   }
@@ -130,6 +129,10 @@ export class Session implements OpenConnection, Holder, DispatchHost, OutboxOwne
 
   subscriptions(): SubscriptionStatus[] {
     return this.#scope?.subscriptions.all().map((subscription) => subscription.status()) ?? [];
+  }
+
+  subscribesTo(pattern: string, channel: string): boolean {
+    return this.#scope?.subscriptions.all().some((subscription) => subscription.reads(pattern, channel)) === true;
   }
 
   /** The policy and the queues' settings may have changed. */
@@ -257,28 +260,31 @@ export class Session implements OpenConnection, Holder, DispatchHost, OutboxOwne
     const { settings, telemetry, clock, version } = this.services;
     const { id, remoteAddress, transport } = this.status();
     const startedAt = clock.elapsed();
-    const receiptId = frame.headers.get("receipt");
+    let receiptId = frame.headers.get("receipt");
     try {
-      const terms = negotiate(frame, settings.heartbeatMs);
+      const terms = negotiate(frame, settings);
+      receiptId = terms.headers.get("receipt");
       this.#seat.claim();
       this.#pendingLogin = new AbortController();
       const login = await logIn(
         this.services,
         this.#connection,
         frame.headers,
+        terms,
         { connection: id, remote_addr: remoteAddress },
         this.#pendingLogin.signal,
       );
       this.#pendingLogin = undefined;
       if (this.closing) return;
       this.#username = login.username;
-      const names = { id, clientId: login.clientId || id, remoteAddress };
+      const names = { id, clientId: login.clientId || id, givenId: login.givenId, remoteAddress };
       const client = new ConnectedClient(names, terms.version, login.principal, telemetry);
       this.#scope = openScope(this.#subscriberFor(client), this.receipts);
-      this.outbox.writeControl(encodeConnected(terms.version, id, `stompgate/${version}`, settings.heartbeatMs));
+      this.outbox.writeControl(encodeConnected(terms.version, id, `stompgate/${version}`, terms.heartBeat));
       this.outbox.endsFramesWithLf = terms.bare;
       if (receiptId !== undefined) this.writeReceipt(receiptId);
       this.#liveness.start(terms);
+      noteForeignTerms(this.services, client, terms);
       telemetry.counters.operations.connect.success++;
       telemetry.observe("connect", (clock.elapsed() - startedAt) / 1000);
       client.audit("client.connected", { version: terms.version, transport });
@@ -290,10 +296,24 @@ export class Session implements OpenConnection, Holder, DispatchHost, OutboxOwne
 
   #subscriberFor(client: ConnectedClient): Subscriber {
     const { services, outbox, traffic } = this;
-    const { counters } = services.telemetry;
-    const recipient = { version: client.version, vocabulary: VOCABULARY, noteOmitted: () => counters.omittedTags++ };
-    const output = { ...recipient, idPrefix: `${client.id}-`, outbox, traffic, counters };
-    return { services, client, output, held: this.held, fail: (error) => this.fail(error) };
+    const { vocabulary, settings, foreignFeatures, telemetry } = services;
+    const { counters } = telemetry;
+    const { version } = client;
+    const noteOmitted = (): void => {
+      counters.omittedTags++;
+      if (version === "1.1") foreignFeatures.noteHabit(client, "line feed in a header");
+    };
+    const recipient = { version, vocabulary, takesLineFeeds: settings.escapesLineFeedsIn11, noteOmitted };
+    const output = {
+      ...recipient,
+      idPrefix: `${client.id}-`,
+      mirrorsContentLength: settings.mirrorsContentLength,
+      outbox,
+      traffic,
+      counters,
+    };
+    const temporaries = new Temporaries(services, this.held);
+    return { services, client, output, held: this.held, temporaries, fail: (error) => this.fail(error) };
   }
 
   #noteArrival(): void {
@@ -343,7 +363,7 @@ export class Session implements OpenConnection, Holder, DispatchHost, OutboxOwne
     this.#pendingLogin?.abort();
     this.#parser.stop();
     this.#liveness.stop();
-    if (this.#scope) this.receipts.add(unsubscribeAll(this.#scope));
+    if (this.#scope) this.receipts.add(closeScope(this.#scope));
     const requestsLetGo = this.#scope?.requests.abandon();
     this.#resumeReading?.();
     this.receipts.afterwards(() => {

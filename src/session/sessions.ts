@@ -2,12 +2,15 @@ import type { Clock } from "../broker/clock.ts";
 import { TextTable } from "../codec/text-table.ts";
 import type { Admit } from "./connection.ts";
 import { ProtocolError } from "./errors.ts";
+import { ForeignFeatures } from "./foreign-features.ts";
 import { KeptEvents } from "./kept-events.ts";
 import { BufferPool } from "./output/buffer-pool.ts";
 import { Place, type PlaceKeeper } from "./place.ts";
 import type { Services, Surroundings } from "./services.ts";
 import type { Session } from "./session.ts";
+import { Stamps } from "./stamps.ts";
 import type { ClosedConnection, ConnectionDirectory } from "./status.ts";
+import { vocabularyFor } from "./tags.ts";
 
 /** Sockets beyond the limit, which wait to be told so or are closing. Any more are dropped at accept. */
 const MAX_EXTRA_SOCKETS = 1024;
@@ -32,10 +35,19 @@ export class Sessions implements ConnectionDirectory, PlaceKeeper {
   #onEmpty: (() => void) | undefined;
 
   constructor(surroundings: Surroundings) {
+    const { settings, clock } = surroundings;
+    const typedRoutes = settings.routingTypes ? MAX_ROUTES : 1;
     this.services = {
       ...surroundings,
       pool: new BufferPool(),
-      routes: new TextTable(MAX_ROUTES),
+      routes: {
+        usual: new TextTable(MAX_ROUTES),
+        queues: new TextTable(typedRoutes),
+        events: new TextTable(typedRoutes),
+      },
+      vocabulary: vocabularyFor(settings),
+      foreignFeatures: new ForeignFeatures(settings, surroundings.broker.queueRules),
+      stamps: settings.stampsMessages ? new Stamps(clock) : undefined,
       headerNames: new TextTable(MAX_HEADER_NAMES),
       keptEvents: new KeptEvents(surroundings.budget.open({})),
     };

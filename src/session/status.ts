@@ -51,6 +51,7 @@ export interface ClosedConnection extends ConnectionStatus {
 export interface OpenConnection {
   status(): ConnectionStatus;
   subscriptions(): SubscriptionStatus[];
+  subscribesTo(pattern: string, channel: string): boolean;
   closeByOperator(): void;
 }
 

@@ -3,9 +3,10 @@ import { NO_TAGS, Tags } from "../broker/tags.ts";
 import { quote } from "../codec/frame.ts";
 import type { RawFrame } from "../codec/raw-frame.ts";
 import { Vocabulary } from "../codec/vocabulary.ts";
-import { exceedsBytes } from "./destination.ts";
+import { exceedsBytes } from "./destinations/destination.ts";
 import { ProtocolError } from "./errors.ts";
 import { FOREIGN_ON_SEND } from "./foreign-features.ts";
+import type { Behaviours } from "./profiles.ts";
 
 export const METADATA_HEADER = "kubemq-metadata";
 
@@ -27,7 +28,10 @@ const FRAME_HEADERS = [
 ];
 
 /** All that the server reads of the frames that come in numbers: SEND, ACK and NACK. */
-export const VOCABULARY = new Vocabulary(FRAME_HEADERS, ["id", "requeue", "stompgate-reason", ...FOREIGN_ON_SEND]);
+export function vocabularyFor({ stampsMessages }: Behaviours): Vocabulary {
+  const stamped = stampsMessages ? ["timestamp"] : [];
+  return new Vocabulary(FRAME_HEADERS, ["id", "requeue", "stompgate-reason", ...stamped, ...FOREIGN_ON_SEND]);
+}
 
 /** These belong to the frame too, on a command or query and on its reply. */
 const REQUEST_HEADERS = ["reply-to", "timeout"];
@@ -38,10 +42,10 @@ const UNCOUNTED_ON_REQUEST = [...UNCOUNTED_TAGS, "timeout"];
 const MAX_CUSTOM_TAGS = 32;
 const MAX_TAG_BYTES = 4096;
 
-/** A SEND's headers, less those that belong to the frame. */
-export function tagsOf(frame: RawFrame, isRequest: boolean): Tags {
-  if (frame.passedCount === 0) return NO_TAGS;
-  const passed = new Tags(frame.passedLines(), frame.passedDemand);
+/** A SEND's headers, less those that belong to the frame, and then the `added` lines. */
+export function tagsOf(frame: RawFrame, isRequest: boolean, added?: Uint8Array): Tags {
+  if (frame.passedCount === 0 && !added) return NO_TAGS;
+  const passed = new Tags(frame.passedLines(added), frame.passedDemand);
   if (frame.passedCount > MAX_CUSTOM_TAGS) {
     checkCount(passed, frame.passedCount, isRequest ? UNCOUNTED_ON_REQUEST : UNCOUNTED_TAGS);
   }

@@ -1,4 +1,4 @@
-import type { ForeignFeature } from "./telemetry.ts";
+import type { ForeignFeature, Remedy } from "./telemetry.ts";
 
 // biome-ignore format: names and their advice read as a table
 const BY_NAMES: readonly (readonly [names: readonly string[], advice: string])[] = [
@@ -7,12 +7,12 @@ const BY_NAMES: readonly (readonly [names: readonly string[], advice: string])[]
   [["persistent"],
     "Queues and /topic-store/ always keep their messages, and /topic/ never does. Choose by the prefix."],
   [["durable", "auto-delete", "activemq.subscriptionName", "activemq.subcriptionName", "durable-subscription-name", "durable-subscriber-name"],
-    "Queues are always durable. In place of a durable topic subscription, use /topic-store/ and resume with start-from:sequence, one past the last kubemq-sequence handled."],
+    "A queue is kept for as long as it holds messages. In place of a durable topic subscription, use /topic-store/ and resume with start-from:sequence, one past the last kubemq-sequence handled."],
   [["activemq.retroactive", "x-stream-offset"],
     "Use /topic-store/ and subscribe with start-from: first, last, sequence, time or time-delta."],
   [["exclusive", "activemq.exclusive", "x-single-active-consumer"],
     "Give the queue the setting singleConsumer in STOMPGATE_QUEUES_FILE. On a gateway, run one consumer."],
-  [["JMSXGroupID", "JMSXGroupSeq"],
+  [["JMSXGroupID", "JMSXGroupSeq", "_AMQ_GROUP_ID"],
     "Send the group as stompgate-group. On a gateway, send each group, or each hash of groups, to a queue with one consumer."],
   [["stompgate-priority", "stompgate-group"],
     "Priority and groups work on a SEND to /queue/ only."],
@@ -44,11 +44,43 @@ const BY_NAMES: readonly (readonly [names: readonly string[], advice: string])[]
     "Delay and expiry work on a SEND to /queue/ only."],
   [["destination-type", "subscription-type"],
     "The prefix chooses the pattern: /queue/ for ANYCAST and /topic/ for MULTICAST."],
+  [["_AMQ_DUPL_ID", "x-deduplication-header"],
+    "Send the id as stompgate-dedup-id, to a queue."],
+  [["prefetch-count", "NACK on a topic"],
+    "A topic delivers each event once and at once, whatever the subscriber answers. Use a queue."],
+  [["#", "# on a queue"],
+    "Here # is an ordinary character, so the subscription matches no other name. On a topic, use >, which needs one segment at least."],
+  [[">"],
+    "Here > is an ordinary character. Use #."],
+  [["wildcard on a queue"],
+    "Subscribe to each queue."],
+  [["comma"],
+    "Here a comma is part of the name. Send or subscribe to each destination."],
+  [["destination options"],
+    "Options after ? do nothing. Send them as headers."],
+  [["virtual topic"],
+    "This queue gets nothing from its topic. Subscribe to the topic with a group header."],
+  [["dotted destination"],
+    "Each MESSAGE names the destination with slashes. That matters if the program compares the two."],
+  [["loose name"],
+    "Rename it, with no white space, colon, semicolon or empty segment."],
+  [["NACK"],
+    "The message is delivered again, where ActiveMQ would make it a dead letter. Say which you mean with requeue:true or requeue:false."],
+  [["ack timeout"],
+    "ActiveMQ waits for an answer for as long as the consumer is connected, and RabbitMQ for 30 minutes. Subscribe with ack-timeout."],
+  [["large prefetch"],
+    "A connection gets 64 unsettled deliveries of a queue at most, unless the queue has its own prefetch in STOMPGATE_QUEUES_FILE."],
+  [["fast heart-beats"],
+    "Heart-beats are no faster than CONNECTORS_STOMP_HEARTBEAT_MS, so a dead peer is noticed later."],
+  [["line feed in a header"],
+    "A STOMP 1.1 subscriber does not get a header that holds a line break. Use 1.2."],
+  [["dropped events"],
+    "Those brokers keep more events for a reader that has stalled. Raise CONNECTORS_STOMP_SUB_BUFF_SIZE, or use a queue."],
   [["/exchange/"],
     "Use /topic/<exchange>/<routing key>. Subscribers filter with the wildcards * and >."],
   [["/amq/queue/"],
     "Use /queue/<name>."],
-  [["/temp-queue/", "/temp-topic/"],
+  [["/temp-queue/", "/temp-topic/", "temporary reply-to"],
     "For commands and queries, subscribe to /reply/<name>. Between STOMP clients, reply on a queue or topic with a unique name."],
 ];
 
@@ -58,8 +90,13 @@ const BY_KIND: Readonly<Record<ForeignFeature["kind"], string>> = {
   "ignored header":
     "The server does not act on it. On a SEND it reaches consumers as an ordinary header; if that is all you need, there is nothing to do.",
   "header needs setting":
-    "Set STOMPGATE_FOREIGN_HEADERS=true to have it take effect. If it is your application's own header, there is nothing to do.",
+    "It reaches consumers as an ordinary header. If it is your application's own header, there is nothing to do.",
   "foreign prefix": "Use /queue/, /topic/ or /topic-store/.",
+  "refused name": "Rename it.",
+  destination: "The name is taken as it is written.",
+  habit: "If the program works as it should, there is nothing to do.",
+  "virtual host":
+    "There are no virtual hosts: all clients share one set of names. Put the tenant in the names, or run a server for each.",
   transaction:
     "Send each frame by itself and ask for a receipt: it confirms that frame and all before it. Put what must happen together in one message.",
   selector:
@@ -73,7 +110,10 @@ export function isWellKnown(name: string): boolean {
   return ADVICE.has(name);
 }
 
-/** What to do instead. */
-export function adviceOn(kind: ForeignFeature["kind"], name: string): string {
-  return (kind !== "header needs setting" && ADVICE.get(name)) || BY_KIND[kind];
+/** What to set, or what to do instead. */
+export function adviceOn(kind: ForeignFeature["kind"], name: string, remedy?: Remedy): string {
+  const instead = (kind !== "header needs setting" && ADVICE.get(name)) || BY_KIND[kind];
+  if (!remedy) return instead;
+  const settings = `${remedy.setting ? `${remedy.setting}, or ` : ""}STOMPGATE_PROFILE=${remedy.profiles.join(" or ")}`;
+  return kind === "habit" ? `${instead} ${settings} changes this.` : `Set ${settings}. Otherwise: ${instead}`;
 }

@@ -1,6 +1,6 @@
 import { adviceOn, isWellKnown } from "./advice.ts";
 import { clip } from "./log-format.ts";
-import type { Client, ForeignFeature, Log } from "./telemetry.ts";
+import type { Client, ForeignFeature, Log, Remedy } from "./telemetry.ts";
 import type { Time } from "./time.ts";
 import { describeClient } from "./warnings.ts";
 
@@ -16,6 +16,10 @@ const OUTCOMES = {
   "ignored header": "ignored",
   "header needs setting": "ignored",
   "foreign prefix": "refused",
+  "refused name": "refused",
+  destination: "ignored",
+  habit: "defaulted",
+  "virtual host": "ignored",
   transaction: "refused",
   selector: "refused",
   "no prefix": "defaulted",
@@ -26,7 +30,8 @@ export interface FeatureUse {
   /** The header or prefix, or else the kind. */
   readonly name: string;
   readonly outcome: (typeof OUTCOMES)[Kind];
-  readonly advice: string;
+  advice: string;
+  remedy: Remedy | undefined;
   readonly firstAt: number;
   lastAt: number;
   count: number;
@@ -47,8 +52,11 @@ export class CompatibilityReport {
   }
 
   note(feature: ForeignFeature, client: Client): void {
-    const name = "name" in feature ? clip(feature.name, MAX_NAME_LENGTH) : feature.kind;
-    const use = this.#uses.get(feature.kind)?.get(name) ?? this.#add(feature.kind, name, client);
+    const name = clip(feature.name ?? feature.kind, MAX_NAME_LENGTH);
+    const use = this.#uses.get(feature.kind)?.get(name) ?? this.#add(feature, name, client);
+    // A header can be of use in one place and of none in another.
+    if (!use.remedy && feature.remedy?.profiles.length)
+      [use.remedy, use.advice] = [feature.remedy, adviceOn(feature.kind, use.name, feature.remedy)];
     use.count++;
     use.lastAt = this.#clock.now();
     const user = use.clients.get(client.clientId) ?? { client: describeClient(client), count: 0 };
@@ -63,14 +71,15 @@ export class CompatibilityReport {
     return [...this.#uses.values()].flatMap((uses) => [...uses.values()]).sort((a, b) => b.count - a.count);
   }
 
-  #add(kind: Kind, given: string, client: Client): FeatureUse {
+  #add({ kind, remedy: offered }: ForeignFeature, given: string, client: Client): FeatureUse {
+    const remedy = offered?.profiles.length ? offered : undefined;
     const hasRoom = given === kind || isWellKnown(given) || this.#unknownNames++ < MAX_UNKNOWN_NAMES;
     const name = hasRoom ? given : OTHER_NAMES;
     const uses = this.#uses.get(kind) ?? new Map<string, FeatureUse>();
     const others = uses.get(name);
     if (others) return others;
-    const [outcome, advice, now] = [OUTCOMES[kind], adviceOn(kind, name), this.#clock.now()];
-    const use = { kind, name, outcome, advice, firstAt: now, lastAt: now, count: 0, clients: new Map() };
+    const [outcome, advice, now] = [OUTCOMES[kind], adviceOn(kind, name, remedy), this.#clock.now()];
+    const use = { kind, name, outcome, advice, remedy, firstAt: now, lastAt: now, count: 0, clients: new Map() };
     this.#uses.set(kind, uses.set(name, use));
     const fields = { feature: name, outcome, connection: client.id, client_id: client.clientId, advice };
     this.#log.info("A client used a feature of another broker", fields);

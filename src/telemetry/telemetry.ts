@@ -49,17 +49,41 @@ export interface Client {
   readonly remoteAddress: string;
 }
 
-export type WarningKind = "losing events" | "ack timeouts" | "acks out of order" | "start beyond the end";
+export type WarningKind =
+  | "losing events"
+  | "ack timeouts"
+  | "acks out of order"
+  | "start beyond the end"
+  | "virtual hosts"
+  | "unused subscription";
 
-/** A habit from another broker that we ignored or refused. */
-export type ForeignFeature =
-  /** `name` is a header such as `priority` or `x-max-length`. */
-  | { readonly kind: "ignored header"; readonly name: string }
-  /** `name` is `delay`, `expiration` or `expires`, passed on as a tag because STOMPGATE_FOREIGN_HEADERS is off. */
-  | { readonly kind: "header needs setting"; readonly name: string }
-  /** `name` is a prefix such as `/exchange/`. */
-  | { readonly kind: "foreign prefix"; readonly name: string }
-  | { readonly kind: "transaction" | "selector" | "no prefix" };
+/** What would make the server act on a feature. */
+export interface Remedy {
+  /** Such as `STOMPGATE_SELECTORS=true`, if one setting is enough. */
+  readonly setting: string | undefined;
+  readonly profiles: readonly string[];
+}
+
+/** Something from another broker that we ignored or refused. */
+export interface ForeignFeature {
+  readonly kind:
+    | "ignored header"
+    /** `delay`, `expiration` or `expires`, passed on as a tag because STOMPGATE_FOREIGN_HEADERS is off. */
+    | "header needs setting"
+    | "foreign prefix"
+    | "refused name"
+    /** A name that is taken literally, and means more elsewhere. */
+    | "destination"
+    /** Ordinary use that another broker would treat otherwise. It has no say in the verdict. */
+    | "habit"
+    | "transaction"
+    | "selector"
+    | "no prefix"
+    | "virtual host";
+  /** The header, the prefix or the feature. By default the kind. */
+  readonly name?: string;
+  readonly remedy?: Remedy | undefined;
+}
 
 /** Where sessions and listeners report. Every method is cheap and bounded, however often it is called. */
 export interface Telemetry {

@@ -1,7 +1,6 @@
 import { z } from "@hono/zod-openapi";
 import { PATTERNS } from "../../broker/message.ts";
-import { parseDestination } from "../../session/destination.ts";
-import type { ClosedConnection, ConnectionStatus, OpenConnection } from "../../session/status.ts";
+import type { ClosedConnection, ConnectionStatus } from "../../session/status.ts";
 import {
   type App,
   answers,
@@ -62,15 +61,6 @@ function namesOf({ id, clientId, username, remoteAddress }: ConnectionStatus): s
 
 export function addConnections(app: App, options: AdminOptions): void {
   const { connections } = options;
-  const rules = { defaultPattern: options.settings.defaultPattern, subscribing: true };
-
-  /** A destination has many spellings. */
-  function subscribesTo(open: OpenConnection, wanted: { pattern: string; channel?: string }): boolean {
-    return open.subscriptions().some(({ destination }) => {
-      const { pattern, channel } = parseDestination(destination, rules);
-      return pattern === wanted.pattern && channel === wanted.channel;
-    });
-  }
 
   app.openapi(
     {
@@ -83,7 +73,7 @@ export function addConnections(app: App, options: AdminOptions): void {
     (context) => {
       const query = context.req.valid("query");
       const all = [...connections.open.values()]
-        .filter((open) => !query.channel || subscribesTo(open, query))
+        .filter((open) => !query.channel || open.subscribesTo(query.pattern, query.channel))
         .map((open) => open.status());
       const rows = matching(all, query.search, namesOf);
       if (query.order !== "connected_at") {

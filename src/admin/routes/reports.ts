@@ -1,5 +1,6 @@
 import { z } from "@hono/zod-openapi";
 import type { Client } from "../../telemetry/telemetry.ts";
+import { verdictOn } from "../../telemetry/verdict.ts";
 import { WARNINGS } from "../../telemetry/warnings.ts";
 import { type App, answers, isoTime, matching, pageOf, paging, search, success } from "../envelope.ts";
 import type { AdminOptions } from "../options.ts";
@@ -55,7 +56,7 @@ export function addReports(app: App, { monitor }: AdminOptions): void {
     (context) => {
       const query = context.req.valid("query");
       const rows = matching(monitor.compatibility.list(), query.search, (use) => [use.name, ...use.clients.keys()]);
-      const features = pageOf(rows, query).map(({ kind, name, outcome, advice, clients, ...seen }) => ({
+      const features = pageOf(rows, query).map(({ kind, name, outcome, advice, clients, remedy: _, ...seen }) => ({
         kind,
         name,
         outcome,
@@ -63,7 +64,11 @@ export function addReports(app: App, { monitor }: AdminOptions): void {
         clients: Array.from(clients.values(), ({ client, count }) => ({ ...nameClient(client), count })),
         ...howOften(seen),
       }));
-      return context.json(success({ features, total: rows.length }), 200);
+      const verdict = verdictOn(monitor.compatibility.list());
+      return context.json(
+        success({ features, total: rows.length, verdict: { ...verdict, profile: verdict.profile ?? null } }),
+        200,
+      );
     },
   );
 

@@ -16,6 +16,7 @@ export class Consumers {
   /** The leases of all who ever were here. */
   held = 0;
   single = false;
+  readonly #exclusive = new Set<Consumer>();
   readonly #turns = new Turns<Consumer, number>((consumer) => this.creditOf(consumer));
   /** Those with leases that are settling, who may have left the line for it. */
   readonly #settling = new Set<Consumer>();
@@ -27,12 +28,14 @@ export class Consumers {
   add(receiver: QueueReceiver): Consumer {
     const consumer = { receiver, held: 0, settling: 0 };
     this.all.add(consumer);
+    if (receiver.exclusive) this.#exclusive.add(consumer);
     return consumer;
   }
 
   remove(consumer: Consumer): boolean {
     this.#turns.leave(consumer);
     const removed = this.all.delete(consumer);
+    if (this.#exclusive.delete(consumer)) for (const each of this.all) this.resume(each);
     this.#wakeSingle();
     return removed;
   }
@@ -57,7 +60,8 @@ export class Consumers {
 
   /** A single consumer starts once the one before it has settled all that it had. */
   creditAfterCommit(consumer: Consumer): number {
-    if (this.single && (consumer !== this.#first || consumer.held < this.held)) return 0;
+    const only = this.#only;
+    if (only && (consumer !== only || consumer.held < this.held)) return 0;
     return this.all.has(consumer) ? consumer.receiver.credit() : 0;
   }
 
@@ -91,12 +95,14 @@ export class Consumers {
     return this.#wakeSingle() || wasSettling;
   }
 
-  get #first(): Consumer | undefined {
-    return this.all.values().next().value;
+  /** The one who gets everything, if there is such. */
+  get #only(): Consumer | undefined {
+    if (this.#exclusive.size > 0) return this.#exclusive.values().next().value;
+    return this.single ? this.all.values().next().value : undefined;
   }
 
   #wakeSingle(): boolean {
-    const first = this.single ? this.#first : undefined;
-    return first !== undefined && this.resume(first);
+    const only = this.#only;
+    return only !== undefined && this.resume(only);
   }
 }

@@ -1,14 +1,16 @@
 import { Alarm, type Clock } from "../../broker/clock.ts";
 import type { Entry } from "../records.ts";
-import type { Rank } from "../storage/storage.ts";
+import { byRank, type Rank } from "../storage/storage.ts";
 import type { Consumer, Consumers } from "./consumers.ts";
 import type { HeldGroup, HeldGroups } from "./groups.ts";
-import { byRank, type Lane } from "./lane.ts";
+import type { Lane } from "./lane.ts";
 import { PAUSE_MS, RetryShare } from "./retry-share.ts";
 import type { Window } from "./window.ts";
 
 /** What a dispatcher needs of its queue. */
 export interface DispatchHost {
+  /** With one, a group's messages go one at a time, since the next might not match. */
+  readonly selector: string | undefined;
   readonly consumers: Consumers;
   readonly window: Window;
   readonly groups: HeldGroups;
@@ -86,7 +88,7 @@ export class Dispatcher {
     lane.shift();
     if (isRetry) this.share.noteRetry(host.window.fresh.next !== undefined);
     else this.share.noteFresh();
-    const holds = entry.group !== undefined && consumer.receiver.settlesInOrder;
+    const holds = entry.group !== undefined && consumer.receiver.settlesInOrder && host.selector === undefined;
     host.deliver(entry, consumer, holds ? host.groups.hold(entry.group, consumer) : undefined);
     return true;
   }

@@ -1,14 +1,10 @@
 import type { FairShare } from "../../broker/fair-share.ts";
 import { detached, sizeOf } from "../../broker/message.ts";
 import type { Entry } from "../records.ts";
-import type { PageSize, Rank } from "../storage/storage.ts";
+import { byRank, type PageSize, type Rank } from "../storage/storage.ts";
 
 /** Outranks every entry, so that none goes until the disk has been asked. */
 const UNKNOWN: Rank = { priority: Number.POSITIVE_INFINITY, retryAt: 0, sequence: 0 };
-
-export function byRank(a: Rank, b: Rank): number {
-  return b.priority - a.priority || a.retryAt - b.retryAt || a.sequence - b.sequence;
-}
 
 /** A queue's fresh entries or its retries: a window of claimed ones in memory, and the rank of the first left on disk. */
 export class Lane {

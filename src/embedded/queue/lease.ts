@@ -22,6 +22,8 @@ export interface Lessor {
   readonly settings: QueueSettings;
   /** Set once the claims are void: what every ending gets. */
   readonly voided: Promise<void> | undefined;
+  /** The queue has been removed, so however a lease ends, its message goes. */
+  readonly isDiscarded: boolean;
   /** Its holder has ended it. With `settling`, `finished` follows once that is on disk. */
   ended(lease: QueueLease, ending: Ending, settling: boolean): void;
   finished(lease: QueueLease, ending: Ending, applied: boolean): void;
@@ -59,6 +61,10 @@ export class QueueLease implements Lease, History, Watcher {
     this.size = entry.size;
   }
 
+  get voided(): Promise<void> | undefined {
+    return this.#lessor.voided;
+  }
+
   ack(): Promise<void> {
     if (this.#lessor.voided) return this.#lessor.voided;
     const settlements = this.#begin("done");
@@ -67,12 +73,13 @@ export class QueueLease implements Lease, History, Watcher {
   }
 
   nack(setback: Setback = FAILED): Promise<void> {
-    const { voided, settings, services } = this.#lessor;
+    const { voided, isDiscarded, settings, services } = this.#lessor;
+    if (isDiscarded) return this.ack();
     return voided ?? this.#carryOut(fateAfter(setback, this, settings, services.clock.now()));
   }
 
   release(): Promise<void> {
-    if (this.#lessor.voided) return this.#lessor.voided;
+    if (this.#lessor.voided || this.#lessor.isDiscarded) return this.ack();
     const settlements = this.#begin("returned");
     settlements.addTo("release", this);
     return this.#end(settlements, "returned");

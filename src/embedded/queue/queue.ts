@@ -1,5 +1,5 @@
-// A queue that has consumers or unsettled deliveries. The disk has its whole state. Memory has only the claimed
-// entries: each is in the window, or leased, or has a settlement on its way.
+// A queue that has consumers or unsettled deliveries, as those with one selector, or with none, see it. The disk has its
+// whole state. Memory has only the claimed entries: each is in the window, or leased, or has a settlement on its way.
 import type { ChannelActivity } from "../../broker/activity.ts";
 import type { BrokerCounters, PacedSubscription, QueueReceiver } from "../../broker/broker.ts";
 import { Alarm } from "../../broker/clock.ts";
@@ -28,14 +28,25 @@ export interface QueueServices {
   readonly counters: BrokerCounters;
   readonly readAhead: ReadAhead;
   readonly rules: QueueRules;
+}
+
+/** Where a queue is listed. */
+export interface QueueRegistry {
+  of(channel: string): readonly Queue[];
+  /** Nothing of it may be claimed for now. */
+  isEmptying(channel: string): boolean;
+  consumerLeft(queue: Queue): void;
   retire(queue: Queue): void;
 }
 
 export class Queue implements BatchReader<Claimed>, Lessor, DispatchHost {
   readonly channel: string;
+  readonly selector: string | undefined;
   readonly services: QueueServices;
+  isDiscarded = false;
   settings!: QueueSettings;
   voided: Promise<void> | undefined;
+  readonly #registry: QueueRegistry;
   readonly #activity: ChannelActivity;
   readonly consumers = new Consumers();
   readonly window: Window;
@@ -49,14 +60,32 @@ export class Queue implements BatchReader<Claimed>, Lessor, DispatchHost {
   #dispatchDue = false;
   #retired = false;
 
-  constructor(channel: string, services: QueueServices, activity: ChannelActivity) {
+  constructor(
+    channel: string,
+    selector: string | undefined,
+    services: QueueServices,
+    registry: QueueRegistry,
+    activity: ChannelActivity,
+  ) {
     this.channel = channel;
+    this.selector = selector;
+    this.#registry = registry;
     this.services = services;
     this.#activity = activity;
     this.window = new Window(services.readAhead, () => this.#shed());
     this.#expiry = new Alarm(services.clock, () => this.#sweep());
     this.#dispatcher = new Dispatcher(this, services.clock);
     this.reconsider();
+  }
+
+  /** Whether it may have any entry of the channel, and so can take new ones as they are put. */
+  get hasChannelToItself(): boolean {
+    return this.selector === undefined && !this.#hasRivals;
+  }
+
+  /** It knows of nothing that waits. */
+  get isEmpty(): boolean {
+    return this.window.lanes.every((lane) => lane.next === undefined);
   }
 
   subscribe(receiver: QueueReceiver): PacedSubscription {
@@ -99,19 +128,19 @@ export class Queue implements BatchReader<Claimed>, Lessor, DispatchHost {
   plan(batch: OpenBatch): Claim | undefined {
     const puts = batch.find("queues", this.channel)?.puts ?? [];
     if (puts.length > 0 && this.#overflows) this.releaseWaiting();
-    if (this.consumers.all.size === 0) return undefined;
+    if (this.consumers.all.size === 0 || this.#registry.isEmptying(this.channel)) return undefined;
     if (!this.groups.isEmpty) for (const { policy } of puts) if (policy.group) this.groups.reopen(policy.group);
     const count = Math.min(this.consumers.totalAfterCommit(2 * MAX_READ_AHEAD) + this.#ahead, 2 * MAX_READ_AHEAD);
     for (const lane of this.window.lanes) this.#release(lane.evictOutranked(count));
     const { groups, follow } = this.groups.plan(this.consumers);
-    const lanes = this.window.plan(count, this.#overflows ? [] : puts);
+    const lanes = this.window.plan(count, this.#overflows || !this.hasChannelToItself ? [] : puts);
     const wanted = lanes.some(({ exhausted, maxCount }, index) => {
       return !exhausted && (maxCount > 0 || this.window.lanes[index]?.isUnknown);
     });
     if (!wanted && puts.length + follow.length === 0 && !this.consumers.anySettling) return undefined;
     this.#planned = groups;
     this.#everClaimed = true;
-    return { kind: "claim", channel: this.channel, lanes, follow };
+    return { kind: "claim", channel: this.channel, selector: this.selector, lanes, follow };
   }
 
   take(page: Claimed, timestamp: number): void {
@@ -135,6 +164,11 @@ export class Queue implements BatchReader<Claimed>, Lessor, DispatchHost {
   fail(error: BrokerError): void {
     this.#release(this.window.claimedPuts(this.services.clock.now()));
     this.commitFailed();
+    this.dismissConsumers(error);
+  }
+
+  dismissConsumers(error: BrokerError): void {
+    this.releaseWaiting();
     for (const consumer of [...this.consumers.all]) {
       this.#unsubscribe(consumer);
       consumer.receiver.fail(error);
@@ -194,8 +228,10 @@ export class Queue implements BatchReader<Claimed>, Lessor, DispatchHost {
     if (this.#retired) return;
     this.#dispatcher.run(followers);
     this.window.report();
-    const wantsMore = this.window.isLow(this.#ahead) || this.groups.anyOpen;
-    if (wantsMore && this.consumers.all.size > 0) this.services.committer.read(this);
+    if (this.#hasRivals && this.window.bytes > 0 && this.consumers.totalAfterCommit(1) === 0) this.releaseWaiting();
+    if (this.consumers.all.size === 0 || !(this.window.isLow(this.#ahead) || this.groups.anyOpen)) return;
+    if (this.hasChannelToItself) this.services.committer.read(this);
+    else this.services.committer.readInTurn(this);
   }
 
   returnFollower(entry: Entry, group: HeldGroup): void {
@@ -239,8 +275,13 @@ export class Queue implements BatchReader<Claimed>, Lessor, DispatchHost {
     return overflowOf(this.settings) === "dead-letter";
   }
 
+  /** Consumers with other selectors may want the same entries, so it takes only what its own have room for. */
+  get #hasRivals(): boolean {
+    return this.#registry.of(this.channel).length > 1;
+  }
+
   get #ahead(): number {
-    return this.#overflows ? 0 : this.window.ahead(this.consumers.held);
+    return this.#overflows || this.#hasRivals ? 0 : this.window.ahead(this.consumers.held);
   }
 
   /** What a consumer is waiting for would only be read again. */
@@ -255,12 +296,19 @@ export class Queue implements BatchReader<Claimed>, Lessor, DispatchHost {
     this.#activity.consumers--;
     this.#scheduleDispatch();
     this.#retireIfIdle();
+    this.#registry.consumerLeft(this);
   }
 
   #retireIfIdle(): void {
     if (this.consumers.all.size + this.consumers.held > 0 || this.#planned || this.#retired) return;
     this.#retire();
-    if (this.#everClaimed) this.services.committer.settlements.list.push({ kind: "idle", channel: this.channel });
+    const { channel, selector } = this;
+    const [rival] = this.#registry.of(channel);
+    if (!this.#everClaimed) return;
+    const { list } = this.services.committer.settlements;
+    if (selector !== undefined) list.push({ kind: "unselect", channel, selector });
+    if (rival) rival.#everClaimed = true;
+    else list.push({ kind: "idle", channel });
   }
 
   #retire(): void {
@@ -269,12 +317,13 @@ export class Queue implements BatchReader<Claimed>, Lessor, DispatchHost {
     this.window.close();
     this.#dispatcher.stop();
     this.#expiry.cancel();
-    this.services.retire(this);
+    this.#registry.retire(this);
   }
 
   #release(entries: readonly Entry[]): void {
     if (this.voided) return;
-    for (const entry of entries) this.services.committer.settlements.addTo("release", entry);
+    for (const entry of entries)
+      this.services.committer.settlements.addTo(this.isDiscarded ? "remove" : "release", entry);
   }
 
   #scheduleDispatch(): void {

@@ -39,9 +39,13 @@ export class Window {
     return fits ? Math.min(Math.max(leased, this.#readAhead), MAX_READ_AHEAD) : 0;
   }
 
+  get bytes(): number {
+    return this.fresh.bytes + this.retries.bytes;
+  }
+
   /** Tells the shared memory what it holds now. */
   report(): void {
-    const bytes = this.fresh.bytes + this.retries.bytes;
+    const { bytes } = this;
     this.#account.update(bytes);
     this.#share.note(this, bytes);
   }

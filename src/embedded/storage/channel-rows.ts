@@ -1,3 +1,4 @@
+import { TEMPORARY_PREFIX } from "../../broker/channel.ts";
 import type { Pattern } from "../../broker/message.ts";
 import type { QueueLength } from "../../broker/queue-rules.ts";
 import type { Sqlite } from "./sqlite.ts";
@@ -35,6 +36,11 @@ export function count(row: ChannelRow, change: 1 | -1, size: number, delayed: bo
     row.depth += change;
     row.bytes += change * size;
   }
+}
+
+/** Its row is not kept. */
+export function isEmpty({ depth, delayed, claimed, pinned }: ChannelRow): boolean {
+  return depth + delayed + claimed + pinned === 0;
 }
 
 export function lengthOf({ depth, delayed, bytes, delayedBytes }: ChannelRow): QueueLength {
@@ -109,12 +115,12 @@ export class ChannelRows {
   save(now: number): void {
     const sqlite = this.#sqlite;
     for (const { row, original } of this.#loaded.values()) {
-      const { id, name, lastSequence, depth, delayed, claimed, pinned } = row;
+      const { id, name, lastSequence, claimed } = row;
       if (claimed > 0 && original.claimed === 0) sqlite.run("INSERT INTO claims VALUES (?)", id);
       if (claimed === 0 && original.claimed > 0) sqlite.run("DELETE FROM claims WHERE channel = ?", id);
-      if (depth + delayed + claimed + pinned === 0) {
+      if (isEmpty(row)) {
         sqlite.run("DELETE FROM channels WHERE id = ?", id);
-        if (row.pattern === "queues" && lastSequence > 0)
+        if (row.pattern === "queues" && lastSequence > 0 && !name.includes(TEMPORARY_PREFIX))
           sqlite.run("INSERT OR REPLACE INTO emptied VALUES (?, ?, ?)", name, lastSequence, now + REMEMBERED_MS);
         if (row.pattern === "store" && lastSequence > 0)
           sqlite.run("INSERT OR REPLACE INTO emptied_stores VALUES (?, ?)", name, lastSequence);

@@ -3,14 +3,16 @@ import type { ChannelRow } from "./channel-rows.ts";
 import { RUN, runsOf, UNCLAIM, unblockGroups } from "./entries.ts";
 import { discardLarge } from "./large-records.ts";
 import { type MessageRow, packRows, type Reader, type Selection, selectingEntries } from "./reads.ts";
+import { IS_NAMED, IS_READY } from "./searches.ts";
 import type { Claim, Claimed } from "./storage.ts";
 import type { Transaction } from "./transaction.ts";
 
+const BY_RANK = "ORDER BY e.priority DESC, e.retry_at, e.sequence";
 const READY = selectingEntries(
   "INDEXED BY entries_ready",
-  `e.channel = ? + 0 AND (e.retry_at > 0) = ? + 0 AND e.claimed = 0 AND e.blocked = 0 AND e.visible_at IS NULL
-   ORDER BY e.priority DESC, e.retry_at, e.sequence`,
+  `e.channel = ? + 0 AND (e.retry_at > 0) = ? + 0 AND ${IS_READY} ${BY_RANK}`,
 );
+const NAMED = selectingEntries("", `${IS_NAMED} ${BY_RANK}`);
 const BLOCKED = selectingEntries(
   "INDEXED BY entries_group",
   "e.channel = ? + 0 AND e.group_name = ? || '' AND e.blocked = 1 ORDER BY e.sequence",
@@ -41,15 +43,27 @@ export function claimFollowers(transaction: Transaction, claim: Claim, reader: R
   return followers;
 }
 
-export function claimReady(transaction: Transaction, claim: Claim, reader: Reader, followers: Followers): Claimed {
+/** `work` is what a selector may spend on its search. */
+export function claimReady(
+  transaction: Transaction,
+  claim: Claim,
+  reader: Reader,
+  followers: Followers,
+  work: number,
+): Claimed {
   const queue = transaction.channels.find("queues", claim.channel);
   const claimed: MessageRow[] = [];
+  const search =
+    queue && claim.selector !== undefined ? transaction.searches.of(queue.name, claim.selector) : undefined;
+  if (queue) search?.catchUp(queue, work);
   const lanes = claim.lanes.map(({ exhausted, maxCount, maxBytes }, lane) => {
     if (!queue || (exhausted && !transaction.grown.has(queue.name))) return { count: 0, next: undefined };
     const size = { maxCount: maxCount - (lane === 0 ? (transaction.claimedPuts.get(queue) ?? 0) : 0), maxBytes };
-    const { rows, next } = reader.select({ channel: queue, sql: READY, values: [queue.id, lane] }, size);
+    const matches = search?.matchesIn(queue, lane, size.maxCount);
+    const [sql, which] = matches ? [NAMED, JSON.stringify(matches.sequences)] : [READY, lane];
+    const { rows, next } = reader.select({ channel: queue, sql, values: [queue.id, which] }, size);
     claimed.push(...rows);
-    return { count: rows.length, next };
+    return { count: rows.length, next: next ?? matches?.frontier };
   });
   if (queue) mark(transaction, queue, CLAIM_READY, claimed);
   return { lanes, rows: packRows([...followers.rows, ...claimed]), followed: followers.followed };

@@ -1,19 +1,21 @@
 import { overflowOf, QueueRules } from "../../broker/queue-rules.ts";
-import { lengthOf } from "./channel-rows.ts";
+import { isEmpty, lengthOf } from "./channel-rows.ts";
 import { claimFollowers, claimReady, type Followers, recoverClaims } from "./claims.ts";
 import { databaseFileIn, explainFailure, IN_MEMORY, openDataFolder } from "./data-folder.ts";
 import { lastTimestampIn, nextTimestamp } from "./dates.ts";
+import { recoverDeclarations } from "./declarations.ts";
 import { DedupIds } from "./dedup-ids.ts";
 import { DiskRoom } from "./disk-room.ts";
 import { settle, unblockGroups } from "./entries.ts";
 import { PutWriter } from "./puts.ts";
 import { questionsAbout } from "./questions.ts";
 import { Reader } from "./reads.ts";
+import { SEARCH_WORK, Searches } from "./searches.ts";
 import type { Sqlite } from "./sqlite.ts";
 import type { Batch, Outcome, Page, Questions, Read, Report, Storage } from "./storage.ts";
 import { readStore } from "./store-reads.ts";
 import { runTask } from "./tasks.ts";
-import { Transaction } from "./transaction.ts";
+import { type Memory, Transaction } from "./transaction.ts";
 
 /** `Storage` on SQLite, in the calling thread. */
 export class Database implements Storage {
@@ -22,7 +24,7 @@ export class Database implements Storage {
   readonly #questions: Questions;
   /** Deliveries are not counted here, so their limit is never asked for. */
   readonly #rules = new QueueRules(Number.POSITIVE_INFINITY);
-  #dedupIds: DedupIds;
+  #memory: Memory;
   #room: DiskRoom | undefined;
   #lastTimestamp = 0;
   #commits = 0;
@@ -30,7 +32,7 @@ export class Database implements Storage {
   private constructor(name: string, sqlite: Sqlite) {
     this.name = name;
     this.#sqlite = sqlite;
-    this.#dedupIds = new DedupIds(sqlite);
+    this.#memory = freshMemory(sqlite);
     this.#questions = questionsAbout(sqlite, () => this.#lastTimestamp);
   }
 
@@ -53,7 +55,8 @@ export class Database implements Storage {
     const needsRoom = puts.targets.length > 0 || tasks.some(({ kind }) => kind === "probe" || kind === "piece");
     const pieceBytes = tasks.reduce((total, task) => total + (task.kind === "piece" ? task.bytes.byteLength : 0), 0);
     const noRoom = needsRoom && this.#room?.take(puts.records.byteLength + pieceBytes) === false;
-    const turn = this.#commits++;
+    // Scrambled, or a client that works in step with the commits would always find the same read first.
+    const turn = Math.imul(this.#commits++, 0x9e3779b1) >>> 16;
     // Damage to one channel must not stop the others. It spoils the transaction, so that is run again without the read.
     const damaged = new Map<Read, string>();
     for (;;) {
@@ -67,7 +70,11 @@ export class Database implements Storage {
   }
 
   async recover(now: number): Promise<void> {
-    this.#transact({ now, date: this.#lastTimestamp }, recoverClaims);
+    this.#memory = freshMemory(this.#sqlite);
+    this.#transact({ now, date: this.#lastTimestamp }, (transaction) => {
+      recoverClaims(transaction);
+      recoverDeclarations(transaction);
+    });
   }
 
   async ask<K extends keyof Questions>(
@@ -93,18 +100,25 @@ export class Database implements Storage {
     try {
       const [result, timestamp] = this.#sqlite.transaction(() => {
         const timestamp = nextTimestamp(this.#sqlite, this.#lastTimestamp, moment);
-        const transaction = new Transaction(this.#sqlite, this.#rules, this.#dedupIds, now, timestamp);
+        const transaction = new Transaction(this.#sqlite, this.#rules, this.#memory, now, timestamp);
         const result = work(transaction);
         transaction.channels.save(now);
+        // Their numbering may start again.
+        for (const row of transaction.channels.touched)
+          if (row.pattern === "queues" && isEmpty(row)) transaction.searches.forget(row.name);
         return [result, timestamp] as const;
       });
       this.#lastTimestamp = timestamp;
       return result;
     } catch (error) {
-      this.#dedupIds = new DedupIds(this.#sqlite);
+      this.#memory = freshMemory(this.#sqlite);
       throw error;
     }
   }
+}
+
+function freshMemory(sqlite: Sqlite): Memory {
+  return { dedupIds: new DedupIds(sqlite), searches: new Searches(sqlite) };
 }
 
 interface Attempt {
@@ -119,7 +133,7 @@ function carryOut(transaction: Transaction, batch: Batch, attempt: Attempt): Out
   for (const settlement of batch.settlements) settle(transaction, settlement);
   const puts = new PutWriter(transaction, batch.puts);
   if (!noRoom) puts.apply(batch.units);
-  const tasks = batch.tasks.map((task) => runTask(transaction, task, noRoom));
+  const tasks = batch.tasks.map((task) => runTask(transaction, task, puts, noRoom));
   const pages = read(transaction, batch.reads, puts, attempt);
 
   const { channels, rules, timestamp, grown, expired, deadLettered, dueAt } = transaction;
@@ -160,12 +174,13 @@ function read(transaction: Transaction, reads: readonly Read[], puts: PutWriter,
   );
   unblockGroups(transaction);
   const pages: Page[] = [];
+  const searchWork = SEARCH_WORK / reads.filter((each) => each.kind === "claim" && each.selector !== undefined).length;
   for (reader.readsLeft = reads.length; reader.readsLeft > 0; reader.readsLeft--) {
     const index = (turn + reader.readsLeft) % reads.length;
     const each = reads[index] as Read;
     pages[index] = unlessDamaged(each, () =>
       each.kind === "claim"
-        ? claimReady(transaction, each, reader, followers[index] as Followers)
+        ? claimReady(transaction, each, reader, followers[index] as Followers, searchWork)
         : readStore(transaction, each, reader, puts),
     );
   }

@@ -4,8 +4,9 @@ import type { DeadLetter } from "../../broker/fate.ts";
 import { DEFAULT_PRIORITY, type Death } from "../../broker/message.ts";
 import { expiryOf } from "../../broker/queue-rules.ts";
 import { type ChannelRow, count } from "./channel-rows.ts";
+import { saveDeclaration } from "./declarations.ts";
 import { discardLarge } from "./large-records.ts";
-import type { Settlement } from "./storage.ts";
+import type { EntrySettlement, Settlement } from "./storage.ts";
 import type { Transaction } from "./transaction.ts";
 
 export interface EntryRow {
@@ -31,6 +32,8 @@ export const ONE_ENTRY = "channel = ? AND delayed = ? AND sequence = ?";
 export const UNCLAIM = "claimed = 0, blocked = group_name IS NOT NULL";
 export const RUN = "channel = ? AND delayed = ? AND sequence BETWEEN ? AND ?";
 const DELETE_RECORDS = "DELETE FROM records WHERE id BETWEEN ? AND ?";
+const SHARED = "SELECT 1 FROM entries INDEXED BY entries_shared WHERE shared = 1";
+const DELETE_UNUSED_RECORDS = `${DELETE_RECORDS} AND NOT EXISTS (${SHARED} AND entries.record = records.id)`;
 const DELETE_ENTRIES = `DELETE FROM entries WHERE ${RUN}`;
 const RELEASE_RUN = `UPDATE OR FAIL entries SET ${UNCLAIM} WHERE ${RUN} RETURNING expires_at`;
 const DEFER = `UPDATE OR FAIL entries SET ${UNCLAIM}, deliveries = ?, failures = ?, reason = ?, retry_at = ?, visible_at = ?
@@ -44,15 +47,17 @@ const UNBLOCK = `UPDATE OR FAIL entries SET blocked = 0 WHERE channel = ?1 + 0 A
 const BUSY_GROUPS = `SELECT json_group_array(key) AS keys FROM json_each(?2) WHERE EXISTS (SELECT 1 ${OF_GROUP})`;
 
 export function settle(transaction: Transaction, settlement: Settlement): void {
-  const { sqlite, channels, grown, now } = transaction;
-  if (settlement.kind === "discard") {
-    discardLarge(sqlite, settlement.large);
-    return;
-  }
+  if (settlement.kind === "discard") discardLarge(transaction.sqlite, settlement.large);
+  else if (settlement.kind === "declare") saveDeclaration(transaction, settlement.channel, settlement.saved);
+  else if (settlement.kind === "unselect") transaction.searches.forget(settlement.channel, settlement.selector);
+  else settleEntries(transaction, settlement);
+}
+
+function settleEntries(transaction: Transaction, settlement: EntrySettlement): void {
+  const { sqlite, channels, now } = transaction;
   const queue = channels.find("queues", settlement.channel);
   if (!queue) return;
   const noteReturned = (rows: Pick<EntryRow, "expires_at">[]): void => {
-    grown.add(queue.name);
     for (const { expires_at } of rows) transaction.noteDue(expires_at);
   };
   switch (settlement.kind) {
@@ -64,12 +69,14 @@ export function settle(transaction: Transaction, settlement: Settlement): void {
       break;
     case "release":
       for (const run of runsOf(settlement.sequences)) noteReturned(sqlite.all(RELEASE_RUN, queue.id, 0, ...run));
+      transaction.noteReady(queue, settlement.sequences);
       for (const group of settlement.groups) transaction.noteGroup(queue, group);
       break;
     case "defer": {
       const { sequence, deliveries, failures, reason = null, retryAt = 0 } = settlement;
       const visibleAt = retryAt > now ? retryAt : null;
       noteReturned(sqlite.all(DEFER, deliveries, failures, reason, retryAt, visibleAt, queue.id, 0, sequence));
+      transaction.noteReady(queue, [sequence]);
       transaction.noteDue(visibleAt);
       transaction.noteGroup(queue, settlement.group);
       break;
@@ -134,15 +141,25 @@ export function busyGroups(
 }
 
 /** Gives each changed group a first entry again, unless some of it is still claimed. */
-export function unblockGroups({ sqlite, changedGroups, grown }: Transaction): void {
+export function unblockGroups(transaction: Transaction): void {
+  const { sqlite, changedGroups, grown, searches } = transaction;
   for (const [queue, groups] of changedGroups) {
-    if (sqlite.run(UNBLOCK, queue.id, JSON.stringify([...groups])) > 0) grown.add(queue.name);
+    const values = [queue.id, JSON.stringify([...groups])];
+    if (searches.anyIn(queue.name)) {
+      const rows = sqlite.all<Pick<EntryRow, "sequence">>(`${UNBLOCK} RETURNING sequence`, ...values);
+      if (rows.length > 0)
+        transaction.noteReady(
+          queue,
+          rows.map(({ sequence }) => sequence),
+        );
+    } else if (sqlite.run(UNBLOCK, ...values) > 0) grown.add(queue.name);
   }
   changedGroups.clear();
 }
 
 function removeRecords(transaction: Transaction, first: number, last: number): void {
-  transaction.sqlite.run(DELETE_RECORDS, first, last);
+  transaction.hasShared ??= transaction.sqlite.number(`SELECT EXISTS (${SHARED})`) === 1;
+  transaction.sqlite.run(transaction.hasShared ? DELETE_UNUSED_RECORDS : DELETE_RECORDS, first, last);
   transaction.removeLarge(first, last);
 }
 

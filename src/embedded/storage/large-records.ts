@@ -43,7 +43,8 @@ export function readLarge(sqlite: Sqlite, owner: number, length: number): Uint8A
 }
 
 export function removeLarge(sqlite: Sqlite, firstOwner: number, lastOwner: number): void {
-  removeWhere(sqlite, "owner BETWEEN ? AND ?", firstOwner, lastOwner);
+  const isOrphan = "NOT EXISTS (SELECT 1 FROM records WHERE records.id = owner)";
+  removeWhere(sqlite, `owner BETWEEN ? AND ? AND ${isOrphan}`, firstOwner, lastOwner);
 }
 
 /** One that was never given to a message, or all of those. */

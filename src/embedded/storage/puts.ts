@@ -8,14 +8,23 @@ import { dedupKeyOf } from "./dedup-ids.ts";
 import { bury, busyGroups, type EntryRow, SELECT_ENTRIES, settle } from "./entries.ts";
 import { giveLarge } from "./large-records.ts";
 import type { SqlValue } from "./sqlite.ts";
-import { PUT, type Puts, type Unit } from "./storage.ts";
+import { PUT, type Puts, Sharing, type Unit } from "./storage.ts";
 import { SLICE_ROWS, type Transaction } from "./transaction.ts";
 
 const STORED_COLUMNS = ["channel", "sequence", "stored_at", "size", "checksum", "record"];
 const UNUSED_RECORD_COLUMNS = ["channel", "sequence", "stored_at", "size"];
 /** Binding a value is a good part of a row's cost, so entries that need no more than these bind no more. */
 const PLAIN_COLUMNS = ["channel", "sequence", "record", "size", "stored_at", "claimed"];
-const ALL_COLUMNS = [...PLAIN_COLUMNS, "delayed", "priority", "blocked", "visible_at", "expires_at", "group_name"];
+const ALL_COLUMNS = [
+  ...PLAIN_COLUMNS,
+  "delayed",
+  "priority",
+  "blocked",
+  "visible_at",
+  "expires_at",
+  "group_name",
+  "shared",
+];
 const UNCLAIMED = `${SELECT_ENTRIES} WHERE channel = ?1 + 0 AND claimed = 0 AND sequence > ?2 AND delayed =`;
 const OLDEST_UNCLAIMED = `${UNCLAIMED} 0 UNION ALL ${UNCLAIMED} 1 ORDER BY sequence LIMIT ?3 + 0`;
 
@@ -63,11 +72,11 @@ export class PutWriter {
     this.#makeRoom();
   }
 
-  /** The sequence of the first message kept for a store channel, from the put `from` on. */
+  /** The sequence of the first message kept for a channel, from the put `from` on. */
   firstStored(channel: ChannelRow, from: number): number | undefined {
     if (!this.#channels.includes(channel)) return undefined;
     for (let put = from; put < this.sequences.length; put++)
-      if (this.sequences[put] && this.#channelOf(put) === channel) return this.sequences[put];
+      if (this.sequences[put] && this.#channelOf(put) === channel) return Math.abs(this.sequences[put] as number);
     return undefined;
   }
 
@@ -151,8 +160,11 @@ export class PutWriter {
         stored.push(channel.id, sequence, timestamp, this.#field(put, PUT.size), checksum, large ? "" : record);
         continue;
       }
-      records.push(large ? giveLarge(sqlite, large, nextRecord) : crc32(record), large ? "" : record);
-      this.#addEntry(entries, put, nextRecord++, busy.get(channel));
+      if (this.#field(put, PUT.shared) !== Sharing.again) {
+        records.push(large ? giveLarge(sqlite, large, nextRecord) : crc32(record), large ? "" : record);
+        nextRecord++;
+      }
+      this.#addEntry(entries, put, nextRecord - 1, busy.get(channel));
     }
     sqlite.insert("stored", STORED_COLUMNS, stored);
     sqlite.insert("records", ["checksum", "record"], records, UNUSED_RECORD_COLUMNS);
@@ -180,11 +192,14 @@ export class PutWriter {
       transaction.noteDue(expiresAt);
     }
     const priority = this.#field(put, PUT.priority);
-    const isPlain = priority === DEFAULT_PRIORITY && (visibleAt ?? expiresAt ?? group) === null;
+    const shared = this.#field(put, PUT.shared) !== Sharing.none;
+    if (shared) transaction.hasShared = true;
+    const isPlain = !shared && priority === DEFAULT_PRIORITY && (visibleAt ?? expiresAt ?? group) === null;
     const values = isPlain ? entries.plain : entries.full;
     values.push(queue.id, sequence, record, this.#field(put, PUT.size), transaction.timestamp);
     values.push(claimed ? queue.lastSequence : 0);
-    if (!isPlain) values.push(visibleAt ? 1 : 0, priority, Number(blocked), visibleAt, expiresAt, group);
+    if (!isPlain)
+      values.push(visibleAt ? 1 : 0, priority, Number(blocked), visibleAt, expiresAt, group, Number(shared));
   }
 
   #busyGroups(): Map<ChannelRow, Set<string>> {
@@ -214,7 +229,8 @@ export class PutWriter {
   }
 
   #overflow(entry: EntryRow): void {
-    bury(this.#transaction, entry, (history) => deadLetter(history, "overflow", this.#transaction.now));
+    const { rules, now } = this.#transaction;
+    bury(this.#transaction, entry, (history) => deadLetter(history, "overflow", rules.of(history.channel), now));
   }
 
   /** A queue whose limit was lowered comes down to it a slice at a time. */

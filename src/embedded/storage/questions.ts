@@ -1,5 +1,6 @@
 import { ChannelRows } from "./channel-rows.ts";
 import { believedDate, savedClock } from "./dates.ts";
+import { savedDeclarations } from "./declarations.ts";
 import { alongChannel, packRows, Reader } from "./reads.ts";
 import type { Sqlite } from "./sqlite.ts";
 import type { KeptChannel, Questions } from "./storage.ts";
@@ -54,6 +55,14 @@ export function questionsAbout(sqlite: Sqlite, present: () => number): Questions
     },
 
     clock: () => savedClock(sqlite),
+
+    declarations: () => savedDeclarations(sqlite),
+
+    queueNames(prefix, after, limit) {
+      const names = `SELECT name FROM channels WHERE name >= max(?1, ?2) AND name < ?1 || char(1114111) AND name <> ?2
+        AND pattern = 'queues' AND depth > 0 ORDER BY name LIMIT ?3`;
+      return sqlite.all<{ name: string }>(names, prefix, after, limit).map(({ name }) => name);
+    },
 
     browse(pattern, name, { after, limit, maxBytes }) {
       const channel = new ChannelRows(sqlite).find(pattern, name);

@@ -130,6 +130,9 @@ export const MIGRATIONS: readonly string[] = [
    CREATE TABLE emptied_stores (name TEXT PRIMARY KEY, last_sequence INTEGER NOT NULL) WITHOUT ROWID;
    INSERT INTO emptied_stores SELECT name, last_sequence FROM channels WHERE pattern = 'store' AND depth + pinned = 0;
    DELETE FROM channels WHERE pattern = 'store' AND depth + pinned = 0;`,
+  // Nothing ever wrote `bindings` or `channels.lifetime`. From here on, records may have a topic and the text flag.
+  `DROP TABLE bindings;
+   CREATE TABLE declarations (queue TEXT PRIMARY KEY, saved TEXT NOT NULL); -- JSON: a SavedDeclaration`,
 ];
 
 /** Reads the data's version without changing anything. Throws if the data is not ours to use. */

@@ -1,6 +1,7 @@
 // What the broker asks of the disk. Everything here is plain data, because it crosses to the storage thread.
 // Bytes travel as bare ArrayBuffers, since one runtime passes a typed array between threads an element at a time.
 import type { StoreStart } from "../../broker/broker.ts";
+import type { Declaration } from "../../broker/declarations.ts";
 import type { BrokerTotals, BrowseQuery, ChannelQuery, DurablePattern } from "../../broker/management.ts";
 import type { Death, Pattern } from "../../broker/message.ts";
 import type { QueueLength, QueueRule } from "../../broker/queue-rules.ts";
@@ -22,6 +23,12 @@ export interface ClockRecord {
 
 /** Data of earlier versions has only the date of its last store message. */
 export type SavedClock = ClockRecord | Pick<ClockRecord, "date">;
+
+export interface SavedDeclaration {
+  readonly declaration: Declaration;
+  /** In steady time. Absent while it has a consumer. */
+  readonly unusedSince: number | undefined;
+}
 
 export interface Storage {
   /** Names the data in messages to the operator. */
@@ -81,18 +88,27 @@ export interface Puts {
 }
 
 /** Where each field lies. What is absent is 0. With `claim`, the sender's queue wants the message in memory at once.
- * With `large`, its record is the one with that id, and not among the batch's. */
+ * With `large`, its record is the one with that id, and not among the batch's. `shared` is a `Sharing`. */
 // biome-ignore format: reads as a table
 export const PUT = {
   target: 0, recordEnd: 1, size: 2, deliverAt: 3, expiresAt: 4, priority: 5, group: 6, dedupId: 7, claim: 8, large: 9,
-  length: 10,
+  shared: 10, length: 11,
 } as const;
 
+/** An event that several queues collect is a run of puts in one unit, and only the first has a record. */
+export const Sharing = { none: 0, first: 1, again: 2 } as const;
+export type Sharing = (typeof Sharing)[keyof typeof Sharing];
+
 /** What must be done however often a commit fails. A discard removes a large record that no message has. */
-export type Settlement = EntrySettlement | { readonly kind: "discard"; readonly large: number };
+export type Settlement =
+  | EntrySettlement
+  | { readonly kind: "discard"; readonly large: number }
+  | { readonly kind: "declare"; readonly channel: string; readonly saved: SavedDeclaration | undefined }
+  /** The last consumer with this selector has left. */
+  | { readonly kind: "unselect"; readonly channel: string; readonly selector: string };
 
 /** What has happened to claimed entries. `groups` are those that the entries are in. */
-type EntrySettlement = { readonly channel: string } & (
+export type EntrySettlement = { readonly channel: string } & (
   | {
       readonly kind: "remove" | "release";
       readonly sequences: number[];
@@ -127,6 +143,8 @@ export type Task =
       readonly channel: string;
       readonly to: string | undefined;
       readonly through: number | undefined;
+      /** It came after this many of the batch's puts, and spares the rest. */
+      readonly puts: number;
     }
   | { readonly kind: "pin"; readonly pattern: Pattern; readonly channel: string }
   /** With `forget`, an empty store channel numbers from 1 again. */
@@ -157,6 +175,10 @@ export interface Rank {
   readonly sequence: number;
 }
 
+export function byRank(a: Rank, b: Rank): number {
+  return b.priority - a.priority || a.retryAt - b.retryAt || a.sequence - b.sequence;
+}
+
 /**
  * Takes the first ready entries into memory. The disk notes which, so that after a crash every message that may have
  * been delivered comes back as a redelivery.
@@ -164,6 +186,7 @@ export interface Rank {
 export interface Claim {
   readonly kind: "claim";
   readonly channel: string;
+  readonly selector?: string | undefined;
   /** For the fresh entries and the retries. With `exhausted`, that lane had nothing before this batch. */
   readonly lanes: readonly (PageSize & { readonly exhausted: boolean })[];
   /** The next entries of groups that a consumer holds and may have more of. */
@@ -250,6 +273,9 @@ export interface Questions {
   ): { channels: KeptChannel[]; total: number };
   totals(): BrokerTotals;
   clock(): SavedClock | undefined;
+  declarations(): [queue: string, SavedDeclaration][];
+  /** Of the queues that hold messages and whose names begin with `prefix`, in order. */
+  queueNames(prefix: string, after: string, limit: number): string[];
   browse(pattern: DurablePattern, channel: string, query: BrowseQuery): Rows | undefined;
   backup(file: string): void;
 }

@@ -3,6 +3,7 @@ import { count } from "./channel-rows.ts";
 import { BELIEVED_DATE, saveClock, trimSetbacks } from "./dates.ts";
 import { bury, type EntryRow, move, ONE_ENTRY, remove, SELECT_ENTRIES } from "./entries.ts";
 import { addPiece } from "./large-records.ts";
+import type { PutWriter } from "./puts.ts";
 import type { Task, TaskOutcome } from "./storage.ts";
 import { SLICE_ROWS, sliceOf, type Transaction } from "./transaction.ts";
 
@@ -21,7 +22,7 @@ interface StoredRow {
   readonly size: number;
 }
 
-export function runTask(transaction: Transaction, task: Task, noRoom: boolean): TaskOutcome {
+export function runTask(transaction: Transaction, task: Task, puts: PutWriter, noRoom: boolean): TaskOutcome {
   const { sqlite, channels } = transaction;
   switch (task.kind) {
     case "maintain":
@@ -30,7 +31,7 @@ export function runTask(transaction: Transaction, task: Task, noRoom: boolean): 
     case "piece":
       return noRoom ? { noRoom } : { large: addPiece(sqlite, task.large, new Uint8Array(task.bytes)) };
     case "empty":
-      return empty(transaction, task);
+      return empty(transaction, task, puts);
     case "pin":
       channels.findOrAdd(task.pattern, task.channel).pinned = 1;
       return {};
@@ -61,7 +62,8 @@ function maintain(transaction: Transaction, storedBefore: number): TaskOutcome {
 }
 
 /** A message that its sender delayed joins the end of its queue, but keeps its place in a group. */
-function showDue({ sqlite, channels, now, timestamp, grown }: Transaction): void {
+function showDue(transaction: Transaction): void {
+  const { sqlite, channels, now, timestamp } = transaction;
   const due = sqlite.all<EntryRow>(
     `${SELECT_ENTRIES} INDEXED BY entries_hidden WHERE visible_at <= ? ORDER BY visible_at LIMIT ${SLICE_ROWS}`,
     now,
@@ -73,7 +75,7 @@ function showDue({ sqlite, channels, now, timestamp, grown }: Transaction): void
     sqlite.run(show, timestamp, delayed && !group_name ? ++queue.lastSequence : sequence, channel, delayed, sequence);
     count(queue, -1, size, delayed);
     count(queue, 1, size);
-    grown.add(queue.name);
+    transaction.noteReady(queue, [sequence]);
   }
 }
 
@@ -92,11 +94,11 @@ function expire(transaction: Transaction): number {
   return entries.length;
 }
 
-function empty(transaction: Transaction, task: Task & { kind: "empty" }): TaskOutcome {
+function empty(transaction: Transaction, task: Task & { kind: "empty" }, puts: PutWriter): TaskOutcome {
   const { sqlite, channels } = transaction;
   const channel = channels.find(task.pattern, task.channel);
   if (!channel) return { count: 0, finished: true };
-  const through = task.through ?? channel.lastSequence;
+  const through = task.through ?? (puts.firstStored(channel, task.puts) ?? channel.lastSequence + 1) - 1;
   const slice = `channel = ? AND sequence <= ? ORDER BY sequence LIMIT ${SLICE_ROWS}`;
   if (task.pattern === "store") {
     const rows = sqlite.all<StoredRow>(`SELECT id, channel, size FROM stored WHERE ${slice}`, channel.id, through);

@@ -2,6 +2,7 @@ import type { QueueRules } from "../../broker/queue-rules.ts";
 import { type ChannelRow, ChannelRows } from "./channel-rows.ts";
 import type { DedupIds } from "./dedup-ids.ts";
 import { removeLarge } from "./large-records.ts";
+import type { Searches } from "./searches.ts";
 import type { Sqlite } from "./sqlite.ts";
 
 /** One transaction's share of a long job. */
@@ -16,12 +17,19 @@ export function sliceOf<T extends { readonly size: number }>(rows: T[]): T[] {
   });
 }
 
+/** What the storage keeps in memory. A transaction that fails spoils it. */
+export interface Memory {
+  readonly dedupIds: DedupIds;
+  readonly searches: Searches;
+}
+
 /** What the steps of one transaction share, and what they have to report. */
 export class Transaction {
   readonly sqlite: Sqlite;
   readonly channels: ChannelRows;
   readonly rules: QueueRules;
   readonly dedupIds: DedupIds;
+  readonly searches: Searches;
   /** Steady time, for what is due. */
   readonly now: number;
   /** The date for new rows. */
@@ -35,13 +43,16 @@ export class Transaction {
   readonly expired = new Map<string, number>();
   deadLettered = 0;
   dueAt = Number.POSITIVE_INFINITY;
+  /** Whether any entry shares its record. It is looked up on first use. */
+  hasShared: boolean | undefined;
   #hasLarge: boolean | undefined;
 
-  constructor(sqlite: Sqlite, rules: QueueRules, dedupIds: DedupIds, now: number, timestamp: number) {
+  constructor(sqlite: Sqlite, rules: QueueRules, { dedupIds, searches }: Memory, now: number, timestamp: number) {
     this.sqlite = sqlite;
     this.channels = new ChannelRows(sqlite);
     this.rules = rules;
     this.dedupIds = dedupIds;
+    this.searches = searches;
     this.now = now;
     this.timestamp = timestamp;
   }
@@ -50,6 +61,12 @@ export class Transaction {
   removeLarge(firstOwner: number, lastOwner: number): void {
     this.#hasLarge ??= this.sqlite.number("SELECT EXISTS (SELECT 1 FROM large_records)") === 1;
     if (this.#hasLarge) removeLarge(this.sqlite, firstOwner, lastOwner);
+  }
+
+  /** These entries, which are not new, may be ready now. */
+  noteReady({ name }: ChannelRow, sequences: readonly number[]): void {
+    this.grown.add(name);
+    this.searches.noteReady(name, sequences);
   }
 
   noteGroup(queue: ChannelRow, group: string | null | undefined): void {

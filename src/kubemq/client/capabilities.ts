@@ -11,5 +11,10 @@ export const GATEWAY_CAPABILITIES: Capabilities = {
     "de-duplication": `Put the id in a header of your own and let the consumer skip repeats, ${EMBEDDED}.`,
     "length limits": `Set KubeMQ's own limits on a queue's size, ${EMBEDDED}.`,
     "a single consumer": `Run one consumer at a time, ${EMBEDDED}.`,
+    "selectors on queues": `Give each kind of message a queue of its own, ${EMBEDDED}.`,
+    "wildcards on queues": `Subscribe to each queue, ${EMBEDDED}.`,
+    "durable subscriptions": `Use /topic-store/, with a group header to share the work, ${EMBEDDED}.`,
+    "acknowledged topic subscriptions": `Subscribe with ack:auto, or use a queue, ${EMBEDDED}.`,
+    "auto-delete queues": `Use /temp-queue/, or a queue that stays, ${EMBEDDED}.`,
   },
 };

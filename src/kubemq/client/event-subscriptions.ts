@@ -1,6 +1,9 @@
+import { crc32 } from "node:zlib";
 import { Subscribe_SubscribeType } from "../../../gen/kubemq_pb.ts";
 import type { ActivityLog } from "../../broker/activity.ts";
 import type { EventReceiver, Subscription } from "../../broker/broker.ts";
+import { ANY_SEGMENTS, isOwn } from "../../broker/channel.ts";
+import { ChannelTrie } from "../../broker/channel-trie.ts";
 import { type Message, sizeOf } from "../../broker/message.ts";
 import { Feed, type Openings } from "./feed.ts";
 import type { Link } from "./link.ts";
@@ -29,6 +32,31 @@ export class EventSubscriptions {
   }
 
   subscribe(filter: string, group: string, receiver: EventReceiver): Subscription {
+    const anyAt = filter.indexOf(ANY_SEGMENTS);
+    if (anyAt < 0) return this.#subscribe(filter, group, receiver);
+    // KubeMQ has no such wildcard, so it is asked for all that begins alike.
+    const wanted = ChannelTrie.ofSubscriptions<true>();
+    wanted.add(filter, true);
+    const choosy: EventReceiver = {
+      deliver: (message) => wanted.match(message.channel).length > 0 && receiver.deliver(message),
+      fail: (error) => receiver.fail(error),
+    };
+    const start = filter.slice(0, anyAt);
+    const isTail = filter.length === anyAt + ANY_SEGMENTS.length;
+    // Members with other filters would throw away each other's messages.
+    const name = isTail || group === "" ? group : `${group}.${crc32(filter)}`;
+    const parts = [`${start}>`, ...(start ? [start.slice(0, -1)] : [])].map((each) =>
+      this.#subscribe(each, name, isTail ? receiver : choosy),
+    );
+    const live = Promise.all(parts.map((part) => part.live)).then(() => {});
+    live.catch(() => {});
+    const close = (): void => {
+      for (const part of parts) part.close();
+    };
+    return { live, close };
+  }
+
+  #subscribe(filter: string, group: string, receiver: EventReceiver): Subscription {
     // A filter holds no space.
     const key = `${filter} ${group}`;
     const audience = this.#audiences.get(key) ?? this.#open(key, filter, group);
@@ -59,6 +87,7 @@ export class EventSubscriptions {
         Group: wireGroup(group),
       }),
       receive: (event) => {
+        if (isOwn(event.Channel) && !isOwn(filter)) return;
         const message = eventOf(event);
         this.#link.scheduler.spent += sizeOf(message) * (group === "" ? members.size : 1);
         const deliveries = deliver(members, message);

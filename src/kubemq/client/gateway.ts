@@ -10,12 +10,21 @@ import type {
   StoreStart,
   Subscription,
 } from "../../broker/broker.ts";
+import { type Answer, type Send, send, settle } from "../../broker/broker.ts";
 import { requirePolicy } from "../../broker/capabilities.ts";
 import { type Clock, pause } from "../../broker/clock.ts";
 import type { ChannelManager } from "../../broker/management.ts";
-import { type Message, type Pattern, type QueuePolicy, type Request, sizeOf } from "../../broker/message.ts";
+import {
+  type Message,
+  type Pattern,
+  type QueuedMessage,
+  type QueuePolicy,
+  type Request,
+  sizeOf,
+} from "../../broker/message.ts";
 import { type QueueRule, QueueRules, withExpiry, withLifeOfOneTry } from "../../broker/queue-rules.ts";
 import { GATEWAY_CAPABILITIES } from "./capabilities.ts";
+import { GatewayDeclarations } from "./declarations.ts";
 import { EventSender } from "./event-sender.ts";
 import { EventSubscriptions } from "./event-subscriptions.ts";
 import { unavailable } from "./failures.ts";
@@ -39,7 +48,8 @@ const CALL_COST = 128 * 1024;
 /** `Broker` over KubeMQ's gRPC service. It keeps nothing that KubeMQ would not give back after a crash. */
 export class Gateway implements Broker {
   readonly kind = "kubemq";
-  readonly counters: BrokerCounters = { deadLettered: 0, expired: 0 };
+  readonly counters: BrokerCounters = { deadLettered: 0, expired: 0, undeliverable: 0 };
+  readonly declarations: GatewayDeclarations;
   readonly channels: ChannelManager;
   readonly capabilities = GATEWAY_CAPABILITIES;
   readonly queueRules: QueueRules;
@@ -77,6 +87,7 @@ export class Gateway implements Broker {
     const { counters, queueRules: rules } = this;
     this.#queueContext = { link, survey, clock, counters, rules, sender: this.#senders.queues, kept };
     this.channels = new KubemqManager(survey, this.#storeContext, this.#activity);
+    this.declarations = new GatewayDeclarations(rules, this.channels);
   }
 
   get available(): boolean {
@@ -91,12 +102,20 @@ export class Gateway implements Broker {
     return 0;
   }
 
+  collectorsOf(): number {
+    return 0;
+  }
+
   storeEvent(message: Message): Promise<void> {
     return this.#send("store", message);
   }
 
   enqueue(message: Message, asked?: QueuePolicy): Promise<void> {
     if (asked) requirePolicy(this.capabilities, asked);
+    if (this.declarations.hasGone(message.channel)) {
+      this.counters.undeliverable++;
+      return Promise.resolve();
+    }
     const hasTaker = (): boolean => this.#queues.get(message.channel)?.hasIdleConsumer === true;
     const policy = asked && withLifeOfOneTry(asked, hasTaker, this.#clock);
     return this.#send("queues", message, withExpiry(policy, this.queueRules.of(message.channel), this.#clock));
@@ -104,6 +123,26 @@ export class Gateway implements Broker {
 
   holdsBack(): boolean {
     return false;
+  }
+
+  commit(sends: readonly Send[], answers: readonly Answer[]): Promise<void> {
+    const sendAll = async (): Promise<unknown> => {
+      for (const { message } of sends) checkedSize(contentOf(message), this.#maxMessageBytes);
+      return Promise.all(sends.map((each) => send(this, each)));
+    };
+    const committed = sendAll().then(
+      async () => void (await Promise.all(answers.map(({ lease, verdict }) => settle(lease, verdict)))),
+      (error: unknown) => {
+        for (const { lease } of answers) void lease.nack({ kind: "abandoned", oldest: false });
+        throw error;
+      },
+    );
+    committed.catch(() => {});
+    return committed;
+  }
+
+  stableIdOf({ id, timestamp, sequence }: QueuedMessage): string {
+    return id ? id.replace(/[^\w.-]/g, "_") : `${timestamp.toString(36)}.${sequence}`;
   }
 
   useQueueRules(rules: readonly QueueRule[]): void {

@@ -15,6 +15,8 @@ import {
   deathTagsOf,
   EXPIRES_AT,
   FAILURES,
+  FIRST_ID,
+  IS_TEXT,
   LAST_REASON,
   SERVER_TAGS,
 } from "../../broker/queue-tags.ts";
@@ -35,9 +37,11 @@ export interface Content {
   readonly Tags: Record<string, string>;
 }
 
-export function contentOf({ channel, metadata, body, tags }: Message): Content {
+export function contentOf({ channel, metadata, body, tags, isText }: Message): Content {
   const Metadata = metadata === "" && body.length === 0 ? EMPTY_PLACEHOLDER : metadata;
-  return { Channel: channel, Metadata, Body: body, Tags: Object.fromEntries(tags) };
+  const content = { Channel: channel, Metadata, Body: body, Tags: Object.fromEntries(tags) };
+  if (isText) content.Tags[IS_TEXT] = "true";
+  return content;
 }
 
 /** No less than the encoded size of what the sender wrote. */
@@ -67,13 +71,20 @@ function metadataOf({ Metadata, Body }: Content): string {
 
 export function eventOf(event: EventReceive): Message {
   const { Channel: channel, Body: body, EventID: id } = event;
-  return { channel, metadata: metadataOf(event), tags: Tags.from(event.Tags), body, id };
+  return {
+    channel,
+    metadata: metadataOf(event),
+    tags: Tags.from(event.Tags),
+    body,
+    id,
+    isText: IS_TEXT in event.Tags || undefined,
+  };
 }
 
 export function storedOf(event: EventReceive): StoredMessage {
-  const { channel, metadata, tags, body, id } = eventOf(event);
+  const { channel, metadata, tags, body, id, isText } = eventOf(event);
   const timestamp = Number(event.Timestamp / NANOSECONDS_PER_MS);
-  return { channel, metadata, tags, body, id, sequence: Number(event.Sequence), timestamp };
+  return { channel, metadata, tags, body, id, isText, sequence: Number(event.Sequence), timestamp };
 }
 
 export interface FetchedMessage extends QueuedMessage {
@@ -93,7 +104,8 @@ export function queuedOf(wire: QueueMessage, channel: string, receiveCount: numb
     metadata: metadataOf(wire),
     tags: Tags.of(Object.entries(tags).filter(([name]) => !SERVER_TAGS.includes(name))),
     body: wire.Body,
-    id: wire.MessageID,
+    id: tags[FIRST_ID] ?? wire.MessageID,
+    isText: IS_TEXT in tags || undefined,
     clientId: wire.ClientID,
     sequence: Number(attributes?.Sequence ?? 0n),
     timestamp: Number((attributes?.Timestamp ?? 0n) / NANOSECONDS_PER_MS),

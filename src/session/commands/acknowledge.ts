@@ -1,29 +1,50 @@
 import { requireDelay } from "../../broker/capabilities.ts";
+import type { Verdict } from "../../broker/fate.ts";
 import type { RawFrame } from "../../codec/raw-frame.ts";
+import type { ConnectedClient } from "../client.ts";
 import { ProtocolError } from "../errors.ts";
 import { booleanHeader, wholeNumberHeader } from "../header-values.ts";
 import { type Effect, Stake } from "../receipts.ts";
 import type { Services } from "../services.ts";
-import type { Deliveries, Verdict } from "../subscriptions/deliveries.ts";
+import type { Deliveries } from "../subscriptions/deliveries.ts";
+import type { SubscriptionTable } from "../subscriptions/table.ts";
+import type { Transaction } from "../transactions.ts";
 
 export interface AckScope {
   readonly services: Services;
+  readonly client: ConnectedClient;
   readonly deliveries: Deliveries;
+  readonly subscriptions: SubscriptionTable;
 }
 
-export function ack(frame: RawFrame, { deliveries }: AckScope): Effect | undefined {
-  return answer(frame, deliveries, "ack");
+export function ack(frame: RawFrame, { deliveries }: AckScope, transaction?: Transaction): Effect | undefined {
+  return answer(frame, deliveries, "ack", transaction);
 }
 
-export function nack(frame: RawFrame, { services, deliveries }: AckScope): Effect | undefined {
-  const kind = booleanHeader("requeue", frame.value("requeue"), true) ? "failed" : "rejected";
+export function nack(frame: RawFrame, scope: AckScope, transaction?: Transaction): Effect | undefined {
+  const { services, client, deliveries, subscriptions } = scope;
   const headers = { get: (name: string) => frame.value(name) };
   const delayMs = wholeNumberHeader(headers, "stompgate-delay", "a whole number of milliseconds");
+  const requeues = booleanHeader(
+    "requeue",
+    frame.value("requeue"),
+    !services.settings.nackDeadLetters || delayMs !== undefined,
+  );
   requireDelay(services.broker.capabilities, delayMs ?? 0);
-  return answer(frame, deliveries, { kind, delayMs, reason: frame.value("stompgate-reason") });
+  const reason = frame.value("stompgate-reason");
+  if (deliveries.size === 0 && subscriptions.acknowledgesEvents)
+    services.foreignFeatures.noteHabit(client, "NACK on a topic");
+  else if (!frame.find("requeue") && (delayMs ?? reason) === undefined)
+    services.foreignFeatures.noteHabit(client, "NACK");
+  return answer(frame, deliveries, { kind: requeues ? "failed" : "rejected", delayMs, reason }, transaction);
 }
 
-function answer(frame: RawFrame, deliveries: Deliveries, verdict: Verdict): Effect | undefined {
+function answer(
+  frame: RawFrame,
+  deliveries: Deliveries,
+  verdict: Verdict,
+  transaction: Transaction | undefined,
+): Effect | undefined {
   // Clients mix these two up, so either is taken in any version.
   if (!frame.find("id") && !frame.find("message-id")) {
     throw new ProtocolError(
@@ -31,6 +52,12 @@ function answer(frame: RawFrame, deliveries: Deliveries, verdict: Verdict): Effe
       `${frame.command} needs an id or message-id header, with the value of the MESSAGE's message-id.`,
     );
   }
-  const delivery = deliveries.find(frame.value("id")) ?? deliveries.find(frame.value("message-id"));
-  return delivery && { confirmations: delivery.answer(verdict), stake: Stake.settlement };
+  const id = frame.value("id");
+  // A late `id` must not settle the redelivery, which has the same stable message-id.
+  const delivery =
+    deliveries.find(id) ?? (deliveries.hasLapsed(id) ? undefined : deliveries.find(frame.value("message-id")));
+  if (!transaction) return delivery && { confirmations: delivery.answer(verdict), stake: Stake.settlement };
+  if (delivery) transaction.answer(delivery, verdict);
+  else if (deliveries.hasLapsed(id) || deliveries.hasLapsed(frame.value("message-id"))) transaction.answerLate();
+  return undefined;
 }

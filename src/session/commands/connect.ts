@@ -1,8 +1,11 @@
 import { AuthenticationError, type Principal } from "../../access/gatekeeper.ts";
 import { negotiateVersion, type Version } from "../../codec/dialect.ts";
 import { type Frame, type Headers, quote } from "../../codec/frame.ts";
+import { unpaddedHeaders } from "../../codec/raw-frame.ts";
+import type { ConnectedClient } from "../client.ts";
 import type { Connection } from "../connection.ts";
 import { ProtocolError, refuseTransaction } from "../errors.ts";
+import type { Behaviours } from "../profiles.ts";
 import type { Services } from "../services.ts";
 
 const MAX_NAME_LENGTH = 256;
@@ -12,6 +15,9 @@ export interface Terms {
   readonly version: Version;
   readonly sendIntervalMs: number;
   readonly receiveIntervalMs: number;
+  /** For CONNECTED. */
+  readonly heartBeat: string;
+  readonly headers: Headers;
   /** PHP's extension, which sends such a bare CONNECT, swallows the byte after each NUL and needs it to be a line end. */
   readonly bare: boolean;
 }
@@ -21,21 +27,24 @@ export interface Login {
   readonly username: string;
   /** "" when the client has no name. */
   readonly clientId: string;
+  readonly givenId: string;
 }
 
 export function notConnected(what: string): ProtocolError {
   return new ProtocolError("malformed frame", `The first frame must be CONNECT or STOMP, not ${what}.`);
 }
 
-export function negotiate({ command, headers }: Frame, offeredIntervalMs: number): Terms {
+export function negotiate({ command, headers: sent }: Frame, has: Behaviours): Terms {
+  const offeredIntervalMs = has.heartbeatMs;
   if (command !== "CONNECT" && command !== "STOMP") throw notConnected(command);
-  const version = negotiateVersion(headers.get("accept-version"));
+  const version = negotiateVersion(sent.get("accept-version"));
   if (!version)
     throw new ProtocolError(
       "version not supported",
       "This server speaks STOMP 1.0, 1.1 and 1.2. Offer one of them in accept-version.",
     );
-  if (headers.get("transaction")) throw refuseTransaction();
+  const headers = version === "1.0" ? unpaddedHeaders(sent) : sent;
+  if (headers.get("transaction") && !has.transactions) throw refuseTransaction(has);
 
   const heartBeat = headers.get("heart-beat") || "0,0";
   const [, canSend, wants] = /^\s*(\d{1,15})\s*,\s*(\d{1,15})\s*$/.exec(heartBeat) ?? [];
@@ -47,18 +56,39 @@ export function negotiate({ command, headers }: Frame, offeredIntervalMs: number
   }
   const agree = (intervalMs: number): number =>
     intervalMs && offeredIntervalMs ? Math.max(intervalMs, offeredIntervalMs) : 0;
+  const [sendIntervalMs, receiveIntervalMs] = [agree(Number(wants)), agree(Number(canSend))];
   return {
     version,
-    sendIntervalMs: agree(Number(wants)),
-    receiveIntervalMs: agree(Number(canSend)),
+    sendIntervalMs,
+    receiveIntervalMs,
+    heartBeat: has.followsHeartBeats
+      ? `${sendIntervalMs},${receiveIntervalMs}`
+      : `${offeredIntervalMs},${offeredIntervalMs}`,
+    headers,
     bare: !headers.has("accept-version") && !headers.has("heart-beat"),
   };
+}
+
+/** Reports what a CONNECT asked for and did not get. */
+export function noteForeignTerms(
+  { foreignFeatures, telemetry, settings }: Services,
+  client: ConnectedClient,
+  { headers }: Terms,
+): void {
+  const host = headers.get("host");
+  const intervals = (headers.get("heart-beat") ?? "").split(",").map(Number);
+  if (intervals.some((ms) => ms > 0 && ms < settings.heartbeatMs))
+    foreignFeatures.noteHabit(client, "fast heart-beats");
+  if (!foreignFeatures.isAnotherVirtualHost(host)) return;
+  client.noteForeign({ kind: "virtual host" });
+  telemetry.warn("virtual hosts", client, (host as string).slice(0, MAX_NAME_LENGTH));
 }
 
 export async function logIn(
   services: Services,
   connection: Connection,
-  headers: Headers,
+  sent: Headers,
+  { headers }: Terms,
   auditFields: Record<string, string>,
   signal: AbortSignal,
 ): Promise<Login> {
@@ -70,6 +100,7 @@ export async function logIn(
       {
         login,
         passcode: headers.get("passcode"),
+        padded: { login: sent.get("login") ?? "", password: sent.get("passcode") ?? "" },
         certificateName,
         address: remote.host,
       },
@@ -77,8 +108,9 @@ export async function logIn(
     );
     const { identity } = principal;
     if (gatekeeper.requiresLogin) telemetry.audit("auth.success", { ...auditFields, identity });
+    const givenId = headers.get("client-id") ?? "";
     const claimed = (name: string | undefined): string => identity || (name ?? "").slice(0, MAX_NAME_LENGTH);
-    return { principal, username: claimed(login), clientId: claimed(headers.get("client-id")) };
+    return { principal, username: claimed(login), clientId: claimed(givenId), givenId };
   } catch (error) {
     if (!(error instanceof AuthenticationError)) throw error;
     // The login is left out: people type passwords into it.

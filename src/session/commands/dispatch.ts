@@ -31,7 +31,7 @@ export function dispatch(
   scope: Scope,
   host: DispatchHost,
 ): number {
-  const { clock, telemetry, scheduler } = scope.services;
+  const { clock, telemetry, scheduler, foreignFeatures, headerNames } = scope.services;
   const { receipts, traffic } = host;
   const startedAt = clock.elapsed();
   // Timing every frame would cost more than handling it, so one of each kind in a turn is the sample.
@@ -44,7 +44,7 @@ export function dispatch(
       break;
     }
     next++;
-    const { operation, cost, handle } = handlerOf(frame);
+    const { operation, cost, handle } = handlerOf(frame, scope);
     scheduler.spent += cost;
     const receiptId = frame.value("receipt");
     try {
@@ -54,6 +54,7 @@ export function dispatch(
     } catch (cause) {
       const error = explain(cause, telemetry.log, scope.client.id);
       if (operation) scope.client.countError(operation, error);
+      foreignFeatures.noteInRefused(scope.client, frame, frame.watchedNames(headerNames));
       host.fail(error, receiptId);
       break;
     }
@@ -70,6 +71,6 @@ export function dispatch(
 }
 
 function hasWideAudience(frame: RawFrame, { services: { routes, broker } }: Scope): boolean {
-  const route = frame.command === "SEND" ? frame.recall("destination", routes) : undefined;
+  const route = frame.command === "SEND" ? frame.recall("destination", routes.usual)?.destinations[0] : undefined;
   return route?.pattern === "events" && broker.audienceOf(route.channel) > WIDE_AUDIENCE;
 }

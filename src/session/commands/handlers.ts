@@ -7,18 +7,28 @@ import { Requests } from "../requests.ts";
 import { Deliveries } from "../subscriptions/deliveries.ts";
 import type { Subscriber } from "../subscriptions/subscription.ts";
 import { SubscriptionTable } from "../subscriptions/table.ts";
+import { type Transaction, Transactions } from "../transactions.ts";
 import { type AckScope, ack, nack } from "./acknowledge.ts";
 import { type SendScope, send } from "./send.ts";
-import { type SubscribeScope, subscribe, unsubscribe, unsubscribeAll } from "./subscribe.ts";
+import { subscribe, unsubscribe, unsubscribeAll } from "./subscribe.ts";
 
 /** What frames act on. Each handler names only the part that it needs. */
-export type Scope = SendScope & AckScope & SubscribeScope;
+export type Scope = SendScope & AckScope & { readonly transactions: Transactions };
 
 export function openScope(subscriber: Subscriber, receipts: Receipts): Scope {
   const { services, client } = subscriber;
   const subscriptions = new SubscriptionTable();
   const requests = new Requests(subscriber, subscriptions, receipts);
-  return { services, client, subscriber, subscriptions, deliveries: new Deliveries(subscriber), requests };
+  const [deliveries, transactions] = [new Deliveries(subscriber), new Transactions(subscriber)];
+  return { services, client, subscriber, subscriptions, deliveries, requests, transactions };
+}
+
+/** Drops what is not committed, puts unsettled deliveries back, and removes what was the connection's own. */
+export function closeScope(scope: Scope): Effect {
+  scope.transactions.abortAll();
+  const effect = unsubscribeAll(scope);
+  scope.subscriber.temporaries.close();
+  return effect;
 }
 
 interface Handler {
@@ -30,14 +40,35 @@ interface Handler {
   handle(frame: RawFrame, scope: Scope): Effect | undefined;
 }
 
-const transaction: Handler = {
+const noTransactions: Handler = {
   operation: undefined,
   cost: 0,
-  handle(_frame, { client }) {
-    client.noteForeign({ kind: "transaction" });
-    throw refuseTransaction();
+  handle(_frame, { services }) {
+    throw refuseTransaction(services.settings);
   },
 };
+
+function transactionCommand(verb: "begin" | "commit" | "abort"): Handler {
+  return {
+    operation: undefined,
+    cost: 512,
+    handle(frame, { services, transactions }) {
+      const name = frame.value("transaction");
+      if (!services.settings.transactions) throw refuseTransaction(services.settings);
+      if (!name) throw new ProtocolError("invalid transaction", `${frame.command} needs a transaction header.`);
+      return transactions[verb](name);
+    },
+  };
+}
+
+function transacted(
+  handle: (frame: RawFrame, scope: Scope, transaction?: Transaction) => Effect | undefined,
+): Handler["handle"] {
+  return (frame, scope) => {
+    const name = frame.value("transaction");
+    return handle(frame, scope, name ? scope.transactions.named(name) : undefined);
+  };
+}
 
 const secondConnect: Handler = {
   operation: undefined,
@@ -56,15 +87,15 @@ const serverFrame: Handler = {
 };
 
 const HANDLERS: Readonly<Record<Command, Handler>> = {
-  SEND: { operation: "send", cost: 512, handle: send },
-  ACK: { operation: "ack", cost: 512, handle: ack },
-  NACK: { operation: "nack", cost: 2048, handle: nack },
+  SEND: { operation: "send", cost: 512, handle: transacted(send) },
+  ACK: { operation: "ack", cost: 512, handle: transacted(ack) },
+  NACK: { operation: "nack", cost: 2048, handle: transacted(nack) },
   SUBSCRIBE: { operation: "subscribe", cost: 8192, handle: subscribe },
   UNSUBSCRIBE: { operation: "unsubscribe", cost: 4096, handle: unsubscribe },
-  DISCONNECT: { operation: "disconnect", cost: 0, handle: (_frame, scope) => unsubscribeAll(scope) },
-  BEGIN: transaction,
-  COMMIT: transaction,
-  ABORT: transaction,
+  DISCONNECT: { operation: "disconnect", cost: 0, handle: (_frame, scope) => closeScope(scope) },
+  BEGIN: transactionCommand("begin"),
+  COMMIT: transactionCommand("commit"),
+  ABORT: transactionCommand("abort"),
   CONNECT: secondConnect,
   STOMP: secondConnect,
   CONNECTED: serverFrame,
@@ -73,6 +104,6 @@ const HANDLERS: Readonly<Record<Command, Handler>> = {
   ERROR: serverFrame,
 };
 
-export function handlerOf(frame: RawFrame): Handler {
-  return frame.value("transaction") ? transaction : HANDLERS[frame.command];
+export function handlerOf(frame: RawFrame, { services }: Scope): Handler {
+  return !services.settings.transactions && frame.value("transaction") ? noTransactions : HANDLERS[frame.command];
 }

@@ -1,29 +1,112 @@
-import type { Confirmation } from "../../broker/confirmation.ts";
+import { type Send, send as sendNow } from "../../broker/broker.ts";
+import { requirePolicy } from "../../broker/capabilities.ts";
+import { ORDINARY_QUEUE } from "../../broker/declarations.ts";
 import { BrokerError } from "../../broker/errors.ts";
-import { type Message, sizeOf } from "../../broker/message.ts";
-import { DEDUP_ID, GROUP, orderingOf, PRIORITY } from "../../broker/queue-tags.ts";
-import { NO_NAMES, type RawFrame } from "../../codec/raw-frame.ts";
+import { detached, type Message, sizeOf } from "../../broker/message.ts";
+import { DEDUP_ID } from "../../broker/queue-tags.ts";
+import type { Tags } from "../../broker/tags.ts";
+import type { RawFrame } from "../../codec/raw-frame.ts";
 import type { ConnectedClient } from "../client.ts";
-import { type Destination, parseDestination } from "../destination.ts";
+import { type Destination, parseDestinations } from "../destinations/destination.ts";
 import { ProtocolError } from "../errors.ts";
-import { noteForeignInSend } from "../foreign-features.ts";
+import { QUEUE_ARGUMENTS, withArguments } from "../queue-arguments.ts";
 import { type Effect, Stake } from "../receipts.ts";
 import type { Requests } from "../requests.ts";
-import { policyFrom, scheduleHeadersIn } from "../schedule.ts";
-import type { Services } from "../services.ts";
+import { policyOf, scheduleHeadersIn } from "../schedule.ts";
+import type { Route, Services } from "../services.ts";
 import { PendingReceipt } from "../subscriptions/events.ts";
 import { METADATA_HEADER, tagsOf } from "../tags.ts";
+import { COPY_BYTES, commit, type Transaction } from "../transactions.ts";
+import { routingTypeIn, type SubscribeScope, subscribeToReplies } from "./subscribe.ts";
 
-export interface SendScope {
+export interface SendScope extends SubscribeScope {
   readonly services: Services;
   readonly client: ConnectedClient;
   readonly requests: Requests;
 }
 
-export function send(frame: RawFrame, { services, client, requests }: SendScope): Effect | undefined {
+const KEEPS_RECEIPT: Effect = { confirmations: [], stake: Stake.message, keepsReceipt: true };
+
+export function send(frame: RawFrame, scope: SendScope, transaction?: Transaction): Effect | undefined {
+  const { services, client } = scope;
+  const watched = frame.watchedNames(services.headerNames);
+  const route = routeOf(frame, services);
+  const { destinations } = route;
+  const effect =
+    transaction || destinations.length > 1
+      ? sendTogether(frame, destinations, watched, scope, transaction)
+      : sendAlone(frame, destinations[0], watched, scope);
+  services.foreignFeatures.noteInSend(client, route, frame, watched);
+  return effect;
+}
+
+function sendAlone(
+  frame: RawFrame,
+  destination: Destination,
+  watched: readonly string[],
+  scope: SendScope,
+): Effect | undefined {
+  const { services, client, requests } = scope;
   const { broker } = services;
-  const destination = frame.recall("destination", services.routes) ?? learnRoute(frame, services, client);
-  const { pattern, channel } = destination;
+  const { pattern } = destination;
+  const origin = pattern === "events" && frame.find("receipt") ? new PendingReceipt(client) : undefined;
+  const message = messageOf(frame, destination, scope, origin);
+  if (pattern === "commands" || pattern === "queries") return void requests.prepare(pattern, message, frame)();
+
+  const outgoing = outgoingOf(pattern as Send["pattern"], message, frame, watched, scope);
+  const holdsBack = broker.holdsBack(outgoing.pattern, message);
+  const confirmation = sendNow(broker, outgoing);
+  const afterReceipt = origin?.waiting.length ? () => origin.written() : undefined;
+  if (!confirmation && !afterReceipt) return undefined;
+  // The back end encodes a copy of it.
+  const bytes = 2 * sizeOf(message) + (pattern === "events" ? broker.collectorsOf(message.channel) * COPY_BYTES : 0);
+  return { confirmations: [confirmation], stake: Stake.message, bytes, afterReceipt, holdsBack };
+}
+
+function sendTogether(
+  frame: RawFrame,
+  destinations: readonly Destination[],
+  watched: readonly string[],
+  scope: SendScope,
+  transaction: Transaction | undefined,
+): Effect | undefined {
+  const { services, requests } = scope;
+  const sends: Send[] = [];
+  for (const destination of destinations) {
+    const { pattern } = destination;
+    const message = messageOf(frame, destination, scope, undefined);
+    if (pattern !== "commands" && pattern !== "queries")
+      sends.push(outgoingOf(pattern as Send["pattern"], message, frame, watched, scope));
+    else if (transaction) transaction.request(requests.prepare(pattern, detached(message), frame), sizeOf(message));
+    else throw new ProtocolError("invalid destination", "A command or query cannot be one of a list of destinations.");
+  }
+  if (!transaction) return commit(services, sends, []);
+  for (const each of sends) transaction.send(each);
+  const receipt = services.settings.receiptsWaitForCommit ? frame.value("receipt") : undefined;
+  if (receipt === undefined) return undefined;
+  transaction.keepReceipt(receipt);
+  return KEEPS_RECEIPT;
+}
+
+function routeOf(frame: RawFrame, { routes, settings, foreignFeatures }: Services): Route {
+  const defaultPattern = settings.routingTypes
+    ? routingTypeIn("destination-type", frame.value("destination-type"))
+    : undefined;
+  const table = routes[defaultPattern ?? "usual"];
+  const known = frame.recall("destination", table);
+  if (known) return known;
+  const text = frame.value("destination");
+  const destinations = parseDestinations(text, settings, { subscribing: false, defaultPattern });
+  const route = { destinations, foreign: foreignFeatures.inDestination(text as string, false, defaultPattern) };
+  frame.remember("destination", table, route);
+  return route;
+}
+
+/** Checks that it may be sent. */
+function messageOf(frame: RawFrame, named: Destination, scope: SendScope, origin: object | undefined): Message {
+  const { services, client, subscriber } = scope;
+  const { settings } = services;
+  const { pattern } = named;
   if (pattern === "reply") {
     throw new ProtocolError(
       "invalid destination",
@@ -31,69 +114,69 @@ export function send(frame: RawFrame, { services, client, requests }: SendScope)
     );
   }
   const isRequest = pattern === "commands" || pattern === "queries";
-  const tags = tagsOf(frame, isRequest);
+  let tags = tagsOf(frame, isRequest, isRequest ? undefined : services.stamps?.missingFrom(frame));
+  const destination = subscriber.temporaries.resolve(named);
   client.authorize("write", pattern, destination);
-
-  const watched = frame.watchedNames(services.headerNames);
-  const origin = pattern === "events" && frame.find("receipt") ? new PendingReceipt(client) : undefined;
-  const message: Message = { channel, metadata: frame.value(METADATA_HEADER) ?? "", tags, body: frame.body, origin };
-  if (pattern === "queues") return enqueue(services, client, destination, message, frame, watched);
-
-  if (frame.find(DEDUP_ID)) {
+  if (pattern !== "queues" && frame.find(DEDUP_ID))
     throw new ProtocolError("not supported", `Only a queue de-duplicates. Remove ${DEDUP_ID}, or send to /queue/.`);
-  }
-  noteForeignInSend(client, destination, frame, watched, NO_NAMES);
-  const holdsBack = pattern === "store" && broker.holdsBack(pattern, message);
-  let confirmation: Confirmation;
-  if (isRequest) requests.start(pattern, message, frame.headers);
-  else if (pattern === "events") confirmation = broker.publishEvent(message);
-  else confirmation = broker.storeEvent(message);
-
-  const afterReceipt = origin?.waiting.length ? () => origin.written() : undefined;
-  if (!confirmation && !afterReceipt) return undefined;
-  return { confirmations: [confirmation], stake: Stake.message, bytes: heldBytes(message), afterReceipt, holdsBack };
+  if (settings.temporaryQueues && !isRequest) tags = withReplyAddress(tags, frame.value("reply-to"), scope);
+  const isText = settings.mirrorsContentLength && !isRequest && !frame.find("content-length");
+  return {
+    channel: destination.channel,
+    metadata: frame.text(METADATA_HEADER) ?? "",
+    tags,
+    body: frame.body,
+    isText,
+    origin,
+  };
 }
 
-/** The back end encodes a copy of it. */
-function heldBytes(message: Message): number {
-  return 2 * sizeOf(message);
+function withReplyAddress(tags: Tags, replyTo: string | undefined, scope: SendScope): Tags {
+  if (!replyTo?.startsWith("/temp-queue/") && !replyTo?.startsWith("/temp-topic/")) return tags;
+  const { subscriber, services } = scope;
+  const [named] = parseDestinations(replyTo, services.settings, { subscribing: false });
+  if (!named.isLocal) return tags;
+  const destination = subscriber.temporaries.resolve(named);
+  if (services.settings.subscribesToReplies) subscribeToReplies(destination, scope);
+  return tags.with("reply-to", subscriber.temporaries.addressOf(destination));
 }
 
-function learnRoute(frame: RawFrame, { routes, settings }: Services, client: ConnectedClient): Destination {
-  const destination = parseDestination(frame.value("destination"), {
-    defaultPattern: settings.defaultPattern,
-    subscribing: false,
-    noteForeign: (feature) => client.noteForeign(feature),
-  });
-  frame.remember("destination", routes, destination);
-  return destination;
-}
-
-function enqueue(
-  { broker, clock, settings }: Services,
-  client: ConnectedClient,
-  destination: Destination,
+function outgoingOf(
+  pattern: Send["pattern"],
   message: Message,
   frame: RawFrame,
   watched: readonly string[],
-): Effect {
-  const queue = broker.queueRules.of(message.channel);
-  const headers = { get: (name: string) => frame.value(name) };
-  const schedule = scheduleHeadersIn(watched, settings.foreignHeaders);
-  const ordering = watched.length > 0 || frame.find(DEDUP_ID) ? orderingOf(headers.get, queue) : undefined;
-  const honoured = ordering ? [...schedule, PRIORITY, GROUP, ...(queue.priority ? ["priority"] : [])] : schedule;
-  noteForeignInSend(client, destination, frame, watched, honoured);
-  const policy = schedule.length === 0 ? ordering : { ...ordering, ...policyFrom(headers, schedule, clock.now()) };
-  try {
-    const holdsBack = broker.holdsBack("queues", message);
-    return {
-      confirmations: [broker.enqueue(message, policy)],
-      stake: Stake.message,
-      bytes: heldBytes(message),
-      holdsBack,
-    };
-  } catch (error) {
-    if (!(error instanceof BrokerError) || error.failure !== "delay too long") throw error;
-    throw new ProtocolError("invalid header", `Cannot honour ${schedule.join(" and ")}: ${error.message}`);
+  scope: SendScope,
+): Send {
+  const { broker, clock, settings } = scope.services;
+  const { channel } = message;
+  const isKept =
+    pattern === "queues" || (pattern === "events" && watched.length > 0 && broker.collectorsOf(channel) > 0);
+  if (!isKept || (watched.length === 0 && !frame.find(DEDUP_ID))) return { pattern, message, policy: undefined };
+  if (pattern === "queues" && settings.queueArguments && watched.some((name) => QUEUE_ARGUMENTS.includes(name)))
+    declareBySending(channel, frame, scope);
+  const now = clock.now();
+  const asked = policyOf(frame, watched, settings, broker.queueRules.of(channel), now);
+  if (!asked) return { pattern, message, policy: undefined };
+  requirePolicy(broker.capabilities, asked);
+  if ((asked.deliverAt ?? now) - now > broker.capabilities.maxDelayMs) {
+    const names = scheduleHeadersIn(watched, settings.foreignHeaders).join(" and ");
+    throw new BrokerError(
+      "invalid",
+      `Cannot honour ${names}: this back end cannot delay a message past ${broker.capabilities.maxDelayMs / 1000} seconds.`,
+    );
   }
+  return { pattern, message, policy: pattern === "queues" ? asked : { ...asked, dedupId: undefined } };
+}
+
+/** Arguments can make a queue drop messages, so only one who could take those may set them. */
+function declareBySending(queue: string, frame: RawFrame, { services, client }: SendScope): void {
+  const { broker, settings, foreignFeatures } = services;
+  if (!client.principal.may("read", "queues", queue)) {
+    client.noteForeign(foreignFeatures.argumentsOfWriter);
+    return;
+  }
+  const old = broker.declarations.of(queue) ?? ORDINARY_QUEUE;
+  const declaration = withArguments(old, { get: (name) => frame.value(name) }, settings, client);
+  if (declaration !== old) void broker.declarations.declare(queue, declaration);
 }

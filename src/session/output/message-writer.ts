@@ -3,20 +3,23 @@ import { canCarry } from "../../codec/dialect.ts";
 import type { Header } from "../../codec/encoder.ts";
 import { NO_BODY } from "../../codec/frame.ts";
 import type { Recipient } from "../../codec/header-lines.ts";
-import { MessageEncoder, writeBody } from "../../codec/message-encoder.ts";
+import { MessageEncoder, type Variation, writeBody } from "../../codec/message-encoder.ts";
 import type { Counters } from "../../telemetry/telemetry.ts";
-import type { Spelling } from "../spelling.ts";
+import type { Spelling } from "../destinations/spelling.ts";
 import type { Traffic } from "../status.ts";
 import { METADATA_HEADER } from "../tags.ts";
 import type { Tracker } from "./chunk.ts";
 import type { Outbox } from "./outbox.ts";
 
 export const NO_HEADERS: readonly Header[] = [];
+const TEXT: Variation = { messageId: undefined, isText: true };
 
 /** Where a connection's MESSAGE frames go. */
 export interface MessageOutput extends Recipient {
   /** A message's id is this and its number on the connection. */
   readonly idPrefix: string;
+  /** A message whose SEND had no `content-length` gets none. */
+  readonly mirrorsContentLength: boolean;
   readonly outbox: Outbox;
   readonly traffic: Traffic;
   readonly counters: Counters;
@@ -29,26 +32,42 @@ export class MessageWriter {
   readonly #restOfDestination: Spelling["rest"];
   readonly #encoder: MessageEncoder;
 
-  constructor(output: MessageOutput, subscription: string | undefined, spelling: Spelling, withAck: boolean) {
+  constructor(
+    output: MessageOutput,
+    subscription: string | undefined,
+    spelling: Spelling,
+    withAck: boolean,
+    fixed: readonly Header[],
+  ) {
     const destination = spelling.start;
     this.#output = output;
     this.#restOfDestination = spelling.rest;
-    this.#encoder = new MessageEncoder(output, { subscription, destination, idPrefix: output.idPrefix, withAck });
+    this.#encoder = new MessageEncoder(output, {
+      subscription,
+      destination,
+      idPrefix: output.idPrefix,
+      withAck,
+      fixed,
+    });
   }
 
   /** `own` are the server's headers for this delivery. Returns the number in the message's id. */
-  write({ channel, metadata, tags, body }: Message, own: readonly Header[], tracker?: Tracker): number {
-    const { outbox, traffic, counters } = this.#output;
+  write(message: Message, own: readonly Header[], tracker?: Tracker, messageId?: string): number {
+    const { metadata, tags, body } = message;
+    const { outbox, traffic, counters, mirrorsContentLength } = this.#output;
+    // An SDK's sender can claim anything.
+    const isText = mirrorsContentLength && message.isText && (tags.demand !== "unchecked" || !body.includes(0));
+    const variation = messageId === undefined ? (isText ? TEXT : undefined) : { messageId, isText };
     const encoder = this.#encoder;
     const number = ++traffic.messagesOut;
     this.lastNumber = number;
-    const destinationRest = this.#restOfDestination(channel);
+    const destinationRest = this.#restOfDestination(message);
     const headers = metadata === "" ? own : this.#withMetadata(own, metadata);
     const borrows = body.length >= LARGE_BODY_BYTES && outbox.splitsFrames;
     const copied = borrows ? NO_BODY : body;
 
-    let chunk = outbox.reserve(encoder.maxHeadBytes(destinationRest, headers, tags) + copied.length + 1);
-    let at = encoder.writeHead(number, destinationRest, headers, tags, body.length, chunk.bytes, chunk.used);
+    let chunk = outbox.reserve(encoder.maxHeadBytes(destinationRest, headers, tags, variation) + copied.length + 1);
+    let at = encoder.writeHead(number, destinationRest, headers, tags, body.length, chunk.bytes, chunk.used, variation);
     if (borrows) {
       outbox.borrowBody(chunk, at, body);
       chunk = outbox.reserve(1);

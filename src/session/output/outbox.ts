@@ -34,7 +34,7 @@ export interface Waiter {
 }
 
 export interface OutboxOwner {
-  readonly services: Pick<Services, "pool" | "clock" | "budget" | "scheduler" | "keptEvents">;
+  readonly services: Pick<Services, "pool" | "clock" | "budget" | "scheduler" | "keptEvents" | "settings">;
   readonly account: BufferAccount;
   readonly held: HeldMemory;
   /** What is waiting has changed; `taken` bytes went to the socket. */
@@ -86,7 +86,8 @@ export class Outbox {
   hasRoomFor({ hasEvents }: Waiter): boolean {
     if (this.waitingBytes >= MAX_WAITING_BYTES || this.#broken) return false;
     if (!hasEvents && this.encodedBytes >= this.#services.budget.output.limit) return false;
-    if (this.#waitingFrames < MAX_WAITING_FRAMES) return true;
+    if (this.#waitingFrames < MAX_WAITING_FRAMES || (hasEvents && !this.#services.settings.countsWaitingEvents))
+      return true;
     if (this.#state === "writing") {
       this.#cancelRefusalCheck ??= this.#services.clock.after(REFUSED_AFTER_MS, () => {
         this.#state = "refused";

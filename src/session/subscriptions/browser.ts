@@ -4,8 +4,8 @@ import { type Message, type QueuedMessage, sizeOf } from "../../broker/message.t
 import { NO_TAGS } from "../../broker/tags.ts";
 import type { Header } from "../../codec/encoder.ts";
 import { NO_BODY } from "../../codec/frame.ts";
-import { queueHeadersOf } from "./queue-headers.ts";
-import { Subscription } from "./subscription.ts";
+import { queueHeadersOf, stableIdOf } from "./queue-headers.ts";
+import { type Subscriber, Subscription, type SubscriptionBasics } from "./subscription.ts";
 
 const PAGE = { limit: 1024, maxBytes: 1024 * 1024 };
 
@@ -18,15 +18,23 @@ export class Browser extends Subscription {
   #start: { readonly lastSequence: number | null; readonly depth: number | null } | undefined;
   #state: "idle" | "reading" | "read all" | "ended" = "idle";
 
+  constructor(subscriber: Subscriber, basics: SubscriptionBasics) {
+    super(subscriber, basics, true);
+  }
+
   resume(): void {
-    const { client, services, output } = this.subscriber;
-    const mayWrite = (): boolean =>
-      !this.closed && this.canWrite() && client.principal.may("read", "queues", this.destination.channel);
+    const { services } = this.subscriber;
+    const mayWrite = (): boolean => !this.closed && this.canWrite() && this.allows("queues", this.destination.channel);
     while (this.#page.length > 0 && mayWrite()) {
       const message = this.#page.shift() as QueuedMessage;
       this.subscriber.held.add(-sizeOf(message));
-      if (isPastExpiry(message.policy, services.clock.now())) continue;
-      this.writer.write(message, queueHeadersOf(message, message.deliveries + 1, output.version));
+      if (isPastExpiry(message.policy, services.clock.now()) || !this.selects(message)) continue;
+      this.writer.write(
+        message,
+        queueHeadersOf(message, message.deliveries + 1, this.subscriber),
+        undefined,
+        stableIdOf(message, services),
+      );
     }
     if (this.#page.length > 0 || !mayWrite()) return;
     if (this.#state === "idle") this.#read().catch((error: BrokerError) => this.closed || this.fail(error));

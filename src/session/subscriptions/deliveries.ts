@@ -1,21 +1,33 @@
+import type { Lease } from "../../broker/broker.ts";
 import type { Cancel } from "../../broker/clock.ts";
 import type { Confirmation } from "../../broker/confirmation.ts";
-import type { Setback } from "../../broker/fate.ts";
+import type { Verdict } from "../../broker/fate.ts";
 import type { Subscriber } from "./subscription.ts";
 
 const SWEEP_INTERVAL_MS = 1000;
 /** How many deliveries settled by a later one's ACK are remembered. */
 const MAX_OVERTAKEN = 256;
 
-export type Verdict = "ack" | Setback;
+/** How many ids of deliveries that were put back unanswered are remembered. */
+const MAX_LAPSED = 20_000;
 
 /** A queue delivery that waits for an ACK or NACK. */
 export interface Unanswered {
   /** The number in its id. */
   readonly number: number;
+  /** Its `message-id`, if that is the same on every delivery. */
+  readonly stableId: string | undefined;
+  readonly state: "open" | "acknowledged" | "returned";
   /** Carries out the client's ACK or NACK. */
   answer(verdict: Verdict): Confirmation[];
   expireIfOverdue(now: number): void;
+  /** The deliveries that an answer to it settles. */
+  covered(): Unanswered[];
+  /** A transaction has an answer for it, so it outlasts its subscription. */
+  hold(): void;
+  letGo(): void;
+  /** Leaves the answer to the caller. */
+  take(verdict: Verdict): Lease;
 }
 
 /** A connection's unanswered deliveries, by their ids. */
@@ -24,6 +36,8 @@ export class Deliveries {
   readonly #waiting = new Map<number, Unanswered>();
   /** Their destinations. */
   readonly #overtaken = new Map<number, string>();
+  #byStableId: Map<string, Unanswered> | undefined;
+  #lapsed: Set<string> | undefined;
   #cancelSweep: Cancel | undefined;
 
   constructor(subscriber: Subscriber) {
@@ -36,17 +50,37 @@ export class Deliveries {
 
   add(delivery: Unanswered): void {
     this.#waiting.set(delivery.number, delivery);
+    if (delivery.stableId !== undefined) {
+      this.#byStableId ??= new Map();
+      this.#byStableId.set(delivery.stableId, delivery);
+    }
     this.#cancelSweep ??= this.#subscriber.services.clock.after(SWEEP_INTERVAL_MS, () => this.#sweep());
   }
 
   remove(delivery: Unanswered): void {
     this.#waiting.delete(delivery.number);
+    if (delivery.stableId !== undefined) this.#byStableId?.delete(delivery.stableId);
+  }
+
+  /** Notes that it was put back with no answer, so that a transaction cannot answer it and go on to commit. */
+  noteLapsed({ number, stableId }: Unanswered): void {
+    const { output, services } = this.#subscriber;
+    if (!services.settings.transactions) return;
+    this.#lapsed ??= new Set();
+    for (const id of [output.idPrefix + number, stableId]) {
+      if (id !== undefined) this.#lapsed.add(id);
+      if (this.#lapsed.size > MAX_LAPSED) this.#lapsed.delete(this.#lapsed.values().next().value as string);
+    }
+  }
+
+  hasLapsed(id: string | undefined): boolean {
+    return id !== undefined && this.#lapsed?.has(id) === true;
   }
 
   /** An id that is late, repeated or from another connection finds nothing. */
   find(id: string | undefined): Unanswered | undefined {
     const { output, services, client } = this.#subscriber;
-    if (!id?.startsWith(output.idPrefix)) return undefined;
+    if (!id?.startsWith(output.idPrefix)) return id === undefined ? undefined : this.#byStableId?.get(id);
     const digits = id.slice(output.idPrefix.length);
     if (!/^[1-9]\d*$/.test(digits)) return undefined;
     const number = Number(digits);

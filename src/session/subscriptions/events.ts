@@ -46,7 +46,7 @@ export class EventSubscription extends Subscription implements EventReceiver, Ev
 
   deliver(message: Message): boolean {
     const { client, services, output } = this.subscriber;
-    if (!client.principal.may("read", "events", message.channel)) return false;
+    if (!this.allows("events", message.channel) || !this.selects(message)) return false;
     const { origin } = message;
     const receipt = origin instanceof PendingReceipt && origin.sender === client ? origin : undefined;
     if (!this.#backlog?.length && !receipt && this.canWrite()) output.outbox.addEvent(message, this);
@@ -76,6 +76,7 @@ export class EventSubscription extends Subscription implements EventReceiver, Ev
     output.counters.droppedEvents++;
     output.counters.operations.deliver.error++;
     services.telemetry.warn("losing events", client, this.destination.text);
+    if (this.#dropped === 1) services.foreignFeatures.noteHabit(client, "dropped events");
   }
 
   override dropEvents(): void {

@@ -1,19 +1,26 @@
-import type { Lease, PacedSubscription, QueueReceiver } from "../../broker/broker.ts";
+import { type Lease, type PacedSubscription, type QueueReceiver, settle } from "../../broker/broker.ts";
+import { hasWildcard } from "../../broker/channel.ts";
 import type { Confirmation } from "../../broker/confirmation.ts";
+import type { Verdict } from "../../broker/fate.ts";
 import type { QueuedMessage } from "../../broker/message.ts";
-import type { Tracker } from "../output/chunk.ts";
+import { collectedSpellingFor } from "../destinations/spelling.ts";
 import type { SubscriptionStatus } from "../status.ts";
-import type { Deliveries, Unanswered, Verdict } from "./deliveries.ts";
-import { queueHeadersOf } from "./queue-headers.ts";
+import type { Collector } from "./declaring.ts";
+import type { Deliveries } from "./deliveries.ts";
+import { type Deliverer, Delivery } from "./delivery.ts";
+import { queueHeadersOf, stableIdOf } from "./queue-headers.ts";
 import { type Subscriber, Subscription, type SubscriptionBasics } from "./subscription.ts";
 
 /** For each connection and channel, unless the queue has a prefetch of its own. */
-const MAX_UNSETTLED = 64;
+export const MAX_UNSETTLED = 64;
 
 /** What the SUBSCRIBE asked for. An ack timeout of 0 is none. */
 export interface QueueOptions {
   readonly prefetch: number | undefined;
   readonly ackTimeoutMs: number | undefined;
+  readonly exclusive: boolean;
+  /** For a topic. Its binding has the selector. */
+  readonly collector?: Collector;
 }
 
 /** What a connection's subscriptions to one queue have in common. */
@@ -23,42 +30,24 @@ interface ChannelShare {
   readonly waiting: Set<QueueSubscription>;
 }
 
-class Delivery implements Tracker, Unanswered {
-  readonly subscription: QueueSubscription;
-  readonly lease: Lease;
-  number = 0;
-  /** The time to answer runs from when the socket took the frame. */
-  takenAt = Number.POSITIVE_INFINITY;
-
-  constructor(subscription: QueueSubscription, lease: Lease) {
-    this.subscription = subscription;
-    this.lease = lease;
-  }
-
-  settled(taken: boolean): void {
-    this.subscription.written(this, taken);
-  }
-
-  answer(verdict: Verdict): Confirmation[] {
-    return this.subscription.answer(this, verdict);
-  }
-
-  expireIfOverdue(now: number): void {
-    this.subscription.expireIfOverdue(this, now);
-  }
-}
-
 /**
  * At least once. The window adapts to the worker: a timeout halves it and a quick answer widens it, so that a slow
  * worker does not drown in redeliveries of its own backlog.
  */
-export class QueueSubscription extends Subscription implements QueueReceiver {
+export class QueueSubscription extends Subscription implements Deliverer {
+  /** It may hold wildcards. */
+  readonly queue: string;
+  readonly collector: Collector | undefined;
+  /** Which of these the policy is asked about before each delivery. A wildcard's channels are checked one by one. */
+  readonly #checks: { readonly topic: boolean; readonly queue: boolean };
   readonly #options: QueueOptions;
   readonly #deliveries: Deliveries;
   readonly #share: ChannelShare;
   readonly #upstream: PacedSubscription;
   /** Oldest first. */
   readonly #unsettled = new Set<Delivery>();
+  /** Those of them that a transaction has an answer for. */
+  #held = 0;
   #window = 0;
   #maxWindow = 0;
   #maxShared = 0;
@@ -75,33 +64,56 @@ export class QueueSubscription extends Subscription implements QueueReceiver {
     deliveries: Deliveries,
     sibling: Subscription | undefined,
   ) {
-    super(subscriber, basics);
+    const { collector, exclusive } = options;
+    const { destination, selector } = basics;
+    const { broker, settings } = subscriber.services;
+    super(subscriber, basics, true, collector && collectedSpellingFor(destination, settings));
+    const isExact = !hasWildcard(destination.channel);
+    this.queue = collector?.queue ?? destination.channel;
+    this.collector = collector;
+    this.#checks = { topic: isExact && collector !== undefined, queue: collector?.isPublic ?? isExact };
     this.#deliveries = deliveries;
     this.#share = sibling instanceof QueueSubscription ? sibling.#share : { unsettled: 0, waiting: new Set() };
     this.#options = options;
     this.#applySettings();
-    this.#upstream = this.attach(subscriber.services.broker.subscribeToQueue(basics.destination.channel, this));
+    const receiver: QueueReceiver = {
+      settlesInOrder: this.ack !== "client-individual",
+      selector: collector ? undefined : selector?.text,
+      exclusive,
+      mayRead: (channel) => this.allows("queues", channel),
+      credit: () => this.#credit(),
+      deliver: (message, lease) => this.#deliver(message, lease),
+      fail: (error) => this.fail(error),
+    };
+    this.#upstream = this.attach(broker.subscribeToQueue(this.queue, receiver));
   }
 
-  get settlesInOrder(): boolean {
-    return this.ack !== "client-individual";
-  }
-
-  credit(): number {
-    const own = this.#window - this.#unsettled.size;
+  #credit(): number {
+    const freed = this.#held > 0 && this.subscriber.services.settings.transactedAcksMakeRoom ? this.#held : 0;
+    const own = this.#window - this.#unsettled.size + freed;
     if (own <= 0) return 0;
     const shared = this.#maxShared - this.#share.unsettled;
     if (shared <= 0) this.#share.waiting.add(this);
     const allowed =
-      shared > 0 && this.canWrite() && this.subscriber.client.principal.may("read", "queues", this.destination.channel);
+      shared > 0 &&
+      this.canWrite() &&
+      (!this.#checks.queue || this.allows("queues", this.queue)) &&
+      (!this.#checks.topic || this.allows("events", this.destination.channel));
     return allowed ? Math.min(own, shared) : 0;
   }
 
-  deliver(message: QueuedMessage, lease: Lease): void {
-    const delivery = new Delivery(this, lease);
-    const { counters, version } = this.subscriber.output;
-    if (message.deliveries > 1) counters.redeliveries++;
-    delivery.number = this.writer.write(message, queueHeadersOf(message, message.deliveries, version), delivery);
+  #deliver(message: QueuedMessage, lease: Lease): void {
+    const { subscriber } = this;
+    const stableId = stableIdOf(message, subscriber.services);
+    // On a gateway, an SDK's sender may have given two messages one id.
+    const delivery = new Delivery(this, lease, this.#deliveries.find(stableId) ? undefined : stableId);
+    if (message.deliveries > 1) subscriber.output.counters.redeliveries++;
+    delivery.number = this.writer.write(
+      message,
+      queueHeadersOf(message, message.deliveries, subscriber),
+      delivery,
+      delivery.stableId,
+    );
     this.#unsettled.add(delivery);
     this.#share.unsettled++;
     if (this.ack !== "auto") this.#deliveries.add(delivery);
@@ -113,28 +125,49 @@ export class QueueSubscription extends Subscription implements QueueReceiver {
       delivery.takenAt = this.subscriber.services.clock.elapsed();
       return;
     }
-    this.#forget(delivery);
+    this.#forget(delivery, taken ? "acknowledged" : "returned");
     void (taken ? delivery.lease.ack() : this.#abandon(delivery));
     this.resume();
   }
 
   answer(answered: Delivery, verdict: Verdict): Confirmation[] {
     const confirmations: Confirmation[] = [];
-    const quickSince = this.subscriber.services.clock.elapsed() - this.#ackTimeoutMs / 4;
-    for (const delivery of this.ack === "client" ? this.#unsettled : [answered]) {
-      this.#forget(delivery);
-      confirmations.push(verdict === "ack" ? delivery.lease.ack() : delivery.lease.nack(verdict));
-      if (delivery.takenAt >= quickSince && this.#window < this.#maxWindow) this.#window++;
-      if (delivery === answered) break;
-      this.#deliveries.noteOvertaken(delivery, this.destination.text);
+    for (const delivery of this.covered(answered)) {
+      this.#conclude(delivery, verdict);
+      confirmations.push(settle(delivery.lease, verdict));
+      if (delivery !== answered) this.#deliveries.noteOvertaken(delivery, this.destination.text);
     }
     this.resume();
     return confirmations;
   }
 
+  covered(answered: Delivery): Delivery[] {
+    if (this.ack !== "client") return [answered];
+    const covered: Delivery[] = [];
+    for (const delivery of this.#unsettled) {
+      if (delivery.holds === 0 || delivery === answered) covered.push(delivery);
+      if (delivery === answered) break;
+    }
+    return covered;
+  }
+
+  conclude(delivery: Delivery, verdict: Verdict): void {
+    this.#conclude(delivery, verdict);
+    this.resume();
+  }
+
+  heldChanged(delivery: Delivery): void {
+    this.#held += delivery.holds > 0 ? 1 : -1;
+    if (this.closed && delivery.holds === 0) this.#putBack(delivery);
+    else this.resume();
+  }
+
   expireIfOverdue(delivery: Delivery, now: number): void {
     if (now - delivery.takenAt < this.#ackTimeoutMs) return;
-    this.#forget(delivery);
+    this.#forget(delivery, "returned");
+    this.#deliveries.noteLapsed(delivery);
+    if (this.#options.ackTimeoutMs === undefined)
+      this.subscriber.services.foreignFeatures.noteHabit(this.subscriber.client, "ack timeout");
     this.#window = Math.max(1, Math.floor(this.#window / 2));
     this.subscriber.output.counters.ackTimeouts++;
     this.subscriber.services.telemetry.warn("ack timeouts", this.subscriber.client, this.destination.text);
@@ -159,6 +192,10 @@ export class QueueSubscription extends Subscription implements QueueReceiver {
     this.resume();
   }
 
+  override reads(pattern: string, channel: string): boolean {
+    return super.reads(pattern, channel) || (pattern === "queues" && channel === this.queue);
+  }
+
   override status(): SubscriptionStatus {
     return { ...super.status(), unsettled: this.#unsettled.size };
   }
@@ -168,16 +205,25 @@ export class QueueSubscription extends Subscription implements QueueReceiver {
     this.#share.waiting.delete(this);
     // With ack:auto the frames are still on their way to the socket, and `written` settles them.
     if (this.ack === "auto") return confirmations;
-    for (const delivery of this.#unsettled) {
-      this.#forget(delivery);
-      confirmations.push(this.#abandon(delivery));
-    }
+    for (const delivery of this.#unsettled) if (delivery.holds === 0) confirmations.push(this.#putBack(delivery));
     return confirmations;
+  }
+
+  #putBack(delivery: Delivery): Confirmation {
+    this.#forget(delivery, "returned");
+    this.#deliveries.noteLapsed(delivery);
+    return this.#abandon(delivery);
+  }
+
+  #conclude(delivery: Delivery, verdict: Verdict): void {
+    this.#forget(delivery, verdict === "ack" ? "acknowledged" : "returned");
+    if (this.#window >= this.#maxWindow) return;
+    if (this.subscriber.services.clock.elapsed() - delivery.takenAt <= this.#ackTimeoutMs / 4) this.#window++;
   }
 
   #applySettings(): void {
     const { broker, settings } = this.subscriber.services;
-    const { prefetch, ackTimeoutMs } = broker.queueRules.of(this.destination.channel);
+    const { prefetch = settings.prefetch, ackTimeoutMs } = broker.queueRules.of(this.queue);
     const cap = prefetch ?? MAX_UNSETTLED;
     const maxWindow = Math.min(this.#options.prefetch ?? cap, cap);
     if (maxWindow !== this.#maxWindow) this.#window = this.#maxWindow = maxWindow;
@@ -194,7 +240,9 @@ export class QueueSubscription extends Subscription implements QueueReceiver {
     return lease.nack({ kind: "abandoned", oldest });
   }
 
-  #forget(delivery: Delivery): void {
+  #forget(delivery: Delivery, state: Delivery["state"]): void {
+    delivery.state = state;
+    if (delivery.holds > 0) this.#held--;
     this.#unsettled.delete(delivery);
     if (this.ack !== "auto") this.#deliveries.remove(delivery);
     this.#share.unsettled--;

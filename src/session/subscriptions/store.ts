@@ -13,10 +13,11 @@ export class StoreSubscription extends Subscription implements StoreReceiver {
   }
 
   hasRoom(): boolean {
-    return this.canWrite() && this.subscriber.client.principal.may("read", "store", this.destination.channel);
+    return this.canWrite() && this.allows("store", this.destination.channel);
   }
 
   deliver(message: StoredMessage): void {
+    if (!this.selects(message)) return;
     this.writer.write(message, [
       ["kubemq-sequence", String(message.sequence)],
       ["kubemq-timestamp", String(message.timestamp)],

@@ -1,13 +1,17 @@
 import type { Subscription as BrokerSubscription, Receiver } from "../../broker/broker.ts";
 import type { Confirmation } from "../../broker/confirmation.ts";
 import type { BrokerError } from "../../broker/errors.ts";
+import type { Message, Pattern } from "../../broker/message.ts";
+import type { Selector } from "../../broker/selector/selector.ts";
+import type { Header } from "../../codec/encoder.ts";
 import type { ConnectedClient } from "../client.ts";
-import type { Destination } from "../destination.ts";
+import type { Destination } from "../destinations/destination.ts";
+import { type Spelling, spellingFor } from "../destinations/spelling.ts";
+import type { Temporaries } from "../destinations/temporaries.ts";
 import type { HeldMemory } from "../held-memory.ts";
-import { type MessageOutput, MessageWriter } from "../output/message-writer.ts";
+import { type MessageOutput, MessageWriter, NO_HEADERS } from "../output/message-writer.ts";
 import type { Waiter } from "../output/outbox.ts";
 import type { Services } from "../services.ts";
-import { spellingFor } from "../spelling.ts";
 import type { SubscriptionStatus } from "../status.ts";
 
 export const ACK_MODES = ["auto", "client", "client-individual"] as const;
@@ -19,6 +23,7 @@ export interface SubscriptionBasics {
   readonly id: string | undefined;
   readonly destination: Destination;
   readonly ack: AckMode;
+  readonly selector: Selector | undefined;
 }
 
 /** What one connection's subscriptions have in common. */
@@ -27,28 +32,46 @@ export interface Subscriber {
   readonly client: ConnectedClient;
   readonly output: MessageOutput;
   readonly held: HeldMemory;
+  readonly temporaries: Temporaries;
   /** Ends the connection with an ERROR. */
   fail(error: unknown): void;
 }
+
+export const FIRST_DELIVERY: readonly Header[] = [["redelivered", "false"]];
 
 export abstract class Subscription implements Receiver, Waiter {
   readonly hasEvents: boolean = false;
   readonly id: string | undefined;
   readonly destination: Destination;
   readonly ack: AckMode;
+  /** The server made it, with no SUBSCRIBE. */
+  isImplicit = false;
+  protected readonly selector: Selector | undefined;
   protected readonly subscriber: Subscriber;
   protected readonly writer: MessageWriter;
   protected closed = false;
+  readonly #isOwn: boolean;
   #heldBack = false;
   #upstream: BrokerSubscription | undefined;
 
-  constructor(subscriber: Subscriber, { id, destination, ack }: SubscriptionBasics) {
+  /** `redelivers` if it says for each message whether that has come before. */
+  constructor(
+    subscriber: Subscriber,
+    { id, destination, ack, selector }: SubscriptionBasics,
+    redelivers = false,
+    spelling?: Spelling,
+  ) {
+    const { services, output, temporaries, held } = subscriber;
+    const { settings } = services;
     this.subscriber = subscriber;
     this.id = id;
     this.destination = destination;
     this.ack = ack;
-    const spelling = spellingFor(destination, subscriber.services.settings.echoDestination);
-    this.writer = new MessageWriter(subscriber.output, id, spelling, ack !== "auto");
+    this.selector = selector;
+    this.#isOwn = temporaries.owns(destination.channel);
+    const fixed = settings.marksFirstDeliveries && !redelivers ? FIRST_DELIVERY : NO_HEADERS;
+    this.writer = new MessageWriter(output, id, spelling ?? spellingFor(destination, settings), ack !== "auto", fixed);
+    if (selector) held.add(selector.bytes);
   }
 
   /** Confirmed once the broker has it. */
@@ -85,6 +108,10 @@ export abstract class Subscription implements Receiver, Waiter {
     };
   }
 
+  reads(pattern: string, channel: string): boolean {
+    return pattern === this.destination.pattern && channel === this.destination.channel;
+  }
+
   status(): SubscriptionStatus {
     return { id: this.id ?? "", destination: this.destination.text, ack: this.ack, unsettled: 0, dropped: 0 };
   }
@@ -97,6 +124,7 @@ export abstract class Subscription implements Receiver, Waiter {
   /** Returns the confirmations of the deliveries that it puts back. */
   close(): Confirmation[] {
     this.closed = true;
+    if (this.selector) this.subscriber.held.add(-this.selector.bytes);
     this.subscriber.output.outbox.stopWaiting(this);
     this.#upstream?.close();
     return [];
@@ -105,6 +133,16 @@ export abstract class Subscription implements Receiver, Waiter {
   protected attach<T extends BrokerSubscription>(upstream: T): T {
     this.#upstream = upstream;
     return upstream;
+  }
+
+  protected allows(pattern: Pattern, channel: string): boolean {
+    return this.#isOwn || this.subscriber.client.principal.may("read", pattern, channel);
+  }
+
+  protected selects({ tags }: Message): boolean {
+    if (!this.selector) return true;
+    this.subscriber.services.scheduler.spent += this.selector.bytes;
+    return this.selector.matches(tags);
   }
 
   /** If the answer is no, `resume` is called once it may have changed. */

@@ -1,5 +1,5 @@
 import type { Confirmation } from "../../broker/confirmation.ts";
-import type { Destination } from "../destination.ts";
+import type { Destination } from "../destinations/destination.ts";
 import type { Subscription } from "./subscription.ts";
 
 const NONE: ReadonlySet<Subscription> = new Set();
@@ -7,11 +7,14 @@ const NONE: ReadonlySet<Subscription> = new Set();
 /** One connection's subscriptions. */
 export class SubscriptionTable {
   size = 0;
-  readonly #byId = new Map<string, Subscription>();
+  /** Whether it has ever had a topic subscription that acknowledges. */
+  acknowledgesEvents = false;
+  /** A list of destinations makes several with one id. */
+  readonly #byId = new Map<string, readonly Subscription[]>();
   readonly #byChannel = new Map<string, Set<Subscription>>();
 
-  withId(id: string): Subscription | undefined {
-    return this.#byId.get(id);
+  withId(id: string): readonly Subscription[] {
+    return this.#byId.get(id) ?? [];
   }
 
   at(pattern: Destination["pattern"], channel: string): ReadonlySet<Subscription> {
@@ -25,7 +28,8 @@ export class SubscriptionTable {
   add(subscription: Subscription): void {
     const key = keyOf(subscription.destination.pattern, subscription.destination.channel);
     this.#byChannel.set(key, (this.#byChannel.get(key) ?? new Set<Subscription>()).add(subscription));
-    if (subscription.id !== undefined) this.#byId.set(subscription.id, subscription);
+    if (subscription.id !== undefined) this.#byId.set(subscription.id, [...this.withId(subscription.id), subscription]);
+    this.acknowledgesEvents ||= subscription.hasEvents && subscription.ack !== "auto";
     this.size++;
   }
 
@@ -48,7 +52,10 @@ export class SubscriptionTable {
 
   #freeId(subscription: Subscription): void {
     const { id } = subscription;
-    if (id !== undefined && this.#byId.get(id) === subscription) this.#byId.delete(id);
+    if (id === undefined) return;
+    const others = this.withId(id).filter((each) => each !== subscription);
+    if (others.length > 0) this.#byId.set(id, others);
+    else this.#byId.delete(id);
   }
 }
 

@@ -2,7 +2,7 @@ import { create } from "@bufbuild/protobuf";
 import { type QueueMessage, QueueMessagePolicySchema, type SendQueueMessageResult } from "../../../../gen/kubemq_pb.ts";
 import { BrokerError } from "../../../broker/errors.ts";
 import type { Message, QueuePolicy } from "../../../broker/message.ts";
-import { EXPIRES_AT } from "../../../broker/queue-tags.ts";
+import { EXPIRES_AT, FIRST_ID } from "../../../broker/queue-tags.ts";
 import type { Tag } from "../../../broker/tags.ts";
 import { GATEWAY_CAPABILITIES } from "../capabilities.ts";
 import { refusalIn } from "../failures.ts";
@@ -58,6 +58,7 @@ export class QueueSender {
       });
     // KubeMQ keeps only one of the delayed messages that share an id, and makes up a new one for none.
     const MessageID = DelaySeconds > 0 ? "" : (message.id ?? "");
+    if (MessageID === "" && message.id && history.length > 0) Tags[FIRST_ID] = message.id;
     const ClientID = this.#link.clientId;
     const wire: QueueMessage = {
       $typeName: "kubemq.QueueMessage",

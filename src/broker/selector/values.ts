@@ -1,0 +1,98 @@
+// What a selector computes with. Every header is text, and counts as a number or a truth where the other side is one.
+import type { Tags } from "../tags.ts";
+
+/** `null` is SQL's unknown. */
+export type Value = string | number | boolean | null;
+export type Truth = boolean | null;
+export type Fields = ReadonlyMap<string, string>;
+export type Expression = (fields: Fields) => Value;
+
+const NUMERAL = /^[+-]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d+)?$/;
+
+/** JMS's names for what STOMP keeps in headers. */
+const JMS_FIELDS = new Map<string, Expression>([
+  ["JMSCorrelationID", (fields) => fields.get("correlation-id") ?? null],
+  ["JMSType", (fields) => fields.get("type") ?? null],
+  ["JMSReplyTo", (fields) => fields.get("reply-to") ?? null],
+  ["JMSPriority", (fields) => numberOf(fields.get("stompgate-priority") ?? fields.get("priority") ?? 4)],
+  ["JMSTimestamp", (fields) => numberOf(fields.get("timestamp") ?? null)],
+  ["JMSExpiration", (fields) => numberOf(fields.get("expires") ?? 0)],
+  ["JMSDeliveryMode", (fields) => (truthOf(fields.get("persistent") ?? null) ? "PERSISTENT" : "NON_PERSISTENT")],
+]);
+
+let latest: { readonly tags: Tags; readonly fields: Fields } | undefined;
+
+function forgetLatest(): void {
+  latest = undefined;
+}
+
+/** A message meets all its selectors in a row, and is decoded once for them. */
+export function fieldsOf(tags: Tags): Fields {
+  if (!latest) queueMicrotask(forgetLatest);
+  if (latest?.tags !== tags) latest = { tags, fields: new Map(tags) };
+  return latest.fields;
+}
+
+export function field(name: string): Expression {
+  const jms = JMS_FIELDS.get(name);
+  return jms ? (fields) => fields.get(name) ?? jms(fields) : (fields) => fields.get(name) ?? null;
+}
+
+export function numberOf(value: Value): number | null {
+  if (typeof value === "number") return value;
+  return typeof value === "string" && NUMERAL.test(value) ? Number(value) : null;
+}
+
+export function truthOf(value: Value): Truth {
+  if (typeof value !== "string") return typeof value === "boolean" ? value : null;
+  return /^(true|false)$/i.test(value) ? value.length === 4 : null;
+}
+
+export function not(truth: Truth): Truth {
+  return truth === null ? null : !truth;
+}
+
+/** AND if `decisive` is false, and OR if it is true. */
+export function junction(operands: readonly Expression[], decisive: boolean): Expression {
+  return (fields) => {
+    let result: Truth = !decisive;
+    for (const operand of operands) {
+      const truth = truthOf(operand(fields));
+      if (truth === decisive) return decisive;
+      if (truth === null) result = null;
+    }
+    return result;
+  };
+}
+
+/** Values of unlike kinds are unequal, and neither is the greater. */
+export function equal(left: Value, right: Value): Truth {
+  if (left === null || right === null) return null;
+  if (typeof left === typeof right) return left === right;
+  const convert = typeof left === "number" || typeof right === "number" ? numberOf : truthOf;
+  return convert(left) === convert(right);
+}
+
+export function less(left: Value, right: Value, orEqual: boolean): Truth {
+  if (left === null || right === null) return null;
+  const [a, b] =
+    typeof left === "string" && typeof right === "string" ? [left, right] : [numberOf(left), numberOf(right)];
+  return a !== null && b !== null && (orEqual ? a <= b : a < b);
+}
+
+export const COMPARISONS: Readonly<Record<string, (left: Value, right: Value) => Truth>> = {
+  "=": equal,
+  "<>": (left, right) => not(equal(left, right)),
+  "<": (left, right) => less(left, right, false),
+  "<=": (left, right) => less(left, right, true),
+  ">": (left, right) => less(right, left, false),
+  ">=": (left, right) => less(right, left, true),
+};
+
+export const ARITHMETIC: Readonly<Record<string, (left: number, right: number) => number>> = {
+  "+": (left, right) => left + right,
+  "-": (left, right) => left - right,
+  "*": (left, right) => left * right,
+  "/": (left, right) => left / right,
+  "%": (left, right) => left % right,
+};

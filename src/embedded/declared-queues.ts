@@ -1,0 +1,249 @@
+// The queues that clients have declared: what they are bound to, and when they go. Memory has all of them, and the disk
+// has a copy.
+import { isTemporary } from "../broker/channel.ts";
+import { ChannelTrie } from "../broker/channel-trie.ts";
+import { Alarm } from "../broker/clock.ts";
+import type { Confirmation } from "../broker/confirmation.ts";
+import { type Declaration, type Declarations, settingsOf } from "../broker/declarations.ts";
+import { BrokerError } from "../broker/errors.ts";
+import { deadLetterChannelOf, type Message } from "../broker/message.ts";
+import type { QueueRules } from "../broker/queue-rules.ts";
+import { Selector } from "../broker/selector/selector.ts";
+import type { Committer } from "./committer.ts";
+import type { OpenQueues } from "./queue/open-queues.ts";
+import type { SteadyClock } from "./steady-clock.ts";
+import type { SavedDeclaration } from "./storage/storage.ts";
+
+/** What all declarations may hold in memory. A plain one counts as 1 KiB or so. */
+const MAX_BYTES = 128 * 1024 * 1024;
+const DECLARATION_BYTES = 512;
+const BINDING_BYTES = 512;
+const MAX_BINDINGS = 1000;
+const NEGLECT_REPORT_INTERVAL_MS = 60_000;
+const DOOMED: Declaration = { lifetime: "connection", bindings: [] };
+const NO_QUEUES: readonly string[] = [];
+
+export interface DeclarationHooks {
+  /** Says which topics an identity may read, by the policy in force at the time of asking. */
+  readerOf(identity: string): (topic: string) => boolean;
+  /** A kept queue has collected an event, although it has had no consumer for `neglectedAfterMs`. */
+  onNeglected(queue: string, declaration: Declaration): void;
+  readonly neglectedAfterMs: number;
+}
+
+export interface DeclarationParts {
+  readonly committer: Committer;
+  readonly clock: SteadyClock;
+  readonly rules: QueueRules;
+  readonly queues: OpenQueues;
+  readonly hooks: DeclarationHooks;
+  /** Discards what has been sent to a queue so far, and says how many. */
+  purge(queue: string): Promise<number>;
+  forget(queue: string): void;
+}
+
+interface Declared extends SavedDeclaration {
+  readonly queue: string;
+  readonly collectors: Collector[];
+  readonly bytes: number;
+  unusedSince: number | undefined;
+  quietUntil: number;
+  expiry?: Alarm;
+  saved?: Confirmation;
+}
+
+interface Collector {
+  readonly declared: Declared;
+  readonly topic: string;
+  readonly selector: Selector | undefined;
+  mayRead(topic: string): boolean;
+}
+
+export class DeclaredQueues implements Declarations {
+  readonly #parts: DeclarationParts;
+  readonly #byQueue = new Map<string, Declared>();
+  readonly #collectors = ChannelTrie.ofSubscriptions<Collector>();
+  #bindings = 0;
+  #bytes = 0;
+  /** The queues whose last change the disk may not have. */
+  readonly #unsaved = new Set<string>();
+  #closed = false;
+
+  constructor(parts: DeclarationParts) {
+    this.#parts = parts;
+  }
+
+  /** What was tied to a connection or a consumer has outlived it. */
+  restore(saved: readonly (readonly [string, SavedDeclaration])[]): void {
+    for (const [queue, { declaration, unusedSince }] of saved) {
+      if (declaration.lifetime !== "kept") void this.remove(queue);
+      else this.#add(this.#describe(queue, declaration, unusedSince ?? this.#parts.clock.now()));
+    }
+  }
+
+  names(): Iterable<string> {
+    return this.#byQueue.keys();
+  }
+
+  of(queue: string): Declaration | undefined {
+    return this.#byQueue.get(queue)?.declaration;
+  }
+
+  /** As a date. */
+  unusedSince(queue: string): number | undefined {
+    const since = this.#byQueue.get(queue)?.unusedSince;
+    const { now, date } = this.#parts.clock.moment;
+    return since && since + date - now;
+  }
+
+  declare(queue: string, declaration: Declaration): Confirmation {
+    const { clock, queues } = this.#parts;
+    const old = this.#byQueue.get(queue);
+    if (old && JSON.stringify(old.declaration) === JSON.stringify(declaration))
+      return this.#unsaved.has(queue) ? this.#save(queue) : old.saved;
+    if (declaration.bindings.length > MAX_BINDINGS)
+      throw new BrokerError("limit", `A queue may be bound to ${MAX_BINDINGS} topics at most.`);
+    const declared = this.#describe(queue, declaration, queues.hasConsumers(queue) ? undefined : clock.now());
+    if (this.#bytes - (old?.bytes ?? 0) + declared.bytes > MAX_BYTES) {
+      const advice = "Remove those that are not needed, on the dashboard or with UNSUBSCRIBE.";
+      throw new BrokerError("limit", `The server has no room for more subscriptions or temporary queues. ${advice}`);
+    }
+    if (old) this.#takeAway(old);
+    this.#add(declared);
+    return this.#save(queue);
+  }
+
+  remove(queue: string): Confirmation {
+    const { queues, purge, committer } = this.#parts;
+    const declared = this.#byQueue.get(queue);
+    if (this.#closed) return undefined;
+    if (declared) this.#takeAway(declared);
+    // After a crash, the next start finishes the job.
+    const saved = this.#save(queue, { declaration: DOOMED, unusedSince: undefined });
+    const empty = async (): Promise<void> => {
+      let count = await purge(queue);
+      if (!isTemporary(queue)) return;
+      // Nobody can ever read what a large or delayed message would leave behind.
+      while (!this.#closed && count + committer.unwritten(queue).count > 0) count = await purge(queue);
+      if (!this.#closed) await purge(deadLetterChannelOf(queue));
+    };
+    queues.discard(queue, () =>
+      empty().then(
+        () => this.#removed(queue),
+        () => void (isTemporary(queue) || this.#removed(queue)),
+      ),
+    );
+    return saved;
+  }
+
+  /** The queue has got its first consumer, or lost its last. */
+  noteUse(queue: string, isUsed: boolean): void {
+    const declared = this.#byQueue.get(queue);
+    if (!declared || this.#closed) return;
+    if (!isUsed && declared.declaration.lifetime === "consumers") {
+      void this.remove(queue);
+      return;
+    }
+    declared.unusedSince = isUsed ? undefined : this.#parts.clock.now();
+    this.#watchExpiry(declared);
+    if (declared.declaration.lifetime === "kept") void this.#save(queue);
+  }
+
+  /** How many queues could collect an event on this channel. */
+  countFor(channel: string): number {
+    return this.#bindings === 0 ? 0 : this.#collectors.match(channel).length;
+  }
+
+  /** The queues that collect it, each once. */
+  collectorsOf({ channel, tags }: Message): readonly string[] {
+    if (this.countFor(channel) === 0) return NO_QUEUES;
+    const queues = new Set<string>();
+    for (const { declared, selector, mayRead } of this.#collectors.match(channel)) {
+      if (!mayRead(channel) || selector?.matches(tags) === false) continue;
+      queues.add(declared.queue);
+      if (declared.unusedSince !== undefined) this.#checkNeglect(declared, declared.unusedSince);
+    }
+    return [...queues];
+  }
+
+  /** Call after a commit. It writes again what was dropped when the storage had to start again. */
+  saveUnsaved(): void {
+    for (const queue of this.#unsaved) void this.#save(queue);
+  }
+
+  close(): void {
+    this.#closed = true;
+    for (const { expiry } of this.#byQueue.values()) expiry?.cancel();
+  }
+
+  #describe(queue: string, declaration: Declaration, unusedSince: number | undefined): Declared {
+    const parts = declaration.bindings.map(({ topic, selector, reader }) => ({
+      topic,
+      selector: selector === undefined ? undefined : new Selector(selector),
+      mayRead: this.#parts.hooks.readerOf(reader),
+    }));
+    let bytes = DECLARATION_BYTES + 2 * queue.length;
+    for (const { topic, selector } of parts) bytes += BINDING_BYTES + 8 * topic.length + (selector?.bytes ?? 0);
+    const declared: Declared = { queue, declaration, unusedSince, bytes, quietUntil: 0, collectors: [] };
+    declared.collectors.push(...parts.map((part) => ({ ...part, declared })));
+    return declared;
+  }
+
+  #add(declared: Declared): void {
+    this.#byQueue.set(declared.queue, declared);
+    for (const collector of declared.collectors) this.#collectors.add(collector.topic, collector);
+    this.#count(declared, 1);
+    this.#watchExpiry(declared);
+  }
+
+  #takeAway(declared: Declared): void {
+    this.#byQueue.delete(declared.queue);
+    for (const collector of declared.collectors) this.#collectors.remove(collector.topic, collector);
+    this.#count(declared, -1);
+    declared.expiry?.cancel();
+  }
+
+  #count({ queue, collectors, bytes }: Declared, change: 1 | -1): void {
+    this.#bindings += change * collectors.length;
+    this.#bytes += change * bytes;
+    this.#parts.rules.declare(queue, settingsOf(this.of(queue)));
+    for (const open of this.#parts.queues.of(queue)) open.reconsider();
+  }
+
+  #removed(queue: string): void {
+    if (this.#closed || this.#byQueue.has(queue)) return;
+    void this.#save(queue);
+    this.#parts.forget(queue);
+  }
+
+  #save(queue: string, state: SavedDeclaration | undefined = this.#byQueue.get(queue)): Promise<void> {
+    const { list, confirmed } = this.#parts.committer.settlements;
+    const saved = state && { declaration: state.declaration, unusedSince: state.unusedSince };
+    const declared = this.#byQueue.get(queue);
+    list.push({ kind: "declare", channel: queue, saved });
+    this.#unsaved.delete(queue);
+    if (declared) declared.saved = confirmed.promise;
+    confirmed.promise.catch(() => this.#unsaved.add(queue));
+    return confirmed.promise;
+  }
+
+  #watchExpiry(declared: Declared): void {
+    const { clock } = this.#parts;
+    const { maxUnusedMs } = declared.declaration;
+    declared.expiry?.cancel();
+    if (maxUnusedMs === undefined || declared.unusedSince === undefined) return;
+    const dueAt = declared.unusedSince + maxUnusedMs;
+    const ring = (): void => void (clock.now() < dueAt ? this.#watchExpiry(declared) : this.remove(declared.queue));
+    declared.expiry = new Alarm(clock, ring);
+    declared.expiry.setWithin(dueAt - clock.now());
+  }
+
+  #checkNeglect(declared: Declared, unusedSince: number): void {
+    const { clock, hooks } = this.#parts;
+    const elapsed = clock.elapsed();
+    if (elapsed < declared.quietUntil) return;
+    const waitMs = unusedSince + hooks.neglectedAfterMs - clock.now();
+    declared.quietUntil = elapsed + (waitMs > 0 ? waitMs : NEGLECT_REPORT_INTERVAL_MS);
+    if (waitMs <= 0) hooks.onNeglected(declared.queue, declared.declaration);
+  }
+}

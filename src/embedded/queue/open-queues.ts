@@ -1,0 +1,88 @@
+import type { ActivityLog } from "../../broker/activity.ts";
+import type { PacedSubscription, QueueReceiver } from "../../broker/broker.ts";
+import { BrokerError } from "../../broker/errors.ts";
+import { Queue, type QueueRegistry, type QueueServices } from "./queue.ts";
+
+/** Each of them reads every message of the queue. */
+const MAX_SELECTORS = 1000;
+const NONE: readonly Queue[] = [];
+
+/** The queues that are in memory. A channel has one for each selector among its consumers. */
+export class OpenQueues implements QueueRegistry {
+  readonly #services: QueueServices;
+  readonly #activity: ActivityLog;
+  readonly #onUse: (channel: string, isUsed: boolean) => void;
+  /** The lists are replaced, never changed. */
+  readonly #byChannel = new Map<string, readonly Queue[]>();
+  readonly #emptying = new Map<string, Promise<unknown>>();
+
+  constructor(services: QueueServices, activity: ActivityLog, onUse: (channel: string, isUsed: boolean) => void) {
+    this.#services = services;
+    this.#activity = activity;
+    this.#onUse = onUse;
+  }
+
+  of(channel: string): readonly Queue[] {
+    return this.#byChannel.get(channel) ?? NONE;
+  }
+
+  all(): Queue[] {
+    return [...this.#byChannel.values()].flat();
+  }
+
+  hasConsumers(channel: string): boolean {
+    return this.of(channel).some(({ consumers }) => consumers.all.size > 0);
+  }
+
+  isEmptying(channel: string): boolean {
+    return this.#emptying.has(channel);
+  }
+
+  emptied(channel: string): Promise<unknown> | undefined {
+    return this.#emptying.get(channel);
+  }
+
+  subscribe(channel: string, receiver: QueueReceiver): PacedSubscription {
+    const { selector } = receiver;
+    const wasUsed = this.hasConsumers(channel);
+    const alike = this.of(channel).find((each) => each.selector === selector && !each.isDiscarded);
+    const subscription = (alike ?? this.#open(channel, selector)).subscribe(receiver);
+    if (!wasUsed) this.#onUse(channel, true);
+    return subscription;
+  }
+
+  /** Fails its consumers. Later ones get nothing until `empty` is over. */
+  discard(channel: string, empty: () => Promise<void>): void {
+    const error = new BrokerError("removed", `The queue ${JSON.stringify(channel)} has been removed.`);
+    const open = this.of(channel);
+    for (const queue of open) queue.isDiscarded = true;
+    for (const queue of open) queue.dismissConsumers(error);
+    const emptied = Promise.all([this.emptied(channel), empty()]);
+    this.#emptying.set(channel, emptied);
+    void emptied.then(() => {
+      if (this.emptied(channel) === emptied) this.#emptying.delete(channel);
+      for (const queue of this.of(channel)) queue.grew();
+    });
+  }
+
+  consumerLeft({ channel, isDiscarded }: Queue): void {
+    if (!isDiscarded && !this.hasConsumers(channel)) this.#onUse(channel, false);
+  }
+
+  retire(queue: Queue): void {
+    const others = this.of(queue.channel).filter((each) => each !== queue);
+    if (others.length > 0) this.#byChannel.set(queue.channel, others);
+    else this.#byChannel.delete(queue.channel);
+  }
+
+  #open(channel: string, selector: string | undefined): Queue {
+    const others = this.of(channel);
+    if (others.length > MAX_SELECTORS)
+      throw new BrokerError("limit", `A queue's consumers may have ${MAX_SELECTORS} different selectors at most.`);
+    const queue = new Queue(channel, selector, this.#services, this, this.#activity.of("queues", channel));
+    this.#byChannel.set(channel, [...others, queue]);
+    // What it has read ahead may be for the newcomer.
+    if (others.length === 1) others[0]?.releaseWaiting();
+    return queue;
+  }
+}

@@ -1,0 +1,71 @@
+import { requireFeature, requireRule } from "../../broker/capabilities.ts";
+import { isTemporary } from "../../broker/channel.ts";
+import type { Declaration, Declarations } from "../../broker/declarations.ts";
+import { BrokerError } from "../../broker/errors.ts";
+import type { ChannelManager } from "../../broker/management.ts";
+import type { QueueRules } from "../../broker/queue-rules.ts";
+import { GATEWAY_CAPABILITIES } from "./capabilities.ts";
+import { Turnstile } from "./waiting.ts";
+
+const MAX_DECLARED = 100_000;
+const MAX_REMEMBERED_GONE = 10_000;
+const MAX_DELETE_CALLS = 8;
+
+/** A gateway's temporary queues, and the settings that concern only its own consumers. */
+export class GatewayDeclarations implements Declarations {
+  readonly #rules: QueueRules;
+  readonly #channels: ChannelManager;
+  readonly #byQueue = new Map<string, Declaration>();
+  /** The temporary queues that went last, oldest first. */
+  readonly #gone = new Set<string>();
+  readonly #deleting = new Turnstile(MAX_DELETE_CALLS);
+
+  constructor(rules: QueueRules, channels: ChannelManager) {
+    this.#rules = rules;
+    this.#channels = channels;
+  }
+
+  of(queue: string): Declaration | undefined {
+    return this.#byQueue.get(queue);
+  }
+
+  hasGone(queue: string): boolean {
+    return this.#gone.has(queue);
+  }
+
+  declare(queue: string, declaration: Declaration): undefined {
+    const { lifetime, bindings, settings, maxUnusedMs } = declaration;
+    if (bindings.length > 0) requireFeature(GATEWAY_CAPABILITIES, "durable subscriptions");
+    if (maxUnusedMs !== undefined || (lifetime !== "kept" && !isTemporary(queue)))
+      requireFeature(GATEWAY_CAPABILITIES, "auto-delete queues");
+    if (settings?.ttlMs !== undefined)
+      throw new BrokerError(
+        "unsupported",
+        "Other gateways would not know of x-message-ttl. Give the queue ttlMs in STOMPGATE_QUEUES_FILE.",
+      );
+    try {
+      requireRule(GATEWAY_CAPABILITIES, { queue, ...settings });
+    } catch (error) {
+      throw (error as Error).cause;
+    }
+    if (this.#byQueue.size >= MAX_DECLARED && !this.#byQueue.has(queue))
+      throw new BrokerError("limit", `A gateway may have ${MAX_DECLARED} temporary or declared queues at most.`);
+    this.#byQueue.set(queue, declaration);
+    this.#rules.declare(queue, settings);
+  }
+
+  /** If KubeMQ cannot be told, the channel stays until its own retention ends it. */
+  remove(queue: string): undefined {
+    this.#byQueue.delete(queue);
+    this.#rules.declare(queue, undefined);
+    this.#gone.add(queue);
+    if (this.#gone.size > MAX_REMEMBERED_GONE) this.#gone.delete(this.#gone.values().next().value as string);
+    void this.#delete(queue);
+  }
+
+  async #delete(queue: string): Promise<void> {
+    const leave = await this.#deleting.enter();
+    await this.#channels.delete("queues", queue).catch(() => {});
+    leave();
+  }
+}

@@ -1,0 +1,183 @@
+import { Buffer } from "node:buffer";
+import { OWN_PREFIX, TEMPORARY_PREFIX } from "../../broker/channel.ts";
+import type { Pattern } from "../../broker/message.ts";
+import { quote } from "../../codec/frame.ts";
+import { ProtocolError } from "../errors.ts";
+import { type Behaviours, type DefaultPattern, howToAllow, type Offer } from "../profiles.ts";
+import { channelOf, segmentOf, type Wildcards } from "./names.ts";
+
+export interface Destination {
+  readonly pattern: Pattern | "reply";
+  /** Dotted. For an inbox, or a temporary destination that its connection has yet to resolve, its name as written. */
+  readonly channel: string;
+  /** As the client wrote it, unless its broker would answer otherwise. */
+  readonly text: string;
+  /** The part of `text` before the name. */
+  readonly prefix: string;
+  /** The part of `channel` before the name: an exchange's space. */
+  readonly space: string;
+  /** It means something else on each connection. */
+  readonly isLocal: boolean;
+  /** Of a queue: the topic that its name binds it to. */
+  readonly topic?: string | undefined;
+  /** Of a topic: the queue that its name asks to collect it in. */
+  readonly queue?: string | undefined;
+}
+
+/** The first prefix of each pattern is the one that a MESSAGE carries. */
+export const PREFIXES = {
+  queues: ["/queue/", "/queues/"],
+  events: ["/topic/", "/events/"],
+  store: ["/topic-store/", "/store/", "/events-store/"],
+  commands: ["/command/", "/commands/"],
+  queries: ["/query/", "/queries/"],
+  reply: ["/reply/"],
+} as const satisfies Record<Destination["pattern"], readonly string[]>;
+
+export const REMOTE_TOPIC_PREFIX = "/remote-temp-topic/";
+export const VIRTUAL_TOPIC_QUEUE = /^Consumer[./][^./]+[./](?=VirtualTopic[./].)/;
+
+interface Prefix {
+  readonly pattern: Destination["pattern"];
+  readonly kind?: "local" | "remote" | "exchange";
+  readonly offer?: Offer;
+  /** What to use while it is off. One that has no advice is then part of a name. */
+  readonly advice?: string;
+}
+
+const REPLIES = "subscribe to /reply/<name> for the answers to commands and queries, or use a queue with a unique name";
+const temporary: Offer = (has) => has.temporaryQueues;
+const exchanges: Offer = (has) => has.exchanges;
+const composite: Offer = (has) => has.compositeDestinations;
+
+// biome-ignore format: reads as a table
+export const KNOWN_PREFIXES: ReadonlyMap<string, Prefix> = new Map<string, Prefix>([
+  ...Object.entries(PREFIXES).flatMap(([pattern, all]) => all.map((prefix) => [prefix, { pattern }] as [string, Prefix])),
+  ["/exchange/", { pattern: "events", kind: "exchange", offer: exchanges, advice: "use /topic/<name> to reach every subscriber, or /queue/<name> to reach one" }],
+  ["/amq/queue/", { pattern: "queues", offer: exchanges, advice: "use /queue/<name>" }],
+  ["/temp-queue/", { pattern: "queues", kind: "local", offer: temporary, advice: REPLIES }],
+  ["/temp-topic/", { pattern: "events", kind: "local", offer: temporary, advice: REPLIES }],
+  ["/reply-queue/", { pattern: "queues", kind: "remote", offer: temporary }],
+  ["/remote-temp-queue/", { pattern: "queues", kind: "remote", offer: temporary }],
+  [REMOTE_TOPIC_PREFIX, { pattern: "events", kind: "remote", offer: temporary }],
+  ["queue://", { pattern: "queues", offer: composite }],
+  ["topic://", { pattern: "events", offer: composite }],
+]);
+
+const MAX_DESTINATION_BYTES = 512;
+
+export interface Purpose {
+  readonly subscribing: boolean;
+  /** Replaces the server's, for a bare name. */
+  readonly defaultPattern?: DefaultPattern | undefined;
+}
+
+/** One, unless it is a list. */
+export function parseDestinations(
+  text: string | undefined,
+  has: Behaviours,
+  purpose: Purpose,
+): [Destination, ...Destination[]] {
+  if (text === undefined)
+    throw new ProtocolError("invalid destination", "The frame needs a destination header, such as /queue/orders.");
+  if (exceedsBytes(text, MAX_DESTINATION_BYTES))
+    throw invalid(text, `a destination may have ${MAX_DESTINATION_BYTES} bytes at most`);
+  const isList = has.compositeDestinations && !text.startsWith("/reply/");
+  const [head = "", ...rest] = isList ? text.replace(/\?.*/, "").split(/\s*,\s*/) : [text];
+  const first = parseDestination(head, has, purpose);
+  const others = rest.map((part) =>
+    parseDestination(prefixOf(part, has).last ? part : first.prefix + part, has, purpose),
+  );
+  const isSame = (a: Destination, b: Destination): boolean => a.pattern === b.pattern && a.channel === b.channel;
+  return [
+    first,
+    ...others.filter((each, index) => ![first, ...others.slice(0, index)].some((one) => isSame(one, each))),
+  ];
+}
+
+/** Stomp.Net puts its own prefix in front of any name, so the last one counts. */
+export function prefixOf(text: string, has: Behaviours): { last: string; nameAt: number } {
+  const prefixAt = (position: number): string | undefined => {
+    for (const [prefix, { offer, advice }] of KNOWN_PREFIXES)
+      if (text.startsWith(prefix, position) && (advice ?? offer?.(has) ?? true)) return prefix;
+    return undefined;
+  };
+  let [last, nameAt] = ["", 0];
+  for (let prefix = prefixAt(0); prefix; prefix = last === "/reply/" ? undefined : prefixAt(nameAt)) {
+    last = prefix;
+    nameAt += prefix.length;
+  }
+  return { last, nameAt: last === "" && text.startsWith("/") ? 1 : nameAt };
+}
+
+function parseDestination(text: string, has: Behaviours, purpose: Purpose): Destination {
+  const { last, nameAt } = prefixOf(text, has);
+  const {
+    pattern = purpose.defaultPattern ?? has.defaultPattern,
+    kind,
+    offer,
+    advice,
+  } = KNOWN_PREFIXES.get(last) ?? {};
+  if (offer?.(has) === false)
+    throw invalid(text, `${last} belongs to another broker; ${advice}. To allow it, ${howToAllow(offer, has)}`);
+  if (pattern === "none")
+    throw invalid(text, "it must begin with /queue/, /topic/, /topic-store/, /command/, /query/ or /reply/");
+  const name = text.slice(nameAt);
+  if (name === "" || (last === "" && prefixOf(`${text}/`, has).last === `${text}/`))
+    throw invalid(text, "the name is empty");
+  const prefix = last === "/amq/queue/" || last.endsWith("://") ? PREFIXES[pattern][0] : text.slice(0, nameAt);
+  const named = { pattern, channel: name, text: prefix + name, prefix, space: "", isLocal: kind === "local" };
+  if (pattern === "reply" || kind === "local") return named;
+  if (kind === "remote") return { ...named, channel: TEMPORARY_PREFIX + segmentOf(name) };
+  if (kind === "exchange") return inExchange(named, has, purpose);
+
+  const mayFilter = pattern === "events" || (pattern === "queues" && has.queueWildcards);
+  const use = !purpose.subscribing ? "misplaced" : mayFilter ? "filter" : pattern === "store" ? "refused" : "misplaced";
+  const [address = "", queue] = has.routingTypes ? name.split("::", 2) : [name];
+  const channel = checkedChannel(text, address, has, use, pattern === "queues" && purpose.subscribing);
+  if (!purpose.subscribing) return { ...named, channel };
+  if (queue && pattern === "events") return { ...named, channel, queue };
+  const consumer =
+    pattern === "queues" && has.virtualTopics && has.durableSubscriptions && VIRTUAL_TOPIC_QUEUE.exec(address)?.[0];
+  if (!consumer || /[*>#]/.test(consumer)) return { ...named, channel };
+  const topic = checkedChannel(text, address.slice(consumer.length), has, "filter");
+  return { ...named, channel: checkedChannel(text, address, has, "literal"), topic };
+}
+
+/** Every exchange routes as a topic exchange does, but for those whose names say otherwise. */
+function inExchange(named: Destination, has: Behaviours, { subscribing }: Purpose): Destination {
+  const [, exchange = "", key = ""] = /^([^/]*)\/?(.*)$/s.exec(named.channel) ?? [];
+  if (exchange === "")
+    throw invalid(named.text, "the exchange has no name; for the default exchange, use /queue/<name>");
+  const isTopic = exchange === "amq.topic";
+  const space = isTopic ? "" : `${OWN_PREFIX}exchange.${segmentOf(exchange)}.`;
+  const use = subscribing && exchange !== "amq.direct" ? "filter" : "literal";
+  const name = key === "" || exchange === "amq.fanout" ? segmentOf("") : checkedChannel(named.text, key, has, use);
+  const prefix = isTopic ? PREFIXES.events[0] : `${named.prefix}${exchange}/`;
+  return { ...named, channel: space + name, text: isTopic ? prefix + key : named.text, prefix, space };
+}
+
+/** The queue that a header names. */
+export function queueNamed(name: string, has: Behaviours): string {
+  return checkedChannel(name, name, has, "misplaced");
+}
+
+function checkedChannel(text: string, name: string, has: Behaviours, use: Wildcards, isConsumed = false): string {
+  const { channel, problem } = channelOf(name, has, use);
+  if (!problem) return channel;
+  if (text.startsWith(" ")) throw invalid(text, "there is a space after the header's colon");
+  const offer: Offer = (other) =>
+    !channelOf(name, { ...has, looseNames: other.looseNames }, isConsumed && other.queueWildcards ? "filter" : use)
+      .problem;
+  const isPossible = offer({ ...has, looseNames: true, queueWildcards: true });
+  throw invalid(text, isPossible ? `${problem}. To allow it, ${howToAllow(offer, has)}` : problem);
+}
+
+function invalid(text: string, problem: string): ProtocolError {
+  return new ProtocolError("invalid destination", `Cannot use ${quote(text)}: ${problem}.`);
+}
+
+/** Whether the text's UTF-8 form is longer than `limit`. */
+export function exceedsBytes(text: string, limit: number): boolean {
+  return text.length * 3 > limit && Buffer.byteLength(text) > limit;
+}

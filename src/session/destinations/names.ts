@@ -1,0 +1,51 @@
+// From the name in a destination to a channel. What KubeMQ cannot have in a name is percent-encoded, so that loose
+// names work on both back ends, in the API and in the policy.
+import { channelProblem } from "../../broker/channel.ts";
+import type { Behaviours } from "../profiles.ts";
+
+const EMPTY_SEGMENT = "%";
+const LOOSE = /[ :;*>]/g;
+const ESCAPED = /%(20|3A|3B|2A|3E)|(?<=^|\.)%(?=$|\.)/g;
+
+type Rules = Pick<Behaviours, "looseNames" | "wildcards">;
+
+/** Whether wildcards filter, are a mistake, or are ordinary characters. */
+export type Wildcards = "filter" | "refused" | "misplaced" | "literal";
+
+function percentEncoded(character: string): string {
+  return `%${character.charCodeAt(0).toString(16).toUpperCase().padStart(2, "0")}`;
+}
+
+/** Any text as one segment. Different texts give different segments. */
+export function segmentOf(text: string): string {
+  return (
+    text.replace(/[\s\p{Cc}:;*>%./]/gu, (each) => (each < "\x80" ? percentEncoded(each) : encodeURIComponent(each))) ||
+    EMPTY_SEGMENT
+  );
+}
+
+/** "refused" differs from "misplaced" in taking `#` for a wildcard too, where it is one. */
+export function channelOf(
+  name: string,
+  rules: Rules,
+  use: Wildcards,
+): { channel: string; problem: string | undefined } {
+  const isLoose = rules.looseNames && name !== "" && name === name.trim();
+  const wildcardOf = (segment: string): string | undefined =>
+    use === "literal" || (use === "misplaced" && segment === "#") ? undefined : rules.wildcards.get(segment);
+  const plain = (segment: string): string =>
+    isLoose || use === "literal" || segment === ">" ? segment.replace(LOOSE, percentEncoded) || EMPTY_SEGMENT : segment;
+  const segments = name.split(/[./]/);
+  const written = segments.map((each) => (wildcardOf(each) ? each.replace("#", "*") : plain(each)));
+  return {
+    channel: segments.map((each) => wildcardOf(each) ?? plain(each)).join("."),
+    problem: channelProblem(written.join("."), use === "filter"),
+  };
+}
+
+/** The dotted name that a loose one was made from. */
+export function looseNameOf(channel: string): string {
+  return channel.includes("%")
+    ? channel.replace(ESCAPED, (code) => (code === EMPTY_SEGMENT ? "" : decodeURIComponent(code)))
+    : channel;
+}

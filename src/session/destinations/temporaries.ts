@@ -1,0 +1,81 @@
+import { TEMPORARY_PREFIX } from "../../broker/channel.ts";
+import { ProtocolError } from "../errors.ts";
+import type { HeldMemory } from "../held-memory.ts";
+import type { Services } from "../services.ts";
+import { type Destination, REMOTE_TOPIC_PREFIX } from "./destination.ts";
+
+/** Roughly what one costs, here and in the back end. */
+const HELD_BYTES = 2048;
+/** For the scheduler, as so many bytes of output. */
+const QUEUE_COST = 16 * 1024;
+
+/** A name that nobody can guess. */
+export function newTemporaryChannel(): string {
+  return TEMPORARY_PREFIX + crypto.randomUUID();
+}
+
+/** The queues and topics that go when one connection does. */
+export class Temporaries {
+  readonly #services: Services;
+  readonly #held: HeldMemory;
+  /** Most connections never have one. */
+  #byName: Map<string, Destination> | undefined;
+  /** Their patterns. */
+  #channels: Map<string, Destination["pattern"]> | undefined;
+
+  constructor(services: Services, held: HeldMemory) {
+    this.#services = services;
+    this.#held = held;
+  }
+
+  /** Gives a local name its channel, which it makes on first use. */
+  resolve(destination: Destination): Destination {
+    if (!destination.isLocal) return destination;
+    const { pattern } = destination;
+    const key = `${pattern} ${destination.channel}`;
+    this.#byName ??= new Map();
+    const resolved = this.#byName.get(key) ?? { ...destination, channel: newTemporaryChannel() };
+    const { declarations } = this.#services.broker;
+    this.adopt(resolved.channel, pattern);
+    this.#byName.set(key, resolved);
+    // An operator may have removed it.
+    if (pattern === "queues" && !declarations.of(resolved.channel))
+      void declarations.declare(resolved.channel, { lifetime: "connection", bindings: [] });
+    return resolved;
+  }
+
+  /** Where others can send to a resolved one. */
+  addressOf({ pattern, channel }: Destination): string {
+    const prefix = pattern === "queues" ? this.#services.settings.replyQueuePrefix : REMOTE_TOPIC_PREFIX;
+    return prefix + channel.slice(TEMPORARY_PREFIX.length);
+  }
+
+  owns(channel: string): boolean {
+    return this.#channels?.has(channel) === true;
+  }
+
+  adopt(channel: string, pattern: Destination["pattern"]): void {
+    const { settings, scheduler } = this.#services;
+    this.#channels ??= new Map();
+    if (this.#channels.has(channel)) return;
+    if (this.#channels.size >= settings.maxSubscriptions) {
+      const limit = `${settings.maxSubscriptions} temporary queues and topics (STOMPGATE_MAX_SUBSCRIPTIONS)`;
+      throw new ProtocolError("limit exceeded", `A connection may have ${limit}.`);
+    }
+    this.#channels.set(channel, pattern);
+    this.#held.add(HELD_BYTES);
+    scheduler.spent += QUEUE_COST;
+  }
+
+  close(): void {
+    const { broker, scheduler } = this.#services;
+    const owned = this.#channels;
+    if (!owned) return;
+    this.#channels = this.#byName = undefined;
+    void scheduler.each(owned, ([channel, pattern]) => {
+      scheduler.spent += QUEUE_COST;
+      if (pattern === "queues" && broker.declarations.of(channel)?.lifetime === "connection")
+        void broker.declarations.remove(channel);
+    });
+  }
+}

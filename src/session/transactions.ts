@@ -1,0 +1,164 @@
+// A transaction is a list that is carried out at COMMIT. Until then the back end knows nothing of it.
+import type { Answer, Send } from "../broker/broker.ts";
+import type { Verdict } from "../broker/fate.ts";
+import { detached, sizeOf } from "../broker/message.ts";
+import { overflowOf } from "../broker/queue-rules.ts";
+import { quote } from "../codec/frame.ts";
+import { ProtocolError } from "./errors.ts";
+import { type Effect, Stake } from "./receipts.ts";
+import type { Services } from "./services.ts";
+import type { Unanswered } from "./subscriptions/deliveries.ts";
+import type { Subscriber } from "./subscriptions/subscription.ts";
+
+const MAX_OPEN = 1000;
+/** Roughly what holding a transaction, or a frame of it, costs besides a message. */
+const OVERHEAD_BYTES = 512;
+/** For the scheduler and for the memory that is unconfirmed: one queue's copy of an event. */
+export const COPY_BYTES = 512;
+
+/** Sends and answers that take effect together. */
+export function commit({ broker }: Services, sends: readonly Send[], answers: readonly Answer[]): Effect {
+  let bytes = 0;
+  let holdsBack = false;
+  for (const { pattern, message } of sends) {
+    bytes += 2 * sizeOf(message) + (pattern === "events" ? broker.collectorsOf(message.channel) * COPY_BYTES : 0);
+    // Events go out later, and the next frame's must not pass them.
+    holdsBack ||= pattern === "events" || broker.holdsBack(pattern, message);
+    // Messages that each fit a queue may not fit it together.
+    holdsBack ||= pattern === "queues" && overflowOf(broker.queueRules.of(message.channel)) === "refuse";
+  }
+  return { confirmations: [broker.commit(sends, answers)], stake: Stake.message, bytes, holdsBack };
+}
+
+export class Transaction {
+  readonly #subscriber: Subscriber;
+  readonly #name: string;
+  readonly #sends: Send[] = [];
+  readonly #requests: (() => void)[] = [];
+  readonly #answers = new Map<Unanswered, Verdict>();
+  readonly #receipts: string[] = [];
+  #answeredLate = false;
+  #frames = 0;
+  #bytes = 0;
+
+  constructor(subscriber: Subscriber, name: string) {
+    this.#subscriber = subscriber;
+    this.#name = name;
+    this.#hold(2 * name.length);
+  }
+
+  send(send: Send): void {
+    this.#admit(sizeOf(send.message));
+    this.#sends.push({ ...send, message: detached(send.message) });
+  }
+
+  request(start: () => void, bytes: number): void {
+    this.#admit(bytes);
+    this.#requests.push(start);
+  }
+
+  answer(delivery: Unanswered, verdict: Verdict): void {
+    this.#admit(verdict === "ack" || verdict.kind === "abandoned" ? 0 : 2 * (verdict.reason?.length ?? 0));
+    for (const each of delivery.covered()) {
+      if (this.#answers.has(each)) continue;
+      this.#answers.set(each, verdict);
+      each.hold();
+    }
+  }
+
+  /** It answers a delivery that has already been put back. */
+  answerLate(): void {
+    this.#answeredLate = true;
+  }
+
+  keepReceipt(id: string): void {
+    this.#hold(2 * id.length);
+    this.#receipts.push(id);
+  }
+
+  commit(): Effect {
+    if (this.#answeredLate || [...this.#answers.keys()].some(({ state }) => state === "returned")) {
+      const problem = "answers a delivery that has timed out or been put back, so none of it was done";
+      throw new ProtocolError(
+        "invalid transaction",
+        `The transaction ${quote(this.#name)} ${problem}. Commit sooner, or subscribe with a longer ack-timeout.`,
+      );
+    }
+    const open = [...this.#answers].filter(([{ state }]) => state === "open");
+    const answers = open.map(([delivery, verdict]) => ({ lease: delivery.take(verdict), verdict }));
+    this.abort();
+    const effect = commit(this.#subscriber.services, this.#sends, answers);
+    const earlierReceipts = this.#receipts;
+    if (this.#requests.length === 0) return { ...effect, earlierReceipts };
+    const started = Promise.all(effect.confirmations).then(() => {
+      for (const start of this.#requests) start();
+    });
+    return { ...effect, confirmations: [started], holdsBack: true, earlierReceipts };
+  }
+
+  abort(): void {
+    for (const delivery of this.#answers.keys()) delivery.letGo();
+    this.#answers.clear();
+    this.#subscriber.held.add(-this.#bytes);
+    this.#bytes = 0;
+  }
+
+  /** One larger message may pass alone. */
+  #admit(bytes: number): void {
+    const { maxTransactionFrames, maxTransactionBytes } = this.#subscriber.services.settings;
+    if (++this.#frames > maxTransactionFrames || (this.#frames > 1 && this.#bytes + bytes > maxTransactionBytes)) {
+      const limits = `${maxTransactionFrames} frames (STOMPGATE_MAX_TRANSACTION_FRAMES) and ${maxTransactionBytes} bytes (STOMPGATE_MAX_TRANSACTION_BYTES)`;
+      throw new ProtocolError("limit exceeded", `A transaction may hold ${limits}. Commit more often.`);
+    }
+    this.#hold(bytes);
+  }
+
+  #hold(bytes: number): void {
+    this.#bytes += bytes + OVERHEAD_BYTES;
+    this.#subscriber.held.add(bytes + OVERHEAD_BYTES);
+  }
+}
+
+/** One connection's open transactions. */
+export class Transactions {
+  readonly #subscriber: Subscriber;
+  #open: Map<string, Transaction> | undefined;
+
+  constructor(subscriber: Subscriber) {
+    this.#subscriber = subscriber;
+  }
+
+  begin(name: string): undefined {
+    this.#open ??= new Map();
+    if (this.#open.has(name))
+      throw new ProtocolError("invalid transaction", `The transaction ${quote(name)} is already open.`);
+    if (this.#open.size >= MAX_OPEN)
+      throw new ProtocolError(
+        "limit exceeded",
+        `A connection may have ${MAX_OPEN} open transactions. End each with COMMIT or ABORT.`,
+      );
+    this.#open.set(name, new Transaction(this.#subscriber, name));
+  }
+
+  named(name: string): Transaction {
+    const transaction = this.#open?.get(name);
+    if (!transaction)
+      throw new ProtocolError("invalid transaction", `No transaction ${quote(name)} is open. Send BEGIN first.`);
+    return transaction;
+  }
+
+  commit(name: string): Effect {
+    const effect = this.named(name).commit();
+    this.#open?.delete(name);
+    return effect;
+  }
+
+  abort(name: string): undefined {
+    this.named(name).abort();
+    this.#open?.delete(name);
+  }
+
+  abortAll(): void {
+    for (const name of this.#open?.keys() ?? []) this.abort(name);
+  }
+}
