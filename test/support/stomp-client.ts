@@ -175,7 +175,9 @@ export class StompClient {
       const [command, ...lines] = bytes.toString("utf8", at, headEnd).split("\n");
       const headers: Record<string, string> = Object.create(null);
       for (const line of lines) headers[line.slice(0, line.indexOf(":"))] ??= line.slice(line.indexOf(":") + 1);
-      const end = headEnd + 2 + Number(headers["content-length"] ?? 0);
+      const length = headers["content-length"];
+      const end = length === undefined ? bytes.indexOf(0, headEnd) : headEnd + 2 + Number(length);
+      if (end < 0) break;
       if (end >= bytes.length) {
         this.#needed = end + 1 - at;
         break;
