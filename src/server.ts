@@ -6,6 +6,7 @@ import { listenAdmin } from "./admin/listen.ts";
 import type { Broker, HostBroker } from "./broker/broker.ts";
 import { ClientBudget } from "./broker/budget.ts";
 import { EVERYTHING } from "./broker/capabilities.ts";
+import { isTemporary, isTemporaryHere } from "./broker/channel.ts";
 import { type Clock, systemClock } from "./broker/clock.ts";
 import { Scheduler } from "./broker/scheduler.ts";
 import { SETTINGS, type Settings } from "./config.ts";
@@ -78,7 +79,7 @@ export async function launch(settings: Settings, options: LaunchOptions): Promis
         storage: options.storage,
       });
   const broker = embedded ?? (await connectKubemq(settings, { ...backEnd, clock: outsideClock }));
-  const gatekeeper = respectingOwners(access, broker.declarations);
+  const gatekeeper = respectingOwners(access, broker.declarations, isTemporary);
   if (!embedded && settings.profile !== "kubemq") {
     const refused = Object.keys(broker.capabilities.lacks).join(", ");
     monitor.log.warn("In front of KubeMQ, part of this profile will be refused", {
@@ -144,7 +145,7 @@ export async function launch(settings: Settings, options: LaunchOptions): Promis
     if (embedded) {
       const service = grpcService({
         broker: embedded,
-        gatekeeper,
+        gatekeeper: respectingOwners(access, broker.declarations, isTemporaryHere),
         reporter: monitor,
         budget,
         scheduler,

@@ -1,5 +1,5 @@
 // What holds whatever the policy says: who may touch the channels that belong to someone.
-import { isOwn, isTemporary, OWN_PREFIX } from "../broker/channel.ts";
+import { OWN_PREFIX } from "../broker/channel.ts";
 import type { Declarations } from "../broker/declarations.ts";
 import { originOfDeadLetters } from "../broker/message.ts";
 import type { Gatekeeper, Principal } from "./gatekeeper.ts";
@@ -10,13 +10,17 @@ const DURABLE_PREFIX = `${OWN_PREFIX}durable.`;
  * Anyone may send to a temporary address, and nobody may read it by its name. A queue that has an owner, and its dead
  * letters, are for that identity alone to read.
  */
-export function respectingOwners(gatekeeper: Gatekeeper, declarations: Pick<Declarations, "of">): Gatekeeper {
+export function respectingOwners(
+  gatekeeper: Gatekeeper,
+  declarations: Pick<Declarations, "of">,
+  isTemporary: (channel: string) => boolean,
+): Gatekeeper {
   const guarded = (principal: Principal): Principal => ({
     identity: principal.identity,
     mayReadSome: (pattern) => principal.mayReadSome(pattern),
     may(action, pattern, channel) {
       if (pattern !== "queues")
-        return isOwn(channel) && isTemporary(channel)
+        return isTemporary(channel)
           ? action === "write" && pattern === "events"
           : principal.may(action, pattern, channel);
       if (isTemporary(channel)) return action === "write";

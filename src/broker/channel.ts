@@ -9,12 +9,20 @@ export const ANY_SEGMENTS = "**";
 export const OWN_PREFIX = "_stompgate.";
 export const TEMPORARY_PREFIX = `${OWN_PREFIX}temporary.`;
 
+/** To the server behind a gateway, these are ordinary channels. */
+export const GATEWAY_TEMPORARY_PREFIX = `${TEMPORARY_PREFIX}gateway-`;
+
 export function isOwn(channel: string): boolean {
   return channel.startsWith(OWN_PREFIX);
 }
 
 export function isTemporary(channel: string): boolean {
   return channel.startsWith(TEMPORARY_PREFIX);
+}
+
+/** One that a connection to the embedded broker has, or had. */
+export function isTemporaryHere(channel: string): boolean {
+  return isTemporary(channel) && !channel.startsWith(GATEWAY_TEMPORARY_PREFIX);
 }
 
 export function hasWildcard(channel: string): boolean {

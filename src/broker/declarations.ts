@@ -28,6 +28,8 @@ export interface Declaration {
 export const ORDINARY_QUEUE: Declaration = { lifetime: "kept", bindings: [] };
 
 export interface Declarations {
+  /** How the name of a temporary queue or topic must begin. */
+  readonly temporaryPrefix: string;
   of(queue: string): Declaration | undefined;
   /** Replaces the one before, and takes effect at once. Confirmed when it would outlast a crash. */
   declare(queue: string, declaration: Declaration): Confirmation;

@@ -1,6 +1,6 @@
 // The queues that clients have declared: what they are bound to, and when they go. Memory has all of them, and the disk
 // has a copy.
-import { isTemporary } from "../broker/channel.ts";
+import { isTemporary, TEMPORARY_PREFIX } from "../broker/channel.ts";
 import { ChannelTrie } from "../broker/channel-trie.ts";
 import { Alarm } from "../broker/clock.ts";
 import type { Confirmation } from "../broker/confirmation.ts";
@@ -11,6 +11,7 @@ import type { QueueRules } from "../broker/queue-rules.ts";
 import { Selector } from "../broker/selector/selector.ts";
 import type { Committer } from "./committer.ts";
 import type { OpenQueues } from "./queue/open-queues.ts";
+import type { Removals } from "./removals.ts";
 import type { SteadyClock } from "./steady-clock.ts";
 import type { SavedDeclaration } from "./storage/storage.ts";
 
@@ -20,7 +21,6 @@ const DECLARATION_BYTES = 512;
 const BINDING_BYTES = 512;
 const MAX_BINDINGS = 1000;
 const NEGLECT_REPORT_INTERVAL_MS = 60_000;
-const DOOMED: Declaration = { lifetime: "connection", bindings: [] };
 const NO_QUEUES: readonly string[] = [];
 
 export interface DeclarationHooks {
@@ -37,8 +37,7 @@ export interface DeclarationParts {
   readonly rules: QueueRules;
   readonly queues: OpenQueues;
   readonly hooks: DeclarationHooks;
-  /** Discards what has been sent to a queue so far, and says how many. */
-  purge(queue: string): Promise<number>;
+  readonly removals: Removals;
   forget(queue: string): void;
 }
 
@@ -49,6 +48,7 @@ interface Declared extends SavedDeclaration {
   unusedSince: number | undefined;
   quietUntil: number;
   expiry?: Alarm;
+  /** Of its last write, unless that has failed. */
   saved?: Confirmation;
 }
 
@@ -60,13 +60,12 @@ interface Collector {
 }
 
 export class DeclaredQueues implements Declarations {
+  readonly temporaryPrefix = TEMPORARY_PREFIX;
   readonly #parts: DeclarationParts;
   readonly #byQueue = new Map<string, Declared>();
   readonly #collectors = ChannelTrie.ofSubscriptions<Collector>();
   #bindings = 0;
   #bytes = 0;
-  /** The queues whose last change the disk may not have. */
-  readonly #unsaved = new Set<string>();
   #closed = false;
 
   constructor(parts: DeclarationParts) {
@@ -99,8 +98,7 @@ export class DeclaredQueues implements Declarations {
   declare(queue: string, declaration: Declaration): Confirmation {
     const { clock, queues } = this.#parts;
     const old = this.#byQueue.get(queue);
-    if (old && JSON.stringify(old.declaration) === JSON.stringify(declaration))
-      return this.#unsaved.has(queue) ? this.#save(queue) : old.saved;
+    if (old && JSON.stringify(old.declaration) === JSON.stringify(declaration)) return old.saved ?? this.#save(queue);
     if (declaration.bindings.length > MAX_BINDINGS)
       throw new BrokerError("limit", `A queue may be bound to ${MAX_BINDINGS} topics at most.`);
     const declared = this.#describe(queue, declaration, queues.hasConsumers(queue) ? undefined : clock.now());
@@ -114,25 +112,13 @@ export class DeclaredQueues implements Declarations {
   }
 
   remove(queue: string): Confirmation {
-    const { queues, purge, committer } = this.#parts;
     const declared = this.#byQueue.get(queue);
     if (this.#closed) return undefined;
     if (declared) this.#takeAway(declared);
-    // After a crash, the next start finishes the job.
-    const saved = this.#save(queue, { declaration: DOOMED, unusedSince: undefined });
-    const empty = async (): Promise<void> => {
-      let count = await purge(queue);
-      if (!isTemporary(queue)) return;
-      // Nobody can ever read what a large or delayed message would leave behind.
-      while (!this.#closed && count + committer.unwritten(queue).count > 0) count = await purge(queue);
-      if (!this.#closed) await purge(deadLetterChannelOf(queue));
-    };
-    queues.discard(queue, () =>
-      empty().then(
-        () => this.#removed(queue),
-        () => void (isTemporary(queue) || this.#removed(queue)),
-      ),
-    );
+    const saved = this.#save(queue);
+    this.#empty(queue);
+    // Nobody would ever read them.
+    if (isTemporary(queue)) this.#empty(deadLetterChannelOf(queue));
     return saved;
   }
 
@@ -166,13 +152,9 @@ export class DeclaredQueues implements Declarations {
     return [...queues];
   }
 
-  /** Call after a commit. It writes again what was dropped when the storage had to start again. */
-  saveUnsaved(): void {
-    for (const queue of this.#unsaved) void this.#save(queue);
-  }
-
   close(): void {
     this.#closed = true;
+    this.#parts.removals.close();
     for (const { expiry } of this.#byQueue.values()) expiry?.cancel();
   }
 
@@ -210,20 +192,25 @@ export class DeclaredQueues implements Declarations {
     for (const open of this.#parts.queues.of(queue)) open.reconsider();
   }
 
-  #removed(queue: string): void {
-    if (this.#closed || this.#byQueue.has(queue)) return;
-    void this.#save(queue);
-    this.#parts.forget(queue);
+  #empty(queue: string): void {
+    const { queues, removals, forget } = this.#parts;
+    const swept = removals.start(queue);
+    queues.discard(queue, swept);
+    void swept.then(() => this.#byQueue.has(queue) || forget(queue));
   }
 
-  #save(queue: string, state: SavedDeclaration | undefined = this.#byQueue.get(queue)): Promise<void> {
+  /** After a failure, the committer writes it again. */
+  #save(queue: string): Promise<void> {
     const { list, confirmed } = this.#parts.committer.settlements;
-    const saved = state && { declaration: state.declaration, unusedSince: state.unusedSince };
     const declared = this.#byQueue.get(queue);
+    const saved = declared && { declaration: declared.declaration, unusedSince: declared.unusedSince };
     list.push({ kind: "declare", channel: queue, saved });
-    this.#unsaved.delete(queue);
-    if (declared) declared.saved = confirmed.promise;
-    confirmed.promise.catch(() => this.#unsaved.add(queue));
+    if (declared) {
+      declared.saved = confirmed.promise;
+      confirmed.promise.catch(() => {
+        declared.saved = undefined;
+      });
+    }
     return confirmed.promise;
   }
 

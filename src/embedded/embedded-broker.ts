@@ -14,7 +14,7 @@ import type {
 } from "../broker/broker.ts";
 import { type Answer, type Send, settle } from "../broker/broker.ts";
 import { EVERYTHING } from "../broker/capabilities.ts";
-import { hasWildcard, isTemporary } from "../broker/channel.ts";
+import { hasWildcard, isTemporaryHere } from "../broker/channel.ts";
 import type { Clock } from "../broker/clock.ts";
 import type { Confirmation } from "../broker/confirmation.ts";
 import { BrokerError } from "../broker/errors.ts";
@@ -34,6 +34,7 @@ import { OpenQueues } from "./queue/open-queues.ts";
 import { QueueWildcards } from "./queue/wildcards.ts";
 import { ReadAhead } from "./read-ahead.ts";
 import { NO_POLICY } from "./records.ts";
+import { Removals } from "./removals.ts";
 import { Responders } from "./responders.ts";
 import { SteadyClock } from "./steady-clock.ts";
 import { explainFailure, IN_MEMORY } from "./storage/data-folder.ts";
@@ -77,15 +78,17 @@ export async function openEmbeddedBroker(settings: EmbeddedSettings, options: Em
   const retentionMs = settings.storeRetentionHours * HOUR_MS || Number.POSITIVE_INFINITY;
   let steady: SteadyClock;
   let declarations: [string, SavedDeclaration][];
+  let lastRemoval: number;
   try {
     steady = new SteadyClock(clock, log, retentionMs, await opened.ask("clock"));
     await opened.recover(steady.now());
     declarations = await opened.ask("declarations");
+    lastRemoval = await opened.ask("lastRemoval");
   } catch (cause) {
     await opened.close();
     throw new Error(`cannot use ${opened.name}: ${explainFailure(cause)}`, { cause });
   }
-  const broker = new EmbeddedBroker(settings, opened, steady, options);
+  const broker = new EmbeddedBroker(settings, opened, steady, lastRemoval, options);
   broker.useQueueRules(queueRules);
   broker.declarations.restore(declarations);
   return broker;
@@ -117,7 +120,13 @@ class EmbeddedBroker implements HostBroker {
   readonly #maxUnwrittenBytes: number;
   #closing: Promise<void> | undefined;
 
-  constructor(settings: EmbeddedSettings, storage: Storage, clock: SteadyClock, options: EmbeddedOptions) {
+  constructor(
+    settings: EmbeddedSettings,
+    storage: Storage,
+    clock: SteadyClock,
+    lastRemoval: number,
+    options: EmbeddedOptions,
+  ) {
     const { scheduler, log, hooks = NO_HOOKS } = options;
     const { counters } = this;
     const activity = new ActivityLog({ now: () => clock.date() });
@@ -150,7 +159,7 @@ class EmbeddedBroker implements HostBroker {
       rules,
       queues,
       hooks,
-      purge: (queue) => this.channels.purge("queues", queue),
+      removals: new Removals(committer, clock, lastRemoval),
       forget: (queue) => activity.forget("queues", queue),
     });
     this.#queues = queues;
@@ -234,7 +243,7 @@ class EmbeddedBroker implements HostBroker {
   }
 
   enqueue(message: Message, asked = NO_POLICY): Promise<void> {
-    if (isTemporary(message.channel) && !this.declarations.of(message.channel)) {
+    if (isTemporaryHere(message.channel) && !this.declarations.of(message.channel)) {
       this.counters.undeliverable++;
       return Promise.resolve();
     }
@@ -354,7 +363,6 @@ class EmbeddedBroker implements HostBroker {
     }
     this.counters.deadLettered += deadLettered;
     this.#maintenance.wakeBy(dueAt);
-    this.declarations.saveUnsaved();
   }
 
   #keep(

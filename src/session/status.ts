@@ -11,6 +11,9 @@ export class Traffic {
 export interface SubscriptionStatus {
   readonly id: string;
   readonly destination: string;
+  /** What it reads: for a durable subscription, its queue. */
+  readonly pattern: string;
+  readonly channel: string;
   readonly ack: string;
   readonly unsettled: number;
   /** Events dropped because the client read too slowly. */

@@ -43,7 +43,7 @@ export function decode(input: string, version: Version, { maxHeaders = 64, maxHe
   const frames: ReferenceFrame[] = [];
   try {
     for (let rest = input; ; ) {
-      rest = rest.replace(/^[\r\n]+/, "");
+      rest = rest.replace(/^[\r\n\0]+/, "");
       const visible = rest.slice(0, maxHeadBytes + 2);
       const [head, blank] = /^([^\0]*?\n)(\r?\n)/.exec(visible)?.slice(1) ?? [];
       if (head === undefined || head.length > maxHeadBytes) {
@@ -63,10 +63,11 @@ export function decode(input: string, version: Version, { maxHeaders = 64, maxHe
       }
 
       rest = rest.slice(head.length + blank.length);
-      const declared = headers.get("content-length") ?? (command === "ACK" ? "0" : undefined);
+      if (command === "ACK") rest = rest.replace(/^[\r\n]+/, "");
+      const given = command === "ACK" ? "0" : headers.get("content-length");
+      const declared = version === "1.0" ? given?.replace(/^ +| +$/g, "") : given;
       if (declared !== undefined && !/^\d+$/.test(declared)) refuse("malformed frame");
       const length = declared === undefined ? `${rest}\0`.indexOf("\0") : Number(declared);
-      if (command === "ACK" && length > 0) refuse("malformed frame");
       if (length > maxBodyBytes) refuse("frame too large");
       if (rest.length <= length) return { frames };
       if (rest[length] !== "\0") refuse("malformed frame");

@@ -1,5 +1,5 @@
 import { requireFeature, requireRule } from "../../broker/capabilities.ts";
-import { isTemporary } from "../../broker/channel.ts";
+import { GATEWAY_TEMPORARY_PREFIX, isTemporary } from "../../broker/channel.ts";
 import type { Declaration, Declarations } from "../../broker/declarations.ts";
 import { BrokerError } from "../../broker/errors.ts";
 import type { ChannelManager } from "../../broker/management.ts";
@@ -13,6 +13,7 @@ const MAX_DELETE_CALLS = 8;
 
 /** A gateway's temporary queues, and the settings that concern only its own consumers. */
 export class GatewayDeclarations implements Declarations {
+  readonly temporaryPrefix = GATEWAY_TEMPORARY_PREFIX;
   readonly #rules: QueueRules;
   readonly #channels: ChannelManager;
   readonly #byQueue = new Map<string, Declaration>();

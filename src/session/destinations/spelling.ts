@@ -23,22 +23,20 @@ export function standardSpellingOf(pattern: Destination["pattern"], channel: str
 
 export function spellingFor(destination: Destination, rules: Rules): Spelling {
   const { pattern, channel } = destination;
+  if (pattern === "reply" || !hasWildcard(channel)) return { start: wholeOf(destination, rules), rest: nothing };
   const { start, spell } = partsOf(destination, rules);
-  if (pattern !== "reply" && hasWildcard(channel)) return { start, rest: (message) => spell(message.channel) };
-  return { start: wholeOf(destination, rules), rest: nothing };
+  return { start, rest: (message) => spell(message.channel) };
 }
 
 /** For a topic that is read through a queue, which others may have bound to other topics. */
 export function collectedSpellingFor(destination: Destination, rules: Rules): Spelling {
-  const { channel, space } = destination;
-  const { start, spell } = partsOf(destination, rules);
+  const { start, known, spell } = partsOf(destination, rules);
   const whole = wholeOf(destination, rules);
   const rest = ({ topic, channel: queue }: Message): string => {
-    if (topic === channel) return whole;
+    if (topic === destination.channel) return whole;
     if (topic === undefined) return standardSpellingOf("queues", queue);
-    return (space ? topic.startsWith(space) : !isOwn(topic))
-      ? start + spell(topic)
-      : standardSpellingOf("events", topic);
+    if (known ? topic.startsWith(known) : !isOwn(topic)) return start + spell(topic);
+    return rules.echoDestination ? PREFIXES.events[0] + looseNameOf(topic) : standardSpellingOf("events", topic);
   };
   return { start: "", rest };
 }
@@ -49,16 +47,23 @@ function wholeOf(destination: Destination, rules: Rules): string {
   return standardSpellingOf(pattern, rules.looseNames && pattern !== "reply" ? looseNameOf(channel) : channel);
 }
 
-/** An echo keeps the subscriber's own prefix and separator. */
-function partsOf(
-  { pattern, text, prefix, space }: Destination,
-  rules: Rules,
-): { start: string; spell(channel: string): string } {
-  const echoes = rules.echoDestination || space !== "";
-  const separated = !echoes || text.includes("/", prefix.length) ? slashed : asItIs;
+interface Parts {
+  readonly start: string;
+  /** The part of a channel that `start` stands for. */
+  readonly known: string;
+  spell(channel: string): string;
+}
+
+/** An echo keeps what the subscriber wrote before its first wildcard, and goes on with the separator that it used there. */
+function partsOf({ pattern, channel, text, prefix, space }: Destination, rules: Rules): Parts {
   const unescaped = rules.looseNames ? looseNameOf : asItIs;
-  return {
-    start: echoes ? prefix : PREFIXES[pattern][0],
-    spell: (channel) => separated(unescaped(channel.slice(space.length))),
-  };
+  if (!rules.echoDestination && space === "")
+    return { start: PREFIXES[pattern][0], known: "", spell: (other) => slashed(unescaped(other)) };
+  const segments = channel.slice(space.length).split(".");
+  const literal = Math.max(segments.findIndex(hasWildcard), 0);
+  const written = text.slice(prefix.length).split(/([./])/);
+  const separated = written[Math.max(2 * literal - 1, 1)] === "/" ? slashed : asItIs;
+  const known = space + segments.slice(0, literal).join(".");
+  const start = prefix + written.slice(0, Math.max(2 * literal - 1, 0)).join("");
+  return { start, known, spell: (other) => separated(unescaped(other.slice(known.length))) };
 }

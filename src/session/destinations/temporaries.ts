@@ -10,8 +10,8 @@ const HELD_BYTES = 2048;
 const QUEUE_COST = 16 * 1024;
 
 /** A name that nobody can guess. */
-export function newTemporaryChannel(): string {
-  return TEMPORARY_PREFIX + crypto.randomUUID();
+export function newTemporaryChannel({ broker }: Services): string {
+  return broker.declarations.temporaryPrefix + crypto.randomUUID();
 }
 
 /** The queues and topics that go when one connection does. */
@@ -34,7 +34,7 @@ export class Temporaries {
     const { pattern } = destination;
     const key = `${pattern} ${destination.channel}`;
     this.#byName ??= new Map();
-    const resolved = this.#byName.get(key) ?? { ...destination, channel: newTemporaryChannel() };
+    const resolved = this.#byName.get(key) ?? { ...destination, channel: newTemporaryChannel(this.#services) };
     const { declarations } = this.#services.broker;
     this.adopt(resolved.channel, pattern);
     this.#byName.set(key, resolved);

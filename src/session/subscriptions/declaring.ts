@@ -92,7 +92,7 @@ export function collectorFor(
   if (!settings.acknowledgedTopics || !settings.temporaryQueues || ack === "auto" || headers.get("group"))
     return undefined;
   requireFeature(broker.capabilities, "acknowledged topic subscriptions");
-  return { queue: newTemporaryChannel(), lifetime: "consumers", isPublic: false };
+  return { queue: newTemporaryChannel(subscriber.services), lifetime: "consumers", isPublic: false };
 }
 
 export function authorizeCollector({ client }: Subscriber, { queue, isPublic }: Collector): void {

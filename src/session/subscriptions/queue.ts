@@ -197,7 +197,7 @@ export class QueueSubscription extends Subscription implements Deliverer {
   }
 
   override status(): SubscriptionStatus {
-    return { ...super.status(), unsettled: this.#unsettled.size };
+    return { ...super.status(), pattern: "queues", channel: this.queue, unsettled: this.#unsettled.size };
   }
 
   override close(): Confirmation[] {

@@ -113,7 +113,8 @@ export abstract class Subscription implements Receiver, Waiter {
   }
 
   status(): SubscriptionStatus {
-    return { id: this.id ?? "", destination: this.destination.text, ack: this.ack, unsettled: 0, dropped: 0 };
+    const { text: destination, pattern, channel } = this.destination;
+    return { id: this.id ?? "", destination, pattern, channel, ack: this.ack, unsettled: 0, dropped: 0 };
   }
 
   fail(error: BrokerError): void {

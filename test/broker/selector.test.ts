@@ -1,0 +1,100 @@
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import fc from "fast-check";
+import { ChannelTrie } from "../../src/broker/channel-trie.ts";
+import { Selector } from "../../src/broker/selector/selector.ts";
+import { Tags } from "../../src/broker/tags.ts";
+
+const TAGS = Tags.from({
+  ...{ n: "10", f: "2.5", s: "it's", word: "abc", flag: "TRUE", empty: "", pct: "50%", é: "😀x" },
+  ...{ "content-type": "text/plain", "correlation-id": "c1", type: "order", persistent: "true", "a.b": "1" },
+});
+
+/** A selector is unknown where neither it nor its negation matches. */
+function truthOf(text: string) {
+  const [yes, no] = [text, `NOT (${text})`].map((each) => new Selector(each).matches(TAGS));
+  assert.ok(!(yes && no));
+  return yes ? true : no ? false : null;
+}
+
+test("selectors compare, compute and follow three-valued logic", () => {
+  // biome-ignore format: a table
+  const cases = new Map([
+    [true, [
+      "n = 10", "n = 10.0", "n = '10'", "n > 9", "n < '9'", "n <> 11", "n != 11", "n >= 10 and n <= 1e1", "n = 0xA", "n = 10L",
+      "n + f * 2 = 15", "(n + f) * 2 = 25", "n / 4 = f", "n - 3 - 2 = 5", "-n = -10", "n % 3 = 1", "n * 1 > f", "s = 'it''s'",
+      "n BETWEEN 10 AND 11", "n NOT BETWEEN 1 AND 9", "word IN ('x', 'abc')", "n IN (1, 10)", "word NOT IN ('x')",
+      "word LIKE 'a%'", "word LIKE '_b_'", "word LIKE '%'", "empty LIKE ''", "pct LIKE '50!%' ESCAPE '!'", "é LIKE '_x'",
+      "word NOT LIKE 'A%'", "gone IS NULL", "empty IS NOT NULL", "flag", "flag = TRUE", "TRUE", "gone = 1 OR n = 10",
+      "n = 1 AND n = 2 OR n = 10", `"content-type" = 'text/plain'`, "a.b = 1", "JMSCorrelationID = 'c1'", "JMSType = 'order'",
+      "JMSPriority = 4", "JMSDeliveryMode = 'PERSISTENT'", "word <> 1",
+    ]],
+    [false, [
+      "n = '10.0'", "word = 1", "word > 1", "empty = 0", "word = 'ABC'", "word LIKE 'a'", "word LIKE 'a.c'", "n IS NULL",
+      "gone = 1 AND n = 11", "n = 10 AND (n = 1 OR n = 2)", "word LIKE 'ab!%' ESCAPE '!'", "NOT flag", "n BETWEEN 11 AND gone",
+    ]],
+    [null, [
+      "gone = 1", "gone <> 1", "gone + 1 = 2", "word + 1 = 2", "gone IN ('a')", "gone NOT IN ('a')", "gone LIKE '%'", "gone",
+      "gone BETWEEN 1 AND 2", "gone = 1 AND n = 10", "gone = 1 OR n = 11", "n = NULL", "N = 10", "constructor = 'x'",
+    ]],
+  ]);
+  for (const [truth, selectors] of cases) for (const text of selectors) assert.equal(truthOf(text), truth, text);
+  assert.ok(new Selector("convert_string_expressions:hyphenated_props:content-type = 'text/plain'").matches(TAGS));
+});
+
+test("a bad selector names its fault and the position", () => {
+  const faults = {
+    "a = ": "a name or a value is expected at position 5",
+    "a = 'x": "a quote is not closed at position 5",
+    "a == 1": "a name or a value is expected at position 4",
+    "a = 1 b": "an operator or the end is expected at position 7",
+    "(a = 1": '")" is expected at position 7',
+    "a ? 1": '"?" has no meaning at position 3',
+    "1 + 1": "a condition is expected at position 1",
+    "a = 1 AND 'x'": "a condition is expected at position 11",
+    "a + 'x' = 1": "a number is expected at position 5",
+    "a NOT 1": "BETWEEN, IN or LIKE is expected at position 7",
+    "a IS 1": "NULL is expected at position 6",
+    "a IN ()": "a name or a value is expected at position 7",
+    "a LIKE b": "a pattern in single quotes is expected at position 8",
+    "a LIKE 'x' ESCAPE 'ab'": "one character is expected at position 19",
+    "a LIKE 'x!' ESCAPE '!'": "a pattern ends in its escape character at position 8",
+    [`a LIKE '${"x".repeat(256)}'`]: "a pattern has over 255 characters at position 8",
+    [`${"(".repeat(2000)}a`]: "it nests deeper than 64 at position 66",
+    [`${"NOT ".repeat(1000)}a`]: "it nests deeper than 64 at position 261",
+    ["a".repeat(4097)]: "it passes the limit of 4096 characters at position 4097",
+  };
+  for (const [text, message] of Object.entries(faults)) assert.throws(() => new Selector(text), { message }, text);
+});
+
+test("LIKE agrees with a regular expression, across the words of its state", () => {
+  const run = (...letters: string[]) => fc.string({ unit: fc.constantFrom(...letters), maxLength: 7 });
+  const property = fc.property(run("a", "b", "%", "_"), run("a", "b"), fc.nat(70), (pattern, text, padding) => {
+    const start = "c".repeat(padding);
+    const expected = new RegExp(`^${pattern.replaceAll("%", ".*").replaceAll("_", ".")}$`).test(text);
+    assert.equal(new Selector(`v LIKE '${start}${pattern}'`).matches(Tags.from({ v: start + text })), expected);
+  });
+  fc.assert(property, { seed: 1, numRuns: 2000 });
+  // With backtracking, this would never end.
+  assert.equal(new Selector(`v LIKE '${"%a".repeat(120)}b'`).matches(Tags.from({ v: "a".repeat(4000) })), false);
+});
+
+test("a filter for any number of segments agrees with a regular expression, and is found once", () => {
+  const name = (...segments: string[]) => fc.array(fc.constantFrom(...segments), { minLength: 1, maxLength: 5 });
+  const property = fc.property(fc.array(name("a", "b", "*", "**")), name("a", "b"), (filters, channel) => {
+    const trie = new ChannelTrie<number>();
+    for (const [index, filter] of filters.entries()) trie.add(filter.join("."), index);
+    const source = (filter: string[]) => filter.map((each) => ({ "*": ".", "**": ".*" })[each] ?? each).join("");
+    const expected = [...filters.keys()].filter((index) =>
+      new RegExp(`^${source(filters[index])}$`).test(channel.join("")),
+    );
+    assert.deepEqual(
+      trie.match(channel.join(".")).toSorted((a, b) => a - b),
+      expected,
+    );
+  });
+  fc.assert(property, { seed: 1, numRuns: 1000 });
+  const trie = new ChannelTrie<number>();
+  trie.add(`${"**.a.".repeat(80)}b`, 1);
+  assert.deepEqual(trie.match(Array(250).fill("a").join(".")), []);
+});
