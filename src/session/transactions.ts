@@ -6,8 +6,8 @@ import { overflowOf } from "../broker/queue-rules.ts";
 import { quote } from "../codec/frame.ts";
 import { ProtocolError } from "./errors.ts";
 import { type Effect, Stake } from "./receipts.ts";
-import type { Services } from "./services.ts";
 import type { Unanswered } from "./subscriptions/deliveries.ts";
+import { PendingReceipt } from "./subscriptions/events.ts";
 import type { Subscriber } from "./subscriptions/subscription.ts";
 
 const MAX_OPEN = 1000;
@@ -17,7 +17,15 @@ const OVERHEAD_BYTES = 512;
 export const COPY_BYTES = 512;
 
 /** Sends and answers that take effect together. */
-export function commit({ broker }: Services, sends: readonly Send[], answers: readonly Answer[]): Effect {
+export function commit(
+  { services, client }: Subscriber,
+  sends: readonly Send[],
+  answers: readonly Answer[],
+  hasReceipt: boolean,
+): Effect {
+  const { broker } = services;
+  const origin =
+    hasReceipt && sends.some(({ pattern }) => pattern === "events") ? new PendingReceipt(client) : undefined;
   let bytes = 0;
   let holdsBack = false;
   for (const { pattern, message } of sends) {
@@ -27,7 +35,9 @@ export function commit({ broker }: Services, sends: readonly Send[], answers: re
     // Messages that each fit a queue may not fit it together.
     holdsBack ||= pattern === "queues" && overflowOf(broker.queueRules.of(message.channel)) === "refuse";
   }
-  return { confirmations: [broker.commit(sends, answers)], stake: Stake.message, bytes, holdsBack };
+  const marked = origin ? sends.map((each) => ({ ...each, message: { ...each.message, origin } })) : sends;
+  const afterReceipt = origin && ((): void => origin.written());
+  return { confirmations: [broker.commit(marked, answers)], stake: Stake.message, bytes, holdsBack, afterReceipt };
 }
 
 export class Transaction {
@@ -76,7 +86,7 @@ export class Transaction {
     this.#receipts.push(id);
   }
 
-  commit(): Effect {
+  commit(hasReceipt: boolean): Effect {
     if (this.#answeredLate || [...this.#answers.keys()].some(({ state }) => state === "returned")) {
       const problem = "answers a delivery that has timed out or been put back, so none of it was done";
       throw new ProtocolError(
@@ -87,7 +97,7 @@ export class Transaction {
     const open = [...this.#answers].filter(([{ state }]) => state === "open");
     const answers = open.map(([delivery, verdict]) => ({ lease: delivery.take(verdict), verdict }));
     this.abort();
-    const effect = commit(this.#subscriber.services, this.#sends, answers);
+    const effect = commit(this.#subscriber, this.#sends, answers, hasReceipt || this.#receipts.length > 0);
     const earlierReceipts = this.#receipts;
     if (this.#requests.length === 0) return { ...effect, earlierReceipts };
     const started = Promise.all(effect.confirmations).then(() => {
@@ -147,8 +157,8 @@ export class Transactions {
     return transaction;
   }
 
-  commit(name: string): Effect {
-    const effect = this.named(name).commit();
+  commit(name: string, hasReceipt: boolean): Effect {
+    const effect = this.named(name).commit(hasReceipt);
     this.#open?.delete(name);
     return effect;
   }

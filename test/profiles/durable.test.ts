@@ -80,6 +80,13 @@ test("activemq: the name goes with the client-id, and another topic or selector 
     await refusal(server, "invalid subscription", "SUBSCRIBE", { destination: "/topic/a", ...named }),
     /client-id/,
   );
+  await refusal(
+    server,
+    "invalid subscription",
+    "SUBSCRIBE",
+    { destination: "/topic/a", ...named },
+    { "client-id": "x".repeat(800) },
+  );
   await client.subscribe("/topic/a", named);
   await client.call("UNSUBSCRIBE", { id: "0" });
   await client.send("/topic/a", "old");

@@ -169,14 +169,15 @@ test("rabbitmq: a SEND's RECEIPT waits for the COMMIT, holds up no other, and is
   assert.deepEqual(receipts, ["plain", "abort", "kept send", "commit"]);
 });
 
-test("a transaction's events keep their order with those that follow it", async (t) => {
+test("a transaction's events follow its RECEIPT, and keep their order with later ones", async (t) => {
   const { client } = await standIn(t, ACTIVEMQ);
   await client.subscribe("/topic/t");
   client.write("BEGIN", tx);
   client.write("SEND", { destination: "/queue/q", ...tx });
   for (const n of numbers(500)) client.write("SEND", { destination: "/topic/t", ...tx }, n);
-  client.write("COMMIT", tx);
+  client.write("COMMIT", { ...tx, receipt: "c" });
   client.write("SEND", { destination: "/topic/t" }, "501");
+  await client.next("RECEIPT");
   assert.deepEqual(await bodies(client, 501), numbers(501));
 });
 

@@ -56,7 +56,7 @@ function transactionCommand(verb: "begin" | "commit" | "abort"): Handler {
       const name = frame.value("transaction");
       if (!services.settings.transactions) throw refuseTransaction(services.settings);
       if (!name) throw new ProtocolError("invalid transaction", `${frame.command} needs a transaction header.`);
-      return transactions[verb](name);
+      return transactions[verb](name, frame.find("receipt") !== undefined);
     },
   };
 }

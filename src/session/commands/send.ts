@@ -56,7 +56,7 @@ function sendAlone(
   const outgoing = outgoingOf(pattern as Send["pattern"], message, frame, watched, scope);
   const holdsBack = broker.holdsBack(outgoing.pattern, message);
   const confirmation = sendNow(broker, outgoing);
-  const afterReceipt = origin?.waiting.length ? () => origin.written() : undefined;
+  const afterReceipt = origin?.waiting.size ? () => origin.written() : undefined;
   if (!confirmation && !afterReceipt) return undefined;
   // The back end encodes a copy of it.
   const bytes = 2 * sizeOf(message) + (pattern === "events" ? broker.collectorsOf(message.channel) * COPY_BYTES : 0);
@@ -80,7 +80,7 @@ function sendTogether(
     else if (transaction) transaction.request(requests.prepare(pattern, detached(message), frame), sizeOf(message));
     else throw new ProtocolError("invalid destination", "A command or query cannot be one of a list of destinations.");
   }
-  if (!transaction) return commit(services, sends, []);
+  if (!transaction) return commit(scope.subscriber, sends, [], frame.find("receipt") !== undefined);
   for (const each of sends) transaction.send(each);
   const receipt = services.settings.receiptsWaitForCommit ? frame.value("receipt") : undefined;
   if (receipt === undefined) return undefined;

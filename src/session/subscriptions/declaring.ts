@@ -19,7 +19,7 @@ export const SUBSCRIPTION_NAMES = [
   "durable-subscription-name",
   "durable-subscriber-name",
 ];
-const MAX_NAME_LENGTH = 512;
+const MAX_NAME_LENGTH = 768;
 
 /** The queue through which a topic is read. */
 export interface Collector {
@@ -41,6 +41,13 @@ export function saysDurable(headers: Headers): boolean {
 
 /** Its owner is in the name, so no two identities can mean the same one. */
 function durableQueue({ client }: Subscriber, ...parts: string[]): string {
+  if (parts.join("").length > MAX_NAME_LENGTH) {
+    const what = "its client-id and name, or its destination and id";
+    throw new ProtocolError(
+      "invalid subscription",
+      `A durable subscription may have ${MAX_NAME_LENGTH} characters in ${what}.`,
+    );
+  }
   return `${OWN_PREFIX}durable.${[client.principal.identity, ...parts].map(segmentOf).join(".")}`;
 }
 
@@ -50,7 +57,6 @@ export function namedSubscription(subscriber: Subscriber, headers: Headers): Col
   if (!header) return undefined;
   const { givenId, principal } = subscriber.client;
   const name = headers.get(header) as string;
-  if (name.length > MAX_NAME_LENGTH) throw invalidHeader(header, `${MAX_NAME_LENGTH} characters at most`, name);
   if (!givenId && !principal.identity)
     throw new ProtocolError("invalid subscription", `With ${header}, the CONNECT needs a client-id header.`);
   return { queue: durableQueue(subscriber, givenId, name), lifetime: "kept", isPublic: false, startsAfresh: true };

@@ -15,7 +15,7 @@ const MAX_EVENTS_BEHIND_RECEIPT = 10_000;
 export class PendingReceipt {
   readonly sender: ConnectedClient;
   isWritten = false;
-  readonly waiting: Subscription[] = [];
+  readonly waiting = new Set<Subscription>();
 
   constructor(sender: ConnectedClient) {
     this.sender = sender;
@@ -103,7 +103,7 @@ export class EventSubscription extends Subscription implements EventReceiver, Ev
     this.#backlog ??= [];
     this.#backlog.push({ event, receipt });
     this.subscriber.held.keep(event);
-    receipt?.waiting.push(this);
+    receipt?.waiting.add(this);
   }
 
   /** Says how many there were. */
