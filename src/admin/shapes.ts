@@ -4,6 +4,7 @@ import { PATTERNS } from "../broker/message.ts";
 
 const count = z.int().min(0);
 const time = z.iso.datetime();
+const scalar = z.union([z.string(), z.number(), z.boolean()]);
 const figure = z.number().nullable().describe("null if the pattern has none or the back end cannot tell");
 
 export const Overview = z.object({
@@ -54,6 +55,8 @@ export const ClosedConnections = z.object({ connections: z.array(ClosedConnectio
 export const Subscription = z.object({
   id: z.string(),
   destination: z.string(),
+  pattern: z.string().optional(),
+  channel: z.string().optional().describe("What it reads: for a durable subscription, its queue"),
   ack: z.string(),
   unsettled: count,
   dropped: count,
@@ -62,6 +65,30 @@ export const ConnectionDetail = z.object({
   connection: z.union([ClosedConnection, Connection]),
   subscriptions: z.array(Subscription),
   total: count,
+});
+
+export const ChannelPurpose = z.object({
+  kind: z.enum([
+    "ordinary",
+    "durable subscription",
+    "shared subscription",
+    "virtual topic queue",
+    "temporary queue",
+    "temporary topic",
+    "auto-delete queue",
+    "exclusive queue",
+  ]),
+  lifetime: z
+    .enum(["kept", "connection", "consumers"])
+    .nullable()
+    .describe("A queue is kept, or goes with its connection, or with its last consumer"),
+  bindings: z
+    .array(z.object({ topic: z.string(), selector: z.string().nullable() }))
+    .describe("The events that a queue collects; `#` is any number of segments"),
+  owner: z.string().nullable().describe("The one identity that may read it"),
+  unused_since: time.nullable().describe("Since when a queue that a client declared has had no consumer"),
+  max_unused_ms: z.number().nullable().describe("It is removed after this long with no consumer"),
+  settings: z.record(z.string(), scalar).describe("What clients declared, named as in STOMPGATE_QUEUES_FILE"),
 });
 
 export const Channel = z.object({
@@ -82,6 +109,7 @@ export const Channel = z.object({
   last_sent_at: time.nullable(),
   send_rate: z.number().nullable().describe("Messages a second; null for a channel that has only just appeared"),
   deliver_rate: z.number().nullable(),
+  ...ChannelPurpose.shape,
 });
 export const Channels = z.object({ channels: z.array(Channel), total: count });
 
@@ -102,6 +130,7 @@ export const KeptMessage = Content.extend({
   deliver_at: time.nullable(),
   expires_at: time.nullable(),
   dead_lettered_from: z.string().nullable(),
+  topic: z.string().nullable().describe("Where an event that a queue collected was published"),
 });
 export const Messages = z.object({
   messages: z.array(KeptMessage),
@@ -118,7 +147,7 @@ export const Warning = z.object({
   kind: z.string(),
   problem: z.string(),
   cure: z.string(),
-  destination: z.string(),
+  destination: z.string().describe('For "virtual hosts", the host'),
   ...client,
   ...occurrences,
 });
@@ -142,8 +171,6 @@ const Verdict = z.object({
   unserved: z.array(z.string()).describe("The features that would still be ignored or refused"),
 });
 export const Features = z.object({ features: z.array(Feature), total: count, verdict: Verdict });
-
-const scalar = z.union([z.string(), z.number(), z.boolean()]);
 
 export const AuditRecord = z.object({ id: count, time, event: z.string(), fields: z.record(z.string(), scalar) });
 export const AuditRecords = z.object({ events: z.array(AuditRecord), total: count });

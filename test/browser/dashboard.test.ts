@@ -5,6 +5,8 @@ import type { Page } from "playwright-core";
 import { NO_TAGS } from "../../src/broker/tags.ts";
 import { type Admin, startAdmin, startAdminOn } from "../admin/support.ts";
 import { launchBrowser, needsBrowser } from "../support/browser.ts";
+import { eventually } from "../support/eventually.ts";
+import { FakeClock } from "../support/fake-clock.ts";
 import { startResponder } from "../support/responder.ts";
 
 const MARKUP = `<img/src=x/onerror="document.title='owned'"><script>document.title='owned'</script></td>`;
@@ -217,3 +219,85 @@ test(
     assert.deepEqual(complaints, []);
   },
 );
+
+test("an operator follows a warning to an abandoned subscription, and removes it", needsBrowser, async (t) => {
+  const clock = new FakeClock();
+  const admin = await startAdmin(t, { profile: "activemq", unusedSubscriptionSeconds: 60 }, { clock });
+  const client = await admin.connect({ "client-id": "till 1", host: "north" });
+  const subscription = { id: "1", "activemq.subscriptionName": "50% <i>", selector: "size > 1" };
+  await client.subscribe("/topic/prices.>", subscription);
+  await client.call("UNSUBSCRIBE", { id: "1" });
+  await client.subscribe("/temp-queue/answers", { id: "2" });
+  await admin.connect({ "client-id": "other", host: "south" });
+  clock.advance(120_000);
+  await client.send("/topic/prices.tea", "three coins", { size: 2 });
+  const { page, complaints } = await openDashboard(t, admin, "#/channels");
+  const label = "till 1 · 50% <i>";
+  await page.getByRole("row").filter({ hasText: label }).getByText("Durable subscription").waitFor();
+  await page.getByText("Temporary queue").waitFor();
+
+  await page.getByRole("link", { name: /^Warnings/ }).click();
+  await page.getByText("host south").waitFor();
+  await link(page, label).click();
+  await page.locator("summary", { hasText: "three coins" }).getByText("prices.tea").waitFor();
+  assert.deepEqual(await page.getByRole("region", { name: "Details" }).locator("dd").allTextContents(), [
+    "prices.# where size > 1",
+    "Until it is removed",
+    "2 min",
+  ]);
+  const isListed = async () => (await admin.get("/api/channels?search=durable")).total === 1;
+  await button(page, "Remove").click();
+  await button(page, "Cancel").click();
+  assert.ok(await isListed());
+  await button(page, "Remove").click();
+  await page.getByRole("dialog").getByRole("button", { name: "Remove" }).click();
+  await page.getByText(`Removed ${label}`).waitFor();
+  await page.getByRole("heading", { name: "Channels" }).waitFor();
+  await eventually(async () => !(await isListed()));
+  assert.deepEqual(complaints, []);
+});
+
+test("links lead to loose names, long names and wildcards", needsBrowser, async (t) => {
+  const admin = await startAdmin(t, { profile: "activemq" });
+  const client = await admin.connect({ "client-id": "reader" });
+  const long = "long".repeat(120);
+  await client.subscribe("/queue/jobs.>", { id: "1" });
+  await client.subscribe("/topic/news.>", { id: "2" });
+  await client.subscribe("/queue/a b", { id: "3" });
+  await client.subscribe("/topic/t", { id: "4", "activemq.subscriptionName": long });
+  const { page, complaints } = await openDashboard(t, admin, "#/channels");
+  const showsSubscriber = async (title: string) => {
+    await page.getByRole("heading", { name: title, exact: true }).waitFor();
+    await link(page, "reader").waitFor();
+    assert.equal(await page.getByText("unavailable").count(), 0);
+    assert.ok(await page.evaluate("document.documentElement.scrollWidth <= innerWidth"));
+  };
+  for (const title of ["news.#", "a%20b", `reader · ${long}`]) {
+    await link(page, title).click();
+    await showsSubscriber(title);
+    await link(page, "Channels").click();
+  }
+  await page.getByRole("searchbox").fill("/queue/a b");
+  await link(page, "news.#").waitFor({ state: "detached" });
+  await link(page, "a%20b").click();
+  await link(page, "Send here").click();
+  await button(page, "Send").click();
+  assert.equal((await client.message()).headers.subscription, "3");
+
+  await page.goto(`${admin.base}/#/channels/queues/jobs.**`);
+  await showsSubscriber("jobs.#");
+  assert.equal(await button(page, "Purge").count(), 0);
+  await link(page, "reader").click();
+  await link(page, "/queue/a b").click();
+  await showsSubscriber("a%20b");
+  assert.deepEqual(complaints, []);
+});
+
+test("the compatibility page gives the verdict", needsBrowser, async (t) => {
+  const admin = await startAdmin(t);
+  const { page, complaints } = await openDashboard(t, admin, "#/compatibility");
+  await page.getByText("Verdict: No client has used").waitFor();
+  (await admin.connect()).write("BEGIN", { transaction: "t" });
+  await page.getByText(/Verdict: Set STOMPGATE_PROFILE=.*STOMPGATE_TRANSACTIONS/).waitFor();
+  assert.deepEqual(complaints, []);
+});

@@ -1,3 +1,4 @@
+import { ANY_SEGMENTS, hasWildcard, isOwn } from "../../broker/channel.ts";
 import { channelPath, type Data } from "./api.ts";
 import { type Child, h } from "./dom.ts";
 import { duration } from "./format.ts";
@@ -19,13 +20,37 @@ export const PATTERNS: Record<Pattern, { label: string; prefix: string }> = {
 export const PATTERN_LABELS = Object.fromEntries(Object.entries(PATTERNS).map(([key, { label }]) => [key, label]));
 
 const BEHIND_SECONDS = 60;
+const SERVER_MADE = /^(dlq\.)?_stompgate\.(durable|temporary)\.(.+)$/;
 
 export function isPattern(text: string): text is Pattern {
   return Object.hasOwn(PATTERNS, text);
 }
 
+/** No client writes a name that the server made, so that is given as the API takes it. */
 export function destinationOf({ pattern, name }: ChannelName): string {
-  return PATTERNS[pattern].prefix + name.replaceAll(".", "/");
+  return isOwn(name) ? name : PATTERNS[pattern].prefix + name.replaceAll(".", "/").replaceAll(ANY_SEGMENTS, "#");
+}
+
+function decodeSegment(segment: string): string {
+  try {
+    return segment === "%" ? "" : decodeURIComponent(segment);
+  } catch {
+    return segment;
+  }
+}
+
+/** The names that the server makes all begin alike, so they are shown by the parts that their clients chose. */
+export function labelOf({ name }: ChannelName): string {
+  const [, deadLetters = "", family, rest] = SERVER_MADE.exec(name) ?? [];
+  if (!rest) return name.replaceAll(ANY_SEGMENTS, "#");
+  // A fourth segment only marks a subscription that is named by its topic and id.
+  const parts = rest.split(".").slice(0, 3).map(decodeSegment).filter(Boolean);
+  return deadLetters + (family === "durable" ? parts.join(" · ").replaceAll(ANY_SEGMENTS, "#") : rest);
+}
+
+/** A channel's name holds these characters only percent-encoded. */
+export function encodeLoose(name: string): string {
+  return name.replace(/[ :;]/g, encodeURIComponent);
 }
 
 /** Reads a name as people type it: dotted, with slashes, or as a whole destination. */
@@ -34,8 +59,9 @@ export function readDestination(text: string): { pattern: Pattern | undefined; n
   return { pattern, name: text.slice(pattern ? PATTERNS[pattern].prefix.length : 0).replaceAll("/", ".") };
 }
 
-export function keepsMessages({ pattern }: ChannelName): boolean {
-  return pattern === "queues" || pattern === "store";
+/** A wildcard's row stands for its subscribers, and holds nothing. */
+export function keepsMessages({ pattern, name }: ChannelName): boolean {
+  return (pattern === "queues" || pattern === "store") && !hasWildcard(name);
 }
 
 /** The queue whose dead letters this one holds, if it does. */
@@ -53,7 +79,11 @@ export function troubleOf(channel: Channel): HTMLElement | undefined {
 }
 
 export function channelLink(channel: ChannelName): HTMLElement {
-  return h("a", { class: "name", href: `#/${channelPath(channel)}`, title: channel.name }, channel.name);
+  return h("a", { class: "name", href: `#/${channelPath(channel)}`, title: channel.name }, labelOf(channel));
+}
+
+export function kindBadge({ kind }: Channel): Child {
+  return kind !== "ordinary" && badge(kind.charAt(0).toUpperCase() + kind.slice(1));
 }
 
 export function oldestOf(channel: Channel): Child {
@@ -65,7 +95,10 @@ function rate(value: number | null): Child {
 }
 
 export const CHANNEL_COLUMNS: Column<Channel>[] = [
-  { title: "Channel", cell: (row) => h("span", { class: "inline" }, channelLink(row), troubleOf(row)) },
+  {
+    title: "Channel",
+    cell: (row) => h("span", { class: "inline wrapping" }, channelLink(row), kindBadge(row), troubleOf(row)),
+  },
   { title: "Pattern", cell: (row) => muted(PATTERNS[row.pattern].label) },
   { title: "Depth", kind: "number", cell: (row) => (keepsMessages(row) ? figure(row.depth) : muted("–")) },
   { title: "Oldest", kind: "number", cell: oldestOf },

@@ -85,19 +85,21 @@ export class MessageBrowser {
   }
 
   #view(message: Message): HTMLElement {
-    const { sequence, deliveries, deliver_at, expires_at } = message;
+    const { sequence, deliveries, deliver_at, expires_at, topic } = message;
     const text = message.encoding === "utf8" ? message.body.slice(0, PREVIEW_LENGTH) : muted("binary");
     const summary = h(
       "summary",
       {},
       h("span", { class: "sequence" }, `#${sequence}`),
       h("code", {}, message.size === 0 ? muted("empty") : text),
+      topic && h("span", { class: "name muted", title: topic }, topic),
       deliveries ? badge(`delivered ${counted(deliveries, "time")}`, "warn") : null,
       muted(bytes(message.size)),
       muted(dateTime(message.timestamp)),
     );
     const facts = [
       message.client_id && `Sent by ${message.client_id}`,
+      topic && `Published on ${topic}`,
       message.dead_lettered_from && `Dead letter from ${message.dead_lettered_from}`,
       deliver_at && `Not delivered before ${dateTime(deliver_at)}`,
       expires_at && `Expires ${dateTime(expires_at)}`,

@@ -5,6 +5,7 @@ import { button, empty } from "./parts.ts";
 
 /** The server filters, orders and pages, so that a list of any length costs the browser the same. */
 const PAGE_ROWS = 50;
+export const MAX_SEARCH_LENGTH = 512;
 
 export interface Column<Row> {
   readonly title: string;
@@ -51,7 +52,12 @@ export class List<Answer extends { total: number }, Row> {
     this.#options = options;
     const { title, search, choices = {} } = options;
     if (search)
-      this.#search = h("input", { type: "search", placeholder: search, "aria-label": search, maxlength: "512" });
+      this.#search = h("input", {
+        type: "search",
+        placeholder: search,
+        "aria-label": search,
+        maxlength: String(MAX_SEARCH_LENGTH),
+      });
     const controls = [title && h("h2", {}, title), this.#search, ...Object.values(choices)];
     const toolbar = h("header", { oninput: () => this.#turnTo(0) }, ...controls);
     this.element = h("section", { class: "card", "aria-label": title }, toolbar, this.#body);

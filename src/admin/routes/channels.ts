@@ -2,7 +2,9 @@ import { z } from "@hono/zod-openapi";
 import { pause } from "../../broker/clock.ts";
 import type { ChannelInfo, ChannelQuery } from "../../broker/management.ts";
 import { PATTERNS } from "../../broker/message.ts";
-import { type App, answers, isoTime, paging, refuse, search, success } from "../envelope.ts";
+import { describePurpose } from "../channel-kind.ts";
+import { channelName } from "../channel-name.ts";
+import { type App, answers, auditOperator, isoTime, paging, refuse, search, success } from "../envelope.ts";
 import type { AdminOptions } from "../options.ts";
 import { MIN_WINDOW_MS, RateMeter } from "../rates.ts";
 import { Channel, Channels, type Shape } from "../shapes.ts";
@@ -10,12 +12,20 @@ import { Channel, Channels, type Shape } from "../shapes.ts";
 const pattern = z.enum(PATTERNS);
 const order = z.enum(["name", "depth"]).default("name");
 
-export function addChannels(app: App, { broker, clock, outsideClock }: AdminOptions): void {
+function refuseUnknown(name: string): never {
+  refuse(404, `${name} has no messages, no consumers and no recent traffic`);
+}
+
+export function addChannels(app: App, options: AdminOptions): void {
+  const { broker, clock, outsideClock } = options;
   const meter = new RateMeter(clock);
 
   function describe(channel: ChannelInfo): Shape<typeof Channel> {
     const { oldestTimestamp, lastSentAt } = channel;
     const rates = meter.measure(channel);
+    // A gateway's list comes from KubeMQ, which knows nothing of declarations.
+    const declaration =
+      channel.declaration ?? (channel.pattern === "queues" ? broker.declarations.of(channel.name) : undefined);
     return {
       pattern: channel.pattern,
       name: channel.name,
@@ -34,6 +44,7 @@ export function addChannels(app: App, { broker, clock, outsideClock }: AdminOpti
       last_sent_at: lastSentAt === null ? null : isoTime(lastSentAt),
       send_rate: rates?.send ?? null,
       deliver_rate: rates?.deliver ?? null,
+      ...describePurpose(channel, declaration),
     };
   }
 
@@ -72,8 +83,25 @@ export function addChannels(app: App, { broker, clock, outsideClock }: AdminOpti
     async (context) => {
       const wanted = context.req.valid("param");
       const [channel] = (await list({ ...wanted, offset: 0, limit: 1 })).channels;
-      if (!channel) refuse(404, `${wanted.name} has no messages, no consumers and no recent traffic`);
-      return context.json(success(channel), 200);
+      return context.json(success(channel ?? refuseUnknown(wanted.name)), 200);
+    },
+  );
+
+  app.openapi(
+    {
+      method: "delete",
+      path: "/api/channels/{pattern}/{name}",
+      summary: "Remove a channel and its messages; a declared queue loses its bindings and its consumers too",
+      request: { params: z.object({ pattern, name: channelName }) },
+      responses: answers(z.null()),
+    },
+    async (context) => {
+      const { pattern, name } = context.req.valid("param");
+      const { channels } = await broker.channels.list({ pattern, name, offset: 0, limit: 1 });
+      const { depth } = channels[0] ?? refuseUnknown(name);
+      await broker.channels.delete(pattern, name);
+      auditOperator(options, context, "delete", { pattern, channel: name, depth: depth ?? undefined });
+      return context.json(success(null), 200);
     },
   );
 }

@@ -33,6 +33,7 @@ function describe(message: StoredMessage | QueuedMessage, maxBodyBytes: number):
     deliver_at: timeOrNull(queued?.policy.deliverAt),
     expires_at: timeOrNull(queued?.policy.expiresAt),
     dead_lettered_from: queued?.death?.origin ?? null,
+    topic: message.topic ?? null,
     ...describeContent(message, maxBodyBytes),
   };
 }

@@ -3,7 +3,7 @@ import { z } from "@hono/zod-openapi";
 import type { Message } from "../../broker/message.ts";
 import { withOrdering } from "../../broker/queue-tags.ts";
 import { Tags } from "../../broker/tags.ts";
-import { channelName } from "../channel-name.ts";
+import { writableChannelName } from "../channel-name.ts";
 import { describeContent } from "../content.ts";
 import { type App, answers, auditOperator, jsonBody, refuse, success } from "../envelope.ts";
 import type { AdminOptions } from "../options.ts";
@@ -60,7 +60,7 @@ export function addSending(app: App, options: AdminOptions): void {
       path: "/api/channels/{pattern}/{name}/messages",
       summary: "Publish; the answer means what a RECEIPT does",
       request: {
-        params: z.object({ pattern: z.enum(["queues", "events", "store"]), name: channelName }),
+        params: z.object({ pattern: z.enum(["queues", "events", "store"]), name: writableChannelName }),
         body: jsonBody(Outgoing),
       },
       responses: answers(z.null()),
@@ -82,7 +82,7 @@ export function addSending(app: App, options: AdminOptions): void {
       path: "/api/channels/{pattern}/{name}/requests",
       summary: "Send a command or query and wait for its response; 504 if none comes",
       request: {
-        params: z.object({ pattern: z.enum(["commands", "queries"]), name: channelName }),
+        params: z.object({ pattern: z.enum(["commands", "queries"]), name: writableChannelName }),
         body: jsonBody(Outgoing.extend({ timeout_ms: z.int().min(1).max(longestMs).default(longestMs) })),
       },
       responses: answers(Reply),

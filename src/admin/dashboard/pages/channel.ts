@@ -1,3 +1,4 @@
+import { hasWildcard } from "../../../broker/channel.ts";
 import { confirmThen } from "../actions.ts";
 import { act, channelPath, type Data, get, nothingIfMissing } from "../api.ts";
 import {
@@ -5,11 +6,14 @@ import {
   type ChannelName,
   destinationOf,
   keepsMessages,
+  kindBadge,
+  labelOf,
   oldestOf,
   originOf,
   troubleOf,
 } from "../channel-facts.ts";
 import { Chart } from "../chart.ts";
+import { declarationCard, removeButton } from "../declaration.ts";
 import { type Child, h, update } from "../dom.ts";
 import { bytes, counted, number } from "../format.ts";
 import { History } from "../history.ts";
@@ -24,7 +28,16 @@ function unused({ pattern, name }: ChannelName): Channel {
   const kept = server.overview?.backend === "embedded" ? 0 : null;
   const absent = { oldest_age_seconds: null, first_sequence: null, last_sequence: null, last_sent_at: null };
   const quiet = { consumers: 0, unsettled: 0, sent: 0, sent_bytes: 0, delivered: 0, expired: 0 };
-  return { pattern, name, depth: kept, bytes: kept, delayed: kept, send_rate: 0, deliver_rate: 0, ...absent, ...quiet };
+  const undeclared = {
+    lifetime: null,
+    bindings: [],
+    owner: null,
+    unused_since: null,
+    max_unused_ms: null,
+    settings: {},
+  };
+  const figures = { depth: kept, bytes: kept, delayed: kept, send_rate: 0, deliver_rate: 0 };
+  return { pattern, name, kind: "ordinary", ...figures, ...absent, ...quiet, ...undeclared };
 }
 
 function tilesOf(channel: Channel): Child[] {
@@ -53,22 +66,24 @@ function actionsOf(channel: Channel, changed: () => unknown): Child[] {
   const purge = (): void => {
     const spared = channel.pattern === "queues" ? ", except those that a consumer holds now" : "";
     const consequence = `Every message is discarded${spared}. This cannot be undone.`;
-    confirmThen({ title: `Purge ${channel.name}?`, consequence, verb: "Purge" }, async () => {
+    confirmThen({ title: `Purge ${labelOf(channel)}?`, consequence, verb: "Purge" }, async () => {
       const { count } = await act<Data<"Affected">>("DELETE", `${path}/messages`).finally(changed);
-      return `Purged ${counted(count, "message")} from ${channel.name}`;
+      return `Purged ${counted(count, "message")} from ${labelOf(channel)}`;
     });
   };
   return [
-    origin && button("Move back", moveBack, { kind: "primary", enabled }),
-    !/[*>]/.test(channel.name) &&
+    origin && keepsMessages(channel) && button("Move back", moveBack, { kind: "primary", enabled }),
+    !hasWildcard(channel.name) &&
       h("a", { class: "button", href: `#/${path.replace("channels", "send")}` }, "Send here"),
     keepsMessages(channel) && button("Purge", purge, { kind: "danger", enabled }),
+    removeButton(channel),
   ];
 }
 
 export function channelPage(wanted: ChannelName): Page {
+  const label = labelOf(wanted);
   const destination = destinationOf(wanted);
-  const top = h("div", { class: "stack" }, heading(wanted.name, destination));
+  const top = h("div", { class: "stack" }, heading(label, destination));
   const rates = new History(2);
   const depths = new History(2);
   const charts = [new Chart("Messages per second", rates, { In: "blue", Out: "green" })];
@@ -89,7 +104,7 @@ export function channelPage(wanted: ChannelName): Page {
     adjust: (query) => ({ ...query, pattern: wanted.pattern, channel: wanted.name }),
   });
   return {
-    title: wanted.name,
+    title: label,
     content: [
       top,
       h("div", { class: "columns" }, ...charts.map((chart) => chart.element)),
@@ -99,9 +114,20 @@ export function channelPage(wanted: ChannelName): Page {
     async refresh() {
       const before = channel;
       channel = (await get<Channel>(channelPath(wanted)).catch(nothingIfMissing)) ?? unused(wanted);
-      const about = h("span", { class: "inline" }, troubleOf(channel), h("code", {}, muted(destination)));
+      const about = h(
+        "span",
+        { class: "inline" },
+        kindBadge(channel),
+        troubleOf(channel),
+        h("code", {}, muted(destination)),
+      );
       const actions = actionsOf(channel, () => browser?.reload());
-      update(top, heading(wanted.name, about, ...actions), h("dl", { class: "tiles" }, ...tilesOf(channel)));
+      update(
+        top,
+        heading(label, about, ...actions),
+        h("dl", { class: "tiles" }, ...tilesOf(channel)),
+        declarationCard(channel),
+      );
       browser?.follow(channel);
       rates.add([channel.send_rate, channel.deliver_rate]);
       depths.add([channel.depth, channel.depth === null ? null : channel.unsettled]);

@@ -1,7 +1,7 @@
 import { channelPath, type Data } from "../api.ts";
-import { CHANNEL_COLUMNS, PATTERN_LABELS, readDestination } from "../channel-facts.ts";
+import { CHANNEL_COLUMNS, encodeLoose, PATTERN_LABELS, readDestination } from "../channel-facts.ts";
 import { heading, type Page, select } from "../parts.ts";
-import { List } from "../table.ts";
+import { List, MAX_SEARCH_LENGTH } from "../table.ts";
 
 export function channelsPage(): Page {
   const list = new List({
@@ -17,7 +17,7 @@ export function channelsPage(): Page {
     keyOf: channelPath,
     adjust(query) {
       const { pattern, name } = readDestination(String(query.search));
-      return { ...query, search: name, pattern: pattern ?? query.pattern };
+      return { ...query, search: encodeLoose(name).slice(0, MAX_SEARCH_LENGTH), pattern: pattern ?? query.pattern };
     },
   });
   return {

@@ -1,5 +1,5 @@
 import { channelPath, type Data, nothingIfMissing } from "../api.ts";
-import { readDestination } from "../channel-facts.ts";
+import { encodeLoose, isPattern, readDestination } from "../channel-facts.ts";
 import { type Child, h, update } from "../dom.ts";
 import { bytes, dateTime } from "../format.ts";
 import { alarming, badge, button, card, empty, figure, heading, muted, type Page, pairs, tile } from "../parts.ts";
@@ -8,13 +8,11 @@ import { askToClose, protocolOf, reasonBadge } from "./connections.ts";
 
 type Detail = Data<"ConnectionDetail">;
 
-function destinationLink(destination: string): HTMLElement {
-  const { pattern, name } = readDestination(destination);
-  return h(
-    pattern ? "a" : "span",
-    { class: "name", href: pattern && `#/${channelPath({ pattern, name })}` },
-    destination,
-  );
+function destinationLink({ destination, ...reads }: Data<"Subscription">): HTMLElement {
+  const spelt = readDestination(destination);
+  const { pattern = spelt.pattern ?? "", channel: name = encodeLoose(spelt.name) } = reads;
+  const href = isPattern(pattern) && `#/${channelPath({ pattern, name })}`;
+  return h(href ? "a" : "span", { class: "name", href, title: destination }, destination);
 }
 
 function summaryOf(connection: Detail["connection"]): Child[] {
@@ -52,7 +50,7 @@ export function connectionPage(id: string): Page {
     path: `stomp/connections/${encodeURIComponent(id)}`,
     title: "Subscriptions",
     columns: [
-      { title: "Destination", cell: (row) => destinationLink(row.destination) },
+      { title: "Destination", cell: (row) => destinationLink(row) },
       { title: "Id", cell: (row) => h("span", { class: "name" }, row.id || muted("none")) },
       { title: "Ack mode", cell: (row) => row.ack },
       { title: "Unsettled", kind: "number", cell: (row) => figure(row.unsettled) },
@@ -60,7 +58,7 @@ export function connectionPage(id: string): Page {
     ],
     whenEmpty: ["No subscriptions", "This client is not receiving anything."],
     rowsOf: (answer) => answer.subscriptions,
-    keyOf: (row) => row.id || row.destination,
+    keyOf: (row) => `${row.id} ${row.destination}`,
   });
   return {
     title: "Connection",

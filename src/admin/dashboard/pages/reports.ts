@@ -1,5 +1,6 @@
 import type { Data } from "../api.ts";
-import { h } from "../dom.ts";
+import { channelLink, readDestination } from "../channel-facts.ts";
+import { h, update } from "../dom.ts";
 import { dateTime, number } from "../format.ts";
 import { badge, connectionLink, heading, muted, type Page, since, type Tone } from "../parts.ts";
 import { List, type ListOptions } from "../table.ts";
@@ -13,6 +14,16 @@ function report<Answer extends { total: number }, Row>(
 ): Page {
   const list = new List(options);
   return { title, content: [heading(title, about), list.element], refresh: () => list.refresh() };
+}
+
+function subjectOf({ kind, connection_id, client_id, destination }: Data<"Warning">): HTMLElement {
+  const note = (text: string): HTMLElement => h("small", { class: "name", title: text }, text);
+  if (kind === "unused subscription") {
+    const queue = channelLink({ pattern: "queues", name: readDestination(destination).name });
+    return h("div", {}, queue, note(client_id ? `made by ${client_id}` : "no consumer"));
+  }
+  const place = kind === "virtual hosts" ? `host ${destination}` : destination;
+  return h("div", {}, connectionLink(connection_id, client_id), note(place));
 }
 
 export function warningsPage(): Page {
@@ -30,27 +41,27 @@ export function warningsPage(): Page {
         },
         {
           title: "Client and destination",
-          cell: (row) =>
-            h(
-              "div",
-              {},
-              connectionLink(row.connection_id, row.client_id),
-              h("small", { class: "name" }, row.destination),
-            ),
+          cell: subjectOf,
         },
         { title: "Times", kind: "number", cell: (row) => number(row.count) },
         { title: "Last", kind: "number", cell: (row) => since(row.last_at) },
       ],
-      whenEmpty: ["No warnings", "Lost events, deliveries that time out and ACKs out of order would show here."],
+      whenEmpty: ["No warnings", "Lost events, deliveries that time out and abandoned subscriptions would show here."],
       rowsOf: (answer) => answer.warnings,
       keyOf: (row) => `${row.kind} ${row.connection_id} ${row.destination}`,
     },
   );
 }
 
+function verdictView({ summary, profile, unserved }: Data<"Features">["verdict"]): HTMLElement {
+  const tone = profile || unserved.length > 0 ? "warn" : "good";
+  return h("p", { class: `banner ${tone}` }, h("strong", {}, "Verdict: "), summary);
+}
+
 export function compatibilityPage(): Page {
   const about = "Habits from ActiveMQ and RabbitMQ that clients have shown here, and what to do instead.";
-  return report<Data<"Features">, Data<"Feature">>("Compatibility", about, {
+  const verdict = h("div");
+  const list = new List<Data<"Features">, Data<"Feature">>({
     path: "stomp/compatibility",
     search: "Search by feature or client",
     columns: [
@@ -75,6 +86,11 @@ export function compatibilityPage(): Page {
     rowsOf: (answer) => answer.features,
     keyOf: (row) => `${row.kind} ${row.name}`,
   });
+  return {
+    title: "Compatibility",
+    content: [heading("Compatibility", about), verdict, list.element],
+    refresh: async () => update(verdict, verdictView((await list.refresh()).verdict)),
+  };
 }
 
 function toneOf(event: string): Tone {
