@@ -23,10 +23,18 @@ export interface QueueShape {
   readonly lines?: (serial: number) => string;
   /** One message in this many is always refused, and does not count toward the rate. */
   readonly failOneIn?: number;
+  /** Each producer sends this many in a transaction, and waits for its COMMIT's receipt. */
+  readonly perTransaction?: number;
+  /** The queue is a topic's durable subscription, which has one consumer. */
+  readonly isSubscription?: boolean;
 }
+
+export const ONE_TO_FIFTY: TopicShape = { subscribers: 50, window: 100 };
 
 const DRAIN_TIMEOUT_MS = 120_000;
 const RECEIPT_WINDOW = 64;
+/** Shared among a queue's consumers. */
+const ALL_PREFETCH = 256;
 const MAX_BACKLOG = 5000;
 const SERIAL_DIGITS = 12;
 const SERIAL_MARK = "#".repeat(SERIAL_DIGITS);
@@ -35,7 +43,7 @@ export function newDestination({ protocol }: Target, prefix: string): string {
   return `${protocol === "nats" ? "" : prefix}bench${crypto.randomUUID().slice(0, 8)}`;
 }
 
-function ringFor(wire: Wire, { protocol }: Target, names: string[], shape: MessageShape = {}, lines = ""): Ring {
+export function ringFor(wire: Wire, { protocol }: Target, names: string[], shape: MessageShape = {}, lines = ""): Ring {
   const frames = drafts(shape).map((draft, at) =>
     sendFrame(protocol, names[at % names.length] as string, draft, lines),
   );
@@ -48,20 +56,26 @@ export async function connectMany(target: Target, count: number): Promise<Wire[]
   return wires;
 }
 
-async function ratePerSecond({ warmMs, measureMs }: Timing, count: () => number): Promise<number> {
+export async function ratePerSecond({ warmMs, measureMs }: Timing, count: () => number): Promise<number> {
   await sleep(warmMs);
   const [before, startedAt] = [count(), performance.now()];
   await sleep(measureMs);
   return ((count() - before) * 1000) / (performance.now() - startedAt);
 }
 
-/** Waits for what is still on its way, then closes the connections. */
-export async function finish(wires: Wire[], missing: () => number): Promise<void> {
+/** Waits for what is still on its way. */
+export async function awaitAll(wires: Wire[], missing: () => number): Promise<void> {
   const deadline = Date.now() + DRAIN_TIMEOUT_MS;
   while (missing() > 0 && Date.now() < deadline && !wires.some((wire) => wire.failure)) await sleep(5);
   const failure = wires.find((wire) => wire.failure)?.failure;
-  for (const wire of wires) wire.close();
   if (failure || missing() !== 0) throw failure ?? new Error(`${missing()} messages were lost`);
+}
+
+/** Closes the connections after that. */
+export function finish(wires: Wire[], missing: () => number): Promise<void> {
+  return awaitAll(wires, missing).finally(() => {
+    for (const wire of wires) wire.close();
+  });
 }
 
 /** Deliveries a second. With the store's prefix, it measures appending and following. */
@@ -94,33 +108,47 @@ export async function topicRate(target: Target, timing: Timing, shape: TopicShap
 /** Messages a second through a durable queue, each with a receipt and an ACK, from 4 producers to 4 consumers. */
 export async function queueRate(target: Target, timing: Timing, shape: QueueShape = {}): Promise<number> {
   const {
-    destination = newDestination(target, "/queue/"),
+    perTransaction,
+    isSubscription,
+    destination = newDestination(target, isSubscription ? "/topic/" : "/queue/"),
     lines = () => "",
     failOneIn = Number.POSITIVE_INFINITY,
   } = shape;
-  const [producers, consumers] = [await connectMany(target, 4), await connectMany(target, 4)];
-  // Each is cut where its number goes: in its receipt, and at the end of its body.
+  const producers = await connectMany(target, 4);
+  const consumers = isSubscription
+    ? [await Wire.connect(target, `client-id:${crypto.randomUUID()}\n`)]
+    : await connectMany(target, 4);
+  const numberedLine = perTransaction ? "transaction:t\nserial" : "receipt";
+  const receiptWindow = perTransaction ? 1 : RECEIPT_WINDOW;
+  // Each is cut where its number goes: in a header, and at the end of its body.
   const parts = drafts().map((draft) => {
     const numbered = { ...draft, body: draft.body.slice(SERIAL_DIGITS) + SERIAL_MARK };
-    return sendFrame("stomp", destination, numbered, `persistent:true\nreceipt:${SERIAL_MARK}`).split(SERIAL_MARK);
+    return sendFrame("stomp", destination, numbered, `persistent:true\n${numberedLine}:${SERIAL_MARK}`).split(
+      SERIAL_MARK,
+    );
   });
   const unreceipted = producers.map(() => 0);
   const undelivered = new Set<number>();
   let done = 0;
   let sent = 0;
   let sending = true;
+  const nextSend = (): string => {
+    if (++sent % failOneIn !== 0) undelivered.add(sent);
+    const [start, middle, end] = parts[sent % parts.length] as string[];
+    const serial = String(sent).padStart(SERIAL_DIGITS, "0");
+    return `${start}${serial}\n${lines(sent)}${middle}${serial}${end}`;
+  };
+  const nextTransaction = (length: number): string =>
+    `BEGIN\ntransaction:t\n\n\0${Array.from({ length }, nextSend).join("")}COMMIT\ntransaction:t\nreceipt:c\n\n\0`;
   const topUp = (): void => {
     for (const [index, producer] of producers.entries()) {
       let frames = "";
       for (
         ;
-        sending && (unreceipted[index] as number) < RECEIPT_WINDOW && undelivered.size < MAX_BACKLOG;
+        sending && (unreceipted[index] as number) < receiptWindow && undelivered.size < MAX_BACKLOG;
         (unreceipted[index] as number)++
       ) {
-        if (++sent % failOneIn !== 0) undelivered.add(sent);
-        const [start, middle, end] = parts[sent % parts.length] as string[];
-        const serial = String(sent).padStart(SERIAL_DIGITS, "0");
-        frames += `${start}${serial}\n${lines(sent)}${middle}${serial}${end}`;
+        frames += perTransaction ? nextTransaction(perTransaction) : nextSend();
       }
       if (frames) producer.write(frames);
     }
@@ -130,7 +158,12 @@ export async function queueRate(target: Target, timing: Timing, shape: QueueShap
     producer.onRead = topUp;
   }
   for (const consumer of consumers) {
-    await consumer.subscribe(destination, "ack:client-individual\nprefetch-count:64\nactivemq.prefetchSize:64\n");
+    const name = isSubscription ? "activemq.subscriptionName:bench\n" : "";
+    const prefetch = ALL_PREFETCH / consumers.length;
+    await consumer.subscribe(
+      destination,
+      `${name}ack:client-individual\nprefetch-count:${prefetch}\nactivemq.prefetchSize:${prefetch}\n`,
+    );
     let acks = "";
     consumer.onMessage = (bytes, start, end) => {
       const text = bytes.toString("latin1", start, end);
@@ -153,7 +186,7 @@ export async function queueRate(target: Target, timing: Timing, shape: QueueShap
 }
 
 /** Microseconds from sending one frame to receiving the message that it causes, at each percentile. */
-async function roundTrips(
+export async function roundTrips(
   sender: Wire,
   receiver: Wire,
   ring: Ring,

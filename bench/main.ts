@@ -1,6 +1,7 @@
-// npm run bench -- [peers] [queues] [bystander] [more] [--rounds 3] [--seconds 4] [--only text] [--chart file.svg]
-// `peers` compares us with other brokers, `queues` measures the queue's features, `bystander` what one client's load
-// does to another, and `more` our other paths. The default is all four. Linux only.
+// npm run bench -- [peers] [queues] [profiles] [bystander] [more] [--rounds 3] [--seconds 4] [--only text] [--chart file.svg]
+// `peers` compares us with other brokers, `queues` measures the queue's features, `profiles` transactions, durable
+// subscriptions and selectors, `bystander` what one client's load does to another, and `more` our other paths.
+// The default is all five. Linux only.
 import { spawn, spawnSync } from "node:child_process";
 import { once } from "node:events";
 import { closeSync, fsyncSync, mkdtempSync, openSync, rmSync, writeFileSync, writeSync } from "node:fs";
@@ -9,7 +10,17 @@ import { join } from "node:path";
 import process from "node:process";
 import { parseArgs } from "node:util";
 import { measureBystander } from "./bystander.ts";
-import { backlogRate, besideWildcards, commandLatency, eventLatency, idleCost, queueRate, topicRate } from "./loads.ts";
+import {
+  backlogRate,
+  besideWildcards,
+  commandLatency,
+  eventLatency,
+  idleCost,
+  ONE_TO_FIFTY,
+  queueRate,
+  topicRate,
+} from "./loads.ts";
+import { measureFeatures, measurePlainTopics, measureSparseSelector } from "./profiles.ts";
 import { measureQueues } from "./queues.ts";
 import { median, type Results, ratios, record, table, writeChart } from "./report.ts";
 import {
@@ -38,7 +49,6 @@ const { values, positionals } = parseArgs({
 const timing = { warmMs: Number(values.seconds) * 500, measureMs: Number(values.seconds) * 1000 };
 const OURS = [BINARY, ON_NODE, ON_DENO];
 const ONE_TO_ONE = "Topic 1 to 1, messages/s";
-const ONE_TO_FIFTY = { subscribers: 50, window: 100 };
 
 async function compare(results: Results, contender: Contender): Promise<void> {
   const note = (row: string, figure: number): void => record(results, row, contender.name, figure);
@@ -191,6 +201,16 @@ if (positionals.length === 0 || positionals.includes("peers")) {
 }
 if (positionals.length === 0 || positionals.includes("queues"))
   await rounds((results) => measureQueues(results, timing));
+if (positionals.length === 0 || positionals.includes("profiles")) {
+  await rounds((results) => measurePlainTopics(results, timing));
+  if (ACTIVEMQ.missing) console.error(`Skipped ${ACTIVEMQ.name}: ${ACTIVEMQ.missing}`);
+  const results = await rounds(async (figures) => {
+    for (const contender of [BINARY, ACTIVEMQ])
+      if (!contender.missing) await measureFeatures(figures, timing, contender);
+  });
+  if (!ACTIVEMQ.missing) console.log(`${table(ratios(results, BINARY.name, { ActiveMQ: [ACTIVEMQ.name] }))}\n`);
+  await rounds((figures) => measureSparseSelector(figures, timing));
+}
 if (positionals.length === 0 || positionals.includes("bystander"))
   await rounds((results) => measureBystander(results, timing, values.only));
 if (positionals.length === 0 || positionals.includes("more")) await rounds(measureMore);

@@ -37,12 +37,15 @@ export class Wire {
     this.#nats = target.protocol === "nats";
   }
 
-  static async connect(target: Target): Promise<Wire> {
+  /** `lines` are more headers for the CONNECT. */
+  static async connect(target: Target, lines = ""): Promise<Wire> {
     const wire = new Wire(target);
     await wire.#openSocket(target);
     if (target.transport === "ws") await wire.#upgrade();
     const login = "accept-version:1.2\nhost:/\nlogin:guest\npasscode:guest";
-    await wire.ask(wire.#nats ? 'CONNECT {"verbose":false,"headers":true}\r\nPING\r\n' : `CONNECT\n${login}\n\n\0`);
+    await wire.ask(
+      wire.#nats ? 'CONNECT {"verbose":false,"headers":true}\r\nPING\r\n' : `CONNECT\n${login}\n${lines}\n\0`,
+    );
     return wire;
   }
 
