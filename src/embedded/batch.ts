@@ -37,6 +37,8 @@ export interface Put {
   readonly sharing: Sharing;
   /** Whether its queue wants it in memory at once and, after the commit, whether it got it. */
   claim: boolean;
+  /** Its queue has been removed, so it is confirmed and not kept. */
+  dropped: boolean;
   /** After the commit. 0 if it was not kept. */
   sequence: number;
   record: number;
@@ -92,6 +94,7 @@ export class OpenBatch {
       target,
       sharing,
       claim: false,
+      dropped: false,
       sequence: 0,
       record: 0,
       large: 0,
@@ -116,7 +119,7 @@ export class OpenBatch {
     const texts: string[] = [];
     let at = 0;
     let end = 0;
-    for (const { message, policy, extras, target, sharing, claim, large } of this.puts) {
+    for (const { message, policy, extras, target, sharing, claim, dropped, large } of this.puts) {
       if (!large && sharing !== Sharing.again) {
         writeRecord(message, extras, records, view, end);
         end += recordBytes(message, extras);
@@ -132,6 +135,7 @@ export class OpenBatch {
       if (policy.group !== undefined) fields[at + PUT.group] = texts.push(policy.group);
       if (policy.dedupId !== undefined) fields[at + PUT.dedupId] = texts.push(policy.dedupId);
       fields[at + PUT.claim] = Number(claim);
+      fields[at + PUT.dropped] = Number(dropped);
       at += PUT.length;
     }
     const targets = this.targets.map(({ pattern, channel }) => ({ pattern, channel }));
@@ -140,13 +144,16 @@ export class OpenBatch {
 
   number({ sequences, firstRecord }: Outcome): void {
     let nextRecord = firstRecord;
+    let record = 0;
     const numbers = new Float64Array(sequences);
     this.puts.forEach((put, index) => {
       const sequence = numbers[index] ?? 0;
       put.sequence = Math.abs(sequence);
       put.claim = sequence < 0;
-      if (sequence !== 0 && put.target.pattern === "queues")
-        put.record = put.sharing === Sharing.again ? nextRecord - 1 : nextRecord++;
+      if (put.sharing !== Sharing.again) record = 0;
+      if (sequence === 0 || put.target.pattern !== "queues") return;
+      record ||= nextRecord++;
+      put.record = record;
     });
   }
 

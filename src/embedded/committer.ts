@@ -115,6 +115,12 @@ export class Committer {
     return length;
   }
 
+  /** The queue's messages that have not left for the disk will not be kept. */
+  dropUnwritten(channel: string): void {
+    for (const batch of [...this.#waiting, ...this.#bulk.batches])
+      for (const put of batch.find("queues", channel)?.puts ?? []) put.dropped = true;
+  }
+
   /** Whether a put of this would wait in the bulk line, where work on other channels passes it. */
   setsAside(pattern: DurablePattern, { channel, body }: Message): boolean {
     const bulk = this.#bulk;
@@ -327,7 +333,7 @@ export class Committer {
     } else if (batch.puts.length > 0 || batch.tasks.some(({ make }) => make === probing)) this.#supervisor.noteWrite();
     batch.stored.resolve();
     const applied = batch.units.filter((unit, index) => {
-      const refusal = full ?? refusals.get(index);
+      const refusal = (unit.end > unit.first ? full : undefined) ?? refusals.get(index);
       if (refusal) refuseUnit(unit, refusal);
       else unit.settlements.confirmed.resolve();
       return !refusal;
@@ -350,13 +356,21 @@ export class Committer {
     if (batch.puts.length > 0 && !this.#closed) this.#next();
   }
 
-  /** The storage is lost, or a fault of ours may have left memory at odds with it. Only the disk is believed now. */
+  /**
+   * The storage is lost, or a fault of ours may have left memory at odds with it. Only the disk is believed now,
+   * but for what queues were declared to be, which is written again.
+   */
   async #startOver(batch: OpenBatch, cause: unknown): Promise<void> {
     const advice = "The server's storage had to start again. Reconnect, and send again whatever got no receipt.";
     const error = new BrokerError("unavailable", advice, { cause });
     const dropped = new Set([batch, ...this.#waiting.splice(0)]);
     this.#leftOver?.settlements.confirmed.reject(error);
-    this.#leftOver = this.#withDisk = this.#storedRules = undefined;
+    const settlements = new Settlements();
+    settlements.list = [...(this.#leftOver ? [this.#leftOver] : []), ...dropped]
+      .flatMap((each) => each.settlements.list)
+      .filter(({ kind }) => kind === "declare" || kind === "removal");
+    this.#leftOver = { settlements, readers: new Set() };
+    this.#withDisk = this.#storedRules = undefined;
     this.#observer.voided(error);
     this.#bulk.refuseAll(error);
     this.#readersInLine.clear();
@@ -365,5 +379,6 @@ export class Committer {
       each.refuse(error);
     }
     if (!(await this.#supervisor.recover(cause))) this.#closed = true;
+    else if (settlements.list.length > 0) this.#next();
   }
 }

@@ -217,7 +217,7 @@ test("a record of version 2 has exactly its documented bytes, and reads back", (
   const records = Buffer.from(outgoing.pack().records);
   assert.equal(
     records.toString("latin1"),
-    '\x82\x01\0\0\0\x07\0\0\0\0a:b\\cc\nhi\x82\0\0\0\0\0\0\0\0\x15["m","i",null,3,null]',
+    '\x82\x01\0\0\0\x07\0\0\0\0a:b\\cc\nhi\x82\0\0\0\0\0\0\0\0\x1a["m","i",null,3,null,null]',
   );
   const fields = new Float64Array(2 * ROW.length);
   fields[ROW.recordEnd] = 19;

@@ -80,7 +80,7 @@ test("an upgrade that is cut short after any of its commits goes on from there, 
     }
     assert.throws(() => versionOf(sqlite, MIGRATIONS.slice(0, 1)), /newer release/);
   }
-  assert.equal(cuts, 7);
+  assert.equal(cuts, MIGRATIONS.length + 4);
   assertSound(sqlite);
   assert.equal(sqlite.number("SELECT count(*) FROM records WHERE record = ?1 AND ?2", RECORD, 1), 45_000 + DELAYED);
   sqlite.close();

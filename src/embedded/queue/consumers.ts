@@ -3,41 +3,56 @@ import { Turns } from "../../broker/turns.ts";
 
 export interface Consumer {
   readonly receiver: QueueReceiver;
+  /** Tells its queue that it may have room. */
+  readonly wake: () => void;
   /** Its leases that are open or settling. */
   held: number;
   /** Leases that it has ended and whose room it gets back after the commit, which may bring an entry that goes first. */
   settling: number;
 }
 
+/** A channel's consumers, whatever their selectors, the longest-standing first. */
+interface Everyone {
+  readonly all: Set<Consumer>;
+  readonly exclusive: Set<Consumer>;
+  held: number;
+}
+
 /** Who may take a queue's next message. */
 export class Consumers {
-  /** The longest-standing first. */
   readonly all = new Set<Consumer>();
   /** The leases of all who ever were here. */
   held = 0;
   single = false;
-  readonly #exclusive = new Set<Consumer>();
+  readonly #everyone: Everyone;
   readonly #turns = new Turns<Consumer, number>((consumer) => this.creditOf(consumer));
   /** Those with leases that are settling, who may have left the line for it. */
   readonly #settling = new Set<Consumer>();
+
+  /** `rivals` read the same channel with another selector. */
+  constructor(rivals?: Consumers) {
+    this.#everyone = rivals ? rivals.#everyone : { all: new Set(), exclusive: new Set(), held: 0 };
+  }
 
   get anySettling(): boolean {
     return this.#settling.size > 0;
   }
 
-  add(receiver: QueueReceiver): Consumer {
-    const consumer = { receiver, held: 0, settling: 0 };
+  add(receiver: QueueReceiver, wake: () => void): Consumer {
+    const consumer = { receiver, wake, held: 0, settling: 0 };
     this.all.add(consumer);
-    if (receiver.exclusive) this.#exclusive.add(consumer);
+    this.#everyone.all.add(consumer);
+    if (receiver.exclusive) this.#everyone.exclusive.add(consumer);
     return consumer;
   }
 
   remove(consumer: Consumer): boolean {
+    const { all, exclusive } = this.#everyone;
     this.#turns.leave(consumer);
-    const removed = this.all.delete(consumer);
-    if (this.#exclusive.delete(consumer)) for (const each of this.all) this.resume(each);
-    this.#wakeSingle();
-    return removed;
+    all.delete(consumer);
+    if (exclusive.delete(consumer)) for (const each of all) each.wake();
+    this.#only?.wake();
+    return this.all.delete(consumer);
   }
 
   /** Says whether that is news. */
@@ -61,7 +76,7 @@ export class Consumers {
   /** A single consumer starts once the one before it has settled all that it had. */
   creditAfterCommit(consumer: Consumer): number {
     const only = this.#only;
-    if (only && (consumer !== only || consumer.held < this.held)) return 0;
+    if (only && (consumer !== only || consumer.held < this.#everyone.held)) return 0;
     return this.all.has(consumer) ? consumer.receiver.credit() : 0;
   }
 
@@ -80,29 +95,26 @@ export class Consumers {
   noteLeased(consumer: Consumer): void {
     consumer.held++;
     this.held++;
+    this.#everyone.held++;
   }
 
   noteSettling(consumer: Consumer): void {
     if (consumer.settling++ === 0) this.#settling.add(consumer);
   }
 
-  /** Says whether someone may have room because of it. */
-  noteEnded(consumer: Consumer, wasSettling: boolean): boolean {
+  noteEnded(consumer: Consumer, wasSettling: boolean): void {
     consumer.held--;
     this.held--;
+    this.#everyone.held--;
     if (wasSettling && --consumer.settling === 0) this.#settling.delete(consumer);
     if (wasSettling) this.resume(consumer);
-    return this.#wakeSingle() || wasSettling;
+    this.#only?.wake();
   }
 
   /** The one who gets everything, if there is such. */
   get #only(): Consumer | undefined {
-    if (this.#exclusive.size > 0) return this.#exclusive.values().next().value;
-    return this.single ? this.all.values().next().value : undefined;
-  }
-
-  #wakeSingle(): boolean {
-    const only = this.#only;
-    return only !== undefined && this.resume(only);
+    const { all, exclusive } = this.#everyone;
+    if (exclusive.size > 0) return exclusive.values().next().value;
+    return this.single ? all.values().next().value : undefined;
   }
 }

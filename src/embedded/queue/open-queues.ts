@@ -1,6 +1,7 @@
 import type { ActivityLog } from "../../broker/activity.ts";
 import type { PacedSubscription, QueueReceiver } from "../../broker/broker.ts";
 import { BrokerError } from "../../broker/errors.ts";
+import { Consumers } from "./consumers.ts";
 import { Queue, type QueueRegistry, type QueueServices } from "./queue.ts";
 
 /** Each of them reads every message of the queue. */
@@ -51,18 +52,18 @@ export class OpenQueues implements QueueRegistry {
     return subscription;
   }
 
-  /** Fails its consumers. Later ones get nothing until `empty` is over. */
-  discard(channel: string, empty: () => Promise<void>): void {
-    const error = new BrokerError("removed", `The queue ${JSON.stringify(channel)} has been removed.`);
-    const open = this.of(channel);
-    for (const queue of open) queue.isDiscarded = true;
-    for (const queue of open) queue.dismissConsumers(error);
-    const emptied = Promise.all([this.emptied(channel), empty()]);
+  /** Fails its consumers. Later ones get nothing until it is `emptied`. */
+  discard(channel: string, emptied: Promise<void>): void {
     this.#emptying.set(channel, emptied);
     void emptied.then(() => {
       if (this.emptied(channel) === emptied) this.#emptying.delete(channel);
       for (const queue of this.of(channel)) queue.grew();
     });
+    const open = this.of(channel);
+    if (open.length === 0) return;
+    const error = new BrokerError("removed", `The queue ${JSON.stringify(channel)} has been removed.`);
+    for (const queue of open) queue.isDiscarded = true;
+    for (const queue of open) queue.dismissConsumers(error);
   }
 
   consumerLeft({ channel, isDiscarded }: Queue): void {
@@ -79,7 +80,8 @@ export class OpenQueues implements QueueRegistry {
     const others = this.of(channel);
     if (others.length > MAX_SELECTORS)
       throw new BrokerError("limit", `A queue's consumers may have ${MAX_SELECTORS} different selectors at most.`);
-    const queue = new Queue(channel, selector, this.#services, this, this.#activity.of("queues", channel));
+    const consumers = new Consumers(others.find(({ isDiscarded }) => !isDiscarded)?.consumers);
+    const queue = new Queue(channel, selector, consumers, this.#services, this, this.#activity.of("queues", channel));
     this.#byChannel.set(channel, [...others, queue]);
     // What it has read ahead may be for the newcomer.
     if (others.length === 1) others[0]?.releaseWaiting();

@@ -13,7 +13,7 @@ import type { ReadAhead } from "../read-ahead.ts";
 import type { Entry } from "../records.ts";
 import type { SteadyClock } from "../steady-clock.ts";
 import type { Claim, Claimed } from "../storage/storage.ts";
-import { type Consumer, Consumers } from "./consumers.ts";
+import type { Consumer, Consumers } from "./consumers.ts";
 import { Dispatcher, type DispatchHost, type Follower } from "./dispatcher.ts";
 import { type HeldGroup, HeldGroups } from "./groups.ts";
 import { comesBack, type Ending, type Lessor, QueueLease } from "./lease.ts";
@@ -48,7 +48,7 @@ export class Queue implements BatchReader<Claimed>, Lessor, DispatchHost {
   voided: Promise<void> | undefined;
   readonly #registry: QueueRegistry;
   readonly #activity: ChannelActivity;
-  readonly consumers = new Consumers();
+  readonly consumers: Consumers;
   readonly window: Window;
   readonly groups = new HeldGroups();
   readonly #dispatcher: Dispatcher;
@@ -63,12 +63,14 @@ export class Queue implements BatchReader<Claimed>, Lessor, DispatchHost {
   constructor(
     channel: string,
     selector: string | undefined,
+    consumers: Consumers,
     services: QueueServices,
     registry: QueueRegistry,
     activity: ChannelActivity,
   ) {
     this.channel = channel;
     this.selector = selector;
+    this.consumers = consumers;
     this.#registry = registry;
     this.services = services;
     this.#activity = activity;
@@ -89,10 +91,10 @@ export class Queue implements BatchReader<Claimed>, Lessor, DispatchHost {
   }
 
   subscribe(receiver: QueueReceiver): PacedSubscription {
-    const consumer = this.consumers.add(receiver);
     const resume = (): void => {
       if (this.consumers.resume(consumer) || this.groups.anyOpen) this.#scheduleDispatch();
     };
+    const consumer = this.consumers.add(receiver, resume);
     this.#activity.consumers++;
     resume();
     return { live: undefined, resume, close: () => this.#unsubscribe(consumer) };
@@ -197,7 +199,7 @@ export class Queue implements BatchReader<Claimed>, Lessor, DispatchHost {
     this.#activity.unsettled--;
     if (lease.isRetry && ending !== "returned") this.#dispatcher.share.noteOutcome(ending === "done");
     if (!settling) {
-      if (this.consumers.noteEnded(lease.consumer, false)) this.#scheduleDispatch();
+      this.consumers.noteEnded(lease.consumer, false);
       this.#retireIfIdle();
       return;
     }
@@ -228,7 +230,8 @@ export class Queue implements BatchReader<Claimed>, Lessor, DispatchHost {
     if (this.#retired) return;
     this.#dispatcher.run(followers);
     this.window.report();
-    if (this.#hasRivals && this.window.bytes > 0 && this.consumers.totalAfterCommit(1) === 0) this.releaseWaiting();
+    const mayHoard = !this.#hasRivals && !this.isDiscarded;
+    if (!mayHoard && this.window.bytes > 0 && this.consumers.totalAfterCommit(1) === 0) this.releaseWaiting();
     if (this.consumers.all.size === 0 || !(this.window.isLow(this.#ahead) || this.groups.anyOpen)) return;
     if (this.hasChannelToItself) this.services.committer.read(this);
     else this.services.committer.readInTurn(this);

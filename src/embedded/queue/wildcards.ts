@@ -20,6 +20,7 @@ class WildcardSubscription {
   /** The queues that have been told that there is no room, the longest waiting first. */
   readonly #waiting = new Set<string>();
   #sweepAt = FIRST_SWEEP;
+  #recheckDue = false;
   closed = false;
 
   constructor(filter: string, receiver: QueueReceiver, queues: OpenQueues) {
@@ -59,8 +60,12 @@ class WildcardSubscription {
   /** Wakes no more queues than there is room for. One that has nothing leaves its turn to the next. */
   resume(): void {
     let room = this.#receiver.credit();
+    if (room <= 0) return;
     for (const channel of this.#waiting) {
-      if (room <= 0) return;
+      if (room <= 0) {
+        this.#recheck();
+        return;
+      }
       this.#waiting.delete(channel);
       this.#joined.get(channel)?.resume();
       if (!this.#isEmpty(channel) && this.#receiver.mayRead?.(channel) !== false) room--;
@@ -70,6 +75,16 @@ class WildcardSubscription {
   close(): void {
     this.closed = true;
     for (const channel of this.#joined.keys()) this.#leave(channel);
+  }
+
+  /** Those that it woke may turn out to have nothing for this consumer. */
+  #recheck(): void {
+    if (this.#recheckDue) return;
+    this.#recheckDue = true;
+    queueMicrotask(() => {
+      this.#recheckDue = false;
+      if (!this.closed) this.resume();
+    });
   }
 
   #isEmpty(channel: string): boolean {

@@ -15,13 +15,18 @@ export interface ChannelRow {
   /** No entry with a higher sequence is claimed. */
   claimed: number;
   pinned: number;
+  /** The entries up to this sequence were there when the queue was removed. */
+  removedThrough: number;
 }
 
 const SELECT = `SELECT id, pattern, name, last_sequence AS lastSequence, depth, bytes, delayed,
-  delayed_bytes AS delayedBytes, claimed, pinned FROM channels`;
+  delayed_bytes AS delayedBytes, claimed, pinned, removed_through AS removedThrough FROM channels`;
 const UPDATE = `UPDATE channels SET last_sequence = ?, depth = ?, bytes = ?, delayed = ?, delayed_bytes = ?, claimed = ?,
-  pinned = ? WHERE id = ?`;
-const COUNTS = ["lastSequence", "depth", "bytes", "delayed", "delayedBytes", "claimed", "pinned"] as const;
+  pinned = ?, removed_through = ? WHERE id = ?`;
+// biome-ignore format: a list of names
+const COUNTS = [
+  "lastSequence", "depth", "bytes", "delayed", "delayedBytes", "claimed", "pinned", "removedThrough",
+] as const;
 /** An emptied queue goes on with its numbering for this long, so that a sequence names one message to an operator. */
 const REMEMBERED_MS = 24 * 3_600_000;
 /** Where an empty channel keeps its last sequence, out of the way of lists and totals. */
@@ -83,6 +88,7 @@ export class ChannelRows {
       delayedBytes: 0,
       claimed: 0,
       pinned: 0,
+      removedThrough: 0,
     });
     const emptied = EMPTIED[pattern];
     if (emptied)

@@ -6,11 +6,13 @@ import { lastTimestampIn, nextTimestamp } from "./dates.ts";
 import { recoverDeclarations } from "./declarations.ts";
 import { DedupIds } from "./dedup-ids.ts";
 import { DiskRoom } from "./disk-room.ts";
-import { settle, unblockGroups } from "./entries.ts";
+import { unblockGroups } from "./entries.ts";
 import { PutWriter } from "./puts.ts";
 import { questionsAbout } from "./questions.ts";
 import { Reader } from "./reads.ts";
+import { recoverRemovals } from "./removals.ts";
 import { SEARCH_WORK, Searches } from "./searches.ts";
+import { settle } from "./settle.ts";
 import type { Sqlite } from "./sqlite.ts";
 import type { Batch, Outcome, Page, Questions, Read, Report, Storage } from "./storage.ts";
 import { readStore } from "./store-reads.ts";
@@ -71,10 +73,18 @@ export class Database implements Storage {
 
   async recover(now: number): Promise<void> {
     this.#memory = freshMemory(this.#sqlite);
-    this.#transact({ now, date: this.#lastTimestamp }, (transaction) => {
+    const moment = { now, date: this.#lastTimestamp };
+    this.#transact(moment, (transaction) => {
       recoverClaims(transaction);
       recoverDeclarations(transaction);
     });
+    for (let more = true; more; ) {
+      more = this.#transact(moment, (transaction) => {
+        const found = recoverRemovals(transaction);
+        unblockGroups(transaction);
+        return found;
+      });
+    }
   }
 
   async ask<K extends keyof Questions>(
@@ -133,6 +143,10 @@ function carryOut(transaction: Transaction, batch: Batch, attempt: Attempt): Out
   for (const settlement of batch.settlements) settle(transaction, settlement);
   const puts = new PutWriter(transaction, batch.puts);
   if (!noRoom) puts.apply(batch.units);
+  // Consumers are what frees a full disk, in a transaction too.
+  else
+    for (const { first, end, settlements } of batch.units)
+      for (const settlement of first === end ? settlements : []) settle(transaction, settlement);
   const tasks = batch.tasks.map((task) => runTask(transaction, task, puts, noRoom));
   const pages = read(transaction, batch.reads, puts, attempt);
 

@@ -4,9 +4,7 @@ import type { DeadLetter } from "../../broker/fate.ts";
 import { DEFAULT_PRIORITY, type Death } from "../../broker/message.ts";
 import { expiryOf } from "../../broker/queue-rules.ts";
 import { type ChannelRow, count } from "./channel-rows.ts";
-import { saveDeclaration } from "./declarations.ts";
-import { discardLarge } from "./large-records.ts";
-import type { EntrySettlement, Settlement } from "./storage.ts";
+import type { EntrySettlement } from "./storage.ts";
 import type { Transaction } from "./transaction.ts";
 
 export interface EntryRow {
@@ -46,19 +44,22 @@ const UNBLOCK = `UPDATE OR FAIL entries SET blocked = 0 WHERE channel = ?1 + 0 A
   SELECT (SELECT iif(blocked, sequence, NULL) ${OF_GROUP} ORDER BY blocked, sequence LIMIT 1) FROM json_each(?2))`;
 const BUSY_GROUPS = `SELECT json_group_array(key) AS keys FROM json_each(?2) WHERE EXISTS (SELECT 1 ${OF_GROUP})`;
 
-export function settle(transaction: Transaction, settlement: Settlement): void {
-  if (settlement.kind === "discard") discardLarge(transaction.sqlite, settlement.large);
-  else if (settlement.kind === "declare") saveDeclaration(transaction, settlement.channel, settlement.saved);
-  else if (settlement.kind === "unselect") transaction.searches.forget(settlement.channel, settlement.selector);
-  else settleEntries(transaction, settlement);
-}
-
-function settleEntries(transaction: Transaction, settlement: EntrySettlement): void {
+export function settleEntries(transaction: Transaction, settlement: EntrySettlement): void {
   const { sqlite, channels, now } = transaction;
   const queue = channels.find("queues", settlement.channel);
   if (!queue) return;
   const noteReturned = (rows: Pick<EntryRow, "expires_at">[]): void => {
     for (const { expires_at } of rows) transaction.noteDue(expires_at);
+  };
+  const entryAt = (sequence: number): EntryRow | undefined =>
+    sqlite.first(`${SELECT_ENTRIES} WHERE ${ONE_ENTRY}`, queue.id, 0, sequence);
+  const noteBack = (sequences: readonly number[]): void => {
+    transaction.noteReady(queue, sequences);
+    // A unit can reach the disk after its queue was removed and swept.
+    for (const sequence of sequences) {
+      const entry = sequence <= queue.removedThrough && entryAt(sequence);
+      if (entry) remove(transaction, entry);
+    }
   };
   switch (settlement.kind) {
     case "remove":
@@ -69,20 +70,20 @@ function settleEntries(transaction: Transaction, settlement: EntrySettlement): v
       break;
     case "release":
       for (const run of runsOf(settlement.sequences)) noteReturned(sqlite.all(RELEASE_RUN, queue.id, 0, ...run));
-      transaction.noteReady(queue, settlement.sequences);
+      noteBack(settlement.sequences);
       for (const group of settlement.groups) transaction.noteGroup(queue, group);
       break;
     case "defer": {
       const { sequence, deliveries, failures, reason = null, retryAt = 0 } = settlement;
       const visibleAt = retryAt > now ? retryAt : null;
       noteReturned(sqlite.all(DEFER, deliveries, failures, reason, retryAt, visibleAt, queue.id, 0, sequence));
-      transaction.noteReady(queue, [sequence]);
+      noteBack([sequence]);
       transaction.noteDue(visibleAt);
       transaction.noteGroup(queue, settlement.group);
       break;
     }
     case "move": {
-      const entry = sqlite.first<EntryRow>(`${SELECT_ENTRIES} WHERE ${ONE_ENTRY}`, queue.id, 0, settlement.sequence);
+      const entry = entryAt(settlement.sequence);
       if (entry) move(transaction, entry, settlement.to, settlement.death);
       break;
     }
@@ -90,6 +91,11 @@ function settleEntries(transaction: Transaction, settlement: EntrySettlement): v
       queue.claimed = 0;
       break;
   }
+}
+
+/** Its queue was removed, and it only waits to be swept. */
+export function isRemoved({ channels }: Transaction, { channel, sequence }: EntryRow): boolean {
+  return sequence <= channels.withId(channel).removedThrough;
 }
 
 export function remove(transaction: Transaction, entry: EntryRow): void {
@@ -101,6 +107,10 @@ export function remove(transaction: Transaction, entry: EntryRow): void {
 /** Puts an entry at the end of a queue, as one never delivered. Length limits do not apply. */
 export function move(transaction: Transaction, entry: EntryRow, to: string, death?: Death): void {
   const { sqlite, channels, rules, timestamp, now } = transaction;
+  if (death && isRemoved(transaction, entry)) {
+    remove(transaction, entry);
+    return;
+  }
   const earlier: Partial<Grave> = JSON.parse(entry.death ?? "{}");
   const alive = { priority: earlier.priority ?? entry.priority, group: earlier.group ?? entry.group_name };
   const { priority, group } = death ? { priority: DEFAULT_PRIORITY, group: null } : alive;

@@ -5,8 +5,9 @@ import { DEFAULT_PRIORITY } from "../../broker/message.ts";
 import { fits, overflowOf } from "../../broker/queue-rules.ts";
 import { type ChannelRow, count, lengthOf } from "./channel-rows.ts";
 import { dedupKeyOf } from "./dedup-ids.ts";
-import { bury, busyGroups, type EntryRow, SELECT_ENTRIES, settle } from "./entries.ts";
+import { bury, busyGroups, type EntryRow, SELECT_ENTRIES } from "./entries.ts";
 import { giveLarge } from "./large-records.ts";
+import { settle } from "./settle.ts";
 import type { SqlValue } from "./sqlite.ts";
 import { PUT, type Puts, Sharing, type Unit } from "./storage.ts";
 import { SLICE_ROWS, type Transaction } from "./transaction.ts";
@@ -107,7 +108,7 @@ export class PutWriter {
     for (let put = first; put < end; put++) {
       const queue = this.#channelOf(put);
       const settings = this.#transaction.rules.of(queue.name);
-      if (queue.pattern !== "queues" || overflowOf(settings) !== "refuse") continue;
+      if (queue.pattern !== "queues" || overflowOf(settings) !== "refuse" || this.#field(put, PUT.dropped)) continue;
       let length = lengths.get(queue);
       if (!length) {
         length = { ...lengthOf(queue), keys: new Set() };
@@ -128,6 +129,7 @@ export class PutWriter {
   }
 
   #accept(put: number): void {
+    if (this.#field(put, PUT.dropped)) return;
     const channel = this.#channelOf(put);
     const key = this.#dedupKeys.get(put);
     if (key !== undefined) {
@@ -148,19 +150,24 @@ export class PutWriter {
     // SQLite numbers each new row one past the highest.
     if (this.sequences.length > 0) this.firstRecord = sqlite.number("SELECT max(id) FROM records") + 1;
     let nextRecord = this.firstRecord;
+    // The put that brought the record, and the last one whose record was written.
+    let [source, written] = [0, -1];
     for (let put = 0; put < this.sequences.length; put++) {
       const sequence = this.sequences[put] as number;
+      if (this.#field(put, PUT.shared) !== Sharing.again) source = put;
       if (sequence === 0) continue;
       const channel = this.#channelOf(put);
-      const record = bytes.subarray(put && this.#field(put - 1, PUT.recordEnd), this.#field(put, PUT.recordEnd));
-      const large = this.#field(put, PUT.large);
+      const start = source && this.#field(source - 1, PUT.recordEnd);
+      const record = bytes.subarray(start, this.#field(source, PUT.recordEnd));
+      const large = this.#field(source, PUT.large);
       if (channel.pattern === "store") {
         const id = large && sqlite.number("SELECT max(id) FROM stored") + stored.length / STORED_COLUMNS.length + 1;
         const checksum = large ? giveLarge(sqlite, large, -id) : crc32(record);
         stored.push(channel.id, sequence, timestamp, this.#field(put, PUT.size), checksum, large ? "" : record);
         continue;
       }
-      if (this.#field(put, PUT.shared) !== Sharing.again) {
+      if (written !== source) {
+        written = source;
         records.push(large ? giveLarge(sqlite, large, nextRecord) : crc32(record), large ? "" : record);
         nextRecord++;
       }

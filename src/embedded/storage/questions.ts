@@ -2,6 +2,7 @@ import { ChannelRows } from "./channel-rows.ts";
 import { believedDate, savedClock } from "./dates.ts";
 import { savedDeclarations } from "./declarations.ts";
 import { alongChannel, packRows, Reader } from "./reads.ts";
+import { lastRemovalIn } from "./removals.ts";
 import type { Sqlite } from "./sqlite.ts";
 import type { KeptChannel, Questions } from "./storage.ts";
 
@@ -57,6 +58,8 @@ export function questionsAbout(sqlite: Sqlite, present: () => number): Questions
     clock: () => savedClock(sqlite),
 
     declarations: () => savedDeclarations(sqlite),
+
+    lastRemoval: () => lastRemovalIn(sqlite),
 
     queueNames(prefix, after, limit) {
       const names = `SELECT name FROM channels WHERE name >= max(?1, ?2) AND name < ?1 || char(1114111) AND name <> ?2

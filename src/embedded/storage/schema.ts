@@ -132,7 +132,10 @@ export const MIGRATIONS: readonly string[] = [
    DELETE FROM channels WHERE pattern = 'store' AND depth + pinned = 0;`,
   // Nothing ever wrote `bindings` or `channels.lifetime`. From here on, records may have a topic and the text flag.
   `DROP TABLE bindings;
-   CREATE TABLE declarations (queue TEXT PRIMARY KEY, saved TEXT NOT NULL); -- JSON: a SavedDeclaration`,
+   CREATE TABLE declarations (queue TEXT PRIMARY KEY, saved TEXT NOT NULL); -- JSON: a SavedDeclaration
+   ALTER TABLE channels ADD COLUMN removed_through INTEGER NOT NULL DEFAULT 0; -- see removals.ts
+   CREATE INDEX channels_removed ON channels (name) WHERE removed_through > 0;
+   CREATE TABLE last_removal (id INTEGER PRIMARY KEY, serial INTEGER NOT NULL); -- one row`,
 ];
 
 /** Reads the data's version without changing anything. Throws if the data is not ours to use. */

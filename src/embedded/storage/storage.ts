@@ -88,11 +88,12 @@ export interface Puts {
 }
 
 /** Where each field lies. What is absent is 0. With `claim`, the sender's queue wants the message in memory at once.
- * With `large`, its record is the one with that id, and not among the batch's. `shared` is a `Sharing`. */
+ * With `large`, its record is the one with that id, and not among the batch's. `shared` is a `Sharing`.
+ * With `dropped`, its queue has been removed since it was sent. */
 // biome-ignore format: reads as a table
 export const PUT = {
   target: 0, recordEnd: 1, size: 2, deliverAt: 3, expiresAt: 4, priority: 5, group: 6, dedupId: 7, claim: 8, large: 9,
-  shared: 10, length: 11,
+  shared: 10, dropped: 11, length: 12,
 } as const;
 
 /** An event that several queues collect is a run of puts in one unit, and only the first has a record. */
@@ -104,6 +105,8 @@ export type Settlement =
   | EntrySettlement
   | { readonly kind: "discard"; readonly large: number }
   | { readonly kind: "declare"; readonly channel: string; readonly saved: SavedDeclaration | undefined }
+  /** All that the queue holds is to go. Each has a higher serial number than any before it. */
+  | { readonly kind: "removal"; readonly channel: string; readonly serial: number }
   /** The last consumer with this selector has left. */
   | { readonly kind: "unselect"; readonly channel: string; readonly selector: string };
 
@@ -146,6 +149,8 @@ export type Task =
       /** It came after this many of the batch's puts, and spares the rest. */
       readonly puts: number;
     }
+  /** Deletes what these queues held when they were removed. */
+  | { readonly kind: "sweep"; readonly channels: readonly string[] }
   | { readonly kind: "pin"; readonly pattern: Pattern; readonly channel: string }
   /** With `forget`, an empty store channel numbers from 1 again. */
   | { readonly kind: "unpin"; readonly pattern: Pattern; readonly channel: string; readonly forget: boolean }
@@ -158,6 +163,8 @@ export interface TaskOutcome {
   readonly finished?: boolean;
   readonly nextDueAt?: number;
   readonly large?: number;
+  /** The queues whose sweep is over. */
+  readonly swept?: readonly string[];
   /** It was left out, because the disk is nearly full. */
   readonly noRoom?: boolean;
 }
@@ -232,7 +239,7 @@ export const ROW = {
 } as const;
 
 export interface Outcome {
-  /** The disk is nearly full: every put and every unit was left out, and the rest was done. */
+  /** The disk is nearly full: every put was left out, each with its unit, and the rest was done. */
   readonly noRoom: boolean;
   /** The units that were left out because a queue was full, by position. */
   readonly overflowed: readonly (readonly [unit: number, channel: string])[];
@@ -274,6 +281,8 @@ export interface Questions {
   totals(): BrokerTotals;
   clock(): SavedClock | undefined;
   declarations(): [queue: string, SavedDeclaration][];
+  /** Its serial number, or 0. */
+  lastRemoval(): number;
   /** Of the queues that hold messages and whose names begin with `prefix`, in order. */
   queueNames(prefix: string, after: string, limit: number): string[];
   browse(pattern: DurablePattern, channel: string, query: BrowseQuery): Rows | undefined;

@@ -1,9 +1,10 @@
 import { fateOnExpiry } from "../../broker/fate.ts";
 import { count } from "./channel-rows.ts";
 import { BELIEVED_DATE, saveClock, trimSetbacks } from "./dates.ts";
-import { bury, type EntryRow, move, ONE_ENTRY, remove, SELECT_ENTRIES } from "./entries.ts";
+import { bury, type EntryRow, isRemoved, move, ONE_ENTRY, remove, SELECT_ENTRIES } from "./entries.ts";
 import { addPiece } from "./large-records.ts";
 import type { PutWriter } from "./puts.ts";
+import { sweep } from "./removals.ts";
 import type { Task, TaskOutcome } from "./storage.ts";
 import { SLICE_ROWS, sliceOf, type Transaction } from "./transaction.ts";
 
@@ -32,6 +33,8 @@ export function runTask(transaction: Transaction, task: Task, puts: PutWriter, n
       return noRoom ? { noRoom } : { large: addPiece(sqlite, task.large, new Uint8Array(task.bytes)) };
     case "empty":
       return empty(transaction, task, puts);
+    case "sweep":
+      return { swept: sweep(transaction, task.channels) };
     case "pin":
       channels.findOrAdd(task.pattern, task.channel).pinned = 1;
       return {};
@@ -70,7 +73,12 @@ function showDue(transaction: Transaction): void {
   );
   const show = `UPDATE OR FAIL entries SET visible_at = NULL, stored_at = iif(delayed, ?, stored_at), delayed = 0, sequence = ?
     WHERE ${ONE_ENTRY}`;
-  for (const { channel, delayed, sequence, size, group_name } of due) {
+  for (const entry of due) {
+    if (isRemoved(transaction, entry)) {
+      remove(transaction, entry);
+      continue;
+    }
+    const { channel, delayed, sequence, size, group_name } = entry;
     const queue = channels.withId(channel);
     sqlite.run(show, timestamp, delayed && !group_name ? ++queue.lastSequence : sequence, channel, delayed, sequence);
     count(queue, -1, size, delayed);

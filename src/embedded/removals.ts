@@ -1,0 +1,69 @@
+// Removes all that a queue holds at one moment, and nothing that comes later. The disk's part is storage/removals.ts.
+import { Alarm, type Clock } from "../broker/clock.ts";
+import { type Deferred, defer } from "../broker/confirmation.ts";
+import type { Committer } from "./committer.ts";
+
+const QUEUES_PER_SWEEP = 500;
+const RETRY_MS = 1000;
+
+export class Removals {
+  readonly #committer: Committer;
+  readonly #retry: Alarm;
+  /** The longest waiting first. */
+  readonly #unswept = new Map<string, Deferred<void>>();
+  #serial: number;
+  #sweeping = false;
+
+  /** `serial` is that of the last removal on disk. */
+  constructor(committer: Committer, clock: Clock, serial: number) {
+    this.#committer = committer;
+    this.#retry = new Alarm(clock, () => void this.#sweep());
+    this.#serial = serial;
+  }
+
+  /** It takes effect with the settlements of the next commit. Resolves once nothing of the old could be claimed. */
+  start(channel: string): Promise<void> {
+    const swept = defer();
+    this.#committer.dropUnwritten(channel);
+    this.#committer.settlements.list.push({ kind: "removal", channel, serial: ++this.#serial });
+    const earlier = this.#unswept.get(channel);
+    if (earlier) void swept.promise.then(earlier.resolve);
+    this.#unswept.set(channel, swept);
+    void this.#sweep();
+    return swept.promise;
+  }
+
+  /** The next start finishes the job. */
+  close(): void {
+    this.#retry.cancel();
+    for (const swept of this.#unswept.values()) swept.resolve();
+    this.#unswept.clear();
+  }
+
+  async #sweep(): Promise<void> {
+    if (this.#sweeping) return;
+    this.#sweeping = true;
+    try {
+      while (this.#unswept.size > 0) await this.#sweepSome();
+    } catch {
+      if (this.#unswept.size > 0) this.#retry.setWithin(RETRY_MS);
+    }
+    this.#sweeping = false;
+  }
+
+  async #sweepSome(): Promise<void> {
+    const some = new Map<string, Deferred<void>>();
+    const outcome = await this.#committer.run(() => {
+      for (const [channel, swept] of this.#unswept) if (some.set(channel, swept).size === QUEUES_PER_SWEEP) break;
+      return { kind: "sweep", channels: [...some.keys()] };
+    });
+    const finished = new Set(outcome.swept);
+    for (const [channel, swept] of some) {
+      // It may have been removed again meanwhile.
+      if (this.#unswept.get(channel) !== swept) continue;
+      this.#unswept.delete(channel);
+      if (finished.has(channel)) swept.resolve();
+      else this.#unswept.set(channel, swept);
+    }
+  }
+}
