@@ -55,8 +55,8 @@ export const ClosedConnections = z.object({ connections: z.array(ClosedConnectio
 export const Subscription = z.object({
   id: z.string(),
   destination: z.string(),
-  pattern: z.string().optional(),
-  channel: z.string().optional().describe("What it reads: for a durable subscription, its queue"),
+  pattern: z.string(),
+  channel: z.string().describe("What it reads: for a durable subscription, its queue"),
   ack: z.string(),
   unsettled: count,
   dropped: count,

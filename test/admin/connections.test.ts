@@ -32,7 +32,15 @@ test("a connection's row has KubeMQ's fields, its traffic and what it holds", as
   assert.deepEqual([bytes_in, bytes_out], [client.socket.bytesWritten, client.socket.bytesRead]);
   assert.ok(Math.abs(Date.parse(connected_at) - Date.now()) < 60_000);
   assert.deepEqual(ConnectionDetail.parse(await admin.get(`${PATH}/${row.id}`)).subscriptions, [
-    { id: "0", destination: "/queue/jobs", ack: "client-individual", unsettled: 1, dropped: 0 },
+    {
+      id: "0",
+      destination: "/queue/jobs",
+      pattern: "queues",
+      channel: "jobs",
+      ack: "client-individual",
+      unsettled: 1,
+      dropped: 0,
+    },
   ]);
 });
 

@@ -288,8 +288,8 @@ test("links lead to loose names, long names and wildcards", needsBrowser, async 
   await showsSubscriber("jobs.#");
   assert.equal(await button(page, "Purge").count(), 0);
   await link(page, "reader").click();
-  await link(page, "/queue/a b").click();
-  await showsSubscriber("a%20b");
+  await link(page, "/topic/t").click();
+  await showsSubscriber(`reader · ${long}`);
   assert.deepEqual(complaints, []);
 });
 

@@ -1,5 +1,5 @@
 import { channelPath, type Data, nothingIfMissing } from "../api.ts";
-import { encodeLoose, isPattern, readDestination } from "../channel-facts.ts";
+import { isPattern } from "../channel-facts.ts";
 import { type Child, h, update } from "../dom.ts";
 import { bytes, dateTime } from "../format.ts";
 import { alarming, badge, button, card, empty, figure, heading, muted, type Page, pairs, tile } from "../parts.ts";
@@ -8,9 +8,7 @@ import { askToClose, protocolOf, reasonBadge } from "./connections.ts";
 
 type Detail = Data<"ConnectionDetail">;
 
-function destinationLink({ destination, ...reads }: Data<"Subscription">): HTMLElement {
-  const spelt = readDestination(destination);
-  const { pattern = spelt.pattern ?? "", channel: name = encodeLoose(spelt.name) } = reads;
+function destinationLink({ destination, pattern, channel: name }: Data<"Subscription">): HTMLElement {
   const href = isPattern(pattern) && `#/${channelPath({ pattern, name })}`;
   return h(href ? "a" : "span", { class: "name", href, title: destination }, destination);
 }
