@@ -2,6 +2,9 @@ import { ChannelTrie } from "../broker/channel-trie.ts";
 import { type Message, sizeOf } from "../broker/message.ts";
 import type { Scheduler } from "../broker/scheduler.ts";
 
+/** For the scheduler: the work of asking a receiver, who may turn the message down. */
+const OFFER_COST = 32;
+
 interface Group {
   members: number;
   turn: number;
@@ -54,15 +57,18 @@ export class FanOut<T> {
   /** `offer` returns whether the receiver took it. Returns how many did. */
   deliver<M extends Message>(channel: string, message: M, offer: (receiver: T, message: M) => boolean): number {
     const matches = this.#trie.match(channel);
-    const size = sizeOf(message);
+    const taken = this.#offerTo(matches, message, offer);
+    this.#scheduler.spent += sizeOf(message) * taken + OFFER_COST * matches.length;
+    return taken;
+  }
+
+  #offerTo<M>(matches: readonly Member<T>[], message: M, offer: (receiver: T, message: M) => boolean): number {
     let taken = 0;
     if (this.#groups.size === 0) {
-      this.#scheduler.spent += size * matches.length;
       for (const member of matches) if (member.open && offer(member.receiver, message)) taken++;
       return taken;
     }
     const { everyone, oneOfEach } = this.#audienceOf(matches);
-    this.#scheduler.spent += size * (everyone.length + oneOfEach.length);
     for (const member of everyone) if (member.open && offer(member.receiver, message)) taken++;
     for (const members of oneOfEach) {
       const first = this.#takeTurn(members);

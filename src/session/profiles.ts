@@ -48,8 +48,12 @@ export interface Behaviours extends Readonly<Record<Switch, boolean>> {
   readonly virtualTopics: boolean;
   /** `/exchange/` and `/amq/queue/`. */
   readonly exchanges: boolean;
+  /** A queue that stands for all the dead-letter queues. */
+  readonly sharedDeadLetterQueue: string | undefined;
 
   readonly stableMessageIds: boolean;
+  /** How a queue's MESSAGE says that it was sent elsewhere: in `original-destination`, or in `destination` itself. */
+  readonly originIn: "nothing" | "own header" | "destination";
   readonly marksFirstDeliveries: boolean;
   readonly mirrorsContentLength: boolean;
   /** Every message has `timestamp`, `priority` and `expires`. */
@@ -93,6 +97,8 @@ const TABLE: { readonly [Name in keyof Behaviours]: readonly [Behaviours[Name], 
   compositeDestinations:  [ false,    true,     false ],
   virtualTopics:          [ true,     true,     false ],
   exchanges:              [ false,    false,    true ],
+  sharedDeadLetterQueue:  [ undefined, "ActiveMQ.DLQ", undefined ],
+  originIn:               [ "nothing", "own header", "destination" ],
   stableMessageIds:       [ false,    true,     true ],
   marksFirstDeliveries:   [ false,    false,    true ],
   mirrorsContentLength:   [ false,    true,     false ],

@@ -54,6 +54,7 @@ test("a bad selector names its fault and the position", () => {
     "a = 1 AND 'x'": "a condition is expected at position 11",
     "a + 'x' = 1": "a number is expected at position 5",
     "a NOT 1": "BETWEEN, IN or LIKE is expected at position 7",
+    "NOT JMSRedelivered": "JMSRedelivered cannot be selected on at position 5",
     "a IS 1": "NULL is expected at position 6",
     "a IN ()": "a name or a value is expected at position 7",
     "a LIKE b": "a pattern in single quotes is expected at position 8",

@@ -135,6 +135,19 @@ test("a setting wins over the profile", async (t) => {
   assert.equal(parseSettings({ ...ACTIVEMQ, queueAckTimeoutSeconds: 30 }).queueAckTimeoutSeconds, 30);
 });
 
+test("activemq: ActiveMQ.DLQ gives the dead letters of every queue", async (t) => {
+  const { client } = await standIn(t, ACTIVEMQ);
+  await client.subscribe("/queue/a.b", individual);
+  await client.subscribe("/queue/ActiveMQ.DLQ", { id: "dead" });
+  await client.send("/queue/a.b", "poison");
+  await client.nack(await client.message());
+  const { text, headers } = await client.message();
+  assert.deepEqual(
+    [text, headers.destination, headers["original-destination"]],
+    ["poison", "/queue/ActiveMQ.DLQ", "/queue/a.b"],
+  );
+});
+
 test("activemq: an exclusive consumer gets everything until it leaves", async (t) => {
   const { server, client } = await standIn(t, ACTIVEMQ);
   const exclusive = await server.connect();

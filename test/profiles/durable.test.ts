@@ -118,8 +118,11 @@ test("a virtual topic's queues each collect it, until the queue is deleted", asy
   await client.send("/topic/VirtualTopic.T", "1");
   await client.send("/topic/VirtualTopic.U", "2");
   for (const id of [a, b]) await client.subscribe(id, { id });
-  const seen = (await allThatComes(client)).map(({ text, headers }) => `${headers.destination} ${text}`);
-  assert.deepEqual(seen.sort(), [`${a} 1`, `${b} 1`, `${b} 2`]);
+  const seen = (await allThatComes(client)).map(
+    ({ text, headers }) => `${headers.destination} ${text} ${headers["original-destination"]}`,
+  );
+  const [one, two] = ["1 /topic/VirtualTopic.T", "2 /topic/VirtualTopic.U"];
+  assert.deepEqual(seen.sort(), [`${a} ${one}`, `${b} ${one}`, `${b} ${two}`]);
   await server.broker.channels.delete("queues", "Consumer.A.VirtualTopic.T");
   assert.match((await client.error("invalid subscription")).text, /has been removed/);
   assert.equal(server.broker.collectorsOf("VirtualTopic.T"), 1);
@@ -134,7 +137,8 @@ test("a full bound queue dead-letters its oldest, and never refuses the publishe
   await client.subscribe("/queue/dlq/s");
   assert.equal((await client.message()).text, "1");
   await client.subscribe("/amq/queue/s", { id: "1" });
-  assert.deepEqual(await bodies(client, 2), ["2", "3"]);
+  const kept = await client.messages(2);
+  assert.deepEqual([...texts(kept), kept[0].headers.destination], ["2", "3", "/topic/a"]);
 });
 
 test("what waits in a durable subscription expires and is ranked as its sender asked", async (t) => {

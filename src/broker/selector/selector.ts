@@ -22,6 +22,9 @@ const MAX_DEPTH = 64;
 /** What a token takes in memory, roughly. */
 const TOKEN_BYTES = 128;
 
+/** A message has none of these until it is delivered. */
+const OF_A_DELIVERY = ["JMSMessageID", "JMSRedelivered", "JMSXDeliveryCount", "JMSDestination"];
+
 /** Chooses messages by their tags. */
 export class Selector {
   readonly text: string;
@@ -195,6 +198,7 @@ class Parser {
     if (this.#accept("NULL")) return constant("any", null);
     if (kind === "symbol" || kind === "end") throw this.#unexpected("a name or a value");
     this.#next++;
+    if (kind === "name" && OF_A_DELIVERY.includes(value)) throw new SelectorError(`${value} cannot be selected on`, at);
     if (kind === "name") return { kind: "any", at, evaluate: field(value) };
     return constant(kind, kind === "number" ? Number(value) : value);
   }

@@ -38,9 +38,15 @@ export function field(name: string): Expression {
   return jms ? (fields) => fields.get(name) ?? jms(fields) : (fields) => fields.get(name) ?? null;
 }
 
+const converted: { text: string; number: number | null } = { text: "", number: null };
+
 export function numberOf(value: Value): number | null {
   if (typeof value === "number") return value;
-  return typeof value === "string" && NUMERAL.test(value) ? Number(value) : null;
+  if (typeof value !== "string") return null;
+  // Many selectors ask for the same header in a row.
+  if (value !== converted.text)
+    [converted.text, converted.number] = [value, NUMERAL.test(value) ? Number(value) : null];
+  return converted.number;
 }
 
 export function truthOf(value: Value): Truth {

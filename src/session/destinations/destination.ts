@@ -1,6 +1,6 @@
 import { Buffer } from "node:buffer";
 import { OWN_PREFIX, TEMPORARY_PREFIX } from "../../broker/channel.ts";
-import type { Pattern } from "../../broker/message.ts";
+import { deadLetterChannelOf, type Pattern } from "../../broker/message.ts";
 import { quote } from "../../codec/frame.ts";
 import { ProtocolError } from "../errors.ts";
 import { type Behaviours, type DefaultPattern, howToAllow, type Offer } from "../profiles.ts";
@@ -18,6 +18,8 @@ export interface Destination {
   readonly space: string;
   /** It means something else on each connection. */
   readonly isLocal: boolean;
+  /** Its messages have `text` as their destination, although it is a wildcard. */
+  readonly isAlias?: boolean;
   /** Of a queue: the topic that its name binds it to. */
   readonly topic?: string | undefined;
   /** Of a topic: the queue that its name asks to collect it in. */
@@ -34,6 +36,7 @@ export const PREFIXES = {
   reply: ["/reply/"],
 } as const satisfies Record<Destination["pattern"], readonly string[]>;
 
+export const EXCHANGE_PREFIX = `${OWN_PREFIX}exchange.`;
 export const REMOTE_TOPIC_PREFIX = "/remote-temp-topic/";
 export const VIRTUAL_TOPIC_QUEUE = /^Consumer[./][^./]+[./](?=VirtualTopic[./].)/;
 
@@ -83,16 +86,19 @@ export function parseDestinations(
   if (exceedsBytes(text, MAX_DESTINATION_BYTES))
     throw invalid(text, `a destination may have ${MAX_DESTINATION_BYTES} bytes at most`);
   const isList = has.compositeDestinations && !text.startsWith("/reply/");
-  const [head = "", ...rest] = isList ? text.replace(/\?.*/, "").split(/\s*,\s*/) : [text];
-  const first = parseDestination(head, has, purpose);
-  const others = rest.map((part) =>
-    parseDestination(prefixOf(part, has).last ? part : first.prefix + part, has, purpose),
-  );
-  const isSame = (a: Destination, b: Destination): boolean => a.pattern === b.pattern && a.channel === b.channel;
-  return [
-    first,
-    ...others.filter((each, index) => ![first, ...others.slice(0, index)].some((one) => isSame(one, each))),
-  ];
+  const parts = isList
+    ? text
+        .replace(/\?.*/s, "")
+        .split(",")
+        .map((part, index) => (index ? part.trim() : part.trimEnd()))
+    : [text];
+  const named = parts.map((part) => parseDestination(part, has, purpose));
+  const shared =
+    purpose.subscribing &&
+    named.find(({ pattern, channel }) => pattern === "queues" && channel === has.sharedDeadLetterQueue);
+  if (shared) named.push({ ...shared, channel: deadLetterChannelOf(">"), isAlias: true });
+  const keys = named.map(({ pattern, isLocal, channel }) => `${pattern} ${isLocal} ${channel}`);
+  return named.filter((_, index) => keys.indexOf(keys[index] as string) === index) as [Destination, ...Destination[]];
 }
 
 /** Stomp.Net puts its own prefix in front of any name, so the last one counts. */
@@ -150,7 +156,7 @@ function inExchange(named: Destination, has: Behaviours, { subscribing }: Purpos
   if (exchange === "")
     throw invalid(named.text, "the exchange has no name; for the default exchange, use /queue/<name>");
   const isTopic = exchange === "amq.topic";
-  const space = isTopic ? "" : `${OWN_PREFIX}exchange.${segmentOf(exchange)}.`;
+  const space = isTopic ? "" : `${EXCHANGE_PREFIX}${segmentOf(exchange)}.`;
   const use = subscribing && exchange !== "amq.direct" ? "filter" : "literal";
   const name = key === "" || exchange === "amq.fanout" ? segmentOf("") : checkedChannel(named.text, key, has, use);
   const prefix = isTopic ? PREFIXES.events[0] : `${named.prefix}${exchange}/`;

@@ -1,7 +1,7 @@
 import { hasWildcard, isOwn } from "../../broker/channel.ts";
 import type { Message } from "../../broker/message.ts";
 import type { Behaviours } from "../profiles.ts";
-import { type Destination, PREFIXES } from "./destination.ts";
+import { type Destination, EXCHANGE_PREFIX, PREFIXES } from "./destination.ts";
 import { looseNameOf } from "./names.ts";
 
 /** The `destination` header of a subscription's MESSAGE frames. */
@@ -11,7 +11,7 @@ export interface Spelling {
   readonly rest: (message: Message) => string;
 }
 
-type Rules = Pick<Behaviours, "echoDestination" | "looseNames">;
+type Rules = Pick<Behaviours, "echoDestination" | "looseNames" | "originIn">;
 
 const nothing = (): string => "";
 const asItIs = (name: string): string => name;
@@ -21,9 +21,20 @@ export function standardSpellingOf(pattern: Destination["pattern"], channel: str
   return PREFIXES[pattern][0] + (pattern === "reply" ? channel : slashed(channel));
 }
 
+/** For a channel that the subscriber did not name. */
+export function spellingOf(pattern: "events" | "queues", channel: string, rules: Rules): string {
+  if (!rules.echoDestination) return standardSpellingOf(pattern, channel);
+  if (!channel.startsWith(EXCHANGE_PREFIX)) return PREFIXES[pattern][0] + looseNameOf(channel);
+  const [exchange = "", ...key] = channel.slice(EXCHANGE_PREFIX.length).split(".");
+  return `/exchange/${looseNameOf(exchange).replaceAll("%2E", ".")}/${looseNameOf(key.join("."))}`.replace(/\/$/, "");
+}
+
 export function spellingFor(destination: Destination, rules: Rules): Spelling {
   const { pattern, channel } = destination;
-  if (pattern === "reply" || !hasWildcard(channel)) return { start: wholeOf(destination, rules), rest: nothing };
+  const whole = wholeOf(destination, rules);
+  if (pattern === "queues" && rules.originIn === "destination")
+    return { start: "", rest: ({ topic }) => (topic === undefined ? whole : spellingOf("events", topic, rules)) };
+  if (pattern === "reply" || destination.isAlias || !hasWildcard(channel)) return { start: whole, rest: nothing };
   const { start, spell } = partsOf(destination, rules);
   return { start, rest: (message) => spell(message.channel) };
 }
@@ -36,7 +47,7 @@ export function collectedSpellingFor(destination: Destination, rules: Rules): Sp
     if (topic === destination.channel) return whole;
     if (topic === undefined) return standardSpellingOf("queues", queue);
     if (known ? topic.startsWith(known) : !isOwn(topic)) return start + spell(topic);
-    return rules.echoDestination ? PREFIXES.events[0] + looseNameOf(topic) : standardSpellingOf("events", topic);
+    return spellingOf("events", topic, rules);
   };
   return { start: "", rest };
 }

@@ -2,7 +2,7 @@ import type { QueuedMessage } from "../../broker/message.ts";
 import { DELIVERIES, deathTagsOf } from "../../broker/queue-tags.ts";
 import { canCarry } from "../../codec/dialect.ts";
 import type { Header } from "../../codec/encoder.ts";
-import { standardSpellingOf } from "../destinations/spelling.ts";
+import { spellingOf, standardSpellingOf } from "../destinations/spelling.ts";
 import { NO_HEADERS } from "../output/message-writer.ts";
 import type { Services } from "../services.ts";
 import { FIRST_DELIVERY, type Subscriber } from "./subscription.ts";
@@ -13,19 +13,21 @@ export function stableIdOf(message: QueuedMessage, { settings, broker }: Service
 
 /** What the server says of a queue message that has been delivered `deliveries` times, this one included. */
 export function queueHeadersOf(
-  { death }: QueuedMessage,
+  { death, topic }: QueuedMessage,
   deliveries: number,
   { services, client }: Subscriber,
 ): readonly Header[] {
-  const first = services.settings.marksFirstDeliveries ? FIRST_DELIVERY : NO_HEADERS;
-  if (deliveries <= 1 && !death) return first;
-  const headers: Header[] =
-    deliveries <= 1
-      ? [...first]
-      : [
-          ["redelivered", "true"],
-          [DELIVERIES, String(deliveries)],
-        ];
+  const { settings } = services;
+  const first = settings.marksFirstDeliveries ? FIRST_DELIVERY : NO_HEADERS;
+  const namesOrigin = settings.originIn === "own header" && (death ?? topic?.startsWith("VirtualTopic."));
+  if (deliveries <= 1 && !death && !namesOrigin) return first;
+  const headers: Header[] = [...first];
+  if (deliveries > 1) headers.splice(0, 1, ["redelivered", "true"], [DELIVERIES, String(deliveries)]);
+  if (namesOrigin) {
+    const origin =
+      topic === undefined ? spellingOf("queues", death?.origin ?? "", settings) : spellingOf("events", topic, settings);
+    headers.push(["original-destination", origin]);
+  }
   if (!death) return headers;
   for (const [name, value] of deathTagsOf({ ...death, origin: standardSpellingOf("queues", death.origin) })) {
     // A reason is often a stack trace, and an older version would lose all of it for one line break.

@@ -142,7 +142,7 @@ export abstract class Subscription implements Receiver, Waiter {
 
   protected selects({ tags }: Message): boolean {
     if (!this.selector) return true;
-    this.subscriber.services.scheduler.spent += this.selector.bytes;
+    this.subscriber.services.scheduler.spent += (this.selector.bytes * tags.bytes.length) >> 10;
     return this.selector.matches(tags);
   }
 
