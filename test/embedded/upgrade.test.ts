@@ -170,3 +170,34 @@ test("the data folder of version 3 opens whole", async (t) => {
   await client.send("/topic-store/emptied", "second");
   assert.equal((await client.message()).headers["kubemq-sequence"], "2");
 });
+
+// It was copied while a temporary queue held a message, and a lease had outlasted the removal of the queue "removed".
+test("the data folder of version 4 opens whole", async (t) => {
+  const [dataDir, clock] = [temporaryFolder(t), new FakeClock(1_798_164_000_000)];
+  writeFileSync(join(dataDir, "stompgate.db"), gunzipSync(readFileSync(join("test", "fixtures", "data-v4.db.gz"))));
+  const server = await startTestServer(t, { dataDir, profile: "activemq", heartbeatMs: 0 }, { clock });
+  const client = await server.connect({ "client-id": "shop" });
+  for (const colour of ["blue", "red"]) await client.send("/topic/news", colour, { colour });
+  await client.send("/queue/short", "second");
+  const take = async (destination: string, count: number, headers = {}) => {
+    await client.subscribe(destination, { id: crypto.randomUUID(), ...individual, ...headers });
+    const messages = await client.messages(count);
+    for (const message of messages) await client.ack(message);
+    return messages;
+  };
+  const all = await take("/topic/news", 4, { "activemq.subscriptionName": "all" });
+  assert.deepEqual(texts(all), ["text", "bytes", "blue", "red"]);
+  assert.deepEqual(
+    [all[0].headers.destination, all[0].headers["content-length"], all[1].headers["content-length"]],
+    ["/topic/news", undefined, "5"],
+  );
+  const red = await take("/topic/news", 2, { "activemq.subscriptionName": "red", selector: "colour = 'red'" });
+  assert.deepEqual(texts(red), ["text", "red"]);
+  assert.deepEqual(texts([...(await take("/queue/dlq/short", 1)), ...(await take("/queue/short", 1))]), [
+    "first",
+    "second",
+  ]);
+  assert.deepEqual(texts(await take("/queue/removed", 1)), ["after"]);
+  await server.close();
+  assert.equal(await inspect(dataDir, (sqlite) => sqlite.number("SELECT count(*) FROM records")), 0);
+});

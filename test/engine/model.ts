@@ -10,21 +10,47 @@ export const DEDUP_WINDOW_MS = 20_000;
 const SWEEP_MS = 1100;
 const GONE = "gone";
 
+export const TOPIC = "news";
+export const COLOURS = ["red", "green", "blue", undefined];
+/** The colours that each selector matches. */
+export const SELECTORS: Record<string, readonly (string | undefined)[]> = {
+  "colour = 'red'": ["red"],
+  "colour <> 'red'": ["green", "blue"],
+  "colour IS NULL OR colour IN ('red', 'green')": ["red", "green", undefined],
+};
+/** The queues that are bound to the topic, with their selectors. */
+export const DURABLES = new Map([
+  ["all", undefined],
+  ["twin", undefined],
+  ["reds", "colour = 'red'"],
+]);
+
+export const matches = (selector: string | undefined, colour: string | undefined) =>
+  selector === undefined || SELECTORS[selector].includes(colour);
+
+/** A body is a name, and perhaps padding. Each queue's copy of an event is a job of its own. */
+export function idOf({ body, topic, channel, death }: QueuedMessage) {
+  const name = String(Buffer.from(body.subarray(0, 16))).trimEnd();
+  return topic === undefined ? name : `${name}@${death?.origin ?? channel}`;
+}
+
 export const RULES: QueueRule[] = [
   { queue: "plain", dedupWindowMs: DEDUP_WINDOW_MS },
   { queue: "slow", retryDelayMs: 300, retryMaxDelayMs: 500, onExpiry: "dead-letter", maxDeliveries: 4 },
   { queue: "short", maxLength: 12, dedupWindowMs: DEDUP_WINDOW_MS },
   { queue: "ring", maxLength: 8, onOverflow: "dead-letter" },
   { queue: "single", singleConsumer: true },
+  ...[...DURABLES.keys()].map((queue) => ({ queue, maxDeliveries: 1000 })),
 ];
-export const HOMES = RULES.map(({ queue }) => queue);
-export const QUEUES = [...HOMES, ...HOMES.map((name) => `dlq.${name}`)];
+export const HOMES = RULES.map(({ queue }) => queue).filter((queue) => !DURABLES.has(queue));
+export const QUEUES = RULES.flatMap(({ queue }) => [queue, `dlq.${queue}`]);
 export const ruleOf = (queue: string): Partial<QueueRule> => RULES.find((rule) => rule.queue === queue) ?? {};
 
 export interface Worker {
   readonly queue: string;
   readonly inOrder: boolean;
   readonly window: number;
+  readonly selector?: string;
   readonly held: Job[];
 }
 
@@ -32,6 +58,9 @@ export interface Job {
   readonly id: string;
   readonly home: string;
   readonly group?: string;
+  readonly colour?: string;
+  /** Its queue has been asked to go. */
+  isRemoved?: boolean;
   readonly priority: number;
   order: number;
   place: string;
@@ -57,6 +86,13 @@ export interface Job {
   readyAs?: number;
 }
 
+export interface Asked {
+  readonly group?: string;
+  readonly priority?: number;
+  readonly deliverAt?: number;
+  readonly expiresAt?: number;
+}
+
 export type Outcome = "applied" | "refused" | "unknown";
 
 export class Model {
@@ -64,16 +100,23 @@ export class Model {
   /** The longest-standing first. */
   workers: Worker[] = [];
   readonly #now: () => number;
+  /** For each queue, the selectors in use since the last inspection. With several, they race for its messages. */
+  readonly #selectors = new Map<string, Set<string | undefined>>();
   #sent = 0;
 
   constructor(now: () => number) {
     this.#now = now;
   }
 
-  newJob(home: string, asked: { group?: string; priority?: number; deliverAt?: number; expiresAt?: number }) {
+  subscribe(worker: Worker) {
+    this.workers.push(worker);
+    this.#noteSelector(worker);
+  }
+
+  newJob(home: string, asked: Asked, colour?: string, id = `j${this.#sent + 1}`) {
     const { group, priority = 4, deliverAt = 0, expiresAt } = asked;
     const job: Job = {
-      ...{ id: `j${++this.#sent}`, home, group, priority, order: this.#sent, expiresAt, place: GONE, maybe: new Set() },
+      ...{ id, home, group, colour, priority, order: ++this.#sent, expiresAt, place: GONE, maybe: new Set() },
       ...{
         version: 0,
         visible: [deliverAt, deliverAt],
@@ -132,6 +175,20 @@ export class Model {
     return this.change(job, { failures, isRetry: true, visible: [dueAt, dueAt] });
   }
 
+  /** Dead letters stay. Returns what to call with the outcome. */
+  remove(queue: string) {
+    const jobs = [...this.jobs.values()].filter(({ place, maybe }) => place === queue || maybe.has(queue));
+    const reports = jobs.flatMap((job) => {
+      job.isRemoved = true;
+      if (job.place !== `dlq.${queue}`) return this.change(job, { place: GONE });
+      job.maybe.add(GONE);
+      return [];
+    });
+    return (outcome: Outcome) => {
+      for (const report of reports) report(outcome);
+    };
+  }
+
   moveBack(job: Job) {
     return this.change(job, { ...asNew(job.home), order: ++this.#sent });
   }
@@ -142,7 +199,10 @@ export class Model {
     for (const job of unsure) {
       const { before } = job;
       if (!before || job.maybe.size === 0) continue;
-      if (before.place !== GONE)
+      // Nothing shows whether a delayed one is there until it is due.
+      if (job.isDelayed && job.isRemoved && job.maybe.has(job.home))
+        Object.assign(job, { place: job.home, maybe: new Set([GONE]) });
+      else if (before.place !== GONE)
         Object.assign(job, {
           visible: [0, job.visible[1]],
           expiresAt: before.expiresAt,
@@ -155,6 +215,7 @@ export class Model {
   deliver(worker: Worker, message: QueuedMessage) {
     const job = this.#sight(message);
     const { queue } = worker;
+    assert.ok(matches(worker.selector, job.colour), `${job.id} does not match ${worker.selector}`);
     assert.ok(!job.holder, `${job.id} went to two consumers at once`);
     assert.ok(worker.held.length < worker.window, `${job.id} came without credit`);
     assert.ok(this.#now() >= job.visible[0], `${job.id} came early`);
@@ -175,7 +236,7 @@ export class Model {
 
   /** With nothing under way, each job is in exactly one place. After a crash, the disk's counts are believed. */
   inspect(kept: QueuedMessage[], delayed: Map<string, number>, afterCrash: boolean) {
-    const found = new Map(kept.map((message) => [String(Buffer.from(message.body)), message]));
+    const found = new Map(kept.map((message) => [idOf(message), message]));
     assert.equal(found.size, kept.length, "a job is kept twice");
     for (const message of kept) {
       const job = this.#sight(message);
@@ -197,6 +258,12 @@ export class Model {
       this.jobs.delete(job.id);
     }
     for (const queue of QUEUES) this.#inspectQueue(queue, found, delayed.get(queue) ?? 0, afterCrash);
+    this.#selectors.clear();
+    for (const worker of this.workers) this.#noteSelector(worker);
+  }
+
+  #noteSelector({ queue, selector }: Worker) {
+    this.#selectors.set(queue, (this.#selectors.get(queue) ?? new Set<string | undefined>()).add(selector));
   }
 
   #inspectQueue(queue: string, found: Map<string, QueuedMessage>, delayed: number, afterCrash: boolean) {
@@ -214,7 +281,8 @@ export class Model {
       const takers = this.workers.filter(
         (worker) =>
           worker.queue === queue &&
-          (!groupHolder || (worker === groupHolder && worker.inOrder)) &&
+          matches(worker.selector, job.colour) &&
+          (!groupHolder || (worker === groupHolder && worker.inOrder && worker.selector === undefined)) &&
           (!ruleOf(queue).singleConsumer || worker === this.#singleOf(queue)),
       );
       assert.ok(
@@ -230,7 +298,8 @@ export class Model {
       if (other.holder)
         assert.ok(other.holder === worker && worker.inOrder, `${job.id} went beside ${other.id} of its group`);
       else if (isSure) assert.ok(other.order > job.order, `${job.id} passed ${other.id} of its group`);
-    } else if (other.readyAs !== undefined && isSure) {
+    } else if (other.readyAs !== undefined && isSure && matches(worker.selector, other.colour)) {
+      if (this.#selectors.get(worker.queue)?.size !== 1) return;
       const lead = priorityOf(other) - priorityOf(job) || (job.isRetry ? 0 : sequence - other.readyAs);
       assert.ok(lead <= 0, `${job.id} passed ${other.id}`);
     }
@@ -242,8 +311,9 @@ export class Model {
   }
 
   /** The job has been seen in the message's queue. */
-  #sight({ body, channel, death }: QueuedMessage) {
-    const id = String(Buffer.from(body));
+  #sight(message: QueuedMessage) {
+    const { channel, death } = message;
+    const id = idOf(message);
     const job = this.jobs.get(id);
     assert.ok(job && this.#placesOf(job).has(channel), `${id} is in ${channel}, and should be ${job?.place ?? GONE}`);
     assert.equal(death?.origin, channel === job.home ? undefined : job.home, `${id}'s origin`);

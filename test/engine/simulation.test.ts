@@ -5,8 +5,8 @@ import { SEED } from "../faults/support.ts";
 import { type Bug, simulateEngine } from "./simulation.ts";
 
 test("random sends, answers, leavers, disk faults and crashes keep to the model", async () => {
-  const { delivered, refused, units, crashes } = await simulateEngine(SEED, 8, 400);
-  assert.ok(delivered > 1000 && refused > 0 && units > 0 && crashes > 0, "the runs did next to nothing");
+  const totals = await simulateEngine(SEED, 8, 400);
+  assert.ok(totals.delivered > 1000 && Object.values(totals).every(Boolean), "the runs did next to nothing");
 });
 
 const without = (batch: Batch, kind: string) => batch.settlements.filter((settlement) => settlement.kind !== kind);
@@ -32,6 +32,29 @@ const BUGS: Record<string, [Bug, RegExp]> = {
   "an entry that stays claimed when its consumers have gone": [
     (batch) => ({ ...batch, settlements: without(batch, "release") }),
     /while a consumer has room|passed|never came/,
+  ],
+  "a claim that forgets its selector": [
+    (batch) => ({ ...batch, reads: batch.reads.map((read) => ({ ...read, selector: undefined })) }),
+    /does not match/,
+  ],
+  "a search that misses a kind of message": [
+    (batch) => ({
+      ...batch,
+      reads: batch.reads.map((read) =>
+        read.kind === "claim" && read.selector
+          ? { ...read, selector: `(${read.selector}) AND colour <> 'green'` }
+          : read,
+      ),
+    }),
+    /while a consumer has room|passed/,
+  ],
+  "a removal that leaves the messages": [
+    (batch) => ({ ...batch, settlements: without(batch, "removal") }),
+    /should be gone|delayed messages/,
+  ],
+  "a durable subscription that is not written down": [
+    (batch) => ({ ...batch, settlements: without(batch, "declare") }),
+    /whether \w+ exists/,
   ],
 };
 

@@ -1,36 +1,45 @@
 // Drives the embedded broker's queues from a seed, beside the model. The clock and the disk are in its hands.
 import assert from "node:assert/strict";
 import { setImmediate } from "node:timers/promises";
-import type { HostBroker, Lease, PacedSubscription } from "../../src/broker/broker.ts";
+import type { HostBroker, Lease, PacedSubscription, Send } from "../../src/broker/broker.ts";
 import type { Confirmation } from "../../src/broker/confirmation.ts";
 import type { BrokerError } from "../../src/broker/errors.ts";
 import type { Setback } from "../../src/broker/fate.ts";
 import type { QueuedMessage } from "../../src/broker/message.ts";
 import { Scheduler } from "../../src/broker/scheduler.ts";
+import { NO_TAGS, Tags } from "../../src/broker/tags.ts";
 import { openEmbeddedBroker } from "../../src/embedded/embedded-broker.ts";
 import { Database } from "../../src/embedded/storage/database.ts";
-import type { Batch } from "../../src/embedded/storage/storage.ts";
+import { type Batch, PIECE_BYTES } from "../../src/embedded/storage/storage.ts";
 import { message } from "../broker/support.ts";
 import { FaultyDisk, FULL } from "../faults/faulty-disk.ts";
 import { type Random, randomFrom, range } from "../faults/support.ts";
 import { FakeClock } from "../support/fake-clock.ts";
 import {
+  COLOURS,
   DEDUP_WINDOW_MS,
+  DURABLES,
   HOMES,
+  idOf,
   type Job,
   MAX_DELIVERIES,
   Model,
+  matches,
   type Outcome,
   QUEUES,
   RULES,
   ruleOf,
+  SELECTORS,
+  TOPIC,
   type Worker,
 } from "./model.ts";
+import { assertNoMessagesIn } from "./tables.ts";
 
 // biome-ignore format: reads as a table
 const WEIGHTS = {
   send: 30, subscribe: 9, ack: 40, nack: 14, release: 2, timeOut: 2, leave: 4, drain: 1, unit: 6, tick: 8, moveBack: 1,
   holdDisk: 2, releaseCommit: 3, fillDisk: 1, healDisk: 6, crash: 1, loseStorage: 1, restart: 1, setDate: 3,
+  publish: 10, declare: 4, remove: 2, endStaleLease: 3,
 };
 const ACTIONS = Object.entries(WEIGHTS).flatMap(
   ([name, weight]) => Array(weight).fill(name) as (keyof typeof WEIGHTS)[],
@@ -43,8 +52,19 @@ type Report = (outcome: Outcome) => void;
 /** Changes what reaches the disk, as a bug in the engine would. */
 export type Bug = (batch: Batch) => Batch;
 
+const NO_TOTALS = { delivered: 0, selected: 0, collected: 0, removals: 0, refused: 0, units: 0, crashes: 0 };
+
+const tagged = (colour: string | undefined) => ({ tags: colour ? Tags.from({ colour }) : NO_TAGS });
+
+/** A queue that is bound to the topic, or has been. */
+interface Durable {
+  readonly exists: boolean;
+  isSaved: boolean;
+  readonly removals: number;
+}
+
 class Simulation {
-  readonly totals = { delivered: 0, refused: 0, units: 0, crashes: 0 };
+  readonly totals = { ...NO_TOTALS };
   readonly #random: Random;
   readonly #database: Database;
   readonly #bug: Bug;
@@ -55,10 +75,15 @@ class Simulation {
   /** When each id is forgotten, at the earliest and at the latest. */
   readonly #dedupIds = new Map<string, [number, number]>();
   /** Units whose outcome is not known: what each takes and what it sends. */
-  readonly #openUnits = new Set<{ taken: Job; sent: Job[] }>();
+  readonly #openUnits = new Set<{ taken?: Job; sent: Job[] }>();
+  readonly #durables = new Map<string, Durable>();
+  /** The leases that have outlasted their queues, by job. */
+  readonly #staleLeases = new Map<string, Lease>();
   readonly #breaches: unknown[] = [];
   /** The queues that this run mostly uses. */
   readonly #favourites: string[];
+  readonly #selectorChance: number;
+  #events = 0;
   #broker!: HostBroker;
   #disk!: FaultyDisk;
   #unconfirmed = 0;
@@ -71,6 +96,8 @@ class Simulation {
     this.#database = database;
     this.#bug = bug;
     this.#favourites = range(2).map(() => this.#random.pick(HOMES));
+    this.#selectorChance = this.#random.pick([0, 0.4, 0.8]);
+    for (const queue of DURABLES.keys()) this.#durables.set(queue, { exists: false, isSaved: true, removals: 0 });
   }
 
   async start() {
@@ -95,9 +122,14 @@ class Simulation {
     const holder = random.pick(holders);
     const worker = random.pick(this.#model.workers);
     if (action === "send") this.#sendSome();
-    else if (action === "subscribe" && this.#model.workers.length < 6)
-      this.#subscribe(this.#pickQueue(), random.chance(0.4), random.pick([1, 2, 5, 40]));
-    else if (action === "ack" && holder) for (const job of this.#someOf(holder)) this.#ack(job);
+    else if (action === "publish") this.#publish();
+    else if (action === "declare") for (const queue of DURABLES.keys()) random.chance(0.6) && this.#declare(queue);
+    else if (action === "remove") this.#remove(random.pick([...DURABLES.keys()]));
+    else if (action === "endStaleLease") this.#endStaleLeases();
+    else if (action === "subscribe" && this.#model.workers.length < 8) {
+      const selector = random.chance(this.#selectorChance) ? random.pick(Object.keys(SELECTORS)) : undefined;
+      this.#subscribe(this.#pickQueue(), random.chance(0.4), random.pick([1, 2, 5, 40]), selector);
+    } else if (action === "ack" && holder) for (const job of this.#someOf(holder)) this.#ack(job);
     else if (action === "nack" && holder) {
       const setback = {
         kind: random.pick(["failed", "failed", "rejected"] as const),
@@ -128,7 +160,9 @@ class Simulation {
     else if (action === "restart" && this.#isCalm) {
       for (const each of new Set([...holders, ...this.#model.workers])) this.#leave(each);
       await this.#broker.close();
+      this.#staleLeases.clear();
       await this.start();
+      this.#checkDurables();
     }
     this.#isCalm = false;
     if (random.chance(0.6)) await this.#inspect();
@@ -139,6 +173,8 @@ class Simulation {
   /** Every job that is left comes to a worker in the end. */
   async finish() {
     this.#disk.heal();
+    this.#endStaleLeases();
+    await this.#inspect();
     for (const worker of [...this.#model.workers]) this.#unsubscribe(worker);
     for (const queue of QUEUES) this.#subscribe(queue, false, 40);
     for (let round = 0; this.#model.jobs.size > 0; round++) {
@@ -148,6 +184,7 @@ class Simulation {
       await this.#inspect();
     }
     await this.#broker.close();
+    await assertNoMessagesIn(this.#database);
     assert.deepEqual(
       [this.#unconfirmed, this.#clock.timers],
       [0, 0],
@@ -165,7 +202,7 @@ class Simulation {
   }
 
   #pickQueue() {
-    const home = this.#pickHome();
+    const home = this.#random.chance(0.3) ? this.#random.pick([...DURABLES.keys()]) : this.#pickHome();
     return this.#random.chance(0.15) ? `dlq.${home}` : home;
   }
 
@@ -198,13 +235,17 @@ class Simulation {
       const [earliest, latest] = this.#dedupIds.get(home + id) ?? [0, 0];
       const dedupId =
         id && (now >= latest || (this.#isCalm && now < earliest - DEDUP_WINDOW_MS * 0.8)) ? id : undefined;
-      const job = this.#model.newJob(home, policy);
+      const job = this.#model.newJob(home, policy, random.pick(COLOURS));
       const isRepeat = dedupId !== undefined && now < earliest;
       const hasRoom = !isRepeat && room-- > 0;
       if (dedupId && !isRepeat) this.#dedupIds.set(home + id, [0, Number.POSITIVE_INFINITY]);
       const report = isRepeat ? () => {} : this.#model.send(job);
       const dates = { deliverAt: this.#asDate(policy.deliverAt), expiresAt: this.#asDate(policy.expiresAt) };
-      const confirmed = this.#broker.enqueue(message(home, job.id), { ...policy, ...dates, dedupId });
+      const confirmed = this.#broker.enqueue(message(home, job.id, tagged(job.colour)), {
+        ...policy,
+        ...dates,
+        dedupId,
+      });
       this.#watch(confirmed, (outcome, error) => {
         if (isRepeat || hasRoom) assert.notEqual(error?.failure, "queue full", `${job.id} was refused`);
         if (dedupId && !isRepeat) {
@@ -219,36 +260,120 @@ class Simulation {
     }
   }
 
-  /** Takes one job and sends two, all or nothing. */
+  /** Takes one job and sends two, and perhaps an event, all or nothing. */
   #unit(taken: Job) {
     const sent = [this.#pickHome(), "short"].map((home) => this.#model.newJob(home, {}));
-    const unit = { taken, sent };
+    const sends = sent.map(({ home, id }): Send => ({ pattern: "queues", message: message(home, id) }));
+    if (this.#random.chance(0.5)) {
+      const { send, copies } = this.#newEvent();
+      sends.push(send);
+      sent.push(...copies);
+    }
     const lease = this.#takeLease(taken);
-    const reports = [this.#model.ack(taken), ...sent.map((job) => this.#model.send(job))];
-    const confirmed = this.#broker.atomically(() => {
-      for (const job of sent) void this.#broker.enqueue(message(job.home, job.id));
-      lease.ack();
-    });
     this.totals.units++;
+    this.#watchUnit({ taken, sent }, () => this.#broker.commit(sends, [{ lease, verdict: "ack" }]));
+  }
+
+  #watchUnit(unit: { taken?: Job; sent: Job[] }, start: () => Confirmation) {
+    const reports = unit.sent.map((job) => this.#model.send(job));
+    if (unit.taken) reports.push(this.#model.ack(unit.taken));
     this.#openUnits.add(unit);
-    this.#watch(confirmed, (outcome) => {
+    this.#watch(start() ?? Promise.resolve(), (outcome) => {
       for (const report of reports) report(outcome);
       if (outcome !== "unknown") this.#openUnits.delete(unit);
     });
   }
 
-  #subscribe(queue: string, inOrder: boolean, window: number) {
-    const worker: Worker = { queue, inOrder, window, held: [] };
+  #publish() {
+    for (const _ of range(this.#model.jobs.size > 150 ? 1 : this.#random.pick([1, 1, 4]))) {
+      const { send, copies } = this.#newEvent();
+      this.#watchUnit({ sent: copies }, () => this.#broker.publishEvent(send.message, send.policy));
+    }
+  }
+
+  #newEvent() {
+    const random = this.#random;
+    const [name, colour] = [`e${++this.#events}`, random.pick(COLOURS)];
+    // A lease that has outlasted its queue still holds up its group.
+    const removals = [...this.#durables.values()].reduce((total, each) => total + each.removals, 0);
+    const policy = {
+      group: random.chance(0.2) ? `g${removals}` : undefined,
+      priority: random.chance(0.2) ? random.pick([0, 9]) : undefined,
+      deliverAt: random.chance(0.08) ? this.#now + random.pick([40, 2000]) : undefined,
+    };
+    const copies = [...DURABLES]
+      .filter(([queue, selector]) => this.#durables.get(queue)?.exists && matches(selector, colour))
+      .map(([queue]) => this.#model.newJob(queue, policy, colour, `${name}@${queue}`));
+    const body = name.padEnd(random.chance(0.02) ? random.pick([300_000, 300_000, PIECE_BYTES + 1]) : 0);
+    const send: Send = {
+      pattern: "events",
+      message: message(TOPIC, body, tagged(colour)),
+      policy: { ...policy, deliverAt: this.#asDate(policy.deliverAt) },
+    };
+    this.totals.collected += copies.length;
+    return { send, copies };
+  }
+
+  #declare(queue: string) {
+    const bindings = [{ topic: TOPIC, selector: DURABLES.get(queue), reader: "" }];
+    this.#changeDurable(queue, true, this.#broker.declarations.declare(queue, { lifetime: "kept", bindings }));
+  }
+
+  #remove(queue: string) {
+    for (const [job, lease] of this.#leases) {
+      if (job.place !== queue) continue;
+      this.#leases.delete(job);
+      this.#staleLeases.set(job.id, lease);
+    }
+    const report = this.#model.remove(queue);
+    this.totals.removals++;
+    this.#changeDurable(queue, false, this.#broker.declarations.remove(queue), report);
+    assert.ok(!this.#model.workers.some((worker) => worker.queue === queue), `${queue} has kept a consumer`);
+    if (this.#random.chance(0.5)) return;
+    this.#declare(queue);
+    this.#subscribe(queue, false, 5);
+    this.#publish();
+  }
+
+  #changeDurable(queue: string, exists: boolean, confirmed: Confirmation, report?: Report) {
+    const removals = (this.#durables.get(queue) as Durable).removals + Number(!exists);
+    const durable = { exists, isSaved: false, removals };
+    this.#durables.set(queue, durable);
+    const note = (outcome: Outcome) => {
+      durable.isSaved = outcome === "applied";
+      report?.(outcome);
+    };
+    this.#watch(confirmed, note, true);
+  }
+
+  #endStaleLeases() {
+    for (const lease of this.#staleLeases.values())
+      this.#watch(lease[this.#random.pick(["ack", "nack", "release"] as const)](), () => {}, true);
+    this.#staleLeases.clear();
+  }
+
+  #checkDurables() {
+    for (const [queue, durable] of this.#durables) {
+      const exists = this.#broker.declarations.of(queue) !== undefined;
+      if (durable.isSaved) assert.equal(exists, durable.exists, `whether ${queue} exists`);
+      this.#durables.set(queue, { ...durable, exists, isSaved: true });
+    }
+  }
+
+  #subscribe(queue: string, inOrder: boolean, window: number, selector?: string) {
+    const worker: Worker = { queue, inOrder, window, selector, held: [] };
     const subscription = this.#broker.subscribeToQueue(queue, {
       settlesInOrder: inOrder,
+      selector,
       credit: () => window - worker.held.length,
       fail: () => this.#unsubscribe(worker),
       deliver: (queued, lease) => {
         this.totals.delivered++;
+        if (selector) this.totals.selected++;
         this.#noting(() => this.#leases.set(this.#model.deliver(worker, queued), lease));
       },
     });
-    this.#model.workers.push(worker);
+    this.#model.subscribe(worker);
     this.#subscriptions.set(worker, subscription);
   }
 
@@ -294,7 +419,7 @@ class Simulation {
 
   async #moveBack(home: string) {
     const waiting = (await this.#browse(`dlq.${home}`))
-      .map(({ body }) => this.#model.jobs.get(String(Buffer.from(body))) as Job)
+      .map((each) => this.#model.jobs.get(idOf(each)) as Job)
       .filter(({ holder }) => !holder);
     // With a consumer there, some could die again before the move is over.
     if (this.#model.workers.some(({ queue }) => queue.endsWith(home))) return;
@@ -340,20 +465,27 @@ class Simulation {
     this.#epoch++;
     for (const worker of [...this.#model.workers]) this.#unsubscribe(worker);
     this.#leases.clear();
+    this.#staleLeases.clear();
     this.#disk.lose(wholly);
     if (wholly) {
       await this.#broker.close();
       await this.start();
     }
     await this.#quiet();
+    // A sweep that was lost with the storage is tried again.
+    if (!wholly && unsure.some(({ isRemoved }) => isRemoved)) {
+      this.#clock.advance(1000);
+      await this.#quiet();
+    }
     this.#unconfirmed = 0;
     const kept = await this.#kept();
-    const has = (job: Job) => kept.some(({ body }) => String(Buffer.from(body)) === job.id);
+    const ids = new Set(kept.map(idOf));
     for (const { taken, sent } of this.#openUnits) {
-      if (taken.expiresAt === undefined || has(sent[0]))
-        assert.equal(has(taken), !has(sent[0]), `${taken.id}'s unit is torn`);
-      assert.equal(has(sent[1]), has(sent[0]), `${taken.id}'s unit is torn`);
+      const seen = sent.filter((job) => !job.isRemoved && !job.isDelayed).map(({ id }) => ids.has(id));
+      if (taken && !taken.isRemoved && (taken.expiresAt === undefined || seen[0])) seen.push(!ids.has(taken.id));
+      assert.ok(new Set(seen).size <= 1, `${(taken ?? sent[0])?.id}'s unit is torn`);
     }
+    this.#checkDurables();
     this.#openUnits.clear();
     this.#model.afterCrash(unsure);
     this.#model.inspect(kept, await this.#delayed(), true);
@@ -371,14 +503,19 @@ class Simulation {
     }
   }
 
-  #browse(queue: string) {
-    return this.#broker.channels.browse("queues", queue, { after: 0, limit: 10_000, maxBytes: 1e9 }) as Promise<
-      QueuedMessage[]
-    >;
+  async #browse(queue: string) {
+    const all: QueuedMessage[] = [];
+    for (;;) {
+      const query = { after: all.at(-1)?.sequence ?? 0, limit: 10_000, maxBytes: 1e9 };
+      const page = (await this.#broker.channels.browse("queues", queue, query)) as QueuedMessage[];
+      if (page.length === 0) return all;
+      all.push(...page);
+    }
   }
 
   async #kept() {
-    return (await Promise.all(QUEUES.map((queue) => this.#browse(queue)))).flat();
+    const kept = await Promise.all(QUEUES.map((queue) => this.#browse(queue)));
+    return kept.flat().filter((each) => !this.#staleLeases.has(idOf(each)));
   }
 
   async #delayed() {
@@ -411,7 +548,7 @@ class Simulation {
 
 /** Runs the seeds from `firstSeed` on. A failure names its seed, which FAULT_SEED runs first. */
 export async function simulateEngine(firstSeed: number, runs: number, steps: number, bug: Bug = (batch) => batch) {
-  const totals = { steps: 0, delivered: 0, refused: 0, units: 0, crashes: 0 };
+  const totals = { steps: 0, ...NO_TOTALS };
   for (let seed = firstSeed; seed < firstSeed + runs; seed++) {
     const database = await Database.open(":memory:");
     const simulation = new Simulation(seed, database, bug);

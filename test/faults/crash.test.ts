@@ -3,12 +3,16 @@ import { test } from "node:test";
 import { eventually } from "../support/eventually.ts";
 import { stompgateCommand } from "../support/runtime.ts";
 import { startTestServer } from "../support/server.ts";
-import { killRepeatedly, stopRepeatedly } from "./crashes.ts";
+import { killAmidTransactions, killRepeatedly, stopRepeatedly } from "./crashes.ts";
 import { assertSyncBeforeReceipt, needsStrace, receiptsIn } from "./strace.ts";
 import { startWorkload, targetOf } from "./targets.ts";
 
 test("SIGKILL during start-up and under load loses nothing", async (t) => {
   await killRepeatedly(t, stompgateCommand, 2);
+});
+
+test("SIGKILL tears no transaction, and a durable subscription misses nothing", async (t) => {
+  await killAmidTransactions(t, stompgateCommand, 2);
 });
 
 test("SIGTERM under load tells the clients, exits with 0 and loses nothing", async (t) => {

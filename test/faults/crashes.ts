@@ -7,7 +7,8 @@ import { Sqlite } from "../../src/embedded/storage/sqlite.ts";
 import { assertSound } from "../support/database.ts";
 import { FakeClock } from "../support/fake-clock.ts";
 import { queuesFileOf } from "../support/queues.ts";
-import { startTestServer } from "../support/server.ts";
+import { cleanUp, startTestServer } from "../support/server.ts";
+import { Ledger } from "./ledger.ts";
 import { randomFrom, range, SEED } from "./support.ts";
 import { ServerProcess, startWorkload } from "./targets.ts";
 
@@ -56,6 +57,27 @@ export async function killRepeatedly(t: TestContext, command: string[], kills: n
   assert.deepEqual([...workload.errors], []);
   await assertDatabaseSound(server);
   return checker;
+}
+
+export async function killAmidTransactions(t: TestContext, command: string[], kills: number) {
+  const random = randomFrom(SEED);
+
+  const env = { STOMPGATE_PROFILE: "activemq" };
+  const server = await new ServerProcess(t, command, env).start();
+  const ledger = new Ledger(server);
+  cleanUp(t, () => ledger.stop());
+  await ledger.start();
+  for (const kill of range(kills)) {
+    if (kill % 4 !== 3) await ledger.progress();
+    await sleep(random.below(150));
+    assert.equal(server.run.child.exitCode, null, server.run.output.stderr);
+    await server.stop("SIGKILL");
+    await server.start();
+    await ledger.assertSinksLevel();
+  }
+  const counts = await ledger.drain();
+  await assertDatabaseSound(server);
+  return counts;
 }
 
 export async function stopRepeatedly(t: TestContext, command: string[], stops: number) {

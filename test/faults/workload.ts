@@ -4,6 +4,7 @@ import { bodyOf, Checker, NAME_HEADER, type Value } from "../support/checker.ts"
 import { eventually } from "../support/eventually.ts";
 import { uniqueName } from "../support/server.ts";
 import { frame, StompClient, type TestFrame } from "../support/stomp-client.ts";
+import { Peer } from "./peer.ts";
 import { KIB, type Random, randomFrom, range, SEED } from "./support.ts";
 
 export interface Target {
@@ -25,43 +26,6 @@ export interface WorkloadOptions {
   marksRedeliveries?: boolean;
   /** Priorities, groups, de-duplication ids and delayed retries, which only the embedded broker has. */
   features?: boolean;
-}
-
-class Peer {
-  readonly client: StompClient;
-  onMessage: (message: TestFrame) => void = () => {};
-  readonly #awaited: (() => void)[] = [];
-  #asked = 0;
-
-  constructor(client: StompClient, errors: Map<string, number>) {
-    this.client = client;
-    let answered = 0;
-    client.socket.on("data", () => {
-      for (const each of client.frames.splice(0)) {
-        if (client.socket.destroyed) return;
-        const { message, "receipt-id": receiptId } = each.headers;
-        if (each.command === "MESSAGE") this.onMessage(each);
-        else if (each.command === "RECEIPT" && receiptId === String(++answered)) this.#awaited.shift()?.();
-        else {
-          const problem = each.command === "ERROR" ? message : `unexpected ${each.command}`;
-          errors.set(problem, (errors.get(problem) ?? 0) + 1);
-        }
-      }
-    });
-  }
-
-  ask(command: string, headers: Record<string, string | number>, onReceipt = () => {}, body?: Buffer) {
-    this.#awaited.push(onReceipt);
-    this.client.write(command, { ...headers, receipt: ++this.#asked }, body);
-  }
-
-  get gone() {
-    return this.client.ended || this.client.socket.destroyed;
-  }
-
-  get waiting() {
-    return this.#awaited.length;
-  }
 }
 
 export class Workload {

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { killDuringRetention, killRepeatedly, stopRepeatedly } from "../faults/crashes.ts";
+import { killAmidTransactions, killDuringRetention, killRepeatedly, stopRepeatedly } from "../faults/crashes.ts";
 import { assertSyncBeforeReceipt, needsStrace } from "../faults/strace.ts";
 import { commandOn, LONG, RUNTIMES, sizeFrom } from "./runtimes.ts";
 
@@ -9,6 +9,11 @@ const KILLS = sizeFrom("SOAK_KILLS", 200);
 for (const runtime of RUNTIMES) {
   test(`${runtime}: ${KILLS} SIGKILLs under load and during start-up lose nothing`, LONG, async (t) => {
     console.log(`${runtime}, ${KILLS} kills: ${await killRepeatedly(t, commandOn(t, runtime), KILLS)}`);
+  });
+
+  test(`${runtime}: ${KILLS} SIGKILLs tear no transaction, and durable subscriptions miss nothing`, LONG, async (t) => {
+    const counts = await killAmidTransactions(t, commandOn(t, runtime), KILLS);
+    console.log(`${runtime}, ${KILLS} kills amid transactions: ${JSON.stringify(counts)}`);
   });
 
   test(`${runtime}: SIGKILLs during retention lose nothing that is still due`, LONG, async (t) => {

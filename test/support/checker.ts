@@ -1,7 +1,16 @@
 // Judges a history of sends, deliveries and answers. Every message is unique, and its body follows from its name.
 import assert from "node:assert/strict";
 
-export const FAULTS = ["lost", "invented", "corrupted", "stuck", "outOfOrder", "resurrected", "unmarked"] as const;
+export const FAULTS = [
+  "lost",
+  "invented",
+  "corrupted",
+  "stuck",
+  "outOfOrder",
+  "resurrected",
+  "unmarked",
+  "torn",
+] as const;
 export type Fault = (typeof FAULTS)[number];
 
 /** The header that names a message. */
@@ -21,6 +30,11 @@ export interface Value {
   ackConfirmed: boolean;
   /** A gateway makes its dead letter by copying it, so a broken link can leave two. */
   copied?: boolean;
+  /** It must not be delivered: its transaction has not been committed, or its subscription was not to collect it. */
+  withheld?: boolean;
+  /** Its queue has been asked to go, so it may be gone. */
+  excused?: boolean;
+  deliveries: number;
   lastSeenAt?: string;
   sequence?: number;
 }
@@ -47,6 +61,8 @@ export class Checker {
   readonly counts = { sent: 0, confirmed: 0, delivered: 0, duplicates: 0, acksConfirmed: 0 };
   readonly examples: string[] = [];
   readonly #values = new Map<string, Value>();
+  /** What each sent, and what it acknowledged, with how often that had been delivered by then. */
+  readonly #commits: { sent: Value[]; taken: [Value, number][] }[] = [];
   readonly #marksRedeliveries: boolean;
 
   /** KubeMQ puts messages back without marking them, so on it a queue's order and marks cannot be judged. */
@@ -67,6 +83,7 @@ export class Checker {
       confirmed: false,
       consumed: false,
       ackConfirmed: false,
+      deliveries: 0,
     };
     this.#values.set(name, value);
     return value;
@@ -80,6 +97,11 @@ export class Checker {
   confirmAck(value: Value) {
     value.ackConfirmed = true;
     this.counts.acksConfirmed++;
+  }
+
+  /** Call before a COMMIT is written. */
+  commit(sent: Value[], taken: Value[]) {
+    this.#commits.push({ sent, taken: taken.map((value) => [value, value.deliveries]) });
   }
 
   /** One subscription's view. With `replaysAll` it is a store subscription from the first message. */
@@ -119,7 +141,8 @@ export class Checker {
   /** Confirmed, and not consumed yet. */
   owed() {
     return [...this.#values.values()].filter(
-      ({ confirmed, consumed, destination }) => confirmed && !consumed && !destination.startsWith("/topic/"),
+      ({ confirmed, consumed, excused, destination }) =>
+        confirmed && !consumed && !excused && !destination.startsWith("/topic/"),
     );
   }
 
@@ -128,6 +151,13 @@ export class Checker {
     const owed = this.owed();
     for (let at = 0; at < Math.max(owed.length, stillQueued); at++)
       this.#note(at < stillQueued ? "stuck" : "lost", owed[at]?.name ?? "a message");
+    for (const { sent, taken } of this.#commits) {
+      const done = [
+        ...sent.filter(({ excused }) => !excused).map(({ deliveries }) => deliveries > 0),
+        ...taken.filter(([{ excused }]) => !excused).map(([{ deliveries }, before]) => deliveries === before),
+      ];
+      if (new Set(done).size > 1) this.#note("torn", `the transaction of ${(sent[0] ?? taken[0][0]).name}`);
+    }
   }
 
   /** Fails on any fault that is not `allowed`, and on a history too empty to prove anything. */
@@ -150,6 +180,8 @@ export class Checker {
       this.#note("invented", `${headers[NAME_HEADER]} at ${headers.destination}`);
       return undefined;
     }
+    value.deliveries++;
+    if (value.withheld && !headers.destination.startsWith("/queue/dlq/")) this.#note("invented", value.name);
     if (!body.equals(bodyOf(value))) this.#note("corrupted", value.name);
     return value;
   }
