@@ -32,7 +32,7 @@ const READERS_PER_BATCH = 64;
 
 export interface CommitObserver {
   /** Who wants a say in each batch that has puts for this channel. */
-  readerOf(target: Target): BatchReader | undefined;
+  readersOf(target: Target): readonly BatchReader[];
   /** Before the readers get their pages. */
   committed(targets: readonly Target[], outcome: Outcome): void;
   /** Every claim is void, and what the last commit did is unknown. */
@@ -291,10 +291,8 @@ export class Committer {
       for (const reader of this.#leftOver.readers) batch.readers.add(reader);
       this.#leftOver = undefined;
     }
-    for (const target of batch.targets) {
-      const reader = this.#observer.readerOf(target);
-      if (reader) batch.readers.add(reader);
-    }
+    for (const target of batch.targets)
+      for (const reader of this.#observer.readersOf(target)) batch.readers.add(reader);
     for (const reader of [...this.#readersInLine].slice(0, READERS_PER_BATCH)) {
       this.#readersInLine.delete(reader);
       batch.readers.add(reader);

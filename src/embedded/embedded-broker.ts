@@ -133,8 +133,8 @@ class EmbeddedBroker implements HostBroker {
     const readAhead = new ReadAhead();
     const rules = new QueueRules(settings.maxDeliveries);
     const committer = new Committer(storage, clock, log, rules, {
-      readerOf: ({ pattern, channel }) =>
-        pattern === "queues" ? this.#queues.of(channel).find((queue) => queue.hasChannelToItself) : undefined,
+      readersOf: ({ pattern, channel }) =>
+        pattern === "queues" ? this.#queues.of(channel).filter((queue) => queue.watchesPuts) : [],
       committed: (targets, outcome) => this.#committed(targets, outcome),
       voided: (error) => {
         this.#lengths.clear();

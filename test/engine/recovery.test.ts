@@ -4,6 +4,7 @@ import { resolve } from "node:path";
 import { test } from "node:test";
 import type { HostBroker } from "../../src/broker/broker.ts";
 import { Database } from "../../src/embedded/storage/database.ts";
+import { DiskRoom } from "../../src/embedded/storage/disk-room.ts";
 import { StorageThread } from "../../src/embedded/storage/thread.ts";
 import { consume, enqueueAll, failsWith, message } from "../broker/support.ts";
 import { FaultyDisk, FULL } from "../faults/faulty-disk.ts";
@@ -12,7 +13,7 @@ import { eventually } from "../support/eventually.ts";
 import { FakeClock } from "../support/fake-clock.ts";
 import { assertNothingComes, individual, oneAtATime, queuesFileOf } from "../support/queues.ts";
 import { runtimeName } from "../support/runtime.ts";
-import { startTestServer, temporaryFolder } from "../support/server.ts";
+import { cleanUp, startTestServer, temporaryFolder } from "../support/server.ts";
 import { numbers, sendAll, texts } from "../support/wire.ts";
 
 const Q = "/queue/q";
@@ -177,4 +178,16 @@ test("a unit that is refused takes nothing and sends nothing, and its message co
       [4, 0],
     ],
   );
+});
+
+test("on a nearly full disk, a transaction that only acknowledges is done beside a message that is refused", async (t) => {
+  const { broker } = await startTestServer(t, {}, { storage: await FaultyDisk.open(temporaryFolder(t)) });
+  await enqueueAll(broker, "q", ["job"]);
+  const { lease } = await consume(broker, "q").next();
+  const { take } = DiskRoom.prototype;
+  DiskRoom.prototype.take = () => false;
+  cleanUp(t, () => Object.assign(DiskRoom.prototype, { take }));
+  const refused = assert.rejects(broker.enqueue(message("q", "more")), failsWith("unavailable"));
+  await Promise.all([broker.commit([], [{ lease, verdict: "ack" }]), refused]);
+  assert.equal((await broker.channels.totals()).queued, 0);
 });

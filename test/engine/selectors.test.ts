@@ -101,3 +101,14 @@ test("a wildcard's queue that turns out to have no match leaves its turn to the 
   await send(broker, "common", "barrier", "barrier");
   assert.deepEqual([(await next()).text, (await next()).text], ["first", "second"]);
 });
+
+test("the holder of a group gets its new messages, though another consumer has a selector", async (t) => {
+  const { server, client } = await serverWith(t, {}, { profile: "activemq" });
+  await (await server.connect()).subscribe("/queue/q", { selector: RARE });
+  await client.subscribe("/queue/q", { ack: "client" });
+  for (const text of ["1", "2", "3"]) {
+    await client.send("/queue/q", text, { JMSXGroupID: "g" });
+    assert.equal((await client.message()).text, text);
+    await assertNothingComes(client);
+  }
+});

@@ -46,6 +46,9 @@ const PLANTS: [Fault, string, string, Plant, stillQueued?: number][] = [
   ["outOfOrder", "an event that comes twice", "/topic/t", ({ consume, values: [a] }) => consume(a, a)],
   ["unmarked", "repeated with no redelivered header", QUEUE, ({ consume, values }) => consume(...values, values[0])],
   ["resurrected", "back after a confirmed ACK", QUEUE, ({ checker, consume, deliver, values }) => [consume(...values), checker.confirmAck(values[0]), deliver(values[0], AGAIN)]],
+  ["invented", "sent in a transaction that was not committed", QUEUE, ({ consume, values }) => [Object.assign(values[0], { withheld: true }), consume(...values)]],
+  ["torn", "one of a transaction's messages", QUEUE, ({ checker, consume, values }) => [checker.commit([values[0], checker.send("p", QUEUE, 1)], []), consume(...values)]],
+  ["torn", "a transaction's ACK without its message", QUEUE, ({ checker, consume, values }) => [consume(...values), checker.commit([checker.send("p", QUEUE, 1)], [values[0]])]],
 ];
 
 for (const [fault, what, destination, plant, stillQueued = 0] of PLANTS) {

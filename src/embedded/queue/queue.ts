@@ -81,8 +81,13 @@ export class Queue implements BatchReader<Claimed>, Lessor, DispatchHost {
   }
 
   /** Whether it may have any entry of the channel, and so can take new ones as they are put. */
-  get hasChannelToItself(): boolean {
+  get #hasChannelToItself(): boolean {
     return this.selector === undefined && !this.#hasRivals;
+  }
+
+  /** A put that waits behind a group that it holds is announced in no other way, and one that overflows needs room. */
+  get watchesPuts(): boolean {
+    return this.selector === undefined || (this.#overflows && this.window.bytes > 0);
   }
 
   /** It knows of nothing that waits. */
@@ -135,7 +140,7 @@ export class Queue implements BatchReader<Claimed>, Lessor, DispatchHost {
     const count = Math.min(this.consumers.totalAfterCommit(2 * MAX_READ_AHEAD) + this.#ahead, 2 * MAX_READ_AHEAD);
     for (const lane of this.window.lanes) this.#release(lane.evictOutranked(count));
     const { groups, follow } = this.groups.plan(this.consumers);
-    const lanes = this.window.plan(count, this.#overflows || !this.hasChannelToItself ? [] : puts);
+    const lanes = this.window.plan(count, this.#overflows || !this.#hasChannelToItself ? [] : puts);
     const wanted = lanes.some(({ exhausted, maxCount }, index) => {
       return !exhausted && (maxCount > 0 || this.window.lanes[index]?.isUnknown);
     });
@@ -233,7 +238,7 @@ export class Queue implements BatchReader<Claimed>, Lessor, DispatchHost {
     const mayHoard = !this.#hasRivals && !this.isDiscarded;
     if (!mayHoard && this.window.bytes > 0 && this.consumers.totalAfterCommit(1) === 0) this.releaseWaiting();
     if (this.consumers.all.size === 0 || !(this.window.isLow(this.#ahead) || this.groups.anyOpen)) return;
-    if (this.hasChannelToItself) this.services.committer.read(this);
+    if (this.#hasChannelToItself) this.services.committer.read(this);
     else this.services.committer.readInTurn(this);
   }
 
