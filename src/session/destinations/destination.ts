@@ -92,7 +92,9 @@ export function parseDestinations(
         .split(",")
         .map((part, index) => (index ? part.trim() : part.trimEnd()))
     : [text];
-  const named = parts.map((part) => parseDestination(part, has, purpose));
+  // After a first part with a prefix, ActiveMQ takes a bare one for a queue.
+  const implied = prefixOf(text, has).last && PREFIXES.queues[0];
+  const named = parts.map((part) => parseDestination(prefixOf(part, has).last ? part : implied + part, has, purpose));
   const shared =
     purpose.subscribing &&
     named.find(({ pattern, channel }) => pattern === "queues" && channel === has.sharedDeadLetterQueue);
