@@ -1,0 +1,157 @@
+// The differences that are meant, by the title of the script that shows each.
+import type { Profile } from "./brokers.ts";
+
+interface Difference {
+  because: string;
+  /** The lines that only the broker's transcript has. */
+  theirs: string[];
+  ours: string[];
+}
+
+const ACTIVEMQ: Record<string, Difference> = {
+  "a heart-beat faster than a second": {
+    because: "a second is the least",
+    theirs: ["agreed: 200,500"],
+    ours: ["agreed: 1000,1000"],
+  },
+  "a selector with a quoted name": {
+    because: "headers with hyphens can be selected on",
+    theirs: ["SUBSCRIBE: refused"],
+    ours: ["SUBSCRIBE: accepted"],
+  },
+  "a selector that compares two missing headers": {
+    because: "NULL equals nothing in three-valued logic",
+    theirs: ["missing = absent: abcde"],
+    ours: ["missing = absent: none"],
+  },
+  "a durable subscription gets again what it did not acknowledge": {
+    because: "it is a queue, and marks a redelivery as one does",
+    theirs: ["second: b"],
+    ours: ["second: b redelivered=true"],
+  },
+  "a request that is answered on a temporary queue": {
+    because: "a late reply does not close the replier",
+    theirs: ["a late reply: refused"],
+    ours: ["a late reply: accepted"],
+  },
+  "a request that is answered on a temporary topic": {
+    because: "a late reply does not close the replier",
+    theirs: ["a late reply: refused"],
+    ours: ["a late reply: accepted"],
+  },
+  "the topic pattern a.#": {
+    because: "the profile also serves Artemis, where # is a wildcard",
+    theirs: ["got: nothing"],
+    ours: ["got: m"],
+  },
+  "a bare name is a queue": {
+    because: "destination is as the subscriber spelt it",
+    theirs: ["bare: b destination=/queue/N"],
+    ours: ["bare: b destination=N"],
+  },
+  priority: {
+    because: "every queue obeys it, where ActiveMQ must be configured to",
+    theirs: ["got: p1 priority=1, p9 priority=9"],
+    ours: ["got: p9 priority=9, p1 priority=1"],
+  },
+  "a group stays with one consumer, with ack:client-individual": {
+    because: "its messages go one at a time, so that retries keep their order",
+    theirs: ["shares: abc,nothing"],
+    ours: ["shares: a,nothing"],
+  },
+  "a selector with nothing in it": {
+    because: "it means no selector, as in JMS",
+    theirs: ["SUBSCRIBE: refused"],
+    ours: ["SUBSCRIBE: accepted"],
+  },
+  "a selector with JMSMessageID": {
+    because: "selectors see only what was sent",
+    theirs: ["SUBSCRIBE: accepted"],
+    ours: ["SUBSCRIBE: refused"],
+  },
+  "a selector with JMSRedelivered": {
+    because: "selectors see only what was sent",
+    theirs: ["SUBSCRIBE: accepted"],
+    ours: ["SUBSCRIBE: refused"],
+  },
+  "a connection that sends to its own temporary queue": {
+    because: "reply-to is the address, even for its owner",
+    theirs: ["reply-to: temp-queue"],
+    ours: ["reply-to: remote-temp-queue"],
+  },
+  "a connection that sends to its own temporary topic": {
+    because: "reply-to is the address, even for its owner",
+    theirs: ["reply-to: temp-topic"],
+    ours: ["reply-to: remote-temp-topic"],
+  },
+};
+
+const RABBITMQ: Record<string, Difference> = {
+  "unknown, repeated and reused transaction names": {
+    because: "a repeated name is an invalid transaction",
+    theirs: ["repeated: accepted"],
+    ours: ["repeated: refused"],
+  },
+  "a body with a NUL, and an empty one": {
+    because: "content-length is always there",
+    theirs: ["got: a\0b content-length=3, , "],
+    ours: ["got: a\0b content-length=3,  content-length=0,  content-length=0"],
+  },
+  "a redelivery is marked, and keeps its message-id": {
+    because: "a queue message has one id for life",
+    theirs: ["same id: false"],
+    ours: ["same id: true"],
+  },
+  "the default prefetch": {
+    because: "there is one",
+    theirs: ["unacknowledged: over 1000"],
+    ours: ["unacknowledged: 1000"],
+  },
+  "loose names": {
+    because: "destination is as the subscriber spelt it",
+    theirs: ["queue é: /queue/N.%C3%A9", "topic é: /topic/N.%C3%A9"],
+    ours: ["queue é: /queue/N.é", "topic é: /topic/N.é"],
+  },
+  "a selector": {
+    because: "it is obeyed, and not ignored",
+    theirs: ["got: blue, red"],
+    ours: ["got: red"],
+  },
+  "an exchange that nobody declared": {
+    because: "an exchange is only a space of names",
+    theirs: ["SUBSCRIBE: refused"],
+    ours: ["SUBSCRIBE: accepted"],
+  },
+  "naming a temporary queue as a destination": {
+    because: "it belongs to the connection that names it, under either profile",
+    theirs: ["SUBSCRIBE: refused", "SEND: refused"],
+    ours: ["SUBSCRIBE: accepted", "SEND: accepted"],
+  },
+  "an exclusive queue": {
+    because: "it goes with its connection, but is not locked",
+    theirs: ["another connection: refused"],
+    ours: ["another connection: accepted"],
+  },
+  "reply-to subscribes the sender to its temporary queue": {
+    because: "destination is as the subscriber spelt it",
+    theirs: ["destination: /queue/ADDRESS"],
+    ours: ["destination: /temp-queue/x"],
+  },
+  "amq.fanout ignores the key": {
+    because: "destination is as the subscriber spelt it",
+    theirs: ["destination: /exchange/amq.fanout/other"],
+    ours: ["destination: /exchange/amq.fanout/k"],
+  },
+  "a bare name": {
+    because: "it follows the default pattern, which is events",
+    theirs: ["queue: a destination=/queue/N", "topic: nothing"],
+    ours: ["queue: nothing", "topic: a destination=/topic/N"],
+  },
+  "a wildcard in a queue's name": {
+    because: "no name may have one as a segment",
+    theirs: ["SUBSCRIBE: accepted"],
+    ours: ["SUBSCRIBE: refused"],
+  },
+};
+
+export const KNOWN: Record<Profile, Record<string, Difference>> = { activemq: ACTIVEMQ, rabbitmq: RABBITMQ };
