@@ -19,8 +19,17 @@ export interface Library {
   optional?: true;
 }
 
-const maven = { needs: [["mvn", "--version"]], build: [["mvn", "--quiet", "--batch-mode", "package"]] };
-const java = ["java", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-jar"];
+export type Buildable = Pick<Library, "folder" | "needs" | "build">;
+
+export const pythonVenv = {
+  needs: [["python3", "-c", "import ensurepip"]],
+  build: [
+    ["python3", "-m", "venv", ".venv"],
+    [".venv/bin/pip", "install", "--quiet", "--disable-pip-version-check", "-r", "requirements.txt"],
+  ],
+};
+export const maven = { needs: [["mvn", "--version"]], build: [["mvn", "--quiet", "--batch-mode", "package"]] };
+export const java = ["java", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-jar"];
 const goBinary = resolve(".build/examples/go-tour");
 
 export const STOMPJS: Library = {
@@ -53,11 +62,7 @@ export const LIBRARIES: Library[] = [
     language: "Python",
     name: "stomp.py",
     folder: "examples/python",
-    needs: [["python3", "-c", "import ensurepip"]],
-    build: [
-      ["python3", "-m", "venv", ".venv"],
-      [".venv/bin/pip", "install", "--quiet", "--disable-pip-version-check", "-r", "requirements.txt"],
-    ],
+    ...pythonVenv,
     run: [".venv/bin/python", "tour.py"],
   },
   {
@@ -119,13 +124,13 @@ export const LIBRARIES: Library[] = [
 ];
 
 /** The first check that fails on this machine, if any does. */
-export function missingFor({ needs = [], folder }: Library) {
+export function missingFor({ needs = [], folder }: Buildable) {
   const fails = ([program, ...args]: string[]) =>
     spawnSync(program, args, { cwd: folder, stdio: "ignore", timeout: 120_000 }).status !== 0;
   return needs.find(fails)?.join(" ");
 }
 
-export async function build({ build = [], folder }: Library) {
+export async function build({ build = [], folder }: Buildable) {
   for (const [program, ...args] of build) {
     await promisify(execFile)(program, args, { cwd: folder, timeout: 600_000 }).catch((error) => {
       throw new Error(`in ${folder}: ${error.message}${error.stdout ?? ""}`);
