@@ -83,6 +83,8 @@ class Simulation {
   /** The queues that this run mostly uses. */
   readonly #favourites: string[];
   readonly #selectorChance: number;
+  /** Few runs have large events, since each inspection reads them again. */
+  readonly #largeChance: number;
   #events = 0;
   #broker!: HostBroker;
   #disk!: FaultyDisk;
@@ -97,6 +99,7 @@ class Simulation {
     this.#bug = bug;
     this.#favourites = range(2).map(() => this.#random.pick(HOMES));
     this.#selectorChance = this.#random.pick([0, 0.4, 0.8]);
+    this.#largeChance = seed % 8 === 0 ? 0.04 : 0;
     for (const queue of DURABLES.keys()) this.#durables.set(queue, { exists: false, isSaved: true, removals: 0 });
   }
 
@@ -304,7 +307,7 @@ class Simulation {
     const copies = [...DURABLES]
       .filter(([queue, selector]) => this.#durables.get(queue)?.exists && matches(selector, colour))
       .map(([queue]) => this.#model.newJob(queue, policy, colour, `${name}@${queue}`));
-    const body = name.padEnd(random.chance(0.02) ? random.pick([300_000, 300_000, PIECE_BYTES + 1]) : 0);
+    const body = name.padEnd(random.chance(this.#largeChance) ? random.pick([300_000, 300_000, PIECE_BYTES + 1]) : 0);
     const send: Send = {
       pattern: "events",
       message: message(TOPIC, body, tagged(colour)),
@@ -508,8 +511,8 @@ class Simulation {
     for (;;) {
       const query = { after: all.at(-1)?.sequence ?? 0, limit: 10_000, maxBytes: 1e9 };
       const page = (await this.#broker.channels.browse("queues", queue, query)) as QueuedMessage[];
-      if (page.length === 0) return all;
       all.push(...page);
+      if (page.length === 0 || this.#largeChance === 0) return all;
     }
   }
 
