@@ -87,7 +87,7 @@ export class Queue implements BatchReader<Claimed>, Lessor, DispatchHost {
 
   /** A put that waits behind a group that it holds is announced in no other way, and one that overflows needs room. */
   get watchesPuts(): boolean {
-    return this.selector === undefined || (this.#overflows && this.window.bytes > 0);
+    return this.#hasChannelToItself || !this.groups.isEmpty || (this.#overflows && this.window.bytes > 0);
   }
 
   /** It knows of nothing that waits. */
