@@ -221,7 +221,7 @@ class EmbeddedBroker implements HostBroker {
   }
 
   stableIdOf({ channel, timestamp, sequence }: QueuedMessage): string {
-    return `${crc32(channel).toString(36)}.${timestamp.toString(36)}.${sequence}`;
+    return `${crc32(channel)}.${timestamp}.${sequence}`;
   }
 
   publishEvent(message: Message, policy?: QueuePolicy): Confirmation {
