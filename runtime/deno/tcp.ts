@@ -9,18 +9,31 @@ const MAX_READ_BYTES = 256 * 1024;
 const ACCEPT_RETRY_MS = 100;
 const PEER_LEFT = [Deno.errors.NotConnected, Deno.errors.ConnectionAborted, Deno.errors.ConnectionReset];
 
-/** Deno carries out about 128 reads and writes in a round of its event loop, and leaves the rest for the next. */
+/** Deno carries out about 128 reads and writes in a round of its event loop. The oldest of the rest can wait for ever. */
 const FULL_ROUND = 64;
 const MAX_ROUNDS = 32;
+/** A timer can fire with no round before it, so one quiet round does not show that the unfinished writes are blocked. */
+const QUIET_ROUNDS = 3;
 let operations = 0;
+let unfinishedWrites = 0;
 
 /** It takes a timer to make Deno ask the system which sockets are ready. */
 export async function afterSockets(resume: () => void): Promise<void> {
-  for (let round = 0, before = -FULL_ROUND; round < MAX_ROUNDS && operations - before >= FULL_ROUND; round++) {
-    before = operations;
+  for (let round = 0, quiet = 0; round < MAX_ROUNDS && quiet < (unfinishedWrites > 0 ? QUIET_ROUNDS : 1); round++) {
+    const before = operations;
     await setTimeout(0);
+    quiet = operations - before < FULL_ROUND ? quiet + 1 : 0;
   }
   resume();
+}
+
+async function writeAll(socket: Deno.TcpConn, chunk: Uint8Array): Promise<void> {
+  unfinishedWrites++;
+  try {
+    for (let taken = 0; taken < chunk.length; operations++) taken += await socket.write(chunk.subarray(taken));
+  } finally {
+    unfinishedWrites--;
+  }
 }
 
 /** Not `socket.readable`, which closes the whole socket when the peer half-closes. */
@@ -52,9 +65,7 @@ function denoConnection(socket: Deno.TcpConn): Connection {
     remote: { host: socket.remoteAddr.hostname, port: socket.remoteAddr.port },
     readable: readFrom(socket),
     writable: new WritableStream<Uint8Array>({
-      async write(chunk) {
-        for (let taken = 0; taken < chunk.length; operations++) taken += await socket.write(chunk.subarray(taken));
-      },
+      write: (chunk) => writeAll(socket, chunk),
       close: () => socket.closeWrite(),
     }),
     destroy() {
