@@ -61,7 +61,6 @@ export async function killRepeatedly(t: TestContext, command: string[], kills: n
 
 export async function killAmidTransactions(t: TestContext, command: string[], kills: number) {
   const random = randomFrom(SEED);
-
   const env = { STOMPGATE_PROFILE: "activemq" };
   const server = await new ServerProcess(t, command, env).start();
   const ledger = new Ledger(server);
@@ -103,6 +102,8 @@ export async function killDuringRetention(t: TestContext, command: string[], cou
   for (const _ of range(count / 10_000)) await Promise.all(range(10_000).map(() => past.broker.storeEvent(message)));
   await past.broker.enqueue(message);
   await past.close();
+  // A stop of two hours is nothing beside the default retention. Beside one hour, it would make retention wait.
+  await (await startTestServer(t, { dataDir: server.folder })).close();
 
   const workload = startWorkload(t, server, { pauseMs: 10 });
   let kills = 0;
@@ -111,6 +112,7 @@ export async function killDuringRetention(t: TestContext, command: string[], cou
     await sleep(random.below(200));
     const oldest = await (await fetch(`${server.admin}/api/channels/store/old/messages?limit=1`)).text();
     if (JSON.parse(oldest).data.messages.length === 0) break;
+    assert.ok(kills < 1000, "retention gets nowhere");
     await server.stop("SIGKILL");
   }
   await workload.progress();
