@@ -153,6 +153,8 @@ class Simulation {
     else if (action === "tick") this.#clock.advance(random.pick([50, 300, 1000, 7000]));
     else if (action === "setDate" && this.#isCalm) {
       this.#clock.jump(random.pick([-1, 1]) * random.pick([120_000, 9e8]));
+      // The engine sees the jump by the end of the first, and has written it down by the end of the second.
+      await this.#inspect();
       await this.#inspect();
     } else if (action === "moveBack" && this.#isCalm) await this.#moveBack(random.pick(["plain", "slow", "single"]));
     else if (action === "holdDisk") this.#disk.holding = true;
