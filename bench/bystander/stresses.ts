@@ -7,7 +7,8 @@ import { type Target, Wire } from "../wire.ts";
 
 export interface Stress {
   readonly budgetMib?: number;
-  prepare(target: Target): Promise<() => Promise<unknown>>;
+  /** `hasSmallBudget` if the server has less than the default. */
+  prepare(target: Target, hasSmallBudget?: boolean): Promise<() => Promise<unknown>>;
 }
 
 const MIB = 1024 * 1024;
@@ -111,7 +112,7 @@ export const STRESSES: Readonly<Record<string, Stress>> = {
     },
   },
   "100,000 requests whose callers leave": {
-    async prepare(target) {
+    async prepare(target, hasSmallBudget) {
       const [last, ...callers] = (await connectMany(target, 101)) as [Wire, ...Wire[]];
       const command = newDestination(target, "/command/");
       for (const wire of [last, ...callers]) await wire.subscribe("/reply/r");
@@ -119,7 +120,7 @@ export const STRESSES: Readonly<Record<string, Stress>> = {
         const ask = (wire: Wire): Promise<void> =>
           sendAndSync(wire, sends(command, 1000, 32, "reply-to:/reply/r\n")).catch((error: Error) => {
             // They hold about 300 MiB, so a smaller budget has to refuse some.
-            if (!error.message.includes("limit exceeded")) throw error;
+            if (!hasSmallBudget || !error.message.includes("limit exceeded")) throw error;
           });
         await Promise.all(callers.map(ask));
         for (const wire of callers) wire.close();

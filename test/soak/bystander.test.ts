@@ -15,7 +15,7 @@ async function withstand(t: TestContext, runtime: string, name: string) {
   const env = { STOMPGATE_MAX_BUFFERED_BYTES: String(BUDGET) };
   const server = await new ServerProcess(t, commandOn(t, runtime), env).start();
   const target = { protocol: "stomp", transport: "tcp", port: server.port as number } as const;
-  const { roundTrip, receipt } = await waitsDuring(target, await STRESSES[name].prepare(target));
+  const { roundTrip, receipt } = await waitsDuring(target, await STRESSES[name].prepare(target, true));
   const peak = Math.round(server.memory("VmHWM") / MIB);
   console.log(
     `${runtime}, ${name}: peak ${peak} MiB, round trip ${Math.round(roundTrip)} ms, receipt ${Math.round(receipt)} ms`,
