@@ -1,9 +1,9 @@
 import { createPrivateKey, createPublicKey, type KeyObject, X509Certificate } from "node:crypto";
 import { createSecureContext, type TLSSocket, type TlsOptions } from "node:tls";
+import { Recent } from "../broker/recent.ts";
 import { causeOf, loadFile } from "./files.ts";
 import type { Certificates } from "./listener.ts";
 import { orExplain, pemBlocks } from "./pem.ts";
-import { Recent } from "./recent.ts";
 
 /** Client certificates that a full handshake has verified, by fingerprint, with the CAs in force then. */
 const verified = new Recent<string>(100_000);

@@ -1,10 +1,8 @@
 // What holds whatever the policy says: who may touch the channels that belong to someone.
-import { OWN_PREFIX } from "../broker/channel.ts";
+import { DURABLE_PREFIX } from "../broker/channel.ts";
 import type { Declarations } from "../broker/declarations.ts";
 import { originOfDeadLetters } from "../broker/message.ts";
 import type { Gatekeeper, Principal } from "./gatekeeper.ts";
-
-const DURABLE_PREFIX = `${OWN_PREFIX}durable.`;
 
 /**
  * Anyone may send to a temporary address, and nobody may read it by its name. A queue that has an owner, and its dead

@@ -1,10 +1,10 @@
 import { createHmac, randomBytes } from "node:crypto";
 import { availableParallelism } from "node:os";
 import type { Clock } from "../broker/clock.ts";
+import { Recent } from "../broker/recent.ts";
 import { CheckLine, type LineLimits } from "./check-line.ts";
 import { AuthenticationError } from "./gatekeeper.ts";
 import { decoyHash, matchesHash, type PasswordHash } from "./password-hash.ts";
-import { Recent } from "./recent.ts";
 import type { Users } from "./users-file.ts";
 
 // Two rules hold throughout. An unknown login takes the same path, and as long, as a wrong password. And no shortcut

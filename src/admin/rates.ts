@@ -1,5 +1,6 @@
 import type { Clock } from "../broker/clock.ts";
 import type { ChannelInfo } from "../broker/management.ts";
+import { Recent } from "../broker/recent.ts";
 
 /** The shortest and the longest time over which a rate is taken. */
 export const MIN_WINDOW_MS = 200;
@@ -20,7 +21,7 @@ interface Reading {
 
 /** Turns running totals into rates, for the channels that someone is looking at and no others. */
 export class RateMeter {
-  readonly #readings = new Map<string, Reading>();
+  readonly #readings = new Recent<Reading>(MAX_CHANNELS);
   readonly #clock: Clock;
 
   constructor(clock: Clock) {
@@ -42,9 +43,7 @@ export class RateMeter {
     } else if (this.#isQuiet(channel)) {
       rates = { send: 0, deliver: 0 };
     }
-    this.#readings.delete(key);
     this.#readings.set(key, { at, sent, delivered, rates });
-    if (this.#readings.size > MAX_CHANNELS) this.#readings.delete(this.#readings.keys().next().value as string);
     return rates;
   }
 

@@ -40,7 +40,7 @@ export function requirePolicy(capabilities: Capabilities, { priority, group, ded
   if (dedupId !== undefined) requireFeature(capabilities, "de-duplication");
 }
 
-export function requireRule(capabilities: Capabilities, rule: QueueRule): void {
+export function requireSetting(capabilities: Capabilities, field: string, value: unknown): void {
   const checks: Partial<Record<keyof QueueRule, (value: number) => void>> = {
     priority: () => requireFeature(capabilities, "priority"),
     dedupWindowMs: () => requireFeature(capabilities, "de-duplication"),
@@ -51,9 +51,14 @@ export function requireRule(capabilities: Capabilities, rule: QueueRule): void {
     retryDelayMs: (delayMs) => requireDelay(capabilities, delayMs),
     retryMaxDelayMs: (delayMs) => requireDelay(capabilities, delayMs),
   };
+  if (value !== false) checks[field as keyof QueueRule]?.(Number(value));
+}
+
+/** The error names the field. */
+export function requireRule(capabilities: Capabilities, rule: QueueRule): void {
   for (const [field, value] of Object.entries(rule)) {
     try {
-      if (value !== false) checks[field as keyof QueueRule]?.(Number(value));
+      requireSetting(capabilities, field, value);
     } catch (cause) {
       throw new Error(`${field}: ${(cause as Error).message}`, { cause });
     }

@@ -7,6 +7,7 @@ export const ANY_SEGMENTS = "**";
 
 /** Channels that the server names. A filter reaches them only by spelling this out. */
 export const OWN_PREFIX = "_stompgate.";
+export const DURABLE_PREFIX = `${OWN_PREFIX}durable.`;
 export const TEMPORARY_PREFIX = `${OWN_PREFIX}temporary.`;
 
 /** To the server behind a gateway, these are ordinary channels. */

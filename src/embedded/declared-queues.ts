@@ -142,9 +142,10 @@ export class DeclaredQueues implements Declarations {
 
   /** The queues that collect it, each once. */
   collectorsOf({ channel, tags }: Message): readonly string[] {
-    if (this.countFor(channel) === 0) return NO_QUEUES;
+    const collectors = this.#bindings === 0 ? undefined : this.#collectors.match(channel);
+    if (!collectors?.length) return NO_QUEUES;
     const queues = new Set<string>();
-    for (const { declared, selector, mayRead } of this.#collectors.match(channel)) {
+    for (const { declared, selector, mayRead } of collectors) {
       if (!mayRead(channel) || selector?.matches(tags) === false) continue;
       queues.add(declared.queue);
       if (declared.unusedSince !== undefined) this.#checkNeglect(declared, declared.unusedSince);

@@ -12,7 +12,7 @@ import type {
   StoreStart,
   Subscription,
 } from "../broker/broker.ts";
-import { type Answer, type Send, settle } from "../broker/broker.ts";
+import { type Answer, type Send, send, settle } from "../broker/broker.ts";
 import { EVERYTHING } from "../broker/capabilities.ts";
 import { hasWildcard, isTemporaryHere } from "../broker/channel.ts";
 import type { Clock } from "../broker/clock.ts";
@@ -209,9 +209,9 @@ class EmbeddedBroker implements HostBroker {
     }
     const kept = this.atomically(() => {
       for (const { lease, verdict } of answers) void settle(lease, verdict);
-      for (const { pattern, message, policy } of sends) {
-        if (pattern === "events") void this.#collect(message, policy);
-        else void (pattern === "queues" ? this.enqueue(message, policy) : this.storeEvent(message));
+      for (const each of sends) {
+        if (each.pattern === "events") void this.#collect(each.message, each.policy);
+        else void send(this, each);
       }
     });
     if (events.length === 0) return kept;

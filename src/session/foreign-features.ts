@@ -5,7 +5,13 @@ import type { Headers } from "../codec/frame.ts";
 import type { RawFrame } from "../codec/raw-frame.ts";
 import type { ForeignFeature } from "../telemetry/telemetry.ts";
 import type { ConnectedClient } from "./client.ts";
-import { type Destination, KNOWN_PREFIXES, prefixOf, VIRTUAL_TOPIC_QUEUE } from "./destinations/destination.ts";
+import {
+  type Destination,
+  KNOWN_PREFIXES,
+  namesTemporary,
+  prefixOf,
+  VIRTUAL_TOPIC_QUEUE,
+} from "./destinations/destination.ts";
 import { standardSpellingOf } from "./destinations/spelling.ts";
 import { type Behaviours, type DefaultPattern, type Offer, remedyFor } from "./profiles.ts";
 import { QUEUE_ARGUMENTS } from "./queue-arguments.ts";
@@ -37,7 +43,6 @@ export const FOREIGN_ON_SEND = [
 const ON_SEND = new RegExp(`^(${IGNORED_ON_SEND.join("|").replaceAll(".", "\\.").replaceAll("*", "[^]*")})$`);
 const ON_SUBSCRIPTION =
   /^(priority$|x-|activemq\.|durable|persistent$|auto-delete$|exclusive$|browser$|no-local$|consumer-window-size$|subscription-type$|transformation$)/;
-const TEMPORARY = /^\/temp-(queue|topic)\//;
 const LOOSE_NAME = /[:;]|\S \S|^[./]|[./]$|[./][./]/;
 /** Clients can invent header names without end. */
 const MAX_REMEMBERED = 1024;
@@ -110,10 +115,6 @@ export class ForeignFeatures {
     client.noteForeign(this.#unless(HABITS[name], "habit", name));
   }
 
-  noteTransaction(client: ConnectedClient): void {
-    client.noteForeign(this.#unless((has) => has.transactions, "transaction", "transaction"));
-  }
-
   /** It works on any text, since a frame that is refused for one feature may use others. */
   inDestination(text: string, subscribing: boolean, routingType?: DefaultPattern): ForeignFeature[] {
     const { last, nameAt } = prefixOf(text, this.#has);
@@ -177,8 +178,8 @@ export class ForeignFeatures {
   }
 
   noteInRefused(client: ConnectedClient, frame: RawFrame, names: readonly string[]): void {
-    if (frame.value("transaction") || ["BEGIN", "COMMIT", "ABORT"].includes(frame.command))
-      this.noteTransaction(client);
+    if (usesTransactions(frame))
+      client.noteForeign(this.#unless((has) => has.transactions, "transaction", "transaction"));
     if (frame.command === "SUBSCRIBE") this.noteInSubscribe(client, frame.ownHeaders);
     if (frame.command !== "SEND") return;
     const text = frame.value("destination") ?? "";
@@ -225,6 +226,11 @@ export class ForeignFeatures {
   }
 }
 
+export function usesTransactions(frame: RawFrame): boolean {
+  const { command } = frame;
+  return command === "BEGIN" || command === "COMMIT" || command === "ABORT" || Boolean(frame.value("transaction"));
+}
+
 /** Dead letters can go to a queue, but not through an exchange. */
 function isExchange(name: string, value: string | undefined): boolean {
   return name === "x-dead-letter-exchange" && Boolean(value);
@@ -232,7 +238,7 @@ function isExchange(name: string, value: string | undefined): boolean {
 
 /** Some clients send these with every message, with values that ask for nothing. */
 function isMeant(name: string, frame: RawFrame): boolean {
-  if (name === "reply-to") return TEMPORARY.test(frame.value(name) ?? "");
+  if (name === "reply-to") return namesTemporary(frame.value(name));
   if (name === "persistent") return frame.value(name) === "true";
   return name === "expiration" || !SCHEDULE_HEADERS.has(name) || frame.value(name) !== "0";
 }

@@ -1,6 +1,9 @@
 // What each profile does. Code asks for a behaviour, and never for a profile's name.
+
 import { ANY_SEGMENTS } from "../broker/channel.ts";
 import { DEDUP_ID, GROUP, PRIORITY } from "../broker/queue-tags.ts";
+import { describeRemedy } from "../telemetry/advice.ts";
+import type { Remedy } from "../telemetry/telemetry.ts";
 
 export const PROFILE_NAMES = ["kubemq", "activemq", "rabbitmq"] as const;
 export type ProfileName = (typeof PROFILE_NAMES)[number];
@@ -131,7 +134,7 @@ export function behavioursOf(profile: ProfileName): Behaviours {
 export type Offer = (behaviours: Behaviours) => boolean;
 
 /** The one setting that would turn a feature on, if there is such, and the profiles that have it. */
-export function remedyFor(offer: Offer, inForce: Behaviours): { setting: string | undefined; profiles: string[] } {
+export function remedyFor(offer: Offer, inForce: Behaviours): Remedy {
   const helpful = (Object.keys(SWITCHES) as Switch[]).find((name) => offer({ ...inForce, [name]: true }));
   return {
     setting: helpful && `${SWITCHES[helpful]}=true`,
@@ -141,6 +144,5 @@ export function remedyFor(offer: Offer, inForce: Behaviours): { setting: string 
 
 /** For a refusal: what to set. */
 export function howToAllow(offer: Offer, inForce: Behaviours): string {
-  const { setting, profiles } = remedyFor(offer, inForce);
-  return `the server needs ${setting ? `${setting}, or ` : ""}STOMPGATE_PROFILE=${profiles.join(" or ")}`;
+  return `the server needs ${describeRemedy(remedyFor(offer, inForce))}`;
 }

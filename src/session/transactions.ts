@@ -1,5 +1,5 @@
 // A transaction is a list that is carried out at COMMIT. Until then the back end knows nothing of it.
-import type { Answer, Send } from "../broker/broker.ts";
+import type { Answer, Broker, Send } from "../broker/broker.ts";
 import type { Verdict } from "../broker/fate.ts";
 import { detached, sizeOf } from "../broker/message.ts";
 import { overflowOf } from "../broker/queue-rules.ts";
@@ -13,8 +13,13 @@ import type { Subscriber } from "./subscriptions/subscription.ts";
 const MAX_OPEN = 1000;
 /** Roughly what holding a transaction, or a frame of it, costs besides a message. */
 const OVERHEAD_BYTES = 512;
-/** For the scheduler and for the memory that is unconfirmed: one queue's copy of an event. */
-export const COPY_BYTES = 512;
+/** One queue's copy of an event. */
+const COPY_BYTES = 512;
+
+/** The memory that it holds until it is confirmed. The back end encodes a copy of it. */
+export function unconfirmedBytes(broker: Broker, { pattern, message }: Send): number {
+  return 2 * sizeOf(message) + (pattern === "events" ? broker.collectorsOf(message.channel) * COPY_BYTES : 0);
+}
 
 /** Sends and answers that take effect together. */
 export function commit(
@@ -28,8 +33,9 @@ export function commit(
     hasReceipt && sends.some(({ pattern }) => pattern === "events") ? new PendingReceipt(client) : undefined;
   let bytes = 0;
   let holdsBack = false;
-  for (const { pattern, message } of sends) {
-    bytes += 2 * sizeOf(message) + (pattern === "events" ? broker.collectorsOf(message.channel) * COPY_BYTES : 0);
+  for (const send of sends) {
+    const { pattern, message } = send;
+    bytes += unconfirmedBytes(broker, send);
     // Events go out later, and the next frame's must not pass them.
     holdsBack ||= pattern === "events" || broker.holdsBack(pattern, message);
     // Messages that each fit a queue may not fit it together.

@@ -110,10 +110,14 @@ export function isWellKnown(name: string): boolean {
   return ADVICE.has(name);
 }
 
+export function describeRemedy({ setting, profiles }: Remedy): string {
+  return `${setting ? `${setting}, or ` : ""}STOMPGATE_PROFILE=${profiles.join(" or ")}`;
+}
+
 /** What to set, or what to do instead. */
 export function adviceOn(kind: ForeignFeature["kind"], name: string, remedy?: Remedy): string {
   const instead = (kind !== "header needs setting" && ADVICE.get(name)) || BY_KIND[kind];
   if (!remedy) return instead;
-  const settings = `${remedy.setting ? `${remedy.setting}, or ` : ""}STOMPGATE_PROFILE=${remedy.profiles.join(" or ")}`;
+  const settings = describeRemedy(remedy);
   return kind === "habit" ? `${instead} ${settings} changes this.` : `Set ${settings}. Otherwise: ${instead}`;
 }

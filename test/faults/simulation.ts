@@ -6,8 +6,8 @@ import { join } from "node:path";
 import fc from "fast-check";
 import { parseSettings } from "../../src/config.ts";
 import { PAUSE_MS } from "../../src/embedded/queue/retry-share.ts";
-import type { Batch } from "../../src/embedded/storage/storage.ts";
 import { launch, type Server } from "../../src/server.ts";
+import type { Bug } from "../engine/simulation.ts";
 import { assertNoMessagesIn } from "../engine/tables.ts";
 import { Checker } from "../support/checker.ts";
 import { FakeClock } from "../support/fake-clock.ts";
@@ -55,9 +55,6 @@ type Step = typeof step extends fc.Arbitrary<infer T> ? T : never;
 function picker(choice: number) {
   return <T>(choices: readonly T[], divisor = 1) => choices[Math.floor(choice / divisor) % choices.length];
 }
-
-/** Changes what reaches the disk, as a bug in the engine would. */
-type Bug = (batch: Batch) => Batch;
 
 class Simulation implements World {
   readonly clock = new FakeClock(1e12);

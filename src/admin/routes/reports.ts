@@ -55,7 +55,8 @@ export function addReports(app: App, { monitor }: AdminOptions): void {
     },
     (context) => {
       const query = context.req.valid("query");
-      const rows = matching(monitor.compatibility.list(), query.search, (use) => [use.name, ...use.clients.keys()]);
+      const uses = monitor.compatibility.list();
+      const rows = matching(uses, query.search, (use) => [use.name, ...use.clients.keys()]);
       const features = pageOf(rows, query).map(({ kind, name, outcome, advice, clients, remedy: _, ...seen }) => ({
         kind,
         name,
@@ -64,7 +65,7 @@ export function addReports(app: App, { monitor }: AdminOptions): void {
         clients: Array.from(clients.values(), ({ client, count }) => ({ ...nameClient(client), count })),
         ...howOften(seen),
       }));
-      const verdict = verdictOn(monitor.compatibility.list());
+      const verdict = verdictOn(uses);
       return context.json(
         success({ features, total: rows.length, verdict: { ...verdict, profile: verdict.profile ?? null } }),
         200,

@@ -3,15 +3,12 @@ import type { ChannelRow } from "./channel-rows.ts";
 import { RUN, runsOf, UNCLAIM, unblockGroups } from "./entries.ts";
 import { discardLarge } from "./large-records.ts";
 import { type MessageRow, packRows, type Reader, type Selection, selectingEntries } from "./reads.ts";
-import { IS_NAMED, IS_READY } from "./searches.ts";
+import { IN_LANE, IS_NAMED } from "./searches.ts";
 import type { Claim, Claimed } from "./storage.ts";
 import type { Transaction } from "./transaction.ts";
 
 const BY_RANK = "ORDER BY e.priority DESC, e.retry_at, e.sequence";
-const READY = selectingEntries(
-  "INDEXED BY entries_ready",
-  `e.channel = ? + 0 AND (e.retry_at > 0) = ? + 0 AND ${IS_READY} ${BY_RANK}`,
-);
+const READY = selectingEntries("INDEXED BY entries_ready", `${IN_LANE} ${BY_RANK}`);
 const NAMED = selectingEntries("", `${IS_NAMED} ${BY_RANK}`);
 const BLOCKED = selectingEntries(
   "INDEXED BY entries_group",

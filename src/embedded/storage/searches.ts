@@ -18,12 +18,12 @@ const MAX_REMEMBERED = 16_384;
 /** Outranks every entry. */
 const FIRST: Rank = { priority: 10, retryAt: 0, sequence: 0 };
 
-export const IS_READY = "e.claimed = 0 AND e.blocked = 0 AND e.visible_at IS NULL";
+const IS_READY = "e.claimed = 0 AND e.blocked = 0 AND e.visible_at IS NULL";
 export const IS_NAMED = `e.channel = ? AND e.delayed = 0 AND e.sequence IN (SELECT value FROM json_each(?)) AND ${IS_READY}`;
 const RANK = "e.sequence, e.priority, e.retry_at AS retryAt";
 const HEADS = `SELECT ${RANK}, e.record, substr(r.record, 1, ${HEAD_BYTES}) AS head FROM entries e`;
 const RECORDS = "LEFT JOIN records r ON r.id = e.record";
-const IN_LANE = `e.channel = ? + 0 AND (e.retry_at > 0) = ? + 0 AND ${IS_READY}`;
+export const IN_LANE = `e.channel = ? + 0 AND (e.retry_at > 0) = ? + 0 AND ${IS_READY}`;
 const NEXT_PRIORITY = `SELECT priority FROM entries e INDEXED BY entries_ready WHERE ${IN_LANE} AND e.priority < ? + 0
   ORDER BY e.priority DESC LIMIT 1`;
 const PAGE = `${HEADS} INDEXED BY entries_ready ${RECORDS} WHERE ${IN_LANE} AND e.priority = ? + 0

@@ -1,9 +1,10 @@
-import { requireFeature, requireRule } from "../../broker/capabilities.ts";
+import { requireFeature, requireSetting } from "../../broker/capabilities.ts";
 import { GATEWAY_TEMPORARY_PREFIX, isTemporary } from "../../broker/channel.ts";
 import type { Declaration, Declarations } from "../../broker/declarations.ts";
 import { BrokerError } from "../../broker/errors.ts";
 import type { ChannelManager } from "../../broker/management.ts";
 import type { QueueRules } from "../../broker/queue-rules.ts";
+import { Recent } from "../../broker/recent.ts";
 import { GATEWAY_CAPABILITIES } from "./capabilities.ts";
 import { Turnstile } from "./waiting.ts";
 
@@ -17,8 +18,8 @@ export class GatewayDeclarations implements Declarations {
   readonly #rules: QueueRules;
   readonly #channels: ChannelManager;
   readonly #byQueue = new Map<string, Declaration>();
-  /** The temporary queues that went last, oldest first. */
-  readonly #gone = new Set<string>();
+  /** The temporary queues that went last. */
+  readonly #gone = new Recent<true>(MAX_REMEMBERED_GONE);
   readonly #deleting = new Turnstile(MAX_DELETE_CALLS);
 
   constructor(rules: QueueRules, channels: ChannelManager) {
@@ -44,11 +45,7 @@ export class GatewayDeclarations implements Declarations {
         "unsupported",
         "Other gateways would not know of x-message-ttl. Give the queue ttlMs in STOMPGATE_QUEUES_FILE.",
       );
-    try {
-      requireRule(GATEWAY_CAPABILITIES, { queue, ...settings });
-    } catch (error) {
-      throw (error as Error).cause;
-    }
+    for (const [field, value] of Object.entries(settings ?? {})) requireSetting(GATEWAY_CAPABILITIES, field, value);
     if (this.#byQueue.size >= MAX_DECLARED && !this.#byQueue.has(queue))
       throw new BrokerError("limit", `A gateway may have ${MAX_DECLARED} temporary or declared queues at most.`);
     this.#byQueue.set(queue, declaration);
@@ -59,8 +56,7 @@ export class GatewayDeclarations implements Declarations {
   remove(queue: string): undefined {
     this.#byQueue.delete(queue);
     this.#rules.declare(queue, undefined);
-    this.#gone.add(queue);
-    if (this.#gone.size > MAX_REMEMBERED_GONE) this.#gone.delete(this.#gone.values().next().value as string);
+    this.#gone.set(queue, true);
     void this.#delete(queue);
   }
 

@@ -2,6 +2,7 @@ import type { Command } from "../../codec/frame.ts";
 import type { RawFrame } from "../../codec/raw-frame.ts";
 import type { Operation } from "../../telemetry/telemetry.ts";
 import { ProtocolError, refuseTransaction } from "../errors.ts";
+import { usesTransactions } from "../foreign-features.ts";
 import type { Effect, Receipts } from "../receipts.ts";
 import { Requests } from "../requests.ts";
 import { Deliveries } from "../subscriptions/deliveries.ts";
@@ -52,9 +53,8 @@ function transactionCommand(verb: "begin" | "commit" | "abort"): Handler {
   return {
     operation: undefined,
     cost: 512,
-    handle(frame, { services, transactions }) {
+    handle(frame, { transactions }) {
       const name = frame.value("transaction");
-      if (!services.settings.transactions) throw refuseTransaction(services.settings);
       if (!name) throw new ProtocolError("invalid transaction", `${frame.command} needs a transaction header.`);
       return transactions[verb](name, frame.find("receipt") !== undefined);
     },
@@ -105,5 +105,5 @@ const HANDLERS: Readonly<Record<Command, Handler>> = {
 };
 
 export function handlerOf(frame: RawFrame, { services }: Scope): Handler {
-  return !services.settings.transactions && frame.value("transaction") ? noTransactions : HANDLERS[frame.command];
+  return !services.settings.transactions && usesTransactions(frame) ? noTransactions : HANDLERS[frame.command];
 }

@@ -7,7 +7,7 @@ import { DEDUP_ID } from "../../broker/queue-tags.ts";
 import type { Tags } from "../../broker/tags.ts";
 import type { RawFrame } from "../../codec/raw-frame.ts";
 import type { ConnectedClient } from "../client.ts";
-import { type Destination, parseDestinations } from "../destinations/destination.ts";
+import { type Destination, namesTemporary, parseDestinations } from "../destinations/destination.ts";
 import { ProtocolError } from "../errors.ts";
 import { QUEUE_ARGUMENTS, withArguments } from "../queue-arguments.ts";
 import { type Effect, Stake } from "../receipts.ts";
@@ -16,7 +16,7 @@ import { policyOf, scheduleHeadersIn } from "../schedule.ts";
 import type { Route, Services } from "../services.ts";
 import { PendingReceipt } from "../subscriptions/events.ts";
 import { METADATA_HEADER, tagsOf } from "../tags.ts";
-import { COPY_BYTES, commit, type Transaction } from "../transactions.ts";
+import { commit, type Transaction, unconfirmedBytes } from "../transactions.ts";
 import { routingTypeIn, type SubscribeScope, subscribeToReplies } from "./subscribe.ts";
 
 export interface SendScope extends SubscribeScope {
@@ -58,8 +58,7 @@ function sendAlone(
   const confirmation = sendNow(broker, outgoing);
   const afterReceipt = origin?.waiting.size ? () => origin.written() : undefined;
   if (!confirmation && !afterReceipt) return undefined;
-  // The back end encodes a copy of it.
-  const bytes = 2 * sizeOf(message) + (pattern === "events" ? broker.collectorsOf(message.channel) * COPY_BYTES : 0);
+  const bytes = unconfirmedBytes(broker, outgoing);
   return { confirmations: [confirmation], stake: Stake.message, bytes, afterReceipt, holdsBack };
 }
 
@@ -132,7 +131,7 @@ function messageOf(frame: RawFrame, named: Destination, scope: SendScope, origin
 }
 
 function withReplyAddress(tags: Tags, replyTo: string | undefined, scope: SendScope): Tags {
-  if (!replyTo?.startsWith("/temp-queue/") && !replyTo?.startsWith("/temp-topic/")) return tags;
+  if (!namesTemporary(replyTo)) return tags;
   const { subscriber, services } = scope;
   const [named] = parseDestinations(replyTo, services.settings, { subscribing: false });
   if (!named.isLocal) return tags;

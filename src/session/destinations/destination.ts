@@ -165,6 +165,11 @@ function inExchange(named: Destination, has: Behaviours, { subscribing }: Purpos
   return { ...named, channel: space + name, text: isTopic ? prefix + key : named.text, prefix, space };
 }
 
+/** Whether a `reply-to` begins as a connection's own queue or topic does. */
+export function namesTemporary(text: string | undefined): boolean {
+  return text !== undefined && (text.startsWith("/temp-queue/") || text.startsWith("/temp-topic/"));
+}
+
 /** The queue that a header names. */
 export function queueNamed(name: string, has: Behaviours): string {
   return checkedChannel(name, name, has, "misplaced");

@@ -1,6 +1,6 @@
 // What a SUBSCRIBE asks a queue to be: bound to a topic, tied to its consumers, or given settings.
 import { requireFeature } from "../../broker/capabilities.ts";
-import { OWN_PREFIX } from "../../broker/channel.ts";
+import { DURABLE_PREFIX } from "../../broker/channel.ts";
 import type { Confirmation } from "../../broker/confirmation.ts";
 import { type Binding, type Declaration, type Lifetime, ORDINARY_QUEUE } from "../../broker/declarations.ts";
 import type { Headers } from "../../codec/frame.ts";
@@ -48,7 +48,7 @@ function durableQueue({ client }: Subscriber, ...parts: string[]): string {
       `A durable subscription may have ${MAX_NAME_LENGTH} characters in ${what}.`,
     );
   }
-  return `${OWN_PREFIX}durable.${[client.principal.identity, ...parts].map(segmentOf).join(".")}`;
+  return DURABLE_PREFIX + [client.principal.identity, ...parts].map(segmentOf).join(".");
 }
 
 /** One that is named in ActiveMQ's way. */

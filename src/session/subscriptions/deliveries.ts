@@ -2,6 +2,7 @@ import type { Lease } from "../../broker/broker.ts";
 import type { Cancel } from "../../broker/clock.ts";
 import type { Confirmation } from "../../broker/confirmation.ts";
 import type { Verdict } from "../../broker/fate.ts";
+import { Recent } from "../../broker/recent.ts";
 import type { Subscriber } from "./subscription.ts";
 
 const SWEEP_INTERVAL_MS = 1000;
@@ -35,9 +36,9 @@ export class Deliveries {
   readonly #subscriber: Subscriber;
   readonly #waiting = new Map<number, Unanswered>();
   /** Their destinations. */
-  readonly #overtaken = new Map<number, string>();
+  readonly #overtaken = new Recent<string, number>(MAX_OVERTAKEN);
   #byStableId: Map<string, Unanswered> | undefined;
-  #lapsed: Set<string> | undefined;
+  #lapsed: Recent<true> | undefined;
   #cancelSweep: Cancel | undefined;
 
   constructor(subscriber: Subscriber) {
@@ -66,11 +67,9 @@ export class Deliveries {
   noteLapsed({ number, stableId }: Unanswered): void {
     const { output, services } = this.#subscriber;
     if (!services.settings.transactions) return;
-    this.#lapsed ??= new Set();
-    for (const id of [output.idPrefix + number, stableId]) {
-      if (id !== undefined) this.#lapsed.add(id);
-      if (this.#lapsed.size > MAX_LAPSED) this.#lapsed.delete(this.#lapsed.values().next().value as string);
-    }
+    this.#lapsed ??= new Recent(MAX_LAPSED);
+    this.#lapsed.set(output.idPrefix + number, true);
+    if (stableId !== undefined) this.#lapsed.set(stableId, true);
   }
 
   hasLapsed(id: string | undefined): boolean {
@@ -97,7 +96,6 @@ export class Deliveries {
   /** Notes that the answer to a later delivery settled this one. */
   noteOvertaken(delivery: Unanswered, destination: string): void {
     this.#overtaken.set(delivery.number, destination);
-    if (this.#overtaken.size > MAX_OVERTAKEN) this.#overtaken.delete(this.#overtaken.keys().next().value as number);
   }
 
   close(): void {

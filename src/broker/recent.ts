@@ -1,5 +1,5 @@
 /** A map that forgets the entry set longest ago once it is full. */
-export class Recent<Value> extends Map<string, Value> {
+export class Recent<Value, Key = string> extends Map<Key, Value> {
   readonly #capacity: number;
 
   constructor(capacity: number) {
@@ -7,9 +7,9 @@ export class Recent<Value> extends Map<string, Value> {
     this.#capacity = capacity;
   }
 
-  override set(key: string, value: Value): this {
+  override set(key: Key, value: Value): this {
     this.delete(key);
-    if (this.size >= this.#capacity) this.delete(this.keys().next().value as string);
+    if (this.size >= this.#capacity) this.delete(this.keys().next().value as Key);
     return super.set(key, value);
   }
 }
