@@ -151,7 +151,8 @@ for (const profile of ["activemq", "rabbitmq"] as const) {
     assert.equal(await bobsPhone.next(), "/user/queue/inbox ann says still there");
     bobsPhone.say("/app/queue/ann", "yes");
     assert.equal(await ann.next(), "/user/queue/inbox bob says yes");
-    assert.doesNotMatch(chat.output.stdout, /ERROR/);
+    // Spring repeats a DISCONNECT when the browser's socket ends, which races with the close after the first one.
+    assert.doesNotMatch(chat.output.stdout, /ERROR(?!.*: Failed to forward DISCONNECT session=)/);
   });
 }
 
