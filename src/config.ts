@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { isLoopback } from "./access/origins.ts";
 import { type Behaviours, behavioursOf, PROFILE_NAMES, SWITCHES } from "./session/profiles.ts";
 import { LOG_LEVELS } from "./telemetry/telemetry.ts";
 
@@ -30,6 +31,19 @@ function oneOf<const T extends readonly [string, ...string[]]>(...values: T): Ki
   return { schema: z.enum(values), accepts: `one of ${values.join(", ")}` };
 }
 
+function listOf(
+  item: z.ZodType<string, string>,
+  accepts: string,
+  least = 0,
+  separator = /[\s,]/,
+): Kind<z.ZodType<string[], string[] | string>> {
+  const split = (list: string): string[] => list.split(separator).flatMap((each) => each.trim() || []);
+  return {
+    schema: z.union([z.array(z.string()), z.string().transform(split)]).pipe(z.array(item).min(least)),
+    accepts,
+  };
+}
+
 const port = {
   schema: z.union([z.literal("off"), wholeNumber(0, 65535).schema]),
   accepts: "a port from 1 to 65535, 0 for any free port, or off",
@@ -52,16 +66,28 @@ const kubemqAddress = {
     .refine((address) => URL.canParse(address.includes("://") ? address : `grpc://${address}`)),
   accepts: "host:port, or an http, https, grpc or grpcs URL",
 };
-const origin = z.union([z.literal("*"), z.url().refine((url) => URL.canParse(url) && new URL(url).host !== "")]);
-const origins = {
-  schema: z
-    .union([z.array(z.string()), z.string().transform((list) => list.split(/[\s,]+/).filter(Boolean))])
-    .pipe(z.array(origin)),
-  accepts: "origins such as https://app.example.com, separated by commas, or *",
-};
-const jwtAlgorithm = oneOf(
-  ...(["HS256", "HS384", "HS512", "RS256", "RS384", "RS512", "ES256", "ES384", "ES512", "EdDSA"] as const),
+const origins = listOf(
+  z.union([z.enum(["*", "null", "file://"]), z.url().refine((url) => URL.canParse(url) && new URL(url).host !== "")]),
+  "origins such as https://app.example.com, capacitor://localhost, file:// or null, separated by commas, or *",
 );
+const ipRanges = listOf(
+  z.union([z.ipv4(), z.ipv6(), z.cidrv4(), z.cidrv6()]),
+  "IP addresses or ranges such as 10.0.0.0/8, separated by commas",
+);
+const names = listOf(z.string().min(1), "one name, or several separated by commas", 1, /,/);
+const keySetUrl = {
+  schema: z
+    .string()
+    .trim()
+    .refine((text) => {
+      const url = URL.canParse(text) ? new URL(text) : undefined;
+      const isSafe = url?.protocol === "https:" || (url?.protocol === "http:" && isLoopback(url.hostname));
+      return isSafe && !url.username && !url.password;
+    }),
+  accepts: "an https URL, or an http one on loopback, with no login in it",
+};
+// biome-ignore format: reads as a table
+const jwtAlgorithm = oneOf("HS256", "HS384", "HS512", "RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "ES512", "EdDSA");
 
 function setting<T extends z.ZodType>(
   variable: string,
@@ -123,6 +149,9 @@ const schema = z.strictObject({
   unusedSubscriptionSeconds: setting("STOMPGATE_UNUSED_SUBSCRIPTION_SECONDS", wholeNumber(1, 315_360_000), 86_400, "How long a durable subscription may grow with no consumer before it raises a warning"),
 
   maxConnections: setting("CONNECTORS_STOMP_MAX_CONNECTIONS", wholeNumber(0, 10_000_000), 1000, "STOMP connections; 0 is no limit"),
+  maxConnectionsPerAddress: setting("STOMPGATE_MAX_CONNECTIONS_PER_ADDRESS", wholeNumber(0, 10_000_000), 0, "Connections from one IP address; 0 is no limit"),
+  maxConnectionsPerIdentity: setting("STOMPGATE_MAX_CONNECTIONS_PER_IDENTITY", wholeNumber(0, 10_000_000), 0, "Connections logged in as one identity; 0 is no limit"),
+  maxConnectBytes: setting("STOMPGATE_MAX_CONNECT_BYTES", wholeNumber(8192, MIB), 8192, "Bytes in a CONNECT frame, which a large token can need more of"),
   maxBodySize: setting("CONNECTORS_STOMP_MAX_BODY_SIZE", wholeNumber(1, 900 * MIB), 100 * MIB, "Bytes in one body"),
   subBuffSize: setting("CONNECTORS_STOMP_SUB_BUFF_SIZE", wholeNumber(1, 10_000), 100, "Events that may wait for one slow subscription"),
   rpcMaxPending: setting("CONNECTORS_STOMP_RPC_MAX_PENDING", wholeNumber(1, 1_000_000), 1024, "Requests in flight on one connection"),
@@ -135,9 +164,17 @@ const schema = z.strictObject({
   tlsKeyFile: optional("STOMPGATE_TLS_KEY_FILE", path, "Its private key, in PEM"),
   tlsClientCaFile: optional("STOMPGATE_TLS_CLIENT_CA_FILE", path, "The CA whose client certificates log in"),
   usersFile: optional("STOMPGATE_USERS_FILE", path, "Logins and password hashes, kept with stompgate add-user"),
-  jwtKeyFile: optional("STOMPGATE_JWT_KEY_FILE", path, "The secret or PEM public key that checks tokens"),
+  jwtKeyFile: optional("STOMPGATE_JWT_KEY_FILE", path, "The secret, or the PEM public keys, that check tokens"),
+  jwksUrl: optional("STOMPGATE_JWKS_URL", keySetUrl, "An identity provider's key set, which checks tokens; it needs an audience"),
   jwtAlgorithm: optional("STOMPGATE_JWT_ALGORITHM", jwtAlgorithm, "The one algorithm that tokens may use"),
+  jwtAudience: optional("STOMPGATE_JWT_AUDIENCE", names, "What a token's aud must hold"),
+  jwtIssuer: optional("STOMPGATE_JWT_ISSUER", names, "What a token's iss must be"),
+  jwtIdentityClaim: optional("STOMPGATE_JWT_IDENTITY_CLAIM", text, "The claim that is the identity, in place of ClientID or sub"),
+  jwtClockSkewSeconds: setting("STOMPGATE_JWT_CLOCK_SKEW_SECONDS", wholeNumber(0, 600), 5, "How far the issuer's clock may be from ours"),
+  jwtEndAtExpiry: setting("STOMPGATE_JWT_END_AT_EXPIRY", onOff, false, "End a connection when its token expires"),
   policyFile: optional("STOMPGATE_POLICY_FILE", path, "Who may read and write which channels"),
+  stampUser: setting("STOMPGATE_STAMP_USER", onOff, false, "Give every message its sender's identity, as stompgate-user"),
+  trustedProxies: setting("STOMPGATE_TRUSTED_PROXIES", ipRanges, [], "Proxies whose X-Forwarded-For or PROXY protocol header is believed"),
   allowAnonymous: setting("STOMPGATE_ALLOW_ANONYMOUS", onOff, false, "Listen beyond loopback although no login is set up"),
   wsOrigins: setting("STOMPGATE_WS_ORIGINS", origins, [], "Web pages, besides those on loopback, that may open a WebSocket"),
   adminToken: optional("STOMPGATE_ADMIN_TOKEN", text, "The management app's bearer token; without one the app stays on loopback", true),

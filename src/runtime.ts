@@ -1,4 +1,5 @@
-import type { Address, Certificates, Listener } from "./access/listener.ts";
+import type { TrustedProxies } from "./access/addresses.ts";
+import type { Address, Certificates, Listener, TerminateTls } from "./access/listener.ts";
 import type { Clock } from "./broker/clock.ts";
 import type { Admit } from "./session/connection.ts";
 
@@ -6,6 +7,7 @@ export interface WebSocketOptions {
   readonly certificates: Certificates | undefined;
   /** Decides from the upgrade request's Origin and Host headers. */
   allowsOrigin(origin: string | undefined, host: string | undefined): boolean;
+  readonly proxies: TrustedProxies;
   readonly maxMessageBytes: number;
   readonly clock: Clock;
   /** A pong is a sign of life. 0 sends no pings. */
@@ -20,6 +22,8 @@ export interface Runtime {
   collectGarbage(): void;
   /** Calls back once the sockets have been served, where `setImmediate` does not wait for that. */
   readonly afterSockets?: (resume: () => void) => void;
+  /** For the listeners that speak HTTP. */
+  readonly tlsTerminator: TerminateTls;
   listenTcp(address: Address, admit: Admit): Promise<Listener>;
   listenTls(address: Address, certificates: Certificates, admit: Admit): Promise<Listener>;
   listenWebSocket(address: Address, options: WebSocketOptions, admit: Admit): Promise<Listener>;

@@ -1,8 +1,11 @@
+import { TrustedProxies } from "./access/addresses.ts";
 import type { Gatekeeper } from "./access/gatekeeper.ts";
 import { type Access, openAccess } from "./access/open.ts";
 import { isLoopback, originChecker } from "./access/origins.ts";
 import { respectingOwners } from "./access/owned-queues.ts";
+import { type AdminHandler, adminHandler } from "./admin/handler.ts";
 import { listenAdmin } from "./admin/listen.ts";
+import type { SettingInForce } from "./admin/options.ts";
 import type { Broker, HostBroker } from "./broker/broker.ts";
 import { ClientBudget } from "./broker/budget.ts";
 import { EVERYTHING } from "./broker/capabilities.ts";
@@ -20,7 +23,7 @@ import { grpcService } from "./kubemq/service/grpc-service.ts";
 import { type ListenerName, Listeners } from "./listeners.ts";
 import { memoryGuard } from "./memory-guard.ts";
 import { readQueuesFile } from "./queues-file.ts";
-import type { Runtime } from "./runtime.ts";
+import type { Runtime, WebSocketOptions } from "./runtime.ts";
 import type { Admit } from "./session/connection.ts";
 import { Sessions } from "./session/sessions.ts";
 import { Monitor } from "./telemetry/monitor.ts";
@@ -50,6 +53,11 @@ export interface Server {
   readonly sessions: Sessions;
   readonly monitor: Monitor;
   readonly budget: ClientBudget;
+  /** For connections that come by no listener of ours. */
+  readonly admit: Admit;
+  readonly webSocket: WebSocketOptions;
+  /** The management app, whether or not it has a listener. */
+  readonly admin: AdminHandler;
   /** Resolves if the storage is lost for good. The server can then only be closed. */
   readonly lost: Promise<Error>;
   /** Reads certificates, users, policy and queue rules again. If any file is bad it throws, and the old state stays. */
@@ -60,10 +68,27 @@ export interface Server {
 
 /** Wires the parts together and opens the listeners. A failure leaves nothing open, and its message is one clear line. */
 export async function launch(settings: Settings, options: LaunchOptions): Promise<Server> {
-  const { runtime, clock = systemClock, outsideClock = clock } = options;
+  const { clock = systemClock } = options;
   const monitor = new Monitor({ level: settings.logLevel, format: settings.logFormat, write: options.writeLog, clock });
-  const access = await openAccess(settings, clock);
-  refuseOpenDoor(settings, access);
+  const access = await openAccess(settings, clock, monitor.log);
+  try {
+    refuseOpenDoor(settings, access);
+    return await launchWith(settings, options, monitor, access);
+  } catch (error) {
+    access.close();
+    throw error;
+  }
+}
+
+async function launchWith(
+  settings: Settings,
+  options: LaunchOptions,
+  monitor: Monitor,
+  access: Access,
+): Promise<Server> {
+  const { runtime, clock = systemClock, outsideClock = clock } = options;
+  const { tlsTerminator } = runtime;
+  const proxies = new TrustedProxies(settings.trustedProxies);
   const readRules = (): ReturnType<typeof readQueuesFile> =>
     readQueuesFile(settings.queuesFile, settings.kubemqAddress ? GATEWAY_CAPABILITIES : EVERYTHING);
   const queueRules = await readRules();
@@ -92,6 +117,7 @@ export async function launch(settings: Settings, options: LaunchOptions): Promis
     settings,
     broker,
     gatekeeper,
+    proxies,
     telemetry: monitor,
     budget,
     scheduler,
@@ -100,9 +126,9 @@ export async function launch(settings: Settings, options: LaunchOptions): Promis
   });
   const listeners = new Listeners(settings);
   const descriptors = new DescriptorWatch(outsideClock, monitor.log);
-  const admit: Admit = (destroy) => {
+  const admit: Admit = (destroy, host) => {
     descriptors.check();
-    return sessions.admit(destroy);
+    return sessions.admit(destroy, host);
   };
 
   const lost = embedded?.lost ?? new Promise<Error>(() => {});
@@ -127,25 +153,46 @@ export async function launch(settings: Settings, options: LaunchOptions): Promis
     await monitor.flush();
   };
 
+  const adminOptions = {
+    broker,
+    lost,
+    connections: sessions,
+    proxies,
+    tlsTerminator,
+    monitor,
+    budget,
+    clock,
+    outsideClock,
+    settings,
+    settingsInForce: settingsInForce(settings),
+    version: VERSION,
+    runtime: runtime.name,
+  };
+  const admin = adminHandler(adminOptions);
+
+  const { certificates } = access;
+  const maxMessageBytes = settings.maxBodySize + ENVELOPE_BYTES;
+  const webSocket = {
+    certificates,
+    allowsOrigin: originChecker(settings.wsOrigins),
+    proxies,
+    maxMessageBytes: Math.max(maxMessageBytes, settings.maxConnectBytes),
+    clock,
+    pingIntervalMs:
+      settings.heartbeatMs && Math.max(settings.heartbeatMs, settings.followsHeartBeats ? FOLLOWING_PING_MS : 0),
+  };
+
   try {
-    const { certificates } = access;
     const secure = certificates ? "s" : "";
-    const maxMessageBytes = settings.maxBodySize + ENVELOPE_BYTES;
     await listeners.open("stomp", "tcp", (address) => runtime.listenTcp(address, admit));
     if (certificates) await listeners.open("tls", "tls", (address) => runtime.listenTls(address, certificates, admit));
-    const webSocket = {
-      certificates,
-      allowsOrigin: originChecker(settings.wsOrigins),
-      maxMessageBytes,
-      clock,
-      pingIntervalMs:
-        settings.heartbeatMs && Math.max(settings.heartbeatMs, settings.followsHeartBeats ? FOLLOWING_PING_MS : 0),
-    };
     await listeners.open("ws", `ws${secure}`, (address) => runtime.listenWebSocket(address, webSocket, admit));
     if (embedded) {
       const service = grpcService({
         broker: embedded,
         gatekeeper: respectingOwners(access, broker.declarations, isTemporaryHere),
+        proxies,
+        tlsTerminator,
         reporter: monitor,
         budget,
         scheduler,
@@ -157,25 +204,13 @@ export async function launch(settings: Settings, options: LaunchOptions): Promis
       });
       await listeners.open("grpc", `grpc${secure}`, (address) => service.listen(address, certificates));
     }
-    const settingsInForce = SETTINGS.map(({ key, variable, flag, about, secret, fallback }) => {
-      const value = secret && settings[key] !== undefined ? "(hidden)" : settings[key];
-      return { variable, flag, about, value, isDefault: String(settings[key]) === String(fallback) };
-    });
-    const admin = {
-      broker,
-      lost,
-      connections: sessions,
-      monitor,
-      budget,
-      clock,
-      outsideClock,
-      settings,
-      settingsInForce,
-      version: VERSION,
-      runtime: runtime.name,
-    };
     const adminHost = settings.adminToken || isLoopback(settings.host) ? settings.host : "localhost";
-    await listeners.open("admin", `http${secure}`, (address) => listenAdmin(address, certificates, admin), adminHost);
+    await listeners.open(
+      "admin",
+      `http${secure}`,
+      (address) => listenAdmin(address, certificates, admin, adminOptions),
+      adminHost,
+    );
     descriptors.start();
   } catch (error) {
     await close();
@@ -189,6 +224,9 @@ export async function launch(settings: Settings, options: LaunchOptions): Promis
     sessions,
     monitor,
     budget,
+    admit,
+    webSocket,
+    admin,
     lost,
     // One after another, so that an older reading cannot finish last.
     reload: () => (reloading = reloading.then(reload, reload)),
@@ -196,11 +234,18 @@ export async function launch(settings: Settings, options: LaunchOptions): Promis
   };
 }
 
+function settingsInForce(settings: Settings): SettingInForce[] {
+  return SETTINGS.map(({ key, variable, flag, about, secret, fallback }) => {
+    const value = secret && settings[key] !== undefined ? "(hidden)" : settings[key];
+    return { variable, flag, about, value, isDefault: String(settings[key]) === String(fallback) };
+  });
+}
+
 function hooksFor(settings: Settings, access: Access, monitor: Monitor): DeclarationHooks {
   return {
     neglectedAfterMs: settings.unusedSubscriptionSeconds * 1000,
-    readerOf(identity) {
-      const principal = access.principalOf(identity);
+    readerOf({ reader, roles }) {
+      const principal = access.principalOf({ identity: reader, claims: roles });
       return (topic) => principal.may("read", "events", topic);
     },
     onNeglected(queue, { bindings }) {
@@ -217,6 +262,6 @@ function refuseOpenDoor(settings: Settings, gatekeeper: Gatekeeper): void {
   if (gatekeeper.requiresLogin || settings.allowAnonymous || isLoopback(settings.host)) return;
   throw new Error(
     `STOMPGATE_HOST is ${settings.host} but no login is set up, so anyone on the network could connect: ` +
-      "set STOMPGATE_USERS_FILE, STOMPGATE_JWT_KEY_FILE or STOMPGATE_TLS_CLIENT_CA_FILE, or STOMPGATE_ALLOW_ANONYMOUS=true",
+      "set STOMPGATE_USERS_FILE, STOMPGATE_JWT_KEY_FILE, STOMPGATE_JWKS_URL or STOMPGATE_TLS_CLIENT_CA_FILE, or STOMPGATE_ALLOW_ANONYMOUS=true",
   );
 }

@@ -1,11 +1,13 @@
 import type { Runtime } from "../../src/runtime.ts";
 import { listenTls } from "../node/tls.ts";
+import { tlsTerminator } from "../node/tls-terminator.ts";
 import { listenWebSocket } from "../node/websocket.ts";
 import { listenTcp } from "./tcp.ts";
 
 export const runtime: Runtime = {
   name: `Bun ${Bun.version}`,
   collectGarbage: () => void Bun.gc(true),
+  tlsTerminator,
   listenTcp,
   listenTls,
   listenWebSocket,

@@ -65,7 +65,7 @@ export async function listenTcp(address: Address, admit: Admit): Promise<Listene
         socket.setKeepAlive(true, KEEP_ALIVE_MS);
         const connection = new BunConnection(socket);
         socket.data = connection;
-        admit(() => connection.destroy()).start(connection);
+        admit(() => connection.destroy(), connection.remote.host).start(connection);
       },
       data: (socket, chunk) => socket.data.input.push(chunk),
       drain: (socket) => socket.data.drained(),

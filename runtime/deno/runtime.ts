@@ -1,6 +1,7 @@
 import type { Runtime } from "../../src/runtime.ts";
 import { collectGarbage } from "../node/garbage.ts";
 import { listenTls } from "../node/tls.ts";
+import { tlsTerminator } from "../node/tls-terminator.ts";
 import { listenWebSocket } from "../node/websocket.ts";
 import { afterSockets, listenTcp } from "./tcp.ts";
 
@@ -8,6 +9,7 @@ export const runtime: Runtime = {
   name: `Deno ${Deno.version.deno}`,
   collectGarbage,
   afterSockets,
+  tlsTerminator,
   listenTcp,
   listenTls,
   listenWebSocket,

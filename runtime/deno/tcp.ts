@@ -84,7 +84,7 @@ export async function listenTcp(address: Address, admit: Admit): Promise<Listene
       try {
         socket = await server.accept();
         const connection = denoConnection(socket);
-        admit(connection.destroy).start(connection);
+        admit(connection.destroy, connection.remote.host).start(connection);
       } catch (error) {
         // A failed accept must not stop the listener, and only a shortage, of descriptors say, is worth waiting out.
         socket?.close();

@@ -1,95 +1,92 @@
 import net from "node:net";
-import type { TLSSocket, Server as TlsServer } from "node:tls";
 import type { Address, Certificates, Listener } from "../../src/access/listener.ts";
-import type { Admit, Connection } from "../../src/session/connection.ts";
+import { readProxyHeader } from "../../src/access/proxy-header.ts";
+import type { Admission, Admit, Connection } from "../../src/session/connection.ts";
+import { mistakeIn } from "../../src/session/wrong-port.ts";
 import { listenOn } from "./listen.ts";
+import { tlsTerminator } from "./tls-terminator.ts";
 
-/** A socket that is past its TLS handshake, if it has one, and already counts as a connection. */
+/** A socket that is past its PROXY header and TLS handshake, if it has them, and already counts as a connection. */
 export interface Arrival {
   readonly socket: net.Socket;
+  readonly remote: Address;
   readonly certificateName: string | undefined;
   /** Hands it to a session. If it closes first, its place is given back. */
-  start(connection: Connection): void;
+  readonly start: Admission["start"];
+  readonly report: Admission["report"];
 }
 
-type Start = Arrival["start"];
+type Arrive = (arrival: Arrival) => void;
 
-export function acceptPlain(address: Address, admit: Admit, arrive: (arrival: Arrival) => void): Promise<Listener> {
-  const server = net.createServer((socket) => {
-    const start = admitSocket(socket, admit);
-    if (!socket.destroyed) arrive({ socket, certificateName: undefined, start });
-  });
-  return listenOn(server, address);
+/** For a port that expects HTTP. The socket arrives paused. */
+export function acceptPlain(address: Address, admit: Admit, arrive: Arrive): Promise<Listener> {
+  return accept(address, "http", admit, arrive);
 }
 
 export async function acceptSecure(
   address: Address,
   certificates: Certificates,
   admit: Admit,
-  arrive: (arrival: Arrival) => void,
+  arrive: Arrive,
 ): Promise<Listener> {
-  const { certificateNameOf, tlsOptions } = await import("../../src/access/certificates.ts");
-  let current = certificates;
-  const onSecure = (socket: TLSSocket, start: Start): void => {
-    socket.on("error", () => socket.destroy());
-    arrive({ socket, certificateName: certificateNameOf(socket, current), start });
-  };
-
-  let server: TlsServer | undefined;
-  let listener: Listener;
-  if (process.versions.deno) {
-    const { relayTls } = await import("./relayed-tls.ts");
-    listener = await acceptPlain(address, admit, ({ socket, start }) =>
-      relayTls(socket, tlsOptions(current), (secure) => onSecure(secure, start)),
-    );
-  } else {
-    server = (await import("node:tls")).createServer(tlsOptions(current));
-    followHandshakes(server, admit, onSecure);
-    listener = await listenOn(server, address);
-  }
-  return {
-    ...listener,
-    useCertificates(renewed) {
-      server?.setSecureContext(tlsOptions(renewed));
-      current = renewed;
-    },
-  };
+  const terminator = await tlsTerminator(certificates);
+  const listener = await accept(address, "tls", admit, (arrival) =>
+    terminator.start(arrival.socket, (socket, certificateName) => arrive({ ...arrival, socket, certificateName })),
+  );
+  return { ...listener, useCertificates: terminator.useCertificates };
 }
 
-function followHandshakes(server: TlsServer, admit: Admit, onSecure: (socket: TLSSocket, start: Start) => void): void {
-  // Node wraps the accepted socket in another, and only their addresses link the two.
-  const handshakes = new Map<string, Start>();
-  server.on("connection", (socket: net.Socket) => {
-    const key = addressesOf(socket);
-    const start = admitSocket(socket, admit);
-    handshakes.set(key, start);
-    socket.once("close", () => handshakes.get(key) === start && handshakes.delete(key));
-  });
-  server.on("tlsClientError", (_, socket: TLSSocket) => socket.destroy());
-  server.on("secureConnection", (socket: TLSSocket) => {
-    const key = addressesOf(socket);
-    const start = handshakes.get(key);
-    handshakes.delete(key);
-    if (start) onSecure(socket, start);
-    else socket.destroy();
+function accept(address: Address, expected: "http" | "tls", admit: Admit, arrive: Arrive): Promise<Listener> {
+  const greet = async (socket: net.Socket): Promise<void> => {
+    const peer = { host: socket.remoteAddress ?? "", port: socket.remotePort ?? 0 };
+    const { start, report, isFromProxy } = admitSocket(socket, admit, peer.host);
+    try {
+      const opening = isFromProxy ? await readProxyHeader(() => nextChunk(socket)) : undefined;
+      const first = opening?.rest.length ? opening.rest : await nextChunk(socket);
+      if (!first) return void socket.destroy();
+      const remote = opening?.client ?? peer;
+      const mistake = mistakeIn(first, expected);
+      if (mistake) {
+        report(mistake.text, remote);
+        return void socket.end(mistake.answer).resume();
+      }
+      socket.unshift(first);
+      arrive({ socket, remote, certificateName: undefined, start, report });
+    } catch (error) {
+      report((error as Error).message, peer);
+      socket.destroy();
+    }
+  };
+  return listenOn(net.createServer(greet), address);
+}
+
+/** Leaves the socket paused. Gives nothing once it has ended. */
+function nextChunk(socket: net.Socket): Promise<Uint8Array | undefined> {
+  return new Promise((resolve) => {
+    if (socket.destroyed) return resolve(undefined);
+    const finish = (chunk: unknown): void => {
+      socket.off("data", finish).off("close", finish).pause();
+      resolve(chunk instanceof Uint8Array ? chunk : undefined);
+    };
+    socket.on("data", finish).on("close", finish).resume();
   });
 }
 
-function admitSocket(socket: net.Socket, admit: Admit): Start {
+function admitSocket(socket: net.Socket, admit: Admit, host: string): Omit<Admission, "abandon"> {
   let settled = false;
   socket.on("error", () => socket.destroy());
-  const admission = admit(() => socket.destroy());
+  const admission = admit(() => socket.destroy(), host);
   socket.once("close", () => {
     if (!settled) admission.abandon();
     settled = true;
   });
-  return (connection) => {
-    if (settled) return connection.destroy();
-    settled = true;
-    admission.start(connection);
+  return {
+    isFromProxy: admission.isFromProxy,
+    report: (mistake, remote) => admission.report(mistake, remote),
+    start(connection: Connection) {
+      if (settled) return connection.destroy();
+      settled = true;
+      admission.start(connection);
+    },
   };
-}
-
-function addressesOf(socket: net.Socket): string {
-  return `${socket.remoteAddress} ${socket.remotePort} ${socket.localAddress}`;
 }

@@ -23,8 +23,8 @@ export function relayTls(plain: Socket, options: TlsOptions, onSecure: (secure: 
   plain.on("data", (chunk: Buffer) => relay.push(chunk));
 
   const server = createServer(options, (secure) => {
-    const { remoteAddress, remotePort } = plain;
-    Object.defineProperties(secure, { remoteAddress: { value: remoteAddress }, remotePort: { value: remotePort } });
+    for (const name of ["remoteAddress", "remotePort", "localAddress"] as const)
+      Object.defineProperty(secure, name, { value: plain[name] });
     plain.allowHalfOpen = true;
     plain.once("end", () => endWhenDrained(secure));
     plain.once("close", (failed) => (failed || !plain.readableEnded) && secure.destroy());
@@ -36,6 +36,7 @@ export function relayTls(plain: Socket, options: TlsOptions, onSecure: (secure: 
   server.on("tlsClientError", () => plain.destroy());
   plain.once("close", () => plain.allowHalfOpen || relay.destroy());
   server.emit("connection", relay);
+  plain.resume();
 }
 
 function endWhenDrained(secure: TLSSocket): void {

@@ -4,7 +4,7 @@ import { PushedInput } from "./pushed-input.ts";
 import { SocketOutput } from "./socket-output.ts";
 
 /** Wraps a plain or TLS socket, which must have been opened with `allowHalfOpen`. */
-export function socketConnection(socket: Socket, transport: Transport, certificateName?: string): Connection {
+export function socketConnection(socket: Socket, transport: Transport): Connection {
   const input = new PushedInput(socket);
   const output = new SocketOutput(socket);
   const release = (): void => {
@@ -24,7 +24,6 @@ export function socketConnection(socket: Socket, transport: Transport, certifica
   return {
     transport,
     remote: { host: socket.remoteAddress ?? "", port: socket.remotePort ?? 0 },
-    certificateName,
     readable: input.readable,
     writable,
     destroy() {

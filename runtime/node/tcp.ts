@@ -7,7 +7,7 @@ import { socketConnection } from "./socket-connection.ts";
 export function listenTcp(address: Address, admit: Admit): Promise<Listener> {
   const server = createServer({ allowHalfOpen: true }, (socket) => {
     const connection = socketConnection(socket, "tcp");
-    admit(connection.destroy).start(connection);
+    admit(connection.destroy, connection.remote.host).start(connection);
   });
   return listenOn(server, address);
 }

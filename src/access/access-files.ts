@@ -1,8 +1,7 @@
-import type { Clock } from "../broker/clock.ts";
 import { loadFile } from "./files.ts";
 import type { Certificates } from "./listener.ts";
 import { parseRules, type Rule } from "./policy-file.ts";
-import type { Tokens } from "./tokens.ts";
+import type { TokenKey } from "./token-keys.ts";
 import type { Users } from "./users-file.ts";
 
 const VARIABLES = {
@@ -12,33 +11,51 @@ const VARIABLES = {
   usersFile: "STOMPGATE_USERS_FILE",
   jwtKeyFile: "STOMPGATE_JWT_KEY_FILE",
   jwtAlgorithm: "STOMPGATE_JWT_ALGORITHM",
+  jwksUrl: "STOMPGATE_JWKS_URL",
+  jwtAudience: "STOMPGATE_JWT_AUDIENCE",
+  jwtIssuer: "STOMPGATE_JWT_ISSUER",
+  jwtIdentityClaim: "STOMPGATE_JWT_IDENTITY_CLAIM",
+  jwtEndAtExpiry: "STOMPGATE_JWT_END_AT_EXPIRY",
   policyFile: "STOMPGATE_POLICY_FILE",
 } as const;
 
 type Key = keyof typeof VARIABLES;
-export type AccessSettings = { readonly [K in Key]?: string | undefined };
 
-/** The first is useless without the second. Ignoring it would leave open a door that its owner thinks shut. */
-const NEEDS: readonly (readonly [Key, Key])[] = [
+export interface AccessSettings
+  extends Readonly<Partial<Record<Exclude<Key, "jwtAudience" | "jwtIssuer" | "jwtEndAtExpiry">, string>>> {
+  readonly jwtAudience?: string[];
+  readonly jwtIssuer?: string[];
+  readonly jwtEndAtExpiry?: boolean;
+  readonly jwtClockSkewSeconds?: number;
+}
+
+/** The first is useless without one of the rest. Ignoring it would leave open a door that its owner thinks shut. */
+const NEEDS: readonly (readonly [Key, Key, Key?])[] = [
   ["tlsCertFile", "tlsKeyFile"],
   ["tlsKeyFile", "tlsCertFile"],
   ["tlsClientCaFile", "tlsCertFile"],
   ["jwtKeyFile", "jwtAlgorithm"],
-  ["jwtAlgorithm", "jwtKeyFile"],
+  // A provider signs tokens for all its applications with the same keys.
+  ["jwksUrl", "jwtAudience"],
+  ...(["jwtAlgorithm", "jwtAudience", "jwtIssuer", "jwtIdentityClaim", "jwtEndAtExpiry"] as const).map(
+    (key) => [key, "jwtKeyFile", "jwksUrl"] as const,
+  ),
 ];
 
 export interface AccessFiles {
   certificates?: Certificates;
   users?: Users;
-  tokens?: Tokens;
+  tokenKeys?: readonly TokenKey[];
   rules?: readonly Rule[];
 }
 
 /** Reads and checks every file that the settings name. The crypto modules load only for those who use them. */
-export async function readAccessFiles(settings: AccessSettings, clock: Clock): Promise<AccessFiles> {
-  for (const [given, needed] of NEEDS)
-    if (settings[given] && !settings[needed])
-      throw new Error(`${VARIABLES[given]} is set, so ${VARIABLES[needed]} must be set too`);
+export async function readAccessFiles(settings: AccessSettings): Promise<AccessFiles> {
+  for (const [given, needed, other] of NEEDS) {
+    if (!settings[given] || settings[needed] || (other && settings[other])) continue;
+    const orOther = other ? `, or ${VARIABLES[other]}` : "";
+    throw new Error(`${VARIABLES[given]} is set, so ${VARIABLES[needed]} must be set too${orOther}`);
+  }
 
   const { tlsCertFile, tlsKeyFile, tlsClientCaFile, usersFile, jwtKeyFile, jwtAlgorithm, policyFile } = settings;
   const files: AccessFiles = {};
@@ -48,7 +65,7 @@ export async function readAccessFiles(settings: AccessSettings, clock: Clock): P
       certFile: tlsCertFile,
       keyFile: tlsKeyFile,
       clientCaFile: tlsClientCaFile,
-      requireClientCertificate: Boolean(tlsClientCaFile && !usersFile && !jwtKeyFile),
+      requireClientCertificate: Boolean(tlsClientCaFile && !usersFile && !jwtKeyFile && !settings.jwksUrl),
     });
   }
   if (usersFile) {
@@ -60,8 +77,8 @@ export async function readAccessFiles(settings: AccessSettings, clock: Clock): P
     });
   }
   if (jwtKeyFile && jwtAlgorithm) {
-    const { parseTokenKey } = await import("./tokens.ts");
-    files.tokens = await loadFile(VARIABLES.jwtKeyFile, jwtKeyFile, (text) => parseTokenKey(text, jwtAlgorithm, clock));
+    const { parseTokenKeys } = await import("./token-keys.ts");
+    files.tokenKeys = await loadFile(VARIABLES.jwtKeyFile, jwtKeyFile, (text) => parseTokenKeys(text, jwtAlgorithm));
   }
   if (policyFile) files.rules = await loadFile(VARIABLES.policyFile, policyFile, parseRules);
   return files;

@@ -37,7 +37,7 @@ export async function loadCertificates(files: CertificateFiles): Promise<Certifi
   return certificates;
 }
 
-/** For `createServer` and `setSecureContext` of node:tls, node:https and node:http2. */
+/** For `createServer` and `setSecureContext` of node:tls. */
 export function tlsOptions({ cert, key, clientCa, requireClientCertificate }: Certificates): TlsOptions {
   if (clientCa === undefined) return { cert, key };
   return { cert, key, ca: clientCa, requestCert: true, rejectUnauthorized: requireClientCertificate };

@@ -1,4 +1,5 @@
 import type { Pattern } from "../broker/message.ts";
+import type { Claims } from "./claims.ts";
 
 export type Action = "read" | "write";
 
@@ -14,10 +15,19 @@ export interface Credentials {
   readonly address: string;
 }
 
-/** Someone who has been let in. */
-export interface Principal {
-  /** Proven, or "" where anyone may connect. */
+/** Who someone has proved to be. */
+export interface Login {
+  /** "" where anyone may connect. */
   readonly identity: string;
+  readonly claims?: Claims | undefined;
+  /** The date at which their connection must end. */
+  readonly endsAt?: number | undefined;
+}
+
+/** Someone who has been let in. */
+export interface Principal extends Omit<Login, "claims"> {
+  /** Those of its claims that the policy in force goes by, if any. They stand for it while it is not connected. */
+  roles(): Record<string, string[]> | undefined;
   /** `channel` has no wildcard. Follows the policy in force now, and is cheap enough to ask for every message. */
   may(action: Action, pattern: Pattern, channel: string): boolean;
   /** Whether any rule lets it read in this pattern. A wildcard subscription needs that, then `may` for each message. */
@@ -40,4 +50,8 @@ export interface Gatekeeper {
   readonly requiresLogin: boolean;
   /** Rejects with an `AuthenticationError`. Aborting gives up a place in the line for password checks. */
   authenticate(credentials: Credentials, signal?: AbortSignal): Promise<Principal>;
+  /** For someone who logged in elsewhere, or earlier. */
+  principalOf(login: Login): Principal;
 }
+
+export type AccessLog = Record<"info" | "warn", (message: string, fields?: Record<string, string>) => void>;

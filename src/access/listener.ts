@@ -1,4 +1,5 @@
 // What every way into the server has in common, whichever protocol it speaks.
+import type { Socket } from "node:net";
 
 /** One IP address or host name. A port of 0 lets the system choose. */
 export interface Address {
@@ -14,6 +15,16 @@ export interface Certificates {
   /** Whether a peer without a certificate is refused, because there is no other way to log in. */
   readonly requireClientCertificate: boolean;
 }
+
+/** The server's end of TLS, on sockets that are already accepted. */
+export interface TlsTerminator {
+  /** A failed handshake closes `plain`. The name is that of a verified client certificate. */
+  start(plain: Socket, onSecure: (secure: Socket, certificateName: string | undefined) => void): void;
+  readonly useCertificates: (certificates: Certificates) => void;
+}
+
+/** `protocol` is the one to agree by ALPN. */
+export type TerminateTls = (certificates: Certificates, protocol?: string) => Promise<TlsTerminator>;
 
 export interface Listener {
   readonly port: number;

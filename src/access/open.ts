@@ -1,15 +1,21 @@
 import type { Clock } from "../broker/clock.ts";
 import { type AccessFiles, type AccessSettings, readAccessFiles } from "./access-files.ts";
-import { AuthenticationError, type Credentials, type Gatekeeper, type Principal } from "./gatekeeper.ts";
+import {
+  type AccessLog,
+  AuthenticationError,
+  type Credentials,
+  type Gatekeeper,
+  type Login,
+  type Principal,
+} from "./gatekeeper.ts";
 import type { Certificates } from "./listener.ts";
 import type { Attempt, Passwords } from "./passwords.ts";
 import { Policy, unrestricted } from "./policy.ts";
+import type { Tokens } from "./tokens.ts";
 
 export interface Access extends Gatekeeper {
   /** The ones in force now. */
   readonly certificates: Certificates | undefined;
-  /** What an identity may do, although it is not connected. */
-  principalOf(identity: string): Principal;
   /** One at a time. Takes every file or none. It rejects with one line that names the file and the cause. */
   reload(): Promise<void>;
   /** Refuses the logins that are still waiting. */
@@ -18,19 +24,22 @@ export interface Access extends Gatekeeper {
 
 const ESCAPES: Readonly<Record<string, string>> = { "\\\\": "\\", "\\c": ":", "\\n": "\n", "\\r": "\r" };
 
-export async function openAccess(settings: AccessSettings, clock: Clock): Promise<Access> {
-  const requiresLogin = Boolean(settings.usersFile || settings.jwtKeyFile || settings.tlsClientCaFile);
+export async function openAccess(settings: AccessSettings, clock: Clock, log: AccessLog): Promise<Access> {
+  const takesTokens = settings.jwtKeyFile || settings.jwksUrl;
+  const requiresLogin = Boolean(settings.usersFile || takesTokens || settings.tlsClientCaFile);
+  const tokens = takesTokens ? new (await import("./tokens.ts")).Tokens(settings, clock, log) : undefined;
   const passwords = settings.usersFile ? new (await import("./passwords.ts")).Passwords(clock) : undefined;
   const policy = settings.policyFile ? new Policy() : undefined;
   let files: AccessFiles = {};
 
   const load = async (): Promise<void> => {
-    files = await readAccessFiles(settings, clock);
+    files = await readAccessFiles(settings);
+    tokens?.use(files.tokenKeys ?? []);
     if (files.users) passwords?.use(files.users);
     if (files.rules) policy?.use(files.rules);
   };
   await load();
-  const principalOf = (identity: string): Principal => policy?.principal(identity) ?? unrestricted(identity);
+  const principalOf = (login: Login): Principal => policy?.principal(login) ?? unrestricted(login);
 
   return {
     requiresLogin,
@@ -38,29 +47,33 @@ export async function openAccess(settings: AccessSettings, clock: Clock): Promis
       return files.certificates;
     },
     async authenticate(credentials, signal) {
-      const identity = requiresLogin ? await identify(credentials, files, passwords, signal) : "";
-      return principalOf(identity);
+      const checkers = { tokens, passwords, certificates: files.certificates };
+      return principalOf(requiresLogin ? await identify(credentials, checkers, signal) : { identity: "" });
     },
     principalOf,
     reload: load,
-    close: () => passwords?.close(),
+    close() {
+      passwords?.close();
+      tokens?.close();
+    },
   };
 }
 
 /** A passcode that can be checked decides, so a wrong one never falls back on the certificate of, say, a proxy. */
 async function identify(
   { login = "", passcode, padded, certificateName, address }: Credentials,
-  { tokens, certificates }: AccessFiles,
-  passwords: Passwords | undefined,
+  { tokens, passwords, certificates }: { tokens?: Tokens; passwords?: Passwords; certificates?: Certificates },
   signal: AbortSignal | undefined,
-): Promise<string> {
+): Promise<Login> {
   if (passcode && tokens && (!passwords || tokens.isToken(passcode))) return tokens.verify(passcode);
   if (passcode && passwords) {
     const isPadded = padded && (padded.login !== login || padded.password !== passcode);
     const asSent = isPadded ? spellings(padded.login.normalize(), padded.password) : [];
-    return passwords.verify([...spellings(login.normalize(), passcode), ...asSent], address, signal);
+    return {
+      identity: await passwords.verify([...spellings(login.normalize(), passcode), ...asSent], address, signal),
+    };
   }
-  if (certificateName && certificates?.clientCa) return certificateName;
+  if (certificateName && certificates?.clientCa) return { identity: certificateName };
   const ways = [
     passwords && "a login and passcode",
     tokens && "a JWT as the passcode",

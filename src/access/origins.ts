@@ -1,6 +1,9 @@
 import { isIP } from "node:net";
 
 const LOOPBACK_IPV6 = /^\[::(1|ffff:7f[\da-f]{2}:[\da-f]{1,4})\]$/;
+export const FOREIGN_ORIGIN = "Pages from this origin may not connect. To let them, list it in STOMPGATE_WS_ORIGINS.\n";
+/** What a page from a file sends, and also any site's sandboxed frame. */
+const OPAQUE = "null";
 
 /** Takes a host name or an IP address, with or without brackets. */
 export function isLoopback(host: string): boolean {
@@ -13,11 +16,11 @@ export function isLoopback(host: string): boolean {
 /** Decides, from a request's Origin and Host headers, whether the page behind it may open a WebSocket. */
 export function originChecker(origins: readonly string[]): (origin?: string, host?: string) => boolean {
   if (origins.includes("*")) return () => true;
-  const listed = new Set(origins.map((origin) => siteOf(new URL(origin))));
+  const listed = new Set(origins.map((origin) => (origin === OPAQUE ? origin : siteOf(new URL(origin)))));
   return (origin, host) => {
     if (origin === undefined) return true;
     const page = parseUrl(origin);
-    if (!page) return false;
+    if (!page) return origin === OPAQUE && listed.has(origin);
     // Browsers resolve every name under .localhost to loopback by themselves.
     if (isLoopback(page.hostname) || page.hostname.endsWith(".localhost") || listed.has(siteOf(page))) return true;
     return isOwnOrigin(page, host);

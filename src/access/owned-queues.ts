@@ -14,8 +14,7 @@ export function respectingOwners(
   isTemporary: (channel: string) => boolean,
 ): Gatekeeper {
   const guarded = (principal: Principal): Principal => ({
-    identity: principal.identity,
-    mayReadSome: (pattern) => principal.mayReadSome(pattern),
+    ...principal,
     may(action, pattern, channel) {
       if (pattern !== "queues")
         return isTemporary(channel)
@@ -32,5 +31,6 @@ export function respectingOwners(
   return {
     requiresLogin: gatekeeper.requiresLogin,
     authenticate: async (credentials, signal) => guarded(await gatekeeper.authenticate(credentials, signal)),
+    principalOf: (login) => guarded(gatekeeper.principalOf(login)),
   };
 }

@@ -2,6 +2,7 @@ import { createHmac, randomBytes } from "node:crypto";
 import { availableParallelism } from "node:os";
 import type { Clock } from "../broker/clock.ts";
 import { Recent } from "../broker/recent.ts";
+import { sourceOf } from "./addresses.ts";
 import { CheckLine, type LineLimits } from "./check-line.ts";
 import { AuthenticationError } from "./gatekeeper.ts";
 import { decoyHash, matchesHash, type PasswordHash } from "./password-hash.ts";
@@ -127,12 +128,4 @@ export class Passwords {
       this.#delays.add(finish);
     });
   }
-}
-
-/** An IPv4 address, or the /64 of an IPv6 one, since a single host can use all of that. */
-export function sourceOf(address: string): string {
-  if (!address.includes(":") || address.includes(".")) return address.replace(/^::ffff:/i, "");
-  const [head = [], tail = []] = address.split("::").map((half) => half.split(":").filter(Boolean));
-  const zeros = Array.from({ length: 8 - head.length - tail.length }, () => "0");
-  return [...head, ...zeros, ...tail].slice(0, 4).join(":");
 }

@@ -1,10 +1,14 @@
+import { encodeIdentity } from "../broker/channel.ts";
 import type { Pattern } from "../broker/message.ts";
 import type { Action } from "./gatekeeper.ts";
 import { parseEachRule, parseJson } from "./json.ts";
 
 export interface Rule {
   readonly identity: RegExp;
-  readonly channel: RegExp;
+  /** Each of these claims must have a value that matches. */
+  readonly claims: readonly (readonly [name: string, value: RegExp])[];
+  /** A function, if it depends on the identity. */
+  readonly channel: RegExp | ((identity: string) => RegExp);
   readonly patterns: readonly Pattern[];
   readonly actions: readonly Action[];
 }
@@ -17,7 +21,10 @@ const PATTERN_FIELDS = {
   Queries: "queries",
 } as const satisfies Record<string, Pattern>;
 const ACTION_FIELDS = { Read: "read", Write: "write" } as const satisfies Record<string, Action>;
-const FIELDS = ["ClientID", "Channel", ...Object.keys(PATTERN_FIELDS), ...Object.keys(ACTION_FIELDS)];
+const FIELDS = ["ClientID", "Claims", "Channel", ...Object.keys(PATTERN_FIELDS), ...Object.keys(ACTION_FIELDS)];
+
+// biome-ignore lint/suspicious/noTemplateCurlyInString: this is how a policy spells it
+const PLACEHOLDER = "${ClientID}";
 
 type Fields = ReadonlyMap<string, unknown>;
 
@@ -42,9 +49,11 @@ function parseRule(rule: Record<string, unknown>): Rule {
     if (fields.has(field)) throw new Error(`${field} is given twice`);
     fields.set(field, value);
   }
+  const claims = claimsOf(fields.get("Claims"));
   return {
-    identity: wholeNameExpression(fields, "ClientID"),
-    channel: wholeNameExpression(fields, "Channel"),
+    identity: wholeNameExpression("ClientID", fields.get("ClientID") ?? (claims.length > 0 ? ".*" : undefined)),
+    claims,
+    channel: channelOf(fields.get("Channel")),
     patterns: chosen(fields, PATTERN_FIELDS),
     actions: chosen(fields, ACTION_FIELDS),
   };
@@ -58,8 +67,32 @@ function chosen<T>(fields: Fields, choices: Readonly<Record<string, T>>): T[] {
   });
 }
 
-function wholeNameExpression(fields: Fields, field: string): RegExp {
-  const written = fields.get(field);
+function claimsOf(given: unknown): Rule["claims"] {
+  if (given === undefined) return [];
+  const claims = typeof given === "object" && given && !Array.isArray(given) ? Object.entries(given) : [];
+  if (claims.length === 0)
+    throw new Error('Claims must give each claim\'s name and a value, as in { "roles": "admin" }');
+  return claims.map(([name, value]) => [name, wholeNameExpression(`the claim ${JSON.stringify(name)}`, value)]);
+}
+
+function channelOf(written: unknown): Rule["channel"] {
+  if (typeof written !== "string" || !written.includes(PLACEHOLDER)) return wholeNameExpression("Channel", written);
+  if (/[\w[\\/-]\$\{ClientID\}|\$\{ClientID\}[\w\]/-]/.test(written))
+    throw new Error(`${PLACEHOLDER} is a whole segment of the dotted channel, as in "users\\\\.${PLACEHOLDER}"`);
+  if (/\(\?[a-z]*i/.test(written))
+    throw new Error(`(?i) cannot stand beside ${PLACEHOLDER}: it would give Ann what is ann's`);
+  const channelFor = (identity: string): RegExp => wholeNameExpression("Channel", written, identity);
+  // Now, so that a mistake in it is found with the file's others.
+  channelFor("anyone");
+  return channelFor;
+}
+
+/** The looks on either side keep a ".*" beside it from giving ann what is anna's. */
+function wholeSegment(identity: string): string {
+  return `(?:(?<![^.])${encodeIdentity(identity).replace(/[$()+[\\\]^{|}]/g, "\\$&")}(?![^.]))`;
+}
+
+function wholeNameExpression(field: string, written: unknown, identity?: string): RegExp {
   if (typeof written !== "string" || written === "")
     throw new Error(`${field} must be a regular expression in quotes; ".*" matches every name`);
   // KubeMQ's expressions are Go's. The "u" flag refuses the Go syntax that JavaScript would otherwise misread.
@@ -69,11 +102,14 @@ function wholeNameExpression(fields: Fields, field: string): RegExp {
     .normalize()
     .replace(/^\(\?i\)/, "")
     .replace(/\\([ -/:-@[-`{-~])/g, (_, mark: string) => `\\x${mark.charCodeAt(0).toString(16)}`)
-    .replaceAll("(?P<", "(?<");
+    .replaceAll("(?P<", "(?<")
+    .replaceAll(PLACEHOLDER, () => (identity === undefined ? PLACEHOLDER : wholeSegment(identity)));
   try {
     // Compiled alone first, so that "a)|(b" cannot break out of the anchors.
     return new RegExp(`^(?:${new RegExp(source, flags).source})$`, flags);
   } catch (error) {
+    if (identity === undefined && written.includes("${"))
+      throw new Error(`${field} ${JSON.stringify(written)}: the one placeholder is ${PLACEHOLDER}, in Channel`);
     const cause = (error as Error).message.split(": ").at(-1)?.toLowerCase();
     throw new Error(
       `${field} ${JSON.stringify(written)} is not a regular expression (${cause}); ".*" matches any text`,

@@ -1,5 +1,6 @@
 import type { Pattern } from "../broker/message.ts";
-import type { Action, Principal } from "./gatekeeper.ts";
+import { type Claims, valuesOf } from "./claims.ts";
+import type { Action, Login, Principal } from "./gatekeeper.ts";
 import type { Rule } from "./policy-file.ts";
 
 /** The cache's bound, for all identities together. At the bound it starts afresh. */
@@ -13,16 +14,16 @@ function bitOf(action: Action, pattern: Pattern): number {
   return action === "read" ? READ_BITS[pattern] : READ_BITS[pattern] << 1;
 }
 
-function permissionsOf(rules: readonly Rule[]): number {
+function permissionsOf(rules: Grants["rules"]): number {
   let permissions = 0;
   for (const { patterns, actions } of rules)
     for (const pattern of patterns) for (const action of actions) permissions |= bitOf(action, pattern);
   return permissions;
 }
 
-/** What the rules give one identity. */
+/** What the rules give one identity with certain claims. */
 interface Grants {
-  readonly rules: readonly Rule[];
+  readonly rules: readonly (Rule & { readonly channel: RegExp })[];
   readonly byChannel: Map<string, number>;
   /** Set when the cache is emptied or the rules change. */
   stale: boolean;
@@ -44,32 +45,48 @@ export class Policy {
     this.#forget();
   }
 
-  principal(identity: string): Principal {
-    let grants = this.#grantsOf(identity);
+  principal({ identity, claims = {}, endsAt }: Login): Principal {
+    let grants = this.#grantsOf(identity, claims);
     // Most messages are on the channel of the one before, and comparing is cheaper than looking up.
     let lastChannel: string | undefined;
     let permissions = 0;
     return {
       identity,
+      endsAt,
+      roles: () => this.#rolesIn(claims),
       may: (action, pattern, channel) => {
         if (grants.stale || channel !== lastChannel) {
-          if (grants.stale) grants = this.#grantsOf(identity);
+          if (grants.stale) grants = this.#grantsOf(identity, claims);
           permissions = grants.byChannel.get(channel) ?? this.#decide(grants, channel);
         }
         lastChannel = channel;
         return (permissions & bitOf(action, pattern)) !== 0;
       },
-      mayReadSome: (pattern) => (permissionsOf(this.#grantsOf(identity).rules) & bitOf("read", pattern)) !== 0,
+      mayReadSome: (pattern) => (permissionsOf(this.#grantsOf(identity, claims).rules) & bitOf("read", pattern)) !== 0,
     };
   }
 
-  #grantsOf(identity: string): Grants {
-    const known = this.#grants.get(identity);
+  #rolesIn(claims: Claims): Record<string, string[]> | undefined {
+    const roles = new Map<string, string[]>();
+    for (const [name, wanted] of this.#rules.flatMap((rule) => rule.claims)) {
+      const role = valuesOf(claims, name).find((value) => wanted.test(value));
+      if (role !== undefined) roles.set(name, [...new Set(roles.get(name)).add(role)]);
+    }
+    return roles.size > 0 ? Object.fromEntries(roles) : undefined;
+  }
+
+  #grantsOf(identity: string, claims: Claims): Grants {
+    const roles = this.#rolesIn(claims) ?? {};
+    const key = JSON.stringify([identity, roles]);
+    const known = this.#grants.get(key);
     if (known) return known;
     this.#countEntry();
-    const rules = this.#rules.filter((rule) => rule.identity.test(identity));
+    const rules = this.#rules
+      .filter((rule) => rule.identity.test(identity) && (identity !== "" || rule.channel instanceof RegExp))
+      .filter((rule) => rule.claims.every(([name, wanted]) => valuesOf(roles, name).some((role) => wanted.test(role))))
+      .map(({ channel, ...rule }) => ({ ...rule, channel: channel instanceof RegExp ? channel : channel(identity) }));
     const grants = { rules, byChannel: new Map<string, number>(), stale: false };
-    this.#grants.set(identity, grants);
+    this.#grants.set(key, grants);
     return grants;
   }
 
@@ -97,8 +114,8 @@ export class Policy {
 }
 
 /** For a server with no policy. */
-export function unrestricted(identity: string): Principal {
-  return { identity, may: always, mayReadSome: always };
+export function unrestricted({ identity, endsAt }: Login): Principal {
+  return { identity, endsAt, roles: () => undefined, may: always, mayReadSome: always };
 }
 
 function always(): boolean {

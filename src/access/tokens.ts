@@ -1,98 +1,169 @@
-import { createPublicKey, X509Certificate } from "node:crypto";
-import type { JWTPayload } from "jose";
+import {
+  decodeProtectedHeader,
+  type JWSHeaderParameters,
+  type JWTPayload,
+  type JWTVerifyOptions,
+  jwtVerify,
+} from "jose";
 import type { Clock } from "../broker/clock.ts";
-import { AuthenticationError } from "./gatekeeper.ts";
-import { orExplain, pemBlocks } from "./pem.ts";
+import type { AccessSettings } from "./access-files.ts";
+import { claimIn } from "./claims.ts";
+import { type AccessLog, AuthenticationError, type Login } from "./gatekeeper.ts";
+import { KeySet } from "./key-set.ts";
+import { PUBLIC_KEY_KINDS, type TokenKey } from "./token-keys.ts";
 
-/** The issuer's clock may be this far ahead of ours. */
-const ISSUE_TIME_SLACK_MS = 60_000;
+/** However small the allowance for the other times, `iat` may be this far ahead. */
+const ISSUE_TIME_SLACK_SECONDS = 60;
 
-const PUBLIC_KEY_KINDS = new Map([
-  ["RS256", "an RSA key of 2048 bits or more"],
-  ["RS384", "an RSA key of 2048 bits or more"],
-  ["RS512", "an RSA key of 2048 bits or more"],
-  ["ES256", "an EC key on the curve P-256"],
-  ["ES384", "an EC key on the curve P-384"],
-  ["ES512", "an EC key on the curve P-521"],
-  ["EdDSA", "an Ed25519 key"],
-]);
+/** Checks JWTs against the key file and the identity provider's key set. */
+export class Tokens {
+  readonly #settings: AccessSettings;
+  readonly #clock: Clock;
+  readonly #log: AccessLog;
+  readonly #algorithms: string[];
+  readonly #keySet: KeySet | undefined;
+  #fileKeys: readonly TokenKey[] = [];
 
-export interface Tokens {
+  constructor(settings: AccessSettings, clock: Clock, log: AccessLog) {
+    const { jwtAlgorithm, jwksUrl } = settings;
+    if (jwksUrl && jwtAlgorithm && !PUBLIC_KEY_KINDS.has(jwtAlgorithm))
+      throw new Error(
+        `STOMPGATE_JWKS_URL gives public keys, which ${jwtAlgorithm} cannot use; check STOMPGATE_JWT_ALGORITHM`,
+      );
+    this.#settings = settings;
+    this.#clock = clock;
+    this.#log = log;
+    this.#algorithms = jwtAlgorithm ? [jwtAlgorithm] : [...PUBLIC_KEY_KINDS.keys()];
+    this.#keySet = jwksUrl ? new KeySet(jwksUrl, clock, log) : undefined;
+  }
+
+  /** At the start and on each reload. The provider is not waited for, so that its outage stops neither. */
+  use(fileKeys: readonly TokenKey[]): void {
+    this.#fileKeys = fileKeys;
+    void this.#keySet?.refresh();
+    const [secret] = fileKeys;
+    const neededBytes = Number(this.#algorithms[0]?.slice(2)) / 8;
+    if (!(secret instanceof Uint8Array) || secret.length >= neededBytes) return;
+    this.#log.warn(
+      "The secret in STOMPGATE_JWT_KEY_FILE is shorter than its hash, so it may be guessed from one token",
+      {
+        advice: `Make one with: openssl rand -hex ${neededBytes}`,
+      },
+    );
+  }
+
   /** Whether `passcode` is a JWT at all, good or bad, rather than a password. */
-  isToken(passcode: string): boolean;
-  /** Resolves to the identity, or rejects with an `AuthenticationError`. */
-  verify(passcode: string): Promise<string>;
-}
+  isToken(passcode: string): boolean {
+    return headerOf(withoutScheme(passcode))?.alg !== undefined;
+  }
 
-export async function parseTokenKey(text: string, algorithm: string, clock: Clock): Promise<Tokens> {
-  const { decodeProtectedHeader, importSPKI, jwtVerify } = await import("jose");
-  const importPublicKey = async (pem: string): Promise<Awaited<ReturnType<typeof importSPKI>>> => {
-    const key = await importSPKI(pem, algorithm).catch(() => undefined);
-    const bits = (key?.algorithm as { modulusLength?: number } | undefined)?.modulusLength ?? Infinity;
-    if (!key || bits < 2048) throw new Error(`${algorithm} needs ${PUBLIC_KEY_KINDS.get(algorithm)}, and this is not`);
-    return key;
-  };
-  const key = PUBLIC_KEY_KINDS.has(algorithm)
-    ? await importPublicKey(publicKeyIn(text, algorithm))
-    : secretIn(text, algorithm);
+  /** Rejects with an `AuthenticationError`. */
+  async verify(passcode: string): Promise<Login> {
+    const { jwtClockSkewSeconds = 0, jwtEndAtExpiry, jwtIdentityClaim } = this.#settings;
+    const claims = await this.#claimsOf(withoutScheme(passcode));
+    const now = this.#clock.now();
+    if ((claims.iat ?? 0) > now / 1000 + Math.max(jwtClockSkewSeconds, ISSUE_TIME_SLACK_SECONDS))
+      throw new AuthenticationError("the token's iat claim is in the future", "token not yet valid");
+    const endsAt = jwtEndAtExpiry && claims.exp !== undefined ? claims.exp * 1000 : undefined;
+    if (endsAt !== undefined && endsAt <= now) throw expired();
+    return { identity: identityIn(claims, jwtIdentityClaim), claims, endsAt };
+  }
 
-  return {
-    isToken(passcode) {
+  close(): void {
+    this.#keySet?.close();
+  }
+
+  async #claimsOf(token: string): Promise<JWTPayload> {
+    const header = headerOf(token);
+    const keySet = this.#keySet;
+    if (header?.alg === undefined) throw malformed();
+    if (!this.#algorithms.includes(header.alg)) {
+      const allowed = this.#settings.jwtAlgorithm ?? "one of the identity provider's public keys";
+      throw new AuthenticationError(`the token must be signed with ${allowed}`, "wrong token algorithm");
+    }
+    let keys = [...((await keySet?.keysFor(header)) ?? []), ...this.#fileKeys];
+    let claims = await this.#signedByOneOf(keys, token);
+    const fetching = claims ? undefined : keySet?.lookAgain();
+    if (keySet && fetching) {
+      await fetching;
+      keys = await keySet.keysFor(header);
+      claims = await this.#signedByOneOf(keys, token);
+    }
+    if (claims) return claims;
+    if (keys.length > 0) throw new AuthenticationError("the token's signature is wrong", "wrong token signature");
+    throw keySet?.failure
+      ? new AuthenticationError(
+          "the token's key is not known, and the identity provider cannot be reached",
+          "key set unavailable",
+        )
+      : new AuthenticationError("the identity provider has no key for this token's kid and alg", "unknown token key");
+  }
+
+  async #signedByOneOf(keys: readonly TokenKey[], token: string): Promise<JWTPayload | undefined> {
+    const { jwtAudience, jwtIssuer, jwtClockSkewSeconds } = this.#settings;
+    const options: JWTVerifyOptions = {
+      algorithms: this.#algorithms,
+      audience: jwtAudience,
+      issuer: jwtIssuer,
+      clockTolerance: jwtClockSkewSeconds,
+      currentDate: new Date(this.#clock.now()),
+    };
+    for (const key of keys) {
       try {
-        return decodeProtectedHeader(withoutScheme(passcode)).alg !== undefined;
-      } catch {
-        return false;
+        return (await jwtVerify(token, key, options)).payload;
+      } catch (error) {
+        // The second is a key that jose will not use, such as a short one from the provider.
+        if (codeOf(error) !== "ERR_JWS_SIGNATURE_VERIFICATION_FAILED" && !(error instanceof TypeError))
+          throw refusalFor(error);
       }
-    },
-    async verify(passcode) {
-      const options = { algorithms: [algorithm], currentDate: new Date(clock.now()) };
-      const { payload } = await jwtVerify(withoutScheme(passcode), key, options).catch((error: unknown) => {
-        throw refusalFor(error, algorithm);
-      });
-      if ((payload.iat ?? 0) * 1000 > clock.now() + ISSUE_TIME_SLACK_MS)
-        throw new AuthenticationError("the token's iat claim is in the future", "token not yet valid");
-      return identityIn(payload);
-    },
-  };
-}
-
-function secretIn(text: string, algorithm: string): Uint8Array {
-  // Anyone who knew a public key could sign with it as a secret.
-  if (text.includes("-----BEGIN "))
-    throw new Error(`${algorithm} needs a shared secret, but this is a PEM key; check STOMPGATE_JWT_ALGORITHM`);
-  const secret = text.trim();
-  if (secret === "") throw new Error("it is empty");
-  return new TextEncoder().encode(secret.replaceAll("\r\n", "\n"));
-}
-
-function publicKeyIn(text: string, algorithm: string): string {
-  const block = pemBlocks(text).find(({ label }) => label.endsWith(" KEY") || label === "CERTIFICATE");
-  if (!block) throw new Error(`${algorithm} needs a PEM public key (-----BEGIN PUBLIC KEY-----), and it holds none`);
-  return orExplain("the key is damaged, or protected by a passphrase", () => {
-    const key = block.label === "CERTIFICATE" ? new X509Certificate(block.pem).publicKey : createPublicKey(block.pem);
-    return key.export({ type: "spki", format: "pem" }).toString();
-  });
+    }
+    return undefined;
+  }
 }
 
 function withoutScheme(passcode: string): string {
   return passcode.trim().replace(/^Bearer +/i, "");
 }
 
-function identityIn(payload: JWTPayload): string {
-  const identity = payload.ClientID === "" ? payload.sub : (payload.ClientID ?? payload.sub);
+function headerOf(token: string): JWSHeaderParameters | undefined {
+  try {
+    return decodeProtectedHeader(token);
+  } catch {
+    return undefined;
+  }
+}
+
+function identityIn(claims: JWTPayload, claim: string | undefined): string {
+  const usual = claims.ClientID === "" ? claims.sub : (claims.ClientID ?? claims.sub);
+  const identity = claim === undefined ? usual : claimIn(claims, claim);
   if (typeof identity === "string" && identity !== "") return identity;
-  throw new AuthenticationError("the token needs a ClientID or sub claim that is text", "token names nobody");
+  throw new AuthenticationError(
+    `the token needs a ${claim ?? "ClientID or sub"} claim that is text`,
+    "token names nobody",
+  );
+}
+
+function codeOf(error: unknown): string | undefined {
+  return (error as { code?: string }).code;
 }
 
 // In our own words, because jose's can quote parts of the token.
-function refusalFor(error: unknown, algorithm: string): AuthenticationError {
-  const { code, claim, reason } = error as { code?: string; claim?: string; reason?: string };
-  if (code === "ERR_JWT_EXPIRED") return new AuthenticationError("the token has expired", "token expired");
-  if (code === "ERR_JOSE_ALG_NOT_ALLOWED")
-    return new AuthenticationError(`the token must be signed with ${algorithm}`, "wrong token algorithm");
-  if (code === "ERR_JWS_SIGNATURE_VERIFICATION_FAILED")
-    return new AuthenticationError("the token's signature is wrong", "wrong token signature");
+function refusalFor(error: unknown): AuthenticationError {
+  const { claim, reason } = error as { claim?: string; reason?: string };
+  if (codeOf(error) === "ERR_JWT_EXPIRED") return expired();
+  if (claim === "aud")
+    return new AuthenticationError("the token's audience (aud) is not this server's", "wrong token audience");
+  if (claim === "iss")
+    return new AuthenticationError("the token's issuer (iss) is not one that this server trusts", "wrong token issuer");
   if (claim === "nbf" && reason === "check_failed")
     return new AuthenticationError("the token is not valid yet", "token not yet valid");
+  return malformed();
+}
+
+function expired(): AuthenticationError {
+  return new AuthenticationError("the token has expired", "token expired");
+}
+
+function malformed(): AuthenticationError {
   return new AuthenticationError("the passcode is not a well-formed JWT", "malformed token");
 }

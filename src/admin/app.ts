@@ -1,5 +1,3 @@
-import type { RequestListener } from "node:http";
-import { getRequestListener } from "@hono/node-server";
 import { OpenAPIHono } from "@hono/zod-openapi";
 import type { Context, MiddlewareHandler } from "hono";
 import { bodyLimit } from "hono/body-limit";
@@ -44,15 +42,17 @@ const STATUS_OF: Readonly<Record<BrokerFailure, ContentfulStatusCode>> = {
   unsupported: 501,
 };
 
-const prepare: MiddlewareHandler<Environment> = (context, next) => {
-  // Read now: the socket forgets it on closing, and an action is audited even if its caller has left.
-  context.set("peer", context.env.incoming.socket.remoteAddress);
-  for (const [name, value] of Object.entries(HEADERS)) context.header(name, value);
-  return next();
-};
+function prepare({ proxies }: AdminOptions): MiddlewareHandler<Environment> {
+  return (context, next) => {
+    const host = context.env.socketAddress;
+    context.set("peer", host && proxies.clientOf({ host, port: 0 }, context.req.header("x-forwarded-for")).host);
+    for (const [name, value] of Object.entries(HEADERS)) context.header(name, value);
+    return next();
+  };
+}
 
 /** The order is the access policy: each guard covers all that is added after it. */
-export function createApp(options: AdminOptions): RequestListener {
+export function createApp(options: AdminOptions): App {
   const { adminToken } = options.settings;
   const app: App = new OpenAPIHono<Environment>({
     defaultHook(result) {
@@ -60,7 +60,7 @@ export function createApp(options: AdminOptions): RequestListener {
       if (issue) refuse(400, `${issue.path.join(".") || "The request"}: ${issue.message}`);
     },
   });
-  app.use(prepare, sameOrigin);
+  app.use(prepare(options), sameOrigin);
   addProbes(app, options);
   if (!adminToken) app.use(loopbackHost);
   addDashboard(app);
@@ -91,8 +91,7 @@ export function createApp(options: AdminOptions): RequestListener {
     options.monitor.log.error("A management request failed", { path: context.req.path, error: error.stack });
     return failure(context, 500, "The request failed; the server's log has the cause");
   });
-  // An application that embeds the server keeps its own Request and Response.
-  return getRequestListener(app.fetch, { overrideGlobalObjects: false, hostname: "localhost" });
+  return app;
 }
 
 function failure(context: Context, status: ContentfulStatusCode, message: string): Response {

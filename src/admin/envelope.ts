@@ -1,4 +1,3 @@
-import type { HttpBindings } from "@hono/node-server";
 import { type OpenAPIHono, z } from "@hono/zod-openapi";
 import type { Context } from "hono";
 import { HTTPException } from "hono/http-exception";
@@ -6,7 +5,8 @@ import type { ContentfulStatusCode } from "hono/utils/http-status";
 import type { Fields } from "../telemetry/telemetry.ts";
 import type { AdminOptions } from "./options.ts";
 
-export type Environment = { Bindings: HttpBindings; Variables: { peer: string | undefined } };
+/** `socketAddress` is the direct peer, where that is known, and `peer` the client that trusted proxies name. */
+export type Environment = { Bindings: { socketAddress: string | undefined }; Variables: { peer: string | undefined } };
 export type App = OpenAPIHono<Environment>;
 
 interface Json<T extends z.ZodType> {

@@ -5,15 +5,15 @@ import { type Environment, refuse } from "./envelope.ts";
 import type { AdminOptions } from "./options.ts";
 
 /** The scheme is taken from the page, since a proxy may have ended TLS. */
-function isOwn(origin: string, host: string | undefined): boolean {
+function isOwn(origin: string, host: string): boolean {
   const own = `${origin.split(":")[0]}://${host}`;
-  return host !== undefined && URL.canParse(own) && origin !== "null" && new URL(own).origin === origin;
+  return URL.canParse(own) && origin !== "null" && new URL(own).origin === origin;
 }
 
 /** Only our own pages may call us. */
 export const sameOrigin: MiddlewareHandler<Environment> = (context, next) => {
   const origin = context.req.header("origin");
-  if (origin !== undefined && !isOwn(origin, context.req.header("host"))) {
+  if (origin !== undefined && !isOwn(origin, context.req.header("host") ?? new URL(context.req.url).host)) {
     refuse(403, "Requests from another web page's Origin are refused");
   }
   return next();
@@ -24,6 +24,9 @@ export const loopbackHost: MiddlewareHandler<Environment> = (context, next) => {
   if (!isLoopback(new URL(context.req.url).hostname)) {
     refuse(403, "Without STOMPGATE_ADMIN_TOKEN, the Host must be localhost or a loopback address");
   }
+  // In an application's own server, anyone could have written that Host.
+  if (!isLoopback(context.env.socketAddress ?? "localhost"))
+    refuse(403, "Without STOMPGATE_ADMIN_TOKEN, requests must come from this machine");
   return next();
 };
 

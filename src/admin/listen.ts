@@ -1,51 +1,52 @@
 import { once } from "node:events";
-import type { IncomingMessage, RequestListener, ServerResponse } from "node:http";
-import type { AddressInfo } from "node:net";
+import type { IncomingMessage, ServerResponse } from "node:http";
+import { type AddressInfo, createServer } from "node:net";
 import type { Address, Certificates, Listener } from "../access/listener.ts";
+import type { AdminHandler } from "./handler.ts";
 import type { AdminOptions } from "./options.ts";
 import { Peers } from "./peers.ts";
 
-/** One app for a server, however many addresses it listens on. */
-const apps = new WeakMap<AdminOptions, Promise<RequestListener>>();
-
-/** The app and its libraries load on the first request, which keeps them out of start-up time and idle memory. */
-function appFor(options: AdminOptions): Promise<RequestListener> {
-  const app = apps.get(options) ?? import("./app.ts").then(({ createApp }) => createApp(options));
-  apps.set(options, app);
-  return app;
-}
-
-/** Serves the management app. It never asks for a client certificate, since probes have none. */
+/** Serves the management app. */
 export async function listenAdmin(
   address: Address,
   certificates: Certificates | undefined,
+  handler: AdminHandler,
   options: AdminOptions,
 ): Promise<Listener> {
   const peers = new Peers(options.outsideClock);
   const serve = async (request: IncomingMessage, response: ServerResponse): Promise<void> => {
     if (!peers.follow(request, response)) return;
+    // Read now: the socket forgets it on closing, and an action is audited even if its caller has left.
+    const { remoteAddress } = request.socket;
     try {
-      await (await appFor(options))(request, response);
+      const { getRequestListener } = await import("@hono/node-server");
+      // An application that embeds the server keeps its own Request and Response.
+      const keeping = { overrideGlobalObjects: false, hostname: "localhost" };
+      await getRequestListener((each) => handler(each, remoteAddress), keeping)(request, response);
     } catch (error) {
       options.monitor.log.error("The management app failed", { error: String(error) });
       response.destroy();
     }
   };
-  const secure =
-    certificates &&
-    (await import("node:https")).createServer({ cert: certificates.cert, key: certificates.key }, serve);
-  const server = secure ?? (await import("node:http")).createServer(serve);
-  server.on("connection", (socket) => peers.accept(socket));
+  const http = (await import("node:http")).createServer(serve);
+  const tls = certificates && (await options.tlsTerminator(serverOnly(certificates), "http/1.1"));
+  const server = tls ? createServer((socket) => tls.start(socket, (secure) => http.emit("connection", secure))) : http;
+  server.prependListener("connection", (socket) => peers.accept(socket));
   await once(server.listen(address.port, address.host), "listening");
   server.on("error", (error) => options.monitor.log.error("The management listener failed", { error: error.message }));
 
   return {
     port: (server.address() as AddressInfo).port,
-    ...(secure && { useCertificates: ({ cert, key }: Certificates) => secure.setSecureContext({ cert, key }) }),
+    useCertificates: (renewed) => tls?.useCertificates(serverOnly(renewed)),
     close: () =>
       new Promise((resolve) => {
         server.close(() => resolve());
         peers.dropAll();
       }),
   };
+}
+
+/** It never asks for a client certificate, since probes have none. */
+function serverOnly({ cert, key }: Certificates): Certificates {
+  return { cert, key, requireClientCertificate: false };
 }

@@ -42,7 +42,7 @@ function read(options: AdminOptions, totals: BrokerTotals): Row[] {
     ["kubemq_stomp_redeliveries_total", "counter", "Queue messages delivered again", counters.redeliveries],
     ["kubemq_stomp_ack_timeouts_total", "counter", "Deliveries that got no ACK or NACK in time", counters.ackTimeouts],
     ["kubemq_stomp_dead_lettered_total", "counter", "Messages moved to a dead-letter queue", broker.counters.deadLettered],
-    ["kubemq_stomp_dropped_replies_total", "counter", "Messages for a temporary queue that had gone", broker.counters.undeliverable],
+    ["kubemq_stomp_dropped_replies_total", "counter", "Messages for a temporary queue that had gone, and answers that came late or second", broker.counters.undeliverable],
     ["kubemq_stomp_expired_total", "counter", "Queue messages that expired undelivered", broker.counters.expired],
     ["kubemq_stomp_omitted_tags_total", "counter", "Headers left out because the subscriber's STOMP version cannot carry them", counters.omittedTags],
     ["kubemq_stomp_warnings_total", "counter", "Warnings about a client's behaviour", warnings],

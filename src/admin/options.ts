@@ -1,3 +1,5 @@
+import type { TrustedProxies } from "../access/addresses.ts";
+import type { TerminateTls } from "../access/listener.ts";
 import type { Broker } from "../broker/broker.ts";
 import type { Clock } from "../broker/clock.ts";
 import type { ConnectionDirectory } from "../session/status.ts";
@@ -18,6 +20,8 @@ export interface AdminOptions {
   /** Resolves if the storage is lost for good. */
   readonly lost: Promise<Error>;
   readonly connections: ConnectionDirectory;
+  readonly proxies: TrustedProxies;
+  readonly tlsTerminator: TerminateTls;
   readonly monitor: Monitor;
   readonly budget: { readonly bytes: number; readonly limit: number };
   readonly clock: Clock;

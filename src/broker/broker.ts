@@ -57,6 +57,8 @@ export interface Broker {
   /** An id that a queue message has on every delivery. It holds nothing that STOMP escapes. */
   stableIdOf(message: QueuedMessage): string;
   request(request: Request): PendingRequest;
+  /** A late or second answer is dropped. */
+  respond(replyTo: string, response: Response): Confirmation;
 
   /** `channel` may hold wildcards. Subscribers that name one `group` share its messages; "" is no group. */
   subscribeToEvents(channel: string, group: string, receiver: EventReceiver): Subscription;
@@ -64,12 +66,14 @@ export interface Broker {
   subscribeToStore(channel: string, group: string, start: StoreStart, receiver: StoreReceiver): PacedSubscription;
   /** `channel` may hold wildcards, if the capabilities allow it. */
   subscribeToQueue(channel: string, receiver: QueueReceiver): PacedSubscription;
+  /** Every responder outside a group, and one member of each group, gets a request. The first answer wins. */
+  subscribeToRequests(pattern: RequestPattern, channel: string, group: string, receiver: RequestReceiver): Subscription;
 
   /** Finishes what was accepted, within a bounded time, then lets go of everything. */
   close(): Promise<void>;
 }
 
-/** A broker that responders can join. A remote KubeMQ has its own. */
+/** A broker in this process, which can serve KubeMQ's SDKs too. */
 export interface HostBroker extends Broker {
   /** Resolves if the storage is lost and cannot be brought back. */
   readonly lost: Promise<Error>;
@@ -78,12 +82,8 @@ export interface HostBroker extends Broker {
    * none. After a refusal or a throw, those leases' messages come again.
    */
   atomically(work: () => void): Promise<void>;
-  /** Every responder outside a group, and one member of each group, gets a request. The first answer wins. */
-  subscribeToRequests(pattern: RequestPattern, channel: string, group: string, receiver: RequestReceiver): Subscription;
   /** The request that `replyTo` would answer, while it is still waiting. */
   pendingRequest(replyTo: string): Request | undefined;
-  /** A late or second answer is dropped. */
-  respond(replyTo: string, response: Response): void;
 }
 
 export interface Send {
@@ -117,7 +117,7 @@ export interface PendingRequest {
 export interface BrokerCounters {
   deadLettered: number;
   expired: number;
-  /** Messages for a temporary queue that had gone. */
+  /** Messages for a temporary queue that had gone, and answers that came late or second. */
   undeliverable: number;
 }
 
@@ -164,8 +164,8 @@ export interface QueueReceiver extends Receiver {
   deliver(message: QueuedMessage, lease: Lease): void;
 }
 
-export interface RequestReceiver {
-  /** Returns false if this responder may not read the channel. */
+export interface RequestReceiver extends Receiver {
+  /** Returns false if this responder cannot take it, so that another member of its group can. */
   deliver(request: Request, replyTo: string): boolean;
 }
 

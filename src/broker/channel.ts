@@ -46,3 +46,24 @@ export function channelProblem(channel: string, wildcardsAllowed: boolean): stri
     );
   return wellPlaced ? undefined : '"*" must be a whole segment, and ">" the whole last segment';
 }
+
+export const EMPTY_SEGMENT = "%";
+
+export function percentEncoded(character: string): string {
+  if (character >= "\x80") return encodeURIComponent(character);
+  return `%${character.charCodeAt(0).toString(16).toUpperCase().padStart(2, "0")}`;
+}
+
+/** Any text as one segment. Different texts give different segments. Stored names are made with it. */
+export function segmentOf(text: string): string {
+  return text.replace(/[\s\p{Cc}:;*>%./]/gu, percentEncoded) || EMPTY_SEGMENT;
+}
+
+/**
+ * An identity as one segment of a destination, which is what a policy's placeholder stands for:
+ * `ann@example.com` is `ann@example%2Ecom`. It is the same under every profile.
+ */
+export function encodeIdentity(identity: string): string {
+  // Some profiles read these as a list, options and a wildcard.
+  return segmentOf(identity).replace(/[,?]|^#$/g, percentEncoded);
+}

@@ -63,3 +63,16 @@ export class Alarm {
     this.#dueAt = Number.POSITIVE_INFINITY;
   }
 }
+
+/** The system's date can be set, so a wait for one looks at it this often. */
+const DATE_CHECK_MS = 10_000;
+
+export function atDate(clock: Clock, date: number, action: () => void): Cancel {
+  const wait = (): Cancel =>
+    clock.after(Math.min(date - clock.now(), DATE_CHECK_MS), () => {
+      if (clock.now() >= date) action();
+      else cancel = wait();
+    });
+  let cancel = wait();
+  return () => cancel();
+}

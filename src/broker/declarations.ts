@@ -11,6 +11,8 @@ export interface Binding {
   readonly selector?: string | undefined;
   /** The identity that asked for it. It collects only what that one may read. */
   readonly reader: string;
+  /** The claims by which the policy judged that identity when it last subscribed. */
+  readonly roles?: Readonly<Record<string, readonly string[]>> | undefined;
 }
 
 /** What a client has asked a queue to be. Most queues have none. It is stored as JSON. */

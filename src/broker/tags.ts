@@ -68,6 +68,14 @@ export class Tags implements Iterable<Tag> {
     );
   }
 
+  /** Followed by others, whose names it does not have. */
+  and({ bytes, demand }: Tags): Tags {
+    const joined = new Uint8Array(this.bytes.length + bytes.length);
+    joined.set(this.bytes);
+    joined.set(bytes, this.bytes.length);
+    return new Tags(joined, DEMANDS.indexOf(demand) > DEMANDS.indexOf(this.demand) ? demand : this.demand);
+  }
+
   without(names: readonly string[]): Tags {
     const kept = [...this].filter(([name]) => !names.includes(name));
     return Tags.of(kept, this.demand);
@@ -75,6 +83,14 @@ export class Tags implements Iterable<Tag> {
 }
 
 export const NO_TAGS: Tags = new Tags(new Uint8Array(0), "plain");
+
+/** Names the sender of a message, as the server knows it. */
+export const USER_TAG = "stompgate-user";
+
+/** Nothing, where the sender has no identity. */
+export function userTagOf(identity: string): Tags | undefined {
+  return identity ? Tags.of([[USER_TAG, identity]], /[\\:\p{Cc}]/u.test(identity) ? "unchecked" : "plain") : undefined;
+}
 
 function escaped(text: string): string {
   return text.replace(/[\\:\n\r]/g, (character) => ESCAPES[character] as string);

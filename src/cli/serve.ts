@@ -91,7 +91,7 @@ function parseFlags(args: string[]): Record<string, unknown> {
 function help(): string {
   const entries = SETTINGS.map(({ flag, variable, about, fallback }) => {
     const shown = String(fallback ?? "");
-    return `  ${`--${flag}`.padEnd(30)}${variable}\n      ${about}${shown && ` (default ${shown})`}\n`;
+    return `  ${`--${flag}`.padEnd(32)}${variable}\n      ${about}${shown && ` (default ${shown})`}\n`;
   });
   return `${USAGE}${entries.join("")}\n  --help, --version\n`;
 }

@@ -5,19 +5,18 @@ import tls from "node:tls";
 import { FrameDecoder } from "../codec/decoder.ts";
 import { encodeFrame } from "../codec/encoder.ts";
 import { type Command, type Frame, NO_BODY } from "../codec/frame.ts";
+import { CLIENT_LIMITS } from "../codec/parser.ts";
 import { cannotReach, credentialsOf, endpointOf, type StompValues } from "./options.ts";
 
 const SCHEMES = { tcp: [61613, false], tls: [61614, true], stomp: [61613, false], ssl: [61614, true] } as const;
 const CONNECT_TIMEOUT_MS = 30_000;
 const HEARTBEAT_MS = 10_000;
-/** Messages from KubeMQ's SDKs can have more in their heads than a STOMP client may send. */
-const LIMITS = { maxHeaders: 100_000, maxHeadBytes: 128 * 1024 * 1024, maxBodyBytes: 1024 * 1024 * 1024 };
 
 /** The command line's STOMP 1.2 connection. It reads only as fast as `next` is called. */
 export class StompClient {
   readonly #socket: Socket;
   readonly #chunks: AsyncIterator<Uint8Array>;
-  readonly #decoder = new FrameDecoder(LIMITS);
+  readonly #decoder = new FrameDecoder(CLIENT_LIMITS);
   #frames: Frame[] = [];
   #patienceMs = CONNECT_TIMEOUT_MS;
 

@@ -15,11 +15,17 @@ export interface DecoderOptions {
   readonly maxHeaders?: number;
   /** The command and the headers, with their line ends. */
   readonly maxHeadBytes?: number;
+  /** The same for the first frame alone. */
+  readonly maxFirstHeadBytes?: number;
   readonly maxBodyBytes?: number;
 }
 
+/** Messages from KubeMQ's SDKs can have more in their heads than a STOMP client may send. */
+export const CLIENT_LIMITS = { maxHeaders: 100_000, maxHeadBytes: 128 * 1024 * 1024, maxBodyBytes: 1024 * 1024 * 1024 };
+
 /** The longest blank line, CRLF. */
 const BLANK_LINE_BYTES = 2;
+const OPENING_BYTES = 32;
 const [SPACE, ZERO] = [32, 48];
 
 /** Bytes in, frames out, with no I/O. `present` gives each frame the shape that the caller wants. */
@@ -30,8 +36,11 @@ export class FrameParser<T> {
   failure: FrameError | undefined;
   /** Every byte pushed so far. */
   bytesRead = 0;
+  /** How the input began, if that was no frame. It may be another protocol. */
+  opening = NO_BODY;
   readonly #maxHeaders: number;
-  readonly #maxHeadBytes: number;
+  readonly #maxLaterHeadBytes: number;
+  #maxHeadBytes: number;
   readonly #maxBodyBytes: number;
   readonly #vocabulary: Vocabulary;
   readonly #present: (frame: RawFrame) => T;
@@ -48,7 +57,8 @@ export class FrameParser<T> {
   constructor(options: DecoderOptions, vocabulary: Vocabulary, present: (frame: RawFrame) => T) {
     this.version = options.version ?? "1.0";
     this.#maxHeaders = options.maxHeaders ?? 64;
-    this.#maxHeadBytes = options.maxHeadBytes ?? 8192;
+    this.#maxLaterHeadBytes = options.maxHeadBytes ?? 8192;
+    this.#maxHeadBytes = options.maxFirstHeadBytes ?? this.#maxLaterHeadBytes;
     this.#maxBodyBytes = options.maxBodyBytes ?? 100 * 1024 * 1024;
     this.#vocabulary = vocabulary;
     this.#present = present;
@@ -71,6 +81,7 @@ export class FrameParser<T> {
     // Views of a subclass, such as Node's Buffer, are slower to make.
     const bytes =
       chunk.constructor === Uint8Array ? chunk : new Uint8Array(chunk.buffer, chunk.byteOffset, chunk.length);
+    if (this.bytesRead === bytes.length) this.opening = bytes.slice(0, OPENING_BYTES);
     const words = wordsOf(bytes);
     try {
       for (let at = 0; at < bytes.length && !this.#stopped; ) {
@@ -159,6 +170,8 @@ export class FrameParser<T> {
 
   #takeHead(frame: RawFrame, bytes: Uint8Array): void {
     const { command } = frame;
+    this.#maxHeadBytes = this.#maxLaterHeadBytes;
+    this.opening = NO_BODY;
     // Clients copy a MESSAGE's content-length into its ACK.
     this.#bodyLength = mayHaveBody(command) ? (declaredLength(frame, bytes, this.version) ?? -1) : 0;
     if (this.#bodyLength > this.#maxBodyBytes) throw this.#bodyTooLarge(frame);

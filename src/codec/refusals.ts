@@ -4,7 +4,6 @@ import { COMMANDS, FrameError, quote } from "./frame.ts";
 import { type Flaw, isUtf8 } from "./head.ts";
 import type { RawFrame } from "./raw-frame.ts";
 
-const TLS_HANDSHAKE = 0x16;
 const lenientUtf8 = new TextDecoder("utf-8", { ignoreBOM: true });
 
 /** The error for a head that cannot be parsed, with its receipt if the bytes hold one. */
@@ -14,12 +13,6 @@ export function refuseHead(
   head: Uint8Array,
   version: Version,
 ): FrameError {
-  if (head[0] === TLS_HANDSHAKE) {
-    return new FrameError(
-      "malformed frame",
-      "This looks like TLS, but this port speaks plain STOMP. Use the TLS port.",
-    );
-  }
   const receipt = /\nreceipt:([^\n\0]*?)\r?\n/.exec(lenientUtf8.decode(head))?.[1];
   return new FrameError(refusal, problem, receipt && unescapeText(receipt, version));
 }
@@ -53,8 +46,6 @@ export function unwantedBody(frame: RawFrame): FrameError {
 }
 
 function explainUnknownCommand(text: string): string {
-  if (/ HTTP\/\d/.test(text))
-    return "This looks like HTTP, but this port speaks plain STOMP. WebSocket has its own port.";
   const word = /[A-Za-z]+/.exec(text)?.[0] ?? "";
   const meant = COMMANDS.find((command) => command === word.toUpperCase());
   if (meant) return `Write ${meant} in capitals and alone on its line, which ends with LF or CRLF.`;

@@ -4,7 +4,7 @@ import { isTemporary, TEMPORARY_PREFIX } from "../broker/channel.ts";
 import { ChannelTrie } from "../broker/channel-trie.ts";
 import { Alarm } from "../broker/clock.ts";
 import type { Confirmation } from "../broker/confirmation.ts";
-import { type Declaration, type Declarations, settingsOf } from "../broker/declarations.ts";
+import { type Binding, type Declaration, type Declarations, settingsOf } from "../broker/declarations.ts";
 import { BrokerError } from "../broker/errors.ts";
 import { deadLetterChannelOf, type Message } from "../broker/message.ts";
 import type { QueueRules } from "../broker/queue-rules.ts";
@@ -24,8 +24,8 @@ const NEGLECT_REPORT_INTERVAL_MS = 60_000;
 const NO_QUEUES: readonly string[] = [];
 
 export interface DeclarationHooks {
-  /** Says which topics an identity may read, by the policy in force at the time of asking. */
-  readerOf(identity: string): (topic: string) => boolean;
+  /** Says which topics a binding's reader may read, by the policy in force at the time of asking. */
+  readerOf(binding: Binding): (topic: string) => boolean;
   /** A kept queue has collected an event, although it has had no consumer for `neglectedAfterMs`. */
   onNeglected(queue: string, declaration: Declaration): void;
   readonly neglectedAfterMs: number;
@@ -160,13 +160,14 @@ export class DeclaredQueues implements Declarations {
   }
 
   #describe(queue: string, declaration: Declaration, unusedSince: number | undefined): Declared {
-    const parts = declaration.bindings.map(({ topic, selector, reader }) => ({
-      topic,
-      selector: selector === undefined ? undefined : new Selector(selector),
-      mayRead: this.#parts.hooks.readerOf(reader),
+    const parts = declaration.bindings.map((binding) => ({
+      topic: binding.topic,
+      selector: binding.selector === undefined ? undefined : new Selector(binding.selector),
+      mayRead: this.#parts.hooks.readerOf(binding),
     }));
     let bytes = DECLARATION_BYTES + 2 * queue.length;
     for (const { topic, selector } of parts) bytes += BINDING_BYTES + 8 * topic.length + (selector?.bytes ?? 0);
+    for (const { roles } of declaration.bindings) bytes += roles ? 2 * JSON.stringify(roles).length : 0;
     const declared: Declared = { queue, declaration, unusedSince, bytes, quietUntil: 0, collectors: [] };
     declared.collectors.push(...parts.map((part) => ({ ...part, declared })));
     return declared;

@@ -337,8 +337,8 @@ class EmbeddedBroker implements HostBroker {
     return this.#responders.pendingRequest(replyTo);
   }
 
-  respond(replyTo: string, response: Response): void {
-    this.#responders.respond(replyTo, response);
+  respond(replyTo: string, response: Response): undefined {
+    if (!this.#responders.respond(replyTo, response)) this.counters.undeliverable++;
   }
 
   close(): Promise<void> {

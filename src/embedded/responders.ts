@@ -60,8 +60,11 @@ export class Responders {
     return this.#pending.get(replyTo)?.request;
   }
 
-  respond(replyTo: string, response: Response): void {
-    this.#take(replyTo)?.resolve(response);
+  /** Says whether the request was still waiting. */
+  respond(replyTo: string, response: Response): boolean {
+    const outcome = this.#take(replyTo);
+    outcome?.resolve(response);
+    return outcome !== undefined;
   }
 
   close(): void {

@@ -1,4 +1,8 @@
-export type Transport = "tcp" | "tls" | "ws" | "wss";
+import type { Principal } from "../access/gatekeeper.ts";
+import type { Address } from "../access/listener.ts";
+
+/** A "stream" is one that an application has handed over, and "local" is the application itself. */
+export type Transport = "tcp" | "tls" | "ws" | "wss" | "stream" | "local";
 
 /** For a transport that sends each frame as a message of its own. */
 export interface Framing {
@@ -7,15 +11,23 @@ export interface Framing {
   wrap(bytes: Uint8Array, start: number, end: number): number;
 }
 
-/** One peer's bytes, whatever carries them. */
-export interface Connection {
+/** How a peer has come, and who it is known to be. */
+export interface PeerInfo {
   readonly transport: Transport;
-  readonly remote: { readonly host: string; readonly port: number };
+  /** The client, as far as trusted proxies have named it. */
+  readonly remote: Address;
+  /** Set if the application has done the login. */
+  readonly principal?: Principal | undefined;
   /** The common name of a verified client certificate. */
   readonly certificateName?: string | undefined;
+}
+
+/** One peer's bytes, whatever carries them. */
+export interface Connection extends PeerInfo {
   /**
    * Reads from the socket only as fast as it is read itself, and never reuses a chunk. It closes, after what has
-   * already arrived, when the peer's side ends for any reason; it never errors. An empty chunk is a sign of life.
+   * already arrived, when the peer's side ends for any reason; it errors only with
+   * a `ProtocolError` for the peer. An empty chunk is a sign of life.
    */
   readonly readable: ReadableStream<Uint8Array>;
   /**
@@ -29,8 +41,12 @@ export interface Connection {
   destroy(): void;
 }
 
-/** A socket's place among the connections, from the moment of accept. Exactly one of its methods is called, once. */
+/** A socket's place among the connections, from the moment of accept. Either `start` or `abandon` is called, once. */
 export interface Admission {
+  /** Whether a PROXY header is to be believed. */
+  readonly isFromProxy: boolean;
+  /** Logs that the peer does not speak what the port does. */
+  report(mistake: string, remote: Address): void;
   /** The transport's own handshake is done. */
   start(connection: Connection): void;
   /** The socket closed before that. */
@@ -38,4 +54,4 @@ export interface Admission {
 }
 
 /** Called at accept. The server calls `destroy` on a socket that is too slow to start, or for which it has no room. */
-export type Admit = (destroy: () => void) => Admission;
+export type Admit = (destroy: () => void, host: string) => Admission;

@@ -12,6 +12,7 @@ export const REFUSALS = [
   "heart-beat timeout",
   "connection limit reached",
   "authentication failed",
+  "token expired",
   "access denied",
   "invalid destination",
   "invalid subscription",

@@ -1,4 +1,4 @@
-import type { Clock } from "../broker/clock.ts";
+import { atDate, type Cancel, type Clock } from "../broker/clock.ts";
 import type { Terms } from "./commands/connect.ts";
 import { ProtocolError } from "./errors.ts";
 import { Watchdog } from "./watchdog.ts";
@@ -15,7 +15,7 @@ export interface LivenessOwner {
   fail(error: ProtocolError): void;
 }
 
-/** Heart-beats both ways, and the deadline on a large frame that has stopped arriving. */
+/** Heart-beats both ways, and the deadlines of a large frame that has stopped arriving and of a token. */
 export class Liveness {
   readonly #clock: Clock;
   readonly #owner: LivenessOwner;
@@ -24,13 +24,19 @@ export class Liveness {
   #ownSilence: Watchdog | undefined;
   #peerSilence: Watchdog | undefined;
   #frameStall: Watchdog | undefined;
+  #cancelExpiry: Cancel | undefined;
 
   constructor(clock: Clock, owner: LivenessOwner) {
     this.#clock = clock;
     this.#owner = owner;
   }
 
-  start({ sendIntervalMs, receiveIntervalMs }: Terms): void {
+  start({ sendIntervalMs, receiveIntervalMs }: Terms, tokenEndsAt: number | undefined): void {
+    if (tokenEndsAt !== undefined) {
+      this.#cancelExpiry = atDate(this.#clock, tokenEndsAt, () =>
+        this.#owner.fail(new ProtocolError("token expired", "The token has expired. Connect again with a new one.")),
+      );
+    }
     if (sendIntervalMs > 0) {
       this.#ownSilence = new Watchdog(this.#clock, sendIntervalMs * BEAT_AFTER_INTERVALS, () => this.#owner.beat());
     }
@@ -72,6 +78,7 @@ export class Liveness {
   }
 
   stop(): void {
+    this.#cancelExpiry?.();
     for (const watchdog of [this.#ownSilence, this.#peerSilence, this.#frameStall]) watchdog?.stop();
   }
 

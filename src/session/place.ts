@@ -1,17 +1,35 @@
+import { formatAddress, sourceOf } from "../access/addresses.ts";
+import type { Address } from "../access/listener.ts";
+import type { Quota } from "../access/quota.ts";
 import type { Cancel } from "../broker/clock.ts";
 import type { Admission, Connection } from "./connection.ts";
 import { ProtocolError } from "./errors.ts";
+import { behindProxy } from "./proxied.ts";
 import type { Services } from "./services.ts";
 import { type Seat, Session } from "./session.ts";
 
 const CONNECT_DEADLINE_MS = 30_000;
+
+/** The limits on connections. */
+export interface Quotas {
+  readonly server: Quota;
+  readonly address: Quota;
+  readonly identity: Quota;
+  /** By address too: its connections, and the sockets that wait to be refused or are closing. */
+  readonly sockets: Quota;
+}
+
+const FULL = {
+  server: "The server has its N connections (CONNECTORS_STOMP_MAX_CONNECTIONS). Try again later.",
+  address: "This address has its N connections (STOMPGATE_MAX_CONNECTIONS_PER_ADDRESS). Close one first.",
+  identity: "This identity has its N connections (STOMPGATE_MAX_CONNECTIONS_PER_IDENTITY). Close one first.",
+};
 
 /** The server's record of its sockets. */
 export interface PlaceKeeper {
   readonly services: Services;
   readonly places: ReadonlySet<Place>;
   readonly open: Map<string, Session>;
-  counted: number;
   recordClose(session: Session, reason: string, detail: string): void;
   forget(place: Place): void;
 }
@@ -20,16 +38,21 @@ export interface PlaceKeeper {
 export class Place implements Admission, Seat {
   readonly id: string;
   readonly destroy: () => void;
+  isFromProxy = false;
   session: Session | undefined;
   readonly #server: PlaceKeeper;
+  readonly #quotas: Quotas;
   readonly #cancelDeadline: Cancel;
-  #counted = false;
+  /** The functions that give back what it has taken. */
+  readonly #taken: Partial<Record<keyof Quotas, (() => void) | undefined>> = {};
+  /** Not known until a proxy has named its client. */
+  #source: string | undefined;
 
-  constructor(server: PlaceKeeper, id: string, destroy: () => void) {
+  constructor(server: PlaceKeeper, quotas: Quotas, id: string, destroy: () => void) {
     this.#server = server;
+    this.#quotas = quotas;
     this.id = id;
     this.destroy = destroy;
-    this.#count();
     this.#cancelDeadline = server.services.clock.after(CONNECT_DEADLINE_MS, () =>
       this.dismiss(
         new ProtocolError(
@@ -40,13 +63,17 @@ export class Place implements Admission, Seat {
     );
   }
 
+  /** Counts it from accept, if there is room. */
+  arriveFrom(host: string): void {
+    this.isFromProxy = this.#server.services.proxies.has(host);
+    if (this.isFromProxy) this.#take("server", "all");
+    else this.#locate(host);
+  }
+
   start(connection: Connection): void {
-    if (!this.#server.places.has(this)) {
-      connection.destroy();
-      return;
-    }
-    this.session = new Session(this.#server.services, connection, this);
-    this.#server.open.set(this.id, this.session);
+    // On the other ports, the header comes before the transport's own handshake.
+    if (this.isFromProxy && connection.transport === "tcp") void this.#openBehindProxy(connection);
+    else this.#open(connection);
   }
 
   abandon(): void {
@@ -54,24 +81,25 @@ export class Place implements Admission, Seat {
     this.release();
   }
 
+  report(mistake: string, remote: Address): void {
+    const fields = { connection: this.id, remote_addr: formatAddress(remote), detail: mistake };
+    this.#server.services.telemetry.audit("client.misdirected", fields);
+  }
+
   /** Ends the socket, with an ERROR if it has come far enough to read one. */
   dismiss(error: ProtocolError): void {
-    if (this.session) {
-      this.session.fail(error);
-      return;
-    }
-    this.abandon();
-    this.destroy();
+    if (this.session) this.session.fail(error);
+    else this.#drop();
   }
 
   claim(): void {
     this.#cancelDeadline();
-    if (this.#counted || this.#count()) return;
-    const { maxConnections } = this.#server.services.settings;
-    throw new ProtocolError(
-      "connection limit reached",
-      `The server has its ${maxConnections} connections (CONNECTORS_STOMP_MAX_CONNECTIONS). Try again later.`,
-    );
+    this.#require("address", this.#source ?? "");
+    this.#require("server", "all");
+  }
+
+  claimFor(identity: string): void {
+    this.#require("identity", identity);
   }
 
   vacate(reason: string, detail: string): void {
@@ -80,19 +108,57 @@ export class Place implements Admission, Seat {
   }
 
   release(): void {
+    this.#giveBack("sockets");
     this.#server.forget(this);
   }
 
-  #count(): boolean {
-    const { maxConnections } = this.#server.services.settings;
-    this.#counted = maxConnections === 0 || this.#server.counted < maxConnections;
-    if (this.#counted) this.#server.counted++;
-    return this.#counted;
+  async #openBehindProxy(connection: Connection): Promise<void> {
+    const proxied = await behindProxy(connection).catch(({ message }: Error) =>
+      this.report(message, connection.remote),
+    );
+    if (proxied) this.#open(proxied);
+    else this.#drop();
+  }
+
+  #open(connection: Connection): void {
+    const { places, services, open } = this.#server;
+    if (this.#source === undefined && places.has(this)) this.#locate(connection.remote.host);
+    if (places.has(this)) {
+      this.session = new Session(services, connection, this);
+      open.set(this.id, this.session);
+    } else connection.destroy();
+  }
+
+  /** An address that is over its limit takes none of the server's room. */
+  #locate(host: string): void {
+    this.#source = sourceOf(host);
+    if (!this.#take("sockets", this.#source)) this.#drop();
+    else if (this.#take("address", this.#source)) this.#take("server", "all");
+    else this.#giveBack("server");
+  }
+
+  #drop(): void {
+    this.abandon();
+    this.destroy();
+  }
+
+  #require(quota: keyof typeof FULL, holder: string): void {
+    if (this.#take(quota, holder)) return;
+    throw new ProtocolError("connection limit reached", FULL[quota].replace(" N ", ` ${this.#quotas[quota].limit} `));
+  }
+
+  #take(quota: keyof Quotas, holder: string): boolean {
+    this.#taken[quota] ??= this.#quotas[quota].take(holder);
+    return this.#taken[quota] !== undefined;
+  }
+
+  #giveBack(quota: keyof Quotas): void {
+    this.#taken[quota]?.();
+    this.#taken[quota] = undefined;
   }
 
   #uncount(): void {
     this.#cancelDeadline();
-    if (this.#counted) this.#server.counted--;
-    this.#counted = false;
+    for (const quota of ["server", "address", "identity"] as const) this.#giveBack(quota);
   }
 }

@@ -1,3 +1,4 @@
+import type { TrustedProxies } from "../access/addresses.ts";
 import type { Gatekeeper } from "../access/gatekeeper.ts";
 import type { Broker } from "../broker/broker.ts";
 import type { ClientBudget } from "../broker/budget.ts";
@@ -23,6 +24,10 @@ export interface SessionSettings extends Behaviours {
   readonly subBuffSize: number;
   readonly maxTransactionFrames: number;
   readonly maxTransactionBytes: number;
+  readonly maxConnectBytes: number;
+  readonly maxConnectionsPerAddress: number;
+  readonly maxConnectionsPerIdentity: number;
+  readonly stampUser: boolean;
 }
 
 /** The `destination` of a SEND, parsed. */
@@ -36,6 +41,7 @@ export interface Surroundings {
   readonly settings: SessionSettings;
   readonly broker: Broker;
   readonly gatekeeper: Gatekeeper;
+  readonly proxies: TrustedProxies;
   readonly telemetry: Telemetry;
   readonly budget: ClientBudget;
   readonly scheduler: Scheduler;

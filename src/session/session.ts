@@ -1,7 +1,10 @@
+import { formatAddress } from "../access/addresses.ts";
+import type { Address } from "../access/listener.ts";
 import type { BufferAccount, Holder } from "../broker/budget.ts";
 import type { Job, Slice } from "../broker/scheduler.ts";
 import type { Version } from "../codec/dialect.ts";
 import { encodeConnected } from "../codec/encoder.ts";
+import type { FrameError } from "../codec/frame.ts";
 import { FrameParser } from "../codec/parser.ts";
 import type { RawFrame } from "../codec/raw-frame.ts";
 import { parseFrames } from "../codec/streams.ts";
@@ -20,6 +23,7 @@ import { Receipts, type ReceiptsOwner, Stake } from "./receipts.ts";
 import type { Services } from "./services.ts";
 import { type ConnectionStatus, type OpenConnection, type SubscriptionStatus, Traffic } from "./status.ts";
 import type { Subscriber } from "./subscriptions/subscription.ts";
+import { mistakeIn } from "./wrong-port.ts";
 
 /** Past this, or its share of the unconfirmed work, we stop reading, which pushes back on the client's socket. */
 const MAX_UNREAD_RECEIPT_BYTES = 4 * 1024 * 1024;
@@ -33,6 +37,9 @@ export interface Seat {
   readonly id: string;
   /** The CONNECT has arrived. Throws if the server is full. */
   claim(): void;
+  /** It has logged in. Throws if that identity has all its connections. */
+  claimFor(identity: string): void;
+  report(mistake: string, remote: Address): void;
   /** The session has begun to close. */
   vacate(reason: string, detail: string): void;
   /** Its socket is freed. */
@@ -88,7 +95,8 @@ export class Session implements OpenConnection, Holder, DispatchHost, OutboxOwne
     this.outbox = new Outbox(connection, this);
     this.held = new HeldMemory(keptEvents, () => this.#updateAccount());
     this.#dispatching = scheduler.job((slice) => this.#dispatch(slice));
-    this.#parser = new FrameParser({ maxBodyBytes: settings.maxBodySize }, services.vocabulary, asIs);
+    const limits = { maxBodyBytes: settings.maxBodySize, maxFirstHeadBytes: settings.maxConnectBytes };
+    this.#parser = new FrameParser(limits, services.vocabulary, asIs);
     this.#liveness = new Liveness(clock, this);
     this.#inputEnded = this.#read();
   }
@@ -114,7 +122,7 @@ export class Session implements OpenConnection, Holder, DispatchHost, OutboxOwne
       username: this.#username,
       version: this.#scope?.client.version ?? "",
       transport,
-      remoteAddress: remote.host.includes(":") ? `[${remote.host}]:${remote.port}` : `${remote.host}:${remote.port}`,
+      remoteAddress: formatAddress(remote),
       connectedAt: this.#connectedAt,
       subscriptions: this.#scope?.subscriptions.size ?? 0,
       messagesIn,
@@ -276,14 +284,15 @@ export class Session implements OpenConnection, Holder, DispatchHost, OutboxOwne
       );
       this.#pendingLogin = undefined;
       if (this.closing) return;
+      this.#seat.claimFor(login.principal.identity);
       this.#username = login.username;
       const names = { id, clientId: login.clientId || id, givenId: login.givenId, remoteAddress };
-      const client = new ConnectedClient(names, terms.version, login.principal, telemetry);
+      const client = new ConnectedClient(names, terms.version, login.principal, this.services);
       this.#scope = openScope(this.#subscriberFor(client), this.receipts);
       this.outbox.writeControl(encodeConnected(terms.version, id, `stompgate/${version}`, terms.heartBeat));
       this.outbox.endsFramesWithLf = terms.bare;
       if (receiptId !== undefined) this.writeReceipt(receiptId);
-      this.#liveness.start(terms);
+      this.#liveness.start(terms, login.principal.endsAt);
       noteForeignTerms(this.services, client, terms);
       telemetry.counters.operations.connect.success++;
       telemetry.observe("connect", (clock.elapsed() - startedAt) / 1000);
@@ -326,10 +335,22 @@ export class Session implements OpenConnection, Holder, DispatchHost, OutboxOwne
   /** Looks at what follows the whole frames of a read. */
   #checkInput(): void {
     const { failure, unfinishedBodyBytes } = this.#parser;
-    if (failure) this.fail(failure, failure.receipt);
+    if (failure && !this.#scope && !this.closing) this.#refuseOpening(failure);
+    else if (failure) this.fail(failure, failure.receipt);
     else if (!this.#scope && unfinishedBodyBytes > 0) this.fail(notConnected("a frame with a body"));
     if (!this.closing) this.#liveness.heard(this.#bytesIn, unfinishedBodyBytes);
     this.#updateAccount();
+  }
+
+  #refuseOpening(failure: FrameError): void {
+    const mistake = mistakeIn(this.#parser.opening, "stomp");
+    if (mistake) this.#seat.report(mistake.text, this.#connection.remote);
+    const advice =
+      failure.refusal === "frame too large" ? " For a large token, raise STOMPGATE_MAX_CONNECT_BYTES." : "";
+    this.fail(
+      new ProtocolError(mistake ? "malformed frame" : failure.refusal, mistake?.text ?? failure.message + advice),
+      failure.receipt,
+    );
   }
 
   #dispatch(slice: Slice): void {

@@ -1,11 +1,12 @@
+import { Quota } from "../access/quota.ts";
 import type { Clock } from "../broker/clock.ts";
 import { TextTable } from "../codec/text-table.ts";
-import type { Admit } from "./connection.ts";
+import type { Admission, Admit } from "./connection.ts";
 import { ProtocolError } from "./errors.ts";
 import { ForeignFeatures } from "./foreign-features.ts";
 import { KeptEvents } from "./kept-events.ts";
 import { BufferPool } from "./output/buffer-pool.ts";
-import { Place, type PlaceKeeper } from "./place.ts";
+import { Place, type PlaceKeeper, type Quotas } from "./place.ts";
 import type { Services, Surroundings } from "./services.ts";
 import type { Session } from "./session.ts";
 import { Stamps } from "./stamps.ts";
@@ -14,11 +15,22 @@ import { vocabularyFor } from "./tags.ts";
 
 /** Sockets beyond the limit, which wait to be told so or are closing. Any more are dropped at accept. */
 const MAX_EXTRA_SOCKETS = 1024;
+/** The same for one address, where those have a limit. */
+const MAX_EXTRA_SOCKETS_PER_ADDRESS = 32;
 const MAX_REMEMBERED_CLOSED = 1000;
 const MAX_ROUTES = 16_384;
 const MAX_HEADER_NAMES = 256;
 /** At shutdown, how long clients have to read their last frames once their receipts are written. */
 const DRAIN_LINGER_MS = 1000;
+
+const NO_LIMIT = new Quota(0);
+const NO_QUOTAS: Quotas = { server: NO_LIMIT, address: NO_LIMIT, identity: NO_LIMIT, sockets: NO_LIMIT };
+const TURNED_AWAY: Admission = {
+  isFromProxy: false,
+  start: (connection) => connection.destroy(),
+  abandon() {},
+  report() {},
+};
 
 /** All the STOMP connections of one server, on every listener. */
 export class Sessions implements ConnectionDirectory, PlaceKeeper {
@@ -26,9 +38,10 @@ export class Sessions implements ConnectionDirectory, PlaceKeeper {
   readonly open = new Map<string, Session>();
   readonly closed: ClosedConnection[] = [];
   readonly places = new Set<Place>();
-  /** The sockets that count toward the connection limit. */
-  counted = 0;
   draining = false;
+  readonly #quotas: Quotas;
+  /** Those of the application itself, which no limit counts. */
+  readonly #ownPlaces = new Set<Place>();
   /** Keeps ids, and so message ids, apart across restarts and gateways. */
   readonly #idPrefix = Math.floor(36 ** 7 * (1 + 35 * Math.random())).toString(36);
   #accepted = 0;
@@ -36,6 +49,13 @@ export class Sessions implements ConnectionDirectory, PlaceKeeper {
 
   constructor(surroundings: Surroundings) {
     const { settings, clock } = surroundings;
+    const perAddress = settings.maxConnectionsPerAddress;
+    this.#quotas = {
+      server: new Quota(settings.maxConnections),
+      address: new Quota(perAddress),
+      identity: new Quota(settings.maxConnectionsPerIdentity),
+      sockets: new Quota(perAddress && perAddress + MAX_EXTRA_SOCKETS_PER_ADDRESS),
+    };
     const typedRoutes = settings.routingTypes ? MAX_ROUTES : 1;
     this.services = {
       ...surroundings,
@@ -53,16 +73,25 @@ export class Sessions implements ConnectionDirectory, PlaceKeeper {
     };
   }
 
-  readonly admit: Admit = (destroy) => {
+  readonly admit: Admit = (destroy, host) => {
     const { maxConnections } = this.services.settings;
-    if (this.draining || (maxConnections > 0 && this.places.size >= maxConnections + MAX_EXTRA_SOCKETS)) {
+    const sockets = this.places.size - this.#ownPlaces.size;
+    if (this.draining || (maxConnections > 0 && sockets >= maxConnections + MAX_EXTRA_SOCKETS)) {
       destroy();
-      return { start: (connection) => connection.destroy(), abandon() {} };
+      return TURNED_AWAY;
     }
-    const place = new Place(this, this.#idPrefix + (++this.#accepted).toString(36), destroy);
-    this.places.add(place);
+    const place = this.#newPlace(this.#quotas, destroy);
+    place.arriveFrom(host);
     return place;
   };
+
+  /** For the application's own connections. Gives nothing once the server is stopping. */
+  admitOwn(destroy: () => void): Place | undefined {
+    if (this.draining) return undefined;
+    const place = this.#newPlace(NO_QUOTAS, destroy);
+    this.#ownPlaces.add(place);
+    return place;
+  }
 
   /** Call after the policy has changed. */
   resumeSubscriptions(): void {
@@ -100,6 +129,13 @@ export class Sessions implements ConnectionDirectory, PlaceKeeper {
 
   forget(place: Place): void {
     this.places.delete(place);
+    this.#ownPlaces.delete(place);
     if (this.places.size === 0) this.#onEmpty?.();
+  }
+
+  #newPlace(quotas: Quotas, destroy: () => void): Place {
+    const place = new Place(this, quotas, this.#idPrefix + (++this.#accepted).toString(36), destroy);
+    this.places.add(place);
+    return place;
   }
 }

@@ -1,5 +1,5 @@
 import { DEDUP_ID, SERVER_TAGS } from "../broker/queue-tags.ts";
-import { NO_TAGS, Tags } from "../broker/tags.ts";
+import { NO_TAGS, Tags, USER_TAG } from "../broker/tags.ts";
 import { quote } from "../codec/frame.ts";
 import type { RawFrame } from "../codec/raw-frame.ts";
 import { Vocabulary } from "../codec/vocabulary.ts";
@@ -9,6 +9,7 @@ import { FOREIGN_ON_SEND } from "./foreign-features.ts";
 import type { Behaviours } from "./profiles.ts";
 
 export const METADATA_HEADER = "kubemq-metadata";
+export const DEADLINE_HEADER = "stompgate-deadline";
 
 /** Headers that belong to the frame. They are never tags, in either direction. */
 const FRAME_HEADERS = [
@@ -23,6 +24,7 @@ const FRAME_HEADERS = [
   METADATA_HEADER,
   "kubemq-sequence",
   "kubemq-timestamp",
+  DEADLINE_HEADER,
   DEDUP_ID,
   ...SERVER_TAGS,
 ];
@@ -30,14 +32,14 @@ const FRAME_HEADERS = [
 /** All that the server reads of the frames that come in numbers: SEND, ACK and NACK. */
 export function vocabularyFor({ stampsMessages }: Behaviours): Vocabulary {
   const stamped = stampsMessages ? ["timestamp"] : [];
-  return new Vocabulary(FRAME_HEADERS, ["id", "requeue", "stompgate-reason", ...stamped, ...FOREIGN_ON_SEND]);
+  return new Vocabulary(FRAME_HEADERS, ["id", "requeue", "stompgate-reason", USER_TAG, ...stamped, ...FOREIGN_ON_SEND]);
 }
 
 /** These belong to the frame too, on a command or query and on its reply. */
 const REQUEST_HEADERS = ["reply-to", "timeout"];
 export const REPLY_HEADERS = ["stomp-error", "correlation-id"];
 
-const UNCOUNTED_TAGS = ["content-type", "correlation-id", "reply-to"];
+const UNCOUNTED_TAGS = ["content-type", "correlation-id", "reply-to", USER_TAG];
 const UNCOUNTED_ON_REQUEST = [...UNCOUNTED_TAGS, "timeout"];
 const MAX_CUSTOM_TAGS = 32;
 const MAX_TAG_BYTES = 4096;
@@ -45,10 +47,11 @@ const MAX_TAG_BYTES = 4096;
 /** A SEND's headers, less those that belong to the frame, and then the `added` lines. */
 export function tagsOf(frame: RawFrame, isRequest: boolean, added?: Uint8Array): Tags {
   if (frame.passedCount === 0 && !added) return NO_TAGS;
-  const passed = new Tags(frame.passedLines(added), frame.passedDemand);
+  const sent = new Tags(frame.passedLines(added), frame.passedDemand);
   if (frame.passedCount > MAX_CUSTOM_TAGS) {
-    checkCount(passed, frame.passedCount, isRequest ? UNCOUNTED_ON_REQUEST : UNCOUNTED_TAGS);
+    checkCount(sent, frame.passedCount, isRequest ? UNCOUNTED_ON_REQUEST : UNCOUNTED_TAGS);
   }
+  const passed = frame.find(USER_TAG) ? sent.without([USER_TAG]) : sent;
   const tags = isRequest ? passed.without(REQUEST_HEADERS) : passed;
   // Escapes and repeats make a frame's figure too high, so it only says when to look.
   if (frame.longestPassedValue > MAX_TAG_BYTES) checkSizes(tags);

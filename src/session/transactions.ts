@@ -7,7 +7,7 @@ import { quote } from "../codec/frame.ts";
 import { ProtocolError } from "./errors.ts";
 import { type Effect, Stake } from "./receipts.ts";
 import type { Unanswered } from "./subscriptions/deliveries.ts";
-import { PendingReceipt } from "./subscriptions/events.ts";
+import { PendingReceipt } from "./subscriptions/passing.ts";
 import type { Subscriber } from "./subscriptions/subscription.ts";
 
 const MAX_OPEN = 1000;
@@ -50,7 +50,8 @@ export class Transaction {
   readonly #subscriber: Subscriber;
   readonly #name: string;
   readonly #sends: Send[] = [];
-  readonly #requests: (() => void)[] = [];
+  /** Commands, queries and answers to them, which start once the rest is confirmed. */
+  readonly #requests: (() => unknown)[] = [];
   readonly #answers = new Map<Unanswered, Verdict>();
   readonly #receipts: string[] = [];
   #answeredLate = false;
@@ -68,7 +69,7 @@ export class Transaction {
     this.#sends.push({ ...send, message: detached(send.message) });
   }
 
-  request(start: () => void, bytes: number): void {
+  request(start: () => unknown, bytes: number): void {
     this.#admit(bytes);
     this.#requests.push(start);
   }
@@ -106,8 +107,8 @@ export class Transaction {
     const effect = commit(this.#subscriber, this.#sends, answers, hasReceipt || this.#receipts.length > 0);
     const earlierReceipts = this.#receipts;
     if (this.#requests.length === 0) return { ...effect, earlierReceipts };
-    const started = Promise.all(effect.confirmations).then(() => {
-      for (const start of this.#requests) start();
+    const started = Promise.all(effect.confirmations).then(async () => {
+      await Promise.all(this.#requests.map((start) => start()));
     });
     return { ...effect, confirmations: [started], holdsBack: true, earlierReceipts };
   }

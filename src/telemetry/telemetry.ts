@@ -34,6 +34,7 @@ export interface Counters {
 export type AuditEvent =
   | "client.connected"
   | "client.disconnected"
+  | "client.misdirected"
   | "auth.success"
   | "auth.failure"
   | "access.denied"

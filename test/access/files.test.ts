@@ -38,7 +38,7 @@ const SAVED_AS: Record<string, (text: string) => string> = {
 for (const [form, save] of Object.entries(SAVED_AS)) {
   test(`every file means the same with ${form}`, async (t) => {
     const texts = Object.fromEntries(Object.entries(clean).map(([key, text]) => [key, save(text)]));
-    const access = await openAccess(settingsWith(t, texts), systemClock);
+    const access = await openAccess(settingsWith(t, texts), systemClock, console);
     assert.deepEqual(access.certificates, {
       cert: clean.tlsCertFile,
       key: server.key,
@@ -53,7 +53,11 @@ for (const [form, save] of Object.entries(SAVED_AS)) {
 test("a policy may be in base64, and one file may hold both certificate and key", async (t) => {
   const policyFile = Buffer.from(`\uFEFF${policy}`).toString("base64").replace(/.{76}/g, "$&\r\n");
   const both = `Bag Attributes\n${createPrivateKey(server.key).export({ type: "sec1", format: "pem" })}${server.cert}`;
-  const access = await openAccess(settingsWith(t, { policyFile, tlsCertFile: both, tlsKeyFile: both }), systemClock);
+  const access = await openAccess(
+    settingsWith(t, { policyFile, tlsCertFile: both, tlsKeyFile: both }),
+    systemClock,
+    console,
+  );
   assert.equal(access.certificates?.cert, server.cert);
   const principal = await access.authenticate({ certificateName: "zoë", address });
   assert.deepEqual([principal.may("read", "events", "a"), principal.may("read", "events", "b")], [true, false]);
@@ -89,7 +93,7 @@ test("a bad file is named, with its cause, in one line that quotes none of it", 
   ];
   for (const [key, text, cause, algorithm] of cases) {
     const settings = settingsWith(t, { [key]: text }, algorithm);
-    await assert.rejects(openAccess(settings, systemClock), ({ message }: Error) => {
+    await assert.rejects(openAccess(settings, systemClock, console), ({ message }: Error) => {
       assert.match(message, cause);
       assert.ok(message.includes(settings[key]), message);
       assert.doesNotMatch(message, /\n|hunter2|MIG/);
@@ -100,10 +104,10 @@ test("a bad file is named, with its cause, in one line that quotes none of it", 
 
 test("a missing file, or a folder, is named", async (t) => {
   const folder = temporaryFolder(t);
-  await assert.rejects(openAccess({ usersFile: `${folder}/users` }, systemClock), {
+  await assert.rejects(openAccess({ usersFile: `${folder}/users` }, systemClock, console), {
     message: `STOMPGATE_USERS_FILE ${folder}/users: there is no such file or folder`,
   });
-  await assert.rejects(openAccess({ policyFile: folder }, systemClock), {
+  await assert.rejects(openAccess({ policyFile: folder }, systemClock, console), {
     message: `STOMPGATE_POLICY_FILE ${folder}: it is a folder, not a file`,
   });
 });
@@ -114,14 +118,20 @@ test("half of a pair of settings stops the start", async () => {
     ["tlsKeyFile", "STOMPGATE_TLS_KEY_FILE is set, so STOMPGATE_TLS_CERT_FILE must be set too"],
     ["tlsClientCaFile", "STOMPGATE_TLS_CLIENT_CA_FILE is set, so STOMPGATE_TLS_CERT_FILE must be set too"],
     ["jwtKeyFile", "STOMPGATE_JWT_KEY_FILE is set, so STOMPGATE_JWT_ALGORITHM must be set too"],
-    ["jwtAlgorithm", "STOMPGATE_JWT_ALGORITHM is set, so STOMPGATE_JWT_KEY_FILE must be set too"],
+    [
+      "jwtAlgorithm",
+      "STOMPGATE_JWT_ALGORITHM is set, so STOMPGATE_JWT_KEY_FILE must be set too, or STOMPGATE_JWKS_URL",
+    ],
+    ["jwksUrl", "STOMPGATE_JWKS_URL is set, so STOMPGATE_JWT_AUDIENCE must be set too"],
+    ["jwtIssuer", "STOMPGATE_JWT_ISSUER is set, so STOMPGATE_JWT_KEY_FILE must be set too, or STOMPGATE_JWKS_URL"],
   ];
-  for (const [key, message] of cases) await assert.rejects(openAccess({ [key]: "x" }, systemClock), { message });
+  for (const [key, message] of cases)
+    await assert.rejects(openAccess({ [key]: "x" }, systemClock, console), { message });
 });
 
 test("a reload takes every file or none", async (t) => {
   const settings = settingsWith(t, {});
-  const access = await openAccess(settings, systemClock);
+  const access = await openAccess(settings, systemClock, console);
   const principal = await access.authenticate({ login: "zoë", passcode: "secret", address });
   const renewed = authority.issue("localhost");
   writeFileSync(settings.tlsCertFile, renewed.cert);

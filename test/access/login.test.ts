@@ -43,7 +43,7 @@ test("each bad token is refused with its cause", async (t) => {
   const server = await startTestServer(t, { jwtKeyFile: fileOf(t, pemOf(rsa)), jwtAlgorithm: "RS256" });
   const signed = (claims: object) => token(claims, rsa.privateKey, "RS256");
   const cases: [string, RegExp][] = [
-    [signed({ sub: "a", exp: inSeconds(-1) }), /has expired/],
+    [signed({ sub: "a", exp: inSeconds(-10) }), /has expired/],
     [signed({ sub: "a", nbf: inSeconds(600) }), /not valid yet/],
     [signed({ sub: "a", iat: inSeconds(600) }), /in the future/],
     [signed({ sub: "a", exp: "never" }), /not a well-formed JWT/],

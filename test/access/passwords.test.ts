@@ -1,8 +1,9 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { setImmediate as turn } from "node:timers/promises";
+import { sourceOf } from "../../src/access/addresses.ts";
 import { CheckLine } from "../../src/access/check-line.ts";
-import { Passwords, sourceOf } from "../../src/access/passwords.ts";
+import { Passwords } from "../../src/access/passwords.ts";
 import { parseUsers } from "../../src/access/users-file.ts";
 import { eventually } from "../support/eventually.ts";
 import { FakeClock } from "../support/fake-clock.ts";

@@ -17,7 +17,7 @@ test("a rule grants its own pattern and action, and nothing else", () => {
   const all = PATTERNS.flatMap((pattern) => (["read", "write"] as const).map((action) => ({ pattern, action })));
   for (const granted of all) {
     const rule = { ClientID: "a", Channel: "c", [fields[granted.pattern]]: true, [granted.action]: true };
-    const principal = policyOf(rule).principal("a");
+    const principal = policyOf(rule).principal({ identity: "a" });
     assert.deepEqual(
       all.filter(({ action, pattern }) => principal.may(action, pattern, "c")),
       [granted],
@@ -32,7 +32,7 @@ test("rules add up without mixing", () => {
     Channel: "c",
     Queues: true,
     Write: true,
-  }).principal("alice");
+  }).principal({ identity: "alice" });
   assert.deepEqual(
     [alice.may("read", "events", "c"), alice.may("write", "queues", "c"), alice.may("write", "events", "c")],
     [true, true, false],
@@ -43,11 +43,11 @@ test("an expression matches the whole name, in each of its alternatives", () => 
   const policy = policyOf(readEvents("bob|__proto__", "a|b"));
   const identities = ["bob", "__proto__", "bobby", "jimbob", "bob\n", "Bob", "constructor", ""];
   assert.deepEqual(
-    identities.filter((identity) => policy.principal(identity).may("read", "events", "a")),
+    identities.filter((identity) => policy.principal({ identity }).may("read", "events", "a")),
     ["bob", "__proto__"],
   );
   assert.deepEqual(
-    ["a", "b", "ax", "xb"].filter((channel) => policy.principal("bob").may("read", "events", channel)),
+    ["a", "b", "ax", "xb"].filter((channel) => policy.principal({ identity: "bob" }).may("read", "events", channel)),
     ["a", "b"],
   );
 });
@@ -61,7 +61,7 @@ test("Go's spellings mean the same here, or are refused", () => {
     ["a\\\\.", "a\\x", "ax"],
   ];
   for (const [expression, match, other] of cases) {
-    const principal = policyOf(readEvents("a", expression)).principal("a");
+    const principal = policyOf(readEvents("a", expression)).principal({ identity: "a" });
     assert.deepEqual([principal.may("read", "events", match), principal.may("read", "events", other)], [true, false]);
   }
   for (const expression of ["*", "[[:alpha:]]+", "\\Aa\\z", "a)|(b"])
@@ -70,8 +70,8 @@ test("Go's spellings mean the same here, or are refused", () => {
 
 test("a decision is made once, and the cache stays bounded and right", () => {
   const policy = policyOf(readEvents("a", "c\\d*[02468]"));
-  const principal = policy.principal("a");
-  for (let round = 0; round < 3; round++) policy.principal("a").may("read", "events", "c2");
+  const principal = policy.principal({ identity: "a" });
+  for (let round = 0; round < 3; round++) policy.principal({ identity: "a" }).may("read", "events", "c2");
   assert.equal(policy.cachedDecisions, 2);
   for (let number = 0; number < 40_000; number++)
     if (principal.may("read", "events", `c${number}`) !== (number % 2 === 0)) assert.fail(`wrong for c${number}`);

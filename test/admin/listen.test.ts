@@ -2,6 +2,7 @@ import assert from "node:assert/strict";
 import { once } from "node:events";
 import { test } from "node:test";
 import tls from "node:tls";
+import { adminHandler } from "../../src/admin/handler.ts";
 import { listenAdmin } from "../../src/admin/listen.ts";
 import { MAX_CONNECTIONS, PATIENCE_MS } from "../../src/admin/peers.ts";
 import type { HostBroker } from "../../src/broker/broker.ts";
@@ -12,6 +13,7 @@ import { parseSettings } from "../../src/config.ts";
 import { certificateAuthority } from "../support/certificates.ts";
 import { eventually } from "../support/eventually.ts";
 import { FakeClock } from "../support/fake-clock.ts";
+import { runtime } from "../support/runtime.ts";
 import { cleanUp, startTestServer } from "../support/server.ts";
 import { openSocket, rawExchange, startAdmin } from "./support.ts";
 
@@ -25,6 +27,8 @@ async function listen(t, certificates?) {
   const parts = {
     broker,
     lost,
+    proxies: sessions.services.proxies,
+    tlsTerminator: runtime.tlsTerminator,
     connections: sessions,
     monitor,
     budget,
@@ -33,7 +37,7 @@ async function listen(t, certificates?) {
   };
   const clock = new FakeClock();
   const options = { ...parts, outsideClock: clock, settingsInForce: [], version: "1", runtime: "test" };
-  const listener = await listenAdmin({ host: "127.0.0.1", port: 0 }, certificates, options);
+  const listener = await listenAdmin({ host: "127.0.0.1", port: 0 }, certificates, adminHandler(options), options);
   cleanUp(t, () => listener.close());
   return Object.assign(listener, { clock, broker: broker as HostBroker });
 }

@@ -31,7 +31,9 @@ export class MemorySocket extends EventEmitter {
       close: destroy,
     });
     const remote = { host: "127.0.0.1", port: 1 };
-    sessions.admit(destroy).start({ transport: "tcp", remote, readable: this.#input.readable, writable, destroy });
+    sessions
+      .admit(destroy, remote.host)
+      .start({ transport: "tcp", remote, readable: this.#input.readable, writable, destroy });
   }
 
   write(bytes: string | Uint8Array) {

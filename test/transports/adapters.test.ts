@@ -4,6 +4,7 @@ import { once } from "node:events";
 import net from "node:net";
 import { type TestContext, test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
+import { TrustedProxies } from "../../src/access/addresses.ts";
 import { systemClock } from "../../src/broker/clock.ts";
 import type { Connection } from "../../src/session/connection.ts";
 import { tlsSocket } from "../access/support.ts";
@@ -46,7 +47,13 @@ async function connect(t: TestContext, transport: "tls" | "ws" | "wss") {
       abandon: () => assert.ok(!started, "abandoned after its start"),
     };
   };
-  const options = { allowsOrigin: () => true, maxMessageBytes: 2 ** 20, clock: systemClock, pingIntervalMs: 0 };
+  const options = {
+    proxies: new TrustedProxies([]),
+    allowsOrigin: () => true,
+    maxMessageBytes: 2 ** 20,
+    clock: systemClock,
+    pingIntervalMs: 0,
+  };
   const listener = await (transport === "tls"
     ? runtime.listenTls(address, certificates, admit)
     : runtime.listenWebSocket(

@@ -39,8 +39,7 @@ test("a failed handshake is closed and gives its place back", async (t) => {
   for (const port of [ports.tls, ports.ws] as number[]) {
     const plain = await StompClient.open(port);
     plain.write("CONNECT", { "accept-version": "1.2" });
-    await plain.closed();
-    assert.deepEqual(plain.frames, []);
+    await plain.error("malformed frame");
 
     const doubter = new StompClient(tlsSocket(t, port, { ca: unknownCa }));
     await doubter.closed();

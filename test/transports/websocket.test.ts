@@ -117,7 +117,7 @@ test("plain HTTP and plain STOMP are told what the port is for", async (t) => {
     return text(socket);
   };
   assert.match(await answerTo("GET / HTTP/1.1\r\nHost: localhost\r\n\r\n"), /^HTTP\/1.1 426 .*STOMP over WebSocket/s);
-  assert.match(await answerTo(frame("CONNECT", { "accept-version": "1.2" })), /^HTTP\/1.1 400 .*STOMP over WebSocket/s);
+  assert.match(await answerTo(frame("CONNECT", { "accept-version": "1.2" })), /^ERROR\n.*this port speaks WebSocket/s);
 });
 
 test("a peer that breaks WebSocket's rules gets the close code for it, and nobody else notices", async (t) => {

@@ -67,7 +67,7 @@ wireTest("bad destinations are refused with the cause", async ({ start }) => {
       ["SUBSCRIBE", ...each],
     ]),
     ["SEND", "/topic/*", /wildcards/],
-    ["SEND", "/reply/r", /gRPC/],
+    ["SEND", "/reply/r", /stompgate-responder:true/],
   ];
   for (const [command, destination, cause] of cases as [string, string | undefined, RegExp][]) {
     const client = await server.connect();

@@ -1,8 +1,7 @@
 import type { Socket } from "node:net";
 import type { Cancel, Clock } from "../../../src/broker/clock.ts";
 import type { WebSocketOptions } from "../../../src/runtime.ts";
-import type { Connection, Transport } from "../../../src/session/connection.ts";
-import type { Arrival } from "../accept.ts";
+import type { Connection, PeerInfo, Transport } from "../../../src/session/connection.ts";
 import { PushedInput } from "../pushed-input.ts";
 import { SocketOutput } from "../socket-output.ts";
 import { CloseCode, Opcode } from "./protocol.ts";
@@ -16,6 +15,7 @@ export class WebSocketConnection implements Connection {
   readonly transport: Transport;
   readonly remote: Connection["remote"];
   readonly certificateName: string | undefined;
+  readonly principal: Connection["principal"];
   readonly readable: ReadableStream<Uint8Array>;
   readonly writable: WritableStream<Uint8Array>;
   readonly framing = MESSAGE_FRAMING;
@@ -32,10 +32,11 @@ export class WebSocketConnection implements Connection {
   #controlUnsent = false;
 
   /** `early` came in the same read as the upgrade request. */
-  constructor({ socket, certificateName }: Arrival, early: Uint8Array, options: WebSocketOptions) {
-    this.transport = options.certificates ? "wss" : "ws";
-    this.remote = { host: socket.remoteAddress ?? "", port: socket.remotePort ?? 0 };
-    this.certificateName = certificateName;
+  constructor(socket: Socket, peer: PeerInfo, early: Uint8Array, options: WebSocketOptions) {
+    this.transport = peer.transport;
+    this.remote = peer.remote;
+    this.certificateName = peer.certificateName;
+    this.principal = peer.principal;
     this.#socket = socket;
     this.#clock = options.clock;
     this.#reader = new WebSocketReader(options.maxMessageBytes);

@@ -1,10 +1,13 @@
 import { type FileHandle, mkdtemp, open, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { Readable } from "node:stream";
 import type { Broker } from "../../broker/broker.ts";
+import { Alarm, type Clock } from "../../broker/clock.ts";
 import { type App, auditOperator, FAILURE, refuse } from "../envelope.ts";
 import type { AdminOptions } from "../options.ts";
+import { PATIENCE_MS } from "../peers.ts";
+
+const CHUNK_BYTES = 64 * 1024;
 
 /** The copy loses its name as soon as it is open, so that not even a kill during the download leaves it behind. */
 async function openCopy(broker: Broker): Promise<FileHandle> {
@@ -18,6 +21,29 @@ async function openCopy(broker: Broker): Promise<FileHandle> {
   } finally {
     await rm(folder, { recursive: true, force: true });
   }
+}
+
+/** Calls `finish` when the last byte is read, or the reader leaves or stops reading. */
+function bodyOf(copy: FileHandle, size: number, clock: Clock, finish: () => void): ReadableStream<Uint8Array> {
+  const stall = new Alarm(clock, finish);
+  let position = 0;
+  const end = (): void => {
+    stall.cancel();
+    finish();
+  };
+  return new ReadableStream<Uint8Array>({
+    async pull(controller) {
+      stall.cancel();
+      stall.setWithin(PATIENCE_MS);
+      const { buffer, bytesRead } = await copy.read(new Uint8Array(CHUNK_BYTES), 0, CHUNK_BYTES, position);
+      position += bytesRead;
+      controller.enqueue(buffer.subarray(0, bytesRead));
+      if (bytesRead > 0 && position < size) return;
+      end();
+      controller.close();
+    },
+    cancel: end,
+  });
 }
 
 export function addBackup(app: App, options: AdminOptions): void {
@@ -35,28 +61,20 @@ export function addBackup(app: App, options: AdminOptions): void {
       if (underWay) refuse(409, "Another backup is under way");
       const thisBackup = {};
       underWay = thisBackup;
-      const finish = (): void => {
-        if (underWay === thisBackup) underWay = undefined;
-      };
       const copying = openCopy(options.broker);
       // However the exchange ends, its space is freed.
-      const { outgoing } = context.env;
-      const ended = new Promise((resolve) => (outgoing.destroyed ? resolve(0) : outgoing.once("close", resolve)));
-      let source: Readable | undefined;
-      void Promise.allSettled([copying, ended]).then(([copy]) => {
-        source?.destroy();
-        if (copy.status === "fulfilled") copy.value.close().catch(() => {});
-        finish();
-      });
+      const finish = (): void => {
+        if (underWay === thisBackup) underWay = undefined;
+        copying.then((copy) => copy.close()).catch(() => {});
+      };
+      copying.catch(finish);
 
       const copy = await copying;
       const { size } = await copy.stat();
       auditOperator(options, context, "backup", { bytes: size });
-      const file = copy.createReadStream({ autoClose: false });
-      source = file;
-      const body = Readable.toWeb(file) as ReadableStream;
-      // The client has it all, and may ask for the next, before the exchange is seen to end.
-      file.on("data", () => file.bytesRead === size && finish());
+      const isWanted = context.req.raw.method !== "HEAD" && !context.req.raw.signal.aborted;
+      if (!isWanted) finish();
+      const body = isWanted ? bodyOf(copy, size, options.outsideClock, finish) : "";
       return context.body(body, 200, {
         "Content-Type": "application/vnd.sqlite3",
         "Content-Length": String(size),

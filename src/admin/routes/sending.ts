@@ -2,7 +2,7 @@ import { Buffer } from "node:buffer";
 import { z } from "@hono/zod-openapi";
 import type { Message } from "../../broker/message.ts";
 import { withOrdering } from "../../broker/queue-tags.ts";
-import { Tags } from "../../broker/tags.ts";
+import { Tags, USER_TAG } from "../../broker/tags.ts";
 import { writableChannelName } from "../channel-name.ts";
 import { describeContent } from "../content.ts";
 import { type App, answers, auditOperator, jsonBody, refuse, success } from "../envelope.ts";
@@ -51,7 +51,7 @@ export function addSending(app: App, options: AdminOptions): void {
     if (Buffer.byteLength([metadata, ...tags].flat().join(":")) > MAX_HEADER_BYTES) {
       refuse(413, `The tags and metadata are over ${MAX_HEADER_BYTES} bytes together`);
     }
-    return { channel, metadata, tags: Tags.of(tags), body };
+    return { channel, metadata, tags: Tags.of(tags).without([USER_TAG]), body };
   }
 
   app.openapi(

@@ -1,5 +1,6 @@
 import type { MessageInitShape } from "@bufbuild/protobuf";
-import type { EventReceive, SubscribeSchema } from "../../../gen/kubemq_pb.ts";
+import type { CallOptions } from "@connectrpc/connect";
+import type { SubscribeSchema } from "../../../gen/kubemq_pb.ts";
 import { ChannelTrie } from "../../broker/channel-trie.ts";
 import { pause } from "../../broker/clock.ts";
 import { type Deferred, defer } from "../../broker/confirmation.ts";
@@ -40,20 +41,20 @@ export class Openings {
   }
 }
 
-export interface FeedReader {
-  /** Asked for each attempt. */
-  request(): SubscribeRequest;
-  receive(event: EventReceive): void;
+export interface FeedReader<Wire> {
+  /** Called for each attempt. */
+  open(client: Call["client"], options: CallOptions): AsyncIterable<Wire>;
+  receive(wire: Wire): void;
   fail(error: BrokerError): void;
 }
 
 /** One subscription to KubeMQ, made again whenever it ends, until it is closed or refused. */
-export class Feed {
+export class Feed<Wire> {
   readonly #link: Link;
   readonly #openings: Openings;
   readonly #filter: string;
-  readonly #reader: FeedReader;
-  readonly #arrived: EventReceive[] = [];
+  readonly #reader: FeedReader<Wire>;
+  readonly #arrived: Wire[] = [];
   readonly #handingOn: Job;
   #handedOn: Deferred<void> | undefined;
   #live = defer();
@@ -61,7 +62,7 @@ export class Feed {
   #call: Call | undefined;
   #closed = false;
 
-  constructor(link: Link, openings: Openings, filter: string, reader: FeedReader) {
+  constructor(link: Link, openings: Openings, filter: string, reader: FeedReader<Wire>) {
     this.#link = link;
     this.#openings = openings;
     this.#filter = filter;
@@ -131,7 +132,7 @@ export class Feed {
     };
     try {
       const options = { signal: call.signal, onHeader: () => heard.resolve() };
-      const events = call.client.subscribeToEvents(this.#reader.request(), options);
+      const events = this.#reader.open(call.client, options);
       Promise.race([heard.promise, this.#sitOutGrace(call, heard.promise)]).then(onLive, call.cancel);
       for await (const event of events) {
         // Each comes in a microtask of its own. Handed on one by one, each would cost a write to a socket.
@@ -155,8 +156,7 @@ export class Feed {
   #handOn(slice: Slice): void {
     const arrived = this.#arrived;
     let count = 0;
-    while (count < arrived.length && !this.#closed && slice.goesOn)
-      this.#reader.receive(arrived[count++] as EventReceive);
+    while (count < arrived.length && !this.#closed && slice.goesOn) this.#reader.receive(arrived[count++] as Wire);
     arrived.splice(0, this.#closed ? arrived.length : count);
     if (arrived.length > 0) this.#handingOn.run();
     else this.#handedOn?.resolve();

@@ -1,3 +1,4 @@
+import type { Request as WireRequest } from "../../../gen/kubemq_pb.ts";
 import { ActivityLog } from "../../broker/activity.ts";
 import type {
   Broker,
@@ -6,6 +7,7 @@ import type {
   PacedSubscription,
   PendingRequest,
   QueueReceiver,
+  RequestReceiver,
   StoreReceiver,
   StoreStart,
   Subscription,
@@ -20,9 +22,12 @@ import {
   type QueuedMessage,
   type QueuePolicy,
   type Request,
+  type RequestPattern,
+  type Response,
   sizeOf,
 } from "../../broker/message.ts";
 import { type QueueRule, QueueRules, withExpiry, withLifeOfOneTry } from "../../broker/queue-rules.ts";
+import { Audiences } from "./audiences.ts";
 import { GATEWAY_CAPABILITIES } from "./capabilities.ts";
 import { GatewayDeclarations } from "./declarations.ts";
 import { EventSender } from "./event-sender.ts";
@@ -36,6 +41,7 @@ import { Queue, type QueueContext } from "./queues/queue.ts";
 import { QueueSender } from "./queues/sender.ts";
 import { Survey } from "./queues/survey.ts";
 import { sendRequest } from "./requests.ts";
+import { requestSource, sendResponse } from "./responders.ts";
 import { StoreContext, StoreSubscription } from "./store-subscription.ts";
 import { checkedSize, contentOf, KUBEMQ_MAX_DELIVERIES } from "./wire.ts";
 
@@ -59,6 +65,8 @@ export class Gateway implements Broker {
   readonly #maxMessageBytes: number;
   readonly #senders: { events: EventSender; store: EventSender; queues: QueueSender };
   readonly #events: EventSubscriptions;
+  readonly #responderOpenings = new Openings();
+  readonly #responders: Record<RequestPattern, Audiences<WireRequest, RequestReceiver>>;
   readonly #storeContext: StoreContext;
   readonly #queueContext: QueueContext;
   readonly #queues = new Map<string, Queue>();
@@ -77,6 +85,9 @@ export class Gateway implements Broker {
     this.#activity = new ActivityLog(clock);
     this.#maxMessageBytes = maxMessageBytes;
     this.#events = new EventSubscriptions(link, eventOpenings, this.#activity);
+    const responders = (pattern: RequestPattern): Audiences<WireRequest, RequestReceiver> =>
+      new Audiences(link, this.#responderOpenings, this.#activity, requestSource(pattern));
+    this.#responders = { commands: responders("commands"), queries: responders("queries") };
     this.#storeContext = new StoreContext(link);
     this.#senders = {
       events: new EventSender(link, eventOpenings, "events", maxMessageBytes),
@@ -153,7 +164,21 @@ export class Gateway implements Broker {
     checkedSize(contentOf(request), this.#maxMessageBytes);
     this.#activity.countSent(request.pattern, request);
     this.#link.scheduler.spent += CALL_COST;
-    return sendRequest(this.#link, request);
+    return sendRequest(this.#link, request, this.#responderOpenings);
+  }
+
+  respond(replyTo: string, response: Response): Promise<void> {
+    this.#link.scheduler.spent += CALL_COST;
+    return sendResponse(this.#link, replyTo, response, this.#maxMessageBytes);
+  }
+
+  subscribeToRequests(
+    pattern: RequestPattern,
+    channel: string,
+    group: string,
+    receiver: RequestReceiver,
+  ): Subscription {
+    return this.#responders[pattern].join(channel, group, receiver);
   }
 
   subscribeToEvents(channel: string, group: string, receiver: EventReceiver): Subscription {

@@ -6,6 +6,7 @@ import { BrokerError } from "../../broker/errors.ts";
 import { type Request, type Response, sizeOf } from "../../broker/message.ts";
 import { Tags } from "../../broker/tags.ts";
 import { isTimeout, refusalIn, unavailable } from "./failures.ts";
+import type { Openings } from "./feed.ts";
 import { type Link, MS_PER_BYTE } from "./link.ts";
 import { contentOf } from "./wire.ts";
 
@@ -15,18 +16,24 @@ const DEADLINE_MARGIN_MS = 1000;
 /** KubeMQ never says that it has passed a request on. This long after it has read it has to do. */
 const DISPATCH_GRACE_MS = 250;
 
-/** A request is never sent twice: its responder may have acted on it. */
-export function sendRequest(link: Link, request: Request): PendingRequest {
+/** A request is never sent twice: its responder may have acted on it. `responders` are those on their way to KubeMQ. */
+export function sendRequest(link: Link, request: Request, responders?: Openings): PendingRequest {
   const abandoned = defer();
-  return { answer: ask(link, request, abandoned.promise), abandon: abandoned.resolve };
+  return { answer: ask(link, request, abandoned.promise, responders), abandon: abandoned.resolve };
 }
 
-async function ask(link: Link, request: Request, abandoned: Promise<void>): Promise<Response | undefined> {
+async function ask(
+  link: Link,
+  request: Request,
+  abandoned: Promise<void>,
+  responders: Openings | undefined,
+): Promise<Response | undefined> {
   const { clock } = link;
   let timeoutMs = request.timeoutMs;
-  if (!link.isUp) {
+  const opening = responders?.settled([request.channel]);
+  if (opening || !link.isUp) {
     const startedAt = clock.elapsed();
-    await link.withinGrace(link.whenUp(), Math.min(timeoutMs, link.graceMs));
+    await link.withinGrace(Promise.all([link.whenUp(), opening]), Math.min(timeoutMs, link.graceMs));
     timeoutMs -= clock.elapsed() - startedAt;
   }
   const Timeout = Math.max(Math.ceil(timeoutMs), 1);

@@ -40,7 +40,7 @@ export class StoreSubscription implements PacedSubscription {
   readonly #request: StoreRequest;
   readonly #receiver: StoreReceiver;
   readonly #position: StorePosition;
-  #feed: Feed | undefined;
+  #feed: Feed<EventReceive> | undefined;
   #waiting: StoredMessage[] = [];
   #waitingBytes = 0;
   #resumeDue = false;
@@ -78,18 +78,22 @@ export class StoreSubscription implements PacedSubscription {
     this.#count(-this.#waitingBytes);
   }
 
-  #open(): Feed {
+  #open(): Feed<EventReceive> {
     const { link, openings } = this.#context;
     const { channel, group } = this.#request;
-    this.#feed = new Feed(link, openings, channel, {
-      request: () => ({
-        SubscribeTypeData: Subscribe_SubscribeType.EventsStore,
-        // KubeMQ keeps a cursor for each ClientID, which would override the start, and lets an id subscribe only once.
-        ClientID: `${link.clientId}-${crypto.randomUUID()}`,
-        Channel: channel,
-        Group: wireGroup(group),
-        ...this.#position.request(),
-      }),
+    this.#feed = new Feed<EventReceive>(link, openings, channel, {
+      open: (client, options) =>
+        client.subscribeToEvents(
+          {
+            SubscribeTypeData: Subscribe_SubscribeType.EventsStore,
+            // KubeMQ keeps a cursor for each ClientID, which would override the start, and lets an id subscribe only once.
+            ClientID: `${link.clientId}-${crypto.randomUUID()}`,
+            Channel: channel,
+            Group: wireGroup(group),
+            ...this.#position.request(),
+          },
+          options,
+        ),
       receive: (event) => this.#receive(event),
       fail: (error) => this.#receiver.fail(error),
     });

@@ -65,7 +65,7 @@ export function wireGroup(group: string): string {
   return group.replace(/[\s\p{Cc}:%]/gu, encodeURIComponent);
 }
 
-function metadataOf({ Metadata, Body }: Content): string {
+export function metadataOf({ Metadata, Body }: Content): string {
   return Body.length === 0 && Metadata === EMPTY_PLACEHOLDER ? "" : Metadata;
 }
 

@@ -132,7 +132,7 @@ export class Call implements OpenCall, Reader {
     this.#status = refusalOf(error);
     if (!this.#status) {
       this.#options.reporter.log.error("A gRPC call failed", {
-        ...this.peer.logFields,
+        ...this.peer.logFields(),
         cause: String((error as Error)?.stack ?? error),
       });
       this.#status = new ConnectError("internal error", Code.Internal);

@@ -1,8 +1,11 @@
+import { formatAddress } from "../../access/addresses.ts";
 import type { Action, Principal } from "../../access/gatekeeper.ts";
+import type { Address } from "../../access/listener.ts";
 import { hasWildcard } from "../../broker/channel.ts";
 import type { Pattern } from "../../broker/message.ts";
+import { Tags, USER_TAG } from "../../broker/tags.ts";
 import { kubemqError, refusalOf } from "./errors.ts";
-import type { AuditEvent, Reporter } from "./options.ts";
+import type { AuditEvent, Reporter, ServiceOptions } from "./options.ts";
 import type { Peer } from "./peer.ts";
 
 const MAX_AUDITED_NAME_LENGTH = 512;
@@ -11,12 +14,24 @@ const MAX_AUDITED_NAME_LENGTH = 512;
 export class Caller {
   readonly principal: Principal;
   readonly #peer: Peer;
+  readonly #address: Address;
   readonly #reporter: Reporter;
+  readonly #stampsUser: boolean;
 
-  constructor(principal: Principal, peer: Peer, reporter: Reporter) {
+  constructor(principal: Principal, peer: Peer, address: Address, { reporter, settings }: ServiceOptions) {
     this.principal = principal;
     this.#peer = peer;
+    this.#address = address;
     this.#reporter = reporter;
+    this.#stampsUser = settings.stampUser;
+  }
+
+  /** For what it sends. Without stamping, the tag passes, since a gateway in front may have set it. */
+  tagsOf(sent: Readonly<Record<string, string>>): Tags {
+    if (!this.#stampsUser) return Tags.from(sent);
+    const { identity } = this.principal;
+    const own = Object.entries(sent).filter(([name]) => name !== USER_TAG);
+    return Tags.of(identity ? [...own, [USER_TAG, identity]] : own);
   }
 
   /** A wildcard passes if anything in the pattern may be read; each message must then pass `principal.may`. */
@@ -35,7 +50,7 @@ export class Caller {
 
   audit(event: AuditEvent, pattern: Pattern, channel: string, details: Record<string, string> = {}): void {
     this.#reporter.audit(event, {
-      ...this.#peer.logFields,
+      ...this.#peer.logFields(this.#address),
       client_id: this.principal.identity || this.#peer.id,
       pattern,
       channel: channel.slice(0, MAX_AUDITED_NAME_LENGTH),
@@ -44,7 +59,7 @@ export class Caller {
   }
 
   noteDroppedEvent(clientId: string, channel: string): void {
-    const { id, remoteAddress } = this.#peer;
+    const [id, remoteAddress] = [this.#peer.id, formatAddress(this.#address)];
     this.#reporter.counters.droppedEvents++;
     this.#reporter.warn("losing events", { id, remoteAddress, clientId: this.principal.identity || clientId }, channel);
   }

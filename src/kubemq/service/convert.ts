@@ -4,7 +4,7 @@ import type { QueueMessageSchema } from "../../../gen/kubemq_pb.ts";
 import type { Broker } from "../../broker/broker.ts";
 import { deliveryLimit } from "../../broker/fate.ts";
 import { type Message, type QueuedMessage, type StoredMessage, sizeOf } from "../../broker/message.ts";
-import { Tags } from "../../broker/tags.ts";
+import type { Caller } from "./caller.ts";
 
 /** The ClientID of what STOMP clients send. SDKs copy it into their replies, where it must not be empty. */
 export const STOMP_CLIENT_ID = "stomp";
@@ -23,9 +23,10 @@ export type QueueMessageFields = MessageInitShape<typeof QueueMessageSchema>;
 export function messageOf(
   sent: Content & { readonly Channel: string; readonly ClientID: string },
   id: string,
+  sender: Caller,
 ): Message {
   const { Channel: channel, Metadata: metadata, Body: body, ClientID: clientId } = sent;
-  return { channel, metadata, tags: Tags.from(sent.Tags), body, id, clientId };
+  return { channel, metadata, tags: sender.tagsOf(sent.Tags), body, id, clientId };
 }
 
 export function contentOf({ metadata, body, tags }: Pick<Message, "metadata" | "body" | "tags">): Content {

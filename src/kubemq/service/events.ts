@@ -71,7 +71,7 @@ function publish(event: Event, id: string, { broker, caller, settings }: Context
   checkChannel(event.Channel);
   checkBody(event.Body, settings.maxBodySize);
   caller.require("write", event.Store ? "store" : "events", event.Channel);
-  const message = messageOf(event, id);
+  const message = messageOf(event, id, caller);
   return event.Store ? broker.storeEvent(message) : broker.publishEvent(message);
 }
 

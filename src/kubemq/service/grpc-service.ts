@@ -1,10 +1,11 @@
 import type { Address, Certificates, Listener } from "../../access/listener.ts";
+import { Quota } from "../../access/quota.ts";
 import { listen, type SharedState } from "./listener.ts";
 import type { ServiceOptions } from "./options.ts";
 import type { Router } from "./router.ts";
 
 export interface GrpcService {
-  /** Called once for each address. All listeners share the connection limit, transactions and the query cache. */
+  /** Called once for each address. All listeners share the connection limits, transactions and the query cache. */
   listen(address: Address, certificates: Certificates | undefined): Promise<Listener>;
 }
 
@@ -13,7 +14,8 @@ export function grpcService(options: ServiceOptions): GrpcService {
   const startedAt = options.clock.elapsed();
   let router: Promise<Router> | undefined;
   const shared: SharedState = {
-    connections: 0,
+    connections: new Quota(options.settings.maxConnections),
+    addresses: new Quota(options.settings.maxConnectionsPerAddress),
     // Many servers never see a gRPC call, and the protobuf libraries cost start-up time and memory.
     router: () => (router ??= import("./router.ts").then(({ Router }) => new Router(options, startedAt))),
   };

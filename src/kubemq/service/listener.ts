@@ -1,9 +1,9 @@
 import { once } from "node:events";
-import type { Http2SecureServer, ServerHttp2Session, ServerOptions } from "node:http2";
-import type { AddressInfo, Socket } from "node:net";
-import type { TLSSocket } from "node:tls";
-import { certificateNameOf, tlsOptions } from "../../access/certificates.ts";
+import type { ServerHttp2Session, ServerOptions } from "node:http2";
+import { type AddressInfo, createServer, type Socket } from "node:net";
+import { sourceOf } from "../../access/addresses.ts";
 import type { Address, Certificates, Listener } from "../../access/listener.ts";
+import type { Quota } from "../../access/quota.ts";
 import type { Cancel, Clock } from "../../broker/clock.ts";
 import { defer } from "../../broker/confirmation.ts";
 import type { ServiceOptions } from "./options.ts";
@@ -19,7 +19,8 @@ const CONNECTION_WINDOW_BYTES = 16 * STREAM_WINDOW_BYTES;
 const MAX_CALLS_PER_CONNECTION = 20_000;
 
 export interface SharedState {
-  connections: number;
+  readonly connections: Quota;
+  readonly addresses: Quota;
   router(): Promise<Router>;
 }
 
@@ -39,8 +40,11 @@ class Link {
     this.#socket = socket;
     this.#shared = shared;
     this.#clock = options.outsideClock;
-    this.peer = new Peer(socket.remoteAddress ?? "", socket.remotePort ?? 0, options.budget, () => {
-      options.reporter.log.warn("Closed the gRPC connection that held most of the buffer budget", this.peer.logFields);
+    this.peer = new Peer({ host: socket.remoteAddress ?? "", port: socket.remotePort ?? 0 }, options.budget, () => {
+      options.reporter.log.warn(
+        "Closed the gRPC connection that held most of the buffer budget",
+        this.peer.logFields(),
+      );
       this.end("over budget");
     });
     this.#cancelDeadline = options.clock.after(HANDSHAKE_MS, () => {
@@ -53,9 +57,8 @@ class Link {
     socket.on("close", this.destroy);
   }
 
-  serve(session: ServerHttp2Session, certificates: Certificates | undefined): void {
+  serve(session: ServerHttp2Session): void {
     this.#session = session;
-    this.peer.certificateName = certificates && certificateNameOf(session.socket as TLSSocket, certificates);
     session.on("close", this.destroy);
     session.once("remoteSettings", () => {
       this.#speaksHttp2 = true;
@@ -97,36 +100,45 @@ export async function listen(
   shared: SharedState,
 ): Promise<Listener> {
   const http2 = await import("node:http2");
-  const tuning = http2Options(options);
-  const server = certificates
-    ? http2.createSecureServer({ ...tuning, ...tlsOptions(certificates) })
-    : http2.createServer(tuning);
-  let inForce = certificates;
+  const sessions = http2.createServer(http2Options(options));
+  const tls = certificates && (await options.tlsTerminator(certificates, "h2"));
+  const server = tls ? createServer() : sessions;
   // A session hides its socket, so the two are matched by address.
   const links = new Map<string, Link>();
   const keyOf = (socket: Socket): string => `${socket.localAddress} ${socket.remoteAddress} ${socket.remotePort}`;
 
   server.prependListener("connection", (socket: Socket) => {
-    const { maxConnections } = options.settings;
     const key = keyOf(socket);
     socket.on("error", () => {});
-    if (!socket.remoteAddress || (maxConnections > 0 && shared.connections >= maxConnections)) {
+    const host = socket.remoteAddress ?? "";
+    const taken = [
+      shared.connections.take("all"),
+      shared.addresses.take(options.proxies.has(host) ? "" : sourceOf(host)),
+    ];
+    const giveBack = (): void => {
+      for (const each of taken) each?.();
+    };
+    if (!host || taken.includes(undefined)) {
+      giveBack();
       // Not before the server's own listener has had its turn, which expects a live socket.
       queueMicrotask(() => socket.destroy());
       return;
     }
     const link = new Link(socket, options, shared);
     links.set(key, link);
-    shared.connections++;
     link.gone.promise.then(() => {
       if (links.get(key) === link) links.delete(key);
-      shared.connections--;
+      giveBack();
+    });
+    tls?.start(socket, (secure, certificateName) => {
+      link.peer.certificateName = certificateName;
+      sessions.emit("connection", secure);
     });
   });
-  server.on("session", (session: ServerHttp2Session) => {
+  sessions.on("session", (session: ServerHttp2Session) => {
     session.on("error", () => {});
     const link = session.socket && links.get(keyOf(session.socket));
-    if (link) link.serve(session, inForce);
+    if (link) link.serve(session);
     else session.destroy();
   });
 
@@ -136,7 +148,8 @@ export async function listen(
     options.reporter.log.error("The gRPC listener failed", { cause: error.message }),
   );
 
-  const listener: Listener = {
+  return {
+    useCertificates: tls?.useCertificates,
     port: (server.address() as AddressInfo).port,
     async close() {
       server.close();
@@ -147,13 +160,6 @@ export async function listen(
       await new Promise((resolve) => setImmediate(resolve));
     },
   };
-  if (certificates) {
-    listener.useCertificates = (next) => {
-      (server as Http2SecureServer).setSecureContext(tlsOptions(next));
-      inForce = next;
-    };
-  }
-  return listener;
 }
 
 function http2Options({ budget, maxMessageBytes }: ServiceOptions): ServerOptions {

@@ -1,5 +1,8 @@
 import { Code, ConnectError } from "@connectrpc/connect";
 import { AuthenticationError, type Credentials, type Principal } from "../../access/gatekeeper.ts";
+import type { Address } from "../../access/listener.ts";
+import { Quota } from "../../access/quota.ts";
+import { Recent } from "../../broker/recent.ts";
 import { kubemqError } from "./errors.ts";
 import type { ServiceOptions } from "./options.ts";
 import type { Peer } from "./peer.ts";
@@ -18,36 +21,43 @@ interface Verdict {
 /** Turns a call's `authorization`, or its connection's certificate, into a principal. */
 export class Logins {
   readonly #options: ServiceOptions;
-  readonly #verdicts = new WeakMap<Peer, Map<string, Verdict>>();
+  readonly #verdicts = new WeakMap<Peer, Recent<Verdict>>();
+  readonly #quota: Quota;
+  /** The identities that each connection counts against. */
+  readonly #counted = new WeakMap<Peer, Map<string, () => void>>();
 
   constructor(options: ServiceOptions) {
     this.#options = options;
+    this.#quota = new Quota(options.settings.maxConnectionsPerIdentity);
   }
 
-  identify(peer: Peer, authorization: string): Promise<Principal> {
+  identify(peer: Peer, client: Address, authorization: string): Promise<Principal> {
     const { clock } = this.#options;
-    const verdicts = this.#verdicts.get(peer) ?? new Map<string, Verdict>();
+    const verdicts = this.#verdicts.get(peer) ?? new Recent<Verdict>(MAX_TOKENS_PER_CONNECTION);
     const known = verdicts.get(authorization);
     if (known && clock.elapsed() < known.trustedUntil) return known.principal;
 
-    const credentials = credentialsOf(peer, authorization);
-    const verdict = { principal: this.#check(peer, credentials, !known), trustedUntil: Number.POSITIVE_INFINITY };
+    const credentials = credentialsOf(client.host, peer.certificateName, authorization);
+    const verdict = {
+      principal: this.#check(peer, client, credentials, !known),
+      trustedUntil: Number.POSITIVE_INFINITY,
+    };
     verdict.principal.then(
       () => {
         verdict.trustedUntil = clock.elapsed() + (credentials.login === undefined ? TOKEN_TRUST_MS : PASSWORD_TRUST_MS);
       },
       () => verdicts.delete(authorization),
     );
-    if (!known && verdicts.size >= MAX_TOKENS_PER_CONNECTION) verdicts.delete(verdicts.keys().next().value as string);
     this.#verdicts.set(peer, verdicts.set(authorization, verdict));
     return verdict.principal;
   }
 
-  async #check(peer: Peer, credentials: Credentials, isFirst: boolean): Promise<Principal> {
+  async #check(peer: Peer, client: Address, credentials: Credentials, isFirst: boolean): Promise<Principal> {
     const { gatekeeper, reporter } = this.#options;
-    const who = peer.logFields;
+    const who = peer.logFields(client);
     try {
       const principal = await gatekeeper.authenticate(credentials, peer.gone.signal);
+      if (this.#quota.limit > 0 && !peer.farewell) this.#count(peer, principal.identity);
       peer.hasLoggedIn = true;
       if (isFirst && gatekeeper.requiresLogin) reporter.audit("auth.success", { ...who, identity: principal.identity });
       return principal;
@@ -58,10 +68,26 @@ export class Logins {
       throw new ConnectError("Authorization token is not supplied", Code.Unauthenticated);
     }
   }
+
+  #count(peer: Peer, identity: string): void {
+    const counted = this.#counted.get(peer) ?? new Map<string, () => void>();
+    if (counted.has(identity)) return;
+    const giveBack = this.#quota.take(identity);
+    if (!giveBack) {
+      const limit = `${this.#quota.limit} connections (STOMPGATE_MAX_CONNECTIONS_PER_IDENTITY)`;
+      throw new ConnectError(`connection limit reached: this identity has its ${limit}`, Code.ResourceExhausted);
+    }
+    if (counted.size === 0) {
+      peer.gone.signal.addEventListener("abort", () => {
+        for (const each of counted.values()) each();
+      });
+    }
+    this.#counted.set(peer, counted.set(identity, giveBack));
+  }
 }
 
 /** A JWT has no colon, so a colon means `login:passcode`. */
-function credentialsOf({ host: address, certificateName }: Peer, authorization: string): Credentials {
+function credentialsOf(address: string, certificateName: string | undefined, authorization: string): Credentials {
   const colon = authorization.indexOf(":");
   if (colon < 0) return { address, certificateName, passcode: authorization.replace(/^Bearer +/i, "") || undefined };
   return { address, certificateName, login: authorization.slice(0, colon), passcode: authorization.slice(colon + 1) };

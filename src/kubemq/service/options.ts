@@ -1,4 +1,6 @@
+import type { TrustedProxies } from "../../access/addresses.ts";
 import type { Gatekeeper } from "../../access/gatekeeper.ts";
+import type { TerminateTls } from "../../access/listener.ts";
 import type { HostBroker } from "../../broker/broker.ts";
 import type { ClientBudget } from "../../broker/budget.ts";
 import type { Clock } from "../../broker/clock.ts";
@@ -20,6 +22,8 @@ export interface Reporter {
 export interface ServiceOptions {
   readonly broker: HostBroker;
   readonly gatekeeper: Gatekeeper;
+  readonly proxies: TrustedProxies;
+  readonly tlsTerminator: TerminateTls;
   readonly reporter: Reporter;
   readonly budget: ClientBudget;
   readonly scheduler: Scheduler;
@@ -27,8 +31,11 @@ export interface ServiceOptions {
   /** For the waits for a socket to close and for the disk. */
   readonly outsideClock: Clock;
   readonly settings: {
-    /** For gRPC connections, counted apart from STOMP's. 0 is no limit. */
+    /** These three count gRPC connections apart from STOMP's. 0 is no limit. */
     readonly maxConnections: number;
+    readonly maxConnectionsPerAddress: number;
+    readonly maxConnectionsPerIdentity: number;
+    readonly stampUser: boolean;
     readonly maxBodySize: number;
   };
   /** One encoded request. */

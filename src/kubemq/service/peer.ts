@@ -1,3 +1,5 @@
+import { formatAddress } from "../../access/addresses.ts";
+import type { Address } from "../../access/listener.ts";
 import type { BufferAccount, BufferBudget } from "../../broker/budget.ts";
 
 /** How much a client may send on one stream beyond what we have read. */
@@ -15,8 +17,7 @@ let peers = 0;
 /** One client connection. Its calls share one account in the buffer budget. */
 export class Peer {
   readonly id = `grpc-${++peers}`;
-  readonly host: string;
-  readonly remoteAddress: string;
+  readonly address: Address;
   readonly account: BufferAccount;
   readonly calls = new Set<OpenCall>();
   /** Aborted with the farewell, so that a password check gives up its place in line. */
@@ -28,15 +29,14 @@ export class Peer {
   farewell: Farewell | undefined;
   #heldBytes = 0;
 
-  constructor(host: string, port: number, budget: BufferBudget, evict: () => void) {
-    this.host = host;
-    this.remoteAddress = host.includes(":") ? `[${host}]:${port}` : `${host}:${port}`;
+  constructor(address: Address, budget: BufferBudget, evict: () => void) {
+    this.address = address;
     this.account = budget.open({ evict });
   }
 
-  /** Names it in the log, in the same words as a STOMP connection. */
-  get logFields(): Record<string, string> {
-    return { transport: "grpc", connection: this.id, remote_addr: this.remoteAddress };
+  /** Names it in the log, in the same words as a STOMP connection. A proxy's calls each have their own `client`. */
+  logFields(client = this.address): Record<string, string> {
+    return { transport: "grpc", connection: this.id, remote_addr: formatAddress(client) };
   }
 
   /** A negative count gives bytes back. */

@@ -40,7 +40,7 @@ export async function sendQueueMessage(sent: QueueMessage, context: Context, rep
     const asked = sent.Policy && policyOf(sent.Policy, now, queue.maxDeliveries);
     caller.require("write", "queues", sent.Channel);
     if (asked?.deadLetterChannel) caller.require("write", "queues", asked.deadLetterChannel);
-    const [message, policy] = withOrdering(messageOf(sent, MessageID), queue, withExpiry(asked, queue, clock));
+    const [message, policy] = withOrdering(messageOf(sent, MessageID, caller), queue, withExpiry(asked, queue, clock));
     const enqueue = (): Promise<void> => broker.enqueue(message, policy);
     const replace = (): void => {
       void enqueue();

@@ -10,7 +10,6 @@ import {
 } from "../../../gen/kubemq_pb.ts";
 import { BrokerError } from "../../broker/errors.ts";
 import type { Request, RequestPattern, Response } from "../../broker/message.ts";
-import { Tags } from "../../broker/tags.ts";
 import { MANAGEMENT_CHANNEL, manageChannels } from "./channels.ts";
 import { contentOf, messageOf, STOMP_CLIENT_ID } from "./convert.ts";
 import { kubemqError } from "./errors.ts";
@@ -42,7 +41,7 @@ export async function sendRequest(sent: WireRequest, context: Context, cache: Qu
     if (cached) return { ...responseFields(cached, RequestID), CacheHit: true };
 
     const response = await ask(
-      { ...messageOf(sent, RequestID), pattern, timeoutMs: sent.Timeout, span: sent.Span },
+      { ...messageOf(sent, RequestID, caller), pattern, timeoutMs: sent.Timeout, span: sent.Span },
       context,
     );
     if (!response) return { RequestID, Error: "no response" };
@@ -65,13 +64,12 @@ export async function sendResponse(
   if (sent.RequestID === "") throw kubemqError(117);
   checkBody(sent.Body, settings.maxBodySize);
   const request = broker.pendingRequest(sent.ReplyChannel);
-  if (!request) return {};
-  caller.require("read", request.pattern, request.channel);
+  if (request) caller.require("read", request.pattern, request.channel);
   broker.respond(sent.ReplyChannel, {
     executed: sent.Executed,
     error: sent.Error,
     metadata: sent.Metadata,
-    tags: Tags.from(sent.Tags),
+    tags: caller.tagsOf(sent.Tags),
     body: sent.Body,
     clientId: sent.ClientID,
     timestamp: sent.Timestamp,
@@ -102,7 +100,10 @@ export async function subscribeToRequests(subscribe: Subscribe, context: Context
     return true;
   };
   return serveSubscription(subscribe, pattern, context, () =>
-    broker.subscribeToRequests(pattern, subscribe.Channel, subscribe.Group, { deliver }),
+    broker.subscribeToRequests(pattern, subscribe.Channel, subscribe.Group, {
+      deliver,
+      fail: (error) => call.fail(error),
+    }),
   );
 }
 

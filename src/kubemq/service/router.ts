@@ -2,10 +2,11 @@ import type { IncomingHttpHeaders, ServerHttp2Stream } from "node:http2";
 import { hostname } from "node:os";
 import { Code, ConnectError } from "@connectrpc/connect";
 import { kubemq, PingResultSchema } from "../../../gen/kubemq_pb.ts";
+import { atDate } from "../../broker/clock.ts";
 import { Call } from "./call.ts";
 import { Caller } from "./caller.ts";
 import { queuesInfo } from "./channels.ts";
-import { invalid } from "./errors.ts";
+import { invalid, kubemqError } from "./errors.ts";
 import { sendEvent, sendEventsStream, subscribeToEvents } from "./events.ts";
 import { encode } from "./framing.ts";
 import { Logins } from "./logins.ts";
@@ -56,14 +57,20 @@ export class Router {
   }
 
   async #start(call: Call, headers: IncomingHttpHeaders): Promise<void> {
-    const { broker, clock, outsideClock, scheduler, settings, reporter } = this.#options;
+    const { broker, clock, outsideClock, scheduler, settings, proxies } = this.#options;
     const method = this.#methods.get(headers[":path"] ?? "");
     if (!method) throw new ConnectError("the service kubemq.kubemq has no such method", Code.Unimplemented);
     const timeout = headers["grpc-timeout"];
     if (timeout !== undefined) this.#enforceDeadline(call, String(timeout));
-    const principal = await this.#logins.identify(call.peer, headers.authorization ?? "");
+    const client = proxies.clientOf(call.peer.address, headers["x-forwarded-for"]);
+    const principal = await this.#logins.identify(call.peer, client, headers.authorization ?? "");
+    if (principal.endsAt !== undefined) {
+      const expire = (): void => call.fail(kubemqError(421, "token expired"));
+      if (clock.now() >= principal.endsAt) expire();
+      else call.onStop(atDate(clock, principal.endsAt, expire));
+    }
     if (call.stopped) return;
-    const caller = new Caller(principal, call.peer, reporter);
+    const caller = new Caller(principal, call.peer, client, this.#options);
     call.start(
       method({
         broker,

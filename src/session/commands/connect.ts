@@ -96,18 +96,20 @@ export async function logIn(
   const login = headers.get("login");
   const { certificateName, remote } = connection;
   try {
-    const principal = await gatekeeper.authenticate(
-      {
-        login,
-        passcode: headers.get("passcode"),
-        padded: { login: sent.get("login") ?? "", password: sent.get("passcode") ?? "" },
-        certificateName,
-        address: remote.host,
-      },
-      signal,
-    );
+    const principal =
+      connection.principal ??
+      (await gatekeeper.authenticate(
+        {
+          login,
+          passcode: headers.get("passcode"),
+          padded: { login: sent.get("login") ?? "", password: sent.get("passcode") ?? "" },
+          certificateName,
+          address: remote.host,
+        },
+        signal,
+      ));
     const { identity } = principal;
-    if (gatekeeper.requiresLogin) telemetry.audit("auth.success", { ...auditFields, identity });
+    if (identity) telemetry.audit("auth.success", { ...auditFields, identity });
     const givenId = headers.get("client-id") ?? "";
     const claimed = (name: string | undefined): string => identity || (name ?? "").slice(0, MAX_NAME_LENGTH);
     return { principal, username: claimed(login), clientId: claimed(givenId), givenId };

@@ -28,6 +28,7 @@ export function openScope(subscriber: Subscriber, receipts: Receipts): Scope {
 export function closeScope(scope: Scope): Effect {
   scope.transactions.abortAll();
   const effect = unsubscribeAll(scope);
+  scope.responses?.close();
   scope.subscriber.temporaries.close();
   return effect;
 }

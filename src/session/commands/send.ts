@@ -12,9 +12,10 @@ import { ProtocolError } from "../errors.ts";
 import { QUEUE_ARGUMENTS, withArguments } from "../queue-arguments.ts";
 import { type Effect, Stake } from "../receipts.ts";
 import type { Requests } from "../requests.ts";
+import { notAnAnswer } from "../responses.ts";
 import { policyOf, scheduleHeadersIn } from "../schedule.ts";
 import type { Route, Services } from "../services.ts";
-import { PendingReceipt } from "../subscriptions/events.ts";
+import { PendingReceipt } from "../subscriptions/passing.ts";
 import { METADATA_HEADER, tagsOf } from "../tags.ts";
 import { commit, type Transaction, unconfirmedBytes } from "../transactions.ts";
 import { routingTypeIn, type SubscribeScope, subscribeToReplies } from "./subscribe.ts";
@@ -32,12 +33,26 @@ export function send(frame: RawFrame, scope: SendScope, transaction?: Transactio
   const watched = frame.watchedNames(services.headerNames);
   const route = routeOf(frame, services);
   const { destinations } = route;
+  if (destinations[0].pattern === "reply") return answer(frame, destinations[0], scope, transaction);
   const effect =
     transaction || destinations.length > 1
       ? sendTogether(frame, destinations, watched, scope, transaction)
       : sendAlone(frame, destinations[0], watched, scope);
   services.foreignFeatures.noteInSend(client, route, frame, watched);
   return effect;
+}
+
+function answer(
+  frame: RawFrame,
+  address: Destination,
+  scope: SendScope,
+  transaction?: Transaction,
+): Effect | undefined {
+  if (!scope.responses) throw notAnAnswer();
+  const { respond, bytes } = scope.responses.prepare(address, frame);
+  if (!transaction) return { confirmations: [respond()], stake: Stake.message, bytes };
+  transaction.request(respond, bytes);
+  return receiptIn(transaction, frame, scope.services);
 }
 
 function sendAlone(
@@ -81,7 +96,11 @@ function sendTogether(
   }
   if (!transaction) return commit(scope.subscriber, sends, [], frame.find("receipt") !== undefined);
   for (const each of sends) transaction.send(each);
-  const receipt = services.settings.receiptsWaitForCommit ? frame.value("receipt") : undefined;
+  return receiptIn(transaction, frame, services);
+}
+
+function receiptIn(transaction: Transaction, frame: RawFrame, { settings }: Services): Effect | undefined {
+  const receipt = settings.receiptsWaitForCommit ? frame.value("receipt") : undefined;
   if (receipt === undefined) return undefined;
   transaction.keepReceipt(receipt);
   return KEEPS_RECEIPT;
@@ -97,7 +116,8 @@ function routeOf(frame: RawFrame, { routes, settings, foreignFeatures }: Service
   const text = frame.value("destination");
   const destinations = parseDestinations(text, settings, { subscribing: false, defaultPattern });
   const route = { destinations, foreign: foreignFeatures.inDestination(text as string, false, defaultPattern) };
-  frame.remember("destination", table, route);
+  // An answer's address is never used again.
+  if (destinations[0].pattern !== "reply") frame.remember("destination", table, route);
   return route;
 }
 
@@ -106,12 +126,7 @@ function messageOf(frame: RawFrame, named: Destination, scope: SendScope, origin
   const { services, client, subscriber } = scope;
   const { settings } = services;
   const { pattern } = named;
-  if (pattern === "reply") {
-    throw new ProtocolError(
-      "invalid destination",
-      "Nothing can be sent to /reply/: responders answer through KubeMQ's gRPC service.",
-    );
-  }
+  if (pattern === "reply") throw notAnAnswer();
   const isRequest = pattern === "commands" || pattern === "queries";
   let tags = tagsOf(frame, isRequest, isRequest ? undefined : services.stamps?.missingFrom(frame));
   const destination = subscriber.temporaries.resolve(named);
@@ -123,7 +138,7 @@ function messageOf(frame: RawFrame, named: Destination, scope: SendScope, origin
   return {
     channel: destination.channel,
     metadata: frame.text(METADATA_HEADER) ?? "",
-    tags,
+    tags: client.stamped(tags),
     body: frame.body,
     isText,
     origin,

@@ -1,13 +1,13 @@
 import { requireFeature } from "../../broker/capabilities.ts";
-import { hasWildcard } from "../../broker/channel.ts";
+import { hasWildcard, segmentOf } from "../../broker/channel.ts";
 import type { Confirmation } from "../../broker/confirmation.ts";
 import { type Headers, quote } from "../../codec/frame.ts";
 import type { RawFrame } from "../../codec/raw-frame.ts";
 import { type Destination, parseDestinations } from "../destinations/destination.ts";
-import { segmentOf } from "../destinations/names.ts";
 import { ProtocolError } from "../errors.ts";
 import { booleanHeader, invalidHeader } from "../header-values.ts";
 import { type Effect, Stake } from "../receipts.ts";
+import { Responses } from "../responses.ts";
 import { parseStoreStart } from "../store-start.ts";
 import { Browser } from "../subscriptions/browser.ts";
 import {
@@ -25,6 +25,7 @@ import { EventSubscription } from "../subscriptions/events.ts";
 import { Inbox } from "../subscriptions/inbox.ts";
 import { ackModeOf, groupOf, queueOptionsOf, selectorOf } from "../subscriptions/options.ts";
 import { QueueSubscription } from "../subscriptions/queue.ts";
+import { ResponderSubscription } from "../subscriptions/responder.ts";
 import { StoreSubscription } from "../subscriptions/store.ts";
 import type { Subscriber, Subscription, SubscriptionBasics } from "../subscriptions/subscription.ts";
 import type { SubscriptionTable } from "../subscriptions/table.ts";
@@ -33,8 +34,11 @@ export interface SubscribeScope {
   readonly subscriber: Subscriber;
   readonly subscriptions: SubscriptionTable;
   readonly deliveries: Deliveries;
+  /** Most connections never answer a request. */
+  responses?: Responses;
 }
 
+const RESPONDER_HEADER = "stompgate-responder";
 const NO_HEADERS: Headers = new Map();
 
 export function subscribe({ ownHeaders: headers }: RawFrame, scope: SubscribeScope): Effect {
@@ -158,17 +162,24 @@ function open(
   const { services, client, temporaries } = subscriber;
   const { destination, selector } = basics;
   const { pattern } = destination;
+  const isRequest = pattern === "commands" || pattern === "queries";
+  if (isRequest !== booleanHeader(RESPONDER_HEADER, headers.get(RESPONDER_HEADER), false)) {
+    throw isRequest
+      ? new ProtocolError(
+          "cannot subscribe to RPC destinations",
+          `To ask, SEND with a reply-to. To answer commands or queries, SUBSCRIBE with ${RESPONDER_HEADER}:true.`,
+        )
+      : new ProtocolError("invalid subscription", `${RESPONDER_HEADER} is for /command/ and /query/ destinations.`);
+  }
   if (pattern === "reply") {
     if (selector) throw new ProtocolError("not supported", "An inbox gets every reply. Remove the selector header.");
     return new Inbox(subscriber, basics);
   }
-  if (pattern === "commands" || pattern === "queries") {
-    throw new ProtocolError(
-      "cannot subscribe to RPC destinations",
-      "A STOMP client can only send commands and queries. The responder is a KubeMQ SDK program on the gRPC side.",
-    );
-  }
   if (!temporaries.owns(destination.channel)) client.authorize("read", pattern, destination);
+  if (isRequest) {
+    scope.responses ??= new Responses(subscriber);
+    return new ResponderSubscription(subscriber, basics, groupOf(headers, selector), scope.responses);
+  }
   if (pattern === "queues") return openQueue(scope, basics, headers, declared);
   if (pattern === "store")
     return new StoreSubscription(

@@ -1,10 +1,10 @@
 import { Buffer } from "node:buffer";
-import { OWN_PREFIX, TEMPORARY_PREFIX } from "../../broker/channel.ts";
+import { OWN_PREFIX, segmentOf, TEMPORARY_PREFIX } from "../../broker/channel.ts";
 import { deadLetterChannelOf, type Pattern } from "../../broker/message.ts";
 import { quote } from "../../codec/frame.ts";
 import { ProtocolError } from "../errors.ts";
 import { type Behaviours, type DefaultPattern, howToAllow, type Offer } from "../profiles.ts";
-import { channelOf, segmentOf, type Wildcards } from "./names.ts";
+import { channelOf, type Wildcards } from "./names.ts";
 
 export interface Destination {
   readonly pattern: Pattern | "reply";

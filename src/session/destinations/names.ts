@@ -1,9 +1,8 @@
 // From the name in a destination to a channel. What KubeMQ cannot have in a name is percent-encoded, so that loose
 // names work on both back ends, in the API and in the policy.
-import { channelProblem } from "../../broker/channel.ts";
+import { channelProblem, EMPTY_SEGMENT, percentEncoded } from "../../broker/channel.ts";
 import type { Behaviours } from "../profiles.ts";
 
-const EMPTY_SEGMENT = "%";
 const LOOSE = /[ :;*>]/g;
 const ESCAPED = /%(20|3A|3B|2A|3E)|(?<=^|\.)%(?=$|\.)/g;
 
@@ -11,18 +10,6 @@ type Rules = Pick<Behaviours, "looseNames" | "wildcards">;
 
 /** Whether wildcards filter, are a mistake, or are ordinary characters. */
 export type Wildcards = "filter" | "refused" | "misplaced" | "literal";
-
-function percentEncoded(character: string): string {
-  return `%${character.charCodeAt(0).toString(16).toUpperCase().padStart(2, "0")}`;
-}
-
-/** Any text as one segment. Different texts give different segments. */
-export function segmentOf(text: string): string {
-  return (
-    text.replace(/[\s\p{Cc}:;*>%./]/gu, (each) => (each < "\x80" ? percentEncoded(each) : encodeURIComponent(each))) ||
-    EMPTY_SEGMENT
-  );
-}
 
 /** "refused" differs from "misplaced" in taking `#` for a wildcard too, where it is one. */
 export function channelOf(

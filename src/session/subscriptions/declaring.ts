@@ -1,11 +1,10 @@
 // What a SUBSCRIBE asks a queue to be: bound to a topic, tied to its consumers, or given settings.
 import { requireFeature } from "../../broker/capabilities.ts";
-import { DURABLE_PREFIX } from "../../broker/channel.ts";
+import { DURABLE_PREFIX, segmentOf } from "../../broker/channel.ts";
 import type { Confirmation } from "../../broker/confirmation.ts";
 import { type Binding, type Declaration, type Lifetime, ORDINARY_QUEUE } from "../../broker/declarations.ts";
 import type { Headers } from "../../codec/frame.ts";
 import { type Destination, queueNamed } from "../destinations/destination.ts";
-import { segmentOf } from "../destinations/names.ts";
 import { newTemporaryChannel } from "../destinations/temporaries.ts";
 import { ProtocolError } from "../errors.ts";
 import { booleanHeader, invalidHeader } from "../header-values.ts";
@@ -117,7 +116,7 @@ export function declareCollector(
   const { client, services } = subscriber;
   const { declarations, capabilities } = services.broker;
   const { identity } = client.principal;
-  const binding = { topic: basics.destination.channel, selector: basics.selector?.text, reader: identity };
+  const binding = { topic: basics.destination.channel, selector: basics.selector?.text, ...readerOf(client) };
   requireFeature(capabilities, "durable subscriptions");
   authorizeCollector(subscriber, collector);
   const known = declarations.of(collector.queue);
@@ -144,7 +143,7 @@ export function declareQueue(subscriber: Subscriber, destination: Destination, h
   if (topic !== undefined) {
     requireFeature(broker.capabilities, "durable subscriptions");
     client.authorize("read", "events", { channel: topic, text: destination.text });
-    declaration = bound(declaration, { topic, reader: client.principal.identity });
+    declaration = bound(declaration, { topic, ...readerOf(client) });
   }
   if (settings.temporaryQueues && declaration.lifetime === "kept" && declaration.bindings.length === 0) {
     const isExclusive = settings.queueArguments && flag(headers, "exclusive");
@@ -154,6 +153,10 @@ export function declareQueue(subscriber: Subscriber, destination: Destination, h
     if (declaration.lifetime === "connection") temporaries.adopt(channel, "queues");
   }
   return declaration === old ? undefined : broker.declarations.declare(channel, declaration);
+}
+
+function readerOf({ principal }: Subscriber["client"]): Pick<Binding, "reader" | "roles"> {
+  return { reader: principal.identity, roles: principal.roles() };
 }
 
 function bound(declaration: Declaration, binding: Binding): Declaration {

@@ -29,7 +29,8 @@ export class SubscriptionTable {
     const key = keyOf(subscription.destination.pattern, subscription.destination.channel);
     this.#byChannel.set(key, (this.#byChannel.get(key) ?? new Set<Subscription>()).add(subscription));
     if (subscription.id !== undefined) this.#byId.set(subscription.id, [...this.withId(subscription.id), subscription]);
-    this.acknowledgesEvents ||= subscription.hasEvents && subscription.ack !== "auto";
+    this.acknowledgesEvents ||=
+      subscription.hasEvents && subscription.destination.pattern === "events" && subscription.ack !== "auto";
     this.size++;
   }
 

@@ -1,0 +1,87 @@
+// The PROXY protocol, versions 1 and 2: a header before all else, in which a proxy names its client.
+import { Buffer } from "node:buffer";
+import { isIP } from "node:net";
+import { parseAddress } from "./addresses.ts";
+import type { Address } from "./listener.ts";
+
+const TEXT_SIGNATURE = Buffer.from("PROXY ");
+const MAX_TEXT_BYTES = 107;
+const BINARY_SIGNATURE = Buffer.from("\r\n\r\n\0\r\nQUIT\n");
+const BINARY_FIXED_BYTES = 16;
+const [LOCAL, PROXIED] = [0x20, 0x21];
+/** By the code of the family. */
+const ADDRESS_BYTES: readonly (number | undefined)[] = [undefined, 4, 16];
+
+export class ProxyHeaderError extends Error {
+  override readonly name = "ProxyHeaderError";
+
+  constructor() {
+    super("The proxy's PROXY protocol header is malformed.");
+  }
+}
+
+export interface Opening {
+  /** Absent if there was no header, or the proxy speaks for itself, as in a health check. */
+  readonly client?: Address | undefined;
+  /** What was read beyond the header. */
+  readonly rest: Uint8Array;
+}
+
+/** `read` gives nothing at the end of the input, and then so does this, unless the header was whole. */
+export async function readProxyHeader(read: () => Promise<Uint8Array | undefined>): Promise<Opening | undefined> {
+  const chunks: Uint8Array[] = [];
+  for (let length = 0, needed = 1; ; ) {
+    const chunk = await read();
+    if (!chunk) return undefined;
+    chunks.push(chunk);
+    length += chunk.length;
+    if (length < needed) continue;
+    const parsed = parse(Buffer.concat(chunks));
+    if (typeof parsed !== "number") return parsed;
+    needed = parsed;
+  }
+}
+
+export function isProxyHeader(bytes: Uint8Array): boolean {
+  return [TEXT_SIGNATURE, BINARY_SIGNATURE].some((signature) => signature.equals(bytes.subarray(0, signature.length)));
+}
+
+/** A number is how many bytes it takes to tell more. */
+function parse(bytes: Buffer): Opening | number {
+  const mayBe = (signature: Buffer): boolean =>
+    signature.subarray(0, bytes.length).equals(bytes.subarray(0, signature.length));
+  if (mayBe(TEXT_SIGNATURE)) return parseText(bytes);
+  return mayBe(BINARY_SIGNATURE) ? parseBinary(bytes) : { rest: bytes };
+}
+
+function parseText(bytes: Buffer): Opening | number {
+  const end = bytes.subarray(0, MAX_TEXT_BYTES).indexOf("\r\n");
+  if (end < 0 && bytes.length < MAX_TEXT_BYTES) return bytes.length + 1;
+  const line = bytes.toString("latin1", 0, Math.max(end, 0));
+  const rest = bytes.subarray(end + 2);
+  if (/^PROXY UNKNOWN( |$)/.test(line)) return { rest };
+  const [, host = "", port] = /^PROXY TCP[46] (\S+) \S+ (\d{1,5}) \d{1,5}$/.exec(line) ?? [];
+  if (!isIP(host) || Number(port) > 0xffff) throw new ProxyHeaderError();
+  return { client: parseAddress(`[${host}]:${port}`), rest };
+}
+
+function parseBinary(bytes: Buffer): Opening | number {
+  if (bytes.length < BINARY_FIXED_BYTES) return bytes.length + 1;
+  const command = bytes[12];
+  if (command !== LOCAL && command !== PROXIED) throw new ProxyHeaderError();
+  const end = BINARY_FIXED_BYTES + bytes.readUInt16BE(14);
+  if (bytes.length < end) return end;
+  const rest = bytes.subarray(end);
+  const size = ADDRESS_BYTES[(bytes[13] as number) >> 4];
+  if (command === LOCAL || !size) return { rest };
+  const block = bytes.subarray(BINARY_FIXED_BYTES, end);
+  if (block.length < 2 * size + 4) throw new ProxyHeaderError();
+  return { client: { host: hostOf(block.subarray(0, size)), port: block.readUInt16BE(2 * size) }, rest };
+}
+
+function hostOf(address: Buffer): string {
+  const hex = address.toString("hex");
+  if (address.length === 4 || /^0{20}ffff/.test(hex)) return address.subarray(-4).join(".");
+  // URL knows the short form.
+  return new URL(`http://[${hex.replace(/(.{4})(?!$)/g, "$1:")}]`).hostname.slice(1, -1);
+}

@@ -1,0 +1,108 @@
+import { parseAddress } from "../access/addresses.ts";
+import type { Claims } from "../access/claims.ts";
+import type { Principal } from "../access/gatekeeper.ts";
+import { parseSettings, type SettingsInput } from "../config.ts";
+import type { Runtime } from "../runtime.ts";
+import { launch, type Server } from "../server.ts";
+import { peerOf } from "./http-peer.ts";
+import type { Body, HeaderValues } from "./local-client.ts";
+import { Publisher } from "./publisher.ts";
+import { StreamConnection, type StreamPair } from "./stream-connection.ts";
+import { type LocalSubscription, type MessageHandler, type ReceivedMessage, request, subscribe } from "./subscribe.ts";
+
+/** Any setting, by its flag's name in camel case: `--max-deliveries` is `maxDeliveries`. */
+export type ServerOptions = SettingsInput;
+
+/** Someone whom the application has logged in. */
+export interface User {
+  readonly identity: string;
+  /** For the policy's rules that ask for a role or group. */
+  readonly claims?: Claims | undefined;
+}
+
+export interface AcceptOptions extends Partial<User> {
+  /** The client's IP address, with or without a port, for logs, login delays and limits. */
+  readonly address?: string | undefined;
+}
+
+export interface EmbeddedServer {
+  /** Those of the listeners besides plain STOMP that the options opened. */
+  readonly ports: { readonly tls?: number; readonly ws?: number; readonly grpc?: number; readonly admin?: number };
+  /** Serves one STOMP connection, and resolves when it has ended. With an `identity`, CONNECT needs no login. */
+  accept(streams: StreamPair, options?: AcceptOptions): Promise<void>;
+  /** Resolves when a SEND would have got its RECEIPT. */
+  publish(destination: string, body: Body, headers?: HeaderValues): Promise<void>;
+  /** Resolves once it is live. Messages come one at a time, and a queue's is acknowledged when `handler` has succeeded. */
+  subscribe(destination: string, handler: MessageHandler, headers?: HeaderValues): Promise<LocalSubscription>;
+  /** Sends a command or query. Rejects if it fails or times out. */
+  request(destination: string, body: Body, headers?: HeaderValues): Promise<ReceivedMessage>;
+  /** The dashboard, API, metrics and probes, as a fetch handler. */
+  admin(request: Request, environment?: unknown): Promise<Response>;
+  /** Resolves if the storage is lost for good. The server can then only be closed. */
+  readonly lost: Promise<Error>;
+  /** Reads certificates, keys, users, policy and queue rules again, as SIGHUP does. */
+  reload(): Promise<void>;
+  /** Closes every connection and frees everything. */
+  close(): Promise<void>;
+}
+
+/** One that has its STOMP port open. */
+export interface RunningServer extends EmbeddedServer {
+  /** Such as `tcp://localhost:40123`, as `KUBEMQ_STOMP_URL` takes it. */
+  readonly url: string;
+  readonly port: number;
+}
+
+const EMBEDDED_DEFAULTS: ServerOptions = {
+  dataDir: ":memory:",
+  logLevel: "silent",
+  port: 0,
+  tlsPort: 0,
+  wsPort: "off",
+  grpcPort: "off",
+  adminPort: "off",
+};
+
+/** What the package's own adapters need, and an application must not come to depend on. */
+const insides = new WeakMap<EmbeddedServer, Server>();
+
+export async function startOn(runtime: Runtime, options: ServerOptions): Promise<EmbeddedServer> {
+  const given = Object.entries(options).filter(([, value]) => value !== undefined);
+  const server = await launch(parseSettings({ ...EMBEDDED_DEFAULTS, ...Object.fromEntries(given) }), { runtime });
+  const { sessions, lost, reload, close } = server;
+  const { stomp: port, ...ports } = server.ports;
+  const publisher = new Publisher(sessions);
+  const embedded: EmbeddedServer = {
+    ...(port !== undefined && { url: server.urls.stomp, port }),
+    ports,
+    async accept(streams, { address = "", identity, claims } = {}) {
+      const principal = identity === undefined ? undefined : principalOf(server, { identity, claims });
+      const remote = parseAddress(address) ?? { host: address, port: 0 };
+      const connection = new StreamConnection(streams, { transport: "stream", remote, principal });
+      server.admit(connection.destroy, remote.host).start(connection);
+      await connection.ended;
+    },
+    publish: (destination, body, headers) => publisher.publish(destination, body, headers),
+    subscribe: (destination, handler, headers) => subscribe(sessions, destination, handler, headers),
+    request: (destination, body, headers) => request(sessions, destination, body, headers),
+    admin: (each, environment) => server.admin(each, peerOf(each, environment)?.host),
+    lost,
+    reload,
+    close,
+  };
+  insides.set(embedded, server);
+  return embedded;
+}
+
+export function insideOf(embedded: EmbeddedServer): Server {
+  const server = insides.get(embedded);
+  if (!server) throw new TypeError("this needs the server that startServer resolves to");
+  return server;
+}
+
+export function principalOf({ sessions }: Server, { identity, claims }: User): Principal {
+  // An empty one would let in whoever the application failed to recognise.
+  if (typeof identity !== "string" || identity === "")
+    throw new TypeError("an identity must be text that is not empty");
+  return sessions.services.gatekeeper.principalOf({ identity, claims });
+}

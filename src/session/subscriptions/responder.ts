@@ -1,0 +1,41 @@
+import type { RequestReceiver } from "../../broker/broker.ts";
+import type { Message, Request, RequestPattern } from "../../broker/message.ts";
+import type { Header } from "../../codec/encoder.ts";
+import type { Responses } from "../responses.ts";
+import { PassingSubscription } from "./passing.ts";
+import type { Subscriber, SubscriptionBasics } from "./subscription.ts";
+
+interface AddressedRequest extends Message {
+  readonly headers: readonly Header[];
+}
+
+/** Gets commands or queries to answer. One that finds it too far behind goes to another member of its group. */
+export class ResponderSubscription extends PassingSubscription implements RequestReceiver {
+  readonly #responses: Responses;
+
+  constructor(subscriber: Subscriber, basics: SubscriptionBasics, group: string, responses: Responses) {
+    super(subscriber, basics);
+    const { pattern, channel } = basics.destination;
+    this.#responses = responses;
+    this.attach(subscriber.services.broker.subscribeToRequests(pattern as RequestPattern, channel, group, this));
+  }
+
+  deliver(request: Request, replyTo: string): boolean {
+    const { pattern, channel, metadata, tags, body } = request;
+    if (!this.allows(pattern, channel) || !this.selects(request)) return false;
+    if (this.backlogIsFull()) {
+      this.noteDropped();
+      return false;
+    }
+    const headers = this.#responses.expect(request, replyTo);
+    // An SDK's tag could pass for the address.
+    const own = tags.demand === "unchecked" ? tags.without(["reply-to"]) : tags;
+    const addressed: AddressedRequest = { channel, metadata, tags: own, body, headers };
+    this.pass(addressed, undefined);
+    return true;
+  }
+
+  encode(message: Message): void {
+    this.writer.write(message, (message as AddressedRequest).headers);
+  }
+}
