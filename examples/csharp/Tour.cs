@@ -54,6 +54,8 @@ foreach (var pattern in new[] { "command", "query" })
     }
 }
 
+// This tour answers no query: Stomp.Net has no option that puts stompgate-responder on a SUBSCRIBE.
+
 Console.WriteLine("Idle for 35 s, on heart-beats alone");
 Thread.Sleep(35_000);
 producer.Send(queue, Message("job 2"));

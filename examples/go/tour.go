@@ -7,6 +7,7 @@ import (
 	"log"
 	"net/url"
 	"os"
+	"strings"
 	"time"
 
 	"github.com/go-stomp/stomp/v3"
@@ -55,6 +56,14 @@ func main() {
 			receive(replies)
 		}
 	}
+
+	// Answer a query: subscribe as a responder, and send the answer to the request's reply-to.
+	shouts := must(conn.Subscribe("/query/"+run+"/shout", stomp.AckAuto,
+		stomp.SubscribeOpt.Header("stompgate-responder", "true")))
+	send(shouts.Destination(), "hello", stomp.SendOpt.Header("reply-to", "/reply/tour"))
+	request := receive(shouts)
+	send(request.Header.Get("reply-to"), strings.ToUpper(string(request.Body)))
+	receive(replies)
 
 	fmt.Println("Idle for 35 s, on heart-beats alone")
 	time.Sleep(35 * time.Second)

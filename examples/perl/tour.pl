@@ -55,6 +55,14 @@ for my $pattern (qw(command query)) {
     }
 }
 
+# Answer a query: subscribe as a responder, and send the answer to the request's reply-to.
+my $shout = "/query/$run/shout";
+$stomp->subscribe({ destination => $shout, 'stompgate-responder' => 'true' });
+$stomp->send({ destination => $shout, body => 'hello', 'reply-to' => '/reply/tour' });
+my $request = receive();
+$stomp->send({ destination => $request->reply_to, body => uc $request->body });
+receive();
+
 say 'Idle for 35 s; Net::Stomp has no heart-beats, and Stompgate asks for none';
 sleep 35;
 $stomp->send({ destination => $jobs, body => 'job 2' });

@@ -52,6 +52,14 @@ foreach (['command', 'query'] as $pattern) {
     }
 }
 
+// Answer a query: subscribe as a responder, and send the answer to the request's reply-to.
+$shout = "/query/$run/shout";
+$stomp->subscribe($shout, ['stompgate-responder' => 'true']);
+$stomp->send($shout, 'hello', ['reply-to' => '/reply/tour']);
+$request = receive($stomp);
+$stomp->send($request->headers['reply-to'], strtoupper($request->body));
+receive($stomp);
+
 echo "Idle for 35 s; the extension has no heart-beats, and Stompgate asks for none\n";
 sleep(35);
 $stomp->send($jobs, 'job 2');

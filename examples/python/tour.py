@@ -67,6 +67,14 @@ for pattern in ("command", "query"):
         connection.send(f"/{pattern}/demo", wish, headers=headers)
         receive()
 
+# Answer a query: subscribe as a responder, and send the answer to the request's reply-to.
+shout = f"/query/{run}/shout"
+connection.subscribe(shout, id="shout", headers={"stompgate-responder": "true"})
+connection.send(shout, "hello", headers={"reply-to": "/reply/tour"})
+request = receive()
+connection.send(request.headers["reply-to"], request.body.upper())
+receive()
+
 print("Idle for 35 s, on heart-beats alone", flush=True)
 time.sleep(35)
 connection.send(jobs, "job 2")

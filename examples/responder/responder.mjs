@@ -1,4 +1,4 @@
-// Answers the commands and queries of every tour. A STOMP client only ever asks: the responder uses a KubeMQ SDK.
+// Answers every tour's /command/demo and /query/demo with a KubeMQ SDK. The tours show how a STOMP client answers.
 import { CommandsClient, QueriesClient } from "kubemq-js";
 
 const address = process.env.KUBEMQ_GRPC_ADDRESS || "localhost:50000";

@@ -52,6 +52,14 @@ client.subscribe("/reply/tour") { |message| ARRIVED << message }
   receive
 end
 
+# Answer a query: subscribe as a responder, and send the answer to the request's reply-to.
+shout = "/query/#{run}/shout"
+client.subscribe(shout, "stompgate-responder" => "true") { |message| ARRIVED << message }
+client.publish(shout, "hello", "reply-to" => "/reply/tour")
+request = receive
+client.publish(request.headers["reply-to"], request.body.upcase)
+receive
+
 puts "Idle for 35 s, on heart-beats alone"
 sleep 35
 client.publish(jobs, "job 2")

@@ -37,15 +37,15 @@ async function receive() {
   const [message, body] = (await arrived.next()).value;
   const shown = SHOWN.filter((name) => name in message.headers).map((name) => `${name}:${message.headers[name]}`);
   console.log(message.headers.destination, `"${body}"`, ...shown);
-  return message;
+  return { message, body };
 }
 
 // A queue: refuse a job, get it again, and accept it.
 const jobs = `/queue/${run}/jobs`;
 subscribe(jobs, { ack: "client-individual" });
 send(jobs, "job 1");
-client.nack(await receive());
-client.ack(await receive());
+client.nack((await receive()).message);
+client.ack((await receive()).message);
 
 // Events: * stands for one segment, so the humidity does not arrive.
 subscribe(`/topic/${run}/*/temperature`);
@@ -73,8 +73,16 @@ for (const pattern of ["command", "query"]) {
   }
 }
 
+// Answer a query: subscribe as a responder, and send the answer to the request's reply-to.
+const shout = `/query/${run}/shout`;
+subscribe(shout, { "stompgate-responder": "true" });
+send(shout, "hello", { "reply-to": "/reply/tour" });
+const request = await receive();
+send(request.message.headers["reply-to"], request.body.toUpperCase());
+await receive();
+
 console.log("Idle for 35 s, on heart-beats alone");
 await sleep(35_000);
 send(jobs, "job 2");
-client.ack(await receive());
+client.ack((await receive()).message);
 client.disconnect();

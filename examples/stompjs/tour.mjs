@@ -63,6 +63,14 @@ for (const pattern of ["command", "query"]) {
   }
 }
 
+// Answer a query: subscribe as a responder, and send the answer to the request's reply-to.
+const shout = `/query/${run}/shout`;
+client.subscribe(shout, deliver, { "stompgate-responder": "true" });
+client.publish({ destination: shout, body: "hello", headers: { "reply-to": "/reply/tour" } });
+const request = await receive();
+client.publish({ destination: request.headers["reply-to"], body: request.body.toUpperCase() });
+await receive();
+
 console.log("Idle for 35 s, on heart-beats alone");
 await sleep(35_000);
 client.publish({ destination: jobs, body: "job 2" });

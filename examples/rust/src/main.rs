@@ -21,9 +21,9 @@ async fn main() -> Result<()> {
     let jobs = format!("/queue/{run}/jobs");
     client.subscribe(&jobs, AckMode::ClientIndividual, &[]).await?;
     client.send(&jobs, "job 1", &[]).await?;
-    let id = client.receive().await?;
+    let id = client.receive().await?.id;
     client.0.send(ToServer::Nack { id, transaction: None }.into()).await?;
-    let id = client.receive().await?;
+    let id = client.receive().await?.id;
     client.0.send(ToServer::Ack { id, transaction: None }.into()).await?;
 
     // Events: * stands for one segment, so the humidity does not arrive.
@@ -53,12 +53,27 @@ async fn main() -> Result<()> {
         }
     }
 
+    // Answer a query: subscribe as a responder, and send the answer to the request's reply-to.
+    let shout = format!("/query/{run}/shout");
+    client.subscribe(&shout, AckMode::Auto, &[("stompgate-responder", "true")]).await?;
+    client.send(&shout, "hello", &[("reply-to", "/reply/tour")]).await?;
+    let request = client.receive().await?;
+    client.send(&request.reply_to.context("the request has no reply-to")?, &request.body.to_uppercase(), &[]).await?;
+    client.receive().await?;
+
     println!("Idle for 35 s, on heart-beats alone");
     tokio::time::sleep(Duration::from_secs(35)).await;
     client.send(&jobs, "job 2", &[]).await?;
-    let id = client.receive().await?;
+    let id = client.receive().await?.id;
     client.0.send(ToServer::Ack { id, transaction: None }.into()).await?;
     disconnect(&mut client.0, "bye").await
+}
+
+struct Received {
+    /// What an ACK or NACK takes.
+    id: String,
+    reply_to: Option<String>,
+    body: String,
 }
 
 struct Client(ClientTransport);
@@ -74,18 +89,20 @@ impl Client {
         self.0.send(ToServer::Send { destination: destination.into(), transaction: None, headers, body }.into()).await
     }
 
-    /// Prints the next message, and returns the id that an ACK or NACK takes.
-    async fn receive(&mut self) -> Result<String> {
+    /// Prints the next message, and returns it.
+    async fn receive(&mut self) -> Result<Received> {
         let frame = self.0.next().await.context("the server closed the connection")??.content;
         let FromServer::Message { destination, message_id, ack, headers, body, .. } = frame else {
             bail!("expected a message, not {frame:?}");
         };
-        print!("{destination} {:?}", String::from_utf8_lossy(&body.unwrap_or_default()));
+        let body = String::from_utf8_lossy(&body.unwrap_or_default()).into_owned();
+        print!("{destination} {body:?}");
         for (name, value) in headers.iter().filter(|(name, _)| SHOWN.contains(&name.as_str())) {
             print!(" {name}:{value}");
         }
         println!();
-        Ok(ack.unwrap_or(message_id))
+        let reply_to = headers.into_iter().find(|(name, _)| name == "reply-to").map(|(_, value)| value);
+        Ok(Received { id: ack.unwrap_or(message_id), reply_to, body })
     }
 }
 

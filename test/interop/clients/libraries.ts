@@ -15,6 +15,8 @@ export interface Library {
   /** `run` takes a WebSocket address, or is a relay for the stompjs tour to go through. */
   via?: "websocket" | "relay";
   noHeartBeats?: true;
+  /** It cannot put stompgate-responder on a SUBSCRIBE, so its tour has no Answer step. */
+  cannotAnswer?: true;
   /** Cannot be installed everywhere, so CI may skip it and the table leaves it out. */
   optional?: true;
 }
@@ -111,6 +113,7 @@ export const LIBRARIES: Library[] = [
     name: "Stomp.Net's frames",
     folder: "test/interop/clients",
     run: [process.execPath, "stomp-net-frames.ts"],
+    cannotAnswer: true,
   },
   {
     language: "C#",
@@ -119,6 +122,7 @@ export const LIBRARIES: Library[] = [
     needs: [["dotnet", "restore", "--disable-build-servers"]],
     build: [["dotnet", "build", "--no-restore", "--disable-build-servers", "--output", "bin/tour"]],
     run: ["dotnet", "bin/tour/Tour.dll"],
+    cannotAnswer: true,
     optional: true,
   },
 ];

@@ -107,6 +107,8 @@ for (const pattern of ["command", "query"]) {
   }
 }
 
+// No Answer step: Stomp.Net's SUBSCRIBE has a fixed set of headers, and stompgate-responder is not among them.
+
 await sleep(35_000);
 await send(queue, "job 2");
 write("ACK", await receive(jobs));

@@ -22,11 +22,14 @@ export const STEPS = {
   Store: ['/topic-store/RUN/door "opened" kubemq-sequence:1', '/topic-store/RUN/door "closed" kubemq-sequence:2'],
   Command: replies("command", ""),
   Query: replies("query", "42"),
+  Answer: ['/query/RUN/shout "hello"', '/reply/tour "HELLO"'],
   // The spell outlasts the ack timeout, so had the first step's ACK not counted, job 1 would come first.
   Idle: ['/queue/RUN/jobs "job 2"'],
 };
 
 export type Step = keyof typeof STEPS;
+
+export const stepsOf = ({ cannotAnswer }: Library) => (cannotAnswer ? { ...STEPS, Answer: [] } : STEPS);
 
 export interface Tour {
   /** The lines printed during each step. */
@@ -77,7 +80,7 @@ export async function takeTour(t: TestContext, library: Library, { ports }: Back
   const exitCode = await exited.finally(() => clearTimeout(limit));
 
   const fromServer = links.map((link) => link.fromServer.text).join("");
-  const printed = splitIntoSteps(output.stdout);
+  const printed = splitIntoSteps(output.stdout, library);
   return {
     printed,
     version: /^version:(.*)$/m.exec(fromServer)?.[1],
@@ -89,9 +92,9 @@ export async function takeTour(t: TestContext, library: Library, { ports }: Back
   };
 }
 
-function splitIntoSteps(stdout: string) {
+function splitIntoSteps(stdout: string, library: Library) {
   const lines = stdout.replace(/\/[a-z]+-\d{13}\//g, "/RUN/").match(/^\/.*/gm) ?? [];
-  const steps = Object.entries(STEPS).map(([step, { length }]) => [step, lines.splice(0, length)]);
+  const steps = Object.entries(stepsOf(library)).map(([step, { length }]) => [step, lines.splice(0, length)]);
   const printed: Tour["printed"] = Object.fromEntries(steps);
   // Nothing promises an order between two channels.
   printed.Events.sort();

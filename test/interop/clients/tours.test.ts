@@ -8,7 +8,7 @@ import { cleanUp } from "../../support/server.ts";
 import { StompClient } from "../../support/stomp-client.ts";
 import { BACK_ENDS, type BackEnd, startBackEnd } from "./back-ends.ts";
 import { build, LIBRARIES, type Library, missingFor, RELAY } from "./libraries.ts";
-import { STEPS, type Step, startRelay, startResponderExample, type Tour, takeTour } from "./tour.ts";
+import { STEPS, type Step, startRelay, startResponderExample, stepsOf, type Tour, takeTour } from "./tour.ts";
 
 const PAGE = "docs/clients.md";
 const UPDATING = process.env.UPDATE_DOCS === "1";
@@ -65,7 +65,7 @@ for (const [index, backEnd] of BACK_ENDS.entries()) {
     testWith(library, `the tour with ${library.name} (${library.language}), on the ${backEnd} back end`, async () => {
       const { log, version, ...tour } = await (await resultsFor(library)).tours[index];
       const expected = {
-        printed: STEPS,
+        printed: stepsOf(library),
         heartBeats: library.noHeartBeats ? "none" : "both ways",
         // The relay has a system connection besides its client's. Any more is a reconnection.
         connections: library === RELAY ? 2 : 1,
@@ -121,7 +121,9 @@ for (const library of listed) {
     const tours = await Promise.all((await resultsFor(library)).tours);
     const seen = (fact: "version" | "heartBeats") => [...new Set(tours.map((tour) => tour[fact]))].join(", ");
     const marks = (Object.keys(STEPS) as Step[]).map((step) =>
-      tours.map(({ printed }) => (isDeepStrictEqual(printed[step], STEPS[step]) ? "✅" : "❌")).join(""),
+      stepsOf(library)[step].length === 0
+        ? "cannot"
+        : tours.map(({ printed }) => (isDeepStrictEqual(printed[step], STEPS[step]) ? "✅" : "❌")).join(""),
     );
     const produced = row([...labelOf(library), seen("version"), ...marks, seen("heartBeats")]);
     const { rows, rewrite } = readTable();

@@ -6,6 +6,7 @@ import static java.util.concurrent.TimeUnit.SECONDS;
 import java.lang.reflect.Type;
 import java.net.URI;
 import java.util.List;
+import java.util.Locale;
 import java.util.Map;
 import java.util.Objects;
 import java.util.concurrent.BlockingQueue;
@@ -40,8 +41,8 @@ public class Tour extends StompSessionHandlerAdapter {
     var jobs = "/queue/" + run + "/jobs";
     session.subscribe(headers(jobs, Map.of("ack", "client-individual")), this);
     session.send(jobs, "job 1".getBytes(UTF_8));
-    session.acknowledge(receive().getAck(), false);
-    session.acknowledge(receive().getAck(), true);
+    session.acknowledge(receive().headers.getAck(), false);
+    session.acknowledge(receive().headers.getAck(), true);
 
     // Events: * stands for one segment, so the humidity does not arrive.
     session.subscribe("/topic/" + run + "/*/temperature", this);
@@ -69,14 +70,22 @@ public class Tour extends StompSessionHandlerAdapter {
       }
     }
 
+    // Answer a query: subscribe as a responder, and send the answer to the request's reply-to.
+    var shout = "/query/" + run + "/shout";
+    session.subscribe(headers(shout, Map.of("stompgate-responder", "true")), this);
+    session.send(headers(shout, Map.of("reply-to", "/reply/tour")), "hello".getBytes(UTF_8));
+    var request = receive();
+    session.send(request.headers.getFirst("reply-to"), request.body.toUpperCase(Locale.ROOT).getBytes(UTF_8));
+    receive();
+
     System.out.println("Idle for 35 s, on heart-beats alone");
     SECONDS.sleep(35);
     session.send(jobs, "job 2".getBytes(UTF_8));
-    session.acknowledge(receive().getAck(), true);
+    session.acknowledge(receive().headers.getAck(), true);
     session.disconnect();
   }
 
-  private StompHeaders receive() throws InterruptedException {
+  private Frame receive() throws InterruptedException {
     var frame = Objects.requireNonNull(arrived.poll(20, SECONDS), "nothing arrived");
     if (frame.headers.getDestination() == null) throw new IllegalStateException("ERROR: " + frame);
     System.out.print(frame.headers.getDestination() + " \"" + frame.body + "\"");
@@ -85,7 +94,7 @@ public class Tour extends StompSessionHandlerAdapter {
       if (value != null) System.out.print(" " + name + ":" + value);
     }
     System.out.println();
-    return frame.headers;
+    return frame;
   }
 
   private static StompHeaders headers(String destination, Map<String, String> others) {
