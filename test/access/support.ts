@@ -1,4 +1,4 @@
-import { createHmac, type KeyObject, sign } from "node:crypto";
+import { constants, createHmac, type KeyObject, sign } from "node:crypto";
 import { once } from "node:events";
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
@@ -9,6 +9,7 @@ import { cleanUp, temporaryFolder } from "../support/server.ts";
 import { StompClient } from "../support/stomp-client.ts";
 
 export const JWT_SECRET = "a-test-secret-of-more-than-thirty-two-bytes";
+const PSS = { padding: constants.RSA_PKCS1_PSS_PADDING, saltLength: constants.RSA_PSS_SALTLEN_DIGEST };
 export const EVERY_PATTERN = { Events: true, EventsStore: true, Queues: true, Commands: true, Queries: true };
 
 /** Writes a file that lasts as long as the test, and gives its path. */
@@ -31,8 +32,10 @@ export function policyFile(t: TestContext, rules: object[]) {
 }
 
 /** Signs without jose, so that the tests do not lean on what they check. */
-export function token(claims: object, key: string | KeyObject = JWT_SECRET, alg = "HS256") {
-  const signed = [{ alg, typ: "JWT" }, claims].map((part) => Buffer.from(JSON.stringify(part)).toString("base64url"));
+export function token(claims: object, key: string | KeyObject = JWT_SECRET, alg = "HS256", kid?: string) {
+  const signed = [{ alg, typ: "JWT", kid }, claims].map((part) =>
+    Buffer.from(JSON.stringify(part)).toString("base64url"),
+  );
   const data = Buffer.from(signed.join("."));
   const digest = alg === "EdDSA" ? null : `sha${alg.slice(2)}`;
   if (alg === "none") return `${data}.`;
@@ -41,7 +44,7 @@ export function token(claims: object, key: string | KeyObject = JWT_SECRET, alg 
       ? createHmac(digest as string, key)
           .update(data)
           .digest()
-      : sign(digest, data, { key, dsaEncoding: "ieee-p1363" });
+      : sign(digest, data, { key, dsaEncoding: "ieee-p1363", ...(alg.startsWith("PS") && PSS) });
   return `${data}.${signature.toString("base64url")}`;
 }
 
@@ -57,6 +60,17 @@ export async function openTls(t: TestContext, port: number | undefined, options:
   await once(socket, "secureConnect");
   socket.setNoDelay(true);
   return new StompClient(socket);
+}
+
+/** Launch options that keep the log, and the entries so far. */
+export function keptLog() {
+  const entries: Record<string, string>[] = [];
+  const named = (message: string) => entries.filter((entry) => entry.message.startsWith(message));
+  return {
+    named,
+    settings: { logLevel: "info", logFormat: "json" } as const,
+    writeLog: (line: string) => void entries.push(JSON.parse(line)),
+  };
 }
 
 /** Sends CONNECT, expects `authentication failed`, and gives the ERROR's body. */

@@ -58,6 +58,7 @@ export function certificateAuthority(name = "Stompgate test CA") {
   const own = certify(name, [IS_AUTHORITY], 30);
   return {
     cert: own.cert,
+    key: own.privateKey,
     /** Good for a client, and for a server on loopback. A negative `days` makes one that has expired. */
     issue(subject: string, days = 30): KeyPair {
       const { cert, key } = certify(subject, [FOR_SERVERS_AND_CLIENTS, LOOPBACK_NAMES], days, {
