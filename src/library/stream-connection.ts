@@ -1,3 +1,4 @@
+import { setImmediate } from "node:timers/promises";
 import type { Connection, Framing, PeerInfo } from "../session/connection.ts";
 import { ProtocolError } from "../session/errors.ts";
 
@@ -18,6 +19,10 @@ const LENGTH_PREFIX: Framing = {
     return end + LENGTH_BYTES;
   },
 };
+
+/** A stream in this process can always have another chunk ready, so the sockets get a turn after this much. */
+const TURN_BYTES = 256 * 1024;
+const READ_BYTES = 4096;
 
 const utf8 = new TextEncoder();
 const ignore = (): void => {};
@@ -47,8 +52,11 @@ export class StreamConnection implements Connection {
     this.ended = new Promise((resolve) => {
       this.#onEnded = resolve;
     });
+    let turnBytes = 0;
     const pull = async (controller: ReadableStreamDefaultController<Uint8Array>): Promise<void> => {
+      if (turnBytes >= TURN_BYTES) turnBytes = await setImmediate(0);
       const chunk = await this.#read();
+      turnBytes += READ_BYTES + (chunk?.length ?? 0);
       if (chunk) controller.enqueue(chunk);
       else controller.close();
     };
