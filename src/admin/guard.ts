@@ -26,7 +26,7 @@ export const loopbackHost: MiddlewareHandler<Environment> = (context, next) => {
   }
   // In an application's own server, anyone could have written that Host.
   if (!isLoopback(context.env.socketAddress ?? "localhost"))
-    refuse(403, "Without STOMPGATE_ADMIN_TOKEN, requests must come from this machine");
+    refuse(403, "Without STOMPGATE_ADMIN_TOKEN, requests must be known to come from this machine");
   return next();
 };
 

@@ -1,10 +1,13 @@
 import type { Socket } from "node:net";
 import type { Address } from "../access/listener.ts";
+import { isLoopback } from "../access/origins.ts";
 
 /** The second argument of a fetch handler, as each runtime's HTTP server makes it. */
 interface Environment {
   readonly incoming?: { readonly socket: Socket };
   readonly remoteAddr?: { readonly hostname?: string; readonly port?: number };
+  /** Where Bun listens. */
+  readonly address?: { readonly address?: string };
   requestIP?(request: Request): { readonly address: string; readonly port: number } | null;
 }
 
@@ -13,6 +16,8 @@ export function peerOf(request: Request, environment: unknown): Address | undefi
   const given = (environment ?? {}) as Environment;
   const { incoming, remoteAddr } = given;
   const asked = given.requestIP?.(request);
-  const host = incoming?.socket.remoteAddress ?? remoteAddr?.hostname ?? asked?.address;
+  // Bun does not know a request that has been copied, as mounting does. Its peer may then be anyone who can connect.
+  const anyone = isLoopback(given.address?.address ?? "") ? given.address?.address : "unknown";
+  const host = incoming?.socket.remoteAddress ?? remoteAddr?.hostname ?? (asked === null ? anyone : asked?.address);
   return host ? { host, port: incoming?.socket.remotePort ?? remoteAddr?.port ?? asked?.port ?? 0 } : undefined;
 }

@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
 import { once } from "node:events";
 import { test } from "node:test";
+import { setTimeout as sleep } from "node:timers/promises";
 import tls from "node:tls";
 import { adminHandler } from "../../src/admin/handler.ts";
 import { listenAdmin } from "../../src/admin/listen.ts";
@@ -10,6 +11,7 @@ import { systemClock } from "../../src/broker/clock.ts";
 import { defer } from "../../src/broker/confirmation.ts";
 import { NO_TAGS } from "../../src/broker/tags.ts";
 import { parseSettings } from "../../src/config.ts";
+import { tlsSocket } from "../access/support.ts";
 import { certificateAuthority } from "../support/certificates.ts";
 import { eventually } from "../support/eventually.ts";
 import { FakeClock } from "../support/fake-clock.ts";
@@ -183,4 +185,19 @@ test("malformed HTTP is refused, and neither a STOMP client nor the log notices"
   await client.send("/queue/jobs", "still served");
   assert.equal((await admin.get("/api/channels/queues/jobs")).depth, 1);
   assert.deepEqual(lines, []);
+});
+
+test("over TLS, a peer that sends a body which nobody reads is held back", async (t) => {
+  const authority = certificateAuthority();
+  const { port } = await listen(t, certificatesFor("localhost", authority));
+  const socket = tlsSocket(t, port, { ca: authority.cert });
+  await once(socket, "secureConnect");
+  // The first request waits for a responder.
+  socket.write(`${POST.replace("queues/jobs/messages", "queries/q/requests")}Content-Length: 2\r\n\r\n{}`);
+  socket.write(`GET /health HTTP/1.1\r\nHost: localhost\r\nContent-Length: ${2 ** 30}\r\n\r\n`);
+  const write = () => new Promise((resolve) => socket.write(Buffer.alloc(2 ** 20), (error) => resolve(!error)));
+  let mebibytes = 0;
+  // Only a pause can show that a write is not being taken.
+  while (mebibytes < 96 && (await Promise.race([write(), sleep(500, false)]))) mebibytes++;
+  assert.ok(mebibytes < 96, "it took all that was sent");
 });

@@ -56,26 +56,27 @@ test("subscribe acknowledges only what it has written out", async (t) => {
   );
 });
 
-test("request prints what respond answers, and fails when it does", async (t) => {
-  const { server, start, run } = await commandLine(t, { grpcPort: 0 });
-  const grpc = ["--grpc-url", server.urls.grpc as string, "--count", "1"];
-  const responders = [
-    start("respond", "/query/echo", ...grpc),
-    start("respond", "/command/no", "sorry", "--fail", "sold out", ...grpc),
-  ];
-  await Promise.all(responders.map(({ printed }) => printed(/Answering/)));
-  const results = await Promise.all([
-    run(["request", "/query/echo"], "piped"),
-    run(["request", "/command/no", "x"]),
-    run(["request", "/query/nobody", "--timeout", "10"]),
-  ]);
-  assert.deepEqual(results, [
-    { code: 0, stdout: "piped\n", stderr: "" },
-    { code: 1, stdout: "sorry\n", stderr: "stompgate: the request failed: sold out\n" },
-    { code: 1, stdout: "", stderr: "stompgate: the request failed: timeout\n" },
-  ]);
-  assert.deepEqual([await responders[0].exited, responders[0].output.stdout], [0, "piped\n"]);
-});
+for (const via of ["gRPC", "STOMP"])
+  test(`request prints what respond answers over ${via}, and fails when it does`, async (t) => {
+    const { server, start, run } = await commandLine(t, { grpcPort: 0 });
+    const flags = [...(via === "gRPC" ? ["--grpc-url", server.urls.grpc as string] : ["--stomp"]), "--count", "1"];
+    const responders = [
+      start("respond", "/query/echo", ...flags),
+      start("respond", "/command/no", "sorry", "--fail", "sold out", ...flags),
+    ];
+    await Promise.all(responders.map(({ printed }) => printed(/Answering/)));
+    const results = await Promise.all([
+      run(["request", "/query/echo"], "piped"),
+      run(["request", "/command/no", "x"]),
+      run(["request", "/query/nobody", "--timeout", "10"]),
+    ]);
+    assert.deepEqual(results, [
+      { code: 0, stdout: "piped\n", stderr: "" },
+      { code: 1, stdout: "sorry\n", stderr: "stompgate: the request failed: sold out\n" },
+      { code: 1, stdout: "", stderr: "stompgate: the request failed: timeout\n" },
+    ]);
+    assert.deepEqual([await responders[0].exited, responders[0].output.stdout], [0, "piped\n"]);
+  });
 
 test("a backup is a data folder's database", async (t) => {
   const { server, run } = await commandLine(t, { adminPort: 0, adminToken: "secret-token" });

@@ -97,6 +97,10 @@ test("the management app can be mounted, and without a token serves only this ma
   assert.equal((await app.request("/admin/metrics", {}, { remoteAddr: { hostname: "192.0.2.7" } })).status, 403);
   assert.equal((await app.request("/admin/metrics", { headers: { origin: "http://localhost" } })).status, 200);
 
+  const onBun = async (address: string) =>
+    (await app.request("/admin/metrics", {}, { requestIP: () => null, address: { address } })).status;
+  assert.deepEqual([await onBun("127.0.0.1"), await onBun("::")], [200, 403]);
+
   await app.request("/admin/api/backup", { method: "HEAD" });
   await (await app.request("/admin/api/backup")).body.cancel();
   assert.match(await (await app.request("/admin/api/backup")).text(), /^SQLite format 3/);

@@ -1,13 +1,14 @@
 // Each way to get Stompgate, tried from a folder outside the checkout.
 import assert from "node:assert/strict";
 import { execFileSync, spawnSync } from "node:child_process";
-import { copyFileSync, readFileSync, writeFileSync } from "node:fs";
+import { copyFileSync, cpSync, readFileSync, writeFileSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { before, type TestContext, test } from "node:test";
 import { launchBrowser, needsBrowser } from "../support/browser.ts";
-import { spawnServer } from "../support/process.ts";
+import { runStompgate, spawnServer } from "../support/process.ts";
 import { temporaryFolder } from "../support/server.ts";
 import { StompClient } from "../support/stomp-client.ts";
+import { openWebSocket } from "../transports/websocket-client.ts";
 
 const run = (cwd: string, command: string, ...args: string[]) =>
   execFileSync(command, args, { cwd, encoding: "utf8", stdio: "pipe" });
@@ -39,6 +40,11 @@ async function assertServes(
   server.child.kill("SIGTERM");
   assert.equal(await server.exited, 0);
   assert.doesNotMatch(server.output.stderr, /warning/i);
+}
+
+function typeErrorsIn(cwd: string, file: string) {
+  const flags = ["--strict", "--module", "nodenext", "--types", "node", "--typeRoots", resolve("node_modules/@types")];
+  return spawnSync(tool("tsc"), [...flags, file], { cwd, encoding: "utf8" }).stdout;
 }
 
 function install(t: TestContext, source: string) {
@@ -89,14 +95,8 @@ test("the tarball serves, and is a library with types", async (t) => {
     join(folder, "wrong.ts"),
     'import { startServer } from "stompgate";\nawait startServer({ maxDelivries: 3 });',
   );
-  const check = (file: string) =>
-    spawnSync(
-      tool("tsc"),
-      ["--strict", "--module", "nodenext", "--types", "node", "--typeRoots", resolve("node_modules/@types"), file],
-      { cwd: folder, encoding: "utf8" },
-    );
-  assert.equal(check("example.ts").stdout, "");
-  assert.match(check("wrong.ts").stdout, /maxDelivries/);
+  assert.equal(typeErrorsIn(folder, "example.ts"), "");
+  assert.match(typeErrorsIn(folder, "wrong.ts"), /maxDelivries/);
   // Each ends by itself only if the server left nothing behind.
   for (const [command, ...args] of [[process.execPath], [tool("bun")], [tool("deno"), "run", "-A"]]) {
     assert.equal(
@@ -105,6 +105,30 @@ test("the tarball serves, and is a library with types", async (t) => {
     );
   }
 });
+
+for (const hono of ["hono@4", "hono@5"]) {
+  test(`the manual's Hono route has its types, and the example serves, beside ${hono}`, async (t) => {
+    const packed = temporaryFolder(t);
+    const folder = install(
+      t,
+      join(packed, run(".", "npm", "pack", "--silent", "--ignore-scripts", "--pack-destination", packed).trim()),
+    );
+    run(folder, "npm", "install", "--no-audit", "--legacy-peer-deps", hono, "@stomp/stompjs@7");
+    const [, example] = [...readFileSync("docs/library.md", "utf8").matchAll(/```ts\n(.*?)```/gs)].map(
+      ([, code]) => code,
+    );
+    writeFileSync(join(folder, "example.ts"), example);
+    assert.equal(typeErrorsIn(folder, "example.ts"), "");
+    cpSync("examples/notifications", folder, { recursive: true });
+    const app = runStompgate(t, ["main.mjs"], { command: [process.execPath], cwd: folder, env: { PORT: "0" } });
+    const [, port] = await app.printed(/:(\d+)\n/);
+    const body = new URLSearchParams({ user: "ann", password: "ann's secret" });
+    const origin = `http://127.0.0.1:${port}`;
+    const login = await fetch(`${origin}/login`, { method: "POST", body, headers: { origin }, redirect: "manual" });
+    const headers = { Cookie: login.headers.getSetCookie()[0].split(";")[0] };
+    await (await openWebSocket(t, Number(port), { path: "/ws", headers })).stomp.handshake();
+  });
+}
 
 test("the codec runs in a browser as it is published", needsBrowser, async (t) => {
   const page = await (await launchBrowser(t)).newPage();

@@ -25,15 +25,18 @@ interface Options {
   path?: string;
   headers?: Record<string, string>;
   tls?: ConnectionOptions;
+  localAddress?: string;
 }
 
 /** `stomp` writes binary messages and reads every message's payload. */
 export async function openWebSocket(
   t: TestContext,
   port: number | undefined,
-  { path = "/", headers, tls }: Options = {},
+  { path = "/", headers, tls, localAddress }: Options = {},
 ) {
-  const socket = tls ? tlsSocket(t, port, tls) : net.connect(port as number, "127.0.0.1").on("error", () => {});
+  const socket = tls
+    ? tlsSocket(t, port, tls)
+    : net.connect({ port: port as number, host: "127.0.0.1", localAddress }).on("error", () => {});
   cleanUp(t, () => socket.destroy());
   await once(socket, tls ? "secureConnect" : "connect");
   socket.setNoDelay(true);
