@@ -1,4 +1,5 @@
-// The package's `stompgate/hono` export. It names none of Hono's types, so that it suits the application's own version.
+// The package's `stompgate/hono` export. It asks little of a context, so that it suits the application's own Hono.
+import type { Context as HonoContext } from "hono";
 import { FOREIGN_ORIGIN } from "../../src/access/origins.ts";
 import { peerOf } from "../../src/library/http-peer.ts";
 import { type EmbeddedServer, insideOf, principalOf, type User } from "../../src/library/start.ts";
@@ -24,10 +25,10 @@ export interface StompOptions<Context> {
 }
 
 /** A route that serves STOMP over WebSocket: `app.get("/ws", stomp(server))`. */
-export function stomp<Context extends RouteContext>(
+export function stomp<Context extends RouteContext = HonoContext>(
   embedded: EmbeddedServer,
   { identify }: StompOptions<Context> = {},
-): (context: Context) => Promise<Response> {
+): (context: RouteContext) => Promise<Response> {
   const server = insideOf(embedded);
   const options = server.webSocket;
   return async (context) => {
@@ -40,7 +41,7 @@ export function stomp<Context extends RouteContext>(
     if (header("upgrade")?.toLowerCase() !== "websocket")
       return refusal(426, "This address takes STOMP over WebSocket. Connect with a client such as @stomp/stompjs.\n");
     if (!options.allowsOrigin(header("origin"), header("host"))) return refusal(403, FOREIGN_ORIGIN);
-    const user = await identify?.(context);
+    const user = await identify?.(context as Context);
     if (identify && !user) return refusal(401, "Log in first.\n");
 
     const remote = options.proxies.clientOf(sender, header("x-forwarded-for"));

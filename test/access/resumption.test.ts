@@ -22,7 +22,9 @@ const VISITOR = `
     if (!options.ALPNProtocols) return socket.once("data", (frame) => tell(/^CONNECTED/.test(frame))).write("CONNECT\\n\\n\\0");
     const head = { ":method": "POST", ":path": "/kubemq.kubemq/QueuesInfo", "content-type": "application/grpc" };
     const call = require("node:http2").connect("https://localhost", { createConnection: () => socket }).on("error", () => {}).request(head);
-    call.on("response", (answer) => tell(answer["grpc-status"] !== "16")).on("error", () => tell(false)).end(Buffer.alloc(5));
+    const fail = () => tell(false);
+    socket.on("close", fail);
+    call.on("response", (answer) => socket.off("close", fail) && tell(answer["grpc-status"] !== "16")).on("error", () => {}).end(Buffer.alloc(5));
   });
 `;
 

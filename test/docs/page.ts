@@ -23,7 +23,7 @@ const DEFAULT_PORTS = {
 
 /** The two defaults that no variable moves. A page's own flag comes later, and so wins. */
 const DEFAULT_URLS = `case $1 in
-  respond) shift; set -- respond --grpc-url localhost:50000 "$@" ;;
+  respond) shift; case "$*" in *--stomp*) ;; *) set -- --grpc-url localhost:50000 "$@" ;; esac; set -- respond "$@" ;;
   backup) shift; set -- backup --admin-url http://localhost:61680 "$@" ;;
 esac
 `;
