@@ -3,7 +3,7 @@ import type { Context as HonoContext } from "hono";
 import { FOREIGN_ORIGIN } from "../../src/access/origins.ts";
 import { peerOf } from "../../src/library/http-peer.ts";
 import { type EmbeddedServer, insideOf, principalOf, type User } from "../../src/library/start.ts";
-import { subprotocolIn } from "../node/websocket/upgrade.ts";
+import { problemIn, subprotocolIn } from "../node/websocket/upgrade.ts";
 import { upgradeOnBun } from "./bun.ts";
 import { upgradeOnDeno } from "./deno.ts";
 import { claimOffer, upgradeOnNode } from "./node.ts";
@@ -41,6 +41,8 @@ export function stomp<Context extends RouteContext = HonoContext>(
     if (header("upgrade")?.toLowerCase() !== "websocket")
       return refusal(426, "This address takes STOMP over WebSocket. Connect with a client such as @stomp/stompjs.\n");
     if (!options.allowsOrigin(header("origin"), header("host"))) return refusal(403, FOREIGN_ORIGIN);
+    const problem = problemIn(request.method, Object.fromEntries(request.headers));
+    if (problem) return refusal(400, problem);
     const user = await identify?.(context as Context);
     if (identify && !user) return refusal(401, "Log in first.\n");
 

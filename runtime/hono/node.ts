@@ -1,12 +1,15 @@
 // A node:http server, on any runtime. The socket is ours after the handshake, as on the WebSocket port.
 import type { IncomingMessage } from "node:http";
 import type { Socket } from "node:net";
+import { setTimeout } from "node:timers/promises";
 import { WebSocketConnection } from "../node/websocket/connection.ts";
 import { refuse, shakeHands } from "../node/websocket/upgrade.ts";
 import type { Upgrader } from "./upgrade.ts";
 
 const OFFER = Symbol("a socket that asks to be upgraded");
 const MAX_REFUSAL_LENGTH = 4096;
+/** How long they have to answer a request that reached no route of ours. */
+const OTHER_LISTENERS_MS = 3000;
 
 interface Offer {
   readonly head: Uint8Array;
@@ -25,11 +28,19 @@ interface App {
 interface HttpServer {
   on(event: "upgrade", listener: (incoming: IncomingMessage, socket: Socket, head: Uint8Array) => void): unknown;
   listenerCount(event: "upgrade"): number;
+  emit(event: string, socket: Socket): unknown;
+  shouldUpgradeCallback?: (incoming: IncomingMessage) => boolean;
 }
 
 /** node:http keeps WebSocket requests from the app. This passes them on, through its middleware, to their routes. */
 export function forwardUpgrades(http: HttpServer, app: App): void {
+  const isShared = (): boolean => http.listenerCount("upgrade") > 1;
+  // Any listener makes node:http hand over every offer to upgrade, such as the h2c that curl and Java put on a POST.
+  const wanted = http.shouldUpgradeCallback;
+  if (wanted) http.shouldUpgradeCallback = (each) => (isWebSocket(each) || isShared()) && wanted.call(http, each);
   http.on("upgrade", async (incoming, socket, head) => {
+    if (!isWebSocket(incoming)) return isShared() || giveBack(http, incoming, socket, head);
+    const { bytesWritten } = socket;
     socket.on("error", () => socket.destroy());
     const offer: Offer = { head, state: "unseen" };
     const environment: Environment = { incoming, [OFFER]: offer };
@@ -38,11 +49,29 @@ export function forwardUpgrades(http: HttpServer, app: App): void {
       return [response.status, (await response.text()).slice(0, MAX_REFUSAL_LENGTH)];
     };
     const [status, text] = await answer().catch(() => [400, "The request could not be served.\n"] as const);
-    // Any other listener has its own routes.
-    if (offer.state === "taken" || (offer.state === "unseen" && http.listenerCount("upgrade") > 1)) return;
+    if (offer.state === "taken") return;
+    if (offer.state === "unseen" && isShared()) await setTimeout(OTHER_LISTENERS_MS, undefined, { ref: false });
+    if (socket.bytesWritten > bytesWritten) return;
     refuse(socket, status, text);
     socket.destroySoon();
   });
+}
+
+function isWebSocket({ headers }: IncomingMessage): boolean {
+  return headers.upgrade?.toLowerCase() === "websocket";
+}
+
+/** Has the server read the request again, without its offer. */
+function giveBack(http: HttpServer, incoming: IncomingMessage, socket: Socket, head: Uint8Array): void {
+  const { method, url, httpVersion, rawHeaders } = incoming;
+  const lines = rawHeaders.map((name, at) =>
+    at % 2 || /^upgrade$/i.test(name) ? "" : `${name}: ${rawHeaders[at + 1]}\r\n`,
+  );
+  socket.unshift(
+    Buffer.concat([Buffer.from(`${method} ${url} HTTP/${httpVersion}\r\n${lines.join("")}\r\n`, "latin1"), head]),
+  );
+  http.emit("encrypted" in socket ? "secureConnection" : "connection", socket);
+  socket.resume();
 }
 
 /** Says that the request has reached a route of ours. */

@@ -1,5 +1,5 @@
-import { encodeIdentity } from "../broker/channel.ts";
-import type { Pattern } from "../broker/message.ts";
+import { encodeIdentity, isOwn } from "../broker/channel.ts";
+import { originOfDeadLetters, type Pattern } from "../broker/message.ts";
 import type { Action } from "./gatekeeper.ts";
 import { parseEachRule, parseJson } from "./json.ts";
 
@@ -89,7 +89,10 @@ function channelOf(written: unknown): Rule["channel"] {
 
 /** The looks on either side keep a ".*" beside it from giving ann what is anna's. */
 function wholeSegment(identity: string): string {
-  return `(?:(?<![^.])${encodeIdentity(identity).replace(/[$()+[\\\]^{|}]/g, "\\$&")}(?![^.]))`;
+  const segment = encodeIdentity(identity);
+  // At the start of a name, these would be everyone's dead letters, or the server's own channels.
+  const mayLead = originOfDeadLetters(`${segment}.`) === undefined && !isOwn(`${segment}.`);
+  return `(?:${mayLead ? "(?<![^.])" : "(?<=\\.)"}${segment.replace(/[$()+[\\\]^{|}]/g, "\\$&")}(?![^.]))`;
 }
 
 function wholeNameExpression(field: string, written: unknown, identity?: string): RegExp {

@@ -76,6 +76,13 @@ export class Tags implements Iterable<Tag> {
     return new Tags(joined, DEMANDS.indexOf(demand) > DEMANDS.indexOf(this.demand) ? demand : this.demand);
   }
 
+  /** Without any that a client could take for `name`, which is in small letters: some trim names, or ignore case. */
+  withoutLookalikes(name: string): Tags {
+    if (!fromUtf8.decode(this.bytes).toLowerCase().includes(name)) return this;
+    const kept = [...this].filter(([each]) => each.replace(/[\s\p{Cc}]/gu, "").toLowerCase() !== name);
+    return Tags.of(kept, this.demand);
+  }
+
   without(names: readonly string[]): Tags {
     const kept = [...this].filter(([name]) => !names.includes(name));
     return Tags.of(kept, this.demand);
@@ -87,9 +94,13 @@ export const NO_TAGS: Tags = new Tags(new Uint8Array(0), "plain");
 /** Names the sender of a message, as the server knows it. */
 export const USER_TAG = "stompgate-user";
 
-/** Nothing, where the sender has no identity. */
-export function userTagOf(identity: string): Tags | undefined {
-  return identity ? Tags.of([[USER_TAG, identity]], /[\\:\p{Cc}]/u.test(identity) ? "unchecked" : "plain") : undefined;
+/** Gives the function that makes a message's tags name this sender and no other. With no identity they name nobody. */
+export function stamperFor(identity: string): (tags: Tags) => Tags {
+  const stamp = Tags.of([[USER_TAG, identity]], /[\\:\p{Cc}]/u.test(identity) ? "unchecked" : "plain");
+  return (tags) => {
+    const own = tags.withoutLookalikes(USER_TAG);
+    return identity ? own.and(stamp) : own;
+  };
 }
 
 function escaped(text: string): string {

@@ -2,6 +2,7 @@ import { parseAddress } from "../access/addresses.ts";
 import type { Claims } from "../access/claims.ts";
 import type { Principal } from "../access/gatekeeper.ts";
 import { parseSettings, type SettingsInput } from "../config.ts";
+import { ENVELOPE_BYTES } from "../kubemq/client/wire.ts";
 import type { Runtime } from "../runtime.ts";
 import { launch, type Server } from "../server.ts";
 import { peerOf } from "./http-peer.ts";
@@ -68,7 +69,10 @@ const insides = new WeakMap<EmbeddedServer, Server>();
 
 export async function startOn(runtime: Runtime, options: ServerOptions): Promise<EmbeddedServer> {
   const given = Object.entries(options).filter(([, value]) => value !== undefined);
-  const server = await launch(parseSettings({ ...EMBEDDED_DEFAULTS, ...Object.fromEntries(given) }), { runtime });
+  const settings = parseSettings({ ...EMBEDDED_DEFAULTS, ...Object.fromEntries(given) });
+  const server = await launch(settings, { runtime });
+  const backEndLimit = settings.kubemqAddress ? settings.kubemqMaxMessageBytes - 2 * ENVELOPE_BYTES : Infinity;
+  const maxAnswerBytes = Math.min(settings.maxBodySize, backEndLimit);
   const { sessions, lost, reload, close } = server;
   const { stomp: port, ...ports } = server.ports;
   const publisher = new Publisher(sessions);
@@ -83,7 +87,7 @@ export async function startOn(runtime: Runtime, options: ServerOptions): Promise
       await connection.ended;
     },
     publish: (destination, body, headers) => publisher.publish(destination, body, headers),
-    subscribe: (destination, handler, headers) => subscribe(sessions, destination, handler, headers),
+    subscribe: (destination, handler, headers) => subscribe(sessions, maxAnswerBytes, destination, handler, headers),
     request: (destination, body, headers) => request(sessions, destination, body, headers),
     admin: (each, environment) => server.admin(each, peerOf(each, environment)?.host),
     lost,

@@ -4,6 +4,7 @@ import { defer } from "../broker/confirmation.ts";
 import type { Frame } from "../codec/frame.ts";
 import { KNOWN_PREFIXES, prefixOf } from "../session/destinations/destination.ts";
 import type { Sessions } from "../session/sessions.ts";
+import { DEADLINE_HEADER } from "../session/tags.ts";
 import { type Body, frameOf, type HeaderValues, LocalClient, StompError, textOf } from "./local-client.ts";
 
 export interface ReceivedMessage {
@@ -18,7 +19,7 @@ export interface ReceivedMessage {
 export type MessageHandler = (message: ReceivedMessage) => unknown;
 
 export interface LocalSubscription {
-  /** No further message is handled. The one in hand is still settled. */
+  /** Takes no more messages. A queue's that is already on its way is still handled. */
   unsubscribe(): void;
   /** Resolves once it has ended: with the reason, unless that was `unsubscribe`. */
   readonly closed: Promise<StompError | undefined>;
@@ -26,49 +27,62 @@ export interface LocalSubscription {
 
 const MAX_REASON_LENGTH = 512;
 const INBOX = "/reply/application";
+const DRAIN = frameOf("UNSUBSCRIBE", { id: "0", "stompgate-drain": true, receipt: "drained" });
 const DISCONNECT = frameOf("DISCONNECT", {});
 
 export async function subscribe(
   sessions: Sessions,
+  maxAnswerBytes: number,
   destination: string,
   handler: MessageHandler,
   headers: HeaderValues = {},
 ): Promise<LocalSubscription> {
-  const { settings, telemetry } = sessions.services;
+  const { settings, telemetry, clock } = sessions.services;
   const pattern = KNOWN_PREFIXES.get(prefixOf(destination, settings).last)?.pattern ?? settings.defaultPattern;
   const answers = pattern === "commands" || pattern === "queries";
   // Headers can ask for a queue behind a topic.
-  const acknowledges = !answers && pattern !== "store" && (pattern === "queues" || Object.keys(headers).length > 0);
-  const defaults = { ack: acknowledges ? "client-individual" : "auto", "stompgate-responder": answers || undefined };
+  const isQueued =
+    pattern === "queues" || (pattern === "events" && settings.durableSubscriptions && Object.keys(headers).length > 0);
+  // One that was taken ahead would have its timeout running, and count as delivered if we left.
+  const defaults = isQueued
+    ? { ack: "client-individual", "prefetch-count": 1 }
+    : { "stompgate-responder": answers || undefined };
   const opening = frameOf("SUBSCRIBE", { receipt: "live", id: "0", destination }, { ...defaults, ...headers });
   const live = defer();
-  let isStopped = false;
-  let handling: Promise<void> | undefined;
+  let isLeaving = false;
 
+  const answerOf = (result: unknown): Body => {
+    const isBody = typeof result === "string" || result instanceof Uint8Array;
+    // A command has had its effect, so it must not be reported as failed.
+    if (pattern === "commands") return isBody && Buffer.byteLength(result) <= maxAnswerBytes ? result : "";
+    if (!isBody && result !== undefined) throw new TypeError("a query's answer must be a string or a Uint8Array");
+    if (Buffer.byteLength(result ?? "") > maxAnswerBytes) throw new Error(`the answer is over ${maxAnswerBytes} bytes`);
+    return result ?? "";
+  };
   const handle = async (frame: Frame): Promise<void> => {
     const [id, replyTo] = [frame.headers.get("ack"), frame.headers.get("reply-to")];
+    // Its requester has been told that it timed out.
+    if (answers && clock.now() > Number(frame.headers.get(DEADLINE_HEADER))) return;
     try {
-      const answer = await handler(receivedOf(frame));
-      if (answers) client.write(frameOf("SEND", { destination: replyTo }, {}, (answer ?? "") as Body));
+      const result = await handler(receivedOf(frame));
+      if (answers) client.write(frameOf("SEND", { destination: replyTo }, {}, answerOf(result)));
       else if (id) client.write(frameOf("ACK", { id }));
     } catch (error) {
-      const reason = (error instanceof Error ? error.message : String(error))
-        .slice(0, MAX_REASON_LENGTH)
-        .replaceAll("\0", " ");
+      const text = error instanceof Error ? error.message : String(error);
+      const reason = text.slice(0, MAX_REASON_LENGTH).replaceAll("\0", " ");
       telemetry.log.error("A subscription's handler failed", { destination, error: reason });
       if (answers) client.write(frameOf("SEND", { destination: replyTo, "stomp-error": reason }));
       else if (id) client.write(frameOf("NACK", { id, "stompgate-reason": reason }));
     }
   };
   const client = new LocalClient(sessions, async (frame) => {
-    if (frame.command === "RECEIPT") {
+    const receipt = frame.command === "RECEIPT" && frame.headers.get("receipt-id");
+    if (receipt === "live") {
       live.resolve();
       // The caller has its subscription before the first message comes.
       await setImmediate();
-    } else if (frame.command === "MESSAGE" && !isStopped) {
-      handling = Promise.resolve(frame).then(handle);
-      await handling;
-    }
+    } else if (receipt) client.write(DISCONNECT);
+    else if (frame.command === "MESSAGE" && (!isLeaving || isQueued)) await handle(frame);
   });
   client.write(opening);
   void client.ended.then(live.reject);
@@ -76,8 +90,8 @@ export async function subscribe(
   return {
     closed: client.ended,
     unsubscribe() {
-      isStopped = true;
-      void Promise.resolve(handling).then(() => client.write(DISCONNECT));
+      if (!isLeaving) client.write(DRAIN);
+      isLeaving = true;
     },
   };
 }

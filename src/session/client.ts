@@ -1,7 +1,7 @@
 import type { Action, Principal } from "../access/gatekeeper.ts";
 import { hasWildcard } from "../broker/channel.ts";
 import type { Pattern } from "../broker/message.ts";
-import { type Tags, userTagOf } from "../broker/tags.ts";
+import { stamperFor, type Tags } from "../broker/tags.ts";
 import type { Version } from "../codec/dialect.ts";
 import { quote } from "../codec/frame.ts";
 import type { AuditEvent, Client, Fields, ForeignFeature, Operation, Telemetry } from "../telemetry/telemetry.ts";
@@ -18,7 +18,7 @@ export class ConnectedClient implements Client {
   readonly version: Version;
   readonly principal: Principal;
   readonly #telemetry: Telemetry;
-  readonly #userTag: Tags | undefined;
+  readonly #stamp: ((tags: Tags) => Tags) | undefined;
 
   constructor(
     { id, clientId, remoteAddress, givenId }: Client & { givenId: string },
@@ -33,12 +33,12 @@ export class ConnectedClient implements Client {
     this.version = version;
     this.principal = principal;
     this.#telemetry = telemetry;
-    this.#userTag = settings.stampUser ? userTagOf(principal.identity) : undefined;
+    this.#stamp = settings.stampUser ? stamperFor(principal.identity) : undefined;
   }
 
   /** For what it sends. */
   stamped(tags: Tags): Tags {
-    return this.#userTag ? tags.and(this.#userTag) : tags;
+    return this.#stamp ? this.#stamp(tags) : tags;
   }
 
   /** Throws unless the policy allows it. */

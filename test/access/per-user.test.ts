@@ -78,6 +78,16 @@ test("under every profile, an identity names one channel, which nobody else may 
   fc.assert(property, { seed: 7, numRuns: 500 });
 });
 
+test("no identity stands for everyone's dead letters, or the server's channels", () => {
+  const policy = policyOf({ ...OWN, Channel: "(users\\.)?${ClientID}\\..*" });
+  for (const identity of ["dlq", "_stompgate", "dlqx"]) {
+    const readable = [`${identity}.ann`, `users.${identity}.a`].map((name) =>
+      policy.principal({ identity }).may("read", "queues", name),
+    );
+    assert.deepEqual(readable, [identity === "dlqx", true]);
+  }
+});
+
 test("a placeholder or a claim that cannot mean what it says is refused with the cause", () => {
   const cases: [object, RegExp][] = [
     [{ Channel: "inbox-${ClientID}" }, /whole segment/],
@@ -147,8 +157,9 @@ test("a durable subscription collects by the role that made it, across a restart
 wireTest("stompgate-user is the sender's identity on every kind of message, whatever it wrote", async (wire) => {
   const server = await wire.start({ ...withTokens(wire.t), stampUser: true, transactions: true });
   const [ann, bob] = [await server.connect(as("urn:ann")), await server.connect(as("bob"))];
-  const users = ({ lines }) => lines.filter((line: string) => line.startsWith("stompgate-user"));
-  const forging = "stompgate-user:root\nstompgate-user:admin\n";
+  const users = ({ lines }) => lines.filter((line: string) => /stompgate-user/i.test(line));
+  const forging =
+    "stompgate-user:root\nstompgate-user:admin\nstompgate-user :a\n\tStompgate-User:b\nstompgate-user\\n:c\n";
   await ann.subscribe("/reply/r");
   for (const prefix of ["queue", "topic", "topic-store", "query"]) {
     const destination = `/${prefix}/${wire.name}`;
@@ -168,7 +179,7 @@ test("gRPC senders and responders are stamped too, and the API cannot forge a se
   const server = await startTestServer(t, { ...withTokens(t), stampUser: true, grpcPort: 0 });
   const grpc = grpcClient(t, server.ports.grpc, { authorization: as("sdk").passcode });
   const reader = await server.connect(as("ann"));
-  const Tags = { "stompgate-user": "root" };
+  const Tags = { " stompgate-user": "root", "stompgate-user": "root" };
   const forged = { ClientID, Channel: "a", Body: bytes("x"), Tags };
   for (const prefix of ["topic", "topic-store", "queue", "reply"])
     await reader.subscribe(`/${prefix}/a`, { id: prefix });
@@ -182,8 +193,8 @@ test("gRPC senders and responders are stamped too, and the API cannot forge a se
   const { RequestID, ReplyChannel } = await requests.next();
   await grpc.sendResponse({ ClientID, RequestID, ReplyChannel, Executed: true, Tags });
   assert.deepEqual(
-    (await reader.messages(5)).map(({ headers }) => headers["stompgate-user"]),
-    Array(5).fill("sdk"),
+    (await reader.messages(5)).map(({ lines }) => lines.filter((line) => line.includes("stompgate-user")).join()),
+    Array(5).fill("stompgate-user:sdk"),
   );
 
   const post = {
@@ -192,7 +203,7 @@ test("gRPC senders and responders are stamped too, and the API cannot forge a se
     body: JSON.stringify({ tags: Tags }),
   };
   await server.admin(new Request("http://localhost/api/channels/events/a/messages", post), undefined);
-  assert.equal((await reader.message()).headers["stompgate-user"], undefined);
+  assert.doesNotMatch((await reader.message()).lines.join(), /stompgate-user/);
 });
 
 test("with no stamping, or no identity, a SEND's stompgate-user is dropped", async (t) => {

@@ -4,6 +4,7 @@ import { describe, test } from "node:test";
 import { serve } from "@hono/node-server";
 import { Hono } from "hono";
 import { forwardUpgrades, stomp, websocket } from "../../runtime/hono/index.ts";
+import { openSocket } from "../admin/support.ts";
 import { eventually } from "../support/eventually.ts";
 import { runtimeName } from "../support/runtime.ts";
 import { cleanUp } from "../support/server.ts";
@@ -42,6 +43,7 @@ for (const kind of new Set(["node", runtimeName])) {
     const app = new Hono();
     app.get("/ws", stomp(server));
     app.get("/mine", stomp(server, { identify: async (c) => c.req.header("cookie") }));
+    app.post("/echo", async (c) => c.json(await c.req.text()));
     const port = await HTTP_SERVERS[kind](t, app);
     const open = (headers = {}, path = "/ws") => openWebSocket(t, port, { path, headers });
     const status = async () => (await connectionsOf(server)).find(({ transport }) => transport === "ws");
@@ -84,6 +86,7 @@ for (const kind of new Set(["node", runtimeName])) {
       assert.equal(await statusOf({ Origin: "https://evil.example.com", Cookie: "ann" }, "/mine"), "403");
       assert.equal(await statusOf({}, "/mine"), "401");
       assert.equal(await statusOf({}, "/nowhere"), "404");
+      assert.equal(await statusOf({ "Sec-WebSocket-Key": "" }), "400");
       assert.match((await open({ Origin: "https://app.example.com" })).answer, /^HTTP\/1.1 101/);
       const visit = await fetch(`http://127.0.0.1:${port}/ws`, { headers: { connection: "close" } });
       assert.deepEqual([visit.status, /WebSocket/.test(await visit.text())], [426, true]);
@@ -128,6 +131,22 @@ for (const kind of new Set(["node", runtimeName])) {
       assert.equal(client.frames.at(-1).headers.message, "limit exceeded");
     });
 
+    // Only node:http hands such a request to us.
+    if (kind === "node")
+      test("leaves the app a request that offers another upgrade", async (t) => {
+        const { socket } = await openSocket(t, (await start(t)).port);
+        const body = "z".repeat(200_000);
+        let answer = "";
+        socket.on("data", (chunk) => {
+          answer += chunk;
+        });
+        socket.write(
+          `POST /echo HTTP/1.1\r\nHost: a\r\nConnection: Upgrade\r\nUpgrade: h2c\r\nContent-Length: ${body.length}\r\n\r\n${body}`,
+        );
+        await eventually(() => answer.replace(/[^z]/g, "") === body, "the echo");
+        assert.match(answer, /^HTTP\/1.1 200 .*application\/json/is);
+      });
+
     test("says why when the server closes", async (t) => {
       const { server, open } = await start(t);
       const { stomp: client } = await open();
@@ -137,3 +156,19 @@ for (const kind of new Set(["node", runtimeName])) {
     });
   });
 }
+
+test("beside another listener for upgrades, its sockets are left alone, and one that nobody answers is refused", async (t) => {
+  const app = new Hono().use((c) => c.text("Log in", 401));
+  const http = serve({ ...LOOPBACK, fetch: app.fetch, overrideGlobalObjects: false });
+  cleanUp(t, () => http.close());
+  forwardUpgrades(http, app);
+  http.on(
+    "upgrade",
+    ({ url }, socket) =>
+      url === "/other" && socket.resume().write("HTTP/1.1 101 Yes\r\n\r\n") && cleanUp(t, () => socket.destroy()),
+  );
+  await once(http, "listening");
+  const other = await openWebSocket(t, http.address().port, { path: "/other" });
+  assert.match((await openWebSocket(t, http.address().port)).answer, /^HTTP\/1.1 401 /);
+  assert.deepEqual([other.stomp.ended, other.socket.bytesRead], [false, other.answer.length]);
+});

@@ -72,27 +72,48 @@ test("a refused message fails alone, with its cause, and the others go once and 
   assert.deepEqual(await texts(7), numbers(7));
 });
 
-test("a queue's message is acknowledged when its handler succeeds, and comes again when it throws", async (t) => {
-  const server = await startEmbedded(t, { maxDeliveries: 2 });
+test("a queue's message is acknowledged when its handler succeeds, and leaving costs the next one no delivery", async (t) => {
+  const server = await startEmbedded(t, { maxDeliveries: 1 });
   const seen = [];
-  for (const body of ["bad", "good", "last", "left"]) await server.publish("/queue/q", body);
-  const failing = await server.subscribe("/queue/q", async ({ text }) => {
-    seen.push(text);
-    if (text === "last") failing.unsubscribe();
-    await new Promise(setImmediate);
-    if (text === "bad") throw new Error("no such order");
-  });
-  assert.equal(await failing.closed, undefined);
-  assert.deepEqual(seen, ["bad", "good", "last"]);
-  const rest = [];
-  await server.subscribe("/queue/q", ({ text }) => {
-    rest.push(text);
-    if (text === "bad") throw new Error("still none");
-  });
+  for (const body of numbers(5)) await server.publish("/queue/q", body);
+  for (const _ of numbers(5)) {
+    const subscription = await server.subscribe("/queue/q", async ({ text }) => {
+      seen.push(text);
+      subscription.unsubscribe();
+      await new Promise(setImmediate);
+      if (text === "5") throw new Error("no such order");
+    });
+    assert.equal(await subscription.closed, undefined);
+  }
   const dead = await collect(server, "/queue/dlq/q");
-  assert.deepEqual(await dead.texts(1), ["bad"]);
-  await eventually(() => rest.length === 2);
-  assert.deepEqual([dead.messages[0].headers["stompgate-dead-reason"], rest.sort()], ["still none", ["bad", "left"]]);
+  assert.deepEqual([seen, await dead.texts(1)], [numbers(5), ["5"]]);
+  assert.equal(dead.messages[0].headers["stompgate-dead-reason"], "no such order");
+});
+
+test("a bad answer fails its own query and no command, and an overdue request is not carried out", async (t) => {
+  const server = await startEmbedded(t, { maxBodySize: 100 });
+  const results = { large: "x".repeat(101), object: {}, small: "x" };
+  const done = [];
+  let timedOut: Promise<unknown> | undefined;
+  for (const pattern of ["query", "command"]) {
+    await server.subscribe(`/${pattern}/a`, async ({ text }) => {
+      done.push(text);
+      await timedOut;
+      return results[text];
+    });
+  }
+  await assert.rejects(server.request("/query/a", "large"), /over 100 bytes/);
+  await assert.rejects(server.request("/query/a", "object"), /must be a string/);
+  assert.equal((await server.request("/query/a", "small")).text, "x");
+  for (const body of ["large", "object"]) assert.equal((await server.request("/command/a", body)).text, "");
+
+  done.length = 0;
+  const slow = server.request("/command/a", "slow");
+  const overdue = assert.rejects(server.request("/command/a", "overdue", { timeout: 20 }), { refusal: "timeout" });
+  timedOut = overdue.then(() => server.request("/command/nobody", "", { timeout: 5 }).catch(() => {}));
+  await slow;
+  await server.request("/command/a", "next");
+  assert.deepEqual(done, ["slow", "next"]);
 });
 
 test("no policy or connection limit holds the application, and a close ends all that it has", async (t) => {

@@ -32,11 +32,18 @@ wireTest("a STOMP responder answers a STOMP requester", async ({ start, name }) 
   for (const prefix of ["/query/", "/command/"]) {
     const responder = await responderOn(server, `${prefix}${name}.x`);
     const before = Date.now();
-    const asked = { ...INBOX, "correlation-id": "c", own: "1", timeout: 9000, "stompgate-deadline": 1 };
+    const asked = {
+      ...INBOX,
+      "correlation-id": "c",
+      own: "1",
+      "Reply-To ": "/queue/x",
+      timeout: 9000,
+      "stompgate-deadline": 1,
+    };
     await requester.send(`${prefix}${name}/x`, "question", asked);
     const { headers, text, lines } = await responder.message();
     assert.deepEqual([text, headers.destination, headers.own], ["question", `${prefix}${name}/x`, "1"]);
-    assert.equal(lines.filter((line) => /^(reply-to|stompgate-deadline):/.test(line)).length, 2);
+    assert.equal(lines.filter((line) => /^(reply-to|stompgate-deadline)/i.test(line)).length, 2);
     const deadline = Number(headers["stompgate-deadline"]);
     assert.ok(deadline > before + 8000 && deadline <= Date.now() + 9000, `${deadline - before}`);
     assert.match(headers["reply-to"], /^\/reply\/./);

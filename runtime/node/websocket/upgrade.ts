@@ -1,5 +1,5 @@
 import { createHash } from "node:crypto";
-import { createServer, type IncomingMessage, STATUS_CODES } from "node:http";
+import { createServer, type IncomingHttpHeaders, type IncomingMessage, STATUS_CODES } from "node:http";
 import type { Duplex } from "node:stream";
 import { FOREIGN_ORIGIN } from "../../../src/access/origins.ts";
 import type { WebSocketOptions } from "../../../src/runtime.ts";
@@ -60,7 +60,7 @@ export function createUpgrader(options: WebSocketOptions): (arrival: Arrival) =>
 
 /** Answers an upgrade request, and says whether the socket is now a WebSocket. */
 export function shakeHands(request: IncomingMessage, socket: Duplex): boolean {
-  const problem = problemIn(request);
+  const problem = problemIn(request.method, request.headers);
   const isOpen = socket.readable && socket.writable;
   if (problem) refuse(socket, 400, problem);
   else if (isOpen) socket.write(acceptance(request));
@@ -73,7 +73,7 @@ export function subprotocolIn(offer: string | undefined): string | undefined {
   return SUBPROTOCOLS.find((name) => offered?.includes(name));
 }
 
-function problemIn({ method, headers }: IncomingMessage): string | undefined {
+export function problemIn(method: string | undefined, headers: IncomingHttpHeaders): string | undefined {
   if (method !== "GET" || headers.upgrade?.toLowerCase() !== "websocket") return WHAT_THIS_PORT_IS;
   if (!KEY.test(headers["sec-websocket-key"] ?? "")) return "Sec-WebSocket-Key must be 16 bytes in base64.\n";
   return VERSIONS.includes(headers["sec-websocket-version"] ?? "") ? undefined : "Sec-WebSocket-Version must be 13.\n";

@@ -51,7 +51,7 @@ export function addSending(app: App, options: AdminOptions): void {
     if (Buffer.byteLength([metadata, ...tags].flat().join(":")) > MAX_HEADER_BYTES) {
       refuse(413, `The tags and metadata are over ${MAX_HEADER_BYTES} bytes together`);
     }
-    return { channel, metadata, tags: Tags.of(tags).without([USER_TAG]), body };
+    return { channel, metadata, tags: Tags.of(tags).withoutLookalikes(USER_TAG), body };
   }
 
   app.openapi(

@@ -3,7 +3,7 @@ import type { Action, Principal } from "../../access/gatekeeper.ts";
 import type { Address } from "../../access/listener.ts";
 import { hasWildcard } from "../../broker/channel.ts";
 import type { Pattern } from "../../broker/message.ts";
-import { Tags, USER_TAG } from "../../broker/tags.ts";
+import { stamperFor, Tags } from "../../broker/tags.ts";
 import { kubemqError, refusalOf } from "./errors.ts";
 import type { AuditEvent, Reporter, ServiceOptions } from "./options.ts";
 import type { Peer } from "./peer.ts";
@@ -16,22 +16,19 @@ export class Caller {
   readonly #peer: Peer;
   readonly #address: Address;
   readonly #reporter: Reporter;
-  readonly #stampsUser: boolean;
+  readonly #stamp: ((tags: Tags) => Tags) | undefined;
 
   constructor(principal: Principal, peer: Peer, address: Address, { reporter, settings }: ServiceOptions) {
     this.principal = principal;
     this.#peer = peer;
     this.#address = address;
     this.#reporter = reporter;
-    this.#stampsUser = settings.stampUser;
+    this.#stamp = settings.stampUser ? stamperFor(principal.identity) : undefined;
   }
 
   /** For what it sends. Without stamping, the tag passes, since a gateway in front may have set it. */
   tagsOf(sent: Readonly<Record<string, string>>): Tags {
-    if (!this.#stampsUser) return Tags.from(sent);
-    const { identity } = this.principal;
-    const own = Object.entries(sent).filter(([name]) => name !== USER_TAG);
-    return Tags.of(identity ? [...own, [USER_TAG, identity]] : own);
+    return this.#stamp ? this.#stamp(Tags.from(sent)) : Tags.from(sent);
   }
 
   /** A wildcard passes if anything in the pattern may be read; each message must then pass `principal.may`. */

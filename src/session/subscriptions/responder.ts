@@ -28,8 +28,8 @@ export class ResponderSubscription extends PassingSubscription implements Reques
       return false;
     }
     const headers = this.#responses.expect(request, replyTo);
-    // An SDK's tag could pass for the address.
-    const own = tags.demand === "unchecked" ? tags.without(["reply-to"]) : tags;
+    // A requester must not choose where the responder sends.
+    const own = tags.withoutLookalikes("reply-to");
     const addressed: AddressedRequest = { channel, metadata, tags: own, body, headers };
     this.pass(addressed, undefined);
     return true;
