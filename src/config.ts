@@ -124,6 +124,7 @@ const schema = z.strictObject({
   maxDeliveries: setting("STOMPGATE_MAX_DELIVERIES", wholeNumber(1, 1_000_000), 1024, "Deliveries before a queue message becomes a dead letter"),
   queuesFile: optional("STOMPGATE_QUEUES_FILE", path, "Rules that give queues their own retries, limits and order"),
   storeRetentionHours: setting("STOMPGATE_STORE_RETENTION_HOURS", wholeNumber(0, 1_000_000), 168, "How long the embedded store keeps a message; 0 is for ever"),
+  storeMaxBytes: setting("STOMPGATE_STORE_MAX_BYTES", wholeNumber(0, 2 ** 50), 0, "Bytes of bodies in the embedded store, past which its oldest messages go; 0 is no limit"),
 
   kubemqAddress: optional("KUBEMQ_ADDRESS", kubemqAddress, "A KubeMQ server to use instead of the embedded broker"),
   kubemqToken: optional("KUBEMQ_TOKEN", text, "The token to give KubeMQ", true),

@@ -157,6 +157,7 @@ async function launchWith(
     broker,
     lost,
     connections: sessions,
+    services: sessions.services,
     proxies,
     tlsTerminator,
     monitor,
@@ -258,7 +259,7 @@ function hooksFor(settings: Settings, access: Access, monitor: Monitor): Declara
   };
 }
 
-function refuseOpenDoor(settings: Settings, gatekeeper: Gatekeeper): void {
+export function refuseOpenDoor(settings: Settings, gatekeeper: Gatekeeper): void {
   if (gatekeeper.requiresLogin || settings.allowAnonymous || isLoopback(settings.host)) return;
   throw new Error(
     `STOMPGATE_HOST is ${settings.host} but no login is set up, so anyone on the network could connect: ` +

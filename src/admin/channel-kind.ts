@@ -4,7 +4,7 @@ import { type Declaration, ORDINARY_QUEUE } from "../broker/declarations.ts";
 import type { ChannelInfo } from "../broker/management.ts";
 import { VIRTUAL_TOPIC_QUEUE } from "../session/destinations/destination.ts";
 import { isoTime } from "./envelope.ts";
-import type { ChannelPurpose, Shape } from "./shapes.ts";
+import type { ChannelPurpose, Shape } from "./shapes/index.ts";
 
 type Purpose = Shape<typeof ChannelPurpose>;
 

@@ -1,6 +1,6 @@
 import { Buffer, isUtf8 } from "node:buffer";
 import type { Message } from "../broker/message.ts";
-import type { Content, Shape } from "./shapes.ts";
+import type { Content, Shape } from "./shapes/index.ts";
 
 /** A message's content for JSON: the body as text if it is UTF-8, else as base64, and no more than `maxBytes` of it. */
 export function describeContent(

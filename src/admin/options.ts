@@ -2,6 +2,7 @@ import type { TrustedProxies } from "../access/addresses.ts";
 import type { TerminateTls } from "../access/listener.ts";
 import type { Broker } from "../broker/broker.ts";
 import type { Clock } from "../broker/clock.ts";
+import type { Services } from "../session/services.ts";
 import type { ConnectionDirectory } from "../session/status.ts";
 import type { Monitor } from "../telemetry/monitor.ts";
 
@@ -20,6 +21,8 @@ export interface AdminOptions {
   /** Resolves if the storage is lost for good. */
   readonly lost: Promise<Error>;
   readonly connections: ConnectionDirectory;
+  /** What gives a SEND its meaning. */
+  readonly services: Services;
   readonly proxies: TrustedProxies;
   readonly tlsTerminator: TerminateTls;
   readonly monitor: Monitor;
@@ -32,6 +35,8 @@ export interface AdminOptions {
     readonly maxConnections: number;
     readonly maxBodySize: number;
     readonly rpcTimeoutSeconds: number;
+    readonly storeRetentionHours: number;
+    readonly storeMaxBytes: number;
   };
   readonly settingsInForce: readonly SettingInForce[];
   readonly version: string;

@@ -2,7 +2,14 @@ import { BrokerError } from "../broker/errors.ts";
 import type { BrokerTotals } from "../broker/management.ts";
 import type { AdminOptions } from "./options.ts";
 
-const UNKNOWN: BrokerTotals = { queued: null, deadLetters: null, stored: null };
+const UNKNOWN: BrokerTotals = {
+  queued: null,
+  deadLetters: null,
+  stored: null,
+  delayed: null,
+  dataBytes: null,
+  freeDiskBytes: null,
+};
 const PATIENCE_MS = 2000;
 
 /** The overview and the metrics matter most when the back end is in trouble, so they never wait long for it. */

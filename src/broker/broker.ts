@@ -150,7 +150,14 @@ export interface StoreReceiver extends Receiver {
   startsBeyondEnd?(): void;
 }
 
+/** Names a consumer to an operator. */
+export interface Holder {
+  readonly connectionId: string;
+  readonly clientId: string;
+}
+
 export interface QueueReceiver extends Receiver {
+  readonly holder?: Holder;
   /** It settles in the order of delivery, so it may hold several messages of a group at once. */
   readonly settlesInOrder?: boolean | undefined;
   /** A valid one. It is offered only the messages that match. */

@@ -53,6 +53,11 @@ export interface BrokerTotals {
   /** The part of `queued` that is in `dlq.` queues. */
   readonly deadLetters: number | null;
   readonly stored: number | null;
+  /** Not part of `queued`. */
+  readonly delayed: number | null;
+  /** Of the data's files. */
+  readonly dataBytes: number | null;
+  readonly freeDiskBytes: number | null;
 }
 
 /** What an operator can ask of a back end. One that cannot do it rejects with the failure "unsupported". */

@@ -66,6 +66,8 @@ export interface EmbeddedOptions {
   readonly log: StorageLog;
   readonly queueRules?: readonly QueueRule[];
   readonly hooks?: DeclarationHooks;
+  /** Told how long each commit took, with its sync. */
+  readonly onCommit?: (seconds: number) => void;
   /** Replaces the data folder. */
   readonly storage?: Storage | undefined;
 }

@@ -24,6 +24,7 @@ export class Monitor implements Telemetry {
   readonly log: Logger;
   readonly counters: Counters = {
     operations: perOperation(() => ({ success: 0, error: 0 })),
+    sentByApi: 0,
     droppedEvents: 0,
     redeliveries: 0,
     ackTimeouts: 0,

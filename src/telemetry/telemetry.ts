@@ -22,6 +22,8 @@ export type Operation = (typeof OPERATIONS)[number];
 /** Plain numbers, because they change with every message; the metrics read them when scraped. */
 export interface Counters {
   readonly operations: Record<Operation, { success: number; error: number }>;
+  /** Messages, commands and queries sent through the management API. */
+  sentByApi: number;
   droppedEvents: number;
   redeliveries: number;
   ackTimeouts: number;

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { Channels, Messages, Overview, Reply } from "../../src/admin/shapes.ts";
+import { Channels, Messages, Overview, Reply } from "../../src/admin/shapes/index.ts";
 import { Tags } from "../../src/broker/tags.ts";
 import { eventually } from "../support/eventually.ts";
 import { FakeClock } from "../support/fake-clock.ts";

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { ClosedConnections, ConnectionDetail, Connections } from "../../src/admin/shapes.ts";
+import { ClosedConnections, ConnectionDetail, Connections } from "../../src/admin/shapes/index.ts";
 import { eventually } from "../support/eventually.ts";
 import { startAdmin } from "./support.ts";
 

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { Channel, Channels, Messages, Warnings } from "../../src/admin/shapes.ts";
+import { Channel, Channels, Messages, Warnings } from "../../src/admin/shapes/index.ts";
 import { fileOf, usersText } from "../access/support.ts";
 import { eventually } from "../support/eventually.ts";
 import { FakeClock } from "../support/fake-clock.ts";

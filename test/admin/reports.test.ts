@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { test } from "node:test";
-import { AuditRecords, Features, Warnings } from "../../src/admin/shapes.ts";
+import { AuditRecords, Features, Warnings } from "../../src/admin/shapes/index.ts";
 import { startAdmin } from "./support.ts";
 
 const manual = readFileSync("docs/operations.md", "utf8");

@@ -1,4 +1,4 @@
-import type * as shapes from "../shapes.ts";
+import type * as shapes from "../shapes/index.ts";
 
 /** The type of an API answer, by its name in shapes.ts. */
 export type Data<Name extends keyof typeof shapes> = shapes.Shape<(typeof shapes)[Name]>;

@@ -7,7 +7,7 @@ import { channelName } from "../channel-name.ts";
 import { type App, answers, auditOperator, isoTime, paging, refuse, search, success } from "../envelope.ts";
 import type { AdminOptions } from "../options.ts";
 import { MIN_WINDOW_MS, RateMeter } from "../rates.ts";
-import { Channel, Channels, type Shape } from "../shapes.ts";
+import { Channel, Channels, type Shape } from "../shapes/index.ts";
 
 const pattern = z.enum(PATTERNS);
 const order = z.enum(["name", "depth"]).default("name");

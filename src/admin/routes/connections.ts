@@ -14,7 +14,7 @@ import {
   success,
 } from "../envelope.ts";
 import type { AdminOptions } from "../options.ts";
-import * as shapes from "../shapes.ts";
+import * as shapes from "../shapes/index.ts";
 
 /** The figures that a list can be ordered by, largest first. */
 const FIGURES = {

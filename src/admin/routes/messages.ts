@@ -5,7 +5,7 @@ import { channelName } from "../channel-name.ts";
 import { describeContent } from "../content.ts";
 import { type App, answers, auditOperator, FAILURE, isoTime, refuse, success } from "../envelope.ts";
 import type { AdminOptions } from "../options.ts";
-import { Affected, type KeptMessage, Messages, type Shape } from "../shapes.ts";
+import { Affected, type KeptMessage, Messages, type Shape } from "../shapes/index.ts";
 
 const MAX_PAGE_BYTES = 4 * 1024 * 1024;
 const PIECE_BYTES = 64 * 1024;

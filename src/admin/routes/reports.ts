@@ -4,7 +4,7 @@ import { verdictOn } from "../../telemetry/verdict.ts";
 import { WARNINGS } from "../../telemetry/warnings.ts";
 import { type App, answers, isoTime, matching, pageOf, paging, search, success } from "../envelope.ts";
 import type { AdminOptions } from "../options.ts";
-import { AuditRecords, Features, type Shape, type Warning, Warnings } from "../shapes.ts";
+import { AuditRecords, Features, type Shape, type Warning, Warnings } from "../shapes/index.ts";
 
 type Fields<Key extends keyof Shape<typeof Warning>> = Pick<Shape<typeof Warning>, Key>;
 

@@ -7,7 +7,7 @@ import { writableChannelName } from "../channel-name.ts";
 import { describeContent } from "../content.ts";
 import { type App, answers, auditOperator, jsonBody, refuse, success } from "../envelope.ts";
 import type { AdminOptions } from "../options.ts";
-import { Reply } from "../shapes.ts";
+import { Reply } from "../shapes/index.ts";
 
 // What a STOMP sender may put on a message, so that every subscriber can read what an operator sends.
 const MAX_TAGS = 32;

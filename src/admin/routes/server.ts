@@ -1,6 +1,6 @@
 import { type App, answers, FAILURE, isoTime, success } from "../envelope.ts";
 import type { AdminOptions } from "../options.ts";
-import { Overview, Settings } from "../shapes.ts";
+import { Overview, Settings } from "../shapes/index.ts";
 import { totalsOf } from "../totals.ts";
 
 const RECENT_MS = 5 * 60_000;

@@ -1,0 +1,6 @@
+import { z } from "zod";
+
+export const count = z.int().min(0);
+export const time = z.iso.datetime();
+export const scalar = z.union([z.string(), z.number(), z.boolean()]);
+export const figure = z.number().nullable().describe("null if the pattern has none or the back end cannot tell");

@@ -1,0 +1,72 @@
+import { z } from "zod";
+import { PATTERNS } from "../../broker/message.ts";
+import { count, time } from "./basics.ts";
+
+export const Content = z.object({
+  metadata: z.string(),
+  tags: z.record(z.string(), z.string()),
+  body: z.string(),
+  encoding: z.enum(["utf8", "base64"]),
+  size: count.describe("Of the whole body, in bytes"),
+  truncated: z.boolean(),
+});
+
+const DeadLetter = z.object({
+  origin: z.string().describe("The queue that it came from"),
+  cause: z.enum(["rejected", "deliveries", "expired", "overflow"]).nullable(),
+  reason: z.string().nullable(),
+  attempts: count.nullable(),
+  at: time.nullable(),
+});
+
+export const KeptMessage = Content.extend({
+  sequence: count,
+  timestamp: time,
+  client_id: z.string().nullable(),
+  state: z.enum(["waiting", "held", "delayed", "retry"]).nullable().describe("null in a store"),
+  held_by: z.object({ connection_id: z.string(), client_id: z.string() }).nullable(),
+  priority: count.nullable(),
+  group: z.string().nullable(),
+  deliveries: count.nullable(),
+  reason: z.string().nullable().describe("What a consumer last said about a failure"),
+  deliver_at: time.nullable().describe("When its delay, or its wait for a retry, ends"),
+  expires_at: time.nullable(),
+  dead_lettered_from: z.string().nullable(),
+  dead_letter: DeadLetter.nullable(),
+  topic: z.string().nullable().describe("Where an event that a queue collected was published"),
+});
+export const Messages = z.object({
+  messages: z.array(KeptMessage).describe("Oldest first"),
+  next_after: count.nullable().describe("The `after` of the next page; null on the last"),
+  previous_before: count.nullable().describe("The `before` of the page before; null on the first"),
+  scanned: count.describe("How many messages were looked at. A search's page can be empty and yet not be the last"),
+  out_of_reach: count.describe("Messages that the back end does not show: KubeMQ shows only the head of a queue"),
+});
+
+export const DeadLetterGroups = z.object({
+  groups: z.array(DeadLetter.pick({ cause: true, reason: true }).extend({ count })).describe("Largest first"),
+  others: count.describe("Dead letters in none of these groups, whose number is limited"),
+  out_of_reach: count,
+});
+
+export const Affected = z.object({
+  count,
+  held: count.nullable().describe("Left as they were, since a consumer holds them; null if the back end cannot tell"),
+  skipped: count.describe("Named, but gone; or not the kind of message that the action is for"),
+});
+export const Imported = z.object({ count });
+
+export const Reply = Content.extend({ executed: z.boolean(), error: z.string() });
+export const Sent = z.object({
+  channels: z.array(z.object({ pattern: z.enum(PATTERNS), name: z.string() })).describe("Where it went"),
+  deliver_at: time.nullable(),
+  reply: Reply.nullable().describe("To a command or query"),
+  notes: z.array(z.string()).describe("What the sender may not expect"),
+});
+
+export const TailLine = z.discriminatedUnion("type", [
+  z.object({ type: z.literal("live") }).describe("First, and then every few seconds"),
+  Content.extend({ type: z.literal("event"), channel: z.string(), timestamp: time }),
+  z.object({ type: z.literal("skipped"), count }),
+  z.object({ type: z.literal("end"), reason: z.string() }),
+]);

@@ -1,0 +1,65 @@
+import { z } from "zod";
+import { count, figure, scalar, time } from "./basics.ts";
+
+const Traffic = z.object({
+  sent: count.describe("Messages, commands and queries taken in since the start"),
+  delivered: count,
+  settled: count.describe("Queue deliveries that have been answered, by the client or by automatic acknowledgement"),
+  connections: count.describe("Open now"),
+});
+
+export const Overview = z.object({
+  version: z.string(),
+  runtime: z.string(),
+  backend: z.enum(["embedded", "kubemq"]),
+  available: z.boolean(),
+  draining: z.boolean(),
+  started_at: time,
+  now: time,
+  connections: count,
+  max_connections: count,
+  queued: figure,
+  dead_letters: figure,
+  stored: figure,
+  sent: count.describe("By STOMP clients, since the start"),
+  delivered: count,
+  acknowledged: count,
+  redeliveries: count,
+  dropped_events: count,
+  buffered_bytes: count,
+  max_buffered_bytes: count,
+  traffic: Traffic.describe("Of all protocols together"),
+  traffic_by_protocol: z.object({ stomp: Traffic, grpc: Traffic, api: Traffic }),
+  delayed: figure,
+  data_bytes: figure,
+  free_disk_bytes: figure,
+  recent_warnings: count.describe("Raised in the last five minutes"),
+});
+
+const series = z.array(z.number().nullable()).describe("A value for each of `times`; null where it was not known");
+const timeline = { step_seconds: z.number(), times: z.array(z.number()).describe("Unix seconds, oldest first") };
+
+export const History = z.object({
+  ...timeline,
+  send_rate: series,
+  deliver_rate: series,
+  settle_rate: series,
+  queued: series,
+  dead_letters: series,
+});
+export const ChannelHistory = z.object({
+  ...timeline,
+  send_rate: series,
+  deliver_rate: series,
+  depth: series,
+  unsettled: series,
+});
+
+export const Setting = z.object({
+  variable: z.string(),
+  flag: z.string(),
+  about: z.string(),
+  value: z.union([scalar, z.array(z.string())]).nullable(),
+  is_default: z.boolean(),
+});
+export const Settings = z.object({ settings: z.array(Setting) });
