@@ -2,6 +2,7 @@ import { formatAddress } from "../../access/addresses.ts";
 import type { Action, Principal } from "../../access/gatekeeper.ts";
 import type { Address } from "../../access/listener.ts";
 import { hasWildcard } from "../../broker/channel.ts";
+import { shortName } from "../../broker/connections.ts";
 import type { Pattern } from "../../broker/message.ts";
 import { stamperFor, Tags } from "../../broker/tags.ts";
 import { kubemqError, refusalOf } from "./errors.ts";
@@ -13,6 +14,8 @@ const MAX_AUDITED_NAME_LENGTH = 512;
 /** Who is making a call, as proven by a login. The ClientID inside a message is only a label. */
 export class Caller {
   readonly principal: Principal;
+  /** The first ClientID of its call. */
+  givenId = "";
   readonly #peer: Peer;
   readonly #address: Address;
   readonly #reporter: Reporter;
@@ -24,6 +27,12 @@ export class Caller {
     this.#address = address;
     this.#reporter = reporter;
     this.#stamp = settings.stampUser ? stamperFor(principal.identity) : undefined;
+  }
+
+  /** Every request must have a ClientID. */
+  goesBy(clientId: string): void {
+    if (clientId === "") throw kubemqError(101);
+    this.givenId ||= shortName(clientId);
   }
 
   /** For what it sends. Without stamping, the tag passes, since a gateway in front may have set it. */

@@ -15,7 +15,7 @@ import { errorFields, kubemqError } from "./errors.ts";
 import { encode, type Frame } from "./framing.ts";
 import type { Context, Conversation } from "./methods.ts";
 import { isTooFarBehind, serveSubscription } from "./subscriptions.ts";
-import { checkBody, checkChannel, checkClientId } from "./validation.ts";
+import { checkBody, checkChannel } from "./validation.ts";
 
 export async function sendEvent(event: Event, context: Context): Promise<{ EventID: string; Sent: true }> {
   const EventID = event.EventID || crypto.randomUUID();
@@ -67,7 +67,7 @@ function inItsTurn({ Store, Channel }: Event, { broker, scheduler }: Context, se
 }
 
 function publish(event: Event, id: string, { broker, caller, settings }: Context): Confirmation {
-  checkClientId(event.ClientID);
+  caller.goesBy(event.ClientID);
   checkChannel(event.Channel);
   checkBody(event.Body, settings.maxBodySize);
   caller.require("write", event.Store ? "store" : "events", event.Channel);

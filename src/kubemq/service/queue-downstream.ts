@@ -13,7 +13,7 @@ import type { Context, Conversation } from "./methods.ts";
 import { QueueReader, type Taken } from "./queue-reader.ts";
 import { deliverAndAck } from "./queue-receive.ts";
 import { Transaction, type Transactions } from "./queue-transaction.ts";
-import { checkClientId, checkQueueName } from "./validation.ts";
+import { checkQueueName } from "./validation.ts";
 
 /** KubeMQ's values, on which SDKs that send 0 depend. */
 const MIN_WAIT_MS = 1000;
@@ -89,7 +89,7 @@ export class Downstream implements Conversation<QueuesDownstreamRequest> {
   }: QueuesDownstreamRequest): Promise<{ reader: QueueReader; taken: Taken[] }> {
     const { caller } = this.#context;
     try {
-      checkClientId(ClientID);
+      caller.goesBy(ClientID);
       checkQueueName(Channel);
       caller.require("read", "queues", Channel);
     } catch (error) {

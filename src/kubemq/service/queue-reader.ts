@@ -1,4 +1,4 @@
-import type { Lease, PacedSubscription, QueueReceiver } from "../../broker/broker.ts";
+import type { Holder, Lease, PacedSubscription, QueueReceiver } from "../../broker/broker.ts";
 import { type Cancel, pause } from "../../broker/clock.ts";
 import { type Deferred, defer } from "../../broker/confirmation.ts";
 import type { BrokerError } from "../../broker/errors.ts";
@@ -34,6 +34,7 @@ interface Batch {
 /** Takes batches from one queue, one batch at a time. It closes when its call stops. */
 export class QueueReader implements QueueReceiver {
   readonly channel: string;
+  readonly holder: Holder;
   readonly #context: Context;
   readonly #subscription: PacedSubscription;
   readonly #forget: Cancel;
@@ -42,6 +43,7 @@ export class QueueReader implements QueueReceiver {
 
   constructor(channel: string, context: Context) {
     this.channel = channel;
+    this.holder = { connectionId: context.call.peer.id, clientId: context.caller.givenId };
     this.#context = context;
     this.#subscription = context.broker.subscribeToQueue(channel, this);
     this.#forget = context.call.onStop(() => this.close());

@@ -15,7 +15,7 @@ import { errorFields } from "./errors.ts";
 import { encode, type Frame } from "./framing.ts";
 import type { Context } from "./methods.ts";
 import { MAX_REPLY_BYTES, QueueReader } from "./queue-reader.ts";
-import { checkClientId, checkQueueName, checkRange, waitMsOf } from "./validation.ts";
+import { checkQueueName, checkRange, waitMsOf } from "./validation.ts";
 
 const MAX_MESSAGES = 1024;
 const PEEK_INTERVAL_MS = 100;
@@ -26,7 +26,7 @@ export async function receiveQueueMessages(request: ReceiveQueueMessagesRequest,
   let fields: MessageInitShape<typeof ReceiveQueueMessagesResponseSchema>;
   let leases: Lease[] = [];
   try {
-    checkClientId(request.ClientID);
+    caller.goesBy(request.ClientID);
     checkQueueName(Channel);
     checkRange(MaxNumberOfMessages, 1, MAX_MESSAGES, 122);
     const waitMs = waitMsOf(request.WaitTimeSeconds);
@@ -57,7 +57,7 @@ export async function ackAllQueueMessages(
   { broker, caller }: Context,
 ): Promise<MessageInitShape<typeof AckAllQueueMessagesResponseSchema>> {
   try {
-    checkClientId(ClientID);
+    caller.goesBy(ClientID);
     checkQueueName(Channel);
     waitMsOf(WaitTimeSeconds);
     caller.require("write", "queues", Channel);

@@ -17,7 +17,7 @@ import { messageOf, nanosecondsOf } from "./convert.ts";
 import { errorFields } from "./errors.ts";
 import { encode } from "./framing.ts";
 import type { Context, Conversation } from "./methods.ts";
-import { checkBody, checkClientId, checkQueueName, checkRange, MAX_POLICY_SECONDS } from "./validation.ts";
+import { checkBody, checkQueueName, checkRange, MAX_POLICY_SECONDS } from "./validation.ts";
 
 const MAX_RECEIVE_COUNT = 1024;
 
@@ -32,7 +32,7 @@ export async function sendQueueMessage(sent: QueueMessage, context: Context, rep
   const MessageID = sent.MessageID || crypto.randomUUID();
   let unended = replaces;
   try {
-    checkClientId(sent.ClientID);
+    caller.goesBy(sent.ClientID);
     checkQueueName(sent.Channel);
     checkBody(sent.Body, settings.maxBodySize);
     const now = clock.now();

@@ -13,7 +13,7 @@ import { encode } from "./framing.ts";
 import type { Context, Conversation } from "./methods.ts";
 import { QueueReader, type Taken } from "./queue-reader.ts";
 import { sendQueueMessage } from "./queue-send.ts";
-import { checkClientId, checkQueueName, checkRange, MAX_POLICY_SECONDS, waitMsOf } from "./validation.ts";
+import { checkQueueName, checkRange, MAX_POLICY_SECONDS, waitMsOf } from "./validation.ts";
 
 const DEFAULT_VISIBILITY_MS = 60_000;
 
@@ -59,7 +59,7 @@ export class SingleMessageStream implements Conversation<StreamQueueMessagesRequ
   async #receiveMessage(request: StreamQueueMessagesRequest): Promise<void> {
     const { broker, call, caller } = this.#context;
     if (this.#isActive) throw kubemqError(128);
-    checkClientId(request.ClientID);
+    caller.goesBy(request.ClientID);
     checkQueueName(request.Channel);
     const visibilityMs = visibilityMsOf(request, broker.queueRules.of(request.Channel).ackTimeoutMs);
     const waitMs = waitMsOf(request.WaitTimeSeconds);

@@ -17,7 +17,7 @@ import { encode } from "./framing.ts";
 import type { Context } from "./methods.ts";
 import { lifeMsOf, type QueryCache } from "./query-cache.ts";
 import { isTooFarBehind, serveSubscription } from "./subscriptions.ts";
-import { checkBody, checkChannel, checkChannelForm, checkClientId } from "./validation.ts";
+import { checkBody, checkChannel, checkChannelForm } from "./validation.ts";
 
 type ResponseFields = MessageInitShape<typeof ResponseSchema>;
 
@@ -59,7 +59,7 @@ export async function sendResponse(
   sent: WireResponse,
   { broker, caller, settings }: Context,
 ): Promise<Record<never, never>> {
-  checkClientId(sent.ClientID);
+  caller.goesBy(sent.ClientID);
   checkChannelForm(sent.ReplyChannel, false);
   if (sent.RequestID === "") throw kubemqError(117);
   checkBody(sent.Body, settings.maxBodySize);
@@ -107,8 +107,8 @@ export async function subscribeToRequests(subscribe: Subscribe, context: Context
   );
 }
 
-function checkRequest(sent: WireRequest, { settings }: Context): void {
-  checkClientId(sent.ClientID);
+function checkRequest(sent: WireRequest, { caller, settings }: Context): void {
+  caller.goesBy(sent.ClientID);
   checkChannel(sent.Channel);
   if (sent.Timeout <= 0) throw kubemqError(109);
   if (sent.CacheKey !== "" && sent.CacheTTL <= 0) throw kubemqError(116);

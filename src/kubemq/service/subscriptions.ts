@@ -4,7 +4,7 @@ import type { Subscription } from "../../broker/broker.ts";
 import type { Pattern } from "../../broker/message.ts";
 import type { Call } from "./call.ts";
 import type { Context } from "./methods.ts";
-import { checkChannel, checkClientId, checkGroup } from "./validation.ts";
+import { checkChannel, checkGroup } from "./validation.ts";
 
 /** Past this, a subscriber to events or requests misses them. One larger message may pass alone. */
 const MAX_BEHIND_BYTES = 16 * 1024 * 1024;
@@ -21,7 +21,7 @@ export async function serveSubscription(
   subscribe: () => Subscription,
 ): Promise<void> {
   try {
-    checkClientId(request.ClientID);
+    caller.goesBy(request.ClientID);
     checkChannel(request.Channel, pattern !== "store");
     checkGroup(request.Group);
     caller.require("read", pattern, request.Channel);

@@ -8,10 +8,6 @@ const MAX_WAIT_SECONDS = 3600;
 /** KubeMQ's cap on delay, expiry and visibility. */
 export const MAX_POLICY_SECONDS = 43_200;
 
-export function checkClientId(clientId: string): void {
-  if (clientId === "") throw kubemqError(101);
-}
-
 export function checkRange(value: number, min: number, max: number, number: ErrorNumber): void {
   if (value < min || value > max) throw kubemqError(number);
 }

@@ -1,6 +1,7 @@
 import { type Lease, type PacedSubscription, type QueueReceiver, settle } from "../../broker/broker.ts";
 import { hasWildcard } from "../../broker/channel.ts";
 import type { Confirmation } from "../../broker/confirmation.ts";
+import { shortName } from "../../broker/connections.ts";
 import type { Verdict } from "../../broker/fate.ts";
 import type { QueuedMessage } from "../../broker/message.ts";
 import { collectedSpellingFor } from "../destinations/spelling.ts";
@@ -76,7 +77,9 @@ export class QueueSubscription extends Subscription implements Deliverer {
     this.#share = sibling instanceof QueueSubscription ? sibling.#share : { unsettled: 0, waiting: new Set() };
     this.#options = options;
     this.#applySettings();
+    const { id, givenId, clientId } = subscriber.client;
     const receiver: QueueReceiver = {
+      holder: { connectionId: id, clientId: shortName(givenId) || clientId },
       settlesInOrder: this.ack !== "client-individual",
       selector: collector ? undefined : selector?.text,
       exclusive,
