@@ -4,6 +4,7 @@ import { type Access, openAccess } from "./access/open.ts";
 import { isLoopback, originChecker } from "./access/origins.ts";
 import { respectingOwners } from "./access/owned-queues.ts";
 import { type AdminHandler, adminHandler } from "./admin/handler.ts";
+import { History } from "./admin/history/history.ts";
 import { listenAdmin } from "./admin/listen.ts";
 import type { SettingInForce } from "./admin/options.ts";
 import type { Broker, HostBroker } from "./broker/broker.ts";
@@ -11,6 +12,7 @@ import { ClientBudget } from "./broker/budget.ts";
 import { EVERYTHING } from "./broker/capabilities.ts";
 import { isTemporary, isTemporaryHere } from "./broker/channel.ts";
 import { type Clock, systemClock } from "./broker/clock.ts";
+import { ConnectionDirectory } from "./broker/connections.ts";
 import { Scheduler } from "./broker/scheduler.ts";
 import { SETTINGS, type Settings } from "./config.ts";
 import { DescriptorWatch } from "./descriptor-watch.ts";
@@ -101,6 +103,7 @@ async function launchWith(
         ...backEnd,
         clock,
         hooks: hooksFor(settings, access, monitor),
+        onCommit: (seconds) => monitor.syncDurations.observe(seconds),
         storage: options.storage,
       });
   const broker = embedded ?? (await connectKubemq(settings, { ...backEnd, clock: outsideClock }));
@@ -124,6 +127,9 @@ async function launchWith(
     clock,
     version: VERSION,
   });
+  const grpcConnections = new ConnectionDirectory();
+  const observed = { broker, monitor, connections: sessions, grpcConnections, outsideClock };
+  const history = new History(observed);
   const listeners = new Listeners(settings);
   const descriptors = new DescriptorWatch(outsideClock, monitor.log);
   const admit: Admit = (destroy, host) => {
@@ -143,6 +149,7 @@ async function launchWith(
 
   let closing: Promise<void> | undefined;
   const close = async (): Promise<void> => {
+    history.stop();
     // The probes go on answering, with "not ready", until the rest is done.
     await Promise.all([listeners.close("stomp", "tls", "ws"), sessions.drain(outsideClock)]);
     await listeners.close("grpc");
@@ -154,16 +161,14 @@ async function launchWith(
   };
 
   const adminOptions = {
-    broker,
+    ...observed,
+    history,
     lost,
-    connections: sessions,
     services: sessions.services,
     proxies,
     tlsTerminator,
-    monitor,
     budget,
     clock,
-    outsideClock,
     settings,
     settingsInForce: settingsInForce(settings),
     version: VERSION,
@@ -195,6 +200,7 @@ async function launchWith(
         proxies,
         tlsTerminator,
         reporter: monitor,
+        directory: grpcConnections,
         budget,
         scheduler,
         clock,

@@ -2,9 +2,10 @@ import type { TrustedProxies } from "../access/addresses.ts";
 import type { TerminateTls } from "../access/listener.ts";
 import type { Broker } from "../broker/broker.ts";
 import type { Clock } from "../broker/clock.ts";
+import type { ConnectionDirectory } from "../broker/connections.ts";
 import type { Services } from "../session/services.ts";
-import type { ConnectionDirectory } from "../session/status.ts";
 import type { Monitor } from "../telemetry/monitor.ts";
+import type { History } from "./history/history.ts";
 
 export interface SettingInForce {
   readonly variable: string;
@@ -20,7 +21,10 @@ export interface AdminOptions {
   readonly broker: Broker;
   /** Resolves if the storage is lost for good. */
   readonly lost: Promise<Error>;
-  readonly connections: ConnectionDirectory;
+  /** Those of STOMP. */
+  readonly connections: ConnectionDirectory & { readonly draining: boolean };
+  readonly grpcConnections: ConnectionDirectory;
+  readonly history: History;
   /** What gives a SEND its meaning. */
   readonly services: Services;
   readonly proxies: TrustedProxies;

@@ -1,6 +1,13 @@
 import { formatAddress } from "../access/addresses.ts";
 import type { Address } from "../access/listener.ts";
 import type { BufferAccount, Holder } from "../broker/budget.ts";
+import {
+  type ConnectionStatus,
+  type OpenConnection,
+  type SubscriptionStatus,
+  shortName,
+  Traffic,
+} from "../broker/connections.ts";
 import type { Job, Slice } from "../broker/scheduler.ts";
 import type { Version } from "../codec/dialect.ts";
 import { encodeConnected } from "../codec/encoder.ts";
@@ -21,7 +28,6 @@ import { Liveness, type LivenessOwner } from "./liveness.ts";
 import { Outbox, type OutboxOwner } from "./output/outbox.ts";
 import { Receipts, type ReceiptsOwner, Stake } from "./receipts.ts";
 import type { Services } from "./services.ts";
-import { type ConnectionStatus, type OpenConnection, type SubscriptionStatus, Traffic } from "./status.ts";
 import type { Subscriber } from "./subscriptions/subscription.ts";
 import { mistakeIn } from "./wrong-port.ts";
 
@@ -114,11 +120,13 @@ export class Session implements OpenConnection, Holder, DispatchHost, OutboxOwne
   }
 
   status(): ConnectionStatus {
-    const { messagesIn, messagesOut, bytesOut, dropped } = this.traffic;
+    const { messagesIn, messagesOut, bytesOut, dropped, ackTimeouts } = this.traffic;
     const { transport, remote } = this.#connection;
     return {
       id: this.#seat.id,
+      protocol: "stomp",
       clientId: this.#scope?.client.clientId ?? this.#seat.id,
+      givenId: shortName(this.#scope?.client.givenId ?? ""),
       username: this.#username,
       version: this.#scope?.client.version ?? "",
       transport,
@@ -132,6 +140,8 @@ export class Session implements OpenConnection, Holder, DispatchHost, OutboxOwne
       waitingBytes: this.outbox.waitingBytes,
       unsettled: this.#scope?.deliveries.size ?? 0,
       dropped,
+      ackTimeouts,
+      isNotAcknowledging: this.#scope?.deliveries.anyOverdue() ?? false,
     };
   }
 

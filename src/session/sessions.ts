@@ -1,5 +1,6 @@
 import { Quota } from "../access/quota.ts";
 import type { Clock } from "../broker/clock.ts";
+import { ConnectionDirectory } from "../broker/connections.ts";
 import { TextTable } from "../codec/text-table.ts";
 import type { Admission, Admit } from "./connection.ts";
 import { ProtocolError } from "./errors.ts";
@@ -10,14 +11,12 @@ import { Place, type PlaceKeeper, type Quotas } from "./place.ts";
 import type { Services, Surroundings } from "./services.ts";
 import type { Session } from "./session.ts";
 import { Stamps } from "./stamps.ts";
-import type { ClosedConnection, ConnectionDirectory } from "./status.ts";
 import { vocabularyFor } from "./tags.ts";
 
 /** Sockets beyond the limit, which wait to be told so or are closing. Any more are dropped at accept. */
 const MAX_EXTRA_SOCKETS = 1024;
 /** The same for one address, where those have a limit. */
 const MAX_EXTRA_SOCKETS_PER_ADDRESS = 32;
-const MAX_REMEMBERED_CLOSED = 1000;
 const MAX_ROUTES = 16_384;
 const MAX_HEADER_NAMES = 256;
 /** At shutdown, how long clients have to read their last frames once their receipts are written. */
@@ -33,10 +32,8 @@ const TURNED_AWAY: Admission = {
 };
 
 /** All the STOMP connections of one server, on every listener. */
-export class Sessions implements ConnectionDirectory, PlaceKeeper {
+export class Sessions extends ConnectionDirectory<Session> implements PlaceKeeper {
   readonly services: Services;
-  readonly open = new Map<string, Session>();
-  readonly closed: ClosedConnection[] = [];
   readonly places = new Set<Place>();
   draining = false;
   readonly #quotas: Quotas;
@@ -48,6 +45,7 @@ export class Sessions implements ConnectionDirectory, PlaceKeeper {
   #onEmpty: (() => void) | undefined;
 
   constructor(surroundings: Surroundings) {
+    super();
     const { settings, clock } = surroundings;
     const perAddress = settings.maxConnectionsPerAddress;
     this.#quotas = {
@@ -121,8 +119,7 @@ export class Sessions implements ConnectionDirectory, PlaceKeeper {
     this.open.delete(status.id);
     // A health probe opens a socket and says nothing; it would crowd out what operators look for.
     if (status.bytesIn === 0 && reason === "connection lost") return;
-    this.closed.push({ ...status, closedAt: this.services.clock.now(), reason, detail });
-    if (this.closed.length > MAX_REMEMBERED_CLOSED) this.closed.shift();
+    this.remember({ ...status, closedAt: this.services.clock.now(), reason, detail });
     const fields = { connection: status.id, client_id: status.clientId, remote_addr: status.remoteAddress };
     this.services.telemetry.audit("client.disconnected", { ...fields, reason, detail: detail || undefined });
   }

@@ -24,6 +24,8 @@ export class Monitor implements Telemetry {
   readonly log: Logger;
   readonly counters: Counters = {
     operations: perOperation(() => ({ success: 0, error: 0 })),
+    settled: 0,
+    grpc: { sent: 0, delivered: 0, settled: 0 },
     sentByApi: 0,
     droppedEvents: 0,
     redeliveries: 0,
@@ -33,6 +35,8 @@ export class Monitor implements Telemetry {
     bytesOut: 0,
   };
   readonly durations = perOperation(() => new DurationHistogram());
+  /** Of the embedded broker's commits. */
+  readonly syncDurations = new DurationHistogram();
   readonly auditTrail: AuditTrail;
   readonly warnings: Warnings;
   readonly compatibility: CompatibilityReport;

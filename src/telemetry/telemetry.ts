@@ -22,6 +22,9 @@ export type Operation = (typeof OPERATIONS)[number];
 /** Plain numbers, because they change with every message; the metrics read them when scraped. */
 export interface Counters {
   readonly operations: Record<Operation, { success: number; error: number }>;
+  /** Queue deliveries that STOMP clients have answered, or that needed no answer. */
+  settled: number;
+  readonly grpc: { sent: number; delivered: number; settled: number };
   /** Messages, commands and queries sent through the management API. */
   sentByApi: number;
   droppedEvents: number;

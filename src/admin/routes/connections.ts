@@ -1,6 +1,11 @@
 import { z } from "@hono/zod-openapi";
+import type {
+  ClosedConnection,
+  ConnectionDirectory,
+  ConnectionStatus,
+  OpenConnection,
+} from "../../broker/connections.ts";
 import { PATTERNS } from "../../broker/message.ts";
-import type { ClosedConnection, ConnectionStatus } from "../../session/status.ts";
 import {
   type App,
   answers,
@@ -35,6 +40,8 @@ function describe(status: ConnectionStatus): shapes.Shape<typeof shapes.Connecti
   return {
     id: status.id,
     client_id: status.clientId,
+    given_id: status.givenId,
+    protocol: status.protocol,
     username: status.username,
     protocol_version: status.version,
     transport: status.transport,
@@ -48,6 +55,8 @@ function describe(status: ConnectionStatus): shapes.Shape<typeof shapes.Connecti
     waiting_bytes: status.waitingBytes,
     unsettled: status.unsettled,
     dropped: status.dropped,
+    ack_timeouts: status.ackTimeouts,
+    not_acknowledging: status.isNotAcknowledging,
   };
 }
 
@@ -55,31 +64,50 @@ function describeClosed(closed: ClosedConnection): shapes.Shape<typeof shapes.Cl
   return { ...describe(closed), closed_at: isoTime(closed.closedAt), reason: closed.reason, detail: closed.detail };
 }
 
-function namesOf({ id, clientId, username, remoteAddress }: ConnectionStatus): string[] {
-  return [id, clientId, username, remoteAddress];
+/** All that a row says in words. */
+function textsOf(status: ConnectionStatus): string[] {
+  const { id, clientId, givenId, username, remoteAddress, protocol, version, transport } = status;
+  const mark = status.isNotAcknowledging ? "not acknowledging" : "";
+  return [id, clientId, givenId, username, remoteAddress, `${protocol} ${version}`, transport, mark];
 }
 
 export function addConnections(app: App, options: AdminOptions): void {
-  const { connections } = options;
+  addDirectories(app, options, "/api", "STOMP and gRPC", [options.connections, options.grpcConnections]);
+  addDirectories(app, options, "/api/stomp", "STOMP", [options.connections]);
+}
+
+function addDirectories(
+  app: App,
+  options: AdminOptions,
+  base: "/api" | "/api/stomp",
+  kind: string,
+  directories: readonly ConnectionDirectory[],
+): void {
+  const openWith = (id: string): OpenConnection | undefined =>
+    directories.find(({ open }) => open.has(id))?.open.get(id);
+  const allClosed = (): ClosedConnection[] => directories.flatMap(({ closed }) => closed);
 
   app.openapi(
     {
       method: "get",
-      path: "/api/stomp/connections",
-      summary: "Open connections, oldest first",
+      path: `${base}/connections`,
+      summary: `Open ${kind} connections, oldest first`,
       request: { query: z.object({ search, channel, pattern, order, ...paging }) },
       responses: answers(shapes.Connections),
     },
     (context) => {
       const query = context.req.valid("query");
-      const all = [...connections.open.values()]
+      const all = directories
+        .flatMap(({ open }) => [...open.values()])
         .filter((open) => !query.channel || open.subscribesTo(query.pattern, query.channel))
         .map((open) => open.status());
-      const rows = matching(all, query.search, namesOf);
+      const rows = matching(all, query.search, textsOf).sort((a, b) => a.connectedAt - b.connectedAt);
       if (query.order !== "connected_at") {
         const figure = FIGURES[query.order];
         rows.sort((a, b) => b[figure] - a[figure]);
       }
+      // Each timeout halves such a worker's window, so it soon holds the least.
+      if (query.order === "unsettled") rows.sort((a, b) => Number(b.isNotAcknowledging) - Number(a.isNotAcknowledging));
       return context.json(success({ connections: pageOf(rows, query).map(describe), total: rows.length }), 200);
     },
   );
@@ -87,14 +115,15 @@ export function addConnections(app: App, options: AdminOptions): void {
   app.openapi(
     {
       method: "get",
-      path: "/api/stomp/closed-connections",
-      summary: "Recently closed connections with their reasons, newest first",
+      path: `${base}/closed-connections`,
+      summary: `Recently closed ${kind} connections with their reasons, newest first`,
       request: { query: z.object({ search, ...paging }) },
       responses: answers(shapes.ClosedConnections),
     },
     (context) => {
       const query = context.req.valid("query");
-      const rows = matching(connections.closed.toReversed(), query.search, (row) => [...namesOf(row), row.reason]);
+      const rows = matching(allClosed(), query.search, (row) => [...textsOf(row), row.reason, row.detail]);
+      rows.reverse().sort((a, b) => b.closedAt - a.closedAt);
       return context.json(success({ connections: pageOf(rows, query).map(describeClosed), total: rows.length }), 200);
     },
   );
@@ -102,15 +131,15 @@ export function addConnections(app: App, options: AdminOptions): void {
   app.openapi(
     {
       method: "get",
-      path: "/api/stomp/connections/{id}",
-      summary: "One connection, open or recently closed, and a page of its subscriptions",
+      path: `${base}/connections/{id}`,
+      summary: `One ${kind} connection, open or recently closed, and a page of its subscriptions`,
       request: { params, query: z.object(paging) },
       responses: answers(shapes.ConnectionDetail),
     },
     (context) => {
       const { id } = context.req.valid("param");
-      const open = connections.open.get(id);
-      const closed = connections.closed.find((each) => each.id === id);
+      const open = openWith(id);
+      const closed = allClosed().find((each) => each.id === id);
       const connection = closed ? describeClosed(closed) : open && describe(open.status());
       if (!connection) refuse(404, `No open or recently closed connection has the id ${id}`);
       const all = open?.subscriptions() ?? [];
@@ -122,14 +151,14 @@ export function addConnections(app: App, options: AdminOptions): void {
   app.openapi(
     {
       method: "delete",
-      path: "/api/stomp/connections/{id}",
+      path: `${base}/connections/{id}`,
       summary: "Close a connection; its unsettled deliveries go back to their queues",
       request: { params },
       responses: answers(z.null()),
     },
     (context) => {
       const { id } = context.req.valid("param");
-      const open = connections.open.get(id) ?? refuse(404, `No open connection has the id ${id}`);
+      const open = openWith(id) ?? refuse(404, `No open connection has the id ${id}`);
       const { clientId, remoteAddress } = open.status();
       auditOperator(options, context, "close", { connection: id, client_id: clientId, remote_addr: remoteAddress });
       open.closeByOperator();

@@ -2,11 +2,14 @@ import { type App, answers, FAILURE, isoTime, success } from "../envelope.ts";
 import type { AdminOptions } from "../options.ts";
 import { Overview, Settings } from "../shapes/index.ts";
 import { totalsOf } from "../totals.ts";
+import { allTraffic, trafficByProtocol } from "../traffic.ts";
+import { addHistory } from "./history.ts";
 
 const RECENT_MS = 5 * 60_000;
 
 export function addServer(app: App, options: AdminOptions): void {
   const { broker, connections, monitor, budget, clock } = options;
+  addHistory(app, options);
 
   app.openapi(
     {
@@ -47,6 +50,11 @@ export function addServer(app: App, options: AdminOptions): void {
         dropped_events: droppedEvents,
         buffered_bytes: budget.bytes,
         max_buffered_bytes: budget.limit,
+        traffic: allTraffic(options),
+        traffic_by_protocol: trafficByProtocol(options),
+        delayed: totals.delayed,
+        data_bytes: totals.dataBytes,
+        free_disk_bytes: totals.freeDiskBytes,
         recent_warnings: monitor.warnings.countWithin(RECENT_MS),
       };
       return context.json(success(overview), 200);

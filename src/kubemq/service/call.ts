@@ -5,7 +5,7 @@ import { kubemqError, refusalOf } from "./errors.ts";
 import { Inbox, type Reader } from "./inbox.ts";
 import type { ServiceOptions } from "./options.ts";
 import { Outbox } from "./outbox.ts";
-import type { Farewell, OpenCall, Peer } from "./peer.ts";
+import { FAREWELLS, type Farewell, type OpenCall, type Peer } from "./peer.ts";
 
 /** What an open call, and a request being worked on, cost besides their messages. */
 const CALL_BYTES = 2048;
@@ -14,11 +14,6 @@ const REQUEST_BYTES = 512;
 const ROOM_BYTES = 1024 * 1024;
 /** How long a client may go on sending after it has been given the status. */
 const LINGER_MS = 5000;
-
-const FAREWELLS: Record<Exclude<Farewell, "lost" | "shutdown">, [string, Code]> = {
-  "over budget": ["limit exceeded: this client held most of STOMPGATE_MAX_BUFFERED_BYTES", Code.ResourceExhausted],
-  "no login": ["no call logged in within 30 s of connecting", Code.Unavailable],
-};
 
 export interface Handler {
   /** A request's bytes stay in the budget until the promise settles. A failure ends the call. */
@@ -141,10 +136,13 @@ export class Call implements OpenCall, Reader {
     this.endWhenIdle();
   }
 
-  dismiss(reason: Farewell): void {
-    if (reason === "lost") this.#close();
-    else if (reason === "shutdown") this.fail(kubemqError(409));
-    else this.end(new ConnectError(...FAREWELLS[reason]));
+  dismiss(farewell: Farewell): void {
+    const { reason, detail } = FAREWELLS[farewell];
+    if (farewell === "lost") this.#close();
+    else if (farewell === "shutdown") this.fail(kubemqError(409));
+    else if (farewell === "operator") this.fail(new ConnectError(reason, Code.Unavailable));
+    else if (farewell === "no login") this.end(new ConnectError(detail, Code.Unavailable));
+    else this.end(new ConnectError(`${reason}: ${detail}`, Code.ResourceExhausted));
   }
 
   #countWork(bytes: number): void {

@@ -8,6 +8,7 @@ import { stamperFor, Tags } from "../../broker/tags.ts";
 import { kubemqError, refusalOf } from "./errors.ts";
 import type { AuditEvent, Reporter, ServiceOptions } from "./options.ts";
 import type { Peer } from "./peer.ts";
+import type { Listing } from "./tally.ts";
 
 const MAX_AUDITED_NAME_LENGTH = 512;
 
@@ -24,6 +25,7 @@ export class Caller {
   constructor(principal: Principal, peer: Peer, address: Address, { reporter, settings }: ServiceOptions) {
     this.principal = principal;
     this.#peer = peer;
+    peer.identity ||= principal.identity;
     this.#address = address;
     this.#reporter = reporter;
     this.#stamp = settings.stampUser ? stamperFor(principal.identity) : undefined;
@@ -33,6 +35,7 @@ export class Caller {
   goesBy(clientId: string): void {
     if (clientId === "") throw kubemqError(101);
     this.givenId ||= shortName(clientId);
+    this.#peer.givenId ||= this.givenId;
   }
 
   /** For what it sends. Without stamping, the tag passes, since a gateway in front may have set it. */
@@ -64,9 +67,12 @@ export class Caller {
     });
   }
 
-  noteDroppedEvent(clientId: string, channel: string): void {
+  noteDroppedEvent(listing: Listing): void {
     const [id, remoteAddress] = [this.#peer.id, formatAddress(this.#address)];
+    const clientId = this.principal.identity || this.givenId;
+    listing.dropped++;
+    this.#peer.tally.dropped++;
     this.#reporter.counters.droppedEvents++;
-    this.#reporter.warn("losing events", { id, remoteAddress, clientId: this.principal.identity || clientId }, channel);
+    this.#reporter.warn("losing events", { id, remoteAddress, clientId }, listing.channel);
   }
 }

@@ -14,7 +14,8 @@ import { contentOf, idOf, messageOf, nanosecondsOf } from "./convert.ts";
 import { errorFields, kubemqError } from "./errors.ts";
 import { encode, type Frame } from "./framing.ts";
 import type { Context, Conversation } from "./methods.ts";
-import { isTooFarBehind, serveSubscription } from "./subscriptions.ts";
+import { deliver, isTooFarBehind, serveSubscription } from "./subscriptions.ts";
+import type { Listing } from "./tally.ts";
 import { checkBody, checkChannel } from "./validation.ts";
 
 export async function sendEvent(event: Event, context: Context): Promise<{ EventID: string; Sent: true }> {
@@ -53,7 +54,7 @@ export function sendEventsStream(context: Context): Conversation<Event> {
 export async function subscribeToEvents(request: Subscribe, context: Context): Promise<void> {
   const type = request.SubscribeTypeData;
   if (type === SubscribeType.Events)
-    return serveSubscription(request, "events", context, () => follow(request, context));
+    return serveSubscription(request, "events", context, (listing) => follow(request, context, listing));
   if (type === SubscribeType.EventsStore)
     return serveSubscription(request, "store", context, () => replay(request, context));
   throw kubemqError(207);
@@ -66,13 +67,15 @@ function inItsTurn({ Store, Channel }: Event, { broker, scheduler }: Context, se
   return new Promise((resolve) => scheduler.job(() => resolve(attempt())).run(true));
 }
 
-function publish(event: Event, id: string, { broker, caller, settings }: Context): Confirmation {
+function publish(event: Event, id: string, { broker, call, caller, settings }: Context): Confirmation {
   caller.goesBy(event.ClientID);
   checkChannel(event.Channel);
   checkBody(event.Body, settings.maxBodySize);
   caller.require("write", event.Store ? "store" : "events", event.Channel);
   const message = messageOf(event, id, caller);
-  return event.Store ? broker.storeEvent(message) : broker.publishEvent(message);
+  const confirmation = event.Store ? broker.storeEvent(message) : broker.publishEvent(message);
+  call.peer.tally.countIn();
+  return confirmation;
 }
 
 function auditRefusal(event: Event, error: unknown, { caller }: Context): void {
@@ -80,15 +83,16 @@ function auditRefusal(event: Event, error: unknown, { caller }: Context): void {
 }
 
 function follow(
-  { Channel, Group, ClientID, EventsStoreTypeData }: Subscribe,
+  { Channel, Group, EventsStoreTypeData }: Subscribe,
   { broker, call, caller }: Context,
+  listing: Listing,
 ): Subscription {
   if (EventsStoreTypeData !== StartType.EventsStoreTypeUndefined) throw kubemqError(118);
   return broker.subscribeToEvents(Channel, Group, {
     deliver(message) {
       if (!caller.principal.may("read", "events", message.channel)) return false;
-      if (isTooFarBehind(call)) caller.noteDroppedEvent(ClientID, Channel);
-      else call.outbox.add(frameOf(message));
+      if (isTooFarBehind(call)) caller.noteDroppedEvent(listing);
+      else deliver(call, frameOf(message));
       return true;
     },
     fail: (error) => call.fail(error),
@@ -106,7 +110,8 @@ function replay(request: Subscribe, { broker, call, caller, clock }: Context): S
     },
     deliver(message) {
       const position = { Timestamp: nanosecondsOf(message.timestamp), Sequence: BigInt(message.sequence) };
-      call.outbox.add(
+      deliver(
+        call,
         encode(EventReceiveSchema, { EventID: idOf(message), Channel, ...contentOf(message), ...position }),
       );
     },

@@ -52,6 +52,7 @@ export class Inbox {
     this.#ended = stream.readableEnded;
     stream.on("data", (chunk: Buffer) => {
       if (this.#closed || chunk.length === 0) return;
+      peer.tally.bytesIn += chunk.length;
       this.#frames.push(chunk);
       this.#lastProgressAt = clock.elapsed();
       this.pump();

@@ -40,13 +40,8 @@ class Link {
     this.#socket = socket;
     this.#shared = shared;
     this.#clock = options.outsideClock;
-    this.peer = new Peer({ host: socket.remoteAddress ?? "", port: socket.remotePort ?? 0 }, options.budget, () => {
-      options.reporter.log.warn(
-        "Closed the gRPC connection that held most of the buffer budget",
-        this.peer.logFields(),
-      );
-      this.end("over budget");
-    });
+    const address = { host: socket.remoteAddress ?? "", port: socket.remotePort ?? 0 };
+    this.peer = new Peer(address, options, (reason) => this.end(reason));
     this.#cancelDeadline = options.clock.after(HANDSHAKE_MS, () => {
       if (!this.#speaksHttp2) this.destroy();
       // Strangers must not be able to fill the connection limit. An SDK that was only idle reconnects on its next call.
@@ -125,6 +120,7 @@ export async function listen(
       return;
     }
     const link = new Link(socket, options, shared);
+    link.peer.isSecure = tls !== undefined;
     links.set(key, link);
     link.gone.promise.then(() => {
       if (links.get(key) === link) links.delete(key);

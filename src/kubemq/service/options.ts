@@ -4,6 +4,7 @@ import type { TerminateTls } from "../../access/listener.ts";
 import type { HostBroker } from "../../broker/broker.ts";
 import type { ClientBudget } from "../../broker/budget.ts";
 import type { Clock } from "../../broker/clock.ts";
+import type { ConnectionDirectory } from "../../broker/connections.ts";
 import type { Scheduler } from "../../broker/scheduler.ts";
 
 type Fields = Readonly<Record<string, string | number>>;
@@ -14,7 +15,7 @@ export type AuditEvent =
 /** The part of the telemetry that the service reports to. */
 export interface Reporter {
   readonly log: Record<"warn" | "error", (message: string, fields?: Fields) => void>;
-  readonly counters: { droppedEvents: number };
+  readonly counters: { droppedEvents: number; readonly grpc: Record<"sent" | "delivered" | "settled", number> };
   audit(event: AuditEvent, fields: Fields): void;
   warn(kind: "losing events", client: { id: string; clientId: string; remoteAddress: string }, channel: string): void;
 }
@@ -25,6 +26,8 @@ export interface ServiceOptions {
   readonly proxies: TrustedProxies;
   readonly tlsTerminator: TerminateTls;
   readonly reporter: Reporter;
+  /** Where the service lists its clients. */
+  readonly directory: ConnectionDirectory;
   readonly budget: ClientBudget;
   readonly scheduler: Scheduler;
   readonly clock: Clock;

@@ -106,6 +106,7 @@ export class Outbox {
       if (isLarge) this.#peer.account.unshare(this.#large.shift() as Uint8Array);
       else this.#charge(-bytes.length);
       this.waitingBytes -= bytes.length;
+      this.#peer.tally.bytesOut += bytes.length;
       if (taken && this.#awaited.delete(taken))
         taken.resolve(!error && !this.#stream.closed && !this.#stream.destroyed);
       this.#onProgress();

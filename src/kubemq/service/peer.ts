@@ -1,37 +1,103 @@
 import { formatAddress } from "../../access/addresses.ts";
 import type { Address } from "../../access/listener.ts";
-import type { BufferAccount, BufferBudget } from "../../broker/budget.ts";
+import type { BufferAccount } from "../../broker/budget.ts";
+import type { ConnectionStatus, OpenConnection, SubscriptionStatus } from "../../broker/connections.ts";
+import type { ServiceOptions } from "./options.ts";
+import { Tally } from "./tally.ts";
 
 /** How much a client may send on one stream beyond what we have read. */
 export const STREAM_WINDOW_BYTES = 1024 * 1024;
 
 /** Why the server is ending a connection's calls. */
-export type Farewell = "shutdown" | "over budget" | "no login" | "lost";
+export type Farewell = keyof typeof FAREWELLS;
+
+/** Each in the words that a STOMP connection would close with. gRPC has no DISCONNECT to tell a crash from a goodbye. */
+export const FAREWELLS = {
+  shutdown: { reason: "server shutting down", detail: "the server is stopping" },
+  "over budget": { reason: "limit exceeded", detail: "this client held most of STOMPGATE_MAX_BUFFERED_BYTES" },
+  "no login": { reason: "connect timeout", detail: "no call logged in within 30 s of connecting" },
+  operator: { reason: "closed by operator", detail: "an operator closed this connection" },
+  lost: { reason: "disconnected", detail: "" },
+} as const;
 
 export interface OpenCall {
+  readonly outbox: { readonly waitingBytes: number };
   dismiss(reason: Farewell): void;
 }
 
+/** Keeps ids apart across restarts, so that an operator's old page cannot close a stranger. */
+const ID_PREFIX = `grpc-${crypto.randomUUID().slice(0, 6)}-`;
 let peers = 0;
 
 /** One client connection. Its calls share one account in the buffer budget. */
-export class Peer {
-  readonly id = `grpc-${++peers}`;
+export class Peer implements OpenConnection {
+  readonly id = ID_PREFIX + ++peers;
   readonly address: Address;
   readonly account: BufferAccount;
+  readonly tally: Tally;
   readonly calls = new Set<OpenCall>();
   /** Aborted with the farewell, so that a password check gives up its place in line. */
   readonly gone = new AbortController();
   /** The common name of a verified client certificate. */
   certificateName: string | undefined;
   hasLoggedIn = false;
+  isSecure = false;
+  /** Of its first call that has one. */
+  identity = "";
+  givenId = "";
   /** Once set, no further call starts. */
   farewell: Farewell | undefined;
+  readonly #options: ServiceOptions;
+  readonly #end: (reason: Farewell) => void;
+  readonly #connectedAt: number;
   #heldBytes = 0;
 
-  constructor(address: Address, budget: BufferBudget, evict: () => void) {
+  /** `end` closes its socket. */
+  constructor(address: Address, options: ServiceOptions, end: (reason: Farewell) => void) {
+    const { budget, clock, directory, reporter } = options;
     this.address = address;
-    this.account = budget.open({ evict });
+    this.#options = options;
+    this.#end = end;
+    this.#connectedAt = clock.now();
+    this.tally = new Tally(reporter.counters.grpc, clock);
+    this.account = budget.open({
+      evict: () => {
+        reporter.log.warn("Closed the gRPC connection that held most of the buffer budget", this.logFields());
+        end("over budget");
+      },
+    });
+    directory.open.set(this.id, this);
+  }
+
+  status(): ConnectionStatus {
+    const { id, identity, givenId, tally } = this;
+    const { messagesIn, messagesOut, bytesIn, bytesOut, unsettled, dropped, ackTimeouts, isNotAcknowledging } = tally;
+    return {
+      id,
+      protocol: "grpc",
+      clientId: identity || givenId || id,
+      givenId,
+      username: identity,
+      version: "",
+      transport: this.isSecure ? "tls" : "tcp",
+      remoteAddress: formatAddress(this.address),
+      connectedAt: this.#connectedAt,
+      subscriptions: tally.listings.size,
+      waitingBytes: [...this.calls].reduce((bytes, call) => bytes + call.outbox.waitingBytes, 0),
+      ...{ messagesIn, messagesOut, bytesIn, bytesOut, unsettled, dropped, ackTimeouts, isNotAcknowledging },
+    };
+  }
+
+  subscriptions(): SubscriptionStatus[] {
+    return [...this.tally.listings];
+  }
+
+  subscribesTo(pattern: string, channel: string): boolean {
+    return this.subscriptions().some((each) => each.pattern === pattern && each.channel === channel);
+  }
+
+  closeByOperator(): void {
+    this.#end("operator");
   }
 
   /** Names it in the log, in the same words as a STOMP connection. A proxy's calls each have their own `client`. */
@@ -46,6 +112,10 @@ export class Peer {
   }
 
   dismiss(reason: Farewell): void {
+    const { directory, clock } = this.#options;
+    // A health probe would crowd out what operators look for.
+    if (directory.open.delete(this.id) && (this.tally.bytesIn > 0 || reason !== "lost"))
+      directory.remember({ ...this.status(), closedAt: clock.now(), ...FAREWELLS[reason] });
     this.farewell ??= reason;
     for (const call of [...this.calls]) call.dismiss(reason);
     this.gone.abort();

@@ -115,6 +115,8 @@ export class Downstream implements Conversation<QueuesDownstreamRequest> {
     const settlement = SETTLEMENTS.get(type);
     if (!settlement && type !== Type.ActiveOffsets && type !== Type.TransactionStatus) throw invalid("request unknown");
     if (!transaction && type !== Type.CloseByClient && type !== Type.TransactionStatus) {
+      // Too late, as a slow worker's answers are.
+      if (settlement) call.peer.tally.noteAnswer();
       throw invalid("transaction is completed or transaction id not found");
     }
     if (!settlement) {
@@ -131,7 +133,8 @@ export class Downstream implements Conversation<QueuesDownstreamRequest> {
     }
     const end = (lease: Lease): Confirmation =>
       verb === "requeue" ? lease.moveTo(request.ReQueueChannel) : lease[verb]();
-    const outcome = transaction?.settle(all ? transaction.sequences : SequenceRange, end);
+    const ending = verb === "release" ? "returned" : "answered";
+    const outcome = transaction?.settle(all ? transaction.sequences : SequenceRange, end, ending);
     await Promise.all([earlier, ...(outcome?.confirmations ?? [])]);
     if (outcome?.unknown !== undefined) throw invalid(`invalid ${verb} sequence id ${outcome.unknown}`);
   }

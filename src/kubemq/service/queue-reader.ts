@@ -1,3 +1,4 @@
+import { USUAL_PATIENCE_MS } from "../../broker/answer-watch.ts";
 import type { Holder, Lease, PacedSubscription, QueueReceiver } from "../../broker/broker.ts";
 import { type Cancel, pause } from "../../broker/clock.ts";
 import { type Deferred, defer } from "../../broker/confirmation.ts";
@@ -6,6 +7,7 @@ import type { QueuedMessage } from "../../broker/message.ts";
 import { waitingIn } from "./channels.ts";
 import { encodedSizeOf } from "./convert.ts";
 import type { Context } from "./methods.ts";
+import type { Ending, Listing } from "./tally.ts";
 
 /** Most SDKs refuse a reply over 4 MiB. Only a single larger message makes one. */
 export const MAX_REPLY_BYTES = 4 * 1024 * 1024 - 64 * 1024;
@@ -38,14 +40,17 @@ export class QueueReader implements QueueReceiver {
   readonly #context: Context;
   readonly #subscription: PacedSubscription;
   readonly #forget: Cancel;
+  /** Shown for as long as it reads, or its messages are unsettled. */
+  readonly #listing: Listing;
   #batch: Batch | undefined;
-  #unsettled = 0;
+  #closed = false;
 
   constructor(channel: string, context: Context) {
     this.channel = channel;
     this.holder = { connectionId: context.call.peer.id, clientId: context.caller.givenId };
     this.#context = context;
     this.#subscription = context.broker.subscribeToQueue(channel, this);
+    this.#listing = context.call.peer.tally.list("queues", channel);
     this.#forget = context.call.onStop(() => this.close());
   }
 
@@ -57,7 +62,8 @@ export class QueueReader implements QueueReceiver {
     const batch = this.#batch;
     if (!batch) return 0;
     const prefetch = batch.autoAck ? undefined : this.#context.broker.queueRules.of(this.channel).prefetch;
-    return Math.min(batch.maxItems, (prefetch ?? Number.POSITIVE_INFINITY) - this.#unsettled) - batch.taken.length;
+    const room = (prefetch ?? Number.POSITIVE_INFINITY) - this.#listing.unsettled;
+    return Math.min(batch.maxItems, room) - batch.taken.length;
   }
 
   deliver(message: QueuedMessage, lease: Lease): void {
@@ -69,13 +75,24 @@ export class QueueReader implements QueueReceiver {
   }
 
   /** The messages of earlier batches count toward the queue's prefetch until they are settled. */
-  noteUnsettled(change: number): void {
-    this.#unsettled += change;
-    if (change < 0) this.#subscription.resume();
+  noteHeld(count: number, timeoutMs: number | undefined): void {
+    const { tally } = this.#context.call.peer;
+    this.#listing.unsettled += count;
+    tally.listings.add(this.#listing);
+    tally.countHeld(count, timeoutMs || USUAL_PATIENCE_MS);
+  }
+
+  noteEnded(count: number, ending: Ending): void {
+    if (count === 0) return;
+    this.#listing.unsettled -= count;
+    this.#context.call.peer.tally.countEnded(count, ending);
+    this.#unlistIfDone();
+    this.#subscription.resume();
   }
 
   /** Waits for the first message only: the batch is then whatever else is already queued. The caller owns the leases. */
   async take(maxItems: number, waitMs: number, autoAck = false): Promise<Taken[]> {
+    this.#listing.ack = autoAck ? "auto" : "client-individual";
     const cancelWait = this.#context.clock.after(waitMs, () => this.hurry());
     this.#batch = { taken: [], maxItems, autoAck, done: defer(), cancelWait, bytes: 0, closing: false };
     this.#subscription.resume();
@@ -101,10 +118,16 @@ export class QueueReader implements QueueReceiver {
   }
 
   close(): void {
+    this.#closed = true;
     this.#forget();
+    this.#unlistIfDone();
     this.#subscription.close();
     for (const { lease } of this.#batch?.taken.splice(0) ?? []) lease.release();
     this.#finish();
+  }
+
+  #unlistIfDone(): void {
+    if (this.#closed && this.#listing.unsettled === 0) this.#context.call.peer.tally.listings.delete(this.#listing);
   }
 
   #add(taken: Taken): void {

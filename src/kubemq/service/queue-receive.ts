@@ -47,7 +47,10 @@ export async function receiveQueueMessages(request: ReceiveQueueMessagesRequest,
 
 /** Messages that need no settling are acknowledged only once the socket has taken them. */
 export async function deliverAndAck(call: Call, reply: Frame, leases: readonly Lease[]): Promise<void> {
+  const { tally } = call.peer;
+  tally.countOut(leases.length);
   const delivered = await call.outbox.deliver(reply);
+  if (delivered) tally.countSettled(leases.length);
   await Promise.all(new Set(leases.map((lease) => (delivered ? lease.ack() : lease.release()))));
 }
 

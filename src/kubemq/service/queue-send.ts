@@ -28,7 +28,7 @@ type SendResult = MessageInitShape<typeof SendQueueMessageResultSchema>;
  * lease of a message that it `replaces` ends with it in one unit, or else with a NAck.
  */
 export async function sendQueueMessage(sent: QueueMessage, context: Context, replaces?: Lease): Promise<SendResult> {
-  const { broker, caller, clock, settings } = context;
+  const { broker, call, caller, clock, settings } = context;
   const MessageID = sent.MessageID || crypto.randomUUID();
   let unended = replaces;
   try {
@@ -48,6 +48,7 @@ export async function sendQueueMessage(sent: QueueMessage, context: Context, rep
       replaces?.ack();
     };
     await (replaces ? broker.atomically(replace) : enqueue());
+    call.peer.tally.countIn();
     const [ExpirationAt, DelayedTo] = [nanosecondsOf(policy?.expiresAt), nanosecondsOf(policy?.deliverAt)];
     return { MessageID, SentAt: nanosecondsOf(now), ExpirationAt, DelayedTo };
   } catch (error) {

@@ -13,6 +13,7 @@ import { encode } from "./framing.ts";
 import type { Context, Conversation } from "./methods.ts";
 import { QueueReader, type Taken } from "./queue-reader.ts";
 import { sendQueueMessage } from "./queue-send.ts";
+import type { Ending } from "./tally.ts";
 import { checkQueueName, checkRange, MAX_POLICY_SECONDS, waitMsOf } from "./validation.ts";
 
 const DEFAULT_VISIBILITY_MS = 60_000;
@@ -20,6 +21,7 @@ const DEFAULT_VISIBILITY_MS = 60_000;
 type Correlation = Pick<StreamQueueMessagesRequest, "RequestID" | "StreamRequestTypeData">;
 
 interface Held {
+  readonly reader: QueueReader;
   readonly lease: Lease;
   readonly sequence: bigint;
   cancelTimer: Cancel;
@@ -34,7 +36,7 @@ export class SingleMessageStream implements Conversation<StreamQueueMessagesRequ
 
   constructor(context: Context) {
     this.#context = context;
-    context.call.onStop(() => this.#putBack(this.#letGo()));
+    context.call.onStop(() => this.#putBack(this.#letGo("returned")));
   }
 
   get #isActive(): boolean {
@@ -64,17 +66,24 @@ export class SingleMessageStream implements Conversation<StreamQueueMessagesRequ
     const visibilityMs = visibilityMsOf(request, broker.queueRules.of(request.Channel).ackTimeoutMs);
     const waitMs = waitMsOf(request.WaitTimeSeconds);
     caller.require("read", "queues", request.Channel);
-    this.#reader = new QueueReader(request.Channel, this.#context);
+    const reader = new QueueReader(request.Channel, this.#context);
+    this.#reader = reader;
     let taken: Taken | undefined;
     try {
-      [taken] = await this.#reader.take(1, waitMs);
+      [taken] = await reader.take(1, waitMs);
     } finally {
       this.#reader = undefined;
     }
     if (call.stopped) return void taken?.lease.release();
     if (!taken) return this.#end(request, errorFields(kubemqError(138)));
     const { message, lease } = taken;
-    this.#held = { lease, sequence: BigInt(message.sequence), cancelTimer: this.#startTimer(request, visibilityMs) };
+    reader.noteHeld(1, visibilityMs);
+    this.#held = {
+      reader,
+      lease,
+      sequence: BigInt(message.sequence),
+      cancelTimer: this.#startTimer(request, visibilityMs),
+    };
     this.#reply(request, { Message: queueMessageOf(message, broker) });
   }
 
@@ -86,11 +95,12 @@ export class SingleMessageStream implements Conversation<StreamQueueMessagesRequ
     if (type === Type.ModifyVisibility) {
       const visibilityMs = visibilityMsOf(request);
       held.cancelTimer();
+      this.#context.call.peer.tally.noteAnswer(visibilityMs);
       held.cancelTimer = this.#startTimer(request, visibilityMs);
       return this.#reply(request, {});
     }
     const settle = this.#settlementOf(request, held);
-    this.#letGo();
+    this.#letGo("answered");
     this.#settling = true;
     try {
       await settle();
@@ -122,15 +132,17 @@ export class SingleMessageStream implements Conversation<StreamQueueMessagesRequ
 
   #startTimer({ RequestID, StreamRequestTypeData }: Correlation, visibilityMs: number): Cancel {
     if (visibilityMs === 0) return () => {};
-    return this.#context.clock.after(visibilityMs, () =>
-      this.#end({ RequestID, StreamRequestTypeData }, errorFields(kubemqError(129))),
-    );
+    return this.#context.clock.after(visibilityMs, () => {
+      this.#putBack(this.#letGo("timed out"));
+      this.#end({ RequestID, StreamRequestTypeData }, errorFields(kubemqError(129)));
+    });
   }
 
-  #letGo(): Lease | undefined {
+  #letGo(ending: Ending): Lease | undefined {
     const held = this.#held;
     this.#held = undefined;
     held?.cancelTimer();
+    held?.reader.noteEnded(1, ending);
     return held?.lease;
   }
 

@@ -4,6 +4,7 @@ import type { Confirmation } from "../../broker/confirmation.ts";
 import type { Context } from "./methods.ts";
 import type { Peer } from "./peer.ts";
 import type { QueueReader, Taken } from "./queue-reader.ts";
+import type { Ending } from "./tally.ts";
 
 /** What holding a lease costs, which bounds how many a client can leave unsettled. */
 const LEASE_BYTES = 256;
@@ -34,13 +35,15 @@ export class Transaction {
     this.#peer = call.peer;
     this.#open = open.set(this.id, this);
     this.#peer.charge(taken.length * LEASE_BYTES);
-    this.#forget = call.onStop(() => this.settle(this.sequences, (lease) => lease.release()));
+    this.#forget = call.onStop(() => this.settle(this.sequences, (lease) => lease.release(), "returned"));
     this.#reader = reader;
-    reader.noteUnsettled(taken.length);
     // As on KubeMQ there is no time limit, unless the queue has one of its own.
     const { ackTimeoutMs } = broker.queueRules.of(reader.channel);
+    reader.noteHeld(taken.length, ackTimeoutMs);
     if (ackTimeoutMs)
-      this.#cancelTimeout = clock.after(ackTimeoutMs, () => this.settle(this.sequences, (lease) => lease.nack()));
+      this.#cancelTimeout = clock.after(ackTimeoutMs, () =>
+        this.settle(this.sequences, (lease) => lease.nack(), "timed out"),
+      );
   }
 
   get sequences(): bigint[] {
@@ -51,6 +54,7 @@ export class Transaction {
   settle(
     sequences: readonly bigint[],
     end: (lease: Lease) => Confirmation,
+    ending: Ending = "answered",
   ): { confirmations: Confirmation[]; unknown?: bigint } {
     const confirmations = new Set<Confirmation>();
     const before = this.#leases.size;
@@ -62,7 +66,7 @@ export class Transaction {
       else unknown ??= sequence;
     }
     this.#peer.charge((this.#leases.size - before) * LEASE_BYTES);
-    this.#reader.noteUnsettled(this.#leases.size - before);
+    this.#reader.noteEnded(before - this.#leases.size, ending);
     if (this.#leases.size === 0) {
       this.#cancelTimeout?.();
       this.#open.delete(this.id);

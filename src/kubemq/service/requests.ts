@@ -16,13 +16,14 @@ import { kubemqError } from "./errors.ts";
 import { encode } from "./framing.ts";
 import type { Context } from "./methods.ts";
 import { lifeMsOf, type QueryCache } from "./query-cache.ts";
-import { isTooFarBehind, serveSubscription } from "./subscriptions.ts";
+import { deliver, isTooFarBehind, serveSubscription } from "./subscriptions.ts";
 import { checkBody, checkChannel, checkChannelForm } from "./validation.ts";
 
 type ResponseFields = MessageInitShape<typeof ResponseSchema>;
 
 export async function sendRequest(sent: WireRequest, context: Context, cache: QueryCache): Promise<ResponseFields> {
   const { caller } = context;
+  const { tally } = context.call.peer;
   const type = sent.RequestTypeData;
   if (type !== RequestType.Command && type !== RequestType.Query) throw kubemqError(206);
   const pattern = type === RequestType.Command ? "commands" : "queries";
@@ -38,13 +39,16 @@ export async function sendRequest(sent: WireRequest, context: Context, cache: Qu
     const key = isCached ? JSON.stringify([caller.principal.identity, sent.Channel, sent.CacheKey]) : undefined;
     const lifeMs = isCached ? lifeMsOf(sent.CacheTTL, context.userAgent) : 0;
     const cached = key && cache.get(key, lifeMs);
-    if (cached) return { ...responseFields(cached, RequestID), CacheHit: true };
-
-    const response = await ask(
-      { ...messageOf(sent, RequestID, caller), pattern, timeoutMs: sent.Timeout, span: sent.Span },
-      context,
-    );
+    tally.countIn();
+    const response =
+      cached ||
+      (await ask(
+        { ...messageOf(sent, RequestID, caller), pattern, timeoutMs: sent.Timeout, span: sent.Span },
+        context,
+      ));
     if (!response) return { RequestID, Error: "no response" };
+    tally.countOut();
+    if (cached) return { ...responseFields(cached, RequestID), CacheHit: true };
     if (key && response.executed && response.error === "") cache.set(key, response, lifeMs);
     return responseFields(response, RequestID);
   } catch (error) {
@@ -57,7 +61,7 @@ export async function sendRequest(sent: WireRequest, context: Context, cache: Qu
 /** A late or second answer is dropped, and the call succeeds all the same. */
 export async function sendResponse(
   sent: WireResponse,
-  { broker, caller, settings }: Context,
+  { broker, call, caller, settings }: Context,
 ): Promise<Record<never, never>> {
   caller.goesBy(sent.ClientID);
   checkChannelForm(sent.ReplyChannel, false);
@@ -65,6 +69,7 @@ export async function sendResponse(
   checkBody(sent.Body, settings.maxBodySize);
   const request = broker.pendingRequest(sent.ReplyChannel);
   if (request) caller.require("read", request.pattern, request.channel);
+  call.peer.tally.countIn();
   broker.respond(sent.ReplyChannel, {
     executed: sent.Executed,
     error: sent.Error,
@@ -83,9 +88,10 @@ export async function subscribeToRequests(subscribe: Subscribe, context: Context
   const type = subscribe.SubscribeTypeData;
   if (type !== SubscribeType.Commands && type !== SubscribeType.Queries) throw kubemqError(207);
   const pattern: RequestPattern = type === SubscribeType.Commands ? "commands" : "queries";
-  const deliver = (request: Request, ReplyChannel: string): boolean => {
+  const offer = (request: Request, ReplyChannel: string): boolean => {
     if (!caller.principal.may("read", pattern, request.channel) || isTooFarBehind(call)) return false;
-    call.outbox.add(
+    deliver(
+      call,
       encode(RequestSchema, {
         RequestID: request.id ?? ReplyChannel,
         RequestTypeData: pattern === "commands" ? RequestType.Command : RequestType.Query,
@@ -101,7 +107,7 @@ export async function subscribeToRequests(subscribe: Subscribe, context: Context
   };
   return serveSubscription(subscribe, pattern, context, () =>
     broker.subscribeToRequests(pattern, subscribe.Channel, subscribe.Group, {
-      deliver,
+      deliver: offer,
       fail: (error) => call.fail(error),
     }),
   );

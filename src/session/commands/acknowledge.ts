@@ -56,6 +56,7 @@ function answer(
   // A late `id` must not settle the redelivery, which has the same stable message-id.
   const delivery =
     deliveries.find(id) ?? (deliveries.hasLapsed(id) ? undefined : deliveries.find(frame.value("message-id")));
+  if (!delivery) deliveries.noteUnmatched(id ?? frame.value("message-id"));
   if (!transaction) return delivery && { confirmations: delivery.answer(verdict), stake: Stake.settlement };
   if (delivery) transaction.answer(delivery, verdict);
   else if (deliveries.hasLapsed(id) || deliveries.hasLapsed(frame.value("message-id"))) transaction.answerLate();

@@ -1,9 +1,9 @@
+import type { Traffic } from "../../broker/connections.ts";
 import { type Slice, WIDE_AUDIENCE } from "../../broker/scheduler.ts";
 import type { RawFrame } from "../../codec/raw-frame.ts";
 import type { Operation } from "../../telemetry/telemetry.ts";
 import { explain } from "../errors.ts";
 import type { Receipts } from "../receipts.ts";
-import type { Traffic } from "../status.ts";
 import { handlerOf, type Scope } from "./handlers.ts";
 
 /** The connection that the frames came on. */

@@ -1,3 +1,4 @@
+import type { Traffic } from "../../broker/connections.ts";
 import { LARGE_BODY_BYTES, type Message } from "../../broker/message.ts";
 import { canCarry } from "../../codec/dialect.ts";
 import type { Header } from "../../codec/encoder.ts";
@@ -6,7 +7,6 @@ import type { Recipient } from "../../codec/header-lines.ts";
 import { MessageEncoder, type Variation, writeBody } from "../../codec/message-encoder.ts";
 import type { Counters } from "../../telemetry/telemetry.ts";
 import type { Spelling } from "../destinations/spelling.ts";
-import type { Traffic } from "../status.ts";
 import { METADATA_HEADER } from "../tags.ts";
 import type { Tracker } from "./chunk.ts";
 import type { Outbox } from "./outbox.ts";

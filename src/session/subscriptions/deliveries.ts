@@ -1,3 +1,4 @@
+import type { AnswerWatch } from "../../broker/answer-watch.ts";
 import type { Lease } from "../../broker/broker.ts";
 import type { Cancel } from "../../broker/clock.ts";
 import type { Confirmation } from "../../broker/confirmation.ts";
@@ -11,6 +12,8 @@ const MAX_OVERTAKEN = 256;
 
 /** How many ids of deliveries that were put back unanswered are remembered. */
 const MAX_LAPSED = 20_000;
+/** How many ids of deliveries that timed out are remembered, to know a late answer by. */
+const MAX_TIMED_OUT = 1024;
 
 /** A queue delivery that waits for an ACK or NACK. */
 export interface Unanswered {
@@ -33,12 +36,15 @@ export interface Unanswered {
 
 /** A connection's unanswered deliveries, by their ids. */
 export class Deliveries {
+  /** One for each queue subscription that acknowledges. */
+  readonly watches = new Set<AnswerWatch>();
   readonly #subscriber: Subscriber;
   readonly #waiting = new Map<number, Unanswered>();
   /** Their destinations. */
   readonly #overtaken = new Recent<string, number>(MAX_OVERTAKEN);
   #byStableId: Map<string, Unanswered> | undefined;
   #lapsed: Recent<true> | undefined;
+  #timedOut: Recent<() => void> | undefined;
   #cancelSweep: Cancel | undefined;
 
   constructor(subscriber: Subscriber) {
@@ -70,6 +76,23 @@ export class Deliveries {
     this.#lapsed ??= new Recent(MAX_LAPSED);
     this.#lapsed.set(output.idPrefix + number, true);
     if (stableId !== undefined) this.#lapsed.set(stableId, true);
+  }
+
+  noteTimedOut({ number, stableId }: Unanswered, onLateAnswer: () => void): void {
+    this.#timedOut ??= new Recent(MAX_TIMED_OUT);
+    this.#timedOut.set(this.#subscriber.output.idPrefix + number, onLateAnswer);
+    if (stableId !== undefined) this.#timedOut.set(stableId, onLateAnswer);
+  }
+
+  /** An answer that found no delivery settles nothing, but may show that its worker is only slow. */
+  noteUnmatched(id: string | undefined): void {
+    if (id !== undefined) this.#timedOut?.get(id)?.();
+  }
+
+  /** Whether some subscription has stopped answering. */
+  anyOverdue(): boolean {
+    const now = this.#subscriber.services.clock.elapsed();
+    return [...this.watches].some((watch) => watch.isOverdue(now));
   }
 
   hasLapsed(id: string | undefined): boolean {

@@ -1,9 +1,9 @@
 import type { Confirmation } from "../../broker/confirmation.ts";
+import type { SubscriptionStatus } from "../../broker/connections.ts";
 import type { Message } from "../../broker/message.ts";
 import type { ConnectedClient } from "../client.ts";
 import type { KeptEvent } from "../kept-events.ts";
 import type { EventSource } from "../output/event-run.ts";
-import type { SubscriptionStatus } from "../status.ts";
 import { Subscription } from "./subscription.ts";
 
 /** The bound while events wait for a RECEIPT rather than for a slow reader. */

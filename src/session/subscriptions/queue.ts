@@ -1,11 +1,11 @@
+import { AnswerWatch, USUAL_PATIENCE_MS } from "../../broker/answer-watch.ts";
 import { type Lease, type PacedSubscription, type QueueReceiver, settle } from "../../broker/broker.ts";
 import { hasWildcard } from "../../broker/channel.ts";
 import type { Confirmation } from "../../broker/confirmation.ts";
-import { shortName } from "../../broker/connections.ts";
+import { type SubscriptionStatus, shortName } from "../../broker/connections.ts";
 import type { Verdict } from "../../broker/fate.ts";
 import type { QueuedMessage } from "../../broker/message.ts";
 import { collectedSpellingFor } from "../destinations/spelling.ts";
-import type { SubscriptionStatus } from "../status.ts";
 import type { Collector } from "./declaring.ts";
 import type { Deliveries } from "./deliveries.ts";
 import { type Deliverer, Delivery } from "./delivery.ts";
@@ -47,12 +47,15 @@ export class QueueSubscription extends Subscription implements Deliverer {
   readonly #upstream: PacedSubscription;
   /** Oldest first. */
   readonly #unsettled = new Set<Delivery>();
+  readonly #answers = new AnswerWatch();
   /** Those of them that a transaction has an answer for. */
   #held = 0;
   #window = 0;
   #maxWindow = 0;
   #maxShared = 0;
   #ackTimeoutMs = 0;
+  /** How long it may be silent before an operator is told. */
+  #patienceMs = 0;
   #anyAbandoned = false;
   /** Set while it drains. */
   #onDrained: (() => void) | undefined;
@@ -89,6 +92,7 @@ export class QueueSubscription extends Subscription implements Deliverer {
       fail: (error) => this.fail(error),
     };
     this.#upstream = this.attach(broker.subscribeToQueue(this.queue, receiver));
+    if (this.ack !== "auto") deliveries.watches.add(this.#answers);
   }
 
   #credit(): number {
@@ -126,8 +130,10 @@ export class QueueSubscription extends Subscription implements Deliverer {
     if (!this.#unsettled.has(delivery)) return;
     if (taken && this.ack !== "auto") {
       delivery.takenAt = this.subscriber.services.clock.elapsed();
+      this.#answers.delivered(delivery.takenAt, this.#patienceMs);
       return;
     }
+    if (taken) this.subscriber.output.counters.settled++;
     this.#forget(delivery, taken ? "acknowledged" : "returned");
     void (taken ? delivery.lease.ack() : this.#abandon(delivery));
     this.resume();
@@ -161,6 +167,10 @@ export class QueueSubscription extends Subscription implements Deliverer {
 
   heldChanged(delivery: Delivery): void {
     this.#held += delivery.holds > 0 ? 1 : -1;
+    const now = this.subscriber.services.clock.elapsed();
+    // An answer in a transaction is one until that is aborted.
+    if (delivery.holds > 0) this.#noteAnswer(now, delivery.takenAt);
+    else this.#answers.delivered(now, this.#patienceMs);
     if (this.closed && delivery.holds === 0) this.#putBack(delivery);
     else this.resume();
   }
@@ -169,9 +179,11 @@ export class QueueSubscription extends Subscription implements Deliverer {
     if (now - delivery.takenAt < this.#ackTimeoutMs) return;
     this.#forget(delivery, "returned");
     this.#deliveries.noteLapsed(delivery);
+    this.#deliveries.noteTimedOut(delivery, () => this.#noteAnswer(this.subscriber.services.clock.elapsed()));
     if (this.#options.ackTimeoutMs === undefined)
       this.subscriber.services.foreignFeatures.noteHabit(this.subscriber.client, "ack timeout");
     this.#window = Math.max(1, Math.floor(this.#window / 2));
+    this.subscriber.output.traffic.ackTimeouts++;
     this.subscriber.output.counters.ackTimeouts++;
     this.subscriber.services.telemetry.warn("ack timeouts", this.subscriber.client, this.destination.text);
     void delivery.lease.nack();
@@ -206,6 +218,7 @@ export class QueueSubscription extends Subscription implements Deliverer {
   override close(): Confirmation[] {
     const confirmations = super.close();
     this.#share.waiting.delete(this);
+    this.#deliveries.watches.delete(this.#answers);
     // With ack:auto the frames are still on their way to the socket, and `written` settles them.
     if (this.ack === "auto") return confirmations;
     for (const delivery of this.#unsettled) if (delivery.holds === 0) confirmations.push(this.#putBack(delivery));
@@ -220,8 +233,14 @@ export class QueueSubscription extends Subscription implements Deliverer {
 
   #conclude(delivery: Delivery, verdict: Verdict): void {
     this.#forget(delivery, verdict === "ack" ? "acknowledged" : "returned");
-    if (this.#window >= this.#maxWindow) return;
-    if (this.subscriber.services.clock.elapsed() - delivery.takenAt <= this.#ackTimeoutMs / 4) this.#window++;
+    const now = this.subscriber.services.clock.elapsed();
+    this.subscriber.output.counters.settled++;
+    this.#noteAnswer(now, delivery.takenAt);
+    if (this.#window < this.#maxWindow && now - delivery.takenAt <= this.#ackTimeoutMs / 4) this.#window++;
+  }
+
+  #noteAnswer(now: number, takenAt?: number): void {
+    this.#answers.answered(now, this.#unsettled.size > this.#held, takenAt);
   }
 
   #applySettings(): void {
@@ -231,9 +250,9 @@ export class QueueSubscription extends Subscription implements Deliverer {
     const maxWindow = Math.min(this.#options.prefetch ?? cap, cap);
     if (maxWindow !== this.#maxWindow) this.#window = this.#maxWindow = maxWindow;
     this.#maxShared = prefetch === undefined ? MAX_UNSETTLED : Number.POSITIVE_INFINITY;
-    this.#ackTimeoutMs =
-      (this.#options.ackTimeoutMs ?? ackTimeoutMs ?? settings.queueAckTimeoutSeconds * 1000) ||
-      Number.POSITIVE_INFINITY;
+    const ownTimeoutMs = this.#options.ackTimeoutMs ?? ackTimeoutMs;
+    this.#ackTimeoutMs = (ownTimeoutMs ?? settings.queueAckTimeoutSeconds * 1000) || Number.POSITIVE_INFINITY;
+    this.#patienceMs = ownTimeoutMs || Math.min(this.#ackTimeoutMs, USUAL_PATIENCE_MS);
   }
 
   /** Deliveries are abandoned in the order they were made. */

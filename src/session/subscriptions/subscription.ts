@@ -1,5 +1,6 @@
 import type { Subscription as BrokerSubscription, Receiver } from "../../broker/broker.ts";
 import type { Confirmation } from "../../broker/confirmation.ts";
+import type { SubscriptionStatus } from "../../broker/connections.ts";
 import type { BrokerError } from "../../broker/errors.ts";
 import type { Message, Pattern } from "../../broker/message.ts";
 import type { Selector } from "../../broker/selector/selector.ts";
@@ -12,7 +13,6 @@ import type { HeldMemory } from "../held-memory.ts";
 import { type MessageOutput, MessageWriter, NO_HEADERS } from "../output/message-writer.ts";
 import type { Waiter } from "../output/outbox.ts";
 import type { Services } from "../services.ts";
-import type { SubscriptionStatus } from "../status.ts";
 
 export const ACK_MODES = ["auto", "client", "client-individual"] as const;
 export type AckMode = (typeof ACK_MODES)[number];

@@ -1,0 +1,94 @@
+import type { ChannelInfo, ChannelManager } from "../../broker/management.ts";
+import type { Pattern } from "../../broker/message.ts";
+import { Recent } from "../../broker/recent.ts";
+import { append, rateOf, type Series } from "./timeline.ts";
+
+/** Of the busiest channels, and again of the deepest queues. */
+export const MAX_LEADERS = 50;
+export const MAX_WATCHED = 20;
+/** Those that have left the lists keep their past until newer ones need the room. */
+const MAX_TRACKS = 200;
+const WATCH_MS = 3_600_000;
+
+type ChannelKey = Pick<ChannelInfo, "pattern" | "name">;
+type Figures = Record<"sendRate" | "deliverRate" | "depth" | "unsettled", Series>;
+
+/** Each series ends with the latest survey. */
+interface Track {
+  readonly figures: Figures;
+  /** Its running totals at the latest survey, if that saw it. */
+  totals: Pick<ChannelInfo, "sent" | "delivered"> | undefined;
+}
+
+const UNUSED = { sent: 0, delivered: 0 };
+const keyOf = ({ pattern, name }: ChannelKey): string => `${pattern} ${name}`;
+const noFigures = (): Figures => ({ sendRate: [], deliverRate: [], depth: [], unsettled: [] });
+
+/** The past of the busiest channels, the deepest queues, and those that someone has looked at. Times are elapsed ones. */
+export class ChannelHistories {
+  readonly #channels: ChannelManager;
+  readonly #times: number[] = [];
+  readonly #tracks = new Recent<Track>(MAX_TRACKS);
+  readonly #watched = new Recent<ChannelKey & { readonly until: number }>(MAX_WATCHED);
+  #surveyedAt: number;
+  /** The latest survey saw every channel, so one that is new to the next had no traffic before. */
+  #sawAll = true;
+
+  constructor(channels: ChannelManager, now: number) {
+    this.#channels = channels;
+    this.#surveyedAt = now;
+  }
+
+  /** Looking at a channel keeps it tracked. */
+  read(pattern: Pattern, name: string, now: number): Figures & { times: number[] } {
+    const key = keyOf({ pattern, name });
+    this.#watched.set(key, { pattern, name, until: now + WATCH_MS });
+    const figures = this.#tracks.get(key)?.figures ?? noFigures();
+    return { ...figures, times: this.#times.slice(this.#times.length - figures.depth.length) };
+  }
+
+  /** One at a time. If it fails, every channel has a gap. */
+  async survey(now: number): Promise<void> {
+    const found = new Map<string, ChannelInfo>();
+    let seesAll = false;
+    try {
+      seesAll = await this.#find(found, now);
+    } finally {
+      this.#record(found, now);
+      this.#sawAll = seesAll;
+    }
+  }
+
+  /** Says whether those are all the channels. */
+  async #find(found: Map<string, ChannelInfo>, now: number): Promise<boolean> {
+    const add = async (query: Parameters<ChannelManager["list"]>[0]): Promise<boolean> => {
+      const { channels, total } = await this.#channels.list(query);
+      for (const channel of channels) found.set(keyOf(channel), channel);
+      return channels.length === total;
+    };
+    if (await add({ order: "busy", offset: 0, limit: MAX_LEADERS })) return true;
+    await add({ pattern: "queues", order: "depth", offset: 0, limit: MAX_LEADERS });
+    for (const [key, { pattern, name, until }] of [...this.#watched])
+      if (until > now && !found.has(key)) await add({ pattern, name, offset: 0, limit: 1 });
+    return false;
+  }
+
+  #record(found: ReadonlyMap<string, ChannelInfo>, now: number): void {
+    const spanMs = now - this.#surveyedAt;
+    this.#surveyedAt = now;
+    append(this.#times, now);
+    // The known ones first, so that a newcomer does not push out one that is still wanted.
+    for (const key of [...found.keys()].sort((a, b) => Number(this.#tracks.has(b)) - Number(this.#tracks.has(a))))
+      this.#tracks.set(key, this.#tracks.get(key) ?? { figures: noFigures(), totals: undefined });
+    for (const [key, track] of this.#tracks) {
+      const channel = found.get(key);
+      const before = track.totals ?? (this.#sawAll ? UNUSED : undefined);
+      const { sendRate, deliverRate, depth, unsettled } = track.figures;
+      append(sendRate, channel ? rateOf(before?.sent, channel.sent, spanMs) : null);
+      append(deliverRate, channel ? rateOf(before?.delivered, channel.delivered, spanMs) : null);
+      append(depth, channel?.depth ?? null);
+      append(unsettled, channel?.unsettled ?? null);
+      track.totals = channel && { sent: channel.sent, delivered: channel.delivered };
+    }
+  }
+}

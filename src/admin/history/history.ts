@@ -1,0 +1,92 @@
+import { Alarm, type Clock } from "../../broker/clock.ts";
+import { BrokerError } from "../../broker/errors.ts";
+import type { AdminOptions } from "../options.ts";
+import { allTraffic, type Traffic, type TrafficSources } from "../traffic.ts";
+import { ChannelHistories } from "./channels.ts";
+import { append, rateOf, STEP_MS } from "./timeline.ts";
+
+/** Listing a great many channels takes the back end's time, so a survey is followed by a rest this many times as long. */
+const REST_FACTOR = 50;
+const MAX_REST_MS = 60_000;
+
+export interface Point {
+  /** In elapsed time. */
+  readonly at: number;
+  readonly sendRate: number | null;
+  readonly deliverRate: number | null;
+  readonly settleRate: number | null;
+  queued: number | null;
+  deadLetters: number | null;
+}
+
+type Sources = TrafficSources & Pick<AdminOptions, "broker" | "outsideClock">;
+
+/** Samples the last hour. It runs from the server's start, so it must import none of the management app's libraries. */
+export class History {
+  readonly channels: ChannelHistories;
+  readonly #sources: Sources;
+  readonly #clock: Clock;
+  readonly #alarm: Alarm;
+  readonly #points: Point[] = [];
+  #latest: Traffic & { readonly at: number };
+  /** The point whose totals the back end has yet to give. */
+  #unfinished: Point | undefined;
+  #nextSurveyAt = 0;
+
+  constructor(sources: Sources) {
+    this.#sources = sources;
+    this.#clock = sources.outsideClock;
+    this.#latest = { ...allTraffic(sources), at: this.#clock.elapsed() };
+    this.channels = new ChannelHistories(sources.broker.channels, this.#latest.at);
+    this.#alarm = new Alarm(this.#clock, () => this.#sample());
+    this.#alarm.setWithin(STEP_MS);
+  }
+
+  /** Oldest first. */
+  get points(): readonly Point[] {
+    return this.#points.at(-1) === this.#unfinished ? this.#points.slice(0, -1) : this.#points;
+  }
+
+  stop(): void {
+    this.#alarm.cancel();
+  }
+
+  #sample(): void {
+    this.#alarm.setWithin(STEP_MS);
+    const before = this.#latest;
+    const now = { ...allTraffic(this.#sources), at: this.#clock.elapsed() };
+    this.#latest = now;
+    const rate = (figure: keyof Traffic): number | null => rateOf(before[figure], now[figure], now.at - before.at);
+    const rates = { sendRate: rate("sent"), deliverRate: rate("delivered"), settleRate: rate("settled") };
+    const point: Point = { at: now.at, ...rates, queued: null, deadLetters: null };
+    append(this.#points, point);
+    // A back end that hangs is not asked again until it has answered.
+    if (!this.#unfinished) this.#addTotals(point).catch(this.#report);
+    if (now.at >= this.#nextSurveyAt) this.#survey(now.at).catch(this.#report);
+  }
+
+  async #addTotals(point: Point): Promise<void> {
+    this.#unfinished = point;
+    try {
+      ({ queued: point.queued, deadLetters: point.deadLetters } = await this.#sources.broker.channels.totals());
+    } finally {
+      this.#unfinished = undefined;
+    }
+  }
+
+  async #survey(startedAt: number): Promise<void> {
+    this.#nextSurveyAt = Number.POSITIVE_INFINITY;
+    try {
+      await this.channels.survey(startedAt);
+    } finally {
+      this.#nextSurveyAt = startedAt + Math.min((this.#clock.elapsed() - startedAt) * REST_FACTOR, MAX_REST_MS);
+    }
+  }
+
+  /** A back end that is away leaves a gap, and says so itself. */
+  readonly #report = (error: unknown): void => {
+    if (error instanceof BrokerError) return;
+    const cause = error instanceof Error ? error.stack : String(error);
+    this.#sources.monitor.log.error("Sampling the history failed", { error: cause });
+  };
+}

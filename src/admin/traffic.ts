@@ -1,0 +1,29 @@
+import type { AdminOptions } from "./options.ts";
+
+export const PROTOCOLS = ["stomp", "grpc", "api"] as const;
+
+/** Running totals, but for `connections`. */
+export interface Traffic {
+  readonly sent: number;
+  readonly delivered: number;
+  readonly settled: number;
+  readonly connections: number;
+}
+
+export type TrafficSources = Pick<AdminOptions, "monitor" | "connections" | "grpcConnections">;
+
+export function trafficByProtocol(sources: TrafficSources): Record<(typeof PROTOCOLS)[number], Traffic> {
+  const { operations, settled, grpc, sentByApi } = sources.monitor.counters;
+  const [sent, delivered] = [operations.send.success, operations.deliver.success];
+  return {
+    stomp: { sent, delivered, settled, connections: sources.connections.open.size },
+    grpc: { ...grpc, connections: sources.grpcConnections.open.size },
+    api: { sent: sentByApi, delivered: 0, settled: 0, connections: 0 },
+  };
+}
+
+export function allTraffic(sources: TrafficSources): Traffic {
+  const parts = Object.values(trafficByProtocol(sources));
+  const sum = (figure: keyof Traffic): number => parts.reduce((total, part) => total + part[figure], 0);
+  return { sent: sum("sent"), delivered: sum("delivered"), settled: sum("settled"), connections: sum("connections") };
+}
