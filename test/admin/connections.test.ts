@@ -18,6 +18,8 @@ test("a connection's row has KubeMQ's fields, its traffic and what it holds", as
   assert.deepEqual(row, {
     id: client.connected.headers.session,
     client_id: "worker",
+    given_id: "worker",
+    protocol: "stomp",
     username: "ann",
     protocol_version: "1.1",
     transport: "tcp",
@@ -28,6 +30,8 @@ test("a connection's row has KubeMQ's fields, its traffic and what it holds", as
     waiting_bytes: 0,
     unsettled: 1,
     dropped: 0,
+    ack_timeouts: 0,
+    not_acknowledging: false,
   });
   assert.deepEqual([bytes_in, bytes_out], [client.socket.bytesWritten, client.socket.bytesRead]);
   assert.ok(Math.abs(Date.parse(connected_at) - Date.now()) < 60_000);
