@@ -56,3 +56,63 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: "{{ $labels.instance }} is at {{ $value | humanizePercentage }} of STOMPGATE_MAX_BUFFERED_BYTES"
+      - alert: StompgateNotAcknowledging
+        expr: kubemq_stomp_clients_not_acknowledging > 0
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "A {{ $labels.protocol }} consumer on {{ $labels.instance }} takes messages and does not answer them"
+          description: The dashboard's Connections page marks it.
+      - alert: StompgateDiskLow
+        expr: kubemq_stomp_disk_free_bytes < 1024 * 1024 * 1024
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.instance }} has {{ $value | humanize1024 }}B of disk left"
+          description: On a full disk, queues and the store refuse messages. Drain or purge a backlog, or add room.
+      - alert: StompgateDiskFilling
+        expr: >-
+          predict_linear(kubemq_stomp_disk_free_bytes[1h], 4 * 3600) < 0
+          and deriv(kubemq_stomp_data_bytes[1h]) > 0
+        for: 30m
+        labels: { severity: warning }
+        annotations:
+          summary: "The data of {{ $labels.instance }} is growing, and its disk will be full within four hours"
+      - alert: StompgateSlowSync
+        expr: histogram_quantile(0.9, rate(kubemq_stomp_sync_duration_seconds_bucket[5m])) > 0.25
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "One commit in ten on {{ $labels.instance }} takes over 250 ms"
+          description: Receipts for queues and the store wait for the disk.
+      - alert: StompgateDelayedGrowing
+        expr: kubemq_stomp_delayed_messages > 100000 and deriv(kubemq_stomp_delayed_messages[30m]) > 0
+        for: 1h
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $value | humanize }} delayed messages wait on {{ $labels.instance }}, and the number is rising"
+  # These need /metrics/channels to be scraped. Dead letters are expected to wait, and have an alert above.
+  - name: stompgate-queues
+    rules:
+      - alert: StompgateQueueUnconsumed
+        expr: kubemq_stomp_queue_messages{queue!~"dlq\\..*"} > 0 and kubemq_stomp_queue_consumers == 0
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.queue }} holds {{ $value | humanize }} messages and has no consumer"
+      - alert: StompgateQueueStale
+        expr: kubemq_stomp_queue_oldest_age_seconds{queue!~"dlq\\..*"} > 900 and kubemq_stomp_queue_consumers > 0
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "The oldest message in {{ $labels.queue }} has waited {{ $value | humanizeDuration }}"
+          description: Its consumers are behind or stuck, or the queue is paused.
+      - alert: StompgateQueuesOmitted
+        expr: >-
+          kubemq_stomp_omitted_queues > 0
+          and on (job, instance) min by (job, instance) (kubemq_stomp_queue_messages) > 0
+        for: 15m
+        labels: { severity: info }
+        annotations:
+          summary: "Queues that hold messages on {{ $labels.instance }} may have no metrics"
+          description: Scrape /metrics/channels with a larger limit.

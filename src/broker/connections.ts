@@ -66,6 +66,7 @@ export interface ClosedConnection extends ConnectionStatus {
 }
 
 export interface OpenConnection {
+  readonly isNotAcknowledging: boolean;
   status(): ConnectionStatus;
   subscriptions(): SubscriptionStatus[];
   subscribesTo(pattern: string, channel: string): boolean;

@@ -119,6 +119,10 @@ export class Session implements OpenConnection, Holder, DispatchHost, OutboxOwne
     return this.held.eventBytes;
   }
 
+  get isNotAcknowledging(): boolean {
+    return this.#scope?.deliveries.anyOverdue() ?? false;
+  }
+
   status(): ConnectionStatus {
     const { messagesIn, messagesOut, bytesOut, dropped, ackTimeouts } = this.traffic;
     const { transport, remote } = this.#connection;
@@ -141,7 +145,7 @@ export class Session implements OpenConnection, Holder, DispatchHost, OutboxOwne
       unsettled: this.#scope?.deliveries.size ?? 0,
       dropped,
       ackTimeouts,
-      isNotAcknowledging: this.#scope?.deliveries.anyOverdue() ?? false,
+      isNotAcknowledging: this.isNotAcknowledging,
     };
   }
 

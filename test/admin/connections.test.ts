@@ -1,8 +1,11 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { Code } from "@connectrpc/connect";
 import { ClosedConnections, ConnectionDetail, Connections } from "../../src/admin/shapes/index.ts";
+import { fileOf, usersText } from "../access/support.ts";
+import { grpcClient, refused } from "../grpc/harness.ts";
 import { eventually } from "../support/eventually.ts";
-import { startAdmin } from "./support.ts";
+import { openSocket, startAdmin } from "./support.ts";
 
 const PATH = "/api/stomp/connections";
 
@@ -94,4 +97,119 @@ test("closing a connection tells the client, frees its deliveries, and is rememb
   assert.deepEqual([fields.connection, fields.client_id, fields.operator], [id, "stuck", "127.0.0.1"]);
   await admin.refused(404, /No open connection/, "DELETE", `${PATH}/${id}`);
   await admin.refused(404, /__proto__/, "GET", `${PATH}/__proto__`);
+});
+
+test("an SDK's connection is listed with STOMP's, found by its channels, and closed", async (t) => {
+  const admin = await startAdmin(t, { grpcPort: 0 });
+  const stomp = await admin.connect({ "client-id": "plain" });
+  const grpc = grpcClient(t, admin.ports.grpc as number);
+  const events = await grpc.events({ SubscribeTypeData: 1, Channel: "news.*" });
+  await grpc.enqueue("jobs", ["one", "two"]);
+  await grpc.downstream().get("jobs");
+
+  const { connections } = Connections.parse(await admin.get("/api/connections"));
+  assert.deepEqual(
+    connections.map((row) => row.protocol),
+    ["stomp", "grpc"],
+  );
+  const { id, bytes_in, bytes_out, remote_addr, connected_at: _, ...row } = connections[1];
+  assert.deepEqual(row, {
+    ...{ client_id: "tester", given_id: "tester", username: "" },
+    ...{ protocol: "grpc", protocol_version: "", transport: "tcp" },
+    ...{ subscriptions: 2, messages_in: 2, messages_out: 2, waiting_bytes: 0, unsettled: 2, dropped: 0 },
+    ...{ ack_timeouts: 0, not_acknowledging: false },
+  });
+  assert.ok(bytes_in > 0 && bytes_out > 0);
+  assert.match(remote_addr, /^127\.0\.0\.1:\d+$/);
+  const { subscriptions } = ConnectionDetail.parse(await admin.get(`/api/connections/${id}`));
+  assert.deepEqual(
+    subscriptions.map(({ pattern, channel, ack, unsettled }) => [pattern, channel, ack, unsettled]),
+    [
+      ["events", "news.*", "auto", 0],
+      ["queues", "jobs", "client-individual", 2],
+    ],
+  );
+  const readers = async (query: string) =>
+    (await admin.get(`/api/connections?${query}`)).connections.map((each) => each.id);
+  assert.deepEqual([await readers("channel=jobs"), await readers("pattern=store&channel=jobs")], [[id], []]);
+  assert.equal((await admin.get(PATH)).total, 1, "the older routes stay STOMP's");
+  await admin.refused(404, /No open connection/, "DELETE", `${PATH}/${id}`);
+
+  await admin.call("DELETE", `/api/connections/${id}`);
+  await refused(events.next(), Code.Unavailable, /closed by operator/);
+  await stomp.subscribe("/queue/jobs");
+  assert.deepEqual(
+    (await stomp.messages(2)).map(({ text }) => text),
+    ["one", "two"],
+  );
+  const closed = await admin.get(`/api/connections/${id}`);
+  assert.deepEqual(
+    [closed.connection.reason, closed.connection.unsettled, closed.subscriptions],
+    ["closed by operator", 0, []],
+  );
+  assert.deepEqual(
+    [(await admin.get("/api/connections")).total, (await admin.get("/api/stomp/closed-connections")).total],
+    [1, 0],
+  );
+});
+
+test("an SDK's ended calls leave no subscription, and a probe of its port leaves no record", async (t) => {
+  const admin = await startAdmin(t, { grpcPort: 0, usersFile: fileOf(t, await usersText({ app: "pw" })) });
+  const open = async () => (await admin.get("/api/connections")).connections;
+  const probe = await openSocket(t, admin.ports.grpc);
+  await eventually(async () => (await open()).length === 1);
+  probe.socket.destroy();
+  await eventually(async () => (await open()).length === 0);
+
+  const grpc = grpcClient(t, admin.ports.grpc as number, { authorization: "app:pw" });
+  await grpc.sendQueueMessage({ ClientID: "n".repeat(1000), Channel: "jobs", Body: new Uint8Array(1) });
+  const [events, stream] = [await grpc.events({ SubscribeTypeData: 1, Channel: "news" }), grpc.downstream()];
+  await stream.get("jobs");
+  for (const each of [events, stream]) each.cancel();
+  await grpc.pull("jobs");
+  await eventually(async () => (await open())[0].subscriptions === 0);
+  assert.equal((await open())[0].unsettled, 0);
+  grpc.disconnect();
+  await eventually(async () => (await open()).length === 0);
+  const { connections } = ClosedConnections.parse(await admin.get("/api/closed-connections"));
+  assert.deepEqual(
+    connections.map((row) => [row.client_id, row.username, row.given_id, row.reason]),
+    [["app", "app", "n".repeat(256), "disconnected"]],
+  );
+});
+
+test("a connection that is lost shows nothing as still unsettled", async (t) => {
+  const admin = await startAdmin(t);
+  const client = await admin.connect();
+  await client.subscribe("/queue/jobs", { ack: "client" });
+  await client.send("/queue/jobs");
+  await client.message();
+  client.destroy();
+  await eventually(async () => (await admin.get(PATH)).total === 0);
+  for (const base of ["/api", "/api/stomp"]) {
+    const [row] = (await admin.get(`${base}/closed-connections`)).connections;
+    assert.deepEqual([row.reason, row.messages_out, row.unsettled], ["connection lost", 1, 0]);
+  }
+});
+
+test("a search finds, in any case, whatever a row says", async (t) => {
+  const admin = await startAdmin(t, { grpcPort: 0, usersFile: fileOf(t, await usersText({ app: "pw" })) });
+  const client = await admin.connect({ login: "app", passcode: "pw", "client-id": "Billing", "accept-version": "1.1" });
+  await grpcClient(t, admin.ports.grpc as number, { authorization: "app:pw" }).enqueue("jobs", ["one"]);
+  const found = async (list: string, search: string) =>
+    (await admin.get(`/api/${list}?${new URLSearchParams({ search })}`)).connections.map((row) => row.given_id).join();
+  const open = {
+    bILL: "Billing",
+    APP: "Billing,tester",
+    gRPC: "tester",
+    "STOMP 1.1": "Billing",
+    TCP: "Billing,tester",
+    nobody: "",
+  };
+  for (const [search, names] of Object.entries(open)) assert.equal(await found("connections", search), names, search);
+  client.write("SEND", { destination: "/queue/" });
+  await client.error("invalid destination");
+  const [{ detail }] = (await admin.get("/api/closed-connections")).connections;
+  for (const search of ["billing", "Invalid Destination", detail.toUpperCase()])
+    assert.equal(await found("closed-connections", search), "Billing", search);
 });

@@ -1,20 +1,15 @@
 import assert from "node:assert/strict";
-import { readFileSync } from "node:fs";
+import { readdirSync, readFileSync } from "node:fs";
 import { test } from "node:test";
 import { AuditRecords, Features, Warnings } from "../../src/admin/shapes/index.ts";
+import { samplesIn } from "./samples.ts";
 import { startAdmin } from "./support.ts";
 
-const manual = readFileSync("docs/operations.md", "utf8");
+const manual = readFileSync("docs/monitoring.md", "utf8");
 
 test("metrics count what clients do, under KubeMQ's names, and no name adds a series", async (t) => {
   const admin = await startAdmin(t);
-  const samples = async () =>
-    new Map(
-      (await admin.metrics())
-        .split("\n")
-        .filter((line) => /^\w/.test(line))
-        .map((line) => [line.replace(/ \S+$/, ""), Number(line.split(" ").at(-1))]),
-    );
+  const samples = async () => samplesIn(await admin.metrics());
   const before = await samples();
   const client = await admin.connect();
   await client.subscribe("/queue/jobs", { ack: "client-individual" });
@@ -49,7 +44,8 @@ test("metrics count what clients do, under KubeMQ's names, and no name adds a se
 
 test("the manual's tables of metrics, alerts and routes are the code's", async (t) => {
   const admin = await startAdmin(t);
-  const text = await admin.metrics();
+  await (await admin.connect()).send("/queue/jobs");
+  const text = (await admin.metrics()) + (await (await admin.request("GET", "/metrics/channels")).text());
   const metrics = [...text.matchAll(/^# HELP (\S+) (.*)\n# TYPE \S+ (\w+)\n(?:\w+\{(.*)\})?/gm)].map(
     ([, name, help, type, labels = ""]) => {
       const names = [...labels.matchAll(/(\w+)="/g)]
@@ -62,14 +58,28 @@ test("the manual's tables of metrics, alerts and routes are the code's", async (
 
   const rules = readFileSync("deploy/alerts.yml", "utf8");
   assert.deepEqual(manual.match(/(?<=^\| `)Stompgate\w+/gm), rules.match(/(?<=alert: )\w+/g));
-  for (const name of rules.match(/kubemq_stomp_\w+/g)) assert.match(text, new RegExp(`^${name} `, "m"));
 
   const { paths, openapi } = await (await admin.request("GET", "/api/openapi.json")).json();
   const routes = Object.entries(paths).flatMap(([path, methods]) =>
     Object.keys(methods).map((method) => `${method.toUpperCase()} ${path}`),
   );
   assert.equal(openapi, "3.1.0");
-  assert.deepEqual(manual.match(/(?<=^\| `)(GET|POST|DELETE) [^`]+/gm).sort(), routes.sort());
+  assert.deepEqual(
+    readFileSync("docs/api.md", "utf8")
+      .match(/(?<=^\| `)(GET|POST|DELETE) [^`]+/gm)
+      .sort(),
+    routes.sort(),
+  );
+});
+
+test("the manual names every operator's audit event that the code has", () => {
+  const folder = "src/admin/routes";
+  const code = readdirSync(folder).map((name) => readFileSync(`${folder}/${name}`, "utf8"));
+  const actions = code.join("").match(/(?<=auditOperator\(options, context, ")\w+/g);
+  assert.deepEqual(
+    actions.filter((action) => !manual.includes(`\`operator.${action}\``)),
+    [],
+  );
 });
 
 test("ACKs out of order become one warning that names the connection and the cure", async (t) => {

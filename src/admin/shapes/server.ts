@@ -2,7 +2,7 @@ import { z } from "zod";
 import { count, figure, scalar, time } from "./basics.ts";
 
 const Traffic = z.object({
-  sent: count.describe("Messages, commands and queries taken in since the start"),
+  sent: count.describe("Messages, commands, queries and their answers taken in since the start"),
   delivered: count,
   settled: count.describe("Queue deliveries that have been answered, by the client or by automatic acknowledgement"),
   connections: count.describe("Open now"),
@@ -16,7 +16,7 @@ export const Overview = z.object({
   draining: z.boolean(),
   started_at: time,
   now: time,
-  connections: count,
+  connections: count.describe("Of STOMP clients"),
   max_connections: count,
   queued: figure,
   dead_letters: figure,

@@ -69,6 +69,10 @@ export class Peer implements OpenConnection {
     directory.open.set(this.id, this);
   }
 
+  get isNotAcknowledging(): boolean {
+    return this.tally.isNotAcknowledging;
+  }
+
   status(): ConnectionStatus {
     const { id, identity, givenId, tally } = this;
     const { messagesIn, messagesOut, bytesIn, bytesOut, unsettled, dropped, ackTimeouts, isNotAcknowledging } = tally;

@@ -1,41 +1,44 @@
 import process from "node:process";
-import { type Metric, Registry } from "prom-client";
-import type { BrokerTotals } from "../broker/management.ts";
-import { DURATION_BOUNDS } from "../telemetry/histogram.ts";
-import { OPERATIONS, type Operation } from "../telemetry/telemetry.ts";
-import type { AdminOptions } from "./options.ts";
-import { totalsOf } from "./totals.ts";
+import { OPERATIONS } from "../../telemetry/telemetry.ts";
+import type { AdminOptions } from "../options.ts";
+import { totalsOf } from "../totals.ts";
+import { PROTOCOLS, type Traffic, trafficByProtocol } from "../traffic.ts";
+import { histogramSamples, type Metric, type Sample } from "./text-format.ts";
 
-interface Sample {
-  readonly value: number;
-  readonly labels?: Readonly<Record<string, string | number>>;
-  readonly metricName?: string;
-}
-
-/** `null` is a figure that the back end cannot tell, which gets no sample. */
-type Reading = number | null | Sample[];
-type Row = readonly [name: string, type: "counter" | "gauge" | "histogram", help: string, reading: Reading];
-
-const DURATION = "kubemq_stomp_operation_duration_seconds";
 const FAILURE_EVENTS = ["auth.failure", "access.denied", "publish.error", "subscription.error", "rpc.timeout"] as const;
 
-// No label holds a name that a client chose, so the number of series is fixed.
-function read(options: AdminOptions, totals: BrokerTotals): Row[] {
+/** No label holds a name that a client chose, so the number of series is fixed. */
+export async function serverMetrics(options: AdminOptions): Promise<Metric[]> {
+  const totals = await totalsOf(options);
   const { broker, connections, monitor, budget, settings, version, runtime } = options;
   const { counters } = monitor;
   const operations = OPERATIONS.flatMap((operation) =>
     Object.entries(counters.operations[operation]).map(([status, value]) => ({ labels: { operation, status }, value })),
   );
-  const durations = OPERATIONS.flatMap((operation) => durationSamples(options, operation));
+  const durations = OPERATIONS.flatMap((operation) => histogramSamples(monitor.durations[operation], { operation }));
   const warnings = Object.entries(monitor.warnings.totals).map(([kind, value]) => ({ labels: { kind }, value }));
   const failures = FAILURE_EVENTS.map((event) => ({ labels: { event }, value: monitor.auditTrail.total(event) }));
+  const traffic = trafficByProtocol(options);
+  const byProtocol = (figure: keyof Traffic): Sample[] =>
+    PROTOCOLS.map((protocol) => ({ labels: { protocol }, value: traffic[protocol][figure] }));
+  const directories = { stomp: connections, grpc: options.grpcConnections };
+  const silent = Object.entries(directories).map(([protocol, { open }]) => ({
+    labels: { protocol },
+    value: [...open.values()].filter((connection) => connection.isNotAcknowledging).length,
+  }));
+  const syncs = broker.kind === "embedded" ? histogramSamples(monitor.syncDurations) : null;
   const cpu = process.cpuUsage();
   // biome-ignore format: one metric to a line reads as a table
   return [
+    ["kubemq_stomp_messages_in_total", "counter", "Messages, requests and answers taken in", byProtocol("sent")],
+    ["kubemq_stomp_messages_out_total", "counter", "Messages, requests and answers delivered", byProtocol("delivered")],
+    ["kubemq_stomp_messages_settled_total", "counter", "Queue deliveries answered, or acknowledged automatically", byProtocol("settled")],
+    ["kubemq_stomp_clients", "gauge", "Open connections", byProtocol("connections")],
+    ["kubemq_stomp_clients_not_acknowledging", "gauge", "Connections that take queue messages and do not answer them", silent],
     ["kubemq_stomp_connections", "gauge", "Open STOMP connections", connections.open.size],
     ["kubemq_stomp_max_connections", "gauge", "The limit on connections; 0 is none", settings.maxConnections],
     ["kubemq_stomp_operations_total", "counter", "Operations carried out or refused", operations],
-    [DURATION, "histogram", "Time from reading a frame to its taking effect, sampled", durations],
+    ["kubemq_stomp_operation_duration_seconds", "histogram", "Time from reading a frame to its taking effect, sampled", durations],
     ["kubemq_stomp_received_bytes_total", "counter", "Bytes read from STOMP clients", counters.bytesIn],
     ["kubemq_stomp_sent_bytes_total", "counter", "Bytes written to STOMP clients", counters.bytesOut],
     ["kubemq_stomp_dropped_events_total", "counter", "Events dropped for subscribers that read too slowly", counters.droppedEvents],
@@ -49,7 +52,11 @@ function read(options: AdminOptions, totals: BrokerTotals): Row[] {
     ["kubemq_stomp_failures_total", "counter", "Audit events that report a failure, logged or not", failures],
     ["kubemq_stomp_queued_messages", "gauge", "Messages in all queues, dead letters included", totals.queued],
     ["kubemq_stomp_dead_letter_messages", "gauge", "Messages in dead-letter queues", totals.deadLetters],
+    ["kubemq_stomp_delayed_messages", "gauge", "Queue messages whose delay has not ended", totals.delayed],
     ["kubemq_stomp_stored_messages", "gauge", "Messages in the events store", totals.stored],
+    ["kubemq_stomp_data_bytes", "gauge", "The size of the data's files", totals.dataBytes],
+    ["kubemq_stomp_disk_free_bytes", "gauge", "Room left on the data's disk", totals.freeDiskBytes],
+    ["kubemq_stomp_sync_duration_seconds", "histogram", "Time that a commit takes, with its sync", syncs],
     ["kubemq_stomp_buffered_bytes", "gauge", "Bytes held in memory for clients", budget.bytes],
     ["kubemq_stomp_max_buffered_bytes", "gauge", "The limit on those bytes", budget.limit],
     ["kubemq_stomp_backend_up", "gauge", "1 while the back end can take messages", Number(broker.available)],
@@ -60,33 +67,4 @@ function read(options: AdminOptions, totals: BrokerTotals): Row[] {
     ["process_resident_memory_bytes", "gauge", "Resident memory", process.memoryUsage.rss()],
     ["process_start_time_seconds", "gauge", "When the server started, in Unix time", monitor.startedAt / 1000],
   ];
-}
-
-function durationSamples({ monitor }: AdminOptions, operation: Operation): Sample[] {
-  const { counts, sum } = monitor.durations[operation];
-  let total = 0;
-  const buckets = [...counts].map((count, index) => {
-    total += count;
-    return {
-      metricName: `${DURATION}_bucket`,
-      labels: { operation, le: DURATION_BOUNDS[index] ?? "+Inf" },
-      value: total,
-    };
-  });
-  return [
-    ...buckets,
-    { metricName: `${DURATION}_sum`, labels: { operation }, value: sum },
-    { metricName: `${DURATION}_count`, labels: { operation }, value: total },
-  ];
-}
-
-/** The server counts in plain numbers. They are handed to prom-client only here, so that a message never pays for it. */
-export async function scrape(options: AdminOptions): Promise<{ text: string; contentType: string }> {
-  const registry = new Registry();
-  for (const [name, type, help, reading] of read(options, await totalsOf(options))) {
-    const values = typeof reading === "number" ? [{ value: reading }] : (reading ?? []);
-    // A registry needs only `name` and `get`, and prom-client's own Histogram cannot take ready-made counts.
-    registry.registerMetric({ name, get: async () => ({ name, type, help, values }) } as unknown as Metric);
-  }
-  return { text: await registry.metrics(), contentType: registry.contentType };
 }
