@@ -12,14 +12,14 @@ const scrape = async (admin: Admin, query = "") =>
 
 test("each queue has its own figures, deepest first, up to a limit, with its name escaped", async (t) => {
   const clock = new FakeClock();
-  const admin = await startAdmin(t, { profile: "rabbitmq" }, { clock });
+  const admin = await startAdmin(t, { profile: "activemq" }, { clock });
   const client = await admin.connect();
   for (const body of ["one", "two", "six"]) await client.send("/queue/jobs", body);
   await client.send("/queue/jobs", "later", { "x-delay": 60_000 });
   await client.subscribe("/queue/jobs", oneAtATime);
   await client.message();
-  await client.subscribe("/queue/empty");
-  await client.subscribe("/temp-queue/mine");
+  await client.subscribe("/queue/empty", { id: 1 });
+  await client.subscribe("/temp-queue/mine", { id: 2 });
   await client.send("/topic-store/log");
   await admin.call("POST", `/api/channels/queues/${encodeURIComponent('a"}\\é')}/messages`, { body: "x" });
   clock.advance(7000);

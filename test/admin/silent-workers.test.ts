@@ -103,7 +103,7 @@ test("answering one subscription does not excuse another, and an answer in a tra
   ];
   const take = async (worker, queue: string) => {
     await worker.send(`/queue/${queue}`);
-    await worker.subscribe(`/queue/${queue}`, individual);
+    await worker.subscribe(`/queue/${queue}`, { ...individual, id: queue });
     return worker.message();
   };
   await take(partial, "forgotten");
