@@ -1,12 +1,17 @@
 import { OpenAPIHono } from "@hono/zod-openapi";
 import type { Context, MiddlewareHandler } from "hono";
 import { bodyLimit } from "hono/body-limit";
+import { except } from "hono/combine";
 import { HTTPException } from "hono/http-exception";
 import type { ContentfulStatusCode } from "hono/utils/http-status";
-import { BrokerError, type BrokerFailure } from "../broker/errors.ts";
-import { type App, type Environment, refuse } from "./envelope.ts";
+import { BrokerError } from "../broker/errors.ts";
+import { FrameError } from "../codec/frame.ts";
+import { ProtocolError } from "../session/errors.ts";
+import { inWords, onlyKnownInput } from "./bad-input.ts";
+import { type App, type Environment, refuse, STATUS_OF } from "./envelope.ts";
 import { bearerToken, loopbackHost, notCrossSite, sameOrigin } from "./guard.ts";
 import type { AdminOptions } from "./options.ts";
+import { addActions } from "./routes/actions.ts";
 import { addBackup } from "./routes/backup.ts";
 import { addChannels } from "./routes/channels.ts";
 import { addConnections } from "./routes/connections.ts";
@@ -16,8 +21,24 @@ import { addProbes } from "./routes/probes.ts";
 import { addReports } from "./routes/reports.ts";
 import { addSending } from "./routes/sending.ts";
 import { addServer } from "./routes/server.ts";
+import { addTail } from "./routes/tail.ts";
+import { addTransfer } from "./routes/transfer.ts";
 
 const MAX_REQUEST_BYTES = 2 * 1024 * 1024;
+
+const IMPORT_PATH = "/api/channels/:pattern/:name/import";
+const ROUTES = [
+  addServer,
+  addConnections,
+  addChannels,
+  addMessages,
+  addActions,
+  addTransfer,
+  addTail,
+  addSending,
+  addReports,
+  addBackup,
+];
 
 const HEADERS = {
   "Content-Security-Policy":
@@ -29,19 +50,6 @@ const HEADERS = {
   "Cache-Control": "no-store",
 };
 
-const STATUS_OF: Readonly<Record<BrokerFailure, ContentfulStatusCode>> = {
-  unavailable: 503,
-  "too large": 413,
-  denied: 403,
-  "delay too long": 400,
-  limit: 409,
-  removed: 404,
-  invalid: 400,
-  "queue full": 409,
-  timeout: 504,
-  unsupported: 501,
-};
-
 function prepare({ proxies }: AdminOptions): MiddlewareHandler<Environment> {
   return (context, next) => {
     const host = context.env.socketAddress;
@@ -51,13 +59,21 @@ function prepare({ proxies }: AdminOptions): MiddlewareHandler<Environment> {
   };
 }
 
+/** A reader is told at once, where an action waits for KubeMQ as a frame does. A gateway's history is its own. */
+function backEndIsThere({ broker }: AdminOptions): MiddlewareHandler<Environment> {
+  return (context, next) => {
+    const needsIt = !context.req.path.endsWith("/history");
+    if (needsIt && broker.kind === "kubemq" && !broker.available) refuse(503, "KubeMQ is not available");
+    return next();
+  };
+}
+
 /** The order is the access policy: each guard covers all that is added after it. */
 export function createApp(options: AdminOptions): App {
   const { adminToken } = options.settings;
   const app: App = new OpenAPIHono<Environment>({
     defaultHook(result) {
-      const issue = result.success ? undefined : result.error.issues[0];
-      if (issue) refuse(400, `${issue.path.join(".") || "The request"}: ${issue.message}`);
+      if (!result.success) refuse(400, inWords(result.error));
     },
   });
   app.use(prepare(options), sameOrigin);
@@ -67,10 +83,10 @@ export function createApp(options: AdminOptions): App {
   app.use(notCrossSite);
   if (adminToken) app.use(bearerToken(adminToken, options));
   const onError = (): never => refuse(413, `A request may hold ${MAX_REQUEST_BYTES} bytes at most`);
-  app.post("*", bodyLimit({ maxSize: MAX_REQUEST_BYTES, onError }));
-  for (const add of [addServer, addConnections, addChannels, addMessages, addSending, addReports, addBackup]) {
-    add(app, options);
-  }
+  app.on(["POST", "DELETE"], "*", except(IMPORT_PATH, bodyLimit({ maxSize: MAX_REQUEST_BYTES, onError })));
+  app.use(onlyKnownInput(app));
+  app.get("/api/channels/*", backEndIsThere(options));
+  for (const add of ROUTES) add(app, options);
 
   app.openAPIRegistry.registerComponent("securitySchemes", "token", { type: "http", scheme: "bearer" });
   app.doc31("/api/openapi.json", {
@@ -87,6 +103,8 @@ export function createApp(options: AdminOptions): App {
       return failure(context, error.status, message);
     }
     if (error instanceof BrokerError) return failure(context, STATUS_OF[error.failure], error.message);
+    if (error instanceof ProtocolError || error instanceof FrameError)
+      return failure(context, error.refusal === "frame too large" ? 413 : 400, error.message);
     if (context.req.raw.signal.aborted) return failure(context, 400, "The request was cut short");
     options.monitor.log.error("A management request failed", { path: context.req.path, error: error.stack });
     return failure(context, 500, "The request failed; the server's log has the cause");

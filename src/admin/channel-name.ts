@@ -1,9 +1,9 @@
 import { Buffer } from "node:buffer";
 import { z } from "@hono/zod-openapi";
-import { channelProblem, isOwn } from "../broker/channel.ts";
+import { ANY_SEGMENTS, channelProblem, isOwn, percentEncoded, segmentOf } from "../broker/channel.ts";
 
 /** Enough for the longest STOMP destination with every byte percent-encoded. */
-const MAX_NAME_BYTES = 2048;
+export const MAX_NAME_BYTES = 2048;
 
 /** A channel that can be read or emptied. The names that the server makes have no fixed limit. */
 export const channelName = z
@@ -19,3 +19,24 @@ export const writableChannelName = channelName.refine(
   (name) => isOwn(name) || Buffer.byteLength(name) <= MAX_NAME_BYTES,
   `it is over ${MAX_NAME_BYTES} bytes`,
 );
+
+/** As a topic is listed, or with `#` for any number of segments. */
+export const topicFilter = z
+  .string()
+  .transform((name) => name.replace(/(?<=^|\.)#(?=$|\.)/g, ANY_SEGMENTS))
+  .superRefine((name, context) => {
+    const message = channelProblem(name.replace(/(?<=^|\.)\*\*(?=$|\.)/g, "*"), true);
+    if (message) context.addIssue({ code: "custom", message });
+  })
+  .describe("Dotted. `*` is one segment, `>` the rest, and `#` any number");
+
+/** How a name could hold this text, which may be a destination's or a label's, where "·" parts the segments. */
+export function spellingsOf(search: string): string[] {
+  const dotted = search.replaceAll("/", ".");
+  const parts = search.split("·").map((part) => part.trim());
+  const asLabel = parts.map((part) => part && segmentOf(part)).join(".");
+  const spellings = [search, dotted, dotted.replace(/[ :;]/g, percentEncoded), asLabel].filter(Boolean);
+  return [
+    ...new Set(spellings.flatMap((each) => [each, each.replace(/#/g, ANY_SEGMENTS), each.replaceAll("#", "%2A%2A")])),
+  ];
+}

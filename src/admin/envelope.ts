@@ -2,12 +2,34 @@ import { type OpenAPIHono, z } from "@hono/zod-openapi";
 import type { Context } from "hono";
 import { HTTPException } from "hono/http-exception";
 import type { ContentfulStatusCode } from "hono/utils/http-status";
+import type { BrokerFailure } from "../broker/errors.ts";
 import type { Fields } from "../telemetry/telemetry.ts";
 import type { AdminOptions } from "./options.ts";
 
-/** `socketAddress` is the direct peer, where that is known, and `peer` the client that trusted proxies name. */
-export type Environment = { Bindings: { socketAddress: string | undefined }; Variables: { peer: string | undefined } };
+export type Environment = {
+  Bindings: {
+    /** The direct peer, where that is known. */
+    socketAddress: string | undefined;
+    /** Renews the connection's deadline, for a long upload or answer that is getting on. */
+    onProgress: (() => void) | undefined;
+  };
+  /** The client that trusted proxies name. */
+  Variables: { peer: string | undefined };
+};
 export type App = OpenAPIHono<Environment>;
+
+export const STATUS_OF: Readonly<Record<BrokerFailure, ContentfulStatusCode>> = {
+  unavailable: 503,
+  "too large": 413,
+  denied: 403,
+  "delay too long": 400,
+  limit: 409,
+  removed: 404,
+  invalid: 400,
+  "queue full": 409,
+  timeout: 504,
+  unsupported: 501,
+};
 
 interface Json<T extends z.ZodType> {
   description: string;
@@ -60,6 +82,11 @@ export function matching<T>(rows: T[], text: string | undefined, textsOf: (row: 
 
 export function isoTime(time: number): string {
   return new Date(time).toISOString();
+}
+
+/** A sender chooses these, and may name a time that no calendar holds. */
+export function timeOrNull(time: number | undefined): string | null {
+  return time === undefined ? null : isoTime(Math.min(time, Date.UTC(9999, 11, 31)));
 }
 
 export function auditOperator(

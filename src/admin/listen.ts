@@ -15,20 +15,22 @@ export async function listenAdmin(
 ): Promise<Listener> {
   const peers = new Peers(options.outsideClock);
   const serve = async (request: IncomingMessage, response: ServerResponse): Promise<void> => {
-    if (!peers.follow(request, response)) return;
+    const onProgress = peers.follow(request, response);
+    if (!onProgress) return;
     // Read now: the socket forgets it on closing, and an action is audited even if its caller has left.
     const { remoteAddress } = request.socket;
     try {
       const { getRequestListener } = await import("@hono/node-server");
       // An application that embeds the server keeps its own Request and Response.
       const keeping = { overrideGlobalObjects: false, hostname: "localhost" };
-      await getRequestListener((each) => handler(each, remoteAddress), keeping)(request, response);
+      await getRequestListener((each) => handler(each, remoteAddress, onProgress), keeping)(request, response);
     } catch (error) {
       options.monitor.log.error("The management app failed", { error: String(error) });
       response.destroy();
     }
   };
-  const http = (await import("node:http")).createServer(serve);
+  // The deadlines are those of `peers`, which lets a long import go on.
+  const http = (await import("node:http")).createServer({ requestTimeout: 0 }, serve);
   const tls = certificates && (await options.tlsTerminator(serverOnly(certificates), "http/1.1"));
   const server = tls ? createServer((socket) => tls.start(socket, (secure) => http.emit("connection", secure))) : http;
   server.prependListener("connection", (socket) => peers.accept(socket));

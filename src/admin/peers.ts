@@ -45,13 +45,13 @@ export class Peers {
     if (this.#peers.size > MAX_CONNECTIONS) this.#makeRoom();
   }
 
-  /** Says whether to serve the request. If not, its connection is gone. */
-  follow(request: IncomingMessage, response: ServerResponse): boolean {
+  /** Gives the function that renews the request's deadline, or nothing if its connection is gone. */
+  follow(request: IncomingMessage, response: ServerResponse): (() => void) | undefined {
     const address = addressOf(request.socket);
     const peer = this.#peers.get(address);
     if (!peer || ++peer.unanswered > MAX_UNANSWERED) {
       request.socket.destroy();
-      return false;
+      return undefined;
     }
     this.#peers.delete(address);
     this.#peers.set(address, peer);
@@ -63,7 +63,7 @@ export class Peers {
       if (peer.exchange?.response === response) peer.exchange = undefined;
       this.#renewDeadline(address, peer);
     });
-    return true;
+    return () => this.#renewDeadline(address, peer);
   }
 
   dropAll(): void {

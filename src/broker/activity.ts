@@ -66,6 +66,15 @@ export class ActivityLog {
     return this.#channels[pattern].keys();
   }
 
+  /** Those that have been sent to, the latest first. */
+  busiest(patterns: readonly Pattern[]): (readonly [Pattern, string])[] {
+    const all = patterns.flatMap((pattern) =>
+      Array.from(this.#channels[pattern], ([name, { lastSentAt }]) => ({ pattern, name, at: lastSentAt ?? 0 })),
+    );
+    const used = all.filter(({ at }) => at > 0).sort((a, b) => b.at - a.at);
+    return used.map(({ pattern, name }) => [pattern, name]);
+  }
+
   /** A channel's row with all that is known here; the back end fills in what it keeps. */
   describe(pattern: Pattern, name: string): ChannelInfo {
     const { sentWhenChecked: _, ...seen } = this.#channels[pattern].get(name) ?? new ChannelActivity();

@@ -30,7 +30,7 @@ export interface Broker {
   readonly counters: BrokerCounters;
   readonly channels: ChannelManager;
   readonly capabilities: Capabilities;
-  readonly queueRules: Pick<QueueRules, "of">;
+  readonly queueRules: Pick<QueueRules, "of" | "sourceOf">;
   readonly declarations: Declarations;
 
   /** Replaces the queues' settings. The capabilities must allow them. */

@@ -1,5 +1,6 @@
+import type { Holder } from "./broker.ts";
 import type { Declaration } from "./declarations.ts";
-import type { Pattern, QueuedMessage, StoredMessage } from "./message.ts";
+import type { Death, Pattern, QueuedMessage, StoredMessage } from "./message.ts";
 
 export type DurablePattern = "queues" | "store";
 
@@ -14,6 +15,7 @@ export interface ChannelInfo {
   readonly oldestTimestamp: number | null;
   readonly firstSequence: number | null;
   readonly lastSequence: number | null;
+  readonly isPaused?: boolean;
   readonly declaration?: Declaration | undefined;
   /** Since when a declared queue has had no consumer. */
   readonly unusedSince?: number | undefined;
@@ -32,10 +34,12 @@ export interface ChannelQuery {
   readonly pattern?: Pattern;
   /** Text that the name must hold. */
   readonly search?: string;
+  /** The name must hold one of these, in any case. */
+  readonly spellings?: readonly string[] | undefined;
   /** The whole name. */
   readonly name?: string;
-  /** "depth" is deepest first. The default is "name". */
-  readonly order?: "name" | "depth";
+  /** "depth" is deepest first. "busy" has only channels that were sent to, the latest first. The default is "name". */
+  readonly order?: "name" | "depth" | "busy";
   readonly offset: number;
   readonly limit: number;
 }
@@ -46,6 +50,63 @@ export interface BrowseQuery {
   readonly limit: number;
   /** The page ends early once its bodies reach this size; it holds one message at least. */
   readonly maxBytes: number;
+}
+
+export const MESSAGE_STATES = ["waiting", "held", "delayed", "retry"] as const;
+export type MessageState = (typeof MESSAGE_STATES)[number];
+
+export interface MessageFilter {
+  /** Text in the body or in a header's value, in any case. */
+  readonly search?: string | undefined;
+  readonly state?: MessageState | undefined;
+  /** Of a dead letter; "" is one that has none. */
+  readonly cause?: string | undefined;
+  readonly reason?: string | undefined;
+}
+
+export interface FindQuery extends MessageFilter {
+  /** It starts beyond this sequence. */
+  readonly from: number;
+  readonly backwards?: boolean;
+  readonly limit: number;
+}
+
+/** A queue message's policy has its priority, its group, and the end of its delay or of its wait for a retry. */
+export interface FoundMessage {
+  readonly message: StoredMessage | QueuedMessage;
+  readonly state?: MessageState | undefined;
+  readonly holder?: Holder | undefined;
+}
+
+/** One slice of a search. */
+export interface Found {
+  /** In the order of the search. */
+  readonly messages: FoundMessage[];
+  /** The `from` of the next slice, if there is more. */
+  readonly next: number | undefined;
+  /** Whether there are messages on the other side of `from`. */
+  readonly anyBehind: boolean;
+  readonly scanned: number;
+  /** Messages that the back end does not show. */
+  readonly outOfReach: number;
+}
+
+export type DeathCount = Pick<Death, "cause" | "reason"> & { readonly count: number };
+
+export type Action =
+  | { readonly kind: "discard" }
+  | { readonly kind: "move"; readonly to: string }
+  /** Returns a dead letter to its origin. */
+  | { readonly kind: "move back" }
+  /** Ends a delay, or the wait for a retry. */
+  | { readonly kind: "deliver now" };
+
+export interface ActionResult {
+  readonly count: number;
+  /** Left alone, since a consumer has them. */
+  readonly held: number | null;
+  /** Named and not there, or not what the action is for. */
+  readonly skipped: number;
 }
 
 export interface BrokerTotals {
@@ -64,16 +125,25 @@ export interface BrokerTotals {
 export interface ChannelManager {
   list(query: ChannelQuery): Promise<{ channels: ChannelInfo[]; total: number }>;
   totals(): Promise<BrokerTotals>;
-  /** Reads without consuming. A queue gives `QueuedMessage`s. */
+  /** Reads what a consumer could get now, without consuming. A queue gives `QueuedMessage`s. */
   browse(pattern: DurablePattern, channel: string, query: BrowseQuery): Promise<(StoredMessage | QueuedMessage)[]>;
-  /** Discards what is kept, unsettled deliveries aside, and says how many. */
-  purge(pattern: DurablePattern, channel: string): Promise<number>;
-  /** Moves what waits in the queue `dlq.<name>` back to `<name>`, and says how many. */
-  restoreDeadLetters(deadLetterChannel: string): Promise<number>;
+  /** Looks at a bounded slice of all that is kept, delayed messages too. */
+  find(pattern: DurablePattern, channel: string, query: FindQuery): Promise<Found>;
+  /** Counts the dead letters in one slice of a queue. A cause and reason may come more than once. */
+  countDeaths(queue: string, from: number): Promise<Pick<Found, "next" | "outOfReach"> & { deaths: DeathCount[] }>;
+  /** Acts on these messages, or on all that are there now. A store's can only be discarded. */
+  act(pattern: DurablePattern, channel: string, action: Action, sequences?: readonly number[]): Promise<ActionResult>;
+  /** A paused queue takes messages in and delivers none, also after a restart. */
+  setPaused(queue: string, isPaused: boolean): Promise<void>;
   /** Keeps a channel in the list even while it is empty and unused. */
   create(pattern: Pattern, channel: string): Promise<void>;
-  /** Purges a channel and undoes `create`. A declared queue loses its bindings and its consumers too. */
+  /** Purges a channel and undoes `create` and a pause. A declared queue loses its bindings and its consumers too. */
   delete(pattern: Pattern, channel: string): Promise<void>;
   /** Writes a consistent copy of all data to a new file, which is a whole `stompgate.db`. */
   backup(file: string): Promise<void>;
+}
+
+/** Discards what is kept, unsettled deliveries aside, and says how many. */
+export async function purge(channels: ChannelManager, pattern: DurablePattern, channel: string): Promise<number> {
+  return (await channels.act(pattern, channel, { kind: "discard" })).count;
 }

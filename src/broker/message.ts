@@ -54,11 +54,13 @@ export interface QueuePolicy {
   readonly dedupId?: string;
 }
 
+export const CAUSES = ["rejected", "deliveries", "expired", "overflow"] as const;
+
 /** How a message became a dead letter. Of one that KubeMQ or data version 1 made, only the origin is sure. */
 export interface Death {
   /** The queue that it came from. */
   readonly origin: string;
-  readonly cause?: "rejected" | "deliveries" | "expired" | "overflow";
+  readonly cause?: (typeof CAUSES)[number];
   readonly reason?: string | undefined;
   readonly deliveries?: number;
   readonly at?: number;

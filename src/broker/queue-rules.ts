@@ -75,18 +75,32 @@ export class QueueRules {
     return declared.merged;
   }
 
+  /** What gave a queue one of its settings, unless that is the fallback. A rule's position counts from 1. */
+  sourceOf(
+    channel: string,
+    field: keyof QueueSettings,
+  ): "declaration" | { position: number; queue: string } | undefined {
+    if (this.#declared.get(channel)?.own[field] !== undefined) return "declaration";
+    const rule = this.#rulesFor(channel).find((each) => each[field] !== undefined);
+    return rule && { position: this.#list.indexOf(rule) + 1, queue: rule.queue };
+  }
+
   #byRules(channel: string): QueueSettings {
     if (this.#list.length === 0) return this.#fallback;
     const matches = this.#trie.match(channel);
     if (matches.length === 0) return this.#fallback;
     let settings = this.#merged.get(matches);
     if (!settings) {
-      const lastFirst = matches.toSorted((a, b) => b - a).map((position) => this.#list[position] as QueueRule);
-      const applying = lastFirst.filter(({ queue }) => !holdsDeadLetters(channel) || holdsDeadLetters(queue));
-      settings = Object.assign({}, this.#fallback, ...applying) as QueueSettings;
+      settings = Object.assign({}, this.#fallback, ...this.#rulesFor(channel).reverse()) as QueueSettings;
       this.#merged.set(matches, settings);
     }
     return settings;
+  }
+
+  #rulesFor(channel: string): QueueRule[] {
+    const positions = this.#trie.match(channel).toSorted((a, b) => a - b);
+    const rules = positions.map((position) => this.#list[position] as QueueRule);
+    return rules.filter(({ queue }) => !holdsDeadLetters(channel) || holdsDeadLetters(queue));
   }
 }
 

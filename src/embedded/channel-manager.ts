@@ -1,27 +1,29 @@
 import type { ActivityLog } from "../broker/activity.ts";
 import { BrokerError } from "../broker/errors.ts";
-import type {
-  BrokerTotals,
-  BrowseQuery,
-  ChannelInfo,
-  ChannelManager,
-  ChannelQuery,
-  DurablePattern,
-} from "../broker/management.ts";
 import {
-  originOfDeadLetters,
-  PATTERNS,
-  type Pattern,
-  type QueuedMessage,
-  type StoredMessage,
-} from "../broker/message.ts";
+  type Action,
+  type ActionResult,
+  type BrokerTotals,
+  type BrowseQuery,
+  type ChannelInfo,
+  type ChannelManager,
+  type ChannelQuery,
+  type DurablePattern,
+  type FindQuery,
+  type Found,
+  type FoundMessage,
+  purge,
+} from "../broker/management.ts";
+import { PATTERNS, type Pattern, type QueuedMessage, type StoredMessage } from "../broker/message.ts";
+import { nameMatcherOf } from "../broker/search.ts";
 import type { Committer } from "./committer.ts";
 import type { DeclaredQueues } from "./declared-queues.ts";
 import type { OpenQueues } from "./queue/open-queues.ts";
 import { decodeRows } from "./records.ts";
 import type { SteadyClock } from "./steady-clock.ts";
 import { explainFailure } from "./storage/data-folder.ts";
-import type { Questions, Storage } from "./storage/storage.ts";
+import { foundInQueue } from "./storage/finding.ts";
+import type { KeptChannel, Questions, Storage, TaskOutcome, Wait } from "./storage/storage.ts";
 import type { Store } from "./store.ts";
 
 export interface ManagedParts {
@@ -38,6 +40,11 @@ function isDurable(pattern: Pattern): pattern is DurablePattern {
   return pattern === "queues" || pattern === "store";
 }
 
+/** Without what only a queue's message has. */
+function asEvent({ channel, metadata, tags, body, id, clientId, sequence, timestamp }: StoredMessage): StoredMessage {
+  return { channel, metadata, tags, body, id, clientId, sequence, timestamp };
+}
+
 export class EmbeddedChannels implements ChannelManager {
   readonly #parts: ManagedParts;
 
@@ -47,31 +54,27 @@ export class EmbeddedChannels implements ChannelManager {
 
   async list(query: ChannelQuery): Promise<{ channels: ChannelInfo[]; total: number }> {
     const { activity, declarations } = this.#parts;
-    const { name: exact, search = "" } = query;
+    const { name: exact, offset, limit } = query;
+    const patterns = query.pattern ? [query.pattern] : PATTERNS;
+    const matches = nameMatcherOf(query);
+    if (query.order === "busy") {
+      const busy = activity.busiest(patterns).filter(([, name]) => matches(name));
+      const kept = await this.#ask("namedChannels", busy.slice(offset, offset + limit));
+      return { total: busy.length, channels: kept.map((each) => this.#describe(each)) };
+    }
     const namesOf = (pattern: Pattern): string[] => {
       const isQueue = pattern === "queues";
       if (exact === undefined)
         return [...new Set([...activity.names(pattern), ...(isQueue ? declarations.names() : [])])];
       return activity.has(pattern, exact) || (isQueue && declarations.of(exact)) ? [exact] : [];
     };
-    const declared = (name: string): Partial<ChannelInfo> | undefined => {
-      const declaration = declarations.of(name);
-      return declaration && { declaration, unusedSince: declarations.unusedSince(name) };
-    };
-    const inMemory = (query.pattern ? [query.pattern] : PATTERNS).flatMap((pattern) =>
+    const inMemory = patterns.flatMap((pattern) =>
       namesOf(pattern)
-        .filter((name) => name.includes(search))
+        .filter(matches)
         .map((name) => [pattern, name] as const),
     );
     const { channels, total } = await this.#ask("channels", query, inMemory);
-    return {
-      total,
-      channels: channels.map((kept) => ({
-        ...activity.describe(kept.pattern, kept.name),
-        ...(isDurable(kept.pattern) && kept),
-        ...(kept.pattern === "queues" && declared(kept.name)),
-      })),
-    };
+    return { total, channels: channels.map((each) => this.#describe(each)) };
   }
 
   totals(): Promise<BrokerTotals> {
@@ -84,21 +87,52 @@ export class EmbeddedChannels implements ChannelManager {
     query: BrowseQuery,
   ): Promise<(StoredMessage | QueuedMessage)[]> {
     const messages = decodeRows(await this.#ask("browse", pattern, channel, query), channel, 0);
-    return pattern === "queues"
-      ? messages.map((message) => this.#parts.clock.dated(message))
-      : messages.map(({ channel, metadata, tags, body, id, clientId, sequence, timestamp }) => {
-          return { channel, metadata, tags, body, id, clientId, sequence, timestamp };
-        });
+    return messages.map((message) => (pattern === "queues" ? this.#parts.clock.dated(message) : asEvent(message)));
   }
 
-  purge(pattern: DurablePattern, channel: string): Promise<number> {
-    return this.#empty(pattern, channel, undefined);
+  async find(pattern: DurablePattern, channel: string, query: FindQuery): Promise<Found> {
+    const { queues, clock } = this.#parts;
+    const held = query.state ? queues.of(channel).flatMap(({ holders }) => [...holders.keys()]) : [];
+    const { rows, waits, ...slice } = await this.#ask("find", pattern, channel, query, held);
+    const messages = decodeRows(rows, channel, 0).map((entry, index): FoundMessage => {
+      if (pattern === "store") return { message: asEvent(entry) };
+      const [consumer] = queues.of(channel).flatMap(({ holders }) => holders.get(entry.sequence) ?? []);
+      const { state, message } = foundInQueue(entry, waits[index] as Wait, consumer !== undefined);
+      return { state, message: clock.dated(message), holder: consumer?.receiver.holder };
+    });
+    return { ...slice, messages, outOfReach: 0 };
   }
 
-  async restoreDeadLetters(deadLetterChannel: string): Promise<number> {
-    const origin = originOfDeadLetters(deadLetterChannel);
-    if (!origin) throw new BrokerError("unsupported", "Only a queue named dlq.<name> has dead letters to move back.");
-    return this.#empty("queues", deadLetterChannel, origin);
+  async countDeaths(queue: string, from: number): ReturnType<ChannelManager["countDeaths"]> {
+    return { ...(await this.#ask("countDeaths", queue, from)), outOfReach: 0 };
+  }
+
+  async act(
+    pattern: DurablePattern,
+    channel: string,
+    action: Action,
+    named?: readonly number[],
+  ): Promise<ActionResult> {
+    const { committer, queues } = this.#parts;
+    if (pattern === "store" && action.kind !== "discard")
+      throw new BrokerError("unsupported", "A store's messages can only be discarded.");
+    const sequences = named && [...new Set(named)].sort((a, b) => a - b);
+    const result = { count: 0, held: 0, skipped: 0 };
+    let last: TaskOutcome = {};
+    while (!last.finished) {
+      const { after = 0, through } = last.acted ?? {};
+      last = await committer.runAfterPuts((puts) => {
+        if (pattern === "queues") for (const queue of queues.of(channel)) queue.releaseWaiting();
+        return { kind: "act", pattern, channel, action, sequences, after, through, puts };
+      });
+      for (const figure of ["count", "held", "skipped"] as const) result[figure] += last.acted?.[figure] ?? 0;
+    }
+    return sequences ? { ...result, skipped: sequences.length - result.count - result.held } : result;
+  }
+
+  async setPaused(channel: string, isPaused: boolean): Promise<void> {
+    await this.#parts.committer.run(() => ({ kind: "pause", channel, isPaused }));
+    this.#parts.queues.setPaused(channel, isPaused);
   }
 
   async create(pattern: Pattern, channel: string): Promise<void> {
@@ -109,9 +143,10 @@ export class EmbeddedChannels implements ChannelManager {
     const { committer, store, activity, declarations, queues } = this.#parts;
     if (pattern === "queues" && declarations.of(channel))
       await Promise.all([declarations.remove(channel), queues.emptied(channel)]);
-    else if (isDurable(pattern)) await this.purge(pattern, channel);
+    else if (isDurable(pattern)) await purge(this, pattern, channel);
     // A subscriber would take renumbered messages for ones it has had.
     await committer.run(() => ({ kind: "unpin", pattern, channel, forget: !store.hasSubscribers(channel) }));
+    if (pattern === "queues") queues.setPaused(channel, false);
     activity.forget(pattern, channel);
   }
 
@@ -119,23 +154,19 @@ export class EmbeddedChannels implements ChannelManager {
     return this.#ask("queueNames", prefix, after, limit);
   }
 
-  backup(file: string): Promise<void> {
-    return this.#ask("backup", file);
+  async backup(file: string): Promise<void> {
+    for (let isWhole = false; !isWhole; ) isWhole = await this.#ask("backUp", file);
   }
 
-  async #empty(pattern: DurablePattern, channel: string, to: string | undefined): Promise<number> {
-    const { committer, queues } = this.#parts;
-    let total = 0;
-    let through: number | undefined;
-    for (;;) {
-      const slice = await committer.runAfterPuts((puts) => {
-        if (pattern === "queues") for (const queue of queues.of(channel)) queue.releaseWaiting();
-        return { kind: "empty", pattern, channel, to, through, puts };
-      });
-      total += slice.count ?? 0;
-      through = slice.through;
-      if (slice.finished) return total;
-    }
+  #describe(kept: KeptChannel): ChannelInfo {
+    const { activity, declarations } = this.#parts;
+    const { pattern, name } = kept;
+    const declaration = pattern === "queues" ? declarations.of(name) : undefined;
+    return {
+      ...activity.describe(pattern, name),
+      ...(isDurable(pattern) && kept),
+      ...(declaration && { declaration, unusedSince: declarations.unusedSince(name) }),
+    };
   }
 
   #ask<K extends keyof Questions>(

@@ -35,6 +35,8 @@ export interface CommitObserver {
   readersOf(target: Target): readonly BatchReader[];
   /** Before the readers get their pages. */
   committed(targets: readonly Target[], outcome: Outcome): void;
+  /** How long the disk took. */
+  timed?: ((seconds: number) => void) | undefined;
   /** Every claim is void, and what the last commit did is unknown. */
   voided(error: BrokerError): void;
 }
@@ -261,6 +263,7 @@ export class Committer {
       batch.settlements.confirmed.resolve();
       return;
     }
+    const startedAt = this.#clock.elapsed();
     let outcome: Outcome;
     try {
       outcome = await this.#storage.commit(work);
@@ -269,6 +272,7 @@ export class Committer {
       this.#failed(batch, error);
       return;
     }
+    this.#observer.timed?.((this.#clock.elapsed() - startedAt) / 1000);
     this.#storedRules = work.rules ?? this.#storedRules;
     // Those who wait write their receipts first, so that a SEND's RECEIPT precedes the MESSAGE it causes.
     const applied = this.#confirm(batch, outcome);

@@ -37,7 +37,7 @@ import { NO_POLICY } from "./records.ts";
 import { Removals } from "./removals.ts";
 import { Responders } from "./responders.ts";
 import { SteadyClock } from "./steady-clock.ts";
-import { explainFailure, IN_MEMORY } from "./storage/data-folder.ts";
+import { explainFailure, IN_MEMORY, otherDatabasesIn } from "./storage/data-folder.ts";
 import { Database } from "./storage/database.ts";
 import { type Outcome, type SavedDeclaration, Sharing, type Storage } from "./storage/storage.ts";
 import { StorageThread } from "./storage/thread.ts";
@@ -57,6 +57,8 @@ export interface EmbeddedSettings {
   readonly dataDir: string;
   readonly maxDeliveries: number;
   readonly storeRetentionHours: number;
+  /** 0 is no limit. */
+  readonly storeMaxBytes?: number;
   readonly maxBufferedBytes?: number;
 }
 
@@ -81,19 +83,33 @@ export async function openEmbeddedBroker(settings: EmbeddedSettings, options: Em
   let steady: SteadyClock;
   let declarations: [string, SavedDeclaration][];
   let lastRemoval: number;
+  let paused: string[];
   try {
     steady = new SteadyClock(clock, log, retentionMs, await opened.ask("clock"));
     await opened.recover(steady.now());
     declarations = await opened.ask("declarations");
     lastRemoval = await opened.ask("lastRemoval");
+    paused = await opened.ask("pausedQueues");
+    if (!storage) await warnOfUnusedBackup(opened, settings.dataDir, log);
   } catch (cause) {
     await opened.close();
     throw new Error(`cannot use ${opened.name}: ${explainFailure(cause)}`, { cause });
   }
   const broker = new EmbeddedBroker(settings, opened, steady, lastRemoval, options);
   broker.useQueueRules(queueRules);
-  broker.declarations.restore(declarations);
+  broker.restore(declarations, paused);
   return broker;
+}
+
+async function warnOfUnusedBackup(storage: Storage, folder: string, log: StorageLog): Promise<void> {
+  const files = otherDatabasesIn(folder);
+  if (files.length === 0) return;
+  const { queued, delayed, stored } = await storage.ask("totals");
+  if (queued || delayed || stored) return;
+  log.warn("The server has no messages, and its folder has what looks like a backup, which it does not read", {
+    files: files.slice(0, 10).join(", "),
+    advice: "Stop the server and run: stompgate restore <file>",
+  });
 }
 
 function offerEvent(receiver: EventReceiver, message: Message): boolean {
@@ -120,6 +136,7 @@ class EmbeddedBroker implements HostBroker {
   readonly #store: Store;
   readonly #responders: Responders;
   readonly #maxUnwrittenBytes: number;
+  readonly #storeMaxBytes: number;
   #closing: Promise<void> | undefined;
 
   constructor(
@@ -138,6 +155,7 @@ class EmbeddedBroker implements HostBroker {
       readersOf: ({ pattern, channel }) =>
         pattern === "queues" ? this.#queues.of(channel).filter((queue) => queue.watchesPuts) : [],
       committed: (targets, outcome) => this.#committed(targets, outcome),
+      timed: options.onCommit,
       voided: (error) => {
         this.#lengths.clear();
         this.#maintenance.wakeBy(0);
@@ -150,6 +168,7 @@ class EmbeddedBroker implements HostBroker {
     this.#scheduler = scheduler;
     this.#events = new FanOut(scheduler);
     this.#maxUnwrittenBytes = settings.maxBufferedBytes ?? Number.POSITIVE_INFINITY;
+    this.#storeMaxBytes = settings.storeMaxBytes ?? 0;
     this.#activity = activity;
     this.#committer = committer;
     const queues = new OpenQueues({ committer, clock, counters, readAhead, rules }, activity, (queue, isUsed) =>
@@ -169,7 +188,7 @@ class EmbeddedBroker implements HostBroker {
     this.declarations = declarations;
     this.#store = new Store({ committer, scheduler, readAhead }, activity);
     this.#responders = new Responders(clock, activity, scheduler);
-    this.#maintenance = new Maintenance(committer, clock);
+    this.#maintenance = new Maintenance(committer, clock, this.#storeMaxBytes);
     this.channels = new EmbeddedChannels({
       storage,
       committer,
@@ -187,6 +206,11 @@ class EmbeddedBroker implements HostBroker {
 
   get lost(): Promise<Error> {
     return this.#committer.lost;
+  }
+
+  restore(declarations: readonly [string, SavedDeclaration][], paused: readonly string[]): void {
+    for (const queue of paused) this.#queues.setPaused(queue, true);
+    this.declarations.restore(declarations);
   }
 
   useQueueRules(rules: readonly QueueRule[]): void {
@@ -241,6 +265,11 @@ class EmbeddedBroker implements HostBroker {
   }
 
   storeEvent(message: Message): Promise<void> {
+    if (this.#storeMaxBytes > 0 && message.body.length > this.#storeMaxBytes)
+      throw new BrokerError(
+        "too large",
+        `The body is over STOMPGATE_STORE_MAX_BYTES, which is ${this.#storeMaxBytes}.`,
+      );
     return this.#keep("store", message, NO_POLICY);
   }
 
@@ -354,6 +383,7 @@ class EmbeddedBroker implements HostBroker {
 
   #committed(targets: readonly Target[], { timestamp, grown, lengths, expired, deadLettered, dueAt }: Outcome): void {
     for (const target of targets) if (target.pattern === "store") this.#store.appended(target, timestamp);
+    if (targets.some(({ pattern }) => pattern === "store")) this.#maintenance.noteStored();
     for (const channel of grown) {
       for (const queue of this.#queues.of(channel)) queue.grew();
       this.#wildcards.grew(channel);

@@ -7,16 +7,20 @@ const LONGEST_WAIT_MS = 60_000;
 /** Delayed messages that fall due close together share a commit. */
 const SHORTEST_WAIT_MS = 5;
 const RETRY_MS = 1000;
+/** The store can be over its limit by what comes in this time. */
+const STORE_CHECK_MS = 250;
 
-/** Wakes the storage when a delay or the wait for a retry ends, a message expires or retention is due. */
+/** Wakes the storage when a delay or the wait for a retry ends, a message expires, retention is due or the file is to shrink. */
 export class Maintenance {
   readonly #committer: Committer;
   readonly #clock: SteadyClock;
+  readonly #storeMaxBytes: number;
   readonly #alarm: Alarm;
   #running = false;
   #stopped = false;
 
-  constructor(committer: Committer, clock: SteadyClock) {
+  constructor(committer: Committer, clock: SteadyClock, storeMaxBytes: number) {
+    this.#storeMaxBytes = storeMaxBytes;
     this.#committer = committer;
     this.#clock = clock;
     this.#alarm = new Alarm(clock, () => void this.#run());
@@ -30,16 +34,26 @@ export class Maintenance {
     this.#alarm.setWithin(Math.min(Math.max(time - this.#clock.now(), SHORTEST_WAIT_MS), LONGEST_WAIT_MS));
   }
 
+  noteStored(): void {
+    if (this.#storeMaxBytes > 0) this.wakeBy(this.#clock.now() + STORE_CHECK_MS);
+  }
+
   stop(): void {
     this.#stopped = true;
     this.#alarm.cancel();
   }
 
   async #run(): Promise<void> {
-    if (this.#running) return;
+    // The run that is under way may have left too early to see what this one was called for.
+    if (this.#running) return this.wakeBy(0);
     this.#running = true;
     const outcome = await this.#committer
-      .run(() => ({ kind: "maintain", storedBefore: this.#clock.retainedFrom, clock: this.#clock.record }))
+      .run(() => ({
+        kind: "maintain",
+        storedBefore: this.#clock.retainedFrom,
+        storeMaxBytes: this.#storeMaxBytes,
+        clock: this.#clock.record,
+      }))
       .catch(() => undefined);
     this.#running = false;
     // A long job goes on at once, with its next slice.

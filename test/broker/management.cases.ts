@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { purge } from "../../src/broker/management.ts";
 import { eventually } from "../support/eventually.ts";
 import { uniqueName } from "../support/server.ts";
 import type { Open } from "./contract.test.ts";
@@ -54,10 +55,10 @@ export function managementCases(open: Open) {
     const { broker } = await open(t);
     const channel = uniqueName();
     await enqueueAll(broker, `dlq.${channel}`, numbers(70));
-    assert.equal(await broker.channels.restoreDeadLetters(`dlq.${channel}`), 70);
+    assert.equal((await broker.channels.act("queues", `dlq.${channel}`, { kind: "move back" })).count, 70);
     const restored = await broker.channels.browse("queues", channel, { after: 0, limit: 70, maxBytes: 100_000 });
     assert.deepEqual(restored.map(textOf), numbers(70));
-    assert.equal(await broker.channels.purge("queues", channel), 70);
+    assert.equal(await purge(broker.channels, "queues", channel), 70);
     await eventually(async () => {
       const { channels } = await broker.channels.list({ search: channel, offset: 0, limit: 10 });
       return channels.every(({ depth }) => depth === 0);

@@ -2,6 +2,7 @@ import assert from "node:assert/strict";
 import { cpSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
+import { purge } from "../../src/broker/management.ts";
 import { NO_TAGS, Tags } from "../../src/broker/tags.ts";
 import { OpenBatch } from "../../src/embedded/batch.ts";
 import { Lane } from "../../src/embedded/queue/lane.ts";
@@ -95,7 +96,7 @@ test("a purge spares unsettled deliveries and takes what was read ahead", async 
   await sendAll(client, "/queue/a", numbers(5000));
   await client.send("/queue/a", "delayed", { "x-delay": HOUR_MS });
   const held = await client.messages(2);
-  assert.equal(await server.broker.channels.purge("queues", "a"), 4999);
+  assert.equal(await purge(server.broker.channels, "queues", "a"), 4999);
   await client.ack(held[0]);
   await client.nack(held[1]);
   await client.send("/queue/a", "new");

@@ -1,6 +1,8 @@
 // What a client abandons must leave memory and the database as they were.
+
 import assert from "node:assert/strict";
 import { type TestContext, test } from "node:test";
+import { purge } from "../../src/broker/management.ts";
 import { Database } from "../../src/embedded/storage/database.ts";
 import { FaultyDisk } from "../faults/faulty-disk.ts";
 import { range } from "../faults/support.ts";
@@ -71,7 +73,7 @@ for (const [habit, play] of Object.entries(HABITS)) {
       const { broker, budget, sessions } = server;
       const queues = async () => (await broker.channels.list({ pattern: "queues", offset: 0, limit: 1 })).total;
       await eventually(async () => sessions.places.size === 0 && (await queues()) === 1, "the queues to go");
-      await broker.channels.purge("queues", "barrier");
+      await purge(broker.channels, "queues", "barrier");
       assert.deepEqual([budget.bytes, await rowsIn(database)], [0, before]);
     });
   }

@@ -1,8 +1,10 @@
 // Length limits, de-duplication, retry delays and expiry.
+
 import assert from "node:assert/strict";
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
+import { purge } from "../../src/broker/management.ts";
 import { NO_TAGS } from "../../src/broker/tags.ts";
 import { Sqlite } from "../../src/embedded/storage/sqlite.ts";
 import { FaultyDisk, FULL } from "../faults/faulty-disk.ts";
@@ -179,7 +181,7 @@ test("an id whose SEND was refused is not remembered, and dead letters and moves
   await worker.subscribe(Q, individual);
   await worker.nack(await worker.message(), { requeue: "false" });
   await sendOnce("2");
-  await server.broker.channels.restoreDeadLetters("dlq.q");
+  await server.broker.channels.act("queues", "dlq.q", { kind: "move back" });
   assert.deepEqual(texts(await worker.messages(2)), ["2", "1"]);
 });
 
@@ -223,7 +225,7 @@ test("an emptied queue goes on with its numbering for a day", async (t) => {
     sequences.push(
       (await server.broker.channels.browse("queues", "q", { after: 0, limit: 1, maxBytes: 9 }))[0].sequence,
     );
-    await server.broker.channels.purge("queues", "q");
+    await purge(server.broker.channels, "queues", "q");
   }
   assert.deepEqual(sequences, [1, 2, 1]);
 });

@@ -120,7 +120,7 @@ test("moving a dead letter back restores its priority and its group", async (t) 
   for (const _ of [1, 2]) await client.nack(await client.message(), { requeue: "false" });
   await client.call("UNSUBSCRIBE", { id: "0" });
   await sendGrouped(client, "1");
-  await server.broker.channels.restoreDeadLetters("dlq.q");
+  await server.broker.channels.act("queues", "dlq.q", { kind: "move back" });
   await client.subscribe(Q, individual);
   assert.deepEqual(texts(await client.messages(2)), ["a1!9", "1"]);
   await assertNothingComes(client);

@@ -429,7 +429,10 @@ class Simulation {
     // With a consumer there, some could die again before the move is over.
     if (this.#model.workers.some(({ queue }) => queue.endsWith(home))) return;
     const reports = waiting.map((job) => this.#model.moveBack(job));
-    assert.equal(await this.#broker.channels.restoreDeadLetters(`dlq.${home}`), waiting.length);
+    assert.equal(
+      (await this.#broker.channels.act("queues", `dlq.${home}`, { kind: "move back" })).count,
+      waiting.length,
+    );
     for (const report of reports) report("applied");
   }
 

@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import type { TestContext } from "node:test";
+import { purge } from "../../src/broker/management.ts";
 import { FrameDecoder } from "../../src/codec/decoder.ts";
 import { eventually } from "../support/eventually.ts";
 import { startTestServer } from "../support/server.ts";
@@ -97,8 +98,8 @@ export async function fuzzSessions(t: TestContext, sessions: number) {
     }),
   );
   async function purgeFuzzedChannels() {
-    await server.broker.channels.purge("store", "fuzz");
-    for (const name of ["fuzz", "dlq.fuzz", "__proto__"]) await server.broker.channels.purge("queues", name);
+    await purge(server.broker.channels, "store", "fuzz");
+    for (const name of ["fuzz", "dlq.fuzz", "__proto__"]) await purge(server.broker.channels, "queues", name);
   }
 
   await workload.progress();

@@ -1,8 +1,10 @@
 // A large message goes to the disk in pieces, and is still stored whole or not at all.
+
 import assert from "node:assert/strict";
 import { randomBytes } from "node:crypto";
 import { join } from "node:path";
 import { type TestContext, test } from "node:test";
+import { purge } from "../../src/broker/management.ts";
 import { Sqlite } from "../../src/embedded/storage/sqlite.ts";
 import { assertSound } from "../support/database.ts";
 import { eventually } from "../support/eventually.ts";
@@ -111,7 +113,7 @@ test("its pieces go when it is refused, repeated, acknowledged, purged or past i
   for (const destination of ["/queue/purged", "/topic-store/purged", "/topic-store/aged"])
     await client.send(destination, LARGE);
   for (const pattern of ["queues", "store"] as const)
-    assert.equal(await server.broker.channels.purge(pattern, "purged"), 1);
+    assert.equal(await purge(server.broker.channels, pattern, "purged"), 1);
   clock.advance(8 * 24 * 3_600_000);
   await assertNothingComes(client);
   await assertNoPiecesLeft();

@@ -1,7 +1,9 @@
 // One test for each habit of KubeMQ's that would lose, repeat or stall a message if the gateway ignored it.
+
 import assert from "node:assert/strict";
 import { type TestContext, test } from "node:test";
 import { Subscribe_EventsStoreType as Start, QueuesDownstreamRequestType as Type } from "../../gen/kubemq_pb.ts";
+import { purge } from "../../src/broker/management.ts";
 import type { SettingsInput } from "../../src/config.ts";
 import {
   ack,
@@ -357,7 +359,7 @@ test("a store channel that counts from 1 again is replayed from its first", asyn
 
 test("what KubeMQ cannot do is unsupported", async (t) => {
   const { gateway } = await setUp(t);
-  await assert.rejects(gateway.channels.purge("store", "log"), failsWith("unsupported"));
+  await assert.rejects(purge(gateway.channels, "store", "log"), failsWith("unsupported"));
   await assert.rejects(gateway.channels.backup("copy.db"), failsWith("unsupported"));
 });
 

@@ -84,7 +84,9 @@ wireTest("a dead letter says where, why and when it died, until it is moved back
   assert.deepEqual([corpse.headers.own, corpse.headers.redelivered], ["tag", undefined]);
   await client.call("UNSUBSCRIBE", { id: "0" });
 
-  await eventually(async () => (await server.broker.channels.restoreDeadLetters(`dlq.${wire.name}`)) === 1);
+  await eventually(
+    async () => (await server.broker.channels.act("queues", `dlq.${wire.name}`, { kind: "move back" })).count === 1,
+  );
   await client.subscribe(queue, individual);
   const revived = await client.message();
   assert.deepEqual([revived.headers.own, revived.lines.filter((line) => line.startsWith("stompgate-"))], ["tag", []]);

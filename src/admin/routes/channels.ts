@@ -3,11 +3,12 @@ import { pause } from "../../broker/clock.ts";
 import type { ChannelInfo, ChannelQuery } from "../../broker/management.ts";
 import { PATTERNS } from "../../broker/message.ts";
 import { describePurpose } from "../channel-kind.ts";
-import { channelName } from "../channel-name.ts";
+import { channelName, spellingsOf, writableChannelName } from "../channel-name.ts";
+import { settingsOf } from "../channel-settings.ts";
 import { type App, answers, auditOperator, isoTime, paging, refuse, search, success } from "../envelope.ts";
 import type { AdminOptions } from "../options.ts";
 import { MIN_WINDOW_MS, RateMeter } from "../rates.ts";
-import { Channel, Channels, type Shape } from "../shapes/index.ts";
+import { Channel, ChannelSettings, Channels, type Shape } from "../shapes/index.ts";
 
 const pattern = z.enum(PATTERNS);
 const order = z.enum(["name", "depth"]).default("name");
@@ -35,6 +36,7 @@ export function addChannels(app: App, options: AdminOptions): void {
       oldest_age_seconds: oldestTimestamp === null ? null : Math.max(clock.now() - oldestTimestamp, 0) / 1000,
       first_sequence: channel.firstSequence,
       last_sequence: channel.lastSequence,
+      paused: channel.isPaused === true,
       consumers: channel.consumers,
       unsettled: channel.unsettled,
       sent: channel.sent,
@@ -69,7 +71,10 @@ export function addChannels(app: App, options: AdminOptions): void {
       request: { query: z.object({ pattern: pattern.optional(), search, order, ...paging }) },
       responses: answers(Channels),
     },
-    async (context) => context.json(success(await list(context.req.valid("query"))), 200),
+    async (context) => {
+      const { search, ...query } = context.req.valid("query");
+      return context.json(success(await list({ ...query, spellings: search ? spellingsOf(search) : undefined })), 200);
+    },
   );
 
   app.openapi(
@@ -86,6 +91,39 @@ export function addChannels(app: App, options: AdminOptions): void {
       return context.json(success(channel ?? refuseUnknown(wanted.name)), 200);
     },
   );
+
+  app.openapi(
+    {
+      method: "get",
+      path: "/api/channels/{pattern}/{name}/settings",
+      summary: "The settings that apply to a channel, and what gave each",
+      request: { params: z.object({ pattern, name: z.string() }) },
+      responses: answers(ChannelSettings),
+    },
+    (context) => {
+      const { pattern, name } = context.req.valid("param");
+      return context.json(success({ settings: settingsOf(options, pattern, name) }), 200);
+    },
+  );
+
+  for (const verb of ["pause", "resume"] as const) {
+    app.openapi(
+      {
+        method: "post",
+        path: `/api/channels/queues/{name}/${verb}`,
+        summary:
+          verb === "pause" ? "Stop a queue's deliveries, also past a restart; it still takes messages" : "Undo a pause",
+        request: { params: z.object({ name: writableChannelName }) },
+        responses: answers(z.null()),
+      },
+      async (context) => {
+        const { name } = context.req.valid("param");
+        await broker.channels.setPaused(name, verb === "pause");
+        auditOperator(options, context, verb, { channel: name });
+        return context.json(success(null), 200);
+      },
+    );
+  }
 
   app.openapi(
     {

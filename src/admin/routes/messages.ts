@@ -1,83 +1,151 @@
 import { z } from "@hono/zod-openapi";
-import type { DurablePattern } from "../../broker/management.ts";
-import { originOfDeadLetters, type QueuedMessage, type StoredMessage } from "../../broker/message.ts";
-import { channelName } from "../channel-name.ts";
-import { describeContent } from "../content.ts";
-import { type App, answers, auditOperator, FAILURE, isoTime, refuse, success } from "../envelope.ts";
+import { getExtension } from "hono/utils/mime";
+import type { ChannelManager, DeathCount, FindQuery, Found } from "../../broker/management.ts";
+import { filters } from "../../broker/search.ts";
+import { type App, answers, auditOperator, FAILURE, refuse, success } from "../envelope.ts";
+import {
+  channelParams,
+  describeMessage,
+  filter,
+  findOne,
+  type KeptChannel,
+  queueParams,
+  sameMessage,
+  sequence,
+  whole,
+} from "../kept-messages.ts";
 import type { AdminOptions } from "../options.ts";
-import { Affected, type KeptMessage, Messages, type Shape } from "../shapes/index.ts";
+import { DeadLetterGroups, KeptMessage, Messages, type Shape } from "../shapes/index.ts";
+import { attachment, stream } from "../streaming.ts";
 
 const MAX_PAGE_BYTES = 4 * 1024 * 1024;
-const PIECE_BYTES = 64 * 1024;
+/** One request's share of a search, so that its caller sees progress and can stop. */
+const MAX_SLICES = 20;
+const MAX_GROUPS = 100;
+/** Reasons can all differ. Those that come after this many are only counted. */
+const MAX_COUNTED_GROUPS = 10_000;
 
-const params = z.object({ pattern: z.enum(["queues", "store"]), name: channelName });
-const whole = z.coerce.number().int();
-const query = z.object({
-  after: whole.min(0).default(0).describe("Only messages with a higher sequence"),
+const max_body_bytes = whole.min(0).max(MAX_PAGE_BYTES).default(65_536);
+const oneMessage = channelParams.extend({ sequence });
+const pageQuery = z.object({
+  after: whole.min(0).optional().describe("Only messages with a higher sequence"),
+  before: whole.min(1).optional().describe("The last messages with a lower sequence"),
   limit: whole.min(1).max(1000).default(50),
-  max_body_bytes: whole.min(0).max(MAX_PAGE_BYTES).default(65_536),
+  max_body_bytes,
+  ...filter,
 });
 
-/** A sender chooses these, and may name a time that no calendar holds. */
-function timeOrNull(time: number | undefined): string | null {
-  return time === undefined ? null : isoTime(Math.min(time, Date.UTC(9999, 11, 31)));
-}
-
-function describe(message: StoredMessage | QueuedMessage, maxBodyBytes: number): Shape<typeof KeptMessage> {
-  const queued = "deliveries" in message ? message : undefined;
+async function readPage(
+  channels: ChannelManager,
+  { pattern, name }: KeptChannel,
+  query: FindQuery,
+  maxBodyBytes: number,
+): Promise<Shape<typeof Messages>> {
+  const first = await channels.find(pattern, name, query);
+  const messages: Shape<typeof KeptMessage>[] = [];
+  let [next, scanned, bytes] = [first.next, 0, 0];
+  let slice: Found | undefined = first;
+  for (let slices = 1; slice; slices++) {
+    for (const found of slice.messages) {
+      messages.push(describeMessage(found, maxBodyBytes));
+      bytes += Math.min(found.message.body.length, maxBodyBytes) + found.message.tags.bytes.length;
+    }
+    scanned += slice.scanned;
+    next = slice.next;
+    const limit = query.limit - messages.length;
+    if (next === undefined || limit === 0 || bytes >= MAX_PAGE_BYTES / 2 || slices === MAX_SLICES) break;
+    // A damaged message's error belongs to the page that starts with it.
+    slice = await channels.find(pattern, name, { ...query, from: next, limit }).catch(() => undefined);
+  }
+  const { backwards, from } = query;
+  const behind = first.anyBehind ? (messages[0]?.sequence ?? from + (backwards ? -1 : 1)) : null;
   return {
-    sequence: message.sequence,
-    timestamp: isoTime(message.timestamp),
-    client_id: message.clientId || null,
-    deliveries: queued?.deliveries ?? null,
-    deliver_at: timeOrNull(queued?.policy.deliverAt),
-    expires_at: timeOrNull(queued?.policy.expiresAt),
-    dead_lettered_from: queued?.death?.origin ?? null,
-    topic: message.topic ?? null,
-    ...describeContent(message, maxBodyBytes),
+    messages: backwards ? messages.reverse() : messages,
+    next_after: backwards ? behind : (next ?? null),
+    previous_before: backwards ? (next ?? null) : behind,
+    scanned,
+    out_of_reach: first.outOfReach,
   };
 }
 
-/** A peer has a deadline for each piece, so a large body in one piece would be cut off on a slow link. */
-function inPieces(body: Uint8Array): ReadableStream<Uint8Array> {
-  let sent = 0;
-  return new ReadableStream({
-    pull(stream) {
-      if (sent < body.length) stream.enqueue(body.subarray(sent, sent + PIECE_BYTES));
-      else stream.close();
-      sent += PIECE_BYTES;
-    },
-  });
+async function groupDeadLetters(
+  channels: ChannelManager,
+  name: string,
+  signal: AbortSignal,
+): Promise<Shape<typeof DeadLetterGroups>> {
+  const [queue] = (await channels.list({ pattern: "queues", name, offset: 0, limit: 1 })).channels;
+  const counts = new Map<string, DeathCount>();
+  let [total, outOfReach] = [0, 0];
+  for (
+    let from: number | undefined = 0;
+    from !== undefined && from < (queue?.lastSequence ?? Infinity) && !signal.aborted;
+  ) {
+    const slice = await channels.countDeaths(name, from);
+    for (const death of slice.deaths) {
+      const key = `${death.cause ?? ""} ${death.reason ?? ""}`;
+      const known = counts.get(key)?.count ?? 0;
+      if (known > 0 || counts.size < MAX_COUNTED_GROUPS) counts.set(key, { ...death, count: known + death.count });
+      total += death.count;
+    }
+    [from, outOfReach] = [slice.next, slice.outOfReach];
+  }
+  const largest = [...counts.values()].sort((a, b) => b.count - a.count).slice(0, MAX_GROUPS);
+  return {
+    groups: largest.map(({ cause = null, reason = null, count }) => ({ cause, reason, count })),
+    others: largest.reduce((rest, { count }) => rest - count, total),
+    out_of_reach: outOfReach,
+  };
+}
+
+/** With its dot. A sender chose the type, so the file is offered as plain bytes whatever it is called. */
+function extensionOf(contentType = ""): string {
+  const type = contentType.replace(/;.*/s, "").trim().toLowerCase();
+  const extension = getExtension(type) ?? /[+/](json|xml|yaml)$/.exec(type)?.[1] ?? (type.startsWith("text/") && "txt");
+  return extension ? `.${extension}` : "";
 }
 
 export function addMessages(app: App, options: AdminOptions): void {
   const { channels } = options.broker;
 
-  /** A page can end early for its size, or before a damaged message, whose error belongs to the next page. */
-  function holdsMore(pattern: DurablePattern, name: string, after: number): Promise<boolean> {
-    return channels.browse(pattern, name, { after, limit: 1, maxBytes: 1 }).then(
-      ({ length }) => length > 0,
-      () => true,
-    );
-  }
-
   app.openapi(
     {
       method: "get",
       path: "/api/channels/{pattern}/{name}/messages",
-      summary: "Browse a queue or store without consuming",
-      request: { params, query },
+      summary: "Browse or search a queue or store without consuming",
+      request: { params: channelParams, query: pageQuery },
       responses: answers(Messages),
     },
     async (context) => {
-      const { pattern, name } = context.req.valid("param");
-      const { after, limit, max_body_bytes } = context.req.valid("query");
-      const found = await channels.browse(pattern, name, { after, limit: limit + 1, maxBytes: MAX_PAGE_BYTES });
-      const messages = found.slice(0, limit).map((message) => describe(message, max_body_bytes));
-      const last = messages.at(-1)?.sequence;
-      const more = last !== undefined && (found.length > limit || (await holdsMore(pattern, name, last)));
-      auditOperator(options, context, "browse", { pattern, channel: name, count: messages.length });
-      return context.json(success({ messages, next_after: more ? last : null }), 200);
+      const channel = context.req.valid("param");
+      const { after, before, max_body_bytes, ...rest } = context.req.valid("query");
+      if (after && before) refuse(400, "Give after or before, not both");
+      const query = { ...rest, from: before ?? after ?? 0, backwards: before !== undefined };
+      const page = await readPage(channels, channel, query, max_body_bytes);
+      const count = page.messages.length;
+      if (count > 0 || !(after && filters(query)))
+        auditOperator(options, context, "browse", {
+          pattern: channel.pattern,
+          channel: channel.name,
+          count,
+          search: rest.search,
+        });
+      return context.json(success(page), 200);
+    },
+  );
+
+  app.openapi(
+    {
+      method: "get",
+      path: "/api/channels/{pattern}/{name}/messages/{sequence}",
+      summary: "One message",
+      request: { params: oneMessage, query: sameMessage.extend({ max_body_bytes }) },
+      responses: answers(KeptMessage),
+    },
+    async (context) => {
+      const [wanted, query] = [context.req.valid("param"), context.req.valid("query")];
+      const found = await findOne(channels, wanted, query);
+      auditOperator(options, context, "browse", { pattern: wanted.pattern, channel: wanted.name, count: 1 });
+      return context.json(success(describeMessage(found, query.max_body_bytes)), 200);
     },
   );
 
@@ -86,52 +154,36 @@ export function addMessages(app: App, options: AdminOptions): void {
       method: "get",
       path: "/api/channels/{pattern}/{name}/messages/{sequence}/body",
       summary: "One message's whole body, as it is",
-      request: { params: params.extend({ sequence: whole.min(1) }) },
+      request: { params: oneMessage, query: sameMessage },
       responses: { 200: { description: "The bytes" }, default: FAILURE },
     },
     async (context) => {
-      const { pattern, name, sequence } = context.req.valid("param");
-      const [message] = await channels.browse(pattern, name, { after: sequence - 1, limit: 1, maxBytes: 1 });
-      if (message?.sequence !== sequence) refuse(404, `${name} no longer holds a message ${sequence}`);
-      auditOperator(options, context, "browse", { pattern, channel: name, count: 1 });
-      return context.body(inPieces(message.body), 200, {
-        "Content-Type": "application/octet-stream",
-        "Content-Length": String(message.body.length),
-        "Content-Disposition": `attachment; filename="message-${sequence}"`,
+      const wanted = context.req.valid("param");
+      const { body, tags } = (await findOne(channels, wanted, context.req.valid("query"))).message;
+      auditOperator(options, context, "browse", { pattern: wanted.pattern, channel: wanted.name, count: 1 });
+      const name = `message-${wanted.sequence}${extensionOf(tags.get("content-type"))}`;
+      return stream(context, options.outsideClock, {
+        headers: {
+          "Content-Type": "application/octet-stream",
+          "Content-Length": String(body.length),
+          ...attachment(name),
+        },
+        chunks: [body],
       });
     },
   );
 
   app.openapi(
     {
-      method: "delete",
-      path: "/api/channels/{pattern}/{name}/messages",
-      summary: "Purge a queue or store; unsettled deliveries stay",
-      request: { params },
-      responses: answers(Affected),
+      method: "get",
+      path: "/api/channels/queues/{name}/dead-letters",
+      summary: "A queue's dead letters, counted by cause and reason",
+      request: { params: queueParams },
+      responses: answers(DeadLetterGroups),
     },
     async (context) => {
-      const { pattern, name } = context.req.valid("param");
-      const count = await channels.purge(pattern, name);
-      auditOperator(options, context, "purge", { pattern, channel: name, count });
-      return context.json(success({ count }), 200);
-    },
-  );
-
-  app.openapi(
-    {
-      method: "post",
-      path: "/api/channels/queues/{name}/move-back",
-      summary: "Move the dead letters in dlq.<queue> back to <queue>",
-      request: { params: z.object({ name: channelName }) },
-      responses: answers(Affected),
-    },
-    async (context) => {
-      const { name } = context.req.valid("param");
-      if (!originOfDeadLetters(name)) refuse(400, `${name} is not a dead-letter queue; its own is dlq.${name}`);
-      const count = await channels.restoreDeadLetters(name);
-      auditOperator(options, context, "move_back", { channel: name, count });
-      return context.json(success({ count }), 200);
+      const groups = await groupDeadLetters(channels, context.req.valid("param").name, context.req.raw.signal);
+      return context.json(success(groups), 200);
     },
   );
 }

@@ -32,6 +32,7 @@ export function addReports(app: App, { monitor }: AdminOptions): void {
       const rows = matching(monitor.warnings.list(), query.search, ({ kind, destination, client }) => [
         kind,
         destination,
+        ...Object.values(WARNINGS[kind]),
         ...Object.values(client),
       ]);
       const warnings = pageOf(rows, query).map(({ kind, destination, client, ...seen }) => ({
@@ -56,7 +57,7 @@ export function addReports(app: App, { monitor }: AdminOptions): void {
     (context) => {
       const query = context.req.valid("query");
       const uses = monitor.compatibility.list();
-      const rows = matching(uses, query.search, (use) => [use.name, ...use.clients.keys()]);
+      const rows = matching(uses, query.search, (use) => [use.name, use.outcome, use.advice, ...use.clients.keys()]);
       const features = pageOf(rows, query).map(({ kind, name, outcome, advice, clients, remedy: _, ...seen }) => ({
         kind,
         name,
@@ -85,7 +86,7 @@ export function addReports(app: App, { monitor }: AdminOptions): void {
       const query = context.req.valid("query");
       const rows = matching(monitor.auditTrail.recent(), query.search, (row) => [
         row.event,
-        ...Object.values(row.fields),
+        ...Object.entries(row.fields).map((field) => field.join(" ")),
       ]);
       const events = pageOf(rows, query).map((row) => ({ ...row, time: isoTime(row.time) }));
       return context.json(success({ events, total: rows.length }), 200);

@@ -1,5 +1,6 @@
 import { z } from "zod";
-import { PATTERNS } from "../../broker/message.ts";
+import { MESSAGE_STATES } from "../../broker/management.ts";
+import { CAUSES, PATTERNS } from "../../broker/message.ts";
 import { count, time } from "./basics.ts";
 
 export const Content = z.object({
@@ -13,7 +14,7 @@ export const Content = z.object({
 
 const DeadLetter = z.object({
   origin: z.string().describe("The queue that it came from"),
-  cause: z.enum(["rejected", "deliveries", "expired", "overflow"]).nullable(),
+  cause: z.enum(CAUSES).nullable(),
   reason: z.string().nullable(),
   attempts: count.nullable(),
   at: time.nullable(),
@@ -23,7 +24,7 @@ export const KeptMessage = Content.extend({
   sequence: count,
   timestamp: time,
   client_id: z.string().nullable(),
-  state: z.enum(["waiting", "held", "delayed", "retry"]).nullable().describe("null in a store"),
+  state: z.enum(MESSAGE_STATES).nullable().describe("null in a store"),
   held_by: z.object({ connection_id: z.string(), client_id: z.string() }).nullable(),
   priority: count.nullable(),
   group: z.string().nullable(),

@@ -24,6 +24,7 @@ export class Consumers {
   /** The leases of all who ever were here. */
   held = 0;
   single = false;
+  isPaused = false;
   readonly #everyone: Everyone;
   readonly #turns = new Turns<Consumer, number>((consumer) => this.creditOf(consumer));
   /** Those with leases that are settling, who may have left the line for it. */
@@ -75,6 +76,7 @@ export class Consumers {
 
   /** A single consumer starts once the one before it has settled all that it had. */
   creditAfterCommit(consumer: Consumer): number {
+    if (this.isPaused) return 0;
     const only = this.#only;
     if (only && (consumer !== only || consumer.held < this.#everyone.held)) return 0;
     return this.all.has(consumer) ? consumer.receiver.credit() : 0;

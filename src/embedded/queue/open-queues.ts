@@ -16,6 +16,7 @@ export class OpenQueues implements QueueRegistry {
   /** The lists are replaced, never changed. */
   readonly #byChannel = new Map<string, readonly Queue[]>();
   readonly #emptying = new Map<string, Promise<unknown>>();
+  readonly #paused = new Set<string>();
 
   constructor(services: QueueServices, activity: ActivityLog, onUse: (channel: string, isUsed: boolean) => void) {
     this.#services = services;
@@ -39,6 +40,16 @@ export class OpenQueues implements QueueRegistry {
     return this.#emptying.has(channel);
   }
 
+  isPaused(channel: string): boolean {
+    return this.#paused.has(channel);
+  }
+
+  setPaused(channel: string, isPaused: boolean): void {
+    if (isPaused) this.#paused.add(channel);
+    else if (!this.#paused.delete(channel)) return;
+    for (const queue of this.of(channel)) queue.reconsider();
+  }
+
   emptied(channel: string): Promise<unknown> | undefined {
     return this.#emptying.get(channel);
   }
@@ -55,6 +66,7 @@ export class OpenQueues implements QueueRegistry {
   /** Fails its consumers. Later ones get nothing until it is `emptied`. */
   discard(channel: string, emptied: Promise<void>): void {
     this.#emptying.set(channel, emptied);
+    this.#paused.delete(channel);
     void emptied.then(() => {
       if (this.emptied(channel) === emptied) this.#emptying.delete(channel);
       for (const queue of this.of(channel)) queue.grew();

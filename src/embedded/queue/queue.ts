@@ -35,6 +35,7 @@ export interface QueueRegistry {
   of(channel: string): readonly Queue[];
   /** Nothing of it may be claimed for now. */
   isEmptying(channel: string): boolean;
+  isPaused(channel: string): boolean;
   consumerLeft(queue: Queue): void;
   retire(queue: Queue): void;
 }
@@ -51,11 +52,12 @@ export class Queue implements BatchReader<Claimed>, Lessor, DispatchHost {
   readonly consumers: Consumers;
   readonly window: Window;
   readonly groups = new HeldGroups();
+  /** Who has each unsettled delivery, by sequence. */
+  readonly holders = new Map<number, Consumer>();
   readonly #dispatcher: Dispatcher;
   readonly #expiry: Alarm;
   /** The groups whose followers the batch with the disk asks for. Absent if this queue has no claim in it. */
   #planned: Map<string, HeldGroup> | undefined;
-  #unsettled = 0;
   #everClaimed = false;
   #dispatchDue = false;
   #retired = false;
@@ -105,10 +107,11 @@ export class Queue implements BatchReader<Claimed>, Lessor, DispatchHost {
     return { live: undefined, resume, close: () => this.#unsubscribe(consumer) };
   }
 
-  /** The rules may have changed. */
+  /** The rules, or whether it is paused, may have changed. */
   reconsider(): void {
     this.settings = this.services.rules.of(this.channel);
     this.consumers.single = this.settings.singleConsumer;
+    this.consumers.isPaused = this.#registry.isPaused(this.channel);
     for (const consumer of this.consumers.all) this.consumers.resume(consumer);
     if (this.consumers.all.size > 0) this.#scheduleDispatch();
   }
@@ -187,7 +190,7 @@ export class Queue implements BatchReader<Claimed>, Lessor, DispatchHost {
     const refusal = defer();
     refusal.reject(error);
     this.voided = refusal.promise;
-    this.#activity.unsettled -= this.#unsettled;
+    this.#activity.unsettled -= this.holders.size;
     this.#retire();
     this.fail(error);
   }
@@ -200,7 +203,7 @@ export class Queue implements BatchReader<Claimed>, Lessor, DispatchHost {
   }
 
   ended(lease: QueueLease, ending: Ending, settling: boolean): void {
-    this.#unsettled--;
+    this.holders.delete(lease.sequence);
     this.#activity.unsettled--;
     if (lease.isRetry && ending !== "returned") this.#dispatcher.share.noteOutcome(ending === "done");
     if (!settling) {
@@ -220,7 +223,7 @@ export class Queue implements BatchReader<Claimed>, Lessor, DispatchHost {
     if (ending === "returned") this.#dispatcher.returning--;
     if (!applied) {
       // It is open again, and about to be put back.
-      this.#unsettled++;
+      this.holders.set(lease.sequence, consumer);
       this.#activity.unsettled++;
       this.consumers.noteLeased(consumer);
       if (heldGroup) heldGroup.claimed++;
@@ -257,7 +260,7 @@ export class Queue implements BatchReader<Claimed>, Lessor, DispatchHost {
 
   deliver(entry: Entry, consumer: Consumer, group: HeldGroup | undefined): void {
     this.consumers.noteLeased(consumer);
-    this.#unsettled++;
+    this.holders.set(entry.sequence, consumer);
     this.#activity.unsettled++;
     this.#activity.delivered++;
     consumer.receiver.deliver(this.services.clock.dated(entry), new QueueLease(this, entry, consumer, group));

@@ -36,7 +36,7 @@ class WildcardSubscription {
       return;
     if (receiver.mayRead?.(channel) === false) return;
     if (this.#joined.size >= this.#sweepAt) this.#sweep();
-    const { settlesInOrder, selector, exclusive } = receiver;
+    const { settlesInOrder, selector, exclusive, holder } = receiver;
     const credit = (): number => {
       const room = receiver.mayRead?.(channel) === false ? 0 : receiver.credit();
       if (room <= 0) this.#waiting.add(channel);
@@ -50,7 +50,7 @@ class WildcardSubscription {
     try {
       this.#joined.set(
         channel,
-        this.#queues.subscribe(channel, { settlesInOrder, selector, exclusive, credit, deliver, fail }),
+        this.#queues.subscribe(channel, { settlesInOrder, selector, exclusive, holder, credit, deliver, fail }),
       );
     } catch (error) {
       receiver.fail(error as BrokerError);

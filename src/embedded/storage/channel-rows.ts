@@ -15,17 +15,18 @@ export interface ChannelRow {
   /** No entry with a higher sequence is claimed. */
   claimed: number;
   pinned: number;
+  paused: number;
   /** The entries up to this sequence were there when the queue was removed. */
   removedThrough: number;
 }
 
 const SELECT = `SELECT id, pattern, name, last_sequence AS lastSequence, depth, bytes, delayed,
-  delayed_bytes AS delayedBytes, claimed, pinned, removed_through AS removedThrough FROM channels`;
+  delayed_bytes AS delayedBytes, claimed, pinned, paused, removed_through AS removedThrough FROM channels`;
 const UPDATE = `UPDATE channels SET last_sequence = ?, depth = ?, bytes = ?, delayed = ?, delayed_bytes = ?, claimed = ?,
-  pinned = ?, removed_through = ? WHERE id = ?`;
+  pinned = ?, paused = ?, removed_through = ? WHERE id = ?`;
 // biome-ignore format: a list of names
 const COUNTS = [
-  "lastSequence", "depth", "bytes", "delayed", "delayedBytes", "claimed", "pinned", "removedThrough",
+  "lastSequence", "depth", "bytes", "delayed", "delayedBytes", "claimed", "pinned", "paused", "removedThrough",
 ] as const;
 /** An emptied queue goes on with its numbering for this long, so that a sequence names one message to an operator. */
 const REMEMBERED_MS = 24 * 3_600_000;
@@ -44,8 +45,8 @@ export function count(row: ChannelRow, change: 1 | -1, size: number, delayed: bo
 }
 
 /** Its row is not kept. */
-export function isEmpty({ depth, delayed, claimed, pinned }: ChannelRow): boolean {
-  return depth + delayed + claimed + pinned === 0;
+export function isEmpty({ depth, delayed, claimed, pinned, paused }: ChannelRow): boolean {
+  return depth + delayed + claimed + pinned + paused === 0;
 }
 
 export function lengthOf({ depth, delayed, bytes, delayedBytes }: ChannelRow): QueueLength {
@@ -88,6 +89,7 @@ export class ChannelRows {
       delayedBytes: 0,
       claimed: 0,
       pinned: 0,
+      paused: 0,
       removedThrough: 0,
     });
     const emptied = EMPTIED[pattern];

@@ -1,5 +1,5 @@
 // Nothing here may open the database file itself: closing any descriptor of it would drop SQLite's lock.
-import { accessSync, constants, mkdirSync, statSync, writeFileSync } from "node:fs";
+import { accessSync, constants, mkdirSync, readdirSync, statSync, writeFileSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { migrate, versionOf } from "./schema.ts";
 import { Sqlite } from "./sqlite.ts";
@@ -52,6 +52,12 @@ export async function openDataFolder(folder: string, report: Report): Promise<Sq
     sqlite?.close();
     throw new Error(`cannot use ${file}: ${explainFailure(cause)}`, { cause });
   }
+}
+
+/** Files in the folder that look like a backup, and are not the one that is opened. */
+export function otherDatabasesIn(folder: string): string[] {
+  const names = folder === IN_MEMORY ? [] : readdirSync(folder);
+  return names.filter((name) => name !== DATABASE_FILE && /\.db\b(?!-)/i.test(name));
 }
 
 /** SQLite's message, with what to do about it where we know. */

@@ -1,6 +1,7 @@
 import { overflowOf, QueueRules } from "../../broker/queue-rules.ts";
 import { isEmpty, lengthOf } from "./channel-rows.ts";
 import { claimFollowers, claimReady, type Followers, recoverClaims } from "./claims.ts";
+import { DataFile } from "./data-file.ts";
 import { databaseFileIn, explainFailure, IN_MEMORY, openDataFolder } from "./data-folder.ts";
 import { lastTimestampIn, nextTimestamp } from "./dates.ts";
 import { recoverDeclarations } from "./declarations.ts";
@@ -26,6 +27,8 @@ export class Database implements Storage {
   readonly #questions: Questions;
   /** Deliveries are not counted here, so their limit is never asked for. */
   readonly #rules = new QueueRules(Number.POSITIVE_INFINITY);
+  /** Absent in memory. */
+  readonly #file: DataFile | undefined;
   #memory: Memory;
   #room: DiskRoom | undefined;
   #lastTimestamp = 0;
@@ -35,7 +38,8 @@ export class Database implements Storage {
     this.name = name;
     this.#sqlite = sqlite;
     this.#memory = freshMemory(sqlite);
-    this.#questions = questionsAbout(sqlite, () => this.#lastTimestamp);
+    this.#file = name === IN_MEMORY ? undefined : new DataFile(name, sqlite);
+    this.#questions = questionsAbout(sqlite, this.#file, () => this.#lastTimestamp);
   }
 
   static async open(folder: string, report: Report = () => {}): Promise<Database> {
@@ -64,7 +68,8 @@ export class Database implements Storage {
     for (;;) {
       const known = damaged.size;
       try {
-        return this.#transact(batch, (transaction) => carryOut(transaction, batch, { noRoom, damaged, turn }));
+        const outcome = this.#transact(batch, (transaction) => carryOut(transaction, batch, { noRoom, damaged, turn }));
+        return { ...outcome, dueAt: Math.min(outcome.dueAt, this.#shrinkAfter(batch)) };
       } catch (error) {
         if (damaged.size === known) throw error;
       }
@@ -96,6 +101,19 @@ export class Database implements Storage {
   }
 
   async close(): Promise<void> {
+    if (this.#file) this.#file.close(() => this.#closeSqlite());
+    else this.#closeSqlite();
+  }
+
+  #shrinkAfter({ now, settlements, units, tasks }: Batch): number {
+    if (!this.#file || settlements.length + units.length + tasks.length === 0) return Number.POSITIVE_INFINITY;
+    return this.#file.shrink(
+      now,
+      tasks.some(({ kind }) => kind === "maintain"),
+    );
+  }
+
+  #closeSqlite(): void {
     try {
       // libsql really closes only once its statements are collected, so fold the log in and give up the lock by hand.
       this.#sqlite.exec("PRAGMA journal_mode = DELETE; PRAGMA locking_mode = NORMAL; SELECT 1 FROM sqlite_schema");

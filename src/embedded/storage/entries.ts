@@ -2,7 +2,7 @@
 // later time. A group has one entry that is not blocked, or several that are all claimed for one consumer.
 import type { DeadLetter } from "../../broker/fate.ts";
 import { DEFAULT_PRIORITY, type Death } from "../../broker/message.ts";
-import { expiryOf } from "../../broker/queue-rules.ts";
+import { expiryOf, holdsDeadLetters } from "../../broker/queue-rules.ts";
 import { type ChannelRow, count } from "./channel-rows.ts";
 import type { EntrySettlement } from "./storage.ts";
 import type { Transaction } from "./transaction.ts";
@@ -14,7 +14,9 @@ export interface EntryRow {
   readonly record: number;
   readonly size: number;
   readonly priority: number;
+  readonly claimed: number;
   readonly deliveries: number;
+  readonly visible_at: number | null;
   readonly expires_at: number | null;
   readonly group_name: string | null;
   readonly reason: string | null;
@@ -24,8 +26,8 @@ export interface EntryRow {
 /** A dead letter is in no group and has no priority, but gets both back if it is moved. */
 type Grave = Death & { readonly priority?: number; readonly group?: string | null };
 
-export const SELECT_ENTRIES = `SELECT channel, delayed, sequence, record, size, priority, deliveries, expires_at, group_name,
-  reason, death FROM entries`;
+export const SELECT_ENTRIES = `SELECT channel, delayed, sequence, record, size, priority, claimed, deliveries, visible_at,
+  expires_at, group_name, reason, death FROM entries`;
 export const ONE_ENTRY = "channel = ? AND delayed = ? AND sequence = ?";
 export const UNCLAIM = "claimed = 0, blocked = group_name IS NOT NULL";
 export const RUN = "channel = ? AND delayed = ? AND sequence BETWEEN ? AND ?";
@@ -36,13 +38,21 @@ const DELETE_ENTRIES = `DELETE FROM entries WHERE ${RUN}`;
 const RELEASE_RUN = `UPDATE OR FAIL entries SET ${UNCLAIM} WHERE ${RUN} RETURNING expires_at`;
 const DEFER = `UPDATE OR FAIL entries SET ${UNCLAIM}, deliveries = ?, failures = ?, reason = ?, retry_at = ?, visible_at = ?
   WHERE ${ONE_ENTRY} RETURNING expires_at`;
-const MOVE = `UPDATE OR FAIL entries SET channel = ?, delayed = 0, sequence = ?, stored_at = ?, priority = ?, claimed = 0,
-  blocked = ?, deliveries = 0, failures = 0, retry_at = 0, visible_at = NULL, expires_at = ?, group_name = ?,
+const MOVE = `UPDATE OR FAIL entries SET channel = ?, delayed = ?, sequence = ?, stored_at = ?, priority = ?, claimed = 0,
+  blocked = ?, deliveries = 0, failures = 0, retry_at = 0, visible_at = ?, expires_at = ?, group_name = ?,
   reason = NULL, death = ? WHERE ${ONE_ENTRY}`;
+const SHOW = `UPDATE OR FAIL entries SET visible_at = NULL, retry_at = min(retry_at, ?), stored_at = iif(delayed, ?, stored_at),
+  delayed = 0, sequence = ? WHERE ${ONE_ENTRY}`;
 const OF_GROUP = "FROM entries INDEXED BY entries_group WHERE channel = ?1 + 0 AND group_name = value";
 const UNBLOCK = `UPDATE OR FAIL entries SET blocked = 0 WHERE channel = ?1 + 0 AND delayed IN (0, 1) AND sequence IN (
   SELECT (SELECT iif(blocked, sequence, NULL) ${OF_GROUP} ORDER BY blocked, sequence LIMIT 1) FROM json_each(?2))`;
 const BUSY_GROUPS = `SELECT json_group_array(key) AS keys FROM json_each(?2) WHERE EXISTS (SELECT 1 ${OF_GROUP})`;
+
+/** SQL for the entries of queue ?1 beyond sequence ?2, delayed or not, in order, ?3 at most. */
+export function entriesBeyond(selectWhere: string, backwards = false): string {
+  const beyond = `${selectWhere} channel = ?1 + 0 AND sequence ${backwards ? "<" : ">"} ?2 AND delayed =`;
+  return `${beyond} 0 UNION ALL ${beyond} 1 ORDER BY sequence ${backwards ? "DESC" : ""} LIMIT ?3 + 0`;
+}
 
 export function settleEntries(transaction: Transaction, settlement: EntrySettlement): void {
   const { sqlite, channels, now } = transaction;
@@ -104,27 +114,57 @@ export function remove(transaction: Transaction, entry: EntryRow): void {
   leave(transaction, entry);
 }
 
-/** Puts an entry at the end of a queue, as one never delivered. Length limits do not apply. */
+/**
+ * Puts an entry at the end of a queue, as one never delivered. Length limits do not apply. Unless it dies, it keeps its
+ * sender's delay, and a dead letter stays one in a dead-letter queue.
+ */
 export function move(transaction: Transaction, entry: EntryRow, to: string, death?: Death): void {
   const { sqlite, channels, rules, timestamp, now } = transaction;
   if (death && isRemoved(transaction, entry)) {
     remove(transaction, entry);
     return;
   }
-  const earlier: Partial<Grave> = JSON.parse(entry.death ?? "{}");
-  const alive = { priority: earlier.priority ?? entry.priority, group: earlier.group ?? entry.group_name };
-  const { priority, group } = death ? { priority: DEFAULT_PRIORITY, group: null } : alive;
-  const expiresAt = (death ? null : entry.expires_at) ?? expiryOf(rules.of(to), now) ?? null;
-  const grave = death ? JSON.stringify({ ...death, at: timestamp, ...alive } satisfies Grave) : null;
+  const earlier = graveOf(entry);
+  const alive = { priority: earlier?.priority ?? entry.priority, group: earlier?.group ?? entry.group_name };
+  const kept = holdsDeadLetters(to) && to !== earlier?.origin ? entry.death : null;
+  const grave = death ? JSON.stringify({ ...death, at: timestamp, ...alive } satisfies Grave) : kept;
+  const { priority, group } = grave ? { priority: DEFAULT_PRIORITY, group: null } : alive;
+  const visibleAt = entry.delayed && !death ? entry.visible_at : null;
+  // A dead letter's expiry is its dead-letter queue's, and stays behind.
+  const expiresAt = ((death ?? earlier) ? null : entry.expires_at) ?? expiryOf(rules.of(to), visibleAt ?? now) ?? null;
   const target = channels.findOrAdd("queues", to);
-  const place = [target.id, ++target.lastSequence, timestamp, priority, Number(group !== null)];
-  sqlite.run(MOVE, ...place, expiresAt, group, grave, entry.channel, entry.delayed, entry.sequence);
+  const delayed = Number(visibleAt !== null);
+  const place = [target.id, delayed, ++target.lastSequence, timestamp, priority, Number(group !== null)];
+  sqlite.run(MOVE, ...place, visibleAt, expiresAt, group, grave, entry.channel, entry.delayed, entry.sequence);
   leave(transaction, entry);
-  count(target, 1, entry.size);
+  count(target, 1, entry.size, delayed);
   transaction.grown.add(to);
   transaction.noteGroup(target, group);
   transaction.noteDue(expiresAt);
   if (death) transaction.deadLettered++;
+}
+
+export function graveOf({ death }: EntryRow): Grave | undefined {
+  return death === null ? undefined : JSON.parse(death);
+}
+
+/** Ends an entry's wait. A message that its sender delayed joins the end of its queue, but keeps its place in a group. */
+export function show(transaction: Transaction, entry: EntryRow): void {
+  const { sqlite, channels, now, timestamp } = transaction;
+  const { channel, delayed, sequence, size, group_name } = entry;
+  const queue = channels.withId(channel);
+  sqlite.run(
+    SHOW,
+    now,
+    timestamp,
+    delayed && !group_name ? ++queue.lastSequence : sequence,
+    channel,
+    delayed,
+    sequence,
+  );
+  count(queue, -1, size, delayed);
+  count(queue, 1, size);
+  transaction.noteReady(queue, [sequence]);
 }
 
 /** Carries out what `decide` says of an entry that is not claimed. */

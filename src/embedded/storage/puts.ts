@@ -5,7 +5,7 @@ import { DEFAULT_PRIORITY } from "../../broker/message.ts";
 import { fits, overflowOf } from "../../broker/queue-rules.ts";
 import { type ChannelRow, count, lengthOf } from "./channel-rows.ts";
 import { dedupKeyOf } from "./dedup-ids.ts";
-import { bury, busyGroups, type EntryRow, SELECT_ENTRIES } from "./entries.ts";
+import { bury, busyGroups, type EntryRow, entriesBeyond, SELECT_ENTRIES } from "./entries.ts";
 import { giveLarge } from "./large-records.ts";
 import { settle } from "./settle.ts";
 import type { SqlValue } from "./sqlite.ts";
@@ -26,8 +26,7 @@ const ALL_COLUMNS = [
   "group_name",
   "shared",
 ];
-const UNCLAIMED = `${SELECT_ENTRIES} WHERE channel = ?1 + 0 AND claimed = 0 AND sequence > ?2 AND delayed =`;
-const OLDEST_UNCLAIMED = `${UNCLAIMED} 0 UNION ALL ${UNCLAIMED} 1 ORDER BY sequence LIMIT ?3 + 0`;
+const OLDEST_UNCLAIMED = entriesBeyond(`${SELECT_ENTRIES} WHERE claimed = 0 AND`);
 
 type EntryValues = Record<"plain" | "full", SqlValue[]>;
 

@@ -1,20 +1,44 @@
+import type { BrokerTotals } from "../../broker/management.ts";
 import { ChannelRows } from "./channel-rows.ts";
+import type { DataFile } from "./data-file.ts";
 import { believedDate, savedClock } from "./dates.ts";
 import { savedDeclarations } from "./declarations.ts";
+import { countDeaths, find } from "./finding.ts";
 import { alongChannel, packRows, Reader } from "./reads.ts";
 import { lastRemovalIn } from "./removals.ts";
 import type { Sqlite } from "./sqlite.ts";
 import type { KeptChannel, Questions } from "./storage.ts";
 
-const MATCHES = "(?1 IS NULL OR pattern = ?1) AND (?2 IS NULL OR instr(name, ?2) > 0)";
+const MATCHES = `(?1 IS NULL OR pattern = ?1) AND (?2 IS NULL OR instr(name, ?2) > 0)
+  AND (?5 IS NULL OR EXISTS (SELECT 1 FROM json_each(?5) WHERE name GLOB value))`;
+const COLUMNS = "channels.id, pattern, name, depth, bytes, delayed, last_sequence AS lastSequence, paused";
+/** Of a channel that the table lacks, whose pattern and name are `value`. */
+const NO_COLUMNS = `NULL AS id, value ->> 0 AS pattern, value ->> 1 AS name, 0 AS depth, 0 AS bytes, 0 AS delayed,
+  coalesce((SELECT last_sequence FROM emptied WHERE name = value ->> 1 AND value ->> 0 = 'queues'),
+    (SELECT last_sequence FROM emptied_stores WHERE name = value ->> 1 AND value ->> 0 = 'store'), 0) AS lastSequence,
+  0 AS paused`;
+const IS_VALUE = "name = value ->> 1 AND pattern = value ->> 0";
 
 const KEPT = { queues: "entries WHERE delayed = 0 AND", store: "stored WHERE" };
 
-type Listed = Omit<KeptChannel, "oldestTimestamp" | "firstSequence"> & { readonly id: number | null };
+type Listed = Omit<KeptChannel, "oldestTimestamp" | "firstSequence" | "isPaused"> & {
+  readonly id: number | null;
+  readonly paused: number;
+};
+
+/** SQLite's own LIKE knows the cases of ASCII alone. */
+function globFor(text: string): string {
+  const classes = Array.from(text, (character) => {
+    const cases = new Set([character, character.toLowerCase(), character.toUpperCase()]);
+    const single = [...cases].filter((each) => [...each].length === 1);
+    return single.length > 1 || "*?[".includes(character) ? `[${single.join("")}]` : character;
+  });
+  return `*${classes.join("")}*`;
+}
 
 /** Answers what an operator asks about the data. `present` gives the date of the latest commit. */
-export function questionsAbout(sqlite: Sqlite, present: () => number): Questions {
-  function withOldest({ id, ...channel }: Listed): KeptChannel {
+export function questionsAbout(sqlite: Sqlite, file: DataFile | undefined, present: () => number): Questions {
+  function withOldest({ id, paused, ...channel }: Listed): KeptChannel {
     const { pattern } = channel;
     const oldest =
       id !== null && (pattern === "queues" || pattern === "store")
@@ -24,36 +48,41 @@ export function questionsAbout(sqlite: Sqlite, present: () => number): Questions
           )
         : undefined;
     const oldestTimestamp = oldest ? believedDate(sqlite, oldest.stored_at, present()) : null;
-    return { ...channel, oldestTimestamp, firstSequence: oldest?.sequence ?? null };
+    return { ...channel, isPaused: paused === 1, oldestTimestamp, firstSequence: oldest?.sequence ?? null };
   }
 
   return {
-    channels({ pattern, search, name, order, offset, limit }, alsoKnown) {
+    channels({ pattern, search, spellings, name, order, offset, limit }, alsoKnown) {
       const listed = `
-        SELECT id, pattern, name, depth, bytes, delayed, last_sequence AS lastSequence FROM channels
-        WHERE ${MATCHES} AND ${name === undefined ? "?3 IS NULL" : "name = ?3"}
+        SELECT ${COLUMNS} FROM channels WHERE ${MATCHES} AND ${name === undefined ? "?3 IS NULL" : "name = ?3"}
         UNION ALL
-        SELECT NULL, value ->> 0, value ->> 1, 0, 0, 0,
-          coalesce((SELECT last_sequence FROM emptied WHERE name = value ->> 1 AND value ->> 0 = 'queues'),
-            (SELECT last_sequence FROM emptied_stores WHERE name = value ->> 1 AND value ->> 0 = 'store'), 0)
-        FROM json_each(?4)
-        WHERE NOT EXISTS (SELECT 1 FROM channels WHERE name = value ->> 1 AND pattern = value ->> 0)`;
-      const values = [pattern ?? null, search ?? null, name ?? null, JSON.stringify(alsoKnown)];
-      const sorted = `SELECT * FROM (${listed}) ORDER BY ${order === "depth" ? "depth DESC, " : ""}name, pattern LIMIT ?5 OFFSET ?6`;
+        SELECT ${NO_COLUMNS} FROM json_each(?4) WHERE NOT EXISTS (SELECT 1 FROM channels WHERE ${IS_VALUE})`;
+      const globs = spellings ? JSON.stringify(spellings.map(globFor)) : null;
+      const values = [pattern ?? null, search ?? null, name ?? null, JSON.stringify(alsoKnown), globs];
+      const sorted = `SELECT * FROM (${listed}) ORDER BY ${order === "depth" ? "depth DESC, " : ""}name, pattern LIMIT ?6 OFFSET ?7`;
       return {
         channels: sqlite.all<Listed>(sorted, ...values, limit, offset).map(withOldest),
         total: sqlite.number(`SELECT count(*) FROM (${listed})`, ...values),
       };
     },
 
+    namedChannels(names) {
+      const one = `SELECT ${COLUMNS} FROM json_each(?1) CROSS JOIN channels ON ${IS_VALUE}
+        UNION ALL SELECT ${NO_COLUMNS} FROM json_each(?1) LIMIT 1`;
+      return names.map((name) => withOldest(sqlite.first(one, JSON.stringify([name])) as Listed));
+    },
+
     totals() {
-      const [totals] = sqlite.all<{ queued: number; deadLetters: number; stored: number }>(`
+      const totals = sqlite.first(`
         SELECT total(depth) FILTER (WHERE pattern = 'queues') AS queued,
           total(depth) FILTER (WHERE pattern = 'queues' AND name GLOB 'dlq.*') AS deadLetters,
-          total(depth) FILTER (WHERE pattern = 'store') AS stored
-        FROM channels`);
-      return { queued: totals?.queued ?? 0, deadLetters: totals?.deadLetters ?? 0, stored: totals?.stored ?? 0 };
+          total(depth) FILTER (WHERE pattern = 'store') AS stored, total(delayed) AS delayed
+        FROM channels`) as BrokerTotals;
+      return { ...totals, dataBytes: null, freeDiskBytes: null, ...file?.sizes };
     },
+
+    pausedQueues: () =>
+      sqlite.all<{ name: string }>("SELECT name FROM channels WHERE paused = 1").map(({ name }) => name),
 
     clock: () => savedClock(sqlite),
 
@@ -74,8 +103,14 @@ export function questionsAbout(sqlite: Sqlite, present: () => number): Questions
       return packRows(new Reader(sqlite).select(selection, { maxCount: limit, maxBytes }).rows);
     },
 
-    backup(file) {
-      sqlite.run("VACUUM INTO ?", file);
+    find: (...details) => find(sqlite, ...details),
+
+    countDeaths: (...details) => countDeaths(sqlite, ...details),
+
+    backUp(target) {
+      if (file) return file.backUp(target);
+      sqlite.run("VACUUM INTO ?", target);
+      return true;
     },
   };
 }

@@ -65,21 +65,37 @@ function selecting(columns: string, record: string, from: string): Selection["sq
 }
 
 /** `index` is empty or an INDEXED BY, and `rest` what follows WHERE. Columns are those of `e`, the entry. */
-export function selectingEntries(index: string, rest: string): Selection["sql"] {
+export function selectingEntries(index: string, rest: string, outerTable = ""): Selection["sql"] {
   const columns = `e.sequence, e.priority, e.retry_at, ${recordLength("r.record", "e.record")}, r.checksum, e.stored_at, e.record,
     iif(e.deliveries = 0 AND coalesce(e.expires_at, e.group_name, e.death) IS NULL, NULL,
       json_array(e.deliveries, e.failures, e.expires_at, e.group_name, e.reason, e.death, e.visible_at))`;
-  return selecting(columns, "r.record", `FROM entries e ${index} LEFT JOIN records r ON r.id = e.record WHERE ${rest}`);
+  return selecting(
+    columns,
+    "r.record",
+    `FROM ${outerTable} entries e ${index} LEFT JOIN records r ON r.id = e.record WHERE ${rest}`,
+  );
+}
+
+function selectingStored(rest: string, outerTable = ""): Selection["sql"] {
+  const columns = `sequence, 0, 0, ${recordLength("record", "-stored.id")}, checksum, stored_at, -stored.id`;
+  return selecting(columns, "record", `FROM ${outerTable} stored WHERE ${rest}`);
 }
 
 const ALONG = {
   queues: selectingEntries("", "e.channel = ? AND e.delayed = 0 AND e.sequence > ? ORDER BY e.sequence"),
-  store: selecting(
-    `sequence, 0, 0, ${recordLength("record", "-stored.id")}, checksum, stored_at, -id`,
-    "record",
-    "FROM stored WHERE channel = ? AND sequence > ? ORDER BY sequence",
-  ),
+  store: selectingStored("channel = ? AND sequence > ? ORDER BY sequence"),
 };
+
+/** As the outer table, it gives the order with no sort, which would load every record first. */
+const EACH_NAMED = "json_each(?) CROSS JOIN";
+const NAMED = {
+  queues: selectingEntries("", "e.channel = ? AND e.delayed IN (0, 1) AND e.sequence = value", EACH_NAMED),
+  store: selectingStored("channel = ? AND sequence = value", EACH_NAMED),
+};
+
+export function namedInChannel(pattern: DurablePattern, channel: ChannelRow, sequences: readonly number[]): Selection {
+  return { channel, sql: NAMED[pattern], values: [JSON.stringify(sequences), channel.id] };
+}
 
 export function alongChannel(pattern: DurablePattern, channel: ChannelRow, after: number): Selection {
   return { channel, sql: ALONG[pattern], values: [channel.id, after] };

@@ -17,7 +17,9 @@ export function markRemoved({ sqlite, channels }: Transaction, name: string, ser
   if (serial <= lastRemovalIn(sqlite)) return;
   sqlite.run("INSERT OR REPLACE INTO last_removal VALUES (1, ?)", serial);
   const queue = channels.find("queues", name);
-  if (queue) queue.removedThrough = queue.lastSequence;
+  if (!queue) return;
+  queue.removedThrough = queue.lastSequence;
+  queue.paused = 0;
 }
 
 /** Does one slice, shared among the queues. Returns those that have nothing left to sweep but what is claimed. */

@@ -136,6 +136,8 @@ export const MIGRATIONS: readonly string[] = [
    ALTER TABLE channels ADD COLUMN removed_through INTEGER NOT NULL DEFAULT 0; -- see removals.ts
    CREATE INDEX channels_removed ON channels (name) WHERE removed_through > 0;
    CREATE TABLE last_removal (id INTEGER PRIMARY KEY, serial INTEGER NOT NULL); -- one row`,
+  `ALTER TABLE channels ADD COLUMN paused INTEGER NOT NULL DEFAULT 0;
+   CREATE INDEX channels_paused ON channels (name) WHERE paused = 1`,
 ];
 
 /** Reads the data's version without changing anything. Throws if the data is not ours to use. */

@@ -2,7 +2,16 @@
 // Bytes travel as bare ArrayBuffers, since one runtime passes a typed array between threads an element at a time.
 import type { StoreStart } from "../../broker/broker.ts";
 import type { Declaration } from "../../broker/declarations.ts";
-import type { BrokerTotals, BrowseQuery, ChannelQuery, DurablePattern } from "../../broker/management.ts";
+import type {
+  Action,
+  BrokerTotals,
+  BrowseQuery,
+  ChannelQuery,
+  DeathCount,
+  DurablePattern,
+  FindQuery,
+  Found,
+} from "../../broker/management.ts";
 import type { Death, Pattern } from "../../broker/message.ts";
 import type { QueueLength, QueueRule } from "../../broker/queue-rules.ts";
 
@@ -135,16 +144,27 @@ export type EntrySettlement = { readonly channel: string } & (
 
 /** Long jobs do a slice at a time, so that other work goes on between. */
 export type Task =
-  /** Shows the entries that are due, and drops what has expired or was stored before `storedBefore`. */
-  | { readonly kind: "maintain"; readonly storedBefore: number; readonly clock: ClockRecord }
+  /**
+   * Shows the entries that are due, and drops what has expired, was stored before `storedBefore`, or takes the store
+   * past `storeMaxBytes`. It may also give a little of the file back.
+   */
+  | {
+      readonly kind: "maintain";
+      readonly storedBefore: number;
+      readonly storeMaxBytes: number;
+      readonly clock: ClockRecord;
+    }
   /** Adds to a large record, or with 0 begins one. */
   | { readonly kind: "piece"; readonly large: number; readonly bytes: ArrayBuffer }
-  /** Discards messages that are not claimed, or moves them to `to`, up to `through` if given. */
+  /** Acts on messages that are not claimed: the named ones, or all, beyond `after` and up to `through` if given. */
   | {
-      readonly kind: "empty";
+      readonly kind: "act";
       readonly pattern: DurablePattern;
       readonly channel: string;
-      readonly to: string | undefined;
+      readonly action: Action;
+      /** In order. */
+      readonly sequences: readonly number[] | undefined;
+      readonly after: number;
       readonly through: number | undefined;
       /** It came after this many of the batch's puts, and spares the rest. */
       readonly puts: number;
@@ -152,14 +172,15 @@ export type Task =
   /** Deletes what these queues held when they were removed. */
   | { readonly kind: "sweep"; readonly channels: readonly string[] }
   | { readonly kind: "pin"; readonly pattern: Pattern; readonly channel: string }
+  | { readonly kind: "pause"; readonly channel: string; readonly isPaused: boolean }
   /** With `forget`, an empty store channel numbers from 1 again. */
   | { readonly kind: "unpin"; readonly pattern: Pattern; readonly channel: string; readonly forget: boolean }
   /** Writes something, to learn whether the disk works again. */
   | { readonly kind: "probe" };
 
 export interface TaskOutcome {
-  readonly count?: number;
-  readonly through?: number;
+  /** What a slice of an action did, and where the next starts and ends. */
+  readonly acted?: { count: number; held: number; skipped: number; after: number; readonly through: number };
   readonly finished?: boolean;
   readonly nextDueAt?: number;
   readonly large?: number;
@@ -255,7 +276,7 @@ export interface Outcome {
   readonly lengths: readonly (readonly [channel: string, length: QueueLength])[];
   readonly expired: readonly (readonly [channel: string, count: number])[];
   readonly deadLettered: number;
-  /** The first time at which an entry that this batch wrote falls due or expires. */
+  /** The first time at which an entry that this batch wrote falls due or expires, or the file is to shrink. */
   readonly dueAt: number;
   readonly tasks: readonly TaskOutcome[];
   readonly pages: readonly Page[];
@@ -270,7 +291,17 @@ export interface KeptChannel {
   readonly oldestTimestamp: number | null;
   readonly firstSequence: number | null;
   readonly lastSequence: number;
+  readonly isPaused: boolean;
 }
+
+export interface FoundRows extends Pick<Found, "next" | "anyBehind" | "scanned"> {
+  readonly rows: Rows | undefined;
+  /** For each row. */
+  readonly waits: readonly Wait[];
+}
+
+/** Whether an entry was delayed by its sender, and when it comes due. */
+export type Wait = readonly [delayed: number, visibleAt: number | null];
 
 export interface Questions {
   /** `alsoKnown` are channels that exist only in memory, to be listed among the rest. */
@@ -278,7 +309,10 @@ export interface Questions {
     query: ChannelQuery,
     alsoKnown: readonly (readonly [Pattern, string])[],
   ): { channels: KeptChannel[]; total: number };
+  /** In the order given. */
+  namedChannels(names: readonly (readonly [Pattern, string])[]): KeptChannel[];
   totals(): BrokerTotals;
+  pausedQueues(): string[];
   clock(): SavedClock | undefined;
   declarations(): [queue: string, SavedDeclaration][];
   /** Its serial number, or 0. */
@@ -286,5 +320,9 @@ export interface Questions {
   /** Of the queues that hold messages and whose names begin with `prefix`, in order. */
   queueNames(prefix: string, after: string, limit: number): string[];
   browse(pattern: DurablePattern, channel: string, query: BrowseQuery): Rows | undefined;
-  backup(file: string): void;
+  /** `held` are the sequences that consumers have, which matter only to a filter by state. */
+  find(pattern: DurablePattern, channel: string, query: FindQuery, held: readonly number[]): FoundRows;
+  countDeaths(queue: string, from: number): { deaths: DeathCount[]; next: number | undefined };
+  /** Copies one more slice of the data, as it was at the first call. Says whether that was the last. */
+  backUp(file: string): boolean;
 }

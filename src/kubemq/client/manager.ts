@@ -1,30 +1,29 @@
-import { QueuesDownstreamRequestType } from "../../../gen/kubemq_pb.ts";
 import { type ActivityLog, ChannelActivity } from "../../broker/activity.ts";
 import { pause } from "../../broker/clock.ts";
 import { defer } from "../../broker/confirmation.ts";
 import { BrokerError } from "../../broker/errors.ts";
 import type {
+  Action,
+  ActionResult,
   BrokerTotals,
   BrowseQuery,
   ChannelInfo,
   ChannelManager,
   ChannelQuery,
   DurablePattern,
+  FindQuery,
+  Found,
 } from "../../broker/management.ts";
-import {
-  originOfDeadLetters,
-  PATTERNS,
-  type Pattern,
-  type QueuedMessage,
-  type StoredMessage,
-} from "../../broker/message.ts";
+import { PATTERNS, type Pattern, type QueuedMessage, type StoredMessage } from "../../broker/message.ts";
 import { holdsDeadLetters } from "../../broker/queue-rules.ts";
+import { filters, matcherOf, nameMatcherOf } from "../../broker/search.ts";
 import { Tags } from "../../broker/tags.ts";
 import type { CallOptions, KubemqClient } from "./connection.ts";
 import { refusalIn, unavailable } from "./failures.ts";
 import type { Link } from "./link.ts";
-import { Downstream, POLL_MS } from "./queues/downstream.ts";
-import type { Survey } from "./queues/survey.ts";
+import { POLL_MS } from "./queues/downstream.ts";
+import { moveAll } from "./queues/moving.ts";
+import type { Figures, Survey } from "./queues/survey.ts";
 import { sendRequest } from "./requests.ts";
 import { type StoreContext, StoreSubscription } from "./store-subscription.ts";
 import { queuedOf } from "./wire.ts";
@@ -33,7 +32,7 @@ import { queuedOf } from "./wire.ts";
 const MAX_PEEK = 1024;
 /** KubeMQ does not say where a store ends, so a silence this long has to. */
 const END_OF_STORE_MS = 150;
-const RESTORE_BATCH = 64;
+const SLICE_BYTES = 4 * 1024 * 1024;
 const MANAGEMENT_CHANNEL = "kubemq.cluster.internal.requests";
 
 /** What KubeMQ lets an operator see and do. Of channels that are not queues, only those used through here are known. */
@@ -52,28 +51,35 @@ export class KubemqManager implements ChannelManager {
 
   async list(query: ChannelQuery): Promise<{ channels: ChannelInfo[]; total: number }> {
     const patterns = query.pattern ? [query.pattern] : PATTERNS;
-    const figures = patterns.includes("queues")
-      ? await this.#survey.figures(query.name ? [query.name] : [])
-      : undefined;
-    const rows = patterns.flatMap((pattern) => {
-      const known = pattern === "queues" ? figures : undefined;
-      return [...new Set([...this.#activity.names(pattern), ...(known?.keys() ?? [])])]
-        .filter((name) => name.includes(query.search ?? "") && name === (query.name ?? name))
-        .map((name) => ({ pattern, name, depth: known ? (known.get(name)?.depth ?? 0) : null }));
-    });
+    const figures = patterns.includes("queues") ? await this.#figures(query.name ? [query.name] : []) : undefined;
+    const matches = nameMatcherOf(query);
+    const namesOf = (pattern: Pattern): (readonly [Pattern, string])[] => {
+      const names = new Set([...this.#activity.names(pattern), ...((pattern === "queues" && figures?.keys()) || [])]);
+      return Array.from(names, (name) => [pattern, name]);
+    };
+    const rows = (query.order === "busy" ? this.#activity.busiest(patterns) : patterns.flatMap(namesOf))
+      .filter(([, name]) => matches(name))
+      .map(([pattern, name]) => ({
+        pattern,
+        name,
+        depth: pattern === "queues" && figures ? (figures.get(name)?.depth ?? 0) : null,
+      }));
     const byDepth = query.order === "depth";
-    rows.sort(
-      (a, b) => (byDepth && (b.depth ?? -1) - (a.depth ?? -1)) || Number(a.name > b.name) - Number(a.name < b.name),
-    );
+    if (query.order !== "busy")
+      rows.sort(
+        (a, b) => (byDepth && (b.depth ?? -1) - (a.depth ?? -1)) || Number(a.name > b.name) - Number(a.name < b.name),
+      );
     const page = rows.slice(query.offset, query.offset + query.limit);
     const channels = page.map(({ pattern, name, depth }) => ({ ...this.#activity.describe(pattern, name), depth }));
     return { channels, total: rows.length };
   }
 
   async totals(): Promise<BrokerTotals> {
-    const figures = await this.#survey.figures([]);
-    if (!figures) return { queued: null, deadLetters: null, stored: null };
-    const totals = { queued: 0, deadLetters: 0, stored: null };
+    if (!this.#link.isUp) throw unavailable();
+    const figures = await this.#survey.ask([]);
+    const unknown = { stored: null, delayed: null, dataBytes: null, freeDiskBytes: null };
+    if (!figures) return { queued: null, deadLetters: null, ...unknown };
+    const totals = { queued: 0, deadLetters: 0, ...unknown };
     for (const [name, { depth }] of figures) {
       totals.queued += depth;
       if (holdsDeadLetters(name)) totals.deadLetters += depth;
@@ -84,47 +90,66 @@ export class KubemqManager implements ChannelManager {
   async browse(pattern: DurablePattern, channel: string, query: BrowseQuery): Promise<StoredMessage[]> {
     const page = new Page(query);
     if (pattern === "store") await this.#readStore(channel, query.after, page);
-    else for (const message of await this.#peek(channel, query)) if (page.hasRoom()) page.add(message);
+    else {
+      const { head } = await this.#peek(channel, query.after > 0 ? MAX_PEEK : query.limit);
+      for (const message of head) if (message.sequence > query.after && page.hasRoom()) page.add(message);
+    }
     return page.messages;
   }
 
-  async purge(pattern: DurablePattern, channel: string): Promise<number> {
-    if (pattern === "store") throw unsupported("purge a store channel");
-    const request = { ...this.#about(channel), WaitTimeSeconds: 1 };
-    return Number(
-      (await this.#call((client, options) => client.ackAllQueueMessages(request, options))).AffectedMessages,
-    );
+  async find(pattern: DurablePattern, channel: string, query: FindQuery): Promise<Found> {
+    const { from, limit } = query;
+    if (query.backwards) throw unsupported("read a channel backwards");
+    if ((query.state ?? "waiting") !== "waiting") throw unsupported("show which messages are held or delayed");
+    const wanted = filters(query) ? MAX_PEEK : limit + 1;
+    const page = new Page({ after: from, limit: wanted, maxBytes: SLICE_BYTES });
+    let beyond = { anyBehind: false, outOfReach: 0, hasMore: false };
+    if (pattern === "store") {
+      await this.#readStore(channel, from, page);
+      beyond = { ...beyond, anyBehind: from > 0, hasMore: !page.hasRoom() };
+    } else {
+      const { head, outOfReach } = await this.#peek(channel, from > 0 ? MAX_PEEK : wanted);
+      const rest = head.filter(({ sequence }) => sequence > from);
+      for (const message of rest) if (page.hasRoom()) page.add(message);
+      beyond = { anyBehind: rest.length < head.length, outOfReach, hasMore: page.messages.length < rest.length };
+    }
+    const state = pattern === "queues" ? ("waiting" as const) : undefined;
+    const matching = page.messages.map((message) => ({ message, state })).filter(matcherOf(query));
+    const messages = matching.slice(0, limit);
+    const isCut = matching.length > limit;
+    const last = isCut ? messages.at(-1)?.message : page.messages.at(-1);
+    const { hasMore, ...rest } = beyond;
+    const scanned = last ? page.messages.indexOf(last) + 1 : 0;
+    return { ...rest, messages, scanned, next: isCut || hasMore ? last?.sequence : undefined };
   }
 
-  async restoreDeadLetters(deadLetterChannel: string): Promise<number> {
-    const ReQueueChannel = originOfDeadLetters(deadLetterChannel);
-    if (!ReQueueChannel) return 0;
-    await this.#link.withinGrace(this.#link.whenUp());
-    const depth = await this.#depthOf(deadLetterChannel);
-    const stream = new Downstream(this.#link);
-    // Messages that fail again come back to the tail, so stop at those that died after the start.
-    const startedAt = this.#link.clock.now();
-    let moved = 0;
-    try {
-      for (let more = depth !== 0; more; ) {
-        const count = Math.min(RESTORE_BATCH, (depth ?? Number.POSITIVE_INFINITY) - moved);
-        const { TransactionId, Messages } = await stream.get(deadLetterChannel, count);
-        const last = Messages.at(-1);
-        if (!last) break;
-        // ReQueueAll would shuffle them.
-        const SequenceRange = Messages.map(({ Attributes }) => Attributes?.Sequence ?? 0n);
-        await stream.settle(TransactionId, [
-          { RequestTypeData: QueuesDownstreamRequestType.ReQueueRange, ReQueueChannel, SequenceRange },
-        ]);
-        moved += Messages.length;
-        more = depth === undefined ? queuedOf(last, deadLetterChannel, 0).timestamp < startedAt : moved < depth;
-      }
-      return moved;
-    } catch (error) {
-      throw refusalIn(error) ?? unavailable(error);
-    } finally {
-      stream.close();
+  async countDeaths(queue: string): ReturnType<ChannelManager["countDeaths"]> {
+    const { head, outOfReach } = await this.#peek(queue, MAX_PEEK);
+    const deaths = head.flatMap(({ death }) => (death ? { cause: death.cause, reason: death.reason, count: 1 } : []));
+    return { deaths, next: undefined, outOfReach };
+  }
+
+  async act(
+    pattern: DurablePattern,
+    channel: string,
+    action: Action,
+    sequences?: readonly number[],
+  ): Promise<ActionResult> {
+    if (pattern === "store") throw unsupported("remove a store's messages");
+    // To reach one, we would have to take all before it, and KubeMQ would count that against them.
+    if (sequences) throw unsupported("act on some of a queue's messages, only on all");
+    if (action.kind === "deliver now") throw unsupported("end a delay");
+    if (action.kind !== "discard") {
+      const to = action.kind === "move" ? action.to : undefined;
+      return { ...(await moveAll(this.#link, channel, await this.#depthOf(channel), to)), held: null };
     }
+    const request = { ...this.#about(channel), WaitTimeSeconds: 1 };
+    const { AffectedMessages } = await this.#call((client, options) => client.ackAllQueueMessages(request, options));
+    return { count: Number(AffectedMessages), held: null, skipped: 0 };
+  }
+
+  async setPaused(): Promise<void> {
+    throw unsupported("pause a queue");
   }
 
   create(pattern: Pattern, channel: string): Promise<void> {
@@ -140,21 +165,28 @@ export class KubemqManager implements ChannelManager {
     throw unsupported("be backed up through the gateway");
   }
 
+  async #figures(names: string[]): Promise<Figures | undefined> {
+    await this.#link.withinGrace(this.#link.whenUp());
+    return this.#survey.ask(names);
+  }
+
   async #depthOf(channel: string): Promise<number | undefined> {
-    const figures = await this.#survey.figures([channel]);
+    const figures = await this.#figures([channel]);
     return figures && (figures.get(channel)?.depth ?? 0);
   }
 
-  async #peek(channel: string, { after, limit }: BrowseQuery): Promise<QueuedMessage[]> {
+  /** The first `limit` messages, and how many more there are than any look could show. */
+  async #peek(channel: string, limit: number): Promise<{ head: QueuedMessage[]; outOfReach: number }> {
+    const depth = await this.#depthOf(channel);
     // Asking for more than there is costs a second.
-    const count = Math.min(after > 0 ? MAX_PEEK : limit, MAX_PEEK, (await this.#depthOf(channel)) ?? MAX_PEEK);
-    if (count === 0) return [];
+    const count = Math.min(limit, MAX_PEEK, depth ?? MAX_PEEK);
+    if (count === 0) return { head: [], outOfReach: 0 };
     const request = { ...this.#about(channel), MaxNumberOfMessages: count, WaitTimeSeconds: 1, IsPeak: true };
     const { Messages } = await this.#call((client, options) => client.receiveQueueMessages(request, options));
     // KubeMQ counts the look as a delivery, though only in its reply.
-    return Messages.map((wire) => queuedOf(wire, channel, Math.max((wire.Attributes?.ReceiveCount ?? 0) - 1, 0)))
-      .filter(({ sequence }) => sequence > after)
-      .sort((a, b) => a.sequence - b.sequence);
+    const head = Messages.map((wire) => queuedOf(wire, channel, Math.max((wire.Attributes?.ReceiveCount ?? 0) - 1, 0)));
+    const reach = head.length < count ? head.length : MAX_PEEK;
+    return { head: head.sort((a, b) => a.sequence - b.sequence), outOfReach: Math.max((depth ?? 0) - reach, 0) };
   }
 
   async #readStore(channel: string, after: number, page: Page): Promise<void> {

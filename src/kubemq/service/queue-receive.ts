@@ -8,6 +8,7 @@ import {
 } from "../../../gen/kubemq_pb.ts";
 import type { Lease } from "../../broker/broker.ts";
 import { isPastExpiry } from "../../broker/fate.ts";
+import { purge } from "../../broker/management.ts";
 import type { QueuedMessage } from "../../broker/message.ts";
 import type { Call } from "./call.ts";
 import { encodedSizeOf, queueMessageOf } from "./convert.ts";
@@ -64,7 +65,7 @@ export async function ackAllQueueMessages(
     checkQueueName(Channel);
     waitMsOf(WaitTimeSeconds);
     caller.require("write", "queues", Channel);
-    return { RequestID, AffectedMessages: BigInt(await broker.channels.purge("queues", Channel)) };
+    return { RequestID, AffectedMessages: BigInt(await purge(broker.channels, "queues", Channel)) };
   } catch (error) {
     return { RequestID, ...errorFields(error) };
   }

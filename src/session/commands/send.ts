@@ -20,7 +20,13 @@ import { METADATA_HEADER, tagsOf } from "../tags.ts";
 import { commit, type Transaction, unconfirmedBytes } from "../transactions.ts";
 import { routingTypeIn, type SubscribeScope, subscribeToReplies } from "./subscribe.ts";
 
-export interface SendScope extends SubscribeScope {
+/** Whoever a SEND comes from: a connection, or an operator, who has no temporary destinations. */
+export interface Sender {
+  readonly services: Services;
+  readonly client: ConnectedClient;
+}
+
+export interface SendScope extends SubscribeScope, Sender {
   readonly services: Services;
   readonly client: ConnectedClient;
   readonly requests: Requests;
@@ -88,7 +94,7 @@ function sendTogether(
   const sends: Send[] = [];
   for (const destination of destinations) {
     const { pattern } = destination;
-    const message = messageOf(frame, destination, scope, undefined);
+    const message = messageOf(frame, destination, scope);
     if (pattern !== "commands" && pattern !== "queries")
       sends.push(outgoingOf(pattern as Send["pattern"], message, frame, watched, scope));
     else if (transaction) transaction.request(requests.prepare(pattern, detached(message), frame), sizeOf(message));
@@ -122,18 +128,20 @@ function routeOf(frame: RawFrame, { routes, settings, foreignFeatures }: Service
 }
 
 /** Checks that it may be sent. */
-function messageOf(frame: RawFrame, named: Destination, scope: SendScope, origin: object | undefined): Message {
-  const { services, client, subscriber } = scope;
+export function messageOf(frame: RawFrame, named: Destination, scope: Sender | SendScope, origin?: object): Message {
+  const { services, client } = scope;
+  const connection = "subscriber" in scope ? scope : undefined;
   const { settings } = services;
   const { pattern } = named;
   if (pattern === "reply") throw notAnAnswer();
   const isRequest = pattern === "commands" || pattern === "queries";
   let tags = tagsOf(frame, isRequest, isRequest ? undefined : services.stamps?.missingFrom(frame));
-  const destination = subscriber.temporaries.resolve(named);
+  const destination = connection?.subscriber.temporaries.resolve(named) ?? named;
   client.authorize("write", pattern, destination);
   if (pattern !== "queues" && frame.find(DEDUP_ID))
     throw new ProtocolError("not supported", `Only a queue de-duplicates. Remove ${DEDUP_ID}, or send to /queue/.`);
-  if (settings.temporaryQueues && !isRequest) tags = withReplyAddress(tags, frame.value("reply-to"), scope);
+  if (settings.temporaryQueues && !isRequest && connection)
+    tags = withReplyAddress(tags, frame.value("reply-to"), connection);
   const isText = settings.mirrorsContentLength && !isRequest && !frame.find("content-length");
   return {
     channel: destination.channel,
@@ -155,12 +163,13 @@ function withReplyAddress(tags: Tags, replyTo: string | undefined, scope: SendSc
   return tags.with("reply-to", subscriber.temporaries.addressOf(destination));
 }
 
-function outgoingOf(
+/** `watched` are the frame's watched names. */
+export function outgoingOf(
   pattern: Send["pattern"],
   message: Message,
   frame: RawFrame,
   watched: readonly string[],
-  scope: SendScope,
+  scope: Sender,
 ): Send {
   const { broker, clock, settings } = scope.services;
   const { channel } = message;
@@ -184,7 +193,7 @@ function outgoingOf(
 }
 
 /** Arguments can make a queue drop messages, so only one who could take those may set them. */
-function declareBySending(queue: string, frame: RawFrame, { services, client }: SendScope): void {
+function declareBySending(queue: string, frame: RawFrame, { services, client }: Sender): void {
   const { broker, settings, foreignFeatures } = services;
   if (!client.principal.may("read", "queues", queue)) {
     client.noteForeign(foreignFeatures.argumentsOfWriter);

@@ -67,12 +67,13 @@ export const KNOWN_PREFIXES: ReadonlyMap<string, Prefix> = new Map<string, Prefi
   ["topic://", { pattern: "events", offer: composite }],
 ]);
 
-const MAX_DESTINATION_BYTES = 512;
+export const MAX_DESTINATION_BYTES = 512;
 
 export interface Purpose {
   readonly subscribing: boolean;
   /** Replaces the server's, for a bare name. */
   readonly defaultPattern?: DefaultPattern | undefined;
+  readonly maxBytes?: number | undefined;
 }
 
 /** One, unless it is a list. */
@@ -83,8 +84,8 @@ export function parseDestinations(
 ): [Destination, ...Destination[]] {
   if (text === undefined)
     throw new ProtocolError("invalid destination", "The frame needs a destination header, such as /queue/orders.");
-  if (exceedsBytes(text, MAX_DESTINATION_BYTES))
-    throw invalid(text, `a destination may have ${MAX_DESTINATION_BYTES} bytes at most`);
+  const { maxBytes = MAX_DESTINATION_BYTES } = purpose;
+  if (exceedsBytes(text, maxBytes)) throw invalid(text, `a destination may have ${maxBytes} bytes at most`);
   const isList = has.compositeDestinations && !text.startsWith("/reply/");
   const parts = isList
     ? text

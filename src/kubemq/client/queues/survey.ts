@@ -1,7 +1,7 @@
 import { Code } from "@connectrpc/connect";
 import type { QueueInfo } from "../../../../gen/kubemq_pb.ts";
 import { defer } from "../../../broker/confirmation.ts";
-import { hasCode } from "../failures.ts";
+import { hasCode, unavailable } from "../failures.ts";
 import type { Link } from "../link.ts";
 import { Turnstile } from "../waiting.ts";
 
@@ -40,10 +40,14 @@ export class Survey {
     this.#link = link;
   }
 
-  /** The named queues, or all if none is named. Nothing if KubeMQ cannot tell. */
+  /** The named queues, or all if none is named. Nothing if KubeMQ cannot tell, for whatever reason. */
   async figures(names: string[]): Promise<Figures | undefined> {
+    return this.#link.isUp ? this.ask(names).catch(() => undefined) : undefined;
+  }
+
+  /** The same, but nothing only if KubeMQ does not offer it. A failure rejects. */
+  async ask(names: string[]): Promise<Figures | undefined> {
     const link = this.#link;
-    if (!link.isUp) return undefined;
     const startedAt = this.#link.clock.elapsed();
     try {
       const request = { RequestID: crypto.randomUUID(), QueueName: names.join(";") };
@@ -56,7 +60,8 @@ export class Survey {
       this.#lastFailed = true;
       const refused = hasCode(error, Code.Unimplemented) || hasCode(error, Code.PermissionDenied);
       this.#restUntil = this.#link.clock.elapsed() + (refused ? RETRY_REFUSED_MS : link.replyMs);
-      return undefined;
+      if (refused) return undefined;
+      throw unavailable(error);
     }
   }
 

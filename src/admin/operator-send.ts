@@ -1,0 +1,94 @@
+// An operator's message is written as a SEND and read by the session's own code, so that it means the same.
+import { unrestricted } from "../access/policy.ts";
+import type { Send } from "../broker/broker.ts";
+import type { Message, Pattern } from "../broker/message.ts";
+import { DEDUP_ID } from "../broker/queue-tags.ts";
+import { encodeFrame } from "../codec/encoder.ts";
+import { NO_BODY } from "../codec/frame.ts";
+import { FrameParser } from "../codec/parser.ts";
+import type { RawFrame } from "../codec/raw-frame.ts";
+import { ConnectedClient } from "../session/client.ts";
+import { messageOf, outgoingOf, type Sender } from "../session/commands/send.ts";
+import { routingTypeIn } from "../session/commands/subscribe.ts";
+import {
+  type Destination,
+  exceedsBytes,
+  MAX_DESTINATION_BYTES,
+  namesTemporary,
+  PREFIXES,
+  parseDestinations,
+} from "../session/destinations/destination.ts";
+import { SCHEDULE_HEADERS, scheduleHeadersIn } from "../session/schedule.ts";
+import type { Services } from "../session/services.ts";
+import { MAX_NAME_BYTES } from "./channel-name.ts";
+import { refuse } from "./envelope.ts";
+
+const OPERATOR = { id: "", clientId: "operator", givenId: "", remoteAddress: "" };
+/** Room for escapes. The size of the headers themselves is checked before. */
+const MAX_HEAD_BYTES = 32 * 1024;
+
+export function destinationFor(pattern: Pattern, channel: string): Destination {
+  const [prefix] = PREFIXES[pattern];
+  return { pattern, channel, text: prefix + channel, prefix, space: "", isLocal: false };
+}
+
+export class OperatorSend {
+  /** What the sender may not expect. */
+  readonly notes: string[] = [];
+  readonly #sender: Sender;
+  readonly #frame: RawFrame;
+  readonly #watched: readonly string[];
+
+  constructor(services: Services, headers: ReadonlyMap<string, string>, body: Uint8Array) {
+    const parser = new FrameParser(
+      { version: "1.2", maxHeadBytes: MAX_HEAD_BYTES },
+      services.vocabulary,
+      (frame) => frame,
+    );
+    const [frame] = parser.push(encodeFrame({ command: "SEND", headers, body: NO_BODY }, "1.2"));
+    if (!frame) throw parser.failure;
+    frame.body = body;
+    this.#frame = frame;
+    this.#watched = frame.watchedNames(services.headerNames);
+    this.#sender = { services, client: new ConnectedClient(OPERATOR, "1.2", unrestricted({ identity: "" }), services) };
+  }
+
+  destinationsIn(text: string): Destination[] {
+    const { settings } = this.#sender.services;
+    const type = settings.routingTypes ? this.#frame.value("destination-type") : undefined;
+    const purpose = {
+      subscribing: false,
+      defaultPattern: routingTypeIn("destination-type", type),
+      maxBytes: MAX_NAME_BYTES,
+    };
+    const destinations = parseDestinations(text, settings, purpose);
+    if (destinations.some(({ isLocal, pattern }) => isLocal || pattern === "reply"))
+      refuse(400, "That destination belongs to one STOMP connection, and only that one can name it");
+    if (exceedsBytes(text, MAX_DESTINATION_BYTES))
+      this.notes.push(
+        `STOMP clients cannot reach this name: their destinations end at ${MAX_DESTINATION_BYTES} bytes.`,
+      );
+    return destinations;
+  }
+
+  messageTo(destination: Destination): Message {
+    const frame = this.#frame;
+    if (frame.find("transaction")) refuse(400, "A transaction belongs to a STOMP connection; remove that header");
+    if (this.#sender.services.settings.temporaryQueues && namesTemporary(frame.value("reply-to")))
+      refuse(400, "A temporary reply-to belongs to a STOMP connection; name an ordinary queue");
+    return messageOf(frame, destination, this.#sender);
+  }
+
+  /** With the delay, expiry and order that the headers ask for. */
+  outgoing(pattern: Send["pattern"], message: Message): Send {
+    const send = outgoingOf(pattern, message, this.#frame, this.#watched, this.#sender);
+    const acting = send.policy ? scheduleHeadersIn(this.#watched, this.#sender.services.settings.foreignHeaders) : [];
+    for (const name of this.#watched) {
+      if (!SCHEDULE_HEADERS.has(name) || acting.includes(name)) continue;
+      this.notes.push(`The header ${name} was passed on, and has no effect on ${message.channel}.`);
+    }
+    return send.policy?.dedupId === undefined
+      ? send
+      : { ...send, message: { ...message, tags: message.tags.without([DEDUP_ID]) } };
+  }
+}

@@ -1,0 +1,183 @@
+// What an operator does to one message, to a selection, or to all.
+import { z } from "@hono/zod-openapi";
+import type { Context } from "hono";
+import { isTemporary } from "../../broker/channel.ts";
+import { BrokerError } from "../../broker/errors.ts";
+import type { Action, ActionResult } from "../../broker/management.ts";
+import { holdsDeadLetters } from "../../broker/queue-rules.ts";
+import { filters } from "../../broker/search.ts";
+import { optionalBody, readOptionalBody } from "../bad-input.ts";
+import { writableChannelName } from "../channel-name.ts";
+import { type App, answers, auditOperator, type Environment, refuse, success } from "../envelope.ts";
+import {
+  channelParams,
+  filter,
+  findOne,
+  type KeptChannel,
+  queueParams,
+  refuseGone,
+  refuseHeld,
+  sameMessage,
+  sequence,
+  walk,
+} from "../kept-messages.ts";
+import type { AdminOptions } from "../options.ts";
+import { Affected } from "../shapes/index.ts";
+
+const Selection = z.strictObject({
+  sequences: z.array(z.int().min(1)).min(1).max(1000).optional(),
+  ...filter,
+  // An empty search would select everything.
+  search: filter.search.unwrap().min(1).optional(),
+});
+type Selection = z.output<typeof Selection>;
+
+const target = { to: writableChannelName };
+const SUMMARIES = {
+  "move back": "Return dead letters, each to the queue that it died in",
+  move: "Move messages to the end of another queue",
+  "deliver now": "End a delay, or the wait for a retry",
+  discard: "Discard a selection",
+} as const satisfies Record<Action["kind"], string>;
+
+export function addActions(app: App, options: AdminOptions): void {
+  const { channels, declarations } = options.broker;
+
+  async function act(
+    context: Context<Environment>,
+    channel: KeptChannel,
+    action: Action,
+    { sequences, ...wanted }: Selection,
+  ): Promise<ActionResult> {
+    const { pattern, name } = channel;
+    const to = action.kind === "move" ? action.to : undefined;
+    if (sequences && filters(wanted)) refuse(400, "Select by sequences or by a filter, not both");
+    if (to && isTemporary(to) && !declarations.of(to)) refuse(404, `The temporary queue ${to} has gone`);
+    const total: { -readonly [K in keyof ActionResult]: ActionResult[K] } = { count: 0, held: 0, skipped: 0 };
+    const apply = async (some: readonly number[] | undefined): Promise<void> => {
+      const { count, held, skipped } = await channels.act(pattern, name, action, some);
+      total.count += count;
+      total.held = held === null ? null : (total.held ?? 0) + held;
+      total.skipped += skipped;
+    };
+    const isPurge = action.kind === "discard" && !sequences && !filters(wanted);
+    const audit = (failure?: string): void => {
+      const facts = {
+        pattern,
+        channel: name,
+        to,
+        count: total.count,
+        sequences: sequences?.join(),
+        ...wanted,
+        failure,
+      };
+      auditOperator(options, context, isPurge ? "purge" : action.kind.replace(" ", "_"), facts);
+    };
+    try {
+      // With none, it only shows whether the back end can select.
+      await apply(filters(wanted) ? [] : sequences);
+      for await (const { messages } of filters(wanted) ? walk(channels, channel, wanted) : [])
+        if (messages.length > 0) await apply(messages.map(({ message }) => message.sequence));
+    } catch (error) {
+      // It may have done a part.
+      if (!(error instanceof BrokerError && error.failure === "unsupported")) audit((error as Error).message);
+      throw error;
+    }
+    audit();
+    return total;
+  }
+
+  async function actOnOne(
+    context: Context<Environment>,
+    wanted: KeptChannel & { sequence: number },
+    same: z.output<typeof sameMessage>,
+    action: Action,
+  ): Promise<ActionResult> {
+    const { name, sequence } = wanted;
+    const { message, state, holder } = await findOne(channels, wanted, same);
+    if (action.kind === "move back" && !holdsDeadLetters(name) && !("death" in message && message.death))
+      refuse(409, `Message ${sequence} is not a dead letter`);
+    if (state === "held") refuseHeld(sequence, { holder });
+    const result = await act(context, wanted, action, { sequences: [sequence] });
+    if (result.held) refuseHeld(sequence, {});
+    if (result.count > 0) return result;
+    if (action.kind === "deliver now" && state === "waiting") refuse(409, `Message ${sequence} is not delayed`);
+    refuseGone(name, sequence);
+  }
+
+  /** Any queue can be another's dead-letter queue. */
+  async function requireDeadLetters(name: string): Promise<void> {
+    if (holdsDeadLetters(name)) return;
+    for (let from: number | undefined = 0; from !== undefined; ) {
+      const { deaths, next } = await channels.countDeaths(name, from);
+      if (deaths.length > 0) return;
+      from = next;
+    }
+    refuse(400, `${name} is not a dead-letter queue, and holds no dead letters; its own is dlq.${name}`);
+  }
+
+  app.openapi(
+    {
+      method: "delete",
+      path: "/api/channels/{pattern}/{name}/messages",
+      summary: "Purge a queue or store; unsettled deliveries stay",
+      request: { params: channelParams },
+      responses: answers(Affected),
+    },
+    async (context) =>
+      context.json(success(await act(context, context.req.valid("param"), { kind: "discard" }, {})), 200),
+  );
+
+  app.openapi(
+    {
+      method: "delete",
+      path: "/api/channels/{pattern}/{name}/messages/{sequence}",
+      summary: "Discard one message",
+      request: { params: channelParams.extend({ sequence }), query: sameMessage },
+      responses: answers(Affected),
+    },
+    async (context) => {
+      const result = await actOnOne(context, context.req.valid("param"), context.req.valid("query"), {
+        kind: "discard",
+      });
+      return context.json(success(result), 200);
+    },
+  );
+
+  for (const kind of Object.keys(SUMMARIES) as Action["kind"][]) {
+    const route = { method: "post", summary: SUMMARIES[kind], responses: answers(Affected) } as const;
+    const verb = kind.replace(" ", "-");
+    const extra = (kind === "move" ? target : {}) as typeof target;
+    const [forSome, forOne] = [Selection.extend(extra), z.strictObject(extra)];
+
+    app.openapi(
+      {
+        ...route,
+        path: `/api/channels/queues/{name}/${verb}`,
+        request: { params: queueParams, body: optionalBody(forSome) },
+      },
+      async (context) => {
+        const { name } = context.req.valid("param");
+        const { to, ...selection } = await readOptionalBody(context, forSome);
+        const isAll = !selection.sequences && !filters(selection);
+        if (isAll && kind === "discard") refuse(400, "Select what to discard, by sequences or a filter; or else purge");
+        if (isAll && kind === "move back") await requireDeadLetters(name);
+        return context.json(success(await act(context, { pattern: "queues", name }, { kind, to }, selection)), 200);
+      },
+    );
+    if (kind === "discard") continue;
+
+    app.openapi(
+      {
+        ...route,
+        path: `/api/channels/queues/{name}/messages/{sequence}/${verb}`,
+        request: { params: queueParams.extend({ sequence }), query: sameMessage, body: optionalBody(forOne) },
+      },
+      async (context) => {
+        const wanted = { pattern: "queues", ...context.req.valid("param") } as const;
+        const { to } = await readOptionalBody(context, forOne);
+        return context.json(success(await actOnOne(context, wanted, context.req.valid("query"), { kind, to })), 200);
+      },
+    );
+  }
+}

@@ -1,0 +1,53 @@
+import { z } from "@hono/zod-openapi";
+import { topicFilter } from "../channel-name.ts";
+import { type App, auditOperator, FAILURE, refuse, search } from "../envelope.ts";
+import type { AdminOptions } from "../options.ts";
+import { TailLine } from "../shapes/index.ts";
+import { JSON_LINES, linesOf, stream } from "../streaming.ts";
+import { Tail } from "../tail.ts";
+
+const MAX_TAILS = 8;
+
+export function addTail(app: App, options: AdminOptions): void {
+  let open = 0;
+
+  app.openapi(
+    {
+      method: "get",
+      path: "/api/channels/events/{name}/tail",
+      summary: "Watch a topic's events as they pass",
+      request: { params: z.object({ name: topicFilter }), query: z.object({ search }) },
+      responses: {
+        200: { description: "JSON lines", content: { [JSON_LINES]: { schema: TailLine } } },
+        default: FAILURE,
+      },
+    },
+    async (context) => {
+      const { name } = context.req.valid("param");
+      const { search } = context.req.valid("query");
+      if (open >= MAX_TAILS) refuse(429, `${MAX_TAILS} tails are open already; stop one first`);
+      const tail = new Tail(options.outsideClock, search);
+      const subscription = options.broker.subscribeToEvents(name, "", tail);
+      open++;
+      const onEnd = (): void => {
+        open--;
+        subscription.close();
+        tail.end("It was stopped");
+      };
+      await subscription.live?.catch((error: unknown) => {
+        onEnd();
+        throw error;
+      });
+      auditOperator(options, context, "tail", { pattern: "events", channel: name, search });
+      async function* chunks(): AsyncIterable<Uint8Array> {
+        for await (const lines of tail.batches()) yield linesOf(lines);
+      }
+      // The second header stops nginx from gathering the lines.
+      return stream(context, options.outsideClock, {
+        headers: { "Content-Type": JSON_LINES, "X-Accel-Buffering": "no" },
+        chunks: chunks(),
+        onEnd,
+      });
+    },
+  );
+}
