@@ -5,7 +5,6 @@ import { except } from "hono/combine";
 import { HTTPException } from "hono/http-exception";
 import type { ContentfulStatusCode } from "hono/utils/http-status";
 import { BrokerError } from "../broker/errors.ts";
-import { FrameError } from "../codec/frame.ts";
 import { ProtocolError } from "../session/errors.ts";
 import { inWords, onlyKnownInput } from "./bad-input.ts";
 import { type App, type Environment, refuse, STATUS_OF } from "./envelope.ts";
@@ -103,7 +102,7 @@ export function createApp(options: AdminOptions): App {
       return failure(context, error.status, message);
     }
     if (error instanceof BrokerError) return failure(context, STATUS_OF[error.failure], error.message);
-    if (error instanceof ProtocolError || error instanceof FrameError)
+    if (error instanceof ProtocolError)
       return failure(context, error.refusal === "frame too large" ? 413 : 400, error.message);
     if (context.req.raw.signal.aborted) return failure(context, 400, "The request was cut short");
     options.monitor.log.error("A management request failed", { path: context.req.path, error: error.stack });

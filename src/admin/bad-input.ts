@@ -36,10 +36,14 @@ export function inWords({ issues: [issue] }: z.ZodError, whole = "The request"):
   return issue ? `${issue.path.join(".") || whole}: ${problemIn(issue)}` : `${whole} is not valid`;
 }
 
+export function describedAs(schema: z.ZodType): object {
+  const { $schema: _, ...described } = z.toJSONSchema(schema, { io: "input" });
+  return described;
+}
+
 /** For a route's description. The library would take a body of another content type for none at all. */
 export function optionalBody(schema: z.ZodType): { description: string; content: Record<string, { schema: object }> } {
-  const { $schema: _, ...described } = z.toJSONSchema(schema, { io: "input" });
-  return { description: "", content: { "application/json": { schema: described } } };
+  return { description: "", content: { "application/json": { schema: describedAs(schema) } } };
 }
 
 export async function readOptionalBody<T extends z.ZodType>(

@@ -78,6 +78,6 @@ export function stream(context: Context<Environment>, clock: Clock, { headers, c
     cancel: () => end(false),
   });
   // Else the adapter reads ahead, and would take an early failure for the end.
-  const framing = "Content-Length" in headers ? {} : { "Transfer-Encoding": "chunked" };
+  const framing: Record<string, string> = "Content-Length" in headers ? {} : { "Transfer-Encoding": "chunked" };
   return context.body(body, 200, { ...headers, ...framing });
 }

@@ -6,8 +6,9 @@ import type { Message, Request, RequestPattern } from "../../broker/message.ts";
 import { Tags, USER_TAG } from "../../broker/tags.ts";
 import type { Destination } from "../../session/destinations/destination.ts";
 import { parseWholeNumber } from "../../session/header-values.ts";
+import { destinationFor, OperatorSend } from "../../session/operator-send.ts";
 import { METADATA_HEADER } from "../../session/tags.ts";
-import { writableChannelName } from "../channel-name.ts";
+import { MAX_NAME_BYTES, writableChannelName } from "../channel-name.ts";
 import { describeContent } from "../content.ts";
 import {
   type App,
@@ -20,7 +21,6 @@ import {
   timeOrNull,
 } from "../envelope.ts";
 import { findOne, queueParams, refuseHeld, sameMessage, sequence } from "../kept-messages.ts";
-import { destinationFor, OperatorSend } from "../operator-send.ts";
 import type { AdminOptions } from "../options.ts";
 import { bodyOf, checkHeaderSize, encoding, headerMap, headerValue } from "../outgoing.ts";
 import { Reply, Sent, type Shape } from "../shapes/index.ts";
@@ -115,7 +115,7 @@ export function addSending(app: App, options: AdminOptions): void {
     async (context) => {
       const { destination: text, headers = new Map<string, string>(), ...given } = context.req.valid("json");
       const frame = frameOf(headers, bodyOf(given, settings.maxBodySize));
-      const destinations = frame.destinationsIn(text);
+      const destinations = frame.destinationsIn(text, MAX_NAME_BYTES);
       const [first] = destinations as [Destination];
       const { pattern, channel: name } = first;
       if (!isRequest(pattern) || destinations.length > 1) {
@@ -162,7 +162,7 @@ export function addSending(app: App, options: AdminOptions): void {
       const home = destinationFor("queues", ("death" in message && message.death?.origin) || name);
       const sends = outgoingOf(
         frame,
-        destination === undefined ? [home] : frame.destinationsIn(destination),
+        destination === undefined ? [home] : frame.destinationsIn(destination, MAX_NAME_BYTES),
         message.isText,
       );
       // In this order, a crash between the two leaves both and never neither.

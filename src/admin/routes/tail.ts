@@ -1,4 +1,5 @@
 import { z } from "@hono/zod-openapi";
+import { describedAs } from "../bad-input.ts";
 import { topicFilter } from "../channel-name.ts";
 import { type App, auditOperator, FAILURE, refuse, search } from "../envelope.ts";
 import type { AdminOptions } from "../options.ts";
@@ -10,6 +11,7 @@ const MAX_TAILS = 8;
 
 export function addTail(app: App, options: AdminOptions): void {
   let open = 0;
+  app.openAPIRegistry.registerComponent("schemas", "TailLine", describedAs(TailLine));
 
   app.openapi(
     {
@@ -18,7 +20,7 @@ export function addTail(app: App, options: AdminOptions): void {
       summary: "Watch a topic's events as they pass",
       request: { params: z.object({ name: topicFilter }), query: z.object({ search }) },
       responses: {
-        200: { description: "JSON lines", content: { [JSON_LINES]: { schema: TailLine } } },
+        200: { description: "JSON lines, each a TailLine" },
         default: FAILURE,
       },
     },

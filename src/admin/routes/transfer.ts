@@ -42,7 +42,7 @@ const Line = z.strictObject({
 });
 
 async function* linesIn(
-  body: ReadableStreamDefaultReader<Uint8Array>,
+  body: Pick<ReadableStreamDefaultReader<Uint8Array>, "read">,
   maxLength: number,
   onChunk: () => void,
 ): AsyncIterable<string> {

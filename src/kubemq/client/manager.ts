@@ -32,6 +32,8 @@ import { queuedOf } from "./wire.ts";
 const MAX_PEEK = 1024;
 /** KubeMQ does not say where a store ends, so a silence this long has to. */
 const END_OF_STORE_MS = 150;
+/** How far KubeMQ's clock may be ahead of ours. */
+const CLOCK_SKEW_MS = 2000;
 const SLICE_BYTES = 4 * 1024 * 1024;
 const MANAGEMENT_CHANNEL = "kubemq.cluster.internal.requests";
 
@@ -105,8 +107,8 @@ export class KubemqManager implements ChannelManager {
     const page = new Page({ after: from, limit: wanted, maxBytes: SLICE_BYTES });
     let beyond = { anyBehind: false, outOfReach: 0, hasMore: false };
     if (pattern === "store") {
-      await this.#readStore(channel, from, page);
-      beyond = { ...beyond, anyBehind: from > 0, hasMore: !page.hasRoom() };
+      const hasCaughtUp = await this.#readStore(channel, from, page);
+      beyond = { ...beyond, anyBehind: from > 0, hasMore: !hasCaughtUp };
     } else {
       const { head, outOfReach } = await this.#peek(channel, from > 0 ? MAX_PEEK : wanted);
       const rest = head.filter(({ sequence }) => sequence > from);
@@ -189,7 +191,11 @@ export class KubemqManager implements ChannelManager {
     return { head: head.sort((a, b) => a.sequence - b.sequence), outOfReach: Math.max((depth ?? 0) - reach, 0) };
   }
 
-  async #readStore(channel: string, after: number, page: Page): Promise<void> {
+  /** Says whether it has read all that was there when it began. */
+  async #readStore(channel: string, after: number, page: Page): Promise<boolean> {
+    const startedAt = this.#link.clock.now();
+    // A busy channel never falls silent.
+    const isAtPresent = (): boolean => (page.messages.at(-1)?.timestamp ?? 0) > startedAt + CLOCK_SKEW_MS;
     const done = defer();
     const start = { from: "sequence", sequence: after + 1 } as const;
     const subscription = new StoreSubscription(
@@ -203,13 +209,14 @@ export class KubemqManager implements ChannelManager {
     );
     try {
       await subscription.live;
-      for (let seen = -1; page.hasRoom() && seen < page.messages.length; ) {
+      for (let seen = -1; page.hasRoom() && seen < page.messages.length && !isAtPresent(); ) {
         seen = page.messages.length;
         await Promise.race([
           done.promise,
           pause(this.#link.clock, END_OF_STORE_MS + this.#link.roundTripMs, done.promise),
         ]);
       }
+      return page.hasRoom() || isAtPresent();
     } finally {
       subscription.close();
     }

@@ -7,9 +7,9 @@ import { encodeFrame } from "../codec/encoder.ts";
 import { NO_BODY } from "../codec/frame.ts";
 import { FrameParser } from "../codec/parser.ts";
 import type { RawFrame } from "../codec/raw-frame.ts";
-import { ConnectedClient } from "../session/client.ts";
-import { messageOf, outgoingOf, type Sender } from "../session/commands/send.ts";
-import { routingTypeIn } from "../session/commands/subscribe.ts";
+import { ConnectedClient } from "./client.ts";
+import { messageOf, outgoingOf, type Sender } from "./commands/send.ts";
+import { routingTypeIn } from "./commands/subscribe.ts";
 import {
   type Destination,
   exceedsBytes,
@@ -17,11 +17,10 @@ import {
   namesTemporary,
   PREFIXES,
   parseDestinations,
-} from "../session/destinations/destination.ts";
-import { SCHEDULE_HEADERS, scheduleHeadersIn } from "../session/schedule.ts";
-import type { Services } from "../session/services.ts";
-import { MAX_NAME_BYTES } from "./channel-name.ts";
-import { refuse } from "./envelope.ts";
+} from "./destinations/destination.ts";
+import { explain, ProtocolError } from "./errors.ts";
+import { SCHEDULE_HEADERS, scheduleHeadersIn } from "./schedule.ts";
+import type { Services } from "./services.ts";
 
 const OPERATOR = { id: "", clientId: "operator", givenId: "", remoteAddress: "" };
 /** Room for escapes. The size of the headers themselves is checked before. */
@@ -46,24 +45,27 @@ export class OperatorSend {
       (frame) => frame,
     );
     const [frame] = parser.push(encodeFrame({ command: "SEND", headers, body: NO_BODY }, "1.2"));
-    if (!frame) throw parser.failure;
+    if (!frame) throw explain(parser.failure, services.telemetry.log, OPERATOR.clientId);
     frame.body = body;
     this.#frame = frame;
     this.#watched = frame.watchedNames(services.headerNames);
     this.#sender = { services, client: new ConnectedClient(OPERATOR, "1.2", unrestricted({ identity: "" }), services) };
   }
 
-  destinationsIn(text: string): Destination[] {
+  destinationsIn(text: string, maxBytes: number): Destination[] {
     const { settings } = this.#sender.services;
     const type = settings.routingTypes ? this.#frame.value("destination-type") : undefined;
     const purpose = {
       subscribing: false,
       defaultPattern: routingTypeIn("destination-type", type),
-      maxBytes: MAX_NAME_BYTES,
+      maxBytes,
     };
     const destinations = parseDestinations(text, settings, purpose);
     if (destinations.some(({ isLocal, pattern }) => isLocal || pattern === "reply"))
-      refuse(400, "That destination belongs to one STOMP connection, and only that one can name it");
+      throw new ProtocolError(
+        "invalid destination",
+        "That destination belongs to one STOMP connection, and only that one can name it",
+      );
     if (exceedsBytes(text, MAX_DESTINATION_BYTES))
       this.notes.push(
         `STOMP clients cannot reach this name: their destinations end at ${MAX_DESTINATION_BYTES} bytes.`,
@@ -73,9 +75,13 @@ export class OperatorSend {
 
   messageTo(destination: Destination): Message {
     const frame = this.#frame;
-    if (frame.find("transaction")) refuse(400, "A transaction belongs to a STOMP connection; remove that header");
+    if (frame.find("transaction"))
+      throw new ProtocolError("invalid header", "A transaction belongs to a STOMP connection; remove that header");
     if (this.#sender.services.settings.temporaryQueues && namesTemporary(frame.value("reply-to")))
-      refuse(400, "A temporary reply-to belongs to a STOMP connection; name an ordinary queue");
+      throw new ProtocolError(
+        "invalid header",
+        "A temporary reply-to belongs to a STOMP connection; name an ordinary queue",
+      );
     return messageOf(frame, destination, this.#sender);
   }
 
