@@ -129,6 +129,8 @@ test("an SDK's connection is listed with STOMP's, found by its channels, and clo
       ["queues", "jobs", "client-individual", 2],
     ],
   );
+  const [{ held_by }] = (await admin.get("/api/channels/queues/jobs/messages")).messages;
+  assert.deepEqual(held_by, { connection_id: id, client_id: "tester" });
   const readers = async (query: string) =>
     (await admin.get(`/api/connections?${query}`)).connections.map((each) => each.id);
   assert.deepEqual([await readers("channel=jobs"), await readers("pattern=store&channel=jobs")], [[id], []]);

@@ -1,18 +1,18 @@
 import assert from "node:assert/strict";
 import { type TestContext, test } from "node:test";
-import { MAX_LEADERS } from "../../src/admin/history/channels.ts";
+import { MAX_LEADERS, REST_MS_PER_QUEUE } from "../../src/admin/history/channels.ts";
 import { MAX_POINTS, STEP_MS } from "../../src/admin/history/timeline.ts";
 import { ChannelHistory, History } from "../../src/admin/shapes/index.ts";
 import { defer } from "../../src/broker/confirmation.ts";
 import { BrokerError } from "../../src/broker/errors.ts";
 import { grpcClient } from "../grpc/harness.ts";
 import { FakeClock } from "../support/fake-clock.ts";
-import { startTestServer } from "../support/server.ts";
+import { startTestServer, temporaryFolder } from "../support/server.ts";
 
 /** The app is called with no socket, which a clock that races ahead would time out. */
-async function start(t: TestContext) {
+async function start(t: TestContext, dataDir = ":memory:") {
   const clock = new FakeClock();
-  const server = await startTestServer(t, { grpcPort: 0 }, { clock, outsideClock: clock });
+  const server = await startTestServer(t, { grpcPort: 0, dataDir }, { clock, outsideClock: clock });
   const get = async (path: string) => {
     const request = new Request(`http://localhost/api${path}/history`, { headers: { host: "localhost" } });
     return (await (await server.admin(request, "127.0.0.1")).json()).data;
@@ -100,8 +100,31 @@ test("a back end that hangs or is away leaves a gap, and is not asked again mean
   const { queued, send_rate } = await overall();
   assert.deepEqual(queued, [1, null, null, null, 1]);
   assert.deepEqual(send_rate, [0.2, 0, 0, 0, 0]);
-  assert.deepEqual((await of("queues/jobs")).depth, [1, null], "a slow survey is followed by a rest");
-  await step(9);
   assert.deepEqual((await of("queues/jobs")).depth, [1, null, 1]);
+  client.destroy();
+});
+
+test("a backlog from before the start is tracked, though nothing is sent to it", async (t) => {
+  const dataDir = temporaryFolder(t);
+  const earlier = await startTestServer(t, { dataDir });
+  await (await earlier.connect()).send("/queue/jobs");
+  await earlier.close();
+  const { server, step, of, client } = await start(t, dataDir);
+  await step();
+  // The storage answers in order, and the survey has two questions.
+  for (const _ of [1, 2, 3]) await server.broker.channels.totals();
+  assert.deepEqual((await of("queues/jobs")).depth, [1]);
+  client.destroy();
+});
+
+test("a great many queues are sampled less often, and the totals as often", async (t) => {
+  const { step, overall, of, client } = await start(t);
+  for (let index = 0; index < STEP_MS / REST_MS_PER_QUEUE; index++)
+    client.write("SEND", { destination: `/queue/q/${index}` });
+  for (const body of "ab") await client.send("/queue/jobs", body);
+  await step(4);
+  const { times } = await overall();
+  assert.equal(times.length, 4);
+  assert.deepEqual((await of("queues/jobs")).times, [times[0], times[2]]);
   client.destroy();
 });

@@ -22,6 +22,7 @@ test("each queue has its own figures, deepest first, up to a limit, with its nam
   await client.subscribe("/temp-queue/mine", { id: 2 });
   await client.send("/topic-store/log");
   await admin.call("POST", `/api/channels/queues/${encodeURIComponent('a"}\\é')}/messages`, { body: "x" });
+  await admin.call("POST", "/api/channels/queues/jobs/pause");
   clock.advance(7000);
 
   const samples = await scrape(admin);
@@ -31,7 +32,7 @@ test("each queue has its own figures, deepest first, up to a limit, with its nam
     ['kubemq_stomp_queue_messages{queue="a\\"}\\\\é"}', 1],
     ['kubemq_stomp_queue_messages{queue="empty"}', 0],
   ]);
-  const counts = { delayed_messages: 1, unsettled_messages: 1, oldest_age_seconds: 7, consumers: 1 };
+  const counts = { delayed_messages: 1, unsettled_messages: 1, oldest_age_seconds: 7, consumers: 1, paused: 1 };
   for (const [name, value] of Object.entries({ ...counts, messages_in_total: 4, messages_out_total: 1 }))
     assert.equal(samples.get(`kubemq_stomp_queue_${name}{queue="jobs"}`), value, name);
   assert.equal(samples.get('kubemq_stomp_queue_oldest_age_seconds{queue="empty"}'), 0);

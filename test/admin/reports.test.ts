@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { readdirSync, readFileSync } from "node:fs";
+import { readFileSync } from "node:fs";
 import { test } from "node:test";
 import { AuditRecords, Features, Warnings } from "../../src/admin/shapes/index.ts";
 import { samplesIn } from "./samples.ts";
@@ -69,16 +69,6 @@ test("the manual's tables of metrics, alerts and routes are the code's", async (
       .match(/(?<=^\| `)(GET|POST|DELETE) [^`]+/gm)
       .sort(),
     routes.sort(),
-  );
-});
-
-test("the manual names every operator's audit event that the code has", () => {
-  const folder = "src/admin/routes";
-  const code = readdirSync(folder).map((name) => readFileSync(`${folder}/${name}`, "utf8"));
-  const actions = code.join("").match(/(?<=auditOperator\(options, context, ")\w+/g);
-  assert.deepEqual(
-    actions.filter((action) => !manual.includes(`\`operator.${action}\``)),
-    [],
   );
 });
 

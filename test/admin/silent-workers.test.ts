@@ -50,6 +50,13 @@ test("of 30 workers on one login, the one that never acknowledges is marked and 
   assert.equal((await rows("search=Not+Acknowledging")).length, 1);
   assert.equal(samplesIn(await admin.metrics()).get('kubemq_stomp_clients_not_acknowledging{protocol="stomp"}'), 1);
 
+  const held = (await admin.get("/api/channels/queues/jobs/messages?state=held")).messages;
+  assert.equal(
+    held.filter((message) => message.held_by.connection_id === first.id && message.held_by.client_id === "stuck")
+      .length,
+    1,
+  );
+
   await admin.call("DELETE", `/api/connections/${first.id}`);
   const { connection } = await admin.get(`/api/connections/${first.id}`);
   assert.deepEqual([connection.unsettled, connection.not_acknowledging, connection.ack_timeouts], [0, false, 5]);

@@ -1,4 +1,4 @@
-import type { ChannelInfo, ChannelManager } from "../../broker/management.ts";
+import type { ChannelInfo, ChannelManager, ChannelQuery } from "../../broker/management.ts";
 import type { Pattern } from "../../broker/message.ts";
 import { Recent } from "../../broker/recent.ts";
 import { append, rateOf, type Series } from "./timeline.ts";
@@ -9,18 +9,24 @@ export const MAX_WATCHED = 20;
 /** Those that have left the lists keep their past until newer ones need the room. */
 const MAX_TRACKS = 200;
 const WATCH_MS = 3_600_000;
+/** Ranking the queues holds up the storage, so the more there are, the longer the rest after it. */
+export const REST_MS_PER_QUEUE = 2;
+const MAX_REST_MS = 60_000;
 
 type ChannelKey = Pick<ChannelInfo, "pattern" | "name">;
+type Totals = { readonly sent: number; readonly delivered?: number };
 type Figures = Record<"sendRate" | "deliverRate" | "depth" | "unsettled", Series>;
 
 /** Each series ends with the latest survey. */
 interface Track {
   readonly figures: Figures;
   /** Its running totals at the latest survey, if that saw it. */
-  totals: Pick<ChannelInfo, "sent" | "delivered"> | undefined;
+  totals: Totals | undefined;
 }
 
-const UNUSED = { sent: 0, delivered: 0 };
+/** A store can have been read while no list had it. */
+const totalsOfNew = ({ pattern }: ChannelKey): Totals =>
+  pattern === "store" ? { sent: 0 } : { sent: 0, delivered: 0 };
 const keyOf = ({ pattern, name }: ChannelKey): string => `${pattern} ${name}`;
 const noFigures = (): Figures => ({ sendRate: [], deliverRate: [], depth: [], unsettled: [] });
 
@@ -31,7 +37,8 @@ export class ChannelHistories {
   readonly #tracks = new Recent<Track>(MAX_TRACKS);
   readonly #watched = new Recent<ChannelKey & { readonly until: number }>(MAX_WATCHED);
   #surveyedAt: number;
-  /** The latest survey saw every channel, so one that is new to the next had no traffic before. */
+  #restsUntil = 0;
+  /** The latest survey saw every channel in use, so one that is new to the next had no traffic before. */
   #sawAll = true;
 
   constructor(channels: ChannelManager, now: number) {
@@ -47,30 +54,28 @@ export class ChannelHistories {
     return { ...figures, times: this.#times.slice(this.#times.length - figures.depth.length) };
   }
 
-  /** One at a time. If it fails, every channel has a gap. */
+  /** Does nothing while the last one is under way or rested from. If it fails, every channel has a gap. */
   async survey(now: number): Promise<void> {
+    if (now < this.#restsUntil) return;
+    this.#restsUntil = Number.POSITIVE_INFINITY;
     const found = new Map<string, ChannelInfo>();
-    let seesAll = false;
+    const find = async (query: Omit<ChannelQuery, "offset" | "limit">): Promise<number> => {
+      const { channels, total } = await this.#channels.list({ ...query, offset: 0, limit: MAX_LEADERS });
+      for (const channel of channels) found.set(keyOf(channel), channel);
+      return total;
+    };
+    let [queues, seesAll] = [0, false];
     try {
-      seesAll = await this.#find(found, now);
+      const busy = await find({ order: "busy" });
+      queues = await find({ pattern: "queues", order: "depth" });
+      for (const [key, { pattern, name, until }] of [...this.#watched])
+        if (until > now && !found.has(key)) await find({ pattern, name });
+      seesAll = Math.max(busy, queues) <= MAX_LEADERS;
     } finally {
       this.#record(found, now);
       this.#sawAll = seesAll;
+      this.#restsUntil = now + Math.min(queues * REST_MS_PER_QUEUE, MAX_REST_MS);
     }
-  }
-
-  /** Says whether those are all the channels. */
-  async #find(found: Map<string, ChannelInfo>, now: number): Promise<boolean> {
-    const add = async (query: Parameters<ChannelManager["list"]>[0]): Promise<boolean> => {
-      const { channels, total } = await this.#channels.list(query);
-      for (const channel of channels) found.set(keyOf(channel), channel);
-      return channels.length === total;
-    };
-    if (await add({ order: "busy", offset: 0, limit: MAX_LEADERS })) return true;
-    await add({ pattern: "queues", order: "depth", offset: 0, limit: MAX_LEADERS });
-    for (const [key, { pattern, name, until }] of [...this.#watched])
-      if (until > now && !found.has(key)) await add({ pattern, name, offset: 0, limit: 1 });
-    return false;
   }
 
   #record(found: ReadonlyMap<string, ChannelInfo>, now: number): void {
@@ -82,7 +87,7 @@ export class ChannelHistories {
       this.#tracks.set(key, this.#tracks.get(key) ?? { figures: noFigures(), totals: undefined });
     for (const [key, track] of this.#tracks) {
       const channel = found.get(key);
-      const before = track.totals ?? (this.#sawAll ? UNUSED : undefined);
+      const before = track.totals ?? (channel && this.#sawAll ? totalsOfNew(channel) : undefined);
       const { sendRate, deliverRate, depth, unsettled } = track.figures;
       append(sendRate, channel ? rateOf(before?.sent, channel.sent, spanMs) : null);
       append(deliverRate, channel ? rateOf(before?.delivered, channel.delivered, spanMs) : null);

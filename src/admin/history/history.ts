@@ -5,10 +5,6 @@ import { allTraffic, type Traffic, type TrafficSources } from "../traffic.ts";
 import { ChannelHistories } from "./channels.ts";
 import { append, rateOf, STEP_MS } from "./timeline.ts";
 
-/** Listing a great many channels takes the back end's time, so a survey is followed by a rest this many times as long. */
-const REST_FACTOR = 50;
-const MAX_REST_MS = 60_000;
-
 export interface Point {
   /** In elapsed time. */
   readonly at: number;
@@ -31,7 +27,6 @@ export class History {
   #latest: Traffic & { readonly at: number };
   /** The point whose totals the back end has yet to give. */
   #unfinished: Point | undefined;
-  #nextSurveyAt = 0;
 
   constructor(sources: Sources) {
     this.#sources = sources;
@@ -62,7 +57,7 @@ export class History {
     append(this.#points, point);
     // A back end that hangs is not asked again until it has answered.
     if (!this.#unfinished) this.#addTotals(point).catch(this.#report);
-    if (now.at >= this.#nextSurveyAt) this.#survey(now.at).catch(this.#report);
+    this.channels.survey(now.at).catch(this.#report);
   }
 
   async #addTotals(point: Point): Promise<void> {
@@ -71,15 +66,6 @@ export class History {
       ({ queued: point.queued, deadLetters: point.deadLetters } = await this.#sources.broker.channels.totals());
     } finally {
       this.#unfinished = undefined;
-    }
-  }
-
-  async #survey(startedAt: number): Promise<void> {
-    this.#nextSurveyAt = Number.POSITIVE_INFINITY;
-    try {
-      await this.channels.survey(startedAt);
-    } finally {
-      this.#nextSurveyAt = startedAt + Math.min((this.#clock.elapsed() - startedAt) * REST_FACTOR, MAX_REST_MS);
     }
   }
 

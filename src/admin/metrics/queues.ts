@@ -27,6 +27,7 @@ export async function queueMetrics({ broker, clock }: AdminOptions, limit: numbe
     ["kubemq_stomp_queue_unsettled_messages", "gauge", "Messages that consumers hold", each((queue) => queue.unsettled)],
     ["kubemq_stomp_queue_oldest_age_seconds", "gauge", "The age of the oldest message; 0 if there is none", each(ageOf)],
     ["kubemq_stomp_queue_consumers", "gauge", "Consumers, of any protocol", each((queue) => queue.consumers)],
+    ["kubemq_stomp_queue_paused", "gauge", "1 while an operator has it paused", each((queue) => Number(queue.isPaused === true))],
     ["kubemq_stomp_queue_messages_in_total", "counter", "Messages sent to the queue", each((queue) => queue.sent)],
     ["kubemq_stomp_queue_messages_out_total", "counter", "Deliveries, repeats included", each((queue) => queue.delivered)],
     ["kubemq_stomp_queue_expired_total", "counter", "Messages that expired undelivered", each((queue) => queue.expired)],
