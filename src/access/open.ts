@@ -24,9 +24,13 @@ export interface Access extends Gatekeeper {
 
 const ESCAPES: Readonly<Record<string, string>> = { "\\\\": "\\", "\\c": ":", "\\n": "\n", "\\r": "\r" };
 
+export function requiresLoginWith({ usersFile, jwtKeyFile, jwksUrl, tlsClientCaFile }: AccessSettings): boolean {
+  return Boolean(usersFile || jwtKeyFile || jwksUrl || tlsClientCaFile);
+}
+
 export async function openAccess(settings: AccessSettings, clock: Clock, log: AccessLog): Promise<Access> {
   const takesTokens = settings.jwtKeyFile || settings.jwksUrl;
-  const requiresLogin = Boolean(settings.usersFile || takesTokens || settings.tlsClientCaFile);
+  const requiresLogin = requiresLoginWith(settings);
   const tokens = takesTokens ? new (await import("./tokens.ts")).Tokens(settings, clock, log) : undefined;
   const passwords = settings.usersFile ? new (await import("./passwords.ts")).Passwords(clock) : undefined;
   const policy = settings.policyFile ? new Policy() : undefined;

@@ -1,11 +1,13 @@
 import process from "node:process";
-import type { RequestPattern } from "../broker/message.ts";
-import { parseDestinations } from "../session/destinations/destination.ts";
-import { behavioursOf } from "../session/profiles.ts";
+import type { RequestPattern } from "../../broker/message.ts";
+import { parseDestinations } from "../../session/destinations/destination.ts";
+import { behavioursOf } from "../../session/profiles.ts";
+import { countOf, readCommandLine } from "../options.ts";
+import { interruptible } from "../signals.ts";
+import { bodyLine, print } from "../terminal.ts";
 import { bodyFrom } from "./input.ts";
-import { countOf, headersOf, readCommandLine, STOMP_HELP, STOMP_OPTIONS } from "./options.ts";
+import { headersOf, STOMP_HELP, STOMP_OPTIONS } from "./options.ts";
 import { StompClient } from "./stomp-client.ts";
-import { bodyLine, print } from "./terminal.ts";
 
 const HELP = `Usage: stompgate request <destination> [body] [options]
 
@@ -25,7 +27,7 @@ export function requestChannelOf(destination: string): { pattern: RequestPattern
 }
 
 export async function request(args: string[]): Promise<number> {
-  const line = await readCommandLine(args, { ...STOMP_OPTIONS, timeout: { type: "string" } }, HELP, 2);
+  const line = await readCommandLine(args, { ...STOMP_OPTIONS, timeout: { type: "string" } }, HELP);
   if (!line) return 0;
   const { subject: destination, extra, values } = line;
   requestChannelOf(destination);
@@ -34,15 +36,15 @@ export async function request(args: string[]): Promise<number> {
   const headers = [["destination", destination], ["reply-to", INBOX], ...timeout, ...headersOf(values)] as const;
   const body = await bodyFrom(extra ?? (process.stdin.isTTY ? "" : undefined));
 
-  const client = await StompClient.connect(values);
-  client.write("SUBSCRIBE", [
-    ["id", "0"],
-    ["destination", INBOX],
-  ]);
-  client.write("SEND", headers, body);
-  const reply = await client.expect("MESSAGE");
-  await client.disconnect();
-  if (reply.body.length > 0) await print(bodyLine(reply.body));
+  const reply = await StompClient.use(values, (client) => {
+    client.write("SUBSCRIBE", [
+      ["id", "0"],
+      ["destination", INBOX],
+    ]);
+    client.write("SEND", headers, body);
+    return client.expect("MESSAGE");
+  });
+  if (reply.body.length > 0) await interruptible(print(bodyLine(reply.body)));
   const failure = reply.headers.get("stomp-error");
   if (failure !== undefined) throw new Error(`the request failed: ${failure}`);
   return 0;

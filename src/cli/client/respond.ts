@@ -1,9 +1,10 @@
 import { Buffer } from "node:buffer";
-import { countOf, headersOf, LOGIN_HELP, readCommandLine, STOMP_OPTIONS } from "./options.ts";
+import { countOf, readCommandLine } from "../options.ts";
+import { bodyLine, print, remark } from "../terminal.ts";
+import { headersOf, LOGIN_HELP, STOMP_OPTIONS } from "./options.ts";
 import { requestChannelOf } from "./request.ts";
 import type { Responding } from "./respond-grpc.ts";
 import { StompClient } from "./stomp-client.ts";
-import { bodyLine, print, remark, stopSignal } from "./terminal.ts";
 
 const HELP = `Usage: stompgate respond <destination> [reply] [options]
 
@@ -29,7 +30,7 @@ const OPTIONS = {
 } as const;
 
 export async function respond(args: string[]): Promise<number> {
-  const line = await readCommandLine(args, OPTIONS, HELP, 2);
+  const line = await readCommandLine(args, OPTIONS, HELP);
   if (!line) return 0;
   const { subject: destination, extra: reply, values } = line;
   requestChannelOf(destination);
@@ -42,7 +43,7 @@ export async function respond(args: string[]): Promise<number> {
   };
   const responding = { destination, values, count: countOf(values.count), answer };
   const serve = isStomp ? respondOverStomp : (await import("./respond-grpc.ts")).respondOverGrpc;
-  await Promise.race([serve(responding), stopSignal()]);
+  await serve(responding);
   return 0;
 }
 
@@ -50,19 +51,20 @@ async function respondOverStomp({ destination, values, count, answer }: Respondi
   const group = values.group === undefined ? [] : [["group", values.group] as const];
   const failure = values.fail === undefined ? [] : [["stomp-error", values.fail] as const];
   const given = headersOf(values);
-  const client = await StompClient.connect(values);
-  client.write("SUBSCRIBE", [
-    ["id", "0"],
-    ["destination", destination],
-    ["stompgate-responder", "true"],
-    ["receipt", "subscribed"],
-    ...group,
-  ]);
-  await client.expect("RECEIPT");
-  remark(`Answering ${destination}`);
-  for (let answered = 0; answered < count; answered++) {
-    const { headers, body } = await client.expect("MESSAGE");
-    client.write("SEND", [["destination", headers.get("reply-to") ?? ""], ...failure, ...given], await answer(body));
-  }
-  await client.disconnect();
+  await StompClient.useUntilStopped(values, async (client) => {
+    client.write("SUBSCRIBE", [
+      ["id", "0"],
+      ["destination", destination],
+      ["stompgate-responder", "true"],
+      ["receipt", "subscribed"],
+      ...group,
+    ]);
+    await client.expect("RECEIPT");
+    remark(`Answering ${destination}`);
+    for (let answered = 0; answered < count; answered++) {
+      const { headers, body } = await client.expect("MESSAGE");
+      const replyTo = ["destination", headers.get("reply-to") ?? ""] as const;
+      await client.step(async () => client.write("SEND", [replyTo, ...failure, ...given], await answer(body)));
+    }
+  });
 }

@@ -1,9 +1,11 @@
 import { ConnectError, createClient } from "@connectrpc/connect";
 import { createGrpcTransport } from "@connectrpc/connect-node";
-import { kubemq, Subscribe_SubscribeType } from "../../gen/kubemq_pb.ts";
-import { credentialsOf, endpointOf, type StompValues } from "./options.ts";
+import { kubemq, Subscribe_SubscribeType } from "../../../gen/kubemq_pb.ts";
+import { endpointOf } from "../endpoint.ts";
+import { stopSignal } from "../signals.ts";
+import { remark } from "../terminal.ts";
+import { credentialsOf, type StompValues } from "./options.ts";
 import { requestChannelOf } from "./request.ts";
-import { remark } from "./terminal.ts";
 
 export interface Responding {
   readonly destination: string;
@@ -63,7 +65,7 @@ export async function respondOverGrpc({ destination, values, count, answer }: Re
   }
 
   try {
-    await answerAll();
+    await Promise.race([answerAll(), stopSignal()]);
   } catch (error) {
     throw error instanceof ConnectError ? new Error(`${authority}: ${error.rawMessage || "cannot reach it"}`) : error;
   }

@@ -1,6 +1,6 @@
 import { createInterface } from "node:readline";
 import { Writable } from "node:stream";
-import { causeOf, decodeText } from "../access/files.ts";
+import { causeOf, decodeText } from "../../access/files.ts";
 
 /** Leaves room for the rest of a CONNECT frame's headers. */
 const MAX_PASSWORD_BYTES = 1024;

@@ -1,0 +1,170 @@
+import { once } from "node:events";
+import net, { type Socket } from "node:net";
+import process from "node:process";
+import { setTimeout as sleep } from "node:timers/promises";
+import tls from "node:tls";
+import { FrameDecoder } from "../../codec/decoder.ts";
+import { encodeFrame } from "../../codec/encoder.ts";
+import { type Command, type Frame, NO_BODY } from "../../codec/frame.ts";
+import { CLIENT_LIMITS } from "../../codec/parser.ts";
+import { cannotReach, endpointOf } from "../endpoint.ts";
+import { Interrupted, interruptible } from "../signals.ts";
+import { credentialsOf, type StompValues } from "./options.ts";
+
+const SCHEMES = { tcp: [61613, false], tls: [61614, true], stomp: [61613, false], ssl: [61614, true] } as const;
+const CONNECT_TIMEOUT_MS = 30_000;
+const HEARTBEAT_MS = 10_000;
+/** After a failure or a signal, how long to wait for the server, or for a full pipe. */
+const STOP_PATIENCE_MS = 5000;
+const GOODBYE = "goodbye";
+
+/** The command line's STOMP 1.2 connection. It reads only as fast as `expect` is called. */
+export class StompClient {
+  /** How many frames the server has confirmed, the DISCONNECT apart. */
+  receipts = 0;
+  readonly #socket: Socket;
+  readonly #chunks: AsyncIterator<Uint8Array>;
+  readonly #decoder = new FrameDecoder(CLIENT_LIMITS);
+  #frames: Frame[] = [];
+  #patienceMs = CONNECT_TIMEOUT_MS;
+  #reading: Promise<void> | undefined;
+  #step: Promise<unknown> | undefined;
+  #state: "open" | "stopping" | "leaving" | "left" = "open";
+
+  private constructor(socket: Socket) {
+    this.#socket = socket;
+    this.#chunks = socket[Symbol.asyncIterator]();
+    socket.setNoDelay(true);
+  }
+
+  /** Connects, does the work, and leaves with a DISCONNECT however that ends. A signal rejects with `Interrupted`. */
+  static async use<T>(values: StompValues, work: (client: StompClient) => Promise<T>): Promise<T> {
+    const endpoint = endpointOf(
+      values.url ?? (process.env.KUBEMQ_STOMP_URL || "localhost"),
+      "--url (KUBEMQ_STOMP_URL)",
+      SCHEMES,
+      values,
+    );
+    const { host, port } = endpoint;
+    const socket = endpoint.tls ? tls.connect({ host, port, ...endpoint.tls }) : net.connect({ host, port });
+    socket.on("error", () => {});
+    try {
+      await once(socket, endpoint.tls ? "secureConnect" : "connect", {
+        signal: AbortSignal.timeout(CONNECT_TIMEOUT_MS),
+      });
+    } catch (error) {
+      throw cannotReach(endpoint, error);
+    }
+    const client = new StompClient(socket);
+    const visit = async (): Promise<T> => {
+      await client.#logIn(host, values);
+      const result = await work(client);
+      await client.#disconnect();
+      return result;
+    };
+    try {
+      return await interruptible(visit());
+    } catch (error) {
+      await client.#stop();
+      throw error;
+    }
+  }
+
+  /** For work that a signal is the usual end of. That is no failure, unless a step or the goodbye is left undone. */
+  static async useUntilStopped(values: StompValues, work: (client: StompClient) => Promise<void>): Promise<void> {
+    let used: StompClient | undefined;
+    try {
+      await StompClient.use(values, (client) => {
+        used = client;
+        return work(client);
+      });
+    } catch (error) {
+      if (!(error instanceof Interrupted && used && used.#state === "left" && !used.#step)) throw error;
+    }
+  }
+
+  /** Does something that a signal should not cut in two, such as printing a message and acknowledging it. */
+  async step(action: () => Promise<void>): Promise<void> {
+    if (this.#state !== "open") throw new Error("the connection is closing");
+    this.#step = action();
+    await this.#step;
+    this.#step = undefined;
+  }
+
+  /** Of a repeated header the first counts. Frames written in one turn leave together. */
+  write(command: Command, headers: readonly (readonly [string, string])[], body = NO_BODY): void {
+    if (this.#state === "leaving" || this.#state === "left") return;
+    const unique = new Map<string, string>();
+    for (const [name, value] of headers) if (!unique.has(name)) unique.set(name, value);
+    this.#socket.cork();
+    this.#socket.write(encodeFrame({ command, headers: unique, body }, "1.2"));
+    process.nextTick(() => this.#socket.uncork());
+  }
+
+  /** Skips other frames, and throws what an ERROR frame says. */
+  async expect(command: Command): Promise<Frame> {
+    for (;;) {
+      const frame = this.#take();
+      if (frame?.command === command) return frame;
+      if (!frame) await this.#readMore();
+    }
+  }
+
+  async #logIn(host: string, values: StompValues): Promise<void> {
+    const credentials = Object.entries(credentialsOf(values)).filter(
+      (entry): entry is [string, string] => entry[1] !== undefined,
+    );
+    this.write("CONNECT", [
+      ["accept-version", "1.2"],
+      ["host", host],
+      ["heart-beat", `0,${HEARTBEAT_MS}`],
+      ...credentials,
+    ]);
+    const serverIntervalMs = Number.parseInt((await this.expect("CONNECTED")).headers.get("heart-beat") ?? "0", 10);
+    this.#patienceMs = serverIntervalMs > 0 ? 3 * Math.max(serverIntervalMs, HEARTBEAT_MS) : 0;
+  }
+
+  /** Resolves once everything sent has taken effect. */
+  async #disconnect(): Promise<void> {
+    this.write("DISCONNECT", [["receipt", GOODBYE]]);
+    if (this.#state !== "left") this.#state = "leaving";
+    while (this.#state === "leaving") if (!this.#take()) await this.#readMore();
+  }
+
+  async #stop(): Promise<void> {
+    const briefly = (wait: Promise<unknown> | undefined): Promise<unknown> =>
+      Promise.race([wait?.catch(() => {}), sleep(STOP_PATIENCE_MS)]);
+    if (this.#state === "open") this.#state = "stopping";
+    await briefly(this.#step);
+    if (!this.#socket.destroyed) await briefly(this.#disconnect());
+  }
+
+  #take(): Frame | undefined {
+    const frame = this.#frames.shift();
+    if (frame?.command !== "ERROR") return frame;
+    this.#socket.destroy();
+    throw new Error(`${frame.headers.get("message")}: ${new TextDecoder().decode(frame.body)}`);
+  }
+
+  /** Work that a signal has overtaken may still be waiting, so there can be two callers. */
+  #readMore(): Promise<void> {
+    this.#reading ??= this.#read().finally(() => {
+      this.#reading = undefined;
+    });
+    return this.#reading;
+  }
+
+  async #read(): Promise<void> {
+    if (this.#decoder.failure) throw new Error(`the server's answer is not STOMP: ${this.#decoder.failure.message}`);
+    const silence = new Error(`the server was silent for ${this.#patienceMs / 1000} s`);
+    const timer = this.#patienceMs > 0 ? setTimeout(() => this.#socket.destroy(silence), this.#patienceMs) : undefined;
+    const { done, value } = await this.#chunks.next().finally(() => clearTimeout(timer));
+    if (done) throw new Error("the server closed the connection");
+    this.#frames = this.#decoder.push(value);
+    for (const { command, headers } of this.#frames) {
+      if (command !== "RECEIPT") continue;
+      if (headers.get("receipt-id") === GOODBYE) this.#state = "left";
+      else this.receipts++;
+    }
+  }
+}

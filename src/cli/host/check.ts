@@ -1,0 +1,132 @@
+import { X509Certificate } from "node:crypto";
+import { accessSync, constants, existsSync, statSync } from "node:fs";
+import { dirname, resolve } from "node:path";
+import process from "node:process";
+import { type AccessSettings, readAccessFiles } from "../../access/access-files.ts";
+import { loadFile } from "../../access/files.ts";
+import type { Gatekeeper } from "../../access/gatekeeper.ts";
+import { requiresLoginWith } from "../../access/open.ts";
+import { Tokens } from "../../access/tokens.ts";
+import { EVERYTHING } from "../../broker/capabilities.ts";
+import { systemClock } from "../../broker/clock.ts";
+import { readSettings, SETTINGS, type Settings } from "../../config.ts";
+import { IN_MEMORY } from "../../embedded/storage/data-folder.ts";
+import { GATEWAY_CAPABILITIES } from "../../kubemq/client/capabilities.ts";
+import { readEndpoint } from "../../kubemq/client/endpoint.ts";
+import { readQueuesFile } from "../../queues-file.ts";
+import { refuseOpenDoor } from "../../server.ts";
+import { VERSION } from "../../version.ts";
+import { counted } from "../format.ts";
+import { messageOf, print, printable } from "../terminal.ts";
+import { describeSettings, parseFlags } from "./flags.ts";
+import { unknownVariables } from "./unknown-variables.ts";
+
+const HELP = `Usage: stompgate check [options]
+
+Reads the settings and every file that they name, as a start would, and lists the problems. It exits with 1
+if there is any. It opens no port, no connection and no database, so it can run beside the server.
+
+Its options are those of serve, each also an environment variable:
+${describeSettings()}`;
+
+/** A start stops at its first bad file, so each of these groups of settings is also read without the rest. */
+const ACCESS_GROUPS = [/^tls/, /^users/, /^jw/, /^policy/];
+
+type Warn = (warning: string) => void;
+
+export async function check(args: string[]): Promise<number> {
+  const flags = parseFlags(args);
+  if (flags.help || flags.version) {
+    await print(flags.help ? HELP : `stompgate ${VERSION}\n`);
+    return 0;
+  }
+  const warnings = new Set(unknownVariables(process.env));
+  const { settings, refused } = readGoodSettings(flags);
+  const problems = new Set(refused.values());
+  for (const step of stepsFor(settings, (warning) => warnings.add(warning))) {
+    try {
+      await step();
+    } catch (error) {
+      const problem = messageOf(error);
+      // One that names a refused setting comes of leaving that out.
+      if (!problem.split(/\W+/).some((word) => refused.has(word))) problems.add(problem);
+    }
+  }
+  const lines = [...[...warnings].map((each) => `warning: ${each}`), ...[...problems].map((each) => `error: ${each}`)];
+  await print(lines.map((line) => `${printable(line)}\n`).join(""));
+  if (problems.size > 0) throw new Error(`found ${counted(problems.size, "problem")}`);
+  await print("The settings and their files are good\n");
+  return 0;
+}
+
+/** Takes the settings in one at a time, so that a bad one hides no other. `refused` is by variable. */
+function readGoodSettings(flags: Record<string, unknown>): { settings: Settings; refused: Map<string, string> } {
+  const refused = new Map<string, string>();
+  let good = {};
+  for (const { flag, variable } of SETTINGS) {
+    const more = { ...good, [flag]: flags[flag] ?? (process.env[variable] || undefined) };
+    try {
+      readSettings({}, more);
+      good = more;
+    } catch (error) {
+      refused.set(variable, messageOf(error));
+    }
+  }
+  return { settings: readSettings({}, good), refused };
+}
+
+/** Each throws the problem that it finds. Two may find the same one. */
+function stepsFor(settings: Settings, warn: Warn): (() => unknown)[] {
+  const groups = ACCESS_GROUPS.map((group) => SETTINGS.filter(({ key }) => group.test(key)));
+  const files = groups.flat().filter(({ key }) => key.endsWith("File") && settings[key]);
+  const { kubemqAddress } = settings;
+  return [
+    ...groups.map((group) => () => checkAccess(Object.fromEntries(group.map(({ key }) => [key, settings[key]])), warn)),
+    ...files.map(
+      ({ key, variable }) =>
+        () =>
+          loadFile(variable, String(settings[key]), () => {}),
+    ),
+    () => checkAccess(settings, warn),
+    () => refuseOpenDoor(settings, { requiresLogin: requiresLoginWith(settings) } as Gatekeeper),
+    () => readQueuesFile(settings.queuesFile, kubemqAddress ? GATEWAY_CAPABILITIES : EVERYTHING),
+    () => (kubemqAddress ? readEndpoint(settings) : checkDataFolder(settings.dataDir)),
+    () => checkPorts(settings),
+  ];
+}
+
+async function checkAccess(settings: AccessSettings, warn: Warn): Promise<void> {
+  const tokens = new Tokens(settings, systemClock, { info() {}, warn });
+  const { tokenKeys, certificates } = await readAccessFiles(settings);
+  // With a key set, this would fetch it.
+  if (tokenKeys && !settings.jwksUrl) tokens.use(tokenKeys);
+  const validTo = certificates && new X509Certificate(certificates.cert).validTo;
+  if (validTo && Date.parse(validTo) < Date.now())
+    warn(`The certificate in ${settings.tlsCertFile} expired on ${validTo}`);
+}
+
+/** A start would make the folder, so what counts is the nearest one that exists. */
+function checkDataFolder(dataDir: string): void {
+  if (dataDir === IN_MEMORY) return;
+  let nearest = resolve(dataDir);
+  while (!existsSync(nearest) && nearest !== dirname(nearest)) nearest = dirname(nearest);
+  const subject = `cannot use the data folder ${resolve(dataDir)}, set by STOMPGATE_DATA_DIR (--data-dir)`;
+  if (!statSync(nearest).isDirectory()) throw new Error(`${subject}: ${nearest} is a file, not a folder`);
+  try {
+    accessSync(nearest, constants.W_OK);
+  } catch (cause) {
+    throw new Error(`${subject}: this user cannot write in ${nearest}`, { cause });
+  }
+}
+
+function checkPorts(settings: Settings): void {
+  const unused = [!settings.tlsCertFile && "tlsPort", settings.kubemqAddress && "grpcPort"];
+  const fixed = SETTINGS.filter(
+    ({ key }) => /^port$|Port$/.test(key) && !unused.includes(key) && Number(settings[key]),
+  );
+  const clashing = fixed.filter((one) =>
+    fixed.some((other) => other !== one && settings[other.key] === settings[one.key]),
+  );
+  const named = clashing.map(({ key, variable }) => `${variable} is ${settings[key]}`);
+  if (named.length > 0) throw new Error(`each listener needs a port of its own, but ${named.join(" and ")}`);
+}

@@ -1,0 +1,139 @@
+import {
+  createReadStream,
+  existsSync,
+  mkdirSync,
+  mkdtempSync,
+  realpathSync,
+  rmSync,
+  type Stats,
+  statSync,
+} from "node:fs";
+import { open } from "node:fs/promises";
+import { join, resolve } from "node:path";
+import process from "node:process";
+import { causeOf } from "../../access/files.ts";
+import { readSettings } from "../../config.ts";
+import { databaseFileIn, IN_MEMORY } from "../../embedded/storage/data-folder.ts";
+import { versionOf } from "../../embedded/storage/schema.ts";
+import { Sqlite } from "../../embedded/storage/sqlite.ts";
+import { counted } from "../format.ts";
+import { readCommandLine } from "../options.ts";
+import { interruptible } from "../signals.ts";
+import { messageOf, print, remark } from "../terminal.ts";
+import { writeNewFile } from "../whole-file.ts";
+import { messagesIn, OldData } from "./old-data.ts";
+
+const HELP = `Usage: stompgate restore <file> [options]
+
+Checks a backup and puts a copy of it into the data folder; - reads standard input. The server must be stopped.
+The backup is not changed, and nothing is deleted.
+
+  --data-dir <path>      The data folder (STOMPGATE_DATA_DIR, or else ./stompgate-data)
+  --replace              If the folder holds messages, set them aside in a subfolder
+`;
+
+const OPTIONS = { "data-dir": { type: "string" }, replace: { type: "boolean" } } as const;
+
+export async function restore(args: string[]): Promise<number> {
+  const line = await readCommandLine(args, OPTIONS, HELP);
+  if (!line) return 0;
+  const { subject: backup, values } = line;
+  const { dataDir } = readSettings({ STOMPGATE_DATA_DIR: process.env.STOMPGATE_DATA_DIR }, values);
+  if (dataDir === IN_MEMORY) throw new Error(`the data folder is ${IN_MEMORY}; give a real one with --data-dir`);
+  const folder = resolve(dataDir);
+  if (backup !== "-") refuseUnfit(backup, folder);
+
+  const old = new OldData(folder, values.replace === true);
+  // Beside the data, so that one rename puts it in place.
+  const drafts = makeDraftFolder(folder);
+  try {
+    // A refusal should not have to wait for a long copy.
+    if (existsSync(databaseFileIn(folder))) await old.claim();
+    const draft = databaseFileIn(drafts);
+    const messages = await interruptible(prepare(backup, draft));
+    await old.claim();
+    const setAside = old.replaceWith(draft);
+    if (setAside) await print(`Set the old data aside in ${setAside}\n`);
+    await print(`Restored ${counted(messages, "message")} to ${folder}\n`);
+  } finally {
+    old.release();
+    rmSync(drafts, { recursive: true, force: true });
+  }
+  if (process.env.KUBEMQ_ADDRESS) await remark("While KUBEMQ_ADDRESS is set, a start does not use the data folder");
+  return 0;
+}
+
+function refuseUnfit(backup: string, folder: string): void {
+  let source: Stats;
+  try {
+    source = statSync(backup);
+  } catch (cause) {
+    throw new Error(`cannot restore ${backup}: ${causeOf(cause)}`, { cause });
+  }
+  const file = databaseFileIn(folder);
+  if (existsSync(file) && realpathSync(file) === realpathSync(backup))
+    throw new Error(`${backup} is this data folder's own database, which a start uses as it is`);
+  if (source.isDirectory()) throw new Error(`cannot restore ${backup}: it is a folder, not a file`);
+}
+
+function makeDraftFolder(folder: string): string {
+  try {
+    mkdirSync(folder, { recursive: true, mode: 0o700 });
+    return mkdtempSync(join(folder, ".restoring-"));
+  } catch (cause) {
+    const problem = (cause as { code?: string }).code === "EEXIST" ? "it is a file, not a folder" : causeOf(cause);
+    throw new Error(`cannot use the data folder ${folder}: ${problem}`, { cause });
+  }
+}
+
+/** Makes `draft` one checked file, on disk, and says how many messages it holds. SQLite never opens the backup itself. */
+async function prepare(backup: string, draft: string): Promise<number> {
+  try {
+    if (backup === "-") await writeNewFile(draft, process.stdin);
+    else await copy(backup, draft);
+    const messages = await examine(draft);
+    const handle = await open(draft, "r+");
+    await handle.sync().finally(() => handle.close());
+    return messages;
+  } catch (cause) {
+    throw new Error(`cannot restore ${backup === "-" ? "standard input" : backup}: ${explain(cause)}`, { cause });
+  }
+}
+
+/** The database of a server that was killed has its latest commits in a second file. */
+async function copy(backup: string, draft: string): Promise<void> {
+  const stamps = (): string =>
+    [backup, `${backup}-wal`]
+      .map((file) => statSync(file, { throwIfNoEntry: false }))
+      .map((stats) => stats?.isFile() && `${stats.size} ${stats.mtimeMs}`)
+      .join();
+  const before = stamps();
+  await writeNewFile(draft, createReadStream(backup));
+  if (existsSync(`${backup}-wal`)) await writeNewFile(`${draft}-wal`, createReadStream(`${backup}-wal`));
+  if (stamps() !== before)
+    throw new Error("it is still being written; for a running server's data, use stompgate backup");
+}
+
+/** It is not upgraded, so that the release that wrote it can still open it. */
+async function examine(draft: string): Promise<number> {
+  const { size } = statSync(draft);
+  if (size === 0) throw new Error("it is empty");
+  const sqlite = await Sqlite.open(draft);
+  try {
+    if (versionOf(sqlite) === 0) throw new Error("it is not a Stompgate database");
+    // SQLite would read the missing end of the last page as zeros.
+    if (size % sqlite.number("PRAGMA page_size") !== 0) throw new Error("malformed");
+    const [verdict] = Object.values(sqlite.first<object>("PRAGMA integrity_check(1)") ?? {});
+    if (verdict !== "ok") throw new Error("malformed");
+    sqlite.exec("PRAGMA journal_mode = DELETE");
+    return messagesIn(sqlite);
+  } finally {
+    sqlite.close();
+  }
+}
+
+function explain(error: unknown): string {
+  const message = messageOf(error);
+  if (/not a database/.test(message)) return "it is not a Stompgate database";
+  return /malformed|corrupt/.test(message) ? "it is damaged or cut short" : causeOf(error);
+}

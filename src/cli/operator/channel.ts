@@ -1,0 +1,64 @@
+import { PATTERNS, type Pattern } from "../../broker/message.ts";
+import { parseDestinations } from "../../session/destinations/destination.ts";
+import { standardSpellingOf } from "../../session/destinations/spelling.ts";
+import { behavioursOf } from "../../session/profiles.ts";
+
+export interface Channel {
+  readonly pattern: Pattern;
+  /** As the API lists it. */
+  readonly name: string;
+}
+
+export const CHANNEL_HELP = `A channel is a destination, such as /queue/orders/new, or a queue's name exactly as the API lists it.`;
+
+/** The server's profile is not known here, so take what any of them would. */
+const NAMING = {
+  ...behavioursOf("kubemq"),
+  looseNames: true,
+  exchanges: true,
+  temporaryQueues: true,
+  defaultPattern: "none",
+} as const;
+
+const KINDS: Readonly<Record<Pattern, string>> = {
+  queues: "a queue",
+  events: "a topic",
+  store: "a store (/topic-store/...)",
+  commands: "a command",
+  queries: "a query",
+};
+
+/** A bare name has the first of `patterns`, unless the pattern is written before it, as in `store:a/b`. */
+export function channelOf(text: string, patterns: readonly [Pattern, ...Pattern[]]): Channel {
+  const channel = parse(text, patterns[0]);
+  if (channel && patterns.includes(channel.pattern)) return channel;
+  throw new Error(`${text} is not ${[...new Set(patterns)].map((pattern) => KINDS[pattern]).join(" or ")}`);
+}
+
+function parse(text: string, usual: Pattern): Channel | undefined {
+  if (text === "") throw new Error("the channel's name is empty");
+  const pattern = PATTERNS.find((each) => text.startsWith(`${each}:`));
+  if (pattern) return { pattern, name: text.slice(pattern.length + 1) };
+  if (!text.startsWith("/")) return { pattern: usual, name: text };
+  const [destination] = parseDestinations(text, NAMING, { subscribing: usual === "events" });
+  if (destination.pattern === "reply" || destination.isLocal) return undefined;
+  return { pattern: destination.pattern, name: destination.channel };
+}
+
+/** What `channelOf` would take for it: its destination, unless an SDK has given it a name that STOMP cannot spell. */
+export function labelOf({ pattern, name }: Channel): string {
+  const destination = standardSpellingOf(pattern, name);
+  try {
+    const read = parse(destination, pattern);
+    if (read?.pattern === pattern && read.name === name) return destination;
+  } catch {
+    // It is too long, for one.
+  }
+  return `${pattern}:${name}`;
+}
+
+export function pathOf({ pattern, name }: Channel): string {
+  // A URL's own rules would take "." and ".." for steps along the path.
+  if (/^\.*$/.test(name)) throw new Error(`${JSON.stringify(name)} is not a channel's name`);
+  return `/channels/${pattern}/${encodeURIComponent(name)}`;
+}

@@ -1,0 +1,90 @@
+import http, { type ClientRequest, type IncomingMessage } from "node:http";
+import https from "node:https";
+import { cannotReach, type Endpoint } from "../endpoint.ts";
+
+const CONNECT_TIMEOUT_MS = 15_000;
+
+interface Request {
+  readonly method: string;
+  readonly path: string;
+  readonly headers: Readonly<Record<string, string>>;
+  readonly body: Uint8Array | AsyncIterable<Uint8Array> | undefined;
+  /** For each wait on the server. Waits for our own input and output do not count. */
+  readonly patienceMs: number;
+}
+
+/** One HTTP request and its answer. */
+export class Exchange {
+  readonly #call: ClientRequest;
+  readonly #request: Request;
+  readonly #response: Promise<IncomingMessage>;
+  #answer: Promise<IncomingMessage> | undefined;
+
+  private constructor({ host, port, tls }: Endpoint, request: Request) {
+    const { method, path, headers, body } = request;
+    this.#request = request;
+    this.#call = (tls ? https : http).request({ host, port, method, path, headers, agent: false, ...tls });
+    this.#response = new Promise((resolve, reject) => this.#call.on("response", resolve).on("error", reject));
+    if (body === undefined || body instanceof Uint8Array) this.#call.end(body);
+    else this.#call.flushHeaders();
+  }
+
+  /** If this rejects, the server has not had the request. */
+  static async start(endpoint: Endpoint, request: Request): Promise<Exchange> {
+    const exchange = new Exchange(endpoint, request);
+    const connected = new Promise((resolve) =>
+      exchange.#call.on("socket", (socket) => socket.once(endpoint.tls ? "secureConnect" : "connect", resolve)),
+    );
+    try {
+      await within(Math.min(request.patienceMs, CONNECT_TIMEOUT_MS), Promise.race([connected, exchange.#response]));
+    } catch (error) {
+      throw cannotReach(endpoint, error);
+    }
+    return exchange;
+  }
+
+  /** The head of the answer, which may come before all of the body is sent. */
+  answer(): Promise<IncomingMessage> {
+    this.#answer ??= this.#converse();
+    return this.#answer;
+  }
+
+  async *chunks(): AsyncGenerator<Uint8Array> {
+    const response = await this.answer();
+    const reader: AsyncIterator<Uint8Array> = response[Symbol.asyncIterator]();
+    const cutShort = (cause?: unknown): never => {
+      throw new Error("the answer was cut short", { cause });
+    };
+    let size = 0;
+    for (;;) {
+      const { done, value } = await within(this.#request.patienceMs, reader.next().catch(cutShort));
+      if (done) break;
+      size += value.length;
+      yield value;
+    }
+    if (!response.complete || size !== Number(response.headers["content-length"] ?? size)) cutShort();
+  }
+
+  #converse(): Promise<IncomingMessage> {
+    const response = this.#response.catch((cause: Error) => {
+      throw new Error(`the connection broke before the answer (${cause.message})`, { cause });
+    });
+    return Promise.race([response, this.#upload().then(() => within(this.#request.patienceMs, response))]);
+  }
+
+  async #upload(): Promise<void> {
+    const { body, patienceMs } = this.#request;
+    if (body === undefined || body instanceof Uint8Array) return;
+    for await (const chunk of body)
+      if (!this.#call.write(chunk))
+        await within(patienceMs, new Promise((drained) => this.#call.once("drain", drained)));
+    this.#call.end();
+  }
+}
+
+function within<T>(limitMs: number, wait: Promise<T>): Promise<T> {
+  return new Promise((resolve, reject) => {
+    const timer = setTimeout(() => reject(new Error(`the server was silent for ${limitMs / 1000} s`)), limitMs);
+    wait.then(resolve, reject).finally(() => clearTimeout(timer));
+  });
+}
