@@ -1,22 +1,16 @@
 import assert from "node:assert/strict";
-import { readdirSync } from "node:fs";
-import { join } from "node:path";
-import { type TestContext, test } from "node:test";
-import type { SettingsInput } from "../../src/config.ts";
-import { runStompgate } from "../support/process.ts";
-import { startTestServer, temporaryFolder } from "../support/server.ts";
+import { test } from "node:test";
+import { eventually } from "../support/eventually.ts";
+import type { TestServer } from "../support/server.ts";
 import { numbers, sendAll, texts } from "../support/wire.ts";
+import { commandLine } from "./support.ts";
 
-async function commandLine(t: TestContext, settings: SettingsInput = {}) {
-  const server = await startTestServer(t, settings);
-  const start = (...args: string[]) =>
-    runStompgate(t, args, { env: { KUBEMQ_STOMP_URL: server.urls.stomp as string } });
-  const run = async (args: string[], input: string | Uint8Array = "") => {
-    const { child, exited, output } = start(...args);
-    child.stdin.on("error", () => {}).end(input);
-    return { code: await exited, ...output };
-  };
-  return { server, start, run };
+async function assertDisconnected({ sessions }: TestServer, count: number) {
+  await eventually(() => sessions.closed.length >= count);
+  assert.deepEqual(
+    sessions.closed.map(({ reason }) => reason),
+    Array(count).fill("disconnected"),
+  );
 }
 
 test("send takes an argument, a pipe or lines, and subscribe takes no more than its count", async (t) => {
@@ -30,6 +24,7 @@ test("send takes an argument, a pipe or lines, and subscribe takes no more than 
     .split("\n")
     .map((line) => JSON.parse(line));
   assert.deepEqual([code, binary.bodyBase64, text.body, text.headers.kind], [0, "AP8=", "text", "a:b"]);
+  await assertDisconnected(server, 4);
   const client = await server.connect();
   await client.subscribe("/queue/a");
   const rest = await client.messages(3);
@@ -49,6 +44,7 @@ test("subscribe acknowledges only what it has written out", async (t) => {
     numbers(3).map((number) => number.padEnd(1_000_000)),
   );
   assert.equal(await subscriber.exited, 1);
+  await assertDisconnected(server, 1);
   await client.subscribe("/queue/a");
   assert.deepEqual(
     texts(await client.messages(3)).map((text) => text.trim()),
@@ -76,20 +72,44 @@ for (const via of ["gRPC", "STOMP"])
       { code: 1, stdout: "", stderr: "stompgate: the request failed: timeout\n" },
     ]);
     assert.deepEqual([await responders[0].exited, responders[0].output.stdout], [0, "piped\n"]);
+    await assertDisconnected(server, via === "STOMP" ? 5 : 3);
   });
 
-test("a backup is a data folder's database", async (t) => {
-  const { server, run } = await commandLine(t, { adminPort: 0, adminToken: "secret-token" });
-  await (await server.connect()).send("/queue/a", "saved");
-  const dataDir = temporaryFolder(t);
-  const backup = (token: string) =>
-    run(["backup", join(dataDir, "stompgate.db"), "--admin-url", server.urls.admin as string, "--token", token]);
-  assert.match((await backup("wrong")).stderr, /refused \(401\)/);
-  assert.equal((await backup("secret-token")).code, 0);
-  assert.deepEqual(readdirSync(dataDir), ["stompgate.db"]);
-  const client = await (await startTestServer(t, { dataDir })).connect();
-  await client.subscribe("/queue/a");
-  assert.equal((await client.message()).text, "saved");
+test("Ctrl-C and SIGTERM end each command with a DISCONNECT", async (t) => {
+  const { server, start } = await commandLine(t);
+  const silent = await server.connect();
+  await silent.subscribe("/query/slow", { "stompgate-responder": "true" });
+  const waiting = [start("subscribe", "/queue/a"), start("respond", "/query/q", "--stomp")];
+  const working = [start("send", "/queue/a", "--lines"), start("request", "/query/slow", "x")];
+  working[0].child.stdin.write("first\nsecond\n");
+  await Promise.all([waiting[0].printed(/second\n/), waiting[1].printed(/Answering/), silent.message()]);
+  for (const [interrupted, terminated] of [waiting, working]) {
+    interrupted.child.kill("SIGINT");
+    terminated.child.kill("SIGTERM");
+  }
+  assert.deepEqual(await Promise.all([...waiting, ...working].map(({ exited }) => exited)), [0, 0, null, null]);
+  assert.deepEqual(
+    working.map(({ output, child }) => [output.stderr, child.signalCode]),
+    [
+      ["stompgate: interrupted (2 lines were confirmed)\n", "SIGINT"],
+      ["stompgate: interrupted\n", "SIGTERM"],
+    ],
+  );
+  await assertDisconnected(server, 4);
+  assert.equal((await server.broker.channels.totals()).queued, 0);
+});
+
+test("respond leaves with a DISCONNECT when its output is closed", async (t) => {
+  const { server, start, run } = await commandLine(t);
+  const responder = start("respond", "/query/q", "--stomp");
+  await responder.printed(/Answering/);
+  responder.child.stdout.destroy();
+  const [code] = await Promise.all([
+    responder.exited,
+    run(["request", "/query/q", "--timeout", "500"], "x".repeat(1e6)),
+  ]);
+  assert.equal(code, 1);
+  await assertDisconnected(server, 2);
 });
 
 test("a failure is one line and a non-zero exit", async (t) => {

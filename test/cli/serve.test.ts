@@ -2,6 +2,7 @@ import assert from "node:assert/strict";
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { type TestContext, test } from "node:test";
+import { COMMANDS } from "../../src/cli/commands.ts";
 import { SETTINGS } from "../../src/config.ts";
 import { runStompgate, spawnServer } from "../support/process.ts";
 import { startTestServer, temporaryFolder } from "../support/server.ts";
@@ -95,9 +96,10 @@ test("a busy port, an unusable folder or a bad setting is one clear line", async
   ]);
 });
 
-test("--help lists every setting, and --version is the package's", async (t) => {
+test("--help lists every command and setting, and --version is the package's", async (t) => {
   const [help, version] = [runStompgate(t, ["--help"]), runStompgate(t, ["--version"])];
   assert.deepEqual([await help.exited, await version.exited], [0, 0]);
+  for (const name of COMMANDS.keys()) assert.match(help.output.stdout, new RegExp(`^  ${name} `, "m"));
   for (const { variable, flag } of SETTINGS) assert.match(help.output.stdout, new RegExp(`--${flag} +${variable}\n`));
   assert.equal(version.output.stdout, `stompgate ${JSON.parse(readFileSync("package.json", "utf8")).version}\n`);
 });
