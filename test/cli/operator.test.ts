@@ -213,7 +213,7 @@ test("dead letters are found by cause and reason, and moved back by one, by a fi
 test("move, deliver-now, pause and resume", async (t) => {
   const { client, bodies, succeeds } = await operator(t);
   await sendAll(client, "/queue/a", ["stays", "goes"]);
-  await client.send("/queue/b/c", "later", { "stompgate-delay": 3_600_000 });
+  await client.send("/queue/b/c", "later", { "x-delay": 3_600_000 });
   assert.match(rowsOf(await succeeds("peek", "b.c", "--state", "delayed"))[0].STATE, /^delayed until \d{4}-/);
   assert.equal(await succeeds("pause", "b.c"), "Paused /queue/b/c\n");
   await client.subscribe("/queue/b/c");
@@ -264,8 +264,8 @@ test("import takes what export gives, through a file or a pipe, and stops at a b
   const one = await succeeds("export", "a", "--search", "2999.");
   assert.equal((await run(["import", "/topic-store/s", "--json"], one)).stdout, '{"count":1}\n');
   writeFileSync(join(cwd, "bad.jsonl"), `${one}nonsense\n${saved.repeat(4)}`);
-  await fails(/refused \(400\).*line 2/i, "import", "c", "bad.jsonl");
-  assert.equal((await bodies("c")).length, 1);
+  await fails(/refused \(400\): Line 2: .*Nothing was imported/, "import", "c", "bad.jsonl");
+  assert.deepEqual(await bodies("c"), []);
   assert.match((await run(["import", "d"], one.slice(0, -2))).stderr, /refused \(400\).*line 1/i);
   await fails(/cannot read missing: there is no such file/, "import", "c", "missing");
 });

@@ -21,10 +21,9 @@ const DEFAULT_PORTS = {
   STOMPGATE_ADMIN_PORT: "61680",
 };
 
-/** The two defaults that no variable moves. A page's own flag comes later, and so wins. */
+/** The one default that no variable moves. A page's own flag comes later, and so wins. */
 const DEFAULT_URLS = `case $1 in
   respond) shift; case "$*" in *--stomp*) ;; *) set -- --grpc-url localhost:50000 "$@" ;; esac; set -- respond "$@" ;;
-  backup) shift; set -- backup --admin-url http://localhost:61680 "$@" ;;
 esac
 `;
 
