@@ -1,5 +1,15 @@
 import assert from "node:assert/strict";
-import { chownSync, cpSync, existsSync, mkdirSync, readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
+import {
+  chmodSync,
+  chownSync,
+  cpSync,
+  existsSync,
+  mkdirSync,
+  readdirSync,
+  readFileSync,
+  statSync,
+  writeFileSync,
+} from "node:fs";
 import { join, resolve } from "node:path";
 import { type TestContext, test } from "node:test";
 import { spawnServer } from "../support/process.ts";
@@ -47,6 +57,7 @@ test("restore takes a backup of any name, or a pipe, and leaves it as it was", a
 
   const piped = join(cwd, "piped");
   mkdirSync(piped);
+  chmodSync(piped, 0o777);
   if (process.getuid?.() === 0) chownSync(piped, 10_001, 10_001);
   assert.equal((await run(["restore", "-", "--data-dir", piped], bytes)).code, 0);
   assert.equal(statSync(join(piped, "stompgate.db")).uid, statSync(piped).uid);
