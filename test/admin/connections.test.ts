@@ -204,7 +204,7 @@ test("a search finds, in any case, whatever a row says", async (t) => {
     bILL: "Billing",
     APP: "Billing,tester",
     gRPC: "tester",
-    "STOMP 1.1": "Billing",
+    "STOMP 1.1 · tcp": "Billing",
     TCP: "Billing,tester",
     nobody: "",
   };

@@ -64,11 +64,12 @@ function describeClosed(closed: ClosedConnection): shapes.Shape<typeof shapes.Cl
   return { ...describe(closed), closed_at: isoTime(closed.closedAt), reason: closed.reason, detail: closed.detail };
 }
 
-/** All that a row says in words. */
+/** All that a row says in words, as the dashboard writes it too. */
 function textsOf(status: ConnectionStatus): string[] {
   const { id, clientId, givenId, username, remoteAddress, protocol, version, transport } = status;
   const mark = status.isNotAcknowledging ? "not acknowledging" : "";
-  return [id, clientId, givenId, username, remoteAddress, `${protocol} ${version}`, transport, mark];
+  const speaks = protocol === "grpc" ? protocol : version ? `${protocol} ${version}` : "before CONNECT";
+  return [id, clientId, givenId, username, remoteAddress, protocol, `${speaks} · ${transport}`, mark];
 }
 
 export function addConnections(app: App, options: AdminOptions): void {
