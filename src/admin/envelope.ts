@@ -5,13 +5,14 @@ import type { ContentfulStatusCode } from "hono/utils/http-status";
 import type { BrokerFailure } from "../broker/errors.ts";
 import type { Fields } from "../telemetry/telemetry.ts";
 import type { AdminOptions } from "./options.ts";
+import type { Exchange } from "./peers.ts";
 
 export type Environment = {
   Bindings: {
     /** The direct peer, where that is known. */
     socketAddress: string | undefined;
-    /** Renews the connection's deadline, for a long upload or answer that is getting on. */
-    onProgress: (() => void) | undefined;
+    /** Absent in an application's own server. */
+    exchange: Exchange | undefined;
   };
   /** The client that trusted proxies name. */
   Variables: { peer: string | undefined };

@@ -82,14 +82,24 @@ export function refuseHeld(sequence: number, { holder }: Pick<FoundMessage, "hol
   refuse(409, `Message ${sequence} is held by ${holder?.clientId ?? "a consumer"}. ${advice}`);
 }
 
-export async function findOne(
+type Named = KeptChannel & { readonly sequence: number };
+
+export async function lookUp(
   channels: ChannelManager,
-  { pattern, name, sequence }: KeptChannel & { readonly sequence: number },
-  { timestamp }: z.output<typeof sameMessage>,
-): Promise<FoundMessage> {
+  { pattern, name, sequence }: Named,
+  timestamp: string | undefined,
+): Promise<FoundMessage | undefined> {
   const [found] = (await channels.find(pattern, name, { from: sequence - 1, limit: 1 })).messages;
   const isSame = timestamp === undefined || Date.parse(timestamp) === found?.message.timestamp;
-  return found?.message.sequence === sequence && isSame ? found : refuseGone(name, sequence);
+  return found?.message.sequence === sequence && isSame ? found : undefined;
+}
+
+export async function findOne(
+  channels: ChannelManager,
+  wanted: Named,
+  { timestamp }: z.output<typeof sameMessage>,
+): Promise<FoundMessage> {
+  return (await lookUp(channels, wanted, timestamp)) ?? refuseGone(wanted.name, wanted.sequence);
 }
 
 /** All that match, a slice at a time. It ends where the channel did at the start, however fast that grows. */

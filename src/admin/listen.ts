@@ -15,15 +15,15 @@ export async function listenAdmin(
 ): Promise<Listener> {
   const peers = new Peers(options.outsideClock);
   const serve = async (request: IncomingMessage, response: ServerResponse): Promise<void> => {
-    const onProgress = peers.follow(request, response);
-    if (!onProgress) return;
+    const exchange = peers.follow(request, response);
+    if (!exchange) return;
     // Read now: the socket forgets it on closing, and an action is audited even if its caller has left.
     const { remoteAddress } = request.socket;
     try {
       const { getRequestListener } = await import("@hono/node-server");
       // An application that embeds the server keeps its own Request and Response.
       const keeping = { overrideGlobalObjects: false, hostname: "localhost" };
-      await getRequestListener((each) => handler(each, remoteAddress, onProgress), keeping)(request, response);
+      await getRequestListener((each) => handler(each, remoteAddress, exchange), keeping)(request, response);
     } catch (error) {
       options.monitor.log.error("The management app failed", { error: String(error) });
       response.destroy();

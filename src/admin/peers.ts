@@ -8,6 +8,13 @@ export const PATIENCE_MS = 15_000;
 /** Requests that one connection may have sent ahead. Each would hold its answer in memory until the peer read it. */
 const MAX_UNANSWERED = 4;
 
+/** What a long upload or answer can do to its connection. */
+export interface Exchange {
+  /** Renews the deadline. */
+  noteProgress(): void;
+  cut(): void;
+}
+
 interface Peer {
   readonly socket: Socket;
   cancelDeadline?: Cancel;
@@ -45,8 +52,8 @@ export class Peers {
     if (this.#peers.size > MAX_CONNECTIONS) this.#makeRoom();
   }
 
-  /** Gives the function that renews the request's deadline, or nothing if its connection is gone. */
-  follow(request: IncomingMessage, response: ServerResponse): (() => void) | undefined {
+  /** Gives nothing if the request is not to be served. Its connection is then gone. */
+  follow(request: IncomingMessage, response: ServerResponse): Exchange | undefined {
     const address = addressOf(request.socket);
     const peer = this.#peers.get(address);
     if (!peer || ++peer.unanswered > MAX_UNANSWERED) {
@@ -63,7 +70,7 @@ export class Peers {
       if (peer.exchange?.response === response) peer.exchange = undefined;
       this.#renewDeadline(address, peer);
     });
-    return () => this.#renewDeadline(address, peer);
+    return { noteProgress: () => this.#renewDeadline(address, peer), cut: () => this.#drop(address, peer) };
   }
 
   dropAll(): void {

@@ -13,7 +13,7 @@ export interface Streamed {
   readonly headers: Readonly<Record<string, string>>;
   readonly chunks: AsyncIterable<Uint8Array> | Iterable<Uint8Array>;
   /** Called once: when the last piece has been taken, or when the reader has left or stalled, or `chunks` has thrown. */
-  onEnd?(isWhole: boolean): void;
+  onEnd?(isWhole: boolean, failure?: string): void;
 }
 
 export function linesOf(values: readonly unknown[]): Uint8Array {
@@ -44,14 +44,16 @@ export function stream(context: Context<Environment>, clock: Clock, { headers, c
   const pieces = piecesOf(chunks);
   let output: ReadableStreamDefaultController<Uint8Array>;
   let isOver = false;
-  const end = (isWhole: boolean): void => {
+  const end = (isWhole: boolean, failure?: string): void => {
     stall.cancel();
-    if (!isOver) onEnd?.(isWhole);
+    if (!isOver) onEnd?.(isWhole, failure);
     isOver = true;
   };
   const cut = (error: unknown): void => {
-    end(false);
-    output.error(error);
+    end(false, (error as Error).message);
+    // Our adapter would print a stream's error among the log's lines.
+    if (context.env.exchange) context.env.exchange.cut();
+    else output.error(error);
   };
   const stall = new Alarm(clock, () => cut(new Error("the reader has stalled")));
   const body = new ReadableStream<Uint8Array>({
@@ -63,7 +65,7 @@ export function stream(context: Context<Environment>, clock: Clock, { headers, c
       try {
         const next = await pieces.next();
         if (isOver) return;
-        context.env.onProgress?.();
+        context.env.exchange?.noteProgress();
         if (next.done) {
           end(true);
           output.close();

@@ -1,6 +1,7 @@
 // An operator's message is written as a SEND and read by the session's own code, so that it means the same.
 import { unrestricted } from "../access/policy.ts";
 import type { Send } from "../broker/broker.ts";
+import { isOwn } from "../broker/channel.ts";
 import type { Message, Pattern } from "../broker/message.ts";
 import { DEDUP_ID } from "../broker/queue-tags.ts";
 import { encodeFrame } from "../codec/encoder.ts";
@@ -25,11 +26,6 @@ import type { Services } from "./services.ts";
 const OPERATOR = { id: "", clientId: "operator", givenId: "", remoteAddress: "" };
 /** Room for escapes. The size of the headers themselves is checked before. */
 const MAX_HEAD_BYTES = 32 * 1024;
-
-export function destinationFor(pattern: Pattern, channel: string): Destination {
-  const [prefix] = PREFIXES[pattern];
-  return { pattern, channel, text: prefix + channel, prefix, space: "", isLocal: false };
-}
 
 export class OperatorSend {
   /** What the sender may not expect. */
@@ -66,11 +62,14 @@ export class OperatorSend {
         "invalid destination",
         "That destination belongs to one STOMP connection, and only that one can name it",
       );
-    if (exceedsBytes(text, MAX_DESTINATION_BYTES))
-      this.notes.push(
-        `STOMP clients cannot reach this name: their destinations end at ${MAX_DESTINATION_BYTES} bytes.`,
-      );
+    this.#noteLength(text);
     return destinations;
+  }
+
+  destinationFor(pattern: Pattern, channel: string): Destination {
+    const [prefix] = PREFIXES[pattern];
+    if (!isOwn(channel)) this.#noteLength(prefix + channel);
+    return { pattern, channel, text: prefix + channel, prefix, space: "", isLocal: false };
   }
 
   messageTo(destination: Destination): Message {
@@ -96,5 +95,12 @@ export class OperatorSend {
     return send.policy?.dedupId === undefined
       ? send
       : { ...send, message: { ...message, tags: message.tags.without([DEDUP_ID]) } };
+  }
+
+  #noteLength(destination: string): void {
+    if (exceedsBytes(destination, MAX_DESTINATION_BYTES))
+      this.notes.push(
+        `STOMP clients cannot reach this name: their destinations end at ${MAX_DESTINATION_BYTES} bytes.`,
+      );
   }
 }

@@ -41,6 +41,7 @@ test("a backup taken under load restores, in order, all that had a receipt", asy
   copying = false;
   await load;
   assert.equal(Number(headers.get("content-length")), bytes.length);
+  assert.match(headers.get("content-disposition") ?? "", /"stompgate-\d{4}-\d\d-\d\dT\d\d-\d\d-\d\dZ\.db"/);
   assert.deepEqual(leftOver(), []);
 
   writeFileSync(join(restoredDir, "stompgate.db"), bytes);
@@ -71,6 +72,11 @@ test("one backup runs at a time, and an abandoned one leaves nothing behind", as
   assert.deepEqual(leftOver(), []);
   socket.destroy();
   await eventually(async () => (await backUp(admin)).status === 200);
+  const { events } = await admin.get("/api/audit?search=operator.backup");
+  assert.deepEqual(
+    events.map(({ event }) => event),
+    ["operator.backup", "operator.backup_cut"],
+  );
 });
 
 test("backups may follow one another at once, and one that fails says why and leaves nothing behind", async (t) => {

@@ -34,9 +34,9 @@ for (const backEnd of BACK_ENDS) {
     }
     await client.call("DISCONNECT");
     assert.deepEqual(await bodiesIn("/api/channels/queues/dlq.jobs/messages"), ["one", "three"]);
-    assert.deepEqual(await admin.call("POST", "/api/channels/queues/dlq.jobs/move-back"), { count: 2 });
+    assert.deepEqual((await admin.call("POST", "/api/channels/queues/dlq.jobs/move-back")).count, 2);
     await eventually(async () => (await bodiesIn(`${JOBS}/messages`)).join() === "one,three");
-    assert.deepEqual(await admin.call("DELETE", `${JOBS}/messages`), { count: 2 });
+    assert.deepEqual((await admin.call("DELETE", `${JOBS}/messages`)).count, 2);
     assert.deepEqual(await bodiesIn(`${JOBS}/messages`), []);
     const actions = new Set((await admin.get("/api/audit?search=operator.")).events.map(({ event }) => event));
     assert.deepEqual(
@@ -100,6 +100,8 @@ test("what KubeMQ cannot tell is null or refused, never zero; when it is away we
   assert.deepEqual(await (await admin.request("GET", "/health")).json(), { status: "ok" });
   assert.match(await admin.metrics(), /^kubemq_stomp_backend_up 0$/m);
   assert.equal((await admin.get("/api/overview")).queued, null);
+  for (const path of ["", "?pattern=queues", "/queues/jobs", "/store/log/messages", "/queues/jobs/export"])
+    await admin.refused(503, /not available/, "GET", `/api/channels${path}`);
 });
 
 test("a draining server is not ready", async (t) => {
@@ -187,7 +189,7 @@ test("a long body is cut between characters, can be fetched whole, and does not 
   const client = await admin.connect();
   const long = "€".repeat(1_500_000);
   for (const body of [long, "\ufeffafter"]) await client.send("/queue/jobs", body);
-  const { messages, next_after } = await admin.get(`${JOBS}/messages?max_body_bytes=8`);
+  const { messages, next_after } = await admin.get(`${JOBS}/messages?max_body_bytes=8&limit=1`);
   assert.deepEqual(
     messages.map(({ body, size, truncated }) => [body, size, truncated]),
     [["€€", 4_500_000, true]],
@@ -203,7 +205,7 @@ test("bad input gets an error that names the cause, and nothing is sent", async 
     Object.fromEntries(Array.from({ length: count }, (_, index) => [`t${index}`, value]));
   for (const [status, cause, body] of [
     [400, /JSON/, '{"body":'],
-    [400, /expected object/, "[]"],
+    [400, /must be a JSON object/, "[]"],
     [400, /^body: .*string/, { body: { not: "text" } }],
     [400, /"bodi"/, { bodi: "typo" }],
     [400, /not base64/, { body: "!!", encoding: "base64" }],

@@ -121,8 +121,8 @@ test("every route takes names that hold % or are long", async (t) => {
     await admin.call("POST", `${path}/messages`, { body: "second" });
     const { messages } = await admin.get(`${path}/messages`);
     assert.equal(await (await admin.request("GET", `${path}/messages/${messages[1].sequence}/body`)).text(), "second");
-    assert.deepEqual(await admin.call("POST", `${pathOf(`dlq.${name}`)}/move-back`), { count: 0 });
-    assert.deepEqual(await admin.call("DELETE", `${path}/messages`), { count: 2 });
+    assert.deepEqual(await admin.call("POST", `${pathOf(`dlq.${name}`)}/move-back`), { count: 0, held: 0, skipped: 0 });
+    assert.deepEqual(await admin.call("DELETE", `${path}/messages`), { count: 2, held: 0, skipped: 0 });
     await admin.call("DELETE", path);
     await admin.refused(404, /no messages/, "GET", path);
   }

@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
 import { once } from "node:events";
 import net from "node:net";
+import process from "node:process";
 import type { TestContext } from "node:test";
 import type { SettingsInput } from "../../src/config.ts";
 import type { LaunchOptions } from "../../src/server.ts";
@@ -48,6 +49,30 @@ export async function startAdminOn(t: TestContext, backEnd: (typeof BACK_ENDS)[n
   const admin = backEnd === "embedded" ? host : await startAdmin(t, { kubemqAddress: grpcAddress, ...settings });
   await eventually(() => admin.broker.available);
   return { admin, host, grpcAddress };
+}
+
+/** On a gateway, KUBEMQ_TEST_ADDRESS puts a real KubeMQ behind it. */
+export async function startAdminFor(t: TestContext, backEnd: (typeof BACK_ENDS)[number], settings: SettingsInput = {}) {
+  const kubemqAddress = backEnd === "kubemq" && process.env.KUBEMQ_TEST_ADDRESS;
+  if (!kubemqAddress) return (await startAdminOn(t, backEnd, settings)).admin;
+  const admin = await startAdmin(t, { kubemqAddress, ...settings });
+  await eventually(() => admin.broker.available);
+  return admin;
+}
+
+export async function bodiesIn(admin: Admin, queue: string): Promise<string[]> {
+  return (await admin.get(`/api/channels/queues/${queue}/messages?limit=1000`)).messages.map(({ body }) => body);
+}
+
+/** Makes a dead letter of each body, with its reason. */
+export async function kill(admin: Admin, queue: string, reasons: Record<string, string>, headers = {}) {
+  const worker = await admin.connect();
+  await worker.subscribe(`/queue/${queue}`, { ack: "client-individual" });
+  for (const [body, reason] of Object.entries(reasons)) {
+    await worker.send(`/queue/${queue}`, body, headers);
+    await worker.nack(await worker.message(), { requeue: "false", "stompgate-reason": reason });
+  }
+  await worker.call("DISCONNECT");
 }
 
 export async function openSocket(t: TestContext, port: number | undefined) {

@@ -5,12 +5,13 @@ import { cpSync, readFileSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { type TestContext, test } from "node:test";
 import { crc32, gunzipSync } from "node:zlib";
+import { purge } from "../../src/broker/management.ts";
 import { Database } from "../../src/embedded/storage/database.ts";
 import { MIGRATIONS, migrate, versionOf } from "../../src/embedded/storage/schema.ts";
 import { Sqlite } from "../../src/embedded/storage/sqlite.ts";
 import { indexOldMessages } from "../../src/embedded/storage/upgrade.ts";
 import { ServerProcess } from "../faults/targets.ts";
-import { assertSound } from "../support/database.ts";
+import { assertShrinks, assertSound } from "../support/database.ts";
 import { eventually } from "../support/eventually.ts";
 import { FakeClock } from "../support/fake-clock.ts";
 import { assertNothingComes, deathOf, individual } from "../support/queues.ts";
@@ -200,4 +201,31 @@ test("the data folder of version 4 opens whole", async (t) => {
   assert.deepEqual(texts(await take("/queue/removed", 1)), ["after"]);
   await server.close();
   assert.equal(await inspect(dataDir, (sqlite) => sqlite.number("SELECT count(*) FROM records")), 0);
+});
+
+test("the data folder of version 5 opens whole", async (t) => {
+  const [dataDir, clock] = [temporaryFolder(t), new FakeClock(1_798_550_000_000)];
+  writeFileSync(join(dataDir, "stompgate.db"), gunzipSync(readFileSync(join("test", "fixtures", "data-v5.db.gz"))));
+  const server = await startTestServer(t, { dataDir }, { clock });
+  const { channels } = await server.broker.channels.list({ offset: 0, limit: 9 });
+  assert.deepEqual(
+    channels.map(({ name, depth, isPaused }) => [name, depth, isPaused]),
+    [
+      ["empty", 0, true],
+      ["paused", 2, true],
+      ["running", 1, false],
+    ],
+  );
+  const client = await server.connect();
+  for (const id of ["paused", "running"]) await client.subscribe(`/queue/${id}`, { id });
+  assert.deepEqual(texts(await client.messages(1)), ["three"]);
+  await server.broker.channels.setPaused("paused", false);
+  assert.deepEqual(texts(await client.messages(2)), ["one", "two"]);
+});
+
+test("a folder of version 1 shrinks once its backlog has gone", async (t) => {
+  const clock = new FakeClock();
+  const { broker } = await startTestServer(t, { dataDir: await folderOfVersion1(t, 60_000) }, { clock });
+  await purge(broker.channels, "queues", "q");
+  await assertShrinks(broker, clock, 2 ** 20);
 });

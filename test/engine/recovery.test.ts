@@ -9,6 +9,7 @@ import { StorageThread } from "../../src/embedded/storage/thread.ts";
 import { consume, enqueueAll, failsWith, message } from "../broker/support.ts";
 import { FaultyDisk, FULL } from "../faults/faulty-disk.ts";
 import { ServerProcess } from "../faults/targets.ts";
+import { countsIn } from "../support/database.ts";
 import { eventually } from "../support/eventually.ts";
 import { FakeClock } from "../support/fake-clock.ts";
 import { assertNothingComes, individual, oneAtATime, queuesFileOf } from "../support/queues.ts";
@@ -166,9 +167,9 @@ test("a unit that is refused takes nothing and sends nothing, and its message co
     failsWith("unavailable"),
   );
   storage.heal();
-  assert.deepEqual(await broker.channels.totals(), { queued: 2, deadLetters: 0, stored: 0 });
+  assert.deepEqual(await countsIn(broker), { queued: 2, deadLetters: 0, stored: 0 });
   await forward("out");
-  assert.deepEqual(await broker.channels.totals(), { queued: 2, deadLetters: 0, stored: 1 });
+  assert.deepEqual(await countsIn(broker), { queued: 2, deadLetters: 0, stored: 1 });
   assert.deepEqual(
     consumer.all.map(({ deliveries, failures }) => [deliveries, failures]),
     [

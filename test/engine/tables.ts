@@ -12,7 +12,7 @@ const CHANNEL_TABLES = ["channels", "claims", "declarations", "emptied"];
 /** Checks a copy of the database, and counts the rows of those tables that have any. */
 export async function rowsIn(storage: Storage, tables = [...MESSAGE_TABLES, ...CHANNEL_TABLES]) {
   const folder = mkdtempSync(join(tmpdir(), "stompgate-test-"));
-  await storage.ask("backup", join(folder, "copy.db"));
+  while (!(await storage.ask("backUp", join(folder, "copy.db"))));
   const sqlite = await Sqlite.open(join(folder, "copy.db"));
   try {
     assertSound(sqlite);

@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { countsIn } from "../support/database.ts";
 import { FakeClock } from "../support/fake-clock.ts";
 import { startTestServer } from "../support/server.ts";
 import { MemorySocket, settle } from "./memory-socket.ts";
@@ -29,7 +30,7 @@ for (const share of [30, 3]) {
     }
     t.diagnostic(`${repeatedAt.length} repeats, the last after job ${repeatedAt.at(-1)}`);
     assert.equal(done.size, JOBS);
-    assert.deepEqual(await server.broker.channels.totals(), { queued: 0, deadLetters: 0, stored: 0 });
+    assert.deepEqual(await countsIn(server.broker), { queued: 0, deadLetters: 0, stored: 0 });
     assert.ok(repeatedAt.length > 0 && repeatedAt.every((jobs) => jobs < JOBS / 2), `repeats after ${repeatedAt}`);
   });
 }

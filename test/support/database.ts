@@ -1,5 +1,8 @@
 import assert from "node:assert/strict";
+import type { Broker } from "../../src/broker/broker.ts";
 import type { Sqlite } from "../../src/embedded/storage/sqlite.ts";
+import { eventually } from "./eventually.ts";
+import type { FakeClock } from "./fake-clock.ts";
 
 const FAULTS = {
   "a channel's counts are off": `SELECT name FROM channels WHERE (depth, bytes, delayed, delayed_bytes) != (
@@ -20,4 +23,20 @@ const FAULTS = {
 export function assertSound(sqlite: Sqlite) {
   assert.equal(sqlite.first<{ integrity_check: string }>("PRAGMA integrity_check")?.integrity_check, "ok");
   for (const [fault, sql] of Object.entries(FAULTS)) assert.deepEqual(sqlite.all(`${sql} LIMIT 3`), [], fault);
+}
+
+/** The data's files are far over `bytes` now, and come down to it, a step at a time. */
+export async function assertShrinks(broker: Broker, clock: FakeClock, bytes: number) {
+  const sizes = new Set([Number((await broker.channels.totals()).dataBytes)]);
+  await eventually(async () => {
+    clock.advance(500);
+    sizes.add(Number((await broker.channels.totals()).dataBytes));
+    return Math.min(...sizes) < bytes;
+  });
+  assert.ok(sizes.size > 3 && Math.max(...sizes) > 4 * bytes, [...sizes].join());
+}
+
+export async function countsIn(broker: Broker) {
+  const { queued, deadLetters, stored } = await broker.channels.totals();
+  return { queued, deadLetters, stored };
 }

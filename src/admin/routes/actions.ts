@@ -14,6 +14,7 @@ import {
   filter,
   findOne,
   type KeptChannel,
+  lookUp,
   queueParams,
   refuseGone,
   refuseHeld,
@@ -26,6 +27,10 @@ import { Affected } from "../shapes/index.ts";
 
 const Selection = z.strictObject({
   sequences: z.array(z.int().min(1)).min(1).max(1000).optional(),
+  timestamps: z
+    .array(z.iso.datetime())
+    .optional()
+    .describe("For each sequence. One that names another message by now is skipped"),
   ...filter,
   // An empty search would select everything.
   search: filter.search.unwrap().min(1).optional(),
@@ -47,11 +52,12 @@ export function addActions(app: App, options: AdminOptions): void {
     context: Context<Environment>,
     channel: KeptChannel,
     action: Action,
-    { sequences, ...wanted }: Selection,
+    { sequences, timestamps, ...wanted }: Selection,
   ): Promise<ActionResult> {
     const { pattern, name } = channel;
     const to = action.kind === "move" ? action.to : undefined;
     if (sequences && filters(wanted)) refuse(400, "Select by sequences or by a filter, not both");
+    if (timestamps && timestamps.length !== sequences?.length) refuse(400, "Give one timestamp for each sequence");
     if (to && isTemporary(to) && !declarations.of(to)) refuse(404, `The temporary queue ${to} has gone`);
     const total: { -readonly [K in keyof ActionResult]: ActionResult[K] } = { count: 0, held: 0, skipped: 0 };
     const apply = async (some: readonly number[] | undefined): Promise<void> => {
@@ -75,7 +81,14 @@ export function addActions(app: App, options: AdminOptions): void {
     };
     try {
       // With none, it only shows whether the back end can select.
-      await apply(filters(wanted) ? [] : sequences);
+      await apply(filters(wanted) || timestamps ? [] : sequences);
+      if (timestamps) {
+        const same: number[] = [];
+        for (const [index, sequence] of (sequences ?? []).entries())
+          if (await lookUp(channels, { ...channel, sequence }, timestamps[index])) same.push(sequence);
+        total.skipped += timestamps.length - same.length;
+        await apply(same);
+      }
       for await (const { messages } of filters(wanted) ? walk(channels, channel, wanted) : [])
         if (messages.length > 0) await apply(messages.map(({ message }) => message.sequence));
     } catch (error) {

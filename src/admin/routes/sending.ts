@@ -2,11 +2,11 @@ import { z } from "@hono/zod-openapi";
 import type { Context } from "hono";
 import { type Send, send } from "../../broker/broker.ts";
 import { isPastExpiry } from "../../broker/fate.ts";
-import type { Message, Request, RequestPattern } from "../../broker/message.ts";
+import { type Message, PATTERNS, type Request, type RequestPattern } from "../../broker/message.ts";
 import { Tags, USER_TAG } from "../../broker/tags.ts";
 import type { Destination } from "../../session/destinations/destination.ts";
 import { parseWholeNumber } from "../../session/header-values.ts";
-import { destinationFor, OperatorSend } from "../../session/operator-send.ts";
+import { OperatorSend } from "../../session/operator-send.ts";
 import { METADATA_HEADER } from "../../session/tags.ts";
 import { MAX_NAME_BYTES, writableChannelName } from "../channel-name.ts";
 import { describeContent } from "../content.ts";
@@ -31,12 +31,25 @@ const content = { body: z.string().default(""), encoding };
 /** In KubeMQ's terms. */
 const Outgoing = z.strictObject({ ...content, tags: headerMap(32).optional(), metadata: headerValue.default("") });
 /** In STOMP's. */
-const frame = { ...content, destination: z.string().describe("As in a SEND"), headers: headerMap(60).optional() };
-const Edit = z.strictObject(frame).extend({
-  body: z.string().optional(),
-  destination: frame.destination.optional(),
-  keep_original: z.boolean().default(false),
+const Frame = z.strictObject({
+  ...content,
+  destination: z.string().optional().describe("As in a SEND"),
+  channel: z
+    .strictObject({ pattern: z.enum(PATTERNS), name: writableChannelName })
+    .optional()
+    .describe("In place of `destination`: a channel as it is listed"),
+  headers: headerMap(60).optional(),
 });
+const Edit = Frame.extend({ body: z.string().optional(), keep_original: z.boolean().default(false) });
+
+function destinationsOf(
+  frame: OperatorSend,
+  { destination, channel }: Pick<z.output<typeof Frame>, "destination" | "channel">,
+): Destination[] {
+  if (channel && destination === undefined) return [frame.destinationFor(channel.pattern, channel.name)];
+  if (channel || destination === undefined) refuse(400, "Give either a destination or a channel");
+  return frame.destinationsIn(destination, MAX_NAME_BYTES);
+}
 
 function isRequest(pattern: string): pattern is RequestPattern {
   return pattern === "commands" || pattern === "queries";
@@ -109,13 +122,13 @@ export function addSending(app: App, options: AdminOptions): void {
       method: "post",
       path: "/api/send",
       summary: "Send as a STOMP SEND would; a command or query gives its reply",
-      request: { body: jsonBody(z.strictObject({ ...frame, timeout_ms })) },
+      request: { body: jsonBody(Frame.extend({ timeout_ms })) },
       responses: answers(Sent),
     },
     async (context) => {
-      const { destination: text, headers = new Map<string, string>(), ...given } = context.req.valid("json");
+      const { headers = new Map<string, string>(), ...given } = context.req.valid("json");
       const frame = frameOf(headers, bodyOf(given, settings.maxBodySize));
-      const destinations = frame.destinationsIn(text, MAX_NAME_BYTES);
+      const destinations = destinationsOf(frame, given);
       const [first] = destinations as [Destination];
       const { pattern, channel: name } = first;
       if (!isRequest(pattern) || destinations.length > 1) {
@@ -143,7 +156,7 @@ export function addSending(app: App, options: AdminOptions): void {
     },
     async (context) => {
       const { name, sequence } = context.req.valid("param");
-      const { destination, headers, body, encoding, keep_original } = context.req.valid("json");
+      const { headers, body, encoding, keep_original, ...where } = context.req.valid("json");
       const discard = (sequences: number[]): ReturnType<typeof broker.channels.act> =>
         broker.channels.act("queues", name, { kind: "discard" }, sequences);
       // With none, it only shows whether the back end can.
@@ -159,12 +172,12 @@ export function addSending(app: App, options: AdminOptions): void {
         headers ?? original,
         body === undefined ? message.body : bodyOf({ body, encoding }, settings.maxBodySize),
       );
-      const home = destinationFor("queues", ("death" in message && message.death?.origin) || name);
-      const sends = outgoingOf(
+      const home = { pattern: "queues", name: ("death" in message && message.death?.origin) || name } as const;
+      const destinations = destinationsOf(
         frame,
-        destination === undefined ? [home] : frame.destinationsIn(destination, MAX_NAME_BYTES),
-        message.isText,
+        (where.destination ?? where.channel) === undefined ? { channel: home } : where,
       );
+      const sends = outgoingOf(frame, destinations, message.isText);
       // In this order, a crash between the two leaves both and never neither.
       const sent = await publish(context, sends);
       const isRemoved = !keep_original && (await discard([sequence]).catch(() => undefined))?.count === 1;

@@ -122,25 +122,37 @@ export function addTransfer(app: App, options: AdminOptions): void {
       if (outOfReach > 0)
         refuse(501, `KubeMQ shows only the head of a queue, so an export would lack ${outOfReach} messages`);
       let count = 0;
+      // A line's end is held back until the next slice has been read. Some proxies hide a cut, but half a line shows.
       async function* chunks(): AsyncIterable<Uint8Array> {
+        let lineEnd: Uint8Array = new Uint8Array();
         for (let slice = first; !slice.done; slice = await slices.next()) {
           const { messages } = slice.value;
-          context.env.onProgress?.();
+          context.env.exchange?.noteProgress();
           count += messages.length;
-          yield linesOf(
+          if (messages.length === 0) continue;
+          const lines = linesOf(
             messages.map((found) => ({
               ...describeMessage(found, Infinity),
               id: found.message.id,
               is_text: found.message.isText,
             })),
           );
+          yield* [lineEnd, lines.subarray(0, -2)];
+          lineEnd = lines.slice(-2);
         }
+        yield lineEnd;
       }
       return stream(context, options.outsideClock, {
         headers: { "Content-Type": JSON_LINES, ...attachment(`${channel.name}-${dateStamp(clock)}.jsonl`) },
         chunks: chunks(),
-        onEnd: (whole) =>
-          auditOperator(options, context, "export", { pattern: channel.pattern, channel: channel.name, count, whole }),
+        onEnd: (whole, failure) =>
+          auditOperator(options, context, "export", {
+            pattern: channel.pattern,
+            channel: channel.name,
+            count,
+            whole,
+            failure,
+          }),
       });
     },
   );
@@ -159,7 +171,7 @@ export function addTransfer(app: App, options: AdminOptions): void {
     async (context) => {
       const channel = context.req.valid("param");
       const body = (context.req.raw.body ?? new Blob([]).stream()).getReader();
-      const onChunk = (): void => context.env.onProgress?.();
+      const onChunk = (): void => context.env.exchange?.noteProgress();
       let batch: Send[] = [];
       let [count, bytes, number, committedThrough] = [0, 0, 1, 0];
       let isCommitting = false;

@@ -137,7 +137,7 @@ export class KubemqManager implements ChannelManager {
     action: Action,
     sequences?: readonly number[],
   ): Promise<ActionResult> {
-    if (pattern === "store") throw unsupported("remove a store's messages");
+    if (pattern === "store") throw unsupported("purge a store channel, or remove a message from one");
     // To reach one, we would have to take all before it, and KubeMQ would count that against them.
     if (sequences) throw unsupported("act on some of a queue's messages, only on all");
     if (action.kind === "deliver now") throw unsupported("end a delay");

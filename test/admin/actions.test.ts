@@ -1,0 +1,202 @@
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { enqueueAll, message, numbers } from "../broker/support.ts";
+import { eventually } from "../support/eventually.ts";
+import { assertNothingComes, individual, oneAtATime, queuesFileOf } from "../support/queues.ts";
+import { temporaryFolder, uniqueName } from "../support/server.ts";
+import { BACK_ENDS, bodiesIn, kill, startAdmin, startAdminFor } from "./support.ts";
+
+const Q = "/api/channels/queues";
+
+for (const backEnd of BACK_ENDS) {
+  test(`${backEnd}: a route that changes data does nothing with a parameter or field that it does not know`, async (t) => {
+    const [admin, name] = [await startAdminFor(t, backEnd), uniqueName()];
+    const dead = `dlq.${name}`;
+    await enqueueAll(admin.broker, dead, numbers(3));
+    const { paths } = await (await admin.request("GET", "/api/openapi.json")).json();
+    const routes = Object.entries(paths).flatMap(([path, methods]) =>
+      ["post", "delete"]
+        .filter((method) => method in (methods as object))
+        .map((method) => [method.toUpperCase(), path]),
+    );
+    assert.ok(routes.length >= 18);
+    for (const [method, template] of routes) {
+      const path = template.replace("{pattern}", "queues").replace("{name}", dead).replace(/{\w+}/, "1");
+      await admin.refused(400, /no parameter "sequence"/, method, `${path}?sequence=2`);
+      const response = await admin.request(method, path, { sequence: 2 });
+      assert.equal(response.status, 400, `${method} ${path}: ${await response.text()}`);
+    }
+    for (const selection of [{ sequences: [] }, { sequences: null }, { search: "" }, "sequence=2"])
+      await admin.refused(400, /sequences|search|not JSON/, "POST", `${Q}/${dead}/move-back`, selection);
+    await admin.refused(400, /Select what to discard/, "POST", `${Q}/${dead}/discard`);
+    assert.deepEqual(await bodiesIn(admin, dead), numbers(3));
+  });
+
+  test(`${backEnd}: dead letters that share a queue each return to their own`, async (t) => {
+    const admin = await startAdminFor(t, backEnd);
+    for (const shared of [`dlq.${uniqueName()}`, uniqueName()]) {
+      const [billing, mail] = [uniqueName(), uniqueName()];
+      const worker = await admin.connect();
+      for (const queue of [billing, mail]) await worker.subscribe(`/queue/${queue}`, { id: queue, ...individual });
+      for (const [index, queue] of [billing, mail, billing].entries()) {
+        await admin.broker.enqueue(message(queue, String(index)), { maxDeliveries: 1, deadLetterChannel: shared });
+        await worker.nack(await worker.message());
+      }
+      await worker.call("DISCONNECT");
+      await eventually(async () => (await bodiesIn(admin, shared)).length === 3);
+      assert.equal((await admin.call("POST", `${Q}/${shared}/move-back`)).count, 3);
+      assert.deepEqual(await Promise.all([billing, mail, shared].map((each) => bodiesIn(admin, each))), [
+        ["0", "2"],
+        ["1"],
+        [],
+      ]);
+      assert.equal((await admin.get(`${Q}/${billing}/messages`)).messages[0].dead_letter, null);
+      await admin.refused(400, /holds no dead letters/, "POST", `${Q}/${billing}/move-back`);
+    }
+  });
+
+  test(`${backEnd}: a whole queue moves to another in order, and a purge empties that`, async (t) => {
+    const [admin, from, to] = [await startAdminFor(t, backEnd), uniqueName(), uniqueName()];
+    await enqueueAll(admin.broker, from, numbers(70));
+    assert.equal((await admin.call("POST", `${Q}/${from}/move`, { to })).count, 70);
+    assert.deepEqual([await bodiesIn(admin, from), await bodiesIn(admin, to)], [[], numbers(70)]);
+    assert.equal((await admin.call("DELETE", `${Q}/${to}/messages`)).count, 70);
+    await eventually(async () => (await bodiesIn(admin, to)).length === 0);
+  });
+}
+
+test("a gateway refuses to act on some messages or to pause, and changes nothing", async (t) => {
+  const [admin, name] = [await startAdminFor(t, "kubemq"), `dlq.${uniqueName()}`];
+  await enqueueAll(admin.broker, name, numbers(2));
+  const [{ sequence }] = (await admin.get(`${Q}/${name}/messages`)).messages;
+  await admin.refused(501, /only on all/, "DELETE", `${Q}/${name}/messages/${sequence}`);
+  await admin.refused(501, /only on all/, "POST", `${Q}/${name}/move-back`, { search: "nothing" });
+  await admin.refused(501, /only on all/, "POST", `${Q}/${name}/messages/${sequence}/resend`, {});
+  await admin.refused(501, /pause/, "POST", `${Q}/${name}/pause`);
+  await admin.call("POST", `${Q}/${name}/messages/${sequence}/resend`, { keep_original: true });
+  assert.deepEqual([await bodiesIn(admin, name), await bodiesIn(admin, name.slice(4))], [["1", "2"], ["1"]]);
+});
+
+test("one dead letter, a selection and a group are moved back or discarded, and the rest stay", async (t) => {
+  const admin = await startAdmin(t);
+  await kill(admin, "q", { a: "x", b: "x", c: "y", d: "y", e: "z", f: "z", g: "z" });
+  assert.deepEqual(await admin.call("POST", `${Q}/dlq.q/messages/2/move-back`), { count: 1, held: 0, skipped: 0 });
+  await admin.refused(404, /no longer holds a message 2/, "POST", `${Q}/dlq.q/messages/2/move-back`);
+  await admin.call("DELETE", `${Q}/dlq.q/messages/1`);
+  assert.equal((await admin.call("POST", `${Q}/dlq.q/move-back`, { cause: "rejected", reason: "y" })).count, 2);
+  // As curl sends it, with no word of JSON.
+  const plain = await fetch(`${admin.base}${Q}/dlq.q/discard`, { method: "POST", body: '{"sequences": [5, 5, 99]}' });
+  assert.deepEqual((await plain.json()).data, { count: 1, held: 0, skipped: 1 });
+  const stale = { sequences: [7], timestamps: ["2020-01-01T00:00:00Z"] };
+  assert.deepEqual(await admin.call("POST", `${Q}/dlq.q/move-back`, stale), { count: 0, held: 0, skipped: 1 });
+  await admin.call("POST", `${Q}/dlq.q/messages/6/move`, { to: "dlq.parked" });
+  assert.deepEqual([await bodiesIn(admin, "q"), await bodiesIn(admin, "dlq.q")], [["b", "c", "d"], ["g"]]);
+  await admin.call("POST", `${Q}/dlq.parked/move-back`);
+  assert.deepEqual(await bodiesIn(admin, "q"), ["b", "c", "d", "f"]);
+  const { events } = await admin.get("/api/audit?search=operator.discard");
+  assert.deepEqual(
+    events.map(({ fields }) => [fields.channel, fields.sequences, fields.count]),
+    [
+      ["dlq.q", "5,5,99", 1],
+      ["dlq.q", "1", 1],
+    ],
+  );
+});
+
+test("what a consumer holds is left and reported, and what was only read ahead is acted on", async (t) => {
+  const admin = await startAdmin(t);
+  await enqueueAll(admin.broker, "q", numbers(5000));
+  const worker = await admin.connect({ "client-id": "worker-7" });
+  await worker.subscribe("/queue/q", oneAtATime);
+  const first = await worker.message();
+  await admin.refused(409, /held by worker-7/, "DELETE", `${Q}/q/messages/1`);
+  await admin.refused(409, /held by worker-7/, "POST", `${Q}/q/messages/1/resend`, {});
+  await admin.call("DELETE", `${Q}/q/messages/2`);
+  await worker.ack(first);
+  assert.equal((await worker.message()).text, "3");
+  const ones = numbers(5000)
+    .slice(3)
+    .filter((each) => each.includes("1")).length;
+  assert.deepEqual(await admin.call("POST", `${Q}/q/move`, { to: "q", search: "1" }), {
+    count: ones,
+    held: 0,
+    skipped: 0,
+  });
+  assert.deepEqual(await admin.call("DELETE", `${Q}/q/messages`), { count: 4997, held: 1, skipped: 0 });
+  assert.deepEqual(await bodiesIn(admin, "q"), ["3"]);
+});
+
+test("a delay and a retry's wait can be ended, and a move keeps a delay", async (t) => {
+  const admin = await startAdmin(t, { queuesFile: queuesFileOf(t, [{ queue: "q", retryDelayMs: 60_000 }]) });
+  const worker = await admin.connect();
+  for (const text of ["a", "b", "c"]) await worker.send("/queue/q", text, { "x-delay": 600_000 });
+  await worker.subscribe("/queue/q", individual);
+  await admin.call("POST", `${Q}/q/messages/2/deliver-now`);
+  const b = await worker.message();
+  await worker.nack(b);
+  await admin.call("POST", `${Q}/q/messages/1/move`, { to: "other" });
+  assert.equal((await admin.get(`${Q}/other/messages/1`)).state, "delayed");
+  await assertNothingComes(worker);
+  assert.deepEqual(await admin.call("POST", `${Q}/q/deliver-now`), { count: 2, held: 0, skipped: 0 });
+  assert.deepEqual([b.text, ...(await worker.messages(2)).map(({ text }) => text).sort()], ["b", "b", "c"]);
+  await worker.send("/queue/other", "ready");
+  await admin.refused(409, /not delayed/, "POST", `${Q}/other/messages/2/deliver-now`);
+  await admin.refused(409, /not a dead letter/, "POST", `${Q}/other/messages/2/move-back`);
+});
+
+test("a message that is moved back leaves its dead-letter queue's expiry behind", async (t) => {
+  const admin = await startAdmin(t, { queuesFile: queuesFileOf(t, [{ queue: "dlq.>", ttlMs: 600_000 }]) });
+  await kill(admin, "q", { a: "x" });
+  assert.ok((await admin.get(`${Q}/dlq.q/messages/1`)).expires_at);
+  await admin.call("POST", `${Q}/dlq.q/move-back`);
+  assert.equal((await admin.get(`${Q}/q/messages`)).messages[0].expires_at, null);
+});
+
+test("an edited dead letter goes to its origin, and only then is the original discarded", async (t) => {
+  const admin = await startAdmin(t, {
+    foreignHeaders: true,
+    queuesFile: queuesFileOf(t, [{ queue: "full", maxLength: 1 }]),
+  });
+  await kill(admin, "q", { '{"qty": -1}': "bad quantity" }, { colour: "red", "kubemq-metadata": "m" });
+  await admin.call("POST", `${Q}/full/messages`, {});
+  await admin.refused(409, /maxLength/, "POST", `${Q}/dlq.q/messages/1/resend`, { destination: "/queue/full" });
+  await admin.refused(400, /expired already/, "POST", `${Q}/dlq.q/messages/1/resend`, { headers: { expires: "5" } });
+  const sent = await admin.call("POST", `${Q}/dlq.q/messages/1/resend`, { body: '{"qty": 1}' });
+  assert.deepEqual(
+    [sent.channels, sent.notes, await bodiesIn(admin, "dlq.q")],
+    [[{ pattern: "queues", name: "q" }], [], []],
+  );
+  const [{ body, tags, metadata }] = (await admin.get(`${Q}/q/messages`)).messages;
+  assert.deepEqual([body, tags, metadata], ['{"qty": 1}', { colour: "red" }, "m"]);
+});
+
+test("a paused queue takes messages and delivers none, past a restart, until it is resumed or removed", async (t) => {
+  const dataDir = temporaryFolder(t);
+  const before = await startAdmin(t, { dataDir });
+  const early = await before.connect();
+  await early.subscribe("/queue/q", oneAtATime);
+  for (const text of ["a", "b"]) await early.send("/queue/q", text);
+  const held = await early.message();
+  for (const name of ["q", "unused"]) await before.call("POST", `${Q}/${name}/pause`);
+  await early.ack(held);
+  await early.send("/queue/q", "c");
+  await assertNothingComes(early);
+  await before.close();
+
+  const admin = await startAdmin(t, { dataDir });
+  const [worker, other] = [await admin.connect(), await admin.connect()];
+  await worker.subscribe("/queue/q");
+  await other.subscribe("/queue/unused");
+  await other.send("/queue/unused", "d");
+  await assertNothingComes(worker);
+  await assertNothingComes(other);
+  assert.equal((await admin.get(`${Q}/q`)).paused, true);
+  await admin.call("POST", `${Q}/q/resume`);
+  assert.deepEqual(
+    (await worker.messages(2)).map(({ text }) => text),
+    ["b", "c"],
+  );
+  await admin.call("DELETE", `${Q}/unused`);
+  await other.send("/queue/unused", "e");
+  assert.deepEqual([(await other.message()).text, (await admin.get(`${Q}/unused`)).paused], ["e", false]);
+});

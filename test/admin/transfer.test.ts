@@ -1,0 +1,121 @@
+import assert from "node:assert/strict";
+import { once } from "node:events";
+import { test } from "node:test";
+import { BrokerError } from "../../src/broker/errors.ts";
+import { enqueueAll, numbers } from "../broker/support.ts";
+import { eventually } from "../support/eventually.ts";
+import { FakeClock } from "../support/fake-clock.ts";
+import { uniqueName } from "../support/server.ts";
+import { type Admin, BACK_ENDS, bodiesIn, openSocket, startAdmin, startAdminFor } from "./support.ts";
+
+const Q = "/api/channels/queues";
+const exportOf = async (admin: Admin, path: string) => (await admin.request("GET", path)).text();
+const rowsOf = (text: string) =>
+  text
+    .trimEnd()
+    .split("\n")
+    .map((line) => JSON.parse(line));
+
+for (const backEnd of BACK_ENDS) {
+  test(`${backEnd}: an export imports as the same messages, and consumes none`, async (t) => {
+    const [admin, from, to] = [await startAdminFor(t, backEnd), uniqueName(), uniqueName()];
+    const client = await admin.connect();
+    for (const [pattern, prefix] of [
+      ["queues", "/queue/"],
+      ["store", "/topic-store/"],
+    ]) {
+      await client.send(prefix + from, "two\nlines\u2028€", {
+        ...JSON.parse('{"__proto__": "kept"}'),
+        "kubemq-metadata": "m",
+      });
+      await client.send(prefix + from, Buffer.alloc(3_000_000, 0xff));
+      await client.send(prefix + from, "");
+      const path = `/api/channels/${pattern}`;
+      const text = await exportOf(admin, `${path}/${from}/export`);
+      assert.deepEqual(await admin.call("POST", `${path}/${to}/import`, text), { count: 3 });
+      const content = (lines: string) =>
+        rowsOf(lines).map(({ body, encoding, tags, metadata }) => [body, encoding, Object.entries(tags), metadata]);
+      assert.deepEqual(content(text)[0], ["two\nlines\u2028€", "utf8", [["__proto__", "kept"]], "m"]);
+      for (const name of [from, to])
+        assert.deepEqual(content(await exportOf(admin, `${path}/${name}/export`)), content(text));
+      assert.equal(rowsOf(await exportOf(admin, `${path}/${from}/export?search=LINES`)).length, 1);
+    }
+  });
+}
+
+test("priority, group, delay and expiry survive, and an export has a dated name", async (t) => {
+  const admin = await startAdmin(t, { foreignHeaders: true }, { clock: new FakeClock(Date.UTC(2030, 0, 2, 3, 4, 5)) });
+  const headers = { "stompgate-priority": 7, "stompgate-group": "g", "x-delay": 5000, expires: Date.UTC(2031, 0) };
+  await (await admin.connect()).send("/queue/a", "x", headers);
+  const response = await admin.request("GET", `${Q}/a/export`);
+  assert.equal(response.headers.get("content-disposition"), 'attachment; filename="a-2030-01-02T03-04-05Z.jsonl"');
+  await admin.call("POST", `${Q}/b/import`, await response.text());
+  const { priority, group, deliver_at, expires_at } = await admin.get(`${Q}/b/messages/1`);
+  assert.deepEqual(
+    [priority, group, deliver_at, expires_at],
+    [7, "g", "2030-01-02T03:04:10.000Z", "2031-01-01T00:00:00.000Z"],
+  );
+});
+
+test("a file as editors save it imports, and a bad line is named with what went in before it", async (t) => {
+  const admin = await startAdmin(t);
+  assert.deepEqual(await admin.call("POST", `${Q}/a/import`, '\uFEFF{"body":"1"}\r\n\r\n  {"body":"2"}'), { count: 2 });
+  const refused = (cause: RegExp, text: string) => admin.refused(400, cause, "POST", `${Q}/b/import`, text);
+  await refused(/^Line 2: it is not JSON.*Nothing was imported$/, '{"body":"1"}\n{"body":');
+  await refused(/^Line 1: .*no field called headers/, '{"body":"1","headers":{}}');
+  await refused(/^Line 1: body: it must be text/, '{"body":{"a":1}}');
+  await refused(/^Line 1: .*cut short/, '{"body":"1","truncated":true}');
+  const utf16 = await fetch(`${admin.base}${Q}/b/import`, {
+    method: "POST",
+    body: Buffer.from('\uFEFF{"body":"1"}', "utf16le"),
+  });
+  assert.match((await utf16.json()).error_string, /not UTF-8/);
+  assert.deepEqual(await bodiesIn(admin, "b"), []);
+  const lines = numbers(9000).map((body) => (body === "2500" ? "oops" : JSON.stringify({ body: body.padEnd(500) })));
+  await refused(/^Line 2500: .*The 2000 messages up to line 2000 were imported$/, lines.join("\n"));
+  assert.equal((await admin.get(`${Q}/b`)).depth, 2000);
+});
+
+test("an export that fails part-way is cut off, and audited so", async (t) => {
+  const admin = await startAdmin(t);
+  await enqueueAll(admin.broker, "q", numbers(2500));
+  assert.deepEqual(
+    rowsOf(await exportOf(admin, `${Q}/q/export`)).map(({ body }) => body),
+    numbers(2500),
+  );
+  const { channels } = admin.broker;
+  const find = channels.find.bind(channels);
+  channels.find = (pattern, name, query) =>
+    query.from > 0 ? Promise.reject(new BrokerError("unavailable", "the disk failed")) : find(pattern, name, query);
+  await assert.rejects(exportOf(admin, `${Q}/q/export`));
+  const { events } = await admin.get("/api/audit?search=operator.export");
+  assert.deepEqual(
+    events.map(({ fields }) => [fields.whole, fields.failure]),
+    [
+      [false, "the disk failed"],
+      [true, undefined],
+    ],
+  );
+});
+
+test("an import may take longer than any other request while it gets on", async (t) => {
+  const outsideClock = new FakeClock();
+  const admin = await startAdmin(t, {}, { outsideClock });
+  const { socket } = await openSocket(t, admin.ports.admin);
+  const part = '{"body":"x"}\n'.repeat(1000);
+  socket.write(`POST ${Q}/q/import HTTP/1.1\r\nHost: localhost\r\nContent-Length: ${4 * part.length}\r\n\r\n`);
+  for (const depth of [1000, 2000, 3000]) {
+    socket.write(part);
+    await eventually(async () => (await admin.broker.channels.totals()).queued === depth);
+    outsideClock.advance(7000);
+  }
+  socket.write(part);
+  assert.match(String(await once(socket, "data")), /^HTTP\/1.1 200/);
+});
+
+test("a gateway does not export a queue that it cannot see the end of", async (t) => {
+  const [admin, name] = [await startAdminFor(t, "kubemq"), uniqueName()];
+  await enqueueAll(admin.broker, name, numbers(1030));
+  assert.equal((await admin.get(`${Q}/${name}/messages?search=1030`)).out_of_reach, 6);
+  await admin.refused(501, /would lack 6 messages/, "GET", `${Q}/${name}/export`);
+});
