@@ -1,12 +1,11 @@
 import { OpenAPIHono } from "@hono/zod-openapi";
 import type { Context, MiddlewareHandler } from "hono";
-import { bodyLimit } from "hono/body-limit";
 import { except } from "hono/combine";
 import { HTTPException } from "hono/http-exception";
 import type { ContentfulStatusCode } from "hono/utils/http-status";
 import { BrokerError } from "../broker/errors.ts";
 import { ProtocolError } from "../session/errors.ts";
-import { inWords, onlyKnownInput } from "./bad-input.ts";
+import { inWords, limitedBody, onlyKnownInput } from "./bad-input.ts";
 import { type App, type Environment, refuse, STATUS_OF } from "./envelope.ts";
 import { bearerToken, loopbackHost, notCrossSite, sameOrigin } from "./guard.ts";
 import type { AdminOptions } from "./options.ts";
@@ -22,8 +21,6 @@ import { addSending } from "./routes/sending.ts";
 import { addServer } from "./routes/server.ts";
 import { addTail } from "./routes/tail.ts";
 import { addTransfer } from "./routes/transfer.ts";
-
-const MAX_REQUEST_BYTES = 2 * 1024 * 1024;
 
 const IMPORT_PATH = "/api/channels/:pattern/:name/import";
 const ROUTES = [
@@ -81,8 +78,7 @@ export function createApp(options: AdminOptions): App {
   addDashboard(app);
   app.use(notCrossSite);
   if (adminToken) app.use(bearerToken(adminToken, options));
-  const onError = (): never => refuse(413, `A request may hold ${MAX_REQUEST_BYTES} bytes at most`);
-  app.on(["POST", "DELETE"], "*", except(IMPORT_PATH, bodyLimit({ maxSize: MAX_REQUEST_BYTES, onError })));
+  app.on(["POST", "DELETE"], "*", except(IMPORT_PATH, limitedBody));
   app.use(onlyKnownInput(app));
   app.get("/api/channels/*", backEndIsThere(options));
   for (const add of ROUTES) add(app, options);

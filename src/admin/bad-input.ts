@@ -1,8 +1,11 @@
 // What is wrong with a request, in words.
+import { Buffer } from "node:buffer";
 import { z } from "@hono/zod-openapi";
 import type { Context, MiddlewareHandler } from "hono";
 import { matchedRoutes } from "hono/route";
 import { type App, type Environment, refuse } from "./envelope.ts";
+
+const MAX_REQUEST_BYTES = 2 * 1024 * 1024;
 
 const TYPES: Readonly<Record<string, string>> = {
   string: "text",
@@ -60,6 +63,23 @@ export async function readOptionalBody<T extends z.ZodType>(
   const { data, error } = schema.safeParse(given);
   return error ? refuse(400, inWords(error)) : (data as z.output<T>);
 }
+
+/** Hono's own limit fails on the Node adapter's requests, if they have no Content-Length. */
+export const limitedBody: MiddlewareHandler<Environment> = async (context, next) => {
+  const { url, method, headers, signal } = context.req.raw;
+  const tooLarge = (): never => refuse(413, `A request may hold ${MAX_REQUEST_BYTES} bytes at most`);
+  if (Number(headers.get("content-length")) > MAX_REQUEST_BYTES) tooLarge();
+  if (headers.has("content-length") && !headers.has("transfer-encoding")) return next();
+  const chunks: Uint8Array[] = [];
+  let bytes = 0;
+  for await (const chunk of context.req.raw.body?.values({ preventCancel: true }) ?? []) {
+    chunks.push(chunk);
+    bytes += chunk.length;
+    if (bytes > MAX_REQUEST_BYTES) tooLarge();
+  }
+  context.req.raw = new Request(url, { method, headers, signal, body: Buffer.concat(chunks) });
+  return next();
+};
 
 /** A parameter or body that was meant to narrow an action must not be passed over. */
 export function onlyKnownInput(app: App): MiddlewareHandler<Environment> {

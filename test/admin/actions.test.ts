@@ -4,7 +4,7 @@ import { enqueueAll, message, numbers } from "../broker/support.ts";
 import { eventually } from "../support/eventually.ts";
 import { assertNothingComes, individual, oneAtATime, queuesFileOf } from "../support/queues.ts";
 import { temporaryFolder, uniqueName } from "../support/server.ts";
-import { BACK_ENDS, bodiesIn, kill, startAdmin, startAdminFor } from "./support.ts";
+import { BACK_ENDS, bodiesIn, kill, rawExchange, startAdmin, startAdminFor } from "./support.ts";
 
 const Q = "/api/channels/queues";
 
@@ -199,4 +199,15 @@ test("a paused queue takes messages and delivers none, past a restart, until it 
   await admin.call("DELETE", `${Q}/unused`);
   await other.send("/queue/unused", "e");
   assert.deepEqual([(await other.message()).text, (await admin.get(`${Q}/unused`)).paused], ["e", false]);
+});
+
+test("a request with no Content-Length is served, and limited", async (t) => {
+  const admin = await startAdmin(t);
+  const post = (path: string, rest: string) =>
+    rawExchange(t, admin.ports.admin, `POST ${Q}/${path} HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n${rest}`);
+  const chunked = (text: string) =>
+    `Content-Type: application/json\r\nTransfer-Encoding: chunked\r\n\r\n${text.length.toString(16)}\r\n${text}\r\n0\r\n\r\n`;
+  assert.match(await post("dlq.q/messages", chunked('{"body":"x"}')), /^HTTP\/1.1 200/);
+  assert.match(await post("dlq.q/move-back", "\r\n"), /"count":1/);
+  assert.match(await post("q/messages", chunked(" ".repeat(2 ** 21 + 1))), /^HTTP\/1.1 413/);
 });

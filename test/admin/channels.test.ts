@@ -206,7 +206,7 @@ test("bad input gets an error that names the cause, and nothing is sent", async 
   for (const [status, cause, body] of [
     [400, /JSON/, '{"body":'],
     [400, /must be a JSON object/, "[]"],
-    [400, /^body: .*string/, { body: { not: "text" } }],
+    [400, /^body: it must be text$/, { body: { not: "text" } }],
     [400, /"bodi"/, { bodi: "typo" }],
     [400, /not base64/, { body: "!!", encoding: "base64" }],
     [400, /^tags: .*object/, { tags: ["a"] }],

@@ -57,7 +57,7 @@ test("a backup is the data at its start, whatever is committed between its slice
     "off",
   ]);
   assert.equal(await second.exited, 1);
-  assert.match(second.stderr(), /another process is using this data folder/);
+  assert.match(second.output.stderr, /another process is using this data folder/);
   // Checkpoints go on, so the log does not grow for ever.
   for (let round = 0; round < 8; round++) await enqueueAll(broker, "later", bodies(80, 100_000));
   assert.ok(statSync(join(dataDir, "stompgate.db-wal")).size < 48 * 2 ** 20);
