@@ -45,7 +45,7 @@ test("past the grace time a SEND gets broker unavailable, and subscribers outlas
       assert.equal((await sender.error("broker unavailable")).headers["receipt-id"], "1");
     }),
   );
-  assert.equal((await server.broker.channels.list({ offset: 0, limit: 1 })).channels[0].depth, null);
+  await assert.rejects(server.broker.channels.list({ offset: 0, limit: 1 }), { failure: "unavailable" });
   await kubemq.start();
   await eventually(() => server.broker.available);
   await subscriber.send("/queue/a", "accepted");

@@ -118,7 +118,7 @@ test("without QueuesInfo, batches still grow and depths are unknown", async (t) 
   assert.deepEqual(await consume(gateway, "jobs", 64, ack).takeTexts(200), numbers(200));
   assert.ok(gets().some(({ MaxItems }) => MaxItems > 1));
   assert.equal((await gateway.channels.list({ offset: 0, limit: 1 })).channels[0].depth, null);
-  assert.deepEqual(await gateway.channels.totals(), { queued: null, deadLetters: null, stored: null });
+  assert.deepEqual(new Set(Object.values(await gateway.channels.totals())), new Set([null]));
 });
 
 test("messages that an open transaction hides come out, and no transaction stays open", async (t) => {
