@@ -30,6 +30,7 @@ test("status gives the totals, and fails while a gateway's back end is away", as
   assert.equal((await json("status")).ready, true);
   assert.match(await succeeds("peek", "a"), /behind/);
   await fails(/refused \(501\)/, "purge", "a", "--sequence", "1");
+  assert.match(await succeeds("move", "a", "b"), /^Moved 1 message .*\n.*cannot count them\n$/);
   await host.close();
   await eventually(() => !server.broker.available);
   assert.match(

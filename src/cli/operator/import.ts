@@ -11,7 +11,7 @@ import { CHANNEL_HELP, channelOf, labelOf, pathOf } from "./channel.ts";
 const HELP = `Usage: stompgate import <channel> [file] [options]
 
 Adds the messages of an export, from a file or standard input, to the end of a queue or store.
-It stops at a bad line, and says how many went in before it.
+It stops at a bad line, and says how many went in.
 ${CHANNEL_HELP}
 
 ${REPORT_HELP}`;
