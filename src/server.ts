@@ -265,7 +265,7 @@ function hooksFor(settings: Settings, access: Access, monitor: Monitor): Declara
   };
 }
 
-export function refuseOpenDoor(settings: Settings, gatekeeper: Gatekeeper): void {
+export function refuseOpenDoor(settings: Settings, gatekeeper: Pick<Gatekeeper, "requiresLogin">): void {
   if (gatekeeper.requiresLogin || settings.allowAnonymous || isLoopback(settings.host)) return;
   throw new Error(
     `STOMPGATE_HOST is ${settings.host} but no login is set up, so anyone on the network could connect: ` +

@@ -29,7 +29,8 @@ function problemIn(issue: z.core.$ZodIssue): string {
   if (issue.code === "invalid_value") return `it must be one of ${issue.values.join(", ")}`;
   if (issue.code === "too_small") return bound("at least", issue.origin, issue.minimum);
   if (issue.code === "too_big") return bound("at most", issue.origin, issue.maximum);
-  if (issue.code === "unrecognized_keys") return `it has no field called ${issue.keys.join(" or ")}`;
+  if (issue.code === "unrecognized_keys")
+    return `it has no field called ${issue.keys.map((key) => JSON.stringify(key)).join(" or ")}`;
   if (issue.code === "invalid_format" && issue.format === "datetime")
     return "it must be a time such as 2030-01-31T12:00:00Z";
   return "it is not in the form that /api/openapi.json describes";

@@ -4,7 +4,6 @@ import { dirname, resolve } from "node:path";
 import process from "node:process";
 import { type AccessSettings, readAccessFiles } from "../../access/access-files.ts";
 import { loadFile } from "../../access/files.ts";
-import type { Gatekeeper } from "../../access/gatekeeper.ts";
 import { requiresLoginWith } from "../../access/open.ts";
 import { Tokens } from "../../access/tokens.ts";
 import { EVERYTHING } from "../../broker/capabilities.ts";
@@ -88,7 +87,7 @@ function stepsFor(settings: Settings, warn: Warn): (() => unknown)[] {
           loadFile(variable, String(settings[key]), () => {}),
     ),
     () => checkAccess(settings, warn),
-    () => refuseOpenDoor(settings, { requiresLogin: requiresLoginWith(settings) } as Gatekeeper),
+    () => refuseOpenDoor(settings, { requiresLogin: requiresLoginWith(settings) }),
     () => readQueuesFile(settings.queuesFile, kubemqAddress ? GATEWAY_CAPABILITIES : EVERYTHING),
     () => (kubemqAddress ? readEndpoint(settings) : checkDataFolder(settings.dataDir)),
     () => checkPorts(settings),

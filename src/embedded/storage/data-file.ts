@@ -92,8 +92,10 @@ export class DataFile {
     if (this.#copy || freePages > freeBefore + LEAST_FREE_PAGES) return { at: now + SETTLE_MS, freePages };
     const pages = Math.min(freePages - PAGES_LEFT_FREE, STEP_PAGES, Math.ceil(STEP_WORK / freePages));
     if (pages <= 0) return undefined;
-    // The checkpoint is what cuts the file short.
-    this.#sqlite.exec(`PRAGMA incremental_vacuum(${pages}); PRAGMA wal_checkpoint(TRUNCATE)`);
+    // It gives a row for each page, and Deno's `exec` would stop at the first.
+    this.#sqlite.all(`PRAGMA incremental_vacuum(${pages})`);
+    // This is what cuts the file short.
+    this.#sqlite.exec("PRAGMA wal_checkpoint(TRUNCATE)");
     return freePages - pages > PAGES_LEFT_FREE ? { at: now + STEP_MS, freePages } : undefined;
   }
 }
