@@ -10,17 +10,22 @@ function read(file: string): string {
   return readFileSync(pathOf(file), "utf8");
 }
 
-async function bundle(file: string): Promise<string> {
-  const { outputs } = await Bun.build({ entrypoints: [pathOf(file)], target: "browser", minify: true });
-  const notice = `/*! Includes uPlot, https://github.com/leeoniya/uPlot\n\n${read("node_modules/uplot/LICENSE")}*/\n`;
-  return notice + (await outputs[0]?.text());
+async function bundle(file: string, ...packages: string[]): Promise<string> {
+  const { outputs } = await Bun.build({
+    entrypoints: [pathOf(file)],
+    target: "browser",
+    minify: true,
+    jsx: { runtime: "automatic", importSource: "preact", development: false },
+  });
+  const notices = packages.map((name) => `/*! Includes ${name}\n\n${read(`node_modules/${name}/LICENSE`)}*/\n`);
+  return notices.join("") + (await outputs[0]?.text());
 }
 
 const assets = {
   html: read("src/admin/dashboard/index.html"),
   icon: read("src/admin/dashboard/icon.svg"),
-  script: await bundle("src/admin/dashboard/main.ts"),
-  style: await bundle("src/admin/dashboard/styles/index.css"),
+  script: await bundle("src/admin/dashboard/main.tsx", "preact", "uplot"),
+  style: await bundle("src/admin/dashboard/styles/index.css", "uplot"),
 };
 
 const target = pathOf("src/admin/assets.generated.ts");

@@ -1,0 +1,55 @@
+// Requests that may take long. Each goes on for as long as the server answers others, so a large purge is not given
+// up on, and a hung server is.
+import { changes, untilSilence } from "../state/server.ts";
+import { call, dataOf, NoAnswer, unanswered } from "./client.ts";
+
+const LONGEST_MS = 30 * 60_000;
+const KEEP_DOWNLOAD_MS = 60_000;
+
+function patience(signal?: AbortSignal): AbortSignal {
+  return AbortSignal.any([untilSilence(), AbortSignal.timeout(LONGEST_MS), ...(signal ? [signal] : [])]);
+}
+
+function contentOf(body: object | undefined): RequestInit {
+  if (body instanceof Blob) return { body, headers: { "Content-Type": "application/x-ndjson" } };
+  return body ? { body: JSON.stringify(body), headers: { "Content-Type": "application/json" } } : {};
+}
+
+/** Changes something. A body is sent as JSON, or as JSON lines if it is a file. */
+export async function act<T>(method: "POST" | "DELETE", path: string, signal?: AbortSignal, body?: object): Promise<T> {
+  try {
+    return await dataOf(await call(path, { method, signal: patience(signal), ...contentOf(body) }));
+  } catch (error) {
+    if (!(error instanceof NoAnswer)) throw error;
+    const cause = signal?.aborted ? "You stopped waiting" : error.message;
+    throw new NoAnswer(`${cause}. The outcome is unknown: check whether it took effect before you try again.`);
+  } finally {
+    changes.set(changes.value + 1);
+  }
+}
+
+/** Gives the file's name, which the server chooses. A plain link could not carry the token. */
+export async function download(path: string): Promise<string> {
+  const response = await call(path, { signal: patience() });
+  const blob = await response.blob().catch(() => {
+    throw new NoAnswer("The download was cut short, and nothing was saved");
+  });
+  const name = /filename="([^"]+)"/.exec(response.headers.get("Content-Disposition") ?? "")?.[1] ?? "download";
+  const href = URL.createObjectURL(blob);
+  Object.assign(document.createElement("a"), { href, download: name }).click();
+  setTimeout(() => URL.revokeObjectURL(href), KEEP_DOWNLOAD_MS);
+  return name;
+}
+
+/** Reads JSON lines as they come, and gives those of each read together. */
+export async function* follow<Line>(path: string, signal: AbortSignal): AsyncGenerator<Line[]> {
+  const { body } = await call(path, { signal: patience(signal) });
+  const reader = (body ?? unanswered()).pipeThrough(new TextDecoderStream()).getReader();
+  for (let rest = ""; ; ) {
+    const { done, value } = await reader.read().catch(unanswered);
+    if (done) return;
+    const lines = (rest + value).split("\n");
+    rest = lines.pop() ?? "";
+    yield lines.filter(Boolean).map((line) => JSON.parse(line));
+  }
+}

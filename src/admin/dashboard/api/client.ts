@@ -1,0 +1,72 @@
+import type * as shapes from "../../shapes/index.ts";
+
+/** The type of an API answer, by its name in shapes/. */
+export type Data<Name extends keyof typeof shapes> = shapes.Shape<(typeof shapes)[Name]>;
+export type Query = Record<string, string | number | undefined>;
+
+const TOKEN_KEY = "stompgate-token";
+const READ_PATIENCE_MS = 15_000;
+
+/** The server's own refusal, in its own words. */
+export class Refusal extends Error {
+  readonly status: number;
+
+  constructor(status: number, message: string) {
+    super(message);
+    this.status = status;
+  }
+}
+
+/** Nothing came, or it came from a proxy. The server may or may not have seen the request. */
+export class NoAnswer extends Error {
+  constructor(message = "The server does not answer") {
+    super(message);
+  }
+}
+
+export function reasonOf(error: unknown): string {
+  return error instanceof Error ? error.message : String(error);
+}
+
+export function isRefusal(error: unknown, status: number): boolean {
+  return error instanceof Refusal && error.status === status;
+}
+
+/** Kept for this tab only. */
+export const token = {
+  get: (): string | null => sessionStorage.getItem(TOKEN_KEY),
+  set: (value: string): void => sessionStorage.setItem(TOKEN_KEY, value),
+  forget: (): void => sessionStorage.removeItem(TOKEN_KEY),
+};
+
+export function withQuery(path: string, query: Query): string {
+  const given = Object.entries(query).flatMap(([name, value]) => (value === undefined ? [] : [[name, String(value)]]));
+  return given.length > 0 ? `${path}?${new URLSearchParams(given)}` : path;
+}
+
+export function unanswered(): never {
+  throw new NoAnswer();
+}
+
+/** Relative, so that the dashboard works under any path that a proxy gives it. */
+export async function call(path: string, init: RequestInit): Promise<Response> {
+  const headers = new Headers(init.headers);
+  const secret = token.get();
+  // A header holds bytes, not text.
+  if (secret) headers.set("Authorization", `Bearer ${String.fromCharCode(...new TextEncoder().encode(secret))}`);
+  const response = await fetch(`api/${path}`, { ...init, headers }).catch(unanswered);
+  if (response.ok) return response;
+  const failure = await response.json().catch(() => undefined);
+  if (typeof failure?.error_string === "string") throw new Refusal(response.status, failure.error_string);
+  throw new NoAnswer(`The server does not answer, and a proxy says ${response.status}`);
+}
+
+export async function dataOf<T>(response: Response): Promise<T> {
+  const envelope = await response.json().catch(unanswered);
+  return envelope?.error === false ? envelope.data : unanswered();
+}
+
+export async function get<T>(path: string, signal?: AbortSignal, patienceMs = READ_PATIENCE_MS): Promise<T> {
+  const patience = AbortSignal.timeout(patienceMs);
+  return dataOf(await call(path, { signal: signal ? AbortSignal.any([signal, patience]) : patience }));
+}

@@ -1,0 +1,73 @@
+// How a channel is shown, in a row and on its page.
+import { capitalised, duration } from "../parts/format.ts";
+import type { Column } from "../parts/table.tsx";
+import { Badge, Figure, Muted, NONE } from "../parts/text.tsx";
+import {
+  type Channel,
+  type ChannelName,
+  channelPath,
+  isNamedForDeadLetters,
+  keepsMessages,
+  labelOf,
+  PATTERNS,
+} from "./names.ts";
+
+const BEHIND_SECONDS = 60;
+
+export function ChannelLink(channel: ChannelName) {
+  return (
+    <a class="name" href={`#/${channelPath(channel)}`} title={channel.name}>
+      {labelOf(channel)}
+    </a>
+  );
+}
+
+/** Why a queue's messages are not moving, if they are not. */
+function Trouble({ of }: { of: Channel }) {
+  if (of.paused) return <Badge tone="warn">Paused</Badge>;
+  if (of.pattern !== "queues" || !of.depth) return null;
+  if (isNamedForDeadLetters(of)) return <Badge tone="bad">Dead letters</Badge>;
+  if (of.consumers === 0 && of.unsettled === 0 && !of.deliver_rate) return <Badge tone="warn">No consumers</Badge>;
+  if ((of.oldest_age_seconds ?? 0) < BEHIND_SECONDS) return null;
+  return <Badge tone="warn">{of.deliver_rate ? "Falling behind" : "Not moving"}</Badge>;
+}
+
+export function Badges({ of }: { of: Channel }) {
+  return (
+    <>
+      {of.kind !== "ordinary" && <Badge>{capitalised(of.kind)}</Badge>}
+      <Trouble of={of} />
+    </>
+  );
+}
+
+export function Oldest({ of }: { of: Channel }) {
+  return of.depth === 0 || !keepsMessages(of) ? NONE : <Figure of={of.oldest_age_seconds} format={duration} />;
+}
+
+export const CHANNEL_COLUMNS: Column<Channel>[] = [
+  {
+    title: "Channel",
+    cell: (row) => (
+      <span class="inline">
+        <ChannelLink {...row} />
+        <Badges of={row} />
+      </span>
+    ),
+  },
+  { title: "Pattern", cell: (row) => <Muted>{PATTERNS[row.pattern].label}</Muted> },
+  { title: "Depth", kind: "number", cell: (row) => (keepsMessages(row) ? <Figure of={row.depth} /> : NONE) },
+  { title: "Oldest", kind: "number", cell: (row) => <Oldest of={row} /> },
+  { title: "Consumers", kind: "number", cell: (row) => <Figure of={row.consumers} /> },
+  {
+    title: "Unsettled",
+    kind: "number",
+    cell: (row) => (row.pattern === "queues" ? <Figure of={row.unsettled} /> : NONE),
+  },
+  { title: "In/s", kind: "number", cell: (row) => (row.send_rate === null ? NONE : <Figure of={row.send_rate} />) },
+  {
+    title: "Out/s",
+    kind: "number",
+    cell: (row) => (row.deliver_rate === null ? NONE : <Figure of={row.deliver_rate} />),
+  },
+];

@@ -1,0 +1,84 @@
+// A channel's name, as the API has it, as people type it and as a page shows it.
+import { ANY_SEGMENTS, hasWildcard, isOwn } from "../../../broker/channel.ts";
+import type { Data } from "../api/client.ts";
+
+export type Channel = Data<"Channel">;
+export type Pattern = Channel["pattern"];
+export type ChannelName = Pick<Channel, "pattern" | "name">;
+
+export const PATTERNS: Record<Pattern, { label: string; prefixes: [usual: string, ...others: string[]] }> = {
+  queues: { label: "Queue", prefixes: ["/queue/", "/queues/"] },
+  events: { label: "Topic", prefixes: ["/topic/", "/events/"] },
+  store: { label: "Store", prefixes: ["/topic-store/", "/store/", "/events-store/"] },
+  commands: { label: "Command", prefixes: ["/command/", "/commands/"] },
+  queries: { label: "Query", prefixes: ["/query/", "/queries/"] },
+};
+
+export const PATTERN_LABELS = Object.fromEntries(Object.entries(PATTERNS).map(([key, { label }]) => [key, label]));
+
+const SERVER_MADE = /^(dlq\.)?_stompgate\.(durable|temporary)\.(.+)$/;
+
+export function isPattern(text: string): text is Pattern {
+  return Object.hasOwn(PATTERNS, text);
+}
+
+/** No client writes a name that the server made, so that is given as the API takes it. */
+export function destinationOf({ pattern, name }: ChannelName): string {
+  return isOwn(name) ? name : PATTERNS[pattern].prefixes[0] + name.replaceAll(".", "/").replaceAll(ANY_SEGMENTS, "#");
+}
+
+function decodeSegment(segment: string): string {
+  try {
+    return segment === "%" ? "" : decodeURIComponent(segment);
+  } catch {
+    return segment;
+  }
+}
+
+/** The names that the server makes all begin alike, so they are shown by the parts that their clients chose. */
+export function labelOf({ name }: ChannelName): string {
+  const [, deadLetters = "", family, rest] = SERVER_MADE.exec(name) ?? [];
+  if (!rest) return name.replaceAll(ANY_SEGMENTS, "#");
+  // A fourth segment only marks a subscription that is named by its topic and id.
+  const parts = rest.split(".").slice(0, 3).map(decodeSegment).filter(Boolean);
+  return deadLetters + (family === "durable" ? parts.join(" · ").replaceAll(ANY_SEGMENTS, "#") : rest);
+}
+
+/** Such as "the queue orders.new": a queue and a store may share a name. */
+export function phraseOf(channel: ChannelName): string {
+  return `the ${PATTERNS[channel.pattern].label.toLowerCase()} ${labelOf(channel)}`;
+}
+
+/** In the API, and after `#/` in the dashboard. */
+export function channelPath({ pattern, name }: { pattern: string; name: string }): string {
+  return `channels/${pattern}/${encodeURIComponent(name)}`;
+}
+
+/** Takes the prefix off a whole destination. */
+export function readDestination(text: string): { pattern: Pattern | undefined; rest: string } {
+  for (const pattern of Object.keys(PATTERNS) as Pattern[]) {
+    const prefix = PATTERNS[pattern].prefixes.find((each) => text.toLowerCase().startsWith(each));
+    if (prefix) return { pattern, rest: text.slice(prefix.length) };
+  }
+  return { pattern: undefined, rest: text };
+}
+
+/** Reads a name as people type it: dotted, with slashes, or as a whole destination. */
+export function readName(text: string, expected: Pattern): string {
+  const { pattern = expected, rest } = readDestination(text);
+  const noun = PATTERNS[expected].label.toLowerCase();
+  if (pattern !== expected) throw new Error(`${text} is not a ${noun}`);
+  // A browser would drop a segment of dots from an address.
+  if (/^[./]*$/.test(rest)) throw new Error(`The ${noun} needs a name`);
+  return rest.replaceAll("/", ".").replace(/[ :;]/g, encodeURIComponent);
+}
+
+/** A wildcard's row stands for its subscribers, and holds nothing. */
+export function keepsMessages({ pattern, name }: ChannelName): boolean {
+  return (pattern === "queues" || pattern === "store") && !hasWildcard(name);
+}
+
+/** A sender may name any queue for its dead letters, so one with another name can hold some too. */
+export function isNamedForDeadLetters({ pattern, name }: ChannelName): boolean {
+  return pattern === "queues" && name.startsWith("dlq.");
+}

@@ -1,0 +1,67 @@
+import { render } from "preact";
+import { useLayoutEffect } from "preact/hooks";
+import { SignInPage } from "./pages/sign-in.tsx";
+import { Button } from "./parts/controls.tsx";
+import { Dialogs } from "./parts/dialog.tsx";
+import { dateTime } from "./parts/format.ts";
+import { Banner } from "./parts/layout.tsx";
+import { Notices } from "./parts/notices.tsx";
+import { pageAt } from "./routes.tsx";
+import { Sidebar } from "./sidebar.tsx";
+import { place } from "./state/place.ts";
+import { server, watchServer } from "./state/server.ts";
+import { useStore } from "./state/store.ts";
+
+function focusHeading(): void {
+  document.querySelector("h1")?.focus({ preventScroll: true });
+}
+
+function focusSearch(event: KeyboardEvent): void {
+  const typing = event.target instanceof Element && event.target.closest("input, textarea, select, dialog");
+  const search = document.querySelector<HTMLInputElement>("input[type=search]");
+  if (event.key !== "/" || typing || !search) return;
+  event.preventDefault();
+  search.focus();
+}
+
+/** It lies over the page, so it is in view at any scroll position and moves nothing. */
+function Trouble() {
+  const { overview, problem } = useStore(server);
+  const age = overview ? `What is shown is from ${dateTime(overview.now)}; still` : "Still";
+  const away =
+    overview?.available === false && "The back end is unavailable. Messages cannot be sent, read or counted.";
+  const text = problem ? `${problem}. ${age} trying.` : away;
+  return (
+    <div class="trouble" role="alert">
+      {text && <Banner tone="bad">{text}</Banner>}
+    </div>
+  );
+}
+
+function Dashboard() {
+  const { overview, problem, needsToken } = useStore(server);
+  const { path } = useStore(place);
+  // biome-ignore lint/correctness/useExhaustiveDependencies: each page has a heading of its own
+  useLayoutEffect(focusHeading, [path]);
+  if (needsToken) return <SignInPage />;
+  const [section, page] = pageAt(path);
+  return (
+    <>
+      <Button kind="skip" onClick={focusHeading}>
+        Skip to the content
+      </Button>
+      <Sidebar current={section} />
+      <main key={path} class={problem ? "stack stale" : "stack"}>
+        {overview && page}
+      </main>
+      <Trouble />
+      <Notices />
+      <Dialogs />
+    </>
+  );
+}
+
+addEventListener("keydown", focusSearch);
+document.body.replaceChildren();
+render(<Dashboard />, document.body);
+void watchServer();

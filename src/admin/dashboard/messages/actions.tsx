@@ -1,0 +1,136 @@
+// What an operator can do to one message, to a selection, to a search's matches, or to all.
+import { act, download } from "../api/actions.ts";
+import { type Data, withQuery } from "../api/client.ts";
+import { type ChannelName, channelPath, labelOf, phraseOf, readName } from "../channels/names.ts";
+import { ActionButton, Button } from "../parts/controls.tsx";
+import { ask, type Outcome } from "../parts/dialog.tsx";
+import { counted, number } from "../parts/format.ts";
+import { type Filter, isFiltered, type Message } from "./scan.ts";
+
+/** With no filter, `matching` is all of them. `count` is null if it is not known. */
+export type Target = { one: Message } | { selected: Message[] } | { matching: Filter; count: number | null };
+
+export type Action = keyof typeof ACTIONS;
+
+const ACTIONS = {
+  "move-back": {
+    verb: "Move back",
+    consequence:
+      "Each goes to the end of the queue that it came from, and is delivered again. Mend what made it fail first.",
+    done: (some: string) => `Moved ${some} back`,
+  },
+  "deliver-now": {
+    verb: "Deliver now",
+    consequence: "Whatever waits for its delay or for a retry goes to a consumer at once.",
+    done: (some: string) => `Ended the wait of ${some}`,
+  },
+  move: {
+    verb: "Move",
+    consequence: "Each goes to the end of the other queue, which is made if there is none.",
+    done: (some: string, to: string) => `Moved ${some} to ${to}`,
+  },
+  discard: {
+    verb: "Delete",
+    consequence: "This cannot be undone.",
+    done: (some: string) => `Deleted ${some}`,
+  },
+};
+
+export function outcomeOf({ count, held, skipped }: Data<"Affected">, done: (some: string) => string): Outcome {
+  const rest = [
+    held && `${number(held)} held by consumers ${held === 1 ? "was" : "were"} left`,
+    skipped && `${number(skipped)} had gone or did not qualify`,
+  ].filter(Boolean);
+  const text = [done(counted(count, "message")), ...rest].join("; ");
+  if (rest.length > 0) return { warning: text };
+  return held === null ? `${text}. Any that consumers hold were left.` : text;
+}
+
+export function describeFilter({ search, state, cause, reason }: Filter): string {
+  const named = (name: string, value?: string): string | false =>
+    value !== undefined && (value ? `${name} “${value}”` : `no ${name}`);
+  return [named("text", search), named("state", state), named("cause", cause), named("reason", reason)]
+    .filter(Boolean)
+    .join(", ");
+}
+
+function nounOf(target: Target): string {
+  if ("one" in target) return `message ${target.one.sequence}`;
+  if ("selected" in target) return counted(target.selected.length, "selected message");
+  const noun = isFiltered(target.matching) ? "matching message" : "message";
+  return target.count === null ? `every ${noun}` : counted(target.count, noun);
+}
+
+/** With its timestamp, the server refuses if the sequence is another message's by now. */
+export function messagePath(channel: ChannelName, { sequence, timestamp }: Message, part = ""): string {
+  return withQuery(`${channelPath(channel)}/messages/${sequence}${part}`, { timestamp });
+}
+
+function request(action: Action, channel: ChannelName, target: Target, signal: AbortSignal, body?: object) {
+  type Affected = Data<"Affected">;
+  if ("one" in target) {
+    return action === "discard"
+      ? act<Affected>("DELETE", messagePath(channel, target.one), signal)
+      : act<Affected>("POST", messagePath(channel, target.one, `/${action}`), signal, body);
+  }
+  const selection =
+    "matching" in target
+      ? target.matching
+      : {
+          sequences: target.selected.map((each) => each.sequence),
+          timestamps: target.selected.map((each) => each.timestamp),
+        };
+  return act<Affected>("POST", `${channelPath(channel)}/${action}`, signal, { ...selection, ...body });
+}
+
+function askTo(action: Action, channel: ChannelName, target: Target): void {
+  const { verb, consequence, done } = ACTIONS[action];
+  const filter = "matching" in target && describeFilter(target.matching);
+  const scope = filter ? `This is for all with ${filter}, on every page. ` : "";
+  const origin = action === "move-back" && "one" in target && target.one.dead_letter?.origin;
+  ask({
+    title: `${verb}: ${nounOf(target)} of ${phraseOf(channel)}?`,
+    consequence: scope + (origin ? `It came from ${labelOf({ ...channel, name: origin })}. ` : "") + consequence,
+    verb,
+    harmless: action !== "discard",
+    field: action === "move" ? "To the queue" : undefined,
+    async action(signal, text) {
+      const body = action === "move" ? { to: readName(text, "queues") } : undefined;
+      return outcomeOf(await request(action, channel, target, signal, body), (some) => done(some, body?.to ?? ""));
+    },
+  });
+}
+
+interface ButtonsProps {
+  readonly channel: ChannelName;
+  readonly target: Target;
+  /** Those that are false are left out. */
+  readonly actions: (Action | false)[];
+  readonly enabled?: boolean;
+  /** Tells these buttons from others with the same labels. */
+  readonly name: string;
+}
+
+export function ActionButtons({ channel, target, actions, enabled, name }: ButtonsProps) {
+  return actions
+    .filter((action) => action !== false)
+    .map((action) => (
+      <Button
+        key={action}
+        kind={action === "discard" ? "danger" : undefined}
+        name={`${ACTIONS[action].verb} ${name}`}
+        enabled={enabled}
+        onClick={() => askTo(action, channel, target)}
+      >
+        {ACTIONS[action].verb}
+      </Button>
+    ));
+}
+
+export function DownloadButton({ path, label, enabled }: { path: string; label: string; enabled?: boolean }) {
+  return (
+    <ActionButton enabled={enabled} action={async () => `Downloaded ${await download(path)}`}>
+      {label}
+    </ActionButton>
+  );
+}

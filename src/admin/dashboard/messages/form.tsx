@@ -1,0 +1,155 @@
+// The form of a message, and what came of sending it. Send and "Edit and send again" share them.
+import type { ComponentChildren } from "preact";
+import { useState } from "preact/hooks";
+import { type Data, reasonOf } from "../api/client.ts";
+import { ChannelLink } from "../channels/facts.tsx";
+import { Button, Field, Select, useTask } from "../parts/controls.tsx";
+import { dateTime } from "../parts/format.ts";
+import { Banner, Card, Empty, type Parent } from "../parts/layout.tsx";
+import { Content } from "./content.tsx";
+
+const ENCODINGS = { utf8: "Text", base64: "Base64" };
+
+export interface Draft {
+  readonly destination: string;
+  readonly headers: string;
+  readonly body: string;
+  readonly encoding: string;
+}
+
+type Header = [name: string, value: string];
+
+export function lineOf([name, value]: Header): string {
+  return `${name}: ${value}`.replace(/\r?\n|\r/g, "\\n");
+}
+
+/**
+ * As in a STOMP frame, a line splits at its first colon and the first of a repeated name counts. A line that still
+ * reads as one of `originals` does is that header exactly, with any line ends, colons and spaces that it has.
+ */
+export function readHeaders(text: string, originals: Header[] = []): Record<string, string> {
+  const read = (line: string): Header => {
+    const colon = line.indexOf(":");
+    if (colon < 0) throw new Error(`The header "${line}" needs a colon between its name and its value`);
+    return [line.slice(0, colon).trim(), line.slice(colon + 1).trim()];
+  };
+  const headers = new Map<string, string>();
+  for (const line of text.split("\n").filter((each) => each.trim())) {
+    const [name, value] = originals.find((each) => lineOf(each) === line) ?? read(line);
+    if (!headers.has(name)) headers.set(name, value);
+  }
+  return Object.fromEntries(headers);
+}
+
+function Result({ sent: { channels, deliver_at, reply, notes }, at }: { sent: Data<"Sent">; at: string }) {
+  const failure = reply && (reply.error || (!reply.executed && "not executed"));
+  return (
+    <>
+      {reply ? (
+        <Banner tone={failure ? "bad" : "good"}>{failure ? `The responder failed: ${failure}` : "Executed"}</Banner>
+      ) : (
+        <Banner tone="good">
+          Sent to {channels.map((each, index) => [index > 0 && ", ", <ChannelLink key={each.name} {...each} />])} at{" "}
+          {at}
+          {deliver_at && `. It will not be delivered before ${dateTime(deliver_at)}`}
+        </Banner>
+      )}
+      {notes.map((note) => (
+        <Banner key={note} tone="warn">
+          {note}
+        </Banner>
+      ))}
+      {reply && <Content of={reply} />}
+    </>
+  );
+}
+
+/** Its children stand beside the Send button. */
+interface FormProps extends Parent {
+  readonly draft: Draft;
+  /** The fields that say where it goes. */
+  readonly address: ComponentChildren;
+  /** Why the body cannot be edited, if it cannot. */
+  readonly fixedBody?: string | false;
+  readonly enabled?: boolean;
+  change(changed: Partial<Draft>): void;
+  send(signal: AbortSignal): Promise<Data<"Sent">>;
+}
+
+/** The browser's own checks are off: `send` says in words what is wrong, and only of the fields in view. */
+export function MessageForm({ draft, address, fixedBody, enabled = true, change, send, children }: FormProps) {
+  const task = useTask();
+  const [result, setResult] = useState<ComponentChildren>(
+    <Empty title="Nothing sent yet">The confirmation, or the response to a command or query, appears here.</Empty>,
+  );
+  async function perform(signal: AbortSignal): Promise<void> {
+    try {
+      setResult(<Result sent={await send(signal)} at={new Date().toLocaleTimeString()} />);
+    } catch (error) {
+      setResult(<Banner tone="bad">{reasonOf(error)}</Banner>);
+    }
+    document.getElementById("result")?.scrollIntoView({ block: "nearest" });
+  }
+  const submit = (event: Event): void => {
+    event.preventDefault();
+    if (enabled) void task.run(perform);
+  };
+  return (
+    <div class="columns">
+      <Card title="Message">
+        <form class="content" noValidate onSubmit={submit}>
+          <div class="fields">{address}</div>
+          <Field label="Headers, one to a line">
+            <textarea
+              rows={4}
+              placeholder="content-type: application/json"
+              spellcheck={false}
+              value={draft.headers}
+              onInput={(event) => change({ headers: event.currentTarget.value })}
+            />
+          </Field>
+          {fixedBody ? (
+            <Banner tone="plain">{fixedBody}</Banner>
+          ) : (
+            <Field label="Body">
+              <textarea
+                rows={10}
+                spellcheck={false}
+                value={draft.body}
+                onInput={(event) => change({ body: event.currentTarget.value })}
+              />
+            </Field>
+          )}
+          <div class="fields">
+            {!fixedBody && (
+              <Field label="Body is">
+                <Select
+                  label="Body is"
+                  choices={ENCODINGS}
+                  value={draft.encoding}
+                  onChange={(encoding) => change({ encoding })}
+                />
+              </Field>
+            )}
+            {children}
+            <Button kind="primary" busy={task.busy} enabled={enabled}>
+              Send
+            </Button>
+          </div>
+        </form>
+      </Card>
+      <Card title="Result">
+        <div id="result" class="content" aria-live="polite">
+          {task.busy ? (
+            <div class="actions">
+              <Banner tone="plain">Waiting…</Banner>
+              <Button onClick={task.cancel}>Stop waiting</Button>
+            </div>
+          ) : (
+            result
+          )}
+        </div>
+      </Card>
+    </div>
+  );
+}

@@ -1,0 +1,93 @@
+import type { Data } from "../api/client.ts";
+import { type Channel, channelPath } from "../channels/names.ts";
+import { Button } from "../parts/controls.tsx";
+import { counted } from "../parts/format.ts";
+import { Card, Empty, Pending } from "../parts/layout.tsx";
+import { type Column, Table } from "../parts/table.tsx";
+import { Badge, Figure, Muted } from "../parts/text.tsx";
+import { useAnswer } from "../state/answer.ts";
+import { isEmbedded } from "../state/server.ts";
+import { ActionButtons, describeFilter } from "./actions.tsx";
+import { CAUSES } from "./row.tsx";
+import type { Filter } from "./scan.ts";
+import { narrow } from "./view.ts";
+
+/** The server reads the whole queue to count them. */
+const REFRESH_MS = 5000;
+
+type Group = Data<"DeadLetterGroups">["groups"][number];
+
+function filterOf({ cause, reason }: Group): Filter {
+  return { cause: cause ?? "", reason: reason ?? "" };
+}
+
+function columnsOf(queue: Channel, shown: Filter): Column<Group>[] {
+  const actions = (group: Group) => {
+    const matching = filterOf(group);
+    const name = `those with ${describeFilter(matching)}`;
+    const isShown = matching.cause === shown.cause && matching.reason === shown.reason;
+    return (
+      <span class="actions">
+        <Button
+          kind={isShown ? "primary" : undefined}
+          name={`Show ${name}`}
+          onClick={() => narrow({ ...matching, search: undefined, state: undefined })}
+        >
+          Show
+        </Button>
+        {isEmbedded() && (
+          <ActionButtons
+            channel={queue}
+            target={{ matching, count: group.count }}
+            actions={["move-back", "discard"]}
+            name={name}
+          />
+        )}
+      </span>
+    );
+  };
+  return [
+    {
+      title: "Reason",
+      kind: "prose",
+      cell: (row) => (row.reason ? <span class="clamped">{row.reason}</span> : <Muted>None given</Muted>),
+    },
+    {
+      title: "Cause",
+      cell: (row) => (row.cause ? <Badge tone="bad">{CAUSES[row.cause]}</Badge> : <Muted>Unknown</Muted>),
+    },
+    { title: "Messages", kind: "number", cell: (row) => <Figure of={row.count} /> },
+    { title: "Actions", kind: "action", cell: actions },
+  ];
+}
+
+export function DeadLetterGroups({ queue, filter }: { queue: Channel; filter: Filter }) {
+  const revision = [queue.depth, queue.sent, queue.first_sequence, queue.last_sequence].join();
+  const { data, error } = useAnswer<Data<"DeadLetterGroups">>(
+    `${channelPath(queue)}/dead-letters`,
+    {},
+    { everyMs: REFRESH_MS, revision },
+  );
+  return (
+    <Card title="Dead letters by cause and reason">
+      <div class="groups">
+        {data ? (
+          <Table
+            columns={columnsOf(queue, filter)}
+            rows={data.groups}
+            keyOf={(row) => JSON.stringify(filterOf(row))}
+            whenEmpty={<Empty title="No dead letters" />}
+          />
+        ) : (
+          <Pending error={error} />
+        )}
+      </div>
+      {data && data.others + data.out_of_reach > 0 && (
+        <footer>
+          {data.others > 0 && `Smaller groups hold ${counted(data.others, "message")} more. `}
+          {data.out_of_reach > 0 && `KubeMQ does not show ${counted(data.out_of_reach, "message")} more.`}
+        </footer>
+      )}
+    </Card>
+  );
+}

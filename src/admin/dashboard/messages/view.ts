@@ -1,0 +1,46 @@
+// Which messages a channel's page shows, as its address says.
+import type { Query } from "../api/client.ts";
+import { type Channel, channelPath } from "../channels/names.ts";
+import { chosen } from "../parts/controls.tsx";
+import { setParameters, useParameters, wholeNumber } from "../state/place.ts";
+import { END, type Filter, type View } from "./scan.ts";
+
+export const STATES = {
+  "": "Any state",
+  waiting: "Waiting",
+  held: "Held",
+  delayed: "Delayed",
+  retry: "Waiting for a retry",
+};
+
+export function useView(channel: Channel): View {
+  const { search, state, cause, reason, after, before } = useParameters();
+  const filter = { search: search || undefined, state: chosen(STATES, state) || undefined, cause, reason };
+  const end = before === "end" ? END : wholeNumber(before);
+  const anchor = end
+    ? ({ side: "before", sequence: end } as const)
+    : ({ side: "after", sequence: wholeNumber(after) ?? 0 } as const);
+  return { path: channelPath(channel), filter, ...anchor };
+}
+
+export function turnTo(anchor: Query): void {
+  setParameters({ after: undefined, before: undefined, ...anchor });
+}
+
+/** Other matches have other pages, so this starts from the oldest again. */
+export function narrow(filter: Filter): void {
+  turnTo(filter);
+}
+
+/** Changes whenever a channel's messages may have. */
+export function revisionOf({
+  depth,
+  delayed,
+  unsettled,
+  sent,
+  delivered,
+  first_sequence,
+  last_sequence,
+}: Channel): string {
+  return [depth, delayed, unsettled, sent, delivered, first_sequence, last_sequence].join();
+}

@@ -1,0 +1,131 @@
+import type { Data } from "../api/client.ts";
+import { CHANNEL_COLUMNS } from "../channels/facts.tsx";
+import { Chart, useHistory } from "../parts/chart.tsx";
+import { bytes, counted, duration, number } from "../parts/format.ts";
+import { Banner, Card, Empty, Heading, Pending, Tile } from "../parts/layout.tsx";
+import { type Column, Table } from "../parts/table.tsx";
+import { Figure, NONE } from "../parts/text.tsx";
+import { useAnswer } from "../state/answer.ts";
+import { secondsSince, server } from "../state/server.ts";
+import { useStore } from "../state/store.ts";
+
+type Overview = Data<"Overview">;
+type Protocol = keyof Overview["traffic_by_protocol"];
+
+const DEEPEST_QUEUES = 8;
+const QUEUE_COLUMNS = CHANNEL_COLUMNS.filter(({ title }) => title !== "Pattern");
+const PROTOCOLS: Record<Protocol, string> = { stomp: "STOMP", grpc: "gRPC", api: "API and dashboard" };
+
+function Tiles({ now }: { now: Overview }) {
+  const { rates } = useStore(server);
+  const { traffic, max_connections, dropped_events, delayed, free_disk_bytes } = now;
+  const dropped = dropped_events > 0 && <span class="alarming">{number(dropped_events)} dropped</span>;
+  return (
+    <dl class="tiles">
+      <Tile
+        label="Connections"
+        note={max_connections ? `STOMP ${number(now.connections)} of ${number(max_connections)}` : "no limit"}
+      >
+        <Figure of={traffic.connections} />
+      </Tile>
+      <Tile label="In per second" note={`${number(traffic.sent)} in all`}>
+        {rates ? <Figure of={rates.sent} /> : NONE}
+      </Tile>
+      <Tile label="Out per second" note={dropped || `${number(traffic.delivered)} in all`}>
+        {rates ? <Figure of={rates.delivered} /> : NONE}
+      </Tile>
+      <Tile
+        label="Queued"
+        note={delayed ? `${number(delayed)} more delayed` : `${number(now.redeliveries)} redelivered`}
+      >
+        <Figure of={now.queued} />
+      </Tile>
+      <Tile
+        label="Dead letters"
+        note={now.dead_letters ? <a href="#/channels?search=dlq.&pattern=queues">in dlq queues</a> : "in dlq queues"}
+      >
+        <Figure of={now.dead_letters} alarming />
+      </Tile>
+      <Tile label="Buffered" note={`of ${bytes(now.max_buffered_bytes)}`}>
+        <Figure of={now.buffered_bytes} format={bytes} />
+      </Tile>
+      {now.data_bytes !== null && (
+        <Tile label="Data" note={free_disk_bytes !== null && `${bytes(free_disk_bytes)} free`}>
+          <Figure of={now.data_bytes} format={bytes} />
+        </Tile>
+      )}
+    </dl>
+  );
+}
+
+function DeepestQueues() {
+  const { data, error } = useAnswer<Data<"Channels">>("channels", {
+    pattern: "queues",
+    order: "depth",
+    limit: DEEPEST_QUEUES,
+  });
+  const none = (
+    <Empty title="No queues yet">{"A queue appears when a client sends or subscribes to /queue/<name>."}</Empty>
+  );
+  return (
+    <Card title="Deepest queues">
+      {data ? (
+        <Table
+          columns={QUEUE_COLUMNS}
+          rows={data.channels}
+          limit={DEEPEST_QUEUES}
+          keyOf={(row) => row.name}
+          whenEmpty={none}
+        />
+      ) : (
+        <Pending error={error} />
+      )}
+    </Card>
+  );
+}
+
+function Protocols({ of }: { of: Overview["traffic_by_protocol"] }) {
+  const figure = (title: string, name: keyof Overview["traffic"]): Column<Protocol> => ({
+    title,
+    kind: "number",
+    cell: (protocol) => <Figure of={of[protocol][name]} />,
+  });
+  const columns: Column<Protocol>[] = [
+    { title: "Protocol", cell: (protocol) => PROTOCOLS[protocol] },
+    figure("Connections", "connections"),
+    figure("In", "sent"),
+    figure("Out", "delivered"),
+    figure("Settled", "settled"),
+  ];
+  return (
+    <Card title="Traffic since the start">
+      <Table columns={columns} rows={Object.keys(PROTOCOLS) as Protocol[]} keyOf={String} />
+    </Card>
+  );
+}
+
+export function OverviewPage() {
+  const { overview: now } = useStore(server);
+  const history = useHistory<Data<"History">>("history");
+  if (!now) return null;
+  const backend = now.backend === "embedded" ? "Embedded broker" : "Gateway to KubeMQ";
+  return (
+    <>
+      <Heading title="Overview" about={`${backend} · ${now.runtime} · up ${duration(secondsSince(now.started_at))}`}>
+        {now.recent_warnings > 0 && (
+          <Banner tone="warn">
+            {counted(now.recent_warnings, "warning")} in the last five minutes.{" "}
+            <a href="#/warnings">See who, and the cure</a>
+          </Banner>
+        )}
+      </Heading>
+      <Tiles now={now} />
+      <div class="columns">
+        <Chart title="Messages per second" history={history} lines={["send_rate", "deliver_rate", "settle_rate"]} />
+        <Chart title="Queue depth" history={history} lines={["queued", "dead_letters"]} />
+      </div>
+      <DeepestQueues />
+      <Protocols of={now.traffic_by_protocol} />
+    </>
+  );
+}

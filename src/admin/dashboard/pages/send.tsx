@@ -1,0 +1,94 @@
+import { act } from "../api/actions.ts";
+import type { Data } from "../api/client.ts";
+import {
+  type ChannelName,
+  isPattern,
+  PATTERN_LABELS,
+  PATTERNS,
+  type Pattern,
+  readDestination,
+} from "../channels/names.ts";
+import { MessageForm, readHeaders } from "../messages/form.tsx";
+import { Field, Select } from "../parts/controls.tsx";
+import { Heading } from "../parts/layout.tsx";
+import { useDraft, wholeNumber } from "../state/place.ts";
+
+/** The server reads these as it would in a SEND, whatever pattern is chosen. */
+const WHOLE_DESTINATION = /^(\/|\w+:\/\/)/;
+
+function readTimeout(text: string): number | undefined {
+  const timeout = wholeNumber(text);
+  if (text && !timeout) throw new Error("The timeout must be a whole number of milliseconds, 1 or more");
+  return timeout;
+}
+
+export function SendPage({ preset }: { preset: ChannelName | undefined }) {
+  const [draft, change] = useDraft({
+    pattern: preset?.pattern ?? ("queues" as Pattern),
+    destination: preset?.name ?? "",
+    headers: "",
+    body: "",
+    encoding: "utf8",
+    timeout: "",
+  });
+  const typed = draft.destination.trim();
+  const destination = WHOLE_DESTINATION.test(typed) ? typed : PATTERNS[draft.pattern].prefixes[0] + typed;
+  const { pattern } = readDestination(destination);
+  const isRequest = pattern === "commands" || pattern === "queries";
+
+  function send(signal: AbortSignal): Promise<Data<"Sent">> {
+    if (!typed) throw new Error("The message needs a channel or a destination");
+    const { body, encoding } = draft;
+    const timeout_ms = isRequest ? readTimeout(draft.timeout.trim()) : undefined;
+    return act("POST", "send", signal, {
+      destination,
+      headers: readHeaders(draft.headers),
+      body,
+      encoding,
+      timeout_ms,
+    });
+  }
+  const choose = (chosen: string): void => {
+    if (isPattern(chosen)) change({ pattern: chosen, destination: readDestination(typed).rest });
+  };
+  const address = (
+    <>
+      <Field label="Pattern">
+        <Select
+          label="Pattern"
+          choices={pattern ? PATTERN_LABELS : { "": "As written" }}
+          value={pattern ?? ""}
+          onChange={choose}
+        />
+      </Field>
+      <Field label="Channel or destination">
+        <input
+          placeholder="orders.new"
+          spellcheck={false}
+          value={draft.destination}
+          onInput={(event) => change({ destination: event.currentTarget.value })}
+        />
+      </Field>
+    </>
+  );
+  return (
+    <>
+      <Heading
+        title="Send"
+        about="Publish a message, or send a command or query. Headers mean what they do in a STOMP SEND."
+      />
+      <MessageForm draft={draft} change={change} address={address} send={send}>
+        {isRequest && (
+          <Field label="Timeout in ms">
+            <input
+              inputMode="numeric"
+              placeholder="the server's"
+              value={draft.timeout}
+              onInput={(event) => change({ timeout: event.currentTarget.value })}
+            />
+          </Field>
+        )}
+      </MessageForm>
+    </>
+  );
+}

@@ -1,0 +1,79 @@
+import { download } from "../api/actions.ts";
+import type { Data } from "../api/client.ts";
+import { ActionButton, SearchBox } from "../parts/controls.tsx";
+import { Card, Heading, Pending } from "../parts/layout.tsx";
+import { NOTHING_MATCHES } from "../parts/list.tsx";
+import { type Column, Table } from "../parts/table.tsx";
+import { Badge, indexIn, Muted } from "../parts/text.tsx";
+import { useAnswer } from "../state/answer.ts";
+import { setParameters, useParameters } from "../state/place.ts";
+import { isEmbedded } from "../state/server.ts";
+
+type Setting = Data<"Setting">;
+
+function textOf({ value }: Setting): string {
+  return Array.isArray(value) ? value.join(", ") : String(value ?? "");
+}
+
+const COLUMNS: Column<Setting>[] = [
+  {
+    title: "Setting",
+    cell: (row) => (
+      <>
+        <code>{row.variable}</code>
+        <small>--{row.flag}</small>
+      </>
+    ),
+  },
+  {
+    title: "Value",
+    kind: "prose",
+    cell: (row) => (
+      <span class="inline">
+        {textOf(row) ? <code>{textOf(row)}</code> : <Muted>unset</Muted>}
+        {!row.is_default && <Badge tone="good">set</Badge>}
+      </span>
+    ),
+  },
+  { title: "Meaning", kind: "prose", cell: (row) => <Muted>{row.about}</Muted> },
+];
+
+async function backUp(): Promise<string> {
+  const name = await download("backup");
+  return `Downloaded ${name}. To restore it: stompgate restore ${name}`;
+}
+
+export function SettingsPage() {
+  const { data, error } = useAnswer<Data<"Settings">>("settings");
+  const { search } = useParameters();
+  const matches = (row: Setting): boolean =>
+    !search || [row.variable, `--${row.flag}`, textOf(row), row.about].some((text) => indexIn(text, search) >= 0);
+  return (
+    <>
+      <Heading title="Settings" about="What this server runs with. Secrets are hidden.">
+        {isEmbedded() && <ActionButton action={backUp}>Download a backup</ActionButton>}
+      </Heading>
+      <Card
+        tools={
+          <SearchBox
+            label="Search by name, value or meaning"
+            value={search}
+            onSearch={(text) => setParameters({ search: text })}
+          />
+        }
+      >
+        {data ? (
+          <Table
+            columns={COLUMNS}
+            rows={data.settings.filter(matches)}
+            view={search}
+            keyOf={(row) => row.variable}
+            whenEmpty={NOTHING_MATCHES}
+          />
+        ) : (
+          <Pending error={error} />
+        )}
+      </Card>
+    </>
+  );
+}

@@ -1,0 +1,53 @@
+import type { ComponentChildren } from "preact";
+import { useSteadyRows } from "./steady-rows.ts";
+
+export interface Column<Row> {
+  readonly title: string;
+  readonly kind?: "number" | "prose" | "action";
+  cell(row: Row): ComponentChildren;
+}
+
+interface TableProps<Row> {
+  readonly columns: Column<Row>[];
+  readonly rows: readonly Row[];
+  /** Changes when the operator asks for other rows. */
+  readonly view?: unknown;
+  readonly limit?: number;
+  readonly whenEmpty?: ComponentChildren;
+  keyOf(row: Row): string;
+}
+
+/** On a narrow screen each row is a card, in which a cell shows its `data-title`. */
+export function Table<Row>({ columns, rows, view, limit = rows.length, whenEmpty, keyOf }: TableProps<Row>) {
+  const [shown, element] = useSteadyRows(rows, { view, limit, keyOf });
+  return (
+    <div class="scroller" ref={element}>
+      {shown.length === 0 ? (
+        whenEmpty
+      ) : (
+        <table>
+          <thead>
+            <tr>
+              {columns.map(({ title, kind }) => (
+                <th key={title} scope="col" class={kind}>
+                  <span>{title}</span>
+                </th>
+              ))}
+            </tr>
+          </thead>
+          <tbody>
+            {shown.map(({ key, row, gone }) => (
+              <tr key={key} class={gone ? "gone" : undefined} title={gone ? "No longer in this list" : undefined}>
+                {columns.map(({ title, kind, cell }) => (
+                  <td key={title} class={kind} data-title={title}>
+                    {cell(row)}
+                  </td>
+                ))}
+              </tr>
+            ))}
+          </tbody>
+        </table>
+      )}
+    </div>
+  );
+}
