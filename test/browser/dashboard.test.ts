@@ -1,30 +1,15 @@
 import assert from "node:assert/strict";
-import { readFileSync } from "node:fs";
 import { test } from "node:test";
 import type { Page } from "playwright-core";
 import { NO_TAGS } from "../../src/broker/tags.ts";
-import { type Admin, startAdmin, startAdminOn } from "../admin/support.ts";
-import { launchBrowser, needsBrowser } from "../support/browser.ts";
+import { startAdmin } from "../admin/support.ts";
+import { needsBrowser } from "../support/browser.ts";
 import { eventually } from "../support/eventually.ts";
 import { FakeClock } from "../support/fake-clock.ts";
-import { startResponder } from "../support/responder.ts";
+import { button, link, openDashboard, shows } from "./support.ts";
 
 const MARKUP = `<img/src=x/onerror="document.title='owned'"><script>document.title='owned'</script></td>`;
 
-/** `complaints` collects script errors, breaches of the content policy, and requests to anywhere else. */
-async function openDashboard(t, admin: Admin, hash = "") {
-  const page = await (await launchBrowser(t)).newPage({ viewport: { width: 1280, height: 800 } });
-  page.setDefaultTimeout(15_000);
-  const complaints: string[] = [];
-  page.on("pageerror", (error) => complaints.push(error.message));
-  page.on("console", (line) => /Content Security|Trusted/.test(line.text()) && complaints.push(line.text()));
-  page.on("request", (request) => request.url().includes(admin.base) || complaints.push(request.url()));
-  await page.goto(`${admin.base}/${hash}`);
-  return { page, complaints };
-}
-
-const link = (page: Page, name: string) => page.getByRole("link", { name, exact: true });
-const button = (page: Page, name: string) => page.getByRole("button", { name, exact: true });
 const focusedName = (page: Page) => page.locator(":focus").evaluate((it) => it.ariaLabel ?? it.textContent);
 
 async function tabTo(page: Page, name: string) {
@@ -45,12 +30,12 @@ test(
     await worker.subscribe("/queue/invoices", { ack: "client-individual" });
     await worker.send("/queue/invoices", "invoice 17");
     await worker.nack(await worker.message(), { requeue: "false" });
-    const { page, complaints } = await openDashboard(t, admin);
+    const page = await openDashboard(t, admin);
 
     await page.getByRole("row").filter({ hasText: "No consumers" }).getByRole("link", { name: "orders.new" }).click();
     await page.locator("summary", { hasText: "two teas" }).click();
     assert.equal(await page.locator("pre").textContent(), "two teas");
-    assert.deepEqual(await page.locator(".pairs > *").allTextContents(), ["table", "4"]);
+    assert.deepEqual(await page.locator(".message-parts .stack :is(dt, dd)").allTextContents(), ["table", "4"]);
     await button(page, "Purge").click();
     await button(page, "Cancel").click();
     assert.equal((await admin.get("/api/channels/queues/orders.new")).depth, 1);
@@ -61,7 +46,7 @@ test(
 
     await link(page, "Channels").click();
     await link(page, "dlq.invoices").click();
-    await button(page, "Move back").click();
+    await button(page, "Move back all").click();
     await page.getByRole("dialog").getByRole("button", { name: "Move back" }).click();
     assert.equal((await worker.message()).text, "invoice 17");
 
@@ -71,7 +56,6 @@ test(
     await worker.error("closed by operator");
     await link(page, "Recently closed").click();
     await page.getByRole("row").filter({ hasText: "billing-worker" }).getByText("closed by operator").waitFor();
-    assert.deepEqual(complaints, []);
   },
 );
 
@@ -83,7 +67,7 @@ test("markup in a name, a header or a body stays text on every page", needsBrows
   await client.subscribe("/queue/other", { id: MARKUP });
   admin.monitor.warn("ack timeouts", { id: "gone", clientId: MARKUP, remoteAddress: "" }, MARKUP);
   (await admin.connect({ "client-id": MARKUP })).write("SEND", { destination: MARKUP });
-  const { page, complaints } = await openDashboard(t, admin);
+  const page = await openDashboard(t, admin);
   const showsText = async () => {
     await page.getByText(MARKUP).first().waitFor();
     assert.equal(await page.locator("main :is(img, script, i)").count(), 0);
@@ -92,7 +76,7 @@ test("markup in a name, a header or a body stays text on every page", needsBrows
   await link(page, name).click();
   await page.locator("summary").click();
   assert.equal(await page.locator("pre").textContent(), MARKUP);
-  assert.deepEqual(await page.locator(".pairs > *").allTextContents(), [`x-${MARKUP}`, MARKUP]);
+  assert.deepEqual(await page.locator(".message-parts .stack :is(dt, dd)").allTextContents(), [`x-${MARKUP}`, MARKUP]);
   assert.equal(await page.title(), `${name} · Stompgate`);
   await showsText();
   for (const hash of [
@@ -107,7 +91,6 @@ test("markup in a name, a header or a body stays text on every page", needsBrows
     await page.reload();
     await showsText();
   }
-  assert.deepEqual(complaints, []);
 });
 
 test("the keyboard alone signs in, closes a connection and changes the theme", needsBrowser, async (t) => {
@@ -116,7 +99,7 @@ test("the keyboard alone signs in, closes a connection and changes the theme", n
     await admin.connect({ "client-id": "first" }),
     await admin.connect({ "client-id": "second" }),
   ];
-  const { page, complaints } = await openDashboard(t, admin);
+  const page = await openDashboard(t, admin);
   const { keyboard } = page;
   await page.getByLabel("Token").waitFor();
   await keyboard.type("wrong\n");
@@ -130,7 +113,7 @@ test("the keyboard alone signs in, closes a connection and changes the theme", n
   await tabTo(page, "Close second");
   // The list changes under the focused button, which must go on meaning the same connection.
   first.destroy();
-  await link(page, "first").waitFor({ state: "detached" });
+  await page.locator("tr.gone", { hasText: "first" }).waitFor();
   await keyboard.press("Enter");
   assert.equal(await focusedName(page), "Cancel");
   await keyboard.press("Escape");
@@ -147,7 +130,6 @@ test("the keyboard alone signs in, closes a connection and changes the theme", n
   await page.reload();
   await button(page, "Use light theme").waitFor();
   assert.notEqual(await background(), light);
-  assert.deepEqual(complaints, []);
 });
 
 test("10,000 channels and 10,000 messages are all within reach, a page at a time", needsBrowser, async (t) => {
@@ -156,13 +138,13 @@ test("10,000 channels and 10,000 messages are all within reach, a page at a time
   const enqueue = (channel: string, text: string) =>
     admin.broker.enqueue({ channel, metadata: "", tags: NO_TAGS, body: Buffer.from(text) });
   await Promise.all(numbers.flatMap((number) => [enqueue(`q.${number}`, ""), enqueue("q.0000", `job ${number}`)]));
-  const { page, complaints } = await openDashboard(t, admin, "#/channels");
+  const page = await openDashboard(t, admin, "#/channels");
   await page.getByText("1–50 of 10,000").waitFor();
   await page.getByLabel("Order").selectOption("name");
   await button(page, "Last").click();
   await link(page, "q.9999").waitFor();
   assert.equal(await page.locator("tbody tr").count(), 50);
-  await page.keyboard.type("//queue/q/000");
+  await page.keyboard.type("//queue/Q/000");
   await link(page, "q.0000").waitFor();
   await page.locator("tbody tr").nth(10).waitFor({ state: "detached" });
   await link(page, "q.0000").click();
@@ -173,52 +155,7 @@ test("10,000 channels and 10,000 messages are all within reach, a page at a time
   await button(page, "Previous").click();
   await page.getByText("job 9979").waitFor();
   assert.ok((await page.locator("summary").count()) <= 20);
-  assert.deepEqual(complaints, []);
 });
-
-test("the form publishes and asks, and a backup downloads", needsBrowser, async (t) => {
-  const { admin, grpcAddress } = await startAdminOn(t, "embedded");
-  await startResponder(t, grpcAddress, "queries", "price", ({ body }) => ({ executed: true, body: `${body} costs 3` }));
-  const client = await admin.connect();
-  await client.subscribe("/topic/news/today");
-  const { page, complaints } = await openDashboard(t, admin, "#/send");
-  const send = async (destination: string, headers: string) => {
-    await page.getByLabel("Channel or destination").fill(destination);
-    await page.getByLabel("Headers").fill(headers);
-    await page.getByLabel("Body", { exact: true }).fill("tea");
-    await button(page, "Send").click();
-  };
-  await send("/topic/news/today", "no colon");
-  await page.getByText("needs a colon").waitFor();
-  await send("/topic/news/today", "at: 12:30\n\n__proto__:p\n");
-  const { text, lines } = await client.message();
-  assert.deepEqual([text, ...lines.slice(-2)], ["tea", "at:12\\c30", "__proto__:p"]);
-  await send("/query/price", "");
-  await page.getByText("tea costs 3").waitFor();
-
-  await link(page, "Settings").click();
-  const [download] = await Promise.all([page.waitForEvent("download"), button(page, "Download a backup").click()]);
-  assert.equal(readFileSync(await download.path(), "latin1").slice(0, 15), "SQLite format 3");
-  assert.deepEqual(complaints, []);
-});
-
-test(
-  "a gateway shows what KubeMQ cannot tell as unavailable, and a lost server is reported",
-  needsBrowser,
-  async (t) => {
-    const { admin } = await startAdminOn(t, "kubemq");
-    await (await admin.connect()).send("/topic-store/log", "kept");
-    const { page, complaints } = await openDashboard(t, admin, "#/channels");
-    const cells = page.getByRole("row").filter({ hasText: "log" }).getByRole("cell");
-    assert.deepEqual(
-      [await cells.nth(2).textContent(), await cells.nth(3).textContent()],
-      ["unavailable", "unavailable"],
-    );
-    await admin.close();
-    await page.getByRole("alert").getByText("The server does not answer").waitFor();
-    assert.deepEqual(complaints, []);
-  },
-);
 
 test("an operator follows a warning to an abandoned subscription, and removes it", needsBrowser, async (t) => {
   const clock = new FakeClock();
@@ -231,16 +168,23 @@ test("an operator follows a warning to an abandoned subscription, and removes it
   await admin.connect({ "client-id": "other", host: "south" });
   clock.advance(120_000);
   await client.send("/topic/prices.tea", "three coins", { size: 2 });
-  const { page, complaints } = await openDashboard(t, admin, "#/channels");
+  const page = await openDashboard(t, admin, "#/channels");
   const label = "till 1 · 50% <i>";
   await page.getByRole("row").filter({ hasText: label }).getByText("Durable subscription").waitFor();
   await page.getByText("Temporary queue").waitFor();
+  await page.getByRole("searchbox").fill(label.toUpperCase());
+  await shows(page.locator("tbody a"), [label]);
 
   await page.getByRole("link", { name: /^Warnings/ }).click();
   await page.getByText("host south").waitFor();
   await link(page, label).click();
+  await link(page, "Send here").click();
+  await page.getByLabel("Body", { exact: true }).fill("by hand");
+  await button(page, "Send").click();
+  await link(page, label).click();
+  await page.locator("summary", { hasText: "by hand" }).waitFor();
   await page.locator("summary", { hasText: "three coins" }).getByText("prices.tea").waitFor();
-  assert.deepEqual(await page.getByRole("region", { name: "Details" }).locator("dd").allTextContents(), [
+  await shows(page.getByRole("region", { name: "Details" }).locator("dd"), [
     "prices.# where size > 1",
     "Until it is removed",
     "2 min",
@@ -254,7 +198,6 @@ test("an operator follows a warning to an abandoned subscription, and removes it
   await page.getByText(`Removed ${label}`).waitFor();
   await page.getByRole("heading", { name: "Channels" }).waitFor();
   await eventually(async () => !(await isListed()));
-  assert.deepEqual(complaints, []);
 });
 
 test("links lead to loose names, long names and wildcards", needsBrowser, async (t) => {
@@ -265,7 +208,7 @@ test("links lead to loose names, long names and wildcards", needsBrowser, async 
   await client.subscribe("/topic/news.>", { id: "2" });
   await client.subscribe("/queue/a b", { id: "3" });
   await client.subscribe("/topic/t", { id: "4", "activemq.subscriptionName": long });
-  const { page, complaints } = await openDashboard(t, admin, "#/channels");
+  const page = await openDashboard(t, admin, "#/channels");
   const showsSubscriber = async (title: string) => {
     await page.getByRole("heading", { name: title, exact: true }).waitFor();
     await link(page, "reader").waitFor();
@@ -290,14 +233,12 @@ test("links lead to loose names, long names and wildcards", needsBrowser, async 
   await link(page, "reader").click();
   await link(page, "/topic/t").click();
   await showsSubscriber(`reader · ${long}`);
-  assert.deepEqual(complaints, []);
 });
 
 test("the compatibility page gives the verdict", needsBrowser, async (t) => {
   const admin = await startAdmin(t);
-  const { page, complaints } = await openDashboard(t, admin, "#/compatibility");
+  const page = await openDashboard(t, admin, "#/compatibility");
   await page.getByText("Verdict: No client has used").waitFor();
   (await admin.connect()).write("BEGIN", { transaction: "t" });
   await page.getByText(/Verdict: Set STOMPGATE_PROFILE=.*STOMPGATE_TRANSACTIONS/).waitFor();
-  assert.deepEqual(complaints, []);
 });

@@ -41,7 +41,6 @@ function Trouble() {
 function Dashboard() {
   const { overview, problem, needsToken } = useStore(server);
   const { path } = useStore(place);
-  // biome-ignore lint/correctness/useExhaustiveDependencies: each page has a heading of its own
   useLayoutEffect(focusHeading, [path]);
   if (needsToken) return <SignInPage />;
   const [section, page] = pageAt(path);

@@ -8,6 +8,7 @@ import { ActionButton, Button } from "../parts/controls.tsx";
 import { ask } from "../parts/dialog.tsx";
 import { bytes, counted, number } from "../parts/format.ts";
 import { isEmbedded } from "../state/server.ts";
+import { isDeclared } from "./details.tsx";
 import { type Channel, channelPath, keepsMessages, labelOf, phraseOf } from "./names.ts";
 
 /** Delayed ones too; null if the back end cannot tell. */
@@ -40,9 +41,9 @@ function askToRemove(channel: Channel): void {
   const consequences = [
     channel.bindings.length > 0 && "It stops collecting events.",
     count !== 0 && `This discards ${count === null ? "every message" : counted(count, "message")}.`,
-    channel.kind === "ordinary"
-      ? "It comes back, empty, as soon as a client uses its name."
-      : "Its consumers are disconnected.",
+    isDeclared(channel)
+      ? "Its consumers are disconnected."
+      : "Its consumers stay, with what they hold, and it is back as soon as a client uses it.",
     "It cannot be undone.",
   ];
   ask({

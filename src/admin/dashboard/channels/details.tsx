@@ -3,7 +3,7 @@ import type { Data } from "../api/client.ts";
 import { duration } from "../parts/format.ts";
 import { Card, type Pair, Pairs, Pending } from "../parts/layout.tsx";
 import { type Column, Table } from "../parts/table.tsx";
-import { Badge, Muted, Since } from "../parts/text.tsx";
+import { Muted, Since } from "../parts/text.tsx";
 import { useAnswer } from "../state/answer.ts";
 import { type Channel, type ChannelName, channelPath } from "./names.ts";
 
@@ -14,8 +14,6 @@ const LIFETIMES = {
   connection: "Until its connection closes",
   consumers: "Until its last consumer leaves",
 } as const;
-
-const SOURCES = { rule: "Rule", declaration: "Declared by a client", server: "Server setting" } as const;
 
 export function isDeclared({ pattern, kind, settings, max_unused_ms }: Channel): boolean {
   return pattern === "queues" && (kind !== "ordinary" || max_unused_ms !== null || Object.keys(settings).length > 0);
@@ -48,23 +46,15 @@ export function Declaration({ bindings, lifetime, owner, unused_since, max_unuse
   );
 }
 
+function Source({ source, detail }: Data<"ChannelSetting">) {
+  if (source === "default") return <Muted>{detail ? `Default of ${detail}` : "Default"}</Muted>;
+  return <strong>{source === "declaration" ? "A client's declaration" : detail}</strong>;
+}
+
 const COLUMNS: Column<Data<"ChannelSetting">>[] = [
   { title: "Setting", cell: (row) => <code>{row.name}</code> },
   { title: "Value", cell: (row) => (row.value === null ? <Muted>none</Muted> : <code>{String(row.value)}</code>) },
-  {
-    title: "Given by",
-    kind: "prose",
-    cell: ({ source, detail }) => (
-      <span class="inline">
-        {source === "default" ? (
-          <Muted>Default</Muted>
-        ) : (
-          <Badge tone={source === "server" ? "plain" : "good"}>{SOURCES[source]}</Badge>
-        )}
-        <code>{detail}</code>
-      </span>
-    ),
-  },
+  { title: "Given by", kind: "prose", cell: (row) => <Source {...row} /> },
 ];
 
 export function Settings(channel: ChannelName) {

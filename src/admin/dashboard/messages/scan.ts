@@ -115,7 +115,6 @@ export function useScan(view: View, revision: string): Scanner {
 
   const isCheap = scan.scanned <= MAX_REPEATED;
   const restart = (quietly: boolean): void => void run(begin(view, scan.edition + 1, revision), quietly);
-  // biome-ignore lint/correctness/useExhaustiveDependencies: only these start a new scan
   useEffect(() => {
     restart(isCheap && address === JSON.stringify(scan.view));
     return () => running.current?.abort();

@@ -118,7 +118,7 @@ export function ChannelPage(wanted: ChannelName) {
           {keepsMessages(channel) && <MessageBrowser channel={channel} />}
           <Charts {...wanted} />
           <Subscribers {...wanted} />
-          {keepsMessages(channel) && <Settings {...wanted} />}
+          {wanted.pattern !== "events" && <Settings {...wanted} />}
         </>
       ) : (
         <div class="card">

@@ -80,7 +80,6 @@ export function Chart<Name extends Line>({ title, history: { data, error }, line
   const times = all.slice(start);
   const series = lines.map((name): (number | null)[] => data?.[name].slice(start) ?? []);
 
-  // biome-ignore lint/correctness/useExhaustiveDependencies: a chart's lines never change
   useLayoutEffect(() => {
     const element = area.current as HTMLDivElement;
     const made = new uPlot(optionsOf(lines, setPoint), [[], ...lines.map(() => [])], element);
@@ -92,7 +91,6 @@ export function Chart<Name extends Line>({ title, history: { data, error }, line
       made.destroy();
     };
   }, []);
-  // biome-ignore lint/correctness/useExhaustiveDependencies: the points follow from these two
   useLayoutEffect(() => plot.current?.setData([times, ...series]), [data, span]);
 
   const isBlank = series.every((values) => values.every((value) => value === null));

@@ -39,7 +39,6 @@ export function useListing<T extends { total: number }>(source: Source): Listing
   };
   const answer = useAnswer<T>(path, adjust(query));
   const last = answer.data && lastPage(answer.data.total);
-  // biome-ignore lint/correctness/useExhaustiveDependencies: only an answer tells where the list ends now
   useEffect(() => {
     if (last !== undefined && page > last) turnTo(last);
   }, [answer.data]);
