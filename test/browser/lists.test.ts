@@ -65,6 +65,10 @@ test("Back keeps what was typed into a form", needsBrowser, async (t) => {
   await button(page, "Send").click();
   await link(page, "orders").click();
   await showsMessages(page, ["two teas"]);
+  await link(page, "Send").click();
+  assert.equal(await fields[0].inputValue(), "");
+  await page.goBack();
+  await showsMessages(page, ["two teas"]);
   await page.goBack();
   assert.deepEqual(await Promise.all(fields.map((field) => field.inputValue())), typed);
 });

@@ -25,7 +25,7 @@ export async function openDashboard(
   page.on("pageerror", (error) => complaints.push(error.message));
   page.on("console", (line) => /Content Security|Trusted/.test(line.text()) && complaints.push(line.text()));
   page.on("request", (request) => request.url().includes(base) || complaints.push(request.url()));
-  // Registered after the clean-ups, which a failure here would otherwise cut short.
+  // Not one of the clean-ups, which a failure here would cut short.
   t.after(() => assert.deepEqual(complaints, []));
   await page.goto(`${base}/${hash}`);
   return page;
@@ -81,7 +81,7 @@ export async function bury(admin: Admin, queue: string, reasons: Record<string, 
   const worker = await admin.connect();
   await worker.subscribe(`/queue/${queue}`, { ack: "client-individual" });
   for (const [body, reason] of Object.entries(reasons)) {
-    await worker.send(`/queue/${queue}`, body, { order: body });
+    await worker.send(`/queue/${queue}`, body);
     await worker.nack(await worker.message(), { requeue: "false", ...(reason && { "stompgate-reason": reason }) });
   }
   await worker.call("DISCONNECT");

@@ -53,8 +53,10 @@ function Dashboard() {
       <main key={path} class={problem ? "stack stale" : "stack"}>
         {overview && page}
       </main>
-      <Trouble />
-      <Notices />
+      <div class="overlay">
+        <Notices />
+        <Trouble />
+      </div>
       <Dialogs />
     </>
   );

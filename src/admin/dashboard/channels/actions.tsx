@@ -26,7 +26,7 @@ function askToPurge(channel: Channel): void {
   const spared = unsettled > 0 ? ` It leaves ${counted(unsettled, "message")} held by consumers.` : "";
   ask({
     title: `Purge ${phraseOf(channel)}?`,
-    consequence: `This discards ${what}${later}, and any that arrive first.${spared} It cannot be undone.`,
+    consequence: `This discards ${what}${later}, and any that arrive meanwhile.${spared} It cannot be undone.`,
     verb: "Purge",
     action: async (signal) =>
       outcomeOf(

@@ -15,22 +15,26 @@ export type Action = keyof typeof ACTIONS;
 const ACTIONS = {
   "move-back": {
     verb: "Move back",
+    question: (some: string, channel: string) => `Move ${some} back from ${channel}?`,
     consequence:
       "Each goes to the end of the queue that it came from, and is delivered again. Mend what made it fail first.",
     done: (some: string) => `Moved ${some} back`,
   },
   "deliver-now": {
     verb: "Deliver now",
+    question: (some: string, channel: string) => `Deliver ${some} of ${channel} now?`,
     consequence: "Whatever waits for its delay or for a retry goes to a consumer at once.",
     done: (some: string) => `Ended the wait of ${some}`,
   },
   move: {
     verb: "Move",
+    question: (some: string, channel: string) => `Move ${some} out of ${channel}?`,
     consequence: "Each goes to the end of the other queue, which is made if there is none.",
     done: (some: string, to: string) => `Moved ${some} to ${to}`,
   },
   discard: {
     verb: "Delete",
+    question: (some: string, channel: string) => `Delete ${some} from ${channel}?`,
     consequence: "This cannot be undone.",
     done: (some: string) => `Deleted ${some}`,
   },
@@ -54,10 +58,11 @@ export function describeFilter({ search, state, cause, reason }: Filter): string
     .join(", ");
 }
 
-function nounOf(target: Target): string {
+function nounOf(action: Action, target: Target): string {
   if ("one" in target) return `message ${target.one.sequence}`;
   if ("selected" in target) return counted(target.selected.length, "selected message");
   const noun = isFiltered(target.matching) ? "matching message" : "message";
+  if (action === "deliver-now") return `every delayed ${noun}`;
   return target.count === null ? `every ${noun}` : counted(target.count, noun);
 }
 
@@ -84,12 +89,12 @@ function request(action: Action, channel: ChannelName, target: Target, signal: A
 }
 
 function askTo(action: Action, channel: ChannelName, target: Target): void {
-  const { verb, consequence, done } = ACTIONS[action];
+  const { verb, question, consequence, done } = ACTIONS[action];
   const filter = "matching" in target && describeFilter(target.matching);
   const scope = filter ? `This is for all with ${filter}, on every page. ` : "";
   const origin = action === "move-back" && "one" in target && target.one.dead_letter?.origin;
   ask({
-    title: `${verb}: ${nounOf(target)} of ${phraseOf(channel)}?`,
+    title: question(nounOf(action, target), phraseOf(channel)),
     consequence: scope + (origin ? `It came from ${labelOf({ ...channel, name: origin })}. ` : "") + consequence,
     verb,
     harmless: action !== "discard",

@@ -1,18 +1,19 @@
 // Finds messages in a queue or store, without consuming any.
 import { useRef, useState } from "preact/hooks";
-import { reasonOf, withQuery } from "../api/client.ts";
+import { reasonOf } from "../api/client.ts";
 import { countIn } from "../channels/actions.tsx";
 import { type Channel, isNamedForDeadLetters } from "../channels/names.ts";
 import { Button, SearchBox, Select } from "../parts/controls.tsx";
-import { counted, number } from "../parts/format.ts";
+import { counted } from "../parts/format.ts";
 import { Card, Empty, Pending } from "../parts/layout.tsx";
 import { useSteadyRows } from "../parts/steady-rows.ts";
 import { isEmbedded } from "../state/server.ts";
-import { ActionButtons, DownloadButton, describeFilter } from "./actions.tsx";
+import { describeFilter } from "./actions.tsx";
+import { BulkActions } from "./bulk-actions.tsx";
 import { DeadLetterGroups } from "./groups.tsx";
 import { Pager, Progress } from "./progress.tsx";
-import { isWaitingForTime, MessageRow } from "./row.tsx";
-import { covers, isFiltered, keyOf, type Message, PAGE_MESSAGES, type Scan, useScan } from "./scan.ts";
+import { MessageRow } from "./row.tsx";
+import { covers, isFiltered, keyOf, PAGE_MESSAGES, type Scan, useScan } from "./scan.ts";
 import { narrow, revisionOf, STATES, useView } from "./view.ts";
 
 /** The keys of some rows. They are forgotten when `view` changes. */
@@ -36,53 +37,6 @@ function Nothing({ scan: { status, error, view, hasBehind, outOfReach } }: { sca
   }
   return (
     <Empty title={isPartial ? "No more messages" : "No messages"}>Looking at messages here never consumes them.</Empty>
-  );
-}
-
-interface BarProps {
-  readonly channel: Channel;
-  readonly scan: Scan;
-  readonly selected: Message[];
-  readonly holdsDeadLetters: boolean;
-}
-
-/** Acts on the selection, or else on the matches, or else on all. A gateway can only move, and only all. */
-function Actions({ channel, scan, selected, holdsDeadLetters }: BarProps) {
-  const { path, filter, side, sequence } = scan.view;
-  const isQueue = channel.pattern === "queues";
-  const isNarrowed = isFiltered(filter);
-  if (selected.length > 0) {
-    const [hasDead, hasWaiting] = [selected.some((each) => each.dead_letter), selected.some(isWaitingForTime)];
-    return (
-      <>
-        <strong>{number(selected.length)} selected</strong>
-        <ActionButtons
-          channel={channel}
-          target={{ selected }}
-          actions={[hasDead && "move-back", hasWaiting && "deliver-now", "move", "discard"]}
-          name="selected"
-        />
-      </>
-    );
-  }
-  const isWhole =
-    scan.status === "done" && scan.cursor === null && !scan.hasBehind && (side === "before" || sequence === 0);
-  const count = !isNarrowed ? countIn(channel) : isWhole ? scan.messages.length : null;
-  const hasWaiting = isEmbedded() && (Boolean(channel.delayed) || scan.messages.some(isWaitingForTime));
-  return (
-    <>
-      <span class="muted">{isNarrowed ? "All matches" : "All messages"}</span>
-      {isQueue && (isEmbedded() || !isNarrowed) && (
-        <ActionButtons
-          channel={channel}
-          target={{ matching: filter, count }}
-          actions={[holdsDeadLetters && "move-back", hasWaiting && "deliver-now", "move", isNarrowed && "discard"]}
-          enabled={count !== 0}
-          name={isNarrowed ? "all matches" : "all"}
-        />
-      )}
-      <DownloadButton path={withQuery(`${path}/export`, filter)} label="Export" enabled={count !== 0} />
-    </>
   );
 }
 
@@ -131,20 +85,22 @@ export function MessageBrowser({ channel }: { channel: Channel }) {
       <Card title="Messages" tools={tools}>
         <div class="bar">
           {canSelect && (
-            <input
-              type="checkbox"
-              aria-label="Select this page"
-              checked={selected.length > 0}
-              indeterminate={selected.length > 0 && selected.length < rows.length}
-              onChange={(event) =>
-                setTicked(
-                  rows.map(({ key }) => key),
-                  event.currentTarget.checked,
-                )
-              }
-            />
+            <label class="check">
+              <input
+                type="checkbox"
+                checked={selected.length > 0}
+                indeterminate={selected.length > 0 && selected.length < rows.length}
+                onChange={(event) =>
+                  setTicked(
+                    rows.map(({ key }) => key),
+                    event.currentTarget.checked,
+                  )
+                }
+              />
+              Select this page
+            </label>
           )}
-          <Actions channel={channel} scan={scan} selected={selected} holdsDeadLetters={holdsDeadLetters.current} />
+          <BulkActions channel={channel} scan={scan} selected={selected} holdsDeadLetters={holdsDeadLetters.current} />
         </div>
         {isFiltered(scan.view.filter) && <Progress {...scanner} total={countIn(channel)} />}
         <div class="messages" ref={element}>

@@ -10,7 +10,7 @@ import { isEmbedded } from "../state/server.ts";
 import { ActionButtons, describeFilter } from "./actions.tsx";
 import { CAUSES } from "./row.tsx";
 import type { Filter } from "./scan.ts";
-import { narrow } from "./view.ts";
+import { narrow, revisionOf } from "./view.ts";
 
 /** The server reads the whole queue to count them. */
 const REFRESH_MS = 5000;
@@ -62,11 +62,10 @@ function columnsOf(queue: Channel, shown: Filter): Column<Group>[] {
 }
 
 export function DeadLetterGroups({ queue, filter }: { queue: Channel; filter: Filter }) {
-  const revision = [queue.depth, queue.sent, queue.first_sequence, queue.last_sequence].join();
   const { data, error } = useAnswer<Data<"DeadLetterGroups">>(
     `${channelPath(queue)}/dead-letters`,
     {},
-    { everyMs: REFRESH_MS, revision },
+    { everyMs: REFRESH_MS, revision: revisionOf(queue) },
   );
   return (
     <Card title="Dead letters by cause and reason">

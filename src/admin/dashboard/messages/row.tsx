@@ -64,7 +64,7 @@ function factsOf(message: Message): Pair[] {
     ["Expires", expires_at && dateTime(expires_at)],
     ["Priority", priority !== null && String(priority)],
     ["Group", message.group],
-    ["Deliveries", deliveries !== null && String(deliveries)],
+    ["Deliveries", deliveries !== null && (!dead || deliveries > 0) && String(deliveries)],
     ["Origin", dead && <ChannelLink pattern="queues" name={dead.origin} />],
     ["Died", dead?.at && dateTime(dead.at)],
     ["Cause", dead?.cause && CAUSES[dead.cause]],

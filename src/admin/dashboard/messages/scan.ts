@@ -9,7 +9,8 @@ export const PAGE_MESSAGES = 20;
 export const END = Number.MAX_SAFE_INTEGER;
 /** An opened message asks for more. */
 const PREVIEW_BYTES = 2048;
-const REFRESH_MS = 1500;
+/** The shortest time from one catching up to the next. */
+const REFRESH_MS = 3000;
 /** A search that looked at more messages than this is not repeated unasked. */
 const MAX_REPEATED = 2000;
 
@@ -121,18 +122,23 @@ export function useScan(view: View, revision: string): Scanner {
   }, [address, changed]);
 
   const isBehind = scan.status === "failed" || (scan.status === "done" && scan.revision !== revision);
-  const catchUp = useRef(() => {});
-  catchUp.current = () => running.current || run(begin(view, scan.edition, revision), true);
+  const caughtUpAt = useRef(-REFRESH_MS);
   useEffect(() => {
     if (!isLive || !isCheap || !isBehind) return;
-    const timer = setInterval(() => catchUp.current(), REFRESH_MS);
-    return () => clearInterval(timer);
-  }, [isLive, isCheap, isBehind]);
+    const catchUp = (): void => {
+      if (running.current) return;
+      caughtUpAt.current = performance.now();
+      void run(begin(view, scan.edition, revision), true);
+    };
+    const timer = setTimeout(catchUp, caughtUpAt.current + REFRESH_MS - performance.now());
+    return () => clearTimeout(timer);
+  });
 
   return {
     scan,
     stop() {
       running.current?.abort();
+      running.current = undefined;
       setScan((old) => (old.status === "scanning" ? { ...old, status: "stopped" } : old));
     },
     proceed: () => void run(scan, false),

@@ -5,6 +5,8 @@ import { chosen } from "../parts/controls.tsx";
 import { setParameters, useParameters, wholeNumber } from "../state/place.ts";
 import { END, type Filter, type View } from "./scan.ts";
 
+const UNKNOWN_DEPTH_MS = 5000;
+
 export const STATES = {
   "": "Any state",
   waiting: "Waiting",
@@ -32,15 +34,9 @@ export function narrow(filter: Filter): void {
   turnTo(filter);
 }
 
-/** Changes whenever a channel's messages may have. */
-export function revisionOf({
-  depth,
-  delayed,
-  unsettled,
-  sent,
-  delivered,
-  first_sequence,
-  last_sequence,
-}: Channel): string {
-  return [depth, delayed, unsettled, sent, delivered, first_sequence, last_sequence].join();
+/** Changes whenever a channel's messages may have. Where the back end tells no depth, that is all the time. */
+export function revisionOf(channel: Channel): string {
+  const { depth, delayed, unsettled, sent, delivered, first_sequence, last_sequence } = channel;
+  const kept = depth ?? Math.floor(Date.now() / UNKNOWN_DEPTH_MS);
+  return [kept, delayed, unsettled, sent, delivered, first_sequence, last_sequence].join();
 }

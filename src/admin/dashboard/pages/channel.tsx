@@ -13,7 +13,7 @@ import {
 import { MessageBrowser } from "../messages/browser.tsx";
 import { Chart, useHistory } from "../parts/chart.tsx";
 import { bytes, number } from "../parts/format.ts";
-import { Empty, Heading, Pending, Tile } from "../parts/layout.tsx";
+import { Empty, Heading, OutOfDate, Pending, Tile } from "../parts/layout.tsx";
 import { List, useListing } from "../parts/list.tsx";
 import { Figure, Since } from "../parts/text.tsx";
 import { useAnswer } from "../state/answer.ts";
@@ -113,6 +113,7 @@ export function ChannelPage(wanted: ChannelName) {
       </Heading>
       {channel ? (
         <>
+          <OutOfDate data={data} error={error} />
           <Tiles of={channel} />
           {isDeclared(channel) && <Declaration {...channel} />}
           {keepsMessages(channel) && <MessageBrowser channel={channel} />}

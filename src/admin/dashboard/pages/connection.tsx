@@ -27,13 +27,6 @@ const COLUMNS: Column<Data<"Subscription">>[] = [
 
 function Summary({ of }: { of: Detail["connection"] }) {
   const closed = "reason" in of ? of : undefined;
-  const about = (
-    <span class="inline">
-      {closed ? <Reason of={closed.reason} /> : <Badge tone="good">open</Badge>}
-      <NotAcknowledging of={of} />
-      {protocolOf(of)}
-    </span>
-  );
   const facts: Pair[] = [
     ["Session", of.id],
     ["User", of.username || <Muted>none</Muted>],
@@ -45,13 +38,6 @@ function Summary({ of }: { of: Detail["connection"] }) {
   ];
   return (
     <>
-      <Heading title={nameOf(of)} about={about}>
-        {!closed && (
-          <Button kind="danger" onClick={() => askToClose(of)}>
-            Close connection
-          </Button>
-        )}
-      </Heading>
       <dl class="tiles">
         <Tile label="Messages in" note={bytes(of.bytes_in)}>
           <Figure of={of.messages_in} />
@@ -84,24 +70,27 @@ function Summary({ of }: { of: Detail["connection"] }) {
 export function ConnectionPage({ id }: { id: string }) {
   const listing = useListing<Detail>({ path: `connections/${encodeURIComponent(id)}` });
   const { data, error } = listing;
-  if (!data) {
-    return (
-      <>
-        <Heading title="Connection" about={id} />
-        <div class="card">
-          {isRefusal(error, 404) ? (
-            <Empty title="This connection is not known">It closed too long ago.</Empty>
-          ) : (
-            <Pending error={error} />
-          )}
-        </div>
-      </>
-    );
-  }
+  const of = data?.connection;
+  const isOpen = of && !("reason" in of);
+  const about = of && (
+    <span class="inline">
+      {"reason" in of ? <Reason of={of.reason} /> : <Badge tone="good">open</Badge>}
+      <NotAcknowledging of={of} />
+      {protocolOf(of)}
+    </span>
+  );
+  const unknown = <Empty title="This connection is not known">It closed too long ago.</Empty>;
   return (
     <>
-      <Summary of={data.connection} />
-      {!("reason" in data.connection) && (
+      <Heading title={of ? nameOf(of) : "Connection"} about={about ?? id}>
+        {isOpen && (
+          <Button kind="danger" onClick={() => askToClose(of)}>
+            Close connection
+          </Button>
+        )}
+      </Heading>
+      {of ? <Summary of={of} /> : <div class="card">{isRefusal(error, 404) ? unknown : <Pending error={error} />}</div>}
+      {isOpen && (
         <List
           of={listing}
           title="Subscriptions"

@@ -2,7 +2,7 @@ import type { Data } from "../api/client.ts";
 import { CHANNEL_COLUMNS } from "../channels/facts.tsx";
 import { Chart, useHistory } from "../parts/chart.tsx";
 import { bytes, counted, duration, number } from "../parts/format.ts";
-import { Banner, Card, Empty, Heading, Pending, Tile } from "../parts/layout.tsx";
+import { Banner, Card, Empty, Heading, OutOfDate, Pending, Tile } from "../parts/layout.tsx";
 import { type Column, Table } from "../parts/table.tsx";
 import { Figure, NONE } from "../parts/text.tsx";
 import { useAnswer } from "../state/answer.ts";
@@ -18,7 +18,7 @@ const PROTOCOLS: Record<Protocol, string> = { stomp: "STOMP", grpc: "gRPC", api:
 
 function Tiles({ now }: { now: Overview }) {
   const { rates } = useStore(server);
-  const { traffic, max_connections, dropped_events, delayed, free_disk_bytes } = now;
+  const { traffic, max_connections, dropped_events, delayed } = now;
   const dropped = dropped_events > 0 && <span class="alarming">{number(dropped_events)} dropped</span>;
   return (
     <dl class="tiles">
@@ -49,11 +49,6 @@ function Tiles({ now }: { now: Overview }) {
       <Tile label="Buffered" note={`of ${bytes(now.max_buffered_bytes)}`}>
         <Figure of={now.buffered_bytes} format={bytes} />
       </Tile>
-      {now.data_bytes !== null && (
-        <Tile label="Data" note={free_disk_bytes !== null && `${bytes(free_disk_bytes)} free`}>
-          <Figure of={now.data_bytes} format={bytes} />
-        </Tile>
-      )}
     </dl>
   );
 }
@@ -80,6 +75,7 @@ function DeepestQueues() {
       ) : (
         <Pending error={error} />
       )}
+      <OutOfDate data={data} error={error} />
     </Card>
   );
 }
@@ -108,14 +104,19 @@ export function OverviewPage() {
   const { overview: now } = useStore(server);
   const history = useHistory<Data<"History">>("history");
   if (!now) return null;
-  const backend = now.backend === "embedded" ? "Embedded broker" : "Gateway to KubeMQ";
+  const facts = [
+    now.backend === "embedded" ? "Embedded broker" : "Gateway to KubeMQ",
+    now.runtime,
+    `up ${duration(secondsSince(now.started_at))}`,
+    now.data_bytes !== null && `${bytes(now.data_bytes)} of data`,
+    now.free_disk_bytes !== null && `${bytes(now.free_disk_bytes)} free`,
+  ];
   return (
     <>
-      <Heading title="Overview" about={`${backend} · ${now.runtime} · up ${duration(secondsSince(now.started_at))}`}>
+      <Heading title="Overview" about={facts.filter(Boolean).join(" · ")}>
         {now.recent_warnings > 0 && (
           <Banner tone="warn">
-            {counted(now.recent_warnings, "warning")} in the last five minutes.{" "}
-            <a href="#/warnings">See who, and the cure</a>
+            <a href="#/warnings">{counted(now.recent_warnings, "warning")} in the last five minutes</a>
           </Banner>
         )}
       </Heading>

@@ -110,11 +110,11 @@ export function TailPage() {
     <>
       <Heading
         title="Tail"
-        about="Watch a topic's events go by. It takes nothing from subscribers, and slows nobody."
+        about="Watch a topic's events go by, without slowing anyone. In its name, * is one segment and > is the rest."
       />
       <form class="card content" onSubmit={start}>
         <div class="fields">
-          <Field label="Topic, where * is one segment and > is the rest">
+          <Field label="Topic">
             <input ref={topicInput} defaultValue={topic} placeholder="orders.>" spellcheck={false} />
           </Field>
           <Field label="Only events that hold">

@@ -1,6 +1,7 @@
 import type { ComponentChildren } from "preact";
 import { useLayoutEffect } from "preact/hooks";
 import { reasonOf } from "../api/client.ts";
+import type { Answer } from "../state/answer.ts";
 
 export type Tone = "good" | "warn" | "bad" | "plain";
 
@@ -66,6 +67,11 @@ export function Empty({ title, children }: { title: string } & Parent) {
 /** Stands in for an answer that has not come, and never looks like an empty one. */
 export function Pending({ error }: { error: unknown }) {
   return error ? <Empty title="Unavailable">{reasonOf(error)}</Empty> : <p class="empty muted">Loading…</p>;
+}
+
+/** Goes with an answer that has stayed, although a later one failed to come. */
+export function OutOfDate({ data, error }: Answer<unknown>) {
+  return data && error ? <Banner tone="bad">{reasonOf(error)}. This may be out of date.</Banner> : null;
 }
 
 export type Pair = [name: string, value: ComponentChildren];

@@ -1,11 +1,11 @@
 import type { ComponentChildren } from "preact";
 import { useEffect } from "preact/hooks";
-import { type Query, reasonOf } from "../api/client.ts";
+import type { Query } from "../api/client.ts";
 import { type Answer, useAnswer } from "../state/answer.ts";
 import { setParameters, useParameters, wholeNumber } from "../state/place.ts";
 import { Button, chosen, SearchBox, Select } from "./controls.tsx";
 import { number } from "./format.ts";
-import { Card, Empty, Pending } from "./layout.tsx";
+import { Card, Empty, OutOfDate, Pending } from "./layout.tsx";
 import { type Column, Table } from "./table.tsx";
 
 /** The server filters, orders and pages, so that a list of any length costs the browser the same. */
@@ -112,7 +112,7 @@ export function List<T extends { total: number }, Row>({ of, title, rowsOf, when
         <Pending error={error} />
       )}
       {data && data.total > PAGE_ROWS && <Pager page={page} total={data.total} />}
-      {data && error !== undefined && <footer>{reasonOf(error)}. These rows may be out of date.</footer>}
+      <OutOfDate {...of} />
     </Card>
   );
 }

@@ -41,9 +41,14 @@ export function wholeNumber(text: string | undefined): number | undefined {
 
 const drafts = new Map<string, unknown>();
 
-/** What is typed into a page's form, which is still there on coming back. It stays out of the address and off the disk. */
+function entryId(): string {
+  if (!history.state?.id) history.replaceState({ ...history.state, id: String(Math.random()) }, "");
+  return history.state.id;
+}
+
+/** What is typed into a form, which Back brings again and a link does not. It stays out of the address and off the disk. */
 export function useDraft<T extends object>(initial: T): [T, (changed: Partial<T>) => void] {
-  const [key] = useState(location.hash);
+  const [key] = useState(entryId);
   const [draft, setDraft] = useState((drafts.get(key) as T | undefined) ?? initial);
   const change = (changed: Partial<T>): void =>
     setDraft((old) => {
@@ -65,7 +70,7 @@ function stopRestoring(): void {
 }
 
 function saveScroll(): void {
-  if (!restoring) history.replaceState({ scroll: scrollY }, "");
+  if (!restoring) history.replaceState({ ...history.state, scroll: scrollY }, "");
 }
 
 /** The browser would do this before the rows are there. */
