@@ -102,6 +102,20 @@ test("rows keep their places under the pointer or the focus, while their figures
   await showsMessages(page, ["1", "2"]);
   await page.mouse.move(0, 0);
   await showsMessages(page, ["2"]);
+
+  // Nor does a list above push them.
+  const close = page.getByRole("button", { name: /^Close / });
+  await close.hover();
+  const place = await close.boundingBox();
+  const reread = page.waitForResponse(
+    async (answer) => /messages/.test(answer.url()) && /job 5/.test(await answer.text()),
+  );
+  await Promise.all([reread, fill(admin, "a", numbered("job", 1, 5))]);
+  await page.waitForResponse(/overview/);
+  await showsMessages(page, ["2"]);
+  assert.deepEqual(await close.boundingBox(), place);
+  await page.mouse.move(0, 0);
+  await showsMessages(page, ["2", ...numbered("job", 1, 5)]);
 });
 
 test("on a phone, each row is a card with its name, key figure and action in view", needsBrowser, async (t) => {

@@ -103,7 +103,7 @@ export function MessageBrowser({ channel }: { channel: Channel }) {
           <BulkActions channel={channel} scan={scan} selected={selected} holdsDeadLetters={holdsDeadLetters.current} />
         </div>
         {isFiltered(scan.view.filter) && <Progress {...scanner} total={countIn(channel)} />}
-        <div class="messages" ref={element}>
+        <div class="rows" ref={element}>
           {rows.map(({ key, row, gone }) => (
             <MessageRow
               key={key}

@@ -85,7 +85,7 @@ function Events({ topic, search }: { topic: string; search: string | undefined }
   return (
     <Card title="Events" tools={tools}>
       <p class="bar muted">{summaryOf(tail, tail.received - (rows[0]?.row.id ?? 0))}</p>
-      <div class="messages" ref={element}>
+      <div class="rows" ref={element}>
         {rows.map(({ key, row }) => (
           <EventRow key={key} event={row} search={search} onOpen={pause} />
         ))}

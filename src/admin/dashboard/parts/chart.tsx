@@ -3,6 +3,7 @@ import uPlot from "uplot";
 import { reasonOf } from "../api/client.ts";
 import { type Answer, useAnswer } from "../state/answer.ts";
 import { setParameters, useParameters } from "../state/place.ts";
+import { isEmbedded } from "../state/server.ts";
 import { chosen, Select } from "./controls.tsx";
 import { compact, number } from "./format.ts";
 
@@ -94,7 +95,7 @@ export function Chart<Name extends Line>({ title, history: { data, error }, line
   useLayoutEffect(() => plot.current?.setData([times, ...series]), [data, span]);
 
   const isBlank = series.every((values) => values.every((value) => value === null));
-  const blank = times.length > 0 ? "Unavailable from this back end" : "No history yet";
+  const blank = times.length > 0 && !isEmbedded() ? "Unavailable from this back end" : "No history yet";
   const at = point === undefined ? undefined : times[point];
   return (
     <section class="card chart" aria-label={title}>

@@ -1,9 +1,8 @@
 import type { RefObject } from "preact";
-import { useLayoutEffect, useRef, useState } from "preact/hooks";
+import { useRef } from "preact/hooks";
 
 /** On a touch screen, whatever was last touched stays hovered. */
 const IN_USE = matchMedia("(hover: hover)").matches ? ":hover, :has(:focus-visible)" : ":has(:focus-visible)";
-const LEAVING = ["pointerleave", "focusout"];
 
 export interface SteadyRow<Row> {
   readonly key: string;
@@ -22,30 +21,28 @@ interface Options<Row> {
   keyOf(row: Row): string;
 }
 
-/** While the pointer or the keyboard is in the element that is given the ref, its rows change but do not move. */
+function isAbove(element: Element | null, other: Element | null): boolean {
+  return Boolean(element && other && element.compareDocumentPosition(other) & Node.DOCUMENT_POSITION_FOLLOWING);
+}
+
+/**
+ * While the pointer or the keyboard is in a list, its rows change but do not move, and no list above it grows or
+ * shrinks. The list's element takes the ref and the class `rows`. The page's next drawing, within a second, lets go.
+ */
 export function useSteadyRows<Row>(
   rows: readonly Row[],
   { view, pinned, limit, keyOf }: Options<Row>,
 ): [SteadyRow<Row>[], RefObject<HTMLDivElement | null>] {
   const element = useRef<HTMLDivElement>(null);
   const shown = useRef({ view, rows: [] as SteadyRow<Row>[] });
-  const [, setLeavings] = useState(0);
-  useLayoutEffect(() => {
-    const target = element.current;
-    // Later, when the focus has arrived wherever it is going.
-    const release = (): unknown => setTimeout(() => setLeavings((count) => count + 1));
-    for (const event of LEAVING) target?.addEventListener(event, release);
-    return () => {
-      for (const event of LEAVING) target?.removeEventListener(event, release);
-    };
-  }, []);
-
   const fresh = new Map(rows.map((row) => [keyOf(row), { key: keyOf(row), row, gone: false }]));
   const isPinned = shown.current.rows.some(({ key }) => pinned?.has(key));
-  const holds = shown.current.view === view && (isPinned || element.current?.matches(IN_USE));
+  const used = document.querySelector(`.rows:is(${IN_USE})`);
+  const wouldPush = isAbove(element.current, used);
+  const holds = shown.current.view === view && (isPinned || wouldPush || (used && used === element.current));
   const held = (holds ? shown.current.rows : []).map((old) => fresh.get(old.key) ?? { ...old, gone: true });
   for (const { key } of held) fresh.delete(key);
-  const room = held.length > 0 ? Math.max(limit - held.length, 0) : fresh.size;
+  const room = held.length > 0 ? Math.max(wouldPush ? 0 : limit - held.length, 0) : fresh.size;
   shown.current = { view, rows: [...held, ...[...fresh.values()].slice(0, room)] };
   return [shown.current.rows, element];
 }

@@ -21,7 +21,7 @@ interface TableProps<Row> {
 export function Table<Row>({ columns, rows, view, limit = rows.length, whenEmpty, keyOf }: TableProps<Row>) {
   const [shown, element] = useSteadyRows(rows, { view, limit, keyOf });
   return (
-    <div class="scroller" ref={element}>
+    <div class="rows scroller" ref={element}>
       {shown.length === 0 ? (
         whenEmpty
       ) : (
