@@ -48,7 +48,7 @@ export function settingsOf(options: AdminOptions, pattern: Pattern, channel: str
     deadLetterChannel: deadLetterChannelOf(channel),
     ...broker.queueRules.of(channel),
     // A dead letter does not die again.
-    ...(holdsDeadLetters(channel) && { maxDeliveries: undefined }),
+    ...(holdsDeadLetters(channel) && { maxDeliveries: undefined, deadLetterChannel: undefined }),
   };
   return (Object.keys(QUEUE_FIELDS) as (keyof QueueSettings)[]).map((name) => {
     const value = values[name] ?? null;

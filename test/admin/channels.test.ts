@@ -210,7 +210,7 @@ test("bad input gets an error that names the cause, and nothing is sent", async 
     [400, /"bodi"/, { bodi: "typo" }],
     [400, /not base64/, { body: "!!", encoding: "base64" }],
     [400, /^tags: .*object/, { tags: ["a"] }],
-    [400, /^tags.n: .*string/, { tags: { n: 1 } }],
+    [400, /^tags.n: it must be text$/, { tags: { n: 1 } }],
     [400, /NUL/, { tags: { n: "a\0" } }],
     [400, /32 at most/, { tags: tags(33) }],
     [400, /over 4096/, { tags: tags(1, "é".repeat(2049)) }],
