@@ -6,6 +6,8 @@ import { type App, auditOperator, FAILURE, refuse } from "../envelope.ts";
 import type { AdminOptions } from "../options.ts";
 import { attachment, dateStamp, PIECE_BYTES, stream } from "../streaming.ts";
 
+const DISCARD_BYTES = 8 * 1024 * 1024;
+
 /** The copy loses its name as soon as it is open, so that not even a kill during the download leaves it behind. */
 async function openCopy(broker: Broker): Promise<FileHandle> {
   const folder = await mkdtemp(join(tmpdir(), "stompgate-backup-")).catch((error) =>
@@ -14,7 +16,7 @@ async function openCopy(broker: Broker): Promise<FileHandle> {
   try {
     const file = join(folder, "stompgate.db");
     await broker.channels.backup(file);
-    return await open(file);
+    return await open(file, "r+");
   } finally {
     await rm(folder, { recursive: true, force: true });
   }
@@ -26,6 +28,18 @@ async function* chunksOf(copy: FileHandle, size: number): AsyncIterable<Uint8Arr
     if (bytesRead === 0) throw new Error("the copy is cut short");
     position += bytesRead;
     yield buffer.subarray(0, bytesRead);
+  }
+}
+
+/** Freeing a large file at one stroke holds up the syncs of others on its disk. */
+async function discard(copy: FileHandle, size: number): Promise<void> {
+  try {
+    for (let left = size - DISCARD_BYTES; left > 0; left -= DISCARD_BYTES) {
+      await copy.truncate(left);
+      await copy.sync();
+    }
+  } finally {
+    await copy.close();
   }
 }
 
@@ -54,7 +68,7 @@ export function addBackup(app: App, options: AdminOptions): void {
         chunks: chunksOf(copy, size),
         onEnd(isWhole) {
           isUnderWay = false;
-          copy.close().catch(() => {});
+          discard(copy, size).catch(() => {});
           auditOperator(options, context, isWhole ? "backup" : "backup_cut", { bytes: size });
         },
       });

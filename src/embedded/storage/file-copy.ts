@@ -1,6 +1,6 @@
 // A backup that holds nobody up. Commits go to the log, and reach the file itself only at a checkpoint. With
 // checkpoints put off, the file stands still, whole, and is copied a slice at a time between commits.
-import { closeSync, openSync, readSync, writeFileSync } from "node:fs";
+import { closeSync, fdatasyncSync, openSync, readSync, writeFileSync } from "node:fs";
 import type { Sqlite } from "./sqlite.ts";
 
 const SLICE_BYTES = 4 * 1024 * 1024;
@@ -46,6 +46,8 @@ export class FileCopy {
     }
     if (this.#copied === 0) slice.fill(NO_LOG, JOURNAL_MODE_AT, JOURNAL_MODE_AT + 2);
     writeFileSync(this.#descriptor, slice);
+    // Left to the system, all of it would be written at once, and a commit's sync would wait behind that.
+    fdatasyncSync(this.#descriptor);
     this.#copied += slice.length;
     return this.#copied === this.#size;
   }
