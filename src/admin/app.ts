@@ -17,6 +17,7 @@ import { addDashboard } from "./routes/dashboard.ts";
 import { addMessages } from "./routes/messages.ts";
 import { addProbes } from "./routes/probes.ts";
 import { addReports } from "./routes/reports.ts";
+import { addResend } from "./routes/resend.ts";
 import { addSending } from "./routes/sending.ts";
 import { addServer } from "./routes/server.ts";
 import { addTail } from "./routes/tail.ts";
@@ -32,6 +33,7 @@ const ROUTES = [
   addTransfer,
   addTail,
   addSending,
+  addResend,
   addReports,
   addBackup,
 ];

@@ -1,6 +1,15 @@
 import { Buffer } from "node:buffer";
 import { z } from "@hono/zod-openapi";
-import { ANY_SEGMENTS, channelProblem, isOwn, percentEncoded, segmentOf } from "../broker/channel.ts";
+import type { Broker } from "../broker/broker.ts";
+import {
+  ANY_SEGMENTS,
+  channelProblem,
+  existsOnlyIfDeclared,
+  isOwn,
+  percentEncoded,
+  segmentOf,
+} from "../broker/channel.ts";
+import { refuse } from "./envelope.ts";
 
 /** Enough for the longest STOMP destination with every byte percent-encoded. */
 export const MAX_NAME_BYTES = 2048;
@@ -39,4 +48,11 @@ export function spellingsOf(search: string): string[] {
   return [
     ...new Set(spellings.flatMap((each) => [each, each.replace(/#/g, ANY_SEGMENTS), each.replaceAll("#", "%2A%2A")])),
   ];
+}
+
+/** What was sent there would be dropped, or never read. A gateway knows only its own. */
+export function refuseIfGone({ kind, declarations }: Broker, queue: string): void {
+  const isKnown = kind === "embedded" ? existsOnlyIfDeclared(queue) : queue.startsWith(declarations.temporaryPrefix);
+  if (isKnown && !declarations.of(queue))
+    refuse(404, `The queue ${queue} has gone with its subscription or connection`);
 }

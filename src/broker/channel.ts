@@ -26,6 +26,11 @@ export function isTemporaryHere(channel: string): boolean {
   return isTemporary(channel) && !channel.startsWith(GATEWAY_TEMPORARY_PREFIX);
 }
 
+/** A subscription's queue on the embedded broker, or a temporary one. */
+export function existsOnlyIfDeclared(queue: string): boolean {
+  return isTemporaryHere(queue) || queue.startsWith(DURABLE_PREFIX);
+}
+
 export function hasWildcard(channel: string): boolean {
   return WILDCARD.test(channel);
 }

@@ -2,6 +2,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { enqueueAll, message, numbers } from "../broker/support.ts";
 import { eventually } from "../support/eventually.ts";
+import { FakeClock } from "../support/fake-clock.ts";
 import { assertNothingComes, individual, oneAtATime, queuesFileOf } from "../support/queues.ts";
 import { temporaryFolder, uniqueName } from "../support/server.ts";
 import { BACK_ENDS, bodiesIn, kill, rawExchange, startAdmin, startAdminFor } from "./support.ts";
@@ -210,4 +211,78 @@ test("a request with no Content-Length is served, and limited", async (t) => {
   assert.match(await post("dlq.q/messages", chunked('{"body":"x"}')), /^HTTP\/1.1 200/);
   assert.match(await post("dlq.q/move-back", "\r\n"), /"count":1/);
   assert.match(await post("q/messages", chunked(" ".repeat(2 ** 21 + 1))), /^HTTP\/1.1 413/);
+});
+
+test("a dead letter whose queue has gone stays where it is, whatever is tried", async (t) => {
+  const admin = await startAdmin(t, { profile: "rabbitmq" });
+  const client = await admin.connect();
+  await client.subscribe("/topic/w", {
+    ...individual,
+    "x-dead-letter-exchange": "",
+    "x-dead-letter-routing-key": "dead",
+  });
+  await client.send("/topic/w", "x");
+  await client.nack(await client.message(), { requeue: "false" });
+  const { origin } = (await admin.get(`${Q}/dead/messages/1`)).dead_letter;
+  await client.call("DISCONNECT");
+  await eventually(() => !admin.broker.declarations.of(origin));
+  for (const [path, body] of [
+    ["messages/1/resend", {}],
+    ["messages/1/move-back", {}],
+    ["move", { to: origin }],
+  ])
+    await admin.refused(404, /has gone/, "POST", `${Q}/dead/${path}`, body);
+  await admin.refused(404, /has gone.*Nothing was imported/, "POST", `${Q}/${origin}/import`, '{"body":"x"}');
+  assert.deepEqual(await admin.call("POST", `${Q}/dead/move-back`), { count: 0, held: 0, skipped: 1 });
+  const toTopic = await admin.call("POST", `${Q}/dead/messages/1/resend`, { destination: "/topic/nobody" });
+  assert.match(toTopic.notes.join(), /not discarded/);
+  assert.deepEqual(await bodiesIn(admin, "dead"), ["x"]);
+});
+
+test("a message that is sent again arrives once, past de-duplication, with its topic, group and priority", async (t) => {
+  const admin = await startAdmin(t);
+  const headers = { "stompgate-dedup-id": "order-1" };
+  await kill(admin, "q", { a: "x" }, headers);
+  const twice = await Promise.all([1, 2].map(() => admin.request("POST", `${Q}/dlq.q/messages/1/resend`, { headers })));
+  assert.deepEqual([twice.filter(({ ok }) => ok).length, await bodiesIn(admin, "q")], [1, ["a"]]);
+
+  const line = JSON.stringify({ body: "b", group: "g", priority: 9, topic: "t", tags: headers });
+  await admin.call("POST", `${Q}/r/import`, `${line}\n${line}`);
+  await admin.call("POST", `${Q}/r/messages/1/resend`, { body: "c" });
+  const rows = async (name: string) =>
+    (await admin.get(`${Q}/${name}/messages`)).messages.map(({ body, group, priority, topic }) => [
+      body,
+      group,
+      priority,
+      topic,
+    ]);
+  assert.deepEqual(await rows("r"), [
+    ["b", "g", 9, "t"],
+    ["c", "g", 9, "t"],
+  ]);
+  const worker = await admin.connect();
+  await worker.subscribe("/queue/r", individual);
+  await worker.nack(await worker.message(), { requeue: "false" });
+  assert.deepEqual(await rows("dlq.r"), [["b", "g", 9, "t"]]);
+});
+
+test("a life that starts after a delay starts when an operator ends that", async (t) => {
+  const clock = new FakeClock();
+  const admin = await startAdmin(t, { queuesFile: queuesFileOf(t, [{ queue: "q", ttlMs: 1000 }]) }, { clock });
+  await (await admin.connect()).send("/queue/q", "x", { "x-delay": 3_600_000 });
+  await admin.call("POST", `${Q}/q/deliver-now`);
+  assert.equal(Date.parse((await admin.get(`${Q}/q/messages`)).messages[0].expires_at), clock.now() + 1000);
+});
+
+test("a store's last message is the last that was not discarded", async (t) => {
+  const admin = await startAdmin(t);
+  const client = await admin.connect();
+  for (const text of numbers(3)) await client.send("/topic-store/log", text);
+  await admin.call("DELETE", "/api/channels/store/log/messages/3");
+  await client.subscribe("/topic-store/log", { "start-from": "last" });
+  await client.send("/topic-store/log", "4");
+  assert.deepEqual(
+    (await client.messages(2)).map(({ text }) => text),
+    ["2", "4"],
+  );
 });

@@ -88,5 +88,7 @@ test("backups may follow one another at once, and one that fails says why and le
     throw new BrokerError("unavailable", "the disk is full");
   };
   for (let count = 0; count < 2; count++) await admin.refused(503, /disk is full/, "GET", "/api/backup");
+  admin.broker.channels.backup = () => Promise.reject(new BrokerError("unavailable", "ENOSPC: no space left"));
+  await admin.refused(503, /TMPDIR/, "GET", "/api/backup");
   assert.deepEqual(leftOver(), []);
 });

@@ -28,14 +28,17 @@ for (const backEnd of BACK_ENDS) {
         ...JSON.parse('{"__proto__": "kept"}'),
         "kubemq-metadata": "m",
       });
-      await client.send(prefix + from, Buffer.alloc(3_000_000, 0xff));
+      await client.send(prefix + from, Buffer.alloc(2_200_000, 0xff));
       await client.send(prefix + from, "");
+      await client.send(prefix + from, '\uFEFF"€😀'.repeat(70_000));
       const path = `/api/channels/${pattern}`;
       const text = await exportOf(admin, `${path}/${from}/export`);
-      assert.deepEqual(await admin.call("POST", `${path}/${to}/import`, text), { count: 3 });
+      assert.deepEqual(await admin.call("POST", `${path}/${to}/import`, text), { count: 4 });
       const content = (lines: string) =>
         rowsOf(lines).map(({ body, encoding, tags, metadata }) => [body, encoding, Object.entries(tags), metadata]);
       assert.deepEqual(content(text)[0], ["two\nlines\u2028€", "utf8", [["__proto__", "kept"]], "m"]);
+      assert.ok(content(text)[1][0] === Buffer.alloc(2_200_000, 0xff).toString("base64"));
+      assert.ok(content(text)[3][0] === '\uFEFF"€😀'.repeat(70_000));
       for (const name of [from, to])
         assert.deepEqual(content(await exportOf(admin, `${path}/${name}/export`)), content(text));
       assert.equal(rowsOf(await exportOf(admin, `${path}/${from}/export?search=LINES`)).length, 1);

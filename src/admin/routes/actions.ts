@@ -1,13 +1,13 @@
 // What an operator does to one message, to a selection, or to all.
 import { z } from "@hono/zod-openapi";
 import type { Context } from "hono";
-import { isTemporary } from "../../broker/channel.ts";
 import { BrokerError } from "../../broker/errors.ts";
 import type { Action, ActionResult } from "../../broker/management.ts";
+import { originOfDeadLetters } from "../../broker/message.ts";
 import { holdsDeadLetters } from "../../broker/queue-rules.ts";
 import { filters } from "../../broker/search.ts";
 import { optionalBody, readOptionalBody } from "../bad-input.ts";
-import { writableChannelName } from "../channel-name.ts";
+import { refuseIfGone, writableChannelName } from "../channel-name.ts";
 import { type App, answers, auditOperator, type Environment, refuse, success } from "../envelope.ts";
 import {
   channelParams,
@@ -46,7 +46,7 @@ const SUMMARIES = {
 } as const satisfies Record<Action["kind"], string>;
 
 export function addActions(app: App, options: AdminOptions): void {
-  const { channels, declarations } = options.broker;
+  const { channels } = options.broker;
 
   async function act(
     context: Context<Environment>,
@@ -58,7 +58,7 @@ export function addActions(app: App, options: AdminOptions): void {
     const to = action.kind === "move" ? action.to : undefined;
     if (sequences && filters(wanted)) refuse(400, "Select by sequences or by a filter, not both");
     if (timestamps && timestamps.length !== sequences?.length) refuse(400, "Give one timestamp for each sequence");
-    if (to && isTemporary(to) && !declarations.of(to)) refuse(404, `The temporary queue ${to} has gone`);
+    if (to) refuseIfGone(options.broker, to);
     const total: { -readonly [K in keyof ActionResult]: ActionResult[K] } = { count: 0, held: 0, skipped: 0 };
     const apply = async (some: readonly number[] | undefined): Promise<void> => {
       const { count, held, skipped } = await channels.act(pattern, name, action, some);
@@ -108,8 +108,10 @@ export function addActions(app: App, options: AdminOptions): void {
   ): Promise<ActionResult> {
     const { name, sequence } = wanted;
     const { message, state, holder } = await findOne(channels, wanted, same);
-    if (action.kind === "move back" && !holdsDeadLetters(name) && !("death" in message && message.death))
-      refuse(409, `Message ${sequence} is not a dead letter`);
+    if (action.kind === "move back") {
+      const origin = ("death" in message ? message.death?.origin : undefined) ?? originOfDeadLetters(name);
+      refuseIfGone(options.broker, origin ?? refuse(409, `Message ${sequence} is not a dead letter`));
+    }
     if (state === "held") refuseHeld(sequence, { holder });
     const result = await act(context, wanted, action, { sequences: [sequence] });
     if (result.held) refuseHeld(sequence, {});

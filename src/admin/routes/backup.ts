@@ -60,6 +60,9 @@ export function addBackup(app: App, options: AdminOptions): void {
       const name = `stompgate-${dateStamp(options.clock)}.db`;
       const copy = await openCopy(options.broker).catch((error: unknown) => {
         isUnderWay = false;
+        auditOperator(options, context, "backup_cut", { failure: (error as Error).message });
+        if (/ENOSPC/.test(String(error)))
+          refuse(503, `${tmpdir()} has no room for the copy; free some, or set TMPDIR to another folder`);
         throw error;
       });
       const { size } = await copy.stat();

@@ -1,8 +1,20 @@
 // One slice of an operator's action on a channel's messages.
+import { existsOnlyIfDeclared } from "../../broker/channel.ts";
 import type { Action } from "../../broker/management.ts";
 import { originOfDeadLetters } from "../../broker/message.ts";
+import { expiryOf } from "../../broker/queue-rules.ts";
 import type { ChannelRow } from "./channel-rows.ts";
-import { type EntryRow, entriesBeyond, graveOf, isRemoved, move, remove, SELECT_ENTRIES, show } from "./entries.ts";
+import {
+  type EntryRow,
+  entriesBeyond,
+  graveOf,
+  isRemoved,
+  move,
+  ONE_ENTRY,
+  remove,
+  SELECT_ENTRIES,
+  show,
+} from "./entries.ts";
 import type { PutWriter } from "./puts.ts";
 import type { Task, TaskOutcome } from "./storage.ts";
 import { removeStored, type StoredRow } from "./stored.ts";
@@ -66,7 +78,23 @@ function stepFor(
   entry: EntryRow,
 ): (() => void) | undefined {
   if (action.kind === "discard") return () => remove(transaction, entry);
-  if (action.kind === "deliver now") return entry.visible_at === null ? undefined : () => show(transaction, entry);
+  if (action.kind === "deliver now")
+    return entry.visible_at === null ? undefined : () => showEarly(transaction, queue, entry);
   const to = action.kind === "move" ? action.to : (graveOf(entry)?.origin ?? originOfDeadLetters(queue.name));
-  return to === undefined ? undefined : () => move(transaction, entry, to);
+  const hasGone = (name: string): boolean =>
+    existsOnlyIfDeclared(name) && !transaction.sqlite.first("SELECT 1 FROM declarations WHERE queue = ?", name);
+  return to === undefined || hasGone(to) ? undefined : () => move(transaction, entry, to);
+}
+
+/** A life that the queue gave it starts when its delay ends. */
+function showEarly(transaction: Transaction, queue: ChannelRow, entry: EntryRow): void {
+  const { sqlite, rules, now } = transaction;
+  const settings = rules.of(queue.name);
+  const planned = expiryOf(settings, entry.visible_at as number);
+  if (entry.delayed && planned !== undefined && Math.abs(planned - (entry.expires_at ?? 0)) < 1) {
+    const expiresAt = expiryOf(settings, now) as number;
+    sqlite.run(`UPDATE entries SET expires_at = ? WHERE ${ONE_ENTRY}`, expiresAt, queue.id, 1, entry.sequence);
+    transaction.noteDue(expiresAt);
+  }
+  show(transaction, entry);
 }

@@ -24,7 +24,7 @@ export interface EntryRow {
 }
 
 /** A dead letter is in no group and has no priority, but gets both back if it is moved. */
-type Grave = Death & { readonly priority?: number; readonly group?: string | null };
+export type Grave = Death & { readonly priority?: number; readonly group?: string | null };
 
 export const SELECT_ENTRIES = `SELECT channel, delayed, sequence, record, size, priority, claimed, deliveries, visible_at,
   expires_at, group_name, reason, death FROM entries`;

@@ -3,7 +3,7 @@ import type { DeathCount, DurablePattern, FindQuery, FoundMessage } from "../../
 import { filters, matcherOf } from "../../broker/search.ts";
 import { decodeRows, type Entry } from "../records.ts";
 import { type ChannelRow, ChannelRows } from "./channel-rows.ts";
-import { entriesBeyond } from "./entries.ts";
+import { entriesBeyond, type Grave } from "./entries.ts";
 import { namedInChannel, packRows, Reader } from "./reads.ts";
 import type { Sqlite } from "./sqlite.ts";
 import type { FoundRows, Questions, Wait } from "./storage.ts";
@@ -35,7 +35,8 @@ export function foundInQueue(
   [delayed, visibleAt]: Wait,
   isHeld: boolean,
 ): FoundMessage & { message: Entry } {
-  const { priority, group } = entry;
+  const grave: Grave | undefined = entry.death;
+  const [priority, group] = [grave?.priority ?? entry.priority, grave?.group ?? entry.group];
   const state = delayed ? "delayed" : visibleAt ? "retry" : isHeld ? "held" : "waiting";
   return {
     state,

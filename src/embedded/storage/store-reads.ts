@@ -36,8 +36,11 @@ function positionOf(
       return newest;
     case "first":
       return 0;
-    case "last":
-      return Math.max(0, newest - 1);
+    case "last": {
+      // An operator may have discarded the newest.
+      const last = "SELECT max(sequence) FROM stored WHERE channel = ? AND sequence <= ?";
+      return Math.max(0, ((channel && sqlite.number(last, channel.id, newest)) || newest) - 1);
+    }
     case "sequence":
       return Math.max(0, Math.min(start.sequence - 1, start.orNew ? newest : Number.POSITIVE_INFINITY));
     case "time":
