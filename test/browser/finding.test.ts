@@ -166,3 +166,11 @@ test("a channel's page gives its settings, and what gave each", needsBrowser, as
   await shows(row(page, "maxDeliveries").getByRole("cell"), ["maxDeliveries", "5", "Rule 2: orders.>"]);
   await shows(row(page, "maxLength").getByRole("cell"), ["maxLength", "none", "Default"]);
 });
+
+test("the page of a name that nobody uses says so, until someone does", needsBrowser, async (t) => {
+  const admin = await startAdmin(t);
+  const page = await openDashboard(t, admin, "#/channels/queues/ordres");
+  await page.getByText("Not in use").waitFor();
+  await fill(admin, "ordres", ["tea"]);
+  await page.getByText("Not in use").waitFor({ state: "detached" });
+});

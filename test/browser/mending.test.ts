@@ -240,3 +240,17 @@ test("one stored event is deleted, and then its store is removed", needsBrowser,
   await page.getByText("No channels yet").waitFor();
   await eventually(async () => (await admin.get("/api/channels")).total === 0);
 });
+
+test("a client's text cannot turn a row or a question round, and is still acted on", needsBrowser, async (t) => {
+  const admin = await startAdmin(t);
+  await bury(admin, "q", { "a\u202ez": "b\u202ey", other: "no stock" });
+  const page = await openDashboard(t, admin, "#/channels/queues/dlq.q");
+  await showsMessages(page, [String.raw`a\u202ez`, "other"]);
+  const groups = card(page, "Dead letters by cause and reason");
+  await groups.getByText("2 groups").waitFor();
+  await groups.getByRole("row").filter({ hasText: "u202e" }).getByText("Move back").click();
+  await page.getByRole("dialog").getByText(String.raw`“b\u202ey”`).waitFor();
+  assert.ok(!(await page.locator("body").textContent())?.includes("\u202e"));
+  await confirm(page, "Move back", "Moved 1 message back");
+  assert.deepEqual(await bodiesIn(admin, "q"), ["a\u202ez"]);
+});

@@ -158,3 +158,17 @@ test("a topic's page leads to its tail, which a search narrows", needsBrowser, a
   await page.getByText("north").waitFor();
   await button(page, "Resume").waitFor();
 });
+
+test("Enter that is held down sends one message, and a header needs a name", needsBrowser, async (t) => {
+  const admin = await startAdmin(t);
+  const page = await openDashboard(t, admin, "#/send/queues/q");
+  await page.getByLabel("Channel or destination").focus();
+  await page.keyboard.down("Enter");
+  await page.getByText("Sent to q").waitFor();
+  await page.keyboard.down("Enter");
+  await page.keyboard.up("Enter");
+  await page.getByText("Sent to q").waitFor();
+  await send(page, "q", ": green");
+  await page.getByText('The header ": green" needs a name').waitFor();
+  assert.deepEqual(await bodiesIn(admin, "q"), [""]);
+});

@@ -97,6 +97,7 @@ test("an unknown variable is a warning at check, at a start and at a failed star
 
 test("the warning names the setting that was meant, and spares what Kubernetes and KubeMQ set", () => {
   const meant = {
+    CONNECTORS_STOMP_PROT: "CONNECTORS_STOMP_PORT",
     STOMPGATE_PORT: "CONNECTORS_STOMP_PORT",
     STOMPGATE_MAX_CONNECTIONS: "CONNECTORS_STOMP_MAX_CONNECTIONS",
     CONNECTORS_STOMP_HEARTBEAT: "CONNECTORS_STOMP_HEARTBEAT_MS",

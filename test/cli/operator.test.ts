@@ -270,3 +270,24 @@ test("import takes what export gives, through a file or a pipe, and stops at a b
   assert.match((await run(["import", "d"], one.slice(0, -2))).stderr, /refused \(400\).*line 1/i);
   await fails(/cannot read missing: there is no such file/, "import", "c", "missing");
 });
+
+test("a slip in a channel's name does not pass for an empty channel", async (t) => {
+  const { client, bodies, run, fails } = await operator(t);
+  await client.send("/queue/orders/new", "tea");
+  await fails(/write \/queue\/orders\/new, or queues:orders\/new if/, "peek", "orders/new");
+  await fails(/write \/queue\/orders\/old, /, "move", "orders.new", "orders/old");
+  const commands = ["peek", "purge", "export", "deliver-now", "pause"];
+  for (const { code, stderr } of await Promise.all(commands.map((name) => run([name, `slip.${name}`])))) {
+    assert.match(stderr, /^\/queue\/slip\/\S+ is not in use; check the name/m);
+    assert.equal(code, 0);
+  }
+  assert.equal((await run(["purge", "orders.new", "--search", "coffee"])).stderr, "");
+  assert.match((await run(["move", "orders.new", "queues:a/b"])).stderr, /^queues:a\/b is not in use/);
+  assert.deepEqual(await bodies("queues:a/b"), ["tea"]);
+});
+
+test("peek shows the place in a body that a search found", async (t) => {
+  const { client, succeeds } = await operator(t);
+  await client.send("/queue/a", `${"x".repeat(5000)} Order 70069 is late`);
+  assert.match(rowsOf(await succeeds("peek", "a", "--search", "order 70069"))[0].BODY, /^\.{3}x+ Order 70069 is late$/);
+});

@@ -42,7 +42,7 @@ const setAsideIn = (printed: string) => /^Set the old data aside in (.+)$/m.exec
 
 test("backup takes the server's dated name, needs the token, and overwrites nothing", async (t) => {
   const { cwd, succeeds, fails } = await commandLine(t, { adminToken: "sécret" });
-  await fails(/refused \(401\).*--token/, "backup", "--token", "wrong");
+  await fails(/refused \(401\).* wrong.*--token/, "backup", "--token", "wrong");
   await succeeds("backup", "--token", "sécret");
   assert.match(readdirSync(cwd).join(), /^stompgate-\d{4}-\d\d-\d\dT[\d-]+Z\.db$/);
   await fails(/exists already/, "backup", readdirSync(cwd)[0], "--token", "sécret");

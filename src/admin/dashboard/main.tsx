@@ -3,6 +3,7 @@ import { useLayoutEffect } from "preact/hooks";
 import { SignInPage } from "./pages/sign-in.tsx";
 import { Button } from "./parts/controls.tsx";
 import { Dialogs } from "./parts/dialog.tsx";
+import { showDirectionControls } from "./parts/directions.ts";
 import { dateTime } from "./parts/format.ts";
 import { Banner } from "./parts/layout.tsx";
 import { Notices } from "./parts/notices.tsx";
@@ -22,6 +23,11 @@ function focusSearch(event: KeyboardEvent): void {
   if (event.key !== "/" || typing || !search) return;
   event.preventDefault();
   search.focus();
+}
+
+/** Each repeat would send the form, or press the button, again. */
+function ignoreHeldEnter(event: KeyboardEvent): void {
+  if (event.key === "Enter" && event.repeat && !(event.target instanceof HTMLTextAreaElement)) event.preventDefault();
 }
 
 /** It lies over the page, so it is in view at any scroll position and moves nothing. */
@@ -63,6 +69,8 @@ function Dashboard() {
 }
 
 addEventListener("keydown", focusSearch);
+addEventListener("keydown", ignoreHeldEnter);
+showDirectionControls();
 document.body.replaceChildren();
 render(<Dashboard />, document.body);
 void watchServer();

@@ -35,10 +35,13 @@ function nearestTo(name: string): string {
   return scored.reduce((best, each) => (each.score > best.score ? each : best)).variable;
 }
 
-/** The share of pairs of letters that the two have in common. Unlike an edit distance, it forgives a missing word. */
+/**
+ * The share of letters, and of pairs of letters, that the two have in common. Unlike an edit distance, it forgives a
+ * missing word.
+ */
 function likeness(one: string, other: string): number {
-  const pairsOf = (text: string): Set<string> =>
-    new Set(Array.from(`_${text}`, (letter, at) => letter + (text[at] ?? "_")));
-  const [these, those] = [pairsOf(one), pairsOf(other)];
-  return [...these].filter((pair) => those.has(pair)).length / (these.size + those.size);
+  const partsOf = (text: string): Set<string> =>
+    new Set([...text, ...Array.from(`_${text}`, (letter, at) => letter + (text[at] ?? "_"))]);
+  const [these, those] = [partsOf(one), partsOf(other)];
+  return [...these].filter((part) => those.has(part)).length / (these.size + those.size);
 }

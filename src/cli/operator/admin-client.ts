@@ -31,6 +31,7 @@ export const LONG_PATIENCE_MS = 30 * 60_000;
 const MAX_TIMER_MS = 2 ** 31 - 1;
 const PAGE_ROWS = 1000;
 const NOT_OURS = "the answer is not from Stompgate's management API; check --admin-url";
+const NEEDS_TOKEN = "the token is missing or wrong; give it with --token or STOMPGATE_ADMIN_TOKEN";
 
 export const JSON_LINES = /ndjson|jsonl/;
 
@@ -142,7 +143,7 @@ async function dataOf<T>(exchange: Exchange): Promise<T> {
   if (statusCode === 200 && envelope) return envelope.data;
   if (statusCode === 200) throw new Error(NOT_OURS);
   if (envelope) {
-    const reason = statusCode === 401 ? "give its token with --token or STOMPGATE_ADMIN_TOKEN" : envelope.error_string;
+    const reason = statusCode === 401 ? NEEDS_TOKEN : envelope.error_string;
     throw new Refusal(`the server refused (${statusCode}): ${reason}`, statusCode);
   }
   const what =

@@ -2,6 +2,8 @@ import { PATTERNS, type Pattern } from "../../broker/message.ts";
 import { parseDestinations } from "../../session/destinations/destination.ts";
 import { standardSpellingOf } from "../../session/destinations/spelling.ts";
 import { behavioursOf } from "../../session/profiles.ts";
+import { remark } from "../terminal.ts";
+import { type AdminClient, Refusal } from "./admin-client.ts";
 
 export interface Channel {
   readonly pattern: Pattern;
@@ -9,7 +11,7 @@ export interface Channel {
   readonly name: string;
 }
 
-export const CHANNEL_HELP = `A channel is a destination, such as /queue/orders/new, or a queue's name exactly as the API lists it.`;
+export const CHANNEL_HELP = `A channel is a destination, such as /queue/orders/new, or a queue's name with dots, such as orders.new.`;
 
 /** The server's profile is not known here, so take what any of them would. */
 const NAMING = {
@@ -39,7 +41,10 @@ function parse(text: string, usual: Pattern): Channel | undefined {
   if (text === "") throw new Error("the channel's name is empty");
   const pattern = PATTERNS.find((each) => text.startsWith(`${each}:`));
   if (pattern) return { pattern, name: text.slice(pattern.length + 1) };
-  if (!text.startsWith("/")) return { pattern: usual, name: text };
+  if (!text.includes("/")) return { pattern: usual, name: text };
+  // Taken as it is, it would name a channel that no STOMP client can reach.
+  if (!text.startsWith("/"))
+    throw new Error(`write ${standardSpellingOf(usual, text)}, or ${usual}:${text} if the name itself has a slash`);
   const [destination] = parseDestinations(text, NAMING, { subscribing: usual === "events" });
   if (destination.pattern === "reply" || destination.isLocal) return undefined;
   return { pattern: destination.pattern, name: destination.channel };
@@ -61,4 +66,14 @@ export function pathOf({ pattern, name }: Channel): string {
   // A URL's own rules would take "." and ".." for steps along the path.
   if (/^\.*$/.test(name)) throw new Error(`${JSON.stringify(name)} is not a channel's name`);
   return `/channels/${pattern}/${encodeURIComponent(name)}`;
+}
+
+/** Any name is a channel, so a slip in one would pass for an empty channel. Never rejects. */
+export async function remarkIfUnused(api: AdminClient, channel: Channel): Promise<void> {
+  try {
+    await api.get(pathOf(channel));
+  } catch (error) {
+    if (error instanceof Refusal && error.status === 404)
+      await remark(`${labelOf(channel)} is not in use; check the name with stompgate channels`);
+  }
 }

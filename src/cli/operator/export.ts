@@ -8,7 +8,7 @@ import { interruptible } from "../signals.ts";
 import { print, printableJson, remark } from "../terminal.ts";
 import { saveWhole } from "../whole-file.ts";
 import { ADMIN_HELP, ADMIN_OPTIONS, AdminClient, JSON_LINES, LONG_PATIENCE_MS } from "./admin-client.ts";
-import { CHANNEL_HELP, channelOf, pathOf } from "./channel.ts";
+import { CHANNEL_HELP, channelOf, pathOf, remarkIfUnused } from "./channel.ts";
 import { FILTER_HELP, FILTER_OPTIONS, filterOf } from "./selection.ts";
 
 const HELP = `Usage: stompgate export <channel> [file] [options]
@@ -28,17 +28,19 @@ export async function exportMessages(args: string[]): Promise<number> {
   let count = 0;
 
   async function* exported(): AsyncGenerator<Uint8Array> {
-    const path = `${pathOf(channelOf(subject, ["queues", "store"]))}/export`;
+    const channel = channelOf(subject, ["queues", "store"]);
+    const api = new AdminClient(values);
     // A filter can keep the server looking for a long time between two lines.
     const call = { query: { ...filterOf(values) }, type: JSON_LINES, patienceMs: LONG_PATIENCE_MS };
     let last: number | undefined = LF;
-    for await (const chunk of (await new AdminClient(values).download(path, call)).chunks) {
+    for await (const chunk of (await api.download(`${pathOf(channel)}/export`, call)).chunks) {
       for (let at = chunk.indexOf(LF); at >= 0; at = chunk.indexOf(LF, at + 1)) count++;
       last = chunk.at(-1) ?? last;
       yield chunk;
     }
     // A proxy may have hidden the cut.
     if (last !== LF) throw new Error("the answer was cut short");
+    if (count === 0) await remarkIfUnused(api, channel);
   }
 
   if (file === "-") await printWhole(exported());

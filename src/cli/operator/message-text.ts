@@ -8,7 +8,11 @@ export type Message = Shape<typeof KeptMessage>;
 
 const PREVIEW_CHARACTERS = 60;
 /** Enough for a preview of the widest characters. */
-export const PREVIEW_BYTES = 4 * PREVIEW_CHARACTERS;
+const PREVIEW_BYTES = 4 * PREVIEW_CHARACTERS;
+/** How far into a body a search's match is still shown. */
+const SEARCHED_BYTES = 16 * 1024;
+/** How much of a preview comes before the match. */
+const LEAD_CHARACTERS = 20;
 
 const COLUMNS: Columns<Message> = {
   SEQUENCE: (row) => row.sequence,
@@ -22,12 +26,16 @@ const COLUMNS: Columns<Message> = {
   ATTEMPTS: (row) => row.dead_letter?.attempts,
   REASON: (row) => shortened(row.dead_letter?.reason ?? row.reason ?? ""),
   SIZE: (row) => bytes(row.size),
-  BODY: (row) => (row.encoding === "base64" ? "(binary)" : shortened(row.body.replace(/\s+/g, " "), row.truncated)),
 };
 
+export function previewBytesFor(search: string | undefined): number {
+  return search ? SEARCHED_BYTES : PREVIEW_BYTES;
+}
+
 /** Without the columns in which no row has anything. */
-export function messageTable(messages: readonly Message[]): string {
-  const used = Object.entries(COLUMNS).filter(([, cellOf]) => messages.some((row) => (cellOf(row) ?? "") !== ""));
+export function messageTable(messages: readonly Message[], search = ""): string {
+  const columns: Columns<Message> = { ...COLUMNS, BODY: (row) => previewOf(row, search) };
+  const used = Object.entries(columns).filter(([, cellOf]) => messages.some((row) => (cellOf(row) ?? "") !== ""));
   return table(messages, Object.fromEntries(used));
 }
 
@@ -59,6 +67,14 @@ export function describeMessage(message: Message): string {
 export function bodyOf({ body, encoding, size, truncated }: Shape<typeof Content>): string {
   if (encoding === "base64") return `(binary, ${bytes(size)})`;
   return printable(body) + (truncated ? `... (${bytes(size)} in all)` : "");
+}
+
+/** The start of the body, or the place that a search found. */
+function previewOf({ body, encoding, truncated }: Message, search: string): string {
+  if (encoding === "base64") return "(binary)";
+  const at = body.toLowerCase().indexOf(search.toLowerCase());
+  const start = at > 2 * LEAD_CHARACTERS ? at - LEAD_CHARACTERS : 0;
+  return (start > 0 ? "..." : "") + shortened(body.slice(start).replace(/\s+/g, " "), truncated);
 }
 
 function stateOf({ state, held_by: holder, deliver_at: due }: Message): string | null {

@@ -1,7 +1,7 @@
 import type { Affected, Shape } from "../../admin/shapes/index.ts";
 import { readCommandLine } from "../options.ts";
 import { AdminClient, REPORT_HELP, REPORT_OPTIONS } from "./admin-client.ts";
-import { CHANNEL_HELP, channelOf, labelOf, pathOf } from "./channel.ts";
+import { CHANNEL_HELP, channelOf, labelOf, pathOf, remarkIfUnused } from "./channel.ts";
 import { reportAffected, SELECTION_HELP, SELECTION_OPTIONS, selectionOf } from "./selection.ts";
 
 interface Action {
@@ -53,9 +53,10 @@ ${SELECTION_HELP}${REPORT_HELP}`;
     const to = extra === undefined ? undefined : channelOf(extra, ["queues"]);
     const selection = selectionOf(values);
     const json = to ? { ...selection, to: to.name } : selection;
-    const affected = await new AdminClient(values).change<Shape<typeof Affected>>("POST", `${pathOf(from)}/${name}`, {
-      json,
-    });
+    const api = new AdminClient(values);
+    if (to) await remarkIfUnused(api, to);
+    const affected = await api.change<Shape<typeof Affected>>("POST", `${pathOf(from)}/${name}`, { json });
+    if (affected.count === 0) await remarkIfUnused(api, from);
     return reportAffected(affected, values, {
       done: (messages) => done(messages, labelOf(from), to && labelOf(to)),
       skipped,

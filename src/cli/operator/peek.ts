@@ -6,8 +6,8 @@ import { counted } from "../format.ts";
 import { countOf, readCommandLine, type Values } from "../options.ts";
 import { bodyLine, jsonLine, print, remark, showProgress } from "../terminal.ts";
 import { AdminClient, type Query, REPORT_HELP, REPORT_OPTIONS } from "./admin-client.ts";
-import { CHANNEL_HELP, type Channel, channelOf, labelOf, pathOf } from "./channel.ts";
-import { describeMessage, type Message, messageTable, PREVIEW_BYTES } from "./message-text.ts";
+import { CHANNEL_HELP, type Channel, channelOf, labelOf, pathOf, remarkIfUnused } from "./channel.ts";
+import { describeMessage, type Message, messageTable, previewBytesFor } from "./message-text.ts";
 import { FILTER_HELP, FILTER_OPTIONS, filterOf } from "./selection.ts";
 
 const DEFAULT_LIMIT = "20";
@@ -52,12 +52,13 @@ export async function peek(args: string[]): Promise<number> {
 async function list(api: AdminClient, channel: Channel, values: Values<typeof OPTIONS>): Promise<void> {
   const filter = filterOf(values);
   const limit = countOf(values.limit ?? DEFAULT_LIMIT, "--limit");
-  const query = { ...filter, max_body_bytes: values.json ? undefined : PREVIEW_BYTES };
+  const query = { ...filter, max_body_bytes: values.json ? undefined : previewBytesFor(values.search) };
   const found = await find(api, channel, query, limit, values.newest === true);
   if (values.json) await print(jsonLine(found));
-  else if (found.messages.length > 0) await print(messageTable(found.messages));
+  else if (found.messages.length > 0) await print(messageTable(found.messages, values.search));
   else
     await remark(filter ? `No match among ${counted(found.scanned, "message")}` : `No messages in ${labelOf(channel)}`);
+  if (found.messages.length === 0) await remarkIfUnused(api, channel);
   if (found.more) await remark(`Stopped at ${limit}, before the end; raise --limit to go on`);
   if (found.out_of_reach > 0) await remark(`The back end does not show ${counted(found.out_of_reach, "more message")}`);
 }

@@ -4,7 +4,7 @@ import { counted } from "../format.ts";
 import { readCommandLine } from "../options.ts";
 import { confirm, messageOf } from "../terminal.ts";
 import { AdminClient, REPORT_HELP, REPORT_OPTIONS, Refusal } from "./admin-client.ts";
-import { CHANNEL_HELP, type Channel, channelOf, labelOf, pathOf } from "./channel.ts";
+import { CHANNEL_HELP, type Channel, channelOf, labelOf, pathOf, remarkIfUnused } from "./channel.ts";
 import { reportAffected, SELECTION_HELP, SELECTION_OPTIONS, type Selection, selectionOf } from "./selection.ts";
 
 const HELP = `Usage: stompgate purge <channel> [options]
@@ -29,7 +29,9 @@ export async function purge(args: string[]): Promise<number> {
   const api = new AdminClient(values);
   if (!selection && !values.yes && process.stdin.isTTY) await ask(api, channel);
   const done = (messages: string): string => `Purged ${messages} from ${labelOf(channel)}`;
-  return reportAffected(await remove(api, channel, selection), values, { done, skipped: "no longer there" });
+  const affected = await remove(api, channel, selection);
+  if (affected.count === 0) await remarkIfUnused(api, channel);
+  return reportAffected(affected, values, { done, skipped: "no longer there" });
 }
 
 async function ask(api: AdminClient, channel: Channel): Promise<void> {

@@ -31,6 +31,7 @@ export function readHeaders(text: string, originals: Header[] = []): Record<stri
   const read = (line: string): Header => {
     const colon = line.indexOf(":");
     if (colon < 0) throw new Error(`The header "${line}" needs a colon between its name and its value`);
+    if (!line.slice(0, colon).trim()) throw new Error(`The header "${line}" needs a name before its colon`);
     return [line.slice(0, colon).trim(), line.slice(colon + 1).trim()];
   };
   const headers = new Map<string, string>();

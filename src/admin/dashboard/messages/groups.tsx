@@ -67,8 +67,10 @@ export function DeadLetterGroups({ queue, filter }: { queue: Channel; filter: Fi
     {},
     { everyMs: REFRESH_MS, revision: revisionOf(queue) },
   );
+  // They scroll within the card, and a scroll bar may not show.
+  const count = data && <Muted>{counted(data.groups.length, "group")}</Muted>;
   return (
-    <Card title="Dead letters by cause and reason">
+    <Card title="Dead letters by cause and reason" tools={count}>
       <div class="groups">
         {data ? (
           <Table

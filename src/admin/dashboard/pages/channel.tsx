@@ -15,7 +15,7 @@ import { Chart, useHistory } from "../parts/chart.tsx";
 import { bytes, number } from "../parts/format.ts";
 import { Empty, Heading, OutOfDate, Pending, Tile } from "../parts/layout.tsx";
 import { List, useListing } from "../parts/list.tsx";
-import { Figure, Since } from "../parts/text.tsx";
+import { Badge, Figure, Since } from "../parts/text.tsx";
 import { useAnswer } from "../state/answer.ts";
 import { isEmbedded } from "../state/server.ts";
 import { CONNECTION_COLUMNS } from "./connections.tsx";
@@ -99,10 +99,12 @@ function Subscribers({ pattern, name }: ChannelName) {
 
 export function ChannelPage(wanted: ChannelName) {
   const { data, error } = useAnswer<Channel>(channelPath(wanted));
-  const channel = isRefusal(error, 404) ? unused(wanted) : data;
+  const isUnused = isRefusal(error, 404);
+  const channel = isUnused ? unused(wanted) : data;
   const about = (
     <span class="inline">
       {channel && <Badges of={channel} />}
+      {isUnused && <Badge>Not in use</Badge>}
       <code>{destinationOf(wanted)}</code>
     </span>
   );
