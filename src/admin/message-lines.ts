@@ -6,7 +6,8 @@ import { z } from "@hono/zod-openapi";
 import type { Send } from "../broker/broker.ts";
 import { requirePolicy } from "../broker/capabilities.ts";
 import type { FoundMessage } from "../broker/management.ts";
-import { DEFAULT_PRIORITY } from "../broker/message.ts";
+import { CAUSES, DEFAULT_PRIORITY, type Death } from "../broker/message.ts";
+import { holdsDeadLetters } from "../broker/queue-rules.ts";
 import { withOrdering } from "../broker/queue-tags.ts";
 import { Tags, USER_TAG } from "../broker/tags.ts";
 import { inWords } from "./bad-input.ts";
@@ -38,6 +39,24 @@ const Line = z.strictObject({
   group: z.string().min(1).max(512).nullish(),
   deliver_at: time,
   expires_at: time,
+  dead_letter: z
+    .object({
+      origin: writableChannelName,
+      cause: z.enum(CAUSES).nullish(),
+      reason: z.string().max(8192).nullish(),
+      attempts: z.int().min(0).nullish(),
+      at: time,
+    })
+    .transform(
+      ({ origin, cause, reason, attempts, at }): Death => ({
+        origin,
+        cause: cause ?? undefined,
+        reason: reason ?? undefined,
+        deliveries: attempts ?? undefined,
+        at: at ?? undefined,
+      }),
+    )
+    .nullish(),
 });
 
 export async function* linesIn(
@@ -96,7 +115,9 @@ export function sendOf(
     priority: (line.priority === DEFAULT_PRIORITY ? undefined : line.priority) ?? byTags?.priority,
     group: line.group ?? byTags?.group,
     deliverAt: line.deliver_at && line.deliver_at > clock.now() ? line.deliver_at : undefined,
-    expiresAt: line.expires_at ?? undefined,
+    // A dead letter's expiry is its dead-letter queue's.
+    expiresAt: (line.dead_letter ? undefined : line.expires_at) ?? undefined,
+    death: (holdsDeadLetters(channel) && line.dead_letter) || undefined,
   };
   requirePolicy(broker.capabilities, policy);
   return { pattern, message: kept, policy };

@@ -52,6 +52,8 @@ export interface QueuePolicy {
   readonly group?: string;
   /** A second message with this id, inside the queue's window, is confirmed and not kept. */
   readonly dedupId?: string;
+  /** It is a dead letter already. Its priority and group are those that moving it back restores. */
+  readonly death?: Death | undefined;
 }
 
 export const CAUSES = ["rejected", "deliveries", "expired", "overflow"] as const;

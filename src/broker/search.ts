@@ -34,6 +34,8 @@ export function matcherOf({ search, state, cause, reason }: MessageFilter): (fou
       if (pattern.test(fromUtf8.decode(message.body.subarray(at, at + PIECE_BYTES + OVERLAP_BYTES)))) return true;
     for (const [, value] of message.tags) if (pattern.test(value)) return true;
     const lastReason = "reason" in message ? message.reason : undefined;
-    return [message.metadata, message.topic, death?.reason, lastReason].some((text) => text && pattern.test(text));
+    return [message.metadata, message.topic, death?.origin, death?.cause, death?.reason, lastReason].some(
+      (text) => text && pattern.test(text),
+    );
   };
 }

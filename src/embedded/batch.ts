@@ -133,6 +133,7 @@ export class OpenBatch {
       fields[at + PUT.expiresAt] = policy.expiresAt ?? 0;
       fields[at + PUT.priority] = policy.priority ?? DEFAULT_PRIORITY;
       if (policy.group !== undefined) fields[at + PUT.group] = texts.push(policy.group);
+      if (policy.death) fields[at + PUT.death] = texts.push(JSON.stringify(policy.death));
       if (policy.dedupId !== undefined) fields[at + PUT.dedupId] = texts.push(policy.dedupId);
       fields[at + PUT.claim] = Number(claim);
       fields[at + PUT.dropped] = Number(dropped);

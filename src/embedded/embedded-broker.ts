@@ -19,7 +19,15 @@ import type { Clock } from "../broker/clock.ts";
 import type { Confirmation } from "../broker/confirmation.ts";
 import { BrokerError } from "../broker/errors.ts";
 import type { DurablePattern } from "../broker/management.ts";
-import type { Message, QueuedMessage, QueuePolicy, Request, RequestPattern, Response } from "../broker/message.ts";
+import type {
+  Death,
+  Message,
+  QueuedMessage,
+  QueuePolicy,
+  Request,
+  RequestPattern,
+  Response,
+} from "../broker/message.ts";
 import { overflowOf, type QueueRule, QueueRules, withExpiry, withLifeOfOneTry } from "../broker/queue-rules.ts";
 import type { Scheduler } from "../broker/scheduler.ts";
 import type { Target } from "./batch.ts";
@@ -39,6 +47,7 @@ import { Responders } from "./responders.ts";
 import { SteadyClock } from "./steady-clock.ts";
 import { explainFailure, IN_MEMORY, otherDatabasesIn } from "./storage/data-folder.ts";
 import { Database } from "./storage/database.ts";
+import type { Grave } from "./storage/entries.ts";
 import { type Outcome, type SavedDeclaration, Sharing, type Storage } from "./storage/storage.ts";
 import { StorageThread } from "./storage/thread.ts";
 import { Store } from "./store.ts";
@@ -110,6 +119,11 @@ async function warnOfUnusedBackup(storage: Storage, folder: string, log: Storage
     files: files.slice(0, 10).join(", "),
     advice: "Stop the server and run: stompgate restore <file>",
   });
+}
+
+function buried({ priority, group, ...policy }: QueuePolicy, death: Death): QueuePolicy {
+  const grave: Grave = { ...death, priority, group };
+  return { ...policy, death: grave };
 }
 
 function offerEvent(receiver: EventReceiver, message: Message): boolean {
@@ -278,7 +292,7 @@ class EmbeddedBroker implements HostBroker {
       this.counters.undeliverable++;
       return Promise.resolve();
     }
-    const policy = this.#policyIn(message.channel, asked);
+    const policy = this.#policyIn(message.channel, asked.death ? buried(asked, asked.death) : asked);
     // Only a unit can be refused for a full queue.
     return this.#mayOverflow(message)
       ? this.atomically(() => void this.#keep("queues", message, policy))

@@ -183,7 +183,7 @@ export function asStored({ message, policy, sequence, record }: Written, timesta
     failures: 0,
     policy,
     reason: undefined,
-    death: undefined,
+    death: policy.death,
     priority: policy.priority ?? DEFAULT_PRIORITY,
     retryAt: 0,
     group: policy.group,

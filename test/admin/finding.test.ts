@@ -61,6 +61,7 @@ for (const backEnd of BACK_ENDS) {
     assert.deepEqual((await searchAll(admin, path, "cause=rejected&reason=card+declined")).bodies, ["a", "c"]);
     assert.deepEqual((await searchAll(admin, path, "reason=")).bodies, ["d"]);
     assert.deepEqual((await searchAll(admin, path, "search=STOCK")).bodies, ["b"]);
+    assert.equal((await searchAll(admin, path, "search=Rejected")).bodies.length, 4);
     assert.deepEqual((await searchAll(admin, path, "cause=expired")).bodies, []);
   });
 

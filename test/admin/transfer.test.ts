@@ -6,7 +6,7 @@ import { enqueueAll, numbers } from "../broker/support.ts";
 import { eventually } from "../support/eventually.ts";
 import { FakeClock } from "../support/fake-clock.ts";
 import { uniqueName } from "../support/server.ts";
-import { type Admin, BACK_ENDS, bodiesIn, openSocket, startAdmin, startAdminFor } from "./support.ts";
+import { type Admin, BACK_ENDS, bodiesIn, kill, openSocket, startAdmin, startAdminFor } from "./support.ts";
 
 const Q = "/api/channels/queues";
 const exportOf = async (admin: Admin, path: string) => (await admin.request("GET", path)).text();
@@ -17,6 +17,22 @@ const rowsOf = (text: string) =>
     .map((line) => JSON.parse(line));
 
 for (const backEnd of BACK_ENDS) {
+  test(`${backEnd}: an imported dead letter is still one in a dead-letter queue, and moves back to its origin`, async (t) => {
+    const [admin, name, copy] = [await startAdminFor(t, backEnd), uniqueName(), uniqueName()];
+    await kill(admin, name, { a: "card declined" }, backEnd === "embedded" ? { "stompgate-group": "g" } : {});
+    const text = await exportOf(admin, `${Q}/dlq.${name}/export`);
+    const [{ dead_letter, group }] = rowsOf(text);
+    const firstIn = async (queue: string) => (await admin.get(`${Q}/${queue}/messages`)).messages[0];
+    for (const queue of [copy, `dlq.${copy}`]) await admin.call("POST", `${Q}/${queue}/import`, text);
+    assert.deepEqual(
+      [(await firstIn(copy)).dead_letter, (await firstIn(`dlq.${copy}`)).dead_letter],
+      [null, dead_letter],
+    );
+    await admin.call("POST", `${Q}/dlq.${copy}/move-back`);
+    const back = await firstIn(name);
+    assert.deepEqual([back.body, back.group, back.dead_letter], ["a", group, null]);
+  });
+
   test(`${backEnd}: an export imports as the same messages, and consumes none`, async (t) => {
     const [admin, from, to] = [await startAdminFor(t, backEnd), uniqueName(), uniqueName()];
     const client = await admin.connect();

@@ -25,6 +25,7 @@ const ALL_COLUMNS = [
   "expires_at",
   "group_name",
   "shared",
+  "death",
 ];
 const OLDEST_UNCLAIMED = entriesBeyond(`${SELECT_ENTRIES} WHERE claimed = 0 AND`);
 
@@ -200,12 +201,13 @@ export class PutWriter {
     const priority = this.#field(put, PUT.priority);
     const shared = this.#field(put, PUT.shared) !== Sharing.none;
     if (shared) transaction.hasShared = true;
-    const isPlain = !shared && priority === DEFAULT_PRIORITY && (visibleAt ?? expiresAt ?? group) === null;
+    const death = this.#text(put, PUT.death) ?? null;
+    const isPlain = !shared && priority === DEFAULT_PRIORITY && (visibleAt ?? expiresAt ?? group ?? death) === null;
     const values = isPlain ? entries.plain : entries.full;
     values.push(queue.id, sequence, record, this.#field(put, PUT.size), transaction.timestamp);
     values.push(claimed ? queue.lastSequence : 0);
     if (!isPlain)
-      values.push(visibleAt ? 1 : 0, priority, Number(blocked), visibleAt, expiresAt, group, Number(shared));
+      values.push(visibleAt ? 1 : 0, priority, Number(blocked), visibleAt, expiresAt, group, Number(shared), death);
   }
 
   #busyGroups(): Map<ChannelRow, Set<string>> {

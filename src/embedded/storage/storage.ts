@@ -92,7 +92,7 @@ export interface Puts {
   /** Float64s, a `PUT` for each message. */
   readonly fields: ArrayBuffer;
   readonly records: ArrayBuffer;
-  /** The groups and de-duplication ids that the fields point at, counting from 1. */
+  /** The groups, de-duplication ids and deaths that the fields point at, counting from 1. */
   readonly texts: readonly string[];
 }
 
@@ -102,7 +102,7 @@ export interface Puts {
 // biome-ignore format: reads as a table
 export const PUT = {
   target: 0, recordEnd: 1, size: 2, deliverAt: 3, expiresAt: 4, priority: 5, group: 6, dedupId: 7, claim: 8, large: 9,
-  shared: 10, dropped: 11, length: 12,
+  shared: 10, dropped: 11, death: 12, length: 13,
 } as const;
 
 /** An event that several queues collect is a run of puts in one unit, and only the first has a record. */

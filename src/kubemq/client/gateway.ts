@@ -27,6 +27,8 @@ import {
   sizeOf,
 } from "../../broker/message.ts";
 import { type QueueRule, QueueRules, withExpiry, withLifeOfOneTry } from "../../broker/queue-rules.ts";
+import { deathTagsOf } from "../../broker/queue-tags.ts";
+import { Tags } from "../../broker/tags.ts";
 import { Audiences } from "./audiences.ts";
 import { GATEWAY_CAPABILITIES } from "./capabilities.ts";
 import { GatewayDeclarations } from "./declarations.ts";
@@ -129,7 +131,10 @@ export class Gateway implements Broker {
     }
     const hasTaker = (): boolean => this.#queues.get(message.channel)?.hasIdleConsumer === true;
     const policy = asked && withLifeOfOneTry(asked, hasTaker, this.#clock);
-    return this.#send("queues", message, withExpiry(policy, this.queueRules.of(message.channel), this.#clock));
+    const told = asked?.death
+      ? { ...message, tags: Tags.of(new Map([...message.tags, ...deathTagsOf(asked.death)])) }
+      : message;
+    return this.#send("queues", told, withExpiry(policy, this.queueRules.of(message.channel), this.#clock));
   }
 
   holdsBack(): boolean {
