@@ -82,7 +82,7 @@ export function createApp(options: AdminOptions): App {
   if (adminToken) app.use(bearerToken(adminToken, options));
   app.on(["POST", "DELETE"], "*", except(IMPORT_PATH, limitedBody));
   app.use(onlyKnownInput(app));
-  app.get("/api/channels/*", backEndIsThere(options));
+  app.on("GET", ["/api/channels/*", "/metrics/channels"], backEndIsThere(options));
   for (const add of ROUTES) add(app, options);
 
   app.openAPIRegistry.registerComponent("securitySchemes", "token", { type: "http", scheme: "bearer" });
