@@ -14,7 +14,9 @@ import { addBackup } from "./routes/backup.ts";
 import { addChannels } from "./routes/channels.ts";
 import { addConnections } from "./routes/connections.ts";
 import { addDashboard } from "./routes/dashboard.ts";
+import { addHistory } from "./routes/history.ts";
 import { addMessages } from "./routes/messages.ts";
+import { addMetrics } from "./routes/metrics.ts";
 import { addProbes } from "./routes/probes.ts";
 import { addReports } from "./routes/reports.ts";
 import { addResend } from "./routes/resend.ts";
@@ -25,6 +27,8 @@ import { addTransfer } from "./routes/transfer.ts";
 
 const IMPORT_PATH = "/api/channels/:pattern/:name/import";
 const ROUTES = [
+  addMetrics,
+  addHistory,
   addServer,
   addConnections,
   addChannels,

@@ -1,6 +1,5 @@
 // The settings that apply to a channel, and what gave each.
-import type { Pattern } from "../broker/message.ts";
-import { deadLetterChannelOf } from "../broker/message.ts";
+import { deadLetterChannelOf, isRequestPattern, type Pattern } from "../broker/message.ts";
 import { holdsDeadLetters, type QueueSettings } from "../broker/queue-rules.ts";
 import { MAX_UNSETTLED } from "../session/subscriptions/queue.ts";
 import type { AdminOptions } from "./options.ts";
@@ -33,7 +32,7 @@ export function settingsOf(options: AdminOptions, pattern: Pattern, channel: str
     return { name, value, source: isSet ? "server" : "default", detail: variable };
   };
   if (pattern === "events") return [];
-  if (pattern === "commands" || pattern === "queries")
+  if (isRequestPattern(pattern))
     return [byServer("timeoutMs", settings.rpcTimeoutSeconds * 1000, "CONNECTORS_STOMP_RPC_TIMEOUT_SECONDS")];
   if (pattern === "store") {
     const limits = [

@@ -5,13 +5,14 @@ import {
   type DurablePattern,
   type Found,
   type FoundMessage,
+  infoOf,
   MESSAGE_STATES,
   type MessageFilter,
 } from "../broker/management.ts";
 import { CAUSES } from "../broker/message.ts";
 import { channelName } from "./channel-name.ts";
 import { describeContent } from "./content.ts";
-import { isoTime, refuse, timeOrNull } from "./envelope.ts";
+import { isoTime, refuse, search, timeOrNull } from "./envelope.ts";
 import type { KeptMessage, Shape } from "./shapes/index.ts";
 
 /** The most that a slice of a walk can hold. */
@@ -26,7 +27,7 @@ export const sameMessage = z.object({
 });
 
 export const filter = {
-  search: z.string().max(512).optional().describe("Text in the body or in a header's value, in any case"),
+  search: search.describe("Text in the body or in a header's value, in any case"),
   state: z.enum(MESSAGE_STATES).optional(),
   cause: z
     .enum([...CAUSES, ""])
@@ -108,7 +109,7 @@ export async function* walk(
   { pattern, name }: KeptChannel,
   wanted: MessageFilter,
 ): AsyncGenerator<Found> {
-  const [channel] = (await channels.list({ pattern, name, offset: 0, limit: 1 })).channels;
+  const channel = await infoOf(channels, pattern, name);
   const last = channel?.lastSequence ?? Number.POSITIVE_INFINITY;
   let from: number | undefined = 0;
   do {

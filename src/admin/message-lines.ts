@@ -8,7 +8,7 @@ import { requirePolicy } from "../broker/capabilities.ts";
 import type { FoundMessage } from "../broker/management.ts";
 import { CAUSES, DEFAULT_PRIORITY, type Death } from "../broker/message.ts";
 import { holdsDeadLetters } from "../broker/queue-rules.ts";
-import { withOrdering } from "../broker/queue-tags.ts";
+import { MAX_KEY_LENGTH, withOrdering } from "../broker/queue-tags.ts";
 import { Tags, USER_TAG } from "../broker/tags.ts";
 import { inWords } from "./bad-input.ts";
 import { writableChannelName } from "./channel-name.ts";
@@ -36,7 +36,7 @@ const Line = z.strictObject({
   topic: writableChannelName.nullish(),
   is_text: z.boolean().optional(),
   priority: z.int().min(0).max(9).nullish(),
-  group: z.string().min(1).max(512).nullish(),
+  group: z.string().min(1).max(MAX_KEY_LENGTH).nullish(),
   deliver_at: time,
   expires_at: time,
   dead_letter: z

@@ -3,7 +3,7 @@ import { z } from "@hono/zod-openapi";
 import type { Context } from "hono";
 import { type Send, send } from "../broker/broker.ts";
 import { isPastExpiry } from "../broker/fate.ts";
-import { type Message, PATTERNS, type RequestPattern } from "../broker/message.ts";
+import { isRequestPattern, type Message, PATTERNS } from "../broker/message.ts";
 import type { Destination } from "../session/destinations/destination.ts";
 import { OperatorSend } from "../session/operator-send.ts";
 import { MAX_NAME_BYTES, refuseIfGone, writableChannelName } from "./channel-name.ts";
@@ -32,10 +32,6 @@ export function destinationsOf(
   return frame.destinationsIn(destination, MAX_NAME_BYTES);
 }
 
-export function isRequest(pattern: string): pattern is RequestPattern {
-  return pattern === "commands" || pattern === "queries";
-}
-
 export function frameOf(
   { services }: AdminOptions,
   headers: ReadonlyMap<string, string>,
@@ -53,7 +49,7 @@ export function sendsOf(
 ): Send[] {
   return destinations.map((destination) => {
     const { pattern } = destination;
-    if (isRequest(pattern)) refuse(400, "A command or query can only be sent alone, with POST /api/send");
+    if (isRequestPattern(pattern)) refuse(400, "A command or query can only be sent alone, with POST /api/send");
     return frame.outgoing(pattern as Send["pattern"], { ...frame.messageTo(destination), ...extra });
   });
 }

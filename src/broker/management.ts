@@ -121,6 +121,15 @@ export interface BrokerTotals {
   readonly freeDiskBytes: number | null;
 }
 
+export const UNKNOWN_TOTALS: BrokerTotals = {
+  queued: null,
+  deadLetters: null,
+  stored: null,
+  delayed: null,
+  dataBytes: null,
+  freeDiskBytes: null,
+};
+
 /** What an operator can ask of a back end. One that cannot do it rejects with the failure "unsupported". */
 export interface ChannelManager {
   list(query: ChannelQuery): Promise<{ channels: ChannelInfo[]; total: number }>;
@@ -141,6 +150,15 @@ export interface ChannelManager {
   delete(pattern: Pattern, channel: string): Promise<void>;
   /** Writes a consistent copy of all data to a new file, which is a whole `stompgate.db`. */
   backup(file: string): Promise<void>;
+}
+
+/** One channel's row, if it is listed. */
+export async function infoOf(
+  channels: ChannelManager,
+  pattern: Pattern,
+  name: string,
+): Promise<ChannelInfo | undefined> {
+  return (await channels.list({ pattern, name, offset: 0, limit: 1 })).channels[0];
 }
 
 /** Discards what is kept, unsettled deliveries aside, and says how many. */

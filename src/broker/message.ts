@@ -6,6 +6,10 @@ export const PATTERNS = ["queues", "events", "store", "commands", "queries"] as 
 export type Pattern = (typeof PATTERNS)[number];
 export type RequestPattern = "commands" | "queries";
 
+export function isRequestPattern(pattern: string | undefined): pattern is RequestPattern {
+  return pattern === "commands" || pattern === "queries";
+}
+
 /** Never changed once made, so one object can serve every subscriber. */
 export interface Message {
   /** Dotted, with no wildcard. */

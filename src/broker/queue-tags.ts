@@ -33,7 +33,7 @@ export const SERVER_TAGS: readonly string[] = [
   ...Object.values(DEATH_TAGS),
 ];
 
-const MAX_KEY_LENGTH = 512;
+export const MAX_KEY_LENGTH = 512;
 
 export function deathTagsOf(death: Death): [name: string, value: string][] {
   return Object.entries(DEATH_TAGS).flatMap(([field, name]) => {

@@ -1,6 +1,8 @@
 // What the application receives: a subscription's messages, and the reply to a request.
+
 import { setImmediate } from "node:timers/promises";
 import { defer } from "../broker/confirmation.ts";
+import { isRequestPattern } from "../broker/message.ts";
 import type { Frame } from "../codec/frame.ts";
 import { KNOWN_PREFIXES, prefixOf } from "../session/destinations/destination.ts";
 import type { Sessions } from "../session/sessions.ts";
@@ -39,7 +41,7 @@ export async function subscribe(
 ): Promise<LocalSubscription> {
   const { settings, telemetry, clock } = sessions.services;
   const pattern = KNOWN_PREFIXES.get(prefixOf(destination, settings).last)?.pattern ?? settings.defaultPattern;
-  const answers = pattern === "commands" || pattern === "queries";
+  const answers = isRequestPattern(pattern);
   // Headers can ask for a queue behind a topic.
   const isQueued =
     pattern === "queues" || (pattern === "events" && settings.durableSubscriptions && Object.keys(headers).length > 0);
@@ -103,7 +105,7 @@ export async function request(
   headers?: HeaderValues,
 ): Promise<ReceivedMessage> {
   const { pattern } = KNOWN_PREFIXES.get(prefixOf(destination, sessions.services.settings).last) ?? {};
-  if (pattern !== "commands" && pattern !== "queries")
+  if (!isRequestPattern(pattern))
     throw new StompError("invalid destination", "A request goes to /command/ or /query/.");
   const question = frameOf("SEND", { destination, "reply-to": INBOX }, headers, body);
   const reply = defer<Frame>();

@@ -9,8 +9,7 @@ import { NO_BODY } from "../codec/frame.ts";
 import { FrameParser } from "../codec/parser.ts";
 import type { RawFrame } from "../codec/raw-frame.ts";
 import { ConnectedClient } from "./client.ts";
-import { messageOf, outgoingOf, type Sender } from "./commands/send.ts";
-import { routingTypeIn } from "./commands/subscribe.ts";
+import { defaultPatternOf, messageOf, outgoingOf, type Sender } from "./commands/send.ts";
 import {
   type Destination,
   exceedsBytes,
@@ -50,12 +49,7 @@ export class OperatorSend {
 
   destinationsIn(text: string, maxBytes: number): Destination[] {
     const { settings } = this.#sender.services;
-    const type = settings.routingTypes ? this.#frame.value("destination-type") : undefined;
-    const purpose = {
-      subscribing: false,
-      defaultPattern: routingTypeIn("destination-type", type),
-      maxBytes,
-    };
+    const purpose = { subscribing: false, defaultPattern: defaultPatternOf(this.#frame, settings), maxBytes };
     const destinations = parseDestinations(text, settings, purpose);
     if (destinations.some(({ isLocal, pattern }) => isLocal || pattern === "reply"))
       throw new ProtocolError(

@@ -40,8 +40,7 @@ export class Requests implements Tracker {
   /** Checks a request, and returns the function that makes it. */
   prepare(pattern: RequestPattern, message: Message, { headers, ownHeaders }: RawFrame): () => void {
     const inboxName = this.#liveInboxName(ownHeaders.get("reply-to"));
-    const capMs = this.#subscriber.services.settings.rpcTimeoutSeconds * 1000;
-    const timeoutMs = Math.min(parseWholeNumber(ownHeaders.get("timeout") ?? "") || capMs, capMs);
+    const timeoutMs = timeoutIn(ownHeaders.get("timeout"), this.#subscriber.services.settings.rpcTimeoutSeconds * 1000);
     const correlationId = headers.get("correlation-id");
     return () => this.#start({ ...message, pattern, timeoutMs }, inboxName, correlationId);
   }
@@ -136,6 +135,11 @@ export class Requests implements Tracker {
       "SUBSCRIBE to /reply/<name> on this connection first, and name that destination in the reply-to header.",
     );
   }
+}
+
+/** A `timeout` header can only shorten the wait. */
+export function timeoutIn(header: string | undefined, longestMs: number): number {
+  return Math.min(parseWholeNumber(header ?? "") || longestMs, longestMs);
 }
 
 function failure(error: string): Response {

@@ -1,13 +1,12 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { QueuesDownstreamRequestType } from "../../gen/kubemq_pb.ts";
-import { startAdmin } from "../admin/support.ts";
+import { bodiesIn, startAdmin } from "../admin/support.ts";
 import { grpcClient } from "../grpc/harness.ts";
 import { needsBrowser } from "../support/browser.ts";
 import { eventually } from "../support/eventually.ts";
 import { assertNothingComes, individual, oneAtATime } from "../support/queues.ts";
 import {
-  bodiesIn,
   bury,
   button,
   card,

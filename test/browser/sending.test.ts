@@ -2,11 +2,11 @@ import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { test } from "node:test";
 import type { Page } from "playwright-core";
-import { startAdmin, startAdminOn } from "../admin/support.ts";
+import { bodiesIn, startAdmin, startAdminOn } from "../admin/support.ts";
 import { needsBrowser } from "../support/browser.ts";
 import { eventually } from "../support/eventually.ts";
 import { startResponder } from "../support/responder.ts";
-import { bodiesIn, button, card, holdRequests, link, numbered, openDashboard, showsMessages } from "./support.ts";
+import { button, card, holdRequests, link, numbered, openDashboard, showsMessages } from "./support.ts";
 
 async function send(page: Page, destination: string, headers = "") {
   await page.getByLabel("Channel or destination").fill(destination);

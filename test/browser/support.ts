@@ -71,11 +71,6 @@ export function fill(admin: Admin, channel: string, bodies: string[]) {
   );
 }
 
-export async function bodiesIn(admin: Admin, queue: string): Promise<string[]> {
-  const { messages } = await admin.get(`/api/channels/queues/${queue}/messages?limit=1000`);
-  return messages.map(({ body }) => body);
-}
-
 /** Sends each body to the queue and has a worker reject it for its reason. */
 export async function bury(admin: Admin, queue: string, reasons: Record<string, string>) {
   const worker = await admin.connect();

@@ -36,8 +36,11 @@ export function createUpgrader(options: WebSocketOptions): (arrival: Arrival) =>
     const headers = { Connection: "close", "Content-Type": "text/plain" };
     if (path === "/health") return void response.writeHead(200, headers).end("ok\n");
     const isSockJs = SOCKJS_PATH.test(path);
-    // A page's script never shows the answer.
-    if (isSockJs) arrivalOf(request).report(NO_SOCKJS, arrivalOf(request).remote);
+    if (isSockJs) {
+      // A page's script never shows the answer.
+      const arrival = arrivalOf(request);
+      arrival.report(NO_SOCKJS, arrival.remote);
+    }
     response.writeHead(426, { ...headers, Upgrade: "websocket" }).end(isSockJs ? `${NO_SOCKJS}\n` : WHAT_THIS_PORT_IS);
   });
   http.on("clientError", (_, socket: Duplex) => refuse(socket, 400, WHAT_THIS_PORT_IS));

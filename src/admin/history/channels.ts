@@ -5,7 +5,7 @@ import { append, rateOf, type Series } from "./timeline.ts";
 
 /** Of the busiest channels, and again of the deepest queues. */
 export const MAX_LEADERS = 50;
-export const MAX_WATCHED = 20;
+const MAX_WATCHED = 20;
 /** Those that have left the lists keep their past until newer ones need the room. */
 const MAX_TRACKS = 200;
 const WATCH_MS = 3_600_000;

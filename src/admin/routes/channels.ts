@@ -1,6 +1,6 @@
 import { z } from "@hono/zod-openapi";
 import { pause } from "../../broker/clock.ts";
-import type { ChannelInfo, ChannelQuery } from "../../broker/management.ts";
+import { type ChannelInfo, type ChannelQuery, infoOf } from "../../broker/management.ts";
 import { PATTERNS } from "../../broker/message.ts";
 import { describePurpose } from "../channel-kind.ts";
 import { channelName, spellingsOf, writableChannelName } from "../channel-name.ts";
@@ -135,8 +135,7 @@ export function addChannels(app: App, options: AdminOptions): void {
     },
     async (context) => {
       const { pattern, name } = context.req.valid("param");
-      const { channels } = await broker.channels.list({ pattern, name, offset: 0, limit: 1 });
-      const { depth } = channels[0] ?? refuseUnknown(name);
+      const { depth } = (await infoOf(broker.channels, pattern, name)) ?? refuseUnknown(name);
       await broker.channels.delete(pattern, name);
       auditOperator(options, context, "delete", { pattern, channel: name, depth: depth ?? undefined });
       return context.json(success(null), 200);

@@ -1,6 +1,6 @@
 import { z } from "@hono/zod-openapi";
 import { getExtension } from "hono/utils/mime";
-import type { ChannelManager, DeathCount, FindQuery, Found } from "../../broker/management.ts";
+import { type ChannelManager, type DeathCount, type FindQuery, type Found, infoOf } from "../../broker/management.ts";
 import { filters } from "../../broker/search.ts";
 import { type App, answers, auditOperator, FAILURE, refuse, success } from "../envelope.ts";
 import {
@@ -73,7 +73,7 @@ async function groupDeadLetters(
   name: string,
   signal: AbortSignal,
 ): Promise<Shape<typeof DeadLetterGroups>> {
-  const [queue] = (await channels.list({ pattern: "queues", name, offset: 0, limit: 1 })).channels;
+  const queue = await infoOf(channels, "queues", name);
   const counts = new Map<string, DeathCount>();
   let [total, outOfReach] = [0, 0];
   for (

@@ -1,22 +1,24 @@
 import { z } from "@hono/zod-openapi";
 import type { Context } from "hono";
-import type { Message, Request, RequestPattern } from "../../broker/message.ts";
+import { infoOf } from "../../broker/management.ts";
+import { isRequestPattern, type Message, type Request, type RequestPattern } from "../../broker/message.ts";
 import { Tags, USER_TAG } from "../../broker/tags.ts";
 import type { Destination } from "../../session/destinations/destination.ts";
-import { parseWholeNumber } from "../../session/header-values.ts";
 import { OperatorSend } from "../../session/operator-send.ts";
+import { timeoutIn } from "../../session/requests.ts";
 import { writableChannelName } from "../channel-name.ts";
 import { describeContent } from "../content.ts";
 import { type App, answers, auditOperator, type Environment, jsonBody, refuse, success } from "../envelope.ts";
 import type { AdminOptions } from "../options.ts";
 import { bodyOf, checkHeaderSize, headerMap, headerValue } from "../outgoing.ts";
-import { content, destinationsOf, Frame, frameOf, isRequest, publish, sendsOf } from "../publishing.ts";
+import { content, destinationsOf, Frame, frameOf, publish, sendsOf } from "../publishing.ts";
 import { Reply, Sent, type Shape } from "../shapes/index.ts";
 
 const MAX_REPLY_BYTES = 1024 * 1024;
 
 /** In KubeMQ's terms. */
 const Outgoing = z.strictObject({ ...content, tags: headerMap(32).optional(), metadata: headerValue.default("") });
+
 export function addSending(app: App, options: AdminOptions): void {
   const { broker, settings, services, monitor } = options;
   const longestMs = settings.rpcTimeoutSeconds * 1000;
@@ -44,7 +46,7 @@ export function addSending(app: App, options: AdminOptions): void {
   /** A gateway cannot see the responders that others have. */
   async function requireResponder(pattern: RequestPattern, name: string): Promise<void> {
     if (broker.kind !== "embedded") return;
-    const [channel] = (await broker.channels.list({ pattern, name, offset: 0, limit: 1 })).channels;
+    const channel = await infoOf(broker.channels, pattern, name);
     if (!channel?.consumers) refuse(404, `No responder is connected for ${name}, so nothing was sent`);
   }
 
@@ -62,14 +64,13 @@ export function addSending(app: App, options: AdminOptions): void {
       const destinations = destinationsOf(frame, given);
       const [first] = destinations as [Destination];
       const { pattern, channel: name } = first;
-      if (!isRequest(pattern) || destinations.length > 1) {
+      if (!isRequestPattern(pattern) || destinations.length > 1) {
         const isText =
           services.settings.mirrorsContentLength && given.encoding === "utf8" && !headers.has("content-length");
         const sent = await publish(options, context, sendsOf(frame, destinations, { isText }));
         return context.json(success({ ...sent, notes: frame.notes }), 200);
       }
-      const timeoutMs =
-        given.timeout_ms ?? Math.min(parseWholeNumber(headers.get("timeout") ?? "") || longestMs, longestMs);
+      const timeoutMs = given.timeout_ms ?? timeoutIn(headers.get("timeout"), longestMs);
       const request = { ...frame.messageTo(first), pattern, timeoutMs };
       await requireResponder(pattern, name);
       const reply = await ask(context, request);

@@ -3,15 +3,11 @@ import type { AdminOptions } from "../options.ts";
 import { Overview, Settings } from "../shapes/index.ts";
 import { totalsOf } from "../totals.ts";
 import { allTraffic, trafficByProtocol } from "../traffic.ts";
-import { addHistory } from "./history.ts";
-import { addMetrics } from "./metrics.ts";
 
 const RECENT_MS = 5 * 60_000;
 
 export function addServer(app: App, options: AdminOptions): void {
   const { broker, connections, monitor, budget, clock } = options;
-  addMetrics(app, options);
-  addHistory(app, options);
 
   app.openapi(
     { method: "get", path: "/api/overview", summary: "The server's state and totals", responses: answers(Overview) },

@@ -2,7 +2,7 @@ import process from "node:process";
 import { TLS_HELP, TLS_OPTIONS } from "../endpoint.ts";
 import type { Values } from "../options.ts";
 
-export const LOGIN_OPTIONS = { login: { type: "string" }, passcode: { type: "string" }, ...TLS_OPTIONS } as const;
+const LOGIN_OPTIONS = { login: { type: "string" }, passcode: { type: "string" }, ...TLS_OPTIONS } as const;
 export const LOGIN_HELP = `  --login <name>         Or KUBEMQ_STOMP_LOGIN
   --passcode <secret>    A password or JWT; KUBEMQ_STOMP_PASSCODE keeps it out of the process list
 ${TLS_HELP}`;

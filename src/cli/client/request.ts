@@ -1,5 +1,5 @@
 import process from "node:process";
-import type { RequestPattern } from "../../broker/message.ts";
+import { isRequestPattern, type RequestPattern } from "../../broker/message.ts";
 import { parseDestinations } from "../../session/destinations/destination.ts";
 import { behavioursOf } from "../../session/profiles.ts";
 import { countOf, readCommandLine } from "../options.ts";
@@ -21,8 +21,7 @@ const INBOX = "/reply/command-line";
 
 export function requestChannelOf(destination: string): { pattern: RequestPattern; channel: string } {
   const [{ pattern, channel }] = parseDestinations(destination, behavioursOf("kubemq"), { subscribing: false });
-  if (pattern !== "commands" && pattern !== "queries")
-    throw new Error("the destination must begin with /command/ or /query/");
+  if (!isRequestPattern(pattern)) throw new Error("the destination must begin with /command/ or /query/");
   return { pattern, channel };
 }
 

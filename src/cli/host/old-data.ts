@@ -1,7 +1,8 @@
 import { chownSync, existsSync, linkSync, mkdtempSync, renameSync, rmSync, statSync } from "node:fs";
 import { join } from "node:path";
 import process from "node:process";
-import { databaseFileIn, explainFailure } from "../../embedded/storage/data-folder.ts";
+import { databaseFileIn, explainFailure, hasOrphanedLog, lock } from "../../embedded/storage/data-folder.ts";
+import { sizeOf, sizeWithLog } from "../../embedded/storage/file-size.ts";
 import { versionOf } from "../../embedded/storage/schema.ts";
 import { Sqlite } from "../../embedded/storage/sqlite.ts";
 import { counted } from "../format.ts";
@@ -33,8 +34,7 @@ export class OldData {
   async claim(): Promise<void> {
     if (this.#lock) return;
     // SQLite would delete the log of an empty database.
-    const isOrphaned = !sizeOf(this.#file) && sizeOf(`${this.#file}-wal`) > 0;
-    const held = isOrphaned ? "a -wal file without its database" : await this.#lockAndLook();
+    const held = hasOrphanedLog(this.#file) ? "a -wal file without its database" : await this.#lockAndLook();
     if (held && !this.#mayReplace)
       throw new Error(`${this.#folder} holds ${held}; add --replace to set that aside, or give another --data-dir`);
   }
@@ -49,7 +49,7 @@ export class OldData {
     }
     // Windows renames no open file, which keeps a server's database safe as well.
     if (process.platform === "win32") this.release();
-    const setAside = sizeOf(this.#file) + sizeOf(`${this.#file}-wal`) > 0 ? this.#setAside() : undefined;
+    const setAside = sizeWithLog(this.#file) > 0 ? this.#setAside() : undefined;
     for (const ending of COMPANIONS) rmSync(this.#file + ending, { force: true });
     this.#giveToOwner(draft);
     renameSync(draft, this.#file);
@@ -66,7 +66,7 @@ export class OldData {
   async #lockAndLook(): Promise<string | undefined> {
     try {
       this.#lock = await Sqlite.open(this.#file);
-      this.#lock.exec("PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE; ROLLBACK");
+      lock(this.#lock);
     } catch (cause) {
       if (/malformed|not a database|corrupt/.test(messageOf(cause))) return "a damaged database";
       throw new Error(`cannot restore into ${this.#folder}: ${explainFailure(cause)}`, { cause });
@@ -102,8 +102,4 @@ export class OldData {
     const { uid, gid } = statSync(this.#folder);
     if (process.getuid?.() === 0) chownSync(path, uid, gid);
   }
-}
-
-function sizeOf(file: string): number {
-  return statSync(file, { throwIfNoEntry: false })?.size ?? 0;
 }

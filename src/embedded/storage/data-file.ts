@@ -1,8 +1,9 @@
-import { closeSync, openSync, statfsSync, statSync } from "node:fs";
+import { closeSync, openSync, statfsSync } from "node:fs";
 import { dirname } from "node:path";
 import type { BrokerTotals } from "../../broker/management.ts";
 import { PAGE_BYTES } from "./disk-room.ts";
 import { FileCopy } from "./file-copy.ts";
+import { sizeWithLog } from "./file-size.ts";
 import type { Sqlite } from "./sqlite.ts";
 
 /** It shrinks once this many of its pages are free, and this share of them, until a few are left. */
@@ -34,10 +35,9 @@ export class DataFile {
   }
 
   get sizes(): Pick<BrokerTotals, "dataBytes" | "freeDiskBytes"> {
-    const sizeOf = (file: string): number => statSync(file, { throwIfNoEntry: false })?.size ?? 0;
     const { blocks, bavail, bsize } = statfsSync(dirname(this.#path));
     return {
-      dataBytes: sizeOf(this.#path) + sizeOf(`${this.#path}-wal`),
+      dataBytes: sizeWithLog(this.#path),
       freeDiskBytes: blocks ? bavail * bsize : null,
     };
   }

@@ -1,6 +1,8 @@
 // Nothing here may open the database file itself: closing any descriptor of it would drop SQLite's lock.
-import { accessSync, constants, mkdirSync, readdirSync, statSync, writeFileSync } from "node:fs";
+
+import { accessSync, constants, existsSync, mkdirSync, readdirSync, writeFileSync } from "node:fs";
 import { join, resolve } from "node:path";
+import { sizeOf } from "./file-size.ts";
 import { migrate, versionOf } from "./schema.ts";
 import { Sqlite } from "./sqlite.ts";
 import type { Report } from "./storage.ts";
@@ -37,7 +39,7 @@ export async function openDataFolder(folder: string, report: Report): Promise<Sq
   try {
     if (folder !== IN_MEMORY) refuseEmptied(folder, file);
     sqlite = await Sqlite.open(file);
-    sqlite.exec("PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE; ROLLBACK");
+    lock(sqlite);
     // Only while there is no table is this rewrite free of cost.
     if (versionOf(sqlite) === 0) sqlite.exec("PRAGMA auto_vacuum = INCREMENTAL; VACUUM");
     sqlite.exec(`PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;
@@ -52,6 +54,11 @@ export async function openDataFolder(folder: string, report: Report): Promise<Sq
     sqlite?.close();
     throw new Error(`cannot use ${file}: ${explainFailure(cause)}`, { cause });
   }
+}
+
+/** Keeps every other process out until it is closed. */
+export function lock(sqlite: Sqlite): void {
+  sqlite.exec("PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE; ROLLBACK");
 }
 
 /** Files in the folder that look like a backup, and are not the one that is opened. */
@@ -86,13 +93,12 @@ function prepareFolder(folder: string): void {
 
 /** SQLite would take such a file for a new database, and delete its log. */
 function refuseEmptied(folder: string, file: string): void {
-  const size = sizeOf(file);
-  if (!size && sizeOf(`${file}-wal`))
-    throw new Error("corrupt: the file is empty or missing, but its -wal file is there");
-  if (size !== undefined && size < 512 && sizeOf(join(folder, NOTICE_FILE)) === NOTICE.length)
+  if (hasOrphanedLog(file)) throw new Error("corrupt: the file is empty or missing, but its -wal file is there");
+  if (existsSync(file) && sizeOf(file) < 512 && sizeOf(join(folder, NOTICE_FILE)) === NOTICE.length)
     throw new Error("corrupt: the file is cut short");
 }
 
-function sizeOf(file: string): number | undefined {
-  return statSync(file, { throwIfNoEntry: false })?.size;
+/** The database is empty or missing, and its log is not. */
+export function hasOrphanedLog(file: string): boolean {
+  return sizeOf(file) === 0 && sizeOf(`${file}-wal`) > 0;
 }

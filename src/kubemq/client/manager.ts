@@ -2,17 +2,18 @@ import { type ActivityLog, ChannelActivity } from "../../broker/activity.ts";
 import { pause } from "../../broker/clock.ts";
 import { defer } from "../../broker/confirmation.ts";
 import { BrokerError } from "../../broker/errors.ts";
-import type {
-  Action,
-  ActionResult,
-  BrokerTotals,
-  BrowseQuery,
-  ChannelInfo,
-  ChannelManager,
-  ChannelQuery,
-  DurablePattern,
-  FindQuery,
-  Found,
+import {
+  type Action,
+  type ActionResult,
+  type BrokerTotals,
+  type BrowseQuery,
+  type ChannelInfo,
+  type ChannelManager,
+  type ChannelQuery,
+  type DurablePattern,
+  type FindQuery,
+  type Found,
+  UNKNOWN_TOTALS,
 } from "../../broker/management.ts";
 import { PATTERNS, type Pattern, type QueuedMessage, type StoredMessage } from "../../broker/message.ts";
 import { holdsDeadLetters } from "../../broker/queue-rules.ts";
@@ -79,9 +80,8 @@ export class KubemqManager implements ChannelManager {
   async totals(): Promise<BrokerTotals> {
     if (!this.#link.isUp) throw unavailable();
     const figures = await this.#survey.ask([]);
-    const unknown = { stored: null, delayed: null, dataBytes: null, freeDiskBytes: null };
-    if (!figures) return { queued: null, deadLetters: null, ...unknown };
-    const totals = { queued: 0, deadLetters: 0, ...unknown };
+    if (!figures) return UNKNOWN_TOTALS;
+    const totals = { ...UNKNOWN_TOTALS, queued: 0, deadLetters: 0 };
     for (const [name, { depth }] of figures) {
       totals.queued += depth;
       if (holdsDeadLetters(name)) totals.deadLetters += depth;

@@ -3,6 +3,7 @@ import type { Holder, Lease, PacedSubscription, QueueReceiver } from "../../brok
 import { type Cancel, pause } from "../../broker/clock.ts";
 import { type Deferred, defer } from "../../broker/confirmation.ts";
 import type { BrokerError } from "../../broker/errors.ts";
+import { infoOf } from "../../broker/management.ts";
 import type { QueuedMessage } from "../../broker/message.ts";
 import { waitingIn } from "./channels.ts";
 import { encodedSizeOf } from "./convert.ts";
@@ -147,12 +148,11 @@ export class QueueReader implements QueueReceiver {
   }
 
   async #awaitBacklog(batch: Batch): Promise<void> {
-    const query = { pattern: "queues", name: this.channel, offset: 0, limit: 1 } as const;
     await new Promise((resolve) => setImmediate(resolve));
     let fruitless = 0;
     while (this.#batch === batch && fruitless < MAX_FRUITLESS_CHECKS) {
       const count = batch.taken.length;
-      const [info] = (await this.#context.broker.channels.list(query)).channels;
+      const info = await infoOf(this.#context.broker.channels, "queues", this.channel);
       if (!info || waitingIn(info) === 0) return;
       await pause(this.#context.outsideClock, 1);
       fruitless = batch.taken.length > count ? 0 : fruitless + 1;

@@ -2,7 +2,7 @@ import { type Send, send as sendNow } from "../../broker/broker.ts";
 import { requirePolicy } from "../../broker/capabilities.ts";
 import { ORDINARY_QUEUE } from "../../broker/declarations.ts";
 import { BrokerError } from "../../broker/errors.ts";
-import { detached, type Message, sizeOf } from "../../broker/message.ts";
+import { detached, isRequestPattern, type Message, sizeOf } from "../../broker/message.ts";
 import { DEDUP_ID } from "../../broker/queue-tags.ts";
 import type { Tags } from "../../broker/tags.ts";
 import type { RawFrame } from "../../codec/raw-frame.ts";
@@ -27,8 +27,6 @@ export interface Sender {
 }
 
 export interface SendScope extends SubscribeScope, Sender {
-  readonly services: Services;
-  readonly client: ConnectedClient;
   readonly requests: Requests;
 }
 
@@ -72,7 +70,7 @@ function sendAlone(
   const { pattern } = destination;
   const origin = pattern === "events" && frame.find("receipt") ? new PendingReceipt(client) : undefined;
   const message = messageOf(frame, destination, scope, origin);
-  if (pattern === "commands" || pattern === "queries") return void requests.prepare(pattern, message, frame)();
+  if (isRequestPattern(pattern)) return void requests.prepare(pattern, message, frame)();
 
   const outgoing = outgoingOf(pattern as Send["pattern"], message, frame, watched, scope);
   const holdsBack = broker.holdsBack(outgoing.pattern, message);
@@ -95,8 +93,7 @@ function sendTogether(
   for (const destination of destinations) {
     const { pattern } = destination;
     const message = messageOf(frame, destination, scope);
-    if (pattern !== "commands" && pattern !== "queries")
-      sends.push(outgoingOf(pattern as Send["pattern"], message, frame, watched, scope));
+    if (!isRequestPattern(pattern)) sends.push(outgoingOf(pattern as Send["pattern"], message, frame, watched, scope));
     else if (transaction) transaction.request(requests.prepare(pattern, detached(message), frame), sizeOf(message));
     else throw new ProtocolError("invalid destination", "A command or query cannot be one of a list of destinations.");
   }
@@ -112,10 +109,12 @@ function receiptIn(transaction: Transaction, frame: RawFrame, { settings }: Serv
   return KEEPS_RECEIPT;
 }
 
+export function defaultPatternOf(frame: RawFrame, settings: Services["settings"]): "queues" | "events" | undefined {
+  return settings.routingTypes ? routingTypeIn("destination-type", frame.value("destination-type")) : undefined;
+}
+
 function routeOf(frame: RawFrame, { routes, settings, foreignFeatures }: Services): Route {
-  const defaultPattern = settings.routingTypes
-    ? routingTypeIn("destination-type", frame.value("destination-type"))
-    : undefined;
+  const defaultPattern = defaultPatternOf(frame, settings);
   const table = routes[defaultPattern ?? "usual"];
   const known = frame.recall("destination", table);
   if (known) return known;
@@ -134,7 +133,7 @@ export function messageOf(frame: RawFrame, named: Destination, scope: Sender | S
   const { settings } = services;
   const { pattern } = named;
   if (pattern === "reply") throw notAnAnswer();
-  const isRequest = pattern === "commands" || pattern === "queries";
+  const isRequest = isRequestPattern(pattern);
   let tags = tagsOf(frame, isRequest, isRequest ? undefined : services.stamps?.missingFrom(frame));
   const destination = connection?.subscriber.temporaries.resolve(named) ?? named;
   client.authorize("write", pattern, destination);

@@ -1,6 +1,7 @@
 import { requireFeature } from "../../broker/capabilities.ts";
 import { hasWildcard, segmentOf } from "../../broker/channel.ts";
 import type { Confirmation } from "../../broker/confirmation.ts";
+import { isRequestPattern } from "../../broker/message.ts";
 import { type Headers, quote } from "../../codec/frame.ts";
 import type { RawFrame } from "../../codec/raw-frame.ts";
 import { type Destination, parseDestinations } from "../destinations/destination.ts";
@@ -162,7 +163,7 @@ function open(
   const { services, client, temporaries } = subscriber;
   const { destination, selector } = basics;
   const { pattern } = destination;
-  const isRequest = pattern === "commands" || pattern === "queries";
+  const isRequest = isRequestPattern(pattern);
   if (isRequest !== booleanHeader(RESPONDER_HEADER, headers.get(RESPONDER_HEADER), false)) {
     throw isRequest
       ? new ProtocolError(

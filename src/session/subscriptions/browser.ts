@@ -1,5 +1,6 @@
 import type { BrokerError } from "../../broker/errors.ts";
 import { isPastExpiry } from "../../broker/fate.ts";
+import { infoOf } from "../../broker/management.ts";
 import { type Message, type QueuedMessage, sizeOf } from "../../broker/message.ts";
 import { NO_TAGS } from "../../broker/tags.ts";
 import type { Header } from "../../codec/encoder.ts";
@@ -50,10 +51,7 @@ export class Browser extends Subscription {
     const { channels } = this.subscriber.services.broker;
     const { channel: name } = this.destination;
     this.#state = "reading";
-    this.#start ??= (await channels.list({ pattern: "queues", name, offset: 0, limit: 1 })).channels[0] ?? {
-      lastSequence: null,
-      depth: 0,
-    };
+    this.#start ??= (await infoOf(channels, "queues", name)) ?? { lastSequence: null, depth: 0 };
     const last = this.#start.lastSequence ?? Number.POSITIVE_INFINITY;
     const found = (await channels.browse("queues", name, { after: this.#after, ...PAGE })) as QueuedMessage[];
     if (this.closed) return;
