@@ -6,7 +6,7 @@ import { KUBEMQ_BACKENDS } from "../support/kubemq-backends.ts";
 import { uniqueName } from "../support/server.ts";
 import { bodiesIn, startAdmin } from "./support.ts";
 
-for (const backEnd of KUBEMQ_BACKENDS.slice(0, 1)) {
+for (const backEnd of KUBEMQ_BACKENDS) {
   for (const fault of ["refuse", "stall"] as const) {
     test(`${backEnd.name}: when the link to KubeMQ fails (${fault}), channels are unavailable and never empty`, async (t) => {
       const proxy = await startFaultProxy(t, await backEnd.start(t));
