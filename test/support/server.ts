@@ -13,9 +13,11 @@ const cleanUps = new WeakMap<TestContext, (() => unknown)[]>();
 /** Runs `action` when the test ends, last registered first. */
 export function cleanUp(t: TestContext, action: () => unknown) {
   if (!cleanUps.has(t)) {
-    cleanUps.set(t, []);
+    const actions: (() => unknown)[] = [];
+    cleanUps.set(t, actions);
+    // Runners keep every test's context, so an action left in the list would keep its server in memory.
     t.after(async () => {
-      for (const each of cleanUps.get(t)?.reverse() ?? []) await each();
+      while (actions.length > 0) await actions.pop()?.();
     });
   }
   cleanUps.get(t)?.push(action);
