@@ -1,5 +1,5 @@
 // Runs one group of tests on its runtimes and adds up what the runners report.
-//   bun scripts/test.ts <unit|browser|interop|package|soak> [--on bun,deno,node,/path/to/node] [part of a file name...]
+//   bun scripts/test.ts <unit|slow|browser|interop|package|soak> [--on bun,deno,node,/path/to/node] [part of a file name...]
 import { spawn, spawnSync } from "node:child_process";
 import { appendFileSync, mkdirSync, readdirSync, rmSync, writeFileSync } from "node:fs";
 import { availableParallelism } from "node:os";
@@ -7,9 +7,10 @@ import { resolve } from "node:path";
 import process from "node:process";
 import { parseArgs, stripVTControlCharacters } from "node:util";
 
-/** `unit` is every folder of test/ that is not a group of its own. */
+/** `slow` is the files named *.slow.test.ts, and `unit` is all others outside the folders that are groups. */
 const RUNTIMES_BY_GROUP: Readonly<Record<string, string>> = {
   unit: "bun,deno,node",
+  slow: "bun,deno,node",
   browser: "node",
   interop: "bun",
   package: "node",
@@ -18,6 +19,8 @@ const RUNTIMES_BY_GROUP: Readonly<Record<string, string>> = {
 /** On Windows, the `deno` on PATH is a batch file, which only a shell can start. */
 const DENO = process.platform === "win32" ? resolve("node_modules/deno/deno.exe") : "deno";
 const COMPILED = ".build/tests";
+/** Tests spend about half their time waiting, so it takes several runners to keep a core busy. */
+const LANES = 3 * availableParallelism();
 const TIMEOUT_MS = { test: 60_000, run: 15 * 60_000, longRun: 3 * 3_600_000 };
 
 interface Tally {
@@ -35,22 +38,32 @@ const files = readdirSync("test", { recursive: true, encoding: "utf8" })
   .filter((file) => filters.length === 0 || filters.some((filter) => file.includes(filter)))
   .sort()
   .map((file) => `./test/${file}`);
+/** The other groups start browsers, brokers and builds, and have the machine to themselves. */
+const isSharded = group === "unit" || group === "slow";
 
 function groupOf(file: string): string {
+  if (file.endsWith(".slow.test.ts")) return "slow";
   const folder = file.split("/")[0] as string;
   return Object.hasOwn(RUNTIMES_BY_GROUP, folder) ? folder : "unit";
 }
 
-function commandFor(runtime: string): string[] {
-  if (runtime === "bun") return [process.execPath, "test", "--timeout", String(TIMEOUT_MS.test), ...files];
-  if (runtime === "deno") return [DENO, "test", "-A", "--no-check", ...asOne(files, ".build/all.test.ts")];
-  const compiled = files.map((file) => `./${COMPILED}/${file.slice(2, -3)}.js`);
-  return [runtime, "--test", "--test-reporter=spec", "--test-concurrency=1", ...asOne(compiled, ".build/all.test.js")];
+/** Each shard pays for loading and warming up the server, so there are no more of them than cores. */
+function shardsOf(testFiles: string[]): string[][] {
+  const count = isSharded ? Math.min(availableParallelism(), testFiles.length) : 1;
+  return Array.from({ length: count }, (_, shard) => testFiles.filter((_, index) => index % count === shard));
+}
+
+function commandFor(runtime: string, testFiles: string[], shard: number): string[] {
+  if (runtime === "bun") return [process.execPath, "test", "--timeout", String(TIMEOUT_MS.test), ...testFiles];
+  const index = `.build/${group}-${shard}.test`;
+  if (runtime === "deno") return [DENO, "test", "-A", "--no-check", ...asOne(testFiles, `${index}.ts`)];
+  const compiled = testFiles.map((file) => `./${COMPILED}/${file.slice(2, -3)}.js`);
+  return [runtime, "--test", "--test-reporter=spec", "--test-concurrency=1", ...asOne(compiled, `${index}.js`)];
 }
 
 /** These runners load the whole server anew for each file, which would take longer than the quick tests themselves. */
 function asOne(testFiles: string[], index: string): string[] {
-  if (group !== "unit") return testFiles;
+  if (!isSharded) return testFiles;
   mkdirSync(".build", { recursive: true });
   writeFileSync(index, testFiles.map((file) => `import ".${file}";\n`).join(""));
   return [index];
@@ -66,7 +79,7 @@ function tallyOf(output: string): Tally {
   };
 }
 
-async function runOn(runtime: string, commandLine: string[]): Promise<Tally> {
+async function run(name: string, commandLine: string[]): Promise<Tally> {
   const [command, ...args] = commandLine as [string, ...string[]];
   const startedAt = performance.now();
   const long = group === "soak" || group === "interop";
@@ -78,17 +91,15 @@ async function runOn(runtime: string, commandLine: string[]): Promise<Tally> {
   for (const stream of [child.stdout, child.stderr]) {
     stream.setEncoding("utf8").on("data", (text: string) => {
       output += text;
-      if (group !== "unit") process.stderr.write(text);
+      if (!isSharded) process.stderr.write(text);
     });
   }
   const status = await new Promise((ended) => child.on("close", ended).on("error", ended));
   const tally = tallyOf(stripVTControlCharacters(output));
   // A runner that crashed, or ran nothing, has failed whatever it counted.
   if (status !== 0 || tally.passed + tally.skipped === 0) tally.failed ||= 1;
-  if (tally.failed > 0 && group === "unit") console.error(`${output}\n${runtime} ended with ${status}`);
-  console.log(
-    `${group} on ${runtime} took ${Math.round((performance.now() - startedAt) / 1000)} s (${describe(tally)})`,
-  );
+  if (tally.failed > 0 && isSharded) console.error(`${output}\n${name} ended with ${status}`);
+  console.log(`${name} took ${Math.round((performance.now() - startedAt) / 1000)} s (${describe(tally)})`);
   return tally;
 }
 
@@ -107,12 +118,17 @@ if (runtimes.some((runtime) => runtime !== "bun" && runtime !== "deno")) {
 }
 
 const total: Tally = { passed: 0, failed: 0, skipped: 0 };
-const waiting = runtimes.map((runtime) => [runtime, commandFor(runtime)] as const);
-const lanes = group === "unit" ? availableParallelism() + 1 : 1;
+const shards = shardsOf(files);
+const waiting = runtimes.flatMap((runtime) =>
+  shards.map((testFiles, shard) => {
+    const part = shards.length > 1 ? `, part ${shard + 1} of ${shards.length},` : "";
+    return [`${group} on ${runtime}${part}`, commandFor(runtime, testFiles, shard)] as const;
+  }),
+);
 await Promise.all(
-  Array.from({ length: lanes }, async () => {
+  Array.from({ length: isSharded ? LANES : 1 }, async () => {
     for (let next = waiting.shift(); next; next = waiting.shift()) {
-      const tally = await runOn(...next);
+      const tally = await run(...next);
       for (const key of ["passed", "failed", "skipped"] as const) total[key] += tally[key];
     }
   }),

@@ -2,11 +2,8 @@
 
 import assert from "node:assert/strict";
 import { writeFileSync } from "node:fs";
-import { join } from "node:path";
 import { test } from "node:test";
 import { purge } from "../../src/broker/management.ts";
-import { NO_TAGS } from "../../src/broker/tags.ts";
-import { Sqlite } from "../../src/embedded/storage/sqlite.ts";
 import { FaultyDisk, FULL } from "../faults/faulty-disk.ts";
 import { eventually } from "../support/eventually.ts";
 import { FakeClock } from "../support/fake-clock.ts";
@@ -183,36 +180,6 @@ test("an id whose SEND was refused is not remembered, and dead letters and moves
   await sendOnce("2");
   await server.broker.channels.act("queues", "dlq.q", { kind: "move back" });
   assert.deepEqual(texts(await worker.messages(2)), ["2", "1"]);
-});
-
-test("more ids than memory holds are all remembered, and leave the disk after their window", async (t) => {
-  const dataDir = temporaryFolder(t);
-  const sendIds = ({ broker }: TestServer, step: number) =>
-    Promise.all(
-      numbers(70_000 / step).map((number) =>
-        broker.enqueue(
-          { channel: "q", metadata: "", tags: NO_TAGS, body: new Uint8Array() },
-          { dedupId: `${Number(number) * step}` },
-        ),
-      ),
-    );
-  const first = await serverWith(t, {}, { dataDir });
-  await sendIds(first.server, 1);
-  await sendIds(first.server, 35);
-  await first.server.close();
-  const { server, clock } = await serverWith(t, {}, { dataDir }, first.clock);
-  await sendIds(server, 14);
-  assert.equal((await server.broker.channels.totals()).queued, 70_000);
-  await server.close();
-
-  clock.advance(600_000);
-  const later = await serverWith(t, {}, { dataDir }, clock);
-  // The sweep takes a slice in each commit.
-  for (const _ of numbers(140)) await later.client.send("/queue/barrier");
-  await later.server.close();
-  const sqlite = await Sqlite.open(join(dataDir, "stompgate.db"));
-  assert.equal(sqlite.number("SELECT (SELECT count(*) FROM dedup_ids) + (SELECT count(*) FROM dedup_log)"), 0);
-  sqlite.close();
 });
 
 test("an emptied queue goes on with its numbering for a day", async (t) => {

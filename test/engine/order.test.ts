@@ -126,18 +126,6 @@ test("moving a dead letter back restores its priority and its group", async (t) 
   await assertNothingComes(client);
 });
 
-test("many groups of large messages fill a cumulative consumer's window, and hold up nobody else", async (t) => {
-  const { server, client } = await serverWith(t);
-  for (const number of numbers(80))
-    client.write("SEND", { destination: Q, "stompgate-group": Number(number) % 40 }, Buffer.alloc(1024 * 1024, "x"));
-  await client.subscribe(Q, { ack: "client" });
-  const bystander = await server.connect();
-  await client.messages(32);
-  await bystander.send("/queue/other", "job");
-  await bystander.subscribe("/queue/other");
-  await Promise.all([bystander.message(), client.messages(32)]);
-});
-
 test("a held group's next message comes although a large SEND pushed it into a later batch", async (t) => {
   const { server, client } = await serverWith(t);
   await client.subscribe(Q, { ack: "client" });

@@ -1,6 +1,5 @@
 // Crashes, lost storage and units.
 import assert from "node:assert/strict";
-import { resolve } from "node:path";
 import { test } from "node:test";
 import type { HostBroker } from "../../src/broker/broker.ts";
 import { Database } from "../../src/embedded/storage/database.ts";
@@ -8,12 +7,10 @@ import { DiskRoom } from "../../src/embedded/storage/disk-room.ts";
 import { StorageThread } from "../../src/embedded/storage/thread.ts";
 import { consume, enqueueAll, failsWith, message } from "../broker/support.ts";
 import { FaultyDisk, FULL } from "../faults/faulty-disk.ts";
-import { ServerProcess } from "../faults/targets.ts";
 import { countsIn } from "../support/database.ts";
 import { eventually } from "../support/eventually.ts";
 import { FakeClock } from "../support/fake-clock.ts";
 import { assertNothingComes, individual, oneAtATime, queuesFileOf } from "../support/queues.ts";
-import { runtimeName } from "../support/runtime.ts";
 import { cleanUp, startTestServer, temporaryFolder } from "../support/server.ts";
 import { numbers, sendAll, texts } from "../support/wire.ts";
 
@@ -68,16 +65,6 @@ for (const [held, readAhead] of [
   });
 }
 
-test("an id is remembered after SIGKILL", async (t) => {
-  const server = await new ServerProcess(t).start();
-  const sendOnce = async () => (await server.connect()).send(Q, "job", { "stompgate-dedup-id": "1" });
-  await sendOnce();
-  await server.stop("SIGKILL");
-  await server.start();
-  await sendOnce();
-  assert.equal(await server.queued("q"), 1);
-});
-
 test("a storage thread that dies is started again, and nothing is lost", async (t) => {
   const storage = await StorageThread.open(temporaryFolder(t));
   const log: string[] = [];
@@ -131,15 +118,6 @@ test("storage that cannot be brought back is reported, and fails the health prob
   assert.match(String(lost), /cannot be brought back: disk I\/O error/);
   assert.equal(await health(), 503);
   await assert.rejects((await server.connect()).send(Q, "job"), /broker unavailable/);
-});
-
-test("a server whose storage cannot be brought back says so and exits with 1", {
-  skip: runtimeName !== "bun" && "runs from source on Bun",
-}, async (t) => {
-  const server = await new ServerProcess(t, [process.execPath, resolve("test/engine/doomed-server.ts")]).start();
-  server.run.child.kill("SIGUSR2");
-  assert.equal(await server.run.exited, 1);
-  assert.match(server.run.output.stderr, /the storage in .*stompgate\.db cannot be brought back: .*damaged/);
 });
 
 test("a unit that is refused takes nothing and sends nothing, and its message comes again", async (t) => {

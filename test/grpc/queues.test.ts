@@ -3,10 +3,8 @@ import { test } from "node:test";
 import { QueuesDownstreamRequestType as Type } from "../../gen/kubemq_pb.ts";
 import { eventually } from "../support/eventually.ts";
 import { FakeClock } from "../support/fake-clock.ts";
-import { temporaryFolder } from "../support/server.ts";
 import { bytes, ClientID, grpcClient, startGrpc, text } from "./harness.ts";
 
-const MIB = 1024 * 1024;
 const counts = ({ Messages }) => Messages.map((message) => `${text(message)}#${message.Attributes.ReceiveCount}`);
 
 test("the three ways to send keep their order, and a bad message fails alone", async (t) => {
@@ -82,26 +80,6 @@ test("peeking leaves messages, pulling removes them, and purging counts them", a
   }
   const purged = await grpc.ackAllQueueMessages({ RequestID: "x", ClientID, Channel: "q" });
   assert.deepEqual([purged.RequestID, purged.AffectedMessages, (await grpc.queue("q")).kept], ["x", 3n, 0]);
-});
-
-test("a pull takes a whole backlog from disk in one reply, but stays under 4 MiB", async (t) => {
-  const dataDir = temporaryFolder(t);
-  const before = await startGrpc(t, { dataDir });
-  const bodies = Array.from({ length: 1000 }, (_, index) => String(index));
-  await before.grpc.enqueue("small", bodies);
-  await before.grpc.enqueue("large", [
-    "a",
-    "b".repeat(5 * MIB),
-    ..."cde".split("").map((letter) => letter.repeat(1.5 * MIB)),
-  ]);
-  await before.server.close();
-
-  const { grpc } = await startGrpc(t, { dataDir });
-  assert.deepEqual((await grpc.pull("small", 1024)).Messages.map(text), bodies);
-  for (const expected of ["a1", "b1", "c1 d1", "e1"]) {
-    const { Messages } = await grpc.pull("large");
-    assert.equal(Messages.map((message) => text(message)[0] + message.Attributes?.ReceiveCount).join(" "), expected);
-  }
 });
 
 test("a Get returns at its first message, or empty when its wait is over", async (t) => {

@@ -3,6 +3,7 @@ import type { SettingsInput } from "../../src/config.ts";
 import type { LaunchOptions } from "../../src/server.ts";
 import { eventually } from "./eventually.ts";
 import { KUBEMQ_BACKENDS } from "./kubemq-backends.ts";
+import { runtimeName } from "./runtime.ts";
 import { startTestServer, type TestServer, uniqueName } from "./server.ts";
 
 export interface Wire {
@@ -14,9 +15,15 @@ export interface Wire {
   start(settings?: SettingsInput, options?: Partial<LaunchOptions>): Promise<TestServer & { grpcAddress: string }>;
 }
 
+/**
+ * What a session does in front of KubeMQ is the same on every runtime, and the broker contract and test/gateway try
+ * each one's HTTP/2. So Deno and Node repeat these tests through the gateway only when asked, as CI does.
+ */
+const THROUGH_GATEWAY = runtimeName === "bun" || process.env.TEST_EVERY_BACK_END || process.env.KUBEMQ_TEST_ADDRESS;
+
 /** Registers a test once for each back end. */
 export function wireTest(title: string, body: (wire: Wire) => Promise<void>) {
-  for (const backend of [undefined, ...KUBEMQ_BACKENDS]) {
+  for (const backend of [undefined, ...(THROUGH_GATEWAY ? KUBEMQ_BACKENDS : [])]) {
     test(`${title} [${backend?.name ?? "embedded"}]`, (t) =>
       body({
         t,

@@ -25,16 +25,6 @@ wireTest("bodies: binary with content-length, up to the NUL without, and empty",
   }
 });
 
-wireTest("a body of several MiB crosses whole", async ({ start, name }) => {
-  const client = await (await start()).connect();
-  const body = Buffer.alloc(3_000_000, "0123456\0");
-  for (const prefix of ["/queue/", "/topic/", "/topic-store/"]) {
-    await client.subscribe(prefix + name, { id: prefix });
-    await client.send(prefix + name, body);
-    assert.ok((await client.message()).body.equals(body));
-  }
-});
-
 wireTest("header syntax: CRLF, repeats, colons, spaces, UTF-8 and odd names", async ({ start, name }) => {
   const client = await (await start()).open();
   client.raw("\r\n\nCONNECT\r\naccept-version:1.2\r\ncontent-length:0\r\n\r\n\0\r\n\r\n");
