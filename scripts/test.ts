@@ -19,8 +19,6 @@ const RUNTIMES_BY_GROUP: Readonly<Record<string, string>> = {
 /** On Windows, the `deno` on PATH is a batch file, which only a shell can start. */
 const DENO = process.platform === "win32" ? resolve("node_modules/deno/deno.exe") : "deno";
 const COMPILED = ".build/tests";
-/** Tests spend about half their time waiting, so it takes several runners to keep a core busy. */
-const LANES = 3 * availableParallelism();
 const TIMEOUT_MS = { test: 60_000, run: 15 * 60_000, longRun: 3 * 3_600_000 };
 
 interface Tally {
@@ -39,7 +37,7 @@ const files = readdirSync("test", { recursive: true, encoding: "utf8" })
   .sort()
   .map((file) => `./test/${file}`);
 /** The other groups start browsers, brokers and builds, and have the machine to themselves. */
-const isSharded = group === "unit" || group === "slow";
+const isSideBySide = group === "unit" || group === "slow";
 
 function groupOf(file: string): string {
   if (file.endsWith(".slow.test.ts")) return "slow";
@@ -47,23 +45,23 @@ function groupOf(file: string): string {
   return Object.hasOwn(RUNTIMES_BY_GROUP, folder) ? folder : "unit";
 }
 
-/** Each shard pays for loading and warming up the server, so there are no more of them than cores. */
-function shardsOf(testFiles: string[]): string[][] {
-  const count = isSharded ? Math.min(availableParallelism(), testFiles.length) : 1;
-  return Array.from({ length: count }, (_, shard) => testFiles.filter((_, index) => index % count === shard));
-}
+function commandFor(runtime: string): string[] {
+  if (runtime === "bun") return [process.execPath, "test", "--timeout", String(TIMEOUT_MS.test), ...files];
+  if (runtime === "deno") return [DENO, "test", "-A", "--no-check", ...asOne(files, `.build/${group}.test.ts`)];
+  const compiled = files.map((file) => `./${COMPILED}/${file.slice(2, -3)}.js`);
+  return [
+    runtime,
 
-function commandFor(runtime: string, testFiles: string[], shard: number): string[] {
-  if (runtime === "bun") return [process.execPath, "test", "--timeout", String(TIMEOUT_MS.test), ...testFiles];
-  const index = `.build/${group}-${shard}.test`;
-  if (runtime === "deno") return [DENO, "test", "-A", "--no-check", ...asOne(testFiles, `${index}.ts`)];
-  const compiled = testFiles.map((file) => `./${COMPILED}/${file.slice(2, -3)}.js`);
-  return [runtime, "--test", "--test-reporter=spec", "--test-concurrency=1", ...asOne(compiled, `${index}.js`)];
+    "--test",
+    "--test-reporter=spec",
+    "--test-concurrency=1",
+    ...asOne(compiled, `.build/${group}.test.js`),
+  ];
 }
 
 /** These runners load the whole server anew for each file, which would take longer than the quick tests themselves. */
 function asOne(testFiles: string[], index: string): string[] {
-  if (!isSharded) return testFiles;
+  if (!isSideBySide) return testFiles;
   mkdirSync(".build", { recursive: true });
   writeFileSync(index, testFiles.map((file) => `import ".${file}";\n`).join(""));
   return [index];
@@ -79,7 +77,7 @@ function tallyOf(output: string): Tally {
   };
 }
 
-async function run(name: string, commandLine: string[]): Promise<Tally> {
+async function runOn(runtime: string, commandLine: string[]): Promise<Tally> {
   const [command, ...args] = commandLine as [string, ...string[]];
   const startedAt = performance.now();
   const long = group === "soak" || group === "interop";
@@ -91,15 +89,17 @@ async function run(name: string, commandLine: string[]): Promise<Tally> {
   for (const stream of [child.stdout, child.stderr]) {
     stream.setEncoding("utf8").on("data", (text: string) => {
       output += text;
-      if (!isSharded) process.stderr.write(text);
+      if (!isSideBySide) process.stderr.write(text);
     });
   }
   const status = await new Promise((ended) => child.on("close", ended).on("error", ended));
   const tally = tallyOf(stripVTControlCharacters(output));
   // A runner that crashed, or ran nothing, has failed whatever it counted.
   if (status !== 0 || tally.passed + tally.skipped === 0) tally.failed ||= 1;
-  if (tally.failed > 0 && isSharded) console.error(`${output}\n${name} ended with ${status}`);
-  console.log(`${name} took ${Math.round((performance.now() - startedAt) / 1000)} s (${describe(tally)})`);
+  if (tally.failed > 0 && isSideBySide) console.error(`${output}\n${runtime} ended with ${status}`);
+  console.log(
+    `${group} on ${runtime} took ${Math.round((performance.now() - startedAt) / 1000)} s (${describe(tally)})`,
+  );
   return tally;
 }
 
@@ -118,17 +118,12 @@ if (runtimes.some((runtime) => runtime !== "bun" && runtime !== "deno")) {
 }
 
 const total: Tally = { passed: 0, failed: 0, skipped: 0 };
-const shards = shardsOf(files);
-const waiting = runtimes.flatMap((runtime) =>
-  shards.map((testFiles, shard) => {
-    const part = shards.length > 1 ? `, part ${shard + 1} of ${shards.length},` : "";
-    return [`${group} on ${runtime}${part}`, commandFor(runtime, testFiles, shard)] as const;
-  }),
-);
+const waiting = runtimes.map((runtime) => [runtime, commandFor(runtime)] as const);
+const lanes = isSideBySide ? availableParallelism() + 1 : 1;
 await Promise.all(
-  Array.from({ length: isSharded ? LANES : 1 }, async () => {
+  Array.from({ length: lanes }, async () => {
     for (let next = waiting.shift(); next; next = waiting.shift()) {
-      const tally = await run(...next);
+      const tally = await runOn(...next);
       for (const key of ["passed", "failed", "skipped"] as const) total[key] += tally[key];
     }
   }),

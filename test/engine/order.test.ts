@@ -2,32 +2,10 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { message } from "../broker/support.ts";
-import { assertNothingComes, individual, oneAtATime, serverWith, workThrough } from "../support/queues.ts";
-import type { StompClient } from "../support/stomp-client.ts";
+import { assertNothingComes, individual, oneAtATime, sendGrouped, serverWith, workThrough } from "../support/queues.ts";
 import { numbers, sendAll, texts } from "../support/wire.ts";
 
 const Q = "/queue/q";
-
-/** A body such as "a1" is in the group "a", and one such as "a1!9" has the priority 9 too. */
-async function sendGrouped(client: StompClient, ...bodies: string[]) {
-  for (const body of bodies) {
-    const [, group, priority] = /^([a-z]?)\d*(?:!(\d))?$/.exec(body) ?? [];
-    const asked = { ...(group && { "stompgate-group": group }), ...(priority && { "stompgate-priority": priority }) };
-    client.write("SEND", { destination: Q, ...asked }, body);
-  }
-  await client.sync();
-}
-
-test("a higher priority goes first, also past what was read ahead, and equals keep their order", async (t) => {
-  const { client } = await serverWith(t);
-  await sendGrouped(client, "1!0", "2", "3!4", "4!9", "5!5", "6!9", ...numbers(3000, 7));
-  await client.subscribe(Q, oneAtATime);
-  assert.deepEqual(await workThrough(client, 1005), ["4!9", "6!9", "5!5", "2", "3!4", ...numbers(1000, 7)]);
-  const held = await client.message();
-  await sendGrouped(client, "0!8");
-  await client.ack(held);
-  assert.deepEqual(await workThrough(client, 2001), ["0!8", ...numbers(1999, 1008), "1!0"]);
-});
 
 test("a plain priority header counts only where the queue says so, and ours wins", async (t) => {
   const { client } = await serverWith(t, { priority: true });

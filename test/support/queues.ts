@@ -28,6 +28,16 @@ export async function serverWith(
   return { server, clock, queuesFile, client: await server.connect() };
 }
 
+/** Sends to `q`. A body such as "a1" is in the group "a", and one such as "a1!9" has the priority 9 too. */
+export async function sendGrouped(client: StompClient, ...bodies: string[]) {
+  for (const body of bodies) {
+    const [, group, priority] = /^([a-z]?)\d*(?:!(\d))?$/.exec(body) ?? [];
+    const asked = { ...(group && { "stompgate-group": group }), ...(priority && { "stompgate-priority": priority }) };
+    client.write("SEND", { destination: "/queue/q", ...asked }, body);
+  }
+  await client.sync();
+}
+
 /** Two commits later, whatever the queues had to hand out is with the client. */
 export async function assertNothingComes(client: StompClient) {
   for (const _ of [1, 2]) await client.send("/queue/barrier");
