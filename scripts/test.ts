@@ -51,7 +51,6 @@ function commandFor(runtime: string): string[] {
   const compiled = files.map((file) => `./${COMPILED}/${file.slice(2, -3)}.js`);
   return [
     runtime,
-
     "--test",
     "--test-reporter=spec",
     "--test-concurrency=1",

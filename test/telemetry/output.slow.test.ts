@@ -1,12 +1,13 @@
 import assert from "node:assert/strict";
 import { spawn } from "node:child_process";
 import { once } from "node:events";
+import { extname } from "node:path";
 import { text } from "node:stream/consumers";
 import { test } from "node:test";
 import { fileURLToPath } from "node:url";
 import { stompgateCommand } from "../support/runtime.ts";
 
-const program = fileURLToPath(import.meta.url.replace("output.test", "noisy-program"));
+const program = fileURLToPath(new URL(`noisy-program${extname(import.meta.url)}`, import.meta.url));
 
 /** Standard output is a real pipe into the shell command `reader`, which has the program's input as descriptor 4. */
 function run(t, reader: string) {
