@@ -1,6 +1,6 @@
 import { existsSync } from "node:fs";
 import { delimiter, join } from "node:path";
-import type { TestContext } from "node:test";
+import { after, type TestContext } from "node:test";
 import { type Browser, chromium } from "playwright-core";
 import { cleanUp } from "./server.ts";
 import { skipWithout } from "./tools.ts";
@@ -24,11 +24,15 @@ export const needsBrowser = {
   skip: skipWithout(Boolean(findChromium()), "no chromium on PATH, and CHROMIUM is not set"),
 };
 
-/** A headless Chromium that closes when the test ends. */
+let launched: Promise<Browser> | undefined;
+after(async () => (await launched)?.close());
+
+/** A headless Chromium that a file's tests share. Each page has its own storage, and closes when the test ends. */
 export async function launchBrowser(t: TestContext): Promise<Browser> {
   const executablePath = findChromium();
   if (!executablePath) throw new Error("no chromium on PATH, and CHROMIUM is not set");
-  const browser = await chromium.launch({ executablePath, args: ["--disable-gpu", ...KEEP_OFF_THE_NETWORK] });
-  cleanUp(t, () => browser.close());
+  launched ??= chromium.launch({ executablePath, args: ["--disable-gpu", ...KEEP_OFF_THE_NETWORK] });
+  const browser = await launched;
+  cleanUp(t, () => Promise.all(browser.contexts().map((context) => context.close())));
   return browser;
 }
