@@ -231,11 +231,14 @@ function withProfile(chosen: Chosen, input: Readonly<Record<string, unknown>>): 
   };
 }
 
+type Variables = Readonly<Record<string, string | undefined>>;
+type Flags = Readonly<Record<string, unknown>>;
+
 /** A flag wins over its variable, and an empty variable counts as unset. */
-export function readSettings(
-  environment: Readonly<Record<string, string | undefined>>,
-  flags: Readonly<Record<string, unknown>>,
-): Settings {
-  const given = SETTINGS.map(({ key, flag, variable }) => [key, flags[flag] ?? (environment[variable] || undefined)]);
-  return parseSettings(Object.fromEntries(given));
+export function givenFor({ flag, variable }: Setting, environment: Variables, flags: Flags): unknown {
+  return flags[flag] ?? (environment[variable] || undefined);
+}
+
+export function readSettings(environment: Variables, flags: Flags): Settings {
+  return parseSettings(Object.fromEntries(SETTINGS.map((each) => [each.key, givenFor(each, environment, flags)])));
 }

@@ -20,7 +20,7 @@ import type { DeclarationHooks } from "./embedded/declared-queues.ts";
 import { openEmbeddedBroker } from "./embedded/embedded-broker.ts";
 import type { Storage } from "./embedded/storage/storage.ts";
 import { GATEWAY_CAPABILITIES } from "./kubemq/client/capabilities.ts";
-import { connectKubemq } from "./kubemq/client/kubemq-broker.ts";
+import type { GatewayOptions, GatewaySettings } from "./kubemq/client/options.ts";
 import { grpcService } from "./kubemq/service/grpc-service.ts";
 import { type ListenerName, Listeners } from "./listeners.ts";
 import { memoryGuard } from "./memory-guard.ts";
@@ -239,6 +239,12 @@ async function launchWith(
     reload: () => (reloading = reloading.then(reload, reload)),
     close: () => (closing ??= close()),
   };
+}
+
+/** Connect and the generated code are slow to load, and the embedded broker's start should not wait for them. */
+async function connectKubemq(settings: GatewaySettings, options: GatewayOptions): Promise<Broker> {
+  const { Gateway } = await import("./kubemq/client/gateway.ts");
+  return new Gateway(settings, options);
 }
 
 function settingsInForce(settings: Settings): SettingInForce[] {

@@ -6,7 +6,7 @@ import type { Certificates } from "./listener.ts";
 import { orExplain, pemBlocks } from "./pem.ts";
 
 /** Client certificates that a full handshake has verified, by fingerprint, with the CAs in force then. */
-const verified = new Recent<string>(100_000);
+const verified = new Recent<string, string>(100_000);
 
 interface CertificateFiles {
   readonly certFile: string;

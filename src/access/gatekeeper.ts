@@ -53,5 +53,3 @@ export interface Gatekeeper {
   /** For someone who logged in elsewhere, or earlier. */
   principalOf(login: Login): Principal;
 }
-
-export type AccessLog = Record<"info" | "warn", (message: string, fields?: Record<string, string>) => void>;

@@ -1,7 +1,8 @@
 // jose's own remote set forgets its keys in an outage, and asks a failing provider again for every token.
 import { type CryptoKey, createLocalJWKSet, errors, type JWSHeaderParameters } from "jose";
-import { Alarm, type Clock } from "../broker/clock.ts";
-import type { AccessLog } from "./gatekeeper.ts";
+import type { Clock } from "../broker/clock.ts";
+import type { LogWriter } from "../broker/log.ts";
+import { Alarm } from "../broker/primitives/timers.ts";
 
 /** How soon a key that the provider has withdrawn stops counting. */
 const REFRESH_MS = 300_000;
@@ -18,14 +19,14 @@ export class KeySet {
   failure: string | undefined;
   readonly #url: string;
   readonly #clock: Clock;
-  readonly #log: AccessLog;
+  readonly #log: Pick<LogWriter, "info" | "warn">;
   readonly #nextRefresh: Alarm;
   readonly #closed = new AbortController();
   #find: ReturnType<typeof createLocalJWKSet> | undefined;
   #fetching: Promise<void> | undefined;
   #nextAllowedAt = Number.NEGATIVE_INFINITY;
 
-  constructor(url: string, clock: Clock, log: AccessLog) {
+  constructor(url: string, clock: Clock, log: Pick<LogWriter, "info" | "warn">) {
     this.#url = url;
     this.#clock = clock;
     this.#log = log;

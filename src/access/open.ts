@@ -1,13 +1,7 @@
 import type { Clock } from "../broker/clock.ts";
+import type { LogWriter } from "../broker/log.ts";
 import { type AccessFiles, type AccessSettings, readAccessFiles } from "./access-files.ts";
-import {
-  type AccessLog,
-  AuthenticationError,
-  type Credentials,
-  type Gatekeeper,
-  type Login,
-  type Principal,
-} from "./gatekeeper.ts";
+import { AuthenticationError, type Credentials, type Gatekeeper, type Login, type Principal } from "./gatekeeper.ts";
 import type { Certificates } from "./listener.ts";
 import type { Attempt, Passwords } from "./passwords.ts";
 import { Policy, unrestricted } from "./policy.ts";
@@ -28,7 +22,11 @@ export function requiresLoginWith({ usersFile, jwtKeyFile, jwksUrl, tlsClientCaF
   return Boolean(usersFile || jwtKeyFile || jwksUrl || tlsClientCaFile);
 }
 
-export async function openAccess(settings: AccessSettings, clock: Clock, log: AccessLog): Promise<Access> {
+export async function openAccess(
+  settings: AccessSettings,
+  clock: Clock,
+  log: Pick<LogWriter, "info" | "warn">,
+): Promise<Access> {
   const takesTokens = settings.jwtKeyFile || settings.jwksUrl;
   const requiresLogin = requiresLoginWith(settings);
   const tokens = takesTokens ? new (await import("./tokens.ts")).Tokens(settings, clock, log) : undefined;

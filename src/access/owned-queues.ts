@@ -1,7 +1,7 @@
 // What holds whatever the policy says: who may touch the channels that belong to someone.
 import { DURABLE_PREFIX } from "../broker/channel.ts";
+import { originOfDeadLetters } from "../broker/dead-letters.ts";
 import type { Declarations } from "../broker/declarations.ts";
-import { originOfDeadLetters } from "../broker/message.ts";
 import type { Gatekeeper, Principal } from "./gatekeeper.ts";
 
 /**

@@ -1,6 +1,7 @@
 import { createHmac, randomBytes } from "node:crypto";
 import { availableParallelism } from "node:os";
 import type { Clock } from "../broker/clock.ts";
+import { backOffMs } from "../broker/primitives/timers.ts";
 import { Recent } from "../broker/recent.ts";
 import { sourceOf } from "./addresses.ts";
 import { CheckLine, type LineLimits } from "./check-line.ts";
@@ -30,12 +31,12 @@ export class Passwords {
   readonly #line: CheckLine;
   readonly #fingerprintKey = randomBytes(32);
   /** Fingerprints of attempts that scrypt has judged. Kept apart so that a flood cannot push out the right ones. */
-  readonly #right = new Recent<true>(REMEMBERED);
-  readonly #wrong = new Recent<true>(REMEMBERED);
+  readonly #right = new Recent<string, true>(REMEMBERED);
+  readonly #wrong = new Recent<string, true>(REMEMBERED);
   /** By source and login: the attempt that may skip the line, until a different one is tried. */
-  readonly #passes = new Recent<string>(REMEMBERED);
+  readonly #passes = new Recent<string, string>(REMEMBERED);
   /** By source, and by source and login. */
-  readonly #failures = new Recent<{ count: number; at: number }>(REMEMBERED);
+  readonly #failures = new Recent<string, { count: number; at: number }>(REMEMBERED);
   readonly #delays = new Set<() => void>();
   #users: Users = new Map();
   #decoy = decoyHash();
@@ -59,7 +60,7 @@ export class Passwords {
     for (const login of new Set(attempts.map(({ login }) => login)))
       this.#countFailure(this.#fingerprint(source, login));
     const excess = this.#countFailure(source) - PROMPT_REFUSALS;
-    if (excess > 0) await this.#delay(Math.min(FIRST_DELAY_MS * 2 ** (excess - 1), LONGEST_DELAY_MS), signal);
+    if (excess > 0) await this.#delay(backOffMs(FIRST_DELAY_MS, LONGEST_DELAY_MS, excess - 1), signal);
     throw new AuthenticationError("the login or passcode is wrong", "wrong login or passcode");
   }
 

@@ -1,5 +1,6 @@
 import { encodeIdentity, isOwn } from "../broker/channel.ts";
-import { originOfDeadLetters, type Pattern } from "../broker/message.ts";
+import { originOfDeadLetters } from "../broker/dead-letters.ts";
+import type { Pattern } from "../broker/message.ts";
 import type { Action } from "./gatekeeper.ts";
 import { parseEachRule, parseJson } from "./json.ts";
 

@@ -6,9 +6,10 @@ import {
   jwtVerify,
 } from "jose";
 import type { Clock } from "../broker/clock.ts";
+import type { LogWriter } from "../broker/log.ts";
 import type { AccessSettings } from "./access-files.ts";
 import { claimIn } from "./claims.ts";
-import { type AccessLog, AuthenticationError, type Login } from "./gatekeeper.ts";
+import { AuthenticationError, type Login } from "./gatekeeper.ts";
 import { KeySet } from "./key-set.ts";
 import { PUBLIC_KEY_KINDS, type TokenKey } from "./token-keys.ts";
 
@@ -19,12 +20,12 @@ const ISSUE_TIME_SLACK_SECONDS = 60;
 export class Tokens {
   readonly #settings: AccessSettings;
   readonly #clock: Clock;
-  readonly #log: AccessLog;
+  readonly #log: Pick<LogWriter, "info" | "warn">;
   readonly #algorithms: string[];
   readonly #keySet: KeySet | undefined;
   #fileKeys: readonly TokenKey[] = [];
 
-  constructor(settings: AccessSettings, clock: Clock, log: AccessLog) {
+  constructor(settings: AccessSettings, clock: Clock, log: Pick<LogWriter, "info" | "warn">) {
     const { jwtAlgorithm, jwksUrl } = settings;
     if (jwksUrl && jwtAlgorithm && !PUBLIC_KEY_KINDS.has(jwtAlgorithm))
       throw new Error(

@@ -1,6 +1,7 @@
 // The settings that apply to a channel, and what gave each.
-import { deadLetterChannelOf, isRequestPattern, type Pattern } from "../broker/message.ts";
-import { holdsDeadLetters, type QueueSettings } from "../broker/queue-rules.ts";
+import { deadLetterChannelOf, holdsDeadLetters } from "../broker/dead-letters.ts";
+import { isRequestPattern, type Pattern } from "../broker/message.ts";
+import type { QueueSettings } from "../broker/queue-rules.ts";
 import { MAX_UNSETTLED } from "../session/subscriptions/queue.ts";
 import type { AdminOptions } from "./options.ts";
 import type { ChannelSetting, Shape } from "./shapes/index.ts";

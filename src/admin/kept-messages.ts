@@ -1,5 +1,6 @@
 // How the routes name, find and describe the messages of a queue or store.
 import { z } from "@hono/zod-openapi";
+import { CAUSES } from "../broker/dead-letters.ts";
 import {
   type ChannelManager,
   type DurablePattern,
@@ -9,7 +10,6 @@ import {
   MESSAGE_STATES,
   type MessageFilter,
 } from "../broker/management.ts";
-import { CAUSES } from "../broker/message.ts";
 import { channelName } from "./channel-name.ts";
 import { describeContent } from "./content.ts";
 import { isoTime, refuse, search, timeOrNull } from "./envelope.ts";

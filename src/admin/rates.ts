@@ -21,7 +21,7 @@ interface Reading {
 
 /** Turns running totals into rates, for the channels that someone is looking at and no others. */
 export class RateMeter {
-  readonly #readings = new Recent<Reading>(MAX_CHANNELS);
+  readonly #readings = new Recent<string, Reading>(MAX_CHANNELS);
   readonly #clock: Clock;
 
   constructor(clock: Clock) {

@@ -1,6 +1,7 @@
 // Answers that come in pieces.
 import type { Context } from "hono";
-import { Alarm, type Clock } from "../broker/clock.ts";
+import type { Clock } from "../broker/clock.ts";
+import { Alarm } from "../broker/primitives/timers.ts";
 import type { Environment } from "./envelope.ts";
 import { PATIENCE_MS } from "./peers.ts";
 

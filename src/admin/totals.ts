@@ -1,16 +1,15 @@
 import { BrokerError } from "../broker/errors.ts";
 import { type BrokerTotals, UNKNOWN_TOTALS } from "../broker/management.ts";
+import { within } from "../broker/primitives/timers.ts";
 import type { AdminOptions } from "./options.ts";
 
 const PATIENCE_MS = 2000;
 
 /** The overview and the metrics matter most when the back end is in trouble, so they never wait long for it. */
 export function totalsOf({ broker, outsideClock }: AdminOptions): Promise<BrokerTotals> {
-  return new Promise((resolve, reject) => {
-    const cancel = outsideClock.after(PATIENCE_MS, () => resolve(UNKNOWN_TOTALS));
-    broker.channels
-      .totals()
-      .then(resolve, (error) => (error instanceof BrokerError ? resolve(UNKNOWN_TOTALS) : reject(error)))
-      .finally(cancel);
+  const tooLate = (): BrokerError => new BrokerError("timeout", "The back end gave no totals in time.");
+  return within(outsideClock, PATIENCE_MS, broker.channels.totals(), tooLate).catch((error: unknown) => {
+    if (error instanceof BrokerError) return UNKNOWN_TOTALS;
+    throw error;
   });
 }

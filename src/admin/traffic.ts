@@ -1,4 +1,5 @@
-import type { AdminOptions } from "./options.ts";
+import type { ConnectionDirectory } from "../broker/connections.ts";
+import type { Monitor } from "../telemetry/monitor.ts";
 
 export const PROTOCOLS = ["stomp", "grpc", "api"] as const;
 
@@ -10,7 +11,12 @@ export interface Traffic {
   readonly connections: number;
 }
 
-export type TrafficSources = Pick<AdminOptions, "monitor" | "connections" | "grpcConnections">;
+export interface TrafficSources {
+  readonly monitor: Monitor;
+  /** Those of STOMP. */
+  readonly connections: ConnectionDirectory;
+  readonly grpcConnections: ConnectionDirectory;
+}
 
 export function trafficByProtocol(sources: TrafficSources): Record<(typeof PROTOCOLS)[number], Traffic> {
   const { operations, settled, grpc, sentByApi } = sources.monitor.counters;

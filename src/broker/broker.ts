@@ -3,7 +3,7 @@ import type { Confirmation } from "./confirmation.ts";
 import type { Declarations } from "./declarations.ts";
 import type { BrokerError } from "./errors.ts";
 import type { Setback, Verdict } from "./fate.ts";
-import type { ChannelManager, DurablePattern } from "./management.ts";
+import type { ChannelManager, DurablePattern, Holder } from "./management.ts";
 import type {
   Message,
   QueuedMessage,
@@ -148,12 +148,6 @@ export interface StoreReceiver extends Receiver {
   deliver(message: StoredMessage): void;
   /** The sequence that it starts from lies beyond the channel's next, so messages will pass it by. */
   startsBeyondEnd?(): void;
-}
-
-/** Names a consumer to an operator. */
-export interface Holder {
-  readonly connectionId: string;
-  readonly clientId: string;
 }
 
 export interface QueueReceiver extends Receiver {

@@ -20,9 +20,11 @@ export interface Capabilities {
   readonly lacks: Readonly<Partial<Record<Feature, string>>>;
   /** The longest that it can hold a message back. */
   readonly maxDelayMs: number;
+  /** Whether an operator can act on some of a queue's messages, and not only on all. */
+  readonly actsOnSelections: boolean;
 }
 
-export const EVERYTHING: Capabilities = { lacks: {}, maxDelayMs: Number.POSITIVE_INFINITY };
+export const EVERYTHING: Capabilities = { lacks: {}, maxDelayMs: Number.POSITIVE_INFINITY, actsOnSelections: true };
 
 export function requireFeature({ lacks }: Capabilities, feature: Feature): void {
   const advice = lacks[feature];
@@ -32,6 +34,11 @@ export function requireFeature({ lacks }: Capabilities, feature: Feature): void 
 export function requireDelay({ maxDelayMs }: Capabilities, delayMs: number): void {
   if (delayMs <= maxDelayMs) return;
   throw new BrokerError("unsupported", `This back end cannot delay a retry past ${maxDelayMs} ms. Ask for less.`);
+}
+
+export function requireSelections({ actsOnSelections }: Capabilities): void {
+  if (actsOnSelections) return;
+  throw new BrokerError("unsupported", "this KubeMQ server cannot act on some of a queue's messages, only on all");
 }
 
 export function requirePolicy(capabilities: Capabilities, { priority, group, dedupId }: QueuePolicy): void {

@@ -1,6 +1,8 @@
 // What becomes of a queue message that was not acknowledged. Both back ends carry out these decisions.
-import { type Death, deadLetterChannelOf, LATEST_TIME, type QueuedMessage, type QueuePolicy } from "./message.ts";
-import { holdsDeadLetters, type QueueSettings } from "./queue-rules.ts";
+import { type Death, deadLetterChannelOf, holdsDeadLetters } from "./dead-letters.ts";
+import { LATEST_TIME, type QueuedMessage, type QueuePolicy } from "./message.ts";
+import { backOffMs } from "./primitives/timers.ts";
+import type { QueueSettings } from "./queue-rules.ts";
 
 /** Why a delivery ended without an ACK. */
 export type Setback =
@@ -47,9 +49,11 @@ export function fateAfter(
   const rejected = setback.kind === "rejected";
   if (!holdsDeadLetters(channel) && (rejected || (counts && failures >= deliveryLimit(message, settings))))
     return deadLetter({ ...message, reason }, rejected ? "rejected" : "deliveries", settings, now);
-  const retryAt = abandoned
-    ? undefined
-    : Math.min(now + (setback.delayMs ?? backOffMs(failures, settings)), LATEST_TIME);
+  if (abandoned) return { kind: "return", deliveries, failures, reason, retryAt: undefined };
+  const { retryDelayMs, retryMaxDelayMs } = settings;
+  // A first delay above the cap still holds.
+  const delayMs = setback.delayMs ?? backOffMs(retryDelayMs, Math.max(retryMaxDelayMs, retryDelayMs), failures - 1);
+  const retryAt = Math.min(now + delayMs, LATEST_TIME);
   return { kind: "return", deliveries, failures, reason, retryAt };
 }
 
@@ -96,9 +100,4 @@ export function deadLetter(
 
 export function deliveryLimit({ policy }: Pick<History, "policy">, { maxDeliveries }: QueueSettings): number {
   return policy.maxDeliveries || maxDeliveries;
-}
-
-function backOffMs(failures: number, { retryDelayMs, retryMaxDelayMs }: QueueSettings): number {
-  // A first delay above the cap still holds.
-  return retryDelayMs && Math.min(retryDelayMs * 2 ** (failures - 1), Math.max(retryMaxDelayMs, retryDelayMs));
 }

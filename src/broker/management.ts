@@ -1,6 +1,6 @@
-import type { Holder } from "./broker.ts";
+import type { Death } from "./dead-letters.ts";
 import type { Declaration } from "./declarations.ts";
-import type { Death, Pattern, QueuedMessage, StoredMessage } from "./message.ts";
+import type { Pattern, QueuedMessage, StoredMessage } from "./message.ts";
 
 export type DurablePattern = "queues" | "store";
 
@@ -164,4 +164,10 @@ export async function infoOf(
 /** Discards what is kept, unsettled deliveries aside, and says how many. */
 export async function purge(channels: ChannelManager, pattern: DurablePattern, channel: string): Promise<number> {
   return (await channels.act(pattern, channel, { kind: "discard" })).count;
+}
+
+/** Names a consumer to an operator. */
+export interface Holder {
+  readonly connectionId: string;
+  readonly clientId: string;
 }

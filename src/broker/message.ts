@@ -1,3 +1,4 @@
+import type { Death } from "./dead-letters.ts";
 import { Tags } from "./tags.ts";
 
 export const PATTERNS = ["queues", "events", "store", "commands", "queries"] as const;
@@ -60,18 +61,6 @@ export interface QueuePolicy {
   readonly death?: Death | undefined;
 }
 
-export const CAUSES = ["rejected", "deliveries", "expired", "overflow"] as const;
-
-/** How a message became a dead letter. Of one that KubeMQ or data version 1 made, only the origin is sure. */
-export interface Death {
-  /** The queue that it came from. */
-  readonly origin: string;
-  readonly cause?: (typeof CAUSES)[number];
-  readonly reason?: string | undefined;
-  readonly deliveries?: number;
-  readonly at?: number;
-}
-
 export interface QueuedMessage extends StoredMessage {
   /** Counts this delivery, so 1 the first time. When browsing, the deliveries so far. */
   readonly deliveries: number;
@@ -125,15 +114,4 @@ export function detached<T extends Content>(message: T): T {
 
 function ownCopy(bytes: Uint8Array): Uint8Array {
   return bytes.length < LARGE_BODY_BYTES ? new Uint8Array(bytes) : bytes;
-}
-
-const DEAD_LETTER_PREFIX = "dlq.";
-
-export function deadLetterChannelOf(channel: string): string {
-  return DEAD_LETTER_PREFIX + channel;
-}
-
-/** The queue whose dead letters `channel` holds, if it is such a queue. */
-export function originOfDeadLetters(channel: string): string | undefined {
-  return channel.startsWith(DEAD_LETTER_PREFIX) ? channel.slice(DEAD_LETTER_PREFIX.length) : undefined;
 }

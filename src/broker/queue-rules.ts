@@ -1,6 +1,7 @@
 import { ChannelTrie } from "./channel-trie.ts";
 import type { Clock } from "./clock.ts";
-import { originOfDeadLetters, type QueuePolicy } from "./message.ts";
+import { holdsDeadLetters } from "./dead-letters.ts";
+import type { QueuePolicy } from "./message.ts";
 
 /** How one queue behaves. */
 export interface QueueSettings {
@@ -102,10 +103,6 @@ export class QueueRules {
     const rules = positions.map((position) => this.#list[position] as QueueRule);
     return rules.filter(({ queue }) => !holdsDeadLetters(channel) || holdsDeadLetters(queue));
   }
-}
-
-export function holdsDeadLetters(channel: string): boolean {
-  return originOfDeadLetters(channel) !== undefined;
 }
 
 /** Everything that a queue keeps, delayed and unsettled messages too. The bytes are those of bodies. */

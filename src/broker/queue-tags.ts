@@ -1,6 +1,8 @@
 // The names under which a queue's features travel with a message: as STOMP headers, and as KubeMQ's tags.
+
+import type { Death } from "./dead-letters.ts";
 import { BrokerError } from "./errors.ts";
-import type { Death, Message, QueuePolicy } from "./message.ts";
+import type { Message, QueuePolicy } from "./message.ts";
 import type { QueueSettings } from "./queue-rules.ts";
 
 export const PRIORITY = "stompgate-priority";

@@ -1,3 +1,5 @@
+import { Recent } from "./recent.ts";
+
 /** A message that another gateway takes, or that an operator removes, is never heard of again. */
 const MAX_REMEMBERED_FAILURES = 4096;
 
@@ -26,7 +28,7 @@ export class Turns<Member, MessageKey = never> {
   }
 
   noteFailure(message: MessageKey, member: Member): void {
-    if (!this.#failedBy || this.#failedBy.size >= MAX_REMEMBERED_FAILURES) this.#failedBy = new Map();
+    this.#failedBy ??= new Recent(MAX_REMEMBERED_FAILURES);
     this.#failedBy.set(message, member);
   }
 
@@ -62,4 +64,20 @@ export class Turns<Member, MessageKey = never> {
     if (this.#line.length > 1) this.#line.push(this.#line.shift() as Member);
     return member;
   }
+}
+
+/**
+ * The same for what is not kept, where a member is asked and may decline: offers it to each, from the one whose `turn`
+ * it is. Returns the position of the member that took it, or -1.
+ */
+export function offerInTurn<Member>(
+  members: readonly Member[],
+  turn: number,
+  offer: (member: Member) => boolean,
+): number {
+  for (let tried = 0; tried < members.length; tried++) {
+    const position = (turn + tried) % members.length;
+    if (offer(members[position] as Member)) return position;
+  }
+  return -1;
 }

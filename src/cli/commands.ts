@@ -9,7 +9,7 @@ type Command = readonly [usage: string, summary: string, load: () => Promise<Run
 // biome-ignore format: one command to a line reads as a table
 const GROUPS: Readonly<Record<string, readonly Command[]>> = {
   "On the server's machine": [
-    ["serve", "Run the server; this is the default", async () => (await import("./host/serve.ts")).serve],
+    ["serve", "Run the server; this is the default", async () => (await import("./host/serve.ts")).serveCommand(describeCommands())],
     ["check", "Validate the settings and their files, without serving", async () => (await import("./host/check.ts")).check],
     ["add-user <login>", "Add a login to the users file", async () => (await import("./host/add-user.ts")).addUser],
     ["restore <file>", "Put a backup into the data folder", async () => (await import("./host/restore.ts")).restore],

@@ -4,6 +4,7 @@
 import { setImmediate } from "node:timers";
 import { defer } from "../broker/confirmation.ts";
 import { BrokerError } from "../broker/errors.ts";
+import type { LogWriter } from "../broker/log.ts";
 import type { DurablePattern } from "../broker/management.ts";
 import type { Message, QueuePolicy } from "../broker/message.ts";
 import type { QueueLength, QueueRule, QueueRules } from "../broker/queue-rules.ts";
@@ -21,7 +22,7 @@ import {
   type Task,
   type TaskOutcome,
 } from "./storage/storage.ts";
-import { type StorageLog, Supervisor } from "./supervisor.ts";
+import { Supervisor } from "./supervisor.ts";
 
 /** A batch is copied whole on its way to the disk, and consumers wait for it. */
 const MAX_BATCH_BYTES = 16 * 1024 * 1024;
@@ -71,7 +72,7 @@ export class Committer {
   #storedRules: readonly QueueRule[] | undefined;
   #closed = false;
 
-  constructor(storage: Storage, clock: SteadyClock, log: StorageLog, rules: QueueRules, observer: CommitObserver) {
+  constructor(storage: Storage, clock: SteadyClock, log: LogWriter, rules: QueueRules, observer: CommitObserver) {
     const probe = (): void => void (this.#closed || this.run(probing));
     this.#storage = storage;
     this.#clock = clock;

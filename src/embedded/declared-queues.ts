@@ -2,11 +2,12 @@
 // has a copy.
 import { isTemporary, TEMPORARY_PREFIX } from "../broker/channel.ts";
 import { ChannelTrie } from "../broker/channel-trie.ts";
-import { Alarm } from "../broker/clock.ts";
 import type { Confirmation } from "../broker/confirmation.ts";
+import { deadLetterChannelOf } from "../broker/dead-letters.ts";
 import { type Binding, type Declaration, type Declarations, settingsOf } from "../broker/declarations.ts";
 import { BrokerError } from "../broker/errors.ts";
-import { deadLetterChannelOf, type Message } from "../broker/message.ts";
+import type { Message } from "../broker/message.ts";
+import { Alarm } from "../broker/primitives/timers.ts";
 import type { QueueRules } from "../broker/queue-rules.ts";
 import { Selector } from "../broker/selector/selector.ts";
 import type { Committer } from "./committer.ts";

@@ -17,17 +17,11 @@ import { EVERYTHING } from "../broker/capabilities.ts";
 import { hasWildcard, isTemporaryHere } from "../broker/channel.ts";
 import type { Clock } from "../broker/clock.ts";
 import type { Confirmation } from "../broker/confirmation.ts";
+import type { Death } from "../broker/dead-letters.ts";
 import { BrokerError } from "../broker/errors.ts";
+import type { LogWriter } from "../broker/log.ts";
 import type { DurablePattern } from "../broker/management.ts";
-import type {
-  Death,
-  Message,
-  QueuedMessage,
-  QueuePolicy,
-  Request,
-  RequestPattern,
-  Response,
-} from "../broker/message.ts";
+import type { Message, QueuedMessage, QueuePolicy, Request, RequestPattern, Response } from "../broker/message.ts";
 import { overflowOf, type QueueRule, QueueRules, withExpiry, withLifeOfOneTry } from "../broker/queue-rules.ts";
 import type { Scheduler } from "../broker/scheduler.ts";
 import type { Target } from "./batch.ts";
@@ -51,7 +45,6 @@ import type { Grave } from "./storage/entries.ts";
 import { type Outcome, type SavedDeclaration, Sharing, type Storage } from "./storage/storage.ts";
 import { StorageThread } from "./storage/thread.ts";
 import { Store } from "./store.ts";
-import type { StorageLog } from "./supervisor.ts";
 
 const HOUR_MS = 3_600_000;
 /** For the scheduler: the work of keeping a message, besides its bytes. */
@@ -74,7 +67,7 @@ export interface EmbeddedSettings {
 export interface EmbeddedOptions {
   readonly clock: Clock;
   readonly scheduler: Scheduler;
-  readonly log: StorageLog;
+  readonly log: LogWriter;
   readonly queueRules?: readonly QueueRule[];
   readonly hooks?: DeclarationHooks;
   /** Told how long each commit took, with its sync. */
@@ -110,7 +103,7 @@ export async function openEmbeddedBroker(settings: EmbeddedSettings, options: Em
   return broker;
 }
 
-async function warnOfUnusedBackup(storage: Storage, folder: string, log: StorageLog): Promise<void> {
+async function warnOfUnusedBackup(storage: Storage, folder: string, log: LogWriter): Promise<void> {
   const files = otherDatabasesIn(folder);
   if (files.length === 0) return;
   const { queued, delayed, stored } = await storage.ask("totals");

@@ -1,6 +1,7 @@
 import { ChannelTrie } from "../broker/channel-trie.ts";
 import { type Message, sizeOf } from "../broker/message.ts";
 import type { Scheduler } from "../broker/scheduler.ts";
+import { offerInTurn } from "../broker/turns.ts";
 
 /** For the scheduler: the work of asking a receiver, who may turn the message down. */
 const OFFER_COST = 32;
@@ -57,28 +58,26 @@ export class FanOut<T> {
   /** `offer` returns whether the receiver took it. Returns how many did. */
   deliver<M extends Message>(channel: string, message: M, offer: (receiver: T, message: M) => boolean): number {
     const matches = this.#trie.match(channel);
-    const taken = this.#offerTo(matches, message, offer);
+    const taken =
+      this.#groups.size === 0
+        ? this.#offerToAll(matches, message, offer)
+        : this.#offerWithGroups(matches, message, offer);
     this.#scheduler.spent += sizeOf(message) * taken + OFFER_COST * matches.length;
     return taken;
   }
 
-  #offerTo<M>(matches: readonly Member<T>[], message: M, offer: (receiver: T, message: M) => boolean): number {
+  #offerToAll<M>(matches: readonly Member<T>[], message: M, offer: (receiver: T, message: M) => boolean): number {
     let taken = 0;
-    if (this.#groups.size === 0) {
-      for (const member of matches) if (member.open && offer(member.receiver, message)) taken++;
-      return taken;
-    }
+    for (const member of matches) if (member.open && offer(member.receiver, message)) taken++;
+    return taken;
+  }
+
+  #offerWithGroups<M>(matches: readonly Member<T>[], message: M, offer: (receiver: T, message: M) => boolean): number {
+    let taken = 0;
     const { everyone, oneOfEach } = this.#audienceOf(matches);
-    for (const member of everyone) if (member.open && offer(member.receiver, message)) taken++;
-    for (const members of oneOfEach) {
-      const first = this.#takeTurn(members);
-      for (let tried = 0; tried < members.length; tried++) {
-        const member = members[(first + tried) % members.length];
-        if (!member?.open || !offer(member.receiver, message)) continue;
-        taken++;
-        break;
-      }
-    }
+    const takes = (member: Member<T>): boolean => member.open && offer(member.receiver, message);
+    for (const member of everyone) if (takes(member)) taken++;
+    for (const members of oneOfEach) if (offerInTurn(members, this.#takeTurn(members), takes) >= 0) taken++;
     return taken;
   }
 

@@ -1,4 +1,4 @@
-import { Alarm } from "../broker/clock.ts";
+import { Alarm } from "../broker/primitives/timers.ts";
 import type { Committer } from "./committer.ts";
 import type { SteadyClock } from "./steady-clock.ts";
 

@@ -1,6 +1,8 @@
 // Removes all that a queue holds at one moment, and nothing that comes later. The disk's part is storage/removals.ts.
-import { Alarm, type Clock } from "../broker/clock.ts";
+
+import type { Clock } from "../broker/clock.ts";
 import { type Deferred, defer } from "../broker/confirmation.ts";
+import { Alarm } from "../broker/primitives/timers.ts";
 import type { Committer } from "./committer.ts";
 
 const QUEUES_PER_SWEEP = 500;

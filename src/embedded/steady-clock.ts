@@ -1,9 +1,9 @@
 // Delays, lives and de-duplication windows are durations, but they must outlast a restart. So the broker keeps them in
 // steady time: Unix milliseconds less all the jumps of the system's date that it has seen.
 import type { Cancel, Clock } from "../broker/clock.ts";
+import type { LogWriter } from "../broker/log.ts";
 import type { QueuePolicy } from "../broker/message.ts";
 import { type ClockRecord, JUMP_MS, type SavedClock } from "./storage/storage.ts";
-import type { StorageLog } from "./supervisor.ts";
 
 /** For this long at most, retention does not believe a date that has leapt ahead. */
 const LONGEST_DOUBT_MS = 24 * 3_600_000;
@@ -15,7 +15,7 @@ const JUMPED_BACK = "The clock has jumped back";
 export class SteadyClock implements Clock {
   onJump: (() => void) | undefined;
   readonly #clock: Clock;
-  readonly #log: StorageLog;
+  readonly #log: LogWriter;
   readonly #retentionMs: number;
   /** The date less steady time. */
   #offset = 0;
@@ -30,7 +30,7 @@ export class SteadyClock implements Clock {
   #readBy: number;
 
   /** `saved` is how the clock stood when the data was last in use. */
-  constructor(clock: Clock, log: StorageLog, retentionMs: number, saved: SavedClock | undefined) {
+  constructor(clock: Clock, log: LogWriter, retentionMs: number, saved: SavedClock | undefined) {
     this.#clock = clock;
     this.#log = log;
     this.#retentionMs = retentionMs;

@@ -6,6 +6,7 @@ import type { BufferAccount } from "../broker/budget.ts";
 import { defer } from "../broker/confirmation.ts";
 import type { BrokerError } from "../broker/errors.ts";
 import { type StoredMessage, sizeOf } from "../broker/message.ts";
+import { coalesced } from "../broker/primitives/microtasks.ts";
 import type { Job, Scheduler, Slice } from "../broker/scheduler.ts";
 import { Turns } from "../broker/turns.ts";
 import type { BatchReader } from "./batch.ts";
@@ -66,7 +67,7 @@ export class StoreCursor implements BatchReader<StorePage> {
   /** In the first page. */
   #next = 0;
   #pageBytes = FIRST_PAGE_BYTES;
-  #deliveryDue = false;
+  readonly #deliverSoon = coalesced(() => this.#delivering.run());
 
   constructor(channel: string, start: StoreStart, services: CursorServices, activity: ChannelActivity) {
     this.#channel = channel;
@@ -95,13 +96,7 @@ export class StoreCursor implements BatchReader<StorePage> {
   resume(member: StoreReceiver): void {
     if (this.members.has(member)) this.#turns.join(member);
     if (this.#pages.length === 0) this.#readOn();
-    else if (!this.#deliveryDue) {
-      this.#deliveryDue = true;
-      queueMicrotask(() => {
-        this.#deliveryDue = false;
-        this.#delivering.run();
-      });
-    }
+    else this.#deliverSoon();
   }
 
   /** `isHeavy` if many other cursors get it too. */

@@ -1,6 +1,8 @@
 import type { Cancel, Clock } from "../broker/clock.ts";
-import { type Deferred, defer } from "../broker/confirmation.ts";
+import { defer } from "../broker/confirmation.ts";
 import { BrokerError } from "../broker/errors.ts";
+import type { LogWriter } from "../broker/log.ts";
+import { pause } from "../broker/primitives/timers.ts";
 import { explainFailure } from "./storage/data-folder.ts";
 import type { Storage } from "./storage/storage.ts";
 
@@ -9,28 +11,22 @@ const RETRY_MS = 250;
 const MAX_STARTS = 5;
 const PERIOD_MS = 60_000;
 
-export interface StorageLog {
-  info(message: string, fields?: Record<string, string>): void;
-  warn(message: string, fields?: Record<string, string>): void;
-  error(message: string, fields?: Record<string, string>): void;
-}
-
 /** Knows whether the storage works, tells the operator and clients, and brings it back. */
 export class Supervisor {
   /** False from a failure until the disk takes a write again. */
   healthy = true;
   readonly #storage: Storage;
   readonly #clock: Clock;
-  readonly #log: StorageLog;
+  readonly #log: LogWriter;
   readonly #probe: () => void;
   readonly #lost = defer<Error>();
   #starts: number[] = [];
   #cancelRetry: Cancel | undefined;
-  #pause: Deferred<void> | undefined;
+  readonly #stopping = defer();
   #stopped = false;
 
   /** `probe` commits a write. */
-  constructor(storage: Storage, clock: Clock, log: StorageLog, probe: () => void) {
+  constructor(storage: Storage, clock: Clock, log: LogWriter, probe: () => void) {
     this.#storage = storage;
     this.#clock = clock;
     this.#log = log;
@@ -82,10 +78,7 @@ export class Supervisor {
         return true;
       } catch (error) {
         cause = error;
-        this.#pause = defer();
-        const cancel = this.#clock.after(RETRY_MS, this.#pause.resolve);
-        if (!this.#stopped) await this.#pause.promise;
-        cancel();
+        await pause(this.#clock, RETRY_MS, this.#stopping.promise);
       }
     }
     this.stop();
@@ -97,7 +90,7 @@ export class Supervisor {
   stop(): void {
     this.#stopped = true;
     this.#cancelRetry?.();
-    this.#pause?.resolve();
+    this.#stopping.resolve();
   }
 
   #mayStart(): boolean {

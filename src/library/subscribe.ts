@@ -4,7 +4,7 @@ import { setImmediate } from "node:timers/promises";
 import { defer } from "../broker/confirmation.ts";
 import { isRequestPattern } from "../broker/message.ts";
 import type { Frame } from "../codec/frame.ts";
-import { KNOWN_PREFIXES, prefixOf } from "../session/destinations/destination.ts";
+import { patternNamedBy } from "../session/destinations/destination.ts";
 import type { Sessions } from "../session/sessions.ts";
 import { DEADLINE_HEADER } from "../session/tags.ts";
 import { type Body, frameOf, type HeaderValues, LocalClient, StompError, textOf } from "./local-client.ts";
@@ -40,7 +40,7 @@ export async function subscribe(
   headers: HeaderValues = {},
 ): Promise<LocalSubscription> {
   const { settings, telemetry, clock } = sessions.services;
-  const pattern = KNOWN_PREFIXES.get(prefixOf(destination, settings).last)?.pattern ?? settings.defaultPattern;
+  const pattern = patternNamedBy(destination, settings) ?? settings.defaultPattern;
   const answers = isRequestPattern(pattern);
   // Headers can ask for a queue behind a topic.
   const isQueued =
@@ -104,7 +104,7 @@ export async function request(
   body: Body,
   headers?: HeaderValues,
 ): Promise<ReceivedMessage> {
-  const { pattern } = KNOWN_PREFIXES.get(prefixOf(destination, sessions.services.settings).last) ?? {};
+  const pattern = patternNamedBy(destination, sessions.services.settings);
   if (!isRequestPattern(pattern))
     throw new StompError("invalid destination", "A request goes to /command/ or /query/.");
   const question = frameOf("SEND", { destination, "reply-to": INBOX }, headers, body);

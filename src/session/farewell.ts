@@ -1,12 +1,12 @@
 // Closing a socket that has unread input destroys what we last wrote, which is exactly the ERROR or the last RECEIPT.
 // So we write, half-close, discard input until the peer closes too, and only then let go.
 import type { Clock } from "../broker/clock.ts";
+import { Watchdog } from "../broker/primitives/timers.ts";
 import { VERSIONS, type Version } from "../codec/dialect.ts";
 import { encodeError, type Header } from "../codec/encoder.ts";
 import type { Connection } from "./connection.ts";
 import type { ProtocolError } from "./errors.ts";
 import type { Outbox } from "./output/outbox.ts";
-import { Watchdog } from "./watchdog.ts";
 
 /** How long a closing peer may neither read nor write. */
 const QUIET_MS = 5000;

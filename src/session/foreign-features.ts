@@ -1,14 +1,17 @@
 // Finds what means something to another broker and is off here, for the compatibility report.
 import type { Broker } from "../broker/broker.ts";
 import { GROUP, PRIORITY } from "../broker/queue-tags.ts";
+import { Recent } from "../broker/recent.ts";
 import type { Headers } from "../codec/frame.ts";
 import type { RawFrame } from "../codec/raw-frame.ts";
 import type { ForeignFeature } from "../telemetry/telemetry.ts";
 import type { ConnectedClient } from "./client.ts";
+import type { Route } from "./destinations/destination.ts";
 import {
   type Destination,
   KNOWN_PREFIXES,
   namesTemporary,
+  patternNamedBy,
   prefixOf,
   VIRTUAL_TOPIC_QUEUE,
 } from "./destinations/destination.ts";
@@ -16,8 +19,6 @@ import { standardSpellingOf } from "./destinations/spelling.ts";
 import { type Behaviours, type DefaultPattern, type Offer, remedyFor } from "./profiles.ts";
 import { QUEUE_ARGUMENTS } from "./queue-arguments.ts";
 import { SCHEDULE_HEADERS } from "./schedule.ts";
-import type { Route } from "./services.ts";
-import { SUBSCRIPTION_NAMES } from "./subscriptions/declaring.ts";
 
 type Pattern = Destination["pattern"] | "none";
 type Kind = ForeignFeature["kind"];
@@ -94,7 +95,7 @@ export class ForeignFeatures {
   };
   readonly #has: Behaviours;
   readonly #rules: Broker["queueRules"];
-  readonly #features = new Map<string, ForeignFeature | undefined>();
+  readonly #features = new Recent<string, ForeignFeature | undefined>(MAX_REMEMBERED);
   /** By pattern and header. */
   readonly #onSend = new Map<Pattern, Map<string, ForeignFeature | undefined>>();
   #virtualHost: string | undefined;
@@ -188,13 +189,10 @@ export class ForeignFeatures {
   }
 
   #noteSendHeaders(client: ConnectedClient, pattern: Pattern, frame: RawFrame, names: readonly string[]): void {
-    const known = this.#onSend.get(pattern) ?? new Map<string, ForeignFeature | undefined>();
+    const known = this.#onSend.get(pattern) ?? new Recent<string, ForeignFeature | undefined>(MAX_REMEMBERED);
     if (known.size === 0) this.#onSend.set(pattern, known);
     for (const name of names) {
-      if (!known.has(name)) {
-        if (known.size >= MAX_REMEMBERED) known.clear();
-        known.set(name, this.#onSendHeader(name, pattern));
-      }
+      if (!known.has(name)) known.set(name, this.#onSendHeader(name, pattern));
       const feature = known.get(name);
       if (feature && isMeant(name, frame)) client.noteForeign(feature);
     }
@@ -213,14 +211,14 @@ export class ForeignFeatures {
   }
 
   #patternOf(text: string, routingType?: DefaultPattern): Pattern {
-    return KNOWN_PREFIXES.get(prefixOf(text, this.#has).last)?.pattern ?? routingType ?? this.#has.defaultPattern;
+    return patternNamedBy(text, this.#has) ?? routingType ?? this.#has.defaultPattern;
   }
 
   /** Nothing, if the feature is on. */
   #unless(offer: Offer | undefined, kind: Kind, name: string, place = ""): ForeignFeature | undefined {
     if (offer?.(this.#has)) return undefined;
     const key = `${kind} ${place} ${Boolean(offer)} ${name}`;
-    if (this.#features.size >= MAX_REMEMBERED) this.#features.clear();
+
     if (!this.#features.has(key)) this.#features.set(key, { kind, name, remedy: offer && remedyFor(offer, this.#has) });
     return this.#features.get(key);
   }
@@ -242,3 +240,11 @@ function isMeant(name: string, frame: RawFrame): boolean {
   if (name === "persistent") return frame.value(name) === "true";
   return name === "expiration" || !SCHEDULE_HEADERS.has(name) || frame.value(name) !== "0";
 }
+
+/** ActiveMQ's, with its old misspelling, and Artemis's. */
+export const SUBSCRIPTION_NAMES = [
+  "activemq.subscriptionName",
+  "activemq.subcriptionName",
+  "durable-subscription-name",
+  "durable-subscriber-name",
+];

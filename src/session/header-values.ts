@@ -32,3 +32,10 @@ export function wholeNumberHeader(
   if (value === undefined || value < min || value > max) throw invalidHeader(name, accepts, text);
   return value;
 }
+
+/** The pattern that Artemis's header gives a bare name. */
+export function routingTypeIn(name: string, value: string | undefined): "queues" | "events" | undefined {
+  if (value === undefined) return undefined;
+  if (!/^(ANY|MULTI)CAST$/i.test(value)) throw invalidHeader(name, "ANYCAST or MULTICAST", value);
+  return /^A/i.test(value) ? "queues" : "events";
+}

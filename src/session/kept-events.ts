@@ -1,5 +1,6 @@
 import type { BufferAccount } from "../broker/budget.ts";
 import { detached, LARGE_BODY_BYTES, type Message, sizeOf } from "../broker/message.ts";
+import { memoizeLast } from "../broker/primitives/microtasks.ts";
 
 /** Roughly what the server's own headers add to a MESSAGE. */
 const HEAD_BYTES = 80;
@@ -22,18 +23,10 @@ export class KeptEvent {
 export class KeptEvents {
   readonly #account: BufferAccount;
   #bytes = 0;
-  /** The broker gives an event to all its subscribers in a row. */
-  #latest: { readonly original: Message; readonly event: KeptEvent } | undefined;
+  readonly of = memoizeLast((original: Message) => new KeptEvent(original));
 
   constructor(account: BufferAccount) {
     this.#account = account;
-  }
-
-  of(original: Message): KeptEvent {
-    if (this.#latest?.original === original) return this.#latest.event;
-    if (!this.#latest) queueMicrotask(this.#forgetLatest);
-    this.#latest = { original, event: new KeptEvent(original) };
-    return this.#latest.event;
   }
 
   hold(event: KeptEvent): void {
@@ -52,8 +45,4 @@ export class KeptEvents {
     this.#bytes += change * (sizeOf(message) - (isLarge ? body.length : 0));
     this.#account.update(this.#bytes);
   }
-
-  readonly #forgetLatest = (): void => {
-    this.#latest = undefined;
-  };
 }

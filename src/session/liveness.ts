@@ -1,7 +1,7 @@
-import { atDate, type Cancel, type Clock } from "../broker/clock.ts";
+import type { Cancel, Clock } from "../broker/clock.ts";
+import { atDate, Watchdog } from "../broker/primitives/timers.ts";
 import type { Terms } from "./commands/connect.ts";
 import { ProtocolError } from "./errors.ts";
-import { Watchdog } from "./watchdog.ts";
 
 /** stompit dies when a beat is late, and stomp.py when two arrive together. */
 const BEAT_AFTER_INTERVALS = 0.8;

@@ -15,9 +15,9 @@ import {
   exceedsBytes,
   MAX_DESTINATION_BYTES,
   namesTemporary,
-  PREFIXES,
   parseDestinations,
 } from "./destinations/destination.ts";
+import { PREFIXES } from "./destinations/prefixes.ts";
 import { explain, ProtocolError } from "./errors.ts";
 import { SCHEDULE_HEADERS, scheduleHeadersIn } from "./schedule.ts";
 import type { Services } from "./services.ts";

@@ -1,9 +1,10 @@
-import { Alarm } from "../broker/clock.ts";
 import type { Confirmation } from "../broker/confirmation.ts";
 import { detached, type Request, type Response, sizeOf } from "../broker/message.ts";
+import { Alarm } from "../broker/primitives/timers.ts";
 import type { Header } from "../codec/encoder.ts";
 import type { RawFrame } from "../codec/raw-frame.ts";
-import { type Destination, PREFIXES } from "./destinations/destination.ts";
+import type { Destination } from "./destinations/destination.ts";
+import { PREFIXES } from "./destinations/prefixes.ts";
 import { ProtocolError } from "./errors.ts";
 import type { Subscriber } from "./subscriptions/subscription.ts";
 import { DEADLINE_HEADER, METADATA_HEADER, REPLY_HEADERS, tagsOf } from "./tags.ts";

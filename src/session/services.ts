@@ -6,8 +6,8 @@ import type { Clock } from "../broker/clock.ts";
 import type { Scheduler } from "../broker/scheduler.ts";
 import type { TextTable } from "../codec/text-table.ts";
 import type { Vocabulary } from "../codec/vocabulary.ts";
-import type { ForeignFeature, Telemetry } from "../telemetry/telemetry.ts";
-import type { Destination } from "./destinations/destination.ts";
+import type { Telemetry } from "../telemetry/telemetry.ts";
+import type { Route } from "./destinations/destination.ts";
 import type { ForeignFeatures } from "./foreign-features.ts";
 import type { KeptEvents } from "./kept-events.ts";
 import type { BufferPool } from "./output/buffer-pool.ts";
@@ -28,12 +28,6 @@ export interface SessionSettings extends Behaviours {
   readonly maxConnectionsPerAddress: number;
   readonly maxConnectionsPerIdentity: number;
   readonly stampUser: boolean;
-}
-
-/** The `destination` of a SEND, parsed. */
-export interface Route {
-  readonly destinations: readonly [Destination, ...Destination[]];
-  readonly foreign: readonly ForeignFeature[];
 }
 
 /** The world outside the sessions. */

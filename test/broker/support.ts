@@ -7,7 +7,7 @@ import type { Message, QueuedMessage, StoredMessage } from "../../src/broker/mes
 import { Scheduler } from "../../src/broker/scheduler.ts";
 import { NO_TAGS } from "../../src/broker/tags.ts";
 import { parseSettings, type SettingsInput } from "../../src/config.ts";
-import { connectKubemq } from "../../src/kubemq/client/kubemq-broker.ts";
+import { Gateway } from "../../src/kubemq/client/gateway.ts";
 import { cleanUp } from "../support/server.ts";
 
 const PATIENCE_MS = 20_000;
@@ -28,7 +28,7 @@ export async function openGateway(t: TestContext, kubemqAddress: string, setting
   const logged: string[] = [];
   const write = (text: string, fields: object = {}) => void logged.push(`${text} ${Object.values(fields).join(" ")}`);
   const log = { debug: () => {}, info: write, warn: write };
-  const broker = await connectKubemq(parseSettings({ kubemqAddress, ...settings }), {
+  const broker = new Gateway(parseSettings({ kubemqAddress, ...settings }), {
     clock: systemClock,
     scheduler: new Scheduler(systemClock),
     log,

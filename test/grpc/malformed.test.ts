@@ -4,7 +4,7 @@ import net from "node:net";
 import { test } from "node:test";
 import fc from "fast-check";
 import { kubemq } from "../../gen/kubemq_pb.ts";
-import { FrameReader } from "../../src/kubemq/service/framing.ts";
+import { FrameReader } from "../../src/kubemq/framing.ts";
 import { eventually } from "../support/eventually.ts";
 import { ClientID, framed, rawConnection, startGrpc } from "./harness.ts";
 

@@ -4,9 +4,8 @@ import type { WebSocketOptions } from "../../../src/runtime.ts";
 import type { Connection, PeerInfo, Transport } from "../../../src/session/connection.ts";
 import { PushedInput } from "../pushed-input.ts";
 import { SocketOutput } from "../socket-output.ts";
-import { CloseCode, Opcode } from "./protocol.ts";
+import { CloseCode, controlFrame, MESSAGE_FRAMING, Opcode } from "./protocol.ts";
 import { WebSocketReader } from "./reader.ts";
-import { controlFrame, MESSAGE_FRAMING } from "./writer.ts";
 
 const ignore = (): void => {};
 

@@ -34,8 +34,8 @@ const noFigures = (): Figures => ({ sendRate: [], deliverRate: [], depth: [], un
 export class ChannelHistories {
   readonly #channels: ChannelManager;
   readonly #times: number[] = [];
-  readonly #tracks = new Recent<Track>(MAX_TRACKS);
-  readonly #watched = new Recent<ChannelKey & { readonly until: number }>(MAX_WATCHED);
+  readonly #tracks = new Recent<string, Track>(MAX_TRACKS);
+  readonly #watched = new Recent<string, ChannelKey & { readonly until: number }>(MAX_WATCHED);
   #surveyedAt: number;
   #restsUntil = 0;
   /** The latest survey saw every channel in use, so one that is new to the next had no traffic before. */

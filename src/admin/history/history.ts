@@ -1,6 +1,7 @@
-import { Alarm, type Clock } from "../../broker/clock.ts";
+import type { Broker } from "../../broker/broker.ts";
+import type { Clock } from "../../broker/clock.ts";
 import { BrokerError } from "../../broker/errors.ts";
-import type { AdminOptions } from "../options.ts";
+import { Alarm } from "../../broker/primitives/timers.ts";
 import { allTraffic, type Traffic, type TrafficSources } from "../traffic.ts";
 import { ChannelHistories } from "./channels.ts";
 import { append, rateOf, STEP_MS } from "./timeline.ts";
@@ -15,7 +16,10 @@ export interface Point {
   deadLetters: number | null;
 }
 
-type Sources = TrafficSources & Pick<AdminOptions, "broker" | "outsideClock">;
+interface Sources extends TrafficSources {
+  readonly broker: Broker;
+  readonly outsideClock: Clock;
+}
 
 /** Samples the last hour. It runs from the server's start, so it must import none of the management app's libraries. */
 export class History {

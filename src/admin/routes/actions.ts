@@ -1,10 +1,10 @@
 // What an operator does to one message, to a selection, or to all.
 import { z } from "@hono/zod-openapi";
 import type { Context } from "hono";
+import { requireSelections } from "../../broker/capabilities.ts";
+import { deadLetterChannelOf, holdsDeadLetters, originOfDeadLetters } from "../../broker/dead-letters.ts";
 import { BrokerError } from "../../broker/errors.ts";
 import type { Action, ActionResult } from "../../broker/management.ts";
-import { originOfDeadLetters } from "../../broker/message.ts";
-import { holdsDeadLetters } from "../../broker/queue-rules.ts";
 import { filters } from "../../broker/search.ts";
 import { optionalBody, readOptionalBody } from "../bad-input.ts";
 import { refuseIfGone, writableChannelName } from "../channel-name.ts";
@@ -80,8 +80,8 @@ export function addActions(app: App, options: AdminOptions): void {
       auditOperator(options, context, isPurge ? "purge" : action.kind.replace(" ", "_"), facts);
     };
     try {
-      // With none, it only shows whether the back end can select.
-      await apply(filters(wanted) || timestamps ? [] : sequences);
+      if (filters(wanted) || timestamps) requireSelections(options.broker.capabilities);
+      else await apply(sequences);
       if (timestamps) {
         const same: number[] = [];
         for (const [index, sequence] of (sequences ?? []).entries())
@@ -128,7 +128,10 @@ export function addActions(app: App, options: AdminOptions): void {
       if (deaths.length > 0) return;
       from = next;
     }
-    refuse(400, `${name} is not a dead-letter queue, and holds no dead letters; its own is dlq.${name}`);
+    refuse(
+      400,
+      `${name} is not a dead-letter queue, and holds no dead letters; its own is ${deadLetterChannelOf(name)}`,
+    );
   }
 
   app.openapi(

@@ -1,7 +1,7 @@
 import { z } from "@hono/zod-openapi";
-import { pause } from "../../broker/clock.ts";
 import { type ChannelInfo, type ChannelQuery, infoOf } from "../../broker/management.ts";
 import { PATTERNS } from "../../broker/message.ts";
+import { pause } from "../../broker/primitives/timers.ts";
 import { describePurpose } from "../channel-kind.ts";
 import { channelName, spellingsOf, writableChannelName } from "../channel-name.ts";
 import { settingsOf } from "../channel-settings.ts";

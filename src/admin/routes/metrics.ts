@@ -1,7 +1,6 @@
 import { z } from "@hono/zod-openapi";
 import { type App, FAILURE } from "../envelope.ts";
-import { queueMetrics } from "../metrics/queues.ts";
-import { serverMetrics } from "../metrics/server.ts";
+import { queueMetrics, serverMetrics } from "../metrics/server.ts";
 import { CONTENT_TYPE, format } from "../metrics/text-format.ts";
 import type { AdminOptions } from "../options.ts";
 

@@ -1,6 +1,7 @@
 // Edit a message and send it again.
 import { z } from "@hono/zod-openapi";
 import type { Send } from "../../broker/broker.ts";
+import { requireSelections } from "../../broker/capabilities.ts";
 import { DEFAULT_PRIORITY, type QueuedMessage } from "../../broker/message.ts";
 import { METADATA_HEADER } from "../../session/tags.ts";
 import { type App, answers, auditOperator, jsonBody, refuse, success } from "../envelope.ts";
@@ -64,8 +65,7 @@ export function addResend(app: App, options: AdminOptions): void {
       if (underWay.has(key)) refuse(409, `Message ${sequence} is being sent again already`);
       underWay.add(key);
       try {
-        // With none, it only shows whether the back end can.
-        if (!edit.keep_original) await discard([]);
+        if (!edit.keep_original) requireSelections(options.broker.capabilities);
         const found = await findOne(channels, { pattern: "queues", name, sequence }, context.req.valid("query"));
         if (found.state === "held" && !edit.keep_original) refuseHeld(sequence, found);
         const { sends, notes } = copiesOf(options, found.message as QueuedMessage, edit);

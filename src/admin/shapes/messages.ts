@@ -1,6 +1,7 @@
 import { z } from "zod";
+import { CAUSES } from "../../broker/dead-letters.ts";
 import { MESSAGE_STATES } from "../../broker/management.ts";
-import { CAUSES, PATTERNS } from "../../broker/message.ts";
+import { PATTERNS } from "../../broker/message.ts";
 import { count, time } from "./basics.ts";
 
 export const Content = z.object({

@@ -1,4 +1,6 @@
 // What a selector computes with. Every header is text, and counts as a number or a truth where the other side is one.
+
+import { memoizeLast } from "../primitives/microtasks.ts";
 import type { Tags } from "../tags.ts";
 
 /** `null` is SQL's unknown. */
@@ -20,18 +22,8 @@ const JMS_FIELDS = new Map<string, Expression>([
   ["JMSDeliveryMode", (fields) => (truthOf(fields.get("persistent") ?? null) ? "PERSISTENT" : "NON_PERSISTENT")],
 ]);
 
-let latest: { readonly tags: Tags; readonly fields: Fields } | undefined;
-
-function forgetLatest(): void {
-  latest = undefined;
-}
-
-/** A message meets all its selectors in a row, and is decoded once for them. */
-export function fieldsOf(tags: Tags): Fields {
-  if (!latest) queueMicrotask(forgetLatest);
-  if (latest?.tags !== tags) latest = { tags, fields: new Map(tags) };
-  return latest.fields;
-}
+/** A message is decoded once for all its selectors. */
+export const fieldsOf = memoizeLast((tags: Tags): Fields => new Map(tags));
 
 export function field(name: string): Expression {
   const jms = JMS_FIELDS.get(name);

@@ -8,7 +8,7 @@ import { requiresLoginWith } from "../../access/open.ts";
 import { Tokens } from "../../access/tokens.ts";
 import { EVERYTHING } from "../../broker/capabilities.ts";
 import { systemClock } from "../../broker/clock.ts";
-import { readSettings, SETTINGS, type Settings } from "../../config.ts";
+import { givenFor, readSettings, SETTINGS, type Settings } from "../../config.ts";
 import { IN_MEMORY } from "../../embedded/storage/data-folder.ts";
 import { GATEWAY_CAPABILITIES } from "../../kubemq/client/capabilities.ts";
 import { readEndpoint } from "../../kubemq/client/endpoint.ts";
@@ -62,13 +62,13 @@ export async function check(args: string[]): Promise<number> {
 function readGoodSettings(flags: Record<string, unknown>): { settings: Settings; refused: Map<string, string> } {
   const refused = new Map<string, string>();
   let good = {};
-  for (const { flag, variable } of SETTINGS) {
-    const more = { ...good, [flag]: flags[flag] ?? (process.env[variable] || undefined) };
+  for (const setting of SETTINGS) {
+    const more = { ...good, [setting.flag]: givenFor(setting, process.env, flags) };
     try {
       readSettings({}, more);
       good = more;
     } catch (error) {
-      refused.set(variable, messageOf(error));
+      refused.set(setting.variable, messageOf(error));
     }
   }
   return { settings: readSettings({}, good), refused };

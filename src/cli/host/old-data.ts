@@ -1,8 +1,14 @@
 import { chownSync, existsSync, linkSync, mkdtempSync, renameSync, rmSync, statSync } from "node:fs";
 import { join } from "node:path";
 import process from "node:process";
-import { databaseFileIn, explainFailure, hasOrphanedLog, lock } from "../../embedded/storage/data-folder.ts";
-import { sizeOf, sizeWithLog } from "../../embedded/storage/file-size.ts";
+import {
+  databaseFileIn,
+  explainFailure,
+  hasOrphanedLog,
+  lock,
+  sizeOf,
+  sizeWithLog,
+} from "../../embedded/storage/data-folder.ts";
 import { versionOf } from "../../embedded/storage/schema.ts";
 import { Sqlite } from "../../embedded/storage/sqlite.ts";
 import { counted } from "../format.ts";

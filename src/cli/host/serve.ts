@@ -1,21 +1,24 @@
 import { resolve } from "node:path";
 import process from "node:process";
+import { systemClock } from "../../broker/clock.ts";
+import { within } from "../../broker/primitives/timers.ts";
 import { readSettings, type Settings } from "../../config.ts";
 import type { Runtime } from "../../runtime.ts";
 import { launch, type Server } from "../../server.ts";
 import { VERSION } from "../../version.ts";
-import { describeCommands } from "../commands.ts";
 import { stopSignal } from "../signals.ts";
 import { print, remark } from "../terminal.ts";
 import { describeSettings, parseFlags } from "./flags.ts";
 import { unknownVariables } from "./unknown-variables.ts";
 
-const USAGE = `Stompgate ${VERSION}: a STOMP server for KubeMQ's queues, events, event store, commands and queries
+const usage = (
+  commands: string,
+): string => `Stompgate ${VERSION}: a STOMP server for KubeMQ's queues, events, event store, commands and queries
 
 Usage: stompgate [command] [options]
 Each command has --help.
 
-${describeCommands()}
+${commands}
 Options of serve and check, each also an environment variable:
 ${describeSettings()}
   --help, --version
@@ -24,10 +27,15 @@ ${describeSettings()}
 /** Stopping waits for the back end, which bounds its own waits; this is for a disk that never answers. */
 const LONGEST_STOP_MS = 60_000;
 
-export async function serve(args: string[], runtime: Runtime): Promise<number> {
+/** As the default command, its help lists the others. */
+export function serveCommand(commands: string): (args: string[], runtime: Runtime) => Promise<number> {
+  return (args, runtime) => serve(args, runtime, commands);
+}
+
+async function serve(args: string[], runtime: Runtime, commands: string): Promise<number> {
   const flags = parseFlags(args);
   if (flags.help || flags.version) {
-    await print(flags.help ? USAGE : `stompgate ${VERSION}\n`);
+    await print(flags.help ? usage(commands) : `stompgate ${VERSION}\n`);
     return 0;
   }
   const warnings = unknownVariables(process.env);
@@ -46,13 +54,8 @@ export async function serve(args: string[], runtime: Runtime): Promise<number> {
 
   const lost = await Promise.race([stopped.then(() => undefined), server.lost]);
   log.info("Stopping");
-  await new Promise<void>((closed, failed) => {
-    setTimeout(
-      () => failed(new Error(`gave up stopping after ${LONGEST_STOP_MS / 1000} s`)),
-      LONGEST_STOP_MS + settings.kubemqGraceSeconds * 1000,
-    );
-    server.close().then(closed, failed);
-  });
+  const tooLate = (): Error => new Error(`gave up stopping after ${LONGEST_STOP_MS / 1000} s`);
+  await within(systemClock, LONGEST_STOP_MS + settings.kubemqGraceSeconds * 1000, server.close(), tooLate);
   if (lost) throw lost;
   return 0;
 }

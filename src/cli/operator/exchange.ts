@@ -1,5 +1,7 @@
 import http, { type ClientRequest, type IncomingMessage } from "node:http";
 import https from "node:https";
+import { systemClock } from "../../broker/clock.ts";
+import { within } from "../../broker/primitives/timers.ts";
 import { cannotReach, type Endpoint } from "../endpoint.ts";
 
 const CONNECT_TIMEOUT_MS = 15_000;
@@ -36,7 +38,10 @@ export class Exchange {
       exchange.#call.on("socket", (socket) => socket.once(endpoint.tls ? "secureConnect" : "connect", resolve)),
     );
     try {
-      await within(Math.min(request.patienceMs, CONNECT_TIMEOUT_MS), Promise.race([connected, exchange.#response]));
+      await unlessSilent(
+        Math.min(request.patienceMs, CONNECT_TIMEOUT_MS),
+        Promise.race([connected, exchange.#response]),
+      );
     } catch (error) {
       throw cannotReach(endpoint, error);
     }
@@ -57,7 +62,7 @@ export class Exchange {
     };
     let size = 0;
     for (;;) {
-      const { done, value } = await within(this.#request.patienceMs, reader.next().catch(cutShort));
+      const { done, value } = await unlessSilent(this.#request.patienceMs, reader.next().catch(cutShort));
       if (done) break;
       size += value.length;
       yield value;
@@ -69,7 +74,7 @@ export class Exchange {
     const response = this.#response.catch((cause: Error) => {
       throw new Error(`the connection broke before the answer (${cause.message})`, { cause });
     });
-    return Promise.race([response, this.#upload().then(() => within(this.#request.patienceMs, response))]);
+    return Promise.race([response, this.#upload().then(() => unlessSilent(this.#request.patienceMs, response))]);
   }
 
   async #upload(): Promise<void> {
@@ -77,14 +82,11 @@ export class Exchange {
     if (body === undefined || body instanceof Uint8Array) return;
     for await (const chunk of body)
       if (!this.#call.write(chunk))
-        await within(patienceMs, new Promise((drained) => this.#call.once("drain", drained)));
+        await unlessSilent(patienceMs, new Promise((drained) => this.#call.once("drain", drained)));
     this.#call.end();
   }
 }
 
-function within<T>(limitMs: number, wait: Promise<T>): Promise<T> {
-  return new Promise((resolve, reject) => {
-    const timer = setTimeout(() => reject(new Error(`the server was silent for ${limitMs / 1000} s`)), limitMs);
-    wait.then(resolve, reject).finally(() => clearTimeout(timer));
-  });
+function unlessSilent<T>(limitMs: number, wait: Promise<T>): Promise<T> {
+  return within(systemClock, limitMs, wait, () => new Error(`the server was silent for ${limitMs / 1000} s`));
 }

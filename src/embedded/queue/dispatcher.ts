@@ -1,4 +1,5 @@
-import { Alarm, type Clock } from "../../broker/clock.ts";
+import type { Clock } from "../../broker/clock.ts";
+import { Alarm } from "../../broker/primitives/timers.ts";
 import type { Entry } from "../records.ts";
 import { byRank, type Rank } from "../storage/storage.ts";
 import type { Consumer, Consumers } from "./consumers.ts";

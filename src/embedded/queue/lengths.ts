@@ -1,4 +1,5 @@
 import { fits, type QueueLength, type QueueSettings } from "../../broker/queue-rules.ts";
+import { Recent } from "../../broker/recent.ts";
 
 const MAX_QUEUES = 10_000;
 
@@ -7,10 +8,9 @@ const MAX_QUEUES = 10_000;
  * not fit; this spares the senders of all the others from waiting for it.
  */
 export class Lengths {
-  readonly #known = new Map<string, QueueLength>();
+  readonly #known = new Recent<string, QueueLength>(MAX_QUEUES);
 
   note(channel: string, length: QueueLength): void {
-    if (this.#known.size >= MAX_QUEUES && !this.#known.has(channel)) this.clear();
     this.#known.set(channel, length);
   }
 

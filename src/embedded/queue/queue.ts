@@ -2,10 +2,11 @@
 // whole state. Memory has only the claimed entries: each is in the window, or leased, or has a settlement on its way.
 import type { ChannelActivity } from "../../broker/activity.ts";
 import type { BrokerCounters, PacedSubscription, QueueReceiver } from "../../broker/broker.ts";
-import { Alarm } from "../../broker/clock.ts";
 import { defer } from "../../broker/confirmation.ts";
 import type { BrokerError } from "../../broker/errors.ts";
 import { fateInsteadOfDelivery, hasExpired } from "../../broker/fate.ts";
+import { coalesced } from "../../broker/primitives/microtasks.ts";
+import { Alarm } from "../../broker/primitives/timers.ts";
 import { overflowOf, type QueueRules, type QueueSettings } from "../../broker/queue-rules.ts";
 import type { BatchReader, OpenBatch } from "../batch.ts";
 import type { Committer } from "../committer.ts";
@@ -59,7 +60,7 @@ export class Queue implements BatchReader<Claimed>, Lessor, DispatchHost {
   /** The groups whose followers the batch with the disk asks for. Absent if this queue has no claim in it. */
   #planned: Map<string, HeldGroup> | undefined;
   #everClaimed = false;
-  #dispatchDue = false;
+  readonly #scheduleDispatch = coalesced(() => this.dispatch());
   #retired = false;
 
   constructor(
@@ -335,15 +336,6 @@ export class Queue implements BatchReader<Claimed>, Lessor, DispatchHost {
     if (this.voided) return;
     for (const entry of entries)
       this.services.committer.settlements.addTo(this.isDiscarded ? "remove" : "release", entry);
-  }
-
-  #scheduleDispatch(): void {
-    if (this.#dispatchDue) return;
-    this.#dispatchDue = true;
-    queueMicrotask(() => {
-      this.#dispatchDue = false;
-      this.dispatch();
-    });
   }
 
   #sweepBy(time: number): void {

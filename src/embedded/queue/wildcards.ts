@@ -1,8 +1,9 @@
 // A subscription to many queues is a consumer of each one that has had messages.
 import type { PacedSubscription, QueueReceiver } from "../../broker/broker.ts";
 import { ChannelTrie } from "../../broker/channel-trie.ts";
+import { holdsDeadLetters } from "../../broker/dead-letters.ts";
 import type { BrokerError } from "../../broker/errors.ts";
-import { holdsDeadLetters } from "../../broker/queue-rules.ts";
+import { coalesced } from "../../broker/primitives/microtasks.ts";
 import type { OpenQueues } from "./open-queues.ts";
 
 /** It lets go of the empty queues whenever their number has doubled, from this many on. */
@@ -20,7 +21,8 @@ class WildcardSubscription {
   /** The queues that have been told that there is no room, the longest waiting first. */
   readonly #waiting = new Set<string>();
   #sweepAt = FIRST_SWEEP;
-  #recheckDue = false;
+  /** Those that it woke may turn out to have nothing for this consumer. */
+  readonly #recheck = coalesced(() => this.closed || this.resume());
   closed = false;
 
   constructor(filter: string, receiver: QueueReceiver, queues: OpenQueues) {
@@ -75,16 +77,6 @@ class WildcardSubscription {
   close(): void {
     this.closed = true;
     for (const channel of this.#joined.keys()) this.#leave(channel);
-  }
-
-  /** Those that it woke may turn out to have nothing for this consumer. */
-  #recheck(): void {
-    if (this.#recheckDue) return;
-    this.#recheckDue = true;
-    queueMicrotask(() => {
-      this.#recheckDue = false;
-      if (!this.closed) this.resume();
-    });
   }
 
   #isEmpty(channel: string): boolean {

@@ -1,7 +1,7 @@
 // One slice of an operator's action on a channel's messages.
 import { existsOnlyIfDeclared } from "../../broker/channel.ts";
+import { originOfDeadLetters } from "../../broker/dead-letters.ts";
 import type { Action } from "../../broker/management.ts";
-import { originOfDeadLetters } from "../../broker/message.ts";
 import { expiryOf } from "../../broker/queue-rules.ts";
 import type { ChannelRow } from "./channel-rows.ts";
 import {

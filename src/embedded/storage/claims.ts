@@ -2,7 +2,15 @@
 import type { ChannelRow } from "./channel-rows.ts";
 import { RUN, runsOf, UNCLAIM, unblockGroups } from "./entries.ts";
 import { discardLarge } from "./large-records.ts";
-import { type MessageRow, packRows, type Reader, type Selection, selectingEntries } from "./reads.ts";
+import {
+  COLUMN,
+  type MessageRow,
+  packRows,
+  RARE_COLUMN,
+  type Reader,
+  type Selection,
+  selectingEntries,
+} from "./reads.ts";
 import { IN_LANE, IS_NAMED } from "./searches.ts";
 import type { Claim, Claimed } from "./storage.ts";
 import type { Transaction } from "./transaction.ts";
@@ -23,7 +31,8 @@ export interface Followers {
 }
 
 /** None is hidden, and all have one priority, so that their ranks are in the group's order. */
-const canFollow: Selection["accepts"] = (columns, first) => !columns[7]?.[6] && columns[1] === first[1];
+const canFollow: Selection["accepts"] = (columns, first) =>
+  !columns[COLUMN.rare]?.[RARE_COLUMN.visibleAt] && columns[COLUMN.priority] === first[COLUMN.priority];
 
 /** Comes before `unblockGroups`, which would offer the same entries to any consumer. */
 export function claimFollowers(transaction: Transaction, claim: Claim, reader: Reader): Followers {
@@ -67,7 +76,7 @@ export function claimReady(
 }
 
 function mark({ sqlite }: Transaction, queue: ChannelRow, sql: string, rows: readonly MessageRow[]): void {
-  for (const [first, last] of runsOf(rows.map(({ columns }) => columns[0]))) {
+  for (const [first, last] of runsOf(rows.map(({ columns }) => columns[COLUMN.sequence]))) {
     sqlite.run(sql, queue.lastSequence, queue.id, 0, first, last);
     queue.claimed = Math.max(queue.claimed, last);
   }

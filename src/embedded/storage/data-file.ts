@@ -1,9 +1,9 @@
 import { closeSync, openSync, statfsSync } from "node:fs";
 import { dirname } from "node:path";
 import type { BrokerTotals } from "../../broker/management.ts";
+import { sizeWithLog } from "./data-folder.ts";
 import { PAGE_BYTES } from "./disk-room.ts";
 import { FileCopy } from "./file-copy.ts";
-import { sizeWithLog } from "./file-size.ts";
 import type { Sqlite } from "./sqlite.ts";
 
 /** It shrinks once this many of its pages are free, and this share of them, until a few are left. */

@@ -1,8 +1,7 @@
 // Nothing here may open the database file itself: closing any descriptor of it would drop SQLite's lock.
 
-import { accessSync, constants, existsSync, mkdirSync, readdirSync, writeFileSync } from "node:fs";
+import { accessSync, constants, existsSync, mkdirSync, readdirSync, statSync, writeFileSync } from "node:fs";
 import { join, resolve } from "node:path";
-import { sizeOf } from "./file-size.ts";
 import { migrate, versionOf } from "./schema.ts";
 import { Sqlite } from "./sqlite.ts";
 import type { Report } from "./storage.ts";
@@ -101,4 +100,14 @@ function refuseEmptied(folder: string, file: string): void {
 /** The database is empty or missing, and its log is not. */
 export function hasOrphanedLog(file: string): boolean {
   return sizeOf(file) === 0 && sizeOf(`${file}-wal`) > 0;
+}
+
+/** 0 for one that is missing. */
+export function sizeOf(file: string): number {
+  return statSync(file, { throwIfNoEntry: false })?.size ?? 0;
+}
+
+/** A database and its log. */
+export function sizeWithLog(file: string): number {
+  return sizeOf(file) + sizeOf(`${file}-wal`);
 }

@@ -1,8 +1,10 @@
 // The operations on a queue's entries. An entry is ready when it is not claimed, not blocked and not hidden until a
 // later time. A group has one entry that is not blocked, or several that are all claimed for one consumer.
+
+import { type Death, holdsDeadLetters } from "../../broker/dead-letters.ts";
 import type { DeadLetter } from "../../broker/fate.ts";
-import { DEFAULT_PRIORITY, type Death } from "../../broker/message.ts";
-import { expiryOf, holdsDeadLetters } from "../../broker/queue-rules.ts";
+import { DEFAULT_PRIORITY } from "../../broker/message.ts";
+import { expiryOf } from "../../broker/queue-rules.ts";
 import { type ChannelRow, count } from "./channel-rows.ts";
 import type { EntrySettlement } from "./storage.ts";
 import type { Transaction } from "./transaction.ts";

@@ -1,3 +1,4 @@
+import { DEAD_LETTER_PREFIX } from "../../broker/dead-letters.ts";
 import type { BrokerTotals } from "../../broker/management.ts";
 import { ChannelRows } from "./channel-rows.ts";
 import type { DataFile } from "./data-file.ts";
@@ -75,7 +76,7 @@ export function questionsAbout(sqlite: Sqlite, file: DataFile | undefined, prese
     totals() {
       const totals = sqlite.first(`
         SELECT total(depth) FILTER (WHERE pattern = 'queues') AS queued,
-          total(depth) FILTER (WHERE pattern = 'queues' AND name GLOB 'dlq.*') AS deadLetters,
+          total(depth) FILTER (WHERE pattern = 'queues' AND name GLOB '${DEAD_LETTER_PREFIX}*') AS deadLetters,
           total(depth) FILTER (WHERE pattern = 'store') AS stored, total(delayed) AS delayed
         FROM channels`) as BrokerTotals;
       return { ...totals, dataBytes: null, freeDiskBytes: null, ...file?.sizes };

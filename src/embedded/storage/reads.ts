@@ -27,6 +27,18 @@ export type Columns = [
   rare?: RareColumns | null,
 ];
 
+/** Positions in `Columns`, and in `RareColumns`. */
+export const COLUMN = {
+  sequence: 0,
+  priority: 1,
+  retryAt: 2,
+  recordBytes: 3,
+  checksum: 4,
+  record: 6,
+  rare: 7,
+} as const;
+export const RARE_COLUMN = { visibleAt: 6 } as const;
+
 type RareColumns = [
   deliveries: number,
   failures: number,
@@ -127,7 +139,7 @@ export class Reader {
     let count = 0;
     let bytes = 0;
     for (; count < Math.min(available.length, wanted) && (count === 0 || bytes < maxBytes); count++) {
-      const size = (available[count] as Columns)[3];
+      const size = (available[count] as Columns)[COLUMN.recordBytes];
       if (bytes + size + count * ROW_COST > share && (count > 0 || this.#bytesLeft <= 0)) break;
       bytes += size;
     }
@@ -137,19 +149,27 @@ export class Reader {
     const rows = records.map(({ record }, index): MessageRow => {
       const columns = available[index] as Columns;
       const own = bytesOf(record);
-      if (own.length >= columns[3]) return { columns, record: own };
-      const assembled = readLarge(this.#sqlite, columns[6], columns[3]);
+      if (own.length >= columns[COLUMN.recordBytes]) return { columns, record: own };
+      const assembled = readLarge(this.#sqlite, columns[COLUMN.record], columns[COLUMN.recordBytes]);
       return { columns, record: assembled, assembled };
     });
     const name = JSON.stringify(channel.name);
     // The checksum does not cover the index, and a repeated sequence would be leased twice.
-    const sequences = new Set(rows.map(({ columns }) => columns[0]).filter((each) => each <= channel.lastSequence));
+    const sequences = new Set(
+      rows.map(({ columns }) => columns[COLUMN.sequence]).filter((each) => each <= channel.lastSequence),
+    );
     if (sequences.size < count) throw new Error(`corrupt: the index of ${name} is out of order`);
-    const damaged = rows.findIndex(({ columns, record }) => record.length === 0 || crc32(record) !== columns[4]);
-    if (damaged === 0) throw new Error(`corrupt: message ${rows[0]?.columns[0]} of ${name} fails its checksum`);
+    const damaged = rows.findIndex(
+      ({ columns, record }) => record.length === 0 || crc32(record) !== columns[COLUMN.checksum],
+    );
+    if (damaged === 0)
+      throw new Error(`corrupt: message ${rows[0]?.columns[COLUMN.sequence]} of ${name} fails its checksum`);
     if (damaged > 0) rows.length = damaged;
     const next = available[rows.length];
-    return { rows, next: next && { sequence: next[0], priority: next[1], retryAt: next[2] } };
+    return {
+      rows,
+      next: next && { sequence: next[COLUMN.sequence], priority: next[COLUMN.priority], retryAt: next[COLUMN.retryAt] },
+    };
   }
 }
 

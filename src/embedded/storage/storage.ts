@@ -1,6 +1,7 @@
 // What the broker asks of the disk. Everything here is plain data, because it crosses to the storage thread.
 // Bytes travel as bare ArrayBuffers, since one runtime passes a typed array between threads an element at a time.
 import type { StoreStart } from "../../broker/broker.ts";
+import type { Death } from "../../broker/dead-letters.ts";
 import type { Declaration } from "../../broker/declarations.ts";
 import type {
   Action,
@@ -12,7 +13,7 @@ import type {
   FindQuery,
   Found,
 } from "../../broker/management.ts";
-import type { Death, Pattern } from "../../broker/message.ts";
+import type { Pattern } from "../../broker/message.ts";
 import type { QueueLength, QueueRule } from "../../broker/queue-rules.ts";
 
 /** A larger body is written in pieces of this size, one to a commit. */

@@ -2,7 +2,7 @@ import type { StoreStart } from "../../broker/broker.ts";
 import type { ChannelRow } from "./channel-rows.ts";
 import { lastBefore } from "./dates.ts";
 import type { PutWriter } from "./puts.ts";
-import { alongChannel, packRows, type Reader } from "./reads.ts";
+import { alongChannel, COLUMN, packRows, type Reader } from "./reads.ts";
 import type { Claim, Read, StorePage } from "./storage.ts";
 import type { Transaction } from "./transaction.ts";
 
@@ -21,7 +21,11 @@ export function readStore(
   }
   if (!channel || read.after >= lastSequence) return { through: Math.max(read.after, lastSequence), lastSequence };
   const { rows, next } = reader.select(alongChannel("store", channel, read.after), read);
-  return { through: next ? (rows.at(-1)?.columns[0] ?? read.after) : lastSequence, lastSequence, rows: packRows(rows) };
+  return {
+    through: next ? (rows.at(-1)?.columns[COLUMN.sequence] ?? read.after) : lastSequence,
+    lastSequence,
+    rows: packRows(rows),
+  };
 }
 
 /** The sequence before the first one to deliver. */

@@ -1,10 +1,13 @@
 import type { Capabilities } from "../../broker/capabilities.ts";
+import { MAX_POLICY_SECONDS } from "../protocol.ts";
 
 const EMBEDDED = "or run on the embedded broker, without KUBEMQ_ADDRESS";
 
 /** A gateway keeps no state, so it offers only what KubeMQ can carry. */
 export const GATEWAY_CAPABILITIES: Capabilities = {
-  maxDelayMs: 43_200_000,
+  maxDelayMs: MAX_POLICY_SECONDS * 1000,
+  // To reach one message we would have to take all before it, and KubeMQ would count that against them.
+  actsOnSelections: false,
   lacks: {
     priority: `Give urgent messages a queue of their own, ${EMBEDDED}.`,
     "message groups": `Give each group a queue with one consumer and prefetch-count:1, ${EMBEDDED}.`,

@@ -3,10 +3,10 @@ import { GATEWAY_TEMPORARY_PREFIX, isTemporary } from "../../broker/channel.ts";
 import type { Declaration, Declarations } from "../../broker/declarations.ts";
 import { BrokerError } from "../../broker/errors.ts";
 import type { ChannelManager } from "../../broker/management.ts";
+import { Turnstile } from "../../broker/primitives/semaphore.ts";
 import type { QueueRules } from "../../broker/queue-rules.ts";
 import { Recent } from "../../broker/recent.ts";
 import { GATEWAY_CAPABILITIES } from "./capabilities.ts";
-import { Turnstile } from "./waiting.ts";
 
 const MAX_DECLARED = 100_000;
 const MAX_REMEMBERED_GONE = 10_000;
@@ -19,7 +19,7 @@ export class GatewayDeclarations implements Declarations {
   readonly #channels: ChannelManager;
   readonly #byQueue = new Map<string, Declaration>();
   /** The temporary queues that went last. */
-  readonly #gone = new Recent<true>(MAX_REMEMBERED_GONE);
+  readonly #gone = new Recent<string, true>(MAX_REMEMBERED_GONE);
   readonly #deleting = new Turnstile(MAX_DELETE_CALLS);
 
   constructor(rules: QueueRules, channels: ChannelManager) {

@@ -2,14 +2,14 @@ import type { MessageInitShape } from "@bufbuild/protobuf";
 import type { CallOptions } from "@connectrpc/connect";
 import type { SubscribeSchema } from "../../../gen/kubemq_pb.ts";
 import { ChannelTrie } from "../../broker/channel-trie.ts";
-import { pause } from "../../broker/clock.ts";
 import { type Deferred, defer } from "../../broker/confirmation.ts";
 import type { BrokerError } from "../../broker/errors.ts";
+import { Turnstile } from "../../broker/primitives/semaphore.ts";
+import { pause } from "../../broker/primitives/timers.ts";
 import type { Job, Slice } from "../../broker/scheduler.ts";
 import type { Call } from "./connection.ts";
 import { refusalIn, textOf } from "./failures.ts";
 import type { Link } from "./link.ts";
-import { Turnstile } from "./waiting.ts";
 
 /** KubeMQ never says that a subscription is in place. This long, between two round trips, has to do. */
 const SUBSCRIBE_GRACE_MS = 30;

@@ -14,7 +14,7 @@ import type {
 } from "../../broker/broker.ts";
 import { type Answer, type Send, send, settle } from "../../broker/broker.ts";
 import { requirePolicy } from "../../broker/capabilities.ts";
-import { type Clock, pause } from "../../broker/clock.ts";
+import type { Clock } from "../../broker/clock.ts";
 import type { ChannelManager } from "../../broker/management.ts";
 import {
   type Message,
@@ -26,9 +26,11 @@ import {
   type Response,
   sizeOf,
 } from "../../broker/message.ts";
+import { pause } from "../../broker/primitives/timers.ts";
 import { type QueueRule, QueueRules, withExpiry, withLifeOfOneTry } from "../../broker/queue-rules.ts";
 import { deathTagsOf } from "../../broker/queue-tags.ts";
 import { Tags } from "../../broker/tags.ts";
+import { KUBEMQ_MAX_DELIVERIES } from "../protocol.ts";
 import { Audiences } from "./audiences.ts";
 import { GATEWAY_CAPABILITIES } from "./capabilities.ts";
 import { GatewayDeclarations } from "./declarations.ts";
@@ -45,7 +47,7 @@ import { Survey } from "./queues/survey.ts";
 import { sendRequest } from "./requests.ts";
 import { requestSource, sendResponse } from "./responders.ts";
 import { StoreContext, StoreSubscription } from "./store-subscription.ts";
-import { checkedSize, contentOf, KUBEMQ_MAX_DELIVERIES } from "./wire.ts";
+import { checkedSize, contentOf } from "./wire.ts";
 
 /** Of the memory budget, for the large unsettled messages that a retry or a dead letter would copy. */
 const KEPT_SHARE = 1 / 8;

@@ -1,12 +1,13 @@
 import { Code } from "@connectrpc/connect";
-import { type Clock, pause } from "../../broker/clock.ts";
+import type { Clock } from "../../broker/clock.ts";
 import { defer } from "../../broker/confirmation.ts";
+import type { LogWriter } from "../../broker/log.ts";
+import { backOffMs, pause, within } from "../../broker/primitives/timers.ts";
 import type { Scheduler } from "../../broker/scheduler.ts";
 import { type Call, Connection } from "./connection.ts";
 import { type Endpoint, readEndpoint } from "./endpoint.ts";
 import { hasCode, textOf, unavailable } from "./failures.ts";
-import type { GatewayLog, GatewayOptions, GatewaySettings } from "./options.ts";
-import { within } from "./waiting.ts";
+import type { GatewayOptions, GatewaySettings } from "./options.ts";
 
 const FIRST_RETRY_MS = 25;
 const LONGEST_RETRY_MS = 2000;
@@ -19,7 +20,7 @@ export class Link {
   /** How long a call that needs no waiting may take before it counts as lost. */
   readonly replyMs: number;
   readonly clientId: string;
-  readonly log: GatewayLog;
+  readonly log: LogWriter;
   readonly clock: Clock;
   readonly scheduler: Scheduler;
   readonly #endpoint: Endpoint;
@@ -113,7 +114,7 @@ export class Link {
   }
 
   #retryDelay(failures: number): number {
-    const longest = Math.min(FIRST_RETRY_MS * 2 ** failures, LONGEST_RETRY_MS, this.graceMs / 4);
+    const longest = backOffMs(FIRST_RETRY_MS, Math.min(LONGEST_RETRY_MS, this.graceMs / 4), failures);
     return longest * (0.5 + Math.random() / 2);
   }
 

@@ -1,6 +1,7 @@
 import { type ActivityLog, ChannelActivity } from "../../broker/activity.ts";
-import { pause } from "../../broker/clock.ts";
+import { requireSelections } from "../../broker/capabilities.ts";
 import { defer } from "../../broker/confirmation.ts";
+import { holdsDeadLetters } from "../../broker/dead-letters.ts";
 import { BrokerError } from "../../broker/errors.ts";
 import {
   type Action,
@@ -16,9 +17,11 @@ import {
   UNKNOWN_TOTALS,
 } from "../../broker/management.ts";
 import { PATTERNS, type Pattern, type QueuedMessage, type StoredMessage } from "../../broker/message.ts";
-import { holdsDeadLetters } from "../../broker/queue-rules.ts";
+import { pause } from "../../broker/primitives/timers.ts";
 import { filters, matcherOf, nameMatcherOf } from "../../broker/search.ts";
 import { Tags } from "../../broker/tags.ts";
+import { channelTypeOf, MANAGEMENT_CHANNEL, MAX_RECEIVED_MESSAGES } from "../protocol.ts";
+import { GATEWAY_CAPABILITIES } from "./capabilities.ts";
 import type { CallOptions, KubemqClient } from "./connection.ts";
 import { refusalIn, unavailable } from "./failures.ts";
 import type { Link } from "./link.ts";
@@ -29,14 +32,11 @@ import { sendRequest } from "./requests.ts";
 import { type StoreContext, StoreSubscription } from "./store-subscription.ts";
 import { queuedOf } from "./wire.ts";
 
-/** KubeMQ shows only this many from the head of a queue. */
-const MAX_PEEK = 1024;
 /** KubeMQ does not say where a store ends, so a silence this long has to. */
 const END_OF_STORE_MS = 150;
 /** How far KubeMQ's clock may be ahead of ours. */
 const CLOCK_SKEW_MS = 2000;
 const SLICE_BYTES = 4 * 1024 * 1024;
-const MANAGEMENT_CHANNEL = "kubemq.cluster.internal.requests";
 
 /** What KubeMQ lets an operator see and do. Of channels that are not queues, only those used through here are known. */
 export class KubemqManager implements ChannelManager {
@@ -93,7 +93,7 @@ export class KubemqManager implements ChannelManager {
     const page = new Page(query);
     if (pattern === "store") await this.#readStore(channel, query.after, page);
     else {
-      const { head } = await this.#peek(channel, query.after > 0 ? MAX_PEEK : query.limit);
+      const { head } = await this.#peek(channel, query.after > 0 ? MAX_RECEIVED_MESSAGES : query.limit);
       for (const message of head) if (message.sequence > query.after && page.hasRoom()) page.add(message);
     }
     return page.messages;
@@ -103,14 +103,14 @@ export class KubemqManager implements ChannelManager {
     const { from, limit } = query;
     if (query.backwards) throw unsupported("read a channel backwards");
     if ((query.state ?? "waiting") !== "waiting") throw unsupported("show which messages are held or delayed");
-    const wanted = filters(query) ? MAX_PEEK : limit + 1;
+    const wanted = filters(query) ? MAX_RECEIVED_MESSAGES : limit + 1;
     const page = new Page({ after: from, limit: wanted, maxBytes: SLICE_BYTES });
     let beyond = { anyBehind: false, outOfReach: 0, hasMore: false };
     if (pattern === "store") {
       const hasCaughtUp = await this.#readStore(channel, from, page);
       beyond = { ...beyond, anyBehind: from > 0, hasMore: !hasCaughtUp };
     } else {
-      const { head, outOfReach } = await this.#peek(channel, from > 0 ? MAX_PEEK : wanted);
+      const { head, outOfReach } = await this.#peek(channel, from > 0 ? MAX_RECEIVED_MESSAGES : wanted);
       const rest = head.filter(({ sequence }) => sequence > from);
       for (const message of rest) if (page.hasRoom()) page.add(message);
       beyond = { anyBehind: rest.length < head.length, outOfReach, hasMore: page.messages.length < rest.length };
@@ -126,7 +126,7 @@ export class KubemqManager implements ChannelManager {
   }
 
   async countDeaths(queue: string): ReturnType<ChannelManager["countDeaths"]> {
-    const { head, outOfReach } = await this.#peek(queue, MAX_PEEK);
+    const { head, outOfReach } = await this.#peek(queue, MAX_RECEIVED_MESSAGES);
     const deaths = head.flatMap(({ death }) => (death ? { cause: death.cause, reason: death.reason, count: 1 } : []));
     return { deaths, next: undefined, outOfReach };
   }
@@ -138,8 +138,7 @@ export class KubemqManager implements ChannelManager {
     sequences?: readonly number[],
   ): Promise<ActionResult> {
     if (pattern === "store") throw unsupported("purge a store channel, or remove a message from one");
-    // To reach one, we would have to take all before it, and KubeMQ would count that against them.
-    if (sequences) throw unsupported("act on some of a queue's messages, only on all");
+    if (sequences) requireSelections(GATEWAY_CAPABILITIES);
     if (action.kind === "deliver now") throw unsupported("end a delay");
     if (action.kind !== "discard") {
       const to = action.kind === "move" ? action.to : undefined;
@@ -181,13 +180,13 @@ export class KubemqManager implements ChannelManager {
   async #peek(channel: string, limit: number): Promise<{ head: QueuedMessage[]; outOfReach: number }> {
     const depth = await this.#depthOf(channel);
     // Asking for more than there is costs a second.
-    const count = Math.min(limit, MAX_PEEK, depth ?? MAX_PEEK);
+    const count = Math.min(limit, MAX_RECEIVED_MESSAGES, depth ?? MAX_RECEIVED_MESSAGES);
     if (count === 0) return { head: [], outOfReach: 0 };
     const request = { ...this.#about(channel), MaxNumberOfMessages: count, WaitTimeSeconds: 1, IsPeak: true };
     const { Messages } = await this.#call((client, options) => client.receiveQueueMessages(request, options));
     // KubeMQ counts the look as a delivery, though only in its reply.
     const head = Messages.map((wire) => queuedOf(wire, channel, Math.max((wire.Attributes?.ReceiveCount ?? 0) - 1, 0)));
-    const reach = head.length < count ? head.length : MAX_PEEK;
+    const reach = head.length < count ? head.length : MAX_RECEIVED_MESSAGES;
     return { head: head.sort((a, b) => a.sequence - b.sequence), outOfReach: Math.max((depth ?? 0) - reach, 0) };
   }
 
@@ -224,12 +223,11 @@ export class KubemqManager implements ChannelManager {
 
   /** The community server has no handler for these requests, and lets them time out. */
   async #manage(action: "create" | "delete", pattern: Pattern, channel: string): Promise<void> {
-    const type = pattern === "store" ? "events_store" : pattern;
     const response = await sendRequest(this.#link, {
       pattern: "queries",
       channel: MANAGEMENT_CHANNEL,
       metadata: `${action}-channel`,
-      tags: Tags.from({ channel_type: type, channel, client_id: this.#link.clientId }),
+      tags: Tags.from({ channel_type: channelTypeOf(pattern), channel, client_id: this.#link.clientId }),
       body: new Uint8Array(),
       timeoutMs: this.#link.replyMs,
     }).answer.catch((failure: BrokerError) => {

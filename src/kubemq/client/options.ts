@@ -1,4 +1,5 @@
 import type { Clock } from "../../broker/clock.ts";
+import type { LogWriter } from "../../broker/log.ts";
 import type { QueueRule } from "../../broker/queue-rules.ts";
 import type { Scheduler } from "../../broker/scheduler.ts";
 
@@ -13,14 +14,9 @@ export interface GatewaySettings {
   readonly maxBufferedBytes: number;
 }
 
-export type GatewayLog = Record<
-  "debug" | "info" | "warn",
-  (message: string, fields?: Readonly<Record<string, string | number>>) => void
->;
-
 export interface GatewayOptions {
   readonly clock: Clock;
   readonly scheduler: Scheduler;
-  readonly log: GatewayLog;
+  readonly log: LogWriter;
   readonly queueRules?: readonly QueueRule[];
 }

@@ -1,9 +1,9 @@
 import { Request_RequestType } from "../../../gen/kubemq_pb.ts";
 import type { PendingRequest } from "../../broker/broker.ts";
-import { pause } from "../../broker/clock.ts";
 import { defer } from "../../broker/confirmation.ts";
 import { BrokerError } from "../../broker/errors.ts";
 import { type Request, type Response, sizeOf } from "../../broker/message.ts";
+import { pause } from "../../broker/primitives/timers.ts";
 import { Tags } from "../../broker/tags.ts";
 import { isTimeout, refusalIn, unavailable } from "./failures.ts";
 import type { Openings } from "./feed.ts";

@@ -1,8 +1,8 @@
 import { type EventReceive, Subscribe_EventsStoreType as Start } from "../../../gen/kubemq_pb.ts";
 import type { StoreStart } from "../../broker/broker.ts";
 import type { Clock } from "../../broker/clock.ts";
+import { NANOSECONDS_PER_MS } from "../protocol.ts";
 import type { SubscribeRequest } from "./feed.ts";
-import { NANOSECONDS_PER_MS } from "./wire.ts";
 
 /** KubeMQ turns a time into an age and back, and so starts a little late. We ask for earlier, and skip. */
 const TIME_MARGIN = 1000n * NANOSECONDS_PER_MS;

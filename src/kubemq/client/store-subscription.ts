@@ -4,6 +4,7 @@ import type { PacedSubscription, StoreReceiver, StoreStart } from "../../broker/
 import type { Confirmation } from "../../broker/confirmation.ts";
 import { FairShare } from "../../broker/fair-share.ts";
 import { type StoredMessage, sizeOf } from "../../broker/message.ts";
+import { coalesced } from "../../broker/primitives/microtasks.ts";
 import { Feed, Openings } from "./feed.ts";
 import type { Link } from "./link.ts";
 import { StorePosition } from "./store-position.ts";
@@ -43,7 +44,7 @@ export class StoreSubscription implements PacedSubscription {
   #feed: Feed<EventReceive> | undefined;
   #waiting: StoredMessage[] = [];
   #waitingBytes = 0;
-  #resumeDue = false;
+  readonly #drainSoon = coalesced(() => this.#drain());
   #closed = false;
 
   constructor(context: StoreContext, request: StoreRequest, receiver: StoreReceiver) {
@@ -61,12 +62,7 @@ export class StoreSubscription implements PacedSubscription {
   }
 
   resume(): void {
-    if (this.#resumeDue || (this.#feed && this.#waiting.length === 0)) return;
-    this.#resumeDue = true;
-    queueMicrotask(() => {
-      this.#resumeDue = false;
-      this.#drain();
-    });
+    if (!this.#feed || this.#waiting.length > 0) this.#drainSoon();
   }
 
   close(): void {

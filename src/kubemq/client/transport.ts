@@ -6,7 +6,7 @@ import { ConnectError, type Transport } from "@connectrpc/connect";
 import { createMethodUrl, type UniversalClientFn } from "@connectrpc/connect/protocol";
 import { createTransport, requestHeader, validateResponse, validateTrailer } from "@connectrpc/connect/protocol-grpc";
 import { defer } from "../../broker/confirmation.ts";
-import { encode, FrameReader } from "../service/framing.ts";
+import { encode, FrameReader } from "../framing.ts";
 import type { Endpoint } from "./endpoint.ts";
 
 /** A server may add to a message that was just within its limit. */

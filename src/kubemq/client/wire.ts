@@ -1,14 +1,8 @@
 // Between the broker's messages and KubeMQ's.
 import type { EventReceive, QueueMessage } from "../../../gen/kubemq_pb.ts";
+import { type Death, holdsDeadLetters, originOfDeadLetters } from "../../broker/dead-letters.ts";
 import { BrokerError } from "../../broker/errors.ts";
-import {
-  type Death,
-  type Message,
-  originOfDeadLetters,
-  type QueuedMessage,
-  type StoredMessage,
-} from "../../broker/message.ts";
-import { holdsDeadLetters } from "../../broker/queue-rules.ts";
+import type { Message, QueuedMessage, StoredMessage } from "../../broker/message.ts";
 import {
   DEATH_TAGS,
   DELIVERIES,
@@ -21,14 +15,13 @@ import {
   SERVER_TAGS,
 } from "../../broker/queue-tags.ts";
 import { type Tag, Tags } from "../../broker/tags.ts";
+import { KUBEMQ_MAX_DELIVERIES, NANOSECONDS_PER_MS } from "../protocol.ts";
 
 /** KubeMQ refuses a message with neither body nor metadata, so such a message travels with this as its metadata. */
 export const EMPTY_PLACEHOLDER = "stompgate:empty";
-/** KubeMQ's cap, which it also writes into every message whose sender set none. */
-export const KUBEMQ_MAX_DELIVERIES = 1024;
+
 /** Room for field headers, and for what KubeMQ wraps around a message to store and deliver it. */
 export const ENVELOPE_BYTES = 1024;
-export const NANOSECONDS_PER_MS = 1_000_000n;
 
 export interface Content {
   readonly Channel: string;

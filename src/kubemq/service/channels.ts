@@ -3,26 +3,19 @@ import type { MessageInitShape } from "@bufbuild/protobuf";
 import type { QueueInfoSchema, QueuesInfoRequest, QueuesInfoResponseSchema, Request } from "../../../gen/kubemq_pb.ts";
 import type { ChannelInfo, ChannelQuery } from "../../broker/management.ts";
 import type { Pattern } from "../../broker/message.ts";
-import { patternOf } from "./channel-search.ts";
+import { channelTypeOf, invalid } from "../protocol.ts";
+
 import { nanosecondsOf } from "./convert.ts";
-import { errorFields, invalid } from "./errors.ts";
+import { errorFields } from "./errors.ts";
 import type { Context } from "./methods.ts";
 import { checkChannel } from "./validation.ts";
-
-/** KubeMQ's SDKs manage channels by sending queries here. */
-export const MANAGEMENT_CHANNEL = "kubemq.cluster.internal.requests";
 
 /** Keeps a list of ordinary names within the 4 MiB that SDKs accept. */
 const MAX_LISTED = 10_000;
 const MAX_NAMED_QUEUES = 1000;
-
-const PATTERNS_BY_TYPE: ReadonlyMap<string, Pattern> = new Map([
-  ["events", "events"],
-  ["events_store", "store"],
-  ["queues", "queues"],
-  ["commands", "commands"],
-  ["queries", "queries"],
-]);
+const PATTERNS_BY_TYPE: ReadonlyMap<string, Pattern> = new Map(
+  (["events", "store", "queues", "commands", "queries"] as const).map((pattern) => [channelTypeOf(pattern), pattern]),
+);
 
 interface Outcome {
   readonly Executed: boolean;
@@ -130,4 +123,33 @@ function queueInfoOf(info: ChannelInfo): MessageInitShape<typeof QueueInfoSchema
     Waiting: BigInt(info.depth ?? 0),
     Subscribers: BigInt(info.consumers),
   };
+}
+
+/** Enough for the longest name with every dot escaped. */
+const MAX_PATTERN_LENGTH = 2048;
+
+/**
+ * SDKs describe a search as a substring, a wildcard or a regular expression. This takes the part of each that needs no
+ * backtracking: `*` or `.*`, `\.`, `^` and `$`. It gives nothing for plain text.
+ */
+export function patternOf(search: string): ((name: string) => boolean) | undefined {
+  if (search.length > MAX_PATTERN_LENGTH || !/^\^|\*|\\\.|\$$/.test(search)) return undefined;
+  const fromStart = search.startsWith("^");
+  const toEnd = search.endsWith("$");
+  const pieces = search
+    .slice(fromStart ? 1 : 0, toEnd ? -1 : undefined)
+    .split(/(?:(?<!\\)\.?\*|\*)+/)
+    .map((piece) => piece.replaceAll("\\.", "."));
+
+  const fits = (name: string): boolean => {
+    let from = 0;
+    for (const [index, piece] of pieces.entries()) {
+      const at = toEnd && index === pieces.length - 1 ? name.length - piece.length : name.indexOf(piece, from);
+      if (at < from || !name.startsWith(piece, at) || (fromStart && index === 0 && at > 0)) return false;
+      from = at + piece.length;
+    }
+    return true;
+  };
+  // A name may itself hold `^`, `$` or a backslash.
+  return (name) => name.includes(search) || fits(name);
 }

@@ -4,6 +4,7 @@ import type { QueueMessageSchema } from "../../../gen/kubemq_pb.ts";
 import type { Broker } from "../../broker/broker.ts";
 import { deliveryLimit } from "../../broker/fate.ts";
 import { type Message, type QueuedMessage, type StoredMessage, sizeOf } from "../../broker/message.ts";
+import { NANOSECONDS_PER_MS } from "../protocol.ts";
 import type { Caller } from "./caller.ts";
 
 /** The ClientID of what STOMP clients send. SDKs copy it into their replies, where it must not be empty. */
@@ -41,7 +42,7 @@ export function encodedSizeOf(message: QueuedMessage): number {
 }
 
 export function nanosecondsOf(milliseconds: number | undefined): bigint {
-  return milliseconds ? BigInt(Math.round(Math.min(milliseconds, LATEST_MS))) * 1_000_000n : 0n;
+  return milliseconds ? BigInt(Math.round(Math.min(milliseconds, LATEST_MS))) * NANOSECONDS_PER_MS : 0n;
 }
 
 /** What STOMP clients send has no id, so it gets one that is the same on every delivery and after a restart. */

@@ -1,5 +1,6 @@
 import { Code, ConnectError } from "@connectrpc/connect";
 import { BrokerError } from "../../broker/errors.ts";
+import { invalid } from "../protocol.ts";
 
 /** KubeMQ's numbers and texts, which programs match on. The misspellings are its own. */
 const TEXTS = {
@@ -52,11 +53,6 @@ export function kubemqError(number: ErrorNumber, detail?: string): ConnectError 
     `Error ${number}: ${TEXTS[number]}${detail ? `, ${detail}` : ""}`,
     STATUSES[number] ?? Code.Internal,
   );
-}
-
-/** For bad input that KubeMQ has no number for. */
-export function invalid(problem: string): ConnectError {
-  return new ConnectError(problem, Code.InvalidArgument);
 }
 
 /** What a client may be told of a failure. Anything else is a fault of ours. */

@@ -9,10 +9,12 @@ import {
 import type { StoreStart, Subscription } from "../../broker/broker.ts";
 import type { Confirmation } from "../../broker/confirmation.ts";
 import type { Message } from "../../broker/message.ts";
+import { memoizeLast } from "../../broker/primitives/microtasks.ts";
 import { WIDE_AUDIENCE } from "../../broker/scheduler.ts";
+import { encode, type Frame } from "../framing.ts";
+import { NANOSECONDS_PER_MS } from "../protocol.ts";
 import { contentOf, idOf, messageOf, nanosecondsOf } from "./convert.ts";
 import { errorFields, kubemqError } from "./errors.ts";
-import { encode, type Frame } from "./framing.ts";
 import type { Context, Conversation } from "./methods.ts";
 import { deliver, isTooFarBehind, serveSubscription } from "./subscriptions.ts";
 import type { Listing } from "./tally.ts";
@@ -146,20 +148,11 @@ function startOf({ EventsStoreTypeData: type, EventsStoreTypeValue: value }: Sub
 /** KubeMQ means nanoseconds, but its Python SDK sends seconds and its JavaScript one milliseconds. */
 function millisecondsOf(time: bigint): number {
   if (time < 10n ** 11n) return Number(time) * 1000;
-  return Number(time < 10n ** 14n ? time : time / 1_000_000n);
+  return Number(time < 10n ** 14n ? time : time / NANOSECONDS_PER_MS);
 }
 
-let latest: { readonly message: Message; readonly frame: Frame } | undefined;
-
-/** The broker gives an event to all its subscribers in a row, so they share one encoding, and one id if it had none. */
-function frameOf(message: Message): Frame {
-  if (latest?.message === message) return latest.frame;
-  if (!latest) {
-    queueMicrotask(() => {
-      latest = undefined;
-    });
-  }
+/** An event's subscribers share one encoding, and one id if it had none. */
+const frameOf = memoizeLast((message: Message): Frame => {
   const EventID = message.id ?? crypto.randomUUID();
-  latest = { message, frame: encode(EventReceiveSchema, { EventID, Channel: message.channel, ...contentOf(message) }) };
-  return latest.frame;
-}
+  return encode(EventReceiveSchema, { EventID, Channel: message.channel, ...contentOf(message) });
+});

@@ -2,8 +2,8 @@ import type { ServerHttp2Stream } from "node:http2";
 import { Code, ConnectError } from "@connectrpc/connect";
 import type { Cancel, Clock } from "../../broker/clock.ts";
 import type { Job, Scheduler, Slice } from "../../broker/scheduler.ts";
-import { invalid } from "./errors.ts";
-import { FrameReader } from "./framing.ts";
+import { FrameReader } from "../framing.ts";
+import { invalid } from "../protocol.ts";
 import type { ServiceOptions } from "./options.ts";
 import { type Peer, STREAM_WINDOW_BYTES } from "./peer.ts";
 

@@ -21,7 +21,7 @@ interface Verdict {
 /** Turns a call's `authorization`, or its connection's certificate, into a principal. */
 export class Logins {
   readonly #options: ServiceOptions;
-  readonly #verdicts = new WeakMap<Peer, Recent<Verdict>>();
+  readonly #verdicts = new WeakMap<Peer, Recent<string, Verdict>>();
   readonly #quota: Quota;
   /** The identities that each connection counts against. */
   readonly #counted = new WeakMap<Peer, Map<string, () => void>>();
@@ -33,7 +33,7 @@ export class Logins {
 
   identify(peer: Peer, client: Address, authorization: string): Promise<Principal> {
     const { clock } = this.#options;
-    const verdicts = this.#verdicts.get(peer) ?? new Recent<Verdict>(MAX_TOKENS_PER_CONNECTION);
+    const verdicts = this.#verdicts.get(peer) ?? new Recent<string, Verdict>(MAX_TOKENS_PER_CONNECTION);
     const known = verdicts.get(authorization);
     if (known && clock.elapsed() < known.trustedUntil) return known.principal;
 

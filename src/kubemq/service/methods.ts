@@ -1,9 +1,9 @@
 // The three shapes of RPC, each turning a typed function into something that a `Call` can run.
 import type { DescMessage, MessageInitShape, MessageShape } from "@bufbuild/protobuf";
+import { decode, encode } from "../framing.ts";
+import { invalid } from "../protocol.ts";
 import type { Call, Handler } from "./call.ts";
 import type { Caller } from "./caller.ts";
-import { invalid } from "./errors.ts";
-import { decode, encode } from "./framing.ts";
 import type { ServiceOptions } from "./options.ts";
 
 /** What a method works with. */

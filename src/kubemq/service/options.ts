@@ -5,18 +5,17 @@ import type { HostBroker } from "../../broker/broker.ts";
 import type { ClientBudget } from "../../broker/budget.ts";
 import type { Clock } from "../../broker/clock.ts";
 import type { ConnectionDirectory } from "../../broker/connections.ts";
+import type { LogWriter } from "../../broker/log.ts";
 import type { Scheduler } from "../../broker/scheduler.ts";
-
-type Fields = Readonly<Record<string, string | number>>;
 
 export type AuditEvent =
   "auth.success" | "auth.failure" | "access.denied" | "publish.error" | "subscription.error" | "rpc.timeout";
 
 /** The part of the telemetry that the service reports to. */
 export interface Reporter {
-  readonly log: Record<"warn" | "error", (message: string, fields?: Fields) => void>;
+  readonly log: LogWriter;
   readonly counters: { droppedEvents: number; readonly grpc: Record<"sent" | "delivered" | "settled", number> };
-  audit(event: AuditEvent, fields: Fields): void;
+  audit(event: AuditEvent, fields: Readonly<Record<string, string | number>>): void;
   warn(kind: "losing events", client: { id: string; clientId: string; remoteAddress: string }, channel: string): void;
 }
 

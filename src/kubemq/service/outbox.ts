@@ -1,7 +1,7 @@
 import type { OutgoingHttpHeaders, ServerHttp2Stream } from "node:http2";
 import type { ConnectError } from "@connectrpc/connect";
 import { type Deferred, defer } from "../../broker/confirmation.ts";
-import type { Frame } from "./framing.ts";
+import type { Frame } from "../framing.ts";
 import type { Peer } from "./peer.ts";
 
 /** From this size a message is written as it is, and counted once however many subscribers wait for it. */

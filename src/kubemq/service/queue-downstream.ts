@@ -6,9 +6,10 @@ import {
 } from "../../../gen/kubemq_pb.ts";
 import type { Lease } from "../../broker/broker.ts";
 import type { Confirmation } from "../../broker/confirmation.ts";
+import { encode, type Frame } from "../framing.ts";
+import { invalid } from "../protocol.ts";
 import { queueMessageOf } from "./convert.ts";
-import { errorFields, invalid } from "./errors.ts";
-import { encode, type Frame } from "./framing.ts";
+import { errorFields } from "./errors.ts";
 import type { Context, Conversation } from "./methods.ts";
 import { QueueReader, type Taken } from "./queue-reader.ts";
 import { deliverAndAck } from "./queue-receive.ts";

@@ -1,10 +1,12 @@
 import { USUAL_PATIENCE_MS } from "../../broker/answer-watch.ts";
-import type { Holder, Lease, PacedSubscription, QueueReceiver } from "../../broker/broker.ts";
-import { type Cancel, pause } from "../../broker/clock.ts";
+import type { Lease, PacedSubscription, QueueReceiver } from "../../broker/broker.ts";
+import type { Cancel } from "../../broker/clock.ts";
 import { type Deferred, defer } from "../../broker/confirmation.ts";
 import type { BrokerError } from "../../broker/errors.ts";
+import type { Holder } from "../../broker/management.ts";
 import { infoOf } from "../../broker/management.ts";
 import type { QueuedMessage } from "../../broker/message.ts";
+import { pause } from "../../broker/primitives/timers.ts";
 import { waitingIn } from "./channels.ts";
 import { encodedSizeOf } from "./convert.ts";
 import type { Context } from "./methods.ts";

@@ -10,15 +10,15 @@ import type { Lease } from "../../broker/broker.ts";
 import { isPastExpiry } from "../../broker/fate.ts";
 import { purge } from "../../broker/management.ts";
 import type { QueuedMessage } from "../../broker/message.ts";
+import { encode, type Frame } from "../framing.ts";
+import { MAX_RECEIVED_MESSAGES } from "../protocol.ts";
 import type { Call } from "./call.ts";
 import { encodedSizeOf, queueMessageOf } from "./convert.ts";
 import { errorFields } from "./errors.ts";
-import { encode, type Frame } from "./framing.ts";
 import type { Context } from "./methods.ts";
 import { MAX_REPLY_BYTES, QueueReader } from "./queue-reader.ts";
 import { checkQueueName, checkRange, waitMsOf } from "./validation.ts";
 
-const MAX_MESSAGES = 1024;
 const PEEK_INTERVAL_MS = 100;
 
 export async function receiveQueueMessages(request: ReceiveQueueMessagesRequest, context: Context): Promise<void> {
@@ -29,7 +29,7 @@ export async function receiveQueueMessages(request: ReceiveQueueMessagesRequest,
   try {
     caller.goesBy(request.ClientID);
     checkQueueName(Channel);
-    checkRange(MaxNumberOfMessages, 1, MAX_MESSAGES, 122);
+    checkRange(MaxNumberOfMessages, 1, MAX_RECEIVED_MESSAGES, 122);
     const waitMs = waitMsOf(request.WaitTimeSeconds);
     caller.require("read", "queues", Channel);
     const taken = IsPeak ? [] : await new QueueReader(Channel, context).take(MaxNumberOfMessages, waitMs, true);

@@ -13,13 +13,12 @@ import type { Lease } from "../../broker/broker.ts";
 import type { QueuePolicy } from "../../broker/message.ts";
 import { withExpiry } from "../../broker/queue-rules.ts";
 import { withOrdering } from "../../broker/queue-tags.ts";
+import { encode } from "../framing.ts";
+import { KUBEMQ_MAX_DELIVERIES, MAX_POLICY_SECONDS } from "../protocol.ts";
 import { messageOf, nanosecondsOf } from "./convert.ts";
 import { errorFields } from "./errors.ts";
-import { encode } from "./framing.ts";
 import type { Context, Conversation } from "./methods.ts";
-import { checkBody, checkQueueName, checkRange, MAX_POLICY_SECONDS } from "./validation.ts";
-
-const MAX_RECEIVE_COUNT = 1024;
+import { checkBody, checkQueueName, checkRange } from "./validation.ts";
 
 type SendResult = MessageInitShape<typeof SendQueueMessageResultSchema>;
 
@@ -86,7 +85,7 @@ function sendAll(messages: QueueMessage[], context: Context): Promise<SendResult
 function policyOf(asked: QueueMessagePolicy, now: number, maxDeliveries: number): QueuePolicy {
   const { ExpirationSeconds, DelaySeconds, MaxReceiveCount, MaxReceiveQueue } = asked;
   checkRange(ExpirationSeconds, 0, MAX_POLICY_SECONDS, 133);
-  checkRange(MaxReceiveCount, 0, Math.max(MAX_RECEIVE_COUNT, maxDeliveries), 134);
+  checkRange(MaxReceiveCount, 0, Math.max(KUBEMQ_MAX_DELIVERIES, maxDeliveries), 134);
   checkRange(DelaySeconds, 0, MAX_POLICY_SECONDS, 135);
   if (MaxReceiveQueue !== "") checkQueueName(MaxReceiveQueue);
   const readyAt = now + DelaySeconds * 1000;

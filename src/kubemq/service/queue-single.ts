@@ -7,14 +7,15 @@ import {
 import type { Lease } from "../../broker/broker.ts";
 import type { Cancel } from "../../broker/clock.ts";
 import type { Confirmation } from "../../broker/confirmation.ts";
+import { encode } from "../framing.ts";
+import { invalid, MAX_POLICY_SECONDS } from "../protocol.ts";
 import { queueMessageOf } from "./convert.ts";
-import { errorFields, invalid, kubemqError } from "./errors.ts";
-import { encode } from "./framing.ts";
+import { errorFields, kubemqError } from "./errors.ts";
 import type { Context, Conversation } from "./methods.ts";
 import { QueueReader, type Taken } from "./queue-reader.ts";
 import { sendQueueMessage } from "./queue-send.ts";
 import type { Ending } from "./tally.ts";
-import { checkQueueName, checkRange, MAX_POLICY_SECONDS, waitMsOf } from "./validation.ts";
+import { checkQueueName, checkRange, waitMsOf } from "./validation.ts";
 
 const DEFAULT_VISIBILITY_MS = 60_000;
 

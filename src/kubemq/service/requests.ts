@@ -10,10 +10,11 @@ import {
 } from "../../../gen/kubemq_pb.ts";
 import { BrokerError } from "../../broker/errors.ts";
 import type { Request, RequestPattern, Response } from "../../broker/message.ts";
-import { MANAGEMENT_CHANNEL, manageChannels } from "./channels.ts";
+import { encode } from "../framing.ts";
+import { MANAGEMENT_CHANNEL } from "../protocol.ts";
+import { manageChannels } from "./channels.ts";
 import { contentOf, messageOf, STOMP_CLIENT_ID } from "./convert.ts";
 import { kubemqError } from "./errors.ts";
-import { encode } from "./framing.ts";
 import type { Context } from "./methods.ts";
 import { lifeMsOf, type QueryCache } from "./query-cache.ts";
 import { deliver, isTooFarBehind, serveSubscription } from "./subscriptions.ts";

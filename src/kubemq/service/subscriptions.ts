@@ -2,8 +2,8 @@
 import type { Subscribe } from "../../../gen/kubemq_pb.ts";
 import type { Subscription } from "../../broker/broker.ts";
 import type { Pattern } from "../../broker/message.ts";
+import type { Frame } from "../framing.ts";
 import type { Call } from "./call.ts";
-import type { Frame } from "./framing.ts";
 import type { Context } from "./methods.ts";
 import type { Listing } from "./tally.ts";
 import { checkChannel, checkGroup } from "./validation.ts";

@@ -1,12 +1,11 @@
 import { Code, ConnectError } from "@connectrpc/connect";
 import { channelProblem, hasWildcard } from "../../broker/channel.ts";
-import { type ErrorNumber, invalid, kubemqError } from "./errors.ts";
+import { invalid } from "../protocol.ts";
+import { type ErrorNumber, kubemqError } from "./errors.ts";
 
 /** Twice STOMP's longest destination, so that every name made there, and its `dlq.` queue, fits. */
 const MAX_NAME_LENGTH = 1024;
 const MAX_WAIT_SECONDS = 3600;
-/** KubeMQ's cap on delay, expiry and visibility. */
-export const MAX_POLICY_SECONDS = 43_200;
 
 export function checkRange(value: number, min: number, max: number, number: ErrorNumber): void {
   if (value < min || value > max) throw kubemqError(number);

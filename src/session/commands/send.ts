@@ -7,18 +7,20 @@ import { DEDUP_ID } from "../../broker/queue-tags.ts";
 import type { Tags } from "../../broker/tags.ts";
 import type { RawFrame } from "../../codec/raw-frame.ts";
 import type { ConnectedClient } from "../client.ts";
+import type { Route } from "../destinations/destination.ts";
 import { type Destination, namesTemporary, parseDestinations } from "../destinations/destination.ts";
 import { ProtocolError } from "../errors.ts";
+import { routingTypeIn } from "../header-values.ts";
 import { QUEUE_ARGUMENTS, withArguments } from "../queue-arguments.ts";
 import { type Effect, Stake } from "../receipts.ts";
 import type { Requests } from "../requests.ts";
 import { notAnAnswer } from "../responses.ts";
 import { policyOf, scheduleHeadersIn } from "../schedule.ts";
-import type { Route, Services } from "../services.ts";
+import type { Services } from "../services.ts";
 import { PendingReceipt } from "../subscriptions/passing.ts";
 import { METADATA_HEADER, tagsOf } from "../tags.ts";
 import { commit, type Transaction, unconfirmedBytes } from "../transactions.ts";
-import { routingTypeIn, type SubscribeScope, subscribeToReplies } from "./subscribe.ts";
+import { type SubscribeScope, subscribeToReplies } from "./subscribe.ts";
 
 /** Whoever a SEND comes from: a connection, or an operator, who has no temporary destinations. */
 export interface Sender {

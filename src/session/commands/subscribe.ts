@@ -6,7 +6,7 @@ import { type Headers, quote } from "../../codec/frame.ts";
 import type { RawFrame } from "../../codec/raw-frame.ts";
 import { type Destination, parseDestinations } from "../destinations/destination.ts";
 import { ProtocolError } from "../errors.ts";
-import { booleanHeader, invalidHeader } from "../header-values.ts";
+import { booleanHeader, routingTypeIn } from "../header-values.ts";
 import { type Effect, Stake } from "../receipts.ts";
 import { Responses } from "../responses.ts";
 import { parseStoreStart } from "../store-start.ts";
@@ -228,13 +228,6 @@ function openQueue(
   let sibling: Subscription | undefined;
   for (sibling of subscriptions.at("queues", destination.channel)) if (sibling instanceof QueueSubscription) break;
   return new QueueSubscription(subscriber, basics, options, deliveries, sibling);
-}
-
-/** The pattern that Artemis's header gives a bare name. */
-export function routingTypeIn(name: string, value: string | undefined): "queues" | "events" | undefined {
-  if (value === undefined) return undefined;
-  if (!/^(ANY|MULTI)CAST$/i.test(value)) throw invalidHeader(name, "ANYCAST or MULTICAST", value);
-  return /^A/i.test(value) ? "queues" : "events";
 }
 
 /** Only a topic has durable subscriptions, so asking for one says that the name is a topic's. */

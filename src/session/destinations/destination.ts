@@ -1,10 +1,13 @@
 import { Buffer } from "node:buffer";
 import { OWN_PREFIX, segmentOf, TEMPORARY_PREFIX } from "../../broker/channel.ts";
-import { deadLetterChannelOf, type Pattern } from "../../broker/message.ts";
+import { deadLetterChannelOf } from "../../broker/dead-letters.ts";
+import type { Pattern } from "../../broker/message.ts";
 import { quote } from "../../codec/frame.ts";
+import type { ForeignFeature } from "../../telemetry/telemetry.ts";
 import { ProtocolError } from "../errors.ts";
 import { type Behaviours, type DefaultPattern, howToAllow, type Offer } from "../profiles.ts";
 import { channelOf, type Wildcards } from "./names.ts";
+import { PREFIXES } from "./prefixes.ts";
 
 export interface Destination {
   readonly pattern: Pattern | "reply";
@@ -25,16 +28,6 @@ export interface Destination {
   /** Of a topic: the queue that its name asks to collect it in. */
   readonly queue?: string | undefined;
 }
-
-/** The first prefix of each pattern is the one that a MESSAGE carries. */
-export const PREFIXES = {
-  queues: ["/queue/", "/queues/"],
-  events: ["/topic/", "/events/"],
-  store: ["/topic-store/", "/store/", "/events-store/"],
-  commands: ["/command/", "/commands/"],
-  queries: ["/query/", "/queries/"],
-  reply: ["/reply/"],
-} as const satisfies Record<Destination["pattern"], readonly string[]>;
 
 export const EXCHANGE_PREFIX = `${OWN_PREFIX}exchange.`;
 export const REMOTE_TOPIC_PREFIX = "/remote-temp-topic/";
@@ -119,6 +112,11 @@ export function prefixOf(text: string, has: Behaviours): { last: string; nameAt:
   return { last, nameAt: last === "" && text.startsWith("/") ? 1 : nameAt };
 }
 
+/** The pattern that a destination's prefix names, if it has one. The rest of the text need not be valid. */
+export function patternNamedBy(text: string, has: Behaviours): Destination["pattern"] | undefined {
+  return KNOWN_PREFIXES.get(prefixOf(text, has).last)?.pattern;
+}
+
 function parseDestination(text: string, has: Behaviours, purpose: Purpose): Destination {
   const { last, nameAt } = prefixOf(text, has);
   const {
@@ -194,4 +192,10 @@ function invalid(text: string, problem: string): ProtocolError {
 /** Whether the text's UTF-8 form is longer than `limit`. */
 export function exceedsBytes(text: string, limit: number): boolean {
   return text.length * 3 > limit && Buffer.byteLength(text) > limit;
+}
+
+/** The `destination` of a SEND, parsed. */
+export interface Route {
+  readonly destinations: readonly [Destination, ...Destination[]];
+  readonly foreign: readonly ForeignFeature[];
 }

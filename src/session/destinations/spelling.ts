@@ -1,8 +1,9 @@
 import { hasWildcard, isOwn } from "../../broker/channel.ts";
 import type { Message } from "../../broker/message.ts";
 import type { Behaviours } from "../profiles.ts";
-import { type Destination, EXCHANGE_PREFIX, PREFIXES } from "./destination.ts";
+import { type Destination, EXCHANGE_PREFIX } from "./destination.ts";
 import { looseNameOf } from "./names.ts";
+import { PREFIXES } from "./prefixes.ts";
 
 /** The `destination` header of a subscription's MESSAGE frames. */
 export interface Spelling {

@@ -7,17 +7,11 @@ import type { Headers } from "../../codec/frame.ts";
 import { type Destination, queueNamed } from "../destinations/destination.ts";
 import { newTemporaryChannel } from "../destinations/temporaries.ts";
 import { ProtocolError } from "../errors.ts";
+import { SUBSCRIPTION_NAMES } from "../foreign-features.ts";
 import { booleanHeader, invalidHeader } from "../header-values.ts";
 import { withArguments } from "../queue-arguments.ts";
 import type { Subscriber, SubscriptionBasics } from "./subscription.ts";
 
-/** ActiveMQ's, with its old misspelling, and Artemis's. */
-export const SUBSCRIPTION_NAMES = [
-  "activemq.subscriptionName",
-  "activemq.subcriptionName",
-  "durable-subscription-name",
-  "durable-subscriber-name",
-];
 const MAX_NAME_LENGTH = 768;
 
 /** The queue through which a topic is read. */

@@ -41,10 +41,10 @@ export class Deliveries {
   readonly #subscriber: Subscriber;
   readonly #waiting = new Map<number, Unanswered>();
   /** Their destinations. */
-  readonly #overtaken = new Recent<string, number>(MAX_OVERTAKEN);
+  readonly #overtaken = new Recent<number, string>(MAX_OVERTAKEN);
   #byStableId: Map<string, Unanswered> | undefined;
-  #lapsed: Recent<true> | undefined;
-  #timedOut: Recent<() => void> | undefined;
+  #lapsed: Recent<string, true> | undefined;
+  #timedOut: Recent<string, () => void> | undefined;
   #cancelSweep: Cancel | undefined;
 
   constructor(subscriber: Subscriber) {

@@ -9,7 +9,7 @@ import {
   isNamedForDeadLetters,
   keepsMessages,
   labelOf,
-  PATTERNS,
+  PATTERN_LABELS,
 } from "./names.ts";
 
 const BEHIND_SECONDS = 60;
@@ -55,7 +55,7 @@ export const CHANNEL_COLUMNS: Column<Channel>[] = [
       </span>
     ),
   },
-  { title: "Pattern", cell: (row) => <Muted>{PATTERNS[row.pattern].label}</Muted> },
+  { title: "Pattern", cell: (row) => <Muted>{PATTERN_LABELS[row.pattern]}</Muted> },
   { title: "Depth", kind: "number", cell: (row) => (keepsMessages(row) ? <Figure of={row.depth} /> : NONE) },
   { title: "Oldest", kind: "number", cell: (row) => <Oldest of={row} /> },
   { title: "Consumers", kind: "number", cell: (row) => <Figure of={row.consumers} /> },

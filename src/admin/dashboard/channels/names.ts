@@ -1,30 +1,30 @@
 // A channel's name, as the API has it, as people type it and as a page shows it.
 import { ANY_SEGMENTS, hasWildcard, isOwn } from "../../../broker/channel.ts";
+import { holdsDeadLetters } from "../../../broker/dead-letters.ts";
+import { PREFIXES } from "../../../session/destinations/prefixes.ts";
 import type { Data } from "../api/client.ts";
 
 export type Channel = Data<"Channel">;
 export type Pattern = Channel["pattern"];
 export type ChannelName = Pick<Channel, "pattern" | "name">;
 
-export const PATTERNS: Record<Pattern, { label: string; prefixes: [usual: string, ...others: string[]] }> = {
-  queues: { label: "Queue", prefixes: ["/queue/", "/queues/"] },
-  events: { label: "Topic", prefixes: ["/topic/", "/events/"] },
-  store: { label: "Store", prefixes: ["/topic-store/", "/store/", "/events-store/"] },
-  commands: { label: "Command", prefixes: ["/command/", "/commands/"] },
-  queries: { label: "Query", prefixes: ["/query/", "/queries/"] },
+export const PATTERN_LABELS: Readonly<Record<Pattern, string>> = {
+  queues: "Queue",
+  events: "Topic",
+  store: "Store",
+  commands: "Command",
+  queries: "Query",
 };
-
-export const PATTERN_LABELS = Object.fromEntries(Object.entries(PATTERNS).map(([key, { label }]) => [key, label]));
 
 const SERVER_MADE = /^(dlq\.)?_stompgate\.(durable|temporary)\.(.+)$/;
 
 export function isPattern(text: string): text is Pattern {
-  return Object.hasOwn(PATTERNS, text);
+  return Object.hasOwn(PATTERN_LABELS, text);
 }
 
 /** No client writes a name that the server made, so that is given as the API takes it. */
 export function destinationOf({ pattern, name }: ChannelName): string {
-  return isOwn(name) ? name : PATTERNS[pattern].prefixes[0] + name.replaceAll(".", "/").replaceAll(ANY_SEGMENTS, "#");
+  return isOwn(name) ? name : PREFIXES[pattern][0] + name.replaceAll(".", "/").replaceAll(ANY_SEGMENTS, "#");
 }
 
 function decodeSegment(segment: string): string {
@@ -46,7 +46,7 @@ export function labelOf({ name }: ChannelName): string {
 
 /** Such as "the queue orders.new": a queue and a store may share a name. */
 export function phraseOf(channel: ChannelName): string {
-  return `the ${PATTERNS[channel.pattern].label.toLowerCase()} ${labelOf(channel)}`;
+  return `the ${PATTERN_LABELS[channel.pattern].toLowerCase()} ${labelOf(channel)}`;
 }
 
 /** In the API, and after `#/` in the dashboard. */
@@ -56,8 +56,8 @@ export function channelPath({ pattern, name }: { pattern: string; name: string }
 
 /** Takes the prefix off a whole destination. */
 export function readDestination(text: string): { pattern: Pattern | undefined; rest: string } {
-  for (const pattern of Object.keys(PATTERNS) as Pattern[]) {
-    const prefix = PATTERNS[pattern].prefixes.find((each) => text.toLowerCase().startsWith(each));
+  for (const pattern of Object.keys(PATTERN_LABELS) as Pattern[]) {
+    const prefix = PREFIXES[pattern].find((each) => text.toLowerCase().startsWith(each));
     if (prefix) return { pattern, rest: text.slice(prefix.length) };
   }
   return { pattern: undefined, rest: text };
@@ -66,7 +66,7 @@ export function readDestination(text: string): { pattern: Pattern | undefined; r
 /** Reads a name as people type it: dotted, with slashes, or as a whole destination. */
 export function readName(text: string, expected: Pattern): string {
   const { pattern = expected, rest } = readDestination(text);
-  const noun = PATTERNS[expected].label.toLowerCase();
+  const noun = PATTERN_LABELS[expected].toLowerCase();
   if (pattern !== expected) throw new Error(`${text} is not a ${noun}`);
   // A browser would drop a segment of dots from an address.
   if (/^[./]*$/.test(rest)) throw new Error(`The ${noun} needs a name`);
@@ -80,5 +80,5 @@ export function keepsMessages({ pattern, name }: ChannelName): boolean {
 
 /** A sender may name any queue for its dead letters, so one with another name can hold some too. */
 export function isNamedForDeadLetters({ pattern, name }: ChannelName): boolean {
-  return pattern === "queues" && name.startsWith("dlq.");
+  return pattern === "queues" && holdsDeadLetters(name);
 }

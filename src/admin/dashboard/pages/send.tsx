@@ -1,13 +1,7 @@
+import { PREFIXES } from "../../../session/destinations/prefixes.ts";
 import { act } from "../api/actions.ts";
 import type { Data } from "../api/client.ts";
-import {
-  type ChannelName,
-  isPattern,
-  PATTERN_LABELS,
-  PATTERNS,
-  type Pattern,
-  readDestination,
-} from "../channels/names.ts";
+import { type ChannelName, isPattern, PATTERN_LABELS, type Pattern, readDestination } from "../channels/names.ts";
 import { MessageForm, readHeaders } from "../messages/form.tsx";
 import { Field, Select } from "../parts/controls.tsx";
 import { Heading } from "../parts/layout.tsx";
@@ -32,7 +26,7 @@ export function SendPage({ preset }: { preset: ChannelName | undefined }) {
     timeout: "",
   });
   const typed = draft.destination.trim();
-  const destination = WHOLE_DESTINATION.test(typed) ? typed : PATTERNS[draft.pattern].prefixes[0] + typed;
+  const destination = WHOLE_DESTINATION.test(typed) ? typed : PREFIXES[draft.pattern][0] + typed;
   const { pattern } = readDestination(destination);
   const isRequest = pattern === "commands" || pattern === "queries";
 

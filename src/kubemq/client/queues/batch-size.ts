@@ -1,6 +1,7 @@
 import type { QueueMessage } from "../../../../gen/kubemq_pb.ts";
 import type { Clock } from "../../../broker/clock.ts";
-import { NANOSECONDS_PER_MS, wireSizeOf } from "../wire.ts";
+import { NANOSECONDS_PER_MS } from "../../protocol.ts";
+import { wireSizeOf } from "../wire.ts";
 import type { Survey } from "./survey.ts";
 
 const MAX_MESSAGES = 1024;

@@ -5,9 +5,9 @@ import {
   QueuesDownstreamRequestType as Type,
 } from "../../../../gen/kubemq_pb.ts";
 import { type Deferred, defer } from "../../../broker/confirmation.ts";
+import { within } from "../../../broker/primitives/timers.ts";
 import type { Call } from "../connection.ts";
 import type { Link } from "../link.ts";
-import { within } from "../waiting.ts";
 
 /** The least that KubeMQ waits. A longer wait would hold up other consumers, who share its internal clients. */
 export const POLL_MS = 1000;

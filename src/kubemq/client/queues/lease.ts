@@ -1,15 +1,17 @@
 // KubeMQ can acknowledge a message, put it back with its count raised, or move it unchanged. Whatever else a fate asks
 // for is done by sending a copy that says so in its tags, and acknowledging the original once that is confirmed.
 import type { Lease } from "../../../broker/broker.ts";
-import { type Clock, pause } from "../../../broker/clock.ts";
+import type { Clock } from "../../../broker/clock.ts";
 import type { Confirmation } from "../../../broker/confirmation.ts";
 import { type DeadLetter, deliveryLimit, FAILED, fateAfter, type Return, type Setback } from "../../../broker/fate.ts";
 import { detached, sizeOf } from "../../../broker/message.ts";
+import { pause } from "../../../broker/primitives/timers.ts";
 import { expiryOf, type QueueRules } from "../../../broker/queue-rules.ts";
 import { NO_TAGS } from "../../../broker/tags.ts";
+import { KUBEMQ_MAX_DELIVERIES } from "../../protocol.ts";
 import { textOf } from "../failures.ts";
 import type { Link } from "../link.ts";
-import { type FetchedMessage, historyTagsOf, KUBEMQ_MAX_DELIVERIES } from "../wire.ts";
+import { type FetchedMessage, historyTagsOf } from "../wire.ts";
 import type { QueueSender } from "./sender.ts";
 import type { Transaction, Verdict } from "./transaction.ts";
 

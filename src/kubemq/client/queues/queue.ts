@@ -3,6 +3,7 @@ import type { BrokerCounters, PacedSubscription, QueueReceiver } from "../../../
 import type { Cancel } from "../../../broker/clock.ts";
 import type { BrokerError } from "../../../broker/errors.ts";
 import { fateInsteadOfDelivery, hasExpired } from "../../../broker/fate.ts";
+import { coalesced } from "../../../broker/primitives/microtasks.ts";
 import { Turns } from "../../../broker/turns.ts";
 import { type FetchedMessage, queuedOf } from "../wire.ts";
 import type { Downstream } from "./downstream.ts";
@@ -57,7 +58,7 @@ export class Queue implements Lessor {
   #lastSequence = Number.POSITIVE_INFINITY;
   #fetching = false;
   #lingered = false;
-  #stepDue = false;
+  readonly #stepSoon = coalesced(() => this.#step());
   #cancelStep: Cancel | undefined;
 
   constructor(context: QueueContext, channel: string, activityLog: ActivityLog, onUnused: () => void) {
@@ -132,15 +133,6 @@ export class Queue implements Lessor {
   #remove(consumer: Consumer): void {
     this.#turns.leave(consumer);
     if (this.#consumers.delete(consumer)) this.#activity.consumers--;
-  }
-
-  #stepSoon(): void {
-    if (this.#stepDue) return;
-    this.#stepDue = true;
-    queueMicrotask(() => {
-      this.#stepDue = false;
-      this.#step();
-    });
   }
 
   #step(): void {

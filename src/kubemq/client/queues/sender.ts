@@ -2,16 +2,15 @@ import { create } from "@bufbuild/protobuf";
 import { type QueueMessage, QueueMessagePolicySchema, type SendQueueMessageResult } from "../../../../gen/kubemq_pb.ts";
 import { BrokerError } from "../../../broker/errors.ts";
 import type { Message, QueuePolicy } from "../../../broker/message.ts";
+import { Turnstile } from "../../../broker/primitives/semaphore.ts";
 import { EXPIRES_AT, FIRST_ID } from "../../../broker/queue-tags.ts";
 import type { Tag } from "../../../broker/tags.ts";
-import { GATEWAY_CAPABILITIES } from "../capabilities.ts";
+import { KUBEMQ_MAX_DELIVERIES, MAX_POLICY_SECONDS } from "../../protocol.ts";
 import { refusalIn } from "../failures.ts";
 import type { Link } from "../link.ts";
 import { Outbox, type Parcel } from "../outbox.ts";
-import { Turnstile } from "../waiting.ts";
-import { checkedSize, contentOf, KUBEMQ_MAX_DELIVERIES } from "../wire.ts";
+import { checkedSize, contentOf } from "../wire.ts";
 
-const MAX_DELAY_SECONDS = GATEWAY_CAPABILITIES.maxDelayMs / 1000;
 /** Of all the side lines together, which share a connection with the main one. */
 const MAX_SIDE_CALLS = 32;
 
@@ -75,7 +74,7 @@ export class QueueSender {
 
   #delaySeconds(deliverAt: number | undefined): number {
     const seconds = deliverAt === undefined ? 0 : Math.ceil((deliverAt - this.#link.clock.now()) / 1000);
-    if (seconds <= MAX_DELAY_SECONDS) return Math.max(seconds, 0);
+    if (seconds <= MAX_POLICY_SECONDS) return Math.max(seconds, 0);
     throw new BrokerError("delay too long", "KubeMQ cannot delay a message for more than 12 hours");
   }
 

@@ -1,9 +1,9 @@
 import { Code } from "@connectrpc/connect";
 import type { QueueInfo } from "../../../../gen/kubemq_pb.ts";
 import { defer } from "../../../broker/confirmation.ts";
+import { Turnstile } from "../../../broker/primitives/semaphore.ts";
 import { hasCode, unavailable } from "../failures.ts";
 import type { Link } from "../link.ts";
-import { Turnstile } from "../waiting.ts";
 
 /** All Gets share 200 clients inside KubeMQ, and a waiting one keeps its client from every other consumer. */
 const MAX_IDLE_POLLS = 128;

@@ -9,7 +9,7 @@ import {
 } from "@bufbuild/protobuf";
 import { BinaryReader, WireType } from "@bufbuild/protobuf/wire";
 import { Code, ConnectError } from "@connectrpc/connect";
-import { invalid } from "./errors.ts";
+import { invalid } from "./protocol.ts";
 
 const PREFIX_BYTES = 5;
 /** Two bytes on the wire can become an object in memory, so size alone does not bound a decoded message. */

@@ -1,14 +1,3 @@
-import type { Clock } from "../../broker/clock.ts";
-import { defer } from "../../broker/confirmation.ts";
-
-/** Settles as `work` does, or rejects with `tooLate()` after `delayMs`. The rejection need not be observed. */
-export function within<T>(clock: Clock, delayMs: number, work: Promise<T>, tooLate: () => Error): Promise<T> {
-  const { promise, resolve, reject } = defer<T>();
-  const cancel = clock.after(delayMs, () => reject(tooLate()));
-  work.then(resolve, reject).finally(cancel);
-  return promise;
-}
-
 /** Lets a fixed number of holders in at a time, in the order that they asked. */
 export class Turnstile {
   readonly #waiting = new Set<() => void>();

@@ -1,0 +1,28 @@
+// What a dead letter is, and the queues that hold them. When a message becomes one is decided in disposition.ts.
+
+export const CAUSES = ["rejected", "deliveries", "expired", "overflow"] as const;
+
+/** How a message became a dead letter. Of one that KubeMQ or data version 1 made, only the origin is sure. */
+export interface Death {
+  /** The queue that it came from. */
+  readonly origin: string;
+  readonly cause?: (typeof CAUSES)[number];
+  readonly reason?: string | undefined;
+  readonly deliveries?: number;
+  readonly at?: number;
+}
+
+export const DEAD_LETTER_PREFIX = "dlq.";
+
+export function deadLetterChannelOf(channel: string): string {
+  return DEAD_LETTER_PREFIX + channel;
+}
+
+/** The queue whose dead letters `channel` holds, if it is such a queue. */
+export function originOfDeadLetters(channel: string): string | undefined {
+  return holdsDeadLetters(channel) ? channel.slice(DEAD_LETTER_PREFIX.length) : undefined;
+}
+
+export function holdsDeadLetters(channel: string): boolean {
+  return channel.startsWith(DEAD_LETTER_PREFIX);
+}
