@@ -12,14 +12,14 @@ export interface SettingInfo {
   readonly secret?: boolean;
 }
 
-interface Kind<T extends z.ZodType> {
+interface SettingType<T extends z.ZodType> {
   readonly schema: T;
   readonly accepts: string;
 }
 
 const registry = z.registry<SettingInfo>();
 
-function wholeNumber(min: number, max: number): Kind<z.ZodType<number, number | string>> {
+function wholeNumber(min: number, max: number): SettingType<z.ZodType<number, number | string>> {
   const digits = z.string().trim().regex(/^\d+$/).transform(Number);
   return {
     schema: z.union([z.number(), digits]).pipe(z.int().min(min).max(max)),
@@ -27,7 +27,9 @@ function wholeNumber(min: number, max: number): Kind<z.ZodType<number, number | 
   };
 }
 
-function oneOf<const T extends readonly [string, ...string[]]>(...values: T): Kind<z.ZodEnum<{ [V in T[number]]: V }>> {
+function oneOf<const T extends readonly [string, ...string[]]>(
+  ...values: T
+): SettingType<z.ZodEnum<{ [V in T[number]]: V }>> {
   return { schema: z.enum(values), accepts: `one of ${values.join(", ")}` };
 }
 
@@ -36,7 +38,7 @@ function listOf(
   accepts: string,
   least = 0,
   separator = /[\s,]/,
-): Kind<z.ZodType<string[], string[] | string>> {
+): SettingType<z.ZodType<string[], string[] | string>> {
   const split = (list: string): string[] => list.split(separator).flatMap((each) => each.trim() || []);
   return {
     schema: z.union([z.array(z.string()), z.string().transform(split)]).pipe(z.array(item).min(least)),
@@ -91,7 +93,7 @@ const jwtAlgorithm = oneOf("HS256", "HS384", "HS512", "RS256", "RS384", "RS512",
 
 function setting<T extends z.ZodType>(
   variable: string,
-  kind: Kind<T>,
+  kind: SettingType<T>,
   fallback: z.core.util.NoUndefined<z.output<T>>,
   about: string,
 ): z.ZodDefault<T> {
@@ -102,7 +104,7 @@ function setting<T extends z.ZodType>(
 
 function optional<T extends z.ZodType>(
   variable: string,
-  kind: Kind<T>,
+  kind: SettingType<T>,
   about: string,
   secret = false,
 ): z.ZodOptional<T> {
@@ -184,21 +186,21 @@ const schema = z.strictObject({
   logFormat: setting("STOMPGATE_LOG_FORMAT", oneOf("auto", "text", "json"), "auto", "auto is text at a terminal and JSON elsewhere"),
 });
 
-type Chosen = z.output<typeof schema>;
+type ParsedSettings = z.output<typeof schema>;
 /** With all the behaviours of the profile. */
-export type Settings = Chosen & Behaviours;
+export type Settings = ParsedSettings & Behaviours;
 export type SettingsInput = z.input<typeof schema>;
 
 export interface Setting extends SettingInfo {
-  readonly key: keyof Chosen;
+  readonly key: keyof ParsedSettings;
   /** Without its dashes in front. */
   readonly flag: string;
-  readonly fallback: Chosen[keyof Chosen];
+  readonly fallback: ParsedSettings[keyof ParsedSettings];
 }
 
 export const SETTINGS: readonly Setting[] = Object.entries(schema.shape).map(([key, field]) => ({
   ...(registry.get(field) as SettingInfo),
-  key: key as keyof Chosen,
+  key: key as keyof ParsedSettings,
   flag: key.replace(/[A-Z]/g, (capital) => `-${capital.toLowerCase()}`),
   fallback: field.parse(undefined),
 }));
@@ -216,7 +218,7 @@ export function parseSettings(input: Readonly<Record<string, unknown>>): Setting
 }
 
 /** A setting that was given wins over the profile. */
-function withProfile(chosen: Chosen, input: Readonly<Record<string, unknown>>): Settings {
+function withProfile(chosen: ParsedSettings, input: Readonly<Record<string, unknown>>): Settings {
   if (chosen.kubemqAddress && chosen.durableSubscriptions)
     throw new Error(
       `${SWITCHES.durableSubscriptions} needs the embedded broker: a gateway keeps no state. Use /topic-store/ with a group header`,

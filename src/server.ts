@@ -4,7 +4,7 @@ import { type Access, openAccess } from "./access/open.ts";
 import { isLoopback, originChecker } from "./access/origins.ts";
 import { respectingOwners } from "./access/owned-queues.ts";
 import { type AdminHandler, adminHandler } from "./admin/handler.ts";
-import { History } from "./admin/history/history.ts";
+import { ServerHistory } from "./admin/history/history.ts";
 import { listenAdmin } from "./admin/listen.ts";
 import type { SettingInForce } from "./admin/options.ts";
 import type { Broker, HostBroker } from "./broker/broker.ts";
@@ -129,7 +129,7 @@ async function launchWith(
   });
   const grpcConnections = new ConnectionDirectory();
   const observed = { broker, monitor, connections: sessions, grpcConnections, outsideClock };
-  const history = new History(observed);
+  const history = new ServerHistory(observed);
   const listeners = new Listeners(settings);
   const descriptors = new DescriptorWatch(outsideClock, monitor.log);
   const admit: Admit = (destroy, host) => {

@@ -4,7 +4,7 @@ import { PushedInput } from "../node/pushed-input.ts";
 import { messageOf, type Upgrade, type Upgrader } from "./upgrade.ts";
 
 interface BunServer {
-  upgrade?(request: Request, options: { data: Link; headers?: Record<string, string> }): boolean;
+  upgrade?(request: Request, options: { data: SocketBridge; headers?: Record<string, string> }): boolean;
 }
 
 export interface BunSocket {
@@ -20,7 +20,7 @@ export interface BunSocket {
 const OPEN = 1;
 const SIGN_OF_LIFE = new Uint8Array(0);
 
-class Link {
+class SocketBridge {
   input: PushedInput | undefined;
   readonly #upgrade: Upgrade;
   #wakeWriter: (() => void) | undefined;
@@ -69,7 +69,7 @@ class Link {
   }
 }
 
-const linkOf = ({ data }: BunSocket): Link => data as Link;
+const linkOf = ({ data }: BunSocket): SocketBridge => data as SocketBridge;
 
 /** For `Bun.serve({ fetch: app.fetch, websocket })`. */
 export const websocket = {
@@ -90,6 +90,6 @@ export const upgradeOnBun: Upgrader = (upgrade, environment) => {
   if (typeof server?.upgrade !== "function") return undefined;
   const { request, protocol } = upgrade;
   const headers = protocol === undefined ? undefined : { "Sec-WebSocket-Protocol": protocol };
-  const isUpgraded = server.upgrade(request, { data: new Link(upgrade), headers });
+  const isUpgraded = server.upgrade(request, { data: new SocketBridge(upgrade), headers });
   return isUpgraded ? new Response(null) : new Response("This is not a WebSocket handshake.\n", { status: 400 });
 };

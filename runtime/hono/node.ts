@@ -11,17 +11,17 @@ const MAX_REFUSAL_LENGTH = 4096;
 /** How long they have to answer a request that reached no route of ours. */
 const OTHER_LISTENERS_MS = 3000;
 
-interface Offer {
+interface PendingUpgrade {
   readonly head: Uint8Array;
   state: "unseen" | "seen" | "taken";
 }
 
-interface Environment {
+interface NodeBindings {
   readonly incoming: IncomingMessage;
-  readonly [OFFER]?: Offer;
+  readonly [OFFER]?: PendingUpgrade;
 }
 
-interface App {
+interface FetchApp {
   fetch(request: Request, environment: never): Response | Promise<Response>;
 }
 
@@ -33,7 +33,7 @@ interface HttpServer {
 }
 
 /** node:http keeps WebSocket requests from the app. This passes them on, through its middleware, to their routes. */
-export function forwardUpgrades(http: HttpServer, app: App): void {
+export function forwardUpgrades(http: HttpServer, app: FetchApp): void {
   const isShared = (): boolean => http.listenerCount("upgrade") > 1;
   // Any listener makes node:http hand over every offer to upgrade, such as the h2c that curl and Java put on a POST.
   const wanted = http.shouldUpgradeCallback;
@@ -42,8 +42,8 @@ export function forwardUpgrades(http: HttpServer, app: App): void {
     if (!isWebSocket(incoming)) return isShared() || giveBack(http, incoming, socket, head);
     const { bytesWritten } = socket;
     socket.on("error", () => socket.destroy());
-    const offer: Offer = { head, state: "unseen" };
-    const environment: Environment = { incoming, [OFFER]: offer };
+    const offer: PendingUpgrade = { head, state: "unseen" };
+    const environment: NodeBindings = { incoming, [OFFER]: offer };
     const answer = async (): Promise<[status: number, text: string]> => {
       const response = await app.fetch(requestOf(incoming), environment as never);
       return [response.status, (await response.text()).slice(0, MAX_REFUSAL_LENGTH)];
@@ -76,12 +76,12 @@ function giveBack(http: HttpServer, incoming: IncomingMessage, socket: Socket, h
 
 /** Says that the request has reached a route of ours. */
 export function claimOffer(environment: unknown): void {
-  const offer = (environment as Environment | undefined)?.[OFFER];
+  const offer = (environment as NodeBindings | undefined)?.[OFFER];
   if (offer) offer.state = "seen";
 }
 
 export const upgradeOnNode: Upgrader = ({ peer, options, serve }, environment) => {
-  const { incoming, [OFFER]: offer } = (environment ?? {}) as Environment;
+  const { incoming, [OFFER]: offer } = (environment ?? {}) as NodeBindings;
   if (!offer) return undefined;
   const { socket } = incoming;
   if (shakeHands(incoming, socket)) serve(new WebSocketConnection(socket, peer, offer.head, options));

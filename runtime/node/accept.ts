@@ -2,24 +2,24 @@ import net from "node:net";
 import type { Address, Certificates, Listener } from "../../src/access/listener.ts";
 import { readProxyHeader } from "../../src/access/proxy-header.ts";
 import type { Admission, Admit, Connection } from "../../src/session/connection.ts";
-import { mistakeIn } from "../../src/session/wrong-port.ts";
+import { mismatchIn } from "../../src/session/wrong-port.ts";
 import { listenOn } from "./listen.ts";
 import { tlsTerminator } from "./tls-terminator.ts";
 
 /** A socket that is past its PROXY header and TLS handshake, if it has them, and already counts as a connection. */
-export interface Arrival {
+export interface AcceptedSocket {
   readonly socket: net.Socket;
   readonly remote: Address;
   readonly certificateName: string | undefined;
-  /** Hands it to a session. If it closes first, its place is given back. */
+  /** Hands it to a session. If it closes first, its slot is given back. */
   readonly start: Admission["start"];
   readonly report: Admission["report"];
 }
 
-type Arrive = (arrival: Arrival) => void;
+type OnAccepted = (arrival: AcceptedSocket) => void;
 
 /** For a port that expects HTTP. The socket arrives paused. */
-export function acceptPlain(address: Address, admit: Admit, arrive: Arrive): Promise<Listener> {
+export function acceptPlain(address: Address, admit: Admit, arrive: OnAccepted): Promise<Listener> {
   return accept(address, "http", admit, arrive);
 }
 
@@ -27,7 +27,7 @@ export async function acceptSecure(
   address: Address,
   certificates: Certificates,
   admit: Admit,
-  arrive: Arrive,
+  arrive: OnAccepted,
 ): Promise<Listener> {
   const terminator = await tlsTerminator(certificates);
   const listener = await accept(address, "tls", admit, (arrival) =>
@@ -36,7 +36,7 @@ export async function acceptSecure(
   return { ...listener, useCertificates: terminator.useCertificates };
 }
 
-function accept(address: Address, expected: "http" | "tls", admit: Admit, arrive: Arrive): Promise<Listener> {
+function accept(address: Address, expected: "http" | "tls", admit: Admit, arrive: OnAccepted): Promise<Listener> {
   const greet = async (socket: net.Socket): Promise<void> => {
     const peer = { host: socket.remoteAddress ?? "", port: socket.remotePort ?? 0 };
     const { start, report, isFromProxy } = admitSocket(socket, admit, peer.host);
@@ -45,10 +45,10 @@ function accept(address: Address, expected: "http" | "tls", admit: Admit, arrive
       const first = opening?.rest.length ? opening.rest : await nextChunk(socket);
       if (!first) return void socket.destroy();
       const remote = opening?.client ?? peer;
-      const mistake = mistakeIn(first, expected);
-      if (mistake) {
-        report(mistake.text, remote);
-        return void socket.end(mistake.answer).resume();
+      const mismatch = mismatchIn(first, expected);
+      if (mismatch) {
+        report(mismatch.text, remote);
+        return void socket.end(mismatch.answer).resume();
       }
       socket.unshift(first);
       arrive({ socket, remote, certificateName: undefined, start, report });
@@ -82,7 +82,7 @@ function admitSocket(socket: net.Socket, admit: Admit, host: string): Omit<Admis
   });
   return {
     isFromProxy: admission.isFromProxy,
-    report: (mistake, remote) => admission.report(mistake, remote),
+    report: (mismatch, remote) => admission.report(mismatch, remote),
     start(connection: Connection) {
       if (settled) return connection.destroy();
       settled = true;

@@ -5,7 +5,7 @@ import { socketConnection } from "./socket-connection.ts";
 
 export function listenTls(address: Address, certificates: Certificates, admit: Admit): Promise<Listener> {
   return acceptSecure(address, certificates, admit, ({ socket, remote, certificateName, start }) => {
-    // Only now: a peer that leaves in mid-handshake should give up its place at once.
+    // Only now: a peer that leaves in mid-handshake should give up its slot at once.
     socket.allowHalfOpen = true;
     start({ ...socketConnection(socket, "tls"), remote, certificateName });
   });

@@ -1,12 +1,12 @@
 import type { Address, Listener } from "../../src/access/listener.ts";
 import type { WebSocketOptions } from "../../src/runtime.ts";
 import type { Admit } from "../../src/session/connection.ts";
-import { type Arrival, acceptPlain, acceptSecure } from "./accept.ts";
+import { type AcceptedSocket, acceptPlain, acceptSecure } from "./accept.ts";
 
 /** Accepts sockets itself, because Bun's HTTP server does not report one until it has sent something. */
 export function listenWebSocket(address: Address, options: WebSocketOptions, admit: Admit): Promise<Listener> {
-  let upgrader: Promise<(arrival: Arrival) => void> | undefined;
-  const arrive = (arrival: Arrival): void => {
+  let upgrader: Promise<(arrival: AcceptedSocket) => void> | undefined;
+  const arrive = (arrival: AcceptedSocket): void => {
     upgrader ??= import("./websocket/upgrade.ts").then(({ createUpgrader }) => createUpgrader(options));
     void upgrader.then((upgrade) => upgrade(arrival));
   };

@@ -1,6 +1,6 @@
 import { loadFile } from "./files.ts";
 import type { Certificates } from "./listener.ts";
-import { parseRules, type Rule } from "./policy-file.ts";
+import { type PolicyRule, parseRules } from "./policy-file.ts";
 import type { TokenKey } from "./token-keys.ts";
 import type { Users } from "./users-file.ts";
 
@@ -19,10 +19,10 @@ const VARIABLES = {
   policyFile: "STOMPGATE_POLICY_FILE",
 } as const;
 
-type Key = keyof typeof VARIABLES;
+type AccessFileKey = keyof typeof VARIABLES;
 
 export interface AccessSettings
-  extends Readonly<Partial<Record<Exclude<Key, "jwtAudience" | "jwtIssuer" | "jwtEndAtExpiry">, string>>> {
+  extends Readonly<Partial<Record<Exclude<AccessFileKey, "jwtAudience" | "jwtIssuer" | "jwtEndAtExpiry">, string>>> {
   readonly jwtAudience?: string[];
   readonly jwtIssuer?: string[];
   readonly jwtEndAtExpiry?: boolean;
@@ -30,7 +30,7 @@ export interface AccessSettings
 }
 
 /** The first is useless without one of the rest. Ignoring it would leave open a door that its owner thinks shut. */
-const NEEDS: readonly (readonly [Key, Key, Key?])[] = [
+const NEEDS: readonly (readonly [AccessFileKey, AccessFileKey, AccessFileKey?])[] = [
   ["tlsCertFile", "tlsKeyFile"],
   ["tlsKeyFile", "tlsCertFile"],
   ["tlsClientCaFile", "tlsCertFile"],
@@ -46,7 +46,7 @@ export interface AccessFiles {
   certificates?: Certificates;
   users?: Users;
   tokenKeys?: readonly TokenKey[];
-  rules?: readonly Rule[];
+  rules?: readonly PolicyRule[];
 }
 
 /** Reads and checks every file that the settings name. The crypto modules load only for those who use them. */

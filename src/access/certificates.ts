@@ -1,12 +1,12 @@
 import { createPrivateKey, createPublicKey, type KeyObject, X509Certificate } from "node:crypto";
 import { createSecureContext, type TLSSocket, type TlsOptions } from "node:tls";
-import { Recent } from "../broker/recent.ts";
+import { BoundedMap } from "../broker/recent.ts";
 import { causeOf, loadFile } from "./files.ts";
 import type { Certificates } from "./listener.ts";
 import { orExplain, pemBlocks } from "./pem.ts";
 
 /** Client certificates that a full handshake has verified, by fingerprint, with the CAs in force then. */
-const verified = new Recent<string, string>(100_000);
+const verified = new BoundedMap<string, string>(100_000);
 
 interface CertificateFiles {
   readonly certFile: string;

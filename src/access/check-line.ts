@@ -1,14 +1,14 @@
 import type { Clock } from "../broker/clock.ts";
 import { AuthenticationError } from "./gatekeeper.ts";
 
-export interface LineLimits {
+export interface CheckQueueLimits {
   /** Checks that run at once. */
   readonly running: number;
   readonly waiting: number;
   readonly waitMs: number;
 }
 
-export interface Applicant {
+export interface CheckRequest {
   /** The network that the attempt came from. */
   readonly source: string;
   /** Whether its login has lately been given a wrong password from there. */
@@ -16,8 +16,8 @@ export interface Applicant {
   readonly signal?: AbortSignal | undefined;
 }
 
-interface Place {
-  readonly applicant: Applicant;
+interface QueuedCheck {
+  readonly request: CheckRequest;
   /** Ends the wait, with a turn or else with a refusal. */
   leave(refusal?: AuthenticationError): void;
 }
@@ -26,23 +26,23 @@ interface Place {
  * Rations password checks, each of which takes a core for a while. Sources take turns. Within a source, logins
  * that are not suspect go first, and then the newest, so that a backlog of guesses does not stand before a newcomer.
  */
-export class CheckLine {
-  readonly #limits: LineLimits;
+export class PasswordCheckQueue {
+  readonly #limits: CheckQueueLimits;
   readonly #clock: Clock;
   /** In the order of their turns. No list is empty. */
-  readonly #sources = new Map<string, Place[]>();
+  readonly #sources = new Map<string, QueuedCheck[]>();
   #waiting = 0;
   #running = 0;
 
-  constructor(limits: LineLimits, clock: Clock) {
+  constructor(limits: CheckQueueLimits, clock: Clock) {
     this.#limits = limits;
     this.#clock = clock;
   }
 
-  async run<T>(applicant: Applicant, check: () => Promise<T>): Promise<T> {
-    if (applicant.signal?.aborted) throw abandoned();
+  async run<T>(request: CheckRequest, check: () => Promise<T>): Promise<T> {
+    if (request.signal?.aborted) throw abandoned();
     if (this.#running < this.#limits.running) this.#running++;
-    else await this.#wait(applicant);
+    else await this.#wait(request);
     try {
       return await check();
     } finally {
@@ -52,30 +52,30 @@ export class CheckLine {
 
   /** Refuses all who are waiting. */
   clear(): void {
-    for (const place of [...this.#sources.values()].flat()) place.leave(abandoned());
+    for (const queued of [...this.#sources.values()].flat()) queued.leave(abandoned());
   }
 
-  #wait(applicant: Applicant): Promise<void> {
-    const { source, signal } = applicant;
-    const places = this.#sources.get(source) ?? [];
-    this.#sources.set(source, places);
+  #wait(request: CheckRequest): Promise<void> {
+    const { source, signal } = request;
+    const waiting = this.#sources.get(source) ?? [];
+    this.#sources.set(source, waiting);
     return new Promise((resolve, reject) => {
-      const abandon = (): void => place.leave(abandoned());
-      const cancelTimer = this.#clock.after(this.#limits.waitMs, () => place.leave(busy()));
-      const place: Place = {
-        applicant,
+      const abandon = (): void => queued.leave(abandoned());
+      const cancelTimer = this.#clock.after(this.#limits.waitMs, () => queued.leave(busy()));
+      const queued: QueuedCheck = {
+        request,
         leave: (refusal) => {
           cancelTimer();
           signal?.removeEventListener("abort", abandon);
-          places.splice(places.lastIndexOf(place), 1);
-          if (places.length === 0) this.#sources.delete(source);
+          waiting.splice(waiting.lastIndexOf(queued), 1);
+          if (waiting.length === 0) this.#sources.delete(source);
           this.#waiting--;
           if (refusal) reject(refusal);
           else resolve();
         },
       };
       signal?.addEventListener("abort", abandon);
-      places.push(place);
+      waiting.push(queued);
       if (++this.#waiting > this.#limits.waiting) this.#refuseOldestOfLongest();
     });
   }
@@ -86,10 +86,10 @@ export class CheckLine {
       this.#running--;
       return;
     }
-    const [source, places] = next;
+    const [source, waiting] = next;
     this.#sources.delete(source);
-    this.#sources.set(source, places);
-    (places.findLast(({ applicant }) => !applicant.isSuspect()) ?? places.at(-1))?.leave();
+    this.#sources.set(source, waiting);
+    (waiting.findLast(({ request }) => !request.isSuspect()) ?? waiting.at(-1))?.leave();
   }
 
   #refuseOldestOfLongest(): void {

@@ -1,7 +1,7 @@
 import type { Pattern } from "../broker/message.ts";
 import type { Claims } from "./claims.ts";
 
-export type Action = "read" | "write";
+export type Permission = "read" | "write";
 
 export interface Credentials {
   readonly login?: string | undefined;
@@ -29,7 +29,7 @@ export interface Principal extends Omit<Login, "claims"> {
   /** Those of its claims that the policy in force goes by, if any. They stand for it while it is not connected. */
   roles(): Record<string, string[]> | undefined;
   /** `channel` has no wildcard. Follows the policy in force now, and is cheap enough to ask for every message. */
-  may(action: Action, pattern: Pattern, channel: string): boolean;
+  may(action: Permission, pattern: Pattern, channel: string): boolean;
   /** Whether any rule lets it read in this pattern. A wildcard subscription needs that, then `may` for each message. */
   mayReadSome(pattern: Pattern): boolean;
 }

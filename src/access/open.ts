@@ -3,7 +3,7 @@ import type { LogWriter } from "../broker/log.ts";
 import { type AccessFiles, type AccessSettings, readAccessFiles } from "./access-files.ts";
 import { AuthenticationError, type Credentials, type Gatekeeper, type Login, type Principal } from "./gatekeeper.ts";
 import type { Certificates } from "./listener.ts";
-import type { Attempt, Passwords } from "./passwords.ts";
+import type { LoginAttempt, Passwords } from "./passwords.ts";
 import { Policy, unrestricted } from "./policy.ts";
 import type { Tokens } from "./tokens.ts";
 
@@ -85,7 +85,7 @@ async function identify(
 }
 
 /** CONNECT has no escapes, but some clients escape it all the same. */
-function spellings(login: string, password: string): Attempt[] {
+function spellings(login: string, password: string): LoginAttempt[] {
   const decode = (text: string): string => text.replace(/\\[\\cnr]/g, (sequence) => ESCAPES[sequence] ?? sequence);
   const decoded = { login: decode(login), password: decode(password) };
   return decoded.login === login && decoded.password === password ? [decoded] : [{ login, password }, decoded];

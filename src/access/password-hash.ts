@@ -1,19 +1,19 @@
 import { randomBytes, scrypt, timingSafeEqual } from "node:crypto";
 
-export interface Cost {
+export interface ScryptCost {
   /** scrypt's N is 2 to this power. */
   readonly ln: number;
   readonly r: number;
   readonly p: number;
 }
 
-export interface PasswordHash extends Cost {
+export interface PasswordHash extends ScryptCost {
   readonly salt: Buffer;
   readonly key: Buffer;
 }
 
 /** 32 MiB for each check. */
-const DEFAULT_COST: Cost = { ln: 15, r: 8, p: 1 };
+const DEFAULT_COST: ScryptCost = { ln: 15, r: 8, p: 1 };
 const MAX_MEMORY_BYTES = 256 * 1024 * 1024;
 const SALT_BYTES = 16;
 const KEY_BYTES = 32;
@@ -37,7 +37,7 @@ export function parseHash(text: string): PasswordHash | undefined {
 }
 
 /** A hash that no password matches, and that takes as long to check as a real one. */
-export function decoyHash({ ln, r, p }: Cost = DEFAULT_COST): PasswordHash {
+export function decoyHash({ ln, r, p }: ScryptCost = DEFAULT_COST): PasswordHash {
   return { ln, r, p, salt: randomBytes(SALT_BYTES), key: randomBytes(KEY_BYTES) };
 }
 
@@ -45,7 +45,7 @@ export async function matchesHash(password: string, hash: PasswordHash): Promise
   return timingSafeEqual(await derive(password, hash.salt, hash), hash.key);
 }
 
-function derive(password: string, salt: Buffer, { ln, r, p }: Cost): Promise<Buffer> {
+function derive(password: string, salt: Buffer, { ln, r, p }: ScryptCost): Promise<Buffer> {
   const options = { N: 2 ** ln, r, p, maxmem: 2 * MAX_MEMORY_BYTES };
   return new Promise((resolve, reject) => {
     // Keyboards differ in how they compose an accented letter.

@@ -2,9 +2,9 @@ import { createHmac, randomBytes } from "node:crypto";
 import { availableParallelism } from "node:os";
 import type { Clock } from "../broker/clock.ts";
 import { backOffMs } from "../broker/primitives/timers.ts";
-import { Recent } from "../broker/recent.ts";
+import { BoundedMap } from "../broker/recent.ts";
 import { sourceOf } from "./addresses.ts";
-import { CheckLine, type LineLimits } from "./check-line.ts";
+import { type CheckQueueLimits, PasswordCheckQueue } from "./check-line.ts";
 import { AuthenticationError } from "./gatekeeper.ts";
 import { decoyHash, matchesHash, type PasswordHash } from "./password-hash.ts";
 import type { Users } from "./users-file.ts";
@@ -13,14 +13,18 @@ import type { Users } from "./users-file.ts";
 // lets a guess be tested without a turn in the line, since a guesser need not wait for a refusal to infer it.
 
 /** Half the cores, and less than the four threads that Node shares between hashing and files. */
-const LINE: LineLimits = { running: Math.min(3, Math.ceil(availableParallelism() / 2)), waiting: 4096, waitMs: 20_000 };
+const CHECK_LIMITS: CheckQueueLimits = {
+  running: Math.min(3, Math.ceil(availableParallelism() / 2)),
+  waiting: 4096,
+  waitMs: 20_000,
+};
 const REMEMBERED = 10_000;
 const PROMPT_REFUSALS = 3;
 const FIRST_DELAY_MS = 250;
 const LONGEST_DELAY_MS = 4000;
 const FORGIVE_AFTER_MS = 60_000;
 
-export interface Attempt {
+export interface LoginAttempt {
   readonly login: string;
   readonly password: string;
 }
@@ -28,22 +32,22 @@ export interface Attempt {
 /** Checks logins against the users file. */
 export class Passwords {
   readonly #clock: Clock;
-  readonly #line: CheckLine;
+  readonly #checks: PasswordCheckQueue;
   readonly #fingerprintKey = randomBytes(32);
   /** Fingerprints of attempts that scrypt has judged. Kept apart so that a flood cannot push out the right ones. */
-  readonly #right = new Recent<string, true>(REMEMBERED);
-  readonly #wrong = new Recent<string, true>(REMEMBERED);
+  readonly #right = new BoundedMap<string, true>(REMEMBERED);
+  readonly #wrong = new BoundedMap<string, true>(REMEMBERED);
   /** By source and login: the attempt that may skip the line, until a different one is tried. */
-  readonly #passes = new Recent<string, string>(REMEMBERED);
+  readonly #passes = new BoundedMap<string, string>(REMEMBERED);
   /** By source, and by source and login. */
-  readonly #failures = new Recent<string, { count: number; at: number }>(REMEMBERED);
+  readonly #failures = new BoundedMap<string, { count: number; at: number }>(REMEMBERED);
   readonly #delays = new Set<() => void>();
   #users: Users = new Map();
   #decoy = decoyHash();
 
-  constructor(clock: Clock, limits = LINE) {
+  constructor(clock: Clock, limits = CHECK_LIMITS) {
     this.#clock = clock;
-    this.#line = new CheckLine(limits, clock);
+    this.#checks = new PasswordCheckQueue(limits, clock);
   }
 
   use(users: Users): void {
@@ -54,7 +58,7 @@ export class Passwords {
   }
 
   /** Resolves to the login of the first attempt that is right. They are spellings of what one client sent. */
-  async verify(attempts: readonly Attempt[], address: string, signal?: AbortSignal): Promise<string> {
+  async verify(attempts: readonly LoginAttempt[], address: string, signal?: AbortSignal): Promise<string> {
     const source = sourceOf(address);
     for (const attempt of attempts) if (await this.#isRight(attempt, source, signal)) return attempt.login;
     for (const login of new Set(attempts.map(({ login }) => login)))
@@ -65,24 +69,24 @@ export class Passwords {
   }
 
   close(): void {
-    this.#line.clear();
+    this.#checks.clear();
     for (const finish of this.#delays) finish();
   }
 
-  async #isRight(attempt: Attempt, source: string, signal: AbortSignal | undefined): Promise<boolean> {
+  async #isRight(attempt: LoginAttempt, source: string, signal: AbortSignal | undefined): Promise<boolean> {
     const caller = this.#fingerprint(source, attempt.login);
     const fingerprint = this.#fingerprintOf(attempt);
     if (this.#wrong.has(fingerprint)) return false;
     if (this.#passes.get(caller) === fingerprint) return true;
     this.#passes.delete(caller);
-    const applicant = { source, signal, isSuspect: (): boolean => this.#failuresOf(caller) > 0 };
-    const isRight = await this.#line.run(applicant, () => this.#judge(attempt));
+    const request = { source, signal, isSuspect: (): boolean => this.#failuresOf(caller) > 0 };
+    const isRight = await this.#checks.run(request, () => this.#judge(attempt));
     if (isRight) this.#passes.set(caller, fingerprint);
     return isRight;
   }
 
   /** Many clients that share a password cost one scrypt between them. */
-  async #judge(attempt: Attempt): Promise<boolean> {
+  async #judge(attempt: LoginAttempt): Promise<boolean> {
     const fingerprint = this.#fingerprintOf(attempt);
     if (this.#right.has(fingerprint)) return true;
     if (this.#wrong.has(fingerprint)) return false;
@@ -96,7 +100,7 @@ export class Passwords {
   }
 
   /** Covers the stored hash, so that a changed or removed user matches nothing remembered. */
-  #fingerprintOf({ login, password }: Attempt): string {
+  #fingerprintOf({ login, password }: LoginAttempt): string {
     return this.#fingerprint(login, password, this.#hashOf(login).key.toString("base64"));
   }
 
@@ -116,7 +120,7 @@ export class Passwords {
   }
 
   async #delay(delayMs: number, signal: AbortSignal | undefined): Promise<void> {
-    if (signal?.aborted || this.#delays.size >= LINE.waiting) return;
+    if (signal?.aborted || this.#delays.size >= CHECK_LIMITS.waiting) return;
     await new Promise<void>((resolve) => {
       const finish = (): void => {
         cancel();

@@ -1,17 +1,17 @@
 import { encodeIdentity, isOwn } from "../broker/channel.ts";
 import { originOfDeadLetters } from "../broker/dead-letters.ts";
 import type { Pattern } from "../broker/message.ts";
-import type { Action } from "./gatekeeper.ts";
+import type { Permission } from "./gatekeeper.ts";
 import { parseEachRule, parseJson } from "./json.ts";
 
-export interface Rule {
+export interface PolicyRule {
   readonly identity: RegExp;
   /** Each of these claims must have a value that matches. */
   readonly claims: readonly (readonly [name: string, value: RegExp])[];
   /** A function, if it depends on the identity. */
   readonly channel: RegExp | ((identity: string) => RegExp);
   readonly patterns: readonly Pattern[];
-  readonly actions: readonly Action[];
+  readonly actions: readonly Permission[];
 }
 
 const PATTERN_FIELDS = {
@@ -21,16 +21,16 @@ const PATTERN_FIELDS = {
   Commands: "commands",
   Queries: "queries",
 } as const satisfies Record<string, Pattern>;
-const ACTION_FIELDS = { Read: "read", Write: "write" } as const satisfies Record<string, Action>;
+const ACTION_FIELDS = { Read: "read", Write: "write" } as const satisfies Record<string, Permission>;
 const FIELDS = ["ClientID", "Claims", "Channel", ...Object.keys(PATTERN_FIELDS), ...Object.keys(ACTION_FIELDS)];
 
 // biome-ignore lint/suspicious/noTemplateCurlyInString: this is how a policy spells it
 const PLACEHOLDER = "${ClientID}";
 
-type Fields = ReadonlyMap<string, unknown>;
+type RuleFields = ReadonlyMap<string, unknown>;
 
 /** Reads KubeMQ's format: a JSON array of rules, which may be in base64. */
-export function parseRules(text: string): Rule[] {
+export function parseRules(text: string): PolicyRule[] {
   if (text.trim() === "") throw new Error("it is empty");
   // An array's bracket is not a base64 character.
   const rules = /^[\w+/=\s-]+$/.test(text)
@@ -41,7 +41,7 @@ export function parseRules(text: string): Rule[] {
   return parsed;
 }
 
-function parseRule(rule: Record<string, unknown>): Rule {
+function parseRule(rule: Record<string, unknown>): PolicyRule {
   const fields = new Map<string, unknown>();
   for (const [name, value] of Object.entries(rule)) {
     // KubeMQ reads names in any case. It skips unknown ones, which would hide a typing mistake or a "Deny".
@@ -60,7 +60,7 @@ function parseRule(rule: Record<string, unknown>): Rule {
   };
 }
 
-function chosen<T>(fields: Fields, choices: Readonly<Record<string, T>>): T[] {
+function chosen<T>(fields: RuleFields, choices: Readonly<Record<string, T>>): T[] {
   return Object.entries(choices).flatMap(([field, choice]) => {
     const value = fields.get(field) ?? false;
     if (typeof value !== "boolean") throw new Error(`${field} must be true or false, without quotes`);
@@ -68,7 +68,7 @@ function chosen<T>(fields: Fields, choices: Readonly<Record<string, T>>): T[] {
   });
 }
 
-function claimsOf(given: unknown): Rule["claims"] {
+function claimsOf(given: unknown): PolicyRule["claims"] {
   if (given === undefined) return [];
   const claims = typeof given === "object" && given && !Array.isArray(given) ? Object.entries(given) : [];
   if (claims.length === 0)
@@ -76,7 +76,7 @@ function claimsOf(given: unknown): Rule["claims"] {
   return claims.map(([name, value]) => [name, wholeNameExpression(`the claim ${JSON.stringify(name)}`, value)]);
 }
 
-function channelOf(written: unknown): Rule["channel"] {
+function channelOf(written: unknown): PolicyRule["channel"] {
   if (typeof written !== "string" || !written.includes(PLACEHOLDER)) return wholeNameExpression("Channel", written);
   if (/[\w[\\/-]\$\{ClientID\}|\$\{ClientID\}[\w\]/-]/.test(written))
     throw new Error(`${PLACEHOLDER} is a whole segment of the dotted channel, as in "users\\\\.${PLACEHOLDER}"`);

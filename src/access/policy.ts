@@ -1,7 +1,7 @@
 import type { Pattern } from "../broker/message.ts";
 import { type Claims, valuesOf } from "./claims.ts";
-import type { Action, Login, Principal } from "./gatekeeper.ts";
-import type { Rule } from "./policy-file.ts";
+import type { Login, Permission, Principal } from "./gatekeeper.ts";
+import type { PolicyRule } from "./policy-file.ts";
 
 /** The cache's bound, for all identities together. At the bound it starts afresh. */
 const MAX_CACHED_DECISIONS = 32_768;
@@ -10,7 +10,7 @@ const LONGEST_CACHED_NAME = 512;
 // A set of permissions is a number with one bit for each pattern and action.
 const READ_BITS = { queues: 1, events: 4, store: 16, commands: 64, queries: 256 } satisfies Record<Pattern, number>;
 
-function bitOf(action: Action, pattern: Pattern): number {
+function bitOf(action: Permission, pattern: Pattern): number {
   return action === "read" ? READ_BITS[pattern] : READ_BITS[pattern] << 1;
 }
 
@@ -23,7 +23,7 @@ function permissionsOf(rules: Grants["rules"]): number {
 
 /** What the rules give one identity with certain claims. */
 interface Grants {
-  readonly rules: readonly (Rule & { readonly channel: RegExp })[];
+  readonly rules: readonly (PolicyRule & { readonly channel: RegExp })[];
   readonly byChannel: Map<string, number>;
   /** Set when the cache is emptied or the rules change. */
   stale: boolean;
@@ -31,7 +31,7 @@ interface Grants {
 
 /** The rules in force, and the decisions made from them. */
 export class Policy {
-  #rules: readonly Rule[] = [];
+  #rules: readonly PolicyRule[] = [];
   readonly #grants = new Map<string, Grants>();
   #cached = 0;
 
@@ -40,7 +40,7 @@ export class Policy {
   }
 
   /** Applies at once to every principal, old and new. */
-  use(rules: readonly Rule[]): void {
+  use(rules: readonly PolicyRule[]): void {
     this.#rules = rules;
     this.#forget();
   }

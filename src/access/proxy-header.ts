@@ -20,7 +20,7 @@ export class ProxyHeaderError extends Error {
   }
 }
 
-export interface Opening {
+export interface ProxyHeader {
   /** Absent if there was no header, or the proxy speaks for itself, as in a health check. */
   readonly client?: Address | undefined;
   /** What was read beyond the header. */
@@ -28,7 +28,7 @@ export interface Opening {
 }
 
 /** `read` gives nothing at the end of the input, and then so does this, unless the header was whole. */
-export async function readProxyHeader(read: () => Promise<Uint8Array | undefined>): Promise<Opening | undefined> {
+export async function readProxyHeader(read: () => Promise<Uint8Array | undefined>): Promise<ProxyHeader | undefined> {
   const chunks: Uint8Array[] = [];
   for (let length = 0, needed = 1; ; ) {
     const chunk = await read();
@@ -47,14 +47,14 @@ export function isProxyHeader(bytes: Uint8Array): boolean {
 }
 
 /** A number is how many bytes it takes to tell more. */
-function parse(bytes: Buffer): Opening | number {
+function parse(bytes: Buffer): ProxyHeader | number {
   const mayBe = (signature: Buffer): boolean =>
     signature.subarray(0, bytes.length).equals(bytes.subarray(0, signature.length));
   if (mayBe(TEXT_SIGNATURE)) return parseText(bytes);
   return mayBe(BINARY_SIGNATURE) ? parseBinary(bytes) : { rest: bytes };
 }
 
-function parseText(bytes: Buffer): Opening | number {
+function parseText(bytes: Buffer): ProxyHeader | number {
   const end = bytes.subarray(0, MAX_TEXT_BYTES).indexOf("\r\n");
   if (end < 0 && bytes.length < MAX_TEXT_BYTES) return bytes.length + 1;
   const line = bytes.toString("latin1", 0, Math.max(end, 0));
@@ -65,7 +65,7 @@ function parseText(bytes: Buffer): Opening | number {
   return { client: parseAddress(`[${host}]:${port}`), rest };
 }
 
-function parseBinary(bytes: Buffer): Opening | number {
+function parseBinary(bytes: Buffer): ProxyHeader | number {
   if (bytes.length < BINARY_FIXED_BYTES) return bytes.length + 1;
   const command = bytes[12];
   if (command !== LOCAL && command !== PROXIED) throw new ProxyHeaderError();

@@ -6,7 +6,7 @@ import type { ContentfulStatusCode } from "hono/utils/http-status";
 import { BrokerError } from "../broker/errors.ts";
 import { ProtocolError } from "../session/errors.ts";
 import { inWords, limitedBody, onlyKnownInput } from "./bad-input.ts";
-import { type App, type Environment, refuse, STATUS_OF } from "./envelope.ts";
+import { type AdminApp, type AdminEnvironment, refuse, STATUS_OF } from "./envelope.ts";
 import { bearerToken, loopbackHost, notCrossSite, sameOrigin } from "./guard.ts";
 import type { AdminOptions } from "./options.ts";
 import { addActions } from "./routes/actions.ts";
@@ -52,7 +52,7 @@ const HEADERS = {
   "Cache-Control": "no-store",
 };
 
-function prepare({ proxies }: AdminOptions): MiddlewareHandler<Environment> {
+function prepare({ proxies }: AdminOptions): MiddlewareHandler<AdminEnvironment> {
   return (context, next) => {
     const host = context.env.socketAddress;
     context.set("peer", host && proxies.clientOf({ host, port: 0 }, context.req.header("x-forwarded-for")).host);
@@ -62,7 +62,7 @@ function prepare({ proxies }: AdminOptions): MiddlewareHandler<Environment> {
 }
 
 /** A reader is told at once, where an action waits for KubeMQ as a frame does. A gateway's history is its own. */
-function backEndIsThere({ broker }: AdminOptions): MiddlewareHandler<Environment> {
+function backEndIsThere({ broker }: AdminOptions): MiddlewareHandler<AdminEnvironment> {
   return (context, next) => {
     const needsIt = !context.req.path.endsWith("/history");
     if (needsIt && broker.kind === "kubemq" && !broker.available) refuse(503, "KubeMQ is not available");
@@ -71,9 +71,9 @@ function backEndIsThere({ broker }: AdminOptions): MiddlewareHandler<Environment
 }
 
 /** The order is the access policy: each guard covers all that is added after it. */
-export function createApp(options: AdminOptions): App {
+export function createApp(options: AdminOptions): AdminApp {
   const { adminToken } = options.settings;
-  const app: App = new OpenAPIHono<Environment>({
+  const app: AdminApp = new OpenAPIHono<AdminEnvironment>({
     defaultHook(result) {
       if (!result.success) refuse(400, inWords(result.error));
     },

@@ -3,7 +3,7 @@ import { Buffer } from "node:buffer";
 import { z } from "@hono/zod-openapi";
 import type { Context, MiddlewareHandler } from "hono";
 import { matchedRoutes } from "hono/route";
-import { type App, type Environment, refuse } from "./envelope.ts";
+import { type AdminApp, type AdminEnvironment, refuse } from "./envelope.ts";
 
 const MAX_REQUEST_BYTES = 2 * 1024 * 1024;
 
@@ -51,7 +51,7 @@ export function optionalBody(schema: z.ZodType): { description: string; content:
 }
 
 export async function readOptionalBody<T extends z.ZodType>(
-  context: Context<Environment>,
+  context: Context<AdminEnvironment>,
   schema: T,
 ): Promise<z.output<T>> {
   const text = await context.req.text();
@@ -66,7 +66,7 @@ export async function readOptionalBody<T extends z.ZodType>(
 }
 
 /** Hono's own limit fails on the Node adapter's requests, if they have no Content-Length. */
-export const limitedBody: MiddlewareHandler<Environment> = async (context, next) => {
+export const limitedBody: MiddlewareHandler<AdminEnvironment> = async (context, next) => {
   const { url, method, headers, signal } = context.req.raw;
   const tooLarge = (): never => refuse(413, `A request may hold ${MAX_REQUEST_BYTES} bytes at most`);
   if (Number(headers.get("content-length")) > MAX_REQUEST_BYTES) tooLarge();
@@ -83,7 +83,7 @@ export const limitedBody: MiddlewareHandler<Environment> = async (context, next)
 };
 
 /** A parameter or body that was meant to narrow an action must not be passed over. */
-export function onlyKnownInput(app: App): MiddlewareHandler<Environment> {
+export function onlyKnownInput(app: AdminApp): MiddlewareHandler<AdminEnvironment> {
   return async (context, next) => {
     const { method } = context.req;
     if (method === "GET" || method === "HEAD") return next();

@@ -6,14 +6,14 @@ import { VIRTUAL_TOPIC_QUEUE } from "../session/destinations/destination.ts";
 import { isoTime } from "./envelope.ts";
 import type { ChannelPurpose, Shape } from "./shapes/index.ts";
 
-type Purpose = Shape<typeof ChannelPurpose>;
+type PurposeFields = Shape<typeof ChannelPurpose>;
 
 const UNBOUND_KINDS = { kept: "ordinary", consumers: "auto-delete queue", connection: "exclusive queue" } as const;
 
 /** Another gateway's temporary queue, or any temporary topic, is known only by its name. */
 const TEMPORARY: Declaration = { lifetime: "connection", bindings: [] };
 
-function kindOf({ pattern, name }: ChannelInfo, { lifetime, bindings }: Declaration): Purpose["kind"] {
+function kindOf({ pattern, name }: ChannelInfo, { lifetime, bindings }: Declaration): PurposeFields["kind"] {
   if (isTemporary(name) && pattern === "events") return "temporary topic";
   if (isTemporary(name) && pattern === "queues") return "temporary queue";
   if (bindings.length === 0) return UNBOUND_KINDS[lifetime];
@@ -21,7 +21,7 @@ function kindOf({ pattern, name }: ChannelInfo, { lifetime, bindings }: Declarat
   return VIRTUAL_TOPIC_QUEUE.test(name) ? "virtual topic queue" : "durable subscription";
 }
 
-export function describePurpose(channel: ChannelInfo, declared: Declaration | undefined): Purpose {
+export function describePurpose(channel: ChannelInfo, declared: Declaration | undefined): PurposeFields {
   const declaration = declared ?? (isTemporary(channel.name) ? TEMPORARY : ORDINARY_QUEUE);
   return {
     kind: kindOf(channel, declaration),

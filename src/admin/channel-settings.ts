@@ -6,7 +6,7 @@ import { MAX_UNSETTLED } from "../session/subscriptions/queue.ts";
 import type { AdminOptions } from "./options.ts";
 import type { ChannelSetting, Shape } from "./shapes/index.ts";
 
-type Setting = Shape<typeof ChannelSetting>;
+type ChannelSettingRow = Shape<typeof ChannelSetting>;
 
 /** In the order shown, each with the server's setting that it falls back on. */
 const QUEUE_FIELDS: Readonly<Record<keyof QueueSettings, string>> = {
@@ -26,9 +26,9 @@ const QUEUE_FIELDS: Readonly<Record<keyof QueueSettings, string>> = {
   deadLetterChannel: "",
 };
 
-export function settingsOf(options: AdminOptions, pattern: Pattern, channel: string): Setting[] {
+export function settingsOf(options: AdminOptions, pattern: Pattern, channel: string): ChannelSettingRow[] {
   const { broker, settings, services, settingsInForce } = options;
-  const byServer = (name: string, value: Setting["value"], variable: string): Setting => {
+  const byServer = (name: string, value: ChannelSettingRow["value"], variable: string): ChannelSettingRow => {
     const isSet = settingsInForce.some((each) => each.variable === variable && !each.isDefault);
     return { name, value, source: isSet ? "server" : "default", detail: variable };
   };

@@ -3,21 +3,21 @@ import type { Context } from "hono";
 import { HTTPException } from "hono/http-exception";
 import type { ContentfulStatusCode } from "hono/utils/http-status";
 import type { BrokerFailure } from "../broker/errors.ts";
-import type { Fields } from "../telemetry/telemetry.ts";
+import type { LogFields } from "../telemetry/telemetry.ts";
 import type { AdminOptions } from "./options.ts";
-import type { Exchange } from "./peers.ts";
+import type { HttpExchange } from "./peers.ts";
 
-export type Environment = {
+export type AdminEnvironment = {
   Bindings: {
     /** The direct peer, where that is known. */
     socketAddress: string | undefined;
     /** Absent in an application's own server. */
-    exchange: Exchange | undefined;
+    exchange: HttpExchange | undefined;
   };
   /** The client that trusted proxies name. */
   Variables: { peer: string | undefined };
 };
-export type App = OpenAPIHono<Environment>;
+export type AdminApp = OpenAPIHono<AdminEnvironment>;
 
 export const STATUS_OF: Readonly<Record<BrokerFailure, ContentfulStatusCode>> = {
   unavailable: 503,
@@ -92,9 +92,9 @@ export function timeOrNull(time: number | undefined): string | null {
 
 export function auditOperator(
   options: AdminOptions,
-  context: Context<Environment>,
+  context: Context<AdminEnvironment>,
   action: string,
-  fields: Fields,
+  fields: LogFields,
 ): void {
   options.monitor.audit(`operator.${action}`, { ...fields, operator: context.get("peer") });
 }

@@ -1,7 +1,7 @@
 import { createHash, timingSafeEqual } from "node:crypto";
 import type { MiddlewareHandler } from "hono";
 import { isLoopback } from "../access/origins.ts";
-import { type Environment, refuse } from "./envelope.ts";
+import { type AdminEnvironment, refuse } from "./envelope.ts";
 import type { AdminOptions } from "./options.ts";
 
 /** The scheme is taken from the page, since a proxy may have ended TLS. */
@@ -11,7 +11,7 @@ function isOwn(origin: string, host: string): boolean {
 }
 
 /** Only our own pages may call us. */
-export const sameOrigin: MiddlewareHandler<Environment> = (context, next) => {
+export const sameOrigin: MiddlewareHandler<AdminEnvironment> = (context, next) => {
   const origin = context.req.header("origin");
   if (origin !== undefined && !isOwn(origin, context.req.header("host") ?? new URL(context.req.url).host)) {
     refuse(403, "Requests from another web page's Origin are refused");
@@ -20,7 +20,7 @@ export const sameOrigin: MiddlewareHandler<Environment> = (context, next) => {
 };
 
 /** A page can point its own name at 127.0.0.1, and is then its own origin. Only the Host gives it away. */
-export const loopbackHost: MiddlewareHandler<Environment> = (context, next) => {
+export const loopbackHost: MiddlewareHandler<AdminEnvironment> = (context, next) => {
   if (!isLoopback(new URL(context.req.url).hostname)) {
     refuse(403, "Without STOMPGATE_ADMIN_TOKEN, the Host must be localhost or a loopback address");
   }
@@ -31,12 +31,12 @@ export const loopbackHost: MiddlewareHandler<Environment> = (context, next) => {
 };
 
 /** An image or a link on another page sends no Origin, but the browser still says where it came from. */
-export const notCrossSite: MiddlewareHandler<Environment> = (context, next) => {
+export const notCrossSite: MiddlewareHandler<AdminEnvironment> = (context, next) => {
   if (context.req.header("sec-fetch-site")?.endsWith("-site")) refuse(403, "Requests from another site are refused");
   return next();
 };
 
-export function bearerToken(token: string, { monitor }: AdminOptions): MiddlewareHandler<Environment> {
+export function bearerToken(token: string, { monitor }: AdminOptions): MiddlewareHandler<AdminEnvironment> {
   // A header's edges are trimmed on the way, so a token saved with a line end could otherwise never match.
   const expected = digest(token.trim(), "utf8");
   return (context, next) => {

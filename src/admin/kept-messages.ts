@@ -4,11 +4,11 @@ import { CAUSES } from "../broker/dead-letters.ts";
 import {
   type ChannelManager,
   type DurablePattern,
-  type Found,
   type FoundMessage,
   infoOf,
   MESSAGE_STATES,
   type MessageFilter,
+  type SearchSlice,
 } from "../broker/management.ts";
 import { channelName } from "./channel-name.ts";
 import { describeContent } from "./content.ts";
@@ -36,7 +36,7 @@ export const filter = {
   reason: z.string().max(8192).optional().describe("The same, matched whole"),
 };
 
-export interface KeptChannel {
+export interface DurableChannel {
   readonly pattern: DurablePattern;
   readonly name: string;
 }
@@ -83,11 +83,11 @@ export function refuseHeld(sequence: number, { holder }: Pick<FoundMessage, "hol
   refuse(409, `Message ${sequence} is held by ${holder?.clientId ?? "a consumer"}. ${advice}`);
 }
 
-type Named = KeptChannel & { readonly sequence: number };
+type MessageAddress = DurableChannel & { readonly sequence: number };
 
 export async function lookUp(
   channels: ChannelManager,
-  { pattern, name, sequence }: Named,
+  { pattern, name, sequence }: MessageAddress,
   timestamp: string | undefined,
 ): Promise<FoundMessage | undefined> {
   const [found] = (await channels.find(pattern, name, { from: sequence - 1, limit: 1 })).messages;
@@ -97,7 +97,7 @@ export async function lookUp(
 
 export async function findOne(
   channels: ChannelManager,
-  wanted: Named,
+  wanted: MessageAddress,
   { timestamp }: z.output<typeof sameMessage>,
 ): Promise<FoundMessage> {
   return (await lookUp(channels, wanted, timestamp)) ?? refuseGone(wanted.name, wanted.sequence);
@@ -106,14 +106,14 @@ export async function findOne(
 /** All that match, a slice at a time. It ends where the channel did at the start, however fast that grows. */
 export async function* walk(
   channels: ChannelManager,
-  { pattern, name }: KeptChannel,
+  { pattern, name }: DurableChannel,
   wanted: MessageFilter,
-): AsyncGenerator<Found> {
+): AsyncGenerator<SearchSlice> {
   const channel = await infoOf(channels, pattern, name);
   const last = channel?.lastSequence ?? Number.POSITIVE_INFINITY;
   let from: number | undefined = 0;
   do {
-    const found: Found = await channels.find(pattern, name, { ...wanted, from, limit: WALK_LIMIT });
+    const found: SearchSlice = await channels.find(pattern, name, { ...wanted, from, limit: WALK_LIMIT });
     yield { ...found, messages: found.messages.filter(({ message }) => message.sequence <= last) };
     from = found.next;
   } while (from !== undefined && from < last);

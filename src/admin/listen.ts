@@ -4,7 +4,7 @@ import { type AddressInfo, createServer } from "node:net";
 import type { Address, Certificates, Listener } from "../access/listener.ts";
 import type { AdminHandler } from "./handler.ts";
 import type { AdminOptions } from "./options.ts";
-import { Peers } from "./peers.ts";
+import { HttpPeers } from "./peers.ts";
 
 /** Serves the management app. */
 export async function listenAdmin(
@@ -13,7 +13,7 @@ export async function listenAdmin(
   handler: AdminHandler,
   options: AdminOptions,
 ): Promise<Listener> {
-  const peers = new Peers(options.outsideClock);
+  const peers = new HttpPeers(options.outsideClock);
   const serve = async (request: IncomingMessage, response: ServerResponse): Promise<void> => {
     const exchange = peers.follow(request, response);
     if (!exchange) return;

@@ -13,7 +13,7 @@ import { Tags, USER_TAG } from "../broker/tags.ts";
 import { inWords } from "./bad-input.ts";
 import { writableChannelName } from "./channel-name.ts";
 import { refuse } from "./envelope.ts";
-import { describeMessage, type KeptChannel } from "./kept-messages.ts";
+import { type DurableChannel, describeMessage } from "./kept-messages.ts";
 import type { AdminOptions } from "./options.ts";
 import { bodyOf, encoding, headerMap } from "./outgoing.ts";
 import { KeptMessage } from "./shapes/index.ts";
@@ -90,7 +90,7 @@ export async function* linesIn(
 export function sendOf(
   { broker, settings, clock }: AdminOptions,
   text: string,
-  { pattern, name: channel }: KeptChannel,
+  { pattern, name: channel }: DurableChannel,
 ): Send {
   let given: unknown;
   try {

@@ -3,9 +3,9 @@ import type { TerminateTls } from "../access/listener.ts";
 import type { Broker } from "../broker/broker.ts";
 import type { Clock } from "../broker/clock.ts";
 import type { ConnectionDirectory } from "../broker/connections.ts";
-import type { Services } from "../session/services.ts";
+import type { SessionServices } from "../session/services.ts";
 import type { Monitor } from "../telemetry/monitor.ts";
-import type { History } from "./history/history.ts";
+import type { ServerHistory } from "./history/history.ts";
 
 export interface SettingInForce {
   readonly variable: string;
@@ -24,9 +24,9 @@ export interface AdminOptions {
   /** Those of STOMP. */
   readonly connections: ConnectionDirectory & { readonly draining: boolean };
   readonly grpcConnections: ConnectionDirectory;
-  readonly history: History;
+  readonly history: ServerHistory;
   /** What gives a SEND its meaning. */
-  readonly services: Services;
+  readonly services: SessionServices;
   readonly proxies: TrustedProxies;
   readonly tlsTerminator: TerminateTls;
   readonly monitor: Monitor;

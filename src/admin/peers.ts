@@ -9,13 +9,13 @@ export const PATIENCE_MS = 15_000;
 const MAX_UNANSWERED = 4;
 
 /** What a long upload or answer can do to its connection. */
-export interface Exchange {
+export interface HttpExchange {
   /** Renews the deadline. */
   noteProgress(): void;
   cut(): void;
 }
 
-interface Peer {
+interface HttpPeer {
   readonly socket: Socket;
   cancelDeadline?: Cancel;
   unanswered: number;
@@ -29,14 +29,14 @@ function addressOf(socket: Socket): string {
 }
 
 /** Whether it is we who keep the peer waiting, as for a query's responder or a backup. */
-function awaitsAnswer({ exchange }: Peer): boolean {
+function awaitsAnswer({ exchange }: HttpPeer): boolean {
   return exchange?.request.complete === true && !exchange.response.headersSent;
 }
 
 /** Caps and deadlines for HTTP connections, the same on every runtime. */
-export class Peers {
+export class HttpPeers {
   /** Least recently active first. */
-  readonly #peers = new Map<string, Peer>();
+  readonly #peers = new Map<string, HttpPeer>();
   readonly #clock: Clock;
 
   constructor(clock: Clock) {
@@ -45,7 +45,7 @@ export class Peers {
 
   accept(socket: Socket): void {
     const address = addressOf(socket);
-    const peer: Peer = { socket, unanswered: 0 };
+    const peer: HttpPeer = { socket, unanswered: 0 };
     socket.on("error", () => {}).on("close", () => this.#drop(address, peer));
     this.#peers.set(address, peer);
     this.#renewDeadline(address, peer);
@@ -53,7 +53,7 @@ export class Peers {
   }
 
   /** Gives nothing if the request is not to be served. Its connection is then gone. */
-  follow(request: IncomingMessage, response: ServerResponse): Exchange | undefined {
+  follow(request: IncomingMessage, response: ServerResponse): HttpExchange | undefined {
     const address = addressOf(request.socket);
     const peer = this.#peers.get(address);
     if (!peer || ++peer.unanswered > MAX_UNANSWERED) {
@@ -77,7 +77,7 @@ export class Peers {
     for (const [address, peer] of this.#peers) this.#drop(address, peer);
   }
 
-  #renewDeadline(address: string, peer: Peer): void {
+  #renewDeadline(address: string, peer: HttpPeer): void {
     if (this.#peers.get(address) !== peer) return;
     peer.cancelDeadline?.();
     peer.cancelDeadline = this.#clock.after(PATIENCE_MS, () =>
@@ -94,7 +94,7 @@ export class Peers {
     }
   }
 
-  #drop(address: string, peer: Peer): void {
+  #drop(address: string, peer: HttpPeer): void {
     peer.cancelDeadline?.();
     if (this.#peers.get(address) === peer) this.#peers.delete(address);
     peer.socket.destroy();

@@ -7,7 +7,7 @@ import { isRequestPattern, type Message, PATTERNS } from "../broker/message.ts";
 import type { Destination } from "../session/destinations/destination.ts";
 import { OperatorSend } from "../session/operator-send.ts";
 import { MAX_NAME_BYTES, refuseIfGone, writableChannelName } from "./channel-name.ts";
-import { auditOperator, type Environment, refuse, timeOrNull } from "./envelope.ts";
+import { type AdminEnvironment, auditOperator, refuse, timeOrNull } from "./envelope.ts";
 import type { AdminOptions } from "./options.ts";
 import { checkHeaderSize, encoding, headerMap } from "./outgoing.ts";
 import type { Sent, Shape } from "./shapes/index.ts";
@@ -57,7 +57,7 @@ export function sendsOf(
 /** It refuses what the back end would confirm and then drop. */
 export async function publish(
   options: AdminOptions,
-  context: Context<Environment>,
+  context: Context<AdminEnvironment>,
   sends: readonly Send[],
 ): Promise<Omit<Shape<typeof Sent>, "notes">> {
   const { broker, clock, monitor } = options;

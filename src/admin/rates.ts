@@ -1,6 +1,6 @@
 import type { Clock } from "../broker/clock.ts";
 import type { ChannelInfo } from "../broker/management.ts";
-import { Recent } from "../broker/recent.ts";
+import { BoundedMap } from "../broker/recent.ts";
 
 /** The shortest and the longest time over which a rate is taken. */
 export const MIN_WINDOW_MS = 200;
@@ -21,7 +21,7 @@ interface Reading {
 
 /** Turns running totals into rates, for the channels that someone is looking at and no others. */
 export class RateMeter {
-  readonly #readings = new Recent<string, Reading>(MAX_CHANNELS);
+  readonly #readings = new BoundedMap<string, Reading>(MAX_CHANNELS);
   readonly #clock: Clock;
 
   constructor(clock: Clock) {

@@ -2,7 +2,7 @@
 import type { Context } from "hono";
 import type { Clock } from "../broker/clock.ts";
 import { Alarm } from "../broker/primitives/timers.ts";
-import type { Environment } from "./envelope.ts";
+import type { AdminEnvironment } from "./envelope.ts";
 import { PATIENCE_MS } from "./peers.ts";
 
 /** A peer has a deadline for each piece, so a large one would be cut off on a slow link. */
@@ -36,7 +36,11 @@ async function* piecesOf(chunks: Streamed["chunks"]): AsyncGenerator<Uint8Array,
     for (let at = 0; at < chunk.length; at += PIECE_BYTES) yield chunk.subarray(at, at + PIECE_BYTES);
 }
 
-export function stream(context: Context<Environment>, clock: Clock, { headers, chunks, onEnd }: Streamed): Response {
+export function stream(
+  context: Context<AdminEnvironment>,
+  clock: Clock,
+  { headers, chunks, onEnd }: Streamed,
+): Response {
   const { method, signal } = context.req.raw;
   if (method === "HEAD" || signal.aborted) {
     onEnd?.(false);

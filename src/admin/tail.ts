@@ -19,13 +19,13 @@ const MAX_WAITING = 2 * MAX_SHOWN;
 const LIFE_SECONDS = 600;
 const SIGN_OF_LIFE_SECONDS = 2;
 
-type Line = Shape<typeof TailLine>;
+type TailUpdate = Shape<typeof TailLine>;
 
 /** A sample of a topic's events. What it has no room for, it counts. */
 export class Tail implements EventReceiver {
   readonly #clock: Clock;
   readonly #matches: ReturnType<typeof matcherOf> | undefined;
-  readonly #waiting: Line[] = [{ type: "live" }];
+  readonly #waiting: TailUpdate[] = [{ type: "live" }];
   #news = defer();
   #cancelTick: Cancel | undefined;
   #room = { events: MAX_SHOWN, bytes: MAX_SEARCHED_BYTES };
@@ -62,7 +62,7 @@ export class Tail implements EventReceiver {
     this.#cancelTick?.();
   }
 
-  async *batches(): AsyncIterable<Line[]> {
+  async *batches(): AsyncIterable<TailUpdate[]> {
     while (this.#waiting.length > 0 || !this.#isOver) {
       if (this.#waiting.length === 0) await this.#news.promise;
       this.#news = defer();
@@ -77,7 +77,7 @@ export class Tail implements EventReceiver {
     return this.#matches?.({ message: { ...event, body, sequence: 0, timestamp: 0 } }) ?? true;
   }
 
-  #say(line: Line): void {
+  #say(line: TailUpdate): void {
     if (!this.#isOver) this.#waiting.push(line);
     this.#news.resolve();
   }

@@ -4,7 +4,7 @@ import type { Monitor } from "../telemetry/monitor.ts";
 export const PROTOCOLS = ["stomp", "grpc", "api"] as const;
 
 /** Running totals, but for `connections`. */
-export interface Traffic {
+export interface ProtocolTraffic {
   readonly sent: number;
   readonly delivered: number;
   readonly settled: number;
@@ -18,7 +18,7 @@ export interface TrafficSources {
   readonly grpcConnections: ConnectionDirectory;
 }
 
-export function trafficByProtocol(sources: TrafficSources): Record<(typeof PROTOCOLS)[number], Traffic> {
+export function trafficByProtocol(sources: TrafficSources): Record<(typeof PROTOCOLS)[number], ProtocolTraffic> {
   const { operations, settled, grpc, sentByApi } = sources.monitor.counters;
   const [sent, delivered] = [operations.send.success, operations.deliver.success];
   return {
@@ -28,8 +28,8 @@ export function trafficByProtocol(sources: TrafficSources): Record<(typeof PROTO
   };
 }
 
-export function allTraffic(sources: TrafficSources): Traffic {
+export function allTraffic(sources: TrafficSources): ProtocolTraffic {
   const parts = Object.values(trafficByProtocol(sources));
-  const sum = (figure: keyof Traffic): number => parts.reduce((total, part) => total + part[figure], 0);
+  const sum = (figure: keyof ProtocolTraffic): number => parts.reduce((total, part) => total + part[figure], 0);
   return { sent: sum("sent"), delivered: sum("delivered"), settled: sum("settled"), connections: sum("connections") };
 }

@@ -7,7 +7,7 @@ const NEVER = Number.POSITIVE_INFINITY;
  * Tells a consumer that does not answer its deliveries from one that is only slow. Its silence runs on through timeouts
  * and redeliveries, and may last twice as long as any that it has ended before. Times are elapsed milliseconds.
  */
-export class AnswerWatch {
+export class AckMonitor {
   #silentSince = NEVER;
   #slowestMs = 0;
   #patienceMs = USUAL_PATIENCE_MS;

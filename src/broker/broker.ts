@@ -2,8 +2,8 @@ import type { Capabilities } from "./capabilities.ts";
 import type { Confirmation } from "./confirmation.ts";
 import type { Declarations } from "./declarations.ts";
 import type { BrokerError } from "./errors.ts";
-import type { Setback, Verdict } from "./fate.ts";
-import type { ChannelManager, DurablePattern, Holder } from "./management.ts";
+import type { DeliveryFailure, Verdict } from "./fate.ts";
+import type { ChannelManager, ConsumerIdentity, DurablePattern } from "./management.ts";
 import type {
   Message,
   QueuedMessage,
@@ -41,7 +41,7 @@ export interface Broker {
   /** How many subscribers `publishEvent` would serve before it returns, at most. */
   audienceOf(channel: string): number;
   /** How many queues would collect a copy, at most. */
-  collectorsOf(channel: string): number;
+  boundQueueCount(channel: string): number;
   storeEvent(message: Message): Promise<void>;
   enqueue(message: Message, policy?: QueuePolicy): Promise<void>;
   /**
@@ -53,7 +53,7 @@ export interface Broker {
    * Sends messages and ends leases together: atomically, where the back end can, and otherwise the leases last. After a
    * failure, those leases' messages come again. Events go out just before it is confirmed.
    */
-  commit(sends: readonly Send[], answers: readonly Answer[]): Promise<void>;
+  commit(sends: readonly Send[], answers: readonly LeaseVerdict[]): Promise<void>;
   /** An id that a queue message has on every delivery. It holds nothing that STOMP escapes. */
   stableIdOf(message: QueuedMessage): string;
   request(request: Request): PendingRequest;
@@ -61,13 +61,18 @@ export interface Broker {
   respond(replyTo: string, response: Response): Confirmation;
 
   /** `channel` may hold wildcards. Subscribers that name one `group` share its messages; "" is no group. */
-  subscribeToEvents(channel: string, group: string, receiver: EventReceiver): Subscription;
+  subscribeToEvents(channel: string, group: string, receiver: EventReceiver): BrokerSubscription;
   /** The first member of a group sets where it starts. */
   subscribeToStore(channel: string, group: string, start: StoreStart, receiver: StoreReceiver): PacedSubscription;
   /** `channel` may hold wildcards, if the capabilities allow it. */
   subscribeToQueue(channel: string, receiver: QueueReceiver): PacedSubscription;
   /** Every responder outside a group, and one member of each group, gets a request. The first answer wins. */
-  subscribeToRequests(pattern: RequestPattern, channel: string, group: string, receiver: RequestReceiver): Subscription;
+  subscribeToRequests(
+    pattern: RequestPattern,
+    channel: string,
+    group: string,
+    receiver: RequestReceiver,
+  ): BrokerSubscription;
 
   /** Finishes what was accepted, within a bounded time, then lets go of everything. */
   close(): Promise<void>;
@@ -92,7 +97,7 @@ export interface Send {
   readonly policy?: QueuePolicy | undefined;
 }
 
-export interface Answer {
+export interface LeaseVerdict {
   readonly lease: Lease;
   readonly verdict: Verdict;
 }
@@ -121,13 +126,13 @@ export interface BrokerCounters {
   undeliverable: number;
 }
 
-export interface Subscription {
+export interface BrokerSubscription {
   /** Confirmed once messages sent from then on are sure to arrive, or as sure as the back end allows. */
   readonly live: Confirmation;
   close(): void;
 }
 
-export interface PacedSubscription extends Subscription {
+export interface PacedSubscription extends BrokerSubscription {
   /** Tells the broker that the receiver may have room again. Cheap, and never delivers from inside the call. */
   resume(): void;
 }
@@ -151,7 +156,7 @@ export interface StoreReceiver extends Receiver {
 }
 
 export interface QueueReceiver extends Receiver {
-  readonly holder?: Holder;
+  readonly holder?: ConsumerIdentity;
   /** It settles in the order of delivery, so it may hold several messages of a group at once. */
   readonly settlesInOrder?: boolean | undefined;
   /** A valid one. It is offered only the messages that match. */
@@ -178,7 +183,7 @@ export interface Lease {
   /** The message is done with. */
   ack(): Confirmation;
   /** Puts it back, for another consumer if there is one, or makes it a dead letter, as `fateAfter` decides. */
-  nack(setback?: Setback): Confirmation;
+  nack(failure?: DeliveryFailure): Confirmation;
   /** Puts it back as if this delivery had not been made. */
   release(): Confirmation;
   /** Moves it to the end of a queue, as a new message. */

@@ -7,7 +7,7 @@ const TURNOVER_STEP_BYTES = 16 * MIB;
 const MOST_OUTPUT_BYTES = 4 * MIB;
 
 /** What the budget can do about a holder when it is exceeded. */
-export interface Holder {
+export interface BufferOwner {
   /** What it can let go of and carry on. */
   readonly sheddableBytes?: number;
   shed?(): void;
@@ -15,7 +15,7 @@ export interface Holder {
   evict?(): void;
 }
 
-interface Shared {
+interface SharedBuffer {
   /** In bytes. */
   readonly length: number;
 }
@@ -30,22 +30,22 @@ export interface BufferAccount {
    */
   update(bytes: number, passing?: number): void;
   /** Counts something large that other holders may keep too; the budget counts it once. */
-  share(body: Shared): void;
-  unshare(body: Shared): void;
+  share(body: SharedBuffer): void;
+  unshare(body: SharedBuffer): void;
   /** Gives everything back. Later calls do nothing. */
   close(): void;
 }
 
 class Account implements BufferAccount {
-  readonly holder: Holder;
+  readonly holder: BufferOwner;
   passing = 0;
   readonly #ledger: Ledger;
-  #shared: Shared[] | undefined;
+  #shared: SharedBuffer[] | undefined;
   #privateBytes = 0;
   #sharedBytes = 0;
   #open = true;
 
-  constructor(ledger: Ledger, holder: Holder) {
+  constructor(ledger: Ledger, holder: BufferOwner) {
     this.#ledger = ledger;
     this.holder = holder;
   }
@@ -62,7 +62,7 @@ class Account implements BufferAccount {
     this.#ledger.add(change);
   }
 
-  share(body: Shared): void {
+  share(body: SharedBuffer): void {
     if (!this.#open) return;
     this.#shared ??= [];
     this.#shared.push(body);
@@ -70,7 +70,7 @@ class Account implements BufferAccount {
     this.#ledger.countHolders(body, 1);
   }
 
-  unshare(body: Shared): void {
+  unshare(body: SharedBuffer): void {
     const index = this.#shared?.indexOf(body) ?? -1;
     if (index < 0) return;
     this.#shared?.splice(index, 1);
@@ -92,7 +92,7 @@ class Ledger {
   readonly #limit: number;
   readonly #onTurnover: () => void;
   #turnover = 0;
-  readonly #holders = new Map<Shared, number>();
+  readonly #holders = new Map<SharedBuffer, number>();
   #reliefDue = false;
 
   constructor(limit: number, onTurnover: () => void) {
@@ -113,7 +113,7 @@ class Ledger {
     queueMicrotask(() => this.#relieve());
   }
 
-  countHolders(body: Shared, change: 1 | -1): void {
+  countHolders(body: SharedBuffer, change: 1 | -1): void {
     const before = this.#holders.get(body) ?? 0;
     if (before + change === 0) this.#holders.delete(body);
     else this.#holders.set(body, before + change);
@@ -154,7 +154,7 @@ export class BufferBudget {
     return this.#ledger.total;
   }
 
-  open(holder: Holder): BufferAccount {
+  open(holder: BufferOwner): BufferAccount {
     const account = new Account(this.#ledger, holder);
     this.#ledger.accounts.add(account);
     return account;

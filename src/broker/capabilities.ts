@@ -2,7 +2,7 @@ import { BrokerError } from "./errors.ts";
 import type { QueuePolicy } from "./message.ts";
 import type { QueueRule } from "./queue-rules.ts";
 
-export type Feature =
+export type BrokerFeature =
   | "priority"
   | "message groups"
   | "de-duplication"
@@ -17,7 +17,7 @@ export type Feature =
 /** What a back end cannot do. */
 export interface Capabilities {
   /** For each feature that it lacks, the way round. */
-  readonly lacks: Readonly<Partial<Record<Feature, string>>>;
+  readonly lacks: Readonly<Partial<Record<BrokerFeature, string>>>;
   /** The longest that it can hold a message back. */
   readonly maxDelayMs: number;
   /** Whether an operator can act on some of a queue's messages, and not only on all. */
@@ -26,7 +26,7 @@ export interface Capabilities {
 
 export const EVERYTHING: Capabilities = { lacks: {}, maxDelayMs: Number.POSITIVE_INFINITY, actsOnSelections: true };
 
-export function requireFeature({ lacks }: Capabilities, feature: Feature): void {
+export function requireFeature({ lacks }: Capabilities, feature: BrokerFeature): void {
   const advice = lacks[feature];
   if (advice) throw new BrokerError("unsupported", `This back end cannot offer ${feature}. ${advice}`);
 }

@@ -49,7 +49,7 @@ export class ChannelTrie<T> {
   match(channel: string): readonly T[] {
     const cached = this.#cache.get(channel);
     if (cached) return cached;
-    const walk: Walk<T> = { segments: channel.split("."), found: [], entered: undefined };
+    const walk: TrieWalk<T> = { segments: channel.split("."), found: [], entered: undefined };
     if (this.#hidesOwn && isOwn(channel)) collect(this.#root.children.get(walk.segments[0] as string), 1, walk);
     else collect(this.#root, 0, walk);
     const found = walk.entered ? [...new Set(walk.found)] : walk.found;
@@ -65,14 +65,14 @@ export class ChannelTrie<T> {
   }
 }
 
-interface Walk<T> {
+interface TrieWalk<T> {
   readonly segments: readonly string[];
   readonly found: T[];
   /** For each `ANY_SEGMENTS` node, the depth from which on it has been tried, so that none is tried twice. */
   entered: Map<TrieNode<T>, number> | undefined;
 }
 
-function collect<T>(node: TrieNode<T> | undefined, depth: number, walk: Walk<T>): void {
+function collect<T>(node: TrieNode<T> | undefined, depth: number, walk: TrieWalk<T>): void {
   if (!node) return;
   const { segments, found } = walk;
   const segment = segments[depth];

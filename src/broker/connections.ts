@@ -9,7 +9,7 @@ export function shortName(name: string): string {
 }
 
 /** A connection's running totals. */
-export class Traffic {
+export class ConnectionTraffic {
   messagesIn = 0;
   messagesOut = 0;
   bytesOut = 0;

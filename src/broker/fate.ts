@@ -5,7 +5,7 @@ import { backOffMs } from "./primitives/timers.ts";
 import type { QueueSettings } from "./queue-rules.ts";
 
 /** Why a delivery ended without an ACK. */
-export type Setback =
+export type DeliveryFailure =
   /** A NACK or an ack timeout. `delayMs` replaces the queue's retry delay. */
   | { readonly kind: "failed"; readonly delayMs?: number | undefined; readonly reason?: string | undefined }
   /** The consumer asks for a dead letter. */
@@ -14,13 +14,13 @@ export type Setback =
   | { readonly kind: "abandoned"; readonly oldest: boolean };
 
 /** A consumer's answer to a delivery. */
-export type Verdict = "ack" | Setback;
+export type Verdict = "ack" | DeliveryFailure;
 
-export const FAILED: Setback = { kind: "failed" };
+export const FAILED: DeliveryFailure = { kind: "failed" };
 
-export type History = Pick<QueuedMessage, "channel" | "deliveries" | "failures" | "reason" | "policy">;
+export type DeliveryHistory = Pick<QueuedMessage, "channel" | "deliveries" | "failures" | "reason" | "policy">;
 
-export interface Return {
+export interface Requeue {
   readonly kind: "return";
   readonly deliveries: number;
   readonly failures: number;
@@ -35,31 +35,31 @@ export interface DeadLetter {
   readonly death: Death;
 }
 
-export function fateAfter(
-  setback: Setback,
-  message: History,
+export function dispositionAfter(
+  failure: DeliveryFailure,
+  message: DeliveryHistory,
   settings: QueueSettings,
   now: number,
-): Return | DeadLetter {
+): Requeue | DeadLetter {
   const { channel, deliveries } = message;
-  const abandoned = setback.kind === "abandoned";
-  const counts = !abandoned || setback.oldest;
+  const abandoned = failure.kind === "abandoned";
+  const counts = !abandoned || failure.oldest;
   const failures = message.failures + Number(counts);
-  const reason = (!abandoned && setback.reason) || message.reason;
-  const rejected = setback.kind === "rejected";
+  const reason = (!abandoned && failure.reason) || message.reason;
+  const rejected = failure.kind === "rejected";
   if (!holdsDeadLetters(channel) && (rejected || (counts && failures >= deliveryLimit(message, settings))))
     return deadLetter({ ...message, reason }, rejected ? "rejected" : "deliveries", settings, now);
   if (abandoned) return { kind: "return", deliveries, failures, reason, retryAt: undefined };
   const { retryDelayMs, retryMaxDelayMs } = settings;
   // A first delay above the cap still holds.
-  const delayMs = setback.delayMs ?? backOffMs(retryDelayMs, Math.max(retryMaxDelayMs, retryDelayMs), failures - 1);
+  const delayMs = failure.delayMs ?? backOffMs(retryDelayMs, Math.max(retryMaxDelayMs, retryDelayMs), failures - 1);
   const retryAt = Math.min(now + delayMs, LATEST_TIME);
   return { kind: "return", deliveries, failures, reason, retryAt };
 }
 
 /** Nothing, if the message may be delivered. Its `deliveries` count the one that is about to be made. */
-export function fateInsteadOfDelivery(
-  message: History,
+export function dispositionInsteadOfDelivery(
+  message: DeliveryHistory,
   settings: QueueSettings,
   now: number,
 ): DeadLetter | "discard" | undefined {
@@ -68,25 +68,30 @@ export function fateInsteadOfDelivery(
   // A crash counts a failure and decides nothing.
   if (!expired && (failures < deliveryLimit(message, settings) || holdsDeadLetters(channel))) return undefined;
   const waiting = { ...message, deliveries: message.deliveries - 1 };
-  return expired ? fateOnExpiry(waiting, settings, now) : deadLetter(waiting, "deliveries", settings, now);
+  return expired ? dispositionOnExpiry(waiting, settings, now) : deadLetter(waiting, "deliveries", settings, now);
 }
 
 export function isPastExpiry({ expiresAt }: QueuePolicy, now: number): boolean {
   return expiresAt !== undefined && expiresAt <= now;
 }
 
-export function hasExpired(fate: DeadLetter | "discard"): boolean {
-  return fate === "discard" || fate.death.cause === "expired";
+export function hasExpired(disposition: DeadLetter | "discard"): boolean {
+  return disposition === "discard" || disposition.death.cause === "expired";
 }
 
-type Dying = Pick<History, "channel" | "deliveries" | "reason"> & Partial<Pick<History, "policy">>;
+type DeadLetterSource = Pick<DeliveryHistory, "channel" | "deliveries" | "reason"> &
+  Partial<Pick<DeliveryHistory, "policy">>;
 
-export function fateOnExpiry(message: Dying, settings: QueueSettings, now: number): DeadLetter | "discard" {
+export function dispositionOnExpiry(
+  message: DeadLetterSource,
+  settings: QueueSettings,
+  now: number,
+): DeadLetter | "discard" {
   return settings.onExpiry === "discard" ? "discard" : deadLetter(message, "expired", settings, now);
 }
 
 export function deadLetter(
-  message: Dying,
+  message: DeadLetterSource,
   cause: NonNullable<Death["cause"]>,
   settings: QueueSettings,
   at: number,
@@ -98,6 +103,6 @@ export function deadLetter(
   return { kind: "dead", to, death: { origin, cause, reason, deliveries, at } };
 }
 
-export function deliveryLimit({ policy }: Pick<History, "policy">, { maxDeliveries }: QueueSettings): number {
+export function deliveryLimit({ policy }: Pick<DeliveryHistory, "policy">, { maxDeliveries }: QueueSettings): number {
   return policy.maxDeliveries || maxDeliveries;
 }

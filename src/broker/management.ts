@@ -75,11 +75,11 @@ export interface FindQuery extends MessageFilter {
 export interface FoundMessage {
   readonly message: StoredMessage | QueuedMessage;
   readonly state?: MessageState | undefined;
-  readonly holder?: Holder | undefined;
+  readonly holder?: ConsumerIdentity | undefined;
 }
 
 /** One slice of a search. */
-export interface Found {
+export interface SearchSlice {
   /** In the order of the search. */
   readonly messages: FoundMessage[];
   /** The `from` of the next slice, if there is more. */
@@ -93,7 +93,7 @@ export interface Found {
 
 export type DeathCount = Pick<Death, "cause" | "reason"> & { readonly count: number };
 
-export type Action =
+export type MessageAction =
   | { readonly kind: "discard" }
   | { readonly kind: "move"; readonly to: string }
   /** Returns a dead letter to its origin. */
@@ -137,11 +137,19 @@ export interface ChannelManager {
   /** Reads what a consumer could get now, without consuming. A queue gives `QueuedMessage`s. */
   browse(pattern: DurablePattern, channel: string, query: BrowseQuery): Promise<(StoredMessage | QueuedMessage)[]>;
   /** Looks at a bounded slice of all that is kept, delayed messages too. */
-  find(pattern: DurablePattern, channel: string, query: FindQuery): Promise<Found>;
+  find(pattern: DurablePattern, channel: string, query: FindQuery): Promise<SearchSlice>;
   /** Counts the dead letters in one slice of a queue. A cause and reason may come more than once. */
-  countDeaths(queue: string, from: number): Promise<Pick<Found, "next" | "outOfReach"> & { deaths: DeathCount[] }>;
+  countDeaths(
+    queue: string,
+    from: number,
+  ): Promise<Pick<SearchSlice, "next" | "outOfReach"> & { deaths: DeathCount[] }>;
   /** Acts on these messages, or on all that are there now. A store's can only be discarded. */
-  act(pattern: DurablePattern, channel: string, action: Action, sequences?: readonly number[]): Promise<ActionResult>;
+  act(
+    pattern: DurablePattern,
+    channel: string,
+    action: MessageAction,
+    sequences?: readonly number[],
+  ): Promise<ActionResult>;
   /** A paused queue takes messages in and delivers none, also after a restart. */
   setPaused(queue: string, isPaused: boolean): Promise<void>;
   /** Keeps a channel in the list even while it is empty and unused. */
@@ -167,7 +175,7 @@ export async function purge(channels: ChannelManager, pattern: DurablePattern, c
 }
 
 /** Names a consumer to an operator. */
-export interface Holder {
+export interface ConsumerIdentity {
   readonly connectionId: string;
   readonly clientId: string;
 }

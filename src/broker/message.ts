@@ -98,18 +98,19 @@ const BYTES_PER_CHARACTER = 3;
 /** A body this large has a buffer to itself, or nearly, and is shared rather than copied. */
 export const LARGE_BODY_BYTES = 64 * 1024;
 
-type Content = Pick<Message, "metadata" | "tags" | "body"> & Partial<Pick<Message, "channel" | "id" | "clientId">>;
+type MessageContent = Pick<Message, "metadata" | "tags" | "body"> &
+  Partial<Pick<Message, "channel" | "id" | "clientId">>;
 
 /** What holding a message costs. Every bound on memory counts this. */
-export function sizeOf({ channel, metadata, tags, body, id, clientId }: Content): number {
+export function sizeOf({ channel, metadata, tags, body, id, clientId }: MessageContent): number {
   const characters = metadata.length + (channel?.length ?? 0) + (id?.length ?? 0) + (clientId?.length ?? 0);
   return OVERHEAD_BYTES + body.length + tags.bytes.length + BYTES_PER_CHARACTER * characters;
 }
 
 /** A copy for keeping, which does not hold on to the whole read that the message came in, or to its sender. */
-export function detached<T extends Content>(message: T): T {
+export function detached<T extends MessageContent>(message: T): T {
   const { tags, body } = message;
-  return { ...message, tags: new Tags(ownCopy(tags.bytes), tags.demand), body: ownCopy(body), origin: undefined };
+  return { ...message, tags: new Tags(ownCopy(tags.bytes), tags.escapeLevel), body: ownCopy(body), origin: undefined };
 }
 
 function ownCopy(bytes: Uint8Array): Uint8Array {

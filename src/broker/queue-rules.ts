@@ -129,7 +129,7 @@ export function expiryOf({ ttlMs }: QueueSettings, from: number): number | undef
 const ONE_TRY_MS = 5000;
 
 /** Turns `nowOrNever` into an expiry. */
-export function withLifeOfOneTry(policy: QueuePolicy, hasIdleConsumer: () => boolean, clock: Clock): QueuePolicy {
+export function withImmediateExpiry(policy: QueuePolicy, hasIdleConsumer: () => boolean, clock: Clock): QueuePolicy {
   if (!policy.nowOrNever) return policy;
   const expiresAt = clock.now() + (hasIdleConsumer() ? ONE_TRY_MS : 0);
   return { ...policy, expiresAt: Math.min(expiresAt, policy.expiresAt ?? expiresAt) };

@@ -1,5 +1,5 @@
 /** A map that forgets the entry set longest ago once it is full. */
-export class Recent<Key, Value> extends Map<Key, Value> {
+export class BoundedMap<Key, Value> extends Map<Key, Value> {
   readonly #capacity: number;
 
   constructor(capacity: number) {

@@ -27,7 +27,7 @@ export interface Job {
   run(isHeavy?: boolean): void;
 }
 
-interface Entry {
+interface ScheduledJob {
   readonly work: (slice: Slice) => void;
   isWaiting: boolean;
   wasHeavy: boolean;
@@ -66,7 +66,7 @@ export class Scheduler {
   #turnDeadline: number;
   #nextTurnDue = false;
   readonly #afterSockets: (resume: () => void) => void;
-  readonly #line = new Set<Entry>();
+  readonly #line = new Set<ScheduledJob>();
 
   /** `afterSockets` calls back once the sockets have been served. */
   constructor(clock: Clock, afterSockets: (resume: () => void) => void = setImmediate) {
@@ -104,7 +104,7 @@ export class Scheduler {
     return this.spent >= this.#turnEnd || this.clock.elapsed() >= this.#turnDeadline;
   }
 
-  #run(job: Entry, isHeavy: boolean): void {
+  #run(job: ScheduledJob, isHeavy: boolean): void {
     if (job.isWaiting) return;
     if (!this.isBusy) {
       // Not just what is left of the turn: to cut modest work in two doubles its writes to sockets.
@@ -117,7 +117,7 @@ export class Scheduler {
     else this.#work(job, 0, 0);
   }
 
-  #work(job: Entry, bytes: number, deadline: number): void {
+  #work(job: ScheduledJob, bytes: number, deadline: number): void {
     const before = this.spent;
     // So that a job which asks for more from inside its work goes behind the others.
     job.wasHeavy = true;

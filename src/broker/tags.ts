@@ -2,8 +2,8 @@
  * The most demanding thing in some tags, for whoever copies their bytes. Unchecked ones did not come from a STOMP
  * frame, and may hold what none can. A stored record has the position in this list, so it only grows at its end.
  */
-export const DEMANDS = ["plain", "escapes", "line breaks", "unchecked"] as const;
-export type Demand = (typeof DEMANDS)[number];
+export const ESCAPE_LEVELS = ["plain", "escapes", "line breaks", "unchecked"] as const;
+export type EscapeLevel = (typeof ESCAPE_LEVELS)[number];
 
 export type Tag = readonly [name: string, value: string];
 
@@ -19,18 +19,18 @@ const fromUtf8 = new TextDecoder("utf-8", { ignoreBOM: true });
  */
 export class Tags implements Iterable<Tag> {
   readonly bytes: Uint8Array;
-  readonly demand: Demand;
+  readonly escapeLevel: EscapeLevel;
 
-  constructor(bytes: Uint8Array, demand: Demand) {
+  constructor(bytes: Uint8Array, escapeLevel: EscapeLevel) {
     this.bytes = bytes;
-    this.demand = demand;
+    this.escapeLevel = escapeLevel;
   }
 
   /** The names are distinct. */
-  static of(tags: Iterable<Tag>, demand: Demand = "unchecked"): Tags {
+  static of(tags: Iterable<Tag>, escapeLevel: EscapeLevel = "unchecked"): Tags {
     let text = "";
     for (const [name, value] of tags) text += `${escaped(name)}:${escaped(value)}\n`;
-    return text === "" ? NO_TAGS : new Tags(utf8.encode(text), demand);
+    return text === "" ? NO_TAGS : new Tags(utf8.encode(text), escapeLevel);
   }
 
   static from(tags: Readonly<Record<string, string>>): Tags {
@@ -64,28 +64,31 @@ export class Tags implements Iterable<Tag> {
   with(name: string, value: string): Tags {
     return Tags.of(
       [...this].map(([each, old]) => [each, each === name ? value : old]),
-      this.demand,
+      this.escapeLevel,
     );
   }
 
   /** Followed by others, whose names it does not have. */
-  and({ bytes, demand }: Tags): Tags {
+  and({ bytes, escapeLevel }: Tags): Tags {
     const joined = new Uint8Array(this.bytes.length + bytes.length);
     joined.set(this.bytes);
     joined.set(bytes, this.bytes.length);
-    return new Tags(joined, DEMANDS.indexOf(demand) > DEMANDS.indexOf(this.demand) ? demand : this.demand);
+    return new Tags(
+      joined,
+      ESCAPE_LEVELS.indexOf(escapeLevel) > ESCAPE_LEVELS.indexOf(this.escapeLevel) ? escapeLevel : this.escapeLevel,
+    );
   }
 
   /** Without any that a client could take for `name`, which is in small letters: some trim names, or ignore case. */
   withoutLookalikes(name: string): Tags {
     if (!fromUtf8.decode(this.bytes).toLowerCase().includes(name)) return this;
     const kept = [...this].filter(([each]) => each.replace(/[\s\p{Cc}]/gu, "").toLowerCase() !== name);
-    return Tags.of(kept, this.demand);
+    return Tags.of(kept, this.escapeLevel);
   }
 
   without(names: readonly string[]): Tags {
     const kept = [...this].filter(([name]) => !names.includes(name));
-    return Tags.of(kept, this.demand);
+    return Tags.of(kept, this.escapeLevel);
   }
 }
 

@@ -1,10 +1,10 @@
-import { Recent } from "./recent.ts";
+import { BoundedMap } from "./recent.ts";
 
 /** A message that another gateway takes, or that an operator removes, is never heard of again. */
 const MAX_REMEMBERED_FAILURES = 4096;
 
 /** Consumers that share a channel take turns. One that has no room leaves the line until it joins again. */
-export class Turns<Member, MessageKey = never> {
+export class RoundRobin<Member, MessageKey = never> {
   readonly #roomOf: (member: Member) => number;
   /** The next in turn is first. */
   #line: Member[] = [];
@@ -28,7 +28,7 @@ export class Turns<Member, MessageKey = never> {
   }
 
   noteFailure(message: MessageKey, member: Member): void {
-    this.#failedBy ??= new Recent(MAX_REMEMBERED_FAILURES);
+    this.#failedBy ??= new BoundedMap(MAX_REMEMBERED_FAILURES);
     this.#failedBy.set(message, member);
   }
 

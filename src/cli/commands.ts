@@ -1,13 +1,13 @@
 import type { Runtime } from "../runtime.ts";
 
 /** Resolves to the exit code. */
-export type Run = (args: string[], runtime: Runtime) => Promise<number>;
+export type RunCommand = (args: string[], runtime: Runtime) => Promise<number>;
 
 /** Its usage begins with its name. It loads only when it is run. */
-type Command = readonly [usage: string, summary: string, load: () => Promise<Run>];
+type CliCommand = readonly [usage: string, summary: string, load: () => Promise<RunCommand>];
 
 // biome-ignore format: one command to a line reads as a table
-const GROUPS: Readonly<Record<string, readonly Command[]>> = {
+const GROUPS: Readonly<Record<string, readonly CliCommand[]>> = {
   "On the server's machine": [
     ["serve", "Run the server; this is the default", async () => (await import("./host/serve.ts")).serveCommand(describeCommands())],
     ["check", "Validate the settings and their files, without serving", async () => (await import("./host/check.ts")).check],
@@ -38,12 +38,12 @@ const GROUPS: Readonly<Record<string, readonly Command[]>> = {
   ],
 };
 
-export const COMMANDS: ReadonlyMap<string, () => Promise<Run>> = new Map(
+export const COMMANDS: ReadonlyMap<string, () => Promise<RunCommand>> = new Map(
   Object.values(GROUPS).flatMap((commands) => commands.map(([usage, , load]) => [usage.replace(/ .*/, ""), load])),
 );
 
 export function describeCommands(): string {
-  const describe = ([usage, summary]: Command): string => `  ${usage.padEnd(30)}${summary}\n`;
+  const describe = ([usage, summary]: CliCommand): string => `  ${usage.padEnd(30)}${summary}\n`;
   return Object.entries(GROUPS)
     .map(([title, commands]) => `${title}:\n${commands.map(describe).join("")}`)
     .join("\n");

@@ -13,7 +13,7 @@ export const TLS_HELP = `  --ca-file <pem>        The CA that signed the server'
   --key-file <pem>       Its private key
 `;
 
-export interface Endpoint {
+export interface ServerEndpoint {
   readonly host: string;
   readonly port: number;
   /** As `host:port`. */
@@ -32,7 +32,7 @@ export function endpointOf(
   option: string,
   schemes: Record<string, Scheme>,
   values: Values<typeof TLS_OPTIONS>,
-): Endpoint {
+): ServerEndpoint {
   const names = Object.keys(schemes);
   const [, scheme = names[0] as string, rest] = /^(?:([a-z+]+):\/\/)?(.*)$/s.exec(text.trim()) ?? [];
   // A scheme that URL does not know, so that it keeps a port such as 80.
@@ -55,7 +55,7 @@ export function endpointOf(
   return { host, port, authority: `${url.hostname}:${port}`, path, tls: secure ? tls : undefined };
 }
 
-export function cannotReach({ authority }: Endpoint, error: unknown): Error {
+export function cannotReach({ authority }: ServerEndpoint, error: unknown): Error {
   const { message, code } = error as { message?: string; code?: string };
   return new Error(
     `cannot reach ${authority}: ${code === "ECONNREFUSED" ? "nothing is listening there" : message || code}`,

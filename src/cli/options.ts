@@ -1,10 +1,10 @@
 import { type ParseArgsConfig, parseArgs } from "node:util";
 import { print } from "./terminal.ts";
 
-export type Options = NonNullable<ParseArgsConfig["options"]>;
-export type Values<T extends Options> = ReturnType<typeof parseArgs<{ options: T }>>["values"];
+export type OptionSpecs = NonNullable<ParseArgsConfig["options"]>;
+export type Values<T extends OptionSpecs> = ReturnType<typeof parseArgs<{ options: T }>>["values"];
 
-export interface CommandLine<T extends Options> {
+export interface CommandLine<T extends OptionSpecs> {
   /** The first argument, or "" if it may be left out and was. */
   readonly subject: string;
   readonly extra: string | undefined;
@@ -12,12 +12,12 @@ export interface CommandLine<T extends Options> {
 }
 
 /** The first line of `help` gives the arguments, as `<needed>` and `[optional]`. After `--help` there is no result. */
-export async function readCommandLine<const T extends Options>(
+export async function readCommandLine<const T extends OptionSpecs>(
   args: string[],
   options: T,
   help: string,
 ): Promise<CommandLine<T> | undefined> {
-  const all: Options = { ...options, help: { type: "boolean", short: "h" } };
+  const all: OptionSpecs = { ...options, help: { type: "boolean", short: "h" } };
   const { values, positionals } = parseArgs({ args, options: all, allowPositionals: true });
   if (values.help) return void (await print(help));
   const [usage = ""] = help.split("\n");

@@ -7,12 +7,12 @@ import { type NotedHeader, RawFrame, Saw } from "./raw-frame.ts";
 import type { Vocabulary } from "./vocabulary.ts";
 
 /** Why some bytes are not a whole, good head. `line` counts headers from 1. */
-export interface Flaw {
+export interface HeadProblem {
   readonly kind: "unfinished" | "command" | "too many headers" | "no colon" | "escape" | "encoding";
   readonly line?: number;
 }
 
-const UNFINISHED: Flaw = { kind: "unfinished" };
+const UNFINISHED: HeadProblem = { kind: "unfinished" };
 const COMMAND_BYTES = COMMANDS.map((command) => new TextEncoder().encode(command));
 const [LETTER_N, LETTER_R] = [110, 114];
 const strictUtf8 = new TextDecoder("utf-8", { fatal: true, ignoreBOM: true });
@@ -28,7 +28,7 @@ export function scanHead(
   agreed: Version,
   maxHeaders: number,
   vocabulary: Vocabulary,
-): RawFrame | Flaw {
+): RawFrame | HeadProblem {
   let at = findSpecial(words, start, end);
   const command = commandOf(bytes, start, at);
   if (bytes[at] === CR) at++;

@@ -5,11 +5,11 @@ import { BACKSLASH, COLON, CR, LF, NUL } from "./frame.ts";
 import type { Vocabulary } from "./vocabulary.ts";
 
 /** The most demanding thing in some lines. Unchecked ones may hold anything: a NUL, an empty name, a reserved name. */
-export type Demand = "plain" | "escapes" | "line breaks" | "unchecked";
+export type LineEscapeLevel = "plain" | "escapes" | "line breaks" | "unchecked";
 
 export interface HeaderLines {
   readonly bytes: Uint8Array;
-  readonly demand: Demand;
+  readonly escapeLevel: LineEscapeLevel;
 }
 
 const [LETTER_C, LETTER_N, LETTER_R] = [99, 110, 114];
@@ -34,8 +34,11 @@ export function normalise(lines: Uint8Array, version: Version, target: Uint8Arra
 }
 
 /** Whether a peer of `version` can be given such lines as they are. */
-export function suits(demand: Demand, version: Version): boolean {
-  return demand === "plain" || (demand === "escapes" ? version !== "1.0" : demand !== "unchecked" && version === "1.2");
+export function suits(escapeLevel: LineEscapeLevel, version: Version): boolean {
+  return (
+    escapeLevel === "plain" ||
+    (escapeLevel === "escapes" ? version !== "1.0" : escapeLevel !== "unchecked" && version === "1.2")
+  );
 }
 
 /** The peer that lines are rewritten for. */

@@ -85,7 +85,7 @@ export class MessageEncoder {
       at = writeText(value, version, target, at);
       target[at++] = LF;
     }
-    if (suits(lines.demand, version)) at = writeBytes(lines.bytes, target, at);
+    if (suits(lines.escapeLevel, version)) at = writeBytes(lines.bytes, target, at);
     else at = transcode(lines.bytes, this.#recipient, target, at);
     target[at] = LF;
     return at + 1;

@@ -4,7 +4,7 @@ import { ByteCollector } from "./byte-collector.ts";
 import { wordsOf } from "./bytes.ts";
 import { negotiateVersion, type Version } from "./dialect.ts";
 import { CR, FrameError, isHandshake, LF, mayHaveBody, NO_BODY, NUL, quote } from "./frame.ts";
-import { type Flaw, scanHead } from "./head.ts";
+import { type HeadProblem, scanHead } from "./head.ts";
 import { RawFrame } from "./raw-frame.ts";
 import { refuseBody, refuseFlaw, refuseHead, unwantedBody } from "./refusals.ts";
 import type { Vocabulary } from "./vocabulary.ts";
@@ -115,7 +115,7 @@ export class FrameParser<T> {
     this.#partialHeadLength = 0;
   }
 
-  #scan(bytes: Uint8Array, words: DataView, start: number): RawFrame | Flaw {
+  #scan(bytes: Uint8Array, words: DataView, start: number): RawFrame | HeadProblem {
     const end = Math.min(bytes.length, start + this.#maxHeadBytes + BLANK_LINE_BYTES);
     return scanHead(bytes, words, start, end, this.version, this.#maxHeaders, this.#vocabulary);
   }

@@ -1,8 +1,8 @@
 import { headerLine, unescapeText, type Version } from "./dialect.ts";
 import { type Command, type Headers, NO_BODY } from "./frame.ts";
-import { type Demand, normalise } from "./header-lines.ts";
+import { type LineEscapeLevel, normalise } from "./header-lines.ts";
 import type { TextTable } from "./text-table.ts";
-import type { Term } from "./vocabulary.ts";
+import type { KnownHeader } from "./vocabulary.ts";
 
 /** What the scan saw in header lines, as bits. */
 export const Saw = {
@@ -19,7 +19,7 @@ export const Saw = {
 
 /** Where a header of the vocabulary lies in its frame's bytes. */
 export interface NotedHeader {
-  readonly term: Term;
+  readonly term: KnownHeader;
   start: number;
   colon: number;
   valueEnd: number;
@@ -134,7 +134,7 @@ export class RawFrame {
     return names ?? NO_NAMES;
   }
 
-  get passedDemand(): Demand {
+  get passedEscapeLevel(): LineEscapeLevel {
     return this.passedSaw & Saw.lineBreaks ? "line breaks" : this.passedSaw & Saw.escapes ? "escapes" : "plain";
   }
 

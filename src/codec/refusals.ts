@@ -1,7 +1,7 @@
 // Words for what the parser refuses. None repeats a header's line: it could hold a password.
 import { unescapeText, type Version } from "./dialect.ts";
 import { COMMANDS, FrameError, quote } from "./frame.ts";
-import { type Flaw, isUtf8 } from "./head.ts";
+import { type HeadProblem, isUtf8 } from "./head.ts";
 import type { RawFrame } from "./raw-frame.ts";
 
 const lenientUtf8 = new TextDecoder("utf-8", { ignoreBOM: true });
@@ -18,7 +18,12 @@ export function refuseHead(
 }
 
 /** `head` is whole. */
-export function refuseFlaw({ kind, line }: Flaw, head: Uint8Array, version: Version, maxHeaders: number): FrameError {
+export function refuseFlaw(
+  { kind, line }: HeadProblem,
+  head: Uint8Array,
+  version: Version,
+  maxHeaders: number,
+): FrameError {
   const malformed = (problem: string): FrameError => refuseHead("malformed frame", problem, head, version);
   if (!isUtf8(head)) return malformed("The command and headers must be UTF-8 text.");
   switch (kind) {

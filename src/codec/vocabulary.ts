@@ -1,7 +1,7 @@
 import { standsAt } from "./bytes.ts";
 
 /** A header name that the scan looks out for. */
-export interface Term {
+export interface KnownHeader {
   readonly name: string;
   readonly bytes: Uint8Array;
   /** It stands for every name that begins with it. */
@@ -19,7 +19,7 @@ function openingAt(bytes: Uint8Array, start: number): number {
 
 /** The few headers that a reader of frames acts on. Each name has two characters or more, and needs no escape. */
 export class Vocabulary {
-  readonly #byOpening: Term[][] = Array.from({ length: 256 }, () => []);
+  readonly #byOpening: KnownHeader[][] = Array.from({ length: 256 }, () => []);
 
   /** Names in `watched` are passed on too, and one that ends in `*` is a prefix. The first match counts. */
   constructor(reserved: readonly string[], watched: readonly string[] = []) {
@@ -30,10 +30,10 @@ export class Vocabulary {
     }
   }
 
-  find(bytes: Uint8Array, start: number, end: number): Term | undefined {
-    const terms = this.#byOpening[openingAt(bytes, start)] as Term[];
+  find(bytes: Uint8Array, start: number, end: number): KnownHeader | undefined {
+    const terms = this.#byOpening[openingAt(bytes, start)] as KnownHeader[];
     for (let index = 0; index < terms.length; index++) {
-      const term = terms[index] as Term;
+      const term = terms[index] as KnownHeader;
       const fits = term.isPrefix ? term.bytes.length <= end - start : term.bytes.length === end - start;
       if (fits && standsAt(term.bytes, bytes, start)) return term;
     }

@@ -5,22 +5,22 @@ import { DEFAULT_PRIORITY, type Message, type QueuePolicy, sizeOf } from "../bro
 import { encodeExtras, recordBytes, writeRecord } from "./records.ts";
 import { Settlements } from "./settlements.ts";
 import {
-  type Outcome,
-  type Page,
+  type CommitResult,
   PIECE_BYTES,
   PUT,
   type Puts,
   type Read,
-  Sharing,
-  type Task,
-  type TaskOutcome,
+  type ReadResult,
+  RecordSharing,
+  type StorageTask,
+  type TaskResult,
 } from "./storage/storage.ts";
 
 /** What one more entry for a record costs in memory. */
 const SHARER_BYTES = 512;
 
 /** Something that reads. It says what it wants only as the batch leaves, when its state and the disk's agree. */
-export interface BatchReader<Answer extends Page = Page> {
+export interface BatchReader<Answer extends ReadResult = ReadResult> {
   plan(batch: OpenBatch): Read | undefined;
   /** Not called if the commit fails; `plan` is then asked again. */
   take(page: Answer, timestamp: number): void;
@@ -33,8 +33,8 @@ export interface Put {
   readonly message: Message;
   readonly policy: QueuePolicy;
   readonly extras: Uint8Array;
-  readonly target: Target;
-  readonly sharing: Sharing;
+  readonly target: ChannelPuts;
+  readonly sharing: RecordSharing;
   /** Whether its queue wants it in memory at once and, after the commit, whether it got it. */
   claim: boolean;
   /** Its queue has been removed, so it is confirmed and not kept. */
@@ -47,7 +47,7 @@ export interface Put {
 }
 
 /** One channel's share of a batch. */
-export interface Target {
+export interface ChannelPuts {
   readonly pattern: DurablePattern;
   readonly channel: string;
   readonly index: number;
@@ -65,22 +65,27 @@ export interface OpenUnit {
 /** The work that waits for a commit. */
 export class OpenBatch {
   readonly puts: Put[] = [];
-  readonly targets: Target[] = [];
+  readonly targets: ChannelPuts[] = [];
   readonly units: OpenUnit[] = [];
   /** For the puts that are in no unit. */
   readonly stored = defer();
   readonly settlements = new Settlements();
-  readonly tasks: { readonly make: () => Task; readonly outcome: Deferred<TaskOutcome> }[] = [];
+  readonly tasks: { readonly make: () => StorageTask; readonly outcome: Deferred<TaskResult> }[] = [];
   readonly readers = new Set<BatchReader>();
   /** The puts whose pieces have to be written before it can leave. */
   readonly unwrittenLarge: Put[] = [];
   /** The memory that the puts hold. */
   bytes = 0;
-  readonly #byChannel = { queues: new Map<string, Target>(), store: new Map<string, Target>() };
+  readonly #byChannel = { queues: new Map<string, ChannelPuts>(), store: new Map<string, ChannelPuts>() };
   #recordBytes = 0;
 
-  add(pattern: DurablePattern, message: Message, policy: QueuePolicy, sharing: Sharing = Sharing.none): void {
-    const hasRecord = sharing !== Sharing.again;
+  add(
+    pattern: DurablePattern,
+    message: Message,
+    policy: QueuePolicy,
+    sharing: RecordSharing = RecordSharing.none,
+  ): void {
+    const hasRecord = sharing !== RecordSharing.again;
     let target = this.find(pattern, message.channel);
     if (!target) {
       target = { pattern, channel: message.channel, index: this.targets.length, puts: [], bodyBytes: 0 };
@@ -108,7 +113,7 @@ export class OpenBatch {
     else this.#recordBytes += recordBytes(message, put.extras);
   }
 
-  find(pattern: DurablePattern, channel: string): Target | undefined {
+  find(pattern: DurablePattern, channel: string): ChannelPuts | undefined {
     return this.#byChannel[pattern].get(channel);
   }
 
@@ -120,7 +125,7 @@ export class OpenBatch {
     let at = 0;
     let end = 0;
     for (const { message, policy, extras, target, sharing, claim, dropped, large } of this.puts) {
-      if (!large && sharing !== Sharing.again) {
+      if (!large && sharing !== RecordSharing.again) {
         writeRecord(message, extras, records, view, end);
         end += recordBytes(message, extras);
       }
@@ -143,7 +148,7 @@ export class OpenBatch {
     return { targets, fields: fields.buffer, records: records.buffer, texts };
   }
 
-  number({ sequences, firstRecord }: Outcome): void {
+  number({ sequences, firstRecord }: CommitResult): void {
     let nextRecord = firstRecord;
     let record = 0;
     const numbers = new Float64Array(sequences);
@@ -151,7 +156,7 @@ export class OpenBatch {
       const sequence = numbers[index] ?? 0;
       put.sequence = Math.abs(sequence);
       put.claim = sequence < 0;
-      if (put.sharing !== Sharing.again) record = 0;
+      if (put.sharing !== RecordSharing.again) record = 0;
       if (sequence === 0 || put.target.pattern !== "queues") return;
       record ||= nextRecord++;
       put.record = record;

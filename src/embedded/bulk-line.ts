@@ -4,32 +4,32 @@ import type { BrokerError } from "../broker/errors.ts";
 import type { DurablePattern } from "../broker/management.ts";
 import { OpenBatch, type Put } from "./batch.ts";
 import { headOf } from "./records.ts";
-import { PIECE_BYTES, type Task, type TaskOutcome } from "./storage/storage.ts";
+import { PIECE_BYTES, type StorageTask, type TaskResult } from "./storage/storage.ts";
 
-export interface BulkHost {
-  run(make: () => Task): Promise<TaskOutcome>;
+export interface LargeMessageHost {
+  run(make: () => StorageTask): Promise<TaskResult>;
   /** Puts it in line for the disk. Settles when its commit is over. */
   admit(batch: OpenBatch): Promise<void>;
   /** Removes a large record unless it has become a message's. */
   discard(large: number): void;
 }
 
-interface Progress {
+interface WriteProgress {
   /** When it last had a turn. */
   turn: number;
   /** Of the body that is being written. */
   written: number;
 }
 
-export class BulkLine {
+export class LargeMessageQueue {
   /** In the order of their messages. */
   readonly batches: OpenBatch[] = [];
   running: Promise<void> | undefined;
-  readonly #host: BulkHost;
-  readonly #progress = new WeakMap<OpenBatch, Progress>();
+  readonly #host: LargeMessageHost;
+  readonly #progress = new WeakMap<OpenBatch, WriteProgress>();
   #turn = 0;
 
-  constructor(host: BulkHost) {
+  constructor(host: LargeMessageHost) {
     this.#host = host;
   }
 
@@ -56,7 +56,7 @@ export class BulkLine {
 
   async #takeTurns(): Promise<void> {
     for (let batch = this.#next(); batch; batch = this.#next()) {
-      const progress = this.#progress.get(batch) as Progress;
+      const progress = this.#progress.get(batch) as WriteProgress;
       const put = batch.unwrittenLarge[0];
       progress.turn = ++this.#turn;
       try {
@@ -77,7 +77,7 @@ export class BulkLine {
   /** Of those that share no channel with an earlier one, the one that has waited longest. */
   #next(): OpenBatch | undefined {
     const earlier = new Set<string>();
-    const turnOf = (batch: OpenBatch): number => (this.#progress.get(batch) as Progress).turn;
+    const turnOf = (batch: OpenBatch): number => (this.#progress.get(batch) as WriteProgress).turn;
     let next: OpenBatch | undefined;
     for (const batch of this.batches) {
       const channels = batch.targets.map(({ pattern, channel }) => `${pattern} ${channel}`);
@@ -88,7 +88,7 @@ export class BulkLine {
   }
 
   /** Says whether that was the last. */
-  async #writePiece(put: Put, progress: Progress): Promise<boolean> {
+  async #writePiece(put: Put, progress: WriteProgress): Promise<boolean> {
     const { message, extras, large } = put;
     const slice = message.body.subarray(progress.written, progress.written + PIECE_BYTES);
     const head = large ? new Uint8Array(0) : headOf(message, extras);

@@ -1,7 +1,6 @@
 import type { ActivityLog } from "../broker/activity.ts";
 import { BrokerError } from "../broker/errors.ts";
 import {
-  type Action,
   type ActionResult,
   type BrokerTotals,
   type BrowseQuery,
@@ -10,9 +9,10 @@ import {
   type ChannelQuery,
   type DurablePattern,
   type FindQuery,
-  type Found,
   type FoundMessage,
+  type MessageAction,
   purge,
+  type SearchSlice,
 } from "../broker/management.ts";
 import { PATTERNS, type Pattern, type QueuedMessage, type StoredMessage } from "../broker/message.ts";
 import { nameMatcherOf } from "../broker/search.ts";
@@ -23,8 +23,8 @@ import { decodeRows } from "./records.ts";
 import type { SteadyClock } from "./steady-clock.ts";
 import { explainFailure } from "./storage/data-folder.ts";
 import { foundInQueue } from "./storage/finding.ts";
-import type { KeptChannel, Questions, Storage, TaskOutcome, Wait } from "./storage/storage.ts";
-import type { Store } from "./store.ts";
+import type { ChannelSummary, EntryDelay, Storage, StorageQueries, TaskResult } from "./storage/storage.ts";
+import type { EventStore } from "./store.ts";
 
 export interface ManagedParts {
   readonly storage: Storage;
@@ -32,7 +32,7 @@ export interface ManagedParts {
   readonly activity: ActivityLog;
   readonly queues: OpenQueues;
   readonly declarations: DeclaredQueues;
-  readonly store: Store;
+  readonly store: EventStore;
   readonly clock: SteadyClock;
 }
 
@@ -90,14 +90,14 @@ export class EmbeddedChannels implements ChannelManager {
     return messages.map((message) => (pattern === "queues" ? this.#parts.clock.dated(message) : asEvent(message)));
   }
 
-  async find(pattern: DurablePattern, channel: string, query: FindQuery): Promise<Found> {
+  async find(pattern: DurablePattern, channel: string, query: FindQuery): Promise<SearchSlice> {
     const { queues, clock } = this.#parts;
     const held = query.state ? queues.of(channel).flatMap(({ holders }) => [...holders.keys()]) : [];
     const { rows, waits, ...slice } = await this.#ask("find", pattern, channel, query, held);
     const messages = decodeRows(rows, channel, 0).map((entry, index): FoundMessage => {
       if (pattern === "store") return { message: asEvent(entry) };
       const [consumer] = queues.of(channel).flatMap(({ holders }) => holders.get(entry.sequence) ?? []);
-      const { state, message } = foundInQueue(entry, waits[index] as Wait, consumer !== undefined);
+      const { state, message } = foundInQueue(entry, waits[index] as EntryDelay, consumer !== undefined);
       return { state, message: clock.dated(message), holder: consumer?.receiver.holder };
     });
     return { ...slice, messages, outOfReach: 0 };
@@ -110,7 +110,7 @@ export class EmbeddedChannels implements ChannelManager {
   async act(
     pattern: DurablePattern,
     channel: string,
-    action: Action,
+    action: MessageAction,
     named?: readonly number[],
   ): Promise<ActionResult> {
     const { committer, queues } = this.#parts;
@@ -118,7 +118,7 @@ export class EmbeddedChannels implements ChannelManager {
       throw new BrokerError("unsupported", "A store's messages can only be discarded.");
     const sequences = named && [...new Set(named)].sort((a, b) => a - b);
     const result = { count: 0, held: 0, skipped: 0 };
-    let last: TaskOutcome = {};
+    let last: TaskResult = {};
     while (!last.finished) {
       const { after = 0, through } = last.acted ?? {};
       last = await committer.runAfterPuts((puts) => {
@@ -158,7 +158,7 @@ export class EmbeddedChannels implements ChannelManager {
     for (let isWhole = false; !isWhole; ) isWhole = await this.#ask("backUp", file);
   }
 
-  #describe(kept: KeptChannel): ChannelInfo {
+  #describe(kept: ChannelSummary): ChannelInfo {
     const { activity, declarations } = this.#parts;
     const { pattern, name } = kept;
     const declaration = pattern === "queues" ? declarations.of(name) : undefined;
@@ -169,11 +169,11 @@ export class EmbeddedChannels implements ChannelManager {
     };
   }
 
-  #ask<K extends keyof Questions>(
-    question: K,
-    ...details: Parameters<Questions[K]>
-  ): Promise<ReturnType<Questions[K]>> {
-    return this.#parts.storage.ask(question, ...details).catch((cause: unknown) => {
+  #ask<K extends keyof StorageQueries>(
+    query: K,
+    ...details: Parameters<StorageQueries[K]>
+  ): Promise<ReturnType<StorageQueries[K]>> {
+    return this.#parts.storage.ask(query, ...details).catch((cause: unknown) => {
       throw new BrokerError("unavailable", `The storage failed: ${explainFailure(cause)}`, { cause });
     });
   }

@@ -8,44 +8,44 @@ import type { LogWriter } from "../broker/log.ts";
 import type { DurablePattern } from "../broker/management.ts";
 import type { Message, QueuePolicy } from "../broker/message.ts";
 import type { QueueLength, QueueRule, QueueRules } from "../broker/queue-rules.ts";
-import { type BatchReader, OpenBatch, type OpenUnit, refuseUnit, type Target } from "./batch.ts";
-import { BulkLine } from "./bulk-line.ts";
+import { type BatchReader, type ChannelPuts, OpenBatch, type OpenUnit, refuseUnit } from "./batch.ts";
+import { LargeMessageQueue } from "./bulk-line.ts";
 import { Settlements } from "./settlements.ts";
 import type { SteadyClock } from "./steady-clock.ts";
 import {
   type Batch,
-  type Outcome,
+  type CommitResult,
   PIECE_BYTES,
-  Sharing,
+  RecordSharing,
   type Storage,
   StorageLost,
-  type Task,
-  type TaskOutcome,
+  type StorageTask,
+  type TaskResult,
 } from "./storage/storage.ts";
 import { Supervisor } from "./supervisor.ts";
 
 /** A batch is copied whole on its way to the disk, and consumers wait for it. */
 const MAX_BATCH_BYTES = 16 * 1024 * 1024;
-/** A message from this size on takes its turn in the bulk line, once the next commit has its fill. */
+/** A message from this size on takes its turn in the queue of large messages, once the next commit has its fill. */
 const BULKY_BYTES = 256 * 1024;
 /** Of those that read in turn. */
 const READERS_PER_BATCH = 64;
 
 export interface CommitObserver {
   /** Who wants a say in each batch that has puts for this channel. */
-  readersOf(target: Target): readonly BatchReader[];
+  readersOf(target: ChannelPuts): readonly BatchReader[];
   /** Before the readers get their pages. */
-  committed(targets: readonly Target[], outcome: Outcome): void;
+  committed(targets: readonly ChannelPuts[], outcome: CommitResult): void;
   /** How long the disk took. */
   timed?: ((seconds: number) => void) | undefined;
   /** Every claim is void, and what the last commit did is unknown. */
   voided(error: BrokerError): void;
 }
 
-const probing = (): Task => ({ kind: "probe" });
+const probing = (): StorageTask => ({ kind: "probe" });
 
 /** A unit that is being written down. */
-interface Draft {
+interface UnitDraft {
   readonly puts: Parameters<OpenBatch["add"]>[];
   readonly settlements: Settlements;
 }
@@ -58,7 +58,7 @@ export class Committer {
   readonly #supervisor: Supervisor;
   /** Never more than one, but for puts that did not fit in it. */
   readonly #waiting: OpenBatch[] = [];
-  readonly #bulk = new BulkLine({
+  readonly #largeMessages = new LargeMessageQueue({
     run: (make) => this.run(make),
     admit: (batch) => this.#begin(batch).settlements.confirmed.promise,
     discard: (large) => void this.#next().settlements.list.push({ kind: "discard", large }),
@@ -66,7 +66,7 @@ export class Committer {
   readonly #readersInLine = new Set<BatchReader>();
   #withDisk: OpenBatch | undefined;
   #running: Promise<void> | undefined;
-  #draft: Draft | undefined;
+  #draft: UnitDraft | undefined;
   /** What a failed commit left, for the next one. */
   #leftOver: Pick<OpenBatch, "settlements" | "readers"> | undefined;
   #storedRules: readonly QueueRule[] | undefined;
@@ -94,7 +94,7 @@ export class Committer {
   get unwrittenBytes(): number {
     let bytes = this.#withDisk?.bytes ?? 0;
     for (const batch of this.#waiting) bytes += batch.bytes;
-    for (const batch of this.#bulk.batches) bytes += batch.bytes;
+    for (const batch of this.#largeMessages.batches) bytes += batch.bytes;
     return bytes;
   }
 
@@ -110,7 +110,7 @@ export class Committer {
   /** One queue's share of the unwritten messages. */
   unwritten(channel: string): QueueLength {
     const length = { count: 0, bytes: 0 };
-    for (const batch of [this.#withDisk, ...this.#waiting, ...this.#bulk.batches]) {
+    for (const batch of [this.#withDisk, ...this.#waiting, ...this.#largeMessages.batches]) {
       const target = batch?.find("queues", channel);
       length.count += target?.puts.length ?? 0;
       length.bytes += target?.bodyBytes ?? 0;
@@ -120,32 +120,40 @@ export class Committer {
 
   /** The queue's messages that have not left for the disk will not be kept. */
   dropUnwritten(channel: string): void {
-    for (const batch of [...this.#waiting, ...this.#bulk.batches])
+    for (const batch of [...this.#waiting, ...this.#largeMessages.batches])
       for (const put of batch.find("queues", channel)?.puts ?? []) put.dropped = true;
   }
 
-  /** Whether a put of this would wait in the bulk line, where work on other channels passes it. */
+  /** Whether a put of this would wait in the queue of large messages, where work on other channels passes it. */
   setsAside(pattern: DurablePattern, { channel, body }: Message): boolean {
-    const bulk = this.#bulk;
-    if (body.length < BULKY_BYTES) return bulk.batches.length > 0 && bulk.lastFor(pattern, channel) >= 0;
+    const largeMessages = this.#largeMessages;
+    if (body.length < BULKY_BYTES)
+      return largeMessages.batches.length > 0 && largeMessages.lastFor(pattern, channel) >= 0;
     return (
-      bulk.batches.length > 0 || this.#waiting.length > 1 || (this.#waiting[0]?.bytes ?? 0) + body.length > PIECE_BYTES
+      largeMessages.batches.length > 0 ||
+      this.#waiting.length > 1 ||
+      (this.#waiting[0]?.bytes ?? 0) + body.length > PIECE_BYTES
     );
   }
 
   /** The same for a message whose channels are not known yet. */
   maySetAside({ body }: Message): boolean {
-    return body.length >= BULKY_BYTES || this.#bulk.batches.length > 0;
+    return body.length >= BULKY_BYTES || this.#largeMessages.batches.length > 0;
   }
 
   /** Puts that share a record must follow each other in a unit. */
-  put(pattern: DurablePattern, message: Message, policy: QueuePolicy, sharing: Sharing = Sharing.none): Promise<void> {
+  put(
+    pattern: DurablePattern,
+    message: Message,
+    policy: QueuePolicy,
+    sharing: RecordSharing = RecordSharing.none,
+  ): Promise<void> {
     if (this.#draft) {
       this.#draft.puts.push([pattern, message, policy, sharing]);
       return this.#draft.settlements.confirmed.promise;
     }
     const batch = this.setsAside(pattern, message)
-      ? this.#bulkBatchFor([[pattern, message, policy]])
+      ? this.#largeBatchFor([[pattern, message, policy]])
       : this.#withRoom();
     batch.add(pattern, message, policy);
     return batch.stored.promise;
@@ -166,8 +174,8 @@ export class Committer {
     }
     this.#draft = outer;
     if (!outer) {
-      const isBulk = puts.some(([pattern, message]) => this.setsAside(pattern, message));
-      const batch = isBulk ? this.#bulkBatchFor(puts) : this.#withRoom();
+      const isLarge = puts.some(([pattern, message]) => this.setsAside(pattern, message));
+      const batch = isLarge ? this.#largeBatchFor(puts) : this.#withRoom();
       const first = batch.puts.length;
       for (const put of puts) batch.add(...put);
       batch.units.push({ first, end: batch.puts.length, settlements });
@@ -176,15 +184,15 @@ export class Committer {
   }
 
   /** `make` is called as the batch leaves. */
-  run(make: () => Task): Promise<TaskOutcome> {
-    const outcome = defer<TaskOutcome>();
+  run(make: () => StorageTask): Promise<TaskResult> {
+    const outcome = defer<TaskResult>();
     this.#next().tasks.push({ make, outcome });
     return outcome.promise;
   }
 
   /** Runs in the batch of the latest put. `make` is told how many puts that batch has so far. */
-  runAfterPuts(make: (puts: number) => Task): Promise<TaskOutcome> {
-    const outcome = defer<TaskOutcome>();
+  runAfterPuts(make: (puts: number) => StorageTask): Promise<TaskResult> {
+    const outcome = defer<TaskResult>();
     const last = this.#waiting.at(-1) ?? this.#begin();
     const puts = last.puts.length;
     last.tasks.push({ make: () => make(puts), outcome });
@@ -214,7 +222,7 @@ export class Committer {
     if (this.#leftOver) this.#next();
     this.#closed = true;
     this.#supervisor.stop();
-    while (this.#running ?? this.#bulk.running) await (this.#running ?? this.#bulk.running);
+    while (this.#running ?? this.#largeMessages.running) await (this.#running ?? this.#largeMessages.running);
     await this.#storage.close();
   }
 
@@ -227,14 +235,14 @@ export class Committer {
     return last && last.bytes < MAX_BATCH_BYTES ? last : this.#begin();
   }
 
-  #bulkBatchFor(puts: Draft["puts"]): OpenBatch {
-    const bulk = this.#bulk;
+  #largeBatchFor(puts: UnitDraft["puts"]): OpenBatch {
+    const largeMessages = this.#largeMessages;
     let [bytes, last] = [0, -1];
     for (const [pattern, { channel, body }, , sharing] of puts) {
-      if (sharing !== Sharing.again) bytes += body.length;
-      last = Math.max(last, bulk.lastFor(pattern, channel));
+      if (sharing !== RecordSharing.again) bytes += body.length;
+      last = Math.max(last, largeMessages.lastFor(pattern, channel));
     }
-    return bytes < BULKY_BYTES ? (bulk.batches[last] as OpenBatch) : bulk.withRoomFor(bytes);
+    return bytes < BULKY_BYTES ? (largeMessages.batches[last] as OpenBatch) : largeMessages.withRoomFor(bytes);
   }
 
   #begin(batch = new OpenBatch()): OpenBatch {
@@ -265,7 +273,7 @@ export class Committer {
       return;
     }
     const startedAt = this.#clock.elapsed();
-    let outcome: Outcome;
+    let outcome: CommitResult;
     try {
       outcome = await this.#storage.commit(work);
     } catch (error) {
@@ -322,7 +330,7 @@ export class Committer {
   }
 
   /** Returns the units that were applied. */
-  #confirm(batch: OpenBatch, { noRoom, overflowed, tasks }: Outcome): OpenUnit[] {
+  #confirm(batch: OpenBatch, { noRoom, overflowed, tasks }: CommitResult): OpenUnit[] {
     const refusals = new Map<number, BrokerError>();
     for (const [unit, channel] of overflowed) {
       const advice =
@@ -375,7 +383,7 @@ export class Committer {
     this.#leftOver = { settlements, readers: new Set() };
     this.#withDisk = this.#storedRules = undefined;
     this.#observer.voided(error);
-    this.#bulk.refuseAll(error);
+    this.#largeMessages.refuseAll(error);
     this.#readersInLine.clear();
     for (const each of dropped) {
       each.settlements.confirmed.reject(error);

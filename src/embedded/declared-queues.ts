@@ -42,9 +42,9 @@ export interface DeclarationParts {
   forget(queue: string): void;
 }
 
-interface Declared extends SavedDeclaration {
+interface DeclaredQueue extends SavedDeclaration {
   readonly queue: string;
-  readonly collectors: Collector[];
+  readonly activeBindings: ActiveBinding[];
   readonly bytes: number;
   unusedSince: number | undefined;
   quietUntil: number;
@@ -53,8 +53,8 @@ interface Declared extends SavedDeclaration {
   saved?: Confirmation;
 }
 
-interface Collector {
-  readonly declared: Declared;
+interface ActiveBinding {
+  readonly declared: DeclaredQueue;
   readonly topic: string;
   readonly selector: Selector | undefined;
   mayRead(topic: string): boolean;
@@ -63,8 +63,8 @@ interface Collector {
 export class DeclaredQueues implements Declarations {
   readonly temporaryPrefix = TEMPORARY_PREFIX;
   readonly #parts: DeclarationParts;
-  readonly #byQueue = new Map<string, Declared>();
-  readonly #collectors = ChannelTrie.ofSubscriptions<Collector>();
+  readonly #byQueue = new Map<string, DeclaredQueue>();
+  readonly #activeBindings = ChannelTrie.ofSubscriptions<ActiveBinding>();
   #bindings = 0;
   #bytes = 0;
   #closed = false;
@@ -138,15 +138,15 @@ export class DeclaredQueues implements Declarations {
 
   /** How many queues could collect an event on this channel. */
   countFor(channel: string): number {
-    return this.#bindings === 0 ? 0 : this.#collectors.match(channel).length;
+    return this.#bindings === 0 ? 0 : this.#activeBindings.match(channel).length;
   }
 
   /** The queues that collect it, each once. */
-  collectorsOf({ channel, tags }: Message): readonly string[] {
-    const collectors = this.#bindings === 0 ? undefined : this.#collectors.match(channel);
-    if (!collectors?.length) return NO_QUEUES;
+  queuesCollecting({ channel, tags }: Message): readonly string[] {
+    const activeBindings = this.#bindings === 0 ? undefined : this.#activeBindings.match(channel);
+    if (!activeBindings?.length) return NO_QUEUES;
     const queues = new Set<string>();
-    for (const { declared, selector, mayRead } of collectors) {
+    for (const { declared, selector, mayRead } of activeBindings) {
       if (!mayRead(channel) || selector?.matches(tags) === false) continue;
       queues.add(declared.queue);
       if (declared.unusedSince !== undefined) this.#checkNeglect(declared, declared.unusedSince);
@@ -160,7 +160,7 @@ export class DeclaredQueues implements Declarations {
     for (const { expiry } of this.#byQueue.values()) expiry?.cancel();
   }
 
-  #describe(queue: string, declaration: Declaration, unusedSince: number | undefined): Declared {
+  #describe(queue: string, declaration: Declaration, unusedSince: number | undefined): DeclaredQueue {
     const parts = declaration.bindings.map((binding) => ({
       topic: binding.topic,
       selector: binding.selector === undefined ? undefined : new Selector(binding.selector),
@@ -169,27 +169,27 @@ export class DeclaredQueues implements Declarations {
     let bytes = DECLARATION_BYTES + 2 * queue.length;
     for (const { topic, selector } of parts) bytes += BINDING_BYTES + 8 * topic.length + (selector?.bytes ?? 0);
     for (const { roles } of declaration.bindings) bytes += roles ? 2 * JSON.stringify(roles).length : 0;
-    const declared: Declared = { queue, declaration, unusedSince, bytes, quietUntil: 0, collectors: [] };
-    declared.collectors.push(...parts.map((part) => ({ ...part, declared })));
+    const declared: DeclaredQueue = { queue, declaration, unusedSince, bytes, quietUntil: 0, activeBindings: [] };
+    declared.activeBindings.push(...parts.map((part) => ({ ...part, declared })));
     return declared;
   }
 
-  #add(declared: Declared): void {
+  #add(declared: DeclaredQueue): void {
     this.#byQueue.set(declared.queue, declared);
-    for (const collector of declared.collectors) this.#collectors.add(collector.topic, collector);
+    for (const binding of declared.activeBindings) this.#activeBindings.add(binding.topic, binding);
     this.#count(declared, 1);
     this.#watchExpiry(declared);
   }
 
-  #takeAway(declared: Declared): void {
+  #takeAway(declared: DeclaredQueue): void {
     this.#byQueue.delete(declared.queue);
-    for (const collector of declared.collectors) this.#collectors.remove(collector.topic, collector);
+    for (const binding of declared.activeBindings) this.#activeBindings.remove(binding.topic, binding);
     this.#count(declared, -1);
     declared.expiry?.cancel();
   }
 
-  #count({ queue, collectors, bytes }: Declared, change: 1 | -1): void {
-    this.#bindings += change * collectors.length;
+  #count({ queue, activeBindings, bytes }: DeclaredQueue, change: 1 | -1): void {
+    this.#bindings += change * activeBindings.length;
     this.#bytes += change * bytes;
     this.#parts.rules.declare(queue, settingsOf(this.of(queue)));
     for (const open of this.#parts.queues.of(queue)) open.reconsider();
@@ -217,7 +217,7 @@ export class DeclaredQueues implements Declarations {
     return confirmed.promise;
   }
 
-  #watchExpiry(declared: Declared): void {
+  #watchExpiry(declared: DeclaredQueue): void {
     const { clock } = this.#parts;
     const { maxUnusedMs } = declared.declaration;
     declared.expiry?.cancel();
@@ -228,7 +228,7 @@ export class DeclaredQueues implements Declarations {
     declared.expiry.setWithin(dueAt - clock.now());
   }
 
-  #checkNeglect(declared: Declared, unusedSince: number): void {
+  #checkNeglect(declared: DeclaredQueue, unusedSince: number): void {
     const { clock, hooks } = this.#parts;
     const elapsed = clock.elapsed();
     if (elapsed < declared.quietUntil) return;

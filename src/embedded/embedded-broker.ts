@@ -2,6 +2,7 @@ import { crc32 } from "node:zlib";
 import { ActivityLog } from "../broker/activity.ts";
 import type {
   BrokerCounters,
+  BrokerSubscription,
   EventReceiver,
   HostBroker,
   PacedSubscription,
@@ -10,9 +11,8 @@ import type {
   RequestReceiver,
   StoreReceiver,
   StoreStart,
-  Subscription,
 } from "../broker/broker.ts";
-import { type Answer, type Send, send, settle } from "../broker/broker.ts";
+import { type LeaseVerdict, type Send, send, settle } from "../broker/broker.ts";
 import { EVERYTHING } from "../broker/capabilities.ts";
 import { hasWildcard, isTemporaryHere } from "../broker/channel.ts";
 import type { Clock } from "../broker/clock.ts";
@@ -22,16 +22,16 @@ import { BrokerError } from "../broker/errors.ts";
 import type { LogWriter } from "../broker/log.ts";
 import type { DurablePattern } from "../broker/management.ts";
 import type { Message, QueuedMessage, QueuePolicy, Request, RequestPattern, Response } from "../broker/message.ts";
-import { overflowOf, type QueueRule, QueueRules, withExpiry, withLifeOfOneTry } from "../broker/queue-rules.ts";
+import { overflowOf, type QueueRule, QueueRules, withExpiry, withImmediateExpiry } from "../broker/queue-rules.ts";
 import type { Scheduler } from "../broker/scheduler.ts";
-import type { Target } from "./batch.ts";
+import type { ChannelPuts } from "./batch.ts";
 import { EmbeddedChannels } from "./channel-manager.ts";
 import { Committer } from "./committer.ts";
 import { type DeclarationHooks, DeclaredQueues } from "./declared-queues.ts";
 import { FanOut } from "./fan-out.ts";
 import { Maintenance } from "./maintenance.ts";
 import type { QueueLease } from "./queue/lease.ts";
-import { Lengths } from "./queue/lengths.ts";
+import { QueueLengths } from "./queue/lengths.ts";
 import { OpenQueues } from "./queue/open-queues.ts";
 import { QueueWildcards } from "./queue/wildcards.ts";
 import { ReadAhead } from "./read-ahead.ts";
@@ -41,10 +41,10 @@ import { Responders } from "./responders.ts";
 import { SteadyClock } from "./steady-clock.ts";
 import { explainFailure, IN_MEMORY, otherDatabasesIn } from "./storage/data-folder.ts";
 import { Database } from "./storage/database.ts";
-import type { Grave } from "./storage/entries.ts";
-import { type Outcome, type SavedDeclaration, Sharing, type Storage } from "./storage/storage.ts";
+import type { StoredDeath } from "./storage/entries.ts";
+import { type CommitResult, RecordSharing, type SavedDeclaration, type Storage } from "./storage/storage.ts";
 import { StorageThread } from "./storage/thread.ts";
-import { Store } from "./store.ts";
+import { EventStore } from "./store.ts";
 
 const HOUR_MS = 3_600_000;
 /** For the scheduler: the work of keeping a message, besides its bytes. */
@@ -114,9 +114,9 @@ async function warnOfUnusedBackup(storage: Storage, folder: string, log: LogWrit
   });
 }
 
-function buried({ priority, group, ...policy }: QueuePolicy, death: Death): QueuePolicy {
-  const grave: Grave = { ...death, priority, group };
-  return { ...policy, death: grave };
+function asDeadLetter({ priority, group, ...policy }: QueuePolicy, death: Death): QueuePolicy {
+  const stored: StoredDeath = { ...death, priority, group };
+  return { ...policy, death: stored };
 }
 
 function offerEvent(receiver: EventReceiver, message: Message): boolean {
@@ -133,14 +133,14 @@ class EmbeddedBroker implements HostBroker {
   readonly queueRules: QueueRules;
   readonly #clock: SteadyClock;
   readonly #scheduler: Scheduler;
-  readonly #lengths = new Lengths();
+  readonly #lengths = new QueueLengths();
   readonly #activity: ActivityLog;
   readonly #committer: Committer;
   readonly #maintenance: Maintenance;
   readonly #events: FanOut<EventReceiver>;
   readonly #queues: OpenQueues;
   readonly #wildcards: QueueWildcards;
-  readonly #store: Store;
+  readonly #store: EventStore;
   readonly #responders: Responders;
   readonly #maxUnwrittenBytes: number;
   readonly #storeMaxBytes: number;
@@ -193,7 +193,7 @@ class EmbeddedBroker implements HostBroker {
     this.#queues = queues;
     this.#wildcards = new QueueWildcards(queues, (...page) => this.channels.queueNames(...page));
     this.declarations = declarations;
-    this.#store = new Store({ committer, scheduler, readAhead }, activity);
+    this.#store = new EventStore({ committer, scheduler, readAhead }, activity);
     this.#responders = new Responders(clock, activity, scheduler);
     this.#maintenance = new Maintenance(committer, clock, this.#storeMaxBytes);
     this.channels = new EmbeddedChannels({
@@ -230,10 +230,10 @@ class EmbeddedBroker implements HostBroker {
     return this.#committer.atomically(work);
   }
 
-  commit(sends: readonly Send[], answers: readonly Answer[]): Promise<void> {
+  commit(sends: readonly Send[], answers: readonly LeaseVerdict[]): Promise<void> {
     const events = sends.filter(({ pattern }) => pattern === "events").map(({ message }) => message);
     const isInMemory =
-      events.length === sends.length + answers.length && !events.some(({ channel }) => this.collectorsOf(channel));
+      events.length === sends.length + answers.length && !events.some(({ channel }) => this.boundQueueCount(channel));
     if (isInMemory) return this.#fanOutInTurn(events);
     const voided = answers.map(({ lease }) => (lease as QueueLease).voided).find(Boolean);
     if (voided) {
@@ -263,7 +263,7 @@ class EmbeddedBroker implements HostBroker {
     return collected;
   }
 
-  collectorsOf(channel: string): number {
+  boundQueueCount(channel: string): number {
     return this.declarations.countFor(channel);
   }
 
@@ -285,7 +285,7 @@ class EmbeddedBroker implements HostBroker {
       this.counters.undeliverable++;
       return Promise.resolve();
     }
-    const policy = this.#policyIn(message.channel, asked.death ? buried(asked, asked.death) : asked);
+    const policy = this.#policyIn(message.channel, asked.death ? asDeadLetter(asked, asked.death) : asked);
     // Only a unit can be refused for a full queue.
     return this.#mayOverflow(message)
       ? this.atomically(() => void this.#keep("queues", message, policy))
@@ -294,7 +294,7 @@ class EmbeddedBroker implements HostBroker {
 
   holdsBack(pattern: Send["pattern"], message: Message): boolean {
     const committer = this.#committer;
-    if (pattern === "events") return committer.maySetAside(message) && this.collectorsOf(message.channel) > 0;
+    if (pattern === "events") return committer.maySetAside(message) && this.boundQueueCount(message.channel) > 0;
     return committer.setsAside(pattern, message) || (pattern === "queues" && this.#mayOverflow(message));
   }
 
@@ -302,24 +302,29 @@ class EmbeddedBroker implements HostBroker {
     const clock = this.#clock;
     const hasTaker = (): boolean =>
       this.#queues.of(channel).some((queue) => queue.hasIdleConsumer(this.#committer.unwritten(channel).count));
-    return withExpiry(withLifeOfOneTry(clock.steadyPolicy(asked), hasTaker, clock), this.queueRules.of(channel), clock);
+    return withExpiry(
+      withImmediateExpiry(clock.steadyPolicy(asked), hasTaker, clock),
+      this.queueRules.of(channel),
+      clock,
+    );
   }
 
   /** Gives a copy to each queue that is bound to the event's channel. They share one record. */
   #collect(event: Message, asked = NO_POLICY): Confirmation {
-    const queues = this.declarations.collectorsOf(event);
+    const queues = this.declarations.queuesCollecting(event);
     if (queues.length === 0) return undefined;
     const { channel: topic, metadata, tags, body, id, clientId, isText } = event;
-    const keep = (channel: string, sharing: Sharing): Promise<void> =>
+    const keep = (channel: string, sharing: RecordSharing): Promise<void> =>
       this.#keep(
         "queues",
         { channel, metadata, tags, body, id, clientId, isText, topic },
         this.#policyIn(channel, asked),
         sharing,
       );
-    if (queues.length === 1) return keep(queues[0] as string, Sharing.none);
+    if (queues.length === 1) return keep(queues[0] as string, RecordSharing.none);
     return this.atomically(() => {
-      for (const [index, queue] of queues.entries()) void keep(queue, index === 0 ? Sharing.first : Sharing.again);
+      for (const [index, queue] of queues.entries())
+        void keep(queue, index === 0 ? RecordSharing.first : RecordSharing.again);
     });
   }
 
@@ -345,7 +350,7 @@ class EmbeddedBroker implements HostBroker {
     return this.#responders.request(request);
   }
 
-  subscribeToEvents(channel: string, group: string, receiver: EventReceiver): Subscription {
+  subscribeToEvents(channel: string, group: string, receiver: EventReceiver): BrokerSubscription {
     const activity = this.#activity.of("events", channel);
     const remove = this.#events.add(channel, group, receiver);
     activity.consumers++;
@@ -367,7 +372,7 @@ class EmbeddedBroker implements HostBroker {
     channel: string,
     group: string,
     receiver: RequestReceiver,
-  ): Subscription {
+  ): BrokerSubscription {
     return this.#responders.subscribe(pattern, channel, group, receiver);
   }
 
@@ -388,7 +393,10 @@ class EmbeddedBroker implements HostBroker {
     return this.#closing;
   }
 
-  #committed(targets: readonly Target[], { timestamp, grown, lengths, expired, deadLettered, dueAt }: Outcome): void {
+  #committed(
+    targets: readonly ChannelPuts[],
+    { timestamp, grown, lengths, expired, deadLettered, dueAt }: CommitResult,
+  ): void {
     for (const target of targets) if (target.pattern === "store") this.#store.appended(target, timestamp);
     if (targets.some(({ pattern }) => pattern === "store")) this.#maintenance.noteStored();
     for (const channel of grown) {
@@ -408,7 +416,7 @@ class EmbeddedBroker implements HostBroker {
     pattern: DurablePattern,
     message: Message,
     policy: QueuePolicy,
-    sharing: Sharing = Sharing.none,
+    sharing: RecordSharing = RecordSharing.none,
   ): Promise<void> {
     this.#refuseIfClosing();
     // Evicting a sender does not take back what it sent, so senders that come and go need a bound of their own.
@@ -416,7 +424,7 @@ class EmbeddedBroker implements HostBroker {
       throw new BrokerError("unavailable", "The server's disk has fallen too far behind. Send it again later.");
     }
     this.#activity.countSent(pattern, message);
-    this.#scheduler.spent += PUT_COST + (sharing === Sharing.again ? 0 : message.body.length);
+    this.#scheduler.spent += PUT_COST + (sharing === RecordSharing.again ? 0 : message.body.length);
     return this.#committer.put(pattern, message, policy, sharing);
   }
 

@@ -6,14 +6,14 @@ import { offerInTurn } from "../broker/turns.ts";
 /** For the scheduler: the work of asking a receiver, who may turn the message down. */
 const OFFER_COST = 32;
 
-interface Group {
+interface SubscriberGroup {
   members: number;
   turn: number;
 }
 
 interface Member<T> {
   readonly receiver: T;
-  readonly group: Group | undefined;
+  readonly group: SubscriberGroup | undefined;
   open: boolean;
 }
 
@@ -26,7 +26,7 @@ interface Audience<T> {
 /** Offers a message to every matching receiver outside a group, and to one member of each group, in turn. */
 export class FanOut<T> {
   readonly #trie = ChannelTrie.ofSubscriptions<Member<T>>();
-  readonly #groups = new Map<string, Group>();
+  readonly #groups = new Map<string, SubscriberGroup>();
   /** Lasts as long as the trie remembers the match. */
   readonly #audiences = new WeakMap<object, Audience<T>>();
   readonly #turns = new WeakMap<object, number>();
@@ -83,7 +83,7 @@ export class FanOut<T> {
 
   /** Each channel goes round by itself, from a different start, so that neither many channels nor few favour a member. */
   #takeTurn(members: readonly Member<T>[]): number {
-    const turn = this.#turns.get(members) ?? (members[0]?.group as Group).turn++;
+    const turn = this.#turns.get(members) ?? (members[0]?.group as SubscriberGroup).turn++;
     this.#turns.set(members, turn + 1);
     return turn;
   }
@@ -91,7 +91,7 @@ export class FanOut<T> {
   #audienceOf(matches: readonly Member<T>[]): Audience<T> {
     let audience = this.#audiences.get(matches);
     if (!audience) {
-      const groups = new Map<Group | undefined, Member<T>[]>([[undefined, []]]);
+      const groups = new Map<SubscriberGroup | undefined, Member<T>[]>([[undefined, []]]);
       for (const member of matches) {
         if (!groups.has(member.group)) groups.set(member.group, []);
         groups.get(member.group)?.push(member);

@@ -9,19 +9,19 @@
 
 import type { Death } from "../broker/dead-letters.ts";
 import { DEFAULT_PRIORITY, type Message, type QueuedMessage, type QueuePolicy } from "../broker/message.ts";
-import { DEMANDS, type Demand, NO_TAGS, type Tag, Tags } from "../broker/tags.ts";
+import { ESCAPE_LEVELS, type EscapeLevel, NO_TAGS, type Tag, Tags } from "../broker/tags.ts";
 import { type Rank, ROW, type Rows } from "./storage/storage.ts";
 
-type Rest = [
+type ExtrasTail = [
   id: string | null,
   clientId: string | null,
   maxDeliveries: number | null,
   deadLetters: string | null,
   topic?: string | null,
 ];
-type Extras = [metadata: string, ...Rest];
+type Extras = [metadata: string, ...ExtrasTail];
 
-interface Content {
+interface RecordContent {
   readonly tags: Tags;
   readonly extras: Extras;
   readonly body: Uint8Array;
@@ -37,13 +37,13 @@ export interface Entry extends QueuedMessage, Rank {
   readonly size: number;
 }
 
-export type Written = { readonly message: Message } & Pick<Entry, "policy" | "sequence" | "record">;
+export type StoredPut = { readonly message: Message } & Pick<Entry, "policy" | "sequence" | "record">;
 
 export const NO_POLICY: QueuePolicy = {};
 const FORM_2 = 0x82;
 const LF = 10;
 const TEXT = 0x80;
-const AT = { demand: 1, tagsLength: 2, extrasLength: 6, tags: 10, oldHead: 4 };
+const AT = { escapeLevel: 1, tagsLength: 2, extrasLength: 6, tags: 10, oldHead: 4 };
 const NO_EXTRAS: Extras = ["", null, null, null, null];
 const NO_BYTES = new Uint8Array(0);
 const utf8 = new TextEncoder();
@@ -69,7 +69,7 @@ export function writeRecord(
 ): void {
   const extrasStart = start + AT.tags + tags.bytes.length;
   target[start] = FORM_2;
-  target[start + AT.demand] = DEMANDS.indexOf(tags.demand) | (isText ? TEXT : 0);
+  target[start + AT.escapeLevel] = ESCAPE_LEVELS.indexOf(tags.escapeLevel) | (isText ? TEXT : 0);
   view.setUint32(start + AT.tagsLength, tags.bytes.length);
   view.setUint32(start + AT.extrasLength, extras.length);
   target.set(tags.bytes, start + AT.tags);
@@ -85,21 +85,21 @@ export function headOf(message: Message, extras: Uint8Array): Uint8Array {
   return head;
 }
 
-function readRecord(records: Uint8Array, view: DataView, start: number, end: number): Content {
+function readRecord(records: Uint8Array, view: DataView, start: number, end: number): RecordContent {
   const json = (from: number, to: number): unknown => JSON.parse(fromUtf8.decode(records.subarray(from, to)));
   if (records[start] !== FORM_2) {
     const bodyStart = start + AT.oldHead + view.getUint32(start);
-    const [metadata, tags, ...rest] = json(start + AT.oldHead, bodyStart) as [string, Tag[], ...Rest];
+    const [metadata, tags, ...rest] = json(start + AT.oldHead, bodyStart) as [string, Tag[], ...ExtrasTail];
     return { tags: Tags.of(tags), extras: [metadata, ...rest], body: records.subarray(bodyStart, end) };
   }
   const tagsStart = start + AT.tags;
   const extrasStart = tagsStart + view.getUint32(start + AT.tagsLength);
   const bodyStart = extrasStart + view.getUint32(start + AT.extrasLength);
-  const flags = view.getUint8(start + AT.demand);
-  const demand = DEMANDS[flags & ~TEXT] as Demand;
+  const flags = view.getUint8(start + AT.escapeLevel);
+  const escapeLevel = ESCAPE_LEVELS[flags & ~TEXT] as EscapeLevel;
   return {
     isText: flags >= TEXT || undefined,
-    tags: extrasStart === tagsStart ? NO_TAGS : new Tags(records.subarray(tagsStart, extrasStart), demand),
+    tags: extrasStart === tagsStart ? NO_TAGS : new Tags(records.subarray(tagsStart, extrasStart), escapeLevel),
     extras: bodyStart === extrasStart ? NO_EXTRAS : (json(extrasStart, bodyStart) as Extras),
     body: records.subarray(bodyStart, end),
   };
@@ -168,7 +168,7 @@ export function decodeRows(rows: Rows | undefined, channel: string, extraDeliver
 }
 
 /** A message that was just stored, as `decodeRows` would give it for its first delivery. */
-export function asStored({ message, policy, sequence, record }: Written, timestamp: number): Entry {
+export function asStored({ message, policy, sequence, record }: StoredPut, timestamp: number): Entry {
   const { channel, metadata, tags, body, id, clientId, isText, topic } = message;
   return {
     channel,

@@ -1,5 +1,5 @@
 import type { ActivityLog } from "../broker/activity.ts";
-import type { PendingRequest, RequestReceiver, Subscription } from "../broker/broker.ts";
+import type { BrokerSubscription, PendingRequest, RequestReceiver } from "../broker/broker.ts";
 import type { Cancel, Clock } from "../broker/clock.ts";
 import { type Deferred, defer } from "../broker/confirmation.ts";
 import { BrokerError } from "../broker/errors.ts";
@@ -14,7 +14,7 @@ const NO_BODY = new Uint8Array(0);
 /** One for all, since each error would cost a stack trace. */
 const TIMEOUT = new BrokerError("timeout", "Nobody answered in time.");
 
-interface Pending {
+interface WaitingRequest {
   /** Without its content, which is with the responders. */
   readonly request: Request;
   readonly outcome: Deferred<Response | undefined>;
@@ -28,7 +28,7 @@ export class Responders {
   readonly #scheduler: Scheduler;
   readonly #fanOuts: Record<RequestPattern, FanOut<RequestReceiver>>;
   /** Each is in its caller's account of the memory budget, and ends when that caller leaves. */
-  readonly #pending = new Map<string, Pending>();
+  readonly #pending = new Map<string, WaitingRequest>();
 
   constructor(clock: Clock, activity: ActivityLog, scheduler: Scheduler) {
     this.#clock = clock;
@@ -37,7 +37,7 @@ export class Responders {
     this.#fanOuts = { commands: new FanOut(scheduler), queries: new FanOut(scheduler) };
   }
 
-  subscribe(pattern: RequestPattern, channel: string, group: string, receiver: RequestReceiver): Subscription {
+  subscribe(pattern: RequestPattern, channel: string, group: string, receiver: RequestReceiver): BrokerSubscription {
     const activity = this.#activity.of(pattern, channel);
     const remove = this.#fanOuts[pattern].add(channel, group, receiver);
     activity.consumers++;
@@ -79,7 +79,7 @@ export class Responders {
     return { answer: outcome.promise, abandon: () => this.#take(replyTo)?.resolve(undefined) };
   }
 
-  #take(replyTo: string): Pending["outcome"] | undefined {
+  #take(replyTo: string): WaitingRequest["outcome"] | undefined {
     const pending = this.#pending.get(replyTo);
     this.#pending.delete(replyTo);
     pending?.cancelTimeout();

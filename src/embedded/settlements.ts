@@ -2,10 +2,10 @@ import { defer } from "../broker/confirmation.ts";
 import type { Entry } from "./records.ts";
 import type { Settlement } from "./storage/storage.ts";
 
-type Run = Extract<Settlement, { sequences: number[] }>;
+type SettlementRun = Extract<Settlement, { sequences: number[] }>;
 
 /** Something that must know when its settlement is on disk. */
-export interface Watcher {
+export interface SettlementWatcher {
   /** `applied` is false only in a unit that was refused. */
   settled(applied: boolean): void;
 }
@@ -13,12 +13,12 @@ export interface Watcher {
 /** What has happened to claimed entries since the last commit, or inside one unit. */
 export class Settlements {
   list: Settlement[] = [];
-  watchers: Watcher[] = [];
+  watchers: SettlementWatcher[] = [];
   readonly confirmed = defer();
   /** Each queue's removals go in one settlement, and so do its releases. */
-  readonly #runs = { remove: new Map<string, Run>(), release: new Map<string, Run>() };
+  readonly #runs = { remove: new Map<string, SettlementRun>(), release: new Map<string, SettlementRun>() };
 
-  addTo(kind: Run["kind"], entry: Pick<Entry, "channel" | "sequence" | "record" | "group" | "size">): void {
+  addTo(kind: SettlementRun["kind"], entry: Pick<Entry, "channel" | "sequence" | "record" | "group" | "size">): void {
     const { channel, group } = entry;
     let run = this.#runs[kind].get(channel);
     if (!run) {

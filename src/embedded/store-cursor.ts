@@ -8,7 +8,7 @@ import type { BrokerError } from "../broker/errors.ts";
 import { type StoredMessage, sizeOf } from "../broker/message.ts";
 import { coalesced } from "../broker/primitives/microtasks.ts";
 import type { Job, Scheduler, Slice } from "../broker/scheduler.ts";
-import { Turns } from "../broker/turns.ts";
+import { RoundRobin } from "../broker/turns.ts";
 import type { BatchReader } from "./batch.ts";
 import type { Committer } from "./committer.ts";
 import type { ReadAhead } from "./read-ahead.ts";
@@ -29,7 +29,7 @@ export interface CursorServices {
 }
 
 /** Messages in a row. Those of a commit are shared by all the channel's cursors. */
-export class Page {
+export class MessagePage {
   readonly messages: readonly StoredMessage[];
   /** It covers every sequence up to this one. */
   readonly through: number;
@@ -48,7 +48,7 @@ export class Page {
 
 export class StoreCursor implements BatchReader<StorePage> {
   readonly members = new Set<StoreReceiver>();
-  readonly #turns = new Turns<StoreReceiver>((member) => Number(member.hasRoom()));
+  readonly #turns = new RoundRobin<StoreReceiver>((member) => Number(member.hasRoom()));
   readonly #channel: string;
   readonly #start: StoreStart;
   readonly #services: CursorServices;
@@ -63,7 +63,7 @@ export class StoreCursor implements BatchReader<StorePage> {
   /** Until the first delivery, messages from before this date are skipped. */
   #notBefore: number;
   #lastSequence = 0;
-  readonly #pages: Page[] = [];
+  readonly #pages: MessagePage[] = [];
   /** In the first page. */
   #next = 0;
   #pageBytes = FIRST_PAGE_BYTES;
@@ -100,7 +100,7 @@ export class StoreCursor implements BatchReader<StorePage> {
   }
 
   /** `isHeavy` if many other cursors get it too. */
-  appended(page: Page, isHeavy: boolean): void {
+  appended(page: MessagePage, isHeavy: boolean): void {
     const reached = this.#pages.at(-1)?.through ?? this.#delivered;
     const follows = reached !== undefined && page.through - page.messages.length <= reached;
     this.#lastSequence = page.through;
@@ -125,7 +125,7 @@ export class StoreCursor implements BatchReader<StorePage> {
   take({ rows, through, lastSequence }: StorePage): void {
     this.#lastSequence = lastSequence;
     if (this.#delivered !== undefined) {
-      this.#add(new Page(decodeRows(rows, this.#channel, 0), through, false), false);
+      this.#add(new MessagePage(decodeRows(rows, this.#channel, 0), through, false), false);
       return;
     }
     this.#delivered = through;
@@ -152,7 +152,7 @@ export class StoreCursor implements BatchReader<StorePage> {
     if (this.#needsPage && this.members.size > 0) this.#services.committer.readInTurn(this);
   }
 
-  #add(page: Page, isHeavy: boolean): void {
+  #add(page: MessagePage, isHeavy: boolean): void {
     if (this.members.size === 0) return;
     this.#pages.push(page);
     this.#account.share(page);

@@ -2,12 +2,12 @@ import type { ActivityLog } from "../broker/activity.ts";
 import type { PacedSubscription, StoreReceiver, StoreStart } from "../broker/broker.ts";
 import type { BrokerError } from "../broker/errors.ts";
 import { WIDE_AUDIENCE } from "../broker/scheduler.ts";
-import type { Target } from "./batch.ts";
+import type { ChannelPuts } from "./batch.ts";
 import { asStored } from "./records.ts";
-import { type CursorServices, Page, StoreCursor } from "./store-cursor.ts";
+import { type CursorServices, MessagePage, StoreCursor } from "./store-cursor.ts";
 
 /** The event store's subscribers. A group's place lasts as long as it has a member. */
-export class Store {
+export class EventStore {
   readonly #services: CursorServices;
   readonly #activity: ActivityLog;
   /** By channel, then by group name, or by receiver for one that is in no group. */
@@ -43,12 +43,12 @@ export class Store {
     };
   }
 
-  appended({ channel, puts }: Target, timestamp: number): void {
+  appended({ channel, puts }: ChannelPuts, timestamp: number): void {
     const cursors = this.#cursors.get(channel);
     if (!cursors) return;
     const kept = puts.filter(({ sequence }) => sequence > 0);
     const messages = kept.map((put) => asStored(put, timestamp));
-    const page = new Page(messages, kept.at(-1)?.sequence ?? 0, true);
+    const page = new MessagePage(messages, kept.at(-1)?.sequence ?? 0, true);
     if (messages.length > 0) for (const cursor of cursors.values()) cursor.appended(page, cursors.size > WIDE_AUDIENCE);
   }
 

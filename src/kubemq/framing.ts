@@ -17,7 +17,7 @@ const MAX_VALUES = 1_000_000;
 const VALUES_PER_OBJECT = 8;
 
 /** Cuts a stream's bytes into messages. A declared length reserves no memory, and a message is copied at most once. */
-export class FrameReader {
+export class GrpcFrameReader {
   /** Received, and not yet returned by `next`. */
   bufferedBytes = 0;
   readonly #maxBytes: number;
@@ -98,9 +98,9 @@ export function decode<Schema extends DescMessage>(schema: Schema, bytes: Uint8A
 }
 
 /** The pieces of one frame. They stay apart so that a large message is not copied just to put a prefix on it. */
-export type Frame = readonly [prefix: Uint8Array, message: Uint8Array];
+export type GrpcFrame = readonly [prefix: Uint8Array, message: Uint8Array];
 
-export function encode<Schema extends DescMessage>(schema: Schema, fields: MessageInitShape<Schema>): Frame {
+export function encode<Schema extends DescMessage>(schema: Schema, fields: MessageInitShape<Schema>): GrpcFrame {
   const message = toBinary(schema, create(schema, fields));
   const prefix = Buffer.allocUnsafe(PREFIX_BYTES);
   prefix[0] = 0;

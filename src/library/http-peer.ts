@@ -3,7 +3,7 @@ import type { Address } from "../access/listener.ts";
 import { isLoopback } from "../access/origins.ts";
 
 /** The second argument of a fetch handler, as each runtime's HTTP server makes it. */
-interface Environment {
+interface FetchEnvironment {
   readonly incoming?: { readonly socket: Socket };
   readonly remoteAddr?: { readonly hostname?: string; readonly port?: number };
   /** Where Bun listens. */
@@ -13,7 +13,7 @@ interface Environment {
 
 /** The other end of the socket that a request came on, if the server says. */
 export function peerOf(request: Request, environment: unknown): Address | undefined {
-  const given = (environment ?? {}) as Environment;
+  const given = (environment ?? {}) as FetchEnvironment;
   const { incoming, remoteAddr } = given;
   const asked = given.requestIP?.(request);
   // Bun does not know a request that has been copied, as mounting does. Its peer may then be anyone who can connect.

@@ -3,7 +3,7 @@ import { FrameDecoder } from "../codec/decoder.ts";
 import { encodeFrame } from "../codec/encoder.ts";
 import { type Command, type Frame, NO_BODY } from "../codec/frame.ts";
 import { CLIENT_LIMITS } from "../codec/parser.ts";
-import type { Place } from "../session/place.ts";
+import type { ConnectionSlot } from "../session/place.ts";
 import type { Sessions } from "../session/sessions.ts";
 import { StreamConnection } from "./stream-connection.ts";
 
@@ -59,7 +59,7 @@ export class LocalClient {
   readonly ended: Promise<StompError | undefined>;
   /** The receipt that the refused frame asked for. */
   refusedReceipt: string | undefined;
-  readonly #place: Place | undefined;
+  readonly #slot: ConnectionSlot | undefined;
   readonly #unsent: Uint8Array[] = [];
   #nextUnsent = 0;
   #wakeReader: (() => void) | undefined;
@@ -79,8 +79,8 @@ export class LocalClient {
     });
     const connection = new StreamConnection({ readable, writable }, APPLICATION);
     this.write(frameOf("CONNECT", { "accept-version": "1.2", "client-id": "application" }));
-    this.#place = sessions.admitOwn(connection.destroy);
-    if (this.#place) this.#place.start(connection);
+    this.#slot = sessions.admitOwn(connection.destroy);
+    if (this.#slot) this.#slot.start(connection);
     else connection.destroy();
     this.ended = connection.ended.then(
       () =>
@@ -91,7 +91,7 @@ export class LocalClient {
 
   /** How many of its SENDs the server has taken up. */
   get sendsTaken(): number {
-    return this.#place?.session?.traffic.messagesIn ?? 0;
+    return this.#slot?.session?.traffic.messagesIn ?? 0;
   }
 
   write(frame: Uint8Array): void {

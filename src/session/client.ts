@@ -1,15 +1,22 @@
-import type { Action, Principal } from "../access/gatekeeper.ts";
+import type { Permission, Principal } from "../access/gatekeeper.ts";
 import { hasWildcard } from "../broker/channel.ts";
 import type { Pattern } from "../broker/message.ts";
 import { stamperFor, type Tags } from "../broker/tags.ts";
 import type { Version } from "../codec/dialect.ts";
 import { quote } from "../codec/frame.ts";
-import type { AuditEvent, Client, Fields, ForeignFeature, Operation, Telemetry } from "../telemetry/telemetry.ts";
+import type {
+  AuditEvent,
+  ClientLabel,
+  ForeignFeature,
+  LogFields,
+  Operation,
+  Telemetry,
+} from "../telemetry/telemetry.ts";
 import type { Destination } from "./destinations/destination.ts";
 import { ProtocolError } from "./errors.ts";
 
 /** Who is on a connection after its handshake, what they may do, and the reports that name them. */
-export class ConnectedClient implements Client {
+export class ConnectedClient implements ClientLabel {
   readonly id: string;
   readonly clientId: string;
   /** The `client-id` of its CONNECT, or "". */
@@ -21,7 +28,7 @@ export class ConnectedClient implements Client {
   readonly #stamp: ((tags: Tags) => Tags) | undefined;
 
   constructor(
-    { id, clientId, remoteAddress, givenId }: Client & { givenId: string },
+    { id, clientId, remoteAddress, givenId }: ClientLabel & { givenId: string },
     version: Version,
     principal: Principal,
     { telemetry, settings }: { telemetry: Telemetry; settings: { readonly stampUser: boolean } },
@@ -42,7 +49,7 @@ export class ConnectedClient implements Client {
   }
 
   /** Throws unless the policy allows it. */
-  authorize(action: Action, pattern: Pattern, { channel, text }: Pick<Destination, "channel" | "text">): void {
+  authorize(action: Permission, pattern: Pattern, { channel, text }: Pick<Destination, "channel" | "text">): void {
     const wildcard = action === "read" && hasWildcard(channel);
     if (wildcard ? this.principal.mayReadSome(pattern) : this.principal.may(action, pattern, channel)) return;
     this.audit("access.denied", { action, pattern, channel });
@@ -60,7 +67,7 @@ export class ConnectedClient implements Client {
     if (feature) this.#telemetry.noteForeign(feature, this);
   }
 
-  audit(event: AuditEvent, fields: Fields): void {
+  audit(event: AuditEvent, fields: LogFields): void {
     const who = { connection: this.id, client_id: this.clientId, remote_addr: this.remoteAddress };
     this.#telemetry.audit(event, { ...who, ...fields });
   }

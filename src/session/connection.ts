@@ -41,12 +41,12 @@ export interface Connection extends PeerInfo {
   destroy(): void;
 }
 
-/** A socket's place among the connections, from the moment of accept. Either `start` or `abandon` is called, once. */
+/** What a runtime sees of a socket's connection slot. Either `start` or `abandon` is called, once. */
 export interface Admission {
   /** Whether a PROXY header is to be believed. */
   readonly isFromProxy: boolean;
   /** Logs that the peer does not speak what the port does. */
-  report(mistake: string, remote: Address): void;
+  report(mismatch: string, remote: Address): void;
   /** The transport's own handshake is done. */
   start(connection: Connection): void;
   /** The socket closed before that. */

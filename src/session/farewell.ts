@@ -24,7 +24,7 @@ export function errorFrame(
   return encodeError(headers, message, version);
 }
 
-export class Farewell {
+export class GracefulClose {
   /** Resolves once the socket is freed. */
   readonly done: Promise<void>;
   readonly #quiet: Watchdog;

@@ -1,10 +1,10 @@
 // Finds what means something to another broker and is off here, for the compatibility report.
 import type { Broker } from "../broker/broker.ts";
 import { GROUP, PRIORITY } from "../broker/queue-tags.ts";
-import { Recent } from "../broker/recent.ts";
+import { BoundedMap } from "../broker/recent.ts";
 import type { Headers } from "../codec/frame.ts";
 import type { RawFrame } from "../codec/raw-frame.ts";
-import type { ForeignFeature } from "../telemetry/telemetry.ts";
+import type { ForeignFeature, ForeignFeatureKind } from "../telemetry/telemetry.ts";
 import type { ConnectedClient } from "./client.ts";
 import type { Route } from "./destinations/destination.ts";
 import {
@@ -16,12 +16,11 @@ import {
   VIRTUAL_TOPIC_QUEUE,
 } from "./destinations/destination.ts";
 import { standardSpellingOf } from "./destinations/spelling.ts";
-import { type Behaviours, type DefaultPattern, type Offer, remedyFor } from "./profiles.ts";
+import { type Behaviours, type DefaultPattern, type FeatureTest, remedyFor } from "./profiles.ts";
 import { QUEUE_ARGUMENTS } from "./queue-arguments.ts";
 import { SCHEDULE_HEADERS } from "./schedule.ts";
 
-type Pattern = Destination["pattern"] | "none";
-type Kind = ForeignFeature["kind"];
+type NamedPattern = Destination["pattern"] | "none";
 
 /** Ours, where they do nothing: the first two outside a queue, and the last anywhere but on a NACK. */
 const MISPLACED = [PRIORITY, GROUP, "stompgate-delay"];
@@ -48,9 +47,9 @@ const LOOSE_NAME = /[:;]|\S \S|^[./]|[./]$|[./][./]/;
 /** Clients can invent header names without end. */
 const MAX_REMEMBERED = 1024;
 
-const always: Offer = () => true;
-const durable: Offer = (has) => has.durableSubscriptions;
-const queueArguments: Offer = (has) => has.queueArguments;
+const always: FeatureTest = () => true;
+const durable: FeatureTest = (has) => has.durableSubscriptions;
+const queueArguments: FeatureTest = (has) => has.queueArguments;
 
 /** Ordinary use that a profile would treat otherwise. Whether that matters is for the operator to say. */
 const HABITS = {
@@ -61,10 +60,10 @@ const HABITS = {
   "fast heart-beats": (has) => has.followsHeartBeats,
   "line feed in a header": (has) => has.escapesLineFeedsIn11,
   "dropped events": (has) => !has.countsWaitingEvents,
-} satisfies Record<string, Offer>;
+} satisfies Record<string, FeatureTest>;
 
 /** What makes a SEND's header act. Nothing, if nothing would. */
-function offerOnSend(name: string, pattern: Pattern): Offer | undefined {
+function featureTestOnSend(name: string, pattern: NamedPattern): FeatureTest | undefined {
   const schedule = SCHEDULE_HEADERS.get(name);
   if (name === "destination-type") return (has) => has.routingTypes;
   if (pattern === "events") return name === "persistent" ? durable : undefined;
@@ -74,7 +73,7 @@ function offerOnSend(name: string, pattern: Pattern): Offer | undefined {
   return QUEUE_ARGUMENTS.includes(name) ? queueArguments : (has) => has.headerSpellings.has(name);
 }
 
-function offerOnSubscribe(name: string, pattern: Pattern): Offer | undefined {
+function featureTestOnSubscribe(name: string, pattern: NamedPattern): FeatureTest | undefined {
   const isDurability = name === "durable" || name === "persistent" || name === "x-queue-name";
   if (name === "subscription-type") return (has) => has.routingTypes;
   if (pattern === "store") return name === "activemq.retroactive" ? always : undefined;
@@ -95,9 +94,9 @@ export class ForeignFeatures {
   };
   readonly #has: Behaviours;
   readonly #rules: Broker["queueRules"];
-  readonly #features = new Recent<string, ForeignFeature | undefined>(MAX_REMEMBERED);
+  readonly #features = new BoundedMap<string, ForeignFeature | undefined>(MAX_REMEMBERED);
   /** By pattern and header. */
-  readonly #onSend = new Map<Pattern, Map<string, ForeignFeature | undefined>>();
+  readonly #onSend = new Map<NamedPattern, Map<string, ForeignFeature | undefined>>();
   #virtualHost: string | undefined;
 
   constructor(has: Behaviours, rules: Broker["queueRules"]) {
@@ -119,7 +118,7 @@ export class ForeignFeatures {
   /** It works on any text, since a frame that is refused for one feature may use others. */
   inDestination(text: string, subscribing: boolean, routingType?: DefaultPattern): ForeignFeature[] {
     const { last, nameAt } = prefixOf(text, this.#has);
-    const { offer, advice } = KNOWN_PREFIXES.get(last) ?? {};
+    const { isOn, advice } = KNOWN_PREFIXES.get(last) ?? {};
     const pattern = this.#patternOf(text, routingType);
     const name = text.slice(nameAt);
     const segments = name.split(/[./]/);
@@ -127,8 +126,8 @@ export class ForeignFeatures {
     const isRespelt = subscribing && last !== "" && !advice && pattern !== "none" && name.includes(".");
     if (pattern === "reply") return [];
     // biome-ignore format: each use, and what offers it, reads as a table
-    const uses: [used: unknown, Offer | undefined, Kind, string][] = [
-      [advice, offer, "foreign prefix", last],
+    const uses: [used: unknown, FeatureTest | undefined, ForeignFeatureKind, string][] = [
+      [advice, isOn, "foreign prefix", last],
       [last === "" && !routingType, undefined, "no prefix", "no prefix"],
       [LOOSE_NAME.test(name) && !advice, (has) => has.looseNames, "refused name", "loose name"],
       [isFilter && pattern === "queues" && segments.some((each) => each === "*" || each === ">"), (has) => has.queueWildcards, "refused name", "wildcard on a queue"],
@@ -139,7 +138,7 @@ export class ForeignFeatures {
       [pattern === "queues" && subscribing && VIRTUAL_TOPIC_QUEUE.test(name), (has) => has.virtualTopics && has.durableSubscriptions, "destination", "virtual topic"],
       [isRespelt && text !== standardSpellingOf(pattern, name), (has) => has.echoDestination, "destination", "dotted destination"],
     ];
-    return uses.flatMap(([used, offered, kind, feature]) => (used ? (this.#unless(offered, kind, feature) ?? []) : []));
+    return uses.flatMap(([used, isOn, kind, feature]) => (used ? (this.#unless(isOn, kind, feature) ?? []) : []));
   }
 
   /** `names` are the frame's watched headers. */
@@ -166,10 +165,11 @@ export class ForeignFeatures {
       client.noteForeign(this.#unless((has) => has.acknowledgedTopics, "ignored header", "prefetch-count"));
     for (const name of headers.keys()) {
       if (!ON_SUBSCRIPTION.test(name)) continue;
-      const offer = offerOnSubscribe(name, pattern) ?? (isQueued ? offerOnSubscribe(name, "queues") : undefined);
+      const isOn =
+        featureTestOnSubscribe(name, pattern) ?? (isQueued ? featureTestOnSubscribe(name, "queues") : undefined);
       client.noteForeign(
         this.#unless(
-          isExchange(name, headers.get(name)) ? undefined : offer,
+          isExchange(name, headers.get(name)) ? undefined : isOn,
           "ignored header",
           name,
           `subscribe ${pattern}`,
@@ -188,8 +188,8 @@ export class ForeignFeatures {
     this.#noteSendHeaders(client, this.#patternOf(text), frame, names);
   }
 
-  #noteSendHeaders(client: ConnectedClient, pattern: Pattern, frame: RawFrame, names: readonly string[]): void {
-    const known = this.#onSend.get(pattern) ?? new Recent<string, ForeignFeature | undefined>(MAX_REMEMBERED);
+  #noteSendHeaders(client: ConnectedClient, pattern: NamedPattern, frame: RawFrame, names: readonly string[]): void {
+    const known = this.#onSend.get(pattern) ?? new BoundedMap<string, ForeignFeature | undefined>(MAX_REMEMBERED);
     if (known.size === 0) this.#onSend.set(pattern, known);
     for (const name of names) {
       if (!known.has(name)) known.set(name, this.#onSendHeader(name, pattern));
@@ -198,7 +198,7 @@ export class ForeignFeatures {
     }
   }
 
-  #onSendHeader(name: string, pattern: Pattern): ForeignFeature | undefined {
+  #onSendHeader(name: string, pattern: NamedPattern): ForeignFeature | undefined {
     const schedule = SCHEDULE_HEADERS.get(name);
     if (name === "reply-to") return this.#unless((has) => has.temporaryQueues, "destination", "temporary reply-to");
     if (!schedule && !ON_SEND.test(name) && !(name === "persistent" && pattern === "events")) return undefined;
@@ -207,19 +207,24 @@ export class ForeignFeatures {
     if (pattern === "events" && isForWaiting && this.#has.durableSubscriptions && this.#has.foreignHeaders)
       return undefined;
     const kind = schedule && pattern === "queues" ? "header needs setting" : "ignored header";
-    return this.#unless(offerOnSend(name, pattern), kind, name, `send ${pattern}`);
+    return this.#unless(featureTestOnSend(name, pattern), kind, name, `send ${pattern}`);
   }
 
-  #patternOf(text: string, routingType?: DefaultPattern): Pattern {
+  #patternOf(text: string, routingType?: DefaultPattern): NamedPattern {
     return patternNamedBy(text, this.#has) ?? routingType ?? this.#has.defaultPattern;
   }
 
   /** Nothing, if the feature is on. */
-  #unless(offer: Offer | undefined, kind: Kind, name: string, place = ""): ForeignFeature | undefined {
-    if (offer?.(this.#has)) return undefined;
-    const key = `${kind} ${place} ${Boolean(offer)} ${name}`;
+  #unless(
+    isOn: FeatureTest | undefined,
+    kind: ForeignFeatureKind,
+    name: string,
+    where = "",
+  ): ForeignFeature | undefined {
+    if (isOn?.(this.#has)) return undefined;
+    const key = `${kind} ${where} ${Boolean(isOn)} ${name}`;
 
-    if (!this.#features.has(key)) this.#features.set(key, { kind, name, remedy: offer && remedyFor(offer, this.#has) });
+    if (!this.#features.has(key)) this.#features.set(key, { kind, name, remedy: isOn && remedyFor(isOn, this.#has) });
     return this.#features.get(key);
   }
 }

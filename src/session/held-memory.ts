@@ -1,18 +1,18 @@
-import type { KeptEvent, KeptEvents } from "./kept-events.ts";
+import type { SharedEvent, SharedEvents } from "./kept-events.ts";
 
 /** What one more place in a list costs. */
 const REFERENCE_BYTES = 16;
 
 /** A connection's memory besides its input and its encoded output. */
-export class HeldMemory {
+export class SessionMemory {
   /** What it alone holds, such as its requests in flight. */
   privateBytes = 0;
   /** The events that wait for it, which others may share. */
   eventBytes = 0;
-  readonly #events: KeptEvents;
+  readonly #events: SharedEvents;
   readonly #onChange: () => void;
 
-  constructor(events: KeptEvents, onChange: () => void) {
+  constructor(events: SharedEvents, onChange: () => void) {
     this.#events = events;
     this.#onChange = onChange;
   }
@@ -22,13 +22,13 @@ export class HeldMemory {
     this.#onChange();
   }
 
-  keep(event: KeptEvent): void {
+  keep(event: SharedEvent): void {
     this.#events.hold(event);
     this.eventBytes += event.frameBytes;
     this.add(REFERENCE_BYTES);
   }
 
-  release(event: KeptEvent): void {
+  release(event: SharedEvent): void {
     this.#events.release(event);
     this.eventBytes -= event.frameBytes;
     this.add(-REFERENCE_BYTES);

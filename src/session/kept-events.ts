@@ -6,7 +6,7 @@ import { memoizeLast } from "../broker/primitives/microtasks.ts";
 const HEAD_BYTES = 80;
 
 /** An event that waits for readers. However many they are, it is in memory once. */
-export class KeptEvent {
+export class SharedEvent {
   readonly message: Message;
   /** About the size of its frame. */
   readonly frameBytes: number;
@@ -20,20 +20,20 @@ export class KeptEvent {
 }
 
 /** The waiting events of all connections, and their one account in the budget. */
-export class KeptEvents {
+export class SharedEvents {
   readonly #account: BufferAccount;
   #bytes = 0;
-  readonly of = memoizeLast((original: Message) => new KeptEvent(original));
+  readonly of = memoizeLast((original: Message) => new SharedEvent(original));
 
   constructor(account: BufferAccount) {
     this.#account = account;
   }
 
-  hold(event: KeptEvent): void {
+  hold(event: SharedEvent): void {
     if (event.holders++ === 0) this.#count(event.message, 1);
   }
 
-  release(event: KeptEvent): void {
+  release(event: SharedEvent): void {
     if (--event.holders === 0) this.#count(event.message, -1);
   }
 

@@ -1,6 +1,6 @@
 import type { Cancel, Clock } from "../broker/clock.ts";
 import { atDate, Watchdog } from "../broker/primitives/timers.ts";
-import type { Terms } from "./commands/connect.ts";
+import type { HandshakeTerms } from "./commands/connect.ts";
 import { ProtocolError } from "./errors.ts";
 
 /** stompit dies when a beat is late, and stomp.py when two arrive together. */
@@ -31,7 +31,7 @@ export class Liveness {
     this.#owner = owner;
   }
 
-  start({ sendIntervalMs, receiveIntervalMs }: Terms, tokenEndsAt: number | undefined): void {
+  start({ sendIntervalMs, receiveIntervalMs }: HandshakeTerms, tokenEndsAt: number | undefined): void {
     if (tokenEndsAt !== undefined) {
       this.#cancelExpiry = atDate(this.#clock, tokenEndsAt, () =>
         this.#owner.fail(new ProtocolError("token expired", "The token has expired. Connect again with a new one.")),

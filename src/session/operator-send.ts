@@ -20,7 +20,7 @@ import {
 import { PREFIXES } from "./destinations/prefixes.ts";
 import { explain, ProtocolError } from "./errors.ts";
 import { SCHEDULE_HEADERS, scheduleHeadersIn } from "./schedule.ts";
-import type { Services } from "./services.ts";
+import type { SessionServices } from "./services.ts";
 
 const OPERATOR = { id: "", clientId: "operator", givenId: "", remoteAddress: "" };
 /** Room for escapes. The size of the headers themselves is checked before. */
@@ -33,7 +33,7 @@ export class OperatorSend {
   readonly #frame: RawFrame;
   readonly #watched: readonly string[];
 
-  constructor(services: Services, headers: ReadonlyMap<string, string>, body: Uint8Array) {
+  constructor(services: SessionServices, headers: ReadonlyMap<string, string>, body: Uint8Array) {
     const parser = new FrameParser(
       { version: "1.2", maxHeadBytes: MAX_HEAD_BYTES },
       services.vocabulary,

@@ -5,8 +5,8 @@ import type { Quota } from "../access/quota.ts";
 import type { Cancel } from "../broker/clock.ts";
 import type { Admission, Connection } from "./connection.ts";
 import { ProtocolError } from "./errors.ts";
-import type { Services } from "./services.ts";
-import { type Seat, Session } from "./session.ts";
+import type { SessionServices } from "./services.ts";
+import { Session, type SessionSlot } from "./session.ts";
 
 const CONNECT_DEADLINE_MS = 30_000;
 
@@ -26,21 +26,21 @@ const FULL = {
 };
 
 /** The server's record of its sockets. */
-export interface PlaceKeeper {
-  readonly services: Services;
-  readonly places: ReadonlySet<Place>;
+export interface SlotRegistry {
+  readonly services: SessionServices;
+  readonly slots: ReadonlySet<ConnectionSlot>;
   readonly open: Map<string, Session>;
   recordClose(session: Session, reason: string, detail: string): void;
-  forget(place: Place): void;
+  forget(slot: ConnectionSlot): void;
 }
 
 /** One socket, from accept until it is freed. */
-export class Place implements Admission, Seat {
+export class ConnectionSlot implements Admission, SessionSlot {
   readonly id: string;
   readonly destroy: () => void;
   isFromProxy = false;
   session: Session | undefined;
-  readonly #server: PlaceKeeper;
+  readonly #server: SlotRegistry;
   readonly #quotas: Quotas;
   readonly #cancelDeadline: Cancel;
   /** The functions that give back what it has taken. */
@@ -48,7 +48,7 @@ export class Place implements Admission, Seat {
   /** Not known until a proxy has named its client. */
   #source: string | undefined;
 
-  constructor(server: PlaceKeeper, quotas: Quotas, id: string, destroy: () => void) {
+  constructor(server: SlotRegistry, quotas: Quotas, id: string, destroy: () => void) {
     this.#server = server;
     this.#quotas = quotas;
     this.id = id;
@@ -81,8 +81,8 @@ export class Place implements Admission, Seat {
     this.release();
   }
 
-  report(mistake: string, remote: Address): void {
-    const fields = { connection: this.id, remote_addr: formatAddress(remote), detail: mistake };
+  report(mismatch: string, remote: Address): void {
+    const fields = { connection: this.id, remote_addr: formatAddress(remote), detail: mismatch };
     this.#server.services.telemetry.audit("client.misdirected", fields);
   }
 
@@ -102,7 +102,7 @@ export class Place implements Admission, Seat {
     this.#require("identity", identity);
   }
 
-  vacate(reason: string, detail: string): void {
+  noteClosing(reason: string, detail: string): void {
     this.#uncount();
     if (this.session) this.#server.recordClose(this.session, reason, detail);
   }
@@ -121,9 +121,9 @@ export class Place implements Admission, Seat {
   }
 
   #open(connection: Connection): void {
-    const { places, services, open } = this.#server;
-    if (this.#source === undefined && places.has(this)) this.#locate(connection.remote.host);
-    if (places.has(this)) {
+    const { slots, services, open } = this.#server;
+    if (this.#source === undefined && slots.has(this)) this.#locate(connection.remote.host);
+    if (slots.has(this)) {
       this.session = new Session(services, connection, this);
       open.set(this.id, this.session);
     } else connection.destroy();

@@ -131,18 +131,18 @@ export function behavioursOf(profile: ProfileName): Behaviours {
 }
 
 /** Whether some behaviours include a feature. */
-export type Offer = (behaviours: Behaviours) => boolean;
+export type FeatureTest = (behaviours: Behaviours) => boolean;
 
 /** The one setting that would turn a feature on, if there is such, and the profiles that have it. */
-export function remedyFor(offer: Offer, inForce: Behaviours): Remedy {
-  const helpful = (Object.keys(SWITCHES) as Switch[]).find((name) => offer({ ...inForce, [name]: true }));
+export function remedyFor(isOn: FeatureTest, inForce: Behaviours): Remedy {
+  const helpful = (Object.keys(SWITCHES) as Switch[]).find((name) => isOn({ ...inForce, [name]: true }));
   return {
     setting: helpful && `${SWITCHES[helpful]}=true`,
-    profiles: PROFILE_NAMES.filter((name) => offer(behavioursOf(name))),
+    profiles: PROFILE_NAMES.filter((name) => isOn(behavioursOf(name))),
   };
 }
 
 /** For a refusal: what to set. */
-export function howToAllow(offer: Offer, inForce: Behaviours): string {
-  return `the server needs ${describeRemedy(remedyFor(offer, inForce))}`;
+export function howToAllow(isOn: FeatureTest, inForce: Behaviours): string {
+  return `the server needs ${describeRemedy(remedyFor(isOn, inForce))}`;
 }

@@ -4,7 +4,7 @@ import type { Confirmation } from "../broker/confirmation.ts";
 import { BrokerError } from "../broker/errors.ts";
 
 /** What it means for the connection when a confirmation fails, from least to most. */
-export const Stake = {
+export const FailureImpact = {
   /** Nothing: a delivery that could not be put back comes back by itself. */
   putBack: 0,
   /** An ERROR if a receipt depends on it. Otherwise the message just comes again. */
@@ -13,20 +13,20 @@ export const Stake = {
   message: 2,
   subscription: 3,
 } as const;
-export type Stake = (typeof Stake)[keyof typeof Stake];
+export type FailureImpact = (typeof FailureImpact)[keyof typeof FailureImpact];
 
 /** Roughly what keeping one frame's bookkeeping costs. */
 const FRAME_OVERHEAD_BYTES = 256;
 
-type Action = () => void;
+type Callback = () => void;
 
 /** What a handler set going: what its frame's RECEIPT waits for, and what waits for that. */
 export interface Effect {
   readonly confirmations: readonly Confirmation[];
-  readonly stake: Stake;
+  readonly impact: FailureImpact;
   /** The memory that the back end holds until each confirmation. */
   readonly bytes?: number;
-  readonly afterReceipt?: Action | undefined;
+  readonly afterReceipt?: Callback | undefined;
   /** The frame may yet be refused, or be passed by later ones, so they wait for its confirmation. */
   readonly holdsBack?: boolean;
   /** Its RECEIPT is not written now. A later effect has it among its `earlierReceipts`, which precede its own. */
@@ -34,20 +34,20 @@ export interface Effect {
   readonly earlierReceipts?: readonly string[];
 }
 
-interface Step {
+interface PendingConfirmation {
   readonly confirmation: Promise<void>;
-  stake: Stake;
+  impact: FailureImpact;
   outcome: "waiting" | "confirmed" | "failed";
   error: unknown;
   bytes: number;
   /** Receipt ids and actions, in order. */
-  readonly followers: (string | Action)[];
+  readonly followers: (string | Callback)[];
 }
 
 export interface ReceiptsOwner {
   writeReceipt(id: string): void;
   /** No receipt is written after this. */
-  confirmationFailed(error: unknown, stake: Stake, receiptId: string | undefined): void;
+  confirmationFailed(error: unknown, impact: FailureImpact, receiptId: string | undefined): void;
   confirmationsChanged(): void;
 }
 
@@ -55,7 +55,7 @@ export class Receipts {
   /** Memory held by work that is not confirmed yet. */
   unconfirmedBytes = 0;
   readonly #owner: ReceiptsOwner;
-  readonly #steps: Step[] = [];
+  readonly #steps: PendingConfirmation[] = [];
   /** The failure of a settlement that no receipt was waiting for. */
   #doubt: BrokerError | undefined;
   #failed = false;
@@ -66,7 +66,8 @@ export class Receipts {
 
   /** Puts a handled frame in line, with its receipt if it asked for one. `isLast` is for DISCONNECT. */
   add(effect: Effect | undefined, receiptId?: string, isLast = false): void {
-    if (effect) for (const each of effect.confirmations) if (each) this.#waitFor(each, effect.stake, effect.bytes ?? 0);
+    if (effect)
+      for (const each of effect.confirmations) if (each) this.#waitFor(each, effect.impact, effect.bytes ?? 0);
     if (effect?.earlierReceipts) for (const id of effect.earlierReceipts) this.add(undefined, id);
     if (receiptId !== undefined && !effect?.keepsReceipt) {
       if (this.#doubt) this.#raiseDoubt(this.#doubt, isLast);
@@ -76,14 +77,14 @@ export class Receipts {
   }
 
   /** Runs `action` once all work so far is over and every receipt asked for is written. */
-  afterwards(action: Action): void {
+  afterwards(action: Callback): void {
     this.#follow(action);
   }
 
-  #waitFor(confirmation: Promise<void>, stake: Stake, bytes: number): void {
+  #waitFor(confirmation: Promise<void>, impact: FailureImpact, bytes: number): void {
     let step = this.#steps[this.#steps.length - 1];
     if (step?.confirmation !== confirmation) step = this.#addStep(confirmation);
-    if (stake > step.stake) step.stake = stake;
+    if (impact > step.impact) step.impact = impact;
     this.#charge(step, bytes);
   }
 
@@ -94,10 +95,10 @@ export class Receipts {
   #raiseDoubt(doubt: BrokerError, isLast: boolean): void {
     if (!doubt.retry && !isLast) return;
     this.#doubt = undefined;
-    this.#waitFor(doubt.retry ?? Promise.reject(doubt), Stake.settlement, 0);
+    this.#waitFor(doubt.retry ?? Promise.reject(doubt), FailureImpact.settlement, 0);
   }
 
-  #follow(follower: string | Action): void {
+  #follow(follower: string | Callback): void {
     const step = this.#steps[this.#steps.length - 1];
     if (!step) {
       this.#emit(follower);
@@ -107,20 +108,20 @@ export class Receipts {
     this.#charge(step, follower.length);
   }
 
-  #emit(follower: string | Action): void {
+  #emit(follower: string | Callback): void {
     if (typeof follower !== "string") follower();
     else if (!this.#failed) this.#owner.writeReceipt(follower);
   }
 
-  #charge(step: Step, bytes: number): void {
+  #charge(step: PendingConfirmation, bytes: number): void {
     step.bytes += bytes + FRAME_OVERHEAD_BYTES;
     this.unconfirmedBytes += bytes + FRAME_OVERHEAD_BYTES;
   }
 
-  #addStep(confirmation: Promise<void>): Step {
-    const step: Step = {
+  #addStep(confirmation: Promise<void>): PendingConfirmation {
+    const step: PendingConfirmation = {
       confirmation,
-      stake: Stake.putBack,
+      impact: FailureImpact.putBack,
       outcome: "waiting",
       error: undefined,
       bytes: 0,
@@ -134,7 +135,7 @@ export class Receipts {
     return step;
   }
 
-  #settle(settled: Step, outcome: Step["outcome"], error: unknown): void {
+  #settle(settled: PendingConfirmation, outcome: PendingConfirmation["outcome"], error: unknown): void {
     settled.outcome = outcome;
     settled.error = error;
     for (let step = this.#steps[0]; step && step.outcome !== "waiting"; step = this.#steps[0]) {
@@ -147,15 +148,15 @@ export class Receipts {
     this.#owner.confirmationsChanged();
   }
 
-  #judgeFailure(step: Step): void {
-    const receiptIn = ({ followers }: Step): string | undefined =>
+  #judgeFailure(step: PendingConfirmation): void {
+    const receiptIn = ({ followers }: PendingConfirmation): string | undefined =>
       followers.find((follower) => typeof follower === "string");
-    if (step.stake === Stake.putBack) return;
-    if (step.stake === Stake.settlement && !this.#steps.some((each) => receiptIn(each) !== undefined)) {
+    if (step.impact === FailureImpact.putBack) return;
+    if (step.impact === FailureImpact.settlement && !this.#steps.some((each) => receiptIn(each) !== undefined)) {
       if (step.error instanceof BrokerError) this.#doubt = step.error;
       return;
     }
     this.#failed = true;
-    this.#owner.confirmationFailed(step.error, step.stake, receiptIn(step));
+    this.#owner.confirmationFailed(step.error, step.impact, receiptIn(step));
   }
 }

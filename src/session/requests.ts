@@ -9,10 +9,10 @@ import type { RawFrame } from "../codec/raw-frame.ts";
 import { parseDestinations } from "./destinations/destination.ts";
 import { ProtocolError } from "./errors.ts";
 import { parseWholeNumber } from "./header-values.ts";
-import type { Tracker } from "./output/chunk.ts";
+import type { WriteTracker } from "./output/chunk.ts";
 import type { Receipts } from "./receipts.ts";
-import type { Inbox } from "./subscriptions/inbox.ts";
-import type { Subscriber } from "./subscriptions/subscription.ts";
+import type { ReplySubscription } from "./subscriptions/inbox.ts";
+import type { SessionContext } from "./subscriptions/subscription.ts";
 import type { SubscriptionTable } from "./subscriptions/table.ts";
 import { REPLY_HEADERS } from "./tags.ts";
 
@@ -22,8 +22,8 @@ const REQUEST_OVERHEAD_BYTES = 2048;
 const ABANDON_COST = 8192;
 
 /** A connection's commands and queries. Each is in flight until the socket has taken its reply. */
-export class Requests implements Tracker {
-  readonly #subscriber: Subscriber;
+export class Requests implements WriteTracker {
+  readonly #context: SessionContext;
   readonly #subscriptions: SubscriptionTable;
   readonly #receipts: Receipts;
   #inFlight = 0;
@@ -31,8 +31,8 @@ export class Requests implements Tracker {
   /** Set once the client has left. */
   #letGo: Deferred<void> | undefined;
 
-  constructor(subscriber: Subscriber, subscriptions: SubscriptionTable, receipts: Receipts) {
-    this.#subscriber = subscriber;
+  constructor(context: SessionContext, subscriptions: SubscriptionTable, receipts: Receipts) {
+    this.#context = context;
     this.#subscriptions = subscriptions;
     this.#receipts = receipts;
   }
@@ -40,13 +40,13 @@ export class Requests implements Tracker {
   /** Checks a request, and returns the function that makes it. */
   prepare(pattern: RequestPattern, message: Message, { headers, ownHeaders }: RawFrame): () => void {
     const inboxName = this.#liveInboxName(ownHeaders.get("reply-to"));
-    const timeoutMs = timeoutIn(ownHeaders.get("timeout"), this.#subscriber.services.settings.rpcTimeoutSeconds * 1000);
+    const timeoutMs = timeoutIn(ownHeaders.get("timeout"), this.#context.services.settings.rpcTimeoutSeconds * 1000);
     const correlationId = headers.get("correlation-id");
     return () => this.#start({ ...message, pattern, timeoutMs }, inboxName, correlationId);
   }
 
   #start(request: Request, inboxName: string, correlationId: string | undefined): void {
-    const { settings, broker } = this.#subscriber.services;
+    const { settings, broker } = this.#context.services;
     if (this.#inFlight >= settings.rpcMaxPending) {
       throw new ProtocolError(
         "too many pending requests",
@@ -68,7 +68,7 @@ export class Requests implements Tracker {
   abandon(): Promise<void> | undefined {
     const unanswered = this.#unanswered;
     if (!unanswered?.size) return undefined;
-    const { scheduler } = this.#subscriber.services;
+    const { scheduler } = this.#context.services;
     this.#letGo = defer();
     void scheduler.each(unanswered, (pending) => {
       pending.abandon();
@@ -84,7 +84,7 @@ export class Requests implements Tracker {
     inboxName: string,
     correlationId: string | undefined,
   ): Promise<void> {
-    const { services, client, held } = this.#subscriber;
+    const { services, client, held } = this.#context;
     const { clock, telemetry } = services;
     const startedAt = clock.elapsed();
     held.add(heldBytes);
@@ -116,14 +116,14 @@ export class Requests implements Tracker {
     });
   }
 
-  #inbox(name: string): Inbox | undefined {
+  #inbox(name: string): ReplySubscription | undefined {
     const [inbox] = this.#subscriptions.at("reply", name);
-    return inbox as Inbox | undefined;
+    return inbox as ReplySubscription | undefined;
   }
 
   #liveInboxName(replyTo: string | undefined): string {
     try {
-      const [{ pattern, channel }] = parseDestinations(replyTo, this.#subscriber.services.settings, {
+      const [{ pattern, channel }] = parseDestinations(replyTo, this.#context.services.settings, {
         subscribing: true,
       });
       if (pattern === "reply" && this.#inbox(channel)) return channel;

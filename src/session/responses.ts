@@ -6,7 +6,7 @@ import type { RawFrame } from "../codec/raw-frame.ts";
 import type { Destination } from "./destinations/destination.ts";
 import { PREFIXES } from "./destinations/prefixes.ts";
 import { ProtocolError } from "./errors.ts";
-import type { Subscriber } from "./subscriptions/subscription.ts";
+import type { SessionContext } from "./subscriptions/subscription.ts";
 import { DEADLINE_HEADER, METADATA_HEADER, REPLY_HEADERS, tagsOf } from "./tags.ts";
 
 /** Past this, the oldest request can no longer be answered. */
@@ -17,7 +17,7 @@ const UNANSWERED_BYTES = 128;
 const CALL_BYTES = 2048;
 const SWEEP_MS = 5000;
 
-interface Unanswered {
+interface OpenRequest {
   /** The back end's own address, which the client never sees. */
   readonly replyTo: string;
   /** In elapsed time. */
@@ -26,22 +26,22 @@ interface Unanswered {
 
 /** The commands and queries that a connection has been given, and its answers. They outlast their subscription. */
 export class Responses {
-  readonly #subscriber: Subscriber;
+  readonly #context: SessionContext;
   /** By number, oldest first. */
-  readonly #unanswered = new Map<number, Unanswered>();
+  readonly #unanswered = new Map<number, OpenRequest>();
   readonly #sweep: Alarm;
   readonly #namePrefix: string;
   #given = 0;
 
-  constructor(subscriber: Subscriber) {
-    this.#subscriber = subscriber;
-    this.#namePrefix = `answer-${subscriber.client.id}-`;
-    this.#sweep = new Alarm(subscriber.services.clock, () => this.#forgetOverdue());
+  constructor(context: SessionContext) {
+    this.#context = context;
+    this.#namePrefix = `answer-${context.client.id}-`;
+    this.#sweep = new Alarm(context.services.clock, () => this.#forgetOverdue());
   }
 
   /** Gives the headers that tell the client where and by when to answer. */
   expect({ timeoutMs }: Request, replyTo: string): Header[] {
-    const { services, held } = this.#subscriber;
+    const { services, held } = this.#context;
     if (this.#unanswered.size >= MAX_UNANSWERED) this.#take(this.#unanswered.keys().next().value as number);
     this.#unanswered.set(++this.#given, { replyTo, dueAt: services.clock.elapsed() + timeoutMs });
     this.#sweep.setWithin(SWEEP_MS);
@@ -54,7 +54,7 @@ export class Responses {
 
   /** Checks a SEND to /reply/. `respond` gives the answer, or drops and counts one that is late or not the first. */
   prepare({ channel }: Destination, frame: RawFrame): { respond(): Confirmation; bytes: number } {
-    const { services, client } = this.#subscriber;
+    const { services, client } = this.#context;
     const { broker, clock } = services;
     const number = channel.startsWith(this.#namePrefix) ? Number(channel.slice(this.#namePrefix.length)) : 0;
     if (!(number >= 1 && number <= this.#given)) throw notAnAnswer();
@@ -79,15 +79,15 @@ export class Responses {
     this.#sweep.cancel();
   }
 
-  #take(number: number): Unanswered | undefined {
+  #take(number: number): OpenRequest | undefined {
     const request = this.#unanswered.get(number);
     this.#unanswered.delete(number);
-    if (request) this.#subscriber.held.add(-UNANSWERED_BYTES - request.replyTo.length);
+    if (request) this.#context.held.add(-UNANSWERED_BYTES - request.replyTo.length);
     return request;
   }
 
   #forgetOverdue(): void {
-    const now = this.#subscriber.services.clock.elapsed();
+    const now = this.#context.services.clock.elapsed();
     for (const [number, { dueAt }] of this.#unanswered) if (dueAt < now) this.#take(number);
     if (this.#unanswered.size > 0) this.#sweep.setWithin(SWEEP_MS);
   }

@@ -9,10 +9,10 @@ import type { Vocabulary } from "../codec/vocabulary.ts";
 import type { Telemetry } from "../telemetry/telemetry.ts";
 import type { Route } from "./destinations/destination.ts";
 import type { ForeignFeatures } from "./foreign-features.ts";
-import type { KeptEvents } from "./kept-events.ts";
+import type { SharedEvents } from "./kept-events.ts";
 import type { BufferPool } from "./output/buffer-pool.ts";
 import type { Behaviours } from "./profiles.ts";
-import type { Stamps } from "./stamps.ts";
+import type { DefaultHeaders } from "./stamps.ts";
 
 export interface SessionSettings extends Behaviours {
   readonly maxAckTimeoutSeconds: number;
@@ -31,7 +31,7 @@ export interface SessionSettings extends Behaviours {
 }
 
 /** The world outside the sessions. */
-export interface Surroundings {
+export interface SessionDependencies {
   readonly settings: SessionSettings;
   readonly broker: Broker;
   readonly gatekeeper: Gatekeeper;
@@ -45,13 +45,13 @@ export interface Surroundings {
 }
 
 /** What all the sessions of one server share. */
-export interface Services extends Surroundings {
+export interface SessionServices extends SessionDependencies {
   readonly pool: BufferPool;
   /** By the pattern that a header gives a bare name. Who may send there is the policy's to remember. */
   readonly routes: Readonly<Record<"usual" | "queues" | "events", TextTable<Route>>>;
   readonly vocabulary: Vocabulary;
   readonly foreignFeatures: ForeignFeatures;
-  readonly stamps: Stamps | undefined;
+  readonly defaultHeaders: DefaultHeaders | undefined;
   readonly headerNames: TextTable<string>;
-  readonly keptEvents: KeptEvents;
+  readonly sharedEvents: SharedEvents;
 }

@@ -1,12 +1,12 @@
 import { formatAddress } from "../access/addresses.ts";
 import type { Address } from "../access/listener.ts";
-import type { BufferAccount, Holder } from "../broker/budget.ts";
+import type { BufferAccount, BufferOwner } from "../broker/budget.ts";
 import {
   type ConnectionStatus,
+  ConnectionTraffic,
   type OpenConnection,
   type SubscriptionStatus,
   shortName,
-  Traffic,
 } from "../broker/connections.ts";
 import type { Job, Slice } from "../broker/scheduler.ts";
 import type { Version } from "../codec/dialect.ts";
@@ -17,19 +17,19 @@ import type { RawFrame } from "../codec/raw-frame.ts";
 import { parseFrames } from "../codec/streams.ts";
 import { ConnectedClient } from "./client.ts";
 import { logIn, negotiate, notConnected, noteForeignTerms } from "./commands/connect.ts";
-import { type DispatchHost, dispatch } from "./commands/dispatch.ts";
-import { closeScope, openScope, type Scope } from "./commands/handlers.ts";
+import { dispatch, type FrameSource } from "./commands/dispatch.ts";
+import { closeScope, type HandlerScope, openScope } from "./commands/handlers.ts";
 import type { Connection } from "./connection.ts";
 import { Temporaries } from "./destinations/temporaries.ts";
 import { explain, ProtocolError } from "./errors.ts";
-import { errorFrame, Farewell } from "./farewell.ts";
-import { HeldMemory } from "./held-memory.ts";
+import { errorFrame, GracefulClose } from "./farewell.ts";
+import { SessionMemory } from "./held-memory.ts";
 import { Liveness, type LivenessOwner } from "./liveness.ts";
 import { Outbox, type OutboxOwner } from "./output/outbox.ts";
-import { Receipts, type ReceiptsOwner, Stake } from "./receipts.ts";
-import type { Services } from "./services.ts";
-import type { Subscriber } from "./subscriptions/subscription.ts";
-import { mistakeIn } from "./wrong-port.ts";
+import { FailureImpact, Receipts, type ReceiptsOwner } from "./receipts.ts";
+import type { SessionServices } from "./services.ts";
+import type { SessionContext } from "./subscriptions/subscription.ts";
+import { mismatchIn } from "./wrong-port.ts";
 
 /** Past this, or its share of the unconfirmed work, we stop reading, which pushes back on the client's socket. */
 const MAX_UNREAD_RECEIPT_BYTES = 4 * 1024 * 1024;
@@ -38,21 +38,21 @@ const FRAME_BYTES = 256;
 /** An evicted connection keeps this much output, so that a client that is reading still gets its receipts. */
 const KEPT_ON_EVICTION_BYTES = 256 * 1024;
 
-/** A session's place in the server. */
-export interface Seat {
+/** What a session needs of its `ConnectionSlot`. */
+export interface SessionSlot {
   readonly id: string;
   /** The CONNECT has arrived. Throws if the server is full. */
   claim(): void;
   /** It has logged in. Throws if that identity has all its connections. */
   claimFor(identity: string): void;
-  report(mistake: string, remote: Address): void;
+  report(mismatch: string, remote: Address): void;
   /** The session has begun to close. */
-  vacate(reason: string, detail: string): void;
+  noteClosing(reason: string, detail: string): void;
   /** Its socket is freed. */
   release(): void;
 }
 
-interface Failure {
+interface ClosingError {
   readonly error: ProtocolError;
   readonly receiptId: string | undefined;
 }
@@ -61,23 +61,23 @@ const ignore = (): void => {};
 const asIs = (frame: RawFrame): RawFrame => frame;
 
 /** One connection from its first byte to its close: reads frames, hands each to its handler, and ends in order. */
-export class Session implements OpenConnection, Holder, DispatchHost, OutboxOwner, ReceiptsOwner, LivenessOwner {
-  readonly services: Services;
+export class Session implements OpenConnection, BufferOwner, FrameSource, OutboxOwner, ReceiptsOwner, LivenessOwner {
+  readonly services: SessionServices;
   readonly account: BufferAccount;
   readonly outbox: Outbox;
   readonly receipts: Receipts = new Receipts(this);
-  readonly traffic = new Traffic();
-  readonly held: HeldMemory;
+  readonly traffic = new ConnectionTraffic();
+  readonly held: SessionMemory;
   closing = false;
   readonly #connection: Connection;
-  readonly #seat: Seat;
+  readonly #slot: SessionSlot;
   readonly #parser: FrameParser<RawFrame>;
   readonly #dispatching: Job;
   readonly #liveness: Liveness;
   readonly #connectedAt: number;
   readonly #inputEnded: Promise<void>;
   /** From the handshake on. */
-  #scope: Scope | undefined;
+  #scope: HandlerScope | undefined;
   #pendingLogin: AbortController | undefined;
   #username = "";
   #bytesIn = 0;
@@ -88,18 +88,18 @@ export class Session implements OpenConnection, Holder, DispatchHost, OutboxOwne
   #waitingInputBytes = 0;
   #heldBack = false;
   #resumeReading: (() => void) | undefined;
-  #failure: Failure | undefined;
-  #farewell: Farewell | undefined;
+  #failure: ClosingError | undefined;
+  #gracefulClose: GracefulClose | undefined;
 
-  constructor(services: Services, connection: Connection, seat: Seat) {
-    const { clock, budget, scheduler, keptEvents, settings } = services;
+  constructor(services: SessionServices, connection: Connection, slot: SessionSlot) {
+    const { clock, budget, scheduler, sharedEvents, settings } = services;
     this.services = services;
     this.#connection = connection;
-    this.#seat = seat;
+    this.#slot = slot;
     this.#connectedAt = clock.now();
     this.account = budget.open(this);
     this.outbox = new Outbox(connection, this);
-    this.held = new HeldMemory(keptEvents, () => this.#updateAccount());
+    this.held = new SessionMemory(sharedEvents, () => this.#updateAccount());
     this.#dispatching = scheduler.job((slice) => this.#dispatch(slice));
     const limits = { maxBodyBytes: settings.maxBodySize, maxFirstHeadBytes: settings.maxConnectBytes };
     this.#parser = new FrameParser(limits, services.vocabulary, asIs);
@@ -127,9 +127,9 @@ export class Session implements OpenConnection, Holder, DispatchHost, OutboxOwne
     const { messagesIn, messagesOut, bytesOut, dropped, ackTimeouts } = this.traffic;
     const { transport, remote } = this.#connection;
     return {
-      id: this.#seat.id,
+      id: this.#slot.id,
       protocol: "stomp",
-      clientId: this.#scope?.client.clientId ?? this.#seat.id,
+      clientId: this.#scope?.client.clientId ?? this.#slot.id,
       givenId: shortName(this.#scope?.client.givenId ?? ""),
       username: this.#username,
       version: this.#scope?.client.version ?? "",
@@ -168,7 +168,7 @@ export class Session implements OpenConnection, Holder, DispatchHost, OutboxOwne
 
   fail(cause: unknown, receiptId?: string): void {
     if (this.closing) return;
-    const error = explain(cause, this.services.telemetry.log, this.#seat.id);
+    const error = explain(cause, this.services.telemetry.log, this.#slot.id);
     this.#failure = { error, receiptId };
     this.#close(error.refusal, error.message);
   }
@@ -209,10 +209,10 @@ export class Session implements OpenConnection, Holder, DispatchHost, OutboxOwne
     this.outbox.writeReceipt(id, this.#version);
   }
 
-  confirmationFailed(cause: unknown, stake: Stake, receiptId: string | undefined): void {
-    const error = explain(cause, this.services.telemetry.log, this.#seat.id);
+  confirmationFailed(cause: unknown, impact: FailureImpact, receiptId: string | undefined): void {
+    const error = explain(cause, this.services.telemetry.log, this.#slot.id);
     this.#scope?.client.countError(
-      stake === Stake.settlement ? "ack" : stake === Stake.message ? "send" : "subscribe",
+      impact === FailureImpact.settlement ? "ack" : impact === FailureImpact.message ? "send" : "subscribe",
       error,
     );
     this.fail(error, receiptId);
@@ -230,7 +230,7 @@ export class Session implements OpenConnection, Holder, DispatchHost, OutboxOwne
       this.traffic.bytesOut += taken;
       this.services.telemetry.counters.bytesOut += taken;
       this.#liveness.wrote();
-      this.#farewell?.noteProgress();
+      this.#gracefulClose?.noteProgress();
     }
     this.#updateAccount();
     this.#resumeReading?.();
@@ -286,7 +286,7 @@ export class Session implements OpenConnection, Holder, DispatchHost, OutboxOwne
     try {
       const terms = negotiate(frame, settings);
       receiptId = terms.headers.get("receipt");
-      this.#seat.claim();
+      this.#slot.claim();
       this.#pendingLogin = new AbortController();
       const login = await logIn(
         this.services,
@@ -298,11 +298,11 @@ export class Session implements OpenConnection, Holder, DispatchHost, OutboxOwne
       );
       this.#pendingLogin = undefined;
       if (this.closing) return;
-      this.#seat.claimFor(login.principal.identity);
+      this.#slot.claimFor(login.principal.identity);
       this.#username = login.username;
       const names = { id, clientId: login.clientId || id, givenId: login.givenId, remoteAddress };
       const client = new ConnectedClient(names, terms.version, login.principal, this.services);
-      this.#scope = openScope(this.#subscriberFor(client), this.receipts);
+      this.#scope = openScope(this.#contextFor(client), this.receipts);
       this.outbox.writeControl(encodeConnected(terms.version, id, `stompgate/${version}`, terms.heartBeat));
       this.outbox.endsFramesWithLf = terms.bare;
       if (receiptId !== undefined) this.writeReceipt(receiptId);
@@ -317,7 +317,7 @@ export class Session implements OpenConnection, Holder, DispatchHost, OutboxOwne
     }
   }
 
-  #subscriberFor(client: ConnectedClient): Subscriber {
+  #contextFor(client: ConnectedClient): SessionContext {
     const { services, outbox, traffic } = this;
     const { vocabulary, settings, foreignFeatures, telemetry } = services;
     const { counters } = telemetry;
@@ -343,7 +343,7 @@ export class Session implements OpenConnection, Holder, DispatchHost, OutboxOwne
     const { bytesRead } = this.#parser;
     this.services.telemetry.counters.bytesIn += bytesRead - this.#bytesIn;
     this.#bytesIn = bytesRead;
-    this.#farewell?.noteProgress();
+    this.#gracefulClose?.noteProgress();
   }
 
   /** Looks at what follows the whole frames of a read. */
@@ -357,18 +357,18 @@ export class Session implements OpenConnection, Holder, DispatchHost, OutboxOwne
   }
 
   #refuseOpening(failure: FrameError): void {
-    const mistake = mistakeIn(this.#parser.opening, "stomp");
-    if (mistake) this.#seat.report(mistake.text, this.#connection.remote);
+    const mismatch = mismatchIn(this.#parser.opening, "stomp");
+    if (mismatch) this.#slot.report(mismatch.text, this.#connection.remote);
     const advice =
       failure.refusal === "frame too large" ? " For a large token, raise STOMPGATE_MAX_CONNECT_BYTES." : "";
     this.fail(
-      new ProtocolError(mistake ? "malformed frame" : failure.refusal, mistake?.text ?? failure.message + advice),
+      new ProtocolError(mismatch ? "malformed frame" : failure.refusal, mismatch?.text ?? failure.message + advice),
       failure.receipt,
     );
   }
 
   #dispatch(slice: Slice): void {
-    this.#nextFrame = dispatch(this.#frames, this.#nextFrame, slice, this.#scope as Scope, this);
+    this.#nextFrame = dispatch(this.#frames, this.#nextFrame, slice, this.#scope as HandlerScope, this);
     this.#resumeReading?.();
   }
 
@@ -394,7 +394,7 @@ export class Session implements OpenConnection, Holder, DispatchHost, OutboxOwne
   #close(reason: string, detail: string): void {
     if (this.closing) return;
     this.closing = true;
-    this.#seat.vacate(reason, detail);
+    this.#slot.noteClosing(reason, detail);
     this.#pendingLogin?.abort();
     this.#parser.stop();
     this.#liveness.stop();
@@ -404,10 +404,10 @@ export class Session implements OpenConnection, Holder, DispatchHost, OutboxOwne
     this.receipts.afterwards(() => {
       if (this.#failure)
         this.outbox.writeControl(errorFrame(this.#failure.error, this.#failure.receiptId, this.#version));
-      this.#farewell = new Farewell(this.#connection, this.outbox, this.#inputEnded, this.services.clock);
-      void Promise.all([this.#farewell.done, requestsLetGo]).then(() => {
+      this.#gracefulClose = new GracefulClose(this.#connection, this.outbox, this.#inputEnded, this.services.clock);
+      void Promise.all([this.#gracefulClose.done, requestsLetGo]).then(() => {
         this.account.close();
-        this.#seat.release();
+        this.#slot.release();
       });
     });
   }

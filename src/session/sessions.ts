@@ -5,12 +5,12 @@ import { TextTable } from "../codec/text-table.ts";
 import type { Admission, Admit } from "./connection.ts";
 import { ProtocolError } from "./errors.ts";
 import { ForeignFeatures } from "./foreign-features.ts";
-import { KeptEvents } from "./kept-events.ts";
+import { SharedEvents } from "./kept-events.ts";
 import { BufferPool } from "./output/buffer-pool.ts";
-import { Place, type PlaceKeeper, type Quotas } from "./place.ts";
-import type { Services, Surroundings } from "./services.ts";
+import { ConnectionSlot, type Quotas, type SlotRegistry } from "./place.ts";
+import type { SessionDependencies, SessionServices } from "./services.ts";
 import type { Session } from "./session.ts";
-import { Stamps } from "./stamps.ts";
+import { DefaultHeaders } from "./stamps.ts";
 import { vocabularyFor } from "./tags.ts";
 
 /** Sockets beyond the limit, which wait to be told so or are closing. Any more are dropped at accept. */
@@ -32,21 +32,21 @@ const TURNED_AWAY: Admission = {
 };
 
 /** All the STOMP connections of one server, on every listener. */
-export class Sessions extends ConnectionDirectory<Session> implements PlaceKeeper {
-  readonly services: Services;
-  readonly places = new Set<Place>();
+export class Sessions extends ConnectionDirectory<Session> implements SlotRegistry {
+  readonly services: SessionServices;
+  readonly slots = new Set<ConnectionSlot>();
   draining = false;
   readonly #quotas: Quotas;
   /** Those of the application itself, which no limit counts. */
-  readonly #ownPlaces = new Set<Place>();
+  readonly #ownSlots = new Set<ConnectionSlot>();
   /** Keeps ids, and so message ids, apart across restarts and gateways. */
   readonly #idPrefix = Math.floor(36 ** 7 * (1 + 35 * Math.random())).toString(36);
   #accepted = 0;
   #onEmpty: (() => void) | undefined;
 
-  constructor(surroundings: Surroundings) {
+  constructor(dependencies: SessionDependencies) {
     super();
-    const { settings, clock } = surroundings;
+    const { settings, clock } = dependencies;
     const perAddress = settings.maxConnectionsPerAddress;
     this.#quotas = {
       server: new Quota(settings.maxConnections),
@@ -56,7 +56,7 @@ export class Sessions extends ConnectionDirectory<Session> implements PlaceKeepe
     };
     const typedRoutes = settings.routingTypes ? MAX_ROUTES : 1;
     this.services = {
-      ...surroundings,
+      ...dependencies,
       pool: new BufferPool(),
       routes: {
         usual: new TextTable(MAX_ROUTES),
@@ -64,31 +64,31 @@ export class Sessions extends ConnectionDirectory<Session> implements PlaceKeepe
         events: new TextTable(typedRoutes),
       },
       vocabulary: vocabularyFor(settings),
-      foreignFeatures: new ForeignFeatures(settings, surroundings.broker.queueRules),
-      stamps: settings.stampsMessages ? new Stamps(clock) : undefined,
+      foreignFeatures: new ForeignFeatures(settings, dependencies.broker.queueRules),
+      defaultHeaders: settings.stampsMessages ? new DefaultHeaders(clock) : undefined,
       headerNames: new TextTable(MAX_HEADER_NAMES),
-      keptEvents: new KeptEvents(surroundings.budget.open({})),
+      sharedEvents: new SharedEvents(dependencies.budget.open({})),
     };
   }
 
   readonly admit: Admit = (destroy, host) => {
     const { maxConnections } = this.services.settings;
-    const sockets = this.places.size - this.#ownPlaces.size;
+    const sockets = this.slots.size - this.#ownSlots.size;
     if (this.draining || (maxConnections > 0 && sockets >= maxConnections + MAX_EXTRA_SOCKETS)) {
       destroy();
       return TURNED_AWAY;
     }
-    const place = this.#newPlace(this.#quotas, destroy);
-    place.arriveFrom(host);
-    return place;
+    const slot = this.#newSlot(this.#quotas, destroy);
+    slot.arriveFrom(host);
+    return slot;
   };
 
   /** For the application's own connections. Gives nothing once the server is stopping. */
-  admitOwn(destroy: () => void): Place | undefined {
+  admitOwn(destroy: () => void): ConnectionSlot | undefined {
     if (this.draining) return undefined;
-    const place = this.#newPlace(NO_QUOTAS, destroy);
-    this.#ownPlaces.add(place);
-    return place;
+    const slot = this.#newSlot(NO_QUOTAS, destroy);
+    this.#ownSlots.add(slot);
+    return slot;
   }
 
   /** Call after the policy has changed. */
@@ -100,13 +100,13 @@ export class Sessions extends ConnectionDirectory<Session> implements PlaceKeepe
   async drain(clock: Clock): Promise<void> {
     this.draining = true;
     const error = new ProtocolError("server shutting down", "The server is stopping. Connect again shortly.");
-    for (const place of this.places) place.dismiss(error);
-    const receiptsOf = ({ session }: Place): Promise<void> =>
+    for (const slot of this.slots) slot.dismiss(error);
+    const receiptsOf = ({ session }: ConnectionSlot): Promise<void> =>
       new Promise((resolve) => (session ? session.receipts.afterwards(resolve) : resolve()));
-    await Promise.all([...this.places].map(receiptsOf));
-    if (this.places.size === 0) return;
+    await Promise.all([...this.slots].map(receiptsOf));
+    if (this.slots.size === 0) return;
     const cancel = clock.after(DRAIN_LINGER_MS, () => {
-      for (const place of this.places) place.destroy();
+      for (const slot of this.slots) slot.destroy();
     });
     await new Promise<void>((resolve) => {
       this.#onEmpty = resolve;
@@ -124,15 +124,15 @@ export class Sessions extends ConnectionDirectory<Session> implements PlaceKeepe
     this.services.telemetry.audit("client.disconnected", { ...fields, reason, detail: detail || undefined });
   }
 
-  forget(place: Place): void {
-    this.places.delete(place);
-    this.#ownPlaces.delete(place);
-    if (this.places.size === 0) this.#onEmpty?.();
+  forget(slot: ConnectionSlot): void {
+    this.slots.delete(slot);
+    this.#ownSlots.delete(slot);
+    if (this.slots.size === 0) this.#onEmpty?.();
   }
 
-  #newPlace(quotas: Quotas, destroy: () => void): Place {
-    const place = new Place(this, quotas, this.#idPrefix + (++this.#accepted).toString(36), destroy);
-    this.places.add(place);
-    return place;
+  #newSlot(quotas: Quotas, destroy: () => void): ConnectionSlot {
+    const slot = new ConnectionSlot(this, quotas, this.#idPrefix + (++this.#accepted).toString(36), destroy);
+    this.slots.add(slot);
+    return slot;
   }
 }

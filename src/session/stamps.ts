@@ -5,7 +5,7 @@ import type { RawFrame } from "../codec/raw-frame.ts";
 const utf8 = new TextEncoder();
 
 /** The headers that ActiveMQ gives every message whose sender did not. */
-export class Stamps {
+export class DefaultHeaders {
   readonly #clock: Clock;
   #date = 0;
   /** For this millisecond, by the headers that are missing. */

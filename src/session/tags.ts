@@ -47,7 +47,7 @@ const MAX_TAG_BYTES = 4096;
 /** A SEND's headers, less those that belong to the frame, and then the `added` lines. */
 export function tagsOf(frame: RawFrame, isRequest: boolean, added?: Uint8Array): Tags {
   if (frame.passedCount === 0 && !added) return NO_TAGS;
-  const sent = new Tags(frame.passedLines(added), frame.passedDemand);
+  const sent = new Tags(frame.passedLines(added), frame.passedEscapeLevel);
   if (frame.passedCount > MAX_CUSTOM_TAGS) {
     checkCount(sent, frame.passedCount, isRequest ? UNCOUNTED_ON_REQUEST : UNCOUNTED_TAGS);
   }

@@ -1,14 +1,14 @@
 // A transaction is a list that is carried out at COMMIT. Until then the back end knows nothing of it.
-import type { Answer, Broker, Send } from "../broker/broker.ts";
+import type { Broker, LeaseVerdict, Send } from "../broker/broker.ts";
 import type { Verdict } from "../broker/fate.ts";
 import { detached, sizeOf } from "../broker/message.ts";
 import { overflowOf } from "../broker/queue-rules.ts";
 import { quote } from "../codec/frame.ts";
 import { ProtocolError } from "./errors.ts";
-import { type Effect, Stake } from "./receipts.ts";
-import type { Unanswered } from "./subscriptions/deliveries.ts";
+import { type Effect, FailureImpact } from "./receipts.ts";
+import type { UnsettledDelivery } from "./subscriptions/deliveries.ts";
 import { PendingReceipt } from "./subscriptions/passing.ts";
-import type { Subscriber } from "./subscriptions/subscription.ts";
+import type { SessionContext } from "./subscriptions/subscription.ts";
 
 const MAX_OPEN = 1000;
 /** Roughly what holding a transaction, or a frame of it, costs besides a message. */
@@ -18,14 +18,14 @@ const COPY_BYTES = 512;
 
 /** The memory that it holds until it is confirmed. The back end encodes a copy of it. */
 export function unconfirmedBytes(broker: Broker, { pattern, message }: Send): number {
-  return 2 * sizeOf(message) + (pattern === "events" ? broker.collectorsOf(message.channel) * COPY_BYTES : 0);
+  return 2 * sizeOf(message) + (pattern === "events" ? broker.boundQueueCount(message.channel) * COPY_BYTES : 0);
 }
 
 /** Sends and answers that take effect together. */
 export function commit(
-  { services, client }: Subscriber,
+  { services, client }: SessionContext,
   sends: readonly Send[],
-  answers: readonly Answer[],
+  answers: readonly LeaseVerdict[],
   hasReceipt: boolean,
 ): Effect {
   const { broker } = services;
@@ -43,23 +43,29 @@ export function commit(
   }
   const marked = origin ? sends.map((each) => ({ ...each, message: { ...each.message, origin } })) : sends;
   const afterReceipt = origin && ((): void => origin.written());
-  return { confirmations: [broker.commit(marked, answers)], stake: Stake.message, bytes, holdsBack, afterReceipt };
+  return {
+    confirmations: [broker.commit(marked, answers)],
+    impact: FailureImpact.message,
+    bytes,
+    holdsBack,
+    afterReceipt,
+  };
 }
 
 export class Transaction {
-  readonly #subscriber: Subscriber;
+  readonly #context: SessionContext;
   readonly #name: string;
   readonly #sends: Send[] = [];
   /** Commands, queries and answers to them, which start once the rest is confirmed. */
   readonly #requests: (() => unknown)[] = [];
-  readonly #answers = new Map<Unanswered, Verdict>();
+  readonly #answers = new Map<UnsettledDelivery, Verdict>();
   readonly #receipts: string[] = [];
   #answeredLate = false;
   #frames = 0;
   #bytes = 0;
 
-  constructor(subscriber: Subscriber, name: string) {
-    this.#subscriber = subscriber;
+  constructor(context: SessionContext, name: string) {
+    this.#context = context;
     this.#name = name;
     this.#hold(2 * name.length);
   }
@@ -74,7 +80,7 @@ export class Transaction {
     this.#requests.push(start);
   }
 
-  answer(delivery: Unanswered, verdict: Verdict): void {
+  answer(delivery: UnsettledDelivery, verdict: Verdict): void {
     this.#admit(verdict === "ack" || verdict.kind === "abandoned" ? 0 : 2 * (verdict.reason?.length ?? 0));
     for (const each of delivery.covered()) {
       if (this.#answers.has(each)) continue;
@@ -104,7 +110,7 @@ export class Transaction {
     const open = [...this.#answers].filter(([{ state }]) => state === "open");
     const answers = open.map(([delivery, verdict]) => ({ lease: delivery.take(verdict), verdict }));
     this.abort();
-    const effect = commit(this.#subscriber, this.#sends, answers, hasReceipt || this.#receipts.length > 0);
+    const effect = commit(this.#context, this.#sends, answers, hasReceipt || this.#receipts.length > 0);
     const earlierReceipts = this.#receipts;
     if (this.#requests.length === 0) return { ...effect, earlierReceipts };
     const started = Promise.all(effect.confirmations).then(async () => {
@@ -116,13 +122,13 @@ export class Transaction {
   abort(): void {
     for (const delivery of this.#answers.keys()) delivery.letGo();
     this.#answers.clear();
-    this.#subscriber.held.add(-this.#bytes);
+    this.#context.held.add(-this.#bytes);
     this.#bytes = 0;
   }
 
   /** One larger message may pass alone. */
   #admit(bytes: number): void {
-    const { maxTransactionFrames, maxTransactionBytes } = this.#subscriber.services.settings;
+    const { maxTransactionFrames, maxTransactionBytes } = this.#context.services.settings;
     if (++this.#frames > maxTransactionFrames || (this.#frames > 1 && this.#bytes + bytes > maxTransactionBytes)) {
       const limits = `${maxTransactionFrames} frames (STOMPGATE_MAX_TRANSACTION_FRAMES) and ${maxTransactionBytes} bytes (STOMPGATE_MAX_TRANSACTION_BYTES)`;
       throw new ProtocolError("limit exceeded", `A transaction may hold ${limits}. Commit more often.`);
@@ -132,17 +138,17 @@ export class Transaction {
 
   #hold(bytes: number): void {
     this.#bytes += bytes + OVERHEAD_BYTES;
-    this.#subscriber.held.add(bytes + OVERHEAD_BYTES);
+    this.#context.held.add(bytes + OVERHEAD_BYTES);
   }
 }
 
 /** One connection's open transactions. */
 export class Transactions {
-  readonly #subscriber: Subscriber;
+  readonly #context: SessionContext;
   #open: Map<string, Transaction> | undefined;
 
-  constructor(subscriber: Subscriber) {
-    this.#subscriber = subscriber;
+  constructor(context: SessionContext) {
+    this.#context = context;
   }
 
   begin(name: string): undefined {
@@ -154,7 +160,7 @@ export class Transactions {
         "limit exceeded",
         `A connection may have ${MAX_OPEN} open transactions. End each with COMMIT or ABORT.`,
       );
-    this.#open.set(name, new Transaction(this.#subscriber, name));
+    this.#open.set(name, new Transaction(this.#context, name));
   }
 
   named(name: string): Transaction {

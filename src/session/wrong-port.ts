@@ -2,7 +2,7 @@
 import { isProxyHeader } from "../access/proxy-header.ts";
 import { encodeError } from "../codec/encoder.ts";
 
-type Protocol = "tls" | "http" | "stomp" | "proxy";
+type WireProtocol = "tls" | "http" | "stomp" | "proxy";
 
 const TLS_HANDSHAKE = 0x16;
 const LOOKED_AT_BYTES = 32;
@@ -10,7 +10,7 @@ const LOOKED_AT_BYTES = 32;
 const PROXY_ADVICE =
   "This looks like a PROXY protocol header, but its sender is not in STOMPGATE_TRUSTED_PROXIES, or has sent two.";
 
-const MISTAKES: Readonly<Record<Exclude<Protocol, "proxy">, Partial<Record<Protocol, string>>>> = {
+const MISMATCHES: Readonly<Record<Exclude<WireProtocol, "proxy">, Partial<Record<WireProtocol, string>>>> = {
   stomp: {
     tls: "This looks like TLS, but this port speaks plain STOMP. Use the TLS port.",
     http: "This looks like HTTP, but this port speaks plain STOMP. WebSocket has its own port.",
@@ -28,22 +28,22 @@ const MISTAKES: Readonly<Record<Exclude<Protocol, "proxy">, Partial<Record<Proto
   },
 };
 
-export interface Mistake {
+export interface ProtocolMismatch {
   readonly text: string;
   /** In a form that the peer can read, if there is one. */
   readonly answer: Uint8Array;
 }
 
-export function mistakeIn(first: Uint8Array, expected: keyof typeof MISTAKES): Mistake | undefined {
+export function mismatchIn(first: Uint8Array, expected: keyof typeof MISMATCHES): ProtocolMismatch | undefined {
   const spoken = protocolOf(first);
-  const text = spoken && MISTAKES[expected][spoken];
+  const text = spoken && MISMATCHES[expected][spoken];
   if (!text) return undefined;
   if (spoken === "stomp") return { text, answer: encodeError([["message", "malformed frame"]], text, "1.0") };
   const head = `HTTP/1.1 400 Bad Request\r\nConnection: close\r\nContent-Type: text/plain\r\nContent-Length: ${text.length + 1}`;
   return { text, answer: new TextEncoder().encode(`${head}\r\n\r\n${text}\n`) };
 }
 
-function protocolOf(first: Uint8Array): Protocol | undefined {
+function protocolOf(first: Uint8Array): WireProtocol | undefined {
   if (first[0] === TLS_HANDSHAKE) return "tls";
   if (isProxyHeader(first)) return "proxy";
   const text = String.fromCharCode(...first.subarray(0, LOOKED_AT_BYTES));

@@ -1,4 +1,4 @@
-import type { ForeignFeature, Remedy } from "./telemetry.ts";
+import type { ForeignFeatureKind, Remedy } from "./telemetry.ts";
 
 // biome-ignore format: names and their advice read as a table
 const BY_NAMES: readonly (readonly [names: readonly string[], advice: string])[] = [
@@ -86,7 +86,7 @@ const BY_NAMES: readonly (readonly [names: readonly string[], advice: string])[]
 
 const ADVICE = new Map(BY_NAMES.flatMap(([names, advice]) => names.map((name) => [name, advice] as const)));
 
-const BY_KIND: Readonly<Record<ForeignFeature["kind"], string>> = {
+const BY_KIND: Readonly<Record<ForeignFeatureKind, string>> = {
   "ignored header":
     "The server does not act on it. On a SEND it reaches consumers as an ordinary header; if that is all you need, there is nothing to do.",
   "header needs setting":
@@ -115,7 +115,7 @@ export function describeRemedy({ setting, profiles }: Remedy): string {
 }
 
 /** What to set, or what to do instead. */
-export function adviceOn(kind: ForeignFeature["kind"], name: string, remedy?: Remedy): string {
+export function adviceOn(kind: ForeignFeatureKind, name: string, remedy?: Remedy): string {
   const instead = (kind !== "header needs setting" && ADVICE.get(name)) || BY_KIND[kind];
   if (!remedy) return instead;
   const settings = describeRemedy(remedy);

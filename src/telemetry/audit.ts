@@ -1,6 +1,6 @@
 import { presentFields } from "./log-format.ts";
-import type { AuditEvent, Fields, Log } from "./telemetry.ts";
-import type { Time } from "./time.ts";
+import type { AuditEvent, Log, LogFields } from "./telemetry.ts";
+import type { TelemetryClock } from "./time.ts";
 
 /** Both limits are for each event by itself, so that a flood of one hides no other. */
 export const MAX_LOGGED_PER_SECOND = 100;
@@ -29,15 +29,15 @@ class EventHistory {
 export class AuditTrail {
   readonly #histories = new Map<AuditEvent, EventHistory>();
   readonly #log: Log;
-  readonly #clock: Time;
+  readonly #clock: TelemetryClock;
   #lastId = 0;
 
-  constructor(log: Log, clock: Time) {
+  constructor(log: Log, clock: TelemetryClock) {
     this.#log = log;
     this.#clock = clock;
   }
 
-  record(event: AuditEvent, given: Fields): void {
+  record(event: AuditEvent, given: LogFields): void {
     const history = this.#histories.get(event) ?? new EventHistory();
     this.#histories.set(event, history);
     const fields = Object.fromEntries(presentFields(given));

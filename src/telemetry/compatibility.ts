@@ -1,7 +1,7 @@
 import { adviceOn, isWellKnown } from "./advice.ts";
 import { clip } from "./log-format.ts";
-import type { Client, ForeignFeature, Log, Remedy } from "./telemetry.ts";
-import type { Time } from "./time.ts";
+import type { ClientLabel, ForeignFeature, ForeignFeatureKind, Log, Remedy } from "./telemetry.ts";
+import type { TelemetryClock } from "./time.ts";
 import { describeClient } from "./warnings.ts";
 
 /** Clients can invent `x-*` names without end. Past this many, unknown ones are counted together. */
@@ -9,8 +9,6 @@ export const MAX_UNKNOWN_NAMES = 100;
 export const MAX_CLIENTS = 10;
 const OTHER_NAMES = "(others)";
 const MAX_NAME_LENGTH = 100;
-
-type Kind = ForeignFeature["kind"];
 
 const OUTCOMES = {
   "ignored header": "ignored",
@@ -23,35 +21,35 @@ const OUTCOMES = {
   transaction: "refused",
   selector: "refused",
   "no prefix": "defaulted",
-} as const satisfies Record<Kind, string>;
+} as const satisfies Record<ForeignFeatureKind, string>;
 
 export interface FeatureUse {
-  readonly kind: Kind;
+  readonly kind: ForeignFeatureKind;
   /** The header or prefix, or else the kind. */
   readonly name: string;
-  readonly outcome: (typeof OUTCOMES)[Kind];
+  readonly outcome: (typeof OUTCOMES)[ForeignFeatureKind];
   advice: string;
   remedy: Remedy | undefined;
   readonly firstAt: number;
   lastAt: number;
   count: number;
   /** The latest to start using it, by client id. */
-  readonly clients: Map<string, { client: Client; count: number }>;
+  readonly clients: Map<string, { client: ClientLabel; count: number }>;
 }
 
 /** The habits from other brokers that clients have shown. */
 export class CompatibilityReport {
-  readonly #uses = new Map<Kind, Map<string, FeatureUse>>();
+  readonly #uses = new Map<ForeignFeatureKind, Map<string, FeatureUse>>();
   readonly #log: Log;
-  readonly #clock: Time;
+  readonly #clock: TelemetryClock;
   #unknownNames = 0;
 
-  constructor(log: Log, clock: Time) {
+  constructor(log: Log, clock: TelemetryClock) {
     this.#log = log;
     this.#clock = clock;
   }
 
-  note(feature: ForeignFeature, client: Client): void {
+  note(feature: ForeignFeature, client: ClientLabel): void {
     const name = clip(feature.name ?? feature.kind, MAX_NAME_LENGTH);
     const use = this.#uses.get(feature.kind)?.get(name) ?? this.#add(feature, name, client);
     // A header can be of use in one place and of none in another.
@@ -71,7 +69,7 @@ export class CompatibilityReport {
     return [...this.#uses.values()].flatMap((uses) => [...uses.values()]).sort((a, b) => b.count - a.count);
   }
 
-  #add({ kind, remedy: offered }: ForeignFeature, given: string, client: Client): FeatureUse {
+  #add({ kind, remedy: offered }: ForeignFeature, given: string, client: ClientLabel): FeatureUse {
     const remedy = offered?.profiles.length ? offered : undefined;
     const hasRoom = given === kind || isWellKnown(given) || this.#unknownNames++ < MAX_UNKNOWN_NAMES;
     const name = hasRoom ? given : OTHER_NAMES;

@@ -1,10 +1,10 @@
-import type { Fields, LogLevel } from "./telemetry.ts";
+import type { LogFields, LogLevel } from "./telemetry.ts";
 
 export interface LogEntry {
   readonly time: number;
   readonly level: Exclude<LogLevel, "silent">;
   readonly message: string;
-  readonly fields: Fields;
+  readonly fields: LogFields;
 }
 
 /** Shown as a block at a terminal. */
@@ -37,7 +37,7 @@ function harmless(text: string): string {
 }
 
 /** The fields that have a value, with long text cut short. */
-export function presentFields(fields: Fields): [string, string | number | boolean][] {
+export function presentFields(fields: LogFields): [string, string | number | boolean][] {
   return Object.entries(fields).flatMap(([key, value]) =>
     value === undefined ? [] : [[key, typeof value === "string" ? clip(value) : value]],
   );
@@ -62,7 +62,7 @@ export function textFormatter(colour: boolean): (entry: LogEntry) => string[] {
   };
 }
 
-function readyBlock({ version, runtime, ...rest }: Fields, paint: Paint): string[] {
+function readyBlock({ version, runtime, ...rest }: LogFields, paint: Paint): string[] {
   const rows = presentFields(rest).map(([key, value]) => ({
     label: harmless(READY_LABELS.get(key) ?? key),
     value: harmless(String(value)),

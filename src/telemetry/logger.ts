@@ -1,8 +1,8 @@
 import process from "node:process";
 import { formatJson, type LogEntry, textFormatter } from "./log-format.ts";
 import { type Output, standardOutput } from "./output.ts";
-import { type Fields, LOG_LEVELS, type Log, type LogLevel } from "./telemetry.ts";
-import type { Time } from "./time.ts";
+import { LOG_LEVELS, type Log, type LogFields, type LogLevel } from "./telemetry.ts";
+import type { TelemetryClock } from "./time.ts";
 
 export interface LoggerOptions {
   readonly level: LogLevel;
@@ -10,7 +10,7 @@ export interface LoggerOptions {
   readonly format: "auto" | "text" | "json";
   /** Takes each line, without its line end, in place of standard output. */
   readonly write?: ((line: string) => void) | undefined;
-  readonly clock: Time;
+  readonly clock: TelemetryClock;
 }
 
 export class Logger implements Log {
@@ -20,7 +20,7 @@ export class Logger implements Log {
   #output: Output | undefined;
   readonly #least: number;
   readonly #format: (entry: LogEntry) => string[];
-  readonly #clock: Time;
+  readonly #clock: TelemetryClock;
 
   constructor({ level, format, write, clock }: LoggerOptions) {
     const terminal = !write && level !== "silent" && process.stdout.isTTY === true;
@@ -31,16 +31,16 @@ export class Logger implements Log {
     this.#output = write && callbackOutput(write);
   }
 
-  readonly debug = (message: string, fields?: Fields): void => this.#log("debug", message, fields);
-  readonly info = (message: string, fields?: Fields): void => this.#log("info", message, fields);
-  readonly warn = (message: string, fields?: Fields): void => this.#log("warn", message, fields);
-  readonly error = (message: string, fields?: Fields): void => this.#log("error", message, fields);
+  readonly debug = (message: string, fields?: LogFields): void => this.#log("debug", message, fields);
+  readonly info = (message: string, fields?: LogFields): void => this.#log("info", message, fields);
+  readonly warn = (message: string, fields?: LogFields): void => this.#log("warn", message, fields);
+  readonly error = (message: string, fields?: LogFields): void => this.#log("error", message, fields);
 
   async flush(): Promise<void> {
     await this.#output?.flush(this.#clock);
   }
 
-  #log(level: LogEntry["level"], message: string, fields: Fields = {}): void {
+  #log(level: LogEntry["level"], message: string, fields: LogFields = {}): void {
     if (LOG_LEVELS.indexOf(level) < this.#least) return;
     const count = this.droppedLines - this.#reportedLines;
     if (count > 0 && this.#write("warn", "Log lines were dropped while nothing read them", { count })) {
@@ -49,7 +49,7 @@ export class Logger implements Log {
     if (!this.#write(level, message, fields)) this.droppedLines++;
   }
 
-  #write(level: LogEntry["level"], message: string, fields: Fields): boolean {
+  #write(level: LogEntry["level"], message: string, fields: LogFields): boolean {
     this.#output ??= standardOutput();
     const output = this.#output;
     return this.#format({ time: this.#clock.now(), level, message, fields }).every((line) => output.write(line));

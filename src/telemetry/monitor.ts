@@ -4,10 +4,10 @@ import { DurationHistogram } from "./histogram.ts";
 import { Logger, type LoggerOptions } from "./logger.ts";
 import {
   type AuditEvent,
-  type Client,
+  type ClientLabel,
   type Counters,
-  type Fields,
   type ForeignFeature,
+  type LogFields,
   OPERATIONS,
   type Operation,
   type Telemetry,
@@ -55,15 +55,15 @@ export class Monitor implements Telemetry {
     this.durations[operation].observe(seconds);
   }
 
-  audit(event: AuditEvent, fields: Fields): void {
+  audit(event: AuditEvent, fields: LogFields): void {
     this.auditTrail.record(event, fields);
   }
 
-  warn(kind: WarningKind, client: Client, destination: string): void {
+  warn(kind: WarningKind, client: ClientLabel, destination: string): void {
     this.warnings.raise(kind, client, destination);
   }
 
-  noteForeign(feature: ForeignFeature, client: Client): void {
+  noteForeign(feature: ForeignFeature, client: ClientLabel): void {
     this.compatibility.note(feature, client);
   }
 

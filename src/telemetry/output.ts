@@ -2,7 +2,7 @@ import { fstatSync } from "node:fs";
 import { Socket } from "node:net";
 import process from "node:process";
 import { Writable } from "node:stream";
-import type { Time } from "./time.ts";
+import type { TelemetryClock } from "./time.ts";
 
 /** Characters that may wait for a reader who has stalled. Lines past that are dropped. */
 const MAX_WAITING = 1024 * 1024;
@@ -12,7 +12,7 @@ export interface Output {
   /** Takes a line without its end. Returns false if it was dropped. */
   write(line: string): boolean;
   /** Waits, briefly, for what was written to leave. */
-  flush(clock: Time): Promise<void>;
+  flush(clock: TelemetryClock): Promise<void>;
 }
 
 /** Writes lines to a stream without ever waiting for it. */
@@ -40,7 +40,7 @@ export class StreamOutput implements Output {
     return true;
   }
 
-  async flush(clock: Time): Promise<void> {
+  async flush(clock: TelemetryClock): Promise<void> {
     if (this.#broken || this.#waiting === 0) return;
     await new Promise<void>((resolve) => {
       const cancel = clock.after(FLUSH_PATIENCE_MS, resolve);

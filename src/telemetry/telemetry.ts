@@ -1,10 +1,10 @@
-export type Fields = Readonly<Record<string, string | number | boolean | undefined>>;
+export type LogFields = Readonly<Record<string, string | number | boolean | undefined>>;
 
 export const LOG_LEVELS = ["debug", "info", "warn", "error", "silent"] as const;
 export type LogLevel = (typeof LOG_LEVELS)[number];
 
 /** `message` is our own text. Anything that a client wrote goes in `fields`. */
-export type Log = Record<Exclude<LogLevel, "silent">, (message: string, fields?: Fields) => void>;
+export type Log = Record<Exclude<LogLevel, "silent">, (message: string, fields?: LogFields) => void>;
 
 export const OPERATIONS = [
   "connect",
@@ -49,7 +49,7 @@ export type AuditEvent =
   | `operator.${string}`;
 
 /** Names a connection in warnings and reports. */
-export interface Client {
+export interface ClientLabel {
   readonly id: string;
   readonly clientId: string;
   readonly remoteAddress: string;
@@ -91,13 +91,15 @@ export interface ForeignFeature {
   readonly remedy?: Remedy | undefined;
 }
 
+export type ForeignFeatureKind = ForeignFeature["kind"];
+
 /** Where sessions and listeners report. Every method is cheap and bounded, however often it is called. */
 export interface Telemetry {
   readonly log: Log;
   readonly counters: Counters;
   /** One sample of the time from reading a frame to its taking effect. */
   observe(operation: Operation, seconds: number): void;
-  audit(event: AuditEvent, fields: Fields): void;
-  warn(kind: WarningKind, client: Client, destination: string): void;
-  noteForeign(feature: ForeignFeature, client: Client): void;
+  audit(event: AuditEvent, fields: LogFields): void;
+  warn(kind: WarningKind, client: ClientLabel, destination: string): void;
+  noteForeign(feature: ForeignFeature, client: ClientLabel): void;
 }

@@ -1,5 +1,5 @@
 /** The part of a clock that telemetry needs. */
-export interface Time {
+export interface TelemetryClock {
   /** Unix milliseconds. */
   now(): number;
   /** Milliseconds that never jump. */

@@ -1,7 +1,7 @@
 import type { FeatureUse } from "./compatibility.ts";
 
 /** What would serve the clients that the compatibility report has seen. */
-export interface Verdict {
+export interface ProfileAdvice {
   readonly summary: string;
   /** The profile that serves most of their features. */
   readonly profile: string | undefined;
@@ -11,7 +11,7 @@ export interface Verdict {
   readonly unserved: string[];
 }
 
-export function verdictOn(uses: readonly FeatureUse[]): Verdict {
+export function verdictOn(uses: readonly FeatureUse[]): ProfileAdvice {
   const features = uses.filter(({ kind }) => kind !== "habit" && kind !== "no prefix");
   const curable = features.filter(({ remedy }) => remedy);
   const servedBy = (profile: string | undefined): FeatureUse[] =>

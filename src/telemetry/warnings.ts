@@ -1,6 +1,6 @@
 import { clip } from "./log-format.ts";
-import type { Client, Log, WarningKind } from "./telemetry.ts";
-import type { Time } from "./time.ts";
+import type { ClientLabel, Log, WarningKind } from "./telemetry.ts";
+import type { TelemetryClock } from "./time.ts";
 
 export const MAX_WARNINGS = 1000;
 /** In this time one warning is logged once at most, and one kind `MAX_LOGGED_PER_KIND` times. */
@@ -47,21 +47,21 @@ export const WARNINGS: Readonly<Record<WarningKind, { readonly problem: string; 
 
 export interface Warning {
   readonly kind: WarningKind;
-  readonly client: Client;
+  readonly client: ClientLabel;
   readonly destination: string;
   readonly firstAt: number;
   lastAt: number;
   count: number;
 }
 
-interface Entry extends Warning {
+interface WarningEntry extends Warning {
   quietUntil: number;
   /** `lastAt`, on the clock that never jumps. */
   raisedAt: number;
 }
 
 /** A copy that is small and keeps nothing else of the connection alive. */
-export function describeClient({ id, clientId, remoteAddress }: Client): Client {
+export function describeClient({ id, clientId, remoteAddress }: ClientLabel): ClientLabel {
   return { id, clientId: clip(clientId, MAX_NAME_LENGTH), remoteAddress };
 }
 
@@ -69,17 +69,17 @@ export function describeClient({ id, clientId, remoteAddress }: Client): Client 
 export class Warnings {
   readonly totals = Object.fromEntries(Object.keys(WARNINGS).map((kind) => [kind, 0])) as Record<WarningKind, number>;
   /** In order of `lastAt`. */
-  readonly #entries = new Map<string, Entry>();
+  readonly #entries = new Map<string, WarningEntry>();
   readonly #allowances = new Map<WarningKind, { left: number; renewsAt: number }>();
   readonly #log: Log;
-  readonly #clock: Time;
+  readonly #clock: TelemetryClock;
 
-  constructor(log: Log, clock: Time) {
+  constructor(log: Log, clock: TelemetryClock) {
     this.#log = log;
     this.#clock = clock;
   }
 
-  raise(kind: WarningKind, client: Client, destination: string): void {
+  raise(kind: WarningKind, client: ClientLabel, destination: string): void {
     this.totals[kind]++;
     const now = this.#clock.now();
     const key = `${kind}\n${client.id}\n${destination}`;
@@ -118,7 +118,7 @@ export class Warnings {
     return [...this.#entries.values()].filter(({ raisedAt }) => raisedAt > since).length;
   }
 
-  #logSparingly(entry: Entry): void {
+  #logSparingly(entry: WarningEntry): void {
     const { kind, client, destination, count } = entry;
     const now = this.#clock.elapsed();
     if (now < entry.quietUntil) return;

@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { setImmediate as turn } from "node:timers/promises";
 import { sourceOf } from "../../src/access/addresses.ts";
-import { CheckLine } from "../../src/access/check-line.ts";
+import { PasswordCheckQueue } from "../../src/access/check-line.ts";
 import { Passwords } from "../../src/access/passwords.ts";
 import { parseUsers } from "../../src/access/users-file.ts";
 import { eventually } from "../support/eventually.ts";
@@ -12,7 +12,7 @@ import { usersText } from "./support.ts";
 /** A line whose one running check lasts until `release` is called. */
 function blockedLine(waiting = 100) {
   const clock = new FakeClock();
-  const line = new CheckLine({ running: 1, waiting, waitMs: 20_000 }, clock);
+  const line = new PasswordCheckQueue({ running: 1, waiting, waitMs: 20_000 }, clock);
   const events: string[] = [];
   const joined: Promise<unknown>[] = [];
   let unblock = () => {};

@@ -125,7 +125,7 @@ test("with ack:auto, what the socket never took is not lost", async (t) => {
   assert.ok(Number(session?.status().waitingBytes) < 6 * 1024 * 1024);
   const taken = Math.ceil(Number(session?.status().bytesOut) / 1_000_000);
   stalled.destroy();
-  await eventually(() => server.sessions.places.size === 1, "the close");
+  await eventually(() => server.sessions.slots.size === 1, "the close");
   await producer.subscribe("/queue/a");
   const seen = () => new Set(producer.frames.map(({ body }) => body.toString("latin1", 0, 3).trim()));
   await producer.until(

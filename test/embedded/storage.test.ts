@@ -224,6 +224,6 @@ test("a record of version 2 has exactly its documented bytes, and reads back", (
   fields[ROW.recordEnd] = 19;
   fields[ROW.length + ROW.recordEnd] = records.length;
   const [first, second] = decodeRows({ fields: fields.buffer, texts: [], records: records.buffer }, "q", 0);
-  assert.deepEqual([[...first.tags], first.tags.demand, [...first.body]], [[["a", "b:c"]], "escapes", [104, 105]]);
+  assert.deepEqual([[...first.tags], first.tags.escapeLevel, [...first.body]], [[["a", "b:c"]], "escapes", [104, 105]]);
   assert.deepEqual([second.metadata, second.id, second.policy.maxDeliveries], ["m", "i", 3]);
 });

@@ -72,7 +72,7 @@ for (const [habit, play] of Object.entries(HABITS)) {
       } else client.destroy();
       const { broker, budget, sessions } = server;
       const queues = async () => (await broker.channels.list({ pattern: "queues", offset: 0, limit: 1 })).total;
-      await eventually(async () => sessions.places.size === 0 && (await queues()) === 1, "the queues to go");
+      await eventually(async () => sessions.slots.size === 0 && (await queues()) === 1, "the queues to go");
       await purge(broker.channels, "queues", "barrier");
       assert.deepEqual([budget.bytes, await rowsIn(database)], [0, before]);
     });

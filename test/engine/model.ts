@@ -1,6 +1,6 @@
 // What the queues should hold, worked out from the manual alone. It shares no rule with the engine.
 import assert from "node:assert/strict";
-import type { Setback } from "../../src/broker/fate.ts";
+import type { DeliveryFailure } from "../../src/broker/fate.ts";
 import type { QueuedMessage } from "../../src/broker/message.ts";
 import type { QueueRule } from "../../src/broker/queue-rules.ts";
 
@@ -164,7 +164,7 @@ export class Model {
     return this.change(job, { deliveries: job.deliveries - 1 });
   }
 
-  nack(job: Job, setback: Setback) {
+  nack(job: Job, setback: DeliveryFailure) {
     const { maxDeliveries = MAX_DELIVERIES, retryDelayMs = 0, retryMaxDelayMs = 0 } = ruleOf(job.place);
     if (setback.kind === "abandoned" && !setback.oldest) return this.change(job, { isRetry: false });
     const failures = job.failures + 1;

@@ -4,7 +4,7 @@ import { setImmediate } from "node:timers/promises";
 import type { HostBroker, Lease, PacedSubscription, Send } from "../../src/broker/broker.ts";
 import type { Confirmation } from "../../src/broker/confirmation.ts";
 import type { BrokerError } from "../../src/broker/errors.ts";
-import type { Setback } from "../../src/broker/fate.ts";
+import type { DeliveryFailure } from "../../src/broker/fate.ts";
 import type { QueuedMessage } from "../../src/broker/message.ts";
 import { Scheduler } from "../../src/broker/scheduler.ts";
 import { NO_TAGS, Tags } from "../../src/broker/tags.ts";
@@ -401,7 +401,7 @@ class Simulation {
     );
   }
 
-  #nack(job: Job, setback: Setback) {
+  #nack(job: Job, setback: DeliveryFailure) {
     this.#settle(
       job,
       (lease) => lease.nack(setback),

@@ -27,7 +27,7 @@ test("clients that reset in mid-frame or vanish holding deliveries lose nothing 
   checker.assertClean();
   assert.ok(checker.counts.duplicates > 0);
   assert.deepEqual([...workload.errors], []);
-  await eventually(() => server.sessions.places.size === 0, "every socket to be freed");
+  await eventually(() => server.sessions.slots.size === 0, "every socket to be freed");
   assert.equal(server.budget.bytes, 0);
 });
 

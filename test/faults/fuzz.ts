@@ -106,7 +106,7 @@ export async function fuzzSessions(t: TestContext, sessions: number) {
   (await workload.drain()).assertClean();
   await idle.sync();
   assert.deepEqual([[...workload.errors], idle.frames, log], [[], [], []]);
-  await eventually(() => server.sessions.places.size === 1, "every other socket to be freed");
+  await eventually(() => server.sessions.slots.size === 1, "every other socket to be freed");
   assert.equal(server.budget.bytes, 0);
   assert.ok(endings.size >= 6, `the input was too tame: ${[...endings]}`);
   return endings;

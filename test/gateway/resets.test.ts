@@ -7,7 +7,7 @@ import { type TestContext, test } from "node:test";
 import { Code, ConnectError } from "@connectrpc/connect";
 import { systemClock } from "../../src/broker/clock.ts";
 import { parseSettings } from "../../src/config.ts";
-import { Connection } from "../../src/kubemq/client/connection.ts";
+import { Http2Connection } from "../../src/kubemq/client/connection.ts";
 import { readEndpoint } from "../../src/kubemq/client/endpoint.ts";
 import { eventually } from "../support/eventually.ts";
 import { cleanUp } from "../support/server.ts";
@@ -18,7 +18,7 @@ async function connectTo(t: TestContext, server: http2.Http2Server) {
   await once(server.listen(0, "127.0.0.1"), "listening");
   cleanUp(t, () => server.close());
   const kubemqAddress = `127.0.0.1:${(server.address() as AddressInfo).port}`;
-  const connection = new Connection(readEndpoint(parseSettings({ kubemqAddress })), systemClock, () => {});
+  const connection = new Http2Connection(readEndpoint(parseSettings({ kubemqAddress })), systemClock, () => {});
   cleanUp(t, () => connection.destroy("the test is over"));
   return connection;
 }

@@ -4,7 +4,7 @@ import net from "node:net";
 import { test } from "node:test";
 import fc from "fast-check";
 import { kubemq } from "../../gen/kubemq_pb.ts";
-import { FrameReader } from "../../src/kubemq/framing.ts";
+import { GrpcFrameReader } from "../../src/kubemq/framing.ts";
 import { eventually } from "../support/eventually.ts";
 import { ClientID, framed, rawConnection, startGrpc } from "./harness.ts";
 
@@ -87,7 +87,7 @@ test("any split of a stream's bytes gives the same messages", () => {
     fc.array(fc.integer({ min: 1, max: 60 }), { minLength: 1 }),
     (messages, sizes) => {
       const whole = Buffer.concat(messages.map((message) => framed(message)));
-      const reader = new FrameReader(40);
+      const reader = new GrpcFrameReader(40);
       const read: Uint8Array[] = [];
       for (let at = 0, turn = 0; at < whole.length; turn++) {
         const size = sizes[turn % sizes.length];

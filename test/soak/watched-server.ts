@@ -26,7 +26,7 @@ console.log(JSON.stringify({ message: "Stompgate is ready", ...server.urls }));
 for await (const line of createInterface({ input: process.stdin })) {
   globalThis.gc?.();
   const { heapUsed, external } = process.memoryUsage();
-  const held = { timers: timers.size, sockets: server.sessions.places.size, buffered: server.budget.bytes };
+  const held = { timers: timers.size, sockets: server.sessions.slots.size, buffered: server.budget.bytes };
   console.log(`sample ${line} ${JSON.stringify({ heap: heapUsed + external, ...held })}`);
 }
 process.exit(0);

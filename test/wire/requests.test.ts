@@ -123,7 +123,7 @@ wireTest(
     client.socket.end(
       Buffer.concat(numbers(50).map((body) => frame("SEND", { destination: `/command/${name}`, ...inbox }, body))),
     );
-    await eventually(() => asked.length === 51 && server.sessions.places.size === 0 && server.budget.bytes < withOne);
+    await eventually(() => asked.length === 51 && server.sessions.slots.size === 0 && server.budget.bytes < withOne);
     assert.deepEqual(asked.sort(), numbers(51, 0).sort());
   },
 );

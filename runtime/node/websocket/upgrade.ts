@@ -3,7 +3,7 @@ import { createServer, type IncomingHttpHeaders, type IncomingMessage, STATUS_CO
 import type { Duplex } from "node:stream";
 import { FOREIGN_ORIGIN } from "../../../src/access/origins.ts";
 import type { WebSocketOptions } from "../../../src/runtime.ts";
-import type { Arrival } from "../accept.ts";
+import type { AcceptedSocket } from "../accept.ts";
 import { WebSocketConnection } from "./connection.ts";
 
 /** Best first. The STOMP version itself is agreed by CONNECT. */
@@ -24,10 +24,10 @@ const NO_SOCKJS =
 const SOCKJS_PATH = /\/(info|iframe[^/]*\.html|[^/]+\/[^/]+\/(xhr(_streaming|_send)?|eventsource))$/;
 
 /** Makes the function that takes an accepted socket through the HTTP upgrade. */
-export function createUpgrader(options: WebSocketOptions): (arrival: Arrival) => void {
-  const arrivals = new WeakMap<Duplex, Arrival>();
-  const arrivalOf = ({ socket, headers }: IncomingMessage): Arrival => {
-    const arrival = arrivals.get(socket) as Arrival;
+export function createUpgrader(options: WebSocketOptions): (arrival: AcceptedSocket) => void {
+  const arrivals = new WeakMap<Duplex, AcceptedSocket>();
+  const arrivalOf = ({ socket, headers }: IncomingMessage): AcceptedSocket => {
+    const arrival = arrivals.get(socket) as AcceptedSocket;
     return { ...arrival, remote: options.proxies.clientOf(arrival.remote, headers["x-forwarded-for"]) };
   };
 

@@ -9,9 +9,9 @@ import { Banner } from "./parts/layout.tsx";
 import { Notices } from "./parts/notices.tsx";
 import { pageAt } from "./routes.tsx";
 import { Sidebar } from "./sidebar.tsx";
-import { place } from "./state/place.ts";
+import { pageAddress } from "./state/place.ts";
 import { server, watchServer } from "./state/server.ts";
-import { useStore } from "./state/store.ts";
+import { useSignal } from "./state/store.ts";
 
 function focusHeading(): void {
   document.querySelector("h1")?.focus({ preventScroll: true });
@@ -32,7 +32,7 @@ function ignoreHeldEnter(event: KeyboardEvent): void {
 
 /** It lies over the page, so it is in view at any scroll position and moves nothing. */
 function Trouble() {
-  const { overview, problem } = useStore(server);
+  const { overview, problem } = useSignal(server);
   const age = overview ? `What is shown is from ${dateTime(overview.now)}; still` : "Still";
   const away =
     overview?.available === false && "The back end is unavailable. Messages cannot be sent, read or counted.";
@@ -45,8 +45,8 @@ function Trouble() {
 }
 
 function Dashboard() {
-  const { overview, problem, needsToken } = useStore(server);
-  const { path } = useStore(place);
+  const { overview, problem, needsToken } = useSignal(server);
+  const { path } = useSignal(pageAddress);
   useLayoutEffect(focusHeading, [path]);
   if (needsToken) return <SignInPage />;
   const [section, page] = pageAt(path);

@@ -3,7 +3,7 @@ import { Button } from "./parts/controls.tsx";
 import { compact } from "./parts/format.ts";
 import { Badge } from "./parts/text.tsx";
 import { server } from "./state/server.ts";
-import { useStore } from "./state/store.ts";
+import { useSignal } from "./state/store.ts";
 import { chooseTheme, theme } from "./state/theme.ts";
 
 const SECTIONS = [
@@ -24,7 +24,7 @@ function signOut(): void {
 }
 
 function State() {
-  const { overview, problem } = useStore(server);
+  const { overview, problem } = useSignal(server);
   if (problem) return <Badge tone="bad">No answer</Badge>;
   if (!overview) return null;
   if (overview.draining) return <Badge tone="warn">Draining</Badge>;
@@ -32,8 +32,8 @@ function State() {
 }
 
 export function Sidebar({ current }: { current: string }) {
-  const { overview } = useStore(server);
-  const otherTheme = useStore(theme) === "dark" ? "light" : "dark";
+  const { overview } = useSignal(server);
+  const otherTheme = useSignal(theme) === "dark" ? "light" : "dark";
   const warnings = overview?.recent_warnings ?? 0;
   return (
     <aside>

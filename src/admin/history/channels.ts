@@ -1,6 +1,6 @@
 import type { ChannelInfo, ChannelManager, ChannelQuery } from "../../broker/management.ts";
 import type { Pattern } from "../../broker/message.ts";
-import { Recent } from "../../broker/recent.ts";
+import { BoundedMap } from "../../broker/recent.ts";
 import { append, rateOf, type Series } from "./timeline.ts";
 
 /** Of the busiest channels, and again of the deepest queues. */
@@ -14,40 +14,40 @@ export const REST_MS_PER_QUEUE = 2;
 const MAX_REST_MS = 60_000;
 
 type ChannelKey = Pick<ChannelInfo, "pattern" | "name">;
-type Totals = { readonly sent: number; readonly delivered?: number };
-type Figures = Record<"sendRate" | "deliverRate" | "depth" | "unsettled", Series>;
+type RunningTotals = { readonly sent: number; readonly delivered?: number };
+type ChannelSeries = Record<"sendRate" | "deliverRate" | "depth" | "unsettled", Series>;
 
-/** Each series ends with the latest survey. */
-interface Track {
-  readonly figures: Figures;
-  /** Its running totals at the latest survey, if that saw it. */
-  totals: Totals | undefined;
+/** Each series ends with the latest sample. */
+interface TrackedChannel {
+  readonly figures: ChannelSeries;
+  /** Its running totals at the latest sample, if that saw it. */
+  totals: RunningTotals | undefined;
 }
 
 /** A store can have been read while no list had it. */
-const totalsOfNew = ({ pattern }: ChannelKey): Totals =>
+const totalsOfNew = ({ pattern }: ChannelKey): RunningTotals =>
   pattern === "store" ? { sent: 0 } : { sent: 0, delivered: 0 };
 const keyOf = ({ pattern, name }: ChannelKey): string => `${pattern} ${name}`;
-const noFigures = (): Figures => ({ sendRate: [], deliverRate: [], depth: [], unsettled: [] });
+const noFigures = (): ChannelSeries => ({ sendRate: [], deliverRate: [], depth: [], unsettled: [] });
 
 /** The past of the busiest channels, the deepest queues, and those that someone has looked at. Times are elapsed ones. */
 export class ChannelHistories {
   readonly #channels: ChannelManager;
   readonly #times: number[] = [];
-  readonly #tracks = new Recent<string, Track>(MAX_TRACKS);
-  readonly #watched = new Recent<string, ChannelKey & { readonly until: number }>(MAX_WATCHED);
-  #surveyedAt: number;
+  readonly #tracks = new BoundedMap<string, TrackedChannel>(MAX_TRACKS);
+  readonly #watched = new BoundedMap<string, ChannelKey & { readonly until: number }>(MAX_WATCHED);
+  #sampledAt: number;
   #restsUntil = 0;
-  /** The latest survey saw every channel in use, so one that is new to the next had no traffic before. */
+  /** The latest sample saw every channel in use, so one that is new to the next had no traffic before. */
   #sawAll = true;
 
   constructor(channels: ChannelManager, now: number) {
     this.#channels = channels;
-    this.#surveyedAt = now;
+    this.#sampledAt = now;
   }
 
   /** Looking at a channel keeps it tracked. */
-  read(pattern: Pattern, name: string, now: number): Figures & { times: number[] } {
+  read(pattern: Pattern, name: string, now: number): ChannelSeries & { times: number[] } {
     const key = keyOf({ pattern, name });
     this.#watched.set(key, { pattern, name, until: now + WATCH_MS });
     const figures = this.#tracks.get(key)?.figures ?? noFigures();
@@ -55,7 +55,7 @@ export class ChannelHistories {
   }
 
   /** Does nothing while the last one is under way or rested from. If it fails, every channel has a gap. */
-  async survey(now: number): Promise<void> {
+  async sample(now: number): Promise<void> {
     if (now < this.#restsUntil) return;
     this.#restsUntil = Number.POSITIVE_INFINITY;
     const found = new Map<string, ChannelInfo>();
@@ -79,8 +79,8 @@ export class ChannelHistories {
   }
 
   #record(found: ReadonlyMap<string, ChannelInfo>, now: number): void {
-    const spanMs = now - this.#surveyedAt;
-    this.#surveyedAt = now;
+    const spanMs = now - this.#sampledAt;
+    this.#sampledAt = now;
     append(this.#times, now);
     // The known ones first, so that a newcomer does not push out one that is still wanted.
     for (const key of [...found.keys()].sort((a, b) => Number(this.#tracks.has(b)) - Number(this.#tracks.has(a))))

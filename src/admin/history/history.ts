@@ -2,11 +2,11 @@ import type { Broker } from "../../broker/broker.ts";
 import type { Clock } from "../../broker/clock.ts";
 import { BrokerError } from "../../broker/errors.ts";
 import { Alarm } from "../../broker/primitives/timers.ts";
-import { allTraffic, type Traffic, type TrafficSources } from "../traffic.ts";
+import { allTraffic, type ProtocolTraffic, type TrafficSources } from "../traffic.ts";
 import { ChannelHistories } from "./channels.ts";
 import { append, rateOf, STEP_MS } from "./timeline.ts";
 
-export interface Point {
+export interface HistoryPoint {
   /** In elapsed time. */
   readonly at: number;
   readonly sendRate: number | null;
@@ -16,23 +16,23 @@ export interface Point {
   deadLetters: number | null;
 }
 
-interface Sources extends TrafficSources {
+interface HistorySources extends TrafficSources {
   readonly broker: Broker;
   readonly outsideClock: Clock;
 }
 
 /** Samples the last hour. It runs from the server's start, so it must import none of the management app's libraries. */
-export class History {
+export class ServerHistory {
   readonly channels: ChannelHistories;
-  readonly #sources: Sources;
+  readonly #sources: HistorySources;
   readonly #clock: Clock;
   readonly #alarm: Alarm;
-  readonly #points: Point[] = [];
-  #latest: Traffic & { readonly at: number };
+  readonly #points: HistoryPoint[] = [];
+  #latest: ProtocolTraffic & { readonly at: number };
   /** The point whose totals the back end has yet to give. */
-  #unfinished: Point | undefined;
+  #unfinished: HistoryPoint | undefined;
 
-  constructor(sources: Sources) {
+  constructor(sources: HistorySources) {
     this.#sources = sources;
     this.#clock = sources.outsideClock;
     this.#latest = { ...allTraffic(sources), at: this.#clock.elapsed() };
@@ -42,7 +42,7 @@ export class History {
   }
 
   /** Oldest first. */
-  get points(): readonly Point[] {
+  get points(): readonly HistoryPoint[] {
     return this.#points.at(-1) === this.#unfinished ? this.#points.slice(0, -1) : this.#points;
   }
 
@@ -55,16 +55,17 @@ export class History {
     const before = this.#latest;
     const now = { ...allTraffic(this.#sources), at: this.#clock.elapsed() };
     this.#latest = now;
-    const rate = (figure: keyof Traffic): number | null => rateOf(before[figure], now[figure], now.at - before.at);
+    const rate = (figure: keyof ProtocolTraffic): number | null =>
+      rateOf(before[figure], now[figure], now.at - before.at);
     const rates = { sendRate: rate("sent"), deliverRate: rate("delivered"), settleRate: rate("settled") };
-    const point: Point = { at: now.at, ...rates, queued: null, deadLetters: null };
+    const point: HistoryPoint = { at: now.at, ...rates, queued: null, deadLetters: null };
     append(this.#points, point);
     // A back end that hangs is not asked again until it has answered.
     if (!this.#unfinished) this.#addTotals(point).catch(this.#report);
-    this.channels.survey(now.at).catch(this.#report);
+    this.channels.sample(now.at).catch(this.#report);
   }
 
-  async #addTotals(point: Point): Promise<void> {
+  async #addTotals(point: HistoryPoint): Promise<void> {
     this.#unfinished = point;
     try {
       ({ queued: point.queued, deadLetters: point.deadLetters } = await this.#sources.broker.channels.totals());

@@ -4,7 +4,7 @@ import type { ChannelInfo } from "../../broker/management.ts";
 import { OPERATIONS } from "../../telemetry/telemetry.ts";
 import type { AdminOptions } from "../options.ts";
 import { totalsOf } from "../totals.ts";
-import { PROTOCOLS, type Traffic, trafficByProtocol } from "../traffic.ts";
+import { PROTOCOLS, type ProtocolTraffic, trafficByProtocol } from "../traffic.ts";
 import { histogramSamples, type Metric, type Sample } from "./text-format.ts";
 
 const FAILURE_EVENTS = ["auth.failure", "access.denied", "publish.error", "subscription.error", "rpc.timeout"] as const;
@@ -21,7 +21,7 @@ export async function serverMetrics(options: AdminOptions): Promise<Metric[]> {
   const warnings = Object.entries(monitor.warnings.totals).map(([kind, value]) => ({ labels: { kind }, value }));
   const failures = FAILURE_EVENTS.map((event) => ({ labels: { event }, value: monitor.auditTrail.total(event) }));
   const traffic = trafficByProtocol(options);
-  const byProtocol = (figure: keyof Traffic): Sample[] =>
+  const byProtocol = (figure: keyof ProtocolTraffic): Sample[] =>
     PROTOCOLS.map((protocol) => ({ labels: { protocol }, value: traffic[protocol][figure] }));
   const directories = { stomp: connections, grpc: options.grpcConnections };
   const silent = Object.entries(directories).map(([protocol, { open }]) => ({

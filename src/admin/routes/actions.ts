@@ -4,16 +4,16 @@ import type { Context } from "hono";
 import { requireSelections } from "../../broker/capabilities.ts";
 import { deadLetterChannelOf, holdsDeadLetters, originOfDeadLetters } from "../../broker/dead-letters.ts";
 import { BrokerError } from "../../broker/errors.ts";
-import type { Action, ActionResult } from "../../broker/management.ts";
+import type { ActionResult, MessageAction } from "../../broker/management.ts";
 import { filters } from "../../broker/search.ts";
 import { optionalBody, readOptionalBody } from "../bad-input.ts";
 import { refuseIfGone, writableChannelName } from "../channel-name.ts";
-import { type App, answers, auditOperator, type Environment, refuse, success } from "../envelope.ts";
+import { type AdminApp, type AdminEnvironment, answers, auditOperator, refuse, success } from "../envelope.ts";
 import {
   channelParams,
+  type DurableChannel,
   filter,
   findOne,
-  type KeptChannel,
   lookUp,
   queueParams,
   refuseGone,
@@ -25,7 +25,7 @@ import {
 import type { AdminOptions } from "../options.ts";
 import { Affected } from "../shapes/index.ts";
 
-const Selection = z.strictObject({
+const MessageSelection = z.strictObject({
   sequences: z.array(z.int().min(1)).min(1).max(1000).optional(),
   timestamps: z
     .array(z.iso.datetime())
@@ -35,7 +35,7 @@ const Selection = z.strictObject({
   // An empty search would select everything.
   search: filter.search.unwrap().min(1).optional(),
 });
-type Selection = z.output<typeof Selection>;
+type MessageSelection = z.output<typeof MessageSelection>;
 
 const target = { to: writableChannelName };
 const SUMMARIES = {
@@ -43,16 +43,16 @@ const SUMMARIES = {
   move: "Move messages to the end of another queue",
   "deliver now": "End a delay, or the wait for a retry",
   discard: "Discard a selection",
-} as const satisfies Record<Action["kind"], string>;
+} as const satisfies Record<MessageAction["kind"], string>;
 
-export function addActions(app: App, options: AdminOptions): void {
+export function addActions(app: AdminApp, options: AdminOptions): void {
   const { channels } = options.broker;
 
   async function act(
-    context: Context<Environment>,
-    channel: KeptChannel,
-    action: Action,
-    { sequences, timestamps, ...wanted }: Selection,
+    context: Context<AdminEnvironment>,
+    channel: DurableChannel,
+    action: MessageAction,
+    { sequences, timestamps, ...wanted }: MessageSelection,
   ): Promise<ActionResult> {
     const { pattern, name } = channel;
     const to = action.kind === "move" ? action.to : undefined;
@@ -101,10 +101,10 @@ export function addActions(app: App, options: AdminOptions): void {
   }
 
   async function actOnOne(
-    context: Context<Environment>,
-    wanted: KeptChannel & { sequence: number },
+    context: Context<AdminEnvironment>,
+    wanted: DurableChannel & { sequence: number },
     same: z.output<typeof sameMessage>,
-    action: Action,
+    action: MessageAction,
   ): Promise<ActionResult> {
     const { name, sequence } = wanted;
     const { message, state, holder } = await findOne(channels, wanted, same);
@@ -162,11 +162,11 @@ export function addActions(app: App, options: AdminOptions): void {
     },
   );
 
-  for (const kind of Object.keys(SUMMARIES) as Action["kind"][]) {
+  for (const kind of Object.keys(SUMMARIES) as MessageAction["kind"][]) {
     const route = { method: "post", summary: SUMMARIES[kind], responses: answers(Affected) } as const;
     const verb = kind.replace(" ", "-");
     const extra = (kind === "move" ? target : {}) as typeof target;
-    const [forSome, forOne] = [Selection.extend(extra), z.strictObject(extra)];
+    const [forSome, forOne] = [MessageSelection.extend(extra), z.strictObject(extra)];
 
     app.openapi(
       {

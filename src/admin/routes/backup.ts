@@ -2,7 +2,7 @@ import { type FileHandle, mkdtemp, open, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import type { Broker } from "../../broker/broker.ts";
-import { type App, auditOperator, FAILURE, refuse } from "../envelope.ts";
+import { type AdminApp, auditOperator, FAILURE, refuse } from "../envelope.ts";
 import type { AdminOptions } from "../options.ts";
 import { attachment, dateStamp, PIECE_BYTES, stream } from "../streaming.ts";
 
@@ -43,7 +43,7 @@ async function discard(copy: FileHandle, size: number): Promise<void> {
   }
 }
 
-export function addBackup(app: App, options: AdminOptions): void {
+export function addBackup(app: AdminApp, options: AdminOptions): void {
   let isUnderWay = false;
 
   app.openapi(

@@ -5,7 +5,7 @@ import { pause } from "../../broker/primitives/timers.ts";
 import { describePurpose } from "../channel-kind.ts";
 import { channelName, spellingsOf, writableChannelName } from "../channel-name.ts";
 import { settingsOf } from "../channel-settings.ts";
-import { type App, answers, auditOperator, isoTime, paging, refuse, search, success } from "../envelope.ts";
+import { type AdminApp, answers, auditOperator, isoTime, paging, refuse, search, success } from "../envelope.ts";
 import type { AdminOptions } from "../options.ts";
 import { MIN_WINDOW_MS, RateMeter } from "../rates.ts";
 import { Channel, ChannelSettings, Channels, type Shape } from "../shapes/index.ts";
@@ -17,7 +17,7 @@ function refuseUnknown(name: string): never {
   refuse(404, `${name} has no messages, no consumers and no recent traffic`);
 }
 
-export function addChannels(app: App, options: AdminOptions): void {
+export function addChannels(app: AdminApp, options: AdminOptions): void {
   const { broker, clock, outsideClock } = options;
   const meter = new RateMeter(clock);
 

@@ -7,7 +7,7 @@ import type {
 } from "../../broker/connections.ts";
 import { PATTERNS } from "../../broker/message.ts";
 import {
-  type App,
+  type AdminApp,
   answers,
   auditOperator,
   isoTime,
@@ -72,13 +72,13 @@ function textsOf(status: ConnectionStatus): string[] {
   return [id, clientId, givenId, username, remoteAddress, protocol, `${speaks} · ${transport}`, mark];
 }
 
-export function addConnections(app: App, options: AdminOptions): void {
+export function addConnections(app: AdminApp, options: AdminOptions): void {
   addDirectories(app, options, "/api", "STOMP and gRPC", [options.connections, options.grpcConnections]);
   addDirectories(app, options, "/api/stomp", "STOMP", [options.connections]);
 }
 
 function addDirectories(
-  app: App,
+  app: AdminApp,
   options: AdminOptions,
   base: "/api" | "/api/stomp",
   kind: string,

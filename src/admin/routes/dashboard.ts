@@ -1,4 +1,4 @@
-import type { App } from "../envelope.ts";
+import type { AdminApp } from "../envelope.ts";
 
 const FILES = [
   ["/", "html", "text/html"],
@@ -7,7 +7,7 @@ const FILES = [
   ["/icon.svg", "icon", "image/svg+xml"],
 ] as const;
 
-export function addDashboard(app: App): void {
+export function addDashboard(app: AdminApp): void {
   for (const [path, asset, type] of FILES) {
     app.get(path, async (context) => {
       const { ASSETS } = await import("../assets.generated.ts");

@@ -1,11 +1,11 @@
 import { z } from "@hono/zod-openapi";
 import { PATTERNS } from "../../broker/message.ts";
-import { type App, answers, success } from "../envelope.ts";
+import { type AdminApp, answers, success } from "../envelope.ts";
 import { STEP_MS } from "../history/timeline.ts";
 import type { AdminOptions } from "../options.ts";
 import { ChannelHistory, History } from "../shapes/index.ts";
 
-export function addHistory(app: App, { history, clock, outsideClock }: AdminOptions): void {
+export function addHistory(app: AdminApp, { history, clock, outsideClock }: AdminOptions): void {
   /** Dated back from now, so that the points stay in order when the system's date is set. */
   function timeline(elapsedTimes: readonly number[]): { step_seconds: number; times: number[] } {
     const origin = clock.now() - outsideClock.elapsed();

@@ -1,14 +1,20 @@
 import { z } from "@hono/zod-openapi";
 import { getExtension } from "hono/utils/mime";
-import { type ChannelManager, type DeathCount, type FindQuery, type Found, infoOf } from "../../broker/management.ts";
+import {
+  type ChannelManager,
+  type DeathCount,
+  type FindQuery,
+  infoOf,
+  type SearchSlice,
+} from "../../broker/management.ts";
 import { filters } from "../../broker/search.ts";
-import { type App, answers, auditOperator, FAILURE, refuse, success } from "../envelope.ts";
+import { type AdminApp, answers, auditOperator, FAILURE, refuse, success } from "../envelope.ts";
 import {
   channelParams,
+  type DurableChannel,
   describeMessage,
   filter,
   findOne,
-  type KeptChannel,
   queueParams,
   sameMessage,
   sequence,
@@ -37,14 +43,14 @@ const pageQuery = z.object({
 
 async function readPage(
   channels: ChannelManager,
-  { pattern, name }: KeptChannel,
+  { pattern, name }: DurableChannel,
   query: FindQuery,
   maxBodyBytes: number,
 ): Promise<Shape<typeof Messages>> {
   const first = await channels.find(pattern, name, query);
   const messages: Shape<typeof KeptMessage>[] = [];
   let [next, scanned, bytes] = [first.next, 0, 0];
-  let slice: Found | undefined = first;
+  let slice: SearchSlice | undefined = first;
   for (let slices = 1; slice; slices++) {
     for (const found of slice.messages) {
       messages.push(describeMessage(found, maxBodyBytes));
@@ -104,7 +110,7 @@ function extensionOf(contentType = ""): string {
   return extension ? `.${extension}` : "";
 }
 
-export function addMessages(app: App, options: AdminOptions): void {
+export function addMessages(app: AdminApp, options: AdminOptions): void {
   const { channels } = options.broker;
 
   app.openapi(

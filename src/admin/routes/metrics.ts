@@ -1,5 +1,5 @@
 import { z } from "@hono/zod-openapi";
-import { type App, FAILURE } from "../envelope.ts";
+import { type AdminApp, FAILURE } from "../envelope.ts";
 import { queueMetrics, serverMetrics } from "../metrics/server.ts";
 import { CONTENT_TYPE, format } from "../metrics/text-format.ts";
 import type { AdminOptions } from "../options.ts";
@@ -7,7 +7,7 @@ import type { AdminOptions } from "../options.ts";
 const responses = { 200: { description: "Prometheus's text format" }, default: FAILURE };
 const limit = z.coerce.number().int().min(1).max(2000).default(200).describe("How many queues");
 
-export function addMetrics(app: App, options: AdminOptions): void {
+export function addMetrics(app: AdminApp, options: AdminOptions): void {
   app.openapi({ method: "get", path: "/metrics", summary: "Metrics for Prometheus", responses }, async (context) =>
     context.body(format(await serverMetrics(options)), 200, { "Content-Type": CONTENT_TYPE }),
   );

@@ -1,7 +1,7 @@
-import type { App } from "../envelope.ts";
+import type { AdminApp } from "../envelope.ts";
 import type { AdminOptions } from "../options.ts";
 
-export function addProbes(app: App, { broker, lost, connections }: AdminOptions): void {
+export function addProbes(app: AdminApp, { broker, lost, connections }: AdminOptions): void {
   let isLost = false;
   void lost.then(() => {
     isLost = true;

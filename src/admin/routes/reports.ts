@@ -1,24 +1,32 @@
 import { z } from "@hono/zod-openapi";
-import type { Client } from "../../telemetry/telemetry.ts";
+import type { ClientLabel } from "../../telemetry/telemetry.ts";
 import { verdictOn } from "../../telemetry/verdict.ts";
 import { WARNINGS } from "../../telemetry/warnings.ts";
-import { type App, answers, isoTime, matching, pageOf, paging, search, success } from "../envelope.ts";
+import { type AdminApp, answers, isoTime, matching, pageOf, paging, search, success } from "../envelope.ts";
 import type { AdminOptions } from "../options.ts";
 import { AuditRecords, Features, type Shape, type Warning, Warnings } from "../shapes/index.ts";
 
-type Fields<Key extends keyof Shape<typeof Warning>> = Pick<Shape<typeof Warning>, Key>;
+type WarningFields<Key extends keyof Shape<typeof Warning>> = Pick<Shape<typeof Warning>, Key>;
 
 const request = { query: z.object({ search, ...paging }) };
 
-function nameClient({ id, clientId, remoteAddress }: Client): Fields<"connection_id" | "client_id" | "remote_addr"> {
+function nameClient({
+  id,
+  clientId,
+  remoteAddress,
+}: ClientLabel): WarningFields<"connection_id" | "client_id" | "remote_addr"> {
   return { connection_id: id, client_id: clientId, remote_addr: remoteAddress };
 }
 
-function howOften(seen: { count: number; firstAt: number; lastAt: number }): Fields<"count" | "first_at" | "last_at"> {
+function howOften(seen: {
+  count: number;
+  firstAt: number;
+  lastAt: number;
+}): WarningFields<"count" | "first_at" | "last_at"> {
   return { count: seen.count, first_at: isoTime(seen.firstAt), last_at: isoTime(seen.lastAt) };
 }
 
-export function addReports(app: App, { monitor }: AdminOptions): void {
+export function addReports(app: AdminApp, { monitor }: AdminOptions): void {
   app.openapi(
     {
       method: "get",

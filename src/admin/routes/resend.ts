@@ -4,7 +4,7 @@ import type { Send } from "../../broker/broker.ts";
 import { requireSelections } from "../../broker/capabilities.ts";
 import { DEFAULT_PRIORITY, type QueuedMessage } from "../../broker/message.ts";
 import { METADATA_HEADER } from "../../session/tags.ts";
-import { type App, answers, auditOperator, jsonBody, refuse, success } from "../envelope.ts";
+import { type AdminApp, answers, auditOperator, jsonBody, refuse, success } from "../envelope.ts";
 import { findOne, queueParams, refuseHeld, sameMessage, sequence } from "../kept-messages.ts";
 import type { AdminOptions } from "../options.ts";
 import { bodyOf } from "../outgoing.ts";
@@ -44,7 +44,7 @@ function copiesOf(
   return { sends, notes: frame.notes };
 }
 
-export function addResend(app: App, options: AdminOptions): void {
+export function addResend(app: AdminApp, options: AdminOptions): void {
   const { channels } = options.broker;
   const underWay = new Set<string>();
 

@@ -8,7 +8,15 @@ import { OperatorSend } from "../../session/operator-send.ts";
 import { timeoutIn } from "../../session/requests.ts";
 import { writableChannelName } from "../channel-name.ts";
 import { describeContent } from "../content.ts";
-import { type App, answers, auditOperator, type Environment, jsonBody, refuse, success } from "../envelope.ts";
+import {
+  type AdminApp,
+  type AdminEnvironment,
+  answers,
+  auditOperator,
+  jsonBody,
+  refuse,
+  success,
+} from "../envelope.ts";
 import type { AdminOptions } from "../options.ts";
 import { bodyOf, checkHeaderSize, headerMap, headerValue } from "../outgoing.ts";
 import { content, destinationsOf, Frame, frameOf, publish, sendsOf } from "../publishing.ts";
@@ -19,7 +27,7 @@ const MAX_REPLY_BYTES = 1024 * 1024;
 /** In KubeMQ's terms. */
 const Outgoing = z.strictObject({ ...content, tags: headerMap(32).optional(), metadata: headerValue.default("") });
 
-export function addSending(app: App, options: AdminOptions): void {
+export function addSending(app: AdminApp, options: AdminOptions): void {
   const { broker, settings, services, monitor } = options;
   const longestMs = settings.rpcTimeoutSeconds * 1000;
   const timeout_ms = z.int().min(1).max(longestMs).optional().describe("For a command or query");
@@ -30,7 +38,7 @@ export function addSending(app: App, options: AdminOptions): void {
     return { channel, metadata, tags: Tags.of(tags).withoutLookalikes(USER_TAG), body };
   }
 
-  async function ask(context: Context<Environment>, request: Request): Promise<Shape<typeof Reply>> {
+  async function ask(context: Context<AdminEnvironment>, request: Request): Promise<Shape<typeof Reply>> {
     const { pattern, channel, body } = request;
     // Before the answer, since a command can take effect and still time out.
     auditOperator(options, context, "request", { pattern, channel, bytes: body.length });

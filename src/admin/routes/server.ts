@@ -1,4 +1,4 @@
-import { type App, answers, isoTime, success } from "../envelope.ts";
+import { type AdminApp, answers, isoTime, success } from "../envelope.ts";
 import type { AdminOptions } from "../options.ts";
 import { Overview, Settings } from "../shapes/index.ts";
 import { totalsOf } from "../totals.ts";
@@ -6,7 +6,7 @@ import { allTraffic, trafficByProtocol } from "../traffic.ts";
 
 const RECENT_MS = 5 * 60_000;
 
-export function addServer(app: App, options: AdminOptions): void {
+export function addServer(app: AdminApp, options: AdminOptions): void {
   const { broker, connections, monitor, budget, clock } = options;
 
   app.openapi(

@@ -1,7 +1,7 @@
 import { z } from "@hono/zod-openapi";
 import { describedAs } from "../bad-input.ts";
 import { topicFilter } from "../channel-name.ts";
-import { type App, auditOperator, FAILURE, refuse, search } from "../envelope.ts";
+import { type AdminApp, auditOperator, FAILURE, refuse, search } from "../envelope.ts";
 import type { AdminOptions } from "../options.ts";
 import { TailLine } from "../shapes/index.ts";
 import { JSON_LINES, linesOf, stream } from "../streaming.ts";
@@ -9,7 +9,7 @@ import { Tail } from "../tail.ts";
 
 const MAX_TAILS = 8;
 
-export function addTail(app: App, options: AdminOptions): void {
+export function addTail(app: AdminApp, options: AdminOptions): void {
   let open = 0;
   app.openAPIRegistry.registerComponent("schemas", "TailLine", describedAs(TailLine));
 

@@ -3,10 +3,10 @@ import { z } from "@hono/zod-openapi";
 import { HTTPException } from "hono/http-exception";
 import type { Send } from "../../broker/broker.ts";
 import { BrokerError } from "../../broker/errors.ts";
-import type { Found, FoundMessage } from "../../broker/management.ts";
+import type { FoundMessage, SearchSlice } from "../../broker/management.ts";
 import { sizeOf } from "../../broker/message.ts";
 import { refuseIfGone, writableChannelName } from "../channel-name.ts";
-import { type App, answers, auditOperator, FAILURE, refuse, STATUS_OF, success } from "../envelope.ts";
+import { type AdminApp, answers, auditOperator, FAILURE, refuse, STATUS_OF, success } from "../envelope.ts";
 import { channelParams, filter, walk } from "../kept-messages.ts";
 import { exportOf, linesIn, sendOf } from "../message-lines.ts";
 import type { AdminOptions } from "../options.ts";
@@ -16,7 +16,7 @@ import { attachment, dateStamp, JSON_LINES, stream } from "../streaming.ts";
 /** A batch is checked whole, and then goes in whole. */
 const BATCH = { messages: 1000, bytes: 4 * 1024 * 1024 };
 
-export function addTransfer(app: App, options: AdminOptions): void {
+export function addTransfer(app: AdminApp, options: AdminOptions): void {
   const { broker, settings, clock, monitor } = options;
 
   app.openapi(
@@ -34,7 +34,7 @@ export function addTransfer(app: App, options: AdminOptions): void {
       const channel = context.req.valid("param");
       const slices = walk(broker.channels, channel, context.req.valid("query"));
       const first = await slices.next();
-      const { outOfReach } = first.value as Found;
+      const { outOfReach } = first.value as SearchSlice;
       if (outOfReach > 0)
         refuse(501, `KubeMQ shows only the head of a queue, so an export would lack ${outOfReach} messages`);
       let count = 0;

@@ -1,10 +1,10 @@
 /** Lets a fixed number of holders in at a time, in the order that they asked. */
-export class Turnstile {
+export class Semaphore {
   readonly #waiting = new Set<() => void>();
   #free: number;
 
-  constructor(places: number) {
-    this.#free = places;
+  constructor(permits: number) {
+    this.#free = permits;
   }
 
   get isFull(): boolean {

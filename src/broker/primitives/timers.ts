@@ -14,7 +14,7 @@ export function pause(clock: Clock, delayMs: number, early?: Promise<unknown>): 
 }
 
 /** Settles as `work` does, or rejects with `tooLate()` after `delayMs`. The rejection need not be observed. */
-export function within<T>(clock: Clock, delayMs: number, work: Promise<T>, tooLate: () => Error): Promise<T> {
+export function withTimeout<T>(clock: Clock, delayMs: number, work: Promise<T>, tooLate: () => Error): Promise<T> {
   const { promise, resolve, reject } = defer<T>();
   const cancel = clock.after(delayMs, () => reject(tooLate()));
   work.then(resolve, reject).finally(cancel);

@@ -39,7 +39,7 @@ export class Selector {
     const tokens = tokensOf(text);
     this.text = text;
     this.bytes = tokens.length * TOKEN_BYTES + 8 * text.length;
-    this.#condition = new Parser(tokens).whole();
+    this.#condition = new SelectorParser(tokens).whole();
   }
 
   matches(tags: Tags): boolean {
@@ -48,22 +48,22 @@ export class Selector {
 }
 
 /** A header may be of any kind. */
-type Kind = "condition" | "number" | "text" | "any";
+type ValueType = "condition" | "number" | "text" | "any";
 
-interface Term {
-  readonly kind: Kind;
+interface TypedExpression {
+  readonly kind: ValueType;
   readonly at: number;
   readonly evaluate: Expression;
 }
 
 const KIND_NAMES = { condition: "a condition", number: "a number", text: "text" };
 
-function expect(kind: keyof typeof KIND_NAMES, term: Term): Expression {
+function expect(kind: keyof typeof KIND_NAMES, term: TypedExpression): Expression {
   if (term.kind !== kind && term.kind !== "any") throw new SelectorError(`${KIND_NAMES[kind]} is expected`, term.at);
   return term.evaluate;
 }
 
-class Parser {
+class SelectorParser {
   readonly #tokens: readonly Token[];
   #next = 0;
   #depth = 0;
@@ -78,19 +78,19 @@ class Parser {
     return expect("condition", term);
   }
 
-  #or(): Term {
+  #or(): TypedExpression {
     return this.#junction("OR", () => this.#junction("AND", () => this.#not()));
   }
 
-  #junction(word: "AND" | "OR", operand: () => Term): Term {
-    const terms: [Term, ...Term[]] = [operand()];
+  #junction(word: "AND" | "OR", operand: () => TypedExpression): TypedExpression {
+    const terms: [TypedExpression, ...TypedExpression[]] = [operand()];
     while (this.#accept(word)) terms.push(operand());
     if (terms.length === 1) return terms[0];
     const operands = terms.map((term) => expect("condition", term));
     return { kind: "condition", at: terms[0].at, evaluate: junction(operands, word === "OR") };
   }
 
-  #not(): Term {
+  #not(): TypedExpression {
     const { at } = this.#token;
     if (!this.#accept("NOT")) return this.#predicate();
     const operand = expect(
@@ -100,9 +100,9 @@ class Parser {
     return { kind: "condition", at, evaluate: (fields) => not(truthOf(operand(fields))) };
   }
 
-  #predicate(): Term {
+  #predicate(): TypedExpression {
     const subject = this.#sum();
-    const condition = (evaluate: Expression): Term => ({ kind: "condition", at: subject.at, evaluate });
+    const condition = (evaluate: Expression): TypedExpression => ({ kind: "condition", at: subject.at, evaluate });
     const compare = COMPARISONS[this.#accept(...Object.keys(COMPARISONS)) ?? ""];
     if (compare) {
       const [left, right] = [subject.evaluate, this.#sum().evaluate];
@@ -117,7 +117,7 @@ class Parser {
     return condition(negated ? (fields) => not(truthOf(test(fields))) : test);
   }
 
-  #test(word: string, term: Term): Expression {
+  #test(word: string, term: TypedExpression): Expression {
     const subject = term.evaluate;
     if (word === "NULL") return (fields) => subject(fields) === null;
     if (word === "IN") return this.#among(subject);
@@ -152,11 +152,11 @@ class Parser {
     };
   }
 
-  #sum(): Term {
+  #sum(): TypedExpression {
     return this.#chain(["+", "-"], () => this.#chain(["*", "/", "%"], () => this.#signed()));
   }
 
-  #chain(operators: readonly string[], operand: () => Term): Term {
+  #chain(operators: readonly string[], operand: () => TypedExpression): TypedExpression {
     const first = operand();
     const steps: [(typeof ARITHMETIC)[string], Expression][] = [];
     for (let operator = this.#accept(...operators); operator; operator = this.#accept(...operators))
@@ -171,7 +171,7 @@ class Parser {
     return { kind: "number", at: first.at, evaluate };
   }
 
-  #signed(): Term {
+  #signed(): TypedExpression {
     const { at } = this.#token;
     const sign = this.#accept("+", "-");
     if (!sign) return this.#primary();
@@ -186,9 +186,9 @@ class Parser {
     return { kind: "number", at, evaluate };
   }
 
-  #primary(): Term {
+  #primary(): TypedExpression {
     const { kind, value, at } = this.#token;
-    const constant = (of: Kind, result: Value): Term => ({ kind: of, at, evaluate: () => result });
+    const constant = (of: ValueType, result: Value): TypedExpression => ({ kind: of, at, evaluate: () => result });
     if (this.#accept("(")) {
       const inner = this.#nested(() => this.#or());
       this.#require("symbol", '")"', ")");
@@ -203,7 +203,7 @@ class Parser {
     return constant(kind, kind === "number" ? Number(value) : value);
   }
 
-  #nested(parse: () => Term): Term {
+  #nested(parse: () => TypedExpression): TypedExpression {
     if (++this.#depth > MAX_DEPTH) throw new SelectorError(`it nests deeper than ${MAX_DEPTH}`, this.#token.at);
     const term = parse();
     this.#depth--;

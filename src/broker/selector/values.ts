@@ -6,8 +6,8 @@ import type { Tags } from "../tags.ts";
 /** `null` is SQL's unknown. */
 export type Value = string | number | boolean | null;
 export type Truth = boolean | null;
-export type Fields = ReadonlyMap<string, string>;
-export type Expression = (fields: Fields) => Value;
+export type SelectorFields = ReadonlyMap<string, string>;
+export type Expression = (fields: SelectorFields) => Value;
 
 const NUMERAL = /^[+-]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d+)?$/;
 
@@ -23,7 +23,7 @@ const JMS_FIELDS = new Map<string, Expression>([
 ]);
 
 /** A message is decoded once for all its selectors. */
-export const fieldsOf = memoizeLast((tags: Tags): Fields => new Map(tags));
+export const fieldsOf = memoizeLast((tags: Tags): SelectorFields => new Map(tags));
 
 export function field(name: string): Expression {
   const jms = JMS_FIELDS.get(name);

@@ -4,9 +4,9 @@ import process from "node:process";
 import {
   databaseFileIn,
   explainFailure,
+  fileSizeOf,
   hasOrphanedLog,
   lock,
-  sizeOf,
   sizeWithLog,
 } from "../../embedded/storage/data-folder.ts";
 import { versionOf } from "../../embedded/storage/schema.ts";
@@ -98,7 +98,7 @@ export class OldData {
       if (existsSync(this.#file)) renameSync(this.#file, kept);
     }
     for (const ending of COMPANIONS)
-      if (sizeOf(this.#file + ending) > 0) renameSync(this.#file + ending, kept + ending);
+      if (fileSizeOf(this.#file + ending) > 0) renameSync(this.#file + ending, kept + ending);
     syncFolder(aside);
     return aside;
   }

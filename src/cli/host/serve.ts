@@ -1,7 +1,7 @@
 import { resolve } from "node:path";
 import process from "node:process";
 import { systemClock } from "../../broker/clock.ts";
-import { within } from "../../broker/primitives/timers.ts";
+import { withTimeout } from "../../broker/primitives/timers.ts";
 import { readSettings, type Settings } from "../../config.ts";
 import type { Runtime } from "../../runtime.ts";
 import { launch, type Server } from "../../server.ts";
@@ -55,7 +55,7 @@ async function serve(args: string[], runtime: Runtime, commands: string): Promis
   const lost = await Promise.race([stopped.then(() => undefined), server.lost]);
   log.info("Stopping");
   const tooLate = (): Error => new Error(`gave up stopping after ${LONGEST_STOP_MS / 1000} s`);
-  await within(systemClock, LONGEST_STOP_MS + settings.kubemqGraceSeconds * 1000, server.close(), tooLate);
+  await withTimeout(systemClock, LONGEST_STOP_MS + settings.kubemqGraceSeconds * 1000, server.close(), tooLate);
   if (lost) throw lost;
   return 0;
 }

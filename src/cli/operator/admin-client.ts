@@ -1,10 +1,10 @@
 import { Buffer } from "node:buffer";
 import process from "node:process";
 import { bytesOf } from "../chunks.ts";
-import { type Endpoint, endpointOf, TLS_HELP, TLS_OPTIONS } from "../endpoint.ts";
+import { endpointOf, type ServerEndpoint, TLS_HELP, TLS_OPTIONS } from "../endpoint.ts";
 import { countOf, type Values } from "../options.ts";
 import { messageOf } from "../terminal.ts";
-import { Exchange } from "./exchange.ts";
+import { HttpCall } from "./exchange.ts";
 
 export const ADMIN_OPTIONS = {
   "admin-url": { type: "string" },
@@ -35,10 +35,10 @@ const NEEDS_TOKEN = "the token is missing or wrong; give it with --token or STOM
 
 export const JSON_LINES = /ndjson|jsonl/;
 
-export type Query = Readonly<Record<string, string | number | undefined>>;
+export type AdminQuery = Readonly<Record<string, string | number | undefined>>;
 
-export interface Call {
-  readonly query?: Query;
+export interface AdminCall {
+  readonly query?: AdminQuery;
   readonly json?: object | undefined;
   readonly lines?: AsyncIterable<Uint8Array>;
   readonly patienceMs?: number;
@@ -52,7 +52,7 @@ export interface Download {
 }
 
 /** The server, or a proxy in front of it, has said no. */
-export class Refusal extends Error {
+export class AdminRefusal extends Error {
   /** Only if it was the server. */
   readonly status: number | undefined;
 
@@ -64,7 +64,7 @@ export class Refusal extends Error {
 
 /** The management API. */
 export class AdminClient {
-  readonly #endpoint: Endpoint;
+  readonly #endpoint: ServerEndpoint;
   readonly #token: string | undefined;
   readonly #timeoutMs: number | undefined;
 
@@ -78,14 +78,14 @@ export class AdminClient {
       values.timeout === undefined ? undefined : Math.min(countOf(values.timeout, "--timeout"), MAX_TIMER_MS);
   }
 
-  async get<T>(path: string, query: Query = {}): Promise<T> {
+  async get<T>(path: string, query: AdminQuery = {}): Promise<T> {
     return dataOf(await this.#connect("GET", path, { query }));
   }
 
   /** The first `limit` rows of a list, which may change between its pages. */
   async list<Row>(
     path: string,
-    query: Query,
+    query: AdminQuery,
     { field, limit, keyOf }: { field: string; limit: number; keyOf(row: Row): string },
   ): Promise<{ rows: Row[]; total: number }> {
     const rows = new Map<string, Row>();
@@ -97,18 +97,18 @@ export class AdminClient {
     }
   }
 
-  async change<T>(method: "POST" | "DELETE", path: string, call: Call = {}): Promise<T> {
+  async change<T>(method: "POST" | "DELETE", path: string, call: AdminCall = {}): Promise<T> {
     const exchange = await this.#connect(method, path, { patienceMs: LONG_PATIENCE_MS, ...call });
     try {
       return await dataOf(exchange);
     } catch (cause) {
-      if (cause instanceof Refusal) throw cause;
+      if (cause instanceof AdminRefusal) throw cause;
       throw new Error(`${messageOf(cause)}, so the outcome is unknown; look before you try again`, { cause });
     }
   }
 
   /** An answer that has no envelope. A proxy's page is told from it by `type`, where that is known. */
-  async download(path: string, call: Call & { readonly type?: RegExp }): Promise<Download> {
+  async download(path: string, call: AdminCall & { readonly type?: RegExp }): Promise<Download> {
     const exchange = await this.#connect("GET", path, call);
     const { statusCode, headers } = await exchange.answer();
     if (statusCode !== 200) await dataOf(exchange);
@@ -117,7 +117,7 @@ export class AdminClient {
     return { fileName, chunks: exchange.chunks() };
   }
 
-  #connect(method: string, path: string, { query = {}, json, lines, patienceMs }: Call): Promise<Exchange> {
+  #connect(method: string, path: string, { query = {}, json, lines, patienceMs }: AdminCall): Promise<HttpCall> {
     const given = Object.entries(query).filter(([, value]) => value !== undefined);
     const search = given.map(([name, value]) => `${name}=${encodeURIComponent(String(value))}`).join("&");
     const headers = {
@@ -126,7 +126,7 @@ export class AdminClient {
       ...(json && { "content-type": "application/json" }),
       ...(lines && { "content-type": "application/x-ndjson" }),
     };
-    return Exchange.start(this.#endpoint, {
+    return HttpCall.start(this.#endpoint, {
       method,
       path: `${this.#endpoint.path}/api${path}${search && `?${search}`}`,
       headers,
@@ -137,20 +137,20 @@ export class AdminClient {
 }
 
 /** Opens the envelope. */
-async function dataOf<T>(exchange: Exchange): Promise<T> {
+async function dataOf<T>(exchange: HttpCall): Promise<T> {
   const { statusCode = 0, statusMessage, headers } = await exchange.answer();
   const envelope = envelopeIn<T>((await bytesOf(exchange.chunks())).toString());
   if (statusCode === 200 && envelope) return envelope.data;
   if (statusCode === 200) throw new Error(NOT_OURS);
   if (envelope) {
     const reason = statusCode === 401 ? NEEDS_TOKEN : envelope.error_string;
-    throw new Refusal(`the server refused (${statusCode}): ${reason}`, statusCode);
+    throw new AdminRefusal(`the server refused (${statusCode}): ${reason}`, statusCode);
   }
   const what =
     `the answer is HTTP ${statusCode} ${statusMessage ?? ""}`.trim() +
     (headers.location ? `, to ${headers.location}` : "");
   // A proxy that gives up may have passed the request on.
-  throw statusCode >= 500 ? new Error(what) : new Refusal(`${what}; check --admin-url`);
+  throw statusCode >= 500 ? new Error(what) : new AdminRefusal(`${what}; check --admin-url`);
 }
 
 function envelopeIn<T>(text: string): { error_string: string; data: T } | undefined {

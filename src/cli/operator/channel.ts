@@ -3,9 +3,9 @@ import { parseDestinations } from "../../session/destinations/destination.ts";
 import { standardSpellingOf } from "../../session/destinations/spelling.ts";
 import { behavioursOf } from "../../session/profiles.ts";
 import { remark } from "../terminal.ts";
-import { type AdminClient, Refusal } from "./admin-client.ts";
+import { type AdminClient, AdminRefusal } from "./admin-client.ts";
 
-export interface Channel {
+export interface ChannelRef {
   readonly pattern: Pattern;
   /** As the API lists it. */
   readonly name: string;
@@ -31,13 +31,13 @@ const KINDS: Readonly<Record<Pattern, string>> = {
 };
 
 /** A bare name has the first of `patterns`, unless the pattern is written before it, as in `store:a/b`. */
-export function channelOf(text: string, patterns: readonly [Pattern, ...Pattern[]]): Channel {
+export function channelOf(text: string, patterns: readonly [Pattern, ...Pattern[]]): ChannelRef {
   const channel = parse(text, patterns[0]);
   if (channel && patterns.includes(channel.pattern)) return channel;
   throw new Error(`${text} is not ${[...new Set(patterns)].map((pattern) => KINDS[pattern]).join(" or ")}`);
 }
 
-function parse(text: string, usual: Pattern): Channel | undefined {
+function parse(text: string, usual: Pattern): ChannelRef | undefined {
   if (text === "") throw new Error("the channel's name is empty");
   const pattern = PATTERNS.find((each) => text.startsWith(`${each}:`));
   if (pattern) return { pattern, name: text.slice(pattern.length + 1) };
@@ -51,7 +51,7 @@ function parse(text: string, usual: Pattern): Channel | undefined {
 }
 
 /** What `channelOf` would take for it: its destination, unless an SDK has given it a name that STOMP cannot spell. */
-export function labelOf({ pattern, name }: Channel): string {
+export function labelOf({ pattern, name }: ChannelRef): string {
   const destination = standardSpellingOf(pattern, name);
   try {
     const read = parse(destination, pattern);
@@ -62,18 +62,18 @@ export function labelOf({ pattern, name }: Channel): string {
   return `${pattern}:${name}`;
 }
 
-export function pathOf({ pattern, name }: Channel): string {
+export function pathOf({ pattern, name }: ChannelRef): string {
   // A URL's own rules would take "." and ".." for steps along the path.
   if (/^\.*$/.test(name)) throw new Error(`${JSON.stringify(name)} is not a channel's name`);
   return `/channels/${pattern}/${encodeURIComponent(name)}`;
 }
 
 /** Any name is a channel, so a slip in one would pass for an empty channel. Never rejects. */
-export async function remarkIfUnused(api: AdminClient, channel: Channel): Promise<void> {
+export async function remarkIfUnused(api: AdminClient, channel: ChannelRef): Promise<void> {
   try {
     await api.get(pathOf(channel));
   } catch (error) {
-    if (error instanceof Refusal && error.status === 404)
+    if (error instanceof AdminRefusal && error.status === 404)
       await remark(`${labelOf(channel)} is not in use; check the name with stompgate channels`);
   }
 }

@@ -14,9 +14,9 @@ or that the back end cannot tell.
   --order <order>        name, or depth for the deepest first
 ${LIST_HELP}`;
 
-type Row = Shape<typeof Channel>;
+type ListedChannel = Shape<typeof Channel>;
 
-const COLUMNS: Columns<Row> = {
+const COLUMNS: Columns<ListedChannel> = {
   CHANNEL: labelOf,
   DEPTH: (row) => row.depth,
   DELAYED: (row) => row.delayed,

@@ -1,12 +1,12 @@
 import http, { type ClientRequest, type IncomingMessage } from "node:http";
 import https from "node:https";
 import { systemClock } from "../../broker/clock.ts";
-import { within } from "../../broker/primitives/timers.ts";
-import { cannotReach, type Endpoint } from "../endpoint.ts";
+import { withTimeout } from "../../broker/primitives/timers.ts";
+import { cannotReach, type ServerEndpoint } from "../endpoint.ts";
 
 const CONNECT_TIMEOUT_MS = 15_000;
 
-interface Request {
+interface HttpRequest {
   readonly method: string;
   readonly path: string;
   readonly headers: Readonly<Record<string, string>>;
@@ -16,13 +16,13 @@ interface Request {
 }
 
 /** One HTTP request and its answer. */
-export class Exchange {
+export class HttpCall {
   readonly #call: ClientRequest;
-  readonly #request: Request;
+  readonly #request: HttpRequest;
   readonly #response: Promise<IncomingMessage>;
   #answer: Promise<IncomingMessage> | undefined;
 
-  private constructor({ host, port, tls }: Endpoint, request: Request) {
+  private constructor({ host, port, tls }: ServerEndpoint, request: HttpRequest) {
     const { method, path, headers, body } = request;
     this.#request = request;
     this.#call = (tls ? https : http).request({ host, port, method, path, headers, agent: false, ...tls });
@@ -32,8 +32,8 @@ export class Exchange {
   }
 
   /** If this rejects, the server has not had the request. */
-  static async start(endpoint: Endpoint, request: Request): Promise<Exchange> {
-    const exchange = new Exchange(endpoint, request);
+  static async start(endpoint: ServerEndpoint, request: HttpRequest): Promise<HttpCall> {
+    const exchange = new HttpCall(endpoint, request);
     const connected = new Promise((resolve) =>
       exchange.#call.on("socket", (socket) => socket.once(endpoint.tls ? "secureConnect" : "connect", resolve)),
     );
@@ -88,5 +88,5 @@ export class Exchange {
 }
 
 function unlessSilent<T>(limitMs: number, wait: Promise<T>): Promise<T> {
-  return within(systemClock, limitMs, wait, () => new Error(`the server was silent for ${limitMs / 1000} s`));
+  return withTimeout(systemClock, limitMs, wait, () => new Error(`the server was silent for ${limitMs / 1000} s`));
 }

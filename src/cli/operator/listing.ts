@@ -1,7 +1,7 @@
 import { type Columns, table } from "../format.ts";
 import { countOf, type Values } from "../options.ts";
 import { jsonLine, print, remark } from "../terminal.ts";
-import { AdminClient, type Query, REPORT_HELP, REPORT_OPTIONS } from "./admin-client.ts";
+import { AdminClient, type AdminQuery, REPORT_HELP, REPORT_OPTIONS } from "./admin-client.ts";
 
 const DEFAULT_LIMIT = "1000";
 
@@ -9,16 +9,16 @@ export const LIST_OPTIONS = { order: { type: "string" }, limit: { type: "string"
 export const LIST_HELP = `  --limit <n>            The most to list (default ${DEFAULT_LIMIT})
 ${REPORT_HELP}`;
 
-interface Listing<Row> {
+interface ListSpec<Row> {
   readonly path: string;
-  readonly query: Query;
+  readonly query: AdminQuery;
   /** The answer's field that has the rows, which is also what they are called. */
   readonly field: string;
   readonly columns: Columns<Row>;
   keyOf(row: Row): string;
 }
 
-export async function printList<Row>(values: Values<typeof LIST_OPTIONS>, listing: Listing<Row>): Promise<number> {
+export async function printList<Row>(values: Values<typeof LIST_OPTIONS>, listing: ListSpec<Row>): Promise<number> {
   const { path, query, field, columns, keyOf } = listing;
   const limit = countOf(values.limit ?? DEFAULT_LIMIT, "--limit");
   const { rows, total } = await new AdminClient(values).list(

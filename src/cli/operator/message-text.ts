@@ -4,7 +4,7 @@ import { bytes, type Columns, facts, moment, table } from "../format.ts";
 import { printable } from "../terminal.ts";
 import { labelOf } from "./channel.ts";
 
-export type Message = Shape<typeof KeptMessage>;
+export type ShownMessage = Shape<typeof KeptMessage>;
 
 const PREVIEW_CHARACTERS = 60;
 /** Enough for a preview of the widest characters. */
@@ -14,7 +14,7 @@ const SEARCHED_BYTES = 16 * 1024;
 /** How much of a preview comes before the match. */
 const LEAD_CHARACTERS = 20;
 
-const COLUMNS: Columns<Message> = {
+const COLUMNS: Columns<ShownMessage> = {
   SEQUENCE: (row) => row.sequence,
   TIME: (row) => moment(row.timestamp),
   STATE: stateOf,
@@ -33,13 +33,13 @@ export function previewBytesFor(search: string | undefined): number {
 }
 
 /** Without the columns in which no row has anything. */
-export function messageTable(messages: readonly Message[], search = ""): string {
-  const columns: Columns<Message> = { ...COLUMNS, BODY: (row) => previewOf(row, search) };
+export function messageTable(messages: readonly ShownMessage[], search = ""): string {
+  const columns: Columns<ShownMessage> = { ...COLUMNS, BODY: (row) => previewOf(row, search) };
   const used = Object.entries(columns).filter(([, cellOf]) => messages.some((row) => (cellOf(row) ?? "") !== ""));
   return table(messages, Object.fromEntries(used));
 }
 
-export function describeMessage(message: Message): string {
+export function describeMessage(message: ShownMessage): string {
   const { dead_letter: death } = message;
   const about = facts({
     Sequence: message.sequence,
@@ -70,19 +70,19 @@ export function bodyOf({ body, encoding, size, truncated }: Shape<typeof Content
 }
 
 /** The start of the body, or the place that a search found. */
-function previewOf({ body, encoding, truncated }: Message, search: string): string {
+function previewOf({ body, encoding, truncated }: ShownMessage, search: string): string {
   if (encoding === "base64") return "(binary)";
   const at = body.toLowerCase().indexOf(search.toLowerCase());
   const start = at > 2 * LEAD_CHARACTERS ? at - LEAD_CHARACTERS : 0;
   return (start > 0 ? "..." : "") + shortened(body.slice(start).replace(/\s+/g, " "), truncated);
 }
 
-function stateOf({ state, held_by: holder, deliver_at: due }: Message): string | null {
+function stateOf({ state, held_by: holder, deliver_at: due }: ShownMessage): string | null {
   if (holder) return `${state} by ${holder.client_id || holder.connection_id}`;
   return due ? `${state} ${state === "retry" ? "at" : "until"} ${moment(due)}` : state;
 }
 
-function originOf({ dead_letter: death }: Message): string | null {
+function originOf({ dead_letter: death }: ShownMessage): string | null {
   return death && labelOf({ pattern: "queues", name: death.origin });
 }
 

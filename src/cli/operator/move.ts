@@ -4,7 +4,7 @@ import { AdminClient, REPORT_HELP, REPORT_OPTIONS } from "./admin-client.ts";
 import { CHANNEL_HELP, channelOf, labelOf, pathOf, remarkIfUnused } from "./channel.ts";
 import { reportAffected, SELECTION_HELP, SELECTION_OPTIONS, selectionOf } from "./selection.ts";
 
-interface Action {
+interface MoveCommand {
   /** The command's, and its route's. */
   readonly name: string;
   readonly usage: string;
@@ -37,7 +37,7 @@ export const deliverNow = command({
   done: (messages, from) => `Made ${messages} ready in ${from}`,
 });
 
-function command({ name, usage, about, skipped, done }: Action): (args: string[]) => Promise<number> {
+function command({ name, usage, about, skipped, done }: MoveCommand): (args: string[]) => Promise<number> {
   const help = `Usage: stompgate ${name} ${usage} [options]
 
 ${about}

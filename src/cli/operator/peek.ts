@@ -5,9 +5,9 @@ import { bytesOf } from "../chunks.ts";
 import { counted } from "../format.ts";
 import { countOf, readCommandLine, type Values } from "../options.ts";
 import { bodyLine, jsonLine, print, remark, showProgress } from "../terminal.ts";
-import { AdminClient, type Query, REPORT_HELP, REPORT_OPTIONS } from "./admin-client.ts";
-import { CHANNEL_HELP, type Channel, channelOf, labelOf, pathOf, remarkIfUnused } from "./channel.ts";
-import { describeMessage, type Message, messageTable, previewBytesFor } from "./message-text.ts";
+import { AdminClient, type AdminQuery, REPORT_HELP, REPORT_OPTIONS } from "./admin-client.ts";
+import { CHANNEL_HELP, type ChannelRef, channelOf, labelOf, pathOf, remarkIfUnused } from "./channel.ts";
+import { describeMessage, messageTable, previewBytesFor, type ShownMessage } from "./message-text.ts";
 import { FILTER_HELP, FILTER_OPTIONS, filterOf } from "./selection.ts";
 
 const DEFAULT_LIMIT = "20";
@@ -49,7 +49,7 @@ export async function peek(args: string[]): Promise<number> {
   return 0;
 }
 
-async function list(api: AdminClient, channel: Channel, values: Values<typeof OPTIONS>): Promise<void> {
+async function list(api: AdminClient, channel: ChannelRef, values: Values<typeof OPTIONS>): Promise<void> {
   const filter = filterOf(values);
   const limit = countOf(values.limit ?? DEFAULT_LIMIT, "--limit");
   const query = { ...filter, max_body_bytes: values.json ? undefined : previewBytesFor(values.search) };
@@ -63,8 +63,8 @@ async function list(api: AdminClient, channel: Channel, values: Values<typeof OP
   if (found.out_of_reach > 0) await remark(`The back end does not show ${counted(found.out_of_reach, "more message")}`);
 }
 
-interface Found {
-  messages: Message[];
+interface PeekResult {
+  messages: ShownMessage[];
   /** The limit was reached before the channel's end. */
   more: boolean;
   scanned: number;
@@ -74,13 +74,13 @@ interface Found {
 /** The server scans a slice for each call, so a page may be empty and yet not be the last. */
 async function find(
   api: AdminClient,
-  channel: Channel,
-  query: Query,
+  channel: ChannelRef,
+  query: AdminQuery,
   limit: number,
   isBackwards: boolean,
-): Promise<Found> {
-  const found: Found = { messages: [], more: true, scanned: 0, out_of_reach: 0 };
-  let position: Query = isBackwards ? { before: Number.MAX_SAFE_INTEGER } : {};
+): Promise<PeekResult> {
+  const found: PeekResult = { messages: [], more: true, scanned: 0, out_of_reach: 0 };
+  let position: AdminQuery = isBackwards ? { before: Number.MAX_SAFE_INTEGER } : {};
   try {
     while (found.more && found.messages.length < limit) {
       const paging = { ...position, limit: Math.min(limit - found.messages.length, PAGE_ROWS) };
@@ -100,7 +100,7 @@ async function find(
 }
 
 async function show(api: AdminClient, path: string, values: Values<typeof OPTIONS>): Promise<void> {
-  let message = await api.get<Message>(path);
+  let message = await api.get<ShownMessage>(path);
   if (message.truncated || values.raw) {
     // By now the sequence could be another message's.
     const body = await bytesOf(

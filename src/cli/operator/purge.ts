@@ -3,8 +3,8 @@ import type * as shapes from "../../admin/shapes/index.ts";
 import { counted } from "../format.ts";
 import { readCommandLine } from "../options.ts";
 import { confirm, messageOf } from "../terminal.ts";
-import { AdminClient, REPORT_HELP, REPORT_OPTIONS, Refusal } from "./admin-client.ts";
-import { CHANNEL_HELP, type Channel, channelOf, labelOf, pathOf, remarkIfUnused } from "./channel.ts";
+import { AdminClient, AdminRefusal, REPORT_HELP, REPORT_OPTIONS } from "./admin-client.ts";
+import { CHANNEL_HELP, type ChannelRef, channelOf, labelOf, pathOf, remarkIfUnused } from "./channel.ts";
 import { reportAffected, SELECTION_HELP, SELECTION_OPTIONS, type Selection, selectionOf } from "./selection.ts";
 
 const HELP = `Usage: stompgate purge <channel> [options]
@@ -34,7 +34,7 @@ export async function purge(args: string[]): Promise<number> {
   return reportAffected(affected, values, { done, skipped: "no longer there" });
 }
 
-async function ask(api: AdminClient, channel: Channel): Promise<void> {
+async function ask(api: AdminClient, channel: ChannelRef): Promise<void> {
   const { depth, delayed } = await api.get<shapes.Shape<typeof shapes.Channel>>(pathOf(channel));
   const size =
     depth === null ? "" : ` It has ${counted(depth, "message")}${delayed ? `, and ${delayed} delayed` : ""}.`;
@@ -42,7 +42,7 @@ async function ask(api: AdminClient, channel: Channel): Promise<void> {
     throw new Error("nothing was purged");
 }
 
-async function remove(api: AdminClient, channel: Channel, selection: Selection | undefined): Promise<Affected> {
+async function remove(api: AdminClient, channel: ChannelRef, selection: Selection | undefined): Promise<Affected> {
   const path = pathOf(channel);
   if (!selection) return api.change("DELETE", `${path}/messages`);
   if (channel.pattern === "queues") return api.change("POST", `${path}/discard`, { json: selection });
@@ -53,7 +53,7 @@ async function remove(api: AdminClient, channel: Channel, selection: Selection |
     try {
       affected.count += (await api.change<Affected>("DELETE", `${path}/messages/${sequence}`)).count;
     } catch (cause) {
-      if (cause instanceof Refusal && cause.status === 404) affected.skipped++;
+      if (cause instanceof AdminRefusal && cause.status === 404) affected.skipped++;
       else throw new Error(`at sequence ${sequence}, after ${affected.count} purged: ${messageOf(cause)}`, { cause });
     }
   }

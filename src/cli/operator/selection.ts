@@ -20,11 +20,11 @@ export const SELECTION_OPTIONS = { sequence: { type: "string", multiple: true },
 export const SELECTION_HELP = `  --sequence <n>         Only the message with this sequence, as peek shows it; may be repeated
 ${FILTER_HELP}`;
 
-export type Filter = Partial<Record<keyof typeof FILTER_OPTIONS, string>>;
-export type Selection = Filter & { sequences?: number[] };
+export type FilterFlags = Partial<Record<keyof typeof FILTER_OPTIONS, string>>;
+export type Selection = FilterFlags & { sequences?: number[] };
 
 /** Nothing means all. */
-export function filterOf(values: Values<typeof FILTER_OPTIONS>): Filter | undefined {
+export function filterOf(values: Values<typeof FILTER_OPTIONS>): FilterFlags | undefined {
   // An unset variable in a script must not select everything.
   for (const name of ["search", "state"] as const) if (values[name] === "") throw new Error(`--${name} is empty`);
   const given = Object.entries(values).filter(([name]) => name in FILTER_OPTIONS);

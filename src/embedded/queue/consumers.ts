@@ -1,5 +1,5 @@
 import type { QueueReceiver } from "../../broker/broker.ts";
-import { Turns } from "../../broker/turns.ts";
+import { RoundRobin } from "../../broker/turns.ts";
 
 export interface Consumer {
   readonly receiver: QueueReceiver;
@@ -12,7 +12,7 @@ export interface Consumer {
 }
 
 /** A channel's consumers, whatever their selectors, the longest-standing first. */
-interface Everyone {
+interface ChannelConsumers {
   readonly all: Set<Consumer>;
   readonly exclusive: Set<Consumer>;
   held: number;
@@ -25,8 +25,8 @@ export class Consumers {
   held = 0;
   single = false;
   isPaused = false;
-  readonly #everyone: Everyone;
-  readonly #turns = new Turns<Consumer, number>((consumer) => this.creditOf(consumer));
+  readonly #everyone: ChannelConsumers;
+  readonly #turns = new RoundRobin<Consumer, number>((consumer) => this.creditOf(consumer));
   /** Those with leases that are settling, who may have left the line for it. */
   readonly #settling = new Set<Consumer>();
 

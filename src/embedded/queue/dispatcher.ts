@@ -6,14 +6,14 @@ import type { Consumer, Consumers } from "./consumers.ts";
 import type { HeldGroup, HeldGroups } from "./groups.ts";
 import type { Lane } from "./lane.ts";
 import { PAUSE_MS, RetryShare } from "./retry-share.ts";
-import type { Window } from "./window.ts";
+import type { ReadAheadWindow } from "./window.ts";
 
 /** What a dispatcher needs of its queue. */
-export interface DispatchHost {
+export interface DispatchedQueue {
   /** With one, a group's messages go one at a time, since the next might not match. */
   readonly selector: string | undefined;
   readonly consumers: Consumers;
-  readonly window: Window;
+  readonly window: ReadAheadWindow;
   readonly groups: HeldGroups;
   dispatch(): void;
   deliver(entry: Entry, consumer: Consumer, group: HeldGroup | undefined): void;
@@ -32,10 +32,10 @@ export class Dispatcher {
   readonly share = new RetryShare();
   /** Entries on their way back to their old places. Nothing may pass them. */
   returning = 0;
-  readonly #host: DispatchHost;
+  readonly #host: DispatchedQueue;
   readonly #pause: Alarm;
 
-  constructor(host: DispatchHost, clock: Clock) {
+  constructor(host: DispatchedQueue, clock: Clock) {
     this.#host = host;
     this.#pause = new Alarm(clock, () => {
       this.share.endPause();

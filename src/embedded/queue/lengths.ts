@@ -1,5 +1,5 @@
 import { fits, type QueueLength, type QueueSettings } from "../../broker/queue-rules.ts";
-import { Recent } from "../../broker/recent.ts";
+import { BoundedMap } from "../../broker/recent.ts";
 
 const MAX_QUEUES = 10_000;
 
@@ -7,8 +7,8 @@ const MAX_QUEUES = 10_000;
  * The committed lengths of queues that refuse messages when full. The storage has the last word on a message that may
  * not fit; this spares the senders of all the others from waiting for it.
  */
-export class Lengths {
-  readonly #known = new Recent<string, QueueLength>(MAX_QUEUES);
+export class QueueLengths {
+  readonly #known = new BoundedMap<string, QueueLength>(MAX_QUEUES);
 
   note(channel: string, length: QueueLength): void {
     this.#known.set(channel, length);

@@ -4,7 +4,7 @@ import type { ChannelActivity } from "../../broker/activity.ts";
 import type { BrokerCounters, PacedSubscription, QueueReceiver } from "../../broker/broker.ts";
 import { defer } from "../../broker/confirmation.ts";
 import type { BrokerError } from "../../broker/errors.ts";
-import { fateInsteadOfDelivery, hasExpired } from "../../broker/fate.ts";
+import { dispositionInsteadOfDelivery, hasExpired } from "../../broker/fate.ts";
 import { coalesced } from "../../broker/primitives/microtasks.ts";
 import { Alarm } from "../../broker/primitives/timers.ts";
 import { overflowOf, type QueueRules, type QueueSettings } from "../../broker/queue-rules.ts";
@@ -13,12 +13,12 @@ import type { Committer } from "../committer.ts";
 import type { ReadAhead } from "../read-ahead.ts";
 import type { Entry } from "../records.ts";
 import type { SteadyClock } from "../steady-clock.ts";
-import type { Claim, Claimed } from "../storage/storage.ts";
+import type { Claim, ClaimResult } from "../storage/storage.ts";
 import type { Consumer, Consumers } from "./consumers.ts";
-import { Dispatcher, type DispatchHost, type Follower } from "./dispatcher.ts";
+import { type DispatchedQueue, Dispatcher, type Follower } from "./dispatcher.ts";
 import { type HeldGroup, HeldGroups } from "./groups.ts";
-import { comesBack, type Ending, type Lessor, QueueLease } from "./lease.ts";
-import { MAX_READ_AHEAD, Window } from "./window.ts";
+import { comesBack, type LeaseEnding, type LeaseOwner, QueueLease } from "./lease.ts";
+import { MAX_READ_AHEAD, ReadAheadWindow } from "./window.ts";
 
 /** Delivery checks expiry exactly, so the window is swept no more often than this. */
 const EXPIRY_SWEEP_MS = 1000;
@@ -41,7 +41,7 @@ export interface QueueRegistry {
   retire(queue: Queue): void;
 }
 
-export class Queue implements BatchReader<Claimed>, Lessor, DispatchHost {
+export class Queue implements BatchReader<ClaimResult>, LeaseOwner, DispatchedQueue {
   readonly channel: string;
   readonly selector: string | undefined;
   readonly services: QueueServices;
@@ -51,7 +51,7 @@ export class Queue implements BatchReader<Claimed>, Lessor, DispatchHost {
   readonly #registry: QueueRegistry;
   readonly #activity: ChannelActivity;
   readonly consumers: Consumers;
-  readonly window: Window;
+  readonly window: ReadAheadWindow;
   readonly groups = new HeldGroups();
   /** Who has each unsettled delivery, by sequence. */
   readonly holders = new Map<number, Consumer>();
@@ -77,7 +77,7 @@ export class Queue implements BatchReader<Claimed>, Lessor, DispatchHost {
     this.#registry = registry;
     this.services = services;
     this.#activity = activity;
-    this.window = new Window(services.readAhead, () => this.#shed());
+    this.window = new ReadAheadWindow(services.readAhead, () => this.#shed());
     this.#expiry = new Alarm(services.clock, () => this.#sweep());
     this.#dispatcher = new Dispatcher(this, services.clock);
     this.reconsider();
@@ -154,7 +154,7 @@ export class Queue implements BatchReader<Claimed>, Lessor, DispatchHost {
     return { kind: "claim", channel: this.channel, selector: this.selector, lanes, follow };
   }
 
-  take(page: Claimed, timestamp: number): void {
+  take(page: ClaimResult, timestamp: number): void {
     const groups = this.#planned as Map<string, HeldGroup>;
     this.#planned = undefined;
     const { all, followers, put } = this.window.take(page, this.channel, timestamp);
@@ -203,7 +203,7 @@ export class Queue implements BatchReader<Claimed>, Lessor, DispatchHost {
     this.#expiry.cancel();
   }
 
-  ended(lease: QueueLease, ending: Ending, settling: boolean): void {
+  ended(lease: QueueLease, ending: LeaseEnding, settling: boolean): void {
     this.holders.delete(lease.sequence);
     this.#activity.unsettled--;
     if (lease.isRetry && ending !== "returned") this.#dispatcher.share.noteOutcome(ending === "done");
@@ -219,7 +219,7 @@ export class Queue implements BatchReader<Claimed>, Lessor, DispatchHost {
     this.services.committer.read(this);
   }
 
-  finished(lease: QueueLease, ending: Ending, applied: boolean): void {
+  finished(lease: QueueLease, ending: LeaseEnding, applied: boolean): void {
     const { consumer, heldGroup } = lease;
     if (ending === "returned") this.#dispatcher.returning--;
     if (!applied) {
@@ -270,12 +270,19 @@ export class Queue implements BatchReader<Claimed>, Lessor, DispatchHost {
   dropIfDead(entry: Entry): boolean {
     if (entry.failures === 0 && entry.policy.expiresAt === undefined) return false;
     const { committer, clock, counters } = this.services;
-    const fate = fateInsteadOfDelivery(entry, this.settings, clock.now());
-    if (!fate) return false;
+    const disposition = dispositionInsteadOfDelivery(entry, this.settings, clock.now());
+    if (!disposition) return false;
     const { channel, sequence } = entry;
-    if (fate === "discard") committer.settlements.addTo("remove", entry);
-    else committer.settlements.list.push({ kind: "move", channel, sequence, to: fate.to, death: fate.death });
-    if (hasExpired(fate)) {
+    if (disposition === "discard") committer.settlements.addTo("remove", entry);
+    else
+      committer.settlements.list.push({
+        kind: "move",
+        channel,
+        sequence,
+        to: disposition.to,
+        death: disposition.death,
+      });
+    if (hasExpired(disposition)) {
       counters.expired++;
       this.#activity.expired++;
     }

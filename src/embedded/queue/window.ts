@@ -4,14 +4,14 @@ import { sizeOf } from "../../broker/message.ts";
 import type { Put } from "../batch.ts";
 import type { ReadAhead } from "../read-ahead.ts";
 import { asStored, decodeRows, type Entry } from "../records.ts";
-import type { Claim, Claimed } from "../storage/storage.ts";
+import type { Claim, ClaimResult } from "../storage/storage.ts";
 import { Lane } from "./lane.ts";
 
 /** Reading ahead starts at what the consumers hold, and grows up to this while they keep running dry. */
 export const MAX_READ_AHEAD = 2048;
 
 /** The claimed entries of a queue that wait in memory, and how many more to claim. */
-export class Window {
+export class ReadAheadWindow {
   readonly fresh: Lane;
   readonly retries: Lane;
   readonly lanes: readonly Lane[];
@@ -87,7 +87,7 @@ export class Window {
 
   /** Returns all the entries that came, and the followers among them, which are not kept. */
   take(
-    { lanes, rows }: Claimed,
+    { lanes, rows }: ClaimResult,
     channel: string,
     timestamp: number,
   ): { all: Entry[]; followers: Entry[]; put: Entry[] } {
@@ -97,7 +97,7 @@ export class Window {
     this.#lastSize = all.at(-1)?.size ?? this.#lastSize;
     this.#lastReadCount = lanes[0]?.count ?? 0;
     for (let index = lanes.length - 1; index >= 0; index--) {
-      const [lane, { count, next }] = [this.lanes[index] as Lane, lanes[index] as Claimed["lanes"][number]];
+      const [lane, { count, next }] = [this.lanes[index] as Lane, lanes[index] as ClaimResult["lanes"][number]];
       lane.onDisk = next;
       lane.add(read.splice(read.length - count));
     }

@@ -1,13 +1,13 @@
 // One slice of an operator's action on a channel's messages.
 import { existsOnlyIfDeclared } from "../../broker/channel.ts";
 import { originOfDeadLetters } from "../../broker/dead-letters.ts";
-import type { Action } from "../../broker/management.ts";
+import type { MessageAction } from "../../broker/management.ts";
 import { expiryOf } from "../../broker/queue-rules.ts";
 import type { ChannelRow } from "./channel-rows.ts";
 import {
+  deathOf,
   type EntryRow,
   entriesBeyond,
-  graveOf,
   isRemoved,
   move,
   ONE_ENTRY,
@@ -16,9 +16,9 @@ import {
   show,
 } from "./entries.ts";
 import type { PutWriter } from "./puts.ts";
-import type { Task, TaskOutcome } from "./storage.ts";
+import type { StorageTask, TaskResult } from "./storage.ts";
 import { removeStored, type StoredRow } from "./stored.ts";
-import { SLICE_ROWS, sliceOf, type Transaction } from "./transaction.ts";
+import { SLICE_ROWS, type StorageTransaction, sliceOf } from "./transaction.ts";
 
 const NAMED =
   "channel = ?1 + 0 AND sequence IN (SELECT value FROM json_each(?4)) AND sequence > ?2 ORDER BY sequence LIMIT ?3 + 0";
@@ -34,7 +34,7 @@ const ROWS = {
   },
 };
 
-export function act(transaction: Transaction, task: Task & { kind: "act" }, puts: PutWriter): TaskOutcome {
+export function act(transaction: StorageTransaction, task: StorageTask & { kind: "act" }, puts: PutWriter): TaskResult {
   const { pattern, action, sequences } = task;
   const channel = transaction.channels.find(pattern, task.channel);
   if (!channel) return { finished: true };
@@ -72,22 +72,22 @@ export function act(transaction: Transaction, task: Task & { kind: "act" }, puts
 
 /** Nothing, if the action is not for such an entry. */
 function stepFor(
-  transaction: Transaction,
-  action: Action,
+  transaction: StorageTransaction,
+  action: MessageAction,
   queue: ChannelRow,
   entry: EntryRow,
 ): (() => void) | undefined {
   if (action.kind === "discard") return () => remove(transaction, entry);
   if (action.kind === "deliver now")
     return entry.visible_at === null ? undefined : () => showEarly(transaction, queue, entry);
-  const to = action.kind === "move" ? action.to : (graveOf(entry)?.origin ?? originOfDeadLetters(queue.name));
+  const to = action.kind === "move" ? action.to : (deathOf(entry)?.origin ?? originOfDeadLetters(queue.name));
   const hasGone = (name: string): boolean =>
     existsOnlyIfDeclared(name) && !transaction.sqlite.first("SELECT 1 FROM declarations WHERE queue = ?", name);
   return to === undefined || hasGone(to) ? undefined : () => move(transaction, entry, to);
 }
 
 /** A life that the queue gave it starts when its delay ends. */
-function showEarly(transaction: Transaction, queue: ChannelRow, entry: EntryRow): void {
+function showEarly(transaction: StorageTransaction, queue: ChannelRow, entry: EntryRow): void {
   const { sqlite, rules, now } = transaction;
   const settings = rules.of(queue.name);
   const planned = expiryOf(settings, entry.visible_at as number);

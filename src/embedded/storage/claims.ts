@@ -4,16 +4,16 @@ import { RUN, runsOf, UNCLAIM, unblockGroups } from "./entries.ts";
 import { discardLarge } from "./large-records.ts";
 import {
   COLUMN,
+  type MessageQuery,
+  type MessageReader,
   type MessageRow,
   packRows,
   RARE_COLUMN,
-  type Reader,
-  type Selection,
   selectingEntries,
 } from "./reads.ts";
 import { IN_LANE, IS_NAMED } from "./searches.ts";
-import type { Claim, Claimed } from "./storage.ts";
-import type { Transaction } from "./transaction.ts";
+import type { Claim, ClaimResult } from "./storage.ts";
+import type { StorageTransaction } from "./transaction.ts";
 
 const BY_RANK = "ORDER BY e.priority DESC, e.retry_at, e.sequence";
 const READY = selectingEntries("INDEXED BY entries_ready", `${IN_LANE} ${BY_RANK}`);
@@ -31,11 +31,11 @@ export interface Followers {
 }
 
 /** None is hidden, and all have one priority, so that their ranks are in the group's order. */
-const canFollow: Selection["accepts"] = (columns, first) =>
+const canFollow: MessageQuery["accepts"] = (columns, first) =>
   !columns[COLUMN.rare]?.[RARE_COLUMN.visibleAt] && columns[COLUMN.priority] === first[COLUMN.priority];
 
 /** Comes before `unblockGroups`, which would offer the same entries to any consumer. */
-export function claimFollowers(transaction: Transaction, claim: Claim, reader: Reader): Followers {
+export function claimFollowers(transaction: StorageTransaction, claim: Claim, reader: MessageReader): Followers {
   const followers: Followers = { rows: [], followed: [] };
   const queue = claim.follow.length > 0 ? transaction.channels.find("queues", claim.channel) : undefined;
   if (!queue) return followers;
@@ -51,21 +51,20 @@ export function claimFollowers(transaction: Transaction, claim: Claim, reader: R
 
 /** `work` is what a selector may spend on its search. */
 export function claimReady(
-  transaction: Transaction,
+  transaction: StorageTransaction,
   claim: Claim,
-  reader: Reader,
+  reader: MessageReader,
   followers: Followers,
   work: number,
-): Claimed {
+): ClaimResult {
   const queue = transaction.channels.find("queues", claim.channel);
   const claimed: MessageRow[] = [];
-  const search =
-    queue && claim.selector !== undefined ? transaction.searches.of(queue.name, claim.selector) : undefined;
-  if (queue) search?.catchUp(queue, work);
+  const scan = queue && claim.selector !== undefined ? transaction.scans.of(queue.name, claim.selector) : undefined;
+  if (queue) scan?.catchUp(queue, work);
   const lanes = claim.lanes.map(({ exhausted, maxCount, maxBytes }, lane) => {
     if (!queue || (exhausted && !transaction.grown.has(queue.name))) return { count: 0, next: undefined };
     const size = { maxCount: maxCount - (lane === 0 ? (transaction.claimedPuts.get(queue) ?? 0) : 0), maxBytes };
-    const matches = search?.matchesIn(queue, lane, size.maxCount);
+    const matches = scan?.matchesIn(queue, lane, size.maxCount);
     const [sql, which] = matches ? [NAMED, JSON.stringify(matches.sequences)] : [READY, lane];
     const { rows, next } = reader.select({ channel: queue, sql, values: [queue.id, which] }, size);
     claimed.push(...rows);
@@ -75,7 +74,7 @@ export function claimReady(
   return { lanes, rows: packRows([...followers.rows, ...claimed]), followed: followers.followed };
 }
 
-function mark({ sqlite }: Transaction, queue: ChannelRow, sql: string, rows: readonly MessageRow[]): void {
+function mark({ sqlite }: StorageTransaction, queue: ChannelRow, sql: string, rows: readonly MessageRow[]): void {
   for (const [first, last] of runsOf(rows.map(({ columns }) => columns[COLUMN.sequence]))) {
     sqlite.run(sql, queue.lastSequence, queue.id, 0, first, last);
     queue.claimed = Math.max(queue.claimed, last);
@@ -86,7 +85,7 @@ function mark({ sqlite }: Transaction, queue: ChannelRow, sql: string, rows: rea
  * Whatever the last run had claimed may have been delivered, or only read ahead. The entry that was claimed first counts
  * as the oldest unsettled delivery, unless a higher priority may have kept it waiting.
  */
-export function recoverClaims(transaction: Transaction): void {
+export function recoverClaims(transaction: StorageTransaction): void {
   const { sqlite, channels } = transaction;
   const claimed = "channel = ?1 AND delayed = 0 AND sequence <= ?2 AND claimed > 0";
   for (const { channel } of sqlite.all<{ channel: number }>("SELECT channel FROM claims")) {

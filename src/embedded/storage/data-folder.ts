@@ -4,7 +4,7 @@ import { accessSync, constants, existsSync, mkdirSync, readdirSync, statSync, wr
 import { join, resolve } from "node:path";
 import { migrate, versionOf } from "./schema.ts";
 import { Sqlite } from "./sqlite.ts";
-import type { Report } from "./storage.ts";
+import type { ProgressReport } from "./storage.ts";
 import { allowShrinking, indexOldMessages } from "./upgrade.ts";
 
 export const IN_MEMORY = ":memory:";
@@ -31,7 +31,7 @@ export function databaseFileIn(folder: string): string {
 }
 
 /** Opens the folder's database for this process alone, making or upgrading it. A refusal changes no data. */
-export async function openDataFolder(folder: string, report: Report): Promise<Sqlite> {
+export async function openDataFolder(folder: string, report: ProgressReport): Promise<Sqlite> {
   const file = databaseFileIn(folder);
   if (folder !== IN_MEMORY) prepareFolder(folder);
   let sqlite: Sqlite | undefined;
@@ -47,7 +47,8 @@ export async function openDataFolder(folder: string, report: Report): Promise<Sq
     migrate(sqlite);
     indexOldMessages(sqlite, report);
     if (folder !== IN_MEMORY) allowShrinking(sqlite, folder, report);
-    if (folder !== IN_MEMORY && !sizeOf(join(folder, NOTICE_FILE))) writeFileSync(join(folder, NOTICE_FILE), NOTICE);
+    if (folder !== IN_MEMORY && !fileSizeOf(join(folder, NOTICE_FILE)))
+      writeFileSync(join(folder, NOTICE_FILE), NOTICE);
     return sqlite;
   } catch (cause) {
     sqlite?.close();
@@ -93,21 +94,21 @@ function prepareFolder(folder: string): void {
 /** SQLite would take such a file for a new database, and delete its log. */
 function refuseEmptied(folder: string, file: string): void {
   if (hasOrphanedLog(file)) throw new Error("corrupt: the file is empty or missing, but its -wal file is there");
-  if (existsSync(file) && sizeOf(file) < 512 && sizeOf(join(folder, NOTICE_FILE)) === NOTICE.length)
+  if (existsSync(file) && fileSizeOf(file) < 512 && fileSizeOf(join(folder, NOTICE_FILE)) === NOTICE.length)
     throw new Error("corrupt: the file is cut short");
 }
 
 /** The database is empty or missing, and its log is not. */
 export function hasOrphanedLog(file: string): boolean {
-  return sizeOf(file) === 0 && sizeOf(`${file}-wal`) > 0;
+  return fileSizeOf(file) === 0 && fileSizeOf(`${file}-wal`) > 0;
 }
 
 /** 0 for one that is missing. */
-export function sizeOf(file: string): number {
+export function fileSizeOf(file: string): number {
   return statSync(file, { throwIfNoEntry: false })?.size ?? 0;
 }
 
 /** A database and its log. */
 export function sizeWithLog(file: string): number {
-  return sizeOf(file) + sizeOf(`${file}-wal`);
+  return fileSizeOf(file) + fileSizeOf(`${file}-wal`);
 }

@@ -6,31 +6,31 @@ import { databaseFileIn, explainFailure, IN_MEMORY, openDataFolder } from "./dat
 import { lastTimestampIn, nextTimestamp } from "./dates.ts";
 import { recoverDeclarations } from "./declarations.ts";
 import { DedupIds } from "./dedup-ids.ts";
-import { DiskRoom } from "./disk-room.ts";
+import { DiskReserve } from "./disk-room.ts";
 import { unblockGroups } from "./entries.ts";
 import { PutWriter } from "./puts.ts";
-import { questionsAbout } from "./questions.ts";
-import { Reader } from "./reads.ts";
+import { queriesOn } from "./questions.ts";
+import { MessageReader } from "./reads.ts";
 import { recoverRemovals } from "./removals.ts";
-import { SEARCH_WORK, Searches } from "./searches.ts";
+import { SCAN_WORK, SelectorScans } from "./searches.ts";
 import { settle } from "./settle.ts";
 import type { Sqlite } from "./sqlite.ts";
-import type { Batch, Outcome, Page, Questions, Read, Report, Storage } from "./storage.ts";
+import type { Batch, CommitResult, ProgressReport, Read, ReadResult, Storage, StorageQueries } from "./storage.ts";
 import { readStore } from "./store-reads.ts";
 import { runTask } from "./tasks.ts";
-import { type Memory, Transaction } from "./transaction.ts";
+import { type StorageCaches, StorageTransaction } from "./transaction.ts";
 
 /** `Storage` on SQLite, in the calling thread. */
 export class Database implements Storage {
   readonly name: string;
   readonly #sqlite: Sqlite;
-  readonly #questions: Questions;
+  readonly #queries: StorageQueries;
   /** Deliveries are not counted here, so their limit is never asked for. */
   readonly #rules = new QueueRules(Number.POSITIVE_INFINITY);
   /** Absent in memory. */
   readonly #file: DataFile | undefined;
-  #memory: Memory;
-  #room: DiskRoom | undefined;
+  #memory: StorageCaches;
+  #room: DiskReserve | undefined;
   #lastTimestamp = 0;
   #commits = 0;
 
@@ -39,15 +39,15 @@ export class Database implements Storage {
     this.#sqlite = sqlite;
     this.#memory = freshMemory(sqlite);
     this.#file = name === IN_MEMORY ? undefined : new DataFile(name, sqlite);
-    this.#questions = questionsAbout(sqlite, this.#file, () => this.#lastTimestamp);
+    this.#queries = queriesOn(sqlite, this.#file, () => this.#lastTimestamp);
   }
 
-  static async open(folder: string, report: Report = () => {}): Promise<Database> {
+  static async open(folder: string, report: ProgressReport = () => {}): Promise<Database> {
     const sqlite = await openDataFolder(folder, report);
     const database = new Database(databaseFileIn(folder), sqlite);
     try {
       database.#lastTimestamp = lastTimestampIn(sqlite);
-      if (folder !== IN_MEMORY) database.#room = new DiskRoom(folder, sqlite);
+      if (folder !== IN_MEMORY) database.#room = new DiskReserve(folder, sqlite);
       return database;
     } catch (cause) {
       sqlite.close();
@@ -55,7 +55,7 @@ export class Database implements Storage {
     }
   }
 
-  async commit(batch: Batch): Promise<Outcome> {
+  async commit(batch: Batch): Promise<CommitResult> {
     const { rules, puts, tasks } = batch;
     if (rules) this.#rules.use(rules);
     const needsRoom = puts.targets.length > 0 || tasks.some(({ kind }) => kind === "probe" || kind === "piece");
@@ -92,11 +92,11 @@ export class Database implements Storage {
     }
   }
 
-  async ask<K extends keyof Questions>(
-    question: K,
-    ...details: Parameters<Questions[K]>
-  ): Promise<ReturnType<Questions[K]>> {
-    const answer = this.#questions[question] as (...details: unknown[]) => ReturnType<Questions[K]>;
+  async ask<K extends keyof StorageQueries>(
+    query: K,
+    ...details: Parameters<StorageQueries[K]>
+  ): Promise<ReturnType<StorageQueries[K]>> {
+    const answer = this.#queries[query] as (...details: unknown[]) => ReturnType<StorageQueries[K]>;
     return answer(...details);
   }
 
@@ -123,17 +123,17 @@ export class Database implements Storage {
     this.#sqlite.close();
   }
 
-  #transact<T>(moment: Pick<Batch, "now" | "date">, work: (transaction: Transaction) => T): T {
+  #transact<T>(moment: Pick<Batch, "now" | "date">, work: (transaction: StorageTransaction) => T): T {
     const { now } = moment;
     try {
       const [result, timestamp] = this.#sqlite.transaction(() => {
         const timestamp = nextTimestamp(this.#sqlite, this.#lastTimestamp, moment);
-        const transaction = new Transaction(this.#sqlite, this.#rules, this.#memory, now, timestamp);
+        const transaction = new StorageTransaction(this.#sqlite, this.#rules, this.#memory, now, timestamp);
         const result = work(transaction);
         transaction.channels.save(now);
         // Their numbering may start again.
         for (const row of transaction.channels.touched)
-          if (row.pattern === "queues" && isEmpty(row)) transaction.searches.forget(row.name);
+          if (row.pattern === "queues" && isEmpty(row)) transaction.scans.forget(row.name);
         return [result, timestamp] as const;
       });
       this.#lastTimestamp = timestamp;
@@ -145,18 +145,18 @@ export class Database implements Storage {
   }
 }
 
-function freshMemory(sqlite: Sqlite): Memory {
-  return { dedupIds: new DedupIds(sqlite), searches: new Searches(sqlite) };
+function freshMemory(sqlite: Sqlite): StorageCaches {
+  return { dedupIds: new DedupIds(sqlite), scans: new SelectorScans(sqlite) };
 }
 
-interface Attempt {
+interface CommitAttempt {
   readonly noRoom: boolean;
   readonly damaged: Map<Read, string>;
   /** Says which read goes first, so that none is always left with what the others have spent. */
   readonly turn: number;
 }
 
-function carryOut(transaction: Transaction, batch: Batch, attempt: Attempt): Outcome {
+function carryOut(transaction: StorageTransaction, batch: Batch, attempt: CommitAttempt): CommitResult {
   const { noRoom } = attempt;
   for (const settlement of batch.settlements) settle(transaction, settlement);
   const puts = new PutWriter(transaction, batch.puts);
@@ -188,8 +188,13 @@ function carryOut(transaction: Transaction, batch: Batch, attempt: Attempt): Out
   };
 }
 
-function read(transaction: Transaction, reads: readonly Read[], puts: PutWriter, { damaged, turn }: Attempt): Page[] {
-  const reader = new Reader(transaction.sqlite);
+function read(
+  transaction: StorageTransaction,
+  reads: readonly Read[],
+  puts: PutWriter,
+  { damaged, turn }: CommitAttempt,
+): ReadResult[] {
+  const reader = new MessageReader(transaction.sqlite);
   function unlessDamaged<T>(each: Read, work: () => T): T | { failure: string } {
     const failure = damaged.get(each);
     try {
@@ -200,19 +205,19 @@ function read(transaction: Transaction, reads: readonly Read[], puts: PutWriter,
     }
   }
   // Followers may all be given back, so they must not spend what the other reads may take.
-  const followerReader = new Reader(transaction.sqlite);
+  const followerReader = new MessageReader(transaction.sqlite);
   const followers = reads.map(
     (each) => each.kind === "claim" && unlessDamaged(each, () => claimFollowers(transaction, each, followerReader)),
   );
   unblockGroups(transaction);
-  const pages: Page[] = [];
-  const searchWork = SEARCH_WORK / reads.filter((each) => each.kind === "claim" && each.selector !== undefined).length;
+  const pages: ReadResult[] = [];
+  const scanWork = SCAN_WORK / reads.filter((each) => each.kind === "claim" && each.selector !== undefined).length;
   for (reader.readsLeft = reads.length; reader.readsLeft > 0; reader.readsLeft--) {
     const index = (turn + reader.readsLeft) % reads.length;
     const each = reads[index] as Read;
     pages[index] = unlessDamaged(each, () =>
       each.kind === "claim"
-        ? claimReady(transaction, each, reader, followers[index] as Followers, searchWork)
+        ? claimReady(transaction, each, reader, followers[index] as Followers, scanWork)
         : readStore(transaction, each, reader, puts),
     );
   }

@@ -10,7 +10,7 @@ const COPIES = 2;
  * Refuses new messages shortly before the disk is full. Claims and ACKs are writes too, so on a disk with no room at all
  * consumers could not empty the queue that filled it.
  */
-export class DiskRoom {
+export class DiskReserve {
   readonly #folder: string;
   readonly #sqlite: Sqlite;
   readonly #reserveBytes: number;

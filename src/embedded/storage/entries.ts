@@ -7,7 +7,7 @@ import { DEFAULT_PRIORITY } from "../../broker/message.ts";
 import { expiryOf } from "../../broker/queue-rules.ts";
 import { type ChannelRow, count } from "./channel-rows.ts";
 import type { EntrySettlement } from "./storage.ts";
-import type { Transaction } from "./transaction.ts";
+import type { StorageTransaction } from "./transaction.ts";
 
 export interface EntryRow {
   readonly channel: number;
@@ -26,7 +26,7 @@ export interface EntryRow {
 }
 
 /** A dead letter is in no group and has no priority, but gets both back if it is moved. */
-export type Grave = Death & { readonly priority?: number; readonly group?: string | null };
+export type StoredDeath = Death & { readonly priority?: number; readonly group?: string | null };
 
 export const SELECT_ENTRIES = `SELECT channel, delayed, sequence, record, size, priority, claimed, deliveries, visible_at,
   expires_at, group_name, reason, death FROM entries`;
@@ -56,7 +56,7 @@ export function entriesBeyond(selectWhere: string, backwards = false): string {
   return `${beyond} 0 UNION ALL ${beyond} 1 ORDER BY sequence ${backwards ? "DESC" : ""} LIMIT ?3 + 0`;
 }
 
-export function settleEntries(transaction: Transaction, settlement: EntrySettlement): void {
+export function settleEntries(transaction: StorageTransaction, settlement: EntrySettlement): void {
   const { sqlite, channels, now } = transaction;
   const queue = channels.find("queues", settlement.channel);
   if (!queue) return;
@@ -106,11 +106,11 @@ export function settleEntries(transaction: Transaction, settlement: EntrySettlem
 }
 
 /** Its queue was removed, and it only waits to be swept. */
-export function isRemoved({ channels }: Transaction, { channel, sequence }: EntryRow): boolean {
+export function isRemoved({ channels }: StorageTransaction, { channel, sequence }: EntryRow): boolean {
   return sequence <= channels.withId(channel).removedThrough;
 }
 
-export function remove(transaction: Transaction, entry: EntryRow): void {
+export function remove(transaction: StorageTransaction, entry: EntryRow): void {
   transaction.sqlite.run(DELETE_ENTRIES, entry.channel, entry.delayed, entry.sequence, entry.sequence);
   removeRecords(transaction, entry.record, entry.record);
   leave(transaction, entry);
@@ -120,24 +120,24 @@ export function remove(transaction: Transaction, entry: EntryRow): void {
  * Puts an entry at the end of a queue, as one never delivered. Length limits do not apply. Unless it dies, it keeps its
  * sender's delay, and a dead letter stays one in a dead-letter queue.
  */
-export function move(transaction: Transaction, entry: EntryRow, to: string, death?: Death): void {
+export function move(transaction: StorageTransaction, entry: EntryRow, to: string, death?: Death): void {
   const { sqlite, channels, rules, timestamp, now } = transaction;
   if (death && isRemoved(transaction, entry)) {
     remove(transaction, entry);
     return;
   }
-  const earlier = graveOf(entry);
+  const earlier = deathOf(entry);
   const alive = { priority: earlier?.priority ?? entry.priority, group: earlier?.group ?? entry.group_name };
   const kept = holdsDeadLetters(to) && to !== earlier?.origin ? entry.death : null;
-  const grave = death ? JSON.stringify({ ...death, at: timestamp, ...alive } satisfies Grave) : kept;
-  const { priority, group } = grave ? { priority: DEFAULT_PRIORITY, group: null } : alive;
+  const stored = death ? JSON.stringify({ ...death, at: timestamp, ...alive } satisfies StoredDeath) : kept;
+  const { priority, group } = stored ? { priority: DEFAULT_PRIORITY, group: null } : alive;
   const visibleAt = entry.delayed && !death ? entry.visible_at : null;
   // A dead letter's expiry is its dead-letter queue's, and stays behind.
   const expiresAt = ((death ?? earlier) ? null : entry.expires_at) ?? expiryOf(rules.of(to), visibleAt ?? now) ?? null;
   const target = channels.findOrAdd("queues", to);
   const delayed = Number(visibleAt !== null);
   const place = [target.id, delayed, ++target.lastSequence, timestamp, priority, Number(group !== null)];
-  sqlite.run(MOVE, ...place, visibleAt, expiresAt, group, grave, entry.channel, entry.delayed, entry.sequence);
+  sqlite.run(MOVE, ...place, visibleAt, expiresAt, group, stored, entry.channel, entry.delayed, entry.sequence);
   leave(transaction, entry);
   count(target, 1, entry.size, delayed);
   transaction.grown.add(to);
@@ -146,12 +146,12 @@ export function move(transaction: Transaction, entry: EntryRow, to: string, deat
   if (death) transaction.deadLettered++;
 }
 
-export function graveOf({ death }: EntryRow): Grave | undefined {
+export function deathOf({ death }: EntryRow): StoredDeath | undefined {
   return death === null ? undefined : JSON.parse(death);
 }
 
 /** Ends an entry's wait. A message that its sender delayed joins the end of its queue, but keeps its place in a group. */
-export function show(transaction: Transaction, entry: EntryRow): void {
+export function show(transaction: StorageTransaction, entry: EntryRow): void {
   const { sqlite, channels, now, timestamp } = transaction;
   const { channel, delayed, sequence, size, group_name } = entry;
   const queue = channels.withId(channel);
@@ -170,20 +170,20 @@ export function show(transaction: Transaction, entry: EntryRow): void {
 }
 
 /** Carries out what `decide` says of an entry that is not claimed. */
-export function bury(
-  transaction: Transaction,
+export function disposeOf(
+  transaction: StorageTransaction,
   entry: EntryRow,
   decide: (history: { channel: string; deliveries: number; reason: string | undefined }) => DeadLetter | "discard",
 ): void {
   const { name } = transaction.channels.withId(entry.channel);
-  const fate = decide({ channel: name, deliveries: entry.deliveries, reason: entry.reason ?? undefined });
-  if (fate === "discard") remove(transaction, entry);
-  else move(transaction, entry, fate.to, fate.death);
+  const disposition = decide({ channel: name, deliveries: entry.deliveries, reason: entry.reason ?? undefined });
+  if (disposition === "discard") remove(transaction, entry);
+  else move(transaction, entry, disposition.to, disposition.death);
 }
 
 /** Those of `groups` that have an entry in the queue, or had one until now and may yet be followed. */
 export function busyGroups(
-  { sqlite, changedGroups }: Transaction,
+  { sqlite, changedGroups }: StorageTransaction,
   queue: ChannelRow,
   groups: readonly string[],
 ): Set<string> {
@@ -193,11 +193,11 @@ export function busyGroups(
 }
 
 /** Gives each changed group a first entry again, unless some of it is still claimed. */
-export function unblockGroups(transaction: Transaction): void {
-  const { sqlite, changedGroups, grown, searches } = transaction;
+export function unblockGroups(transaction: StorageTransaction): void {
+  const { sqlite, changedGroups, grown, scans } = transaction;
   for (const [queue, groups] of changedGroups) {
     const values = [queue.id, JSON.stringify([...groups])];
-    if (searches.anyIn(queue.name)) {
+    if (scans.anyIn(queue.name)) {
       const rows = sqlite.all<Pick<EntryRow, "sequence">>(`${UNBLOCK} RETURNING sequence`, ...values);
       if (rows.length > 0)
         transaction.noteReady(
@@ -209,13 +209,13 @@ export function unblockGroups(transaction: Transaction): void {
   changedGroups.clear();
 }
 
-function removeRecords(transaction: Transaction, first: number, last: number): void {
+function removeRecords(transaction: StorageTransaction, first: number, last: number): void {
   transaction.hasShared ??= transaction.sqlite.number(`SELECT EXISTS (${SHARED})`) === 1;
   transaction.sqlite.run(transaction.hasShared ? DELETE_UNUSED_RECORDS : DELETE_RECORDS, first, last);
   transaction.removeLarge(first, last);
 }
 
-function leave(transaction: Transaction, { channel, size, delayed, group_name }: EntryRow): void {
+function leave(transaction: StorageTransaction, { channel, size, delayed, group_name }: EntryRow): void {
   const queue = transaction.channels.withId(channel);
   count(queue, -1, size, delayed);
   transaction.noteGroup(queue, group_name);

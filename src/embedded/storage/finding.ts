@@ -3,15 +3,15 @@ import type { DeathCount, DurablePattern, FindQuery, FoundMessage } from "../../
 import { filters, matcherOf } from "../../broker/search.ts";
 import { decodeRows, type Entry } from "../records.ts";
 import { type ChannelRow, ChannelRows } from "./channel-rows.ts";
-import { entriesBeyond, type Grave } from "./entries.ts";
-import { namedInChannel, packRows, Reader } from "./reads.ts";
+import { entriesBeyond, type StoredDeath } from "./entries.ts";
+import { MessageReader, namedInChannel, packRows } from "./reads.ts";
 import type { Sqlite } from "./sqlite.ts";
-import type { FoundRows, Questions, Wait } from "./storage.ts";
+import type { EntryDelay, FoundRows, StorageQueries } from "./storage.ts";
 import { SLICE_ROWS } from "./transaction.ts";
 
 const NOTHING: FoundRows = { rows: undefined, waits: [], next: undefined, anyBehind: false, scanned: 0 };
 
-type Position = [sequence: number, wait: Wait];
+type EntryPosition = [sequence: number, wait: EntryDelay];
 
 function positionsBeyond(
   sqlite: Sqlite,
@@ -19,7 +19,7 @@ function positionsBeyond(
   from: number,
   backwards: boolean,
   limit: number,
-): Position[] {
+): EntryPosition[] {
   const rows =
     channel.pattern === "queues"
       ? entriesBeyond("SELECT sequence, delayed, visible_at FROM entries WHERE", backwards)
@@ -32,11 +32,11 @@ function positionsBeyond(
 /** The times of the result are steady ones. */
 export function foundInQueue(
   entry: Entry,
-  [delayed, visibleAt]: Wait,
+  [delayed, visibleAt]: EntryDelay,
   isHeld: boolean,
 ): FoundMessage & { message: Entry } {
-  const grave: Grave | undefined = entry.death;
-  const [priority, group] = [grave?.priority ?? entry.priority, grave?.group ?? entry.group];
+  const stored: StoredDeath | undefined = entry.death;
+  const [priority, group] = [stored?.priority ?? entry.priority, stored?.group ?? entry.group];
   const state = delayed ? "delayed" : visibleAt ? "retry" : isHeld ? "held" : "waiting";
   return {
     state,
@@ -61,8 +61,8 @@ export function find(
     channel,
     positions.map(([sequence]) => sequence),
   );
-  const { rows } = new Reader(sqlite).select(selection, { maxCount, maxBytes: Number.POSITIVE_INFINITY });
-  const waitAt = (index: number): Wait => (positions[index] as Position)[1];
+  const { rows } = new MessageReader(sqlite).select(selection, { maxCount, maxBytes: Number.POSITIVE_INFINITY });
+  const waitAt = (index: number): EntryDelay => (positions[index] as EntryPosition)[1];
 
   let chosen = [...rows.keys()];
   if (filters(query)) {
@@ -88,7 +88,7 @@ export function find(
 const DEATHS = `SELECT death IS NOT NULL AS isDead, death ->> 'cause' AS cause, death ->> 'reason' AS reason,
   count(*) AS count, max(sequence) AS last FROM (${entriesBeyond("SELECT sequence, death FROM entries WHERE")}) GROUP BY 1, 2, 3`;
 
-export function countDeaths(sqlite: Sqlite, name: string, from: number): ReturnType<Questions["countDeaths"]> {
+export function countDeaths(sqlite: Sqlite, name: string, from: number): ReturnType<StorageQueries["countDeaths"]> {
   const queue = new ChannelRows(sqlite).find("queues", name);
   const groups = queue
     ? sqlite.all<DeathCount & { isDead: number; last: number }>(DEATHS, queue.id, from, SLICE_ROWS)

@@ -5,12 +5,12 @@ import { DEFAULT_PRIORITY } from "../../broker/message.ts";
 import { fits, overflowOf } from "../../broker/queue-rules.ts";
 import { type ChannelRow, count, lengthOf } from "./channel-rows.ts";
 import { dedupKeyOf } from "./dedup-ids.ts";
-import { bury, busyGroups, type EntryRow, entriesBeyond, SELECT_ENTRIES } from "./entries.ts";
+import { busyGroups, disposeOf, type EntryRow, entriesBeyond, SELECT_ENTRIES } from "./entries.ts";
 import { giveLarge } from "./large-records.ts";
 import { settle } from "./settle.ts";
 import type { SqlValue } from "./sqlite.ts";
-import { PUT, type Puts, Sharing, type Unit } from "./storage.ts";
-import { SLICE_ROWS, type Transaction } from "./transaction.ts";
+import { PUT, type Puts, RecordSharing, type Unit } from "./storage.ts";
+import { SLICE_ROWS, type StorageTransaction } from "./transaction.ts";
 
 const STORED_COLUMNS = ["channel", "sequence", "stored_at", "size", "checksum", "record"];
 const UNUSED_RECORD_COLUMNS = ["channel", "sequence", "stored_at", "size"];
@@ -37,7 +37,7 @@ export class PutWriter {
   readonly sequences: Float64Array<ArrayBuffer>;
   firstRecord = 0;
   readonly overflowed: [unit: number, channel: string][] = [];
-  readonly #transaction: Transaction;
+  readonly #transaction: StorageTransaction;
   readonly #puts: Puts;
   readonly #fields: Float64Array;
   #channels: ChannelRow[] = [];
@@ -46,7 +46,7 @@ export class PutWriter {
   #knownKeys = new Set<string>();
   readonly #newKeys: [key: string, forgetAt: number][] = [];
 
-  constructor(transaction: Transaction, puts: Puts) {
+  constructor(transaction: StorageTransaction, puts: Puts) {
     this.#transaction = transaction;
     this.#puts = puts;
     this.#fields = new Float64Array(puts.fields);
@@ -154,7 +154,7 @@ export class PutWriter {
     let [source, written] = [0, -1];
     for (let put = 0; put < this.sequences.length; put++) {
       const sequence = this.sequences[put] as number;
-      if (this.#field(put, PUT.shared) !== Sharing.again) source = put;
+      if (this.#field(put, PUT.shared) !== RecordSharing.again) source = put;
       if (sequence === 0) continue;
       const channel = this.#channelOf(put);
       const start = source && this.#field(source - 1, PUT.recordEnd);
@@ -199,7 +199,7 @@ export class PutWriter {
       transaction.noteDue(expiresAt);
     }
     const priority = this.#field(put, PUT.priority);
-    const shared = this.#field(put, PUT.shared) !== Sharing.none;
+    const shared = this.#field(put, PUT.shared) !== RecordSharing.none;
     if (shared) transaction.hasShared = true;
     const death = this.#text(put, PUT.death) ?? null;
     const isPlain = !shared && priority === DEFAULT_PRIORITY && (visibleAt ?? expiresAt ?? group ?? death) === null;
@@ -238,7 +238,7 @@ export class PutWriter {
 
   #overflow(entry: EntryRow): void {
     const { rules, now } = this.#transaction;
-    bury(this.#transaction, entry, (history) => deadLetter(history, "overflow", rules.of(history.channel), now));
+    disposeOf(this.#transaction, entry, (history) => deadLetter(history, "overflow", rules.of(history.channel), now));
   }
 
   /** A queue whose limit was lowered comes down to it a slice at a time. */

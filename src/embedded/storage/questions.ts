@@ -5,10 +5,10 @@ import type { DataFile } from "./data-file.ts";
 import { believedDate, savedClock } from "./dates.ts";
 import { savedDeclarations } from "./declarations.ts";
 import { countDeaths, find } from "./finding.ts";
-import { alongChannel, packRows, Reader } from "./reads.ts";
+import { alongChannel, MessageReader, packRows } from "./reads.ts";
 import { lastRemovalIn } from "./removals.ts";
 import type { Sqlite } from "./sqlite.ts";
-import type { KeptChannel, Questions } from "./storage.ts";
+import type { ChannelSummary, StorageQueries } from "./storage.ts";
 
 const MATCHES = `(?1 IS NULL OR pattern = ?1) AND (?2 IS NULL OR instr(name, ?2) > 0)
   AND (?5 IS NULL OR EXISTS (SELECT 1 FROM json_each(?5) WHERE name GLOB value))`;
@@ -22,7 +22,7 @@ const IS_VALUE = "name = value ->> 1 AND pattern = value ->> 0";
 
 const KEPT = { queues: "entries WHERE delayed = 0 AND", store: "stored WHERE" };
 
-type Listed = Omit<KeptChannel, "oldestTimestamp" | "firstSequence" | "isPaused"> & {
+type ChannelListRow = Omit<ChannelSummary, "oldestTimestamp" | "firstSequence" | "isPaused"> & {
   readonly id: number | null;
   readonly paused: number;
 };
@@ -38,8 +38,8 @@ function globFor(text: string): string {
 }
 
 /** Answers what an operator asks about the data. `present` gives the date of the latest commit. */
-export function questionsAbout(sqlite: Sqlite, file: DataFile | undefined, present: () => number): Questions {
-  function withOldest({ id, paused, ...channel }: Listed): KeptChannel {
+export function queriesOn(sqlite: Sqlite, file: DataFile | undefined, present: () => number): StorageQueries {
+  function withOldest({ id, paused, ...channel }: ChannelListRow): ChannelSummary {
     const { pattern } = channel;
     const oldest =
       id !== null && (pattern === "queues" || pattern === "store")
@@ -62,7 +62,7 @@ export function questionsAbout(sqlite: Sqlite, file: DataFile | undefined, prese
       const values = [pattern ?? null, search ?? null, name ?? null, JSON.stringify(alsoKnown), globs];
       const sorted = `SELECT * FROM (${listed}) ORDER BY ${order === "depth" ? "depth DESC, " : ""}name, pattern LIMIT ?6 OFFSET ?7`;
       return {
-        channels: sqlite.all<Listed>(sorted, ...values, limit, offset).map(withOldest),
+        channels: sqlite.all<ChannelListRow>(sorted, ...values, limit, offset).map(withOldest),
         total: sqlite.number(`SELECT count(*) FROM (${listed})`, ...values),
       };
     },
@@ -70,7 +70,7 @@ export function questionsAbout(sqlite: Sqlite, file: DataFile | undefined, prese
     namedChannels(names) {
       const one = `SELECT ${COLUMNS} FROM json_each(?1) CROSS JOIN channels ON ${IS_VALUE}
         UNION ALL SELECT ${NO_COLUMNS} FROM json_each(?1) LIMIT 1`;
-      return names.map((name) => withOldest(sqlite.first(one, JSON.stringify([name])) as Listed));
+      return names.map((name) => withOldest(sqlite.first(one, JSON.stringify([name])) as ChannelListRow));
     },
 
     totals() {
@@ -101,7 +101,7 @@ export function questionsAbout(sqlite: Sqlite, file: DataFile | undefined, prese
       const channel = new ChannelRows(sqlite).find(pattern, name);
       if (!channel) return undefined;
       const selection = alongChannel(pattern, channel, after);
-      return packRows(new Reader(sqlite).select(selection, { maxCount: limit, maxBytes }).rows);
+      return packRows(new MessageReader(sqlite).select(selection, { maxCount: limit, maxBytes }).rows);
     },
 
     find: (...details) => find(sqlite, ...details),

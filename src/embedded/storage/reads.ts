@@ -15,7 +15,7 @@ const LEAST_ROWS = 32;
 const ROW_COST = 512;
 
 /** Each column costs a driver more than a piece of JSON does, so all but the record come as one. */
-export type Columns = [
+export type MessageColumns = [
   sequence: number,
   priority: number,
   retryAt: number,
@@ -27,7 +27,7 @@ export type Columns = [
   rare?: RareColumns | null,
 ];
 
-/** Positions in `Columns`, and in `RareColumns`. */
+/** Positions in `MessageColumns`, and in `RareColumns`. */
 export const COLUMN = {
   sequence: 0,
   priority: 1,
@@ -50,26 +50,26 @@ type RareColumns = [
 ];
 
 export interface MessageRow {
-  readonly columns: Columns;
+  readonly columns: MessageColumns;
   readonly record: Uint8Array;
   /** The same, if it was put together from pieces and so has a buffer of its own. */
   readonly assembled?: Uint8Array<ArrayBuffer>;
 }
 
 /** Some of a channel's messages, in an order. */
-export interface Selection {
+export interface MessageQuery {
   readonly channel: ChannelRow;
   readonly sql: { readonly columns: string; readonly records: string };
   readonly values: readonly SqlValue[];
   /** Ends the page before the first message that it refuses. */
-  readonly accepts?: (columns: Columns, first: Columns) => boolean;
+  readonly accepts?: (columns: MessageColumns, first: MessageColumns) => boolean;
 }
 
 function recordLength(record: string, owner: string): string {
   return `coalesce(nullif(length(${record}), 0), (SELECT length FROM large_records WHERE owner = ${owner}), 0)`;
 }
 
-function selecting(columns: string, record: string, from: string): Selection["sql"] {
+function selecting(columns: string, record: string, from: string): MessageQuery["sql"] {
   return {
     columns: `SELECT '[' || group_concat(row) || ']' AS rows FROM (SELECT json_array(${columns}) AS row ${from} LIMIT ? + 0)`,
     records: `SELECT ${record} AS record ${from} LIMIT ? + 0`,
@@ -77,7 +77,7 @@ function selecting(columns: string, record: string, from: string): Selection["sq
 }
 
 /** `index` is empty or an INDEXED BY, and `rest` what follows WHERE. Columns are those of `e`, the entry. */
-export function selectingEntries(index: string, rest: string, outerTable = ""): Selection["sql"] {
+export function selectingEntries(index: string, rest: string, outerTable = ""): MessageQuery["sql"] {
   const columns = `e.sequence, e.priority, e.retry_at, ${recordLength("r.record", "e.record")}, r.checksum, e.stored_at, e.record,
     iif(e.deliveries = 0 AND coalesce(e.expires_at, e.group_name, e.death) IS NULL, NULL,
       json_array(e.deliveries, e.failures, e.expires_at, e.group_name, e.reason, e.death, e.visible_at))`;
@@ -88,7 +88,7 @@ export function selectingEntries(index: string, rest: string, outerTable = ""): 
   );
 }
 
-function selectingStored(rest: string, outerTable = ""): Selection["sql"] {
+function selectingStored(rest: string, outerTable = ""): MessageQuery["sql"] {
   const columns = `sequence, 0, 0, ${recordLength("record", "-stored.id")}, checksum, stored_at, -stored.id`;
   return selecting(columns, "record", `FROM ${outerTable} stored WHERE ${rest}`);
 }
@@ -105,16 +105,20 @@ const NAMED = {
   store: selectingStored("channel = ? AND sequence = value", EACH_NAMED),
 };
 
-export function namedInChannel(pattern: DurablePattern, channel: ChannelRow, sequences: readonly number[]): Selection {
+export function namedInChannel(
+  pattern: DurablePattern,
+  channel: ChannelRow,
+  sequences: readonly number[],
+): MessageQuery {
   return { channel, sql: NAMED[pattern], values: [JSON.stringify(sequences), channel.id] };
 }
 
-export function alongChannel(pattern: DurablePattern, channel: ChannelRow, after: number): Selection {
+export function alongChannel(pattern: DurablePattern, channel: ChannelRow, after: number): MessageQuery {
   return { channel, sql: ALONG[pattern], values: [channel.id, after] };
 }
 
 /** Reads messages and checks them, for one batch. */
-export class Reader {
+export class MessageReader {
   /** The reads that have yet to take their share, the present one included. */
   readsLeft = 1;
   readonly #sqlite: Sqlite;
@@ -125,7 +129,7 @@ export class Reader {
   }
 
   /** `next` is the first message that did not fit. */
-  select(selection: Selection, { maxCount, maxBytes }: PageSize): { rows: MessageRow[]; next: Rank | undefined } {
+  select(selection: MessageQuery, { maxCount, maxBytes }: PageSize): { rows: MessageRow[]; next: Rank | undefined } {
     const { channel, sql, values, accepts } = selection;
     const share = Math.max(this.#bytesLeft / this.readsLeft, LEAST_BYTES);
     const meanSize = channel.bytes / Math.max(channel.depth, 1) + 1;
@@ -133,13 +137,13 @@ export class Reader {
     const wanted = Math.min(Math.max(maxCount, 0), Math.max(likelyToFit, LEAST_ROWS));
     // Sizes come first, so that a page of huge messages is never loaded whole.
     const found = this.#sqlite.first<{ rows: string | null }>(sql.columns, ...values, wanted + 1);
-    const available = JSON.parse(found?.rows ?? "[]") as Columns[];
-    const refused = accepts ? available.findIndex((columns) => !accepts(columns, available[0] as Columns)) : -1;
+    const available = JSON.parse(found?.rows ?? "[]") as MessageColumns[];
+    const refused = accepts ? available.findIndex((columns) => !accepts(columns, available[0] as MessageColumns)) : -1;
     if (refused >= 0) available.length = refused;
     let count = 0;
     let bytes = 0;
     for (; count < Math.min(available.length, wanted) && (count === 0 || bytes < maxBytes); count++) {
-      const size = (available[count] as Columns)[COLUMN.recordBytes];
+      const size = (available[count] as MessageColumns)[COLUMN.recordBytes];
       if (bytes + size + count * ROW_COST > share && (count > 0 || this.#bytesLeft <= 0)) break;
       bytes += size;
     }
@@ -147,7 +151,7 @@ export class Reader {
 
     const records = count ? this.#sqlite.all<{ record: SqlBlob }>(sql.records, ...values, count) : [];
     const rows = records.map(({ record }, index): MessageRow => {
-      const columns = available[index] as Columns;
+      const columns = available[index] as MessageColumns;
       const own = bytesOf(record);
       if (own.length >= columns[COLUMN.recordBytes]) return { columns, record: own };
       const assembled = readLarge(this.#sqlite, columns[COLUMN.record], columns[COLUMN.recordBytes]);

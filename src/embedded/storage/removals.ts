@@ -3,7 +3,7 @@
 import type { ChannelRow } from "./channel-rows.ts";
 import { type EntryRow, remove, SELECT_ENTRIES } from "./entries.ts";
 import type { Sqlite } from "./sqlite.ts";
-import { SLICE_ROWS, sliceOf, type Transaction } from "./transaction.ts";
+import { SLICE_ROWS, type StorageTransaction, sliceOf } from "./transaction.ts";
 
 const UP_TO_MARK = "channel = ? AND delayed IN (0, 1) AND sequence <= ?";
 const UNCLAIMED = `${SELECT_ENTRIES} WHERE ${UP_TO_MARK} AND claimed = 0 LIMIT ? + 0`;
@@ -13,7 +13,7 @@ export function lastRemovalIn(sqlite: Sqlite): number {
 }
 
 /** A removal is sent again when the storage was lost with it, and must then spare what came after it. */
-export function markRemoved({ sqlite, channels }: Transaction, name: string, serial: number): void {
+export function markRemoved({ sqlite, channels }: StorageTransaction, name: string, serial: number): void {
   if (serial <= lastRemovalIn(sqlite)) return;
   sqlite.run("INSERT OR REPLACE INTO last_removal VALUES (1, ?)", serial);
   const queue = channels.find("queues", name);
@@ -23,7 +23,7 @@ export function markRemoved({ sqlite, channels }: Transaction, name: string, ser
 }
 
 /** Does one slice, shared among the queues. Returns those that have nothing left to sweep but what is claimed. */
-export function sweep(transaction: Transaction, names: readonly string[]): string[] {
+export function sweep(transaction: StorageTransaction, names: readonly string[]): string[] {
   const { sqlite, channels } = transaction;
   const share = Math.ceil(SLICE_ROWS / names.length);
   const marked = names.flatMap((name) => channels.find("queues", name) ?? []).filter((row) => row.removedThrough > 0);
@@ -40,7 +40,7 @@ export function sweep(transaction: Transaction, names: readonly string[]): strin
 }
 
 /** A slice of what the last run left, once nothing is claimed. Says whether there was any. */
-export function recoverRemovals(transaction: Transaction): boolean {
+export function recoverRemovals(transaction: StorageTransaction): boolean {
   const marked = `SELECT name FROM channels INDEXED BY channels_removed WHERE removed_through > 0 LIMIT ${SLICE_ROWS}`;
   const names = transaction.sqlite.all<{ name: string }>(marked).map(({ name }) => name);
   const isMarked = (name: string): unknown => transaction.channels.find("queues", name)?.removedThrough;

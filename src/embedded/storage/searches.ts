@@ -7,7 +7,7 @@ import { bytesOf, type SqlBlob, type Sqlite } from "./sqlite.ts";
 import { byRank, type Rank } from "./storage.ts";
 
 /** For all the searches of one batch, in about nanoseconds. */
-export const SEARCH_WORK = 8_000_000;
+export const SCAN_WORK = 8_000_000;
 const ROW_WORK = 2000;
 const PAGE_ROWS = 256;
 const PAGE_BYTES = 1024 * 1024;
@@ -31,18 +31,18 @@ const PAGE = `${HEADS} INDEXED BY entries_ready ${RECORDS} WHERE ${IN_LANE} AND 
 const WHOLE_HEAD = `SELECT coalesce((SELECT bytes FROM pieces WHERE start = 0
   AND large = (SELECT id FROM large_records WHERE owner = ?1)), (SELECT record FROM records WHERE id = ?1)) AS head`;
 
-interface Row extends Rank {
+interface ScannedRow extends Rank {
   readonly record: number;
   readonly head: SqlBlob;
 }
 
 /** The first matches of a lane. Nothing is known of the entries from `frontier` on. */
-export interface Matches {
+export interface SelectorMatches {
   readonly sequences: number[];
   readonly frontier: Rank | undefined;
 }
 
-class Search {
+class SelectorScan {
   readonly #sqlite: Sqlite;
   readonly #selector: Selector;
   /** By lane and priority, the last entry that was looked at. */
@@ -66,7 +66,7 @@ class Search {
 
   /** Comes before `matchesIn`, in each batch. */
   catchUp(queue: ChannelRow, work: number): void {
-    const named = (select: string, sequences: number[]): Row[] =>
+    const named = (select: string, sequences: number[]): ScannedRow[] =>
       sequences.length === 0
         ? []
         : this.#sqlite.all(`${select} WHERE ${IS_NAMED}`, queue.id, JSON.stringify(sequences));
@@ -81,7 +81,7 @@ class Search {
     }
   }
 
-  matchesIn(queue: ChannelRow, lane: number, wanted: number): Matches {
+  matchesIn(queue: ChannelRow, lane: number, wanted: number): SelectorMatches {
     const frontier = this.#toRevisit.size > 0 ? FIRST : this.#walk(queue, lane, wanted);
     const first = this.#foundBefore(lane, frontier).sort(byRank);
     return { sequences: first.slice(0, Math.max(wanted, 0) + 1).map(({ sequence }) => sequence), frontier };
@@ -101,7 +101,7 @@ class Search {
       const frontier = { priority, retryAt, sequence: sequence + 1 };
       const isOver = this.#workLeft <= 0 || this.#foundBefore(lane, frontier).length >= wanted;
       const limit = isOver ? 1 : this.#pageRows(queue);
-      const rows = this.#sqlite.all<Row>(PAGE, queue.id, lane, priority, retryAt, sequence, limit);
+      const rows = this.#sqlite.all<ScannedRow>(PAGE, queue.id, lane, priority, retryAt, sequence, limit);
       if (rows.length === 0) above = priority;
       else if (isOver) return frontier;
       const last = rows.filter((row) => this.#examine(row)).at(-1);
@@ -115,12 +115,12 @@ class Search {
   }
 
   /** Says whether there was time for it. A record that cannot be read counts as a match, so that it is reported. */
-  #examine({ sequence, priority, retryAt, record, head }: Row): boolean {
+  #examine({ sequence, priority, retryAt, record, head }: ScannedRow): boolean {
     if (this.#workLeft <= 0) return false;
     let bytes = bytesOf(head);
     let tags = tagsInRecord(bytes);
     if (!tags) {
-      bytes = bytesOf(this.#sqlite.first<Pick<Row, "head">>(WHOLE_HEAD, record)?.head);
+      bytes = bytesOf(this.#sqlite.first<Pick<ScannedRow, "head">>(WHOLE_HEAD, record)?.head);
       tags = tagsInRecord(bytes);
     }
     if (!tags || this.#selector.matches(tags)) this.#found.set(sequence, { sequence, priority, retryAt });
@@ -130,19 +130,19 @@ class Search {
 }
 
 /** Any of them can be forgotten at any time, and then starts again. */
-export class Searches {
+export class SelectorScans {
   readonly #sqlite: Sqlite;
-  readonly #byQueue = new Map<string, Map<string, Search>>();
+  readonly #byQueue = new Map<string, Map<string, SelectorScan>>();
 
   constructor(sqlite: Sqlite) {
     this.#sqlite = sqlite;
   }
 
-  of(queue: string, selector: string): Search {
-    const searches = this.#byQueue.get(queue) ?? new Map<string, Search>();
-    const search = searches.get(selector) ?? new Search(this.#sqlite, selector);
-    this.#byQueue.set(queue, searches.set(selector, search));
-    return search;
+  of(queue: string, selector: string): SelectorScan {
+    const scans = this.#byQueue.get(queue) ?? new Map<string, SelectorScan>();
+    const scan = scans.get(selector) ?? new SelectorScan(this.#sqlite, selector);
+    this.#byQueue.set(queue, scans.set(selector, scan));
+    return scan;
   }
 
   anyIn(queue: string): boolean {
@@ -151,15 +151,15 @@ export class Searches {
 
   /** These entries, which are not new, may have become ready. */
   noteReady(queue: string, sequences: readonly number[]): void {
-    for (const [selector, search] of this.#byQueue.get(queue) ?? []) {
-      search.noteReady(sequences);
-      if (search.remembered > MAX_REMEMBERED) this.forget(queue, selector);
+    for (const [selector, scan] of this.#byQueue.get(queue) ?? []) {
+      scan.noteReady(sequences);
+      if (scan.remembered > MAX_REMEMBERED) this.forget(queue, selector);
     }
   }
 
   /** One search of a queue, or all. */
   forget(queue: string, selector?: string): void {
-    const searches = this.#byQueue.get(queue);
-    if (selector === undefined || (searches?.delete(selector) && searches.size === 0)) this.#byQueue.delete(queue);
+    const scans = this.#byQueue.get(queue);
+    if (selector === undefined || (scans?.delete(selector) && scans.size === 0)) this.#byQueue.delete(queue);
   }
 }

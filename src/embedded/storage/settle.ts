@@ -3,12 +3,12 @@ import { settleEntries } from "./entries.ts";
 import { discardLarge } from "./large-records.ts";
 import { markRemoved } from "./removals.ts";
 import type { Settlement } from "./storage.ts";
-import type { Transaction } from "./transaction.ts";
+import type { StorageTransaction } from "./transaction.ts";
 
-export function settle(transaction: Transaction, settlement: Settlement): void {
+export function settle(transaction: StorageTransaction, settlement: Settlement): void {
   if (settlement.kind === "discard") discardLarge(transaction.sqlite, settlement.large);
   else if (settlement.kind === "declare") saveDeclaration(transaction, settlement.channel, settlement.saved);
   else if (settlement.kind === "removal") markRemoved(transaction, settlement.channel, settlement.serial);
-  else if (settlement.kind === "unselect") transaction.searches.forget(settlement.channel, settlement.selector);
+  else if (settlement.kind === "unselect") transaction.scans.forget(settlement.channel, settlement.selector);
   else settleEntries(transaction, settlement);
 }

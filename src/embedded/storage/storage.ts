@@ -4,14 +4,14 @@ import type { StoreStart } from "../../broker/broker.ts";
 import type { Death } from "../../broker/dead-letters.ts";
 import type { Declaration } from "../../broker/declarations.ts";
 import type {
-  Action,
   BrokerTotals,
   BrowseQuery,
   ChannelQuery,
   DeathCount,
   DurablePattern,
   FindQuery,
-  Found,
+  MessageAction,
+  SearchSlice,
 } from "../../broker/management.ts";
 import type { Pattern } from "../../broker/message.ts";
 import type { QueueLength, QueueRule } from "../../broker/queue-rules.ts";
@@ -49,9 +49,12 @@ export interface Storage {
    * One transaction, synced before it resolves. If it rejects, none of it took effect, unless the error is a
    * `StorageLost`. One at a time.
    */
-  commit(batch: Batch): Promise<Outcome>;
+  commit(batch: Batch): Promise<CommitResult>;
   /** Reads what is committed. */
-  ask<K extends keyof Questions>(question: K, ...details: Parameters<Questions[K]>): Promise<ReturnType<Questions[K]>>;
+  ask<K extends keyof StorageQueries>(
+    query: K,
+    ...details: Parameters<StorageQueries[K]>
+  ): Promise<ReturnType<StorageQueries[K]>>;
   /** Makes every claim void, first starting again if it is lost. Comes before the first commit. */
   recover(now: number): Promise<void>;
   close(): Promise<void>;
@@ -61,7 +64,7 @@ export interface Storage {
 export class StorageLost extends Error {}
 
 /** Tells the operator how a long start is getting on. */
-export type Report = (message: string, fields: Record<string, string>) => void;
+export type ProgressReport = (message: string, fields: Record<string, string>) => void;
 
 /** Carried out in this order. */
 export interface Batch {
@@ -76,7 +79,7 @@ export interface Batch {
   readonly puts: Puts;
   /** In the order of their puts. A put that is in none of these is refused only for want of disk. */
   readonly units: readonly Unit[];
-  readonly tasks: readonly Task[];
+  readonly tasks: readonly StorageTask[];
   readonly reads: readonly Read[];
 }
 
@@ -98,7 +101,7 @@ export interface Puts {
 }
 
 /** Where each field lies. What is absent is 0. With `claim`, the sender's queue wants the message in memory at once.
- * With `large`, its record is the one with that id, and not among the batch's. `shared` is a `Sharing`.
+ * With `large`, its record is the one with that id, and not among the batch's. `shared` is a `RecordSharing`.
  * With `dropped`, its queue has been removed since it was sent. */
 // biome-ignore format: reads as a table
 export const PUT = {
@@ -107,8 +110,8 @@ export const PUT = {
 } as const;
 
 /** An event that several queues collect is a run of puts in one unit, and only the first has a record. */
-export const Sharing = { none: 0, first: 1, again: 2 } as const;
-export type Sharing = (typeof Sharing)[keyof typeof Sharing];
+export const RecordSharing = { none: 0, first: 1, again: 2 } as const;
+export type RecordSharing = (typeof RecordSharing)[keyof typeof RecordSharing];
 
 /** What must be done however often a commit fails. A discard removes a large record that no message has. */
 export type Settlement =
@@ -144,7 +147,7 @@ export type EntrySettlement = { readonly channel: string } & (
 );
 
 /** Long jobs do a slice at a time, so that other work goes on between. */
-export type Task =
+export type StorageTask =
   /**
    * Shows the entries that are due, and drops what has expired, was stored before `storedBefore`, or takes the store
    * past `storeMaxBytes`. It may also give a little of the file back.
@@ -162,7 +165,7 @@ export type Task =
       readonly kind: "act";
       readonly pattern: DurablePattern;
       readonly channel: string;
-      readonly action: Action;
+      readonly action: MessageAction;
       /** In order. */
       readonly sequences: readonly number[] | undefined;
       readonly after: number;
@@ -179,7 +182,7 @@ export type Task =
   /** Writes something, to learn whether the disk works again. */
   | { readonly kind: "probe" };
 
-export interface TaskOutcome {
+export interface TaskResult {
   /** What a slice of an action did, and where the next starts and ends. */
   readonly acted?: { count: number; held: number; skipped: number; after: number; readonly through: number };
   readonly finished?: boolean;
@@ -235,7 +238,7 @@ export interface StorePage {
   readonly rows?: Rows | undefined;
 }
 
-export interface Claimed {
+export interface ClaimResult {
   /** For each lane, how many of the rows are from it, and the first entry that it has left. */
   readonly lanes: readonly { readonly count: number; readonly next: Rank | undefined }[];
   /** The followers come first, then the lanes. */
@@ -244,7 +247,7 @@ export interface Claimed {
   readonly followed: readonly string[];
 }
 
-export type Page = StorePage | Claimed | { readonly failure: string };
+export type ReadResult = StorePage | ClaimResult | { readonly failure: string };
 
 export interface Rows {
   /** Float64s, a `ROW` for each message. */
@@ -260,7 +263,7 @@ export const ROW = {
   death: 9, record: 10, recordEnd: 11, length: 12,
 } as const;
 
-export interface Outcome {
+export interface CommitResult {
   /** The disk is nearly full: every put was left out, each with its unit, and the rest was done. */
   readonly noRoom: boolean;
   /** The units that were left out because a queue was full, by position. */
@@ -279,11 +282,11 @@ export interface Outcome {
   readonly deadLettered: number;
   /** The first time at which an entry that this batch wrote falls due or expires, or the file is to shrink. */
   readonly dueAt: number;
-  readonly tasks: readonly TaskOutcome[];
-  readonly pages: readonly Page[];
+  readonly tasks: readonly TaskResult[];
+  readonly pages: readonly ReadResult[];
 }
 
-export interface KeptChannel {
+export interface ChannelSummary {
   readonly pattern: Pattern;
   readonly name: string;
   readonly depth: number;
@@ -295,23 +298,23 @@ export interface KeptChannel {
   readonly isPaused: boolean;
 }
 
-export interface FoundRows extends Pick<Found, "next" | "anyBehind" | "scanned"> {
+export interface FoundRows extends Pick<SearchSlice, "next" | "anyBehind" | "scanned"> {
   readonly rows: Rows | undefined;
   /** For each row. */
-  readonly waits: readonly Wait[];
+  readonly waits: readonly EntryDelay[];
 }
 
 /** Whether an entry was delayed by its sender, and when it comes due. */
-export type Wait = readonly [delayed: number, visibleAt: number | null];
+export type EntryDelay = readonly [delayed: number, visibleAt: number | null];
 
-export interface Questions {
+export interface StorageQueries {
   /** `alsoKnown` are channels that exist only in memory, to be listed among the rest. */
   channels(
     query: ChannelQuery,
     alsoKnown: readonly (readonly [Pattern, string])[],
-  ): { channels: KeptChannel[]; total: number };
+  ): { channels: ChannelSummary[]; total: number };
   /** In the order given. */
-  namedChannels(names: readonly (readonly [Pattern, string])[]): KeptChannel[];
+  namedChannels(names: readonly (readonly [Pattern, string])[]): ChannelSummary[];
   totals(): BrokerTotals;
   pausedQueues(): string[];
   clock(): SavedClock | undefined;

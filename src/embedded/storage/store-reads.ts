@@ -2,14 +2,14 @@ import type { StoreStart } from "../../broker/broker.ts";
 import type { ChannelRow } from "./channel-rows.ts";
 import { lastBefore } from "./dates.ts";
 import type { PutWriter } from "./puts.ts";
-import { alongChannel, COLUMN, packRows, type Reader } from "./reads.ts";
+import { alongChannel, COLUMN, type MessageReader, packRows } from "./reads.ts";
 import type { Claim, Read, StorePage } from "./storage.ts";
-import type { Transaction } from "./transaction.ts";
+import type { StorageTransaction } from "./transaction.ts";
 
 export function readStore(
-  transaction: Transaction,
+  transaction: StorageTransaction,
   read: Exclude<Read, Claim>,
-  reader: Reader,
+  reader: MessageReader,
   puts: PutWriter,
 ): StorePage {
   const { channels } = transaction;
@@ -30,7 +30,7 @@ export function readStore(
 
 /** The sequence before the first one to deliver. */
 function positionOf(
-  { sqlite, timestamp }: Transaction,
+  { sqlite, timestamp }: StorageTransaction,
   channel: ChannelRow | undefined,
   start: StoreStart,
   newest: number,

@@ -1,7 +1,7 @@
 // Takes messages out of the event store.
 import { count } from "./channel-rows.ts";
 import { BELIEVED_DATE, trimSetbacks } from "./dates.ts";
-import { SLICE_ROWS, sliceOf, type Transaction } from "./transaction.ts";
+import { SLICE_ROWS, type StorageTransaction, sliceOf } from "./transaction.ts";
 
 export interface StoredRow {
   readonly id: number;
@@ -15,7 +15,7 @@ const SLICE = `${OLDEST} ${SLICE_ROWS}`;
 const TOO_OLD = `SELECT id, channel, size FROM (${SLICE})
   WHERE id < coalesce((SELECT id FROM (${SLICE}) WHERE ${BELIEVED_DATE} >= ?2 LIMIT 1), 9e18)`;
 
-export function removeStored(transaction: Transaction, rows: readonly StoredRow[]): void {
+export function removeStored(transaction: StorageTransaction, rows: readonly StoredRow[]): void {
   const { sqlite, channels } = transaction;
   for (const { id, channel, size } of rows) {
     sqlite.run("DELETE FROM stored WHERE id = ?", id);
@@ -26,14 +26,14 @@ export function removeStored(transaction: Transaction, rows: readonly StoredRow[
 }
 
 /** Removes a slice, and says how many that was. */
-export function removeTooOld(transaction: Transaction, storedBefore: number): number {
+export function removeTooOld(transaction: StorageTransaction, storedBefore: number): number {
   const rows = sliceOf(transaction.sqlite.all<StoredRow>(TOO_OLD, transaction.timestamp, storedBefore));
   removeStored(transaction, rows);
   return rows.length;
 }
 
 /** The same for the oldest of all channels. The slice grows by the batch's `puts`, or senders could outrun it. */
-export function removeExcess(transaction: Transaction, maxBytes: number, puts: number): number {
+export function removeExcess(transaction: StorageTransaction, maxBytes: number, puts: number): number {
   const { sqlite, channels } = transaction;
   const touched = channels.touched.filter(({ pattern }) => pattern === "store");
   const untouched =

@@ -1,20 +1,25 @@
-import { fateOnExpiry } from "../../broker/fate.ts";
+import { dispositionOnExpiry } from "../../broker/fate.ts";
 import { act } from "./actions.ts";
 import { saveClock } from "./dates.ts";
-import { bury, type EntryRow, isRemoved, remove, SELECT_ENTRIES, show } from "./entries.ts";
+import { disposeOf, type EntryRow, isRemoved, remove, SELECT_ENTRIES, show } from "./entries.ts";
 import { addPiece } from "./large-records.ts";
 import type { PutWriter } from "./puts.ts";
 import { sweep } from "./removals.ts";
-import type { Task, TaskOutcome } from "./storage.ts";
+import type { StorageTask, TaskResult } from "./storage.ts";
 import { removeExcess, removeTooOld } from "./stored.ts";
-import { SLICE_ROWS, sliceOf, type Transaction } from "./transaction.ts";
+import { SLICE_ROWS, type StorageTransaction, sliceOf } from "./transaction.ts";
 
 /** Delivery checks expiry exactly, so the sweep can take its time. */
 const EXPIRY_SWEEP_MS = 1000;
 const EXPIRING = "INDEXED BY entries_expiry WHERE expires_at IS NOT NULL AND claimed = 0";
 const FORGET_EMPTIED = `DELETE FROM emptied WHERE name IN (SELECT name FROM emptied WHERE forget_at <= ? LIMIT ${SLICE_ROWS})`;
 
-export function runTask(transaction: Transaction, task: Task, puts: PutWriter, noRoom: boolean): TaskOutcome {
+export function runTask(
+  transaction: StorageTransaction,
+  task: StorageTask,
+  puts: PutWriter,
+  noRoom: boolean,
+): TaskResult {
   const { sqlite, channels } = transaction;
   switch (task.kind) {
     case "maintain":
@@ -44,7 +49,7 @@ export function runTask(transaction: Transaction, task: Task, puts: PutWriter, n
   }
 }
 
-function maintain(transaction: Transaction, task: Task & { kind: "maintain" }, puts: number): TaskOutcome {
+function maintain(transaction: StorageTransaction, task: StorageTask & { kind: "maintain" }, puts: number): TaskResult {
   const { sqlite, now } = transaction;
   showDue(transaction);
   let dropped = expire(transaction) + removeTooOld(transaction, task.storedBefore) + sqlite.run(FORGET_EMPTIED, now);
@@ -58,7 +63,7 @@ function maintain(transaction: Transaction, task: Task & { kind: "maintain" }, p
   return { nextDueAt, finished: dropped === 0 && swept && nextDueAt > now };
 }
 
-function showDue(transaction: Transaction): void {
+function showDue(transaction: StorageTransaction): void {
   const due = transaction.sqlite.all<EntryRow>(
     `${SELECT_ENTRIES} INDEXED BY entries_hidden WHERE visible_at <= ? ORDER BY visible_at LIMIT ${SLICE_ROWS}`,
     transaction.now,
@@ -67,15 +72,15 @@ function showDue(transaction: Transaction): void {
 }
 
 /** Claimed entries are left to their queue in memory. */
-function expire(transaction: Transaction): number {
+function expire(transaction: StorageTransaction): number {
   const { sqlite, rules, expired, now } = transaction;
   const entries = sliceOf(
     sqlite.all<EntryRow>(`${SELECT_ENTRIES} ${EXPIRING} AND expires_at <= ? LIMIT ${SLICE_ROWS}`, now),
   );
   for (const entry of entries) {
-    bury(transaction, entry, (history) => {
+    disposeOf(transaction, entry, (history) => {
       expired.set(history.channel, (expired.get(history.channel) ?? 0) + 1);
-      return fateOnExpiry(history, rules.of(history.channel), now);
+      return dispositionOnExpiry(history, rules.of(history.channel), now);
     });
   }
   return entries.length;

@@ -4,20 +4,27 @@ import { isMainThread, type MessagePort, parentPort, Worker, workerData } from "
 import { type Deferred, defer } from "../../broker/confirmation.ts";
 import { databaseFileIn } from "./data-folder.ts";
 import { Database } from "./database.ts";
-import { type Batch, type Outcome, type Questions, type Report, type Storage, StorageLost } from "./storage.ts";
+import {
+  type Batch,
+  type CommitResult,
+  type ProgressReport,
+  type Storage,
+  StorageLost,
+  type StorageQueries,
+} from "./storage.ts";
 
-type Call =
+type ThreadRequest =
   | { readonly method: "open"; readonly folder: string }
   | { readonly method: "commit"; readonly batch: Batch }
-  | { readonly method: "ask"; readonly question: keyof Questions; readonly details: unknown[] }
+  | { readonly method: "ask"; readonly query: keyof StorageQueries; readonly details: unknown[] }
   | { readonly method: "recover"; readonly now: number }
   | { readonly method: "close" };
 
 /** Replies come in the order of the calls. A `report` is no reply. */
-interface Reply {
+interface ThreadReply {
   readonly value?: unknown;
   readonly error?: string;
-  readonly report?: Parameters<Report>;
+  readonly report?: Parameters<ProgressReport>;
 }
 
 const THREAD_MARK = "stompgate storage";
@@ -28,28 +35,31 @@ export class StorageThread implements Storage {
   /** The running thread. */
   worker!: Worker;
   readonly #folder: string;
-  readonly #report: Report;
+  readonly #report: ProgressReport;
   readonly #waiting: Deferred<unknown>[] = [];
   #death: StorageLost | undefined;
 
-  private constructor(folder: string, report: Report) {
+  private constructor(folder: string, report: ProgressReport) {
     this.name = databaseFileIn(folder);
     this.#folder = folder;
     this.#report = report;
   }
 
-  static async open(folder: string, report: Report = () => {}): Promise<StorageThread> {
+  static async open(folder: string, report: ProgressReport = () => {}): Promise<StorageThread> {
     const thread = new StorageThread(folder, report);
     await thread.#start();
     return thread;
   }
 
-  commit(batch: Batch): Promise<Outcome> {
-    return this.#call({ method: "commit", batch }, buffersOf(batch)) as Promise<Outcome>;
+  commit(batch: Batch): Promise<CommitResult> {
+    return this.#call({ method: "commit", batch }, buffersOf(batch)) as Promise<CommitResult>;
   }
 
-  ask<K extends keyof Questions>(question: K, ...details: Parameters<Questions[K]>): Promise<ReturnType<Questions[K]>> {
-    return this.#call({ method: "ask", question, details }) as Promise<ReturnType<Questions[K]>>;
+  ask<K extends keyof StorageQueries>(
+    query: K,
+    ...details: Parameters<StorageQueries[K]>
+  ): Promise<ReturnType<StorageQueries[K]>> {
+    return this.#call({ method: "ask", query, details }) as Promise<ReturnType<StorageQueries[K]>>;
   }
 
   async recover(now: number): Promise<void> {
@@ -74,7 +84,7 @@ export class StorageThread implements Storage {
     };
     this.worker = worker;
     this.#death = undefined;
-    worker.on("message", ({ value, error, report }: Reply) => {
+    worker.on("message", ({ value, error, report }: ThreadReply) => {
       if (worker !== this.worker) return;
       if (report) this.#report(...report);
       else if (error === undefined) this.#waiting.shift()?.resolve(value);
@@ -96,7 +106,7 @@ export class StorageThread implements Storage {
     if (running) await this.worker.terminate();
   }
 
-  #call(call: Call, transfer: ArrayBuffer[] = []): Promise<unknown> {
+  #call(call: ThreadRequest, transfer: ArrayBuffer[] = []): Promise<unknown> {
     if (this.#death) return Promise.reject(this.#death);
     const reply = defer<unknown>();
     this.worker.postMessage(call, transfer);
@@ -123,7 +133,7 @@ function serve(port: MessagePort): void {
   // Node 22 would print that node:sqlite is experimental.
   process.removeAllListeners("warning");
   let database: Database;
-  async function carryOut(call: Call): Promise<void> {
+  async function carryOut(call: ThreadRequest): Promise<void> {
     if (call.method === "commit") {
       const value = await database.commit(call.batch).finally(() => buffersOf(call.batch).forEach(free));
       port.postMessage(
@@ -131,7 +141,7 @@ function serve(port: MessagePort): void {
         value.pages.flatMap((page) => ("rows" in page && page.rows ? [page.rows.records] : [])),
       );
     } else if (call.method === "ask") {
-      port.postMessage({ value: await database.ask(call.question, ...(call.details as [])) });
+      port.postMessage({ value: await database.ask(call.query, ...(call.details as [])) });
     } else {
       if (call.method === "open")
         database = await Database.open(call.folder, (...report) => port.postMessage({ report }));
@@ -141,7 +151,7 @@ function serve(port: MessagePort): void {
     }
   }
   let previous = Promise.resolve();
-  port.on("message", (call: Call) => {
+  port.on("message", (call: ThreadRequest) => {
     previous = previous.then(() => carryOut(call)).catch((error: Error) => port.postMessage({ error: error.message }));
   });
 }

@@ -2,7 +2,7 @@ import type { QueueRules } from "../../broker/queue-rules.ts";
 import { type ChannelRow, ChannelRows } from "./channel-rows.ts";
 import type { DedupIds } from "./dedup-ids.ts";
 import { removeLarge } from "./large-records.ts";
-import type { Searches } from "./searches.ts";
+import type { SelectorScans } from "./searches.ts";
 import type { Sqlite } from "./sqlite.ts";
 
 /** One transaction's share of a long job. */
@@ -18,18 +18,18 @@ export function sliceOf<T extends { readonly size: number }>(rows: T[]): T[] {
 }
 
 /** What the storage keeps in memory. A transaction that fails spoils it. */
-export interface Memory {
+export interface StorageCaches {
   readonly dedupIds: DedupIds;
-  readonly searches: Searches;
+  readonly scans: SelectorScans;
 }
 
 /** What the steps of one transaction share, and what they have to report. */
-export class Transaction {
+export class StorageTransaction {
   readonly sqlite: Sqlite;
   readonly channels: ChannelRows;
   readonly rules: QueueRules;
   readonly dedupIds: DedupIds;
-  readonly searches: Searches;
+  readonly scans: SelectorScans;
   /** Steady time, for what is due. */
   readonly now: number;
   /** The date for new rows. */
@@ -47,12 +47,12 @@ export class Transaction {
   hasShared: boolean | undefined;
   #hasLarge: boolean | undefined;
 
-  constructor(sqlite: Sqlite, rules: QueueRules, { dedupIds, searches }: Memory, now: number, timestamp: number) {
+  constructor(sqlite: Sqlite, rules: QueueRules, { dedupIds, scans }: StorageCaches, now: number, timestamp: number) {
     this.sqlite = sqlite;
     this.channels = new ChannelRows(sqlite);
     this.rules = rules;
     this.dedupIds = dedupIds;
-    this.searches = searches;
+    this.scans = scans;
     this.now = now;
     this.timestamp = timestamp;
   }
@@ -66,7 +66,7 @@ export class Transaction {
   /** These entries, which are not new, may be ready now. */
   noteReady({ name }: ChannelRow, sequences: readonly number[]): void {
     this.grown.add(name);
-    this.searches.noteReady(name, sequences);
+    this.scans.noteReady(name, sequences);
   }
 
   noteGroup(queue: ChannelRow, group: string | null | undefined): void {

@@ -4,7 +4,7 @@ import { resolve } from "node:path";
 import { MAX_RESERVE_BYTES, PAGE_BYTES } from "./disk-room.ts";
 import { hasTable } from "./schema.ts";
 import type { Sqlite } from "./sqlite.ts";
-import type { Report } from "./storage.ts";
+import type { ProgressReport } from "./storage.ts";
 import { sliceOf } from "./transaction.ts";
 
 const SLICE_ROWS = 20_000;
@@ -14,7 +14,7 @@ const INCREMENTAL_VACUUM = 2;
 const COPIES_IN_A_REWRITE = 2.5;
 
 /** Gives each queue message its entry. The records stay where they are, but for those of delayed messages. */
-export function indexOldMessages(sqlite: Sqlite, report: Report): void {
+export function indexOldMessages(sqlite: Sqlite, report: ProgressReport): void {
   if (!hasTable(sqlite, "upgrade")) return;
   const total = sqlite.number("SELECT total(depth + delayed) FROM channels WHERE pattern = 'queues'");
   let done = sqlite.number("SELECT count(*) FROM entries");
@@ -75,7 +75,7 @@ function indexDelayed(sqlite: Sqlite): number {
 }
 
 /** A file of version 1 can give pages back only after a rewrite, which waits for a start that has room for it. */
-export function allowShrinking(sqlite: Sqlite, folder: string, report: Report): void {
+export function allowShrinking(sqlite: Sqlite, folder: string, report: ProgressReport): void {
   if (sqlite.number("PRAGMA auto_vacuum") === INCREMENTAL_VACUUM) return;
   const bytes = (sqlite.number("PRAGMA page_count") - sqlite.number("PRAGMA freelist_count")) * PAGE_BYTES;
   const putOff = (reason: string): void => report("Put off rewriting the data file until a later start", { reason });

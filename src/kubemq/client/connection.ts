@@ -5,7 +5,7 @@ import { createNodeHttpClient } from "@connectrpc/connect-node";
 import { kubemq } from "../../../gen/kubemq_pb.ts";
 import type { Clock } from "../../broker/clock.ts";
 import { defer } from "../../broker/confirmation.ts";
-import type { Endpoint } from "./endpoint.ts";
+import type { KubemqEndpoint } from "./endpoint.ts";
 import { kubemqTransport } from "./transport.ts";
 
 const MIB = 1024 * 1024;
@@ -18,8 +18,8 @@ const CATCH_UP_MS = 10_000;
 export type KubemqClient = Client<typeof kubemq>;
 
 /** One RPC's place on a connection. */
-export interface Call {
-  readonly connection: Connection;
+export interface ClientCall {
+  readonly connection: Http2Connection;
   readonly client: KubemqClient;
   readonly signal: AbortSignal;
   /** Gives the place back once the RPC has ended. */
@@ -28,7 +28,7 @@ export interface Call {
 }
 
 /** One HTTP/2 connection. It sends no HTTP/2 pings, for which KubeMQ would close it, and it never reconnects. */
-export class Connection {
+export class Http2Connection {
   readonly #session: http2.ClientHttp2Session;
   readonly #connected = defer();
   readonly #client: KubemqClient;
@@ -39,7 +39,7 @@ export class Connection {
   #cancelled = 0;
   #lost: ConnectError | undefined;
 
-  constructor(endpoint: Endpoint, clock: Clock, onLost: () => void) {
+  constructor(endpoint: KubemqEndpoint, clock: Clock, onLost: () => void) {
     this.#clock = clock;
     this.#onLost = onLost;
     const session = http2.connect(endpoint.origin, {
@@ -71,7 +71,7 @@ export class Connection {
     return this.#calls.size === 0;
   }
 
-  open(): Call {
+  open(): ClientCall {
     const controller = new AbortController();
     if (this.#lost) controller.abort(this.#lost);
     else this.#calls.add(controller);
@@ -125,7 +125,7 @@ export class Connection {
     this.#onLost();
   }
 
-  #httpClient({ origin, token }: Endpoint): UniversalClientFn {
+  #httpClient({ origin, token }: KubemqEndpoint): UniversalClientFn {
     const credentials = token ? { authorization: token } : {};
     return createNodeHttpClient({
       httpVersion: "2",

@@ -3,9 +3,9 @@ import { GATEWAY_TEMPORARY_PREFIX, isTemporary } from "../../broker/channel.ts";
 import type { Declaration, Declarations } from "../../broker/declarations.ts";
 import { BrokerError } from "../../broker/errors.ts";
 import type { ChannelManager } from "../../broker/management.ts";
-import { Turnstile } from "../../broker/primitives/semaphore.ts";
+import { Semaphore } from "../../broker/primitives/semaphore.ts";
 import type { QueueRules } from "../../broker/queue-rules.ts";
-import { Recent } from "../../broker/recent.ts";
+import { BoundedMap } from "../../broker/recent.ts";
 import { GATEWAY_CAPABILITIES } from "./capabilities.ts";
 
 const MAX_DECLARED = 100_000;
@@ -19,8 +19,8 @@ export class GatewayDeclarations implements Declarations {
   readonly #channels: ChannelManager;
   readonly #byQueue = new Map<string, Declaration>();
   /** The temporary queues that went last. */
-  readonly #gone = new Recent<string, true>(MAX_REMEMBERED_GONE);
-  readonly #deleting = new Turnstile(MAX_DELETE_CALLS);
+  readonly #gone = new BoundedMap<string, true>(MAX_REMEMBERED_GONE);
+  readonly #deleting = new Semaphore(MAX_DELETE_CALLS);
 
   constructor(rules: QueueRules, channels: ChannelManager) {
     this.#rules = rules;

@@ -5,7 +5,7 @@ import type { GatewaySettings } from "./options.ts";
 const DEFAULT_PORT = "50000";
 
 /** Where KubeMQ is, and how to talk to it. */
-export interface Endpoint {
+export interface KubemqEndpoint {
   readonly origin: string;
   readonly ca: string | undefined;
   readonly token: string | undefined;
@@ -13,7 +13,7 @@ export interface Endpoint {
 }
 
 /** Throws a one-line error for a setting that could never work. */
-export function readEndpoint(settings: GatewaySettings): Endpoint {
+export function readEndpoint(settings: GatewaySettings): KubemqEndpoint {
   const { kubemqAddress: address = "", kubemqTlsCaFile: caFile } = settings;
   const url = new URL(address.includes("://") ? address : `grpc://${address}`);
   if (caFile && url.protocol === "http:") {

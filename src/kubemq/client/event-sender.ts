@@ -5,9 +5,9 @@ import type { Event, Result } from "../../../gen/kubemq_pb.ts";
 import { BrokerError } from "../../broker/errors.ts";
 import type { Message } from "../../broker/message.ts";
 import { hasCode, refusalIn, unavailable } from "./failures.ts";
-import type { Openings } from "./feed.ts";
-import type { Link } from "./link.ts";
-import { Outbox, type Parcel } from "./outbox.ts";
+import type { PendingSubscriptions } from "./feed.ts";
+import type { KubemqLink } from "./link.ts";
+import { type BatchPart, SendBatcher } from "./outbox.ts";
 import { checkedSize, contentOf } from "./wire.ts";
 
 /** KubeMQ names a folder after a store channel. It confirms an event for a longer name, and loses it. */
@@ -18,24 +18,24 @@ const MAX_PLAIN_EVENT_BYTES = 64 * 1024 * 1024;
 
 /** Sends either plain events or store events. Neither is ever sent twice. */
 export class EventSender {
-  readonly #link: Link;
-  readonly #openings: Openings;
+  readonly #link: KubemqLink;
+  readonly #pending: PendingSubscriptions;
   readonly #store: boolean;
   readonly #maxMessageBytes: number;
-  readonly #outbox: Outbox<Event>;
+  readonly #batcher: SendBatcher<Event>;
   readonly #idPrefix = `${crypto.randomUUID().slice(-12)}-`;
   #lastId = 0;
 
-  constructor(link: Link, openings: Openings, pattern: "events" | "store", maxMessageBytes: number) {
+  constructor(link: KubemqLink, pending: PendingSubscriptions, pattern: "events" | "store", maxMessageBytes: number) {
     this.#link = link;
-    this.#openings = openings;
+    this.#pending = pending;
     this.#store = pattern === "store";
     this.#maxMessageBytes = this.#store ? maxMessageBytes : Math.min(maxMessageBytes, MAX_PLAIN_EVENT_BYTES);
-    this.#outbox = new Outbox(link, maxMessageBytes, (parcels, timeoutMs) => this.#deliver(parcels, timeoutMs));
+    this.#batcher = new SendBatcher(link, maxMessageBytes, (parts, timeoutMs) => this.#deliver(parts, timeoutMs));
   }
 
   get drained(): Promise<void> | undefined {
-    return this.#outbox.drained;
+    return this.#batcher.drained;
   }
 
   send(message: Message): Promise<void> {
@@ -58,18 +58,18 @@ export class EventSender {
       Tags,
       Store: this.#store,
     };
-    return this.#outbox.add(message.channel, event, bytes);
+    return this.#batcher.add(message.channel, event, bytes);
   }
 
-  async #deliver(parcels: Parcel<Event>[], timeoutMs: number): Promise<Parcel<Event>[]> {
+  async #deliver(parts: BatchPart<Event>[], timeoutMs: number): Promise<BatchPart<Event>[]> {
     // A client that subscribes and then sends, without waiting for a receipt, expects to hear itself.
-    if (this.#link.isUp) await this.#openings.settled(parcels.map(({ channel }) => channel));
-    if (!this.#link.isUp) return parcels;
+    if (this.#link.isUp) await this.#pending.settled(parts.map(({ channel }) => channel));
+    if (!this.#link.isUp) return parts;
 
     let written = false;
     async function* events(): AsyncIterable<Event> {
       written = true;
-      for (const { items } of parcels) for (const event of items) yield event;
+      for (const { items } of parts) for (const event of items) yield event;
     }
     const results = new Map<string, Result>();
     let failure: BrokerError | undefined;
@@ -82,17 +82,17 @@ export class EventSender {
       failure = refusalIn(error) ?? unavailable(error);
       void this.#link.backOff(0);
     }
-    for (const parcel of parcels) {
-      const problem = this.#problemOf(parcel, results, failure);
-      if (problem) parcel.reject(problem);
-      else parcel.resolve();
+    for (const part of parts) {
+      const problem = this.#problemOf(part, results, failure);
+      if (problem) part.reject(problem);
+      else part.resolve();
     }
     return [];
   }
 
-  #problemOf(parcel: Parcel<Event>, results: Map<string, Result>, failure?: BrokerError): BrokerError | undefined {
+  #problemOf(part: BatchPart<Event>, results: Map<string, Result>, failure?: BrokerError): BrokerError | undefined {
     if (!this.#store && results.size === 0) return failure;
-    for (const { EventID } of parcel.items) {
+    for (const { EventID } of part.items) {
       const result = results.get(EventID);
       if (result && !result.Sent) return refusalIn(result.Error) ?? unavailable(result.Error);
       if (!result && (failure || this.#store)) return failure ?? unavailable("KubeMQ did not answer an event");

@@ -1,19 +1,19 @@
 import { crc32 } from "node:zlib";
 import { type EventReceive, Subscribe_SubscribeType } from "../../../gen/kubemq_pb.ts";
 import type { ActivityLog } from "../../broker/activity.ts";
-import type { EventReceiver, Subscription } from "../../broker/broker.ts";
+import type { BrokerSubscription, EventReceiver } from "../../broker/broker.ts";
 import { ANY_SEGMENTS } from "../../broker/channel.ts";
 import { ChannelTrie } from "../../broker/channel-trie.ts";
-import { Audiences } from "./audiences.ts";
-import type { Openings } from "./feed.ts";
-import type { Link } from "./link.ts";
+import { SharedSubscriptions } from "./audiences.ts";
+import type { PendingSubscriptions } from "./feed.ts";
+import type { KubemqLink } from "./link.ts";
 import { eventOf } from "./wire.ts";
 
 export class EventSubscriptions {
-  readonly #audiences: Audiences<EventReceive, EventReceiver>;
+  readonly #subscriptions: SharedSubscriptions<EventReceive, EventReceiver>;
 
-  constructor(link: Link, openings: Openings, activity: ActivityLog) {
-    this.#audiences = new Audiences(link, openings, activity, {
+  constructor(link: KubemqLink, pending: PendingSubscriptions, activity: ActivityLog) {
+    this.#subscriptions = new SharedSubscriptions(link, pending, activity, {
       pattern: "events",
       open: (client, request, options) =>
         client.subscribeToEvents({ ...request, SubscribeTypeData: Subscribe_SubscribeType.Events }, options),
@@ -22,9 +22,9 @@ export class EventSubscriptions {
     });
   }
 
-  subscribe(filter: string, group: string, receiver: EventReceiver): Subscription {
+  subscribe(filter: string, group: string, receiver: EventReceiver): BrokerSubscription {
     const anyAt = filter.indexOf(ANY_SEGMENTS);
-    if (anyAt < 0) return this.#audiences.join(filter, group, receiver);
+    if (anyAt < 0) return this.#subscriptions.join(filter, group, receiver);
     // KubeMQ has no such wildcard, so it is asked for all that begins alike.
     const wanted = ChannelTrie.ofSubscriptions<true>();
     wanted.add(filter, true);
@@ -37,7 +37,7 @@ export class EventSubscriptions {
     // Members with other filters would throw away each other's messages.
     const name = isTail || group === "" ? group : `${group}.${crc32(filter)}`;
     const parts = [`${start}>`, ...(start ? [start.slice(0, -1)] : [])].map((each) =>
-      this.#audiences.join(each, name, isTail ? receiver : choosy),
+      this.#subscriptions.join(each, name, isTail ? receiver : choosy),
     );
     const live = Promise.all(parts.map((part) => part.live)).then(() => {});
     live.catch(() => {});

@@ -4,12 +4,12 @@ import type { SubscribeSchema } from "../../../gen/kubemq_pb.ts";
 import { ChannelTrie } from "../../broker/channel-trie.ts";
 import { type Deferred, defer } from "../../broker/confirmation.ts";
 import type { BrokerError } from "../../broker/errors.ts";
-import { Turnstile } from "../../broker/primitives/semaphore.ts";
+import { Semaphore } from "../../broker/primitives/semaphore.ts";
 import { pause } from "../../broker/primitives/timers.ts";
 import type { Job, Slice } from "../../broker/scheduler.ts";
-import type { Call } from "./connection.ts";
+import type { ClientCall } from "./connection.ts";
 import { refusalIn, textOf } from "./failures.ts";
-import type { Link } from "./link.ts";
+import type { KubemqLink } from "./link.ts";
 
 /** KubeMQ never says that a subscription is in place. This long, between two round trips, has to do. */
 const SUBSCRIBE_GRACE_MS = 30;
@@ -21,8 +21,8 @@ const SOUND_STREAM_MS = 5000;
 export type SubscribeRequest = MessageInitShape<typeof SubscribeSchema>;
 
 /** The subscriptions of one pattern that are on their way to KubeMQ. */
-export class Openings {
-  readonly turnstile = new Turnstile(MAX_OPENING);
+export class PendingSubscriptions {
+  readonly semaphore = new Semaphore(MAX_OPENING);
   readonly #pending = new ChannelTrie<Promise<void>>();
   #count = 0;
 
@@ -41,30 +41,30 @@ export class Openings {
   }
 }
 
-export interface FeedReader<Wire> {
+export interface StreamReceiver<Wire> {
   /** Called for each attempt. */
-  open(client: Call["client"], options: CallOptions): AsyncIterable<Wire>;
+  open(client: ClientCall["client"], options: CallOptions): AsyncIterable<Wire>;
   receive(wire: Wire): void;
   fail(error: BrokerError): void;
 }
 
 /** One subscription to KubeMQ, made again whenever it ends, until it is closed or refused. */
-export class Feed<Wire> {
-  readonly #link: Link;
-  readonly #openings: Openings;
+export class ResumingStream<Wire> {
+  readonly #link: KubemqLink;
+  readonly #pending: PendingSubscriptions;
   readonly #filter: string;
-  readonly #reader: FeedReader<Wire>;
+  readonly #reader: StreamReceiver<Wire>;
   readonly #arrived: Wire[] = [];
   readonly #handingOn: Job;
   #handedOn: Deferred<void> | undefined;
   #live = defer();
   #isLive = false;
-  #call: Call | undefined;
+  #call: ClientCall | undefined;
   #closed = false;
 
-  constructor(link: Link, openings: Openings, filter: string, reader: FeedReader<Wire>) {
+  constructor(link: KubemqLink, pending: PendingSubscriptions, filter: string, reader: StreamReceiver<Wire>) {
     this.#link = link;
-    this.#openings = openings;
+    this.#pending = pending;
     this.#filter = filter;
     this.#reader = reader;
     this.#handingOn = link.scheduler.job((slice) => this.#handOn(slice));
@@ -80,7 +80,7 @@ export class Feed<Wire> {
     // Waiting for its turn among thousands is not an outage.
     const wait = (): void => {
       link.withinGrace(live).then(resolve, (error) => {
-        if (link.isUp && this.#openings.turnstile.isFull && !this.#closed) wait();
+        if (link.isUp && this.#pending.semaphore.isFull && !this.#closed) wait();
         else reject(error);
       });
     };
@@ -97,11 +97,11 @@ export class Feed<Wire> {
   async #run(): Promise<void> {
     for (let failures = 0; !this.#closed; failures++) {
       const opened = defer();
-      this.#openings.add(this.#filter, opened.promise);
+      this.#pending.add(this.#filter, opened.promise);
       const startedAt = this.#link.clock.elapsed();
       try {
         await this.#link.whenUp();
-        void opened.promise.then(await this.#openings.turnstile.enter());
+        void opened.promise.then(await this.#pending.semaphore.enter());
         if (!this.#closed && this.#link.isUp) await this.#read(opened.resolve);
       } catch (error) {
         if (this.#closed) return;
@@ -163,7 +163,7 @@ export class Feed<Wire> {
   }
 
   /** The round trips stretch the grace when the link or the server is slow. */
-  async #sitOutGrace({ connection }: Call, heard: Promise<void>): Promise<void> {
+  async #sitOutGrace({ connection }: ClientCall, heard: Promise<void>): Promise<void> {
     const ping = (): Promise<unknown> =>
       connection.run(this.#link.replyMs, (client, options) => client.ping({}, options));
     await ping();

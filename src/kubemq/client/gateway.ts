@@ -3,6 +3,7 @@ import { ActivityLog } from "../../broker/activity.ts";
 import type {
   Broker,
   BrokerCounters,
+  BrokerSubscription,
   EventReceiver,
   PacedSubscription,
   PendingRequest,
@@ -10,9 +11,8 @@ import type {
   RequestReceiver,
   StoreReceiver,
   StoreStart,
-  Subscription,
 } from "../../broker/broker.ts";
-import { type Answer, type Send, send, settle } from "../../broker/broker.ts";
+import { type LeaseVerdict, type Send, send, settle } from "../../broker/broker.ts";
 import { requirePolicy } from "../../broker/capabilities.ts";
 import type { Clock } from "../../broker/clock.ts";
 import type { ChannelManager } from "../../broker/management.ts";
@@ -27,26 +27,26 @@ import {
   sizeOf,
 } from "../../broker/message.ts";
 import { pause } from "../../broker/primitives/timers.ts";
-import { type QueueRule, QueueRules, withExpiry, withLifeOfOneTry } from "../../broker/queue-rules.ts";
+import { type QueueRule, QueueRules, withExpiry, withImmediateExpiry } from "../../broker/queue-rules.ts";
 import { deathTagsOf } from "../../broker/queue-tags.ts";
 import { Tags } from "../../broker/tags.ts";
 import { KUBEMQ_MAX_DELIVERIES } from "../protocol.ts";
-import { Audiences } from "./audiences.ts";
+import { SharedSubscriptions } from "./audiences.ts";
 import { GATEWAY_CAPABILITIES } from "./capabilities.ts";
 import { GatewayDeclarations } from "./declarations.ts";
 import { EventSender } from "./event-sender.ts";
 import { EventSubscriptions } from "./event-subscriptions.ts";
 import { unavailable } from "./failures.ts";
-import { Openings } from "./feed.ts";
-import { Link } from "./link.ts";
+import { PendingSubscriptions } from "./feed.ts";
+import { KubemqLink } from "./link.ts";
 import { KubemqManager } from "./manager.ts";
 import type { GatewayOptions, GatewaySettings } from "./options.ts";
-import { Queue, type QueueContext } from "./queues/queue.ts";
+import { GatewayQueue, type QueueContext } from "./queues/queue.ts";
 import { QueueSender } from "./queues/sender.ts";
-import { Survey } from "./queues/survey.ts";
+import { BacklogPoller } from "./queues/survey.ts";
 import { sendRequest } from "./requests.ts";
 import { requestSource, sendResponse } from "./responders.ts";
-import { StoreContext, StoreSubscription } from "./store-subscription.ts";
+import { GatewayStoreSubscription, StoreContext } from "./store-subscription.ts";
 import { checkedSize, contentOf } from "./wire.ts";
 
 /** Of the memory budget, for the large unsettled messages that a retry or a dead letter would copy. */
@@ -64,44 +64,44 @@ export class Gateway implements Broker {
   readonly capabilities = GATEWAY_CAPABILITIES;
   readonly queueRules: QueueRules;
   readonly #clock: Clock;
-  readonly #link: Link;
+  readonly #link: KubemqLink;
   readonly #activity: ActivityLog;
   readonly #maxMessageBytes: number;
   readonly #senders: { events: EventSender; store: EventSender; queues: QueueSender };
   readonly #events: EventSubscriptions;
-  readonly #responderOpenings = new Openings();
-  readonly #responders: Record<RequestPattern, Audiences<WireRequest, RequestReceiver>>;
+  readonly #pendingResponders = new PendingSubscriptions();
+  readonly #responders: Record<RequestPattern, SharedSubscriptions<WireRequest, RequestReceiver>>;
   readonly #storeContext: StoreContext;
   readonly #queueContext: QueueContext;
-  readonly #queues = new Map<string, Queue>();
+  readonly #queues = new Map<string, GatewayQueue>();
   #closing: Promise<void> | undefined;
 
   constructor(settings: GatewaySettings, options: GatewayOptions) {
     const { clock, queueRules = [] } = options;
     const { kubemqMaxMessageBytes: maxMessageBytes, maxDeliveries } = settings;
-    const link = new Link(settings, options);
-    const survey = new Survey(link);
-    const eventOpenings = new Openings();
+    const link = new KubemqLink(settings, options);
+    const poller = new BacklogPoller(link);
+    const pendingEvents = new PendingSubscriptions();
     this.#link = link;
     this.#clock = clock;
     this.queueRules = new QueueRules(Math.min(maxDeliveries, KUBEMQ_MAX_DELIVERIES));
     this.queueRules.use(queueRules);
     this.#activity = new ActivityLog(clock);
     this.#maxMessageBytes = maxMessageBytes;
-    this.#events = new EventSubscriptions(link, eventOpenings, this.#activity);
-    const responders = (pattern: RequestPattern): Audiences<WireRequest, RequestReceiver> =>
-      new Audiences(link, this.#responderOpenings, this.#activity, requestSource(pattern));
+    this.#events = new EventSubscriptions(link, pendingEvents, this.#activity);
+    const responders = (pattern: RequestPattern): SharedSubscriptions<WireRequest, RequestReceiver> =>
+      new SharedSubscriptions(link, this.#pendingResponders, this.#activity, requestSource(pattern));
     this.#responders = { commands: responders("commands"), queries: responders("queries") };
     this.#storeContext = new StoreContext(link);
     this.#senders = {
-      events: new EventSender(link, eventOpenings, "events", maxMessageBytes),
-      store: new EventSender(link, this.#storeContext.openings, "store", maxMessageBytes),
-      queues: new QueueSender(link, maxMessageBytes, (channel) => survey.wake(channel)),
+      events: new EventSender(link, pendingEvents, "events", maxMessageBytes),
+      store: new EventSender(link, this.#storeContext.pending, "store", maxMessageBytes),
+      queues: new QueueSender(link, maxMessageBytes, (channel) => poller.wake(channel)),
     };
     const kept = { bytes: 0, limit: settings.maxBufferedBytes * KEPT_SHARE };
     const { counters, queueRules: rules } = this;
-    this.#queueContext = { link, survey, clock, counters, rules, sender: this.#senders.queues, kept };
-    this.channels = new KubemqManager(survey, this.#storeContext, this.#activity);
+    this.#queueContext = { link, poller, clock, counters, rules, sender: this.#senders.queues, kept };
+    this.channels = new KubemqManager(poller, this.#storeContext, this.#activity);
     this.declarations = new GatewayDeclarations(rules, this.channels);
   }
 
@@ -117,7 +117,7 @@ export class Gateway implements Broker {
     return 0;
   }
 
-  collectorsOf(): number {
+  boundQueueCount(): number {
     return 0;
   }
 
@@ -132,7 +132,7 @@ export class Gateway implements Broker {
       return Promise.resolve();
     }
     const hasTaker = (): boolean => this.#queues.get(message.channel)?.hasIdleConsumer === true;
-    const policy = asked && withLifeOfOneTry(asked, hasTaker, this.#clock);
+    const policy = asked && withImmediateExpiry(asked, hasTaker, this.#clock);
     const told = asked?.death
       ? { ...message, tags: Tags.of(new Map([...message.tags, ...deathTagsOf(asked.death)])) }
       : message;
@@ -143,7 +143,7 @@ export class Gateway implements Broker {
     return false;
   }
 
-  commit(sends: readonly Send[], answers: readonly Answer[]): Promise<void> {
+  commit(sends: readonly Send[], answers: readonly LeaseVerdict[]): Promise<void> {
     const sendAll = async (): Promise<unknown> => {
       for (const { message } of sends) checkedSize(contentOf(message), this.#maxMessageBytes);
       return Promise.all(sends.map((each) => send(this, each)));
@@ -171,7 +171,7 @@ export class Gateway implements Broker {
     checkedSize(contentOf(request), this.#maxMessageBytes);
     this.#activity.countSent(request.pattern, request);
     this.#link.scheduler.spent += CALL_COST;
-    return sendRequest(this.#link, request, this.#responderOpenings);
+    return sendRequest(this.#link, request, this.#pendingResponders);
   }
 
   respond(replyTo: string, response: Response): Promise<void> {
@@ -184,23 +184,23 @@ export class Gateway implements Broker {
     channel: string,
     group: string,
     receiver: RequestReceiver,
-  ): Subscription {
+  ): BrokerSubscription {
     return this.#responders[pattern].join(channel, group, receiver);
   }
 
-  subscribeToEvents(channel: string, group: string, receiver: EventReceiver): Subscription {
+  subscribeToEvents(channel: string, group: string, receiver: EventReceiver): BrokerSubscription {
     return this.#events.subscribe(channel, group, receiver);
   }
 
   subscribeToStore(channel: string, group: string, start: StoreStart, receiver: StoreReceiver): PacedSubscription {
     const activity = this.#activity.of("store", channel);
-    return new StoreSubscription(this.#storeContext, { channel, group, start, activity }, receiver);
+    return new GatewayStoreSubscription(this.#storeContext, { channel, group, start, activity }, receiver);
   }
 
   subscribeToQueue(channel: string, receiver: QueueReceiver): PacedSubscription {
-    const queue: Queue =
+    const queue: GatewayQueue =
       this.#queues.get(channel) ??
-      new Queue(this.#queueContext, channel, this.#activity, () => {
+      new GatewayQueue(this.#queueContext, channel, this.#activity, () => {
         if (this.#queues.get(channel) === queue) this.#queues.delete(channel);
       });
     this.#queues.set(channel, queue);

@@ -2,10 +2,10 @@ import { Code } from "@connectrpc/connect";
 import type { Clock } from "../../broker/clock.ts";
 import { defer } from "../../broker/confirmation.ts";
 import type { LogWriter } from "../../broker/log.ts";
-import { backOffMs, pause, within } from "../../broker/primitives/timers.ts";
+import { backOffMs, pause, withTimeout } from "../../broker/primitives/timers.ts";
 import type { Scheduler } from "../../broker/scheduler.ts";
-import { type Call, Connection } from "./connection.ts";
-import { type Endpoint, readEndpoint } from "./endpoint.ts";
+import { type ClientCall, Http2Connection } from "./connection.ts";
+import { type KubemqEndpoint, readEndpoint } from "./endpoint.ts";
 import { hasCode, textOf, unavailable } from "./failures.ts";
 import type { GatewayOptions, GatewaySettings } from "./options.ts";
 
@@ -15,7 +15,7 @@ const LONGEST_RETRY_MS = 2000;
 export const MS_PER_BYTE = 0.001;
 
 /** The way to KubeMQ: its connections, whether it is up, and the waiting while it is not. */
-export class Link {
+export class KubemqLink {
   readonly graceMs: number;
   /** How long a call that needs no waiting may take before it counts as lost. */
   readonly replyMs: number;
@@ -23,11 +23,11 @@ export class Link {
   readonly log: LogWriter;
   readonly clock: Clock;
   readonly scheduler: Scheduler;
-  readonly #endpoint: Endpoint;
+  readonly #endpoint: KubemqEndpoint;
   /** For long calls. */
-  readonly #pool = new Set<Connection>();
+  readonly #pool = new Set<Http2Connection>();
   readonly #sleepers = new Set<() => void>();
-  #control: Connection | undefined;
+  #control: Http2Connection | undefined;
   #up = false;
   #closed = false;
   #comesUp = defer();
@@ -59,7 +59,7 @@ export class Link {
   }
 
   /** The connection for sending. Keeping to one keeps to one node of a cluster, and so keeps the order. */
-  get control(): Connection {
+  get control(): Http2Connection {
     if (this.#closed) throw unavailable();
     if (!this.#control?.isOpen) {
       if (this.#control) this.#pool.add(this.#control);
@@ -69,7 +69,7 @@ export class Link {
   }
 
   /** A place for a call that may stay open for long. */
-  open(): Call {
+  open(): ClientCall {
     if (this.#closed) throw unavailable();
     for (const connection of this.#pool) if (connection.hasRoom) return connection.open();
     const connection = this.#connect();
@@ -84,7 +84,7 @@ export class Link {
 
   /** Rejects as unavailable if `work` takes longer than the grace time. */
   withinGrace<T>(work: Promise<T>, graceMs = this.graceMs): Promise<T> {
-    return within(this.clock, graceMs, work, () => unavailable(this.#outage));
+    return withTimeout(this.clock, graceMs, work, () => unavailable(this.#outage));
   }
 
   /**
@@ -118,8 +118,8 @@ export class Link {
     return longest * (0.5 + Math.random() / 2);
   }
 
-  #connect(): Connection {
-    const connection: Connection = new Connection(this.#endpoint, this.clock, () => {
+  #connect(): Http2Connection {
+    const connection: Http2Connection = new Http2Connection(this.#endpoint, this.clock, () => {
       this.#pool.delete(connection);
       if (connection === this.#control) this.#doubted.resolve();
     });

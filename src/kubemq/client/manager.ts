@@ -4,7 +4,6 @@ import { defer } from "../../broker/confirmation.ts";
 import { holdsDeadLetters } from "../../broker/dead-letters.ts";
 import { BrokerError } from "../../broker/errors.ts";
 import {
-  type Action,
   type ActionResult,
   type BrokerTotals,
   type BrowseQuery,
@@ -13,7 +12,8 @@ import {
   type ChannelQuery,
   type DurablePattern,
   type FindQuery,
-  type Found,
+  type MessageAction,
+  type SearchSlice,
   UNKNOWN_TOTALS,
 } from "../../broker/management.ts";
 import { PATTERNS, type Pattern, type QueuedMessage, type StoredMessage } from "../../broker/message.ts";
@@ -24,12 +24,12 @@ import { channelTypeOf, MANAGEMENT_CHANNEL, MAX_RECEIVED_MESSAGES } from "../pro
 import { GATEWAY_CAPABILITIES } from "./capabilities.ts";
 import type { CallOptions, KubemqClient } from "./connection.ts";
 import { refusalIn, unavailable } from "./failures.ts";
-import type { Link } from "./link.ts";
+import type { KubemqLink } from "./link.ts";
 import { POLL_MS } from "./queues/downstream.ts";
 import { moveAll } from "./queues/moving.ts";
-import type { Figures, Survey } from "./queues/survey.ts";
+import type { BacklogPoller, Backlogs } from "./queues/survey.ts";
 import { sendRequest } from "./requests.ts";
-import { type StoreContext, StoreSubscription } from "./store-subscription.ts";
+import { GatewayStoreSubscription, type StoreContext } from "./store-subscription.ts";
 import { queuedOf } from "./wire.ts";
 
 /** KubeMQ does not say where a store ends, so a silence this long has to. */
@@ -40,24 +40,24 @@ const SLICE_BYTES = 4 * 1024 * 1024;
 
 /** What KubeMQ lets an operator see and do. Of channels that are not queues, only those used through here are known. */
 export class KubemqManager implements ChannelManager {
-  readonly #link: Link;
-  readonly #survey: Survey;
+  readonly #link: KubemqLink;
+  readonly #poller: BacklogPoller;
   readonly #store: StoreContext;
   readonly #activity: ActivityLog;
 
-  constructor(survey: Survey, store: StoreContext, activity: ActivityLog) {
+  constructor(poller: BacklogPoller, store: StoreContext, activity: ActivityLog) {
     this.#link = store.link;
-    this.#survey = survey;
+    this.#poller = poller;
     this.#store = store;
     this.#activity = activity;
   }
 
   async list(query: ChannelQuery): Promise<{ channels: ChannelInfo[]; total: number }> {
     const patterns = query.pattern ? [query.pattern] : PATTERNS;
-    const figures = patterns.includes("queues") ? await this.#figures(query.name ? [query.name] : []) : undefined;
+    const backlogs = patterns.includes("queues") ? await this.#backlogs(query.name ? [query.name] : []) : undefined;
     const matches = nameMatcherOf(query);
     const namesOf = (pattern: Pattern): (readonly [Pattern, string])[] => {
-      const names = new Set([...this.#activity.names(pattern), ...((pattern === "queues" && figures?.keys()) || [])]);
+      const names = new Set([...this.#activity.names(pattern), ...((pattern === "queues" && backlogs?.keys()) || [])]);
       return Array.from(names, (name) => [pattern, name]);
     };
     const rows = (query.order === "busy" ? this.#activity.busiest(patterns) : patterns.flatMap(namesOf))
@@ -65,7 +65,7 @@ export class KubemqManager implements ChannelManager {
       .map(([pattern, name]) => ({
         pattern,
         name,
-        depth: pattern === "queues" && figures ? (figures.get(name)?.depth ?? 0) : null,
+        depth: pattern === "queues" && backlogs ? (backlogs.get(name)?.depth ?? 0) : null,
       }));
     const byDepth = query.order === "depth";
     if (query.order !== "busy")
@@ -79,10 +79,10 @@ export class KubemqManager implements ChannelManager {
 
   async totals(): Promise<BrokerTotals> {
     if (!this.#link.isUp) throw unavailable();
-    const figures = await this.#survey.ask([]);
-    if (!figures) return UNKNOWN_TOTALS;
+    const backlogs = await this.#poller.ask([]);
+    if (!backlogs) return UNKNOWN_TOTALS;
     const totals = { ...UNKNOWN_TOTALS, queued: 0, deadLetters: 0 };
-    for (const [name, { depth }] of figures) {
+    for (const [name, { depth }] of backlogs) {
       totals.queued += depth;
       if (holdsDeadLetters(name)) totals.deadLetters += depth;
     }
@@ -90,7 +90,7 @@ export class KubemqManager implements ChannelManager {
   }
 
   async browse(pattern: DurablePattern, channel: string, query: BrowseQuery): Promise<StoredMessage[]> {
-    const page = new Page(query);
+    const page = new BrowsePage(query);
     if (pattern === "store") await this.#readStore(channel, query.after, page);
     else {
       const { head } = await this.#peek(channel, query.after > 0 ? MAX_RECEIVED_MESSAGES : query.limit);
@@ -99,12 +99,12 @@ export class KubemqManager implements ChannelManager {
     return page.messages;
   }
 
-  async find(pattern: DurablePattern, channel: string, query: FindQuery): Promise<Found> {
+  async find(pattern: DurablePattern, channel: string, query: FindQuery): Promise<SearchSlice> {
     const { from, limit } = query;
     if (query.backwards) throw unsupported("read a channel backwards");
     if ((query.state ?? "waiting") !== "waiting") throw unsupported("show which messages are held or delayed");
     const wanted = filters(query) ? MAX_RECEIVED_MESSAGES : limit + 1;
-    const page = new Page({ after: from, limit: wanted, maxBytes: SLICE_BYTES });
+    const page = new BrowsePage({ after: from, limit: wanted, maxBytes: SLICE_BYTES });
     let beyond = { anyBehind: false, outOfReach: 0, hasMore: false };
     if (pattern === "store") {
       const hasCaughtUp = await this.#readStore(channel, from, page);
@@ -134,7 +134,7 @@ export class KubemqManager implements ChannelManager {
   async act(
     pattern: DurablePattern,
     channel: string,
-    action: Action,
+    action: MessageAction,
     sequences?: readonly number[],
   ): Promise<ActionResult> {
     if (pattern === "store") throw unsupported("purge a store channel, or remove a message from one");
@@ -166,14 +166,14 @@ export class KubemqManager implements ChannelManager {
     throw unsupported("be backed up through the gateway");
   }
 
-  async #figures(names: string[]): Promise<Figures | undefined> {
+  async #backlogs(names: string[]): Promise<Backlogs | undefined> {
     await this.#link.withinGrace(this.#link.whenUp());
-    return this.#survey.ask(names);
+    return this.#poller.ask(names);
   }
 
   async #depthOf(channel: string): Promise<number | undefined> {
-    const figures = await this.#figures([channel]);
-    return figures && (figures.get(channel)?.depth ?? 0);
+    const backlogs = await this.#backlogs([channel]);
+    return backlogs && (backlogs.get(channel)?.depth ?? 0);
   }
 
   /** The first `limit` messages, and how many more there are than any look could show. */
@@ -191,13 +191,13 @@ export class KubemqManager implements ChannelManager {
   }
 
   /** Says whether it has read all that was there when it began. */
-  async #readStore(channel: string, after: number, page: Page): Promise<boolean> {
+  async #readStore(channel: string, after: number, page: BrowsePage): Promise<boolean> {
     const startedAt = this.#link.clock.now();
     // A busy channel never falls silent.
     const isAtPresent = (): boolean => (page.messages.at(-1)?.timestamp ?? 0) > startedAt + CLOCK_SKEW_MS;
     const done = defer();
     const start = { from: "sequence", sequence: after + 1 } as const;
-    const subscription = new StoreSubscription(
+    const subscription = new GatewayStoreSubscription(
       this.#store,
       { channel, group: "", start, activity: new ChannelActivity() },
       {
@@ -256,7 +256,7 @@ export class KubemqManager implements ChannelManager {
   }
 }
 
-class Page {
+class BrowsePage {
   readonly messages: StoredMessage[] = [];
   readonly #query: BrowseQuery;
   #bytes = 0;

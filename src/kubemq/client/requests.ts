@@ -6,8 +6,8 @@ import { type Request, type Response, sizeOf } from "../../broker/message.ts";
 import { pause } from "../../broker/primitives/timers.ts";
 import { Tags } from "../../broker/tags.ts";
 import { isTimeout, refusalIn, unavailable } from "./failures.ts";
-import type { Openings } from "./feed.ts";
-import { type Link, MS_PER_BYTE } from "./link.ts";
+import type { PendingSubscriptions } from "./feed.ts";
+import { type KubemqLink, MS_PER_BYTE } from "./link.ts";
 import { contentOf } from "./wire.ts";
 
 const TYPES = { commands: Request_RequestType.Command, queries: Request_RequestType.Query } as const;
@@ -17,16 +17,16 @@ const DEADLINE_MARGIN_MS = 1000;
 const DISPATCH_GRACE_MS = 250;
 
 /** A request is never sent twice: its responder may have acted on it. `responders` are those on their way to KubeMQ. */
-export function sendRequest(link: Link, request: Request, responders?: Openings): PendingRequest {
+export function sendRequest(link: KubemqLink, request: Request, responders?: PendingSubscriptions): PendingRequest {
   const abandoned = defer();
   return { answer: ask(link, request, abandoned.promise, responders), abandon: abandoned.resolve };
 }
 
 async function ask(
-  link: Link,
+  link: KubemqLink,
   request: Request,
   abandoned: Promise<void>,
-  responders: Openings | undefined,
+  responders: PendingSubscriptions | undefined,
 ): Promise<Response | undefined> {
   const { clock } = link;
   let timeoutMs = request.timeoutMs;

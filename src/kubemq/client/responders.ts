@@ -3,14 +3,14 @@ import { Subscribe_SubscribeType, type Request as WireRequest } from "../../../g
 import type { RequestReceiver } from "../../broker/broker.ts";
 import type { RequestPattern, Response } from "../../broker/message.ts";
 import { Tags } from "../../broker/tags.ts";
-import type { Source } from "./audiences.ts";
+import type { SubscriptionSource } from "./audiences.ts";
 import { refusalIn, unavailable } from "./failures.ts";
-import { type Link, MS_PER_BYTE } from "./link.ts";
+import { type KubemqLink, MS_PER_BYTE } from "./link.ts";
 import { checkedSize, metadataOf } from "./wire.ts";
 
 const TYPES = { commands: Subscribe_SubscribeType.Commands, queries: Subscribe_SubscribeType.Queries } as const;
 
-export function requestSource(pattern: RequestPattern): Source<WireRequest, RequestReceiver> {
+export function requestSource(pattern: RequestPattern): SubscriptionSource<WireRequest, RequestReceiver> {
   return {
     pattern,
     open: (client, request, options) =>
@@ -27,7 +27,12 @@ export function requestSource(pattern: RequestPattern): Source<WireRequest, Requ
 }
 
 /** Throws at once for one that is too large. It is safe to send again, since KubeMQ drops a second answer. */
-export function sendResponse(link: Link, replyTo: string, response: Response, maxMessageBytes: number): Promise<void> {
+export function sendResponse(
+  link: KubemqLink,
+  replyTo: string,
+  response: Response,
+  maxMessageBytes: number,
+): Promise<void> {
   const [, ReplyChannel = "", RequestID] = /^(\S*) (.*)$/s.exec(replyTo) ?? [];
   const content = { Metadata: response.metadata, Body: response.body, Tags: Object.fromEntries(response.tags) };
   const bytes = checkedSize({ ...content, Channel: replyTo + response.error }, maxMessageBytes);

@@ -5,8 +5,8 @@ import type { Confirmation } from "../../broker/confirmation.ts";
 import { FairShare } from "../../broker/fair-share.ts";
 import { type StoredMessage, sizeOf } from "../../broker/message.ts";
 import { coalesced } from "../../broker/primitives/microtasks.ts";
-import { Feed, Openings } from "./feed.ts";
-import type { Link } from "./link.ts";
+import { PendingSubscriptions, ResumingStream } from "./feed.ts";
+import type { KubemqLink } from "./link.ts";
 import { StorePosition } from "./store-position.ts";
 import { storedOf, wireGroup } from "./wire.ts";
 
@@ -14,12 +14,12 @@ const MAX_WAITING_BYTES_IN_ALL = 64 * 1024 * 1024;
 
 /** What the store subscriptions of one gateway share. */
 export class StoreContext {
-  readonly link: Link;
-  readonly openings = new Openings();
+  readonly link: KubemqLink;
+  readonly pending = new PendingSubscriptions();
   readonly share = new FairShare(MAX_WAITING_BYTES_IN_ALL, 64 * 1024, 8 * 1024 * 1024);
   waitingBytes = 0;
 
-  constructor(link: Link) {
+  constructor(link: KubemqLink) {
     this.link = link;
   }
 }
@@ -35,13 +35,13 @@ export interface StoreRequest {
  * KubeMQ drops events for a slow reader, so its stream is always read at full speed. When too much is waiting for the
  * receiver the stream is cancelled, and opened again at the next sequence once that has been delivered.
  */
-export class StoreSubscription implements PacedSubscription {
+export class GatewayStoreSubscription implements PacedSubscription {
   readonly live: Confirmation;
   readonly #context: StoreContext;
   readonly #request: StoreRequest;
   readonly #receiver: StoreReceiver;
   readonly #position: StorePosition;
-  #feed: Feed<EventReceive> | undefined;
+  #stream: ResumingStream<EventReceive> | undefined;
   #waiting: StoredMessage[] = [];
   #waitingBytes = 0;
   readonly #drainSoon = coalesced(() => this.#drain());
@@ -62,22 +62,22 @@ export class StoreSubscription implements PacedSubscription {
   }
 
   resume(): void {
-    if (!this.#feed || this.#waiting.length > 0) this.#drainSoon();
+    if (!this.#stream || this.#waiting.length > 0) this.#drainSoon();
   }
 
   close(): void {
     if (this.#closed) return;
     this.#closed = true;
-    this.#feed?.close();
+    this.#stream?.close();
     this.#request.activity.consumers--;
     this.#waiting = [];
     this.#count(-this.#waitingBytes);
   }
 
-  #open(): Feed<EventReceive> {
-    const { link, openings } = this.#context;
+  #open(): ResumingStream<EventReceive> {
+    const { link, pending } = this.#context;
     const { channel, group } = this.#request;
-    this.#feed = new Feed<EventReceive>(link, openings, channel, {
+    this.#stream = new ResumingStream<EventReceive>(link, pending, channel, {
       open: (client, options) =>
         client.subscribeToEvents(
           {
@@ -93,7 +93,7 @@ export class StoreSubscription implements PacedSubscription {
       receive: (event) => this.#receive(event),
       fail: (error) => this.#receiver.fail(error),
     });
-    return this.#feed;
+    return this.#stream;
   }
 
   #receive(event: EventReceive): void {
@@ -121,8 +121,8 @@ export class StoreSubscription implements PacedSubscription {
 
   #pause(): void {
     this.#position.pause();
-    this.#feed?.close();
-    this.#feed = undefined;
+    this.#stream?.close();
+    this.#stream = undefined;
   }
 
   #drain(): void {
@@ -134,7 +134,7 @@ export class StoreSubscription implements PacedSubscription {
       this.#deliver(message);
     }
     this.#waiting.splice(0, delivered);
-    if (!this.#closed && !this.#feed && this.#waiting.length === 0) this.#open();
+    if (!this.#closed && !this.#stream && this.#waiting.length === 0) this.#open();
   }
 
   #deliver(message: StoredMessage): void {

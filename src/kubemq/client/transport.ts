@@ -6,14 +6,14 @@ import { ConnectError, type Transport } from "@connectrpc/connect";
 import { createMethodUrl, type UniversalClientFn } from "@connectrpc/connect/protocol";
 import { createTransport, requestHeader, validateResponse, validateTrailer } from "@connectrpc/connect/protocol-grpc";
 import { defer } from "../../broker/confirmation.ts";
-import { encode, FrameReader } from "../framing.ts";
-import type { Endpoint } from "./endpoint.ts";
+import { encode, GrpcFrameReader } from "../framing.ts";
+import type { KubemqEndpoint } from "./endpoint.ts";
 
 /** A server may add to a message that was just within its limit. */
 const REPLY_MARGIN_BYTES = 1024 * 1024;
 
 /** A stream ends early only through its signal, and its requests are taken as fast as they come. */
-export function kubemqTransport(httpClient: UniversalClientFn, { origin, maxMessageBytes }: Endpoint): Transport {
+export function kubemqTransport(httpClient: UniversalClientFn, { origin, maxMessageBytes }: KubemqEndpoint): Transport {
   const readMaxBytes = maxMessageBytes + REPLY_MARGIN_BYTES;
   return {
     unary: createTransport({
@@ -57,7 +57,7 @@ async function* writeFrames<Schema extends DescMessage>(
   const pieces: Uint8Array[] = [];
   let due = defer();
   let ended = false;
-  const gathering = (async () => {
+  const batching = (async () => {
     try {
       for await (const request of requests) {
         if (pieces.length === 0) setImmediate(() => due.resolve());
@@ -68,13 +68,13 @@ async function* writeFrames<Schema extends DescMessage>(
       due.resolve();
     }
   })();
-  gathering.catch(() => {});
+  batching.catch(() => {});
   while (!ended || pieces.length > 0) {
     if (!ended) await due.promise;
     due = defer();
     if (pieces.length > 0) yield Buffer.concat(pieces.splice(0));
   }
-  await gathering;
+  await batching;
 }
 
 async function* readFrames<Schema extends DescMessage>(
@@ -83,7 +83,7 @@ async function* readFrames<Schema extends DescMessage>(
   maxBytes: number,
   checkStatus: () => void,
 ): AsyncIterable<MessageShape<Schema>> {
-  const reader = new FrameReader(maxBytes);
+  const reader = new GrpcFrameReader(maxBytes);
   for await (const chunk of body) {
     reader.push(Buffer.from(chunk.buffer, chunk.byteOffset, chunk.length));
     for (let frame = reader.next(); frame; frame = reader.next()) yield fromBinary(schema, frame);

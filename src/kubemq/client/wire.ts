@@ -23,14 +23,14 @@ export const EMPTY_PLACEHOLDER = "stompgate:empty";
 /** Room for field headers, and for what KubeMQ wraps around a message to store and deliver it. */
 export const ENVELOPE_BYTES = 1024;
 
-export interface Content {
+export interface WireContent {
   readonly Channel: string;
   readonly Metadata: string;
   readonly Body: Uint8Array;
   readonly Tags: Record<string, string>;
 }
 
-export function contentOf({ channel, metadata, body, tags, isText }: Message): Content {
+export function contentOf({ channel, metadata, body, tags, isText }: Message): WireContent {
   const Metadata = metadata === "" && body.length === 0 ? EMPTY_PLACEHOLDER : metadata;
   const content = { Channel: channel, Metadata, Body: body, Tags: Object.fromEntries(tags) };
   if (isText) content.Tags[IS_TEXT] = "true";
@@ -38,7 +38,7 @@ export function contentOf({ channel, metadata, body, tags, isText }: Message): C
 }
 
 /** No less than the encoded size of what the sender wrote. */
-export function wireSizeOf({ Channel, Metadata, Body, Tags }: Content): number {
+export function wireSizeOf({ Channel, Metadata, Body, Tags }: WireContent): number {
   // KubeMQ's envelope repeats the channel.
   let bytes = Body.length + 2 * Buffer.byteLength(Channel) + Buffer.byteLength(Metadata);
   for (const [name, value] of Object.entries(Tags)) bytes += Buffer.byteLength(name) + Buffer.byteLength(value) + 12;
@@ -46,7 +46,7 @@ export function wireSizeOf({ Channel, Metadata, Body, Tags }: Content): number {
 }
 
 /** Throws if KubeMQ could not take and deliver it. */
-export function checkedSize(content: Content, limit: number): number {
+export function checkedSize(content: WireContent, limit: number): number {
   const bytes = wireSizeOf(content);
   if (bytes + ENVELOPE_BYTES <= limit) return bytes;
   const most = limit - ENVELOPE_BYTES;
@@ -58,7 +58,7 @@ export function wireGroup(group: string): string {
   return group.replace(/[\s\p{Cc}:%]/gu, encodeURIComponent);
 }
 
-export function metadataOf({ Metadata, Body }: Content): string {
+export function metadataOf({ Metadata, Body }: WireContent): string {
   return Body.length === 0 && Metadata === EMPTY_PLACEHOLDER ? "" : Metadata;
 }
 

@@ -2,10 +2,10 @@ import type { ServerHttp2Stream } from "node:http2";
 import { Code, ConnectError } from "@connectrpc/connect";
 import type { Cancel } from "../../broker/clock.ts";
 import { kubemqError, refusalOf } from "./errors.ts";
-import { Inbox, type Reader } from "./inbox.ts";
+import { CallReader, type CallReaderOwner } from "./inbox.ts";
 import type { ServiceOptions } from "./options.ts";
-import { Outbox } from "./outbox.ts";
-import { FAREWELLS, type Farewell, type OpenCall, type Peer } from "./peer.ts";
+import { CallWriter } from "./outbox.ts";
+import { CLOSE_REASONS, type CloseReason, type GrpcPeer, type OpenCall } from "./peer.ts";
 
 /** What an open call, and a request being worked on, cost besides their messages. */
 const CALL_BYTES = 2048;
@@ -15,7 +15,7 @@ const ROOM_BYTES = 1024 * 1024;
 /** How long a client may go on sending after it has been given the status. */
 const LINGER_MS = 5000;
 
-export interface Handler {
+export interface CallHandler {
   /** A request's bytes stay in the budget until the promise settles. A failure ends the call. */
   receive(message: Uint8Array): Promise<void> | undefined;
   /** The client will send no more. */
@@ -26,32 +26,32 @@ export interface Handler {
  * One RPC, from its headers until its stream closes. It stops exactly once, which is when whatever it subscribed to or
  * waits for must be let go, and sends its status when the work in hand is done.
  */
-export class Call implements OpenCall, Reader {
-  readonly peer: Peer;
-  readonly outbox: Outbox;
+export class ServerCall implements OpenCall, CallReaderOwner {
+  readonly peer: GrpcPeer;
+  readonly writer: CallWriter;
   /** Called when `hasRoom` may have become true. */
   onRoom: (() => void) | undefined;
   stopped = false;
   readonly #stream: ServerHttp2Stream;
   readonly #options: ServiceOptions;
-  readonly #inbox: Inbox;
+  readonly #reader: CallReader;
   readonly #stopActions = new Set<() => void>();
-  #handler: Handler | undefined;
+  #handler: CallHandler | undefined;
   #working = 0;
   #workingBytes = 0;
   #status: ConnectError | undefined;
   #ending: "no" | "when idle" | "done" = "no";
   #cancelLinger: Cancel | undefined;
 
-  constructor(peer: Peer, stream: ServerHttp2Stream, options: ServiceOptions, maxMessageBytes: number) {
+  constructor(peer: GrpcPeer, stream: ServerHttp2Stream, options: ServiceOptions, maxMessageBytes: number) {
     this.peer = peer;
     this.#stream = stream;
     this.#options = options;
-    this.#inbox = new Inbox(stream, peer, options, maxMessageBytes, this);
-    this.outbox = new Outbox(stream, peer, () => {
+    this.#reader = new CallReader(stream, peer, options, maxMessageBytes, this);
+    this.writer = new CallWriter(stream, peer, () => {
       if (this.stopped || !this.hasRoom) return;
       this.onRoom?.();
-      this.#inbox.pump();
+      this.#reader.pump();
     });
     peer.calls.add(this);
     peer.charge(CALL_BYTES);
@@ -60,7 +60,7 @@ export class Call implements OpenCall, Reader {
 
   /** False while the client is behind with reading. */
   get hasRoom(): boolean {
-    return this.outbox.waitingBytes < ROOM_BYTES;
+    return this.writer.waitingBytes < ROOM_BYTES;
   }
 
   get wantsMore(): boolean {
@@ -68,9 +68,9 @@ export class Call implements OpenCall, Reader {
   }
 
   /** Requests wait until this is called. */
-  start(handler: Handler): void {
+  start(handler: CallHandler): void {
     this.#handler = handler;
-    this.#inbox.pump();
+    this.#reader.pump();
   }
 
   receive(message: Uint8Array): void {
@@ -80,7 +80,7 @@ export class Call implements OpenCall, Reader {
     this.#countWork(bytes);
     const done = (): void => {
       this.#countWork(-bytes);
-      this.#inbox.pump();
+      this.#reader.pump();
       this.#endIfIdle();
     };
     work.then(done, (error) => {
@@ -112,10 +112,10 @@ export class Call implements OpenCall, Reader {
     if (this.#ending === "done") return;
     this.#ending = "done";
     this.#stop();
-    this.outbox.end(status);
+    this.writer.end(status);
     if (this.#stream.readableEnded || !this.peer.calls.has(this)) return;
     const linger = (): void => {
-      if (this.outbox.waitingBytes > 0) this.#cancelLinger = this.#options.clock.after(LINGER_MS, linger);
+      if (this.writer.waitingBytes > 0) this.#cancelLinger = this.#options.clock.after(LINGER_MS, linger);
       else this.#stream.close();
     };
     this.#cancelLinger = this.#options.clock.after(LINGER_MS, linger);
@@ -136,12 +136,12 @@ export class Call implements OpenCall, Reader {
     this.endWhenIdle();
   }
 
-  dismiss(farewell: Farewell): void {
-    const { reason, detail } = FAREWELLS[farewell];
-    if (farewell === "lost") this.#close();
-    else if (farewell === "shutdown") this.fail(kubemqError(409));
-    else if (farewell === "operator") this.fail(new ConnectError(reason, Code.Unavailable));
-    else if (farewell === "no login") this.end(new ConnectError(detail, Code.Unavailable));
+  dismiss(closeReason: CloseReason): void {
+    const { reason, detail } = CLOSE_REASONS[closeReason];
+    if (closeReason === "lost") this.#close();
+    else if (closeReason === "shutdown") this.fail(kubemqError(409));
+    else if (closeReason === "operator") this.fail(new ConnectError(reason, Code.Unavailable));
+    else if (closeReason === "no login") this.end(new ConnectError(detail, Code.Unavailable));
     else this.end(new ConnectError(`${reason}: ${detail}`, Code.ResourceExhausted));
   }
 
@@ -160,7 +160,7 @@ export class Call implements OpenCall, Reader {
   #stop(): void {
     if (this.stopped) return;
     this.stopped = true;
-    this.#inbox.close();
+    this.#reader.close();
     for (const action of this.#stopActions) action();
     this.#stopActions.clear();
   }
@@ -169,8 +169,8 @@ export class Call implements OpenCall, Reader {
     if (!this.peer.calls.delete(this)) return;
     this.#ending = "done";
     this.#cancelLinger?.();
-    this.outbox.close();
+    this.writer.close();
     this.peer.charge(-CALL_BYTES);
-    this.#inbox.afterItsTurn(() => this.#stop());
+    this.#reader.afterItsTurn(() => this.#stop());
   };
 }

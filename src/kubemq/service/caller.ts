@@ -1,14 +1,14 @@
 import { formatAddress } from "../../access/addresses.ts";
-import type { Action, Principal } from "../../access/gatekeeper.ts";
+import type { Permission, Principal } from "../../access/gatekeeper.ts";
 import type { Address } from "../../access/listener.ts";
 import { hasWildcard } from "../../broker/channel.ts";
 import { shortName } from "../../broker/connections.ts";
 import type { Pattern } from "../../broker/message.ts";
 import { stamperFor, Tags } from "../../broker/tags.ts";
 import { kubemqError, refusalOf } from "./errors.ts";
-import type { AuditEvent, Reporter, ServiceOptions } from "./options.ts";
-import type { Peer } from "./peer.ts";
-import type { Listing } from "./tally.ts";
+import type { GrpcAuditEvent, Reporter, ServiceOptions } from "./options.ts";
+import type { GrpcPeer } from "./peer.ts";
+import type { SubscriptionRow } from "./tally.ts";
 
 const MAX_AUDITED_NAME_LENGTH = 512;
 
@@ -17,12 +17,12 @@ export class Caller {
   readonly principal: Principal;
   /** The first ClientID of its call. */
   givenId = "";
-  readonly #peer: Peer;
+  readonly #peer: GrpcPeer;
   readonly #address: Address;
   readonly #reporter: Reporter;
   readonly #stamp: ((tags: Tags) => Tags) | undefined;
 
-  constructor(principal: Principal, peer: Peer, address: Address, { reporter, settings }: ServiceOptions) {
+  constructor(principal: Principal, peer: GrpcPeer, address: Address, { reporter, settings }: ServiceOptions) {
     this.principal = principal;
     this.#peer = peer;
     peer.identity ||= principal.identity;
@@ -44,7 +44,7 @@ export class Caller {
   }
 
   /** A wildcard passes if anything in the pattern may be read; each message must then pass `principal.may`. */
-  require(action: Action, pattern: Pattern, channel: string): void {
+  require(action: Permission, pattern: Pattern, channel: string): void {
     const { principal } = this;
     if (hasWildcard(channel) ? principal.mayReadSome(pattern) : principal.may(action, pattern, channel)) return;
     this.audit("access.denied", pattern, channel, { action });
@@ -57,7 +57,7 @@ export class Caller {
     if (reason && !reason.startsWith("Error 412")) this.audit(event, pattern, channel, { error: reason });
   }
 
-  audit(event: AuditEvent, pattern: Pattern, channel: string, details: Record<string, string> = {}): void {
+  audit(event: GrpcAuditEvent, pattern: Pattern, channel: string, details: Record<string, string> = {}): void {
     this.#reporter.audit(event, {
       ...this.#peer.logFields(this.#address),
       client_id: this.principal.identity || this.#peer.id,
@@ -67,12 +67,12 @@ export class Caller {
     });
   }
 
-  noteDroppedEvent(listing: Listing): void {
+  noteDroppedEvent(row: SubscriptionRow): void {
     const [id, remoteAddress] = [this.#peer.id, formatAddress(this.#address)];
     const clientId = this.principal.identity || this.givenId;
-    listing.dropped++;
-    this.#peer.tally.dropped++;
+    row.dropped++;
+    this.#peer.traffic.dropped++;
     this.#reporter.counters.droppedEvents++;
-    this.#reporter.warn("losing events", { id, remoteAddress, clientId }, listing.channel);
+    this.#reporter.warn("losing events", { id, remoteAddress, clientId }, row.channel);
   }
 }

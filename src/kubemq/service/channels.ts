@@ -7,7 +7,7 @@ import { channelTypeOf, invalid } from "../protocol.ts";
 
 import { nanosecondsOf } from "./convert.ts";
 import { errorFields } from "./errors.ts";
-import type { Context } from "./methods.ts";
+import type { MethodContext } from "./methods.ts";
 import { checkChannel } from "./validation.ts";
 
 /** Keeps a list of ordinary names within the 4 MiB that SDKs accept. */
@@ -17,14 +17,14 @@ const PATTERNS_BY_TYPE: ReadonlyMap<string, Pattern> = new Map(
   (["events", "store", "queues", "commands", "queries"] as const).map((pattern) => [channelTypeOf(pattern), pattern]),
 );
 
-interface Outcome {
+interface ManagementResult {
   readonly Executed: boolean;
   readonly Timestamp: bigint;
   readonly Error?: string;
   readonly Body?: Uint8Array;
 }
 
-export async function manageChannels(request: Request, context: Context): Promise<Outcome> {
+export async function manageChannels(request: Request, context: MethodContext): Promise<ManagementResult> {
   const Timestamp = nanosecondsOf(context.clock.now());
   try {
     return { Executed: true, Timestamp, Body: await manage(request, context) };
@@ -35,7 +35,7 @@ export async function manageChannels(request: Request, context: Context): Promis
 
 export async function queuesInfo(
   request: QueuesInfoRequest,
-  context: Context,
+  context: MethodContext,
 ): Promise<MessageInitShape<typeof QueuesInfoResponseSchema>> {
   const names = request.QueueName.split(";", MAX_NAMED_QUEUES + 1);
   if (names.length > MAX_NAMED_QUEUES) throw invalid(`QueueName holds more than ${MAX_NAMED_QUEUES} names`);
@@ -56,7 +56,7 @@ export async function queuesInfo(
   };
 }
 
-async function manage({ Metadata: operation, Tags }: Request, context: Context): Promise<Uint8Array | undefined> {
+async function manage({ Metadata: operation, Tags }: Request, context: MethodContext): Promise<Uint8Array | undefined> {
   const { channel_type: type = "", channel = "", channel_search: search = "" } = Tags;
   const pattern = PATTERNS_BY_TYPE.get(type);
   if (!pattern) throw invalid(`the tag channel_type must be one of ${[...PATTERNS_BY_TYPE.keys()].join(", ")}`);
@@ -76,7 +76,7 @@ async function manage({ Metadata: operation, Tags }: Request, context: Context):
 
 async function visibleChannels(
   query: Pick<ChannelQuery, "pattern" | "search" | "name">,
-  { broker, call, caller: { principal } }: Context,
+  { broker, call, caller: { principal } }: MethodContext,
   matches?: (name: string) => boolean,
 ): Promise<ChannelInfo[]> {
   const visible: ChannelInfo[] = [];

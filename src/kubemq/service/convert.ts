@@ -13,7 +13,7 @@ export const STOMP_CLIENT_ID = "stomp";
 /** The last time that 64-bit nanoseconds can hold. A STOMP client may ask for a later expiry. */
 const LATEST_MS = 9_223_372_036_854;
 
-export interface Content {
+export interface ServiceContent {
   readonly Metadata: string;
   readonly Body: Uint8Array;
   readonly Tags: Record<string, string>;
@@ -22,7 +22,7 @@ export interface Content {
 export type QueueMessageFields = MessageInitShape<typeof QueueMessageSchema>;
 
 export function messageOf(
-  sent: Content & { readonly Channel: string; readonly ClientID: string },
+  sent: ServiceContent & { readonly Channel: string; readonly ClientID: string },
   id: string,
   sender: Caller,
 ): Message {
@@ -30,7 +30,7 @@ export function messageOf(
   return { channel, metadata, tags: sender.tagsOf(sent.Tags), body, id, clientId };
 }
 
-export function contentOf({ metadata, body, tags }: Pick<Message, "metadata" | "body" | "tags">): Content {
+export function contentOf({ metadata, body, tags }: Pick<Message, "metadata" | "body" | "tags">): ServiceContent {
   return { Metadata: metadata, Body: body, Tags: Object.fromEntries(tags) };
 }
 

@@ -6,21 +6,21 @@ import {
   type Subscribe,
   Subscribe_SubscribeType as SubscribeType,
 } from "../../../gen/kubemq_pb.ts";
-import type { StoreStart, Subscription } from "../../broker/broker.ts";
+import type { BrokerSubscription, StoreStart } from "../../broker/broker.ts";
 import type { Confirmation } from "../../broker/confirmation.ts";
 import type { Message } from "../../broker/message.ts";
 import { memoizeLast } from "../../broker/primitives/microtasks.ts";
 import { WIDE_AUDIENCE } from "../../broker/scheduler.ts";
-import { encode, type Frame } from "../framing.ts";
+import { encode, type GrpcFrame } from "../framing.ts";
 import { NANOSECONDS_PER_MS } from "../protocol.ts";
 import { contentOf, idOf, messageOf, nanosecondsOf } from "./convert.ts";
 import { errorFields, kubemqError } from "./errors.ts";
-import type { Context, Conversation } from "./methods.ts";
+import type { MethodContext, StreamHandler } from "./methods.ts";
 import { deliver, isTooFarBehind, serveSubscription } from "./subscriptions.ts";
-import type { Listing } from "./tally.ts";
+import type { SubscriptionRow } from "./tally.ts";
 import { checkBody, checkChannel } from "./validation.ts";
 
-export async function sendEvent(event: Event, context: Context): Promise<{ EventID: string; Sent: true }> {
+export async function sendEvent(event: Event, context: MethodContext): Promise<{ EventID: string; Sent: true }> {
   const EventID = event.EventID || crypto.randomUUID();
   try {
     await inItsTurn(event, context, () => publish(event, EventID, context));
@@ -32,18 +32,18 @@ export async function sendEvent(event: Event, context: Context): Promise<{ Event
 }
 
 /** A plain event is answered only if it fails. A store event is always answered, once it is on disk. */
-export function sendEventsStream(context: Context): Conversation<Event> {
-  const { outbox } = context.call;
+export function sendEventsStream(context: MethodContext): StreamHandler<Event> {
+  const { writer } = context.call;
   const refuse = (event: Event, error: unknown): undefined => {
     auditRefusal(event, error, context);
-    outbox.add(encode(ResultSchema, { EventID: event.EventID, Error: errorFields(error).Error }));
+    writer.add(encode(ResultSchema, { EventID: event.EventID, Error: errorFields(error).Error }));
   };
   return {
     receive(event) {
       const EventID = event.EventID || crypto.randomUUID();
       try {
         return publish(event, EventID, context)?.then(
-          () => void (event.Store && outbox.add(encode(ResultSchema, { EventID, Sent: true }))),
+          () => void (event.Store && writer.add(encode(ResultSchema, { EventID, Sent: true }))),
           (error) => refuse(event, error),
         );
       } catch (error) {
@@ -53,47 +53,51 @@ export function sendEventsStream(context: Context): Conversation<Event> {
   };
 }
 
-export async function subscribeToEvents(request: Subscribe, context: Context): Promise<void> {
+export async function subscribeToEvents(request: Subscribe, context: MethodContext): Promise<void> {
   const type = request.SubscribeTypeData;
   if (type === SubscribeType.Events)
-    return serveSubscription(request, "events", context, (listing) => follow(request, context, listing));
+    return serveSubscription(request, "events", context, (row) => follow(request, context, row));
   if (type === SubscribeType.EventsStore)
     return serveSubscription(request, "store", context, () => replay(request, context));
   throw kubemqError(207);
 }
 
 /** Each call is new to the scheduler, which so cannot know a heavy one by its past. */
-function inItsTurn({ Store, Channel }: Event, { broker, scheduler }: Context, send: () => Confirmation): Confirmation {
+function inItsTurn(
+  { Store, Channel }: Event,
+  { broker, scheduler }: MethodContext,
+  send: () => Confirmation,
+): Confirmation {
   if (Store || broker.audienceOf(Channel) <= WIDE_AUDIENCE) return send();
   const attempt = async (): Promise<void> => send();
   return new Promise((resolve) => scheduler.job(() => resolve(attempt())).run(true));
 }
 
-function publish(event: Event, id: string, { broker, call, caller, settings }: Context): Confirmation {
+function publish(event: Event, id: string, { broker, call, caller, settings }: MethodContext): Confirmation {
   caller.goesBy(event.ClientID);
   checkChannel(event.Channel);
   checkBody(event.Body, settings.maxBodySize);
   caller.require("write", event.Store ? "store" : "events", event.Channel);
   const message = messageOf(event, id, caller);
   const confirmation = event.Store ? broker.storeEvent(message) : broker.publishEvent(message);
-  call.peer.tally.countIn();
+  call.peer.traffic.countIn();
   return confirmation;
 }
 
-function auditRefusal(event: Event, error: unknown, { caller }: Context): void {
+function auditRefusal(event: Event, error: unknown, { caller }: MethodContext): void {
   caller.auditRefusal("publish.error", event.Store ? "store" : "events", event.Channel, error);
 }
 
 function follow(
   { Channel, Group, EventsStoreTypeData }: Subscribe,
-  { broker, call, caller }: Context,
-  listing: Listing,
-): Subscription {
+  { broker, call, caller }: MethodContext,
+  row: SubscriptionRow,
+): BrokerSubscription {
   if (EventsStoreTypeData !== StartType.EventsStoreTypeUndefined) throw kubemqError(118);
   return broker.subscribeToEvents(Channel, Group, {
     deliver(message) {
       if (!caller.principal.may("read", "events", message.channel)) return false;
-      if (isTooFarBehind(call)) caller.noteDroppedEvent(listing);
+      if (isTooFarBehind(call)) caller.noteDroppedEvent(row);
       else deliver(call, frameOf(message));
       return true;
     },
@@ -101,7 +105,7 @@ function follow(
   });
 }
 
-function replay(request: Subscribe, { broker, call, caller, clock }: Context): Subscription {
+function replay(request: Subscribe, { broker, call, caller, clock }: MethodContext): BrokerSubscription {
   const { Channel, Group } = request;
   const subscription = broker.subscribeToStore(Channel, Group, startOf(request, clock.now()), {
     hasRoom() {
@@ -152,7 +156,7 @@ function millisecondsOf(time: bigint): number {
 }
 
 /** An event's subscribers share one encoding, and one id if it had none. */
-const frameOf = memoizeLast((message: Message): Frame => {
+const frameOf = memoizeLast((message: Message): GrpcFrame => {
   const EventID = message.id ?? crypto.randomUUID();
   return encode(EventReceiveSchema, { EventID, Channel: message.channel, ...contentOf(message) });
 });

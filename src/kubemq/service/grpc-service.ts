@@ -1,6 +1,6 @@
 import type { Address, Certificates, Listener } from "../../access/listener.ts";
 import { Quota } from "../../access/quota.ts";
-import { listen, type SharedState } from "./listener.ts";
+import { type ListenerState, listen } from "./listener.ts";
 import type { ServiceOptions } from "./options.ts";
 import type { Router } from "./router.ts";
 
@@ -13,7 +13,7 @@ export interface GrpcService {
 export function grpcService(options: ServiceOptions): GrpcService {
   const startedAt = options.clock.elapsed();
   let router: Promise<Router> | undefined;
-  const shared: SharedState = {
+  const shared: ListenerState = {
     connections: new Quota(options.settings.maxConnections),
     addresses: new Quota(options.settings.maxConnectionsPerAddress),
     // Many servers never see a gRPC call, and the protobuf libraries cost start-up time and memory.

@@ -2,10 +2,10 @@ import type { ServerHttp2Stream } from "node:http2";
 import { Code, ConnectError } from "@connectrpc/connect";
 import type { Cancel, Clock } from "../../broker/clock.ts";
 import type { Job, Scheduler, Slice } from "../../broker/scheduler.ts";
-import { FrameReader } from "../framing.ts";
+import { GrpcFrameReader } from "../framing.ts";
 import { invalid } from "../protocol.ts";
 import type { ServiceOptions } from "./options.ts";
-import { type Peer, STREAM_WINDOW_BYTES } from "./peer.ts";
+import { type GrpcPeer, STREAM_WINDOW_BYTES } from "./peer.ts";
 
 const STALL_MS = 30_000;
 /** What keeping a chunk costs besides its bytes, which matters when they come one at a time. */
@@ -13,8 +13,8 @@ const PIECE_BYTES = 128;
 /** For the scheduler: the work of decoding a message and answering it, as so many bytes of output. */
 const MESSAGE_COST = 4096;
 
-export interface Reader {
-  /** While false, messages wait here and then in the client. Call `Inbox.pump` when it may have changed. */
+export interface CallReaderOwner {
+  /** While false, messages wait here and then in the client. Call `CallReader.pump` when it may have changed. */
   readonly wantsMore: boolean;
   receive(message: Uint8Array): void;
   /** The client has sent everything, and all of it has been received. */
@@ -23,14 +23,14 @@ export interface Reader {
 }
 
 /** The messages arriving on one call. Whatever waits here, whole or not, counts against the buffer budget. */
-export class Inbox {
+export class CallReader {
   readonly #stream: ServerHttp2Stream;
-  readonly #peer: Peer;
+  readonly #peer: GrpcPeer;
   readonly #clock: Clock;
   readonly #scheduler: Scheduler;
   readonly #receiving: Job;
-  readonly #reader: Reader;
-  readonly #frames: FrameReader;
+  readonly #reader: CallReaderOwner;
+  readonly #frames: GrpcFrameReader;
   #chargedBytes = 0;
   #paused = false;
   #ended: boolean;
@@ -39,7 +39,13 @@ export class Inbox {
   #cancelStallTimer: Cancel | undefined;
   #afterItsTurn: (() => void) | undefined;
 
-  constructor(stream: ServerHttp2Stream, peer: Peer, options: ServiceOptions, maxBytes: number, reader: Reader) {
+  constructor(
+    stream: ServerHttp2Stream,
+    peer: GrpcPeer,
+    options: ServiceOptions,
+    maxBytes: number,
+    reader: CallReaderOwner,
+  ) {
     const { clock, scheduler } = options;
     this.#stream = stream;
     this.#peer = peer;
@@ -47,12 +53,12 @@ export class Inbox {
     this.#scheduler = scheduler;
     this.#receiving = scheduler.job((slice) => this.#receive(slice));
     this.#reader = reader;
-    this.#frames = new FrameReader(maxBytes);
+    this.#frames = new GrpcFrameReader(maxBytes);
     // Deno may already have announced the end of a stream that had no data.
     this.#ended = stream.readableEnded;
     stream.on("data", (chunk: Buffer) => {
       if (this.#closed || chunk.length === 0) return;
-      peer.tally.bytesIn += chunk.length;
+      peer.traffic.bytesIn += chunk.length;
       this.#frames.push(chunk);
       this.#lastProgressAt = clock.elapsed();
       this.pump();

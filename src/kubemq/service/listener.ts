@@ -7,41 +7,41 @@ import type { Quota } from "../../access/quota.ts";
 import type { Cancel, Clock } from "../../broker/clock.ts";
 import { defer } from "../../broker/confirmation.ts";
 import type { ServiceOptions } from "./options.ts";
-import { type Farewell, Peer, STREAM_WINDOW_BYTES } from "./peer.ts";
+import { type CloseReason, GrpcPeer, STREAM_WINDOW_BYTES } from "./peer.ts";
 import type { Router } from "./router.ts";
 
 const HANDSHAKE_MS = 30_000;
 /** How long a connection that we are ending gets to read its last statuses. */
-const FAREWELL_MS = 1000;
+const CLOSE_GRACE_MS = 1000;
 /** A client that vanished must not hold its queue messages for ever. */
 const KEEPALIVE_MS = 30_000;
 const CONNECTION_WINDOW_BYTES = 16 * STREAM_WINDOW_BYTES;
 const MAX_CALLS_PER_CONNECTION = 20_000;
 
-export interface SharedState {
+export interface ListenerState {
   readonly connections: Quota;
   readonly addresses: Quota;
   router(): Promise<Router>;
 }
 
 /** A socket, from accept until it is gone. */
-class Link {
-  readonly peer: Peer;
+class AcceptedConnection {
+  readonly peer: GrpcPeer;
   readonly gone = defer();
   readonly #socket: Socket;
-  readonly #shared: SharedState;
+  readonly #shared: ListenerState;
   readonly #clock: Clock;
   readonly #cancelDeadline: Cancel;
   #session: ServerHttp2Session | undefined;
   #speaksHttp2 = false;
-  #cancelFarewell: Cancel | undefined;
+  #cancelClose: Cancel | undefined;
 
-  constructor(socket: Socket, options: ServiceOptions, shared: SharedState) {
+  constructor(socket: Socket, options: ServiceOptions, shared: ListenerState) {
     this.#socket = socket;
     this.#shared = shared;
     this.#clock = options.outsideClock;
     const address = { host: socket.remoteAddress ?? "", port: socket.remotePort ?? 0 };
-    this.peer = new Peer(address, options, (reason) => this.end(reason));
+    this.peer = new GrpcPeer(address, options, (reason) => this.end(reason));
     this.#cancelDeadline = options.clock.after(HANDSHAKE_MS, () => {
       if (!this.#speaksHttp2) this.destroy();
       // Strangers must not be able to fill the connection limit. An SDK that was only idle reconnects on its next call.
@@ -65,10 +65,10 @@ class Link {
     });
   }
 
-  end(reason: Farewell): void {
-    if (this.peer.farewell) return;
+  end(reason: CloseReason): void {
+    if (this.peer.closeReason) return;
     this.peer.dismiss(reason);
-    this.#cancelFarewell = this.#clock.after(FAREWELL_MS, this.destroy);
+    this.#cancelClose = this.#clock.after(CLOSE_GRACE_MS, this.destroy);
     const session = this.#session;
     if (session && !session.destroyed) {
       // Node 20 reads freed memory if a call reaches a closed session whose GOAWAY has not left yet.
@@ -79,7 +79,7 @@ class Link {
 
   readonly destroy = (): void => {
     this.#cancelDeadline();
-    this.#cancelFarewell?.();
+    this.#cancelClose?.();
     this.peer.dismiss("lost");
     this.peer.account.close();
     this.#session?.destroy();
@@ -92,14 +92,14 @@ export async function listen(
   address: Address,
   certificates: Certificates | undefined,
   options: ServiceOptions,
-  shared: SharedState,
+  shared: ListenerState,
 ): Promise<Listener> {
   const http2 = await import("node:http2");
   const sessions = http2.createServer(http2Options(options));
   const tls = certificates && (await options.tlsTerminator(certificates, "h2"));
   const server = tls ? createServer() : sessions;
   // A session hides its socket, so the two are matched by address.
-  const links = new Map<string, Link>();
+  const connections = new Map<string, AcceptedConnection>();
   const keyOf = (socket: Socket): string => `${socket.localAddress} ${socket.remoteAddress} ${socket.remotePort}`;
 
   server.prependListener("connection", (socket: Socket) => {
@@ -119,22 +119,22 @@ export async function listen(
       queueMicrotask(() => socket.destroy());
       return;
     }
-    const link = new Link(socket, options, shared);
-    link.peer.isSecure = tls !== undefined;
-    links.set(key, link);
-    link.gone.promise.then(() => {
-      if (links.get(key) === link) links.delete(key);
+    const connection = new AcceptedConnection(socket, options, shared);
+    connection.peer.isSecure = tls !== undefined;
+    connections.set(key, connection);
+    connection.gone.promise.then(() => {
+      if (connections.get(key) === connection) connections.delete(key);
       giveBack();
     });
     tls?.start(socket, (secure, certificateName) => {
-      link.peer.certificateName = certificateName;
+      connection.peer.certificateName = certificateName;
       sessions.emit("connection", secure);
     });
   });
   sessions.on("session", (session: ServerHttp2Session) => {
     session.on("error", () => {});
-    const link = session.socket && links.get(keyOf(session.socket));
-    if (link) link.serve(session);
+    const connection = session.socket && connections.get(keyOf(session.socket));
+    if (connection) connection.serve(session);
     else session.destroy();
   });
 
@@ -149,9 +149,9 @@ export async function listen(
     port: (server.address() as AddressInfo).port,
     async close() {
       server.close();
-      const open = [...links.values()];
-      for (const link of open) link.end("shutdown");
-      await Promise.all(open.map((link) => link.gone.promise));
+      const open = [...connections.values()];
+      for (const connection of open) connection.end("shutdown");
+      await Promise.all(open.map((connection) => connection.gone.promise));
       // Calls give their leases back as they unwind, which must happen before the broker closes.
       await new Promise((resolve) => setImmediate(resolve));
     },

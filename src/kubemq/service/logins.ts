@@ -2,10 +2,10 @@ import { Code, ConnectError } from "@connectrpc/connect";
 import { AuthenticationError, type Credentials, type Principal } from "../../access/gatekeeper.ts";
 import type { Address } from "../../access/listener.ts";
 import { Quota } from "../../access/quota.ts";
-import { Recent } from "../../broker/recent.ts";
+import { BoundedMap } from "../../broker/recent.ts";
 import { kubemqError } from "./errors.ts";
 import type { ServiceOptions } from "./options.ts";
-import type { Peer } from "./peer.ts";
+import type { GrpcPeer } from "./peer.ts";
 
 /** How long a verdict serves a connection's further calls, and so how soon a reload or an expiry bites. */
 const TOKEN_TRUST_MS = 1000;
@@ -13,7 +13,7 @@ const TOKEN_TRUST_MS = 1000;
 const PASSWORD_TRUST_MS = 10_000;
 const MAX_TOKENS_PER_CONNECTION = 16;
 
-interface Verdict {
+interface CachedLogin {
   readonly principal: Promise<Principal>;
   trustedUntil: number;
 }
@@ -21,43 +21,43 @@ interface Verdict {
 /** Turns a call's `authorization`, or its connection's certificate, into a principal. */
 export class Logins {
   readonly #options: ServiceOptions;
-  readonly #verdicts = new WeakMap<Peer, Recent<string, Verdict>>();
+  readonly #logins = new WeakMap<GrpcPeer, BoundedMap<string, CachedLogin>>();
   readonly #quota: Quota;
   /** The identities that each connection counts against. */
-  readonly #counted = new WeakMap<Peer, Map<string, () => void>>();
+  readonly #counted = new WeakMap<GrpcPeer, Map<string, () => void>>();
 
   constructor(options: ServiceOptions) {
     this.#options = options;
     this.#quota = new Quota(options.settings.maxConnectionsPerIdentity);
   }
 
-  identify(peer: Peer, client: Address, authorization: string): Promise<Principal> {
+  identify(peer: GrpcPeer, client: Address, authorization: string): Promise<Principal> {
     const { clock } = this.#options;
-    const verdicts = this.#verdicts.get(peer) ?? new Recent<string, Verdict>(MAX_TOKENS_PER_CONNECTION);
-    const known = verdicts.get(authorization);
+    const logins = this.#logins.get(peer) ?? new BoundedMap<string, CachedLogin>(MAX_TOKENS_PER_CONNECTION);
+    const known = logins.get(authorization);
     if (known && clock.elapsed() < known.trustedUntil) return known.principal;
 
     const credentials = credentialsOf(client.host, peer.certificateName, authorization);
-    const verdict = {
+    const login = {
       principal: this.#check(peer, client, credentials, !known),
       trustedUntil: Number.POSITIVE_INFINITY,
     };
-    verdict.principal.then(
+    login.principal.then(
       () => {
-        verdict.trustedUntil = clock.elapsed() + (credentials.login === undefined ? TOKEN_TRUST_MS : PASSWORD_TRUST_MS);
+        login.trustedUntil = clock.elapsed() + (credentials.login === undefined ? TOKEN_TRUST_MS : PASSWORD_TRUST_MS);
       },
-      () => verdicts.delete(authorization),
+      () => logins.delete(authorization),
     );
-    this.#verdicts.set(peer, verdicts.set(authorization, verdict));
-    return verdict.principal;
+    this.#logins.set(peer, logins.set(authorization, login));
+    return login.principal;
   }
 
-  async #check(peer: Peer, client: Address, credentials: Credentials, isFirst: boolean): Promise<Principal> {
+  async #check(peer: GrpcPeer, client: Address, credentials: Credentials, isFirst: boolean): Promise<Principal> {
     const { gatekeeper, reporter } = this.#options;
     const who = peer.logFields(client);
     try {
       const principal = await gatekeeper.authenticate(credentials, peer.gone.signal);
-      if (this.#quota.limit > 0 && !peer.farewell) this.#count(peer, principal.identity);
+      if (this.#quota.limit > 0 && !peer.closeReason) this.#count(peer, principal.identity);
       peer.hasLoggedIn = true;
       if (isFirst && gatekeeper.requiresLogin) reporter.audit("auth.success", { ...who, identity: principal.identity });
       return principal;
@@ -69,7 +69,7 @@ export class Logins {
     }
   }
 
-  #count(peer: Peer, identity: string): void {
+  #count(peer: GrpcPeer, identity: string): void {
     const counted = this.#counted.get(peer) ?? new Map<string, () => void>();
     if (counted.has(identity)) return;
     const giveBack = this.#quota.take(identity);

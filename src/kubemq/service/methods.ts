@@ -1,26 +1,27 @@
-// The three shapes of RPC, each turning a typed function into something that a `Call` can run.
+// The three shapes of RPC, each turning a typed function into something that a `ServerCall` can run.
 import type { DescMessage, MessageInitShape, MessageShape } from "@bufbuild/protobuf";
 import { decode, encode } from "../framing.ts";
 import { invalid } from "../protocol.ts";
-import type { Call, Handler } from "./call.ts";
+import type { CallHandler, ServerCall } from "./call.ts";
 import type { Caller } from "./caller.ts";
 import type { ServiceOptions } from "./options.ts";
 
 /** What a method works with. */
-export interface Context extends Pick<ServiceOptions, "broker" | "clock" | "outsideClock" | "scheduler" | "settings"> {
-  readonly call: Call;
+export interface MethodContext
+  extends Pick<ServiceOptions, "broker" | "clock" | "outsideClock" | "scheduler" | "settings"> {
+  readonly call: ServerCall;
   readonly caller: Caller;
   readonly userAgent: string;
 }
 
-export type Method = (context: Context) => Handler;
+export type Method = (context: MethodContext) => CallHandler;
 
 interface Signature<Input extends DescMessage, Output extends DescMessage> {
   readonly input: Input;
   readonly output: Output;
 }
 
-export interface Conversation<Request> {
+export interface StreamHandler<Request> {
   receive(request: Request): Promise<void> | undefined;
   /** The client has half-closed. The call ends by itself once the requests in hand are answered. */
   finish?(): void;
@@ -28,10 +29,10 @@ export interface Conversation<Request> {
 
 export function unary<Input extends DescMessage, Output extends DescMessage>(
   { input, output }: Signature<Input, Output>,
-  answer: (request: MessageShape<Input>, context: Context) => Promise<MessageInitShape<Output>>,
+  answer: (request: MessageShape<Input>, context: MethodContext) => Promise<MessageInitShape<Output>>,
 ): Method {
   return oneRequest({ input }, async (request, context) => {
-    context.call.outbox.add(encode(output, await answer(request, context)));
+    context.call.writer.add(encode(output, await answer(request, context)));
     context.call.end();
   });
 }
@@ -39,7 +40,7 @@ export function unary<Input extends DescMessage, Output extends DescMessage>(
 /** For a method that writes its own replies and ends the call itself, or leaves it open. */
 export function oneRequest<Input extends DescMessage>(
   { input }: { readonly input: Input },
-  serve: (request: MessageShape<Input>, context: Context) => Promise<void>,
+  serve: (request: MessageShape<Input>, context: MethodContext) => Promise<void>,
 ): Method {
   return (context) => {
     let received = false;
@@ -56,17 +57,17 @@ export function oneRequest<Input extends DescMessage>(
   };
 }
 
-export function conversation<Input extends DescMessage>(
+export function bidirectional<Input extends DescMessage>(
   { input }: { readonly input: Input },
-  open: (context: Context) => Conversation<MessageShape<Input>>,
+  open: (context: MethodContext) => StreamHandler<MessageShape<Input>>,
 ): Method {
   return (context) => {
-    const talk = open(context);
-    context.call.outbox.sendHeaders();
+    const handler = open(context);
+    context.call.writer.sendHeaders();
     return {
-      receive: (message) => talk.receive(decode(input, message)),
+      receive: (message) => handler.receive(decode(input, message)),
       finish() {
-        talk.finish?.();
+        handler.finish?.();
         context.call.endWhenIdle();
       },
     };

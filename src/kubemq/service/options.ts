@@ -8,14 +8,14 @@ import type { ConnectionDirectory } from "../../broker/connections.ts";
 import type { LogWriter } from "../../broker/log.ts";
 import type { Scheduler } from "../../broker/scheduler.ts";
 
-export type AuditEvent =
+export type GrpcAuditEvent =
   "auth.success" | "auth.failure" | "access.denied" | "publish.error" | "subscription.error" | "rpc.timeout";
 
 /** The part of the telemetry that the service reports to. */
 export interface Reporter {
   readonly log: LogWriter;
   readonly counters: { droppedEvents: number; readonly grpc: Record<"sent" | "delivered" | "settled", number> };
-  audit(event: AuditEvent, fields: Readonly<Record<string, string | number>>): void;
+  audit(event: GrpcAuditEvent, fields: Readonly<Record<string, string | number>>): void;
   warn(kind: "losing events", client: { id: string; clientId: string; remoteAddress: string }, channel: string): void;
 }
 

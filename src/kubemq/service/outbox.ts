@@ -1,19 +1,19 @@
 import type { OutgoingHttpHeaders, ServerHttp2Stream } from "node:http2";
 import type { ConnectError } from "@connectrpc/connect";
 import { type Deferred, defer } from "../../broker/confirmation.ts";
-import type { Frame } from "../framing.ts";
-import type { Peer } from "./peer.ts";
+import type { GrpcFrame } from "../framing.ts";
+import type { GrpcPeer } from "./peer.ts";
 
 /** From this size a message is written as it is, and counted once however many subscribers wait for it. */
 const LARGE_BYTES = 64 * 1024;
 const HEADERS = { ":status": 200, "content-type": "application/grpc", "grpc-accept-encoding": "identity" };
 
 /** The frames leaving on one call. A turn's frames share one write, and count against the budget until it is done. */
-export class Outbox {
+export class CallWriter {
   /** Not yet taken by the socket. */
   waitingBytes = 0;
   readonly #stream: ServerHttp2Stream;
-  readonly #peer: Peer;
+  readonly #peer: GrpcPeer;
   readonly #onProgress: () => void;
   readonly #large: Uint8Array[] = [];
   readonly #awaited = new Set<Deferred<boolean>>();
@@ -22,7 +22,7 @@ export class Outbox {
   #chargedBytes = 0;
   #closed = false;
 
-  constructor(stream: ServerHttp2Stream, peer: Peer, onProgress: () => void) {
+  constructor(stream: ServerHttp2Stream, peer: GrpcPeer, onProgress: () => void) {
     this.#stream = stream;
     this.#peer = peer;
     this.#onProgress = onProgress;
@@ -36,7 +36,7 @@ export class Outbox {
     if (this.#isWritable && !this.#stream.headersSent) this.#stream.respond(HEADERS, { waitForTrailers: true });
   }
 
-  add(frame: Frame): void {
+  add(frame: GrpcFrame): void {
     if (!this.#isWritable) return;
     if (this.#batch.length === 0) queueMicrotask(this.#flush);
     for (const piece of frame) {
@@ -46,7 +46,7 @@ export class Outbox {
   }
 
   /** Adds a frame, and says whether the socket took it while the client was still there. */
-  deliver(frame: Frame): Promise<boolean> {
+  deliver(frame: GrpcFrame): Promise<boolean> {
     if (!this.#isWritable) return Promise.resolve(false);
     this.add(frame);
     this.#batchTaken ??= defer();
@@ -106,7 +106,7 @@ export class Outbox {
       if (isLarge) this.#peer.account.unshare(this.#large.shift() as Uint8Array);
       else this.#charge(-bytes.length);
       this.waitingBytes -= bytes.length;
-      this.#peer.tally.bytesOut += bytes.length;
+      this.#peer.traffic.bytesOut += bytes.length;
       if (taken && this.#awaited.delete(taken))
         taken.resolve(!error && !this.#stream.closed && !this.#stream.destroyed);
       this.#onProgress();

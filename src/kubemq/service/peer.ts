@@ -3,16 +3,16 @@ import type { Address } from "../../access/listener.ts";
 import type { BufferAccount } from "../../broker/budget.ts";
 import type { ConnectionStatus, OpenConnection, SubscriptionStatus } from "../../broker/connections.ts";
 import type { ServiceOptions } from "./options.ts";
-import { Tally } from "./tally.ts";
+import { PeerTraffic } from "./tally.ts";
 
 /** How much a client may send on one stream beyond what we have read. */
 export const STREAM_WINDOW_BYTES = 1024 * 1024;
 
 /** Why the server is ending a connection's calls. */
-export type Farewell = keyof typeof FAREWELLS;
+export type CloseReason = keyof typeof CLOSE_REASONS;
 
 /** Each in the words that a STOMP connection would close with. gRPC has no DISCONNECT to tell a crash from a goodbye. */
-export const FAREWELLS = {
+export const CLOSE_REASONS = {
   shutdown: { reason: "server shutting down", detail: "the server is stopping" },
   "over budget": { reason: "limit exceeded", detail: "this client held most of STOMPGATE_MAX_BUFFERED_BYTES" },
   "no login": { reason: "connect timeout", detail: "no call logged in within 30 s of connecting" },
@@ -21,8 +21,8 @@ export const FAREWELLS = {
 } as const;
 
 export interface OpenCall {
-  readonly outbox: { readonly waitingBytes: number };
-  dismiss(reason: Farewell): void;
+  readonly writer: { readonly waitingBytes: number };
+  dismiss(reason: CloseReason): void;
 }
 
 /** Keeps ids apart across restarts, so that an operator's old page cannot close a stranger. */
@@ -30,13 +30,13 @@ const ID_PREFIX = `grpc-${crypto.randomUUID().slice(0, 6)}-`;
 let peers = 0;
 
 /** One client connection. Its calls share one account in the buffer budget. */
-export class Peer implements OpenConnection {
+export class GrpcPeer implements OpenConnection {
   readonly id = ID_PREFIX + ++peers;
   readonly address: Address;
   readonly account: BufferAccount;
-  readonly tally: Tally;
+  readonly traffic: PeerTraffic;
   readonly calls = new Set<OpenCall>();
-  /** Aborted with the farewell, so that a password check gives up its place in line. */
+  /** Aborted as it closes, so that a password check gives up its place in line. */
   readonly gone = new AbortController();
   /** The common name of a verified client certificate. */
   certificateName: string | undefined;
@@ -46,20 +46,20 @@ export class Peer implements OpenConnection {
   identity = "";
   givenId = "";
   /** Once set, no further call starts. */
-  farewell: Farewell | undefined;
+  closeReason: CloseReason | undefined;
   readonly #options: ServiceOptions;
-  readonly #end: (reason: Farewell) => void;
+  readonly #end: (reason: CloseReason) => void;
   readonly #connectedAt: number;
   #heldBytes = 0;
 
   /** `end` closes its socket. */
-  constructor(address: Address, options: ServiceOptions, end: (reason: Farewell) => void) {
+  constructor(address: Address, options: ServiceOptions, end: (reason: CloseReason) => void) {
     const { budget, clock, directory, reporter } = options;
     this.address = address;
     this.#options = options;
     this.#end = end;
     this.#connectedAt = clock.now();
-    this.tally = new Tally(reporter.counters.grpc, clock);
+    this.traffic = new PeerTraffic(reporter.counters.grpc, clock);
     this.account = budget.open({
       evict: () => {
         reporter.log.warn("Closed the gRPC connection that held most of the buffer budget", this.logFields());
@@ -70,12 +70,12 @@ export class Peer implements OpenConnection {
   }
 
   get isNotAcknowledging(): boolean {
-    return this.tally.isNotAcknowledging;
+    return this.traffic.isNotAcknowledging;
   }
 
   status(): ConnectionStatus {
-    const { id, identity, givenId, tally } = this;
-    const { messagesIn, messagesOut, bytesIn, bytesOut, unsettled, dropped, ackTimeouts, isNotAcknowledging } = tally;
+    const { id, identity, givenId, traffic } = this;
+    const { messagesIn, messagesOut, bytesIn, bytesOut, unsettled, dropped, ackTimeouts, isNotAcknowledging } = traffic;
     return {
       id,
       protocol: "grpc",
@@ -86,14 +86,14 @@ export class Peer implements OpenConnection {
       transport: this.isSecure ? "tls" : "tcp",
       remoteAddress: formatAddress(this.address),
       connectedAt: this.#connectedAt,
-      subscriptions: tally.listings.size,
-      waitingBytes: [...this.calls].reduce((bytes, call) => bytes + call.outbox.waitingBytes, 0),
+      subscriptions: traffic.rows.size,
+      waitingBytes: [...this.calls].reduce((bytes, call) => bytes + call.writer.waitingBytes, 0),
       ...{ messagesIn, messagesOut, bytesIn, bytesOut, unsettled, dropped, ackTimeouts, isNotAcknowledging },
     };
   }
 
   subscriptions(): SubscriptionStatus[] {
-    return [...this.tally.listings];
+    return [...this.traffic.rows];
   }
 
   subscribesTo(pattern: string, channel: string): boolean {
@@ -115,12 +115,12 @@ export class Peer implements OpenConnection {
     this.account.update(this.#heldBytes);
   }
 
-  dismiss(reason: Farewell): void {
+  dismiss(reason: CloseReason): void {
     const { directory, clock } = this.#options;
     // A health probe would crowd out what operators look for.
-    if (directory.open.delete(this.id) && (this.tally.bytesIn > 0 || reason !== "lost"))
-      directory.remember({ ...this.status(), closedAt: clock.now(), ...FAREWELLS[reason] });
-    this.farewell ??= reason;
+    if (directory.open.delete(this.id) && (this.traffic.bytesIn > 0 || reason !== "lost"))
+      directory.remember({ ...this.status(), closedAt: clock.now(), ...CLOSE_REASONS[reason] });
+    this.closeReason ??= reason;
     for (const call of [...this.calls]) call.dismiss(reason);
     this.gone.abort();
   }

@@ -13,7 +13,7 @@ export function lifeMsOf(cacheTtl: number, userAgent: string): number {
   return cacheTtl >= 1000 || SENDS_MILLISECONDS.test(userAgent) ? cacheTtl : cacheTtl * 1000;
 }
 
-interface Entry {
+interface CachedResponse {
   readonly response: Response;
   readonly bytes: number;
   readonly keptAt: number;
@@ -23,7 +23,7 @@ interface Entry {
 /** Answers to queries, kept for as long as their askers said. When it is full, the least recently used go. */
 export class QueryCache {
   readonly #clock: Clock;
-  readonly #entries = new Map<string, Entry>();
+  readonly #entries = new Map<string, CachedResponse>();
   #bytes = 0;
 
   constructor(clock: Clock) {
@@ -54,7 +54,7 @@ export class QueryCache {
     }
   }
 
-  #add(key: string, entry: Entry): void {
+  #add(key: string, entry: CachedResponse): void {
     this.#entries.set(key, entry);
     this.#bytes += entry.bytes;
   }

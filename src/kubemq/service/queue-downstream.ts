@@ -6,14 +6,14 @@ import {
 } from "../../../gen/kubemq_pb.ts";
 import type { Lease } from "../../broker/broker.ts";
 import type { Confirmation } from "../../broker/confirmation.ts";
-import { encode, type Frame } from "../framing.ts";
+import { encode, type GrpcFrame } from "../framing.ts";
 import { invalid } from "../protocol.ts";
 import { queueMessageOf } from "./convert.ts";
 import { errorFields } from "./errors.ts";
-import type { Context, Conversation } from "./methods.ts";
-import { QueueReader, type Taken } from "./queue-reader.ts";
+import type { MethodContext, StreamHandler } from "./methods.ts";
+import { type LeasedMessage, QueueReader } from "./queue-reader.ts";
 import { deliverAndAck } from "./queue-receive.ts";
-import { Transaction, type Transactions } from "./queue-transaction.ts";
+import { DownstreamTransaction, type DownstreamTransactions } from "./queue-transaction.ts";
 import { checkQueueName } from "./validation.ts";
 
 /** KubeMQ's values, on which SDKs that send 0 depend. */
@@ -36,15 +36,15 @@ const SETTLEMENTS: ReadonlyMap<Type, { verb: "ack" | "nack" | "requeue" | "relea
  * A `QueuesDownstream` stream. Settling takes effect on arrival, even while a Get waits, and success gets no reply.
  * So any reply waits until the settling before it is on disk, and clients can use one as a receipt.
  */
-export class Downstream implements Conversation<QueuesDownstreamRequest> {
-  readonly #context: Context;
-  readonly #transactions: Transactions;
+export class DownstreamHandler implements StreamHandler<QueuesDownstreamRequest> {
+  readonly #context: MethodContext;
+  readonly #transactions: DownstreamTransactions;
   readonly #waiting = new Set<QueueReader>();
   /** Kept between Gets, so that the queue keeps its place and its read-ahead for this consumer. */
   #idle: QueueReader | undefined;
   #settled: Promise<unknown> = Promise.resolve();
 
-  constructor(context: Context, transactions: Transactions) {
+  constructor(context: MethodContext, transactions: DownstreamTransactions) {
     this.#context = context;
     this.#transactions = transactions;
   }
@@ -54,7 +54,7 @@ export class Downstream implements Conversation<QueuesDownstreamRequest> {
     const earlier = this.#settled;
     const work = (isGet ? this.#get(request, earlier) : this.#manage(request, earlier)).catch(async (error) => {
       await earlier;
-      this.#context.call.outbox.add(reply(request, errorFields(error)));
+      this.#context.call.writer.add(reply(request, errorFields(error)));
     });
     if (!isGet) this.#settled = work.catch(() => {});
     return work;
@@ -77,8 +77,8 @@ export class Downstream implements Conversation<QueuesDownstreamRequest> {
     if (request.AutoAck || taken.length === 0) {
       return deliverAndAck(call, reply(request, { TransactionId: crypto.randomUUID(), Messages }), leases);
     }
-    const { id } = new Transaction(taken, reader, this.#context, this.#transactions);
-    call.outbox.add(reply(request, { TransactionId: id, Messages }));
+    const { id } = new DownstreamTransaction(taken, reader, this.#context, this.#transactions);
+    call.writer.add(reply(request, { TransactionId: id, Messages }));
   }
 
   async #take({
@@ -87,7 +87,7 @@ export class Downstream implements Conversation<QueuesDownstreamRequest> {
     MaxItems,
     WaitTimeout,
     AutoAck,
-  }: QueuesDownstreamRequest): Promise<{ reader: QueueReader; taken: Taken[] }> {
+  }: QueuesDownstreamRequest): Promise<{ reader: QueueReader; taken: LeasedMessage[] }> {
     const { caller } = this.#context;
     try {
       caller.goesBy(ClientID);
@@ -117,13 +117,13 @@ export class Downstream implements Conversation<QueuesDownstreamRequest> {
     if (!settlement && type !== Type.ActiveOffsets && type !== Type.TransactionStatus) throw invalid("request unknown");
     if (!transaction && type !== Type.CloseByClient && type !== Type.TransactionStatus) {
       // Too late, as a slow worker's answers are.
-      if (settlement) call.peer.tally.noteAnswer();
+      if (settlement) call.peer.traffic.noteAnswer();
       throw invalid("transaction is completed or transaction id not found");
     }
     if (!settlement) {
       const state = { ActiveOffsets: transaction?.sequences, TransactionComplete: !transaction };
       await earlier;
-      return call.outbox.add(reply(request, state));
+      return call.writer.add(reply(request, state));
     }
 
     const { verb, all } = settlement;
@@ -141,7 +141,10 @@ export class Downstream implements Conversation<QueuesDownstreamRequest> {
   }
 }
 
-function reply({ RequestID, RequestTypeData, RefTransactionId }: QueuesDownstreamRequest, fields: ReplyFields): Frame {
+function reply(
+  { RequestID, RequestTypeData, RefTransactionId }: QueuesDownstreamRequest,
+  fields: ReplyFields,
+): GrpcFrame {
   return encode(QueuesDownstreamResponseSchema, {
     TransactionId: RefTransactionId,
     RefRequestId: RequestID,

@@ -3,14 +3,14 @@ import type { Lease, PacedSubscription, QueueReceiver } from "../../broker/broke
 import type { Cancel } from "../../broker/clock.ts";
 import { type Deferred, defer } from "../../broker/confirmation.ts";
 import type { BrokerError } from "../../broker/errors.ts";
-import type { Holder } from "../../broker/management.ts";
+import type { ConsumerIdentity } from "../../broker/management.ts";
 import { infoOf } from "../../broker/management.ts";
 import type { QueuedMessage } from "../../broker/message.ts";
 import { pause } from "../../broker/primitives/timers.ts";
 import { waitingIn } from "./channels.ts";
 import { encodedSizeOf } from "./convert.ts";
-import type { Context } from "./methods.ts";
-import type { Ending, Listing } from "./tally.ts";
+import type { MethodContext } from "./methods.ts";
+import type { DeliveryEnding, SubscriptionRow } from "./tally.ts";
 
 /** Most SDKs refuse a reply over 4 MiB. Only a single larger message makes one. */
 export const MAX_REPLY_BYTES = 4 * 1024 * 1024 - 64 * 1024;
@@ -20,17 +20,17 @@ export const MAX_REPLY_BYTES = 4 * 1024 * 1024 - 64 * 1024;
  */
 const MAX_FRUITLESS_CHECKS = 20;
 
-export interface Taken {
+export interface LeasedMessage {
   readonly message: QueuedMessage;
   readonly lease: Lease;
 }
 
-interface Batch {
-  readonly taken: Taken[];
+interface ReceiveBatch {
+  readonly taken: LeasedMessage[];
   readonly maxItems: number;
   /** Its messages are acknowledged as they are sent. */
   readonly autoAck: boolean;
-  readonly done: Deferred<Taken[]>;
+  readonly done: Deferred<LeasedMessage[]>;
   readonly cancelWait: Cancel;
   bytes: number;
   closing: boolean;
@@ -39,21 +39,21 @@ interface Batch {
 /** Takes batches from one queue, one batch at a time. It closes when its call stops. */
 export class QueueReader implements QueueReceiver {
   readonly channel: string;
-  readonly holder: Holder;
-  readonly #context: Context;
+  readonly holder: ConsumerIdentity;
+  readonly #context: MethodContext;
   readonly #subscription: PacedSubscription;
   readonly #forget: Cancel;
   /** Shown for as long as it reads, or its messages are unsettled. */
-  readonly #listing: Listing;
-  #batch: Batch | undefined;
+  readonly #row: SubscriptionRow;
+  #batch: ReceiveBatch | undefined;
   #closed = false;
 
-  constructor(channel: string, context: Context) {
+  constructor(channel: string, context: MethodContext) {
     this.channel = channel;
     this.holder = { connectionId: context.call.peer.id, clientId: context.caller.givenId };
     this.#context = context;
     this.#subscription = context.broker.subscribeToQueue(channel, this);
-    this.#listing = context.call.peer.tally.list("queues", channel);
+    this.#row = context.call.peer.traffic.list("queues", channel);
     this.#forget = context.call.onStop(() => this.close());
   }
 
@@ -65,7 +65,7 @@ export class QueueReader implements QueueReceiver {
     const batch = this.#batch;
     if (!batch) return 0;
     const prefetch = batch.autoAck ? undefined : this.#context.broker.queueRules.of(this.channel).prefetch;
-    const room = (prefetch ?? Number.POSITIVE_INFINITY) - this.#listing.unsettled;
+    const room = (prefetch ?? Number.POSITIVE_INFINITY) - this.#row.unsettled;
     return Math.min(batch.maxItems, room) - batch.taken.length;
   }
 
@@ -79,23 +79,23 @@ export class QueueReader implements QueueReceiver {
 
   /** The messages of earlier batches count toward the queue's prefetch until they are settled. */
   noteHeld(count: number, timeoutMs: number | undefined): void {
-    const { tally } = this.#context.call.peer;
-    this.#listing.unsettled += count;
-    tally.listings.add(this.#listing);
-    tally.countHeld(count, timeoutMs || USUAL_PATIENCE_MS);
+    const { traffic } = this.#context.call.peer;
+    this.#row.unsettled += count;
+    traffic.rows.add(this.#row);
+    traffic.countHeld(count, timeoutMs || USUAL_PATIENCE_MS);
   }
 
-  noteEnded(count: number, ending: Ending): void {
+  noteEnded(count: number, ending: DeliveryEnding): void {
     if (count === 0) return;
-    this.#listing.unsettled -= count;
-    this.#context.call.peer.tally.countEnded(count, ending);
+    this.#row.unsettled -= count;
+    this.#context.call.peer.traffic.countEnded(count, ending);
     this.#unlistIfDone();
     this.#subscription.resume();
   }
 
   /** Waits for the first message only: the batch is then whatever else is already queued. The caller owns the leases. */
-  async take(maxItems: number, waitMs: number, autoAck = false): Promise<Taken[]> {
-    this.#listing.ack = autoAck ? "auto" : "client-individual";
+  async take(maxItems: number, waitMs: number, autoAck = false): Promise<LeasedMessage[]> {
+    this.#row.ack = autoAck ? "auto" : "client-individual";
     const cancelWait = this.#context.clock.after(waitMs, () => this.hurry());
     this.#batch = { taken: [], maxItems, autoAck, done: defer(), cancelWait, bytes: 0, closing: false };
     this.#subscription.resume();
@@ -130,11 +130,11 @@ export class QueueReader implements QueueReceiver {
   }
 
   #unlistIfDone(): void {
-    if (this.#closed && this.#listing.unsettled === 0) this.#context.call.peer.tally.listings.delete(this.#listing);
+    if (this.#closed && this.#row.unsettled === 0) this.#context.call.peer.traffic.rows.delete(this.#row);
   }
 
-  #add(taken: Taken): void {
-    const batch = this.#batch as Batch;
+  #add(taken: LeasedMessage): void {
+    const batch = this.#batch as ReceiveBatch;
     const bytes = encodedSizeOf(taken.message);
     if (batch.taken.length > 0 && batch.bytes + bytes > MAX_REPLY_BYTES) {
       this.#finish();
@@ -149,7 +149,7 @@ export class QueueReader implements QueueReceiver {
     else this.hurry();
   }
 
-  async #awaitBacklog(batch: Batch): Promise<void> {
+  async #awaitBacklog(batch: ReceiveBatch): Promise<void> {
     await new Promise((resolve) => setImmediate(resolve));
     let fruitless = 0;
     while (this.#batch === batch && fruitless < MAX_FRUITLESS_CHECKS) {

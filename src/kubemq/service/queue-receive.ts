@@ -10,18 +10,21 @@ import type { Lease } from "../../broker/broker.ts";
 import { isPastExpiry } from "../../broker/fate.ts";
 import { purge } from "../../broker/management.ts";
 import type { QueuedMessage } from "../../broker/message.ts";
-import { encode, type Frame } from "../framing.ts";
+import { encode, type GrpcFrame } from "../framing.ts";
 import { MAX_RECEIVED_MESSAGES } from "../protocol.ts";
-import type { Call } from "./call.ts";
+import type { ServerCall } from "./call.ts";
 import { encodedSizeOf, queueMessageOf } from "./convert.ts";
 import { errorFields } from "./errors.ts";
-import type { Context } from "./methods.ts";
+import type { MethodContext } from "./methods.ts";
 import { MAX_REPLY_BYTES, QueueReader } from "./queue-reader.ts";
 import { checkQueueName, checkRange, waitMsOf } from "./validation.ts";
 
 const PEEK_INTERVAL_MS = 100;
 
-export async function receiveQueueMessages(request: ReceiveQueueMessagesRequest, context: Context): Promise<void> {
+export async function receiveQueueMessages(
+  request: ReceiveQueueMessagesRequest,
+  context: MethodContext,
+): Promise<void> {
   const { broker, call, caller } = context;
   const { RequestID, IsPeak, Channel, MaxNumberOfMessages } = request;
   let fields: MessageInitShape<typeof ReceiveQueueMessagesResponseSchema>;
@@ -47,18 +50,18 @@ export async function receiveQueueMessages(request: ReceiveQueueMessagesRequest,
 }
 
 /** Messages that need no settling are acknowledged only once the socket has taken them. */
-export async function deliverAndAck(call: Call, reply: Frame, leases: readonly Lease[]): Promise<void> {
-  const { tally } = call.peer;
-  tally.countOut(leases.length);
-  const delivered = await call.outbox.deliver(reply);
-  if (delivered) tally.countSettled(leases.length);
+export async function deliverAndAck(call: ServerCall, reply: GrpcFrame, leases: readonly Lease[]): Promise<void> {
+  const { traffic } = call.peer;
+  traffic.countOut(leases.length);
+  const delivered = await call.writer.deliver(reply);
+  if (delivered) traffic.countSettled(leases.length);
   await Promise.all(new Set(leases.map((lease) => (delivered ? lease.ack() : lease.release()))));
 }
 
 /** Purges at once, where KubeMQ goes on discarding for the whole wait. */
 export async function ackAllQueueMessages(
   { RequestID, ClientID, Channel, WaitTimeSeconds }: AckAllQueueMessagesRequest,
-  { broker, caller }: Context,
+  { broker, caller }: MethodContext,
 ): Promise<MessageInitShape<typeof AckAllQueueMessagesResponseSchema>> {
   try {
     caller.goesBy(ClientID);
@@ -72,7 +75,11 @@ export async function ackAllQueueMessages(
 }
 
 /** Browses instead of subscribing, so that it never takes a message from a consumer's hands. */
-async function peek(request: ReceiveQueueMessagesRequest, waitMs: number, context: Context): Promise<QueuedMessage[]> {
+async function peek(
+  request: ReceiveQueueMessagesRequest,
+  waitMs: number,
+  context: MethodContext,
+): Promise<QueuedMessage[]> {
   const { broker, call, clock } = context;
   const query = { after: 0, limit: request.MaxNumberOfMessages, maxBytes: MAX_REPLY_BYTES };
   const deadline = clock.elapsed() + waitMs;
@@ -91,7 +98,7 @@ async function peek(request: ReceiveQueueMessagesRequest, waitMs: number, contex
   return [];
 }
 
-function pause(delayMs: number, { call, clock }: Context): Promise<void> {
+function pause(delayMs: number, { call, clock }: MethodContext): Promise<void> {
   return new Promise((resolve) => {
     const cancel = clock.after(delayMs, () => {
       forget();

@@ -17,7 +17,7 @@ import { encode } from "../framing.ts";
 import { KUBEMQ_MAX_DELIVERIES, MAX_POLICY_SECONDS } from "../protocol.ts";
 import { messageOf, nanosecondsOf } from "./convert.ts";
 import { errorFields } from "./errors.ts";
-import type { Context, Conversation } from "./methods.ts";
+import type { MethodContext, StreamHandler } from "./methods.ts";
 import { checkBody, checkQueueName, checkRange } from "./validation.ts";
 
 type SendResult = MessageInitShape<typeof SendQueueMessageResultSchema>;
@@ -26,7 +26,11 @@ type SendResult = MessageInitShape<typeof SendQueueMessageResultSchema>;
  * The message joins its queue before this returns, so calls keep their order. The result waits for the disk. The
  * lease of a message that it `replaces` ends with it in one unit, or else with a NAck.
  */
-export async function sendQueueMessage(sent: QueueMessage, context: Context, replaces?: Lease): Promise<SendResult> {
+export async function sendQueueMessage(
+  sent: QueueMessage,
+  context: MethodContext,
+  replaces?: Lease,
+): Promise<SendResult> {
   const { broker, call, caller, clock, settings } = context;
   const MessageID = sent.MessageID || crypto.randomUUID();
   let unended = replaces;
@@ -47,7 +51,7 @@ export async function sendQueueMessage(sent: QueueMessage, context: Context, rep
       replaces?.ack();
     };
     await (replaces ? broker.atomically(replace) : enqueue());
-    call.peer.tally.countIn();
+    call.peer.traffic.countIn();
     const [ExpirationAt, DelayedTo] = [nanosecondsOf(policy?.expiresAt), nanosecondsOf(policy?.deliverAt)];
     return { MessageID, SentAt: nanosecondsOf(now), ExpirationAt, DelayedTo };
   } catch (error) {
@@ -59,26 +63,26 @@ export async function sendQueueMessage(sent: QueueMessage, context: Context, rep
 
 export async function sendQueueMessagesBatch(
   { BatchID, Messages }: QueueMessagesBatchRequest,
-  context: Context,
+  context: MethodContext,
 ): Promise<MessageInitShape<typeof QueueMessagesBatchResponseSchema>> {
   if (Messages.length === 0) throw new ConnectError("empty messages batch", Code.Unknown);
   const Results = await sendAll(Messages, context);
   return { BatchID, Results, HaveErrors: Results.some((result) => result.IsError) };
 }
 
-export function queuesUpstream(context: Context): Conversation<QueuesUpstreamRequest> {
+export function queuesUpstream(context: MethodContext): StreamHandler<QueuesUpstreamRequest> {
   return {
     async receive({ RequestID, Messages }) {
       const Results = await sendAll(Messages, context);
       // Some SDKs look only here after sending one message, so a failure that all messages share is repeated here.
       const first = Results.length === 0 ? "no messages to send" : Results[0]?.Error;
       const shared = first && Results.every((result) => result.Error === first) ? { IsError: true, Error: first } : {};
-      context.call.outbox.add(encode(QueuesUpstreamResponseSchema, { RefRequestID: RequestID, Results, ...shared }));
+      context.call.writer.add(encode(QueuesUpstreamResponseSchema, { RefRequestID: RequestID, Results, ...shared }));
     },
   };
 }
 
-function sendAll(messages: QueueMessage[], context: Context): Promise<SendResult[]> {
+function sendAll(messages: QueueMessage[], context: MethodContext): Promise<SendResult[]> {
   return Promise.all(messages.map((message) => sendQueueMessage(message, context)));
 }
 

@@ -11,17 +11,17 @@ import { encode } from "../framing.ts";
 import { invalid, MAX_POLICY_SECONDS } from "../protocol.ts";
 import { queueMessageOf } from "./convert.ts";
 import { errorFields, kubemqError } from "./errors.ts";
-import type { Context, Conversation } from "./methods.ts";
-import { QueueReader, type Taken } from "./queue-reader.ts";
+import type { MethodContext, StreamHandler } from "./methods.ts";
+import { type LeasedMessage, QueueReader } from "./queue-reader.ts";
 import { sendQueueMessage } from "./queue-send.ts";
-import type { Ending } from "./tally.ts";
+import type { DeliveryEnding } from "./tally.ts";
 import { checkQueueName, checkRange, waitMsOf } from "./validation.ts";
 
 const DEFAULT_VISIBILITY_MS = 60_000;
 
 type Correlation = Pick<StreamQueueMessagesRequest, "RequestID" | "StreamRequestTypeData">;
 
-interface Held {
+interface HeldMessage {
   readonly reader: QueueReader;
   readonly lease: Lease;
   readonly sequence: bigint;
@@ -29,13 +29,13 @@ interface Held {
 }
 
 /** The older `StreamQueueMessage`: one message is received, held for its visibility time and settled, then it ends. */
-export class SingleMessageStream implements Conversation<StreamQueueMessagesRequest> {
-  readonly #context: Context;
+export class SingleMessageStream implements StreamHandler<StreamQueueMessagesRequest> {
+  readonly #context: MethodContext;
   #reader: QueueReader | undefined;
-  #held: Held | undefined;
+  #held: HeldMessage | undefined;
   #settling = false;
 
-  constructor(context: Context) {
+  constructor(context: MethodContext) {
     this.#context = context;
     context.call.onStop(() => this.#putBack(this.#letGo("returned")));
   }
@@ -69,7 +69,7 @@ export class SingleMessageStream implements Conversation<StreamQueueMessagesRequ
     caller.require("read", "queues", request.Channel);
     const reader = new QueueReader(request.Channel, this.#context);
     this.#reader = reader;
-    let taken: Taken | undefined;
+    let taken: LeasedMessage | undefined;
     try {
       [taken] = await reader.take(1, waitMs);
     } finally {
@@ -96,7 +96,7 @@ export class SingleMessageStream implements Conversation<StreamQueueMessagesRequ
     if (type === Type.ModifyVisibility) {
       const visibilityMs = visibilityMsOf(request);
       held.cancelTimer();
-      this.#context.call.peer.tally.noteAnswer(visibilityMs);
+      this.#context.call.peer.traffic.noteAnswer(visibilityMs);
       held.cancelTimer = this.#startTimer(request, visibilityMs);
       return this.#reply(request, {});
     }
@@ -112,7 +112,7 @@ export class SingleMessageStream implements Conversation<StreamQueueMessagesRequ
   }
 
   /** Checks the request while the message is still held, so that a refusal leaves it with the client. */
-  #settlementOf(request: StreamQueueMessagesRequest, { lease, sequence }: Held): () => Confirmation {
+  #settlementOf(request: StreamQueueMessagesRequest, { lease, sequence }: HeldMessage): () => Confirmation {
     const { StreamRequestTypeData: type, Channel, ModifiedMessage, RefSequence } = request;
     if (type === Type.ResendMessage) {
       checkQueueName(Channel);
@@ -139,7 +139,7 @@ export class SingleMessageStream implements Conversation<StreamQueueMessagesRequ
     });
   }
 
-  #letGo(ending: Ending): Lease | undefined {
+  #letGo(ending: DeliveryEnding): Lease | undefined {
     const held = this.#held;
     this.#held = undefined;
     held?.cancelTimer();
@@ -149,7 +149,7 @@ export class SingleMessageStream implements Conversation<StreamQueueMessagesRequ
 
   /** A delivery that our own shutdown cut short does not count against the message. */
   #putBack(lease: Lease | undefined): void {
-    if (this.#context.call.peer.farewell === "shutdown") lease?.release();
+    if (this.#context.call.peer.closeReason === "shutdown") lease?.release();
     else lease?.nack();
   }
 
@@ -157,7 +157,7 @@ export class SingleMessageStream implements Conversation<StreamQueueMessagesRequ
     { RequestID, StreamRequestTypeData }: Correlation,
     fields: MessageInitShape<typeof StreamQueueMessagesResponseSchema>,
   ): void {
-    this.#context.call.outbox.add(
+    this.#context.call.writer.add(
       encode(StreamQueueMessagesResponseSchema, { RequestID, StreamRequestTypeData, ...fields }),
     );
   }

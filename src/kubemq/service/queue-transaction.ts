@@ -1,34 +1,34 @@
 import type { Lease } from "../../broker/broker.ts";
 import type { Cancel } from "../../broker/clock.ts";
 import type { Confirmation } from "../../broker/confirmation.ts";
-import type { Context } from "./methods.ts";
-import type { Peer } from "./peer.ts";
-import type { QueueReader, Taken } from "./queue-reader.ts";
-import type { Ending } from "./tally.ts";
+import type { MethodContext } from "./methods.ts";
+import type { GrpcPeer } from "./peer.ts";
+import type { LeasedMessage, QueueReader } from "./queue-reader.ts";
+import type { DeliveryEnding } from "./tally.ts";
 
 /** What holding a lease costs, which bounds how many a client can leave unsettled. */
 const LEASE_BYTES = 256;
 
 /** Every open transaction, by id. Python's SDK settles on another stream than the one that received. */
-export type Transactions = Map<string, Transaction>;
+export type DownstreamTransactions = Map<string, DownstreamTransaction>;
 
 /** The unsettled messages of one Get. It closes when none is left, or with the stream that opened it. */
-export class Transaction {
+export class DownstreamTransaction {
   readonly id = crypto.randomUUID();
   readonly owner: string;
   readonly #leases: Map<bigint, Lease>;
-  readonly #peer: Peer;
-  readonly #open: Transactions;
+  readonly #peer: GrpcPeer;
+  readonly #open: DownstreamTransactions;
   readonly #reader: QueueReader;
   readonly #forget: Cancel;
   readonly #cancelTimeout: Cancel | undefined;
 
   /** `taken` is not empty, and the call has not stopped. */
   constructor(
-    taken: readonly Taken[],
+    taken: readonly LeasedMessage[],
     reader: QueueReader,
-    { broker, call, caller, clock }: Context,
-    open: Transactions,
+    { broker, call, caller, clock }: MethodContext,
+    open: DownstreamTransactions,
   ) {
     this.owner = caller.principal.identity;
     this.#leases = new Map(taken.map(({ message, lease }) => [BigInt(message.sequence), lease]));
@@ -54,7 +54,7 @@ export class Transaction {
   settle(
     sequences: readonly bigint[],
     end: (lease: Lease) => Confirmation,
-    ending: Ending = "answered",
+    ending: DeliveryEnding = "answered",
   ): { confirmations: Confirmation[]; unknown?: bigint } {
     const confirmations = new Set<Confirmation>();
     const before = this.#leases.size;

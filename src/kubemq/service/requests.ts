@@ -15,16 +15,20 @@ import { MANAGEMENT_CHANNEL } from "../protocol.ts";
 import { manageChannels } from "./channels.ts";
 import { contentOf, messageOf, STOMP_CLIENT_ID } from "./convert.ts";
 import { kubemqError } from "./errors.ts";
-import type { Context } from "./methods.ts";
+import type { MethodContext } from "./methods.ts";
 import { lifeMsOf, type QueryCache } from "./query-cache.ts";
 import { deliver, isTooFarBehind, serveSubscription } from "./subscriptions.ts";
 import { checkBody, checkChannel, checkChannelForm } from "./validation.ts";
 
 type ResponseFields = MessageInitShape<typeof ResponseSchema>;
 
-export async function sendRequest(sent: WireRequest, context: Context, cache: QueryCache): Promise<ResponseFields> {
+export async function sendRequest(
+  sent: WireRequest,
+  context: MethodContext,
+  cache: QueryCache,
+): Promise<ResponseFields> {
   const { caller } = context;
-  const { tally } = context.call.peer;
+  const { traffic } = context.call.peer;
   const type = sent.RequestTypeData;
   if (type !== RequestType.Command && type !== RequestType.Query) throw kubemqError(206);
   const pattern = type === RequestType.Command ? "commands" : "queries";
@@ -40,7 +44,7 @@ export async function sendRequest(sent: WireRequest, context: Context, cache: Qu
     const key = isCached ? JSON.stringify([caller.principal.identity, sent.Channel, sent.CacheKey]) : undefined;
     const lifeMs = isCached ? lifeMsOf(sent.CacheTTL, context.userAgent) : 0;
     const cached = key && cache.get(key, lifeMs);
-    tally.countIn();
+    traffic.countIn();
     const response =
       cached ||
       (await ask(
@@ -48,7 +52,7 @@ export async function sendRequest(sent: WireRequest, context: Context, cache: Qu
         context,
       ));
     if (!response) return { RequestID, Error: "no response" };
-    tally.countOut();
+    traffic.countOut();
     if (cached) return { ...responseFields(cached, RequestID), CacheHit: true };
     if (key && response.executed && response.error === "") cache.set(key, response, lifeMs);
     return responseFields(response, RequestID);
@@ -62,7 +66,7 @@ export async function sendRequest(sent: WireRequest, context: Context, cache: Qu
 /** A late or second answer is dropped, and the call succeeds all the same. */
 export async function sendResponse(
   sent: WireResponse,
-  { broker, call, caller, settings }: Context,
+  { broker, call, caller, settings }: MethodContext,
 ): Promise<Record<never, never>> {
   caller.goesBy(sent.ClientID);
   checkChannelForm(sent.ReplyChannel, false);
@@ -70,7 +74,7 @@ export async function sendResponse(
   checkBody(sent.Body, settings.maxBodySize);
   const request = broker.pendingRequest(sent.ReplyChannel);
   if (request) caller.require("read", request.pattern, request.channel);
-  call.peer.tally.countIn();
+  call.peer.traffic.countIn();
   broker.respond(sent.ReplyChannel, {
     executed: sent.Executed,
     error: sent.Error,
@@ -84,7 +88,7 @@ export async function sendResponse(
   return {};
 }
 
-export async function subscribeToRequests(subscribe: Subscribe, context: Context): Promise<void> {
+export async function subscribeToRequests(subscribe: Subscribe, context: MethodContext): Promise<void> {
   const { broker, call, caller } = context;
   const type = subscribe.SubscribeTypeData;
   if (type !== SubscribeType.Commands && type !== SubscribeType.Queries) throw kubemqError(207);
@@ -114,7 +118,7 @@ export async function subscribeToRequests(subscribe: Subscribe, context: Context
   );
 }
 
-function checkRequest(sent: WireRequest, { caller, settings }: Context): void {
+function checkRequest(sent: WireRequest, { caller, settings }: MethodContext): void {
   caller.goesBy(sent.ClientID);
   checkChannel(sent.Channel);
   if (sent.Timeout <= 0) throw kubemqError(109);
@@ -122,7 +126,7 @@ function checkRequest(sent: WireRequest, { caller, settings }: Context): void {
   checkBody(sent.Body, settings.maxBodySize);
 }
 
-async function ask(request: Request, { broker, call }: Context): Promise<Response | undefined> {
+async function ask(request: Request, { broker, call }: MethodContext): Promise<Response | undefined> {
   const pending = broker.request(request);
   const forget = call.onStop(() => pending.abandon());
   try {

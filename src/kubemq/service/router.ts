@@ -5,21 +5,21 @@ import { kubemq, PingResultSchema } from "../../../gen/kubemq_pb.ts";
 import { atDate } from "../../broker/primitives/timers.ts";
 import { encode } from "../framing.ts";
 import { invalid } from "../protocol.ts";
-import { Call } from "./call.ts";
+import { ServerCall } from "./call.ts";
 import { Caller } from "./caller.ts";
 import { queuesInfo } from "./channels.ts";
 import { kubemqError } from "./errors.ts";
 import { sendEvent, sendEventsStream, subscribeToEvents } from "./events.ts";
 import { Logins } from "./logins.ts";
-import { conversation, type Method, oneRequest, unary } from "./methods.ts";
+import { bidirectional, type Method, oneRequest, unary } from "./methods.ts";
 import type { ServiceOptions } from "./options.ts";
-import type { Peer } from "./peer.ts";
+import type { GrpcPeer } from "./peer.ts";
 import { QueryCache } from "./query-cache.ts";
-import { Downstream } from "./queue-downstream.ts";
+import { DownstreamHandler } from "./queue-downstream.ts";
 import { ackAllQueueMessages, receiveQueueMessages } from "./queue-receive.ts";
 import { queuesUpstream, sendQueueMessage, sendQueueMessagesBatch } from "./queue-send.ts";
 import { SingleMessageStream } from "./queue-single.ts";
-import type { Transactions } from "./queue-transaction.ts";
+import type { DownstreamTransactions } from "./queue-transaction.ts";
 import { sendRequest, sendResponse, subscribeToRequests } from "./requests.ts";
 
 /** SDKs parse the version, so Ping leads with the KubeMQ release whose API this is. No number suits them all. */
@@ -45,19 +45,19 @@ export class Router {
     this.#methods = methodsByPath(options);
   }
 
-  serve(peer: Peer, stream: ServerHttp2Stream, headers: IncomingHttpHeaders): void {
-    if (stream.closed || stream.destroyed || peer.farewell === "lost") return;
+  serve(peer: GrpcPeer, stream: ServerHttp2Stream, headers: IncomingHttpHeaders): void {
+    if (stream.closed || stream.destroyed || peer.closeReason === "lost") return;
     const isPing = headers[":path"] === PING_PATH;
-    const call = new Call(peer, stream, this.#options, isPing ? MAX_PING_BYTES : this.#options.maxMessageBytes);
+    const call = new ServerCall(peer, stream, this.#options, isPing ? MAX_PING_BYTES : this.#options.maxMessageBytes);
     if (headers[":method"] !== "POST" || !CONTENT_TYPE.test(headers["content-type"] ?? "")) {
       stream.respond({ ":status": 415 }, { endStream: true });
       call.end();
-    } else if (peer.farewell) call.dismiss(peer.farewell);
+    } else if (peer.closeReason) call.dismiss(peer.closeReason);
     else if (isPing) this.#ping(call);
     else this.#start(call, headers).catch((error) => call.fail(error));
   }
 
-  async #start(call: Call, headers: IncomingHttpHeaders): Promise<void> {
+  async #start(call: ServerCall, headers: IncomingHttpHeaders): Promise<void> {
     const { broker, clock, outsideClock, scheduler, settings, proxies } = this.#options;
     const method = this.#methods.get(headers[":path"] ?? "");
     if (!method) throw new ConnectError("the service kubemq.kubemq has no such method", Code.Unimplemented);
@@ -86,7 +86,7 @@ export class Router {
     );
   }
 
-  #enforceDeadline(call: Call, timeout: string): void {
+  #enforceDeadline(call: ServerCall, timeout: string): void {
     const { clock } = this.#options;
     const [, count, unit = ""] = /^(\d{1,8})([HMSmun])$/.exec(timeout) ?? [];
     if (!count) throw invalid("the grpc-timeout header is malformed");
@@ -96,7 +96,7 @@ export class Router {
     call.onStop(clock.after(timeoutMs, () => call.fail(new ConnectError("deadline exceeded", Code.DeadlineExceeded))));
   }
 
-  #ping(call: Call): void {
+  #ping(call: ServerCall): void {
     const { clock, version } = this.#options;
     const upMs = clock.elapsed() - this.#startedAt;
     const result = encode(PingResultSchema, {
@@ -108,7 +108,7 @@ export class Router {
     call.start({
       receive: () => undefined,
       finish() {
-        call.outbox.add(result);
+        call.writer.add(result);
         call.end();
       },
     });
@@ -118,20 +118,20 @@ export class Router {
 function methodsByPath({ clock }: ServiceOptions): Map<string, Method> {
   const rpc = kubemq.method;
   const cache = new QueryCache(clock);
-  const transactions: Transactions = new Map();
+  const transactions: DownstreamTransactions = new Map();
   const methods: Record<Exclude<keyof typeof rpc, "ping">, Method> = {
     sendEvent: unary(rpc.sendEvent, sendEvent),
-    sendEventsStream: conversation(rpc.sendEventsStream, sendEventsStream),
+    sendEventsStream: bidirectional(rpc.sendEventsStream, sendEventsStream),
     subscribeToEvents: oneRequest(rpc.subscribeToEvents, subscribeToEvents),
     subscribeToRequests: oneRequest(rpc.subscribeToRequests, subscribeToRequests),
     sendRequest: unary(rpc.sendRequest, (request, context) => sendRequest(request, context, cache)),
     sendResponse: unary(rpc.sendResponse, sendResponse),
     sendQueueMessage: unary(rpc.sendQueueMessage, sendQueueMessage),
     sendQueueMessagesBatch: unary(rpc.sendQueueMessagesBatch, sendQueueMessagesBatch),
-    queuesUpstream: conversation(rpc.queuesUpstream, queuesUpstream),
-    queuesDownstream: conversation(rpc.queuesDownstream, (context) => new Downstream(context, transactions)),
+    queuesUpstream: bidirectional(rpc.queuesUpstream, queuesUpstream),
+    queuesDownstream: bidirectional(rpc.queuesDownstream, (context) => new DownstreamHandler(context, transactions)),
     receiveQueueMessages: oneRequest(rpc.receiveQueueMessages, receiveQueueMessages),
-    streamQueueMessage: conversation(rpc.streamQueueMessage, (context) => new SingleMessageStream(context)),
+    streamQueueMessage: bidirectional(rpc.streamQueueMessage, (context) => new SingleMessageStream(context)),
     ackAllQueueMessages: unary(rpc.ackAllQueueMessages, ackAllQueueMessages),
     queuesInfo: unary(rpc.queuesInfo, queuesInfo),
   };

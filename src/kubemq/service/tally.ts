@@ -1,23 +1,23 @@
-import { AnswerWatch } from "../../broker/answer-watch.ts";
+import { AckMonitor } from "../../broker/answer-watch.ts";
 import type { Clock } from "../../broker/clock.ts";
-import { type SubscriptionStatus, Traffic } from "../../broker/connections.ts";
+import { ConnectionTraffic, type SubscriptionStatus } from "../../broker/connections.ts";
 import type { Pattern } from "../../broker/message.ts";
 import type { Reporter } from "./options.ts";
 
 /** A subscription, or the reader of a queue, as an operator sees it. */
-export type Listing = { -readonly [Key in keyof SubscriptionStatus]: SubscriptionStatus[Key] };
+export type SubscriptionRow = { -readonly [Key in keyof SubscriptionStatus]: SubscriptionStatus[Key] };
 
 /** How deliveries stop being unsettled. Those "returned" went back with the stream that they came on. */
-export type Ending = "answered" | "timed out" | "returned";
+export type DeliveryEnding = "answered" | "timed out" | "returned";
 
 /** Counts one connection's traffic, for its own row and for the server's totals. */
-export class Tally extends Traffic {
-  readonly listings = new Set<Listing>();
+export class PeerTraffic extends ConnectionTraffic {
+  readonly rows = new Set<SubscriptionRow>();
   bytesIn = 0;
   unsettled = 0;
   readonly #totals: Reporter["counters"]["grpc"];
   readonly #clock: Clock;
-  readonly #answers = new AnswerWatch();
+  readonly #answers = new AckMonitor();
   #listed = 0;
 
   constructor(totals: Reporter["counters"]["grpc"], clock: Clock) {
@@ -30,12 +30,12 @@ export class Tally extends Traffic {
     return this.#answers.isOverdue(this.#clock.elapsed());
   }
 
-  /** It is shown until it is deleted from `listings`. */
-  list(pattern: Pattern, channel: string): Listing {
+  /** It is shown until it is deleted from `rows`. */
+  list(pattern: Pattern, channel: string): SubscriptionRow {
     const id = String(++this.#listed);
-    const listing = { id, destination: channel, pattern, channel, ack: "auto", unsettled: 0, dropped: 0 };
-    this.listings.add(listing);
-    return listing;
+    const row = { id, destination: channel, pattern, channel, ack: "auto", unsettled: 0, dropped: 0 };
+    this.rows.add(row);
+    return row;
   }
 
   countIn(): void {
@@ -59,7 +59,7 @@ export class Tally extends Traffic {
     this.#answers.delivered(this.#clock.elapsed(), patienceMs);
   }
 
-  countEnded(count: number, ending: Ending): void {
+  countEnded(count: number, ending: DeliveryEnding): void {
     this.unsettled -= count;
     if (ending === "answered") {
       this.countSettled(count);

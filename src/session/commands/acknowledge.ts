@@ -4,14 +4,14 @@ import type { RawFrame } from "../../codec/raw-frame.ts";
 import type { ConnectedClient } from "../client.ts";
 import { ProtocolError } from "../errors.ts";
 import { booleanHeader, wholeNumberHeader } from "../header-values.ts";
-import { type Effect, Stake } from "../receipts.ts";
-import type { Services } from "../services.ts";
+import { type Effect, FailureImpact } from "../receipts.ts";
+import type { SessionServices } from "../services.ts";
 import type { Deliveries } from "../subscriptions/deliveries.ts";
 import type { SubscriptionTable } from "../subscriptions/table.ts";
 import type { Transaction } from "../transactions.ts";
 
 export interface AckScope {
-  readonly services: Services;
+  readonly services: SessionServices;
   readonly client: ConnectedClient;
   readonly deliveries: Deliveries;
   readonly subscriptions: SubscriptionTable;
@@ -57,7 +57,7 @@ function answer(
   const delivery =
     deliveries.find(id) ?? (deliveries.hasLapsed(id) ? undefined : deliveries.find(frame.value("message-id")));
   if (!delivery) deliveries.noteUnmatched(id ?? frame.value("message-id"));
-  if (!transaction) return delivery && { confirmations: delivery.answer(verdict), stake: Stake.settlement };
+  if (!transaction) return delivery && { confirmations: delivery.answer(verdict), impact: FailureImpact.settlement };
   if (delivery) transaction.answer(delivery, verdict);
   else if (deliveries.hasLapsed(id) || deliveries.hasLapsed(frame.value("message-id"))) transaction.answerLate();
   return undefined;

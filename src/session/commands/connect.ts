@@ -6,12 +6,12 @@ import type { ConnectedClient } from "../client.ts";
 import type { Connection } from "../connection.ts";
 import { ProtocolError, refuseTransaction } from "../errors.ts";
 import type { Behaviours } from "../profiles.ts";
-import type { Services } from "../services.ts";
+import type { SessionServices } from "../services.ts";
 
 const MAX_NAME_LENGTH = 256;
 
 /** The terms of a CONNECT. An interval of 0 means no heart-beats that way. */
-export interface Terms {
+export interface HandshakeTerms {
   readonly version: Version;
   readonly sendIntervalMs: number;
   readonly receiveIntervalMs: number;
@@ -22,7 +22,7 @@ export interface Terms {
   readonly bare: boolean;
 }
 
-export interface Login {
+export interface ClientIdentity {
   readonly principal: Principal;
   readonly username: string;
   /** "" when the client has no name. */
@@ -34,7 +34,7 @@ export function notConnected(what: string): ProtocolError {
   return new ProtocolError("malformed frame", `The first frame must be CONNECT or STOMP, not ${what}.`);
 }
 
-export function negotiate({ command, headers: sent }: Frame, has: Behaviours): Terms {
+export function negotiate({ command, headers: sent }: Frame, has: Behaviours): HandshakeTerms {
   const offeredIntervalMs = has.heartbeatMs;
   if (command !== "CONNECT" && command !== "STOMP") throw notConnected(command);
   const version = negotiateVersion(sent.get("accept-version"));
@@ -71,9 +71,9 @@ export function negotiate({ command, headers: sent }: Frame, has: Behaviours): T
 
 /** Reports what a CONNECT asked for and did not get. */
 export function noteForeignTerms(
-  { foreignFeatures, telemetry, settings }: Services,
+  { foreignFeatures, telemetry, settings }: SessionServices,
   client: ConnectedClient,
-  { headers }: Terms,
+  { headers }: HandshakeTerms,
 ): void {
   const host = headers.get("host");
   const intervals = (headers.get("heart-beat") ?? "").split(",").map(Number);
@@ -85,13 +85,13 @@ export function noteForeignTerms(
 }
 
 export async function logIn(
-  services: Services,
+  services: SessionServices,
   connection: Connection,
   sent: Headers,
-  { headers }: Terms,
+  { headers }: HandshakeTerms,
   auditFields: Record<string, string>,
   signal: AbortSignal,
-): Promise<Login> {
+): Promise<ClientIdentity> {
   const { gatekeeper, telemetry } = services;
   const login = headers.get("login");
   const { certificateName, remote } = connection;

@@ -1,15 +1,15 @@
-import type { Traffic } from "../../broker/connections.ts";
+import type { ConnectionTraffic } from "../../broker/connections.ts";
 import { type Slice, WIDE_AUDIENCE } from "../../broker/scheduler.ts";
 import type { RawFrame } from "../../codec/raw-frame.ts";
 import type { Operation } from "../../telemetry/telemetry.ts";
 import { explain } from "../errors.ts";
 import type { Receipts } from "../receipts.ts";
-import { handlerOf, type Scope } from "./handlers.ts";
+import { type HandlerScope, handlerOf } from "./handlers.ts";
 
 /** The connection that the frames came on. */
-export interface DispatchHost {
+export interface FrameSource {
   readonly receipts: Receipts;
-  readonly traffic: Traffic;
+  readonly traffic: ConnectionTraffic;
   /** No further frame counts. */
   readonly closing: boolean;
   /** No further frame is carried out until all so far are confirmed. */
@@ -28,8 +28,8 @@ export function dispatch(
   frames: readonly RawFrame[],
   first: number,
   slice: Slice,
-  scope: Scope,
-  host: DispatchHost,
+  scope: HandlerScope,
+  host: FrameSource,
 ): number {
   const { clock, telemetry, scheduler, foreignFeatures, headerNames } = scope.services;
   const { receipts, traffic } = host;
@@ -70,7 +70,7 @@ export function dispatch(
   return next;
 }
 
-function hasWideAudience(frame: RawFrame, { services: { routes, broker } }: Scope): boolean {
+function hasWideAudience(frame: RawFrame, { services: { routes, broker } }: HandlerScope): boolean {
   const route = frame.command === "SEND" ? frame.recall("destination", routes.usual)?.destinations[0] : undefined;
   return route?.pattern === "events" && broker.audienceOf(route.channel) > WIDE_AUDIENCE;
 }

@@ -6,7 +6,7 @@ import { usesTransactions } from "../foreign-features.ts";
 import type { Effect, Receipts } from "../receipts.ts";
 import { Requests } from "../requests.ts";
 import { Deliveries } from "../subscriptions/deliveries.ts";
-import type { Subscriber } from "../subscriptions/subscription.ts";
+import type { SessionContext } from "../subscriptions/subscription.ts";
 import { SubscriptionTable } from "../subscriptions/table.ts";
 import { type Transaction, Transactions } from "../transactions.ts";
 import { type AckScope, ack, nack } from "./acknowledge.ts";
@@ -14,35 +14,35 @@ import { type SendScope, send } from "./send.ts";
 import { subscribe, unsubscribe, unsubscribeAll } from "./subscribe.ts";
 
 /** What frames act on. Each handler names only the part that it needs. */
-export type Scope = SendScope & AckScope & { readonly transactions: Transactions };
+export type HandlerScope = SendScope & AckScope & { readonly transactions: Transactions };
 
-export function openScope(subscriber: Subscriber, receipts: Receipts): Scope {
-  const { services, client } = subscriber;
+export function openScope(context: SessionContext, receipts: Receipts): HandlerScope {
+  const { services, client } = context;
   const subscriptions = new SubscriptionTable();
-  const requests = new Requests(subscriber, subscriptions, receipts);
-  const [deliveries, transactions] = [new Deliveries(subscriber), new Transactions(subscriber)];
-  return { services, client, subscriber, subscriptions, deliveries, requests, transactions };
+  const requests = new Requests(context, subscriptions, receipts);
+  const [deliveries, transactions] = [new Deliveries(context), new Transactions(context)];
+  return { services, client, context, subscriptions, deliveries, requests, transactions };
 }
 
 /** Drops what is not committed, puts unsettled deliveries back, and removes what was the connection's own. */
-export function closeScope(scope: Scope): Effect {
+export function closeScope(scope: HandlerScope): Effect {
   scope.transactions.abortAll();
   const effect = unsubscribeAll(scope);
   scope.responses?.close();
-  scope.subscriber.temporaries.close();
+  scope.context.temporaries.close();
   return effect;
 }
 
-interface Handler {
+interface CommandHandler {
   /** What the metrics count it as. */
   readonly operation: Operation | undefined;
   /** For the scheduler: its work, as so many bytes of output. The broker adds what it does. */
   readonly cost: number;
   /** Throws to refuse the frame. */
-  handle(frame: RawFrame, scope: Scope): Effect | undefined;
+  handle(frame: RawFrame, scope: HandlerScope): Effect | undefined;
 }
 
-const noTransactions: Handler = {
+const noTransactions: CommandHandler = {
   operation: undefined,
   cost: 0,
   handle(_frame, { services }) {
@@ -50,7 +50,7 @@ const noTransactions: Handler = {
   },
 };
 
-function transactionCommand(verb: "begin" | "commit" | "abort"): Handler {
+function transactionCommand(verb: "begin" | "commit" | "abort"): CommandHandler {
   return {
     operation: undefined,
     cost: 512,
@@ -63,15 +63,15 @@ function transactionCommand(verb: "begin" | "commit" | "abort"): Handler {
 }
 
 function transacted(
-  handle: (frame: RawFrame, scope: Scope, transaction?: Transaction) => Effect | undefined,
-): Handler["handle"] {
+  handle: (frame: RawFrame, scope: HandlerScope, transaction?: Transaction) => Effect | undefined,
+): CommandHandler["handle"] {
   return (frame, scope) => {
     const name = frame.value("transaction");
     return handle(frame, scope, name ? scope.transactions.named(name) : undefined);
   };
 }
 
-const secondConnect: Handler = {
+const secondConnect: CommandHandler = {
   operation: undefined,
   cost: 0,
   handle() {
@@ -79,7 +79,7 @@ const secondConnect: Handler = {
   },
 };
 
-const serverFrame: Handler = {
+const serverFrame: CommandHandler = {
   operation: undefined,
   cost: 0,
   handle({ command }) {
@@ -87,7 +87,7 @@ const serverFrame: Handler = {
   },
 };
 
-const HANDLERS: Readonly<Record<Command, Handler>> = {
+const HANDLERS: Readonly<Record<Command, CommandHandler>> = {
   SEND: { operation: "send", cost: 512, handle: transacted(send) },
   ACK: { operation: "ack", cost: 512, handle: transacted(ack) },
   NACK: { operation: "nack", cost: 2048, handle: transacted(nack) },
@@ -105,6 +105,6 @@ const HANDLERS: Readonly<Record<Command, Handler>> = {
   ERROR: serverFrame,
 };
 
-export function handlerOf(frame: RawFrame, { services }: Scope): Handler {
+export function handlerOf(frame: RawFrame, { services }: HandlerScope): CommandHandler {
   return !services.settings.transactions && usesTransactions(frame) ? noTransactions : HANDLERS[frame.command];
 }

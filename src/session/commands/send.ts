@@ -12,11 +12,11 @@ import { type Destination, namesTemporary, parseDestinations } from "../destinat
 import { ProtocolError } from "../errors.ts";
 import { routingTypeIn } from "../header-values.ts";
 import { QUEUE_ARGUMENTS, withArguments } from "../queue-arguments.ts";
-import { type Effect, Stake } from "../receipts.ts";
+import { type Effect, FailureImpact } from "../receipts.ts";
 import type { Requests } from "../requests.ts";
 import { notAnAnswer } from "../responses.ts";
 import { policyOf, scheduleHeadersIn } from "../schedule.ts";
-import type { Services } from "../services.ts";
+import type { SessionServices } from "../services.ts";
 import { PendingReceipt } from "../subscriptions/passing.ts";
 import { METADATA_HEADER, tagsOf } from "../tags.ts";
 import { commit, type Transaction, unconfirmedBytes } from "../transactions.ts";
@@ -24,7 +24,7 @@ import { type SubscribeScope, subscribeToReplies } from "./subscribe.ts";
 
 /** Whoever a SEND comes from: a connection, or an operator, who has no temporary destinations. */
 export interface Sender {
-  readonly services: Services;
+  readonly services: SessionServices;
   readonly client: ConnectedClient;
 }
 
@@ -32,7 +32,7 @@ export interface SendScope extends SubscribeScope, Sender {
   readonly requests: Requests;
 }
 
-const KEEPS_RECEIPT: Effect = { confirmations: [], stake: Stake.message, keepsReceipt: true };
+const KEEPS_RECEIPT: Effect = { confirmations: [], impact: FailureImpact.message, keepsReceipt: true };
 
 export function send(frame: RawFrame, scope: SendScope, transaction?: Transaction): Effect | undefined {
   const { services, client } = scope;
@@ -56,7 +56,7 @@ function answer(
 ): Effect | undefined {
   if (!scope.responses) throw notAnAnswer();
   const { respond, bytes } = scope.responses.prepare(address, frame);
-  if (!transaction) return { confirmations: [respond()], stake: Stake.message, bytes };
+  if (!transaction) return { confirmations: [respond()], impact: FailureImpact.message, bytes };
   transaction.request(respond, bytes);
   return receiptIn(transaction, frame, scope.services);
 }
@@ -80,7 +80,7 @@ function sendAlone(
   const afterReceipt = origin?.waiting.size ? () => origin.written() : undefined;
   if (!confirmation && !afterReceipt) return undefined;
   const bytes = unconfirmedBytes(broker, outgoing);
-  return { confirmations: [confirmation], stake: Stake.message, bytes, afterReceipt, holdsBack };
+  return { confirmations: [confirmation], impact: FailureImpact.message, bytes, afterReceipt, holdsBack };
 }
 
 function sendTogether(
@@ -99,23 +99,26 @@ function sendTogether(
     else if (transaction) transaction.request(requests.prepare(pattern, detached(message), frame), sizeOf(message));
     else throw new ProtocolError("invalid destination", "A command or query cannot be one of a list of destinations.");
   }
-  if (!transaction) return commit(scope.subscriber, sends, [], frame.find("receipt") !== undefined);
+  if (!transaction) return commit(scope.context, sends, [], frame.find("receipt") !== undefined);
   for (const each of sends) transaction.send(each);
   return receiptIn(transaction, frame, services);
 }
 
-function receiptIn(transaction: Transaction, frame: RawFrame, { settings }: Services): Effect | undefined {
+function receiptIn(transaction: Transaction, frame: RawFrame, { settings }: SessionServices): Effect | undefined {
   const receipt = settings.receiptsWaitForCommit ? frame.value("receipt") : undefined;
   if (receipt === undefined) return undefined;
   transaction.keepReceipt(receipt);
   return KEEPS_RECEIPT;
 }
 
-export function defaultPatternOf(frame: RawFrame, settings: Services["settings"]): "queues" | "events" | undefined {
+export function defaultPatternOf(
+  frame: RawFrame,
+  settings: SessionServices["settings"],
+): "queues" | "events" | undefined {
   return settings.routingTypes ? routingTypeIn("destination-type", frame.value("destination-type")) : undefined;
 }
 
-function routeOf(frame: RawFrame, { routes, settings, foreignFeatures }: Services): Route {
+function routeOf(frame: RawFrame, { routes, settings, foreignFeatures }: SessionServices): Route {
   const defaultPattern = defaultPatternOf(frame, settings);
   const table = routes[defaultPattern ?? "usual"];
   const known = frame.recall("destination", table);
@@ -131,13 +134,13 @@ function routeOf(frame: RawFrame, { routes, settings, foreignFeatures }: Service
 /** Checks that it may be sent. */
 export function messageOf(frame: RawFrame, named: Destination, scope: Sender | SendScope, origin?: object): Message {
   const { services, client } = scope;
-  const connection = "subscriber" in scope ? scope : undefined;
+  const connection = "context" in scope ? scope : undefined;
   const { settings } = services;
   const { pattern } = named;
   if (pattern === "reply") throw notAnAnswer();
   const isRequest = isRequestPattern(pattern);
-  let tags = tagsOf(frame, isRequest, isRequest ? undefined : services.stamps?.missingFrom(frame));
-  const destination = connection?.subscriber.temporaries.resolve(named) ?? named;
+  let tags = tagsOf(frame, isRequest, isRequest ? undefined : services.defaultHeaders?.missingFrom(frame));
+  const destination = connection?.context.temporaries.resolve(named) ?? named;
   client.authorize("write", pattern, destination);
   if (pattern !== "queues" && frame.find(DEDUP_ID))
     throw new ProtocolError("not supported", `Only a queue de-duplicates. Remove ${DEDUP_ID}, or send to /queue/.`);
@@ -156,12 +159,12 @@ export function messageOf(frame: RawFrame, named: Destination, scope: Sender | S
 
 function withReplyAddress(tags: Tags, replyTo: string | undefined, scope: SendScope): Tags {
   if (!namesTemporary(replyTo)) return tags;
-  const { subscriber, services } = scope;
+  const { context, services } = scope;
   const [named] = parseDestinations(replyTo, services.settings, { subscribing: false });
   if (!named.isLocal) return tags;
-  const destination = subscriber.temporaries.resolve(named);
+  const destination = context.temporaries.resolve(named);
   if (services.settings.subscribesToReplies) subscribeToReplies(destination, scope);
-  return tags.with("reply-to", subscriber.temporaries.addressOf(destination));
+  return tags.with("reply-to", context.temporaries.addressOf(destination));
 }
 
 /** `watched` are the frame's watched names. */
@@ -175,7 +178,7 @@ export function outgoingOf(
   const { broker, clock, settings } = scope.services;
   const { channel } = message;
   const isKept =
-    pattern === "queues" || (pattern === "events" && watched.length > 0 && broker.collectorsOf(channel) > 0);
+    pattern === "queues" || (pattern === "events" && watched.length > 0 && broker.boundQueueCount(channel) > 0);
   if (!isKept || (watched.length === 0 && !frame.find(DEDUP_ID))) return { pattern, message, policy: undefined };
   if (pattern === "queues" && settings.queueArguments && watched.some((name) => QUEUE_ARGUMENTS.includes(name)))
     declareBySending(channel, frame, scope);

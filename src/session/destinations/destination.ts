@@ -5,8 +5,8 @@ import type { Pattern } from "../../broker/message.ts";
 import { quote } from "../../codec/frame.ts";
 import type { ForeignFeature } from "../../telemetry/telemetry.ts";
 import { ProtocolError } from "../errors.ts";
-import { type Behaviours, type DefaultPattern, howToAllow, type Offer } from "../profiles.ts";
-import { channelOf, type Wildcards } from "./names.ts";
+import { type Behaviours, type DefaultPattern, type FeatureTest, howToAllow } from "../profiles.ts";
+import { channelOf, type WildcardUse } from "./names.ts";
 import { PREFIXES } from "./prefixes.ts";
 
 export interface Destination {
@@ -33,36 +33,36 @@ export const EXCHANGE_PREFIX = `${OWN_PREFIX}exchange.`;
 export const REMOTE_TOPIC_PREFIX = "/remote-temp-topic/";
 export const VIRTUAL_TOPIC_QUEUE = /^Consumer[./][^./]+[./](?=VirtualTopic[./].)/;
 
-interface Prefix {
+interface KnownPrefix {
   readonly pattern: Destination["pattern"];
   readonly kind?: "local" | "remote" | "exchange";
-  readonly offer?: Offer;
+  readonly isOn?: FeatureTest;
   /** What to use while it is off. One that has no advice is then part of a name. */
   readonly advice?: string;
 }
 
 const REPLIES = "subscribe to /reply/<name> for the answers to commands and queries, or use a queue with a unique name";
-const temporary: Offer = (has) => has.temporaryQueues;
-const exchanges: Offer = (has) => has.exchanges;
-const composite: Offer = (has) => has.compositeDestinations;
+const temporary: FeatureTest = (has) => has.temporaryQueues;
+const exchanges: FeatureTest = (has) => has.exchanges;
+const composite: FeatureTest = (has) => has.compositeDestinations;
 
 // biome-ignore format: reads as a table
-export const KNOWN_PREFIXES: ReadonlyMap<string, Prefix> = new Map<string, Prefix>([
-  ...Object.entries(PREFIXES).flatMap(([pattern, all]) => all.map((prefix) => [prefix, { pattern }] as [string, Prefix])),
-  ["/exchange/", { pattern: "events", kind: "exchange", offer: exchanges, advice: "use /topic/<name> to reach every subscriber, or /queue/<name> to reach one" }],
-  ["/amq/queue/", { pattern: "queues", offer: exchanges, advice: "use /queue/<name>" }],
-  ["/temp-queue/", { pattern: "queues", kind: "local", offer: temporary, advice: REPLIES }],
-  ["/temp-topic/", { pattern: "events", kind: "local", offer: temporary, advice: REPLIES }],
-  ["/reply-queue/", { pattern: "queues", kind: "remote", offer: temporary }],
-  ["/remote-temp-queue/", { pattern: "queues", kind: "remote", offer: temporary }],
-  [REMOTE_TOPIC_PREFIX, { pattern: "events", kind: "remote", offer: temporary }],
-  ["queue://", { pattern: "queues", offer: composite }],
-  ["topic://", { pattern: "events", offer: composite }],
+export const KNOWN_PREFIXES: ReadonlyMap<string, KnownPrefix> = new Map<string, KnownPrefix>([
+  ...Object.entries(PREFIXES).flatMap(([pattern, all]) => all.map((prefix) => [prefix, { pattern }] as [string, KnownPrefix])),
+  ["/exchange/", { pattern: "events", kind: "exchange", isOn: exchanges, advice: "use /topic/<name> to reach every subscriber, or /queue/<name> to reach one" }],
+  ["/amq/queue/", { pattern: "queues", isOn: exchanges, advice: "use /queue/<name>" }],
+  ["/temp-queue/", { pattern: "queues", kind: "local", isOn: temporary, advice: REPLIES }],
+  ["/temp-topic/", { pattern: "events", kind: "local", isOn: temporary, advice: REPLIES }],
+  ["/reply-queue/", { pattern: "queues", kind: "remote", isOn: temporary }],
+  ["/remote-temp-queue/", { pattern: "queues", kind: "remote", isOn: temporary }],
+  [REMOTE_TOPIC_PREFIX, { pattern: "events", kind: "remote", isOn: temporary }],
+  ["queue://", { pattern: "queues", isOn: composite }],
+  ["topic://", { pattern: "events", isOn: composite }],
 ]);
 
 export const MAX_DESTINATION_BYTES = 512;
 
-export interface Purpose {
+export interface DestinationUse {
   readonly subscribing: boolean;
   /** Replaces the server's, for a bare name. */
   readonly defaultPattern?: DefaultPattern | undefined;
@@ -73,7 +73,7 @@ export interface Purpose {
 export function parseDestinations(
   text: string | undefined,
   has: Behaviours,
-  purpose: Purpose,
+  purpose: DestinationUse,
 ): [Destination, ...Destination[]] {
   if (text === undefined)
     throw new ProtocolError("invalid destination", "The frame needs a destination header, such as /queue/orders.");
@@ -100,8 +100,8 @@ export function parseDestinations(
 /** Stomp.Net puts its own prefix in front of any name, so the last one counts. */
 export function prefixOf(text: string, has: Behaviours): { last: string; nameAt: number } {
   const prefixAt = (position: number): string | undefined => {
-    for (const [prefix, { offer, advice }] of KNOWN_PREFIXES)
-      if (text.startsWith(prefix, position) && (advice ?? offer?.(has) ?? true)) return prefix;
+    for (const [prefix, { isOn, advice }] of KNOWN_PREFIXES)
+      if (text.startsWith(prefix, position) && (advice ?? isOn?.(has) ?? true)) return prefix;
     return undefined;
   };
   let [last, nameAt] = ["", 0];
@@ -117,16 +117,11 @@ export function patternNamedBy(text: string, has: Behaviours): Destination["patt
   return KNOWN_PREFIXES.get(prefixOf(text, has).last)?.pattern;
 }
 
-function parseDestination(text: string, has: Behaviours, purpose: Purpose): Destination {
+function parseDestination(text: string, has: Behaviours, purpose: DestinationUse): Destination {
   const { last, nameAt } = prefixOf(text, has);
-  const {
-    pattern = purpose.defaultPattern ?? has.defaultPattern,
-    kind,
-    offer,
-    advice,
-  } = KNOWN_PREFIXES.get(last) ?? {};
-  if (offer?.(has) === false)
-    throw invalid(text, `${last} belongs to another broker; ${advice}. To allow it, ${howToAllow(offer, has)}`);
+  const { pattern = purpose.defaultPattern ?? has.defaultPattern, kind, isOn, advice } = KNOWN_PREFIXES.get(last) ?? {};
+  if (isOn?.(has) === false)
+    throw invalid(text, `${last} belongs to another broker; ${advice}. To allow it, ${howToAllow(isOn, has)}`);
   if (pattern === "none")
     throw invalid(text, "it must begin with /queue/, /topic/, /topic-store/, /command/, /query/ or /reply/");
   const name = text.slice(nameAt);
@@ -152,7 +147,7 @@ function parseDestination(text: string, has: Behaviours, purpose: Purpose): Dest
 }
 
 /** Every exchange routes as a topic exchange does, but for those whose names say otherwise. */
-function inExchange(named: Destination, has: Behaviours, { subscribing }: Purpose): Destination {
+function inExchange(named: Destination, has: Behaviours, { subscribing }: DestinationUse): Destination {
   const [, exchange = "", key = ""] = /^([^/]*)\/?(.*)$/s.exec(named.channel) ?? [];
   if (exchange === "")
     throw invalid(named.text, "the exchange has no name; for the default exchange, use /queue/<name>");
@@ -174,15 +169,15 @@ export function queueNamed(name: string, has: Behaviours): string {
   return checkedChannel(name, name, has, "misplaced");
 }
 
-function checkedChannel(text: string, name: string, has: Behaviours, use: Wildcards, isConsumed = false): string {
+function checkedChannel(text: string, name: string, has: Behaviours, use: WildcardUse, isConsumed = false): string {
   const { channel, problem } = channelOf(name, has, use);
   if (!problem) return channel;
   if (text.startsWith(" ")) throw invalid(text, "there is a space after the header's colon");
-  const offer: Offer = (other) =>
+  const isOn: FeatureTest = (other) =>
     !channelOf(name, { ...has, looseNames: other.looseNames }, isConsumed && other.queueWildcards ? "filter" : use)
       .problem;
-  const isPossible = offer({ ...has, looseNames: true, queueWildcards: true });
-  throw invalid(text, isPossible ? `${problem}. To allow it, ${howToAllow(offer, has)}` : problem);
+  const isPossible = isOn({ ...has, looseNames: true, queueWildcards: true });
+  throw invalid(text, isPossible ? `${problem}. To allow it, ${howToAllow(isOn, has)}` : problem);
 }
 
 function invalid(text: string, problem: string): ProtocolError {

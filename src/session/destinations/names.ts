@@ -6,16 +6,16 @@ import type { Behaviours } from "../profiles.ts";
 const LOOSE = /[ :;*>]/g;
 const ESCAPED = /%(20|3A|3B|2A|3E)|(?<=^|\.)%(?=$|\.)/g;
 
-type Rules = Pick<Behaviours, "looseNames" | "wildcards">;
+type NameRules = Pick<Behaviours, "looseNames" | "wildcards">;
 
 /** Whether wildcards filter, are a mistake, or are ordinary characters. */
-export type Wildcards = "filter" | "refused" | "misplaced" | "literal";
+export type WildcardUse = "filter" | "refused" | "misplaced" | "literal";
 
 /** "refused" differs from "misplaced" in taking `#` for a wildcard too, where it is one. */
 export function channelOf(
   name: string,
-  rules: Rules,
-  use: Wildcards,
+  rules: NameRules,
+  use: WildcardUse,
 ): { channel: string; problem: string | undefined } {
   const isLoose = rules.looseNames && name !== "" && name === name.trim();
   const wildcardOf = (segment: string): string | undefined =>

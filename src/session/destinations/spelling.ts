@@ -12,7 +12,7 @@ export interface Spelling {
   readonly rest: (message: Message) => string;
 }
 
-type Rules = Pick<Behaviours, "echoDestination" | "looseNames" | "originIn">;
+type SpellingRules = Pick<Behaviours, "echoDestination" | "looseNames" | "originIn">;
 
 const nothing = (): string => "";
 const asItIs = (name: string): string => name;
@@ -23,14 +23,14 @@ export function standardSpellingOf(pattern: Destination["pattern"], channel: str
 }
 
 /** For a channel that the subscriber did not name. */
-export function spellingOf(pattern: "events" | "queues", channel: string, rules: Rules): string {
+export function spellingOf(pattern: "events" | "queues", channel: string, rules: SpellingRules): string {
   if (!rules.echoDestination) return standardSpellingOf(pattern, channel);
   if (!channel.startsWith(EXCHANGE_PREFIX)) return PREFIXES[pattern][0] + looseNameOf(channel);
   const [exchange = "", ...key] = channel.slice(EXCHANGE_PREFIX.length).split(".");
   return `/exchange/${looseNameOf(exchange).replaceAll("%2E", ".")}/${looseNameOf(key.join("."))}`.replace(/\/$/, "");
 }
 
-export function spellingFor(destination: Destination, rules: Rules): Spelling {
+export function spellingFor(destination: Destination, rules: SpellingRules): Spelling {
   const { pattern, channel } = destination;
   const whole = wholeOf(destination, rules);
   if (pattern === "queues" && rules.originIn === "destination")
@@ -41,7 +41,7 @@ export function spellingFor(destination: Destination, rules: Rules): Spelling {
 }
 
 /** For a topic that is read through a queue, which others may have bound to other topics. */
-export function collectedSpellingFor(destination: Destination, rules: Rules): Spelling {
+export function collectedSpellingFor(destination: Destination, rules: SpellingRules): Spelling {
   const { start, known, spell } = partsOf(destination, rules);
   const whole = wholeOf(destination, rules);
   const rest = ({ topic, channel: queue }: Message): string => {
@@ -53,13 +53,13 @@ export function collectedSpellingFor(destination: Destination, rules: Rules): Sp
   return { start: "", rest };
 }
 
-function wholeOf(destination: Destination, rules: Rules): string {
+function wholeOf(destination: Destination, rules: SpellingRules): string {
   const { pattern, channel, text } = destination;
   if (rules.echoDestination || (pattern !== "reply" && isOwn(channel))) return text;
   return standardSpellingOf(pattern, rules.looseNames && pattern !== "reply" ? looseNameOf(channel) : channel);
 }
 
-interface Parts {
+interface SpellingParts {
   readonly start: string;
   /** The part of a channel that `start` stands for. */
   readonly known: string;
@@ -67,7 +67,7 @@ interface Parts {
 }
 
 /** An echo keeps what the subscriber wrote before its first wildcard, and goes on with the separator that it used there. */
-function partsOf({ pattern, channel, text, prefix, space }: Destination, rules: Rules): Parts {
+function partsOf({ pattern, channel, text, prefix, space }: Destination, rules: SpellingRules): SpellingParts {
   const unescaped = rules.looseNames ? looseNameOf : asItIs;
   if (!rules.echoDestination && space === "")
     return { start: PREFIXES[pattern][0], known: "", spell: (other) => slashed(unescaped(other)) };

@@ -1,7 +1,7 @@
 import { TEMPORARY_PREFIX } from "../../broker/channel.ts";
 import { ProtocolError } from "../errors.ts";
-import type { HeldMemory } from "../held-memory.ts";
-import type { Services } from "../services.ts";
+import type { SessionMemory } from "../held-memory.ts";
+import type { SessionServices } from "../services.ts";
 import { type Destination, REMOTE_TOPIC_PREFIX } from "./destination.ts";
 
 /** Roughly what one costs, here and in the back end. */
@@ -10,20 +10,20 @@ const HELD_BYTES = 2048;
 const QUEUE_COST = 16 * 1024;
 
 /** A name that nobody can guess. */
-export function newTemporaryChannel({ broker }: Services): string {
+export function newTemporaryChannel({ broker }: SessionServices): string {
   return broker.declarations.temporaryPrefix + crypto.randomUUID();
 }
 
 /** The queues and topics that go when one connection does. */
 export class Temporaries {
-  readonly #services: Services;
-  readonly #held: HeldMemory;
+  readonly #services: SessionServices;
+  readonly #held: SessionMemory;
   /** Most connections never have one. */
   #byName: Map<string, Destination> | undefined;
   /** Their patterns. */
   #channels: Map<string, Destination["pattern"]> | undefined;
 
-  constructor(services: Services, held: HeldMemory) {
+  constructor(services: SessionServices, held: SessionMemory) {
     this.#services = services;
     this.#held = held;
   }

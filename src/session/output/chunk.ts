@@ -1,5 +1,5 @@
 /** Told whether the socket took a frame, or never will. */
-export interface Tracker {
+export interface WriteTracker {
   settled(taken: boolean): void;
 }
 
@@ -12,7 +12,7 @@ export class Chunk {
   frames = 0;
   controlBytes = 0;
   endsInFrame = false;
-  trackers: Tracker[] | undefined;
+  trackers: WriteTracker[] | undefined;
 
   constructor(bytes: Uint8Array, borrowed: boolean) {
     this.bytes = bytes;

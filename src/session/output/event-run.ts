@@ -1,5 +1,5 @@
 import type { Message } from "../../broker/message.ts";
-import { KeptEvent } from "../kept-events.ts";
+import { SharedEvent } from "../kept-events.ts";
 
 /** What has left a run still takes a place in it, so a run must end. */
 const MAX_LENGTH = 4096;
@@ -11,9 +11,9 @@ export interface EventSource {
 }
 
 /** Events that have their place in an outbox and are not encoded yet, so that all who wait for one share it. */
-export class EventRun {
+export class UnencodedEvents {
   /** A source stands before its events. */
-  readonly #items: (KeptEvent | EventSource | undefined)[] = [];
+  readonly #items: (SharedEvent | EventSource | undefined)[] = [];
   #next = 0;
   #firstSource: EventSource | undefined;
   #lastSource: EventSource | undefined;
@@ -26,17 +26,17 @@ export class EventRun {
     return this.#next === this.#items.length;
   }
 
-  add(event: KeptEvent, source: EventSource): void {
+  add(event: SharedEvent, source: EventSource): void {
     if (source !== this.#lastSource) this.#items.push(source);
     this.#lastSource = source;
     this.#items.push(event);
   }
 
   /** Takes the first event out, and hands it to `use`. */
-  shift(use: (event: KeptEvent, source: EventSource) => void): void {
+  shift(use: (event: SharedEvent, source: EventSource) => void): void {
     const items = this.#items;
-    if (!(items[this.#next] instanceof KeptEvent)) this.#firstSource = items[this.#next++] as EventSource;
-    const event = items[this.#next] as KeptEvent;
+    if (!(items[this.#next] instanceof SharedEvent)) this.#firstSource = items[this.#next++] as EventSource;
+    const event = items[this.#next] as SharedEvent;
     items[this.#next++] = undefined;
     use(event, this.#firstSource as EventSource);
   }

@@ -1,4 +1,4 @@
-import type { Traffic } from "../../broker/connections.ts";
+import type { ConnectionTraffic } from "../../broker/connections.ts";
 import { LARGE_BODY_BYTES, type Message } from "../../broker/message.ts";
 import { canCarry } from "../../codec/dialect.ts";
 import type { Header } from "../../codec/encoder.ts";
@@ -8,7 +8,7 @@ import { MessageEncoder, type Variation, writeBody } from "../../codec/message-e
 import type { Counters } from "../../telemetry/telemetry.ts";
 import type { Spelling } from "../destinations/spelling.ts";
 import { METADATA_HEADER } from "../tags.ts";
-import type { Tracker } from "./chunk.ts";
+import type { WriteTracker } from "./chunk.ts";
 import type { Outbox } from "./outbox.ts";
 
 export const NO_HEADERS: readonly Header[] = [];
@@ -21,7 +21,7 @@ export interface MessageOutput extends Recipient {
   /** A message whose SEND had no `content-length` gets none. */
   readonly mirrorsContentLength: boolean;
   readonly outbox: Outbox;
-  readonly traffic: Traffic;
+  readonly traffic: ConnectionTraffic;
   readonly counters: Counters;
 }
 
@@ -52,11 +52,11 @@ export class MessageWriter {
   }
 
   /** `own` are the server's headers for this delivery. Returns the number in the message's id. */
-  write(message: Message, own: readonly Header[], tracker?: Tracker, messageId?: string): number {
+  write(message: Message, own: readonly Header[], tracker?: WriteTracker, messageId?: string): number {
     const { metadata, tags, body } = message;
     const { outbox, traffic, counters, mirrorsContentLength } = this.#output;
     // An SDK's sender can claim anything.
-    const isText = mirrorsContentLength && message.isText && (tags.demand !== "unchecked" || !body.includes(0));
+    const isText = mirrorsContentLength && message.isText && (tags.escapeLevel !== "unchecked" || !body.includes(0));
     const variation = messageId === undefined ? (isText ? TEXT : undefined) : { messageId, isText };
     const encoder = this.#encoder;
     const number = ++traffic.messagesOut;

@@ -9,12 +9,12 @@ import type { Version } from "../../codec/dialect.ts";
 import { maxReceiptBytes, writeReceipt } from "../../codec/encoder.ts";
 import { HEART_BEAT } from "../../codec/frame.ts";
 import type { Connection, Framing } from "../connection.ts";
-import type { HeldMemory } from "../held-memory.ts";
-import type { KeptEvent } from "../kept-events.ts";
-import type { Services } from "../services.ts";
+import type { SessionMemory } from "../held-memory.ts";
+import type { SharedEvent } from "../kept-events.ts";
+import type { SessionServices } from "../services.ts";
 import { LARGEST_POOLED_BUFFER } from "./buffer-pool.ts";
-import { Chunk, type Tracker } from "./chunk.ts";
-import { EventRun, type EventSource } from "./event-run.ts";
+import { Chunk, type WriteTracker } from "./chunk.ts";
+import { type EventSource, UnencodedEvents } from "./event-run.ts";
 
 const MAX_WAITING_FRAMES = 256;
 const MAX_WAITING_BYTES = 16 * 1024 * 1024;
@@ -24,7 +24,7 @@ const REFUSED_AFTER_MS = 1000;
 const LEAST_CHUNK_BYTES = 4096;
 
 /** Has messages for the outbox. */
-export interface Waiter {
+export interface MessageSource {
   /** Its messages are events, which need no room to be encoded in. */
   readonly hasEvents: boolean;
   /** The number of the last message that it wrote. */
@@ -34,9 +34,9 @@ export interface Waiter {
 }
 
 export interface OutboxOwner {
-  readonly services: Pick<Services, "pool" | "clock" | "budget" | "scheduler" | "keptEvents" | "settings">;
+  readonly services: Pick<SessionServices, "pool" | "clock" | "budget" | "scheduler" | "sharedEvents" | "settings">;
   readonly account: BufferAccount;
-  readonly held: HeldMemory;
+  readonly held: SessionMemory;
   /** What is waiting has changed; `taken` bytes went to the socket. */
   outputChanged(taken: number): void;
 }
@@ -57,7 +57,7 @@ export class Outbox {
   readonly #owner: OutboxOwner;
   readonly #services: OutboxOwner["services"];
   /** The first may be with the socket. */
-  #line: (Chunk | EventRun)[] = [];
+  #line: (Chunk | UnencodedEvents)[] = [];
   /** The last chunk, while frames can still be added to it. */
   #open: Chunk | undefined;
   #unencodedBytes = 0;
@@ -67,7 +67,7 @@ export class Outbox {
   #cancelRefusalCheck: Cancel | undefined;
   #broken = false;
   #onFlushed: (() => void) | undefined;
-  #waiters: Set<Waiter> | undefined;
+  #waitingSources: Set<MessageSource> | undefined;
   #encoding: Job | undefined;
 
   constructor(connection: Connection, owner: OutboxOwner) {
@@ -83,7 +83,7 @@ export class Outbox {
   }
 
   /** Whether the waiter may add another message. Receipts, replies and errors are added regardless. */
-  hasRoomFor({ hasEvents }: Waiter): boolean {
+  hasRoomFor({ hasEvents }: MessageSource): boolean {
     if (this.waitingBytes >= MAX_WAITING_BYTES || this.#broken) return false;
     if (!hasEvents && this.encodedBytes >= this.#services.budget.output.limit) return false;
     if (this.#waitingFrames < MAX_WAITING_FRAMES || (hasEvents && !this.#services.settings.countsWaitingEvents))
@@ -97,29 +97,29 @@ export class Outbox {
   }
 
   /** Like `hasRoomFor`, but after a no the waiter is resumed in its turn. */
-  askForRoom(waiter: Waiter): boolean {
-    if (this.hasRoomFor(waiter)) return true;
-    this.#waiters ??= new Set();
-    this.#waiters.add(waiter);
+  askForRoom(source: MessageSource): boolean {
+    if (this.hasRoomFor(source)) return true;
+    this.#waitingSources ??= new Set();
+    this.#waitingSources.add(source);
     return false;
   }
 
-  stopWaiting(waiter: Waiter): void {
-    this.#waiters?.delete(waiter);
+  stopWaiting(source: MessageSource): void {
+    this.#waitingSources?.delete(source);
   }
 
   /** `kept` is the event, if it has been kept already. */
-  addEvent(message: Message, source: EventSource, kept?: KeptEvent): void {
-    const { budget, scheduler, keptEvents } = this.#services;
+  addEvent(message: Message, source: EventSource, kept?: SharedEvent): void {
+    const { budget, scheduler, sharedEvents } = this.#services;
     const last = this.#line[this.#line.length - 1];
     const fits = this.encodedBytes < budget.output.limit || (this.#open && this.#open.used < LEAST_CHUNK_BYTES);
     const waitsItsTurn = message.body.length >= LARGE_BODY_BYTES && scheduler.isBusy;
-    if (fits && !waitsItsTurn && !(last instanceof EventRun)) {
+    if (fits && !waitsItsTurn && !(last instanceof UnencodedEvents)) {
       this.#encodeEvent(message, source);
       return;
     }
-    const event = kept ?? keptEvents.of(message);
-    const run = last instanceof EventRun && !last.isFull ? last : new EventRun();
+    const event = kept ?? sharedEvents.of(message);
+    const run = last instanceof UnencodedEvents && !last.isFull ? last : new UnencodedEvents();
     if (run !== last) this.#line.push(run);
     run.add(event, source);
     this.#open = undefined;
@@ -132,11 +132,11 @@ export class Outbox {
 
   /** Drops the events that are not encoded yet. */
   dropEvents(): void {
-    const drop = (event: KeptEvent, source: EventSource): void => {
+    const drop = (event: SharedEvent, source: EventSource): void => {
       if (!this.#broken) source.noteDropped();
       this.#release(event);
     };
-    for (const each of this.#line) while (each instanceof EventRun && !each.isEmpty) each.shift(drop);
+    for (const each of this.#line) while (each instanceof UnencodedEvents && !each.isEmpty) each.shift(drop);
     this.#line = this.#line.filter((each) => each instanceof Chunk);
   }
 
@@ -164,7 +164,7 @@ export class Outbox {
   }
 
   /** Ends a frame at `frameEnd`, in the chunk that `reserve` gave. */
-  commit(chunk: Chunk, frameEnd: number, tracker?: Tracker): void {
+  commit(chunk: Chunk, frameEnd: number, tracker?: WriteTracker): void {
     let end = frameEnd;
     if (this.#framing) end = this.#framing.wrap(chunk.bytes, chunk.used, end);
     else if (this.endsFramesWithLf) chunk.bytes[end++] = HEART_BEAT;
@@ -249,7 +249,7 @@ export class Outbox {
       this.#offerRoom();
       return;
     }
-    if (chunk instanceof EventRun) {
+    if (chunk instanceof UnencodedEvents) {
       this.#encoding ??= this.#services.scheduler.job((slice) => this.#encodeFirst(slice));
       this.#encoding.run(true);
       return;
@@ -266,7 +266,7 @@ export class Outbox {
     const { budget } = this.#services;
     const [rest, open] = [this.#line, this.#open];
     const [run] = rest;
-    if (run instanceof EventRun) {
+    if (run instanceof UnencodedEvents) {
       const enough = this.encodedBytes + Math.min(budget.output.limit, LARGEST_POOLED_BUFFER) / 2;
       this.#line = [];
       this.#open = undefined;
@@ -278,7 +278,7 @@ export class Outbox {
     queueMicrotask(this.#writeNext);
   }
 
-  readonly #encodeKept = (event: KeptEvent, source: EventSource): void => {
+  readonly #encodeKept = (event: SharedEvent, source: EventSource): void => {
     this.#services.scheduler.spent += sizeOf(event.message);
     this.#encodeEvent(event.message, source);
     this.#release(event);
@@ -294,7 +294,7 @@ export class Outbox {
     if (copies) this.#owner.outputChanged(0);
   }
 
-  #release(event: KeptEvent): void {
+  #release(event: SharedEvent): void {
     this.#unencodedBytes -= event.frameBytes;
     this.#waitingFrames--;
     this.#owner.held.release(event);
@@ -320,9 +320,9 @@ export class Outbox {
 
   /** Whoever has waited longest for a write goes first. */
   #offerRoom(): void {
-    if (!this.#waiters?.size) return;
-    for (const waiter of [...this.#waiters].sort((a, b) => a.lastNumber - b.lastNumber))
-      if (this.hasRoomFor(waiter) && this.#waiters.delete(waiter)) waiter.resume();
+    if (!this.#waitingSources?.size) return;
+    for (const source of [...this.#waitingSources].sort((a, b) => a.lastNumber - b.lastNumber))
+      if (this.hasRoomFor(source) && this.#waitingSources.delete(source)) source.resume();
   }
 
   #endWrite(): Chunk {

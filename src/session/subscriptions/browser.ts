@@ -6,12 +6,12 @@ import { NO_TAGS } from "../../broker/tags.ts";
 import type { Header } from "../../codec/encoder.ts";
 import { NO_BODY } from "../../codec/frame.ts";
 import { queueHeadersOf, stableIdOf } from "./queue-headers.ts";
-import { type Subscriber, Subscription, type SubscriptionBasics } from "./subscription.ts";
+import { type SessionContext, Subscription, type SubscriptionBasics } from "./subscription.ts";
 
 const PAGE = { limit: 1024, maxBytes: 1024 * 1024 };
 
 /** Shows the messages that a queue has when it starts, at the pace of its reader, and takes none. */
-export class Browser extends Subscription {
+export class QueueBrowser extends Subscription {
   /** Read and not yet written. */
   #page: QueuedMessage[] = [];
   #after = 0;
@@ -19,20 +19,20 @@ export class Browser extends Subscription {
   #start: { readonly lastSequence: number | null; readonly depth: number | null } | undefined;
   #state: "idle" | "reading" | "read all" | "ended" = "idle";
 
-  constructor(subscriber: Subscriber, basics: SubscriptionBasics) {
-    super(subscriber, basics, true);
+  constructor(context: SessionContext, basics: SubscriptionBasics) {
+    super(context, basics, true);
   }
 
   resume(): void {
-    const { services } = this.subscriber;
+    const { services } = this.context;
     const mayWrite = (): boolean => !this.closed && this.canWrite() && this.allows("queues", this.destination.channel);
     while (this.#page.length > 0 && mayWrite()) {
       const message = this.#page.shift() as QueuedMessage;
-      this.subscriber.held.add(-sizeOf(message));
+      this.context.held.add(-sizeOf(message));
       if (isPastExpiry(message.policy, services.clock.now()) || !this.selects(message)) continue;
       this.writer.write(
         message,
-        queueHeadersOf(message, message.deliveries + 1, this.subscriber),
+        queueHeadersOf(message, message.deliveries + 1, this.context),
         undefined,
         stableIdOf(message, services),
       );
@@ -43,12 +43,12 @@ export class Browser extends Subscription {
   }
 
   override close(): ReturnType<Subscription["close"]> {
-    for (const message of this.#page.splice(0)) this.subscriber.held.add(-sizeOf(message));
+    for (const message of this.#page.splice(0)) this.context.held.add(-sizeOf(message));
     return super.close();
   }
 
   async #read(): Promise<void> {
-    const { channels } = this.subscriber.services.broker;
+    const { channels } = this.context.services.broker;
     const { channel: name } = this.destination;
     this.#state = "reading";
     this.#start ??= (await infoOf(channels, "queues", name)) ?? { lastSequence: null, depth: 0 };
@@ -56,7 +56,7 @@ export class Browser extends Subscription {
     const found = (await channels.browse("queues", name, { after: this.#after, ...PAGE })) as QueuedMessage[];
     if (this.closed) return;
     this.#page = found.filter(({ sequence }) => sequence <= last);
-    for (const message of this.#page) this.subscriber.held.add(sizeOf(message));
+    for (const message of this.#page) this.context.held.add(sizeOf(message));
     this.#seen += this.#page.length;
     this.#after = found.at(-1)?.sequence ?? last;
     const seenAll = this.#start.lastSequence === null && this.#seen >= (this.#start.depth ?? Number.POSITIVE_INFINITY);

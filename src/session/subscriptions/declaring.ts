@@ -10,12 +10,12 @@ import { ProtocolError } from "../errors.ts";
 import { SUBSCRIPTION_NAMES } from "../foreign-features.ts";
 import { booleanHeader, invalidHeader } from "../header-values.ts";
 import { withArguments } from "../queue-arguments.ts";
-import type { Subscriber, SubscriptionBasics } from "./subscription.ts";
+import type { SessionContext, SubscriptionBasics } from "./subscription.ts";
 
 const MAX_NAME_LENGTH = 768;
 
 /** The queue through which a topic is read. */
-export interface Collector {
+export interface SubscriptionQueue {
   readonly queue: string;
   readonly lifetime: Lifetime;
   /** The client chose the queue's name, so the policy for queues holds too. */
@@ -33,7 +33,7 @@ export function saysDurable(headers: Headers): boolean {
 }
 
 /** Its owner is in the name, so no two identities can mean the same one. */
-function durableQueue({ client }: Subscriber, ...parts: string[]): string {
+function durableQueue({ client }: SessionContext, ...parts: string[]): string {
   if (parts.join("").length > MAX_NAME_LENGTH) {
     const what = "its client-id and name, or its destination and id";
     throw new ProtocolError(
@@ -45,91 +45,91 @@ function durableQueue({ client }: Subscriber, ...parts: string[]): string {
 }
 
 /** One that is named in ActiveMQ's way. */
-export function namedSubscription(subscriber: Subscriber, headers: Headers): Collector | undefined {
+export function namedSubscription(context: SessionContext, headers: Headers): SubscriptionQueue | undefined {
   const header = SUBSCRIPTION_NAMES.find((name) => headers.get(name));
   if (!header) return undefined;
-  const { givenId, principal } = subscriber.client;
+  const { givenId, principal } = context.client;
   const name = headers.get(header) as string;
   if (!givenId && !principal.identity)
     throw new ProtocolError("invalid subscription", `With ${header}, the CONNECT needs a client-id header.`);
-  return { queue: durableQueue(subscriber, givenId, name), lifetime: "kept", isPublic: false, startsAfresh: true };
+  return { queue: durableQueue(context, givenId, name), lifetime: "kept", isPublic: false, startsAfresh: true };
 }
 
 /** One that is asked for in RabbitMQ's way, or Artemis's. */
 export function queueSubscription(
-  subscriber: Subscriber,
+  context: SessionContext,
   destination: Destination | undefined,
   headers: Headers,
   isDurable: boolean,
-): Collector | undefined {
+): SubscriptionQueue | undefined {
   const name = headers.get("x-queue-name") || destination?.queue;
   const lifetime = isDurable || destination?.queue ? "kept" : "consumers";
   if (name && name.length > MAX_NAME_LENGTH)
     throw invalidHeader("x-queue-name", `${MAX_NAME_LENGTH} characters at most`, name);
-  if (name) return { queue: queueNamed(name, subscriber.services.settings), lifetime, isPublic: true };
+  if (name) return { queue: queueNamed(name, context.services.settings), lifetime, isPublic: true };
   if (!isDurable || !destination) return undefined;
   const id = headers.get("id");
   if (!id)
     throw new ProtocolError("invalid subscription", "A durable subscription needs an id header, which names it.");
-  return { queue: durableQueue(subscriber, destination.channel, id, "id"), lifetime, isPublic: false };
+  return { queue: durableQueue(context, destination.channel, id, "id"), lifetime, isPublic: false };
 }
 
 /** Nothing, if the subscription is to get its events as they pass. */
-export function collectorFor(
-  subscriber: Subscriber,
+export function subscriptionQueueFor(
+  context: SessionContext,
   { destination, ack }: SubscriptionBasics,
   headers: Headers,
-): Collector | undefined {
-  const { settings, broker } = subscriber.services;
+): SubscriptionQueue | undefined {
+  const { settings, broker } = context.services;
   if (settings.durableSubscriptions && !destination.isLocal) {
     const isDurable = saysDurable(headers) && flag(headers, "auto-delete") === false;
-    const byName = (): Collector | undefined => namedSubscription(subscriber, headers);
-    const byQueue = (): Collector | undefined => queueSubscription(subscriber, destination, headers, isDurable);
-    const collector = settings.queueArguments ? (byQueue() ?? byName()) : (byName() ?? byQueue());
-    if (collector) return collector;
+    const byName = (): SubscriptionQueue | undefined => namedSubscription(context, headers);
+    const byQueue = (): SubscriptionQueue | undefined => queueSubscription(context, destination, headers, isDurable);
+    const subscriptionQueue = settings.queueArguments ? (byQueue() ?? byName()) : (byName() ?? byQueue());
+    if (subscriptionQueue) return subscriptionQueue;
   }
   if (!settings.acknowledgedTopics || !settings.temporaryQueues || ack === "auto" || headers.get("group"))
     return undefined;
   requireFeature(broker.capabilities, "acknowledged topic subscriptions");
-  return { queue: newTemporaryChannel(subscriber.services), lifetime: "consumers", isPublic: false };
+  return { queue: newTemporaryChannel(context.services), lifetime: "consumers", isPublic: false };
 }
 
-export function authorizeCollector({ client }: Subscriber, { queue, isPublic }: Collector): void {
+export function authorizeSubscriptionQueue({ client }: SessionContext, { queue, isPublic }: SubscriptionQueue): void {
   // A binding writes to its queue.
   if (isPublic)
     for (const action of ["read", "write"] as const)
       client.authorize(action, "queues", { channel: queue, text: queue });
 }
 
-export function declareCollector(
-  subscriber: Subscriber,
-  collector: Collector,
+export function declareSubscriptionQueue(
+  context: SessionContext,
+  subscriptionQueue: SubscriptionQueue,
   basics: SubscriptionBasics,
   headers: Headers,
 ): Confirmation {
-  const { client, services } = subscriber;
+  const { client, services } = context;
   const { declarations, capabilities } = services.broker;
   const { identity } = client.principal;
   const binding = { topic: basics.destination.channel, selector: basics.selector?.text, ...readerOf(client) };
   requireFeature(capabilities, "durable subscriptions");
-  authorizeCollector(subscriber, collector);
-  const known = declarations.of(collector.queue);
+  authorizeSubscriptionQueue(context, subscriptionQueue);
+  const known = declarations.of(subscriptionQueue.queue);
   const isSame = known?.bindings.some(
     ({ topic, selector }) => topic === binding.topic && selector === binding.selector,
   );
-  const replaces = known !== undefined && collector.startsAfresh && !isSame;
+  const replaces = known !== undefined && subscriptionQueue.startsAfresh && !isSame;
   const old = (!replaces && known) || ORDINARY_QUEUE;
   // A visitor does not shorten the life of a subscription that is kept.
-  const lifetime = old.bindings.length > 0 && old.lifetime === "kept" ? "kept" : collector.lifetime;
-  const owner = old.owner ?? ((collector.lifetime === "kept" && identity) || undefined);
+  const lifetime = old.bindings.length > 0 && old.lifetime === "kept" ? "kept" : subscriptionQueue.lifetime;
+  const owner = old.owner ?? ((subscriptionQueue.lifetime === "kept" && identity) || undefined);
   const declaration = withArguments({ ...bound(old, binding), lifetime, owner }, headers, services.settings, client);
-  if (replaces) void declarations.remove(collector.queue);
-  return declarations.declare(collector.queue, declaration);
+  if (replaces) void declarations.remove(subscriptionQueue.queue);
+  return declarations.declare(subscriptionQueue.queue, declaration);
 }
 
 /** For a SUBSCRIBE to the queue itself. */
-export function declareQueue(subscriber: Subscriber, destination: Destination, headers: Headers): Confirmation {
-  const { client, services, temporaries } = subscriber;
+export function declareQueue(context: SessionContext, destination: Destination, headers: Headers): Confirmation {
+  const { client, services, temporaries } = context;
   const { settings, broker } = services;
   const { channel, topic } = destination;
   const old = broker.declarations.of(channel) ?? ORDINARY_QUEUE;
@@ -149,7 +149,7 @@ export function declareQueue(subscriber: Subscriber, destination: Destination, h
   return declaration === old ? undefined : broker.declarations.declare(channel, declaration);
 }
 
-function readerOf({ principal }: Subscriber["client"]): Pick<Binding, "reader" | "roles"> {
+function readerOf({ principal }: SessionContext["client"]): Pick<Binding, "reader" | "roles"> {
   return { reader: principal.identity, roles: principal.roles() };
 }
 

@@ -1,10 +1,10 @@
-import type { AnswerWatch } from "../../broker/answer-watch.ts";
+import type { AckMonitor } from "../../broker/answer-watch.ts";
 import type { Lease } from "../../broker/broker.ts";
 import type { Cancel } from "../../broker/clock.ts";
 import type { Confirmation } from "../../broker/confirmation.ts";
 import type { Verdict } from "../../broker/fate.ts";
-import { Recent } from "../../broker/recent.ts";
-import type { Subscriber } from "./subscription.ts";
+import { BoundedMap } from "../../broker/recent.ts";
+import type { SessionContext } from "./subscription.ts";
 
 const SWEEP_INTERVAL_MS = 1000;
 /** How many deliveries settled by a later one's ACK are remembered. */
@@ -16,7 +16,7 @@ const MAX_LAPSED = 20_000;
 const MAX_TIMED_OUT = 1024;
 
 /** A queue delivery that waits for an ACK or NACK. */
-export interface Unanswered {
+export interface UnsettledDelivery {
   /** The number in its id. */
   readonly number: number;
   /** Its `message-id`, if that is the same on every delivery. */
@@ -26,7 +26,7 @@ export interface Unanswered {
   answer(verdict: Verdict): Confirmation[];
   expireIfOverdue(now: number): void;
   /** The deliveries that an answer to it settles. */
-  covered(): Unanswered[];
+  covered(): UnsettledDelivery[];
   /** A transaction has an answer for it, so it outlasts its subscription. */
   hold(): void;
   letGo(): void;
@@ -37,50 +37,50 @@ export interface Unanswered {
 /** A connection's unanswered deliveries, by their ids. */
 export class Deliveries {
   /** One for each queue subscription that acknowledges. */
-  readonly watches = new Set<AnswerWatch>();
-  readonly #subscriber: Subscriber;
-  readonly #waiting = new Map<number, Unanswered>();
+  readonly watches = new Set<AckMonitor>();
+  readonly #context: SessionContext;
+  readonly #waiting = new Map<number, UnsettledDelivery>();
   /** Their destinations. */
-  readonly #overtaken = new Recent<number, string>(MAX_OVERTAKEN);
-  #byStableId: Map<string, Unanswered> | undefined;
-  #lapsed: Recent<string, true> | undefined;
-  #timedOut: Recent<string, () => void> | undefined;
+  readonly #overtaken = new BoundedMap<number, string>(MAX_OVERTAKEN);
+  #byStableId: Map<string, UnsettledDelivery> | undefined;
+  #lapsed: BoundedMap<string, true> | undefined;
+  #timedOut: BoundedMap<string, () => void> | undefined;
   #cancelSweep: Cancel | undefined;
 
-  constructor(subscriber: Subscriber) {
-    this.#subscriber = subscriber;
+  constructor(context: SessionContext) {
+    this.#context = context;
   }
 
   get size(): number {
     return this.#waiting.size;
   }
 
-  add(delivery: Unanswered): void {
+  add(delivery: UnsettledDelivery): void {
     this.#waiting.set(delivery.number, delivery);
     if (delivery.stableId !== undefined) {
       this.#byStableId ??= new Map();
       this.#byStableId.set(delivery.stableId, delivery);
     }
-    this.#cancelSweep ??= this.#subscriber.services.clock.after(SWEEP_INTERVAL_MS, () => this.#sweep());
+    this.#cancelSweep ??= this.#context.services.clock.after(SWEEP_INTERVAL_MS, () => this.#sweep());
   }
 
-  remove(delivery: Unanswered): void {
+  remove(delivery: UnsettledDelivery): void {
     this.#waiting.delete(delivery.number);
     if (delivery.stableId !== undefined) this.#byStableId?.delete(delivery.stableId);
   }
 
   /** Notes that it was put back with no answer, so that a transaction cannot answer it and go on to commit. */
-  noteLapsed({ number, stableId }: Unanswered): void {
-    const { output, services } = this.#subscriber;
+  noteLapsed({ number, stableId }: UnsettledDelivery): void {
+    const { output, services } = this.#context;
     if (!services.settings.transactions) return;
-    this.#lapsed ??= new Recent(MAX_LAPSED);
+    this.#lapsed ??= new BoundedMap(MAX_LAPSED);
     this.#lapsed.set(output.idPrefix + number, true);
     if (stableId !== undefined) this.#lapsed.set(stableId, true);
   }
 
-  noteTimedOut({ number, stableId }: Unanswered, onLateAnswer: () => void): void {
-    this.#timedOut ??= new Recent(MAX_TIMED_OUT);
-    this.#timedOut.set(this.#subscriber.output.idPrefix + number, onLateAnswer);
+  noteTimedOut({ number, stableId }: UnsettledDelivery, onLateAnswer: () => void): void {
+    this.#timedOut ??= new BoundedMap(MAX_TIMED_OUT);
+    this.#timedOut.set(this.#context.output.idPrefix + number, onLateAnswer);
     if (stableId !== undefined) this.#timedOut.set(stableId, onLateAnswer);
   }
 
@@ -91,7 +91,7 @@ export class Deliveries {
 
   /** Whether some subscription has stopped answering. */
   anyOverdue(): boolean {
-    const now = this.#subscriber.services.clock.elapsed();
+    const now = this.#context.services.clock.elapsed();
     return [...this.watches].some((watch) => watch.isOverdue(now));
   }
 
@@ -100,8 +100,8 @@ export class Deliveries {
   }
 
   /** An id that is late, repeated or from another connection finds nothing. */
-  find(id: string | undefined): Unanswered | undefined {
-    const { output, services, client } = this.#subscriber;
+  find(id: string | undefined): UnsettledDelivery | undefined {
+    const { output, services, client } = this.#context;
     if (!id?.startsWith(output.idPrefix)) return id === undefined ? undefined : this.#byStableId?.get(id);
     const digits = id.slice(output.idPrefix.length);
     if (!/^[1-9]\d*$/.test(digits)) return undefined;
@@ -117,7 +117,7 @@ export class Deliveries {
   }
 
   /** Notes that the answer to a later delivery settled this one. */
-  noteOvertaken(delivery: Unanswered, destination: string): void {
+  noteOvertaken(delivery: UnsettledDelivery, destination: string): void {
     this.#overtaken.set(delivery.number, destination);
   }
 
@@ -126,7 +126,7 @@ export class Deliveries {
   }
 
   #sweep(): void {
-    const { clock } = this.#subscriber.services;
+    const { clock } = this.#context.services;
     const now = clock.elapsed();
     for (const delivery of this.#waiting.values()) delivery.expireIfOverdue(now);
     this.#cancelSweep = this.#waiting.size > 0 ? clock.after(SWEEP_INTERVAL_MS, () => this.#sweep()) : undefined;

@@ -1,11 +1,11 @@
 import type { Lease } from "../../broker/broker.ts";
 import type { Confirmation } from "../../broker/confirmation.ts";
 import type { Verdict } from "../../broker/fate.ts";
-import type { Tracker } from "../output/chunk.ts";
-import type { Unanswered } from "./deliveries.ts";
+import type { WriteTracker } from "../output/chunk.ts";
+import type { UnsettledDelivery } from "./deliveries.ts";
 
 /** The subscription that made it. */
-export interface Deliverer {
+export interface DeliveryOwner {
   written(delivery: Delivery, taken: boolean): void;
   answer(delivery: Delivery, verdict: Verdict): Confirmation[];
   expireIfOverdue(delivery: Delivery, now: number): void;
@@ -16,49 +16,49 @@ export interface Deliverer {
 }
 
 /** One delivery of a queue message to a STOMP client. */
-export class Delivery implements Tracker, Unanswered {
+export class Delivery implements WriteTracker, UnsettledDelivery {
   readonly lease: Lease;
   readonly stableId: string | undefined;
   number = 0;
-  state: Unanswered["state"] = "open";
+  state: UnsettledDelivery["state"] = "open";
   /** By how many transactions. */
   holds = 0;
   /** The time to answer runs from when the socket took the frame. */
   takenAt = Number.POSITIVE_INFINITY;
-  readonly #deliverer: Deliverer;
+  readonly #owner: DeliveryOwner;
 
-  constructor(deliverer: Deliverer, lease: Lease, stableId: string | undefined) {
-    this.#deliverer = deliverer;
+  constructor(owner: DeliveryOwner, lease: Lease, stableId: string | undefined) {
+    this.#owner = owner;
     this.lease = lease;
     this.stableId = stableId;
   }
 
   settled(taken: boolean): void {
-    this.#deliverer.written(this, taken);
+    this.#owner.written(this, taken);
   }
 
   answer(verdict: Verdict): Confirmation[] {
-    return this.#deliverer.answer(this, verdict);
+    return this.#owner.answer(this, verdict);
   }
 
   expireIfOverdue(now: number): void {
-    this.#deliverer.expireIfOverdue(this, now);
+    this.#owner.expireIfOverdue(this, now);
   }
 
   covered(): Delivery[] {
-    return this.#deliverer.covered(this);
+    return this.#owner.covered(this);
   }
 
   hold(): void {
-    if (this.holds++ === 0) this.#deliverer.heldChanged(this);
+    if (this.holds++ === 0) this.#owner.heldChanged(this);
   }
 
   letGo(): void {
-    if (--this.holds === 0 && this.state === "open") this.#deliverer.heldChanged(this);
+    if (--this.holds === 0 && this.state === "open") this.#owner.heldChanged(this);
   }
 
   take(verdict: Verdict): Lease {
-    this.#deliverer.conclude(this, verdict);
+    this.#owner.conclude(this, verdict);
     return this.lease;
   }
 }

@@ -9,7 +9,7 @@ import { ProtocolError } from "../errors.ts";
 import { booleanHeader, invalidHeader, wholeNumberHeader } from "../header-values.ts";
 import { type Behaviours, howToAllow } from "../profiles.ts";
 import { MAX_UNSETTLED, type QueueOptions } from "./queue.ts";
-import { ACK_MODES, type AckMode, type Subscriber } from "./subscription.ts";
+import { ACK_MODES, type AckMode, type SessionContext } from "./subscription.ts";
 
 const MAX_GROUP_LENGTH = 255;
 
@@ -54,7 +54,7 @@ export function groupOf(headers: Headers, selector: Selector | undefined): strin
   return group && selector ? createHash("sha256").update(`${group} ${selector.text}`).digest("hex") : group;
 }
 
-export function queueOptionsOf(headers: Headers, { services, client }: Subscriber): QueueOptions {
+export function queueOptionsOf(headers: Headers, { services, client }: SessionContext): QueueOptions {
   const { settings, broker, foreignFeatures } = services;
   // To RabbitMQ 0 is no limit; to ActiveMQ it is one message at a time.
   const rabbitPrefetch = wholeNumberHeader(headers, "prefetch-count", "a whole number") || undefined;

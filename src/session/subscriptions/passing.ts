@@ -2,7 +2,7 @@ import type { Confirmation } from "../../broker/confirmation.ts";
 import type { SubscriptionStatus } from "../../broker/connections.ts";
 import type { Message } from "../../broker/message.ts";
 import type { ConnectedClient } from "../client.ts";
-import type { KeptEvent } from "../kept-events.ts";
+import type { SharedEvent } from "../kept-events.ts";
 import type { EventSource } from "../output/event-run.ts";
 import { Subscription } from "./subscription.ts";
 
@@ -25,22 +25,22 @@ export class PendingReceipt {
   }
 }
 
-interface WaitingEvent {
-  readonly event: KeptEvent;
+interface BackloggedEvent {
+  readonly event: SharedEvent;
   readonly receipt: PendingReceipt | undefined;
 }
 
 /** For what the back end does not keep. A reader that falls too far behind loses it, and never holds up a sender. */
-export abstract class PassingSubscription extends Subscription implements EventSource {
+export abstract class AtMostOnceSubscription extends Subscription implements EventSource {
   override readonly hasEvents = true;
   /** Most subscriptions never have one. */
-  #backlog: WaitingEvent[] | undefined;
+  #backlog: BackloggedEvent[] | undefined;
   #dropped = 0;
 
   abstract encode(message: Message): void;
 
   resume(): void {
-    const { output, held } = this.subscriber;
+    const { output, held } = this.context;
     for (let next = this.#backlog?.[0]; next; next = this.#backlog?.[0]) {
       if (next.receipt?.isWritten === false || !this.canWrite()) return;
       this.#backlog?.shift();
@@ -50,7 +50,7 @@ export abstract class PassingSubscription extends Subscription implements EventS
   }
 
   noteDropped(): void {
-    const { output, services, client } = this.subscriber;
+    const { output, services, client } = this.context;
     this.#dropped++;
     output.traffic.dropped++;
     output.counters.droppedEvents++;
@@ -74,30 +74,30 @@ export abstract class PassingSubscription extends Subscription implements EventS
 
   /** Writes it, or keeps it until there is room and `receipt` is written. */
   protected pass(message: Message, receipt: PendingReceipt | undefined): void {
-    const { services, output } = this.subscriber;
+    const { services, output } = this.context;
     if (!this.#backlog?.length && !receipt && this.canWrite()) output.outbox.addEvent(message, this);
     else if (this.backlogIsFull()) this.noteDropped();
-    else this.#keep(services.keptEvents.of(message), receipt);
+    else this.#keep(services.sharedEvents.of(message), receipt);
   }
 
   protected backlogIsFull(): boolean {
-    const { services, output } = this.subscriber;
+    const { services, output } = this.context;
     const length = this.#backlog?.length ?? 0;
     if (length < services.settings.subBuffSize) return false;
     return length >= MAX_EVENTS_BEHIND_RECEIPT || !output.outbox.hasRoomFor(this);
   }
 
-  #keep(event: KeptEvent, receipt: PendingReceipt | undefined): void {
+  #keep(event: SharedEvent, receipt: PendingReceipt | undefined): void {
     this.#backlog ??= [];
     this.#backlog.push({ event, receipt });
-    this.subscriber.held.keep(event);
+    this.context.held.keep(event);
     receipt?.waiting.add(this);
   }
 
   /** Says how many there were. */
   #empty(): number {
     const waiting = this.#backlog?.splice(0) ?? [];
-    for (const { event } of waiting) this.subscriber.held.release(event);
+    for (const { event } of waiting) this.context.held.release(event);
     return waiting.length;
   }
 }

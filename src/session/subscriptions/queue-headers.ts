@@ -4,10 +4,10 @@ import { canCarry } from "../../codec/dialect.ts";
 import type { Header } from "../../codec/encoder.ts";
 import { spellingOf, standardSpellingOf } from "../destinations/spelling.ts";
 import { NO_HEADERS } from "../output/message-writer.ts";
-import type { Services } from "../services.ts";
-import { FIRST_DELIVERY, type Subscriber } from "./subscription.ts";
+import type { SessionServices } from "../services.ts";
+import { FIRST_DELIVERY, type SessionContext } from "./subscription.ts";
 
-export function stableIdOf(message: QueuedMessage, { settings, broker }: Services): string | undefined {
+export function stableIdOf(message: QueuedMessage, { settings, broker }: SessionServices): string | undefined {
   return settings.stableMessageIds ? broker.stableIdOf(message) : undefined;
 }
 
@@ -15,7 +15,7 @@ export function stableIdOf(message: QueuedMessage, { settings, broker }: Service
 export function queueHeadersOf(
   { death, topic }: QueuedMessage,
   deliveries: number,
-  { services, client }: Subscriber,
+  { services, client }: SessionContext,
 ): readonly Header[] {
   const { settings } = services;
   const first = settings.marksFirstDeliveries ? FIRST_DELIVERY : NO_HEADERS;

@@ -1,4 +1,4 @@
-import { AnswerWatch, USUAL_PATIENCE_MS } from "../../broker/answer-watch.ts";
+import { AckMonitor, USUAL_PATIENCE_MS } from "../../broker/answer-watch.ts";
 import { type Lease, type PacedSubscription, type QueueReceiver, settle } from "../../broker/broker.ts";
 import { hasWildcard } from "../../broker/channel.ts";
 import type { Confirmation } from "../../broker/confirmation.ts";
@@ -6,11 +6,11 @@ import { type SubscriptionStatus, shortName } from "../../broker/connections.ts"
 import type { Verdict } from "../../broker/fate.ts";
 import type { QueuedMessage } from "../../broker/message.ts";
 import { collectedSpellingFor } from "../destinations/spelling.ts";
-import type { Collector } from "./declaring.ts";
+import type { SubscriptionQueue } from "./declaring.ts";
 import type { Deliveries } from "./deliveries.ts";
-import { type Deliverer, Delivery } from "./delivery.ts";
+import { Delivery, type DeliveryOwner } from "./delivery.ts";
 import { queueHeadersOf, stableIdOf } from "./queue-headers.ts";
-import { type Subscriber, Subscription, type SubscriptionBasics } from "./subscription.ts";
+import { type SessionContext, Subscription, type SubscriptionBasics } from "./subscription.ts";
 
 /** For each connection and channel, unless the queue has a prefetch of its own. */
 export const MAX_UNSETTLED = 64;
@@ -21,7 +21,7 @@ export interface QueueOptions {
   readonly ackTimeoutMs: number | undefined;
   readonly exclusive: boolean;
   /** For a topic. Its binding has the selector. */
-  readonly collector?: Collector;
+  readonly subscriptionQueue?: SubscriptionQueue;
 }
 
 /** What a connection's subscriptions to one queue have in common. */
@@ -35,10 +35,10 @@ interface ChannelShare {
  * At least once. The window adapts to the worker: a timeout halves it and a quick answer widens it, so that a slow
  * worker does not drown in redeliveries of its own backlog.
  */
-export class QueueSubscription extends Subscription implements Deliverer {
+export class QueueSubscription extends Subscription implements DeliveryOwner {
   /** It may hold wildcards. */
   readonly queue: string;
-  readonly collector: Collector | undefined;
+  readonly subscriptionQueue: SubscriptionQueue | undefined;
   /** Which of these the policy is asked about before each delivery. A wildcard's channels are checked one by one. */
   readonly #checks: { readonly topic: boolean; readonly queue: boolean };
   readonly #options: QueueOptions;
@@ -47,7 +47,7 @@ export class QueueSubscription extends Subscription implements Deliverer {
   readonly #upstream: PacedSubscription;
   /** Oldest first. */
   readonly #unsettled = new Set<Delivery>();
-  readonly #answers = new AnswerWatch();
+  readonly #answers = new AckMonitor();
   /** Those of them that a transaction has an answer for. */
   #held = 0;
   #window = 0;
@@ -62,29 +62,29 @@ export class QueueSubscription extends Subscription implements Deliverer {
 
   /** `sibling` is another of the connection's subscriptions to this queue, if it has one. */
   constructor(
-    subscriber: Subscriber,
+    context: SessionContext,
     basics: SubscriptionBasics,
     options: QueueOptions,
     deliveries: Deliveries,
     sibling: Subscription | undefined,
   ) {
-    const { collector, exclusive } = options;
+    const { subscriptionQueue, exclusive } = options;
     const { destination, selector } = basics;
-    const { broker, settings } = subscriber.services;
-    super(subscriber, basics, true, collector && collectedSpellingFor(destination, settings));
+    const { broker, settings } = context.services;
+    super(context, basics, true, subscriptionQueue && collectedSpellingFor(destination, settings));
     const isExact = !hasWildcard(destination.channel);
-    this.queue = collector?.queue ?? destination.channel;
-    this.collector = collector;
-    this.#checks = { topic: isExact && collector !== undefined, queue: collector?.isPublic ?? isExact };
+    this.queue = subscriptionQueue?.queue ?? destination.channel;
+    this.subscriptionQueue = subscriptionQueue;
+    this.#checks = { topic: isExact && subscriptionQueue !== undefined, queue: subscriptionQueue?.isPublic ?? isExact };
     this.#deliveries = deliveries;
     this.#share = sibling instanceof QueueSubscription ? sibling.#share : { unsettled: 0, waiting: new Set() };
     this.#options = options;
     this.#applySettings();
-    const { id, givenId, clientId } = subscriber.client;
+    const { id, givenId, clientId } = context.client;
     const receiver: QueueReceiver = {
       holder: { connectionId: id, clientId: shortName(givenId) || clientId },
       settlesInOrder: this.ack !== "client-individual",
-      selector: collector ? undefined : selector?.text,
+      selector: subscriptionQueue ? undefined : selector?.text,
       exclusive,
       mayRead: (channel) => this.allows("queues", channel),
       credit: () => this.#credit(),
@@ -96,7 +96,7 @@ export class QueueSubscription extends Subscription implements Deliverer {
   }
 
   #credit(): number {
-    const freed = this.#held > 0 && this.subscriber.services.settings.transactedAcksMakeRoom ? this.#held : 0;
+    const freed = this.#held > 0 && this.context.services.settings.transactedAcksMakeRoom ? this.#held : 0;
     const own = this.#window - this.#unsettled.size + freed;
     if (own <= 0) return 0;
     const shared = this.#maxShared - this.#share.unsettled;
@@ -110,14 +110,14 @@ export class QueueSubscription extends Subscription implements Deliverer {
   }
 
   #deliver(message: QueuedMessage, lease: Lease): void {
-    const { subscriber } = this;
-    const stableId = stableIdOf(message, subscriber.services);
+    const { context } = this;
+    const stableId = stableIdOf(message, context.services);
     // On a gateway, an SDK's sender may have given two messages one id.
     const delivery = new Delivery(this, lease, this.#deliveries.find(stableId) ? undefined : stableId);
-    if (message.deliveries > 1) subscriber.output.counters.redeliveries++;
+    if (message.deliveries > 1) context.output.counters.redeliveries++;
     delivery.number = this.writer.write(
       message,
-      queueHeadersOf(message, message.deliveries, subscriber),
+      queueHeadersOf(message, message.deliveries, context),
       delivery,
       delivery.stableId,
     );
@@ -129,11 +129,11 @@ export class QueueSubscription extends Subscription implements Deliverer {
   written(delivery: Delivery, taken: boolean): void {
     if (!this.#unsettled.has(delivery)) return;
     if (taken && this.ack !== "auto") {
-      delivery.takenAt = this.subscriber.services.clock.elapsed();
+      delivery.takenAt = this.context.services.clock.elapsed();
       this.#answers.delivered(delivery.takenAt, this.#patienceMs);
       return;
     }
-    if (taken) this.subscriber.output.counters.settled++;
+    if (taken) this.context.output.counters.settled++;
     this.#forget(delivery, taken ? "acknowledged" : "returned");
     void (taken ? delivery.lease.ack() : this.#abandon(delivery));
     this.resume();
@@ -167,7 +167,7 @@ export class QueueSubscription extends Subscription implements Deliverer {
 
   heldChanged(delivery: Delivery): void {
     this.#held += delivery.holds > 0 ? 1 : -1;
-    const now = this.subscriber.services.clock.elapsed();
+    const now = this.context.services.clock.elapsed();
     // An answer in a transaction is one until that is aborted.
     if (delivery.holds > 0) this.#noteAnswer(now, delivery.takenAt);
     else this.#answers.delivered(now, this.#patienceMs);
@@ -179,13 +179,13 @@ export class QueueSubscription extends Subscription implements Deliverer {
     if (now - delivery.takenAt < this.#ackTimeoutMs) return;
     this.#forget(delivery, "returned");
     this.#deliveries.noteLapsed(delivery);
-    this.#deliveries.noteTimedOut(delivery, () => this.#noteAnswer(this.subscriber.services.clock.elapsed()));
+    this.#deliveries.noteTimedOut(delivery, () => this.#noteAnswer(this.context.services.clock.elapsed()));
     if (this.#options.ackTimeoutMs === undefined)
-      this.subscriber.services.foreignFeatures.noteHabit(this.subscriber.client, "ack timeout");
+      this.context.services.foreignFeatures.noteHabit(this.context.client, "ack timeout");
     this.#window = Math.max(1, Math.floor(this.#window / 2));
-    this.subscriber.output.traffic.ackTimeouts++;
-    this.subscriber.output.counters.ackTimeouts++;
-    this.subscriber.services.telemetry.warn("ack timeouts", this.subscriber.client, this.destination.text);
+    this.context.output.traffic.ackTimeouts++;
+    this.context.output.counters.ackTimeouts++;
+    this.context.services.telemetry.warn("ack timeouts", this.context.client, this.destination.text);
     void delivery.lease.nack();
     this.resume();
   }
@@ -233,8 +233,8 @@ export class QueueSubscription extends Subscription implements Deliverer {
 
   #conclude(delivery: Delivery, verdict: Verdict): void {
     this.#forget(delivery, verdict === "ack" ? "acknowledged" : "returned");
-    const now = this.subscriber.services.clock.elapsed();
-    this.subscriber.output.counters.settled++;
+    const now = this.context.services.clock.elapsed();
+    this.context.output.counters.settled++;
     this.#noteAnswer(now, delivery.takenAt);
     if (this.#window < this.#maxWindow && now - delivery.takenAt <= this.#ackTimeoutMs / 4) this.#window++;
   }
@@ -244,7 +244,7 @@ export class QueueSubscription extends Subscription implements Deliverer {
   }
 
   #applySettings(): void {
-    const { broker, settings } = this.subscriber.services;
+    const { broker, settings } = this.context.services;
     const { prefetch = settings.prefetch, ackTimeoutMs } = broker.queueRules.of(this.queue);
     const cap = prefetch ?? MAX_UNSETTLED;
     const maxWindow = Math.min(this.#options.prefetch ?? cap, cap);

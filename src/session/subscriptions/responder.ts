@@ -2,22 +2,22 @@ import type { RequestReceiver } from "../../broker/broker.ts";
 import type { Message, Request, RequestPattern } from "../../broker/message.ts";
 import type { Header } from "../../codec/encoder.ts";
 import type { Responses } from "../responses.ts";
-import { PassingSubscription } from "./passing.ts";
-import type { Subscriber, SubscriptionBasics } from "./subscription.ts";
+import { AtMostOnceSubscription } from "./passing.ts";
+import type { SessionContext, SubscriptionBasics } from "./subscription.ts";
 
 interface AddressedRequest extends Message {
   readonly headers: readonly Header[];
 }
 
 /** Gets commands or queries to answer. One that finds it too far behind goes to another member of its group. */
-export class ResponderSubscription extends PassingSubscription implements RequestReceiver {
+export class ResponderSubscription extends AtMostOnceSubscription implements RequestReceiver {
   readonly #responses: Responses;
 
-  constructor(subscriber: Subscriber, basics: SubscriptionBasics, group: string, responses: Responses) {
-    super(subscriber, basics);
+  constructor(context: SessionContext, basics: SubscriptionBasics, group: string, responses: Responses) {
+    super(context, basics);
     const { pattern, channel } = basics.destination;
     this.#responses = responses;
-    this.attach(subscriber.services.broker.subscribeToRequests(pattern as RequestPattern, channel, group, this));
+    this.attach(context.services.broker.subscribeToRequests(pattern as RequestPattern, channel, group, this));
   }
 
   deliver(request: Request, replyTo: string): boolean {

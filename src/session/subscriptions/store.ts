@@ -1,14 +1,14 @@
 import type { PacedSubscription, StoreReceiver, StoreStart } from "../../broker/broker.ts";
 import type { StoredMessage } from "../../broker/message.ts";
-import { type Subscriber, Subscription, type SubscriptionBasics } from "./subscription.ts";
+import { type SessionContext, Subscription, type SubscriptionBasics } from "./subscription.ts";
 
 /** Paced by the socket, so nothing is ever dropped. */
 export class StoreSubscription extends Subscription implements StoreReceiver {
   readonly #upstream: PacedSubscription;
 
-  constructor(subscriber: Subscriber, basics: SubscriptionBasics, group: string, start: StoreStart) {
-    super(subscriber, basics);
-    const { broker } = subscriber.services;
+  constructor(context: SessionContext, basics: SubscriptionBasics, group: string, start: StoreStart) {
+    super(context, basics);
+    const { broker } = context.services;
     this.#upstream = this.attach(broker.subscribeToStore(basics.destination.channel, group, start, this));
   }
 
@@ -25,7 +25,7 @@ export class StoreSubscription extends Subscription implements StoreReceiver {
   }
 
   startsBeyondEnd(): void {
-    this.subscriber.services.telemetry.warn("start beyond the end", this.subscriber.client, this.destination.text);
+    this.context.services.telemetry.warn("start beyond the end", this.context.client, this.destination.text);
   }
 
   resume(): void {

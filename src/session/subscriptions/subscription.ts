@@ -1,4 +1,4 @@
-import type { Subscription as BrokerSubscription, Receiver } from "../../broker/broker.ts";
+import type { BrokerSubscription, Receiver } from "../../broker/broker.ts";
 import type { Confirmation } from "../../broker/confirmation.ts";
 import type { SubscriptionStatus } from "../../broker/connections.ts";
 import type { BrokerError } from "../../broker/errors.ts";
@@ -9,10 +9,10 @@ import type { ConnectedClient } from "../client.ts";
 import type { Destination } from "../destinations/destination.ts";
 import { type Spelling, spellingFor } from "../destinations/spelling.ts";
 import type { Temporaries } from "../destinations/temporaries.ts";
-import type { HeldMemory } from "../held-memory.ts";
+import type { SessionMemory } from "../held-memory.ts";
 import { type MessageOutput, MessageWriter, NO_HEADERS } from "../output/message-writer.ts";
-import type { Waiter } from "../output/outbox.ts";
-import type { Services } from "../services.ts";
+import type { MessageSource } from "../output/outbox.ts";
+import type { SessionServices } from "../services.ts";
 
 export const ACK_MODES = ["auto", "client", "client-individual"] as const;
 export type AckMode = (typeof ACK_MODES)[number];
@@ -27,11 +27,11 @@ export interface SubscriptionBasics {
 }
 
 /** What one connection's subscriptions have in common. */
-export interface Subscriber {
-  readonly services: Services;
+export interface SessionContext {
+  readonly services: SessionServices;
   readonly client: ConnectedClient;
   readonly output: MessageOutput;
-  readonly held: HeldMemory;
+  readonly held: SessionMemory;
   readonly temporaries: Temporaries;
   /** Ends the connection with an ERROR. */
   fail(error: unknown): void;
@@ -39,7 +39,7 @@ export interface Subscriber {
 
 export const FIRST_DELIVERY: readonly Header[] = [["redelivered", "false"]];
 
-export abstract class Subscription implements Receiver, Waiter {
+export abstract class Subscription implements Receiver, MessageSource {
   readonly hasEvents: boolean = false;
   readonly id: string | undefined;
   readonly destination: Destination;
@@ -47,7 +47,7 @@ export abstract class Subscription implements Receiver, Waiter {
   /** The server made it, with no SUBSCRIBE. */
   isImplicit = false;
   protected readonly selector: Selector | undefined;
-  protected readonly subscriber: Subscriber;
+  protected readonly context: SessionContext;
   protected readonly writer: MessageWriter;
   protected closed = false;
   readonly #isOwn: boolean;
@@ -56,14 +56,14 @@ export abstract class Subscription implements Receiver, Waiter {
 
   /** `redelivers` if it says for each message whether that has come before. */
   constructor(
-    subscriber: Subscriber,
+    context: SessionContext,
     { id, destination, ack, selector }: SubscriptionBasics,
     redelivers = false,
     spelling?: Spelling,
   ) {
-    const { services, output, temporaries, held } = subscriber;
+    const { services, output, temporaries, held } = context;
     const { settings } = services;
-    this.subscriber = subscriber;
+    this.context = context;
     this.id = id;
     this.destination = destination;
     this.ack = ack;
@@ -118,15 +118,15 @@ export abstract class Subscription implements Receiver, Waiter {
   }
 
   fail(error: BrokerError): void {
-    this.subscriber.client.audit("subscription.error", { destination: this.destination.text, error: error.message });
-    this.subscriber.fail(error);
+    this.context.client.audit("subscription.error", { destination: this.destination.text, error: error.message });
+    this.context.fail(error);
   }
 
   /** Returns the confirmations of the deliveries that it puts back. */
   close(): Confirmation[] {
     this.closed = true;
-    if (this.selector) this.subscriber.held.add(-this.selector.bytes);
-    this.subscriber.output.outbox.stopWaiting(this);
+    if (this.selector) this.context.held.add(-this.selector.bytes);
+    this.context.output.outbox.stopWaiting(this);
     this.#upstream?.close();
     return [];
   }
@@ -137,17 +137,17 @@ export abstract class Subscription implements Receiver, Waiter {
   }
 
   protected allows(pattern: Pattern, channel: string): boolean {
-    return this.#isOwn || this.subscriber.client.principal.may("read", pattern, channel);
+    return this.#isOwn || this.context.client.principal.may("read", pattern, channel);
   }
 
   protected selects({ tags }: Message): boolean {
     if (!this.selector) return true;
-    this.subscriber.services.scheduler.spent += (this.selector.bytes * tags.bytes.length) >> 10;
+    this.context.services.scheduler.spent += (this.selector.bytes * tags.bytes.length) >> 10;
     return this.selector.matches(tags);
   }
 
   /** If the answer is no, `resume` is called once it may have changed. */
   protected canWrite(): boolean {
-    return !this.#heldBack && this.subscriber.output.outbox.askForRoom(this);
+    return !this.#heldBack && this.context.output.outbox.askForRoom(this);
   }
 }

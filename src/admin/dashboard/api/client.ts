@@ -8,7 +8,7 @@ const TOKEN_KEY = "stompgate-token";
 const READ_PATIENCE_MS = 15_000;
 
 /** The server's own refusal, in its own words. */
-export class Refusal extends Error {
+export class ApiRefusal extends Error {
   readonly status: number;
 
   constructor(status: number, message: string) {
@@ -29,7 +29,7 @@ export function reasonOf(error: unknown): string {
 }
 
 export function isRefusal(error: unknown, status: number): boolean {
-  return error instanceof Refusal && error.status === status;
+  return error instanceof ApiRefusal && error.status === status;
 }
 
 /** Kept for this tab only. */
@@ -57,7 +57,7 @@ export async function call(path: string, init: RequestInit): Promise<Response> {
   const response = await fetch(`api/${path}`, { ...init, headers }).catch(unanswered);
   if (response.ok) return response;
   const failure = await response.json().catch(() => undefined);
-  if (typeof failure?.error_string === "string") throw new Refusal(response.status, failure.error_string);
+  if (typeof failure?.error_string === "string") throw new ApiRefusal(response.status, failure.error_string);
   throw new NoAnswer(`The server does not answer, and a proxy says ${response.status}`);
 }
 

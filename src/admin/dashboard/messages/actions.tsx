@@ -3,14 +3,15 @@ import { act, download } from "../api/actions.ts";
 import { type Data, withQuery } from "../api/client.ts";
 import { type ChannelName, channelPath, labelOf, phraseOf, readName } from "../channels/names.ts";
 import { ActionButton, Button } from "../parts/controls.tsx";
-import { ask, type Outcome } from "../parts/dialog.tsx";
+import { type ActionReport, ask } from "../parts/dialog.tsx";
 import { counted, number } from "../parts/format.ts";
-import { type Filter, isFiltered, type Message } from "./scan.ts";
+import { type Filter, isFiltered, type ListedMessage } from "./scan.ts";
 
 /** With no filter, `matching` is all of them. `count` is null if it is not known. */
-export type Target = { one: Message } | { selected: Message[] } | { matching: Filter; count: number | null };
+export type ActionTarget =
+  { one: ListedMessage } | { selected: ListedMessage[] } | { matching: Filter; count: number | null };
 
-export type Action = keyof typeof ACTIONS;
+export type ActionName = keyof typeof ACTIONS;
 
 const ACTIONS = {
   "move-back": {
@@ -40,7 +41,7 @@ const ACTIONS = {
   },
 };
 
-export function outcomeOf({ count, held, skipped }: Data<"Affected">, done: (some: string) => string): Outcome {
+export function outcomeOf({ count, held, skipped }: Data<"Affected">, done: (some: string) => string): ActionReport {
   const rest = [
     held && `${number(held)} held by consumers ${held === 1 ? "was" : "were"} left`,
     skipped && `${number(skipped)} had gone or did not qualify`,
@@ -58,7 +59,7 @@ export function describeFilter({ search, state, cause, reason }: Filter): string
     .join(", ");
 }
 
-function nounOf(action: Action, target: Target): string {
+function nounOf(action: ActionName, target: ActionTarget): string {
   if ("one" in target) return `message ${target.one.sequence}`;
   if ("selected" in target) return counted(target.selected.length, "selected message");
   const noun = isFiltered(target.matching) ? "matching message" : "message";
@@ -67,11 +68,11 @@ function nounOf(action: Action, target: Target): string {
 }
 
 /** With its timestamp, the server refuses if the sequence is another message's by now. */
-export function messagePath(channel: ChannelName, { sequence, timestamp }: Message, part = ""): string {
+export function messagePath(channel: ChannelName, { sequence, timestamp }: ListedMessage, part = ""): string {
   return withQuery(`${channelPath(channel)}/messages/${sequence}${part}`, { timestamp });
 }
 
-function request(action: Action, channel: ChannelName, target: Target, signal: AbortSignal, body?: object) {
+function request(action: ActionName, channel: ChannelName, target: ActionTarget, signal: AbortSignal, body?: object) {
   type Affected = Data<"Affected">;
   if ("one" in target) {
     return action === "discard"
@@ -88,7 +89,7 @@ function request(action: Action, channel: ChannelName, target: Target, signal: A
   return act<Affected>("POST", `${channelPath(channel)}/${action}`, signal, { ...selection, ...body });
 }
 
-function askTo(action: Action, channel: ChannelName, target: Target): void {
+function askTo(action: ActionName, channel: ChannelName, target: ActionTarget): void {
   const { verb, question, consequence, done } = ACTIONS[action];
   const filter = "matching" in target && describeFilter(target.matching);
   const scope = filter ? `This is for all with ${filter}, on every page. ` : "";
@@ -108,9 +109,9 @@ function askTo(action: Action, channel: ChannelName, target: Target): void {
 
 interface ButtonsProps {
   readonly channel: ChannelName;
-  readonly target: Target;
+  readonly target: ActionTarget;
   /** Those that are false are left out. */
-  readonly actions: (Action | false)[];
+  readonly actions: (ActionName | false)[];
   readonly enabled?: boolean;
   /** Tells these buttons from others with the same labels. */
   readonly name: string;

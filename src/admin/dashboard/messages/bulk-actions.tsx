@@ -5,17 +5,17 @@ import { number } from "../parts/format.ts";
 import { isEmbedded } from "../state/server.ts";
 import { ActionButtons, DownloadButton } from "./actions.tsx";
 import { isWaitingForTime } from "./row.tsx";
-import { isFiltered, type Message, type Scan } from "./scan.ts";
+import { isFiltered, type ListedMessage, type Scan } from "./scan.ts";
 
-interface Props {
+interface BulkActionsProps {
   readonly channel: Channel;
   readonly scan: Scan;
-  readonly selected: Message[];
+  readonly selected: ListedMessage[];
   readonly holdsDeadLetters: boolean;
 }
 
 /** Acts on the selection, or else on the matches, or else on all. A gateway can only move, and only all. */
-export function BulkActions({ channel, scan, selected, holdsDeadLetters }: Props) {
+export function BulkActions({ channel, scan, selected, holdsDeadLetters }: BulkActionsProps) {
   const { path, filter, side, sequence } = scan.view;
   const isQueue = channel.pattern === "queues";
   const isNarrowed = isFiltered(filter);

@@ -10,7 +10,7 @@ const PREVIEW_LENGTH = 200;
 /** How much of a preview comes before a search's match. */
 const LEAD_LENGTH = 20;
 
-interface Props {
+interface ContentProps {
   readonly of: Data<"Content">;
   readonly search?: string;
 }
@@ -20,7 +20,7 @@ export function headersOf({ tags, metadata }: Data<"Content">): [string, string]
 }
 
 /** One line: the start of the body, or the place that a search found. */
-export function Preview({ of, search = "" }: Props) {
+export function Preview({ of, search = "" }: ContentProps) {
   const body = of.encoding === "utf8" ? of.body : "";
   const header = indexIn(body, search) < 0 && headersOf(of).find(([, value]) => indexIn(value, search) >= 0);
   const text = header ? header.join(": ") : body;
@@ -38,7 +38,7 @@ export function Preview({ of, search = "" }: Props) {
   );
 }
 
-export function Content({ of, search }: Props) {
+export function Content({ of, search }: ContentProps) {
   const [indents, setIndents] = useState(false);
   const text = of.encoding === "utf8" ? of.body : hexDump(of.body);
   const indented = of.encoding === "utf8" && !of.truncated ? indentJson(text) : text;

@@ -10,16 +10,16 @@ import { Content } from "./content.tsx";
 
 const ENCODINGS = { utf8: "Text", base64: "Base64" };
 
-export interface Draft {
+export interface MessageDraft {
   readonly destination: string;
   readonly headers: string;
   readonly body: string;
   readonly encoding: string;
 }
 
-type Header = [name: string, value: string];
+type HeaderField = [name: string, value: string];
 
-export function lineOf([name, value]: Header): string {
+export function lineOf([name, value]: HeaderField): string {
   return `${name}: ${value}`.replace(/\r?\n|\r/g, "\\n");
 }
 
@@ -27,8 +27,8 @@ export function lineOf([name, value]: Header): string {
  * As in a STOMP frame, a line splits at its first colon and the first of a repeated name counts. A line that still
  * reads as one of `originals` does is that header exactly, with any line ends, colons and spaces that it has.
  */
-export function readHeaders(text: string, originals: Header[] = []): Record<string, string> {
-  const read = (line: string): Header => {
+export function readHeaders(text: string, originals: HeaderField[] = []): Record<string, string> {
+  const read = (line: string): HeaderField => {
     const colon = line.indexOf(":");
     if (colon < 0) throw new Error(`The header "${line}" needs a colon between its name and its value`);
     if (!line.slice(0, colon).trim()) throw new Error(`The header "${line}" needs a name before its colon`);
@@ -67,13 +67,13 @@ function Result({ sent: { channels, deliver_at, reply, notes }, at }: { sent: Da
 
 /** Its children stand beside the Send button. */
 interface FormProps extends Parent {
-  readonly draft: Draft;
+  readonly draft: MessageDraft;
   /** The fields that say where it goes. */
   readonly address: ComponentChildren;
   /** Why the body cannot be edited, if it cannot. */
   readonly fixedBody?: string | false;
   readonly enabled?: boolean;
-  change(changed: Partial<Draft>): void;
+  change(changed: Partial<MessageDraft>): void;
   send(signal: AbortSignal): Promise<Data<"Sent">>;
 }
 

@@ -15,14 +15,14 @@ import { narrow, revisionOf } from "./view.ts";
 /** The server reads the whole queue to count them. */
 const REFRESH_MS = 5000;
 
-type Group = Data<"DeadLetterGroups">["groups"][number];
+type DeadLetterGroup = Data<"DeadLetterGroups">["groups"][number];
 
-function filterOf({ cause, reason }: Group): Filter {
+function filterOf({ cause, reason }: DeadLetterGroup): Filter {
   return { cause: cause ?? "", reason: reason ?? "" };
 }
 
-function columnsOf(queue: Channel, shown: Filter): Column<Group>[] {
-  const actions = (group: Group) => {
+function columnsOf(queue: Channel, shown: Filter): Column<DeadLetterGroup>[] {
+  const actions = (group: DeadLetterGroup) => {
     const matching = filterOf(group);
     const name = `those with ${describeFilter(matching)}`;
     const isShown = matching.cause === shown.cause && matching.reason === shown.reason;

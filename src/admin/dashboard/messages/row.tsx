@@ -9,7 +9,7 @@ import { Badge, ConnectionLink, Muted } from "../parts/text.tsx";
 import { isEmbedded } from "../state/server.ts";
 import { ActionButtons, DownloadButton, messagePath } from "./actions.tsx";
 import { Content, Preview } from "./content.tsx";
-import type { Message } from "./scan.ts";
+import type { ListedMessage } from "./scan.ts";
 
 const SHOWN_BYTES = 256 * 1024;
 const USUAL_PRIORITY = 4;
@@ -21,11 +21,11 @@ export const CAUSES = {
   overflow: "Queue was full",
 } as const;
 
-export function isWaitingForTime({ state }: Message): boolean {
+export function isWaitingForTime({ state }: ListedMessage): boolean {
   return state === "delayed" || state === "retry";
 }
 
-function State({ of: { state, held_by, deliver_at } }: { of: Message }) {
+function State({ of: { state, held_by, deliver_at } }: { of: ListedMessage }) {
   const time = deliver_at && shortTime(deliver_at);
   if (state === "held") return <Badge tone="good">{held_by ? `Held by ${held_by.client_id}` : "Held"}</Badge>;
   if (state === "delayed") return <Badge>{time ? `Delayed until ${time}` : "Delayed"}</Badge>;
@@ -34,7 +34,7 @@ function State({ of: { state, held_by, deliver_at } }: { of: Message }) {
 }
 
 /** The second line of a row. */
-function notesOf({ dead_letter: dead, priority, group, deliveries, reason, topic }: Message): string {
+function notesOf({ dead_letter: dead, priority, group, deliveries, reason, topic }: ListedMessage): string {
   const death = dead
     ? [
         `from ${labelOf({ pattern: "queues", name: dead.origin })}`,
@@ -54,7 +54,7 @@ function notesOf({ dead_letter: dead, priority, group, deliveries, reason, topic
   return notes.filter(Boolean).join(" · ");
 }
 
-function factsOf(message: Message): Pair[] {
+function factsOf(message: ListedMessage): Pair[] {
   const { dead_letter: dead, held_by, deliver_at, expires_at, priority, deliveries } = message;
   return [
     ["Sent", dateTime(message.timestamp) + (message.client_id ? ` by ${message.client_id}` : "")],
@@ -73,9 +73,9 @@ function factsOf(message: Message): Pair[] {
   ];
 }
 
-interface Props {
+interface MessageRowProps {
   readonly channel: ChannelName;
-  readonly message: Message;
+  readonly message: ListedMessage;
   readonly search: string | undefined;
   /** Why it is only keeping its place, if it is. */
   readonly absence: string | false;
@@ -84,14 +84,14 @@ interface Props {
   onToggle(open: boolean): void;
 }
 
-function Opened({ channel, message, search, absence }: Props) {
+function Opened({ channel, message, search, absence }: MessageRowProps) {
   const { sequence, timestamp, truncated } = message;
   const path = `${channelPath(channel)}/messages/${sequence}`;
-  const [fuller, setFuller] = useState<{ message?: Message; problem?: string }>({});
+  const [fuller, setFuller] = useState<{ message?: ListedMessage; problem?: string }>({});
   useEffect(() => {
     if (!truncated) return;
     const stop = new AbortController();
-    get<Message>(withQuery(path, { timestamp, max_body_bytes: SHOWN_BYTES }), stop.signal).then(
+    get<ListedMessage>(withQuery(path, { timestamp, max_body_bytes: SHOWN_BYTES }), stop.signal).then(
       (message) => setFuller({ message }),
       (error) => setFuller({ problem: reasonOf(error) }),
     );
@@ -140,7 +140,7 @@ function Opened({ channel, message, search, absence }: Props) {
   );
 }
 
-export function MessageRow(props: Props) {
+export function MessageRow(props: MessageRowProps) {
   const { message, search, absence, open, checkbox, onToggle } = props;
   const notes = notesOf(message);
   return (

@@ -2,7 +2,7 @@
 import { useEffect, useRef, useState } from "preact/hooks";
 import { type Data, get, NoAnswer, withQuery } from "../api/client.ts";
 import { changes, live } from "../state/server.ts";
-import { useStore } from "../state/store.ts";
+import { useSignal } from "../state/store.ts";
 
 export const PAGE_MESSAGES = 20;
 /** As `before`, it asks for the newest page. */
@@ -14,7 +14,7 @@ const REFRESH_MS = 3000;
 /** A search that looked at more messages than this is not repeated unasked. */
 const MAX_REPEATED = 2000;
 
-export type Message = Data<"KeptMessage">;
+export type ListedMessage = Data<"KeptMessage">;
 export type Filter = Partial<Record<"search" | "state" | "cause" | "reason", string>>;
 
 export interface View {
@@ -34,7 +34,7 @@ export interface Scan {
   readonly revision: string;
   readonly status: "scanning" | "stopped" | "failed" | "done";
   readonly error?: unknown;
-  readonly messages: Message[];
+  readonly messages: ListedMessage[];
   readonly scanned: number;
   readonly outOfReach: number;
   /** Where to go on from; null at the end. */
@@ -44,7 +44,7 @@ export interface Scan {
 }
 
 /** A sequence can come to be another message's. */
-export function keyOf({ sequence, timestamp }: Message): string {
+export function keyOf({ sequence, timestamp }: ListedMessage): string {
   return `${sequence} ${timestamp}`;
 }
 
@@ -94,7 +94,7 @@ export interface Scanner {
 export function useScan(view: View, revision: string): Scanner {
   const [scan, setScan] = useState(begin(view, 0, revision));
   const running = useRef<AbortController>(undefined);
-  const [isLive, changed] = [useStore(live), useStore(changes)];
+  const [isLive, changed] = [useSignal(live), useSignal(changes)];
   const address = JSON.stringify(view);
 
   /** Quietly, the old rows stay until all the new ones are there. */

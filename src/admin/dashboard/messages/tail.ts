@@ -5,10 +5,10 @@ import { channelPath, readName } from "../channels/names.ts";
 
 export const MAX_EVENTS = 200;
 
-type Line = Data<"TailLine">;
-export type TailEvent = Extract<Line, { type: "event" }> & { readonly id: number };
+type ReceivedLine = Data<"TailLine">;
+export type TailEvent = Extract<ReceivedLine, { type: "event" }> & { readonly id: number };
 
-export interface Tail {
+export interface TailState {
   readonly status: "connecting" | "live" | "ended" | "failed";
   readonly reason?: string;
   /** Newest first. */
@@ -17,9 +17,9 @@ export interface Tail {
   readonly skipped: number;
 }
 
-const CONNECTING: Tail = { status: "connecting", events: [], received: 0, skipped: 0 };
+const CONNECTING: TailState = { status: "connecting", events: [], received: 0, skipped: 0 };
 
-function withLine(tail: Tail, line: Line): Tail {
+function withLine(tail: TailState, line: ReceivedLine): TailState {
   switch (line.type) {
     case "live":
       return { ...tail, status: "live" };
@@ -34,19 +34,19 @@ function withLine(tail: Tail, line: Line): Tail {
   }
 }
 
-function endOf(tail: Tail, status: "ended" | "failed", reason: string): Tail {
+function endOf(tail: TailState, status: "ended" | "failed", reason: string): TailState {
   return tail.status === "ended" ? tail : { ...tail, status, reason };
 }
 
 /** Follows a topic for as long as it is `wanted` and the component is shown. */
-export function useTail(topic: string, search: string | undefined, wanted: boolean): Tail {
+export function useTail(topic: string, search: string | undefined, wanted: boolean): TailState {
   const [tail, setTail] = useState(CONNECTING);
   useEffect(() => {
     if (!wanted) return setTail((old) => endOf(old, "ended", ""));
     const stop = new AbortController();
     async function read(): Promise<void> {
       const path = withQuery(`${channelPath({ pattern: "events", name: readName(topic, "events") })}/tail`, { search });
-      for await (const lines of follow<Line>(path, stop.signal)) setTail((old) => lines.reduce(withLine, old));
+      for await (const lines of follow<ReceivedLine>(path, stop.signal)) setTail((old) => lines.reduce(withLine, old));
       setTail((old) => endOf(old, "failed", "The connection to the server ended"));
     }
     read().catch((error) => stop.signal.aborted || setTail((old) => endOf(old, "failed", reasonOf(error))));

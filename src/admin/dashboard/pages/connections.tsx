@@ -8,7 +8,7 @@ import { List, useListing } from "../parts/list.tsx";
 import type { Column } from "../parts/table.tsx";
 import { Badge, ConnectionLink, Figure, NONE, Since } from "../parts/text.tsx";
 
-type Connection = Data<"Connection">;
+type ListedConnection = Data<"Connection">;
 
 const TABS = { Open: "#/connections", "Recently closed": "#/closed" };
 const ORDERS = {
@@ -22,11 +22,11 @@ const ORDERS = {
 };
 
 /** Many workers may share a login, so what a client calls itself comes first. */
-export function nameOf({ given_id, client_id }: Connection): string {
+export function nameOf({ given_id, client_id }: ListedConnection): string {
   return given_id || client_id;
 }
 
-export function askToClose(connection: Connection): void {
+export function askToClose(connection: ListedConnection): void {
   const name = nameOf(connection);
   ask({
     title: `Close ${name}?`,
@@ -41,16 +41,16 @@ export function Reason({ of }: { of: string }) {
   return <Badge tone={of === "disconnected" ? "plain" : of === "connection lost" ? "warn" : "bad"}>{of}</Badge>;
 }
 
-export function NotAcknowledging({ of }: { of: Connection }) {
+export function NotAcknowledging({ of }: { of: ListedConnection }) {
   return of.not_acknowledging ? <Badge tone="bad">Not acknowledging</Badge> : null;
 }
 
-export function protocolOf({ protocol, protocol_version, transport }: Connection): string {
+export function protocolOf({ protocol, protocol_version, transport }: ListedConnection): string {
   const name = protocol === "grpc" ? "gRPC" : protocol_version ? `STOMP ${protocol_version}` : "Before CONNECT";
   return `${name} · ${transport}`;
 }
 
-const CLIENT: Column<Connection> = {
+const CLIENT: Column<ListedConnection> = {
   title: "Client",
   cell: (row) => (
     <>
@@ -66,7 +66,7 @@ const CLIENT: Column<Connection> = {
   ),
 };
 
-export const CONNECTION_COLUMNS: Column<Connection>[] = [
+export const CONNECTION_COLUMNS: Column<ListedConnection>[] = [
   CLIENT,
   {
     title: "Connected",

@@ -6,10 +6,10 @@ import { Banner, Card, Empty, Heading, OutOfDate, Pending, Tile } from "../parts
 import { type Column, Table } from "../parts/table.tsx";
 import { Figure, NONE } from "../parts/text.tsx";
 import { useAnswer } from "../state/answer.ts";
+import type { Overview } from "../state/server.ts";
 import { secondsSince, server } from "../state/server.ts";
-import { useStore } from "../state/store.ts";
+import { useSignal } from "../state/store.ts";
 
-type Overview = Data<"Overview">;
 type Protocol = keyof Overview["traffic_by_protocol"];
 
 const DEEPEST_QUEUES = 8;
@@ -17,7 +17,7 @@ const QUEUE_COLUMNS = CHANNEL_COLUMNS.filter(({ title }) => title !== "Pattern")
 const PROTOCOLS: Record<Protocol, string> = { stomp: "STOMP", grpc: "gRPC", api: "API and dashboard" };
 
 function Tiles({ now }: { now: Overview }) {
-  const { rates } = useStore(server);
+  const { rates } = useSignal(server);
   const { traffic, max_connections, dropped_events, delayed } = now;
   const dropped = dropped_events > 0 && <span class="alarming">{number(dropped_events)} dropped</span>;
   return (
@@ -101,7 +101,7 @@ function Protocols({ of }: { of: Overview["traffic_by_protocol"] }) {
 }
 
 export function OverviewPage() {
-  const { overview: now } = useStore(server);
+  const { overview: now } = useSignal(server);
   const history = useHistory<Data<"History">>("history");
   if (!now) return null;
   const facts = [

@@ -6,7 +6,7 @@ import { type ChannelName, channelPath, destinationOf } from "../channels/names.
 import { messagePath } from "../messages/actions.tsx";
 import { headersOf } from "../messages/content.tsx";
 import { lineOf, MessageForm, readHeaders } from "../messages/form.tsx";
-import type { Message } from "../messages/scan.ts";
+import type { ListedMessage } from "../messages/scan.ts";
 import { Field } from "../parts/controls.tsx";
 import { bytes } from "../parts/format.ts";
 import { Heading, Pending } from "../parts/layout.tsx";
@@ -22,7 +22,7 @@ function withLineEndsOf(original: string, edited: string): string {
   return original.includes("\r\n") && !/(?<!\r)\n/.test(original) ? edited.replace(/\r?\n/g, "\r\n") : edited;
 }
 
-function Editor({ queue, original }: { queue: ChannelName; original: Message }) {
+function Editor({ queue, original }: { queue: ChannelName; original: ListedMessage }) {
   const headers = headersOf(original).filter(([name]) => !name.startsWith("stompgate-dead-"));
   const initial = {
     destination: destinationOf({ ...queue, name: original.dead_letter?.origin ?? queue.name }),
@@ -82,7 +82,7 @@ function Editor({ queue, original }: { queue: ChannelName; original: Message }) 
 export function ResendPage({ queue, sequence }: { queue: ChannelName; sequence: string }) {
   const query = { timestamp: useParameters().timestamp, max_body_bytes: EDITABLE_BYTES };
   const path = `${channelPath(queue)}/messages/${encodeURIComponent(sequence)}`;
-  const { data, error } = useAnswer<Message>(path, query, { revision: "" });
+  const { data, error } = useAnswer<ListedMessage>(path, query, { revision: "" });
   // The form stays, with what was typed, when the original has gone.
   const original = useRef(data);
   original.current ??= data;

@@ -1,7 +1,8 @@
+import type { Pattern } from "../../../broker/message.ts";
 import { PREFIXES } from "../../../session/destinations/prefixes.ts";
 import { act } from "../api/actions.ts";
 import type { Data } from "../api/client.ts";
-import { type ChannelName, isPattern, PATTERN_LABELS, type Pattern, readDestination } from "../channels/names.ts";
+import { type ChannelName, isPattern, PATTERN_LABELS, readDestination } from "../channels/names.ts";
 import { MessageForm, readHeaders } from "../messages/form.tsx";
 import { Field, Select } from "../parts/controls.tsx";
 import { Heading } from "../parts/layout.tsx";

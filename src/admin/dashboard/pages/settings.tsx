@@ -9,13 +9,13 @@ import { useAnswer } from "../state/answer.ts";
 import { setParameters, useParameters } from "../state/place.ts";
 import { isEmbedded } from "../state/server.ts";
 
-type Setting = Data<"Setting">;
+type ListedSetting = Data<"Setting">;
 
-function textOf({ value }: Setting): string {
+function textOf({ value }: ListedSetting): string {
   return Array.isArray(value) ? value.join(", ") : String(value ?? "");
 }
 
-const COLUMNS: Column<Setting>[] = [
+const COLUMNS: Column<ListedSetting>[] = [
   {
     title: "Setting",
     cell: (row) => (
@@ -46,7 +46,7 @@ async function backUp(): Promise<string> {
 export function SettingsPage() {
   const { data, error } = useAnswer<Data<"Settings">>("settings");
   const { search } = useParameters();
-  const matches = (row: Setting): boolean =>
+  const matches = (row: ListedSetting): boolean =>
     !search || [row.variable, `--${row.flag}`, textOf(row), row.about].some((text) => indexIn(text, search) >= 0);
   return (
     <>

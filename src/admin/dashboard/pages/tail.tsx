@@ -1,7 +1,7 @@
 import { useRef, useState } from "preact/hooks";
 import { labelOf } from "../channels/names.ts";
 import { Content, Preview } from "../messages/content.tsx";
-import { MAX_EVENTS, type Tail, type TailEvent, useTail } from "../messages/tail.ts";
+import { MAX_EVENTS, type TailEvent, type TailState, useTail } from "../messages/tail.ts";
 import { Button, Field, MAX_SEARCH_LENGTH } from "../parts/controls.tsx";
 import { bytes, capitalised, counted, number, shortTime } from "../parts/format.ts";
 import { Card, Empty, Heading } from "../parts/layout.tsx";
@@ -48,7 +48,7 @@ function EventRow({ event, search, onOpen }: RowProps) {
   );
 }
 
-function summaryOf({ received, skipped, reason }: Tail, unseen: number): string {
+function summaryOf({ received, skipped, reason }: TailState, unseen: number): string {
   const parts = [
     counted(received, "event"),
     unseen > 0 && `${number(unseen)} not shown yet`,

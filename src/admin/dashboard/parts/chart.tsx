@@ -1,7 +1,7 @@
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import uPlot from "uplot";
 import { reasonOf } from "../api/client.ts";
-import { type Answer, useAnswer } from "../state/answer.ts";
+import { type PolledAnswer, useAnswer } from "../state/answer.ts";
 import { setParameters, useParameters } from "../state/place.ts";
 import { isEmbedded } from "../state/server.ts";
 import { chosen, Select } from "./controls.tsx";
@@ -25,10 +25,10 @@ const SERIES = {
 };
 const AXIS = { stroke: "#7d8699", font: "11px system-ui, sans-serif", ticks: { show: false } };
 
-type Line = keyof typeof SERIES;
-type Timeline<Name extends Line> = { times: number[] } & Record<Name, (number | null)[]>;
+type SeriesName = keyof typeof SERIES;
+type Timeline<Name extends SeriesName> = { times: number[] } & Record<Name, (number | null)[]>;
 
-export function useHistory<T>(path: string): Answer<T> {
+export function useHistory<T>(path: string): PolledAnswer<T> {
   return useAnswer<T>(path, {}, { everyMs: REFRESH_MS });
 }
 
@@ -41,7 +41,7 @@ function timeRange(_plot: uPlot, first: number | null, last: number | null): uPl
   return [Math.min(first ?? end, end - MIN_SPAN_SECONDS), end];
 }
 
-function optionsOf(lines: Line[], onPoint: (index: number | undefined) => void): uPlot.Options {
+function optionsOf(lines: SeriesName[], onPoint: (index: number | undefined) => void): uPlot.Options {
   const series = lines.map((name, index) => ({
     stroke: SERIES[name].colour,
     fill: index === 0 ? `${SERIES[name].colour}1c` : undefined,
@@ -64,13 +64,13 @@ function optionsOf(lines: Line[], onPoint: (index: number | undefined) => void):
   };
 }
 
-interface ChartProps<Name extends Line> {
+interface ChartProps<Name extends SeriesName> {
   readonly title: string;
-  readonly history: Answer<Timeline<NoInfer<Name>>>;
+  readonly history: PolledAnswer<Timeline<NoInfer<Name>>>;
   readonly lines: Name[];
 }
 
-export function Chart<Name extends Line>({ title, history: { data, error }, lines }: ChartProps<Name>) {
+export function Chart<Name extends SeriesName>({ title, history: { data, error }, lines }: ChartProps<Name>) {
   const area = useRef<HTMLDivElement>(null);
   const plot = useRef<uPlot>(undefined);
   const [point, setPoint] = useState<number>();

@@ -38,14 +38,14 @@ export function Button({ kind, name, enabled = true, busy, repeats, onClick, chi
   );
 }
 
-export interface Task {
+export interface AsyncAction {
   readonly busy: boolean;
   /** Does nothing while an earlier one runs. */
   run(work: (signal: AbortSignal) => Promise<unknown>): Promise<void>;
   cancel(): void;
 }
 
-export function useTask(): Task {
+export function useTask(): AsyncAction {
   const running = useRef<AbortController>(undefined);
   const [busy, setBusy] = useState(false);
   async function run(work: (signal: AbortSignal) => Promise<unknown>): Promise<void> {

@@ -1,13 +1,13 @@
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import { NoAnswer, reasonOf } from "../api/client.ts";
-import { place } from "../state/place.ts";
-import { Store, useStore } from "../state/store.ts";
+import { pageAddress } from "../state/place.ts";
+import { Signal, useSignal } from "../state/store.ts";
 import { Button, Field, useTask } from "./controls.tsx";
 import { Banner } from "./layout.tsx";
 import { notify } from "./notices.tsx";
 
 /** What was done. As a `warning`, it is not all that was asked for. */
-export type Outcome = string | { warning: string };
+export type ActionReport = string | { warning: string };
 
 export interface Question {
   readonly title: string;
@@ -17,18 +17,18 @@ export interface Question {
   readonly harmless?: boolean;
   /** The label of a text that the action needs. */
   readonly field?: string;
-  action(signal: AbortSignal, text: string): Promise<Outcome>;
+  action(signal: AbortSignal, text: string): Promise<ActionReport>;
 }
 
-const asked = new Store<Question | undefined>(undefined);
-place.subscribe(() => asked.set(undefined));
+const asked = new Signal<Question | undefined>(undefined);
+pageAddress.subscribe(() => asked.set(undefined));
 
 export function ask(question: Question): void {
   asked.set(question);
 }
 
 export function Dialogs() {
-  const question = useStore(asked);
+  const question = useSignal(asked);
   return question ? <Dialog key={question.title} {...question} /> : null;
 }
 

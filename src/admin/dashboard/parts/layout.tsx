@@ -1,7 +1,7 @@
 import type { ComponentChildren } from "preact";
 import { useLayoutEffect } from "preact/hooks";
 import { reasonOf } from "../api/client.ts";
-import type { Answer } from "../state/answer.ts";
+import type { PolledAnswer } from "../state/answer.ts";
 
 export type Tone = "good" | "warn" | "bad" | "plain";
 
@@ -70,7 +70,7 @@ export function Pending({ error }: { error: unknown }) {
 }
 
 /** Goes with an answer that has stayed, although a later one failed to come. */
-export function OutOfDate({ data, error }: Answer<unknown>) {
+export function OutOfDate({ data, error }: PolledAnswer<unknown>) {
   return data && error ? <Banner tone="bad">{reasonOf(error)}. This may be out of date.</Banner> : null;
 }
 

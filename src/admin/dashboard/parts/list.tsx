@@ -1,7 +1,7 @@
 import type { ComponentChildren } from "preact";
 import { useEffect } from "preact/hooks";
 import type { Query } from "../api/client.ts";
-import { type Answer, useAnswer } from "../state/answer.ts";
+import { type PolledAnswer, useAnswer } from "../state/answer.ts";
 import { setParameters, useParameters, wholeNumber } from "../state/place.ts";
 import { Button, chosen, SearchBox, Select } from "./controls.tsx";
 import { number } from "./format.ts";
@@ -11,7 +11,7 @@ import { type Column, Table } from "./table.tsx";
 /** The server filters, orders and pages, so that a list of any length costs the browser the same. */
 const PAGE_ROWS = 50;
 
-interface Source {
+interface ListSource {
   readonly path: string;
   /** The label of a search box, if there is to be one. */
   readonly search?: string;
@@ -20,12 +20,12 @@ interface Source {
   adjust?(query: Query): Query;
 }
 
-export interface Listing<T> extends Answer<T>, Source {
+export interface ListState<T> extends PolledAnswer<T>, ListSource {
   readonly page: number;
 }
 
 /** The page of one of the API's lists that the address asks for. */
-export function useListing<T extends { total: number }>(source: Source): Listing<T> {
+export function useListing<T extends { total: number }>(source: ListSource): ListState<T> {
   const { path, search, choices = {}, adjust = (query) => query } = source;
   const parameters = useParameters();
   const page = wholeNumber(parameters.page) || 1;
@@ -71,7 +71,7 @@ function Pager({ page, total }: { page: number; total: number }) {
 export const NOTHING_MATCHES = <Empty title="Nothing matches">Try a shorter search, or fewer filters.</Empty>;
 
 interface ListProps<T, Row> {
-  readonly of: Listing<T>;
+  readonly of: ListState<T>;
   readonly title?: string;
   readonly columns: Column<Row>[];
   readonly whenEmpty: ComponentChildren;

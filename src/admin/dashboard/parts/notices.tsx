@@ -1,4 +1,4 @@
-import { Store, useStore } from "../state/store.ts";
+import { Signal, useSignal } from "../state/store.ts";
 
 const NOTICE_MS = 8000;
 const MAX_NOTICES = 4;
@@ -9,7 +9,7 @@ interface Notice {
   readonly text: string;
 }
 
-const notices = new Store<Notice[]>([]);
+const notices = new Signal<Notice[]>([]);
 let latestId = 0;
 
 function dismiss(id: number): void {
@@ -26,7 +26,7 @@ export function notify(tone: Notice["tone"], text: string): void {
 export function Notices() {
   return (
     <div class="notices" role="status">
-      {useStore(notices).map(({ id, tone, text }) => (
+      {useSignal(notices).map(({ id, tone, text }) => (
         <p key={id} class={tone}>
           <span>{text}</span>
           {tone !== "good" && (

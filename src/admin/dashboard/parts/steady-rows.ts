@@ -11,7 +11,7 @@ export interface SteadyRow<Row> {
   readonly gone: boolean;
 }
 
-interface Options<Row> {
+interface SteadyRowsOptions<Row> {
   /** Says which list this is. Another one is shown at once. */
   readonly view: unknown;
   /** While a row with one of these keys is shown, the rows are held wherever the pointer is. */
@@ -31,7 +31,7 @@ function isAbove(element: Element | null, other: Element | null): boolean {
  */
 export function useSteadyRows<Row>(
   rows: readonly Row[],
-  { view, pinned, limit, keyOf }: Options<Row>,
+  { view, pinned, limit, keyOf }: SteadyRowsOptions<Row>,
 ): [SteadyRow<Row>[], RefObject<HTMLDivElement | null>] {
   const element = useRef<HTMLDivElement>(null);
   const shown = useRef({ view, rows: [] as SteadyRow<Row>[] });

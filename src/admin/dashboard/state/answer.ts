@@ -1,13 +1,13 @@
 import { useEffect, useRef, useState } from "preact/hooks";
 import { get, NoAnswer, type Query, withQuery } from "../api/client.ts";
 import { changes, live } from "./server.ts";
-import { useStore } from "./store.ts";
+import { useSignal } from "./store.ts";
 
 const REFRESH_MS = 1000;
 /** A server that is slow to answer, as with a million channels, gets this many times as long to do its own work. */
 const REST_FACTOR = 3;
 
-export interface Answer<T> {
+export interface PolledAnswer<T> {
   /** The latest, which stays while another query is on its way. A refusal ends it. */
   readonly data?: T;
   /** The address that `data` came from. */
@@ -15,7 +15,7 @@ export interface Answer<T> {
   readonly error?: unknown;
 }
 
-interface Pace {
+interface PollOptions {
   readonly everyMs?: number;
   /** For a costly route: it is read again only once this has changed. */
   readonly revision?: string;
@@ -25,10 +25,10 @@ interface Pace {
 export function useAnswer<T>(
   path: string,
   query: Query = {},
-  { everyMs = REFRESH_MS, revision }: Pace = {},
-): Answer<T> {
-  const [answer, setAnswer] = useState<Answer<T>>({});
-  const [isLive, changed] = [useStore(live), useStore(changes)];
+  { everyMs = REFRESH_MS, revision }: PollOptions = {},
+): PolledAnswer<T> {
+  const [answer, setAnswer] = useState<PolledAnswer<T>>({});
+  const [isLive, changed] = [useSignal(live), useSignal(changes)];
   const from = withQuery(path, query);
   const latestRevision = useRef(revision);
   latestRevision.current = revision;
@@ -44,7 +44,7 @@ export function useAnswer<T>(
       }
       known = latestRevision.current;
       const startedAt = performance.now();
-      const next: Answer<T> = await get<T>(from, stop.signal).then(
+      const next: PolledAnswer<T> = await get<T>(from, stop.signal).then(
         (data) => ({ data, from }),
         (error) => ({ error }),
       );

@@ -2,7 +2,7 @@
 // reload and Back all lead to the same rows.
 import { useState } from "preact/hooks";
 import { type Query, withQuery } from "../api/client.ts";
-import { Store, useStore } from "./store.ts";
+import { Signal, useSignal } from "./store.ts";
 
 const MAX_DRAFTS = 20;
 /** How long a page has to grow back to where it was scrolled. */
@@ -11,27 +11,27 @@ const SCROLL_REST_MS = 150;
 
 export type Parameters = Partial<Record<string, string>>;
 
-interface Place {
+interface PageAddress {
   readonly path: string;
   readonly parameters: Parameters;
 }
 
-function here(): Place {
+function here(): PageAddress {
   const [path = "", ...query] = location.hash.split("?");
   return { path, parameters: Object.fromEntries(new URLSearchParams(query.join("?"))) };
 }
 
-export const place = new Store(here());
+export const pageAddress = new Signal(here());
 
 export function useParameters(): Parameters {
-  return useStore(place).parameters;
+  return useSignal(pageAddress).parameters;
 }
 
 /** Replaces the history's entry, so that Back leaves the page and does not undo each key that was typed. */
 export function setParameters(changed: Query): void {
-  const { path, parameters } = place.value;
+  const { path, parameters } = pageAddress.value;
   history.replaceState(history.state, "", withQuery(path || "#/", { ...parameters, ...changed }));
-  place.set(here());
+  pageAddress.set(here());
 }
 
 /** A whole number from an address that anyone may have typed. */
@@ -93,7 +93,7 @@ addEventListener("scroll", () => {
 addEventListener("click", saveScroll, { capture: true });
 for (const input of ["wheel", "pointerdown", "keydown"]) addEventListener(input, stopRestoring, { passive: true });
 addEventListener("hashchange", () => {
-  place.set(here());
+  pageAddress.set(here());
   restoreScroll();
 });
 restoreScroll();

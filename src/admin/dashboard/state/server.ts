@@ -1,8 +1,8 @@
 // The overview, which every page shares. Asking for it each second is also how a lost server is noticed.
 import { type Data, get, isRefusal, reasonOf, token } from "../api/client.ts";
-import { Store } from "./store.ts";
+import { Signal } from "./store.ts";
 
-type Overview = Data<"Overview">;
+export type Overview = Data<"Overview">;
 
 const REFRESH_MS = 1000;
 /** With the pause between rounds, a silence shows within 4 s. The server waits 2 s at most for its back end. */
@@ -21,11 +21,11 @@ interface ServerState {
   readonly needsToken?: boolean;
 }
 
-export const server = new Store<ServerState>({});
+export const server = new Signal<ServerState>({});
 /** Whether it is worth asking for anything else: the page is in view and the server answers. */
-export const live = new Store(false);
+export const live = new Signal(false);
 /** Counts the operator's actions, after each of which a page reads again. */
-export const changes = new Store(0);
+export const changes = new Signal(0);
 
 let measured: Overview | undefined;
 let silence = new AbortController();

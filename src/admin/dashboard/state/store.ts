@@ -1,7 +1,7 @@
 import { useLayoutEffect, useState } from "preact/hooks";
 
 /** A value that components share. */
-export class Store<T> {
+export class Signal<T> {
   readonly #listeners = new Set<() => void>();
   #value: T;
 
@@ -25,7 +25,7 @@ export class Store<T> {
   }
 }
 
-export function useStore<T>(store: Store<T>): T {
+export function useSignal<T>(store: Signal<T>): T {
   const [, setSeen] = useState(store.value);
   useLayoutEffect(() => {
     setSeen(store.value);

@@ -1,9 +1,9 @@
-import { Store } from "./store.ts";
+import { Signal } from "./store.ts";
 
 const THEME_KEY = "stompgate-theme";
 const prefersDark = matchMedia("(prefers-color-scheme: dark)");
 
-export const theme = new Store("");
+export const theme = new Signal("");
 
 /** The system's theme holds until someone chooses. */
 function applyTheme(): void {

@@ -2,12 +2,12 @@ import type { QueueMessage } from "../../../../gen/kubemq_pb.ts";
 import type { Clock } from "../../../broker/clock.ts";
 import { NANOSECONDS_PER_MS } from "../../protocol.ts";
 import { wireSizeOf } from "../wire.ts";
-import type { Survey } from "./survey.ts";
+import type { BacklogPoller } from "./survey.ts";
 
 const MAX_MESSAGES = 1024;
 /** KubeMQ does not split a reply to fit, so a batch is sized by the largest message of the one before. */
 const TARGET_BYTES = 4 * 1024 * 1024;
-const MAX_SURVEYS_SKIPPED = 8;
+const MAX_POLLS_SKIPPED = 8;
 /** With no figures to go by, ask for this part of the late messages that have come in a row. */
 const GUESS_SHARE = 1 / 4;
 /** A message is late when it is this much older than the freshest seen, whose age stands for the clocks' difference. */
@@ -19,7 +19,7 @@ const MAX_CLOCK_SKEW_MS = 1000;
  * than is there costs that second. Hence one at a time, unless a backlog is known.
  */
 export class BatchSize {
-  readonly #survey: Survey;
+  readonly #poller: BacklogPoller;
   readonly #channel: string;
   readonly #clock: Clock;
   /** At the start and after a loss, messages may have been put back, and one Get must take them all. */
@@ -28,16 +28,16 @@ export class BatchSize {
   #putBack = 0;
   #backlog = 0;
   #mayBeMore = false;
-  /** Late messages in a row that no survey had foretold. */
+  /** Late messages in a row that no poll of the backlog had foretold. */
   #streak = 0;
   #leastAgeMs = MAX_CLOCK_SKEW_MS;
   #ceiling = 1;
-  #surveysToSkip = 0;
-  #skipAfterEmptySurvey = 0;
+  #pollsToSkip = 0;
+  #skipAfterEmptyPoll = 0;
 
-  constructor(survey: Survey, channel: string, clock: Clock) {
+  constructor(poller: BacklogPoller, channel: string, clock: Clock) {
     this.#clock = clock;
-    this.#survey = survey;
+    this.#poller = poller;
     this.#channel = channel;
   }
 
@@ -58,23 +58,23 @@ export class BatchSize {
 
   async #estimate(credit: number, held: number): Promise<number> {
     if (this.#reclaim === "due" && credit > 1) {
-      const figures = await this.#survey.of(this.#channel, true);
-      if (figures) this.#reclaim = "tried";
-      return Math.max(Math.min(credit, figures?.returned ?? 0), 1);
+      const backlogs = await this.#poller.of(this.#channel, true);
+      if (backlogs) this.#reclaim = "tried";
+      return Math.max(Math.min(credit, backlogs?.returned ?? 0), 1);
     }
     const most = Math.min(credit, this.#ceiling);
     if (most === 1 || this.#backlog >= most) return most;
-    if (!this.#mayBeMore || this.#surveysToSkip-- > 0) return 1;
+    if (!this.#mayBeMore || this.#pollsToSkip-- > 0) return 1;
 
     const guess = Math.floor(this.#streak * GUESS_SHARE);
-    // A wrong guess costs a second, which is worse than a slow survey.
-    const depth = (await this.#survey.of(this.#channel, guess > 1))?.depth;
+    // A wrong guess costs a second, which is worse than a slow poll.
+    const depth = (await this.#poller.of(this.#channel, guess > 1))?.depth;
     if (depth === undefined) return Math.max(Math.min(most, this.#backlog || guess), 1);
     this.#backlog = Math.max(depth - held, 0);
     this.#streak = 0;
     const wasted = this.#backlog === 0;
-    this.#surveysToSkip = wasted ? this.#skipAfterEmptySurvey : 0;
-    this.#skipAfterEmptySurvey = wasted ? Math.min(2 * this.#skipAfterEmptySurvey + 1, MAX_SURVEYS_SKIPPED) : 0;
+    this.#pollsToSkip = wasted ? this.#skipAfterEmptyPoll : 0;
+    this.#skipAfterEmptyPoll = wasted ? Math.min(2 * this.#skipAfterEmptyPoll + 1, MAX_POLLS_SKIPPED) : 0;
     return Math.max(Math.min(most, this.#backlog), 1);
   }
 

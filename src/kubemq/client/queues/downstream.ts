@@ -5,9 +5,9 @@ import {
   QueuesDownstreamRequestType as Type,
 } from "../../../../gen/kubemq_pb.ts";
 import { type Deferred, defer } from "../../../broker/confirmation.ts";
-import { within } from "../../../broker/primitives/timers.ts";
-import type { Call } from "../connection.ts";
-import type { Link } from "../link.ts";
+import { withTimeout } from "../../../broker/primitives/timers.ts";
+import type { ClientCall } from "../connection.ts";
+import type { KubemqLink } from "../link.ts";
 
 /** The least that KubeMQ waits. A longer wait would hold up other consumers, who share its internal clients. */
 export const POLL_MS = 1000;
@@ -24,11 +24,11 @@ export type DownstreamRequest = MessageInitShape<typeof QueuesDownstreamRequestS
  * would wait behind a Get. It never owes us two replies: if the link broke then, KubeMQ would block on the second for
  * good, with the transaction's messages in hand.
  */
-export class Downstream {
+export class DownstreamClient {
   /** Resolves when the stream has ended, for whatever reason. KubeMQ then puts unsettled messages back. */
   readonly ended: Promise<void>;
-  readonly #link: Link;
-  readonly #call: Call;
+  readonly #link: KubemqLink;
+  readonly #call: ClientCall;
   #outgoing: DownstreamRequest[] = [];
   #written = defer();
   #awaited: (Deferred<QueuesDownstreamResponse> & { id: string }) | undefined;
@@ -38,7 +38,7 @@ export class Downstream {
   #transactions = 0;
   #bytes = 0;
 
-  constructor(link: Link) {
+  constructor(link: KubemqLink) {
     this.#link = link;
     this.#call = link.open();
     this.ended = this.#read();
@@ -89,7 +89,12 @@ export class Downstream {
     if (!this.isOpen) return Promise.reject(this.#failure);
     this.#awaited = { ...defer<QueuesDownstreamResponse>(), id: String(++this.#requests) };
     this.#write(request, this.#awaited.id);
-    return within(this.#link.clock, LOST_REPLY_MS, this.#awaited.promise, () => new Error("KubeMQ did not answer"));
+    return withTimeout(
+      this.#link.clock,
+      LOST_REPLY_MS,
+      this.#awaited.promise,
+      () => new Error("KubeMQ did not answer"),
+    );
   }
 
   async *#requestStream(): AsyncIterable<DownstreamRequest> {

@@ -1,48 +1,48 @@
 import type { QueueMessage } from "../../../../gen/kubemq_pb.ts";
 import type { BrokerError } from "../../../broker/errors.ts";
 import { refusalIn, textOf } from "../failures.ts";
-import type { Link } from "../link.ts";
+import type { KubemqLink } from "../link.ts";
 import { BatchSize } from "./batch-size.ts";
-import { Downstream } from "./downstream.ts";
-import type { Survey } from "./survey.ts";
+import { DownstreamClient } from "./downstream.ts";
+import type { BacklogPoller } from "./survey.ts";
 
 /** A Get that is answered this soon, the round trip aside, found its message waiting. */
 const PROMPT_MS = 20;
 
 export interface Fetched {
-  readonly stream: Downstream;
+  readonly stream: DownstreamClient;
   readonly transactionId: string;
   readonly messages: QueueMessage[];
 }
 
-export interface Demand {
+export interface ConsumerDemand {
   /** The most that could be delivered now. */
   credit(): number;
   /** Messages fetched and not yet settled. */
   held(): number;
   /** A stream has ended, and whatever it held has gone back. */
-  noteEnded(stream: Downstream): void;
+  noteEnded(stream: DownstreamClient): void;
   fail(refusal: BrokerError): void;
 }
 
 /** Makes the Gets of one queue, one at a time, and keeps a stream ready for the next. */
 export class Fetcher {
   readonly size: BatchSize;
-  readonly #link: Link;
-  readonly #survey: Survey;
+  readonly #link: KubemqLink;
+  readonly #poller: BacklogPoller;
   readonly #channel: string;
-  readonly #demand: Demand;
-  #spare: Downstream | undefined;
+  readonly #demand: ConsumerDemand;
+  #spare: DownstreamClient | undefined;
   #seemsEmpty = true;
   #failures = 0;
 
-  constructor(link: Link, survey: Survey, channel: string, demand: Demand) {
+  constructor(link: KubemqLink, poller: BacklogPoller, channel: string, demand: ConsumerDemand) {
     this.#link = link;
-    this.#survey = survey;
+    this.#poller = poller;
     this.#channel = channel;
     this.#demand = demand;
-    this.size = new BatchSize(survey, channel, link.clock);
-    survey.forget(channel);
+    this.size = new BatchSize(poller, channel, link.clock);
+    poller.forget(channel);
   }
 
   /** Nothing if the demand has gone or the Get failed; then it has waited before it returns. Never rejects. */
@@ -50,7 +50,7 @@ export class Fetcher {
     let leave: (() => void) | undefined;
     try {
       if (!this.#link.isUp) await this.#link.whenUp();
-      if (this.#seemsEmpty) leave = await this.#survey.turnToPoll(this.#channel);
+      if (this.#seemsEmpty) leave = await this.#poller.turnToGet(this.#channel);
       const credit = this.#demand.credit();
       if (credit === 0 || !this.#link.isUp) return undefined;
       return await this.#get(await this.size.choose(credit, this.#demand.held(), singly));
@@ -64,7 +64,7 @@ export class Fetcher {
   }
 
   /** Takes back a stream whose transaction is finished. */
-  recycle(stream: Downstream): void {
+  recycle(stream: DownstreamClient): void {
     if (this.#spare?.isOpen || stream.isWorn) stream.close();
     else this.#spare = stream;
   }
@@ -93,8 +93,8 @@ export class Fetcher {
     }
   }
 
-  #openStream(): Downstream {
-    const stream = new Downstream(this.#link);
+  #openStream(): DownstreamClient {
+    const stream = new DownstreamClient(this.#link);
     void stream.ended.then(() => this.#demand.noteEnded(stream));
     return stream;
   }

@@ -1,19 +1,26 @@
-// KubeMQ can acknowledge a message, put it back with its count raised, or move it unchanged. Whatever else a fate asks
-// for is done by sending a copy that says so in its tags, and acknowledging the original once that is confirmed.
+// KubeMQ can acknowledge a message, put it back with its count raised, or move it unchanged. Whatever else a disposition
+// asks for is done by sending a copy that says so in its tags, and acknowledging the original once that is confirmed.
 import type { Lease } from "../../../broker/broker.ts";
 import type { Clock } from "../../../broker/clock.ts";
 import type { Confirmation } from "../../../broker/confirmation.ts";
-import { type DeadLetter, deliveryLimit, FAILED, fateAfter, type Return, type Setback } from "../../../broker/fate.ts";
+import {
+  type DeadLetter,
+  type DeliveryFailure,
+  deliveryLimit,
+  dispositionAfter,
+  FAILED,
+  type Requeue,
+} from "../../../broker/fate.ts";
 import { detached, sizeOf } from "../../../broker/message.ts";
 import { pause } from "../../../broker/primitives/timers.ts";
 import { expiryOf, type QueueRules } from "../../../broker/queue-rules.ts";
 import { NO_TAGS } from "../../../broker/tags.ts";
 import { KUBEMQ_MAX_DELIVERIES } from "../../protocol.ts";
 import { textOf } from "../failures.ts";
-import type { Link } from "../link.ts";
+import type { KubemqLink } from "../link.ts";
 import { type FetchedMessage, historyTagsOf } from "../wire.ts";
 import type { QueueSender } from "./sender.ts";
-import type { Transaction, Verdict } from "./transaction.ts";
+import type { KubemqTransaction, KubemqVerdict } from "./transaction.ts";
 
 /** An uncounted return may be a plain NAck, which KubeMQ counts, while the message is this far from its limit. */
 const FAILURES_TO_SPARE = KUBEMQ_MAX_DELIVERIES / 2;
@@ -21,7 +28,7 @@ const FAILURES_TO_SPARE = KUBEMQ_MAX_DELIVERIES / 2;
 const SMALL_BYTES = 64 * 1024;
 
 export interface LeaseContext {
-  readonly link: Link;
+  readonly link: KubemqLink;
   readonly clock: Clock;
   readonly rules: QueueRules;
   readonly sender: QueueSender;
@@ -30,7 +37,7 @@ export interface LeaseContext {
 }
 
 /** What a lease needs of its queue. */
-export interface Lessor {
+export interface KubemqLeaseOwner {
   readonly context: LeaseContext;
   noteEnded(lease: KubemqLease, failed: boolean): void;
   /** The message, or its copy, is at the end of this queue again. */
@@ -40,18 +47,18 @@ export interface Lessor {
 }
 
 export class KubemqLease implements Lease {
-  readonly transaction: Transaction;
+  readonly transaction: KubemqTransaction;
   /** With no body and no tags, if there was no room to keep them. */
   readonly message: FetchedMessage;
-  readonly #lessor: Lessor;
+  readonly #owner: KubemqLeaseOwner;
   readonly #keptBytes: number;
   #ended = false;
 
-  constructor(lessor: Lessor, transaction: Transaction, message: FetchedMessage) {
-    const { kept } = lessor.context;
+  constructor(owner: KubemqLeaseOwner, transaction: KubemqTransaction, message: FetchedMessage) {
+    const { kept } = owner.context;
     const bytes = sizeOf(message);
     const keeps = kept.bytes + bytes <= (bytes <= SMALL_BYTES ? 2 : 1) * kept.limit;
-    this.#lessor = lessor;
+    this.#owner = owner;
     this.transaction = transaction;
     this.message = keeps ? detached(message) : { ...message, metadata: "", tags: NO_TAGS, body: new Uint8Array() };
     this.#keptBytes = keeps ? bytes : 0;
@@ -62,10 +69,12 @@ export class KubemqLease implements Lease {
     return this.#end(false, () => this.#decide("ack"));
   }
 
-  nack(setback: Setback = FAILED): Confirmation {
-    const { rules, clock } = this.#lessor.context;
-    const fate = fateAfter(setback, this.message, rules.of(this.message.channel), clock.now());
-    return fate.kind === "dead" ? this.bury(fate) : this.#end(true, () => this.#putBack(fate));
+  nack(failure: DeliveryFailure = FAILED): Confirmation {
+    const { rules, clock } = this.#owner.context;
+    const disposition = dispositionAfter(failure, this.message, rules.of(this.message.channel), clock.now());
+    return disposition.kind === "dead"
+      ? this.deadLetter(disposition)
+      : this.#end(true, () => this.#putBack(disposition));
   }
 
   release(): Confirmation {
@@ -76,21 +85,21 @@ export class KubemqLease implements Lease {
     return this.#end(false, () => this.#decide({ moveTo: channel }));
   }
 
-  bury({ to, death }: DeadLetter): Confirmation {
-    const { rules, clock } = this.#lessor.context;
+  deadLetter({ to, death }: DeadLetter): Confirmation {
+    const { rules, clock } = this.#owner.context;
     const policy = { expiresAt: expiryOf(rules.of(to), clock.now()) };
     const copy = { ...this.message, channel: to, deliveries: 0, failures: 0, reason: undefined, death, policy };
-    const buried = this.#end(false, () => this.#replaceWith(copy, () => this.#decide({ moveTo: to })));
-    buried?.then(
-      () => this.#lessor.noteDeadLetter(),
+    const moved = this.#end(false, () => this.#replaceWith(copy, () => this.#decide({ moveTo: to })));
+    moved?.then(
+      () => this.#owner.noteDeadLetter(),
       () => {},
     );
-    return buried;
+    return moved;
   }
 
-  #putBack({ deliveries, failures, reason, retryAt }: Return): Confirmation {
+  #putBack({ deliveries, failures, reason, retryAt }: Requeue): Confirmation {
     const { message } = this;
-    const { rules, clock } = this.#lessor.context;
+    const { rules, clock } = this.#owner.context;
     const settings = rules.of(message.channel);
     // KubeMQ discards a message on its last NAck, so that one is never sent.
     const isLast = message.receiveCount >= (message.policy.maxDeliveries ?? KUBEMQ_MAX_DELIVERIES);
@@ -114,7 +123,7 @@ export class KubemqLease implements Lease {
 
   /** Where no copy can be made, `otherwise` does the nearest thing that KubeMQ offers. */
   #replaceWith(copy: FetchedMessage, otherwise: () => Confirmation): Confirmation {
-    const { link, sender } = this.#lessor.context;
+    const { link, sender } = this.#owner.context;
     // The original has gone back with its stream.
     if (!this.transaction.stream.isOpen) return otherwise();
     const replace = async (): Promise<void> => {
@@ -126,24 +135,24 @@ export class KubemqLease implements Lease {
         link.log.warn("A failed message could not be copied, so it goes on without its reason and count", fields);
         return otherwise();
       }
-      if (copy.channel === this.message.channel && !copy.policy.deliverAt) this.#lessor.notePutBack();
+      if (copy.channel === this.message.channel && !copy.policy.deliverAt) this.#owner.notePutBack();
       return this.#decide("ack");
     };
     const done = replace();
-    this.#lessor.noteCopying(done);
+    this.#owner.noteCopying(done);
     return done;
   }
 
-  #decide(verdict: Verdict): Confirmation {
-    if (verdict === "nack" || verdict === "return") this.#lessor.notePutBack();
+  #decide(verdict: KubemqVerdict): Confirmation {
+    if (verdict === "nack" || verdict === "return") this.#owner.notePutBack();
     return this.transaction.decide(this.message.sequence, verdict);
   }
 
   #end(failed: boolean, settle: () => Confirmation): Confirmation {
     if (this.#ended) return undefined;
     this.#ended = true;
-    this.#lessor.context.kept.bytes -= this.#keptBytes;
-    this.#lessor.noteEnded(this, failed);
+    this.#owner.context.kept.bytes -= this.#keptBytes;
+    this.#owner.noteEnded(this, failed);
     return settle();
   }
 }

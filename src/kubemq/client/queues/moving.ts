@@ -1,8 +1,8 @@
 import { QueuesDownstreamRequestType } from "../../../../gen/kubemq_pb.ts";
 import { refusalIn, unavailable } from "../failures.ts";
-import type { Link } from "../link.ts";
+import type { KubemqLink } from "../link.ts";
 import { queuedOf } from "../wire.ts";
-import { Downstream } from "./downstream.ts";
+import { DownstreamClient } from "./downstream.ts";
 
 const BATCH = 64;
 
@@ -11,12 +11,12 @@ const BATCH = 64;
  * queue goes to the end of its own.
  */
 export async function moveAll(
-  link: Link,
+  link: KubemqLink,
   channel: string,
   depth: number | undefined,
   to: string | undefined,
 ): Promise<{ count: number; skipped: number }> {
-  const stream = new Downstream(link);
+  const stream = new DownstreamClient(link);
   // Messages that fail again come back to the tail, so stop at those that came after the start.
   const startedAt = link.clock.now();
   let [taken, skipped] = [0, 0];

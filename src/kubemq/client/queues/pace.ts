@@ -1,5 +1,5 @@
 import type { Clock } from "../../../broker/clock.ts";
-import type { Transaction } from "./transaction.ts";
+import type { KubemqTransaction } from "./transaction.ts";
 
 /** Time enough for a quick consumer to settle what it was just given. */
 const LINGER_MS = 15;
@@ -14,7 +14,7 @@ const PATIENCE_FACTOR = 3;
  * transaction closes. A Get that overlaps passes over such messages. So transactions take turns as long as they keep
  * moving: that keeps the order, and is the quickest way too.
  */
-export class Pace {
+export class OverlapPolicy {
   /** Whether an overlapping Get has passed over messages since the queue was last empty. */
   passesOver = false;
   /** Whether a Get has gone ahead of transactions on which nothing has been settled since. */
@@ -37,7 +37,7 @@ export class Pace {
   }
 
   /** Only the oldest transaction's progress brings nearer the moment when none is open. */
-  noteSettled(transaction: Transaction, isOldest: boolean): void {
+  noteSettled(transaction: KubemqTransaction, isOldest: boolean): void {
     const now = this.#clock.elapsed();
     this.isHolding = false;
     if (!isOldest) {
@@ -50,7 +50,7 @@ export class Pace {
   }
 
   /** How long the open transactions may still be expected to close at once. */
-  lingerLeftMs(open: Iterable<Transaction>): number {
+  lingerLeftMs(open: Iterable<KubemqTransaction>): number {
     let activeAt = Number.NEGATIVE_INFINITY;
     for (const transaction of open) {
       if (transaction.settling) return LINGER_MS;

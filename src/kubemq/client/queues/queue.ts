@@ -2,16 +2,16 @@ import type { ActivityLog, ChannelActivity } from "../../../broker/activity.ts";
 import type { BrokerCounters, PacedSubscription, QueueReceiver } from "../../../broker/broker.ts";
 import type { Cancel } from "../../../broker/clock.ts";
 import type { BrokerError } from "../../../broker/errors.ts";
-import { fateInsteadOfDelivery, hasExpired } from "../../../broker/fate.ts";
+import { dispositionInsteadOfDelivery, hasExpired } from "../../../broker/fate.ts";
 import { coalesced } from "../../../broker/primitives/microtasks.ts";
-import { Turns } from "../../../broker/turns.ts";
+import { RoundRobin } from "../../../broker/turns.ts";
 import { type FetchedMessage, queuedOf } from "../wire.ts";
-import type { Downstream } from "./downstream.ts";
+import type { DownstreamClient } from "./downstream.ts";
 import { type Fetched, Fetcher } from "./fetcher.ts";
-import { KubemqLease, type LeaseContext, type Lessor } from "./lease.ts";
-import { Pace } from "./pace.ts";
-import type { Survey } from "./survey.ts";
-import { Transaction } from "./transaction.ts";
+import { KubemqLease, type KubemqLeaseOwner, type LeaseContext } from "./lease.ts";
+import { OverlapPolicy } from "./pace.ts";
+import type { BacklogPoller } from "./survey.ts";
+import { KubemqTransaction } from "./transaction.ts";
 
 const MAX_CREDIT = 1024;
 /** Fetched messages that nobody here has room for go back after this long, for other gateways. */
@@ -20,11 +20,11 @@ const UNWANTED_MS = 1000;
 const SINGLE_TRANSACTIONS = 16;
 
 export interface QueueContext extends LeaseContext {
-  readonly survey: Survey;
+  readonly poller: BacklogPoller;
   readonly counters: BrokerCounters;
 }
 
-interface Consumer {
+interface GatewayConsumer {
   readonly receiver: QueueReceiver;
   /** Leases that it has not ended. */
   held: number;
@@ -32,25 +32,25 @@ interface Consumer {
 
 /** The part of a Get's reply that is not delivered yet. No other Get is made while there is one. */
 interface Undelivered {
-  readonly transaction: Transaction;
+  readonly transaction: KubemqTransaction;
   readonly messages: FetchedMessage[];
   /** It came ahead of messages that another of our transactions may be hiding. */
   early: boolean;
 }
 
 /** One queue's local consumers, fed by Gets that ask for no more than they have room for. */
-export class Queue implements Lessor {
+export class GatewayQueue implements KubemqLeaseOwner {
   readonly context: QueueContext;
   readonly #channel: string;
   readonly #activityLog: ActivityLog;
   readonly #onUnused: () => void;
-  readonly #consumers = new Set<Consumer>();
+  readonly #consumers = new Set<GatewayConsumer>();
   /** Messages are known by their ids, since a sequence changes with each NAck. */
-  readonly #turns = new Turns<Consumer, string>(({ receiver }) => receiver.credit());
-  readonly #pace: Pace;
+  readonly #turns = new RoundRobin<GatewayConsumer, string>(({ receiver }) => receiver.credit());
+  readonly #overlap: OverlapPolicy;
   readonly #fetcher: Fetcher;
-  readonly #open = new Map<Downstream, Transaction>();
-  readonly #leases = new Map<KubemqLease, Consumer>();
+  readonly #open = new Map<DownstreamClient, KubemqTransaction>();
+  readonly #leases = new Map<KubemqLease, GatewayConsumer>();
   readonly #copying = new Set<Promise<unknown>>();
   /** Sequences that were delivered on a stream since lost. KubeMQ hands them out again as if they were new. */
   readonly #lost = new Set<number>();
@@ -66,8 +66,8 @@ export class Queue implements Lessor {
     this.#channel = channel;
     this.#activityLog = activityLog;
     this.#onUnused = onUnused;
-    this.#pace = new Pace(context.clock);
-    this.#fetcher = new Fetcher(context.link, context.survey, channel, {
+    this.#overlap = new OverlapPolicy(context.clock);
+    this.#fetcher = new Fetcher(context.link, context.poller, channel, {
       credit: () => this.#turns.room(MAX_CREDIT),
       held: () => this.#leases.size,
       noteEnded: (stream) => this.#forget(stream),
@@ -130,7 +130,7 @@ export class Queue implements Lessor {
     this.context.counters.deadLettered++;
   }
 
-  #remove(consumer: Consumer): void {
+  #remove(consumer: GatewayConsumer): void {
     this.#turns.leave(consumer);
     if (this.#consumers.delete(consumer)) this.#activity.consumers--;
   }
@@ -148,17 +148,17 @@ export class Queue implements Lessor {
   /** Says how soon to look again, if nothing else prompts it. */
   #fetchWhenDue(): number | undefined {
     if (this.#fetching || this.#turns.room(1) === 0) return undefined;
-    const pace = this.#pace;
+    const overlap = this.#overlap;
     if (this.#open.size > 0) {
-      const keepOrder = pace.passesOver && !this.#wouldStarve();
-      const waitMs = Math.max(pace.lingerLeftMs(this.#open.values()), keepOrder ? pace.patienceLeftMs() : 0);
+      const keepOrder = overlap.passesOver && !this.#wouldStarve();
+      const waitMs = Math.max(overlap.lingerLeftMs(this.#open.values()), keepOrder ? overlap.patienceLeftMs() : 0);
       if (waitMs > 0) {
         this.#lingered = true;
         return waitMs;
       }
     }
-    pace.isHolding = this.#open.size > 0 && (pace.isHolding || this.#lingered);
-    void this.#fetch(pace.isHolding && this.#open.size < SINGLE_TRANSACTIONS);
+    overlap.isHolding = this.#open.size > 0 && (overlap.isHolding || this.#lingered);
+    void this.#fetch(overlap.isHolding && this.#open.size < SINGLE_TRANSACTIONS);
     return undefined;
   }
 
@@ -168,14 +168,14 @@ export class Queue implements Lessor {
     this.#lingered = false;
     const fetched = await this.#fetcher.fetch(singly);
     this.#fetching = false;
-    if (fetched?.messages.length === 0) this.#pace.passesOver = false;
+    if (fetched?.messages.length === 0) this.#overlap.passesOver = false;
     else if (fetched?.stream.isOpen) this.#accept(fetched, overlaps);
     this.#step();
   }
 
   #accept({ stream, transactionId, messages: wire }: Fetched, overlaps: boolean): void {
-    if (this.#open.size === 0) this.#pace.noteStart();
-    const transaction = new Transaction(stream, transactionId, wire.length, this.context.clock, (changed) =>
+    if (this.#open.size === 0) this.#overlap.noteStart();
+    const transaction = new KubemqTransaction(stream, transactionId, wire.length, this.context.clock, (changed) =>
       this.#noteSettled(changed),
     );
     this.#open.set(stream, transaction);
@@ -186,7 +186,7 @@ export class Queue implements Lessor {
       return seenBefore ? { ...fetched, deliveries: Math.max(fetched.deliveries, 2) } : fetched;
     });
     const early = overlaps && (messages[0]?.sequence ?? 0) > this.#lastSequence + 1;
-    this.#pace.passesOver ||= early;
+    this.#overlap.passesOver ||= early;
     this.#undelivered = { transaction, messages, early };
     // A Get for one that was waiting while we put several back has the rest hidden in it. A larger one shows them.
     if (wire.length === 1 && this.#fetcher.size.expectsMore && this.#turns.room(2) === 2)
@@ -198,7 +198,7 @@ export class Queue implements Lessor {
     if (undelivered.early) {
       // With the others closed, the next Get brings these and whatever was hidden, in order.
       if (this.#open.size === 1 || this.#consumers.size === 0) return this.#giveBack(undelivered);
-      const waitMs = this.#pace.patienceLeftMs();
+      const waitMs = this.#overlap.patienceLeftMs();
       if (waitMs > 0 && !this.#wouldStarve()) return waitMs;
       undelivered.early = false;
     }
@@ -221,12 +221,12 @@ export class Queue implements Lessor {
     return this.#leases.size > 0 && this.#turns.room(1, ({ held }) => held === 0) > 0;
   }
 
-  #offer(transaction: Transaction, message: FetchedMessage, now: number): boolean {
-    const fate = fateInsteadOfDelivery(message, this.context.rules.of(this.#channel), now);
-    if (fate) {
-      if (fate === "discard") transaction.decide(message.sequence, "ack");
-      else new KubemqLease(this, transaction, message).bury(fate);
-      if (hasExpired(fate)) {
+  #offer(transaction: KubemqTransaction, message: FetchedMessage, now: number): boolean {
+    const disposition = dispositionInsteadOfDelivery(message, this.context.rules.of(this.#channel), now);
+    if (disposition) {
+      if (disposition === "discard") transaction.decide(message.sequence, "ack");
+      else new KubemqLease(this, transaction, message).deadLetter(disposition);
+      if (hasExpired(disposition)) {
         this.context.counters.expired++;
         this.#activity.expired++;
       }
@@ -250,14 +250,14 @@ export class Queue implements Lessor {
     for (const { sequence } of messages) transaction.decide(sequence, "return");
   }
 
-  #noteSettled(transaction: Transaction): void {
-    this.#pace.noteSettled(transaction, transaction === this.#open.values().next().value);
+  #noteSettled(transaction: KubemqTransaction): void {
+    this.#overlap.noteSettled(transaction, transaction === this.#open.values().next().value);
     this.#lingered = false;
     if (transaction.isFinished && this.#open.delete(transaction.stream)) this.#fetcher.recycle(transaction.stream);
     this.#stepSoon();
   }
 
-  #forget(stream: Downstream): void {
+  #forget(stream: DownstreamClient): void {
     const transaction = this.#open.get(stream);
     if (!transaction) return;
     this.#open.delete(stream);

@@ -2,43 +2,44 @@ import { create } from "@bufbuild/protobuf";
 import { type QueueMessage, QueueMessagePolicySchema, type SendQueueMessageResult } from "../../../../gen/kubemq_pb.ts";
 import { BrokerError } from "../../../broker/errors.ts";
 import type { Message, QueuePolicy } from "../../../broker/message.ts";
-import { Turnstile } from "../../../broker/primitives/semaphore.ts";
+import { Semaphore } from "../../../broker/primitives/semaphore.ts";
 import { EXPIRES_AT, FIRST_ID } from "../../../broker/queue-tags.ts";
 import type { Tag } from "../../../broker/tags.ts";
 import { KUBEMQ_MAX_DELIVERIES, MAX_POLICY_SECONDS } from "../../protocol.ts";
 import { refusalIn } from "../failures.ts";
-import type { Link } from "../link.ts";
-import { Outbox, type Parcel } from "../outbox.ts";
+import type { KubemqLink } from "../link.ts";
+import { type BatchPart, SendBatcher } from "../outbox.ts";
 import { checkedSize, contentOf } from "../wire.ts";
 
-/** Of all the side lines together, which share a connection with the main one. */
-const MAX_SIDE_CALLS = 32;
+/** Of all the retry batchers together, which share a connection with the main one. */
+const MAX_RETRY_CALLS = 32;
 
 /** Sends queue messages, again if need be: a queue may repeat a message but must not lose one. */
 export class QueueSender {
-  readonly #link: Link;
+  readonly #link: KubemqLink;
   readonly #maxMessageBytes: number;
   readonly #onSent: (channel: string) => void;
-  readonly #outbox: Outbox<QueueMessage>;
+  readonly #batcher: SendBatcher<QueueMessage>;
   /** For the queues whose messages KubeMQ did not take at the first try, until they have none waiting. */
-  readonly #sideLines = new Map<string, Outbox<QueueMessage>>();
-  readonly #sideCalls = new Turnstile(MAX_SIDE_CALLS);
+  readonly #retryBatchers = new Map<string, SendBatcher<QueueMessage>>();
+  readonly #retryCalls = new Semaphore(MAX_RETRY_CALLS);
 
-  constructor(link: Link, maxMessageBytes: number, onSent: (channel: string) => void) {
+  constructor(link: KubemqLink, maxMessageBytes: number, onSent: (channel: string) => void) {
     this.#link = link;
     this.#maxMessageBytes = maxMessageBytes;
     this.#onSent = onSent;
-    this.#outbox = new Outbox(
+    this.#batcher = new SendBatcher(
       link,
       maxMessageBytes,
-      (parcels, timeoutMs) => this.#deliver(parcels, timeoutMs, async () => parcels),
-      (channel) => this.#sideLineOf(channel),
+      (parts, timeoutMs) => this.#deliver(parts, timeoutMs, async () => parts),
+      (channel) => this.#retryBatcherOf(channel),
     );
   }
 
   get drained(): Promise<unknown> {
-    const sideLines = (): Promise<unknown> => Promise.all([...this.#sideLines.values()].map((line) => line.drained));
-    return Promise.resolve(this.#outbox.drained).then(sideLines);
+    const retryBatchers = (): Promise<unknown> =>
+      Promise.all([...this.#retryBatchers.values()].map((line) => line.drained));
+    return Promise.resolve(this.#batcher.drained).then(retryBatchers);
   }
 
   send(message: Message, policy?: QueuePolicy, history: readonly Tag[] = []): Promise<void> {
@@ -69,7 +70,7 @@ export class QueueSender {
       Tags,
       Policy,
     };
-    return (this.#sideLines.get(Channel) ?? this.#outbox).add(message.channel, wire, bytes, DelaySeconds > 0);
+    return (this.#retryBatchers.get(Channel) ?? this.#batcher).add(message.channel, wire, bytes, DelaySeconds > 0);
   }
 
   #delaySeconds(deliverAt: number | undefined): number {
@@ -78,50 +79,50 @@ export class QueueSender {
     throw new BrokerError("delay too long", "KubeMQ cannot delay a message for more than 12 hours");
   }
 
-  #sideLineOf(channel: string): Outbox<QueueMessage> {
-    const known = this.#sideLines.get(channel);
+  #retryBatcherOf(channel: string): SendBatcher<QueueMessage> {
+    const known = this.#retryBatchers.get(channel);
     if (known) return known;
-    const line = new Outbox<QueueMessage>(this.#link, this.#maxMessageBytes, async (parcels, timeoutMs) => {
-      const leave = await this.#sideCalls.enter();
-      return this.#deliver(parcels, timeoutMs, () => this.#deliverSingly(parcels, timeoutMs)).finally(leave);
+    const line = new SendBatcher<QueueMessage>(this.#link, this.#maxMessageBytes, async (parts, timeoutMs) => {
+      const leave = await this.#retryCalls.enter();
+      return this.#deliver(parts, timeoutMs, () => this.#deliverSingly(parts, timeoutMs)).finally(leave);
     });
-    line.onIdle = () => this.#sideLines.delete(channel);
-    this.#sideLines.set(channel, line);
+    line.onIdle = () => this.#retryBatchers.delete(channel);
+    this.#retryBatchers.set(channel, line);
     return line;
   }
 
   /** KubeMQ refuses a whole batch for one bad message, and `ifRefused` keeps the others from suffering for it. */
   async #deliver(
-    parcels: Parcel<QueueMessage>[],
+    parts: BatchPart<QueueMessage>[],
     timeoutMs: number,
-    ifRefused: () => Promise<Parcel<QueueMessage>[]>,
-  ): Promise<Parcel<QueueMessage>[]> {
+    ifRefused: () => Promise<BatchPart<QueueMessage>[]>,
+  ): Promise<BatchPart<QueueMessage>[]> {
     let results: SendQueueMessageResult[];
     try {
       results = await this.#call(
-        parcels.flatMap(({ items }) => items),
+        parts.flatMap(({ items }) => items),
         timeoutMs,
       );
     } catch (error) {
-      if (parcels.length === 1 || !refusalIn(error)) throw error;
+      if (parts.length === 1 || !refusalIn(error)) throw error;
       return ifRefused();
     }
     let offset = 0;
-    return parcels.filter((parcel) => {
+    return parts.filter((part) => {
       const first = offset;
-      offset += parcel.items.length;
-      return !this.#settle(parcel, results.slice(first, offset));
+      offset += part.items.length;
+      return !this.#settle(part, results.slice(first, offset));
     });
   }
 
-  async #deliverSingly(parcels: Parcel<QueueMessage>[], timeoutMs: number): Promise<Parcel<QueueMessage>[]> {
-    for (const [index, parcel] of parcels.entries()) {
+  async #deliverSingly(parts: BatchPart<QueueMessage>[], timeoutMs: number): Promise<BatchPart<QueueMessage>[]> {
+    for (const [index, part] of parts.entries()) {
       try {
-        if (!this.#settle(parcel, await this.#call(parcel.items, timeoutMs))) return parcels.slice(index);
+        if (!this.#settle(part, await this.#call(part.items, timeoutMs))) return parts.slice(index);
       } catch (error) {
         const refusal = refusalIn(error);
-        if (!refusal) return parcels.slice(index);
-        parcel.reject(refusal);
+        if (!refusal) return parts.slice(index);
+        part.reject(refusal);
       }
     }
     return [];
@@ -136,20 +137,20 @@ export class QueueSender {
     });
   }
 
-  /** False if some of the parcel is to be sent again. */
-  #settle(parcel: Parcel<QueueMessage>, results: SendQueueMessageResult[]): boolean {
+  /** False if some of the part is to be sent again. */
+  #settle(part: BatchPart<QueueMessage>, results: SendQueueMessageResult[]): boolean {
     // A message of a batch that KubeMQ could not even begin to write has no error; it only lacks its time.
-    const failed = parcel.items.findIndex((_, index) => results[index]?.IsError !== false || !results[index].SentAt);
+    const failed = part.items.findIndex((_, index) => results[index]?.IsError !== false || !results[index].SentAt);
     if (failed < 0) {
-      parcel.resolve();
-      this.#onSent(parcel.channel);
+      part.resolve();
+      this.#onSent(part.channel);
       return true;
     }
     const reason = results[failed]?.Error ?? "";
     const refusal = refusalIn(reason);
-    if (refusal) parcel.reject(refusal);
-    else this.#link.log.debug("KubeMQ did not take a queue message", { channel: parcel.channel, reason });
-    parcel.items = parcel.items.slice(failed);
+    if (refusal) part.reject(refusal);
+    else this.#link.log.debug("KubeMQ did not take a queue message", { channel: part.channel, reason });
+    part.items = part.items.slice(failed);
     return refusal !== undefined;
   }
 }

@@ -2,13 +2,13 @@ import { QueuesDownstreamRequestType as Type } from "../../../../gen/kubemq_pb.t
 import type { Clock } from "../../../broker/clock.ts";
 import { type Confirmation, type Deferred, defer } from "../../../broker/confirmation.ts";
 import { unavailable } from "../failures.ts";
-import type { Downstream, DownstreamRequest } from "./downstream.ts";
+import type { DownstreamClient, DownstreamRequest } from "./downstream.ts";
 
 /** "return" leaves a message unsettled, so that it goes back uncounted when the transaction closes. */
-export type Verdict = "ack" | "nack" | "return" | { readonly moveTo: string };
+export type KubemqVerdict = "ack" | "nack" | "return" | { readonly moveTo: string };
 
 /** Verdicts that travel together. */
-interface Round {
+interface VerdictBatch {
   readonly acks: bigint[];
   readonly nacks: bigint[];
   readonly moves: Map<string, bigint[]>;
@@ -19,26 +19,26 @@ interface Round {
 }
 
 /** The messages of one Get. Each gets exactly one verdict, since a repeated sequence would void those after it. */
-export class Transaction {
-  readonly stream: Downstream;
+export class KubemqTransaction {
+  readonly stream: DownstreamClient;
   readonly openedAt: number;
   /** When it was opened, or KubeMQ last confirmed a verdict. */
   activeAt: number;
   readonly #clock: Clock;
   readonly #id: string;
-  readonly #onChange: (transaction: Transaction) => void;
+  readonly #onChange: (transaction: KubemqTransaction) => void;
   #undecided: number;
   #anyReturned = false;
-  #round: Round | undefined;
+  #round: VerdictBatch | undefined;
   #settling: Promise<void> | undefined;
 
   /** `onChange` is called after each round, whether it was confirmed or the stream was lost. */
   constructor(
-    stream: Downstream,
+    stream: DownstreamClient,
     id: string,
     messages: number,
     clock: Clock,
-    onChange: (transaction: Transaction) => void,
+    onChange: (transaction: KubemqTransaction) => void,
   ) {
     this.#clock = clock;
     this.openedAt = this.activeAt = clock.elapsed();
@@ -61,7 +61,7 @@ export class Transaction {
     return this.#undecided === 0 && !this.#settling;
   }
 
-  decide(sequence: number, verdict: Verdict): Confirmation {
+  decide(sequence: number, verdict: KubemqVerdict): Confirmation {
     this.#undecided--;
     this.#round ??= { acks: [], nacks: [], moves: new Map(), applied: defer(), putBack: defer() };
     const round = this.#round;
@@ -95,7 +95,7 @@ export class Transaction {
     this.#onChange(this);
   }
 
-  #requestsFor({ acks, nacks, moves }: Round): DownstreamRequest[] {
+  #requestsFor({ acks, nacks, moves }: VerdictBatch): DownstreamRequest[] {
     const requests: DownstreamRequest[] = [];
     // First, while the transaction has no room to capture the copies that a NAck makes.
     if (nacks.length > 0) requests.push({ RequestTypeData: Type.NAckRange, SequenceRange: nacks });
