@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { isLoopback } from "./access/origins.ts";
+import { isLoopback } from "./access/network/origins.ts";
 import { type Behaviours, behavioursOf, PROFILE_NAMES, SWITCHES } from "./session/profiles.ts";
 import { LOG_LEVELS } from "./telemetry/telemetry.ts";
 

@@ -1,4 +1,4 @@
-import type { Address, Certificates, Listener } from "./access/listener.ts";
+import type { Address, Certificates, Listener } from "./access/network/listener.ts";
 import { SETTINGS, type Settings } from "./config.ts";
 
 const PORT_SETTINGS = { stomp: "port", tls: "tlsPort", ws: "wsPort", grpc: "grpcPort", admin: "adminPort" } as const;

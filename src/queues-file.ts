@@ -3,8 +3,8 @@ import { loadFile } from "./access/files.ts";
 import { parseEachRule, parseJson } from "./access/json.ts";
 import { type Capabilities, requireRule } from "./broker/capabilities.ts";
 import { channelProblem } from "./broker/channel.ts";
-import { holdsDeadLetters } from "./broker/dead-letters.ts";
-import type { QueueRule, QueueSettings } from "./broker/queue-rules.ts";
+import { holdsDeadLetters } from "./broker/queues/dead-letters.ts";
+import type { QueueRule, QueueSettings } from "./broker/queues/rules.ts";
 
 const YEAR_MS = 365 * 24 * 3_600_000;
 

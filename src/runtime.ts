@@ -1,5 +1,5 @@
-import type { TrustedProxies } from "./access/addresses.ts";
-import type { Address, Certificates, Listener, TerminateTls } from "./access/listener.ts";
+import type { TrustedProxies } from "./access/network/addresses.ts";
+import type { Address, Certificates, Listener, TerminateTls } from "./access/network/listener.ts";
 import type { Clock } from "./broker/clock.ts";
 import type { Admit } from "./session/connection.ts";
 

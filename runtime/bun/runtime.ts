@@ -1,7 +1,7 @@
 import type { Runtime } from "../../src/runtime.ts";
-import { listenTls } from "../node/tls.ts";
-import { tlsTerminator } from "../node/tls-terminator.ts";
-import { listenWebSocket } from "../node/websocket.ts";
+import { listenTls } from "../node/tls/listener.ts";
+import { tlsTerminator } from "../node/tls/terminator.ts";
+import { listenWebSocket } from "../node/websocket/listener.ts";
 import { listenTcp } from "./tcp.ts";
 
 export const runtime: Runtime = {

@@ -1,5 +1,5 @@
 import type { Socket } from "bun";
-import type { Address, Listener } from "../../src/access/listener.ts";
+import type { Address, Listener } from "../../src/access/network/listener.ts";
 import { KEEP_ALIVE_MS } from "../../src/runtime.ts";
 import type { Admit, Connection } from "../../src/session/connection.ts";
 import { PushedInput } from "../node/pushed-input.ts";

@@ -1,8 +1,8 @@
 import type { Runtime } from "../../src/runtime.ts";
 import { collectGarbage } from "../node/garbage.ts";
-import { listenTls } from "../node/tls.ts";
-import { tlsTerminator } from "../node/tls-terminator.ts";
-import { listenWebSocket } from "../node/websocket.ts";
+import { listenTls } from "../node/tls/listener.ts";
+import { tlsTerminator } from "../node/tls/terminator.ts";
+import { listenWebSocket } from "../node/websocket/listener.ts";
 import { afterSockets, listenTcp } from "./tcp.ts";
 
 export const runtime: Runtime = {

@@ -1,5 +1,5 @@
 import { setImmediate, setTimeout } from "node:timers/promises";
-import type { Address, Listener } from "../../src/access/listener.ts";
+import type { Address, Listener } from "../../src/access/network/listener.ts";
 import { ACCEPT_BACKLOG } from "../../src/runtime.ts";
 import type { Admit, Connection } from "../../src/session/connection.ts";
 

@@ -1,6 +1,6 @@
 // The package's `stompgate/hono` export. It asks little of a context, so that it suits the application's own Hono.
 import type { Context as HonoContext } from "hono";
-import { FOREIGN_ORIGIN } from "../../src/access/origins.ts";
+import { FOREIGN_ORIGIN } from "../../src/access/network/origins.ts";
 import { peerOf } from "../../src/library/http-peer.ts";
 import { type EmbeddedServer, insideOf, principalOf, type User } from "../../src/library/start.ts";
 import { problemIn, subprotocolIn } from "../node/websocket/upgrade.ts";

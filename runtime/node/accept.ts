@@ -1,10 +1,10 @@
 import net from "node:net";
-import type { Address, Certificates, Listener } from "../../src/access/listener.ts";
-import { readProxyHeader } from "../../src/access/proxy-header.ts";
+import type { Address, Certificates, Listener } from "../../src/access/network/listener.ts";
+import { readProxyHeader } from "../../src/access/network/proxy-header.ts";
 import type { Admission, Admit, Connection } from "../../src/session/connection.ts";
-import { mismatchIn } from "../../src/session/wrong-port.ts";
+import { mismatchIn } from "../../src/session/lifecycle/wrong-port.ts";
 import { listenOn } from "./listen.ts";
-import { tlsTerminator } from "./tls-terminator.ts";
+import { tlsTerminator } from "./tls/terminator.ts";
 
 /** A socket that is past its PROXY header and TLS handshake, if it has them, and already counts as a connection. */
 export interface AcceptedSocket {

@@ -1,5 +1,5 @@
 import { createServer } from "node:net";
-import type { Address, Listener } from "../../src/access/listener.ts";
+import type { Address, Listener } from "../../src/access/network/listener.ts";
 import type { Admit } from "../../src/session/connection.ts";
 import { listenOn } from "./listen.ts";
 import { socketConnection } from "./socket-connection.ts";

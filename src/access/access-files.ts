@@ -1,8 +1,8 @@
 import { loadFile } from "./files.ts";
-import type { Certificates } from "./listener.ts";
-import { type PolicyRule, parseRules } from "./policy-file.ts";
-import type { TokenKey } from "./token-keys.ts";
-import type { Users } from "./users-file.ts";
+import type { Certificates } from "./network/listener.ts";
+import type { Users } from "./passwords/users-file.ts";
+import { type PolicyRule, parseRules } from "./policy/policy-file.ts";
+import type { TokenKey } from "./tokens/keys.ts";
 
 const VARIABLES = {
   tlsCertFile: "STOMPGATE_TLS_CERT_FILE",
@@ -60,7 +60,7 @@ export async function readAccessFiles(settings: AccessSettings): Promise<AccessF
   const { tlsCertFile, tlsKeyFile, tlsClientCaFile, usersFile, jwtKeyFile, jwtAlgorithm, policyFile } = settings;
   const files: AccessFiles = {};
   if (tlsCertFile && tlsKeyFile) {
-    const { loadCertificates } = await import("./certificates.ts");
+    const { loadCertificates } = await import("./network/certificates.ts");
     files.certificates = await loadCertificates({
       certFile: tlsCertFile,
       keyFile: tlsKeyFile,
@@ -69,7 +69,7 @@ export async function readAccessFiles(settings: AccessSettings): Promise<AccessF
     });
   }
   if (usersFile) {
-    const { parseUsers } = await import("./users-file.ts");
+    const { parseUsers } = await import("./passwords/users-file.ts");
     files.users = await loadFile(VARIABLES.usersFile, usersFile, (text) => {
       // More likely a file caught half-written than a wish to lock everyone out.
       if (text.trim() === "") throw new Error("it is empty; add a login with stompgate add-user");
@@ -77,7 +77,7 @@ export async function readAccessFiles(settings: AccessSettings): Promise<AccessF
     });
   }
   if (jwtKeyFile && jwtAlgorithm) {
-    const { parseTokenKeys } = await import("./token-keys.ts");
+    const { parseTokenKeys } = await import("./tokens/keys.ts");
     files.tokenKeys = await loadFile(VARIABLES.jwtKeyFile, jwtKeyFile, (text) => parseTokenKeys(text, jwtAlgorithm));
   }
   if (policyFile) files.rules = await loadFile(VARIABLES.policyFile, policyFile, parseRules);

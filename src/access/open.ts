@@ -2,10 +2,10 @@ import type { Clock } from "../broker/clock.ts";
 import type { LogWriter } from "../broker/log.ts";
 import { type AccessFiles, type AccessSettings, readAccessFiles } from "./access-files.ts";
 import { AuthenticationError, type Credentials, type Gatekeeper, type Login, type Principal } from "./gatekeeper.ts";
-import type { Certificates } from "./listener.ts";
-import type { LoginAttempt, Passwords } from "./passwords.ts";
-import { Policy, unrestricted } from "./policy.ts";
-import type { Tokens } from "./tokens.ts";
+import type { Certificates } from "./network/listener.ts";
+import type { LoginAttempt, Passwords } from "./passwords/passwords.ts";
+import { Policy, unrestricted } from "./policy/policy.ts";
+import type { Tokens } from "./tokens/tokens.ts";
 
 export interface Access extends Gatekeeper {
   /** The ones in force now. */
@@ -29,8 +29,8 @@ export async function openAccess(
 ): Promise<Access> {
   const takesTokens = settings.jwtKeyFile || settings.jwksUrl;
   const requiresLogin = requiresLoginWith(settings);
-  const tokens = takesTokens ? new (await import("./tokens.ts")).Tokens(settings, clock, log) : undefined;
-  const passwords = settings.usersFile ? new (await import("./passwords.ts")).Passwords(clock) : undefined;
+  const tokens = takesTokens ? new (await import("./tokens/tokens.ts")).Tokens(settings, clock, log) : undefined;
+  const passwords = settings.usersFile ? new (await import("./passwords/passwords.ts")).Passwords(clock) : undefined;
   const policy = settings.policyFile ? new Policy() : undefined;
   let files: AccessFiles = {};
 

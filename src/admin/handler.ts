@@ -1,6 +1,6 @@
-import type { AdminApp } from "./envelope.ts";
+import type { AdminApp } from "./http/envelope.ts";
+import type { HttpExchange } from "./http/peers.ts";
 import type { AdminOptions } from "./options.ts";
-import type { HttpExchange } from "./peers.ts";
 
 export type AdminHandler = (
   request: Request,

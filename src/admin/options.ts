@@ -1,8 +1,8 @@
-import type { TrustedProxies } from "../access/addresses.ts";
-import type { TerminateTls } from "../access/listener.ts";
+import type { TrustedProxies } from "../access/network/addresses.ts";
+import type { TerminateTls } from "../access/network/listener.ts";
 import type { Broker } from "../broker/broker.ts";
 import type { Clock } from "../broker/clock.ts";
-import type { ConnectionDirectory } from "../broker/connections.ts";
+import type { ConnectionDirectory } from "../broker/management/connections.ts";
 import type { SessionServices } from "../session/services.ts";
 import type { Monitor } from "../telemetry/monitor.ts";
 import type { ServerHistory } from "./history/history.ts";

@@ -1,9 +1,7 @@
 import type { Capabilities } from "./capabilities.ts";
 import type { Confirmation } from "./confirmation.ts";
-import type { Declarations } from "./declarations.ts";
 import type { BrokerError } from "./errors.ts";
-import type { DeliveryFailure, Verdict } from "./fate.ts";
-import type { ChannelManager, ConsumerIdentity, DurablePattern } from "./management.ts";
+import type { ChannelManager, ConsumerIdentity, DurablePattern } from "./management/channel-manager.ts";
 import type {
   Message,
   QueuedMessage,
@@ -13,7 +11,9 @@ import type {
   Response,
   StoredMessage,
 } from "./message.ts";
-import type { QueueRule, QueueRules } from "./queue-rules.ts";
+import type { Declarations } from "./queues/declarations.ts";
+import type { DeliveryFailure, Verdict } from "./queues/disposition.ts";
+import type { QueueRule, QueueRules } from "./queues/rules.ts";
 
 /**
  * A back end, in KubeMQ's terms.

@@ -1,6 +1,6 @@
 import { BrokerError } from "./errors.ts";
 import type { QueuePolicy } from "./message.ts";
-import type { QueueRule } from "./queue-rules.ts";
+import type { QueueRule } from "./queues/rules.ts";
 
 export type BrokerFeature =
   | "priority"

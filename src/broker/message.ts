@@ -1,4 +1,4 @@
-import type { Death } from "./dead-letters.ts";
+import type { Death } from "./queues/dead-letters.ts";
 import { Tags } from "./tags.ts";
 
 export const PATTERNS = ["queues", "events", "store", "commands", "queries"] as const;

@@ -1,6 +1,6 @@
 import type { Frame } from "./frame.ts";
-import { type DecoderOptions, FrameParser } from "./parser.ts";
-import { Vocabulary } from "./vocabulary.ts";
+import { type DecoderOptions, FrameParser } from "./parser/parser.ts";
+import { Vocabulary } from "./parser/vocabulary.ts";
 
 const NO_WORDS = new Vocabulary([]);
 

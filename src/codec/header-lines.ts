@@ -2,7 +2,7 @@
 // line ends and no name repeated. These are the two ways across: into that form, and out of it for an older version.
 import type { Version } from "./dialect.ts";
 import { BACKSLASH, COLON, CR, LF, NUL } from "./frame.ts";
-import type { Vocabulary } from "./vocabulary.ts";
+import type { Vocabulary } from "./parser/vocabulary.ts";
 
 /** The most demanding thing in some lines. Unchecked ones may hold anything: a NUL, an empty name, a reserved name. */
 export type LineEscapeLevel = "plain" | "escapes" | "line breaks" | "unchecked";

@@ -3,5 +3,5 @@ export { FrameDecoder } from "./decoder.ts";
 export type { Version } from "./dialect.ts";
 export { encodeFrame } from "./encoder.ts";
 export { type Command, type Frame, FrameError } from "./frame.ts";
-export type { DecoderOptions } from "./parser.ts";
+export type { DecoderOptions } from "./parser/parser.ts";
 export { decodeFrames, encodeFrames } from "./streams.ts";

@@ -2,7 +2,7 @@ import { FrameDecoder } from "./decoder.ts";
 import type { Version } from "./dialect.ts";
 import { encodeFrame } from "./encoder.ts";
 import { type Frame, type FrameError, HEART_BEAT } from "./frame.ts";
-import type { FrameParser } from "./parser.ts";
+import type { FrameParser } from "./parser/parser.ts";
 
 function rethrow(error: FrameError): never {
   throw error;

@@ -1,5 +1,5 @@
-import type { ActivityLog } from "../broker/activity.ts";
 import { BrokerError } from "../broker/errors.ts";
+import type { ActivityLog } from "../broker/management/activity.ts";
 import {
   type ActionResult,
   type BrokerTotals,
@@ -13,18 +13,18 @@ import {
   type MessageAction,
   purge,
   type SearchSlice,
-} from "../broker/management.ts";
+} from "../broker/management/channel-manager.ts";
+import { nameMatcherOf } from "../broker/management/search.ts";
 import { PATTERNS, type Pattern, type QueuedMessage, type StoredMessage } from "../broker/message.ts";
-import { nameMatcherOf } from "../broker/search.ts";
-import type { Committer } from "./committer.ts";
+import type { Committer } from "./commit/committer.ts";
 import type { DeclaredQueues } from "./declared-queues.ts";
 import type { OpenQueues } from "./queue/open-queues.ts";
 import { decodeRows } from "./records.ts";
 import type { SteadyClock } from "./steady-clock.ts";
-import { explainFailure } from "./storage/data-folder.ts";
-import { foundInQueue } from "./storage/finding.ts";
+import { explainFailure } from "./storage/file/data-folder.ts";
+import { foundInQueue } from "./storage/management/search.ts";
 import type { ChannelSummary, EntryDelay, Storage, StorageQueries, TaskResult } from "./storage/storage.ts";
-import type { EventStore } from "./store.ts";
+import type { EventStore } from "./store/event-store.ts";
 
 export interface ManagedParts {
   readonly storage: Storage;

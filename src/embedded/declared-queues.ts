@@ -3,14 +3,14 @@
 import { isTemporary, TEMPORARY_PREFIX } from "../broker/channel.ts";
 import { ChannelTrie } from "../broker/channel-trie.ts";
 import type { Confirmation } from "../broker/confirmation.ts";
-import { deadLetterChannelOf } from "../broker/dead-letters.ts";
-import { type Binding, type Declaration, type Declarations, settingsOf } from "../broker/declarations.ts";
 import { BrokerError } from "../broker/errors.ts";
 import type { Message } from "../broker/message.ts";
 import { Alarm } from "../broker/primitives/timers.ts";
-import type { QueueRules } from "../broker/queue-rules.ts";
+import { deadLetterChannelOf } from "../broker/queues/dead-letters.ts";
+import { type Binding, type Declaration, type Declarations, settingsOf } from "../broker/queues/declarations.ts";
+import type { QueueRules } from "../broker/queues/rules.ts";
 import { Selector } from "../broker/selector/selector.ts";
-import type { Committer } from "./committer.ts";
+import type { Committer } from "./commit/committer.ts";
 import type { OpenQueues } from "./queue/open-queues.ts";
 import type { Removals } from "./removals.ts";
 import type { SteadyClock } from "./steady-clock.ts";

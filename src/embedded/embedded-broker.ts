@@ -1,5 +1,4 @@
 import { crc32 } from "node:zlib";
-import { ActivityLog } from "../broker/activity.ts";
 import type {
   BrokerCounters,
   BrokerSubscription,
@@ -17,16 +16,17 @@ import { EVERYTHING } from "../broker/capabilities.ts";
 import { hasWildcard, isTemporaryHere } from "../broker/channel.ts";
 import type { Clock } from "../broker/clock.ts";
 import type { Confirmation } from "../broker/confirmation.ts";
-import type { Death } from "../broker/dead-letters.ts";
 import { BrokerError } from "../broker/errors.ts";
 import type { LogWriter } from "../broker/log.ts";
-import type { DurablePattern } from "../broker/management.ts";
+import { ActivityLog } from "../broker/management/activity.ts";
+import type { DurablePattern } from "../broker/management/channel-manager.ts";
 import type { Message, QueuedMessage, QueuePolicy, Request, RequestPattern, Response } from "../broker/message.ts";
-import { overflowOf, type QueueRule, QueueRules, withExpiry, withImmediateExpiry } from "../broker/queue-rules.ts";
-import type { Scheduler } from "../broker/scheduler.ts";
-import type { ChannelPuts } from "./batch.ts";
+import type { Death } from "../broker/queues/dead-letters.ts";
+import { overflowOf, type QueueRule, QueueRules, withExpiry, withImmediateExpiry } from "../broker/queues/rules.ts";
+import type { Scheduler } from "../broker/sharing/scheduler.ts";
 import { EmbeddedChannels } from "./channel-manager.ts";
-import { Committer } from "./committer.ts";
+import type { ChannelPuts } from "./commit/batch.ts";
+import { Committer } from "./commit/committer.ts";
 import { type DeclarationHooks, DeclaredQueues } from "./declared-queues.ts";
 import { FanOut } from "./fan-out.ts";
 import { Maintenance } from "./maintenance.ts";
@@ -39,12 +39,12 @@ import { NO_POLICY } from "./records.ts";
 import { Removals } from "./removals.ts";
 import { Responders } from "./responders.ts";
 import { SteadyClock } from "./steady-clock.ts";
-import { explainFailure, IN_MEMORY, otherDatabasesIn } from "./storage/data-folder.ts";
 import { Database } from "./storage/database.ts";
-import type { StoredDeath } from "./storage/entries.ts";
+import { explainFailure, IN_MEMORY, otherDatabasesIn } from "./storage/file/data-folder.ts";
+import type { StoredDeath } from "./storage/queue/entries.ts";
 import { type CommitResult, RecordSharing, type SavedDeclaration, type Storage } from "./storage/storage.ts";
 import { StorageThread } from "./storage/thread.ts";
-import { EventStore } from "./store.ts";
+import { EventStore } from "./store/event-store.ts";
 
 const HOUR_MS = 3_600_000;
 /** For the scheduler: the work of keeping a message, besides its bytes. */

@@ -1,7 +1,7 @@
 import { ChannelTrie } from "../broker/channel-trie.ts";
 import { type Message, sizeOf } from "../broker/message.ts";
-import type { Scheduler } from "../broker/scheduler.ts";
-import { offerInTurn } from "../broker/turns.ts";
+import { offerInTurn } from "../broker/sharing/round-robin.ts";
+import type { Scheduler } from "../broker/sharing/scheduler.ts";
 
 /** For the scheduler: the work of asking a receiver, who may turn the message down. */
 const OFFER_COST = 32;

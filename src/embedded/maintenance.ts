@@ -1,5 +1,5 @@
 import { Alarm } from "../broker/primitives/timers.ts";
-import type { Committer } from "./committer.ts";
+import type { Committer } from "./commit/committer.ts";
 import type { SteadyClock } from "./steady-clock.ts";
 
 /** Retention needs no more, and a change of the system's date is noticed. */

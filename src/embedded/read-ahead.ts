@@ -1,5 +1,5 @@
-import { type BufferAccount, BufferBudget } from "../broker/budget.ts";
-import { FairShare } from "../broker/fair-share.ts";
+import { type BufferAccount, BufferBudget } from "../broker/sharing/budget.ts";
+import { FairShare } from "../broker/sharing/fair-share.ts";
 
 const KIB = 1024;
 const MIB = 1024 * KIB;

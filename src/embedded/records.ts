@@ -7,8 +7,8 @@
 // Form 1, which is only read: the length of its head as 4 bytes, below 2^31; the head; the body. The head is the
 // extras' JSON with [[tag, value], ...] as a second item.
 
-import type { Death } from "../broker/dead-letters.ts";
 import { DEFAULT_PRIORITY, type Message, type QueuedMessage, type QueuePolicy } from "../broker/message.ts";
+import type { Death } from "../broker/queues/dead-letters.ts";
 import { ESCAPE_LEVELS, type EscapeLevel, NO_TAGS, type Tag, Tags } from "../broker/tags.ts";
 import { type Rank, ROW, type Rows } from "./storage/storage.ts";
 

@@ -1,9 +1,9 @@
-// Removes all that a queue holds at one moment, and nothing that comes later. The disk's part is storage/removals.ts.
+// Removes all that a queue holds at one moment, and nothing that comes later. The disk's part is storage/queue/removals.ts.
 
 import type { Clock } from "../broker/clock.ts";
 import { type Deferred, defer } from "../broker/confirmation.ts";
 import { Alarm } from "../broker/primitives/timers.ts";
-import type { Committer } from "./committer.ts";
+import type { Committer } from "./commit/committer.ts";
 
 const QUEUES_PER_SWEEP = 500;
 const RETRY_MS = 1000;

@@ -1,10 +1,10 @@
-import type { ActivityLog } from "../broker/activity.ts";
 import type { BrokerSubscription, PendingRequest, RequestReceiver } from "../broker/broker.ts";
 import type { Cancel, Clock } from "../broker/clock.ts";
 import { type Deferred, defer } from "../broker/confirmation.ts";
 import { BrokerError } from "../broker/errors.ts";
+import type { ActivityLog } from "../broker/management/activity.ts";
 import type { Request, RequestPattern, Response } from "../broker/message.ts";
-import type { Scheduler } from "../broker/scheduler.ts";
+import type { Scheduler } from "../broker/sharing/scheduler.ts";
 import { NO_TAGS } from "../broker/tags.ts";
 import { FanOut } from "./fan-out.ts";
 

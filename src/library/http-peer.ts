@@ -1,6 +1,6 @@
 import type { Socket } from "node:net";
-import type { Address } from "../access/listener.ts";
-import { isLoopback } from "../access/origins.ts";
+import type { Address } from "../access/network/listener.ts";
+import { isLoopback } from "../access/network/origins.ts";
 
 /** The second argument of a fetch handler, as each runtime's HTTP server makes it. */
 interface FetchEnvironment {

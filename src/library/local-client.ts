@@ -1,9 +1,9 @@
-import { unrestricted } from "../access/policy.ts";
+import { unrestricted } from "../access/policy/policy.ts";
 import { FrameDecoder } from "../codec/decoder.ts";
 import { encodeFrame } from "../codec/encoder.ts";
 import { type Command, type Frame, NO_BODY } from "../codec/frame.ts";
-import { CLIENT_LIMITS } from "../codec/parser.ts";
-import type { ConnectionSlot } from "../session/place.ts";
+import { CLIENT_LIMITS } from "../codec/parser/parser.ts";
+import type { ConnectionSlot } from "../session/lifecycle/connection-slot.ts";
 import type { Sessions } from "../session/sessions.ts";
 import { StreamConnection } from "./stream-connection.ts";
 

@@ -1,6 +1,6 @@
-import { parseAddress } from "../access/addresses.ts";
 import type { Claims } from "../access/claims.ts";
 import type { Principal } from "../access/gatekeeper.ts";
+import { parseAddress } from "../access/network/addresses.ts";
 import { parseSettings, type SettingsInput } from "../config.ts";
 import { ENVELOPE_BYTES } from "../kubemq/client/wire.ts";
 import type { Runtime } from "../runtime.ts";

@@ -5,8 +5,8 @@ import { defer } from "../broker/confirmation.ts";
 import { isRequestPattern } from "../broker/message.ts";
 import type { Frame } from "../codec/frame.ts";
 import { patternNamedBy } from "../session/destinations/destination.ts";
+import { DEADLINE_HEADER } from "../session/headers/tags.ts";
 import type { Sessions } from "../session/sessions.ts";
-import { DEADLINE_HEADER } from "../session/tags.ts";
 import { type Body, frameOf, type HeaderValues, LocalClient, StompError, textOf } from "./local-client.ts";
 
 export interface ReceivedMessage {

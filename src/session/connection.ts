@@ -1,5 +1,5 @@
 import type { Principal } from "../access/gatekeeper.ts";
-import type { Address } from "../access/listener.ts";
+import type { Address } from "../access/network/listener.ts";
 
 /** A "stream" is one that an application has handed over, and "local" is the application itself. */
 export type Transport = "tcp" | "tls" | "ws" | "wss" | "stream" | "local";

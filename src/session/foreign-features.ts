@@ -1,9 +1,9 @@
 // Finds what means something to another broker and is off here, for the compatibility report.
 import type { Broker } from "../broker/broker.ts";
-import { GROUP, PRIORITY } from "../broker/queue-tags.ts";
-import { BoundedMap } from "../broker/recent.ts";
+import { BoundedMap } from "../broker/primitives/bounded-map.ts";
+import { GROUP, PRIORITY } from "../broker/queues/tags.ts";
 import type { Headers } from "../codec/frame.ts";
-import type { RawFrame } from "../codec/raw-frame.ts";
+import type { RawFrame } from "../codec/parser/raw-frame.ts";
 import type { ForeignFeature, ForeignFeatureKind } from "../telemetry/telemetry.ts";
 import type { ConnectedClient } from "./client.ts";
 import type { Route } from "./destinations/destination.ts";
@@ -16,9 +16,9 @@ import {
   VIRTUAL_TOPIC_QUEUE,
 } from "./destinations/destination.ts";
 import { standardSpellingOf } from "./destinations/spelling.ts";
+import { QUEUE_ARGUMENTS } from "./headers/queue-arguments.ts";
+import { SCHEDULE_HEADERS } from "./headers/schedule.ts";
 import { type Behaviours, type DefaultPattern, type FeatureTest, remedyFor } from "./profiles.ts";
-import { QUEUE_ARGUMENTS } from "./queue-arguments.ts";
-import { SCHEDULE_HEADERS } from "./schedule.ts";
 
 type NamedPattern = Destination["pattern"] | "none";
 

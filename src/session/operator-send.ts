@@ -1,13 +1,13 @@
 // An operator's message is written as a SEND and read by the session's own code, so that it means the same.
-import { unrestricted } from "../access/policy.ts";
+import { unrestricted } from "../access/policy/policy.ts";
 import type { Send } from "../broker/broker.ts";
 import { isOwn } from "../broker/channel.ts";
 import type { Message, Pattern } from "../broker/message.ts";
-import { DEDUP_ID } from "../broker/queue-tags.ts";
+import { DEDUP_ID } from "../broker/queues/tags.ts";
 import { encodeFrame } from "../codec/encoder.ts";
 import { NO_BODY } from "../codec/frame.ts";
-import { FrameParser } from "../codec/parser.ts";
-import type { RawFrame } from "../codec/raw-frame.ts";
+import { FrameParser } from "../codec/parser/parser.ts";
+import type { RawFrame } from "../codec/parser/raw-frame.ts";
 import { ConnectedClient } from "./client.ts";
 import { defaultPatternOf, messageOf, outgoingOf, type Sender } from "./commands/send.ts";
 import {
@@ -19,7 +19,7 @@ import {
 } from "./destinations/destination.ts";
 import { PREFIXES } from "./destinations/prefixes.ts";
 import { explain, ProtocolError } from "./errors.ts";
-import { SCHEDULE_HEADERS, scheduleHeadersIn } from "./schedule.ts";
+import { SCHEDULE_HEADERS, scheduleHeadersIn } from "./headers/schedule.ts";
 import type { SessionServices } from "./services.ts";
 
 const OPERATOR = { id: "", clientId: "operator", givenId: "", remoteAddress: "" };

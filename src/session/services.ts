@@ -1,18 +1,18 @@
-import type { TrustedProxies } from "../access/addresses.ts";
 import type { Gatekeeper } from "../access/gatekeeper.ts";
+import type { TrustedProxies } from "../access/network/addresses.ts";
 import type { Broker } from "../broker/broker.ts";
-import type { ClientBudget } from "../broker/budget.ts";
 import type { Clock } from "../broker/clock.ts";
-import type { Scheduler } from "../broker/scheduler.ts";
-import type { TextTable } from "../codec/text-table.ts";
-import type { Vocabulary } from "../codec/vocabulary.ts";
+import type { ClientBudget } from "../broker/sharing/budget.ts";
+import type { Scheduler } from "../broker/sharing/scheduler.ts";
+import type { TextTable } from "../codec/parser/text-table.ts";
+import type { Vocabulary } from "../codec/parser/vocabulary.ts";
 import type { Telemetry } from "../telemetry/telemetry.ts";
 import type { Route } from "./destinations/destination.ts";
 import type { ForeignFeatures } from "./foreign-features.ts";
-import type { SharedEvents } from "./kept-events.ts";
+import type { DefaultHeaders } from "./headers/defaults.ts";
 import type { BufferPool } from "./output/buffer-pool.ts";
+import type { SharedEvents } from "./output/shared-events.ts";
 import type { Behaviours } from "./profiles.ts";
-import type { DefaultHeaders } from "./stamps.ts";
 
 export interface SessionSettings extends Behaviours {
   readonly maxAckTimeoutSeconds: number;

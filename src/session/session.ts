@@ -1,19 +1,19 @@
-import { formatAddress } from "../access/addresses.ts";
-import type { Address } from "../access/listener.ts";
-import type { BufferAccount, BufferOwner } from "../broker/budget.ts";
+import { formatAddress } from "../access/network/addresses.ts";
+import type { Address } from "../access/network/listener.ts";
 import {
   type ConnectionStatus,
   ConnectionTraffic,
   type OpenConnection,
   type SubscriptionStatus,
   shortName,
-} from "../broker/connections.ts";
-import type { Job, Slice } from "../broker/scheduler.ts";
+} from "../broker/management/connections.ts";
+import type { BufferAccount, BufferOwner } from "../broker/sharing/budget.ts";
+import type { Job, Slice } from "../broker/sharing/scheduler.ts";
 import type { Version } from "../codec/dialect.ts";
 import { encodeConnected } from "../codec/encoder.ts";
 import type { FrameError } from "../codec/frame.ts";
-import { FrameParser } from "../codec/parser.ts";
-import type { RawFrame } from "../codec/raw-frame.ts";
+import { FrameParser } from "../codec/parser/parser.ts";
+import type { RawFrame } from "../codec/parser/raw-frame.ts";
 import { parseFrames } from "../codec/streams.ts";
 import { ConnectedClient } from "./client.ts";
 import { logIn, negotiate, notConnected, noteForeignTerms } from "./commands/connect.ts";
@@ -22,14 +22,14 @@ import { closeScope, type HandlerScope, openScope } from "./commands/handlers.ts
 import type { Connection } from "./connection.ts";
 import { Temporaries } from "./destinations/temporaries.ts";
 import { explain, ProtocolError } from "./errors.ts";
-import { errorFrame, GracefulClose } from "./farewell.ts";
-import { SessionMemory } from "./held-memory.ts";
-import { Liveness, type LivenessOwner } from "./liveness.ts";
+import { errorFrame, GracefulClose } from "./lifecycle/graceful-close.ts";
+import { Liveness, type LivenessOwner } from "./lifecycle/liveness.ts";
+import { mismatchIn } from "./lifecycle/wrong-port.ts";
+import { SessionMemory } from "./output/memory.ts";
 import { Outbox, type OutboxOwner } from "./output/outbox.ts";
 import { FailureImpact, Receipts, type ReceiptsOwner } from "./receipts.ts";
 import type { SessionServices } from "./services.ts";
 import type { SessionContext } from "./subscriptions/subscription.ts";
-import { mismatchIn } from "./wrong-port.ts";
 
 /** Past this, or its share of the unconfirmed work, we stop reading, which pushes back on the client's socket. */
 const MAX_UNREAD_RECEIPT_BYTES = 4 * 1024 * 1024;

@@ -1,17 +1,17 @@
-import { Quota } from "../access/quota.ts";
+import { Quota } from "../access/network/quota.ts";
 import type { Clock } from "../broker/clock.ts";
-import { ConnectionDirectory } from "../broker/connections.ts";
-import { TextTable } from "../codec/text-table.ts";
+import { ConnectionDirectory } from "../broker/management/connections.ts";
+import { TextTable } from "../codec/parser/text-table.ts";
 import type { Admission, Admit } from "./connection.ts";
 import { ProtocolError } from "./errors.ts";
 import { ForeignFeatures } from "./foreign-features.ts";
-import { SharedEvents } from "./kept-events.ts";
+import { DefaultHeaders } from "./headers/defaults.ts";
+import { vocabularyFor } from "./headers/tags.ts";
+import { ConnectionSlot, type Quotas, type SlotRegistry } from "./lifecycle/connection-slot.ts";
 import { BufferPool } from "./output/buffer-pool.ts";
-import { ConnectionSlot, type Quotas, type SlotRegistry } from "./place.ts";
+import { SharedEvents } from "./output/shared-events.ts";
 import type { SessionDependencies, SessionServices } from "./services.ts";
 import type { Session } from "./session.ts";
-import { DefaultHeaders } from "./stamps.ts";
-import { vocabularyFor } from "./tags.ts";
 
 /** Sockets beyond the limit, which wait to be told so or are closing. Any more are dropped at accept. */
 const MAX_EXTRA_SOCKETS = 1024;

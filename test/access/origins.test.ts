@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { isLoopback, originChecker } from "../../src/access/origins.ts";
+import { isLoopback, originChecker } from "../../src/access/network/origins.ts";
 
 test("loopback is recognised in every spelling, and look-alikes are not", () => {
   const loopback = ["localhost", "LOCALHOST", "127.0.0.1", "127.8.9.1", "::1", "[::1]", "0:0::1", "::ffff:127.0.0.1"];

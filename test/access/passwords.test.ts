@@ -1,10 +1,10 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { setImmediate as turn } from "node:timers/promises";
-import { sourceOf } from "../../src/access/addresses.ts";
-import { PasswordCheckQueue } from "../../src/access/check-line.ts";
-import { Passwords } from "../../src/access/passwords.ts";
-import { parseUsers } from "../../src/access/users-file.ts";
+import { sourceOf } from "../../src/access/network/addresses.ts";
+import { PasswordCheckQueue } from "../../src/access/passwords/check-queue.ts";
+import { Passwords } from "../../src/access/passwords/passwords.ts";
+import { parseUsers } from "../../src/access/passwords/users-file.ts";
 import { eventually } from "../support/eventually.ts";
 import { FakeClock } from "../support/fake-clock.ts";
 import { usersText } from "./support.ts";

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { Policy } from "../../src/access/policy.ts";
-import { parseRules } from "../../src/access/policy-file.ts";
+import { Policy } from "../../src/access/policy/policy.ts";
+import { parseRules } from "../../src/access/policy/policy-file.ts";
 import { PATTERNS } from "../../src/broker/message.ts";
 
 function policyOf(...rules: object[]) {

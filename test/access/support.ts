@@ -4,7 +4,7 @@ import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import type { TestContext } from "node:test";
 import tls from "node:tls";
-import { hashPassword } from "../../src/access/password-hash.ts";
+import { hashPassword } from "../../src/access/passwords/hash.ts";
 import { cleanUp, temporaryFolder } from "../support/server.ts";
 import { StompClient } from "../support/stomp-client.ts";
 

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { purge } from "../../src/broker/management.ts";
+import { purge } from "../../src/broker/management/channel-manager.ts";
 import { eventually } from "../support/eventually.ts";
 import { uniqueName } from "../support/server.ts";
 import type { Open } from "./contract.test.ts";

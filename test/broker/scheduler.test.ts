@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { setImmediate } from "node:timers/promises";
-import { Scheduler } from "../../src/broker/scheduler.ts";
+import { Scheduler } from "../../src/broker/sharing/scheduler.ts";
 import { MIB } from "../faults/support.ts";
 import { FakeClock } from "../support/fake-clock.ts";
 

@@ -4,7 +4,7 @@ import type { Broker, Lease, StoreStart } from "../../src/broker/broker.ts";
 import { systemClock } from "../../src/broker/clock.ts";
 import type { BrokerError, BrokerFailure } from "../../src/broker/errors.ts";
 import type { Message, QueuedMessage, StoredMessage } from "../../src/broker/message.ts";
-import { Scheduler } from "../../src/broker/scheduler.ts";
+import { Scheduler } from "../../src/broker/sharing/scheduler.ts";
 import { NO_TAGS } from "../../src/broker/tags.ts";
 import { parseSettings, type SettingsInput } from "../../src/config.ts";
 import { Gateway } from "../../src/kubemq/client/gateway.ts";

@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { copyFileSync, mkdirSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
-import { purge } from "../../src/broker/management.ts";
+import { purge } from "../../src/broker/management/channel-manager.ts";
 import { StorageThread } from "../../src/embedded/storage/thread.ts";
 import { enqueueAll, numbers, storeAll, textOf } from "../broker/support.ts";
 import { rowsIn } from "../engine/tables.ts";

@@ -2,7 +2,7 @@
 
 import assert from "node:assert/strict";
 import { type TestContext, test } from "node:test";
-import { purge } from "../../src/broker/management.ts";
+import { purge } from "../../src/broker/management/channel-manager.ts";
 import { Database } from "../../src/embedded/storage/database.ts";
 import { FaultyDisk } from "../faults/faulty-disk.ts";
 import { range } from "../faults/support.ts";

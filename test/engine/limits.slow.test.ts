@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { join } from "node:path";
 import { test } from "node:test";
 import { NO_TAGS } from "../../src/broker/tags.ts";
-import { Sqlite } from "../../src/embedded/storage/sqlite.ts";
+import { Sqlite } from "../../src/embedded/storage/file/sqlite.ts";
 import { serverWith } from "../support/queues.ts";
 import { type TestServer, temporaryFolder } from "../support/server.ts";
 import { numbers } from "../support/wire.ts";

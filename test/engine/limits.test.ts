@@ -3,7 +3,7 @@
 import assert from "node:assert/strict";
 import { writeFileSync } from "node:fs";
 import { test } from "node:test";
-import { purge } from "../../src/broker/management.ts";
+import { purge } from "../../src/broker/management/channel-manager.ts";
 import { FaultyDisk, FULL } from "../faults/faulty-disk.ts";
 import { eventually } from "../support/eventually.ts";
 import { FakeClock } from "../support/fake-clock.ts";

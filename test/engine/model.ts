@@ -1,8 +1,8 @@
 // What the queues should hold, worked out from the manual alone. It shares no rule with the engine.
 import assert from "node:assert/strict";
-import type { DeliveryFailure } from "../../src/broker/fate.ts";
 import type { QueuedMessage } from "../../src/broker/message.ts";
-import type { QueueRule } from "../../src/broker/queue-rules.ts";
+import type { DeliveryFailure } from "../../src/broker/queues/disposition.ts";
+import type { QueueRule } from "../../src/broker/queues/rules.ts";
 
 export const MAX_DELIVERIES = 3;
 export const DEDUP_WINDOW_MS = 20_000;

@@ -3,7 +3,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import type { HostBroker } from "../../src/broker/broker.ts";
 import { Database } from "../../src/embedded/storage/database.ts";
-import { DiskReserve } from "../../src/embedded/storage/disk-room.ts";
+import { DiskReserve } from "../../src/embedded/storage/file/disk-reserve.ts";
 import { StorageThread } from "../../src/embedded/storage/thread.ts";
 import { consume, enqueueAll, failsWith, message } from "../broker/support.ts";
 import { FaultyDisk, FULL } from "../faults/faulty-disk.ts";

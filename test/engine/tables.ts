@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { Sqlite } from "../../src/embedded/storage/sqlite.ts";
+import { Sqlite } from "../../src/embedded/storage/file/sqlite.ts";
 import type { Storage } from "../../src/embedded/storage/storage.ts";
 import { assertSound } from "../support/database.ts";
 

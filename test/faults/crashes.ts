@@ -3,7 +3,7 @@ import assert from "node:assert/strict";
 import type { TestContext } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import { NO_TAGS } from "../../src/broker/tags.ts";
-import { Sqlite } from "../../src/embedded/storage/sqlite.ts";
+import { Sqlite } from "../../src/embedded/storage/file/sqlite.ts";
 import { assertSound } from "../support/database.ts";
 import { FakeClock } from "../support/fake-clock.ts";
 import { queuesFileOf } from "../support/queues.ts";

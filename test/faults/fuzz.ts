@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import type { TestContext } from "node:test";
-import { purge } from "../../src/broker/management.ts";
+import { purge } from "../../src/broker/management/channel-manager.ts";
 import { FrameDecoder } from "../../src/codec/decoder.ts";
 import { eventually } from "../support/eventually.ts";
 import { startTestServer } from "../support/server.ts";

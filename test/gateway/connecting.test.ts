@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { test } from "node:test";
 import { SignJWT } from "jose";
 import { parseSettings, type SettingsInput } from "../../src/config.ts";
-import { readEndpoint } from "../../src/kubemq/client/endpoint.ts";
+import { readEndpoint } from "../../src/kubemq/client/link/endpoint.ts";
 import { consume, enqueueAll, openGateway } from "../broker/support.ts";
 import { writeCertificates } from "../support/certificates.ts";
 import { eventually } from "../support/eventually.ts";

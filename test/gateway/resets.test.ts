@@ -7,8 +7,8 @@ import { type TestContext, test } from "node:test";
 import { Code, ConnectError } from "@connectrpc/connect";
 import { systemClock } from "../../src/broker/clock.ts";
 import { parseSettings } from "../../src/config.ts";
-import { Http2Connection } from "../../src/kubemq/client/connection.ts";
-import { readEndpoint } from "../../src/kubemq/client/endpoint.ts";
+import { Http2Connection } from "../../src/kubemq/client/link/connection.ts";
+import { readEndpoint } from "../../src/kubemq/client/link/endpoint.ts";
 import { eventually } from "../support/eventually.ts";
 import { cleanUp } from "../support/server.ts";
 

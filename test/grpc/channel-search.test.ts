@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import fc from "fast-check";
-import { patternOf } from "../../src/kubemq/service/channels.ts";
+import { patternOf } from "../../src/kubemq/service/rpcs/channels.ts";
 import { startGrpc, text } from "./harness.ts";
 
 test("a channel search takes the forms that the SDKs document", async (t) => {

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { type TestContext, test } from "node:test";
 import { NO_TAGS } from "../../src/broker/tags.ts";
-import { QueryCache } from "../../src/kubemq/service/query-cache.ts";
+import { QueryCache } from "../../src/kubemq/service/rpcs/query-cache.ts";
 import { FakeClock } from "../support/fake-clock.ts";
 import { startResponder } from "../support/responder.ts";
 import { ClientID, startGrpc } from "./harness.ts";

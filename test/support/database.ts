@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import type { Broker } from "../../src/broker/broker.ts";
-import type { Sqlite } from "../../src/embedded/storage/sqlite.ts";
+import type { Sqlite } from "../../src/embedded/storage/file/sqlite.ts";
 import { eventually } from "./eventually.ts";
 import type { FakeClock } from "./fake-clock.ts";
 

@@ -4,7 +4,7 @@ import { once } from "node:events";
 import net from "node:net";
 import { type TestContext, test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
-import { TrustedProxies } from "../../src/access/addresses.ts";
+import { TrustedProxies } from "../../src/access/network/addresses.ts";
 import { systemClock } from "../../src/broker/clock.ts";
 import type { Connection } from "../../src/session/connection.ts";
 import { tlsSocket } from "../access/support.ts";

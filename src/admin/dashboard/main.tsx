@@ -9,9 +9,9 @@ import { Banner } from "./parts/layout.tsx";
 import { Notices } from "./parts/notices.tsx";
 import { pageAt } from "./routes.tsx";
 import { Sidebar } from "./sidebar.tsx";
-import { pageAddress } from "./state/place.ts";
+import { pageAddress } from "./state/address.ts";
 import { server, watchServer } from "./state/server.ts";
-import { useSignal } from "./state/store.ts";
+import { useSignal } from "./state/signal.ts";
 
 function focusHeading(): void {
   document.querySelector("h1")?.focus({ preventScroll: true });

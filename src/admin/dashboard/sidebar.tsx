@@ -3,7 +3,7 @@ import { Button } from "./parts/controls.tsx";
 import { compact } from "./parts/format.ts";
 import { Badge } from "./parts/text.tsx";
 import { server } from "./state/server.ts";
-import { useSignal } from "./state/store.ts";
+import { useSignal } from "./state/signal.ts";
 import { chooseTheme, theme } from "./state/theme.ts";
 
 const SECTIONS = [

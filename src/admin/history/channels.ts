@@ -1,6 +1,6 @@
-import type { ChannelInfo, ChannelManager, ChannelQuery } from "../../broker/management.ts";
+import type { ChannelInfo, ChannelManager, ChannelQuery } from "../../broker/management/channel-manager.ts";
 import type { Pattern } from "../../broker/message.ts";
-import { BoundedMap } from "../../broker/recent.ts";
+import { BoundedMap } from "../../broker/primitives/bounded-map.ts";
 import { append, rateOf, type Series } from "./timeline.ts";
 
 /** Of the busiest channels, and again of the deepest queues. */

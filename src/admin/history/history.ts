@@ -2,7 +2,7 @@ import type { Broker } from "../../broker/broker.ts";
 import type { Clock } from "../../broker/clock.ts";
 import { BrokerError } from "../../broker/errors.ts";
 import { Alarm } from "../../broker/primitives/timers.ts";
-import { allTraffic, type ProtocolTraffic, type TrafficSources } from "../traffic.ts";
+import { allTraffic, type ProtocolTraffic, type TrafficSources } from "../metrics/traffic.ts";
 import { ChannelHistories } from "./channels.ts";
 import { append, rateOf, STEP_MS } from "./timeline.ts";
 

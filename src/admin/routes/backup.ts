@@ -2,9 +2,9 @@ import { type FileHandle, mkdtemp, open, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import type { Broker } from "../../broker/broker.ts";
-import { type AdminApp, auditOperator, FAILURE, refuse } from "../envelope.ts";
+import { type AdminApp, auditOperator, FAILURE, refuse } from "../http/envelope.ts";
+import { attachment, dateStamp, PIECE_BYTES, stream } from "../http/streaming.ts";
 import type { AdminOptions } from "../options.ts";
-import { attachment, dateStamp, PIECE_BYTES, stream } from "../streaming.ts";
 
 const DISCARD_BYTES = 8 * 1024 * 1024;
 

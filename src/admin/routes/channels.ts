@@ -1,13 +1,13 @@
 import { z } from "@hono/zod-openapi";
-import { type ChannelInfo, type ChannelQuery, infoOf } from "../../broker/management.ts";
+import { type ChannelInfo, type ChannelQuery, infoOf } from "../../broker/management/channel-manager.ts";
 import { PATTERNS } from "../../broker/message.ts";
 import { pause } from "../../broker/primitives/timers.ts";
-import { describePurpose } from "../channel-kind.ts";
-import { channelName, spellingsOf, writableChannelName } from "../channel-name.ts";
-import { settingsOf } from "../channel-settings.ts";
-import { type AdminApp, answers, auditOperator, isoTime, paging, refuse, search, success } from "../envelope.ts";
+import { describePurpose } from "../channels/kind.ts";
+import { channelName, spellingsOf, writableChannelName } from "../channels/name.ts";
+import { settingsOf } from "../channels/settings.ts";
+import { type AdminApp, answers, auditOperator, isoTime, paging, refuse, search, success } from "../http/envelope.ts";
+import { MIN_WINDOW_MS, RateMeter } from "../metrics/rates.ts";
 import type { AdminOptions } from "../options.ts";
-import { MIN_WINDOW_MS, RateMeter } from "../rates.ts";
 import { Channel, ChannelSettings, Channels, type Shape } from "../shapes/index.ts";
 
 const pattern = z.enum(PATTERNS);

@@ -4,7 +4,7 @@ import type {
   ConnectionDirectory,
   ConnectionStatus,
   OpenConnection,
-} from "../../broker/connections.ts";
+} from "../../broker/management/connections.ts";
 import { PATTERNS } from "../../broker/message.ts";
 import {
   type AdminApp,
@@ -17,7 +17,7 @@ import {
   refuse,
   search,
   success,
-} from "../envelope.ts";
+} from "../http/envelope.ts";
 import type { AdminOptions } from "../options.ts";
 import * as shapes from "../shapes/index.ts";
 

@@ -1,4 +1,4 @@
-import type { AdminApp } from "../envelope.ts";
+import type { AdminApp } from "../http/envelope.ts";
 
 const FILES = [
   ["/", "html", "text/html"],

@@ -1,7 +1,7 @@
 import { z } from "@hono/zod-openapi";
 import { PATTERNS } from "../../broker/message.ts";
-import { type AdminApp, answers, success } from "../envelope.ts";
 import { STEP_MS } from "../history/timeline.ts";
+import { type AdminApp, answers, success } from "../http/envelope.ts";
 import type { AdminOptions } from "../options.ts";
 import { ChannelHistory, History } from "../shapes/index.ts";
 

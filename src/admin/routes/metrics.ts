@@ -1,6 +1,6 @@
 import { z } from "@hono/zod-openapi";
-import { type AdminApp, FAILURE } from "../envelope.ts";
-import { queueMetrics, serverMetrics } from "../metrics/server.ts";
+import { type AdminApp, FAILURE } from "../http/envelope.ts";
+import { queueMetrics, serverMetrics } from "../metrics/series.ts";
 import { CONTENT_TYPE, format } from "../metrics/text-format.ts";
 import type { AdminOptions } from "../options.ts";
 

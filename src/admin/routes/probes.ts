@@ -1,4 +1,4 @@
-import type { AdminApp } from "../envelope.ts";
+import type { AdminApp } from "../http/envelope.ts";
 import type { AdminOptions } from "../options.ts";
 
 export function addProbes(app: AdminApp, { broker, lost, connections }: AdminOptions): void {

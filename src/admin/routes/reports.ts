@@ -2,7 +2,7 @@ import { z } from "@hono/zod-openapi";
 import type { ClientLabel } from "../../telemetry/telemetry.ts";
 import { verdictOn } from "../../telemetry/verdict.ts";
 import { WARNINGS } from "../../telemetry/warnings.ts";
-import { type AdminApp, answers, isoTime, matching, pageOf, paging, search, success } from "../envelope.ts";
+import { type AdminApp, answers, isoTime, matching, pageOf, paging, search, success } from "../http/envelope.ts";
 import type { AdminOptions } from "../options.ts";
 import { AuditRecords, Features, type Shape, type Warning, Warnings } from "../shapes/index.ts";
 

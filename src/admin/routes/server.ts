@@ -1,8 +1,8 @@
-import { type AdminApp, answers, isoTime, success } from "../envelope.ts";
+import { type AdminApp, answers, isoTime, success } from "../http/envelope.ts";
+import { totalsOf } from "../metrics/totals.ts";
+import { allTraffic, trafficByProtocol } from "../metrics/traffic.ts";
 import type { AdminOptions } from "../options.ts";
 import { Overview, Settings } from "../shapes/index.ts";
-import { totalsOf } from "../totals.ts";
-import { allTraffic, trafficByProtocol } from "../traffic.ts";
 
 const RECENT_MS = 5 * 60_000;
 

@@ -1,7 +1,7 @@
 import { z } from "zod";
-import { CAUSES } from "../../broker/dead-letters.ts";
-import { MESSAGE_STATES } from "../../broker/management.ts";
+import { MESSAGE_STATES } from "../../broker/management/channel-manager.ts";
 import { PATTERNS } from "../../broker/message.ts";
+import { CAUSES } from "../../broker/queues/dead-letters.ts";
 import { count, time } from "./basics.ts";
 
 export const Content = z.object({

@@ -6,7 +6,7 @@ import tls from "node:tls";
 import { FrameDecoder } from "../../codec/decoder.ts";
 import { encodeFrame } from "../../codec/encoder.ts";
 import { type Command, type Frame, NO_BODY } from "../../codec/frame.ts";
-import { CLIENT_LIMITS } from "../../codec/parser.ts";
+import { CLIENT_LIMITS } from "../../codec/parser/parser.ts";
 import { cannotReach, endpointOf } from "../endpoint.ts";
 import { Interrupted, interruptible } from "../signals.ts";
 import { credentialsOf, type StompValues } from "./options.ts";

@@ -2,8 +2,8 @@ import { type FileHandle, open, readFile, realpath, rename, rm, stat } from "nod
 import { setTimeout as sleep } from "node:timers/promises";
 import { parseArgs } from "node:util";
 import { causeOf, decodeText } from "../../access/files.ts";
-import { hashPassword } from "../../access/password-hash.ts";
-import { loginProblem, parseUsers, withUser } from "../../access/users-file.ts";
+import { hashPassword } from "../../access/passwords/hash.ts";
+import { loginProblem, parseUsers, withUser } from "../../access/passwords/users-file.ts";
 import { readPassword } from "./read-password.ts";
 
 const LOCK_TRIES = 100;

@@ -8,9 +8,9 @@ import {
   hasOrphanedLog,
   lock,
   sizeWithLog,
-} from "../../embedded/storage/data-folder.ts";
-import { versionOf } from "../../embedded/storage/schema.ts";
-import { Sqlite } from "../../embedded/storage/sqlite.ts";
+} from "../../embedded/storage/file/data-folder.ts";
+import { versionOf } from "../../embedded/storage/file/schema.ts";
+import { Sqlite } from "../../embedded/storage/file/sqlite.ts";
 import { counted } from "../format.ts";
 import { messageOf } from "../terminal.ts";
 import { syncFolder } from "../whole-file.ts";

@@ -4,7 +4,7 @@ import { bytesOf } from "../chunks.ts";
 import { endpointOf, type ServerEndpoint, TLS_HELP, TLS_OPTIONS } from "../endpoint.ts";
 import { countOf, type Values } from "../options.ts";
 import { messageOf } from "../terminal.ts";
-import { HttpCall } from "./exchange.ts";
+import { HttpCall } from "./http-call.ts";
 
 export const ADMIN_OPTIONS = {
   "admin-url": { type: "string" },

@@ -1,5 +1,5 @@
 import type { Channel, Shape } from "../../admin/shapes/index.ts";
-import { holdsDeadLetters } from "../../broker/dead-letters.ts";
+import { holdsDeadLetters } from "../../broker/queues/dead-letters.ts";
 import { type Columns, duration, tenths } from "../format.ts";
 import { readCommandLine } from "../options.ts";
 import { labelOf } from "./channel.ts";

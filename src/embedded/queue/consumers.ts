@@ -1,5 +1,5 @@
 import type { QueueReceiver } from "../../broker/broker.ts";
-import { RoundRobin } from "../../broker/turns.ts";
+import { RoundRobin } from "../../broker/sharing/round-robin.ts";
 
 export interface Consumer {
   readonly receiver: QueueReceiver;

@@ -1,5 +1,5 @@
-import type { FairShare } from "../../broker/fair-share.ts";
 import { detached, sizeOf } from "../../broker/message.ts";
+import type { FairShare } from "../../broker/sharing/fair-share.ts";
 import type { Entry } from "../records.ts";
 import { byRank, type PageSize, type Rank } from "../storage/storage.ts";
 

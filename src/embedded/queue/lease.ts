@@ -1,5 +1,6 @@
 import type { Lease } from "../../broker/broker.ts";
 import type { Clock } from "../../broker/clock.ts";
+import type { QueuePolicy } from "../../broker/message.ts";
 import {
   type DeadLetter,
   type DeliveryFailure,
@@ -7,12 +8,11 @@ import {
   dispositionAfter,
   FAILED,
   type Requeue,
-} from "../../broker/fate.ts";
-import type { QueuePolicy } from "../../broker/message.ts";
-import type { QueueSettings } from "../../broker/queue-rules.ts";
-import type { Committer } from "../committer.ts";
+} from "../../broker/queues/disposition.ts";
+import type { QueueSettings } from "../../broker/queues/rules.ts";
+import type { Committer } from "../commit/committer.ts";
+import type { Settlements, SettlementWatcher } from "../commit/settlements.ts";
 import type { Entry } from "../records.ts";
-import type { Settlements, SettlementWatcher } from "../settlements.ts";
 import type { Consumer } from "./consumers.ts";
 import type { HeldGroup } from "./groups.ts";
 

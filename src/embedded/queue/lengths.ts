@@ -1,5 +1,5 @@
-import { fits, type QueueLength, type QueueSettings } from "../../broker/queue-rules.ts";
-import { BoundedMap } from "../../broker/recent.ts";
+import { BoundedMap } from "../../broker/primitives/bounded-map.ts";
+import { fits, type QueueLength, type QueueSettings } from "../../broker/queues/rules.ts";
 
 const MAX_QUEUES = 10_000;
 

@@ -1,6 +1,6 @@
-import type { ActivityLog } from "../../broker/activity.ts";
 import type { PacedSubscription, QueueReceiver } from "../../broker/broker.ts";
 import { BrokerError } from "../../broker/errors.ts";
+import type { ActivityLog } from "../../broker/management/activity.ts";
 import { Consumers } from "./consumers.ts";
 import { Queue, type QueueRegistry, type QueueServices } from "./queue.ts";
 

@@ -1,15 +1,16 @@
 // A queue that has consumers or unsettled deliveries, as those with one selector, or with none, see it. The disk has its
 // whole state. Memory has only the claimed entries: each is in the window, or leased, or has a settlement on its way.
-import type { ChannelActivity } from "../../broker/activity.ts";
+
 import type { BrokerCounters, PacedSubscription, QueueReceiver } from "../../broker/broker.ts";
 import { defer } from "../../broker/confirmation.ts";
 import type { BrokerError } from "../../broker/errors.ts";
-import { dispositionInsteadOfDelivery, hasExpired } from "../../broker/fate.ts";
+import type { ChannelActivity } from "../../broker/management/activity.ts";
 import { coalesced } from "../../broker/primitives/microtasks.ts";
 import { Alarm } from "../../broker/primitives/timers.ts";
-import { overflowOf, type QueueRules, type QueueSettings } from "../../broker/queue-rules.ts";
-import type { BatchReader, OpenBatch } from "../batch.ts";
-import type { Committer } from "../committer.ts";
+import { dispositionInsteadOfDelivery, hasExpired } from "../../broker/queues/disposition.ts";
+import { overflowOf, type QueueRules, type QueueSettings } from "../../broker/queues/rules.ts";
+import type { BatchReader, OpenBatch } from "../commit/batch.ts";
+import type { Committer } from "../commit/committer.ts";
 import type { ReadAhead } from "../read-ahead.ts";
 import type { Entry } from "../records.ts";
 import type { SteadyClock } from "../steady-clock.ts";

@@ -1,9 +1,9 @@
 // A subscription to many queues is a consumer of each one that has had messages.
 import type { PacedSubscription, QueueReceiver } from "../../broker/broker.ts";
 import { ChannelTrie } from "../../broker/channel-trie.ts";
-import { holdsDeadLetters } from "../../broker/dead-letters.ts";
 import type { BrokerError } from "../../broker/errors.ts";
 import { coalesced } from "../../broker/primitives/microtasks.ts";
+import { holdsDeadLetters } from "../../broker/queues/dead-letters.ts";
 import type { OpenQueues } from "./open-queues.ts";
 
 /** It lets go of the empty queues whenever their number has doubled, from this many on. */

@@ -1,7 +1,7 @@
-import type { BufferAccount } from "../../broker/budget.ts";
-import type { FairShare } from "../../broker/fair-share.ts";
 import { sizeOf } from "../../broker/message.ts";
-import type { Put } from "../batch.ts";
+import type { BufferAccount } from "../../broker/sharing/budget.ts";
+import type { FairShare } from "../../broker/sharing/fair-share.ts";
+import type { Put } from "../commit/batch.ts";
 import type { ReadAhead } from "../read-ahead.ts";
 import { asStored, decodeRows, type Entry } from "../records.ts";
 import type { Claim, ClaimResult } from "../storage/storage.ts";

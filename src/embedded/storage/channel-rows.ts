@@ -1,7 +1,7 @@
 import { TEMPORARY_PREFIX } from "../../broker/channel.ts";
 import type { Pattern } from "../../broker/message.ts";
-import type { QueueLength } from "../../broker/queue-rules.ts";
-import type { Sqlite } from "./sqlite.ts";
+import type { QueueLength } from "../../broker/queues/rules.ts";
+import type { Sqlite } from "./file/sqlite.ts";
 
 export interface ChannelRow {
   readonly id: number;

@@ -1,7 +1,7 @@
 // A large record is written a piece at a time, and then given to its message, whose own row has an empty record.
 // Its owner is that row's id in `records`, or the negated id in `stored`.
 import { crc32 } from "node:zlib";
-import { bytesOf, type SqlBlob, type Sqlite } from "./sqlite.ts";
+import { bytesOf, type SqlBlob, type Sqlite } from "./file/sqlite.ts";
 
 const UNOWNED = "SELECT length, checksum FROM large_records WHERE id = ? AND owner IS NULL";
 

@@ -1,14 +1,14 @@
 // New messages, and the units that hold them. A unit is judged before any of it is applied, so nothing is ever undone.
 import { crc32 } from "node:zlib";
-import { deadLetter } from "../../broker/fate.ts";
 import { DEFAULT_PRIORITY } from "../../broker/message.ts";
-import { fits, overflowOf } from "../../broker/queue-rules.ts";
+import { deadLetter } from "../../broker/queues/disposition.ts";
+import { fits, overflowOf } from "../../broker/queues/rules.ts";
 import { type ChannelRow, count, lengthOf } from "./channel-rows.ts";
-import { dedupKeyOf } from "./dedup-ids.ts";
-import { busyGroups, disposeOf, type EntryRow, entriesBeyond, SELECT_ENTRIES } from "./entries.ts";
+import type { SqlValue } from "./file/sqlite.ts";
 import { giveLarge } from "./large-records.ts";
+import { dedupKeyOf } from "./queue/dedup-ids.ts";
+import { busyGroups, disposeOf, type EntryRow, entriesBeyond, SELECT_ENTRIES } from "./queue/entries.ts";
 import { settle } from "./settle.ts";
-import type { SqlValue } from "./sqlite.ts";
 import { PUT, type Puts, RecordSharing, type Unit } from "./storage.ts";
 import { SLICE_ROWS, type StorageTransaction } from "./transaction.ts";
 

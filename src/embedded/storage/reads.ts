@@ -1,8 +1,8 @@
 import { crc32 } from "node:zlib";
-import type { DurablePattern } from "../../broker/management.ts";
+import type { DurablePattern } from "../../broker/management/channel-manager.ts";
 import type { ChannelRow } from "./channel-rows.ts";
+import { bytesOf, type SqlBlob, type Sqlite, type SqlValue } from "./file/sqlite.ts";
 import { readLarge } from "./large-records.ts";
-import { bytesOf, type SqlBlob, type Sqlite, type SqlValue } from "./sqlite.ts";
 import { type PageSize, type Rank, ROW, type Rows } from "./storage.ts";
 
 /** For all the reads of one batch, which share it equally. */

@@ -1,7 +1,7 @@
-import { saveDeclaration } from "./declarations.ts";
-import { settleEntries } from "./entries.ts";
 import { discardLarge } from "./large-records.ts";
-import { markRemoved } from "./removals.ts";
+import { saveDeclaration } from "./queue/declarations.ts";
+import { settleEntries } from "./queue/entries.ts";
+import { markRemoved } from "./queue/removals.ts";
 import type { Settlement } from "./storage.ts";
 import type { StorageTransaction } from "./transaction.ts";
 

@@ -1,8 +1,6 @@
 // What the broker asks of the disk. Everything here is plain data, because it crosses to the storage thread.
 // Bytes travel as bare ArrayBuffers, since one runtime passes a typed array between threads an element at a time.
 import type { StoreStart } from "../../broker/broker.ts";
-import type { Death } from "../../broker/dead-letters.ts";
-import type { Declaration } from "../../broker/declarations.ts";
 import type {
   BrokerTotals,
   BrowseQuery,
@@ -12,9 +10,11 @@ import type {
   FindQuery,
   MessageAction,
   SearchSlice,
-} from "../../broker/management.ts";
+} from "../../broker/management/channel-manager.ts";
 import type { Pattern } from "../../broker/message.ts";
-import type { QueueLength, QueueRule } from "../../broker/queue-rules.ts";
+import type { Death } from "../../broker/queues/dead-letters.ts";
+import type { Declaration } from "../../broker/queues/declarations.ts";
+import type { QueueLength, QueueRule } from "../../broker/queues/rules.ts";
 
 /** A larger body is written in pieces of this size, one to a commit. */
 export const PIECE_BYTES = 2 * 1024 * 1024;

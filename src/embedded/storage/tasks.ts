@@ -1,12 +1,12 @@
-import { dispositionOnExpiry } from "../../broker/fate.ts";
-import { act } from "./actions.ts";
-import { saveClock } from "./dates.ts";
-import { disposeOf, type EntryRow, isRemoved, remove, SELECT_ENTRIES, show } from "./entries.ts";
+import { dispositionOnExpiry } from "../../broker/queues/disposition.ts";
 import { addPiece } from "./large-records.ts";
+import { act } from "./management/actions.ts";
 import type { PutWriter } from "./puts.ts";
-import { sweep } from "./removals.ts";
+import { disposeOf, type EntryRow, isRemoved, remove, SELECT_ENTRIES, show } from "./queue/entries.ts";
+import { sweep } from "./queue/removals.ts";
 import type { StorageTask, TaskResult } from "./storage.ts";
-import { removeExcess, removeTooOld } from "./stored.ts";
+import { saveClock } from "./store/dates.ts";
+import { removeExcess, removeTooOld } from "./store/retention.ts";
 import { SLICE_ROWS, type StorageTransaction, sliceOf } from "./transaction.ts";
 
 /** Delivery checks expiry exactly, so the sweep can take its time. */

@@ -2,8 +2,8 @@
 import process from "node:process";
 import { isMainThread, type MessagePort, parentPort, Worker, workerData } from "node:worker_threads";
 import { type Deferred, defer } from "../../broker/confirmation.ts";
-import { databaseFileIn } from "./data-folder.ts";
 import { Database } from "./database.ts";
+import { databaseFileIn } from "./file/data-folder.ts";
 import {
   type Batch,
   type CommitResult,

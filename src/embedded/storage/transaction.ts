@@ -1,9 +1,9 @@
-import type { QueueRules } from "../../broker/queue-rules.ts";
+import type { QueueRules } from "../../broker/queues/rules.ts";
 import { type ChannelRow, ChannelRows } from "./channel-rows.ts";
-import type { DedupIds } from "./dedup-ids.ts";
+import type { Sqlite } from "./file/sqlite.ts";
 import { removeLarge } from "./large-records.ts";
-import type { SelectorScans } from "./searches.ts";
-import type { Sqlite } from "./sqlite.ts";
+import type { DedupIds } from "./queue/dedup-ids.ts";
+import type { SelectorScans } from "./queue/selector-scans.ts";
 
 /** One transaction's share of a long job. */
 export const SLICE_ROWS = 2000;

@@ -1,11 +1,11 @@
 import { requireFeature, requireSetting } from "../../broker/capabilities.ts";
 import { GATEWAY_TEMPORARY_PREFIX, isTemporary } from "../../broker/channel.ts";
-import type { Declaration, Declarations } from "../../broker/declarations.ts";
 import { BrokerError } from "../../broker/errors.ts";
-import type { ChannelManager } from "../../broker/management.ts";
+import type { ChannelManager } from "../../broker/management/channel-manager.ts";
+import { BoundedMap } from "../../broker/primitives/bounded-map.ts";
 import { Semaphore } from "../../broker/primitives/semaphore.ts";
-import type { QueueRules } from "../../broker/queue-rules.ts";
-import { BoundedMap } from "../../broker/recent.ts";
+import type { Declaration, Declarations } from "../../broker/queues/declarations.ts";
+import type { QueueRules } from "../../broker/queues/rules.ts";
 import { GATEWAY_CAPABILITIES } from "./capabilities.ts";
 
 const MAX_DECLARED = 100_000;

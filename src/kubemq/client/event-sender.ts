@@ -5,9 +5,9 @@ import type { Event, Result } from "../../../gen/kubemq_pb.ts";
 import { BrokerError } from "../../broker/errors.ts";
 import type { Message } from "../../broker/message.ts";
 import { hasCode, refusalIn, unavailable } from "./failures.ts";
-import type { PendingSubscriptions } from "./feed.ts";
-import type { KubemqLink } from "./link.ts";
-import { type BatchPart, SendBatcher } from "./outbox.ts";
+import type { KubemqLink } from "./link/link.ts";
+import { type BatchPart, SendBatcher } from "./send-batcher.ts";
+import type { PendingSubscriptions } from "./subscriptions/resuming-stream.ts";
 import { checkedSize, contentOf } from "./wire.ts";
 
 /** KubeMQ names a folder after a store channel. It confirms an event for a longer name, and loses it. */

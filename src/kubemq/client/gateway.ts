@@ -1,5 +1,4 @@
 import type { Request as WireRequest } from "../../../gen/kubemq_pb.ts";
-import { ActivityLog } from "../../broker/activity.ts";
 import type {
   Broker,
   BrokerCounters,
@@ -15,7 +14,8 @@ import type {
 import { type LeaseVerdict, type Send, send, settle } from "../../broker/broker.ts";
 import { requirePolicy } from "../../broker/capabilities.ts";
 import type { Clock } from "../../broker/clock.ts";
-import type { ChannelManager } from "../../broker/management.ts";
+import { ActivityLog } from "../../broker/management/activity.ts";
+import type { ChannelManager } from "../../broker/management/channel-manager.ts";
 import {
   type Message,
   type Pattern,
@@ -27,26 +27,26 @@ import {
   sizeOf,
 } from "../../broker/message.ts";
 import { pause } from "../../broker/primitives/timers.ts";
-import { type QueueRule, QueueRules, withExpiry, withImmediateExpiry } from "../../broker/queue-rules.ts";
-import { deathTagsOf } from "../../broker/queue-tags.ts";
+import { type QueueRule, QueueRules, withExpiry, withImmediateExpiry } from "../../broker/queues/rules.ts";
+import { deathTagsOf } from "../../broker/queues/tags.ts";
 import { Tags } from "../../broker/tags.ts";
 import { KUBEMQ_MAX_DELIVERIES } from "../protocol.ts";
-import { SharedSubscriptions } from "./audiences.ts";
 import { GATEWAY_CAPABILITIES } from "./capabilities.ts";
 import { GatewayDeclarations } from "./declarations.ts";
 import { EventSender } from "./event-sender.ts";
-import { EventSubscriptions } from "./event-subscriptions.ts";
 import { unavailable } from "./failures.ts";
-import { PendingSubscriptions } from "./feed.ts";
-import { KubemqLink } from "./link.ts";
+import { KubemqLink } from "./link/link.ts";
 import { KubemqManager } from "./manager.ts";
 import type { GatewayOptions, GatewaySettings } from "./options.ts";
+import { BacklogPoller } from "./queues/backlog-poller.ts";
 import { GatewayQueue, type QueueContext } from "./queues/queue.ts";
 import { QueueSender } from "./queues/sender.ts";
-import { BacklogPoller } from "./queues/survey.ts";
 import { sendRequest } from "./requests.ts";
 import { requestSource, sendResponse } from "./responders.ts";
-import { GatewayStoreSubscription, StoreContext } from "./store-subscription.ts";
+import { EventSubscriptions } from "./subscriptions/events.ts";
+import { PendingSubscriptions } from "./subscriptions/resuming-stream.ts";
+import { SharedSubscriptions } from "./subscriptions/shared.ts";
+import { GatewayStoreSubscription, StoreContext } from "./subscriptions/store.ts";
 import { checkedSize, contentOf } from "./wire.ts";
 
 /** Of the memory budget, for the large unsettled messages that a retry or a dead letter would copy. */

@@ -1,8 +1,7 @@
-import { type ActivityLog, ChannelActivity } from "../../broker/activity.ts";
 import { requireSelections } from "../../broker/capabilities.ts";
 import { defer } from "../../broker/confirmation.ts";
-import { holdsDeadLetters } from "../../broker/dead-letters.ts";
 import { BrokerError } from "../../broker/errors.ts";
+import { type ActivityLog, ChannelActivity } from "../../broker/management/activity.ts";
 import {
   type ActionResult,
   type BrokerTotals,
@@ -15,21 +14,22 @@ import {
   type MessageAction,
   type SearchSlice,
   UNKNOWN_TOTALS,
-} from "../../broker/management.ts";
+} from "../../broker/management/channel-manager.ts";
+import { filters, matcherOf, nameMatcherOf } from "../../broker/management/search.ts";
 import { PATTERNS, type Pattern, type QueuedMessage, type StoredMessage } from "../../broker/message.ts";
 import { pause } from "../../broker/primitives/timers.ts";
-import { filters, matcherOf, nameMatcherOf } from "../../broker/search.ts";
+import { holdsDeadLetters } from "../../broker/queues/dead-letters.ts";
 import { Tags } from "../../broker/tags.ts";
 import { channelTypeOf, MANAGEMENT_CHANNEL, MAX_RECEIVED_MESSAGES } from "../protocol.ts";
 import { GATEWAY_CAPABILITIES } from "./capabilities.ts";
-import type { CallOptions, KubemqClient } from "./connection.ts";
 import { refusalIn, unavailable } from "./failures.ts";
-import type { KubemqLink } from "./link.ts";
+import type { CallOptions, KubemqClient } from "./link/connection.ts";
+import type { KubemqLink } from "./link/link.ts";
+import type { BacklogPoller, Backlogs } from "./queues/backlog-poller.ts";
 import { POLL_MS } from "./queues/downstream.ts";
 import { moveAll } from "./queues/moving.ts";
-import type { BacklogPoller, Backlogs } from "./queues/survey.ts";
 import { sendRequest } from "./requests.ts";
-import { GatewayStoreSubscription, type StoreContext } from "./store-subscription.ts";
+import { GatewayStoreSubscription, type StoreContext } from "./subscriptions/store.ts";
 import { queuedOf } from "./wire.ts";
 
 /** KubeMQ does not say where a store ends, so a silence this long has to. */

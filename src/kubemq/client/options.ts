@@ -1,7 +1,7 @@
 import type { Clock } from "../../broker/clock.ts";
 import type { LogWriter } from "../../broker/log.ts";
-import type { QueueRule } from "../../broker/queue-rules.ts";
-import type { Scheduler } from "../../broker/scheduler.ts";
+import type { QueueRule } from "../../broker/queues/rules.ts";
+import type { Scheduler } from "../../broker/sharing/scheduler.ts";
 
 export interface GatewaySettings {
   readonly kubemqAddress?: string | undefined;

@@ -6,8 +6,8 @@ import { type Request, type Response, sizeOf } from "../../broker/message.ts";
 import { pause } from "../../broker/primitives/timers.ts";
 import { Tags } from "../../broker/tags.ts";
 import { isTimeout, refusalIn, unavailable } from "./failures.ts";
-import type { PendingSubscriptions } from "./feed.ts";
-import { type KubemqLink, MS_PER_BYTE } from "./link.ts";
+import { type KubemqLink, MS_PER_BYTE } from "./link/link.ts";
+import type { PendingSubscriptions } from "./subscriptions/resuming-stream.ts";
 import { contentOf } from "./wire.ts";
 
 const TYPES = { commands: Request_RequestType.Command, queries: Request_RequestType.Query } as const;

@@ -3,9 +3,9 @@ import { Subscribe_SubscribeType, type Request as WireRequest } from "../../../g
 import type { RequestReceiver } from "../../broker/broker.ts";
 import type { RequestPattern, Response } from "../../broker/message.ts";
 import { Tags } from "../../broker/tags.ts";
-import type { SubscriptionSource } from "./audiences.ts";
 import { refusalIn, unavailable } from "./failures.ts";
-import { type KubemqLink, MS_PER_BYTE } from "./link.ts";
+import { type KubemqLink, MS_PER_BYTE } from "./link/link.ts";
+import type { SubscriptionSource } from "./subscriptions/shared.ts";
 import { checkedSize, metadataOf } from "./wire.ts";
 
 const TYPES = { commands: Subscribe_SubscribeType.Commands, queries: Subscribe_SubscribeType.Queries } as const;

@@ -1,8 +1,8 @@
 // Between the broker's messages and KubeMQ's.
 import type { EventReceive, QueueMessage } from "../../../gen/kubemq_pb.ts";
-import { type Death, holdsDeadLetters, originOfDeadLetters } from "../../broker/dead-letters.ts";
 import { BrokerError } from "../../broker/errors.ts";
 import type { Message, QueuedMessage, StoredMessage } from "../../broker/message.ts";
+import { type Death, holdsDeadLetters, originOfDeadLetters } from "../../broker/queues/dead-letters.ts";
 import {
   DEATH_TAGS,
   DELIVERIES,
@@ -13,7 +13,7 @@ import {
   IS_TEXT,
   LAST_REASON,
   SERVER_TAGS,
-} from "../../broker/queue-tags.ts";
+} from "../../broker/queues/tags.ts";
 import { type Tag, Tags } from "../../broker/tags.ts";
 import { KUBEMQ_MAX_DELIVERIES, NANOSECONDS_PER_MS } from "../protocol.ts";
 

@@ -2,10 +2,10 @@
 import type { MessageInitShape } from "@bufbuild/protobuf";
 import type { QueueMessageSchema } from "../../../gen/kubemq_pb.ts";
 import type { Broker } from "../../broker/broker.ts";
-import { deliveryLimit } from "../../broker/fate.ts";
 import { type Message, type QueuedMessage, type StoredMessage, sizeOf } from "../../broker/message.ts";
+import { deliveryLimit } from "../../broker/queues/disposition.ts";
 import { NANOSECONDS_PER_MS } from "../protocol.ts";
-import type { Caller } from "./caller.ts";
+import type { Caller } from "./calls/caller.ts";
 
 /** The ClientID of what STOMP clients send. SDKs copy it into their replies, where it must not be empty. */
 export const STOMP_CLIENT_ID = "stomp";

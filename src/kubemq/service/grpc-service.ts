@@ -1,5 +1,5 @@
-import type { Address, Certificates, Listener } from "../../access/listener.ts";
-import { Quota } from "../../access/quota.ts";
+import type { Address, Certificates, Listener } from "../../access/network/listener.ts";
+import { Quota } from "../../access/network/quota.ts";
 import { type ListenerState, listen } from "./listener.ts";
 import type { ServiceOptions } from "./options.ts";
 import type { Router } from "./router.ts";

@@ -1,9 +1,9 @@
 import { once } from "node:events";
 import type { ServerHttp2Session, ServerOptions } from "node:http2";
 import { type AddressInfo, createServer, type Socket } from "node:net";
-import { sourceOf } from "../../access/addresses.ts";
-import type { Address, Certificates, Listener } from "../../access/listener.ts";
-import type { Quota } from "../../access/quota.ts";
+import { sourceOf } from "../../access/network/addresses.ts";
+import type { Address, Certificates, Listener } from "../../access/network/listener.ts";
+import type { Quota } from "../../access/network/quota.ts";
 import type { Cancel, Clock } from "../../broker/clock.ts";
 import { defer } from "../../broker/confirmation.ts";
 import type { ServiceOptions } from "./options.ts";

@@ -1,12 +1,12 @@
-import type { TrustedProxies } from "../../access/addresses.ts";
 import type { Gatekeeper } from "../../access/gatekeeper.ts";
-import type { TerminateTls } from "../../access/listener.ts";
+import type { TrustedProxies } from "../../access/network/addresses.ts";
+import type { TerminateTls } from "../../access/network/listener.ts";
 import type { HostBroker } from "../../broker/broker.ts";
-import type { ClientBudget } from "../../broker/budget.ts";
 import type { Clock } from "../../broker/clock.ts";
-import type { ConnectionDirectory } from "../../broker/connections.ts";
 import type { LogWriter } from "../../broker/log.ts";
-import type { Scheduler } from "../../broker/scheduler.ts";
+import type { ConnectionDirectory } from "../../broker/management/connections.ts";
+import type { ClientBudget } from "../../broker/sharing/budget.ts";
+import type { Scheduler } from "../../broker/sharing/scheduler.ts";
 
 export type GrpcAuditEvent =
   "auth.success" | "auth.failure" | "access.denied" | "publish.error" | "subscription.error" | "rpc.timeout";

@@ -1,9 +1,9 @@
-import { formatAddress } from "../../access/addresses.ts";
-import type { Address } from "../../access/listener.ts";
-import type { BufferAccount } from "../../broker/budget.ts";
-import type { ConnectionStatus, OpenConnection, SubscriptionStatus } from "../../broker/connections.ts";
+import { formatAddress } from "../../access/network/addresses.ts";
+import type { Address } from "../../access/network/listener.ts";
+import type { ConnectionStatus, OpenConnection, SubscriptionStatus } from "../../broker/management/connections.ts";
+import type { BufferAccount } from "../../broker/sharing/budget.ts";
 import type { ServiceOptions } from "./options.ts";
-import { PeerTraffic } from "./tally.ts";
+import { PeerTraffic } from "./traffic.ts";
 
 /** How much a client may send on one stream beyond what we have read. */
 export const STREAM_WINDOW_BYTES = 1024 * 1024;

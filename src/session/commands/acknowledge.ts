@@ -1,14 +1,14 @@
 import { requireDelay } from "../../broker/capabilities.ts";
-import type { Verdict } from "../../broker/fate.ts";
-import type { RawFrame } from "../../codec/raw-frame.ts";
+import type { Verdict } from "../../broker/queues/disposition.ts";
+import type { RawFrame } from "../../codec/parser/raw-frame.ts";
 import type { ConnectedClient } from "../client.ts";
 import { ProtocolError } from "../errors.ts";
-import { booleanHeader, wholeNumberHeader } from "../header-values.ts";
+import { booleanHeader, wholeNumberHeader } from "../headers/values.ts";
 import { type Effect, FailureImpact } from "../receipts.ts";
 import type { SessionServices } from "../services.ts";
-import type { Deliveries } from "../subscriptions/deliveries.ts";
+import type { Deliveries } from "../subscriptions/queue/deliveries.ts";
 import type { SubscriptionTable } from "../subscriptions/table.ts";
-import type { Transaction } from "../transactions.ts";
+import type { Transaction } from "./transactions.ts";
 
 export interface AckScope {
   readonly services: SessionServices;

@@ -1,7 +1,7 @@
 import { AuthenticationError, type Principal } from "../../access/gatekeeper.ts";
 import { negotiateVersion, type Version } from "../../codec/dialect.ts";
 import { type Frame, type Headers, quote } from "../../codec/frame.ts";
-import { unpaddedHeaders } from "../../codec/raw-frame.ts";
+import { unpaddedHeaders } from "../../codec/parser/raw-frame.ts";
 import type { ConnectedClient } from "../client.ts";
 import type { Connection } from "../connection.ts";
 import { ProtocolError, refuseTransaction } from "../errors.ts";

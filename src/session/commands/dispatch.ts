@@ -1,6 +1,6 @@
-import type { ConnectionTraffic } from "../../broker/connections.ts";
-import { type Slice, WIDE_AUDIENCE } from "../../broker/scheduler.ts";
-import type { RawFrame } from "../../codec/raw-frame.ts";
+import type { ConnectionTraffic } from "../../broker/management/connections.ts";
+import { type Slice, WIDE_AUDIENCE } from "../../broker/sharing/scheduler.ts";
+import type { RawFrame } from "../../codec/parser/raw-frame.ts";
 import type { Operation } from "../../telemetry/telemetry.ts";
 import { explain } from "../errors.ts";
 import type { Receipts } from "../receipts.ts";

@@ -1,17 +1,17 @@
 import type { Command } from "../../codec/frame.ts";
-import type { RawFrame } from "../../codec/raw-frame.ts";
+import type { RawFrame } from "../../codec/parser/raw-frame.ts";
 import type { Operation } from "../../telemetry/telemetry.ts";
 import { ProtocolError, refuseTransaction } from "../errors.ts";
 import { usesTransactions } from "../foreign-features.ts";
 import type { Effect, Receipts } from "../receipts.ts";
-import { Requests } from "../requests.ts";
-import { Deliveries } from "../subscriptions/deliveries.ts";
+import { Requests } from "../rpc/requests.ts";
+import { Deliveries } from "../subscriptions/queue/deliveries.ts";
 import type { SessionContext } from "../subscriptions/subscription.ts";
 import { SubscriptionTable } from "../subscriptions/table.ts";
-import { type Transaction, Transactions } from "../transactions.ts";
 import { type AckScope, ack, nack } from "./acknowledge.ts";
 import { type SendScope, send } from "./send.ts";
 import { subscribe, unsubscribe, unsubscribeAll } from "./subscribe.ts";
+import { type Transaction, Transactions } from "./transactions.ts";
 
 /** What frames act on. Each handler names only the part that it needs. */
 export type HandlerScope = SendScope & AckScope & { readonly transactions: Transactions };

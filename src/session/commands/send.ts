@@ -1,26 +1,26 @@
 import { type Send, send as sendNow } from "../../broker/broker.ts";
 import { requirePolicy } from "../../broker/capabilities.ts";
-import { ORDINARY_QUEUE } from "../../broker/declarations.ts";
 import { BrokerError } from "../../broker/errors.ts";
 import { detached, isRequestPattern, type Message, sizeOf } from "../../broker/message.ts";
-import { DEDUP_ID } from "../../broker/queue-tags.ts";
+import { ORDINARY_QUEUE } from "../../broker/queues/declarations.ts";
+import { DEDUP_ID } from "../../broker/queues/tags.ts";
 import type { Tags } from "../../broker/tags.ts";
-import type { RawFrame } from "../../codec/raw-frame.ts";
+import type { RawFrame } from "../../codec/parser/raw-frame.ts";
 import type { ConnectedClient } from "../client.ts";
 import type { Route } from "../destinations/destination.ts";
 import { type Destination, namesTemporary, parseDestinations } from "../destinations/destination.ts";
 import { ProtocolError } from "../errors.ts";
-import { routingTypeIn } from "../header-values.ts";
-import { QUEUE_ARGUMENTS, withArguments } from "../queue-arguments.ts";
+import { QUEUE_ARGUMENTS, withArguments } from "../headers/queue-arguments.ts";
+import { policyOf, scheduleHeadersIn } from "../headers/schedule.ts";
+import { METADATA_HEADER, tagsOf } from "../headers/tags.ts";
+import { routingTypeIn } from "../headers/values.ts";
 import { type Effect, FailureImpact } from "../receipts.ts";
-import type { Requests } from "../requests.ts";
-import { notAnAnswer } from "../responses.ts";
-import { policyOf, scheduleHeadersIn } from "../schedule.ts";
+import type { Requests } from "../rpc/requests.ts";
+import { notAnAnswer } from "../rpc/responses.ts";
 import type { SessionServices } from "../services.ts";
-import { PendingReceipt } from "../subscriptions/passing.ts";
-import { METADATA_HEADER, tagsOf } from "../tags.ts";
-import { commit, type Transaction, unconfirmedBytes } from "../transactions.ts";
+import { PendingReceipt } from "../subscriptions/at-most-once.ts";
 import { type SubscribeScope, subscribeToReplies } from "./subscribe.ts";
+import { commit, type Transaction, unconfirmedBytes } from "./transactions.ts";
 
 /** Whoever a SEND comes from: a connection, or an operator, who has no temporary destinations. */
 export interface Sender {

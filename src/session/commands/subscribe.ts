@@ -3,14 +3,16 @@ import { hasWildcard, segmentOf } from "../../broker/channel.ts";
 import type { Confirmation } from "../../broker/confirmation.ts";
 import { isRequestPattern } from "../../broker/message.ts";
 import { type Headers, quote } from "../../codec/frame.ts";
-import type { RawFrame } from "../../codec/raw-frame.ts";
+import type { RawFrame } from "../../codec/parser/raw-frame.ts";
 import { type Destination, parseDestinations } from "../destinations/destination.ts";
 import { ProtocolError } from "../errors.ts";
-import { booleanHeader, routingTypeIn } from "../header-values.ts";
+import { parseStoreStart } from "../headers/store-start.ts";
+import { booleanHeader, routingTypeIn } from "../headers/values.ts";
 import { type Effect, FailureImpact } from "../receipts.ts";
-import { Responses } from "../responses.ts";
-import { parseStoreStart } from "../store-start.ts";
-import { QueueBrowser } from "../subscriptions/browser.ts";
+import { Responses } from "../rpc/responses.ts";
+import { EventSubscription } from "../subscriptions/events.ts";
+import { ackModeOf, groupOf, queueOptionsOf, selectorOf } from "../subscriptions/options.ts";
+import { QueueBrowser } from "../subscriptions/queue/browser.ts";
 import {
   authorizeSubscriptionQueue,
   declareQueue,
@@ -20,12 +22,10 @@ import {
   type SubscriptionQueue,
   saysDurable,
   subscriptionQueueFor,
-} from "../subscriptions/declaring.ts";
-import type { Deliveries } from "../subscriptions/deliveries.ts";
-import { EventSubscription } from "../subscriptions/events.ts";
-import { ReplySubscription } from "../subscriptions/inbox.ts";
-import { ackModeOf, groupOf, queueOptionsOf, selectorOf } from "../subscriptions/options.ts";
-import { QueueSubscription } from "../subscriptions/queue.ts";
+} from "../subscriptions/queue/declaring.ts";
+import type { Deliveries } from "../subscriptions/queue/deliveries.ts";
+import { QueueSubscription } from "../subscriptions/queue/subscription.ts";
+import { ReplySubscription } from "../subscriptions/reply.ts";
 import { ResponderSubscription } from "../subscriptions/responder.ts";
 import { StoreSubscription } from "../subscriptions/store.ts";
 import type { SessionContext, Subscription, SubscriptionBasics } from "../subscriptions/subscription.ts";

@@ -1,7 +1,7 @@
 import { Buffer } from "node:buffer";
 import { OWN_PREFIX, segmentOf, TEMPORARY_PREFIX } from "../../broker/channel.ts";
-import { deadLetterChannelOf } from "../../broker/dead-letters.ts";
 import type { Pattern } from "../../broker/message.ts";
+import { deadLetterChannelOf } from "../../broker/queues/dead-letters.ts";
 import { quote } from "../../codec/frame.ts";
 import type { ForeignFeature } from "../../telemetry/telemetry.ts";
 import { ProtocolError } from "../errors.ts";

@@ -1,6 +1,6 @@
 import { TEMPORARY_PREFIX } from "../../broker/channel.ts";
 import { ProtocolError } from "../errors.ts";
-import type { SessionMemory } from "../held-memory.ts";
+import type { SessionMemory } from "../output/memory.ts";
 import type { SessionServices } from "../services.ts";
 import { type Destination, REMOTE_TOPIC_PREFIX } from "./destination.ts";
 

@@ -1,4 +1,4 @@
-import type { ConnectionTraffic } from "../../broker/connections.ts";
+import type { ConnectionTraffic } from "../../broker/management/connections.ts";
 import { LARGE_BODY_BYTES, type Message } from "../../broker/message.ts";
 import { canCarry } from "../../codec/dialect.ts";
 import type { Header } from "../../codec/encoder.ts";
@@ -7,7 +7,7 @@ import type { Recipient } from "../../codec/header-lines.ts";
 import { MessageEncoder, type Variation, writeBody } from "../../codec/message-encoder.ts";
 import type { Counters } from "../../telemetry/telemetry.ts";
 import type { Spelling } from "../destinations/spelling.ts";
-import { METADATA_HEADER } from "../tags.ts";
+import { METADATA_HEADER } from "../headers/tags.ts";
 import type { WriteTracker } from "./chunk.ts";
 import type { Outbox } from "./outbox.ts";
 

@@ -1,20 +1,21 @@
 // All that one turn writes to a socket leaves in one write. Frames count as waiting only once the socket has refused
 // them, so a reader that keeps up loses nothing to this batching. Past the connection's share of encoded output, queues
 // and the store wait, and events keep their place without being encoded.
-import type { BufferAccount } from "../../broker/budget.ts";
+
 import type { Cancel } from "../../broker/clock.ts";
 import { LARGE_BODY_BYTES, type Message, sizeOf } from "../../broker/message.ts";
-import type { Job, Slice } from "../../broker/scheduler.ts";
+import type { BufferAccount } from "../../broker/sharing/budget.ts";
+import type { Job, Slice } from "../../broker/sharing/scheduler.ts";
 import type { Version } from "../../codec/dialect.ts";
 import { maxReceiptBytes, writeReceipt } from "../../codec/encoder.ts";
 import { HEART_BEAT } from "../../codec/frame.ts";
 import type { Connection, Framing } from "../connection.ts";
-import type { SessionMemory } from "../held-memory.ts";
-import type { SharedEvent } from "../kept-events.ts";
 import type { SessionServices } from "../services.ts";
 import { LARGEST_POOLED_BUFFER } from "./buffer-pool.ts";
 import { Chunk, type WriteTracker } from "./chunk.ts";
-import { type EventSource, UnencodedEvents } from "./event-run.ts";
+import type { SessionMemory } from "./memory.ts";
+import type { SharedEvent } from "./shared-events.ts";
+import { type EventSource, UnencodedEvents } from "./unencoded-events.ts";
 
 const MAX_WAITING_FRAMES = 256;
 const MAX_WAITING_BYTES = 16 * 1024 * 1024;

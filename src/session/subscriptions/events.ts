@@ -1,7 +1,7 @@
 import type { EventReceiver } from "../../broker/broker.ts";
 import type { Message } from "../../broker/message.ts";
 import { NO_HEADERS } from "../output/message-writer.ts";
-import { AtMostOnceSubscription, PendingReceipt } from "./passing.ts";
+import { AtMostOnceSubscription, PendingReceipt } from "./at-most-once.ts";
 import type { SessionContext, SubscriptionBasics } from "./subscription.ts";
 
 /** At most once. */

@@ -6,9 +6,9 @@ import { Selector } from "../../broker/selector/selector.ts";
 import { SelectorError } from "../../broker/selector/tokens.ts";
 import { type Headers, quote } from "../../codec/frame.ts";
 import { ProtocolError } from "../errors.ts";
-import { booleanHeader, invalidHeader, wholeNumberHeader } from "../header-values.ts";
+import { booleanHeader, invalidHeader, wholeNumberHeader } from "../headers/values.ts";
 import { type Behaviours, howToAllow } from "../profiles.ts";
-import { MAX_UNSETTLED, type QueueOptions } from "./queue.ts";
+import { MAX_UNSETTLED, type QueueOptions } from "./queue/subscription.ts";
 import { ACK_MODES, type AckMode, type SessionContext } from "./subscription.ts";
 
 const MAX_GROUP_LENGTH = 255;

@@ -1,8 +1,8 @@
 import type { RequestReceiver } from "../../broker/broker.ts";
 import type { Message, Request, RequestPattern } from "../../broker/message.ts";
 import type { Header } from "../../codec/encoder.ts";
-import type { Responses } from "../responses.ts";
-import { AtMostOnceSubscription } from "./passing.ts";
+import type { Responses } from "../rpc/responses.ts";
+import { AtMostOnceSubscription } from "./at-most-once.ts";
 import type { SessionContext, SubscriptionBasics } from "./subscription.ts";
 
 interface AddressedRequest extends Message {

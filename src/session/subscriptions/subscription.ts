@@ -1,7 +1,7 @@
 import type { BrokerSubscription, Receiver } from "../../broker/broker.ts";
 import type { Confirmation } from "../../broker/confirmation.ts";
-import type { SubscriptionStatus } from "../../broker/connections.ts";
 import type { BrokerError } from "../../broker/errors.ts";
+import type { SubscriptionStatus } from "../../broker/management/connections.ts";
 import type { Message, Pattern } from "../../broker/message.ts";
 import type { Selector } from "../../broker/selector/selector.ts";
 import type { Header } from "../../codec/encoder.ts";
@@ -9,7 +9,7 @@ import type { ConnectedClient } from "../client.ts";
 import type { Destination } from "../destinations/destination.ts";
 import { type Spelling, spellingFor } from "../destinations/spelling.ts";
 import type { Temporaries } from "../destinations/temporaries.ts";
-import type { SessionMemory } from "../held-memory.ts";
+import type { SessionMemory } from "../output/memory.ts";
 import { type MessageOutput, MessageWriter, NO_HEADERS } from "../output/message-writer.ts";
 import type { MessageSource } from "../output/outbox.ts";
 import type { SessionServices } from "../services.ts";

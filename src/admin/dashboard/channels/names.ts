@@ -1,7 +1,7 @@
 // A channel's name, as the API has it, as people type it and as a page shows it.
 import { ANY_SEGMENTS, hasWildcard, isOwn } from "../../../broker/channel.ts";
-import { holdsDeadLetters } from "../../../broker/dead-letters.ts";
 import type { Pattern } from "../../../broker/message.ts";
+import { holdsDeadLetters } from "../../../broker/queues/dead-letters.ts";
 import { PREFIXES } from "../../../session/destinations/prefixes.ts";
 import type { Data } from "../api/client.ts";
 

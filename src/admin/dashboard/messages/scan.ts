@@ -2,7 +2,7 @@
 import { useEffect, useRef, useState } from "preact/hooks";
 import { type Data, get, NoAnswer, withQuery } from "../api/client.ts";
 import { changes, live } from "../state/server.ts";
-import { useSignal } from "../state/store.ts";
+import { useSignal } from "../state/signal.ts";
 
 export const PAGE_MESSAGES = 20;
 /** As `before`, it asks for the newest page. */

@@ -2,7 +2,7 @@
 import type { Query } from "../api/client.ts";
 import { type Channel, channelPath } from "../channels/names.ts";
 import { chosen } from "../parts/controls.tsx";
-import { setParameters, useParameters, wholeNumber } from "../state/place.ts";
+import { setParameters, useParameters, wholeNumber } from "../state/address.ts";
 import { END, type Filter, type View } from "./scan.ts";
 
 const UNKNOWN_DEPTH_MS = 5000;

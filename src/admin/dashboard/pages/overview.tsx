@@ -8,7 +8,7 @@ import { Figure, NONE } from "../parts/text.tsx";
 import { useAnswer } from "../state/answer.ts";
 import type { Overview } from "../state/server.ts";
 import { secondsSince, server } from "../state/server.ts";
-import { useSignal } from "../state/store.ts";
+import { useSignal } from "../state/signal.ts";
 
 type Protocol = keyof Overview["traffic_by_protocol"];
 

@@ -10,8 +10,8 @@ import type { ListedMessage } from "../messages/scan.ts";
 import { Field } from "../parts/controls.tsx";
 import { bytes } from "../parts/format.ts";
 import { Heading, Pending } from "../parts/layout.tsx";
+import { useDraft, useParameters } from "../state/address.ts";
 import { useAnswer } from "../state/answer.ts";
-import { useDraft, useParameters } from "../state/place.ts";
 import { isEmbedded } from "../state/server.ts";
 
 /** As base64 in JSON, this still fits in a request. */

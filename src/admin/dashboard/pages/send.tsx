@@ -6,7 +6,7 @@ import { type ChannelName, isPattern, PATTERN_LABELS, readDestination } from "..
 import { MessageForm, readHeaders } from "../messages/form.tsx";
 import { Field, Select } from "../parts/controls.tsx";
 import { Heading } from "../parts/layout.tsx";
-import { useDraft, wholeNumber } from "../state/place.ts";
+import { useDraft, wholeNumber } from "../state/address.ts";
 
 /** The server reads these as it would in a SEND, whatever pattern is chosen. */
 const WHOLE_DESTINATION = /^(\/|\w+:\/\/)/;

@@ -5,8 +5,8 @@ import { Card, Heading, Pending } from "../parts/layout.tsx";
 import { NOTHING_MATCHES } from "../parts/list.tsx";
 import { type Column, Table } from "../parts/table.tsx";
 import { Badge, indexIn, Muted } from "../parts/text.tsx";
+import { setParameters, useParameters } from "../state/address.ts";
 import { useAnswer } from "../state/answer.ts";
-import { setParameters, useParameters } from "../state/place.ts";
 import { isEmbedded } from "../state/server.ts";
 
 type ListedSetting = Data<"Setting">;

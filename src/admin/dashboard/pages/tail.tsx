@@ -7,7 +7,7 @@ import { bytes, capitalised, counted, number, shortTime } from "../parts/format.
 import { Card, Empty, Heading } from "../parts/layout.tsx";
 import { useSteadyRows } from "../parts/steady-rows.ts";
 import { Badge } from "../parts/text.tsx";
-import { setParameters, useParameters } from "../state/place.ts";
+import { setParameters, useParameters } from "../state/address.ts";
 
 const TONES = { connecting: "plain", live: "good", ended: "plain", failed: "bad" } as const;
 

@@ -1,8 +1,8 @@
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import uPlot from "uplot";
 import { reasonOf } from "../api/client.ts";
+import { setParameters, useParameters } from "../state/address.ts";
 import { type PolledAnswer, useAnswer } from "../state/answer.ts";
-import { setParameters, useParameters } from "../state/place.ts";
 import { isEmbedded } from "../state/server.ts";
 import { chosen, Select } from "./controls.tsx";
 import { compact, number } from "./format.ts";

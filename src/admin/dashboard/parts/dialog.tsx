@@ -1,7 +1,7 @@
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import { NoAnswer, reasonOf } from "../api/client.ts";
-import { pageAddress } from "../state/place.ts";
-import { Signal, useSignal } from "../state/store.ts";
+import { pageAddress } from "../state/address.ts";
+import { Signal, useSignal } from "../state/signal.ts";
 import { Button, Field, useTask } from "./controls.tsx";
 import { Banner } from "./layout.tsx";
 import { notify } from "./notices.tsx";

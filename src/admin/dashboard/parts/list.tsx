@@ -1,8 +1,8 @@
 import type { ComponentChildren } from "preact";
 import { useEffect } from "preact/hooks";
 import type { Query } from "../api/client.ts";
+import { setParameters, useParameters, wholeNumber } from "../state/address.ts";
 import { type PolledAnswer, useAnswer } from "../state/answer.ts";
-import { setParameters, useParameters, wholeNumber } from "../state/place.ts";
 import { Button, chosen, SearchBox, Select } from "./controls.tsx";
 import { number } from "./format.ts";
 import { Card, Empty, OutOfDate, Pending } from "./layout.tsx";

@@ -1,4 +1,4 @@
-import { Signal, useSignal } from "../state/store.ts";
+import { Signal, useSignal } from "../state/signal.ts";
 
 const NOTICE_MS = 8000;
 const MAX_NOTICES = 4;

@@ -1,7 +1,7 @@
 import { useEffect, useRef, useState } from "preact/hooks";
 import { get, NoAnswer, type Query, withQuery } from "../api/client.ts";
 import { changes, live } from "./server.ts";
-import { useSignal } from "./store.ts";
+import { useSignal } from "./signal.ts";
 
 const REFRESH_MS = 1000;
 /** A server that is slow to answer, as with a million channels, gets this many times as long to do its own work. */

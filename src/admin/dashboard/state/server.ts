@@ -1,6 +1,6 @@
 // The overview, which every page shares. Asking for it each second is also how a lost server is noticed.
 import { type Data, get, isRefusal, reasonOf, token } from "../api/client.ts";
-import { Signal } from "./store.ts";
+import { Signal } from "./signal.ts";
 
 export type Overview = Data<"Overview">;
 

@@ -1,4 +1,4 @@
-import { Signal } from "./store.ts";
+import { Signal } from "./signal.ts";
 
 const THEME_KEY = "stompgate-theme";
 const prefersDark = matchMedia("(prefers-color-scheme: dark)");

@@ -2,7 +2,7 @@ import type { QueueMessage } from "../../../../gen/kubemq_pb.ts";
 import type { Clock } from "../../../broker/clock.ts";
 import { NANOSECONDS_PER_MS } from "../../protocol.ts";
 import { wireSizeOf } from "../wire.ts";
-import type { BacklogPoller } from "./survey.ts";
+import type { BacklogPoller } from "./backlog-poller.ts";
 
 const MAX_MESSAGES = 1024;
 /** KubeMQ does not split a reply to fit, so a batch is sized by the largest message of the one before. */

@@ -6,8 +6,8 @@ import {
 } from "../../../../gen/kubemq_pb.ts";
 import { type Deferred, defer } from "../../../broker/confirmation.ts";
 import { withTimeout } from "../../../broker/primitives/timers.ts";
-import type { ClientCall } from "../connection.ts";
-import type { KubemqLink } from "../link.ts";
+import type { ClientCall } from "../link/connection.ts";
+import type { KubemqLink } from "../link/link.ts";
 
 /** The least that KubeMQ waits. A longer wait would hold up other consumers, who share its internal clients. */
 export const POLL_MS = 1000;

@@ -1,10 +1,10 @@
 import type { QueueMessage } from "../../../../gen/kubemq_pb.ts";
 import type { BrokerError } from "../../../broker/errors.ts";
 import { refusalIn, textOf } from "../failures.ts";
-import type { KubemqLink } from "../link.ts";
+import type { KubemqLink } from "../link/link.ts";
+import type { BacklogPoller } from "./backlog-poller.ts";
 import { BatchSize } from "./batch-size.ts";
 import { DownstreamClient } from "./downstream.ts";
-import type { BacklogPoller } from "./survey.ts";
 
 /** A Get that is answered this soon, the round trip aside, found its message waiting. */
 const PROMPT_MS = 20;

@@ -3,6 +3,8 @@
 import type { Lease } from "../../../broker/broker.ts";
 import type { Clock } from "../../../broker/clock.ts";
 import type { Confirmation } from "../../../broker/confirmation.ts";
+import { detached, sizeOf } from "../../../broker/message.ts";
+import { pause } from "../../../broker/primitives/timers.ts";
 import {
   type DeadLetter,
   type DeliveryFailure,
@@ -10,14 +12,12 @@ import {
   dispositionAfter,
   FAILED,
   type Requeue,
-} from "../../../broker/fate.ts";
-import { detached, sizeOf } from "../../../broker/message.ts";
-import { pause } from "../../../broker/primitives/timers.ts";
-import { expiryOf, type QueueRules } from "../../../broker/queue-rules.ts";
+} from "../../../broker/queues/disposition.ts";
+import { expiryOf, type QueueRules } from "../../../broker/queues/rules.ts";
 import { NO_TAGS } from "../../../broker/tags.ts";
 import { KUBEMQ_MAX_DELIVERIES } from "../../protocol.ts";
 import { textOf } from "../failures.ts";
-import type { KubemqLink } from "../link.ts";
+import type { KubemqLink } from "../link/link.ts";
 import { type FetchedMessage, historyTagsOf } from "../wire.ts";
 import type { QueueSender } from "./sender.ts";
 import type { KubemqTransaction, KubemqVerdict } from "./transaction.ts";

@@ -1,6 +1,6 @@
 import { QueuesDownstreamRequestType } from "../../../../gen/kubemq_pb.ts";
 import { refusalIn, unavailable } from "../failures.ts";
-import type { KubemqLink } from "../link.ts";
+import type { KubemqLink } from "../link/link.ts";
 import { queuedOf } from "../wire.ts";
 import { DownstreamClient } from "./downstream.ts";
 

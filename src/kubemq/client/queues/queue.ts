@@ -1,16 +1,16 @@
-import type { ActivityLog, ChannelActivity } from "../../../broker/activity.ts";
 import type { BrokerCounters, PacedSubscription, QueueReceiver } from "../../../broker/broker.ts";
 import type { Cancel } from "../../../broker/clock.ts";
 import type { BrokerError } from "../../../broker/errors.ts";
-import { dispositionInsteadOfDelivery, hasExpired } from "../../../broker/fate.ts";
+import type { ActivityLog, ChannelActivity } from "../../../broker/management/activity.ts";
 import { coalesced } from "../../../broker/primitives/microtasks.ts";
-import { RoundRobin } from "../../../broker/turns.ts";
+import { dispositionInsteadOfDelivery, hasExpired } from "../../../broker/queues/disposition.ts";
+import { RoundRobin } from "../../../broker/sharing/round-robin.ts";
 import { type FetchedMessage, queuedOf } from "../wire.ts";
+import type { BacklogPoller } from "./backlog-poller.ts";
 import type { DownstreamClient } from "./downstream.ts";
 import { type Fetched, Fetcher } from "./fetcher.ts";
 import { KubemqLease, type KubemqLeaseOwner, type LeaseContext } from "./lease.ts";
-import { OverlapPolicy } from "./pace.ts";
-import type { BacklogPoller } from "./survey.ts";
+import { OverlapPolicy } from "./overlap-policy.ts";
 import { KubemqTransaction } from "./transaction.ts";
 
 const MAX_CREDIT = 1024;

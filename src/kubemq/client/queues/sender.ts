@@ -3,12 +3,12 @@ import { type QueueMessage, QueueMessagePolicySchema, type SendQueueMessageResul
 import { BrokerError } from "../../../broker/errors.ts";
 import type { Message, QueuePolicy } from "../../../broker/message.ts";
 import { Semaphore } from "../../../broker/primitives/semaphore.ts";
-import { EXPIRES_AT, FIRST_ID } from "../../../broker/queue-tags.ts";
+import { EXPIRES_AT, FIRST_ID } from "../../../broker/queues/tags.ts";
 import type { Tag } from "../../../broker/tags.ts";
 import { KUBEMQ_MAX_DELIVERIES, MAX_POLICY_SECONDS } from "../../protocol.ts";
 import { refusalIn } from "../failures.ts";
-import type { KubemqLink } from "../link.ts";
-import { type BatchPart, SendBatcher } from "../outbox.ts";
+import type { KubemqLink } from "../link/link.ts";
+import { type BatchPart, SendBatcher } from "../send-batcher.ts";
 import { checkedSize, contentOf } from "../wire.ts";
 
 /** Of all the retry batchers together, which share a connection with the main one. */

@@ -1,0 +1,85 @@
+import { createPrivateKey, createPublicKey, type KeyObject, X509Certificate } from "node:crypto";
+import { createSecureContext, type TLSSocket, type TlsOptions } from "node:tls";
+import { BoundedMap } from "../../broker/primitives/bounded-map.ts";
+import { causeOf, loadFile } from "../files.ts";
+import { orExplain, pemBlocks } from "../pem.ts";
+import type { Certificates } from "./listener.ts";
+
+/** Client certificates that a full handshake has verified, by fingerprint, with the CAs in force then. */
+const verified = new BoundedMap<string, string>(100_000);
+
+interface CertificateFiles {
+  readonly certFile: string;
+  readonly keyFile: string;
+  readonly clientCaFile: string | undefined;
+  readonly requireClientCertificate: boolean;
+}
+
+/** Checks all that a listener would, so that a reload cannot fail half-way. */
+export async function loadCertificates(files: CertificateFiles): Promise<Certificates> {
+  const { certFile, keyFile, clientCaFile, requireClientCertificate } = files;
+  const chain = await loadFile("STOMPGATE_TLS_CERT_FILE", certFile, parseCertificates);
+  const key = await loadFile("STOMPGATE_TLS_KEY_FILE", keyFile, (text) => {
+    const privateKey = parsePrivateKey(text);
+    const position = chain.findIndex((certificate) => belongTogether(certificate, privateKey));
+    if (position < 0) throw new Error(`this key does not match the certificate in ${certFile}`);
+    if (position > 0) throw new Error(`this key's certificate must come first in ${certFile}, before those of its CAs`);
+    return privateKey.export({ type: "pkcs8", format: "pem" }).toString();
+  });
+  const clientCa =
+    clientCaFile && (await loadFile("STOMPGATE_TLS_CLIENT_CA_FILE", clientCaFile, parseCertificates)).join("");
+  const certificates = { cert: chain.join(""), key, clientCa, requireClientCertificate };
+  try {
+    createSecureContext(tlsOptions(certificates));
+  } catch (error) {
+    throw new Error(`STOMPGATE_TLS_CERT_FILE ${certFile}: TLS cannot use it: ${causeOf(error)}`, { cause: error });
+  }
+  return certificates;
+}
+
+/** For `createServer` and `setSecureContext` of node:tls. */
+export function tlsOptions({ cert, key, clientCa, requireClientCertificate }: Certificates): TlsOptions {
+  if (clientCa === undefined) return { cert, key };
+  return { cert, key, ca: clientCa, requestCert: true, rejectUnauthorized: requireClientCertificate };
+}
+
+/** The peer's common name, if its certificate is trusted under `certificates` and has exactly one. */
+export function certificateNameOf(socket: TLSSocket, certificates: Certificates): string | undefined {
+  const peer = socket.authorized ? socket.getPeerCertificate() : undefined;
+  const name: unknown = peer?.subject?.CN;
+  if (!peer || typeof name !== "string" || name === "") return undefined;
+  const leaf = new X509Certificate(peer.raw);
+  const clientCa = certificates.clientCa ?? "";
+  if (socket.isSessionReused() && !isStillTrusted(leaf, clientCa)) return undefined;
+  verified.set(leaf.fingerprint256, clientCa);
+  return name;
+}
+
+/** One runtime calls every resumed session authorized, even if its first handshake was not or its CA has gone. */
+function isStillTrusted(leaf: X509Certificate, clientCa: string): boolean {
+  const verifiedUnder = verified.get(leaf.fingerprint256);
+  if (verifiedUnder === undefined || Date.parse(leaf.validTo) < Date.now()) return false;
+  if (verifiedUnder === clientCa) return true;
+  return pemBlocks(clientCa).some(({ pem }) => leaf.verify(new X509Certificate(pem).publicKey));
+}
+
+function parseCertificates(text: string): string[] {
+  const blocks = pemBlocks(text).filter(({ label }) => label === "CERTIFICATE");
+  if (blocks.length === 0) throw new Error("it holds no PEM certificate (-----BEGIN CERTIFICATE-----)");
+  for (const [index, { pem }] of blocks.entries())
+    orExplain(`certificate ${index + 1} is damaged`, () => new X509Certificate(pem));
+  return blocks.map(({ pem }) => pem);
+}
+
+function parsePrivateKey(text: string): KeyObject {
+  const block = pemBlocks(text).find(({ label }) => label.endsWith("PRIVATE KEY"));
+  if (!block) throw new Error("it holds no PEM private key (-----BEGIN PRIVATE KEY-----)");
+  if (/^(-----BEGIN |4,)ENCRYPTED/m.test(block.pem))
+    throw new Error("the key is protected by a passphrase; remove that with openssl pkey");
+  return orExplain("the private key is damaged", () => createPrivateKey(block.pem));
+}
+
+function belongTogether(certificate: string, privateKey: KeyObject): boolean {
+  const encode = (key: KeyObject): Buffer => key.export({ type: "spki", format: "der" });
+  return encode(new X509Certificate(certificate).publicKey).equals(encode(createPublicKey(privateKey)));
+}

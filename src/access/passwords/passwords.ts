@@ -1,0 +1,136 @@
+import { createHmac, randomBytes } from "node:crypto";
+import { availableParallelism } from "node:os";
+import type { Clock } from "../../broker/clock.ts";
+import { BoundedMap } from "../../broker/primitives/bounded-map.ts";
+import { backOffMs } from "../../broker/primitives/timers.ts";
+import { AuthenticationError } from "../gatekeeper.ts";
+import { sourceOf } from "../network/addresses.ts";
+import { type CheckQueueLimits, PasswordCheckQueue } from "./check-queue.ts";
+import { decoyHash, matchesHash, type PasswordHash } from "./hash.ts";
+import type { Users } from "./users-file.ts";
+
+// Two rules hold throughout. An unknown login takes the same path, and as long, as a wrong password. And no shortcut
+// lets a guess be tested without a turn in the line, since a guesser need not wait for a refusal to infer it.
+
+/** Half the cores, and less than the four threads that Node shares between hashing and files. */
+const CHECK_LIMITS: CheckQueueLimits = {
+  running: Math.min(3, Math.ceil(availableParallelism() / 2)),
+  waiting: 4096,
+  waitMs: 20_000,
+};
+const REMEMBERED = 10_000;
+const PROMPT_REFUSALS = 3;
+const FIRST_DELAY_MS = 250;
+const LONGEST_DELAY_MS = 4000;
+const FORGIVE_AFTER_MS = 60_000;
+
+export interface LoginAttempt {
+  readonly login: string;
+  readonly password: string;
+}
+
+/** Checks logins against the users file. */
+export class Passwords {
+  readonly #clock: Clock;
+  readonly #checks: PasswordCheckQueue;
+  readonly #fingerprintKey = randomBytes(32);
+  /** Fingerprints of attempts that scrypt has judged. Kept apart so that a flood cannot push out the right ones. */
+  readonly #right = new BoundedMap<string, true>(REMEMBERED);
+  readonly #wrong = new BoundedMap<string, true>(REMEMBERED);
+  /** By source and login: the attempt that may skip the line, until a different one is tried. */
+  readonly #passes = new BoundedMap<string, string>(REMEMBERED);
+  /** By source, and by source and login. */
+  readonly #failures = new BoundedMap<string, { count: number; at: number }>(REMEMBERED);
+  readonly #delays = new Set<() => void>();
+  #users: Users = new Map();
+  #decoy = decoyHash();
+
+  constructor(clock: Clock, limits = CHECK_LIMITS) {
+    this.#clock = clock;
+    this.#checks = new PasswordCheckQueue(limits, clock);
+  }
+
+  use(users: Users): void {
+    this.#users = users;
+    this.#decoy = decoyHash(users.values().next().value);
+    // Otherwise only unknown logins, whose decoy is new, would be slow again.
+    this.#wrong.clear();
+  }
+
+  /** Resolves to the login of the first attempt that is right. They are spellings of what one client sent. */
+  async verify(attempts: readonly LoginAttempt[], address: string, signal?: AbortSignal): Promise<string> {
+    const source = sourceOf(address);
+    for (const attempt of attempts) if (await this.#isRight(attempt, source, signal)) return attempt.login;
+    for (const login of new Set(attempts.map(({ login }) => login)))
+      this.#countFailure(this.#fingerprint(source, login));
+    const excess = this.#countFailure(source) - PROMPT_REFUSALS;
+    if (excess > 0) await this.#delay(backOffMs(FIRST_DELAY_MS, LONGEST_DELAY_MS, excess - 1), signal);
+    throw new AuthenticationError("the login or passcode is wrong", "wrong login or passcode");
+  }
+
+  close(): void {
+    this.#checks.clear();
+    for (const finish of this.#delays) finish();
+  }
+
+  async #isRight(attempt: LoginAttempt, source: string, signal: AbortSignal | undefined): Promise<boolean> {
+    const caller = this.#fingerprint(source, attempt.login);
+    const fingerprint = this.#fingerprintOf(attempt);
+    if (this.#wrong.has(fingerprint)) return false;
+    if (this.#passes.get(caller) === fingerprint) return true;
+    this.#passes.delete(caller);
+    const request = { source, signal, isSuspect: (): boolean => this.#failuresOf(caller) > 0 };
+    const isRight = await this.#checks.run(request, () => this.#judge(attempt));
+    if (isRight) this.#passes.set(caller, fingerprint);
+    return isRight;
+  }
+
+  /** Many clients that share a password cost one scrypt between them. */
+  async #judge(attempt: LoginAttempt): Promise<boolean> {
+    const fingerprint = this.#fingerprintOf(attempt);
+    if (this.#right.has(fingerprint)) return true;
+    if (this.#wrong.has(fingerprint)) return false;
+    const isRight = await matchesHash(attempt.password, this.#hashOf(attempt.login));
+    (isRight ? this.#right : this.#wrong).set(fingerprint, true);
+    return isRight;
+  }
+
+  #hashOf(login: string): PasswordHash {
+    return this.#users.get(login) ?? this.#decoy;
+  }
+
+  /** Covers the stored hash, so that a changed or removed user matches nothing remembered. */
+  #fingerprintOf({ login, password }: LoginAttempt): string {
+    return this.#fingerprint(login, password, this.#hashOf(login).key.toString("base64"));
+  }
+
+  #fingerprint(...parts: string[]): string {
+    return createHmac("sha256", this.#fingerprintKey).update(JSON.stringify(parts)).digest("base64");
+  }
+
+  #failuresOf(key: string): number {
+    const failures = this.#failures.get(key);
+    return failures && this.#clock.elapsed() - failures.at < FORGIVE_AFTER_MS ? failures.count : 0;
+  }
+
+  #countFailure(key: string): number {
+    const count = this.#failuresOf(key) + 1;
+    this.#failures.set(key, { count, at: this.#clock.elapsed() });
+    return count;
+  }
+
+  async #delay(delayMs: number, signal: AbortSignal | undefined): Promise<void> {
+    if (signal?.aborted || this.#delays.size >= CHECK_LIMITS.waiting) return;
+    await new Promise<void>((resolve) => {
+      const finish = (): void => {
+        cancel();
+        signal?.removeEventListener("abort", finish);
+        this.#delays.delete(finish);
+        resolve();
+      };
+      const cancel = this.#clock.after(delayMs, finish);
+      signal?.addEventListener("abort", finish);
+      this.#delays.add(finish);
+    });
+  }
+}

@@ -1,0 +1,36 @@
+// What holds whatever the policy says: who may touch the channels that belong to someone.
+import { DURABLE_PREFIX } from "../../broker/channel.ts";
+import { originOfDeadLetters } from "../../broker/queues/dead-letters.ts";
+import type { Declarations } from "../../broker/queues/declarations.ts";
+import type { Gatekeeper, Principal } from "../gatekeeper.ts";
+
+/**
+ * Anyone may send to a temporary address, and nobody may read it by its name. A queue that has an owner, and its dead
+ * letters, are for that identity alone to read.
+ */
+export function respectingOwners(
+  gatekeeper: Gatekeeper,
+  declarations: Pick<Declarations, "of">,
+  isTemporary: (channel: string) => boolean,
+): Gatekeeper {
+  const guarded = (principal: Principal): Principal => ({
+    ...principal,
+    may(action, pattern, channel) {
+      if (pattern !== "queues")
+        return isTemporary(channel)
+          ? action === "write" && pattern === "events"
+          : principal.may(action, pattern, channel);
+      if (isTemporary(channel)) return action === "write";
+      if (!principal.may(action, pattern, channel)) return false;
+      if (action === "write") return !channel.startsWith(DURABLE_PREFIX);
+      const queue = originOfDeadLetters(channel) ?? channel;
+      const owner = declarations.of(queue)?.owner;
+      return owner === undefined ? !isTemporary(queue) : owner === principal.identity;
+    },
+  });
+  return {
+    requiresLogin: gatekeeper.requiresLogin,
+    authenticate: async (credentials, signal) => guarded(await gatekeeper.authenticate(credentials, signal)),
+    principalOf: (login) => guarded(gatekeeper.principalOf(login)),
+  };
+}

@@ -1,0 +1,122 @@
+import { encodeIdentity, isOwn } from "../../broker/channel.ts";
+import type { Pattern } from "../../broker/message.ts";
+import { originOfDeadLetters } from "../../broker/queues/dead-letters.ts";
+import type { Permission } from "../gatekeeper.ts";
+import { parseEachRule, parseJson } from "../json.ts";
+
+export interface PolicyRule {
+  readonly identity: RegExp;
+  /** Each of these claims must have a value that matches. */
+  readonly claims: readonly (readonly [name: string, value: RegExp])[];
+  /** A function, if it depends on the identity. */
+  readonly channel: RegExp | ((identity: string) => RegExp);
+  readonly patterns: readonly Pattern[];
+  readonly actions: readonly Permission[];
+}
+
+const PATTERN_FIELDS = {
+  Events: "events",
+  EventsStore: "store",
+  Queues: "queues",
+  Commands: "commands",
+  Queries: "queries",
+} as const satisfies Record<string, Pattern>;
+const ACTION_FIELDS = { Read: "read", Write: "write" } as const satisfies Record<string, Permission>;
+const FIELDS = ["ClientID", "Claims", "Channel", ...Object.keys(PATTERN_FIELDS), ...Object.keys(ACTION_FIELDS)];
+
+// biome-ignore lint/suspicious/noTemplateCurlyInString: this is how a policy spells it
+const PLACEHOLDER = "${ClientID}";
+
+type RuleFields = ReadonlyMap<string, unknown>;
+
+/** Reads KubeMQ's format: a JSON array of rules, which may be in base64. */
+export function parseRules(text: string): PolicyRule[] {
+  if (text.trim() === "") throw new Error("it is empty");
+  // An array's bracket is not a base64 character.
+  const rules = /^[\w+/=\s-]+$/.test(text)
+    ? parseJson(new TextDecoder().decode(Buffer.from(text, "base64")), "it is neither JSON nor JSON in base64")
+    : parseJson(text, "it is not valid JSON");
+  const parsed = parseEachRule(rules, parseRule);
+  if (parsed.length === 0) throw new Error("it has no rules, so it would deny everything");
+  return parsed;
+}
+
+function parseRule(rule: Record<string, unknown>): PolicyRule {
+  const fields = new Map<string, unknown>();
+  for (const [name, value] of Object.entries(rule)) {
+    // KubeMQ reads names in any case. It skips unknown ones, which would hide a typing mistake or a "Deny".
+    const field = FIELDS.find((known) => known.toLowerCase() === name.toLowerCase());
+    if (!field) throw new Error(`${JSON.stringify(name)} is not one of ${FIELDS.join(", ")}`);
+    if (fields.has(field)) throw new Error(`${field} is given twice`);
+    fields.set(field, value);
+  }
+  const claims = claimsOf(fields.get("Claims"));
+  return {
+    identity: wholeNameExpression("ClientID", fields.get("ClientID") ?? (claims.length > 0 ? ".*" : undefined)),
+    claims,
+    channel: channelOf(fields.get("Channel")),
+    patterns: chosen(fields, PATTERN_FIELDS),
+    actions: chosen(fields, ACTION_FIELDS),
+  };
+}
+
+function chosen<T>(fields: RuleFields, choices: Readonly<Record<string, T>>): T[] {
+  return Object.entries(choices).flatMap(([field, choice]) => {
+    const value = fields.get(field) ?? false;
+    if (typeof value !== "boolean") throw new Error(`${field} must be true or false, without quotes`);
+    return value ? [choice] : [];
+  });
+}
+
+function claimsOf(given: unknown): PolicyRule["claims"] {
+  if (given === undefined) return [];
+  const claims = typeof given === "object" && given && !Array.isArray(given) ? Object.entries(given) : [];
+  if (claims.length === 0)
+    throw new Error('Claims must give each claim\'s name and a value, as in { "roles": "admin" }');
+  return claims.map(([name, value]) => [name, wholeNameExpression(`the claim ${JSON.stringify(name)}`, value)]);
+}
+
+function channelOf(written: unknown): PolicyRule["channel"] {
+  if (typeof written !== "string" || !written.includes(PLACEHOLDER)) return wholeNameExpression("Channel", written);
+  if (/[\w[\\/-]\$\{ClientID\}|\$\{ClientID\}[\w\]/-]/.test(written))
+    throw new Error(`${PLACEHOLDER} is a whole segment of the dotted channel, as in "users\\\\.${PLACEHOLDER}"`);
+  if (/\(\?[a-z]*i/.test(written))
+    throw new Error(`(?i) cannot stand beside ${PLACEHOLDER}: it would give Ann what is ann's`);
+  const channelFor = (identity: string): RegExp => wholeNameExpression("Channel", written, identity);
+  // Now, so that a mistake in it is found with the file's others.
+  channelFor("anyone");
+  return channelFor;
+}
+
+/** The looks on either side keep a ".*" beside it from giving ann what is anna's. */
+function wholeSegment(identity: string): string {
+  const segment = encodeIdentity(identity);
+  // At the start of a name, these would be everyone's dead letters, or the server's own channels.
+  const mayLead = originOfDeadLetters(`${segment}.`) === undefined && !isOwn(`${segment}.`);
+  return `(?:${mayLead ? "(?<![^.])" : "(?<=\\.)"}${segment.replace(/[$()+[\\\]^{|}]/g, "\\$&")}(?![^.]))`;
+}
+
+function wholeNameExpression(field: string, written: unknown, identity?: string): RegExp {
+  if (typeof written !== "string" || written === "")
+    throw new Error(`${field} must be a regular expression in quotes; ".*" matches every name`);
+  // KubeMQ's expressions are Go's. The "u" flag refuses the Go syntax that JavaScript would otherwise misread.
+  const flags = written.startsWith("(?i)") ? "isu" : "su";
+  const source = written
+    // Some editors save an accented letter as two characters, and clients send it as one.
+    .normalize()
+    .replace(/^\(\?i\)/, "")
+    .replace(/\\([ -/:-@[-`{-~])/g, (_, mark: string) => `\\x${mark.charCodeAt(0).toString(16)}`)
+    .replaceAll("(?P<", "(?<")
+    .replaceAll(PLACEHOLDER, () => (identity === undefined ? PLACEHOLDER : wholeSegment(identity)));
+  try {
+    // Compiled alone first, so that "a)|(b" cannot break out of the anchors.
+    return new RegExp(`^(?:${new RegExp(source, flags).source})$`, flags);
+  } catch (error) {
+    if (identity === undefined && written.includes("${"))
+      throw new Error(`${field} ${JSON.stringify(written)}: the one placeholder is ${PLACEHOLDER}, in Channel`);
+    const cause = (error as Error).message.split(": ").at(-1)?.toLowerCase();
+    throw new Error(
+      `${field} ${JSON.stringify(written)} is not a regular expression (${cause}); ".*" matches any text`,
+    );
+  }
+}

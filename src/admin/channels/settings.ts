@@ -1,0 +1,61 @@
+// The settings that apply to a channel, and what gave each.
+
+import { isRequestPattern, type Pattern } from "../../broker/message.ts";
+import { deadLetterChannelOf, holdsDeadLetters } from "../../broker/queues/dead-letters.ts";
+import type { QueueSettings } from "../../broker/queues/rules.ts";
+import { MAX_UNSETTLED } from "../../session/subscriptions/queue/subscription.ts";
+import type { AdminOptions } from "../options.ts";
+import type { ChannelSetting, Shape } from "../shapes/index.ts";
+
+type ChannelSettingRow = Shape<typeof ChannelSetting>;
+
+/** In the order shown, each with the server's setting that it falls back on. */
+const QUEUE_FIELDS: Readonly<Record<keyof QueueSettings, string>> = {
+  maxDeliveries: "STOMPGATE_MAX_DELIVERIES",
+  retryDelayMs: "",
+  retryMaxDelayMs: "",
+  ackTimeoutMs: "CONNECTORS_STOMP_QUEUE_ACK_TIMEOUT_SECONDS",
+  prefetch: "STOMPGATE_PROFILE",
+  ttlMs: "",
+  onExpiry: "",
+  maxLength: "",
+  maxBytes: "",
+  onOverflow: "",
+  priority: "",
+  singleConsumer: "",
+  dedupWindowMs: "",
+  deadLetterChannel: "",
+};
+
+export function settingsOf(options: AdminOptions, pattern: Pattern, channel: string): ChannelSettingRow[] {
+  const { broker, settings, services, settingsInForce } = options;
+  const byServer = (name: string, value: ChannelSettingRow["value"], variable: string): ChannelSettingRow => {
+    const isSet = settingsInForce.some((each) => each.variable === variable && !each.isDefault);
+    return { name, value, source: isSet ? "server" : "default", detail: variable };
+  };
+  if (pattern === "events") return [];
+  if (isRequestPattern(pattern))
+    return [byServer("timeoutMs", settings.rpcTimeoutSeconds * 1000, "CONNECTORS_STOMP_RPC_TIMEOUT_SECONDS")];
+  if (pattern === "store") {
+    const limits = [
+      byServer("retentionHours", settings.storeRetentionHours || null, "STOMPGATE_STORE_RETENTION_HOURS"),
+      byServer("maxBytes", settings.storeMaxBytes || null, "STOMPGATE_STORE_MAX_BYTES"),
+    ];
+    return broker.kind === "embedded" ? limits : [];
+  }
+  const values: Partial<QueueSettings> = {
+    ackTimeoutMs: services.settings.queueAckTimeoutSeconds * 1000,
+    prefetch: services.settings.prefetch ?? MAX_UNSETTLED,
+    deadLetterChannel: deadLetterChannelOf(channel),
+    ...broker.queueRules.of(channel),
+    // A dead letter does not die again.
+    ...(holdsDeadLetters(channel) && { maxDeliveries: undefined, deadLetterChannel: undefined }),
+  };
+  return (Object.keys(QUEUE_FIELDS) as (keyof QueueSettings)[]).map((name) => {
+    const value = values[name] ?? null;
+    const source = broker.queueRules.sourceOf(channel, name);
+    if (value === null || !source) return byServer(name, value, value === null ? "" : QUEUE_FIELDS[name]);
+    if (source === "declaration") return { name, value, source, detail: "" };
+    return { name, value, source: "rule", detail: `Rule ${source.position}: ${source.queue}` };
+  });
+}

@@ -1,0 +1,100 @@
+import { type OpenAPIHono, z } from "@hono/zod-openapi";
+import type { Context } from "hono";
+import { HTTPException } from "hono/http-exception";
+import type { ContentfulStatusCode } from "hono/utils/http-status";
+import type { BrokerFailure } from "../../broker/errors.ts";
+import type { LogFields } from "../../telemetry/telemetry.ts";
+import type { AdminOptions } from "../options.ts";
+import type { HttpExchange } from "./peers.ts";
+
+export type AdminEnvironment = {
+  Bindings: {
+    /** The direct peer, where that is known. */
+    socketAddress: string | undefined;
+    /** Absent in an application's own server. */
+    exchange: HttpExchange | undefined;
+  };
+  /** The client that trusted proxies name. */
+  Variables: { peer: string | undefined };
+};
+export type AdminApp = OpenAPIHono<AdminEnvironment>;
+
+export const STATUS_OF: Readonly<Record<BrokerFailure, ContentfulStatusCode>> = {
+  unavailable: 503,
+  "too large": 413,
+  denied: 403,
+  "delay too long": 400,
+  limit: 409,
+  removed: 404,
+  invalid: 400,
+  "queue full": 409,
+  timeout: 504,
+  unsupported: 501,
+};
+
+interface Json<T extends z.ZodType> {
+  description: string;
+  content: { "application/json": { schema: T } };
+}
+
+type Envelope<T extends z.ZodType> = z.ZodObject<{ error: z.ZodBoolean; error_string: z.ZodString; data: T }>;
+
+/** KubeMQ's shape for every answer. */
+function envelope<T extends z.ZodType>(description: string, data: T): Json<Envelope<T>> {
+  const schema = z.object({ error: z.boolean(), error_string: z.string(), data });
+  return { description, content: { "application/json": { schema } } };
+}
+
+export const FAILURE = envelope("A refusal or failure; `error_string` names the cause", z.null());
+
+/** The responses of a route that succeeds with `data`. */
+export function answers<T extends z.ZodType>(data: T): { 200: Json<Envelope<T>>; default: typeof FAILURE } {
+  return { 200: envelope("Success", data), default: FAILURE };
+}
+
+export function jsonBody<T extends z.ZodType>(schema: T): Json<T> & { required: true } {
+  return { description: "", required: true, content: { "application/json": { schema } } };
+}
+
+export function success<T>(data: T): { error: false; error_string: ""; data: T } {
+  return { error: false, error_string: "", data };
+}
+
+export function refuse(status: ContentfulStatusCode, message: string): never {
+  throw new HTTPException(status, { message });
+}
+
+export const paging = {
+  offset: z.coerce.number().int().min(0).default(0),
+  limit: z.coerce.number().int().min(1).max(1000).default(100),
+};
+
+export const search = z.string().max(512).optional();
+
+export function pageOf<T>(rows: readonly T[], { offset, limit }: { offset: number; limit: number }): T[] {
+  return rows.slice(offset, offset + limit);
+}
+
+/** Keeps the rows in which any of `textsOf` holds `text`, in either case. */
+export function matching<T>(rows: T[], text: string | undefined, textsOf: (row: T) => unknown[]): T[] {
+  const wanted = text?.toLowerCase();
+  return wanted ? rows.filter((row) => textsOf(row).some((each) => String(each).toLowerCase().includes(wanted))) : rows;
+}
+
+export function isoTime(time: number): string {
+  return new Date(time).toISOString();
+}
+
+/** A sender chooses these, and may name a time that no calendar holds. */
+export function timeOrNull(time: number | undefined): string | null {
+  return time === undefined ? null : isoTime(Math.min(time, Date.UTC(9999, 11, 31)));
+}
+
+export function auditOperator(
+  options: AdminOptions,
+  context: Context<AdminEnvironment>,
+  action: string,
+  fields: LogFields,
+): void {
+  options.monitor.audit(`operator.${action}`, { ...fields, operator: context.get("peer") });
+}

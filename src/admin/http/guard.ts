@@ -1,0 +1,58 @@
+import { createHash, timingSafeEqual } from "node:crypto";
+import type { MiddlewareHandler } from "hono";
+import { isLoopback } from "../../access/network/origins.ts";
+import type { AdminOptions } from "../options.ts";
+import { type AdminEnvironment, refuse } from "./envelope.ts";
+
+/** The scheme is taken from the page, since a proxy may have ended TLS. */
+function isOwn(origin: string, host: string): boolean {
+  const own = `${origin.split(":")[0]}://${host}`;
+  return URL.canParse(own) && origin !== "null" && new URL(own).origin === origin;
+}
+
+/** Only our own pages may call us. */
+export const sameOrigin: MiddlewareHandler<AdminEnvironment> = (context, next) => {
+  const origin = context.req.header("origin");
+  if (origin !== undefined && !isOwn(origin, context.req.header("host") ?? new URL(context.req.url).host)) {
+    refuse(403, "Requests from another web page's Origin are refused");
+  }
+  return next();
+};
+
+/** A page can point its own name at 127.0.0.1, and is then its own origin. Only the Host gives it away. */
+export const loopbackHost: MiddlewareHandler<AdminEnvironment> = (context, next) => {
+  if (!isLoopback(new URL(context.req.url).hostname)) {
+    refuse(403, "Without STOMPGATE_ADMIN_TOKEN, the Host must be localhost or a loopback address");
+  }
+  // In an application's own server, anyone could have written that Host.
+  if (!isLoopback(context.env.socketAddress ?? "localhost"))
+    refuse(403, "Without STOMPGATE_ADMIN_TOKEN, requests must be known to come from this machine");
+  return next();
+};
+
+/** An image or a link on another page sends no Origin, but the browser still says where it came from. */
+export const notCrossSite: MiddlewareHandler<AdminEnvironment> = (context, next) => {
+  if (context.req.header("sec-fetch-site")?.endsWith("-site")) refuse(403, "Requests from another site are refused");
+  return next();
+};
+
+export function bearerToken(token: string, { monitor }: AdminOptions): MiddlewareHandler<AdminEnvironment> {
+  // A header's edges are trimmed on the way, so a token saved with a line end could otherwise never match.
+  const expected = digest(token.trim(), "utf8");
+  return (context, next) => {
+    const given = /^Bearer +(.+)$/is.exec(context.req.header("authorization") ?? "")?.[1];
+    if (given !== undefined && timingSafeEqual(digest(given, "latin1"), expected)) return next();
+    if (given !== undefined) {
+      monitor.audit("auth.failure", { listener: "admin", remote_addr: context.get("peer"), reason: "wrong token" });
+    }
+    context.header("WWW-Authenticate", 'Bearer realm="stompgate"');
+    refuse(
+      401,
+      given ? "The token is wrong" : "Send STOMPGATE_ADMIN_TOKEN in the header Authorization: Bearer <token>",
+    );
+  };
+}
+
+function digest(text: string, encoding: "utf8" | "latin1"): Buffer {
+  return createHash("sha256").update(text, encoding).digest();
+}

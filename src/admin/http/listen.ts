@@ -1,0 +1,54 @@
+import { once } from "node:events";
+import type { IncomingMessage, ServerResponse } from "node:http";
+import { type AddressInfo, createServer } from "node:net";
+import type { Address, Certificates, Listener } from "../../access/network/listener.ts";
+import type { AdminHandler } from "../handler.ts";
+import type { AdminOptions } from "../options.ts";
+import { HttpPeers } from "./peers.ts";
+
+/** Serves the management app. */
+export async function listenAdmin(
+  address: Address,
+  certificates: Certificates | undefined,
+  handler: AdminHandler,
+  options: AdminOptions,
+): Promise<Listener> {
+  const peers = new HttpPeers(options.outsideClock);
+  const serve = async (request: IncomingMessage, response: ServerResponse): Promise<void> => {
+    const exchange = peers.follow(request, response);
+    if (!exchange) return;
+    // Read now: the socket forgets it on closing, and an action is audited even if its caller has left.
+    const { remoteAddress } = request.socket;
+    try {
+      const { getRequestListener } = await import("@hono/node-server");
+      // An application that embeds the server keeps its own Request and Response.
+      const keeping = { overrideGlobalObjects: false, hostname: "localhost" };
+      await getRequestListener((each) => handler(each, remoteAddress, exchange), keeping)(request, response);
+    } catch (error) {
+      options.monitor.log.error("The management app failed", { error: String(error) });
+      response.destroy();
+    }
+  };
+  // The deadlines are those of `peers`, which lets a long import go on.
+  const http = (await import("node:http")).createServer({ requestTimeout: 0 }, serve);
+  const tls = certificates && (await options.tlsTerminator(serverOnly(certificates), "http/1.1"));
+  const server = tls ? createServer((socket) => tls.start(socket, (secure) => http.emit("connection", secure))) : http;
+  server.prependListener("connection", (socket) => peers.accept(socket));
+  await once(server.listen(address.port, address.host), "listening");
+  server.on("error", (error) => options.monitor.log.error("The management listener failed", { error: error.message }));
+
+  return {
+    port: (server.address() as AddressInfo).port,
+    useCertificates: (renewed) => tls?.useCertificates(serverOnly(renewed)),
+    close: () =>
+      new Promise((resolve) => {
+        server.close(() => resolve());
+        peers.dropAll();
+      }),
+  };
+}
+
+/** It never asks for a client certificate, since probes have none. */
+function serverOnly({ cert, key }: Certificates): Certificates {
+  return { cert, key, requireClientCertificate: false };
+}

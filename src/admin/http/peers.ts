@@ -1,0 +1,102 @@
+import type { IncomingMessage, ServerResponse } from "node:http";
+import type { Socket } from "node:net";
+import type { Cancel, Clock } from "../../broker/clock.ts";
+
+export const MAX_CONNECTIONS = 128;
+/** For the TLS handshake with the request's head, for its body, for each piece of the answer, and between requests. */
+export const PATIENCE_MS = 15_000;
+/** Requests that one connection may have sent ahead. Each would hold its answer in memory until the peer read it. */
+const MAX_UNANSWERED = 4;
+
+/** What a long upload or answer can do to its connection. */
+export interface HttpExchange {
+  /** Renews the deadline. */
+  noteProgress(): void;
+  cut(): void;
+}
+
+interface HttpPeer {
+  readonly socket: Socket;
+  cancelDeadline?: Cancel;
+  unanswered: number;
+  /** The latest request, until it is answered. */
+  exchange?: { readonly request: IncomingMessage; readonly response: ServerResponse } | undefined;
+}
+
+/** A TLS request's socket is not the accepted one, but the two share an address. */
+function addressOf(socket: Socket): string {
+  return `${socket.remoteAddress} ${socket.remotePort}`;
+}
+
+/** Whether it is we who keep the peer waiting, as for a query's responder or a backup. */
+function awaitsAnswer({ exchange }: HttpPeer): boolean {
+  return exchange?.request.complete === true && !exchange.response.headersSent;
+}
+
+/** Caps and deadlines for HTTP connections, the same on every runtime. */
+export class HttpPeers {
+  /** Least recently active first. */
+  readonly #peers = new Map<string, HttpPeer>();
+  readonly #clock: Clock;
+
+  constructor(clock: Clock) {
+    this.#clock = clock;
+  }
+
+  accept(socket: Socket): void {
+    const address = addressOf(socket);
+    const peer: HttpPeer = { socket, unanswered: 0 };
+    socket.on("error", () => {}).on("close", () => this.#drop(address, peer));
+    this.#peers.set(address, peer);
+    this.#renewDeadline(address, peer);
+    if (this.#peers.size > MAX_CONNECTIONS) this.#makeRoom();
+  }
+
+  /** Gives nothing if the request is not to be served. Its connection is then gone. */
+  follow(request: IncomingMessage, response: ServerResponse): HttpExchange | undefined {
+    const address = addressOf(request.socket);
+    const peer = this.#peers.get(address);
+    if (!peer || ++peer.unanswered > MAX_UNANSWERED) {
+      request.socket.destroy();
+      return undefined;
+    }
+    this.#peers.delete(address);
+    this.#peers.set(address, peer);
+    peer.exchange = { request, response };
+    this.#renewDeadline(address, peer);
+    response.on("drain", () => this.#renewDeadline(address, peer));
+    response.on("finish", () => {
+      peer.unanswered--;
+      if (peer.exchange?.response === response) peer.exchange = undefined;
+      this.#renewDeadline(address, peer);
+    });
+    return { noteProgress: () => this.#renewDeadline(address, peer), cut: () => this.#drop(address, peer) };
+  }
+
+  dropAll(): void {
+    for (const [address, peer] of this.#peers) this.#drop(address, peer);
+  }
+
+  #renewDeadline(address: string, peer: HttpPeer): void {
+    if (this.#peers.get(address) !== peer) return;
+    peer.cancelDeadline?.();
+    peer.cancelDeadline = this.#clock.after(PATIENCE_MS, () =>
+      awaitsAnswer(peer) ? this.#renewDeadline(address, peer) : this.#drop(address, peer),
+    );
+  }
+
+  /** An idle connection goes first, so that idlers cannot keep the probes out. The newcomer is the last of those. */
+  #makeRoom(): void {
+    for (const [address, peer] of this.#peers) {
+      if (peer.exchange?.request.complete) continue;
+      this.#drop(address, peer);
+      return;
+    }
+  }
+
+  #drop(address: string, peer: HttpPeer): void {
+    peer.cancelDeadline?.();
+    if (this.#peers.get(address) === peer) this.#peers.delete(address);
+    peer.socket.destroy();
+  }
+}

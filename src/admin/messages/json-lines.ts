@@ -1,0 +1,157 @@
+// The format of an export and an import: a JSON object for each message, one to a line.
+import { Buffer } from "node:buffer";
+import { StringDecoder } from "node:string_decoder";
+import { setImmediate } from "node:timers/promises";
+import { z } from "@hono/zod-openapi";
+import type { Send } from "../../broker/broker.ts";
+import { requirePolicy } from "../../broker/capabilities.ts";
+import type { FoundMessage } from "../../broker/management/channel-manager.ts";
+import { DEFAULT_PRIORITY } from "../../broker/message.ts";
+import { CAUSES, type Death, holdsDeadLetters } from "../../broker/queues/dead-letters.ts";
+import { MAX_KEY_LENGTH, withOrdering } from "../../broker/queues/tags.ts";
+import { Tags, USER_TAG } from "../../broker/tags.ts";
+import { writableChannelName } from "../channels/name.ts";
+import { inWords } from "../http/bad-input.ts";
+import { refuse } from "../http/envelope.ts";
+import type { AdminOptions } from "../options.ts";
+import { KeptMessage } from "../shapes/index.ts";
+import { type DurableChannel, describeMessage } from "./lookup.ts";
+import { bodyOf, encoding, headerMap } from "./outgoing.ts";
+
+const BODY_PIECE_BYTES = 256 * 1024;
+/** JSON can write a byte as six characters. The cap is near the longest string. */
+const longestLine = (maxBodyBytes: number): number => Math.min(6 * maxBodyBytes + 2 ** 20, 500_000_000);
+
+const time = z.iso.datetime({ offset: true }).transform(Date.parse).nullish();
+const Line = z.strictObject({
+  ...Object.fromEntries(Object.keys(KeptMessage.shape).map((field) => [field, z.unknown().optional()])),
+  body: z.string(),
+  encoding,
+  truncated: z.literal(false, "the body is cut short; use an export").optional(),
+  // An SDK's message can have more than a STOMP sender's.
+  tags: headerMap(1000, z.string()).optional(),
+  metadata: z.string().default(""),
+  id: z.string().nullish(),
+  client_id: z.string().nullish(),
+  topic: writableChannelName.nullish(),
+  is_text: z.boolean().optional(),
+  priority: z.int().min(0).max(9).nullish(),
+  group: z.string().min(1).max(MAX_KEY_LENGTH).nullish(),
+  deliver_at: time,
+  expires_at: time,
+  dead_letter: z
+    .object({
+      origin: writableChannelName,
+      cause: z.enum(CAUSES).nullish(),
+      reason: z.string().max(8192).nullish(),
+      attempts: z.int().min(0).nullish(),
+      at: time,
+    })
+    .transform(
+      ({ origin, cause, reason, attempts, at }): Death => ({
+        origin,
+        cause: cause ?? undefined,
+        reason: reason ?? undefined,
+        deliveries: attempts ?? undefined,
+        at: at ?? undefined,
+      }),
+    )
+    .nullish(),
+});
+
+export async function* linesIn(
+  body: Pick<ReadableStreamDefaultReader<Uint8Array>, "read">,
+  maxBodyBytes: number,
+  onChunk: () => void,
+): AsyncIterable<string> {
+  const decoder = new TextDecoder("utf-8", { fatal: true });
+  let line = "";
+  for (let isOver = false; !isOver; ) {
+    const { value, done } = await body.read();
+    let text: string;
+    try {
+      text = decoder.decode(value, { stream: !done });
+    } catch {
+      refuse(400, "from here on, the file is not UTF-8");
+    }
+    const [first = "", ...rest] = text.split("\n");
+    if (line.length + first.length > longestLine(maxBodyBytes)) refuse(413, "it is longer than the largest message");
+    line += first;
+    for (const next of rest) {
+      yield line;
+      line = next;
+    }
+    isOver = done;
+    onChunk();
+  }
+  yield line;
+}
+
+export function sendOf(
+  { broker, settings, clock }: AdminOptions,
+  text: string,
+  { pattern, name: channel }: DurableChannel,
+): Send {
+  let given: unknown;
+  try {
+    given = JSON.parse(text);
+  } catch {
+    refuse(400, "it is not JSON; each line must be one whole object");
+  }
+  const { data: line, error } = Line.safeParse(given);
+  if (!line) refuse(400, inWords(error, "the line"));
+  const message = {
+    channel,
+    metadata: line.metadata,
+    tags: Tags.of(line.tags ?? []).withoutLookalikes(USER_TAG),
+    body: bodyOf(line, settings.maxBodySize),
+    id: line.id ?? undefined,
+    clientId: line.client_id ?? undefined,
+    isText: line.is_text || undefined,
+  };
+  if (pattern === "store") return { pattern, message };
+  const [kept, byTags] = withOrdering({ ...message, topic: line.topic ?? undefined }, broker.queueRules.of(channel));
+  const policy = {
+    priority: (line.priority === DEFAULT_PRIORITY ? undefined : line.priority) ?? byTags?.priority,
+    group: line.group ?? byTags?.group,
+    deliverAt: line.deliver_at && line.deliver_at > clock.now() ? line.deliver_at : undefined,
+    // A dead letter's expiry is its dead-letter queue's.
+    expiresAt: (line.dead_letter ? undefined : line.expires_at) ?? undefined,
+    death: (holdsDeadLetters(channel) && line.dead_letter) || undefined,
+  };
+  requirePolicy(broker.capabilities, policy);
+  return { pattern, message: kept, policy };
+}
+
+/** All of a message's line but its end. A large body comes in pieces, so that writing it holds nobody up. */
+function* unfinishedLine(found: FoundMessage): Iterable<string> {
+  const { body, id, isText } = found.message;
+  const { body: _, ...row } = { ...describeMessage(found, 0), truncated: false, id, is_text: isText };
+  yield `${JSON.stringify(row).slice(0, -1)},"body":"`;
+  const decoder = new StringDecoder(row.encoding);
+  for (let at = 0; at < body.length; at += BODY_PIECE_BYTES) {
+    const piece = Buffer.from(body.buffer, body.byteOffset + at, Math.min(BODY_PIECE_BYTES, body.length - at));
+    yield JSON.stringify(at + piece.length < body.length ? decoder.write(piece) : decoder.end(piece)).slice(1, -1);
+  }
+}
+
+/** A line's end is held back until the next message has been read. Some proxies hide a cut, but half a line shows. */
+export async function* exportOf(slices: AsyncIterable<FoundMessage[]>): AsyncIterable<Uint8Array> {
+  let lineEnd = "";
+  for await (const messages of slices) {
+    let text = "";
+    for (const found of messages) {
+      text += lineEnd;
+      lineEnd = '"}\n';
+      for (const piece of unfinishedLine(found)) {
+        text += piece;
+        if (text.length < BODY_PIECE_BYTES / 2) continue;
+        yield Buffer.from(text);
+        text = "";
+        await setImmediate();
+      }
+    }
+    yield Buffer.from(text);
+  }
+  yield Buffer.from(lineEnd);
+}

@@ -1,0 +1,77 @@
+// From a request in STOMP's terms to messages in the back end.
+import { z } from "@hono/zod-openapi";
+import type { Context } from "hono";
+import { type Send, send } from "../../broker/broker.ts";
+import { isRequestPattern, type Message, PATTERNS } from "../../broker/message.ts";
+import { isPastExpiry } from "../../broker/queues/disposition.ts";
+import type { Destination } from "../../session/destinations/destination.ts";
+import { OperatorSend } from "../../session/operator-send.ts";
+import { MAX_NAME_BYTES, refuseIfGone, writableChannelName } from "../channels/name.ts";
+import { type AdminEnvironment, auditOperator, refuse, timeOrNull } from "../http/envelope.ts";
+import type { AdminOptions } from "../options.ts";
+import type { Sent, Shape } from "../shapes/index.ts";
+import { checkHeaderSize, encoding, headerMap } from "./outgoing.ts";
+
+export const content = { body: z.string().default(""), encoding };
+export const Frame = z.strictObject({
+  ...content,
+  destination: z.string().optional().describe("As in a SEND"),
+  channel: z
+    .strictObject({ pattern: z.enum(PATTERNS), name: writableChannelName })
+    .optional()
+    .describe("In place of `destination`: a channel as it is listed"),
+  headers: headerMap(60).optional(),
+});
+
+export function destinationsOf(
+  frame: OperatorSend,
+  { destination, channel }: Pick<z.output<typeof Frame>, "destination" | "channel">,
+): Destination[] {
+  if (channel && destination === undefined) return [frame.destinationFor(channel.pattern, channel.name)];
+  if (channel || destination === undefined) refuse(400, "Give either a destination or a channel");
+  return frame.destinationsIn(destination, MAX_NAME_BYTES);
+}
+
+export function frameOf(
+  { services }: AdminOptions,
+  headers: ReadonlyMap<string, string>,
+  body: Uint8Array,
+): OperatorSend {
+  checkHeaderSize(headers, "headers");
+  return new OperatorSend(services, headers, body);
+}
+
+/** `extra` is what no header can say. */
+export function sendsOf(
+  frame: OperatorSend,
+  destinations: readonly Destination[],
+  extra: Pick<Message, "isText">,
+): Send[] {
+  return destinations.map((destination) => {
+    const { pattern } = destination;
+    if (isRequestPattern(pattern)) refuse(400, "A command or query can only be sent alone, with POST /api/send");
+    return frame.outgoing(pattern as Send["pattern"], { ...frame.messageTo(destination), ...extra });
+  });
+}
+
+/** It refuses what the back end would confirm and then drop. */
+export async function publish(
+  options: AdminOptions,
+  context: Context<AdminEnvironment>,
+  sends: readonly Send[],
+): Promise<Omit<Shape<typeof Sent>, "notes">> {
+  const { broker, clock, monitor } = options;
+  for (const { pattern, message, policy = {} } of sends) {
+    if (isPastExpiry(policy, clock.now())) refuse(400, "By its headers, the message has expired already");
+    if (pattern === "queues") refuseIfGone(broker, message.channel);
+  }
+  await (sends.length === 1 ? send(broker, sends[0] as Send) : broker.commit(sends, []));
+  monitor.counters.sentByApi += sends.length;
+  for (const { pattern, message } of sends)
+    auditOperator(options, context, "publish", { pattern, channel: message.channel, bytes: message.body.length });
+  return {
+    channels: sends.map(({ pattern, message }) => ({ pattern, name: message.channel })),
+    deliver_at: timeOrNull(sends.find(({ policy }) => policy?.deliverAt)?.policy?.deliverAt),
+    reply: null,
+  };
+}

@@ -1,0 +1,35 @@
+import type { ConnectionDirectory } from "../../broker/management/connections.ts";
+import type { Monitor } from "../../telemetry/monitor.ts";
+
+export const PROTOCOLS = ["stomp", "grpc", "api"] as const;
+
+/** Running totals, but for `connections`. */
+export interface ProtocolTraffic {
+  readonly sent: number;
+  readonly delivered: number;
+  readonly settled: number;
+  readonly connections: number;
+}
+
+export interface TrafficSources {
+  readonly monitor: Monitor;
+  /** Those of STOMP. */
+  readonly connections: ConnectionDirectory;
+  readonly grpcConnections: ConnectionDirectory;
+}
+
+export function trafficByProtocol(sources: TrafficSources): Record<(typeof PROTOCOLS)[number], ProtocolTraffic> {
+  const { operations, settled, grpc, sentByApi } = sources.monitor.counters;
+  const [sent, delivered] = [operations.send.success, operations.deliver.success];
+  return {
+    stomp: { sent, delivered, settled, connections: sources.connections.open.size },
+    grpc: { ...grpc, connections: sources.grpcConnections.open.size },
+    api: { sent: sentByApi, delivered: 0, settled: 0, connections: 0 },
+  };
+}
+
+export function allTraffic(sources: TrafficSources): ProtocolTraffic {
+  const parts = Object.values(trafficByProtocol(sources));
+  const sum = (figure: keyof ProtocolTraffic): number => parts.reduce((total, part) => total + part[figure], 0);
+  return { sent: sum("sent"), delivered: sum("delivered"), settled: sum("settled"), connections: sum("connections") };
+}

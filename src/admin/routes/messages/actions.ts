@@ -1,0 +1,201 @@
+// What an operator does to one message, to a selection, or to all.
+import { z } from "@hono/zod-openapi";
+import type { Context } from "hono";
+import { requireSelections } from "../../../broker/capabilities.ts";
+import { BrokerError } from "../../../broker/errors.ts";
+import type { ActionResult, MessageAction } from "../../../broker/management/channel-manager.ts";
+import { filters } from "../../../broker/management/search.ts";
+import { deadLetterChannelOf, holdsDeadLetters, originOfDeadLetters } from "../../../broker/queues/dead-letters.ts";
+import { refuseIfGone, writableChannelName } from "../../channels/name.ts";
+import { optionalBody, readOptionalBody } from "../../http/bad-input.ts";
+import { type AdminApp, type AdminEnvironment, answers, auditOperator, refuse, success } from "../../http/envelope.ts";
+import {
+  channelParams,
+  type DurableChannel,
+  filter,
+  findOne,
+  lookUp,
+  queueParams,
+  refuseGone,
+  refuseHeld,
+  sameMessage,
+  sequence,
+  walk,
+} from "../../messages/lookup.ts";
+import type { AdminOptions } from "../../options.ts";
+import { Affected } from "../../shapes/index.ts";
+
+const MessageSelection = z.strictObject({
+  sequences: z.array(z.int().min(1)).min(1).max(1000).optional(),
+  timestamps: z
+    .array(z.iso.datetime())
+    .optional()
+    .describe("For each sequence. One that names another message by now is skipped"),
+  ...filter,
+  // An empty search would select everything.
+  search: filter.search.unwrap().min(1).optional(),
+});
+type MessageSelection = z.output<typeof MessageSelection>;
+
+const target = { to: writableChannelName };
+const SUMMARIES = {
+  "move back": "Return dead letters, each to the queue that it died in",
+  move: "Move messages to the end of another queue",
+  "deliver now": "End a delay, or the wait for a retry",
+  discard: "Discard a selection",
+} as const satisfies Record<MessageAction["kind"], string>;
+
+export function addActions(app: AdminApp, options: AdminOptions): void {
+  const { channels } = options.broker;
+
+  async function act(
+    context: Context<AdminEnvironment>,
+    channel: DurableChannel,
+    action: MessageAction,
+    { sequences, timestamps, ...wanted }: MessageSelection,
+  ): Promise<ActionResult> {
+    const { pattern, name } = channel;
+    const to = action.kind === "move" ? action.to : undefined;
+    if (sequences && filters(wanted)) refuse(400, "Select by sequences or by a filter, not both");
+    if (timestamps && timestamps.length !== sequences?.length) refuse(400, "Give one timestamp for each sequence");
+    if (to) refuseIfGone(options.broker, to);
+    const total: { -readonly [K in keyof ActionResult]: ActionResult[K] } = { count: 0, held: 0, skipped: 0 };
+    const apply = async (some: readonly number[] | undefined): Promise<void> => {
+      const { count, held, skipped } = await channels.act(pattern, name, action, some);
+      total.count += count;
+      total.held = held === null ? null : (total.held ?? 0) + held;
+      total.skipped += skipped;
+    };
+    const isPurge = action.kind === "discard" && !sequences && !filters(wanted);
+    const audit = (failure?: string): void => {
+      const facts = {
+        pattern,
+        channel: name,
+        to,
+        count: total.count,
+        sequences: sequences?.join(),
+        ...wanted,
+        failure,
+      };
+      auditOperator(options, context, isPurge ? "purge" : action.kind.replace(" ", "_"), facts);
+    };
+    try {
+      if (filters(wanted) || timestamps) requireSelections(options.broker.capabilities);
+      else await apply(sequences);
+      if (timestamps) {
+        const same: number[] = [];
+        for (const [index, sequence] of (sequences ?? []).entries())
+          if (await lookUp(channels, { ...channel, sequence }, timestamps[index])) same.push(sequence);
+        total.skipped += timestamps.length - same.length;
+        await apply(same);
+      }
+      for await (const { messages } of filters(wanted) ? walk(channels, channel, wanted) : [])
+        if (messages.length > 0) await apply(messages.map(({ message }) => message.sequence));
+    } catch (error) {
+      // It may have done a part.
+      if (!(error instanceof BrokerError && error.failure === "unsupported")) audit((error as Error).message);
+      throw error;
+    }
+    audit();
+    return total;
+  }
+
+  async function actOnOne(
+    context: Context<AdminEnvironment>,
+    wanted: DurableChannel & { sequence: number },
+    same: z.output<typeof sameMessage>,
+    action: MessageAction,
+  ): Promise<ActionResult> {
+    const { name, sequence } = wanted;
+    const { message, state, holder } = await findOne(channels, wanted, same);
+    if (action.kind === "move back") {
+      const origin = ("death" in message ? message.death?.origin : undefined) ?? originOfDeadLetters(name);
+      refuseIfGone(options.broker, origin ?? refuse(409, `Message ${sequence} is not a dead letter`));
+    }
+    if (state === "held") refuseHeld(sequence, { holder });
+    const result = await act(context, wanted, action, { sequences: [sequence] });
+    if (result.held) refuseHeld(sequence, {});
+    if (result.count > 0) return result;
+    if (action.kind === "deliver now" && state === "waiting") refuse(409, `Message ${sequence} is not delayed`);
+    refuseGone(name, sequence);
+  }
+
+  /** Any queue can be another's dead-letter queue. */
+  async function requireDeadLetters(name: string): Promise<void> {
+    if (holdsDeadLetters(name)) return;
+    for (let from: number | undefined = 0; from !== undefined; ) {
+      const { deaths, next } = await channels.countDeaths(name, from);
+      if (deaths.length > 0) return;
+      from = next;
+    }
+    refuse(
+      400,
+      `${name} is not a dead-letter queue, and holds no dead letters; its own is ${deadLetterChannelOf(name)}`,
+    );
+  }
+
+  app.openapi(
+    {
+      method: "delete",
+      path: "/api/channels/{pattern}/{name}/messages",
+      summary: "Purge a queue or store; unsettled deliveries stay",
+      request: { params: channelParams },
+      responses: answers(Affected),
+    },
+    async (context) =>
+      context.json(success(await act(context, context.req.valid("param"), { kind: "discard" }, {})), 200),
+  );
+
+  app.openapi(
+    {
+      method: "delete",
+      path: "/api/channels/{pattern}/{name}/messages/{sequence}",
+      summary: "Discard one message",
+      request: { params: channelParams.extend({ sequence }), query: sameMessage },
+      responses: answers(Affected),
+    },
+    async (context) => {
+      const result = await actOnOne(context, context.req.valid("param"), context.req.valid("query"), {
+        kind: "discard",
+      });
+      return context.json(success(result), 200);
+    },
+  );
+
+  for (const kind of Object.keys(SUMMARIES) as MessageAction["kind"][]) {
+    const route = { method: "post", summary: SUMMARIES[kind], responses: answers(Affected) } as const;
+    const verb = kind.replace(" ", "-");
+    const extra = (kind === "move" ? target : {}) as typeof target;
+    const [forSome, forOne] = [MessageSelection.extend(extra), z.strictObject(extra)];
+
+    app.openapi(
+      {
+        ...route,
+        path: `/api/channels/queues/{name}/${verb}`,
+        request: { params: queueParams, body: optionalBody(forSome) },
+      },
+      async (context) => {
+        const { name } = context.req.valid("param");
+        const { to, ...selection } = await readOptionalBody(context, forSome);
+        const isAll = !selection.sequences && !filters(selection);
+        if (isAll && kind === "discard") refuse(400, "Select what to discard, by sequences or a filter; or else purge");
+        if (isAll && kind === "move back") await requireDeadLetters(name);
+        return context.json(success(await act(context, { pattern: "queues", name }, { kind, to }, selection)), 200);
+      },
+    );
+    if (kind === "discard") continue;
+
+    app.openapi(
+      {
+        ...route,
+        path: `/api/channels/queues/{name}/messages/{sequence}/${verb}`,
+        request: { params: queueParams.extend({ sequence }), query: sameMessage, body: optionalBody(forOne) },
+      },
+      async (context) => {
+        const wanted = { pattern: "queues", ...context.req.valid("param") } as const;
+        const { to } = await readOptionalBody(context, forOne);
+        return context.json(success(await actOnOne(context, wanted, context.req.valid("query"), { kind, to })), 200);
+      },
+    );
+  }
+}

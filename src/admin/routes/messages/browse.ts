@@ -1,0 +1,195 @@
+import { z } from "@hono/zod-openapi";
+import { getExtension } from "hono/utils/mime";
+import {
+  type ChannelManager,
+  type DeathCount,
+  type FindQuery,
+  infoOf,
+  type SearchSlice,
+} from "../../../broker/management/channel-manager.ts";
+import { filters } from "../../../broker/management/search.ts";
+import { type AdminApp, answers, auditOperator, FAILURE, refuse, success } from "../../http/envelope.ts";
+import { attachment, stream } from "../../http/streaming.ts";
+import {
+  channelParams,
+  type DurableChannel,
+  describeMessage,
+  filter,
+  findOne,
+  queueParams,
+  sameMessage,
+  sequence,
+  whole,
+} from "../../messages/lookup.ts";
+import type { AdminOptions } from "../../options.ts";
+import { DeadLetterGroups, KeptMessage, Messages, type Shape } from "../../shapes/index.ts";
+
+const MAX_PAGE_BYTES = 4 * 1024 * 1024;
+/** One request's share of a search, so that its caller sees progress and can stop. */
+const MAX_SLICES = 20;
+const MAX_GROUPS = 100;
+/** Reasons can all differ. Those that come after this many are only counted. */
+const MAX_COUNTED_GROUPS = 10_000;
+
+const max_body_bytes = whole.min(0).max(MAX_PAGE_BYTES).default(65_536);
+const oneMessage = channelParams.extend({ sequence });
+const pageQuery = z.object({
+  after: whole.min(0).optional().describe("Only messages with a higher sequence"),
+  before: whole.min(1).optional().describe("The last messages with a lower sequence"),
+  limit: whole.min(1).max(1000).default(50),
+  max_body_bytes,
+  ...filter,
+});
+
+async function readPage(
+  channels: ChannelManager,
+  { pattern, name }: DurableChannel,
+  query: FindQuery,
+  maxBodyBytes: number,
+): Promise<Shape<typeof Messages>> {
+  const first = await channels.find(pattern, name, query);
+  const messages: Shape<typeof KeptMessage>[] = [];
+  let [next, scanned, bytes] = [first.next, 0, 0];
+  let slice: SearchSlice | undefined = first;
+  for (let slices = 1; slice; slices++) {
+    for (const found of slice.messages) {
+      messages.push(describeMessage(found, maxBodyBytes));
+      bytes += Math.min(found.message.body.length, maxBodyBytes) + found.message.tags.bytes.length;
+    }
+    scanned += slice.scanned;
+    next = slice.next;
+    const limit = query.limit - messages.length;
+    if (next === undefined || limit === 0 || bytes >= MAX_PAGE_BYTES / 2 || slices === MAX_SLICES) break;
+    // A damaged message's error belongs to the page that starts with it.
+    slice = await channels.find(pattern, name, { ...query, from: next, limit }).catch(() => undefined);
+  }
+  const { backwards, from } = query;
+  const behind = first.anyBehind ? (messages[0]?.sequence ?? from + (backwards ? -1 : 1)) : null;
+  return {
+    messages: backwards ? messages.reverse() : messages,
+    next_after: backwards ? behind : (next ?? null),
+    previous_before: backwards ? (next ?? null) : behind,
+    scanned,
+    out_of_reach: first.outOfReach,
+  };
+}
+
+async function groupDeadLetters(
+  channels: ChannelManager,
+  name: string,
+  signal: AbortSignal,
+): Promise<Shape<typeof DeadLetterGroups>> {
+  const queue = await infoOf(channels, "queues", name);
+  const counts = new Map<string, DeathCount>();
+  let [total, outOfReach] = [0, 0];
+  for (
+    let from: number | undefined = 0;
+    from !== undefined && from < (queue?.lastSequence ?? Infinity) && !signal.aborted;
+  ) {
+    const slice = await channels.countDeaths(name, from);
+    for (const death of slice.deaths) {
+      const key = `${death.cause ?? ""} ${death.reason ?? ""}`;
+      const known = counts.get(key)?.count ?? 0;
+      if (known > 0 || counts.size < MAX_COUNTED_GROUPS) counts.set(key, { ...death, count: known + death.count });
+      total += death.count;
+    }
+    [from, outOfReach] = [slice.next, slice.outOfReach];
+  }
+  const largest = [...counts.values()].sort((a, b) => b.count - a.count).slice(0, MAX_GROUPS);
+  return {
+    groups: largest.map(({ cause = null, reason = null, count }) => ({ cause, reason, count })),
+    others: largest.reduce((rest, { count }) => rest - count, total),
+    out_of_reach: outOfReach,
+  };
+}
+
+/** With its dot. A sender chose the type, so the file is offered as plain bytes whatever it is called. */
+function extensionOf(contentType = ""): string {
+  const type = contentType.replace(/;.*/s, "").trim().toLowerCase();
+  const extension = getExtension(type) ?? /[+/](json|xml|yaml)$/.exec(type)?.[1] ?? (type.startsWith("text/") && "txt");
+  return extension ? `.${extension}` : "";
+}
+
+export function addMessages(app: AdminApp, options: AdminOptions): void {
+  const { channels } = options.broker;
+
+  app.openapi(
+    {
+      method: "get",
+      path: "/api/channels/{pattern}/{name}/messages",
+      summary: "Browse or search a queue or store without consuming",
+      request: { params: channelParams, query: pageQuery },
+      responses: answers(Messages),
+    },
+    async (context) => {
+      const channel = context.req.valid("param");
+      const { after, before, max_body_bytes, ...rest } = context.req.valid("query");
+      if (after && before) refuse(400, "Give after or before, not both");
+      const query = { ...rest, from: before ?? after ?? 0, backwards: before !== undefined };
+      const page = await readPage(channels, channel, query, max_body_bytes);
+      const count = page.messages.length;
+      if (count > 0 || !(after && filters(query)))
+        auditOperator(options, context, "browse", {
+          pattern: channel.pattern,
+          channel: channel.name,
+          count,
+          search: rest.search,
+        });
+      return context.json(success(page), 200);
+    },
+  );
+
+  app.openapi(
+    {
+      method: "get",
+      path: "/api/channels/{pattern}/{name}/messages/{sequence}",
+      summary: "One message",
+      request: { params: oneMessage, query: sameMessage.extend({ max_body_bytes }) },
+      responses: answers(KeptMessage),
+    },
+    async (context) => {
+      const [wanted, query] = [context.req.valid("param"), context.req.valid("query")];
+      const found = await findOne(channels, wanted, query);
+      auditOperator(options, context, "browse", { pattern: wanted.pattern, channel: wanted.name, count: 1 });
+      return context.json(success(describeMessage(found, query.max_body_bytes)), 200);
+    },
+  );
+
+  app.openapi(
+    {
+      method: "get",
+      path: "/api/channels/{pattern}/{name}/messages/{sequence}/body",
+      summary: "One message's whole body, as it is",
+      request: { params: oneMessage, query: sameMessage },
+      responses: { 200: { description: "The bytes" }, default: FAILURE },
+    },
+    async (context) => {
+      const wanted = context.req.valid("param");
+      const { body, tags } = (await findOne(channels, wanted, context.req.valid("query"))).message;
+      auditOperator(options, context, "browse", { pattern: wanted.pattern, channel: wanted.name, count: 1 });
+      const name = `message-${wanted.sequence}${extensionOf(tags.get("content-type"))}`;
+      return stream(context, options.outsideClock, {
+        headers: {
+          "Content-Type": "application/octet-stream",
+          "Content-Length": String(body.length),
+          ...attachment(name),
+        },
+        chunks: [body],
+      });
+    },
+  );
+
+  app.openapi(
+    {
+      method: "get",
+      path: "/api/channels/queues/{name}/dead-letters",
+      summary: "A queue's dead letters, counted by cause and reason",
+      request: { params: queueParams },
+      responses: answers(DeadLetterGroups),
+    },
+    async (context) => {
+      const groups = await groupDeadLetters(channels, context.req.valid("param").name, context.req.raw.signal);
+      return context.json(success(groups), 200);
+    },
+  );
+}

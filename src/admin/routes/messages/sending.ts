@@ -1,0 +1,128 @@
+import { z } from "@hono/zod-openapi";
+import type { Context } from "hono";
+import { infoOf } from "../../../broker/management/channel-manager.ts";
+import { isRequestPattern, type Message, type Request, type RequestPattern } from "../../../broker/message.ts";
+import { Tags, USER_TAG } from "../../../broker/tags.ts";
+import type { Destination } from "../../../session/destinations/destination.ts";
+import { OperatorSend } from "../../../session/operator-send.ts";
+import { timeoutIn } from "../../../session/rpc/requests.ts";
+import { writableChannelName } from "../../channels/name.ts";
+import {
+  type AdminApp,
+  type AdminEnvironment,
+  answers,
+  auditOperator,
+  jsonBody,
+  refuse,
+  success,
+} from "../../http/envelope.ts";
+import { describeContent } from "../../messages/content.ts";
+import { bodyOf, checkHeaderSize, headerMap, headerValue } from "../../messages/outgoing.ts";
+import { content, destinationsOf, Frame, frameOf, publish, sendsOf } from "../../messages/publishing.ts";
+import type { AdminOptions } from "../../options.ts";
+import { Reply, Sent, type Shape } from "../../shapes/index.ts";
+
+const MAX_REPLY_BYTES = 1024 * 1024;
+
+/** In KubeMQ's terms. */
+const Outgoing = z.strictObject({ ...content, tags: headerMap(32).optional(), metadata: headerValue.default("") });
+
+export function addSending(app: AdminApp, options: AdminOptions): void {
+  const { broker, settings, services, monitor } = options;
+  const longestMs = settings.rpcTimeoutSeconds * 1000;
+  const timeout_ms = z.int().min(1).max(longestMs).optional().describe("For a command or query");
+
+  function compose(channel: string, { metadata, tags = new Map(), ...given }: z.output<typeof Outgoing>): Message {
+    const body = bodyOf(given, settings.maxBodySize);
+    checkHeaderSize([[metadata], ...tags], "tags and metadata");
+    return { channel, metadata, tags: Tags.of(tags).withoutLookalikes(USER_TAG), body };
+  }
+
+  async function ask(context: Context<AdminEnvironment>, request: Request): Promise<Shape<typeof Reply>> {
+    const { pattern, channel, body } = request;
+    // Before the answer, since a command can take effect and still time out.
+    auditOperator(options, context, "request", { pattern, channel, bytes: body.length });
+    const pending = broker.request(request);
+    monitor.counters.sentByApi++;
+    context.req.raw.signal.addEventListener("abort", () => pending.abandon());
+    const response = await pending.answer;
+    if (!response) refuse(502, "The back end gave no response");
+    const { executed, error } = response;
+    return { executed, error, ...describeContent(response, MAX_REPLY_BYTES) };
+  }
+
+  /** A gateway cannot see the responders that others have. */
+  async function requireResponder(pattern: RequestPattern, name: string): Promise<void> {
+    if (broker.kind !== "embedded") return;
+    const channel = await infoOf(broker.channels, pattern, name);
+    if (!channel?.consumers) refuse(404, `No responder is connected for ${name}, so nothing was sent`);
+  }
+
+  app.openapi(
+    {
+      method: "post",
+      path: "/api/send",
+      summary: "Send as a STOMP SEND would; a command or query gives its reply",
+      request: { body: jsonBody(Frame.extend({ timeout_ms })) },
+      responses: answers(Sent),
+    },
+    async (context) => {
+      const { headers = new Map<string, string>(), ...given } = context.req.valid("json");
+      const frame = frameOf(options, headers, bodyOf(given, settings.maxBodySize));
+      const destinations = destinationsOf(frame, given);
+      const [first] = destinations as [Destination];
+      const { pattern, channel: name } = first;
+      if (!isRequestPattern(pattern) || destinations.length > 1) {
+        const isText =
+          services.settings.mirrorsContentLength && given.encoding === "utf8" && !headers.has("content-length");
+        const sent = await publish(options, context, sendsOf(frame, destinations, { isText }));
+        return context.json(success({ ...sent, notes: frame.notes }), 200);
+      }
+      const timeoutMs = given.timeout_ms ?? timeoutIn(headers.get("timeout"), longestMs);
+      const request = { ...frame.messageTo(first), pattern, timeoutMs };
+      await requireResponder(pattern, name);
+      const reply = await ask(context, request);
+      return context.json(success({ channels: [{ pattern, name }], deliver_at: null, reply, notes: frame.notes }), 200);
+    },
+  );
+
+  app.openapi(
+    {
+      method: "post",
+      path: "/api/channels/{pattern}/{name}/messages",
+      summary: "Publish; the answer means what a RECEIPT does",
+      request: {
+        params: z.object({ pattern: z.enum(["queues", "events", "store"]), name: writableChannelName }),
+        body: jsonBody(Outgoing),
+      },
+      responses: answers(z.null()),
+    },
+    async (context) => {
+      const { pattern, name } = context.req.valid("param");
+      const message = compose(name, context.req.valid("json"));
+      await publish(options, context, [
+        new OperatorSend(services, new Map(message.tags), message.body).outgoing(pattern, message),
+      ]);
+      return context.json(success(null), 200);
+    },
+  );
+
+  app.openapi(
+    {
+      method: "post",
+      path: "/api/channels/{pattern}/{name}/requests",
+      summary: "Send a command or query and wait for its response; 504 if none comes",
+      request: {
+        params: z.object({ pattern: z.enum(["commands", "queries"]), name: writableChannelName }),
+        body: jsonBody(Outgoing.extend({ timeout_ms })),
+      },
+      responses: answers(Reply),
+    },
+    async (context) => {
+      const { pattern, name } = context.req.valid("param");
+      const given = context.req.valid("json");
+      const reply = await ask(context, { ...compose(name, given), pattern, timeoutMs: given.timeout_ms ?? longestMs });
+      return context.json(success(reply), 200);
+    },
+  );
+}

@@ -1,0 +1,181 @@
+import type { Pattern, QueuedMessage, StoredMessage } from "../message.ts";
+import type { Death } from "../queues/dead-letters.ts";
+import type { Declaration } from "../queues/declarations.ts";
+
+export type DurablePattern = "queues" | "store";
+
+/** A figure is `null` when the pattern has none or the back end cannot tell. */
+export interface ChannelInfo {
+  readonly pattern: Pattern;
+  readonly name: string;
+  /** Messages kept: for a queue, those waiting and those unsettled, but not the delayed. */
+  readonly depth: number | null;
+  readonly bytes: number | null;
+  readonly delayed: number | null;
+  readonly oldestTimestamp: number | null;
+  readonly firstSequence: number | null;
+  readonly lastSequence: number | null;
+  readonly isPaused?: boolean;
+  readonly declaration?: Declaration | undefined;
+  /** Since when a declared queue has had no consumer. */
+  readonly unusedSince?: number | undefined;
+  // The rest is what this process has seen.
+  readonly consumers: number;
+  readonly unsettled: number;
+  /** Running totals, from which rates follow. They start again when a long-quiet channel is forgotten. */
+  readonly sent: number;
+  readonly sentBytes: number;
+  readonly delivered: number;
+  readonly expired: number;
+  readonly lastSentAt: number | null;
+}
+
+export interface ChannelQuery {
+  readonly pattern?: Pattern;
+  /** Text that the name must hold. */
+  readonly search?: string;
+  /** The name must hold one of these, in any case. */
+  readonly spellings?: readonly string[] | undefined;
+  /** The whole name. */
+  readonly name?: string;
+  /** "depth" is deepest first. "busy" has only channels that were sent to, the latest first. The default is "name". */
+  readonly order?: "name" | "depth" | "busy";
+  readonly offset: number;
+  readonly limit: number;
+}
+
+export interface BrowseQuery {
+  /** Only messages with a higher sequence. */
+  readonly after: number;
+  readonly limit: number;
+  /** The page ends early once its bodies reach this size; it holds one message at least. */
+  readonly maxBytes: number;
+}
+
+export const MESSAGE_STATES = ["waiting", "held", "delayed", "retry"] as const;
+export type MessageState = (typeof MESSAGE_STATES)[number];
+
+export interface MessageFilter {
+  /** Text in the body or in a header's value, in any case. */
+  readonly search?: string | undefined;
+  readonly state?: MessageState | undefined;
+  /** Of a dead letter; "" is one that has none. */
+  readonly cause?: string | undefined;
+  readonly reason?: string | undefined;
+}
+
+export interface FindQuery extends MessageFilter {
+  /** It starts beyond this sequence. */
+  readonly from: number;
+  readonly backwards?: boolean;
+  readonly limit: number;
+}
+
+/** A queue message's policy has its priority, its group, and the end of its delay or of its wait for a retry. */
+export interface FoundMessage {
+  readonly message: StoredMessage | QueuedMessage;
+  readonly state?: MessageState | undefined;
+  readonly holder?: ConsumerIdentity | undefined;
+}
+
+/** One slice of a search. */
+export interface SearchSlice {
+  /** In the order of the search. */
+  readonly messages: FoundMessage[];
+  /** The `from` of the next slice, if there is more. */
+  readonly next: number | undefined;
+  /** Whether there are messages on the other side of `from`. */
+  readonly anyBehind: boolean;
+  readonly scanned: number;
+  /** Messages that the back end does not show. */
+  readonly outOfReach: number;
+}
+
+export type DeathCount = Pick<Death, "cause" | "reason"> & { readonly count: number };
+
+export type MessageAction =
+  | { readonly kind: "discard" }
+  | { readonly kind: "move"; readonly to: string }
+  /** Returns a dead letter to its origin. */
+  | { readonly kind: "move back" }
+  /** Ends a delay, or the wait for a retry. */
+  | { readonly kind: "deliver now" };
+
+export interface ActionResult {
+  readonly count: number;
+  /** Left alone, since a consumer has them. */
+  readonly held: number | null;
+  /** Named and not there, or not what the action is for. */
+  readonly skipped: number;
+}
+
+export interface BrokerTotals {
+  readonly queued: number | null;
+  /** The part of `queued` that is in `dlq.` queues. */
+  readonly deadLetters: number | null;
+  readonly stored: number | null;
+  /** Not part of `queued`. */
+  readonly delayed: number | null;
+  /** Of the data's files. */
+  readonly dataBytes: number | null;
+  readonly freeDiskBytes: number | null;
+}
+
+export const UNKNOWN_TOTALS: BrokerTotals = {
+  queued: null,
+  deadLetters: null,
+  stored: null,
+  delayed: null,
+  dataBytes: null,
+  freeDiskBytes: null,
+};
+
+/** What an operator can ask of a back end. One that cannot do it rejects with the failure "unsupported". */
+export interface ChannelManager {
+  list(query: ChannelQuery): Promise<{ channels: ChannelInfo[]; total: number }>;
+  totals(): Promise<BrokerTotals>;
+  /** Reads what a consumer could get now, without consuming. A queue gives `QueuedMessage`s. */
+  browse(pattern: DurablePattern, channel: string, query: BrowseQuery): Promise<(StoredMessage | QueuedMessage)[]>;
+  /** Looks at a bounded slice of all that is kept, delayed messages too. */
+  find(pattern: DurablePattern, channel: string, query: FindQuery): Promise<SearchSlice>;
+  /** Counts the dead letters in one slice of a queue. A cause and reason may come more than once. */
+  countDeaths(
+    queue: string,
+    from: number,
+  ): Promise<Pick<SearchSlice, "next" | "outOfReach"> & { deaths: DeathCount[] }>;
+  /** Acts on these messages, or on all that are there now. A store's can only be discarded. */
+  act(
+    pattern: DurablePattern,
+    channel: string,
+    action: MessageAction,
+    sequences?: readonly number[],
+  ): Promise<ActionResult>;
+  /** A paused queue takes messages in and delivers none, also after a restart. */
+  setPaused(queue: string, isPaused: boolean): Promise<void>;
+  /** Keeps a channel in the list even while it is empty and unused. */
+  create(pattern: Pattern, channel: string): Promise<void>;
+  /** Purges a channel and undoes `create` and a pause. A declared queue loses its bindings and its consumers too. */
+  delete(pattern: Pattern, channel: string): Promise<void>;
+  /** Writes a consistent copy of all data to a new file, which is a whole `stompgate.db`. */
+  backup(file: string): Promise<void>;
+}
+
+/** One channel's row, if it is listed. */
+export async function infoOf(
+  channels: ChannelManager,
+  pattern: Pattern,
+  name: string,
+): Promise<ChannelInfo | undefined> {
+  return (await channels.list({ pattern, name, offset: 0, limit: 1 })).channels[0];
+}
+
+/** Discards what is kept, unsettled deliveries aside, and says how many. */
+export async function purge(channels: ChannelManager, pattern: DurablePattern, channel: string): Promise<number> {
+  return (await channels.act(pattern, channel, { kind: "discard" })).count;
+}
+
+/** Names a consumer to an operator. */
+export interface ConsumerIdentity {
+  readonly connectionId: string;
+  readonly clientId: string;
+}

@@ -1,0 +1,45 @@
+import type { Confirmation } from "../confirmation.ts";
+import type { QueueSettings } from "./rules.ts";
+
+/** A queue is kept, or goes with the connection that declared it, or with its last consumer. */
+export type Lifetime = "kept" | "connection" | "consumers";
+
+/** A queue's claim on a copy of events. */
+export interface Binding {
+  /** It may hold wildcards. */
+  readonly topic: string;
+  readonly selector?: string | undefined;
+  /** The identity that asked for it. It collects only what that one may read. */
+  readonly reader: string;
+  /** The claims by which the policy judged that identity when it last subscribed. */
+  readonly roles?: Readonly<Record<string, readonly string[]>> | undefined;
+}
+
+/** What a client has asked a queue to be. Most queues have none. It is stored as JSON. */
+export interface Declaration {
+  readonly lifetime: Lifetime;
+  readonly bindings: readonly Binding[];
+  /** The one identity that may read it. */
+  readonly owner?: string | undefined;
+  /** These win over the queue's rules. */
+  readonly settings?: Partial<QueueSettings> | undefined;
+  /** It is removed after this long with no consumer. */
+  readonly maxUnusedMs?: number | undefined;
+}
+
+export const ORDINARY_QUEUE: Declaration = { lifetime: "kept", bindings: [] };
+
+export interface Declarations {
+  /** How the name of a temporary queue or topic must begin. */
+  readonly temporaryPrefix: string;
+  of(queue: string): Declaration | undefined;
+  /** Replaces the one before, and takes effect at once. Confirmed when it would outlast a crash. */
+  declare(queue: string, declaration: Declaration): Confirmation;
+  /** Discards it and all that was sent to it so far. Its consumers fail. */
+  remove(queue: string): Confirmation;
+}
+
+/** A bound queue never refuses the topic's publisher. */
+export function settingsOf(declaration: Declaration | undefined): Partial<QueueSettings> | undefined {
+  return declaration?.bindings.length ? { ...declaration.settings, onOverflow: "dead-letter" } : declaration?.settings;
+}

@@ -1,0 +1,109 @@
+// What becomes of a queue message that was not acknowledged. Both back ends carry out these decisions.
+
+import { LATEST_TIME, type QueuedMessage, type QueuePolicy } from "../message.ts";
+import { backOffMs } from "../primitives/timers.ts";
+import { type Death, deadLetterChannelOf, holdsDeadLetters } from "./dead-letters.ts";
+import type { QueueSettings } from "./rules.ts";
+
+/** Why a delivery ended without an ACK. */
+export type DeliveryFailure =
+  /** A NACK or an ack timeout. `delayMs` replaces the queue's retry delay. */
+  | { readonly kind: "failed"; readonly delayMs?: number | undefined; readonly reason?: string | undefined }
+  /** The consumer asks for a dead letter. */
+  | { readonly kind: "rejected"; readonly delayMs?: number | undefined; readonly reason?: string | undefined }
+  /** The consumer left. Only its oldest delivery may be what made it leave, so only that one counts as a failure. */
+  | { readonly kind: "abandoned"; readonly oldest: boolean };
+
+/** A consumer's answer to a delivery. */
+export type Verdict = "ack" | DeliveryFailure;
+
+export const FAILED: DeliveryFailure = { kind: "failed" };
+
+export type DeliveryHistory = Pick<QueuedMessage, "channel" | "deliveries" | "failures" | "reason" | "policy">;
+
+export interface Requeue {
+  readonly kind: "return";
+  readonly deliveries: number;
+  readonly failures: number;
+  readonly reason: string | undefined;
+  /** When a retry is due. Without it, the message takes its old place. */
+  readonly retryAt: number | undefined;
+}
+
+export interface DeadLetter {
+  readonly kind: "dead";
+  readonly to: string;
+  readonly death: Death;
+}
+
+export function dispositionAfter(
+  failure: DeliveryFailure,
+  message: DeliveryHistory,
+  settings: QueueSettings,
+  now: number,
+): Requeue | DeadLetter {
+  const { channel, deliveries } = message;
+  const abandoned = failure.kind === "abandoned";
+  const counts = !abandoned || failure.oldest;
+  const failures = message.failures + Number(counts);
+  const reason = (!abandoned && failure.reason) || message.reason;
+  const rejected = failure.kind === "rejected";
+  if (!holdsDeadLetters(channel) && (rejected || (counts && failures >= deliveryLimit(message, settings))))
+    return deadLetter({ ...message, reason }, rejected ? "rejected" : "deliveries", settings, now);
+  if (abandoned) return { kind: "return", deliveries, failures, reason, retryAt: undefined };
+  const { retryDelayMs, retryMaxDelayMs } = settings;
+  // A first delay above the cap still holds.
+  const delayMs = failure.delayMs ?? backOffMs(retryDelayMs, Math.max(retryMaxDelayMs, retryDelayMs), failures - 1);
+  const retryAt = Math.min(now + delayMs, LATEST_TIME);
+  return { kind: "return", deliveries, failures, reason, retryAt };
+}
+
+/** Nothing, if the message may be delivered. Its `deliveries` count the one that is about to be made. */
+export function dispositionInsteadOfDelivery(
+  message: DeliveryHistory,
+  settings: QueueSettings,
+  now: number,
+): DeadLetter | "discard" | undefined {
+  const { channel, failures, policy } = message;
+  const expired = isPastExpiry(policy, now);
+  // A crash counts a failure and decides nothing.
+  if (!expired && (failures < deliveryLimit(message, settings) || holdsDeadLetters(channel))) return undefined;
+  const waiting = { ...message, deliveries: message.deliveries - 1 };
+  return expired ? dispositionOnExpiry(waiting, settings, now) : deadLetter(waiting, "deliveries", settings, now);
+}
+
+export function isPastExpiry({ expiresAt }: QueuePolicy, now: number): boolean {
+  return expiresAt !== undefined && expiresAt <= now;
+}
+
+export function hasExpired(disposition: DeadLetter | "discard"): boolean {
+  return disposition === "discard" || disposition.death.cause === "expired";
+}
+
+type DeadLetterSource = Pick<DeliveryHistory, "channel" | "deliveries" | "reason"> &
+  Partial<Pick<DeliveryHistory, "policy">>;
+
+export function dispositionOnExpiry(
+  message: DeadLetterSource,
+  settings: QueueSettings,
+  now: number,
+): DeadLetter | "discard" {
+  return settings.onExpiry === "discard" ? "discard" : deadLetter(message, "expired", settings, now);
+}
+
+export function deadLetter(
+  message: DeadLetterSource,
+  cause: NonNullable<Death["cause"]>,
+  settings: QueueSettings,
+  at: number,
+): DeadLetter {
+  const { channel: origin, reason, deliveries, policy } = message;
+  // A sender names a queue for failures alone, as on KubeMQ.
+  const named = cause === "rejected" || cause === "deliveries" ? policy?.deadLetterChannel : undefined;
+  const to = named || settings.deadLetterChannel || deadLetterChannelOf(origin);
+  return { kind: "dead", to, death: { origin, cause, reason, deliveries, at } };
+}
+
+export function deliveryLimit({ policy }: Pick<DeliveryHistory, "policy">, { maxDeliveries }: QueueSettings): number {
+  return policy.maxDeliveries || maxDeliveries;
+}

@@ -1,0 +1,83 @@
+import { BoundedMap } from "../primitives/bounded-map.ts";
+
+/** A message that another gateway takes, or that an operator removes, is never heard of again. */
+const MAX_REMEMBERED_FAILURES = 4096;
+
+/** Consumers that share a channel take turns. One that has no room leaves the line until it joins again. */
+export class RoundRobin<Member, MessageKey = never> {
+  readonly #roomOf: (member: Member) => number;
+  /** The next in turn is first. */
+  #line: Member[] = [];
+  readonly #inLine = new Set<Member>();
+  #failedBy: Map<MessageKey, Member> | undefined;
+
+  constructor(roomOf: (member: Member) => number) {
+    this.#roomOf = roomOf;
+  }
+
+  /** Says whether it was out of the line. */
+  join(member: Member): boolean {
+    if (this.#inLine.has(member)) return false;
+    this.#inLine.add(member);
+    this.#line.push(member);
+    return true;
+  }
+
+  leave(member: Member): void {
+    if (this.#inLine.delete(member)) this.#line = this.#line.filter((each) => each !== member);
+  }
+
+  noteFailure(message: MessageKey, member: Member): void {
+    this.#failedBy ??= new BoundedMap(MAX_REMEMBERED_FAILURES);
+    this.#failedBy.set(message, member);
+  }
+
+  /** Whose turn it is. The member that last failed `message` gets it only if no other has room. */
+  take(message?: MessageKey): Member | undefined {
+    const member = this.#rotate();
+    if (member === undefined || message === undefined || !this.#failedBy) return member;
+    const failedIt = this.#failedBy.get(message) === member;
+    this.#failedBy.delete(message);
+    return failedIt ? this.#rotate() : member;
+  }
+
+  /** The room of those that `counts` accepts, added up no further than `enough`. */
+  room(enough: number, counts?: (member: Member) => boolean): number {
+    let total = 0;
+    this.#first();
+    for (const member of this.#line) {
+      if (counts && !counts(member)) continue;
+      total += Math.max(this.#roomOf(member), 0);
+      if (total >= enough) return enough;
+    }
+    return total;
+  }
+
+  #first(): Member | undefined {
+    const line = this.#line;
+    while (line.length > 0 && this.#roomOf(line[0] as Member) <= 0) this.#inLine.delete(line.shift() as Member);
+    return line[0];
+  }
+
+  #rotate(): Member | undefined {
+    const member = this.#first();
+    if (this.#line.length > 1) this.#line.push(this.#line.shift() as Member);
+    return member;
+  }
+}
+
+/**
+ * The same for what is not kept, where a member is asked and may decline: offers it to each, from the one whose `turn`
+ * it is. Returns the position of the member that took it, or -1.
+ */
+export function offerInTurn<Member>(
+  members: readonly Member[],
+  turn: number,
+  offer: (member: Member) => boolean,
+): number {
+  for (let tried = 0; tried < members.length; tried++) {
+    const position = (turn + tried) % members.length;
+    if (offer(members[position] as Member)) return position;
+  }
+  return -1;
+}

@@ -1,0 +1,94 @@
+// Messages as a person reads them.
+import type { Content, KeptMessage, Shape } from "../../../admin/shapes/index.ts";
+import { bytes, type Columns, facts, moment, table } from "../../format.ts";
+import { printable } from "../../terminal.ts";
+import { labelOf } from "../channel.ts";
+
+export type ShownMessage = Shape<typeof KeptMessage>;
+
+const PREVIEW_CHARACTERS = 60;
+/** Enough for a preview of the widest characters. */
+const PREVIEW_BYTES = 4 * PREVIEW_CHARACTERS;
+/** How far into a body a search's match is still shown. */
+const SEARCHED_BYTES = 16 * 1024;
+/** How much of a preview comes before the match. */
+const LEAD_CHARACTERS = 20;
+
+const COLUMNS: Columns<ShownMessage> = {
+  SEQUENCE: (row) => row.sequence,
+  TIME: (row) => moment(row.timestamp),
+  STATE: stateOf,
+  PRIORITY: (row) => row.priority,
+  GROUP: (row) => row.group,
+  DELIVERIES: (row) => row.deliveries,
+  ORIGIN: originOf,
+  CAUSE: (row) => row.dead_letter?.cause,
+  ATTEMPTS: (row) => row.dead_letter?.attempts,
+  REASON: (row) => shortened(row.dead_letter?.reason ?? row.reason ?? ""),
+  SIZE: (row) => bytes(row.size),
+};
+
+export function previewBytesFor(search: string | undefined): number {
+  return search ? SEARCHED_BYTES : PREVIEW_BYTES;
+}
+
+/** Without the columns in which no row has anything. */
+export function messageTable(messages: readonly ShownMessage[], search = ""): string {
+  const columns: Columns<ShownMessage> = { ...COLUMNS, BODY: (row) => previewOf(row, search) };
+  const used = Object.entries(columns).filter(([, cellOf]) => messages.some((row) => (cellOf(row) ?? "") !== ""));
+  return table(messages, Object.fromEntries(used));
+}
+
+export function describeMessage(message: ShownMessage): string {
+  const { dead_letter: death } = message;
+  const about = facts({
+    Sequence: message.sequence,
+    Time: message.timestamp,
+    Sender: message.client_id || null,
+    State: stateOf(message),
+    Priority: message.priority,
+    Group: message.group,
+    Deliveries: message.deliveries,
+    Expires: message.expires_at,
+    Topic: message.topic && labelOf({ pattern: "events", name: message.topic }),
+    Origin: originOf(message),
+    Cause: death?.cause,
+    Reason: death?.reason ?? message.reason,
+    Attempts: death?.attempts,
+    Died: death?.at,
+    Metadata: message.metadata || null,
+    Size: `${message.size} bytes${message.encoding === "base64" ? ", shown in base64" : ""}`,
+  });
+  const headers = Object.entries(message.tags).map(([name, value]) => `${printable(`${name}:${value}`)}\n`);
+  return [about, headers.join(""), `${printable(message.body, "\n\t")}\n`].filter(Boolean).join("\n");
+}
+
+/** On one line, as much of the body as the server gave. */
+export function bodyOf({ body, encoding, size, truncated }: Shape<typeof Content>): string {
+  if (encoding === "base64") return `(binary, ${bytes(size)})`;
+  return printable(body) + (truncated ? `... (${bytes(size)} in all)` : "");
+}
+
+/** The start of the body, or the place that a search found. */
+function previewOf({ body, encoding, truncated }: ShownMessage, search: string): string {
+  if (encoding === "base64") return "(binary)";
+  const at = body.toLowerCase().indexOf(search.toLowerCase());
+  const start = at > 2 * LEAD_CHARACTERS ? at - LEAD_CHARACTERS : 0;
+  return (start > 0 ? "..." : "") + shortened(body.slice(start).replace(/\s+/g, " "), truncated);
+}
+
+function stateOf({ state, held_by: holder, deliver_at: due }: ShownMessage): string | null {
+  if (holder) return `${state} by ${holder.client_id || holder.connection_id}`;
+  return due ? `${state} ${state === "retry" ? "at" : "until"} ${moment(due)}` : state;
+}
+
+function originOf({ dead_letter: death }: ShownMessage): string | null {
+  return death && labelOf({ pattern: "queues", name: death.origin });
+}
+
+function shortened(text: string, isCut = false): string {
+  const characters = [...text];
+  return isCut || characters.length > PREVIEW_CHARACTERS
+    ? `${characters.slice(0, PREVIEW_CHARACTERS).join("")}...`
+    : text;
+}

@@ -1,0 +1,177 @@
+import { type Deferred, defer } from "../../broker/confirmation.ts";
+import type { BrokerError } from "../../broker/errors.ts";
+import type { DurablePattern } from "../../broker/management/channel-manager.ts";
+import { DEFAULT_PRIORITY, type Message, type QueuePolicy, sizeOf } from "../../broker/message.ts";
+import { encodeExtras, recordBytes, writeRecord } from "../records.ts";
+import {
+  type CommitResult,
+  PIECE_BYTES,
+  PUT,
+  type Puts,
+  type Read,
+  type ReadResult,
+  RecordSharing,
+  type StorageTask,
+  type TaskResult,
+} from "../storage/storage.ts";
+import { Settlements } from "./settlements.ts";
+
+/** What one more entry for a record costs in memory. */
+const SHARER_BYTES = 512;
+
+/** Something that reads. It says what it wants only as the batch leaves, when its state and the disk's agree. */
+export interface BatchReader<Answer extends ReadResult = ReadResult> {
+  plan(batch: OpenBatch): Read | undefined;
+  /** Not called if the commit fails; `plan` is then asked again. */
+  take(page: Answer, timestamp: number): void;
+  /** The data that it asked for is damaged. */
+  fail(error: BrokerError): void;
+  commitFailed(error: BrokerError): void;
+}
+
+export interface Put {
+  readonly message: Message;
+  readonly policy: QueuePolicy;
+  readonly extras: Uint8Array;
+  readonly target: ChannelPuts;
+  readonly sharing: RecordSharing;
+  /** Whether its queue wants it in memory at once and, after the commit, whether it got it. */
+  claim: boolean;
+  /** Its queue has been removed, so it is confirmed and not kept. */
+  dropped: boolean;
+  /** After the commit. 0 if it was not kept. */
+  sequence: number;
+  record: number;
+  /** The id of its record, if that is written in pieces beforehand. */
+  large: number;
+}
+
+/** One channel's share of a batch. */
+export interface ChannelPuts {
+  readonly pattern: DurablePattern;
+  readonly channel: string;
+  readonly index: number;
+  readonly puts: Put[];
+  bodyBytes: number;
+}
+
+export interface OpenUnit {
+  readonly first: number;
+  readonly end: number;
+  /** Their confirmation is the whole unit's. */
+  readonly settlements: Settlements;
+}
+
+/** The work that waits for a commit. */
+export class OpenBatch {
+  readonly puts: Put[] = [];
+  readonly targets: ChannelPuts[] = [];
+  readonly units: OpenUnit[] = [];
+  /** For the puts that are in no unit. */
+  readonly stored = defer();
+  readonly settlements = new Settlements();
+  readonly tasks: { readonly make: () => StorageTask; readonly outcome: Deferred<TaskResult> }[] = [];
+  readonly readers = new Set<BatchReader>();
+  /** The puts whose pieces have to be written before it can leave. */
+  readonly unwrittenLarge: Put[] = [];
+  /** The memory that the puts hold. */
+  bytes = 0;
+  readonly #byChannel = { queues: new Map<string, ChannelPuts>(), store: new Map<string, ChannelPuts>() };
+  #recordBytes = 0;
+
+  add(
+    pattern: DurablePattern,
+    message: Message,
+    policy: QueuePolicy,
+    sharing: RecordSharing = RecordSharing.none,
+  ): void {
+    const hasRecord = sharing !== RecordSharing.again;
+    let target = this.find(pattern, message.channel);
+    if (!target) {
+      target = { pattern, channel: message.channel, index: this.targets.length, puts: [], bodyBytes: 0 };
+      this.#byChannel[pattern].set(message.channel, target);
+      this.targets.push(target);
+    }
+    const put = {
+      message,
+      policy,
+      extras: hasRecord ? encodeExtras(message, policy) : (this.puts.at(-1) as Put).extras,
+      target,
+      sharing,
+      claim: false,
+      dropped: false,
+      sequence: 0,
+      record: 0,
+      large: 0,
+    };
+    this.puts.push(put);
+    target.puts.push(put);
+    target.bodyBytes += message.body.length;
+    this.bytes += hasRecord ? sizeOf(message) : SHARER_BYTES;
+    if (!hasRecord) return;
+    if (message.body.length > PIECE_BYTES) this.unwrittenLarge.push(put);
+    else this.#recordBytes += recordBytes(message, put.extras);
+  }
+
+  find(pattern: DurablePattern, channel: string): ChannelPuts | undefined {
+    return this.#byChannel[pattern].get(channel);
+  }
+
+  pack(): Puts {
+    const fields = new Float64Array(this.puts.length * PUT.length);
+    const records = new Uint8Array(this.#recordBytes);
+    const view = new DataView(records.buffer);
+    const texts: string[] = [];
+    let at = 0;
+    let end = 0;
+    for (const { message, policy, extras, target, sharing, claim, dropped, large } of this.puts) {
+      if (!large && sharing !== RecordSharing.again) {
+        writeRecord(message, extras, records, view, end);
+        end += recordBytes(message, extras);
+      }
+      fields[at + PUT.large] = large;
+      fields[at + PUT.shared] = sharing;
+      fields[at + PUT.target] = target.index;
+      fields[at + PUT.recordEnd] = end;
+      fields[at + PUT.size] = message.body.length;
+      fields[at + PUT.deliverAt] = policy.deliverAt ?? 0;
+      fields[at + PUT.expiresAt] = policy.expiresAt ?? 0;
+      fields[at + PUT.priority] = policy.priority ?? DEFAULT_PRIORITY;
+      if (policy.group !== undefined) fields[at + PUT.group] = texts.push(policy.group);
+      if (policy.death) fields[at + PUT.death] = texts.push(JSON.stringify(policy.death));
+      if (policy.dedupId !== undefined) fields[at + PUT.dedupId] = texts.push(policy.dedupId);
+      fields[at + PUT.claim] = Number(claim);
+      fields[at + PUT.dropped] = Number(dropped);
+      at += PUT.length;
+    }
+    const targets = this.targets.map(({ pattern, channel }) => ({ pattern, channel }));
+    return { targets, fields: fields.buffer, records: records.buffer, texts };
+  }
+
+  number({ sequences, firstRecord }: CommitResult): void {
+    let nextRecord = firstRecord;
+    let record = 0;
+    const numbers = new Float64Array(sequences);
+    this.puts.forEach((put, index) => {
+      const sequence = numbers[index] ?? 0;
+      put.sequence = Math.abs(sequence);
+      put.claim = sequence < 0;
+      if (put.sharing !== RecordSharing.again) record = 0;
+      if (sequence === 0 || put.target.pattern !== "queues") return;
+      record ||= nextRecord++;
+      put.record = record;
+    });
+  }
+
+  /** Everything that waits for it, but the settlements that are in no unit. */
+  refuse(error: BrokerError): void {
+    this.stored.reject(error);
+    for (const unit of this.units) refuseUnit(unit, error);
+    for (const { outcome } of this.tasks) outcome.reject(error);
+  }
+}
+
+export function refuseUnit({ settlements }: OpenUnit, error: BrokerError): void {
+  settlements.confirmed.reject(error);
+  settlements.report(false);
+}

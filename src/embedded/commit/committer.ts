@@ -1,0 +1,395 @@
+// Group commit. One batch is with the disk at a time and all new work gathers in the next, so a slower disk only makes
+// batches larger. When a commit fails, its new messages are refused, each with the rest of its unit. What consumers
+// did outside a unit is tried again: dropping it would leave entries claimed that nobody holds.
+import { setImmediate } from "node:timers";
+import { defer } from "../../broker/confirmation.ts";
+import { BrokerError } from "../../broker/errors.ts";
+import type { LogWriter } from "../../broker/log.ts";
+import type { DurablePattern } from "../../broker/management/channel-manager.ts";
+import type { Message, QueuePolicy } from "../../broker/message.ts";
+import type { QueueLength, QueueRule, QueueRules } from "../../broker/queues/rules.ts";
+import type { SteadyClock } from "../steady-clock.ts";
+import {
+  type Batch,
+  type CommitResult,
+  PIECE_BYTES,
+  RecordSharing,
+  type Storage,
+  StorageLost,
+  type StorageTask,
+  type TaskResult,
+} from "../storage/storage.ts";
+import { type BatchReader, type ChannelPuts, OpenBatch, type OpenUnit, refuseUnit } from "./batch.ts";
+import { LargeMessageQueue } from "./large-messages.ts";
+import { Settlements } from "./settlements.ts";
+import { Supervisor } from "./supervisor.ts";
+
+/** A batch is copied whole on its way to the disk, and consumers wait for it. */
+const MAX_BATCH_BYTES = 16 * 1024 * 1024;
+/** A message from this size on takes its turn in the queue of large messages, once the next commit has its fill. */
+const BULKY_BYTES = 256 * 1024;
+/** Of those that read in turn. */
+const READERS_PER_BATCH = 64;
+
+export interface CommitObserver {
+  /** Who wants a say in each batch that has puts for this channel. */
+  readersOf(target: ChannelPuts): readonly BatchReader[];
+  /** Before the readers get their pages. */
+  committed(targets: readonly ChannelPuts[], outcome: CommitResult): void;
+  /** How long the disk took. */
+  timed?: ((seconds: number) => void) | undefined;
+  /** Every claim is void, and what the last commit did is unknown. */
+  voided(error: BrokerError): void;
+}
+
+const probing = (): StorageTask => ({ kind: "probe" });
+
+/** A unit that is being written down. */
+interface UnitDraft {
+  readonly puts: Parameters<OpenBatch["add"]>[];
+  readonly settlements: Settlements;
+}
+
+export class Committer {
+  readonly #storage: Storage;
+  readonly #clock: SteadyClock;
+  readonly #rules: QueueRules;
+  readonly #observer: CommitObserver;
+  readonly #supervisor: Supervisor;
+  /** Never more than one, but for puts that did not fit in it. */
+  readonly #waiting: OpenBatch[] = [];
+  readonly #largeMessages = new LargeMessageQueue({
+    run: (make) => this.run(make),
+    admit: (batch) => this.#begin(batch).settlements.confirmed.promise,
+    discard: (large) => void this.#next().settlements.list.push({ kind: "discard", large }),
+  });
+  readonly #readersInLine = new Set<BatchReader>();
+  #withDisk: OpenBatch | undefined;
+  #running: Promise<void> | undefined;
+  #draft: UnitDraft | undefined;
+  /** What a failed commit left, for the next one. */
+  #leftOver: Pick<OpenBatch, "settlements" | "readers"> | undefined;
+  #storedRules: readonly QueueRule[] | undefined;
+  #closed = false;
+
+  constructor(storage: Storage, clock: SteadyClock, log: LogWriter, rules: QueueRules, observer: CommitObserver) {
+    const probe = (): void => void (this.#closed || this.run(probing));
+    this.#storage = storage;
+    this.#clock = clock;
+    this.#rules = rules;
+    this.#observer = observer;
+    this.#supervisor = new Supervisor(storage, clock, log, probe);
+    storage.onLost = probe;
+  }
+
+  get healthy(): boolean {
+    return this.#supervisor.healthy;
+  }
+
+  get lost(): Promise<Error> {
+    return this.#supervisor.lost;
+  }
+
+  /** The messages that wait for the disk, or are with it. */
+  get unwrittenBytes(): number {
+    let bytes = this.#withDisk?.bytes ?? 0;
+    for (const batch of this.#waiting) bytes += batch.bytes;
+    for (const batch of this.#largeMessages.batches) bytes += batch.bytes;
+    return bytes;
+  }
+
+  /** Where to note what has happened to a claimed entry. */
+  get settlements(): Settlements {
+    return this.#draft?.settlements ?? this.#next().settlements;
+  }
+
+  get isInUnit(): boolean {
+    return this.#draft !== undefined;
+  }
+
+  /** One queue's share of the unwritten messages. */
+  unwritten(channel: string): QueueLength {
+    const length = { count: 0, bytes: 0 };
+    for (const batch of [this.#withDisk, ...this.#waiting, ...this.#largeMessages.batches]) {
+      const target = batch?.find("queues", channel);
+      length.count += target?.puts.length ?? 0;
+      length.bytes += target?.bodyBytes ?? 0;
+    }
+    return length;
+  }
+
+  /** The queue's messages that have not left for the disk will not be kept. */
+  dropUnwritten(channel: string): void {
+    for (const batch of [...this.#waiting, ...this.#largeMessages.batches])
+      for (const put of batch.find("queues", channel)?.puts ?? []) put.dropped = true;
+  }
+
+  /** Whether a put of this would wait in the queue of large messages, where work on other channels passes it. */
+  setsAside(pattern: DurablePattern, { channel, body }: Message): boolean {
+    const largeMessages = this.#largeMessages;
+    if (body.length < BULKY_BYTES)
+      return largeMessages.batches.length > 0 && largeMessages.lastFor(pattern, channel) >= 0;
+    return (
+      largeMessages.batches.length > 0 ||
+      this.#waiting.length > 1 ||
+      (this.#waiting[0]?.bytes ?? 0) + body.length > PIECE_BYTES
+    );
+  }
+
+  /** The same for a message whose channels are not known yet. */
+  maySetAside({ body }: Message): boolean {
+    return body.length >= BULKY_BYTES || this.#largeMessages.batches.length > 0;
+  }
+
+  /** Puts that share a record must follow each other in a unit. */
+  put(
+    pattern: DurablePattern,
+    message: Message,
+    policy: QueuePolicy,
+    sharing: RecordSharing = RecordSharing.none,
+  ): Promise<void> {
+    if (this.#draft) {
+      this.#draft.puts.push([pattern, message, policy, sharing]);
+      return this.#draft.settlements.confirmed.promise;
+    }
+    const batch = this.setsAside(pattern, message)
+      ? this.#largeBatchFor([[pattern, message, policy]])
+      : this.#withRoom();
+    batch.add(pattern, message, policy);
+    return batch.stored.promise;
+  }
+
+  /** Makes a unit of the puts and settlements of `work`. Inside another unit, they join that one. */
+  atomically(work: () => void): Promise<void> {
+    const outer = this.#draft;
+    const draft = outer ?? { puts: [], settlements: new Settlements() };
+    const { puts, settlements } = draft;
+    this.#draft = draft;
+    try {
+      work();
+    } catch (error) {
+      this.#draft = outer;
+      if (!outer) settlements.report(false);
+      throw error;
+    }
+    this.#draft = outer;
+    if (!outer) {
+      const isLarge = puts.some(([pattern, message]) => this.setsAside(pattern, message));
+      const batch = isLarge ? this.#largeBatchFor(puts) : this.#withRoom();
+      const first = batch.puts.length;
+      for (const put of puts) batch.add(...put);
+      batch.units.push({ first, end: batch.puts.length, settlements });
+    }
+    return settlements.confirmed.promise;
+  }
+
+  /** `make` is called as the batch leaves. */
+  run(make: () => StorageTask): Promise<TaskResult> {
+    const outcome = defer<TaskResult>();
+    this.#next().tasks.push({ make, outcome });
+    return outcome.promise;
+  }
+
+  /** Runs in the batch of the latest put. `make` is told how many puts that batch has so far. */
+  runAfterPuts(make: (puts: number) => StorageTask): Promise<TaskResult> {
+    const outcome = defer<TaskResult>();
+    const last = this.#waiting.at(-1) ?? this.#begin();
+    const puts = last.puts.length;
+    last.tasks.push({ make: () => make(puts), outcome });
+    return outcome.promise;
+  }
+
+  read(reader: BatchReader): void {
+    if (!this.#closed) this.#next().readers.add(reader);
+  }
+
+  /** For a reader that no commit depends on. However many they are, a batch has only a few. */
+  readInTurn(reader: BatchReader): void {
+    if (this.#closed) return;
+    this.#readersInLine.add(reader);
+    this.#next();
+  }
+
+  /** Reads in the batch of the latest put. Returns how many puts that batch has so far. */
+  readAfterPuts(reader: BatchReader): number {
+    const last = this.#waiting.at(-1) ?? this.#begin();
+    last.readers.add(reader);
+    return last.puts.length;
+  }
+
+  /** Commits what is waiting, once, and closes the storage. */
+  async close(): Promise<void> {
+    if (this.#leftOver) this.#next();
+    this.#closed = true;
+    this.#supervisor.stop();
+    while (this.#running ?? this.#largeMessages.running) await (this.#running ?? this.#largeMessages.running);
+    await this.#storage.close();
+  }
+
+  #next(): OpenBatch {
+    return this.#waiting[0] ?? this.#begin();
+  }
+
+  #withRoom(): OpenBatch {
+    const last = this.#waiting[this.#waiting.length - 1];
+    return last && last.bytes < MAX_BATCH_BYTES ? last : this.#begin();
+  }
+
+  #largeBatchFor(puts: UnitDraft["puts"]): OpenBatch {
+    const largeMessages = this.#largeMessages;
+    let [bytes, last] = [0, -1];
+    for (const [pattern, { channel, body }, , sharing] of puts) {
+      if (sharing !== RecordSharing.again) bytes += body.length;
+      last = Math.max(last, largeMessages.lastFor(pattern, channel));
+    }
+    return bytes < BULKY_BYTES ? (largeMessages.batches[last] as OpenBatch) : largeMessages.withRoomFor(bytes);
+  }
+
+  #begin(batch = new OpenBatch()): OpenBatch {
+    this.#waiting.push(batch);
+    this.#running ??= this.#commitAll();
+    return batch;
+  }
+
+  async #commitAll(): Promise<void> {
+    for (let batch = this.#waiting[0]; batch; batch = this.#waiting[0]) {
+      // Every socket that is ready in this turn of the event loop adds to the batch first.
+      await new Promise((resolve) => setImmediate(resolve));
+      try {
+        await this.#commit(batch);
+      } catch (cause) {
+        await this.#startOver(batch, cause);
+      }
+    }
+    this.#running = undefined;
+  }
+
+  async #commit(batch: OpenBatch): Promise<void> {
+    const { work, readers } = this.#seal(batch);
+    const { settlements, puts, units, tasks, reads } = work;
+    if (settlements.length + puts.targets.length + units.length + tasks.length + reads.length === 0) {
+      this.#withDisk = undefined;
+      batch.settlements.confirmed.resolve();
+      return;
+    }
+    const startedAt = this.#clock.elapsed();
+    let outcome: CommitResult;
+    try {
+      outcome = await this.#storage.commit(work);
+    } catch (error) {
+      if (error instanceof StorageLost) throw error;
+      this.#failed(batch, error);
+      return;
+    }
+    this.#observer.timed?.((this.#clock.elapsed() - startedAt) / 1000);
+    this.#storedRules = work.rules ?? this.#storedRules;
+    // Those who wait write their receipts first, so that a SEND's RECEIPT precedes the MESSAGE it causes.
+    const applied = this.#confirm(batch, outcome);
+    await batch.settlements.confirmed.promise;
+    this.#withDisk = undefined;
+    batch.number(outcome);
+    this.#observer.committed(batch.targets, outcome);
+    for (const { settlements } of [batch, ...applied]) settlements.report(true);
+    outcome.tasks.forEach((taskOutcome, index) => void batch.tasks[index]?.outcome.resolve(taskOutcome));
+    outcome.pages.forEach((page, index) => {
+      if ("failure" in page) readers[index]?.fail(this.#supervisor.noteDamage(page.failure));
+      else readers[index]?.take(page, outcome.timestamp);
+    });
+  }
+
+  /** Tasks and readers may still add settlements to it. */
+  #seal(batch: OpenBatch): { work: Batch; readers: BatchReader[] } {
+    if (this.#leftOver) {
+      batch.settlements.inherit(this.#leftOver.settlements);
+      for (const reader of this.#leftOver.readers) batch.readers.add(reader);
+      this.#leftOver = undefined;
+    }
+    for (const target of batch.targets)
+      for (const reader of this.#observer.readersOf(target)) batch.readers.add(reader);
+    for (const reader of [...this.#readersInLine].slice(0, READERS_PER_BATCH)) {
+      this.#readersInLine.delete(reader);
+      batch.readers.add(reader);
+    }
+    const tasks = batch.tasks.map(({ make }) => make());
+    const planned = [...batch.readers].flatMap((reader) => {
+      const read = reader.plan(batch);
+      return read ? [{ reader, read }] : [];
+    });
+    this.#withDisk = this.#waiting.shift();
+    if (this.#readersInLine.size > 0 && !this.#closed) this.#next();
+    const work: Batch = {
+      ...this.#clock.moment,
+      rules: this.#rules.list === this.#storedRules ? undefined : this.#rules.list,
+      settlements: batch.settlements.list,
+      puts: batch.pack(),
+      units: batch.units.map(({ first, end, settlements }) => ({ first, end, settlements: settlements.list })),
+      tasks,
+      reads: planned.map(({ read }) => read),
+    };
+    return { work, readers: planned.map(({ reader }) => reader) };
+  }
+
+  /** Returns the units that were applied. */
+  #confirm(batch: OpenBatch, { noRoom, overflowed, tasks }: CommitResult): OpenUnit[] {
+    const refusals = new Map<number, BrokerError>();
+    for (const [unit, channel] of overflowed) {
+      const advice =
+        "is at its maxLength or maxBytes (STOMPGATE_QUEUES_FILE). Send again once consumers have made room";
+      refusals.set(unit, new BrokerError("queue full", `The queue ${JSON.stringify(channel)} ${advice}.`));
+    }
+    const full = noRoom ? this.#supervisor.noteFailure(new Error("the disk is nearly full")) : undefined;
+    if (full) {
+      batch.stored.reject(full);
+      for (const [index, { noRoom }] of tasks.entries()) if (noRoom) batch.tasks[index]?.outcome.reject(full);
+    } else if (batch.puts.length > 0 || batch.tasks.some(({ make }) => make === probing)) this.#supervisor.noteWrite();
+    batch.stored.resolve();
+    const applied = batch.units.filter((unit, index) => {
+      const refusal = (unit.end > unit.first ? full : undefined) ?? refusals.get(index);
+      if (refusal) refuseUnit(unit, refusal);
+      else unit.settlements.confirmed.resolve();
+      return !refusal;
+    });
+    batch.settlements.confirmed.resolve();
+    return applied;
+  }
+
+  #failed(batch: OpenBatch, cause: unknown): void {
+    const settlements = new Settlements();
+    const error = this.#supervisor.noteFailure(cause, settlements.confirmed.promise);
+    this.#withDisk = undefined;
+    settlements.list = batch.settlements.list;
+    settlements.watchers = batch.settlements.watchers;
+    this.#leftOver = { settlements, readers: batch.readers };
+    batch.settlements.confirmed.reject(error);
+    batch.refuse(error);
+    for (const reader of batch.readers) reader.commitFailed(error);
+    // Without the new messages the rest may fit, and consumers are what frees a full disk.
+    if (batch.puts.length > 0 && !this.#closed) this.#next();
+  }
+
+  /**
+   * The storage is lost, or a fault of ours may have left memory at odds with it. Only the disk is believed now,
+   * but for what queues were declared to be, which is written again.
+   */
+  async #startOver(batch: OpenBatch, cause: unknown): Promise<void> {
+    const advice = "The server's storage had to start again. Reconnect, and send again whatever got no receipt.";
+    const error = new BrokerError("unavailable", advice, { cause });
+    const dropped = new Set([batch, ...this.#waiting.splice(0)]);
+    this.#leftOver?.settlements.confirmed.reject(error);
+    const settlements = new Settlements();
+    settlements.list = [...(this.#leftOver ? [this.#leftOver] : []), ...dropped]
+      .flatMap((each) => each.settlements.list)
+      .filter(({ kind }) => kind === "declare" || kind === "removal");
+    this.#leftOver = { settlements, readers: new Set() };
+    this.#withDisk = this.#storedRules = undefined;
+    this.#observer.voided(error);
+    this.#largeMessages.refuseAll(error);
+    this.#readersInLine.clear();
+    for (const each of dropped) {
+      each.settlements.confirmed.reject(error);
+      each.refuse(error);
+    }
+    if (!(await this.#supervisor.recover(cause))) this.#closed = true;
+    else if (settlements.list.length > 0) this.#next();
+  }
+}

@@ -1,0 +1,108 @@
+// Large messages would make long commits, which everyone's receipts wait for. So their batches wait here, and take
+// turns to add a little to the commits: a piece of a record, or else the batch itself.
+import type { BrokerError } from "../../broker/errors.ts";
+import type { DurablePattern } from "../../broker/management/channel-manager.ts";
+import { headOf } from "../records.ts";
+import { PIECE_BYTES, type StorageTask, type TaskResult } from "../storage/storage.ts";
+import { OpenBatch, type Put } from "./batch.ts";
+
+export interface LargeMessageHost {
+  run(make: () => StorageTask): Promise<TaskResult>;
+  /** Puts it in line for the disk. Settles when its commit is over. */
+  admit(batch: OpenBatch): Promise<void>;
+  /** Removes a large record unless it has become a message's. */
+  discard(large: number): void;
+}
+
+interface WriteProgress {
+  /** When it last had a turn. */
+  turn: number;
+  /** Of the body that is being written. */
+  written: number;
+}
+
+export class LargeMessageQueue {
+  /** In the order of their messages. */
+  readonly batches: OpenBatch[] = [];
+  running: Promise<void> | undefined;
+  readonly #host: LargeMessageHost;
+  readonly #progress = new WeakMap<OpenBatch, WriteProgress>();
+  #turn = 0;
+
+  constructor(host: LargeMessageHost) {
+    this.#host = host;
+  }
+
+  /** The position of the last batch with a message for this channel, or -1. Later messages must not pass it. */
+  lastFor(pattern: DurablePattern, channel: string): number {
+    return this.batches.findLastIndex((batch) => batch.find(pattern, channel));
+  }
+
+  /** A batch for a bulky message. */
+  withRoomFor(bytes: number): OpenBatch {
+    const last = this.batches.at(-1);
+    if (last && last.bytes + bytes <= PIECE_BYTES) return last;
+    const batch = new OpenBatch();
+    this.batches.push(batch);
+    this.#progress.set(batch, { turn: this.#turn, written: 0 });
+    this.running ??= Promise.resolve().then(() => this.#takeTurns());
+    return batch;
+  }
+
+  /** The storage has started again, and has dropped the pieces. */
+  refuseAll(error: BrokerError): void {
+    for (const batch of this.batches.splice(0)) batch.refuse(error);
+  }
+
+  async #takeTurns(): Promise<void> {
+    for (let batch = this.#next(); batch; batch = this.#next()) {
+      const progress = this.#progress.get(batch) as WriteProgress;
+      const put = batch.unwrittenLarge[0];
+      progress.turn = ++this.#turn;
+      try {
+        if (put) {
+          if (await this.#writePiece(put, progress)) batch.unwrittenLarge.shift();
+          continue;
+        }
+        this.#remove(batch);
+        await this.#host.admit(batch).catch(() => {});
+      } catch (error) {
+        if (this.#remove(batch)) batch.refuse(error as BrokerError);
+      }
+      for (const { large } of batch.puts) if (large) this.#host.discard(large);
+    }
+    this.running = undefined;
+  }
+
+  /** Of those that share no channel with an earlier one, the one that has waited longest. */
+  #next(): OpenBatch | undefined {
+    const earlier = new Set<string>();
+    const turnOf = (batch: OpenBatch): number => (this.#progress.get(batch) as WriteProgress).turn;
+    let next: OpenBatch | undefined;
+    for (const batch of this.batches) {
+      const channels = batch.targets.map(({ pattern, channel }) => `${pattern} ${channel}`);
+      if (!channels.some((each) => earlier.has(each)) && (!next || turnOf(batch) < turnOf(next))) next = batch;
+      for (const each of channels) earlier.add(each);
+    }
+    return next;
+  }
+
+  /** Says whether that was the last. */
+  async #writePiece(put: Put, progress: WriteProgress): Promise<boolean> {
+    const { message, extras, large } = put;
+    const slice = message.body.subarray(progress.written, progress.written + PIECE_BYTES);
+    const head = large ? new Uint8Array(0) : headOf(message, extras);
+    const bytes = new Uint8Array(head.length + slice.length);
+    bytes.set(head);
+    bytes.set(slice, head.length);
+    put.large = (await this.#host.run(() => ({ kind: "piece", large, bytes: bytes.buffer }))).large as number;
+    progress.written = (progress.written + slice.length) % message.body.length;
+    return progress.written === 0;
+  }
+
+  #remove(batch: OpenBatch): boolean {
+    const index = this.batches.indexOf(batch);
+    if (index >= 0) this.batches.splice(index, 1);
+    return index >= 0;
+  }
+}

@@ -1,0 +1,45 @@
+import { defer } from "../../broker/confirmation.ts";
+import type { Entry } from "../records.ts";
+import type { Settlement } from "../storage/storage.ts";
+
+type SettlementRun = Extract<Settlement, { sequences: number[] }>;
+
+/** Something that must know when its settlement is on disk. */
+export interface SettlementWatcher {
+  /** `applied` is false only in a unit that was refused. */
+  settled(applied: boolean): void;
+}
+
+/** What has happened to claimed entries since the last commit, or inside one unit. */
+export class Settlements {
+  list: Settlement[] = [];
+  watchers: SettlementWatcher[] = [];
+  readonly confirmed = defer();
+  /** Each queue's removals go in one settlement, and so do its releases. */
+  readonly #runs = { remove: new Map<string, SettlementRun>(), release: new Map<string, SettlementRun>() };
+
+  addTo(kind: SettlementRun["kind"], entry: Pick<Entry, "channel" | "sequence" | "record" | "group" | "size">): void {
+    const { channel, group } = entry;
+    let run = this.#runs[kind].get(channel);
+    if (!run) {
+      run = { kind, channel, sequences: [], records: [], groups: [], bytes: 0 };
+      this.#runs[kind].set(channel, run);
+      this.list.push(run);
+    }
+    run.sequences.push(entry.sequence);
+    run.records.push(entry.record);
+    run.bytes += entry.size;
+    if (group !== undefined) run.groups.push(group);
+  }
+
+  /** Takes over what a failed commit left. */
+  inherit({ list, watchers, confirmed }: Settlements): void {
+    this.list = [...list, ...this.list];
+    this.watchers = [...watchers, ...this.watchers];
+    this.confirmed.promise.then(confirmed.resolve, confirmed.reject);
+  }
+
+  report(applied: boolean): void {
+    for (const watcher of this.watchers.splice(0)) watcher.settled(applied);
+  }
+}

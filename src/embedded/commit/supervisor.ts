@@ -1,0 +1,101 @@
+import type { Cancel, Clock } from "../../broker/clock.ts";
+import { defer } from "../../broker/confirmation.ts";
+import { BrokerError } from "../../broker/errors.ts";
+import type { LogWriter } from "../../broker/log.ts";
+import { pause } from "../../broker/primitives/timers.ts";
+import { explainFailure } from "../storage/file/data-folder.ts";
+import type { Storage } from "../storage/storage.ts";
+
+const RETRY_MS = 250;
+/** Storage that needs more starts than this within the period is given up. */
+const MAX_STARTS = 5;
+const PERIOD_MS = 60_000;
+
+/** Knows whether the storage works, tells the operator and clients, and brings it back. */
+export class Supervisor {
+  /** False from a failure until the disk takes a write again. */
+  healthy = true;
+  readonly #storage: Storage;
+  readonly #clock: Clock;
+  readonly #log: LogWriter;
+  readonly #probe: () => void;
+  readonly #lost = defer<Error>();
+  #starts: number[] = [];
+  #cancelRetry: Cancel | undefined;
+  readonly #stopping = defer();
+  #stopped = false;
+
+  /** `probe` commits a write. */
+  constructor(storage: Storage, clock: Clock, log: LogWriter, probe: () => void) {
+    this.#storage = storage;
+    this.#clock = clock;
+    this.#log = log;
+    this.#probe = probe;
+  }
+
+  get lost(): Promise<Error> {
+    return this.#lost.promise;
+  }
+
+  noteWrite(): void {
+    if (!this.healthy) this.#log.info("Storage works again", { file: this.#storage.name });
+    this.healthy = true;
+  }
+
+  /** Keeps trying the disk until it works again, and returns what to tell clients meanwhile. */
+  noteFailure(cause: unknown, retry?: Promise<void>): BrokerError {
+    if (this.healthy) this.#log.error("Storage has failed", { file: this.#storage.name, error: explainFailure(cause) });
+    this.healthy = false;
+    if (!this.#stopped) {
+      this.#cancelRetry ??= this.#clock.after(RETRY_MS, () => {
+        this.#cancelRetry = undefined;
+        if (!this.healthy) this.#probe();
+      });
+    }
+    const problem = /full/.test(String(cause)) ? "The server's disk is full" : "The server could not write to its disk";
+    return new BrokerError("unavailable", `${problem}. Send whatever got no receipt again later.`, { cause, retry });
+  }
+
+  noteDamage(failure: string): BrokerError {
+    this.#log.error("Stored messages cannot be read", { file: this.#storage.name, error: failure });
+    return new BrokerError(
+      "unavailable",
+      "This channel's stored messages are damaged. The server's log has the details.",
+    );
+  }
+
+  /** Says whether the storage is back. If not, it is given up for good. */
+  async recover(fault: unknown): Promise<boolean> {
+    const file = this.#storage.name;
+    this.healthy = false;
+    if (this.#stopped) return false;
+    this.#log.error("Storage is starting again", { file, error: (fault as Error).stack ?? String(fault) });
+    let cause = fault;
+    while (!this.#stopped && this.#mayStart()) {
+      try {
+        await this.#storage.recover(this.#clock.now());
+        this.noteWrite();
+        return true;
+      } catch (error) {
+        cause = error;
+        await pause(this.#clock, RETRY_MS, this.#stopping.promise);
+      }
+    }
+    this.stop();
+    this.#log.error("Storage cannot be brought back", { file, error: explainFailure(cause) });
+    this.#lost.resolve(new Error(`the storage in ${file} cannot be brought back: ${explainFailure(cause)}`, { cause }));
+    return false;
+  }
+
+  stop(): void {
+    this.#stopped = true;
+    this.#cancelRetry?.();
+    this.#stopping.resolve();
+  }
+
+  #mayStart(): boolean {
+    const now = this.#clock.elapsed();
+    this.#starts = [...this.#starts.filter((time) => now - time < PERIOD_MS), now];
+    return this.#starts.length <= MAX_STARTS;
+  }
+}

@@ -1,0 +1,101 @@
+import { closeSync, openSync, statfsSync } from "node:fs";
+import { dirname } from "node:path";
+import type { BrokerTotals } from "../../../broker/management/channel-manager.ts";
+import { sizeWithLog } from "./data-folder.ts";
+import { PAGE_BYTES } from "./disk-reserve.ts";
+import { FileCopy } from "./file-copy.ts";
+import type { Sqlite } from "./sqlite.ts";
+
+/** It shrinks once this many of its pages are free, and this share of them, until a few are left. */
+const LEAST_FREE_PAGES = (4 * 1024 * 1024) / PAGE_BYTES;
+const LEAST_FREE_SHARE = 1 / 4;
+const PAGES_LEFT_FREE = 64;
+/** It waits for as long as this much time frees more, since a draining backlog's pages are not worth moving. */
+const SETTLE_MS = 5000;
+const STEP_MS = 20;
+const STEP_PAGES = 512;
+/** SQLite searches its whole list of free pages for each one, so a step is smaller where they are many. */
+const STEP_WORK = 64_000_000;
+
+/** The database as a file: its size, its shrinking and its backup. */
+export class DataFile {
+  readonly #path: string;
+  readonly #sqlite: Sqlite;
+  readonly #canShrink: boolean;
+  /** Stays open until the database has closed, since closing it would drop SQLite's lock. */
+  #descriptor: number | undefined;
+  #copy: FileCopy | undefined;
+  /** Present while it is to shrink: when, and how many pages were free at the last look. */
+  #shrinking: { readonly at: number; readonly freePages: number } | undefined;
+
+  constructor(path: string, sqlite: Sqlite) {
+    this.#path = path;
+    this.#sqlite = sqlite;
+    this.#canShrink = sqlite.number("PRAGMA auto_vacuum") !== 0;
+  }
+
+  get sizes(): Pick<BrokerTotals, "dataBytes" | "freeDiskBytes"> {
+    const { blocks, bavail, bsize } = statfsSync(dirname(this.#path));
+    return {
+      dataBytes: sizeWithLog(this.#path),
+      freeDiskBytes: blocks ? bavail * bsize : null,
+    };
+  }
+
+  /** Call it after a commit that may have freed pages. Takes a step if `mayStep`, and says when the next is due. */
+  shrink(now: number, mayStep: boolean): number {
+    try {
+      if (!this.#shrinking) this.#shrinking = this.#planShrinking(now);
+      else if (mayStep && now >= this.#shrinking.at) this.#shrinking = this.#step(now, this.#shrinking.freePages);
+    } catch {
+      // The commit before it stands, and a failing disk is the next commit's to report.
+      this.#shrinking = undefined;
+    }
+    return this.#shrinking?.at ?? Number.POSITIVE_INFINITY;
+  }
+
+  backUp(target: string): boolean {
+    if (this.#copy && this.#copy.target !== target) throw new Error("another backup is under way");
+    this.#descriptor ??= openSync(this.#path, "r");
+    this.#copy ??= new FileCopy(this.#sqlite, this.#descriptor, target);
+    let isOver = true;
+    try {
+      isOver = this.#copy.copySlice();
+      return isOver;
+    } finally {
+      if (isOver) this.#endCopy();
+    }
+  }
+
+  /** `closeDatabase` goes between its two steps. */
+  close(closeDatabase: () => void): void {
+    this.#endCopy();
+    closeDatabase();
+    if (this.#descriptor !== undefined) closeSync(this.#descriptor);
+  }
+
+  #endCopy(): void {
+    const copy = this.#copy;
+    this.#copy = undefined;
+    copy?.close();
+  }
+
+  #planShrinking(now: number): { at: number; freePages: number } | undefined {
+    const freePages = this.#canShrink ? this.#sqlite.number("PRAGMA freelist_count") : 0;
+    const isSparse =
+      freePages >= LEAST_FREE_PAGES && freePages >= LEAST_FREE_SHARE * this.#sqlite.number("PRAGMA page_count");
+    return isSparse ? { at: now + SETTLE_MS, freePages } : undefined;
+  }
+
+  #step(now: number, freeBefore: number): { at: number; freePages: number } | undefined {
+    const freePages = this.#sqlite.number("PRAGMA freelist_count");
+    if (this.#copy || freePages > freeBefore + LEAST_FREE_PAGES) return { at: now + SETTLE_MS, freePages };
+    const pages = Math.min(freePages - PAGES_LEFT_FREE, STEP_PAGES, Math.ceil(STEP_WORK / freePages));
+    if (pages <= 0) return undefined;
+    // It gives a row for each page, and Deno's `exec` would stop at the first.
+    this.#sqlite.all(`PRAGMA incremental_vacuum(${pages})`);
+    // This is what cuts the file short.
+    this.#sqlite.exec("PRAGMA wal_checkpoint(TRUNCATE)");
+    return freePages - pages > PAGES_LEFT_FREE ? { at: now + STEP_MS, freePages } : undefined;
+  }
+}

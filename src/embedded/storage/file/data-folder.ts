@@ -1,0 +1,114 @@
+// Nothing here may open the database file itself: closing any descriptor of it would drop SQLite's lock.
+
+import { accessSync, constants, existsSync, mkdirSync, readdirSync, statSync, writeFileSync } from "node:fs";
+import { join, resolve } from "node:path";
+import type { ProgressReport } from "../storage.ts";
+import { migrate, versionOf } from "./schema.ts";
+import { Sqlite } from "./sqlite.ts";
+import { allowShrinking, indexOldMessages } from "./upgrade.ts";
+
+export const IN_MEMORY = ":memory:";
+const DATABASE_FILE = "stompgate.db";
+
+/** Written once the database exists. It tells a database that was cut to nothing from one that was never finished. */
+const NOTICE_FILE = "README.txt";
+const NOTICE = `Stompgate keeps its queues and event store in ${DATABASE_FILE} and ${DATABASE_FILE}-wal. They belong together.
+To copy the data while the server runs, use "stompgate backup".
+`;
+
+const FOLDER_PROBLEMS: Readonly<Record<string, string>> = {
+  EACCES: "this user may not write there",
+  EPERM: "this user may not write there",
+  EROFS: "its file system is read-only",
+  EEXIST: "it is a file, not a folder",
+  ENOTDIR: "a part of its path is a file, not a folder",
+  ENOENT: "it cannot be created",
+  ENOSPC: "its disk is full",
+};
+
+export function databaseFileIn(folder: string): string {
+  return folder === IN_MEMORY ? IN_MEMORY : resolve(folder, DATABASE_FILE);
+}
+
+/** Opens the folder's database for this process alone, making or upgrading it. A refusal changes no data. */
+export async function openDataFolder(folder: string, report: ProgressReport): Promise<Sqlite> {
+  const file = databaseFileIn(folder);
+  if (folder !== IN_MEMORY) prepareFolder(folder);
+  let sqlite: Sqlite | undefined;
+  try {
+    if (folder !== IN_MEMORY) refuseEmptied(folder, file);
+    sqlite = await Sqlite.open(file);
+    lock(sqlite);
+    // Only while there is no table is this rewrite free of cost.
+    if (versionOf(sqlite) === 0) sqlite.exec("PRAGMA auto_vacuum = INCREMENTAL; VACUUM");
+    sqlite.exec(`PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;
+       PRAGMA journal_size_limit = 33554432; PRAGMA cache_size = -8192;
+      PRAGMA temp_store = MEMORY; PRAGMA secure_delete = OFF`);
+    migrate(sqlite);
+    indexOldMessages(sqlite, report);
+    if (folder !== IN_MEMORY) allowShrinking(sqlite, folder, report);
+    if (folder !== IN_MEMORY && !fileSizeOf(join(folder, NOTICE_FILE)))
+      writeFileSync(join(folder, NOTICE_FILE), NOTICE);
+    return sqlite;
+  } catch (cause) {
+    sqlite?.close();
+    throw new Error(`cannot use ${file}: ${explainFailure(cause)}`, { cause });
+  }
+}
+
+/** Keeps every other process out until it is closed. */
+export function lock(sqlite: Sqlite): void {
+  sqlite.exec("PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE; ROLLBACK");
+}
+
+/** Files in the folder that look like a backup, and are not the one that is opened. */
+export function otherDatabasesIn(folder: string): string[] {
+  const names = folder === IN_MEMORY ? [] : readdirSync(folder);
+  return names.filter((name) => name !== DATABASE_FILE && /\.db\b(?!-)/i.test(name));
+}
+
+/** SQLite's message, with what to do about it where we know. */
+export function explainFailure(error: unknown): string {
+  const message = error instanceof Error ? error.message : String(error);
+  if (/database is locked/.test(message)) return "another process is using this data folder";
+  if (/malformed|not a database|corrupt/i.test(message)) {
+    return `it is damaged (${message}); it was left as it is, so restore a backup or move the folder away`;
+  }
+  return message;
+}
+
+function prepareFolder(folder: string): void {
+  try {
+    // Messages are nobody else's business.
+    mkdirSync(folder, { recursive: true, mode: 0o700 });
+    accessSync(folder, constants.W_OK);
+  } catch (cause) {
+    const problem = FOLDER_PROBLEMS[(cause as { code?: string }).code ?? ""] ?? (cause as Error).message;
+    throw new Error(
+      `cannot use the data folder ${resolve(folder)}, set by STOMPGATE_DATA_DIR (--data-dir): ${problem}`,
+      { cause },
+    );
+  }
+}
+
+/** SQLite would take such a file for a new database, and delete its log. */
+function refuseEmptied(folder: string, file: string): void {
+  if (hasOrphanedLog(file)) throw new Error("corrupt: the file is empty or missing, but its -wal file is there");
+  if (existsSync(file) && fileSizeOf(file) < 512 && fileSizeOf(join(folder, NOTICE_FILE)) === NOTICE.length)
+    throw new Error("corrupt: the file is cut short");
+}
+
+/** The database is empty or missing, and its log is not. */
+export function hasOrphanedLog(file: string): boolean {
+  return fileSizeOf(file) === 0 && fileSizeOf(`${file}-wal`) > 0;
+}
+
+/** 0 for one that is missing. */
+export function fileSizeOf(file: string): number {
+  return statSync(file, { throwIfNoEntry: false })?.size ?? 0;
+}
+
+/** A database and its log. */
+export function sizeWithLog(file: string): number {
+  return fileSizeOf(file) + fileSizeOf(`${file}-wal`);
+}

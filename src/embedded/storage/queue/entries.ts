@@ -1,0 +1,233 @@
+// The operations on a queue's entries. An entry is ready when it is not claimed, not blocked and not hidden until a
+// later time. A group has one entry that is not blocked, or several that are all claimed for one consumer.
+
+import { DEFAULT_PRIORITY } from "../../../broker/message.ts";
+import { type Death, holdsDeadLetters } from "../../../broker/queues/dead-letters.ts";
+import type { DeadLetter } from "../../../broker/queues/disposition.ts";
+import { expiryOf } from "../../../broker/queues/rules.ts";
+import { type ChannelRow, count } from "../channel-rows.ts";
+import type { EntrySettlement } from "../storage.ts";
+import type { StorageTransaction } from "../transaction.ts";
+
+export interface EntryRow {
+  readonly channel: number;
+  readonly delayed: number;
+  readonly sequence: number;
+  readonly record: number;
+  readonly size: number;
+  readonly priority: number;
+  readonly claimed: number;
+  readonly deliveries: number;
+  readonly visible_at: number | null;
+  readonly expires_at: number | null;
+  readonly group_name: string | null;
+  readonly reason: string | null;
+  readonly death: string | null;
+}
+
+/** A dead letter is in no group and has no priority, but gets both back if it is moved. */
+export type StoredDeath = Death & { readonly priority?: number; readonly group?: string | null };
+
+export const SELECT_ENTRIES = `SELECT channel, delayed, sequence, record, size, priority, claimed, deliveries, visible_at,
+  expires_at, group_name, reason, death FROM entries`;
+export const ONE_ENTRY = "channel = ? AND delayed = ? AND sequence = ?";
+export const UNCLAIM = "claimed = 0, blocked = group_name IS NOT NULL";
+export const RUN = "channel = ? AND delayed = ? AND sequence BETWEEN ? AND ?";
+const DELETE_RECORDS = "DELETE FROM records WHERE id BETWEEN ? AND ?";
+const SHARED = "SELECT 1 FROM entries INDEXED BY entries_shared WHERE shared = 1";
+const DELETE_UNUSED_RECORDS = `${DELETE_RECORDS} AND NOT EXISTS (${SHARED} AND entries.record = records.id)`;
+const DELETE_ENTRIES = `DELETE FROM entries WHERE ${RUN}`;
+const RELEASE_RUN = `UPDATE OR FAIL entries SET ${UNCLAIM} WHERE ${RUN} RETURNING expires_at`;
+const DEFER = `UPDATE OR FAIL entries SET ${UNCLAIM}, deliveries = ?, failures = ?, reason = ?, retry_at = ?, visible_at = ?
+  WHERE ${ONE_ENTRY} RETURNING expires_at`;
+const MOVE = `UPDATE OR FAIL entries SET channel = ?, delayed = ?, sequence = ?, stored_at = ?, priority = ?, claimed = 0,
+  blocked = ?, deliveries = 0, failures = 0, retry_at = 0, visible_at = ?, expires_at = ?, group_name = ?,
+  reason = NULL, death = ? WHERE ${ONE_ENTRY}`;
+const SHOW = `UPDATE OR FAIL entries SET visible_at = NULL, retry_at = min(retry_at, ?), stored_at = iif(delayed, ?, stored_at),
+  delayed = 0, sequence = ? WHERE ${ONE_ENTRY}`;
+const OF_GROUP = "FROM entries INDEXED BY entries_group WHERE channel = ?1 + 0 AND group_name = value";
+const UNBLOCK = `UPDATE OR FAIL entries SET blocked = 0 WHERE channel = ?1 + 0 AND delayed IN (0, 1) AND sequence IN (
+  SELECT (SELECT iif(blocked, sequence, NULL) ${OF_GROUP} ORDER BY blocked, sequence LIMIT 1) FROM json_each(?2))`;
+const BUSY_GROUPS = `SELECT json_group_array(key) AS keys FROM json_each(?2) WHERE EXISTS (SELECT 1 ${OF_GROUP})`;
+
+/** SQL for the entries of queue ?1 beyond sequence ?2, delayed or not, in order, ?3 at most. */
+export function entriesBeyond(selectWhere: string, backwards = false): string {
+  const beyond = `${selectWhere} channel = ?1 + 0 AND sequence ${backwards ? "<" : ">"} ?2 AND delayed =`;
+  return `${beyond} 0 UNION ALL ${beyond} 1 ORDER BY sequence ${backwards ? "DESC" : ""} LIMIT ?3 + 0`;
+}
+
+export function settleEntries(transaction: StorageTransaction, settlement: EntrySettlement): void {
+  const { sqlite, channels, now } = transaction;
+  const queue = channels.find("queues", settlement.channel);
+  if (!queue) return;
+  const noteReturned = (rows: Pick<EntryRow, "expires_at">[]): void => {
+    for (const { expires_at } of rows) transaction.noteDue(expires_at);
+  };
+  const entryAt = (sequence: number): EntryRow | undefined =>
+    sqlite.first(`${SELECT_ENTRIES} WHERE ${ONE_ENTRY}`, queue.id, 0, sequence);
+  const noteBack = (sequences: readonly number[]): void => {
+    transaction.noteReady(queue, sequences);
+    // A unit can reach the disk after its queue was removed and swept.
+    for (const sequence of sequences) {
+      const entry = sequence <= queue.removedThrough && entryAt(sequence);
+      if (entry) remove(transaction, entry);
+    }
+  };
+  switch (settlement.kind) {
+    case "remove":
+      for (const run of runsOf(settlement.sequences)) queue.depth -= sqlite.run(DELETE_ENTRIES, queue.id, 0, ...run);
+      for (const run of runsOf(settlement.records)) removeRecords(transaction, ...run);
+      queue.bytes -= settlement.bytes;
+      for (const group of settlement.groups) transaction.noteGroup(queue, group);
+      break;
+    case "release":
+      for (const run of runsOf(settlement.sequences)) noteReturned(sqlite.all(RELEASE_RUN, queue.id, 0, ...run));
+      noteBack(settlement.sequences);
+      for (const group of settlement.groups) transaction.noteGroup(queue, group);
+      break;
+    case "defer": {
+      const { sequence, deliveries, failures, reason = null, retryAt = 0 } = settlement;
+      const visibleAt = retryAt > now ? retryAt : null;
+      noteReturned(sqlite.all(DEFER, deliveries, failures, reason, retryAt, visibleAt, queue.id, 0, sequence));
+      noteBack([sequence]);
+      transaction.noteDue(visibleAt);
+      transaction.noteGroup(queue, settlement.group);
+      break;
+    }
+    case "move": {
+      const entry = entryAt(settlement.sequence);
+      if (entry) move(transaction, entry, settlement.to, settlement.death);
+      break;
+    }
+    case "idle":
+      queue.claimed = 0;
+      break;
+  }
+}
+
+/** Its queue was removed, and it only waits to be swept. */
+export function isRemoved({ channels }: StorageTransaction, { channel, sequence }: EntryRow): boolean {
+  return sequence <= channels.withId(channel).removedThrough;
+}
+
+export function remove(transaction: StorageTransaction, entry: EntryRow): void {
+  transaction.sqlite.run(DELETE_ENTRIES, entry.channel, entry.delayed, entry.sequence, entry.sequence);
+  removeRecords(transaction, entry.record, entry.record);
+  leave(transaction, entry);
+}
+
+/**
+ * Puts an entry at the end of a queue, as one never delivered. Length limits do not apply. Unless it dies, it keeps its
+ * sender's delay, and a dead letter stays one in a dead-letter queue.
+ */
+export function move(transaction: StorageTransaction, entry: EntryRow, to: string, death?: Death): void {
+  const { sqlite, channels, rules, timestamp, now } = transaction;
+  if (death && isRemoved(transaction, entry)) {
+    remove(transaction, entry);
+    return;
+  }
+  const earlier = deathOf(entry);
+  const alive = { priority: earlier?.priority ?? entry.priority, group: earlier?.group ?? entry.group_name };
+  const kept = holdsDeadLetters(to) && to !== earlier?.origin ? entry.death : null;
+  const stored = death ? JSON.stringify({ ...death, at: timestamp, ...alive } satisfies StoredDeath) : kept;
+  const { priority, group } = stored ? { priority: DEFAULT_PRIORITY, group: null } : alive;
+  const visibleAt = entry.delayed && !death ? entry.visible_at : null;
+  // A dead letter's expiry is its dead-letter queue's, and stays behind.
+  const expiresAt = ((death ?? earlier) ? null : entry.expires_at) ?? expiryOf(rules.of(to), visibleAt ?? now) ?? null;
+  const target = channels.findOrAdd("queues", to);
+  const delayed = Number(visibleAt !== null);
+  const place = [target.id, delayed, ++target.lastSequence, timestamp, priority, Number(group !== null)];
+  sqlite.run(MOVE, ...place, visibleAt, expiresAt, group, stored, entry.channel, entry.delayed, entry.sequence);
+  leave(transaction, entry);
+  count(target, 1, entry.size, delayed);
+  transaction.grown.add(to);
+  transaction.noteGroup(target, group);
+  transaction.noteDue(expiresAt);
+  if (death) transaction.deadLettered++;
+}
+
+export function deathOf({ death }: EntryRow): StoredDeath | undefined {
+  return death === null ? undefined : JSON.parse(death);
+}
+
+/** Ends an entry's wait. A message that its sender delayed joins the end of its queue, but keeps its place in a group. */
+export function show(transaction: StorageTransaction, entry: EntryRow): void {
+  const { sqlite, channels, now, timestamp } = transaction;
+  const { channel, delayed, sequence, size, group_name } = entry;
+  const queue = channels.withId(channel);
+  sqlite.run(
+    SHOW,
+    now,
+    timestamp,
+    delayed && !group_name ? ++queue.lastSequence : sequence,
+    channel,
+    delayed,
+    sequence,
+  );
+  count(queue, -1, size, delayed);
+  count(queue, 1, size);
+  transaction.noteReady(queue, [sequence]);
+}
+
+/** Carries out what `decide` says of an entry that is not claimed. */
+export function disposeOf(
+  transaction: StorageTransaction,
+  entry: EntryRow,
+  decide: (history: { channel: string; deliveries: number; reason: string | undefined }) => DeadLetter | "discard",
+): void {
+  const { name } = transaction.channels.withId(entry.channel);
+  const disposition = decide({ channel: name, deliveries: entry.deliveries, reason: entry.reason ?? undefined });
+  if (disposition === "discard") remove(transaction, entry);
+  else move(transaction, entry, disposition.to, disposition.death);
+}
+
+/** Those of `groups` that have an entry in the queue, or had one until now and may yet be followed. */
+export function busyGroups(
+  { sqlite, changedGroups }: StorageTransaction,
+  queue: ChannelRow,
+  groups: readonly string[],
+): Set<string> {
+  const { keys } = sqlite.first(BUSY_GROUPS, queue.id, JSON.stringify(groups)) as { keys: string };
+  const present = (JSON.parse(keys) as number[]).map((key) => groups[key] as string);
+  return new Set([...present, ...(changedGroups.get(queue) ?? [])]);
+}
+
+/** Gives each changed group a first entry again, unless some of it is still claimed. */
+export function unblockGroups(transaction: StorageTransaction): void {
+  const { sqlite, changedGroups, grown, scans } = transaction;
+  for (const [queue, groups] of changedGroups) {
+    const values = [queue.id, JSON.stringify([...groups])];
+    if (scans.anyIn(queue.name)) {
+      const rows = sqlite.all<Pick<EntryRow, "sequence">>(`${UNBLOCK} RETURNING sequence`, ...values);
+      if (rows.length > 0)
+        transaction.noteReady(
+          queue,
+          rows.map(({ sequence }) => sequence),
+        );
+    } else if (sqlite.run(UNBLOCK, ...values) > 0) grown.add(queue.name);
+  }
+  changedGroups.clear();
+}
+
+function removeRecords(transaction: StorageTransaction, first: number, last: number): void {
+  transaction.hasShared ??= transaction.sqlite.number(`SELECT EXISTS (${SHARED})`) === 1;
+  transaction.sqlite.run(transaction.hasShared ? DELETE_UNUSED_RECORDS : DELETE_RECORDS, first, last);
+  transaction.removeLarge(first, last);
+}
+
+function leave(transaction: StorageTransaction, { channel, size, delayed, group_name }: EntryRow): void {
+  const queue = transaction.channels.withId(channel);
+  count(queue, -1, size, delayed);
+  transaction.noteGroup(queue, group_name);
+}
+
+/** Consumers answer mostly in order, so a few ranges cover many messages. */
+export function runsOf(sequences: readonly number[]): [number, number][] {
+  const runs: [number, number][] = [];
+  for (const sequence of Float64Array.from(sequences).sort()) {
+    const last = runs[runs.length - 1];
+    if (last?.[1] === sequence - 1) last[1] = sequence;
+    else runs.push([sequence, sequence]);
+  }
+  return runs;
+}

@@ -1,0 +1,50 @@
+// Takes messages out of the event store.
+import { count } from "../channel-rows.ts";
+import { SLICE_ROWS, type StorageTransaction, sliceOf } from "../transaction.ts";
+import { BELIEVED_DATE, trimSetbacks } from "./dates.ts";
+
+export interface StoredRow {
+  readonly id: number;
+  readonly channel: number;
+  readonly size: number;
+}
+
+const OLDEST = "SELECT id, channel, size, stored_at FROM stored ORDER BY id LIMIT";
+const SLICE = `${OLDEST} ${SLICE_ROWS}`;
+/** Up to the first that is young enough, so that one which a slow clock dated waits for those before it. */
+const TOO_OLD = `SELECT id, channel, size FROM (${SLICE})
+  WHERE id < coalesce((SELECT id FROM (${SLICE}) WHERE ${BELIEVED_DATE} >= ?2 LIMIT 1), 9e18)`;
+
+export function removeStored(transaction: StorageTransaction, rows: readonly StoredRow[]): void {
+  const { sqlite, channels } = transaction;
+  for (const { id, channel, size } of rows) {
+    sqlite.run("DELETE FROM stored WHERE id = ?", id);
+    transaction.removeLarge(-id, -id);
+    count(channels.withId(channel), -1, size);
+  }
+  if (rows.length > 0) trimSetbacks(sqlite);
+}
+
+/** Removes a slice, and says how many that was. */
+export function removeTooOld(transaction: StorageTransaction, storedBefore: number): number {
+  const rows = sliceOf(transaction.sqlite.all<StoredRow>(TOO_OLD, transaction.timestamp, storedBefore));
+  removeStored(transaction, rows);
+  return rows.length;
+}
+
+/** The same for the oldest of all channels. The slice grows by the batch's `puts`, or senders could outrun it. */
+export function removeExcess(transaction: StorageTransaction, maxBytes: number, puts: number): number {
+  const { sqlite, channels } = transaction;
+  const touched = channels.touched.filter(({ pattern }) => pattern === "store");
+  const untouched =
+    "SELECT total(bytes) FROM channels WHERE pattern = 'store' AND id NOT IN (SELECT value FROM json_each(?))";
+  let excess = sqlite.number(untouched, JSON.stringify(touched.map(({ id }) => id))) - maxBytes;
+  for (const { bytes } of touched) excess += bytes;
+  const oldest = excess > 0 ? sliceOf(sqlite.all<StoredRow>(`${OLDEST} ? + 0`, SLICE_ROWS + puts)) : [];
+  const rows = oldest.filter(({ size }) => {
+    excess -= size;
+    return excess + size > 0;
+  });
+  removeStored(transaction, rows);
+  return rows.length;
+}

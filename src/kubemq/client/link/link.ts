@@ -1,0 +1,201 @@
+import { Code } from "@connectrpc/connect";
+import type { Clock } from "../../../broker/clock.ts";
+import { defer } from "../../../broker/confirmation.ts";
+import type { LogWriter } from "../../../broker/log.ts";
+import { backOffMs, pause, withTimeout } from "../../../broker/primitives/timers.ts";
+import type { Scheduler } from "../../../broker/sharing/scheduler.ts";
+import { hasCode, textOf, unavailable } from "../failures.ts";
+import type { GatewayOptions, GatewaySettings } from "../options.ts";
+import { type ClientCall, Http2Connection } from "./connection.ts";
+import { type KubemqEndpoint, readEndpoint } from "./endpoint.ts";
+
+const FIRST_RETRY_MS = 25;
+const LONGEST_RETRY_MS = 2000;
+/** A call gets this much longer for each byte: as long as a link of 1 MB/s would need. */
+export const MS_PER_BYTE = 0.001;
+
+/** The way to KubeMQ: its connections, whether it is up, and the waiting while it is not. */
+export class KubemqLink {
+  readonly graceMs: number;
+  /** How long a call that needs no waiting may take before it counts as lost. */
+  readonly replyMs: number;
+  readonly clientId: string;
+  readonly log: LogWriter;
+  readonly clock: Clock;
+  readonly scheduler: Scheduler;
+  readonly #endpoint: KubemqEndpoint;
+  /** For long calls. */
+  readonly #pool = new Set<Http2Connection>();
+  readonly #sleepers = new Set<() => void>();
+  #control: Http2Connection | undefined;
+  #up = false;
+  #closed = false;
+  #comesUp = defer();
+  #doubted = defer();
+  #outage: string | undefined;
+  #roundTripMs = 0;
+
+  constructor(settings: GatewaySettings, { log, clock, scheduler }: GatewayOptions) {
+    this.#endpoint = readEndpoint(settings);
+    this.graceMs = settings.kubemqGraceSeconds * 1000;
+    this.replyMs = Math.min(Math.max(this.graceMs / 2, 1500), 10_000);
+    this.clientId = settings.kubemqClientId;
+    this.log = log;
+    this.clock = clock;
+    this.scheduler = scheduler;
+    void this.#watch();
+  }
+
+  get isUp(): boolean {
+    return this.#up;
+  }
+
+  get isClosed(): boolean {
+    return this.#closed;
+  }
+
+  get roundTripMs(): number {
+    return this.#roundTripMs;
+  }
+
+  /** The connection for sending. Keeping to one keeps to one node of a cluster, and so keeps the order. */
+  get control(): Http2Connection {
+    if (this.#closed) throw unavailable();
+    if (!this.#control?.isOpen) {
+      if (this.#control) this.#pool.add(this.#control);
+      this.#control = this.#connect();
+    }
+    return this.#control;
+  }
+
+  /** A place for a call that may stay open for long. */
+  open(): ClientCall {
+    if (this.#closed) throw unavailable();
+    for (const connection of this.#pool) if (connection.hasRoom) return connection.open();
+    const connection = this.#connect();
+    this.#pool.add(connection);
+    return connection.open();
+  }
+
+  /** Rejects only when the link is closed. */
+  whenUp(): Promise<void> {
+    return this.#comesUp.promise;
+  }
+
+  /** Rejects as unavailable if `work` takes longer than the grace time. */
+  withinGrace<T>(work: Promise<T>, graceMs = this.graceMs): Promise<T> {
+    return withTimeout(this.clock, graceMs, work, () => unavailable(this.#outage));
+  }
+
+  /**
+   * Reports a failed call, and waits longer the more `failures` came before it. An outage ends the wait: the caller
+   * goes on to `whenUp`, so that subscriptions are back before the sends that were held.
+   */
+  async backOff(failures: number): Promise<void> {
+    if (!this.#up) return;
+    this.#doubted.resolve();
+    await this.sleep(this.#retryDelay(failures));
+  }
+
+  /** Ends early when the link goes down or is closed. */
+  async sleep(delayMs: number): Promise<void> {
+    if (this.#closed) return;
+    const woken = defer();
+    this.#sleepers.add(woken.resolve);
+    await pause(this.clock, delayMs, woken.promise);
+    this.#sleepers.delete(woken.resolve);
+  }
+
+  close(): void {
+    this.#closed = true;
+    this.#disconnect("the gateway is closing");
+    this.#comesUp.reject(unavailable());
+    this.#doubted.resolve();
+  }
+
+  #retryDelay(failures: number): number {
+    const longest = backOffMs(FIRST_RETRY_MS, Math.min(LONGEST_RETRY_MS, this.graceMs / 4), failures);
+    return longest * (0.5 + Math.random() / 2);
+  }
+
+  #connect(): Http2Connection {
+    const connection: Http2Connection = new Http2Connection(this.#endpoint, this.clock, () => {
+      this.#pool.delete(connection);
+      if (connection === this.#control) this.#doubted.resolve();
+    });
+    return connection;
+  }
+
+  async #watch(): Promise<void> {
+    let failures = 0;
+    let inDoubt = true;
+    while (!this.#closed) {
+      const doubted = defer();
+      this.#doubted = doubted;
+      try {
+        await this.#probe(inDoubt);
+        this.#noteUp();
+        failures = 0;
+        this.#checkPool();
+        inDoubt = false;
+        void doubted.promise.then(() => {
+          inDoubt = true;
+        });
+        await pause(this.clock, this.replyMs / 2, doubted.promise);
+        if (inDoubt) await this.sleep(FIRST_RETRY_MS / 5);
+      } catch (error) {
+        this.#noteDown(hasCode(error, Code.Unauthenticated) ? `KUBEMQ_TOKEN was refused: ${textOf(error)}` : error);
+        inDoubt = true;
+        await this.sleep(this.#retryDelay(failures++));
+      }
+    }
+  }
+
+  async #probe(withToken: boolean): Promise<void> {
+    const startedAt = this.clock.elapsed();
+    await this.control.run(this.replyMs, (client, options) => client.ping({}, options));
+    this.#roundTripMs = this.clock.elapsed() - startedAt;
+    if (!withToken) return;
+    // Ping needs no token. An event stream with no events does, and does nothing else.
+    await this.control.run(this.replyMs, async (client, options) => {
+      for await (const _ of client.sendEventsStream((async function* () {})(), options));
+    });
+  }
+
+  /** A connection can stall on its own, as when a firewall forgets it. */
+  #checkPool(): void {
+    for (const connection of this.#pool) {
+      if (connection.isIdle && (this.#pool.size > 1 || !connection.hasRoom)) connection.destroy("it is not needed");
+      else if (connection.isOpen) {
+        connection
+          .run(this.replyMs, (client, options) => client.ping({}, options))
+          .catch((error) => connection.isOpen && connection.destroy(textOf(error)));
+      }
+    }
+  }
+
+  #noteUp(): void {
+    if (this.#up || this.#closed) return;
+    this.#up = true;
+    this.#outage = undefined;
+    this.log.info("KubeMQ is connected", { address: this.#endpoint.origin });
+    this.#comesUp.resolve();
+  }
+
+  #noteDown(error: unknown): void {
+    if (this.#closed) return;
+    const reason = textOf(error);
+    if (reason !== this.#outage) this.log.warn("KubeMQ is not available", { address: this.#endpoint.origin, reason });
+    this.#outage = reason;
+    this.#disconnect(reason);
+  }
+
+  #disconnect(reason: string): void {
+    if (this.#up) this.#comesUp = defer();
+    this.#up = false;
+    this.#control?.destroy(reason);
+    this.#control = undefined;
+    for (const connection of this.#pool) connection.destroy(reason);
+    for (const wake of this.#sleepers) wake();
+  }
+}

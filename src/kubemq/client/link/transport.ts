@@ -1,0 +1,93 @@
+// Connect's gRPC transport passes each streamed message through a dozen async generators, and waits for the socket after
+// each one that it writes. That cost more than all our own work on an event, so streams are framed here instead.
+import type { DescMessage, MessageInitShape, MessageShape } from "@bufbuild/protobuf";
+import { fromBinary } from "@bufbuild/protobuf";
+import { ConnectError, type Transport } from "@connectrpc/connect";
+import { createMethodUrl, type UniversalClientFn } from "@connectrpc/connect/protocol";
+import { createTransport, requestHeader, validateResponse, validateTrailer } from "@connectrpc/connect/protocol-grpc";
+import { defer } from "../../../broker/confirmation.ts";
+import { encode, GrpcFrameReader } from "../../framing.ts";
+import type { KubemqEndpoint } from "./endpoint.ts";
+
+/** A server may add to a message that was just within its limit. */
+const REPLY_MARGIN_BYTES = 1024 * 1024;
+
+/** A stream ends early only through its signal, and its requests are taken as fast as they come. */
+export function kubemqTransport(httpClient: UniversalClientFn, { origin, maxMessageBytes }: KubemqEndpoint): Transport {
+  const readMaxBytes = maxMessageBytes + REPLY_MARGIN_BYTES;
+  return {
+    unary: createTransport({
+      httpClient,
+      baseUrl: origin,
+      useBinaryFormat: true,
+      interceptors: [],
+      acceptCompression: [],
+      sendCompression: null,
+      compressMinBytes: Number.POSITIVE_INFINITY,
+      readMaxBytes,
+      writeMaxBytes: maxMessageBytes,
+    }).unary,
+
+    async stream(method, signal, timeoutMs, headers, requests) {
+      const { status, header, trailer, body } = await httpClient({
+        url: createMethodUrl(origin, method),
+        method: "POST",
+        header: requestHeader(true, timeoutMs, headers),
+        signal,
+        body: writeFrames(method.input, requests),
+      });
+      const { foundStatus, headerError } = validateResponse(status, header);
+      if (headerError) throw headerError;
+      const message = readFrames(
+        method.output,
+        body,
+        readMaxBytes,
+        () => foundStatus || validateTrailer(trailer, header),
+      );
+      return { stream: true, service: method.parent, method, header, trailer, message };
+    },
+  };
+}
+
+/** The requests of one turn leave in one write. */
+async function* writeFrames<Schema extends DescMessage>(
+  schema: Schema,
+  requests: AsyncIterable<MessageInitShape<Schema>>,
+): AsyncIterable<Uint8Array> {
+  const pieces: Uint8Array[] = [];
+  let due = defer();
+  let ended = false;
+  const batching = (async () => {
+    try {
+      for await (const request of requests) {
+        if (pieces.length === 0) setImmediate(() => due.resolve());
+        pieces.push(...encode(schema, request));
+      }
+    } finally {
+      ended = true;
+      due.resolve();
+    }
+  })();
+  batching.catch(() => {});
+  while (!ended || pieces.length > 0) {
+    if (!ended) await due.promise;
+    due = defer();
+    if (pieces.length > 0) yield Buffer.concat(pieces.splice(0));
+  }
+  await batching;
+}
+
+async function* readFrames<Schema extends DescMessage>(
+  schema: Schema,
+  body: AsyncIterable<Uint8Array>,
+  maxBytes: number,
+  checkStatus: () => void,
+): AsyncIterable<MessageShape<Schema>> {
+  const reader = new GrpcFrameReader(maxBytes);
+  for await (const chunk of body) {
+    reader.push(Buffer.from(chunk.buffer, chunk.byteOffset, chunk.length));
+    for (let frame = reader.next(); frame; frame = reader.next()) yield fromBinary(schema, frame);
+  }
+  checkStatus();
+  if (reader.isMidMessage) throw new ConnectError("the stream ended in the middle of a message");
+}

@@ -1,0 +1,127 @@
+import { Code } from "@connectrpc/connect";
+import type { QueueInfo } from "../../../../gen/kubemq_pb.ts";
+import { defer } from "../../../broker/confirmation.ts";
+import { Semaphore } from "../../../broker/primitives/semaphore.ts";
+import { hasCode, unavailable } from "../failures.ts";
+import type { KubemqLink } from "../link/link.ts";
+
+/** All Gets share 200 clients inside KubeMQ, and a waiting one keeps its client from every other consumer. */
+const MAX_IDLE_GETS = 128;
+const WATCH_INTERVAL_MS = 100;
+/** KubeMQ looks at every channel for each poll. A poll that takes longer than this is followed by a rest. */
+const CHEAP_POLL_MS = 20;
+const REST_FACTOR = 4;
+const RETRY_REFUSED_MS = 60_000;
+
+export interface Backlog {
+  /** Waiting and unsettled. */
+  readonly depth: number;
+  /** Handed out before and put back. KubeMQ gives them all to the next Get, which hides those it has no room for. */
+  readonly returned: number;
+  readonly lastSequence: number;
+}
+
+export type Backlogs = ReadonlyMap<string, Backlog>;
+
+/** Learns how deep queues are from QueuesInfo, which only some servers offer. */
+export class BacklogPoller {
+  readonly #link: KubemqLink;
+  readonly #idleGets = new Semaphore(MAX_IDLE_GETS);
+  /** The queues that are waiting for their turn to Get. */
+  readonly #parked = new Map<string, () => void>();
+  #watched = new Map<string, Backlog>();
+  #watching = false;
+  #next: { names: Set<string>; backlogs: Promise<Backlogs | undefined> } | undefined;
+  #running: Promise<unknown> = Promise.resolve();
+  #restUntil = 0;
+  #lastFailed = false;
+
+  constructor(link: KubemqLink) {
+    this.#link = link;
+  }
+
+  /** The named queues, or all if none is named. Nothing if KubeMQ cannot tell, for whatever reason. */
+  async backlogs(names: string[]): Promise<Backlogs | undefined> {
+    return this.#link.isUp ? this.ask(names).catch(() => undefined) : undefined;
+  }
+
+  /** The same, but nothing only if KubeMQ does not offer it. A failure rejects. */
+  async ask(names: string[]): Promise<Backlogs | undefined> {
+    const link = this.#link;
+    const startedAt = this.#link.clock.elapsed();
+    try {
+      const request = { RequestID: crypto.randomUUID(), QueueName: names.join(";") };
+      const { Info } = await link.control.run(link.replyMs, (client, options) => client.queuesInfo(request, options));
+      this.#lastFailed = false;
+      const workMs = this.#link.clock.elapsed() - startedAt - link.roundTripMs;
+      this.#restUntil = workMs > CHEAP_POLL_MS ? this.#link.clock.elapsed() + REST_FACTOR * workMs : 0;
+      return new Map(Info?.Queues.map((queue) => [queue.Name, backlogOf(queue)]));
+    } catch (error) {
+      this.#lastFailed = true;
+      const refused = hasCode(error, Code.Unimplemented) || hasCode(error, Code.PermissionDenied);
+      this.#restUntil = this.#link.clock.elapsed() + (refused ? RETRY_REFUSED_MS : link.replyMs);
+      if (refused) return undefined;
+      throw unavailable(error);
+    }
+  }
+
+  /** One queue's backlog as of now, from a poll shared with others who ask meanwhile. Only urgency cuts a rest short. */
+  async of(channel: string, urgent = false): Promise<Backlog | undefined> {
+    if (this.#link.clock.elapsed() < this.#restUntil && (this.#lastFailed || !urgent)) return undefined;
+    if (!this.#next) {
+      const names = new Set<string>();
+      const backlogs = this.#running.then(() => {
+        this.#next = undefined;
+        return this.backlogs([...names]);
+      });
+      this.#next = { names, backlogs };
+      this.#running = backlogs;
+    }
+    this.#next.names.add(channel);
+    const backlogs = await this.#next.backlogs;
+    return backlogs && (backlogs.get(channel) ?? { depth: 0, returned: 0, lastSequence: 0 });
+  }
+
+  /** Waits until a queue that seems empty may have a Get: in its turn, or as soon as it is known to have news. */
+  async turnToGet(channel: string): Promise<() => void> {
+    if (!this.#idleGets.isFull) return this.#idleGets.enter();
+    const news = defer();
+    this.#parked.set(channel, news.resolve);
+    void this.#watch();
+    const leave = await this.#idleGets.enter(news.promise);
+    this.#parked.delete(channel);
+    return leave;
+  }
+
+  /** For a queue that we begin to read, whatever is in it is news. */
+  forget(channel: string): void {
+    this.#watched.delete(channel);
+  }
+
+  wake(channel: string): void {
+    this.#parked.get(channel)?.();
+  }
+
+  async #watch(): Promise<void> {
+    if (this.#watching) return;
+    this.#watching = true;
+    while (this.#parked.size > 0 && !this.#link.isClosed) {
+      await this.#link.sleep(Math.max(WATCH_INTERVAL_MS, this.#restUntil - this.#link.clock.elapsed()));
+      const backlogs = await this.backlogs([]);
+      for (const [channel, { depth, lastSequence }] of backlogs ?? []) {
+        const before = this.#watched.get(channel);
+        if (depth > 0 && (depth !== before?.depth || lastSequence !== before.lastSequence)) this.wake(channel);
+      }
+      if (backlogs) this.#watched = new Map(backlogs);
+    }
+    this.#watched = new Map();
+    this.#watching = false;
+  }
+}
+
+function backlogOf({ Waiting, Sent, Delivered, Subscribers, LastSequence }: QueueInfo): Backlog {
+  const depth = Math.max(Number(Waiting), 0);
+  // A queue that nobody reads still counts one subscriber. With more, Delivered is a sum that tells nothing.
+  const returned = Subscribers === 1n ? Math.min(Math.max(depth - Number(Sent - Delivered), 0), depth) : 0;
+  return { depth, returned, lastSequence: Number(LastSequence) };
+}

@@ -1,0 +1,158 @@
+import { type Deferred, defer } from "../../broker/confirmation.ts";
+import { refusalIn, unavailable } from "./failures.ts";
+import { type KubemqLink, MS_PER_BYTE } from "./link/link.ts";
+
+const MAX_BATCH_MESSAGES = 2048;
+const MAX_BATCH_BYTES = 1024 * 1024;
+/** A generous guess at what a message's ids and field headers add. */
+const MESSAGE_OVERHEAD_BYTES = 160;
+
+/** The messages of one batch that KubeMQ will take or refuse alike. They share a promise. */
+export interface BatchPart<T> extends Deferred<void> {
+  readonly channel: string;
+  items: T[];
+}
+
+/**
+ * Sends parts in one call and settles those whose outcome is known. It returns the rest, to be sent again; if it throws,
+ * that is all of them.
+ */
+export type SendCall<T> = (parts: BatchPart<T>[], timeoutMs: number) => Promise<BatchPart<T>[]>;
+
+interface SendBatch<T> {
+  readonly deadline: number;
+  parts: BatchPart<T>[];
+  /** The last part of each channel, while more may join it. */
+  readonly joinable: Map<string, BatchPart<T>>;
+  messages: number;
+  bytes: number;
+}
+
+/** Keeps one call in flight, since KubeMQ reorders concurrent ones, and gathers what comes meanwhile into the next. */
+export class SendBatcher<T> {
+  onIdle: (() => void) | undefined;
+  readonly #link: KubemqLink;
+  readonly #call: SendCall<T>;
+  readonly #maxBatchBytes: number;
+  readonly #retryBatcherOf: ((channel: string) => SendBatcher<T>) | undefined;
+  #waiting: SendBatch<T>[] = [];
+  #sending: Promise<void> | undefined;
+
+  /** With `retryBatcherOf`, what has to be sent again goes to its channel's own batcher, and holds up nothing else. */
+  constructor(
+    link: KubemqLink,
+    maxMessageBytes: number,
+    call: SendCall<T>,
+    retryBatcherOf?: (channel: string) => SendBatcher<T>,
+  ) {
+    this.#retryBatcherOf = retryBatcherOf;
+    this.#link = link;
+    this.#call = call;
+    this.#maxBatchBytes = Math.min(MAX_BATCH_BYTES, maxMessageBytes / 2);
+  }
+
+  /** Resolves once everything added so far is confirmed or refused. */
+  get drained(): Promise<void> | undefined {
+    return this.#sending;
+  }
+
+  /** A message that may be refused for a reason of its own goes `apart`. */
+  add(channel: string, item: T, bytes: number, apart = false): Promise<void> {
+    const batch = this.#batchWithRoom(bytes + MESSAGE_OVERHEAD_BYTES);
+    let part = apart ? undefined : batch.joinable.get(channel);
+    if (!part) {
+      part = { ...defer(), channel, items: [] };
+      batch.parts.push(part);
+      if (apart) batch.joinable.delete(channel);
+      else batch.joinable.set(channel, part);
+    }
+    part.items.push(item);
+    this.#start();
+    return part.promise;
+  }
+
+  #start(): void {
+    this.#sending ??= Promise.resolve().then(() => this.#sendAll());
+  }
+
+  #batchWithRoom(bytes: number): SendBatch<T> {
+    let batch = this.#waiting.at(-1);
+    if (
+      !batch ||
+      batch.messages === MAX_BATCH_MESSAGES ||
+      batch.bytes + bytes > this.#maxBatchBytes ||
+      this.#isOld(batch)
+    ) {
+      const deadline = this.#link.clock.elapsed() + this.#link.graceMs;
+      batch = { deadline, parts: [], joinable: new Map(), messages: 0, bytes: 0 };
+      this.#waiting.push(batch);
+    }
+    batch.messages++;
+    batch.bytes += bytes;
+    return batch;
+  }
+
+  /** In an outage, a message that joined an old batch would not get its own grace time. */
+  #isOld(batch: SendBatch<T>): boolean {
+    return !this.#link.isUp && batch.deadline - this.#link.clock.elapsed() < 0.9 * this.#link.graceMs;
+  }
+
+  async #sendAll(): Promise<void> {
+    for (let batch = this.#waiting.shift(); batch; batch = this.#waiting.shift()) await this.#send(batch);
+    this.#sending = undefined;
+    this.onIdle?.();
+  }
+
+  async #send(batch: SendBatch<T>): Promise<void> {
+    const { deadline, parts, bytes } = batch;
+    const link = this.#link;
+    let unsent = parts;
+    let cause: unknown;
+    for (let failures = 0; ; failures++) {
+      try {
+        if (!link.isUp) await link.withinGrace(link.whenUp(), deadline - this.#link.clock.elapsed());
+        unsent = await this.#call(unsent, link.replyMs + bytes * MS_PER_BYTE);
+        if (unsent.length === 0) return;
+        if (this.#retryBatcherOf) return this.#divert({ ...batch, parts: unsent }, this.#retryBatcherOf);
+      } catch (error) {
+        cause = error;
+        if (refusalIn(error)) break;
+      }
+      await link.backOff(failures);
+      if (this.#link.clock.elapsed() >= deadline) break;
+      if (this.#retryBatcherOf && link.isUp) return this.#divert({ ...batch, parts: unsent }, this.#retryBatcherOf);
+    }
+    const failure = refusalIn(cause) ?? unavailable(cause);
+    for (const part of unsent) part.reject(failure);
+    if (failure.failure === "unavailable") this.#refuseOverdue();
+  }
+
+  /** Whatever waits for the same channels goes along, to keep their order. */
+  #divert(failed: SendBatch<T>, retryBatcherOf: (channel: string) => SendBatcher<T>): void {
+    const channels = new Set(failed.parts.map(({ channel }) => channel));
+    for (const batch of [failed, ...this.#waiting]) {
+      const moved = new Map<string, BatchPart<T>[]>();
+      for (const part of batch.parts) {
+        if (!channels.has(part.channel)) continue;
+        if (!moved.has(part.channel)) moved.set(part.channel, []);
+        moved.get(part.channel)?.push(part);
+      }
+      batch.parts = batch.parts.filter(({ channel }) => !channels.has(channel));
+      for (const [channel, parts] of moved) {
+        const line = retryBatcherOf(channel);
+        batch.joinable.delete(channel);
+        line.#waiting.push({ ...batch, parts, joinable: new Map() });
+        line.#start();
+      }
+    }
+    this.#waiting = this.#waiting.filter(({ parts }) => parts.length > 0);
+  }
+
+  /** Otherwise each would take its turn at a server that does not answer, and the wait would have no bound. */
+  #refuseOverdue(): void {
+    const now = this.#link.clock.elapsed();
+    while (this.#waiting[0] && this.#waiting[0].deadline <= now) {
+      for (const part of this.#waiting.shift()?.parts ?? []) part.reject(unavailable());
+    }
+  }
+}

@@ -1,0 +1,179 @@
+import type { MessageInitShape } from "@bufbuild/protobuf";
+import type { CallOptions } from "@connectrpc/connect";
+import type { SubscribeSchema } from "../../../../gen/kubemq_pb.ts";
+import { ChannelTrie } from "../../../broker/channel-trie.ts";
+import { type Deferred, defer } from "../../../broker/confirmation.ts";
+import type { BrokerError } from "../../../broker/errors.ts";
+import { Semaphore } from "../../../broker/primitives/semaphore.ts";
+import { pause } from "../../../broker/primitives/timers.ts";
+import type { Job, Slice } from "../../../broker/sharing/scheduler.ts";
+import { refusalIn, textOf } from "../failures.ts";
+import type { ClientCall } from "../link/connection.ts";
+import type { KubemqLink } from "../link/link.ts";
+
+/** KubeMQ never says that a subscription is in place. This long, between two round trips, has to do. */
+const SUBSCRIBE_GRACE_MS = 30;
+/** With more at once, KubeMQ would need longer than the grace for the last of them. */
+const MAX_OPENING = 32;
+/** A stream that lasted this long was sound, so its loss starts the back-off afresh. */
+const SOUND_STREAM_MS = 5000;
+
+export type SubscribeRequest = MessageInitShape<typeof SubscribeSchema>;
+
+/** The subscriptions of one pattern that are on their way to KubeMQ. */
+export class PendingSubscriptions {
+  readonly semaphore = new Semaphore(MAX_OPENING);
+  readonly #pending = new ChannelTrie<Promise<void>>();
+  #count = 0;
+
+  add(filter: string, opened: Promise<void>): void {
+    this.#pending.add(filter, opened);
+    this.#count++;
+    void opened.then(() => {
+      this.#pending.remove(filter, opened);
+      this.#count--;
+    });
+  }
+
+  /** Resolves once each that would hear one of these channels is live, or has failed. */
+  settled(channels: string[]): Promise<unknown> | undefined {
+    return this.#count === 0 ? undefined : Promise.all(channels.flatMap((channel) => this.#pending.match(channel)));
+  }
+}
+
+export interface StreamReceiver<Wire> {
+  /** Called for each attempt. */
+  open(client: ClientCall["client"], options: CallOptions): AsyncIterable<Wire>;
+  receive(wire: Wire): void;
+  fail(error: BrokerError): void;
+}
+
+/** One subscription to KubeMQ, made again whenever it ends, until it is closed or refused. */
+export class ResumingStream<Wire> {
+  readonly #link: KubemqLink;
+  readonly #pending: PendingSubscriptions;
+  readonly #filter: string;
+  readonly #reader: StreamReceiver<Wire>;
+  readonly #arrived: Wire[] = [];
+  readonly #handingOn: Job;
+  #handedOn: Deferred<void> | undefined;
+  #live = defer();
+  #isLive = false;
+  #call: ClientCall | undefined;
+  #closed = false;
+
+  constructor(link: KubemqLink, pending: PendingSubscriptions, filter: string, reader: StreamReceiver<Wire>) {
+    this.#link = link;
+    this.#pending = pending;
+    this.#filter = filter;
+    this.#reader = reader;
+    this.#handingOn = link.scheduler.job((slice) => this.#handOn(slice));
+    void this.#run();
+  }
+
+  /** Confirmed once the subscription is live; it rejects if that takes longer than the grace time. */
+  whenLive(): Promise<void> | undefined {
+    if (this.#isLive) return undefined;
+    const link = this.#link;
+    const live = this.#live.promise;
+    const { promise, resolve, reject } = defer();
+    // Waiting for its turn among thousands is not an outage.
+    const wait = (): void => {
+      link.withinGrace(live).then(resolve, (error) => {
+        if (link.isUp && this.#pending.semaphore.isFull && !this.#closed) wait();
+        else reject(error);
+      });
+    };
+    wait();
+    return promise;
+  }
+
+  close(): void {
+    this.#closed = true;
+    this.#call?.cancel();
+    this.#live.resolve();
+  }
+
+  async #run(): Promise<void> {
+    for (let failures = 0; !this.#closed; failures++) {
+      const opened = defer();
+      this.#pending.add(this.#filter, opened.promise);
+      const startedAt = this.#link.clock.elapsed();
+      try {
+        await this.#link.whenUp();
+        void opened.promise.then(await this.#pending.semaphore.enter());
+        if (!this.#closed && this.#link.isUp) await this.#read(opened.resolve);
+      } catch (error) {
+        if (this.#closed) return;
+        const refusal = refusalIn(error);
+        if (refusal) return this.#fail(refusal);
+        this.#link.log.debug("A subscription to KubeMQ ended", { channel: this.#filter, reason: textOf(error) });
+      } finally {
+        opened.resolve();
+      }
+      // An end with the status OK is no better than an error: KubeMQ ends a stream so when it gives up on it.
+      if (this.#closed) return;
+      if (this.#isLive) this.#live = defer();
+      this.#isLive = false;
+      if (this.#link.clock.elapsed() - startedAt > SOUND_STREAM_MS) failures = 0;
+      await this.#link.backOff(failures);
+    }
+  }
+
+  async #read(onOpened: () => void): Promise<void> {
+    const call = this.#link.open();
+    this.#call = call;
+    const heard = defer();
+    const onLive = (): void => {
+      if (this.#call !== call) return;
+      this.#isLive = true;
+      this.#live.resolve();
+      onOpened();
+    };
+    try {
+      const options = { signal: call.signal, onHeader: () => heard.resolve() };
+      const events = this.#reader.open(call.client, options);
+      Promise.race([heard.promise, this.#sitOutGrace(call, heard.promise)]).then(onLive, call.cancel);
+      for await (const event of events) {
+        // Each comes in a microtask of its own. Handed on one by one, each would cost a write to a socket.
+        if (this.#arrived.push(event) === 1) setImmediate(() => this.#handingOn.run());
+        // KubeMQ waits for our own work, as a publisher does.
+        if (this.#handingOn.isWaiting) await this.#caughtUp();
+      }
+    } finally {
+      this.#call = undefined;
+      call.cancel();
+      await this.#caughtUp();
+    }
+  }
+
+  #caughtUp(): Promise<void> {
+    this.#handedOn = defer();
+    this.#handingOn.run();
+    return this.#handedOn.promise;
+  }
+
+  #handOn(slice: Slice): void {
+    const arrived = this.#arrived;
+    let count = 0;
+    while (count < arrived.length && !this.#closed && slice.goesOn) this.#reader.receive(arrived[count++] as Wire);
+    arrived.splice(0, this.#closed ? arrived.length : count);
+    if (arrived.length > 0) this.#handingOn.run();
+    else this.#handedOn?.resolve();
+  }
+
+  /** The round trips stretch the grace when the link or the server is slow. */
+  async #sitOutGrace({ connection }: ClientCall, heard: Promise<void>): Promise<void> {
+    const ping = (): Promise<unknown> =>
+      connection.run(this.#link.replyMs, (client, options) => client.ping({}, options));
+    await ping();
+    await pause(this.#link.clock, SUBSCRIBE_GRACE_MS, heard);
+    if (!this.#isLive) await ping();
+  }
+
+  #fail(refusal: BrokerError): void {
+    this.#closed = true;
+    this.#live.reject(refusal);
+    if (!this.#link.isClosed) this.#reader.fail(refusal);
+  }
+}

@@ -1,0 +1,176 @@
+import type { ServerHttp2Stream } from "node:http2";
+import { Code, ConnectError } from "@connectrpc/connect";
+import type { Cancel } from "../../../broker/clock.ts";
+import { kubemqError, refusalOf } from "../errors.ts";
+import type { ServiceOptions } from "../options.ts";
+import { CLOSE_REASONS, type CloseReason, type GrpcPeer, type OpenCall } from "../peer.ts";
+import { CallReader, type CallReaderOwner } from "./reader.ts";
+import { CallWriter } from "./writer.ts";
+
+/** What an open call, and a request being worked on, cost besides their messages. */
+const CALL_BYTES = 2048;
+const REQUEST_BYTES = 512;
+/** Past this, or its share of the unconfirmed work, the call's further requests wait. */
+const ROOM_BYTES = 1024 * 1024;
+/** How long a client may go on sending after it has been given the status. */
+const LINGER_MS = 5000;
+
+export interface CallHandler {
+  /** A request's bytes stay in the budget until the promise settles. A failure ends the call. */
+  receive(message: Uint8Array): Promise<void> | undefined;
+  /** The client will send no more. */
+  finish(): void;
+}
+
+/**
+ * One RPC, from its headers until its stream closes. It stops exactly once, which is when whatever it subscribed to or
+ * waits for must be let go, and sends its status when the work in hand is done.
+ */
+export class ServerCall implements OpenCall, CallReaderOwner {
+  readonly peer: GrpcPeer;
+  readonly writer: CallWriter;
+  /** Called when `hasRoom` may have become true. */
+  onRoom: (() => void) | undefined;
+  stopped = false;
+  readonly #stream: ServerHttp2Stream;
+  readonly #options: ServiceOptions;
+  readonly #reader: CallReader;
+  readonly #stopActions = new Set<() => void>();
+  #handler: CallHandler | undefined;
+  #working = 0;
+  #workingBytes = 0;
+  #status: ConnectError | undefined;
+  #ending: "no" | "when idle" | "done" = "no";
+  #cancelLinger: Cancel | undefined;
+
+  constructor(peer: GrpcPeer, stream: ServerHttp2Stream, options: ServiceOptions, maxMessageBytes: number) {
+    this.peer = peer;
+    this.#stream = stream;
+    this.#options = options;
+    this.#reader = new CallReader(stream, peer, options, maxMessageBytes, this);
+    this.writer = new CallWriter(stream, peer, () => {
+      if (this.stopped || !this.hasRoom) return;
+      this.onRoom?.();
+      this.#reader.pump();
+    });
+    peer.calls.add(this);
+    peer.charge(CALL_BYTES);
+    stream.on("aborted", this.#close).on("close", this.#close);
+  }
+
+  /** False while the client is behind with reading. */
+  get hasRoom(): boolean {
+    return this.writer.waitingBytes < ROOM_BYTES;
+  }
+
+  get wantsMore(): boolean {
+    return this.#handler !== undefined && this.#workingBytes < this.#options.budget.unconfirmed.limit && this.hasRoom;
+  }
+
+  /** Requests wait until this is called. */
+  start(handler: CallHandler): void {
+    this.#handler = handler;
+    this.#reader.pump();
+  }
+
+  receive(message: Uint8Array): void {
+    const work = this.#handler?.receive(message);
+    if (!work) return;
+    const bytes = message.length + REQUEST_BYTES;
+    this.#countWork(bytes);
+    const done = (): void => {
+      this.#countWork(-bytes);
+      this.#reader.pump();
+      this.#endIfIdle();
+    };
+    work.then(done, (error) => {
+      // Work that was cut short by the stop has nothing to add to its reason.
+      if (!this.stopped) this.fail(error);
+      done();
+    });
+  }
+
+  finish(): void {
+    this.#handler?.finish();
+  }
+
+  /** Runs `action` when the call stops, or now if it has. */
+  onStop(action: () => void): Cancel {
+    if (this.stopped) action();
+    else this.#stopActions.add(action);
+    return () => this.#stopActions.delete(action);
+  }
+
+  /** Ends with OK once the requests in hand are answered. */
+  endWhenIdle(): void {
+    if (this.#ending === "no") this.#ending = "when idle";
+    this.#endIfIdle();
+  }
+
+  /** Sends the status now, unless one has been sent. */
+  end(status?: ConnectError): void {
+    if (this.#ending === "done") return;
+    this.#ending = "done";
+    this.#stop();
+    this.writer.end(status);
+    if (this.#stream.readableEnded || !this.peer.calls.has(this)) return;
+    const linger = (): void => {
+      if (this.writer.waitingBytes > 0) this.#cancelLinger = this.#options.clock.after(LINGER_MS, linger);
+      else this.#stream.close();
+    };
+    this.#cancelLinger = this.#options.clock.after(LINGER_MS, linger);
+  }
+
+  /** Stops now. Sends that were already accepted still get their results, then the client gets the error. */
+  fail(error: unknown): void {
+    if (this.stopped) return;
+    this.#status = refusalOf(error);
+    if (!this.#status) {
+      this.#options.reporter.log.error("A gRPC call failed", {
+        ...this.peer.logFields(),
+        cause: String((error as Error)?.stack ?? error),
+      });
+      this.#status = new ConnectError("internal error", Code.Internal);
+    }
+    this.#stop();
+    this.endWhenIdle();
+  }
+
+  dismiss(closeReason: CloseReason): void {
+    const { reason, detail } = CLOSE_REASONS[closeReason];
+    if (closeReason === "lost") this.#close();
+    else if (closeReason === "shutdown") this.fail(kubemqError(409));
+    else if (closeReason === "operator") this.fail(new ConnectError(reason, Code.Unavailable));
+    else if (closeReason === "no login") this.end(new ConnectError(detail, Code.Unavailable));
+    else this.end(new ConnectError(`${reason}: ${detail}`, Code.ResourceExhausted));
+  }
+
+  #countWork(bytes: number): void {
+    this.#working += Math.sign(bytes);
+    this.#workingBytes += bytes;
+    this.peer.charge(bytes);
+    // A lone request, which may only be waiting for its responder, is never held back, and so takes no share.
+    this.#options.budget.unconfirmed.note(this, this.#working > 1 ? this.#workingBytes : 0);
+  }
+
+  #endIfIdle(): void {
+    if (this.#ending === "when idle" && this.#workingBytes === 0) this.end(this.#status);
+  }
+
+  #stop(): void {
+    if (this.stopped) return;
+    this.stopped = true;
+    this.#reader.close();
+    for (const action of this.#stopActions) action();
+    this.#stopActions.clear();
+  }
+
+  readonly #close = (): void => {
+    if (!this.peer.calls.delete(this)) return;
+    this.#ending = "done";
+    this.#cancelLinger?.();
+    this.writer.close();
+    this.peer.charge(-CALL_BYTES);
+    this.#reader.afterItsTurn(() => this.#stop());
+  };
+}

@@ -1,0 +1,142 @@
+import type { ServerHttp2Stream } from "node:http2";
+import { Code, ConnectError } from "@connectrpc/connect";
+import type { Cancel, Clock } from "../../../broker/clock.ts";
+import type { Job, Scheduler, Slice } from "../../../broker/sharing/scheduler.ts";
+import { GrpcFrameReader } from "../../framing.ts";
+import { invalid } from "../../protocol.ts";
+import type { ServiceOptions } from "../options.ts";
+import { type GrpcPeer, STREAM_WINDOW_BYTES } from "../peer.ts";
+
+const STALL_MS = 30_000;
+/** What keeping a chunk costs besides its bytes, which matters when they come one at a time. */
+const PIECE_BYTES = 128;
+/** For the scheduler: the work of decoding a message and answering it, as so many bytes of output. */
+const MESSAGE_COST = 4096;
+
+export interface CallReaderOwner {
+  /** While false, messages wait here and then in the client. Call `CallReader.pump` when it may have changed. */
+  readonly wantsMore: boolean;
+  receive(message: Uint8Array): void;
+  /** The client has sent everything, and all of it has been received. */
+  finish(): void;
+  fail(error: unknown): void;
+}
+
+/** The messages arriving on one call. Whatever waits here, whole or not, counts against the buffer budget. */
+export class CallReader {
+  readonly #stream: ServerHttp2Stream;
+  readonly #peer: GrpcPeer;
+  readonly #clock: Clock;
+  readonly #scheduler: Scheduler;
+  readonly #receiving: Job;
+  readonly #reader: CallReaderOwner;
+  readonly #frames: GrpcFrameReader;
+  #chargedBytes = 0;
+  #paused = false;
+  #ended: boolean;
+  #closed = false;
+  #lastProgressAt = 0;
+  #cancelStallTimer: Cancel | undefined;
+  #afterItsTurn: (() => void) | undefined;
+
+  constructor(
+    stream: ServerHttp2Stream,
+    peer: GrpcPeer,
+    options: ServiceOptions,
+    maxBytes: number,
+    reader: CallReaderOwner,
+  ) {
+    const { clock, scheduler } = options;
+    this.#stream = stream;
+    this.#peer = peer;
+    this.#clock = clock;
+    this.#scheduler = scheduler;
+    this.#receiving = scheduler.job((slice) => this.#receive(slice));
+    this.#reader = reader;
+    this.#frames = new GrpcFrameReader(maxBytes);
+    // Deno may already have announced the end of a stream that had no data.
+    this.#ended = stream.readableEnded;
+    stream.on("data", (chunk: Buffer) => {
+      if (this.#closed || chunk.length === 0) return;
+      peer.traffic.bytesIn += chunk.length;
+      this.#frames.push(chunk);
+      this.#lastProgressAt = clock.elapsed();
+      this.pump();
+    });
+    stream.on("end", () => {
+      this.#ended = true;
+      this.pump();
+    });
+  }
+
+  pump(): void {
+    this.#receiving.run();
+    if (this.#receiving.isWaiting) this.#regulate();
+  }
+
+  #receive(slice: Slice): void {
+    try {
+      while (!this.#closed && this.#reader.wantsMore) {
+        if (!slice.goesOn) {
+          this.#receiving.run();
+          break;
+        }
+        const message = this.#frames.next();
+        if (message) {
+          this.#scheduler.spent += MESSAGE_COST + message.length;
+          this.#reader.receive(message);
+          continue;
+        }
+        if (this.#ended) this.#finish();
+        else if (this.#frames.isMidMessage) this.#cancelStallTimer ??= this.#clock.after(STALL_MS, this.#checkProgress);
+        break;
+      }
+    } catch (error) {
+      this.#reader.fail(error);
+    }
+    this.#regulate();
+    if (!this.#receiving.isWaiting) this.#afterItsTurn?.();
+  }
+
+  /** Runs `action` once no message waits for the server's own work: those count as received. */
+  afterItsTurn(action: () => void): void {
+    if (this.#receiving.isWaiting) this.#afterItsTurn = action;
+    else action();
+  }
+
+  /** Drops what is waiting and whatever else arrives. */
+  close(): void {
+    this.#closed = true;
+    this.#cancelStallTimer?.();
+    this.#frames.clear();
+    this.#regulate();
+  }
+
+  #finish(): void {
+    if (this.#frames.isMidMessage) throw invalid("the stream ended in the middle of a message");
+    this.close();
+    this.#reader.finish();
+  }
+
+  #regulate(): void {
+    const { bufferedBytes, pieces } = this.#frames;
+    const paused = bufferedBytes >= STREAM_WINDOW_BYTES && (!this.#reader.wantsMore || this.#receiving.isWaiting);
+    // A paused stream goes on filling its window inside the HTTP/2 layer.
+    const bytes = bufferedBytes + pieces * PIECE_BYTES + (paused ? STREAM_WINDOW_BYTES : 0);
+    this.#peer.charge(bytes - this.#chargedBytes);
+    this.#chargedBytes = bytes;
+    if (paused === this.#paused) return;
+    this.#paused = paused;
+    this.#lastProgressAt = this.#clock.elapsed();
+    if (paused) this.#stream.pause();
+    else this.#stream.resume();
+  }
+
+  readonly #checkProgress = (): void => {
+    this.#cancelStallTimer = undefined;
+    if (!this.#frames.isMidMessage || !this.#reader.wantsMore || this.#receiving.isWaiting) return;
+    const remainingMs = this.#lastProgressAt + STALL_MS - this.#clock.elapsed();
+    if (remainingMs > 0) this.#cancelStallTimer = this.#clock.after(remainingMs, this.#checkProgress);
+    else this.#reader.fail(new ConnectError("a partly sent message made no progress for 30 s", Code.DeadlineExceeded));
+  };
+}

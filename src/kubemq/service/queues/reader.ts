@@ -1,0 +1,172 @@
+import type { Lease, PacedSubscription, QueueReceiver } from "../../../broker/broker.ts";
+import type { Cancel } from "../../../broker/clock.ts";
+import { type Deferred, defer } from "../../../broker/confirmation.ts";
+import type { BrokerError } from "../../../broker/errors.ts";
+import type { ConsumerIdentity } from "../../../broker/management/channel-manager.ts";
+import { infoOf } from "../../../broker/management/channel-manager.ts";
+import type { QueuedMessage } from "../../../broker/message.ts";
+import { pause } from "../../../broker/primitives/timers.ts";
+import { USUAL_PATIENCE_MS } from "../../../broker/queues/ack-monitor.ts";
+import type { MethodContext } from "../calls/methods.ts";
+import { encodedSizeOf } from "../convert.ts";
+import { waitingIn } from "../rpcs/channels.ts";
+import type { DeliveryEnding, SubscriptionRow } from "../traffic.ts";
+
+/** Most SDKs refuse a reply over 4 MiB. Only a single larger message makes one. */
+export const MAX_REPLY_BYTES = 4 * 1024 * 1024 - 64 * 1024;
+/**
+ * How often a batch asks after messages that the queue holds but has not handed over, such as those still on disk.
+ * Each answer waits its turn at the storage, so a slow disk stretches this patience as a fixed time would not.
+ */
+const MAX_FRUITLESS_CHECKS = 20;
+
+export interface LeasedMessage {
+  readonly message: QueuedMessage;
+  readonly lease: Lease;
+}
+
+interface ReceiveBatch {
+  readonly taken: LeasedMessage[];
+  readonly maxItems: number;
+  /** Its messages are acknowledged as they are sent. */
+  readonly autoAck: boolean;
+  readonly done: Deferred<LeasedMessage[]>;
+  readonly cancelWait: Cancel;
+  bytes: number;
+  closing: boolean;
+}
+
+/** Takes batches from one queue, one batch at a time. It closes when its call stops. */
+export class QueueReader implements QueueReceiver {
+  readonly channel: string;
+  readonly holder: ConsumerIdentity;
+  readonly #context: MethodContext;
+  readonly #subscription: PacedSubscription;
+  readonly #forget: Cancel;
+  /** Shown for as long as it reads, or its messages are unsettled. */
+  readonly #row: SubscriptionRow;
+  #batch: ReceiveBatch | undefined;
+  #closed = false;
+
+  constructor(channel: string, context: MethodContext) {
+    this.channel = channel;
+    this.holder = { connectionId: context.call.peer.id, clientId: context.caller.givenId };
+    this.#context = context;
+    this.#subscription = context.broker.subscribeToQueue(channel, this);
+    this.#row = context.call.peer.traffic.list("queues", channel);
+    this.#forget = context.call.onStop(() => this.close());
+  }
+
+  get settlesInOrder(): boolean {
+    return this.#batch?.autoAck === true;
+  }
+
+  credit(): number {
+    const batch = this.#batch;
+    if (!batch) return 0;
+    const prefetch = batch.autoAck ? undefined : this.#context.broker.queueRules.of(this.channel).prefetch;
+    const room = (prefetch ?? Number.POSITIVE_INFINITY) - this.#row.unsettled;
+    return Math.min(batch.maxItems, room) - batch.taken.length;
+  }
+
+  deliver(message: QueuedMessage, lease: Lease): void {
+    this.#add({ message, lease });
+  }
+
+  fail(error: BrokerError): void {
+    this.#context.call.fail(error);
+  }
+
+  /** The messages of earlier batches count toward the queue's prefetch until they are settled. */
+  noteHeld(count: number, timeoutMs: number | undefined): void {
+    const { traffic } = this.#context.call.peer;
+    this.#row.unsettled += count;
+    traffic.rows.add(this.#row);
+    traffic.countHeld(count, timeoutMs || USUAL_PATIENCE_MS);
+  }
+
+  noteEnded(count: number, ending: DeliveryEnding): void {
+    if (count === 0) return;
+    this.#row.unsettled -= count;
+    this.#context.call.peer.traffic.countEnded(count, ending);
+    this.#unlistIfDone();
+    this.#subscription.resume();
+  }
+
+  /** Waits for the first message only: the batch is then whatever else is already queued. The caller owns the leases. */
+  async take(maxItems: number, waitMs: number, autoAck = false): Promise<LeasedMessage[]> {
+    this.#row.ack = autoAck ? "auto" : "client-individual";
+    const cancelWait = this.#context.clock.after(waitMs, () => this.hurry());
+    this.#batch = { taken: [], maxItems, autoAck, done: defer(), cancelWait, bytes: 0, closing: false };
+    this.#subscription.resume();
+    const taken = await this.#batch.done.promise;
+    try {
+      // A reload may have taken the right away during the wait.
+      this.#context.caller.require("read", "queues", this.channel);
+      return taken;
+    } catch (error) {
+      this.close();
+      for (const { lease } of taken) lease.release();
+      throw error;
+    }
+  }
+
+  /** Stops waiting for new messages. */
+  hurry(): void {
+    const batch = this.#batch;
+    if (!batch || batch.closing) return;
+    batch.closing = true;
+    const finish = (): void => void (this.#batch === batch && this.#finish());
+    this.#awaitBacklog(batch).then(finish, finish);
+  }
+
+  close(): void {
+    this.#closed = true;
+    this.#forget();
+    this.#unlistIfDone();
+    this.#subscription.close();
+    for (const { lease } of this.#batch?.taken.splice(0) ?? []) lease.release();
+    this.#finish();
+  }
+
+  #unlistIfDone(): void {
+    if (this.#closed && this.#row.unsettled === 0) this.#context.call.peer.traffic.rows.delete(this.#row);
+  }
+
+  #add(taken: LeasedMessage): void {
+    const batch = this.#batch as ReceiveBatch;
+    const bytes = encodedSizeOf(taken.message);
+    if (batch.taken.length > 0 && batch.bytes + bytes > MAX_REPLY_BYTES) {
+      this.#finish();
+      queueMicrotask(() => taken.lease.release());
+      return;
+    }
+    batch.taken.push(taken);
+    batch.bytes += bytes;
+    this.#context.call.peer.charge(bytes);
+    // Another message of this size would not fit, and would only have to be put back.
+    if (this.credit() <= 0 || batch.bytes + bytes > MAX_REPLY_BYTES) this.#finish();
+    else this.hurry();
+  }
+
+  async #awaitBacklog(batch: ReceiveBatch): Promise<void> {
+    await new Promise((resolve) => setImmediate(resolve));
+    let fruitless = 0;
+    while (this.#batch === batch && fruitless < MAX_FRUITLESS_CHECKS) {
+      const count = batch.taken.length;
+      const info = await infoOf(this.#context.broker.channels, "queues", this.channel);
+      if (!info || waitingIn(info) === 0) return;
+      await pause(this.#context.outsideClock, 1);
+      fruitless = batch.taken.length > count ? 0 : fruitless + 1;
+    }
+  }
+
+  #finish(): void {
+    const batch = this.#batch;
+    if (!batch) return;
+    this.#batch = undefined;
+    batch.cancelWait();
+    this.#context.call.peer.charge(-batch.bytes);
+    batch.done.resolve(batch.taken);
+  }
+}

@@ -1,0 +1,102 @@
+import type { MessageInitShape } from "@bufbuild/protobuf";
+import { Code, ConnectError } from "@connectrpc/connect";
+import {
+  type QueueMessage,
+  type QueueMessagePolicy,
+  type QueueMessagesBatchRequest,
+  type QueueMessagesBatchResponseSchema,
+  type QueuesUpstreamRequest,
+  QueuesUpstreamResponseSchema,
+  type SendQueueMessageResultSchema,
+} from "../../../../gen/kubemq_pb.ts";
+import type { Lease } from "../../../broker/broker.ts";
+import type { QueuePolicy } from "../../../broker/message.ts";
+import { withExpiry } from "../../../broker/queues/rules.ts";
+import { withOrdering } from "../../../broker/queues/tags.ts";
+import { encode } from "../../framing.ts";
+import { KUBEMQ_MAX_DELIVERIES, MAX_POLICY_SECONDS } from "../../protocol.ts";
+import type { MethodContext, StreamHandler } from "../calls/methods.ts";
+import { messageOf, nanosecondsOf } from "../convert.ts";
+import { errorFields } from "../errors.ts";
+import { checkBody, checkQueueName, checkRange } from "../validation.ts";
+
+type SendResult = MessageInitShape<typeof SendQueueMessageResultSchema>;
+
+/**
+ * The message joins its queue before this returns, so calls keep their order. The result waits for the disk. The
+ * lease of a message that it `replaces` ends with it in one unit, or else with a NAck.
+ */
+export async function sendQueueMessage(
+  sent: QueueMessage,
+  context: MethodContext,
+  replaces?: Lease,
+): Promise<SendResult> {
+  const { broker, call, caller, clock, settings } = context;
+  const MessageID = sent.MessageID || crypto.randomUUID();
+  let unended = replaces;
+  try {
+    caller.goesBy(sent.ClientID);
+    checkQueueName(sent.Channel);
+    checkBody(sent.Body, settings.maxBodySize);
+    const now = clock.now();
+    const queue = broker.queueRules.of(sent.Channel);
+    const asked = sent.Policy && policyOf(sent.Policy, now, queue.maxDeliveries);
+    caller.require("write", "queues", sent.Channel);
+    if (asked?.deadLetterChannel) caller.require("write", "queues", asked.deadLetterChannel);
+    const [message, policy] = withOrdering(messageOf(sent, MessageID, caller), queue, withExpiry(asked, queue, clock));
+    const enqueue = (): Promise<void> => broker.enqueue(message, policy);
+    const replace = (): void => {
+      void enqueue();
+      unended = undefined;
+      replaces?.ack();
+    };
+    await (replaces ? broker.atomically(replace) : enqueue());
+    call.peer.traffic.countIn();
+    const [ExpirationAt, DelayedTo] = [nanosecondsOf(policy?.expiresAt), nanosecondsOf(policy?.deliverAt)];
+    return { MessageID, SentAt: nanosecondsOf(now), ExpirationAt, DelayedTo };
+  } catch (error) {
+    await unended?.nack();
+    caller.auditRefusal("publish.error", "queues", sent.Channel, error);
+    return { MessageID, ...errorFields(error) };
+  }
+}
+
+export async function sendQueueMessagesBatch(
+  { BatchID, Messages }: QueueMessagesBatchRequest,
+  context: MethodContext,
+): Promise<MessageInitShape<typeof QueueMessagesBatchResponseSchema>> {
+  if (Messages.length === 0) throw new ConnectError("empty messages batch", Code.Unknown);
+  const Results = await sendAll(Messages, context);
+  return { BatchID, Results, HaveErrors: Results.some((result) => result.IsError) };
+}
+
+export function queuesUpstream(context: MethodContext): StreamHandler<QueuesUpstreamRequest> {
+  return {
+    async receive({ RequestID, Messages }) {
+      const Results = await sendAll(Messages, context);
+      // Some SDKs look only here after sending one message, so a failure that all messages share is repeated here.
+      const first = Results.length === 0 ? "no messages to send" : Results[0]?.Error;
+      const shared = first && Results.every((result) => result.Error === first) ? { IsError: true, Error: first } : {};
+      context.call.writer.add(encode(QueuesUpstreamResponseSchema, { RefRequestID: RequestID, Results, ...shared }));
+    },
+  };
+}
+
+function sendAll(messages: QueueMessage[], context: MethodContext): Promise<SendResult[]> {
+  return Promise.all(messages.map((message) => sendQueueMessage(message, context)));
+}
+
+function policyOf(asked: QueueMessagePolicy, now: number, maxDeliveries: number): QueuePolicy {
+  const { ExpirationSeconds, DelaySeconds, MaxReceiveCount, MaxReceiveQueue } = asked;
+  checkRange(ExpirationSeconds, 0, MAX_POLICY_SECONDS, 133);
+  checkRange(MaxReceiveCount, 0, Math.max(KUBEMQ_MAX_DELIVERIES, maxDeliveries), 134);
+  checkRange(DelaySeconds, 0, MAX_POLICY_SECONDS, 135);
+  if (MaxReceiveQueue !== "") checkQueueName(MaxReceiveQueue);
+  const readyAt = now + DelaySeconds * 1000;
+  return {
+    deliverAt: DelaySeconds > 0 ? readyAt : undefined,
+    expiresAt: ExpirationSeconds > 0 ? readyAt + ExpirationSeconds * 1000 : undefined,
+    maxDeliveries: MaxReceiveCount || undefined,
+    deadLetterChannel: MaxReceiveQueue || undefined,
+  };
+}

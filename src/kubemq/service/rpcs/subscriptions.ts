@@ -1,0 +1,46 @@
+// What subscriptions to events, the store and requests have in common.
+import type { Subscribe } from "../../../../gen/kubemq_pb.ts";
+import type { BrokerSubscription } from "../../../broker/broker.ts";
+import type { Pattern } from "../../../broker/message.ts";
+import type { GrpcFrame } from "../../framing.ts";
+import type { ServerCall } from "../calls/call.ts";
+import type { MethodContext } from "../calls/methods.ts";
+import type { SubscriptionRow } from "../traffic.ts";
+import { checkChannel, checkGroup } from "../validation.ts";
+
+/** Past this, a subscriber to events or requests misses them. One larger message may pass alone. */
+const MAX_BEHIND_BYTES = 16 * 1024 * 1024;
+
+export function isTooFarBehind(call: ServerCall): boolean {
+  return call.writer.waitingBytes >= MAX_BEHIND_BYTES;
+}
+
+export function deliver(call: ServerCall, message: GrpcFrame): void {
+  call.peer.traffic.countOut();
+  call.writer.add(message);
+}
+
+/** Keeps what `subscribe` opens for as long as the call lasts. The response headers tell the client that it is live. */
+export async function serveSubscription(
+  request: Subscribe,
+  pattern: Pattern,
+  { call, caller }: MethodContext,
+  subscribe: (row: SubscriptionRow) => BrokerSubscription,
+): Promise<void> {
+  try {
+    caller.goesBy(request.ClientID);
+    checkChannel(request.Channel, pattern !== "store");
+    checkGroup(request.Group);
+    caller.require("read", pattern, request.Channel);
+    const { traffic } = call.peer;
+    const row = traffic.list(pattern, request.Channel);
+    call.onStop(() => traffic.rows.delete(row));
+    const subscription = subscribe(row);
+    call.onStop(() => subscription.close());
+    await subscription.live;
+    call.writer.sendHeaders();
+  } catch (error) {
+    caller.auditRefusal("subscription.error", pattern, request.Channel, error);
+    throw error;
+  }
+}

@@ -1,0 +1,187 @@
+// A transaction is a list that is carried out at COMMIT. Until then the back end knows nothing of it.
+import type { Broker, LeaseVerdict, Send } from "../../broker/broker.ts";
+import { detached, sizeOf } from "../../broker/message.ts";
+import type { Verdict } from "../../broker/queues/disposition.ts";
+import { overflowOf } from "../../broker/queues/rules.ts";
+import { quote } from "../../codec/frame.ts";
+import { ProtocolError } from "../errors.ts";
+import { type Effect, FailureImpact } from "../receipts.ts";
+import { PendingReceipt } from "../subscriptions/at-most-once.ts";
+import type { UnsettledDelivery } from "../subscriptions/queue/deliveries.ts";
+import type { SessionContext } from "../subscriptions/subscription.ts";
+
+const MAX_OPEN = 1000;
+/** Roughly what holding a transaction, or a frame of it, costs besides a message. */
+const OVERHEAD_BYTES = 512;
+/** One queue's copy of an event. */
+const COPY_BYTES = 512;
+
+/** The memory that it holds until it is confirmed. The back end encodes a copy of it. */
+export function unconfirmedBytes(broker: Broker, { pattern, message }: Send): number {
+  return 2 * sizeOf(message) + (pattern === "events" ? broker.boundQueueCount(message.channel) * COPY_BYTES : 0);
+}
+
+/** Sends and answers that take effect together. */
+export function commit(
+  { services, client }: SessionContext,
+  sends: readonly Send[],
+  answers: readonly LeaseVerdict[],
+  hasReceipt: boolean,
+): Effect {
+  const { broker } = services;
+  const origin =
+    hasReceipt && sends.some(({ pattern }) => pattern === "events") ? new PendingReceipt(client) : undefined;
+  let bytes = 0;
+  let holdsBack = false;
+  for (const send of sends) {
+    const { pattern, message } = send;
+    bytes += unconfirmedBytes(broker, send);
+    // Events go out later, and the next frame's must not pass them.
+    holdsBack ||= pattern === "events" || broker.holdsBack(pattern, message);
+    // Messages that each fit a queue may not fit it together.
+    holdsBack ||= pattern === "queues" && overflowOf(broker.queueRules.of(message.channel)) === "refuse";
+  }
+  const marked = origin ? sends.map((each) => ({ ...each, message: { ...each.message, origin } })) : sends;
+  const afterReceipt = origin && ((): void => origin.written());
+  return {
+    confirmations: [broker.commit(marked, answers)],
+    impact: FailureImpact.message,
+    bytes,
+    holdsBack,
+    afterReceipt,
+  };
+}
+
+export class Transaction {
+  readonly #context: SessionContext;
+  readonly #name: string;
+  readonly #sends: Send[] = [];
+  /** Commands, queries and answers to them, which start once the rest is confirmed. */
+  readonly #requests: (() => unknown)[] = [];
+  readonly #answers = new Map<UnsettledDelivery, Verdict>();
+  readonly #receipts: string[] = [];
+  #answeredLate = false;
+  #frames = 0;
+  #bytes = 0;
+
+  constructor(context: SessionContext, name: string) {
+    this.#context = context;
+    this.#name = name;
+    this.#hold(2 * name.length);
+  }
+
+  send(send: Send): void {
+    this.#admit(sizeOf(send.message));
+    this.#sends.push({ ...send, message: detached(send.message) });
+  }
+
+  request(start: () => unknown, bytes: number): void {
+    this.#admit(bytes);
+    this.#requests.push(start);
+  }
+
+  answer(delivery: UnsettledDelivery, verdict: Verdict): void {
+    this.#admit(verdict === "ack" || verdict.kind === "abandoned" ? 0 : 2 * (verdict.reason?.length ?? 0));
+    for (const each of delivery.covered()) {
+      if (this.#answers.has(each)) continue;
+      this.#answers.set(each, verdict);
+      each.hold();
+    }
+  }
+
+  /** It answers a delivery that has already been put back. */
+  answerLate(): void {
+    this.#answeredLate = true;
+  }
+
+  keepReceipt(id: string): void {
+    this.#hold(2 * id.length);
+    this.#receipts.push(id);
+  }
+
+  commit(hasReceipt: boolean): Effect {
+    if (this.#answeredLate || [...this.#answers.keys()].some(({ state }) => state === "returned")) {
+      const problem = "answers a delivery that has timed out or been put back, so none of it was done";
+      throw new ProtocolError(
+        "invalid transaction",
+        `The transaction ${quote(this.#name)} ${problem}. Commit sooner, or subscribe with a longer ack-timeout.`,
+      );
+    }
+    const open = [...this.#answers].filter(([{ state }]) => state === "open");
+    const answers = open.map(([delivery, verdict]) => ({ lease: delivery.take(verdict), verdict }));
+    this.abort();
+    const effect = commit(this.#context, this.#sends, answers, hasReceipt || this.#receipts.length > 0);
+    const earlierReceipts = this.#receipts;
+    if (this.#requests.length === 0) return { ...effect, earlierReceipts };
+    const started = Promise.all(effect.confirmations).then(async () => {
+      await Promise.all(this.#requests.map((start) => start()));
+    });
+    return { ...effect, confirmations: [started], holdsBack: true, earlierReceipts };
+  }
+
+  abort(): void {
+    for (const delivery of this.#answers.keys()) delivery.letGo();
+    this.#answers.clear();
+    this.#context.held.add(-this.#bytes);
+    this.#bytes = 0;
+  }
+
+  /** One larger message may pass alone. */
+  #admit(bytes: number): void {
+    const { maxTransactionFrames, maxTransactionBytes } = this.#context.services.settings;
+    if (++this.#frames > maxTransactionFrames || (this.#frames > 1 && this.#bytes + bytes > maxTransactionBytes)) {
+      const limits = `${maxTransactionFrames} frames (STOMPGATE_MAX_TRANSACTION_FRAMES) and ${maxTransactionBytes} bytes (STOMPGATE_MAX_TRANSACTION_BYTES)`;
+      throw new ProtocolError("limit exceeded", `A transaction may hold ${limits}. Commit more often.`);
+    }
+    this.#hold(bytes);
+  }
+
+  #hold(bytes: number): void {
+    this.#bytes += bytes + OVERHEAD_BYTES;
+    this.#context.held.add(bytes + OVERHEAD_BYTES);
+  }
+}
+
+/** One connection's open transactions. */
+export class Transactions {
+  readonly #context: SessionContext;
+  #open: Map<string, Transaction> | undefined;
+
+  constructor(context: SessionContext) {
+    this.#context = context;
+  }
+
+  begin(name: string): undefined {
+    this.#open ??= new Map();
+    if (this.#open.has(name))
+      throw new ProtocolError("invalid transaction", `The transaction ${quote(name)} is already open.`);
+    if (this.#open.size >= MAX_OPEN)
+      throw new ProtocolError(
+        "limit exceeded",
+        `A connection may have ${MAX_OPEN} open transactions. End each with COMMIT or ABORT.`,
+      );
+    this.#open.set(name, new Transaction(this.#context, name));
+  }
+
+  named(name: string): Transaction {
+    const transaction = this.#open?.get(name);
+    if (!transaction)
+      throw new ProtocolError("invalid transaction", `No transaction ${quote(name)} is open. Send BEGIN first.`);
+    return transaction;
+  }
+
+  commit(name: string, hasReceipt: boolean): Effect {
+    const effect = this.named(name).commit(hasReceipt);
+    this.#open?.delete(name);
+    return effect;
+  }
+
+  abort(name: string): undefined {
+    this.named(name).abort();
+    this.#open?.delete(name);
+  }
+
+  abortAll(): void {
+    for (const name of this.#open?.keys() ?? []) this.abort(name);
+  }
+}

@@ -1,0 +1,75 @@
+import { DEDUP_ID, SERVER_TAGS } from "../../broker/queues/tags.ts";
+import { NO_TAGS, Tags, USER_TAG } from "../../broker/tags.ts";
+import { quote } from "../../codec/frame.ts";
+import type { RawFrame } from "../../codec/parser/raw-frame.ts";
+import { Vocabulary } from "../../codec/parser/vocabulary.ts";
+import { exceedsBytes } from "../destinations/destination.ts";
+import { ProtocolError } from "../errors.ts";
+import { FOREIGN_ON_SEND } from "../foreign-features.ts";
+import type { Behaviours } from "../profiles.ts";
+
+export const METADATA_HEADER = "kubemq-metadata";
+export const DEADLINE_HEADER = "stompgate-deadline";
+
+/** Headers that belong to the frame. They are never tags, in either direction. */
+const FRAME_HEADERS = [
+  "destination",
+  "receipt",
+  "content-length",
+  "transaction",
+  "message-id",
+  "subscription",
+  "ack",
+  "redelivered",
+  METADATA_HEADER,
+  "kubemq-sequence",
+  "kubemq-timestamp",
+  DEADLINE_HEADER,
+  DEDUP_ID,
+  ...SERVER_TAGS,
+];
+
+/** All that the server reads of the frames that come in numbers: SEND, ACK and NACK. */
+export function vocabularyFor({ stampsMessages }: Behaviours): Vocabulary {
+  const stamped = stampsMessages ? ["timestamp"] : [];
+  return new Vocabulary(FRAME_HEADERS, ["id", "requeue", "stompgate-reason", USER_TAG, ...stamped, ...FOREIGN_ON_SEND]);
+}
+
+/** These belong to the frame too, on a command or query and on its reply. */
+const REQUEST_HEADERS = ["reply-to", "timeout"];
+export const REPLY_HEADERS = ["stomp-error", "correlation-id"];
+
+const UNCOUNTED_TAGS = ["content-type", "correlation-id", "reply-to", USER_TAG];
+const UNCOUNTED_ON_REQUEST = [...UNCOUNTED_TAGS, "timeout"];
+const MAX_CUSTOM_TAGS = 32;
+const MAX_TAG_BYTES = 4096;
+
+/** A SEND's headers, less those that belong to the frame, and then the `added` lines. */
+export function tagsOf(frame: RawFrame, isRequest: boolean, added?: Uint8Array): Tags {
+  if (frame.passedCount === 0 && !added) return NO_TAGS;
+  const sent = new Tags(frame.passedLines(added), frame.passedEscapeLevel);
+  if (frame.passedCount > MAX_CUSTOM_TAGS) {
+    checkCount(sent, frame.passedCount, isRequest ? UNCOUNTED_ON_REQUEST : UNCOUNTED_TAGS);
+  }
+  const passed = frame.find(USER_TAG) ? sent.without([USER_TAG]) : sent;
+  const tags = isRequest ? passed.without(REQUEST_HEADERS) : passed;
+  // Escapes and repeats make a frame's figure too high, so it only says when to look.
+  if (frame.longestPassedValue > MAX_TAG_BYTES) checkSizes(tags);
+  return tags;
+}
+
+function checkCount(tags: Tags, count: number, uncounted: readonly string[]): void {
+  let custom = count;
+  for (const name of uncounted) if (tags.get(name) !== undefined && --custom <= MAX_CUSTOM_TAGS) return;
+  throw new ProtocolError("frame too large", `A SEND may have ${MAX_CUSTOM_TAGS} headers of its own at most.`);
+}
+
+function checkSizes(tags: Tags): void {
+  for (const [name, value] of tags) {
+    if (!exceedsBytes(value, MAX_TAG_BYTES)) continue;
+    throw new ProtocolError(
+      "frame too large",
+      `The header ${quote(name)} is over ${MAX_TAG_BYTES} bytes. Put large data in the body.`,
+    );
+  }
+}

@@ -1,0 +1,41 @@
+import { type Headers, quote } from "../../codec/frame.ts";
+import { ProtocolError } from "../errors.ts";
+
+/** Digits alone: no sign, space, fraction or exponent. */
+export function parseWholeNumber(text: string): number | undefined {
+  const value = Number(text);
+  return /^\d+$/.test(text) && Number.isSafeInteger(value) ? value : undefined;
+}
+
+export function invalidHeader(name: string, accepts: string, value: string): ProtocolError {
+  return new ProtocolError("invalid header", `The header ${name} must be ${accepts}, not ${quote(value)}.`);
+}
+
+/** Python clients write True and False. */
+export function booleanHeader(name: string, text: string | undefined, fallback: boolean): boolean {
+  if (text === undefined) return fallback;
+  if (!/^(true|false)$/i.test(text)) throw invalidHeader(name, "true or false", text);
+  return text.toLowerCase() === "true";
+}
+
+/** Reads an optional header. `accepts` words the rule for the error. */
+export function wholeNumberHeader(
+  headers: Pick<Headers, "get">,
+  name: string,
+  accepts: string,
+  min = 0,
+  max = Number.MAX_SAFE_INTEGER,
+): number | undefined {
+  const text = headers.get(name);
+  if (text === undefined) return undefined;
+  const value = parseWholeNumber(text);
+  if (value === undefined || value < min || value > max) throw invalidHeader(name, accepts, text);
+  return value;
+}
+
+/** The pattern that Artemis's header gives a bare name. */
+export function routingTypeIn(name: string, value: string | undefined): "queues" | "events" | undefined {
+  if (value === undefined) return undefined;
+  if (!/^(ANY|MULTI)CAST$/i.test(value)) throw invalidHeader(name, "ANYCAST or MULTICAST", value);
+  return /^A/i.test(value) ? "queues" : "events";
+}

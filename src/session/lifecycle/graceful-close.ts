@@ -1,0 +1,46 @@
+// Closing a socket that has unread input destroys what we last wrote, which is exactly the ERROR or the last RECEIPT.
+// So we write, half-close, discard input until the peer closes too, and only then let go.
+import type { Clock } from "../../broker/clock.ts";
+import { Watchdog } from "../../broker/primitives/timers.ts";
+import { VERSIONS, type Version } from "../../codec/dialect.ts";
+import { encodeError, type Header } from "../../codec/encoder.ts";
+import type { Connection } from "../connection.ts";
+import type { ProtocolError } from "../errors.ts";
+import type { Outbox } from "../output/outbox.ts";
+
+/** How long a closing peer may neither read nor write. */
+const QUIET_MS = 5000;
+/** How long it may take in all, for instance to finish sending a body that we have refused. */
+const LONGEST_MS = 30_000;
+
+export function errorFrame(
+  { refusal, message }: ProtocolError,
+  receiptId: string | undefined,
+  version: Version,
+): Uint8Array {
+  const headers: Header[] = [["message", refusal]];
+  if (receiptId !== undefined) headers.push(["receipt-id", receiptId]);
+  if (refusal === "version not supported") headers.push(["version", VERSIONS.toReversed().join()]);
+  return encodeError(headers, message, version);
+}
+
+export class GracefulClose {
+  /** Resolves once the socket is freed. */
+  readonly done: Promise<void>;
+  readonly #quiet: Watchdog;
+
+  constructor(connection: Connection, outbox: Outbox, inputEnded: Promise<void>, clock: Clock) {
+    const destroy = (): void => connection.destroy();
+    const cancelDeadline = clock.after(LONGEST_MS, destroy);
+    this.#quiet = new Watchdog(clock, QUIET_MS, destroy);
+    this.done = Promise.all([outbox.close(), inputEnded]).then(() => {
+      cancelDeadline();
+      this.#quiet.stop();
+      destroy();
+    });
+  }
+
+  noteProgress(): void {
+    this.#quiet.touch();
+  }
+}

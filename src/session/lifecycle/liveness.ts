@@ -1,0 +1,90 @@
+import type { Cancel, Clock } from "../../broker/clock.ts";
+import { atDate, Watchdog } from "../../broker/primitives/timers.ts";
+import type { HandshakeTerms } from "../commands/connect.ts";
+import { ProtocolError } from "../errors.ts";
+
+/** stompit dies when a beat is late, and stomp.py when two arrive together. */
+const BEAT_AFTER_INTERVALS = 0.8;
+/** Stomp.Net leaves gaps of twice its interval. */
+const DEAD_AFTER_INTERVALS = 2.5;
+const LARGE_FRAME_BYTES = 64 * 1024;
+const LARGE_FRAME_STALL_MS = 30_000;
+
+export interface LivenessOwner {
+  beat(): void;
+  fail(error: ProtocolError): void;
+}
+
+/** Heart-beats both ways, and the deadlines of a large frame that has stopped arriving and of a token. */
+export class Liveness {
+  readonly #clock: Clock;
+  readonly #owner: LivenessOwner;
+  #reading = true;
+  #receivedBytes = 0;
+  #ownSilence: Watchdog | undefined;
+  #peerSilence: Watchdog | undefined;
+  #frameStall: Watchdog | undefined;
+  #cancelExpiry: Cancel | undefined;
+
+  constructor(clock: Clock, owner: LivenessOwner) {
+    this.#clock = clock;
+    this.#owner = owner;
+  }
+
+  start({ sendIntervalMs, receiveIntervalMs }: HandshakeTerms, tokenEndsAt: number | undefined): void {
+    if (tokenEndsAt !== undefined) {
+      this.#cancelExpiry = atDate(this.#clock, tokenEndsAt, () =>
+        this.#owner.fail(new ProtocolError("token expired", "The token has expired. Connect again with a new one.")),
+      );
+    }
+    if (sendIntervalMs > 0) {
+      this.#ownSilence = new Watchdog(this.#clock, sendIntervalMs * BEAT_AFTER_INTERVALS, () => this.#owner.beat());
+    }
+    if (receiveIntervalMs > 0) {
+      const limitMs = receiveIntervalMs * DEAD_AFTER_INTERVALS;
+      const advice = `Nothing arrived for ${limitMs} ms. Send a heart-beat every ${receiveIntervalMs} ms, or offer none in CONNECT.`;
+      this.#peerSilence = this.#watchPeer(limitMs, "heart-beat timeout", advice);
+    }
+  }
+
+  wrote(): void {
+    this.#ownSilence?.touch();
+  }
+
+  /** While we are not reading, the peer's silence does not count. */
+  paused(): void {
+    this.#reading = false;
+  }
+
+  resumed(): void {
+    this.#reading = true;
+    this.#peerSilence?.touch();
+    this.#frameStall?.touch();
+  }
+
+  /** `receivedBytes` is the total so far, which a mere sign of life leaves as it was. */
+  heard(receivedBytes: number, unfinishedBodyBytes: number): void {
+    const progressed = receivedBytes !== this.#receivedBytes;
+    this.#receivedBytes = receivedBytes;
+    this.#peerSilence?.touch();
+    if (unfinishedBodyBytes >= LARGE_FRAME_BYTES) {
+      const advice = `A large frame made no progress for ${LARGE_FRAME_STALL_MS / 1000} s.`;
+      this.#frameStall ??= this.#watchPeer(LARGE_FRAME_STALL_MS, "limit exceeded", advice);
+      if (progressed) this.#frameStall.touch();
+    } else if (this.#frameStall) {
+      this.#frameStall.stop();
+      this.#frameStall = undefined;
+    }
+  }
+
+  stop(): void {
+    this.#cancelExpiry?.();
+    for (const watchdog of [this.#ownSilence, this.#peerSilence, this.#frameStall]) watchdog?.stop();
+  }
+
+  #watchPeer(limitMs: number, refusal: ProtocolError["refusal"], advice: string): Watchdog {
+    return new Watchdog(this.#clock, limitMs, () => {
+      if (this.#reading) this.#owner.fail(new ProtocolError(refusal, advice));
+    });
+  }
+}

@@ -1,0 +1,152 @@
+import type { PendingRequest } from "../../broker/broker.ts";
+import { type Deferred, defer } from "../../broker/confirmation.ts";
+import { BrokerError } from "../../broker/errors.ts";
+import { type Message, type Request, type RequestPattern, type Response, sizeOf } from "../../broker/message.ts";
+import { NO_TAGS } from "../../broker/tags.ts";
+import type { Header } from "../../codec/encoder.ts";
+import { NO_BODY } from "../../codec/frame.ts";
+import type { RawFrame } from "../../codec/parser/raw-frame.ts";
+import { parseDestinations } from "../destinations/destination.ts";
+import { ProtocolError } from "../errors.ts";
+import { REPLY_HEADERS } from "../headers/tags.ts";
+import { parseWholeNumber } from "../headers/values.ts";
+import type { WriteTracker } from "../output/chunk.ts";
+import type { Receipts } from "../receipts.ts";
+import type { ReplySubscription } from "../subscriptions/reply.ts";
+import type { SessionContext } from "../subscriptions/subscription.ts";
+import type { SubscriptionTable } from "../subscriptions/table.ts";
+
+/** Roughly what a request in flight costs besides its message. */
+const REQUEST_OVERHEAD_BYTES = 2048;
+/** For the scheduler, as so many bytes of output. */
+const ABANDON_COST = 8192;
+
+/** A connection's commands and queries. Each is in flight until the socket has taken its reply. */
+export class Requests implements WriteTracker {
+  readonly #context: SessionContext;
+  readonly #subscriptions: SubscriptionTable;
+  readonly #receipts: Receipts;
+  #inFlight = 0;
+  #unanswered: Set<PendingRequest> | undefined;
+  /** Set once the client has left. */
+  #letGo: Deferred<void> | undefined;
+
+  constructor(context: SessionContext, subscriptions: SubscriptionTable, receipts: Receipts) {
+    this.#context = context;
+    this.#subscriptions = subscriptions;
+    this.#receipts = receipts;
+  }
+
+  /** Checks a request, and returns the function that makes it. */
+  prepare(pattern: RequestPattern, message: Message, { headers, ownHeaders }: RawFrame): () => void {
+    const inboxName = this.#liveInboxName(ownHeaders.get("reply-to"));
+    const timeoutMs = timeoutIn(ownHeaders.get("timeout"), this.#context.services.settings.rpcTimeoutSeconds * 1000);
+    const correlationId = headers.get("correlation-id");
+    return () => this.#start({ ...message, pattern, timeoutMs }, inboxName, correlationId);
+  }
+
+  #start(request: Request, inboxName: string, correlationId: string | undefined): void {
+    const { settings, broker } = this.#context.services;
+    if (this.#inFlight >= settings.rpcMaxPending) {
+      throw new ProtocolError(
+        "too many pending requests",
+        `A connection may have ${settings.rpcMaxPending} requests in flight. Wait for replies before sending more.`,
+      );
+    }
+    const pending = broker.request(request);
+    this.#unanswered ??= new Set();
+    this.#unanswered.add(pending);
+    this.#inFlight++;
+    void this.#reply(pending, request.channel, sizeOf(request) + REQUEST_OVERHEAD_BYTES, inboxName, correlationId);
+  }
+
+  settled(): void {
+    this.#inFlight--;
+  }
+
+  /** The client has left. Resolves once the back end has let go of its requests. */
+  abandon(): Promise<void> | undefined {
+    const unanswered = this.#unanswered;
+    if (!unanswered?.size) return undefined;
+    const { scheduler } = this.#context.services;
+    this.#letGo = defer();
+    void scheduler.each(unanswered, (pending) => {
+      pending.abandon();
+      scheduler.spent += ABANDON_COST;
+    });
+    return this.#letGo.promise;
+  }
+
+  async #reply(
+    pending: PendingRequest,
+    channel: string,
+    heldBytes: number,
+    inboxName: string,
+    correlationId: string | undefined,
+  ): Promise<void> {
+    const { services, client, held } = this.#context;
+    const { clock, telemetry } = services;
+    const startedAt = clock.elapsed();
+    held.add(heldBytes);
+    const response = await pending.answer.then(
+      (given) => given ?? failure("no response"),
+      (error: unknown) => {
+        const timedOut = error instanceof BrokerError && error.failure === "timeout";
+        if (timedOut) client.audit("rpc.timeout", { channel });
+        return failure(timedOut ? "timeout" : shortCause(error));
+      },
+    );
+    held.add(-heldBytes);
+    this.#unanswered?.delete(pending);
+    if (this.#unanswered?.size === 0) this.#letGo?.resolve();
+    if (this.#letGo) return;
+
+    const problem = response.error || (response.executed ? "" : "not executed");
+    telemetry.counters.operations.request[problem ? "error" : "success"]++;
+    telemetry.observe("request", (clock.elapsed() - startedAt) / 1000);
+    const headers: Header[] = correlationId === undefined ? [] : [["correlation-id", correlationId]];
+    if (problem) headers.push(["stomp-error", problem.replace(/\r\n|[\0\r\n]/g, " ")]);
+    const { metadata, tags, body } = response;
+    // The request's own RECEIPT comes first.
+    this.#receipts.afterwards(() => {
+      const inbox = this.#inbox(inboxName);
+      if (inbox)
+        inbox.deliver({ channel: inboxName, metadata, tags: tags.without(REPLY_HEADERS), body }, headers, this);
+      else this.settled();
+    });
+  }
+
+  #inbox(name: string): ReplySubscription | undefined {
+    const [inbox] = this.#subscriptions.at("reply", name);
+    return inbox as ReplySubscription | undefined;
+  }
+
+  #liveInboxName(replyTo: string | undefined): string {
+    try {
+      const [{ pattern, channel }] = parseDestinations(replyTo, this.#context.services.settings, {
+        subscribing: true,
+      });
+      if (pattern === "reply" && this.#inbox(channel)) return channel;
+    } catch {
+      // Whatever is wrong with it, it names no inbox.
+    }
+    throw new ProtocolError(
+      "reply-to subscription required",
+      "SUBSCRIBE to /reply/<name> on this connection first, and name that destination in the reply-to header.",
+    );
+  }
+}
+
+/** A `timeout` header can only shorten the wait. */
+export function timeoutIn(header: string | undefined, longestMs: number): number {
+  return Math.min(parseWholeNumber(header ?? "") || longestMs, longestMs);
+}
+
+function failure(error: string): Response {
+  return { executed: false, error, metadata: "", tags: NO_TAGS, body: NO_BODY };
+}
+
+function shortCause(error: unknown): string {
+  const cause = error instanceof BrokerError ? error.failure : "unavailable";
+  return cause === "denied" ? "access denied" : cause === "too large" ? "message too large" : "broker unavailable";
+}

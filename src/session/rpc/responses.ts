@@ -1,0 +1,102 @@
+import type { Confirmation } from "../../broker/confirmation.ts";
+import { detached, type Request, type Response, sizeOf } from "../../broker/message.ts";
+import { Alarm } from "../../broker/primitives/timers.ts";
+import type { Header } from "../../codec/encoder.ts";
+import type { RawFrame } from "../../codec/parser/raw-frame.ts";
+import type { Destination } from "../destinations/destination.ts";
+import { PREFIXES } from "../destinations/prefixes.ts";
+import { ProtocolError } from "../errors.ts";
+import { DEADLINE_HEADER, METADATA_HEADER, REPLY_HEADERS, tagsOf } from "../headers/tags.ts";
+import type { SessionContext } from "../subscriptions/subscription.ts";
+
+/** Past this, the oldest request can no longer be answered. */
+const MAX_UNANSWERED = 65_536;
+/** Roughly what remembering one costs, besides the back end's address. */
+const UNANSWERED_BYTES = 128;
+/** Roughly what an answer costs on its way, besides its content. */
+const CALL_BYTES = 2048;
+const SWEEP_MS = 5000;
+
+interface OpenRequest {
+  /** The back end's own address, which the client never sees. */
+  readonly replyTo: string;
+  /** In elapsed time. */
+  readonly dueAt: number;
+}
+
+/** The commands and queries that a connection has been given, and its answers. They outlast their subscription. */
+export class Responses {
+  readonly #context: SessionContext;
+  /** By number, oldest first. */
+  readonly #unanswered = new Map<number, OpenRequest>();
+  readonly #sweep: Alarm;
+  readonly #namePrefix: string;
+  #given = 0;
+
+  constructor(context: SessionContext) {
+    this.#context = context;
+    this.#namePrefix = `answer-${context.client.id}-`;
+    this.#sweep = new Alarm(context.services.clock, () => this.#forgetOverdue());
+  }
+
+  /** Gives the headers that tell the client where and by when to answer. */
+  expect({ timeoutMs }: Request, replyTo: string): Header[] {
+    const { services, held } = this.#context;
+    if (this.#unanswered.size >= MAX_UNANSWERED) this.#take(this.#unanswered.keys().next().value as number);
+    this.#unanswered.set(++this.#given, { replyTo, dueAt: services.clock.elapsed() + timeoutMs });
+    this.#sweep.setWithin(SWEEP_MS);
+    held.add(UNANSWERED_BYTES + replyTo.length);
+    return [
+      ["reply-to", `${PREFIXES.reply[0]}${this.#namePrefix}${this.#given}`],
+      [DEADLINE_HEADER, String(Math.floor(services.clock.now() + timeoutMs))],
+    ];
+  }
+
+  /** Checks a SEND to /reply/. `respond` gives the answer, or drops and counts one that is late or not the first. */
+  prepare({ channel }: Destination, frame: RawFrame): { respond(): Confirmation; bytes: number } {
+    const { services, client } = this.#context;
+    const { broker, clock } = services;
+    const number = channel.startsWith(this.#namePrefix) ? Number(channel.slice(this.#namePrefix.length)) : 0;
+    if (!(number >= 1 && number <= this.#given)) throw notAnAnswer();
+    const error = frame.ownHeaders.get("stomp-error");
+    const response: Response = detached({
+      executed: error === undefined,
+      error: error ?? "",
+      metadata: frame.text(METADATA_HEADER) ?? "",
+      tags: client.stamped(tagsOf(frame, false).without(REPLY_HEADERS)),
+      body: frame.body,
+    });
+    const respond = (): Confirmation => {
+      const request = this.#take(number);
+      if (request && clock.elapsed() <= request.dueAt) return broker.respond(request.replyTo, response);
+      broker.counters.undeliverable++;
+      return undefined;
+    };
+    return { respond, bytes: CALL_BYTES + 2 * sizeOf(response) };
+  }
+
+  close(): void {
+    this.#sweep.cancel();
+  }
+
+  #take(number: number): OpenRequest | undefined {
+    const request = this.#unanswered.get(number);
+    this.#unanswered.delete(number);
+    if (request) this.#context.held.add(-UNANSWERED_BYTES - request.replyTo.length);
+    return request;
+  }
+
+  #forgetOverdue(): void {
+    const now = this.#context.services.clock.elapsed();
+    for (const [number, { dueAt }] of this.#unanswered) if (dueAt < now) this.#take(number);
+    if (this.#unanswered.size > 0) this.#sweep.setWithin(SWEEP_MS);
+  }
+}
+
+export function notAnAnswer(): ProtocolError {
+  return new ProtocolError(
+    "invalid destination",
+    "A SEND to /reply/ answers a command or query, so it must name the reply-to of one that this connection was given. " +
+      "To be given them, SUBSCRIBE with stompgate-responder:true.",
+  );
+}

@@ -1,0 +1,37 @@
+import type { QueuedMessage } from "../../../broker/message.ts";
+import { DELIVERIES, deathTagsOf } from "../../../broker/queues/tags.ts";
+import { canCarry } from "../../../codec/dialect.ts";
+import type { Header } from "../../../codec/encoder.ts";
+import { spellingOf, standardSpellingOf } from "../../destinations/spelling.ts";
+import { NO_HEADERS } from "../../output/message-writer.ts";
+import type { SessionServices } from "../../services.ts";
+import { FIRST_DELIVERY, type SessionContext } from "../subscription.ts";
+
+export function stableIdOf(message: QueuedMessage, { settings, broker }: SessionServices): string | undefined {
+  return settings.stableMessageIds ? broker.stableIdOf(message) : undefined;
+}
+
+/** What the server says of a queue message that has been delivered `deliveries` times, this one included. */
+export function queueHeadersOf(
+  { death, topic }: QueuedMessage,
+  deliveries: number,
+  { services, client }: SessionContext,
+): readonly Header[] {
+  const { settings } = services;
+  const first = settings.marksFirstDeliveries ? FIRST_DELIVERY : NO_HEADERS;
+  const namesOrigin = settings.originIn === "own header" && (death ?? topic?.startsWith("VirtualTopic."));
+  if (deliveries <= 1 && !death && !namesOrigin) return first;
+  const headers: Header[] = [...first];
+  if (deliveries > 1) headers.splice(0, 1, ["redelivered", "true"], [DELIVERIES, String(deliveries)]);
+  if (namesOrigin) {
+    const origin =
+      topic === undefined ? spellingOf("queues", death?.origin ?? "", settings) : spellingOf("events", topic, settings);
+    headers.push(["original-destination", origin]);
+  }
+  if (!death) return headers;
+  for (const [name, value] of deathTagsOf({ ...death, origin: standardSpellingOf("queues", death.origin) })) {
+    // A reason is often a stack trace, and an older version would lose all of it for one line break.
+    headers.push([name, canCarry(name, value, client.version) ? value : value.replace(/[\r\n\0]+/g, " ")]);
+  }
+  return headers;
+}

@@ -1,0 +1,275 @@
+import { type Lease, type PacedSubscription, type QueueReceiver, settle } from "../../../broker/broker.ts";
+import { hasWildcard } from "../../../broker/channel.ts";
+import type { Confirmation } from "../../../broker/confirmation.ts";
+import { type SubscriptionStatus, shortName } from "../../../broker/management/connections.ts";
+import type { QueuedMessage } from "../../../broker/message.ts";
+import { AckMonitor, USUAL_PATIENCE_MS } from "../../../broker/queues/ack-monitor.ts";
+import type { Verdict } from "../../../broker/queues/disposition.ts";
+import { collectedSpellingFor } from "../../destinations/spelling.ts";
+import { type SessionContext, Subscription, type SubscriptionBasics } from "../subscription.ts";
+import type { SubscriptionQueue } from "./declaring.ts";
+import type { Deliveries } from "./deliveries.ts";
+import { Delivery, type DeliveryOwner } from "./delivery.ts";
+import { queueHeadersOf, stableIdOf } from "./headers.ts";
+
+/** For each connection and channel, unless the queue has a prefetch of its own. */
+export const MAX_UNSETTLED = 64;
+
+/** What the SUBSCRIBE asked for. An ack timeout of 0 is none. */
+export interface QueueOptions {
+  readonly prefetch: number | undefined;
+  readonly ackTimeoutMs: number | undefined;
+  readonly exclusive: boolean;
+  /** For a topic. Its binding has the selector. */
+  readonly subscriptionQueue?: SubscriptionQueue;
+}
+
+/** What a connection's subscriptions to one queue have in common. */
+interface ChannelShare {
+  unsettled: number;
+  /** Those that stopped because of it. */
+  readonly waiting: Set<QueueSubscription>;
+}
+
+/**
+ * At least once. The window adapts to the worker: a timeout halves it and a quick answer widens it, so that a slow
+ * worker does not drown in redeliveries of its own backlog.
+ */
+export class QueueSubscription extends Subscription implements DeliveryOwner {
+  /** It may hold wildcards. */
+  readonly queue: string;
+  readonly subscriptionQueue: SubscriptionQueue | undefined;
+  /** Which of these the policy is asked about before each delivery. A wildcard's channels are checked one by one. */
+  readonly #checks: { readonly topic: boolean; readonly queue: boolean };
+  readonly #options: QueueOptions;
+  readonly #deliveries: Deliveries;
+  readonly #share: ChannelShare;
+  readonly #upstream: PacedSubscription;
+  /** Oldest first. */
+  readonly #unsettled = new Set<Delivery>();
+  readonly #answers = new AckMonitor();
+  /** Those of them that a transaction has an answer for. */
+  #held = 0;
+  #window = 0;
+  #maxWindow = 0;
+  #maxShared = 0;
+  #ackTimeoutMs = 0;
+  /** How long it may be silent before an operator is told. */
+  #patienceMs = 0;
+  #anyAbandoned = false;
+  /** Set while it drains. */
+  #onDrained: (() => void) | undefined;
+
+  /** `sibling` is another of the connection's subscriptions to this queue, if it has one. */
+  constructor(
+    context: SessionContext,
+    basics: SubscriptionBasics,
+    options: QueueOptions,
+    deliveries: Deliveries,
+    sibling: Subscription | undefined,
+  ) {
+    const { subscriptionQueue, exclusive } = options;
+    const { destination, selector } = basics;
+    const { broker, settings } = context.services;
+    super(context, basics, true, subscriptionQueue && collectedSpellingFor(destination, settings));
+    const isExact = !hasWildcard(destination.channel);
+    this.queue = subscriptionQueue?.queue ?? destination.channel;
+    this.subscriptionQueue = subscriptionQueue;
+    this.#checks = { topic: isExact && subscriptionQueue !== undefined, queue: subscriptionQueue?.isPublic ?? isExact };
+    this.#deliveries = deliveries;
+    this.#share = sibling instanceof QueueSubscription ? sibling.#share : { unsettled: 0, waiting: new Set() };
+    this.#options = options;
+    this.#applySettings();
+    const { id, givenId, clientId } = context.client;
+    const receiver: QueueReceiver = {
+      holder: { connectionId: id, clientId: shortName(givenId) || clientId },
+      settlesInOrder: this.ack !== "client-individual",
+      selector: subscriptionQueue ? undefined : selector?.text,
+      exclusive,
+      mayRead: (channel) => this.allows("queues", channel),
+      credit: () => this.#credit(),
+      deliver: (message, lease) => this.#deliver(message, lease),
+      fail: (error) => this.fail(error),
+    };
+    this.#upstream = this.attach(broker.subscribeToQueue(this.queue, receiver));
+    if (this.ack !== "auto") deliveries.watches.add(this.#answers);
+  }
+
+  #credit(): number {
+    const freed = this.#held > 0 && this.context.services.settings.transactedAcksMakeRoom ? this.#held : 0;
+    const own = this.#window - this.#unsettled.size + freed;
+    if (own <= 0) return 0;
+    const shared = this.#maxShared - this.#share.unsettled;
+    if (shared <= 0) this.#share.waiting.add(this);
+    const allowed =
+      shared > 0 &&
+      this.canWrite() &&
+      (!this.#checks.queue || this.allows("queues", this.queue)) &&
+      (!this.#checks.topic || this.allows("events", this.destination.channel));
+    return allowed ? Math.min(own, shared) : 0;
+  }
+
+  #deliver(message: QueuedMessage, lease: Lease): void {
+    const { context } = this;
+    const stableId = stableIdOf(message, context.services);
+    // On a gateway, an SDK's sender may have given two messages one id.
+    const delivery = new Delivery(this, lease, this.#deliveries.find(stableId) ? undefined : stableId);
+    if (message.deliveries > 1) context.output.counters.redeliveries++;
+    delivery.number = this.writer.write(
+      message,
+      queueHeadersOf(message, message.deliveries, context),
+      delivery,
+      delivery.stableId,
+    );
+    this.#unsettled.add(delivery);
+    this.#share.unsettled++;
+    if (this.ack !== "auto") this.#deliveries.add(delivery);
+  }
+
+  written(delivery: Delivery, taken: boolean): void {
+    if (!this.#unsettled.has(delivery)) return;
+    if (taken && this.ack !== "auto") {
+      delivery.takenAt = this.context.services.clock.elapsed();
+      this.#answers.delivered(delivery.takenAt, this.#patienceMs);
+      return;
+    }
+    if (taken) this.context.output.counters.settled++;
+    this.#forget(delivery, taken ? "acknowledged" : "returned");
+    void (taken ? delivery.lease.ack() : this.#abandon(delivery));
+    this.resume();
+  }
+
+  answer(answered: Delivery, verdict: Verdict): Confirmation[] {
+    const confirmations: Confirmation[] = [];
+    for (const delivery of this.covered(answered)) {
+      this.#conclude(delivery, verdict);
+      confirmations.push(settle(delivery.lease, verdict));
+      if (delivery !== answered) this.#deliveries.noteOvertaken(delivery, this.destination.text);
+    }
+    this.resume();
+    return confirmations;
+  }
+
+  covered(answered: Delivery): Delivery[] {
+    if (this.ack !== "client") return [answered];
+    const covered: Delivery[] = [];
+    for (const delivery of this.#unsettled) {
+      if (delivery.holds === 0 || delivery === answered) covered.push(delivery);
+      if (delivery === answered) break;
+    }
+    return covered;
+  }
+
+  conclude(delivery: Delivery, verdict: Verdict): void {
+    this.#conclude(delivery, verdict);
+    this.resume();
+  }
+
+  heldChanged(delivery: Delivery): void {
+    this.#held += delivery.holds > 0 ? 1 : -1;
+    const now = this.context.services.clock.elapsed();
+    // An answer in a transaction is one until that is aborted.
+    if (delivery.holds > 0) this.#noteAnswer(now, delivery.takenAt);
+    else this.#answers.delivered(now, this.#patienceMs);
+    if (this.closed && delivery.holds === 0) this.#putBack(delivery);
+    else this.resume();
+  }
+
+  expireIfOverdue(delivery: Delivery, now: number): void {
+    if (now - delivery.takenAt < this.#ackTimeoutMs) return;
+    this.#forget(delivery, "returned");
+    this.#deliveries.noteLapsed(delivery);
+    this.#deliveries.noteTimedOut(delivery, () => this.#noteAnswer(this.context.services.clock.elapsed()));
+    if (this.#options.ackTimeoutMs === undefined)
+      this.context.services.foreignFeatures.noteHabit(this.context.client, "ack timeout");
+    this.#window = Math.max(1, Math.floor(this.#window / 2));
+    this.context.output.traffic.ackTimeouts++;
+    this.context.output.counters.ackTimeouts++;
+    this.context.services.telemetry.warn("ack timeouts", this.context.client, this.destination.text);
+    void delivery.lease.nack();
+    this.resume();
+  }
+
+  resume(): void {
+    if (this.closed) return;
+    if (!this.#onDrained) this.#upstream.resume();
+    else if (this.#unsettled.size === 0) this.#onDrained();
+  }
+
+  override reconsider(): void {
+    this.#applySettings();
+    this.resume();
+  }
+
+  override drain(done: () => void): void {
+    this.#upstream.close();
+    this.#onDrained = done;
+    this.resume();
+  }
+
+  override reads(pattern: string, channel: string): boolean {
+    return super.reads(pattern, channel) || (pattern === "queues" && channel === this.queue);
+  }
+
+  override status(): SubscriptionStatus {
+    return { ...super.status(), pattern: "queues", channel: this.queue, unsettled: this.#unsettled.size };
+  }
+
+  override close(): Confirmation[] {
+    const confirmations = super.close();
+    this.#share.waiting.delete(this);
+    this.#deliveries.watches.delete(this.#answers);
+    // With ack:auto the frames are still on their way to the socket, and `written` settles them.
+    if (this.ack === "auto") return confirmations;
+    for (const delivery of this.#unsettled) if (delivery.holds === 0) confirmations.push(this.#putBack(delivery));
+    return confirmations;
+  }
+
+  #putBack(delivery: Delivery): Confirmation {
+    this.#forget(delivery, "returned");
+    this.#deliveries.noteLapsed(delivery);
+    return this.#abandon(delivery);
+  }
+
+  #conclude(delivery: Delivery, verdict: Verdict): void {
+    this.#forget(delivery, verdict === "ack" ? "acknowledged" : "returned");
+    const now = this.context.services.clock.elapsed();
+    this.context.output.counters.settled++;
+    this.#noteAnswer(now, delivery.takenAt);
+    if (this.#window < this.#maxWindow && now - delivery.takenAt <= this.#ackTimeoutMs / 4) this.#window++;
+  }
+
+  #noteAnswer(now: number, takenAt?: number): void {
+    this.#answers.answered(now, this.#unsettled.size > this.#held, takenAt);
+  }
+
+  #applySettings(): void {
+    const { broker, settings } = this.context.services;
+    const { prefetch = settings.prefetch, ackTimeoutMs } = broker.queueRules.of(this.queue);
+    const cap = prefetch ?? MAX_UNSETTLED;
+    const maxWindow = Math.min(this.#options.prefetch ?? cap, cap);
+    if (maxWindow !== this.#maxWindow) this.#window = this.#maxWindow = maxWindow;
+    this.#maxShared = prefetch === undefined ? MAX_UNSETTLED : Number.POSITIVE_INFINITY;
+    const ownTimeoutMs = this.#options.ackTimeoutMs ?? ackTimeoutMs;
+    this.#ackTimeoutMs = (ownTimeoutMs ?? settings.queueAckTimeoutSeconds * 1000) || Number.POSITIVE_INFINITY;
+    this.#patienceMs = ownTimeoutMs || Math.min(this.#ackTimeoutMs, USUAL_PATIENCE_MS);
+  }
+
+  /** Deliveries are abandoned in the order they were made. */
+  #abandon({ lease }: Delivery): Confirmation {
+    const oldest = !this.#anyAbandoned;
+    this.#anyAbandoned = true;
+    return lease.nack({ kind: "abandoned", oldest });
+  }
+
+  #forget(delivery: Delivery, state: Delivery["state"]): void {
+    delivery.state = state;
+    if (delivery.holds > 0) this.#held--;
+    this.#unsettled.delete(delivery);
+    if (this.ack !== "auto") this.#deliveries.remove(delivery);
+    this.#share.unsettled--;
+    if (this.#share.waiting.size === 0) return;
+    for (const sibling of this.#share.waiting) sibling.resume();
+    this.#share.waiting.clear();
+  }
+}
