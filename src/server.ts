@@ -17,7 +17,7 @@ import { Scheduler } from "./broker/sharing/scheduler.ts";
 import { SETTINGS, type Settings } from "./config.ts";
 import { DescriptorWatch } from "./descriptor-watch.ts";
 import type { DeclarationHooks } from "./embedded/declared-queues.ts";
-import { openEmbeddedBroker } from "./embedded/embedded-broker.ts";
+import { openEmbeddedBroker } from "./embedded/open.ts";
 import type { Storage } from "./embedded/storage/storage.ts";
 import { GATEWAY_CAPABILITIES } from "./kubemq/client/capabilities.ts";
 import type { GatewayOptions, GatewaySettings } from "./kubemq/client/options.ts";

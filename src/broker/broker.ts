@@ -53,7 +53,7 @@ export interface Broker {
    * Sends messages and ends leases together: atomically, where the back end can, and otherwise the leases last. After a
    * failure, those leases' messages come again. Events go out just before it is confirmed.
    */
-  commit(sends: readonly Send[], answers: readonly LeaseVerdict[]): Promise<void>;
+  sendTogether(sends: readonly Send[], answers: readonly LeaseVerdict[]): Promise<void>;
   /** An id that a queue message has on every delivery. It holds nothing that STOMP escapes. */
   stableIdOf(message: QueuedMessage): string;
   request(request: Request): PendingRequest;
@@ -102,11 +102,11 @@ export interface LeaseVerdict {
   readonly verdict: Verdict;
 }
 
-export function settle(lease: Lease, verdict: Verdict): Confirmation {
+export function endLease(lease: Lease, verdict: Verdict): Confirmation {
   return verdict === "ack" ? lease.ack() : lease.nack(verdict);
 }
 
-export function send(broker: Broker, { pattern, message, policy }: Send): Confirmation {
+export function sendTo(broker: Broker, { pattern, message, policy }: Send): Confirmation {
   if (pattern === "events") return broker.publishEvent(message, policy);
   return pattern === "queues" ? broker.enqueue(message, policy) : broker.storeEvent(message);
 }
@@ -182,7 +182,7 @@ export interface RequestReceiver extends Receiver {
 export interface Lease {
   /** The message is done with. */
   ack(): Confirmation;
-  /** Puts it back, for another consumer if there is one, or makes it a dead letter, as `fateAfter` decides. */
+  /** Puts it back, for another consumer if there is one, or makes it a dead letter, as `dispositionAfter` decides. */
   nack(failure?: DeliveryFailure): Confirmation;
   /** Puts it back as if this delivery had not been made. */
   release(): Confirmation;

@@ -33,7 +33,7 @@ export interface Message {
 export interface StoredMessage extends Message {
   /** From 1 for each channel. */
   readonly sequence: number;
-  /** Unix milliseconds, like every time in this folder. */
+  /** When it was committed to this channel, so a move renews it. Unix milliseconds, like every time in this folder. */
   readonly timestamp: number;
 }
 

@@ -1,5 +1,5 @@
 /**
- * The most demanding thing in some tags, for whoever copies their bytes. Unchecked ones did not come from a STOMP
+ * What whoever copies some tags' bytes has to look out for, at worst. Unchecked ones did not come from a STOMP
  * frame, and may hold what none can. A stored record has the position in this list, so it only grows at its end.
  */
 export const ESCAPE_LEVELS = ["plain", "escapes", "line breaks", "unchecked"] as const;

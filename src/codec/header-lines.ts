@@ -4,7 +4,7 @@ import type { Version } from "./dialect.ts";
 import { BACKSLASH, COLON, CR, LF, NUL } from "./frame.ts";
 import type { Vocabulary } from "./parser/vocabulary.ts";
 
-/** The most demanding thing in some lines. Unchecked ones may hold anything: a NUL, an empty name, a reserved name. */
+/** The hardest thing in some lines to pass on. Unchecked ones may hold anything: a NUL, an empty name, a reserved name. */
 export type LineEscapeLevel = "plain" | "escapes" | "line breaks" | "unchecked";
 
 export interface HeaderLines {

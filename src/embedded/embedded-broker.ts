@@ -11,7 +11,7 @@ import type {
   StoreReceiver,
   StoreStart,
 } from "../broker/broker.ts";
-import { type LeaseVerdict, type Send, send, settle } from "../broker/broker.ts";
+import { endLease, type LeaseVerdict, type Send, sendTo } from "../broker/broker.ts";
 import { EVERYTHING } from "../broker/capabilities.ts";
 import { hasWildcard, isTemporaryHere } from "../broker/channel.ts";
 import type { Clock } from "../broker/clock.ts";
@@ -38,15 +38,11 @@ import { ReadAhead } from "./read-ahead.ts";
 import { NO_POLICY } from "./records.ts";
 import { Removals } from "./removals.ts";
 import { Responders } from "./responders.ts";
-import { SteadyClock } from "./steady-clock.ts";
-import { Database } from "./storage/database.ts";
-import { explainFailure, IN_MEMORY, otherDatabasesIn } from "./storage/file/data-folder.ts";
+import type { SteadyClock } from "./steady-clock.ts";
 import type { StoredDeath } from "./storage/queue/entries.ts";
 import { type CommitResult, RecordSharing, type SavedDeclaration, type Storage } from "./storage/storage.ts";
-import { StorageThread } from "./storage/thread.ts";
 import { EventStore } from "./store/event-store.ts";
 
-const HOUR_MS = 3_600_000;
 /** For the scheduler: the work of keeping a message, besides its bytes. */
 const PUT_COST = 1024;
 const NO_HOOKS: DeclarationHooks = {
@@ -76,44 +72,6 @@ export interface EmbeddedOptions {
   readonly storage?: Storage | undefined;
 }
 
-export async function openEmbeddedBroker(settings: EmbeddedSettings, options: EmbeddedOptions): Promise<HostBroker> {
-  const { clock, log, storage, queueRules = [] } = options;
-  // Memory never keeps anyone waiting, so it needs no thread.
-  const open = settings.dataDir === IN_MEMORY ? Database.open : StorageThread.open;
-  const opened = storage ?? (await open(settings.dataDir, (message, fields) => log.info(message, fields)));
-  const retentionMs = settings.storeRetentionHours * HOUR_MS || Number.POSITIVE_INFINITY;
-  let steady: SteadyClock;
-  let declarations: [string, SavedDeclaration][];
-  let lastRemoval: number;
-  let paused: string[];
-  try {
-    steady = new SteadyClock(clock, log, retentionMs, await opened.ask("clock"));
-    await opened.recover(steady.now());
-    declarations = await opened.ask("declarations");
-    lastRemoval = await opened.ask("lastRemoval");
-    paused = await opened.ask("pausedQueues");
-    if (!storage) await warnOfUnusedBackup(opened, settings.dataDir, log);
-  } catch (cause) {
-    await opened.close();
-    throw new Error(`cannot use ${opened.name}: ${explainFailure(cause)}`, { cause });
-  }
-  const broker = new EmbeddedBroker(settings, opened, steady, lastRemoval, options);
-  broker.useQueueRules(queueRules);
-  broker.restore(declarations, paused);
-  return broker;
-}
-
-async function warnOfUnusedBackup(storage: Storage, folder: string, log: LogWriter): Promise<void> {
-  const files = otherDatabasesIn(folder);
-  if (files.length === 0) return;
-  const { queued, delayed, stored } = await storage.ask("totals");
-  if (queued || delayed || stored) return;
-  log.warn("The server has no messages, and its folder has what looks like a backup, which it does not read", {
-    files: files.slice(0, 10).join(", "),
-    advice: "Stop the server and run: stompgate restore <file>",
-  });
-}
-
 function asDeadLetter({ priority, group, ...policy }: QueuePolicy, death: Death): QueuePolicy {
   const stored: StoredDeath = { ...death, priority, group };
   return { ...policy, death: stored };
@@ -124,7 +82,7 @@ function offerEvent(receiver: EventReceiver, message: Message): boolean {
 }
 
 /** Queues and the store on SQLite; events and requests in memory. */
-class EmbeddedBroker implements HostBroker {
+export class EmbeddedBroker implements HostBroker {
   readonly kind = "embedded";
   readonly counters: BrokerCounters = { deadLettered: 0, expired: 0, undeliverable: 0 };
   readonly channels: EmbeddedChannels;
@@ -230,7 +188,7 @@ class EmbeddedBroker implements HostBroker {
     return this.#committer.atomically(work);
   }
 
-  commit(sends: readonly Send[], answers: readonly LeaseVerdict[]): Promise<void> {
+  sendTogether(sends: readonly Send[], answers: readonly LeaseVerdict[]): Promise<void> {
     const events = sends.filter(({ pattern }) => pattern === "events").map(({ message }) => message);
     const isInMemory =
       events.length === sends.length + answers.length && !events.some(({ channel }) => this.boundQueueCount(channel));
@@ -241,10 +199,10 @@ class EmbeddedBroker implements HostBroker {
       return voided;
     }
     const kept = this.atomically(() => {
-      for (const { lease, verdict } of answers) void settle(lease, verdict);
+      for (const { lease, verdict } of answers) void endLease(lease, verdict);
       for (const each of sends) {
         if (each.pattern === "events") void this.#collect(each.message, each.policy);
-        else void send(this, each);
+        else void sendTo(this, each);
       }
     });
     if (events.length === 0) return kept;

@@ -1,8 +1,9 @@
 // A record is a message on disk. Numbers are big-endian, and the first byte tells the two forms apart.
 //
-// Form 2: the byte 0x82; the tags' demand, as its position in DEMANDS, plus 0x80 for a text message; the lengths of the
-// tags and of the extras, as 4 bytes each; the tags' bytes; the extras; the body. Most messages have no extras. They are
-// UTF-8 JSON: [metadata, id, clientId, maxDeliveries, deadLetterChannel, topic], with null for what is absent.
+// Form 2: the byte 0x82; the tags' escape level, as its position in ESCAPE_LEVELS, plus 0x80 for a text message; the
+// lengths of the tags and of the extras, as 4 bytes each; the tags' bytes; the extras; the body. Most messages have no
+// extras. They are UTF-8 JSON: [metadata, id, clientId, maxDeliveries, deadLetterChannel, topic], with null for what is
+// absent.
 //
 // Form 1, which is only read: the length of its head as 4 bytes, below 2^31; the head; the body. The head is the
 // extras' JSON with [[tag, value], ...] as a second item.

@@ -5,7 +5,7 @@ import { defer } from "../broker/confirmation.ts";
 import { isRequestPattern } from "../broker/message.ts";
 import type { Frame } from "../codec/frame.ts";
 import { patternNamedBy } from "../session/destinations/destination.ts";
-import { DEADLINE_HEADER } from "../session/headers/tags.ts";
+import { DEADLINE_HEADER } from "../session/headers/vocabulary.ts";
 import type { Sessions } from "../session/sessions.ts";
 import { type Body, frameOf, type HeaderValues, LocalClient, StompError, textOf } from "./local-client.ts";
 

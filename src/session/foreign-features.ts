@@ -1,7 +1,7 @@
 // Finds what means something to another broker and is off here, for the compatibility report.
 import type { Broker } from "../broker/broker.ts";
 import { BoundedMap } from "../broker/primitives/bounded-map.ts";
-import { GROUP, PRIORITY } from "../broker/queues/tags.ts";
+import { GROUP, PRIORITY } from "../broker/queues/header-names.ts";
 import type { Headers } from "../codec/frame.ts";
 import type { RawFrame } from "../codec/parser/raw-frame.ts";
 import type { ForeignFeature, ForeignFeatureKind } from "../telemetry/telemetry.ts";
@@ -17,7 +17,7 @@ import {
 } from "./destinations/destination.ts";
 import { standardSpellingOf } from "./destinations/spelling.ts";
 import { QUEUE_ARGUMENTS } from "./headers/queue-arguments.ts";
-import { SCHEDULE_HEADERS } from "./headers/schedule.ts";
+import { SCHEDULE_HEADERS } from "./headers/queue-policy.ts";
 import { type Behaviours, type DefaultPattern, type FeatureTest, remedyFor } from "./profiles.ts";
 
 type NamedPattern = Destination["pattern"] | "none";
@@ -181,9 +181,9 @@ export class ForeignFeatures {
   noteInRefused(client: ConnectedClient, frame: RawFrame, names: readonly string[]): void {
     if (usesTransactions(frame))
       client.noteForeign(this.#unless((has) => has.transactions, "transaction", "transaction"));
-    if (frame.command === "SUBSCRIBE") this.noteInSubscribe(client, frame.ownHeaders);
+    if (frame.command === "SUBSCRIBE") this.noteInSubscribe(client, frame.trimmedHeaders);
     if (frame.command !== "SEND") return;
-    const text = frame.value("destination") ?? "";
+    const text = frame.get("destination") ?? "";
     if (text) for (const feature of this.inDestination(text, false)) client.noteForeign(feature);
     this.#noteSendHeaders(client, this.#patternOf(text), frame, names);
   }
@@ -231,7 +231,7 @@ export class ForeignFeatures {
 
 export function usesTransactions(frame: RawFrame): boolean {
   const { command } = frame;
-  return command === "BEGIN" || command === "COMMIT" || command === "ABORT" || Boolean(frame.value("transaction"));
+  return command === "BEGIN" || command === "COMMIT" || command === "ABORT" || Boolean(frame.get("transaction"));
 }
 
 /** Dead letters can go to a queue, but not through an exchange. */
@@ -241,9 +241,9 @@ function isExchange(name: string, value: string | undefined): boolean {
 
 /** Some clients send these with every message, with values that ask for nothing. */
 function isMeant(name: string, frame: RawFrame): boolean {
-  if (name === "reply-to") return namesTemporary(frame.value(name));
-  if (name === "persistent") return frame.value(name) === "true";
-  return name === "expiration" || !SCHEDULE_HEADERS.has(name) || frame.value(name) !== "0";
+  if (name === "reply-to") return namesTemporary(frame.get(name));
+  if (name === "persistent") return frame.get(name) === "true";
+  return name === "expiration" || !SCHEDULE_HEADERS.has(name) || frame.get(name) !== "0";
 }
 
 /** ActiveMQ's, with its old misspelling, and Artemis's. */

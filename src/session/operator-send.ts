@@ -3,7 +3,7 @@ import { unrestricted } from "../access/policy/policy.ts";
 import type { Send } from "../broker/broker.ts";
 import { isOwn } from "../broker/channel.ts";
 import type { Message, Pattern } from "../broker/message.ts";
-import { DEDUP_ID } from "../broker/queues/tags.ts";
+import { DEDUP_ID } from "../broker/queues/header-names.ts";
 import { encodeFrame } from "../codec/encoder.ts";
 import { NO_BODY } from "../codec/frame.ts";
 import { FrameParser } from "../codec/parser/parser.ts";
@@ -19,7 +19,7 @@ import {
 } from "./destinations/destination.ts";
 import { PREFIXES } from "./destinations/prefixes.ts";
 import { explain, ProtocolError } from "./errors.ts";
-import { SCHEDULE_HEADERS, scheduleHeadersIn } from "./headers/schedule.ts";
+import { SCHEDULE_HEADERS, scheduleHeadersIn } from "./headers/queue-policy.ts";
 import type { SessionServices } from "./services.ts";
 
 const OPERATOR = { id: "", clientId: "operator", givenId: "", remoteAddress: "" };
@@ -70,7 +70,7 @@ export class OperatorSend {
     const frame = this.#frame;
     if (frame.find("transaction"))
       throw new ProtocolError("invalid header", "A transaction belongs to a STOMP connection; remove that header");
-    if (this.#sender.services.settings.temporaryQueues && namesTemporary(frame.value("reply-to")))
+    if (this.#sender.services.settings.temporaryQueues && namesTemporary(frame.get("reply-to")))
       throw new ProtocolError(
         "invalid header",
         "A temporary reply-to belongs to a STOMP connection; name an ordinary queue",

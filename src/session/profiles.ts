@@ -1,7 +1,7 @@
 // What each profile does. Code asks for a behaviour, and never for a profile's name.
 
 import { ANY_SEGMENTS } from "../broker/channel.ts";
-import { DEDUP_ID, GROUP, PRIORITY } from "../broker/queues/tags.ts";
+import { DEDUP_ID, GROUP, PRIORITY } from "../broker/queues/header-names.ts";
 import { describeRemedy } from "../telemetry/advice.ts";
 import type { Remedy } from "../telemetry/telemetry.ts";
 

@@ -129,15 +129,15 @@ export class Receipts {
     };
     this.#steps.push(step);
     confirmation.then(
-      () => this.#settle(step, "confirmed", undefined),
-      (error: unknown) => this.#settle(step, "failed", error),
+      () => this.#noteOutcome(step, "confirmed", undefined),
+      (error: unknown) => this.#noteOutcome(step, "failed", error),
     );
     return step;
   }
 
-  #settle(settled: PendingConfirmation, outcome: PendingConfirmation["outcome"], error: unknown): void {
-    settled.outcome = outcome;
-    settled.error = error;
+  #noteOutcome(ended: PendingConfirmation, outcome: PendingConfirmation["outcome"], error: unknown): void {
+    ended.outcome = outcome;
+    ended.error = error;
     for (let step = this.#steps[0]; step && step.outcome !== "waiting"; step = this.#steps[0]) {
       if (step.outcome === "failed" && !this.#failed) this.#judgeFailure(step);
       // The step stays in line meanwhile, so that whatever an action adds comes after what is here.

@@ -42,9 +42,9 @@ const KEPT_ON_EVICTION_BYTES = 256 * 1024;
 export interface SessionSlot {
   readonly id: string;
   /** The CONNECT has arrived. Throws if the server is full. */
-  claim(): void;
+  requireRoom(): void;
   /** It has logged in. Throws if that identity has all its connections. */
-  claimFor(identity: string): void;
+  requireRoomFor(identity: string): void;
   report(mismatch: string, remote: Address): void;
   /** The session has begun to close. */
   noteClosing(reason: string, detail: string): void;
@@ -67,7 +67,7 @@ export class Session implements OpenConnection, BufferOwner, FrameSource, Outbox
   readonly outbox: Outbox;
   readonly receipts: Receipts = new Receipts(this);
   readonly traffic = new ConnectionTraffic();
-  readonly held: SessionMemory;
+  readonly memory: SessionMemory;
   closing = false;
   readonly #connection: Connection;
   readonly #slot: SessionSlot;
@@ -99,7 +99,7 @@ export class Session implements OpenConnection, BufferOwner, FrameSource, Outbox
     this.#connectedAt = clock.now();
     this.account = budget.open(this);
     this.outbox = new Outbox(connection, this);
-    this.held = new SessionMemory(sharedEvents, () => this.#updateAccount());
+    this.memory = new SessionMemory(sharedEvents, () => this.#updateAccount());
     this.#dispatching = scheduler.job((slice) => this.#dispatch(slice));
     const limits = { maxBodyBytes: settings.maxBodySize, maxFirstHeadBytes: settings.maxConnectBytes };
     this.#parser = new FrameParser(limits, services.vocabulary, asIs);
@@ -116,7 +116,7 @@ export class Session implements OpenConnection, BufferOwner, FrameSource, Outbox
   }
 
   get sheddableBytes(): number {
-    return this.held.eventBytes;
+    return this.memory.eventBytes;
   }
 
   get isNotAcknowledging(): boolean {
@@ -245,7 +245,7 @@ export class Session implements OpenConnection, BufferOwner, FrameSource, Outbox
     const { encodedBytes, borrowedBytes } = this.outbox;
     const { unconfirmedBytes } = this.receipts;
     const passing = this.#waitingInputBytes + unconfirmedBytes;
-    const kept = this.#parser.bufferedBytes + this.held.privateBytes + encodedBytes - borrowedBytes;
+    const kept = this.#parser.bufferedBytes + this.memory.privateBytes + encodedBytes - borrowedBytes;
     this.account.update(passing + kept, passing);
     unconfirmed.note(this, unconfirmedBytes);
     output.note(this, encodedBytes);
@@ -286,7 +286,7 @@ export class Session implements OpenConnection, BufferOwner, FrameSource, Outbox
     try {
       const terms = negotiate(frame, settings);
       receiptId = terms.headers.get("receipt");
-      this.#slot.claim();
+      this.#slot.requireRoom();
       this.#pendingLogin = new AbortController();
       const login = await logIn(
         this.services,
@@ -298,7 +298,7 @@ export class Session implements OpenConnection, BufferOwner, FrameSource, Outbox
       );
       this.#pendingLogin = undefined;
       if (this.closing) return;
-      this.#slot.claimFor(login.principal.identity);
+      this.#slot.requireRoomFor(login.principal.identity);
       this.#username = login.username;
       const names = { id, clientId: login.clientId || id, givenId: login.givenId, remoteAddress };
       const client = new ConnectedClient(names, terms.version, login.principal, this.services);
@@ -335,8 +335,8 @@ export class Session implements OpenConnection, BufferOwner, FrameSource, Outbox
       traffic,
       counters,
     };
-    const temporaries = new Temporaries(services, this.held);
-    return { services, client, output, held: this.held, temporaries, fail: (error) => this.fail(error) };
+    const temporaries = new Temporaries(services, this.memory);
+    return { services, client, output, memory: this.memory, temporaries, fail: (error) => this.fail(error) };
   }
 
   #noteArrival(): void {

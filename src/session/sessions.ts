@@ -6,7 +6,7 @@ import type { Admission, Admit } from "./connection.ts";
 import { ProtocolError } from "./errors.ts";
 import { ForeignFeatures } from "./foreign-features.ts";
 import { DefaultHeaders } from "./headers/defaults.ts";
-import { vocabularyFor } from "./headers/tags.ts";
+import { vocabularyFor } from "./headers/vocabulary.ts";
 import { ConnectionSlot, type Quotas, type SlotRegistry } from "./lifecycle/connection-slot.ts";
 import { BufferPool } from "./output/buffer-pool.ts";
 import { SharedEvents } from "./output/shared-events.ts";

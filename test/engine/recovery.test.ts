@@ -167,6 +167,6 @@ test("on a nearly full disk, a transaction that only acknowledges is done beside
   DiskReserve.prototype.take = () => false;
   cleanUp(t, () => Object.assign(DiskReserve.prototype, { take }));
   const refused = assert.rejects(broker.enqueue(message("q", "more")), failsWith("unavailable"));
-  await Promise.all([broker.commit([], [{ lease, verdict: "ack" }]), refused]);
+  await Promise.all([broker.sendTogether([], [{ lease, verdict: "ack" }]), refused]);
   assert.equal((await broker.channels.totals()).queued, 0);
 });

@@ -138,7 +138,7 @@ test("a removal whose outcome was lost with the storage spares what was committe
   };
   void broker.declarations.remove("q");
   await assert.rejects(
-    broker.commit([{ pattern: "queues", message: message("q", "job") }], [{ lease, verdict: "ack" }]),
+    broker.sendTogether([{ pattern: "queues", message: message("q", "job") }], [{ lease, verdict: "ack" }]),
   );
   await eventually(() => broker.available);
   void broker.declarations.remove("another");

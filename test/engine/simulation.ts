@@ -8,7 +8,7 @@ import type { QueuedMessage } from "../../src/broker/message.ts";
 import type { DeliveryFailure } from "../../src/broker/queues/disposition.ts";
 import { Scheduler } from "../../src/broker/sharing/scheduler.ts";
 import { NO_TAGS, Tags } from "../../src/broker/tags.ts";
-import { openEmbeddedBroker } from "../../src/embedded/embedded-broker.ts";
+import { openEmbeddedBroker } from "../../src/embedded/open.ts";
 import { Database } from "../../src/embedded/storage/database.ts";
 import { type Batch, PIECE_BYTES } from "../../src/embedded/storage/storage.ts";
 import { message } from "../broker/support.ts";
@@ -276,7 +276,7 @@ class Simulation {
     }
     const lease = this.#takeLease(taken);
     this.totals.units++;
-    this.#watchUnit({ taken, sent }, () => this.#broker.commit(sends, [{ lease, verdict: "ack" }]));
+    this.#watchUnit({ taken, sent }, () => this.#broker.sendTogether(sends, [{ lease, verdict: "ack" }]));
   }
 
   #watchUnit(unit: { taken?: Job; sent: Job[] }, start: () => Confirmation) {

@@ -8,7 +8,7 @@ import { requirePolicy } from "../../broker/capabilities.ts";
 import type { FoundMessage } from "../../broker/management/channel-manager.ts";
 import { DEFAULT_PRIORITY } from "../../broker/message.ts";
 import { CAUSES, type Death, holdsDeadLetters } from "../../broker/queues/dead-letters.ts";
-import { MAX_KEY_LENGTH, withOrdering } from "../../broker/queues/tags.ts";
+import { MAX_KEY_LENGTH, withOrdering } from "../../broker/queues/header-names.ts";
 import { Tags, USER_TAG } from "../../broker/tags.ts";
 import { writableChannelName } from "../channels/name.ts";
 import { inWords } from "../http/bad-input.ts";

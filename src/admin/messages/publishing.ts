@@ -1,7 +1,7 @@
 // From a request in STOMP's terms to messages in the back end.
 import { z } from "@hono/zod-openapi";
 import type { Context } from "hono";
-import { type Send, send } from "../../broker/broker.ts";
+import { type Send, sendTo } from "../../broker/broker.ts";
 import { isRequestPattern, type Message, PATTERNS } from "../../broker/message.ts";
 import { isPastExpiry } from "../../broker/queues/disposition.ts";
 import type { Destination } from "../../session/destinations/destination.ts";
@@ -65,7 +65,7 @@ export async function publish(
     if (isPastExpiry(policy, clock.now())) refuse(400, "By its headers, the message has expired already");
     if (pattern === "queues") refuseIfGone(broker, message.channel);
   }
-  await (sends.length === 1 ? send(broker, sends[0] as Send) : broker.commit(sends, []));
+  await (sends.length === 1 ? sendTo(broker, sends[0] as Send) : broker.sendTogether(sends, []));
   monitor.counters.sentByApi += sends.length;
   for (const { pattern, message } of sends)
     auditOperator(options, context, "publish", { pattern, channel: message.channel, bytes: message.body.length });

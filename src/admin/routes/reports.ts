@@ -1,6 +1,6 @@
 import { z } from "@hono/zod-openapi";
+import { verdictOn } from "../../telemetry/profile-advice.ts";
 import type { ClientLabel } from "../../telemetry/telemetry.ts";
-import { verdictOn } from "../../telemetry/verdict.ts";
 import { WARNINGS } from "../../telemetry/warnings.ts";
 import { type AdminApp, answers, isoTime, matching, pageOf, paging, search, success } from "../http/envelope.ts";
 import type { AdminOptions } from "../options.ts";

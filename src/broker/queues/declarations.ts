@@ -4,7 +4,7 @@ import type { QueueSettings } from "./rules.ts";
 /** A queue is kept, or goes with the connection that declared it, or with its last consumer. */
 export type Lifetime = "kept" | "connection" | "consumers";
 
-/** A queue's claim on a copy of events. */
+/** A queue's right to a copy of events. */
 export interface Binding {
   /** It may hold wildcards. */
   readonly topic: string;

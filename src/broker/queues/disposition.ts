@@ -22,7 +22,7 @@ export const FAILED: DeliveryFailure = { kind: "failed" };
 export type DeliveryHistory = Pick<QueuedMessage, "channel" | "deliveries" | "failures" | "reason" | "policy">;
 
 export interface Requeue {
-  readonly kind: "return";
+  readonly kind: "requeue";
   readonly deliveries: number;
   readonly failures: number;
   readonly reason: string | undefined;
@@ -50,12 +50,12 @@ export function dispositionAfter(
   const rejected = failure.kind === "rejected";
   if (!holdsDeadLetters(channel) && (rejected || (counts && failures >= deliveryLimit(message, settings))))
     return deadLetter({ ...message, reason }, rejected ? "rejected" : "deliveries", settings, now);
-  if (abandoned) return { kind: "return", deliveries, failures, reason, retryAt: undefined };
+  if (abandoned) return { kind: "requeue", deliveries, failures, reason, retryAt: undefined };
   const { retryDelayMs, retryMaxDelayMs } = settings;
   // A first delay above the cap still holds.
   const delayMs = failure.delayMs ?? backOffMs(retryDelayMs, Math.max(retryMaxDelayMs, retryDelayMs), failures - 1);
   const retryAt = Math.min(now + delayMs, LATEST_TIME);
-  return { kind: "return", deliveries, failures, reason, retryAt };
+  return { kind: "requeue", deliveries, failures, reason, retryAt };
 }
 
 /** Nothing, if the message may be delivered. Its `deliveries` count the one that is about to be made. */

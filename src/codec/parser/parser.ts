@@ -228,7 +228,7 @@ function declaredLength(frame: RawFrame, bytes: Uint8Array, version: Version): n
   do {
     const digit = (bytes[at] as number) - ZERO;
     if (digit < 0 || digit > 9) {
-      const given = quote(frame.value("content-length") as string);
+      const given = quote(frame.get("content-length") as string);
       const problem = `content-length must be a number of bytes, with no spaces, not ${given}.`;
       throw refuseBody("malformed frame", problem, frame);
     }

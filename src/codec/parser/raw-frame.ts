@@ -88,7 +88,7 @@ export class RawFrame {
   }
 
   /** The same for a server to act on. STOMP 1.0 allowed spaces around a value. */
-  get ownHeaders(): Headers {
+  get trimmedHeaders(): Headers {
     return this.#version === "1.0" ? unpaddedHeaders(this.headers) : this.headers;
   }
 
@@ -99,8 +99,8 @@ export class RawFrame {
     return header;
   }
 
-  /** The value of a header in the vocabulary, as in `ownHeaders`. */
-  value(name: string): string | undefined {
+  /** The value of a header in the vocabulary, as in `trimmedHeaders`. */
+  get(name: string): string | undefined {
     const text = this.text(name);
     return text && this.#version === "1.0" ? unpadded(text) : text;
   }

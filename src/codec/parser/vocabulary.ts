@@ -23,6 +23,8 @@ export class Vocabulary {
 
   /** Names in `watched` are passed on too, and one that ends in `*` is a prefix. The first match counts. */
   constructor(reserved: readonly string[], watched: readonly string[] = []) {
+    const both = reserved.find((name) => watched.includes(name));
+    if (both) throw new Error(`the header ${both} cannot be both reserved and watched`);
     for (const text of new Set(["content-length", ...reserved, ...watched])) {
       const name = text.replace(/\*$/, "");
       const term = { name, bytes: utf8.encode(name), isPrefix: name !== text, isReserved: !watched.includes(text) };

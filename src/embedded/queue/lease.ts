@@ -17,10 +17,10 @@ import type { Consumer } from "./consumers.ts";
 import type { HeldGroup } from "./groups.ts";
 
 /** How a lease ends: its entry is done with, is sent elsewhere, becomes a retry, or takes its old place. */
-export type LeaseEnding = "done" | "moved" | "retry" | "returned";
+export type LeaseEnding = "done" | "moved" | "retry" | "old place";
 
 export function comesBack(ending: LeaseEnding): boolean {
-  return ending === "retry" || ending === "returned";
+  return ending === "retry" || ending === "old place";
 }
 
 /** What a lease needs of its queue. */
@@ -87,9 +87,9 @@ export class QueueLease implements Lease, DeliveryHistory, SettlementWatcher {
 
   release(): Promise<void> {
     if (this.#owner.voided || this.#owner.isDiscarded) return this.ack();
-    const settlements = this.#begin("returned");
+    const settlements = this.#begin("old place");
     settlements.addTo("release", this);
-    return this.#end(settlements, "returned");
+    return this.#end(settlements, "old place");
   }
 
   moveTo(to: string): Promise<void> {
@@ -107,10 +107,10 @@ export class QueueLease implements Lease, DeliveryHistory, SettlementWatcher {
 
   #carryOut(disposition: Requeue | DeadLetter | { kind: "move"; to: string; death?: undefined }): Promise<void> {
     const { channel, sequence, group } = this;
-    const ending = disposition.kind !== "return" ? "moved" : disposition.retryAt === undefined ? "returned" : "retry";
+    const ending = disposition.kind !== "requeue" ? "moved" : disposition.retryAt === undefined ? "old place" : "retry";
     const settlements = this.#begin(ending);
     settlements.list.push(
-      disposition.kind === "return"
+      disposition.kind === "requeue"
         ? { ...disposition, kind: "defer", channel, sequence, group }
         : { kind: "move", channel, sequence, to: disposition.to, death: disposition.death },
     );

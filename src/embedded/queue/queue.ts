@@ -207,14 +207,14 @@ export class Queue implements BatchReader<ClaimResult>, LeaseOwner, DispatchedQu
   ended(lease: QueueLease, ending: LeaseEnding, settling: boolean): void {
     this.holders.delete(lease.sequence);
     this.#activity.unsettled--;
-    if (lease.isRetry && ending !== "returned") this.#dispatcher.share.noteOutcome(ending === "done");
+    if (lease.isRetry && ending !== "old place") this.#dispatcher.share.noteOutcome(ending === "done");
     if (!settling) {
       this.consumers.noteEnded(lease.consumer, false);
       this.#retireIfIdle();
       return;
     }
     this.consumers.noteSettling(lease.consumer);
-    if (ending === "returned") this.#dispatcher.returning++;
+    if (ending === "old place") this.#dispatcher.returning++;
     if (ending === "retry") this.consumers.noteFailure(lease.sequence, lease.consumer);
     if (lease.heldGroup && comesBack(ending)) lease.heldGroup.returning++;
     this.services.committer.read(this);
@@ -222,7 +222,7 @@ export class Queue implements BatchReader<ClaimResult>, LeaseOwner, DispatchedQu
 
   finished(lease: QueueLease, ending: LeaseEnding, applied: boolean): void {
     const { consumer, heldGroup } = lease;
-    if (ending === "returned") this.#dispatcher.returning--;
+    if (ending === "old place") this.#dispatcher.returning--;
     if (!applied) {
       // It is open again, and about to be put back.
       this.holders.set(lease.sequence, consumer);

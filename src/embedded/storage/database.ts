@@ -13,7 +13,7 @@ import { unblockGroups } from "./queue/entries.ts";
 import { recoverRemovals } from "./queue/removals.ts";
 import { SCAN_WORK, SelectorScans } from "./queue/selector-scans.ts";
 import { MessageReader } from "./reads.ts";
-import { settle } from "./settle.ts";
+import { applySettlement } from "./settle.ts";
 import type { Batch, CommitResult, ProgressReport, Read, ReadResult, Storage, StorageQueries } from "./storage.ts";
 import { lastTimestampIn, nextTimestamp } from "./store/dates.ts";
 import { readStore } from "./store/reads.ts";
@@ -158,13 +158,13 @@ interface CommitAttempt {
 
 function carryOut(transaction: StorageTransaction, batch: Batch, attempt: CommitAttempt): CommitResult {
   const { noRoom } = attempt;
-  for (const settlement of batch.settlements) settle(transaction, settlement);
+  for (const settlement of batch.settlements) applySettlement(transaction, settlement);
   const puts = new PutWriter(transaction, batch.puts);
   if (!noRoom) puts.apply(batch.units);
   // Consumers are what frees a full disk, in a transaction too.
   else
     for (const { first, end, settlements } of batch.units)
-      for (const settlement of first === end ? settlements : []) settle(transaction, settlement);
+      for (const settlement of first === end ? settlements : []) applySettlement(transaction, settlement);
   const tasks = batch.tasks.map((task) => runTask(transaction, task, puts, noRoom));
   const pages = read(transaction, batch.reads, puts, attempt);
 

@@ -8,7 +8,7 @@ import type { SqlValue } from "./file/sqlite.ts";
 import { giveLarge } from "./large-records.ts";
 import { dedupKeyOf } from "./queue/dedup-ids.ts";
 import { busyGroups, disposeOf, type EntryRow, entriesBeyond, SELECT_ENTRIES } from "./queue/entries.ts";
-import { settle } from "./settle.ts";
+import { applySettlement } from "./settle.ts";
 import { PUT, type Puts, RecordSharing, type Unit } from "./storage.ts";
 import { SLICE_ROWS, type StorageTransaction } from "./transaction.ts";
 
@@ -33,7 +33,7 @@ type EntryValues = Record<"plain" | "full", SqlValue[]>;
 
 /** Applies the puts of one batch. */
 export class PutWriter {
-  /** As in `Outcome`. */
+  /** As in `CommitResult`. */
   readonly sequences: Float64Array<ArrayBuffer>;
   firstRecord = 0;
   readonly overflowed: [unit: number, channel: string][] = [];
@@ -64,7 +64,7 @@ export class PutWriter {
       if (full) {
         this.overflowed.push([index, full.name]);
         put = unit.end;
-      } else for (const settlement of unit.settlements) settle(transaction, settlement);
+      } else for (const settlement of unit.settlements) applySettlement(transaction, settlement);
       while (put < unit.end) this.#accept(put++);
     });
     while (put < this.sequences.length) this.#accept(put++);

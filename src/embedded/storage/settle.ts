@@ -5,7 +5,7 @@ import { markRemoved } from "./queue/removals.ts";
 import type { Settlement } from "./storage.ts";
 import type { StorageTransaction } from "./transaction.ts";
 
-export function settle(transaction: StorageTransaction, settlement: Settlement): void {
+export function applySettlement(transaction: StorageTransaction, settlement: Settlement): void {
   if (settlement.kind === "discard") discardLarge(transaction.sqlite, settlement.large);
   else if (settlement.kind === "declare") saveDeclaration(transaction, settlement.channel, settlement.saved);
   else if (settlement.kind === "removal") markRemoved(transaction, settlement.channel, settlement.serial);

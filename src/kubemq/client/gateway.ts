@@ -11,7 +11,7 @@ import type {
   StoreReceiver,
   StoreStart,
 } from "../../broker/broker.ts";
-import { type LeaseVerdict, type Send, send, settle } from "../../broker/broker.ts";
+import { endLease, type LeaseVerdict, type Send, sendTo } from "../../broker/broker.ts";
 import { requirePolicy } from "../../broker/capabilities.ts";
 import type { Clock } from "../../broker/clock.ts";
 import { ActivityLog } from "../../broker/management/activity.ts";
@@ -27,8 +27,8 @@ import {
   sizeOf,
 } from "../../broker/message.ts";
 import { pause } from "../../broker/primitives/timers.ts";
+import { deathTagsOf } from "../../broker/queues/header-names.ts";
 import { type QueueRule, QueueRules, withExpiry, withImmediateExpiry } from "../../broker/queues/rules.ts";
-import { deathTagsOf } from "../../broker/queues/tags.ts";
 import { Tags } from "../../broker/tags.ts";
 import { KUBEMQ_MAX_DELIVERIES } from "../protocol.ts";
 import { GATEWAY_CAPABILITIES } from "./capabilities.ts";
@@ -143,13 +143,13 @@ export class Gateway implements Broker {
     return false;
   }
 
-  commit(sends: readonly Send[], answers: readonly LeaseVerdict[]): Promise<void> {
+  sendTogether(sends: readonly Send[], answers: readonly LeaseVerdict[]): Promise<void> {
     const sendAll = async (): Promise<unknown> => {
       for (const { message } of sends) checkedSize(contentOf(message), this.#maxMessageBytes);
-      return Promise.all(sends.map((each) => send(this, each)));
+      return Promise.all(sends.map((each) => sendTo(this, each)));
     };
     const committed = sendAll().then(
-      async () => void (await Promise.all(answers.map(({ lease, verdict }) => settle(lease, verdict)))),
+      async () => void (await Promise.all(answers.map(({ lease, verdict }) => endLease(lease, verdict)))),
       (error: unknown) => {
         for (const { lease } of answers) void lease.nack({ kind: "abandoned", oldest: false });
         throw error;

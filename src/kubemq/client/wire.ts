@@ -13,7 +13,7 @@ import {
   IS_TEXT,
   LAST_REASON,
   SERVER_TAGS,
-} from "../../broker/queues/tags.ts";
+} from "../../broker/queues/header-names.ts";
 import { type Tag, Tags } from "../../broker/tags.ts";
 import { KUBEMQ_MAX_DELIVERIES, NANOSECONDS_PER_MS } from "../protocol.ts";
 

@@ -18,28 +18,28 @@ export interface AckScope {
 }
 
 export function ack(frame: RawFrame, { deliveries }: AckScope, transaction?: Transaction): Effect | undefined {
-  return answer(frame, deliveries, "ack", transaction);
+  return applyVerdict(frame, deliveries, "ack", transaction);
 }
 
 export function nack(frame: RawFrame, scope: AckScope, transaction?: Transaction): Effect | undefined {
   const { services, client, deliveries, subscriptions } = scope;
-  const headers = { get: (name: string) => frame.value(name) };
-  const delayMs = wholeNumberHeader(headers, "stompgate-delay", "a whole number of milliseconds");
+
+  const delayMs = wholeNumberHeader(frame, "stompgate-delay", "a whole number of milliseconds");
   const requeues = booleanHeader(
     "requeue",
-    frame.value("requeue"),
+    frame.get("requeue"),
     !services.settings.nackDeadLetters || delayMs !== undefined,
   );
   requireDelay(services.broker.capabilities, delayMs ?? 0);
-  const reason = frame.value("stompgate-reason");
+  const reason = frame.get("stompgate-reason");
   if (deliveries.size === 0 && subscriptions.acknowledgesEvents)
     services.foreignFeatures.noteHabit(client, "NACK on a topic");
   else if (!frame.find("requeue") && (delayMs ?? reason) === undefined)
     services.foreignFeatures.noteHabit(client, "NACK");
-  return answer(frame, deliveries, { kind: requeues ? "failed" : "rejected", delayMs, reason }, transaction);
+  return applyVerdict(frame, deliveries, { kind: requeues ? "failed" : "rejected", delayMs, reason }, transaction);
 }
 
-function answer(
+function applyVerdict(
   frame: RawFrame,
   deliveries: Deliveries,
   verdict: Verdict,
@@ -52,13 +52,13 @@ function answer(
       `${frame.command} needs an id or message-id header, with the value of the MESSAGE's message-id.`,
     );
   }
-  const id = frame.value("id");
+  const id = frame.get("id");
   // A late `id` must not settle the redelivery, which has the same stable message-id.
   const delivery =
-    deliveries.find(id) ?? (deliveries.hasLapsed(id) ? undefined : deliveries.find(frame.value("message-id")));
-  if (!delivery) deliveries.noteUnmatched(id ?? frame.value("message-id"));
+    deliveries.find(id) ?? (deliveries.hasLapsed(id) ? undefined : deliveries.find(frame.get("message-id")));
+  if (!delivery) deliveries.noteUnmatched(id ?? frame.get("message-id"));
   if (!transaction) return delivery && { confirmations: delivery.answer(verdict), impact: FailureImpact.settlement };
   if (delivery) transaction.answer(delivery, verdict);
-  else if (deliveries.hasLapsed(id) || deliveries.hasLapsed(frame.value("message-id"))) transaction.answerLate();
+  else if (deliveries.hasLapsed(id) || deliveries.hasLapsed(frame.get("message-id"))) transaction.answerLate();
   return undefined;
 }

@@ -46,7 +46,7 @@ export function dispatch(
     next++;
     const { operation, cost, handle } = handlerOf(frame, scope);
     scheduler.spent += cost;
-    const receiptId = frame.value("receipt");
+    const receiptId = frame.get("receipt");
     try {
       const effect = handle(frame, scope);
       receipts.add(effect, receiptId, operation === "disconnect");

@@ -55,7 +55,7 @@ function transactionCommand(verb: "begin" | "commit" | "abort"): CommandHandler 
     operation: undefined,
     cost: 512,
     handle(frame, { transactions }) {
-      const name = frame.value("transaction");
+      const name = frame.get("transaction");
       if (!name) throw new ProtocolError("invalid transaction", `${frame.command} needs a transaction header.`);
       return transactions[verb](name, frame.find("receipt") !== undefined);
     },
@@ -66,7 +66,7 @@ function transacted(
   handle: (frame: RawFrame, scope: HandlerScope, transaction?: Transaction) => Effect | undefined,
 ): CommandHandler["handle"] {
   return (frame, scope) => {
-    const name = frame.value("transaction");
+    const name = frame.get("transaction");
     return handle(frame, scope, name ? scope.transactions.named(name) : undefined);
   };
 }

@@ -1,9 +1,9 @@
-import { type Send, send as sendNow } from "../../broker/broker.ts";
+import { type Send, sendTo } from "../../broker/broker.ts";
 import { requirePolicy } from "../../broker/capabilities.ts";
 import { BrokerError } from "../../broker/errors.ts";
 import { detached, isRequestPattern, type Message, sizeOf } from "../../broker/message.ts";
 import { ORDINARY_QUEUE } from "../../broker/queues/declarations.ts";
-import { DEDUP_ID } from "../../broker/queues/tags.ts";
+import { DEDUP_ID } from "../../broker/queues/header-names.ts";
 import type { Tags } from "../../broker/tags.ts";
 import type { RawFrame } from "../../codec/parser/raw-frame.ts";
 import type { ConnectedClient } from "../client.ts";
@@ -11,16 +11,17 @@ import type { Route } from "../destinations/destination.ts";
 import { type Destination, namesTemporary, parseDestinations } from "../destinations/destination.ts";
 import { ProtocolError } from "../errors.ts";
 import { QUEUE_ARGUMENTS, withArguments } from "../headers/queue-arguments.ts";
-import { policyOf, scheduleHeadersIn } from "../headers/schedule.ts";
-import { METADATA_HEADER, tagsOf } from "../headers/tags.ts";
+import { mayAskForPolicy, policyOf, scheduleHeadersIn } from "../headers/queue-policy.ts";
+import { tagsOf } from "../headers/tags.ts";
 import { routingTypeIn } from "../headers/values.ts";
+import { METADATA_HEADER } from "../headers/vocabulary.ts";
 import { type Effect, FailureImpact } from "../receipts.ts";
 import type { Requests } from "../rpc/requests.ts";
 import { notAnAnswer } from "../rpc/responses.ts";
 import type { SessionServices } from "../services.ts";
 import { PendingReceipt } from "../subscriptions/at-most-once.ts";
 import { type SubscribeScope, subscribeToReplies } from "./subscribe.ts";
-import { commit, type Transaction, unconfirmedBytes } from "./transactions.ts";
+import { sendTogether, type Transaction, unconfirmedBytes } from "./transactions.ts";
 
 /** Whoever a SEND comes from: a connection, or an operator, who has no temporary destinations. */
 export interface Sender {
@@ -42,7 +43,7 @@ export function send(frame: RawFrame, scope: SendScope, transaction?: Transactio
   if (destinations[0].pattern === "reply") return answer(frame, destinations[0], scope, transaction);
   const effect =
     transaction || destinations.length > 1
-      ? sendTogether(frame, destinations, watched, scope, transaction)
+      ? sendInUnit(frame, destinations, watched, scope, transaction)
       : sendAlone(frame, destinations[0], watched, scope);
   services.foreignFeatures.noteInSend(client, route, frame, watched);
   return effect;
@@ -76,14 +77,14 @@ function sendAlone(
 
   const outgoing = outgoingOf(pattern as Send["pattern"], message, frame, watched, scope);
   const holdsBack = broker.holdsBack(outgoing.pattern, message);
-  const confirmation = sendNow(broker, outgoing);
+  const confirmation = sendTo(broker, outgoing);
   const afterReceipt = origin?.waiting.size ? () => origin.written() : undefined;
   if (!confirmation && !afterReceipt) return undefined;
   const bytes = unconfirmedBytes(broker, outgoing);
   return { confirmations: [confirmation], impact: FailureImpact.message, bytes, afterReceipt, holdsBack };
 }
 
-function sendTogether(
+function sendInUnit(
   frame: RawFrame,
   destinations: readonly Destination[],
   watched: readonly string[],
@@ -99,13 +100,13 @@ function sendTogether(
     else if (transaction) transaction.request(requests.prepare(pattern, detached(message), frame), sizeOf(message));
     else throw new ProtocolError("invalid destination", "A command or query cannot be one of a list of destinations.");
   }
-  if (!transaction) return commit(scope.context, sends, [], frame.find("receipt") !== undefined);
+  if (!transaction) return sendTogether(scope.context, sends, [], frame.find("receipt") !== undefined);
   for (const each of sends) transaction.send(each);
   return receiptIn(transaction, frame, services);
 }
 
 function receiptIn(transaction: Transaction, frame: RawFrame, { settings }: SessionServices): Effect | undefined {
-  const receipt = settings.receiptsWaitForCommit ? frame.value("receipt") : undefined;
+  const receipt = settings.receiptsWaitForCommit ? frame.get("receipt") : undefined;
   if (receipt === undefined) return undefined;
   transaction.keepReceipt(receipt);
   return KEEPS_RECEIPT;
@@ -115,7 +116,7 @@ export function defaultPatternOf(
   frame: RawFrame,
   settings: SessionServices["settings"],
 ): "queues" | "events" | undefined {
-  return settings.routingTypes ? routingTypeIn("destination-type", frame.value("destination-type")) : undefined;
+  return settings.routingTypes ? routingTypeIn("destination-type", frame.get("destination-type")) : undefined;
 }
 
 function routeOf(frame: RawFrame, { routes, settings, foreignFeatures }: SessionServices): Route {
@@ -123,7 +124,7 @@ function routeOf(frame: RawFrame, { routes, settings, foreignFeatures }: Session
   const table = routes[defaultPattern ?? "usual"];
   const known = frame.recall("destination", table);
   if (known) return known;
-  const text = frame.value("destination");
+  const text = frame.get("destination");
   const destinations = parseDestinations(text, settings, { subscribing: false, defaultPattern });
   const route = { destinations, foreign: foreignFeatures.inDestination(text as string, false, defaultPattern) };
   // An answer's address is never used again.
@@ -145,7 +146,7 @@ export function messageOf(frame: RawFrame, named: Destination, scope: Sender | S
   if (pattern !== "queues" && frame.find(DEDUP_ID))
     throw new ProtocolError("not supported", `Only a queue de-duplicates. Remove ${DEDUP_ID}, or send to /queue/.`);
   if (settings.temporaryQueues && !isRequest && connection)
-    tags = withReplyAddress(tags, frame.value("reply-to"), connection);
+    tags = withReplyAddress(tags, frame.get("reply-to"), connection);
   const isText = settings.mirrorsContentLength && !isRequest && !frame.find("content-length");
   return {
     channel: destination.channel,
@@ -177,9 +178,9 @@ export function outgoingOf(
 ): Send {
   const { broker, clock, settings } = scope.services;
   const { channel } = message;
-  const isKept =
-    pattern === "queues" || (pattern === "events" && watched.length > 0 && broker.boundQueueCount(channel) > 0);
-  if (!isKept || (watched.length === 0 && !frame.find(DEDUP_ID))) return { pattern, message, policy: undefined };
+  if (!mayAskForPolicy(frame, watched)) return { pattern, message, policy: undefined };
+  const isQueued = pattern === "queues" || (pattern === "events" && broker.boundQueueCount(channel) > 0);
+  if (!isQueued) return { pattern, message, policy: undefined };
   if (pattern === "queues" && settings.queueArguments && watched.some((name) => QUEUE_ARGUMENTS.includes(name)))
     declareBySending(channel, frame, scope);
   const now = clock.now();
@@ -204,6 +205,6 @@ function declareBySending(queue: string, frame: RawFrame, { services, client }: 
     return;
   }
   const old = broker.declarations.of(queue) ?? ORDINARY_QUEUE;
-  const declaration = withArguments(old, { get: (name) => frame.value(name) }, settings, client);
+  const declaration = withArguments(old, frame, settings, client);
   if (declaration !== old) void broker.declarations.declare(queue, declaration);
 }

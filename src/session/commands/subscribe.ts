@@ -42,7 +42,7 @@ export interface SubscribeScope {
 const RESPONDER_HEADER = "stompgate-responder";
 const NO_HEADERS: Headers = new Map();
 
-export function subscribe({ ownHeaders: headers }: RawFrame, scope: SubscribeScope): Effect {
+export function subscribe({ trimmedHeaders: headers }: RawFrame, scope: SubscribeScope): Effect {
   const { context, subscriptions } = scope;
   const { services, client } = context;
   const selector = selectorOf(headers, services.settings);
@@ -85,7 +85,7 @@ export function subscribeToReplies(destination: Destination, scope: SubscribeSco
   add(scope, () => open(scope, basics, NO_HEADERS, [])).isImplicit = true;
 }
 
-export function unsubscribe({ ownHeaders: headers }: RawFrame, scope: SubscribeScope): Effect | undefined {
+export function unsubscribe({ trimmedHeaders: headers }: RawFrame, scope: SubscribeScope): Effect | undefined {
   const { context, subscriptions } = scope;
   const { settings, broker } = context.services;
   const byName = settings.durableSubscriptions ? namedSubscription(context, headers) : undefined;

@@ -22,7 +22,7 @@ export function unconfirmedBytes(broker: Broker, { pattern, message }: Send): nu
 }
 
 /** Sends and answers that take effect together. */
-export function commit(
+export function sendTogether(
   { services, client }: SessionContext,
   sends: readonly Send[],
   answers: readonly LeaseVerdict[],
@@ -44,7 +44,7 @@ export function commit(
   const marked = origin ? sends.map((each) => ({ ...each, message: { ...each.message, origin } })) : sends;
   const afterReceipt = origin && ((): void => origin.written());
   return {
-    confirmations: [broker.commit(marked, answers)],
+    confirmations: [broker.sendTogether(marked, answers)],
     impact: FailureImpact.message,
     bytes,
     holdsBack,
@@ -85,7 +85,7 @@ export class Transaction {
     for (const each of delivery.covered()) {
       if (this.#answers.has(each)) continue;
       this.#answers.set(each, verdict);
-      each.hold();
+      each.joinTransaction();
     }
   }
 
@@ -110,7 +110,7 @@ export class Transaction {
     const open = [...this.#answers].filter(([{ state }]) => state === "open");
     const answers = open.map(([delivery, verdict]) => ({ lease: delivery.take(verdict), verdict }));
     this.abort();
-    const effect = commit(this.#context, this.#sends, answers, hasReceipt || this.#receipts.length > 0);
+    const effect = sendTogether(this.#context, this.#sends, answers, hasReceipt || this.#receipts.length > 0);
     const earlierReceipts = this.#receipts;
     if (this.#requests.length === 0) return { ...effect, earlierReceipts };
     const started = Promise.all(effect.confirmations).then(async () => {
@@ -120,9 +120,9 @@ export class Transaction {
   }
 
   abort(): void {
-    for (const delivery of this.#answers.keys()) delivery.letGo();
+    for (const delivery of this.#answers.keys()) delivery.leaveTransaction();
     this.#answers.clear();
-    this.#context.held.add(-this.#bytes);
+    this.#context.memory.add(-this.#bytes);
     this.#bytes = 0;
   }
 
@@ -138,7 +138,7 @@ export class Transaction {
 
   #hold(bytes: number): void {
     this.#bytes += bytes + OVERHEAD_BYTES;
-    this.#context.held.add(bytes + OVERHEAD_BYTES);
+    this.#context.memory.add(bytes + OVERHEAD_BYTES);
   }
 }
 

@@ -17,15 +17,15 @@ export function newTemporaryChannel({ broker }: SessionServices): string {
 /** The queues and topics that go when one connection does. */
 export class Temporaries {
   readonly #services: SessionServices;
-  readonly #held: SessionMemory;
+  readonly #memory: SessionMemory;
   /** Most connections never have one. */
   #byName: Map<string, Destination> | undefined;
   /** Their patterns. */
   #channels: Map<string, Destination["pattern"]> | undefined;
 
-  constructor(services: SessionServices, held: SessionMemory) {
+  constructor(services: SessionServices, memory: SessionMemory) {
     this.#services = services;
-    this.#held = held;
+    this.#memory = memory;
   }
 
   /** Gives a local name its channel, which it makes on first use. */
@@ -63,7 +63,7 @@ export class Temporaries {
       throw new ProtocolError("limit exceeded", `A connection may have ${limit}.`);
     }
     this.#channels.set(channel, pattern);
-    this.#held.add(HELD_BYTES);
+    this.#memory.add(HELD_BYTES);
     scheduler.spent += QUEUE_COST;
   }
 

@@ -1,39 +1,8 @@
-import { DEDUP_ID, SERVER_TAGS } from "../../broker/queues/tags.ts";
 import { NO_TAGS, Tags, USER_TAG } from "../../broker/tags.ts";
 import { quote } from "../../codec/frame.ts";
 import type { RawFrame } from "../../codec/parser/raw-frame.ts";
-import { Vocabulary } from "../../codec/parser/vocabulary.ts";
 import { exceedsBytes } from "../destinations/destination.ts";
 import { ProtocolError } from "../errors.ts";
-import { FOREIGN_ON_SEND } from "../foreign-features.ts";
-import type { Behaviours } from "../profiles.ts";
-
-export const METADATA_HEADER = "kubemq-metadata";
-export const DEADLINE_HEADER = "stompgate-deadline";
-
-/** Headers that belong to the frame. They are never tags, in either direction. */
-const FRAME_HEADERS = [
-  "destination",
-  "receipt",
-  "content-length",
-  "transaction",
-  "message-id",
-  "subscription",
-  "ack",
-  "redelivered",
-  METADATA_HEADER,
-  "kubemq-sequence",
-  "kubemq-timestamp",
-  DEADLINE_HEADER,
-  DEDUP_ID,
-  ...SERVER_TAGS,
-];
-
-/** All that the server reads of the frames that come in numbers: SEND, ACK and NACK. */
-export function vocabularyFor({ stampsMessages }: Behaviours): Vocabulary {
-  const stamped = stampsMessages ? ["timestamp"] : [];
-  return new Vocabulary(FRAME_HEADERS, ["id", "requeue", "stompgate-reason", USER_TAG, ...stamped, ...FOREIGN_ON_SEND]);
-}
 
 /** These belong to the frame too, on a command or query and on its reply. */
 const REQUEST_HEADERS = ["reply-to", "timeout"];

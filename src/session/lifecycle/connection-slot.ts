@@ -92,13 +92,13 @@ export class ConnectionSlot implements Admission, SessionSlot {
     else this.#drop();
   }
 
-  claim(): void {
+  requireRoom(): void {
     this.#cancelDeadline();
     this.#require("address", this.#source ?? "");
     this.#require("server", "all");
   }
 
-  claimFor(identity: string): void {
+  requireRoomFor(identity: string): void {
     this.#require("identity", identity);
   }
 

@@ -1,6 +1,6 @@
 /** Told whether the socket took a frame, or never will. */
 export interface WriteTracker {
-  settled(taken: boolean): void;
+  written(taken: boolean): void;
 }
 
 /** Bytes for one write. Frames are added at `used`. */

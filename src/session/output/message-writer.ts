@@ -7,7 +7,7 @@ import type { Recipient } from "../../codec/header-lines.ts";
 import { MessageEncoder, type Variation, writeBody } from "../../codec/message-encoder.ts";
 import type { Counters } from "../../telemetry/telemetry.ts";
 import type { Spelling } from "../destinations/spelling.ts";
-import { METADATA_HEADER } from "../headers/tags.ts";
+import { METADATA_HEADER } from "../headers/vocabulary.ts";
 import type { WriteTracker } from "./chunk.ts";
 import type { Outbox } from "./outbox.ts";
 
@@ -51,8 +51,8 @@ export class MessageWriter {
     });
   }
 
-  /** `own` are the server's headers for this delivery. Returns the number in the message's id. */
-  write(message: Message, own: readonly Header[], tracker?: WriteTracker, messageId?: string): number {
+  /** `serverHeaders` are the server's headers for this delivery. Returns the number in the message's id. */
+  write(message: Message, serverHeaders: readonly Header[], tracker?: WriteTracker, messageId?: string): number {
     const { metadata, tags, body } = message;
     const { outbox, traffic, counters, mirrorsContentLength } = this.#output;
     // An SDK's sender can claim anything.
@@ -62,7 +62,7 @@ export class MessageWriter {
     const number = ++traffic.messagesOut;
     this.lastNumber = number;
     const destinationRest = this.#restOfDestination(message);
-    const headers = metadata === "" ? own : this.#withMetadata(own, metadata);
+    const headers = metadata === "" ? serverHeaders : this.#withMetadata(serverHeaders, metadata);
     const borrows = body.length >= LARGE_BODY_BYTES && outbox.splitsFrames;
     const copied = borrows ? NO_BODY : body;
 
@@ -74,13 +74,14 @@ export class MessageWriter {
       at = chunk.used;
     }
     counters.operations.deliver.success++;
-    outbox.commit(chunk, writeBody(copied, chunk.bytes, at), tracker);
+    outbox.endFrame(chunk, writeBody(copied, chunk.bytes, at), tracker);
     return number;
   }
 
-  #withMetadata(own: readonly Header[], metadata: string): readonly Header[] {
-    if (canCarry(METADATA_HEADER, metadata, this.#output.version)) return [...own, [METADATA_HEADER, metadata]];
+  #withMetadata(serverHeaders: readonly Header[], metadata: string): readonly Header[] {
+    if (canCarry(METADATA_HEADER, metadata, this.#output.version))
+      return [...serverHeaders, [METADATA_HEADER, metadata]];
     this.#output.noteOmitted();
-    return own;
+    return serverHeaders;
   }
 }

@@ -37,7 +37,7 @@ export interface MessageSource {
 export interface OutboxOwner {
   readonly services: Pick<SessionServices, "pool" | "clock" | "budget" | "scheduler" | "sharedEvents" | "settings">;
   readonly account: BufferAccount;
-  readonly held: SessionMemory;
+  readonly memory: SessionMemory;
   /** What is waiting has changed; `taken` bytes went to the socket. */
   outputChanged(taken: number): void;
 }
@@ -127,7 +127,7 @@ export class Outbox {
     this.#lastWriteBytes = 0;
     this.#unencodedBytes += event.frameBytes;
     this.#waitingFrames++;
-    this.#owner.held.keep(event);
+    this.#owner.memory.keep(event);
     this.#wake();
   }
 
@@ -141,7 +141,7 @@ export class Outbox {
     this.#line = this.#line.filter((each) => each instanceof Chunk);
   }
 
-  /** A chunk with room for a frame and what `commit` adds to it. Write at its `used`, then call `commit`. */
+  /** A chunk with room for a frame and what `endFrame` adds to it. Write at its `used`, then call `endFrame`. */
   reserve(frameBytes: number): Chunk {
     const bytes = frameBytes + (this.#framing?.maxAddedBytes ?? 1);
     const open = this.#open;
@@ -165,7 +165,7 @@ export class Outbox {
   }
 
   /** Ends a frame at `frameEnd`, in the chunk that `reserve` gave. */
-  commit(chunk: Chunk, frameEnd: number, tracker?: WriteTracker): void {
+  endFrame(chunk: Chunk, frameEnd: number, tracker?: WriteTracker): void {
     let end = frameEnd;
     if (this.#framing) end = this.#framing.wrap(chunk.bytes, chunk.used, end);
     else if (this.endsFramesWithLf) chunk.bytes[end++] = HEART_BEAT;
@@ -205,18 +205,18 @@ export class Outbox {
   writeControl(frame: Uint8Array): void {
     const chunk = this.reserve(frame.length);
     chunk.bytes.set(frame, chunk.used);
-    this.#commitControl(chunk, chunk.used + frame.length);
+    this.#endControlFrame(chunk, chunk.used + frame.length);
   }
 
   writeReceipt(id: string, version: Version): void {
     const chunk = this.reserve(maxReceiptBytes(id));
-    this.#commitControl(chunk, writeReceipt(id, version, chunk.bytes, chunk.used));
+    this.#endControlFrame(chunk, writeReceipt(id, version, chunk.bytes, chunk.used));
   }
 
-  #commitControl(chunk: Chunk, frameEnd: number): void {
+  #endControlFrame(chunk: Chunk, frameEnd: number): void {
     chunk.controlBytes += frameEnd - chunk.used;
     this.controlBytes += frameEnd - chunk.used;
-    this.commit(chunk, frameEnd);
+    this.endFrame(chunk, frameEnd);
   }
 
   beat(): void {
@@ -298,7 +298,7 @@ export class Outbox {
   #release(event: SharedEvent): void {
     this.#unencodedBytes -= event.frameBytes;
     this.#waitingFrames--;
-    this.#owner.held.release(event);
+    this.#owner.memory.release(event);
   }
 
   readonly #written = (): void => {
@@ -341,6 +341,6 @@ export class Outbox {
       this.borrowedBytes -= chunk.used;
       this.#owner.account.unshare(chunk.bytes);
     }
-    if (chunk.trackers) for (const tracker of chunk.trackers) tracker.settled(taken);
+    if (chunk.trackers) for (const tracker of chunk.trackers) tracker.written(taken);
   }
 }

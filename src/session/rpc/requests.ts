@@ -38,9 +38,12 @@ export class Requests implements WriteTracker {
   }
 
   /** Checks a request, and returns the function that makes it. */
-  prepare(pattern: RequestPattern, message: Message, { headers, ownHeaders }: RawFrame): () => void {
-    const inboxName = this.#liveInboxName(ownHeaders.get("reply-to"));
-    const timeoutMs = timeoutIn(ownHeaders.get("timeout"), this.#context.services.settings.rpcTimeoutSeconds * 1000);
+  prepare(pattern: RequestPattern, message: Message, { headers, trimmedHeaders }: RawFrame): () => void {
+    const inboxName = this.#liveInboxName(trimmedHeaders.get("reply-to"));
+    const timeoutMs = timeoutIn(
+      trimmedHeaders.get("timeout"),
+      this.#context.services.settings.rpcTimeoutSeconds * 1000,
+    );
     const correlationId = headers.get("correlation-id");
     return () => this.#start({ ...message, pattern, timeoutMs }, inboxName, correlationId);
   }
@@ -60,7 +63,7 @@ export class Requests implements WriteTracker {
     void this.#reply(pending, request.channel, sizeOf(request) + REQUEST_OVERHEAD_BYTES, inboxName, correlationId);
   }
 
-  settled(): void {
+  written(): void {
     this.#inFlight--;
   }
 
@@ -84,10 +87,10 @@ export class Requests implements WriteTracker {
     inboxName: string,
     correlationId: string | undefined,
   ): Promise<void> {
-    const { services, client, held } = this.#context;
+    const { services, client, memory } = this.#context;
     const { clock, telemetry } = services;
     const startedAt = clock.elapsed();
-    held.add(heldBytes);
+    memory.add(heldBytes);
     const response = await pending.answer.then(
       (given) => given ?? failure("no response"),
       (error: unknown) => {
@@ -96,7 +99,7 @@ export class Requests implements WriteTracker {
         return failure(timedOut ? "timeout" : shortCause(error));
       },
     );
-    held.add(-heldBytes);
+    memory.add(-heldBytes);
     this.#unanswered?.delete(pending);
     if (this.#unanswered?.size === 0) this.#letGo?.resolve();
     if (this.#letGo) return;
@@ -112,7 +115,7 @@ export class Requests implements WriteTracker {
       const inbox = this.#inbox(inboxName);
       if (inbox)
         inbox.deliver({ channel: inboxName, metadata, tags: tags.without(REPLY_HEADERS), body }, headers, this);
-      else this.settled();
+      else this.written();
     });
   }
 

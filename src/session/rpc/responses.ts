@@ -6,7 +6,8 @@ import type { RawFrame } from "../../codec/parser/raw-frame.ts";
 import type { Destination } from "../destinations/destination.ts";
 import { PREFIXES } from "../destinations/prefixes.ts";
 import { ProtocolError } from "../errors.ts";
-import { DEADLINE_HEADER, METADATA_HEADER, REPLY_HEADERS, tagsOf } from "../headers/tags.ts";
+import { REPLY_HEADERS, tagsOf } from "../headers/tags.ts";
+import { DEADLINE_HEADER, METADATA_HEADER } from "../headers/vocabulary.ts";
 import type { SessionContext } from "../subscriptions/subscription.ts";
 
 /** Past this, the oldest request can no longer be answered. */
@@ -41,11 +42,11 @@ export class Responses {
 
   /** Gives the headers that tell the client where and by when to answer. */
   expect({ timeoutMs }: Request, replyTo: string): Header[] {
-    const { services, held } = this.#context;
+    const { services, memory } = this.#context;
     if (this.#unanswered.size >= MAX_UNANSWERED) this.#take(this.#unanswered.keys().next().value as number);
     this.#unanswered.set(++this.#given, { replyTo, dueAt: services.clock.elapsed() + timeoutMs });
     this.#sweep.setWithin(SWEEP_MS);
-    held.add(UNANSWERED_BYTES + replyTo.length);
+    memory.add(UNANSWERED_BYTES + replyTo.length);
     return [
       ["reply-to", `${PREFIXES.reply[0]}${this.#namePrefix}${this.#given}`],
       [DEADLINE_HEADER, String(Math.floor(services.clock.now() + timeoutMs))],
@@ -58,7 +59,7 @@ export class Responses {
     const { broker, clock } = services;
     const number = channel.startsWith(this.#namePrefix) ? Number(channel.slice(this.#namePrefix.length)) : 0;
     if (!(number >= 1 && number <= this.#given)) throw notAnAnswer();
-    const error = frame.ownHeaders.get("stomp-error");
+    const error = frame.trimmedHeaders.get("stomp-error");
     const response: Response = detached({
       executed: error === undefined,
       error: error ?? "",
@@ -82,7 +83,7 @@ export class Responses {
   #take(number: number): OpenRequest | undefined {
     const request = this.#unanswered.get(number);
     this.#unanswered.delete(number);
-    if (request) this.#context.held.add(-UNANSWERED_BYTES - request.replyTo.length);
+    if (request) this.#context.memory.add(-UNANSWERED_BYTES - request.replyTo.length);
     return request;
   }
 

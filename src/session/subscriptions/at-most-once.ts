@@ -40,12 +40,12 @@ export abstract class AtMostOnceSubscription extends Subscription implements Eve
   abstract encode(message: Message): void;
 
   resume(): void {
-    const { output, held } = this.context;
+    const { output, memory } = this.context;
     for (let next = this.#backlog?.[0]; next; next = this.#backlog?.[0]) {
       if (next.receipt?.isWritten === false || !this.canWrite()) return;
       this.#backlog?.shift();
       output.outbox.addEvent(next.event.message, this, next.event);
-      held.release(next.event);
+      memory.release(next.event);
     }
   }
 
@@ -90,14 +90,14 @@ export abstract class AtMostOnceSubscription extends Subscription implements Eve
   #keep(event: SharedEvent, receipt: PendingReceipt | undefined): void {
     this.#backlog ??= [];
     this.#backlog.push({ event, receipt });
-    this.context.held.keep(event);
+    this.context.memory.keep(event);
     receipt?.waiting.add(this);
   }
 
   /** Says how many there were. */
   #empty(): number {
     const waiting = this.#backlog?.splice(0) ?? [];
-    for (const { event } of waiting) this.context.held.release(event);
+    for (const { event } of waiting) this.context.memory.release(event);
     return waiting.length;
   }
 }

@@ -31,7 +31,7 @@ export interface SessionContext {
   readonly services: SessionServices;
   readonly client: ConnectedClient;
   readonly output: MessageOutput;
-  readonly held: SessionMemory;
+  readonly memory: SessionMemory;
   readonly temporaries: Temporaries;
   /** Ends the connection with an ERROR. */
   fail(error: unknown): void;
@@ -61,7 +61,7 @@ export abstract class Subscription implements Receiver, MessageSource {
     redelivers = false,
     spelling?: Spelling,
   ) {
-    const { services, output, temporaries, held } = context;
+    const { services, output, temporaries, memory } = context;
     const { settings } = services;
     this.context = context;
     this.id = id;
@@ -71,7 +71,7 @@ export abstract class Subscription implements Receiver, MessageSource {
     this.#isOwn = temporaries.owns(destination.channel);
     const fixed = settings.marksFirstDeliveries && !redelivers ? FIRST_DELIVERY : NO_HEADERS;
     this.writer = new MessageWriter(output, id, spelling ?? spellingFor(destination, settings), ack !== "auto", fixed);
-    if (selector) held.add(selector.bytes);
+    if (selector) memory.add(selector.bytes);
   }
 
   /** Confirmed once the broker has it. */
@@ -125,7 +125,7 @@ export abstract class Subscription implements Receiver, MessageSource {
   /** Returns the confirmations of the deliveries that it puts back. */
   close(): Confirmation[] {
     this.closed = true;
-    if (this.selector) this.context.held.add(-this.selector.bytes);
+    if (this.selector) this.context.memory.add(-this.selector.bytes);
     this.context.output.outbox.stopWaiting(this);
     this.#upstream?.close();
     return [];

@@ -3,7 +3,7 @@ import { z } from "@hono/zod-openapi";
 import type { Send } from "../../../broker/broker.ts";
 import { requireSelections } from "../../../broker/capabilities.ts";
 import { DEFAULT_PRIORITY, type QueuedMessage } from "../../../broker/message.ts";
-import { METADATA_HEADER } from "../../../session/headers/tags.ts";
+import { METADATA_HEADER } from "../../../session/headers/vocabulary.ts";
 import { type AdminApp, answers, auditOperator, jsonBody, refuse, success } from "../../http/envelope.ts";
 import { findOne, queueParams, refuseHeld, sameMessage, sequence } from "../../messages/lookup.ts";
 import { bodyOf } from "../../messages/outgoing.ts";

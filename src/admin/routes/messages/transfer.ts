@@ -81,7 +81,7 @@ export function addTransfer(app: AdminApp, options: AdminOptions): void {
       const commit = async (): Promise<void> => {
         isCommitting = true;
         if (channel.pattern === "queues") refuseIfGone(broker, channel.name);
-        if (batch.length > 0) await broker.commit(batch, []);
+        if (batch.length > 0) await broker.sendTogether(batch, []);
         count += batch.length;
         monitor.counters.sentByApi += batch.length;
         [batch, bytes, committedThrough, isCommitting] = [[], 0, number, false];

@@ -3,7 +3,7 @@ import { type QueueMessage, QueueMessagePolicySchema, type SendQueueMessageResul
 import { BrokerError } from "../../../broker/errors.ts";
 import type { Message, QueuePolicy } from "../../../broker/message.ts";
 import { Semaphore } from "../../../broker/primitives/semaphore.ts";
-import { EXPIRES_AT, FIRST_ID } from "../../../broker/queues/tags.ts";
+import { EXPIRES_AT, FIRST_ID } from "../../../broker/queues/header-names.ts";
 import type { Tag } from "../../../broker/tags.ts";
 import { KUBEMQ_MAX_DELIVERIES, MAX_POLICY_SECONDS } from "../../protocol.ts";
 import { refusalIn } from "../failures.ts";

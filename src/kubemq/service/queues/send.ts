@@ -11,8 +11,8 @@ import {
 } from "../../../../gen/kubemq_pb.ts";
 import type { Lease } from "../../../broker/broker.ts";
 import type { QueuePolicy } from "../../../broker/message.ts";
+import { withOrdering } from "../../../broker/queues/header-names.ts";
 import { withExpiry } from "../../../broker/queues/rules.ts";
-import { withOrdering } from "../../../broker/queues/tags.ts";
 import { encode } from "../../framing.ts";
 import { KUBEMQ_MAX_DELIVERIES, MAX_POLICY_SECONDS } from "../../protocol.ts";
 import type { MethodContext, StreamHandler } from "../calls/methods.ts";
@@ -40,7 +40,7 @@ export async function sendQueueMessage(
     checkBody(sent.Body, settings.maxBodySize);
     const now = clock.now();
     const queue = broker.queueRules.of(sent.Channel);
-    const asked = sent.Policy && policyOf(sent.Policy, now, queue.maxDeliveries);
+    const asked = sent.Policy && policyOfSdk(sent.Policy, now, queue.maxDeliveries);
     caller.require("write", "queues", sent.Channel);
     if (asked?.deadLetterChannel) caller.require("write", "queues", asked.deadLetterChannel);
     const [message, policy] = withOrdering(messageOf(sent, MessageID, caller), queue, withExpiry(asked, queue, clock));
@@ -86,7 +86,7 @@ function sendAll(messages: QueueMessage[], context: MethodContext): Promise<Send
   return Promise.all(messages.map((message) => sendQueueMessage(message, context)));
 }
 
-function policyOf(asked: QueueMessagePolicy, now: number, maxDeliveries: number): QueuePolicy {
+function policyOfSdk(asked: QueueMessagePolicy, now: number, maxDeliveries: number): QueuePolicy {
   const { ExpirationSeconds, DelaySeconds, MaxReceiveCount, MaxReceiveQueue } = asked;
   checkRange(ExpirationSeconds, 0, MAX_POLICY_SECONDS, 133);
   checkRange(MaxReceiveCount, 0, Math.max(KUBEMQ_MAX_DELIVERIES, maxDeliveries), 134);

@@ -28,7 +28,7 @@ export class QueueBrowser extends Subscription {
     const mayWrite = (): boolean => !this.closed && this.canWrite() && this.allows("queues", this.destination.channel);
     while (this.#page.length > 0 && mayWrite()) {
       const message = this.#page.shift() as QueuedMessage;
-      this.context.held.add(-sizeOf(message));
+      this.context.memory.add(-sizeOf(message));
       if (isPastExpiry(message.policy, services.clock.now()) || !this.selects(message)) continue;
       this.writer.write(
         message,
@@ -43,7 +43,7 @@ export class QueueBrowser extends Subscription {
   }
 
   override close(): ReturnType<Subscription["close"]> {
-    for (const message of this.#page.splice(0)) this.context.held.add(-sizeOf(message));
+    for (const message of this.#page.splice(0)) this.context.memory.add(-sizeOf(message));
     return super.close();
   }
 
@@ -56,7 +56,7 @@ export class QueueBrowser extends Subscription {
     const found = (await channels.browse("queues", name, { after: this.#after, ...PAGE })) as QueuedMessage[];
     if (this.closed) return;
     this.#page = found.filter(({ sequence }) => sequence <= last);
-    for (const message of this.#page) this.context.held.add(sizeOf(message));
+    for (const message of this.#page) this.context.memory.add(sizeOf(message));
     this.#seen += this.#page.length;
     this.#after = found.at(-1)?.sequence ?? last;
     const seenAll = this.#start.lastSequence === null && this.#seen >= (this.#start.depth ?? Number.POSITIVE_INFINITY);

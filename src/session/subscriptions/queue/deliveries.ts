@@ -28,8 +28,8 @@ export interface UnsettledDelivery {
   /** The deliveries that an answer to it settles. */
   covered(): UnsettledDelivery[];
   /** A transaction has an answer for it, so it outlasts its subscription. */
-  hold(): void;
-  letGo(): void;
+  joinTransaction(): void;
+  leaveTransaction(): void;
   /** Leaves the answer to the caller. */
   take(verdict: Verdict): Lease;
 }

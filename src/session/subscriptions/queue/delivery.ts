@@ -10,8 +10,8 @@ export interface DeliveryOwner {
   answer(delivery: Delivery, verdict: Verdict): Confirmation[];
   expireIfOverdue(delivery: Delivery, now: number): void;
   covered(delivery: Delivery): Delivery[];
-  /** The first transaction has taken hold of it, or the last has let go. */
-  heldChanged(delivery: Delivery): void;
+  /** It has joined its first transaction, or left its last. */
+  transactionsChanged(delivery: Delivery): void;
   conclude(delivery: Delivery, verdict: Verdict): void;
 }
 
@@ -21,8 +21,8 @@ export class Delivery implements WriteTracker, UnsettledDelivery {
   readonly stableId: string | undefined;
   number = 0;
   state: UnsettledDelivery["state"] = "open";
-  /** By how many transactions. */
-  holds = 0;
+  /** How many have an answer for it. */
+  transactions = 0;
   /** The time to answer runs from when the socket took the frame. */
   takenAt = Number.POSITIVE_INFINITY;
   readonly #owner: DeliveryOwner;
@@ -33,7 +33,7 @@ export class Delivery implements WriteTracker, UnsettledDelivery {
     this.stableId = stableId;
   }
 
-  settled(taken: boolean): void {
+  written(taken: boolean): void {
     this.#owner.written(this, taken);
   }
 
@@ -49,12 +49,12 @@ export class Delivery implements WriteTracker, UnsettledDelivery {
     return this.#owner.covered(this);
   }
 
-  hold(): void {
-    if (this.holds++ === 0) this.#owner.heldChanged(this);
+  joinTransaction(): void {
+    if (this.transactions++ === 0) this.#owner.transactionsChanged(this);
   }
 
-  letGo(): void {
-    if (--this.holds === 0 && this.state === "open") this.#owner.heldChanged(this);
+  leaveTransaction(): void {
+    if (--this.transactions === 0 && this.state === "open") this.#owner.transactionsChanged(this);
   }
 
   take(verdict: Verdict): Lease {

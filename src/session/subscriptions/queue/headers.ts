@@ -1,5 +1,5 @@
 import type { QueuedMessage } from "../../../broker/message.ts";
-import { DELIVERIES, deathTagsOf } from "../../../broker/queues/tags.ts";
+import { DELIVERIES, deathTagsOf } from "../../../broker/queues/header-names.ts";
 import { canCarry } from "../../../codec/dialect.ts";
 import type { Header } from "../../../codec/encoder.ts";
 import { spellingOf, standardSpellingOf } from "../../destinations/spelling.ts";
@@ -20,9 +20,15 @@ export function queueHeadersOf(
   const { settings } = services;
   const first = settings.marksFirstDeliveries ? FIRST_DELIVERY : NO_HEADERS;
   const namesOrigin = settings.originIn === "own header" && (death ?? topic?.startsWith("VirtualTopic."));
+  // Most deliveries have nothing to add.
   if (deliveries <= 1 && !death && !namesOrigin) return first;
-  const headers: Header[] = [...first];
-  if (deliveries > 1) headers.splice(0, 1, ["redelivered", "true"], [DELIVERIES, String(deliveries)]);
+  const headers: Header[] =
+    deliveries > 1
+      ? [
+          ["redelivered", "true"],
+          [DELIVERIES, String(deliveries)],
+        ]
+      : [...first];
   if (namesOrigin) {
     const origin =
       topic === undefined ? spellingOf("queues", death?.origin ?? "", settings) : spellingOf("events", topic, settings);

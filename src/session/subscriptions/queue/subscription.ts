@@ -1,4 +1,4 @@
-import { type Lease, type PacedSubscription, type QueueReceiver, settle } from "../../../broker/broker.ts";
+import { endLease, type Lease, type PacedSubscription, type QueueReceiver } from "../../../broker/broker.ts";
 import { hasWildcard } from "../../../broker/channel.ts";
 import type { Confirmation } from "../../../broker/confirmation.ts";
 import { type SubscriptionStatus, shortName } from "../../../broker/management/connections.ts";
@@ -49,7 +49,7 @@ export class QueueSubscription extends Subscription implements DeliveryOwner {
   readonly #unsettled = new Set<Delivery>();
   readonly #answers = new AckMonitor();
   /** Those of them that a transaction has an answer for. */
-  #held = 0;
+  #inTransaction = 0;
   #window = 0;
   #maxWindow = 0;
   #maxShared = 0;
@@ -96,7 +96,8 @@ export class QueueSubscription extends Subscription implements DeliveryOwner {
   }
 
   #credit(): number {
-    const freed = this.#held > 0 && this.context.services.settings.transactedAcksMakeRoom ? this.#held : 0;
+    const freed =
+      this.#inTransaction > 0 && this.context.services.settings.transactedAcksMakeRoom ? this.#inTransaction : 0;
     const own = this.#window - this.#unsettled.size + freed;
     if (own <= 0) return 0;
     const shared = this.#maxShared - this.#share.unsettled;
@@ -143,7 +144,7 @@ export class QueueSubscription extends Subscription implements DeliveryOwner {
     const confirmations: Confirmation[] = [];
     for (const delivery of this.covered(answered)) {
       this.#conclude(delivery, verdict);
-      confirmations.push(settle(delivery.lease, verdict));
+      confirmations.push(endLease(delivery.lease, verdict));
       if (delivery !== answered) this.#deliveries.noteOvertaken(delivery, this.destination.text);
     }
     this.resume();
@@ -154,7 +155,7 @@ export class QueueSubscription extends Subscription implements DeliveryOwner {
     if (this.ack !== "client") return [answered];
     const covered: Delivery[] = [];
     for (const delivery of this.#unsettled) {
-      if (delivery.holds === 0 || delivery === answered) covered.push(delivery);
+      if (delivery.transactions === 0 || delivery === answered) covered.push(delivery);
       if (delivery === answered) break;
     }
     return covered;
@@ -165,13 +166,13 @@ export class QueueSubscription extends Subscription implements DeliveryOwner {
     this.resume();
   }
 
-  heldChanged(delivery: Delivery): void {
-    this.#held += delivery.holds > 0 ? 1 : -1;
+  transactionsChanged(delivery: Delivery): void {
+    this.#inTransaction += delivery.transactions > 0 ? 1 : -1;
     const now = this.context.services.clock.elapsed();
     // An answer in a transaction is one until that is aborted.
-    if (delivery.holds > 0) this.#noteAnswer(now, delivery.takenAt);
+    if (delivery.transactions > 0) this.#noteAnswer(now, delivery.takenAt);
     else this.#answers.delivered(now, this.#patienceMs);
-    if (this.closed && delivery.holds === 0) this.#putBack(delivery);
+    if (this.closed && delivery.transactions === 0) this.#putBack(delivery);
     else this.resume();
   }
 
@@ -221,7 +222,8 @@ export class QueueSubscription extends Subscription implements DeliveryOwner {
     this.#deliveries.watches.delete(this.#answers);
     // With ack:auto the frames are still on their way to the socket, and `written` settles them.
     if (this.ack === "auto") return confirmations;
-    for (const delivery of this.#unsettled) if (delivery.holds === 0) confirmations.push(this.#putBack(delivery));
+    for (const delivery of this.#unsettled)
+      if (delivery.transactions === 0) confirmations.push(this.#putBack(delivery));
     return confirmations;
   }
 
@@ -240,7 +242,7 @@ export class QueueSubscription extends Subscription implements DeliveryOwner {
   }
 
   #noteAnswer(now: number, takenAt?: number): void {
-    this.#answers.answered(now, this.#unsettled.size > this.#held, takenAt);
+    this.#answers.answered(now, this.#unsettled.size > this.#inTransaction, takenAt);
   }
 
   #applySettings(): void {
@@ -264,7 +266,7 @@ export class QueueSubscription extends Subscription implements DeliveryOwner {
 
   #forget(delivery: Delivery, state: Delivery["state"]): void {
     delivery.state = state;
-    if (delivery.holds > 0) this.#held--;
+    if (delivery.transactions > 0) this.#inTransaction--;
     this.#unsettled.delete(delivery);
     if (this.ack !== "auto") this.#deliveries.remove(delivery);
     this.#share.unsettled--;

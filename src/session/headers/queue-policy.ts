@@ -1,11 +1,14 @@
 import { DEFAULT_PRIORITY, LATEST_TIME, type QueuePolicy } from "../../broker/message.ts";
+import { DEDUP_ID, orderingOf, PRIORITY } from "../../broker/queues/header-names.ts";
 import type { QueueSettings } from "../../broker/queues/rules.ts";
-import { orderingOf, PRIORITY } from "../../broker/queues/tags.ts";
 import type { Headers } from "../../codec/frame.ts";
 import type { RawFrame } from "../../codec/parser/raw-frame.ts";
 import { ProtocolError } from "../errors.ts";
 import type { Behaviours } from "../profiles.ts";
 import { wholeNumberHeader } from "./values.ts";
+
+/** The headers that `policyOf` reads and that are not passed on. The rest are watched. */
+export const RESERVED_POLICY_HEADERS = [DEDUP_ID];
 
 interface ScheduleHeader {
   readonly sets: "deliverAt" | "expiresAt";
@@ -32,6 +35,13 @@ export function scheduleHeadersIn(names: readonly string[], ambiguousToo: boolea
   });
 }
 
+/** Whether `policyOf` could find anything. Most SENDs are spared it. */
+export function mayAskForPolicy(frame: RawFrame, watched: readonly string[]): boolean {
+  if (watched.length > 0) return true;
+  for (const name of RESERVED_POLICY_HEADERS) if (frame.find(name)) return true;
+  return false;
+}
+
 /** What a SEND asks of the queues that keep it. `names` are its watched headers. */
 export function policyOf(
   frame: RawFrame,
@@ -40,18 +50,17 @@ export function policyOf(
   queue: QueueSettings,
   now: number,
 ): QueuePolicy | undefined {
-  const headers = { get: (name: string) => frame.value(name) };
   const inAnySpelling = (ours: string): string | undefined => {
     const other = frame.find(ours) ? undefined : names.find((name) => has.headerSpellings.get(name) === ours);
-    if (other === undefined) return frame.value(ours);
-    if (ours !== PRIORITY) return frame.value(other) || undefined;
+    if (other === undefined) return frame.get(ours);
+    if (ours !== PRIORITY) return frame.get(other) || undefined;
     // Those brokers take higher numbers too. Many clients send the default with every message.
-    const priority = Math.min(wholeNumberHeader(headers, other, "a whole number") as number, 9);
+    const priority = Math.min(wholeNumberHeader(frame, other, "a whole number") as number, 9);
     return priority === DEFAULT_PRIORITY ? undefined : String(priority);
   };
   const ordering = orderingOf(inAnySpelling, { priority: queue.priority && !has.headerSpellings.has("priority") });
   const schedule = scheduleHeadersIn(names, has.foreignHeaders);
-  return schedule.length === 0 ? ordering : { ...ordering, ...scheduleOf(headers, schedule, now) };
+  return schedule.length === 0 ? ordering : { ...ordering, ...scheduleOf(frame, schedule, now) };
 }
 
 /** Of several delays the longest holds, and of several expiry times the first. */

@@ -1,0 +1,49 @@
+import type { HostBroker } from "../broker/broker.ts";
+import type { LogWriter } from "../broker/log.ts";
+import type { EmbeddedOptions, EmbeddedSettings } from "./embedded-broker.ts";
+import { EmbeddedBroker } from "./embedded-broker.ts";
+import { SteadyClock } from "./steady-clock.ts";
+import { Database } from "./storage/database.ts";
+import { explainFailure, IN_MEMORY, otherDatabasesIn } from "./storage/file/data-folder.ts";
+import type { SavedDeclaration, Storage } from "./storage/storage.ts";
+import { StorageThread } from "./storage/thread.ts";
+
+const HOUR_MS = 3_600_000;
+
+export async function openEmbeddedBroker(settings: EmbeddedSettings, options: EmbeddedOptions): Promise<HostBroker> {
+  const { clock, log, storage, queueRules = [] } = options;
+  // Memory never keeps anyone waiting, so it needs no thread.
+  const open = settings.dataDir === IN_MEMORY ? Database.open : StorageThread.open;
+  const opened = storage ?? (await open(settings.dataDir, (message, fields) => log.info(message, fields)));
+  const retentionMs = settings.storeRetentionHours * HOUR_MS || Number.POSITIVE_INFINITY;
+  let steady: SteadyClock;
+  let declarations: [string, SavedDeclaration][];
+  let lastRemoval: number;
+  let paused: string[];
+  try {
+    steady = new SteadyClock(clock, log, retentionMs, await opened.ask("clock"));
+    await opened.recover(steady.now());
+    declarations = await opened.ask("declarations");
+    lastRemoval = await opened.ask("lastRemoval");
+    paused = await opened.ask("pausedQueues");
+    if (!storage) await warnOfUnusedBackup(opened, settings.dataDir, log);
+  } catch (cause) {
+    await opened.close();
+    throw new Error(`cannot use ${opened.name}: ${explainFailure(cause)}`, { cause });
+  }
+  const broker = new EmbeddedBroker(settings, opened, steady, lastRemoval, options);
+  broker.useQueueRules(queueRules);
+  broker.restore(declarations, paused);
+  return broker;
+}
+
+async function warnOfUnusedBackup(storage: Storage, folder: string, log: LogWriter): Promise<void> {
+  const files = otherDatabasesIn(folder);
+  if (files.length === 0) return;
+  const { queued, delayed, stored } = await storage.ask("totals");
+  if (queued || delayed || stored) return;
+  log.warn("The server has no messages, and its folder has what looks like a backup, which it does not read", {
+    files: files.slice(0, 10).join(", "),
+    advice: "Stop the server and run: stompgate restore <file>",
+  });
+}
