@@ -1,22 +1,13 @@
 // What every `Broker` must do, whatever is behind it.
-import { describe, type TestContext } from "node:test";
-import type { SettingsInput } from "../../src/config.ts";
+import { describe } from "node:test";
 import { eventually } from "../support/eventually.ts";
 import { KUBEMQ_BACKENDS } from "../support/kubemq-backends.ts";
-import { startTestServer } from "../support/server.ts";
 import { eventCases } from "./events.cases.ts";
 import { managementCases } from "./management.cases.ts";
 import { queueCases } from "./queues.cases.ts";
 import { requestCases } from "./requests.cases.ts";
 import { storeCases } from "./store.cases.ts";
-import { openGateway } from "./support.ts";
-
-async function openEmbedded(t: TestContext, settings: SettingsInput = {}, withService = false) {
-  const server = await startTestServer(t, { port: "off", grpcPort: withService ? 0 : "off", ...settings });
-  return { broker: server.broker, grpcAddress: `127.0.0.1:${server.ports.grpc}` };
-}
-
-export type Open = typeof openEmbedded;
+import { type Open, openEmbedded, openGateway } from "./support.ts";
 
 const subjects: [string, Open][] = KUBEMQ_BACKENDS.map(({ name, start }) => [
   `the gateway to ${name}`,

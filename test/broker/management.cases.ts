@@ -3,7 +3,7 @@ import { test } from "node:test";
 import { purge } from "../../src/broker/management/channel-manager.ts";
 import { eventually } from "../support/eventually.ts";
 import { uniqueName } from "../support/server.ts";
-import type { Open } from "./contract.test.ts";
+import type { Open } from "./support.ts";
 import { ack, consume, enqueueAll, failsWith, listen, message, numbers, storeAll, textOf } from "./support.ts";
 
 export function managementCases(open: Open) {

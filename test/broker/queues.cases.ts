@@ -3,7 +3,7 @@ import { test } from "node:test";
 import { Tags } from "../../src/broker/tags.ts";
 import { eventually } from "../support/eventually.ts";
 import { uniqueName } from "../support/server.ts";
-import type { Open } from "./contract.test.ts";
+import type { Open } from "./support.ts";
 import { ack, consume, enqueueAll, message, numbers, textOf } from "./support.ts";
 
 export function queueCases(open: Open) {

@@ -3,7 +3,7 @@ import { test } from "node:test";
 import { Tags } from "../../src/broker/tags.ts";
 import { startResponder } from "../support/responder.ts";
 import { uniqueName } from "../support/server.ts";
-import type { Open } from "./contract.test.ts";
+import type { Open } from "./support.ts";
 import { failsWith, message, textOf } from "./support.ts";
 
 export function requestCases(open: Open) {

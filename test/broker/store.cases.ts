@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { eventually } from "../support/eventually.ts";
 import { uniqueName } from "../support/server.ts";
-import type { Open } from "./contract.test.ts";
+import type { Open } from "./support.ts";
 import { numbers, replay, storeAll } from "./support.ts";
 
 export function storeCases(open: Open) {

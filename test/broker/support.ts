@@ -8,7 +8,7 @@ import { Scheduler } from "../../src/broker/sharing/scheduler.ts";
 import { NO_TAGS } from "../../src/broker/tags.ts";
 import { parseSettings, type SettingsInput } from "../../src/config.ts";
 import { Gateway } from "../../src/kubemq/client/gateway.ts";
-import { cleanUp } from "../support/server.ts";
+import { cleanUp, startTestServer } from "../support/server.ts";
 
 const PATIENCE_MS = 20_000;
 
@@ -144,3 +144,10 @@ export const storeAll = (broker: Broker, channel: string, texts: string[]) =>
 
 export const publishAll = (broker: Broker, channel: string, texts: string[]) =>
   Promise.all(texts.map((text) => broker.publishEvent(message(channel, text))));
+
+export async function openEmbedded(t: TestContext, settings: SettingsInput = {}, withService = false) {
+  const server = await startTestServer(t, { port: "off", grpcPort: withService ? 0 : "off", ...settings });
+  return { broker: server.broker, grpcAddress: `127.0.0.1:${server.ports.grpc}` };
+}
+
+export type Open = typeof openEmbedded;

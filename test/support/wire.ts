@@ -23,7 +23,16 @@ const THROUGH_GATEWAY = runtimeName === "bun" || process.env.TEST_EVERY_BACK_END
 
 /** Registers a test once for each back end. */
 export function wireTest(title: string, body: (wire: Wire) => Promise<void>) {
-  for (const backend of [undefined, ...(THROUGH_GATEWAY ? KUBEMQ_BACKENDS : [])]) {
+  register(title, body, THROUGH_GATEWAY ? KUBEMQ_BACKENDS : []);
+}
+
+/** For what the session decides before any back end hears of it. */
+export function sessionTest(title: string, body: (wire: Wire) => Promise<void>) {
+  register(title, body, []);
+}
+
+function register(title: string, body: (wire: Wire) => Promise<void>, gateways: typeof KUBEMQ_BACKENDS) {
+  for (const backend of [undefined, ...gateways]) {
     test(`${title} [${backend?.name ?? "embedded"}]`, (t) =>
       body({
         t,

@@ -2,9 +2,9 @@ import assert from "node:assert/strict";
 import { VERSION } from "../../src/version.ts";
 import { eventually } from "../support/eventually.ts";
 import { FakeClock } from "../support/fake-clock.ts";
-import { wireTest } from "../support/wire.ts";
+import { sessionTest } from "../support/wire.ts";
 
-wireTest("the highest common version wins", async ({ start }) => {
+sessionTest("the highest common version wins", async ({ start }) => {
   const server = await start();
   const cases = [
     ["", "1.0"],
@@ -30,7 +30,7 @@ wireTest("the highest common version wins", async ({ start }) => {
   assert.equal((await client.error("version not supported")).headers.version, "1.0,1.1,1.2");
 });
 
-wireTest("anything but CONNECT first is refused with a hint", async ({ start }) => {
+sessionTest("anything but CONNECT first is refused with a hint", async ({ start }) => {
   const server = await start();
   const cases: [string | Uint8Array, RegExp][] = [
     ["SEND\ndestination:/topic/a\n\n\0", /first frame must be CONNECT/],
@@ -46,7 +46,7 @@ wireTest("anything but CONNECT first is refused with a hint", async ({ start }) 
   }
 });
 
-wireTest("a socket has 30 s to connect, and then no idle limit without heart-beats", async ({ start }) => {
+sessionTest("a socket has 30 s to connect, and then no idle limit without heart-beats", async ({ start }) => {
   const clock = new FakeClock();
   const server = await start({}, { clock });
   const [silent, late] = [await server.open(), await server.open()];
@@ -60,7 +60,7 @@ wireTest("a socket has 30 s to connect, and then no idle limit without heart-bea
   assert.equal(late.beats, 0);
 });
 
-wireTest("we beat after 0.8 of the agreed interval with nothing written", async ({ start }) => {
+sessionTest("we beat after 0.8 of the agreed interval with nothing written", async ({ start }) => {
   const clock = new FakeClock();
   const client = await (await start({ heartbeatMs: 1000 }, { clock })).connect({ "heart-beat": "0,5000" });
   assert.equal(client.connected.headers["heart-beat"], "1000,1000");
@@ -75,7 +75,7 @@ wireTest("we beat after 0.8 of the agreed interval with nothing written", async 
   await client.until(() => client.beats === 1, "a beat");
 });
 
-wireTest("a peer is dead after 2.5 intervals of silence", async ({ start }) => {
+sessionTest("a peer is dead after 2.5 intervals of silence", async ({ start }) => {
   const clock = new FakeClock();
   const client = await (await start({}, { clock })).connect({ "heart-beat": "100,0" });
   for (let round = 0; round < 3; round++) {
@@ -86,7 +86,7 @@ wireTest("a peer is dead after 2.5 intervals of silence", async ({ start }) => {
   await client.error("heart-beat timeout");
 });
 
-wireTest("a socket counts toward the limit from accept, and its place is freed", async ({ start }) => {
+sessionTest("a socket counts toward the limit from accept, and its place is freed", async ({ start }) => {
   const server = await start({ maxConnections: 2 });
   const first = await server.connect();
   await server.open();
@@ -98,7 +98,7 @@ wireTest("a socket counts toward the limit from accept, and its place is freed",
   assert.equal((await server.connect()).connected.command, "CONNECTED");
 });
 
-wireTest("a line end follows each NUL only after a bare CONNECT", async ({ start }) => {
+sessionTest("a line end follows each NUL only after a bare CONNECT", async ({ start }) => {
   const server = await start();
   for (const [headers, lineEnds] of [
     ["", 2],

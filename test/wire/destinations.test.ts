@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { texts, wireTest } from "../support/wire.ts";
+import { sessionTest, texts, wireTest } from "../support/wire.ts";
 
 wireTest("every prefix and spelling names one channel, shown in the standard form", async ({ start, name }) => {
   const client = await (await start()).connect();
@@ -45,7 +45,7 @@ wireTest("* is one segment and > is one or more", async ({ start, name }) => {
   for (const { headers, text } of messages) assert.equal(headers.destination, `/topic/${name}/${text}`);
 });
 
-wireTest("bad destinations are refused with the cause", async ({ start }) => {
+sessionTest("bad destinations are refused with the cause", async ({ start }) => {
   const server = await start();
   const both: [string | undefined, RegExp][] = [
     [undefined, /needs a destination/],

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { frame } from "../support/stomp-client.ts";
-import { numbers, wireTest } from "../support/wire.ts";
+import { numbers, sessionTest, wireTest } from "../support/wire.ts";
 
 wireTest("bodies: binary with content-length, up to the NUL without, and empty", async ({ start, name }) => {
   const client = await (await start()).connect();
@@ -77,7 +77,7 @@ wireTest("headers that double in length when escaped cross whole", async ({ star
   }
 });
 
-wireTest("malformed frames are refused with the cause", async ({ start }) => {
+sessionTest("malformed frames are refused with the cause", async ({ start }) => {
   const server = await start();
   const cases: [string, string | Uint8Array, RegExp][] = [
     ["1.2", "SEND\ndestination:/topic/a\nh:\\t\n\n\0", /escape/],
@@ -136,7 +136,7 @@ wireTest("each size limit passes at its value and refuses one past it", async ({
   }
 });
 
-wireTest("a frame that is too large is refused as soon as that shows", async ({ start }) => {
+sessionTest("a frame that is too large is refused as soon as that shows", async ({ start }) => {
   const server = await start({ maxBodySize: 1000 });
   for (const opening of ["SEND\ncontent-length:1001\n\n", `SEND\n\n${"x".repeat(1001)}`, "S".repeat(9000)]) {
     const client = await server.connect();

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { frame } from "../support/stomp-client.ts";
-import { numbers, sendAll, texts, wireTest } from "../support/wire.ts";
+import { numbers, sendAll, sessionTest, texts, wireTest } from "../support/wire.ts";
 
 wireTest("receipts come in the order asked, ending with DISCONNECT's", async ({ start, name }) => {
   const client = await (await start()).open();
@@ -103,7 +103,7 @@ wireTest("before an ERROR earlier frames count and get receipts; later ones do n
   assert.deepEqual(texts(await reader.messages(7)), [...faults.map(() => "before"), "end"]);
 });
 
-wireTest("a client that is still sending can read its ERROR", async ({ start }) => {
+sessionTest("a client that is still sending can read its ERROR", async ({ start }) => {
   const client = await (await start({ maxBodySize: 1000 })).connect();
   client.socket.pause();
   await new Promise((resolve) =>

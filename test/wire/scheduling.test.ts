@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { oneAtATime } from "../support/queues.ts";
-import { texts, wireTest } from "../support/wire.ts";
+import { sessionTest, texts, wireTest } from "../support/wire.ts";
 
 wireTest("a delayed message is not delivered before its time", async ({ start, name }) => {
   const client = await (await start({ foreignHeaders: true })).connect();
@@ -51,7 +51,7 @@ wireTest("a bad time is an invalid header, by name", async ({ start, name, embed
   }
 });
 
-wireTest("a message that would expire before its delay is over is refused", async ({ start, name }) => {
+sessionTest("a message that would expire before its delay is over is refused", async ({ start, name }) => {
   const server = await start({ foreignHeaders: true });
   for (const life of [{ expiration: 5000 }, { expiration: 0 }, { expires: Date.now() + 1000 }]) {
     const client = await server.connect();

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { eventually } from "../support/eventually.ts";
-import { numbers, sendAll, texts, wireTest } from "../support/wire.ts";
+import { numbers, sendAll, sessionTest, texts, wireTest } from "../support/wire.ts";
 
 wireTest("each start position begins where it says", async ({ start, name }) => {
   const server = await start();
@@ -45,7 +45,7 @@ wireTest("each start position begins where it says", async ({ start, name }) => 
   }
 });
 
-wireTest("a bad start position is an invalid subscription", async ({ start }) => {
+sessionTest("a bad start position is an invalid subscription", async ({ start }) => {
   const server = await start();
   const cases = [
     ...["new", "first", "last", undefined].map((from) => [from, "1"]),

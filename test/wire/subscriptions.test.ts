@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { numbers, sendAll, texts, wireTest } from "../support/wire.ts";
+import { numbers, sendAll, sessionTest, texts, wireTest } from "../support/wire.ts";
 
 wireTest("1.0 needs no id, gets one back if it gave one, and unsubscribes by either", async ({ start, name }) => {
   const client = await (await start()).connect({ "accept-version": "1.0" });
@@ -19,7 +19,7 @@ wireTest("1.0 needs no id, gets one back if it gave one, and unsubscribes by eit
   assert.equal((await client.message()).text, "c");
 });
 
-wireTest("bad subscriptions are refused", async ({ start, name }) => {
+sessionTest("bad subscriptions are refused", async ({ start, name }) => {
   const server = await start({ maxSubscriptions: 2, maxAckTimeoutSeconds: 60 });
   const queue = { id: "new", destination: `/queue/${name}` };
   const cases: [string, Record<string, string>, string, RegExp][] = [
