@@ -133,3 +133,14 @@ test("with ack:auto, what the socket never took is not lost", async (t) => {
     "the messages that were never taken",
   );
 });
+
+test("no RECEIPT vouches for an ACK that failed, although its own frame only put a delivery back", async (t) => {
+  const storage = await Database.open(":memory:");
+  const client = await (await startTestServer(t, {}, { storage })).connect();
+  await sendAll(client, "/queue/a", ["1", "2"]);
+  await client.subscribe("/queue/a", { id: "s", ack: "client-individual" });
+  const [first] = await client.messages(2);
+  storage.commit = () => Promise.reject(new Error("disk I/O error"));
+  client.raw(Buffer.concat([frame("ACK", { id: first.headers.ack }), frame("UNSUBSCRIBE", { id: "s", receipt: "r" })]));
+  await client.error("broker unavailable");
+});

@@ -114,3 +114,13 @@ test("a held group's next message comes although a large SEND pushed it into a l
   await server.broker.enqueue(message("q", "a2"), { group: "a" });
   assert.equal((await client.message()).text, "a2");
 });
+
+test("retries come in the order that they fell due, and not in the order sent", async (t) => {
+  const { client, clock } = await serverWith(t);
+  await sendGrouped(client, "1", "2", "3");
+  await client.subscribe("/queue/q", individual);
+  for (const [index, message] of (await client.messages(3)).entries())
+    await client.nack(message, { "stompgate-delay": 3000 - 1000 * index });
+  clock.advance(5000);
+  assert.deepEqual(texts(await client.messages(3)), ["3", "2", "1"]);
+});

@@ -197,3 +197,14 @@ test("what is held counts toward the budget, and there are limits", async (t) =>
   for (const transaction of numbers(1001)) many.write("BEGIN", { transaction });
   assert.match((await many.error("limit exceeded")).text, /1000 open transactions/);
 });
+
+test("a transaction that has ended no longer counts toward the budget", async (t) => {
+  const { server, client } = await standIn(t, ACTIVEMQ);
+  for (const ending of ["COMMIT", "ABORT"]) {
+    await client.call("BEGIN", tx);
+    await client.send("/queue/q", "x".repeat(300_000), tx);
+    await client.call(ending, tx);
+    await client.sync();
+    assert.ok(server.budget.bytes < 10_000, ending);
+  }
+});

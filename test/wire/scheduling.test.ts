@@ -87,3 +87,14 @@ wireTest("a delay or an expiry outside a queue is in the compatibility report", 
   const reported = server.monitor.compatibility.list().map(({ kind, name }) => `${kind}: ${name}`);
   assert.deepEqual(reported.sort(), ["ignored header: delay", "ignored header: expiration", "ignored header: x-delay"]);
 });
+
+wireTest("of two expiry times the earlier holds, whichever header has it", async ({ start, name }) => {
+  const client = await (await start({ foreignHeaders: true })).connect();
+  const destination = `/queue/${name}`;
+  const [expires, expiration] = [Date.now() - 1, 600_000];
+  await client.send(destination, "stale", { expires, expiration });
+  await client.send(destination, "stale", { expiration, expires });
+  await client.send(destination, "fresh", { expiration, expires: Date.now() + 600_000 });
+  await client.subscribe(destination);
+  assert.equal((await client.message()).text, "fresh");
+});
