@@ -42,7 +42,7 @@ export const COMMANDS: ReadonlyMap<string, () => Promise<RunCommand>> = new Map(
   Object.values(GROUPS).flatMap((commands) => commands.map(([usage, , load]) => [usage.replace(/ .*/, ""), load])),
 );
 
-export function describeCommands(): string {
+function describeCommands(): string {
   const describe = ([usage, summary]: CliCommand): string => `  ${usage.padEnd(30)}${summary}\n`;
   return Object.entries(GROUPS)
     .map(([title, commands]) => `${title}:\n${commands.map(describe).join("")}`)

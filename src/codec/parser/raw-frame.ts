@@ -28,7 +28,7 @@ export interface NotedHeader {
   next: NotedHeader | undefined;
 }
 
-export const NO_NAMES: readonly string[] = [];
+const NO_NAMES: readonly string[] = [];
 
 const utf8 = new TextEncoder();
 const fromUtf8 = new TextDecoder("utf-8", { ignoreBOM: true });

@@ -18,7 +18,7 @@ import { type Tag, Tags } from "../../broker/tags.ts";
 import { KUBEMQ_MAX_DELIVERIES, NANOSECONDS_PER_MS } from "../protocol.ts";
 
 /** KubeMQ refuses a message with neither body nor metadata, so such a message travels with this as its metadata. */
-export const EMPTY_PLACEHOLDER = "stompgate:empty";
+const EMPTY_PLACEHOLDER = "stompgate:empty";
 
 /** Room for field headers, and for what KubeMQ wraps around a message to store and deliver it. */
 export const ENVELOPE_BYTES = 1024;

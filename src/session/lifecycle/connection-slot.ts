@@ -164,7 +164,7 @@ export class ConnectionSlot implements Admission, SessionSlot {
 }
 
 /** What follows the PROXY header of a plain connection, from the client that it names. Nothing, if it ended first. */
-export async function behindProxy(connection: Connection): Promise<Connection | undefined> {
+async function behindProxy(connection: Connection): Promise<Connection | undefined> {
   const reader = connection.readable.getReader();
   const opening = await readProxyHeader(async () => (await reader.read()).value);
   if (!opening) return undefined;
