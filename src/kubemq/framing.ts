@@ -9,7 +9,6 @@ import {
 } from "@bufbuild/protobuf";
 import { BinaryReader, WireType } from "@bufbuild/protobuf/wire";
 import { Code, ConnectError } from "@connectrpc/connect";
-import { invalid } from "./protocol.ts";
 
 const PREFIX_BYTES = 5;
 /** Two bytes on the wire can become an object in memory, so size alone does not bound a decoded message. */
@@ -123,4 +122,9 @@ function countValues(schema: DescMessage, bytes: Uint8Array): number {
     else reader.skip(wireType, number);
   }
   return count;
+}
+
+/** For bad input that KubeMQ has no number for. */
+export function invalid(problem: string): ConnectError {
+  return new ConnectError(problem, Code.InvalidArgument);
 }

@@ -1,6 +1,5 @@
 // Facts of KubeMQ's protocol that both the client and the service go by.
 
-import { Code, ConnectError } from "@connectrpc/connect";
 import type { Pattern } from "../broker/message.ts";
 
 /** KubeMQ's cap on a delay, an expiry and a visibility time. */
@@ -19,9 +18,4 @@ export const MANAGEMENT_CHANNEL = "kubemq.cluster.internal.requests";
 /** A pattern's name on that channel. */
 export function channelTypeOf(pattern: Pattern): string {
   return pattern === "store" ? "events_store" : pattern;
-}
-
-/** For bad input that KubeMQ has no number for. */
-export function invalid(problem: string): ConnectError {
-  return new ConnectError(problem, Code.InvalidArgument);
 }

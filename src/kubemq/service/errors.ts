@@ -1,6 +1,6 @@
 import { Code, ConnectError } from "@connectrpc/connect";
 import { BrokerError } from "../../broker/errors.ts";
-import { invalid } from "../protocol.ts";
+import { invalid } from "../framing.ts";
 
 /** KubeMQ's numbers and texts, which programs match on. The misspellings are its own. */
 const TEXTS = {

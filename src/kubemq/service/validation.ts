@@ -1,6 +1,6 @@
 import { Code, ConnectError } from "@connectrpc/connect";
 import { channelProblem, hasWildcard } from "../../broker/channel.ts";
-import { invalid } from "../protocol.ts";
+import { invalid } from "../framing.ts";
 import { type ErrorNumber, kubemqError } from "./errors.ts";
 
 /** Twice STOMP's longest destination, so that every name made there, and its `dlq.` queue, fits. */

@@ -1,7 +1,6 @@
 // The three shapes of RPC, each turning a typed function into something that a `ServerCall` can run.
 import type { DescMessage, MessageInitShape, MessageShape } from "@bufbuild/protobuf";
-import { decode, encode } from "../../framing.ts";
-import { invalid } from "../../protocol.ts";
+import { decode, encode, invalid } from "../../framing.ts";
 import type { ServiceOptions } from "../options.ts";
 import type { CallHandler, ServerCall } from "./call.ts";
 import type { Caller } from "./caller.ts";

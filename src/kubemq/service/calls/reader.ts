@@ -2,8 +2,7 @@ import type { ServerHttp2Stream } from "node:http2";
 import { Code, ConnectError } from "@connectrpc/connect";
 import type { Cancel, Clock } from "../../../broker/clock.ts";
 import type { Job, Scheduler, Slice } from "../../../broker/sharing/scheduler.ts";
-import { GrpcFrameReader } from "../../framing.ts";
-import { invalid } from "../../protocol.ts";
+import { GrpcFrameReader, invalid } from "../../framing.ts";
 import type { ServiceOptions } from "../options.ts";
 import { type GrpcPeer, STREAM_WINDOW_BYTES } from "../peer.ts";
 

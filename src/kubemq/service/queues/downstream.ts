@@ -6,8 +6,7 @@ import {
 } from "../../../../gen/kubemq_pb.ts";
 import type { Lease } from "../../../broker/broker.ts";
 import type { Confirmation } from "../../../broker/confirmation.ts";
-import { encode, type GrpcFrame } from "../../framing.ts";
-import { invalid } from "../../protocol.ts";
+import { encode, type GrpcFrame, invalid } from "../../framing.ts";
 import type { MethodContext, StreamHandler } from "../calls/methods.ts";
 import { queueMessageOf } from "../convert.ts";
 import { errorFields } from "../errors.ts";

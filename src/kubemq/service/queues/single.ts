@@ -7,8 +7,8 @@ import {
 import type { Lease } from "../../../broker/broker.ts";
 import type { Cancel } from "../../../broker/clock.ts";
 import type { Confirmation } from "../../../broker/confirmation.ts";
-import { encode } from "../../framing.ts";
-import { invalid, MAX_POLICY_SECONDS } from "../../protocol.ts";
+import { encode, invalid } from "../../framing.ts";
+import { MAX_POLICY_SECONDS } from "../../protocol.ts";
 import type { MethodContext, StreamHandler } from "../calls/methods.ts";
 import { queueMessageOf } from "../convert.ts";
 import { errorFields, kubemqError } from "../errors.ts";

@@ -8,7 +8,8 @@ import type {
 } from "../../../../gen/kubemq_pb.ts";
 import type { ChannelInfo, ChannelQuery } from "../../../broker/management/channel-manager.ts";
 import type { Pattern } from "../../../broker/message.ts";
-import { channelTypeOf, invalid } from "../../protocol.ts";
+import { invalid } from "../../framing.ts";
+import { channelTypeOf } from "../../protocol.ts";
 import type { MethodContext } from "../calls/methods.ts";
 import { nanosecondsOf } from "../convert.ts";
 import { errorFields } from "../errors.ts";
