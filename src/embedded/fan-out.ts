@@ -73,10 +73,9 @@ export class FanOut<T> {
   }
 
   #offerWithGroups<M>(matches: readonly Member<T>[], message: M, offer: (receiver: T, message: M) => boolean): number {
-    let taken = 0;
     const { everyone, oneOfEach } = this.#audienceOf(matches);
     const takes = (member: Member<T>): boolean => member.open && offer(member.receiver, message);
-    for (const member of everyone) if (takes(member)) taken++;
+    let taken = this.#offerToAll(everyone, message, offer);
     for (const members of oneOfEach) if (offerInTurn(members, this.#takeTurn(members), takes) >= 0) taken++;
     return taken;
   }
