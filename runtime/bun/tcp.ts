@@ -1,6 +1,6 @@
 import type { Socket } from "bun";
 import type { Address, Listener } from "../../src/access/network/listener.ts";
-import { KEEP_ALIVE_MS } from "../../src/runtime.ts";
+import { KEEP_ALIVE_MS } from "../../src/server/runtime.ts";
 import type { Admit, Connection } from "../../src/session/connection.ts";
 import { PushedInput } from "../node/pushed-input.ts";
 

@@ -1,4 +1,4 @@
-import type { Runtime } from "../../src/runtime.ts";
+import type { Runtime } from "../../src/server/runtime.ts";
 import { collectGarbage } from "../node/garbage.ts";
 import { listenTls } from "../node/tls/listener.ts";
 import { tlsTerminator } from "../node/tls/terminator.ts";

@@ -1,6 +1,6 @@
 import { setImmediate, setTimeout } from "node:timers/promises";
 import type { Address, Listener } from "../../src/access/network/listener.ts";
-import { ACCEPT_BACKLOG } from "../../src/runtime.ts";
+import { ACCEPT_BACKLOG } from "../../src/server/runtime.ts";
 import type { Admit, Connection } from "../../src/session/connection.ts";
 
 // A waiting read holds its buffer, so a quiet connection gets a small one and a busy one a large one.

@@ -1,5 +1,5 @@
 import { isUtf8 } from "node:buffer";
-import type { WebSocketOptions } from "../../src/runtime.ts";
+import type { WebSocketOptions } from "../../src/server/runtime.ts";
 import type { Connection, PeerInfo } from "../../src/session/connection.ts";
 
 /** A request that may become a WebSocket. */

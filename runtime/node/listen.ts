@@ -1,7 +1,7 @@
 import { once } from "node:events";
 import type { AddressInfo, Server, Socket } from "node:net";
 import type { Address, Listener } from "../../src/access/network/listener.ts";
-import { ACCEPT_BACKLOG, KEEP_ALIVE_MS } from "../../src/runtime.ts";
+import { ACCEPT_BACKLOG, KEEP_ALIVE_MS } from "../../src/server/runtime.ts";
 
 export async function listenOn(server: Server, address: Address): Promise<Listener> {
   server.prependListener("connection", (socket: Socket) => {

@@ -1,4 +1,4 @@
-import type { Runtime } from "../../src/runtime.ts";
+import type { Runtime } from "../../src/server/runtime.ts";
 import { collectGarbage } from "./garbage.ts";
 import { listenTcp } from "./tcp.ts";
 import { listenTls } from "./tls/listener.ts";

@@ -1,4 +1,4 @@
-import type { Runtime } from "../runtime.ts";
+import type { Runtime } from "../server/runtime.ts";
 
 /** Resolves to the exit code. */
 export type RunCommand = (args: string[], runtime: Runtime) => Promise<number>;

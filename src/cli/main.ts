@@ -1,5 +1,5 @@
 import process from "node:process";
-import type { Runtime } from "../runtime.ts";
+import type { Runtime } from "../server/runtime.ts";
 import { COMMANDS } from "./commands.ts";
 import { Interrupted } from "./signals.ts";
 import { messageOf, remark } from "./terminal.ts";

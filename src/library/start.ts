@@ -1,10 +1,10 @@
 import type { Claims } from "../access/claims.ts";
 import type { Principal } from "../access/gatekeeper.ts";
 import { parseAddress } from "../access/network/addresses.ts";
-import { parseSettings, type SettingsInput } from "../config.ts";
 import { ENVELOPE_BYTES } from "../kubemq/client/wire.ts";
-import type { Runtime } from "../runtime.ts";
-import { launch, type Server } from "../server.ts";
+import { launch, type Server } from "../server/launch.ts";
+import type { Runtime } from "../server/runtime.ts";
+import { parseSettings, type SettingsInput } from "../server/settings.ts";
 import type { Body, HeaderValues } from "./local-client.ts";
 import { type AdminAccess, mountedAdmin } from "./mounted-admin.ts";
 import { Publisher } from "./publisher.ts";

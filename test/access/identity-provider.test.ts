@@ -6,7 +6,7 @@ import { createServer } from "node:http";
 import { test } from "node:test";
 import { Code } from "@connectrpc/connect";
 import { Subscribe_SubscribeType } from "../../gen/kubemq_pb.ts";
-import { parseSettings } from "../../src/config.ts";
+import { parseSettings } from "../../src/server/settings.ts";
 import { bytes, ClientID, grpcClient, refused } from "../grpc/harness.ts";
 import { certificateAuthority } from "../support/certificates.ts";
 import { eventually } from "../support/eventually.ts";

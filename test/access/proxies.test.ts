@@ -6,7 +6,7 @@ import { Code } from "@connectrpc/connect";
 import fc from "fast-check";
 import { formatAddress, TrustedProxies } from "../../src/access/network/addresses.ts";
 import { readProxyHeader } from "../../src/access/network/proxy-header.ts";
-import { parseSettings } from "../../src/config.ts";
+import { parseSettings } from "../../src/server/settings.ts";
 import { bytes, ClientID, grpcClient, refused } from "../grpc/harness.ts";
 import { writeCertificates } from "../support/certificates.ts";
 import { eventually } from "../support/eventually.ts";

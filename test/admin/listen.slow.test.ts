@@ -10,7 +10,7 @@ import type { HostBroker } from "../../src/broker/broker.ts";
 import { systemClock } from "../../src/broker/clock.ts";
 import { defer } from "../../src/broker/confirmation.ts";
 import { NO_TAGS } from "../../src/broker/tags.ts";
-import { parseSettings } from "../../src/config.ts";
+import { parseSettings } from "../../src/server/settings.ts";
 import { tlsSocket } from "../access/support.ts";
 import { certificateAuthority } from "../support/certificates.ts";
 import { eventually } from "../support/eventually.ts";

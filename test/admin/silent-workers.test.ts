@@ -3,7 +3,7 @@ import { type TestContext, test } from "node:test";
 import { StreamRequestType, QueuesDownstreamRequestType as Type } from "../../gen/kubemq_pb.ts";
 import { Connections } from "../../src/admin/shapes/index.ts";
 import { USUAL_PATIENCE_MS } from "../../src/broker/queues/ack-monitor.ts";
-import type { SettingsInput } from "../../src/config.ts";
+import type { SettingsInput } from "../../src/server/settings.ts";
 import { fileOf, usersText } from "../access/support.ts";
 import { grpcClient } from "../grpc/harness.ts";
 import { FakeClock } from "../support/fake-clock.ts";

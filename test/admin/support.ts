@@ -3,8 +3,8 @@ import { once } from "node:events";
 import net from "node:net";
 import process from "node:process";
 import type { TestContext } from "node:test";
-import type { SettingsInput } from "../../src/config.ts";
-import type { LaunchOptions } from "../../src/server.ts";
+import type { LaunchOptions } from "../../src/server/launch.ts";
+import type { SettingsInput } from "../../src/server/settings.ts";
 import { eventually } from "../support/eventually.ts";
 import { cleanUp, startTestServer } from "../support/server.ts";
 

@@ -6,8 +6,8 @@ import type { BrokerError, BrokerFailure } from "../../src/broker/errors.ts";
 import type { Message, QueuedMessage, StoredMessage } from "../../src/broker/message.ts";
 import { Scheduler } from "../../src/broker/sharing/scheduler.ts";
 import { NO_TAGS } from "../../src/broker/tags.ts";
-import { parseSettings, type SettingsInput } from "../../src/config.ts";
 import { Gateway } from "../../src/kubemq/client/gateway.ts";
+import { parseSettings, type SettingsInput } from "../../src/server/settings.ts";
 import { cleanUp, startTestServer } from "../support/server.ts";
 
 const PATIENCE_MS = 20_000;

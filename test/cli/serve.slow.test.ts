@@ -3,7 +3,7 @@ import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { type TestContext, test } from "node:test";
 import { COMMANDS } from "../../src/cli/commands.ts";
-import { SETTINGS } from "../../src/config.ts";
+import { SETTINGS } from "../../src/server/settings.ts";
 import { runStompgate, spawnServer } from "../support/process.ts";
 import { startTestServer, temporaryFolder } from "../support/server.ts";
 import { StompClient } from "../support/stomp-client.ts";

@@ -4,7 +4,7 @@ import { once } from "node:events";
 import http from "node:http";
 import type { AddressInfo } from "node:net";
 import type { TestContext } from "node:test";
-import type { SettingsInput } from "../../src/config.ts";
+import type { SettingsInput } from "../../src/server/settings.ts";
 import { runStompgate } from "../support/process.ts";
 import { stompgateCommand } from "../support/runtime.ts";
 import { cleanUp, startTestServer, temporaryFolder } from "../support/server.ts";

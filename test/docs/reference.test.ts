@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { existsSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { test } from "node:test";
-import { parseSettings, readSettings, SETTINGS } from "../../src/config.ts";
+import { parseSettings, readSettings, SETTINGS } from "../../src/server/settings.ts";
 import { REFUSALS } from "../../src/session/errors.ts";
 
 const PAGES = [

@@ -2,8 +2,8 @@
 import assert from "node:assert/strict";
 import { join } from "node:path";
 import { type TestContext, test } from "node:test";
-import type { SettingsInput } from "../../src/config.ts";
 import { Sqlite } from "../../src/embedded/storage/file/sqlite.ts";
+import type { SettingsInput } from "../../src/server/settings.ts";
 import { eventually } from "../support/eventually.ts";
 import { FakeClock } from "../support/fake-clock.ts";
 import { assertNothingComes } from "../support/queues.ts";

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { type TestContext, test } from "node:test";
-import type { SettingsInput } from "../../src/config.ts";
+import type { SettingsInput } from "../../src/server/settings.ts";
 import { eventually } from "../support/eventually.ts";
 import { FakeClock } from "../support/fake-clock.ts";
 import { assertNothingComes } from "../support/queues.ts";

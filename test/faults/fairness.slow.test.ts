@@ -1,7 +1,7 @@
 // Shares are counted in messages, bytes and commits. The benchmark has the waits that follow from them.
 import assert from "node:assert/strict";
 import { type TestContext, test } from "node:test";
-import type { SettingsInput } from "../../src/config.ts";
+import type { SettingsInput } from "../../src/server/settings.ts";
 import { eventually } from "../support/eventually.ts";
 import { FakeClock } from "../support/fake-clock.ts";
 import { individual } from "../support/queues.ts";

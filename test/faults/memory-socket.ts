@@ -2,7 +2,7 @@ import { EventEmitter } from "node:events";
 import type { Socket } from "node:net";
 import { setImmediate } from "node:timers/promises";
 import { PushedInput } from "../../runtime/node/pushed-input.ts";
-import type { Server } from "../../src/server.ts";
+import type { Server } from "../../src/server/launch.ts";
 import { StompClient } from "../support/stomp-client.ts";
 
 /** Lets the server finish all that it can do without time passing: a commit takes one turn, and may lead to another. */

@@ -1,5 +1,5 @@
 // What one client may expect, worked out from the contract alone. A breach goes into `world.breaches`.
-import type { Server } from "../../src/server.ts";
+import type { Server } from "../../src/server/launch.ts";
 import { bodyOf, type Checker, NAME_HEADER, type Value } from "../support/checker.ts";
 import type { FakeClock } from "../support/fake-clock.ts";
 import type { TestFrame } from "../support/stomp-client.ts";

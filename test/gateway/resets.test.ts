@@ -6,9 +6,9 @@ import type { AddressInfo } from "node:net";
 import { type TestContext, test } from "node:test";
 import { Code, ConnectError } from "@connectrpc/connect";
 import { systemClock } from "../../src/broker/clock.ts";
-import { parseSettings } from "../../src/config.ts";
 import { Http2Connection } from "../../src/kubemq/client/link/connection.ts";
 import { readEndpoint } from "../../src/kubemq/client/link/endpoint.ts";
+import { parseSettings } from "../../src/server/settings.ts";
 import { eventually } from "../support/eventually.ts";
 import { cleanUp } from "../support/server.ts";
 

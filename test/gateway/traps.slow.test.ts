@@ -4,7 +4,7 @@ import assert from "node:assert/strict";
 import { type TestContext, test } from "node:test";
 import { Subscribe_EventsStoreType as Start, QueuesDownstreamRequestType as Type } from "../../gen/kubemq_pb.ts";
 import { purge } from "../../src/broker/management/channel-manager.ts";
-import type { SettingsInput } from "../../src/config.ts";
+import type { SettingsInput } from "../../src/server/settings.ts";
 import {
   ack,
   consume,

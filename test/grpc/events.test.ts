@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { Subscribe_EventsStoreType as Start, Subscribe_SubscribeType as Type } from "../../gen/kubemq_pb.ts";
-import { VERSION } from "../../src/version.ts";
+import { VERSION } from "../../src/server/version.ts";
 import { eventually } from "../support/eventually.ts";
 import { FakeClock } from "../support/fake-clock.ts";
 import { bytes, ClientID, startGrpc, text } from "./harness.ts";

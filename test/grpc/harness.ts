@@ -12,8 +12,8 @@ import {
   QueuesDownstreamRequestType,
   type SubscribeSchema,
 } from "../../gen/kubemq_pb.ts";
-import type { SettingsInput } from "../../src/config.ts";
-import type { LaunchOptions } from "../../src/server.ts";
+import type { LaunchOptions } from "../../src/server/launch.ts";
+import type { SettingsInput } from "../../src/server/settings.ts";
 import { cleanUp, startTestServer } from "../support/server.ts";
 
 export const ClientID = "tester";

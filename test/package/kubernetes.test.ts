@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
 import { test } from "node:test";
-import { SETTINGS } from "../../src/config.ts";
+import { SETTINGS } from "../../src/server/settings.ts";
 
 function manifest(name: string) {
   const parse = `console.log(JSON.stringify(Bun.YAML.parse(await Bun.file("deploy/kubernetes/${name}.yaml").text())))`;

@@ -1,7 +1,7 @@
 // The rows of the profiles' table that are about headers, acknowledgements and timing.
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { parseSettings } from "../../src/config.ts";
+import { parseSettings } from "../../src/server/settings.ts";
 import { deathOf, individual } from "../support/queues.ts";
 import { startTestServer } from "../support/server.ts";
 import { numbers, sendAll, texts, wireTest } from "../support/wire.ts";

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import type { TestContext } from "node:test";
-import type { SettingsInput } from "../../src/config.ts";
+import type { SettingsInput } from "../../src/server/settings.ts";
 import { FakeClock } from "../support/fake-clock.ts";
 import { startTestServer, type TestServer } from "../support/server.ts";
 import type { StompClient } from "../support/stomp-client.ts";

@@ -21,7 +21,7 @@ test("no two types have one name", () => {
 
 test("every file that the architecture names exists", () => {
   const named = [...readFileSync("docs/architecture.md", "utf8").matchAll(/`([\w/-]+\.ts)`/g)].map(([, path]) => path);
-  assert.ok(named.includes("src/server.ts"));
+  assert.ok(named.includes("src/server/launch.ts"));
   assert.deepEqual(
     named.filter((path) => !SOURCES.some((file) => `/${file}`.endsWith(`/${path}`))),
     [],

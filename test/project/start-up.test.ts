@@ -4,7 +4,7 @@ import { dirname, join } from "node:path";
 import { test } from "node:test";
 
 test("of the libraries, only zod loads before its first use", () => {
-  const files = new Set(["src/server.ts", "src/cli/host/serve.ts", "src/library/start.ts"]);
+  const files = new Set(["src/server/launch.ts", "src/cli/host/serve.ts", "src/library/start.ts"]);
   const libraries = new Set<string>();
   for (const file of files) {
     for (const [, path] of readFileSync(file, "utf8").matchAll(/^import (?!type )[^;]*"([^"]+)";/gm)) {

@@ -1,8 +1,8 @@
 // The server, with a clock that counts its timers. For each line of input it collects garbage and prints what it holds.
 import { createInterface } from "node:readline";
 import { type Clock, systemClock } from "../../src/broker/clock.ts";
-import { readSettings } from "../../src/config.ts";
-import { launch } from "../../src/server.ts";
+import { launch } from "../../src/server/launch.ts";
+import { readSettings } from "../../src/server/settings.ts";
 import { runtime } from "../support/runtime.ts";
 
 const timers = new Set<object>();

@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import type { TestContext } from "node:test";
-import type { SettingsInput } from "../../src/config.ts";
+import type { SettingsInput } from "../../src/server/settings.ts";
 import { FakeClock } from "./fake-clock.ts";
 import { startTestServer, temporaryFolder } from "./server.ts";
 import type { StompClient } from "./stomp-client.ts";

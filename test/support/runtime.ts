@@ -1,5 +1,5 @@
 import { fileURLToPath } from "node:url";
-import type { Runtime } from "../../src/runtime.ts";
+import type { Runtime } from "../../src/server/runtime.ts";
 
 export const runtimeName = "Bun" in globalThis ? "bun" : "Deno" in globalThis ? "deno" : "node";
 

@@ -3,8 +3,8 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import type { TestContext } from "node:test";
 import { systemClock } from "../../src/broker/clock.ts";
-import { parseSettings, type SettingsInput } from "../../src/config.ts";
-import { type LaunchOptions, launch } from "../../src/server.ts";
+import { type LaunchOptions, launch } from "../../src/server/launch.ts";
+import { parseSettings, type SettingsInput } from "../../src/server/settings.ts";
 import { runtime } from "./runtime.ts";
 import { StompClient } from "./stomp-client.ts";
 

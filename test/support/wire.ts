@@ -1,6 +1,6 @@
 import { type TestContext, test } from "node:test";
-import type { SettingsInput } from "../../src/config.ts";
-import type { LaunchOptions } from "../../src/server.ts";
+import type { LaunchOptions } from "../../src/server/launch.ts";
+import type { SettingsInput } from "../../src/server/settings.ts";
 import { eventually } from "./eventually.ts";
 import { KUBEMQ_BACKENDS } from "./kubemq-backends.ts";
 import { runtimeName } from "./runtime.ts";

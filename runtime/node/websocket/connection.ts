@@ -1,6 +1,6 @@
 import type { Socket } from "node:net";
 import type { Cancel, Clock } from "../../../src/broker/clock.ts";
-import type { WebSocketOptions } from "../../../src/runtime.ts";
+import type { WebSocketOptions } from "../../../src/server/runtime.ts";
 import type { Connection, PeerInfo, Transport } from "../../../src/session/connection.ts";
 import { PushedInput } from "../pushed-input.ts";
 import { SocketOutput } from "../socket-output.ts";

@@ -1,5 +1,5 @@
 import type { Address, Listener } from "../../../src/access/network/listener.ts";
-import type { WebSocketOptions } from "../../../src/runtime.ts";
+import type { WebSocketOptions } from "../../../src/server/runtime.ts";
 import type { Admit } from "../../../src/session/connection.ts";
 import { type AcceptedSocket, acceptPlain, acceptSecure } from "../accept.ts";
 

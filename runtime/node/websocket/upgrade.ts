@@ -2,7 +2,7 @@ import { createHash } from "node:crypto";
 import { createServer, type IncomingHttpHeaders, type IncomingMessage, STATUS_CODES } from "node:http";
 import type { Duplex } from "node:stream";
 import { FOREIGN_ORIGIN } from "../../../src/access/network/origins.ts";
-import type { WebSocketOptions } from "../../../src/runtime.ts";
+import type { WebSocketOptions } from "../../../src/server/runtime.ts";
 import type { AcceptedSocket } from "../accept.ts";
 import { WebSocketConnection } from "./connection.ts";
 

@@ -1,5 +1,5 @@
 import { parseArgs } from "node:util";
-import { SETTINGS } from "../../config.ts";
+import { SETTINGS } from "../../server/settings.ts";
 
 /** The flags of the settings, with `help` and `version`. */
 export function parseFlags(args: string[]): Record<string, unknown> {

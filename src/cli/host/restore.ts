@@ -2,12 +2,12 @@ import { createReadStream, existsSync, realpathSync, rmSync, type Stats, statSyn
 import { resolve } from "node:path";
 import process from "node:process";
 import { causeOf } from "../../access/files.ts";
-import { readSettings } from "../../config.ts";
 import { checkData } from "../../embedded/storage/file/check.ts";
 import { databaseFileIn, IN_MEMORY } from "../../embedded/storage/file/data-folder.ts";
 import { syncFile } from "../../embedded/storage/file/drive.ts";
 import { versionOf } from "../../embedded/storage/file/schema.ts";
 import { Sqlite } from "../../embedded/storage/file/sqlite.ts";
+import { readSettings } from "../../server/settings.ts";
 import { counted } from "../format.ts";
 import { readCommandLine } from "../options.ts";
 import { interruptible } from "../signals.ts";

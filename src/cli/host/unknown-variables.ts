@@ -1,4 +1,4 @@
-import { SETTINGS } from "../../config.ts";
+import { SETTINGS } from "../../server/settings.ts";
 
 const OURS = /^(STOMPGATE|CONNECTORS_STOMP)_/i;
 /** What Kubernetes sets for a Service whose name begins as ours do. */

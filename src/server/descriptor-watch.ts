@@ -1,9 +1,9 @@
 // No runtime reports every accept that fails for want of a file descriptor, so this tries to open one itself.
 import { closeSync, openSync } from "node:fs";
 import { devNull } from "node:os";
-import type { Clock } from "./broker/clock.ts";
-import { Alarm } from "./broker/primitives/timers.ts";
-import type { Log } from "./telemetry/telemetry.ts";
+import type { Clock } from "../broker/clock.ts";
+import { Alarm } from "../broker/primitives/timers.ts";
+import type { Log } from "../telemetry/telemetry.ts";
 
 const CHECK_INTERVAL_MS = 5000;
 const WARNING_INTERVAL_MS = 60_000;

@@ -1,5 +1,5 @@
-import type { Address, Certificates, Listener } from "./access/network/listener.ts";
-import { SETTINGS, type Settings } from "./config.ts";
+import type { Address, Certificates, Listener } from "../access/network/listener.ts";
+import { SETTINGS, type Settings } from "./settings.ts";
 
 const PORT_SETTINGS = { stomp: "port", tls: "tlsPort", ws: "wsPort", grpc: "grpcPort", admin: "adminPort" } as const;
 export type ListenerName = keyof typeof PORT_SETTINGS;

@@ -1,34 +1,34 @@
-import type { Gatekeeper, Login, Principal } from "./access/gatekeeper.ts";
-import { TrustedProxies } from "./access/network/addresses.ts";
-import { isLoopback, originChecker } from "./access/network/origins.ts";
-import { type Access, openAccess } from "./access/open.ts";
-import { respectingOwners } from "./access/policy/owned-queues.ts";
-import { type AdminHandler, adminHandler } from "./admin/handler.ts";
-import { ServerHistory } from "./admin/history/history.ts";
-import { listenAdmin } from "./admin/http/listen.ts";
-import type { SettingInForce } from "./admin/options.ts";
-import type { Broker, HostBroker } from "./broker/broker.ts";
-import { EVERYTHING } from "./broker/capabilities.ts";
-import { isTemporary, isTemporaryHere } from "./broker/channel.ts";
-import { type Clock, systemClock } from "./broker/clock.ts";
-import { ConnectionDirectory } from "./broker/management/connections.ts";
-import { ClientBudget } from "./broker/sharing/budget.ts";
-import { Scheduler } from "./broker/sharing/scheduler.ts";
-import { SETTINGS, type Settings } from "./config.ts";
+import type { Gatekeeper, Login, Principal } from "../access/gatekeeper.ts";
+import { TrustedProxies } from "../access/network/addresses.ts";
+import { isLoopback, originChecker } from "../access/network/origins.ts";
+import { type Access, openAccess } from "../access/open.ts";
+import { respectingOwners } from "../access/policy/owned-queues.ts";
+import { type AdminHandler, adminHandler } from "../admin/handler.ts";
+import { ServerHistory } from "../admin/history/history.ts";
+import { listenAdmin } from "../admin/http/listen.ts";
+import type { SettingInForce } from "../admin/options.ts";
+import type { Broker, HostBroker } from "../broker/broker.ts";
+import { EVERYTHING } from "../broker/capabilities.ts";
+import { isTemporary, isTemporaryHere } from "../broker/channel.ts";
+import { type Clock, systemClock } from "../broker/clock.ts";
+import { ConnectionDirectory } from "../broker/management/connections.ts";
+import { ClientBudget } from "../broker/sharing/budget.ts";
+import { Scheduler } from "../broker/sharing/scheduler.ts";
+import type { DeclarationHooks } from "../embedded/declared-queues.ts";
+import { openEmbeddedBroker } from "../embedded/open.ts";
+import type { Storage } from "../embedded/storage/storage.ts";
+import { GATEWAY_CAPABILITIES } from "../kubemq/client/capabilities.ts";
+import type { GatewayOptions, GatewaySettings } from "../kubemq/client/options.ts";
+import { grpcService } from "../kubemq/service/grpc-service.ts";
+import type { Admit } from "../session/connection.ts";
+import { Sessions } from "../session/sessions.ts";
+import { Monitor } from "../telemetry/monitor.ts";
 import { DescriptorWatch } from "./descriptor-watch.ts";
-import type { DeclarationHooks } from "./embedded/declared-queues.ts";
-import { openEmbeddedBroker } from "./embedded/open.ts";
-import type { Storage } from "./embedded/storage/storage.ts";
-import { GATEWAY_CAPABILITIES } from "./kubemq/client/capabilities.ts";
-import type { GatewayOptions, GatewaySettings } from "./kubemq/client/options.ts";
-import { grpcService } from "./kubemq/service/grpc-service.ts";
 import { type ListenerName, Listeners } from "./listeners.ts";
 import { memoryGuard } from "./memory-guard.ts";
 import { readQueuesFile } from "./queues-file.ts";
 import type { Runtime, WebSocketOptions } from "./runtime.ts";
-import type { Admit } from "./session/connection.ts";
-import { Sessions } from "./session/sessions.ts";
-import { Monitor } from "./telemetry/monitor.ts";
+import { SETTINGS, type Settings } from "./settings.ts";
 import { VERSION } from "./version.ts";
 
 /** Room in one WebSocket or gRPC message for what surrounds the largest body. */
@@ -262,7 +262,7 @@ async function launchWith(
 
 /** Connect and the generated code are slow to load, and the embedded broker's start should not wait for them. */
 async function connectKubemq(settings: GatewaySettings, options: GatewayOptions): Promise<Broker> {
-  const { Gateway } = await import("./kubemq/client/gateway.ts");
+  const { Gateway } = await import("../kubemq/client/gateway.ts");
   return new Gateway(settings, options);
 }
 

@@ -1,10 +1,10 @@
 import { z } from "zod";
-import { loadFile } from "./access/files.ts";
-import { parseEachRule, parseJson } from "./access/json.ts";
-import { type Capabilities, requireRule } from "./broker/capabilities.ts";
-import { channelProblem, DURABLE_PREFIX } from "./broker/channel.ts";
-import { holdsDeadLetters } from "./broker/queues/dead-letters.ts";
-import { hasLimit, type QueueRule, type QueueSettings } from "./broker/queues/rules.ts";
+import { loadFile } from "../access/files.ts";
+import { parseEachRule, parseJson } from "../access/json.ts";
+import { type Capabilities, requireRule } from "../broker/capabilities.ts";
+import { channelProblem, DURABLE_PREFIX } from "../broker/channel.ts";
+import { holdsDeadLetters } from "../broker/queues/dead-letters.ts";
+import { hasLimit, type QueueRule, type QueueSettings } from "../broker/queues/rules.ts";
 
 const YEAR_MS = 365 * 24 * 3_600_000;
 

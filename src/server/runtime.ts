@@ -1,7 +1,7 @@
-import type { TrustedProxies } from "./access/network/addresses.ts";
-import type { Address, Certificates, Listener, TerminateTls } from "./access/network/listener.ts";
-import type { Clock } from "./broker/clock.ts";
-import type { Admit } from "./session/connection.ts";
+import type { TrustedProxies } from "../access/network/addresses.ts";
+import type { Address, Certificates, Listener, TerminateTls } from "../access/network/listener.ts";
+import type { Clock } from "../broker/clock.ts";
+import type { Admit } from "../session/connection.ts";
 
 export interface WebSocketOptions {
   readonly certificates: Certificates | undefined;

@@ -1,8 +1,8 @@
 import { z } from "zod";
-import { isLoopback } from "./access/network/origins.ts";
+import { isLoopback } from "../access/network/origins.ts";
+import { type Behaviours, behavioursOf, PROFILE_NAMES, SWITCHES } from "../session/profiles.ts";
+import { LOG_LEVELS } from "../telemetry/telemetry.ts";
 import { budgetWithin, containerMemoryLimit } from "./memory-guard.ts";
-import { type Behaviours, behavioursOf, PROFILE_NAMES, SWITCHES } from "./session/profiles.ts";
-import { LOG_LEVELS } from "./telemetry/telemetry.ts";
 
 const MIB = 1024 * 1024;
 
