@@ -204,9 +204,9 @@ test("gRPC senders and responders are stamped too, and the API cannot forge a se
   const post = {
     method: "POST",
     headers: { "content-type": "application/json" },
-    body: JSON.stringify({ tags: Tags }),
+    body: JSON.stringify({ destination: "/topic/a", headers: Tags }),
   };
-  await server.admin(new Request("http://localhost/api/channels/events/a/messages", post), undefined);
+  await server.admin(new Request("http://localhost/api/send", post), undefined);
   assert.doesNotMatch((await reader.message()).lines.join(), /stompgate-user/);
 });
 

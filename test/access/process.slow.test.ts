@@ -141,7 +141,7 @@ test("no password, token or key reaches a log, an error, a metric or the API", a
   writeFileSync(usersFile, "carol:plain-hunter2");
   said.push(await server.reload().then(() => assert.fail("a bad file was taken"), String));
 
-  const paths = ["overview", "settings", "audit", "stomp/connections", "stomp/closed-connections", "stomp/warnings"];
+  const paths = ["overview", "settings", "audit", "stomp/connections", "closed-connections", "stomp/warnings"];
   for (const path of ["/metrics", ...paths.map((each) => `/api/${each}`)]) {
     const headers = { authorization: `Bearer ${adminToken}` };
     const request = https.get({ host: "127.0.0.1", port: server.ports.admin, path, ca, headers, agent: false });

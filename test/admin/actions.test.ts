@@ -20,7 +20,7 @@ for (const backEnd of BACK_ENDS) {
         .filter((method) => method in (methods as object))
         .map((method) => [method.toUpperCase(), path]),
     );
-    assert.ok(routes.length >= 18);
+    assert.ok(routes.length >= 15);
     for (const [method, template] of routes) {
       const path = template.replace("{pattern}", "queues").replace("{name}", dead).replace(/{\w+}/, "1");
       await admin.refused(400, /no parameter "sequence"/, method, `${path}?sequence=2`);
@@ -159,7 +159,7 @@ test("an edited dead letter goes to its origin, and only then is the original di
     queuesFile: queuesFileOf(t, [{ queue: "full", maxLength: 1 }]),
   });
   await kill(admin, "q", { '{"qty": -1}': "bad quantity" }, { colour: "red", "kubemq-metadata": "m" });
-  await admin.call("POST", `${Q}/full/messages`, {});
+  await admin.send("queues", "full");
   await admin.refused(409, /maxLength/, "POST", `${Q}/dlq.q/messages/1/resend`, { destination: "/queue/full" });
   await admin.refused(400, /expired already/, "POST", `${Q}/dlq.q/messages/1/resend`, { headers: { expires: "5" } });
   const sent = await admin.call("POST", `${Q}/dlq.q/messages/1/resend`, { body: '{"qty": 1}' });
@@ -207,12 +207,12 @@ test("a paused queue takes messages and delivers none, past a restart, until it 
 test("a request with no Content-Length is served, and limited", async (t) => {
   const admin = await startAdmin(t);
   const post = (path: string, rest: string) =>
-    rawExchange(t, admin.ports.admin, `POST ${Q}/${path} HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n${rest}`);
+    rawExchange(t, admin.ports.admin, `POST ${path} HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n${rest}`);
   const chunked = (text: string) =>
     `Content-Type: application/json\r\nTransfer-Encoding: chunked\r\n\r\n${text.length.toString(16)}\r\n${text}\r\n0\r\n\r\n`;
-  assert.match(await post("dlq.q/messages", chunked('{"body":"x"}')), /^HTTP\/1.1 200/);
-  assert.match(await post("dlq.q/move-back", "\r\n"), /"count":1/);
-  assert.match(await post("q/messages", chunked(" ".repeat(2 ** 21 + 1))), /^HTTP\/1.1 413/);
+  assert.match(await post("/api/send", chunked('{"destination":"/queue/dlq.q"}')), /^HTTP\/1.1 200/);
+  assert.match(await post(`${Q}/dlq.q/move-back`, "\r\n"), /"count":1/);
+  assert.match(await post("/api/send", chunked(" ".repeat(2 ** 21 + 1))), /^HTTP\/1.1 413/);
 });
 
 test("a dead letter whose queue has gone stays where it is, whatever is tried", async (t) => {

@@ -90,24 +90,24 @@ test("a message that has entered a state since the count is spared", async (t) =
 test("a bound is refused once its sequences name other messages", async (t) => {
   const clock = new FakeClock();
   const admin = await startAdmin(t, {}, { clock });
-  for (const [path, waitMs] of [
-    ["/api/channels/store/s", 1],
-    [`${Q}/q`, 25 * 3_600_000],
+  for (const [pattern, name, waitMs] of [
+    ["store", "s", 1],
+    ["queues", "q", 25 * 3_600_000],
   ] as const) {
-    for (const body of ["1", "2"]) await admin.call("POST", `${path}/messages`, { body });
+    const path = `/api/channels/${pattern}/${name}`;
+    for (const body of ["1", "2"]) await admin.send(pattern, name, { body });
     const { through } = await admin.get(`${path}/messages`);
-    await admin.call("POST", `${path}/messages`, { body: "later" });
+    await admin.send(pattern, name, { body: "later" });
     assert.equal((await admin.call("DELETE", `${path}/messages?through=${through}`)).count, 2);
     await admin.call("DELETE", path);
     clock.advance(waitMs);
     await eventually(async () => {
-      const [pattern, name] = path.split("/").slice(-2);
       const [row] = await admin.broker.channels
         .list({ pattern, name, offset: 0, limit: 1 })
         .then((all) => all.channels);
       return row === undefined;
     });
-    await admin.call("POST", `${path}/messages`, { body: "new" });
+    await admin.send(pattern, name, { body: "new" });
     await admin.refused(409, /other messages under those sequences/, "DELETE", `${path}/messages?through=${through}`);
     assert.equal((await admin.get(`${path}/messages/1`)).body, "new");
   }

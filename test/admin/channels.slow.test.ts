@@ -13,7 +13,7 @@ for (const backEnd of BACK_ENDS) {
   test(`${backEnd}: publish, browse without consuming, move dead letters back and purge`, async (t) => {
     const { admin } = await startAdminOn(t, backEnd);
     const bodiesIn = async (path: string) => Messages.parse(await admin.get(path)).messages.map(({ body }) => body);
-    for (const body of ["one", "two", "three"]) await admin.call("POST", `${JOBS}/messages`, { body });
+    for (const body of ["one", "two", "three"]) await admin.send("queues", "jobs", { body });
     assert.equal((await admin.get(JOBS)).depth, 3);
     const first = await admin.get(`${JOBS}/messages?limit=2`);
     assert.deepEqual(
@@ -53,11 +53,10 @@ for (const backEnd of BACK_ENDS) {
       ["store", "/topic-store"],
     ]) {
       await client.subscribe(`${prefix}/a/b`, { id: pattern });
-      await admin.call("POST", `/api/channels/${pattern}/a.b/messages`, {
+      await admin.send(pattern, "a.b", {
         body: "AP8=",
         encoding: "base64",
-        tags: { colour: "red" },
-        metadata: "m",
+        headers: { colour: "red", "kubemq-metadata": "m" },
       });
       const { body, headers } = await client.message();
       assert.deepEqual([[...body], headers.colour, headers["kubemq-metadata"]], [[0, 255], "red", "m"]);
@@ -73,18 +72,19 @@ for (const backEnd of BACK_ENDS) {
         ? { executed: true, body: "3", tags: { unit: "EUR" } }
         : { executed: false, error: "unknown" },
     );
-    const ask = async (body: string) =>
-      Reply.parse(await admin.call("POST", "/api/channels/queries/price/requests", { body }));
+    const ask = async (body: string) => Reply.parse((await admin.send("queries", "price", { body })).reply);
     const [known, unknown] = [await ask("tea"), await ask("mud")];
     assert.deepEqual([known.executed, known.body, known.tags], [true, "3", { unit: "EUR" }]);
     assert.deepEqual([unknown.executed, unknown.error], [false, "unknown"]);
-    await admin.refused(504, /time|answer/i, "POST", "/api/channels/commands/nobody/requests", { timeout_ms: 50 });
+    const silent = await admin.connect();
+    await silent.subscribe("/command/silent", { "stompgate-responder": "true" });
+    await admin.refused(504, /time|answer/i, "POST", "/api/send", { destination: "/command/silent", timeout_ms: 50 });
   });
 }
 
 test("what KubeMQ cannot tell is null or refused, never zero; when it is away we are not ready", async (t) => {
   const { admin, host } = await startAdminOn(t, "kubemq", { kubemqGraceSeconds: 1 });
-  await admin.call("POST", "/api/channels/store/log/messages", { body: "kept" });
+  await admin.send("store", "log", { body: "kept" });
   const { depth, bytes, oldest_age_seconds, sent } = await admin.get("/api/channels/store/log");
   assert.deepEqual([depth, bytes, oldest_age_seconds, sent], [null, null, null, 1]);
   assert.equal(Overview.parse(await admin.get("/api/overview")).stored, null);
@@ -155,7 +155,7 @@ test("any name is an ordinary name", async (t) => {
   const names = ["__proto__", "a/b", "100%", "%2F", "%2e%2e", "q?x=1#y", "<b'\"", "日本.😀", "messages", "a\\b+c"];
   const check = async (name: string) => {
     const path = `/api/channels/queues/${encodeURIComponent(name)}`;
-    await admin.call("POST", `${path}/messages`, '{"tags":{"__proto__":"p","constructor":"c"}}');
+    await admin.send("queues", name, { headers: JSON.parse('{"__proto__":"p","constructor":"c"}') });
     const { name: listed, depth } = await admin.get(path);
     assert.deepEqual([listed, depth], [name, 1]);
     const [{ tags }] = (await admin.get(`${path}/messages`)).messages;
@@ -201,7 +201,7 @@ test("a long body is cut between characters, can be fetched whole, and does not 
 
 test("bad input gets an error that names the cause, and nothing is sent", async (t) => {
   const admin = await startAdmin(t, { maxBodySize: 10 });
-  const tags = (count: number, value = "v") =>
+  const headers = (count: number, value = "v") =>
     Object.fromEntries(Array.from({ length: count }, (_, index) => [`t${index}`, value]));
   for (const [status, cause, body] of [
     [400, /JSON/, '{"body":'],
@@ -209,26 +209,29 @@ test("bad input gets an error that names the cause, and nothing is sent", async 
     [400, /^body: it must be text$/, { body: { not: "text" } }],
     [400, /"bodi"/, { bodi: "typo" }],
     [400, /not base64/, { body: "!!", encoding: "base64" }],
-    [400, /^tags: .*object/, { tags: ["a"] }],
-    [400, /^tags.n: it must be text$/, { tags: { n: 1 } }],
-    [400, /NUL/, { tags: { n: "a\0" } }],
-    [400, /32 at most/, { tags: tags(33) }],
-    [400, /over 4096/, { tags: tags(1, "é".repeat(2049)) }],
-    [413, /8192 bytes together/, { tags: tags(3, "v".repeat(4000)) }],
+    [400, /^headers: .*object/, { headers: ["a"] }],
+    [400, /^headers.n: it must be text$/, { headers: { n: 1 } }],
+    [400, /NUL/, { headers: { n: "a\0" } }],
+    [400, /60 at most/, { headers: headers(61) }],
+    [400, /over 4096/, { headers: headers(1, "é".repeat(2049)) }],
+    [413, /8192 bytes together/, { headers: headers(3, "v".repeat(4000)) }],
     [413, /CONNECTORS_STOMP_MAX_BODY_SIZE/, { body: "elevenbytes" }],
   ] as const) {
-    await admin.refused(status, cause, "POST", `${JOBS}/messages`, body);
+    const request = typeof body === "string" ? body : { destination: "/queue/jobs", ...body };
+    await admin.refused(status, cause, "POST", "/api/send", request);
   }
-  const form = await fetch(`${admin.base}${JOBS}/messages`, { method: "POST", body: '{"body":"curl -d"}' });
+  const form = await fetch(`${admin.base}/api/send`, { method: "POST", body: '{"body":"curl -d"}' });
   assert.deepEqual(
     [form.status, (await form.json()).error_string],
     [415, "Send the body with Content-Type: application/json"],
   );
-  await admin.refused(400, /^name: .*wildcards/, "POST", "/api/channels/events/a.*/messages", {});
+  await admin.refused(400, /^channel.name: .*wildcards/, "POST", "/api/send", {
+    channel: { pattern: "events", name: "a.*" },
+  });
   await admin.refused(400, /^name: .*white space/, "DELETE", "/api/channels/queues/a%20b/messages");
   await admin.refused(400, /^pattern: .*queues/, "GET", "/api/channels/events/a/messages");
   await admin.refused(400, /not a dead-letter queue/, "POST", `${JOBS}/move-back`);
-  await admin.refused(400, /^timeout_ms/, "POST", "/api/channels/queries/a/requests", { timeout_ms: 30_001 });
+  await admin.refused(400, /^timeout_ms/, "POST", "/api/send", { destination: "/query/a", timeout_ms: 30_001 });
   for (const query of ["limit=0", "limit=1001", "offset=-1", "offset=1e99", "limit=many", "order=size"]) {
     await admin.refused(400, new RegExp(`^${query.split("=")[0]}: `), "GET", `/api/channels?${query}`);
   }

@@ -7,7 +7,7 @@ import { grpcClient, refused } from "../grpc/harness.ts";
 import { eventually } from "../support/eventually.ts";
 import { openSocket, startAdmin } from "./support.ts";
 
-const PATH = "/api/stomp/connections";
+const PATH = "/api/connections";
 
 test("a connection's row has KubeMQ's fields, its traffic and what it holds", async (t) => {
   const admin = await startAdmin(t);
@@ -15,7 +15,7 @@ test("a connection's row has KubeMQ's fields, its traffic and what it holds", as
   await client.subscribe("/queue/jobs", { ack: "client-individual" });
   await client.send("/queue/jobs", "one");
   await client.message();
-  const { connections, total } = Connections.parse(await admin.get(PATH));
+  const { connections, total } = Connections.parse(await admin.get("/api/stomp/connections"));
   const { bytes_in, bytes_out, connected_at, ...row } = connections[0];
   assert.equal(total, 1);
   assert.deepEqual(row, {
@@ -87,7 +87,7 @@ test("closing a connection tells the client, frees its deliveries, and is rememb
   await other.error("transactions not supported");
   await eventually(async () => (await admin.get(PATH)).total === 0);
 
-  const { connections } = ClosedConnections.parse(await admin.get("/api/stomp/closed-connections"));
+  const { connections } = ClosedConnections.parse(await admin.get("/api/closed-connections"));
   assert.deepEqual(
     connections.map((row) => row.reason),
     ["transactions not supported", "closed by operator"],
@@ -134,8 +134,7 @@ test("an SDK's connection is listed with STOMP's, found by its channels, and clo
   const readers = async (query: string) =>
     (await admin.get(`/api/connections?${query}`)).connections.map((each) => each.id);
   assert.deepEqual([await readers("channel=jobs"), await readers("pattern=store&channel=jobs")], [[id], []]);
-  assert.equal((await admin.get(PATH)).total, 1, "the older routes stay STOMP's");
-  await admin.refused(404, /No open connection/, "DELETE", `${PATH}/${id}`);
+  assert.equal((await admin.get("/api/stomp/connections")).total, 1, "KubeMQ's own route lists STOMP alone");
 
   await admin.call("DELETE", `/api/connections/${id}`);
   await refused(events.next(), Code.Unavailable, /closed by operator/);
@@ -149,10 +148,7 @@ test("an SDK's connection is listed with STOMP's, found by its channels, and clo
     [closed.connection.reason, closed.connection.unsettled, closed.subscriptions],
     ["closed by operator", 0, []],
   );
-  assert.deepEqual(
-    [(await admin.get("/api/connections")).total, (await admin.get("/api/stomp/closed-connections")).total],
-    [1, 0],
-  );
+  assert.equal((await admin.get(PATH)).total, 1);
 });
 
 test("an SDK's ended calls leave no subscription, and a probe of its port leaves no record", async (t) => {
@@ -188,10 +184,8 @@ test("a connection that is lost shows nothing as still unsettled", async (t) => 
   await client.message();
   client.destroy();
   await eventually(async () => (await admin.get(PATH)).total === 0);
-  for (const base of ["/api", "/api/stomp"]) {
-    const [row] = (await admin.get(`${base}/closed-connections`)).connections;
-    assert.deepEqual([row.reason, row.messages_out, row.unsettled], ["connection lost", 1, 0]);
-  }
+  const [row] = (await admin.get("/api/closed-connections")).connections;
+  assert.deepEqual([row.reason, row.messages_out, row.unsettled], ["connection lost", 1, 0]);
 });
 
 test("a search finds, in any case, whatever a row says", async (t) => {

@@ -77,7 +77,7 @@ for (const backEnd of BACK_ENDS) {
 
   test(`${backEnd}: an ordinary queue is removed with its messages`, async (t) => {
     const { admin } = await startAdminOn(t, backEnd);
-    await admin.call("POST", `${pathOf("jobs")}/messages`, { body: "x" });
+    await admin.send("queues", "jobs", { body: "x" });
     await admin.call("DELETE", pathOf("jobs"));
     assert.deepEqual((await admin.get(`${pathOf("jobs")}/messages`)).messages, []);
     await admin.refused(404, /no messages/, "DELETE", pathOf("never"));
@@ -118,7 +118,7 @@ test("every route takes names that hold % or are long", async (t) => {
   for (const name of names) {
     const path = pathOf(name);
     assert.equal((await admin.get(path)).name, name);
-    await admin.call("POST", `${path}/messages`, { body: "second" });
+    await admin.send("queues", name, { body: "second" });
     const { messages } = await admin.get(`${path}/messages`);
     assert.equal(await (await admin.request("GET", `${path}/messages/${messages[1].sequence}/body`)).text(), "second");
     assert.deepEqual(await admin.call("POST", `${pathOf(`dlq.${name}`)}/move-back`), { count: 0, held: 0, skipped: 0 });
@@ -126,7 +126,9 @@ test("every route takes names that hold % or are long", async (t) => {
     await admin.call("DELETE", path);
     await admin.refused(404, /no messages/, "GET", path);
   }
-  await admin.refused(400, /over 2048 bytes/, "POST", `${pathOf("x".repeat(2049))}/messages`, {});
+  await admin.refused(400, /over 2048 bytes/, "POST", "/api/send", {
+    channel: { pattern: "queues", name: "x".repeat(2049) },
+  });
 });
 
 test("a wildcard's row can be read, but not emptied or removed", async (t) => {

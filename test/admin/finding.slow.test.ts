@@ -167,7 +167,7 @@ test("a sequence that names another message by now is no longer held", async (t)
   await client.call("DISCONNECT");
   clock.advance(25 * 3_600_000);
   await eventually(async () => (await admin.get("/api/channels/queues/q")).last_sequence === 0);
-  await admin.call("POST", path, { body: "third" });
+  await admin.send("queues", "q", { body: "third" });
   assert.deepEqual(await bodiesIn(admin, "q"), ["third"]);
   for (const [method, route] of [
     ["GET", "1"],
@@ -189,7 +189,7 @@ test("a body's download is named for its content type, and is still only bytes",
     'x"/../y': "",
   };
   for (const [index, [type, extension]] of Object.entries(types).entries()) {
-    await admin.call("POST", "/api/channels/queues/q/messages", { body: "x", tags: { "content-type": type } });
+    await admin.send("queues", "q", { body: "x", headers: { "content-type": type } });
     const response = await admin.request("GET", `/api/channels/queues/q/messages/${index + 1}/body`);
     assert.deepEqual(
       [await response.text(), response.headers.get("content-type"), response.headers.get("content-disposition")],

@@ -56,7 +56,7 @@ test("without a token a foreign Host is refused, but the probes answer any", asy
 test("a foreign Origin is refused, even with the token, and the action is not carried out", async (t) => {
   const admin = await startAdmin(t, { adminToken: "s3cret" });
   const path = "/api/channels/queues/jobs/messages";
-  await admin.call("POST", path, { body: "keep" });
+  await admin.send("queues", "jobs", { body: "keep" });
   const own = { authorization: "Bearer s3cret", host: "localhost:61680" };
   for (const origin of ["https://mq.example", "http://localhost:3000", "null", "http://localhost"]) {
     assert.equal(await statusOf(t, admin, path, { ...own, origin }, "DELETE"), 403, origin);

@@ -21,14 +21,21 @@ import { openSocket, rawExchange, startAdmin } from "./support.ts";
 
 const HEALTH = "GET /health HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n\r\n";
 const KEEP_ALIVE = "GET /health HTTP/1.1\r\nHost: localhost\r\n\r\n";
-const POST =
-  "POST /api/channels/queues/jobs/messages HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\n";
+const POST = "POST /api/send HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\n";
+const QUERY = JSON.stringify({ destination: "/query/slow" });
+
+/** Gives a request that the server will not answer, since its responder stays silent. */
+async function unanswerable(broker: HostBroker): Promise<string> {
+  await broker.subscribeToRequests("queries", "slow", "", { deliver: () => true }).live;
+  return `${POST}Content-Length: ${QUERY.length}\r\n\r\n${QUERY}`;
+}
 
 async function listen(t, certificates?) {
   const { broker, sessions, monitor, budget, lost } = await startTestServer(t);
   const parts = {
     broker,
     lost,
+    services: sessions.services,
     proxies: sessions.services.proxies,
     tlsTerminator: runtime.tlsTerminator,
     connections: sessions,
@@ -74,12 +81,12 @@ test("a request that waits for us outlives the deadline", async (t) => {
     return true;
   };
   await broker.subscribeToRequests("queries", "slow", "", { deliver }).live;
-  const init = { method: "POST", headers: { "content-type": "application/json" }, body: "{}" };
-  const answer = fetch(`http://127.0.0.1:${port}/api/channels/queries/slow/requests`, init);
+  const init = { method: "POST", headers: { "content-type": "application/json" }, body: QUERY };
+  const answer = fetch(`http://127.0.0.1:${port}/api/send`, init);
   const replyTo = await asked.promise;
   clock.advance(3 * PATIENCE_MS);
   broker.respond(replyTo, { executed: true, error: "", metadata: "", tags: NO_TAGS, body: Buffer.from("at last") });
-  assert.equal((await (await answer).json()).data.body, "at last");
+  assert.equal((await (await answer).json()).data.reply.body, "at last");
 });
 
 test("a slow download outlives the deadline, and a stalled one does not", async (t) => {
@@ -122,9 +129,8 @@ test("at the connection cap the oldest idler makes room for a probe", async (t) 
 });
 
 test("requests sent far ahead of their answers do not pile up", async (t) => {
-  const { port } = await listen(t);
-  const unanswerable = `${POST.replace("queues/jobs/messages", "queries/nobody/requests")}Content-Length: 2\r\n\r\n{}`;
-  assert.equal(await rawExchange(t, port, unanswerable + KEEP_ALIVE.repeat(500) + HEALTH), "");
+  const { port, broker } = await listen(t);
+  assert.equal(await rawExchange(t, port, (await unanswerable(broker)) + KEEP_ALIVE.repeat(500) + HEALTH), "");
 });
 
 test("TLS asks for no client certificate, and takes a new certificate", async (t) => {
@@ -189,11 +195,10 @@ test("malformed HTTP is refused, and neither a STOMP client nor the log notices"
 
 test("over TLS, a peer that sends a body which nobody reads is held back", async (t) => {
   const authority = certificateAuthority();
-  const { port } = await listen(t, certificatesFor("localhost", authority));
+  const { port, broker } = await listen(t, certificatesFor("localhost", authority));
   const socket = tlsSocket(t, port, { ca: authority.cert });
   await once(socket, "secureConnect");
-  // The first request waits for a responder.
-  socket.write(`${POST.replace("queues/jobs/messages", "queries/q/requests")}Content-Length: 2\r\n\r\n{}`);
+  socket.write(await unanswerable(broker));
   socket.write(`GET /health HTTP/1.1\r\nHost: localhost\r\nContent-Length: ${2 ** 30}\r\n\r\n`);
   const write = () => new Promise((resolve) => socket.write(Buffer.alloc(2 ** 20), (error) => resolve(!error)));
   let mebibytes = 0;

@@ -21,7 +21,7 @@ test("each queue has its own figures, deepest first, up to a limit, with its nam
   await client.subscribe("/queue/empty", { id: 1 });
   await client.subscribe("/temp-queue/mine", { id: 2 });
   await client.send("/topic-store/log");
-  await admin.call("POST", `/api/channels/queues/${encodeURIComponent('a"}\\é')}/messages`, { body: "x" });
+  await admin.send("queues", 'a"}\\é', { body: "x" });
   await admin.call("POST", "/api/channels/queues/jobs/pause");
   clock.advance(7000);
 

@@ -13,7 +13,7 @@ for (const backEnd of KUBEMQ_BACKENDS) {
       const admin = await startAdmin(t, { kubemqAddress: proxy.address, kubemqGraceSeconds: 1 });
       const name = `dlq.${uniqueName()}`;
       const path = `/api/channels/queues/${name}`;
-      await admin.call("POST", `${path}/messages`, { body: "kept" });
+      await admin.send("queues", name, { body: "kept" });
       proxy[fault]();
       const reads = ["/api/channels", path, `${path}/messages`, `${path}/dead-letters`, `${path}/export`];
       // At first the gateway has not noticed, and then it has.

@@ -27,15 +27,15 @@ for (const backEnd of BACK_ENDS) {
   });
 }
 
-test("headers delay, order and de-duplicate on both routes, and what has no effect is noted", async (t) => {
+test("headers delay, order and de-duplicate, and what has no effect is noted", async (t) => {
   const admin = await startAdmin(t);
   const headers = { "x-delay": "60000", "stompgate-priority": "9", "stompgate-dedup-id": "once" };
   const { deliver_at } = await admin.call("POST", "/api/send", {
     destination: "/queue/q",
     headers: { ...headers, receipt: "r" },
   });
-  await admin.call("POST", "/api/channels/queues/q/messages", { tags: headers });
-  await admin.call("POST", "/api/channels/queues/q/messages", { tags: { ...headers, "stompgate-dedup-id": "twice" } });
+  await admin.send("queues", "q", { headers });
+  await admin.send("queues", "q", { headers: { ...headers, "stompgate-dedup-id": "twice" } });
   const { messages } = await admin.get("/api/channels/queues/q/messages");
   const row = ["delayed", 9, ["x-delay", "stompgate-priority"]];
   assert.deepEqual(
@@ -79,10 +79,9 @@ test("a name that STOMP cannot reach is sent to with a note, and a profile's des
   await admin.refused(400, /one STOMP connection/, "POST", "/api/send", { destination: "/temp-queue/x" });
 });
 
-test("a query with no responder is refused at once, while the older route waits", async (t) => {
+test("a query with no responder is refused at once, and one with a responder waits for the reply", async (t) => {
   const admin = await startAdmin(t);
   await admin.refused(404, /No responder is connected for price/, "POST", "/api/send", { destination: "/query/price" });
-  await admin.refused(504, /in time/, "POST", "/api/channels/queries/price/requests", { timeout_ms: 5 });
   const responder = await admin.connect();
   await responder.subscribe("/query/price", { "stompgate-responder": "true" });
   const asking = admin.call("POST", "/api/send", { destination: "/query/price", body: "tea" });

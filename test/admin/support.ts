@@ -36,8 +36,12 @@ export async function startAdmin(t: TestContext, settings: SettingsInput = {}, o
     assert.match(envelope.error_string, cause);
     assert.deepEqual([response.status, envelope.error, envelope.data], [status, true, null]);
   };
+  /** Sends to a channel by the name under which it is listed. */
+  const send = (pattern: string, name: string, fields: object = {}) =>
+    call("POST", "/api/send", { channel: { pattern, name }, ...fields });
   const metrics = async () => (await request("GET", "/metrics")).text();
-  return Object.assign(server, { base, request, call, refused, metrics, get: (path: string) => call("GET", path) });
+  const get = (path: string) => call("GET", path);
+  return Object.assign(server, { base, request, call, refused, send, metrics, get });
 }
 
 export type Admin = Awaited<ReturnType<typeof startAdmin>>;

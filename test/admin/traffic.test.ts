@@ -19,10 +19,9 @@ test("a queue drained with automatic acknowledgement has as many settled as deli
   await client.subscribe("/queue/jobs", { ack: "auto" });
   await client.messages(5);
   await eventually(async () => (await overviewOf(admin)).queued === 0);
-  const { traffic, traffic_by_protocol, acknowledged } = await overviewOf(admin);
+  const { traffic, traffic_by_protocol } = await overviewOf(admin);
   assert.deepEqual([traffic.delivered, traffic.settled], [10, 10]);
   assert.deepEqual([traffic_by_protocol.stomp.settled, traffic_by_protocol.grpc.settled], [5, 5]);
-  assert.equal(acknowledged, 0, "the older field counts ACK frames");
 });
 
 test("deliveries are settled by each answer that covers them, and once", async (t) => {
@@ -43,7 +42,7 @@ test("deliveries are settled by each answer that covers them, and once", async (
   assert.equal(await settled(), 5);
 });
 
-test("STOMP, gRPC and the API are counted together and apart, and the older figures stay STOMP's", async (t) => {
+test("STOMP, gRPC and the API are counted together and apart", async (t) => {
   const admin = await startAdmin(t, { grpcPort: 0 });
   const grpc = grpcClient(t, admin.ports.grpc as number);
   const client = await admin.connect();
@@ -53,7 +52,7 @@ test("STOMP, gRPC and the API are counted together and apart, and the older figu
   await client.subscribe("/topic/news");
   await client.send("/topic/news");
   await grpc.sendEvent({ ClientID, Channel: "news", Body });
-  await admin.call("POST", "/api/channels/events/news/messages", { body: "x" });
+  await admin.send("events", "news", { body: "x" });
   await Promise.all([events.take(3), client.messages(3)]);
   await assert.rejects(grpc.sendEvent({ ClientID, Channel: "bad name", Body }));
 
@@ -75,14 +74,13 @@ test("STOMP, gRPC and the API are counted together and apart, and the older figu
   stream.send({ RequestTypeData: Type.AckRange, RefTransactionId, SequenceRange: [2n] });
   await stream.ask({ RequestTypeData: Type.TransactionStatus, RefTransactionId });
 
-  const { traffic, traffic_by_protocol, sent, delivered, connections } = await overviewOf(admin);
+  const { traffic, traffic_by_protocol } = await overviewOf(admin);
   assert.deepEqual(traffic_by_protocol, {
     stomp: { sent: 1, delivered: 3, settled: 0, connections: 1 },
     grpc: { sent: 7, delivered: 9, settled: 2, connections: 1 },
     api: { sent: 1, delivered: 0, settled: 0, connections: 0 },
   });
   assert.deepEqual(traffic, { sent: 9, delivered: 12, settled: 2, connections: 2 });
-  assert.deepEqual([sent, delivered, connections], [1, 3, 1]);
 
   const samples = samplesIn(await admin.metrics());
   for (const [protocol, figures] of Object.entries(traffic_by_protocol)) {

@@ -79,6 +79,11 @@ test("priority, group, delay and expiry survive, and an export has a dated name"
   );
 });
 
+test("a file that has the retired field dead_lettered_from still imports", async (t) => {
+  const admin = await startAdmin(t);
+  assert.equal((await admin.call("POST", `${Q}/q/import`, '{"body":"a","dead_lettered_from":null}')).count, 1);
+});
+
 test("a file as editors save it imports, and a bad line is named with what went in before it", async (t) => {
   const admin = await startAdmin(t);
   assert.deepEqual(await admin.call("POST", `${Q}/a/import`, '\uFEFF{"body":"1"}\r\n\r\n  {"body":"2"}'), { count: 2 });

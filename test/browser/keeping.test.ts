@@ -40,7 +40,7 @@ testOnEveryBackEnd("Purge and Move all spare what comes while they ask", async (
 test("matches, and a group of dead letters, are acted on as they were counted", needsBrowser, async (t) => {
   const admin = await startAdmin(t);
   await fill(admin, "q", ["tea 0"]);
-  await admin.call("POST", `${Q}/q/messages`, { body: "tea due", tags: { "x-delay": "3600000" } });
+  await admin.send("queues", "q", { body: "tea due", headers: { "x-delay": "3600000" } });
   const page = await openDashboard(t, admin, "#/channels/queues/q?search=tea&state=waiting");
   await showsMessages(page, ["tea 0"]);
   await button(page, "Delete all matches").click();
@@ -123,8 +123,8 @@ test("an edit keeps every line end, in the body and in an edited header", needsB
 
 test("choosing Text or Base64 in an edit changes how the body is shown, and not its bytes", needsBrowser, async (t) => {
   const admin = await startAdmin(t);
-  await admin.call("POST", `${Q}/binary/messages`, { body: "AP8=", encoding: "base64" });
-  await admin.call("POST", `${Q}/text/messages`, { body: "té\ra" });
+  await admin.send("queues", "binary", { body: "AP8=", encoding: "base64" });
+  await admin.send("queues", "text", { body: "té\ra" });
   const page = await openDashboard(t, admin, "#/channels/queues/binary/1");
   const [choice, field] = [page.getByRole("combobox", { name: "Body is" }), page.getByLabel("Body", { exact: true })];
   await choice.selectOption("Text");

@@ -25,6 +25,8 @@ const longestLine = (maxBodyBytes: number): number => Math.min(6 * maxBodyBytes 
 const time = z.iso.datetime({ offset: true }).transform(Date.parse).nullish();
 const Line = z.strictObject({
   ...Object.fromEntries(Object.keys(KeptMessage.shape).map((field) => [field, z.unknown().optional()])),
+  // An export is stored data, so a file from a release that wrote this field must still be taken.
+  dead_lettered_from: z.unknown().optional(),
   body: z.string(),
   encoding,
   truncated: z.literal(false, "the body is cut short; use an export").optional(),

@@ -60,7 +60,6 @@ export function describeMessage(
     reason: queued?.reason ?? null,
     deliver_at: timeOrNull(queued?.policy.deliverAt),
     expires_at: timeOrNull(queued?.policy.expiresAt),
-    dead_lettered_from: death?.origin ?? null,
     dead_letter: death
       ? {
           origin: death.origin,

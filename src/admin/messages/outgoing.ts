@@ -7,7 +7,7 @@ import { refuse } from "../http/envelope.ts";
 const MAX_VALUE_BYTES = 4096;
 const MAX_HEADER_BYTES = 8192;
 
-export const headerValue = z
+const headerValue = z
   .string()
   .refine((text) => Buffer.byteLength(text) <= MAX_VALUE_BYTES, `it is over ${MAX_VALUE_BYTES} bytes`)
   .refine((text) => !text.includes("\0"), "a header cannot hold NUL");
@@ -36,7 +36,7 @@ export function bodyOf(given: { body: string; encoding: "utf8" | "base64" }, max
   return body;
 }
 
-export function checkHeaderSize(headers: Iterable<readonly string[]>, called: string): void {
+export function checkHeaderSize(headers: ReadonlyMap<string, string>): void {
   if (Buffer.byteLength([...headers].flat().join(":")) > MAX_HEADER_BYTES)
-    refuse(413, `The ${called} are over ${MAX_HEADER_BYTES} bytes together`);
+    refuse(413, `The headers are over ${MAX_HEADER_BYTES} bytes together`);
 }

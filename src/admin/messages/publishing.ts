@@ -12,9 +12,9 @@ import type { AdminOptions } from "../options.ts";
 import type { Sent, Shape } from "../shapes/index.ts";
 import { checkHeaderSize, encoding, headerMap } from "./outgoing.ts";
 
-export const content = { body: z.string().default(""), encoding };
 export const Frame = z.strictObject({
-  ...content,
+  body: z.string().default(""),
+  encoding,
   destination: z.string().optional().describe("As in a SEND"),
   channel: z
     .strictObject({ pattern: z.enum(PATTERNS), name: writableChannelName })
@@ -37,7 +37,7 @@ export function frameOf(
   headers: ReadonlyMap<string, string>,
   body: Uint8Array,
 ): OperatorSend {
-  checkHeaderSize(headers, "headers");
+  checkHeaderSize(headers);
   return new OperatorSend(services, headers, body);
 }
 

@@ -34,6 +34,7 @@ const FIGURES = {
 const order = z.enum(["connected_at", ...(Object.keys(FIGURES) as (keyof typeof FIGURES)[])]).default("connected_at");
 const channel = z.string().optional().describe("Only subscribers to this dotted name");
 const pattern = z.enum(PATTERNS).default("queues").describe("The pattern of `channel`");
+const openQuery = z.object({ search, channel, pattern, order, ...paging });
 const params = z.object({ id: z.string() });
 
 function describe(status: ConnectionStatus): shapes.Shape<typeof shapes.Connection> {
@@ -73,51 +74,43 @@ function textsOf(status: ConnectionStatus): string[] {
 }
 
 export function addConnections(app: AdminApp, options: AdminOptions): void {
-  addDirectories(app, options, "/api", "STOMP and gRPC", [options.connections, options.grpcConnections]);
-  addDirectories(app, options, "/api/stomp", "STOMP", [options.connections]);
-}
-
-function addDirectories(
-  app: AdminApp,
-  options: AdminOptions,
-  base: "/api" | "/api/stomp",
-  kind: string,
-  directories: readonly ConnectionDirectory[],
-): void {
+  const directories: readonly ConnectionDirectory[] = [options.connections, options.grpcConnections];
   const openWith = (id: string): OpenConnection | undefined =>
     directories.find(({ open }) => open.has(id))?.open.get(id);
   const allClosed = (): ClosedConnection[] => directories.flatMap(({ closed }) => closed);
 
+  function listOpen(query: z.output<typeof openQuery>, protocol?: "stomp"): shapes.Shape<typeof shapes.Connections> {
+    const all = directories
+      .flatMap(({ open }) => [...open.values()])
+      .filter((open) => !query.channel || open.subscribesTo(query.pattern, query.channel))
+      .map((open) => open.status())
+      .filter((status) => !protocol || status.protocol === protocol);
+    const rows = matching(all, query.search, textsOf).sort((a, b) => a.connectedAt - b.connectedAt);
+    if (query.order !== "connected_at") {
+      const figure = FIGURES[query.order];
+      rows.sort((a, b) => b[figure] - a[figure]);
+    }
+    // Each ack timeout halves a consumer's window, so one that never acknowledges would otherwise sink to the bottom.
+    if (query.order === "unsettled") rows.sort((a, b) => Number(b.isNotAcknowledging) - Number(a.isNotAcknowledging));
+    return { connections: pageOf(rows, query).map(describe), total: rows.length };
+  }
+
+  const listing = { method: "get", request: { query: openQuery }, responses: answers(shapes.Connections) } as const;
+
+  app.openapi({ ...listing, path: "/api/connections", summary: "Open connections, oldest first" }, (context) =>
+    context.json(success(listOpen(context.req.valid("query"))), 200),
+  );
+
   app.openapi(
-    {
-      method: "get",
-      path: `${base}/connections`,
-      summary: `Open ${kind} connections, oldest first`,
-      request: { query: z.object({ search, channel, pattern, order, ...paging }) },
-      responses: answers(shapes.Connections),
-    },
-    (context) => {
-      const query = context.req.valid("query");
-      const all = directories
-        .flatMap(({ open }) => [...open.values()])
-        .filter((open) => !query.channel || open.subscribesTo(query.pattern, query.channel))
-        .map((open) => open.status());
-      const rows = matching(all, query.search, textsOf).sort((a, b) => a.connectedAt - b.connectedAt);
-      if (query.order !== "connected_at") {
-        const figure = FIGURES[query.order];
-        rows.sort((a, b) => b[figure] - a[figure]);
-      }
-      // Each timeout halves such a worker's window, so it soon holds the least.
-      if (query.order === "unsettled") rows.sort((a, b) => Number(b.isNotAcknowledging) - Number(a.isNotAcknowledging));
-      return context.json(success({ connections: pageOf(rows, query).map(describe), total: rows.length }), 200);
-    },
+    { ...listing, path: "/api/stomp/connections", summary: "The same for STOMP alone, at the path that KubeMQ has" },
+    (context) => context.json(success(listOpen(context.req.valid("query"), "stomp")), 200),
   );
 
   app.openapi(
     {
       method: "get",
-      path: `${base}/closed-connections`,
-      summary: `Recently closed ${kind} connections with their reasons, newest first`,
+      path: "/api/closed-connections",
+      summary: "Recently closed connections with their reasons, newest first",
       request: { query: z.object({ search, ...paging }) },
       responses: answers(shapes.ClosedConnections),
     },
@@ -132,8 +125,8 @@ function addDirectories(
   app.openapi(
     {
       method: "get",
-      path: `${base}/connections/{id}`,
-      summary: `One ${kind} connection, open or recently closed, and a page of its subscriptions`,
+      path: "/api/connections/{id}",
+      summary: "One connection, open or recently closed, and a page of its subscriptions",
       request: { params, query: z.object(paging) },
       responses: answers(shapes.ConnectionDetail),
     },
@@ -152,7 +145,7 @@ function addDirectories(
   app.openapi(
     {
       method: "delete",
-      path: `${base}/connections/{id}`,
+      path: "/api/connections/{id}",
       summary: "Close a connection; its unsettled deliveries go back to their queues",
       request: { params },
       responses: answers(z.null()),

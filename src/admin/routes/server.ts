@@ -13,7 +13,7 @@ export function addServer(app: AdminApp, options: AdminOptions): void {
     { method: "get", path: "/api/overview", summary: "The server's state and totals", responses: answers(Overview) },
     async (context) => {
       const totals = await totalsOf(options);
-      const { operations, redeliveries, droppedEvents } = monitor.counters;
+      const { redeliveries, droppedEvents } = monitor.counters;
       const now = clock.now();
       const overview = {
         version: options.version,
@@ -23,14 +23,10 @@ export function addServer(app: AdminApp, options: AdminOptions): void {
         draining: connections.draining,
         started_at: isoTime(monitor.startedAt),
         now: isoTime(now),
-        connections: connections.open.size,
         max_connections: options.settings.maxConnections,
         queued: totals.queued,
         dead_letters: totals.deadLetters,
         stored: totals.stored,
-        sent: operations.send.success,
-        delivered: operations.deliver.success,
-        acknowledged: operations.ack.success,
         redeliveries,
         dropped_events: droppedEvents,
         buffered_bytes: budget.bytes,

@@ -33,7 +33,6 @@ export const KeptMessage = Content.extend({
   reason: z.string().nullable().describe("What a consumer last said about a failure"),
   deliver_at: time.nullable().describe("When its delay, or its wait for a retry, ends"),
   expires_at: time.nullable(),
-  dead_lettered_from: z.string().nullable(),
   dead_letter: DeadLetter.nullable(),
   topic: z.string().nullable().describe("Where an event that a queue collected was published"),
 });

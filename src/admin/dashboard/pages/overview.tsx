@@ -24,7 +24,11 @@ function Tiles({ now }: { now: Overview }) {
     <dl class="tiles">
       <Tile
         label="Connections"
-        note={max_connections ? `STOMP ${number(now.connections)} of ${number(max_connections)}` : "no limit"}
+        note={
+          max_connections
+            ? `STOMP ${number(now.traffic_by_protocol.stomp.connections)} of ${number(max_connections)}`
+            : "no limit"
+        }
       >
         <Figure of={traffic.connections} />
       </Tile>

@@ -1,12 +1,9 @@
 import { z } from "@hono/zod-openapi";
 import type { Context } from "hono";
 import { infoOf } from "../../../broker/management/channel-manager.ts";
-import { isRequestPattern, type Message, type Request, type RequestPattern } from "../../../broker/message.ts";
-import { Tags, USER_TAG } from "../../../broker/tags.ts";
+import { isRequestPattern, type Request, type RequestPattern } from "../../../broker/message.ts";
 import type { Destination } from "../../../session/destinations/destination.ts";
-import { OperatorSend } from "../../../session/operator-send.ts";
 import { timeoutIn } from "../../../session/rpc/requests.ts";
-import { writableChannelName } from "../../channels/name.ts";
 import {
   type AdminApp,
   type AdminEnvironment,
@@ -17,26 +14,17 @@ import {
   success,
 } from "../../http/envelope.ts";
 import { describeContent } from "../../messages/content.ts";
-import { bodyOf, checkHeaderSize, headerMap, headerValue } from "../../messages/outgoing.ts";
-import { content, destinationsOf, Frame, frameOf, publish, sendsOf } from "../../messages/publishing.ts";
+import { bodyOf } from "../../messages/outgoing.ts";
+import { destinationsOf, Frame, frameOf, publish, sendsOf } from "../../messages/publishing.ts";
 import type { AdminOptions } from "../../options.ts";
-import { Reply, Sent, type Shape } from "../../shapes/index.ts";
+import { type Reply, Sent, type Shape } from "../../shapes/index.ts";
 
 const MAX_REPLY_BYTES = 1024 * 1024;
-
-/** In KubeMQ's terms. */
-const Outgoing = z.strictObject({ ...content, tags: headerMap(32).optional(), metadata: headerValue.default("") });
 
 export function addSending(app: AdminApp, options: AdminOptions): void {
   const { broker, settings, services, monitor } = options;
   const longestMs = settings.rpcTimeoutSeconds * 1000;
   const timeout_ms = z.int().min(1).max(longestMs).optional().describe("For a command or query");
-
-  function compose(channel: string, { metadata, tags = new Map(), ...given }: z.output<typeof Outgoing>): Message {
-    const body = bodyOf(given, settings.maxBodySize);
-    checkHeaderSize([[metadata], ...tags], "tags and metadata");
-    return { channel, metadata, tags: Tags.of(tags).withoutLookalikes(USER_TAG), body };
-  }
 
   async function ask(context: Context<AdminEnvironment>, request: Request): Promise<Shape<typeof Reply>> {
     const { pattern, channel, body } = request;
@@ -83,46 +71,6 @@ export function addSending(app: AdminApp, options: AdminOptions): void {
       await requireResponder(pattern, name);
       const reply = await ask(context, request);
       return context.json(success({ channels: [{ pattern, name }], deliver_at: null, reply, notes: frame.notes }), 200);
-    },
-  );
-
-  app.openapi(
-    {
-      method: "post",
-      path: "/api/channels/{pattern}/{name}/messages",
-      summary: "Publish; the answer means what a RECEIPT does",
-      request: {
-        params: z.object({ pattern: z.enum(["queues", "events", "store"]), name: writableChannelName }),
-        body: jsonBody(Outgoing),
-      },
-      responses: answers(z.null()),
-    },
-    async (context) => {
-      const { pattern, name } = context.req.valid("param");
-      const message = compose(name, context.req.valid("json"));
-      await publish(options, context, [
-        new OperatorSend(services, new Map(message.tags), message.body).outgoing(pattern, message),
-      ]);
-      return context.json(success(null), 200);
-    },
-  );
-
-  app.openapi(
-    {
-      method: "post",
-      path: "/api/channels/{pattern}/{name}/requests",
-      summary: "Send a command or query and wait for its response; 504 if none comes",
-      request: {
-        params: z.object({ pattern: z.enum(["commands", "queries"]), name: writableChannelName }),
-        body: jsonBody(Outgoing.extend({ timeout_ms })),
-      },
-      responses: answers(Reply),
-    },
-    async (context) => {
-      const { pattern, name } = context.req.valid("param");
-      const given = context.req.valid("json");
-      const reply = await ask(context, { ...compose(name, given), pattern, timeoutMs: given.timeout_ms ?? longestMs });
-      return context.json(success(reply), 200);
     },
   );
 }
