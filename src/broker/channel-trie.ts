@@ -1,9 +1,12 @@
 import { ANY_SEGMENTS, isOwn } from "./channel.ts";
 
-/** The room for remembered matches. A value takes one place, and a channel itself several. */
+/** The size of the match cache, in places. Each matched value takes one place, and each channel several more. */
 const CACHE_PLACES = 2 ** 18;
 const PLACES_PER_CHANNEL = 16;
-/** A full cache turns away this many times its size before it starts afresh, so a larger set still finds a share. */
+/**
+ * With more channels than the cache holds, clearing it whenever it fills would leave few hits. So a full cache first
+ * turns away this many times its size.
+ */
 const PATIENCE = 8;
 
 const NODE_BYTES = 400;
@@ -29,7 +32,7 @@ export class ChannelTrie<T> {
   #placesAskedFor = 0;
   #hidesOwn = false;
 
-  /** One in which a leading wildcard does not match the server's own channels. */
+  /** A trie in which a leading wildcard does not match the server's own channels. */
   static ofSubscriptions<T>(): ChannelTrie<T> {
     const trie = new ChannelTrie<T>();
     trie.#hidesOwn = true;
@@ -75,7 +78,7 @@ export class ChannelTrie<T> {
 interface TrieWalk<T> {
   readonly segments: readonly string[];
   readonly found: T[];
-  /** For each `ANY_SEGMENTS` node, the depth from which on it has been tried, so that none is tried twice. */
+  /** For each `ANY_SEGMENTS` node, the lowest depth at which it has been tried, so that no depth is tried twice. */
   entered: Map<TrieNode<T>, number> | undefined;
 }
 

@@ -2,15 +2,15 @@
 const FORBIDDEN_CHARACTER = /[\s\p{Cc}:;]/u;
 const WILDCARD = /[*>]/;
 
-/** In a filter, any number of segments, or none. No client can write it: it is how another broker's `#` is kept. */
+/** In a filter, matches zero or more segments. Clients cannot write it: it stands for other brokers' `#` wildcard. */
 export const ANY_SEGMENTS = "**";
 
-/** Channels that the server names. A filter reaches them only by spelling this out. */
+/** Begins the names of the server's own channels. A leading wildcard in a subscription does not match them. */
 export const OWN_PREFIX = "_stompgate.";
 export const DURABLE_PREFIX = `${OWN_PREFIX}durable.`;
 export const TEMPORARY_PREFIX = `${OWN_PREFIX}temporary.`;
 
-/** To the server behind a gateway, these are ordinary channels. */
+/** Begins a gateway's temporary channels. The server behind the gateway treats them as ordinary channels. */
 export const GATEWAY_TEMPORARY_PREFIX = `${TEMPORARY_PREFIX}gateway-`;
 
 export function isOwn(channel: string): boolean {
@@ -21,12 +21,12 @@ export function isTemporary(channel: string): boolean {
   return channel.startsWith(TEMPORARY_PREFIX);
 }
 
-/** One that a connection to the embedded broker has, or had. */
+/** Whether the channel is a temporary one of the embedded broker, and not of a gateway in front of it. */
 export function isTemporaryHere(channel: string): boolean {
   return isTemporary(channel) && !channel.startsWith(GATEWAY_TEMPORARY_PREFIX);
 }
 
-/** A subscription's queue on the embedded broker, or a temporary one. */
+/** True for the embedded broker's temporary queues and durable subscriptions, which end with their declarations. */
 export function existsOnlyIfDeclared(queue: string): boolean {
   return isTemporaryHere(queue) || queue.startsWith(DURABLE_PREFIX);
 }
@@ -59,7 +59,7 @@ export function percentEncoded(character: string): string {
   return `%${character.charCodeAt(0).toString(16).toUpperCase().padStart(2, "0")}`;
 }
 
-/** Any text as one segment. Different texts give different segments. Stored names are made with it. */
+/** Encodes any text as one segment, different for each text. Stored names use this encoding, so it must not change. */
 export function segmentOf(text: string): string {
   return text.replace(/[\s\p{Cc}:;*>%./]/gu, percentEncoded) || EMPTY_SEGMENT;
 }
@@ -69,6 +69,6 @@ export function segmentOf(text: string): string {
  * `ann@example.com` is `ann@example%2Ecom`. It is the same under every profile.
  */
 export function encodeIdentity(identity: string): string {
-  // Some profiles read these as a list, options and a wildcard.
+  // Some profiles read "," as a list, "?" as the start of options, and a lone "#" or "+" as a wildcard.
   return segmentOf(identity).replace(/[,?]|^[#+]$/g, percentEncoded);
 }

@@ -2,7 +2,7 @@ export type Cancel = () => void;
 
 /** Time is passed in, so that a test of a 30 s timeout takes none. */
 export interface Clock {
-  /** Unix milliseconds. It names moments, and jumps when the system's date is set. */
+  /** The date, in Unix milliseconds. It jumps when the system's date is set. */
   now(): number;
   /** Milliseconds that never jump, for durations. */
   elapsed(): number;

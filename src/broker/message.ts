@@ -11,33 +11,33 @@ export function isRequestPattern(pattern: string | undefined): pattern is Reques
   return pattern === "commands" || pattern === "queries";
 }
 
-/** Never changed once made, so one object can serve every subscriber. */
+/** A message is immutable, so one object can serve every subscriber. */
 export interface Message {
   /** Dotted, with no wildcard. */
   readonly channel: string;
   readonly metadata: string;
   readonly tags: Tags;
-  /** It and the tags may be views of a larger buffer: see `detached`. */
+  /** The body and the tags may be views of a larger buffer: see `detached`. */
   readonly body: Uint8Array;
   /** The sender's own id for the message. STOMP senders have none. */
   readonly id?: string;
   readonly clientId?: string;
-  /** Its SEND had no `content-length`, which to ActiveMQ's clients means text. Noted only where that is mirrored. */
+  /** The SEND had no `content-length`, which means text to ActiveMQ's clients. Needs `mirrorsContentLength`. */
   readonly isText?: boolean | undefined;
-  /** Of an event that a queue has collected: the channel that it was published on. */
+  /** For an event that was copied to a bound queue: the channel that the event was published on. */
   readonly topic?: string | undefined;
-  /** Lets a sender know its own event. Only a receiver that is called from inside `publishEvent` sees it. */
+  /** Identifies the sender, so that it can recognise its own event. Only delivery inside `publishEvent` keeps it. */
   readonly origin?: object;
 }
 
 export interface StoredMessage extends Message {
   /** From 1 for each channel. */
   readonly sequence: number;
-  /** When it was committed to this channel, so a move renews it. Unix milliseconds, like every time in this folder. */
+  /** When the message entered this channel; a move renews it. Unix milliseconds, like every time in this folder. */
   readonly timestamp: number;
 }
 
-/** The last time that a date can hold. */
+/** The latest time that a `Date` can hold. */
 export const LATEST_TIME = 8.64e15;
 export const DEFAULT_PRIORITY = 4;
 
@@ -45,11 +45,11 @@ export const DEFAULT_PRIORITY = 4;
 export interface QueuePolicy {
   readonly deliverAt?: number;
   readonly expiresAt?: number;
-  /** The queue's `ttlMs` gave `expiresAt`, and not the sender. It does not follow the message to another queue. */
+  /** `expiresAt` came from the queue's `ttlMs`, not from the sender, so a move to another queue drops it. */
   readonly expiresByRule?: boolean | undefined;
-  /** It expires unless a consumer can take it as it arrives. */
+  /** The message expires unless a consumer can take it as it arrives. */
   readonly nowOrNever?: boolean;
-  /** Replaces the server's own limit. */
+  /** Replaces the queue's delivery limit. */
   readonly maxDeliveries?: number;
   /** Replaces `dlq.<channel>`. */
   readonly deadLetterChannel?: string;
@@ -57,9 +57,9 @@ export interface QueuePolicy {
   readonly priority?: number;
   /** A group's messages go in order, to one consumer at a time. */
   readonly group?: string;
-  /** A second message with this id, inside the queue's window, is confirmed and not kept. */
+  /** A second message with this id, within the queue's `dedupWindowMs`, is confirmed but not stored. */
   readonly dedupId?: string;
-  /** It is a dead letter already. Its priority and group are those that moving it back restores. */
+  /** Set if the message is already a dead letter. `priority` and `group` then apply only once it is moved back. */
   readonly death?: Death | undefined;
 }
 
@@ -103,13 +103,13 @@ export const LARGE_BODY_BYTES = 64 * 1024;
 type MessageContent = Pick<Message, "metadata" | "tags" | "body"> &
   Partial<Pick<Message, "channel" | "id" | "clientId">>;
 
-/** What holding a message costs. Every bound on memory counts this. */
+/** The estimated memory that a message holds. Every memory limit counts messages by this. */
 export function sizeOf({ channel, metadata, tags, body, id, clientId }: MessageContent): number {
   const characters = metadata.length + (channel?.length ?? 0) + (id?.length ?? 0) + (clientId?.length ?? 0);
   return OVERHEAD_BYTES + body.length + tags.bytes.length + BYTES_PER_CHARACTER * characters;
 }
 
-/** A copy for keeping, which does not hold on to the whole read that the message came in, or to its sender. */
+/** A copy that is safe to keep: it pins neither the socket buffer that the message arrived in, nor its sender. */
 export function detached<T extends MessageContent>(message: T): T {
   const { tags, body } = message;
   return { ...message, tags: new Tags(ownCopy(tags.bytes), tags.escapeLevel), body: ownCopy(body), origin: undefined };

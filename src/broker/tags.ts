@@ -1,6 +1,7 @@
 /**
- * What whoever copies some tags' bytes has to look out for, at worst. Unchecked ones did not come from a STOMP
- * frame, and may hold what none can. A stored record has the position in this list, so it only grows at its end.
+ * The worst that a message's tag bytes may contain, which tells an encoder whether it can copy them as they are.
+ * "unchecked" tags did not come from a STOMP frame, and may hold bytes that no frame can. Stored records hold a
+ * position in this list, so add new levels only at the end.
  */
 export const ESCAPE_LEVELS = ["plain", "escapes", "line breaks", "unchecked"] as const;
 export type EscapeLevel = (typeof ESCAPE_LEVELS)[number];
@@ -27,7 +28,7 @@ export class Tags implements Iterable<Tag> {
     this.escapeLevel = escapeLevel;
   }
 
-  /** The names are distinct. */
+  /** The caller must not repeat a name. */
   static of(tags: Iterable<Tag>, escapeLevel: EscapeLevel = "unchecked"): Tags {
     let text = "";
     for (const [name, value] of tags) text += `${escaped(name)}:${escaped(value)}\n`;
@@ -48,7 +49,7 @@ export class Tags implements Iterable<Tag> {
     }
   }
 
-  /** Decodes only this one. */
+  /** Decodes only the value that is asked for. */
   get(name: string): string | undefined {
     const { bytes } = this;
     const opening = utf8.encode(`${escaped(name)}:`);
@@ -61,7 +62,7 @@ export class Tags implements Iterable<Tag> {
     return undefined;
   }
 
-  /** With another value for one that it has. */
+  /** A copy with the value of `name` replaced. It does not add a tag that is missing. */
   with(name: string, value: string): Tags {
     return Tags.of(
       [...this].map(([each, old]) => [each, each === name ? value : old]),
@@ -69,7 +70,7 @@ export class Tags implements Iterable<Tag> {
     );
   }
 
-  /** Followed by others, whose names it does not have. */
+  /** A copy with other tags appended. The caller must not repeat a name. */
   and({ bytes, escapeLevel }: Tags): Tags {
     const joined = new Uint8Array(this.bytes.length + bytes.length);
     joined.set(this.bytes);
@@ -80,7 +81,7 @@ export class Tags implements Iterable<Tag> {
     );
   }
 
-  /** Without any that a client could take for `name`, which is in small letters: some trim names, or ignore case. */
+  /** Drops each tag that a client which trims names or ignores case could take for `name`. `name` is lower case. */
   withoutLookalikes(name: `${string}-${string}`): Tags {
     if (!mayHold(this.bytes, name)) return this;
     const kept = [...this].filter(([each]) => !looksLike(each, name));
@@ -98,7 +99,7 @@ export const NO_TAGS: Tags = new Tags(new Uint8Array(0), "plain");
 /** Names the sender of a message, as the server knows it. */
 export const USER_TAG = "stompgate-user";
 
-/** Gives the function that makes a message's tags name this sender and no other. With no identity they name nobody. */
+/** Returns a function that sets `USER_TAG` to `identity` and drops forgeries. An empty identity only drops them. */
 export function stamperFor(identity: string): (tags: Tags) => Tags {
   const stamp = Tags.of([[USER_TAG, identity]], /[\\:\p{Cc}]/u.test(identity) ? "unchecked" : "plain");
   return (tags) => {
@@ -112,17 +113,17 @@ export function looksLike(given: string, name: string): boolean {
   return given.length >= name.length && given.replace(/[\s\p{Cc}]/gu, "").toUpperCase() === name.toUpperCase();
 }
 
-/** Every stamped message is searched, so this decodes nothing. It looks for the hyphen of `name` and the letters beside that. */
+/** A quick test, as it runs on every stamped message: looks for the hyphen of `name` and the letter on each side. */
 function mayHold(bytes: Uint8Array, name: string): boolean {
   const hyphenAt = name.indexOf("-");
   const before = name.charCodeAt(hyphenAt - 1);
   const after = name.charCodeAt(hyphenAt + 1);
   for (let at = 1; at < bytes.length - 1; at++)
-    if (bytes[at] === HYPHEN && small(bytes[at - 1]) === before && small(bytes[at + 1]) === after) return true;
+    if (bytes[at] === HYPHEN && lowerCase(bytes[at - 1]) === before && lowerCase(bytes[at + 1]) === after) return true;
   return false;
 }
 
-function small(asciiLetter = 0): number {
+function lowerCase(asciiLetter = 0): number {
   return asciiLetter | 0x20;
 }
 

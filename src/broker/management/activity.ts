@@ -2,7 +2,7 @@ import type { Clock } from "../clock.ts";
 import { type Message, PATTERNS, type Pattern } from "../message.ts";
 import type { ChannelInfo } from "./channel-manager.ts";
 
-/** For each pattern. Clients can invent names without end, so the quiet ones are forgotten. */
+/** Per pattern. Clients can invent any number of names, so the unused channels that are longest idle are forgotten. */
 const MAX_UNUSED_CHANNELS = 10_000;
 
 /** What this process has seen of one channel. */
@@ -14,7 +14,7 @@ export class ChannelActivity {
   delivered = 0;
   expired = 0;
   lastSentAt: number | null = null;
-  /** `sent` when the log last looked, to tell a quiet channel without reading the clock for each message. */
+  /** The value of `sent` when `lastSentAt` was last set, so that the clock is read once per burst of messages. */
   sentWhenChecked = 0;
 }
 
@@ -33,7 +33,7 @@ export class ActivityLog {
     this.#clock = clock;
   }
 
-  /** The record stays valid for as long as it counts a consumer or an unsettled delivery. */
+  /** The returned object may be forgotten, unless it counts a consumer or an unsettled delivery. */
   of(pattern: Pattern, channel: string): ChannelActivity {
     let activity = this.#channels[pattern].get(channel);
     if (!activity) {
@@ -66,7 +66,7 @@ export class ActivityLog {
     return this.#channels[pattern].keys();
   }
 
-  /** Those that have been sent to, the latest first. */
+  /** The channels that have been sent to, the most recent first. */
   busiest(patterns: readonly Pattern[]): (readonly [Pattern, string])[] {
     const all = patterns.flatMap((pattern) =>
       Array.from(this.#channels[pattern], ([name, { lastSentAt }]) => ({ pattern, name, at: lastSentAt ?? 0 })),
@@ -75,7 +75,7 @@ export class ActivityLog {
     return used.map(({ pattern, name }) => [pattern, name]);
   }
 
-  /** A channel's row with all that is known here; the back end fills in what it keeps. */
+  /** A channel's activity, with null in the fields about stored messages, which the back end fills in. */
   describe(pattern: Pattern, name: string): ChannelInfo {
     const { sentWhenChecked: _, ...seen } = this.#channels[pattern].get(name) ?? new ChannelActivity();
     const kept = { depth: null, bytes: null, delayed: null, oldestTimestamp: null };

@@ -13,8 +13,8 @@ export function coalesced(action: () => void): () => void {
 }
 
 /**
- * Remembers the last result until the next microtask. The broker hands a message to all its receivers in a row, so
- * they share what is made of it, and nothing keeps it alive afterwards.
+ * Remembers the last result until the next microtask. The broker hands a message to all its receivers in one go, so
+ * they share one result, and the cache does not keep the message alive afterwards.
  */
 export function memoizeLast<Input, Output>(make: (input: Input) => Output): (input: Input) => Output {
   let last: { readonly input: Input; readonly output: Output } | undefined;

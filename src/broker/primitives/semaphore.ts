@@ -11,7 +11,7 @@ export class Semaphore {
     return this.#free <= 0;
   }
 
-  /** Gives the function that leaves again. When `overtake` resolves, the caller is let in although it is full. */
+  /** Waits for a permit, and returns the function that releases it. If `overtake` resolves, enters over the limit. */
   async enter(overtake?: Promise<void>): Promise<() => void> {
     if (this.isFull) {
       await new Promise<void>((resolve) => {

@@ -38,7 +38,7 @@ export class Alarm {
     this.#action = action;
   }
 
-  /** Says whether that is sooner than it was set for. */
+  /** Rings within `delayMs`. Returns false if the alarm was already set to ring by then. */
   setWithin(delayMs: number): boolean {
     const dueAt = this.#clock.elapsed() + delayMs;
     if (dueAt >= this.#dueAt) return false;
@@ -57,7 +57,7 @@ export class Alarm {
   }
 }
 
-/** Acts whenever nothing has happened for a while. Noting that something did is one assignment, not a new timer. */
+/** Calls `onQuiet` after each `quietMs` without a `touch`. A touch only stores the time, and sets no new timer. */
 export class Watchdog {
   readonly #clock: Clock;
   readonly #quietMs: number;
@@ -91,7 +91,7 @@ export class Watchdog {
   }
 }
 
-/** The system's date can be set, so a wait for one looks at it this often. */
+/** The system's date can jump, so `atDate` checks it at least this often. */
 const DATE_CHECK_MS = 10_000;
 
 export function atDate(clock: Clock, date: number, action: () => void): Cancel {

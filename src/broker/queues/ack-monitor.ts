@@ -1,11 +1,12 @@
-/** The silence allowed a consumer that nobody has given an ack timeout of its own. */
+/** The longest that a consumer may stay silent before it is overdue, unless it or its queue sets an ack timeout. */
 export const USUAL_PATIENCE_MS = 60_000;
 
 const NEVER = Number.POSITIVE_INFINITY;
 
 /**
- * Tells a consumer that does not answer its deliveries from one that is only slow. Its silence runs on through timeouts
- * and redeliveries, and may last twice as long as any that it has ended before. Times are elapsed milliseconds.
+ * Tells a consumer that has stopped answering its deliveries from one that is only slow. A consumer is overdue once it
+ * has been silent for its patience, and for twice as long as its slowest answer so far. Ack timeouts and redeliveries
+ * do not end a silence. Times are elapsed milliseconds.
  */
 export class AckMonitor {
   #silentSince = NEVER;
@@ -17,13 +18,13 @@ export class AckMonitor {
     this.#silentSince = Math.min(this.#silentSince, now);
   }
 
-  /** A late answer counts too, and has no `deliveredAt`. */
+  /** An answer that comes after its ack timeout also ends the silence. Such an answer has no `deliveredAt`. */
   answered(now: number, owesMore: boolean, deliveredAt = Number.NEGATIVE_INFINITY): void {
     this.#slowestMs = Math.max(this.#slowestMs, now - Math.max(this.#silentSince, deliveredAt));
     this.#silentSince = owesMore ? now : NEVER;
   }
 
-  /** It has given back all that it held. */
+  /** Call when the consumer has given back all its deliveries, and so owes no answer. */
   excuse(): void {
     this.#silentSince = NEVER;
   }

@@ -2,7 +2,7 @@
 
 export const CAUSES = ["rejected", "deliveries", "expired", "overflow"] as const;
 
-/** How a message became a dead letter. Of one that KubeMQ or data version 1 made, only the origin is sure. */
+/** How a message became a dead letter. For one made by KubeMQ or by data version 1, only `origin` is certain. */
 export interface Death {
   /** The queue that it came from. */
   readonly origin: string;
@@ -18,7 +18,7 @@ export function deadLetterChannelOf(channel: string): string {
   return DEAD_LETTER_PREFIX + channel;
 }
 
-/** The queue whose dead letters `channel` holds, if it is such a queue. */
+/** For the dead-letter queue `dlq.<queue>`, returns `<queue>`. */
 export function originOfDeadLetters(channel: string): string | undefined {
   return holdsDeadLetters(channel) ? channel.slice(DEAD_LETTER_PREFIX.length) : undefined;
 }

@@ -1,17 +1,17 @@
 import type { Confirmation } from "../confirmation.ts";
 import type { DeclaredSettings, QueueSettings } from "./rules.ts";
 
-/** A queue is kept, or goes with the connection that declared it, or with its last consumer. */
+/** A queue is kept, or is removed when the connection that declared it closes, or when its last consumer leaves. */
 export type Lifetime = "kept" | "connection" | "consumers";
 
-/** A queue's right to a copy of events. */
+/** Gives a queue a copy of each event that matches `topic` and `selector`. */
 export interface Binding {
-  /** It may hold wildcards. */
+  /** May hold wildcards. */
   readonly topic: string;
   readonly selector?: string | undefined;
-  /** The identity that asked for it. It collects only what that one may read. */
+  /** The identity that made the binding. The queue gets only the events that this identity may read. */
   readonly reader: string;
-  /** The claims by which the policy judged that identity when it last subscribed. */
+  /** The reader's claims when it last subscribed, which the access policy needs to decide what it may read. */
   readonly roles?: Readonly<Record<string, readonly string[]>> | undefined;
 }
 
@@ -19,15 +19,15 @@ export interface Binding {
 export interface Declaration {
   readonly lifetime: Lifetime;
   readonly bindings: readonly Binding[];
-  /** It existed before it was bound, so ending its subscription only unbinds it. */
+  /** The queue existed before it was bound, so ending its subscription removes only the bindings, not the queue. */
   readonly outlivesBindings?: boolean | undefined;
-  /** Of an exclusive or temporary queue: the id of the one connection that may read it. */
+  /** For an exclusive or temporary queue: the id of the only connection that may read the queue. */
   readonly holder?: string | undefined;
-  /** The one identity that may read it. */
+  /** The only identity that may read the queue. */
   readonly owner?: string | undefined;
-  /** These hold where the queue's rules set nothing stricter. */
+  /** The settings that the client asked for. The operator's rules win, except that a client may lower a limit. */
   readonly settings?: Partial<QueueSettings> | undefined;
-  /** It is removed after this long with no consumer. */
+  /** The queue is removed after this long with no consumer. */
   readonly maxUnusedMs?: number | undefined;
 }
 
@@ -38,13 +38,13 @@ export interface Declarations {
   readonly temporaryPrefix: string;
   of(queue: string): Declaration | undefined;
   hasConsumers(queue: string): boolean;
-  /** Whether it has any of the messages sent so far, or an operator has created it. */
+  /** Whether the queue holds any of the messages sent so far, or an operator has created it. */
   holdsAnything(queue: string): boolean | Promise<boolean>;
-  /** Replaces the one before, and takes effect at once. Confirmed when it would outlast a crash. */
+  /** Replaces the queue's declaration at once. Confirmed when the change would survive a crash. */
   declare(queue: string, declaration: Declaration): Confirmation;
-  /** Discards it and all that was sent to it so far. Its consumers fail. */
+  /** Removes the queue and all that was sent to it so far. Its consumers get an error. */
   remove(queue: string): Confirmation;
-  /** Confirmed when its declaration, or the lack of one, would outlast a crash. */
+  /** Confirmed when the queue's current declaration, or its lack of one, would survive a crash. */
   saved(queue: string): Confirmation;
 }
 

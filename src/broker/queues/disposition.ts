@@ -18,8 +18,8 @@ export type DeliveryFailure =
 export type Verdict = "ack" | DeliveryFailure;
 
 /**
- * With no `retryDelayMs`, a message comes back at once from its first failures, as on KubeMQ, and then backs off. So a
- * worker whose database is down does not use up a message's deliveries in seconds.
+ * With no `retryDelayMs`, a message's first failures are retried at once, as on KubeMQ, and later ones with back-off.
+ * Without the back-off, a worker whose database is down would use up a message's deliveries in seconds.
  */
 const PROMPT_RETRIES = 5;
 const FIRST_BACK_OFF_MS = 100;
@@ -33,7 +33,7 @@ export interface Requeue {
   readonly deliveries: number;
   readonly failures: number;
   readonly reason: string | undefined;
-  /** When a retry is due. Without it, the message takes its old place. */
+  /** When the retry is due. If absent, the message returns to its old place in the queue. */
   readonly retryAt: number | undefined;
 }
 
@@ -64,12 +64,12 @@ export function dispositionAfter(
 
 /** How long a message waits after this many failures. */
 export function retryDelayAfter(failures: number, { retryDelayMs, retryMaxDelayMs }: QueueSettings): number {
-  // A rule's first delay holds even if it is above the cap.
+  // A rule's `retryDelayMs` applies even if it is above `retryMaxDelayMs`.
   if (retryDelayMs !== undefined) return backOffMs(retryDelayMs, Math.max(retryMaxDelayMs, retryDelayMs), failures - 1);
   return failures <= PROMPT_RETRIES ? 0 : backOffMs(FIRST_BACK_OFF_MS, retryMaxDelayMs, failures - PROMPT_RETRIES - 1);
 }
 
-/** Nothing, if the message may be delivered. Its `deliveries` count the one that is about to be made. */
+/** Returns undefined if the message may be delivered. `message.deliveries` includes the delivery about to be made. */
 export function dispositionInsteadOfDelivery(
   message: DeliveryHistory,
   settings: QueueSettings,
@@ -77,7 +77,7 @@ export function dispositionInsteadOfDelivery(
 ): DeadLetter | "discard" | undefined {
   const { channel, failures, policy } = message;
   const expired = isPastExpiry(policy, now);
-  // A crash counts a failure and decides nothing.
+  // Crash recovery counts a failure without checking the delivery limit, so the limit is checked here too.
   if (!expired && (failures < deliveryLimit(message, settings) || holdsDeadLetters(channel))) return undefined;
   const waiting = { ...message, deliveries: message.deliveries - 1 };
   return expired ? dispositionOnExpiry(waiting, settings, now) : deadLetter(waiting, "deliveries", settings, now);
@@ -117,7 +117,7 @@ export function deadLetter(
   at: number,
 ): DeadLetter {
   const { channel: origin, reason, deliveries, policy } = message;
-  // A sender names a queue for failures alone, as on KubeMQ.
+  // As on KubeMQ, the sender's dead-letter queue is used only for failed deliveries, not for expiry or overflow.
   const named = cause === "rejected" || cause === "deliveries" ? policy?.deadLetterChannel : undefined;
   const to = named || settings.deadLetterChannel || deadLetterChannelOf(origin);
   return { kind: "dead", to, death: { origin, cause, reason, deliveries, at } };

@@ -8,7 +8,7 @@ import type { QueueSettings } from "./rules.ts";
 export const PRIORITY = "stompgate-priority";
 export const GROUP = "stompgate-group";
 export const DEDUP_ID = "stompgate-dedup-id";
-/** What a gateway writes on the messages that it sends, since KubeMQ has no place for it. */
+/** KubeMQ's messages have no fields for these, so a gateway sends them as tags. */
 export const EXPIRES_AT = "stompgate-expires-at";
 export const EXPIRES_BY_RULE = "stompgate-expires-by-rule";
 export const DELIVERIES = "stompgate-deliveries";
@@ -25,7 +25,7 @@ export const DEATH_TAGS = {
   at: "stompgate-dead-at",
 } as const satisfies Record<keyof Death, string>;
 
-/** These are never taken from a SEND. */
+/** Only the server writes these. A sender's headers with these names are not passed on. */
 export const SERVER_TAGS: readonly string[] = [
   EXPIRES_AT,
   EXPIRES_BY_RULE,
@@ -46,7 +46,7 @@ export function deathTagsOf(death: Death): [name: string, value: string][] {
   });
 }
 
-/** What a sender's headers or tags ask of a queue's order, if anything. */
+/** The priority, group and de-duplication id in a sender's headers or tags. Undefined if there are none. */
 export function orderingOf(
   lookUp: (name: string) => string | undefined,
   settings: Pick<QueueSettings, "priority">,
@@ -61,7 +61,7 @@ export function orderingOf(
   return { priority: priority === undefined ? undefined : Number(priority), group, dedupId };
 }
 
-/** The arguments of `enqueue` for a message that did not come in a STOMP frame, whose tags mean what headers do. */
+/** Reads `orderingOf` from the tags of a message that did not come by STOMP. Returns the arguments for `enqueue`. */
 export function withOrdering(
   message: Message,
   settings: QueueSettings,

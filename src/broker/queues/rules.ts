@@ -6,10 +6,10 @@ import { holdsDeadLetters } from "./dead-letters.ts";
 /** How one queue behaves. */
 export interface QueueSettings {
   readonly maxDeliveries: number;
-  /** Without it, see `retryDelayAfter`. */
+  /** If absent, `retryDelayAfter` uses its default back-off. */
   readonly retryDelayMs?: number;
   readonly retryMaxDelayMs: number;
-  /** These two are absent where the consumer's protocol has its own default. An ack timeout of 0 is none. */
+  /** If this or `prefetch` is absent, the consumer's protocol supplies a default. 0 means no ack timeout. */
   readonly ackTimeoutMs?: number;
   readonly prefetch?: number;
   readonly ttlMs?: number;
@@ -36,27 +36,28 @@ const DEFAULTS = {
   dedupWindowMs: 600_000,
 } as const;
 
-/** Of these, a client may ask for less than a rule allows. */
+/** A client's declaration may lower these settings below a rule's value, but not raise them. */
 const LIMITS = ["maxLength", "maxBytes", "ttlMs", "maxDeliveries"] as const;
 
 /** What a client has declared of one queue. */
 export interface DeclaredSettings {
   readonly asked: Partial<QueueSettings>;
-  /** How a queue that is bound to a topic ends: it is kept, or goes with its subscribers. */
+  /** Set if the queue is bound to a topic: "kept" for a durable subscription, "passing" if it ends with its clients. */
   readonly subscription?: "kept" | "passing" | undefined;
 }
 
-/** The part of a client's settings that holds. It can neither loosen nor replace what the operator's rules have `set`. */
+/** The client's settings that take effect: those that the operator's rules have not `set`, and stricter limits. */
 function allowedOf({ asked, subscription }: DeclaredSettings, set: Partial<QueueSettings>): Partial<QueueSettings> {
   const isStricter = (field: string): boolean =>
     LIMITS.some((limit) => limit === field && (asked[limit] as number) < (set[limit] as number));
   const allowed: { -readonly [Field in keyof QueueSettings]?: QueueSettings[Field] } = Object.fromEntries(
     Object.entries(asked).filter(([field]) => !(field in set) || isStricter(field)),
   );
-  // What happens at a rule's limit is for the rule to say.
-  const isRules = (limit: "maxLength" | "maxBytes"): boolean => limit in set && !(limit in allowed);
-  if (isRules("maxLength") || isRules("maxBytes")) delete allowed.onOverflow;
-  // No subscriber can have a topic's publishers refused. Only the operator can, for the sake of a durable one.
+  // If a rule's length or size limit is in force, the client may not choose what happens at that limit.
+  const isSetByRule = (limit: "maxLength" | "maxBytes"): boolean => limit in set && !(limit in allowed);
+  if (isSetByRule("maxLength") || isSetByRule("maxBytes")) delete allowed.onOverflow;
+  // A full bound queue that refuses messages makes the topic's publishers fail. A subscriber must not be able to cause
+  // that, so only the operator's limit on a durable subscription may refuse.
   const refuses = (allowed.onOverflow ?? set.onOverflow ?? DEFAULTS.onOverflow) === "refuse";
   if (refuses && (subscription === "passing" || (subscription && hasLimit(allowed))))
     allowed.onOverflow = asked.onExpiry === "dead-letter" ? "dead-letter" : "discard";
@@ -67,11 +68,11 @@ function allowedOf({ asked, subscription }: DeclaredSettings, set: Partial<Queue
 export class QueueRules {
   readonly #fallback: QueueSettings;
   #list: readonly QueueRule[] = [];
-  /** The rules' positions. */
+  /** Maps each rule's queue filter to the rule's position in `#list`. */
   #trie = new ChannelTrie<number>();
-  /** Lasts as long as the trie remembers the match. */
+  /** Merged settings, keyed by the trie's cached match, so they are dropped when the trie's cache is. */
   readonly #merged = new WeakMap<object, QueueSettings>();
-  /** What clients have declared, and that together with the rules' settings. */
+  /** By queue: the client's declared settings, and a cache of those merged with the rules. */
   readonly #declared = new Map<string, { readonly own: DeclaredSettings; merged?: QueueSettings }>();
 
   constructor(maxDeliveries: number) {
@@ -90,7 +91,7 @@ export class QueueRules {
     for (const declared of this.#declared.values()) declared.merged = undefined;
   }
 
-  /** Gives one queue a client's settings, or takes them away. Dead letters are the operator's alone to limit. */
+  /** Sets or clears a client's settings for a queue. A dead-letter queue ignores them: only rules may limit it. */
   declare(channel: string, own: DeclaredSettings | undefined): void {
     if (own && !holdsDeadLetters(channel)) this.#declared.set(channel, { own });
     else this.#declared.delete(channel);
@@ -103,7 +104,7 @@ export class QueueRules {
     return declared.merged;
   }
 
-  /** What gave a queue one of its settings, unless that is the fallback. A rule's position counts from 1. */
+  /** Where a queue's setting came from, or undefined for the default. A rule's position counts from 1. */
   sourceOf(
     channel: string,
     field: keyof QueueSettings,
@@ -165,12 +166,12 @@ export function fits({ maxLength, maxBytes }: QueueSettings, count: number, byte
   return count <= (maxLength ?? count) && bytes <= (maxBytes ?? bytes);
 }
 
-/** When a message that names no life of its own expires, if it can be delivered from `from`. */
+/** When a message with no expiry of its own expires, given the time `from` at which it becomes deliverable. */
 export function expiryOf({ ttlMs }: QueueSettings, from: number): number | undefined {
   return ttlMs === undefined ? undefined : from + ttlMs;
 }
 
-/** Time enough for the back end to keep a message and hand it on. */
+/** Long enough for the back end to store a message and deliver it to an idle consumer. */
 const ONE_TRY_MS = 5000;
 
 /** Turns `nowOrNever` into an expiry. */
@@ -180,7 +181,7 @@ export function withImmediateExpiry(policy: QueuePolicy, hasIdleConsumer: () => 
   return { ...policy, expiresAt: Math.min(expiresAt, policy.expiresAt ?? expiresAt) };
 }
 
-/** A sender's policy, with the queue's life if it names none. */
+/** Adds an expiry from the queue's `ttlMs` to a sender's policy, unless the sender set one. */
 export function withExpiry<Policy extends QueuePolicy | undefined>(
   policy: Policy,
   settings: QueueSettings,

@@ -1,5 +1,5 @@
-// LIKE without backtracking. Bit n of the state says that the pattern's first n characters, `%` aside, match the text
-// so far, so each character of the text costs one pass over a few words.
+// LIKE without backtracking (the shift-and algorithm). Bit n of the state is set if the pattern's first n characters,
+// not counting `%`, match the text so far. So each character of the text costs one pass over a few 32-bit words.
 import { SelectorError } from "./tokens.ts";
 
 const MAX_PATTERN_CHARACTERS = 255;

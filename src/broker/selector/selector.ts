@@ -22,13 +22,13 @@ const MAX_DEPTH = 64;
 /** What a token takes in memory, roughly. */
 const TOKEN_BYTES = 128;
 
-/** A message has none of these until it is delivered. */
+/** A message has these fields only once it is delivered, so a selector cannot use them. */
 const OF_A_DELIVERY = ["JMSMessageID", "JMSRedelivered", "JMSXDeliveryCount", "JMSDestination"];
 
 /** Chooses messages by their tags. */
 export class Selector {
   readonly text: string;
-  /** The memory that it holds, roughly. It is also a measure of the work of a match. */
+  /** The selector's estimated memory. It also serves as a measure of the cost of a match. */
   readonly bytes: number;
   readonly #condition: Expression;
 
@@ -47,7 +47,7 @@ export class Selector {
   }
 }
 
-/** A header may be of any kind. */
+/** A header has the type "any", since its text is converted to whatever the operator needs. */
 type ValueType = "condition" | "number" | "text" | "any";
 
 interface TypedExpression {

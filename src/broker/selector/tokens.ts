@@ -21,7 +21,7 @@ const SYMBOL = /<>|<=|>=|!=|[=<>+\-*/%(),]/y;
 const NUMBER = /(0x[\da-f]+|(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?)[lfd]?/iy;
 const NAME = /[\p{L}_$][\p{L}\p{N}_$.]*/uy;
 const HYPHENATED_NAME = /[\p{L}_$][\p{L}\p{N}_$.-]*/uy;
-/** ActiveMQ's switches. Strings are converted here in any case. */
+/** ActiveMQ's prefixes for a selector. Only `hyphenated_props:` has an effect: strings are always converted here. */
 const OPTION = /(?:no_)?(?:convert_string_expressions|hyphenated_props):/y;
 
 export function tokensOf(source: string): Token[] {

@@ -1,4 +1,4 @@
-// What a selector computes with. Every header is text, and counts as a number or a truth where the other side is one.
+// A selector's values and operators. A header is text, and is converted when compared with a number or a boolean.
 
 import { memoizeLast } from "../primitives/microtasks.ts";
 import type { Tags } from "../tags.ts";
@@ -35,7 +35,7 @@ const converted: { text: string; number: number | null } = { text: "", number: n
 export function numberOf(value: Value): number | null {
   if (typeof value === "number") return value;
   if (typeof value !== "string") return null;
-  // Many selectors ask for the same header in a row.
+  // Many selectors convert the same header one after another, so the last conversion is cached.
   if (value !== converted.text)
     [converted.text, converted.number] = [value, NUMERAL.test(value) ? Number(value) : null];
   return converted.number;
@@ -63,7 +63,7 @@ export function junction(operands: readonly Expression[], decisive: boolean): Ex
   };
 }
 
-/** Values of unlike kinds are unequal, and neither is the greater. */
+/** Values that cannot be converted to one type are unequal, and `less` is false for them either way round. */
 export function equal(left: Value, right: Value): Truth {
   if (left === null || right === null) return null;
   if (typeof left === typeof right) return left === right;
