@@ -1,4 +1,4 @@
-// Checks a whole database, of any version. It reads every page, so it is for copies and never for a server's own file.
+// Checks a whole database, of any version. It reads every page, so it is for copies, never for a running server's file.
 import { crc32 } from "node:zlib";
 import { SLICE_ROWS, sliceOf } from "../transaction.ts";
 import { hasTable } from "./schema.ts";
@@ -7,7 +7,7 @@ import { bytesOf, type SqlBlob, type Sqlite } from "./sqlite.ts";
 const TABLES_OF_RECORDS = `SELECT t.name FROM sqlite_schema t WHERE type = 'table'
   AND (SELECT count(*) FROM pragma_table_info(t.name) WHERE name IN ('checksum', 'record')) = 2`;
 
-/** No checksum covers the rows that give a record its place, so they are compared with each other. */
+/** No checksum covers entries and channel counts, so they are cross-checked. Each query finds one kind of problem. */
 const DISAGREEMENTS = {
   "a message has lost its record": "SELECT 1 FROM entries WHERE record NOT IN (SELECT id FROM records)",
   "two messages claim one record": "SELECT 1 FROM entries GROUP BY record HAVING count(*) > 1 AND min(shared) = 0",
@@ -18,11 +18,11 @@ const DISAGREEMENTS = {
 
 export interface CheckedRecord {
   readonly id: number;
-  /** Its id, negated if its table is `stored`, as `large_records` and `damaged` name it. */
+  /** The row's id, negated if the table is `stored`. The tables `large_records` and `damaged` refer to it so. */
   readonly owner: number;
   readonly isIntact: boolean;
   readonly length: number;
-  /** Absent for one that lies in pieces. */
+  /** Absent for a large record, which is stored in pieces. */
   readonly bytes: Uint8Array | undefined;
 }
 
@@ -35,13 +35,13 @@ export function checkData(sqlite: Sqlite): void {
   for (const { name } of sqlite.all<{ name: string }>(TABLES_OF_RECORDS))
     for (const { owner, isIntact } of recordsIn(sqlite, name))
       if (!isIntact && !isSetAside(owner)) throw new Error("corrupt: a message fails its checksum");
-  // The table gets this name when the upgrade from version 1 ends.
+  // There is no table `records` until the upgrade from version 1 has finished.
   if (!hasTable(sqlite, "records")) return;
   for (const [problem, sql] of Object.entries(DISAGREEMENTS))
     if (sqlite.first(`${sql} LIMIT 1`)) throw new Error(`corrupt: ${problem}`);
 }
 
-/** Rows may be changed or deleted between two steps. */
+/** Checks each record of the table. The caller may change or delete rows while it iterates. */
 export function* recordsIn(sqlite: Sqlite, table: string): Generator<CheckedRecord> {
   const sizes = `SELECT id, length(record) AS size FROM ${table} WHERE id > ? ORDER BY id LIMIT ${SLICE_ROWS}`;
   const rows = `SELECT id, checksum, record FROM ${table} WHERE id > ? AND id <= ?`;
@@ -60,7 +60,7 @@ export function* recordsIn(sqlite: Sqlite, table: string): Generator<CheckedReco
   }
 }
 
-/** One piece at a time, since the whole may be 100 MiB. Its length is 0 if that is not the length on record. */
+/** Reads a piece at a time, since the record may be 100 MiB. Returns a length of 0 if the pieces do not add up. */
 function sumOfPieces(sqlite: Sqlite, owner: number): [checksum: number, length: number] {
   const large = sqlite.first<{ id: number; length: number }>("SELECT * FROM large_records WHERE owner = ?", owner);
   const sql = "SELECT bytes FROM pieces WHERE large = ? AND start = ?";

@@ -7,15 +7,15 @@ import { PAGE_BYTES } from "./disk-reserve.ts";
 import { diskSpaceOf } from "./disk-space.ts";
 import type { Sqlite } from "./sqlite.ts";
 
-/** It shrinks once this many of its pages are free, and this share of them, until a few are left. */
+/** The file starts to shrink once this many pages, and this share of all pages, are free. It stops with a few left. */
 const LEAST_FREE_PAGES = (4 * 1024 * 1024) / PAGE_BYTES;
 const LEAST_FREE_SHARE = 1 / 4;
 const PAGES_LEFT_FREE = 64;
-/** It waits for as long as this much time frees more, since a draining backlog's pages are not worth moving. */
+/** Shrinking waits this long, and again while pages are still being freed: a draining backlog is not worth moving. */
 const SETTLE_MS = 5000;
 const STEP_MS = 20;
 const STEP_PAGES = 512;
-/** SQLite searches its whole list of free pages for each one, so a step is smaller where they are many. */
+/** SQLite searches the whole free list for each page that it vacuums, so a step is smaller when the list is long. */
 const STEP_WORK = 64_000_000;
 
 /** The database as a file: its size, its shrinking and its backup. */
@@ -23,10 +23,10 @@ export class DataFile {
   readonly #path: string;
   readonly #sqlite: Sqlite;
   readonly #canShrink: boolean;
-  /** Stays open until the database has closed, since closing it would drop SQLite's lock. */
+  /** Opened for backups, and closed last, since closing any descriptor of the file drops SQLite's lock. */
   #descriptor: number | undefined;
   #copy: FileCopy | undefined;
-  /** Present while it is to shrink: when, and how many pages were free at the last look. */
+  /** Present while shrinking is planned: when the next step is due, and how many pages were free at the last check. */
   #shrinking: { readonly at: number; readonly freePages: number } | undefined;
 
   constructor(path: string, sqlite: Sqlite) {
@@ -43,13 +43,13 @@ export class DataFile {
     };
   }
 
-  /** Call it after a commit that may have freed pages. Takes a step if `mayStep`, and says when the next is due. */
+  /** Call after a commit that may have freed pages. Shrinks a step if `mayStep`, and returns when the next is due. */
   shrink(now: number, mayStep: boolean): number {
     try {
       if (!this.#shrinking) this.#shrinking = this.#planShrinking(now);
       else if (mayStep && now >= this.#shrinking.at) this.#shrinking = this.#step(now, this.#shrinking.freePages);
     } catch {
-      // The commit before it stands, and a failing disk is the next commit's to report.
+      // The commit has already succeeded, so do not fail it. If the disk is failing, the next commit will report that.
       this.#shrinking = undefined;
     }
     return this.#shrinking?.at ?? Number.POSITIVE_INFINITY;
@@ -68,7 +68,7 @@ export class DataFile {
     }
   }
 
-  /** `closeDatabase` goes between its two steps. */
+  /** Calls `closeDatabase` after ending any backup, which needs SQLite, and before closing `#descriptor`. */
   close(closeDatabase: () => void): void {
     this.#endCopy();
     closeDatabase();
@@ -93,9 +93,9 @@ export class DataFile {
     if (this.#copy || freePages > freeBefore + LEAST_FREE_PAGES) return { at: now + SETTLE_MS, freePages };
     const pages = Math.min(freePages - PAGES_LEFT_FREE, STEP_PAGES, Math.ceil(STEP_WORK / freePages));
     if (pages <= 0) return undefined;
-    // It gives a row for each page, and Deno's `exec` would stop at the first.
+    // The pragma returns a row for each page, and Deno's `exec` would stop at the first row.
     this.#sqlite.all(`PRAGMA incremental_vacuum(${pages})`);
-    // This is what cuts the file short.
+    // The file itself is truncated only by a checkpoint.
     this.#sqlite.exec("PRAGMA wal_checkpoint(TRUNCATE)");
     return freePages - pages > PAGES_LEFT_FREE ? { at: now + STEP_MS, freePages } : undefined;
   }

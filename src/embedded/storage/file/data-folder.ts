@@ -1,4 +1,4 @@
-// Nothing here may open the database file itself: closing any descriptor of it would drop SQLite's lock.
+// Only SQLite may open the database file here: closing any other descriptor of it would drop SQLite's lock.
 
 import { accessSync, constants, existsSync, mkdirSync, readdirSync, statSync, writeFileSync } from "node:fs";
 import { join, resolve } from "node:path";
@@ -11,7 +11,7 @@ import { allowShrinking, indexOldMessages } from "./upgrade.ts";
 export const IN_MEMORY = ":memory:";
 const DATABASE_FILE = "stompgate.db";
 
-/** Written once the database exists. It tells a database that was cut to nothing from one that was never finished. */
+/** Written once the database exists, so it tells a truncated database from one whose creation never finished. */
 const NOTICE_FILE = "README.txt";
 const NOTICE = `Stompgate keeps its queues and event store in ${DATABASE_FILE} and ${DATABASE_FILE}-wal. They belong together.
 To copy the data while the server runs, use "stompgate backup".
@@ -31,7 +31,7 @@ export function databaseFileIn(folder: string): string {
   return folder === IN_MEMORY ? IN_MEMORY : resolve(folder, DATABASE_FILE);
 }
 
-/** Opens the folder's database for this process alone, making or upgrading it. A refusal changes no data. */
+/** Opens the folder's database for this process alone, creating or upgrading it. A refused folder is left unchanged. */
 export async function openDataFolder(folder: string, report: ProgressReport): Promise<Sqlite> {
   const file = databaseFileIn(folder);
   if (folder !== IN_MEMORY) prepareFolder(folder);
@@ -40,7 +40,7 @@ export async function openDataFolder(folder: string, report: ProgressReport): Pr
     if (folder !== IN_MEMORY) refuseEmptied(folder, file);
     sqlite = await Sqlite.open(file);
     lock(sqlite);
-    // Only while there is no table is this rewrite free of cost.
+    // Turning on auto_vacuum takes a VACUUM, which costs nothing while the database has no tables.
     if (versionOf(sqlite) === 0) sqlite.exec("PRAGMA auto_vacuum = INCREMENTAL; VACUUM");
     sqlite.exec(`PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;
        PRAGMA journal_size_limit = 33554432; PRAGMA cache_size = -8192;
@@ -66,18 +66,18 @@ function syncLogAfterWrites(sqlite: Sqlite, file: string): void {
       if (changes !== synced) syncFile(`${file}-wal`);
       synced = changes;
     } catch (cause) {
-      // It is too late to undo the commit, so nobody can say whether it will last.
+      // The commit cannot be undone now, and may not have reached the drive, so its outcome is unknown.
       throw new StorageLost((cause as Error).message, { cause });
     }
   };
 }
 
-/** Keeps every other process out until it is closed. */
+/** Locks out every other process until the connection is closed. */
 export function lock(sqlite: Sqlite): void {
   sqlite.exec("PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE; ROLLBACK");
 }
 
-/** Files in the folder that look like a backup, and are not the one that is opened. */
+/** The files in the folder, other than the database in use, whose names look like a backup's. */
 export function otherDatabasesIn(folder: string): string[] {
   const names = folder === IN_MEMORY ? [] : readdirSync(folder);
   return names.filter((name) => name !== DATABASE_FILE && /\.db\b(?!-)/i.test(name));
@@ -95,7 +95,7 @@ export function explainFailure(error: unknown): string {
 
 function prepareFolder(folder: string): void {
   try {
-    // Messages are nobody else's business.
+    // Only the folder's owner may read the messages.
     mkdirSync(folder, { recursive: true, mode: 0o700 });
     accessSync(folder, constants.W_OK);
   } catch (cause) {
@@ -107,24 +107,24 @@ function prepareFolder(folder: string): void {
   }
 }
 
-/** SQLite would take such a file for a new database, and delete its log. */
+/** Refuses an empty or truncated file. SQLite would take it for a new database, and delete its WAL. */
 function refuseEmptied(folder: string, file: string): void {
   if (hasOrphanedLog(file)) throw new Error("corrupt: the file is empty or missing, but its -wal file is there");
   if (existsSync(file) && fileSizeOf(file) < 512 && fileSizeOf(join(folder, NOTICE_FILE)) === NOTICE.length)
     throw new Error("corrupt: the file is cut short");
 }
 
-/** The database is empty or missing, and its log is not. */
+/** Whether the database is empty or missing although its WAL is not. */
 export function hasOrphanedLog(file: string): boolean {
   return fileSizeOf(file) === 0 && fileSizeOf(`${file}-wal`) > 0;
 }
 
-/** 0 for one that is missing. */
+/** Returns 0 for a missing file. */
 export function fileSizeOf(file: string): number {
   return statSync(file, { throwIfNoEntry: false })?.size ?? 0;
 }
 
-/** A database and its log. */
+/** The size of a database and its WAL together. */
 export function sizeWithLog(file: string): number {
   return fileSizeOf(file) + fileSizeOf(`${file}-wal`);
 }

@@ -3,7 +3,7 @@ import type { Sqlite } from "./sqlite.ts";
 
 export const MAX_RESERVE_BYTES = 64 * 1024 * 1024;
 export const PAGE_BYTES = 4096;
-/** A message is written to the log and then to the database. */
+/** A message is written to the WAL and then to the database. */
 const COPIES = 2;
 
 /** How much of a disk of this size is kept free. */
@@ -12,26 +12,26 @@ export function reserveOf(totalBytes: number): number {
 }
 
 /**
- * Refuses new messages shortly before the disk is full. Claims and ACKs are writes too, so on a disk with no room at all
+ * Refuses new messages shortly before the disk is full. Claims and ACKs are writes too, so on a completely full disk
  * consumers could not empty the queue that filled it.
  */
 export class DiskReserve {
   readonly #folder: string;
   readonly #sqlite: Sqlite;
   readonly #reserveBytes: number;
-  /** What may be written before looking again. */
+  /** How many bytes may be written before the free space is measured again. */
   #allowance = 0;
 
   constructor(folder: string, sqlite: Sqlite) {
     this.#folder = folder;
     this.#sqlite = sqlite;
     this.#reserveBytes = reserveOf(diskSpaceOf(folder).totalBytes);
-    // The reserve must hold the log and its checkpoint.
+    // Checkpoint often enough that the WAL, and the pages that a checkpoint adds to the file, fit in the reserve.
     if (this.#reserveBytes > 0)
       sqlite.exec(`PRAGMA wal_autocheckpoint = ${Math.ceil(this.#reserveBytes / 4 / PAGE_BYTES)}`);
   }
 
-  /** Says whether the disk has room for this much more, and counts on its being used. */
+  /** Returns true if the disk has room for `bytes` more, and assumes that they will be written. */
   take(bytes: number): boolean {
     this.#allowance -= COPIES * (bytes + PAGE_BYTES);
     // Some file systems report no size at all.

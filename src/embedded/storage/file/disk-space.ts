@@ -7,7 +7,7 @@ import process from "node:process";
 const USUAL_BLOCK_BYTES = 4096;
 const STAT_TIMEOUT_MS = 2000;
 
-/** What `stat` has said, by the file system's type and `bsize`. */
+/** The block sizes that the `stat` command has reported, by the file system's type and `bsize`. */
 const blockSizes = new Map<string, number>();
 
 /** Some file systems report no size at all, and then `totalBytes` is 0. */
@@ -17,12 +17,12 @@ export function diskSpaceOf(folder: string): { totalBytes: number; freeBytes: nu
   return { totalBytes: stats.blocks * blockBytes, freeBytes: stats.bavail * blockBytes };
 }
 
-/** Only on Linux can the two sizes differ. Some runtimes leave `frsize` out, and some fill it with `bsize`. */
+/** `frsize` and `bsize` can differ only on Linux. Some runtimes leave `frsize` out, and some fill it with `bsize`. */
 function blockBytesOf(folder: string, { type, bsize, frsize }: StatsFs & { frsize?: number }): number {
   if (frsize && frsize !== bsize) return frsize;
   if (process.platform !== "linux" || bsize <= USUAL_BLOCK_BYTES) return bsize;
   const key = `${type} ${bsize}`;
-  // An image may have no `stat`. The usual size then errs towards too little room, which refuses messages and loses none.
+  // A container may lack `stat`. The usual size may then understate the free space, which is the safe mistake.
   const bytes = blockSizes.get(key) ?? (askStat(folder) || USUAL_BLOCK_BYTES);
   blockSizes.set(key, bytes);
   return bytes;

@@ -154,7 +154,7 @@ export const MIGRATIONS: readonly string[] = [
   `,
 ];
 
-/** Reads the data's version without changing anything. Throws if the data is not ours to use. */
+/** Reads the data's version without changing anything. Throws for another program's data, or a newer release's. */
 export function versionOf(sqlite: Sqlite, migrations = MIGRATIONS): number {
   const version = sqlite.number("PRAGMA user_version");
   const application = sqlite.number("PRAGMA application_id");

@@ -1,6 +1,6 @@
 export type SqlValue = number | string | Uint8Array | null;
 
-/** libsql gives an ArrayBuffer. An empty one is written as text, since some drivers would bind it as NULL. */
+/** libsql returns a blob as an ArrayBuffer. An empty blob is written as text, since some drivers bind it as NULL. */
 export type SqlBlob = Uint8Array | ArrayBuffer | "" | null;
 
 export function bytesOf(blob: SqlBlob | undefined): Uint8Array {
@@ -21,8 +21,9 @@ interface Driver {
 const ROWS_PER_INSERT = [32, 1];
 
 /**
- * A database connection that prepares each statement once. SQLite prepares one again on every run if a bare `?` could
- * sway its plan, as in a LIMIT or beside a partial index; the frequent ones write `? + 0` there.
+ * A database connection that caches prepared statements. SQLite prepares a statement again on every run if the value of
+ * a bare `?` could change the query plan, as in a LIMIT or beside a partial index. Frequent statements avoid that by
+ * writing `? + 0`.
  */
 export class Sqlite {
   /** Called after each transaction that commits. */
@@ -60,7 +61,7 @@ export class Sqlite {
     this.#driver.exec(sql);
   }
 
-  /** `key` is the SQL, unless `write` makes that. */
+  /** `key` is the SQL itself, unless `write` is given. Then `write` builds the SQL, and `key` only names it. */
   statement(key: string, write?: () => string): Statement {
     let statement = this.#statements.get(key);
     if (!statement) {
@@ -76,15 +77,15 @@ export class Sqlite {
   }
 
   /**
-   * `values` holds row after row, and every row has 0 in the columns `zeros`. Many rows to a statement halve the cost
-   * of each.
+   * Inserts many rows per statement, which halves the cost of each. `values` holds one row after another, and every row
+   * gets 0 in the columns `zeros`.
    */
   insert(table: string, columns: readonly string[], values: readonly SqlValue[], zeros: readonly string[] = []): void {
     let at = 0;
     for (const rows of ROWS_PER_INSERT) {
       const count = rows * columns.length;
       if (at + count > values.length) continue;
-      // OR FAIL spares SQLite a journal for undoing the one statement; any failure undoes the whole transaction.
+      // With OR FAIL, SQLite keeps no journal to undo this one statement. A failure rolls back the whole transaction.
       const statement = this.statement(`${rows} by ${columns.length} into ${table}`, () => {
         const row = `(${[...columns.map(() => "?"), ...zeros.map(() => 0)]})`;
         return `INSERT OR FAIL INTO ${table} (${[...columns, ...zeros]}) VALUES ${Array(rows).fill(row)}`;

@@ -1,4 +1,4 @@
-// The slow parts of opening a folder of version 1. A kill may come at any point: the next start goes on from there.
+// The slow parts of upgrading from data version 1. If the process is killed at any point, the next start resumes.
 import { resolve } from "node:path";
 import type { ProgressReport } from "../storage.ts";
 import { sliceOf } from "../transaction.ts";
@@ -10,10 +10,10 @@ import type { Sqlite } from "./sqlite.ts";
 const SLICE_ROWS = 20_000;
 const REPORT_EVERY_ROWS = 100_000;
 const INCREMENTAL_VACUUM = 2;
-/** A rewrite makes a temporary copy, and then writes all of that to the log. */
+/** VACUUM makes a temporary copy of the data, and then writes all of that copy to the WAL. */
 const COPIES_IN_A_REWRITE = 2.5;
 
-/** Gives each queue message its entry. The records stay where they are, but for those of delayed messages. */
+/** Creates an entry for each queue message. Only delayed messages' records are copied; the rest stay in place. */
 export function indexOldMessages(sqlite: Sqlite, report: ProgressReport): void {
   if (!hasTable(sqlite, "upgrade")) return;
   const total = sqlite.number("SELECT total(depth + delayed) FROM channels WHERE pattern = 'queues'");
@@ -74,7 +74,7 @@ function indexDelayed(sqlite: Sqlite): number {
   return rows.length;
 }
 
-/** A file of version 1 can give pages back only after a rewrite, which waits for a start that has room for it. */
+/** A file of version 1 can shrink only after one full VACUUM. If the disk lacks room, a later start tries again. */
 export function allowShrinking(sqlite: Sqlite, folder: string, report: ProgressReport): void {
   if (sqlite.number("PRAGMA auto_vacuum") === INCREMENTAL_VACUUM) return;
   const bytes = (sqlite.number("PRAGMA page_count") - sqlite.number("PRAGMA freelist_count")) * PAGE_BYTES;
@@ -86,7 +86,7 @@ export function allowShrinking(sqlite: Sqlite, folder: string, report: ProgressR
   }
   report("Rewriting the data file, once, so that it can shrink", { bytes: String(bytes) });
   try {
-    // The copy goes beside the data, where the room was measured, and not into memory.
+    // Put VACUUM's temporary copy in the data folder, where the free space was measured, and not in memory.
     sqlite.exec(`PRAGMA temp_store = FILE; PRAGMA temp_store_directory = '${resolve(folder).replaceAll("'", "''")}';
       PRAGMA auto_vacuum = INCREMENTAL; VACUUM; PRAGMA wal_checkpoint(TRUNCATE)`);
   } catch (error) {

@@ -1,5 +1,6 @@
-// The first half of a backup, which holds nobody up. Commits go to the log, and reach the file itself only at a
-// checkpoint. With checkpoints put off, the file stands still, whole, and is copied a slice at a time between commits.
+// The first half of a backup, which blocks no commit. Commits go to the WAL, and reach the database file only at a
+// checkpoint. With checkpoints turned off the file does not change, so it can be copied a slice at a time between
+// commits.
 import { closeSync, fdatasyncSync, openSync, readSync, writeFileSync } from "node:fs";
 import { dirname } from "node:path";
 import { reserveOf } from "../disk-reserve.ts";
@@ -7,9 +8,9 @@ import { diskSpaceOf } from "../disk-space.ts";
 import type { Sqlite } from "../sqlite.ts";
 
 const SLICE_BYTES = 4 * 1024 * 1024;
-/** SQLite keeps its locks on the page here, and no data. Windows would refuse to read it. */
+/** The offset of SQLite's lock page, which holds no data. Windows would refuse to read it. */
 const LOCK_PAGE_AT = 2 ** 30;
-/** The two bytes of the header that say whether a log goes with the file, and their value if none does. */
+/** The offset of the two header bytes that say whether the file has a WAL, and their value if it has none. */
 const JOURNAL_MODE_AT = 18;
 const NO_LOG = 1;
 
@@ -38,7 +39,7 @@ export class FileCopy {
     sqlite.exec("PRAGMA wal_autocheckpoint = 0");
   }
 
-  /** Says whether the copy is whole. */
+  /** Returns true once the copy is complete. */
   copySlice(): boolean {
     const slice = this.#buffer.subarray(0, Math.min(SLICE_BYTES, this.#size - this.#copied));
     const skipped = this.#copied === LOCK_PAGE_AT ? this.#pageBytes : 0;
@@ -50,7 +51,7 @@ export class FileCopy {
     }
     if (this.#copied === 0) slice.fill(NO_LOG, JOURNAL_MODE_AT, JOURNAL_MODE_AT + 2);
     writeFileSync(this.#descriptor, slice);
-    // Left to the system, all of it would be written at once, and a commit's sync would wait behind that.
+    // Sync each slice, or the OS would flush the whole copy at once and a commit's sync would wait behind it.
     fdatasyncSync(this.#descriptor);
     this.#copied += slice.length;
     return this.#copied === this.#size;
@@ -62,7 +63,7 @@ export class FileCopy {
   }
 }
 
-/** For the copy and its rewrite. The server's own data may be on the same disk, so the reserve is left alone. */
+/** The server's own data may be on the same disk, so a backup must leave the disk reserve free. */
 function requireRoom(folder: string, bytes: number): void {
   const { totalBytes, freeBytes } = diskSpaceOf(folder);
   const needed = bytes + reserveOf(totalBytes);

@@ -1,6 +1,6 @@
-// The second half of a backup. A copy of the file's pages also holds what was deleted, in free pages and between rows,
-// and any damage. So its live rows are written to a new file, which is then checked. That takes seconds, in calls that
-// block, so it has a thread of its own. This file is both ends.
+// The second half of a backup. A copy of the file's pages also holds deleted data (in free pages and between rows) and
+// any damage. So the copy's live rows are written to a new file, which is then checked. That takes seconds of blocking
+// calls, so it runs in a worker thread. This file has both the caller's side and the worker's entry point.
 import { once } from "node:events";
 import { mkdtemp, open, rename, rm } from "node:fs/promises";
 import process from "node:process";
@@ -13,7 +13,7 @@ import { Sqlite } from "../sqlite.ts";
 
 const SYNC_EVERY_MS = 10;
 
-/** All that has no place in a channel: what a server has set aside as unreadable, for one. */
+/** Deletes the records that no entry refers to, such as those set aside as unreadable. */
 const DELETE_UNPLACED = `DELETE FROM records WHERE id NOT IN (SELECT record FROM entries);
   UPDATE damaged SET record = NULL WHERE record > 0;
   DELETE FROM large_records WHERE owner > 0 AND owner NOT IN (SELECT id FROM records);
@@ -25,7 +25,7 @@ interface RewriteJob {
   readonly target: string;
 }
 
-/** Replaces a copy of the pages by a checked file of live data. After a failure there is neither. */
+/** Replaces the page copy at `file` with a checked database of its live rows. A failure deletes both. */
 export async function rewriteBackup(file: string, signal: AbortSignal): Promise<void> {
   const folder = await mkdtemp(`${file}-`);
   try {
@@ -45,19 +45,19 @@ async function runThread(job: RewriteJob, signal: AbortSignal): Promise<void> {
   try {
     worker = new Worker(new URL(import.meta.url), { workerData: job });
     const answer = once(worker, "message", { signal });
-    // Left to the system, all of it would be written at once, and a commit's sync would wait behind that.
+    // Sync as the file grows, or the OS would flush it all at once and a commit's sync would wait behind it.
     while (!(await Promise.race([answer, sleep(SYNC_EVERY_MS)]))) await target.datasync();
     const [failure] = await answer;
     if (failure) throw new Error(failure);
   } finally {
-    // It ends only between SQLite's calls, which a server that is stopping must not wait for.
+    // Not awaited: the worker can end only between SQLite's calls, and a stopping server must not wait for that.
     void worker?.terminate();
     await target.close();
   }
 }
 
 async function rewrite({ rewriteFolder, target }: RewriteJob): Promise<void> {
-  // As a start would, this sweeps removed queues, and drops large messages that were never confirmed.
+  // Recovery sweeps removed queues and drops large messages that were never confirmed, as it does at a start.
   const database = await Database.open(rewriteFolder);
   await database.recover(Date.now()).finally(() => database.close());
   await Sqlite.using(databaseFileIn(rewriteFolder), (pages) => {
@@ -72,7 +72,7 @@ if (!isMainThread && workerData?.rewriteFolder) {
   process.removeAllListeners("warning");
   rewrite(workerData).then(
     () => parentPort?.postMessage(""),
-    // SQLite's own words, without the name of a file that the operator has never heard of.
+    // Pass on SQLite's own message: the wrapping error names a temporary file that means nothing to the operator.
     (error: Error) => parentPort?.postMessage(((error.cause as Error | undefined) ?? error).message),
   );
 }

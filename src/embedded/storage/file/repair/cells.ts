@@ -119,7 +119,7 @@ function valuesIn(payload: Buffer): SqlValue[] {
 }
 
 function decode(type: number, bytes: Buffer): SqlValue {
-  // An empty blob becomes text, as everywhere: see `SqlBlob`.
+  // An empty blob becomes empty text, which is how the server writes it: see `SqlBlob`.
   if (type >= FIRST_BLOB_TYPE) return type % 2 === 0 && bytes.length > 0 ? bytes : bytes.toString();
   if (type === 0) return null;
   if (type >= 8) return type - 8;

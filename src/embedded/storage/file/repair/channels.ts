@@ -1,5 +1,5 @@
-// One page can hold every channel's row, and all messages depend on it. So a row that is lost is made again from the
-// indexes, and a channel that only its messages tell of gets a new name.
+// One damaged page can lose every channel's row, and all messages depend on those rows. So a lost row is rebuilt from
+// the indexes, and a channel that is known only from its messages gets the name `recovered.<id>`.
 import { channelProblem } from "../../../../broker/channel.ts";
 import { PATTERNS } from "../../../../broker/message.ts";
 import { hasTable } from "../schema.ts";
@@ -20,10 +20,10 @@ export class ChannelEvidence {
   readonly #names: Row[] = [];
   readonly #paused: unknown[] = [];
   readonly #removed: unknown[] = [];
-  /** By id, the patterns of the channels that messages name. */
+  /** The pattern of each channel that a message refers to, by the channel's id. */
   readonly #named = new Map<number, string>();
 
-  /** Takes every row of every table and index. */
+  /** Call with every row of every table and index. */
   note(tree: string, table: string, row: Row): void {
     if (tree === "channels_paused") this.#paused.push(row.rowid);
     else if (tree === "channels_removed") this.#removed.push(row.rowid);
@@ -53,7 +53,7 @@ export class ChannelEvidence {
 
     if (hasTable(sqlite, "channels_paused"))
       sqlite.run(`UPDATE channels SET paused = 1 WHERE id IN ${among}`, JSON.stringify(this.#paused));
-    // One changed bit can make such a mark, and the next start would delete the messages up to it.
+    // A flipped bit can forge a tombstone, and the next start would delete messages. Keep only those in the index.
     if (hasTable(sqlite, "channels_removed") && !damaged.has("channels_removed"))
       sqlite.run(`UPDATE channels SET removed_through = 0 WHERE id NOT IN ${among}`, JSON.stringify(this.#removed));
   }

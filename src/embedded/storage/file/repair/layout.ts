@@ -1,5 +1,5 @@
-// Which tables and indexes a damaged file has. Its own schema may be damaged too, so that only says which of our
-// versions it is most like, and the columns come from that version's migrations.
+// Works out which tables and indexes a damaged file has. The file's own schema may be damaged too, so it is used only
+// to pick the most similar data version. The columns then come from that version's migrations.
 import { MIGRATIONS, migrate } from "../schema.ts";
 import { Sqlite, type SqlValue } from "../sqlite.ts";
 import { indexOldMessages } from "../upgrade.ts";
@@ -20,11 +20,11 @@ export interface Tree {
   readonly table: string;
   readonly sql: string | null;
   readonly hasRowids: boolean;
-  /** In the order of the file. */
+  /** In the order in which the file stores them. */
   readonly columns: readonly TableColumn[];
   /** The column that is another name for the rowid. */
   readonly rowidName: string | undefined;
-  /** A row is as it was written, without the columns that were added since. */
+  /** A row written before an ALTER TABLE lacks the added columns, so a valid row may have as few as this. */
   readonly fewestColumns: number;
 }
 
@@ -65,7 +65,7 @@ export async function layoutLike(schema: readonly Row[], headerVersion: number):
   return best as Layout;
 }
 
-/** `fewestColumns` remembers how many each had in the first version that had it. */
+/** `fewestColumns` is kept across calls, and records each tree's column count in the first version that had it. */
 function treesIn(sqlite: Sqlite, fewestColumns: Map<string, number>): Tree[] {
   return sqlite
     .all<Pick<Tree, "name" | "table" | "sql" | "hasRowids">>(TREES)
@@ -80,7 +80,7 @@ function treesIn(sqlite: Sqlite, fewestColumns: Map<string, number>): Tree[] {
     });
 }
 
-/** By its columns' names, if it can be a row of this tree. */
+/** Names a raw row's values by the tree's columns. Returns undefined if their number or types do not fit the tree. */
 export function rowOf(tree: Tree, { rowid, values }: RawRow): Row | undefined {
   const { columns, hasRowids, fewestColumns, rowidName } = tree;
   if (hasRowids !== (rowid !== undefined) || values.length < fewestColumns || values.length > columns.length) return;

@@ -1,4 +1,4 @@
-// Keeps the messages whose records are intact and whose places are beyond doubt, and works out which were lost.
+// Keeps the messages whose records are intact and whose channel and sequence are certain, and lists those lost.
 import { decodeRows } from "../../../records.ts";
 import { ChannelRows } from "../../channel-rows.ts";
 import { readLarge } from "../../large-records.ts";
@@ -16,7 +16,7 @@ export interface Loss {
   readonly sequences: readonly (readonly [number, number])[];
 }
 
-/** The messages that the old file's indexes tell of. */
+/** A temporary table of the messages that the damaged file's indexes mention. */
 export const SEEN = {
   create: "CREATE TEMP TABLE seen (channel INTEGER, sequence INTEGER, visible_at INTEGER, expires_at INTEGER)",
   add: "INSERT INTO seen VALUES (?, ?, ?, ?)",
@@ -40,12 +40,15 @@ export function mendMessages(sqlite: Sqlite, now: number, notes: string[]): Loss
   return losses;
 }
 
-/** A changed bit can put a message in another channel. That one then has more than it counted, and no index agrees. */
+/**
+ * Deletes messages that a flipped bit put in the wrong channel. Such a channel holds more than it has counted, and no
+ * index lists the message there.
+ */
 function dropStrangers(sqlite: Sqlite): void {
   for (const [pattern, table] of Object.entries(PLACES)) {
     const overfull = `SELECT id FROM channels WHERE depth != ${UNCOUNTED}
       AND depth + delayed < (SELECT count(*) FROM ${table} WHERE channel = channels.id)`;
-    // What a server held in memory is in no index.
+    // A claimed entry can be missing from every index even in a sound file, so it is spared.
     const wasHeld = "claimed > 0 AND sequence <= (SELECT claimed FROM channels WHERE id = channel)";
     sqlite.exec(`DELETE FROM ${table} WHERE sequence < 1
       OR channel NOT IN (SELECT id FROM channels WHERE pattern = '${pattern}')
@@ -54,7 +57,7 @@ function dropStrangers(sqlite: Sqlite): void {
   }
 }
 
-/** Leaves the size of each intact body in the table `bodies`. */
+/** Deletes messages whose records are damaged or contested. Leaves each intact body's size in the table `bodies`. */
 function dropUnreadable(sqlite: Sqlite): void {
   sqlite.exec(`INSERT INTO seen (channel, sequence) SELECT channel, sequence FROM (${KEPT});
     UPDATE large_records SET length = (SELECT total(length(bytes)) FROM pieces WHERE large = large_records.id);
@@ -68,7 +71,7 @@ function dropUnreadable(sqlite: Sqlite): void {
   }
   const bodyBytes = (record: string): string => `(SELECT size FROM bodies WHERE bodies.record = ${record})`;
   const [queued, stored] = [bodyBytes("entries.record"), bodyBytes("-stored.id")];
-  // A changed bit can also give an entry another message's record.
+  // A flipped bit can also point an entry at another message's record.
   const contested = "record IN (SELECT record FROM entries GROUP BY record HAVING count(*) > 1)";
   sqlite.exec(`DELETE FROM entries WHERE record NOT IN (SELECT id FROM records);
     DELETE FROM entries WHERE size != ${queued} AND ${contested};
@@ -85,8 +88,8 @@ function bodyBytesOf(sqlite: Sqlite, { owner, length, bytes }: CheckedRecord): n
 }
 
 /**
- * Nothing is held any more, and each group is led by its first entry. Where an entry and an index disagree on a time,
- * the one that cannot lose or hide the message wins.
+ * Releases all claims, and unblocks only the first entry of each group. Where an entry and an index disagree on a time,
+ * the earlier `visible_at` and the later `expires_at` win, so that no message is hidden or lost.
  */
 function resetStates(sqlite: Sqlite): void {
   const seen = (time: string): string => `(SELECT ${time} ${SEEN_AS("entries")})`;
@@ -106,7 +109,7 @@ function resetStates(sqlite: Sqlite): void {
     DELETE FROM claims`);
 }
 
-/** A channel's stored count says how many are missing. An index may be damaged too, so it only says which. */
+/** A channel's stored count says how many messages are missing. The indexes, which may be damaged, only say which. */
 function findLosses(sqlite: Sqlite): Loss[] {
   type Counted = { id: number; pattern: keyof typeof PLACES; name: string; count: number | null };
   const losses = new Map<string, { pattern: string; channel: string; count: number; sequences: number[] }>();
@@ -127,7 +130,7 @@ function findLosses(sqlite: Sqlite): Loss[] {
     const gone = sequencesOf(`SELECT sequence FROM seen WHERE channel = ?1 EXCEPT SELECT sequence ${kept}`, id);
     add(pattern, name, count === null ? gone.length : count - sqlite.number(`SELECT count(*) ${kept}`, id), gone);
   }
-  // A store's message that a server has set aside is still in its channel's count, and so has been found above.
+  // A set-aside store message is still in its channel's count, so the loop above has already counted it.
   const setAside = "FROM damaged WHERE (pattern = 'queues' OR record IS NULL)";
   for (const { pattern, name } of sqlite.all<Counted>(`SELECT DISTINCT pattern, channel AS name ${setAside}`)) {
     const sequences = sequencesOf(`SELECT sequence ${setAside} AND pattern = ? AND channel = ?`, pattern, name);
@@ -137,7 +140,7 @@ function findLosses(sqlite: Sqlite): Loss[] {
   return Array.from(losses.values(), (loss) => ({ ...loss, sequences: runsOf(loss.sequences) }));
 }
 
-/** A record does not say which queue it was in. One that has lost its entry is still intact, so it is not thrown away. */
+/** A record does not name its queue, so intact records that have lost their entries go to the queue `UNPLACED`. */
 function keepUnplaced(sqlite: Sqlite, now: number): void {
   const done = "SELECT record FROM unfreed EXCEPT SELECT record FROM entries";
   sqlite.exec(
@@ -162,12 +165,12 @@ function recount(sqlite: Sqlite, now: number, notes: string[]): void {
     const counts = `SELECT total(NOT delayed) AS depth, total(size * NOT delayed) AS bytes, total(delayed) AS delayed,
       total(size * delayed) AS delayedBytes FROM (${KEPT}) WHERE channel = ?`;
     const isRecovered = row.name.startsWith(RECOVERED_PREFIX) && (row.depth === UNCOUNTED || row.name === UNPLACED);
-    // A store's readers go on from the last sequence that they saw, so those of lost messages are not given again.
+    // Store readers resume after the last sequence that they saw, so lost messages' sequences must not be reused.
     const last = `SELECT max(sequence) FROM ${row.depth === UNCOUNTED ? "seen" : `(${KEPT})`} WHERE channel = ?`;
     row.lastSequence = Math.max(row.lastSequence, sqlite.number(last, id));
     Object.assign(row, sqlite.first(counts, id));
     if (!isRecovered || row.depth + row.delayed === 0) continue;
-    // Nothing says who may read these, so no consumer of a wildcard gets them before an operator has looked.
+    // Nobody knows who may read these messages, so pause the queue, or a wildcard consumer could take them.
     row.paused = Number(row.pattern === "queues");
     const place = row.paused ? "paused queue" : "store channel";
     notes.push(

@@ -1,4 +1,4 @@
-// The pages of a database and its log, read without SQLite, which would stop at the first damage and would change the
+// Reads the pages of a database and its WAL without SQLite, which would stop at the first damage and would change the
 // files. The layout is that of https://www.sqlite.org/fileformat2.html.
 import { closeSync, openSync, readSync } from "node:fs";
 import { fileSizeOf } from "../data-folder.ts";
@@ -8,13 +8,13 @@ const FREE_LIST_AT = { firstTrunk: 32, length: 36 };
 const LOG_HEADER = { salts: 16, checksum: 24, length: 32 };
 const FRAME_HEADER = { page: 0, sizeAtCommit: 4, salts: 8, checksum: 16, length: 24 };
 const FRAME_BYTES = FRAME_HEADER.length + PAGE_BYTES;
-/** A file that can shrink has a map of its pages: one page of 5-byte entries before each run of those it describes. */
+/** A file with auto_vacuum has a pointer map: a page of 5-byte entries before each run of the pages they describe. */
 const MAP = { first: 2, entryBytes: 5, period: Math.floor(PAGE_BYTES / 5) + 1 };
 const MAPPED_AS = { root: 1, free: 2, branchOrLeaf: 5 };
-/** SQLite keeps its locks here, and moves a map page that would fall on it. */
+/** SQLite's lock page. A map page that would fall here is moved to the next page. */
 const LOCK_PAGE = 2 ** 30 / PAGE_BYTES + 1;
 
-/** What is missing, or what the disk cannot give, is zeros. */
+/** Bytes past the end of the file, or that the disk cannot read, come back as zeros. */
 function readAt(descriptor: number, position: number, length: number): Buffer {
   const bytes = Buffer.alloc(length);
   try {
@@ -25,7 +25,7 @@ function readAt(descriptor: number, position: number, length: number): Buffer {
   return bytes;
 }
 
-/** Whether `bytes` take the log's running checksum from `before` to `after`. */
+/** Whether `bytes` take the WAL's running checksum from `before` to `after`. */
 function sumsTo(bytes: Buffer, before: Buffer, after: Buffer): boolean {
   let [first, second] = [before.readUInt32BE(0), before.readUInt32BE(4)];
   for (let at = 0; at < bytes.length; at += 8) {
@@ -41,9 +41,9 @@ export class Pages {
   isLogDamaged = false;
   readonly #file: number;
   readonly #log: number | undefined;
-  /** Where the latest version of a page lies in the log. */
+  /** The offset in the WAL of each page's latest version. */
   readonly #logged = new Map<number, number>();
-  /** Only for a file with no map, and only if its list of free pages is whole. */
+  /** The free pages. Known only for a file with no pointer map, and only if its free list is intact. */
   readonly #free: Set<number> | undefined;
   readonly #hasMap: boolean;
 
@@ -81,14 +81,14 @@ export class Pages {
   }
 
   /**
-   * SQLite drops all from the first bad frame on. But a crash can tear only the last commit, so an earlier one that
-   * fails its checksum has been damaged since, and is taken like any other damaged page.
+   * SQLite ignores the WAL from the first bad frame on. But a crash can tear only the last commit, so a bad commit that
+   * is followed by a good one was damaged later. Its frames are used, like any other damaged page.
    */
   #readLog(log: number, logBytes: number): void {
     const header = readAt(log, 0, LOG_HEADER.length);
     let checksum = header.subarray(LOG_HEADER.checksum);
     this.isLogDamaged = header[0] === 0 || !sumsTo(header.subarray(0, LOG_HEADER.checksum), Buffer.alloc(8), checksum);
-    // Frames that are left from before the log began again have other salts.
+    // Frames left over from before the WAL was last reset have other salts.
     const saltsAt = this.isLogDamaged ? LOG_HEADER.length + FRAME_BYTES + FRAME_HEADER.salts : LOG_HEADER.salts;
     const salts = readAt(log, saltsAt, 8);
     const frames: [page: number, at: number][] = [];

@@ -12,7 +12,7 @@ import { Salvage } from "./salvage.ts";
 import { mendSettings } from "./settings.ts";
 
 export interface RepairReport {
-  /** How many the new database holds. */
+  /** How many messages the new database holds. */
   readonly messages: number;
   readonly losses: readonly Loss[];
   /** All else that the operator must know, as sentences. */
@@ -46,7 +46,10 @@ export async function repairData(source: string, target: string, now = Date.now(
   }
 }
 
-/** An index is built anew, but the old one tells what its table had. Returns the queues that had a declaration. */
+/**
+ * Copies the salvaged rows to the new database. The old indexes are not copied, but show what their tables held.
+ * Returns the queues that had a declaration.
+ */
 function load(sqlite: Sqlite, salvage: Salvage, trees: readonly Tree[], notes: string[]): Set<string> {
   const channels = new ChannelEvidence();
   const declared = new Set<string>();
@@ -54,7 +57,7 @@ function load(sqlite: Sqlite, salvage: Salvage, trees: readonly Tree[], notes: s
   for (const [{ name, table }, row] of salvage.rows(trees)) {
     channels.note(name, table, row);
     if (table === "declarations") declared.add(String(row.queue));
-    // SQLite keeps its own tables up as the others are filled.
+    // SQLite fills its own `sqlite_` tables as rows go into the others.
     if (name === table && !name.startsWith("sqlite_")) insert(sqlite, table, row);
     else if (table === "large_records") largeOwners.push(row);
     else if (typeof row.channel === "number" && "sequence" in row)
@@ -66,7 +69,7 @@ function load(sqlite: Sqlite, salvage: Salvage, trees: readonly Tree[], notes: s
   return declared;
 }
 
-/** Of two different rows with one key, one has been damaged. Nothing says which, so neither is kept. */
+/** If two different rows have the same key, one of them is damaged. Nothing says which, so neither is kept. */
 function insert(sqlite: Sqlite, table: string, row: Row): void {
   const [names, values] = [Object.keys(row), Object.values(row)];
   const into = `INTO ${table} (${names}) VALUES (${names.map(() => "?")})`;

@@ -23,7 +23,7 @@ export class Salvage {
   readonly damaged = new Set<string>();
   readonly #pages: Pages;
   readonly #roots = new Map<unknown, unknown>();
-  /** By page: 1 once a table or index has had its rows. */
+  /** By page number: 1 once the page's rows have been assigned to a table or index. */
   readonly #taken: Uint8Array;
 
   constructor(pages: Pages) {
@@ -31,7 +31,7 @@ export class Salvage {
     this.#taken = new Uint8Array(pages.count + 1);
   }
 
-  /** Comes first. Throws if the file is not one that this release can repair. */
+  /** Call before `rows`. Throws if this release cannot repair the file. */
   async readLayout(): Promise<Layout> {
     const schema = [...this.#walk(SCHEMA, 1)];
     if (this.damaged.delete(SCHEMA.name)) for (const [, row] of this.#strays([SCHEMA])) schema.push(row);
@@ -49,7 +49,7 @@ export class Salvage {
 
   *rows(trees: readonly Tree[]): Generator<[Tree, Row]> {
     for (const tree of trees) for (const row of this.#walk(tree, Number(this.#roots.get(tree.name)))) yield [tree, row];
-    // What the server has abandoned has been copied already, and may have been consumed since.
+    // An abandoned table's rows were copied, and may since be consumed. Walk it only so that `#strays` skips it.
     for (const [name, root] of this.#roots) {
       const tree = trees.find((each) => String(name).startsWith(`${ABANDONED_PREFIX}${each.name}_`));
       if (tree) for (const _ of this.#walk(tree, Number(root)));
@@ -76,7 +76,7 @@ export class Salvage {
     }
   }
 
-  /** The rows of pages that nothing leads to any more. Each goes to the one table that it fits, if there is only one. */
+  /** The rows of pages that no tree points to any more. A row is kept only if it fits exactly one table. */
   *#strays(tables: readonly Tree[]): Generator<[Tree, Row]> {
     const fitsOf = (raw: RawRow): [Tree, Row][] =>
       tables.flatMap((table) => {

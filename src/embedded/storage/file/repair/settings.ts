@@ -1,4 +1,4 @@
-// What is kept beside the messages has no checksum. Whatever of it a start could not use, or would misread, is left out.
+// Declarations, de-duplication ids, the clock and deaths have no checksum. Any that a start would misread are dropped.
 import { z } from "zod";
 import { Selector } from "../../../../broker/selector/selector.ts";
 import { JUMP_MS } from "../../storage.ts";
@@ -12,7 +12,7 @@ const BINDING = z.object({
     .optional(),
   reader: z.string(),
 });
-/** A start would take any other lifetime for a temporary one, and remove the queue with its messages. */
+/** A start would take an unknown lifetime for a temporary one, and remove the queue with its messages. */
 const SAVED = z.object({
   declaration: z.object({ lifetime: z.enum(["kept", "connection", "consumers"]), bindings: z.array(BINDING) }),
 });
@@ -26,7 +26,7 @@ function isUsable(saved: string | undefined): boolean {
   }
 }
 
-/** `declared` has the queues that the table of declarations, or its index, tells of. */
+/** `declared` has the queues that the table of declarations, or its index, mentions. */
 export function mendSettings(sqlite: Sqlite, declared: ReadonlySet<string>, now: number, notes: string[]): void {
   for (const queue of declared) {
     if (isUsable(sqlite.first<{ saved: string }>("SELECT saved FROM declarations WHERE queue = ?", queue)?.saved))
@@ -36,7 +36,7 @@ export function mendSettings(sqlite: Sqlite, declared: ReadonlySet<string>, now:
   }
   if (sqlite.run("DELETE FROM dedup_log WHERE NOT json_valid(ids)") > 0)
     notes.push("Some de-duplication ids could not be read");
-  // A start would go on from that date, and every message with a life would expire.
+  // A start would resume steady time from that future date, and every message with an expiry would expire.
   if (sqlite.run("UPDATE clock SET date = ?1 WHERE date > ?1 + ?2", now, JUMP_MS) > 0)
     notes.push("The data's last date was in the future, so delays and expiries may come late");
   const unexplained = sqlite.run("UPDATE entries SET death = NULL WHERE NOT json_valid(coalesce(death, '{}'))");
