@@ -13,11 +13,11 @@ export interface ChannelRow {
   bytes: number;
   delayed: number;
   delayedBytes: number;
-  /** No entry with a higher sequence is claimed. */
+  /** An upper bound on the sequences of the queue's claimed entries. It is reset to 0 when the queue goes idle. */
   claimed: number;
   pinned: number;
   paused: number;
-  /** The entries up to this sequence were there when the queue was removed. */
+  /** The tombstone of a removed queue: entries up to this sequence only wait to be swept. 0 if there is none. */
   removedThrough: number;
 }
 
@@ -29,10 +29,10 @@ const UPDATE = `UPDATE channels SET last_sequence = ?, depth = ?, bytes = ?, del
 const COUNTS = [
   "lastSequence", "depth", "bytes", "delayed", "delayedBytes", "claimed", "pinned", "paused", "removedThrough",
 ] as const;
-/** Where an empty channel keeps its last sequence, out of the way of lists and totals. */
+/** The tables that keep the last sequence of an empty channel, whose row in `channels` is deleted. */
 const EMPTIED: Partial<Record<Pattern, string>> = { queues: "emptied", store: "emptied_stores" };
 
-/** Counts a message in or out of a channel. */
+/** Adds a message to a channel's counts, or with -1 takes a message off them. */
 export function count(row: ChannelRow, change: 1 | -1, size: number, delayed: boolean | number = false): void {
   if (delayed) {
     row.delayed += change;
@@ -43,7 +43,7 @@ export function count(row: ChannelRow, change: 1 | -1, size: number, delayed: bo
   }
 }
 
-/** Its row is not kept. */
+/** `ChannelRows.save` deletes the row of an empty channel. */
 export function isEmpty({ depth, delayed, claimed, pinned, paused }: ChannelRow): boolean {
   return depth + delayed + claimed + pinned + paused === 0;
 }

@@ -29,13 +29,13 @@ export class Database implements Storage {
   readonly name: string;
   readonly #sqlite: Sqlite;
   readonly #queries: StorageQueries;
-  /** Deliveries are not counted here, so their limit is never asked for. */
+  /** Storage never checks the delivery limit, so any default will do. */
   readonly #rules = new QueueRules(Number.POSITIVE_INFINITY);
-  /** Absent in memory. */
+  /** Absent when the database is in memory. */
   readonly #file: DataFile | undefined;
   readonly #findUnreadable: (suspect: Suspect) => Unreadable[];
-  #memory: StorageCaches;
-  #room: DiskReserve | undefined;
+  #caches: StorageCaches;
+  #diskReserve: DiskReserve | undefined;
   #lastTimestamp = 0;
   #commits = 0;
 
@@ -43,7 +43,7 @@ export class Database implements Storage {
     this.name = name;
     this.#sqlite = sqlite;
     this.#findUnreadable = unreadableFinder(sqlite);
-    this.#memory = freshMemory(sqlite);
+    this.#caches = freshCaches(sqlite);
     this.#file = name === IN_MEMORY ? undefined : new DataFile(name, sqlite);
     this.#queries = queriesOn(sqlite, this.#file, () => this.#lastTimestamp);
   }
@@ -54,7 +54,7 @@ export class Database implements Storage {
     try {
       replaceBlockedTables(sqlite);
       database.#lastTimestamp = lastTimestampIn(sqlite);
-      if (folder !== IN_MEMORY) database.#room = new DiskReserve(folder, sqlite);
+      if (folder !== IN_MEMORY) database.#diskReserve = new DiskReserve(folder, sqlite);
       return database;
     } catch (cause) {
       sqlite.close();
@@ -67,8 +67,8 @@ export class Database implements Storage {
     if (rules) this.#rules.use(rules);
     const needsRoom = puts.targets.length > 0 || tasks.some(({ kind }) => kind === "probe" || kind === "piece");
     const pieceBytes = tasks.reduce((total, task) => total + (task.kind === "piece" ? task.bytes.byteLength : 0), 0);
-    const noRoom = needsRoom && this.#room?.take(puts.records.byteLength + pieceBytes) === false;
-    // Scrambled, or a client that works in step with the commits would always find the same read first.
+    const noRoom = needsRoom && this.#diskReserve?.take(puts.records.byteLength + pieceBytes) === false;
+    // Hashed, because with a plain counter a client that keeps step with the commits would always get the same turn.
     const turn = Math.imul(this.#commits++, 0x9e3779b1) >>> 16;
     const damage = new DamageControl(this.#findUnreadable);
     for (const task of tasks) if (task.kind === "set aside") damage.search(task);
@@ -85,7 +85,7 @@ export class Database implements Storage {
   }
 
   async recover(now: number): Promise<void> {
-    this.#memory = freshMemory(this.#sqlite);
+    this.#caches = freshCaches(this.#sqlite);
     const moment = { now, date: this.#lastTimestamp };
     this.#transact(moment, (transaction) => {
       recoverClaims(transaction);
@@ -123,10 +123,10 @@ export class Database implements Storage {
 
   #closeSqlite(): void {
     try {
-      // libsql really closes only once its statements are collected, so fold the log in and give up the lock by hand.
+      // libsql closes the file only when its statements are garbage-collected, so checkpoint and unlock by hand.
       this.#sqlite.exec("PRAGMA journal_mode = DELETE; PRAGMA locking_mode = NORMAL; SELECT 1 FROM sqlite_schema");
     } catch {
-      // On a failing disk the log stays, and the next start recovers from it.
+      // On a failing disk the WAL stays, and the next start recovers from it.
     }
     this.#sqlite.close();
   }
@@ -140,10 +140,10 @@ export class Database implements Storage {
     try {
       const [result, timestamp] = this.#sqlite.transaction(() => {
         const timestamp = nextTimestamp(this.#sqlite, this.#lastTimestamp, moment);
-        const transaction = new StorageTransaction(this.#sqlite, this.#rules, this.#memory, damage, now, timestamp);
+        const transaction = new StorageTransaction(this.#sqlite, this.#rules, this.#caches, damage, now, timestamp);
         const result = work(transaction);
         transaction.channels.save(now);
-        // Their numbering may start again.
+        // An emptied queue's sequences may restart at 1, which would make the positions of its selector scans wrong.
         for (const row of transaction.channels.touched)
           if (row.pattern === "queues" && isEmpty(row)) transaction.scans.forget(row.name);
         return [result, timestamp] as const;
@@ -151,19 +151,19 @@ export class Database implements Storage {
       this.#lastTimestamp = timestamp;
       return result;
     } catch (error) {
-      this.#memory = freshMemory(this.#sqlite);
+      this.#caches = freshCaches(this.#sqlite);
       throw error;
     }
   }
 }
 
-function freshMemory(sqlite: Sqlite): StorageCaches {
+function freshCaches(sqlite: Sqlite): StorageCaches {
   return { dedupIds: new DedupIds(sqlite), scans: new SelectorScans(sqlite) };
 }
 
 interface CommitAttempt {
   readonly noRoom: boolean;
-  /** Says which read goes first, so that none is always left with what the others have spent. */
+  /** Picks the read that goes first. The reads share one byte budget, so a fixed order could starve the last. */
   readonly turn: number;
 }
 
@@ -173,13 +173,13 @@ function carryOut(transaction: StorageTransaction, batch: Batch, attempt: Commit
   for (const settlement of batch.settlements) applySettlement(transaction, settlement);
   const puts = new PutWriter(transaction, batch.puts);
   if (!noRoom) puts.apply(batch.units);
-  // Consumers are what frees a full disk, in a transaction too.
+  // Only consumers can free a full disk, so a unit with no puts (a transaction of ACKs, say) is still applied.
   else
     for (const { first, end, settlements } of batch.units)
       for (const settlement of first === end ? settlements : []) applySettlement(transaction, settlement);
   const tasks = batch.tasks.map((task) => runTask(transaction, task, puts, noRoom));
   trimDeadLetters(transaction);
-  // Some were claimed, or in another queue, when the commit began.
+  // Again, for unreadable entries that were still claimed, or in another queue, at the first call.
   setAside(transaction);
   const pages = read(transaction, batch.reads, puts, attempt);
 
@@ -219,7 +219,7 @@ function read(
     ] as const;
     return transaction.damage.guard(each, work, { pattern, channel: each.channel, after });
   }
-  // Followers may all be given back, so they must not spend what the other reads may take.
+  // Followers may all be handed back undelivered, so they get their own byte budget and cannot starve other reads.
   const followerReader = new MessageReader(transaction.sqlite);
   const followers = reads.map(
     (each) => each.kind === "claim" && unlessDamaged(each, () => claimFollowers(transaction, each, followerReader)),

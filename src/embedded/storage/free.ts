@@ -1,8 +1,8 @@
-// The storage thread allocates too little besides large buffers to make its collector run, so it gives those up itself.
+// The storage thread allocates few objects, so its garbage collector seldom runs. Large buffers are freed by hand.
 import { MessageChannel } from "node:worker_threads";
 import { LARGE_BODY_BYTES } from "../../broker/message.ts";
 
-/** Node 20 has no `transfer`. There, a buffer is sent through a port that is closed, which drops it at once. */
+/** Node 20 has no `ArrayBuffer.transfer`. There, transferring a buffer to a closed port frees it at once. */
 const closedPort = "transfer" in ArrayBuffer.prototype ? undefined : new MessageChannel().port1;
 closedPort?.close();
 

@@ -1,5 +1,5 @@
-// A large record is written a piece at a time, and then given to its message, whose own row has an empty record.
-// Its owner is that row's id in `records`, or the negated id in `stored`.
+// A large record is written in pieces, over several commits, and then attached to its message's row, whose own `record`
+// column is empty. The large record's `owner` is that row's id in `records`, or its negated id in `stored`.
 import { crc32 } from "node:zlib";
 import { bytesOf, type SqlBlob, type Sqlite } from "./file/sqlite.ts";
 import { free } from "./free.ts";
@@ -12,7 +12,7 @@ function unowned(sqlite: Sqlite, large: number): { length: number; checksum: num
   return row;
 }
 
-/** A `large` of 0 begins a new one. Returns its id. */
+/** Appends to the large record with the id `large`, or starts a new record if that is 0. Returns the record's id. */
 export function addPiece(sqlite: Sqlite, large: number, bytes: Uint8Array): number {
   const id = large || sqlite.number("INSERT INTO large_records (length, checksum) VALUES (0, 0) RETURNING id");
   const { length, checksum } = unowned(sqlite, id);
@@ -22,14 +22,14 @@ export function addPiece(sqlite: Sqlite, large: number, bytes: Uint8Array): numb
   return id;
 }
 
-/** Returns the record's checksum. */
+/** Attaches a finished large record to its message's row. Returns the record's checksum. */
 export function giveLarge(sqlite: Sqlite, large: number, owner: number): number {
   const { checksum } = unowned(sqlite, large);
   sqlite.run("UPDATE large_records SET owner = ? WHERE id = ?", owner, large);
   return checksum;
 }
 
-/** What is missing stays zero, and so fails the checksum. */
+/** If a piece is missing, the rest of the record stays zero, so the caller's checksum test fails. */
 export function readLarge(sqlite: Sqlite, owner: number, length: number): Uint8Array<ArrayBuffer> {
   const record = new Uint8Array(length);
   const large = sqlite.number("SELECT id FROM large_records WHERE owner = ?", owner);
@@ -49,7 +49,7 @@ export function removeLarge(sqlite: Sqlite, firstOwner: number, lastOwner: numbe
   removeWhere(sqlite, `owner BETWEEN ? AND ? AND ${isOrphan}`, firstOwner, lastOwner);
 }
 
-/** One that was never given to a message, or all of those. */
+/** Deletes a large record that was never attached to a message. Without `large`, deletes all such records. */
 export function discardLarge(sqlite: Sqlite, large?: number): void {
   if (large === undefined) removeWhere(sqlite, "owner IS NULL");
   else removeWhere(sqlite, "id = ? AND owner IS NULL", large);

@@ -1,4 +1,4 @@
-// New messages, and the units that hold them. A unit is judged before any of it is applied, so nothing is ever undone.
+// Writes a batch's new messages. Each unit is checked before any of it is applied, so nothing needs to be undone.
 import { crc32 } from "node:zlib";
 import { DEFAULT_PRIORITY } from "../../broker/message.ts";
 import { fits, makesRoom, overflowOf } from "../../broker/queues/rules.ts";
@@ -14,7 +14,7 @@ import type { StorageTransaction } from "./transaction.ts";
 
 const STORED_COLUMNS = ["channel", "sequence", "stored_at", "size", "checksum", "record"];
 const UNUSED_RECORD_COLUMNS = ["channel", "sequence", "stored_at", "size"];
-/** Binding a value is a good part of a row's cost, so entries that need no more than these bind no more. */
+/** Binding values is much of the cost of an INSERT, so an entry with defaults in all other columns binds only these. */
 const PLAIN_COLUMNS = ["channel", "sequence", "record", "size", "stored_at", "claimed"];
 const ALL_COLUMNS = [
   ...PLAIN_COLUMNS,
@@ -31,9 +31,8 @@ const ALL_COLUMNS = [
 
 type EntryValues = Record<"plain" | "full", SqlValue[]>;
 
-/** Applies the puts of one batch. */
 export class PutWriter {
-  /** As in `CommitResult`. */
+  /** These three are described in `CommitResult`. */
   readonly sequences: Float64Array<ArrayBuffer>;
   firstRecord = 0;
   readonly refused: UnitRefusal[] = [];
@@ -41,7 +40,7 @@ export class PutWriter {
   readonly #puts: Puts;
   readonly #fields: Float64Array;
   #channels: ChannelRow[] = [];
-  /** By put. */
+  /** By the put's position in the batch. */
   readonly #dedupKeys = new Map<number, string>();
   #knownKeys = new Set<string>();
   readonly #newKeys: [key: string, forgetAt: number][] = [];
@@ -156,7 +155,7 @@ export class PutWriter {
     if (this.#channels.some(({ pattern }) => pattern === "queues"))
       this.firstRecord = sqlite.number("SELECT max(id) FROM records") + 1;
     let nextRecord = this.firstRecord;
-    // The put that brought the record, and the last one whose record was written.
+    // `source` is the put that carries the current record. `written` is the last source whose record was inserted.
     let [source, written] = [0, -1];
     for (let put = 0; put < this.sequences.length; put++) {
       const sequence = this.sequences[put] as number;
@@ -233,7 +232,7 @@ export class PutWriter {
       this.#channels.filter(({ pattern, name }) => pattern === "queues" && makesRoom(rules.of(name))),
     );
     if (limited.size === 0) return;
-    // One that could never fit does not take the others with it.
+    // A message that exceeds the limit by itself overflows first, or trimming would empty the queue to make room.
     this.sequences.forEach((sequence, put) => {
       const queue = this.#channelOf(put);
       if (sequence <= 0 || !limited.has(queue) || fits(rules.of(queue.name), 1, this.#field(put, PUT.size))) return;

@@ -6,16 +6,16 @@ import { free } from "./free.ts";
 import { readLarge } from "./large-records.ts";
 import { type PageSize, type Rank, ROW, type Rows } from "./storage.ts";
 
-/** For all the reads of one batch, which share it equally. */
+/** The byte budget for all the reads of one batch, which share it equally. */
 const BATCH_BYTES = 3 * 1024 * 1024;
-/** What a read may take although that is spent. If its next message is larger, it gets nothing and asks again. */
+/** Once the budget is spent, a read may still take this much. If its next message is larger, it must ask again. */
 const LEAST_BYTES = 16 * 1024;
-/** However large the channel's other messages are. */
+/** A read considers at least this many rows, even if the channel's mean message size says that fewer will fit. */
 const LEAST_ROWS = 32;
 /** A row takes as long to read as this many bytes. */
 const ROW_COST = 512;
 
-/** Each column costs a driver more than a piece of JSON does, so all but the record come as one. */
+/** A SQLite driver returns JSON items faster than columns, so all columns but the record come as one JSON array. */
 export type MessageColumns = [
   sequence: number,
   priority: number,
@@ -23,7 +23,7 @@ export type MessageColumns = [
   recordBytes: number,
   checksum: number,
   timestamp: number,
-  /** The id of its record, as the owner of a large one is written. */
+  /** The row's id in `records`, or its negated id in `stored`. */
   record: number,
   rare?: RareColumns | null,
 ];
@@ -53,16 +53,15 @@ type RareColumns = [
 export interface MessageRow {
   readonly columns: MessageColumns;
   readonly record: Uint8Array;
-  /** The same, if it was put together from pieces and so has a buffer of its own. */
+  /** Set to `record` if the record was assembled from pieces. It then has its own buffer, and needs no copying. */
   readonly assembled?: Uint8Array<ArrayBuffer>;
 }
 
-/** Some of a channel's messages, in an order. */
 export interface MessageQuery {
   readonly channel: ChannelRow;
   readonly sql: { readonly columns: string; readonly records: string };
   readonly values: readonly SqlValue[];
-  /** Ends the page before the first message that it refuses. */
+  /** The page ends before the first message for which this returns false. */
   readonly accepts?: (columns: MessageColumns, first: MessageColumns) => boolean;
 }
 
@@ -77,7 +76,7 @@ function selecting(columns: string, record: string, from: string): MessageQuery[
   };
 }
 
-/** `index` is empty or an INDEXED BY, and `rest` what follows WHERE. Columns are those of `e`, the entry. */
+/** `index` is empty or an INDEXED BY clause. `rest` is what follows WHERE, and refers to the entry as `e`. */
 export function selectingEntries(index: string, rest: string, outerTable = ""): MessageQuery["sql"] {
   const columns = `e.sequence, e.priority, e.retry_at, ${recordLength("r.record", "e.record")}, r.checksum, e.stored_at, e.record,
     iif(e.deliveries = 0 AND coalesce(e.expires_at, e.group_name, e.death) IS NULL, NULL,
@@ -89,7 +88,7 @@ export function selectingEntries(index: string, rest: string, outerTable = ""): 
   );
 }
 
-/** Leaves out the damaged rows of `stored`. It needs only a row's id, which the index has, so their pages are not read. */
+/** Excludes the set-aside rows of `stored`. It uses only the row id, from the index, so it reads no damaged page. */
 export const NOT_SET_ASIDE = "NOT EXISTS (SELECT 1 FROM damaged WHERE damaged.record = -stored.id)";
 
 function selectingStored(rest: string, outerTable = ""): MessageQuery["sql"] {
@@ -102,7 +101,7 @@ const ALONG = {
   store: selectingStored("channel = ? AND sequence > ? ORDER BY sequence"),
 };
 
-/** As the outer table, it gives the order with no sort, which would load every record first. */
+/** With the list of sequences as the outer table, rows come in its order. ORDER BY would load every record to sort. */
 const EACH_NAMED = "json_each(?) CROSS JOIN";
 const NAMED = {
   queues: selectingEntries("", "e.channel = ? AND e.delayed IN (0, 1) AND e.sequence = value", EACH_NAMED),
@@ -121,9 +120,9 @@ export function alongChannel(pattern: DurablePattern, channel: ChannelRow, after
   return { channel, sql: ALONG[pattern], values: [channel.id, after] };
 }
 
-/** Reads messages and checks them, for one batch. */
+/** Reads messages within one batch's byte budget, and verifies their checksums. */
 export class MessageReader {
-  /** The reads that have yet to take their share, the present one included. */
+  /** How many reads, the current one included, have yet to take their share of the budget. */
   readsLeft = 1;
   readonly #sqlite: Sqlite;
   #bytesLeft = BATCH_BYTES;
@@ -181,7 +180,7 @@ export class MessageReader {
   }
 }
 
-/** For rows that are not needed again. */
+/** Packs the rows and frees their large buffers, so `rows` must not be used afterwards. */
 export function packAndFree(rows: readonly MessageRow[]): Rows | undefined {
   const packed = packRows(rows);
   for (const { record } of rows) if (record.buffer !== packed?.records) free(record.buffer);

@@ -16,38 +16,38 @@ import type { Death } from "../../broker/queues/dead-letters.ts";
 import type { Declaration } from "../../broker/queues/declarations.ts";
 import type { QueueLength, QueueRule } from "../../broker/queues/rules.ts";
 
-/** A larger body is written in pieces of this size, one to a commit. */
+/** A body larger than this is written in pieces of this size, one piece per commit. */
 export const PIECE_BYTES = 2 * 1024 * 1024;
 /** A change of the system's date that is larger than this is a jump. */
 export const JUMP_MS = 1000;
 
-/** The state of the `SteadyClock`. */
+/** The saved state of the `SteadyClock`, whose fields are described there. */
 export interface ClockRecord {
   readonly date: number;
   readonly offset: number;
   readonly leapMs: number;
-  /** How much longer the leap is doubted. */
+  /** How much longer retention ignores `leapMs`. */
   readonly doubtMs: number;
   readonly behindMs: number;
 }
 
-/** Data of earlier versions has only the date of its last store message. */
+/** Data from before version 3 has no saved clock, only the date of its last store message. */
 export type SavedClock = ClockRecord | Pick<ClockRecord, "date">;
 
 export interface SavedDeclaration {
   readonly declaration: Declaration;
-  /** In steady time. Absent while it has a consumer. */
+  /** In steady time. Absent while the queue has a consumer. */
   readonly unusedSince: number | undefined;
 }
 
 export interface Storage {
   /** Names the data in messages to the operator. */
   readonly name: string;
-  /** Called if it stops working between calls. */
+  /** Called if the storage thread dies unexpectedly, which can happen between calls. */
   onLost?: () => void;
   /**
-   * One transaction, synced before it resolves. If it rejects, none of it took effect, unless the error is a
-   * `StorageLost`. One at a time.
+   * Runs the batch as one transaction, synced before the promise resolves. After a rejection none of the batch took
+   * effect, unless the error is a `StorageLost`. Only one commit may be in flight.
    */
   commit(batch: Batch): Promise<CommitResult>;
   /** Reads what is committed. */
@@ -55,7 +55,7 @@ export interface Storage {
     query: K,
     ...details: Parameters<StorageQueries[K]>
   ): Promise<ReturnType<StorageQueries[K]>>;
-  /** Makes every claim void, first starting again if it is lost. Comes before the first commit. */
+  /** Releases every claim, after restarting the storage if it was lost. Call it before the first commit. */
   recover(now: number): Promise<void>;
   close(): Promise<void>;
 }
@@ -63,21 +63,21 @@ export interface Storage {
 /** Nothing works until `recover`, and whether the last commit took effect is unknown. */
 export class StorageLost extends Error {}
 
-/** Tells the operator how a long start is getting on. */
+/** Reports the progress of a slow start, such as an upgrade, to the operator. */
 export type ProgressReport = (message: string, fields: Record<string, string>) => void;
 
-/** Carried out in this order. */
+/** The work of one commit, which is carried out in the order of these fields. */
 export interface Batch {
   /** In steady time, as are all the times at which something falls due. */
   readonly now: number;
   /** The system's date, for timestamps. */
   readonly date: number;
-  /** Present when they have changed. */
+  /** Present only when the queue rules have changed. */
   readonly rules?: readonly QueueRule[] | undefined;
-  /** Those that are in no unit with a put. Nothing refuses them. */
+  /** The settlements that do not stand or fall with any put. They are never refused. */
   readonly settlements: readonly Settlement[];
   readonly puts: Puts;
-  /** In the order of their puts. A put that is in none of these is refused only for want of disk. */
+  /** In the order of their puts. A put outside any unit is refused only if the disk is full. */
   readonly units: readonly Unit[];
   readonly tasks: readonly StorageTask[];
   readonly reads: readonly Read[];
@@ -96,31 +96,35 @@ export interface Puts {
   /** Float64s, a `PUT` for each message. */
   readonly fields: ArrayBuffer;
   readonly records: ArrayBuffer;
-  /** The groups, de-duplication ids and deaths that the fields point at, counting from 1. */
+  /** The groups, de-duplication ids and deaths. A field refers to one by its position here, counting from 1. */
   readonly texts: readonly string[];
 }
 
-/** Where each field lies. What is absent is 0. With `claim`, the sender's queue wants the message in memory at once.
- * With `large`, its record is the one with that id, and not among the batch's. `shared` is a `RecordSharing`.
- * With `dropped`, its queue has been removed since it was sent. */
+/**
+ * The offset of each field within one put. An absent value is 0.
+ * - `claim`: the queue wants the message in memory at once.
+ * - `large`: the id of a large record, written earlier, to use in place of one in `records`.
+ * - `shared`: a `RecordSharing`.
+ * - `dropped`: the queue was removed after the message was sent.
+ */
 // biome-ignore format: reads as a table
 export const PUT = {
   target: 0, recordEnd: 1, size: 2, deliverAt: 3, expiresAt: 4, priority: 5, group: 6, dedupId: 7, claim: 8, large: 9,
   shared: 10, dropped: 11, death: 12, byRule: 13, length: 14,
 } as const;
 
-/** An event that several queues collect is a run of puts in one unit, and only the first has a record. */
+/** An event that goes to several bound queues is a run of puts in one unit. Only the first put carries the record. */
 export const RecordSharing = { none: 0, first: 1, again: 2 } as const;
 export type RecordSharing = (typeof RecordSharing)[keyof typeof RecordSharing];
 
-/** What must be done however often a commit fails. A discard removes a large record that no message has. */
+/** A change that is sent again if its commit fails. "discard" deletes a large record that no message owns. */
 export type Settlement =
   | EntrySettlement
   | { readonly kind: "discard"; readonly large: number }
   | { readonly kind: "declare"; readonly channel: string; readonly saved: SavedDeclaration | undefined }
-  /** All that the queue holds is to go. Each has a higher serial number than any before it. */
+  /** Removes all that the queue holds now. `serial` rises with each removal, so that a repeat can be ignored. */
   | { readonly kind: "removal"; readonly channel: string; readonly serial: number }
-  /** Takes out a message that no consumer holds. Its unit is refused if there is none with this operator's number. */
+  /** Deletes the unclaimed entry with this number (see `entriesBeyond`). If there is none, the unit is refused. */
   | { readonly kind: "withdraw"; readonly channel: string; readonly number: number }
   /** The last consumer with this selector has left. */
   | { readonly kind: "unselect"; readonly channel: string; readonly selector: string };
@@ -144,15 +148,15 @@ export type EntrySettlement = { readonly channel: string } & (
       readonly retryAt: number | undefined;
     }
   | { readonly kind: "move"; readonly sequence: number; readonly to: string; readonly death: Death | undefined }
-  /** Nothing of this queue is in memory any more. */
+  /** The queue has no entries in memory any more. */
   | { readonly kind: "idle" }
 );
 
-/** Long jobs do a slice at a time, so that other work goes on between. */
+/** A long task does one slice per commit, so that it does not hold up other work. */
 export type StorageTask =
   /**
-   * Shows the entries that are due, and drops what has expired, was stored before `storedBefore`, or takes the store
-   * past `storeMaxBytes`. It may also give a little of the file back.
+   * Makes due entries visible and expires old ones. Deletes store messages that are older than `storedBefore`, or that
+   * take the store past `storeMaxBytes`. May also shrink the file by a step.
    */
   | {
       readonly kind: "maintain";
@@ -160,26 +164,26 @@ export type StorageTask =
       readonly storeMaxBytes: number;
       readonly clock: ClockRecord;
     }
-  /** Adds to a large record, or with 0 begins one. */
+  /** Appends to the large record with the id `large`, or starts a new record if that is 0. */
   | { readonly kind: "piece"; readonly large: number; readonly bytes: ArrayBuffer }
-  /** Acts on messages that are not claimed: the named ones, or all, beyond `after` and up to `through` if given. */
+  /** An operator's action on unclaimed messages (those in `sequences`, or all) above `after` and up to `through`. */
   | {
       readonly kind: "act";
       readonly pattern: DurablePattern;
       readonly channel: string;
       readonly action: MessageAction;
-      /** In order. */
+      /** In ascending order. */
       readonly sequences: readonly number[] | undefined;
       readonly after: number;
       readonly through: number | undefined;
-      /** It came after this many of the batch's puts, and spares the rest. */
+      /** How many of the batch's puts came before the action. The action leaves later puts alone. */
       readonly puts: number;
     }
-  /** Sets aside the channel's first run of unreadable messages. It is `finished` if there are none. */
+  /** Sets aside the channel's first run of unreadable messages. The result is `finished` if there were none. */
   | { readonly kind: "set aside"; readonly pattern: DurablePattern; readonly channel: string }
   /** Deletes what these queues held when they were removed. */
   | { readonly kind: "sweep"; readonly channels: readonly string[] }
-  /** Finds out whether a queue is pinned, or has messages that do not merely wait to be swept. */
+  /** Finds out whether a queue is pinned, or has messages other than those that a removal has yet to sweep. */
   | { readonly kind: "look up"; readonly channel: string }
   | { readonly kind: "pin"; readonly pattern: Pattern; readonly channel: string }
   | { readonly kind: "pause"; readonly channel: string; readonly isPaused: boolean }
@@ -189,7 +193,7 @@ export type StorageTask =
   | { readonly kind: "probe" };
 
 export interface TaskResult {
-  /** What a slice of an action did, and where the next starts and ends. */
+  /** What this slice of an action did. `after` and `through` are the range for the next slice. */
   readonly acted?: { count: number; held: number; skipped: number; after: number; readonly through: number };
   readonly finished?: boolean;
   readonly found?: boolean;
@@ -197,7 +201,7 @@ export interface TaskResult {
   readonly large?: number;
   /** The queues whose sweep is over. */
   readonly swept?: readonly string[];
-  /** It was left out, because the disk is nearly full. */
+  /** The task was skipped, because the disk is nearly full. */
   readonly noRoom?: boolean;
 }
 
@@ -207,7 +211,7 @@ export interface PageSize {
   readonly maxBytes: number;
 }
 
-/** An entry's place in its lane: by priority, then by these in turn. */
+/** An entry's place in its lane: highest priority first, then earliest `retryAt`, then lowest sequence. */
 export interface Rank {
   readonly priority: number;
   readonly retryAt: number;
@@ -226,16 +230,16 @@ export interface Claim {
   readonly kind: "claim";
   readonly channel: string;
   readonly selector?: string | undefined;
-  /** For the fresh entries and the retries. With `exhausted`, that lane had nothing before this batch. */
+  /** The fresh lane, then the retry lane. `exhausted` means that the lane had no entries on disk before this batch. */
   readonly lanes: readonly (PageSize & { readonly exhausted: boolean })[];
-  /** The next entries of groups that a consumer holds and may have more of. */
+  /** Groups that a consumer holds, and how many of each group's next entries (followers) that consumer can take. */
   readonly follow: readonly (PageSize & { readonly group: string })[];
 }
 
 export type Read =
   | Claim
   | ({ readonly kind: "page"; readonly channel: string; readonly after: number } & PageSize)
-  /** Finds where a store subscription starts. It came after this many of the batch's puts. */
+  /** Finds where a store subscription starts. `puts` is how many of the batch's puts came before the subscription. */
   | { readonly kind: "position"; readonly channel: string; readonly start: StoreStart; readonly puts: number };
 
 export interface StorePage {
@@ -246,11 +250,11 @@ export interface StorePage {
 }
 
 export interface ClaimResult {
-  /** For each lane, how many of the rows are from it, and the first entry that it has left. */
+  /** For each lane: how many of the rows are from that lane, and the rank of its first entry left on disk. */
   readonly lanes: readonly { readonly count: number; readonly next: Rank | undefined }[];
   /** The followers come first, then the lanes. */
   readonly rows: Rows | undefined;
-  /** The groups that have nothing more to follow for now. */
+  /** The groups that have no more followers to claim for now. */
   readonly followed: readonly string[];
 }
 
@@ -260,7 +264,7 @@ export interface Rows {
   /** Float64s, a `ROW` for each message. */
   readonly fields: ArrayBuffer;
   readonly records: ArrayBuffer;
-  /** What the fields `group`, `reason` and `death` point at, counting from 1. */
+  /** The fields `group`, `reason` and `death` refer to these by position, counting from 1. */
   readonly texts: readonly string[];
 }
 
@@ -275,24 +279,24 @@ export type UnitRefusal = readonly [unit: number, failure: "queue full" | "remov
 export interface CommitResult {
   /** The disk is nearly full: every put was left out, each with its unit, and the rest was done. */
   readonly noRoom: boolean;
-  /** The units that were left out, by position: a queue was full, or a message to be withdrawn from it was not there. */
+  /** The units that were left out, by position: a queue was full, or a message to withdraw was not there. */
   readonly refused: readonly UnitRefusal[];
   /** The date given to the batch's messages. */
   readonly timestamp: number;
   /** Float64s. For each put its sequence, negated if it is claimed, or 0 if it was not kept. */
   readonly sequences: ArrayBuffer;
-  /** The records of the puts that queues kept are numbered from here. */
+  /** The id of the first row that the batch added to `records`. The later rows have consecutive ids. */
   readonly firstRecord: number;
   /** Queues that have new ready entries. */
   readonly grown: readonly string[];
-  /** Of the touched queues that refuse messages when full. */
+  /** The new lengths of the queues that the batch touched, if they refuse messages when full. */
   readonly lengths: readonly (readonly [channel: string, length: QueueLength])[];
   readonly expired: readonly (readonly [channel: string, count: number])[];
   readonly deadLettered: number;
   readonly overflowed: number;
   /** The first time at which an entry that this batch wrote falls due or expires, or the file is to shrink. */
   readonly dueAt: number;
-  /** What the commit found damaged, and went round. */
+  /** Descriptions of the damage that the commit met and worked around. */
   readonly damage: readonly string[];
   readonly tasks: readonly TaskResult[];
   readonly pages: readonly ReadResult[];
@@ -312,7 +316,7 @@ export interface ChannelSummary {
 
 export interface FoundRows extends Pick<SearchSlice, "next" | "anyBehind" | "scanned"> {
   readonly rows: Rows | undefined;
-  /** For each row. */
+  /** One for each row. */
   readonly places: readonly EntryPlace[];
 }
 
@@ -331,22 +335,22 @@ export interface StorageQueries {
     query: ChannelQuery,
     alsoKnown: readonly (readonly [Pattern, string])[],
   ): { channels: ChannelSummary[]; total: number };
-  /** In the order given. */
+  /** The summaries are in the order of `names`. */
   namedChannels(names: readonly (readonly [Pattern, string])[]): ChannelSummary[];
   totals(): BrokerTotals;
   pausedQueues(): string[];
   clock(): SavedClock | undefined;
   declarations(): [queue: string, SavedDeclaration][];
-  /** Its serial number, or 0. */
+  /** The serial number of the last removal, or 0. */
   lastRemoval(): number;
-  /** Of the queues that hold messages and whose names begin with `prefix`, in order. */
+  /** The sorted names of the queues that begin with `prefix` and hold messages. */
   queueNames(prefix: string, after: string, limit: number): string[];
   browse(pattern: DurablePattern, channel: string, query: BrowseQuery): Rows | undefined;
-  /** `held` are the sequences that consumers have, which matter only to a filter by state. */
+  /** `held` lists the sequences that are in flight to consumers. Only a filter by state needs it. */
   find(pattern: DurablePattern, channel: string, query: FindQuery, held: readonly number[]): FoundRows;
   countDeaths(queue: string, from: number): { deaths: DeathCount[]; next: number | undefined };
-  /** One more slice of a round through all channels, which compares their counts with what can be found. */
+  /** Does the next slice of a pass over all channels, which compares their stored counts with their actual rows. */
   compareCounts(): { findings: string[]; finished: boolean };
-  /** Copies one more slice of the data, as it was at the first call. Says whether that was the last. */
+  /** Copies the next slice of the data, as it was at the first call. Returns true once the copy is complete. */
   backUp(file: string): boolean;
 }

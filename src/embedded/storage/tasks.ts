@@ -9,7 +9,7 @@ import { saveClock } from "./store/dates.ts";
 import { removeExcess, removeTooOld } from "./store/retention.ts";
 import { SLICE_ROWS, type StorageTransaction, sliceOf } from "./transaction.ts";
 
-/** Delivery checks expiry exactly, so the sweep can take its time. */
+/** Expiry is checked again at delivery, so the sweep for expired entries may run this late. */
 const EXPIRY_SWEEP_MS = 1000;
 const DAMAGE_RETRY_MS = 10_000;
 const NEVER = Number.POSITIVE_INFINITY;
@@ -33,7 +33,7 @@ export function runTask(
     case "act":
       return act(transaction, task, puts);
     case "set aside":
-      // Its search came before the transaction, which a damaged page would have spoilt.
+      // `Database.commit` did the search before the transaction began, because a damaged page would abort it.
       return { finished: transaction.damage.unreadable.size === 0 };
     case "sweep":
       return { swept: sweep(transaction, task.channels) };
@@ -55,7 +55,7 @@ export function runTask(
     }
     case "probe":
       sqlite.run("INSERT INTO probe VALUES (1, 1) ON CONFLICT DO UPDATE SET writes = writes + 1");
-      // New messages go into these pages, so storage does not work while either is damaged.
+      // New messages go into the last page of these two tables, so the probe must fail if either page is damaged.
       sqlite.number("SELECT (SELECT max(id) FROM records) + (SELECT max(id) FROM stored)");
       return {};
   }
@@ -64,7 +64,7 @@ export function runTask(
 function maintain(transaction: StorageTransaction, task: StorageTask & { kind: "maintain" }, puts: number): TaskResult {
   const { sqlite, damage, dedupIds, now } = transaction;
   const { storedBefore, storeMaxBytes } = task;
-  // Each says when it next has work: `now`, if it has done one slice of more.
+  // Each chore returns when it next has work. That is `now` if it did one slice and may have more.
   const goesOnIf = (hasMore: number | boolean): number => (hasMore ? now : NEVER);
   const chores = [
     () => showDue(transaction),
@@ -74,7 +74,7 @@ function maintain(transaction: StorageTransaction, task: StorageTask & { kind: "
     () => goesOnIf(sqlite.run(FORGET_EMPTIED, now)),
     () => goesOnIf(!dedupIds.sweep(now)),
   ];
-  // One that meets damage is left out, and the others go on.
+  // A chore that meets damage is skipped until later, and the other chores still run.
   const times = chores.map((chore, index) => damage.guard(`chore ${index}`, chore));
   const nextDueAt = Math.min(...times.map((time) => (typeof time === "number" ? time : now + DAMAGE_RETRY_MS)));
   return { nextDueAt, finished: nextDueAt > now };
@@ -89,7 +89,7 @@ function showDue(transaction: StorageTransaction): number {
   return transaction.sqlite.number("SELECT min(visible_at) FROM entries WHERE visible_at IS NOT NULL") || NEVER;
 }
 
-/** Claimed entries are left to their queue in memory. */
+/** Expires unclaimed entries only. The `Queue` in memory expires those that it has claimed. */
 function expire(transaction: StorageTransaction): number {
   const { sqlite, rules, expired, now } = transaction;
   const entries = sliceOf(

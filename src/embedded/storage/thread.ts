@@ -1,4 +1,5 @@
-// SQLite's calls block, so they run in their own thread and a slow disk stalls nothing else. This file is both ends.
+// SQLite's calls block, so they run in a worker thread, where a slow disk stalls nothing else. This file has both the
+// main thread's proxy and the worker's entry point.
 import process from "node:process";
 import { isMainThread, type MessagePort, parentPort, Worker, workerData } from "node:worker_threads";
 import { type Deferred, defer } from "../../broker/confirmation.ts";
@@ -23,7 +24,7 @@ type ThreadRequest =
   | { readonly method: "recover"; readonly now: number }
   | { readonly method: "close" };
 
-/** Replies come in the order of the calls. A `report` is no reply. */
+/** Replies come in the order of the calls. A message with `report` is a progress report, and answers no call. */
 interface ThreadReply {
   readonly value?: unknown;
   readonly error?: string;
@@ -37,13 +38,13 @@ const THREAD_MARK = "stompgate storage";
 export class StorageThread implements Storage {
   readonly name: string;
   onLost: (() => void) | undefined;
-  /** The running thread. */
+  /** Public so that tests can kill the thread. */
   worker!: Worker;
   readonly #folder: string;
   readonly #report: ProgressReport;
   readonly #waiting: Deferred<unknown>[] = [];
   readonly #closing = new AbortController();
-  #death: StorageLost | undefined;
+  #lost: StorageLost | undefined;
 
   private constructor(folder: string, report: ProgressReport) {
     this.name = databaseFileIn(folder);
@@ -66,20 +67,20 @@ export class StorageThread implements Storage {
     ...details: Parameters<StorageQueries[K]>
   ): Promise<ReturnType<StorageQueries[K]>> {
     const answer = await this.#call({ method: "ask", query, details });
-    // The last slice of a backup's pages has been copied.
+    // The pages have all been copied, so the backup's second half can start.
     if (query === "backUp" && answer) await rewriteBackup(details[0] as string, this.#closing.signal);
     return answer as ReturnType<StorageQueries[K]>;
   }
 
   async recover(now: number): Promise<void> {
-    if (this.#death) await this.#start();
+    if (this.#lost) await this.#start();
     await this.#call({ method: "recover", now });
   }
 
   async close(): Promise<void> {
     this.#closing.abort();
     try {
-      if (!this.#death) await this.#call({ method: "close" });
+      if (!this.#lost) await this.#call({ method: "close" });
     } finally {
       await this.#stop();
     }
@@ -88,12 +89,12 @@ export class StorageThread implements Storage {
   async #start(): Promise<void> {
     const worker = new Worker(new URL(drive.fullSync?.threadEntry ?? import.meta.url), { workerData: THREAD_MARK });
     const die = (error: Error): void => {
-      if (worker !== this.worker || this.#death) return;
+      if (worker !== this.worker || this.#lost) return;
       this.#die(error);
       this.onLost?.();
     };
     this.worker = worker;
-    this.#death = undefined;
+    this.#lost = undefined;
     worker.on("message", ({ value, error, isLost, report }: ThreadReply) => {
       if (worker !== this.worker) return;
       if (report) this.#report(...report);
@@ -111,14 +112,14 @@ export class StorageThread implements Storage {
   }
 
   async #stop(reason = new Error("the storage is closed")): Promise<void> {
-    const running = !this.#death;
+    const running = !this.#lost;
     this.#die(reason);
-    // A runtime may never answer for a thread that has gone already.
+    // On some runtimes, `terminate` never resolves for a thread that has already exited.
     if (running) await this.worker.terminate();
   }
 
   #call(call: ThreadRequest, transfer: ArrayBuffer[] = []): Promise<unknown> {
-    if (this.#death) return Promise.reject(this.#death);
+    if (this.#lost) return Promise.reject(this.#lost);
     const reply = defer<unknown>();
     this.worker.postMessage(call, transfer);
     this.#waiting.push(reply);
@@ -126,8 +127,8 @@ export class StorageThread implements Storage {
   }
 
   #die(error: Error): void {
-    this.#death ??= new StorageLost(error.message, { cause: error });
-    for (const caller of this.#waiting.splice(0)) caller.reject(this.#death);
+    this.#lost ??= new StorageLost(error.message, { cause: error });
+    for (const caller of this.#waiting.splice(0)) caller.reject(this.#lost);
   }
 }
 
@@ -158,7 +159,7 @@ function serve(port: MessagePort): void {
   }
   async function report(error: Error): Promise<void> {
     const isLost = error instanceof StorageLost;
-    // The next thread needs the lock.
+    // Close the database, so that the replacement thread can take its lock.
     if (isLost) await database.close().catch(() => {});
     port.postMessage({ error: error.message, isLost });
   }

@@ -6,7 +6,7 @@ import { removeLarge } from "./large-records.ts";
 import type { DedupIds } from "./queue/dedup-ids.ts";
 import type { SelectorScans } from "./queue/selector-scans.ts";
 
-/** One transaction's share of a long job. */
+/** The most rows that a long job handles in one transaction. */
 export const SLICE_ROWS = 2000;
 const SLICE_BYTES = 32 * 1024 * 1024;
 
@@ -18,7 +18,7 @@ export function sliceOf<T extends { readonly size: number }>(rows: T[]): T[] {
   });
 }
 
-/** What the storage keeps in memory. A transaction that fails spoils it. */
+/** State that outlasts a transaction. A rollback does not undo changes to it, so it is then built afresh. */
 export interface StorageCaches {
   readonly dedupIds: DedupIds;
   readonly scans: SelectorScans;
@@ -38,12 +38,12 @@ export class StorageTransaction {
   readonly timestamp: number;
   /** Queues that have new ready entries. */
   readonly grown = new Set<string>();
-  /** Groups that may have no first entry now. */
+  /** Groups that may have been left with only blocked entries. `unblockGroups` handles them. */
   readonly changedGroups = new Map<ChannelRow, Set<string>>();
   /** How many entries of each queue were claimed as they were put. */
   readonly claimedPuts = new Map<ChannelRow, number>();
   readonly expired = new Map<string, number>();
-  /** Messages that a full queue has discarded. */
+  /** How many messages full queues have discarded. */
   overflowed = 0;
   deadLettered = 0;
   readonly gotDeadLetters = new Set<ChannelRow>();
@@ -76,7 +76,7 @@ export class StorageTransaction {
     if (this.#hasLarge) removeLarge(this.sqlite, firstOwner, lastOwner);
   }
 
-  /** These entries, which are not new, may be ready now. */
+  /** Notes that existing entries may have become ready. Selector scans may have passed them already. */
   noteReady({ name }: ChannelRow, sequences: readonly number[]): void {
     this.grown.add(name);
     this.scans.noteReady(name, sequences);

@@ -1,13 +1,13 @@
-// Lets a commit through although some of the data is damaged. Damage spoils SQLite's transaction, so the commit is run
-// again: without the messages that turned out to be unreadable or, if none did, without the step that failed.
+// Lets a commit succeed although some data is damaged. An error from damage aborts SQLite's transaction, so the commit
+// is run again: without the messages that proved unreadable or, if none did, without the step that failed.
 import type { DurablePattern } from "../../../broker/management/channel-manager.ts";
 
 export interface Unreadable {
-  /** Its channel's id. */
+  /** The channel's id. */
   readonly channel: number;
   readonly delayed: number;
   readonly sequence: number;
-  /** Its id in `records`, or its negated id in `stored`. */
+  /** The row's id in `records`, or its negated id in `stored`. */
   readonly record: number;
 }
 
@@ -15,7 +15,7 @@ export interface SkippedStep {
   readonly failure: string;
 }
 
-/** On sound data, no statement of ours breaks a constraint or makes bad JSON. */
+/** On sound data our statements never break a constraint or meet bad JSON, so those errors mean damage too. */
 export function isDamage(error: unknown): boolean {
   return /corrupt|malformed|constraint failed|JSON/.test(String(error));
 }
@@ -35,13 +35,13 @@ export interface Suspect {
   readonly channel: string;
   /** The sequence to start after. */
   readonly after?: number;
-  /** Only the channel's oldest messages are worth the time. */
+  /** Search only about the first `SLICE_ROWS` messages. */
   readonly isBrief?: boolean;
 }
 
 /** What the attempts at one commit have learned. */
 export class DamageControl {
-  /** To be set aside, by channel and record. */
+  /** The messages to set aside, keyed by channel and record. */
   readonly unreadable = new Map<string, Unreadable>();
   readonly findings = new Set<string>();
   readonly #find: (suspect: Suspect) => Unreadable[];
@@ -53,12 +53,12 @@ export class DamageControl {
     this.#find = find;
   }
 
-  /** Does `work`, unless an earlier attempt had to give `step` up. */
+  /** Runs `work`, unless damage made an earlier attempt skip `step`. `step` is any value that identifies the work. */
   guard<T>(step: unknown, work: () => T, suspect?: Suspect): T | SkippedStep {
     try {
       return this.#skipped.get(step) ?? work();
     } catch (error) {
-      // Steps can lie inside each other, and the innermost one answers for the error.
+      // Guards can nest, and only the innermost records the failure.
       if (!isDamage(error) || this.#failed) throw error;
       const failure = (error as Error).message;
       this.#failed = { suspect };
@@ -68,16 +68,16 @@ export class DamageControl {
     }
   }
 
-  /** Call it once a failed attempt has been rolled back. Says whether the next would go differently. */
+  /** Call after a failed attempt is rolled back. Returns true if a guard caught damage, so a retry can avoid it. */
   mayTryAgain(): boolean {
     const failed = this.#failed;
     this.#failed = undefined;
-    // The search inside the transaction could not see the entries which that had deleted.
+    // Search again: the search inside the transaction could not see entries that the transaction had deleted.
     if (failed?.suspect) this.search(failed.suspect);
     return failed !== undefined;
   }
 
-  /** Says whether it found any that were not known. */
+  /** Looks for unreadable messages. Returns true if it found any that were not yet known. */
   search(suspect: Suspect): boolean {
     const known = this.unreadable.size;
     for (const message of this.#find(suspect)) this.unreadable.set(`${message.channel} ${message.record}`, message);

@@ -13,7 +13,7 @@ function isIn(index: string, condition: string): string {
   return `EXISTS (SELECT 1 FROM entries i INDEXED BY ${index} WHERE i.channel = ?1 AND ${condition})`;
 }
 
-/** Whether the entry `e` can be reached in the way that its state calls for. ?5 is its channel's `claimed`. */
+/** Whether the entry `e` is in the index that its state calls for. A claimed entry must be within `claimed` (?5). */
 const IS_REACHABLE = `CASE
   WHEN e.claimed THEN e.sequence <= ?5
   WHEN e.blocked THEN ${isIn("entries_group", "i.group_name = e.group_name AND i.blocked = 0")}
@@ -32,7 +32,7 @@ const STORE_STEP = `SELECT count(*) AS found, count(*) - count(DISTINCT sequence
   FROM (SELECT sequence FROM stored WHERE channel = ?1 AND sequence > ?2 ORDER BY sequence LIMIT ?3)
   WHERE sequence <= ?4 AND ?5 NOTNULL`;
 
-/** How many messages have left a channel, or been renumbered, in all its life. */
+/** How many messages have ever left the channel. A renumbered message counts too, since it used two sequences. */
 function goneFrom(channel: ChannelRow): number {
   return channel.lastSequence - lengthOf(channel).count;
 }
@@ -55,12 +55,12 @@ function* compare(sqlite: Sqlite, id: number): Generator<string | undefined> {
     if (step.found < STEP_ROWS) break;
     yield undefined;
     const now = current();
-    // An emptied channel loses its row, and its numbering may start again.
+    // If the channel was emptied meanwhile, it lost its row and its sequences may have restarted, so give up.
     if (now?.id !== id || now.lastSequence < channel.lastSequence || goneFrom(now) < goneFrom(channel)) return;
     channel = now;
   }
   const { count } = lengthOf(before);
-  // A message that left meanwhile may have been counted, or not.
+  // A message that left during the walk may or may not have been counted.
   const agrees = found <= count && found >= count - (goneFrom(channel) - goneFrom(before));
   yield agrees ? undefined : `corrupt: ${name} should hold ${count} messages, but ${found} can be found`;
 }
@@ -80,7 +80,7 @@ function* compareAll(sqlite: Sqlite): Generator<string | undefined> {
   }
 }
 
-/** Gives the function that does one slice of a round through all channels, and begins another round after the last. */
+/** Returns a function that checks the next slice of the channels. After the last slice it starts over. */
 export function countComparer(sqlite: Sqlite): () => { findings: string[]; finished: boolean } {
   let round = compareAll(sqlite);
   return () => {

@@ -1,18 +1,19 @@
-// Every new message goes into the last page of `records` or `stored`, so damage there would stop all queues, or the store.
-// The readable rows are then copied to a new table. SQLite cannot drop the old one, which stays until a repair.
+// Every new message goes into the last page of `records` or `stored`, so damage to that page would stop all queues, or
+// the whole store. The cure is to copy the readable rows to a new table. SQLite cannot drop a damaged table, so the old
+// table stays in the file until a repair.
 import type { Sqlite } from "../file/sqlite.ts";
 import { SLICE_ROWS } from "../transaction.ts";
 import { unlessDamaged } from "./control.ts";
 
-/** Begins the name of a table that has been replaced. Its old name follows. */
+/** The prefix that a replaced table's name is given. */
 export const ABANDONED_PREFIX = "abandoned_";
 const LOST = "SELECT id, channel, sequence FROM stored INDEXED BY stored_order WHERE id NOT IN (SELECT id FROM fresh)";
 
-/** For each table: where its rows' ids are found without reading it, and the SQL that accounts for the lost ones. */
+/** `ids` lists a table's row ids without reading its pages. `settle` accounts for the rows that could not be copied. */
 const TABLES = {
   records: {
     ids: "SELECT DISTINCT record AS id FROM entries",
-    // An empty record fails its checksum, so its message will be set aside. Until then, its id is not given again.
+    // A lost record becomes an empty row. That keeps its id taken, and fails the checksum, so its message is set aside.
     settle: `INSERT OR IGNORE INTO fresh (id, channel, sequence, stored_at, size, checksum, record)
       SELECT record, 0, 0, 0, 0, 0, '' FROM entries; DELETE FROM unfreed`,
   },
@@ -38,7 +39,7 @@ function replace(sqlite: Sqlite, table: keyof typeof TABLES): void {
   const all = Float64Array.from(JSON.parse(ids) as number[]).sort();
   sqlite.exec(`DROP TABLE IF EXISTS fresh; CREATE TABLE fresh ${sql.slice(sql.indexOf("("))}`);
   const insert = `INSERT INTO fresh SELECT * FROM ${table} WHERE id IN (SELECT value FROM json_each(?))`;
-  // Each statement is a transaction of its own, so one that meets damage spoils no other.
+  // A copy that meets damage is split in two and retried. Each INSERT commits alone, so a failure undoes no other.
   const copy = (some: Float64Array): void => {
     if (!meetsDamage(() => sqlite.run(insert, JSON.stringify([...some]))) || some.length === 1) return;
     copy(some.subarray(0, some.length >> 1));
@@ -50,7 +51,7 @@ function replace(sqlite: Sqlite, table: keyof typeof TABLES): void {
   sqlite.transaction(() => sqlite.exec(`${TABLES[table].settle}; ${swap}`));
 }
 
-/** Call it outside a transaction. Says whether it has replaced a table. */
+/** Replaces each table whose last page is damaged, and returns true if there was one. Call it outside a transaction. */
 export function replaceBlockedTables(sqlite: Sqlite): boolean {
   const isBlocked = (table: string): boolean => meetsDamage(() => sqlite.number(`SELECT max(id) FROM ${table}`));
   const blocked = (["records", "stored"] as const).filter(isBlocked);

@@ -1,5 +1,5 @@
-// Finds the messages whose records cannot be read or fail their checksum, and takes them out of their channel's way.
-// The records stay in the file, since a damaged page cannot be deleted from, and the table `damaged` lists them.
+// Finds messages whose records cannot be read or fail their checksum, and sets them aside so that their channel can go
+// on. SQLite cannot delete from a damaged page, so the records stay in the file, listed in the table `damaged`.
 import { crc32 } from "node:zlib";
 import { BoundedMap } from "../../../broker/primitives/bounded-map.ts";
 import { ChannelRows } from "../channel-rows.ts";
@@ -29,7 +29,7 @@ function isIntact(sqlite: Sqlite, record: number): boolean {
   return bytes.length > 0 && crc32(bytes) === row?.checksum;
 }
 
-/** The first run of unreadable messages. */
+/** Finds the channel's first run of unreadable messages. */
 function findUnreadable(sqlite: Sqlite, { pattern, channel, after = 0, isBrief }: Suspect): Unreadable[] {
   const id = unlessDamaged(() => new ChannelRows(sqlite).find(pattern, channel)?.id, undefined);
   const found: Unreadable[] = [];
@@ -44,7 +44,7 @@ function findUnreadable(sqlite: Sqlite, { pattern, channel, after = 0, isBrief }
   return found;
 }
 
-/** A search through all of a channel takes long. After one that found nothing, the later ones are brief. */
+/** Searching a whole channel is slow, so once a full search has found nothing, later ones of that channel are brief. */
 export function unreadableFinder(sqlite: Sqlite): (suspect: Suspect) => Unreadable[] {
   const searched = new BoundedMap<string, true>(MAX_SEARCHED);
   return (suspect) => {
@@ -55,14 +55,14 @@ export function unreadableFinder(sqlite: Sqlite): (suspect: Suspect) => Unreadab
   };
 }
 
-/** Sets aside what this commit has found so far. A store's row stays in its channel's count until retention takes it. */
+/** Sets aside the unreadable messages found so far. A store message stays in its channel's count until retention. */
 export function setAside(transaction: StorageTransaction): void {
   const { sqlite, channels, damage, timestamp } = transaction;
   damage.guard(setAside, () => {
     for (const { channel, delayed, sequence, record } of damage.unreadable.values()) {
       const entry = sqlite.first<EntryRow>(`${SELECT_ENTRIES} WHERE ${ONE_ENTRY}`, channel, delayed, sequence);
-      const isDue = record > 0 ? entry?.record === record && !entry.claimed : !sqlite.first(IS_LISTED, record);
-      if (!isDue) continue;
+      const canSetAside = record > 0 ? entry?.record === record && !entry.claimed : !sqlite.first(IS_LISTED, record);
+      if (!canSetAside) continue;
       const { pattern, name } = channels.withId(channel);
       sqlite.run(LIST, pattern, name, entry?.number ?? sequence, record, timestamp);
       damage.findings.add(`corrupt: messages of ${JSON.stringify(name)} cannot be read, and have been set aside`);

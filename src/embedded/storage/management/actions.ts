@@ -68,7 +68,7 @@ export function act(transaction: StorageTransaction, task: StorageTask & { kind:
   return { acted, finished };
 }
 
-/** Nothing, if the action is not for such an entry. */
+/** Returns the function that applies the action to the entry, or undefined if the action does not apply. */
 function stepFor(
   transaction: StorageTransaction,
   action: MessageAction,
@@ -84,7 +84,7 @@ function stepFor(
   return to === undefined || hasGone(to) ? undefined : () => move(transaction, entry, to);
 }
 
-/** A life that the queue gave it starts when its delay ends. */
+/** An expiry from the queue's `ttlMs` counts from the end of the delay, so ending the delay early recomputes it. */
 function showEarly(transaction: StorageTransaction, queue: ChannelRow, entry: EntryRow): void {
   const { sqlite, rules, now } = transaction;
   if (entry.delayed && expiresByRule(transaction, entry)) {

@@ -14,7 +14,7 @@ import { countDeaths, find } from "./search.ts";
 const MATCHES = `(?1 IS NULL OR pattern = ?1) AND (?2 IS NULL OR instr(name, ?2) > 0)
   AND (?5 IS NULL OR EXISTS (SELECT 1 FROM json_each(?5) WHERE name GLOB value))`;
 const COLUMNS = "channels.id, pattern, name, depth, bytes, delayed, last_sequence AS lastSequence, paused";
-/** Of a channel that the table lacks, whose pattern and name are `value`. */
+/** Stands in for `COLUMNS` when a channel has no row. `value` is the JSON array [pattern, name]. */
 const NO_COLUMNS = `NULL AS id, value ->> 0 AS pattern, value ->> 1 AS name, 0 AS depth, 0 AS bytes, 0 AS delayed,
   coalesce((SELECT last_sequence FROM emptied WHERE name = value ->> 1 AND value ->> 0 = 'queues'),
     (SELECT last_sequence FROM emptied_stores WHERE name = value ->> 1 AND value ->> 0 = 'store'), 0) AS lastSequence,
@@ -28,7 +28,7 @@ type ChannelListRow = Omit<ChannelSummary, "oldestTimestamp" | "firstSequence" |
   readonly paused: number;
 };
 
-/** SQLite's own LIKE knows the cases of ASCII alone. */
+/** A GLOB pattern that finds `text` in any case. SQLite's LIKE ignores case only for ASCII. */
 function globFor(text: string): string {
   const classes = Array.from(text, (character) => {
     const cases = new Set([character, character.toLowerCase(), character.toUpperCase()]);

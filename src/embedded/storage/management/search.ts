@@ -32,7 +32,7 @@ function placesBeyond(
   return JSON.parse(sqlite.first<{ rows: string }>(sql, channel.id, from, limit)?.rows ?? "[]");
 }
 
-/** The times of the result are steady ones. */
+/** The times in the result are in steady time. */
 export function foundInQueue(
   entry: Entry,
   [, number, delayed, visibleAt, byRule]: EntryPlace,
@@ -42,7 +42,7 @@ export function foundInQueue(
   const stored: StoredDeath | undefined = entry.death;
   const [priority, group] = [stored?.priority ?? entry.priority, stored?.group ?? entry.group];
   const state = delayed ? "delayed" : visibleAt ? "retry" : isHeld ? "held" : "waiting";
-  // An entry of an older data version does not say.
+  // `by_rule` is NULL in entries from before data version 6, so guess from whether the queue has a `ttlMs`.
   const expiresByRule = byRule === null ? hasRuleTtl && entry.policy.expiresAt !== undefined : byRule === 1;
   const policy = { ...entry.policy, priority, group, deliverAt: visibleAt ?? undefined, expiresByRule };
   return { state, message: { ...entry, sequence: number, policy } };

@@ -30,11 +30,11 @@ export interface Followers {
   readonly followed: string[];
 }
 
-/** None is hidden, and all have one priority, so that their ranks are in the group's order. */
+/** Followers must be visible and share one priority, so that their order by rank is the group's own order. */
 const canFollow: MessageQuery["accepts"] = (columns, first) =>
   !columns[COLUMN.rare]?.[RARE_COLUMN.visibleAt] && columns[COLUMN.priority] === first[COLUMN.priority];
 
-/** Comes before `unblockGroups`, which would offer the same entries to any consumer. */
+/** Must run before `unblockGroups`, which would make the same entries ready for any consumer. */
 export function claimFollowers(transaction: StorageTransaction, claim: Claim, reader: MessageReader): Followers {
   const followers: Followers = { rows: [], followed: [] };
   const queue = claim.follow.length > 0 ? transaction.channels.find("queues", claim.channel) : undefined;
@@ -49,7 +49,7 @@ export function claimFollowers(transaction: StorageTransaction, claim: Claim, re
   return followers;
 }
 
-/** `work` is what a selector may spend on its search. */
+/** `work` is this claim's share of `SCAN_WORK`, which it needs only if it has a selector. */
 export function claimReady(
   transaction: StorageTransaction,
   claim: Claim,
@@ -82,8 +82,9 @@ function mark({ sqlite }: StorageTransaction, queue: ChannelRow, sql: string, ro
 }
 
 /**
- * Whatever the last run had claimed may have been delivered, or only read ahead. The entry that was claimed first counts
- * as the oldest unsettled delivery, unless a higher priority may have kept it waiting.
+ * Releases the claims of the last run. Any claimed entry may have been delivered, so each counts a delivery. The entry
+ * that was claimed first also counts a failure, as the oldest unsettled delivery, unless a higher priority may have
+ * kept it waiting.
  */
 export function recoverClaims(transaction: StorageTransaction): void {
   const { sqlite, channels } = transaction;

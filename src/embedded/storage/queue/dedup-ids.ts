@@ -1,5 +1,6 @@
-// The de-duplication ids that queues have seen. Ids are as good as random, so writing each straight into a sorted table
-// would cost a page for each. They go to a log and to memory instead, and from there into the table a range at a time.
+// The de-duplication ids that queues have seen. Their hashed keys are random, so inserting each straight into the
+// sorted table `dedup_ids` would write a page per key. Keys go to `dedup_log` and to memory instead, and are merged
+// into the sorted table one range of keys at a time. A round is one pass over all the ranges.
 import { hash } from "node:crypto";
 import type { Sqlite } from "../file/sqlite.ts";
 
@@ -8,7 +9,7 @@ const MAX_IN_MEMORY = 65_536;
 const KEY_LENGTH = 16;
 const DIGITS = [..."+/0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz"];
 const RANGES = DIGITS.flatMap((first) => DIGITS.map((second) => first + second));
-/** With little traffic, all the ranges are still gone round this often, a few to a transaction. */
+/** Even with little traffic, a round starts this often, so that expired keys are deleted. */
 const ROUND_MS = 600_000;
 const RANGES_IN_A_SLICE = 32;
 
@@ -22,7 +23,7 @@ export function dedupKeyOf(queue: string, id: string): string {
   return hash("sha256", `${queue} ${id}`, "base64").slice(0, KEY_LENGTH);
 }
 
-/** It changes as a transaction goes, so after one that failed it must be made afresh. */
+/** A rollback does not undo changes to this object, so it must be replaced after a failed transaction. */
 export class DedupIds {
   readonly #sqlite: Sqlite;
   /** By range, the keys that may not be in the table yet. */
@@ -31,14 +32,14 @@ export class DedupIds {
   #loaded = false;
   #nextRange = 0;
   #sweeping = false;
-  /** When the round through the ranges began, and where the log ended then. */
+  /** When the current round began, and the last row of `dedup_log` at that time. */
   #round = { beganAt: Number.NEGATIVE_INFINITY, lastLogRow: 0 };
 
   constructor(sqlite: Sqlite) {
     this.#sqlite = sqlite;
   }
 
-  /** Those of `keys` that are remembered. */
+  /** Returns those of `keys` that were seen before and have not expired. */
   knownOf(keys: readonly string[], now: number): Set<string> {
     this.#load();
     const stored = this.#sqlite.first<{ keys: string }>(LOOK_UP, JSON.stringify(keys), now)?.keys as string;
@@ -53,7 +54,7 @@ export class DedupIds {
     while (this.#recentCount > MAX_IN_MEMORY) this.#mergeRange(now);
   }
 
-  /** Does a slice of a round, if one is due. Says whether there is nothing more to do for now. */
+  /** Merges a few ranges, if a round is due or under way. Returns true if there is nothing more to do for now. */
   sweep(now: number): boolean {
     if (Math.abs(now - this.#round.beganAt) < ROUND_MS && !this.#sweeping) return true;
     if (this.#sqlite.number("SELECT EXISTS (SELECT 1 FROM dedup_ids) OR EXISTS (SELECT 1 FROM dedup_log)") === 0) {
@@ -85,7 +86,7 @@ export class DedupIds {
     }
   }
 
-  /** Whatever was in the log when a round began is in the table when it ends. */
+  /** By the end of a round, all keys logged before it began are in the sorted table, so those log rows are deleted. */
   #mergeRange(now: number): void {
     const sqlite = this.#sqlite;
     if (this.#nextRange === 0)

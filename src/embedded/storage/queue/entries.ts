@@ -13,7 +13,7 @@ export interface EntryRow {
   readonly channel: number;
   readonly delayed: number;
   readonly sequence: number;
-  /** The sequence that an operator knows it by. */
+  /** The sequence that an operator knows the entry by: see `entriesBeyond`. */
   readonly number: number;
   readonly record: number;
   readonly size: number;
@@ -28,15 +28,15 @@ export interface EntryRow {
   readonly death: string | null;
 }
 
-/** A dead letter is in no group and has no priority, but gets both back if it is moved. */
+/** A dead letter loses its group and priority. They are kept here, and restored if it is moved back. */
 export type StoredDeath = Death & {
   readonly priority?: number;
   readonly group?: string | null;
-  /** The queues that it has died in since a consumer last had it. */
+  /** The queues that have dead-lettered the message since a consumer last had it, kept to detect a cycle. */
   readonly route?: readonly string[] | undefined;
 };
 
-/** A longer route is taken for a circle. */
+/** A longer route is treated as a cycle of dead-letter queues. */
 const MAX_ROUTE_LENGTH = 64;
 
 const COLUMNS = `channel, delayed, sequence, record, size, priority, claimed, deliveries, visible_at, expires_at, by_rule,
@@ -64,9 +64,9 @@ const UNBLOCK = `UPDATE OR FAIL entries SET blocked = 0 WHERE channel = ?1 + 0 A
 const BUSY_GROUPS = `SELECT json_group_array(key) AS keys FROM json_each(?2) WHERE EXISTS (SELECT 1 ${OF_GROUP})`;
 
 /**
- * SQL for the entries of queue ?1 whose `number` is beyond ?2, in that order, ?3 at most. A message keeps its number
- * for as long as it is in the queue, although the end of a delay gives it a new sequence. So a walk by number that
- * takes many commits meets each message once.
+ * SQL for up to ?3 entries of queue ?1 whose `number` is beyond ?2, in order of number. The end of a delay gives an
+ * entry a new sequence, but its number stays the sequence that it had on arrival. So a walk by number meets each
+ * message once, even if the walk takes many commits.
  */
 export function entriesBeyond(columns = COLUMNS, condition = "1", backwards = false): string {
   const [beyond, within, order, end] = backwards ? ["<", ">", "DESC", 0] : [">", "<", "", 9e18];
@@ -78,7 +78,7 @@ export function entriesBeyond(columns = COLUMNS, condition = "1", backwards = fa
     UNION ALL SELECT ${columns}, sent_as ${RENUMBERED} ${beyond} ?2 AND ${condition} ORDER BY number ${order} LIMIT ?3 + 0`;
 }
 
-/** The same, of those whose numbers are in the JSON array ?4. */
+/** Like `entriesBeyond`, but only for the entries whose numbers are in the JSON array ?4. */
 export const NAMED_ENTRIES = `SELECT * FROM (
   ${SELECT_ENTRIES} WHERE channel = ?1 + 0 AND delayed IN (0, 1) AND sequence IN (SELECT value FROM json_each(?4))
     AND sent_as IS NULL
@@ -96,7 +96,7 @@ export function settleEntries(transaction: StorageTransaction, settlement: Entry
     sqlite.first(`${SELECT_ENTRIES} WHERE ${ONE_ENTRY}`, queue.id, 0, sequence);
   const noteBack = (sequences: readonly number[]): void => {
     transaction.noteReady(queue, sequences);
-    // A unit can reach the disk after its queue was removed and swept.
+    // A unit can reach the disk after its queue was removed and swept. No sweep follows, so delete its entries here.
     for (const sequence of sequences) {
       const entry = sequence <= queue.removedThrough && entryAt(sequence);
       if (entry) remove(transaction, entry);
@@ -104,7 +104,7 @@ export function settleEntries(transaction: StorageTransaction, settlement: Entry
   };
   switch (settlement.kind) {
     case "remove":
-      // Asked before the entries go, since they may share a record among themselves.
+      // Cache the answer before the entries are deleted, since they may be the only ones that share a record.
       hasShared(transaction);
       for (const run of runsOf(settlement.sequences)) queue.depth -= sqlite.run(DELETE_ENTRIES, queue.id, 0, ...run);
       for (const run of runsOf(settlement.records)) removeRecords(transaction, queue, ...run);
@@ -151,7 +151,7 @@ export function withdraw(transaction: StorageTransaction, settlement: Settlement
   if (entry) remove(transaction, entry);
 }
 
-/** Its queue was removed, and it only waits to be swept. */
+/** Whether the entry's queue was removed, so that the entry only waits to be swept. */
 export function isRemoved({ channels }: StorageTransaction, { channel, sequence }: EntryRow): boolean {
   return sequence <= channels.withId(channel).removedThrough;
 }
@@ -161,15 +161,15 @@ export function remove(transaction: StorageTransaction, entry: EntryRow): void {
   removeRecords(transaction, transaction.channels.withId(entry.channel), entry.record, entry.record);
 }
 
-/** Leaves its record where it is. */
+/** Unlike `remove`, leaves the entry's record in place. */
 export function removeEntry(transaction: StorageTransaction, entry: EntryRow): void {
   transaction.sqlite.run(DELETE_ENTRIES, entry.channel, entry.delayed, entry.sequence, entry.sequence);
   leave(transaction, entry);
 }
 
 /**
- * Puts an entry at the end of a queue, as one never delivered. Unless it dies, it keeps its sender's delay and expiry,
- * and a dead letter stays one in a dead-letter queue.
+ * Moves an entry to the end of a queue and resets its delivery counts. With `death`, the entry becomes a dead letter.
+ * Without, it keeps its sender's delay and expiry, and a dead letter moved to a dead-letter queue stays a dead letter.
  */
 export function move(transaction: StorageTransaction, entry: EntryRow, asked: string, death?: Death): void {
   const { sqlite, channels, rules, timestamp, now } = transaction;
@@ -204,7 +204,7 @@ export function move(transaction: StorageTransaction, entry: EntryRow, asked: st
   transaction.gotDeadLetters.add(target);
 }
 
-/** Whether its queue gave it its expiry. An entry of an older data version does not say, so its queue's rule decides. */
+/** Whether the expiry came from the queue's `ttlMs`. For an entry from before data version 6, that is a guess. */
 export function expiresByRule({ channels, rules }: StorageTransaction, { by_rule, channel }: EntryRow): boolean {
   return by_rule === null ? rules.of(channels.withId(channel).name).ttlMs !== undefined : by_rule === 1;
 }
@@ -213,7 +213,7 @@ export function deathOf({ death }: EntryRow): StoredDeath | undefined {
   return death === null ? undefined : JSON.parse(death);
 }
 
-/** Ends an entry's wait. A message that its sender delayed joins the end of its queue, but keeps its place in a group. */
+/** Makes a hidden entry visible. A delayed message gets a new sequence, at the queue's end, unless it is in a group. */
 export function show(transaction: StorageTransaction, entry: EntryRow): void {
   const { sqlite, channels, now, timestamp } = transaction;
   const { channel, delayed, sequence, size, group_name } = entry;
@@ -225,7 +225,7 @@ export function show(transaction: StorageTransaction, entry: EntryRow): void {
   transaction.noteReady(queue, [sequence]);
 }
 
-/** Carries out what `decide` says of an entry that is not claimed. */
+/** Discards or dead-letters an unclaimed entry, as `decide` says. */
 export function disposeOf(
   transaction: StorageTransaction,
   entry: EntryRow,
@@ -237,7 +237,7 @@ export function disposeOf(
   else move(transaction, entry, disposition.to, disposition.death);
 }
 
-/** Those of `groups` that have an entry in the queue, or had one until now and may yet be followed. */
+/** The groups whose new entries must start blocked: those with an entry already, or awaiting `unblockGroups`. */
 export function busyGroups(
   { sqlite, changedGroups }: StorageTransaction,
   queue: ChannelRow,
@@ -248,7 +248,7 @@ export function busyGroups(
   return new Set([...present, ...(changedGroups.get(queue) ?? [])]);
 }
 
-/** Gives each changed group a first entry again, unless some of it is still claimed. */
+/** Unblocks the first entry of each changed group, unless the group still has an entry that is not blocked. */
 export function unblockGroups(transaction: StorageTransaction): void {
   const { sqlite, changedGroups, grown, scans } = transaction;
   for (const [queue, groups] of changedGroups) {
@@ -265,7 +265,7 @@ export function unblockGroups(transaction: StorageTransaction): void {
   changedGroups.clear();
 }
 
-/** Nothing can be deleted from a damaged page, or from the pages beside it. The commit then leaves its records behind. */
+/** SQLite cannot delete from a damaged page or its neighbours. Such records stay, and are listed in `unfreed`. */
 function removeRecords(transaction: StorageTransaction, queue: ChannelRow, first: number, last: number): void {
   const { sqlite, damage } = transaction;
   const work = (): undefined => {
@@ -275,7 +275,7 @@ function removeRecords(transaction: StorageTransaction, queue: ChannelRow, first
     transaction.removeLarge(first, last);
   };
   if (!damage.guard(removeRecords, work, { pattern: "queues", channel: queue.name, isBrief: true })) return;
-  // A repair would otherwise take them for messages that have lost their entries.
+  // Without this list, a repair would take the records for messages that lost their entries, and bring them back.
   for (let record = first; record <= last; record++) sqlite.run("INSERT OR IGNORE INTO unfreed VALUES (?)", record);
 }
 
@@ -290,7 +290,7 @@ function leave(transaction: StorageTransaction, { channel, size, delayed, group_
   transaction.noteGroup(queue, group_name);
 }
 
-/** Consumers answer mostly in order, so a few ranges cover many messages. */
+/** Sorts the numbers into ranges [first, last]. Consumers ACK mostly in order, so a few ranges cover many messages. */
 export function runsOf(sequences: readonly number[]): [number, number][] {
   const runs: [number, number][] = [];
   for (const sequence of Float64Array.from(sequences).sort()) {

@@ -1,4 +1,4 @@
-// Brings a queue that makes room by itself down to its limit, by taking out its oldest messages.
+// Brings a queue that is over its limit back within it, by discarding or dead-lettering its oldest messages.
 import { dispositionOnOverflow } from "../../../broker/queues/disposition.ts";
 import { fits, overflowOf } from "../../../broker/queues/rules.ts";
 import { type ChannelRow, lengthOf } from "../channel-rows.ts";
@@ -16,7 +16,7 @@ export function overflow(transaction: StorageTransaction, entry: EntryRow): void
   });
 }
 
-/** It takes out as many as have `arrived`, and a slice more, so a limit that was lowered is reached by degrees. */
+/** Removes at most as many messages as `arrived`, plus a slice, so a lowered limit is reached over several commits. */
 export function trim(transaction: StorageTransaction, queue: ChannelRow, arrived: number): void {
   const settings = transaction.rules.of(queue.name);
   const isOver = (): boolean => !fits(settings, lengthOf(queue).count, lengthOf(queue).bytes);
@@ -28,7 +28,7 @@ export function trim(transaction: StorageTransaction, queue: ChannelRow, arrived
   }
 }
 
-/** A dead letter is never refused, so only a queue that may discard can keep dead letters within its limit. */
+/** A full queue never refuses a dead letter, so its limit is enforced here, and only if it discards on overflow. */
 export function trimDeadLetters(transaction: StorageTransaction): void {
   for (const queue of transaction.gotDeadLetters)
     if (overflowOf(transaction.rules.of(queue.name)) === "discard") trim(transaction, queue, transaction.deadLettered);

@@ -1,5 +1,5 @@
-// A queue is removed at one stroke, by a mark at its last sequence. The entries up to the mark are then swept away a
-// slice at a time, and a crash neither brings them back nor takes later ones with them.
+// Removing a queue writes a tombstone: `removedThrough`, the queue's last sequence. The entries up to the tombstone are
+// then deleted a slice at a time. A crash neither brings them back nor loses the entries that came later.
 import { TEMPORARY_PREFIX } from "../../../broker/channel.ts";
 import type { ChannelRow } from "../channel-rows.ts";
 import type { Sqlite } from "../file/sqlite.ts";
@@ -13,18 +13,18 @@ export function lastRemovalIn(sqlite: Sqlite): number {
   return sqlite.number("SELECT serial FROM last_removal");
 }
 
-/** A removal is sent again when the storage was lost with it, and must then spare what came after it. */
+/** A removal is sent again if the storage was lost during its commit. A repeat is ignored, to spare later messages. */
 export function markRemoved({ sqlite, channels }: StorageTransaction, name: string, serial: number): void {
   if (serial <= lastRemovalIn(sqlite)) return;
   sqlite.run("INSERT OR REPLACE INTO last_removal VALUES (1, ?)", serial);
   const queue = channels.find("queues", name);
   if (!queue) return;
   queue.removedThrough = queue.lastSequence;
-  // A pause lasts until an operator ends it, but a temporary queue's name never comes again.
+  // A pause normally outlasts a removal. A temporary queue's name is never reused, so its row would stay for ever.
   if (name.includes(TEMPORARY_PREFIX)) queue.paused = 0;
 }
 
-/** Does one slice, shared among the queues. Returns those that have nothing left to sweep but what is claimed. */
+/** Deletes one slice, shared among the queues. Returns the queues with nothing left to sweep but claimed entries. */
 export function sweep(transaction: StorageTransaction, names: readonly string[]): string[] {
   const { sqlite, channels } = transaction;
   const share = Math.ceil(SLICE_ROWS / names.length);
@@ -42,7 +42,7 @@ export function sweep(transaction: StorageTransaction, names: readonly string[])
   return names.filter((name) => !unfinished.has(name));
 }
 
-/** What consumers still hold of a removed queue must not hold up its group in the next queue of that name. */
+/** Ungroups a removed queue's entries in flight, or they would block their groups in a new queue of that name. */
 function leaveGroups(transaction: StorageTransaction, queue: ChannelRow): void {
   const { sqlite } = transaction;
   const mark = [queue.id, queue.removedThrough];
@@ -51,12 +51,12 @@ function leaveGroups(transaction: StorageTransaction, queue: ChannelRow): void {
   sqlite.run(`UPDATE entries SET group_name = NULL WHERE ${UP_TO_MARK} AND group_name IS NOT NULL`, ...mark);
 }
 
-/** A slice of what the last run left, once nothing is claimed. Says whether there was any. */
+/** Sweeps a slice of the removals that the last run left, after `recoverClaims`. Returns true if there may be more. */
 export function recoverRemovals(transaction: StorageTransaction): boolean {
   const marked = `SELECT name FROM channels INDEXED BY channels_removed WHERE removed_through > 0 LIMIT ${SLICE_ROWS}`;
   const names = transaction.sqlite.all<{ name: string }>(marked).map(({ name }) => name);
   const isMarked = (name: string): unknown => transaction.channels.find("queues", name)?.removedThrough;
-  // Damage may have left an entry claimed, which no sweep would ever take.
+  // Damage may have left an entry claimed. No sweep deletes such an entry, so its queue must not count as progress.
   const stuck = sweep(transaction, names).filter(isMarked);
   return names.length > stuck.length;
 }

@@ -1,19 +1,20 @@
-// Finds the ready entries of a queue that a selector matches. A search walks each priority of each lane once, and
-// remembers how far it has come. What becomes ready behind that point is reported to it, and looked at alone.
+// Finds the ready entries of a queue that a selector matches. A scan walks each priority of each lane once, and
+// remembers its position. An entry that becomes ready behind that position comes in by `noteReady`, and is checked
+// alone.
 import { Selector } from "../../../broker/selector/selector.ts";
 import { tagsInRecord } from "../../records.ts";
 import type { ChannelRow } from "../channel-rows.ts";
 import { bytesOf, type SqlBlob, type Sqlite } from "../file/sqlite.ts";
 import { byRank, type Rank } from "../storage.ts";
 
-/** For all the searches of one batch, in about nanoseconds. */
+/** The time budget for all the scans of one batch, in estimated nanoseconds. */
 export const SCAN_WORK = 8_000_000;
 const ROW_WORK = 2000;
 const PAGE_ROWS = 256;
 const PAGE_BYTES = 1024 * 1024;
 /** Enough for the tags of nearly any record. */
 const HEAD_BYTES = 2048;
-/** Past this, it is cheaper in memory to start afresh. */
+/** A scan that tracks more entries than this is dropped to save memory, and starts again from the beginning. */
 const MAX_REMEMBERED = 16_384;
 /** Outranks every entry. */
 const FIRST: Rank = { priority: 10, retryAt: 0, sequence: 0 };
@@ -36,7 +37,7 @@ interface ScannedRow extends Rank {
   readonly head: SqlBlob;
 }
 
-/** The first matches of a lane. Nothing is known of the entries from `frontier` on. */
+/** The first matches in a lane. The entries from `frontier` on have not been scanned yet. */
 export interface SelectorMatches {
   readonly sequences: number[];
   readonly frontier: Rank | undefined;
@@ -64,7 +65,7 @@ class SelectorScan {
     for (const sequence of sequences) this.#toRevisit.add(sequence);
   }
 
-  /** Comes before `matchesIn`, in each batch. */
+  /** Call before `matchesIn` in each batch. Drops matches that are no longer ready, and checks newly ready entries. */
   catchUp(queue: ChannelRow, work: number): void {
     const named = (select: string, sequences: number[]): ScannedRow[] =>
       sequences.length === 0
@@ -109,12 +110,12 @@ class SelectorScan {
     }
   }
 
-  /** SQLite loads a whole record to give its head. */
+  /** SQLite loads a whole record to return its first bytes, so a page has fewer rows where messages are large. */
   #pageRows({ bytes, depth }: ChannelRow): number {
     return Math.ceil(Math.min(PAGE_ROWS, (PAGE_BYTES * Math.max(depth, 1)) / (bytes + 1), this.#workLeft / ROW_WORK));
   }
 
-  /** Says whether there was time for it. A record that cannot be read counts as a match, so that it is reported. */
+  /** Returns false if the time budget is spent. An unreadable record counts as a match, so that a claim reports it. */
   #examine({ sequence, priority, retryAt, record, head }: ScannedRow): boolean {
     if (this.#workLeft <= 0) return false;
     let bytes = bytesOf(head);
@@ -129,7 +130,7 @@ class SelectorScan {
   }
 }
 
-/** Any of them can be forgotten at any time, and then starts again. */
+/** The scans, by queue and selector. They are only a cache: a forgotten scan starts again from the beginning. */
 export class SelectorScans {
   readonly #sqlite: Sqlite;
   readonly #byQueue = new Map<string, Map<string, SelectorScan>>();
@@ -149,7 +150,7 @@ export class SelectorScans {
     return this.#byQueue.has(queue);
   }
 
-  /** These entries, which are not new, may have become ready. */
+  /** Notes that existing entries may have become ready. */
   noteReady(queue: string, sequences: readonly number[]): void {
     for (const [selector, scan] of this.#byQueue.get(queue) ?? []) {
       scan.noteReady(sequences);
@@ -157,7 +158,7 @@ export class SelectorScans {
     }
   }
 
-  /** One search of a queue, or all. */
+  /** Forgets the queue's scan for one selector or, without `selector`, all of its scans. */
   forget(queue: string, selector?: string): void {
     const scans = this.#byQueue.get(queue);
     if (selector === undefined || (scans?.delete(selector) && scans.size === 0)) this.#byQueue.delete(queue);

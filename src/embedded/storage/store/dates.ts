@@ -1,5 +1,6 @@
-// Rows carry the system's date, right or wrong, and it is never rewritten. In `stored` it does not fall as ids rise,
-// except after a row that `setbacks` names. No row counts as younger than a setback that came after it.
+// A row keeps the system date at which it was written, even if that date was wrong. In `stored`, dates never fall as
+// ids rise, except at a setback: the date was set back, and the table `setbacks` has the new date and the last id
+// before it. A row from before a setback counts as no younger than the setback's date.
 import type { ChannelRow } from "../channel-rows.ts";
 import type { Sqlite } from "../file/sqlite.ts";
 import { type Batch, type ClockRecord, JUMP_MS, type SavedClock } from "../storage.ts";
@@ -7,10 +8,10 @@ import { type Batch, type ClockRecord, JUMP_MS, type SavedClock } from "../stora
 const LAST_ID = "SELECT coalesce(max(id), 0) FROM stored";
 const CLOCK =
   "SELECT date, offset_ms AS offset, leap_ms AS leapMs, doubt_ms AS doubtMs, behind_ms AS behindMs FROM clock";
-/** If the clock has been set forward since, it was the setback that was wrong. */
+/** A setback's date, plus any net jump ahead since: such a jump shows that the setback itself was the mistake. */
 const SETBACK_DATE = "at + max(coalesce((SELECT offset_ms FROM clock), 0) - offset_ms, 0)";
 
-/** SQL for the date that a row of `stored` counts as, when the present is the parameter ?1. */
+/** SQL for the date that a row of `stored` counts as: its own, capped by the present (?1) and by later setbacks. */
 export const BELIEVED_DATE = `min(stored_at, ?1,
   coalesce((SELECT min(${SETBACK_DATE}) FROM setbacks WHERE last_id >= id), ?1))`;
 
@@ -32,19 +33,22 @@ export function lastTimestampIn(sqlite: Sqlite): number {
   return Math.max(stored, Math.floor(sqlite.number("SELECT date FROM clock")));
 }
 
-/** The date for new rows. After a small step back it stands still until the clock has caught up. */
+/** The date for new rows. It stands still through a small step back of the clock; a larger step is a setback. */
 export function nextTimestamp(sqlite: Sqlite, last: number, { now, date }: Pick<Batch, "now" | "date">): number {
   if (date >= last - JUMP_MS) return Math.max(last, Math.floor(date));
   sqlite.run(`INSERT OR REPLACE INTO setbacks VALUES ((${LAST_ID}), ?, ?)`, Math.floor(date), Math.round(date - now));
   return Math.floor(date);
 }
 
-/** The date that a channel's oldest message counts as. */
+/** The date to report for a channel's oldest message. A future date gives way to the last setback's, or the present. */
 export function believedDate(sqlite: Sqlite, date: number, present: number): number {
   return date <= present ? date : sqlite.number("SELECT at FROM setbacks ORDER BY last_id DESC LIMIT 1") || present;
 }
 
-/** After rows have left `stored`, whose highest ids SQLite then uses again. The last setback stays, for the queues. */
+/**
+ * Call after deleting from `stored`. SQLite reuses the highest ids, so no setback may point past the last row. Setbacks
+ * from before the first row are deleted, except the latest, which `believedDate` still needs for queues.
+ */
 export function trimSetbacks(sqlite: Sqlite): void {
   sqlite.run(`UPDATE OR REPLACE setbacks SET last_id = (${LAST_ID}) WHERE last_id > (${LAST_ID})`);
   sqlite.run(`DELETE FROM setbacks

@@ -41,7 +41,7 @@ function positionOf(
     case "first":
       return 0;
     case "last": {
-      // An operator may have discarded the newest.
+      // An operator may have discarded the newest message, so look for the last that still exists.
       const last = "SELECT max(sequence) FROM stored WHERE channel = ? AND sequence <= ?";
       return Math.max(0, ((channel && sqlite.number(last, channel.id, newest)) || newest) - 1);
     }

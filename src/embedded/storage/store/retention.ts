@@ -1,4 +1,3 @@
-// Takes messages out of the event store.
 import { count } from "../channel-rows.ts";
 import { SLICE_ROWS, type StorageTransaction, sliceOf } from "../transaction.ts";
 import { BELIEVED_DATE, trimSetbacks } from "./dates.ts";
@@ -11,7 +10,7 @@ export interface StoredRow {
 
 const OLDEST = "SELECT id, channel, size, stored_at FROM stored ORDER BY id LIMIT";
 const SLICE = `${OLDEST} ${SLICE_ROWS}`;
-/** Up to the first that is young enough, so that one which a slow clock dated waits for those before it. */
+/** Stops at the first row that is young enough, so a row dated too early by a slow clock waits for those before it. */
 const TOO_OLD = `SELECT id, channel, size FROM (${SLICE})
   WHERE id < coalesce((SELECT id FROM (${SLICE}) WHERE ${BELIEVED_DATE} >= ?2 LIMIT 1), 9e18)`;
 
@@ -26,18 +25,21 @@ export function removeStored(transaction: StorageTransaction, rows: readonly Sto
   }
   if (rows.length === 0) return;
   trimSetbacks(sqlite);
-  // SQLite may give their ids to new rows.
+  // SQLite may reuse the deleted ids, and a new row must not be taken for a damaged one.
   sqlite.run(FORGET_DAMAGED, JSON.stringify(rows.map(({ id }) => -id)));
 }
 
-/** Removes a slice, and says how many that was. */
+/** Removes one slice of the messages that are past retention. Returns how many it removed. */
 export function removeTooOld(transaction: StorageTransaction, storedBefore: number): number {
   const rows = sliceOf(transaction.sqlite.all<StoredRow>(TOO_OLD, transaction.timestamp, storedBefore));
   removeStored(transaction, rows);
   return rows.length;
 }
 
-/** The same for the oldest of all channels. The slice grows by the batch's `puts`, or senders could outrun it. */
+/**
+ * Removes one slice of the oldest messages, of any channel, while the store is over `maxBytes`, and returns how many.
+ * The slice grows by the batch's `puts`, or senders could add messages faster than they are removed.
+ */
 export function removeExcess(transaction: StorageTransaction, maxBytes: number, puts: number): number {
   const { sqlite, channels } = transaction;
   const touched = channels.touched.filter(({ pattern }) => pattern === "store");
