@@ -5,18 +5,18 @@ import type { SteadyClock } from "./steady-clock.ts";
 import { isDamage } from "./storage/damage/control.ts";
 import type { Storage } from "./storage/storage.ts";
 
-/** Retention needs no more, and a change of the system's date is noticed. */
+/** Maintenance runs at least this often, which is enough for retention and for noticing a jump of the date. */
 const LONGEST_WAIT_MS = 60_000;
 /** Delayed messages that fall due close together share a commit. */
 const SHORTEST_WAIT_MS = 5;
 const RETRY_MS = 1000;
-/** The store can be over its limit by what comes in this time. */
+/** The store can exceed its size limit by as much as arrives in this time. */
 const STORE_CHECK_MS = 250;
 const COMPARE_EVERY_MS = 3_600_000;
-/** After each slice the comparison rests this many times as long, so that commits keep nearly all of the storage thread. */
+/** After each slice, the count comparison rests this many times as long, to leave the storage thread to commits. */
 const REST_FACTOR = 20;
 
-/** Wakes the storage when a delay or the wait for a retry ends, a message expires, retention is due, the file is to shrink, or the counts are to be compared. */
+/** Runs the storage's timed work: delays, retries, expiry, retention, shrinking the file and comparing counts. */
 export class Maintenance {
   readonly #committer: Committer;
   readonly #clock: SteadyClock;
@@ -24,7 +24,7 @@ export class Maintenance {
   readonly #alarm: Alarm;
   readonly #storage: Storage;
   #compareAt = Number.NEGATIVE_INFINITY;
-  /** Ends the comparison's rest early. Each rest has its own, since a lasting promise would collect their callbacks. */
+  /** Ends the comparison's rest early. Each rest has a new promise, since a shared one would pile up callbacks. */
   #endOfRest: Deferred<void> | undefined;
   #running = false;
   #stopped = false;
@@ -39,7 +39,7 @@ export class Maintenance {
     void this.#run();
   }
 
-  /** In steady time. */
+  /** Makes maintenance run by `time`, which is in steady time. */
   wakeBy(time: number): void {
     if (this.#stopped) return;
     this.#alarm.setWithin(Math.min(Math.max(time - this.#clock.now(), SHORTEST_WAIT_MS), LONGEST_WAIT_MS));
@@ -56,7 +56,7 @@ export class Maintenance {
   }
 
   async #run(): Promise<void> {
-    // The run that is under way may have left too early to see what this one was called for.
+    // The run in flight may have started too early to see the work that is due now, so schedule another.
     if (this.#running) return this.wakeBy(0);
     this.#running = true;
     const outcome = await this.#committer
@@ -89,7 +89,7 @@ export class Maintenance {
         await pause(this.#clock, restMs, this.#endOfRest.promise);
       }
     } catch (error) {
-      // Any other failure of the storage is the next commit's to report.
+      // Any other storage failure will be reported by the next commit.
       if (isDamage(error)) supervisor.noteDamage((error as Error).message);
     }
     this.#compareAt = this.#clock.elapsed() + COMPARE_EVERY_MS;

@@ -12,7 +12,7 @@ const HOUR_MS = 3_600_000;
 
 export async function openEmbeddedBroker(settings: EmbeddedSettings, options: EmbeddedOptions): Promise<HostBroker> {
   const { clock, log, storage, queueRules = [] } = options;
-  // Memory never keeps anyone waiting, so it needs no thread.
+  // A database in memory never blocks on a disk, so it needs no thread.
   const open = settings.dataDir === IN_MEMORY ? Database.open : StorageThread.open;
   const opened = storage ?? (await open(settings.dataDir, (message, fields) => log.info(message, fields)));
   const retentionMs = settings.storeRetentionHours * HOUR_MS || Number.POSITIVE_INFINITY;

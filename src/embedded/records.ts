@@ -32,9 +32,9 @@ interface RecordContent {
 /** A message with its place in a queue. */
 export interface Entry extends QueuedMessage, Rank {
   readonly group: string | undefined;
-  /** The row that holds its record. */
+  /** The id of the row in `records`, or the negated id in `stored`. */
   readonly record: number;
-  /** Of the body. */
+  /** The body's length in bytes. */
   readonly size: number;
 }
 
@@ -106,7 +106,7 @@ function readRecord(records: Uint8Array, view: DataView, start: number, end: num
   };
 }
 
-/** From the start of a record. Nothing, if that does not reach the end of the tags or is damaged. */
+/** Reads the tags from a record's first bytes. Returns undefined if `head` ends before the tags do, or is damaged. */
 export function tagsInRecord(head: Uint8Array): Tags | undefined {
   try {
     const view = new DataView(head.buffer, head.byteOffset, head.length);
@@ -132,7 +132,7 @@ export function decodeRows(rows: Rows | undefined, channel: string, extraDeliver
   for (let start = 0; at < fields.length; start = field(ROW.recordEnd), at += ROW.length) {
     const { tags, extras, body, isText } = readRecord(records, view, start, field(ROW.recordEnd));
     const death = text(ROW.death);
-    // A dead letter has had what its sender's policy asked for.
+    // The sender's delivery limit and dead-letter queue have done their job once the message is a dead letter.
     const [, , , maxDeliveries, deadLetterChannel] = death === undefined ? extras : NO_EXTRAS;
     const expiresAt = field(ROW.expiresAt);
     entries.push({

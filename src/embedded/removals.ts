@@ -1,4 +1,4 @@
-// Removes all that a queue holds at one moment, and nothing that comes later. The disk's part is storage/queue/removals.ts.
+// Removes what a queue holds at one moment, and nothing sent later. The disk's part is storage/queue/removals.ts.
 
 import type { Clock } from "../broker/clock.ts";
 import { type Deferred, defer } from "../broker/confirmation.ts";
@@ -11,19 +11,19 @@ const RETRY_MS = 1000;
 export class Removals {
   readonly #committer: Committer;
   readonly #retry: Alarm;
-  /** The longest waiting first. */
+  /** The removed queues that are still to be swept, the longest waiting first. */
   readonly #unswept = new Map<string, Deferred<void>>();
   #serial: number;
   #sweeping = false;
 
-  /** `serial` is that of the last removal on disk. */
+  /** `serial` is the serial number of the last removal on disk. */
   constructor(committer: Committer, clock: Clock, serial: number) {
     this.#committer = committer;
     this.#retry = new Alarm(clock, () => void this.#sweep());
     this.#serial = serial;
   }
 
-  /** It takes effect with the settlements of the next commit. Resolves once nothing of the old could be claimed. */
+  /** Removes the queue's messages in the next commit. Resolves once none of them is left on disk to be claimed. */
   start(channel: string): Promise<void> {
     const swept = defer();
     this.#committer.dropUnwritten(channel);
@@ -35,7 +35,7 @@ export class Removals {
     return swept.promise;
   }
 
-  /** The next start finishes the job. */
+  /** Stops sweeping. The next start finds the tombstones and finishes the sweeps. */
   close(): void {
     this.#retry.cancel();
     for (const swept of this.#unswept.values()) swept.resolve();
@@ -61,7 +61,7 @@ export class Removals {
     });
     const finished = new Set(outcome.swept);
     for (const [channel, swept] of some) {
-      // It may have been removed again meanwhile.
+      // The queue was removed again during this commit, and that removal needs its own sweep.
       if (this.#unswept.get(channel) !== swept) continue;
       this.#unswept.delete(channel);
       if (finished.has(channel)) swept.resolve();

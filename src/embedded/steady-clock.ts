@@ -1,13 +1,13 @@
-// Delays, lives and de-duplication windows are durations, but they must outlast a restart. So the broker keeps them in
-// steady time: Unix milliseconds less all the jumps of the system's date that it has seen.
+// Delays, times to live and de-duplication windows must survive a restart, but must not move when the system's date is
+// set. So the broker keeps them in steady time: Unix milliseconds minus all the jumps of the date that it has seen.
 import type { Cancel, Clock } from "../broker/clock.ts";
 import type { LogWriter } from "../broker/log.ts";
 import type { QueuePolicy } from "../broker/message.ts";
 import { type ClockRecord, JUMP_MS, type SavedClock } from "./storage/storage.ts";
 
-/** For this long at most, retention does not believe a date that has leapt ahead. */
+/** After the date jumps ahead, retention ignores ("doubts") the jump for at most this long. */
 const LONGEST_DOUBT_MS = 24 * 3_600_000;
-/** A stop cannot be told from a jump. One that is this part of the retention is doubted. */
+/** A stop looks the same as a jump ahead, so a stop of at least this fraction of the retention is doubted too. */
 const DOUBTED_STOP = 1 / 10;
 const JUMPED_AHEAD = "The clock has jumped ahead";
 const JUMPED_BACK = "The clock has jumped back";
@@ -17,15 +17,15 @@ export class SteadyClock implements Clock {
   readonly #clock: Clock;
   readonly #log: LogWriter;
   readonly #retentionMs: number;
-  /** The date less steady time. */
+  /** The date minus steady time. */
   #offset = 0;
-  /** How much of the date is in doubt, and until when. */
+  /** The jump ahead that retention is ignoring, and the elapsed time at which it stops doing so. */
   #leapMs = 0;
   #doubtedUntil = 0;
-  /** How far the date has been set back and not forward again. It may be slow by that much. */
+  /** How far the date has been set back and not forward again. The date may be slow by that much. */
   #behindMs = 0;
   #date: number;
-  /** The date was read between these two. */
+  /** The elapsed times just before and just after `#date` was read. */
   #readFrom: number;
   #readBy: number;
 
@@ -47,7 +47,7 @@ export class SteadyClock implements Clock {
     return { date, offset: this.#offset, leapMs: this.#doubtedMs, doubtMs, behindMs: this.#behindMs };
   }
 
-  /** Store messages from before this date have had their time. */
+  /** Store messages from before this date are past retention. */
   get retainedFrom(): number {
     const { date, leapMs } = this.record;
     return Math.max(date - leapMs - this.#retentionMs, 0);
@@ -62,11 +62,11 @@ export class SteadyClock implements Clock {
     return this.date() - this.#offset;
   }
 
-  /** The system's date, which names moments. */
+  /** The system's date. Reading it also detects a jump since the last reading. */
   date(): number {
     const [from, date, by] = [this.#clock.elapsed(), this.#clock.now(), this.#clock.elapsed()];
     const passed = date - this.#date;
-    // A process that is suspended between two readings must not see a jump.
+    // The process may be suspended between the readings, so only a change outside the elapsed bounds is a jump.
     const jump = passed - Math.min(Math.max(passed, from - this.#readBy), by - this.#readFrom);
     [this.#readFrom, this.#date, this.#readBy] = [from, date, by];
     if (Math.abs(jump) > JUMP_MS) this.#jumped(Math.round(jump));
@@ -81,12 +81,12 @@ export class SteadyClock implements Clock {
     return this.#clock.after(delayMs, action);
   }
 
-  /** A sender's dates, in steady time. */
+  /** Converts the dates in a sender's policy to steady time. */
   steadyPolicy(policy: QueuePolicy): QueuePolicy {
     return this.#shifted(policy, -1);
   }
 
-  /** A kept message, with its times as dates again. */
+  /** Converts the times in a stored message's policy from steady time back to dates. */
   dated<T extends { readonly policy: QueuePolicy }>(message: T): T {
     const policy = this.#shifted(message.policy, 1);
     return policy === message.policy ? message : { ...message, policy };
@@ -97,14 +97,14 @@ export class SteadyClock implements Clock {
     if ((deliverAt ?? expiresAt) === undefined) return policy;
     this.date();
     const shifted = { ...policy };
-    // To the disk, 0 is no time at all.
+    // Storage reads a time of 0 as absent, so the least is 1.
     const shift = (time: number): number => Math.max(time + direction * this.#offset, 1);
     if (deliverAt !== undefined) shifted.deliverAt = shift(deliverAt);
     if (expiresAt !== undefined) shifted.expiresAt = shift(expiresAt);
     return shifted;
   }
 
-  /** On data whose times are all plain dates. */
+  /** Starts on data with no saved clock, whose times are all plain dates. */
   #begin(stoppedMs: number): void {
     this.#behindMs = stoppedMs < -JUMP_MS ? -stoppedMs : 0;
     if (this.#behindMs > 0) this.#warn(JUMPED_BACK, stoppedMs);
@@ -113,7 +113,7 @@ export class SteadyClock implements Clock {
 
   #resume({ date, offset, leapMs, doubtMs, behindMs }: ClockRecord): void {
     const passedMs = this.#date - date;
-    // A stop that makes up for all that the date was set back is taken to have mended it.
+    // If the date advanced during the stop by at least as much as it had been set back, assume that it was corrected.
     const jumpMs = passedMs < -JUMP_MS ? passedMs : passedMs >= behindMs - JUMP_MS ? behindMs : 0;
     const stoppedMs = Math.max(passedMs - jumpMs, 0);
     this.#offset = offset;
@@ -142,7 +142,10 @@ export class SteadyClock implements Clock {
     return this.#doubtedUntil > this.#readBy ? this.#leapMs : 0;
   }
 
-  /** A leap is doubted for as long as it is far, up to a limit. A step back undoes one. */
+  /**
+   * After the date jumps ahead, retention waits for as long as the jump, up to a limit, so that the operator can
+   * correct the date. A jump back cancels as much of the jump ahead.
+   */
   #doubt(byMs: number): void {
     this.#leapMs = Math.max(this.#doubtedMs + byMs, 0);
     const waitMs = Math.max(this.#doubtedUntil - this.#readBy, Math.min(byMs, LONGEST_DOUBT_MS));

@@ -1,4 +1,4 @@
-// From data version 1 on. The folder that the release itself wrote is opened in storage.test.ts.
+// Upgrades from each data version. The folder that the release of version 1 wrote is opened in storage.test.ts.
 import assert from "node:assert/strict";
 import { spawnSync } from "node:child_process";
 import { cpSync, readFileSync, statSync, writeFileSync } from "node:fs";
@@ -22,7 +22,7 @@ const HEAD = '["",[],null,null,null,null]';
 const RECORD = Buffer.concat([Buffer.of(0, 0, 0, HEAD.length), Buffer.from(HEAD), Buffer.alloc(200, "x")]);
 const DELAYED = 30;
 
-/** `count` messages in the queue `q`, of which a crash left three claimed, and some delayed ones. */
+/** Writes `count` messages to the queue `q`, of which a crash left three claimed, and `DELAYED` delayed messages. */
 function fillAsVersion1(sqlite: Sqlite, count: number) {
   migrate(sqlite, MIGRATIONS.slice(0, 1));
   const counting = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < ?1)";
@@ -131,7 +131,7 @@ test("a new folder can shrink from the start, with no rewrite", async (t) => {
   assert.equal(await inspect(folder, (sqlite) => sqlite.number("PRAGMA auto_vacuum")), 2);
 });
 
-// The server that wrote it was killed while it held "a1", the first of the group "a", unsettled.
+// The server that wrote this fixture was killed while "a1", the first message of the group "a", was in flight.
 test("the data folder of version 2 opens whole", async (t) => {
   const [dataDir, clock] = [temporaryFolder(t), new FakeClock(1_798_156_800_000)];
   cpSync(join("test", "fixtures", "data-v2"), dataDir, { recursive: true });
@@ -153,7 +153,8 @@ test("the data folder of version 2 opens whole", async (t) => {
   await eventually(async () => (await server.broker.channels.browse("queues", "emptied", query))[0].sequence === 2);
 });
 
-// Its server saw the date go 72 hours ahead and 71 back. It is packed, since a record in pieces takes over 2 MiB.
+// The server that wrote this fixture saw the date jump 72 hours ahead and 71 back. The fixture is gzipped, since its
+// record in pieces takes over 2 MiB.
 test("the data folder of version 3 opens whole", async (t) => {
   const [dataDir, clock] = [temporaryFolder(t), new FakeClock(1_798_160_400_000)];
   writeFileSync(join(dataDir, "stompgate.db"), gunzipSync(readFileSync(join("test", "fixtures", "data-v3.db.gz"))));
@@ -172,7 +173,8 @@ test("the data folder of version 3 opens whole", async (t) => {
   assert.equal((await client.message()).headers["kubemq-sequence"], "2");
 });
 
-// It was copied while a temporary queue held a message, and a lease had outlasted the removal of the queue "removed".
+// This fixture was copied while a temporary queue held a message, and a message of the removed queue "removed" was
+// still in flight.
 test("the data folder of version 4 opens whole", async (t) => {
   const [dataDir, clock] = [temporaryFolder(t), new FakeClock(1_798_164_000_000)];
   writeFileSync(join(dataDir, "stompgate.db"), gunzipSync(readFileSync(join("test", "fixtures", "data-v4.db.gz"))));
@@ -223,7 +225,7 @@ test("the data folder of version 5 opens whole", async (t) => {
   assert.deepEqual(texts(await client.messages(2)), ["one", "two"]);
 });
 
-// "due" was delayed, and came due behind "by rule" and "by sender". Those two expire a day after this date.
+// "due" was delayed, and came due behind "by rule" and "by sender", which both expire a day after the clock's date.
 test("the data folder of version 6 opens whole", async (t) => {
   const [dataDir, clock] = [temporaryFolder(t), new FakeClock(1_798_720_002_000)];
   writeFileSync(join(dataDir, "stompgate.db"), gunzipSync(readFileSync(join("test", "fixtures", "data-v6.db.gz"))));
