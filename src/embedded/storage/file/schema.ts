@@ -165,8 +165,7 @@ export function versionOf(sqlite: Sqlite, migrations = MIGRATIONS): number {
       `a newer release wrote it (data version ${version}; this one reads up to ${migrations.length}), so upgrade Stompgate`,
     );
   }
-  // Some builds numbered their data 2 while it had the tables of version 1.
-  return version === 2 && !hasTable(sqlite, "entries") ? 1 : version;
+  return version;
 }
 
 export function hasTable(sqlite: Sqlite, name: string): boolean {
