@@ -40,7 +40,7 @@ export interface EmbeddedServer {
   /** Sends a command or query. Rejects if it fails or times out. */
   request(destination: string, body: Body, headers?: HeaderValues): Promise<ReceivedMessage>;
   /** The dashboard, API, metrics and probes, as a fetch handler. It needs `adminToken` or `authorizeAdmin`. */
-  admin(request: Request, environment?: unknown): Promise<Response>;
+  readonly admin: (request: Request, environment?: unknown) => Promise<Response>;
   /** Resolves if the storage is lost for good. The server can then only be closed. */
   readonly lost: Promise<Error>;
   /** Reads certificates, keys, users, policy and queue rules again, as SIGHUP does. */
@@ -83,6 +83,7 @@ export async function startOn(
   const { sessions, lost, reload, close } = server;
   const { stomp: port, ...ports } = server.ports;
   const publisher = new Publisher(sessions);
+  const admin = mountedAdmin(server.admin, { authorizeAdmin, adminToken: settings.adminToken });
   const embedded: EmbeddedServer = {
     ...(port !== undefined && { url: server.urls.stomp, port }),
     ports,
@@ -97,7 +98,11 @@ export async function startOn(
     publish: (destination, body, headers) => publisher.publish(destination, body, headers),
     subscribe: (destination, handler, headers) => subscribe(sessions, maxAnswerBytes, destination, handler, headers),
     request: (destination, body, headers) => request(sessions, destination, body, headers),
-    admin: mountedAdmin(server.admin, { authorizeAdmin, adminToken: settings.adminToken }),
+    // An application reads this property to mount the app or to call it. Until then nobody can look at the history.
+    get admin() {
+      server.history.start();
+      return admin;
+    },
     lost,
     reload,
     close,

@@ -12,7 +12,7 @@ import { startTestServer, temporaryFolder } from "../support/server.ts";
 /** The app is called with no socket, which a clock that races ahead would time out. */
 async function start(t: TestContext, dataDir = ":memory:") {
   const clock = new FakeClock();
-  const server = await startTestServer(t, { grpcPort: 0, dataDir }, { clock, outsideClock: clock });
+  const server = await startTestServer(t, { grpcPort: 0, adminPort: 0, dataDir }, { clock, outsideClock: clock });
   const get = async (path: string) => {
     const request = new Request(`http://localhost/api${path}/history`, { headers: { host: "localhost" } });
     return (await (await server.admin(request, "127.0.0.1")).json()).data;

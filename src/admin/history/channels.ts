@@ -36,14 +36,19 @@ export class ChannelHistories {
   readonly #times: number[] = [];
   readonly #tracks = new BoundedMap<string, TrackedChannel>(MAX_TRACKS);
   readonly #watched = new BoundedMap<string, ChannelKey & { readonly until: number }>(MAX_WATCHED);
-  #sampledAt: number;
+  #sampledAt = 0;
   #restsUntil = 0;
   /** The latest sample saw every channel in use, so one that is new to the next had no traffic before. */
   #sawAll = true;
 
-  constructor(channels: ChannelManager, now: number) {
+  constructor(channels: ChannelManager) {
     this.#channels = channels;
+  }
+
+  /** If there was traffic before `now`, a channel's totals include it, and its first rate takes two samples. */
+  start(now: number, hadTraffic: boolean): void {
     this.#sampledAt = now;
+    this.#sawAll = !hadTraffic;
   }
 
   /** Looking at a channel keeps it tracked. */

@@ -21,7 +21,7 @@ interface HistorySources extends TrafficSources {
   readonly outsideClock: Clock;
 }
 
-/** Samples the last hour. It runs from the server's start, so it must import none of the management app's libraries. */
+/** Samples the last hour. It is made at the server's start, so it must import none of the management app's libraries. */
 export class ServerHistory {
   readonly channels: ChannelHistories;
   readonly #sources: HistorySources;
@@ -31,14 +31,14 @@ export class ServerHistory {
   #latest: ProtocolTraffic & { readonly at: number };
   /** The point whose totals the back end has yet to give. */
   #unfinished: HistoryPoint | undefined;
+  #mayStart = true;
 
   constructor(sources: HistorySources) {
     this.#sources = sources;
     this.#clock = sources.outsideClock;
     this.#latest = { ...allTraffic(sources), at: this.#clock.elapsed() };
-    this.channels = new ChannelHistories(sources.broker.channels, this.#latest.at);
+    this.channels = new ChannelHistories(sources.broker.channels);
     this.#alarm = new Alarm(this.#clock, () => this.#sample());
-    this.#alarm.setWithin(STEP_MS);
   }
 
   /** Oldest first. */
@@ -46,7 +46,17 @@ export class ServerHistory {
     return this.#points.at(-1) === this.#unfinished ? this.#points.slice(0, -1) : this.#points;
   }
 
+  /** Does nothing if sampling has been started or stopped before. */
+  start(): void {
+    if (!this.#mayStart) return;
+    this.#mayStart = false;
+    this.#latest = { ...allTraffic(this.#sources), at: this.#clock.elapsed() };
+    this.channels.start(this.#latest.at, this.#latest.sent + this.#latest.delivered > 0);
+    this.#alarm.setWithin(STEP_MS);
+  }
+
   stop(): void {
+    this.#mayStart = false;
     this.#alarm.cancel();
   }
 

@@ -1,0 +1,89 @@
+import { originChecker } from "../access/network/origins.ts";
+import { respectingOwners } from "../access/policy/owned-queues.ts";
+import { isTemporary, isTemporaryHere } from "../broker/channel.ts";
+import { ConnectionDirectory } from "../broker/management/connections.ts";
+import { ClientBudget } from "../broker/sharing/budget.ts";
+import { type GrpcService, grpcService } from "../kubemq/service/grpc-service.ts";
+import type { Admit } from "../session/connection.ts";
+import { Sessions } from "../session/sessions.ts";
+import type { BackEnd } from "./back-end.ts";
+import { memoryGuard } from "./memory-guard.ts";
+import type { WebSocketOptions } from "./runtime.ts";
+import { VERSION } from "./version.ts";
+
+/** Room in one WebSocket or gRPC message for what surrounds the largest body. */
+const ENVELOPE_BYTES = 256 * 1024;
+
+/**
+ * Pings go out at the heart-beat's interval. A profile that lets clients choose their heart-beat sets that interval as
+ * low as half a second, which is too often to ping every idle browser.
+ */
+const FOLLOWING_PING_MS = 5000;
+
+/** What serves STOMP and gRPC clients from a back end. */
+export interface ClientServices extends BackEnd {
+  readonly sessions: Sessions;
+  /** A gateway has none. */
+  readonly grpc: GrpcService | undefined;
+  readonly grpcConnections: ConnectionDirectory;
+  readonly budget: ClientBudget;
+  /** Takes a STOMP socket, from one of our listeners or from the application. */
+  readonly admit: Admit;
+  readonly webSocket: WebSocketOptions;
+}
+
+export function makeServices(backEnd: BackEnd): ClientServices {
+  const { settings, runtime, clock, outsideClock, monitor, access, proxies, broker, embedded, scheduler } = backEnd;
+  const budget = new ClientBudget(settings.maxBufferedBytes, memoryGuard(settings.maxBufferedBytes, runtime));
+  const common = { settings, proxies, budget, scheduler, clock, version: VERSION };
+  const maxMessageBytes = settings.maxBodySize + ENVELOPE_BYTES;
+  const sessions = new Sessions({
+    ...common,
+    broker,
+    gatekeeper: respectingOwners(access, broker.declarations, isTemporary),
+    telemetry: monitor,
+  });
+  const grpcConnections = new ConnectionDirectory();
+  const grpc =
+    embedded &&
+    grpcService({
+      ...common,
+      broker: embedded,
+      gatekeeper: respectingOwners(access, broker.declarations, isTemporaryHere),
+      reporter: monitor,
+      directory: grpcConnections,
+      tlsTerminator: runtime.tlsTerminator,
+      outsideClock,
+      maxMessageBytes,
+    });
+  const admit: Admit = (destroy, host) => {
+    backEnd.descriptors.check();
+    return sessions.admit(destroy, host);
+  };
+  const webSocket = {
+    certificates: access.certificates,
+    allowsOrigin: originChecker(settings.wsOrigins),
+    proxies,
+    maxMessageBytes: Math.max(maxMessageBytes, settings.maxConnectBytes),
+    clock,
+    pingIntervalMs:
+      settings.heartbeatMs && Math.max(settings.heartbeatMs, settings.followsHeartBeats ? FOLLOWING_PING_MS : 0),
+  };
+  return { ...backEnd, sessions, grpc, grpcConnections, budget, admit, webSocket };
+}
+
+export async function openClientPorts(services: ClientServices): Promise<void> {
+  const { runtime, listeners, admit, webSocket, grpc } = services;
+  const { certificates } = services.access;
+  const secure = certificates ? "s" : "";
+  await listeners.open("stomp", "tcp", (address) => runtime.listenTcp(address, admit));
+  if (certificates) await listeners.open("tls", "tls", (address) => runtime.listenTls(address, certificates, admit));
+  await listeners.open("ws", `ws${secure}`, (address) => runtime.listenWebSocket(address, webSocket, admit));
+  if (grpc) await listeners.open("grpc", `grpc${secure}`, (address) => grpc.listen(address, certificates));
+}
+
+/** Closes the clients' ports, and ends their connections. */
+export async function stopServing({ listeners, sessions, outsideClock }: ClientServices): Promise<void> {
+  await Promise.all([listeners.close("stomp", "tls", "ws"), sessions.drain(outsideClock)]);
+  await listeners.close("grpc");
+}

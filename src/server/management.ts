@@ -1,0 +1,49 @@
+import { isLoopback } from "../access/network/origins.ts";
+import { type AdminHandler, adminHandler } from "../admin/handler.ts";
+import { ServerHistory } from "../admin/history/history.ts";
+import { listenAdmin } from "../admin/http/listen.ts";
+import type { AdminOptions, SettingInForce } from "../admin/options.ts";
+import type { ClientServices } from "./client-services.ts";
+import { SETTINGS, type Settings } from "./settings.ts";
+import { VERSION } from "./version.ts";
+
+export interface Management extends ClientServices {
+  /** The management app, whether or not it has a listener. */
+  readonly admin: AdminHandler;
+  readonly adminOptions: AdminOptions;
+  /** Takes no samples until it is started, which opening the admin port does. */
+  readonly history: ServerHistory;
+}
+
+export function makeManagement(services: ClientServices): Management {
+  const { sessions, settings, runtime } = services;
+  const observed = { ...services, connections: sessions };
+  const history = new ServerHistory(observed);
+  const adminOptions = {
+    ...observed,
+    history,
+    services: sessions.services,
+    tlsTerminator: runtime.tlsTerminator,
+    settingsInForce: settingsInForce(settings),
+    version: VERSION,
+    runtime: runtime.name,
+  };
+  return { ...services, admin: adminHandler(adminOptions), adminOptions, history };
+}
+
+export async function openAdminPort(management: Management): Promise<void> {
+  const { settings, listeners, admin, adminOptions, history } = management;
+  const { certificates } = management.access;
+  // With no token, whoever reaches the port has full control, so the port stays on loopback.
+  const host = settings.adminToken || isLoopback(settings.host) ? settings.host : "localhost";
+  const scheme = certificates ? "https" : "http";
+  await listeners.open("admin", scheme, (address) => listenAdmin(address, certificates, admin, adminOptions), host);
+  if (settings.adminPort !== "off") history.start();
+}
+
+function settingsInForce(settings: Settings): SettingInForce[] {
+  return SETTINGS.map(({ key, variable, flag, about, secret, fallback }) => {
+    const value = secret && settings[key] !== undefined ? "(hidden)" : settings[key];
+    return { variable, flag, about, value, isDefault: String(settings[key]) === String(fallback) };
+  });
+}
