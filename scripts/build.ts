@@ -24,10 +24,25 @@ function buildBinary(file: string, ...flags: string[]): boolean {
   return succeeds(process.execPath, "build", "runtime/bun/main.ts", ...BINARY_FLAGS, ...flags, `--outfile=${file}`);
 }
 
-function buildPackage(): boolean {
-  const bundle = ["--target=node", "--external=libsql", "--banner=#!/usr/bin/env node", "--outfile=dist/main.js"];
+/** For Node, Bun would bundle jsonc-parser's UMD build, whose calls of `require` no bundler can follow. */
+const jsoncParserAsModule: Bun.BunPlugin = {
+  name: "jsonc-parser as an ES module",
+  setup(build) {
+    const path = Bun.resolveSync("jsonc-parser/lib/esm/main.js", import.meta.dir);
+    build.onResolve({ filter: /^jsonc-parser$/ }, () => ({ path }));
+  },
+};
+
+async function buildPackage(): Promise<boolean> {
   rmSync("dist/lib", { recursive: true, force: true });
-  if (!succeeds(process.execPath, "build", "runtime/node/main.ts", ...bundle)) return false;
+  await Bun.build({
+    entrypoints: ["runtime/node/main.ts"],
+    outdir: "dist",
+    target: "node",
+    external: ["libsql"],
+    banner: "#!/usr/bin/env node",
+    plugins: [jsoncParserAsModule],
+  });
   chmodSync("dist/main.js", 0o755);
   return succeeds(process.execPath, "run", "tsc", "-p", "tsconfig.package.json");
 }
@@ -42,5 +57,5 @@ const [what, ...targets] = process.argv.slice(2);
 const built =
   what === "binaries"
     ? buildBinaries(targets.length > 0 ? targets : TARGETS)
-    : buildPackage() && (what === "package" || buildBinary("dist/stompgate"));
+    : (await buildPackage()) && (what === "package" || buildBinary("dist/stompgate"));
 process.exit(built ? 0 : 1);

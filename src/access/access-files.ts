@@ -1,7 +1,7 @@
 import { loadFile } from "./files.ts";
 import type { Certificates } from "./network/listener.ts";
 import type { Users } from "./passwords/users-file.ts";
-import { type PolicyRule, parseRules } from "./policy/policy-file.ts";
+import type { PolicyRule } from "./policy/policy-file.ts";
 import type { TokenKey } from "./tokens/keys.ts";
 
 const VARIABLES = {
@@ -81,6 +81,9 @@ export async function readAccessFiles(settings: AccessSettings): Promise<AccessF
     const { parseTokenKeys } = await import("./tokens/keys.ts");
     files.tokenKeys = await loadFile(VARIABLES.jwtKeyFile, jwtKeyFile, (text) => parseTokenKeys(text, jwtAlgorithm));
   }
-  if (policyFile) files.rules = await loadFile(VARIABLES.policyFile, policyFile, parseRules);
+  if (policyFile) {
+    const { parseRules } = await import("./policy/policy-file.ts");
+    files.rules = await loadFile(VARIABLES.policyFile, policyFile, parseRules);
+  }
   return files;
 }

@@ -1,4 +1,3 @@
-import { isUtf8 } from "node:buffer";
 import { readFile } from "node:fs/promises";
 
 const SYSTEM_CAUSES = new Map([
@@ -15,8 +14,11 @@ export function causeOf(error: unknown): string {
 
 /** Drops a byte-order mark, and throws on anything but UTF-8. */
 export function decodeText(bytes: Uint8Array): string {
-  if (!isUtf8(bytes)) throw new Error("it is not UTF-8 text; save it as UTF-8");
-  return new TextDecoder().decode(bytes);
+  try {
+    return new TextDecoder("utf-8", { fatal: true }).decode(bytes);
+  } catch (cause) {
+    throw new Error("it is not UTF-8 text; save it as UTF-8", { cause });
+  }
 }
 
 /** Any failure becomes one line with `label`, the path and the cause. What `parse` throws must not quote a secret. */

@@ -1,34 +1,25 @@
-// Files of rules, as people type them.
+// Files of rules, as people type them: JSON that may have comments and trailing commas.
+import { getNodeValue, type ParseError, parseTree, printParseErrorCode } from "jsonc-parser";
 
-/** The engine's own message can quote the text, which is a secret if the setting names the wrong file. */
+/** For the errors whose names do not say what to change. */
+const ADVICE: Partial<Record<ReturnType<typeof printParseErrorCode>, string>> = {
+  InvalidSymbol: 'expected a number, true, false, text in straight double quotes (") or a // comment',
+  InvalidEscapeCharacter: "a backslash must be doubled, as in \\\\.",
+};
+
+/** An error gives the line's number and never its text, which is a secret if the setting names the wrong file. */
 export function parseJson(text: string, problem: string): unknown {
-  try {
-    return JSON.parse(text);
-  } catch {
-    throw new Error(problem + likelySlip(text));
-  }
-}
-
-const SLIPS: readonly (readonly [RegExp, string])[] = [
-  [/[“”']/, 'quotes must be straight double ones (")'],
-  [/`/, "remove the lines of backquotes around it"],
-  [/\b(NaN|Infinity|None|True|False|undefined)\b/, "a value must be a number, true, false or text in quotes"],
-  [/\/[/*]|#/, "JSON has no comments"],
-  [/\\/, "a backslash must be doubled, as in \\\\."],
-  [/,(?=\s*[\]}])/, "a comma comes before a closing bracket"],
-  [/[}_e](?=\s*[{_])/, "a comma or colon is missing"],
-];
-
-function likelySlip(text: string): string {
-  if (!text.includes("[")) return "";
-  const outline = text.replace(/"((?:[^"\\\n]|\\.)*)"/g, (_, inner: string) =>
-    inner.replace(/\\["\\/bfnrtu]/g, "").includes("\\") ? "\\" : "_",
+  const errors: ParseError[] = [];
+  // The library's `parse` would make a "__proto__" field the object's prototype, and so hide it from our checks.
+  const tree = parseTree(text, errors, { allowTrailingComma: true });
+  const [first] = errors;
+  if (!first) return tree && getNodeValue(tree);
+  const line = text.slice(0, first.offset).split(/\r\n?|\n/).length;
+  const name = printParseErrorCode(first.error);
+  const cause = ADVICE[name] ?? name.replace(/\B[A-Z]/g, " $&").toLowerCase();
+  throw new Error(
+    `${problem}: line ${line}: ${cause}${first.offset === text.length ? "; the file may be cut short" : ""}`,
   );
-  for (const [pattern, slip] of SLIPS) {
-    const at = outline.search(pattern);
-    if (at >= 0) return `: line ${outline.slice(0, at).split("\n").length}: ${slip}`;
-  }
-  return outline.trimEnd().endsWith("]") ? "" : ": it does not end with ], so it may be cut short";
 }
 
 /** An error names the rule by its position. */

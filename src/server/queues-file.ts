@@ -1,6 +1,5 @@
 import { z } from "zod";
 import { loadFile } from "../access/files.ts";
-import { parseEachRule, parseJson } from "../access/json.ts";
 import { type Capabilities, requireRule } from "../broker/capabilities.ts";
 import { channelProblem, DURABLE_PREFIX } from "../broker/channel.ts";
 import { holdsDeadLetters } from "../broker/queues/dead-letters.ts";
@@ -40,6 +39,8 @@ const FIELDS: {
 /** The rules in the file, if there is one. The error names the file, the rule and the cause. */
 export async function readQueuesFile(path: string | undefined, capabilities: Capabilities): Promise<QueueRule[]> {
   if (!path) return [];
+  // Imported here, so that a server without such a file does not load the parser.
+  const { parseEachRule, parseJson } = await import("../access/json.ts");
   return loadFile("STOMPGATE_QUEUES_FILE", path, (text) => {
     if (text.trim() === "") throw new Error("it is empty; write [] for no rules");
     return parseEachRule(parseJson(text, "it is not valid JSON"), (fields) => {

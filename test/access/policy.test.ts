@@ -78,6 +78,13 @@ test("a decision is made once, and the cache stays bounded and right", () => {
   assert.ok(policy.cachedDecisions < 32_768);
 });
 
+test("a policy may have comments and trailing commas", () => {
+  const text = `// Everyone reads the news.
+    [{ "ClientID": ".*", "Channel": "news//.*", /* "Write": true, */ "Read": true, "Events": true, },]`;
+  const [{ actions, channel }, ...others] = parseRules(text);
+  assert.deepEqual([actions, (channel as RegExp).test("news//today"), others], [["read"], true, []]);
+});
+
 test("a broken policy is refused with its cause", () => {
   const rule = '{"ClientID": "a", "Channel": "b"';
   const cases: [string, RegExp][] = [
@@ -90,13 +97,14 @@ test("a broken policy is refused with its cause", () => {
     [`[${rule}, "Deny": true}]`, /"Deny" is not one of/],
     [`[${rule}, "__proto__": {"Read": true}}]`, /"__proto__" is not one of/],
     [`[${rule}, "Read": false, "read": true}]`, /Read is given twice/],
-    [`[\n${rule}},\n]`, /line 2: a comma comes before a closing bracket/],
-    [`[\n${rule}}\n${rule}}]`, /line 2: a comma or colon is missing/],
-    [`// everyone\n[${rule}}]`, /line 1: JSON has no comments/],
+    [`[\n${rule}}\n${rule}}]`, /line 3: comma expected/],
+    [`[\r\n# everyone\r\n${rule}}]`, /line 2: expected .* a \/\/ comment/],
+    [`[${rule}}] /* everyone`, /line 1: unexpected end of comment/],
+    ["[\n// nobody\n]", /no rules/],
     ['[{"ClientID": "a",\n"Channel": "b\\..*"}]', /line 2: a backslash must be doubled/],
-    ["[{“ClientID”: 1}]", /line 1: quotes must be straight/],
+    ["[{“ClientID”: 1}]", /line 1: .* straight double quotes/],
     [`[${rule}`, /cut short/],
-    ["hunter2", /^Error: it is neither JSON nor JSON in base64$/],
+    ["hunter2", /^Error: it is neither JSON nor JSON in base64(?!.*hunter2)/],
   ];
   for (const [text, cause] of cases) assert.throws(() => parseRules(text), cause);
 });

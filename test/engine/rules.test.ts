@@ -13,7 +13,7 @@ test("for each field the first matching rule wins, and the server's settings are
     { queue: "dlq.orders.>", prefetch: 1 },
   ];
   // As Notepad saves it.
-  const text = `\uFEFF${JSON.stringify(rules, null, 2).replaceAll("\n", "\r\n")}`;
+  const text = `\uFEFF// Orders\r\n${JSON.stringify(rules, null, 2).replaceAll("\n", "\r\n")}`;
   const { broker } = await startTestServer(t, { queuesFile: queuesFileOf(t, text), maxDeliveries: 50 });
   const settings = ["orders.eu", "orders.us", "orders.eu.late", "dlq.orders.eu", "dlq.other"].map((name) => {
     const { maxDeliveries, prefetch, ttlMs } = broker.queueRules.of(name);
@@ -31,9 +31,10 @@ test("for each field the first matching rule wins, and the server's settings are
 test("a bad file stops the start with the file, the rule and the cause", async (t) => {
   const cases: [object[] | string, RegExp][] = [
     ["", /it is empty/],
-    ['[{ "queue": "a" },\n]', /line 1: a comma comes before/],
-    ["```json\n[]\n```", /line 1: remove the lines of backquotes/],
-    ['[{ "queue": "a", "priority": True }]', /line 1: a value must be/],
+    ['[{ "queue": "a" },\n,]', /line 2: value expected/],
+    ["```json\n[]\n```", /line 1: expected a number, true, false/],
+    ['[{ "queue": "a", "priority": True }]', /line 1: expected a number, true, false/],
+    ['[{ "queue": "a", "__proto__": { "priority": true } }]', /"__proto__" is not one of/],
     ['{ "queue": "a" }', /must be a JSON array/],
     [[{ queue: "a" }, { maxLength: 1 }], /rule 2: it needs "queue"/],
     [[{ queue: "a.>.b" }], /rule 1: queue "a.>.b": .*whole last segment/],

@@ -8,7 +8,7 @@ export interface PolicyRule {
   readonly identity: RegExp;
   /** Each of these claims must have a value that matches. */
   readonly claims: readonly (readonly [name: string, value: RegExp])[];
-  /** A function, if it depends on the identity. */
+  /** A function of the identity, if the rule's channel has the placeholder for one. */
   readonly channel: RegExp | ((identity: string) => RegExp);
   readonly patterns: readonly Pattern[];
   readonly actions: readonly Permission[];
@@ -32,7 +32,7 @@ type RuleFields = ReadonlyMap<string, unknown>;
 /** Reads KubeMQ's format: a JSON array of rules, which may be in base64. */
 export function parseRules(text: string): PolicyRule[] {
   if (text.trim() === "") throw new Error("it is empty");
-  // An array's bracket is not a base64 character.
+  // JSON rules have a bracket, which base64 never has. So text with only base64's characters must be base64.
   const rules = /^[\w+/=\s-]+$/.test(text)
     ? parseJson(new TextDecoder().decode(Buffer.from(text, "base64")), "it is neither JSON nor JSON in base64")
     : parseJson(text, "it is not valid JSON");
@@ -44,7 +44,8 @@ export function parseRules(text: string): PolicyRule[] {
 function parseRule(rule: Record<string, unknown>): PolicyRule {
   const fields = new Map<string, unknown>();
   for (const [name, value] of Object.entries(rule)) {
-    // KubeMQ reads names in any case. It skips unknown ones, which would hide a typing mistake or a "Deny".
+    // KubeMQ reads names in any case, and so do we. KubeMQ also skips unknown names, but we refuse them: skipping
+    // would hide a typing mistake, or a "Deny" that the operator relies on.
     const field = FIELDS.find((known) => known.toLowerCase() === name.toLowerCase());
     if (!field) throw new Error(`${JSON.stringify(name)} is not one of ${FIELDS.join(", ")}`);
     if (fields.has(field)) throw new Error(`${field} is given twice`);
@@ -83,15 +84,19 @@ function channelOf(written: unknown): PolicyRule["channel"] {
   if (/\(\?[a-z]*i/.test(written))
     throw new Error(`(?i) cannot stand beside ${PLACEHOLDER}: it would give Ann what is ann's`);
   const channelFor = (identity: string): RegExp => wholeNameExpression("Channel", written, identity);
-  // Now, so that a mistake in it is found with the file's others.
+  // Compile the expression once now, so that a mistake is reported when the file is read and not at a login.
   channelFor("anyone");
   return channelFor;
 }
 
-/** The looks on either side keep a ".*" beside it from giving ann what is anna's. */
+/**
+ * An expression for the identity as one whole segment of a channel. Without the lookbehind and lookahead, a ".*" beside
+ * the placeholder would give ann the channels of anna.
+ */
 function wholeSegment(identity: string): string {
   const segment = encodeIdentity(identity);
-  // At the start of a name, these would be everyone's dead letters, or the server's own channels.
+  // Names that begin with dlq or _stompgate are everyone's dead letters and the server's own channels. A user with
+  // such an identity must not get them, so that identity never matches at the start of a name.
   const mayLead = originOfDeadLetters(`${segment}.`) === undefined && !isOwn(`${segment}.`);
   return `(?:${mayLead ? "(?<![^.])" : "(?<=\\.)"}${segment.replace(/[$()+[\\\]^{|}]/g, "\\$&")}(?![^.]))`;
 }
