@@ -44,6 +44,8 @@ test("charts are full when the page opens", needsBrowser, async (t) => {
   }
   const page = await openDashboard(t, admin);
   await shows(card(page, "Messages per second").locator(".legend span"), ["In 1.2", "Out 1", "Settled 1"]);
+  await shows(tile(page, "In per second").first(), ["1.2"]);
+  await shows(tile(page, "Out per second").first(), ["1"]);
   const depth = card(page, "Queue depth");
   await shows(depth.locator(".legend b"), ["12", "0"]);
   await depth.locator(".u-over").hover({ position: { x: 1, y: 50 } });

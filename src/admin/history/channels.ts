@@ -1,34 +1,35 @@
 import type { ChannelInfo, ChannelManager, ChannelQuery } from "../../broker/management/channel-manager.ts";
 import type { Pattern } from "../../broker/message.ts";
 import { BoundedMap } from "../../broker/primitives/bounded-map.ts";
-import { append, rateOf, type Series } from "./timeline.ts";
+import { type Reading, ratesBetween } from "../metrics/rates.ts";
+import type { ChannelHistory, Shape } from "../shapes/index.ts";
+import { append } from "./timeline.ts";
 
-/** Of the busiest channels, and again of the deepest queues. */
+/** A sample takes this many of the busiest channels, and as many of the deepest queues. */
 export const MAX_LEADERS = 50;
 const MAX_WATCHED = 20;
-/** Those that have left the lists keep their past until newer ones need the room. */
+/** A channel that is no longer sampled keeps its history until newer channels need the room. */
 const MAX_TRACKS = 200;
 const WATCH_MS = 3_600_000;
-/** Ranking the queues holds up the storage, so the more there are, the longer the rest after it. */
+/** Ranking the queues holds up the storage, so the more queues there are, the longer the pause after a sample. */
 export const REST_MS_PER_QUEUE = 2;
 const MAX_REST_MS = 60_000;
 
 type ChannelKey = Pick<ChannelInfo, "pattern" | "name">;
-type RunningTotals = { readonly sent: number; readonly delivered?: number };
-type ChannelSeries = Record<"sendRate" | "deliverRate" | "depth" | "unsettled", Series>;
+type ChannelSeries = Omit<Shape<typeof ChannelHistory>, "step_seconds" | "times">;
 
 /** Each series ends with the latest sample. */
 interface TrackedChannel {
   readonly figures: ChannelSeries;
-  /** Its running totals at the latest sample, if that saw it. */
-  totals: RunningTotals | undefined;
+  /** Absent if the latest sample did not see the channel. */
+  reading: Reading | undefined;
 }
 
-/** A store can have been read while no list had it. */
-const totalsOfNew = ({ pattern }: ChannelKey): RunningTotals =>
+/** A sample finds a store only once it is sent to, and it may have been read before, so its deliveries are unknown. */
+const totalsOfNew = ({ pattern }: ChannelKey): Omit<Reading, "at"> =>
   pattern === "store" ? { sent: 0 } : { sent: 0, delivered: 0 };
 const keyOf = ({ pattern, name }: ChannelKey): string => `${pattern} ${name}`;
-const noFigures = (): ChannelSeries => ({ sendRate: [], deliverRate: [], depth: [], unsettled: [] });
+const noFigures = (): ChannelSeries => ({ send_rate: [], deliver_rate: [], depth: [], unsettled: [] });
 
 /** The past of the busiest channels, the deepest queues, and those that someone has looked at. Times are elapsed ones. */
 export class ChannelHistories {
@@ -38,7 +39,7 @@ export class ChannelHistories {
   readonly #watched = new BoundedMap<string, ChannelKey & { readonly until: number }>(MAX_WATCHED);
   #sampledAt = 0;
   #restsUntil = 0;
-  /** The latest sample saw every channel in use, so one that is new to the next had no traffic before. */
+  /** True if the latest sample saw every channel in use. A channel that is new in the next sample then started from 0. */
   #sawAll = true;
 
   constructor(channels: ChannelManager) {
@@ -59,7 +60,7 @@ export class ChannelHistories {
     return { ...figures, times: this.#times.slice(this.#times.length - figures.depth.length) };
   }
 
-  /** Does nothing while the last one is under way or rested from. If it fails, every channel has a gap. */
+  /** Does nothing during the previous sample and the pause after it. If a sample fails, every channel gets a gap. */
   async sample(now: number): Promise<void> {
     if (now < this.#restsUntil) return;
     this.#restsUntil = Number.POSITIVE_INFINITY;
@@ -84,21 +85,20 @@ export class ChannelHistories {
   }
 
   #record(found: ReadonlyMap<string, ChannelInfo>, now: number): void {
-    const spanMs = now - this.#sampledAt;
-    this.#sampledAt = now;
     append(this.#times, now);
-    // The known ones first, so that a newcomer does not push out one that is still wanted.
+    // Tracked channels are renewed first, so that a new channel does not evict one that is in this sample.
     for (const key of [...found.keys()].sort((a, b) => Number(this.#tracks.has(b)) - Number(this.#tracks.has(a))))
-      this.#tracks.set(key, this.#tracks.get(key) ?? { figures: noFigures(), totals: undefined });
+      this.#tracks.set(key, this.#tracks.get(key) ?? { figures: noFigures(), reading: undefined });
     for (const [key, track] of this.#tracks) {
       const channel = found.get(key);
-      const before = track.totals ?? (channel && this.#sawAll ? totalsOfNew(channel) : undefined);
-      const { sendRate, deliverRate, depth, unsettled } = track.figures;
-      append(sendRate, channel ? rateOf(before?.sent, channel.sent, spanMs) : null);
-      append(deliverRate, channel ? rateOf(before?.delivered, channel.delivered, spanMs) : null);
-      append(depth, channel?.depth ?? null);
-      append(unsettled, channel?.unsettled ?? null);
-      track.totals = channel && { sent: channel.sent, delivered: channel.delivered };
+      const before = track.reading ?? { at: this.#sampledAt, ...(channel && this.#sawAll && totalsOfNew(channel)) };
+      track.reading = channel && { at: now, sent: channel.sent, delivered: channel.delivered };
+      const rates = track.reading && ratesBetween(before, track.reading);
+      append(track.figures.send_rate, rates?.send_rate ?? null);
+      append(track.figures.deliver_rate, rates?.deliver_rate ?? null);
+      append(track.figures.depth, channel?.depth ?? null);
+      append(track.figures.unsettled, channel?.unsettled ?? null);
     }
+    this.#sampledAt = now;
   }
 }

@@ -2,16 +2,14 @@ import type { Broker } from "../../broker/broker.ts";
 import type { Clock } from "../../broker/clock.ts";
 import { BrokerError } from "../../broker/errors.ts";
 import { Alarm } from "../../broker/primitives/timers.ts";
-import { allTraffic, type ProtocolTraffic, type TrafficSources } from "../metrics/traffic.ts";
+import { type Rates, type Reading, ratesBetween } from "../metrics/rates.ts";
+import { allTraffic, type TrafficSources } from "../metrics/traffic.ts";
 import { ChannelHistories } from "./channels.ts";
-import { append, rateOf, STEP_MS } from "./timeline.ts";
+import { append, STEP_MS } from "./timeline.ts";
 
-export interface HistoryPoint {
+export interface HistoryPoint extends Rates {
   /** In elapsed time. */
   readonly at: number;
-  readonly sendRate: number | null;
-  readonly deliverRate: number | null;
-  readonly settleRate: number | null;
   queued: number | null;
   deadLetters: number | null;
 }
@@ -28,7 +26,7 @@ export class ServerHistory {
   readonly #clock: Clock;
   readonly #alarm: Alarm;
   readonly #points: HistoryPoint[] = [];
-  #latest: ProtocolTraffic & { readonly at: number };
+  #latest: Reading;
   /** The point whose totals the back end has yet to give. */
   #unfinished: HistoryPoint | undefined;
   #mayStart = true;
@@ -50,8 +48,9 @@ export class ServerHistory {
   start(): void {
     if (!this.#mayStart) return;
     this.#mayStart = false;
-    this.#latest = { ...allTraffic(this.#sources), at: this.#clock.elapsed() };
-    this.channels.start(this.#latest.at, this.#latest.sent + this.#latest.delivered > 0);
+    const now = { ...allTraffic(this.#sources), at: this.#clock.elapsed() };
+    this.#latest = now;
+    this.channels.start(now.at, now.sent + now.delivered > 0);
     this.#alarm.setWithin(STEP_MS);
   }
 
@@ -62,13 +61,9 @@ export class ServerHistory {
 
   #sample(): void {
     this.#alarm.setWithin(STEP_MS);
-    const before = this.#latest;
     const now = { ...allTraffic(this.#sources), at: this.#clock.elapsed() };
+    const point: HistoryPoint = { at: now.at, ...ratesBetween(this.#latest, now), queued: null, deadLetters: null };
     this.#latest = now;
-    const rate = (figure: keyof ProtocolTraffic): number | null =>
-      rateOf(before[figure], now[figure], now.at - before.at);
-    const rates = { sendRate: rate("sent"), deliverRate: rate("delivered"), settleRate: rate("settled") };
-    const point: HistoryPoint = { at: now.at, ...rates, queued: null, deadLetters: null };
     append(this.#points, point);
     // A back end that hangs is not asked again until it has answered.
     if (!this.#unfinished) this.#addTotals(point).catch(this.#report);
@@ -84,7 +79,7 @@ export class ServerHistory {
     }
   }
 
-  /** A back end that is away leaves a gap, and says so itself. */
+  /** A back end logs its own outage, so a `BrokerError` only leaves a gap in the history. */
   readonly #report = (error: unknown): void => {
     if (error instanceof BrokerError) return;
     const cause = error instanceof Error ? error.stack : String(error);

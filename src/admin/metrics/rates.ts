@@ -1,53 +1,25 @@
-import type { Clock } from "../../broker/clock.ts";
-import type { ChannelInfo } from "../../broker/management/channel-manager.ts";
-import { BoundedMap } from "../../broker/primitives/bounded-map.ts";
+// The one way in which a rate is worked out: from two readings of the same running totals.
 
-/** The shortest and the longest time over which a rate is taken. */
-export const MIN_WINDOW_MS = 200;
-const MAX_WINDOW_MS = 10_000;
-const MAX_CHANNELS = 5000;
-
-export interface Rates {
-  readonly send: number;
-  readonly deliver: number;
-}
-
-interface Reading {
+/** Running totals at one moment. A total that was not read is left out. */
+export interface Reading {
+  /** In elapsed milliseconds. */
   readonly at: number;
-  readonly sent: number;
-  readonly delivered: number;
-  readonly rates: Rates | undefined;
+  readonly sent?: number;
+  readonly delivered?: number;
+  readonly settled?: number;
 }
 
-/** Turns running totals into rates, for the channels that someone is looking at and no others. */
-export class RateMeter {
-  readonly #readings = new BoundedMap<string, Reading>(MAX_CHANNELS);
-  readonly #clock: Clock;
+/** Messages a second, under the API's names. */
+export type Rates = Record<"send_rate" | "deliver_rate" | "settle_rate", number | null>;
 
-  constructor(clock: Clock) {
-    this.#clock = clock;
-  }
-
-  /** The rates since the last look. Nothing on a first look at a channel that may be busy: look again shortly. */
-  measure(channel: ChannelInfo): Rates | undefined {
-    const { sent, delivered } = channel;
-    const key = `${channel.pattern} ${channel.name}`;
-    const at = this.#clock.elapsed();
-    const last = this.#readings.get(key);
-    if (last && at - last.at < MIN_WINDOW_MS) return last.rates;
-    let rates: Rates | undefined;
-    // The totals start again when the broker forgets a quiet channel.
-    if (last && at - last.at <= MAX_WINDOW_MS && sent >= last.sent && delivered >= last.delivered) {
-      const perSecond = (change: number): number => Math.round((change * 10_000) / (at - last.at)) / 10;
-      rates = { send: perSecond(sent - last.sent), deliver: perSecond(delivered - last.delivered) };
-    } else if (this.#isQuiet(channel)) {
-      rates = { send: 0, deliver: 0 };
-    }
-    this.#readings.set(key, { at, sent, delivered, rates });
-    return rates;
-  }
-
-  #isQuiet({ consumers, delivered, lastSentAt }: ChannelInfo): boolean {
-    return (consumers === 0 || delivered === 0) && this.#clock.now() - (lastSentAt ?? 0) > MAX_WINDOW_MS;
-  }
+/** A rate is null if a reading lacks its total, or if the total started again from 0 in between. */
+export function ratesBetween(before: Reading, after: Reading): Rates {
+  const seconds = (after.at - before.at) / 1000;
+  const rateOf = (from: number | undefined, to: number | undefined): number | null =>
+    from === undefined || to === undefined || to < from ? null : Math.round((100 * (to - from)) / seconds) / 100;
+  return {
+    send_rate: rateOf(before.sent, after.sent),
+    deliver_rate: rateOf(before.delivered, after.delivered),
+    settle_rate: rateOf(before.settled, after.settled),
+  };
 }

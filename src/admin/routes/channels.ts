@@ -3,11 +3,11 @@ import { type ChannelInfo, type ChannelQuery, infoOf } from "../../broker/manage
 import { PATTERNS } from "../../broker/message.ts";
 import { pause } from "../../broker/primitives/timers.ts";
 import { describePurpose } from "../channels/kind.ts";
+import { ChannelLooks, MIN_WINDOW_MS } from "../channels/looks.ts";
 import { channelName, spellingsOf, writableChannelName } from "../channels/name.ts";
 import { settingsOf } from "../channels/settings.ts";
 import { type AdminApp, answers, auditOperator, isoTime, paging, refuse, search, success } from "../http/envelope.ts";
 import { boundOf, checkNumbering, noteReturned, readBound, through } from "../messages/bounds.ts";
-import { MIN_WINDOW_MS, RateMeter } from "../metrics/rates.ts";
 import type { AdminOptions } from "../options.ts";
 import { Channel, ChannelSettings, Channels, type Shape } from "../shapes/index.ts";
 
@@ -20,11 +20,10 @@ function refuseUnknown(name: string): never {
 
 export function addChannels(app: AdminApp, options: AdminOptions): void {
   const { broker, clock, outsideClock } = options;
-  const meter = new RateMeter(clock);
+  const looks = new ChannelLooks(clock);
 
   function describe(channel: ChannelInfo): Shape<typeof Channel> {
     const { oldestTimestamp, lastSentAt } = channel;
-    const rates = meter.measure(channel);
     // A gateway's list comes from KubeMQ, which knows nothing of declarations.
     const declaration =
       channel.declaration ?? (channel.pattern === "queues" ? broker.declarations.of(channel.name) : undefined);
@@ -46,8 +45,7 @@ export function addChannels(app: AdminApp, options: AdminOptions): void {
       delivered: channel.delivered,
       expired: channel.expired,
       last_sent_at: lastSentAt === null ? null : isoTime(lastSentAt),
-      send_rate: rates?.send ?? null,
-      deliver_rate: rates?.deliver ?? null,
+      ...looks.ratesOf(channel),
       ...describePurpose(channel, declaration),
     };
   }
@@ -57,10 +55,10 @@ export function addChannels(app: AdminApp, options: AdminOptions): void {
     return { channels: channels.map(describe), total };
   }
 
-  /** A rate takes two looks. Someone who keeps asking has had the first already. */
+  /** A rate needs two looks at a channel. A caller who polls has had the first look already, and does not wait. */
   async function list(query: ChannelQuery): Promise<Shape<typeof Channels>> {
     const first = await look(query);
-    if (first.channels.every((channel) => channel.send_rate !== null)) return first;
+    if (first.channels.every((channel) => channel.send_rate !== null && channel.deliver_rate !== null)) return first;
     await pause(outsideClock, MIN_WINDOW_MS + 10);
     return look(query);
   }

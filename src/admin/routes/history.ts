@@ -23,9 +23,9 @@ export function addHistory(app: AdminApp, { history, clock, outsideClock }: Admi
       const { points } = history;
       const answer = {
         ...timeline(points.map((point) => point.at)),
-        send_rate: points.map((point) => point.sendRate),
-        deliver_rate: points.map((point) => point.deliverRate),
-        settle_rate: points.map((point) => point.settleRate),
+        send_rate: points.map((point) => point.send_rate),
+        deliver_rate: points.map((point) => point.deliver_rate),
+        settle_rate: points.map((point) => point.settle_rate),
         queued: points.map((point) => point.queued),
         dead_letters: points.map((point) => point.deadLetters),
       };
@@ -43,11 +43,8 @@ export function addHistory(app: AdminApp, { history, clock, outsideClock }: Admi
     },
     (context) => {
       const { pattern, name } = context.req.valid("param");
-      const { times, sendRate, deliverRate, ...rest } = history.channels.read(pattern, name, outsideClock.elapsed());
-      return context.json(
-        success({ ...timeline(times), send_rate: sendRate, deliver_rate: deliverRate, ...rest }),
-        200,
-      );
+      const { times, ...series } = history.channels.read(pattern, name, outsideClock.elapsed());
+      return context.json(success({ ...timeline(times), ...series }), 200);
     },
   );
 }

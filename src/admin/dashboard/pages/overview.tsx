@@ -16,8 +16,13 @@ const DEEPEST_QUEUES = 8;
 const QUEUE_COLUMNS = CHANNEL_COLUMNS.filter(({ title }) => title !== "Pattern");
 const PROTOCOLS: Record<Protocol, string> = { stomp: "STOMP", grpc: "gRPC", api: "API and dashboard" };
 
-function Tiles({ now }: { now: Overview }) {
-  const { rates } = useSignal(server);
+/** The history has no sample in the server's first seconds. */
+function LatestRate({ of }: { of: (number | null)[] | undefined }) {
+  const rate = of?.at(-1) ?? null;
+  return rate === null ? NONE : <Figure of={rate} />;
+}
+
+function Tiles({ now, history }: { now: Overview; history: Data<"History"> | undefined }) {
   const { traffic, max_connections, dropped_events, delayed } = now;
   const dropped = dropped_events > 0 && <span class="alarming">{number(dropped_events)} dropped</span>;
   return (
@@ -33,10 +38,10 @@ function Tiles({ now }: { now: Overview }) {
         <Figure of={traffic.connections} />
       </Tile>
       <Tile label="In per second" note={`${number(traffic.sent)} in all`}>
-        {rates ? <Figure of={rates.sent} /> : NONE}
+        <LatestRate of={history?.send_rate} />
       </Tile>
       <Tile label="Out per second" note={dropped || `${number(traffic.delivered)} in all`}>
-        {rates ? <Figure of={rates.delivered} /> : NONE}
+        <LatestRate of={history?.deliver_rate} />
       </Tile>
       <Tile
         label="Queued"
@@ -124,7 +129,7 @@ export function OverviewPage() {
           </Banner>
         )}
       </Heading>
-      <Tiles now={now} />
+      <Tiles now={now} history={history.error ? undefined : history.data} />
       <div class="columns">
         <Chart title="Messages per second" history={history} lines={["send_rate", "deliver_rate", "settle_rate"]} />
         <Chart title="Queue depth" history={history} lines={["queued", "dead_letters"]} />

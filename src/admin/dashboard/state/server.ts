@@ -9,13 +9,9 @@ const REFRESH_MS = 1000;
 const PATIENCE_MS = 3000;
 /** After this many rounds with no answer, whatever else waits for the server gives up. */
 const SILENT_ROUNDS = 2;
-/** An action refreshes at once, and a shorter time would make a spike of a few messages. */
-const MIN_RATE_SECONDS = 0.5;
 
 interface ServerState {
   readonly overview?: Overview;
-  /** Messages a second, of all protocols. */
-  readonly rates?: { sent: number; delivered: number };
   /** Why the latest round failed. */
   readonly problem?: string;
   readonly needsToken?: boolean;
@@ -27,7 +23,6 @@ export const live = new Signal(false);
 /** Counts the operator's actions, after each of which a page reads again. */
 export const changes = new Signal(0);
 
-let measured: Overview | undefined;
 let silence = new AbortController();
 let failedRounds = 0;
 let latestRound = 0;
@@ -46,18 +41,7 @@ export function secondsSince(time: string): number {
   return (Date.parse(server.value.overview?.now ?? time) - Date.parse(time)) / 1000;
 }
 
-function ratesAt(now: Overview): ServerState["rates"] {
-  const before = measured?.started_at === now.started_at ? measured : undefined;
-  const seconds = before ? (Date.parse(now.now) - Date.parse(before.now)) / 1000 : -1;
-  if (seconds >= 0 && seconds < MIN_RATE_SECONDS) return server.value.rates;
-  measured = now;
-  if (!before || seconds < 0) return undefined;
-  const rate = (total: "sent" | "delivered"): number => (now.traffic[total] - before.traffic[total]) / seconds;
-  return { sent: rate("sent"), delivered: rate("delivered") };
-}
-
 function noteFailure(error: unknown): ServerState {
-  measured = undefined;
   if (isRefusal(error, 401)) {
     token.forget();
     return { needsToken: true };
@@ -77,7 +61,7 @@ export async function watchServer(): Promise<void> {
     const overview = await get<Overview>("overview", undefined, PATIENCE_MS);
     if (round !== latestRound) return;
     failedRounds = 0;
-    server.set({ overview, rates: ratesAt(overview) });
+    server.set({ overview });
   } catch (error) {
     if (round !== latestRound) return;
     server.set(noteFailure(error));
