@@ -28,7 +28,7 @@ for (const backEnd of BACK_ENDS) {
       assert.equal(response.status, 400, `${method} ${path}: ${await response.text()}`);
     }
     for (const selection of [{ sequences: [] }, { sequences: null }, { search: "" }, "sequence=2"])
-      await admin.refused(400, /sequences|search|not JSON/, "POST", `${Q}/${dead}/move-back`, selection);
+      await admin.refused(400, /sequences|search|Malformed JSON/, "POST", `${Q}/${dead}/move-back`, selection);
     await admin.refused(400, /Select what to discard/, "POST", `${Q}/${dead}/discard`);
     assert.deepEqual(await bodiesIn(admin, dead), numbers(3));
   });

@@ -205,12 +205,12 @@ test("bad input gets an error that names the cause, and nothing is sent", async 
     Object.fromEntries(Array.from({ length: count }, (_, index) => [`t${index}`, value]));
   for (const [status, cause, body] of [
     [400, /JSON/, '{"body":'],
-    [400, /must be a JSON object/, "[]"],
-    [400, /^body: it must be text$/, { body: { not: "text" } }],
+    [400, /^The request: .*expected object/, "[]"],
+    [400, /^body: .*expected string, received object$/, { body: { not: "text" } }],
     [400, /"bodi"/, { bodi: "typo" }],
     [400, /not base64/, { body: "!!", encoding: "base64" }],
     [400, /^headers: .*object/, { headers: ["a"] }],
-    [400, /^headers.n: it must be text$/, { headers: { n: 1 } }],
+    [400, /^headers.n: .*expected string, received number$/, { headers: { n: 1 } }],
     [400, /NUL/, { headers: { n: "a\0" } }],
     [400, /60 at most/, { headers: headers(61) }],
     [400, /over 4096/, { headers: headers(1, "é".repeat(2049)) }],

@@ -60,7 +60,7 @@ test("headers delay, order and de-duplicate, and what has no effect is noted", a
     destination: "/queue/q",
     headers: { transaction: "t" },
   });
-  await admin.refused(400, /^body: it must be text$/, "POST", "/api/send", { body: 5 });
+  await admin.refused(400, /^body: .*expected string, received number$/, "POST", "/api/send", { body: 5 });
   assert.equal((await admin.get("/api/overview")).traffic_by_protocol.api.sent, 5);
 });
 

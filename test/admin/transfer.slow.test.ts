@@ -89,8 +89,8 @@ test("a file as editors save it imports, and a bad line is named with what went 
   assert.deepEqual(await admin.call("POST", `${Q}/a/import`, '\uFEFF{"body":"1"}\r\n\r\n  {"body":"2"}'), { count: 2 });
   const refused = (cause: RegExp, text: string) => admin.refused(400, cause, "POST", `${Q}/b/import`, text);
   await refused(/^Line 2: it is not JSON.*Nothing was imported$/, '{"body":"1"}\n{"body":');
-  await refused(/^Line 1: .*no field called "headers"/, '{"body":"1","headers":{}}');
-  await refused(/^Line 1: body: it must be text/, '{"body":{"a":1}}');
+  await refused(/^Line 1: .*Unrecognized key: "headers"/, '{"body":"1","headers":{}}');
+  await refused(/^Line 1: body: .*expected string/, '{"body":{"a":1}}');
   await refused(/^Line 1: .*cut short/, '{"body":"1","truncated":true}');
   const utf16 = await fetch(`${admin.base}${Q}/b/import`, {
     method: "POST",

@@ -7,8 +7,16 @@ import type { ActionResult, MessageAction } from "../../../broker/management/cha
 import { filters } from "../../../broker/management/search.ts";
 import { deadLetterChannelOf, holdsDeadLetters, originOfDeadLetters } from "../../../broker/queues/dead-letters.ts";
 import { refuseIfGone, writableChannelName } from "../../channels/name.ts";
-import { optionalBody, readOptionalBody } from "../../http/bad-input.ts";
-import { type AdminApp, type AdminEnvironment, answers, auditOperator, refuse, success } from "../../http/envelope.ts";
+import { anyBodyAsJson } from "../../http/bad-input.ts";
+import {
+  type AdminApp,
+  type AdminEnvironment,
+  answers,
+  auditOperator,
+  jsonBody,
+  refuse,
+  success,
+} from "../../http/envelope.ts";
 import { checkNoneTaken, checkNumbering, noteReturned, readBound, recall, through } from "../../messages/bounds.ts";
 import {
   channelParams,
@@ -183,7 +191,12 @@ export function addActions(app: AdminApp, options: AdminOptions): void {
   );
 
   for (const kind of Object.keys(SUMMARIES) as MessageAction["kind"][]) {
-    const route = { method: "post", summary: SUMMARIES[kind], responses: answers(Affected) } as const;
+    const route = {
+      method: "post",
+      summary: SUMMARIES[kind],
+      middleware: anyBodyAsJson,
+      responses: answers(Affected),
+    } as const;
     const verb = kind.replace(" ", "-");
     const extra = (kind === "move" ? target : {}) as typeof target;
     const [forSome, forOne] = [MessageSelection.extend(extra), z.strictObject(extra)];
@@ -192,11 +205,11 @@ export function addActions(app: AdminApp, options: AdminOptions): void {
       {
         ...route,
         path: `/api/channels/queues/{name}/${verb}`,
-        request: { params: queueParams, body: optionalBody(forSome) },
+        request: { params: queueParams, body: { ...jsonBody(forSome), required: false } },
       },
       async (context) => {
         const { name } = context.req.valid("param");
-        const { to, ...selection } = await readOptionalBody(context, forSome);
+        const { to, ...selection } = context.req.valid("json");
         const isAll = !selection.sequences && !filters(selection);
         if (isAll && kind === "discard" && !selection.through)
           refuse(400, "Select what to discard, by sequences or a filter; or else purge");
@@ -210,11 +223,15 @@ export function addActions(app: AdminApp, options: AdminOptions): void {
       {
         ...route,
         path: `/api/channels/queues/{name}/messages/{sequence}/${verb}`,
-        request: { params: queueParams.extend({ sequence }), query: sameMessage, body: optionalBody(forOne) },
+        request: {
+          params: queueParams.extend({ sequence }),
+          query: sameMessage,
+          body: { ...jsonBody(forOne), required: false },
+        },
       },
       async (context) => {
         const wanted = { pattern: "queues", ...context.req.valid("param") } as const;
-        const { to } = await readOptionalBody(context, forOne);
+        const { to } = context.req.valid("json");
         return context.json(success(await actOnOne(context, wanted, context.req.valid("query"), { kind, to })), 200);
       },
     );

@@ -1,6 +1,5 @@
 import { z } from "@hono/zod-openapi";
 import { topicFilter } from "../../channels/name.ts";
-import { describedAs } from "../../http/bad-input.ts";
 import { type AdminApp, auditOperator, FAILURE, refuse, search } from "../../http/envelope.ts";
 import { JSON_LINES, linesOf, stream } from "../../http/streaming.ts";
 import { Tail } from "../../messages/tail.ts";
@@ -11,7 +10,7 @@ const MAX_TAILS = 8;
 
 export function addTail(app: AdminApp, options: AdminOptions): void {
   let open = 0;
-  app.openAPIRegistry.registerComponent("schemas", "TailLine", describedAs(TailLine));
+  app.openAPIRegistry.register("TailLine", TailLine);
 
   app.openapi(
     {
