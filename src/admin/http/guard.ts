@@ -4,7 +4,7 @@ import { isLoopback } from "../../access/network/origins.ts";
 import type { AdminOptions } from "../options.ts";
 import { type AdminEnvironment, refuse } from "./envelope.ts";
 
-/** The scheme is taken from the page, since a proxy may have ended TLS. */
+/** A proxy may have ended TLS, so the server cannot know its own scheme, and takes the origin's. */
 function isOwn(origin: string, host: string): boolean {
   const own = `${origin.split(":")[0]}://${host}`;
   return URL.canParse(own) && origin !== "null" && new URL(own).origin === origin;
@@ -19,7 +19,7 @@ export const sameOrigin: MiddlewareHandler<AdminEnvironment> = (context, next) =
   return next();
 };
 
-/** A page can point its own name at 127.0.0.1, and is then its own origin. Only the Host gives it away. */
+/** Against DNS rebinding: a page that points its own name at 127.0.0.1 passes `sameOrigin`, but its Host is foreign. */
 export const loopbackHost: MiddlewareHandler<AdminEnvironment> = (context, next) => {
   if (!isLoopback(new URL(context.req.url).hostname)) {
     refuse(403, "Without STOMPGATE_ADMIN_TOKEN, the Host must be localhost or a loopback address");
@@ -33,6 +33,7 @@ export const notCrossSite: MiddlewareHandler<AdminEnvironment> = (context, next)
   return next();
 };
 
+/** Hono's `bearerAuth` cannot be used: it refuses a token with any character but letters, digits and `-._~+/=`. */
 export function bearerToken(token: string, { monitor }: AdminOptions): MiddlewareHandler<AdminEnvironment> {
   // A header's edges are trimmed on the way, so a token saved with a line end could otherwise never match.
   const expected = digest(token.trim(), "utf8");
@@ -50,6 +51,7 @@ export function bearerToken(token: string, { monitor }: AdminOptions): Middlewar
   };
 }
 
+/** `timingSafeEqual` needs inputs of one length. Comparing digests gives that, and hides the token's length. */
 function digest(text: string, encoding: "utf8" | "latin1"): Buffer {
   return createHash("sha256").update(text, encoding).digest();
 }

@@ -17,7 +17,7 @@ export async function listenAdmin(
   const serve = async (request: IncomingMessage, response: ServerResponse): Promise<void> => {
     const exchange = peers.follow(request, response);
     if (!exchange) return;
-    // Read now: the socket forgets it on closing, and an action is audited even if its caller has left.
+    // A closed socket has no address, and an action is audited even if its caller has left, so read the address now.
     const { remoteAddress } = request.socket;
     try {
       const { getRequestListener } = await import("@hono/node-server");
@@ -29,7 +29,7 @@ export async function listenAdmin(
       response.destroy();
     }
   };
-  // The deadlines are those of `peers`, which lets a long import go on.
+  // `requestTimeout` would cut a long import short. `peers` sets the deadlines instead.
   const http = (await import("node:http")).createServer({ requestTimeout: 0 }, serve);
   const tls = certificates && (await options.tlsTerminator(serverOnly(certificates), "http/1.1"));
   const server = tls ? createServer((socket) => tls.start(socket, (secure) => http.emit("connection", secure))) : http;
@@ -48,7 +48,7 @@ export async function listenAdmin(
   };
 }
 
-/** It never asks for a client certificate, since probes have none. */
+/** The admin port never asks for a client certificate, since probes have none. */
 function serverOnly({ cert, key }: Certificates): Certificates {
   return { cert, key, requireClientCertificate: false };
 }

@@ -1,3 +1,10 @@
+// The admin port's connection cap and deadlines. The HTTP server's own options cannot do this job:
+//
+// - Bun, Deno and Node apply `headersTimeout`, `requestTimeout` and `maxConnections` only to sockets that the HTTP
+//   server accepted itself. With TLS, another server accepts the socket and hands it over after the handshake.
+// - `requestTimeout` is the same for every route, so it would cut a long import short.
+// - `maxConnections` refuses the newcomer, so idle connections could keep the probes out.
+// - A socket's `timeout` starts again with every byte, so it never ends a request that arrives a byte at a time.
 import type { IncomingMessage, ServerResponse } from "node:http";
 import type { Socket } from "node:net";
 import type { Cancel, Clock } from "../../broker/clock.ts";
@@ -28,12 +35,11 @@ function addressOf(socket: Socket): string {
   return `${socket.remoteAddress} ${socket.remotePort}`;
 }
 
-/** Whether it is we who keep the peer waiting, as for a query's responder or a backup. */
+/** True while the peer waits for the server, as for a query's responder or a backup. No deadline applies then. */
 function awaitsAnswer({ exchange }: HttpPeer): boolean {
   return exchange?.request.complete === true && !exchange.response.headersSent;
 }
 
-/** Caps and deadlines for HTTP connections, the same on every runtime. */
 export class HttpPeers {
   /** Least recently active first. */
   readonly #peers = new Map<string, HttpPeer>();
@@ -52,7 +58,7 @@ export class HttpPeers {
     if (this.#peers.size > MAX_CONNECTIONS) this.#makeRoom();
   }
 
-  /** Gives nothing if the request is not to be served. Its connection is then gone. */
+  /** Returns undefined, and closes the connection, if the request is not to be served. */
   follow(request: IncomingMessage, response: ServerResponse): HttpExchange | undefined {
     const address = addressOf(request.socket);
     const peer = this.#peers.get(address);
@@ -85,7 +91,10 @@ export class HttpPeers {
     );
   }
 
-  /** An idle connection goes first, so that idlers cannot keep the probes out. The newcomer is the last of those. */
+  /**
+   * Closes the least recently active connection that has no complete request to be answered, so that idle ones cannot
+   * keep the probes out. If all the others are being served, that is the newcomer.
+   */
   #makeRoom(): void {
     for (const [address, peer] of this.#peers) {
       if (peer.exchange?.request.complete) continue;

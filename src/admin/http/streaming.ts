@@ -56,10 +56,11 @@ export function stream(
   };
   const cut = (error: unknown): void => {
     end(false, (error as Error).message);
-    // Our adapter would print a stream's error among the log's lines.
+    // On our own port, `@hono/node-server` would print a stream's error to the console, so the socket is closed instead.
     if (context.env.exchange) context.env.exchange.cut();
     else output.error(error);
   };
+  // An application's own server has no `HttpPeers` to time out a reader that stalls.
   const stall = new Alarm(clock, () => cut(new Error("the reader has stalled")));
   const body = new ReadableStream<Uint8Array>({
     start(controller) {
@@ -84,7 +85,7 @@ export function stream(
     },
     cancel: () => end(false),
   });
-  // Else the adapter reads ahead, and would take an early failure for the end.
+  // With neither header, `@hono/node-server` reads ahead to find the length, and takes an early failure for the end.
   const framing: Record<string, string> = "Content-Length" in headers ? {} : { "Transfer-Encoding": "chunked" };
   return context.body(body, 200, { ...headers, ...framing });
 }
