@@ -1,17 +1,20 @@
 import { readFileSync } from "node:fs";
 import { isIP } from "node:net";
 import type { ConnectionOptions } from "node:tls";
-import type { Values } from "./options.ts";
+import type { Command } from "commander";
 
-export const TLS_OPTIONS = {
-  "ca-file": { type: "string" },
-  "cert-file": { type: "string" },
-  "key-file": { type: "string" },
-} as const;
-export const TLS_HELP = `  --ca-file <pem>        The CA that signed the server's certificate
-  --cert-file <pem>      A client certificate
-  --key-file <pem>       Its private key
-`;
+export interface TlsFlags {
+  readonly caFile?: string;
+  readonly certFile?: string;
+  readonly keyFile?: string;
+}
+
+export function addTlsFlags(command: Command): void {
+  command
+    .option("--ca-file <pem>", "The CA that signed the server's certificate")
+    .option("--cert-file <pem>", "A client certificate")
+    .option("--key-file <pem>", "The client certificate's private key");
+}
 
 export interface ServerEndpoint {
   readonly host: string;
@@ -26,30 +29,28 @@ export interface ServerEndpoint {
 /** A scheme's default port, whether it means TLS, and the default port for a URL that has a path. */
 type Scheme = readonly [port: number, secure: boolean, portWithPath?: number];
 
-/** The first of `schemes` is assumed when there is none. */
+/** Reads the URL that was given for `option`. A URL without a scheme gets the first of `schemes`. */
 export function endpointOf(
   text: string,
   option: string,
   schemes: Record<string, Scheme>,
-  values: Values<typeof TLS_OPTIONS>,
+  { caFile, certFile, keyFile }: TlsFlags,
 ): ServerEndpoint {
   const names = Object.keys(schemes);
   const [, scheme = names[0] as string, rest] = /^(?:([a-z+]+):\/\/)?(.*)$/s.exec(text.trim()) ?? [];
-  // A scheme that URL does not know, so that it keeps a port such as 80.
+  // URL drops a port that is the default of a scheme it knows, such as 80 for http. So it is given an unknown scheme.
   const url = names.includes(scheme) && URL.canParse(`any://${rest}`) ? new URL(`any://${rest}`) : undefined;
   if (!url?.hostname) throw new Error(`${option} must be a URL that begins with ${names.join(":// or ")}://`);
   const [defaultPort, secure, portWithPath] = schemes[scheme] as Scheme;
   const host = url.hostname.replace(/^\[|\]$/g, "");
   const path = url.pathname.replace(/\/+$/, "");
   const port = Number(url.port || (path && portWithPath) || defaultPort);
-  const read = (name: keyof typeof TLS_OPTIONS): string | undefined =>
-    values[name] && readFileSync(values[name], "utf8");
-  if (!secure && (values["ca-file"] || values["cert-file"]))
-    throw new Error(`a certificate was given, but ${option} does not ask for TLS`);
+  const read = (file: string | undefined): string | undefined => file && readFileSync(file, "utf8");
+  if (!secure && (caFile || certFile)) throw new Error(`a certificate was given, but ${option} does not ask for TLS`);
   const tls = {
-    ca: read("ca-file"),
-    cert: read("cert-file"),
-    key: read("key-file"),
+    ca: read(caFile),
+    cert: read(certFile),
+    key: read(keyFile),
     servername: isIP(host) ? undefined : host,
   };
   return { host, port, authority: `${url.hostname}:${port}`, path, tls: secure ? tls : undefined };

@@ -1,38 +1,44 @@
-import { type ParseArgsConfig, parseArgs } from "node:util";
-import { print } from "./terminal.ts";
+// What our commands ask of commander beyond its defaults.
+import { Command, type ErrorOptions, InvalidArgumentError, type ParseOptionsResult } from "commander";
 
-export type OptionSpecs = NonNullable<ParseArgsConfig["options"]>;
-export type Values<T extends OptionSpecs> = ReturnType<typeof parseArgs<{ options: T }>>["values"];
+/** Such as "--tokn=secret" or "-psecret". The group ends where the value begins. */
+const UNKNOWN_OPTION_WITH_VALUE = /^(unknown option '(?:--[^=']*=|-[^-])).+'/s;
 
-export interface CommandLine<T extends OptionSpecs> {
-  /** The first argument, or "" if it may be left out and was. */
-  readonly subject: string;
-  readonly extra: string | undefined;
-  readonly values: Values<T>;
+export class StrictCommand extends Command {
+  override createCommand(name?: string): Command {
+    return new StrictCommand(name);
+  }
+
+  /**
+   * Commander takes whatever follows an option as its value. So with an unset variable, `--admin-token $TOKEN --stamp-user`
+   * would make "--stamp-user" the token. A value that begins with a dash must be joined to its option instead.
+   */
+  override parseOptions(args: string[]): ParseOptionsResult {
+    for (const [index, arg] of args.entries()) {
+      if (arg === "--") break;
+      const option = this.options.find(({ long, short }) => arg === long || arg === short);
+      if (option?.required && /^-./.test(args[index + 1] ?? ""))
+        this.error(`option '${option.flags}' argument missing; if it begins with a dash, write ${option.long}=-...`);
+    }
+    return super.parseOptions(args);
+  }
+
+  /** Throws instead of printing, so that `main` reports a usage error as it does any other: in one printable line. */
+  override error(message: string, { code }: ErrorOptions = {}): never {
+    // The value of a misspelt option may be a secret.
+    const cause = message.replace(/^error: /, "").replace(UNKNOWN_OPTION_WITH_VALUE, "$1...'");
+    if (code !== "commander.missingArgument" && code !== "commander.excessArguments") throw new Error(cause);
+    throw new Error(`${cause.replace(/\.$/, "")}. Usage: ${this.createHelp().commandUsage(this)}`);
+  }
 }
 
-/** The first line of `help` gives the arguments, as `<needed>` and `[optional]`. After `--help` there is no result. */
-export async function readCommandLine<const T extends OptionSpecs>(
-  args: string[],
-  options: T,
-  help: string,
-): Promise<CommandLine<T> | undefined> {
-  const all: OptionSpecs = { ...options, help: { type: "boolean", short: "h" } };
-  const { values, positionals } = parseArgs({ args, options: all, allowPositionals: true });
-  if (values.help) return void (await print(help));
-  const [usage = ""] = help.split("\n");
-  const needed = usage.match(/<\w+>/g)?.length ?? 0;
-  const optional = usage.match(/\[(?!options)\w+\]/g)?.length ?? 0;
-  if (positionals.length < needed) throw new Error(`an argument is missing. ${usage}`);
-  if (positionals.length > needed + optional) throw new Error(`too many arguments. ${usage}`);
-  const [subject = "", extra] = positionals;
-  return { subject, extra, values: values as Values<T> };
-}
-
-/** No option means no limit. */
-export function countOf(text: string | undefined, option = "--count"): number {
-  if (text === undefined) return Number.POSITIVE_INFINITY;
-  if (!/^[1-9]\d*$/.test(text))
-    throw new Error(`${option} must be a whole number above 0, not ${JSON.stringify(text)}`);
+/** Parses an option's value. */
+export function positiveInteger(text: string): number {
+  if (!/^[1-9]\d*$/.test(text)) throw new InvalidArgumentError("It must be a whole number above 0.");
   return Number(text);
+}
+
+/** Makes an option that may be repeated: its value is a list, with an item for each time that it was given. */
+export function repeated<T>(parse: (text: string) => T): (text: string, earlier?: T[]) => T[] {
+  return (text, earlier = []) => [...earlier, parse(text)];
 }

@@ -239,13 +239,14 @@ function withProfile(chosen: ParsedSettings, input: Readonly<Record<string, unkn
 }
 
 type Variables = Readonly<Record<string, string | undefined>>;
-type Flags = Readonly<Record<string, unknown>>;
+/** What the command line gave, by each setting's key. */
+export type SettingFlags = Readonly<Record<string, unknown>>;
 
 /** A flag wins over its variable, and an empty variable counts as unset. */
-export function givenFor({ flag, variable }: Setting, environment: Variables, flags: Flags): unknown {
-  return flags[flag] ?? (environment[variable] || undefined);
+export function givenFor({ key, variable }: Setting, environment: Variables, flags: SettingFlags): unknown {
+  return flags[key] ?? (environment[variable] || undefined);
 }
 
-export function readSettings(environment: Variables, flags: Flags): Settings {
+export function readSettings(environment: Variables, flags: SettingFlags): Settings {
   return parseSettings(Object.fromEntries(SETTINGS.map((each) => [each.key, givenFor(each, environment, flags)])));
 }

@@ -124,7 +124,7 @@ test("a failure is one line and a non-zero exit", async (t) => {
     /invalid destination/,
     /nothing is listening/,
     /Usage: stompgate subscribe/,
-    /unknown command "sned"/,
+    /unknown command 'sned'.*send/,
   ];
   for (const [index, { code, stderr }] of results.entries()) {
     assert.deepEqual([code, stderr.split("\n").length], [1, 2]);

@@ -149,8 +149,8 @@ test("purge acts on sequences, on a filter or on all, and says what it left", as
   assert.deepEqual(await json("purge", "a", "--search", "TEA"), { count: 2, held: 0, skipped: 0 });
   await Promise.all([
     fails(/--search is empty/, "purge", "a", "--search", ""),
-    fails(/--sequence must be a whole number/, "purge", "a", "--sequence", ""),
-    fails(/--sequence cannot go with --search/, "purge", "a", "--sequence", "6", "--search", "x"),
+    fails(/--sequence.*must be a whole number/, "purge", "a", "--sequence", ""),
+    fails(/--sequence.*cannot be used with.*--search/, "purge", "a", "--sequence", "6", "--search", "x"),
     fails(/refused \(400\).*state/, "purge", "a", "--state", "stuck"),
     fails(/too many arguments/, "purge", "a", "6"),
     fails(/is not a queue or a store/, "purge", "/topic/a"),

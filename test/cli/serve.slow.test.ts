@@ -2,9 +2,10 @@ import assert from "node:assert/strict";
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { type TestContext, test } from "node:test";
-import { COMMANDS } from "../../src/cli/commands.ts";
+import { createProgram } from "../../src/cli/commands.ts";
 import { SETTINGS } from "../../src/server/settings.ts";
 import { runStompgate, spawnServer } from "../support/process.ts";
+import { runtime } from "../support/runtime.ts";
 import { startTestServer, temporaryFolder } from "../support/server.ts";
 import { StompClient } from "../support/stomp-client.ts";
 import { numbers, texts } from "../support/wire.ts";
@@ -99,7 +100,9 @@ test("a busy port, an unusable folder or a bad setting is one clear line", async
 test("--help lists every command and setting, and --version is the package's", async (t) => {
   const [help, version] = [runStompgate(t, ["--help"]), runStompgate(t, ["--version"])];
   assert.deepEqual([await help.exited, await version.exited], [0, 0]);
-  for (const name of COMMANDS.keys()) assert.match(help.output.stdout, new RegExp(`^  ${name} `, "m"));
-  for (const { variable, flag } of SETTINGS) assert.match(help.output.stdout, new RegExp(`--${flag} +${variable}\n`));
+  for (const command of createProgram(runtime, {}).commands)
+    assert.match(help.output.stdout, new RegExp(`^  ${command.name()} `, "m"));
+  for (const { variable, flag } of SETTINGS)
+    assert.match(help.output.stdout, new RegExp(`--${flag} .value. +${variable}\n`));
   assert.equal(version.output.stdout, `stompgate ${JSON.parse(readFileSync("package.json", "utf8")).version}\n`);
 });

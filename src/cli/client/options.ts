@@ -1,37 +1,35 @@
 import process from "node:process";
-import { TLS_HELP, TLS_OPTIONS } from "../endpoint.ts";
-import type { Values } from "../options.ts";
+import { type Command, InvalidArgumentError } from "commander";
+import { addTlsFlags, type TlsFlags } from "../endpoint.ts";
+import { repeated } from "../options.ts";
 
-const LOGIN_OPTIONS = { login: { type: "string" }, passcode: { type: "string" }, ...TLS_OPTIONS } as const;
-export const LOGIN_HELP = `  --login <name>         Or KUBEMQ_STOMP_LOGIN
-  --passcode <secret>    A password or JWT; KUBEMQ_STOMP_PASSCODE keeps it out of the process list
-${TLS_HELP}`;
+type HeaderPair = readonly [name: string, value: string];
 
-export const STOMP_OPTIONS = {
-  url: { type: "string" },
-  header: { type: "string", short: "H", multiple: true },
-  ...LOGIN_OPTIONS,
-} as const;
-export const STOMP_HELP = `  -H, --header <n:v>     A header for the frame; may be repeated
-  --url <url>            tcp://host:port or tls://host:port (KUBEMQ_STOMP_URL, or else tcp://localhost:61613)
-${LOGIN_HELP}`;
-
-export type StompValues = Values<typeof STOMP_OPTIONS>;
-
-export function headersOf(values: StompValues): [string, string][] {
-  return (values.header ?? []).map((header) => {
-    const colon = header.indexOf(":");
-    if (colon < 1) throw new Error(`--header must be name:value, not ${JSON.stringify(header)}`);
-    return [header.slice(0, colon), header.slice(colon + 1)];
-  });
+export interface StompFlags extends TlsFlags {
+  readonly header?: readonly HeaderPair[];
+  readonly url?: string;
+  readonly login?: string;
+  readonly passcode?: string;
 }
 
-export function credentialsOf(values: Values<typeof LOGIN_OPTIONS>): {
-  login: string | undefined;
-  passcode: string | undefined;
-} {
+export function addStompFlags(command: Command): void {
+  command
+    .option("-H, --header <name:value>", "A header for each frame; may be repeated", repeated(parseHeader))
+    .option("--url <url>", "tcp://host:port or tls://host:port (KUBEMQ_STOMP_URL, or else tcp://localhost:61613)")
+    .option("--login <name>", "Or KUBEMQ_STOMP_LOGIN")
+    .option("--passcode <secret>", "A password or JWT; KUBEMQ_STOMP_PASSCODE keeps it out of the process list");
+  addTlsFlags(command);
+}
+
+function parseHeader(header: string): HeaderPair {
+  const colon = header.indexOf(":");
+  if (colon < 1) throw new InvalidArgumentError("It must be a name, a colon and a value.");
+  return [header.slice(0, colon), header.slice(colon + 1)];
+}
+
+export function credentialsOf(flags: StompFlags): { login: string | undefined; passcode: string | undefined } {
   return {
-    login: values.login ?? (process.env.KUBEMQ_STOMP_LOGIN || undefined),
-    passcode: values.passcode ?? (process.env.KUBEMQ_STOMP_PASSCODE || undefined),
+    login: flags.login ?? (process.env.KUBEMQ_STOMP_LOGIN || undefined),
+    passcode: flags.passcode ?? (process.env.KUBEMQ_STOMP_PASSCODE || undefined),
   };
 }

@@ -4,13 +4,20 @@ import { kubemq, Subscribe_SubscribeType } from "../../../gen/kubemq_pb.ts";
 import { endpointOf } from "../endpoint.ts";
 import { stopSignal } from "../signals.ts";
 import { remark } from "../terminal.ts";
-import { credentialsOf, type StompValues } from "./options.ts";
+import { credentialsOf, type StompFlags } from "./options.ts";
 import { requestChannelOf } from "./request.ts";
+
+export interface RespondFlags extends StompFlags {
+  readonly fail?: string;
+  readonly count?: number;
+  readonly group?: string;
+  readonly grpcUrl?: string;
+  readonly stomp?: true;
+}
 
 export interface Responding {
   readonly destination: string;
-  readonly values: StompValues & Partial<Record<"group" | "fail" | "grpc-url", string>>;
-  readonly count: number;
+  readonly flags: RespondFlags;
   /** Gives the answer's body. */
   answer(body: Uint8Array): Promise<Uint8Array>;
 }
@@ -20,11 +27,11 @@ const CALL_TIMEOUT_MS = 30_000;
 /** KubeMQ never says that a subscription is live; our own service does. */
 const ASSUME_LIVE_MS = 750;
 
-export async function respondOverGrpc({ destination, values, count, answer }: Responding): Promise<void> {
+export async function respondOverGrpc({ destination, flags, answer }: Responding): Promise<void> {
   const { pattern, channel } = requestChannelOf(destination);
-  let wanted = count;
-  const { authority, tls } = endpointOf(values["grpc-url"] ?? "localhost", "--grpc-url", SCHEMES, values);
-  const { login, passcode } = credentialsOf(values);
+  let wanted = flags.count ?? Number.POSITIVE_INFINITY;
+  const { authority, tls } = endpointOf(flags.grpcUrl ?? "localhost", "--grpc-url", SCHEMES, flags);
+  const { login, passcode } = credentialsOf(flags);
   const headers: Record<string, string> =
     passcode === undefined ? {} : { authorization: login ? `${login}:${passcode}` : passcode };
   const baseUrl = `${tls ? "https" : "http"}://${authority}`;
@@ -43,16 +50,16 @@ export async function respondOverGrpc({ destination, values, count, answer }: Re
       announced = true;
     };
     setTimeout(announce, ASSUME_LIVE_MS);
-    const subscription = { SubscribeTypeData, ClientID, Channel: channel, Group: values.group };
-    // A refusal can follow its headers, and then should be all that is printed.
+    const subscription = { SubscribeTypeData, ClientID, Channel: channel, Group: flags.group };
+    // A refusal can arrive just after the response's headers. Wait a moment, so that only the refusal is printed.
     const onHeader = (): void => void setTimeout(announce, 20);
     for await (const { RequestID, ReplyChannel, Body } of client.subscribeToRequests(subscription, {
       headers,
       onHeader,
     })) {
       const outcome = {
-        Executed: values.fail === undefined,
-        Error: values.fail,
+        Executed: flags.fail === undefined,
+        Error: flags.fail,
         Body: await answer(Body),
       };
       await client.sendResponse(

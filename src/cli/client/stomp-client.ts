@@ -9,7 +9,7 @@ import { type Command, type Frame, NO_BODY } from "../../codec/frame.ts";
 import { CLIENT_LIMITS } from "../../codec/parser/parser.ts";
 import { cannotReach, endpointOf } from "../endpoint.ts";
 import { Interrupted, interruptible } from "../signals.ts";
-import { credentialsOf, type StompValues } from "./options.ts";
+import { credentialsOf, type StompFlags } from "./options.ts";
 
 const SCHEMES = { tcp: [61613, false], tls: [61614, true], stomp: [61613, false], ssl: [61614, true] } as const;
 const CONNECT_TIMEOUT_MS = 30_000;
@@ -38,12 +38,12 @@ export class StompClient {
   }
 
   /** Connects, does the work, and leaves with a DISCONNECT however that ends. A signal rejects with `Interrupted`. */
-  static async use<T>(values: StompValues, work: (client: StompClient) => Promise<T>): Promise<T> {
+  static async use<T>(flags: StompFlags, work: (client: StompClient) => Promise<T>): Promise<T> {
     const endpoint = endpointOf(
-      values.url ?? (process.env.KUBEMQ_STOMP_URL || "localhost"),
+      flags.url ?? (process.env.KUBEMQ_STOMP_URL || "localhost"),
       "--url (KUBEMQ_STOMP_URL)",
       SCHEMES,
-      values,
+      flags,
     );
     const { host, port } = endpoint;
     const socket = endpoint.tls ? tls.connect({ host, port, ...endpoint.tls }) : net.connect({ host, port });
@@ -57,7 +57,7 @@ export class StompClient {
     }
     const client = new StompClient(socket);
     const visit = async (): Promise<T> => {
-      await client.#logIn(host, values);
+      await client.#logIn(host, flags);
       const result = await work(client);
       await client.#disconnect();
       return result;
@@ -71,10 +71,10 @@ export class StompClient {
   }
 
   /** For work that a signal is the usual end of. That is no failure, unless a step or the goodbye is left undone. */
-  static async useUntilStopped(values: StompValues, work: (client: StompClient) => Promise<void>): Promise<void> {
+  static async useUntilStopped(flags: StompFlags, work: (client: StompClient) => Promise<void>): Promise<void> {
     let used: StompClient | undefined;
     try {
-      await StompClient.use(values, (client) => {
+      await StompClient.use(flags, (client) => {
         used = client;
         return work(client);
       });
@@ -110,8 +110,8 @@ export class StompClient {
     }
   }
 
-  async #logIn(host: string, values: StompValues): Promise<void> {
-    const credentials = Object.entries(credentialsOf(values)).filter(
+  async #logIn(host: string, flags: StompFlags): Promise<void> {
+    const credentials = Object.entries(credentialsOf(flags)).filter(
       (entry): entry is [string, string] => entry[1] !== undefined,
     );
     this.write("CONNECT", [

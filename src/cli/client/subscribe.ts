@@ -1,49 +1,47 @@
 import { Buffer, isUtf8 } from "node:buffer";
+import type { Command } from "commander";
 import type { Frame } from "../../codec/frame.ts";
-import { countOf, readCommandLine } from "../options.ts";
+import { positiveInteger } from "../options.ts";
 import { bodyLine, jsonLine, print, remark } from "../terminal.ts";
-import { headersOf, STOMP_HELP, STOMP_OPTIONS } from "./options.ts";
+import { addStompFlags, type StompFlags } from "./options.ts";
 import { StompClient } from "./stomp-client.ts";
 
-const HELP = `Usage: stompgate subscribe <destination> [options]
+export function defineSubscribe(command: Command): void {
+  command
+    .description(
+      "Prints each message's body on a line. A queue message is acknowledged only after it is written out. To " +
+        "replay the store, add -H start-from:first.",
+    )
+    .option("--count <n>", "Stop after this many messages", positiveInteger)
+    .option("--json", "Print a JSON object for each: headers, and body or bodyBase64")
+    .action(subscribe);
+  addStompFlags(command);
+}
 
-Prints each message's body on a line. A queue message is acknowledged only after it is written out.
-To replay the store, add -H start-from:first.
-
-  --count <n>            Stop after this many messages
-  --json                 Print a JSON object for each: headers, and body or bodyBase64
-${STOMP_HELP}`;
-
-const OPTIONS = { ...STOMP_OPTIONS, count: { type: "string" }, json: { type: "boolean" } } as const;
-
-export async function subscribe(args: string[]): Promise<number> {
-  const line = await readCommandLine(args, OPTIONS, HELP);
-  if (!line) return 0;
-  const { subject: destination, values } = line;
-  const count = countOf(values.count);
+async function subscribe(destination: string, flags: StompFlags & { count?: number; json?: true }): Promise<void> {
+  const { count = Number.POSITIVE_INFINITY } = flags;
   // With a count, any message taken ahead would go back to the queue marked as redelivered.
-  const prefetch = values.count === undefined ? [] : [["prefetch-count", "1"] as const];
+  const prefetch = flags.count === undefined ? [] : [["prefetch-count", "1"] as const];
   const headers = [
     ["id", "0"],
     ["destination", destination],
     ["ack", "client-individual"],
     ["receipt", "subscribed"],
-    ...headersOf(values),
+    ...(flags.header ?? []),
     ...prefetch,
   ] as const;
-  await StompClient.useUntilStopped(values, async (client) => {
+  await StompClient.useUntilStopped(flags, async (client) => {
     client.write("SUBSCRIBE", headers);
     await client.expect("RECEIPT");
     remark(`Subscribed to ${destination}`);
     for (let received = 0; received < count; received++) {
       const frame = await client.expect("MESSAGE");
       await client.step(async () => {
-        await print(values.json ? jsonLine(describe(frame)) : bodyLine(frame.body));
+        await print(flags.json ? jsonLine(describe(frame)) : bodyLine(frame.body));
         client.write("ACK", [["id", frame.headers.get("ack") ?? ""]]);
       });
     }
   });
-  return 0;
 }
 
 function describe({ headers, body }: Frame): object {

@@ -1,37 +1,34 @@
 import { type FileHandle, open, readFile, realpath, rename, rm, stat } from "node:fs/promises";
 import { setTimeout as sleep } from "node:timers/promises";
-import { parseArgs } from "node:util";
+import type { Command } from "commander";
 import { causeOf, decodeText } from "../../access/files.ts";
 import { hashPassword } from "../../access/passwords/hash.ts";
 import { loginProblem, parseUsers, withUser } from "../../access/passwords/users-file.ts";
+import { print } from "../terminal.ts";
 import { readPassword } from "./read-password.ts";
 
 const LOCK_TRIES = 100;
 const LOCK_RETRY_MS = 20;
 
-const HELP = `Usage: stompgate add-user <login> --users-file <path>
+export function defineAddUser(command: Command): void {
+  command
+    .description(
+      "Adds a login to the users file, or changes its password. The password is asked for at a terminal and read " +
+        "from standard input otherwise. Send a running server SIGHUP afterwards.",
+    )
+    .option("--users-file <path>", "The file, made if it is missing (STOMPGATE_USERS_FILE)")
+    // A second argument is most likely the password, so it gets an answer of its own.
+    .allowExcessArguments()
+    .action(addUser);
+}
 
-Adds a login to the users file, or changes its password. The password is asked for at a
-terminal and read from standard input otherwise. Send a running server SIGHUP afterwards.
-
-  --users-file <path>  The file, made if it is missing (STOMPGATE_USERS_FILE)
-  --help               Show this text
-`;
-
-/** Resolves to the exit code. */
-export async function addUser(args: string[]): Promise<number> {
-  const options = { "users-file": { type: "string" }, help: { type: "boolean", short: "h" } } as const;
-  const { values, positionals } = parseArgs({ args, options, allowPositionals: true });
-  if (values.help) {
-    process.stdout.write(HELP);
-    return 0;
-  }
-  const login = positionals[0]?.normalize();
-  if (login === undefined || positionals.length > 1)
+async function addUser(given: string, flags: { readonly usersFile?: string }, { args }: Command): Promise<void> {
+  if (args.length > 1)
     throw new Error("add-user takes one login, and reads the password from a prompt or standard input");
+  const login = given.normalize();
   const problem = loginProblem(login);
   if (problem) throw new Error(problem);
-  const path = values["users-file"] || process.env.STOMPGATE_USERS_FILE;
+  const path = flags.usersFile || process.env.STOMPGATE_USERS_FILE;
   if (!path) throw new Error("add-user needs --users-file or STOMPGATE_USERS_FILE");
 
   const hash = await hashPassword(await readPassword(login));
@@ -42,8 +39,7 @@ export async function addUser(args: string[]): Promise<number> {
   }).catch((error: unknown) => {
     throw new Error(`${path}: ${causeOf(error)}`, { cause: error });
   });
-  process.stdout.write(existed ? `Changed the password of ${login} in ${path}\n` : `Added ${login} to ${path}\n`);
-  return 0;
+  await print(existed ? `Changed the password of ${login} in ${path}\n` : `Added ${login} to ${path}\n`);
 }
 
 /** Readers see the old file or the new one. The draft doubles as a lock, so that two runs cannot lose a login. */

@@ -2,6 +2,7 @@ import { X509Certificate } from "node:crypto";
 import { accessSync, constants, existsSync, statSync } from "node:fs";
 import { dirname, resolve } from "node:path";
 import process from "node:process";
+import type { Command } from "commander";
 import { type AccessSettings, readAccessFiles } from "../../access/access-files.ts";
 import { loadFile } from "../../access/files.ts";
 import { requiresLoginWith } from "../../access/open.ts";
@@ -13,32 +14,28 @@ import { GATEWAY_CAPABILITIES } from "../../kubemq/client/capabilities.ts";
 import { readEndpoint } from "../../kubemq/client/link/endpoint.ts";
 import { refuseOpenDoor } from "../../server/launch.ts";
 import { readQueuesFile } from "../../server/queues-file.ts";
-import { givenFor, readSettings, SETTINGS, type Settings } from "../../server/settings.ts";
-import { VERSION } from "../../server/version.ts";
+import { givenFor, readSettings, SETTINGS, type SettingFlags, type Settings } from "../../server/settings.ts";
 import { counted } from "../format.ts";
 import { messageOf, print, printable } from "../terminal.ts";
-import { describeSettings, parseFlags } from "./flags.ts";
+import { addSettingFlags } from "./flags.ts";
 import { unknownVariables } from "./unknown-variables.ts";
-
-const HELP = `Usage: stompgate check [options]
-
-Reads the settings and every file that they name, as a start would, and lists the problems. It exits with 1
-if there is any. It opens no port, no connection and no database, so it can run beside the server.
-
-Its options are those of serve, each also an environment variable:
-${describeSettings()}`;
 
 /** A start stops at its first bad file, so each of these groups of settings is also read without the rest. */
 const ACCESS_GROUPS = [/^tls/, /^users/, /^jw/, /^policy/];
 
 type Warn = (warning: string) => void;
 
-export async function check(args: string[]): Promise<number> {
-  const flags = parseFlags(args);
-  if (flags.help || flags.version) {
-    await print(flags.help ? HELP : `stompgate ${VERSION}\n`);
-    return 0;
-  }
+export function defineCheck(command: Command): void {
+  addSettingFlags(command)
+    .description(
+      "Reads the settings and every file that they name, as a start would, and lists the problems. It exits with 1 " +
+        "if there is any. It opens no port, no connection and no database, so it can run beside the server.\n" +
+        "Its options are those of serve, each also an environment variable.",
+    )
+    .action(check);
+}
+
+async function check(flags: SettingFlags): Promise<void> {
   const warnings = new Set(unknownVariables(process.env));
   const { settings, refused } = readGoodSettings(flags);
   const problems = new Set(refused.values());
@@ -47,7 +44,7 @@ export async function check(args: string[]): Promise<number> {
       await step();
     } catch (error) {
       const problem = messageOf(error);
-      // One that names a refused setting comes of leaving that out.
+      // A refused setting was left out, so a problem that names that setting only follows from the refusal.
       if (!problem.split(/\W+/).some((word) => refused.has(word))) problems.add(problem);
     }
   }
@@ -55,15 +52,14 @@ export async function check(args: string[]): Promise<number> {
   await print(lines.map((line) => `${printable(line)}\n`).join(""));
   if (problems.size > 0) throw new Error(`found ${counted(problems.size, "problem")}`);
   await print("The settings and their files are good\n");
-  return 0;
 }
 
 /** Takes the settings in one at a time, so that a bad one hides no other. `refused` is by variable. */
-function readGoodSettings(flags: Record<string, unknown>): { settings: Settings; refused: Map<string, string> } {
+function readGoodSettings(flags: SettingFlags): { settings: Settings; refused: Map<string, string> } {
   const refused = new Map<string, string>();
   let good = {};
   for (const setting of SETTINGS) {
-    const more = { ...good, [setting.flag]: givenFor(setting, process.env, flags) };
+    const more = { ...good, [setting.key]: givenFor(setting, process.env, flags) };
     try {
       readSettings({}, more);
       good = more;
@@ -74,7 +70,7 @@ function readGoodSettings(flags: Record<string, unknown>): { settings: Settings;
   return { settings: readSettings({}, good), refused };
 }
 
-/** Each throws the problem that it finds. Two may find the same one. */
+/** Each step throws the problem that it finds. Two steps may find the same problem. */
 function stepsFor(settings: Settings, warn: Warn): (() => unknown)[] {
   const groups = ACCESS_GROUPS.map((group) => SETTINGS.filter(({ key }) => group.test(key)));
   const files = groups.flat().filter(({ key }) => key.endsWith("File") && settings[key]);
@@ -97,7 +93,7 @@ function stepsFor(settings: Settings, warn: Warn): (() => unknown)[] {
 async function checkAccess(settings: AccessSettings, warn: Warn): Promise<void> {
   const tokens = new Tokens(settings, systemClock, { info() {}, warn });
   const { tokenKeys, certificates } = await readAccessFiles(settings);
-  // With a key set, this would fetch it.
+  // `use` warns of a weak key. But with a key set's URL it would also fetch the set, and check opens no connection.
   if (tokenKeys && !settings.jwksUrl) tokens.use(tokenKeys);
   const validTo = certificates && new X509Certificate(certificates.cert).validTo;
   if (validTo && Date.parse(validTo) < Date.now())

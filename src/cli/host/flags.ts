@@ -1,24 +1,17 @@
-import { parseArgs } from "node:util";
+import type { Command } from "commander";
 import { SETTINGS } from "../../server/settings.ts";
+import { VERSION } from "../../server/version.ts";
 
-/** The flags of the settings, with `help` and `version`. */
-export function parseFlags(args: string[]): Record<string, unknown> {
-  const options: Record<string, { type: "string" | "boolean"; short?: string }> = {
-    help: { type: "boolean", short: "h" },
-    version: { type: "boolean", short: "v" },
-  };
-  for (const { flag } of SETTINGS) options[flag] = { type: "string" };
-  // A switch may stand alone, or take true or false.
-  const switches = SETTINGS.filter(({ fallback }) => typeof fallback === "boolean").map(({ flag }) => `--${flag}`);
-  const spelledOut = args.map((arg, index) =>
-    switches.includes(arg) && (args[index + 1] ?? "-").startsWith("-") ? `${arg}=true` : arg,
-  );
-  return parseArgs({ args: spelledOut, options }).values;
-}
-
-export function describeSettings(): string {
-  return SETTINGS.map(({ flag, variable, about, fallback }) => {
+/**
+ * Commander only collects these flags, each under its setting's key. `readSettings` checks them and adds the variables
+ * and defaults, since commander would take an empty variable for a value.
+ */
+export function addSettingFlags(command: Command): Command {
+  for (const { flag, variable, about, fallback } of SETTINGS) {
+    // A switch may stand alone, or take true or false.
+    const value = typeof fallback === "boolean" ? "[value]" : "<value>";
     const shown = String(fallback ?? "");
-    return `  ${`--${flag}`.padEnd(32)}${variable}\n      ${about}${shown && ` (default ${shown})`}\n`;
-  }).join("");
+    command.option(`--${flag} ${value}`, `${variable}\n${about}${shown && ` (default: ${shown})`}`);
+  }
+  return command.version(`stompgate ${VERSION}`, "-v, --version", "Show the version");
 }

@@ -1,26 +1,27 @@
 import { existsSync, rmSync, statSync } from "node:fs";
 import { resolve } from "node:path";
+import type { Command } from "commander";
 import { causeOf } from "../../access/files.ts";
 import { databaseFileIn, sizeWithLog } from "../../embedded/storage/file/data-folder.ts";
 import { syncFile } from "../../embedded/storage/file/drive.ts";
 import type { Loss } from "../../embedded/storage/file/repair/messages.ts";
 import { type RepairReport, repairData } from "../../embedded/storage/file/repair/repair.ts";
 import { counted, table } from "../format.ts";
-import { readCommandLine } from "../options.ts";
 import { print, printable } from "../terminal.ts";
 import { makeDraftFolder, whileUnchanged } from "./drafts.ts";
 import { OldData } from "./old-data.ts";
 
-const HELP = `Usage: stompgate repair <from> <to>
+export function defineRepair(command: Command): void {
+  command
+    .description(
+      "Copies all that can be read from a damaged data folder, or a damaged backup, to a new data folder, and lists " +
+        "what could not be read. The server must be stopped. The damaged data is not changed.",
+    )
+    .action(repair);
+}
 
-Copies all that can be read from a damaged data folder, or a damaged backup, to a new data folder, and lists what
-could not be read. The server must be stopped. The damaged data is not changed.
-`;
-
-export async function repair(args: string[]): Promise<number> {
-  const line = await readCommandLine(args, {}, HELP);
-  if (!line) return 0;
-  const [from, folder] = [line.subject, resolve(line.extra as string)];
+async function repair(from: string, to: string): Promise<void> {
+  const folder = resolve(to);
   const source = statSync(from, { throwIfNoEntry: false })?.isDirectory() ? databaseFileIn(from) : from;
   if (!existsSync(source)) throw new Error(`cannot repair ${source}: there is no such file or folder`);
   if (sizeWithLog(databaseFileIn(folder)) > 0) throw new Error(`${folder} has a database already; give a new folder`);
@@ -40,7 +41,6 @@ export async function repair(args: string[]): Promise<number> {
     destination.release();
     rmSync(drafts, { recursive: true, force: true });
   }
-  return 0;
 }
 
 function describe({ messages, losses, notes }: RepairReport, folder: string): string {

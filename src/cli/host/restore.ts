@@ -1,6 +1,7 @@
 import { createReadStream, existsSync, realpathSync, rmSync, type Stats, statSync } from "node:fs";
 import { resolve } from "node:path";
 import process from "node:process";
+import type { Command } from "commander";
 import { causeOf } from "../../access/files.ts";
 import { checkData } from "../../embedded/storage/file/check.ts";
 import { databaseFileIn, IN_MEMORY } from "../../embedded/storage/file/data-folder.ts";
@@ -9,34 +10,30 @@ import { versionOf } from "../../embedded/storage/file/schema.ts";
 import { Sqlite } from "../../embedded/storage/file/sqlite.ts";
 import { readSettings } from "../../server/settings.ts";
 import { counted } from "../format.ts";
-import { readCommandLine } from "../options.ts";
 import { interruptible } from "../signals.ts";
 import { messageOf, print, remark } from "../terminal.ts";
 import { writeNewFile } from "../whole-file.ts";
 import { makeDraftFolder, whileUnchanged } from "./drafts.ts";
 import { messagesIn, OldData } from "./old-data.ts";
 
-const HELP = `Usage: stompgate restore <file> [options]
+export function defineRestore(command: Command): void {
+  command
+    .description(
+      "Checks a backup and puts a copy of it into the data folder; - reads standard input. The server must be " +
+        "stopped. The backup is not changed, and nothing is deleted.",
+    )
+    .option("--data-dir <path>", "The data folder (STOMPGATE_DATA_DIR, or else ./stompgate-data)")
+    .option("--replace", "If the folder holds messages, set them aside in a subfolder")
+    .action(restore);
+}
 
-Checks a backup and puts a copy of it into the data folder; - reads standard input. The server must be stopped.
-The backup is not changed, and nothing is deleted.
-
-  --data-dir <path>      The data folder (STOMPGATE_DATA_DIR, or else ./stompgate-data)
-  --replace              If the folder holds messages, set them aside in a subfolder
-`;
-
-const OPTIONS = { "data-dir": { type: "string" }, replace: { type: "boolean" } } as const;
-
-export async function restore(args: string[]): Promise<number> {
-  const line = await readCommandLine(args, OPTIONS, HELP);
-  if (!line) return 0;
-  const { subject: backup, values } = line;
-  const { dataDir } = readSettings({ STOMPGATE_DATA_DIR: process.env.STOMPGATE_DATA_DIR }, values);
+async function restore(backup: string, flags: { readonly dataDir?: string; readonly replace?: true }): Promise<void> {
+  const { dataDir } = readSettings({ STOMPGATE_DATA_DIR: process.env.STOMPGATE_DATA_DIR }, flags);
   if (dataDir === IN_MEMORY) throw new Error(`the data folder is ${IN_MEMORY}; give a real one with --data-dir`);
   const folder = resolve(dataDir);
   if (backup !== "-") refuseUnfit(backup, folder);
 
-  const old = new OldData(folder, values.replace === true);
+  const old = new OldData(folder, flags.replace === true);
   const drafts = makeDraftFolder(folder);
   try {
     // A refusal should not have to wait for a long copy.
@@ -52,7 +49,6 @@ export async function restore(args: string[]): Promise<number> {
     rmSync(drafts, { recursive: true, force: true });
   }
   if (process.env.KUBEMQ_ADDRESS) await remark("While KUBEMQ_ADDRESS is set, a start does not use the data folder");
-  return 0;
 }
 
 function refuseUnfit(backup: string, folder: string): void {
@@ -87,7 +83,7 @@ async function copy(backup: string, draft: string): Promise<void> {
   if (existsSync(`${backup}-wal`)) await writeNewFile(`${draft}-wal`, createReadStream(`${backup}-wal`));
 }
 
-/** It is not upgraded, so that the release that wrote it can still open it. */
+/** Checks the draft and counts its messages. The data is not upgraded, so the release that wrote it can still open it. */
 async function examine(draft: string): Promise<number> {
   const { size } = statSync(draft);
   if (size === 0) throw new Error("it is empty");

@@ -1,30 +1,41 @@
 import { Buffer } from "node:buffer";
 import process from "node:process";
+import type { Command } from "commander";
 import { bytesOf } from "../chunks.ts";
-import { endpointOf, type ServerEndpoint, TLS_HELP, TLS_OPTIONS } from "../endpoint.ts";
-import { countOf, type Values } from "../options.ts";
+import { addTlsFlags, endpointOf, type ServerEndpoint, type TlsFlags } from "../endpoint.ts";
+import { positiveInteger } from "../options.ts";
 import { messageOf } from "../terminal.ts";
 import { HttpCall } from "./http-call.ts";
 
-export const ADMIN_OPTIONS = {
-  "admin-url": { type: "string" },
-  token: { type: "string" },
-  timeout: { type: "string" },
-  ...TLS_OPTIONS,
-} as const;
-export const ADMIN_HELP = `  --admin-url <url>      The management app (default http://localhost:61680, or the port in STOMPGATE_ADMIN_PORT)
-  --token <secret>       Its token; STOMPGATE_ADMIN_TOKEN keeps it out of the process list
-  --timeout <ms>         How long the server may be silent
-${TLS_HELP}`;
+export interface AdminFlags extends TlsFlags {
+  readonly adminUrl?: string;
+  readonly token?: string;
+  readonly timeout?: number;
+}
+
+export function addAdminFlags(command: Command): void {
+  command
+    .option(
+      "--admin-url <url>",
+      "The management app (default: http://localhost:61680, or the port in STOMPGATE_ADMIN_PORT)",
+    )
+    .option("--token <secret>", "The app's token; STOMPGATE_ADMIN_TOKEN keeps it out of the process list")
+    .option("--timeout <ms>", "How long the server may be silent", positiveInteger);
+  addTlsFlags(command);
+}
+
+export interface ReportFlags extends AdminFlags {
+  readonly json?: true;
+}
 
 /** For the commands that print an answer. */
-export const REPORT_OPTIONS = { json: { type: "boolean" }, ...ADMIN_OPTIONS } as const;
-export const REPORT_HELP = `  --json                 Print JSON, with the API's fields
-${ADMIN_HELP}`;
+export function addReportFlags(command: Command): void {
+  addAdminFlags(command.option("--json", "Print JSON, with the API's fields"));
+}
 
-/** A path means a proxy in front, and so the scheme's own port. */
+/** A URL with a path leads to a proxy in front of the server, so its default port is 80 or 443. */
 const SCHEMES = { http: [61680, false, 80], https: [61680, true, 443] } as const;
-/** Longer than a gateway waits for KubeMQ, so that its own words come first. */
+/** Longer than a gateway waits for KubeMQ, so that the operator sees the gateway's error and not our timeout. */
 export const PATIENCE_MS = 15_000;
 /** The server is silent while it copies or changes a whole backlog. */
 export const LONG_PATIENCE_MS = 30 * 60_000;
@@ -47,7 +58,7 @@ export interface AdminCall {
 export interface Download {
   /** The name that the server offers, if that is a plain file name. */
   readonly fileName: string | undefined;
-  /** Of an export: what keeps a purge to its messages. */
+  /** For an export: the `--through` that limits a purge to the exported messages. */
   readonly through: string | undefined;
   /** Throws, and does not end, if the answer is cut short. */
   readonly chunks: AsyncIterable<Uint8Array>;
@@ -55,7 +66,7 @@ export interface Download {
 
 /** The server, or a proxy in front of it, has said no. */
 export class AdminRefusal extends Error {
-  /** Only if it was the server. */
+  /** The HTTP status, if the refusal is the server's own. A proxy's refusal has none. */
   readonly status: number | undefined;
 
   constructor(message: string, status?: number) {
@@ -70,14 +81,13 @@ export class AdminClient {
   readonly #token: string | undefined;
   readonly #timeoutMs: number | undefined;
 
-  constructor(values: Values<typeof ADMIN_OPTIONS>) {
+  constructor(flags: AdminFlags) {
     const { STOMPGATE_ADMIN_PORT: port = "", STOMPGATE_ADMIN_TOKEN: token } = process.env;
-    const url = values["admin-url"] ?? (/^[1-9]\d*$/.test(port) ? `localhost:${port}` : "localhost");
-    this.#endpoint = endpointOf(url, "--admin-url", SCHEMES, values);
-    this.#token = (values.token ?? token)?.trim();
+    const url = flags.adminUrl ?? (/^[1-9]\d*$/.test(port) ? `localhost:${port}` : "localhost");
+    this.#endpoint = endpointOf(url, "--admin-url", SCHEMES, flags);
+    this.#token = (flags.token ?? token)?.trim();
     if (/\p{Cc}/u.test(this.#token ?? "")) throw new Error("the token must be one line of text");
-    this.#timeoutMs =
-      values.timeout === undefined ? undefined : Math.min(countOf(values.timeout, "--timeout"), MAX_TIMER_MS);
+    this.#timeoutMs = flags.timeout && Math.min(flags.timeout, MAX_TIMER_MS);
   }
 
   async get<T>(path: string, query: AdminQuery = {}, patienceMs?: number): Promise<T> {
@@ -110,7 +120,7 @@ export class AdminClient {
     }
   }
 
-  /** An answer that has no envelope. A proxy's page is told from it by `type`, where that is known. */
+  /** For an answer that has no JSON envelope. An answer whose content type is not `type` is taken for a proxy's page. */
   async download(path: string, call: AdminCall & { readonly type?: RegExp }): Promise<Download> {
     const exchange = await this.#connect("GET", path, call);
     const { statusCode, headers } = await exchange.answer();

@@ -1,18 +1,9 @@
+import type { Command } from "commander";
 import type { Channel, Shape } from "../../admin/shapes/index.ts";
 import { holdsDeadLetters } from "../../broker/queues/dead-letters.ts";
 import { type Columns, duration, tenths } from "../format.ts";
-import { readCommandLine } from "../options.ts";
 import { labelOf } from "./channel.ts";
-import { LIST_HELP, LIST_OPTIONS, printList } from "./listing.ts";
-
-const HELP = `Usage: stompgate channels [text] [options]
-
-Lists the channels, or those with this text in their names. A dash is a figure that the pattern does not have,
-or that the back end cannot tell.
-
-  --pattern <pattern>    Only queues, events, store, commands or queries
-  --order <order>        name, or depth for the deepest first
-${LIST_HELP}`;
+import { addListFlags, type ListFlags, printList } from "./listing.ts";
 
 type ListedChannel = Shape<typeof Channel>;
 
@@ -31,10 +22,19 @@ const COLUMNS: Columns<ListedChannel> = {
       .join(", "),
 };
 
-export async function channels(args: string[]): Promise<number> {
-  const line = await readCommandLine(args, { pattern: { type: "string" }, ...LIST_OPTIONS }, HELP);
-  if (!line) return 0;
-  const { subject, values } = line;
-  const query = { search: subject || undefined, pattern: values.pattern };
-  return printList(values, { path: "/channels", query, field: "channels", columns: COLUMNS, keyOf: labelOf });
+export function defineChannels(command: Command): void {
+  command
+    .description(
+      "Lists the channels, or those with this text in their names. A dash is a figure that the pattern does not " +
+        "have, or that the back end cannot tell.",
+    )
+    .option("--pattern <pattern>", "Only queues, events, store, commands or queries")
+    .option("--order <order>", "name, or depth for the deepest first")
+    .action(channels);
+  addListFlags(command);
+}
+
+function channels(text: string | undefined, flags: ListFlags & { pattern?: string }): Promise<void> {
+  const query = { search: text || undefined, pattern: flags.pattern };
+  return printList(flags, { path: "/channels", query, field: "channels", columns: COLUMNS, keyOf: labelOf });
 }

@@ -1,20 +1,9 @@
+import { type Command, Option } from "commander";
 import type { ClosedConnection, Connection, Shape } from "../../admin/shapes/index.ts";
 import { PATTERNS } from "../../broker/message.ts";
 import { bytes, type Columns, moment } from "../format.ts";
-import { readCommandLine } from "../options.ts";
 import { channelOf } from "./channel.ts";
-import { LIST_HELP, LIST_OPTIONS, printList } from "./listing.ts";
-
-const HELP = `Usage: stompgate connections [text] [options]
-
-Lists the STOMP and gRPC connections, or those with this text in their id, client, login or address.
-
-  --closed               List those that have closed, newest first, with the reasons
-  --channel <channel>    Only the subscribers to this channel
-  --order <figure>       Largest first: unsettled, waiting_bytes, dropped, messages_in, messages_out or subscriptions
-${LIST_HELP}`;
-
-const OPTIONS = { closed: { type: "boolean" }, channel: { type: "string" }, ...LIST_OPTIONS } as const;
+import { addListFlags, type ListFlags, printList } from "./listing.ts";
 
 const WHO: Columns<Shape<typeof Connection>> = {
   ID: (row) => row.id,
@@ -42,19 +31,28 @@ const CLOSED: Columns<Shape<typeof ClosedConnection>> = {
   REASON: ({ reason, detail }) => (detail ? `${reason}: ${detail}` : reason),
 };
 
-export async function connections(args: string[]): Promise<number> {
-  const line = await readCommandLine(args, OPTIONS, HELP);
-  if (!line) return 0;
-  const { subject, values } = line;
-  if (values.closed && (values.channel ?? values.order) !== undefined)
-    throw new Error("--closed cannot go with --channel or --order");
-  const channel = values.channel === undefined ? undefined : channelOf(values.channel, ["queues", ...PATTERNS]);
+export function defineConnections(command: Command): void {
+  const closed = new Option("--closed", "List those that have closed, newest first, with the reasons");
+  command
+    .description("Lists the STOMP and gRPC connections, or those with this text in their id, client, login or address.")
+    .addOption(closed.conflicts(["channel", "order"]))
+    .option("--channel <channel>", "Only the subscribers to this channel")
+    .option(
+      "--order <figure>",
+      "Largest first: unsettled, waiting_bytes, dropped, messages_in, messages_out or subscriptions",
+    )
+    .action(connections);
+  addListFlags(command);
+}
+
+function connections(text: string | undefined, flags: ListFlags & { closed?: true; channel?: string }): Promise<void> {
+  const channel = flags.channel === undefined ? undefined : channelOf(flags.channel, ["queues", ...PATTERNS]);
   const listing = {
-    query: { search: subject || undefined, pattern: channel?.pattern, channel: channel?.name },
+    query: { search: text || undefined, pattern: channel?.pattern, channel: channel?.name },
     field: "connections",
     keyOf: ({ id }: { id: string }) => id,
   };
-  return values.closed
-    ? printList(values, { ...listing, path: "/closed-connections", columns: CLOSED })
-    : printList(values, { ...listing, path: "/connections", columns: OPEN });
+  return flags.closed
+    ? printList(flags, { ...listing, path: "/closed-connections", columns: CLOSED })
+    : printList(flags, { ...listing, path: "/connections", columns: OPEN });
 }

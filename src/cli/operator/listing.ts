@@ -1,13 +1,18 @@
+import type { Command } from "commander";
 import { type Columns, table } from "../format.ts";
-import { countOf, type Values } from "../options.ts";
+import { positiveInteger } from "../options.ts";
 import { jsonLine, print, remark } from "../terminal.ts";
-import { AdminClient, type AdminQuery, REPORT_HELP, REPORT_OPTIONS } from "./admin-client.ts";
+import { AdminClient, type AdminQuery, addReportFlags, type ReportFlags } from "./admin-client.ts";
 
-const DEFAULT_LIMIT = "1000";
+export interface ListFlags extends ReportFlags {
+  /** Each list has orders of its own, so each command defines this option. */
+  readonly order?: string;
+  readonly limit: number;
+}
 
-export const LIST_OPTIONS = { order: { type: "string" }, limit: { type: "string" }, ...REPORT_OPTIONS } as const;
-export const LIST_HELP = `  --limit <n>            The most to list (default ${DEFAULT_LIMIT})
-${REPORT_HELP}`;
+export function addListFlags(command: Command): void {
+  addReportFlags(command.option("--limit <n>", "The most to list", positiveInteger, 1000));
+}
 
 interface ListSpec<Row> {
   readonly path: string;
@@ -18,16 +23,15 @@ interface ListSpec<Row> {
   keyOf(row: Row): string;
 }
 
-export async function printList<Row>(values: Values<typeof LIST_OPTIONS>, listing: ListSpec<Row>): Promise<number> {
+export async function printList<Row>(flags: ListFlags, listing: ListSpec<Row>): Promise<void> {
   const { path, query, field, columns, keyOf } = listing;
-  const limit = countOf(values.limit ?? DEFAULT_LIMIT, "--limit");
-  const { rows, total } = await new AdminClient(values).list(
+  const { limit } = flags;
+  const { rows, total } = await new AdminClient(flags).list(
     path,
-    { order: values.order, ...query },
+    { order: flags.order, ...query },
     { field, limit, keyOf },
   );
-  if (values.json) await print(jsonLine({ [field]: rows, total }));
+  if (flags.json) await print(jsonLine({ [field]: rows, total }));
   else await (rows.length > 0 ? print(table(rows, columns)) : remark(`No ${field}`));
   if (total > limit) await remark(`These are ${rows.length} of ${total} ${field}; raise --limit for the rest`);
-  return 0;
 }

@@ -1,25 +1,23 @@
+import type { Command } from "commander";
 import type { Overview, Shape } from "../../admin/shapes/index.ts";
 import { bytes, duration, facts } from "../format.ts";
-import { readCommandLine } from "../options.ts";
 import { jsonLine, print } from "../terminal.ts";
-import { AdminClient, REPORT_HELP, REPORT_OPTIONS } from "./admin-client.ts";
-
-const HELP = `Usage: stompgate status [options]
-
-Prints a running server's state and totals. It exits with 1 unless the server is ready.
-
-${REPORT_HELP}`;
+import { AdminClient, addReportFlags, type ReportFlags } from "./admin-client.ts";
 
 const UNKNOWN = "unavailable";
 
-export async function status(args: string[]): Promise<number> {
-  const line = await readCommandLine(args, REPORT_OPTIONS, HELP);
-  if (!line) return 0;
-  const overview = await new AdminClient(line.values).get<Shape<typeof Overview>>("/overview");
+export function defineStatus(command: Command): void {
+  command
+    .description("Prints a running server's state and totals. It exits with 1 unless the server is ready.")
+    .action(status);
+  addReportFlags(command);
+}
+
+async function status(flags: ReportFlags): Promise<void> {
+  const overview = await new AdminClient(flags).get<Shape<typeof Overview>>("/overview");
   const trouble = overview.draining ? "it is shutting down" : !overview.available && "its back end is unavailable";
-  await print(line.values.json ? jsonLine({ ready: !trouble, ...overview }) : describe(overview, !trouble));
+  await print(flags.json ? jsonLine({ ready: !trouble, ...overview }) : describe(overview, !trouble));
   if (trouble) throw new Error(`the server is not ready: ${trouble}`);
-  return 0;
 }
 
 function describe(overview: Shape<typeof Overview>, isReady: boolean): string {

@@ -1,43 +1,50 @@
 import { Buffer } from "node:buffer";
 import process from "node:process";
 import { setTimeout as sleep } from "node:timers/promises";
+import type { Command } from "commander";
 import type { Affected, Channel, Shape } from "../../../admin/shapes/index.ts";
 import { LF } from "../../../codec/frame.ts";
 import { counted } from "../../format.ts";
-import { readCommandLine, type Values } from "../../options.ts";
 import { interruptible } from "../../signals.ts";
 import { print, printableJson, remark } from "../../terminal.ts";
 import { saveWhole } from "../../whole-file.ts";
-import { ADMIN_HELP, ADMIN_OPTIONS, AdminClient, AdminRefusal, JSON_LINES, LONG_PATIENCE_MS } from "../admin-client.ts";
+import {
+  AdminClient,
+  type AdminFlags,
+  AdminRefusal,
+  addAdminFlags,
+  JSON_LINES,
+  LONG_PATIENCE_MS,
+} from "../admin-client.ts";
 import { CHANNEL_HELP, type ChannelRef, channelOf, labelOf, pathOf, remarkIfUnused } from "../channel.ts";
-import { FILTER_HELP, FILTER_OPTIONS, filterOf, reportAffected } from "./selection.ts";
+import { addFilterFlags, type FilterFlags, filterOf, reportAffected } from "./selection.ts";
 
-const HELP = `Usage: stompgate export <channel> [file] [options]
-
-Writes the messages in a queue or store as JSON lines, to a new file or to standard output, without taking them.
-If it fails there is no file, and standard output ends in a line that is not JSON, which import refuses.
-${CHANNEL_HELP}
-
-${FILTER_HELP}  --purge                Once the file is on disk, delete just those messages. A queue is paused meanwhile
-${ADMIN_HELP}`;
-
-const OPTIONS = { ...FILTER_OPTIONS, purge: { type: "boolean" }, ...ADMIN_OPTIONS } as const;
+type ExportFlags = FilterFlags & AdminFlags & { readonly purge?: true };
 
 const CLOSING_BRACE = 0x7d;
 
-export async function exportMessages(args: string[]): Promise<number> {
-  const line = await readCommandLine(args, OPTIONS, HELP);
-  if (!line) return 0;
-  const { subject, extra: file = "-", values } = line;
-  if (!values.purge) {
-    const through = await save(subject, file, values);
+export function defineExport(command: Command): void {
+  addFilterFlags(command)
+    .description(
+      "Writes the messages in a queue or store as JSON lines, to a new file or to standard output, without taking " +
+        "them. If it fails there is no file, and standard output ends in a line that is not JSON, which import " +
+        `refuses.\n${CHANNEL_HELP}`,
+    )
+    .option("--purge", "Once the file is on disk, delete just those messages. A queue is paused meanwhile")
+    .action((name: string, file: string | undefined, flags: ExportFlags) => exportMessages(name, file ?? "-", flags));
+  addAdminFlags(command);
+}
+
+async function exportMessages(name: string, file: string, flags: ExportFlags): Promise<void> {
+  if (!flags.purge) {
+    const through = await save(name, file, flags);
     if (through) await remark(`To purge only these, give --through ${through}`);
-    return 0;
+    return;
   }
   if (file === "-") throw new Error("--purge needs a file, since a pipe cannot say that the messages are safe");
-  const [channel, api] = [channelOf(subject, ["queues", "store"]), new AdminClient(values)];
+  const [channel, api] = [channelOf(name, ["queues", "store"]), new AdminClient(flags)];
   const affected = await whilePaused(api, channel, async () => {
-    const through = await save(subject, file, values);
+    const through = await save(name, file, flags);
     if (!through) throw new Error("nothing was purged: this back end cannot stop a purge at what was exported");
     return interruptible(
       api.change<Shape<typeof Affected>>("DELETE", `${pathOf(channel)}/messages`, { query: { through } }),
@@ -67,16 +74,16 @@ async function whilePaused<T>(api: AdminClient, channel: ChannelRef, work: () =>
   }
 }
 
-/** Gives the bound of what it has written, if the server has one. */
-async function save(subject: string, file: string, values: Values<typeof OPTIONS>): Promise<string | undefined> {
+/** Returns the `through` that limits a purge to the saved messages, if the server gives one. */
+async function save(name: string, file: string, flags: ExportFlags): Promise<string | undefined> {
   let count = 0;
   let through: string | undefined;
 
   async function* exported(): AsyncGenerator<Uint8Array> {
-    const channel = channelOf(subject, ["queues", "store"]);
-    const api = new AdminClient(values);
+    const channel = channelOf(name, ["queues", "store"]);
+    const api = new AdminClient(flags);
     // A filter can keep the server looking for a long time between two lines.
-    const call = { query: { ...filterOf(values) }, type: JSON_LINES, patienceMs: LONG_PATIENCE_MS };
+    const call = { query: { ...filterOf(flags) }, type: JSON_LINES, patienceMs: LONG_PATIENCE_MS };
     const download = await api.download(`${pathOf(channel)}/export`, call);
     through = download.through;
     let last: number | undefined = LF;
@@ -85,7 +92,7 @@ async function save(subject: string, file: string, values: Values<typeof OPTIONS
       last = chunk.at(-1) ?? last;
       yield chunk;
     }
-    // A proxy may have hidden the cut.
+    // A proxy can end its answer cleanly although the server's was cut, but every whole export ends in a line feed.
     if (last !== LF) throw new Error("the answer was cut short");
     if (count === 0) await remarkIfUnused(api, channel);
   }

@@ -1,66 +1,62 @@
 import { isUtf8 } from "node:buffer";
 import process from "node:process";
+import { type Command, Option } from "commander";
 import type { Messages, Shape } from "../../../admin/shapes/index.ts";
 import { bytesOf } from "../../chunks.ts";
 import { counted } from "../../format.ts";
-import { countOf, readCommandLine, type Values } from "../../options.ts";
+import { positiveInteger, repeated } from "../../options.ts";
 import { bodyLine, jsonLine, print, remark, showProgress } from "../../terminal.ts";
-import { AdminClient, type AdminQuery, REPORT_HELP, REPORT_OPTIONS } from "../admin-client.ts";
+import { AdminClient, type AdminQuery, addReportFlags, type ReportFlags } from "../admin-client.ts";
 import { CHANNEL_HELP, type ChannelRef, channelOf, labelOf, pathOf, remarkIfUnused } from "../channel.ts";
-import { FILTER_HELP, FILTER_OPTIONS, filterOf } from "./selection.ts";
+import { addFilterFlags, FILTER_NAMES, type FilterFlags, filterOf } from "./selection.ts";
 import { describeMessage, messageTable, previewBytesFor, type ShownMessage } from "./text.ts";
 
-const DEFAULT_LIMIT = "20";
-
-const HELP = `Usage: stompgate peek <channel> [options]
-
-Lists the messages in a queue or store, oldest first, without taking them. A filter looks through them all.
-${CHANNEL_HELP}
-
-${FILTER_HELP}  --limit <n>            The most to list (default ${DEFAULT_LIMIT})
-  --newest               Begin with the newest
-  --sequence <n>         Show this one message whole
-  --raw                  With --sequence, write only its body, byte for byte
-${REPORT_HELP}`;
-
-const LIST_OPTIONS = { ...FILTER_OPTIONS, limit: { type: "string" }, newest: { type: "boolean" } } as const;
-const OPTIONS = {
-  ...LIST_OPTIONS,
-  sequence: { type: "string", multiple: true },
-  raw: { type: "boolean" },
-  ...REPORT_OPTIONS,
-} as const;
 const PAGE_ROWS = 1000;
 
-export async function peek(args: string[]): Promise<number> {
-  const line = await readCommandLine(args, OPTIONS, HELP);
-  if (!line) return 0;
-  const { subject, values } = line;
-  const channel = channelOf(subject, ["queues", "store"]);
-  const [sequence, another] = values.sequence ?? [];
-  const clash = sequence !== undefined && Object.keys(values).find((name) => name in LIST_OPTIONS);
-  if (clash) throw new Error(`--sequence cannot go with --${clash}`);
-  if (another !== undefined) throw new Error("peek takes one --sequence");
-  if (values.raw && (sequence === undefined || values.json))
-    throw new Error("--raw needs --sequence, and cannot go with --json");
-  const api = new AdminClient(values);
-  if (sequence === undefined) await list(api, channel, values);
-  else await show(api, `${pathOf(channel)}/messages/${countOf(sequence, "--sequence")}`, values);
-  return 0;
+interface PeekFlags extends FilterFlags, ReportFlags {
+  readonly limit: number;
+  readonly newest?: true;
+  readonly sequence?: readonly number[];
+  readonly raw?: true;
 }
 
-async function list(api: AdminClient, channel: ChannelRef, values: Values<typeof OPTIONS>): Promise<void> {
-  const filter = filterOf(values);
-  const limit = countOf(values.limit ?? DEFAULT_LIMIT, "--limit");
-  const query = { ...filter, max_body_bytes: values.json ? undefined : previewBytesFor(values.search) };
-  const found = await find(api, channel, query, limit, values.newest === true);
-  if (values.json) await print(jsonLine(found));
-  else if (found.messages.length > 0) await print(messageTable(found.messages, values.search));
+export function definePeek(command: Command): void {
+  const sequence = new Option("--sequence <n>", "Show this one message whole").argParser(repeated(positiveInteger));
+  addFilterFlags(command)
+    .description(
+      "Lists the messages in a queue or store, oldest first, without taking them. A filter looks through them " +
+        `all.\n${CHANNEL_HELP}`,
+    )
+    .option("--limit <n>", "The most to list", positiveInteger, 20)
+    .option("--newest", "Begin with the newest")
+    .addOption(sequence.conflicts([...FILTER_NAMES, "limit", "newest"]))
+    .addOption(new Option("--raw", "With --sequence, write only its body, byte for byte").conflicts("json"))
+    .action(peek);
+  addReportFlags(command);
+}
+
+async function peek(name: string, flags: PeekFlags): Promise<void> {
+  const channel = channelOf(name, ["queues", "store"]);
+  const [sequence, another] = flags.sequence ?? [];
+  if (another !== undefined) throw new Error("peek takes one --sequence");
+  if (flags.raw && sequence === undefined) throw new Error("--raw needs --sequence");
+  const api = new AdminClient(flags);
+  if (sequence === undefined) await list(api, channel, flags);
+  else await show(api, `${pathOf(channel)}/messages/${sequence}`, flags);
+}
+
+async function list(api: AdminClient, channel: ChannelRef, flags: PeekFlags): Promise<void> {
+  const filter = filterOf(flags);
+  const { limit } = flags;
+  const query = { ...filter, max_body_bytes: flags.json ? undefined : previewBytesFor(flags.search) };
+  const found = await find(api, channel, query, limit, flags.newest === true);
+  if (flags.json) await print(jsonLine(found));
+  else if (found.messages.length > 0) await print(messageTable(found.messages, flags.search));
   else
     await remark(filter ? `No match among ${counted(found.scanned, "message")}` : `No messages in ${labelOf(channel)}`);
   if (found.messages.length === 0) await remarkIfUnused(api, channel);
-  // Other messages can enter a state later, so the server takes no such bound with one.
-  if (found.through && found.messages.length > 0 && !values.json && !values.state && process.stderr.isTTY)
+  // Older messages can enter a state after this listing, so the server refuses --through together with --state.
+  if (found.through && found.messages.length > 0 && !flags.json && !flags.state && process.stderr.isTTY)
     await remark(`To keep an action from later messages, give it --through ${found.through}`);
   if (found.more) await remark(`Stopped at ${limit}, before the end; raise --limit to go on`);
   if (found.out_of_reach > 0) await remark(`The back end does not show ${counted(found.out_of_reach, "more message")}`);
@@ -104,16 +100,16 @@ async function find(
   }
 }
 
-async function show(api: AdminClient, path: string, values: Values<typeof OPTIONS>): Promise<void> {
+async function show(api: AdminClient, path: string, flags: PeekFlags): Promise<void> {
   let message = await api.get<ShownMessage>(path);
-  if (message.truncated || values.raw) {
-    // By now the sequence could be another message's.
+  if (message.truncated || flags.raw) {
+    // Since the first call, the sequence may have passed to another message. The timestamp lets the server notice.
     const body = await bytesOf(
       (await api.download(`${path}/body`, { query: { timestamp: message.timestamp } })).chunks,
     );
-    if (values.raw) return print(process.stdout.isTTY ? bodyLine(body) : body);
+    if (flags.raw) return print(process.stdout.isTTY ? bodyLine(body) : body);
     const encoding = isUtf8(body) ? "utf8" : "base64";
     message = { ...message, body: body.toString(encoding), encoding, truncated: false };
   }
-  await print(values.json ? jsonLine(message) : describeMessage(message));
+  await print(flags.json ? jsonLine(message) : describeMessage(message));
 }

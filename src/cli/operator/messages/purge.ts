@@ -1,51 +1,48 @@
 import process from "node:process";
+import type { Command } from "commander";
 import type * as shapes from "../../../admin/shapes/index.ts";
 import { counted } from "../../format.ts";
-import { readCommandLine } from "../../options.ts";
 import { confirm, messageOf } from "../../terminal.ts";
-import { AdminClient, AdminRefusal, LONG_PATIENCE_MS, REPORT_HELP, REPORT_OPTIONS } from "../admin-client.ts";
+import { AdminClient, AdminRefusal, addReportFlags, LONG_PATIENCE_MS, type ReportFlags } from "../admin-client.ts";
 import { CHANNEL_HELP, type ChannelRef, channelOf, labelOf, pathOf, remarkIfUnused } from "../channel.ts";
 import {
+  addSelectionFlags,
   type FilterFlags,
   filterOf,
   reportAffected,
-  SELECTION_HELP,
-  SELECTION_OPTIONS,
   type Selection,
+  type SelectionFlags,
   selectionOf,
 } from "./selection.ts";
 
-const HELP = `Usage: stompgate purge <channel> [options]
-
-Deletes all the messages in a queue or store, or those that the options select. Those that a consumer holds stay.
-At a terminal it asks first, and then spares what has come since. A store takes no filter.
-${CHANNEL_HELP}
-
-${SELECTION_HELP}  -y, --yes              Do not ask
-${REPORT_HELP}`;
-
-const OPTIONS = { ...SELECTION_OPTIONS, yes: { type: "boolean", short: "y" }, ...REPORT_OPTIONS } as const;
-
 type Affected = shapes.Shape<typeof shapes.Affected>;
 
-export async function purge(args: string[]): Promise<number> {
-  const line = await readCommandLine(args, OPTIONS, HELP);
-  if (!line) return 0;
-  const { subject, values } = line;
-  const channel = channelOf(subject, ["queues", "store"]);
-  const selection = selectionOf(values);
-  const api = new AdminClient(values);
-  if (channel.pattern === "store" && selection && (!selection.sequences || values.through))
+export function definePurge(command: Command): void {
+  addSelectionFlags(command)
+    .description(
+      "Deletes all the messages in a queue or store, or those that the options select. Those that a consumer holds " +
+        `stay. At a terminal it asks first, and then spares what has come since. A store takes no filter.\n${CHANNEL_HELP}`,
+    )
+    .option("-y, --yes", "Do not ask")
+    .action(purge);
+  addReportFlags(command);
+}
+
+async function purge(name: string, flags: SelectionFlags & ReportFlags & { yes?: true }): Promise<void> {
+  const channel = channelOf(name, ["queues", "store"]);
+  const selection = selectionOf(flags);
+  const api = new AdminClient(flags);
+  if (channel.pattern === "store" && selection && (!selection.sequences || flags.through))
     throw new Error("a store's messages cannot be purged by a filter; find them with peek, and give only --sequence");
-  const asks = !values.sequence && values.through === undefined && !values.yes && process.stdin.isTTY;
-  const through = asks ? await ask(api, channel, filterOf(values)) : values.through;
+  const asks = !flags.sequence && flags.through === undefined && !flags.yes && process.stdin.isTTY;
+  const through = asks ? await ask(api, channel, filterOf(flags)) : flags.through;
   const done = (messages: string): string => `Purged ${messages} from ${labelOf(channel)}`;
   const affected = await remove(api, channel, selection, through);
   if (affected.count === 0) await remarkIfUnused(api, channel);
-  return reportAffected(affected, values, { done, skipped: "no longer there" });
+  return reportAffected(affected, flags, { done, skipped: "no longer there" });
 }
 
-/** Gives the bound of what the operator has agreed to. */
+/** Returns the `through` that limits the purge to the messages that the operator was told of. */
 async function ask(
   api: AdminClient,
   channel: ChannelRef,

@@ -1,47 +1,50 @@
 // Which of a channel's messages a command is about, and what became of them.
+import { type Command, Option } from "commander";
 import type { Affected, Shape } from "../../../admin/shapes/index.ts";
 import { counted } from "../../format.ts";
-import { countOf, type Values } from "../../options.ts";
+import { positiveInteger, repeated } from "../../options.ts";
 import { jsonLine, print, printable } from "../../terminal.ts";
 
-export const FILTER_OPTIONS = {
-  search: { type: "string" },
-  state: { type: "string" },
-  cause: { type: "string" },
-  reason: { type: "string" },
-} as const;
-export const FILTER_HELP = `  --search <text>        Only those with this text in the body or a header's value, in any case
-  --state <state>        Only those in this state: waiting, held, delayed or retry
-  --cause <cause>        Only dead letters of this cause: rejected, deliveries, expired or overflow
-  --reason <text>        Only dead letters with exactly this reason; "" is those that have none
-`;
+export const FILTER_NAMES = ["search", "state", "cause", "reason"] as const;
 
-export const SELECTION_OPTIONS = {
-  sequence: { type: "string", multiple: true },
-  through: { type: "string" },
-  ...FILTER_OPTIONS,
-} as const;
-export const SELECTION_HELP = `  --sequence <n>         Only the message with this sequence, as peek shows it; may be repeated
-  --through <bound>      None but those that peek or export saw; each prints the value to give
-${FILTER_HELP}`;
+export type FilterFlags = Partial<Record<(typeof FILTER_NAMES)[number], string>>;
 
-export type FilterFlags = Partial<Record<keyof typeof FILTER_OPTIONS, string>>;
-export type Selection = FilterFlags & { sequences?: number[] };
-
-/** Nothing means all. */
-export function filterOf(values: Values<typeof FILTER_OPTIONS>): FilterFlags | undefined {
-  // An unset variable in a script must not select everything.
-  for (const name of ["search", "state"] as const) if (values[name] === "") throw new Error(`--${name} is empty`);
-  const given = Object.entries(values).filter(([name]) => name in FILTER_OPTIONS);
-  return given.length > 0 ? Object.fromEntries(given) : undefined;
+export function addFilterFlags(command: Command): Command {
+  return command
+    .option("--search <text>", "Only those with this text in the body or a header's value, in any case")
+    .option("--state <state>", "Only those in this state: waiting, held, delayed or retry")
+    .option("--cause <cause>", "Only dead letters of this cause: rejected, deliveries, expired or overflow")
+    .option("--reason <text>", 'Only dead letters with exactly this reason; "" is those that have none');
 }
 
-/** Nothing means all. */
-export function selectionOf(values: Values<typeof SELECTION_OPTIONS>): Selection | undefined {
-  const filter = filterOf(values);
-  if (!values.sequence) return filter;
-  if (filter) throw new Error(`--sequence cannot go with --${Object.keys(filter)[0]}`);
-  return { sequences: [...new Set(values.sequence.map((each) => countOf(each, "--sequence")))] };
+export interface SelectionFlags extends FilterFlags {
+  readonly sequence?: readonly number[];
+  readonly through?: string;
+}
+
+export function addSelectionFlags(command: Command): Command {
+  const sequence = new Option(
+    "--sequence <n>",
+    "Only the message with this sequence, as peek shows it; may be repeated",
+  );
+  return addFilterFlags(command)
+    .addOption(sequence.argParser(repeated(positiveInteger)).conflicts([...FILTER_NAMES]))
+    .option("--through <bound>", "None but those that peek or export saw; each prints the value to give");
+}
+
+export type Selection = FilterFlags & { sequences?: number[] };
+
+/** Returns undefined if no filter was given, which means all messages. */
+export function filterOf(flags: FilterFlags): FilterFlags | undefined {
+  // An unset variable in a script must not select everything.
+  for (const name of ["search", "state"] as const) if (flags[name] === "") throw new Error(`--${name} is empty`);
+  const given = FILTER_NAMES.filter((name) => flags[name] !== undefined);
+  return given.length > 0 ? Object.fromEntries(given.map((name) => [name, flags[name]])) : undefined;
+}
+
+/** Returns undefined if neither a sequence nor a filter was given, which means all messages. */
+export function selectionOf(flags: SelectionFlags): Selection | undefined {
+  return flags.sequence ? { sequences: [...new Set(flags.sequence)] } : filterOf(flags);
 }
 
 export interface Wording {
@@ -51,12 +54,12 @@ export interface Wording {
   readonly skipped: string;
 }
 
-/** It is a failure if a message that was asked for by its sequence is left. */
+/** Prints what an action did. Then throws if a message that `--sequence` named was left as it was. */
 export async function reportAffected(
   affected: Shape<typeof Affected>,
-  values: { readonly json?: boolean; readonly sequence?: string[] },
+  flags: { readonly json?: true; readonly sequence?: readonly number[] },
   wording: Wording,
-): Promise<number> {
+): Promise<void> {
   const { count, held, skipped } = affected;
   const lines = [
     wording.done(counted(count, "message")),
@@ -64,7 +67,6 @@ export async function reportAffected(
     held === null ? "Any that a consumer holds were left; the back end cannot count them" : "",
     skipped ? `Skipped ${counted(skipped, "message")}: ${wording.skipped}` : "",
   ];
-  await print(values.json ? jsonLine(affected) : lines.map((line) => line && `${printable(line)}\n`).join(""));
-  if (values.sequence && (held || skipped)) throw new Error("not every message that was named could be acted on");
-  return 0;
+  await print(flags.json ? jsonLine(affected) : lines.map((line) => line && `${printable(line)}\n`).join(""));
+  if (flags.sequence && (held || skipped)) throw new Error("not every message that was named could be acted on");
 }
