@@ -118,9 +118,10 @@ export function insideOf(embedded: EmbeddedServer): Server {
 }
 
 /** Call before asking the application who someone is, so that a `disconnect` meanwhile reaches them too. */
-export function beginLogin(server: Server): (user: User) => Principal {
-  const finish = server.beginLogin();
-  return ({ identity, claims }) => finish({ identity: checked(identity), claims });
+export function beginLogin({ access, sessions }: Server): (user: User) => Principal {
+  const finish = access.beginLogin();
+  const { gatekeeper } = sessions.services;
+  return ({ identity, claims }) => gatekeeper.principalOf(finish({ identity: checked(identity), claims }));
 }
 
 /** An empty identity would stand for whoever the application failed to recognise. */

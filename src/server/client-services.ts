@@ -3,7 +3,7 @@ import { respectingOwners } from "../access/policy/owned-queues.ts";
 import { isTemporary, isTemporaryHere } from "../broker/channel.ts";
 import { ConnectionDirectory } from "../broker/management/connections.ts";
 import { ClientBudget } from "../broker/sharing/budget.ts";
-import { type GrpcService, grpcService } from "../kubemq/service/grpc-service.ts";
+import { GrpcService } from "../kubemq/service/grpc-service.ts";
 import type { Admit } from "../session/connection.ts";
 import { Sessions } from "../session/sessions.ts";
 import type { BackEnd } from "./back-end.ts";
@@ -43,10 +43,10 @@ export function makeServices(backEnd: BackEnd): ClientServices {
     gatekeeper: respectingOwners(access, broker.declarations, isTemporary),
     telemetry: monitor,
   });
-  const grpcConnections = new ConnectionDirectory();
+  const grpcConnections = new ConnectionDirectory(clock, "grpc-");
   const grpc =
     embedded &&
-    grpcService({
+    new GrpcService({
       ...common,
       broker: embedded,
       gatekeeper: respectingOwners(access, broker.declarations, isTemporaryHere),

@@ -1,4 +1,4 @@
-import type { Gatekeeper, Login, Principal } from "../access/gatekeeper.ts";
+import type { Gatekeeper } from "../access/gatekeeper.ts";
 import { isLoopback } from "../access/network/origins.ts";
 import { type BackEnd, openBackEnd, readQueueRules } from "./back-end.ts";
 import { makeServices, openClientPorts, stopServing } from "./client-services.ts";
@@ -17,8 +17,6 @@ export interface Server extends Management, Pick<Listeners, "ports" | "urls"> {
   reload(): Promise<void>;
   /** Ends this identity's connections, and refuses its logins that are being checked. */
   disconnect(identity: string): void;
-  /** For a login that the application checks: call this first, and give the outcome to the function that it returns. */
-  beginLogin(): (login: Login) => Principal;
   /** Stops accepting, finishes receipts, puts unsettled deliveries back and frees everything. */
   close(): Promise<void>;
 }
@@ -83,10 +81,6 @@ function serverOf(parts: Management, close: () => Promise<void>): Server {
     disconnect(identity) {
       access.logOut(identity);
       endWithdrawn();
-    },
-    beginLogin() {
-      const finish = access.beginLogin();
-      return (login) => sessions.services.gatekeeper.principalOf(finish(login));
     },
     close: () => (closing ??= close()),
   };

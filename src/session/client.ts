@@ -1,61 +1,42 @@
+import { AdmittedClient, type ClientNames } from "../access/clients/admitted-client.ts";
 import type { Permission, Principal } from "../access/gatekeeper.ts";
-import { hasWildcard } from "../broker/channel.ts";
 import type { Pattern } from "../broker/message.ts";
 import { stamperFor, type Tags } from "../broker/tags.ts";
 import type { Version } from "../codec/dialect.ts";
 import { quote } from "../codec/frame.ts";
-import type {
-  AuditEvent,
-  ClientLabel,
-  ForeignFeature,
-  LogFields,
-  Operation,
-  Telemetry,
-} from "../telemetry/telemetry.ts";
+import type { ForeignFeature, Operation, Telemetry } from "../telemetry/telemetry.ts";
 import type { Destination } from "./destinations/destination.ts";
 import { ProtocolError } from "./errors.ts";
 
 const asSent = (tags: Tags): Tags => tags;
 
-/** Who is on a connection after its handshake, what they may do, and the reports that name them. */
-export class ConnectedClient implements ClientLabel {
-  readonly id: string;
-  readonly clientId: string;
+/** The client of a STOMP connection, from its handshake on. */
+export class ConnectedClient extends AdmittedClient {
   /** The `client-id` of its CONNECT, or "". */
   readonly givenId: string;
-  readonly remoteAddress: string;
   readonly version: Version;
-  readonly principal: Principal;
-  /** For what it sends. */
+  /** Adds `stompgate-user` to the tags of a message from this client, if the server is set to. */
   readonly stamped: (tags: Tags) => Tags;
   readonly #telemetry: Telemetry;
 
   constructor(
-    { id, clientId, remoteAddress, givenId }: ClientLabel & { givenId: string },
+    names: ClientNames & { givenId: string },
     version: Version,
     principal: Principal,
     { telemetry, settings }: { telemetry: Telemetry; settings: { readonly stampUser: boolean } },
   ) {
-    this.id = id;
-    this.clientId = clientId;
-    this.givenId = givenId;
-    this.remoteAddress = remoteAddress;
+    super(names, principal, telemetry);
+    this.givenId = names.givenId;
     this.version = version;
-    this.principal = principal;
     this.#telemetry = telemetry;
-    // Searching for look-alikes would slow every event, so without a stamp `tagsOf` drops just the name itself.
+    // A stamper also searches for forged look-alikes of the header, which would slow every event. So with stamping off
+    // no stamper runs, and `tagsOf` drops only a header of exactly that name.
     this.stamped = settings.stampUser ? stamperFor(principal.identity) : asSent;
   }
 
-  may(action: Permission, pattern: Pattern, channel: string): boolean {
-    return this.principal.may(action, pattern, channel, this.id);
-  }
-
-  /** Throws unless the policy allows it. */
+  /** Throws unless the policy allows the action. */
   authorize(action: Permission, pattern: Pattern, { channel, text }: Pick<Destination, "channel" | "text">): void {
-    const wildcard = action === "read" && hasWildcard(channel);
-    if (wildcard ? this.principal.mayReadSome(pattern) : this.may(action, pattern, channel)) return;
-    this.audit("access.denied", { action, pattern, channel });
+    if (this.isGranted(action, pattern, channel)) return;
     const verb = action === "read" ? "subscribe" : "send";
     const why =
       action === "read"
@@ -72,10 +53,5 @@ export class ConnectedClient implements ClientLabel {
 
   noteForeign(feature: ForeignFeature | undefined): void {
     if (feature) this.#telemetry.noteForeign(feature, this);
-  }
-
-  audit(event: AuditEvent, fields: LogFields): void {
-    const who = { connection: this.id, client_id: this.clientId, remote_addr: this.remoteAddress };
-    this.#telemetry.audit(event, { ...who, ...fields });
   }
 }

@@ -1,3 +1,4 @@
+import type { ConnectionLimits } from "../access/clients/quotas.ts";
 import type { Gatekeeper } from "../access/gatekeeper.ts";
 import type { TrustedProxies } from "../access/network/addresses.ts";
 import type { Broker } from "../broker/broker.ts";
@@ -14,19 +15,16 @@ import type { BufferPool } from "./output/buffer-pool.ts";
 import type { SharedEvents } from "./output/shared-events.ts";
 import type { Behaviours } from "./profiles.ts";
 
-export interface SessionSettings extends Behaviours {
+export interface SessionSettings extends Behaviours, ConnectionLimits {
   readonly maxAckTimeoutSeconds: number;
   readonly rpcTimeoutSeconds: number;
   readonly rpcMaxPending: number;
-  readonly maxConnections: number;
   readonly maxBodySize: number;
   readonly maxSubscriptions: number;
   readonly subBuffSize: number;
   readonly maxTransactionFrames: number;
   readonly maxTransactionBytes: number;
   readonly maxConnectBytes: number;
-  readonly maxConnectionsPerAddress: number;
-  readonly maxConnectionsPerIdentity: number;
   readonly stampUser: boolean;
 }
 

@@ -204,6 +204,38 @@ test("one address or identity can be limited, and cannot use up the server's roo
   await idlers[0].handshake({ login: "bob", passcode: "x" });
 });
 
+test("far past the server's limit, or once it is stopping, a socket is dropped at accept", async (t) => {
+  const server = await startTestServer(t, { maxConnections: 1 });
+  let dropped = 0;
+  const accept = () => server.admit(() => dropped++, "127.0.0.1");
+  const own = server.sessions.admitOwn(() => {});
+  const kept = Array.from({ length: 1 + 1024 }, accept);
+  assert.equal(dropped, 0, "the application's own connection is not counted");
+  accept();
+  assert.equal(dropped, 1);
+  kept.pop().abandon();
+  kept.push(accept());
+  assert.equal(dropped, 1);
+
+  for (const admission of [own, ...kept]) admission.abandon();
+  await server.close();
+  accept();
+  assert.deepEqual([dropped, server.sessions.slots.size], [2, 0]);
+});
+
+test("a gRPC connection counts once for each identity that calls on it, and apart from STOMP's", async (t) => {
+  const usersFile = fileOf(t, await usersText({ ann: "x", bob: "x" }));
+  const server = await startTestServer(t, { usersFile, grpcPort: 0, maxConnectionsPerIdentity: 1 });
+  await server.connect({ login: "ann", passcode: "x" });
+  const [proxy, other] = [1, 2].map(() => grpcClient(t, server.ports.grpc));
+  const callAs = (client, login: string) => client.queuesInfo({}, { headers: { authorization: `${login}:x` } });
+  for (const login of ["ann", "bob", "ann"]) await callAs(proxy, login);
+  for (const login of ["ann", "bob"])
+    await refused(callAs(other, login), Code.ResourceExhausted, /This identity has its 1 connections/);
+  proxy.disconnect();
+  for (const login of ["ann", "bob"]) await eventually(() => callAs(other, login).then(Boolean, () => false));
+});
+
 test("gRPC connections have the same limits", async (t) => {
   const usersFile = fileOf(t, await usersText({ ann: "x", bob: "x" }));
   const server = await startTestServer(t, {

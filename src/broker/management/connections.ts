@@ -1,9 +1,10 @@
 // What an operator sees of clients, whichever protocol they speak.
+import type { Clock } from "../clock.ts";
 
 const MAX_NAME_LENGTH = 256;
 const MAX_REMEMBERED_CLOSED = 1000;
 
-/** A name that a client gave itself, short enough to keep. A slice would keep all of a long one alive. */
+/** Shortens a name that a client gave itself. The result is a copy, since a slice keeps the whole string in memory. */
 export function shortName(name: string): string {
   return name.length > MAX_NAME_LENGTH ? [...name.slice(0, MAX_NAME_LENGTH)].join("") : name;
 }
@@ -20,7 +21,7 @@ export class ConnectionTraffic {
 export interface SubscriptionStatus {
   readonly id: string;
   readonly destination: string;
-  /** What it reads: for a durable subscription, its queue. */
+  /** What the subscription reads: for a durable subscription, its queue. */
   readonly pattern: string;
   readonly channel: string;
   readonly ack: string;
@@ -40,7 +41,7 @@ export interface ConnectionStatus {
   readonly givenId: string;
   /** Its proven identity, else the `login` it gave, else "". */
   readonly username: string;
-  /** Of STOMP; "" before CONNECT. */
+  /** The STOMP version. It is "" before CONNECT, and for gRPC. */
   readonly version: string;
   readonly transport: string;
   readonly remoteAddress: string;
@@ -71,7 +72,7 @@ export interface OpenConnection {
   subscriptions(): SubscriptionStatus[];
   subscribesTo(pattern: string, channel: string): boolean;
   closeByOperator(): void;
-  /** Ends whatever it does under a login that has been withdrawn. */
+  /** Ends the connection, or some of its calls, if their login has been withdrawn, as by removing the user. */
   endIfWithdrawn(): void;
 }
 
@@ -81,10 +82,34 @@ export class ConnectionDirectory<Open extends OpenConnection = OpenConnection> {
   readonly open = new Map<string, Open>();
   /** The most recent ones, oldest first. */
   readonly closed: ClosedConnection[] = [];
+  readonly #clock: Clock;
+  readonly #idPrefix: string;
+  #accepted = 0;
 
-  /** What it held goes back to the queues as it closes. */
-  remember(last: ClosedConnection): void {
-    this.closed.push({ ...last, unsettled: 0, isNotAcknowledging: false });
+  /**
+   * Every id begins with `label` and a random part. So ids differ across restarts and gateways, as do the message ids
+   * that are made from them, and a page that an operator left open cannot close another client.
+   */
+  constructor(clock: Clock, label = "") {
+    this.#clock = clock;
+    this.#idPrefix = label + Math.floor(36 ** 7 * (1 + 35 * Math.random())).toString(36);
+  }
+
+  newId(): string {
+    return this.#idPrefix + (++this.#accepted).toString(36);
+  }
+
+  /** Moves a connection from `open` to `closed`, and returns its record there, if it gets one. */
+  recordClose(id: string, reason: string, detail: string): ClosedConnection | undefined {
+    const status = this.open.get(id)?.status();
+    this.open.delete(id);
+    // A health probe opens a socket, sends nothing and leaves. Probes would crowd out what operators look for.
+    if (!status || (status.bytesIn === 0 && (reason === "connection lost" || reason === "disconnected")))
+      return undefined;
+    // A connection's unsettled messages go back to their queues as it closes, so its record shows none.
+    const last = { ...status, unsettled: 0, isNotAcknowledging: false, closedAt: this.#clock.now(), reason, detail };
+    this.closed.push(last);
     if (this.closed.length > MAX_REMEMBERED_CLOSED) this.closed.shift();
+    return last;
   }
 }

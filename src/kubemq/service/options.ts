@@ -1,3 +1,6 @@
+import type { ClientNames } from "../../access/clients/admitted-client.ts";
+import type { Auditor } from "../../access/clients/audit.ts";
+import type { ConnectionLimits } from "../../access/clients/quotas.ts";
 import type { Gatekeeper } from "../../access/gatekeeper.ts";
 import type { TrustedProxies } from "../../access/network/addresses.ts";
 import type { TerminateTls } from "../../access/network/listener.ts";
@@ -8,15 +11,11 @@ import type { ConnectionDirectory } from "../../broker/management/connections.ts
 import type { ClientBudget } from "../../broker/sharing/budget.ts";
 import type { Scheduler } from "../../broker/sharing/scheduler.ts";
 
-export type GrpcAuditEvent =
-  "auth.success" | "auth.failure" | "access.denied" | "publish.error" | "subscription.error" | "rpc.timeout";
-
 /** The part of the telemetry that the service reports to. */
-export interface Reporter {
+export interface Reporter extends Auditor {
   readonly log: LogWriter;
   readonly counters: { droppedEvents: number; readonly grpc: Record<"sent" | "delivered" | "settled", number> };
-  audit(event: GrpcAuditEvent, fields: Readonly<Record<string, string | number>>): void;
-  warn(kind: "losing events", client: { id: string; clientId: string; remoteAddress: string }, channel: string): void;
+  warn(kind: "losing events", client: ClientNames, channel: string): void;
 }
 
 export interface ServiceOptions {
@@ -30,17 +29,10 @@ export interface ServiceOptions {
   readonly budget: ClientBudget;
   readonly scheduler: Scheduler;
   readonly clock: Clock;
-  /** For the waits for a socket to close and for the disk. */
+  /** Times the waits for a socket to close and for the disk, which a test's `clock` cannot hurry. */
   readonly outsideClock: Clock;
-  readonly settings: {
-    /** These three count gRPC connections apart from STOMP's. 0 is no limit. */
-    readonly maxConnections: number;
-    readonly maxConnectionsPerAddress: number;
-    readonly maxConnectionsPerIdentity: number;
-    readonly stampUser: boolean;
-    readonly maxBodySize: number;
-  };
-  /** One encoded request. */
+  readonly settings: ConnectionLimits & { readonly stampUser: boolean; readonly maxBodySize: number };
+  /** The size limit for one encoded request. */
   readonly maxMessageBytes: number;
   readonly version: string;
 }

@@ -2,6 +2,7 @@ import type { IncomingHttpHeaders, ServerHttp2Stream } from "node:http2";
 import { hostname } from "node:os";
 import { Code, ConnectError } from "@connectrpc/connect";
 import { kubemq, PingResultSchema } from "../../../gen/kubemq_pb.ts";
+import { formatAddress } from "../../access/network/addresses.ts";
 import { atDate } from "../../broker/primitives/timers.ts";
 import { encode, invalid } from "../framing.ts";
 import { ServerCall } from "./calls/call.ts";
@@ -57,7 +58,7 @@ export class Router {
   }
 
   async #start(call: ServerCall, headers: IncomingHttpHeaders): Promise<void> {
-    const { broker, clock, outsideClock, scheduler, settings, proxies } = this.#options;
+    const { clock, proxies } = this.#options;
     const method = this.#methods.get(headers[":path"] ?? "");
     if (!method) throw new ConnectError("the service kubemq.kubemq has no such method", Code.Unimplemented);
     const timeout = headers["grpc-timeout"];
@@ -72,19 +73,8 @@ export class Router {
       else call.onStop(atDate(clock, principal.endsAt, expire));
     }
     if (call.stopped) return;
-    const caller = new Caller(principal, call.peer, client, this.#options);
-    call.start(
-      method({
-        broker,
-        clock,
-        outsideClock,
-        scheduler,
-        settings,
-        call,
-        caller,
-        userAgent: headers["user-agent"] ?? "",
-      }),
-    );
+    const caller = new Caller(principal, call.peer, formatAddress(client), this.#options);
+    call.start(method({ ...this.#options, call, caller, userAgent: headers["user-agent"] ?? "" }));
   }
 
   #enforceDeadline(call: ServerCall, timeout: string): void {

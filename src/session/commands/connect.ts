@@ -1,3 +1,4 @@
+import { auditLogin } from "../../access/clients/audit.ts";
 import { AuthenticationError, type Principal } from "../../access/gatekeeper.ts";
 import { negotiateVersion, type Version } from "../../codec/dialect.ts";
 import { type Frame, type Headers, quote } from "../../codec/frame.ts";
@@ -96,9 +97,9 @@ export async function logIn(
   const login = headers.get("login");
   const { certificate, remote } = connection;
   try {
-    const principal =
+    const check =
       connection.principal ??
-      (await gatekeeper.authenticate(
+      gatekeeper.authenticate(
         {
           login,
           passcode: headers.get("passcode"),
@@ -107,16 +108,13 @@ export async function logIn(
           address: remote.host,
         },
         signal,
-      ));
-    const { identity } = principal;
-    if (identity) telemetry.audit("auth.success", { ...auditFields, identity });
+      );
+    const principal = await auditLogin(check, telemetry, auditFields);
     const givenId = headers.get("client-id") ?? "";
-    const claimed = (name: string | undefined): string => identity || (name ?? "").slice(0, MAX_NAME_LENGTH);
+    const claimed = (name: string | undefined): string => principal.identity || (name ?? "").slice(0, MAX_NAME_LENGTH);
     return { principal, username: claimed(login), clientId: claimed(givenId), givenId };
   } catch (error) {
     if (!(error instanceof AuthenticationError)) throw error;
-    // The login is left out: people type passwords into it.
-    telemetry.audit("auth.failure", { ...auditFields, reason: error.reason });
     throw new ProtocolError("authentication failed", error.message);
   }
 }

@@ -1,21 +1,21 @@
 import { Code, ConnectError } from "@connectrpc/connect";
+import { auditLogin } from "../../../access/clients/audit.ts";
 import { AuthenticationError, type Credentials, type Principal } from "../../../access/gatekeeper.ts";
 import type { Address, ClientCertificate } from "../../../access/network/listener.ts";
-import { Quota } from "../../../access/network/quota.ts";
 import { BoundedMap } from "../../../broker/primitives/bounded-map.ts";
 import { kubemqError } from "../errors.ts";
 import type { ServiceOptions } from "../options.ts";
 import type { GrpcPeer } from "../peer.ts";
 
-/** How long a verdict serves a connection's further calls, and so how soon a changed key or an expiry bites. */
+/** For this long, a connection's further calls reuse a token's check. So a changed key or an expiry acts this late. */
 const TOKEN_TRUST_MS = 1000;
-/** Longer, because checking a password is slow on purpose. */
+/** The same for a password. It is longer, because checking a password is slow on purpose. */
 const PASSWORD_TRUST_MS = 10_000;
 const MAX_TOKENS_PER_CONNECTION = 16;
 
 interface CachedLogin {
   readonly principal: Promise<Principal>;
-  /** Holds while the check runs, and for a time after it has passed. */
+  /** Whether another call may reuse `principal`: true while the check runs, and for a time after it has passed. */
   isTrusted(): boolean;
 }
 
@@ -23,13 +23,9 @@ interface CachedLogin {
 export class Logins {
   readonly #options: ServiceOptions;
   readonly #logins = new WeakMap<GrpcPeer, BoundedMap<string, CachedLogin>>();
-  readonly #quota: Quota;
-  /** The identities that each connection counts against. */
-  readonly #counted = new WeakMap<GrpcPeer, Map<string, () => void>>();
 
   constructor(options: ServiceOptions) {
     this.#options = options;
-    this.#quota = new Quota(options.settings.maxConnectionsPerIdentity);
   }
 
   identify(peer: GrpcPeer, client: Address, authorization: string): Promise<Principal> {
@@ -40,7 +36,7 @@ export class Logins {
 
     const credentials = credentialsOf(client.host, peer.certificate, authorization);
     const login: CachedLogin = {
-      principal: this.#check(peer, client, credentials, !known),
+      principal: this.#check(peer, client, credentials, known !== undefined),
       isTrusted: () => true,
     };
     login.principal.then(
@@ -54,37 +50,21 @@ export class Logins {
     return login.principal;
   }
 
-  async #check(peer: GrpcPeer, client: Address, credentials: Credentials, isFirst: boolean): Promise<Principal> {
+  async #check(peer: GrpcPeer, client: Address, credentials: Credentials, isRenewal: boolean): Promise<Principal> {
     const { gatekeeper, reporter } = this.#options;
-    const who = peer.logFields(client);
     try {
-      const principal = await gatekeeper.authenticate(credentials, peer.gone.signal);
-      if (this.#quota.limit > 0 && !peer.closeReason) this.#count(peer, principal.identity);
+      const check = gatekeeper.authenticate(credentials, peer.closing.signal);
+      const principal = await auditLogin(check, reporter, peer.logFields(client), isRenewal);
+      // A connection that is closing has given its places back, and must not take another.
+      if (!peer.closeReason && !peer.quotas.take("identity", principal.identity))
+        throw new ConnectError(`connection limit reached: ${peer.quotas.whyFull("identity")}`, Code.ResourceExhausted);
       peer.principal = principal;
-      if (isFirst && gatekeeper.requiresLogin) reporter.audit("auth.success", { ...who, identity: principal.identity });
       return principal;
     } catch (error) {
       if (!(error instanceof AuthenticationError)) throw error;
-      reporter.audit("auth.failure", { ...who, reason: error.reason });
       if (credentials.passcode !== undefined) throw kubemqError(421, error.message);
       throw new ConnectError("Authorization token is not supplied", Code.Unauthenticated);
     }
-  }
-
-  #count(peer: GrpcPeer, identity: string): void {
-    const counted = this.#counted.get(peer) ?? new Map<string, () => void>();
-    if (counted.has(identity)) return;
-    const giveBack = this.#quota.take(identity);
-    if (!giveBack) {
-      const limit = `${this.#quota.limit} connections (STOMPGATE_MAX_CONNECTIONS_PER_IDENTITY)`;
-      throw new ConnectError(`connection limit reached: this identity has its ${limit}`, Code.ResourceExhausted);
-    }
-    if (counted.size === 0) {
-      peer.gone.signal.addEventListener("abort", () => {
-        for (const each of counted.values()) each();
-      });
-    }
-    this.#counted.set(peer, counted.set(identity, giveBack));
   }
 }
 

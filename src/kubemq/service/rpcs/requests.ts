@@ -57,7 +57,8 @@ export async function sendRequest(
     if (key && response.executed && response.error === "") cache.set(key, response, lifeMs);
     return responseFields(response, RequestID);
   } catch (error) {
-    if (error instanceof BrokerError && error.failure === "timeout") caller.audit("rpc.timeout", pattern, sent.Channel);
+    if (error instanceof BrokerError && error.failure === "timeout")
+      caller.audit("rpc.timeout", { pattern, channel: sent.Channel });
     else if (!context.call.stopped) caller.auditRefusal("publish.error", pattern, sent.Channel, error);
     throw error;
   }
@@ -94,7 +95,7 @@ export async function subscribeToRequests(subscribe: Subscribe, context: MethodC
   if (type !== SubscribeType.Commands && type !== SubscribeType.Queries) throw kubemqError(207);
   const pattern: RequestPattern = type === SubscribeType.Commands ? "commands" : "queries";
   const offer = (request: Request, ReplyChannel: string): boolean => {
-    if (!caller.principal.may("read", pattern, request.channel) || isTooFarBehind(call)) return false;
+    if (!caller.may("read", pattern, request.channel) || isTooFarBehind(call)) return false;
     deliver(
       call,
       encode(RequestSchema, {
