@@ -8,7 +8,7 @@ export interface Credentials {
   readonly login?: string | undefined;
   /** A password, or a JWT. */
   readonly passcode?: string | undefined;
-  /** The two as they were sent, if spaces around them may have been dropped. A password can begin or end in one. */
+  /** The login and passcode before any spaces around them were trimmed. A password can begin or end in a space. */
   readonly padded?: { readonly login: string; readonly password: string };
   readonly certificate?: ClientCertificate | undefined;
   /** The peer's IP address, without its port. */
@@ -20,7 +20,7 @@ export interface Login {
   /** "" where anyone may connect. */
   readonly identity: string;
   readonly claims?: Claims | undefined;
-  /** The date at which their connection must end. */
+  /** The date at which the connection must end, because its token expires. */
   readonly endsAt?: number | undefined;
   /** Once the login has been withdrawn, as by removing its user, returns why, in words for the client. */
   readonly whyWithdrawn?: (() => string | undefined) | undefined;
@@ -28,11 +28,14 @@ export interface Login {
 
 /** Someone who has been let in. */
 export interface Principal extends Omit<Login, "claims"> {
-  /** Those of its claims that the policy in force goes by, if any. They stand for it while it is not connected. */
+  /**
+   * The token's claims that the current policy has rules about, if any. A durable subscription stores these, so that
+   * the policy can be applied while its owner is not connected.
+   */
   roles(): Record<string, string[]> | undefined;
   /**
    * `channel` has no wildcard. Follows the policy in force now, and is cheap enough to ask for every message.
-   * An exclusive queue can be read only by one who names the `connection` that holds it.
+   * To read an exclusive queue, `connection` must be the id of the connection that holds the queue.
    */
   may(action: Permission, pattern: Pattern, channel: string, connection?: string): boolean;
   /** Whether any rule lets it read in this pattern. A wildcard subscription needs that, then `may` for each message. */

@@ -9,13 +9,19 @@ import { Policy, unrestricted } from "./policy/policy.ts";
 import type { Tokens } from "./tokens/tokens.ts";
 
 export interface Access extends Gatekeeper {
-  /** The ones in force now. */
+  /** The certificates from the latest reload. */
   readonly certificates: Certificates | undefined;
-  /** One at a time. Takes every file or none. It rejects with one line that names the file and the cause. */
+  /**
+   * Reads the files again. If any file is bad, none takes effect, and this rejects with one line that names the file
+   * and the cause. Do not call it while an earlier reload is running.
+   */
   reload(): Promise<void>;
   /** Withdraws the logins that this identity has made or begun. Later ones are not affected. */
   logOut(identity: string): void;
-  /** Call before checking someone, and pass their login through the result, so that no `logOut` from now on misses it. */
+  /**
+   * Call before checking someone's credentials, and pass the resulting login through the returned function. A `logOut`
+   * that happens during the check then withdraws that login too.
+   */
   beginLogin(): (login: Login) => Login;
   /** Refuses the logins that are still waiting. */
   close(): void;
@@ -90,11 +96,14 @@ export async function openAccess(
 interface Checkers {
   readonly tokens: Tokens | undefined;
   readonly passwords: Passwords | undefined;
-  /** The ones in force now. */
+  /** The certificates from the latest reload. */
   certificates(): Certificates | undefined;
 }
 
-/** A passcode that can be checked decides, so a wrong one never falls back on the certificate of, say, a proxy. */
+/**
+ * If there is a passcode that the server can check, the passcode decides. Otherwise a wrong passcode could fall back on
+ * the connection's certificate, which may be a proxy's.
+ */
 async function identify(
   { login = "", passcode, padded, certificate, address }: Credentials,
   { tokens, passwords, certificates }: Checkers,
@@ -119,7 +128,7 @@ async function identify(
   throw new AuthenticationError(`this server needs ${ways.filter(Boolean).join(", or ")}`, "no credentials");
 }
 
-/** CONNECT has no escapes, but some clients escape it all the same. */
+/** STOMP says that CONNECT's headers are not escaped, but some clients escape them. So both readings are tried. */
 function spellings(login: string, password: string): LoginAttempt[] {
   const decode = (text: string): string => text.replace(/\\[\\cnr]/g, (sequence) => ESCAPES[sequence] ?? sequence);
   const decoded = { login: decode(login), password: decode(password) };

@@ -27,7 +27,7 @@ export interface AcceptOptions extends Partial<User> {
 }
 
 export interface EmbeddedServer {
-  /** Those of the listeners besides plain STOMP that the options opened. */
+  /** The ports that the options opened, other than that of plain STOMP. */
   readonly ports: { readonly tls?: number; readonly ws?: number; readonly grpc?: number; readonly admin?: number };
   /** Serves one STOMP connection, and resolves when it has ended. With an `identity`, CONNECT needs no login. */
   accept(streams: StreamPair, options?: AcceptOptions): Promise<void>;
@@ -49,7 +49,7 @@ export interface EmbeddedServer {
   close(): Promise<void>;
 }
 
-/** One that has its STOMP port open. */
+/** A server that has its STOMP port open. */
 export interface RunningServer extends EmbeddedServer {
   /** Such as `tcp://localhost:40123`, as `KUBEMQ_STOMP_URL` takes it. */
   readonly url: string;
@@ -66,7 +66,7 @@ const EMBEDDED_DEFAULTS: ServerOptions = {
   adminPort: "off",
 };
 
-/** What the package's own adapters need, and an application must not come to depend on. */
+/** The whole server behind each `EmbeddedServer`. Our own adapters need it, but applications must not depend on it. */
 const insides = new WeakMap<EmbeddedServer, Server>();
 
 export async function startOn(
@@ -124,7 +124,10 @@ export function beginLogin({ access, sessions }: Server): (user: User) => Princi
   return ({ identity, claims }) => gatekeeper.principalOf(finish({ identity: checked(identity), claims }));
 }
 
-/** An empty identity would stand for whoever the application failed to recognise. */
+/**
+ * An application that fails to recognise a user may pass "". All such users would then share one identity, so it is
+ * refused.
+ */
 function checked(identity: string): string {
   if (typeof identity === "string" && identity !== "") return identity;
   throw new TypeError("an identity must be text that is not empty");

@@ -15,8 +15,8 @@ import { VERSION } from "./version.ts";
 const ENVELOPE_BYTES = 256 * 1024;
 
 /**
- * Pings go out at the heart-beat's interval. A profile that lets clients choose their heart-beat sets that interval as
- * low as half a second, which is too often to ping every idle browser.
+ * WebSocket pings follow the server's heart-beat interval. Where clients choose their own heart-beat, that setting is
+ * only a low minimum, which would ping every idle browser far too often. So this interval is the least that is used.
  */
 const FOLLOWING_PING_MS = 5000;
 

@@ -31,7 +31,7 @@ export class DescriptorWatch {
     this.#alarm.setWithin(CHECK_INTERVAL_MS);
   }
 
-  /** Call after taking a descriptor, so that a short shortage is seen too. */
+  /** Call after each accept too, so that a shortage that ends between two timed checks is still seen. */
   check(): void {
     try {
       closeSync(openSync(devNull, "r"));

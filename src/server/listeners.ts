@@ -4,7 +4,7 @@ import { SETTINGS, type Settings } from "./settings.ts";
 const PORT_SETTINGS = { stomp: "port", tls: "tlsPort", ws: "wsPort", grpc: "grpcPort", admin: "adminPort" } as const;
 export type ListenerName = keyof typeof PORT_SETTINGS;
 
-/** How often to look for a port that is free on both loopback addresses. */
+/** With port 0, how many times to try for a port that is free on both loopback addresses. */
 const PORT_ATTEMPTS = 5;
 
 const CAUSES: Readonly<Record<string, string>> = {
@@ -55,7 +55,7 @@ export class Listeners {
   }
 }
 
-/** Clients resolve `localhost` to either address. */
+/** A client may resolve `localhost` to 127.0.0.1 or to ::1, so this listens on both, with the same port. */
 async function listenOnLoopback(port: number, listen: Listen): Promise<Listener[]> {
   for (let attempt = 1; ; attempt++) {
     const first = await listen({ host: "127.0.0.1", port });

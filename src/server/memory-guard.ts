@@ -2,13 +2,16 @@ import { totalmem } from "node:os";
 import process from "node:process";
 import type { Runtime } from "./runtime.ts";
 
-/** How far resident memory may grow between two collections, as a part of the budget, and at most. */
+/** Between two forced collections, resident memory may grow by this part of the budget, up to `MOST_SLACK_BYTES`. */
 const SLACK_SHARE = 1 / 8;
 const MOST_SLACK_BYTES = 64 * 1024 * 1024;
-/** Below this, memory is never worth a pause. */
+/** A collection pauses the server, so none is forced while the process is smaller than this. */
 const FLOOR_BYTES = 256 * 1024 * 1024;
 
-/** The runtime, garbage and the copies of a large message take the rest of a container's memory. */
+/**
+ * The part of a container's memory that the budget may have. The runtime, garbage and copies of large messages need the
+ * rest.
+ */
 const BUDGET_SHARE = 1 / 4;
 
 /** The memory that the container, or else the machine, has for this process. */
@@ -21,8 +24,8 @@ export function budgetWithin(memoryLimit: number, wantedBytes: number): number {
 }
 
 /**
- * Buffers that the budget has let go stay resident until the collector runs, and by itself it lets memory double first.
- * The returned check runs it early, once the process is larger than the budget.
+ * Freed buffers stay resident until the garbage collector runs, and the collector may wait until memory has doubled.
+ * The returned function forces a collection once the process is larger than the budget.
  */
 export function memoryGuard(budgetBytes: number, runtime: Runtime): () => void {
   const lowestThreshold = Math.max(budgetBytes, FLOOR_BYTES);

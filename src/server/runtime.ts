@@ -20,7 +20,9 @@ export interface Runtime {
   readonly name: string;
   /** Frees what is no longer reachable, now. */
   collectGarbage(): void;
-  /** Calls back once the sockets have been served, where `setImmediate` does not wait for that. */
+  /**
+   * Calls back after the event loop has polled the sockets. Only a runtime whose `setImmediate` can run first has it.
+   */
   readonly afterSockets?: (resume: () => void) => void;
   /** For the listeners that speak HTTP. */
   readonly tlsTerminator: TerminateTls;

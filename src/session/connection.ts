@@ -7,11 +7,13 @@ export type Transport = "tcp" | "tls" | "ws" | "wss" | "stream" | "local";
 /** For a transport that sends each frame as a message of its own. */
 export interface Framing {
   readonly maxAddedBytes: number;
-  /** Turns the frame at these offsets into a message, where it lies, and returns where that ends. */
+  /**
+   * Wraps the frame between these offsets as one message, in place, and returns the offset at which the message ends.
+   */
   wrap(bytes: Uint8Array, start: number, end: number): number;
 }
 
-/** How a peer has come, and who it is known to be. */
+/** A peer's transport and address, and any proof of who it is. */
 export interface PeerInfo {
   readonly transport: Transport;
   /** The client, as far as trusted proxies have named it. */
@@ -34,7 +36,7 @@ export interface Connection extends PeerInfo {
    * peer is gone. Closing half-closes the socket.
    */
   readonly writable: WritableStream<Uint8Array>;
-  /** With this, all that is written must have been through it, a frame or a heart-beat at a time. */
+  /** If this is set, every frame and heart-beat must go through `wrap` before it is written. */
   readonly framing?: Framing;
   /** Frees the socket at once. Any waiting write rejects and `readable` closes. Safe to call again. */
   destroy(): void;
@@ -44,11 +46,11 @@ export interface Connection extends PeerInfo {
 export interface Admission {
   /** Whether a PROXY header is to be believed. */
   readonly isFromProxy: boolean;
-  /** Logs that the peer does not speak what the port does. */
+  /** Logs that the peer speaks another protocol than this port does. */
   report(mismatch: string, remote: Address): void;
   /** The transport's own handshake is done. */
   start(connection: Connection): void;
-  /** The socket closed before that. */
+  /** The socket closed before the transport's handshake was done. */
   abandon(): void;
 }
 

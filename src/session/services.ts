@@ -38,14 +38,17 @@ export interface SessionDependencies {
   readonly budget: ClientBudget;
   readonly scheduler: Scheduler;
   readonly clock: Clock;
-  /** The server's own, for CONNECTED. */
+  /** The server's version, for the `server` header of CONNECTED. */
   readonly version: string;
 }
 
 /** What all the sessions of one server share. */
 export interface SessionServices extends SessionDependencies {
   readonly pool: BufferPool;
-  /** By the pattern that a header gives a bare name. Who may send there is the policy's to remember. */
+  /**
+   * Parsed destinations, by their bytes. A header can say whether a name with no prefix is a queue or a topic, so each
+   * answer has its own table. A route holds no permission: the policy has its own cache.
+   */
   readonly routes: Readonly<Record<"usual" | "queues" | "events", TextTable<Route>>>;
   readonly vocabulary: Vocabulary;
   readonly foreignFeatures: ForeignFeatures;

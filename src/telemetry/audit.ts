@@ -2,7 +2,7 @@ import { presentFields } from "./log-format.ts";
 import type { AuditEvent, Log, LogFields } from "./telemetry.ts";
 import type { TelemetryClock } from "./time.ts";
 
-/** Both limits are for each event by itself, so that a flood of one hides no other. */
+/** Both limits apply to each kind of event separately, so that a flood of one kind cannot hide another. */
 export const MAX_LOGGED_PER_SECOND = 100;
 export const MAX_KEPT = 200;
 
@@ -17,7 +17,7 @@ export interface AuditRecord {
 }
 
 class EventHistory {
-  /** A ring, written at `total`. */
+  /** A ring buffer. The next record goes at `total % MAX_KEPT`. */
   readonly kept: AuditRecord[] = [];
   total = 0;
   secondEndsAt = Number.NEGATIVE_INFINITY;
@@ -58,7 +58,7 @@ export class AuditTrail {
     return this.#histories.get(event)?.total ?? 0;
   }
 
-  /** Says now what is still owed about events left out, and leaves no timer. */
+  /** Logs now how many events were left out of the log, without waiting for the second to end. Leaves no timer. */
   flush(): void {
     for (const [event, history] of this.#histories) this.#summarise(event, history);
   }

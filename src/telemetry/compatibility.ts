@@ -33,7 +33,7 @@ export interface FeatureUse {
   readonly firstAt: number;
   lastAt: number;
   count: number;
-  /** The latest to start using it, by client id. */
+  /** The clients that most recently began to use the feature, by client id. */
   readonly clients: Map<string, { client: ClientLabel; count: number }>;
 }
 
@@ -52,7 +52,7 @@ export class CompatibilityReport {
   note(feature: ForeignFeature, client: ClientLabel): void {
     const name = clip(feature.name ?? feature.kind, MAX_NAME_LENGTH);
     const use = this.#uses.get(feature.kind)?.get(name) ?? this.#add(feature, name, client);
-    // A header can be of use in one place and of none in another.
+    // A profile may act on a header in one frame and not in another. So the first remedy that is offered is kept.
     if (!use.remedy && feature.remedy?.profiles.length)
       [use.remedy, use.advice] = [feature.remedy, adviceOn(feature.kind, use.name, feature.remedy)];
     use.count++;

@@ -7,7 +7,7 @@ export interface LogEntry {
   readonly fields: LogFields;
 }
 
-/** Shown as a block at a terminal. */
+/** At a terminal, the entry with this message is shown as a block of labelled lines. */
 const READY_MESSAGE = "Stompgate is ready";
 const READY_LABELS = new Map([
   ["stomp", "STOMP"],
@@ -21,7 +21,8 @@ const READY_LABELS = new Map([
 
 const MAX_VALUE_LENGTH = 2048;
 const OWN_KEYS = new Set(["time", "level", "message"]);
-// Controls, line separators and the marks that reorder text. JSON.stringify lets most of them through.
+// Characters with which a client could forge or disguise a log line: controls, line separators and the marks that
+// reorder text. JSON.stringify lets most of them through.
 const UNSAFE = /[\p{Cc}\p{Zl}\p{Zp}\p{Bidi_Control}]/gu;
 const BARE_WORD = /^[^\s"=\\]+$/;
 const STYLES = { bold: 1, dim: 2, debug: 2, info: 32, warn: 33, error: 31, link: 36 } as const;

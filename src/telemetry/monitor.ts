@@ -35,7 +35,7 @@ export class Monitor implements Telemetry {
     bytesOut: 0,
   };
   readonly durations = perOperation(() => new DurationHistogram());
-  /** Of the embedded broker's commits. */
+  /** How long the embedded broker's commits take. */
   readonly syncDurations = new DurationHistogram();
   readonly auditTrail: AuditTrail;
   readonly warnings: Warnings;
@@ -67,7 +67,7 @@ export class Monitor implements Telemetry {
     this.compatibility.note(feature, client);
   }
 
-  /** Writes out what the log still owes, waiting a second at most, and leaves no timer. Logging goes on working. */
+  /** Writes out pending log lines, waiting a second at most, and leaves no timer. Logging still works afterwards. */
   flush(): Promise<void> {
     this.auditTrail.flush();
     return this.log.flush();

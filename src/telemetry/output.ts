@@ -4,7 +4,7 @@ import process from "node:process";
 import { Writable } from "node:stream";
 import type { TelemetryClock } from "./time.ts";
 
-/** Characters that may wait for a reader who has stalled. Lines past that are dropped. */
+/** How many characters may wait while the log's reader is stalled. Further lines are dropped. */
 const MAX_WAITING = 1024 * 1024;
 const FLUSH_PATIENCE_MS = 1000;
 

@@ -5,7 +5,7 @@ export interface ProfileAdvice {
   readonly summary: string;
   /** The profile that serves most of their features. */
   readonly profile: string | undefined;
-  /** Present if these alone serve all that a profile would. */
+  /** Single settings that would serve the clients as well as a profile. Empty if some feature needs a profile. */
   readonly settings: string[];
   /** The features that would still be ignored or refused. */
   readonly unserved: string[];

@@ -80,7 +80,7 @@ export interface ForeignFeature {
     | "refused name"
     /** A name that is taken literally, and means more elsewhere. */
     | "destination"
-    /** Ordinary use that another broker would treat otherwise. It has no say in the verdict. */
+    /** Ordinary use that another broker would treat differently. It does not affect which profile is advised. */
     | "habit"
     | "transaction"
     | "selector"

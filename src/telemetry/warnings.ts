@@ -3,7 +3,7 @@ import type { ClientLabel, Log, WarningKind } from "./telemetry.ts";
 import type { TelemetryClock } from "./time.ts";
 
 export const MAX_WARNINGS = 1000;
-/** In this time one warning is logged once at most, and one kind `MAX_LOGGED_PER_KIND` times. */
+/** Within this time, each warning is logged once at most, and each kind of warning `MAX_LOGGED_PER_KIND` times. */
 const QUIET_MS = 60_000;
 const MAX_LOGGED_PER_KIND = 10;
 const MAX_NAME_LENGTH = 256;
@@ -60,12 +60,12 @@ interface WarningEntry extends Warning {
   raisedAt: number;
 }
 
-/** A copy that is small and keeps nothing else of the connection alive. */
+/** Copies a client's names. Keeping the client itself would keep its whole connection in memory. */
 export function describeClient({ id, clientId, remoteAddress }: ClientLabel): ClientLabel {
   return { id, clientId: clip(clientId, MAX_NAME_LENGTH), remoteAddress };
 }
 
-/** One entry for each kind, connection and destination. The one that has been quiet longest makes room. */
+/** One entry for each kind, connection and destination. When the list is full, the least recently raised is dropped. */
 export class Warnings {
   readonly totals = Object.fromEntries(Object.keys(WARNINGS).map((kind) => [kind, 0])) as Record<WarningKind, number>;
   /** In order of `lastAt`. */
@@ -84,7 +84,7 @@ export class Warnings {
     const now = this.#clock.now();
     const key = `${kind}\n${client.id}\n${destination}`;
     let entry = this.#entries.get(key);
-    // A burst of dropped events comes here once for each.
+    // Every dropped event raises a warning, so a repeat within the same millisecond is only counted.
     if (entry?.lastAt === now) {
       entry.count++;
       return;

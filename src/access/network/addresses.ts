@@ -1,7 +1,7 @@
 import { BlockList, isIP } from "node:net";
 import type { Address } from "./listener.ts";
 
-/** The most that is read of a forwarding chain. */
+/** How many of the last addresses in X-Forwarded-For are read. */
 const MAX_HOPS = 32;
 
 /** Takes an IP address with or without a port, as logs and proxies write it. A missing port is 0. */
@@ -14,12 +14,14 @@ export function formatAddress({ host, port }: Address): string {
   return port === 0 ? host : host.includes(":") ? `[${host}]:${port}` : `${host}:${port}`;
 }
 
-/** A listener on both kinds of address sees an IPv4 peer in IPv6's form. */
+/** A listener for both IPv4 and IPv6 sees an IPv4 peer as `::ffff:1.2.3.4`. This removes the prefix. */
 function unmapped(host: string): string {
   return host.replace(/^::ffff:(?=\d+\.)/i, "");
 }
 
-/** An IPv4 address, or the /64 of an IPv6 one, since a single host can use all of that. */
+/**
+ * What limits count a client by: its IPv4 address, or the /64 of its IPv6 address, since one host can use a whole /64.
+ */
 export function sourceOf(address: string): string {
   if (isIP(address) !== 6 || address.includes(".")) return unmapped(address);
   const [head = [], tail = []] = address.split("::").map((half) => half.split(":").filter(Boolean));
@@ -49,7 +51,10 @@ export class TrustedProxies {
     return isIP(bare) !== 0 && this.#ranges?.check(bare, familyOf(bare)) === true;
   }
 
-  /** Each proxy adds its own peer at the end of X-Forwarded-For, so what stands before a stranger is that one's claim. */
+  /**
+   * Each proxy appends the address of its own peer to X-Forwarded-For. So the list is read from the end, and the first
+   * address that is not a trusted proxy is the client. Anything before that address could be forged.
+   */
   clientOf(peer: Address, forwardedFor: string | readonly string[] | undefined): Address {
     let client = peer;
     const hops = String(forwardedFor ?? "")

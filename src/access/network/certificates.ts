@@ -11,7 +11,7 @@ interface CertificateFiles {
   readonly requireClientCertificate: boolean;
 }
 
-/** Checks all that a listener would, so that a reload cannot fail half-way. */
+/** Makes every check that a listener would, so that a reload cannot fail after some listeners have changed over. */
 export async function loadCertificates(files: CertificateFiles): Promise<Certificates> {
   const { certFile, keyFile, clientCaFile, requireClientCertificate } = files;
   const chain = await loadFile("STOMPGATE_TLS_CERT_FILE", certFile, parseCertificates);

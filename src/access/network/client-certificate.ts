@@ -1,4 +1,5 @@
-// Who a TLS peer is, and which of the operator's CAs that rests on, so that withdrawing one ends only its own clients.
+// Who a TLS peer is, and which of the operator's CAs vouch for it. When a CA is removed from the file, only the clients
+// that depend on that CA are disconnected.
 import { X509Certificate } from "node:crypto";
 import type { DetailedPeerCertificate, TLSSocket } from "node:tls";
 import { BoundedMap } from "../../broker/primitives/bounded-map.ts";
@@ -14,13 +15,17 @@ const parsed = new WeakMap<Certificates, Authorities>();
 /** By fingerprint, the client certificates that a full handshake has verified, and the keys of the CAs that they need. */
 const verified = new BoundedMap<string, readonly string[]>(100_000);
 
-/** Gives nothing unless the peer's certificate was verified and has one common name. The handshake used `certificates`. */
+/**
+ * Returns undefined unless the peer's certificate was verified and has one common name. `certificates` are those that
+ * the handshake used.
+ */
 export function clientCertificateOf(socket: TLSSocket, certificates: Certificates): ClientCertificate | undefined {
   const peer = socket.authorized ? socket.getPeerCertificate(true) : undefined;
   const name: unknown = peer?.subject?.CN;
   if (!peer || typeof name !== "string" || name === "") return undefined;
   const { fingerprint256, validTo } = new X509Certificate(peer.raw);
-  // One runtime calls every resumed session authorized, even if its first handshake was not.
+  // One runtime calls every resumed session authorized, even if its first handshake was not. So a resumed session
+  // counts only if a full handshake has put its certificate in `verified`.
   if (!socket.isSessionReused()) verified.set(fingerprint256, keysBehind(peer, authoritiesIn(certificates)));
   const needed = verified.get(fingerprint256);
   if (!needed || Date.parse(validTo) < Date.now()) return undefined;
@@ -60,6 +65,6 @@ function keysBehind(peer: DetailedPeerCertificate, authorities: Authorities): st
     if (issuer) chain.add(issuer);
   }
   const keys = [...chain].flatMap((link) => authorities.get(link) ?? []);
-  // If the chain cannot be followed, any CA in the file may be the one.
+  // If the chain cannot be followed, the certificate could depend on any CA in the file, so all of them are needed.
   return keys.length > 0 ? keys : [...authorities.values()];
 }

@@ -20,7 +20,7 @@ export interface Certificates {
 export interface ClientCertificate {
   /** Its common name. */
   readonly name: string;
-  /** False if a CA that it was verified by is not among these. */
+  /** False if a CA that verified this certificate is missing from `inForce`. */
   isTrustedBy(inForce: Certificates | undefined): boolean;
 }
 
@@ -36,8 +36,8 @@ export type TerminateTls = (certificates: Certificates, protocol?: string) => Pr
 
 export interface Listener {
   readonly port: number;
-  /** Uses these for new connections and keeps the old ones. Only a listener with TLS has it. */
+  /** New connections get these certificates, and open connections stay. Only a listener with TLS has this method. */
   useCertificates?(certificates: Certificates): void;
-  /** Stops accepting. A STOMP listener leaves its connections to their sessions; any other ends its own. */
+  /** Stops accepting. STOMP connections stay open, for their sessions to end. Other listeners end their connections. */
   close(): Promise<void>;
 }

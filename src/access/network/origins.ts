@@ -2,7 +2,7 @@ import { isIP } from "node:net";
 
 const LOOPBACK_IPV6 = /^\[::(1|ffff:7f[\da-f]{2}:[\da-f]{1,4})\]$/;
 export const FOREIGN_ORIGIN = "Pages from this origin may not connect. To let them, list it in STOMPGATE_WS_ORIGINS.\n";
-/** What a page from a file sends, and also any site's sandboxed frame. */
+/** The Origin that a page opened from a file sends. A sandboxed frame on any site sends it too. */
 const OPAQUE = "null";
 
 /** Takes a host name or an IP address, with or without brackets. */
@@ -28,8 +28,8 @@ export function originChecker(origins: readonly string[]): (origin?: string, hos
 }
 
 /**
- * Some libraries send the server's own address as their Origin. That is not foreign, but a plain-HTTP name proves
- * nothing, since its owner can point it at this server after the page has loaded (DNS rebinding).
+ * Some libraries send the server's own address as their Origin, which is allowed. A host name over plain HTTP is not,
+ * because the name's owner can point it at this server after the page has loaded (DNS rebinding).
  */
 function isOwnOrigin(page: URL, host: string | undefined): boolean {
   if (host === undefined || parseUrl(`${page.protocol}//${host}`)?.host !== page.host) return false;

@@ -9,7 +9,7 @@ const MAX_TEXT_BYTES = 107;
 const BINARY_SIGNATURE = Buffer.from("\r\n\r\n\0\r\nQUIT\n");
 const BINARY_FIXED_BYTES = 16;
 const [LOCAL, PROXIED] = [0x20, 0x21];
-/** By the code of the family. */
+/** The length of an address, by the header's code for its family: unspecified, IPv4, IPv6. */
 const ADDRESS_BYTES: readonly (number | undefined)[] = [undefined, 4, 16];
 
 export class ProxyHeaderError extends Error {
@@ -27,7 +27,7 @@ export interface ProxyHeader {
   readonly rest: Uint8Array;
 }
 
-/** `read` gives nothing at the end of the input, and then so does this, unless the header was whole. */
+/** `read` returns undefined at the end of the input. If the header is incomplete by then, so does this function. */
 export async function readProxyHeader(read: () => Promise<Uint8Array | undefined>): Promise<ProxyHeader | undefined> {
   const chunks: Uint8Array[] = [];
   for (let length = 0, needed = 1; ; ) {
@@ -46,7 +46,7 @@ export function isProxyHeader(bytes: Uint8Array): boolean {
   return [TEXT_SIGNATURE, BINARY_SIGNATURE].some((signature) => signature.equals(bytes.subarray(0, signature.length)));
 }
 
-/** A number is how many bytes it takes to tell more. */
+/** Returns the header or, if `bytes` is too short to tell, the length at which to try again. */
 function parse(bytes: Buffer): ProxyHeader | number {
   const mayBe = (signature: Buffer): boolean =>
     signature.subarray(0, bytes.length).equals(bytes.subarray(0, signature.length));
@@ -82,6 +82,6 @@ function parseBinary(bytes: Buffer): ProxyHeader | number {
 function hostOf(address: Buffer): string {
   const hex = address.toString("hex");
   if (address.length === 4 || /^0{20}ffff/.test(hex)) return address.subarray(-4).join(".");
-  // URL knows the short form.
+  // URL writes an IPv6 address in its short form.
   return new URL(`http://[${hex.replace(/(.{4})(?!$)/g, "$1:")}]`).hostname.slice(1, -1);
 }

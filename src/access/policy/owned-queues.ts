@@ -1,12 +1,12 @@
-// What holds whatever the policy says: who may touch the channels that belong to someone.
+// Who may use the channels that belong to someone. These rules apply whatever the policy file says.
 import { DURABLE_PREFIX } from "../../broker/channel.ts";
 import { originOfDeadLetters } from "../../broker/queues/dead-letters.ts";
 import type { Declarations } from "../../broker/queues/declarations.ts";
 import type { Gatekeeper, Principal } from "../gatekeeper.ts";
 
 /**
- * Anyone may send to a temporary address, and nobody may read it by its name. A queue that has an owner, and its dead
- * letters, are for that identity alone to read, and an exclusive queue is for one connection.
+ * Anyone may send to a temporary address, and nobody may read it by its name. Only a queue's owner, if it has one, may
+ * read the queue and its dead letters. Only the connection that holds an exclusive queue may read that queue.
  */
 export function respectingOwners(
   gatekeeper: Gatekeeper,

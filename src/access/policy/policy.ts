@@ -3,7 +3,7 @@ import { type Claims, valuesOf } from "../claims.ts";
 import type { Login, Permission, Principal } from "../gatekeeper.ts";
 import type { PolicyRule } from "./policy-file.ts";
 
-/** The cache's bound, for all identities together. At the bound it starts afresh. */
+/** The cache's size limit, for all identities together. A full cache is emptied. */
 const MAX_CACHED_DECISIONS = 32_768;
 const LONGEST_CACHED_NAME = 512;
 
@@ -47,7 +47,7 @@ export class Policy {
 
   principal({ identity, claims = {}, endsAt, whyWithdrawn }: Login): Principal {
     let grants = this.#grantsOf(identity, claims);
-    // Most messages are on the channel of the one before, and comparing is cheaper than looking up.
+    // Most messages go to the same channel as the message before, and comparing two names is cheaper than a lookup.
     let lastChannel: string | undefined;
     let permissions = 0;
     return {
@@ -94,7 +94,7 @@ export class Policy {
   #decide(grants: Grants, channel: string): number {
     const permissions = permissionsOf(grants.rules.filter((rule) => rule.channel.test(channel)));
     if (channel.length > LONGEST_CACHED_NAME) return permissions;
-    // A copy, because a name cut from a frame's headers would keep them all in memory.
+    // The key is a copy, because a name that is a slice of a frame's headers would keep all those headers in memory.
     grants.byChannel.set(Buffer.from(channel, "utf16le").toString("utf16le"), permissions);
     this.#countEntry();
     return permissions;

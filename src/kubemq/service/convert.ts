@@ -7,7 +7,7 @@ import { deliveryLimit } from "../../broker/queues/disposition.ts";
 import { NANOSECONDS_PER_MS } from "../protocol.ts";
 import type { Caller } from "./calls/caller.ts";
 
-/** The ClientID of what STOMP clients send. SDKs copy it into their replies, where it must not be empty. */
+/** The ClientID on messages from STOMP clients. SDKs copy it into their replies, where it must not be empty. */
 export const STOMP_CLIENT_ID = "stomp";
 
 /** The last time that 64-bit nanoseconds can hold. A STOMP client may ask for a later expiry. */
@@ -34,7 +34,7 @@ export function contentOf({ metadata, body, tags }: Pick<Message, "metadata" | "
   return { Metadata: metadata, Body: body, Tags: Object.fromEntries(tags) };
 }
 
-/** No less than the message's encoded size, without encoding it. Protobuf wraps each tag in a few more bytes. */
+/** An upper bound on the message's encoded size, found without encoding it. Protobuf adds a few bytes to each tag. */
 export function encodedSizeOf(message: QueuedMessage): number {
   const { tags, death, policy } = message;
   const characters = (death?.origin.length ?? 0) + (policy.deadLetterChannel?.length ?? 0);
@@ -45,7 +45,7 @@ export function nanosecondsOf(milliseconds: number | undefined): bigint {
   return milliseconds ? BigInt(Math.round(Math.min(milliseconds, LATEST_MS))) * NANOSECONDS_PER_MS : 0n;
 }
 
-/** What STOMP clients send has no id, so it gets one that is the same on every delivery and after a restart. */
+/** A message from a STOMP client has no id, so it gets one that is the same on every delivery and after a restart. */
 export function idOf(message: StoredMessage): string {
   return message.id ?? `${message.timestamp}-${message.sequence}`;
 }

@@ -40,7 +40,7 @@ const TEXTS = {
 
 export type ErrorNumber = keyof typeof TEXTS;
 
-/** Every other number travels as INTERNAL, as in KubeMQ. These have the status that tells an SDK whether to retry. */
+/** These errors get a status that tells an SDK whether to retry. All others are sent as INTERNAL, as in KubeMQ. */
 const STATUSES: Partial<Record<ErrorNumber, Code>> = {
   302: Code.Unavailable,
   409: Code.Unavailable,
@@ -55,7 +55,7 @@ export function kubemqError(number: ErrorNumber, detail?: string): ConnectError 
   );
 }
 
-/** What a client may be told of a failure. Anything else is a fault of ours. */
+/** Turns a failure into what the client is told. Returns undefined if the failure is a bug in the server. */
 export function refusalOf(error: unknown): ConnectError | undefined {
   if (error instanceof ConnectError) return error;
   if (!(error instanceof BrokerError)) return undefined;
@@ -66,7 +66,9 @@ export function refusalOf(error: unknown): ConnectError | undefined {
   return kubemqError(302, error.message);
 }
 
-/** The fields with which the queue calls report a refusal under status OK. A fault of ours is thrown on. */
+/**
+ * The queue calls report a refusal in these fields of their reply, under status OK. A bug in the server is rethrown.
+ */
 export function errorFields(error: unknown): { IsError: true; Error: string } {
   const refusal = refusalOf(error);
   if (!refusal) throw error;

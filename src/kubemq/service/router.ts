@@ -22,9 +22,12 @@ import { sendEvent, sendEventsStream, subscribeToEvents } from "./rpcs/events.ts
 import { QueryCache } from "./rpcs/query-cache.ts";
 import { sendRequest, sendResponse, subscribeToRequests } from "./rpcs/requests.ts";
 
-/** SDKs parse the version, so Ping leads with the KubeMQ release whose API this is. No number suits them all. */
+/**
+ * SDKs parse the version in Ping's answer, so it begins with the KubeMQ release whose API this is. Some SDKs log that
+ * this release is untested, but no number satisfies them all.
+ */
 const KUBEMQ_VERSION = "2.4.0";
-/** Ping needs no login, so it must not be a way to make us buffer. */
+/** Ping needs no login, so its request is kept small. Otherwise a stranger could fill the server's buffers. */
 const MAX_PING_BYTES = 1024;
 const TIMEOUT_UNITS_MS: Record<string, number> = { H: 3_600_000, M: 60_000, S: 1000, m: 1, u: 1e-3, n: 1e-6 };
 const CONTENT_TYPE = /^application\/grpc(\+proto)?(;|$)/;
@@ -82,7 +85,7 @@ export class Router {
     const [, count, unit = ""] = /^(\d{1,8})([HMSmun])$/.exec(timeout) ?? [];
     if (!count) throw invalid("the grpc-timeout header is malformed");
     const timeoutMs = Number(count) * (TIMEOUT_UNITS_MS[unit] as number);
-    // A timer cannot wait longer, and the client keeps its own deadline anyway.
+    // A timer cannot wait 2^31 ms or more. Such a deadline is left to the client, which enforces it too.
     if (timeoutMs >= 2 ** 31) return;
     call.onStop(clock.after(timeoutMs, () => call.fail(new ConnectError("deadline exceeded", Code.DeadlineExceeded))));
   }

@@ -7,7 +7,7 @@ import type { Reporter } from "./options.ts";
 /** A subscription, or the reader of a queue, as an operator sees it. */
 export type SubscriptionRow = { -readonly [Key in keyof SubscriptionStatus]: SubscriptionStatus[Key] };
 
-/** How deliveries stop being unsettled. Those "returned" went back with the stream that they came on. */
+/** Why deliveries are no longer unsettled. "returned" means that their stream ended and they went back to the queue. */
 export type DeliveryEnding = "answered" | "timed out" | "returned";
 
 /** Counts one connection's traffic, for its own row and for the server's totals. */
@@ -30,7 +30,7 @@ export class PeerTraffic extends ConnectionTraffic {
     return this.#answers.isOverdue(this.#clock.elapsed());
   }
 
-  /** It is shown until it is deleted from `rows`. */
+  /** Adds a subscription to those that an operator sees. To remove it, delete the returned row from `rows`. */
   list(pattern: Pattern, channel: string): SubscriptionRow {
     const id = String(++this.#listed);
     const row = { id, destination: channel, pattern, channel, ack: "auto", unsettled: 0, dropped: 0 };
@@ -52,7 +52,7 @@ export class PeerTraffic extends ConnectionTraffic {
     this.#totals.settled += count;
   }
 
-  /** Deliveries that wait for an answer. */
+  /** Counts deliveries that wait for an ACK or a NACK. The client has `patienceMs` to answer. */
   countHeld(count: number, patienceMs: number): void {
     this.countOut(count);
     this.unsettled += count;
@@ -68,7 +68,9 @@ export class PeerTraffic extends ConnectionTraffic {
     else if (this.unsettled === 0) this.#answers.excuse();
   }
 
-  /** In time or not. A worker that asks for more time says how much. */
+  /**
+   * Notes that the client has answered a delivery, even if too late. `moreMs` is any extra time that it has asked for.
+   */
   noteAnswer(moreMs?: number): void {
     const now = this.#clock.elapsed();
     this.#answers.answered(now, this.unsettled > 0);

@@ -3,7 +3,7 @@ import { channelProblem, hasWildcard } from "../../broker/channel.ts";
 import { invalid } from "../framing.ts";
 import { type ErrorNumber, kubemqError } from "./errors.ts";
 
-/** Twice STOMP's longest destination, so that every name made there, and its `dlq.` queue, fits. */
+/** Twice STOMP's longest destination, so that SDKs can name every channel that STOMP can, and its `dlq.` queue. */
 const MAX_NAME_LENGTH = 1024;
 const MAX_WAIT_SECONDS = 3600;
 

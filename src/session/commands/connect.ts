@@ -16,10 +16,13 @@ export interface HandshakeTerms {
   readonly version: Version;
   readonly sendIntervalMs: number;
   readonly receiveIntervalMs: number;
-  /** For CONNECTED. */
+  /** The value of CONNECTED's `heart-beat` header. */
   readonly heartBeat: string;
   readonly headers: Headers;
-  /** PHP's extension, which sends such a bare CONNECT, swallows the byte after each NUL and needs it to be a line end. */
+  /**
+   * The CONNECT has neither `accept-version` nor `heart-beat`, like that of PHP's extension. That extension swallows
+   * the byte after each NUL, so frames sent to such a client end with an extra line feed.
+   */
   readonly bare: boolean;
 }
 

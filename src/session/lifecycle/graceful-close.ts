@@ -1,4 +1,5 @@
-// Closing a socket that has unread input destroys what we last wrote, which is exactly the ERROR or the last RECEIPT.
+// Closing a socket that has unread input resets it, and the peer loses what we last wrote: the ERROR or the last
+// RECEIPT.
 // So we write, half-close, discard input until the peer closes too, and only then let go.
 import type { Clock } from "../../broker/clock.ts";
 import { Watchdog } from "../../broker/primitives/timers.ts";
@@ -10,7 +11,7 @@ import type { Outbox } from "../output/outbox.ts";
 
 /** How long a closing peer may neither read nor write. */
 const QUIET_MS = 5000;
-/** How long it may take in all, for instance to finish sending a body that we have refused. */
+/** The limit for the whole close. A peer may need that long to finish sending a body that we have refused. */
 const LONGEST_MS = 30_000;
 
 export function errorFrame(

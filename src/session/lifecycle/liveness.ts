@@ -3,9 +3,9 @@ import { atDate, Watchdog } from "../../broker/primitives/timers.ts";
 import type { HandshakeTerms } from "../commands/connect.ts";
 import { ProtocolError } from "../errors.ts";
 
-/** stompit dies when a beat is late, and stomp.py when two arrive together. */
+/** We beat a little early, because stompit fails when a beat is late. But stomp.py fails when two arrive together. */
 const BEAT_AFTER_INTERVALS = 0.8;
-/** Stomp.Net leaves gaps of twice its interval. */
+/** Stomp.Net can be silent for twice its heart-beat interval, so the limit must be more than that. */
 const DEAD_AFTER_INTERVALS = 2.5;
 const LARGE_FRAME_BYTES = 64 * 1024;
 const LARGE_FRAME_STALL_MS = 30_000;
@@ -15,7 +15,7 @@ export interface LivenessOwner {
   fail(error: ProtocolError): void;
 }
 
-/** Heart-beats both ways, and the deadlines of a large frame that has stopped arriving and of a token. */
+/** A session's timers: heart-beats both ways, the deadline for a large frame that stalls, and its token's expiry. */
 export class Liveness {
   readonly #clock: Clock;
   readonly #owner: LivenessOwner;
@@ -62,7 +62,7 @@ export class Liveness {
     this.#frameStall?.touch();
   }
 
-  /** `receivedBytes` is the total so far, which a mere sign of life leaves as it was. */
+  /** Call after every read. `receivedBytes` is the total so far, which a WebSocket pong does not increase. */
   heard(receivedBytes: number, unfinishedBodyBytes: number): void {
     const progressed = receivedBytes !== this.#receivedBytes;
     this.#receivedBytes = receivedBytes;

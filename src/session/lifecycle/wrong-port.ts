@@ -30,7 +30,7 @@ const MISMATCHES: Readonly<Record<Exclude<WireProtocol, "proxy">, Partial<Record
 
 export interface ProtocolMismatch {
   readonly text: string;
-  /** In a form that the peer can read, if there is one. */
+  /** `text` as a STOMP ERROR if the peer spoke STOMP, and otherwise as an HTTP response. */
   readonly answer: Uint8Array;
 }
 

@@ -8,10 +8,13 @@ import { CLOSE_REASONS, type CloseReason, type GrpcPeer, type OpenCall } from ".
 import { CallReader, type CallReaderOwner } from "./reader.ts";
 import { CallWriter } from "./writer.ts";
 
-/** What an open call, and a request being worked on, cost besides their messages. */
+/** The memory that the budget counts for an open call, and for a request in progress, besides their messages. */
 const CALL_BYTES = 2048;
 const REQUEST_BYTES = 512;
-/** Past this, or its share of the unconfirmed work, the call's further requests wait. */
+/**
+ * Backpressure: a call's further requests wait while this much of its output is unsent. They also wait while the call
+ * has its full share of the unconfirmed work.
+ */
 const ROOM_BYTES = 1024 * 1024;
 /** How long a client may go on sending after it has been given the status. */
 const LINGER_MS = 5000;
@@ -24,8 +27,9 @@ export interface CallHandler {
 }
 
 /**
- * One RPC, from its headers until its stream closes. It stops exactly once, which is when whatever it subscribed to or
- * waits for must be let go, and sends its status when the work in hand is done.
+ * One RPC, from its headers until its stream closes. A call finishes in two steps. When it *stops*, it takes no more
+ * requests and runs its `onStop` actions, which close its subscriptions. When it *ends*, it sends its status. After a
+ * failure the end waits for the requests in progress, so that they still get their replies.
  */
 export class ServerCall implements OpenCall, CallReaderOwner {
   readonly peer: GrpcPeer;
@@ -90,7 +94,7 @@ export class ServerCall implements OpenCall, CallReaderOwner {
       this.#endIfIdle();
     };
     work.then(done, (error) => {
-      // Work that was cut short by the stop has nothing to add to its reason.
+      // Stopping a call makes its pending work fail. The call already has its reason, so that failure is ignored.
       if (!this.stopped) this.fail(error);
       done();
     });
@@ -107,7 +111,7 @@ export class ServerCall implements OpenCall, CallReaderOwner {
     return () => this.#stopActions.delete(action);
   }
 
-  /** Counts memory in the connection's budget. The returned function gives it back before the call stops. */
+  /** Counts memory in the connection's budget until the call stops, or until the returned function is called. */
   holdUntilStop(bytes: number): Cancel {
     let held = bytes;
     const giveBack = (): void => {
@@ -174,7 +178,8 @@ export class ServerCall implements OpenCall, CallReaderOwner {
     this.#working += Math.sign(bytes);
     this.#workingBytes += bytes;
     this.peer.charge(bytes);
-    // A lone request, which may only be waiting for its responder, is never held back, and so takes no share.
+    // A call's first request is never held back, and may wait a long time for a responder. So a call takes a share of
+    // the unconfirmed work only while it has several requests in progress.
     this.#options.budget.unconfirmed.note(this, this.#working > 1 ? this.#workingBytes : 0);
   }
 

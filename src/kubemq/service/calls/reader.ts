@@ -7,7 +7,7 @@ import type { ServiceOptions } from "../options.ts";
 import { type GrpcPeer, STREAM_WINDOW_BYTES } from "../peer.ts";
 
 const STALL_MS = 30_000;
-/** What keeping a chunk costs besides its bytes, which matters when they come one at a time. */
+/** The memory that keeping a chunk takes besides its bytes. It matters when a client sends one byte at a time. */
 const PIECE_BYTES = 128;
 /** For the scheduler: the work of decoding a message and answering it, as so many bytes of output. */
 const MESSAGE_COST = 4096;
@@ -97,7 +97,10 @@ export class CallReader {
     if (!this.#receiving.isWaiting) this.#afterItsTurn?.();
   }
 
-  /** Runs `action` once no message waits for the server's own work: those count as received. */
+  /**
+   * Runs `action` once the messages that wait only for the scheduler have been handled. They arrived before the stream
+   * closed, so they must not be dropped with it.
+   */
   afterItsTurn(action: () => void): void {
     if (this.#receiving.isWaiting) this.#afterItsTurn = action;
     else action();

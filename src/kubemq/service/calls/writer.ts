@@ -4,7 +4,7 @@ import { type Deferred, defer } from "../../../broker/confirmation.ts";
 import type { GrpcFrame } from "../../framing.ts";
 import type { GrpcPeer } from "../peer.ts";
 
-/** From this size a message is written as it is, and counted once however many subscribers wait for it. */
+/** From this size a message is written without being copied, and the budget counts it once for all its subscribers. */
 const LARGE_BYTES = 64 * 1024;
 const HEADERS = { ":status": 200, "content-type": "application/grpc", "grpc-accept-encoding": "identity" };
 
@@ -45,7 +45,7 @@ export class CallWriter {
     }
   }
 
-  /** Adds a frame, and says whether the socket took it while the client was still there. */
+  /** Adds a frame. Resolves to true if the socket took the frame while the stream was still open. */
   deliver(frame: GrpcFrame): Promise<boolean> {
     if (!this.#isWritable) return Promise.resolve(false);
     this.add(frame);
@@ -70,7 +70,7 @@ export class CallWriter {
     this.#stream.end();
   }
 
-  /** The stream is gone, and writes that it had not finished may never report back. */
+  /** Call when the stream is gone. Unfinished writes may never call back, so their memory is given back here. */
   close(): void {
     this.#closed = true;
     this.#batch = [];

@@ -103,7 +103,7 @@ export function waitingIn(info: ChannelInfo): number {
   return info.pattern === "queues" ? Math.max((info.depth ?? 0) - info.unsettled, 0) : 0;
 }
 
-/** The Python SDK fails on a missing figure, so those we do not keep are there as 0. */
+/** The Python SDK fails if a figure is missing, so the figures that we do not keep are sent as 0. */
 function listItemOf(info: ChannelInfo, type: string): object {
   const none = { messages: 0, volume: 0, responses: 0, waiting: 0, expired: 0, delayed: 0 };
   const backlog = { waiting: waitingIn(info), expired: info.expired, delayed: info.delayed ?? 0 };
@@ -136,8 +136,9 @@ function queueInfoOf(info: ChannelInfo): MessageInitShape<typeof QueueInfoSchema
 const MAX_PATTERN_LENGTH = 2048;
 
 /**
- * SDKs describe a search as a substring, a wildcard or a regular expression. This takes the part of each that needs no
- * backtracking: `*` or `.*`, `\.`, `^` and `$`. It gives nothing for plain text.
+ * Some SDKs document the search text as a substring, some as a wildcard and some as a regular expression. A client's
+ * regular expression could stall the server, so only what needs no backtracking is supported: `*` or `.*`, `\.`, `^`
+ * and `$`. Returns undefined for plain text, which the broker can search for by itself.
  */
 export function patternOf(search: string): ((name: string) => boolean) | undefined {
   if (search.length > MAX_PATTERN_LENGTH || !/^\^|\*|\\\.|\$$/.test(search)) return undefined;

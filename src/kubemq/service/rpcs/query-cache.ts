@@ -3,12 +3,18 @@ import { detached, type Response, sizeOf } from "../../../broker/message.ts";
 
 const MAX_BYTES = 32 * 1024 * 1024;
 const MAX_ENTRY_BYTES = MAX_BYTES / 8;
-/** What an entry costs besides its response, which also bounds how many there are. */
+/** The memory counted for an entry besides its response. Counting it also limits the number of entries. */
 const ENTRY_BYTES = 1024;
-/** The gRPC libraries of the SDKs that may send less than a second in milliseconds. SDKs do not name themselves. */
+/**
+ * SDKs that use these gRPC libraries may send `CacheTTL` in milliseconds even when it is below 1000. The `user-agent`
+ * names only the library, never the SDK.
+ */
 const SENDS_MILLISECONDS = /\bgrpc-(go\/|java|csharp\/|python\/1\.[12]\d\.)/;
 
-/** Some SDKs send `CacheTTL` in seconds and some in milliseconds. Where it could be either, the shorter is the safe one. */
+/**
+ * Some SDKs send `CacheTTL` in seconds and some in milliseconds. Where it could be either, the shorter time is taken,
+ * so that no answer is older than the asker allowed.
+ */
 export function lifeMsOf(cacheTtl: number, userAgent: string): number {
   return cacheTtl >= 1000 || SENDS_MILLISECONDS.test(userAgent) ? cacheTtl : cacheTtl * 1000;
 }

@@ -39,7 +39,8 @@ export async function sendRequest(
       return { RequestID, ...(await manageChannels(sent, context)) };
     }
     caller.require("write", pattern, sent.Channel);
-    // An answer may be meant for its asker alone, so nobody else can read or plant an entry by guessing its key.
+    // An answer may be meant for its asker alone. So the key includes the identity, and no other client can read or
+    // plant an entry by guessing a CacheKey.
     const isCached = pattern === "queries" && sent.CacheKey !== "";
     const key = isCached ? JSON.stringify([caller.principal.identity, sent.Channel, sent.CacheKey]) : undefined;
     const lifeMs = isCached ? lifeMsOf(sent.CacheTTL, context.userAgent) : 0;
@@ -132,7 +133,7 @@ async function ask(request: Request, { broker, call }: MethodContext): Promise<R
   const forget = call.onStop(() => pending.abandon());
   try {
     const response = await pending.answer;
-    // The call has its status already.
+    // A call that has stopped already has its status, so the client never sees this error.
     if (call.stopped) throw kubemqError(302, "the request was given up");
     return response;
   } finally {

@@ -9,7 +9,10 @@ import type { MethodContext } from "../calls/methods.ts";
 import type { SubscriptionRow } from "../traffic.ts";
 import { checkChannel, checkGroup } from "../validation.ts";
 
-/** Past this, a subscriber to events or requests misses them. One larger message may pass alone. */
+/**
+ * A subscriber with this much unread output misses further events or requests. The check comes before a message is
+ * added, so a larger message can still be delivered.
+ */
 const MAX_BEHIND_BYTES = 16 * 1024 * 1024;
 
 export function isTooFarBehind(call: ServerCall): boolean {
