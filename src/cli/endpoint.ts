@@ -56,9 +56,10 @@ export function endpointOf(
   return { host, port, authority: `${url.hostname}:${port}`, path, tls: secure ? tls : undefined };
 }
 
-export function cannotReach({ authority }: ServerEndpoint, error: unknown): Error {
-  const { message, code } = error as { message?: string; code?: string };
-  return new Error(
-    `cannot reach ${authority}: ${code === "ECONNREFUSED" ? "nothing is listening there" : message || code}`,
-  );
+/** No connection was made, so the server has not had the request. */
+export class Unreachable extends Error {
+  constructor({ authority }: ServerEndpoint, cause: unknown) {
+    const { message, code } = cause as { message?: string; code?: string };
+    super(`cannot reach ${authority}: ${code === "ECONNREFUSED" ? "nothing is listening there" : message || code}`);
+  }
 }

@@ -2,6 +2,7 @@ import assert from "node:assert/strict";
 import { readdirSync } from "node:fs";
 import type { ServerResponse } from "node:http";
 import { test } from "node:test";
+import { setTimeout as sleep } from "node:timers/promises";
 import { writeCertificates } from "../support/certificates.ts";
 import { eventually } from "../support/eventually.ts";
 import { temporaryFolder } from "../support/server.ts";
@@ -24,6 +25,8 @@ test("the commands reach the API over TLS, and behind a proxy's path", async (t)
   const url = ["--admin-url", secure.server.urls.admin as string];
   assert.equal((await secure.json("status", ...url, "--ca-file", files.ca)).ready, true);
   await secure.fails(/cannot reach/, "status", ...url, "--ca-file", files.unknownCa);
+  const noKey = ["--cert-file", files.serverCert, "--key-file", files.ca];
+  await secure.fails(/cannot reach(?!.*outcome is unknown)/, "purge", "a", ...url, ...noKey);
 
   const { server, json, fails } = await commandLine(t);
   const proxy = await startHttp(t, async ({ url = "" }, response) => {
@@ -33,7 +36,7 @@ test("the commands reach the API over TLS, and behind a proxy's path", async (t)
   assert.equal((await json("status", "--admin-url", `${proxy}/ops/queues/`)).ready, true);
   await fails(/HTTP 404.*check --admin-url/, "status", "--admin-url", proxy);
   await server.close();
-  await fails(/cannot reach .*nothing is listening/, "purge", "a");
+  await fails(/cannot reach .*nothing is listening there\n/, "purge", "a");
 });
 
 test("a silent server, a failing proxy and a stranger's page are each said in words", async (t) => {
@@ -55,6 +58,16 @@ test("a silent server, a failing proxy and a stranger's page are each said in wo
     fails(/not from Stompgate's management API/, "export", "a", "a.jsonl", ...stranger),
   ]);
   assert.deepEqual(readdirSync(cwd), []);
+});
+
+test("a pause in the command's own input does not count as the server's silence", async (t) => {
+  const { server, start } = await commandLine(t);
+  const { child, exited, output } = start("import", "a", "--timeout", "1000");
+  child.stdin.write(LINE);
+  await sleep(3000);
+  child.stdin.end(LINE);
+  assert.equal(await exited, 0, output.stderr);
+  assert.equal((await server.broker.channels.totals()).queued, 2);
 });
 
 test("a cut export or backup leaves no file, and no output that looks whole", async (t) => {

@@ -35,6 +35,13 @@ test("a switch stands alone or takes a value, and the last of a repeated flag co
   ]);
 });
 
+test("piped input is refused once it passes its limit, without waiting for its end", async (t) => {
+  const { child, exited, output } = shell(t).start("add-user", "ann", "--users-file", "users");
+  child.stdin.write("x".repeat(5000));
+  assert.equal(await exited, 1);
+  assert.match(output.stderr, /standard input: .* more than 2048 bytes/);
+});
+
 test("a usage error shows neither a misspelt option's value nor a control character", async (t) => {
   const { fails } = shell(t);
   await Promise.all([

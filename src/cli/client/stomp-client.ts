@@ -7,7 +7,7 @@ import { FrameDecoder } from "../../codec/decoder.ts";
 import { encodeFrame } from "../../codec/encoder.ts";
 import { type Command, type Frame, NO_BODY } from "../../codec/frame.ts";
 import { CLIENT_LIMITS } from "../../codec/parser/parser.ts";
-import { cannotReach, endpointOf } from "../endpoint.ts";
+import { endpointOf, Unreachable } from "../endpoint.ts";
 import { Interrupted, interruptible } from "../signals.ts";
 import { credentialsOf, type StompFlags } from "./options.ts";
 
@@ -53,7 +53,7 @@ export class StompClient {
         signal: AbortSignal.timeout(CONNECT_TIMEOUT_MS),
       });
     } catch (error) {
-      throw cannotReach(endpoint, error);
+      throw new Unreachable(endpoint, error);
     }
     const client = new StompClient(socket);
     const visit = async (): Promise<T> => {
@@ -70,7 +70,7 @@ export class StompClient {
     }
   }
 
-  /** For work that a signal is the usual end of. That is no failure, unless a step or the goodbye is left undone. */
+  /** For work that usually ends with a signal. The signal is no failure, unless a step or the DISCONNECT is unfinished. */
   static async useUntilStopped(flags: StompFlags, work: (client: StompClient) => Promise<void>): Promise<void> {
     let used: StompClient | undefined;
     try {
@@ -146,7 +146,7 @@ export class StompClient {
     throw new Error(`${frame.headers.get("message")}: ${new TextDecoder().decode(frame.body)}`);
   }
 
-  /** Work that a signal has overtaken may still be waiting, so there can be two callers. */
+  /** After a signal, the interrupted work may still wait for a frame while `#stop` waits too. They share one read. */
   #readMore(): Promise<void> {
     this.#reading ??= this.#read().finally(() => {
       this.#reading = undefined;

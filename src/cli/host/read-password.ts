@@ -1,27 +1,25 @@
 import { createInterface } from "node:readline";
 import { Writable } from "node:stream";
+import { buffer } from "node:stream/consumers";
 import { causeOf, decodeText } from "../../access/files.ts";
+import { limited } from "../chunks.ts";
 
 /** Leaves room for the rest of a CONNECT frame's headers. */
 const MAX_PASSWORD_BYTES = 1024;
-const TOO_LONG = `a password has at most ${MAX_PASSWORD_BYTES} bytes`;
 
 /** From a hidden prompt at a terminal, and from standard input otherwise. */
 export async function readPassword(login: string): Promise<string> {
   const password = process.stdin.isTTY ? await askTwice(login) : await readPiped();
   if (password === "") throw new Error("the password is empty");
   if (/\p{Cc}/u.test(password)) throw new Error("the password must be one line, with no control characters");
-  if (Buffer.byteLength(password) > MAX_PASSWORD_BYTES) throw new Error(TOO_LONG);
+  if (Buffer.byteLength(password) > MAX_PASSWORD_BYTES)
+    throw new Error(`a password has at most ${MAX_PASSWORD_BYTES} bytes`);
   return password;
 }
 
 async function readPiped(): Promise<string> {
-  let bytes = Buffer.alloc(0);
-  for await (const chunk of process.stdin) {
-    bytes = Buffer.concat([bytes, chunk]);
-    if (bytes.length > 2 * MAX_PASSWORD_BYTES) throw new Error(TOO_LONG);
-  }
   try {
+    const bytes = await buffer(limited(process.stdin, 2 * MAX_PASSWORD_BYTES));
     return decodeText(bytes).replace(/[\r\n]+$/, "");
   } catch (error) {
     throw new Error(`standard input: ${causeOf(error)}`);

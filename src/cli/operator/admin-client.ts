@@ -1,11 +1,12 @@
 import { Buffer } from "node:buffer";
 import process from "node:process";
+import { text } from "node:stream/consumers";
 import type { Command } from "commander";
-import { bytesOf } from "../chunks.ts";
-import { addTlsFlags, endpointOf, type ServerEndpoint, type TlsFlags } from "../endpoint.ts";
+import { limited } from "../chunks.ts";
+import { addTlsFlags, endpointOf, type ServerEndpoint, type TlsFlags, Unreachable } from "../endpoint.ts";
 import { positiveInteger } from "../options.ts";
 import { messageOf } from "../terminal.ts";
-import { HttpCall } from "./http-call.ts";
+import { callHttp, type HttpAnswer } from "./http-call.ts";
 
 export interface AdminFlags extends TlsFlags {
   readonly adminUrl?: string;
@@ -91,7 +92,7 @@ export class AdminClient {
   }
 
   async get<T>(path: string, query: AdminQuery = {}, patienceMs?: number): Promise<T> {
-    return dataOf(await this.#connect("GET", path, { query, patienceMs }));
+    return dataOf(await this.#call("GET", path, { query, patienceMs }));
   }
 
   /** The first `limit` rows of a list, which may change between its pages. */
@@ -110,11 +111,10 @@ export class AdminClient {
   }
 
   async change<T>(method: "POST" | "DELETE", path: string, call: AdminCall = {}): Promise<T> {
-    const exchange = await this.#connect(method, path, { patienceMs: LONG_PATIENCE_MS, ...call });
     try {
-      return await dataOf(exchange);
+      return await dataOf(await this.#call(method, path, { patienceMs: LONG_PATIENCE_MS, ...call }));
     } catch (cause) {
-      if (cause instanceof AdminRefusal) throw cause;
+      if (cause instanceof AdminRefusal || cause instanceof Unreachable) throw cause;
       const advice = call.query?.id ? "" : "; look before you try again";
       throw new Error(`${messageOf(cause)}, so the outcome is unknown${advice}`, { cause });
     }
@@ -122,15 +122,15 @@ export class AdminClient {
 
   /** For an answer that has no JSON envelope. An answer whose content type is not `type` is taken for a proxy's page. */
   async download(path: string, call: AdminCall & { readonly type?: RegExp }): Promise<Download> {
-    const exchange = await this.#connect("GET", path, call);
-    const { statusCode, headers } = await exchange.answer();
-    if (statusCode !== 200) await dataOf(exchange);
+    const answer = await this.#call("GET", path, call);
+    const { statusCode, headers } = answer.head;
+    if (statusCode !== 200) await dataOf(answer);
     if (call.type?.test(headers["content-type"] ?? "") === false) throw new Error(NOT_OURS);
     const fileName = /filename="(\w[\w.-]*)"/.exec(headers["content-disposition"] ?? "")?.[1];
-    return { fileName, through: headers["stompgate-through"]?.toString(), chunks: exchange.chunks() };
+    return { fileName, through: headers["stompgate-through"]?.toString(), chunks: answer.chunks };
   }
 
-  #connect(method: string, path: string, { query = {}, json, lines, patienceMs }: AdminCall): Promise<HttpCall> {
+  #call(method: string, path: string, { query = {}, json, lines, patienceMs }: AdminCall): Promise<HttpAnswer> {
     const given = Object.entries(query).filter(([, value]) => value !== undefined);
     const search = given.map(([name, value]) => `${name}=${encodeURIComponent(String(value))}`).join("&");
     const headers = {
@@ -139,7 +139,7 @@ export class AdminClient {
       ...(json && { "content-type": "application/json" }),
       ...(lines && { "content-type": "application/x-ndjson" }),
     };
-    return HttpCall.start(this.#endpoint, {
+    return callHttp(this.#endpoint, {
       method,
       path: `${this.#endpoint.path}/api${path}${search && `?${search}`}`,
       headers,
@@ -149,10 +149,10 @@ export class AdminClient {
   }
 }
 
-/** Opens the envelope. */
-async function dataOf<T>(exchange: HttpCall): Promise<T> {
-  const { statusCode = 0, statusMessage, headers } = await exchange.answer();
-  const envelope = envelopeIn<T>((await bytesOf(exchange.chunks())).toString());
+/** The API wraps each result and each refusal in a JSON envelope. Returns the result, or throws the refusal. */
+async function dataOf<T>({ head, chunks }: HttpAnswer): Promise<T> {
+  const { statusCode = 0, statusMessage, headers } = head;
+  const envelope = envelopeIn<T>(await text(limited(chunks)));
   if (statusCode === 200 && envelope) return envelope.data;
   if (statusCode === 200) throw new Error(NOT_OURS);
   if (envelope) {
@@ -166,9 +166,9 @@ async function dataOf<T>(exchange: HttpCall): Promise<T> {
   throw statusCode >= 500 ? new Error(what) : new AdminRefusal(`${what}; check --admin-url`);
 }
 
-function envelopeIn<T>(text: string): { error_string: string; data: T } | undefined {
+function envelopeIn<T>(body: string): { error_string: string; data: T } | undefined {
   try {
-    const envelope = JSON.parse(text);
+    const envelope = JSON.parse(body);
     return typeof envelope.error_string === "string" ? envelope : undefined;
   } catch {
     return undefined;

@@ -1,8 +1,12 @@
+// One HTTP request, in which every wait for the server has a limit.
+//
+// `fetch` cannot be given a private CA in the same way on each runtime. The `timeout` of node:http would also count
+// our own pauses, as when the reader of `tail` or the writer to `import` is slow.
 import http, { type ClientRequest, type IncomingMessage } from "node:http";
 import https from "node:https";
 import { systemClock } from "../../broker/clock.ts";
 import { withTimeout } from "../../broker/primitives/timers.ts";
-import { cannotReach, type ServerEndpoint } from "../endpoint.ts";
+import { type ServerEndpoint, Unreachable } from "../endpoint.ts";
 
 const CONNECT_TIMEOUT_MS = 15_000;
 
@@ -11,80 +15,68 @@ interface HttpRequest {
   readonly path: string;
   readonly headers: Readonly<Record<string, string>>;
   readonly body: Uint8Array | AsyncIterable<Uint8Array> | undefined;
-  /** For each wait on the server. Waits for our own input and output do not count. */
+  /** The limit for each wait on the server. */
   readonly patienceMs: number;
 }
 
-/** One HTTP request and its answer. */
-export class HttpCall {
-  readonly #call: ClientRequest;
-  readonly #request: HttpRequest;
-  readonly #response: Promise<IncomingMessage>;
-  #answer: Promise<IncomingMessage> | undefined;
+export interface HttpAnswer {
+  readonly head: Pick<IncomingMessage, "statusCode" | "statusMessage" | "headers">;
+  /** Throws, and does not end, if the body is cut short. */
+  readonly chunks: AsyncIterable<Uint8Array>;
+}
 
-  private constructor({ host, port, tls }: ServerEndpoint, request: HttpRequest) {
-    const { method, path, headers, body } = request;
-    this.#request = request;
-    this.#call = (tls ? https : http).request({ host, port, method, path, headers, agent: false, ...tls });
-    this.#response = new Promise((resolve, reject) => this.#call.on("response", resolve).on("error", reject));
-    if (body === undefined || body instanceof Uint8Array) this.#call.end(body);
-    else this.#call.flushHeaders();
-  }
+/** Resolves when the answer's head arrives. A refusal can arrive before all of the request's body is sent. */
+export async function callHttp(endpoint: ServerEndpoint, request: HttpRequest): Promise<HttpAnswer> {
+  const { body, patienceMs } = request;
+  const { call, responded } = await connect(endpoint, request).catch((cause: unknown) => {
+    throw new Unreachable(endpoint, cause);
+  });
+  const answered = responded.catch((cause: Error) => {
+    throw new Error(`the connection broke before the answer (${cause.message})`, { cause });
+  });
+  if (isStream(body)) await Promise.race([answered, upload(call, body, patienceMs)]);
+  const response = await unlessSilent(patienceMs, answered);
+  return { head: response, chunks: chunksOf(response, patienceMs) };
+}
 
-  /** If this rejects, the server has not had the request. */
-  static async start(endpoint: ServerEndpoint, request: HttpRequest): Promise<HttpCall> {
-    const exchange = new HttpCall(endpoint, request);
-    const connected = new Promise((resolve) =>
-      exchange.#call.on("socket", (socket) => socket.once(endpoint.tls ? "secureConnect" : "connect", resolve)),
-    );
-    try {
-      await unlessSilent(
-        Math.min(request.patienceMs, CONNECT_TIMEOUT_MS),
-        Promise.race([connected, exchange.#response]),
-      );
-    } catch (error) {
-      throw cannotReach(endpoint, error);
-    }
-    return exchange;
-  }
+async function connect(
+  { host, port, tls }: ServerEndpoint,
+  { method, path, headers, body, patienceMs }: HttpRequest,
+): Promise<{ call: ClientRequest; responded: Promise<IncomingMessage> }> {
+  const call = (tls ? https : http).request({ host, port, method, path, headers, agent: false, ...tls });
+  const responded = new Promise<IncomingMessage>((resolve, reject) => call.on("response", resolve).on("error", reject));
+  const connected = new Promise((resolve) =>
+    call.on("socket", (socket) => socket.once(tls ? "secureConnect" : "connect", resolve)),
+  );
+  if (isStream(body)) call.flushHeaders();
+  else call.end(body);
+  await unlessSilent(Math.min(patienceMs, CONNECT_TIMEOUT_MS), Promise.race([connected, responded]));
+  return { call, responded };
+}
 
-  /** The head of the answer, which may come before all of the body is sent. */
-  answer(): Promise<IncomingMessage> {
-    this.#answer ??= this.#converse();
-    return this.#answer;
-  }
+function isStream(body: HttpRequest["body"]): body is AsyncIterable<Uint8Array> {
+  return body !== undefined && Symbol.asyncIterator in body;
+}
 
-  async *chunks(): AsyncGenerator<Uint8Array> {
-    const response = await this.answer();
-    const reader: AsyncIterator<Uint8Array> = response[Symbol.asyncIterator]();
-    const cutShort = (cause?: unknown): never => {
-      throw new Error("the answer was cut short", { cause });
-    };
-    let size = 0;
-    for (;;) {
-      const { done, value } = await unlessSilent(this.#request.patienceMs, reader.next().catch(cutShort));
-      if (done) break;
-      size += value.length;
-      yield value;
-    }
-    if (!response.complete || size !== Number(response.headers["content-length"] ?? size)) cutShort();
-  }
+async function upload(call: ClientRequest, body: AsyncIterable<Uint8Array>, patienceMs: number): Promise<void> {
+  for await (const chunk of body)
+    if (!call.write(chunk)) await unlessSilent(patienceMs, new Promise((drained) => call.once("drain", drained)));
+  call.end();
+}
 
-  #converse(): Promise<IncomingMessage> {
-    const response = this.#response.catch((cause: Error) => {
-      throw new Error(`the connection broke before the answer (${cause.message})`, { cause });
-    });
-    return Promise.race([response, this.#upload().then(() => unlessSilent(this.#request.patienceMs, response))]);
+async function* chunksOf(response: IncomingMessage, patienceMs: number): AsyncGenerator<Uint8Array> {
+  const reader: AsyncIterator<Uint8Array> = response[Symbol.asyncIterator]();
+  const cutShort = (cause?: unknown): never => {
+    throw new Error("the answer was cut short", { cause });
+  };
+  let size = 0;
+  for (;;) {
+    const { done, value } = await unlessSilent(patienceMs, reader.next().catch(cutShort));
+    if (done) break;
+    size += value.length;
+    yield value;
   }
-
-  async #upload(): Promise<void> {
-    const { body, patienceMs } = this.#request;
-    if (body === undefined || body instanceof Uint8Array) return;
-    for await (const chunk of body)
-      if (!this.#call.write(chunk))
-        await unlessSilent(patienceMs, new Promise((drained) => this.#call.once("drain", drained)));
-    this.#call.end();
-  }
+  if (!response.complete || size !== Number(response.headers["content-length"] ?? size)) cutShort();
 }
 
 function unlessSilent<T>(limitMs: number, wait: Promise<T>): Promise<T> {

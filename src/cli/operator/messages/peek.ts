@@ -1,8 +1,9 @@
 import { isUtf8 } from "node:buffer";
 import process from "node:process";
+import { buffer } from "node:stream/consumers";
 import { type Command, Option } from "commander";
 import type { Messages, Shape } from "../../../admin/shapes/index.ts";
-import { bytesOf } from "../../chunks.ts";
+import { limited } from "../../chunks.ts";
 import { counted } from "../../format.ts";
 import { positiveInteger, repeated } from "../../options.ts";
 import { bodyLine, jsonLine, print, remark, showProgress } from "../../terminal.ts";
@@ -104,9 +105,8 @@ async function show(api: AdminClient, path: string, flags: PeekFlags): Promise<v
   let message = await api.get<ShownMessage>(path);
   if (message.truncated || flags.raw) {
     // Since the first call, the sequence may have passed to another message. The timestamp lets the server notice.
-    const body = await bytesOf(
-      (await api.download(`${path}/body`, { query: { timestamp: message.timestamp } })).chunks,
-    );
+    const { chunks } = await api.download(`${path}/body`, { query: { timestamp: message.timestamp } });
+    const body = await buffer(limited(chunks));
     if (flags.raw) return print(process.stdout.isTTY ? bodyLine(body) : body);
     const encoding = isUtf8(body) ? "utf8" : "base64";
     message = { ...message, body: body.toString(encoding), encoding, truncated: false };
