@@ -24,7 +24,7 @@ export class Interrupted extends Error {
     this.#signal = signal;
   }
 
-  /** A shell ends a script or a loop only if its child has died of the signal. */
+  /** A shell stops a script or a loop only if its child died of the signal, so we send the signal to ourselves again. */
   async endProcess(): Promise<never> {
     process.removeAllListeners(this.#signal).kill(process.pid, this.#signal);
     await sleep(100);

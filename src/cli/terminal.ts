@@ -1,7 +1,7 @@
 import { Buffer } from "node:buffer";
 import process from "node:process";
 
-/** With those that break a line or turn the direction of what follows. */
+/** Control characters, and the Unicode characters that break a line or reverse the direction of the text. */
 const CONTROLS = /[\p{Cc}\p{Zl}\p{Zp}\u202a-\u202e\u2066-\u2069]/gu;
 
 /** Resolves once standard output has taken it all; rejects if the reader has gone. */
@@ -14,13 +14,13 @@ export function print(data: string | Uint8Array): Promise<void> {
   });
 }
 
-/** Says what is going on, in one line, apart from the output. Never rejects. */
+/** Writes one line to standard error, so that it stays out of a pipe. Never rejects. */
 export function remark(text: string): Promise<void> {
   if (process.stderr.listenerCount("error") === 0) process.stderr.on("error", () => {});
   return new Promise((resolve) => process.stderr.write(`${printable(text)}\n`, () => resolve()));
 }
 
-/** Only at a terminal, where it replaces the one before. "" removes it. */
+/** At a terminal, replaces the line of progress with `text`; "" removes the line. Elsewhere, does nothing. */
 export function showProgress(text: string): void {
   if (process.stderr.isTTY) process.stderr.write(`\r\x1b[K${text}`);
 }
@@ -32,12 +32,12 @@ export async function confirm(question: string): Promise<boolean> {
   return false;
 }
 
-/** As one line. */
+/** The error's message, as one line. */
 export function messageOf(error: unknown): string {
   return (error instanceof Error ? error.message : String(error)).trim().replace(/\s*\p{Cc}+\s*/gu, " ");
 }
 
-/** Shows the characters that a terminal would obey, but for those in `kept`. */
+/** Replaces each character that a terminal would obey with an escape such as \x1b, except for those in `kept`. */
 export function printable(text: string, kept = ""): string {
   return text.replace(CONTROLS, (character) => {
     if (kept.includes(character)) return character;

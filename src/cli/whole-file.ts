@@ -25,7 +25,7 @@ export async function saveWhole(file: string, chunks: AsyncIterable<Uint8Array>)
   }
 }
 
-/** For its owner's eyes only. Resolves to its size once it is on disk. */
+/** Makes a file that only its owner can read. Resolves to the file's size once it is on disk. */
 export async function writeNewFile(file: string, chunks: AsyncIterable<Uint8Array>): Promise<number> {
   const handle = await open(file, "wx", 0o600).catch((cause: unknown) => {
     throw new Error(`cannot write in ${dirname(file)}: ${causeOf(cause)}`, { cause });
@@ -48,6 +48,6 @@ export function syncFolder(folder: string): void {
   try {
     syncFile(folder, "r");
   } catch {
-    // Windows and some network file systems cannot.
+    // Windows and some network file systems cannot sync a folder.
   }
 }

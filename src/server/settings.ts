@@ -188,13 +188,13 @@ const schema = z.strictObject({
 });
 
 type ParsedSettings = z.output<typeof schema>;
-/** With all the behaviours of the profile. */
+/** The settings, and all the behaviours that the chosen profile gives. */
 export type Settings = ParsedSettings & Behaviours;
 export type SettingsInput = z.input<typeof schema>;
 
 export interface Setting extends SettingInfo {
   readonly key: keyof ParsedSettings;
-  /** Without its dashes in front. */
+  /** The flag's name, without the two dashes. */
   readonly flag: string;
   readonly fallback: ParsedSettings[keyof ParsedSettings];
 }
@@ -216,7 +216,7 @@ export function parseSettings(
   const issue = result.error.issues[0];
   const bad = SETTINGS.find(({ key }) => key === issue?.path[0]);
   if (!bad) throw new Error(`unknown setting: ${issue?.code === "unrecognized_keys" ? issue.keys.join(", ") : ""}`);
-  // An address can hold a password.
+  // A URL with an @ may hold a password, so such a value is kept out of the message, as a secret is.
   const shown = bad.secret || String(input[bad.key]).includes("@") ? "" : `, not ${JSON.stringify(input[bad.key])}`;
   throw new Error(`${bad.variable} (--${bad.flag}) must be ${bad.accepts}${shown}`);
 }

@@ -50,7 +50,7 @@ async function rewrite(path: string, change: (text: string) => string): Promise<
   try {
     const before = await stat(target).catch(ignoreMissing);
     await draft.writeFile(change(before ? decodeText(await readFile(target)) : ""));
-    // Under sudo, the server's own account must still be able to read it.
+    // Under sudo, the server's own account must still be able to read the file.
     if (before && process.getuid?.() === 0) await draft.chown(before.uid, before.gid);
     await draft.sync();
     await rename(draftPath, target);

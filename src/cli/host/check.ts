@@ -54,7 +54,7 @@ async function check(flags: SettingFlags): Promise<void> {
   await print("The settings and their files are good\n");
 }
 
-/** Takes the settings in one at a time, so that a bad one hides no other. `refused` is by variable. */
+/** Takes the settings in one at a time, so that a bad one hides no other. `refused` has each error by variable. */
 function readGoodSettings(flags: SettingFlags): { settings: Settings; refused: Map<string, string> } {
   const refused = new Map<string, string>();
   let good = {};

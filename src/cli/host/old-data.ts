@@ -68,7 +68,7 @@ export class OldData {
     this.#lock = undefined;
   }
 
-  /** Says what it holds, if anything. */
+  /** Locks the database, and returns words for what it holds, if anything. */
   async #lockAndLook(): Promise<string | undefined> {
     try {
       this.#lock = await Sqlite.open(this.#file);

@@ -36,7 +36,7 @@ async function restore(backup: string, flags: { readonly dataDir?: string; reado
   const old = new OldData(folder, flags.replace === true);
   const drafts = makeDraftFolder(folder);
   try {
-    // A refusal should not have to wait for a long copy.
+    // Claim the folder before the long copy, so that a refusal comes at once.
     if (existsSync(databaseFileIn(folder))) await old.claim();
     const draft = databaseFileIn(drafts);
     const messages = await interruptible(prepare(backup, draft));
@@ -89,7 +89,7 @@ async function examine(draft: string): Promise<number> {
   if (size === 0) throw new Error("it is empty");
   return Sqlite.using(draft, (sqlite) => {
     if (versionOf(sqlite) === 0) throw new Error("it is not a Stompgate database");
-    // SQLite would read the missing end of the last page as zeros.
+    // SQLite would read the missing end of a cut page as zeros, so we check that the file has only whole pages.
     if (size % sqlite.number("PRAGMA page_size") !== 0) throw new Error("malformed");
     checkData(sqlite);
     sqlite.exec("PRAGMA journal_mode = DELETE");

@@ -4,7 +4,7 @@ const OURS = /^(STOMPGATE|CONNECTORS_STOMP)_/i;
 /** What Kubernetes sets for a Service whose name begins as ours do. */
 const SERVICE_LINK = /_SERVICE_(HOST|PORT(_\w+)?)$|_PORT_\d+_(TCP|UDP|SCTP)(_(PROTO|PORT|ADDR))?$/;
 const SERVICE_ADDRESS = /^(tcp|udp|sctp):\/\//;
-/** KubeMQ's connector has it. Here STOMP is always on. */
+/** KubeMQ's STOMP connector is turned on by this variable. Here STOMP is always on, so true needs no warning. */
 const CONNECTOR_SWITCH = "CONNECTORS_STOMP_ENABLE";
 
 /** A warning for each variable that looks like a setting and is none. No value is shown, since it may be a secret. */

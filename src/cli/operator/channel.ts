@@ -42,7 +42,7 @@ function parse(text: string, usual: Pattern): ChannelRef | undefined {
   const pattern = PATTERNS.find((each) => text.startsWith(`${each}:`));
   if (pattern) return { pattern, name: text.slice(pattern.length + 1) };
   if (!text.includes("/")) return { pattern: usual, name: text };
-  // Taken as it is, it would name a channel that no STOMP client can reach.
+  // No STOMP client can reach a channel with a slash in its name, so a name such as orders/new is likely a slip.
   if (!text.startsWith("/"))
     throw new Error(`write ${standardSpellingOf(usual, text)}, or ${usual}:${text} if the name itself has a slash`);
   const [destination] = parseDestinations(text, NAMING, { subscribing: usual === "events" });
@@ -50,14 +50,14 @@ function parse(text: string, usual: Pattern): ChannelRef | undefined {
   return { pattern: destination.pattern, name: destination.channel };
 }
 
-/** What `channelOf` would take for it: its destination, unless an SDK has given it a name that STOMP cannot spell. */
+/** Text that `channelOf` reads as this channel: its destination, or pattern:name if STOMP cannot spell the name. */
 export function labelOf({ pattern, name }: ChannelRef): string {
   const destination = standardSpellingOf(pattern, name);
   try {
     const read = parse(destination, pattern);
     if (read?.pattern === pattern && read.name === name) return destination;
   } catch {
-    // It is too long, for one.
+    // The destination is not valid, for example because it is too long.
   }
   return `${pattern}:${name}`;
 }
@@ -68,7 +68,7 @@ export function pathOf({ pattern, name }: ChannelRef): string {
   return `/channels/${pattern}/${encodeURIComponent(name)}`;
 }
 
-/** Any name is a channel, so a slip in one would pass for an empty channel. Never rejects. */
+/** Every name is a valid channel, so a misspelt name would look like an empty channel. Never rejects. */
 export async function remarkIfUnused(api: AdminClient, channel: ChannelRef): Promise<void> {
   try {
     await api.get(pathOf(channel));
