@@ -7,6 +7,8 @@ import { newDestination } from "../loads.ts";
 import { type Target, Wire } from "../wire.ts";
 
 const PAUSE_MS = 5;
+/** A bystander that has no answer this long after the load has ended will get none. */
+const LAST_ANSWER_MS = 30_000;
 
 /** The longest waits, in milliseconds. */
 export interface Waits {
@@ -25,7 +27,9 @@ export async function waitsDuring(target: Target, load: () => Promise<unknown>):
     result.catch(() => {});
     await load();
     worker.postMessage("stop");
-    return (await result)[0] as Waits;
+    const answered = await Promise.race([result, sleep(LAST_ANSWER_MS, undefined, { ref: false })]);
+    if (!answered) throw new Error("the bystander lost an event or a receipt");
+    return answered[0] as Waits;
   } finally {
     await worker.terminate();
   }

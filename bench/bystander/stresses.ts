@@ -96,6 +96,7 @@ export const STRESSES: Readonly<Record<string, Stress>> = {
     },
   },
   "400 publishers to 500 readers": { prepare: fanOut("/topic/", 400, 25, 500) },
+  "60 events of 256 KiB to 300 readers": { prepare: fanOut("/topic/", 1, 60, 300, MIB / 4) },
   "5,000 store events to 900 readers": { prepare: fanOut("/topic-store/", 1, 5000, 900) },
   "10,000 events to a reader that pauses": {
     async prepare(target) {

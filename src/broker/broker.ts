@@ -36,24 +36,13 @@ export interface Broker {
   /** Replaces the queues' settings. The capabilities must allow them. */
   useQueueRules(rules: readonly QueueRule[]): void;
 
-  /** `policy` is for the copies that bound queues collect. */
-  publishEvent(message: Message, policy?: QueuePolicy): Confirmation;
-  /** How many subscribers `publishEvent` would serve before it returns, at most. */
-  audienceOf(channel: string): number;
-  /** How many queues would collect a copy, at most. */
-  boundQueueCount(channel: string): number;
-  storeEvent(message: Message): Promise<void>;
-  enqueue(message: Message, policy?: QueuePolicy): Promise<void>;
+  /** Returns nothing if the message has taken effect already, as an event usually has. */
+  send(send: Send): InFlight | undefined;
   /**
-   * Whether sending this now could end in "queue full", or let later work on other channels pass it. Its sender should
-   * then wait for the confirmation before going on.
+   * Sends messages and ends leases together: atomically, where the back end can, and otherwise the leases last. If that
+   * fails, the messages of those leases are delivered again. Events go out just before the confirmation.
    */
-  holdsBack(pattern: Send["pattern"], message: Message): boolean;
-  /**
-   * Sends messages and ends leases together: atomically, where the back end can, and otherwise the leases last. After a
-   * failure, those leases' messages come again. Events go out just before it is confirmed.
-   */
-  sendTogether(sends: readonly Send[], answers: readonly LeaseVerdict[]): Promise<void>;
+  sendTogether(sends: readonly Send[], answers: readonly LeaseVerdict[]): InFlight;
   /**
    * Takes a waiting message out of its queue and sends another, as one unit. `sequence` is the one that `find` gives.
    * Rejects with the failure "removed", and sends nothing, if the message has gone or a consumer holds it.
@@ -87,11 +76,6 @@ export interface Broker {
 export interface HostBroker extends Broker {
   /** Resolves if the storage is lost and cannot be brought back. */
   readonly lost: Promise<Error>;
-  /**
-   * Makes one unit of the queue and store messages that `work` sends and the leases that it ends: all take effect, or
-   * none. After a refusal or a throw, those leases' messages come again.
-   */
-  atomically(work: () => void): Promise<void>;
   /** The request that `replyTo` would answer, while it is still waiting. */
   pendingRequest(replyTo: string): Request | undefined;
 }
@@ -99,7 +83,21 @@ export interface HostBroker extends Broker {
 export interface Send {
   readonly pattern: DurablePattern | "events";
   readonly message: Message;
+  /** For an event, this applies to the copies that bound queues collect. */
   readonly policy?: QueuePolicy | undefined;
+}
+
+/** What the sender of an accepted message must wait for. */
+export interface InFlight {
+  /** Resolves once the message has taken effect. See `Confirmation`. */
+  readonly confirmation: Promise<void>;
+  /** The memory that the back end holds until then, which counts against the sender. */
+  readonly bytes: number;
+  /**
+   * True if a full queue may yet refuse the message, or if later messages to other channels could overtake it. A sender
+   * that promises order must then wait for the confirmation before it sends more.
+   */
+  readonly pausesSender: boolean;
 }
 
 export interface LeaseVerdict {
@@ -111,9 +109,9 @@ export function endLease(lease: Lease, verdict: Verdict): Confirmation {
   return verdict === "ack" ? lease.ack() : lease.nack(verdict);
 }
 
-export function sendTo(broker: Broker, { pattern, message, policy }: Send): Confirmation {
-  if (pattern === "events") return broker.publishEvent(message, policy);
-  return pattern === "queues" ? broker.enqueue(message, policy) : broker.storeEvent(message);
+/** Returns the messages of a refused transaction to their queues. The consumer is not at fault, so no failure counts. */
+export function putBack(answers: readonly { lease: Lease }[]): void {
+  for (const { lease } of answers) void lease.nack({ kind: "abandoned", oldest: false });
 }
 
 export interface PendingRequest {
@@ -177,6 +175,11 @@ export interface QueueReceiver extends Receiver {
   /** How many more messages it can take now. Asked before each delivery; after a 0, nothing comes until `resume`. */
   credit(): number;
   deliver(message: QueuedMessage, lease: Lease): void;
+  /**
+   * Called once after each `resume` or run of deliveries, as soon as the queue has no more for this receiver without
+   * waiting for a new message, a retry or more room. Only a `HostBroker` calls it.
+   */
+  caughtUp?(): void;
 }
 
 export interface RequestReceiver extends Receiver {

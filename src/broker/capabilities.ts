@@ -22,15 +22,12 @@ export interface Capabilities {
   readonly maxDelayMs: number;
   /** Whether an operator can act on some of a queue's messages, and not only on all. */
   readonly actsOnSelections: boolean;
-  /** How much of one message it copies at a time. */
-  readonly largestCopyBytes: number;
 }
 
 export const EVERYTHING: Capabilities = {
   lacks: {},
   maxDelayMs: Number.POSITIVE_INFINITY,
   actsOnSelections: true,
-  largestCopyBytes: 4 * 1024 * 1024,
 };
 
 export function requireFeature({ lacks }: Capabilities, feature: BrokerFeature): void {

@@ -151,14 +151,8 @@ export class DeclaredQueues implements Declarations {
     if (declared.declaration.lifetime === "kept") void this.#save(queue);
   }
 
-  /** How many queues could collect an event on this channel. */
-  countFor(channel: string): number {
-    return this.#bindings === 0 ? 0 : this.#activeBindings.match(channel).length;
-  }
-
-  /** Whether `test` holds for one of those queues. */
-  someBoundTo(channel: string, test: (queue: string) => boolean): boolean {
-    return this.#bindings > 0 && this.#activeBindings.match(channel).some(({ declared }) => test(declared.queue));
+  countBindings(topic: string): number {
+    return this.#bindings === 0 ? 0 : this.#activeBindings.match(topic).length;
   }
 
   /** The queues that collect it, each once. */

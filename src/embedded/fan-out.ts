@@ -1,14 +1,11 @@
 import { ChannelTrie } from "../broker/channel-trie.ts";
-import { type Message, sizeOf } from "../broker/message.ts";
-import { offerInTurn } from "../broker/sharing/round-robin.ts";
-import type { Scheduler } from "../broker/sharing/scheduler.ts";
-
-/** For the scheduler: the work of asking a receiver, who may turn the message down. */
-const OFFER_COST = 32;
+import type { Message } from "../broker/message.ts";
+import { RoundRobin } from "../broker/sharing/round-robin.ts";
 
 interface SubscriberGroup {
   members: number;
-  turn: number;
+  /** Where in the group the next channel's rotation starts. */
+  nextStart: number;
 }
 
 interface Member<T> {
@@ -20,7 +17,7 @@ interface Member<T> {
 /** Who gets a message on one channel. */
 interface Audience<T> {
   readonly everyone: readonly Member<T>[];
-  readonly oneOfEach: readonly (readonly Member<T>[])[];
+  readonly groups: readonly RoundRobin<Member<T>>[];
 }
 
 /** Offers a message to every matching receiver outside a group, and to one member of each group, in turn. */
@@ -29,16 +26,10 @@ export class FanOut<T> {
   readonly #groups = new Map<string, SubscriberGroup>();
   /** Lasts as long as the trie remembers the match. */
   readonly #audiences = new WeakMap<object, Audience<T>>();
-  readonly #turns = new WeakMap<object, number>();
-  readonly #scheduler: Scheduler;
-
-  constructor(scheduler: Scheduler) {
-    this.#scheduler = scheduler;
-  }
 
   /** Returns the function that removes it, which says whether it was still there. */
   add(filter: string, groupName: string, receiver: T): () => boolean {
-    const group = groupName === "" ? undefined : (this.#groups.get(groupName) ?? { members: 0, turn: 0 });
+    const group = groupName === "" ? undefined : (this.#groups.get(groupName) ?? { members: 0, nextStart: 0 });
     if (group && group.members++ === 0) this.#groups.set(groupName, group);
     const member: Member<T> = { receiver, group, open: true };
     this.#trie.add(filter, member);
@@ -58,47 +49,36 @@ export class FanOut<T> {
   /** `offer` returns whether the receiver took it. Returns how many did. */
   deliver<M extends Message>(channel: string, message: M, offer: (receiver: T, message: M) => boolean): number {
     const matches = this.#trie.match(channel);
-    const taken =
-      this.#groups.size === 0
-        ? this.#offerToAll(matches, message, offer)
-        : this.#offerWithGroups(matches, message, offer);
-    this.#scheduler.spent += sizeOf(message) * taken + OFFER_COST * matches.length;
-    return taken;
-  }
-
-  #offerToAll<M>(matches: readonly Member<T>[], message: M, offer: (receiver: T, message: M) => boolean): number {
+    const audience = this.#groups.size === 0 ? undefined : this.#audienceOf(matches);
     let taken = 0;
-    for (const member of matches) if (member.open && offer(member.receiver, message)) taken++;
-    return taken;
-  }
-
-  #offerWithGroups<M>(matches: readonly Member<T>[], message: M, offer: (receiver: T, message: M) => boolean): number {
-    const { everyone, oneOfEach } = this.#audienceOf(matches);
-    const takes = (member: Member<T>): boolean => member.open && offer(member.receiver, message);
-    let taken = this.#offerToAll(everyone, message, offer);
-    for (const members of oneOfEach) if (offerInTurn(members, this.#takeTurn(members), takes) >= 0) taken++;
-    return taken;
-  }
-
-  /** Each channel goes round by itself, from a different start, so that neither many channels nor few favour a member. */
-  #takeTurn(members: readonly Member<T>[]): number {
-    const turn = this.#turns.get(members) ?? (members[0]?.group as SubscriberGroup).turn++;
-    this.#turns.set(members, turn + 1);
-    return turn;
+    for (const member of audience?.everyone ?? matches) if (member.open && offer(member.receiver, message)) taken++;
+    return audience ? taken + offerToGroups(audience, message, offer) : taken;
   }
 
   #audienceOf(matches: readonly Member<T>[]): Audience<T> {
     let audience = this.#audiences.get(matches);
     if (!audience) {
-      const groups = new Map<SubscriberGroup | undefined, Member<T>[]>([[undefined, []]]);
-      for (const member of matches) {
-        if (!groups.has(member.group)) groups.set(member.group, []);
-        groups.get(member.group)?.push(member);
-      }
-      const [everyone = [], ...oneOfEach] = groups.values();
-      audience = { everyone, oneOfEach };
+      const byGroup = new Map<SubscriberGroup | undefined, Member<T>[]>([[undefined, []]]);
+      for (const member of matches) if (!byGroup.get(member.group)?.push(member)) byGroup.set(member.group, [member]);
+      const [everyone = [], ...groups] = byGroup.values();
+      audience = { everyone, groups: groups.map(rotationOf) };
       this.#audiences.set(matches, audience);
     }
     return audience;
   }
+}
+
+function offerToGroups<T, M>({ groups }: Audience<T>, message: M, offer: (receiver: T, message: M) => boolean): number {
+  return groups.filter((group) => group.offer(({ receiver }) => offer(receiver, message))).length;
+}
+
+/**
+ * Each channel has a rotation of its own. Each rotation starts one member further on, or else the first member would get
+ * every message when there are many channels with one message each.
+ */
+function rotationOf<T>(members: readonly Member<T>[]): RoundRobin<Member<T>> {
+  const rotation = new RoundRobin<Member<T>>(({ open }) => Number(open));
+  const start = (members[0]?.group as SubscriberGroup).nextStart++ % members.length;
+  for (const member of [...members.slice(start), ...members.slice(0, start)]) rotation.join(member);
+  return rotation;
 }

@@ -4,12 +4,9 @@ import { type Deferred, defer } from "../broker/confirmation.ts";
 import { BrokerError } from "../broker/errors.ts";
 import type { ActivityLog } from "../broker/management/activity.ts";
 import type { Request, RequestPattern, Response } from "../broker/message.ts";
-import type { Scheduler } from "../broker/sharing/scheduler.ts";
 import { NO_TAGS } from "../broker/tags.ts";
 import { FanOut } from "./fan-out.ts";
 
-/** For the scheduler: the work of waiting for an answer, as so many bytes of output. */
-const REQUEST_COST = 8192;
 const NO_BODY = new Uint8Array(0);
 /** One for all, since each error would cost a stack trace. */
 const TIMEOUT = new BrokerError("timeout", "Nobody answered in time.");
@@ -25,16 +22,16 @@ interface WaitingRequest {
 export class Responders {
   readonly #clock: Clock;
   readonly #activity: ActivityLog;
-  readonly #scheduler: Scheduler;
-  readonly #fanOuts: Record<RequestPattern, FanOut<RequestReceiver>>;
+  readonly #fanOuts: Record<RequestPattern, FanOut<RequestReceiver>> = {
+    commands: new FanOut(),
+    queries: new FanOut(),
+  };
   /** Each is in its caller's account of the memory budget, and ends when that caller leaves. */
   readonly #pending = new Map<string, WaitingRequest>();
 
-  constructor(clock: Clock, activity: ActivityLog, scheduler: Scheduler) {
+  constructor(clock: Clock, activity: ActivityLog) {
     this.#clock = clock;
     this.#activity = activity;
-    this.#scheduler = scheduler;
-    this.#fanOuts = { commands: new FanOut(scheduler), queries: new FanOut(scheduler) };
   }
 
   subscribe(pattern: RequestPattern, channel: string, group: string, receiver: RequestReceiver): BrokerSubscription {
@@ -49,7 +46,6 @@ export class Responders {
     const replyTo = `_INBOX.${crypto.randomUUID()}`;
     const pending = this.#await(replyTo, { ...request, body: NO_BODY, metadata: "", tags: NO_TAGS });
     const activity = this.#activity.countSent(request.pattern, request);
-    this.#scheduler.spent += REQUEST_COST;
     activity.delivered += this.#fanOuts[request.pattern].deliver(request.channel, request, (receiver) =>
       receiver.deliver(request, replyTo),
     );

@@ -1,7 +1,11 @@
 // A RECEIPT says that its frame and all before it have taken effect. So a connection's unconfirmed work is a line of
 // steps, each waiting for one confirmation, and receipts leave only from the front of that line.
+
+import type { InFlight } from "../broker/broker.ts";
 import type { Confirmation } from "../broker/confirmation.ts";
 import { BrokerError } from "../broker/errors.ts";
+import type { PendingReceipt } from "./output/pending-receipt.ts";
+import type { Session } from "./session.ts";
 
 /** What it means for the connection when a confirmation fails, from least to most. */
 export const FailureImpact = {
@@ -27,11 +31,22 @@ export interface Effect {
   /** The memory that the back end holds until each confirmation. */
   readonly bytes?: number;
   readonly afterReceipt?: Callback | undefined;
-  /** The frame may yet be refused, or be passed by later ones, so they wait for its confirmation. */
-  readonly holdsBack?: boolean;
+  /** The frame may yet be refused, or be overtaken by later frames, so those wait for its confirmation. */
+  readonly pausesReading?: boolean;
   /** Its RECEIPT is not written now. A later effect has it among its `earlierReceipts`, which precede its own. */
   readonly keepsReceipt?: boolean;
   readonly earlierReceipts?: readonly string[];
+}
+
+/** The effect of a frame that has sent messages. `origin` marks the events among them, if the frame wants a RECEIPT. */
+export function effectOf(inFlight: InFlight | undefined, origin: PendingReceipt | undefined): Effect {
+  return {
+    confirmations: [inFlight?.confirmation],
+    impact: FailureImpact.message,
+    bytes: inFlight?.bytes,
+    pausesReading: inFlight?.pausesSender,
+    afterReceipt: origin && (() => origin.written()),
+  };
 }
 
 interface PendingConfirmation {
@@ -44,26 +59,19 @@ interface PendingConfirmation {
   readonly followers: (string | Callback)[];
 }
 
-export interface ReceiptsOwner {
-  writeReceipt(id: string): void;
-  /** No receipt is written after this. */
-  confirmationFailed(error: unknown, impact: FailureImpact, receiptId: string | undefined): void;
-  confirmationsChanged(): void;
-}
-
 export class Receipts {
   /** Memory held by work that is not confirmed yet. */
   unconfirmedBytes = 0;
   /** An ERROR will follow the earlier receipts. The refused message may yet arrive, so no later one may be sent. */
   hasRefusal = false;
-  readonly #owner: ReceiptsOwner;
+  readonly #session: Session;
   readonly #steps: PendingConfirmation[] = [];
   /** The failure of a settlement that no receipt was waiting for. */
   #doubt: BrokerError | undefined;
   #failed = false;
 
-  constructor(owner: ReceiptsOwner) {
-    this.#owner = owner;
+  constructor(session: Session) {
+    this.#session = session;
   }
 
   /** Puts a handled frame in line, with its receipt if it asked for one. `isLast` is for DISCONNECT. */
@@ -117,7 +125,7 @@ export class Receipts {
 
   #emit(follower: string | Callback): void {
     if (typeof follower !== "string") follower();
-    else if (!this.#failed) this.#owner.writeReceipt(follower);
+    else if (!this.#failed) this.#session.writeReceipt(follower);
   }
 
   #charge(step: PendingConfirmation, bytes: number): void {
@@ -153,7 +161,7 @@ export class Receipts {
       this.#steps.shift();
       this.unconfirmedBytes -= step.bytes;
     }
-    this.#owner.confirmationsChanged();
+    this.#session.confirmationsChanged();
   }
 
   #judgeFailure(step: PendingConfirmation): void {
@@ -165,6 +173,6 @@ export class Receipts {
       return;
     }
     this.#failed = true;
-    this.#owner.confirmationFailed(step.error, step.impact, receiptIn(step));
+    this.#session.confirmationFailed(step.error, step.impact, receiptIn(step));
   }
 }

@@ -18,7 +18,7 @@ import type { RawFrame } from "../codec/parser/raw-frame.ts";
 import { parseFrames } from "../codec/streams.ts";
 import { ConnectedClient } from "./client.ts";
 import { logIn, negotiate, notConnected, noteForeignTerms } from "./commands/connect.ts";
-import { dispatch, type FrameSource } from "./commands/dispatch.ts";
+import { dispatch } from "./commands/dispatch.ts";
 import { closeScope, type HandlerScope, openScope } from "./commands/handlers.ts";
 import type { Connection } from "./connection.ts";
 import { Temporaries } from "./destinations/temporaries.ts";
@@ -27,8 +27,8 @@ import { errorFrame, GracefulClose } from "./lifecycle/graceful-close.ts";
 import { Liveness, type LivenessOwner } from "./lifecycle/liveness.ts";
 import { mismatchIn } from "./lifecycle/wrong-port.ts";
 import { SessionMemory } from "./output/memory.ts";
-import { Outbox, type OutboxOwner } from "./output/outbox.ts";
-import { FailureImpact, Receipts, type ReceiptsOwner } from "./receipts.ts";
+import { Outbox } from "./output/outbox.ts";
+import { FailureImpact, Receipts } from "./receipts.ts";
 import type { SessionServices } from "./services.ts";
 import type { SessionContext } from "./subscriptions/subscription.ts";
 
@@ -62,13 +62,14 @@ const ignore = (): void => {};
 const asIs = (frame: RawFrame): RawFrame => frame;
 
 /** One connection from its first byte to its close: reads frames, hands each to its handler, and ends in order. */
-export class Session implements OpenConnection, BufferOwner, FrameSource, OutboxOwner, ReceiptsOwner, LivenessOwner {
+export class Session implements OpenConnection, BufferOwner, LivenessOwner {
   readonly services: SessionServices;
   readonly account: BufferAccount;
   readonly outbox: Outbox;
   readonly receipts: Receipts = new Receipts(this);
   readonly traffic = new ConnectionTraffic();
   readonly memory: SessionMemory;
+  /** Once true, no further frame is carried out. */
   closing = false;
   readonly #connection: Connection;
   readonly #slot: SessionSlot;
@@ -89,7 +90,7 @@ export class Session implements OpenConnection, BufferOwner, FrameSource, Outbox
   #nextFrame = 0;
   /** The memory of a read that has had to wait. */
   #waitingInputBytes = 0;
-  #heldBack = false;
+  #awaitsConfirmations = false;
   #resumeReading: (() => void) | undefined;
   #failure: ClosingError | undefined;
   #gracefulClose: GracefulClose | undefined;
@@ -111,9 +112,10 @@ export class Session implements OpenConnection, BufferOwner, FrameSource, Outbox
     this.#inputEnded = this.#read();
   }
 
+  /** Backpressure: while this is true, the connection's next frame has to wait. */
   get isBehind(): boolean {
     return (
-      this.#heldBack ||
+      this.#awaitsConfirmations ||
       this.receipts.hasRefusal ||
       this.receipts.unconfirmedBytes > this.services.budget.unconfirmed.limit ||
       this.outbox.controlBytes > MAX_UNREAD_RECEIPT_BYTES
@@ -176,6 +178,7 @@ export class Session implements OpenConnection, BufferOwner, FrameSource, Outbox
     this.fail(new ProtocolError("closed by operator", "An operator closed this connection."));
   }
 
+  /** Ends the connection with an ERROR. */
   fail(cause: unknown, receiptId?: string): void {
     if (this.closing) return;
     const error = explain(cause, this.services.telemetry.log, this.#slot.id);
@@ -187,20 +190,16 @@ export class Session implements OpenConnection, BufferOwner, FrameSource, Outbox
     this.#close("disconnected", "");
   }
 
-  holdBack(): void {
-    this.#heldBack = true;
+  /** Carries out no further frame until all frames so far are confirmed. */
+  pauseReading(): void {
+    this.#awaitsConfirmations = true;
     this.receipts.afterwards(() => {
-      this.#heldBack = false;
+      this.#awaitsConfirmations = false;
     });
-  }
-
-  waitForTurn(): void {
-    this.#dispatching.run(true);
   }
 
   shed(): void {
     this.outbox.dropEvents();
-    for (const subscription of this.#scope?.subscriptions.all() ?? []) subscription.dropEvents();
   }
 
   evict(): void {
@@ -219,6 +218,7 @@ export class Session implements OpenConnection, BufferOwner, FrameSource, Outbox
     this.outbox.writeReceipt(id, this.#version);
   }
 
+  /** The back end has refused a frame that was already carried out. No RECEIPT is written after this. */
   confirmationFailed(cause: unknown, impact: FailureImpact, receiptId: string | undefined): void {
     const error = explain(cause, this.services.telemetry.log, this.#slot.id);
     this.#scope?.client.countError(
@@ -235,6 +235,7 @@ export class Session implements OpenConnection, BufferOwner, FrameSource, Outbox
     this.#resumeReading?.();
   }
 
+  /** The amount of waiting output has changed. The socket has just taken `taken` bytes of it. */
   outputChanged(taken: number): void {
     if (taken > 0) {
       this.traffic.bytesOut += taken;

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { enqueueAll, message, numbers } from "../broker/support.ts";
+import { enqueue, enqueueAll, message, numbers } from "../broker/support.ts";
 import { eventually } from "../support/eventually.ts";
 import { FakeClock } from "../support/fake-clock.ts";
 import { assertNothingComes, individual, oneAtATime, queuesFileOf } from "../support/queues.ts";
@@ -40,7 +40,7 @@ for (const backEnd of BACK_ENDS) {
       const worker = await admin.connect();
       for (const queue of [billing, mail]) await worker.subscribe(`/queue/${queue}`, { id: queue, ...individual });
       for (const [index, queue] of [billing, mail, billing].entries()) {
-        await admin.broker.enqueue(message(queue, String(index)), { maxDeliveries: 1, deadLetterChannel: shared });
+        await enqueue(admin.broker, message(queue, String(index)), { maxDeliveries: 1, deadLetterChannel: shared });
         await worker.nack(await worker.message());
       }
       await worker.call("DISCONNECT");

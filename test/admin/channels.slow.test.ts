@@ -2,6 +2,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { Channels, Messages, Overview, Reply } from "../../src/admin/shapes/index.ts";
 import { Tags } from "../../src/broker/tags.ts";
+import { enqueue } from "../broker/support.ts";
 import { eventually } from "../support/eventually.ts";
 import { FakeClock } from "../support/fake-clock.ts";
 import { startResponder } from "../support/responder.ts";
@@ -174,7 +175,7 @@ test("paging reaches every message when it is the headers that fill a page", asy
     ["b", "x".repeat(4000)],
   ]);
   const message = { channel: "jobs", metadata: "", tags, body: new Uint8Array() };
-  await Promise.all(Array.from({ length: 600 }, () => admin.broker.enqueue(message)));
+  await Promise.all(Array.from({ length: 600 }, () => enqueue(admin.broker, message)));
   let seen = 0;
   for (let after = 0; after !== null; ) {
     const page = await admin.get(`${JOBS}/messages?limit=1000&after=${after}`);

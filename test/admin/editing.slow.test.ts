@@ -1,8 +1,9 @@
 // Edit and send again: only what was edited changes, in one unit.
+
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { Tags } from "../../src/broker/tags.ts";
-import { message } from "../broker/support.ts";
+import { enqueue, message } from "../broker/support.ts";
 import { FakeClock } from "../support/fake-clock.ts";
 import { oneAtATime, queuesFileOf } from "../support/queues.ts";
 import { bodiesIn, startAdmin } from "./support.ts";
@@ -14,7 +15,7 @@ test("an edit of one header leaves all the rest, even what a SEND could not carr
   const tags = { receipt: "r", transaction: "t", "x-delay": "9000000", note: "a\rb" };
   const sent = { ...message("q", "x"), tags: Tags.from(tags), id: "i", clientId: "c", isText: true, metadata: "m" };
   const times = { deliverAt: Date.UTC(2098, 0), expiresAt: Date.UTC(2099, 0) };
-  await admin.broker.enqueue(sent, {
+  await enqueue(admin.broker, sent, {
     priority: 9,
     group: "g",
     maxDeliveries: 3,

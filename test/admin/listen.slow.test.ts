@@ -12,6 +12,7 @@ import { defer } from "../../src/broker/confirmation.ts";
 import { NO_TAGS } from "../../src/broker/tags.ts";
 import { parseSettings } from "../../src/server/settings.ts";
 import { tlsSocket } from "../access/support.ts";
+import { enqueue } from "../broker/support.ts";
 import { certificateAuthority } from "../support/certificates.ts";
 import { eventually } from "../support/eventually.ts";
 import { FakeClock } from "../support/fake-clock.ts";
@@ -93,7 +94,7 @@ test("a slow download outlives the deadline, and a stalled one does not", async 
   const { port, clock, broker } = await listen(t);
   // Twice what the sockets' own buffers can take, and more.
   const size = 32 * 1024 * 1024;
-  await broker.enqueue({ channel: "large", metadata: "", tags: NO_TAGS, body: new Uint8Array(size) });
+  await enqueue(broker, { channel: "large", metadata: "", tags: NO_TAGS, body: new Uint8Array(size) });
   const ask = async (path: string) => {
     const { socket } = await openSocket(t, port);
     socket.write(HEALTH.replace("/health", path));

@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { once } from "node:events";
 import { test } from "node:test";
 import { BrokerError } from "../../src/broker/errors.ts";
-import { enqueueAll, message, numbers } from "../broker/support.ts";
+import { enqueue, enqueueAll, message, numbers } from "../broker/support.ts";
 import { eventually } from "../support/eventually.ts";
 import { FakeClock } from "../support/fake-clock.ts";
 import { oneAtATime, queuesFileOf } from "../support/queues.ts";
@@ -218,7 +218,7 @@ test("a purge of an export is refused once a consumer has taken a message that i
 test("a message that comes due during an export is exported once, and purged", async (t) => {
   const admin = await startAdmin(t);
   await enqueueAll(admin.broker, "q", numbers(1500));
-  await admin.broker.enqueue(message("q", "due"), { deliverAt: Date.now() + 3_600_000 });
+  await enqueue(admin.broker, message("q", "due"), { deliverAt: Date.now() + 3_600_000 });
   const { channels } = admin.broker;
   const find = channels.find.bind(channels);
   channels.find = async (pattern, name, query) => {
@@ -243,8 +243,8 @@ test("all that a sender gave is imported, and a life that a rule gave stays behi
     maxDeliveries: 3,
     deadLetterChannel: "failed",
   };
-  await admin.broker.enqueue(sent, policy);
-  await admin.broker.enqueue(message("a", "by rule"));
+  await enqueue(admin.broker, sent, policy);
+  await enqueue(admin.broker, message("a", "by rule"));
   await admin.call("POST", `${Q}/b/import`, await exportOf(admin, `${Q}/a/export`));
   const [own, byRule] = (await admin.broker.channels.find("queues", "b", { from: 0, limit: 2 })).messages.map(
     (each) => each.message,

@@ -4,7 +4,7 @@ import { Tags } from "../../src/broker/tags.ts";
 import { eventually } from "../support/eventually.ts";
 import { uniqueName } from "../support/server.ts";
 import type { Open } from "./support.ts";
-import { consume, listen, message, numbers, publishAll, replay } from "./support.ts";
+import { consume, enqueue, listen, message, numbers, publishAll, publishEvent, replay, storeEvent } from "./support.ts";
 
 export function eventCases(open: Open) {
   test("events reach every matching subscriber in order, and none that has left", async (t) => {
@@ -16,8 +16,8 @@ export function eventCases(open: Open) {
     for (const each of [exact, leaver, star, tail]) assert.deepEqual(await each.takeTexts(50), numbers(50));
 
     leaver.close();
-    await broker.publishEvent(message(`${root}.a.b`, "deep"));
-    await broker.publishEvent(message(`${root}.a`, "last"));
+    await publishEvent(broker, message(`${root}.a.b`, "deep"));
+    await publishEvent(broker, message(`${root}.a`, "last"));
     assert.deepEqual(
       (await tail.take(2)).map(({ channel }) => channel),
       [`${root}.a.b`, `${root}.a`],
@@ -64,7 +64,7 @@ export function eventCases(open: Open) {
       consume(broker, channel, 64, ({ lease }) => lease.ack()),
     ];
     await Promise.all(
-      sent.flatMap((each) => [broker.publishEvent(each), broker.storeEvent(each), broker.enqueue(each)]),
+      sent.flatMap((each) => [publishEvent(broker, each), storeEvent(broker, each), enqueue(broker, each)]),
     );
     for (const receiver of receivers) {
       for (const [index, { channel, metadata, tags, body }] of (await receiver.take(sent.length)).entries()) {

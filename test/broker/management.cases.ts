@@ -4,7 +4,7 @@ import { purge } from "../../src/broker/management/channel-manager.ts";
 import { eventually } from "../support/eventually.ts";
 import { uniqueName } from "../support/server.ts";
 import type { Open } from "./support.ts";
-import { ack, consume, enqueueAll, failsWith, listen, message, numbers, storeAll, textOf } from "./support.ts";
+import { ack, consume, enqueue, enqueueAll, failsWith, listen, message, numbers, storeAll, textOf } from "./support.ts";
 
 export function managementCases(open: Open) {
   test("channels are listed with their figures, and null for what has none", async (t) => {
@@ -71,6 +71,6 @@ export function managementCases(open: Open) {
     await broker.close();
     await sent;
     assert.equal(broker.available, false);
-    await assert.rejects(async () => broker.enqueue(message("late", "x")), failsWith("unavailable"));
+    await assert.rejects(async () => enqueue(broker, message("late", "x")), failsWith("unavailable"));
   });
 }

@@ -4,7 +4,7 @@ import { Tags } from "../../src/broker/tags.ts";
 import { eventually } from "../support/eventually.ts";
 import { uniqueName } from "../support/server.ts";
 import type { Open } from "./support.ts";
-import { ack, consume, enqueueAll, message, numbers, textOf } from "./support.ts";
+import { ack, consume, enqueue, enqueueAll, message, numbers, textOf } from "./support.ts";
 
 export function queueCases(open: Open) {
   test("a queue delivers a backlog and live traffic in order, once", async (t) => {
@@ -94,7 +94,7 @@ export function queueCases(open: Open) {
   test("after its last delivery a message is a dead letter, and stays one", async (t) => {
     const { broker } = await open(t, { maxDeliveries: 2 });
     const channel = uniqueName();
-    await broker.enqueue(message(channel, "poison", { tags: Tags.of([["a", "b"]]) }));
+    await enqueue(broker, message(channel, "poison", { tags: Tags.of([["a", "b"]]) }));
     const consumer = consume(broker, channel, 1, ({ lease }) => lease.nack());
     const undertaker = consume(broker, `dlq.${channel}`);
     for (const kind of ["failed", "failed", "rejected", "failed"] as const)
@@ -110,7 +110,7 @@ export function queueCases(open: Open) {
     const [channel, elsewhere, graveyard] = [1, 2, 3].map(uniqueName);
     const consumer = consume(broker, channel, 1);
     await enqueueAll(broker, channel, ["dead", "moved"]);
-    await broker.enqueue(message(channel, "ruled"), { maxDeliveries: 1, deadLetterChannel: graveyard });
+    await enqueue(broker, message(channel, "ruled"), { maxDeliveries: 1, deadLetterChannel: graveyard });
     await (await consumer.next()).lease.nack({ kind: "rejected" });
     await (await consumer.next()).lease.moveTo(elsewhere);
     await (await consumer.next()).lease.nack();
@@ -128,8 +128,8 @@ export function queueCases(open: Open) {
     const { broker } = await open(t);
     const channel = uniqueName();
     const expiresAt = Date.now() + 5;
-    await broker.enqueue(message(channel, "stale"), { expiresAt });
-    await broker.enqueue(message(channel, "fresh"), { expiresAt: expiresAt + 86_400_000 });
+    await enqueue(broker, message(channel, "stale"), { expiresAt });
+    await enqueue(broker, message(channel, "fresh"), { expiresAt: expiresAt + 86_400_000 });
     await eventually(() => Date.now() > expiresAt);
     const delivery = await consume(broker, channel).next();
     assert.deepEqual([textOf(delivery), [...delivery.tags]], ["fresh", []]);
@@ -141,7 +141,10 @@ export function queueCases(open: Open) {
     const channel = uniqueName();
     const deliverAt = Date.now() + 150;
     const consumer = consume(broker, channel, 64, ack);
-    await Promise.all([broker.enqueue(message(channel, "later"), { deliverAt }), enqueueAll(broker, channel, ["now"])]);
+    await Promise.all([
+      enqueue(broker, message(channel, "later"), { deliverAt }),
+      enqueueAll(broker, channel, ["now"]),
+    ]);
     assert.deepEqual(await consumer.takeTexts(2), ["now", "later"]);
     assert.ok(Date.now() >= deliverAt);
   });

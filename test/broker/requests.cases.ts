@@ -4,7 +4,7 @@ import { Tags } from "../../src/broker/tags.ts";
 import { startResponder } from "../support/responder.ts";
 import { uniqueName } from "../support/server.ts";
 import type { Open } from "./support.ts";
-import { failsWith, message, textOf } from "./support.ts";
+import { failsWith, message, publishEvent, textOf } from "./support.ts";
 
 export function requestCases(open: Open) {
   test("queries and commands bring back the responder's verdict", async (t) => {
@@ -32,7 +32,7 @@ export function requestCases(open: Open) {
     const { broker } = await open(t);
     const request = { ...message(uniqueName(), "anyone?"), pattern: "queries" } as const;
     const abandoned = broker.request({ ...request, timeoutMs: 3_600_000 });
-    await broker.publishEvent(message(request.channel, "the link is up"));
+    await publishEvent(broker, message(request.channel, "the link is up"));
     await assert.rejects(broker.request({ ...request, timeoutMs: 20 }).answer, failsWith("timeout"));
     abandoned.abandon();
     assert.equal(await abandoned.answer, undefined);

@@ -10,7 +10,7 @@ function jobOf(scheduler: Scheduler, steps: number, bytes: number, ms = 0) {
   const progress = { done: 0 };
   const job = scheduler.job((slice) => {
     for (; progress.done < steps && slice.goesOn; progress.done++) {
-      scheduler.spent += bytes;
+      scheduler.outputBytes += bytes;
       (scheduler.clock as FakeClock).advance(ms);
     }
     if (progress.done < steps) job.run();

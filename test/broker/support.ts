@@ -1,9 +1,9 @@
 import assert from "node:assert/strict";
 import type { TestContext } from "node:test";
-import type { Broker, Lease, StoreStart } from "../../src/broker/broker.ts";
+import type { Broker, Lease, Send, StoreStart } from "../../src/broker/broker.ts";
 import { systemClock } from "../../src/broker/clock.ts";
 import type { BrokerError, BrokerFailure } from "../../src/broker/errors.ts";
-import type { Message, QueuedMessage, StoredMessage } from "../../src/broker/message.ts";
+import type { Message, QueuedMessage, QueuePolicy, StoredMessage } from "../../src/broker/message.ts";
 import { Scheduler } from "../../src/broker/sharing/scheduler.ts";
 import { NO_TAGS } from "../../src/broker/tags.ts";
 import { Gateway } from "../../src/kubemq/client/gateway.ts";
@@ -120,13 +120,16 @@ export function consume(broker: Broker, channel: string, window = 64, work?: (de
     fail: arrivals.fail,
     deliver(queued, lease) {
       assert.ok(++held <= window, "a delivery came without credit");
-      const ending = (name: keyof Lease) => (detail?: unknown) => {
-        held--;
-        subscription.resume();
-        return lease[name](detail as never);
-      };
+      const ending =
+        (name: keyof Lease) =>
+        (...details: unknown[]) => {
+          held--;
+          subscription.resume();
+          return lease[name](...(details as [never]));
+        };
       const names = ["ack", "nack", "release", "moveTo"] as const;
-      const delivery = { ...queued, lease: Object.fromEntries(names.map((name) => [name, ending(name)])) } as Delivery;
+      const counted = { ...lease, ...Object.fromEntries(names.map((name) => [name, ending(name)])) };
+      const delivery = { ...queued, lease: counted };
       arrivals.add(delivery);
       if (work) queueMicrotask(() => work(delivery));
     },
@@ -136,14 +139,18 @@ export function consume(broker: Broker, channel: string, window = 64, work?: (de
 
 export const ack = ({ lease }: Delivery) => lease.ack();
 
+const sendTo = (pattern: Send["pattern"]) => (broker: Broker, message: Message, policy?: QueuePolicy) =>
+  broker.send({ pattern, message, policy })?.confirmation ?? Promise.resolve();
+export const [enqueue, storeEvent, publishEvent] = [sendTo("queues"), sendTo("store"), sendTo("events")];
+
 export const enqueueAll = (broker: Broker, channel: string, texts: string[]) =>
-  Promise.all(texts.map((text) => broker.enqueue(message(channel, text))));
+  Promise.all(texts.map((text) => enqueue(broker, message(channel, text))));
 
 export const storeAll = (broker: Broker, channel: string, texts: string[]) =>
-  Promise.all(texts.map((text) => broker.storeEvent(message(channel, text))));
+  Promise.all(texts.map((text) => storeEvent(broker, message(channel, text))));
 
 export const publishAll = (broker: Broker, channel: string, texts: string[]) =>
-  Promise.all(texts.map((text) => broker.publishEvent(message(channel, text))));
+  Promise.all(texts.map((text) => publishEvent(broker, message(channel, text))));
 
 export async function openEmbedded(t: TestContext, settings: SettingsInput = {}, withService = false) {
   const server = await startTestServer(t, { port: "off", grpcPort: withService ? 0 : "off", ...settings });

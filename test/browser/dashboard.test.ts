@@ -135,9 +135,9 @@ test("the keyboard alone signs in, closes a connection and changes the theme", n
 test("10,000 channels and 10,000 messages are all within reach, a page at a time", needsBrowser, async (t) => {
   const admin = await startAdmin(t);
   const numbers = Array.from({ length: 10_000 }, (_, index) => String(index).padStart(4, "0"));
-  const enqueue = (channel: string, text: string) =>
-    admin.broker.enqueue({ channel, metadata: "", tags: NO_TAGS, body: Buffer.from(text) });
-  await Promise.all(numbers.flatMap((number) => [enqueue(`q.${number}`, ""), enqueue("q.0000", `job ${number}`)]));
+  const add = (channel: string, text: string) =>
+    enqueue(admin.broker, { channel, metadata: "", tags: NO_TAGS, body: Buffer.from(text) });
+  await Promise.all(numbers.flatMap((number) => [add(`q.${number}`, ""), add("q.0000", `job ${number}`)]));
   const page = await openDashboard(t, admin, "#/channels");
   await page.getByText("1–50 of 10,000").waitFor();
   await page.getByLabel("Order").selectOption("name");

@@ -1,9 +1,11 @@
 // What the dashboard's actions must leave as it is.
+
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import type { Page } from "playwright-core";
 import { Tags } from "../../src/broker/tags.ts";
 import { bodiesIn, startAdmin } from "../admin/support.ts";
+import { enqueue } from "../broker/support.ts";
 import { needsBrowser } from "../support/browser.ts";
 import { eventually } from "../support/eventually.ts";
 import {
@@ -102,7 +104,8 @@ test("an edit keeps every line end, in the body and in an edited header", needsB
   const bodies = ["old\ra\rold\r", "old\r\na\nb\rold", "old\r\na\rb\r\nold", "\uFEFFold ␍\r␊\nold"];
   for (const [index, body] of bodies.entries()) {
     const tags = Tags.from({ "a:b": ` ${body} ` });
-    await admin.broker.enqueue(
+    await enqueue(
+      admin.broker,
       { channel: `q${index}`, metadata: "", tags, body: Buffer.from(body) },
       { priority: 9, group: "g" },
     );

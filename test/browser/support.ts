@@ -5,6 +5,7 @@ import { isDeepStrictEqual } from "node:util";
 import type { BrowserContextOptions, Locator, Page } from "playwright-core";
 import { NO_TAGS } from "../../src/broker/tags.ts";
 import { type Admin, startAdmin } from "../admin/support.ts";
+import { enqueue } from "../broker/support.ts";
 import { launchBrowser, needsBrowser } from "../support/browser.ts";
 import { eventually } from "../support/eventually.ts";
 import { KUBEMQ_BACKENDS } from "../support/kubemq-backends.ts";
@@ -67,7 +68,7 @@ export function numbered(prefix: string, first: number, last: number) {
 
 export function fill(admin: Admin, channel: string, bodies: string[]) {
   return Promise.all(
-    bodies.map((body) => admin.broker.enqueue({ channel, metadata: "", tags: NO_TAGS, body: Buffer.from(body) })),
+    bodies.map((body) => enqueue(admin.broker, { channel, metadata: "", tags: NO_TAGS, body: Buffer.from(body) })),
   );
 }
 

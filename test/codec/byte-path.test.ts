@@ -6,6 +6,7 @@ import { FrameDecoder } from "../../src/codec/decoder.ts";
 import { MessageEncoder } from "../../src/codec/message-encoder.ts";
 import { TextTable } from "../../src/codec/parser/text-table.ts";
 import { Vocabulary } from "../../src/codec/parser/vocabulary.ts";
+import { storeEvent } from "../broker/support.ts";
 import { MemorySocket } from "../faults/memory-socket.ts";
 import { startTestServer } from "../support/server.ts";
 import { asBytes, decode, type Pair, passOn, RESERVED, VERSIONS, type Version, withEscapes } from "./reference.ts";
@@ -140,7 +141,7 @@ test("any tags from elsewhere are kept whole, and reach every version as the ref
   await fc.assert(
     fc.asyncProperty(pairs, anyText, async (headers, metadata) => {
       const check = expectEverywhere("/topic-store/a", metadata, headers, "");
-      await server.broker.storeEvent({ channel: "a", metadata, tags: Tags.of(headers), body: new Uint8Array() });
+      await storeEvent(server.broker, { channel: "a", metadata, tags: Tags.of(headers), body: new Uint8Array() });
       await check();
       const [kept] = await server.broker.channels.browse("store", "a", { after: after++, limit: 1, maxBytes: 1 });
       assert.deepEqual([[...kept.tags], kept.metadata], [headers, metadata]);

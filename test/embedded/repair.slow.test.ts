@@ -8,7 +8,18 @@ import type { QueuePolicy } from "../../src/broker/message.ts";
 import { Database } from "../../src/embedded/storage/database.ts";
 import { repairData } from "../../src/embedded/storage/file/repair/repair.ts";
 import { Sqlite } from "../../src/embedded/storage/file/sqlite.ts";
-import { ack, consume, enqueueAll, message, numbers, publishAll, replay, storeAll, textOf } from "../broker/support.ts";
+import {
+  ack,
+  consume,
+  enqueue,
+  enqueueAll,
+  message,
+  numbers,
+  publishAll,
+  replay,
+  storeAll,
+  textOf,
+} from "../broker/support.ts";
 import { FaultyDisk } from "../faults/faulty-disk.ts";
 import { MIB, randomFrom, range, SEED } from "../faults/support.ts";
 import { assertSound } from "../support/database.ts";
@@ -31,7 +42,7 @@ async function busyFile(t: TestContext) {
   const server = await startTestServer(t, { port: "off" }, { storage: disk, clock });
   const { broker } = server;
   const send = (queue: string, count: number, policyOf: (index: number) => QueuePolicy) =>
-    Promise.all(named(queue, count).map((text, index) => broker.enqueue(message(queue, text), policyOf(index))));
+    Promise.all(named(queue, count).map((text, index) => enqueue(broker, message(queue, text), policyOf(index))));
   await enqueueAll(broker, "deleted", named("deleted", 300));
   await enqueueAll(broker, "plain", named("plain", 400));
   await send("grouped", 120, (index) => ({ group: `g${index % 4}`, priority: index % 10, dedupId: `id${index}` }));

@@ -10,7 +10,7 @@ import { ReadAhead } from "../../src/embedded/read-ahead.ts";
 import { asStored, decodeRows } from "../../src/embedded/records.ts";
 import { MIGRATIONS, migrate, versionOf } from "../../src/embedded/storage/file/schema.ts";
 import { Sqlite } from "../../src/embedded/storage/file/sqlite.ts";
-import { ROW } from "../../src/embedded/storage/storage.ts";
+import { RecordSharing, ROW } from "../../src/embedded/storage/storage.ts";
 import { eventually } from "../support/eventually.ts";
 import { FakeClock } from "../support/fake-clock.ts";
 import { startTestServer, temporaryFolder } from "../support/server.ts";
@@ -209,12 +209,10 @@ test("records of versions 1 and 2 share a queue, across a restart", async (t) =>
 test("a record of version 2 has exactly its documented bytes, and reads back", () => {
   const tags = new Tags(Buffer.from("a:b\\cc\n"), "escapes");
   const outgoing = new OpenBatch();
-  outgoing.add("queues", { channel: "q", metadata: "", tags, body: Buffer.from("hi") }, {});
-  outgoing.add(
-    "queues",
-    { channel: "q", metadata: "m", tags: NO_TAGS, body: Buffer.of(), id: "i" },
-    { maxDeliveries: 3 },
-  );
+  const message = { channel: "q", metadata: "", tags, body: Buffer.from("hi") };
+  outgoing.add({ pattern: "queues", message, policy: {}, sharing: RecordSharing.none });
+  const withExtras = { channel: "q", metadata: "m", tags: NO_TAGS, body: Buffer.of(), id: "i" };
+  outgoing.add({ pattern: "queues", message: withExtras, policy: { maxDeliveries: 3 }, sharing: RecordSharing.none });
   const records = Buffer.from(outgoing.pack().records);
   assert.equal(
     records.toString("latin1"),

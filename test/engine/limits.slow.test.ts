@@ -3,6 +3,7 @@ import { join } from "node:path";
 import { test } from "node:test";
 import { NO_TAGS } from "../../src/broker/tags.ts";
 import { Sqlite } from "../../src/embedded/storage/file/sqlite.ts";
+import { enqueue } from "../broker/support.ts";
 import { serverWith } from "../support/queues.ts";
 import { type TestServer, temporaryFolder } from "../support/server.ts";
 import { numbers } from "../support/wire.ts";
@@ -12,7 +13,8 @@ test("more ids than memory holds are all remembered, and leave the disk after th
   const sendIds = ({ broker }: TestServer, step: number) =>
     Promise.all(
       numbers(70_000 / step).map((number) =>
-        broker.enqueue(
+        enqueue(
+          broker,
           { channel: "q", metadata: "", tags: NO_TAGS, body: new Uint8Array() },
           { dedupId: `${Number(number) * step}` },
         ),

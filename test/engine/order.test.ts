@@ -1,7 +1,8 @@
 // Priority, groups and the single consumer.
+
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { message } from "../broker/support.ts";
+import { enqueue, message } from "../broker/support.ts";
 import { assertNothingComes, individual, oneAtATime, sendGrouped, serverWith, workThrough } from "../support/queues.ts";
 import { numbers, sendAll, texts } from "../support/wire.ts";
 
@@ -110,8 +111,8 @@ test("a held group's next message comes although a large SEND pushed it into a l
   await sendGrouped(client, "a1");
   await client.message();
   await assertNothingComes(client);
-  void server.broker.enqueue(message("large", new Uint8Array(17 * 1024 * 1024)));
-  await server.broker.enqueue(message("q", "a2"), { group: "a" });
+  void enqueue(server.broker, message("large", new Uint8Array(17 * 1024 * 1024)));
+  await enqueue(server.broker, message("q", "a2"), { group: "a" });
   assert.equal((await client.message()).text, "a2");
 });
 

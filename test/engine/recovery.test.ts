@@ -1,11 +1,11 @@
 // Crashes, lost storage and units.
+
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import type { HostBroker } from "../../src/broker/broker.ts";
 import { Database } from "../../src/embedded/storage/database.ts";
 import { DiskReserve } from "../../src/embedded/storage/file/disk-reserve.ts";
 import { StorageThread } from "../../src/embedded/storage/thread.ts";
-import { consume, enqueueAll, failsWith, message } from "../broker/support.ts";
+import { consume, enqueue, enqueueAll, failsWith, message } from "../broker/support.ts";
 import { FaultyDisk, FULL } from "../faults/faulty-disk.ts";
 import { countsIn } from "../support/database.ts";
 import { eventually } from "../support/eventually.ts";
@@ -123,23 +123,20 @@ test("storage that cannot be brought back is reported, and fails the health prob
 test("a unit that is refused takes nothing and sends nothing, and its message comes again", async (t) => {
   const storage = await FaultyDisk.open();
   const queuesFile = queuesFileOf(t, [{ queue: "full", maxLength: 1 }]);
-  const broker = (await startTestServer(t, { queuesFile }, { storage })).broker as HostBroker;
+  const broker = (await startTestServer(t, { queuesFile, storeMaxBytes: 1024 * 1024 }, { storage })).broker;
   await Promise.all(["in", "full"].map((queue) => enqueueAll(broker, queue, ["job"])));
   const consumer = consume(broker, "in");
-  const forward = async (to: string, beforeCommit = () => {}) => {
+  const forward = async (to: string, beforeCommit = () => {}, body = "done") => {
     const { lease } = await consumer.next();
-    await broker.atomically(() => {
-      lease.ack();
-      void broker.storeEvent(message("log", "done"));
-      void broker.enqueue(message(to, "result"));
-      beforeCommit();
-    });
+    beforeCommit();
+    const sends = [
+      { pattern: "store", message: message("log", body) },
+      { pattern: "queues", message: message(to, "result") },
+    ] as const;
+    await broker.sendTogether(sends.toReversed(), [{ lease, verdict: "ack" }]).confirmation;
   };
   await assert.rejects(forward("full"), failsWith("queue full"));
-  await assert.rejects(
-    forward("out", () => assert.fail("second thoughts")),
-    /second thoughts/,
-  );
+  await assert.rejects(forward("out", undefined, "x".repeat(2 * 1024 * 1024)), failsWith("too large"));
   await assert.rejects(
     forward("out", () => Object.assign(storage, { failure: FULL })),
     failsWith("unavailable"),
@@ -166,7 +163,7 @@ test("on a nearly full disk, a transaction that only acknowledges is done beside
   const { take } = DiskReserve.prototype;
   DiskReserve.prototype.take = () => false;
   cleanUp(t, () => Object.assign(DiskReserve.prototype, { take }));
-  const refused = assert.rejects(broker.enqueue(message("q", "more")), failsWith("unavailable"));
-  await Promise.all([broker.sendTogether([], [{ lease, verdict: "ack" }]), refused]);
+  const refused = assert.rejects(enqueue(broker, message("q", "more")), failsWith("unavailable"));
+  await Promise.all([broker.sendTogether([], [{ lease, verdict: "ack" }]).confirmation, refused]);
   assert.equal((await broker.channels.totals()).queued, 0);
 });

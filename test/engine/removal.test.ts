@@ -1,10 +1,11 @@
 // Removing queues, and the records that queues share.
+
 import assert from "node:assert/strict";
 import { type TestContext, test } from "node:test";
 import type { Broker } from "../../src/broker/broker.ts";
 import { Database } from "../../src/embedded/storage/database.ts";
 import { PIECE_BYTES } from "../../src/embedded/storage/storage.ts";
-import { ack, consume, enqueueAll, message, numbers } from "../broker/support.ts";
+import { ack, consume, enqueue, enqueueAll, message, numbers, publishEvent } from "../broker/support.ts";
 import { FaultyDisk, FULL } from "../faults/faulty-disk.ts";
 import { bodyOf } from "../support/checker.ts";
 import { eventually } from "../support/eventually.ts";
@@ -34,7 +35,7 @@ async function start(t: TestContext, shared?: Database) {
 
 /** Takes and acknowledges all that the queue has. */
 async function drain(broker: Broker, queue: string, consumer = consume(broker, queue, 64, ack)) {
-  await broker.enqueue(message(queue, "end"));
+  await enqueue(broker, message(queue, "end"));
   await eventually(() => consumer.texts.includes("end"), "the last message");
   consumer.close();
   await broker.channels.create("events", "barrier");
@@ -44,7 +45,7 @@ async function drain(broker: Broker, queue: string, consumer = consume(broker, q
 test("a large event is kept once, and outlasts one queue's ACK, another's removal and a crash", async (t) => {
   const before = await start(t);
   for (const queue of ["acks", "goes", "dies", "stays"]) await bind(before.broker, queue);
-  await before.broker.publishEvent(message("t", LARGE));
+  await publishEvent(before.broker, message("t", LARGE));
   const tables = ["records", "entries", "large_records"];
   assert.deepEqual(await rowsIn(before.disk, tables), { records: 1, entries: 4, large_records: 1 });
   await ack(await consume(before.broker, "acks").next());
@@ -65,9 +66,9 @@ for (const body of [Buffer.from("small"), LARGE]) {
       const { broker, disk } = await start(t);
       for (const queue of ["a", "b"]) await bind(broker, queue);
       const consumers = ["a", "b"].filter((each) => !removed.includes(each)).map((queue) => consume(broker, queue));
-      const published = broker.publishEvent(message("t", body));
+      const published = publishEvent(broker, message("t", body));
       for (const queue of removed) void broker.declarations.remove(queue);
-      await Promise.all([published, ...removed.map((queue) => broker.enqueue(message(queue, "later")))]);
+      await Promise.all([published, ...removed.map((queue) => enqueue(broker, message(queue, "later")))]);
       for (const consumer of consumers) {
         const copy = await consumer.next();
         assert.ok(body.equals(copy.body));
@@ -85,12 +86,12 @@ test("a removal takes the backlog and the leases, and a new subscriber gets all 
   await enqueueAll(broker, "q", numbers(BACKLOG));
   const old = consume(broker, "q", 4);
   const [first, second, third, fourth] = await old.take(4);
-  void broker.enqueue(message("q", "unwritten"));
+  void enqueue(broker, message("q", "unwritten"));
   void broker.declarations.remove("q");
   void bind(broker, "q");
   const fresh = consume(broker, "q", 64, ack);
   const later = numbers(20).map((number) => `later ${number}`);
-  for (const text of later) await broker.publishEvent(message("t", text));
+  for (const text of later) await publishEvent(broker, message("t", text));
   await Promise.all([ack(first), second.lease.nack(), third.lease.release(), fourth.lease.nack({ kind: "rejected" })]);
   assert.equal(old.failure?.failure, "removed");
   assert.deepEqual(await drain(broker, "q", fresh), later);
@@ -107,12 +108,12 @@ for (const fault of ["a crash", "lost storage", "a full disk"]) {
       const leased = await consume(broker, "q", 1).next();
       void broker.declarations.remove("q");
       if (isMadeAgain) void bind(broker, "q");
-      await broker.enqueue(message("q", "later"));
+      await enqueue(broker, message("q", "later"));
       if (fault === "a crash") running = await running.crash();
       else {
         if (fault === "lost storage") disk.lose();
         else disk.failure = FULL;
-        await assert.rejects(broker.enqueue(message("q", "refused")));
+        await assert.rejects(enqueue(broker, message("q", "refused")));
         void leased.lease.nack();
         disk.heal();
         await eventually(async () => {
@@ -138,7 +139,8 @@ test("a removal whose outcome was lost with the storage spares what was committe
   };
   void broker.declarations.remove("q");
   await assert.rejects(
-    broker.sendTogether([{ pattern: "queues", message: message("q", "job") }], [{ lease, verdict: "ack" }]),
+    broker.sendTogether([{ pattern: "queues", message: message("q", "job") }], [{ lease, verdict: "ack" }])
+      .confirmation,
   );
   await eventually(() => broker.available);
   void broker.declarations.remove("another");

@@ -3,7 +3,7 @@ import { type TestContext, test } from "node:test";
 import type { Broker, Lease } from "../../src/broker/broker.ts";
 import { Selector } from "../../src/broker/selector/selector.ts";
 import { Tags } from "../../src/broker/tags.ts";
-import { ack, consume, message, textOf } from "../broker/support.ts";
+import { ack, consume, enqueue, message, textOf } from "../broker/support.ts";
 import { range } from "../faults/support.ts";
 import { eventually } from "../support/eventually.ts";
 import { assertNothingComes, individual, serverWith } from "../support/queues.ts";
@@ -14,7 +14,7 @@ const WAITING = 10_000;
 const RARE = "kind = 'rare'";
 
 const send = (broker: Broker, kind: string, body = kind, queue = "q") =>
-  broker.enqueue(message(queue, body, { tags: Tags.from({ kind }) }));
+  enqueue(broker, message(queue, body, { tags: Tags.from({ kind }) }));
 
 /** Says how many messages have been held against a selector since it was last asked. */
 function countMatches(t: TestContext) {

@@ -1,4 +1,5 @@
 // Drives the embedded broker's queues from a seed, beside the model. The clock and the disk are in its hands.
+
 import assert from "node:assert/strict";
 import { setImmediate } from "node:timers/promises";
 import type { HostBroker, Lease, PacedSubscription, Send } from "../../src/broker/broker.ts";
@@ -11,7 +12,7 @@ import { NO_TAGS, Tags } from "../../src/broker/tags.ts";
 import { openEmbeddedBroker } from "../../src/embedded/open.ts";
 import { Database } from "../../src/embedded/storage/database.ts";
 import { type Batch, PIECE_BYTES } from "../../src/embedded/storage/storage.ts";
-import { message } from "../broker/support.ts";
+import { enqueue, message, publishEvent } from "../broker/support.ts";
 import { FaultyDisk, FULL } from "../faults/faulty-disk.ts";
 import { type Random, randomFrom, range } from "../faults/support.ts";
 import { FakeClock } from "../support/fake-clock.ts";
@@ -249,7 +250,7 @@ class Simulation {
       if (dedupId && !isRepeat) this.#dedupIds.set(home + id, [0, Number.POSITIVE_INFINITY]);
       const report = isRepeat ? () => {} : this.#model.send(job);
       const dates = { deliverAt: this.#asDate(policy.deliverAt), expiresAt: this.#asDate(policy.expiresAt) };
-      const confirmed = this.#broker.enqueue(message(home, job.id, tagged(job.colour)), {
+      const confirmed = enqueue(this.#broker, message(home, job.id, tagged(job.colour)), {
         ...policy,
         ...dates,
         dedupId,
@@ -279,7 +280,7 @@ class Simulation {
     }
     const lease = this.#takeLease(taken);
     this.totals.units++;
-    this.#watchUnit({ taken, sent }, () => this.#broker.sendTogether(sends, [{ lease, verdict: "ack" }]));
+    this.#watchUnit({ taken, sent }, () => this.#broker.sendTogether(sends, [{ lease, verdict: "ack" }]).confirmation);
   }
 
   #watchUnit(unit: { taken?: Job; sent: Job[] }, start: () => Confirmation) {
@@ -295,7 +296,7 @@ class Simulation {
   #publish() {
     for (const _ of range(this.#model.jobs.size > 150 ? 1 : this.#random.pick([1, 1, 4]))) {
       const { send, copies } = this.#newEvent();
-      this.#watchUnit({ sent: copies }, () => this.#broker.publishEvent(send.message, send.policy));
+      this.#watchUnit({ sent: copies }, () => publishEvent(this.#broker, send.message, send.policy));
     }
   }
 

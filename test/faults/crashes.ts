@@ -1,9 +1,11 @@
 // Each of these runs briefly in the quick tests and at length in the soak.
+
 import assert from "node:assert/strict";
 import type { TestContext } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import { NO_TAGS } from "../../src/broker/tags.ts";
 import { Sqlite } from "../../src/embedded/storage/file/sqlite.ts";
+import { enqueue, storeEvent } from "../broker/support.ts";
 import { assertSound } from "../support/database.ts";
 import { FakeClock } from "../support/fake-clock.ts";
 import { queuesFileOf } from "../support/queues.ts";
@@ -99,8 +101,8 @@ export async function killDuringRetention(t: TestContext, command: string[], cou
   const server = new ServerProcess(t, command, { STOMPGATE_STORE_RETENTION_HOURS: "1" });
   const past = await startTestServer(t, { dataDir: server.folder }, { clock: new FakeClock(Date.now() - 7_200_000) });
   const message = { channel: "old", metadata: "", tags: NO_TAGS, body: new Uint8Array(10) };
-  for (const _ of range(count / 10_000)) await Promise.all(range(10_000).map(() => past.broker.storeEvent(message)));
-  await past.broker.enqueue(message);
+  for (const _ of range(count / 10_000)) await Promise.all(range(10_000).map(() => storeEvent(past.broker, message)));
+  await enqueue(past.broker, message);
   await past.close();
   // A stop of two hours is nothing beside the default retention. Beside one hour, it would make retention wait.
   await (await startTestServer(t, { dataDir: server.folder })).close();

@@ -75,6 +75,38 @@ test("others are served while a commit goes out to a crowd of store subscribers"
   for (const { client } of readers) assert.deepEqual(trimmed(await client.messages(200)), numbers(200));
 });
 
+test("on a busy server, a crowd's events to a crowd wait their turn, in order, while a bystander does not", async (t) => {
+  const { server, client, connect, crowd } = await start(t);
+  const readers = await crowd(40, "/topic/wide");
+  const publishers = await Promise.all(range(40).map(connect));
+  const { deliver } = server.monitor.counters.operations;
+  await client.subscribe("/topic/own");
+  server.sessions.services.scheduler.outputBytes += 64 * MIB;
+  const sent = publishers.map(({ client }, id) => {
+    client.raw(Buffer.concat(numbers(3).map((text) => frame("SEND", { destination: "/topic/wide", id }, text))));
+    return client.sync();
+  });
+  client.write("SEND", { destination: "/topic/own" });
+  await client.message();
+  assert.equal(deliver.success, 1);
+  await Promise.all(sent);
+  const frames = await readers[0].client.messages(40 * 3);
+  for (const id of range(40))
+    assert.deepEqual(texts(frames.filter(({ headers }) => headers.id === `${id}`)), numbers(3));
+});
+
+test("a stalled reader's subscriptions each keep their own allowance of events, in the order of sending", async (t) => {
+  const { server, client, connect } = await start(t, { subBuffSize: 3 });
+  const reader = await connect();
+  for (const id of ["a", "b"]) await reader.client.subscribe(`/topic/${id}`, { id });
+  reader.stalled = true;
+  await client.send("/topic/a", "x".repeat(17 * MIB));
+  for (const text of numbers(5)) for (const id of ["a", "b"]) await client.send(`/topic/${id}`, id + text);
+  assert.equal(server.monitor.counters.droppedEvents, 4);
+  reader.unstall();
+  assert.deepEqual(texts((await reader.client.messages(7)).slice(1)), ["a1", "b1", "a2", "b2", "a3", "b3"]);
+});
+
 test("a slow connection that replays many channels reads each byte less than twice", async (t) => {
   const { disk, client, connect } = await start(t);
   for (const id of range(40)) await burst(client, `/topic-store/s${id}`, 50, 16 * KIB);

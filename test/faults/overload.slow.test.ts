@@ -136,17 +136,16 @@ test("a reader that pauses for under a second loses no event, and one that stays
 const LARGE_HEADERS = { a: "x".repeat(4000), b: "x".repeat(4000) };
 
 test("the headers of events that wait for a stalled subscriber count toward the budget", async (t) => {
-  const { clock, server, connect, good, assertServing } = await start(t);
+  const { server, connect, good, assertServing } = await start(t);
   const deaf = await connect();
   await deaf.client.subscribe("/topic/flood");
   deaf.stalled = true;
-  for (const _ of range(300)) await good.send("/topic/flood");
-  // The socket has refused its frames by now, so further events wait in the subscription.
-  clock.advance(1000);
+  // This fills the connection's share of encoded output, so further events wait unencoded.
+  await good.send("/topic/flood", "x".repeat(200 * KIB));
   const before = server.budget.bytes;
   for (const _ of range(50)) await good.send("/topic/flood", "", LARGE_HEADERS);
   assert.equal(server.monitor.counters.droppedEvents, 0);
-  assert.ok([...server.sessions.open.values()].every((session) => session.status().waitingBytes < 100 * KIB));
+  assert.ok([...server.sessions.open.values()].every(({ outbox }) => outbox.encodedBytes < 201 * KIB));
   assert.ok(server.budget.bytes - before > 50 * 8000, `${server.budget.bytes - before} bytes were counted`);
   deaf.destroy();
   await assertServing();

@@ -8,6 +8,7 @@ import type { SettingsInput } from "../../src/server/settings.ts";
 import {
   ack,
   consume,
+  enqueue,
   enqueueAll,
   failsWith,
   listen,
@@ -15,8 +16,10 @@ import {
   numbers,
   openGateway,
   publishAll,
+  publishEvent,
   replay,
   storeAll,
+  storeEvent,
   textOf,
 } from "../broker/support.ts";
 import { startAwkwardKubemq } from "../support/awkward-kubemq/server.ts";
@@ -70,8 +73,8 @@ test("a name that KubeMQ would misread or lose never reaches it", async (t) => {
     client.write("SEND", { destination }, "x");
     await client.error("invalid destination");
   }
-  assert.throws(() => server.broker.storeEvent(message("n".repeat(241), "x")), failsWith("too large"));
-  await server.broker.storeEvent(message("n".repeat(240), "x"));
+  assert.throws(() => storeEvent(server.broker, message("n".repeat(241), "x")), failsWith("too large"));
+  await storeEvent(server.broker, message("n".repeat(240), "x"));
   assert.deepEqual([kubemq.abuses, kubemq.batches], [[], [1]]);
 });
 
@@ -143,7 +146,7 @@ test("sends share requests and keep their order, although concurrent calls would
   const { kubemq, gateway } = await setUp(t);
   const confirmations = new Set<Promise<void>>();
   for (const text of numbers(300)) {
-    confirmations.add(gateway.enqueue(message("jobs", text)));
+    confirmations.add(enqueue(gateway, message("jobs", text)));
     if (text.endsWith("0")) await new Promise((resolve) => setImmediate(resolve));
   }
   await Promise.all(confirmations);
@@ -246,7 +249,7 @@ test("store events that KubeMQ drops are fetched again", async (t) => {
 test("a stalled store reader loses its stream, and none of its events", async (t) => {
   const { kubemq, gateway } = await setUp(t);
   await Promise.all(
-    numbers(12).map((metadata) => gateway.storeEvent(message("log", Buffer.alloc(1_000_000), { metadata }))),
+    numbers(12).map((metadata) => storeEvent(gateway, message("log", Buffer.alloc(1_000_000), { metadata }))),
   );
   const reader = replay(gateway, "log", { from: "first" }, { room: 1 });
   await reader.next();
@@ -262,7 +265,7 @@ test("a stalled store reader loses its stream, and none of its events", async (t
 
 test("a delay is rounded up to seconds, and one over 12 hours is refused", async (t) => {
   const { kubemq, gateway } = await setUp(t);
-  const delayed = (delayMs: number) => gateway.enqueue(message("jobs", "x"), { deliverAt: Date.now() + delayMs });
+  const delayed = (delayMs: number) => enqueue(gateway, message("jobs", "x"), { deliverAt: Date.now() + delayMs });
   await Promise.all([delayed(-5), delayed(1500), delayed(43_200_000)]);
   assert.deepEqual(kubemq.delays, [0, 2, 43_200]);
   assert.throws(() => delayed(43_205_000), failsWith("delay too long"));
@@ -296,7 +299,7 @@ test("a lease ends once, and whatever is accepted also fits into a reply", async
 test("a plain event that KubeMQ would confirm and drop for its size is refused", async (t) => {
   const { gateway } = await setUp(t);
   const event = { ...message("news", ""), body: new Uint8Array(64 * 1024 * 1024) };
-  assert.throws(() => gateway.publishEvent(event), failsWith("too large"));
+  assert.throws(() => publishEvent(gateway, event), failsWith("too large"));
 });
 
 test("a message over a limit that we were not told of fails alone", async (t) => {
@@ -332,7 +335,7 @@ test("a stream that KubeMQ ends with OK is opened again", async (t) => {
 
 test("messages that share an id are settled apart", async (t) => {
   const { gateway } = await setUp(t);
-  await Promise.all(numbers(2).map((text) => gateway.enqueue(message("jobs", text, { id: "same" }))));
+  await Promise.all(numbers(2).map((text) => enqueue(gateway, message("jobs", text, { id: "same" }))));
   const consumer = consume(gateway, "jobs");
   const [first, second] = await consumer.take(2);
   await Promise.all([ack(first), second.lease.nack()]);

@@ -1,6 +1,8 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { QueuesDownstreamRequestType as Type } from "../../gen/kubemq_pb.ts";
+import { consume, enqueue, message } from "../broker/support.ts";
+import { FaultyDisk } from "../faults/faulty-disk.ts";
 import { eventually } from "../support/eventually.ts";
 import { FakeClock } from "../support/fake-clock.ts";
 import { bytes, ClientID, grpcClient, startGrpc, text } from "./harness.ts";
@@ -233,4 +235,34 @@ test("the last NAck moves a message to its sender's dead-letter queue, or else t
       [MessageID, true, "q"],
     );
   }
+});
+
+test("a batch waits for the backlog on a slow disk, and not for messages that it cannot have", async (t) => {
+  const storage = await FaultyDisk.open();
+  // No time passes, so only the queue's own signal can end a batch.
+  const { server, grpc } = await startGrpc(t, {}, { storage, clock: new FakeClock(), outsideClock: new FakeClock() });
+  const send = (body: string, policy = {}) => enqueue(server.broker, message("q", body), policy);
+  await send("held", { group: "taken" });
+  await consume(server.broker, "q", 1).next();
+  await send("blocked", { group: "taken" });
+  await send("delayed", { deliverAt: Date.now() + 3_600_000 });
+  for (const body of ["1", "2", "3"]) await send(body, { group: "free" });
+  await send("4");
+  storage.delayMs = 30;
+  assert.deepEqual((await grpc.pull("q")).Messages.map(text).sort(), ["1", "2", "3", "4"]);
+});
+
+test("a wait that is over ends with an empty batch, also on a paused queue and a failing disk", async (t) => {
+  const [storage, clock] = [await FaultyDisk.open(), new FakeClock()];
+  const { server, grpc } = await startGrpc(t, {}, { storage, clock });
+  for (const queue of ["paused", "failing"]) await grpc.enqueue(queue, ["job"]);
+  await server.broker.channels.setPaused("paused", true);
+  for (const queue of ["empty", "paused", "failing"]) {
+    if (queue === "failing") storage.failure = "disk I/O error";
+    const pulled = grpc.pull(queue);
+    await eventually(async () => (await grpc.queue(queue)).consumers === 1);
+    clock.advance(20_000);
+    assert.deepEqual((await pulled).Messages, []);
+  }
+  storage.heal();
 });

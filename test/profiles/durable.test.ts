@@ -54,7 +54,7 @@ for (const [settings, headers] of FORMS) {
     await client.subscribe("/topic/a", headers);
     await client.call("DISCONNECT");
     await (await server.connect(me)).call("UNSUBSCRIBE", { id: "0", destination: "/topic/a", ...headers });
-    assert.equal(server.broker.boundQueueCount("a"), 0);
+    assert.equal(server.broker.declarations.countBindings("a"), 0);
   });
 }
 
@@ -125,7 +125,7 @@ test("a virtual topic's queues each collect it, until the queue is deleted", asy
   assert.deepEqual(seen.sort(), [`${a} ${one}`, `${b} ${one}`, `${b} ${two}`]);
   await server.broker.channels.delete("queues", "Consumer.A.VirtualTopic.T");
   assert.match((await client.error("invalid subscription")).text, /has been removed/);
-  assert.equal(server.broker.boundQueueCount("VirtualTopic.T"), 1);
+  assert.equal(server.broker.declarations.countBindings("VirtualTopic.T"), 1);
 });
 
 test("a full bound queue dead-letters its oldest, if its rule says so", async (t) => {

@@ -10,6 +10,8 @@ import { commandOn, LONG, RUNTIMES } from "./runtimes.ts";
 
 const BUDGET = 256 * MIB;
 const BASE = 300 * MIB;
+/** No measure of speed: a wait this long means that the load had the server to itself. */
+const STARVED_MS = 2000;
 
 async function withstand(t: TestContext, runtime: string, name: string) {
   const env = { STOMPGATE_MAX_BUFFERED_BYTES: String(BUDGET) };
@@ -20,6 +22,9 @@ async function withstand(t: TestContext, runtime: string, name: string) {
   console.log(
     `${runtime}, ${name}: peak ${peak} MiB, round trip ${Math.round(roundTrip)} ms, receipt ${Math.round(receipt)} ms`,
   );
+  assert.ok(roundTrip > 0 && receipt > 0, "the good client was never served");
+  assert.ok(roundTrip < STARVED_MS, `the good client waited ${roundTrip} ms for its event`);
+  assert.ok(receipt < STARVED_MS, `the good client waited ${receipt} ms for a receipt`);
   assert.ok(peak * MIB <= BUDGET + BASE, `the peak was ${peak} MiB`);
 }
 

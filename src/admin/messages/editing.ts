@@ -83,7 +83,8 @@ export function copiesOf(
     };
     if (isPastExpiry(policy, policy.deliverAt ?? 0)) refuse(400, "The copy would expire before its delay is over");
     // An event waits only in the queues that collect it.
-    const isQueued = pattern === "queues" || (pattern === "events" && options.broker.boundQueueCount(channel) > 0);
+    const isQueued =
+      pattern === "queues" || (pattern === "events" && options.broker.declarations.countBindings(channel) > 0);
     return { pattern, message, policy: isQueued ? policy : undefined };
   });
   return { sends, notes: frame.notes };

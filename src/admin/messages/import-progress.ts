@@ -38,7 +38,7 @@ export class ImportProgress {
   async commit(id: string, batch: readonly Send[], place: ImportPlace): Promise<void> {
     const message = { channel: channelOf(id), metadata: "", tags: NO_TAGS, body: Buffer.from(JSON.stringify(place)) };
     const notes: Send[] = this.#broker.kind === "embedded" ? [{ pattern: "store", message }] : [];
-    await this.#broker.sendTogether([...batch, ...notes], []);
+    await this.#broker.sendTogether([...batch, ...notes], []).confirmation;
     this.#latest.set(id, place);
   }
 

@@ -1,7 +1,7 @@
 // From a request in STOMP's terms to messages in the back end.
 import { z } from "@hono/zod-openapi";
 import type { Context } from "hono";
-import { type Send, sendTo } from "../../broker/broker.ts";
+import type { Send } from "../../broker/broker.ts";
 import { isRequestPattern, type Message, PATTERNS } from "../../broker/message.ts";
 import { isPastExpiry } from "../../broker/queues/disposition.ts";
 import type { Destination } from "../../session/destinations/destination.ts";
@@ -67,7 +67,7 @@ export async function publish(
     if (pattern === "queues") refuseIfGone(broker, message.channel);
   }
   if (replaced) await broker.replace(replaced.name, replaced.sequence, sends[0] as Send);
-  else await (sends.length === 1 ? sendTo(broker, sends[0] as Send) : broker.sendTogether(sends, []));
+  else await (sends.length === 1 ? broker.send(sends[0] as Send) : broker.sendTogether(sends, []))?.confirmation;
   monitor.counters.sentByApi += sends.length;
   for (const { pattern, message } of sends)
     auditOperator(options, context, "publish", { pattern, channel: message.channel, bytes: message.body.length });

@@ -37,6 +37,8 @@ export interface Declarations {
   /** How the name of a temporary queue or topic must begin. */
   readonly temporaryPrefix: string;
   of(queue: string): Declaration | undefined;
+  /** How many bindings match this topic. That many queues, at most, collect a copy of an event there. */
+  countBindings(topic: string): number;
   hasConsumers(queue: string): boolean;
   /** Whether the queue holds any of the messages sent so far, or an operator has created it. */
   holdsAnything(queue: string): boolean | Promise<boolean>;

@@ -23,54 +23,45 @@ interface SharedBuffer {
   readonly length: number;
 }
 
-/** One connection's share of the `BufferBudget`. */
-export interface BufferAccount {
-  /** Private and shared bytes together. */
-  readonly bytes: number;
-  /**
-   * States how many bytes this holder alone keeps in memory now. `passing` of them are on their way to the back end;
-   * evicting it would not free those, so they count last in choosing who goes.
-   */
-  update(bytes: number, passing?: number): void;
-  /** Counts something large that other holders may keep too; the budget counts it once. */
-  share(body: SharedBuffer): void;
-  unshare(body: SharedBuffer): void;
-  /** Gives everything back. Later calls do nothing. */
-  close(): void;
-}
-
-class Account implements BufferAccount {
+/** One holder's share of a `BufferBudget`. */
+export class BufferAccount {
   readonly holder: BufferOwner;
   passing = 0;
-  readonly #ledger: Ledger;
+  readonly #budget: BufferBudget;
   #shared: SharedBuffer[] | undefined;
   #privateBytes = 0;
   #sharedBytes = 0;
   #open = true;
 
-  constructor(ledger: Ledger, holder: BufferOwner) {
-    this.#ledger = ledger;
+  constructor(budget: BufferBudget, holder: BufferOwner) {
+    this.#budget = budget;
     this.holder = holder;
   }
 
+  /** Private and shared bytes together. */
   get bytes(): number {
     return this.#privateBytes + this.#sharedBytes;
   }
 
+  /**
+   * States how many bytes this holder alone keeps in memory now. `passing` of them are on their way to the back end.
+   * Evicting the holder would not free those, so they count last in choosing whom to evict.
+   */
   update(bytes: number, passing = 0): void {
     if (!this.#open) return;
     this.passing = passing;
     const change = bytes - this.#privateBytes;
     this.#privateBytes = bytes;
-    this.#ledger.add(change);
+    this.#budget.add(change);
   }
 
+  /** Counts a large buffer that other holders may keep too. The budget counts such a buffer once. */
   share(body: SharedBuffer): void {
     if (!this.#open) return;
     this.#shared ??= [];
     this.#shared.push(body);
     this.#sharedBytes += body.length;
-    this.#ledger.countHolders(body, 1);
+    this.#budget.countHolders(body, 1);
   }
 
   unshare(body: SharedBuffer): void {
@@ -78,39 +69,48 @@ class Account implements BufferAccount {
     if (index < 0) return;
     this.#shared?.splice(index, 1);
     this.#sharedBytes -= body.length;
-    this.#ledger.countHolders(body, -1);
+    this.#budget.countHolders(body, -1);
   }
 
+  /** Gives everything back. Later calls do nothing. */
   close(): void {
     this.update(0);
     for (const body of [...(this.#shared ?? [])]) this.unshare(body);
     this.#open = false;
-    this.#ledger.accounts.delete(this);
+    this.#budget.accounts.delete(this);
   }
 }
 
-class Ledger {
-  readonly accounts = new Set<Account>();
-  total = 0;
-  readonly #limit: number;
+/** A cap on the bytes that many holders keep together. Past the cap, whoever holds most has to give way. */
+export class BufferBudget {
+  readonly limit: number;
+  readonly accounts = new Set<BufferAccount>();
+  bytes = 0;
   readonly #onTurnover: () => void;
   #turnover = 0;
   readonly #holders = new Map<SharedBuffer, number>();
   #reliefDue = false;
 
-  constructor(limit: number, onTurnover: () => void) {
-    this.#limit = limit;
+  /** `onTurnover` is told whenever much memory has been taken or given back. */
+  constructor(limit: number, onTurnover: () => void = () => {}) {
+    this.limit = limit;
     this.#onTurnover = onTurnover;
   }
 
+  open(holder: BufferOwner): BufferAccount {
+    const account = new BufferAccount(this, holder);
+    this.accounts.add(account);
+    return account;
+  }
+
   add(bytes: number): void {
-    if (this.total + Math.max(bytes, 0) >= TURNOVER_STEP_BYTES) this.#turnover += Math.abs(bytes);
-    this.total += bytes;
+    if (this.bytes + Math.max(bytes, 0) >= TURNOVER_STEP_BYTES) this.#turnover += Math.abs(bytes);
+    this.bytes += bytes;
     if (this.#turnover >= TURNOVER_STEP_BYTES) {
       this.#turnover = 0;
       queueMicrotask(this.#onTurnover);
     }
-    if (bytes <= 0 || this.total <= this.#limit || this.#reliefDue) return;
+    if (bytes <= 0 || this.bytes <= this.limit || this.#reliefDue) return;
     // Not from inside the caller, which may be the one to go.
     this.#reliefDue = true;
     queueMicrotask(() => this.#relieve());
@@ -125,7 +125,7 @@ class Ledger {
 
   /** The heaviest goes first. Shedding goes before the eviction of anyone who holds no more than a slow reader does. */
   #relieve(): void {
-    const steps: { readonly weight: number; readonly account: Account; readonly evicts: boolean }[] = [];
+    const steps: { readonly weight: number; readonly account: BufferAccount; readonly evicts: boolean }[] = [];
     let allPassing = 0;
     for (const account of this.accounts) {
       const { bytes, passing, holder } = account;
@@ -136,9 +136,9 @@ class Ledger {
     }
     steps.sort((a, b) => b.weight - a.weight || b.account.bytes - a.account.bytes);
     for (const { account, evicts } of steps) {
-      if (this.total <= this.#limit) break;
+      if (this.bytes <= this.limit) break;
       // What is passing will soon be gone, so nobody who holds little has to make room for it.
-      if (evicts && account.bytes <= this.#limit / LIGHT_SHARE && this.total - allPassing <= this.#limit) continue;
+      if (evicts && account.bytes <= this.limit / LIGHT_SHARE && this.bytes - allPassing <= this.limit) continue;
       if (evicts) {
         allPassing -= account.passing;
         account.close();
@@ -146,28 +146,6 @@ class Ledger {
       account.holder[evicts ? "evict" : "shed"]?.();
     }
     this.#reliefDue = false;
-  }
-}
-
-/** A cap on the bytes that many hold together. Past it, whoever holds most has to give way. */
-export class BufferBudget {
-  readonly limit: number;
-  readonly #ledger: Ledger;
-
-  /** `onTurnover` is told whenever much memory has been taken or given back. */
-  constructor(limit: number, onTurnover: () => void = () => {}) {
-    this.limit = limit;
-    this.#ledger = new Ledger(limit, onTurnover);
-  }
-
-  get bytes(): number {
-    return this.#ledger.total;
-  }
-
-  open(holder: BufferOwner): BufferAccount {
-    const account = new Account(this.#ledger, holder);
-    this.#ledger.accounts.add(account);
-    return account;
   }
 }
 

@@ -1,5 +1,3 @@
-// What a client's subscriptions and sends make the back end hold, for the memory budget of either protocol.
-import type { Broker, Send } from "../broker.ts";
 import { trieBytesOf } from "../channel-trie.ts";
 
 /** For a queue or a store that has consumers, besides its messages. */
@@ -9,9 +7,4 @@ export const COPY_BYTES = 1024;
 
 export function subscriptionBytesOf(pattern: string, channel: string): number {
   return pattern === "queues" || pattern === "store" ? OPEN_CHANNEL_BYTES : trieBytesOf(channel);
-}
-
-/** For the copies that bound queues will collect. */
-export function copiesBytes(broker: Broker, { pattern, message }: Send): number {
-  return pattern === "events" ? broker.boundQueueCount(message.channel) * COPY_BYTES : 0;
 }

@@ -11,7 +11,7 @@ export class RoundRobin<Member, MessageKey = never> {
   readonly #inLine = new Set<Member>();
   #failedBy: Map<MessageKey, Member> | undefined;
 
-  constructor(roomOf: (member: Member) => number) {
+  constructor(roomOf: (member: Member) => number = () => 1) {
     this.#roomOf = roomOf;
   }
 
@@ -41,6 +41,15 @@ export class RoundRobin<Member, MessageKey = never> {
     return failedIt ? this.#rotate() : member;
   }
 
+  /** Offers a message to one member after another, until one accepts it. Returns false if none does. */
+  offer(accepts: (member: Member) => boolean): boolean {
+    for (let left = this.#line.length; left > 0; left--) {
+      const member = this.#rotate();
+      if (member !== undefined && accepts(member)) return true;
+    }
+    return false;
+  }
+
   /** The room of those that `counts` accepts, added up no further than `enough`. */
   room(enough: number, counts?: (member: Member) => boolean): number {
     let total = 0;
@@ -64,20 +73,4 @@ export class RoundRobin<Member, MessageKey = never> {
     if (this.#line.length > 1) this.#line.push(this.#line.shift() as Member);
     return member;
   }
-}
-
-/**
- * The same for what is not kept, where a member is asked and may decline: offers it to each, from the one whose `turn`
- * it is. Returns the position of the member that took it, or -1.
- */
-export function offerInTurn<Member>(
-  members: readonly Member[],
-  turn: number,
-  offer: (member: Member) => boolean,
-): number {
-  for (let tried = 0; tried < members.length; tried++) {
-    const position = (turn + tried) % members.length;
-    if (offer(members[position] as Member)) return position;
-  }
-  return -1;
 }

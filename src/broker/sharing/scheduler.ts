@@ -1,72 +1,61 @@
-// Bounds the work of one turn of the event loop, and shares it. Work is counted in bytes of output, since one frame can
-// reach any number of subscribers, and in time, since machines differ. Once a turn is spent, a job that took little
-// last time still goes at once, and the others wait in line.
+// Bounds the work of one turn of the event loop, and shares it among clients. Work is measured by the clock, and by the
+// bytes that it queues for sockets: writing those happens after the job has returned, so the clock does not see it.
+// Once a turn is spent, a job that was light last time still runs at once, briefly. All other jobs wait in line.
 import type { Clock } from "../clock.ts";
 
-const TURN_BYTES = 8 * 1024 * 1024;
 const TURN_MS = 10;
+const TURN_BYTES = 8 * 1024 * 1024;
 /** A turn may last as long as the writes that the last one caused, up to this, or writing would take all the time. */
 const LONGEST_TURN_MS = 20;
-/** What a job may do however busy the turn is. The clock is read once for this much. */
-const STEP_BYTES = 32 * 1024;
-/** A message for more receivers than this is heavy work, since each costs a write to a socket. */
+/** The smallest slice, however busy the turn is. A job that needs more than this counts as heavy. */
+const LIGHT_MS = 0.25;
+const LIGHT_BYTES = 32 * 1024;
+/** A message for more receivers than this is heavy work, since each receiver costs a write to a socket. */
 export const WIDE_AUDIENCE = 16;
 
 /** One job's part of a turn. */
-export interface Slice {
-  /** True until its first step is taken, at least. */
-  readonly goesOn: boolean;
-  /** It has passed the line, and is meant for light work. */
-  readonly isOutOfTurn: boolean;
-}
-
-/** Work that comes again and again. */
-export interface Job {
-  readonly isWaiting: boolean;
-  /** Does one slice, now or in its turn. `isHeavy` says so beforehand. */
-  run(isHeavy?: boolean): void;
-}
-
-interface ScheduledJob {
-  readonly work: (slice: Slice) => void;
-  isWaiting: boolean;
-  wasHeavy: boolean;
-}
-
-class TimedSlice implements Slice {
-  readonly isOutOfTurn: boolean;
+export class Slice {
   readonly #scheduler: Scheduler;
-  readonly #end: number;
   readonly #deadline: number;
-  #checkAt: number;
+  readonly #outputLimit: number;
+  #hasStarted = false;
 
-  constructor(scheduler: Scheduler, bytes: number, deadline: number) {
-    this.isOutOfTurn = bytes === 0;
+  constructor(scheduler: Scheduler, deadline: number, outputLimit: number) {
     this.#scheduler = scheduler;
-    this.#end = scheduler.spent + bytes;
     this.#deadline = deadline;
-    this.#checkAt = scheduler.spent + STEP_BYTES;
+    this.#outputLimit = outputLimit;
   }
 
+  /** Ask before each step. The first step is always allowed. */
   get goesOn(): boolean {
-    const { spent, clock } = this.#scheduler;
-    if (spent < this.#checkAt) return true;
-    if (spent >= this.#end || clock.elapsed() >= this.#deadline) return false;
-    this.#checkAt = spent + STEP_BYTES;
+    const { outputBytes, clock } = this.#scheduler;
+    if (this.#hasStarted) return outputBytes < this.#outputLimit && clock.elapsed() < this.#deadline;
+    this.#hasStarted = true;
     return true;
   }
 }
 
+/** Work that comes again and again, such as carrying out one connection's frames. */
+export interface Job {
+  readonly work: (slice: Slice) => void;
+  isWaiting: boolean;
+  wasHeavy: boolean;
+  /** Does one slice, now or in the job's turn. `isHeavy` says beforehand that the job must not jump the line. */
+  run(isHeavy?: boolean): void;
+}
+
 export class Scheduler {
-  /** All the work so far. Whoever does some adds to it. */
-  spent = 0;
+  /** All output so far. Whoever queues a message for a socket adds its size. */
+  outputBytes = 0;
+  /** True while a job that has jumped the line is running. */
+  isOutOfTurn = false;
   readonly clock: Clock;
   /** A turn is taken to last until someone finds it spent, so that a quiet server pays nothing for turns. */
-  #turnEnd = TURN_BYTES;
+  #turnOutputLimit = TURN_BYTES;
   #turnDeadline: number;
   #nextTurnDue = false;
   readonly #afterSockets: (resume: () => void) => void;
-  readonly #line = new Set<ScheduledJob>();
+  readonly #line = new Set<Job>();
 
   /** `afterSockets` calls back once the sockets have been served. */
   constructor(clock: Clock, afterSockets: (resume: () => void) => void = setImmediate) {
@@ -81,18 +70,19 @@ export class Scheduler {
   }
 
   job(work: (slice: Slice) => void): Job {
-    const job = { work, isWaiting: false, wasHeavy: false, run: (isHeavy = false) => this.#run(job, isHeavy) };
+    const job: Job = { work, isWaiting: false, wasHeavy: false, run: (isHeavy = false) => this.#run(job, isHeavy) };
     return job;
   }
 
-  /** Does `work` for each item, a slice at a time. It must not throw, and adds its cost to `spent`. */
+  /** Does `work`, which must not throw, for each item, a slice at a time. */
   each<T>(items: Iterable<T>, work: (item: T) => void): Promise<void> {
     const remaining = items[Symbol.iterator]();
+    let next = remaining.next();
     return new Promise((resolve) => {
       const job: Job = this.job((slice) => {
-        for (let next = remaining.next(); !next.done; next = remaining.next()) {
+        for (; !next.done; next = remaining.next()) {
+          if (!slice.goesOn) return job.run(true);
           work(next.value);
-          if (!slice.goesOn) return job.run();
         }
         resolve();
       });
@@ -100,15 +90,24 @@ export class Scheduler {
     });
   }
 
-  get #isSpent(): boolean {
-    return this.spent >= this.#turnEnd || this.clock.elapsed() >= this.#turnDeadline;
+  /**
+   * For heavy work that a job has come upon out of turn. The work joins the line, and the job's slice ends, so that the
+   * job's next step comes after this work.
+   */
+  inTurn(work: () => void): Promise<void> {
+    this.outputBytes += LIGHT_BYTES;
+    return new Promise((resolve) => this.job(() => resolve(work())).run(true));
   }
 
-  #run(job: ScheduledJob, isHeavy: boolean): void {
+  get #isSpent(): boolean {
+    return this.outputBytes >= this.#turnOutputLimit || this.clock.elapsed() >= this.#turnDeadline;
+  }
+
+  #run(job: Job, isHeavy: boolean): void {
     if (job.isWaiting) return;
     if (!this.isBusy) {
-      // Not just what is left of the turn: to cut modest work in two doubles its writes to sockets.
-      this.#work(job, TURN_BYTES, this.clock.elapsed() + TURN_MS / 2);
+      // The job gets more than what is left of the turn, because cutting modest work in two doubles its socket writes.
+      this.#work(job, TURN_MS / 2, TURN_BYTES);
       return;
     }
     this.#planNextTurn();
@@ -117,12 +116,15 @@ export class Scheduler {
     else this.#work(job, 0, 0);
   }
 
-  #work(job: ScheduledJob, bytes: number, deadline: number): void {
-    const before = this.spent;
-    // So that a job which asks for more from inside its work goes behind the others.
+  #work(job: Job, ms: number, bytes: number): void {
+    const { outputBytes, isOutOfTurn } = this;
+    const startedAt = this.clock.elapsed();
+    // A job that asks for another slice from inside its work goes behind the others.
     job.wasHeavy = true;
-    job.work(new TimedSlice(this, bytes, deadline));
-    job.wasHeavy = this.spent - before >= STEP_BYTES;
+    this.isOutOfTurn = ms === 0;
+    job.work(new Slice(this, startedAt + Math.max(ms, LIGHT_MS), outputBytes + Math.max(bytes, LIGHT_BYTES)));
+    this.isOutOfTurn = isOutOfTurn;
+    job.wasHeavy = this.outputBytes - outputBytes >= LIGHT_BYTES || this.clock.elapsed() - startedAt >= LIGHT_MS;
   }
 
   #planNextTurn(): void {
@@ -135,12 +137,12 @@ export class Scheduler {
     const jobs = this.#line.size;
     const turnMs = Math.min(Math.max(this.clock.elapsed() - this.#turnDeadline, TURN_MS), LONGEST_TURN_MS);
     this.#nextTurnDue = false;
-    this.#turnEnd = this.spent + TURN_BYTES;
+    this.#turnOutputLimit = this.outputBytes + TURN_BYTES;
     this.#turnDeadline = this.clock.elapsed() + (jobs > 0 ? turnMs : TURN_MS);
     for (const job of this.#line) {
       this.#line.delete(job);
       job.isWaiting = false;
-      this.#work(job, TURN_BYTES / jobs, this.clock.elapsed() + turnMs / jobs);
+      this.#work(job, turnMs / jobs, TURN_BYTES / jobs);
       if (this.#isSpent) break;
     }
     if (this.#line.size > 0) this.#planNextTurn();

@@ -29,12 +29,18 @@ export interface BatchReader<Answer extends ReadResult = ReadResult> {
   commitFailed(error: BrokerError): void;
 }
 
-export interface Put {
+/** A message to be kept in one queue or store channel. */
+export interface NewPut {
+  readonly pattern: DurablePattern;
   readonly message: Message;
   readonly policy: QueuePolicy;
+  /** Puts that share a record must follow each other in one unit. */
+  readonly sharing: RecordSharing;
+}
+
+export interface Put extends Omit<NewPut, "pattern"> {
   readonly extras: Uint8Array;
   readonly target: ChannelPuts;
-  readonly sharing: RecordSharing;
   /** Whether its queue wants it in memory at once and, after the commit, whether it got it. */
   claim: boolean;
   /** Its queue has been removed, so it is confirmed and not kept. */
@@ -79,12 +85,7 @@ export class OpenBatch {
   readonly #byChannel = { queues: new Map<string, ChannelPuts>(), store: new Map<string, ChannelPuts>() };
   #recordBytes = 0;
 
-  add(
-    pattern: DurablePattern,
-    message: Message,
-    policy: QueuePolicy,
-    sharing: RecordSharing = RecordSharing.none,
-  ): void {
+  add({ pattern, message, policy, sharing }: NewPut): void {
     const hasRecord = sharing !== RecordSharing.again;
     let target = this.find(pattern, message.channel);
     if (!target) {

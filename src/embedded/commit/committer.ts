@@ -5,8 +5,6 @@ import { setImmediate } from "node:timers";
 import { defer } from "../../broker/confirmation.ts";
 import { BrokerError } from "../../broker/errors.ts";
 import type { LogWriter } from "../../broker/log.ts";
-import type { DurablePattern } from "../../broker/management/channel-manager.ts";
-import type { Message, QueuePolicy } from "../../broker/message.ts";
 import type { QueueLength, QueueRule, QueueRules } from "../../broker/queues/rules.ts";
 import type { SteadyClock } from "../steady-clock.ts";
 import {
@@ -19,7 +17,15 @@ import {
   type StorageTask,
   type TaskResult,
 } from "../storage/storage.ts";
-import { type BatchReader, type ChannelPuts, OpenBatch, type OpenUnit, type Put, refuseUnit } from "./batch.ts";
+import {
+  type BatchReader,
+  type ChannelPuts,
+  type NewPut,
+  OpenBatch,
+  type OpenUnit,
+  type Put,
+  refuseUnit,
+} from "./batch.ts";
 import { LargeMessageQueue } from "./large-messages.ts";
 import { Settlements } from "./settlements.ts";
 import { Supervisor } from "./supervisor.ts";
@@ -51,12 +57,6 @@ const DAMAGED = "This channel's stored messages are damaged. The server's log ha
 
 const probing = (): StorageTask => ({ kind: "probe" });
 
-/** A unit that is being written down. */
-interface UnitDraft {
-  readonly puts: Parameters<OpenBatch["add"]>[];
-  readonly settlements: Settlements;
-}
-
 export class Committer {
   readonly supervisor: Supervisor;
   readonly #storage: Storage;
@@ -65,15 +65,10 @@ export class Committer {
   readonly #observer: CommitObserver;
   /** Never more than one, but for puts that did not fit in it. */
   readonly #waiting: OpenBatch[] = [];
-  readonly #largeMessages = new LargeMessageQueue({
-    run: (make) => this.run(make),
-    admit: (batch) => this.#begin(batch).settlements.confirmed.promise,
-    discard: (large) => void this.#next().settlements.list.push({ kind: "discard", large }),
-  });
+  readonly #largeMessages = new LargeMessageQueue(this);
   readonly #readersInLine = new Set<BatchReader>();
   #withDisk: OpenBatch | undefined;
   #running: Promise<void> | undefined;
-  #draft: UnitDraft | undefined;
   /** What a failed commit left, for the next one. */
   #leftOver: Pick<OpenBatch, "settlements" | "readers"> | undefined;
   #storedRules: readonly QueueRule[] | undefined;
@@ -97,13 +92,9 @@ export class Committer {
     return bytes;
   }
 
-  /** Where to note what has happened to a claimed entry. */
+  /** The next batch's settlements, outside any unit. */
   get settlements(): Settlements {
-    return this.#draft?.settlements ?? this.#next().settlements;
-  }
-
-  get isInUnit(): boolean {
-    return this.#draft !== undefined;
+    return this.#next().settlements;
   }
 
   /** One queue's share of the unwritten messages. */
@@ -133,8 +124,21 @@ export class Committer {
     );
   }
 
-  /** Whether a put of this would wait in the queue of large messages, where work on other channels passes it. */
-  setsAside(pattern: DurablePattern, { channel, body }: Message): boolean {
+  /**
+   * Adds messages to a batch. With `unit`, the messages and the unit's settlements are applied whole or not at all.
+   * `isSetAside` says that they wait in the queue of large messages, where work on other channels overtakes them.
+   */
+  put(puts: readonly NewPut[], unit?: Settlements): { confirmation: Promise<void>; isSetAside: boolean } {
+    const isSetAside = puts.some((put) => this.#setsAside(put));
+    const batch = isSetAside ? this.#largeBatchFor(puts) : this.#withRoom();
+    const first = batch.puts.length;
+    for (const put of puts) batch.add(put);
+    if (unit) batch.units.push({ first, end: batch.puts.length, settlements: unit });
+    return { confirmation: (unit?.confirmed ?? batch.stored).promise, isSetAside };
+  }
+
+  /** A bulky message is set aside once the next commit has its fill. A small one is, to stay behind one of its channel. */
+  #setsAside({ pattern, message: { channel, body } }: NewPut): boolean {
     const largeMessages = this.#largeMessages;
     if (body.length < BULKY_BYTES)
       return largeMessages.batches.length > 0 && largeMessages.lastFor(pattern, channel) >= 0;
@@ -143,53 +147,6 @@ export class Committer {
       this.#waiting.length > 1 ||
       (this.#waiting[0]?.bytes ?? 0) + body.length > PIECE_BYTES
     );
-  }
-
-  /** The same for a message whose channels are not known yet. */
-  maySetAside({ body }: Message): boolean {
-    return body.length >= BULKY_BYTES || this.#largeMessages.batches.length > 0;
-  }
-
-  /** Puts that share a record must follow each other in a unit. */
-  put(
-    pattern: DurablePattern,
-    message: Message,
-    policy: QueuePolicy,
-    sharing: RecordSharing = RecordSharing.none,
-  ): Promise<void> {
-    if (this.#draft) {
-      this.#draft.puts.push([pattern, message, policy, sharing]);
-      return this.#draft.settlements.confirmed.promise;
-    }
-    const batch = this.setsAside(pattern, message)
-      ? this.#largeBatchFor([[pattern, message, policy]])
-      : this.#withRoom();
-    batch.add(pattern, message, policy);
-    return batch.stored.promise;
-  }
-
-  /** Makes a unit of the puts and settlements of `work`. Inside another unit, they join that one. */
-  atomically(work: () => void): Promise<void> {
-    const outer = this.#draft;
-    const draft = outer ?? { puts: [], settlements: new Settlements() };
-    const { puts, settlements } = draft;
-    this.#draft = draft;
-    try {
-      work();
-    } catch (error) {
-      this.#draft = outer;
-      if (!outer) settlements.report(false);
-      throw error;
-    }
-    this.#draft = outer;
-    if (!outer) {
-      const isLarge = puts.some(([pattern, message]) => this.setsAside(pattern, message));
-      const batch = isLarge ? this.#largeBatchFor(puts) : this.#withRoom();
-      const first = batch.puts.length;
-      for (const put of puts) batch.add(...put);
-      batch.units.push({ first, end: batch.puts.length, settlements });
-    }
-    return settlements.confirmed.promise;
   }
 
   /** `make` is called as the batch leaves. */
@@ -226,6 +183,11 @@ export class Committer {
     return last.puts.length;
   }
 
+  /** Puts a batch of large messages in line for the disk. Settles when the batch's commit is over. */
+  admit(batch: OpenBatch): Promise<void> {
+    return this.#begin(batch).settlements.confirmed.promise;
+  }
+
   /** Commits what is waiting, once, and closes the storage. */
   async close(): Promise<void> {
     if (this.#leftOver) this.#next();
@@ -244,12 +206,12 @@ export class Committer {
     return last && last.bytes < MAX_BATCH_BYTES ? last : this.#begin();
   }
 
-  #largeBatchFor(puts: UnitDraft["puts"]): OpenBatch {
+  #largeBatchFor(puts: readonly NewPut[]): OpenBatch {
     const largeMessages = this.#largeMessages;
     let [bytes, last] = [0, -1];
-    for (const [pattern, { channel, body }, , sharing] of puts) {
-      if (sharing !== RecordSharing.again) bytes += body.length;
-      last = Math.max(last, largeMessages.lastFor(pattern, channel));
+    for (const { pattern, message, sharing } of puts) {
+      if (sharing !== RecordSharing.again) bytes += message.body.length;
+      last = Math.max(last, largeMessages.lastFor(pattern, message.channel));
     }
     return bytes < BULKY_BYTES ? (largeMessages.batches[last] as OpenBatch) : largeMessages.withRoomFor(bytes);
   }

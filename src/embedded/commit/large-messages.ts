@@ -1,18 +1,12 @@
 // Large messages would make long commits, which everyone's receipts wait for. So their batches wait here, and take
 // turns to add a little to the commits: a piece of a record, or else the batch itself.
+
 import type { BrokerError } from "../../broker/errors.ts";
 import type { DurablePattern } from "../../broker/management/channel-manager.ts";
 import { headOf } from "../records.ts";
-import { PIECE_BYTES, type StorageTask, type TaskResult } from "../storage/storage.ts";
+import { PIECE_BYTES } from "../storage/storage.ts";
 import { OpenBatch, type Put } from "./batch.ts";
-
-export interface LargeMessageHost {
-  run(make: () => StorageTask): Promise<TaskResult>;
-  /** Puts it in line for the disk. Settles when its commit is over. */
-  admit(batch: OpenBatch): Promise<void>;
-  /** Removes a large record unless it has become a message's. */
-  discard(large: number): void;
-}
+import type { Committer } from "./committer.ts";
 
 interface WriteProgress {
   /** When it last had a turn. */
@@ -25,12 +19,12 @@ export class LargeMessageQueue {
   /** In the order of their messages. */
   readonly batches: OpenBatch[] = [];
   running: Promise<void> | undefined;
-  readonly #host: LargeMessageHost;
+  readonly #committer: Committer;
   readonly #progress = new WeakMap<OpenBatch, WriteProgress>();
   #turn = 0;
 
-  constructor(host: LargeMessageHost) {
-    this.#host = host;
+  constructor(committer: Committer) {
+    this.#committer = committer;
   }
 
   /** The position of the last batch with a message for this channel, or -1. Later messages must not pass it. */
@@ -65,11 +59,12 @@ export class LargeMessageQueue {
           continue;
         }
         this.#remove(batch);
-        await this.#host.admit(batch).catch(() => {});
+        await this.#committer.admit(batch).catch(() => {});
       } catch (error) {
         if (this.#remove(batch)) batch.refuse(error as BrokerError);
       }
-      for (const { large } of batch.puts) if (large) this.#host.discard(large);
+      // The storage deletes these pieces only if they have not become a message's record.
+      for (const { large } of batch.puts) if (large) this.#committer.settlements.list.push({ kind: "discard", large });
     }
     this.running = undefined;
   }
@@ -95,7 +90,7 @@ export class LargeMessageQueue {
     const bytes = new Uint8Array(head.length + slice.length);
     bytes.set(head);
     bytes.set(slice, head.length);
-    put.large = (await this.#host.run(() => ({ kind: "piece", large, bytes: bytes.buffer }))).large as number;
+    put.large = (await this.#committer.run(() => ({ kind: "piece", large, bytes: bytes.buffer }))).large as number;
     progress.written = (progress.written + slice.length) % message.body.length;
     return progress.written === 0;
   }

@@ -4,16 +4,11 @@ import type { Settlement } from "../storage/storage.ts";
 
 type SettlementRun = Extract<Settlement, { sequences: number[] }>;
 
-/** Something that must know when its settlement is on disk. */
-export interface SettlementWatcher {
-  /** `applied` is false only in a unit that was refused. */
-  settled(applied: boolean): void;
-}
-
 /** What has happened to claimed entries since the last commit, or inside one unit. */
 export class Settlements {
   list: Settlement[] = [];
-  watchers: SettlementWatcher[] = [];
+  /** Each is called after the commit. `applied` is false only in a unit that was refused. */
+  watchers: ((applied: boolean) => void)[] = [];
   readonly confirmed = defer();
   /** Of a unit: called as its batch leaves for the disk. */
   beforeLeaving: (() => void) | undefined;
@@ -42,6 +37,6 @@ export class Settlements {
   }
 
   report(applied: boolean): void {
-    for (const watcher of this.watchers.splice(0)) watcher.settled(applied);
+    for (const watcher of this.watchers.splice(0)) watcher(applied);
   }
 }

@@ -2,25 +2,10 @@ import type { Clock } from "../../broker/clock.ts";
 import { Alarm } from "../../broker/primitives/timers.ts";
 import type { Entry } from "../records.ts";
 import { byRank, type Rank } from "../storage/storage.ts";
-import type { Consumer, Consumers } from "./consumers.ts";
-import type { HeldGroup, HeldGroups } from "./groups.ts";
+import type { HeldGroup } from "./groups.ts";
 import type { Lane } from "./lane.ts";
+import type { Queue } from "./queue.ts";
 import { PAUSE_MS, RetryShare } from "./retry-share.ts";
-import type { ReadAheadWindow } from "./window.ts";
-
-/** What a dispatcher needs of its queue. */
-export interface DispatchedQueue {
-  /** With one, a group's messages go one at a time, since the next might not match. */
-  readonly selector: string | undefined;
-  readonly consumers: Consumers;
-  readonly window: ReadAheadWindow;
-  readonly groups: HeldGroups;
-  dispatch(): void;
-  deliver(entry: Entry, consumer: Consumer, group: HeldGroup | undefined): void;
-  /** Says whether it has disposed of an entry that must not be delivered. */
-  dropIfDead(entry: Entry): boolean;
-  returnFollower(entry: Entry, group: HeldGroup): void;
-}
 
 export interface Follower {
   readonly entry: Entry;
@@ -32,20 +17,22 @@ export class Dispatcher {
   readonly share = new RetryShare();
   /** Entries on their way back to their old places. Nothing may pass them. */
   returning = 0;
-  readonly #host: DispatchedQueue;
+  /** True if the last run stopped because the next entry was on disk, or on its way there. */
+  awaitsDisk = false;
+  readonly #queue: Queue;
   readonly #pause: Alarm;
 
-  constructor(host: DispatchedQueue, clock: Clock) {
-    this.#host = host;
+  constructor(queue: Queue, clock: Clock) {
+    this.#queue = queue;
     this.#pause = new Alarm(clock, () => {
       this.share.endPause();
-      host.dispatch();
+      queue.dispatch();
     });
   }
 
   /** Hands out all that can go. Followers take their turn among the fresh entries, now or not at all. */
   run(followers: Follower[]): void {
-    const { window, consumers } = this.#host;
+    const { window, consumers } = this.#queue;
     followers.sort((a, b) => byRank(rankOf(a), rankOf(b)));
     let lane: Lane | undefined;
     for (let next = 0; ; ) {
@@ -57,6 +44,7 @@ export class Dispatcher {
       this.#follow(follower, !outranked);
       next++;
     }
+    this.awaitsDisk = this.returning > 0 || (lane !== undefined && !lane.first);
     if (lane === window.fresh && !lane.first && consumers.credit(1) > 0) window.noteRanDry();
   }
 
@@ -66,7 +54,7 @@ export class Dispatcher {
 
   /** A higher priority goes first. Retries otherwise go ahead of fresh entries, as far as their share allows. */
   #nextLane(): Lane | undefined {
-    const { fresh, retries } = this.#host.window;
+    const { fresh, retries } = this.#queue.window;
     const nextFresh = fresh.next;
     const nextRetry = retries.next;
     if (!nextRetry) return nextFresh && fresh;
@@ -78,34 +66,35 @@ export class Dispatcher {
 
   /** Says whether the entry has left its lane. */
   #offer(lane: Lane, entry: Entry): boolean {
-    const host = this.#host;
-    if (host.dropIfDead(entry)) {
+    const queue = this.#queue;
+    if (queue.dropIfDead(entry)) {
       lane.shift();
       return true;
     }
-    const isRetry = lane === host.window.retries;
-    const consumer = host.consumers.take(isRetry ? entry.sequence : undefined);
+    const isRetry = lane === queue.window.retries;
+    const consumer = queue.consumers.take(isRetry ? entry.sequence : undefined);
     if (!consumer) return false;
     lane.shift();
-    if (isRetry) this.share.noteRetry(host.window.fresh.next !== undefined);
+    if (isRetry) this.share.noteRetry(queue.window.fresh.next !== undefined);
     else this.share.noteFresh();
-    const holds = entry.group !== undefined && consumer.receiver.settlesInOrder && host.selector === undefined;
-    host.deliver(entry, consumer, holds ? host.groups.hold(entry.group, consumer) : undefined);
+    // With a selector, a group's messages go one at a time, since the next one might not match.
+    const holds = entry.group !== undefined && consumer.receiver.settlesInOrder && queue.selector === undefined;
+    queue.deliver(entry, consumer, holds ? queue.groups.hold(entry.group, consumer) : undefined);
     return true;
   }
 
   #follow({ entry, group }: Follower, inTurn: boolean): void {
-    const host = this.#host;
+    const queue = this.#queue;
     const { name, holder } = group;
-    if (host.dropIfDead(entry)) return;
-    host.groups.hold(name, holder, group);
-    if (!inTurn || group.returning + this.returning > 0 || host.consumers.creditOf(holder) <= 0) {
-      host.returnFollower(entry, group);
+    if (queue.dropIfDead(entry)) return;
+    queue.groups.hold(name, holder, group);
+    if (!inTurn || group.returning + this.returning > 0 || queue.consumers.creditOf(holder) <= 0) {
+      queue.returnFollower(entry, group);
       return;
     }
     if (entry.retryAt > 0) this.share.noteRetry(true);
     else this.share.noteFresh();
-    host.deliver(entry, holder, group);
+    queue.deliver(entry, holder, group);
   }
 }
 

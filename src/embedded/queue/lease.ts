@@ -1,42 +1,23 @@
 import type { Lease } from "../../broker/broker.ts";
-import type { Clock } from "../../broker/clock.ts";
 import type { QueuePolicy } from "../../broker/message.ts";
+import type { Death } from "../../broker/queues/dead-letters.ts";
 import {
-  type DeadLetter,
   type DeliveryFailure,
   type DeliveryHistory,
   dispositionAfter,
   FAILED,
-  type Requeue,
 } from "../../broker/queues/disposition.ts";
-import type { QueueSettings } from "../../broker/queues/rules.ts";
-import type { Committer } from "../commit/committer.ts";
-import type { Settlements, SettlementWatcher } from "../commit/settlements.ts";
+import type { Settlements } from "../commit/settlements.ts";
 import type { Entry } from "../records.ts";
 import type { Consumer } from "./consumers.ts";
 import type { HeldGroup } from "./groups.ts";
+import type { Queue } from "./queue.ts";
 
 /** How a lease ends: its entry is done with, is sent elsewhere, becomes a retry, or takes its old place. */
 export type LeaseEnding = "done" | "moved" | "retry" | "old place";
 
-export function comesBack(ending: LeaseEnding): boolean {
-  return ending === "retry" || ending === "old place";
-}
-
-/** What a lease needs of its queue. */
-export interface LeaseOwner {
-  readonly services: { readonly committer: Committer; readonly clock: Clock };
-  readonly settings: QueueSettings;
-  /** Set once the claims are void: what every ending gets. */
-  readonly voided: Promise<void> | undefined;
-  /** The queue has been removed, so however a lease ends, its message goes. */
-  readonly isDiscarded: boolean;
-  /** Its holder has ended it. With `settling`, `finished` follows once that is on disk. */
-  ended(lease: QueueLease, ending: LeaseEnding, settling: boolean): void;
-  finished(lease: QueueLease, ending: LeaseEnding, applied: boolean): void;
-}
-
-export class QueueLease implements Lease, DeliveryHistory, SettlementWatcher {
+/** Copies what it needs of its entry, so that the entry's body can be freed while the delivery is in flight. */
+export class QueueLease implements Lease, DeliveryHistory {
   readonly consumer: Consumer;
   readonly heldGroup: HeldGroup | undefined;
   readonly channel: string;
@@ -49,11 +30,11 @@ export class QueueLease implements Lease, DeliveryHistory, SettlementWatcher {
   readonly policy: QueuePolicy;
   readonly record: number;
   readonly size: number;
-  readonly #owner: LeaseOwner;
-  #ending: LeaseEnding | undefined;
+  readonly queue: Queue;
+  isOpen = true;
 
-  constructor(owner: LeaseOwner, entry: Entry, consumer: Consumer, heldGroup: HeldGroup | undefined) {
-    this.#owner = owner;
+  constructor(queue: Queue, entry: Entry, consumer: Consumer, heldGroup: HeldGroup | undefined) {
+    this.queue = queue;
     this.consumer = consumer;
     this.heldGroup = heldGroup;
     this.channel = entry.channel;
@@ -68,66 +49,41 @@ export class QueueLease implements Lease, DeliveryHistory, SettlementWatcher {
     this.size = entry.size;
   }
 
-  get voided(): Promise<void> | undefined {
-    return this.#owner.voided;
+  ack(unit?: Settlements): Promise<void> {
+    return this.#end("done", unit, (settlements) => settlements.addTo("remove", this));
   }
 
-  ack(): Promise<void> {
-    if (this.#owner.voided) return this.#owner.voided;
-    const settlements = this.#begin("done");
-    settlements.addTo("remove", this);
-    return this.#end(settlements, "done");
-  }
-
-  nack(failure: DeliveryFailure = FAILED): Promise<void> {
-    const { voided, isDiscarded, settings, services } = this.#owner;
-    if (isDiscarded) return this.ack();
-    return voided ?? this.#carryOut(dispositionAfter(failure, this, settings, services.clock.now()));
+  nack(failure: DeliveryFailure = FAILED, unit?: Settlements): Promise<void> {
+    const { isDiscarded, settings, services } = this.queue;
+    if (isDiscarded) return this.ack(unit);
+    const disposition = dispositionAfter(failure, this, settings, services.clock.now());
+    if (disposition.kind === "dead") return this.moveTo(disposition.to, disposition.death, unit);
+    const { channel, sequence, group } = this;
+    return this.#end(disposition.retryAt === undefined ? "old place" : "retry", unit, ({ list }) =>
+      list.push({ ...disposition, kind: "defer", channel, sequence, group }),
+    );
   }
 
   release(): Promise<void> {
-    if (this.#owner.voided || this.#owner.isDiscarded) return this.ack();
-    const settlements = this.#begin("old place");
-    settlements.addTo("release", this);
-    return this.#end(settlements, "old place");
+    if (this.queue.isDiscarded) return this.ack();
+    return this.#end("old place", undefined, (settlements) => settlements.addTo("release", this));
   }
 
-  moveTo(to: string): Promise<void> {
-    return this.#owner.voided ?? this.#carryOut({ kind: "move", to });
+  moveTo(to: string, death?: Death, unit?: Settlements): Promise<void> {
+    const { channel, sequence } = this;
+    return this.#end("moved", unit, ({ list }) => list.push({ kind: "move", channel, sequence, to, death }));
   }
 
-  settled(applied: boolean): void {
-    const ending = this.#ending as LeaseEnding;
-    if (this.#owner.voided) return;
-    this.#owner.finished(this, ending, applied);
-    if (applied) return;
-    this.#ending = undefined;
-    void this.nack({ kind: "abandoned", oldest: false });
-  }
-
-  #carryOut(disposition: Requeue | DeadLetter | { kind: "move"; to: string; death?: undefined }): Promise<void> {
-    const { channel, sequence, group } = this;
-    const ending = disposition.kind !== "requeue" ? "moved" : disposition.retryAt === undefined ? "old place" : "retry";
-    const settlements = this.#begin(ending);
-    settlements.list.push(
-      disposition.kind === "requeue"
-        ? { ...disposition, kind: "defer", channel, sequence, group }
-        : { kind: "move", channel, sequence, to: disposition.to, death: disposition.death },
-    );
-    return this.#end(settlements, ending);
-  }
-
-  #begin(ending: LeaseEnding): Settlements {
-    if (this.#ending) throw new Error("a lease was ended twice");
-    this.#ending = ending;
-    return this.#owner.services.committer.settlements;
-  }
-
-  /** The disk is told first and the queue second, since the queue's last lease makes it idle. */
-  #end(settlements: Settlements, ending: LeaseEnding): Promise<void> {
-    const settling = comesBack(ending) || this.group !== undefined || this.#owner.services.committer.isInUnit;
-    if (settling) settlements.watchers.push(this);
-    this.#owner.ended(this, ending, settling);
+  /** With no `unit`, the ending goes into the next batch by itself. */
+  #end(ending: LeaseEnding, unit: Settlements | undefined, record: (settlements: Settlements) => void): Promise<void> {
+    const { queue } = this;
+    if (queue.voided) return queue.voided;
+    if (!this.isOpen) throw new Error("a lease was ended twice");
+    this.isOpen = false;
+    const settlements = unit ?? queue.services.committer.settlements;
+    // The ending is recorded first, because a queue whose last lease has ended records that it holds nothing.
+    record(settlements);
+    queue.ended(this, ending, settlements, unit !== undefined);
     return settlements.confirmed.promise;
   }
 }

@@ -3,14 +3,14 @@ import { TEMPORARY_PREFIX } from "../../broker/channel.ts";
 import { BrokerError } from "../../broker/errors.ts";
 import type { ActivityLog } from "../../broker/management/activity.ts";
 import { Consumers } from "./consumers.ts";
-import { Queue, type QueueRegistry, type QueueServices } from "./queue.ts";
+import { Queue, type QueueServices } from "./queue.ts";
 
 /** Each of them reads every message of the queue. */
 const MAX_SELECTORS = 1000;
 const NONE: readonly Queue[] = [];
 
 /** The queues that are in memory. A channel has one for each selector among its consumers. */
-export class OpenQueues implements QueueRegistry {
+export class OpenQueues {
   readonly #services: QueueServices;
   readonly #activity: ActivityLog;
   readonly #onUse: (channel: string, isUsed: boolean) => void;
@@ -37,6 +37,7 @@ export class OpenQueues implements QueueRegistry {
     return this.of(channel).some(({ consumers }) => consumers.all.size > 0);
   }
 
+  /** True while a removed queue's rows are being deleted. None of its entries may be claimed until then. */
   isEmptying(channel: string): boolean {
     return this.#emptying.has(channel);
   }

@@ -1,7 +1,7 @@
 // A queue that has consumers or unsettled deliveries, as those with one selector, or with none, see it. The disk has its
 // whole state. Memory has only the claimed entries: each is in the window, or leased, or has a settlement on its way.
 
-import type { BrokerCounters, PacedSubscription, QueueReceiver } from "../../broker/broker.ts";
+import { type BrokerCounters, type PacedSubscription, putBack, type QueueReceiver } from "../../broker/broker.ts";
 import { defer } from "../../broker/confirmation.ts";
 import type { BrokerError } from "../../broker/errors.ts";
 import type { ChannelActivity } from "../../broker/management/activity.ts";
@@ -11,14 +11,16 @@ import { dispositionInsteadOfDelivery, hasExpired } from "../../broker/queues/di
 import { makesRoom, type QueueRules, type QueueSettings } from "../../broker/queues/rules.ts";
 import type { BatchReader, OpenBatch } from "../commit/batch.ts";
 import type { Committer } from "../commit/committer.ts";
+import type { Settlements } from "../commit/settlements.ts";
 import type { ReadAhead } from "../read-ahead.ts";
 import type { Entry } from "../records.ts";
 import type { SteadyClock } from "../steady-clock.ts";
 import type { Claim, ClaimResult } from "../storage/storage.ts";
 import type { Consumer, Consumers } from "./consumers.ts";
-import { type DispatchedQueue, Dispatcher, type Follower } from "./dispatcher.ts";
+import { Dispatcher, type Follower } from "./dispatcher.ts";
 import { type HeldGroup, HeldGroups } from "./groups.ts";
-import { comesBack, type LeaseEnding, type LeaseOwner, QueueLease } from "./lease.ts";
+import { type LeaseEnding, QueueLease } from "./lease.ts";
+import type { OpenQueues } from "./open-queues.ts";
 import { MAX_READ_AHEAD, ReadAheadWindow } from "./window.ts";
 
 /** Delivery checks expiry exactly, so the window is swept no more often than this. */
@@ -32,24 +34,20 @@ export interface QueueServices {
   readonly rules: QueueRules;
 }
 
-/** Where a queue is listed. */
-export interface QueueRegistry {
-  of(channel: string): readonly Queue[];
-  /** Nothing of it may be claimed for now. */
-  isEmptying(channel: string): boolean;
-  isPaused(channel: string): boolean;
-  consumerLeft(queue: Queue): void;
-  retire(queue: Queue): void;
+function comesBack(ending: LeaseEnding): boolean {
+  return ending === "retry" || ending === "old place";
 }
 
-export class Queue implements BatchReader<ClaimResult>, LeaseOwner, DispatchedQueue {
+export class Queue implements BatchReader<ClaimResult> {
   readonly channel: string;
   readonly selector: string | undefined;
   readonly services: QueueServices;
+  /** The queue has been removed, so however a lease ends, its message is deleted. */
   isDiscarded = false;
   settings!: QueueSettings;
+  /** Set once the storage has restarted and taken back every claim: the refusal that ending a lease then gets. */
   voided: Promise<void> | undefined;
-  readonly #registry: QueueRegistry;
+  readonly #registry: OpenQueues;
   readonly #activity: ChannelActivity;
   readonly consumers: Consumers;
   readonly window: ReadAheadWindow;
@@ -60,6 +58,8 @@ export class Queue implements BatchReader<ClaimResult>, LeaseOwner, DispatchedQu
   readonly #expiry: Alarm;
   /** The groups whose followers the batch with the disk asks for. Absent if this queue has no claim in it. */
   #planned: Map<string, HeldGroup> | undefined;
+  /** The consumers that are owed a `caughtUp`. */
+  #catchingUp: Set<Consumer> | undefined;
   #everClaimed = false;
   readonly #scheduleDispatch = coalesced(() => this.dispatch());
   #retired = false;
@@ -69,7 +69,7 @@ export class Queue implements BatchReader<ClaimResult>, LeaseOwner, DispatchedQu
     selector: string | undefined,
     consumers: Consumers,
     services: QueueServices,
-    registry: QueueRegistry,
+    registry: OpenQueues,
     activity: ChannelActivity,
   ) {
     this.channel = channel;
@@ -101,7 +101,8 @@ export class Queue implements BatchReader<ClaimResult>, LeaseOwner, DispatchedQu
 
   subscribe(receiver: QueueReceiver): PacedSubscription {
     const resume = (): void => {
-      if (this.consumers.resume(consumer) || this.groups.anyOpen) this.#scheduleDispatch();
+      this.#oweCaughtUp(consumer);
+      if (this.consumers.resume(consumer) || this.groups.open.size > 0 || receiver.caughtUp) this.#scheduleDispatch();
     };
     const consumer = this.consumers.add(receiver, resume);
     this.#activity.consumers++;
@@ -170,6 +171,8 @@ export class Queue implements BatchReader<ClaimResult>, LeaseOwner, DispatchedQu
     this.#planned = undefined;
     this.window.forgetPlan();
     this.groups.reopen();
+    // The disk may be away for long, so nobody should hold messages back while waiting for more.
+    this.#reportCaughtUp(() => true);
     this.#retireIfIdle();
   }
 
@@ -204,15 +207,19 @@ export class Queue implements BatchReader<ClaimResult>, LeaseOwner, DispatchedQu
     this.#expiry.cancel();
   }
 
-  ended(lease: QueueLease, ending: LeaseEnding, settling: boolean): void {
+  /** A consumer has ended a lease, and the lease has added that to `settlements`. */
+  ended(lease: QueueLease, ending: LeaseEnding, settlements: Settlements, isInUnit: boolean): void {
     this.holders.delete(lease.sequence);
     this.#activity.unsettled--;
     if (lease.isRetry && ending !== "old place") this.#dispatcher.share.noteOutcome(ending === "done");
-    if (!settling) {
+    // A plain ACK frees the consumer's room at once. After any other ending, the commit may make an entry ready that
+    // must be delivered first: this one again, or the next of its group.
+    if (!comesBack(ending) && lease.group === undefined && !isInUnit) {
       this.consumers.noteEnded(lease.consumer, false);
       this.#retireIfIdle();
       return;
     }
+    settlements.watchers.push((applied) => this.#committed(lease, ending, applied));
     this.consumers.noteSettling(lease.consumer);
     if (ending === "old place") this.#dispatcher.returning++;
     if (ending === "retry") this.consumers.noteFailure(lease.sequence, lease.consumer);
@@ -220,29 +227,33 @@ export class Queue implements BatchReader<ClaimResult>, LeaseOwner, DispatchedQu
     this.services.committer.read(this);
   }
 
-  finished(lease: QueueLease, ending: LeaseEnding, applied: boolean): void {
+  #committed(lease: QueueLease, ending: LeaseEnding, applied: boolean): void {
     const { consumer, heldGroup } = lease;
+    if (this.voided) return;
     if (ending === "old place") this.#dispatcher.returning--;
     if (!applied) {
-      // It is open again, and about to be put back.
+      // The lease's unit was refused. The lease counts as open again, so that it can be put back below.
       this.holders.set(lease.sequence, consumer);
       this.#activity.unsettled++;
       this.consumers.noteLeased(consumer);
       if (heldGroup) heldGroup.claimed++;
+      lease.isOpen = true;
     }
     if (heldGroup) this.groups.letGo(heldGroup, comesBack(ending));
     this.consumers.noteEnded(consumer, true);
     this.#scheduleDispatch();
     this.#retireIfIdle();
+    if (!applied) putBack([{ lease }]);
   }
 
   dispatch(followers: Follower[] = []): void {
     if (this.#retired) return;
     this.#dispatcher.run(followers);
+    this.#reportCaughtUp((consumer) => !this.#hasMoreFor(consumer));
     this.window.report();
     const mayHoard = !this.#hasRivals && !this.isDiscarded;
     if (!mayHoard && this.window.bytes > 0 && this.consumers.totalAfterCommit(1) === 0) this.releaseWaiting();
-    if (this.consumers.all.size === 0 || !(this.window.isLow(this.#ahead) || this.groups.anyOpen)) return;
+    if (this.consumers.all.size === 0 || !(this.window.isLow(this.#ahead) || this.groups.open.size > 0)) return;
     if (this.#hasChannelToItself) this.services.committer.read(this);
     else this.services.committer.readInTurn(this);
   }
@@ -251,11 +262,9 @@ export class Queue implements BatchReader<ClaimResult>, LeaseOwner, DispatchedQu
     const { committer } = this.services;
     group.returning++;
     this.#release([entry]);
-    committer.settlements.watchers.push({
-      settled: () => {
-        this.groups.letGo(group, true);
-        this.#scheduleDispatch();
-      },
+    committer.settlements.watchers.push(() => {
+      this.groups.letGo(group, true);
+      this.#scheduleDispatch();
     });
     committer.read(this);
   }
@@ -265,9 +274,11 @@ export class Queue implements BatchReader<ClaimResult>, LeaseOwner, DispatchedQu
     this.holders.set(entry.sequence, consumer);
     this.#activity.unsettled++;
     this.#activity.delivered++;
+    this.#oweCaughtUp(consumer);
     consumer.receiver.deliver(this.services.clock.dated(entry), new QueueLease(this, entry, consumer, group));
   }
 
+  /** Disposes of an entry that has expired or used up its deliveries. Returns true if the entry was such. */
   dropIfDead(entry: Entry): boolean {
     if (entry.failures === 0 && entry.policy.expiresAt === undefined) return false;
     const { committer, clock, counters } = this.services;
@@ -288,6 +299,25 @@ export class Queue implements BatchReader<ClaimResult>, LeaseOwner, DispatchedQu
       this.#activity.expired++;
     }
     return true;
+  }
+
+  #oweCaughtUp(consumer: Consumer): void {
+    if (!consumer.receiver.caughtUp) return;
+    this.#catchingUp ??= new Set();
+    this.#catchingUp.add(consumer);
+  }
+
+  #reportCaughtUp(hasCaughtUp: (consumer: Consumer) => boolean): void {
+    if (!this.#catchingUp) return;
+    for (const consumer of this.#catchingUp)
+      if (hasCaughtUp(consumer) && this.#catchingUp.delete(consumer)) consumer.receiver.caughtUp?.();
+  }
+
+  /** Whether a coming commit may bring this consumer an entry that is on disk now. */
+  #hasMoreFor(consumer: Consumer): boolean {
+    if (this.consumers.creditAfterCommit(consumer) <= 0 || this.#registry.isEmptying(this.channel)) return false;
+    if (this.#dispatcher.awaitsDisk || consumer.settling > 0) return true;
+    return [...this.groups.open, ...(this.#planned?.values() ?? [])].some(({ holder }) => holder === consumer);
   }
 
   /** In a queue that makes room by itself, the disk must be free to take any message that waits. */
@@ -313,6 +343,7 @@ export class Queue implements BatchReader<ClaimResult>, LeaseOwner, DispatchedQu
 
   #unsubscribe(consumer: Consumer): void {
     if (!this.consumers.remove(consumer)) return;
+    this.#catchingUp?.delete(consumer);
     this.#activity.consumers--;
     this.#scheduleDispatch();
     this.#retireIfIdle();

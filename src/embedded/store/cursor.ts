@@ -188,7 +188,6 @@ export class StoreCursor implements BatchReader<StorePage> {
     if (!member) return true;
     this.#notBefore = 0;
     this.#activity.delivered++;
-    this.#services.scheduler.spent += sizeOf(message);
     member.deliver(message);
     return true;
   }

@@ -8,7 +8,6 @@ export const GATEWAY_CAPABILITIES: Capabilities = {
   maxDelayMs: MAX_POLICY_SECONDS * 1000,
   // To reach one message we would have to take all before it, and KubeMQ would count that against them.
   actsOnSelections: false,
-  largestCopyBytes: Number.POSITIVE_INFINITY,
   lacks: {
     priority: `Give urgent messages a queue of their own, ${EMBEDDED}.`,
     "message groups": `Give each group a queue with one consumer and prefetch-count:1, ${EMBEDDED}.`,

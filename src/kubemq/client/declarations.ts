@@ -31,6 +31,11 @@ export class GatewayDeclarations implements Declarations {
     return this.#byQueue.get(queue);
   }
 
+  /** `declare` refuses bindings. */
+  countBindings(): number {
+    return 0;
+  }
+
   /** A gateway refuses every declaration that could destroy messages, so these two answers guard nothing. */
   hasConsumers(): boolean {
     return false;

@@ -1,4 +1,4 @@
-import type { Request as WireRequest } from "../../../gen/kubemq_pb.ts";
+import type { EventReceive, Request as WireRequest } from "../../../gen/kubemq_pb.ts";
 import type {
   Broker,
   BrokerCounters,
@@ -11,7 +11,7 @@ import type {
   StoreReceiver,
   StoreStart,
 } from "../../broker/broker.ts";
-import { endLease, type LeaseVerdict, type Send, sendTo } from "../../broker/broker.ts";
+import { endLease, type InFlight, type LeaseVerdict, putBack, type Send } from "../../broker/broker.ts";
 import { requirePolicy, requireSelections } from "../../broker/capabilities.ts";
 import type { Clock } from "../../broker/clock.ts";
 import { ActivityLog } from "../../broker/management/activity.ts";
@@ -43,7 +43,7 @@ import { GatewayQueue, type QueueContext } from "./queues/queue.ts";
 import { QueueSender } from "./queues/sender.ts";
 import { sendRequest } from "./requests.ts";
 import { requestSource, sendResponse } from "./responders.ts";
-import { EventSubscriptions } from "./subscriptions/events.ts";
+import { EVENT_SOURCE, subscribeToEvents } from "./subscriptions/events.ts";
 import { PendingSubscriptions } from "./subscriptions/resuming-stream.ts";
 import { SharedSubscriptions } from "./subscriptions/shared.ts";
 import { GatewayStoreSubscription, StoreContext } from "./subscriptions/store.ts";
@@ -51,9 +51,11 @@ import { checkedSize, contentOf } from "./wire.ts";
 
 /** Of the memory budget, for the large unsettled messages that a retry or a dead letter would copy. */
 const KEPT_SHARE = 1 / 8;
-/** For the scheduler: the work of a message in a batch, and of a call, as so many bytes of output. */
-const SEND_COST = 2048;
-const CALL_COST = 128 * 1024;
+
+/** Until KubeMQ confirms a message, the gateway holds both the message and its encoding. */
+function heldBytesOf(message: Message): number {
+  return 2 * sizeOf(message);
+}
 
 /** `Broker` over KubeMQ's gRPC service. It keeps nothing that KubeMQ would not give back after a crash. */
 export class Gateway implements Broker {
@@ -68,7 +70,7 @@ export class Gateway implements Broker {
   readonly #activity: ActivityLog;
   readonly #maxMessageBytes: number;
   readonly #senders: { events: EventSender; store: EventSender; queues: QueueSender };
-  readonly #events: EventSubscriptions;
+  readonly #events: SharedSubscriptions<EventReceive, EventReceiver>;
   readonly #pendingResponders = new PendingSubscriptions();
   readonly #responders: Record<RequestPattern, SharedSubscriptions<WireRequest, RequestReceiver>>;
   readonly #storeContext: StoreContext;
@@ -88,7 +90,7 @@ export class Gateway implements Broker {
     this.queueRules.use(queueRules);
     this.#activity = new ActivityLog(clock);
     this.#maxMessageBytes = maxMessageBytes;
-    this.#events = new EventSubscriptions(link, pendingEvents, this.#activity);
+    this.#events = new SharedSubscriptions(link, pendingEvents, this.#activity, EVENT_SOURCE);
     const responders = (pattern: RequestPattern): SharedSubscriptions<WireRequest, RequestReceiver> =>
       new SharedSubscriptions(link, this.#pendingResponders, this.#activity, requestSource(pattern));
     this.#responders = { commands: responders("commands"), queries: responders("queries") };
@@ -109,23 +111,12 @@ export class Gateway implements Broker {
     return this.#link.isUp && !this.#closing;
   }
 
-  publishEvent(message: Message): Promise<void> {
-    return this.#send("events", message);
+  send({ pattern, message, policy }: Send): InFlight {
+    const confirmation = pattern === "queues" ? this.#enqueue(message, policy) : this.#send(pattern, message);
+    return { confirmation, bytes: heldBytesOf(message), pausesSender: false };
   }
 
-  audienceOf(): number {
-    return 0;
-  }
-
-  boundQueueCount(): number {
-    return 0;
-  }
-
-  storeEvent(message: Message): Promise<void> {
-    return this.#send("store", message);
-  }
-
-  enqueue(message: Message, asked?: QueuePolicy): Promise<void> {
+  #enqueue(message: Message, asked?: QueuePolicy): Promise<void> {
     if (asked) requirePolicy(this.capabilities, asked);
     if (this.declarations.hasGone(message.channel)) {
       this.counters.undeliverable++;
@@ -139,24 +130,24 @@ export class Gateway implements Broker {
     return this.#send("queues", told, withExpiry(policy, this.queueRules.of(message.channel), this.#clock));
   }
 
-  holdsBack(): boolean {
-    return false;
-  }
-
-  sendTogether(sends: readonly Send[], answers: readonly LeaseVerdict[]): Promise<void> {
+  sendTogether(sends: readonly Send[], answers: readonly LeaseVerdict[]): InFlight {
     const sendAll = async (): Promise<unknown> => {
       for (const { message } of sends) checkedSize(contentOf(message), this.#maxMessageBytes);
-      return Promise.all(sends.map((each) => sendTo(this, each)));
+      return Promise.all(sends.map((each) => this.send(each).confirmation));
     };
     const committed = sendAll().then(
       async () => void (await Promise.all(answers.map(({ lease, verdict }) => endLease(lease, verdict)))),
       (error: unknown) => {
-        for (const { lease } of answers) void lease.nack({ kind: "abandoned", oldest: false });
+        putBack(answers);
         throw error;
       },
     );
     committed.catch(() => {});
-    return committed;
+    return {
+      confirmation: committed,
+      bytes: sends.reduce((total, { message }) => total + heldBytesOf(message), 0),
+      pausesSender: sends.some(({ pattern }) => pattern === "events"),
+    };
   }
 
   async replace(): Promise<void> {
@@ -174,12 +165,10 @@ export class Gateway implements Broker {
   request(request: Request): PendingRequest {
     checkedSize(contentOf(request), this.#maxMessageBytes);
     this.#activity.countSent(request.pattern, request);
-    this.#link.scheduler.spent += CALL_COST;
     return sendRequest(this.#link, request, this.#pendingResponders);
   }
 
   respond(replyTo: string, response: Response): Promise<void> {
-    this.#link.scheduler.spent += CALL_COST;
     return sendResponse(this.#link, replyTo, response, this.#maxMessageBytes);
   }
 
@@ -193,7 +182,7 @@ export class Gateway implements Broker {
   }
 
   subscribeToEvents(channel: string, group: string, receiver: EventReceiver): BrokerSubscription {
-    return this.#events.subscribe(channel, group, receiver);
+    return subscribeToEvents(this.#events, channel, group, receiver);
   }
 
   subscribeToStore(channel: string, group: string, start: StoreStart, receiver: StoreReceiver): PacedSubscription {
@@ -220,7 +209,6 @@ export class Gateway implements Broker {
     if (this.#closing) throw unavailable();
     const confirmation = this.#senders[pattern].send(message, policy);
     this.#activity.countSent(pattern, message);
-    this.#link.scheduler.spent += SEND_COST + sizeOf(message);
     return confirmation;
   }
 

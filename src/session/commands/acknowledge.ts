@@ -57,7 +57,10 @@ function applyVerdict(
   const delivery =
     deliveries.find(id) ?? (deliveries.hasLapsed(id) ? undefined : deliveries.find(frame.get("message-id")));
   if (!delivery) deliveries.noteUnmatched(id ?? frame.get("message-id"));
-  if (!transaction) return delivery && { confirmations: delivery.answer(verdict), impact: FailureImpact.settlement };
+  if (!transaction)
+    return (
+      delivery && { confirmations: delivery.subscription.answer(delivery, verdict), impact: FailureImpact.settlement }
+    );
   if (delivery) transaction.answer(delivery, verdict);
   else if (deliveries.hasLapsed(id) || deliveries.hasLapsed(frame.get("message-id"))) transaction.answerLate();
   return undefined;

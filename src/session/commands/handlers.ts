@@ -36,15 +36,12 @@ export function closeScope(scope: HandlerScope): Effect {
 interface CommandHandler {
   /** What the metrics count it as. */
   readonly operation: Operation | undefined;
-  /** For the scheduler: its work, as so many bytes of output. The broker adds what it does. */
-  readonly cost: number;
   /** Throws to refuse the frame. */
   handle(frame: RawFrame, scope: HandlerScope): Effect | undefined;
 }
 
 const noTransactions: CommandHandler = {
   operation: undefined,
-  cost: 0,
   handle(_frame, { services }) {
     throw refuseTransaction(services.settings);
   },
@@ -53,7 +50,6 @@ const noTransactions: CommandHandler = {
 function transactionCommand(verb: "begin" | "commit" | "abort"): CommandHandler {
   return {
     operation: undefined,
-    cost: 512,
     handle(frame, { transactions }) {
       const name = frame.get("transaction");
       if (!name) throw new ProtocolError("invalid transaction", `${frame.command} needs a transaction header.`);
@@ -73,7 +69,6 @@ function transacted(
 
 const secondConnect: CommandHandler = {
   operation: undefined,
-  cost: 0,
   handle() {
     throw new ProtocolError("malformed frame", "This connection has already sent its CONNECT.");
   },
@@ -81,19 +76,18 @@ const secondConnect: CommandHandler = {
 
 const serverFrame: CommandHandler = {
   operation: undefined,
-  cost: 0,
   handle({ command }) {
     throw new ProtocolError("malformed frame", `Only a server sends ${command}.`);
   },
 };
 
 const HANDLERS: Readonly<Record<Command, CommandHandler>> = {
-  SEND: { operation: "send", cost: 512, handle: transacted(send) },
-  ACK: { operation: "ack", cost: 512, handle: transacted(ack) },
-  NACK: { operation: "nack", cost: 2048, handle: transacted(nack) },
-  SUBSCRIBE: { operation: "subscribe", cost: 8192, handle: subscribe },
-  UNSUBSCRIBE: { operation: "unsubscribe", cost: 4096, handle: unsubscribe },
-  DISCONNECT: { operation: "disconnect", cost: 0, handle: (_frame, scope) => closeScope(scope) },
+  SEND: { operation: "send", handle: transacted(send) },
+  ACK: { operation: "ack", handle: transacted(ack) },
+  NACK: { operation: "nack", handle: transacted(nack) },
+  SUBSCRIBE: { operation: "subscribe", handle: subscribe },
+  UNSUBSCRIBE: { operation: "unsubscribe", handle: unsubscribe },
+  DISCONNECT: { operation: "disconnect", handle: (_frame, scope) => closeScope(scope) },
   BEGIN: transactionCommand("begin"),
   COMMIT: transactionCommand("commit"),
   ABORT: transactionCommand("abort"),

@@ -1,4 +1,4 @@
-import { type Send, sendTo } from "../../broker/broker.ts";
+import type { Send } from "../../broker/broker.ts";
 import { requirePolicy } from "../../broker/capabilities.ts";
 import { BrokerError } from "../../broker/errors.ts";
 import { detached, isRequestPattern, type Message, sizeOf } from "../../broker/message.ts";
@@ -15,14 +15,14 @@ import { mayAskForPolicy, policyOf, scheduleHeadersIn } from "../headers/queue-p
 import { tagsOf } from "../headers/tags.ts";
 import { routingTypeIn } from "../headers/values.ts";
 import { METADATA_HEADER } from "../headers/vocabulary.ts";
-import { type Effect, FailureImpact } from "../receipts.ts";
+import { PendingReceipt } from "../output/pending-receipt.ts";
+import { type Effect, effectOf, FailureImpact } from "../receipts.ts";
 import type { Requests } from "../rpc/requests.ts";
 import { notAnAnswer } from "../rpc/responses.ts";
 import type { SessionServices } from "../services.ts";
-import { PendingReceipt } from "../subscriptions/at-most-once.ts";
 import { allowedDeclaration } from "../subscriptions/queue/existing.ts";
 import { type SubscribeScope, subscribeToReplies } from "./subscribe.ts";
-import { sendTogether, type Transaction, unconfirmedBytes } from "./transactions.ts";
+import { sendTogether, type Transaction } from "./transactions.ts";
 
 /** Whoever a SEND comes from: a connection, or an operator, who has no temporary destinations. */
 export interface Sender {
@@ -69,20 +69,14 @@ function sendAlone(
   watched: readonly string[],
   scope: SendScope,
 ): Effect | undefined {
-  const { services, client, requests } = scope;
-  const { broker } = services;
+  const { services, context, requests } = scope;
   const { pattern } = destination;
-  const origin = pattern === "events" && frame.find("receipt") ? new PendingReceipt(client) : undefined;
+  const origin = pattern === "events" && frame.find("receipt") ? new PendingReceipt(context.output.outbox) : undefined;
   const message = messageOf(frame, destination, scope, origin);
   if (isRequestPattern(pattern)) return void requests.prepare(pattern, message, frame)();
 
-  const outgoing = outgoingOf(pattern as Send["pattern"], message, frame, watched, scope);
-  const holdsBack = broker.holdsBack(outgoing.pattern, message);
-  const confirmation = sendTo(broker, outgoing);
-  const afterReceipt = origin?.waiting.size ? () => origin.written() : undefined;
-  if (!confirmation && !afterReceipt) return undefined;
-  const bytes = unconfirmedBytes(broker, outgoing);
-  return { confirmations: [confirmation], impact: FailureImpact.message, bytes, afterReceipt, holdsBack };
+  const inFlight = services.broker.send(outgoingOf(pattern as Send["pattern"], message, frame, watched, scope));
+  return inFlight || origin ? effectOf(inFlight, origin) : undefined;
 }
 
 function sendInUnit(
@@ -180,7 +174,7 @@ export function outgoingOf(
   const { broker, clock, settings } = scope.services;
   const { channel } = message;
   if (!mayAskForPolicy(frame, watched)) return { pattern, message, policy: undefined };
-  const isQueued = pattern === "queues" || (pattern === "events" && broker.boundQueueCount(channel) > 0);
+  const isQueued = pattern === "queues" || (pattern === "events" && broker.declarations.countBindings(channel) > 0);
   if (!isQueued) return { pattern, message, policy: undefined };
   const mayDeclare = pattern === "queues" && settings.queueArguments && "context" in scope;
   if (mayDeclare && watched.some((name) => QUEUE_ARGUMENTS.includes(name))) declareBySending(channel, frame, scope);

@@ -8,6 +8,7 @@ import { type Destination, parseDestinations } from "../destinations/destination
 import { ProtocolError } from "../errors.ts";
 import { parseStoreStart } from "../headers/store-start.ts";
 import { booleanHeader, routingTypeIn } from "../headers/values.ts";
+import { PendingReceipt } from "../output/pending-receipt.ts";
 import { type Effect, FailureImpact } from "../receipts.ts";
 import { Responses } from "../rpc/responses.ts";
 import { EventSubscription } from "../subscriptions/events.ts";
@@ -70,19 +71,18 @@ export function subscribe({ trimmedHeaders: headers }: RawFrame, scope: Subscrib
   }
   const isQueued = opened[0] instanceof QueueSubscription;
   services.foreignFeatures.noteInSubscribe(client, headers, routingTypeOf(context, headers), isQueued);
-  // A browser shows what the connection's earlier frames did, too.
-  const releases = opened.flatMap((each) =>
-    headers.has("receipt") || each instanceof QueueBrowser ? [each.holdBack()] : [],
-  );
-  const afterReceipt = (): void => {
-    for (const release of releases) release();
-  };
   confirmations.push(...opened.map(({ live }) => live));
-  return {
-    confirmations,
-    impact: FailureImpact.subscription,
-    afterReceipt: releases.length > 0 ? afterReceipt : undefined,
+  const effect = { confirmations, impact: FailureImpact.subscription };
+  // Messages must follow the RECEIPT. A browser waits even with no RECEIPT, so that it shows what earlier frames sent.
+  const paused = opened.filter((each) => headers.has("receipt") || each instanceof QueueBrowser);
+  if (paused.length === 0) return effect;
+  const receipt = new PendingReceipt(context.output.outbox);
+  for (const each of paused) each.receipt = receipt;
+  const afterReceipt = (): void => {
+    receipt.written();
+    for (const each of paused) if (!each.closed) each.resume();
   };
+  return { ...effect, afterReceipt };
 }
 
 /** As RabbitMQ does for a temporary `reply-to`, whose name is then the subscription's id. */

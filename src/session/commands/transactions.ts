@@ -2,54 +2,34 @@
 import type { Broker, LeaseVerdict, Send } from "../../broker/broker.ts";
 import { detached, sizeOf } from "../../broker/message.ts";
 import type { Verdict } from "../../broker/queues/disposition.ts";
-import { overflowOf } from "../../broker/queues/rules.ts";
-import { COPY_BYTES, copiesBytes } from "../../broker/sharing/costs.ts";
+import { COPY_BYTES } from "../../broker/sharing/costs.ts";
 import { quote } from "../../codec/frame.ts";
 import { ProtocolError } from "../errors.ts";
-import { type Effect, FailureImpact } from "../receipts.ts";
-import { PendingReceipt } from "../subscriptions/at-most-once.ts";
-import type { UnsettledDelivery } from "../subscriptions/queue/deliveries.ts";
+import { PendingReceipt } from "../output/pending-receipt.ts";
+import { type Effect, effectOf } from "../receipts.ts";
+import type { Delivery } from "../subscriptions/queue/deliveries.ts";
 import type { SessionContext } from "../subscriptions/subscription.ts";
 
 const MAX_OPEN = 1000;
 /** Roughly what holding a transaction, or a frame of it, costs besides a message. */
 const OVERHEAD_BYTES = 512;
 
-/** The memory that it holds until it is confirmed. The back end encodes a copy of it. */
-export function unconfirmedBytes(broker: Broker, send: Send): number {
-  const bytes = sizeOf(send.message);
-  return bytes + Math.min(bytes, broker.capabilities.largestCopyBytes) + copiesBytes(broker, send);
+/** What the copies of an event for durable subscriptions count as, toward a transaction's limit. */
+function copiesBytes({ declarations }: Broker, { pattern, message }: Send): number {
+  return pattern === "events" ? declarations.countBindings(message.channel) * COPY_BYTES : 0;
 }
 
 /** Sends and answers that take effect together. */
 export function sendTogether(
-  { services, client }: SessionContext,
+  { services, output }: SessionContext,
   sends: readonly Send[],
   answers: readonly LeaseVerdict[],
   hasReceipt: boolean,
 ): Effect {
-  const { broker } = services;
   const origin =
-    hasReceipt && sends.some(({ pattern }) => pattern === "events") ? new PendingReceipt(client) : undefined;
-  let bytes = 0;
-  let holdsBack = false;
-  for (const send of sends) {
-    const { pattern, message } = send;
-    bytes += unconfirmedBytes(broker, send);
-    // Events go out later, and the next frame's must not pass them.
-    holdsBack ||= pattern === "events" || broker.holdsBack(pattern, message);
-    // Messages that each fit a queue may not fit it together.
-    holdsBack ||= pattern === "queues" && overflowOf(broker.queueRules.of(message.channel)) === "refuse";
-  }
+    hasReceipt && sends.some(({ pattern }) => pattern === "events") ? new PendingReceipt(output.outbox) : undefined;
   const marked = origin ? sends.map((each) => ({ ...each, message: { ...each.message, origin } })) : sends;
-  const afterReceipt = origin && ((): void => origin.written());
-  return {
-    confirmations: [broker.sendTogether(marked, answers)],
-    impact: FailureImpact.message,
-    bytes,
-    holdsBack,
-    afterReceipt,
-  };
+  return effectOf(services.broker.sendTogether(marked, answers), origin);
 }
 
 export class Transaction {
@@ -58,7 +38,7 @@ export class Transaction {
   readonly #sends: Send[] = [];
   /** Commands, queries and answers to them, which start once the rest is confirmed. */
   readonly #requests: (() => unknown)[] = [];
-  readonly #answers = new Map<UnsettledDelivery, Verdict>();
+  readonly #answers = new Map<Delivery, Verdict>();
   readonly #receipts: string[] = [];
   #answeredLate = false;
   #frames = 0;
@@ -84,12 +64,12 @@ export class Transaction {
     this.#requests.push(start);
   }
 
-  answer(delivery: UnsettledDelivery, verdict: Verdict): void {
+  answer(delivery: Delivery, verdict: Verdict): void {
     this.#admit(verdict === "ack" || verdict.kind === "abandoned" ? 0 : 2 * (verdict.reason?.length ?? 0));
-    for (const each of delivery.covered()) {
+    for (const each of delivery.subscription.covered(delivery)) {
       if (this.#answers.has(each)) continue;
       this.#answers.set(each, verdict);
-      each.joinTransaction();
+      each.subscription.joinTransaction(each);
     }
   }
 
@@ -115,7 +95,8 @@ export class Transaction {
     const copies = this.#sends.reduce((total, send) => total + copiesBytes(this.#context.services.broker, send), 0);
     this.#refuseIfOver(copies - this.#copiesBytes);
     const open = [...this.#answers].filter(([{ state }]) => state === "open");
-    const answers = open.map(([delivery, verdict]) => ({ lease: delivery.take(verdict), verdict }));
+    for (const [delivery, verdict] of open) delivery.subscription.conclude(delivery, verdict);
+    const answers = open.map(([{ lease }, verdict]) => ({ lease, verdict }));
     this.abort();
     const effect = sendTogether(this.#context, this.#sends, answers, hasReceipt || this.#receipts.length > 0);
     const earlierReceipts = this.#receipts;
@@ -123,11 +104,11 @@ export class Transaction {
     const started = Promise.all(effect.confirmations).then(async () => {
       await Promise.all(this.#requests.map((start) => start()));
     });
-    return { ...effect, confirmations: [started], holdsBack: true, earlierReceipts };
+    return { ...effect, confirmations: [started], pausesReading: true, earlierReceipts };
   }
 
   abort(): void {
-    for (const delivery of this.#answers.keys()) delivery.leaveTransaction();
+    for (const delivery of this.#answers.keys()) delivery.subscription.leaveTransaction(delivery);
     this.#answers.clear();
     this.#context.memory.add(-this.#bytes);
     this.#bytes = 0;

@@ -6,8 +6,6 @@ import { type Destination, REMOTE_TOPIC_PREFIX } from "./destination.ts";
 
 /** Roughly what one costs, here and in the back end. */
 const HELD_BYTES = 2048;
-/** For the scheduler, as so many bytes of output. */
-const QUEUE_COST = 16 * 1024;
 
 /** A name that nobody can guess. */
 export function newTemporaryChannel({ broker }: SessionServices): string {
@@ -58,7 +56,7 @@ export class Temporaries {
   }
 
   adopt(channel: string, pattern: Destination["pattern"]): void {
-    const { settings, scheduler } = this.#services;
+    const { settings } = this.#services;
     this.#channels ??= new Map();
     if (this.#channels.has(channel)) return;
     if (this.#channels.size >= settings.maxSubscriptions) {
@@ -67,7 +65,6 @@ export class Temporaries {
     }
     this.#channels.set(channel, pattern);
     this.#memory.add(HELD_BYTES);
-    scheduler.spent += QUEUE_COST;
   }
 
   close(): void {
@@ -76,7 +73,6 @@ export class Temporaries {
     if (!owned) return;
     this.#channels = this.#byName = undefined;
     void scheduler.each(owned, ([channel, pattern]) => {
-      scheduler.spent += QUEUE_COST;
       // An operator may have removed it, and another connection made one of that name.
       if (pattern === "queues" && broker.declarations.of(channel)?.holder === this.#connectionId)
         void broker.declarations.remove(channel);

@@ -3,19 +3,21 @@
 // and the store wait, and events keep their place without being encoded.
 
 import type { Cancel } from "../../broker/clock.ts";
-import { LARGE_BODY_BYTES, type Message, sizeOf } from "../../broker/message.ts";
-import type { BufferAccount } from "../../broker/sharing/budget.ts";
+import { LARGE_BODY_BYTES, type Message } from "../../broker/message.ts";
 import type { Job, Slice } from "../../broker/sharing/scheduler.ts";
 import type { Version } from "../../codec/dialect.ts";
 import { maxReceiptBytes, writeReceipt } from "../../codec/encoder.ts";
 import { HEART_BEAT } from "../../codec/frame.ts";
 import type { Connection, Framing } from "../connection.ts";
 import type { SessionServices } from "../services.ts";
+import type { Session } from "../session.ts";
+import type { AtMostOnceSubscription } from "../subscriptions/at-most-once.ts";
+import type { Subscription } from "../subscriptions/subscription.ts";
 import { LARGEST_POOLED_BUFFER } from "./buffer-pool.ts";
 import { Chunk, type WriteTracker } from "./chunk.ts";
-import type { SessionMemory } from "./memory.ts";
+import type { PendingReceipt } from "./pending-receipt.ts";
 import type { SharedEvent } from "./shared-events.ts";
-import { type EventSource, UnencodedEvents } from "./unencoded-events.ts";
+import { UnencodedEvents } from "./unencoded-events.ts";
 
 const MAX_WAITING_FRAMES = 256;
 const MAX_WAITING_BYTES = 16 * 1024 * 1024;
@@ -23,24 +25,6 @@ const MAX_WAITING_BYTES = 16 * 1024 * 1024;
 const REFUSED_AFTER_MS = 1000;
 /** Events fill a chunk this far in any case, or receipts between them would each cost a buffer and a write. */
 const LEAST_CHUNK_BYTES = 4096;
-
-/** Has messages for the outbox. */
-export interface MessageSource {
-  /** Its messages are events, which need no room to be encoded in. */
-  readonly hasEvents: boolean;
-  /** The number of the last message that it wrote. */
-  readonly lastNumber: number;
-  /** There may be room again. */
-  resume(): void;
-}
-
-export interface OutboxOwner {
-  readonly services: Pick<SessionServices, "pool" | "clock" | "budget" | "scheduler" | "sharedEvents" | "settings">;
-  readonly account: BufferAccount;
-  readonly memory: SessionMemory;
-  /** What is waiting has changed; `taken` bytes went to the socket. */
-  outputChanged(taken: number): void;
-}
 
 export class Outbox {
   /** Whether a body may be written apart from its head. */
@@ -53,10 +37,12 @@ export class Outbox {
   controlBytes = 0;
   /** The part of `encodedBytes` that the budget counts as shared. */
   borrowedBytes = 0;
+  /** How many events wait for a RECEIPT. They do not count as waiting for the socket. */
+  heldEvents = 0;
   readonly #framing: Framing | undefined;
   readonly #writer: WritableStreamDefaultWriter<Uint8Array>;
-  readonly #owner: OutboxOwner;
-  readonly #services: OutboxOwner["services"];
+  readonly #session: Session;
+  readonly #services: SessionServices;
   /** The first may be with the socket. */
   #line: (Chunk | UnencodedEvents)[] = [];
   /** The last chunk, while frames can still be added to it. */
@@ -68,15 +54,17 @@ export class Outbox {
   #cancelRefusalCheck: Cancel | undefined;
   #broken = false;
   #onFlushed: (() => void) | undefined;
-  #waitingSources: Set<MessageSource> | undefined;
+  #waitingSources: Set<Subscription> | undefined;
+  /** Events that join the line once a RECEIPT is written. Most connections never have any. */
+  #held: Map<PendingReceipt, UnencodedEvents> | undefined;
   #encoding: Job | undefined;
 
-  constructor(connection: Connection, owner: OutboxOwner) {
+  constructor(connection: Connection, session: Session) {
     this.splitsFrames = !connection.framing;
     this.#framing = connection.framing;
     this.#writer = connection.writable.getWriter();
-    this.#owner = owner;
-    this.#services = owner.services;
+    this.#session = session;
+    this.#services = session.services;
   }
 
   get waitingBytes(): number {
@@ -84,7 +72,7 @@ export class Outbox {
   }
 
   /** Whether the waiter may add another message. Receipts, replies and errors are added regardless. */
-  hasRoomFor({ hasEvents }: MessageSource): boolean {
+  hasRoomFor({ hasEvents }: Subscription): boolean {
     if (this.waitingBytes >= MAX_WAITING_BYTES || this.#broken) return false;
     if (!hasEvents && this.encodedBytes >= this.#services.budget.output.limit) return false;
     if (this.#waitingFrames < MAX_WAITING_FRAMES || (hasEvents && !this.#services.settings.countsWaitingEvents))
@@ -98,19 +86,19 @@ export class Outbox {
   }
 
   /** Like `hasRoomFor`, but after a no the waiter is resumed in its turn. */
-  askForRoom(source: MessageSource): boolean {
+  askForRoom(source: Subscription): boolean {
     if (this.hasRoomFor(source)) return true;
     this.#waitingSources ??= new Set();
     this.#waitingSources.add(source);
     return false;
   }
 
-  stopWaiting(source: MessageSource): void {
+  stopWaiting(source: Subscription): void {
     this.#waitingSources?.delete(source);
   }
 
-  /** `kept` is the event, if it has been kept already. */
-  addEvent(message: Message, source: EventSource, kept?: SharedEvent): void {
+  /** Encodes the event, or lets it wait in line unencoded. `kept` is the shared copy, if one has been made already. */
+  addEvent(message: Message, source: AtMostOnceSubscription, kept?: SharedEvent): void {
     const { budget, scheduler, sharedEvents } = this.#services;
     const last = this.#line[this.#line.length - 1];
     const fits = this.encodedBytes < budget.output.limit || (this.#open && this.#open.used < LEAST_CHUNK_BYTES);
@@ -126,19 +114,49 @@ export class Outbox {
     this.#open = undefined;
     this.#lastWriteBytes = 0;
     this.#unencodedBytes += event.frameBytes;
+    scheduler.outputBytes += event.frameBytes;
     this.#waitingFrames++;
-    this.#owner.memory.keep(event);
+    this.#session.memory.keep(event);
     this.#wake();
+  }
+
+  /** Keeps an event out of the line until `receipt` is written. */
+  holdEvent(message: Message, source: AtMostOnceSubscription, receipt: PendingReceipt): void {
+    const event = this.#services.sharedEvents.of(message);
+    this.#held ??= new Map();
+    const run = this.#held.get(receipt) ?? new UnencodedEvents();
+    this.#held.set(receipt, run);
+    run.add(event, source);
+    this.heldEvents++;
+    this.#session.memory.keep(event);
+  }
+
+  /** Adds the events that were held for `receipt` to the line, or drops them. */
+  releaseEvents(receipt: PendingReceipt, drops = false): void {
+    const run = this.#held?.get(receipt);
+    this.#held?.delete(receipt);
+    while (run && !run.isEmpty)
+      run.shift((event, source) => {
+        if (drops) source.noteDropped();
+        else this.addEvent(event.message, source, event);
+        this.heldEvents--;
+        this.#session.memory.release(event);
+      });
   }
 
   /** Drops the events that are not encoded yet. */
   dropEvents(): void {
-    const drop = (event: SharedEvent, source: EventSource): void => {
+    this.#dropHeldEvents();
+    const drop = (event: SharedEvent, source: AtMostOnceSubscription): void => {
       if (!this.#broken) source.noteDropped();
       this.#release(event);
     };
     for (const each of this.#line) while (each instanceof UnencodedEvents && !each.isEmpty) each.shift(drop);
     this.#line = this.#line.filter((each) => each instanceof Chunk);
+  }
+
+  #dropHeldEvents(): void {
+    for (const receipt of this.#held?.keys() ?? []) this.releaseEvents(receipt, true);
   }
 
   /** A chunk with room for a frame and what `endFrame` adds to it. Write at its `used`, then call `endFrame`. */
@@ -147,7 +165,7 @@ export class Outbox {
     const open = this.#open;
     if (open && open.used + bytes <= open.bytes.length) return open;
     // One turn can fill many chunks, and the budget must hear of it before the turn ends.
-    if (open) this.#owner.outputChanged(0);
+    if (open) this.#session.outputChanged(0);
     if (open && open.used + bytes <= LARGEST_POOLED_BUFFER) return this.#grow(open, bytes);
     const expected = Math.min(open ? open.used : this.#lastWriteBytes, LARGEST_POOLED_BUFFER);
     this.#open = new Chunk(this.#services.pool.take(Math.max(bytes, expected)), false);
@@ -170,6 +188,7 @@ export class Outbox {
     if (this.#framing) end = this.#framing.wrap(chunk.bytes, chunk.used, end);
     else if (this.endsFramesWithLf) chunk.bytes[end++] = HEART_BEAT;
     this.encodedBytes += end - chunk.used;
+    this.#services.scheduler.outputBytes += end - chunk.used;
     chunk.used = end;
     chunk.frames++;
     this.#waitingFrames++;
@@ -177,7 +196,7 @@ export class Outbox {
       chunk.trackers ??= [];
       chunk.trackers.push(tracker);
     }
-    if (this.#state === "writing" || this.#state === "refused") this.#owner.outputChanged(0);
+    if (this.#state === "writing" || this.#state === "refused") this.#session.outputChanged(0);
     this.#wake();
   }
 
@@ -192,13 +211,14 @@ export class Outbox {
     const bodyChunk = new Chunk(body, true);
     this.encodedBytes += end - chunk.used + body.length;
     this.borrowedBytes += body.length;
+    this.#services.scheduler.outputBytes += body.length;
     chunk.used = end;
     bodyChunk.used = body.length;
     chunk.endsInFrame = bodyChunk.endsInFrame = true;
     this.#line.push(bodyChunk);
     this.#open = undefined;
     this.#lastWriteBytes = 0;
-    this.#owner.account.share(body);
+    this.#session.account.share(body);
   }
 
   /** Adds a frame that is not a MESSAGE. */
@@ -234,6 +254,7 @@ export class Outbox {
 
   /** Half-closes the socket once it has taken everything, or has failed. */
   async close(): Promise<void> {
+    this.#dropHeldEvents();
     if (this.#state !== "idle") {
       await new Promise<void>((resolve) => {
         this.#onFlushed = resolve;
@@ -259,7 +280,7 @@ export class Outbox {
     this.#state = "writing";
     if (!chunk.borrowed) this.#lastWriteBytes = chunk.used;
     this.#writer.write(chunk.bytes.subarray(0, chunk.used)).then(this.#written, this.#failed);
-    this.#owner.outputChanged(0);
+    this.#session.outputChanged(0);
   };
 
   /** Turns the first events in line into one write. */
@@ -271,34 +292,32 @@ export class Outbox {
       const enough = this.encodedBytes + Math.min(budget.output.limit, LARGEST_POOLED_BUFFER) / 2;
       this.#line = [];
       this.#open = undefined;
-      do run.shift(this.#encodeKept);
-      while (!run.isEmpty && this.encodedBytes < enough && slice.goesOn);
+      while (!run.isEmpty && this.encodedBytes < enough && slice.goesOn) run.shift(this.#encodeKept);
       this.#line.push(...rest.slice(Number(run.isEmpty)));
       this.#open = open;
     }
     queueMicrotask(this.#writeNext);
   }
 
-  readonly #encodeKept = (event: SharedEvent, source: EventSource): void => {
-    this.#services.scheduler.spent += sizeOf(event.message);
+  readonly #encodeKept = (event: SharedEvent, source: AtMostOnceSubscription): void => {
     this.#encodeEvent(event.message, source);
     this.#release(event);
   };
 
-  #encodeEvent(message: Message, source: EventSource): void {
+  #encodeEvent(message: Message, source: AtMostOnceSubscription): void {
     const { budget } = this.#services;
     const { length } = message.body;
     // A transport with framing needs its own copy, and an event is dropped before a reader is evicted.
     const copies = !this.splitsFrames && length >= LARGE_BODY_BYTES;
     if (copies && budget.bytes + 2 * length > budget.limit) source.noteDropped();
     else source.encode(message);
-    if (copies) this.#owner.outputChanged(0);
+    if (copies) this.#session.outputChanged(0);
   }
 
   #release(event: SharedEvent): void {
     this.#unencodedBytes -= event.frameBytes;
     this.#waitingFrames--;
-    this.#owner.memory.release(event);
+    this.#session.memory.release(event);
   }
 
   readonly #written = (): void => {
@@ -306,7 +325,7 @@ export class Outbox {
     this.#finish(chunk, true);
     if (!chunk.borrowed) this.#services.pool.give(chunk.bytes);
     this.#offerRoom();
-    this.#owner.outputChanged(chunk.used);
+    this.#session.outputChanged(chunk.used);
     this.#writeNext();
   };
 
@@ -315,7 +334,7 @@ export class Outbox {
     this.#open = undefined;
     this.dropEvents();
     for (const chunk of [this.#endWrite(), ...(this.#line.splice(0) as Chunk[])]) this.#finish(chunk, false);
-    this.#owner.outputChanged(0);
+    this.#session.outputChanged(0);
     this.#writeNext();
   };
 
@@ -339,7 +358,7 @@ export class Outbox {
     this.#waitingFrames -= chunk.frames;
     if (chunk.borrowed) {
       this.borrowedBytes -= chunk.used;
-      this.#owner.account.unshare(chunk.bytes);
+      this.#session.account.unshare(chunk.bytes);
     }
     if (chunk.trackers) for (const tracker of chunk.trackers) tracker.written(taken);
   }

@@ -1,22 +1,16 @@
-import type { Message } from "../../broker/message.ts";
+import type { AtMostOnceSubscription } from "../subscriptions/at-most-once.ts";
 import { SharedEvent } from "./shared-events.ts";
 
-/** What has left a run still takes a place in it, so a run must end. */
+/** Sent events keep their slots until the whole array is dropped, so its length is capped. */
 const MAX_LENGTH = 4096;
 
-/** The subscription that an event is for. */
-export interface EventSource {
-  encode(message: Message): void;
-  noteDropped(): void;
-}
-
-/** Events that have their place in an outbox and are not encoded yet, so that all who wait for one share it. */
+/** Events that wait in an outbox. They are not encoded yet, so that all the connections that wait for one share it. */
 export class UnencodedEvents {
-  /** A source stands before its events. */
-  readonly #items: (SharedEvent | EventSource | undefined)[] = [];
+  /** A subscription stands once before each run of its events, which saves a slot for each event. */
+  readonly #items: (SharedEvent | AtMostOnceSubscription | undefined)[] = [];
   #next = 0;
-  #firstSource: EventSource | undefined;
-  #lastSource: EventSource | undefined;
+  #firstSource: AtMostOnceSubscription | undefined;
+  #lastSource: AtMostOnceSubscription | undefined;
 
   get isFull(): boolean {
     return this.#items.length >= MAX_LENGTH;
@@ -26,18 +20,18 @@ export class UnencodedEvents {
     return this.#next === this.#items.length;
   }
 
-  add(event: SharedEvent, source: EventSource): void {
+  add(event: SharedEvent, source: AtMostOnceSubscription): void {
     if (source !== this.#lastSource) this.#items.push(source);
     this.#lastSource = source;
     this.#items.push(event);
   }
 
   /** Takes the first event out, and hands it to `use`. */
-  shift(use: (event: SharedEvent, source: EventSource) => void): void {
+  shift(use: (event: SharedEvent, source: AtMostOnceSubscription) => void): void {
     const items = this.#items;
-    if (!(items[this.#next] instanceof SharedEvent)) this.#firstSource = items[this.#next++] as EventSource;
+    if (!(items[this.#next] instanceof SharedEvent)) this.#firstSource = items[this.#next++] as AtMostOnceSubscription;
     const event = items[this.#next] as SharedEvent;
     items[this.#next++] = undefined;
-    use(event, this.#firstSource as EventSource);
+    use(event, this.#firstSource as AtMostOnceSubscription);
   }
 }

@@ -18,8 +18,6 @@ import type { SubscriptionTable } from "../subscriptions/table.ts";
 
 /** Roughly what a request in flight costs besides its message. */
 const REQUEST_OVERHEAD_BYTES = 2048;
-/** For the scheduler, as so many bytes of output. */
-const ABANDON_COST = 8192;
 
 /** A connection's commands and queries. Each is in flight until the socket has taken its reply. */
 export class Requests implements WriteTracker {
@@ -73,10 +71,7 @@ export class Requests implements WriteTracker {
     if (!unanswered?.size) return undefined;
     const { scheduler } = this.#context.services;
     this.#letGo = defer();
-    void scheduler.each(unanswered, (pending) => {
-      pending.abandon();
-      scheduler.spent += ABANDON_COST;
-    });
+    void scheduler.each(unanswered, (pending) => pending.abandon());
     return this.#letGo.promise;
   }
 

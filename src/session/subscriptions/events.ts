@@ -1,10 +1,11 @@
 import type { EventReceiver } from "../../broker/broker.ts";
 import type { Message } from "../../broker/message.ts";
 import { NO_HEADERS } from "../output/message-writer.ts";
-import { AtMostOnceSubscription, PendingReceipt } from "./at-most-once.ts";
+import { PendingReceipt } from "../output/pending-receipt.ts";
+import { AtMostOnceSubscription } from "./at-most-once.ts";
 import type { SessionContext, SubscriptionBasics } from "./subscription.ts";
 
-/** At most once. */
+/** A subscription to a topic. */
 export class EventSubscription extends AtMostOnceSubscription implements EventReceiver {
   constructor(context: SessionContext, basics: SubscriptionBasics, group: string) {
     super(context, basics);
@@ -14,8 +15,8 @@ export class EventSubscription extends AtMostOnceSubscription implements EventRe
   deliver(message: Message): boolean {
     if (!this.allows("events", message.channel) || !this.selects(message)) return false;
     const { origin } = message;
-    const isOwn = origin instanceof PendingReceipt && origin.sender === this.context.client;
-    this.pass(message, isOwn ? origin : undefined);
+    if (origin instanceof PendingReceipt && origin.outbox === this.context.output.outbox) this.receipt = origin;
+    if (this.reservePlace()) this.pass(message);
     return true;
   }
 

@@ -8,6 +8,4 @@ export class ReplySubscription extends Subscription {
   deliver(reply: Message, headers: readonly Header[], tracker: WriteTracker): void {
     this.writer.write(reply, headers, tracker);
   }
-
-  resume(): void {}
 }

@@ -22,16 +22,12 @@ export class ResponderSubscription extends AtMostOnceSubscription implements Req
 
   deliver(request: Request, replyTo: string): boolean {
     const { pattern, channel, metadata, tags, body } = request;
-    if (!this.allows(pattern, channel) || !this.selects(request)) return false;
-    if (this.backlogIsFull()) {
-      this.noteDropped();
-      return false;
-    }
+    if (!this.allows(pattern, channel) || !this.selects(request) || !this.reservePlace()) return false;
     const headers = this.#responses.expect(request, replyTo);
     // A requester must not choose where the responder sends.
     const own = tags.withoutLookalikes("reply-to");
     const addressed: AddressedRequest = { channel, metadata, tags: own, body, headers };
-    this.pass(addressed, undefined);
+    this.pass(addressed);
     return true;
   }
 

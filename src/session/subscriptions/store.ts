@@ -28,7 +28,7 @@ export class StoreSubscription extends Subscription implements StoreReceiver {
     this.context.services.telemetry.warn("start beyond the end", this.context.client, this.destination.text);
   }
 
-  resume(): void {
+  override resume(): void {
     this.#upstream.resume();
   }
 }

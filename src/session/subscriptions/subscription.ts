@@ -12,7 +12,7 @@ import { type Spelling, spellingFor } from "../destinations/spelling.ts";
 import type { Temporaries } from "../destinations/temporaries.ts";
 import type { SessionMemory } from "../output/memory.ts";
 import { type MessageOutput, MessageWriter, NO_HEADERS } from "../output/message-writer.ts";
-import type { MessageSource } from "../output/outbox.ts";
+import type { PendingReceipt } from "../output/pending-receipt.ts";
 import type { SessionServices } from "../services.ts";
 
 export const ACK_MODES = ["auto", "client", "client-individual"] as const;
@@ -46,21 +46,23 @@ const TEXT_COPIES = 8;
 
 export const FIRST_DELIVERY: readonly Header[] = [["redelivered", "false"]];
 
-export abstract class Subscription implements Receiver, MessageSource {
+export abstract class Subscription implements Receiver {
+  /** True for events, which can wait in the outbox without being encoded. */
   readonly hasEvents: boolean = false;
   readonly id: string | undefined;
   readonly destination: Destination;
   readonly ack: AckMode;
   /** The server made it, with no SUBSCRIBE. */
   isImplicit = false;
+  /** The subscription writes no message until this RECEIPT is written. */
+  receipt: PendingReceipt | undefined;
   protected readonly selector: Selector | undefined;
   protected readonly context: SessionContext;
   protected readonly writer: MessageWriter;
-  protected closed = false;
+  closed = false;
   /** What it counts for in the memory budget. */
   readonly #bytes: number;
   readonly #isOwn: boolean;
-  #heldBack = false;
   #upstream: BrokerSubscription | undefined;
 
   /** `redelivers` if it says for each message whether that has come before. */
@@ -91,33 +93,22 @@ export abstract class Subscription implements Receiver, MessageSource {
     return this.#upstream?.live;
   }
 
+  /** The number, on this connection, of the last MESSAGE that this subscription wrote. */
   get lastNumber(): number {
     return this.writer.lastNumber;
   }
 
   /** There may be room for messages again. */
-  abstract resume(): void;
+  resume(): void {}
 
   /** The policy or the queues' settings may have changed. */
   reconsider(): void {
     this.resume();
   }
 
-  /** Drops the events that wait in it. */
-  dropEvents(): void {}
-
   /** Takes no more messages, and calls `done` once those that it has are settled. */
   drain(done: () => void): void {
     done();
-  }
-
-  /** Writes no message until the returned function is called. */
-  holdBack(): () => void {
-    this.#heldBack = true;
-    return () => {
-      this.#heldBack = false;
-      if (!this.closed) this.resume();
-    };
   }
 
   reads(pattern: string, channel: string): boolean {
@@ -153,13 +144,11 @@ export abstract class Subscription implements Receiver, MessageSource {
   }
 
   protected selects({ tags }: Message): boolean {
-    if (!this.selector) return true;
-    this.context.services.scheduler.spent += (this.selector.bytes * tags.bytes.length) >> 10;
-    return this.selector.matches(tags);
+    return this.selector?.matches(tags) ?? true;
   }
 
   /** If the answer is no, `resume` is called once it may have changed. */
   protected canWrite(): boolean {
-    return !this.#heldBack && this.context.output.outbox.askForRoom(this);
+    return this.receipt?.isWritten !== false && this.context.output.outbox.askForRoom(this);
   }
 }

@@ -1,7 +1,7 @@
 // KubeMQ can acknowledge a message, put it back with its count raised, or move it unchanged. Whatever else a disposition
 // asks for is done by sending a copy that says so in its tags, and acknowledging the original once that is confirmed.
+
 import type { Lease } from "../../../broker/broker.ts";
-import type { Clock } from "../../../broker/clock.ts";
 import type { Confirmation } from "../../../broker/confirmation.ts";
 import { detached, sizeOf } from "../../../broker/message.ts";
 import { pause } from "../../../broker/primitives/timers.ts";
@@ -13,13 +13,12 @@ import {
   FAILED,
   type Requeue,
 } from "../../../broker/queues/disposition.ts";
-import { expiryOf, type QueueRules } from "../../../broker/queues/rules.ts";
+import { expiryOf } from "../../../broker/queues/rules.ts";
 import { NO_TAGS } from "../../../broker/tags.ts";
 import { KUBEMQ_MAX_DELIVERIES } from "../../protocol.ts";
 import { textOf } from "../failures.ts";
-import type { KubemqLink } from "../link/link.ts";
 import { type FetchedMessage, historyTagsOf } from "../wire.ts";
-import type { QueueSender } from "./sender.ts";
+import type { GatewayQueue } from "./queue.ts";
 import type { KubemqTransaction, KubemqVerdict } from "./transaction.ts";
 
 /** An uncounted return may be a plain NAck, which KubeMQ counts, while the message is this far from its limit. */
@@ -27,38 +26,19 @@ const FAILURES_TO_SPARE = KUBEMQ_MAX_DELIVERIES / 2;
 /** Small messages may use as much room again, so that someone's large ones do not take it all. */
 const SMALL_BYTES = 64 * 1024;
 
-export interface LeaseContext {
-  readonly link: KubemqLink;
-  readonly clock: Clock;
-  readonly rules: QueueRules;
-  readonly sender: QueueSender;
-  /** The memory of the messages that are kept so that they can be copied. */
-  readonly kept: { bytes: number; readonly limit: number };
-}
-
-/** What a lease needs of its queue. */
-export interface KubemqLeaseOwner {
-  readonly context: LeaseContext;
-  noteEnded(lease: KubemqLease, failed: boolean): void;
-  /** The message, or its copy, is at the end of this queue again. */
-  notePutBack(): void;
-  noteCopying(done: Promise<void>): void;
-  noteDeadLetter(): void;
-}
-
 export class KubemqLease implements Lease {
   readonly transaction: KubemqTransaction;
   /** With no body and no tags, if there was no room to keep them. */
   readonly message: FetchedMessage;
-  readonly #owner: KubemqLeaseOwner;
+  readonly #queue: GatewayQueue;
   readonly #keptBytes: number;
   #ended = false;
 
-  constructor(owner: KubemqLeaseOwner, transaction: KubemqTransaction, message: FetchedMessage) {
-    const { kept } = owner.context;
+  constructor(queue: GatewayQueue, transaction: KubemqTransaction, message: FetchedMessage) {
+    const { kept } = queue.context;
     const bytes = sizeOf(message);
     const keeps = kept.bytes + bytes <= (bytes <= SMALL_BYTES ? 2 : 1) * kept.limit;
-    this.#owner = owner;
+    this.#queue = queue;
     this.transaction = transaction;
     this.message = keeps ? detached(message) : { ...message, metadata: "", tags: NO_TAGS, body: new Uint8Array() };
     this.#keptBytes = keeps ? bytes : 0;
@@ -70,7 +50,7 @@ export class KubemqLease implements Lease {
   }
 
   nack(failure: DeliveryFailure = FAILED): Confirmation {
-    const { rules, clock } = this.#owner.context;
+    const { rules, clock } = this.#queue.context;
     const disposition = dispositionAfter(failure, this.message, rules.of(this.message.channel), clock.now());
     return disposition.kind === "dead"
       ? this.deadLetter(disposition)
@@ -86,12 +66,12 @@ export class KubemqLease implements Lease {
   }
 
   deadLetter({ to, death }: DeadLetter): Confirmation {
-    const { rules, clock } = this.#owner.context;
+    const { rules, clock } = this.#queue.context;
     const policy = { expiresAt: expiryOf(rules.of(to), clock.now()) };
     const copy = { ...this.message, channel: to, deliveries: 0, failures: 0, reason: undefined, death, policy };
     const moved = this.#end(false, () => this.#replaceWith(copy, () => this.#decide({ moveTo: to })));
     moved?.then(
-      () => this.#owner.noteDeadLetter(),
+      () => this.#queue.noteDeadLetter(),
       () => {},
     );
     return moved;
@@ -99,7 +79,7 @@ export class KubemqLease implements Lease {
 
   #putBack({ deliveries, failures, reason, retryAt }: Requeue): Confirmation {
     const { message } = this;
-    const { rules, clock } = this.#owner.context;
+    const { rules, clock } = this.#queue.context;
     const settings = rules.of(message.channel);
     // KubeMQ discards a message on its last NAck, so that one is never sent.
     const isLast = message.receiveCount >= (message.policy.maxDeliveries ?? KUBEMQ_MAX_DELIVERIES);
@@ -123,7 +103,7 @@ export class KubemqLease implements Lease {
 
   /** Where no copy can be made, `otherwise` does the nearest thing that KubeMQ offers. */
   #replaceWith(copy: FetchedMessage, otherwise: () => Confirmation): Confirmation {
-    const { link, sender } = this.#owner.context;
+    const { link, sender } = this.#queue.context;
     // The original has gone back with its stream.
     if (!this.transaction.stream.isOpen) return otherwise();
     const replace = async (): Promise<void> => {
@@ -135,24 +115,24 @@ export class KubemqLease implements Lease {
         link.log.warn("A failed message could not be copied, so it goes on without its reason and count", fields);
         return otherwise();
       }
-      if (copy.channel === this.message.channel && !copy.policy.deliverAt) this.#owner.notePutBack();
+      if (copy.channel === this.message.channel && !copy.policy.deliverAt) this.#queue.notePutBack();
       return this.#decide("ack");
     };
     const done = replace();
-    this.#owner.noteCopying(done);
+    this.#queue.noteCopying(done);
     return done;
   }
 
   #decide(verdict: KubemqVerdict): Confirmation {
-    if (verdict === "nack" || verdict === "return") this.#owner.notePutBack();
+    if (verdict === "nack" || verdict === "return") this.#queue.notePutBack();
     return this.transaction.decide(this.message.sequence, verdict);
   }
 
   #end(failed: boolean, settle: () => Confirmation): Confirmation {
     if (this.#ended) return undefined;
     this.#ended = true;
-    this.#owner.context.kept.bytes -= this.#keptBytes;
-    this.#owner.noteEnded(this, failed);
+    this.#queue.context.kept.bytes -= this.#keptBytes;
+    this.#queue.noteEnded(this, failed);
     return settle();
   }
 }

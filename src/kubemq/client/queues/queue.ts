@@ -1,16 +1,19 @@
 import type { BrokerCounters, PacedSubscription, QueueReceiver } from "../../../broker/broker.ts";
-import type { Cancel } from "../../../broker/clock.ts";
+import type { Cancel, Clock } from "../../../broker/clock.ts";
 import type { BrokerError } from "../../../broker/errors.ts";
 import type { ActivityLog, ChannelActivity } from "../../../broker/management/activity.ts";
 import { coalesced } from "../../../broker/primitives/microtasks.ts";
 import { dispositionInsteadOfDelivery, hasExpired } from "../../../broker/queues/disposition.ts";
+import type { QueueRules } from "../../../broker/queues/rules.ts";
 import { RoundRobin } from "../../../broker/sharing/round-robin.ts";
+import type { KubemqLink } from "../link/link.ts";
 import { type FetchedMessage, queuedOf } from "../wire.ts";
 import type { BacklogPoller } from "./backlog-poller.ts";
 import type { DownstreamClient } from "./downstream.ts";
 import { type Fetched, Fetcher } from "./fetcher.ts";
-import { KubemqLease, type KubemqLeaseOwner, type LeaseContext } from "./lease.ts";
+import { KubemqLease } from "./lease.ts";
 import { OverlapPolicy } from "./overlap-policy.ts";
+import type { QueueSender } from "./sender.ts";
 import { KubemqTransaction } from "./transaction.ts";
 
 const MAX_CREDIT = 1024;
@@ -19,7 +22,13 @@ const UNWANTED_MS = 1000;
 /** A consumer that holds on to its messages gets this many in a transaction each, where they cannot hide others. */
 const SINGLE_TRANSACTIONS = 16;
 
-export interface QueueContext extends LeaseContext {
+export interface QueueContext {
+  readonly link: KubemqLink;
+  readonly clock: Clock;
+  readonly rules: QueueRules;
+  readonly sender: QueueSender;
+  /** The memory of the unsettled messages that are kept so that they can be copied. */
+  readonly kept: { bytes: number; readonly limit: number };
   readonly poller: BacklogPoller;
   readonly counters: BrokerCounters;
 }
@@ -39,7 +48,7 @@ interface Undelivered {
 }
 
 /** One queue's local consumers, fed by Gets that ask for no more than they have room for. */
-export class GatewayQueue implements KubemqLeaseOwner {
+export class GatewayQueue {
   readonly context: QueueContext;
   readonly #channel: string;
   readonly #activityLog: ActivityLog;
@@ -117,6 +126,7 @@ export class GatewayQueue implements KubemqLeaseOwner {
     if (failed && lease.message.id) this.#turns.noteFailure(lease.message.id, consumer);
   }
 
+  /** A message, or its copy, is at the end of this queue again. */
   notePutBack(): void {
     this.#fetcher.size.notePutBack(1);
   }

@@ -3,47 +3,43 @@ import { type EventReceive, Subscribe_SubscribeType } from "../../../../gen/kube
 import type { BrokerSubscription, EventReceiver } from "../../../broker/broker.ts";
 import { ANY_SEGMENTS } from "../../../broker/channel.ts";
 import { ChannelTrie } from "../../../broker/channel-trie.ts";
-import type { ActivityLog } from "../../../broker/management/activity.ts";
-import type { KubemqLink } from "../link/link.ts";
 import { eventOf } from "../wire.ts";
-import type { PendingSubscriptions } from "./resuming-stream.ts";
-import { SharedSubscriptions } from "./shared.ts";
+import type { SharedSubscriptions, SubscriptionSource } from "./shared.ts";
 
-export class EventSubscriptions {
-  readonly #subscriptions: SharedSubscriptions<EventReceive, EventReceiver>;
+export const EVENT_SOURCE: SubscriptionSource<EventReceive, EventReceiver> = {
+  pattern: "events",
+  open: (client, request, options) =>
+    client.subscribeToEvents({ ...request, SubscribeTypeData: Subscribe_SubscribeType.Events }, options),
+  messageOf: eventOf,
+  offer: (receiver, message) => receiver.deliver(message),
+};
 
-  constructor(link: KubemqLink, pending: PendingSubscriptions, activity: ActivityLog) {
-    this.#subscriptions = new SharedSubscriptions(link, pending, activity, {
-      pattern: "events",
-      open: (client, request, options) =>
-        client.subscribeToEvents({ ...request, SubscribeTypeData: Subscribe_SubscribeType.Events }, options),
-      messageOf: eventOf,
-      offer: (receiver, message) => receiver.deliver(message),
-    });
-  }
-
-  subscribe(filter: string, group: string, receiver: EventReceiver): BrokerSubscription {
-    const anyAt = filter.indexOf(ANY_SEGMENTS);
-    if (anyAt < 0) return this.#subscriptions.join(filter, group, receiver);
-    // KubeMQ has no such wildcard, so it is asked for all that begins alike.
-    const wanted = ChannelTrie.ofSubscriptions<true>();
-    wanted.add(filter, true);
-    const choosy: EventReceiver = {
-      deliver: (message) => wanted.match(message.channel).length > 0 && receiver.deliver(message),
-      fail: (error) => receiver.fail(error),
-    };
-    const start = filter.slice(0, anyAt);
-    const isTail = filter.length === anyAt + ANY_SEGMENTS.length;
-    // Members with other filters would throw away each other's messages.
-    const name = isTail || group === "" ? group : `${group}.${crc32(filter)}`;
-    const parts = [`${start}>`, ...(start ? [start.slice(0, -1)] : [])].map((each) =>
-      this.#subscriptions.join(each, name, isTail ? receiver : choosy),
-    );
-    const live = Promise.all(parts.map((part) => part.live)).then(() => {});
-    live.catch(() => {});
-    const close = (): void => {
-      for (const part of parts) part.close();
-    };
-    return { live, close };
-  }
+export function subscribeToEvents(
+  subscriptions: SharedSubscriptions<EventReceive, EventReceiver>,
+  filter: string,
+  group: string,
+  receiver: EventReceiver,
+): BrokerSubscription {
+  const anyAt = filter.indexOf(ANY_SEGMENTS);
+  if (anyAt < 0) return subscriptions.join(filter, group, receiver);
+  // KubeMQ has no such wildcard, so it is asked for all that begins alike.
+  const wanted = ChannelTrie.ofSubscriptions<true>();
+  wanted.add(filter, true);
+  const choosy: EventReceiver = {
+    deliver: (message) => wanted.match(message.channel).length > 0 && receiver.deliver(message),
+    fail: (error) => receiver.fail(error),
+  };
+  const start = filter.slice(0, anyAt);
+  const isTail = filter.length === anyAt + ANY_SEGMENTS.length;
+  // Members with other filters would throw away each other's messages.
+  const name = isTail || group === "" ? group : `${group}.${crc32(filter)}`;
+  const parts = [`${start}>`, ...(start ? [start.slice(0, -1)] : [])].map((each) =>
+    subscriptions.join(each, name, isTail ? receiver : choosy),
+  );
+  const live = Promise.all(parts.map((part) => part.live)).then(() => {});
+  live.catch(() => {});
+  const close = (): void => {
+    for (const part of parts) part.close();
+  };
+  return { live, close };
 }

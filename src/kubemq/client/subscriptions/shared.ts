@@ -2,8 +2,8 @@ import type { CallOptions } from "@connectrpc/connect";
 import type { BrokerSubscription, Receiver } from "../../../broker/broker.ts";
 import { isOwn } from "../../../broker/channel.ts";
 import type { ActivityLog } from "../../../broker/management/activity.ts";
-import { type Message, type Pattern, sizeOf } from "../../../broker/message.ts";
-import { offerInTurn } from "../../../broker/sharing/round-robin.ts";
+import type { Message, Pattern } from "../../../broker/message.ts";
+import { RoundRobin } from "../../../broker/sharing/round-robin.ts";
 import type { ClientCall } from "../link/connection.ts";
 import type { KubemqLink } from "../link/link.ts";
 import { wireGroup } from "../wire.ts";
@@ -19,42 +19,11 @@ export interface SubscriptionSource<Wire, Member> {
 }
 
 /** The local subscribers of one filter and group, and the one subscription to KubeMQ that serves them. */
-class SharedSubscription<Wire, Member> {
+interface SharedSubscription<Wire, Member> {
   readonly stream: ResumingStream<Wire>;
-  readonly members = new Set<{ readonly receiver: Member }>();
-  /** The members as a list, made when a group's turn is taken. */
-  #line: { readonly receiver: Member }[] | undefined;
-  #turn = 0;
-
-  constructor(stream: ResumingStream<Wire>) {
-    this.stream = stream;
-  }
-
-  /** Returns the function that removes it, which says whether it was still there. */
-  add(receiver: Member): () => boolean {
-    const member = { receiver };
-    this.members.add(member);
-    this.#line = undefined;
-    return () => {
-      this.#line = undefined;
-      return this.members.delete(member);
-    };
-  }
-
-  /** These two say how many took it. */
-  offerToAll(offer: (receiver: Member) => boolean): number {
-    let taken = 0;
-    for (const { receiver } of this.members) if (offer(receiver)) taken++;
-    return taken;
-  }
-
-  offerToOne(offer: (receiver: Member) => boolean): number {
-    this.#line ??= [...this.members];
-    const taker = offerInTurn(this.#line, this.#turn, (member) => this.members.has(member) && offer(member.receiver));
-    if (taker < 0) return 0;
-    this.#turn = taker + 1;
-    return 1;
-  }
+  readonly members: Set<{ readonly receiver: Member }>;
+  /** Only a group's members take turns. */
+  readonly rotation: RoundRobin<{ readonly receiver: Member }> | undefined;
 }
 
 export class SharedSubscriptions<Wire, Member extends Receiver> {
@@ -81,12 +50,15 @@ export class SharedSubscriptions<Wire, Member extends Receiver> {
     const key = `${filter} ${group}`;
     const shared = this.#subscriptions.get(key) ?? this.#open(key, filter, group);
     const activity = this.#activity.of(this.#source.pattern, filter);
-    const remove = shared.add(receiver);
+    const member = { receiver };
+    shared.members.add(member);
+    shared.rotation?.join(member);
     activity.consumers++;
     return {
       live: shared.stream.whenLive(),
       close: () => {
-        if (!remove()) return;
+        if (!shared.members.delete(member)) return;
+        shared.rotation?.leave(member);
         activity.consumers--;
         if (shared.members.size > 0) return;
         shared.stream.close();
@@ -97,24 +69,27 @@ export class SharedSubscriptions<Wire, Member extends Receiver> {
 
   #open(key: string, filter: string, group: string): SharedSubscription<Wire, Member> {
     const source = this.#source;
-
     const request = { ClientID: this.#link.clientId, Channel: filter, Group: wireGroup(group) };
     const stream = new ResumingStream<Wire>(this.#link, this.#pending, filter, {
       open: (client, options) => source.open(client, request, options),
       receive: (wire) => {
         const message = source.messageOf(wire);
         if (isOwn(message.channel) && !isOwn(filter)) return;
-        this.#link.scheduler.spent += sizeOf(message) * (group === "" ? shared.members.size : 1);
-        const offer = (receiver: Member): boolean => source.offer(receiver, message, wire);
-        const deliveries = group === "" ? shared.offerToAll(offer) : shared.offerToOne(offer);
-        this.#activity.of(source.pattern, message.channel).delivered += deliveries;
+        const activity = this.#activity.of(source.pattern, message.channel);
+        const offer = ({ receiver }: { receiver: Member }): boolean => source.offer(receiver, message, wire);
+        if (shared.rotation) activity.delivered += Number(shared.rotation.offer(offer));
+        else for (const member of shared.members) if (offer(member)) activity.delivered++;
       },
       fail: (error) => {
         this.#subscriptions.delete(key);
         for (const { receiver } of shared.members) receiver.fail(error);
       },
     });
-    const shared: SharedSubscription<Wire, Member> = new SharedSubscription(stream);
+    const shared: SharedSubscription<Wire, Member> = {
+      stream,
+      members: new Set(),
+      rotation: group === "" ? undefined : new RoundRobin(),
+    };
     this.#subscriptions.set(key, shared);
     return shared;
   }

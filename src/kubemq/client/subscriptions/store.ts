@@ -139,7 +139,6 @@ export class GatewayStoreSubscription implements PacedSubscription {
 
   #deliver(message: StoredMessage): void {
     this.#request.activity.delivered++;
-    this.#context.link.scheduler.spent += sizeOf(message);
     this.#receiver.deliver(message);
   }
 

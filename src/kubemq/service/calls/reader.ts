@@ -1,7 +1,7 @@
 import type { ServerHttp2Stream } from "node:http2";
 import { Code, ConnectError } from "@connectrpc/connect";
 import type { Cancel, Clock } from "../../../broker/clock.ts";
-import type { Job, Scheduler, Slice } from "../../../broker/sharing/scheduler.ts";
+import type { Job, Slice } from "../../../broker/sharing/scheduler.ts";
 import { GrpcFrameReader, invalid } from "../../framing.ts";
 import type { ServiceOptions } from "../options.ts";
 import { type GrpcPeer, STREAM_WINDOW_BYTES } from "../peer.ts";
@@ -9,8 +9,6 @@ import { type GrpcPeer, STREAM_WINDOW_BYTES } from "../peer.ts";
 const STALL_MS = 30_000;
 /** The memory that keeping a chunk takes besides its bytes. It matters when a client sends one byte at a time. */
 const PIECE_BYTES = 128;
-/** For the scheduler: the work of decoding a message and answering it, as so many bytes of output. */
-const MESSAGE_COST = 4096;
 
 export interface CallReaderOwner {
   /** While false, messages wait here and then in the client. Call `CallReader.pump` when it may have changed. */
@@ -26,7 +24,6 @@ export class CallReader {
   readonly #stream: ServerHttp2Stream;
   readonly #peer: GrpcPeer;
   readonly #clock: Clock;
-  readonly #scheduler: Scheduler;
   readonly #receiving: Job;
   readonly #reader: CallReaderOwner;
   readonly #frames: GrpcFrameReader;
@@ -49,7 +46,6 @@ export class CallReader {
     this.#stream = stream;
     this.#peer = peer;
     this.#clock = clock;
-    this.#scheduler = scheduler;
     this.#receiving = scheduler.job((slice) => this.#receive(slice));
     this.#reader = reader;
     this.#frames = new GrpcFrameReader(maxBytes);
@@ -82,7 +78,6 @@ export class CallReader {
         }
         const message = this.#frames.next();
         if (message) {
-          this.#scheduler.spent += MESSAGE_COST + message.length;
           this.#reader.receive(message);
           continue;
         }

@@ -3,23 +3,15 @@ import type { Cancel } from "../../../broker/clock.ts";
 import { type Deferred, defer } from "../../../broker/confirmation.ts";
 import type { BrokerError } from "../../../broker/errors.ts";
 import type { ConsumerIdentity } from "../../../broker/management/channel-manager.ts";
-import { infoOf } from "../../../broker/management/channel-manager.ts";
 import type { QueuedMessage } from "../../../broker/message.ts";
-import { pause } from "../../../broker/primitives/timers.ts";
 import { USUAL_PATIENCE_MS } from "../../../broker/queues/ack-monitor.ts";
 import { OPEN_CHANNEL_BYTES } from "../../../broker/sharing/costs.ts";
 import type { MethodContext } from "../calls/methods.ts";
 import { encodedSizeOf } from "../convert.ts";
-import { waitingIn } from "../rpcs/channels.ts";
 import type { DeliveryEnding, SubscriptionRow } from "../traffic.ts";
 
 /** Most SDKs refuse a reply over 4 MiB. Only a single larger message makes one. */
 export const MAX_REPLY_BYTES = 4 * 1024 * 1024 - 64 * 1024;
-/**
- * How often a batch asks after messages that the queue holds but has not handed over, such as those still on disk.
- * Each answer waits its turn at the storage, so a slow disk stretches this patience as a fixed time would not.
- */
-const MAX_FRUITLESS_CHECKS = 20;
 
 export interface LeasedMessage {
   readonly message: QueuedMessage;
@@ -34,6 +26,7 @@ interface ReceiveBatch {
   readonly done: Deferred<LeasedMessage[]>;
   readonly cancelWait: Cancel;
   bytes: number;
+  /** The wait is over, so the batch ends even if it is empty. */
   closing: boolean;
 }
 
@@ -76,6 +69,10 @@ export class QueueReader implements QueueReceiver {
     this.#add({ message, lease });
   }
 
+  caughtUp(): void {
+    if (this.#batch?.closing || this.#batch?.taken.length) this.#finish();
+  }
+
   fail(error: BrokerError): void {
     this.#context.call.fail(error);
   }
@@ -116,11 +113,10 @@ export class QueueReader implements QueueReceiver {
 
   /** Stops waiting for new messages. */
   hurry(): void {
-    const batch = this.#batch;
-    if (!batch || batch.closing) return;
-    batch.closing = true;
-    const finish = (): void => void (this.#batch === batch && this.#finish());
-    this.#awaitBacklog(batch).then(finish, finish);
+    if (!this.#batch) return;
+    this.#batch.closing = true;
+    // This asks for a `caughtUp`, so that messages which are still on their way from the disk join the batch.
+    this.#subscription.resume();
   }
 
   close(): void {
@@ -150,19 +146,6 @@ export class QueueReader implements QueueReceiver {
     this.#context.call.peer.charge(bytes);
     // Another message of this size would not fit, and would only have to be put back.
     if (this.credit() <= 0 || batch.bytes + bytes > MAX_REPLY_BYTES) this.#finish();
-    else this.hurry();
-  }
-
-  async #awaitBacklog(batch: ReceiveBatch): Promise<void> {
-    await new Promise((resolve) => setImmediate(resolve));
-    let fruitless = 0;
-    while (this.#batch === batch && fruitless < MAX_FRUITLESS_CHECKS) {
-      const count = batch.taken.length;
-      const info = await infoOf(this.#context.broker.channels, "queues", this.channel);
-      if (!info || waitingIn(info) === 0) return;
-      await pause(this.#context.outsideClock, 1);
-      fruitless = batch.taken.length > count ? 0 : fruitless + 1;
-    }
   }
 
   #finish(): void {

@@ -9,7 +9,7 @@ import {
   QueuesUpstreamResponseSchema,
   type SendQueueMessageResultSchema,
 } from "../../../../gen/kubemq_pb.ts";
-import type { Lease } from "../../../broker/broker.ts";
+import type { Lease, Send } from "../../../broker/broker.ts";
 import type { QueuePolicy } from "../../../broker/message.ts";
 import { withOrdering } from "../../../broker/queues/header-names.ts";
 import { withExpiry } from "../../../broker/queues/rules.ts";
@@ -44,13 +44,11 @@ export async function sendQueueMessage(
     caller.require("write", "queues", sent.Channel);
     if (asked?.deadLetterChannel) caller.require("write", "queues", asked.deadLetterChannel);
     const [message, policy] = withOrdering(messageOf(sent, MessageID, caller), queue, withExpiry(asked, queue, clock));
-    const enqueue = (): Promise<void> => broker.enqueue(message, policy);
-    const replace = (): void => {
-      void enqueue();
-      unended = undefined;
-      replaces?.ack();
-    };
-    await (replaces ? broker.atomically(replace) : enqueue());
+    const send: Send = { pattern: "queues", message, policy };
+    // From here on, the broker puts the old message back if the new one is refused.
+    unended = undefined;
+    await (replaces ? broker.sendTogether([send], [{ lease: replaces, verdict: "ack" }]) : broker.send(send))
+      ?.confirmation;
     call.peer.traffic.countIn();
     const [ExpirationAt, DelayedTo] = [nanosecondsOf(policy?.expiresAt), nanosecondsOf(policy?.deliverAt)];
     return { MessageID, SentAt: nanosecondsOf(now), ExpirationAt, DelayedTo };

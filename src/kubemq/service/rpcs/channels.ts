@@ -99,7 +99,7 @@ async function visibleChannels(
   return visible.slice(0, MAX_LISTED);
 }
 
-export function waitingIn(info: ChannelInfo): number {
+function waitingIn(info: ChannelInfo): number {
   return info.pattern === "queues" ? Math.max((info.depth ?? 0) - info.unsettled, 0) : 0;
 }
 

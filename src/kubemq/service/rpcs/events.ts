@@ -10,8 +10,6 @@ import type { BrokerSubscription, StoreStart } from "../../../broker/broker.ts";
 import type { Confirmation } from "../../../broker/confirmation.ts";
 import type { Message } from "../../../broker/message.ts";
 import { memoizeLast } from "../../../broker/primitives/microtasks.ts";
-import { copiesBytes } from "../../../broker/sharing/costs.ts";
-import { WIDE_AUDIENCE } from "../../../broker/sharing/scheduler.ts";
 import { encode, type GrpcFrame } from "../../framing.ts";
 import { NANOSECONDS_PER_MS } from "../../protocol.ts";
 import type { MethodContext, StreamHandler } from "../calls/methods.ts";
@@ -24,7 +22,7 @@ import { deliver, isTooFarBehind, serveSubscription } from "./subscriptions.ts";
 export async function sendEvent(event: Event, context: MethodContext): Promise<{ EventID: string; Sent: true }> {
   const EventID = event.EventID || crypto.randomUUID();
   try {
-    await inItsTurn(event, context, () => publish(event, EventID, context));
+    await publish(event, EventID, context);
     return { EventID, Sent: true };
   } catch (error) {
     auditRefusal(event, error, context);
@@ -63,33 +61,21 @@ export async function subscribeToEvents(request: Subscribe, context: MethodConte
   throw kubemqError(207);
 }
 
-/** Each call is new to the scheduler, which so cannot know a heavy one by its past. */
-function inItsTurn(
-  { Store, Channel }: Event,
-  { broker, scheduler }: MethodContext,
-  send: () => Confirmation,
-): Confirmation {
-  if (Store || broker.audienceOf(Channel) <= WIDE_AUDIENCE) return send();
-  const attempt = async (): Promise<void> => send();
-  return new Promise((resolve) => scheduler.job(() => resolve(attempt())).run(true));
-}
-
 function publish(event: Event, id: string, { broker, call, caller, settings }: MethodContext): Confirmation {
   caller.goesBy(event.ClientID);
   checkChannel(event.Channel);
   checkBody(event.Body, settings.maxBodySize);
   caller.require("write", event.Store ? "store" : "events", event.Channel);
   const message = messageOf(event, id, caller);
-  const confirmation = event.Store ? broker.storeEvent(message) : broker.publishEvent(message);
-  const copies = confirmation && !event.Store ? copiesBytes(broker, { pattern: "events", message }) : 0;
-  // A failure is the caller's to report.
-  if (confirmation && copies > 0)
+  const inFlight = broker.send({ pattern: event.Store ? "store" : "events", message });
+  // The call counts the request itself, but not the copies that bound queues collect. Our caller reports a failure.
+  if (inFlight && !event.Store)
     call.waitFor(
-      confirmation.catch(() => {}),
-      copies,
+      inFlight.confirmation.catch(() => {}),
+      inFlight.bytes,
     );
   call.peer.traffic.countIn();
-  return confirmation;
+  return inFlight?.confirmation;
 }
 
 function auditRefusal(event: Event, error: unknown, { caller }: MethodContext): void {
@@ -98,22 +84,24 @@ function auditRefusal(event: Event, error: unknown, { caller }: MethodContext): 
 
 function follow(
   { Channel, Group, EventsStoreTypeData }: Subscribe,
-  { broker, call, caller }: MethodContext,
+  context: MethodContext,
   row: SubscriptionRow,
 ): BrokerSubscription {
+  const { broker, call, caller } = context;
   if (EventsStoreTypeData !== StartType.EventsStoreTypeUndefined) throw kubemqError(118);
   return broker.subscribeToEvents(Channel, Group, {
     deliver(message) {
       if (!caller.principal.may("read", "events", message.channel)) return false;
       if (isTooFarBehind(call)) caller.noteDroppedEvent(row);
-      else deliver(call, frameOf(message));
+      else deliver(context, frameOf(message));
       return true;
     },
     fail: (error) => call.fail(error),
   });
 }
 
-function replay(request: Subscribe, { broker, call, caller, clock }: MethodContext): BrokerSubscription {
+function replay(request: Subscribe, context: MethodContext): BrokerSubscription {
+  const { broker, call, caller, clock } = context;
   const { Channel, Group } = request;
   const subscription = broker.subscribeToStore(Channel, Group, startOf(request, clock.now()), {
     hasRoom() {
@@ -125,7 +113,7 @@ function replay(request: Subscribe, { broker, call, caller, clock }: MethodConte
     deliver(message) {
       const position = { Timestamp: nanosecondsOf(message.timestamp), Sequence: BigInt(message.sequence) };
       deliver(
-        call,
+        context,
         encode(EventReceiveSchema, { EventID: idOf(message), Channel, ...contentOf(message), ...position }),
       );
     },

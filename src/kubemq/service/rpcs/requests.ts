@@ -98,7 +98,7 @@ export async function subscribeToRequests(subscribe: Subscribe, context: MethodC
   const offer = (request: Request, ReplyChannel: string): boolean => {
     if (!caller.may("read", pattern, request.channel) || isTooFarBehind(call)) return false;
     deliver(
-      call,
+      context,
       encode(RequestSchema, {
         RequestID: request.id ?? ReplyChannel,
         RequestTypeData: pattern === "commands" ? RequestType.Command : RequestType.Query,

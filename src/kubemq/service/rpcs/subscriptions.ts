@@ -19,7 +19,8 @@ export function isTooFarBehind(call: ServerCall): boolean {
   return call.writer.waitingBytes >= MAX_BEHIND_BYTES;
 }
 
-export function deliver(call: ServerCall, message: GrpcFrame): void {
+export function deliver({ call, scheduler }: MethodContext, message: GrpcFrame): void {
+  for (const piece of message) scheduler.outputBytes += piece.length;
   call.peer.traffic.countOut();
   call.writer.add(message);
 }

@@ -23,7 +23,7 @@ export class QueueBrowser extends Subscription {
     super(context, basics, true);
   }
 
-  resume(): void {
+  override resume(): void {
     const { services } = this.context;
     const mayWrite = (): boolean => !this.closed && this.canWrite() && this.allows("queues", this.destination.channel);
     while (this.#page.length > 0 && mayWrite()) {

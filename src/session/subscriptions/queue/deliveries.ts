@@ -1,10 +1,10 @@
 import type { Lease } from "../../../broker/broker.ts";
 import type { Cancel } from "../../../broker/clock.ts";
-import type { Confirmation } from "../../../broker/confirmation.ts";
 import { BoundedMap } from "../../../broker/primitives/bounded-map.ts";
 import type { AckMonitor } from "../../../broker/queues/ack-monitor.ts";
-import type { Verdict } from "../../../broker/queues/disposition.ts";
+import type { WriteTracker } from "../../output/chunk.ts";
 import type { SessionContext } from "../subscription.ts";
+import type { QueueSubscription } from "./subscription.ts";
 
 /** What a delivery and its lease cost in memory. Neither keeps the body. */
 const DELIVERY_BYTES = 640;
@@ -17,23 +17,29 @@ const MAX_LAPSED = 20_000;
 /** How many ids of deliveries that timed out are remembered, to know a late answer by. */
 const MAX_TIMED_OUT = 1024;
 
-/** A queue delivery that waits for an ACK or NACK. */
-export interface UnsettledDelivery {
-  /** The number in its id. */
-  readonly number: number;
-  /** Its `message-id`, if that is the same on every delivery. */
+/** One delivery of a queue message to a STOMP client. */
+export class Delivery implements WriteTracker {
+  readonly subscription: QueueSubscription;
+  readonly lease: Lease;
+  /** The `message-id`, if that is the same on every delivery of the message. */
   readonly stableId: string | undefined;
-  readonly state: "open" | "acknowledged" | "returned";
-  /** Carries out the client's ACK or NACK. */
-  answer(verdict: Verdict): Confirmation[];
-  expireIfOverdue(now: number): void;
-  /** The deliveries that an answer to it settles. */
-  covered(): UnsettledDelivery[];
-  /** A transaction has an answer for it, so it outlasts its subscription. */
-  joinTransaction(): void;
-  leaveTransaction(): void;
-  /** Leaves the answer to the caller. */
-  take(verdict: Verdict): Lease;
+  /** The number in the delivery's id. */
+  number = 0;
+  state: "open" | "acknowledged" | "returned" = "open";
+  /** How many open transactions hold an ACK or NACK for this delivery. While any does, it outlasts its subscription. */
+  transactions = 0;
+  /** When the socket took the frame. The ack timeout runs from then. */
+  takenAt = Number.POSITIVE_INFINITY;
+
+  constructor(subscription: QueueSubscription, lease: Lease, stableId: string | undefined) {
+    this.subscription = subscription;
+    this.lease = lease;
+    this.stableId = stableId;
+  }
+
+  written(taken: boolean): void {
+    this.subscription.written(this, taken);
+  }
 }
 
 /** A connection's unanswered deliveries, by their ids. */
@@ -41,10 +47,10 @@ export class Deliveries {
   /** One for each queue subscription that acknowledges. */
   readonly watches = new Set<AckMonitor>();
   readonly #context: SessionContext;
-  readonly #waiting = new Map<number, UnsettledDelivery>();
+  readonly #waiting = new Map<number, Delivery>();
   /** Their destinations. */
   readonly #overtaken = new BoundedMap<number, string>(MAX_OVERTAKEN);
-  #byStableId: Map<string, UnsettledDelivery> | undefined;
+  #byStableId: Map<string, Delivery> | undefined;
   #lapsed: BoundedMap<string, true> | undefined;
   #timedOut: BoundedMap<string, () => void> | undefined;
   #cancelSweep: Cancel | undefined;
@@ -57,7 +63,7 @@ export class Deliveries {
     return this.#waiting.size;
   }
 
-  add(delivery: UnsettledDelivery): void {
+  add(delivery: Delivery): void {
     this.#waiting.set(delivery.number, delivery);
     this.#context.memory.add(DELIVERY_BYTES);
     if (delivery.stableId !== undefined) {
@@ -67,13 +73,13 @@ export class Deliveries {
     this.#cancelSweep ??= this.#context.services.clock.after(SWEEP_INTERVAL_MS, () => this.#sweep());
   }
 
-  remove(delivery: UnsettledDelivery): void {
+  remove(delivery: Delivery): void {
     if (this.#waiting.delete(delivery.number)) this.#context.memory.add(-DELIVERY_BYTES);
     if (delivery.stableId !== undefined) this.#byStableId?.delete(delivery.stableId);
   }
 
   /** Notes that it was put back with no answer, so that a transaction cannot answer it and go on to commit. */
-  noteLapsed({ number, stableId }: UnsettledDelivery): void {
+  noteLapsed({ number, stableId }: Delivery): void {
     const { output, services } = this.#context;
     if (!services.settings.transactions) return;
     this.#lapsed ??= new BoundedMap(MAX_LAPSED);
@@ -81,7 +87,7 @@ export class Deliveries {
     if (stableId !== undefined) this.#lapsed.set(stableId, true);
   }
 
-  noteTimedOut({ number, stableId }: UnsettledDelivery, onLateAnswer: () => void): void {
+  noteTimedOut({ number, stableId }: Delivery, onLateAnswer: () => void): void {
     this.#timedOut ??= new BoundedMap(MAX_TIMED_OUT);
     this.#timedOut.set(this.#context.output.idPrefix + number, onLateAnswer);
     if (stableId !== undefined) this.#timedOut.set(stableId, onLateAnswer);
@@ -103,7 +109,7 @@ export class Deliveries {
   }
 
   /** An id that is late, repeated or from another connection finds nothing. */
-  find(id: string | undefined): UnsettledDelivery | undefined {
+  find(id: string | undefined): Delivery | undefined {
     const { output, services, client } = this.#context;
     if (!id?.startsWith(output.idPrefix)) return id === undefined ? undefined : this.#byStableId?.get(id);
     const digits = id.slice(output.idPrefix.length);
@@ -120,7 +126,7 @@ export class Deliveries {
   }
 
   /** Notes that the answer to a later delivery settled this one. */
-  noteOvertaken(delivery: UnsettledDelivery, destination: string): void {
+  noteOvertaken(delivery: Delivery, destination: string): void {
     this.#overtaken.set(delivery.number, destination);
   }
 
@@ -131,7 +137,7 @@ export class Deliveries {
   #sweep(): void {
     const { clock } = this.#context.services;
     const now = clock.elapsed();
-    for (const delivery of this.#waiting.values()) delivery.expireIfOverdue(now);
+    for (const delivery of this.#waiting.values()) delivery.subscription.expireIfOverdue(delivery, now);
     this.#cancelSweep = this.#waiting.size > 0 ? clock.after(SWEEP_INTERVAL_MS, () => this.#sweep()) : undefined;
   }
 }

@@ -8,8 +8,7 @@ import type { Verdict } from "../../../broker/queues/disposition.ts";
 import { collectedSpellingFor } from "../../destinations/spelling.ts";
 import { type SessionContext, Subscription, type SubscriptionBasics } from "../subscription.ts";
 import type { SubscriptionQueue } from "./declaring.ts";
-import type { Deliveries } from "./deliveries.ts";
-import { Delivery, type DeliveryOwner } from "./delivery.ts";
+import { type Deliveries, Delivery } from "./deliveries.ts";
 import { queueHeadersOf, stableIdOf } from "./headers.ts";
 
 /** For each connection and channel, unless the queue has a prefetch of its own. */
@@ -35,7 +34,7 @@ interface ChannelShare {
  * At least once. The window adapts to the worker: a timeout halves it and a quick answer widens it, so that a slow
  * worker does not drown in redeliveries of its own backlog.
  */
-export class QueueSubscription extends Subscription implements DeliveryOwner {
+export class QueueSubscription extends Subscription {
   /** It may hold wildcards. */
   readonly queue: string;
   readonly subscriptionQueue: SubscriptionQueue | undefined;
@@ -144,11 +143,10 @@ export class QueueSubscription extends Subscription implements DeliveryOwner {
   answer(answered: Delivery, verdict: Verdict): Confirmation[] {
     const confirmations: Confirmation[] = [];
     for (const delivery of this.covered(answered)) {
-      this.#conclude(delivery, verdict);
+      this.conclude(delivery, verdict);
       confirmations.push(endLease(delivery.lease, verdict));
       if (delivery !== answered) this.#deliveries.noteOvertaken(delivery, this.destination.text);
     }
-    this.resume();
     return confirmations;
   }
 
@@ -162,18 +160,30 @@ export class QueueSubscription extends Subscription implements DeliveryOwner {
     return covered;
   }
 
+  /** Records the client's answer, and frees the delivery's place in the window. The caller ends the lease. */
   conclude(delivery: Delivery, verdict: Verdict): void {
-    this.#conclude(delivery, verdict);
+    this.#forget(delivery, verdict === "ack" ? "acknowledged" : "returned");
+    const now = this.context.services.clock.elapsed();
+    this.context.output.counters.settled++;
+    this.#noteAnswer(now, delivery.takenAt);
+    if (this.#window < this.#maxWindow && now - delivery.takenAt <= this.#ackTimeoutMs / 4) this.#window++;
     this.resume();
   }
 
-  transactionsChanged(delivery: Delivery): void {
-    this.#inTransaction += delivery.transactions > 0 ? 1 : -1;
-    const now = this.context.services.clock.elapsed();
-    // An answer in a transaction is one until that is aborted.
-    if (delivery.transactions > 0) this.#noteAnswer(now, delivery.takenAt);
-    else this.#answers.delivered(now, this.#patienceMs);
-    if (this.closed && delivery.transactions === 0) this.#putBack(delivery);
+  /** A transaction has taken an ACK or NACK for the delivery. That shows the worker to be alive, as any answer does. */
+  joinTransaction(delivery: Delivery): void {
+    if (delivery.transactions++ > 0) return;
+    this.#inTransaction++;
+    this.#noteAnswer(this.context.services.clock.elapsed(), delivery.takenAt);
+    this.resume();
+  }
+
+  /** A transaction that answered the delivery has ended. After an ABORT, the delivery is unanswered again. */
+  leaveTransaction(delivery: Delivery): void {
+    if (--delivery.transactions > 0 || delivery.state !== "open") return;
+    this.#inTransaction--;
+    this.#answers.delivered(this.context.services.clock.elapsed(), this.#patienceMs);
+    if (this.closed) this.#putBack(delivery);
     else this.resume();
   }
 
@@ -192,7 +202,7 @@ export class QueueSubscription extends Subscription implements DeliveryOwner {
     this.resume();
   }
 
-  resume(): void {
+  override resume(): void {
     if (this.closed) return;
     if (!this.#onDrained) this.#upstream.resume();
     else if (this.#unsettled.size === 0) this.#onDrained();
@@ -232,14 +242,6 @@ export class QueueSubscription extends Subscription implements DeliveryOwner {
     this.#forget(delivery, "returned");
     this.#deliveries.noteLapsed(delivery);
     return this.#abandon(delivery);
-  }
-
-  #conclude(delivery: Delivery, verdict: Verdict): void {
-    this.#forget(delivery, verdict === "ack" ? "acknowledged" : "returned");
-    const now = this.context.services.clock.elapsed();
-    this.context.output.counters.settled++;
-    this.#noteAnswer(now, delivery.takenAt);
-    if (this.#window < this.#maxWindow && now - delivery.takenAt <= this.#ackTimeoutMs / 4) this.#window++;
   }
 
   #noteAnswer(now: number, takenAt?: number): void {

@@ -1,0 +1,220 @@
+// Takes sent messages in. A message for a queue or the store becomes a put for the committer. An event goes to its
+// subscribers, and becomes one put for each queue that is bound to its topic.
+import {
+  type BrokerCounters,
+  type EventReceiver,
+  type InFlight,
+  type LeaseVerdict,
+  putBack,
+  type Send,
+} from "../broker/broker.ts";
+import { isTemporaryHere } from "../broker/channel.ts";
+import { BrokerError } from "../broker/errors.ts";
+import type { ActivityLog } from "../broker/management/activity.ts";
+import { type Message, type QueuePolicy, sizeOf } from "../broker/message.ts";
+import type { Death } from "../broker/queues/dead-letters.ts";
+import { overflowOf, type QueueRules, withExpiry, withImmediateExpiry } from "../broker/queues/rules.ts";
+import { COPY_BYTES } from "../broker/sharing/costs.ts";
+import { type Scheduler, WIDE_AUDIENCE } from "../broker/sharing/scheduler.ts";
+import type { NewPut } from "./commit/batch.ts";
+import type { Committer } from "./commit/committer.ts";
+import { Settlements } from "./commit/settlements.ts";
+import type { DeclaredQueues } from "./declared-queues.ts";
+import type { EmbeddedSettings } from "./embedded-broker.ts";
+import type { FanOut } from "./fan-out.ts";
+import type { QueueLease } from "./queue/lease.ts";
+import type { QueueLengths } from "./queue/lengths.ts";
+import type { OpenQueues } from "./queue/open-queues.ts";
+import { NO_POLICY } from "./records.ts";
+import type { SteadyClock } from "./steady-clock.ts";
+import type { StoredDeath } from "./storage/queue/entries.ts";
+import { RecordSharing } from "./storage/storage.ts";
+
+/** A message is copied on its way to the disk. A large one is copied in pieces, and no more than this at a time. */
+const LARGEST_COPY_BYTES = 4 * 1024 * 1024;
+const NO_PUTS: readonly NewPut[] = [];
+
+export interface IntakeParts {
+  readonly settings: EmbeddedSettings;
+  readonly committer: Committer;
+  readonly clock: SteadyClock;
+  readonly scheduler: Scheduler;
+  readonly rules: QueueRules;
+  readonly queues: OpenQueues;
+  readonly lengths: QueueLengths;
+  readonly declarations: DeclaredQueues;
+  readonly events: FanOut<EventReceiver>;
+  readonly activity: ActivityLog;
+  readonly counters: BrokerCounters;
+  refuseIfClosing(): void;
+}
+
+function asDeadLetter({ priority, group, ...policy }: QueuePolicy, death: Death): QueuePolicy {
+  const stored: StoredDeath = { ...death, priority, group };
+  return { ...policy, death: stored };
+}
+
+function offerEvent(receiver: EventReceiver, message: Message): boolean {
+  return receiver.deliver(message);
+}
+
+/** The memory that a send holds until it is confirmed. */
+function heldBytesOf({ pattern, message }: Send, puts: readonly NewPut[]): number {
+  const bytes = sizeOf(message);
+  return bytes + Math.min(bytes, LARGEST_COPY_BYTES) + (pattern === "events" ? puts.length * COPY_BYTES : 0);
+}
+
+/** The methods do what `Broker`'s of the same names promise. */
+export class Intake {
+  readonly #parts: IntakeParts;
+
+  constructor(parts: IntakeParts) {
+    this.#parts = parts;
+  }
+
+  send(send: Send): InFlight | undefined {
+    const { scheduler, events } = this.#parts;
+    const { pattern, message } = send;
+    const puts = this.#putsFor(send);
+    const kept = puts.length > 0 ? this.#keep(send, puts) : undefined;
+    if (pattern !== "events") return kept;
+    if (!scheduler.isOutOfTurn || events.countFor(message.channel) <= WIDE_AUDIENCE) {
+      this.#fanOut(message);
+      return kept;
+    }
+    // An event for a crowd costs a write to each socket, which is too much for a sender that has jumped the line.
+    const confirmation = scheduler.inTurn(() => this.#fanOut(message)).then(() => kept?.confirmation);
+    confirmation.catch(() => {});
+    return { confirmation, bytes: heldBytesOf(send, puts), pausesSender: true };
+  }
+
+  sendTogether(sends: readonly Send[], answers: readonly LeaseVerdict[]): InFlight {
+    const { committer, rules } = this.#parts;
+    const leases = answers.map(({ lease }) => lease as QueueLease);
+    const voided = leases.find(({ queue }) => queue.voided)?.queue.voided;
+    if (voided) {
+      putBack(answers);
+      return { confirmation: voided, bytes: 0, pausesSender: true };
+    }
+    const puts: NewPut[] = [];
+    let bytes = 0;
+    try {
+      for (const send of sends) {
+        const more = this.#putsFor(send);
+        bytes += heldBytesOf(send, more);
+        for (const put of more) puts.push(put);
+      }
+    } catch (error) {
+      putBack(answers);
+      throw error;
+    }
+    const unit = new Settlements();
+    for (const [index, { verdict }] of answers.entries()) {
+      const lease = leases[index] as QueueLease;
+      void (verdict === "ack" ? lease.ack(unit) : lease.nack(verdict, unit));
+    }
+    const kept = puts.length + answers.length > 0 ? committer.put(puts, unit) : undefined;
+    // Messages that each fit a queue may not fit it together.
+    const mayOverflow = puts.some(
+      (put) => put.pattern === "queues" && overflowOf(rules.of(put.message.channel)) === "refuse",
+    );
+    // The events go out later, and the sender's next ones must not overtake them.
+    const hasEvents = sends.some(({ pattern }) => pattern === "events");
+    const confirmation = this.#fanOutAfter(kept?.confirmation, sends);
+    return { confirmation, bytes, pausesSender: mayOverflow || hasEvents || kept?.isSetAside === true };
+  }
+
+  replace(queue: string, sequence: number, send: Send): Promise<void> {
+    const { committer, queues } = this.#parts;
+    const unit = new Settlements();
+    unit.list.push({ kind: "withdraw", channel: queue, number: sequence });
+    // The storage withdraws only an unclaimed entry, and the queue may have read this one ahead.
+    unit.beforeLeaving = () => queues.releaseWaiting(queue);
+    return this.#fanOutAfter(committer.put(this.#putsFor(send), unit).confirmation, [send]);
+  }
+
+  #keep(send: Send, puts: readonly NewPut[]): InFlight {
+    const mayOverflow = puts.some((put) => this.#mayOverflow(put));
+    // The storage checks only units against a queue's limits, and all the copies of an event are kept or none.
+    const unit = mayOverflow || puts.length > 1 ? new Settlements() : undefined;
+    const { confirmation, isSetAside } = this.#parts.committer.put(puts, unit);
+    return { confirmation, bytes: heldBytesOf(send, puts), pausesSender: mayOverflow || isSetAside };
+  }
+
+  /** What the disk must keep of a message. Throws if the message is refused on sight. */
+  #putsFor({ pattern, message, policy = NO_POLICY }: Send): readonly NewPut[] {
+    const { settings, declarations, counters } = this.#parts;
+    if (pattern === "events") return this.#copiesOf(message, policy);
+    if (pattern === "store") {
+      const { storeMaxBytes } = settings;
+      if (storeMaxBytes && message.body.length > storeMaxBytes)
+        throw new BrokerError("too large", `The body is over STOMPGATE_STORE_MAX_BYTES, which is ${storeMaxBytes}.`);
+      return this.#admit([{ pattern, message, policy: NO_POLICY, sharing: RecordSharing.none }]);
+    }
+    if (isTemporaryHere(message.channel) && !declarations.of(message.channel)) {
+      counters.undeliverable++;
+      return NO_PUTS;
+    }
+    const asked = policy.death ? asDeadLetter(policy, policy.death) : policy;
+    return this.#admit([
+      { pattern, message, policy: this.#policyIn(message.channel, asked), sharing: RecordSharing.none },
+    ]);
+  }
+
+  /** One copy for each queue that is bound to the event's topic. The copies share one record on disk. */
+  #copiesOf(event: Message, asked: QueuePolicy): readonly NewPut[] {
+    const queues = this.#parts.declarations.queuesCollecting(event);
+    if (queues.length === 0) return NO_PUTS;
+    const { channel: topic, metadata, tags, body, id, clientId, isText } = event;
+    const first = queues.length === 1 ? RecordSharing.none : RecordSharing.first;
+    return this.#admit(
+      queues.map((channel, index) => ({
+        pattern: "queues",
+        message: { channel, metadata, tags, body, id, clientId, isText, topic },
+        policy: this.#policyIn(channel, asked),
+        sharing: index === 0 ? first : RecordSharing.again,
+      })),
+    );
+  }
+
+  #admit(puts: readonly NewPut[]): readonly NewPut[] {
+    const { settings, committer, activity, refuseIfClosing } = this.#parts;
+    refuseIfClosing();
+    // Evicting a sender does not take back what it sent, so senders that come and go need a bound of their own.
+    if (committer.unwrittenBytes > (settings.maxBufferedBytes ?? Number.POSITIVE_INFINITY))
+      throw new BrokerError("unavailable", "The server's disk has fallen too far behind. Send it again later.");
+    for (const { pattern, message } of puts) activity.countSent(pattern, message);
+    return puts;
+  }
+
+  /** What the sender asked for, in steady time and with the queue's own rules applied. */
+  #policyIn(channel: string, asked: QueuePolicy): QueuePolicy {
+    const { clock, queues, committer, rules } = this.#parts;
+    const hasTaker = (): boolean =>
+      queues.of(channel).some((queue) => queue.hasIdleConsumer(committer.unwritten(channel).count));
+    return withExpiry(withImmediateExpiry(clock.steadyPolicy(asked), hasTaker, clock), rules.of(channel), clock);
+  }
+
+  #mayOverflow({ pattern, message: { channel, body } }: NewPut): boolean {
+    const { rules, lengths, committer } = this.#parts;
+    if (pattern !== "queues") return false;
+    const settings = rules.of(channel);
+    if (overflowOf(settings) !== "refuse") return false;
+    return !lengths.surelyFits(channel, settings, committer.unwritten(channel), body.length);
+  }
+
+  #fanOut(event: Message): void {
+    const activity = this.#parts.activity.countSent("events", event);
+    activity.delivered += this.#parts.events.deliver(event.channel, event, offerEvent);
+  }
+
+  /** Once `kept` is confirmed, hands the events among `sends` to their subscribers, a slice at a time. */
+  #fanOutAfter(kept: Promise<void> | undefined, sends: readonly Send[]): Promise<void> {
+    const events = sends.filter(({ pattern }) => pattern === "events");
+    const fanOut = (): Promise<void> => this.#parts.scheduler.each(events, ({ message }) => this.#fanOut(message));
+    if (events.length === 0) return kept ?? Promise.resolve();
+    const published = kept?.then(fanOut) ?? fanOut();
+    published.catch(() => {});
+    return published;
+  }
+}
