@@ -7,15 +7,7 @@ import type { SessionServices } from "../session/services.ts";
 import type { Monitor } from "../telemetry/monitor.ts";
 import type { ServerHistory } from "./history/history.ts";
 import type { HttpExchange } from "./http/peers.ts";
-
-export interface SettingInForce {
-  readonly variable: string;
-  readonly flag: string;
-  readonly about: string;
-  /** A secret is already hidden. */
-  readonly value: string | number | boolean | string[] | undefined;
-  readonly isDefault: boolean;
-}
+import type { Setting, Shape } from "./shapes/index.ts";
 
 /** How a request has come. */
 export interface AdminArrival {
@@ -51,7 +43,7 @@ export interface AdminOptions {
     readonly storeRetentionHours: number;
     readonly storeMaxBytes: number;
   };
-  readonly settingsInForce: readonly SettingInForce[];
+  readonly settingsInForce: Shape<typeof Setting>[];
   readonly version: string;
   readonly runtime: string;
 }

@@ -2,7 +2,7 @@ import { isLoopback } from "../access/network/origins.ts";
 import { type AdminHandler, adminHandler } from "../admin/handler.ts";
 import { ServerHistory } from "../admin/history/history.ts";
 import { listenAdmin } from "../admin/http/listen.ts";
-import type { AdminOptions, SettingInForce } from "../admin/options.ts";
+import type { AdminOptions } from "../admin/options.ts";
 import type { ClientServices } from "./client-services.ts";
 import { SETTINGS, type Settings } from "./settings.ts";
 import { VERSION } from "./version.ts";
@@ -41,9 +41,9 @@ export async function openAdminPort(management: Management): Promise<void> {
   if (settings.adminPort !== "off") history.start();
 }
 
-function settingsInForce(settings: Settings): SettingInForce[] {
+function settingsInForce(settings: Settings): AdminOptions["settingsInForce"] {
   return SETTINGS.map(({ key, variable, flag, about, secret, fallback }) => {
     const value = secret && settings[key] !== undefined ? "(hidden)" : settings[key];
-    return { variable, flag, about, value, isDefault: String(settings[key]) === String(fallback) };
+    return { variable, flag, about, value: value ?? null, is_default: String(settings[key]) === String(fallback) };
   });
 }

@@ -30,7 +30,7 @@ const QUEUE_FIELDS: Readonly<Record<keyof QueueSettings, string>> = {
 export function settingsOf(options: AdminOptions, pattern: Pattern, channel: string): ChannelSettingRow[] {
   const { broker, settings, services, settingsInForce } = options;
   const byServer = (name: string, value: ChannelSettingRow["value"], variable: string): ChannelSettingRow => {
-    const isSet = settingsInForce.some((each) => each.variable === variable && !each.isDefault);
+    const isSet = settingsInForce.some((each) => each.variable === variable && !each.is_default);
     return { name, value, source: isSet ? "server" : "default", detail: variable };
   };
   if (pattern === "events") return [];

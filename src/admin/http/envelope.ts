@@ -4,15 +4,12 @@ import { HTTPException } from "hono/http-exception";
 import type { ContentfulStatusCode } from "hono/utils/http-status";
 import type { BrokerFailure } from "../../broker/errors.ts";
 import type { LogFields } from "../../telemetry/telemetry.ts";
-import type { AdminOptions } from "../options.ts";
-import type { HttpExchange } from "./peers.ts";
+import type { AdminArrival, AdminOptions } from "../options.ts";
 
 export type AdminEnvironment = {
-  Bindings: {
+  Bindings: AdminArrival & {
     /** The direct peer, where that is known. */
     socketAddress: string | undefined;
-    /** Absent in an application's own server. */
-    exchange: HttpExchange | undefined;
   };
   /** The client that trusted proxies name. */
   Variables: { peer: string | undefined };
@@ -64,9 +61,12 @@ export function refuse(status: ContentfulStatusCode, message: string): never {
   throw new HTTPException(status, { message });
 }
 
+/** A whole number in a path or a query, where every value arrives as text. */
+export const whole = z.coerce.number().int();
+
 export const paging = {
-  offset: z.coerce.number().int().min(0).default(0),
-  limit: z.coerce.number().int().min(1).max(1000).default(100),
+  offset: whole.min(0).default(0),
+  limit: whole.min(1).max(1000).default(100),
 };
 
 export const search = z.string().max(512).optional();
@@ -85,7 +85,7 @@ export function isoTime(time: number): string {
   return new Date(time).toISOString();
 }
 
-/** A sender chooses these, and may name a time that no calendar holds. */
+/** For a time that a sender chose. That may lie beyond the year 9999, which the API's dates cannot show, so it is capped. */
 export function timeOrNull(time: number | undefined): string | null {
   return time === undefined ? null : isoTime(Math.min(time, Date.UTC(9999, 11, 31)));
 }

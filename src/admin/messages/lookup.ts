@@ -12,14 +12,13 @@ import {
 import type { QueuedMessage } from "../../broker/message.ts";
 import { CAUSES } from "../../broker/queues/dead-letters.ts";
 import { channelName } from "../channels/name.ts";
-import { isoTime, refuse, search, timeOrNull } from "../http/envelope.ts";
+import { isoTime, refuse, search, timeOrNull, whole } from "../http/envelope.ts";
 import type { KeptMessage, Shape } from "../shapes/index.ts";
 import { describeContent } from "./content.ts";
 
 /** The most that a slice of a walk can hold. */
 const WALK_LIMIT = 1000;
 
-export const whole = z.coerce.number().int();
 export const queueParams = z.object({ name: channelName });
 export const channelParams = queueParams.extend({ pattern: z.enum(["queues", "store"]) });
 export const sequence = whole.min(1);

@@ -5,7 +5,7 @@ import { OPERATIONS } from "../../telemetry/telemetry.ts";
 import type { AdminOptions } from "../options.ts";
 import { histogramSamples, type Metric, type Sample } from "./text-format.ts";
 import { totalsOf } from "./totals.ts";
-import { PROTOCOLS, type ProtocolTraffic, trafficByProtocol } from "./traffic.ts";
+import { type ProtocolTraffic, trafficByProtocol } from "./traffic.ts";
 
 const FAILURE_EVENTS = ["auth.failure", "access.denied", "publish.error", "subscription.error", "rpc.timeout"] as const;
 
@@ -22,7 +22,7 @@ export async function serverMetrics(options: AdminOptions): Promise<Metric[]> {
   const failures = FAILURE_EVENTS.map((event) => ({ labels: { event }, value: monitor.auditTrail.total(event) }));
   const traffic = trafficByProtocol(options);
   const byProtocol = (figure: keyof ProtocolTraffic): Sample[] =>
-    PROTOCOLS.map((protocol) => ({ labels: { protocol }, value: traffic[protocol][figure] }));
+    Object.entries(traffic).map(([protocol, figures]) => ({ labels: { protocol }, value: figures[figure] }));
   const directories = { stomp: connections, grpc: options.grpcConnections };
   const silent = Object.entries(directories).map(([protocol, { open }]) => ({
     labels: { protocol },

@@ -1,15 +1,8 @@
 import type { ConnectionDirectory } from "../../broker/management/connections.ts";
 import type { Monitor } from "../../telemetry/monitor.ts";
+import type { Shape, Traffic, TrafficByProtocol } from "../shapes/index.ts";
 
-export const PROTOCOLS = ["stomp", "grpc", "api"] as const;
-
-/** Running totals, but for `connections`. */
-export interface ProtocolTraffic {
-  readonly sent: number;
-  readonly delivered: number;
-  readonly settled: number;
-  readonly connections: number;
-}
+export type ProtocolTraffic = Shape<typeof Traffic>;
 
 export interface TrafficSources {
   readonly monitor: Monitor;
@@ -18,7 +11,7 @@ export interface TrafficSources {
   readonly grpcConnections: ConnectionDirectory;
 }
 
-export function trafficByProtocol(sources: TrafficSources): Record<(typeof PROTOCOLS)[number], ProtocolTraffic> {
+export function trafficByProtocol(sources: TrafficSources): Shape<typeof TrafficByProtocol> {
   const { operations, settled, grpc, sentByApi } = sources.monitor.counters;
   const [sent, delivered] = [operations.send.success, operations.deliver.success];
   return {

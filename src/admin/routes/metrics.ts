@@ -1,11 +1,11 @@
 import { z } from "@hono/zod-openapi";
-import { type AdminApp, FAILURE } from "../http/envelope.ts";
+import { type AdminApp, FAILURE, whole } from "../http/envelope.ts";
 import { queueMetrics, serverMetrics } from "../metrics/series.ts";
 import { CONTENT_TYPE, format } from "../metrics/text-format.ts";
 import type { AdminOptions } from "../options.ts";
 
 const responses = { 200: { description: "Prometheus's text format" }, default: FAILURE };
-const limit = z.coerce.number().int().min(1).max(2000).default(200).describe("How many queues");
+const limit = whole.min(1).max(2000).default(200).describe("How many queues");
 
 export function addMetrics(app: AdminApp, options: AdminOptions): void {
   app.openapi({ method: "get", path: "/metrics", summary: "Metrics for Prometheus", responses }, async (context) =>

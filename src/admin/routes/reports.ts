@@ -4,25 +4,15 @@ import type { ClientLabel } from "../../telemetry/telemetry.ts";
 import { WARNINGS } from "../../telemetry/warnings.ts";
 import { type AdminApp, answers, isoTime, matching, pageOf, paging, search, success } from "../http/envelope.ts";
 import type { AdminOptions } from "../options.ts";
-import { AuditRecords, Features, type Shape, type Warning, Warnings } from "../shapes/index.ts";
-
-type WarningFields<Key extends keyof Shape<typeof Warning>> = Pick<Shape<typeof Warning>, Key>;
+import { AuditRecords, Features, type NamedClient, type Occurrences, type Shape, Warnings } from "../shapes/index.ts";
 
 const request = { query: z.object({ search, ...paging }) };
 
-function nameClient({
-  id,
-  clientId,
-  remoteAddress,
-}: ClientLabel): WarningFields<"connection_id" | "client_id" | "remote_addr"> {
+function nameClient({ id, clientId, remoteAddress }: ClientLabel): Shape<typeof NamedClient> {
   return { connection_id: id, client_id: clientId, remote_addr: remoteAddress };
 }
 
-function howOften(seen: {
-  count: number;
-  firstAt: number;
-  lastAt: number;
-}): WarningFields<"count" | "first_at" | "last_at"> {
+function howOften(seen: { count: number; firstAt: number; lastAt: number }): Shape<typeof Occurrences> {
   return { count: seen.count, first_at: isoTime(seen.firstAt), last_at: isoTime(seen.lastAt) };
 }
 

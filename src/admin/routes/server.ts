@@ -49,13 +49,6 @@ export function addServer(app: AdminApp, options: AdminOptions): void {
       summary: "The settings in force, secrets hidden",
       responses: answers(Settings),
     },
-    (context) => {
-      const settings = options.settingsInForce.map(({ isDefault, value, ...rest }) => ({
-        ...rest,
-        value: value ?? null,
-        is_default: isDefault,
-      }));
-      return context.json(success({ settings }), 200);
-    },
+    (context) => context.json(success({ settings: options.settingsInForce }), 200),
   );
 }

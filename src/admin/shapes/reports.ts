@@ -1,16 +1,16 @@
 import { z } from "zod";
 import { count, scalar, time } from "./basics.ts";
 
-const client = { connection_id: z.string(), client_id: z.string(), remote_addr: z.string() };
-const occurrences = { count, first_at: time, last_at: time };
+export const NamedClient = z.object({ connection_id: z.string(), client_id: z.string(), remote_addr: z.string() });
+export const Occurrences = z.object({ count, first_at: time, last_at: time });
 
 export const Warning = z.object({
   kind: z.string(),
   problem: z.string(),
   cure: z.string(),
   destination: z.string().describe('For "virtual hosts", the host'),
-  ...client,
-  ...occurrences,
+  ...NamedClient.shape,
+  ...Occurrences.shape,
 });
 export const Warnings = z.object({ warnings: z.array(Warning), total: count });
 
@@ -19,8 +19,8 @@ export const Feature = z.object({
   name: z.string(),
   outcome: z.enum(["ignored", "refused", "defaulted"]),
   advice: z.string(),
-  clients: z.array(z.object({ ...client, count })),
-  ...occurrences,
+  clients: z.array(NamedClient.extend({ count })),
+  ...Occurrences.shape,
 });
 const Verdict = z.object({
   summary: z.string(),

@@ -1,12 +1,13 @@
 import { z } from "zod";
 import { count, figure, scalar, time } from "./basics.ts";
 
-const Traffic = z.object({
+export const Traffic = z.object({
   sent: count.describe("Messages, commands, queries and their answers taken in since the start"),
   delivered: count,
   settled: count.describe("Queue deliveries that have been answered, by the client or by automatic acknowledgement"),
   connections: count.describe("Open now"),
 });
+export const TrafficByProtocol = z.object({ stomp: Traffic, grpc: Traffic, api: Traffic });
 
 export const Overview = z.object({
   version: z.string(),
@@ -25,7 +26,7 @@ export const Overview = z.object({
   buffered_bytes: count,
   max_buffered_bytes: count,
   traffic: Traffic.describe("Of all protocols together"),
-  traffic_by_protocol: z.object({ stomp: Traffic, grpc: Traffic, api: Traffic }),
+  traffic_by_protocol: TrafficByProtocol,
   delayed: figure,
   data_bytes: figure,
   free_disk_bytes: figure,
@@ -55,7 +56,10 @@ export const Setting = z.object({
   variable: z.string(),
   flag: z.string(),
   about: z.string(),
-  value: z.union([scalar, z.array(z.string())]).nullable(),
+  value: z
+    .union([scalar, z.array(z.string())])
+    .nullable()
+    .describe("A secret is hidden"),
   is_default: z.boolean(),
 });
 export const Settings = z.object({ settings: z.array(Setting) });

@@ -115,32 +115,24 @@ export interface ActionResult {
   readonly skipped: number;
 }
 
-export interface BrokerTotals {
-  readonly queued: number | null;
-  /** The part of `queued` that is in `dlq.` queues. */
-  readonly deadLetters: number | null;
-  readonly stored: number | null;
-  /** Not part of `queued`. */
-  readonly delayed: number | null;
-  /** Messages that could not be read, and were set aside. */
-  readonly damaged: number | null;
-  /** How often this process has met damaged data. */
-  readonly damageFound: number | null;
-  /** Of the data's files. */
-  readonly dataBytes: number | null;
-  readonly freeDiskBytes: number | null;
-}
-
-export const UNKNOWN_TOTALS: BrokerTotals = {
+/** Every total that a back end reports. A total is `null` if the back end cannot tell it. */
+export const UNKNOWN_TOTALS = {
   queued: null,
+  /** The part of `queued` that is in `dlq.` queues. */
   deadLetters: null,
   stored: null,
+  /** Not part of `queued`. */
   delayed: null,
+  /** Messages that could not be read, and were set aside. */
   damaged: null,
+  /** How often this process has met damaged data. */
   damageFound: null,
+  /** The size of the data's files. */
   dataBytes: null,
   freeDiskBytes: null,
-};
+} as const;
+
+export type BrokerTotals = { readonly [Total in keyof typeof UNKNOWN_TOTALS]: number | null };
 
 /** What an operator can ask of a back end. One that cannot do it rejects with the failure "unsupported". */
 export interface ChannelManager {

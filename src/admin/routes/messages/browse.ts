@@ -8,7 +8,7 @@ import {
   type SearchSlice,
 } from "../../../broker/management/channel-manager.ts";
 import { filters } from "../../../broker/management/search.ts";
-import { type AdminApp, answers, auditOperator, FAILURE, refuse, success } from "../../http/envelope.ts";
+import { type AdminApp, answers, auditOperator, FAILURE, refuse, success, whole } from "../../http/envelope.ts";
 import { attachment, stream } from "../../http/streaming.ts";
 import {
   boundOf,
@@ -29,7 +29,6 @@ import {
   sameMessage,
   sequence,
   walk,
-  whole,
 } from "../../messages/lookup.ts";
 import type { AdminOptions } from "../../options.ts";
 import { Counted, DeadLetterGroups, KeptMessage, Messages, type Shape } from "../../shapes/index.ts";
