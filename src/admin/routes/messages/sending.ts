@@ -24,7 +24,13 @@ const MAX_REPLY_BYTES = 1024 * 1024;
 export function addSending(app: AdminApp, options: AdminOptions): void {
   const { broker, settings, services, monitor } = options;
   const longestMs = settings.rpcTimeoutSeconds * 1000;
-  const timeout_ms = z.int().min(1).max(longestMs).optional().describe("For a command or query");
+  // The dashboard shows this error beside a form, where zod's own wording would be out of place.
+  const timeout_ms = z
+    .int(`it must be a whole number from 1 to ${longestMs}`)
+    .min(1)
+    .max(longestMs)
+    .optional()
+    .describe("For a command or query");
 
   async function ask(context: Context<AdminEnvironment>, request: Request): Promise<Shape<typeof Reply>> {
     const { pattern, channel, body } = request;
