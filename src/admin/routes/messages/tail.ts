@@ -10,7 +10,9 @@ const MAX_TAILS = 8;
 
 export function addTail(app: AdminApp, options: AdminOptions): void {
   let open = 0;
-  app.openAPIRegistry.register("TailLine", TailLine);
+  // The registry's `register` throws for a schema that was made before `@hono/zod-openapi` loaded, as a shape can be.
+  const lineSchema: object = z.toJSONSchema(TailLine, { io: "input" });
+  app.openAPIRegistry.registerComponent("schemas", "TailLine", lineSchema);
 
   app.openapi(
     {
