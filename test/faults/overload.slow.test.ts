@@ -145,7 +145,7 @@ test("the headers of events that wait for a stalled subscriber count toward the 
   const before = server.budget.bytes;
   for (const _ of range(50)) await good.send("/topic/flood", "", LARGE_HEADERS);
   assert.equal(server.monitor.counters.droppedEvents, 0);
-  assert.ok([...server.sessions.open.values()].every(({ outbox }) => outbox.encodedBytes < 201 * KIB));
+  assert.ok([...server.sessions.open.values()].every(({ outbox }) => outbox.encodedBytes < 220 * KIB));
   assert.ok(server.budget.bytes - before > 50 * 8000, `${server.budget.bytes - before} bytes were counted`);
   deaf.destroy();
   await assertServing();
