@@ -3,6 +3,7 @@ import type { Context, MiddlewareHandler } from "hono";
 import { except } from "hono/combine";
 import { HTTPException } from "hono/http-exception";
 import type { ContentfulStatusCode } from "hono/utils/http-status";
+import { offers } from "../broker/capabilities.ts";
 import { BrokerError } from "../broker/errors.ts";
 import { ProtocolError } from "../session/errors.ts";
 import { inWords, limitedBody, onlyKnownInput } from "./http/bad-input.ts";
@@ -65,7 +66,8 @@ function prepare({ proxies }: AdminOptions): MiddlewareHandler<AdminEnvironment>
 function backEndIsThere({ broker }: AdminOptions): MiddlewareHandler<AdminEnvironment> {
   return (context, next) => {
     const needsIt = !context.req.path.endsWith("/history");
-    if (needsIt && broker.kind === "kubemq" && !broker.available) refuse(503, "KubeMQ is not available");
+    if (needsIt && !offers(broker.capabilities, "local storage") && !broker.available)
+      refuse(503, "KubeMQ is not available");
     return next();
   };
 }

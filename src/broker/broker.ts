@@ -24,7 +24,8 @@ import type { QueueRule, QueueRules } from "./queues/rules.ts";
  * - A receiver is never called from inside the call that subscribes it, nor after its subscription's `close`.
  */
 export interface Broker {
-  readonly kind: "embedded" | "kubemq";
+  /** For people to read. Code asks `capabilities` instead. */
+  readonly name: "embedded" | "kubemq";
   /** False while the back end cannot take messages. */
   readonly available: boolean;
   readonly counters: BrokerCounters;

@@ -2,11 +2,13 @@ import { BrokerError } from "./errors.ts";
 import type { QueuePolicy } from "./message.ts";
 import type { QueueRule } from "./queues/rules.ts";
 
-export type BrokerFeature =
+/** What a client's frames can ask for. */
+export type ClientFeature =
   | "priority"
   | "message groups"
   | "de-duplication"
   | "length limits"
+  | "a queue's own time to live"
   | "a single consumer"
   | "selectors on queues"
   | "wildcards on queues"
@@ -14,21 +16,33 @@ export type BrokerFeature =
   | "acknowledged topic subscriptions"
   | "auto-delete queues";
 
-/** What a back end cannot do. */
+/** What the management app can ask for. */
+export type OperatorFeature =
+  /** The data is in this process, which so can back it up, limit it, time its commits and read it at any moment. */
+  | "local storage"
+  | "atomic transactions"
+  | "actions on single messages"
+  | "pausing a queue"
+  | "purging a store"
+  | "reading backwards"
+  | "access to held or delayed messages"
+  | "a list of all responders";
+
+export type BrokerFeature = ClientFeature | OperatorFeature;
+
+/** The one place where a back end says what it cannot do. Callers ask here, and refusals are worded from here. */
 export interface Capabilities {
-  /** For each feature that it lacks, the way round. */
+  /** For each feature that the back end lacks, what to do instead. */
   readonly lacks: Readonly<Partial<Record<BrokerFeature, string>>>;
-  /** The longest that it can hold a message back. */
+  /** The longest delay that a message can have. */
   readonly maxDelayMs: number;
-  /** Whether an operator can act on some of a queue's messages, and not only on all. */
-  readonly actsOnSelections: boolean;
 }
 
-export const EVERYTHING: Capabilities = {
-  lacks: {},
-  maxDelayMs: Number.POSITIVE_INFINITY,
-  actsOnSelections: true,
-};
+export const EVERYTHING: Capabilities = { lacks: {}, maxDelayMs: Number.POSITIVE_INFINITY };
+
+export function offers({ lacks }: Capabilities, feature: BrokerFeature): boolean {
+  return lacks[feature] === undefined;
+}
 
 export function requireFeature({ lacks }: Capabilities, feature: BrokerFeature): void {
   const advice = lacks[feature];
@@ -38,11 +52,6 @@ export function requireFeature({ lacks }: Capabilities, feature: BrokerFeature):
 export function requireDelay({ maxDelayMs }: Capabilities, delayMs: number): void {
   if (delayMs <= maxDelayMs) return;
   throw new BrokerError("unsupported", `This back end cannot delay a retry past ${maxDelayMs} ms. Ask for less.`);
-}
-
-export function requireSelections({ actsOnSelections }: Capabilities): void {
-  if (actsOnSelections) return;
-  throw new BrokerError("unsupported", "this KubeMQ server cannot act on some of a queue's messages, only on all");
 }
 
 export function requirePolicy(capabilities: Capabilities, { priority, group, dedupId }: QueuePolicy): void {

@@ -70,7 +70,7 @@ export interface EmbeddedOptions {
 
 /** Queues and the store on SQLite; events and requests in memory. */
 export class EmbeddedBroker implements HostBroker {
-  readonly kind = "embedded";
+  readonly name = "embedded";
   readonly counters: BrokerCounters = { deadLettered: 0, expired: 0, overflowed: 0, undeliverable: 0 };
   readonly channels: EmbeddedChannels;
   readonly declarations: DeclaredQueues;

@@ -3,7 +3,7 @@ import { EVERYTHING } from "../broker/capabilities.ts";
 import { Scheduler } from "../broker/sharing/scheduler.ts";
 import type { DeclarationHooks } from "../embedded/declared-queues.ts";
 import { openEmbeddedBroker } from "../embedded/open.ts";
-import { GATEWAY_CAPABILITIES } from "../kubemq/client/capabilities.ts";
+import { CLIENTS_LACK, GATEWAY_CAPABILITIES } from "../kubemq/client/capabilities.ts";
 import type { Foundation } from "./foundation.ts";
 import { readQueuesFile } from "./queues-file.ts";
 import type { Settings } from "./settings.ts";
@@ -39,7 +39,7 @@ export async function openBackEnd(foundation: Foundation): Promise<BackEnd> {
   const { Gateway } = await import("../kubemq/client/gateway.ts");
   const broker = new Gateway(settings, { ...common, clock: outsideClock });
   if (settings.profile !== "kubemq") {
-    const refused = Object.keys(broker.capabilities.lacks).join(", ");
+    const refused = Object.keys(CLIENTS_LACK).join(", ");
     monitor.log.warn("In front of KubeMQ, part of this profile will be refused", {
       profile: settings.profile,
       refused,

@@ -73,7 +73,8 @@ test("a gateway refuses to act on some messages or to pause, and changes nothing
   await admin.refused(501, /only on all/, "DELETE", `${Q}/${name}/messages/${sequence}`);
   await admin.refused(501, /only on all/, "POST", `${Q}/${name}/move-back`, { search: "nothing" });
   await admin.refused(501, /only on all/, "POST", `${Q}/${name}/messages/${sequence}/resend`, {});
-  await admin.refused(501, /pause/, "POST", `${Q}/${name}/pause`);
+  await admin.refused(501, /pausing a queue/, "POST", `${Q}/${name}/pause`);
+  assert.ok((await admin.get("/api/overview")).lacks.includes("pausing a queue"));
   await admin.call("POST", `${Q}/${name}/messages/${sequence}/resend`, { keep_original: true });
   assert.deepEqual([await bodiesIn(admin, name), await bodiesIn(admin, name.slice(4))], [["1", "2"], ["1"]]);
 });

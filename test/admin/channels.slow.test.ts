@@ -90,7 +90,7 @@ test("what KubeMQ cannot tell is null or refused, never zero; when it is away we
   assert.deepEqual([depth, bytes, oldest_age_seconds, sent], [null, null, null, 1]);
   assert.equal(Overview.parse(await admin.get("/api/overview")).stored, null);
   assert.doesNotMatch(await admin.metrics(), /^kubemq_stomp_stored_messages/m);
-  await admin.refused(501, /cannot purge a store/, "DELETE", "/api/channels/store/log/messages");
+  await admin.refused(501, /cannot offer purging a store/, "DELETE", "/api/channels/store/log/messages");
   await admin.refused(501, /keeps no data/, "GET", "/api/backup");
   assert.deepEqual(await (await admin.request("GET", "/ready")).json(), { ready: true });
 

@@ -1,6 +1,7 @@
 import { Buffer } from "node:buffer";
 import { z } from "@hono/zod-openapi";
 import type { Broker } from "../../broker/broker.ts";
+import { offers } from "../../broker/capabilities.ts";
 import {
   ANY_SEGMENTS,
   channelProblem,
@@ -50,9 +51,11 @@ export function spellingsOf(search: string): string[] {
   ];
 }
 
-/** What was sent there would be dropped, or never read. A gateway knows only its own. */
-export function refuseIfGone({ kind, declarations }: Broker, queue: string): void {
-  const isKnown = kind === "embedded" ? existsOnlyIfDeclared(queue) : queue.startsWith(declarations.temporaryPrefix);
+/** A message for such a queue would be dropped, or never read. A gateway knows only its own temporary queues. */
+export function refuseIfGone({ capabilities, declarations }: Broker, queue: string): void {
+  const isKnown = offers(capabilities, "local storage")
+    ? existsOnlyIfDeclared(queue)
+    : queue.startsWith(declarations.temporaryPrefix);
   if (isKnown && !declarations.of(queue))
     refuse(404, `The queue ${queue} has gone with its subscription or connection`);
 }

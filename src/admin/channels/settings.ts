@@ -1,5 +1,6 @@
 // The settings that apply to a channel, and what gave each.
 
+import { offers } from "../../broker/capabilities.ts";
 import { isRequestPattern, type Pattern } from "../../broker/message.ts";
 import { deadLetterChannelOf, holdsDeadLetters } from "../../broker/queues/dead-letters.ts";
 import type { QueueSettings } from "../../broker/queues/rules.ts";
@@ -41,7 +42,7 @@ export function settingsOf(options: AdminOptions, pattern: Pattern, channel: str
       byServer("retentionHours", settings.storeRetentionHours || null, "STOMPGATE_STORE_RETENTION_HOURS"),
       byServer("maxBytes", settings.storeMaxBytes || null, "STOMPGATE_STORE_MAX_BYTES"),
     ];
-    return broker.kind === "embedded" ? limits : [];
+    return offers(broker.capabilities, "local storage") ? limits : [];
   }
   const values: Partial<QueueSettings> = {
     ackTimeoutMs: services.settings.queueAckTimeoutSeconds * 1000,

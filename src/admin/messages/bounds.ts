@@ -2,8 +2,10 @@
 //
 // A listing's bound is "<last sequence>-<time>", which covers all that the channel had by then. A count or an export
 // adds "-<id>", under which the server remembers exactly which messages it found.
+
 import { z } from "@hono/zod-openapi";
 import type { Broker } from "../../broker/broker.ts";
+import { offers } from "../../broker/capabilities.ts";
 import { TEMPORARY_PREFIX } from "../../broker/channel.ts";
 import {
   type ChannelInfo,
@@ -39,7 +41,7 @@ export function readBound(text: string): Bound {
 
 /** The bound of what a channel has now, or null if the back end cannot tell. */
 export function boundOf({ broker, clock }: AdminOptions, channel: ChannelInfo | undefined): string | null {
-  const last = channel ? channel.lastSequence : broker.kind === "embedded" ? 0 : null;
+  const last = channel ? channel.lastSequence : offers(broker.capabilities, "local storage") ? 0 : null;
   return last === null ? null : `${last}-${clock.now()}`;
 }
 
@@ -50,7 +52,8 @@ export async function checkNumbering(
   { last, time }: Bound,
 ): Promise<void> {
   // The end of a delay renews a timestamp, so the test below can refuse a sound bound. It is spared where it can be.
-  const isLasting = broker.kind === "embedded" && pattern === "queues" && !name.includes(TEMPORARY_PREFIX);
+  const isLasting =
+    offers(broker.capabilities, "local storage") && pattern === "queues" && !name.includes(TEMPORARY_PREFIX);
   if (isLasting && clock.now() - time < NUMBERING_KEPT_MS) return;
   const first = (await broker.channels.find(pattern, name, { from: 0, limit: 1 })).messages[0]?.message;
   if (first && first.sequence <= last && first.timestamp > time)

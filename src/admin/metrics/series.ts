@@ -1,4 +1,5 @@
 import process from "node:process";
+import { offers } from "../../broker/capabilities.ts";
 import { isTemporary } from "../../broker/channel.ts";
 import type { ChannelInfo } from "../../broker/management/channel-manager.ts";
 import { OPERATIONS } from "../../telemetry/telemetry.ts";
@@ -28,7 +29,7 @@ export async function serverMetrics(options: AdminOptions): Promise<Metric[]> {
     labels: { protocol },
     value: [...open.values()].filter((connection) => connection.isNotAcknowledging).length,
   }));
-  const syncs = broker.kind === "embedded" ? histogramSamples(monitor.syncDurations) : null;
+  const syncs = offers(broker.capabilities, "local storage") ? histogramSamples(monitor.syncDurations) : null;
   const cpu = process.cpuUsage();
   // biome-ignore format: one metric to a line reads as a table
   return [
@@ -67,7 +68,7 @@ export async function serverMetrics(options: AdminOptions): Promise<Metric[]> {
     ["kubemq_stomp_backend_up", "gauge", "1 while the back end can take messages", Number(broker.available)],
     ["kubemq_stomp_draining", "gauge", "1 while shutting down", Number(connections.draining)],
     ["kubemq_stomp_dropped_log_lines_total", "counter", "Log lines dropped because nothing read standard output", monitor.log.droppedLines],
-    ["kubemq_stomp_build_info", "gauge", "Always 1", [{ labels: { version, runtime, backend: broker.kind }, value: 1 }]],
+    ["kubemq_stomp_build_info", "gauge", "Always 1", [{ labels: { version, runtime, backend: broker.name }, value: 1 }]],
     ["process_cpu_seconds_total", "counter", "Processor time used", (cpu.user + cpu.system) / 1e6],
     ["process_resident_memory_bytes", "gauge", "Resident memory", process.memoryUsage.rss()],
     ["process_start_time_seconds", "gauge", "When the server started, in Unix time", monitor.startedAt / 1000],

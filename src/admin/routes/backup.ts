@@ -2,6 +2,7 @@ import { type FileHandle, mkdtemp, open, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import type { Broker } from "../../broker/broker.ts";
+import { requireFeature } from "../../broker/capabilities.ts";
 import { type AdminApp, auditOperator, FAILURE, refuse } from "../http/envelope.ts";
 import { attachment, dateStamp, PIECE_BYTES, stream } from "../http/streaming.ts";
 import type { AdminOptions } from "../options.ts";
@@ -54,7 +55,7 @@ export function addBackup(app: AdminApp, options: AdminOptions): void {
       responses: { 200: { description: "A whole stompgate.db" }, default: FAILURE },
     },
     async (context) => {
-      if (options.broker.kind !== "embedded") refuse(501, "A gateway keeps no data; back up KubeMQ itself");
+      requireFeature(options.broker.capabilities, "local storage");
       if (isUnderWay) refuse(409, "Another backup is under way");
       isUnderWay = true;
       const name = `stompgate-${dateStamp(options.clock)}.db`;

@@ -18,7 +18,8 @@ export function addServer(app: AdminApp, options: AdminOptions): void {
       const overview = {
         version: options.version,
         runtime: options.runtime,
-        backend: broker.kind,
+        backend: broker.name,
+        lacks: Object.keys(broker.capabilities.lacks),
         available: broker.available,
         draining: connections.draining,
         started_at: isoTime(monitor.startedAt),

@@ -13,6 +13,7 @@ export const Overview = z.object({
   version: z.string(),
   runtime: z.string(),
   backend: z.enum(["embedded", "kubemq"]),
+  lacks: z.array(z.string()).describe("The features that this back end does not offer"),
   available: z.boolean(),
   draining: z.boolean(),
   started_at: time,

@@ -1,4 +1,4 @@
-import { requireFeature, requireSetting } from "../../broker/capabilities.ts";
+import { requireSetting } from "../../broker/capabilities.ts";
 import { GATEWAY_TEMPORARY_PREFIX, isTemporary } from "../../broker/channel.ts";
 import { BrokerError } from "../../broker/errors.ts";
 import type { ChannelManager } from "../../broker/management/channel-manager.ts";
@@ -6,7 +6,7 @@ import { BoundedMap } from "../../broker/primitives/bounded-map.ts";
 import { Semaphore } from "../../broker/primitives/semaphore.ts";
 import { type Declaration, type Declarations, settingsOf } from "../../broker/queues/declarations.ts";
 import type { QueueRules } from "../../broker/queues/rules.ts";
-import { GATEWAY_CAPABILITIES } from "./capabilities.ts";
+import { GATEWAY_CAPABILITIES, requireOfGateway } from "./capabilities.ts";
 
 const MAX_DECLARED = 100_000;
 const MAX_REMEMBERED_GONE = 10_000;
@@ -54,14 +54,10 @@ export class GatewayDeclarations implements Declarations {
 
   declare(queue: string, declaration: Declaration): undefined {
     const { lifetime, bindings, settings, maxUnusedMs } = declaration;
-    if (bindings.length > 0) requireFeature(GATEWAY_CAPABILITIES, "durable subscriptions");
+    if (bindings.length > 0) requireOfGateway("durable subscriptions");
     if (maxUnusedMs !== undefined || (lifetime !== "kept" && !isTemporary(queue)))
-      requireFeature(GATEWAY_CAPABILITIES, "auto-delete queues");
-    if (settings?.ttlMs !== undefined)
-      throw new BrokerError(
-        "unsupported",
-        "Other gateways would not know of x-message-ttl. Give the queue ttlMs in STOMPGATE_QUEUES_FILE.",
-      );
+      requireOfGateway("auto-delete queues");
+    if (settings?.ttlMs !== undefined) requireOfGateway("a queue's own time to live");
     for (const [field, value] of Object.entries(settings ?? {})) requireSetting(GATEWAY_CAPABILITIES, field, value);
     if (this.#byQueue.size >= MAX_DECLARED && !this.#byQueue.has(queue))
       throw new BrokerError("limit", `A gateway may have ${MAX_DECLARED} temporary or declared queues at most.`);

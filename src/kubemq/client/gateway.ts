@@ -12,7 +12,7 @@ import type {
   StoreStart,
 } from "../../broker/broker.ts";
 import { endLease, type InFlight, type LeaseVerdict, putBack, type Send } from "../../broker/broker.ts";
-import { requirePolicy, requireSelections } from "../../broker/capabilities.ts";
+import { requireFeature, requirePolicy } from "../../broker/capabilities.ts";
 import type { Clock } from "../../broker/clock.ts";
 import { ActivityLog } from "../../broker/management/activity.ts";
 import type { ChannelManager } from "../../broker/management/channel-manager.ts";
@@ -59,7 +59,7 @@ function heldBytesOf(message: Message): number {
 
 /** `Broker` over KubeMQ's gRPC service. It keeps nothing that KubeMQ would not give back after a crash. */
 export class Gateway implements Broker {
-  readonly kind = "kubemq";
+  readonly name = "kubemq";
   readonly counters: BrokerCounters = { deadLettered: 0, expired: 0, overflowed: 0, undeliverable: 0 };
   readonly declarations: GatewayDeclarations;
   readonly channels: ChannelManager;
@@ -151,7 +151,7 @@ export class Gateway implements Broker {
   }
 
   async replace(): Promise<void> {
-    requireSelections(this.capabilities);
+    requireFeature(this.capabilities, "actions on single messages");
   }
 
   stableIdOf({ id, timestamp, sequence }: QueuedMessage): string {

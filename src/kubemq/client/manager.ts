@@ -1,4 +1,3 @@
-import { requireSelections } from "../../broker/capabilities.ts";
 import { defer } from "../../broker/confirmation.ts";
 import { BrokerError } from "../../broker/errors.ts";
 import { type ActivityLog, ChannelActivity } from "../../broker/management/activity.ts";
@@ -21,7 +20,7 @@ import { pause } from "../../broker/primitives/timers.ts";
 import { holdsDeadLetters } from "../../broker/queues/dead-letters.ts";
 import { Tags } from "../../broker/tags.ts";
 import { channelTypeOf, MANAGEMENT_CHANNEL, MAX_RECEIVED_MESSAGES } from "../protocol.ts";
-import { GATEWAY_CAPABILITIES } from "./capabilities.ts";
+import { requireOfGateway } from "./capabilities.ts";
 import { refusalIn, unavailable } from "./failures.ts";
 import type { CallOptions, KubemqClient } from "./link/connection.ts";
 import type { KubemqLink } from "./link/link.ts";
@@ -102,8 +101,8 @@ export class KubemqManager implements ChannelManager {
 
   async find(pattern: DurablePattern, channel: string, query: FindQuery): Promise<SearchSlice> {
     const { from, limit } = query;
-    if (query.backwards) throw unsupported("read a channel backwards");
-    if ((query.state ?? "waiting") !== "waiting") throw unsupported("show which messages are held or delayed");
+    if (query.backwards) requireOfGateway("reading backwards");
+    if ((query.state ?? "waiting") !== "waiting") requireOfGateway("access to held or delayed messages");
     const wanted = filters(query) ? MAX_RECEIVED_MESSAGES : limit + 1;
     const page = new BrowsePage({ after: from, limit: wanted, maxBytes: SLICE_BYTES });
     let beyond = { anyBehind: false, outOfReach: 0, hasMore: false };
@@ -139,9 +138,9 @@ export class KubemqManager implements ChannelManager {
     sequences?: readonly number[],
     through?: number,
   ): Promise<ActionResult> {
-    if (pattern === "store") throw unsupported("purge a store channel, or remove a message from one");
-    if (sequences) requireSelections(GATEWAY_CAPABILITIES);
-    if (action.kind === "deliver now") throw unsupported("end a delay");
+    if (pattern === "store") requireOfGateway("purging a store");
+    if (sequences) requireOfGateway("actions on single messages");
+    if (action.kind === "deliver now") requireOfGateway("access to held or delayed messages");
     // KubeMQ's own purge takes no bound, and also discards what arrives in the next second.
     if (action.kind !== "discard" || through !== undefined)
       return { ...(await takeAll(this.#link, channel, await this.#depthOf(channel), action, through)), held: null };
@@ -151,7 +150,7 @@ export class KubemqManager implements ChannelManager {
   }
 
   async setPaused(): Promise<void> {
-    throw unsupported("pause a queue");
+    requireOfGateway("pausing a queue");
   }
 
   create(pattern: Pattern, channel: string): Promise<void> {
@@ -164,7 +163,7 @@ export class KubemqManager implements ChannelManager {
   }
 
   async backup(): Promise<void> {
-    throw unsupported("be backed up through the gateway");
+    requireOfGateway("local storage");
   }
 
   async #backlogs(names: string[]): Promise<Backlogs | undefined> {
@@ -222,7 +221,7 @@ export class KubemqManager implements ChannelManager {
     }
   }
 
-  /** The community server has no handler for these requests, and lets them time out. */
+  /** Only trying shows whether a KubeMQ can do this: the community server lets these requests time out. */
   async #manage(action: "create" | "delete", pattern: Pattern, channel: string): Promise<void> {
     const response = await sendRequest(this.#link, {
       pattern: "queries",
@@ -232,7 +231,8 @@ export class KubemqManager implements ChannelManager {
       body: new Uint8Array(),
       timeoutMs: this.#link.replyMs,
     }).answer.catch((failure: BrokerError) => {
-      throw failure.failure === "timeout" ? unsupported(`${action} a channel`) : failure;
+      if (failure.failure !== "timeout") throw failure;
+      throw new BrokerError("unsupported", `this KubeMQ server cannot ${action} a channel`);
     });
     const { executed, error } = response ?? { executed: false, error: "no response" };
     if (!executed || error) throw refusalIn(error) ?? new BrokerError("unavailable", `KubeMQ refused: ${error}`);
@@ -278,8 +278,4 @@ class BrowsePage {
     this.#bytes += message.body.length;
     return this.hasRoom();
   }
-}
-
-function unsupported(what: string): BrokerError {
-  return new BrokerError("unsupported", `this KubeMQ server cannot ${what}`);
 }

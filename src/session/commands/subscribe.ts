@@ -1,4 +1,4 @@
-import { requireFeature } from "../../broker/capabilities.ts";
+import { offers, requireFeature } from "../../broker/capabilities.ts";
 import { hasWildcard, segmentOf } from "../../broker/channel.ts";
 import type { Confirmation } from "../../broker/confirmation.ts";
 import { isRequestPattern } from "../../broker/message.ts";
@@ -216,7 +216,7 @@ function open(
   if (!subscriptionQueue) return new EventSubscription(context, basics, groupOf(headers, selector));
   // Sharing with no acks and nothing kept is what a group is.
   if (
-    services.broker.capabilities.lacks["durable subscriptions"] &&
+    !offers(services.broker.capabilities, "durable subscriptions") &&
     subscriptionQueue.lifetime !== "kept" &&
     basics.ack === "auto"
   )

@@ -7,7 +7,7 @@ import { outcomeOf } from "../messages/actions.tsx";
 import { ActionButton, Button } from "../parts/controls.tsx";
 import { ask } from "../parts/dialog.tsx";
 import { bytes, counted, number } from "../parts/format.ts";
-import { isEmbedded } from "../state/server.ts";
+import { offers } from "../state/server.ts";
 import { isDeclared } from "./details.tsx";
 import { type Channel, channelPath, keepsMessages, labelOf, phraseOf } from "./names.ts";
 
@@ -157,9 +157,9 @@ export function ChannelActions({ channel, isListed }: { channel: Channel; isList
           Send here
         </a>
       )}
-      {isQueue && isEmbedded() && <PauseButton queue={channel} />}
+      {isQueue && offers("pausing a queue") && <PauseButton queue={channel} />}
       {keeps && <ImportButton into={channel} />}
-      {(isQueue || (keeps && isEmbedded())) && (
+      {(isQueue || (keeps && offers("purging a store"))) && (
         <Button kind="danger" enabled={countIn(channel) !== 0} onClick={() => askToPurge(channel)}>
           Purge
         </Button>

@@ -7,7 +7,7 @@ import { Button, SearchBox, Select } from "../parts/controls.tsx";
 import { counted } from "../parts/format.ts";
 import { Card, Empty, Pending } from "../parts/layout.tsx";
 import { useSteadyRows } from "../parts/steady-rows.ts";
-import { isEmbedded } from "../state/server.ts";
+import { offers } from "../state/server.ts";
 import { describeFilter } from "./actions.tsx";
 import { BulkActions } from "./bulk-actions.tsx";
 import { DeadLetterGroups } from "./groups.tsx";
@@ -54,7 +54,7 @@ export function MessageBrowser({ channel }: { channel: Channel }) {
   const holdsDeadLetters = useRef(isNamedForDeadLetters(channel) || cause !== undefined);
   holdsDeadLetters.current ||= scan.messages.some((message) => message.dead_letter);
 
-  const canSelect = channel.pattern === "queues" && isEmbedded();
+  const canSelect = channel.pattern === "queues" && offers("actions on single messages");
   const selected = rows.filter(({ key }) => ticked.has(key)).map(({ row }) => row);
   const absence = isFiltered(scan.view.filter) ? "No longer matches" : "No longer held";
   const tools = (
@@ -133,7 +133,7 @@ export function MessageBrowser({ channel }: { channel: Channel }) {
             KubeMQ shows only the head of a queue, which leaves {counted(scan.outOfReach, "message")} out of reach.
           </footer>
         )}
-        <Pager scan={scan} canGoBack={isEmbedded()} />
+        <Pager scan={scan} canGoBack={offers("reading backwards")} />
       </Card>
     </>
   );

@@ -2,7 +2,7 @@ import { withQuery } from "../api/client.ts";
 import { countIn, latestExports } from "../channels/actions.tsx";
 import type { Channel } from "../channels/names.ts";
 import { number } from "../parts/format.ts";
-import { isEmbedded } from "../state/server.ts";
+import { offers } from "../state/server.ts";
 import { ActionButtons, DownloadButton } from "./actions.tsx";
 import { isWaitingForTime } from "./row.tsx";
 import { isFiltered, type ListedMessage, type Scan } from "./scan.ts";
@@ -36,11 +36,12 @@ export function BulkActions({ channel, scan, selected, holdsDeadLetters }: BulkA
   const isWhole =
     scan.status === "done" && scan.cursor === null && !scan.hasBehind && (side === "before" || sequence === 0);
   const count = !isNarrowed ? countIn(channel) : isWhole ? scan.messages.length : null;
-  const hasWaiting = isEmbedded() && (Boolean(channel.delayed) || scan.messages.some(isWaitingForTime));
+  const hasWaiting =
+    offers("access to held or delayed messages") && (Boolean(channel.delayed) || scan.messages.some(isWaitingForTime));
   return (
     <div class="actions">
       <strong>{isNarrowed ? "All matches:" : "All messages:"}</strong>
-      {isQueue && (isEmbedded() || !isNarrowed) && (
+      {isQueue && (offers("actions on single messages") || !isNarrowed) && (
         <ActionButtons
           channel={channel}
           target={

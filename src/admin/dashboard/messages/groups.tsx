@@ -6,7 +6,7 @@ import { Card, Empty, Pending } from "../parts/layout.tsx";
 import { type Column, Table } from "../parts/table.tsx";
 import { Badge, Figure, Muted } from "../parts/text.tsx";
 import { useAnswer } from "../state/answer.ts";
-import { isEmbedded } from "../state/server.ts";
+import { offers } from "../state/server.ts";
 import { ActionButtons, describeFilter } from "./actions.tsx";
 import { CAUSES } from "./row.tsx";
 import type { Filter } from "./scan.ts";
@@ -35,7 +35,7 @@ function columnsOf(queue: Channel, shown: Filter, through: string | null): Colum
         >
           Show
         </Button>
-        {isEmbedded() && (
+        {offers("actions on single messages") && (
           <ActionButtons
             channel={queue}
             target={{ matching, count: group.count, through }}

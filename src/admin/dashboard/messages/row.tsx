@@ -6,7 +6,7 @@ import { type ChannelName, channelPath, labelOf } from "../channels/names.ts";
 import { bytes, counted, dateTime, shortTime } from "../parts/format.ts";
 import { type Pair, Pairs } from "../parts/layout.tsx";
 import { Badge, ConnectionLink, Muted } from "../parts/text.tsx";
-import { isEmbedded } from "../state/server.ts";
+import { offers } from "../state/server.ts";
 import { ActionButtons, DownloadButton, messagePath } from "./actions.tsx";
 import { Content, Preview } from "./content.tsx";
 import type { ListedMessage } from "./scan.ts";
@@ -116,7 +116,7 @@ function Opened({ channel, message, search, absence }: MessageRowProps) {
             Edit and send again
           </a>
         )}
-        {isEmbedded() && (
+        {offers("actions on single messages") && (
           <ActionButtons
             channel={channel}
             target={{ one: message }}

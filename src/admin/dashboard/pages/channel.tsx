@@ -17,12 +17,12 @@ import { Empty, Heading, OutOfDate, Pending, Tile } from "../parts/layout.tsx";
 import { List, useListing } from "../parts/list.tsx";
 import { Badge, Figure, Since } from "../parts/text.tsx";
 import { useAnswer } from "../state/answer.ts";
-import { isEmbedded } from "../state/server.ts";
+import { offers } from "../state/server.ts";
 import { CONNECTION_COLUMNS } from "./connections.tsx";
 
 /** A channel that nobody uses is not listed, but it can still be looked at and sent to. */
 function unused({ pattern, name }: ChannelName): Channel {
-  const kept = isEmbedded() ? 0 : null;
+  const kept = offers("local storage") ? 0 : null;
   const absent = {
     oldest_age_seconds: null,
     first_sequence: null,

@@ -14,7 +14,7 @@ import { Heading, Pending } from "../parts/layout.tsx";
 import { notify } from "../parts/notices.tsx";
 import { useDraft, useParameters } from "../state/address.ts";
 import { useAnswer } from "../state/answer.ts";
-import { isEmbedded } from "../state/server.ts";
+import { offers } from "../state/server.ts";
 
 /** As base64 in JSON, this still fits in a request. */
 const EDITABLE_BYTES = 1024 * 1024;
@@ -53,7 +53,7 @@ function Editor({ queue, original }: { queue: ChannelName; original: ListedMessa
     ...(original.encoding === "utf8"
       ? textDraft(original.body)
       : { body: original.body, encoding: "base64", source: "" }),
-    keeps: !isEmbedded(),
+    keeps: !offers("actions on single messages"),
   };
   const [draft, change] = useDraft(initial);
   const [isReplaced, setReplaced] = useState(false);
@@ -98,10 +98,10 @@ function Editor({ queue, original }: { queue: ChannelName; original: ListedMessa
         <input
           type="checkbox"
           checked={draft.keeps}
-          disabled={!isEmbedded()}
+          disabled={!offers("actions on single messages")}
           onChange={(event) => change({ keeps: event.currentTarget.checked })}
         />
-        Keep the original{!isEmbedded() && " (KubeMQ cannot remove one message)"}
+        Keep the original{!offers("actions on single messages") && " (KubeMQ cannot remove one message)"}
       </label>
     </MessageForm>
   );

@@ -3,7 +3,7 @@ import uPlot from "uplot";
 import { reasonOf } from "../api/client.ts";
 import { setParameters, useParameters } from "../state/address.ts";
 import { type PolledAnswer, useAnswer } from "../state/answer.ts";
-import { isEmbedded } from "../state/server.ts";
+import { offers } from "../state/server.ts";
 import { chosen, Select } from "./controls.tsx";
 import { compact, number } from "./format.ts";
 
@@ -95,7 +95,7 @@ export function Chart<Name extends SeriesName>({ title, history: { data, error }
   useLayoutEffect(() => plot.current?.setData([times, ...series]), [data, span]);
 
   const isBlank = series.every((values) => values.every((value) => value === null));
-  const blank = times.length > 0 && !isEmbedded() ? "Unavailable from this back end" : "No history yet";
+  const blank = times.length > 0 && !offers("local storage") ? "Unavailable from this back end" : "No history yet";
   const at = point === undefined ? undefined : times[point];
   return (
     <section class="card chart" aria-label={title}>

@@ -1,4 +1,5 @@
 // The overview, which every page shares. Asking for it each second is also how a lost server is noticed.
+import type { OperatorFeature } from "../../../broker/capabilities.ts";
 import { type Data, get, isRefusal, reasonOf, token } from "../api/client.ts";
 import { Signal } from "./signal.ts";
 
@@ -32,8 +33,8 @@ export function untilSilence(): AbortSignal {
   return silence.signal;
 }
 
-export function isEmbedded(): boolean {
-  return server.value.overview?.backend === "embedded";
+export function offers(feature: OperatorFeature): boolean {
+  return server.value.overview?.lacks.includes(feature) === false;
 }
 
 /** By the server's clock, which need not agree with the browser's. */

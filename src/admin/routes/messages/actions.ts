@@ -1,7 +1,7 @@
 // What an operator does to one message, to a selection, or to all.
 import { z } from "@hono/zod-openapi";
 import type { Context } from "hono";
-import { requireSelections } from "../../../broker/capabilities.ts";
+import { requireFeature } from "../../../broker/capabilities.ts";
 import { BrokerError } from "../../../broker/errors.ts";
 import type { ActionResult, MessageAction } from "../../../broker/management/channel-manager.ts";
 import { filters } from "../../../broker/management/search.ts";
@@ -104,7 +104,8 @@ export function addActions(app: AdminApp, options: AdminOptions): void {
       auditOperator(options, context, isPurge ? "purge" : action.kind.replace(" ", "_"), facts);
     };
     try {
-      if (findings || filters(wanted) || timestamps) requireSelections(options.broker.capabilities);
+      if (findings || filters(wanted) || timestamps)
+        requireFeature(options.broker.capabilities, "actions on single messages");
       if (findings) for (const some of findings.batches()) await apply(some);
       else if (timestamps) {
         const same: number[] = [];

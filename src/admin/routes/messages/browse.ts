@@ -1,6 +1,6 @@
 import { z } from "@hono/zod-openapi";
 import { getExtension } from "hono/utils/mime";
-import { requireSelections } from "../../../broker/capabilities.ts";
+import { requireFeature } from "../../../broker/capabilities.ts";
 import {
   type DeathCount,
   type FindQuery,
@@ -163,7 +163,7 @@ export function addMessages(app: AdminApp, options: AdminOptions): void {
       responses: answers(Counted),
     },
     async (context) => {
-      requireSelections(options.broker.capabilities);
+      requireFeature(options.broker.capabilities, "actions on single messages");
       const channel = context.req.valid("param");
       const { through, ...wanted } = context.req.valid("query");
       const bound = readBound(

@@ -1,5 +1,5 @@
 // Edit a message and send it again.
-import { requireSelections } from "../../../broker/capabilities.ts";
+import { requireFeature } from "../../../broker/capabilities.ts";
 import { type AdminApp, answers, auditOperator, jsonBody, refuse, success } from "../../http/envelope.ts";
 import { copiesOf, Edit } from "../../messages/editing.ts";
 import { findOne, queueParams, refuseHeld, sameMessage, sequence } from "../../messages/lookup.ts";
@@ -21,7 +21,7 @@ export function addResend(app: AdminApp, options: AdminOptions): void {
     async (context) => {
       const { name, sequence } = context.req.valid("param");
       const edit = context.req.valid("json");
-      if (!edit.keep_original) requireSelections(broker.capabilities);
+      if (!edit.keep_original) requireFeature(broker.capabilities, "actions on single messages");
       const found = await findOne(broker.channels, { pattern: "queues", name, sequence }, context.req.valid("query"));
       if (found.state === "held" && !edit.keep_original) refuseHeld(sequence, found);
       const { sends, notes } = copiesOf(options, found, edit);

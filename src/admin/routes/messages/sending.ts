@@ -1,5 +1,6 @@
 import { z } from "@hono/zod-openapi";
 import type { Context } from "hono";
+import { offers } from "../../../broker/capabilities.ts";
 import { infoOf } from "../../../broker/management/channel-manager.ts";
 import { isRequestPattern, type Request, type RequestPattern } from "../../../broker/message.ts";
 import type { Destination } from "../../../session/destinations/destination.ts";
@@ -45,9 +46,8 @@ export function addSending(app: AdminApp, options: AdminOptions): void {
     return { executed, error, ...describeContent(response, MAX_REPLY_BYTES) };
   }
 
-  /** A gateway cannot see the responders that others have. */
   async function requireResponder(pattern: RequestPattern, name: string): Promise<void> {
-    if (broker.kind !== "embedded") return;
+    if (!offers(broker.capabilities, "a list of all responders")) return;
     const channel = await infoOf(broker.channels, pattern, name);
     if (!channel?.consumers) refuse(404, `No responder is connected for ${name}, so nothing was sent`);
   }

@@ -1,8 +1,10 @@
 // A channel's messages as JSON lines, out and in.
+
 import { createHash } from "node:crypto";
 import { z } from "@hono/zod-openapi";
 import { HTTPException } from "hono/http-exception";
 import type { Send } from "../../../broker/broker.ts";
+import { offers } from "../../../broker/capabilities.ts";
 import { BrokerError } from "../../../broker/errors.ts";
 import { type FoundMessage, infoOf, type SearchSlice } from "../../../broker/management/channel-manager.ts";
 import { filters } from "../../../broker/management/search.ts";
@@ -69,7 +71,8 @@ export function addTransfer(app: AdminApp, options: AdminOptions): void {
       const bound = boundOf(options, info);
       const [id, findings] = [newFindingsId(), new Findings(channel, wanted, info?.delivered ?? 0)];
       // A gateway can act only on all up to a sequence. It exports no queue that has a message held.
-      const through = bound && (broker.capabilities.actsOnSelections || filters(wanted) ? `${bound}-${id}` : bound);
+      const canSelect = offers(broker.capabilities, "actions on single messages");
+      const through = bound && (canSelect || filters(wanted) ? `${bound}-${id}` : bound);
       const slices = walk(broker.channels, channel, wanted, info?.lastSequence ?? undefined);
       const first = await slices.next();
       requireWhole(first.value as SearchSlice);
@@ -173,7 +176,9 @@ export function addTransfer(app: AdminApp, options: AdminOptions): void {
         const done =
           committedThrough > 0 ? `The messages up to line ${committedThrough} were imported` : "Nothing was imported";
         const doubt =
-          isCommitting && broker.kind === "kubemq" ? ` for sure; up to ${batch.length} more may have been` : "";
+          isCommitting && !offers(broker.capabilities, "atomic transactions")
+            ? ` for sure; up to ${batch.length} more may have been`
+            : "";
         const advice =
           committedThrough > 0 && !context.req.query("id") ? `. To go on, send the file again with id=${id}` : "";
         const status = error instanceof BrokerError ? STATUS_OF[error.failure] : error.status;
