@@ -1,6 +1,5 @@
 import type { Principal } from "../access/gatekeeper.ts";
 import { formatAddress } from "../access/network/addresses.ts";
-import type { Address } from "../access/network/listener.ts";
 import {
   type ConnectionStatus,
   ConnectionTraffic,
@@ -23,8 +22,9 @@ import { closeScope, type HandlerScope, openScope } from "./commands/handlers.ts
 import type { Connection } from "./connection.ts";
 import { Temporaries } from "./destinations/temporaries.ts";
 import { explain, ProtocolError } from "./errors.ts";
+import type { ConnectionSlot } from "./lifecycle/connection-slot.ts";
 import { errorFrame, GracefulClose } from "./lifecycle/graceful-close.ts";
-import { Liveness, type LivenessOwner } from "./lifecycle/liveness.ts";
+import { Liveness } from "./lifecycle/liveness.ts";
 import { mismatchIn } from "./lifecycle/wrong-port.ts";
 import { SessionMemory } from "./output/memory.ts";
 import { Outbox } from "./output/outbox.ts";
@@ -39,20 +39,6 @@ const FRAME_BYTES = 256;
 /** An evicted connection keeps this much output, so that a client that is reading still gets its receipts. */
 const KEPT_ON_EVICTION_BYTES = 256 * 1024;
 
-/** What a session needs of its `ConnectionSlot`. */
-export interface SessionSlot {
-  readonly id: string;
-  /** The CONNECT has arrived. Throws if the server is full. */
-  requireRoom(): void;
-  /** It has logged in. Throws if that identity has all its connections. */
-  requireRoomFor(identity: string): void;
-  report(mismatch: string, remote: Address): void;
-  /** The session has begun to close. */
-  noteClosing(reason: string, detail: string): void;
-  /** Its socket is freed. */
-  release(): void;
-}
-
 interface ClosingError {
   readonly error: ProtocolError;
   readonly receiptId: string | undefined;
@@ -62,7 +48,7 @@ const ignore = (): void => {};
 const asIs = (frame: RawFrame): RawFrame => frame;
 
 /** One connection from its first byte to its close: reads frames, hands each to its handler, and ends in order. */
-export class Session implements OpenConnection, BufferOwner, LivenessOwner {
+export class Session implements OpenConnection, BufferOwner {
   readonly services: SessionServices;
   readonly account: BufferAccount;
   readonly outbox: Outbox;
@@ -72,7 +58,7 @@ export class Session implements OpenConnection, BufferOwner, LivenessOwner {
   /** Once true, no further frame is carried out. */
   closing = false;
   readonly #connection: Connection;
-  readonly #slot: SessionSlot;
+  readonly #slot: ConnectionSlot;
   readonly #parser: FrameParser<RawFrame>;
   readonly #dispatching: Job;
   readonly #liveness: Liveness;
@@ -95,7 +81,7 @@ export class Session implements OpenConnection, BufferOwner, LivenessOwner {
   #failure: ClosingError | undefined;
   #gracefulClose: GracefulClose | undefined;
 
-  constructor(services: SessionServices, connection: Connection, slot: SessionSlot) {
+  constructor(services: SessionServices, connection: Connection, slot: ConnectionSlot) {
     const { clock, budget, scheduler, sharedEvents, settings } = services;
     this.services = services;
     this.#connection = connection;
@@ -208,10 +194,6 @@ export class Session implements OpenConnection, BufferOwner, LivenessOwner {
     const advice =
       "The server's buffers are full (STOMPGATE_MAX_BUFFERED_BYTES) and this connection held the most. Read faster, or send less at once.";
     this.fail(new ProtocolError("limit exceeded", advice));
-  }
-
-  beat(): void {
-    this.outbox.beat();
   }
 
   writeReceipt(id: string): void {

@@ -7,7 +7,7 @@ import { ProtocolError } from "./errors.ts";
 import { ForeignFeatures } from "./foreign-features.ts";
 import { DefaultHeaders } from "./headers/defaults.ts";
 import { vocabularyFor } from "./headers/vocabulary.ts";
-import { ConnectionSlot, type SlotRegistry } from "./lifecycle/connection-slot.ts";
+import { ConnectionSlot } from "./lifecycle/connection-slot.ts";
 import { BufferPool } from "./output/buffer-pool.ts";
 import { SharedEvents } from "./output/shared-events.ts";
 import type { SessionDependencies, SessionServices } from "./services.ts";
@@ -25,7 +25,7 @@ const NO_QUOTAS = new ConnectionQuotas({
 });
 
 /** All the STOMP connections of one server, on every listener. */
-export class Sessions extends ConnectionDirectory<Session> implements SlotRegistry {
+export class Sessions extends ConnectionDirectory<Session> {
   readonly services: SessionServices;
   readonly slots = new Set<ConnectionSlot>();
   draining = false;

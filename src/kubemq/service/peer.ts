@@ -8,6 +8,7 @@ import type { Cancel } from "../../broker/clock.ts";
 import { defer } from "../../broker/confirmation.ts";
 import type { ConnectionStatus, OpenConnection, SubscriptionStatus } from "../../broker/management/connections.ts";
 import type { BufferAccount } from "../../broker/sharing/budget.ts";
+import type { ServerCall } from "./calls/call.ts";
 import type { ServiceOptions } from "./options.ts";
 import { PeerTraffic } from "./traffic.ts";
 
@@ -33,13 +34,6 @@ export const CLOSE_REASONS = {
   lost: { reason: "disconnected", detail: "" },
 } as const;
 
-export interface OpenCall {
-  readonly writer: { readonly waitingBytes: number };
-  readonly stopped: boolean;
-  dismiss(reason: CloseReason): void;
-  endIfWithdrawn(): void;
-}
-
 /** One gRPC connection, from accept until its socket is freed. Its calls share one account in the buffer budget. */
 export class GrpcPeer implements OpenConnection {
   readonly id: string;
@@ -47,7 +41,7 @@ export class GrpcPeer implements OpenConnection {
   readonly quotas: QuotaShare;
   readonly account: BufferAccount;
   readonly traffic: PeerTraffic;
-  readonly calls = new Set<OpenCall>();
+  readonly calls = new Set<ServerCall>();
   /** Aborted when the connection begins to close, so that a waiting password check gives up its place in line. */
   readonly closing = new AbortController();
   readonly freed = defer();

@@ -2,34 +2,25 @@ import { type ConnectionQuotas, HANDSHAKE_MS, QuotaShare, type StatedQuota } fro
 import { formatAddress, sourceOf } from "../../access/network/addresses.ts";
 import type { Address } from "../../access/network/listener.ts";
 import type { Cancel } from "../../broker/clock.ts";
-import type { ConnectionDirectory } from "../../broker/management/connections.ts";
 import type { Admission, Connection } from "../connection.ts";
 import { ProtocolError } from "../errors.ts";
-import type { SessionServices } from "../services.ts";
-import { Session, type SessionSlot } from "../session.ts";
+import { Session } from "../session.ts";
+import type { Sessions } from "../sessions.ts";
 import { behindProxy } from "./behind-proxy.ts";
 
-/** The server's record of its sockets. */
-export interface SlotRegistry extends ConnectionDirectory<Session> {
-  readonly services: SessionServices;
-  readonly slots: ReadonlySet<ConnectionSlot>;
-  readonly draining: boolean;
-  forget(slot: ConnectionSlot): void;
-}
-
 /** One STOMP socket, from accept until it is freed. */
-export class ConnectionSlot implements Admission, SessionSlot {
+export class ConnectionSlot implements Admission {
   readonly id: string;
   readonly destroy: () => void;
   isFromProxy = false;
   session: Session | undefined;
-  readonly #server: SlotRegistry;
+  readonly #server: Sessions;
   readonly #quotas: QuotaShare;
   readonly #cancelDeadline: Cancel;
   /** The address that the quotas count this socket under. Behind a proxy it is unknown until the proxy names it. */
   #source: string | undefined;
 
-  constructor(server: SlotRegistry, quotas: ConnectionQuotas, destroy: () => void) {
+  constructor(server: Sessions, quotas: ConnectionQuotas, destroy: () => void) {
     this.#server = server;
     this.#quotas = new QuotaShare(quotas);
     this.id = server.newId();
@@ -75,12 +66,14 @@ export class ConnectionSlot implements Admission, SessionSlot {
     else this.#drop();
   }
 
+  /** Called when the CONNECT has arrived. Throws if the server or the client's address has all its connections. */
   requireRoom(): void {
     this.#cancelDeadline();
     this.#require("address", this.#source ?? "");
     this.#require("server");
   }
 
+  /** Called after the login. Throws if that identity has all its connections. */
   requireRoomFor(identity: string): void {
     this.#require("identity", identity);
   }
@@ -93,6 +86,7 @@ export class ConnectionSlot implements Admission, SessionSlot {
     this.#server.services.telemetry.audit("client.disconnected", { ...fields, reason, detail: detail || undefined });
   }
 
+  /** The socket has been freed. */
   release(): void {
     this.#quotas.giveBack("server sockets", "address sockets");
     this.#server.forget(this);

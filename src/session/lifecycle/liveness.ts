@@ -2,6 +2,7 @@ import type { Cancel, Clock } from "../../broker/clock.ts";
 import { atDate, Watchdog } from "../../broker/primitives/timers.ts";
 import type { HandshakeTerms } from "../commands/connect.ts";
 import { ProtocolError } from "../errors.ts";
+import type { Session } from "../session.ts";
 
 /** We beat a little early, because stompit fails when a beat is late. But stomp.py fails when two arrive together. */
 const BEAT_AFTER_INTERVALS = 0.8;
@@ -10,15 +11,10 @@ const DEAD_AFTER_INTERVALS = 2.5;
 const LARGE_FRAME_BYTES = 64 * 1024;
 const LARGE_FRAME_STALL_MS = 30_000;
 
-export interface LivenessOwner {
-  beat(): void;
-  fail(error: ProtocolError): void;
-}
-
 /** A session's timers: heart-beats both ways, the deadline for a large frame that stalls, and its token's expiry. */
 export class Liveness {
   readonly #clock: Clock;
-  readonly #owner: LivenessOwner;
+  readonly #session: Session;
   #reading = true;
   #receivedBytes = 0;
   #ownSilence: Watchdog | undefined;
@@ -26,19 +22,21 @@ export class Liveness {
   #frameStall: Watchdog | undefined;
   #cancelExpiry: Cancel | undefined;
 
-  constructor(clock: Clock, owner: LivenessOwner) {
+  constructor(clock: Clock, session: Session) {
     this.#clock = clock;
-    this.#owner = owner;
+    this.#session = session;
   }
 
   start({ sendIntervalMs, receiveIntervalMs }: HandshakeTerms, tokenEndsAt: number | undefined): void {
     if (tokenEndsAt !== undefined) {
       this.#cancelExpiry = atDate(this.#clock, tokenEndsAt, () =>
-        this.#owner.fail(new ProtocolError("token expired", "The token has expired. Connect again with a new one.")),
+        this.#session.fail(new ProtocolError("token expired", "The token has expired. Connect again with a new one.")),
       );
     }
     if (sendIntervalMs > 0) {
-      this.#ownSilence = new Watchdog(this.#clock, sendIntervalMs * BEAT_AFTER_INTERVALS, () => this.#owner.beat());
+      this.#ownSilence = new Watchdog(this.#clock, sendIntervalMs * BEAT_AFTER_INTERVALS, () =>
+        this.#session.outbox.beat(),
+      );
     }
     if (receiveIntervalMs > 0) {
       const limitMs = receiveIntervalMs * DEAD_AFTER_INTERVALS;
@@ -84,7 +82,7 @@ export class Liveness {
 
   #watchPeer(limitMs: number, refusal: ProtocolError["refusal"], advice: string): Watchdog {
     return new Watchdog(this.#clock, limitMs, () => {
-      if (this.#reading) this.#owner.fail(new ProtocolError(refusal, advice));
+      if (this.#reading) this.#session.fail(new ProtocolError(refusal, advice));
     });
   }
 }

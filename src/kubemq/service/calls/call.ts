@@ -4,8 +4,8 @@ import type { Principal } from "../../../access/gatekeeper.ts";
 import type { Cancel } from "../../../broker/clock.ts";
 import { kubemqError, refusalOf } from "../errors.ts";
 import type { ServiceOptions } from "../options.ts";
-import { CLOSE_REASONS, type CloseReason, type GrpcPeer, type OpenCall } from "../peer.ts";
-import { CallReader, type CallReaderOwner } from "./reader.ts";
+import { CLOSE_REASONS, type CloseReason, type GrpcPeer } from "../peer.ts";
+import { CallReader } from "./reader.ts";
 import { CallWriter } from "./writer.ts";
 
 /** The memory that the budget counts for an open call, and for a request in progress, besides their messages. */
@@ -31,7 +31,7 @@ export interface CallHandler {
  * requests and runs its `onStop` actions, which close its subscriptions. When it *ends*, it sends its status. After a
  * failure the end waits for the requests in progress, so that they still get their replies.
  */
-export class ServerCall implements OpenCall, CallReaderOwner {
+export class ServerCall {
   readonly peer: GrpcPeer;
   readonly writer: CallWriter;
   /** Called when `hasRoom` may have become true. */
@@ -70,6 +70,7 @@ export class ServerCall implements OpenCall, CallReaderOwner {
     return this.writer.waitingBytes < ROOM_BYTES;
   }
 
+  /** While false, messages wait in the reader and then in the client. Call `pump` when this may have changed. */
   get wantsMore(): boolean {
     return this.#handler !== undefined && this.#workingBytes < this.#options.budget.unconfirmed.limit && this.hasRoom;
   }
@@ -100,6 +101,7 @@ export class ServerCall implements OpenCall, CallReaderOwner {
     });
   }
 
+  /** The client has sent everything, and all of it has been received. */
   finish(): void {
     this.#handler?.finish();
   }

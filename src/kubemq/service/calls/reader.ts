@@ -5,19 +5,11 @@ import type { Job, Slice } from "../../../broker/sharing/scheduler.ts";
 import { GrpcFrameReader, invalid } from "../../framing.ts";
 import type { ServiceOptions } from "../options.ts";
 import { type GrpcPeer, STREAM_WINDOW_BYTES } from "../peer.ts";
+import type { ServerCall } from "./call.ts";
 
 const STALL_MS = 30_000;
 /** The memory that keeping a chunk takes besides its bytes. It matters when a client sends one byte at a time. */
 const PIECE_BYTES = 128;
-
-export interface CallReaderOwner {
-  /** While false, messages wait here and then in the client. Call `CallReader.pump` when it may have changed. */
-  readonly wantsMore: boolean;
-  receive(message: Uint8Array): void;
-  /** The client has sent everything, and all of it has been received. */
-  finish(): void;
-  fail(error: unknown): void;
-}
 
 /** The messages arriving on one call. Whatever waits here, whole or not, counts against the buffer budget. */
 export class CallReader {
@@ -25,7 +17,7 @@ export class CallReader {
   readonly #peer: GrpcPeer;
   readonly #clock: Clock;
   readonly #receiving: Job;
-  readonly #reader: CallReaderOwner;
+  readonly #call: ServerCall;
   readonly #frames: GrpcFrameReader;
   #chargedBytes = 0;
   #paused = false;
@@ -35,19 +27,13 @@ export class CallReader {
   #cancelStallTimer: Cancel | undefined;
   #afterItsTurn: (() => void) | undefined;
 
-  constructor(
-    stream: ServerHttp2Stream,
-    peer: GrpcPeer,
-    options: ServiceOptions,
-    maxBytes: number,
-    reader: CallReaderOwner,
-  ) {
+  constructor(stream: ServerHttp2Stream, peer: GrpcPeer, options: ServiceOptions, maxBytes: number, call: ServerCall) {
     const { clock, scheduler } = options;
     this.#stream = stream;
     this.#peer = peer;
     this.#clock = clock;
     this.#receiving = scheduler.job((slice) => this.#receive(slice));
-    this.#reader = reader;
+    this.#call = call;
     this.#frames = new GrpcFrameReader(maxBytes);
     // Deno may already have announced the end of a stream that had no data.
     this.#ended = stream.readableEnded;
@@ -71,14 +57,14 @@ export class CallReader {
 
   #receive(slice: Slice): void {
     try {
-      while (!this.#closed && this.#reader.wantsMore) {
+      while (!this.#closed && this.#call.wantsMore) {
         if (!slice.goesOn) {
           this.#receiving.run();
           break;
         }
         const message = this.#frames.next();
         if (message) {
-          this.#reader.receive(message);
+          this.#call.receive(message);
           continue;
         }
         if (this.#ended) this.#finish();
@@ -86,7 +72,7 @@ export class CallReader {
         break;
       }
     } catch (error) {
-      this.#reader.fail(error);
+      this.#call.fail(error);
     }
     this.#regulate();
     if (!this.#receiving.isWaiting) this.#afterItsTurn?.();
@@ -112,12 +98,12 @@ export class CallReader {
   #finish(): void {
     if (this.#frames.isMidMessage) throw invalid("the stream ended in the middle of a message");
     this.close();
-    this.#reader.finish();
+    this.#call.finish();
   }
 
   #regulate(): void {
     const { bufferedBytes, pieces } = this.#frames;
-    const paused = bufferedBytes >= STREAM_WINDOW_BYTES && (!this.#reader.wantsMore || this.#receiving.isWaiting);
+    const paused = bufferedBytes >= STREAM_WINDOW_BYTES && (!this.#call.wantsMore || this.#receiving.isWaiting);
     // A paused stream goes on filling its window inside the HTTP/2 layer.
     const bytes = bufferedBytes + pieces * PIECE_BYTES + (paused ? STREAM_WINDOW_BYTES : 0);
     this.#peer.charge(bytes - this.#chargedBytes);
@@ -131,9 +117,9 @@ export class CallReader {
 
   readonly #checkProgress = (): void => {
     this.#cancelStallTimer = undefined;
-    if (!this.#frames.isMidMessage || !this.#reader.wantsMore || this.#receiving.isWaiting) return;
+    if (!this.#frames.isMidMessage || !this.#call.wantsMore || this.#receiving.isWaiting) return;
     const remainingMs = this.#lastProgressAt + STALL_MS - this.#clock.elapsed();
     if (remainingMs > 0) this.#cancelStallTimer = this.#clock.after(remainingMs, this.#checkProgress);
-    else this.#reader.fail(new ConnectError("a partly sent message made no progress for 30 s", Code.DeadlineExceeded));
+    else this.#call.fail(new ConnectError("a partly sent message made no progress for 30 s", Code.DeadlineExceeded));
   };
 }
