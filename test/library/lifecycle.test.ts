@@ -38,10 +38,10 @@ test("a history that starts late counts no earlier traffic in its rates, and a c
   }
   client.destroy();
   assert.deepEqual(
-    server.history.points.map(({ sendRate }) => sendRate),
+    server.history.points.map(({ send_rate }) => send_rate),
     [0, 1],
   );
-  assert.deepEqual(server.history.channels.read("queues", "jobs", clock.elapsed()).sendRate, [null, 1]);
+  assert.deepEqual(server.history.channels.read("queues", "jobs", clock.elapsed()).send_rate, [null, 1]);
 
   const closed = await startTestServer(t, {}, { clock, outsideClock: clock });
   await closed.close();
