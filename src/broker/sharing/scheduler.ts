@@ -4,17 +4,24 @@
 import type { Clock } from "../clock.ts";
 
 const TURN_MS = 10;
-const TURN_BYTES = 8 * 1024 * 1024;
+const TURN_BYTES = 4 * 1024 * 1024;
 /** A turn may last as long as the writes that the last one caused, up to this, or writing would take all the time. */
 const LONGEST_TURN_MS = 20;
 /** The smallest slice, however busy the turn is. A job that needs more than this counts as heavy. */
 const LIGHT_MS = 0.25;
 const LIGHT_BYTES = 32 * 1024;
+/**
+ * A job is heavy, too, if one step takes this long. The figure is far above `LIGHT_MS` because the system may suspend
+ * the process in mid-step, and a light job that was taken for a heavy one would wait behind the whole line.
+ */
+const HEAVY_STEP_MS = 2;
 /** A message for more receivers than this is heavy work, since each receiver costs a write to a socket. */
 export const WIDE_AUDIENCE = 16;
 
 /** One job's part of a turn. */
 export class Slice {
+  /** The job has asked for more than the slice allows. */
+  ranOut = false;
   readonly #scheduler: Scheduler;
   readonly #deadline: number;
   readonly #outputLimit: number;
@@ -29,9 +36,9 @@ export class Slice {
   /** Ask before each step. The first step is always allowed. */
   get goesOn(): boolean {
     const { outputBytes, clock } = this.#scheduler;
-    if (this.#hasStarted) return outputBytes < this.#outputLimit && clock.elapsed() < this.#deadline;
+    this.ranOut = this.#hasStarted && (outputBytes >= this.#outputLimit || clock.elapsed() >= this.#deadline);
     this.#hasStarted = true;
-    return true;
+    return !this.ranOut;
   }
 }
 
@@ -95,6 +102,7 @@ export class Scheduler {
    * job's next step comes after this work.
    */
   inTurn(work: () => void): Promise<void> {
+    // A job that is out of turn has only this much output, so counting it ends the slice.
     this.outputBytes += LIGHT_BYTES;
     return new Promise((resolve) => this.job(() => resolve(work())).run(true));
   }
@@ -122,9 +130,13 @@ export class Scheduler {
     // A job that asks for another slice from inside its work goes behind the others.
     job.wasHeavy = true;
     this.isOutOfTurn = ms === 0;
-    job.work(new Slice(this, startedAt + Math.max(ms, LIGHT_MS), outputBytes + Math.max(bytes, LIGHT_BYTES)));
+    const slice = new Slice(this, startedAt + Math.max(ms, LIGHT_MS), outputBytes + Math.max(bytes, LIGHT_BYTES));
+    job.work(slice);
     this.isOutOfTurn = isOutOfTurn;
-    job.wasHeavy = this.outputBytes - outputBytes >= LIGHT_BYTES || this.clock.elapsed() - startedAt >= LIGHT_MS;
+    job.wasHeavy =
+      slice.ranOut ||
+      this.outputBytes - outputBytes >= LIGHT_BYTES ||
+      this.clock.elapsed() - startedAt >= HEAVY_STEP_MS;
   }
 
   #planNextTurn(): void {

@@ -58,7 +58,7 @@ export class CallReader {
   #receive(slice: Slice): void {
     try {
       while (!this.#closed && this.#call.wantsMore) {
-        if (!slice.goesOn) {
+        if (this.#frames.bufferedBytes > 0 && !slice.goesOn) {
           this.#receiving.run();
           break;
         }
