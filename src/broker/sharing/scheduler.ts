@@ -15,6 +15,8 @@ const LIGHT_BYTES = 32 * 1024;
  * the process in mid-step, and a light job that was taken for a heavy one would wait behind the whole line.
  */
 const HEAVY_STEP_MS = 2;
+/** Reading the clock is a few percent of a small SEND, so once this many steps have fitted, it is read only so often. */
+const CLOCK_STRIDE = 8;
 /** A message for more receivers than this is heavy work, since each receiver costs a write to a socket. */
 export const WIDE_AUDIENCE = 16;
 
@@ -25,7 +27,7 @@ export class Slice {
   readonly #scheduler: Scheduler;
   readonly #deadline: number;
   readonly #outputLimit: number;
-  #hasStarted = false;
+  #steps = 0;
 
   constructor(scheduler: Scheduler, deadline: number, outputLimit: number) {
     this.#scheduler = scheduler;
@@ -36,8 +38,10 @@ export class Slice {
   /** Ask before each step. The first step is always allowed. */
   get goesOn(): boolean {
     const { outputBytes, clock } = this.#scheduler;
-    this.ranOut = this.#hasStarted && (outputBytes >= this.#outputLimit || clock.elapsed() >= this.#deadline);
-    this.#hasStarted = true;
+    const steps = this.#steps++;
+    if (steps === 0) return true;
+    const readsClock = steps < CLOCK_STRIDE || steps % CLOCK_STRIDE === 0;
+    this.ranOut ||= outputBytes >= this.#outputLimit || (readsClock && clock.elapsed() >= this.#deadline);
     return !this.ranOut;
   }
 }
