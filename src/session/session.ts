@@ -208,6 +208,7 @@ export class Session implements OpenConnection, BufferOwner {
       error,
     );
     this.fail(error, receiptId);
+    this.outbox.discardHeldEvents();
     // This came from an earlier frame than any other reason to close, so it is the one to report.
     this.#failure = { error, receiptId };
   }

@@ -1,4 +1,8 @@
 import assert from "node:assert/strict";
+import { defer } from "../../src/broker/confirmation.ts";
+import { BrokerError } from "../../src/broker/errors.ts";
+import { eventually } from "../support/eventually.ts";
+import type { TestServer } from "../support/server.ts";
 import { frame } from "../support/stomp-client.ts";
 import { numbers, sendAll, sessionTest, texts, wireTest } from "../support/wire.ts";
 
@@ -53,6 +57,44 @@ wireTest(
     }
   },
 );
+
+/** Returns a client whose SUBSCRIBE to /topic/held has its RECEIPT in line behind a SEND that the test will settle. */
+async function subscribedBehindSend(server: TestServer) {
+  const commit = defer<void>();
+  const send = server.broker.send.bind(server.broker);
+  server.broker.send = (outgoing) =>
+    outgoing.pattern === "queues" ? { confirmation: commit.promise, bytes: 0, pausesSender: false } : send(outgoing);
+  const client = await server.connect();
+  await client.subscribe("/topic/free");
+  client.write("SEND", { destination: "/queue/slow" });
+  client.write("SUBSCRIBE", { id: "1", destination: "/topic/held", receipt: "held" });
+  await eventually(() => server.sessions.open.get(client.connected.headers.session)?.status().subscriptions === 2);
+  return { client, commit };
+}
+
+sessionTest("a SUBSCRIBE whose RECEIPT gives way to an ERROR gets no MESSAGE", async ({ start }) => {
+  const server = await start();
+  const { client, commit } = await subscribedBehindSend(server);
+  await (await server.connect()).send("/topic/held", "event");
+  commit.reject(new BrokerError("unavailable", "The disk has failed."));
+  await client.error("broker unavailable");
+  assert.deepEqual(server.monitor.warnings.list(), []);
+  await eventually(() => server.sessions.services.budget.bytes === 0);
+});
+
+sessionTest("a flood of events that wait for a RECEIPT costs another subscription none", async ({ start }) => {
+  const server = await start();
+  const { client, commit } = await subscribedBehindSend(server);
+  try {
+    const sender = await server.connect();
+    sender.raw(Buffer.concat(Array(50_001).fill(frame("SEND", { destination: "/topic/held" }))));
+    await sender.send("/topic/free", "unaffected");
+    assert.equal(server.monitor.counters.droppedEvents, 1);
+    assert.equal((await client.message()).text, "unaffected");
+  } finally {
+    commit.resolve();
+  }
+});
 
 wireTest("frames that arrived before the peer closed are carried out", async ({ start, name }) => {
   const server = await start();

@@ -131,32 +131,40 @@ export class Outbox {
     this.#session.memory.keep(event);
   }
 
-  /** Adds the events that were held for `receipt` to the line, or drops them. */
-  releaseEvents(receipt: PendingReceipt, drops = false): void {
-    const run = this.#held?.get(receipt);
-    this.#held?.delete(receipt);
-    while (run && !run.isEmpty)
-      run.shift((event, source) => {
-        if (drops) source.noteDropped();
-        else this.addEvent(event.message, source, event);
-        this.heldEvents--;
-        this.#session.memory.release(event);
-      });
+  /** Adds the events that were held for `receipt` to the line. */
+  releaseEvents(receipt: PendingReceipt): void {
+    if (this.#held?.has(receipt))
+      this.#takeHeld(receipt, (event, source) => this.addEvent(event.message, source, event));
+  }
+
+  /** Call when no further RECEIPT will be written. The reader is not at fault, so the events do not count as dropped. */
+  discardHeldEvents(): void {
+    for (const receipt of this.#held?.keys() ?? []) this.#takeHeld(receipt, () => {});
   }
 
   /** Drops the events that are not encoded yet. */
   dropEvents(): void {
-    this.#dropHeldEvents();
-    const drop = (event: SharedEvent, source: AtMostOnceSubscription): void => {
+    const noteDropped = (_event: SharedEvent, source: AtMostOnceSubscription): void => {
       if (!this.#broken) source.noteDropped();
+    };
+    for (const receipt of this.#held?.keys() ?? []) this.#takeHeld(receipt, noteDropped);
+    const drop = (event: SharedEvent, source: AtMostOnceSubscription): void => {
+      noteDropped(event, source);
       this.#release(event);
     };
     for (const each of this.#line) while (each instanceof UnencodedEvents && !each.isEmpty) each.shift(drop);
     this.#line = this.#line.filter((each) => each instanceof Chunk);
   }
 
-  #dropHeldEvents(): void {
-    for (const receipt of this.#held?.keys() ?? []) this.releaseEvents(receipt, true);
+  #takeHeld(receipt: PendingReceipt, use: (event: SharedEvent, source: AtMostOnceSubscription) => void): void {
+    const run = this.#held?.get(receipt);
+    this.#held?.delete(receipt);
+    while (run && !run.isEmpty)
+      run.shift((event, source) => {
+        use(event, source);
+        this.heldEvents--;
+        this.#session.memory.release(event);
+      });
   }
 
   /** A chunk with room for a frame and what `endFrame` adds to it. Write at its `used`, then call `endFrame`. */
@@ -254,7 +262,7 @@ export class Outbox {
 
   /** Half-closes the socket once it has taken everything, or has failed. */
   async close(): Promise<void> {
-    this.#dropHeldEvents();
+    this.discardHeldEvents();
     if (this.#state !== "idle") {
       await new Promise<void>((resolve) => {
         this.#onFlushed = resolve;

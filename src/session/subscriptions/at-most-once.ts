@@ -31,12 +31,11 @@ export abstract class AtMostOnceSubscription extends Subscription {
 
   /** Takes a place in the outbox for one event. If there is none, counts the event as dropped and returns false. */
   protected reservePlace(): boolean {
-    const {
-      services,
-      output: { outbox },
-    } = this.context;
+    const { services, output } = this.context;
+    const { outbox } = output;
     this.#addedWithoutRoom = outbox.hasRoomFor(this) ? 0 : this.#addedWithoutRoom + 1;
-    if (this.#addedWithoutRoom <= services.settings.subBuffSize && outbox.heldEvents < MAX_HELD_EVENTS) return true;
+    const holdsTooMany = outbox.heldEvents >= MAX_HELD_EVENTS && this.receipt?.isWritten === false;
+    if (this.#addedWithoutRoom <= services.settings.subBuffSize && !holdsTooMany) return true;
     this.noteDropped();
     return false;
   }
