@@ -4,9 +4,11 @@ import type { Pattern } from "../broker/message.ts";
 import { stamperFor, type Tags } from "../broker/tags.ts";
 import type { Version } from "../codec/dialect.ts";
 import { quote } from "../codec/frame.ts";
-import type { ForeignFeature, Operation, Telemetry } from "../telemetry/telemetry.ts";
+import type { Monitor } from "../telemetry/monitor.ts";
+import type { ForeignFeature, Operation } from "../telemetry/telemetry.ts";
 import type { Destination } from "./destinations/destination.ts";
 import { ProtocolError } from "./errors.ts";
+import type { SessionServices } from "./services.ts";
 
 const asSent = (tags: Tags): Tags => tags;
 
@@ -17,13 +19,13 @@ export class ConnectedClient extends AdmittedClient {
   readonly version: Version;
   /** Adds `stompgate-user` to the tags of a message from this client, if the server is set to. */
   readonly stamped: (tags: Tags) => Tags;
-  readonly #telemetry: Telemetry;
+  readonly #telemetry: Monitor;
 
   constructor(
     names: ClientNames & { givenId: string },
     version: Version,
     principal: Principal,
-    { telemetry, settings }: { telemetry: Telemetry; settings: { readonly stampUser: boolean } },
+    { telemetry, settings }: SessionServices,
   ) {
     super(names, principal, telemetry);
     this.givenId = names.givenId;

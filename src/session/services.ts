@@ -7,7 +7,7 @@ import type { ClientBudget } from "../broker/sharing/budget.ts";
 import type { Scheduler } from "../broker/sharing/scheduler.ts";
 import type { TextTable } from "../codec/parser/text-table.ts";
 import type { Vocabulary } from "../codec/parser/vocabulary.ts";
-import type { Telemetry } from "../telemetry/telemetry.ts";
+import type { Monitor } from "../telemetry/monitor.ts";
 import type { Route } from "./destinations/destination.ts";
 import type { ForeignFeatures } from "./foreign-features.ts";
 import type { DefaultHeaders } from "./headers/defaults.ts";
@@ -34,7 +34,7 @@ export interface SessionDependencies {
   readonly broker: Broker;
   readonly gatekeeper: Gatekeeper;
   readonly proxies: TrustedProxies;
-  readonly telemetry: Telemetry;
+  readonly telemetry: Monitor;
   readonly budget: ClientBudget;
   readonly scheduler: Scheduler;
   readonly clock: Clock;

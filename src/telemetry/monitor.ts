@@ -5,35 +5,22 @@ import { Logger, type LoggerOptions } from "./logger.ts";
 import {
   type AuditEvent,
   type ClientLabel,
-  type Counters,
+  Counters,
   type ForeignFeature,
   type LogFields,
-  OPERATIONS,
   type Operation,
-  type Telemetry,
+  perOperation,
   type WarningKind,
 } from "./telemetry.ts";
 import { Warnings } from "./warnings.ts";
 
-function perOperation<T>(make: () => T): Record<Operation, T> {
-  return Object.fromEntries(OPERATIONS.map((operation) => [operation, make()])) as Record<Operation, T>;
-}
-
-/** Takes what the server reports, and keeps it for the log and the management app. */
-export class Monitor implements Telemetry {
+/**
+ * Takes what the server reports, and keeps it for the log and the management app. Every method is cheap and bounded,
+ * however often it is called.
+ */
+export class Monitor {
   readonly log: Logger;
-  readonly counters: Counters = {
-    operations: perOperation(() => ({ success: 0, error: 0 })),
-    settled: 0,
-    grpc: { sent: 0, delivered: 0, settled: 0 },
-    sentByApi: 0,
-    droppedEvents: 0,
-    redeliveries: 0,
-    ackTimeouts: 0,
-    omittedTags: 0,
-    bytesIn: 0,
-    bytesOut: 0,
-  };
+  readonly counters = new Counters();
   readonly durations = perOperation(() => new DurationHistogram());
   /** How long the embedded broker's commits take. */
   readonly syncDurations = new DurationHistogram();
@@ -51,6 +38,7 @@ export class Monitor implements Telemetry {
     this.startedAt = clock.now();
   }
 
+  /** One sample of the time from reading a frame to its taking effect. */
   observe(operation: Operation, seconds: number): void {
     this.durations[operation].observe(seconds);
   }

@@ -19,21 +19,25 @@ export const OPERATIONS = [
 ] as const;
 export type Operation = (typeof OPERATIONS)[number];
 
+export function perOperation<T>(make: () => T): Record<Operation, T> {
+  return Object.fromEntries(OPERATIONS.map((operation) => [operation, make()])) as Record<Operation, T>;
+}
+
 /** Plain numbers, because they change with every message; the metrics read them when scraped. */
-export interface Counters {
-  readonly operations: Record<Operation, { success: number; error: number }>;
+export class Counters {
+  readonly operations = perOperation(() => ({ success: 0, error: 0 }));
   /** Queue deliveries that STOMP clients have answered, or that needed no answer. */
-  settled: number;
-  readonly grpc: { sent: number; delivered: number; settled: number };
+  settled = 0;
+  readonly grpc = { sent: 0, delivered: 0, settled: 0 };
   /** Messages, commands and queries sent through the management API. */
-  sentByApi: number;
-  droppedEvents: number;
-  redeliveries: number;
-  ackTimeouts: number;
+  sentByApi = 0;
+  droppedEvents = 0;
+  redeliveries = 0;
+  ackTimeouts = 0;
   /** Tags left out of a MESSAGE because its STOMP version cannot carry them. */
-  omittedTags: number;
-  bytesIn: number;
-  bytesOut: number;
+  omittedTags = 0;
+  bytesIn = 0;
+  bytesOut = 0;
 }
 
 export type AuditEvent =
@@ -92,14 +96,3 @@ export interface ForeignFeature {
 }
 
 export type ForeignFeatureKind = ForeignFeature["kind"];
-
-/** Where sessions and listeners report. Every method is cheap and bounded, however often it is called. */
-export interface Telemetry {
-  readonly log: Log;
-  readonly counters: Counters;
-  /** One sample of the time from reading a frame to its taking effect. */
-  observe(operation: Operation, seconds: number): void;
-  audit(event: AuditEvent, fields: LogFields): void;
-  warn(kind: WarningKind, client: ClientLabel, destination: string): void;
-  noteForeign(feature: ForeignFeature, client: ClientLabel): void;
-}
