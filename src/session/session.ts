@@ -18,9 +18,8 @@ import { parseFrames } from "../codec/streams.ts";
 import { ConnectedClient } from "./client.ts";
 import { logIn, negotiate, notConnected, noteForeignTerms } from "./commands/connect.ts";
 import { dispatch } from "./commands/dispatch.ts";
-import { closeScope, type HandlerScope, openScope } from "./commands/handlers.ts";
 import type { Connection } from "./connection.ts";
-import { Temporaries } from "./destinations/temporaries.ts";
+import { SessionContext } from "./context.ts";
 import { explain, ProtocolError } from "./errors.ts";
 import type { ConnectionSlot } from "./lifecycle/connection-slot.ts";
 import { errorFrame, GracefulClose } from "./lifecycle/graceful-close.ts";
@@ -30,7 +29,6 @@ import { SessionMemory } from "./output/memory.ts";
 import { Outbox } from "./output/outbox.ts";
 import { FailureImpact, Receipts } from "./receipts.ts";
 import type { SessionServices } from "./services.ts";
-import type { SessionContext } from "./subscriptions/subscription.ts";
 
 /** Past this, or its share of the unconfirmed work, we stop reading, which pushes back on the client's socket. */
 const MAX_UNREAD_RECEIPT_BYTES = 4 * 1024 * 1024;
@@ -65,7 +63,7 @@ export class Session implements OpenConnection, BufferOwner {
   readonly #connectedAt: number;
   readonly #inputEnded: Promise<void>;
   /** From the handshake on. */
-  #scope: HandlerScope | undefined;
+  #context: SessionContext | undefined;
   #pendingLogin: AbortController | undefined;
   /** Known before CONNECT if the application did the login. */
   #principal: Principal | undefined;
@@ -113,7 +111,7 @@ export class Session implements OpenConnection, BufferOwner {
   }
 
   get isNotAcknowledging(): boolean {
-    return this.#scope?.deliveries.anyOverdue() ?? false;
+    return this.#context?.deliveries.anyOverdue() ?? false;
   }
 
   status(): ConnectionStatus {
@@ -122,20 +120,20 @@ export class Session implements OpenConnection, BufferOwner {
     return {
       id: this.#slot.id,
       protocol: "stomp",
-      clientId: this.#scope?.client.clientId ?? this.#slot.id,
-      givenId: shortName(this.#scope?.client.givenId ?? ""),
+      clientId: this.#context?.client.clientId ?? this.#slot.id,
+      givenId: shortName(this.#context?.client.givenId ?? ""),
       username: this.#username,
-      version: this.#scope?.client.version ?? "",
+      version: this.#context?.client.version ?? "",
       transport,
       remoteAddress: formatAddress(remote),
       connectedAt: this.#connectedAt,
-      subscriptions: this.#scope?.subscriptions.size ?? 0,
+      subscriptions: this.#context?.subscriptions.size ?? 0,
       messagesIn,
       messagesOut,
       bytesIn: this.#bytesIn,
       bytesOut,
       waitingBytes: this.outbox.waitingBytes,
-      unsettled: this.#scope?.deliveries.size ?? 0,
+      unsettled: this.#context?.deliveries.size ?? 0,
       dropped,
       ackTimeouts,
       isNotAcknowledging: this.isNotAcknowledging,
@@ -143,16 +141,16 @@ export class Session implements OpenConnection, BufferOwner {
   }
 
   subscriptions(): SubscriptionStatus[] {
-    return this.#scope?.subscriptions.all().map((subscription) => subscription.status()) ?? [];
+    return this.#context?.subscriptions.all().map((subscription) => subscription.status()) ?? [];
   }
 
   subscribesTo(pattern: string, channel: string): boolean {
-    return this.#scope?.subscriptions.all().some((subscription) => subscription.reads(pattern, channel)) === true;
+    return this.#context?.subscriptions.all().some((subscription) => subscription.reads(pattern, channel)) === true;
   }
 
   /** The policy and the queues' settings may have changed. */
   resumeSubscriptions(): void {
-    for (const subscription of this.#scope?.subscriptions.all() ?? []) subscription.reconsider();
+    for (const subscription of this.#context?.subscriptions.all() ?? []) subscription.reconsider();
   }
 
   endIfWithdrawn(): void {
@@ -203,7 +201,7 @@ export class Session implements OpenConnection, BufferOwner {
   /** The back end has refused a frame that was already carried out. No RECEIPT is written after this. */
   confirmationFailed(cause: unknown, impact: FailureImpact, receiptId: string | undefined): void {
     const error = explain(cause, this.services.telemetry.log, this.#slot.id);
-    this.#scope?.client.countError(
+    this.#context?.client.countError(
       impact === FailureImpact.settlement ? "ack" : impact === FailureImpact.message ? "send" : "subscribe",
       error,
     );
@@ -231,7 +229,7 @@ export class Session implements OpenConnection, BufferOwner {
   }
 
   get #version(): Version {
-    return this.#scope?.client.version ?? "1.0";
+    return this.#context?.client.version ?? "1.0";
   }
 
   #updateAccount(): void {
@@ -252,12 +250,12 @@ export class Session implements OpenConnection, BufferOwner {
       for (;;) {
         const { value: frames } = await batches.read();
         if (!frames) break;
-        const first = this.#scope || this.closing ? undefined : frames.shift();
+        const first = this.#context || this.closing ? undefined : frames.shift();
         if (first) await this.#handshake(first);
         this.#noteArrival();
         this.#frames = frames;
         this.#nextFrame = 0;
-        while (this.#scope && !this.closing && this.#nextFrame < frames.length) {
+        while (this.#context && !this.closing && this.#nextFrame < frames.length) {
           this.#dispatching.run();
           if (this.#mustPause()) await this.#pause();
         }
@@ -298,7 +296,7 @@ export class Session implements OpenConnection, BufferOwner {
       this.#username = login.username;
       const names = { id, clientId: login.clientId || id, givenId: login.givenId, remoteAddress };
       const client = new ConnectedClient(names, terms.version, login.principal, this.services);
-      this.#scope = openScope(this.#contextFor(client), this.receipts);
+      this.#context = new SessionContext(this, client);
       this.outbox.writeControl(encodeConnected(terms.version, id, `stompgate/${version}`, terms.heartBeat));
       this.outbox.endsFramesWithLf = terms.bare;
       if (receiptId !== undefined) this.writeReceipt(receiptId);
@@ -313,28 +311,6 @@ export class Session implements OpenConnection, BufferOwner {
     }
   }
 
-  #contextFor(client: ConnectedClient): SessionContext {
-    const { services, outbox, traffic } = this;
-    const { vocabulary, settings, foreignFeatures, telemetry } = services;
-    const { counters } = telemetry;
-    const { version } = client;
-    const noteOmitted = (): void => {
-      counters.omittedTags++;
-      if (version === "1.1") foreignFeatures.noteHabit(client, "line feed in a header");
-    };
-    const recipient = { version, vocabulary, takesLineFeeds: settings.escapesLineFeedsIn11, noteOmitted };
-    const output = {
-      ...recipient,
-      idPrefix: `${client.id}-`,
-      mirrorsContentLength: settings.mirrorsContentLength,
-      outbox,
-      traffic,
-      counters,
-    };
-    const temporaries = new Temporaries(services, this.memory, client.id);
-    return { services, client, output, memory: this.memory, temporaries, fail: (error) => this.fail(error) };
-  }
-
   #noteArrival(): void {
     const { bytesRead } = this.#parser;
     this.services.telemetry.counters.bytesIn += bytesRead - this.#bytesIn;
@@ -345,9 +321,9 @@ export class Session implements OpenConnection, BufferOwner {
   /** Looks at what follows the whole frames of a read. */
   #checkInput(): void {
     const { failure, unfinishedBodyBytes } = this.#parser;
-    if (failure && !this.#scope && !this.closing) this.#refuseOpening(failure);
+    if (failure && !this.#context && !this.closing) this.#refuseOpening(failure);
     else if (failure) this.fail(failure, failure.receipt);
-    else if (!this.#scope && unfinishedBodyBytes > 0) this.fail(notConnected("a frame with a body"));
+    else if (!this.#context && unfinishedBodyBytes > 0) this.fail(notConnected("a frame with a body"));
     if (!this.closing) this.#liveness.heard(this.#bytesIn, unfinishedBodyBytes);
     this.#updateAccount();
   }
@@ -364,7 +340,7 @@ export class Session implements OpenConnection, BufferOwner {
   }
 
   #dispatch(slice: Slice): void {
-    this.#nextFrame = dispatch(this.#frames, this.#nextFrame, slice, this.#scope as HandlerScope, this);
+    this.#nextFrame = dispatch(this.#frames, this.#nextFrame, slice, this.#context as SessionContext);
     this.#resumeReading?.();
   }
 
@@ -394,8 +370,8 @@ export class Session implements OpenConnection, BufferOwner {
     this.#pendingLogin?.abort();
     this.#parser.stop();
     this.#liveness.stop();
-    if (this.#scope) this.receipts.add(closeScope(this.#scope));
-    const requestsLetGo = this.#scope?.requests.abandon();
+    if (this.#context) this.receipts.add(this.#context.close());
+    const requestsLetGo = this.#context?.requests.abandon();
     this.#resumeReading?.();
     this.receipts.afterwards(() => {
       this.receipts.end();

@@ -1,28 +1,19 @@
 import { requireDelay } from "../../broker/capabilities.ts";
 import type { Verdict } from "../../broker/queues/disposition.ts";
 import type { RawFrame } from "../../codec/parser/raw-frame.ts";
-import type { ConnectedClient } from "../client.ts";
+import type { SessionContext } from "../context.ts";
 import { ProtocolError } from "../errors.ts";
 import { booleanHeader, wholeNumberHeader } from "../headers/values.ts";
 import { type Effect, FailureImpact } from "../receipts.ts";
-import type { SessionServices } from "../services.ts";
 import type { Deliveries } from "../subscriptions/queue/deliveries.ts";
-import type { SubscriptionTable } from "../subscriptions/table.ts";
 import type { Transaction } from "./transactions.ts";
 
-export interface AckScope {
-  readonly services: SessionServices;
-  readonly client: ConnectedClient;
-  readonly deliveries: Deliveries;
-  readonly subscriptions: SubscriptionTable;
-}
-
-export function ack(frame: RawFrame, { deliveries }: AckScope, transaction?: Transaction): Effect | undefined {
+export function ack(frame: RawFrame, { deliveries }: SessionContext, transaction?: Transaction): Effect | undefined {
   return applyVerdict(frame, deliveries, "ack", transaction);
 }
 
-export function nack(frame: RawFrame, scope: AckScope, transaction?: Transaction): Effect | undefined {
-  const { services, client, deliveries, subscriptions } = scope;
+export function nack(frame: RawFrame, context: SessionContext, transaction?: Transaction): Effect | undefined {
+  const { services, client, deliveries, subscriptions } = context;
 
   const delayMs = wholeNumberHeader(frame, "stompgate-delay", "a whole number of milliseconds");
   const requeues = booleanHeader(

@@ -1,43 +1,20 @@
 import type { Command } from "../../codec/frame.ts";
 import type { RawFrame } from "../../codec/parser/raw-frame.ts";
 import type { Operation } from "../../telemetry/telemetry.ts";
+import type { SessionContext } from "../context.ts";
 import { ProtocolError, refuseTransaction } from "../errors.ts";
 import { usesTransactions } from "../foreign-features.ts";
-import type { Effect, Receipts } from "../receipts.ts";
-import { Requests } from "../rpc/requests.ts";
-import { Deliveries } from "../subscriptions/queue/deliveries.ts";
-import type { SessionContext } from "../subscriptions/subscription.ts";
-import { SubscriptionTable } from "../subscriptions/table.ts";
-import { type AckScope, ack, nack } from "./acknowledge.ts";
-import { type SendScope, send } from "./send.ts";
-import { subscribe, unsubscribe, unsubscribeAll } from "./subscribe.ts";
-import { type Transaction, Transactions } from "./transactions.ts";
-
-/** What frames act on. Each handler names only the part that it needs. */
-export type HandlerScope = SendScope & AckScope & { readonly transactions: Transactions };
-
-export function openScope(context: SessionContext, receipts: Receipts): HandlerScope {
-  const { services, client } = context;
-  const subscriptions = new SubscriptionTable();
-  const requests = new Requests(context, subscriptions, receipts);
-  const [deliveries, transactions] = [new Deliveries(context), new Transactions(context)];
-  return { services, client, context, subscriptions, deliveries, requests, transactions };
-}
-
-/** Drops what is not committed, puts unsettled deliveries back, and removes what was the connection's own. */
-export function closeScope(scope: HandlerScope): Effect {
-  scope.transactions.abortAll();
-  const effect = unsubscribeAll(scope);
-  scope.responses?.close();
-  scope.context.temporaries.close();
-  return effect;
-}
+import type { Effect } from "../receipts.ts";
+import { ack, nack } from "./acknowledge.ts";
+import { send } from "./send.ts";
+import { subscribe, unsubscribe } from "./subscribe.ts";
+import type { Transaction } from "./transactions.ts";
 
 interface CommandHandler {
   /** What the metrics count it as. */
   readonly operation: Operation | undefined;
   /** Throws to refuse the frame. */
-  handle(frame: RawFrame, scope: HandlerScope): Effect | undefined;
+  handle(frame: RawFrame, context: SessionContext): Effect | undefined;
 }
 
 const noTransactions: CommandHandler = {
@@ -59,11 +36,11 @@ function transactionCommand(verb: "begin" | "commit" | "abort"): CommandHandler 
 }
 
 function transacted(
-  handle: (frame: RawFrame, scope: HandlerScope, transaction?: Transaction) => Effect | undefined,
+  handle: (frame: RawFrame, context: SessionContext, transaction?: Transaction) => Effect | undefined,
 ): CommandHandler["handle"] {
-  return (frame, scope) => {
+  return (frame, context) => {
     const name = frame.get("transaction");
-    return handle(frame, scope, name ? scope.transactions.named(name) : undefined);
+    return handle(frame, context, name ? context.transactions.named(name) : undefined);
   };
 }
 
@@ -87,7 +64,7 @@ const HANDLERS: Readonly<Record<Command, CommandHandler>> = {
   NACK: { operation: "nack", handle: transacted(nack) },
   SUBSCRIBE: { operation: "subscribe", handle: subscribe },
   UNSUBSCRIBE: { operation: "unsubscribe", handle: unsubscribe },
-  DISCONNECT: { operation: "disconnect", handle: (_frame, scope) => closeScope(scope) },
+  DISCONNECT: { operation: "disconnect", handle: (_frame, context) => context.close() },
   BEGIN: transactionCommand("begin"),
   COMMIT: transactionCommand("commit"),
   ABORT: transactionCommand("abort"),
@@ -99,6 +76,6 @@ const HANDLERS: Readonly<Record<Command, CommandHandler>> = {
   ERROR: serverFrame,
 };
 
-export function handlerOf(frame: RawFrame, { services }: HandlerScope): CommandHandler {
+export function handlerOf(frame: RawFrame, { services }: SessionContext): CommandHandler {
   return !services.settings.transactions && usesTransactions(frame) ? noTransactions : HANDLERS[frame.command];
 }

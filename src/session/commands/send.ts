@@ -7,6 +7,7 @@ import { DEDUP_ID } from "../../broker/queues/header-names.ts";
 import type { Tags } from "../../broker/tags.ts";
 import type { RawFrame } from "../../codec/parser/raw-frame.ts";
 import type { ConnectedClient } from "../client.ts";
+import { SessionContext } from "../context.ts";
 import type { Route } from "../destinations/destination.ts";
 import { type Destination, namesTemporary, parseDestinations } from "../destinations/destination.ts";
 import { ProtocolError } from "../errors.ts";
@@ -17,11 +18,10 @@ import { routingTypeIn } from "../headers/values.ts";
 import { METADATA_HEADER } from "../headers/vocabulary.ts";
 import { PendingReceipt } from "../output/pending-receipt.ts";
 import { type Effect, effectOf, FailureImpact } from "../receipts.ts";
-import type { Requests } from "../rpc/requests.ts";
 import { notAnAnswer } from "../rpc/responses.ts";
 import type { SessionServices } from "../services.ts";
 import { allowedDeclaration } from "../subscriptions/queue/existing.ts";
-import { type SubscribeScope, subscribeToReplies } from "./subscribe.ts";
+import { subscribeToReplies } from "./subscribe.ts";
 import { sendTogether, type Transaction } from "./transactions.ts";
 
 /** Whoever a SEND comes from: a connection, or an operator, who has no temporary destinations. */
@@ -30,22 +30,18 @@ export interface Sender {
   readonly client: ConnectedClient;
 }
 
-export interface SendScope extends SubscribeScope, Sender {
-  readonly requests: Requests;
-}
-
 const KEEPS_RECEIPT: Effect = { confirmations: [], impact: FailureImpact.message, keepsReceipt: true };
 
-export function send(frame: RawFrame, scope: SendScope, transaction?: Transaction): Effect | undefined {
-  const { services, client } = scope;
+export function send(frame: RawFrame, context: SessionContext, transaction?: Transaction): Effect | undefined {
+  const { services, client } = context;
   const watched = frame.watchedNames(services.headerNames);
   const route = routeOf(frame, services);
   const { destinations } = route;
-  if (destinations[0].pattern === "reply") return answer(frame, destinations[0], scope, transaction);
+  if (destinations[0].pattern === "reply") return answer(frame, destinations[0], context, transaction);
   const effect =
     transaction || destinations.length > 1
-      ? sendInUnit(frame, destinations, watched, scope, transaction)
-      : sendAlone(frame, destinations[0], watched, scope);
+      ? sendInUnit(frame, destinations, watched, context, transaction)
+      : sendAlone(frame, destinations[0], watched, context);
   services.foreignFeatures.noteInSend(client, route, frame, watched);
   return effect;
 }
@@ -53,29 +49,29 @@ export function send(frame: RawFrame, scope: SendScope, transaction?: Transactio
 function answer(
   frame: RawFrame,
   address: Destination,
-  scope: SendScope,
+  context: SessionContext,
   transaction?: Transaction,
 ): Effect | undefined {
-  if (!scope.responses) throw notAnAnswer();
-  const { respond, bytes } = scope.responses.prepare(address, frame);
+  if (!context.responses) throw notAnAnswer();
+  const { respond, bytes } = context.responses.prepare(address, frame);
   if (!transaction) return { confirmations: [respond()], impact: FailureImpact.message, bytes };
   transaction.request(respond, bytes);
-  return receiptIn(transaction, frame, scope.services);
+  return receiptIn(transaction, frame, context.services);
 }
 
 function sendAlone(
   frame: RawFrame,
   destination: Destination,
   watched: readonly string[],
-  scope: SendScope,
+  context: SessionContext,
 ): Effect | undefined {
-  const { services, context, requests } = scope;
+  const { services, requests } = context;
   const { pattern } = destination;
-  const origin = pattern === "events" && frame.find("receipt") ? new PendingReceipt(context.output.outbox) : undefined;
-  const message = messageOf(frame, destination, scope, origin);
+  const origin = pattern === "events" && frame.find("receipt") ? new PendingReceipt(context.outbox) : undefined;
+  const message = messageOf(frame, destination, context, origin);
   if (isRequestPattern(pattern)) return void requests.prepare(pattern, message, frame)();
 
-  const inFlight = services.broker.send(outgoingOf(pattern as Send["pattern"], message, frame, watched, scope));
+  const inFlight = services.broker.send(outgoingOf(pattern as Send["pattern"], message, frame, watched, context));
   return inFlight || origin ? effectOf(inFlight, origin) : undefined;
 }
 
@@ -83,19 +79,20 @@ function sendInUnit(
   frame: RawFrame,
   destinations: readonly Destination[],
   watched: readonly string[],
-  scope: SendScope,
+  context: SessionContext,
   transaction: Transaction | undefined,
 ): Effect | undefined {
-  const { services, requests } = scope;
+  const { services, requests } = context;
   const sends: Send[] = [];
   for (const destination of destinations) {
     const { pattern } = destination;
-    const message = messageOf(frame, destination, scope);
-    if (!isRequestPattern(pattern)) sends.push(outgoingOf(pattern as Send["pattern"], message, frame, watched, scope));
+    const message = messageOf(frame, destination, context);
+    if (!isRequestPattern(pattern))
+      sends.push(outgoingOf(pattern as Send["pattern"], message, frame, watched, context));
     else if (transaction) transaction.request(requests.prepare(pattern, detached(message), frame), sizeOf(message));
     else throw new ProtocolError("invalid destination", "A command or query cannot be one of a list of destinations.");
   }
-  if (!transaction) return sendTogether(scope.context, sends, [], frame.find("receipt") !== undefined);
+  if (!transaction) return sendTogether(context, sends, [], frame.find("receipt") !== undefined);
   for (const each of sends) transaction.send(each);
   return receiptIn(transaction, frame, services);
 }
@@ -128,15 +125,15 @@ function routeOf(frame: RawFrame, { routes, settings, foreignFeatures }: Session
 }
 
 /** Checks that it may be sent. */
-export function messageOf(frame: RawFrame, named: Destination, scope: Sender | SendScope, origin?: object): Message {
-  const { services, client } = scope;
-  const connection = "context" in scope ? scope : undefined;
+export function messageOf(frame: RawFrame, named: Destination, sender: Sender, origin?: object): Message {
+  const { services, client } = sender;
+  const connection = sender instanceof SessionContext ? sender : undefined;
   const { settings } = services;
   const { pattern } = named;
   if (pattern === "reply") throw notAnAnswer();
   const isRequest = isRequestPattern(pattern);
   let tags = tagsOf(frame, isRequest, isRequest ? undefined : services.defaultHeaders?.missingFrom(frame));
-  const destination = connection?.context.temporaries.resolve(named) ?? named;
+  const destination = connection?.temporaries.resolve(named) ?? named;
   client.authorize("write", pattern, destination);
   if (pattern !== "queues" && frame.find(DEDUP_ID))
     throw new ProtocolError("not supported", `Only a queue de-duplicates. Remove ${DEDUP_ID}, or send to /queue/.`);
@@ -153,13 +150,13 @@ export function messageOf(frame: RawFrame, named: Destination, scope: Sender | S
   };
 }
 
-function withReplyAddress(tags: Tags, replyTo: string | undefined, scope: SendScope): Tags {
+function withReplyAddress(tags: Tags, replyTo: string | undefined, context: SessionContext): Tags {
   if (!namesTemporary(replyTo)) return tags;
-  const { context, services } = scope;
+  const { services } = context;
   const [named] = parseDestinations(replyTo, services.settings, { subscribing: false });
   if (!named.isLocal) return tags;
   const destination = context.temporaries.resolve(named);
-  if (services.settings.subscribesToReplies) subscribeToReplies(destination, scope);
+  if (services.settings.subscribesToReplies) subscribeToReplies(destination, context);
   return tags.with("reply-to", context.temporaries.addressOf(destination));
 }
 
@@ -169,15 +166,15 @@ export function outgoingOf(
   message: Message,
   frame: RawFrame,
   watched: readonly string[],
-  scope: Sender | SendScope,
+  sender: Sender,
 ): Send {
-  const { broker, clock, settings } = scope.services;
+  const { broker, clock, settings } = sender.services;
   const { channel } = message;
   if (!mayAskForPolicy(frame, watched)) return { pattern, message, policy: undefined };
   const isQueued = pattern === "queues" || (pattern === "events" && broker.declarations.countBindings(channel) > 0);
   if (!isQueued) return { pattern, message, policy: undefined };
-  const mayDeclare = pattern === "queues" && settings.queueArguments && "context" in scope;
-  if (mayDeclare && watched.some((name) => QUEUE_ARGUMENTS.includes(name))) declareBySending(channel, frame, scope);
+  const mayDeclare = pattern === "queues" && settings.queueArguments && sender instanceof SessionContext;
+  if (mayDeclare && watched.some((name) => QUEUE_ARGUMENTS.includes(name))) declareBySending(channel, frame, sender);
   const now = clock.now();
   const asked = policyOf(frame, watched, settings, broker.queueRules.of(channel), now);
   if (!asked) return { pattern, message, policy: undefined };
@@ -193,7 +190,8 @@ export function outgoingOf(
 }
 
 /** Arguments can make a queue drop messages, so only one who could take those may set them. */
-function declareBySending(queue: string, frame: RawFrame, { services, client, context }: SendScope): void {
+function declareBySending(queue: string, frame: RawFrame, context: SessionContext): void {
+  const { services, client } = context;
   const { broker, settings, foreignFeatures } = services;
   if (!client.may("read", "queues", queue)) {
     client.noteForeign(foreignFeatures.argumentsOfWriter);

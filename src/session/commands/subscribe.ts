@@ -4,6 +4,7 @@ import type { Confirmation } from "../../broker/confirmation.ts";
 import { isRequestPattern } from "../../broker/message.ts";
 import { type Headers, quote } from "../../codec/frame.ts";
 import type { RawFrame } from "../../codec/parser/raw-frame.ts";
+import type { SessionContext } from "../context.ts";
 import { type Destination, parseDestinations } from "../destinations/destination.ts";
 import { ProtocolError } from "../errors.ts";
 import { parseStoreStart } from "../headers/store-start.ts";
@@ -26,35 +27,24 @@ import {
   saysDurable,
   subscriptionQueueFor,
 } from "../subscriptions/queue/declaring.ts";
-import type { Deliveries } from "../subscriptions/queue/deliveries.ts";
 import { QueueSubscription } from "../subscriptions/queue/subscription.ts";
 import { ReplySubscription } from "../subscriptions/reply.ts";
 import { ResponderSubscription } from "../subscriptions/responder.ts";
 import { StoreSubscription } from "../subscriptions/store.ts";
-import type { SessionContext, Subscription, SubscriptionBasics } from "../subscriptions/subscription.ts";
-import type { SubscriptionTable } from "../subscriptions/table.ts";
-
-export interface SubscribeScope {
-  readonly context: SessionContext;
-  readonly subscriptions: SubscriptionTable;
-  readonly deliveries: Deliveries;
-  /** Most connections never answer a request. */
-  responses?: Responses;
-}
+import type { Subscription, SubscriptionBasics } from "../subscriptions/subscription.ts";
 
 const RESPONDER_HEADER = "stompgate-responder";
 const NO_HEADERS: Headers = new Map();
 
-export function subscribe({ trimmedHeaders: headers }: RawFrame, scope: SubscribeScope): Effect {
-  const { context, subscriptions } = scope;
-  const { services, client } = context;
+export function subscribe({ trimmedHeaders: headers }: RawFrame, context: SessionContext): Effect {
+  const { services, client, subscriptions } = context;
   const selector = selectorOf(headers, services.settings);
   const destinations = destinationsOf(context, headers);
   const confirmations: Confirmation[] = [];
   // It takes the place of the one that a reply-to made.
   for (const { isLocal, text } of destinations)
     if (isLocal) for (const made of subscriptions.withId(text)) if (made.isImplicit) subscriptions.remove(made);
-  const basics = { id: newId(scope, headers), ack: ackModeOf(headers), selector };
+  const basics = { id: newId(context, headers), ack: ackModeOf(headers), selector };
   if (destinations.length > 1 && namedSubscription(context, headers))
     throw new ProtocolError(
       "not supported",
@@ -63,10 +53,10 @@ export function subscribe({ trimmedHeaders: headers }: RawFrame, scope: Subscrib
   const opened: Subscription[] = [];
   try {
     for (const destination of destinations)
-      opened.push(add(scope, () => open(scope, { ...basics, destination }, headers, confirmations)));
+      opened.push(add(context, () => open(context, { ...basics, destination }, headers, confirmations)));
   } catch (error) {
     // A frame that is postponed will open them again.
-    remove(subscriptions, opened);
+    subscriptions.removeEach(opened);
     throw error;
   }
   const isQueued = opened[0] instanceof QueueSubscription;
@@ -76,7 +66,7 @@ export function subscribe({ trimmedHeaders: headers }: RawFrame, scope: Subscrib
   // Messages must follow the RECEIPT. A browser waits even with no RECEIPT, so that it shows what earlier frames sent.
   const paused = opened.filter((each) => headers.has("receipt") || each instanceof QueueBrowser);
   if (paused.length === 0) return effect;
-  const receipt = new PendingReceipt(context.output.outbox);
+  const receipt = new PendingReceipt(context.outbox);
   for (const each of paused) each.receipt = receipt;
   const afterReceipt = (): void => {
     receipt.written();
@@ -86,23 +76,23 @@ export function subscribe({ trimmedHeaders: headers }: RawFrame, scope: Subscrib
 }
 
 /** As RabbitMQ does for a temporary `reply-to`, whose name is then the subscription's id. */
-export function subscribeToReplies(destination: Destination, scope: SubscribeScope): void {
-  const { subscriptions } = scope;
+export function subscribeToReplies(destination: Destination, context: SessionContext): void {
+  const { subscriptions } = context;
   if (subscriptions.at(destination.pattern, destination.channel).size > 0) return;
   const basics = { id: destination.text, destination, ack: "auto", selector: undefined } as const;
-  add(scope, () => open(scope, basics, NO_HEADERS, [])).isImplicit = true;
+  add(context, () => open(context, basics, NO_HEADERS, [])).isImplicit = true;
 }
 
-export function unsubscribe({ trimmedHeaders: headers }: RawFrame, scope: SubscribeScope): Effect | undefined {
-  const { context, subscriptions } = scope;
+export function unsubscribe({ trimmedHeaders: headers }: RawFrame, context: SessionContext): Effect | undefined {
+  const { subscriptions } = context;
   const { settings, broker } = context.services;
   const byName = settings.durableSubscriptions ? namedSubscription(context, headers) : undefined;
-  const named = byName && !headers.get("id") && !headers.has("destination") ? [] : namedIn(headers, scope);
+  const named = byName && !headers.get("id") && !headers.has("destination") ? [] : namedIn(headers, context);
   const durable = settings.durableSubscriptions ? durableIn(headers, context, named, byName) : undefined;
   if (durable && broker.declarations.of(durable.queue)?.bindings.length) {
     authorizeSubscriptionQueue(context, durable);
     const readers = subscriptions.all().filter((each) => each.reads("queues", durable.queue));
-    const { confirmations } = remove(subscriptions, [...new Set([...named, ...readers])]);
+    const confirmations = subscriptions.removeEach([...new Set([...named, ...readers])]);
     if (durable.startsAfresh) refuseIfInUse(context, durable.queue, "remove it");
     return {
       confirmations: [...confirmations, endSubscriptionQueue(context, durable.queue)],
@@ -113,10 +103,10 @@ export function unsubscribe({ trimmedHeaders: headers }: RawFrame, scope: Subscr
     for (const subscription of named) subscriptions.drain(subscription);
     return undefined;
   }
-  const effect = remove(subscriptions, named);
-  if (!durable) return effect;
+  const confirmations = subscriptions.removeEach(named);
+  if (!durable) return { confirmations, impact: FailureImpact.putBack };
   // An earlier UNSUBSCRIBE may have removed it from memory only. A crash would bring it back until the disk knows too.
-  const confirmations = [...effect.confirmations, broker.declarations.saved(durable.queue)];
+  confirmations.push(broker.declarations.saved(durable.queue));
   return { confirmations, impact: FailureImpact.subscription };
 }
 
@@ -136,8 +126,8 @@ function durableIn(
     : queueSubscription(context, destination, headers, true);
 }
 
-function namedIn(headers: Headers, { context, subscriptions }: SubscribeScope): readonly Subscription[] {
-  const { version } = context.client;
+function namedIn(headers: Headers, context: SessionContext): readonly Subscription[] {
+  const { subscriptions, version } = context;
   const id = headers.get("id");
   // Spring's relay unsubscribes from what it never subscribed to, so an unknown id is harmless.
   if (id) return subscriptions.withId(id);
@@ -149,21 +139,8 @@ function namedIn(headers: Headers, { context, subscriptions }: SubscribeScope): 
   );
 }
 
-/** Ends every subscription and puts unsettled deliveries back. */
-export function unsubscribeAll({ subscriptions, deliveries }: SubscribeScope): Effect {
-  deliveries.close();
-  return remove(subscriptions, subscriptions.all());
-}
-
-function remove(table: SubscriptionTable, subscriptions: readonly Subscription[]): Effect {
-  return {
-    confirmations: subscriptions.flatMap((subscription) => table.remove(subscription)),
-    impact: FailureImpact.putBack,
-  };
-}
-
-function add({ context, subscriptions }: SubscribeScope, make: () => Subscription): Subscription {
-  const { maxSubscriptions } = context.services.settings;
+function add({ services, subscriptions }: SessionContext, make: () => Subscription): Subscription {
+  const { maxSubscriptions } = services.settings;
   if (subscriptions.size >= maxSubscriptions) {
     throw new ProtocolError(
       "limit exceeded",
@@ -177,12 +154,11 @@ function add({ context, subscriptions }: SubscribeScope, make: () => Subscriptio
 
 /** Adds to `declared` what the subscription's RECEIPT must wait for. */
 function open(
-  scope: SubscribeScope,
+  context: SessionContext,
   basics: SubscriptionBasics,
   headers: Headers,
   declared: Confirmation[],
 ): Subscription {
-  const { context, deliveries } = scope;
   const { services, client, temporaries } = context;
   const { destination, selector } = basics;
   const { pattern } = destination;
@@ -201,10 +177,10 @@ function open(
   }
   if (!temporaries.owns(destination)) client.authorize("read", pattern, destination);
   if (isRequest) {
-    scope.responses ??= new Responses(context);
-    return new ResponderSubscription(context, basics, groupOf(headers, selector), scope.responses);
+    context.responses ??= new Responses(context);
+    return new ResponderSubscription(context, basics, groupOf(headers, selector), context.responses);
   }
-  if (pattern === "queues") return openQueue(scope, basics, headers, declared);
+  if (pattern === "queues") return openQueue(context, basics, headers, declared);
   if (pattern === "store")
     return new StoreSubscription(
       context,
@@ -227,16 +203,16 @@ function open(
     );
   const options = { ...queueOptionsOf(headers, context), subscriptionQueue };
   declared.push(declareSubscriptionQueue(context, subscriptionQueue, basics, headers));
-  return new QueueSubscription(context, basics, options, deliveries, undefined);
+  return new QueueSubscription(context, basics, options);
 }
 
 function openQueue(
-  scope: SubscribeScope,
+  context: SessionContext,
   basics: SubscriptionBasics,
   headers: Headers,
   declared: Confirmation[],
 ): Subscription {
-  const { context, subscriptions, deliveries } = scope;
+  const { subscriptions } = context;
   const { capabilities } = context.services.broker;
   const { destination, selector } = basics;
   const isWildcard = hasWildcard(destination.channel);
@@ -250,7 +226,7 @@ function openQueue(
   else declared.push(declareQueue(context, destination, headers));
   let sibling: Subscription | undefined;
   for (sibling of subscriptions.at("queues", destination.channel)) if (sibling instanceof QueueSubscription) break;
-  return new QueueSubscription(context, basics, options, deliveries, sibling);
+  return new QueueSubscription(context, basics, options, sibling);
 }
 
 /** Only a topic has durable subscriptions, so asking for one says that the name is a topic's. */
@@ -269,8 +245,7 @@ function destinationsOf(context: SessionContext, headers: Headers): Destination[
   return named.map((destination) => context.temporaries.resolve(destination));
 }
 
-function newId({ context, subscriptions }: SubscribeScope, headers: Headers): string | undefined {
-  const { version } = context.client;
+function newId({ subscriptions, version }: SessionContext, headers: Headers): string | undefined {
   const id = headers.get("id");
   if (!id && version !== "1.0")
     throw new ProtocolError("invalid subscription", `SUBSCRIBE needs an id header in STOMP ${version}.`);

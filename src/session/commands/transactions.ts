@@ -1,14 +1,15 @@
 // A transaction is a list that is carried out at COMMIT. Until then the back end knows nothing of it.
+
 import type { Broker, LeaseVerdict, Send } from "../../broker/broker.ts";
 import { detached, sizeOf } from "../../broker/message.ts";
 import type { Verdict } from "../../broker/queues/disposition.ts";
 import { COPY_BYTES } from "../../broker/sharing/costs.ts";
 import { quote } from "../../codec/frame.ts";
+import type { SessionContext } from "../context.ts";
 import { ProtocolError } from "../errors.ts";
 import { PendingReceipt } from "../output/pending-receipt.ts";
 import { type Effect, effectOf } from "../receipts.ts";
 import type { Delivery } from "../subscriptions/queue/deliveries.ts";
-import type { SessionContext } from "../subscriptions/subscription.ts";
 
 const MAX_OPEN = 1000;
 /** Roughly what holding a transaction, or a frame of it, costs besides a message. */
@@ -21,13 +22,13 @@ function copiesBytes({ declarations }: Broker, { pattern, message }: Send): numb
 
 /** Sends and answers that take effect together. */
 export function sendTogether(
-  { services, output }: SessionContext,
+  { services, outbox }: SessionContext,
   sends: readonly Send[],
   answers: readonly LeaseVerdict[],
   hasReceipt: boolean,
 ): Effect {
   const origin =
-    hasReceipt && sends.some(({ pattern }) => pattern === "events") ? new PendingReceipt(output.outbox) : undefined;
+    hasReceipt && sends.some(({ pattern }) => pattern === "events") ? new PendingReceipt(outbox) : undefined;
   const marked = origin ? sends.map((each) => ({ ...each, message: { ...each.message, origin } })) : sends;
   return effectOf(services.broker.sendTogether(marked, answers), origin);
 }

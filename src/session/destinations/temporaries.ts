@@ -1,6 +1,6 @@
 import { isTemporary, TEMPORARY_PREFIX } from "../../broker/channel.ts";
+import type { SessionContext } from "../context.ts";
 import { ProtocolError } from "../errors.ts";
-import type { SessionMemory } from "../output/memory.ts";
 import type { SessionServices } from "../services.ts";
 import { type Destination, REMOTE_TOPIC_PREFIX } from "./destination.ts";
 
@@ -14,39 +14,36 @@ export function newTemporaryChannel({ broker }: SessionServices): string {
 
 /** The queues and topics that go when one connection does. */
 export class Temporaries {
-  readonly #services: SessionServices;
-  readonly #memory: SessionMemory;
-  readonly #connectionId: string;
+  readonly #context: SessionContext;
   /** Most connections never have one. */
   #byName: Map<string, Destination> | undefined;
   /** Their patterns. */
   #channels: Map<string, Destination["pattern"]> | undefined;
 
-  constructor(services: SessionServices, memory: SessionMemory, connectionId: string) {
-    this.#connectionId = connectionId;
-    this.#services = services;
-    this.#memory = memory;
+  constructor(context: SessionContext) {
+    this.#context = context;
   }
 
   /** Gives a local name its channel, which it makes on first use. */
   resolve(destination: Destination): Destination {
     if (!destination.isLocal) return destination;
+    const { services, client } = this.#context;
     const { pattern } = destination;
     const key = `${pattern} ${destination.channel}`;
     this.#byName ??= new Map();
-    const resolved = this.#byName.get(key) ?? { ...destination, channel: newTemporaryChannel(this.#services) };
-    const { declarations } = this.#services.broker;
+    const resolved = this.#byName.get(key) ?? { ...destination, channel: newTemporaryChannel(services) };
+    const { declarations } = services.broker;
     this.adopt(resolved.channel, pattern);
     this.#byName.set(key, resolved);
     // An operator may have removed it.
     if (pattern === "queues" && !declarations.of(resolved.channel))
-      void declarations.declare(resolved.channel, { lifetime: "connection", bindings: [], holder: this.#connectionId });
+      void declarations.declare(resolved.channel, { lifetime: "connection", bindings: [], holder: client.id });
     return resolved;
   }
 
   /** Where others can send to a resolved one. */
   addressOf({ pattern, channel }: Destination): string {
-    const prefix = pattern === "queues" ? this.#services.settings.replyQueuePrefix : REMOTE_TOPIC_PREFIX;
+    const prefix = pattern === "queues" ? this.#context.services.settings.replyQueuePrefix : REMOTE_TOPIC_PREFIX;
     return prefix + channel.slice(TEMPORARY_PREFIX.length);
   }
 
@@ -56,7 +53,7 @@ export class Temporaries {
   }
 
   adopt(channel: string, pattern: Destination["pattern"]): void {
-    const { settings } = this.#services;
+    const { settings } = this.#context.services;
     this.#channels ??= new Map();
     if (this.#channels.has(channel)) return;
     if (this.#channels.size >= settings.maxSubscriptions) {
@@ -64,17 +61,17 @@ export class Temporaries {
       throw new ProtocolError("limit exceeded", `A connection may have ${limit}.`);
     }
     this.#channels.set(channel, pattern);
-    this.#memory.add(HELD_BYTES);
+    this.#context.memory.add(HELD_BYTES);
   }
 
   close(): void {
-    const { broker, scheduler } = this.#services;
+    const { broker, scheduler } = this.#context.services;
     const owned = this.#channels;
     if (!owned) return;
     this.#channels = this.#byName = undefined;
     void scheduler.each(owned, ([channel, pattern]) => {
       // An operator may have removed it, and another connection made one of that name.
-      if (pattern === "queues" && broker.declarations.of(channel)?.holder === this.#connectionId)
+      if (pattern === "queues" && broker.declarations.of(channel)?.holder === this.#context.client.id)
         void broker.declarations.remove(channel);
     });
   }

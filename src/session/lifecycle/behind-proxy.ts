@@ -9,24 +9,22 @@ export async function behindProxy(connection: Connection): Promise<Connection | 
   const reader = connection.readable.getReader();
   const opening = await readProxyHeader(async () => (await reader.read()).value);
   if (!opening) return undefined;
-  const source: UnderlyingDefaultSource = {
-    start: (controller) => (opening.rest.length > 0 ? controller.enqueue(opening.rest) : undefined),
-    async pull(controller) {
-      const { value } = await reader.read();
-      if (value) controller.enqueue(value);
-      else controller.close();
+  const readable = new ReadableStream<Uint8Array>(
+    {
+      start: (controller) => (opening.rest.length > 0 ? controller.enqueue(opening.rest) : undefined),
+      async pull(controller) {
+        const { value } = await reader.read();
+        if (value) controller.enqueue(value);
+        else controller.close();
+      },
     },
-  };
+    { highWaterMark: 0 },
+  );
   return {
     transport: connection.transport,
     remote: opening.client ?? connection.remote,
-    readable: new ReadableStream(source, { highWaterMark: 0 }),
+    readable,
     writable: connection.writable,
     destroy: () => connection.destroy(),
   };
 }
-
-type UnderlyingDefaultSource = Record<
-  "start" | "pull",
-  (controller: ReadableStreamDefaultController<Uint8Array>) => void
->;

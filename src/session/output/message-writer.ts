@@ -1,51 +1,40 @@
-import type { ConnectionTraffic } from "../../broker/management/connections.ts";
 import { LARGE_BODY_BYTES, type Message } from "../../broker/message.ts";
 import { canCarry } from "../../codec/dialect.ts";
 import type { Header } from "../../codec/encoder.ts";
 import { NO_BODY } from "../../codec/frame.ts";
-import type { Recipient } from "../../codec/header-lines.ts";
 import { MessageEncoder, type Variation, writeBody } from "../../codec/message-encoder.ts";
-import type { Counters } from "../../telemetry/telemetry.ts";
+import type { SessionContext } from "../context.ts";
 import type { Spelling } from "../destinations/spelling.ts";
 import { METADATA_HEADER } from "../headers/vocabulary.ts";
 import type { WriteTracker } from "./chunk.ts";
-import type { Outbox } from "./outbox.ts";
 
 export const NO_HEADERS: readonly Header[] = [];
 const TEXT: Variation = { messageId: undefined, isText: true };
 
-/** Where a connection's MESSAGE frames go. */
-export interface MessageOutput extends Recipient {
-  /** A message's id is this and its number on the connection. */
-  readonly idPrefix: string;
-  /** A message whose SEND had no `content-length` gets none. */
-  readonly mirrorsContentLength: boolean;
-  readonly outbox: Outbox;
-  readonly traffic: ConnectionTraffic;
-  readonly counters: Counters;
-}
-
 /** Puts one subscription's messages straight into the outbox. */
 export class MessageWriter {
   lastNumber = 0;
-  readonly #output: MessageOutput;
+  readonly #context: SessionContext;
+  /** If true, a message whose SEND had no `content-length` gets none. */
+  readonly #mirrorsContentLength: boolean;
   readonly #restOfDestination: Spelling["rest"];
   readonly #encoder: MessageEncoder;
 
   constructor(
-    output: MessageOutput,
+    context: SessionContext,
     subscription: string | undefined,
     spelling: Spelling,
     withAck: boolean,
     fixed: readonly Header[],
   ) {
     const destination = spelling.start;
-    this.#output = output;
+    this.#context = context;
+    this.#mirrorsContentLength = context.services.settings.mirrorsContentLength;
     this.#restOfDestination = spelling.rest;
-    this.#encoder = new MessageEncoder(output, {
+    this.#encoder = new MessageEncoder(context, {
       subscription,
       destination,
-      idPrefix: output.idPrefix,
+      idPrefix: context.idPrefix,
       withAck,
       fixed,
     });
@@ -54,9 +43,10 @@ export class MessageWriter {
   /** `serverHeaders` are the server's headers for this delivery. Returns the number in the message's id. */
   write(message: Message, serverHeaders: readonly Header[], tracker?: WriteTracker, messageId?: string): number {
     const { metadata, tags, body } = message;
-    const { outbox, traffic, counters, mirrorsContentLength } = this.#output;
+    const { outbox, traffic, counters } = this.#context;
     // An SDK's sender can claim anything.
-    const isText = mirrorsContentLength && message.isText && (tags.escapeLevel !== "unchecked" || !body.includes(0));
+    const isText =
+      this.#mirrorsContentLength && message.isText && (tags.escapeLevel !== "unchecked" || !body.includes(0));
     const variation = messageId === undefined ? (isText ? TEXT : undefined) : { messageId, isText };
     const encoder = this.#encoder;
     const number = ++traffic.messagesOut;
@@ -79,9 +69,9 @@ export class MessageWriter {
   }
 
   #withMetadata(serverHeaders: readonly Header[], metadata: string): readonly Header[] {
-    if (canCarry(METADATA_HEADER, metadata, this.#output.version))
+    if (canCarry(METADATA_HEADER, metadata, this.#context.version))
       return [...serverHeaders, [METADATA_HEADER, metadata]];
-    this.#output.noteOmitted();
+    this.#context.noteOmitted();
     return serverHeaders;
   }
 }

@@ -6,15 +6,13 @@ import { NO_TAGS } from "../../broker/tags.ts";
 import type { Header } from "../../codec/encoder.ts";
 import { NO_BODY } from "../../codec/frame.ts";
 import type { RawFrame } from "../../codec/parser/raw-frame.ts";
+import type { SessionContext } from "../context.ts";
 import { parseDestinations } from "../destinations/destination.ts";
 import { ProtocolError } from "../errors.ts";
 import { REPLY_HEADERS } from "../headers/tags.ts";
 import { parseWholeNumber } from "../headers/values.ts";
 import type { WriteTracker } from "../output/chunk.ts";
-import type { Receipts } from "../receipts.ts";
 import type { ReplySubscription } from "../subscriptions/reply.ts";
-import type { SessionContext } from "../subscriptions/subscription.ts";
-import type { SubscriptionTable } from "../subscriptions/table.ts";
 
 /** Roughly what a request in flight costs besides its message. */
 const REQUEST_OVERHEAD_BYTES = 2048;
@@ -22,17 +20,13 @@ const REQUEST_OVERHEAD_BYTES = 2048;
 /** A connection's commands and queries. Each is in flight until the socket has taken its reply. */
 export class Requests implements WriteTracker {
   readonly #context: SessionContext;
-  readonly #subscriptions: SubscriptionTable;
-  readonly #receipts: Receipts;
   #inFlight = 0;
   #unanswered: Set<PendingRequest> | undefined;
   /** Set once the client has left. */
   #letGo: Deferred<void> | undefined;
 
-  constructor(context: SessionContext, subscriptions: SubscriptionTable, receipts: Receipts) {
+  constructor(context: SessionContext) {
     this.#context = context;
-    this.#subscriptions = subscriptions;
-    this.#receipts = receipts;
   }
 
   /** Checks a request, and returns the function that makes it. */
@@ -106,7 +100,7 @@ export class Requests implements WriteTracker {
     if (problem) headers.push(["stomp-error", problem.replace(/\r\n|[\0\r\n]/g, " ")]);
     const { metadata, tags, body } = response;
     // The request's own RECEIPT comes first.
-    this.#receipts.afterwards(() => {
+    this.#context.session.receipts.afterwards(() => {
       const inbox = this.#inbox(inboxName);
       if (inbox)
         inbox.deliver({ channel: inboxName, metadata, tags: tags.without(REPLY_HEADERS), body }, headers, this);
@@ -115,7 +109,7 @@ export class Requests implements WriteTracker {
   }
 
   #inbox(name: string): ReplySubscription | undefined {
-    const [inbox] = this.#subscriptions.at("reply", name);
+    const [inbox] = this.#context.subscriptions.at("reply", name);
     return inbox as ReplySubscription | undefined;
   }
 

@@ -3,12 +3,12 @@ import { detached, type Request, type Response, sizeOf } from "../../broker/mess
 import { Alarm } from "../../broker/primitives/timers.ts";
 import type { Header } from "../../codec/encoder.ts";
 import type { RawFrame } from "../../codec/parser/raw-frame.ts";
+import type { SessionContext } from "../context.ts";
 import type { Destination } from "../destinations/destination.ts";
 import { PREFIXES } from "../destinations/prefixes.ts";
 import { ProtocolError } from "../errors.ts";
 import { REPLY_HEADERS, tagsOf } from "../headers/tags.ts";
 import { DEADLINE_HEADER, METADATA_HEADER } from "../headers/vocabulary.ts";
-import type { SessionContext } from "../subscriptions/subscription.ts";
 
 /** Past this, the oldest request can no longer be answered. */
 const MAX_UNANSWERED = 65_536;

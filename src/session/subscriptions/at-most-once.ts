@@ -16,11 +16,11 @@ export abstract class AtMostOnceSubscription extends Subscription {
   abstract encode(message: Message): void;
 
   noteDropped(): void {
-    const { output, services, client } = this.context;
+    const { traffic, counters, services, client } = this.context;
     this.#dropped++;
-    output.traffic.dropped++;
-    output.counters.droppedEvents++;
-    output.counters.operations.deliver.error++;
+    traffic.dropped++;
+    counters.droppedEvents++;
+    counters.operations.deliver.error++;
     services.telemetry.warn("losing events", client, this.destination.text);
     if (this.#dropped === 1) services.foreignFeatures.noteHabit(client, "dropped events");
   }
@@ -31,8 +31,7 @@ export abstract class AtMostOnceSubscription extends Subscription {
 
   /** Takes a place in the outbox for one event. If there is none, counts the event as dropped and returns false. */
   protected reservePlace(): boolean {
-    const { services, output } = this.context;
-    const { outbox } = output;
+    const { services, outbox } = this.context;
     this.#addedWithoutRoom = outbox.hasRoomFor(this) ? 0 : this.#addedWithoutRoom + 1;
     const holdsTooMany = outbox.heldEvents >= MAX_HELD_EVENTS && this.receipt?.isWritten === false;
     if (this.#addedWithoutRoom <= services.settings.subBuffSize && !holdsTooMany) return true;
@@ -41,7 +40,7 @@ export abstract class AtMostOnceSubscription extends Subscription {
   }
 
   protected pass(message: Message): void {
-    const { outbox } = this.context.output;
+    const { outbox } = this.context;
     if (this.receipt?.isWritten === false) outbox.holdEvent(message, this, this.receipt);
     else outbox.addEvent(message, this);
   }

@@ -1,9 +1,10 @@
 import type { EventReceiver } from "../../broker/broker.ts";
 import type { Message } from "../../broker/message.ts";
+import type { SessionContext } from "../context.ts";
 import { NO_HEADERS } from "../output/message-writer.ts";
 import { PendingReceipt } from "../output/pending-receipt.ts";
 import { AtMostOnceSubscription } from "./at-most-once.ts";
-import type { SessionContext, SubscriptionBasics } from "./subscription.ts";
+import type { SubscriptionBasics } from "./subscription.ts";
 
 /** A subscription to a topic. */
 export class EventSubscription extends AtMostOnceSubscription implements EventReceiver {
@@ -15,7 +16,7 @@ export class EventSubscription extends AtMostOnceSubscription implements EventRe
   deliver(message: Message): boolean {
     if (!this.allows("events", message.channel) || !this.selects(message)) return false;
     const { origin } = message;
-    if (origin instanceof PendingReceipt && origin.outbox === this.context.output.outbox) this.receipt = origin;
+    if (origin instanceof PendingReceipt && origin.outbox === this.context.outbox) this.receipt = origin;
     if (this.reservePlace()) this.pass(message);
     return true;
   }

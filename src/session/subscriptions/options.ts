@@ -1,15 +1,17 @@
 // Reads what a SUBSCRIBE asks for, besides its destination.
+
 import { createHash } from "node:crypto";
 import { requireFeature } from "../../broker/capabilities.ts";
 import { channelProblem } from "../../broker/channel.ts";
 import { Selector } from "../../broker/selector/selector.ts";
 import { SelectorError } from "../../broker/selector/tokens.ts";
 import { type Headers, quote } from "../../codec/frame.ts";
+import type { SessionContext } from "../context.ts";
 import { ProtocolError } from "../errors.ts";
 import { booleanHeader, invalidHeader, wholeNumberHeader } from "../headers/values.ts";
 import { type Behaviours, howToAllow } from "../profiles.ts";
 import { MAX_UNSETTLED, type QueueOptions } from "./queue/subscription.ts";
-import { ACK_MODES, type AckMode, type SessionContext } from "./subscription.ts";
+import { ACK_MODES, type AckMode } from "./subscription.ts";
 
 const MAX_GROUP_LENGTH = 255;
 

@@ -1,9 +1,10 @@
 import type { RequestReceiver } from "../../broker/broker.ts";
 import type { Message, Request, RequestPattern } from "../../broker/message.ts";
 import type { Header } from "../../codec/encoder.ts";
+import type { SessionContext } from "../context.ts";
 import type { Responses } from "../rpc/responses.ts";
 import { AtMostOnceSubscription } from "./at-most-once.ts";
-import type { SessionContext, SubscriptionBasics } from "./subscription.ts";
+import type { SubscriptionBasics } from "./subscription.ts";
 
 interface AddressedRequest extends Message {
   readonly headers: readonly Header[];

@@ -1,6 +1,7 @@
 import type { PacedSubscription, StoreReceiver, StoreStart } from "../../broker/broker.ts";
 import type { StoredMessage } from "../../broker/message.ts";
-import { type SessionContext, Subscription, type SubscriptionBasics } from "./subscription.ts";
+import type { SessionContext } from "../context.ts";
+import { Subscription, type SubscriptionBasics } from "./subscription.ts";
 
 /** Paced by the socket, so nothing is ever dropped. */
 export class StoreSubscription extends Subscription implements StoreReceiver {

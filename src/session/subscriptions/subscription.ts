@@ -6,14 +6,11 @@ import type { Message, Pattern } from "../../broker/message.ts";
 import type { Selector } from "../../broker/selector/selector.ts";
 import { subscriptionBytesOf } from "../../broker/sharing/costs.ts";
 import type { Header } from "../../codec/encoder.ts";
-import type { ConnectedClient } from "../client.ts";
+import type { SessionContext } from "../context.ts";
 import type { Destination } from "../destinations/destination.ts";
 import { type Spelling, spellingFor } from "../destinations/spelling.ts";
-import type { Temporaries } from "../destinations/temporaries.ts";
-import type { SessionMemory } from "../output/memory.ts";
-import { type MessageOutput, MessageWriter, NO_HEADERS } from "../output/message-writer.ts";
+import { MessageWriter, NO_HEADERS } from "../output/message-writer.ts";
 import type { PendingReceipt } from "../output/pending-receipt.ts";
-import type { SessionServices } from "../services.ts";
 
 export const ACK_MODES = ["auto", "client", "client-individual"] as const;
 export type AckMode = (typeof ACK_MODES)[number];
@@ -25,19 +22,6 @@ export interface SubscriptionBasics {
   readonly destination: Destination;
   readonly ack: AckMode;
   readonly selector: Selector | undefined;
-}
-
-/** What one connection's subscriptions have in common. */
-export interface SessionContext {
-  readonly services: SessionServices;
-  readonly client: ConnectedClient;
-  readonly output: MessageOutput;
-  readonly memory: SessionMemory;
-  readonly temporaries: Temporaries;
-  /** For a frame that was postponed: whether the queues that it names hold anything. */
-  lookedUp?: Map<string, boolean> | undefined;
-  /** Ends the connection with an ERROR. */
-  fail(error: unknown): void;
 }
 
 /** What a subscription costs in memory here, and how often over its id and destination are held. */
@@ -72,7 +56,7 @@ export abstract class Subscription implements Receiver {
     redelivers = false,
     spelling?: Spelling,
   ) {
-    const { services, output, temporaries, memory } = context;
+    const { services, temporaries, memory } = context;
     const { settings } = services;
     this.context = context;
     this.id = id;
@@ -81,7 +65,7 @@ export abstract class Subscription implements Receiver {
     this.selector = selector;
     this.#isOwn = temporaries.owns(destination);
     const fixed = settings.marksFirstDeliveries && !redelivers ? FIRST_DELIVERY : NO_HEADERS;
-    this.writer = new MessageWriter(output, id, spelling ?? spellingFor(destination, settings), ack !== "auto", fixed);
+    this.writer = new MessageWriter(context, id, spelling ?? spellingFor(destination, settings), ack !== "auto", fixed);
     const texts = (id?.length ?? 0) + destination.text.length;
     const inBackEnd = subscriptionBytesOf(redelivers ? "queues" : destination.pattern, destination.channel);
     this.#bytes = SUBSCRIPTION_BYTES + TEXT_COPIES * texts + inBackEnd + (selector?.bytes ?? 0);
@@ -122,14 +106,14 @@ export abstract class Subscription implements Receiver {
 
   fail(error: BrokerError): void {
     this.context.client.audit("subscription.error", { destination: this.destination.text, error: error.message });
-    this.context.fail(error);
+    this.context.session.fail(error);
   }
 
   /** Returns the confirmations of the deliveries that it puts back. */
   close(): Confirmation[] {
     this.closed = true;
     this.context.memory.add(-this.#bytes);
-    this.context.output.outbox.stopWaiting(this);
+    this.context.outbox.stopWaiting(this);
     this.#upstream?.close();
     return [];
   }
@@ -149,6 +133,6 @@ export abstract class Subscription implements Receiver {
 
   /** If the answer is no, `resume` is called once it may have changed. */
   protected canWrite(): boolean {
-    return this.receipt?.isWritten !== false && this.context.output.outbox.askForRoom(this);
+    return this.receipt?.isWritten !== false && this.context.outbox.askForRoom(this);
   }
 }

@@ -51,6 +51,10 @@ export class SubscriptionTable {
     return subscription.close();
   }
 
+  removeEach(subscriptions: readonly Subscription[]): Confirmation[] {
+    return subscriptions.flatMap((subscription) => this.remove(subscription));
+  }
+
   #freeId(subscription: Subscription): void {
     const { id } = subscription;
     if (id === undefined) return;

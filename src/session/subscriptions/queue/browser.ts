@@ -5,7 +5,8 @@ import { isPastExpiry } from "../../../broker/queues/disposition.ts";
 import { NO_TAGS } from "../../../broker/tags.ts";
 import type { Header } from "../../../codec/encoder.ts";
 import { NO_BODY } from "../../../codec/frame.ts";
-import { type SessionContext, Subscription, type SubscriptionBasics } from "../subscription.ts";
+import type { SessionContext } from "../../context.ts";
+import { Subscription, type SubscriptionBasics } from "../subscription.ts";
 import { queueHeadersOf, stableIdOf } from "./headers.ts";
 
 const PAGE = { limit: 1024, maxBytes: 1024 * 1024 };

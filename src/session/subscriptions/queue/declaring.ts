@@ -1,16 +1,18 @@
 // What a SUBSCRIBE asks a queue to be: bound to a topic, tied to its consumers, or given settings.
+
 import { requireFeature } from "../../../broker/capabilities.ts";
 import { DURABLE_PREFIX, isTemporary, segmentOf } from "../../../broker/channel.ts";
 import type { Confirmation } from "../../../broker/confirmation.ts";
 import { type Binding, type Declaration, type Lifetime, ORDINARY_QUEUE } from "../../../broker/queues/declarations.ts";
 import type { Headers } from "../../../codec/frame.ts";
+import type { SessionContext } from "../../context.ts";
 import { type Destination, queueNamed } from "../../destinations/destination.ts";
 import { newTemporaryChannel } from "../../destinations/temporaries.ts";
 import { ProtocolError } from "../../errors.ts";
 import { SUBSCRIPTION_NAMES } from "../../foreign-features.ts";
 import { declaresNothing, withArguments } from "../../headers/queue-arguments.ts";
 import { booleanHeader, invalidHeader } from "../../headers/values.ts";
-import type { SessionContext, SubscriptionBasics } from "../subscription.ts";
+import type { SubscriptionBasics } from "../subscription.ts";
 import { allowedDeclaration, queueExists } from "./existing.ts";
 
 const MAX_NAME_LENGTH = 768;

@@ -2,8 +2,8 @@ import type { Lease } from "../../../broker/broker.ts";
 import type { Cancel } from "../../../broker/clock.ts";
 import { BoundedMap } from "../../../broker/primitives/bounded-map.ts";
 import type { AckMonitor } from "../../../broker/queues/ack-monitor.ts";
+import type { SessionContext } from "../../context.ts";
 import type { WriteTracker } from "../../output/chunk.ts";
-import type { SessionContext } from "../subscription.ts";
 import type { QueueSubscription } from "./subscription.ts";
 
 /** What a delivery and its lease cost in memory. Neither keeps the body. */
@@ -80,16 +80,16 @@ export class Deliveries {
 
   /** Notes that it was put back with no answer, so that a transaction cannot answer it and go on to commit. */
   noteLapsed({ number, stableId }: Delivery): void {
-    const { output, services } = this.#context;
+    const { idPrefix, services } = this.#context;
     if (!services.settings.transactions) return;
     this.#lapsed ??= new BoundedMap(MAX_LAPSED);
-    this.#lapsed.set(output.idPrefix + number, true);
+    this.#lapsed.set(idPrefix + number, true);
     if (stableId !== undefined) this.#lapsed.set(stableId, true);
   }
 
   noteTimedOut({ number, stableId }: Delivery, onLateAnswer: () => void): void {
     this.#timedOut ??= new BoundedMap(MAX_TIMED_OUT);
-    this.#timedOut.set(this.#context.output.idPrefix + number, onLateAnswer);
+    this.#timedOut.set(this.#context.idPrefix + number, onLateAnswer);
     if (stableId !== undefined) this.#timedOut.set(stableId, onLateAnswer);
   }
 
@@ -110,9 +110,9 @@ export class Deliveries {
 
   /** An id that is late, repeated or from another connection finds nothing. */
   find(id: string | undefined): Delivery | undefined {
-    const { output, services, client } = this.#context;
-    if (!id?.startsWith(output.idPrefix)) return id === undefined ? undefined : this.#byStableId?.get(id);
-    const digits = id.slice(output.idPrefix.length);
+    const { idPrefix, services, client } = this.#context;
+    if (!id?.startsWith(idPrefix)) return id === undefined ? undefined : this.#byStableId?.get(id);
+    const digits = id.slice(idPrefix.length);
     if (!/^[1-9]\d*$/.test(digits)) return undefined;
     const number = Number(digits);
     const delivery = this.#waiting.get(number);
@@ -126,8 +126,8 @@ export class Deliveries {
   }
 
   /** Notes that the answer to a later delivery settled this one. */
-  noteOvertaken(delivery: Delivery, destination: string): void {
-    this.#overtaken.set(delivery.number, destination);
+  noteOvertaken({ number, subscription }: Delivery): void {
+    this.#overtaken.set(number, subscription.destination.text);
   }
 
   close(): void {

@@ -1,12 +1,13 @@
 // A client may give a short life or a limit to a queue that it creates. Doing so to one that exists would destroy
 // messages that others have sent, and were given a RECEIPT for.
+
 import { holdsDeadLetters } from "../../../broker/queues/dead-letters.ts";
 import { type Declaration, ORDINARY_QUEUE } from "../../../broker/queues/declarations.ts";
 import { hasLimit, overflowOf, type QueueSettings } from "../../../broker/queues/rules.ts";
 import { quote } from "../../../codec/frame.ts";
+import type { SessionContext } from "../../context.ts";
 import { ProtocolError } from "../../errors.ts";
 import { Postponed } from "../../postponed.ts";
-import type { SessionContext } from "../subscription.ts";
 
 const NO_LIMIT = Number.POSITIVE_INFINITY;
 const LIMITS = [

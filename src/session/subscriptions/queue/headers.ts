@@ -2,10 +2,11 @@ import type { QueuedMessage } from "../../../broker/message.ts";
 import { DELIVERIES, deathTagsOf } from "../../../broker/queues/header-names.ts";
 import { canCarry } from "../../../codec/dialect.ts";
 import type { Header } from "../../../codec/encoder.ts";
+import type { SessionContext } from "../../context.ts";
 import { spellingOf, standardSpellingOf } from "../../destinations/spelling.ts";
 import { NO_HEADERS } from "../../output/message-writer.ts";
 import type { SessionServices } from "../../services.ts";
-import { FIRST_DELIVERY, type SessionContext } from "../subscription.ts";
+import { FIRST_DELIVERY } from "../subscription.ts";
 
 export function stableIdOf(message: QueuedMessage, { settings, broker }: SessionServices): string | undefined {
   return settings.stableMessageIds ? broker.stableIdOf(message) : undefined;

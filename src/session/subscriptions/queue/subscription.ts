@@ -5,10 +5,11 @@ import { type SubscriptionStatus, shortName } from "../../../broker/management/c
 import type { QueuedMessage } from "../../../broker/message.ts";
 import { AckMonitor, USUAL_PATIENCE_MS } from "../../../broker/queues/ack-monitor.ts";
 import type { Verdict } from "../../../broker/queues/disposition.ts";
+import type { SessionContext } from "../../context.ts";
 import { collectedSpellingFor } from "../../destinations/spelling.ts";
-import { type SessionContext, Subscription, type SubscriptionBasics } from "../subscription.ts";
+import { Subscription, type SubscriptionBasics } from "../subscription.ts";
 import type { SubscriptionQueue } from "./declaring.ts";
-import { type Deliveries, Delivery } from "./deliveries.ts";
+import { Delivery } from "./deliveries.ts";
 import { queueHeadersOf, stableIdOf } from "./headers.ts";
 
 /** For each connection and channel, unless the queue has a prefetch of its own. */
@@ -41,7 +42,6 @@ export class QueueSubscription extends Subscription {
   /** Which of these the policy is asked about before each delivery. A wildcard's channels are checked one by one. */
   readonly #checks: { readonly topic: boolean; readonly queue: boolean };
   readonly #options: QueueOptions;
-  readonly #deliveries: Deliveries;
   readonly #share: ChannelShare;
   readonly #upstream: PacedSubscription;
   /** Oldest first. */
@@ -60,13 +60,7 @@ export class QueueSubscription extends Subscription {
   #onDrained: (() => void) | undefined;
 
   /** `sibling` is another of the connection's subscriptions to this queue, if it has one. */
-  constructor(
-    context: SessionContext,
-    basics: SubscriptionBasics,
-    options: QueueOptions,
-    deliveries: Deliveries,
-    sibling: Subscription | undefined,
-  ) {
+  constructor(context: SessionContext, basics: SubscriptionBasics, options: QueueOptions, sibling?: Subscription) {
     const { subscriptionQueue, exclusive } = options;
     const { destination, selector } = basics;
     const { broker, settings } = context.services;
@@ -75,7 +69,6 @@ export class QueueSubscription extends Subscription {
     this.queue = subscriptionQueue?.queue ?? destination.channel;
     this.subscriptionQueue = subscriptionQueue;
     this.#checks = { topic: isExact && subscriptionQueue !== undefined, queue: subscriptionQueue?.isPublic ?? isExact };
-    this.#deliveries = deliveries;
     this.#share = sibling instanceof QueueSubscription ? sibling.#share : { unsettled: 0, waiting: new Set() };
     this.#options = options;
     this.#applySettings();
@@ -92,7 +85,7 @@ export class QueueSubscription extends Subscription {
       fail: (error) => this.fail(error),
     };
     this.#upstream = this.attach(broker.subscribeToQueue(this.queue, receiver));
-    if (this.ack !== "auto") deliveries.watches.add(this.#answers);
+    if (this.ack !== "auto") context.deliveries.watches.add(this.#answers);
   }
 
   #credit(): number {
@@ -114,8 +107,8 @@ export class QueueSubscription extends Subscription {
     const { context } = this;
     const stableId = stableIdOf(message, context.services);
     // On a gateway, an SDK's sender may have given two messages one id.
-    const delivery = new Delivery(this, lease, this.#deliveries.find(stableId) ? undefined : stableId);
-    if (message.deliveries > 1) context.output.counters.redeliveries++;
+    const delivery = new Delivery(this, lease, this.context.deliveries.find(stableId) ? undefined : stableId);
+    if (message.deliveries > 1) context.counters.redeliveries++;
     delivery.number = this.writer.write(
       message,
       queueHeadersOf(message, message.deliveries, context),
@@ -124,7 +117,7 @@ export class QueueSubscription extends Subscription {
     );
     this.#unsettled.add(delivery);
     this.#share.unsettled++;
-    if (this.ack !== "auto") this.#deliveries.add(delivery);
+    if (this.ack !== "auto") this.context.deliveries.add(delivery);
   }
 
   written(delivery: Delivery, taken: boolean): void {
@@ -134,7 +127,7 @@ export class QueueSubscription extends Subscription {
       this.#answers.delivered(delivery.takenAt, this.#patienceMs);
       return;
     }
-    if (taken) this.context.output.counters.settled++;
+    if (taken) this.context.counters.settled++;
     this.#forget(delivery, taken ? "acknowledged" : "returned");
     void (taken ? delivery.lease.ack() : this.#abandon(delivery));
     this.resume();
@@ -145,7 +138,7 @@ export class QueueSubscription extends Subscription {
     for (const delivery of this.covered(answered)) {
       this.conclude(delivery, verdict);
       confirmations.push(endLease(delivery.lease, verdict));
-      if (delivery !== answered) this.#deliveries.noteOvertaken(delivery, this.destination.text);
+      if (delivery !== answered) this.context.deliveries.noteOvertaken(delivery);
     }
     return confirmations;
   }
@@ -164,7 +157,7 @@ export class QueueSubscription extends Subscription {
   conclude(delivery: Delivery, verdict: Verdict): void {
     this.#forget(delivery, verdict === "ack" ? "acknowledged" : "returned");
     const now = this.context.services.clock.elapsed();
-    this.context.output.counters.settled++;
+    this.context.counters.settled++;
     this.#noteAnswer(now, delivery.takenAt);
     if (this.#window < this.#maxWindow && now - delivery.takenAt <= this.#ackTimeoutMs / 4) this.#window++;
     this.resume();
@@ -190,13 +183,13 @@ export class QueueSubscription extends Subscription {
   expireIfOverdue(delivery: Delivery, now: number): void {
     if (now - delivery.takenAt < this.#ackTimeoutMs) return;
     this.#forget(delivery, "returned");
-    this.#deliveries.noteLapsed(delivery);
-    this.#deliveries.noteTimedOut(delivery, () => this.#noteAnswer(this.context.services.clock.elapsed()));
+    this.context.deliveries.noteLapsed(delivery);
+    this.context.deliveries.noteTimedOut(delivery, () => this.#noteAnswer(this.context.services.clock.elapsed()));
     if (this.#options.ackTimeoutMs === undefined)
       this.context.services.foreignFeatures.noteHabit(this.context.client, "ack timeout");
     this.#window = Math.max(1, Math.floor(this.#window / 2));
-    this.context.output.traffic.ackTimeouts++;
-    this.context.output.counters.ackTimeouts++;
+    this.context.traffic.ackTimeouts++;
+    this.context.counters.ackTimeouts++;
     this.context.services.telemetry.warn("ack timeouts", this.context.client, this.destination.text);
     void delivery.lease.nack();
     this.resume();
@@ -230,7 +223,7 @@ export class QueueSubscription extends Subscription {
   override close(): Confirmation[] {
     const confirmations = super.close();
     this.#share.waiting.delete(this);
-    this.#deliveries.watches.delete(this.#answers);
+    this.context.deliveries.watches.delete(this.#answers);
     // With ack:auto the frames are still on their way to the socket, and `written` settles them.
     if (this.ack === "auto") return confirmations;
     for (const delivery of this.#unsettled)
@@ -240,7 +233,7 @@ export class QueueSubscription extends Subscription {
 
   #putBack(delivery: Delivery): Confirmation {
     this.#forget(delivery, "returned");
-    this.#deliveries.noteLapsed(delivery);
+    this.context.deliveries.noteLapsed(delivery);
     return this.#abandon(delivery);
   }
 
@@ -271,7 +264,7 @@ export class QueueSubscription extends Subscription {
     delivery.state = state;
     if (delivery.transactions > 0) this.#inTransaction--;
     this.#unsettled.delete(delivery);
-    if (this.ack !== "auto") this.#deliveries.remove(delivery);
+    if (this.ack !== "auto") this.context.deliveries.remove(delivery);
     this.#share.unsettled--;
     if (this.#share.waiting.size === 0) return;
     for (const sibling of this.#share.waiting) sibling.resume();
