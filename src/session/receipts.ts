@@ -67,20 +67,20 @@ export class Receipts {
   readonly #session: Session;
   readonly #steps: PendingConfirmation[] = [];
   /** The failure of a settlement that no receipt was waiting for. */
-  #doubt: BrokerError | undefined;
-  #failed = false;
+  #failedSettlement: BrokerError | undefined;
+  #isEnded = false;
 
   constructor(session: Session) {
     this.#session = session;
   }
 
-  /** Puts a handled frame in line, with its receipt if it asked for one. `isLast` is for DISCONNECT. */
-  add(effect: Effect | undefined, receiptId?: string, isLast = false): void {
+  /** Puts a handled frame in line, with its receipt if it asked for one. `isDisconnect` is for DISCONNECT. */
+  add(effect: Effect | undefined, receiptId?: string, isDisconnect = false): void {
     if (effect)
       for (const each of effect.confirmations) if (each) this.#waitFor(each, effect.impact, effect.bytes ?? 0);
     if (effect?.earlierReceipts) for (const id of effect.earlierReceipts) this.add(undefined, id);
     if (receiptId !== undefined && !effect?.keepsReceipt) {
-      if (this.#doubt) this.#raiseDoubt(this.#doubt, isLast);
+      if (this.#failedSettlement) this.#waitForRetry(this.#failedSettlement, isDisconnect);
       this.#follow(receiptId);
     }
     if (effect?.afterReceipt) this.#follow(effect.afterReceipt);
@@ -93,7 +93,7 @@ export class Receipts {
 
   /** The connection's last frame has been written, and no RECEIPT may follow it. */
   end(): void {
-    this.#failed = true;
+    this.#isEnded = true;
   }
 
   #waitFor(confirmation: Promise<void>, impact: FailureImpact, bytes: number): void {
@@ -107,10 +107,10 @@ export class Receipts {
    * A receipt waits for a settlement that is being tried again. One that is lost for good counts as a late ACK, so that
    * the connection outlives an outage; only DISCONNECT's receipt, which vouches for the whole session, is refused.
    */
-  #raiseDoubt(doubt: BrokerError, isLast: boolean): void {
-    if (!doubt.retry && !isLast) return;
-    this.#doubt = undefined;
-    this.#waitFor(doubt.retry ?? Promise.reject(doubt), FailureImpact.settlement, 0);
+  #waitForRetry(failure: BrokerError, isDisconnect: boolean): void {
+    if (!failure.retry && !isDisconnect) return;
+    this.#failedSettlement = undefined;
+    this.#waitFor(failure.retry ?? Promise.reject(failure), FailureImpact.settlement, 0);
   }
 
   #follow(follower: string | Callback): void {
@@ -125,7 +125,7 @@ export class Receipts {
 
   #emit(follower: string | Callback): void {
     if (typeof follower !== "string") follower();
-    else if (!this.#failed) this.#session.writeReceipt(follower);
+    else if (!this.#isEnded) this.#session.writeReceipt(follower);
   }
 
   #charge(step: PendingConfirmation, bytes: number): void {
@@ -155,7 +155,7 @@ export class Receipts {
     ended.error = error;
     if (outcome === "failed" && ended.impact >= FailureImpact.message) this.hasRefusal = true;
     for (let step = this.#steps[0]; step && step.outcome !== "waiting"; step = this.#steps[0]) {
-      if (step.outcome === "failed" && !this.#failed) this.#judgeFailure(step);
+      if (step.outcome === "failed" && !this.#isEnded) this.#judgeFailure(step);
       // The step stays in line meanwhile, so that whatever an action adds comes after what is here.
       for (const follower of step.followers) this.#emit(follower);
       this.#steps.shift();
@@ -169,10 +169,10 @@ export class Receipts {
       followers.find((follower) => typeof follower === "string");
     if (step.impact === FailureImpact.putBack) return;
     if (step.impact === FailureImpact.settlement && !this.#steps.some((each) => receiptIn(each) !== undefined)) {
-      if (step.error instanceof BrokerError) this.#doubt = step.error;
+      if (step.error instanceof BrokerError) this.#failedSettlement = step.error;
       return;
     }
-    this.#failed = true;
+    this.#isEnded = true;
     this.#session.confirmationFailed(step.error, step.impact, receiptIn(step));
   }
 }

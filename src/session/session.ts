@@ -371,14 +371,14 @@ export class Session implements OpenConnection, BufferOwner {
     this.#parser.stop();
     this.#liveness.stop();
     if (this.#context) this.receipts.add(this.#context.close());
-    const requestsLetGo = this.#context?.requests.abandon();
+    const requestsAbandoned = this.#context?.requests.abandon();
     this.#resumeReading?.();
     this.receipts.afterwards(() => {
       this.receipts.end();
       if (this.#failure)
         this.outbox.writeControl(errorFrame(this.#failure.error, this.#failure.receiptId, this.#version));
       this.#gracefulClose = new GracefulClose(this.#connection, this.outbox, this.#inputEnded, this.services.clock);
-      void Promise.all([this.#gracefulClose.done, requestsLetGo]).then(() => {
+      void Promise.all([this.#gracefulClose.done, requestsAbandoned]).then(() => {
         this.account.close();
         this.#slot.release();
       });

@@ -41,7 +41,7 @@ export class ConnectionSlot implements Admission {
     else if (this.#server.services.proxies.has(host)) {
       this.isFromProxy = true;
       this.#quotas.take("server");
-    } else this.#locate(host);
+    } else this.#countUnderAddress(host);
   }
 
   start(connection: Connection): void {
@@ -51,7 +51,7 @@ export class ConnectionSlot implements Admission {
   }
 
   abandon(): void {
-    this.#uncount();
+    this.#stopCounting();
     this.release();
   }
 
@@ -79,7 +79,7 @@ export class ConnectionSlot implements Admission {
   }
 
   noteClosing(reason: string, detail: string): void {
-    this.#uncount();
+    this.#stopCounting();
     const last = this.#server.recordClose(this.id, reason, detail);
     if (!last) return;
     const fields = { connection: this.id, client_id: last.clientId, remote_addr: last.remoteAddress };
@@ -102,7 +102,7 @@ export class ConnectionSlot implements Admission {
 
   #open(connection: Connection): void {
     const { slots, services, open } = this.#server;
-    if (this.#source === undefined && slots.has(this)) this.#locate(connection.remote.host);
+    if (this.#source === undefined && slots.has(this)) this.#countUnderAddress(connection.remote.host);
     if (slots.has(this)) {
       this.session = new Session(services, connection, this);
       open.set(this.id, this.session);
@@ -110,7 +110,7 @@ export class ConnectionSlot implements Admission {
   }
 
   /** Counts the socket under its client's address. If that address is full, the socket takes none of the server's room. */
-  #locate(host: string): void {
+  #countUnderAddress(host: string): void {
     this.#source = sourceOf(host);
     if (!this.#quotas.take("address sockets", this.#source)) this.#drop();
     else if (this.#quotas.take("address", this.#source)) this.#quotas.take("server");
@@ -127,7 +127,7 @@ export class ConnectionSlot implements Admission {
       throw new ProtocolError("connection limit reached", this.#quotas.whyFull(quota));
   }
 
-  #uncount(): void {
+  #stopCounting(): void {
     this.#cancelDeadline();
     this.#quotas.giveBack("server", "address", "identity");
   }

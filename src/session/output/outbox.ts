@@ -22,7 +22,7 @@ import { UnencodedEvents } from "./unencoded-events.ts";
 const MAX_WAITING_FRAMES = 256;
 const MAX_WAITING_BYTES = 16 * 1024 * 1024;
 /** The bound on frames applies once a write has been unfinished this long, so a reader's short pause costs it nothing. */
-const REFUSED_AFTER_MS = 1000;
+const STUCK_AFTER_MS = 1000;
 /** Events fill a chunk this far in any case, or receipts between them would each cost a buffer and a write. */
 const LEAST_CHUNK_BYTES = 4096;
 
@@ -50,8 +50,8 @@ export class Outbox {
   #unencodedBytes = 0;
   #waitingFrames = 0;
   #lastWriteBytes = 0;
-  #state: "idle" | "due" | "writing" | "refused" = "idle";
-  #cancelRefusalCheck: Cancel | undefined;
+  #state: "idle" | "due" | "writing" | "stuck" = "idle";
+  #cancelStuckCheck: Cancel | undefined;
   #broken = false;
   #onFlushed: (() => void) | undefined;
   #waitingSources: Set<Subscription> | undefined;
@@ -78,11 +78,11 @@ export class Outbox {
     if (this.#waitingFrames < MAX_WAITING_FRAMES || (hasEvents && !this.#services.settings.countsWaitingEvents))
       return true;
     if (this.#state === "writing") {
-      this.#cancelRefusalCheck ??= this.#services.clock.after(REFUSED_AFTER_MS, () => {
-        this.#state = "refused";
+      this.#cancelStuckCheck ??= this.#services.clock.after(STUCK_AFTER_MS, () => {
+        this.#state = "stuck";
       });
     }
-    return this.#state !== "refused";
+    return this.#state !== "stuck";
   }
 
   /** Like `hasRoomFor`, but after a no the waiter is resumed in its turn. */
@@ -204,7 +204,7 @@ export class Outbox {
       chunk.trackers ??= [];
       chunk.trackers.push(tracker);
     }
-    if (this.#state === "writing" || this.#state === "refused") this.#session.outputChanged(0);
+    if (this.#state === "writing" || this.#state === "stuck") this.#session.outputChanged(0);
     this.#wake();
   }
 
@@ -287,7 +287,7 @@ export class Outbox {
     if (chunk === this.#open) this.#open = undefined;
     this.#state = "writing";
     if (!chunk.borrowed) this.#lastWriteBytes = chunk.used;
-    this.#writer.write(chunk.bytes.subarray(0, chunk.used)).then(this.#written, this.#failed);
+    this.#writer.write(chunk.bytes.subarray(0, chunk.used)).then(this.#written, this.#writeFailed);
     this.#session.outputChanged(0);
   };
 
@@ -337,7 +337,7 @@ export class Outbox {
     this.#writeNext();
   };
 
-  readonly #failed = (): void => {
+  readonly #writeFailed = (): void => {
     this.#broken = true;
     this.#open = undefined;
     this.dropEvents();
@@ -355,8 +355,8 @@ export class Outbox {
 
   #endWrite(): Chunk {
     this.#state = "due";
-    this.#cancelRefusalCheck?.();
-    this.#cancelRefusalCheck = undefined;
+    this.#cancelStuckCheck?.();
+    this.#cancelStuckCheck = undefined;
     return this.#line.shift() as Chunk;
   }
 

@@ -23,7 +23,7 @@ export class Requests implements WriteTracker {
   #inFlight = 0;
   #unanswered: Set<PendingRequest> | undefined;
   /** Set once the client has left. */
-  #letGo: Deferred<void> | undefined;
+  #abandoned: Deferred<void> | undefined;
 
   constructor(context: SessionContext) {
     this.#context = context;
@@ -64,9 +64,9 @@ export class Requests implements WriteTracker {
     const unanswered = this.#unanswered;
     if (!unanswered?.size) return undefined;
     const { scheduler } = this.#context.services;
-    this.#letGo = defer();
+    this.#abandoned = defer();
     void scheduler.each(unanswered, (pending) => pending.abandon());
-    return this.#letGo.promise;
+    return this.#abandoned.promise;
   }
 
   async #reply(
@@ -90,8 +90,8 @@ export class Requests implements WriteTracker {
     );
     memory.add(-heldBytes);
     this.#unanswered?.delete(pending);
-    if (this.#unanswered?.size === 0) this.#letGo?.resolve();
-    if (this.#letGo) return;
+    if (this.#unanswered?.size === 0) this.#abandoned?.resolve();
+    if (this.#abandoned) return;
 
     const problem = response.error || (response.executed ? "" : "not executed");
     telemetry.counters.operations.request[problem ? "error" : "success"]++;

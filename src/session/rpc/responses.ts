@@ -32,7 +32,7 @@ export class Responses {
   readonly #unanswered = new Map<number, OpenRequest>();
   readonly #sweep: Alarm;
   readonly #namePrefix: string;
-  #given = 0;
+  #lastNumber = 0;
 
   constructor(context: SessionContext) {
     this.#context = context;
@@ -44,11 +44,11 @@ export class Responses {
   expect({ timeoutMs }: Request, replyTo: string): Header[] {
     const { services, memory } = this.#context;
     if (this.#unanswered.size >= MAX_UNANSWERED) this.#take(this.#unanswered.keys().next().value as number);
-    this.#unanswered.set(++this.#given, { replyTo, dueAt: services.clock.elapsed() + timeoutMs });
+    this.#unanswered.set(++this.#lastNumber, { replyTo, dueAt: services.clock.elapsed() + timeoutMs });
     this.#sweep.setWithin(SWEEP_MS);
     memory.add(UNANSWERED_BYTES + replyTo.length);
     return [
-      ["reply-to", `${PREFIXES.reply[0]}${this.#namePrefix}${this.#given}`],
+      ["reply-to", `${PREFIXES.reply[0]}${this.#namePrefix}${this.#lastNumber}`],
       [DEADLINE_HEADER, String(Math.floor(services.clock.now() + timeoutMs))],
     ];
   }
@@ -58,7 +58,7 @@ export class Responses {
     const { services, client } = this.#context;
     const { broker, clock } = services;
     const number = channel.startsWith(this.#namePrefix) ? Number(channel.slice(this.#namePrefix.length)) : 0;
-    if (!(number >= 1 && number <= this.#given)) throw notAnAnswer();
+    if (!(number >= 1 && number <= this.#lastNumber)) throw notAnAnswer();
     const error = frame.trimmedHeaders.get("stomp-error");
     const response: Response = detached({
       executed: error === undefined,

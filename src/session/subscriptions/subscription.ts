@@ -46,14 +46,14 @@ export abstract class Subscription implements Receiver {
   closed = false;
   /** What it counts for in the memory budget. */
   readonly #bytes: number;
-  readonly #isOwn: boolean;
+  readonly #isOwnTemporary: boolean;
   #upstream: BrokerSubscription | undefined;
 
-  /** `redelivers` if it says for each message whether that has come before. */
+  /** `readsQueue` if it says for each message whether that has come before. */
   constructor(
     context: SessionContext,
     { id, destination, ack, selector }: SubscriptionBasics,
-    redelivers = false,
+    readsQueue = false,
     spelling?: Spelling,
   ) {
     const { services, temporaries, memory } = context;
@@ -63,11 +63,11 @@ export abstract class Subscription implements Receiver {
     this.destination = destination;
     this.ack = ack;
     this.selector = selector;
-    this.#isOwn = temporaries.owns(destination);
-    const fixed = settings.marksFirstDeliveries && !redelivers ? FIRST_DELIVERY : NO_HEADERS;
+    this.#isOwnTemporary = temporaries.owns(destination);
+    const fixed = settings.marksFirstDeliveries && !readsQueue ? FIRST_DELIVERY : NO_HEADERS;
     this.writer = new MessageWriter(context, id, spelling ?? spellingFor(destination, settings), ack !== "auto", fixed);
     const texts = (id?.length ?? 0) + destination.text.length;
-    const inBackEnd = subscriptionBytesOf(redelivers ? "queues" : destination.pattern, destination.channel);
+    const inBackEnd = subscriptionBytesOf(readsQueue ? "queues" : destination.pattern, destination.channel);
     this.#bytes = SUBSCRIPTION_BYTES + TEXT_COPIES * texts + inBackEnd + (selector?.bytes ?? 0);
     memory.add(this.#bytes);
   }
@@ -124,7 +124,7 @@ export abstract class Subscription implements Receiver {
   }
 
   protected allows(pattern: Pattern, channel: string): boolean {
-    return this.#isOwn || this.context.client.may("read", pattern, channel);
+    return this.#isOwnTemporary || this.context.client.may("read", pattern, channel);
   }
 
   protected selects({ tags }: Message): boolean {

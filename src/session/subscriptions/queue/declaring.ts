@@ -129,7 +129,12 @@ export function declareSubscriptionQueue(
   const owner =
     old.owner ?? ((subscriptionQueue.lifetime === "kept" && !old.outlivesBindings && identity) || undefined);
   const holder = old.holder ?? (lifetime === "kept" ? undefined : holderIn(context, headers));
-  const asked = withArguments({ ...bound(old, binding), lifetime, owner, holder }, headers, services.settings, client);
+  const asked = withArguments(
+    { ...withBinding(old, binding), lifetime, owner, holder },
+    headers,
+    services.settings,
+    client,
+  );
   const declaration = replaces ? asked : allowedDeclaration(context, queue, asked);
   if (replaces) void declarations.remove(queue);
   return declarations.declare(queue, declaration);
@@ -159,7 +164,7 @@ export function declareQueue(context: SessionContext, destination: Destination, 
   if (topic !== undefined) {
     requireFeature(broker.capabilities, "durable subscriptions");
     client.authorize("read", "events", { channel: topic, text: destination.text });
-    declaration = bound(declaration, { topic, ...readerOf(client) });
+    declaration = withBinding(declaration, { topic, ...readerOf(client) });
   }
   if (declaration.bindings.length === 0) declaration = withLifetime(context, channel, declaration, headers);
   if (declaration === old) return undefined;
@@ -187,7 +192,7 @@ function readerOf({ principal }: SessionContext["client"]): Pick<Binding, "reade
   return { reader: principal.identity, roles: principal.roles() };
 }
 
-function bound(declaration: Declaration, binding: Binding): Declaration {
+function withBinding(declaration: Declaration, binding: Binding): Declaration {
   const at = declaration.bindings.findIndex(({ topic }) => topic === binding.topic);
   return {
     ...declaration,

@@ -45,9 +45,9 @@ export class Delivery implements WriteTracker {
 /** A connection's unanswered deliveries, by their ids. */
 export class Deliveries {
   /** One for each queue subscription that acknowledges. */
-  readonly watches = new Set<AckMonitor>();
+  readonly ackMonitors = new Set<AckMonitor>();
   readonly #context: SessionContext;
-  readonly #waiting = new Map<number, Delivery>();
+  readonly #unanswered = new Map<number, Delivery>();
   /** Their destinations. */
   readonly #overtaken = new BoundedMap<number, string>(MAX_OVERTAKEN);
   #byStableId: Map<string, Delivery> | undefined;
@@ -60,11 +60,11 @@ export class Deliveries {
   }
 
   get size(): number {
-    return this.#waiting.size;
+    return this.#unanswered.size;
   }
 
   add(delivery: Delivery): void {
-    this.#waiting.set(delivery.number, delivery);
+    this.#unanswered.set(delivery.number, delivery);
     this.#context.memory.add(DELIVERY_BYTES);
     if (delivery.stableId !== undefined) {
       this.#byStableId ??= new Map();
@@ -74,7 +74,7 @@ export class Deliveries {
   }
 
   remove(delivery: Delivery): void {
-    if (this.#waiting.delete(delivery.number)) this.#context.memory.add(-DELIVERY_BYTES);
+    if (this.#unanswered.delete(delivery.number)) this.#context.memory.add(-DELIVERY_BYTES);
     if (delivery.stableId !== undefined) this.#byStableId?.delete(delivery.stableId);
   }
 
@@ -101,7 +101,7 @@ export class Deliveries {
   /** Whether some subscription has stopped answering. */
   anyOverdue(): boolean {
     const now = this.#context.services.clock.elapsed();
-    return [...this.watches].some((watch) => watch.isOverdue(now));
+    return [...this.ackMonitors].some((monitor) => monitor.isOverdue(now));
   }
 
   hasLapsed(id: string | undefined): boolean {
@@ -115,7 +115,7 @@ export class Deliveries {
     const digits = id.slice(idPrefix.length);
     if (!/^[1-9]\d*$/.test(digits)) return undefined;
     const number = Number(digits);
-    const delivery = this.#waiting.get(number);
+    const delivery = this.#unanswered.get(number);
     const overtakenOn = delivery ? undefined : this.#overtaken.get(number);
     if (overtakenOn) {
       // The sign of concurrent workers on ack:client, which acknowledge each other's unfinished work.
@@ -137,7 +137,7 @@ export class Deliveries {
   #sweep(): void {
     const { clock } = this.#context.services;
     const now = clock.elapsed();
-    for (const delivery of this.#waiting.values()) delivery.subscription.expireIfOverdue(delivery, now);
-    this.#cancelSweep = this.#waiting.size > 0 ? clock.after(SWEEP_INTERVAL_MS, () => this.#sweep()) : undefined;
+    for (const delivery of this.#unanswered.values()) delivery.subscription.expireIfOverdue(delivery, now);
+    this.#cancelSweep = this.#unanswered.size > 0 ? clock.after(SWEEP_INTERVAL_MS, () => this.#sweep()) : undefined;
   }
 }

@@ -46,7 +46,7 @@ export class QueueSubscription extends Subscription {
   readonly #upstream: PacedSubscription;
   /** Oldest first. */
   readonly #unsettled = new Set<Delivery>();
-  readonly #answers = new AckMonitor();
+  readonly #ackMonitor = new AckMonitor();
   /** Those of them that a transaction has an answer for. */
   #inTransaction = 0;
   #window = 0;
@@ -85,7 +85,7 @@ export class QueueSubscription extends Subscription {
       fail: (error) => this.fail(error),
     };
     this.#upstream = this.attach(broker.subscribeToQueue(this.queue, receiver));
-    if (this.ack !== "auto") context.deliveries.watches.add(this.#answers);
+    if (this.ack !== "auto") context.deliveries.ackMonitors.add(this.#ackMonitor);
   }
 
   #credit(): number {
@@ -124,7 +124,7 @@ export class QueueSubscription extends Subscription {
     if (!this.#unsettled.has(delivery)) return;
     if (taken && this.ack !== "auto") {
       delivery.takenAt = this.context.services.clock.elapsed();
-      this.#answers.delivered(delivery.takenAt, this.#patienceMs);
+      this.#ackMonitor.delivered(delivery.takenAt, this.#patienceMs);
       return;
     }
     if (taken) this.context.counters.settled++;
@@ -175,7 +175,7 @@ export class QueueSubscription extends Subscription {
   leaveTransaction(delivery: Delivery): void {
     if (--delivery.transactions > 0 || delivery.state !== "open") return;
     this.#inTransaction--;
-    this.#answers.delivered(this.context.services.clock.elapsed(), this.#patienceMs);
+    this.#ackMonitor.delivered(this.context.services.clock.elapsed(), this.#patienceMs);
     if (this.closed) this.#putBack(delivery);
     else this.resume();
   }
@@ -223,7 +223,7 @@ export class QueueSubscription extends Subscription {
   override close(): Confirmation[] {
     const confirmations = super.close();
     this.#share.waiting.delete(this);
-    this.context.deliveries.watches.delete(this.#answers);
+    this.context.deliveries.ackMonitors.delete(this.#ackMonitor);
     // With ack:auto the frames are still on their way to the socket, and `written` settles them.
     if (this.ack === "auto") return confirmations;
     for (const delivery of this.#unsettled)
@@ -238,7 +238,7 @@ export class QueueSubscription extends Subscription {
   }
 
   #noteAnswer(now: number, takenAt?: number): void {
-    this.#answers.answered(now, this.#unsettled.size > this.#inTransaction, takenAt);
+    this.#ackMonitor.answered(now, this.#unsettled.size > this.#inTransaction, takenAt);
   }
 
   #applySettings(): void {
