@@ -1,6 +1,6 @@
 import process from "node:process";
 import { formatJson, type LogEntry, textFormatter } from "./log-format.ts";
-import { type Output, standardOutput } from "./output.ts";
+import { type StreamOutput, standardOutput } from "./output.ts";
 import { LOG_LEVELS, type Log, type LogFields, type LogLevel } from "./telemetry.ts";
 import type { TelemetryClock } from "./time.ts";
 
@@ -17,7 +17,8 @@ export class Logger implements Log {
   /** Lines that standard output had no room for, since the start. */
   droppedLines = 0;
   #reportedLines = 0;
-  #output: Output | undefined;
+  #output: StreamOutput | undefined;
+  readonly #callback: LoggerOptions["write"];
   readonly #least: number;
   readonly #format: (entry: LogEntry) => string[];
   readonly #clock: TelemetryClock;
@@ -28,7 +29,7 @@ export class Logger implements Log {
     this.#format = format === "text" || (format === "auto" && terminal) ? textFormatter(colour) : formatJson;
     this.#least = LOG_LEVELS.indexOf(level);
     this.#clock = clock;
-    this.#output = write && callbackOutput(write);
+    this.#callback = write;
   }
 
   readonly debug = (message: string, fields?: LogFields): void => this.#log("debug", message, fields);
@@ -50,18 +51,14 @@ export class Logger implements Log {
   }
 
   #write(level: LogEntry["level"], message: string, fields: LogFields): boolean {
+    const lines = this.#format({ time: this.#clock.now(), level, message, fields });
+    const callback = this.#callback;
+    if (callback) {
+      for (const line of lines) callback(line);
+      return true;
+    }
     this.#output ??= standardOutput();
     const output = this.#output;
-    return this.#format({ time: this.#clock.now(), level, message, fields }).every((line) => output.write(line));
+    return lines.every((line) => output.write(line));
   }
-}
-
-function callbackOutput(write: (line: string) => void): Output {
-  return {
-    write(line) {
-      write(line);
-      return true;
-    },
-    flush: async () => {},
-  };
 }

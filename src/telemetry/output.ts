@@ -8,15 +8,8 @@ import type { TelemetryClock } from "./time.ts";
 const MAX_WAITING = 1024 * 1024;
 const FLUSH_PATIENCE_MS = 1000;
 
-export interface Output {
-  /** Takes a line without its end. Returns false if it was dropped. */
-  write(line: string): boolean;
-  /** Waits, briefly, for what was written to leave. */
-  flush(clock: TelemetryClock): Promise<void>;
-}
-
 /** Writes lines to a stream without ever waiting for it. */
-export class StreamOutput implements Output {
+export class StreamOutput {
   readonly #stream: Writable;
   // Counted here, because not every runtime's standard output keeps `writableLength`.
   #waiting = 0;
@@ -30,6 +23,7 @@ export class StreamOutput implements Output {
     });
   }
 
+  /** Takes a line without its line end. Returns false if the line was dropped. */
   write(line: string): boolean {
     if (this.#broken || this.#waiting >= MAX_WAITING) return false;
     this.#waiting += line.length;
@@ -40,6 +34,7 @@ export class StreamOutput implements Output {
     return true;
   }
 
+  /** Waits, briefly, for the written lines to leave. */
   async flush(clock: TelemetryClock): Promise<void> {
     if (this.#broken || this.#waiting === 0) return;
     await new Promise<void>((resolve) => {
@@ -52,10 +47,10 @@ export class StreamOutput implements Output {
   }
 }
 
-let shared: Output | undefined;
+let shared: StreamOutput | undefined;
 
 /** One for the process, however many servers it runs. */
-export function standardOutput(): Output {
+export function standardOutput(): StreamOutput {
   shared ??= new StreamOutput(blocksOnPipe() ? new Socket({ fd: 1, readable: false }).unref() : process.stdout);
   return shared;
 }
