@@ -31,8 +31,8 @@ export class ConnectedClient extends AdmittedClient {
     this.givenId = names.givenId;
     this.version = version;
     this.#telemetry = telemetry;
-    // A stamper also searches for forged look-alikes of the header, which would slow every event. So with stamping off
-    // no stamper runs, and `tagsOf` drops only a header of exactly that name.
+    // A stamper also searches for forged look-alikes of `stompgate-user`, which would slow every event. So with
+    // stamping off no stamper runs, and `tagsOf` drops only a header of exactly that name.
     this.stamped = settings.stampUser ? stamperFor(principal.identity) : asSent;
   }
 

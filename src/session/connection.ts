@@ -1,10 +1,10 @@
 import type { Principal } from "../access/gatekeeper.ts";
 import type { Address, ClientCertificate } from "../access/network/listener.ts";
 
-/** A "stream" is one that an application has handed over, and "local" is the application itself. */
+/** "stream" is a connection handed over by an embedding application. "local" is that application's own client. */
 export type Transport = "tcp" | "tls" | "ws" | "wss" | "stream" | "local";
 
-/** For a transport that sends each frame as a message of its own. */
+/** For a transport that sends each STOMP frame as a message of its own, as WebSocket does. */
 export interface Framing {
   readonly maxAddedBytes: number;
   /**
@@ -26,9 +26,9 @@ export interface PeerInfo {
 /** One peer's bytes, whatever carries them. */
 export interface Connection extends PeerInfo {
   /**
-   * Reads from the socket only as fast as it is read itself, and never reuses a chunk. It closes, after what has
-   * already arrived, when the peer's side ends for any reason; it errors only with
-   * a `ProtocolError` for the peer. An empty chunk is a sign of life.
+   * The peer's bytes. The socket is read only as fast as this stream is (backpressure), and no chunk is reused. When
+   * the peer's side ends for any reason, the stream closes after the bytes that have arrived. It errors only with a
+   * `ProtocolError` to be sent to the peer. An empty chunk, such as a WebSocket pong, shows that the peer is alive.
    */
   readonly readable: ReadableStream<Uint8Array>;
   /**
@@ -44,7 +44,7 @@ export interface Connection extends PeerInfo {
 
 /** What a runtime sees of a socket's connection slot. Either `start` or `abandon` is called, once. */
 export interface Admission {
-  /** Whether a PROXY header is to be believed. */
+  /** True if the socket comes from a trusted proxy, whose PROXY header is believed. */
   readonly isFromProxy: boolean;
   /** Logs that the peer speaks another protocol than this port does. */
   report(mismatch: string, remote: Address): void;

@@ -62,7 +62,7 @@ const BROKER_REFUSALS: Readonly<Record<BrokerFailure, Refusal>> = {
   "delay too long": "invalid header",
 };
 
-/** What to tell the client. Our own bugs go to the log instead. */
+/** Turns any error into the ERROR for the client. An unexpected error is our bug, so its details go only to the log. */
 export function explain(error: unknown, log: Log, connection: string): ProtocolError {
   if (error instanceof ProtocolError) return error;
   if (error instanceof FrameError) return new ProtocolError(error.refusal, error.message);

@@ -22,7 +22,7 @@ import { type Behaviours, type DefaultPattern, type FeatureTest, remedyFor } fro
 
 type NamedPattern = Destination["pattern"] | "none";
 
-/** Ours, where they do nothing: the first two outside a queue, and the last anywhere but on a NACK. */
+/** Our own headers that a SEND may carry to no effect: the first two outside a queue, and the last always. */
 const MISPLACED = [PRIORITY, GROUP, "stompgate-delay"];
 const IGNORED_ON_SEND = ["priority", "x-*", "activemq.*", "AMQ_*", "_AMQ_*", "JMSXGroup*", ...MISPLACED];
 /** For the vocabulary, where `*` makes a prefix, and the first match counts. */
@@ -42,7 +42,7 @@ const always: FeatureTest = () => true;
 const durable: FeatureTest = (has) => has.durableSubscriptions;
 const queueArguments: FeatureTest = (has) => has.queueArguments;
 
-/** Ordinary use that a profile would treat otherwise. Whether that matters is for the operator to say. */
+/** Ordinary use that another profile would treat differently. The report lists it, and leaves the operator to judge. */
 const HABITS = {
   NACK: (has) => has.nackDeadLetters,
   "NACK on a topic": (has) => has.acknowledgedTopics,
@@ -53,7 +53,7 @@ const HABITS = {
   "dropped events": (has) => !has.countsWaitingEvents,
 } satisfies Record<string, FeatureTest>;
 
-/** What makes a SEND's header act. Nothing, if nothing would. */
+/** The test for the behaviour that makes a SEND's header take effect. Undefined means that no profile acts on it. */
 function featureTestOnSend(name: string, pattern: NamedPattern): FeatureTest | undefined {
   const schedule = SCHEDULE_HEADERS.get(name);
   if (pattern === "events") return name === "persistent" ? durable : undefined;
@@ -93,7 +93,10 @@ export class ForeignFeatures {
     this.#has = has;
   }
 
-  /** Says whether it differs from one that a client named before. Most clients put the server's address there. */
+  /**
+   * Whether `host` differs from the first virtual host that a client named. Most clients put the server's address in
+   * that header, so addresses do not count.
+   */
   isAnotherVirtualHost(host: string | undefined): boolean {
     if (!host || /^(localhost|[\d.]+|\[?[\da-f]*:[\da-f:.]*\]?)(:\d+)?$/i.test(host)) return false;
     this.#virtualHost ??= host;
@@ -104,7 +107,7 @@ export class ForeignFeatures {
     client.noteForeign(this.#unless(HABITS[name], "habit", name));
   }
 
-  /** It works on any text, since a frame that is refused for one feature may use others. */
+  /** Accepts an invalid destination too, because a frame that is refused for one feature may use others. */
   inDestination(text: string, subscribing: boolean, routingType?: DefaultPattern): ForeignFeature[] {
     const { last, nameAt } = prefixOf(text, this.#has);
     const { isOn, advice } = KNOWN_PREFIXES.get(last) ?? {};
@@ -144,7 +147,7 @@ export class ForeignFeatures {
     this.#noteSendHeaders(client, pattern, frame, ranks ? names.filter((name) => name !== "priority") : names);
   }
 
-  /** `isQueued` if it reads a topic through a queue. */
+  /** `isQueued` is true if the subscription reads from a queue, as a durable subscription to a topic does. */
   noteInSubscribe(client: ConnectedClient, headers: Headers, routingType?: DefaultPattern, isQueued = false): void {
     const text = headers.get("destination") ?? "";
     const pattern = this.#patternOf(text, routingType);
@@ -191,7 +194,8 @@ export class ForeignFeatures {
     const schedule = SCHEDULE_HEADERS.get(name);
     if (name === "reply-to") return this.#unless((has) => has.temporaryQueues, "destination", "temporary reply-to");
     if (!schedule && !ON_SEND.test(name) && !(name === "persistent" && pattern === "events")) return undefined;
-    // A topic's messages wait nowhere but in durable subscriptions, where these do act.
+    // Expiry and priority matter only to messages that wait. Events wait only in durable subscriptions, where both
+    // work.
     const isForWaiting = schedule?.sets === "expiresAt" || this.#has.headerSpellings.get(name) === PRIORITY;
     if (pattern === "events" && isForWaiting && this.#has.durableSubscriptions && this.#has.foreignHeaders)
       return undefined;
@@ -203,7 +207,7 @@ export class ForeignFeatures {
     return patternNamedBy(text, this.#has) ?? routingType ?? this.#has.defaultPattern;
   }
 
-  /** Nothing, if the feature is on. */
+  /** Returns the feature to report, or undefined if the server has the feature on. */
   #unless(
     isOn: FeatureTest | undefined,
     kind: ForeignFeatureKind,
@@ -228,14 +232,14 @@ function isExchange(name: string, value: string | undefined): boolean {
   return name === "x-dead-letter-exchange" && Boolean(value);
 }
 
-/** Some clients send these with every message, with values that ask for nothing. */
+/** Whether the header's value asks for anything. Some clients send `expires:0` and the like with every message. */
 function isMeant(name: string, frame: RawFrame): boolean {
   if (name === "reply-to") return namesTemporary(frame.get(name));
   if (name === "persistent") return frame.get(name) === "true";
   return name === "expiration" || !SCHEDULE_HEADERS.has(name) || frame.get(name) !== "0";
 }
 
-/** ActiveMQ's, with its old misspelling, and Artemis's. */
+/** The headers that name a durable subscription: ActiveMQ's, with its old misspelling, and Artemis's. */
 export const SUBSCRIPTION_NAMES = [
   "activemq.subscriptionName",
   "activemq.subcriptionName",

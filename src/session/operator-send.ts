@@ -1,4 +1,5 @@
-// An operator's message is written as a SEND and read by the session's own code, so that it means the same.
+// A message from the management API is encoded as a SEND and read by the session's own code, so that its headers mean
+// the same as a STOMP client's.
 import { unrestricted } from "../access/policy/policy.ts";
 import type { Send } from "../broker/broker.ts";
 import { isOwn } from "../broker/channel.ts";
@@ -23,11 +24,11 @@ import { SCHEDULE_HEADERS, scheduleHeadersIn } from "./headers/queue-policy.ts";
 import type { SessionServices } from "./services.ts";
 
 const OPERATOR = { id: "", clientId: "operator", givenId: "", remoteAddress: "" };
-/** Room for escapes. The size of the headers themselves is checked before. */
+/** Generous, because escapes lengthen the headers. The caller has already checked their unescaped size. */
 const MAX_HEAD_BYTES = 32 * 1024;
 
 export class OperatorSend {
-  /** What the sender may not expect. */
+  /** Warnings for the operator, such as a header that had no effect. */
   readonly notes: string[] = [];
   readonly #sender: Sender;
   readonly #frame: RawFrame;
@@ -78,7 +79,7 @@ export class OperatorSend {
     return messageOf(frame, destination, this.#sender);
   }
 
-  /** With the delay, expiry and order that the headers ask for. */
+  /** Returns the message with the delay, expiry, priority and group that the headers ask for. */
   outgoing(pattern: Send["pattern"], message: Message): Send {
     const send = outgoingOf(pattern, message, this.#frame, this.#watched, this.#sender);
     const acting = send.policy ? scheduleHeadersIn(this.#watched, this.#sender.services.settings.foreignHeaders) : [];

@@ -22,15 +22,15 @@ export const SWITCHES = {
 export type Switch = keyof typeof SWITCHES;
 
 export interface Behaviours extends Readonly<Record<Switch, boolean>> {
-  // These three are settings too.
+  // These three also have settings of their own, which override the profile.
   readonly defaultPattern: DefaultPattern;
   readonly heartbeatMs: number;
-  /** 0 is none. */
+  /** 0 means no ack timeout. */
   readonly queueAckTimeoutSeconds: number;
 
   /** CONNECTED states the intervals that were agreed, and not our offer. */
   readonly followsHeartBeats: boolean;
-  /** For each subscription. Without it, a connection's subscriptions to a queue share 64. */
+  /** The default prefetch of each subscription. If undefined, a connection's subscriptions to a queue share 64. */
   readonly prefetch: number | undefined;
   readonly nackDeadLetters: boolean;
   /** Other names for our headers on a SEND. */
@@ -44,14 +44,14 @@ export interface Behaviours extends Readonly<Record<Switch, boolean>> {
 
   /** The segments that are wildcards, and what each is in a filter. */
   readonly wildcards: ReadonlyMap<string, string>;
-  /** `#` and `+` in a topic's SUBSCRIBE, which would be taken as they stand and match nothing. */
+  /** Refuse `#` and `+` in a topic's SUBSCRIBE. They would be read as ordinary characters, and match nothing. */
   readonly refusesOtherWildcards: boolean;
   readonly queueWildcards: boolean;
   /** Artemis's `address::queue`, and a strict reading of `destination-type` and `subscription-type`. */
   readonly routingTypes: boolean;
   /** `a,b`, and ActiveMQ's `queue://a` and `a?options`. */
   readonly compositeDestinations: boolean;
-  /** They need durable subscriptions too. */
+  /** ActiveMQ's `Consumer.<name>.VirtualTopic.<topic>` queues. They need `durableSubscriptions` too. */
   readonly virtualTopics: boolean;
   /** `/exchange/` and `/amq/queue/`. */
   readonly exchanges: boolean;
@@ -68,7 +68,7 @@ export interface Behaviours extends Readonly<Record<Switch, boolean>> {
   readonly escapesLineFeedsIn11: boolean;
   /** A topic subscription that acknowledges is a temporary queue. */
   readonly acknowledgedTopics: boolean;
-  /** A socket that has taken nothing for a second may have only so many events waiting, however small. */
+  /** Whether the outbox's limit on waiting frames applies to events too. If not, only the limit on bytes does. */
   readonly countsWaitingEvents: boolean;
 
   /** The RECEIPT of a SEND in a transaction comes with the COMMIT. */
@@ -148,7 +148,7 @@ export function remedyFor(isOn: FeatureTest, inForce: Behaviours): Remedy {
   };
 }
 
-/** For a refusal: what to set. */
+/** Says which setting or profile would turn the feature on, for the text of an ERROR. */
 export function howToAllow(isOn: FeatureTest, inForce: Behaviours): string {
   return `the server needs ${describeRemedy(remedyFor(isOn, inForce))}`;
 }

@@ -1,5 +1,5 @@
-// A RECEIPT says that its frame and all before it have taken effect. So a connection's unconfirmed work is a line of
-// steps, each waiting for one confirmation, and receipts leave only from the front of that line.
+// A RECEIPT promises that its frame and all earlier frames have taken effect. So a connection's work in flight is kept
+// as a line of steps. Each step waits for one confirmation from the back end, and only the front step writes receipts.
 
 import type { InFlight } from "../broker/broker.ts";
 import type { Confirmation } from "../broker/confirmation.ts";
@@ -7,13 +7,13 @@ import { BrokerError } from "../broker/errors.ts";
 import type { PendingReceipt } from "./output/pending-receipt.ts";
 import type { Session } from "./session.ts";
 
-/** What it means for the connection when a confirmation fails, from least to most. */
+/** What a failed confirmation does to the connection, from the mildest to the worst. */
 export const FailureImpact = {
-  /** Nothing: a delivery that could not be put back comes back by itself. */
+  /** Nothing. If putting a delivery back fails, the back end redelivers the message anyway. */
   putBack: 0,
-  /** An ERROR if a receipt depends on it. Otherwise the message just comes again. */
+  /** For an ACK or NACK: an ERROR if a RECEIPT is waiting. Otherwise the message is simply redelivered. */
   settlement: 1,
-  /** An ERROR. */
+  /** An ERROR, for this and for `subscription`. The two differ only in the metric that counts the failure. */
   message: 2,
   subscription: 3,
 } as const;
@@ -24,16 +24,16 @@ const FRAME_OVERHEAD_BYTES = 256;
 
 type Callback = () => void;
 
-/** What a handler set going: what its frame's RECEIPT waits for, and what waits for that. */
+/** What a command handler returns: the confirmations that its frame's RECEIPT waits for, and what to do afterwards. */
 export interface Effect {
   readonly confirmations: readonly Confirmation[];
   readonly impact: FailureImpact;
   /** The memory that the back end holds until each confirmation. */
   readonly bytes?: number;
   readonly afterReceipt?: Callback | undefined;
-  /** The frame may yet be refused, or be overtaken by later frames, so those wait for its confirmation. */
+  /** True if the frame may yet be refused or overtaken, so that later frames must wait for its confirmation. */
   readonly pausesReading?: boolean;
-  /** Its RECEIPT is not written now. A later effect has it among its `earlierReceipts`, which precede its own. */
+  /** The frame's RECEIPT is withheld until the transaction's COMMIT, whose effect lists it in `earlierReceipts`. */
   readonly keepsReceipt?: boolean;
   readonly earlierReceipts?: readonly string[];
 }
@@ -55,18 +55,21 @@ interface PendingConfirmation {
   outcome: "waiting" | "confirmed" | "failed";
   error: unknown;
   bytes: number;
-  /** Receipt ids and actions, in order. */
+  /** The ids of the receipts to write and the actions to run, in order, once this step and all before it have ended. */
   readonly followers: (string | Callback)[];
 }
 
 export class Receipts {
   /** Memory held by work that is not confirmed yet. */
   unconfirmedBytes = 0;
-  /** An ERROR will follow the earlier receipts. The refused message may yet arrive, so no later one may be sent. */
+  /**
+   * True once the back end has refused a frame. The ERROR must wait for earlier receipts, and reading pauses meanwhile:
+   * the refused message may yet arrive, so no later message may be sent.
+   */
   hasRefusal = false;
   readonly #session: Session;
   readonly #steps: PendingConfirmation[] = [];
-  /** The failure of a settlement that no receipt was waiting for. */
+  /** The error of an ACK or NACK that failed while no RECEIPT was waiting. It concerns the next RECEIPT. */
   #failedSettlement: BrokerError | undefined;
   #isEnded = false;
 
@@ -74,7 +77,7 @@ export class Receipts {
     this.#session = session;
   }
 
-  /** Puts a handled frame in line, with its receipt if it asked for one. `isDisconnect` is for DISCONNECT. */
+  /** Puts a handled frame in line, with its receipt if it asked for one. */
   add(effect: Effect | undefined, receiptId?: string, isDisconnect = false): void {
     if (effect)
       for (const each of effect.confirmations) if (each) this.#waitFor(each, effect.impact, effect.bytes ?? 0);
@@ -91,7 +94,7 @@ export class Receipts {
     this.#follow(action);
   }
 
-  /** The connection's last frame has been written, and no RECEIPT may follow it. */
+  /** Call before the connection's last frame is written. No RECEIPT is written afterwards. */
   end(): void {
     this.#isEnded = true;
   }
@@ -104,8 +107,9 @@ export class Receipts {
   }
 
   /**
-   * A receipt waits for a settlement that is being tried again. One that is lost for good counts as a late ACK, so that
-   * the connection outlives an outage; only DISCONNECT's receipt, which vouches for the whole session, is refused.
+   * If the back end is retrying the failed settlement, the next RECEIPT waits for the retry. A settlement that is lost
+   * for good is passed over like a late ACK, so that the connection outlives an outage. Only DISCONNECT's RECEIPT,
+   * which vouches for the whole session, then gives way to an ERROR.
    */
   #waitForRetry(failure: BrokerError, isDisconnect: boolean): void {
     if (!failure.retry && !isDisconnect) return;
@@ -156,7 +160,7 @@ export class Receipts {
     if (outcome === "failed" && ended.impact >= FailureImpact.message) this.hasRefusal = true;
     for (let step = this.#steps[0]; step && step.outcome !== "waiting"; step = this.#steps[0]) {
       if (step.outcome === "failed" && !this.#isEnded) this.#judgeFailure(step);
-      // The step stays in line meanwhile, so that whatever an action adds comes after what is here.
+      // An action may add followers. The step stays in line during this loop, so that those run after the present ones.
       for (const follower of step.followers) this.#emit(follower);
       this.#steps.shift();
       this.unconfirmedBytes -= step.bytes;

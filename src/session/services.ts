@@ -28,7 +28,7 @@ export interface SessionSettings extends Behaviours, ConnectionLimits {
   readonly stampUser: boolean;
 }
 
-/** The world outside the sessions. */
+/** What the rest of the server provides to the sessions. */
 export interface SessionDependencies {
   readonly settings: SessionSettings;
   readonly broker: Broker;
@@ -46,8 +46,8 @@ export interface SessionDependencies {
 export interface SessionServices extends SessionDependencies {
   readonly pool: BufferPool;
   /**
-   * Parsed destinations, by their bytes. A header can say whether a name with no prefix is a queue or a topic, so each
-   * answer has its own table. A route holds no permission: the policy has its own cache.
+   * A cache of parsed SEND destinations, keyed by the header's bytes. `destination-type` can make a name with no prefix
+   * a queue or a topic, so each of those readings has its own table. Permissions are not cached here.
    */
   readonly routes: Readonly<Record<"usual" | "queues" | "events", TextTable<Route>>>;
   readonly vocabulary: Vocabulary;

@@ -30,7 +30,7 @@ import { Outbox } from "./output/outbox.ts";
 import { FailureImpact, Receipts } from "./receipts.ts";
 import type { SessionServices } from "./services.ts";
 
-/** Past this, or its share of the unconfirmed work, we stop reading, which pushes back on the client's socket. */
+/** Backpressure: when the client leaves more receipts than this unread, the session stops reading from its socket. */
 const MAX_UNREAD_RECEIPT_BYTES = 4 * 1024 * 1024;
 /** Roughly what a parsed frame costs besides its body. */
 const FRAME_BYTES = 256;
@@ -45,7 +45,7 @@ interface ClosingError {
 const ignore = (): void => {};
 const asIs = (frame: RawFrame): RawFrame => frame;
 
-/** One connection from its first byte to its close: reads frames, hands each to its handler, and ends in order. */
+/** One STOMP connection from its first byte to its close. Reads the frames, and hands each to its handler. */
 export class Session implements OpenConnection, BufferOwner {
   readonly services: SessionServices;
   readonly account: BufferAccount;
@@ -62,17 +62,17 @@ export class Session implements OpenConnection, BufferOwner {
   readonly #liveness: Liveness;
   readonly #connectedAt: number;
   readonly #inputEnded: Promise<void>;
-  /** From the handshake on. */
+  /** Set once the CONNECT has been accepted. */
   #context: SessionContext | undefined;
   #pendingLogin: AbortController | undefined;
   /** Known before CONNECT if the application did the login. */
   #principal: Principal | undefined;
   #username = "";
   #bytesIn = 0;
-  /** The frames of one read, and the first that is not carried out yet. */
+  /** The frames of the latest read, and the index of the first that has not been carried out. */
   #frames: RawFrame[] = [];
   #nextFrame = 0;
-  /** The memory of a read that has had to wait. */
+  /** The size of the frames that wait while reading is paused. They count in the memory budget. */
   #waitingInputBytes = 0;
   #awaitsConfirmations = false;
   #resumeReading: (() => void) | undefined;
@@ -148,7 +148,7 @@ export class Session implements OpenConnection, BufferOwner {
     return this.#context?.subscriptions.all().some((subscription) => subscription.reads(pattern, channel)) === true;
   }
 
-  /** The policy and the queues' settings may have changed. */
+  /** Call after the access policy or the queue rules have changed. */
   resumeSubscriptions(): void {
     for (const subscription of this.#context?.subscriptions.all() ?? []) subscription.reconsider();
   }
@@ -207,7 +207,7 @@ export class Session implements OpenConnection, BufferOwner {
     );
     this.fail(error, receiptId);
     this.outbox.discardHeldEvents();
-    // This came from an earlier frame than any other reason to close, so it is the one to report.
+    // The session may be closing already. The refused frame came before that cause, so the ERROR reports the refusal.
     this.#failure = { error, receiptId };
   }
 
@@ -216,7 +216,7 @@ export class Session implements OpenConnection, BufferOwner {
     this.#resumeReading?.();
   }
 
-  /** The amount of waiting output has changed. The socket has just taken `taken` bytes of it. */
+  /** Call when the outbox has grown or shrunk. `taken` is how many bytes the socket has just taken, or 0. */
   outputChanged(taken: number): void {
     if (taken > 0) {
       this.traffic.bytesOut += taken;
@@ -244,7 +244,7 @@ export class Session implements OpenConnection, BufferOwner {
   }
 
   async #read(): Promise<void> {
-    // After a failure the stream flows on, empty, so that we see the peer's close.
+    // After a bad frame the parser discards all input, but reading goes on so that the peer's close is noticed.
     const batches = this.#connection.readable.pipeThrough(parseFrames(this.#parser, ignore)).getReader();
     try {
       for (;;) {
@@ -318,7 +318,7 @@ export class Session implements OpenConnection, BufferOwner {
     this.#gracefulClose?.noteProgress();
   }
 
-  /** Looks at what follows the whole frames of a read. */
+  /** After a read's complete frames, deals with what the parser has left: a bad frame, or an unfinished one. */
   #checkInput(): void {
     const { failure, unfinishedBodyBytes } = this.#parser;
     if (failure && !this.#context && !this.closing) this.#refuseOpening(failure);

@@ -59,7 +59,7 @@ export class Sessions extends ConnectionDirectory<Session> {
     return slot;
   };
 
-  /** For the embedding application's own connections, which no limit counts. Returns undefined once draining. */
+  /** For the embedding application's own connections, which no limit counts. Returns undefined during shutdown. */
   admitOwn(destroy: () => void): ConnectionSlot | undefined {
     return this.draining ? undefined : this.#newSlot(NO_QUOTAS, destroy);
   }

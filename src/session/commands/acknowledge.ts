@@ -36,7 +36,7 @@ function applyVerdict(
   verdict: Verdict,
   transaction: Transaction | undefined,
 ): Effect | undefined {
-  // Clients mix these two up, so either is taken in any version.
+  // STOMP 1.2 names the delivery in `id` and older versions in `message-id`. Clients mix them up, so either is taken.
   if (!frame.find("id") && !frame.find("message-id")) {
     throw new ProtocolError(
       "malformed frame",
@@ -44,7 +44,8 @@ function applyVerdict(
     );
   }
   const id = frame.get("id");
-  // A late `id` must not settle the redelivery, which has the same stable message-id.
+  // A redelivery has a new `id` but the same stable `message-id`. So if `id` names a delivery that has been put back,
+  // falling back on `message-id` would wrongly settle the redelivery.
   const delivery =
     deliveries.find(id) ?? (deliveries.hasLapsed(id) ? undefined : deliveries.find(frame.get("message-id")));
   if (!delivery) deliveries.noteUnmatched(id ?? frame.get("message-id"));

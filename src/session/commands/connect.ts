@@ -73,7 +73,7 @@ export function negotiate({ command, headers: sent }: Frame, has: Behaviours): H
   };
 }
 
-/** Reports what a CONNECT asked for and did not get. */
+/** Notes, for the compatibility report, what the CONNECT asked for and did not get. */
 export function noteForeignTerms(
   { foreignFeatures, telemetry, settings }: SessionServices,
   client: ConnectedClient,

@@ -7,13 +7,13 @@ import { Postponed } from "../postponed.ts";
 import { FailureImpact } from "../receipts.ts";
 import { handlerOf } from "./handlers.ts";
 
-/** Carries out frames from `first` on, for as long as the slice lasts. Returns where the next one starts. */
+/** Carries out frames from the index `first` on, while the slice lasts. Returns the index of the next frame. */
 export function dispatch(frames: readonly RawFrame[], first: number, slice: Slice, context: SessionContext): number {
   const { session, traffic } = context;
   const { clock, telemetry, foreignFeatures, headerNames } = context.services;
   const { receipts } = session;
   const startedAt = clock.elapsed();
-  // Timing every frame would cost more than handling it, so one of each kind in a turn is the sample.
+  // Timing every frame would cost more than handling it, so only the first frame of each operation in a slice is timed.
   const timed: Operation[] = [];
   let next = first;
   while (next < frames.length && !session.closing && !session.isBehind && slice.goesOn) {
@@ -25,7 +25,8 @@ export function dispatch(frames: readonly RawFrame[], first: number, slice: Slic
       const effect = handle(frame, context);
       context.lookedUp = undefined;
       if (session.closing) {
-        // The frame ended its own connection part-way. It gets no RECEIPT, and what it has opened since must go.
+        // The session began to close during this frame. The frame gets no RECEIPT, and whatever its handler opened
+        // after that point has to be closed too.
         context.close();
         break;
       }

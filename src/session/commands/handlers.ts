@@ -11,7 +11,7 @@ import { subscribe, unsubscribe } from "./subscribe.ts";
 import type { Transaction } from "./transactions.ts";
 
 interface CommandHandler {
-  /** What the metrics count it as. */
+  /** The operation under which the metrics count the frame. */
   readonly operation: Operation | undefined;
   /** Throws to refuse the frame. */
   handle(frame: RawFrame, context: SessionContext): Effect | undefined;

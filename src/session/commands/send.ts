@@ -119,12 +119,12 @@ function routeOf(frame: RawFrame, { routes, settings, foreignFeatures }: Session
   const text = frame.get("destination");
   const destinations = parseDestinations(text, settings, { subscribing: false, defaultPattern });
   const route = { destinations, foreign: foreignFeatures.inDestination(text as string, false, defaultPattern) };
-  // An answer's address is never used again.
+  // A /reply/ address is used only once, so caching its route would waste the table.
   if (destinations[0].pattern !== "reply") frame.remember("destination", table, route);
   return route;
 }
 
-/** Checks that it may be sent. */
+/** Builds the message of a SEND for one destination. Throws if the headers or the access policy forbid sending it. */
 export function messageOf(frame: RawFrame, named: Destination, sender: Sender, origin?: object): Message {
   const { services, client } = sender;
   const connection = sender instanceof SessionContext ? sender : undefined;
@@ -160,7 +160,7 @@ function withReplyAddress(tags: Tags, replyTo: string | undefined, context: Sess
   return tags.with("reply-to", context.temporaries.addressOf(destination));
 }
 
-/** `watched` are the frame's watched names. */
+/** Adds the queue policy that the frame's headers ask for. `watched` is the result of `frame.watchedNames`. */
 export function outgoingOf(
   pattern: Send["pattern"],
   message: Message,
@@ -189,7 +189,7 @@ export function outgoingOf(
   return { pattern, message, policy: pattern === "queues" ? asked : { ...asked, dedupId: undefined } };
 }
 
-/** Arguments can make a queue drop messages, so only one who could take those may set them. */
+/** Arguments such as `x-max-length` can discard messages, so only a client that may read the queue may set them. */
 function declareBySending(queue: string, frame: RawFrame, context: SessionContext): void {
   const { services, client } = context;
   const { broker, settings, foreignFeatures } = services;

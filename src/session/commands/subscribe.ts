@@ -41,7 +41,7 @@ export function subscribe({ trimmedHeaders: headers }: RawFrame, context: Sessio
   const selector = selectorOf(headers, services.settings);
   const destinations = destinationsOf(context, headers);
   const confirmations: Confirmation[] = [];
-  // It takes the place of the one that a reply-to made.
+  // A SEND with a temporary `reply-to` may have subscribed to that queue already. This SUBSCRIBE replaces that one.
   for (const { isLocal, text } of destinations)
     if (isLocal) for (const made of subscriptions.withId(text)) if (made.isImplicit) subscriptions.remove(made);
   const basics = { id: newId(context, headers), ack: ackModeOf(headers), selector };
@@ -55,7 +55,7 @@ export function subscribe({ trimmedHeaders: headers }: RawFrame, context: Sessio
     for (const destination of destinations)
       opened.push(add(context, () => open(context, { ...basics, destination }, headers, confirmations)));
   } catch (error) {
-    // A frame that is postponed will open them again.
+    // A postponed frame is handled again from the start, and would otherwise open these subscriptions twice.
     subscriptions.removeEach(opened);
     throw error;
   }
@@ -75,7 +75,7 @@ export function subscribe({ trimmedHeaders: headers }: RawFrame, context: Sessio
   return { ...effect, afterReceipt };
 }
 
-/** As RabbitMQ does for a temporary `reply-to`, whose name is then the subscription's id. */
+/** Subscribes the sender to its temporary `reply-to` queue, as RabbitMQ does, with the queue's name as the id. */
 export function subscribeToReplies(destination: Destination, context: SessionContext): void {
   const { subscriptions } = context;
   if (subscriptions.at(destination.pattern, destination.channel).size > 0) return;
@@ -105,7 +105,8 @@ export function unsubscribe({ trimmedHeaders: headers }: RawFrame, context: Sess
   }
   const confirmations = subscriptions.removeEach(named);
   if (!durable) return { confirmations, impact: FailureImpact.putBack };
-  // An earlier UNSUBSCRIBE may have removed it from memory only. A crash would bring it back until the disk knows too.
+  // An earlier UNSUBSCRIBE may have removed the durable subscription, with that removal not yet on disk. A crash would
+  // bring the subscription back, so the RECEIPT waits for the disk.
   confirmations.push(broker.declarations.saved(durable.queue));
   return { confirmations, impact: FailureImpact.subscription };
 }
@@ -152,7 +153,7 @@ function add({ services, subscriptions }: SessionContext, make: () => Subscripti
   return subscription;
 }
 
-/** Adds to `declared` what the subscription's RECEIPT must wait for. */
+/** Makes the subscription for one destination. Adds to `declared` the confirmation of any queue that this declares. */
 function open(
   context: SessionContext,
   basics: SubscriptionBasics,
@@ -190,7 +191,8 @@ function open(
     );
   const subscriptionQueue = subscriptionQueueFor(context, basics, headers);
   if (!subscriptionQueue) return new EventSubscription(context, basics, groupOf(headers, selector));
-  // Sharing with no acks and nothing kept is what a group is.
+  // This back end cannot bind a queue to a topic. But a shared queue that needs no ACKs and ends with its consumers
+  // behaves like a group, so a group stands in for the queue.
   if (
     !offers(services.broker.capabilities, "durable subscriptions") &&
     subscriptionQueue.lifetime !== "kept" &&
@@ -229,7 +231,7 @@ function openQueue(
   return new QueueSubscription(context, basics, options, sibling);
 }
 
-/** Only a topic has durable subscriptions, so asking for one says that the name is a topic's. */
+/** The pattern for a name with no prefix. Only topics have durable subscriptions, so asking for one implies a topic. */
 function routingTypeOf({ services }: SessionContext, headers: Headers): "queues" | "events" | undefined {
   const { settings } = services;
   const name = headers.has("subscription-type") ? "subscription-type" : "destination-type";

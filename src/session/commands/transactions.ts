@@ -20,7 +20,7 @@ function copiesBytes({ declarations }: Broker, { pattern, message }: Send): numb
   return pattern === "events" ? declarations.countBindings(message.channel) * COPY_BYTES : 0;
 }
 
-/** Sends and answers that take effect together. */
+/** Gives the back end messages, ACKs and NACKs that must take effect together or not at all. */
 export function sendTogether(
   { services, outbox }: SessionContext,
   sends: readonly Send[],
@@ -37,14 +37,14 @@ export class Transaction {
   readonly #context: SessionContext;
   readonly #name: string;
   readonly #sends: Send[] = [];
-  /** Commands, queries and answers to them, which start once the rest is confirmed. */
+  /** Commands, queries and replies to them. They start once the rest of the transaction is confirmed. */
   readonly #requests: (() => unknown)[] = [];
   readonly #answers = new Map<Delivery, Verdict>();
   readonly #receipts: string[] = [];
   #answeredLate = false;
   #frames = 0;
   #bytes = 0;
-  /** The part of that which stands for the copies that durable subscriptions will get. */
+  /** The part of `#bytes` that stands for the copies of events that durable subscriptions will get. */
   #copiesBytes = 0;
 
   constructor(context: SessionContext, name: string) {
@@ -74,7 +74,7 @@ export class Transaction {
     }
   }
 
-  /** It answers a delivery that has already been put back. */
+  /** Notes an ACK or NACK for a delivery that has already been put back. The COMMIT will then be refused. */
   answerLate(): void {
     this.#answeredLate = true;
   }
@@ -92,7 +92,7 @@ export class Transaction {
         `The transaction ${quote(this.#name)} ${problem}. Commit sooner, or subscribe with a longer ack-timeout.`,
       );
     }
-    // Subscriptions may have been made since the SENDs were counted.
+    // Durable subscriptions may have been added since the SENDs were counted, so their copies are counted again.
     const copies = this.#sends.reduce((total, send) => total + copiesBytes(this.#context.services.broker, send), 0);
     this.#refuseIfOver(copies - this.#copiesBytes);
     const open = [...this.#answers].filter(([{ state }]) => state === "open");
@@ -121,7 +121,7 @@ export class Transaction {
     this.#hold(bytes);
   }
 
-  /** One larger message may pass alone. */
+  /** Throws if the transaction is past a limit. A transaction of a single frame is exempt from the limit on bytes. */
   #refuseIfOver(moreBytes: number): void {
     const { maxTransactionFrames, maxTransactionBytes } = this.#context.services.settings;
     const isTooLarge = this.#frames > 1 && moreBytes > 0 && this.#bytes + moreBytes > maxTransactionBytes;

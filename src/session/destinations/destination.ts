@@ -11,21 +11,21 @@ import { PREFIXES } from "./prefixes.ts";
 
 export interface Destination {
   readonly pattern: Pattern | "reply";
-  /** Dotted. For an inbox, or a temporary destination that its connection has yet to resolve, its name as written. */
+  /** The broker's dotted name. For a /reply/ inbox, or an unresolved temporary destination, the name as written. */
   readonly channel: string;
-  /** As the client wrote it, unless its broker would answer otherwise. */
+  /** The destination as written, except that aliases such as `/amq/queue/` and `queue://` become the usual prefix. */
   readonly text: string;
   /** The part of `text` before the name. */
   readonly prefix: string;
-  /** The part of `channel` before the name: an exchange's space. */
+  /** The part of `channel` before the name. It is "" except for an exchange, whose channels share a prefix. */
   readonly space: string;
-  /** It means something else on each connection. */
+  /** True for /temp-queue/ and /temp-topic/, whose names mean a different channel on each connection. */
   readonly isLocal: boolean;
-  /** Its messages have `text` as their destination, although it is a wildcard. */
+  /** If true, each MESSAGE has `text` as its destination, although `channel` has a wildcard. */
   readonly isAlias?: boolean;
-  /** Of a queue: the topic that its name binds it to. */
+  /** For a virtual topic's consumer queue: the topic that the queue is bound to. */
   readonly topic?: string | undefined;
-  /** Of a topic: the queue that its name asks to collect it in. */
+  /** For a topic written as `address::queue`: the queue that collects its events. */
   readonly queue?: string | undefined;
 }
 
@@ -37,7 +37,7 @@ interface KnownPrefix {
   readonly pattern: Destination["pattern"];
   readonly kind?: "local" | "remote" | "exchange";
   readonly isOn?: FeatureTest;
-  /** What to use while it is off. One that has no advice is then part of a name. */
+  /** What the ERROR suggests while the prefix is off. A prefix with no advice is read as part of the name while off. */
   readonly advice?: string;
 }
 
@@ -61,18 +61,18 @@ export const KNOWN_PREFIXES: ReadonlyMap<string, KnownPrefix> = new Map<string, 
 ]);
 
 export const MAX_DESTINATION_BYTES = 512;
-/** A comma alone may be part of a name. One before a prefix can only be meant as a list. */
+/** Finds a list of destinations. A comma may be part of a name, so only a comma before a prefix counts. */
 const LIST = new RegExp(`,\\s*(${[...KNOWN_PREFIXES.keys()].join("|")})`);
 const OTHER_WILDCARD = /(^|[./])[#+]($|[./])/;
 
 export interface DestinationUse {
   readonly subscribing: boolean;
-  /** Replaces the server's, for a bare name. */
+  /** Replaces the server's default pattern for a name with no prefix. */
   readonly defaultPattern?: DefaultPattern | undefined;
   readonly maxBytes?: number | undefined;
 }
 
-/** One, unless it is a list. */
+/** Parses a `destination` header. A list gives several destinations, and so does the shared dead-letter queue. */
 export function parseDestinations(
   text: string | undefined,
   has: Behaviours,
@@ -95,7 +95,7 @@ export function parseDestinations(
         .split(",")
         .map((part, index) => (index ? part.trim() : part.trimEnd()))
     : [text];
-  // After a first part with a prefix, ActiveMQ takes a bare one for a queue.
+  // If the first part of a list has a prefix, ActiveMQ takes a later part with no prefix for a queue.
   const implied = prefixOf(text, has).last && PREFIXES.queues[0];
   const named = parts.map((part) => parseDestination(prefixOf(part, has).last ? part : implied + part, has, purpose));
   const shared =
@@ -106,7 +106,7 @@ export function parseDestinations(
   return named.filter((_, index) => keys.indexOf(keys[index] as string) === index) as [Destination, ...Destination[]];
 }
 
-/** Stomp.Net puts its own prefix in front of any name, so the last one counts. */
+/** Finds the prefix and where the name starts. Stomp.Net adds a prefix to any name, so of several the last counts. */
 export function prefixOf(text: string, has: Behaviours): { last: string; nameAt: number } {
   const prefixAt = (position: number): string | undefined => {
     for (const [prefix, { isOn, advice }] of KNOWN_PREFIXES)
@@ -155,7 +155,7 @@ function parseDestination(text: string, has: Behaviours, purpose: DestinationUse
   return { ...named, channel: checkedChannel(text, address, has, "literal"), topic };
 }
 
-/** Every exchange routes as a topic exchange does, but for those whose names say otherwise. */
+/** Every exchange routes as a topic exchange does, except `amq.direct` (no wildcards) and `amq.fanout` (no key). */
 function inExchange(named: Destination, has: Behaviours, { subscribing }: DestinationUse): Destination {
   const [, exchange = "", key = ""] = /^([^/]*)\/?(.*)$/s.exec(named.channel) ?? [];
   if (exchange === "")
@@ -168,12 +168,12 @@ function inExchange(named: Destination, has: Behaviours, { subscribing }: Destin
   return { ...named, channel: space + name, text: isTopic ? prefix + key : named.text, prefix, space };
 }
 
-/** Whether a `reply-to` begins as a connection's own queue or topic does. */
+/** Whether a `reply-to` header names a temporary queue or topic. */
 export function namesTemporary(text: string | undefined): boolean {
   return text !== undefined && (text.startsWith("/temp-queue/") || text.startsWith("/temp-topic/"));
 }
 
-/** The queue that a header names. */
+/** The channel for a queue's name in a header such as `x-queue-name`. Throws if the name is not valid. */
 export function queueNamed(name: string, has: Behaviours): string {
   return checkedChannel(name, name, has, "misplaced");
 }

@@ -1,5 +1,5 @@
-// From the name in a destination to a channel. What KubeMQ cannot have in a name is percent-encoded, so that loose
-// names work on both back ends, in the API and in the policy.
+// Turns the name in a destination into a channel. A loose name has characters that KubeMQ forbids, such as spaces and
+// colons. Those are percent-encoded, so that loose names work on both back ends, in the API and in the policy.
 import { channelProblem, EMPTY_SEGMENT, percentEncoded } from "../../broker/channel.ts";
 import type { Behaviours } from "../profiles.ts";
 
@@ -8,10 +8,13 @@ const ESCAPED = /%(20|3A|3B|2A|3E)|(?<=^|\.)%(?=$|\.)/g;
 
 type NameRules = Pick<Behaviours, "looseNames" | "wildcards">;
 
-/** Whether wildcards filter, are a mistake, or are ordinary characters. */
+/**
+ * How wildcards in a name are read: as a filter, as a mistake, or as ordinary characters ("literal"). Of the two kinds
+ * of mistake, "misplaced" takes `#` for an ordinary character, and "refused" rejects `#` if the profile has that
+ * wildcard.
+ */
 export type WildcardUse = "filter" | "refused" | "misplaced" | "literal";
 
-/** "refused" differs from "misplaced" in taking `#` for a wildcard too, where it is one. */
 export function channelOf(
   name: string,
   rules: NameRules,
@@ -30,7 +33,7 @@ export function channelOf(
   };
 }
 
-/** The dotted name that a loose one was made from. */
+/** Undoes the percent-encoding of a loose name. The segments stay joined by dots. */
 export function looseNameOf(channel: string): string {
   return channel.includes("%")
     ? channel.replace(ESCAPED, (code) => (code === EMPTY_SEGMENT ? "" : decodeURIComponent(code)))

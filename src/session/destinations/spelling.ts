@@ -7,7 +7,7 @@ import { PREFIXES } from "./prefixes.ts";
 
 /** The `destination` header of a subscription's MESSAGE frames. */
 export interface Spelling {
-  /** All of it, unless the subscription has a wildcard. */
+  /** The part of the header that is the same for every message. `rest` gives the remainder, as under a wildcard. */
   readonly start: string;
   readonly rest: (message: Message) => string;
 }
@@ -22,7 +22,7 @@ export function standardSpellingOf(pattern: Destination["pattern"], channel: str
   return PREFIXES[pattern][0] + (pattern === "reply" ? channel : slashed(channel));
 }
 
-/** For a channel that the subscriber did not name. */
+/** The destination to show for a channel that the subscriber did not name, such as a message's original topic. */
 export function spellingOf(pattern: "events" | "queues", channel: string, rules: SpellingRules): string {
   if (!rules.echoDestination) return standardSpellingOf(pattern, channel);
   if (!channel.startsWith(EXCHANGE_PREFIX)) return PREFIXES[pattern][0] + looseNameOf(channel);
@@ -40,7 +40,7 @@ export function spellingFor(destination: Destination, rules: SpellingRules): Spe
   return { start, rest: (message) => spell(message.channel) };
 }
 
-/** For a topic that is read through a queue, which others may have bound to other topics. */
+/** For a topic that is read through a queue. Other clients may have bound that queue to other topics, or sent to it. */
 export function collectedSpellingFor(destination: Destination, rules: SpellingRules): Spelling {
   const { start, known, spell } = partsOf(destination, rules);
   const whole = wholeOf(destination, rules);
@@ -66,7 +66,10 @@ interface SpellingParts {
   spell(channel: string): string;
 }
 
-/** An echo keeps what the subscriber wrote before its first wildcard, and goes on with the separator that it used there. */
+/**
+ * With `echoDestination`, a MESSAGE's destination repeats what the subscriber wrote before the first wildcard. The rest
+ * is joined with the separator, "." or "/", that the subscriber used at that point.
+ */
 function partsOf({ pattern, channel, text, prefix, space }: Destination, rules: SpellingRules): SpellingParts {
   const unescaped = rules.looseNames ? looseNameOf : asItIs;
   if (!rules.echoDestination && space === "")

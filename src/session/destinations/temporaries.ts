@@ -4,27 +4,27 @@ import { ProtocolError } from "../errors.ts";
 import type { SessionServices } from "../services.ts";
 import { type Destination, REMOTE_TOPIC_PREFIX } from "./destination.ts";
 
-/** Roughly what one costs, here and in the back end. */
+/** Roughly the memory that one temporary queue or topic costs, here and in the back end. */
 const HELD_BYTES = 2048;
 
-/** A name that nobody can guess. */
+/** Anyone may send to a temporary channel, so its name must be impossible to guess. */
 export function newTemporaryChannel({ broker }: SessionServices): string {
   return broker.declarations.temporaryPrefix + crypto.randomUUID();
 }
 
-/** The queues and topics that go when one connection does. */
+/** The temporary queues and topics of one connection. Its queues are removed when the connection closes. */
 export class Temporaries {
   readonly #context: SessionContext;
-  /** Most connections never have one. */
+  /** Resolved destinations, by pattern and the client's own name. Made on first use: most connections have none. */
   #byName: Map<string, Destination> | undefined;
-  /** Their patterns. */
+  /** The pattern of each channel that the connection holds, including exclusive queues. */
   #channels: Map<string, Destination["pattern"]> | undefined;
 
   constructor(context: SessionContext) {
     this.#context = context;
   }
 
-  /** Gives a local name its channel, which it makes on first use. */
+  /** Gives a /temp-queue/ or /temp-topic/ name its channel, made on first use. Other destinations are unchanged. */
   resolve(destination: Destination): Destination {
     if (!destination.isLocal) return destination;
     const { services, client } = this.#context;
@@ -35,19 +35,19 @@ export class Temporaries {
     const { declarations } = services.broker;
     this.adopt(resolved.channel, pattern);
     this.#byName.set(key, resolved);
-    // An operator may have removed it.
+    // An operator may have removed the queue since its first use, so this is checked every time.
     if (pattern === "queues" && !declarations.of(resolved.channel))
       void declarations.declare(resolved.channel, { lifetime: "connection", bindings: [], holder: client.id });
     return resolved;
   }
 
-  /** Where others can send to a resolved one. */
+  /** The destination by which other connections can send to a resolved temporary queue or topic. */
   addressOf({ pattern, channel }: Destination): string {
     const prefix = pattern === "queues" ? this.#context.services.settings.replyQueuePrefix : REMOTE_TOPIC_PREFIX;
     return prefix + channel.slice(TEMPORARY_PREFIX.length);
   }
 
-  /** Whether it is one of this connection's temporary queues or topics, which no policy has a say in. */
+  /** True for this connection's own temporary queues and topics, to which the access policy does not apply. */
   owns({ pattern, channel }: Destination): boolean {
     return this.#channels?.get(channel) === pattern && isTemporary(channel);
   }
@@ -70,7 +70,7 @@ export class Temporaries {
     if (!owned) return;
     this.#channels = this.#byName = undefined;
     void scheduler.each(owned, ([channel, pattern]) => {
-      // An operator may have removed it, and another connection made one of that name.
+      // An operator may have removed the queue, and another connection may have made a queue of the same name.
       if (pattern === "queues" && broker.declarations.of(channel)?.holder === this.#context.client.id)
         void broker.declarations.remove(channel);
     });

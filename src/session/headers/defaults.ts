@@ -4,11 +4,11 @@ import type { RawFrame } from "../../codec/parser/raw-frame.ts";
 
 const utf8 = new TextEncoder();
 
-/** The headers that ActiveMQ gives every message whose sender did not. */
+/** Supplies `expires`, `priority` and `timestamp` where a SEND lacks them, as ActiveMQ does. */
 export class DefaultHeaders {
   readonly #clock: Clock;
   #date = 0;
-  /** For this millisecond, by the headers that are missing. */
+  /** The encoded lines for the current millisecond, indexed by a bit mask of the missing headers. */
   #lines: (Uint8Array | undefined)[] = [];
 
   constructor(clock: Clock) {

@@ -20,12 +20,12 @@ const OVERFLOWS = new Map<string, QueueSettings["onOverflow"]>([
   ["reject-publish-dlx", "refuse"],
 ]);
 
-/** On RabbitMQ, `/amq/queue/` names a queue that was declared elsewhere, whatever headers come with it. */
+/** On RabbitMQ, `/amq/queue/` names a queue that was declared elsewhere, so queue arguments beside it are ignored. */
 export function declaresNothing(headers: Pick<Headers, "get">): boolean {
   return headers.get("destination")?.startsWith("/amq/queue/") === true;
 }
 
-/** `declaration`, with what the headers ask for. It is the same object if they ask for nothing. */
+/** Returns `declaration` with the queue arguments in the headers applied, or the same object if there are none. */
 export function withArguments(
   declaration: Declaration,
   headers: Pick<Headers, "get">,

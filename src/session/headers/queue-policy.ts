@@ -7,14 +7,14 @@ import { ProtocolError } from "../errors.ts";
 import type { Behaviours } from "../profiles.ts";
 import { wholeNumberHeader } from "./values.ts";
 
-/** The headers that `policyOf` reads and that are not passed on. The rest are watched. */
+/** The headers that `policyOf` reads and consumers do not get. The vocabulary watches its other headers. */
 export const RESERVED_POLICY_HEADERS = [DEDUP_ID];
 
 interface ScheduleHeader {
   readonly sets: "deliverAt" | "expiresAt";
-  /** Milliseconds from now, or else a Unix time in milliseconds, where 0 means none. */
+  /** If true, the value is milliseconds from now. If false, it is a Unix time in milliseconds, where 0 means none. */
   readonly relative: boolean;
-  /** The name could be an application's own, and misreading it would discard a message. */
+  /** An application may use this name for its own data, so the header acts only with STOMPGATE_FOREIGN_HEADERS. */
   readonly ambiguous: boolean;
 }
 
@@ -27,7 +27,7 @@ export const SCHEDULE_HEADERS: ReadonlyMap<string, ScheduleHeader> = new Map([
   ["expires", { sets: "expiresAt", relative: false, ambiguous: true }],
 ]);
 
-/** Those of a queue SEND's header names that delay it or make it expire. */
+/** Picks, from a SEND's header names, those that delay a queue message or make it expire. */
 export function scheduleHeadersIn(names: readonly string[], ambiguousToo: boolean): string[] {
   return names.filter((name) => {
     const header = SCHEDULE_HEADERS.get(name);
@@ -35,7 +35,7 @@ export function scheduleHeadersIn(names: readonly string[], ambiguousToo: boolea
   });
 }
 
-/** Whether `policyOf` could find anything. Most SENDs are spared it. */
+/** A quick test of whether `policyOf` could find anything, which spares most SENDs that call. */
 export function mayAskForPolicy(frame: RawFrame, watched: readonly string[]): boolean {
   if (watched.length > 0) return true;
   for (const name of RESERVED_POLICY_HEADERS) if (frame.find(name)) return true;
@@ -54,7 +54,8 @@ export function policyOf(
     const other = frame.find(ours) ? undefined : names.find((name) => has.headerSpellings.get(name) === ours);
     if (other === undefined) return frame.get(ours);
     if (ours !== PRIORITY) return frame.get(other) || undefined;
-    // Those brokers take higher numbers too. Many clients send the default with every message.
+    // ActiveMQ and RabbitMQ accept priorities over 9. Many clients send the default priority with every message, so the
+    // default counts as asking for none.
     const priority = Math.min(wholeNumberHeader(frame, other, "a whole number") as number, 9);
     return priority === DEFAULT_PRIORITY ? undefined : String(priority);
   };
@@ -68,7 +69,7 @@ function scheduleOf(headers: Pick<Headers, "get">, names: readonly string[], now
   const policy: { deliverAt?: number; expiresAt?: number; nowOrNever?: boolean } = {};
   for (const name of names) {
     const { sets, relative } = SCHEDULE_HEADERS.get(name) as ScheduleHeader;
-    // RabbitMQ negates it on delivery, and takes a message that is sent on with it as one with no delay.
+    // RabbitMQ negates `x-delay` on delivery, and a consumer may forward that header. A negative value means no delay.
     if (name === "x-delay" && /^-\d+$/.test(headers.get(name) ?? "")) continue;
     const accepts = relative ? "a whole number of milliseconds" : "a Unix time in milliseconds, or 0";
     const value = wholeNumberHeader(headers, name, accepts) as number;

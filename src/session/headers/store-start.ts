@@ -7,7 +7,7 @@ const RFC_3339 = /^(\d{4}-\d\d-\d\d)[Tt ]((?:[01]\d|2[0-3]):[0-5]\d):([0-5]\d|60
 
 /** Reads `start-from` and `start-value`. */
 export function parseStoreStart(headers: Headers, now: number): StoreStart {
-  // Stomp.Net can put no header of its own on a SUBSCRIBE, but it can send ActiveMQ's wish for old messages.
+  // Stomp.Net cannot add `start-from` to a SUBSCRIBE, but it can send `activemq.retroactive` to ask for old messages.
   const retroactive = headers.get("activemq.retroactive")?.toLowerCase() === "true";
   const from = headers.get("start-from") ?? (retroactive ? "first" : "new");
   const text = headers.get("start-value");

@@ -4,7 +4,7 @@ import type { RawFrame } from "../../codec/parser/raw-frame.ts";
 import { exceedsBytes } from "../destinations/destination.ts";
 import { ProtocolError } from "../errors.ts";
 
-/** These belong to the frame too, on a command or query and on its reply. */
+/** On a command or query these headers are for the server, and are not passed on. So are `REPLY_HEADERS` on a reply. */
 const REQUEST_HEADERS = ["reply-to", "timeout"];
 export const REPLY_HEADERS = ["stomp-error", "correlation-id"];
 
@@ -13,7 +13,7 @@ const UNCOUNTED_ON_REQUEST = [...UNCOUNTED_TAGS, "timeout"];
 const MAX_CUSTOM_TAGS = 32;
 const MAX_TAG_BYTES = 4096;
 
-/** A SEND's headers, less those that belong to the frame, and then the `added` lines. */
+/** The headers of a SEND that are passed on to consumers, then the `added` lines. Throws if they exceed a limit. */
 export function tagsOf(frame: RawFrame, isRequest: boolean, added?: Uint8Array): Tags {
   if (frame.passedCount === 0 && !added) return NO_TAGS;
   const sent = new Tags(frame.passedLines(added), frame.passedEscapeLevel);
@@ -22,7 +22,7 @@ export function tagsOf(frame: RawFrame, isRequest: boolean, added?: Uint8Array):
   }
   const passed = frame.find(USER_TAG) ? sent.without([USER_TAG]) : sent;
   const tags = isRequest ? passed.without(REQUEST_HEADERS) : passed;
-  // Escapes and repeats make a frame's figure too high, so it only says when to look.
+  // `longestPassedValue` counts escapes and repeated headers too, so it is only an upper bound. `checkSizes` decides.
   if (frame.longestPassedValue > MAX_TAG_BYTES) checkSizes(tags);
   return tags;
 }

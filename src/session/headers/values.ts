@@ -11,14 +11,14 @@ export function invalidHeader(name: string, accepts: string, value: string): Pro
   return new ProtocolError("invalid header", `The header ${name} must be ${accepts}, not ${quote(value)}.`);
 }
 
-/** Python clients write True and False. */
+/** Reads an optional header. Case is ignored, because Python clients write True and False. */
 export function booleanHeader(name: string, text: string | undefined, fallback: boolean): boolean {
   if (text === undefined) return fallback;
   if (!/^(true|false)$/i.test(text)) throw invalidHeader(name, "true or false", text);
   return text.toLowerCase() === "true";
 }
 
-/** Reads an optional header. `accepts` words the rule for the error. */
+/** Reads an optional header. `accepts` describes the valid values, for the ERROR. */
 export function wholeNumberHeader(
   headers: Pick<Headers, "get">,
   name: string,
@@ -33,7 +33,10 @@ export function wholeNumberHeader(
   return value;
 }
 
-/** The pattern that Artemis's header gives a bare name. Under other profiles, any other value is the application's own. */
+/**
+ * Reads Artemis's ANYCAST or MULTICAST as the pattern for a name with no prefix. Any other value is refused if the
+ * profile has `routingTypes`, and is otherwise taken for the application's own data.
+ */
 export function routingTypeIn(
   name: string,
   value: string | undefined,

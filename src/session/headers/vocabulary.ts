@@ -1,5 +1,5 @@
-// The headers that the parser looks out for in the frames that come in numbers: SEND, ACK and NACK. `RawFrame.get`
-// finds no others.
+// The headers whose positions the parser notes, so that the frequent frames (SEND, ACK and NACK) need not decode all
+// their headers. `RawFrame.get` finds no others.
 
 import { GROUP, PRIORITY, SERVER_TAGS } from "../../broker/queues/header-names.ts";
 import { USER_TAG } from "../../broker/tags.ts";
@@ -12,7 +12,7 @@ export const METADATA_HEADER = "kubemq-metadata";
 
 export const DEADLINE_HEADER = "stompgate-deadline";
 
-/** These belong to the frame. They are never tags, in either direction. */
+/** These headers belong to the frame. They are never passed on from a SEND, nor written on a MESSAGE from its tags. */
 const RESERVED_HEADERS = [
   "destination",
   "receipt",
@@ -30,7 +30,7 @@ const RESERVED_HEADERS = [
   ...SERVER_TAGS,
 ];
 
-/** These are read, and a SEND's are passed on too. */
+/** The server reads these headers, and on a SEND also passes them on to consumers. */
 const WATCHED_HEADERS = ["id", "requeue", "stompgate-reason", "stompgate-delay", PRIORITY, GROUP, USER_TAG];
 
 export function vocabularyFor({ stampsMessages }: Behaviours): Vocabulary {

@@ -109,7 +109,7 @@ export class ConnectionSlot implements Admission {
     } else connection.destroy();
   }
 
-  /** Counts the socket under its client's address. If that address is full, the socket takes none of the server's room. */
+  /** Counts the socket under its client's address. If the address is full, the server's limit does not count it. */
   #countUnderAddress(host: string): void {
     this.#source = sourceOf(host);
     if (!this.#quotas.take("address sockets", this.#source)) this.#drop();

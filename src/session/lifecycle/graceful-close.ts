@@ -1,6 +1,6 @@
-// Closing a socket that has unread input resets it, and the peer loses what we last wrote: the ERROR or the last
-// RECEIPT.
-// So we write, half-close, discard input until the peer closes too, and only then let go.
+// Closing a socket that has unread input resets the connection, and the peer loses the last frames: its ERROR or its
+// final RECEIPT. So the server writes, half-closes, discards input until the peer closes too, and only then frees the
+// socket.
 import type { Clock } from "../../broker/clock.ts";
 import { Watchdog } from "../../broker/primitives/timers.ts";
 import { VERSIONS, type Version } from "../../codec/dialect.ts";
@@ -9,7 +9,7 @@ import type { Connection } from "../connection.ts";
 import type { ProtocolError } from "../errors.ts";
 import type { Outbox } from "../output/outbox.ts";
 
-/** How long a closing peer may neither read nor write. */
+/** The socket is destroyed if the peer neither reads nor writes for this long. */
 const QUIET_MS = 5000;
 /** The limit for the whole close. A peer may need that long to finish sending a body that we have refused. */
 const LONGEST_MS = 30_000;

@@ -4,7 +4,7 @@ import type { HandshakeTerms } from "../commands/connect.ts";
 import { ProtocolError } from "../errors.ts";
 import type { Session } from "../session.ts";
 
-/** We beat a little early, because stompit fails when a beat is late. But stomp.py fails when two arrive together. */
+/** stompit fails if a heart-beat is late, so ours go early. Only a little: stomp.py fails if two arrive together. */
 const BEAT_AFTER_INTERVALS = 0.8;
 /** Stomp.Net can be silent for twice its heart-beat interval, so the limit must be more than that. */
 const DEAD_AFTER_INTERVALS = 2.5;
@@ -49,7 +49,7 @@ export class Liveness {
     this.#ownSilence?.touch();
   }
 
-  /** While we are not reading, the peer's silence does not count. */
+  /** While reading is paused (backpressure), the peer's heart-beats cannot arrive, so its silence does not count. */
   paused(): void {
     this.#reading = false;
   }

@@ -6,8 +6,8 @@ export const LARGEST_POOLED_BUFFER = 2 ** LARGEST_POWER;
 
 /**
  * Lends output buffers for the length of one write, so that an idle connection holds none and a busy one makes no
- * garbage. Free ones are held weakly: collectors let garbage grow to a multiple of what is alive, so what one burst
- * left behind would cost several times its size for ever.
+ * garbage. Free buffers are held weakly. A garbage collector lets the heap grow to a multiple of the live memory, so
+ * buffers kept after a burst would cost several times their size for ever.
  */
 export class BufferPool {
   readonly #free: WeakRef<Uint8Array>[][] = Array.from({ length: LARGEST_POWER + 1 }, () => []);

@@ -1,4 +1,4 @@
-/** Told whether the socket took a frame, or never will. */
+/** Attached to a frame. `written` is called once, with true if the socket took the frame and false if it never will. */
 export interface WriteTracker {
   written(taken: boolean): void;
 }
@@ -6,7 +6,7 @@ export interface WriteTracker {
 /** Bytes for one write. Frames are added at `used`. */
 export class Chunk {
   bytes: Uint8Array;
-  /** A message's own body, which other connections may be writing too. */
+  /** True if `bytes` is a large message's body, which other connections may be writing too, and not a pooled buffer. */
   readonly borrowed: boolean;
   used = 0;
   frames = 0;

@@ -1,13 +1,13 @@
 import type { SharedEvent, SharedEvents } from "./shared-events.ts";
 
-/** What one more place in a list costs. */
+/** What a connection's reference to a shared event costs. */
 const REFERENCE_BYTES = 16;
 
-/** A connection's memory besides its input and its encoded output. */
+/** Counts a connection's memory for the budget, apart from its input and its encoded output. */
 export class SessionMemory {
-  /** What it alone holds, such as its requests in flight. */
+  /** Memory that only this connection holds, such as its subscriptions and its requests in flight. */
   privateBytes = 0;
-  /** The events that wait for it, which others may share. */
+  /** The size of the unencoded events that wait for this connection. Other connections may share those events. */
   eventBytes = 0;
   readonly #events: SharedEvents;
   readonly #onChange: () => void;

@@ -44,7 +44,7 @@ export class MessageWriter {
   write(message: Message, serverHeaders: readonly Header[], tracker?: WriteTracker, messageId?: string): number {
     const { metadata, tags, body } = message;
     const { outbox, traffic, counters } = this.#context;
-    // An SDK's sender can claim anything.
+    // A body with a NUL needs `content-length`. Unchecked tags come from an SDK, which may call such a body text.
     const isText =
       this.#mirrorsContentLength && message.isText && (tags.escapeLevel !== "unchecked" || !body.includes(0));
     const variation = messageId === undefined ? (isText ? TEXT : undefined) : { messageId, isText };

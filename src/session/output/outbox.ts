@@ -1,6 +1,7 @@
-// All that one turn writes to a socket leaves in one write. Frames count as waiting only once the socket has refused
-// them, so a reader that keeps up loses nothing to this batching. Past the connection's share of encoded output, queues
-// and the store wait, and events keep their place without being encoded.
+// A connection's output that the socket has not taken yet. All that one turn of the event loop adds leaves in one
+// write. The limit on waiting frames applies only while a write is stuck, so a reader that keeps up loses nothing to
+// this batching. Backpressure: once the connection has its share of encoded output, deliveries from queues and the
+// store pause, and events wait in line unencoded.
 
 import type { Cancel } from "../../broker/clock.ts";
 import { LARGE_BODY_BYTES, type Message } from "../../broker/message.ts";
@@ -21,21 +22,24 @@ import { UnencodedEvents } from "./unencoded-events.ts";
 
 const MAX_WAITING_FRAMES = 256;
 const MAX_WAITING_BYTES = 16 * 1024 * 1024;
-/** The bound on frames applies once a write has been unfinished this long, so a reader's short pause costs it nothing. */
+/** `MAX_WAITING_FRAMES` applies only once a write has taken this long, so a reader's short pause loses nothing. */
 const STUCK_AFTER_MS = 1000;
-/** Events fill a chunk this far in any case, or receipts between them would each cost a buffer and a write. */
+/**
+ * Even past the connection's share, events are encoded until the open chunk has this many bytes. Otherwise each RECEIPT
+ * between two unencoded events would cost a buffer and a write of its own.
+ */
 const LEAST_CHUNK_BYTES = 4096;
 
 export class Outbox {
-  /** Whether a body may be written apart from its head. */
+  /** Whether a large body may be written apart from its frame's head, which saves copying the body. */
   readonly splitsFrames: boolean;
   /** Whether a line end follows each frame's NUL, on a transport with no framing. */
   endsFramesWithLf = false;
-  /** Encoded, and not yet taken by the socket. */
+  /** The bytes that are encoded and that the socket has not taken yet. */
   encodedBytes = 0;
-  /** The part of `encodedBytes` that is not messages. */
+  /** The part of `encodedBytes` in frames other than MESSAGE, which are mostly receipts. */
   controlBytes = 0;
-  /** The part of `encodedBytes` that the budget counts as shared. */
+  /** The part of `encodedBytes` in large bodies, which the budget counts once however many sockets write them. */
   borrowedBytes = 0;
   /** How many events wait for a RECEIPT. They do not count as waiting for the socket. */
   heldEvents = 0;
@@ -43,7 +47,7 @@ export class Outbox {
   readonly #writer: WritableStreamDefaultWriter<Uint8Array>;
   readonly #session: Session;
   readonly #services: SessionServices;
-  /** The first may be with the socket. */
+  /** The output in order. While a write is in flight, its chunk is still the first entry. */
   #line: (Chunk | UnencodedEvents)[] = [];
   /** The last chunk, while frames can still be added to it. */
   #open: Chunk | undefined;
@@ -71,7 +75,7 @@ export class Outbox {
     return this.encodedBytes + this.#unencodedBytes;
   }
 
-  /** Whether the waiter may add another message. Receipts, replies and errors are added regardless. */
+  /** Whether the subscription may add another MESSAGE. Receipts, replies and errors are added regardless. */
   hasRoomFor({ hasEvents }: Subscription): boolean {
     if (this.waitingBytes >= MAX_WAITING_BYTES || this.#broken) return false;
     if (!hasEvents && this.encodedBytes >= this.#services.budget.output.limit) return false;
@@ -85,7 +89,7 @@ export class Outbox {
     return this.#state !== "stuck";
   }
 
-  /** Like `hasRoomFor`, but after a no the waiter is resumed in its turn. */
+  /** Like `hasRoomFor`, but if the answer is false, the subscription's `resume` is called when there is room again. */
   askForRoom(source: Subscription): boolean {
     if (this.hasRoomFor(source)) return true;
     this.#waitingSources ??= new Set();
@@ -172,7 +176,7 @@ export class Outbox {
     const bytes = frameBytes + (this.#framing?.maxAddedBytes ?? 1);
     const open = this.#open;
     if (open && open.used + bytes <= open.bytes.length) return open;
-    // One turn can fill many chunks, and the budget must hear of it before the turn ends.
+    // One turn can fill many chunks, so the memory budget is updated as each one fills, and not only at the write.
     if (open) this.#session.outputChanged(0);
     if (open && open.used + bytes <= LARGEST_POOLED_BUFFER) return this.#grow(open, bytes);
     const expected = Math.min(open ? open.used : this.#lastWriteBytes, LARGEST_POOLED_BUFFER);
@@ -181,7 +185,7 @@ export class Outbox {
     return this.#open;
   }
 
-  /** Copying is cheaper than a second write. */
+  /** Moves the chunk to a larger buffer, because copying is cheaper than a second write. */
   #grow(chunk: Chunk, bytes: number): Chunk {
     const smaller = chunk.bytes;
     chunk.bytes = this.#services.pool.take(chunk.used + bytes);
@@ -214,7 +218,7 @@ export class Outbox {
     queueMicrotask(this.#writeNext);
   }
 
-  /** Follows a head that ends at `end` with a large body. The caller then adds the frame's NUL. */
+  /** Adds a large body, without copying it, after a head that ends at `end`. The caller then adds the frame's NUL. */
   borrowBody(chunk: Chunk, end: number, body: Uint8Array): void {
     const bodyChunk = new Chunk(body, true);
     this.encodedBytes += end - chunk.used + body.length;
@@ -260,7 +264,7 @@ export class Outbox {
     for (const chunk of chunks.splice(firstWhole + 1)) this.#finish(chunk, false);
   }
 
-  /** Half-closes the socket once it has taken everything, or has failed. */
+  /** Half-closes the socket once all output has been written, or a write has failed. */
   async close(): Promise<void> {
     this.discardHeldEvents();
     if (this.#state !== "idle") {
@@ -291,7 +295,7 @@ export class Outbox {
     this.#session.outputChanged(0);
   };
 
-  /** Turns the first events in line into one write. */
+  /** Encodes enough of the events at the front of the line for one write, and puts those chunks ahead of the rest. */
   #encodeFirst(slice: Slice): void {
     const { budget } = this.#services;
     const [rest, open] = [this.#line, this.#open];
@@ -315,7 +319,8 @@ export class Outbox {
   #encodeEvent(message: Message, source: AtMostOnceSubscription): void {
     const { budget } = this.#services;
     const { length } = message.body;
-    // A transport with framing needs its own copy, and an event is dropped before a reader is evicted.
+    // A transport with framing has to copy a large body. If that could exceed the memory budget, the event is dropped,
+    // which is better than having a connection evicted.
     const copies = !this.splitsFrames && length >= LARGE_BODY_BYTES;
     if (copies && budget.bytes + 2 * length > budget.limit) source.noteDropped();
     else source.encode(message);
@@ -346,7 +351,7 @@ export class Outbox {
     this.#writeNext();
   };
 
-  /** Whoever has waited longest for a write goes first. */
+  /** Resumes the subscriptions that wait for room, starting with the one whose last MESSAGE is the oldest. */
   #offerRoom(): void {
     if (!this.#waitingSources?.size) return;
     for (const source of [...this.#waitingSources].sort((a, b) => a.lastNumber - b.lastNumber))

@@ -5,7 +5,7 @@ import type { BufferAccount } from "../../broker/sharing/budget.ts";
 /** Roughly what the server's own headers add to a MESSAGE. */
 const HEAD_BYTES = 80;
 
-/** An event that waits for readers. However many they are, it is in memory once. */
+/** An event that waits in outboxes. It is in memory once, however many connections it waits for. */
 export class SharedEvent {
   readonly message: Message;
   /** About the size of its frame. */
@@ -39,7 +39,7 @@ export class SharedEvents {
 
   #count(message: Message, change: 1 | -1): void {
     const { body } = message;
-    // Sockets may be writing a large body too.
+    // Outboxes may have borrowed a large body too. Counting it as shared makes the budget count it once.
     const isLarge = body.length >= LARGE_BODY_BYTES;
     if (isLarge) this.#account[change > 0 ? "share" : "unshare"](body);
     this.#bytes += change * (sizeOf(message) - (isLarge ? body.length : 0));

@@ -4,9 +4,9 @@ import { SharedEvent } from "./shared-events.ts";
 /** Sent events keep their slots until the whole array is dropped, so its length is capped. */
 const MAX_LENGTH = 4096;
 
-/** Events that wait in an outbox. They are not encoded yet, so that all the connections that wait for one share it. */
+/** A run of events that wait in an outbox. They are not encoded yet, so that connections can share one copy of each. */
 export class UnencodedEvents {
-  /** A subscription stands once before each run of its events, which saves a slot for each event. */
+  /** Events, each belonging to the last subscription before it in the array. That saves a slot for each event. */
   readonly #items: (SharedEvent | AtMostOnceSubscription | undefined)[] = [];
   #next = 0;
   #firstSource: AtMostOnceSubscription | undefined;

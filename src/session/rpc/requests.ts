@@ -22,14 +22,14 @@ export class Requests implements WriteTracker {
   readonly #context: SessionContext;
   #inFlight = 0;
   #unanswered: Set<PendingRequest> | undefined;
-  /** Set once the client has left. */
+  /** Set if the client left with requests unanswered. Resolves once the back end has ended them all. */
   #abandoned: Deferred<void> | undefined;
 
   constructor(context: SessionContext) {
     this.#context = context;
   }
 
-  /** Checks a request, and returns the function that makes it. */
+  /** Checks a request's headers, and returns the function that sends it. A transaction calls that at COMMIT. */
   prepare(pattern: RequestPattern, message: Message, { headers, trimmedHeaders }: RawFrame): () => void {
     const inboxName = this.#liveInboxName(trimmedHeaders.get("reply-to"));
     const timeoutMs = timeoutIn(
@@ -59,7 +59,7 @@ export class Requests implements WriteTracker {
     this.#inFlight--;
   }
 
-  /** The client has left. Resolves once the back end has let go of its requests. */
+  /** Call when the client has left. Resolves once the back end has ended the unanswered requests. */
   abandon(): Promise<void> | undefined {
     const unanswered = this.#unanswered;
     if (!unanswered?.size) return undefined;
@@ -99,7 +99,7 @@ export class Requests implements WriteTracker {
     const headers: Header[] = correlationId === undefined ? [] : [["correlation-id", correlationId]];
     if (problem) headers.push(["stomp-error", problem.replace(/\r\n|[\0\r\n]/g, " ")]);
     const { metadata, tags, body } = response;
-    // The request's own RECEIPT comes first.
+    // The reply must not overtake the RECEIPT of the request's SEND.
     this.#context.session.receipts.afterwards(() => {
       const inbox = this.#inbox(inboxName);
       if (inbox)
@@ -120,7 +120,7 @@ export class Requests implements WriteTracker {
       });
       if (pattern === "reply" && this.#inbox(channel)) return channel;
     } catch {
-      // Whatever is wrong with it, it names no inbox.
+      // A `reply-to` that cannot be parsed names no inbox, so it gets the same ERROR as any other.
     }
     throw new ProtocolError(
       "reply-to subscription required",
@@ -129,7 +129,7 @@ export class Requests implements WriteTracker {
   }
 }
 
-/** A `timeout` header can only shorten the wait. */
+/** A request's timeout. The `timeout` header can shorten the server's limit, and cannot lengthen it. */
 export function timeoutIn(header: string | undefined, longestMs: number): number {
   return Math.min(parseWholeNumber(header ?? "") || longestMs, longestMs);
 }

@@ -10,25 +10,25 @@ import { ProtocolError } from "../errors.ts";
 import { REPLY_HEADERS, tagsOf } from "../headers/tags.ts";
 import { DEADLINE_HEADER, METADATA_HEADER } from "../headers/vocabulary.ts";
 
-/** Past this, the oldest request can no longer be answered. */
+/** With this many requests unanswered, the oldest is forgotten, and an answer to it is dropped. */
 const MAX_UNANSWERED = 65_536;
-/** Roughly what remembering one costs, besides the back end's address. */
+/** Roughly the memory for one unanswered request, besides its `replyTo`. */
 const UNANSWERED_BYTES = 128;
-/** Roughly what an answer costs on its way, besides its content. */
+/** Roughly the memory for an answer in flight, besides its content. */
 const CALL_BYTES = 2048;
 const SWEEP_MS = 5000;
 
 interface OpenRequest {
   /** The back end's own address, which the client never sees. */
   readonly replyTo: string;
-  /** In elapsed time. */
+  /** The deadline for the answer, on `clock.elapsed()`. */
   readonly dueAt: number;
 }
 
-/** The commands and queries that a connection has been given, and its answers. They outlast their subscription. */
+/** The commands and queries that a responder has been given. It can still answer them after it has unsubscribed. */
 export class Responses {
   readonly #context: SessionContext;
-  /** By number, oldest first. */
+  /** Keyed by the number at the end of the request's `reply-to`, oldest first. */
   readonly #unanswered = new Map<number, OpenRequest>();
   readonly #sweep: Alarm;
   readonly #namePrefix: string;
@@ -40,7 +40,7 @@ export class Responses {
     this.#sweep = new Alarm(context.services.clock, () => this.#forgetOverdue());
   }
 
-  /** Gives the headers that tell the client where and by when to answer. */
+  /** Remembers a request, and returns the headers that tell the client where and by when to answer. */
   expect({ timeoutMs }: Request, replyTo: string): Header[] {
     const { services, memory } = this.#context;
     if (this.#unanswered.size >= MAX_UNANSWERED) this.#take(this.#unanswered.keys().next().value as number);
@@ -53,7 +53,7 @@ export class Responses {
     ];
   }
 
-  /** Checks a SEND to /reply/. `respond` gives the answer, or drops and counts one that is late or not the first. */
+  /** Checks a SEND to /reply/. `respond` passes the answer on, or drops and counts a late or repeated answer. */
   prepare({ channel }: Destination, frame: RawFrame): { respond(): Confirmation; bytes: number } {
     const { services, client } = this.#context;
     const { broker, clock } = services;

@@ -2,7 +2,7 @@ import type { SubscriptionStatus } from "../../broker/management/connections.ts"
 import type { Message } from "../../broker/message.ts";
 import { Subscription } from "./subscription.ts";
 
-/** For a connection's events that wait for a RECEIPT, and not for a slow reader. */
+/** How many of a connection's events may wait for a RECEIPT. Events that wait for a slow reader have other limits. */
 const MAX_HELD_EVENTS = 50_000;
 
 /** For events and requests, which the back end does not keep. A slow reader loses them, and never holds up a sender. */

@@ -43,7 +43,10 @@ export function selectorOf(headers: Headers, has: Behaviours): Selector | undefi
   }
 }
 
-/** Members with another selector are another group, so that none is given what it would throw away. */
+/**
+ * The name of the subscription's group, or "". A group's event goes to one member, and would be lost if that member's
+ * selector rejected it. So members with different selectors are put in different groups.
+ */
 export function groupOf(headers: Headers, selector: Selector | undefined): string {
   const group = headers.get("group") ?? "";
   if (group !== "" && (group.length > MAX_GROUP_LENGTH || group.includes("/") || channelProblem(group, false))) {
@@ -58,7 +61,7 @@ export function groupOf(headers: Headers, selector: Selector | undefined): strin
 
 export function queueOptionsOf(headers: Headers, { services, client }: SessionContext): QueueOptions {
   const { settings, broker, foreignFeatures } = services;
-  // To RabbitMQ 0 is no limit; to ActiveMQ it is one message at a time.
+  // A prefetch of 0 means no limit to RabbitMQ, and one message at a time to ActiveMQ.
   const rabbitPrefetch = wholeNumberHeader(headers, "prefetch-count", "a whole number") || undefined;
   const activePrefetch = wholeNumberHeader(headers, "activemq.prefetchSize", "a whole number");
   const capMs = Math.max(settings.maxAckTimeoutSeconds, settings.queueAckTimeoutSeconds) * 1000;

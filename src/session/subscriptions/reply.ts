@@ -3,7 +3,7 @@ import type { Header } from "../../codec/encoder.ts";
 import type { WriteTracker } from "../output/chunk.ts";
 import { Subscription } from "./subscription.ts";
 
-/** Where a connection's replies arrive. It touches no broker, and a reply never waits for room. */
+/** A /reply/ inbox. The broker knows nothing of it, and replies are written even when the outbox is full. */
 export class ReplySubscription extends Subscription {
   deliver(reply: Message, headers: readonly Header[], tracker: WriteTracker): void {
     this.writer.write(reply, headers, tracker);

@@ -10,7 +10,7 @@ interface AddressedRequest extends Message {
   readonly headers: readonly Header[];
 }
 
-/** Gets commands or queries to answer. One that finds it too far behind goes to another member of its group. */
+/** Gets commands or queries to answer. A request that a slow reader would lose goes to another member of its group. */
 export class ResponderSubscription extends AtMostOnceSubscription implements RequestReceiver {
   readonly #responses: Responses;
 
@@ -25,7 +25,7 @@ export class ResponderSubscription extends AtMostOnceSubscription implements Req
     const { pattern, channel, metadata, tags, body } = request;
     if (!this.allows(pattern, channel) || !this.selects(request) || !this.reservePlace()) return false;
     const headers = this.#responses.expect(request, replyTo);
-    // A requester must not choose where the responder sends.
+    // The server sets `reply-to`. A requester's own header of that name could make the responder send anywhere.
     const own = tags.withoutLookalikes("reply-to");
     const addressed: AddressedRequest = { channel, metadata, tags: own, body, headers };
     this.pass(addressed);

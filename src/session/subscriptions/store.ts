@@ -3,7 +3,7 @@ import type { StoredMessage } from "../../broker/message.ts";
 import type { SessionContext } from "../context.ts";
 import { Subscription, type SubscriptionBasics } from "./subscription.ts";
 
-/** Paced by the socket, so nothing is ever dropped. */
+/** Reads the events store. Delivery pauses while the outbox is full (backpressure), so nothing is dropped. */
 export class StoreSubscription extends Subscription implements StoreReceiver {
   readonly #upstream: PacedSubscription;
 

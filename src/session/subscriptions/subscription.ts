@@ -15,16 +15,16 @@ import type { PendingReceipt } from "../output/pending-receipt.ts";
 export const ACK_MODES = ["auto", "client", "client-individual"] as const;
 export type AckMode = (typeof ACK_MODES)[number];
 
-/** What every SUBSCRIBE says. */
+/** The headers that every kind of SUBSCRIBE has. */
 export interface SubscriptionBasics {
-  /** A 1.0 client may give none. */
+  /** STOMP 1.0 allows a subscription with no id. */
   readonly id: string | undefined;
   readonly destination: Destination;
   readonly ack: AckMode;
   readonly selector: Selector | undefined;
 }
 
-/** What a subscription costs in memory here, and how often over its id and destination are held. */
+/** Roughly a subscription's memory in the session, and how many copies of its id and destination are kept. */
 const SUBSCRIPTION_BYTES = 2048;
 const TEXT_COPIES = 8;
 
@@ -36,7 +36,7 @@ export abstract class Subscription implements Receiver {
   readonly id: string | undefined;
   readonly destination: Destination;
   readonly ack: AckMode;
-  /** The server made it, with no SUBSCRIBE. */
+  /** True if the server made the subscription for a temporary `reply-to`, with no SUBSCRIBE. */
   isImplicit = false;
   /** The subscription writes no message until this RECEIPT is written. */
   receipt: PendingReceipt | undefined;
@@ -44,12 +44,12 @@ export abstract class Subscription implements Receiver {
   protected readonly context: SessionContext;
   protected readonly writer: MessageWriter;
   closed = false;
-  /** What it counts for in the memory budget. */
+  /** The subscription's size in the memory budget. */
   readonly #bytes: number;
   readonly #isOwnTemporary: boolean;
   #upstream: BrokerSubscription | undefined;
 
-  /** `readsQueue` if it says for each message whether that has come before. */
+  /** `readsQueue` is true for a subscription that reads a queue, and so sets `redelivered` itself on each message. */
   constructor(
     context: SessionContext,
     { id, destination, ack, selector }: SubscriptionBasics,
@@ -72,7 +72,7 @@ export abstract class Subscription implements Receiver {
     memory.add(this.#bytes);
   }
 
-  /** Confirmed once the broker has it. */
+  /** Confirmed once the back end has started the subscription. */
   get live(): Confirmation {
     return this.#upstream?.live;
   }
@@ -82,15 +82,15 @@ export abstract class Subscription implements Receiver {
     return this.writer.lastNumber;
   }
 
-  /** There may be room for messages again. */
+  /** Called when the subscription may be able to write messages again. */
   resume(): void {}
 
-  /** The policy or the queues' settings may have changed. */
+  /** Called after the access policy or the queue rules have changed. */
   reconsider(): void {
     this.resume();
   }
 
-  /** Takes no more messages, and calls `done` once those that it has are settled. */
+  /** Takes no more messages, and calls `done` once the deliveries in flight are settled. */
   drain(done: () => void): void {
     done();
   }
@@ -109,7 +109,7 @@ export abstract class Subscription implements Receiver {
     this.context.session.fail(error);
   }
 
-  /** Returns the confirmations of the deliveries that it puts back. */
+  /** Ends the subscription. Returns the confirmations of putting its unsettled deliveries back. */
   close(): Confirmation[] {
     this.closed = true;
     this.context.memory.add(-this.#bytes);
@@ -131,7 +131,7 @@ export abstract class Subscription implements Receiver {
     return this.selector?.matches(tags) ?? true;
   }
 
-  /** If the answer is no, `resume` is called once it may have changed. */
+  /** Whether a MESSAGE may be written now. After a false, `resume` is called when that may have changed. */
   protected canWrite(): boolean {
     return this.receipt?.isWritten !== false && this.context.outbox.askForRoom(this);
   }

@@ -7,9 +7,9 @@ const NONE: ReadonlySet<Subscription> = new Set();
 /** One connection's subscriptions. */
 export class SubscriptionTable {
   size = 0;
-  /** Whether it has ever had a topic subscription that acknowledges. */
+  /** Whether the connection has ever had a plain topic subscription with an `ack` mode other than auto. */
   acknowledgesEvents = false;
-  /** A list of destinations makes several with one id. */
+  /** A SUBSCRIBE with a list of destinations makes several subscriptions with one id. */
   readonly #byId = new Map<string, readonly Subscription[]>();
   readonly #byChannel = new Map<string, Set<Subscription>>();
 
@@ -34,13 +34,13 @@ export class SubscriptionTable {
     this.size++;
   }
 
-  /** Frees its id at once, and removes it when its deliveries are settled. */
+  /** Frees the subscription's id at once, and removes the subscription when its deliveries are settled. */
   drain(subscription: Subscription): void {
     this.#freeId(subscription);
     subscription.drain(() => this.remove(subscription));
   }
 
-  /** Closes it too, and returns what that gives. */
+  /** Removes and closes the subscription. Returns the confirmations of putting its unsettled deliveries back. */
   remove(subscription: Subscription): Confirmation[] {
     const key = keyOf(subscription.destination.pattern, subscription.destination.channel);
     const siblings = this.#byChannel.get(key);

@@ -11,9 +11,9 @@ import { queueHeadersOf, stableIdOf } from "./headers.ts";
 
 const PAGE = { limit: 1024, maxBytes: 1024 * 1024 };
 
-/** Shows the messages that a queue has when it starts, at the pace of its reader, and takes none. */
+/** Shows the messages that were in a queue when browsing began, as fast as the client reads, and consumes none. */
 export class QueueBrowser extends Subscription {
-  /** Read and not yet written. */
+  /** Messages that have been read from the queue and not yet written to the client. */
   #page: QueuedMessage[] = [];
   #after = 0;
   #seen = 0;
@@ -67,7 +67,7 @@ export class QueueBrowser extends Subscription {
 
   #end(): void {
     const headers: Header[] = [["browser", "end"]];
-    // KubeMQ shows only the head of a queue.
+    // KubeMQ lets a gateway see only the first messages of a queue, so the client is told how many were left out.
     const omitted = this.#start?.lastSequence === null ? (this.#start.depth ?? 0) - this.#seen : 0;
     if (omitted > 0) headers.push(["stompgate-omitted", String(omitted)]);
     const end: Message = { channel: this.destination.channel, metadata: "", tags: NO_TAGS, body: NO_BODY };

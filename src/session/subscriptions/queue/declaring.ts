@@ -21,9 +21,9 @@ const MAX_NAME_LENGTH = 768;
 export interface SubscriptionQueue {
   readonly queue: string;
   readonly lifetime: Lifetime;
-  /** The client chose the queue's name, so the policy for queues holds too. */
+  /** True if the client chose the queue's name. The access policy for queues then applies, as well as the topic's. */
   readonly isPublic: boolean;
-  /** With another topic or selector, it is a new subscription. */
+  /** If true, subscribing with another topic or selector discards the queue and starts an empty one, as in JMS. */
   readonly startsAfresh?: boolean;
 }
 
@@ -35,7 +35,7 @@ export function saysDurable(headers: Headers): boolean {
   return flag(headers, "durable") === true || flag(headers, "persistent") === true;
 }
 
-/** Its owner is in the name, so no two identities can mean the same one. */
+/** Names a durable subscription's queue. The client's identity is part of the name, so no two identities share one. */
 function durableQueue({ client }: SessionContext, ...parts: string[]): string {
   if (parts.join("").length > MAX_NAME_LENGTH) {
     const what = "its client-id and name, or its destination and id";
@@ -47,7 +47,7 @@ function durableQueue({ client }: SessionContext, ...parts: string[]): string {
   return DURABLE_PREFIX + [client.principal.identity, ...parts].map(segmentOf).join(".");
 }
 
-/** One that is named in ActiveMQ's way. */
+/** The durable subscription that a header such as `activemq.subscriptionName` names, if the frame has such a header. */
 export function namedSubscription(context: SessionContext, headers: Headers): SubscriptionQueue | undefined {
   const header = SUBSCRIPTION_NAMES.find((name) => headers.get(name));
   if (!header) return undefined;
@@ -58,7 +58,7 @@ export function namedSubscription(context: SessionContext, headers: Headers): Su
   return { queue: durableQueue(context, givenId, name), lifetime: "kept", isPublic: false, startsAfresh: true };
 }
 
-/** One that is asked for in RabbitMQ's way, or Artemis's. */
+/** The queue that RabbitMQ's `x-queue-name` or `durable` asks for, or Artemis's `address::queue`. */
 export function queueSubscription(
   context: SessionContext,
   destination: Destination | undefined,
@@ -77,7 +77,7 @@ export function queueSubscription(
   return { queue: durableQueue(context, destination.channel, id, "id"), lifetime, isPublic: false };
 }
 
-/** Nothing, if the subscription is to get its events as they pass. */
+/** The queue through which a SUBSCRIBE reads its topic, or undefined if the subscription gets events directly. */
 export function subscriptionQueueFor(
   context: SessionContext,
   { destination, ack }: SubscriptionBasics,
@@ -98,7 +98,7 @@ export function subscriptionQueueFor(
 }
 
 export function authorizeSubscriptionQueue({ client }: SessionContext, { queue, isPublic }: SubscriptionQueue): void {
-  // A binding writes to its queue.
+  // Binding a queue to a topic puts messages into the queue, so the client must be allowed to write to it too.
   if (isPublic)
     for (const action of ["read", "write"] as const)
       client.authorize(action, "queues", { channel: queue, text: queue });
@@ -123,7 +123,7 @@ export function declareSubscriptionQueue(
   if (differs) refuseIfInUse(context, queue, "give it another topic or selector");
   const replaces = differs && startsAfresh;
   const old = (!replaces && known) || ORDINARY_QUEUE;
-  // A visitor does not shorten the life of a subscription that is kept.
+  // A later subscriber cannot change the lifetime of an exclusive queue or of a durable subscription.
   const staysAsItIs = old.holder !== undefined || (old.bindings.length > 0 && old.lifetime === "kept");
   const lifetime = staysAsItIs ? old.lifetime : subscriptionQueue.lifetime;
   const owner =
@@ -154,7 +154,7 @@ export function refuseIfInUse({ services }: SessionContext, queue: string, deed:
   throw new ProtocolError("invalid subscription", `This subscription is in use. ${advice}`);
 }
 
-/** For a SUBSCRIBE to the queue itself. */
+/** Declares what a SUBSCRIBE to a queue asks of it: arguments, a lifetime, or a virtual topic's binding. */
 export function declareQueue(context: SessionContext, destination: Destination, headers: Headers): Confirmation {
   const { client, services } = context;
   const { settings, broker } = services;
@@ -177,7 +177,8 @@ function withLifetime(context: SessionContext, queue: string, declaration: Decla
   if (isTemporary(queue) || declaration.holder !== undefined) return declaration;
   const holder = holderIn(context, headers);
   const lifetime = flag(headers, "auto-delete") ? "consumers" : holder && "connection";
-  // Only RabbitMQ's clients expect to be refused for a queue that exists.
+  // If the queue exists, RabbitMQ's clients expect an ERROR, which `allowedDeclaration` gives. For other clients the
+  // header is ignored.
   if (!lifetime || (!settings.queueArguments && queueExists(context, queue))) return declaration;
   requireFeature(broker.capabilities, "auto-delete queues");
   if (lifetime === "connection") context.temporaries.adopt(queue, "queues");

@@ -9,12 +9,12 @@ import type { QueueSubscription } from "./subscription.ts";
 /** What a delivery and its lease cost in memory. Neither keeps the body. */
 const DELIVERY_BYTES = 640;
 const SWEEP_INTERVAL_MS = 1000;
-/** How many deliveries settled by a later one's ACK are remembered. */
+/** How many deliveries that a later delivery's ACK settled are remembered, to warn of ACKs out of order. */
 const MAX_OVERTAKEN = 256;
 
 /** How many ids of deliveries that were put back unanswered are remembered. */
 const MAX_LAPSED = 20_000;
-/** How many ids of deliveries that timed out are remembered, to know a late answer by. */
+/** How many ids of deliveries that timed out are remembered, so that a late ACK or NACK can be recognised. */
 const MAX_TIMED_OUT = 1024;
 
 /** One delivery of a queue message to a STOMP client. */
@@ -26,7 +26,7 @@ export class Delivery implements WriteTracker {
   /** The number in the delivery's id. */
   number = 0;
   state: "open" | "acknowledged" | "returned" = "open";
-  /** How many open transactions hold an ACK or NACK for this delivery. While any does, it outlasts its subscription. */
+  /** How many open transactions hold an ACK or NACK for the delivery. UNSUBSCRIBE puts it back only at 0. */
   transactions = 0;
   /** When the socket took the frame. The ack timeout runs from then. */
   takenAt = Number.POSITIVE_INFINITY;
@@ -42,13 +42,13 @@ export class Delivery implements WriteTracker {
   }
 }
 
-/** A connection's unanswered deliveries, by their ids. */
+/** A connection's deliveries in flight, which wait for an ACK or NACK, by their ids. */
 export class Deliveries {
-  /** One for each queue subscription that acknowledges. */
+  /** One monitor for each queue subscription whose `ack` mode is not auto. */
   readonly ackMonitors = new Set<AckMonitor>();
   readonly #context: SessionContext;
   readonly #unanswered = new Map<number, Delivery>();
-  /** Their destinations. */
+  /** By number, the destinations of deliveries that were settled by the answer to a later delivery on ack:client. */
   readonly #overtaken = new BoundedMap<number, string>(MAX_OVERTAKEN);
   #byStableId: Map<string, Delivery> | undefined;
   #lapsed: BoundedMap<string, true> | undefined;
@@ -78,7 +78,7 @@ export class Deliveries {
     if (delivery.stableId !== undefined) this.#byStableId?.delete(delivery.stableId);
   }
 
-  /** Notes that it was put back with no answer, so that a transaction cannot answer it and go on to commit. */
+  /** Notes that the delivery was put back unanswered. A transaction that answers it later must then fail at COMMIT. */
   noteLapsed({ number, stableId }: Delivery): void {
     const { idPrefix, services } = this.#context;
     if (!services.settings.transactions) return;
@@ -93,12 +93,12 @@ export class Deliveries {
     if (stableId !== undefined) this.#timedOut.set(stableId, onLateAnswer);
   }
 
-  /** An answer that found no delivery settles nothing, but may show that its worker is only slow. */
+  /** Call for an ACK or NACK that matches no delivery. If its delivery timed out, the worker is slow but alive. */
   noteUnmatched(id: string | undefined): void {
     if (id !== undefined) this.#timedOut?.get(id)?.();
   }
 
-  /** Whether some subscription has stopped answering. */
+  /** Whether any subscription has stopped acknowledging its deliveries. */
   anyOverdue(): boolean {
     const now = this.#context.services.clock.elapsed();
     return [...this.ackMonitors].some((monitor) => monitor.isOverdue(now));
@@ -108,7 +108,7 @@ export class Deliveries {
     return id !== undefined && this.#lapsed?.has(id) === true;
   }
 
-  /** An id that is late, repeated or from another connection finds nothing. */
+  /** Returns undefined for a delivery that has timed out, was answered already, or belongs to another connection. */
   find(id: string | undefined): Delivery | undefined {
     const { idPrefix, services, client } = this.#context;
     if (!id?.startsWith(idPrefix)) return id === undefined ? undefined : this.#byStableId?.get(id);
@@ -118,7 +118,8 @@ export class Deliveries {
     const delivery = this.#unanswered.get(number);
     const overtakenOn = delivery ? undefined : this.#overtaken.get(number);
     if (overtakenOn) {
-      // The sign of concurrent workers on ack:client, which acknowledge each other's unfinished work.
+      // The client answers a delivery that a later ACK has already settled. That happens when concurrent workers share
+      // an ack:client subscription, and so acknowledge each other's unfinished work.
       this.#overtaken.delete(number);
       services.telemetry.warn("acks out of order", client, overtakenOn);
     }

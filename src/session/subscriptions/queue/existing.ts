@@ -1,5 +1,5 @@
-// A client may give a short life or a limit to a queue that it creates. Doing so to one that exists would destroy
-// messages that others have sent, and were given a RECEIPT for.
+// A client may give a short life or a length limit to a queue that it creates. Doing the same to an existing queue
+// would destroy messages for which other senders already have a RECEIPT.
 
 import { holdsDeadLetters } from "../../../broker/queues/dead-letters.ts";
 import { type Declaration, ORDINARY_QUEUE } from "../../../broker/queues/declarations.ts";
@@ -16,7 +16,7 @@ const LIMITS = [
   ["x-max-length-bytes", "maxBytes"],
 ] as const;
 
-/** If only the disk can tell, the frame is postponed until it has. Dead-letter queues are the server's, and always exist. */
+/** Throws `Postponed` if only the disk can tell. Dead-letter queues are the server's, and always count as existing. */
 export function queueExists(context: SessionContext, queue: string): boolean {
   const { declarations } = context.services.broker;
   if (holdsDeadLetters(queue) || declarations.of(queue) || declarations.hasConsumers(queue)) return true;
@@ -29,12 +29,13 @@ export function queueExists(context: SessionContext, queue: string): boolean {
   );
 }
 
-/** The header by which `asked` would shorten the queue's life or length, or change those that its creator gave it. */
+/** Names the header by which `asked` would shorten the queue's life or length, or change its creator's limits. */
 function conflictingHeader(old: Declaration, inForce: QueueSettings, asked: Declaration): string | undefined {
   if (asked.holder !== old.holder) return "exclusive:true";
   if (asked.lifetime !== old.lifetime && asked.lifetime !== "kept") return "auto-delete";
   if (asked.maxUnusedMs !== old.maxUnusedMs) return "x-expires";
-  // A bound queue makes room by itself, where its creator wanted senders refused.
+  // A full queue that is bound to a topic takes out its oldest message, but this queue is set to refuse senders when
+  // full.
   if (isFirstBinding(old, asked) && hasLimit(asked.settings ?? {}) && overflowOf(inForce) === "refuse")
     return "a binding";
   return LIMITS.find(([, field]) => {
@@ -47,7 +48,7 @@ function isFirstBinding(old: Declaration, asked: Declaration): boolean {
   return old.bindings.length === 0 && asked.bindings.length > 0;
 }
 
-/** What a client's headers may make of the queue. It refuses them, as RabbitMQ does, if they conflict with one that exists. */
+/** Returns the declaration to store. Throws, as RabbitMQ does, if `asked` conflicts with an existing queue. */
 export function allowedDeclaration(context: SessionContext, queue: string, asked: Declaration): Declaration {
   const { declarations, queueRules } = context.services.broker;
   const [old, inForce] = [declarations.of(queue) ?? ORDINARY_QUEUE, queueRules.of(queue)];
@@ -62,11 +63,11 @@ export function allowedDeclaration(context: SessionContext, queue: string, asked
       `The queue ${quote(queue)} exists, and ${header} would change its life or its length. ${advice}`,
     );
   }
-  // x-max-length implies dropping, also where the queue's creator chose otherwise.
+  // `x-max-length` implies discarding on overflow, but an existing queue keeps the overflow rule that it has.
   const settings = beginsToDiscard
     ? { ...asked.settings, onOverflow: old.settings?.onOverflow ?? inForce.onOverflow }
     : asked.settings;
-  // A queue that others were using stays theirs too.
+  // Other clients were using the queue before this binding, so it gets no new owner and outlives the subscription.
   return isFirstBinding(old, asked)
     ? { ...asked, settings, owner: old.owner, outlivesBindings: true }
     : { ...asked, settings };

@@ -12,7 +12,7 @@ export function stableIdOf(message: QueuedMessage, { settings, broker }: Session
   return settings.stableMessageIds ? broker.stableIdOf(message) : undefined;
 }
 
-/** What the server says of a queue message that has been delivered `deliveries` times, this one included. */
+/** The server's own headers for a queue message that has been delivered `deliveries` times, this time included. */
 export function queueHeadersOf(
   { death, topic }: QueuedMessage,
   deliveries: number,
@@ -37,7 +37,8 @@ export function queueHeadersOf(
   }
   if (!death) return headers;
   for (const [name, value] of deathTagsOf({ ...death, origin: standardSpellingOf("queues", death.origin) })) {
-    // A reason is often a stack trace, and an older version would lose all of it for one line break.
+    // STOMP 1.0 and 1.1 cannot carry a line break in a header, and a reason is often a stack trace. Flattening the
+    // value saves the header from being left out.
     headers.push([name, canCarry(name, value, client.version) ? value : value.replace(/[\r\n\0]+/g, " ")]);
   }
   return headers;

@@ -12,7 +12,10 @@ import type { SubscriptionQueue } from "./declaring.ts";
 import { Delivery } from "./deliveries.ts";
 import { queueHeadersOf, stableIdOf } from "./headers.ts";
 
-/** For each connection and channel, unless the queue has a prefetch of its own. */
+/**
+ * The default prefetch: how many deliveries from one queue a connection may have in flight, over all its subscriptions.
+ * It applies unless the queue's rule or the profile sets a prefetch.
+ */
 export const MAX_UNSETTLED = 64;
 
 /** What the SUBSCRIBE asked for. An ack timeout of 0 is none. */
@@ -20,43 +23,46 @@ export interface QueueOptions {
   readonly prefetch: number | undefined;
   readonly ackTimeoutMs: number | undefined;
   readonly exclusive: boolean;
-  /** For a topic. Its binding has the selector. */
+  /** Set if a topic is read through a queue. The queue's binding then applies the selector. */
   readonly subscriptionQueue?: SubscriptionQueue;
 }
 
-/** What a connection's subscriptions to one queue have in common. */
+/** The deliveries in flight of all a connection's subscriptions to one queue, which share `MAX_UNSETTLED`. */
 interface ChannelShare {
   unsettled: number;
-  /** Those that stopped because of it. */
+  /** The subscriptions that have paused because the shared limit was reached. */
   readonly waiting: Set<QueueSubscription>;
 }
 
 /**
- * At least once. The window adapts to the worker: a timeout halves it and a quick answer widens it, so that a slow
- * worker does not drown in redeliveries of its own backlog.
+ * Delivers a queue's messages at least once. The window is how many deliveries may be in flight, up to the prefetch. An
+ * ack timeout halves the window and a quick answer widens it, so that a slow worker does not drown in redeliveries.
  */
 export class QueueSubscription extends Subscription {
-  /** It may hold wildcards. */
+  /** The queue's name, which may have wildcards. */
   readonly queue: string;
   readonly subscriptionQueue: SubscriptionQueue | undefined;
-  /** Which of these the policy is asked about before each delivery. A wildcard's channels are checked one by one. */
+  /**
+   * Whether the access policy is asked about the topic, and about the queue, before each delivery. Under a wildcard on
+   * queues, the broker asks `mayRead` for each queue instead.
+   */
   readonly #checks: { readonly topic: boolean; readonly queue: boolean };
   readonly #options: QueueOptions;
   readonly #share: ChannelShare;
   readonly #upstream: PacedSubscription;
-  /** Oldest first. */
+  /** The deliveries in flight, oldest first. */
   readonly #unsettled = new Set<Delivery>();
   readonly #ackMonitor = new AckMonitor();
-  /** Those of them that a transaction has an answer for. */
+  /** How many of `#unsettled` have an ACK or NACK in an open transaction. */
   #inTransaction = 0;
   #window = 0;
   #maxWindow = 0;
   #maxShared = 0;
   #ackTimeoutMs = 0;
-  /** How long it may be silent before an operator is told. */
+  /** How long the client may leave its deliveries unanswered before it is shown as not acknowledging. */
   #patienceMs = 0;
   #anyAbandoned = false;
-  /** Set while it drains. */
+  /** Set after an UNSUBSCRIBE with `stompgate-drain`. Called once no delivery is in flight. */
   #onDrained: (() => void) | undefined;
 
   /** `sibling` is another of the connection's subscriptions to this queue, if it has one. */
@@ -106,7 +112,7 @@ export class QueueSubscription extends Subscription {
   #deliver(message: QueuedMessage, lease: Lease): void {
     const { context } = this;
     const stableId = stableIdOf(message, context.services);
-    // On a gateway, an SDK's sender may have given two messages one id.
+    // On a gateway, an SDK's sender may have given two messages one id. The second then gets a numbered id.
     const delivery = new Delivery(this, lease, this.context.deliveries.find(stableId) ? undefined : stableId);
     if (message.deliveries > 1) context.counters.redeliveries++;
     delivery.number = this.writer.write(
@@ -253,7 +259,9 @@ export class QueueSubscription extends Subscription {
     this.#patienceMs = ownTimeoutMs || Math.min(this.#ackTimeoutMs, USUAL_PATIENCE_MS);
   }
 
-  /** Deliveries are abandoned in the order they were made. */
+  /**
+   * Call for the oldest delivery first. Only that one may have made the consumer leave, so it alone counts as failed.
+   */
   #abandon({ lease }: Delivery): Confirmation {
     const oldest = !this.#anyAbandoned;
     this.#anyAbandoned = true;
