@@ -128,3 +128,25 @@ test("cancelling a subscription ends it in the broker", async (t) => {
   subscriber.cancel();
   await eventually(async () => (await consumers()) === 0 && server.budget.bytes === 0);
 });
+
+test("on a busy server, a stream's later events do not overtake one that has many subscribers", async (t) => {
+  const { server, grpc } = await startGrpc(t);
+  const follow = (Channel: string) => grpc.events({ SubscribeTypeData: Type.Events, Channel });
+  await Promise.all(Array.from({ length: 20 }, () => follow("news.wide")));
+  const [witness, stream] = [await follow("news.*"), grpc.eventsStream()];
+  await stream.opened;
+  // Every turn counts as spent, so the broker puts each wide event off.
+  const { scheduler } = server;
+  Object.defineProperty(scheduler, "isBusy", { value: true });
+  const inTurn = scheduler.inTurn.bind(scheduler);
+  let putOff = 0;
+  scheduler.inTurn = (work) => {
+    putOff++;
+    return inTurn(work);
+  };
+  const names = ["wide", "narrow", "wide", "wide", "narrow", "narrow"];
+  for (const [index, name] of names.entries())
+    stream.send({ ClientID, Channel: `news.${name}`, Body: bytes(String(index)) });
+  assert.deepEqual((await witness.take(names.length)).map(text), ["0", "1", "2", "3", "4", "5"]);
+  assert.ok(putOff > 0);
+});

@@ -266,3 +266,22 @@ test("a wait that is over ends with an empty batch, also on a paused queue and a
   }
   storage.heal();
 });
+
+test("a Get returns while a failing disk holds up a message that is on its way back", async (t) => {
+  const [storage, clock] = [await FaultyDisk.open(), new FakeClock()];
+  const { grpc } = await startGrpc(t, {}, { storage, clock });
+  await grpc.enqueue("q", ["job"]);
+  const stream = grpc.downstream();
+  const { TransactionId } = await stream.get("q");
+  storage.failure = "disk I/O error";
+  await stream.ask({ RequestTypeData: Type.CloseByClient, RefTransactionId: TransactionId });
+  let taken: string[] | undefined;
+  void stream.get("q").then(({ Messages }) => (taken = Messages.map(text)));
+  await eventually(() => {
+    clock.advance(20_000);
+    return taken;
+  });
+  assert.deepEqual(taken, []);
+  storage.heal();
+  assert.deepEqual((await grpc.pull("q")).Messages.map(text), ["job"]);
+});
