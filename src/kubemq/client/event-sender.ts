@@ -21,17 +21,15 @@ export class EventSender {
   readonly #link: KubemqLink;
   readonly #pending: PendingSubscriptions;
   readonly #store: boolean;
-  readonly #maxMessageBytes: number;
   readonly #batcher: SendBatcher<Event>;
   readonly #idPrefix = `${crypto.randomUUID().slice(-12)}-`;
   #lastId = 0;
 
-  constructor(link: KubemqLink, pending: PendingSubscriptions, pattern: "events" | "store", maxMessageBytes: number) {
+  constructor(link: KubemqLink, pending: PendingSubscriptions, pattern: "events" | "store") {
     this.#link = link;
     this.#pending = pending;
     this.#store = pattern === "store";
-    this.#maxMessageBytes = this.#store ? maxMessageBytes : Math.min(maxMessageBytes, MAX_PLAIN_EVENT_BYTES);
-    this.#batcher = new SendBatcher(link, maxMessageBytes, (parts, timeoutMs) => this.#deliver(parts, timeoutMs));
+    this.#batcher = new SendBatcher(link, (parts, timeoutMs) => this.#deliver(parts, timeoutMs));
   }
 
   get drained(): Promise<void> | undefined {
@@ -40,7 +38,8 @@ export class EventSender {
 
   send(message: Message): Promise<void> {
     const content = contentOf(message);
-    const bytes = checkedSize(content, this.#maxMessageBytes);
+    const limit = this.#link.maxMessageBytes;
+    const bytes = checkedSize(content, this.#store ? limit : Math.min(limit, MAX_PLAIN_EVENT_BYTES));
     if (this.#store && Buffer.byteLength(message.channel) > MAX_STORE_CHANNEL_BYTES) {
       throw new BrokerError("too large", `KubeMQ cannot store a channel name over ${MAX_STORE_CHANNEL_BYTES} bytes`);
     }

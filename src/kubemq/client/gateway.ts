@@ -13,7 +13,6 @@ import type {
 } from "../../broker/broker.ts";
 import { endLease, type InFlight, type LeaseVerdict, putBack, type Send } from "../../broker/broker.ts";
 import { requireFeature, requirePolicy } from "../../broker/capabilities.ts";
-import type { Clock } from "../../broker/clock.ts";
 import { ActivityLog } from "../../broker/management/activity.ts";
 import type { ChannelManager } from "../../broker/management/channel-manager.ts";
 import {
@@ -65,10 +64,8 @@ export class Gateway implements Broker {
   readonly channels: ChannelManager;
   readonly capabilities = GATEWAY_CAPABILITIES;
   readonly queueRules: QueueRules;
-  readonly #clock: Clock;
   readonly #link: KubemqLink;
   readonly #activity: ActivityLog;
-  readonly #maxMessageBytes: number;
   readonly #senders: { events: EventSender; store: EventSender; queues: QueueSender };
   readonly #events: SharedSubscriptions<EventReceive, EventReceiver>;
   readonly #pendingResponders = new PendingSubscriptions();
@@ -80,29 +77,26 @@ export class Gateway implements Broker {
 
   constructor(settings: GatewaySettings, options: GatewayOptions) {
     const { clock, queueRules = [] } = options;
-    const { kubemqMaxMessageBytes: maxMessageBytes, maxDeliveries } = settings;
     const link = new KubemqLink(settings, options);
     const poller = new BacklogPoller(link);
     const pendingEvents = new PendingSubscriptions();
     this.#link = link;
-    this.#clock = clock;
-    this.queueRules = new QueueRules(Math.min(maxDeliveries, KUBEMQ_MAX_DELIVERIES));
+    this.queueRules = new QueueRules(Math.min(settings.maxDeliveries, KUBEMQ_MAX_DELIVERIES));
     this.queueRules.use(queueRules);
     this.#activity = new ActivityLog(clock);
-    this.#maxMessageBytes = maxMessageBytes;
     this.#events = new SharedSubscriptions(link, pendingEvents, this.#activity, EVENT_SOURCE);
     const responders = (pattern: RequestPattern): SharedSubscriptions<WireRequest, RequestReceiver> =>
       new SharedSubscriptions(link, this.#pendingResponders, this.#activity, requestSource(pattern));
     this.#responders = { commands: responders("commands"), queries: responders("queries") };
     this.#storeContext = new StoreContext(link);
     this.#senders = {
-      events: new EventSender(link, pendingEvents, "events", maxMessageBytes),
-      store: new EventSender(link, this.#storeContext.pending, "store", maxMessageBytes),
-      queues: new QueueSender(link, maxMessageBytes, (channel) => poller.wake(channel)),
+      events: new EventSender(link, pendingEvents, "events"),
+      store: new EventSender(link, this.#storeContext.pending, "store"),
+      queues: new QueueSender(link, (channel) => poller.wake(channel)),
     };
     const kept = { bytes: 0, limit: settings.maxBufferedBytes * KEPT_SHARE };
     const { counters, queueRules: rules } = this;
-    this.#queueContext = { link, poller, clock, counters, rules, sender: this.#senders.queues, kept };
+    this.#queueContext = { link, poller, counters, rules, sender: this.#senders.queues, kept };
     this.channels = new KubemqManager(poller, this.#storeContext, this.#activity);
     this.declarations = new GatewayDeclarations(rules, this.channels);
   }
@@ -123,16 +117,16 @@ export class Gateway implements Broker {
       return Promise.resolve();
     }
     const hasTaker = (): boolean => this.#queues.get(message.channel)?.hasIdleConsumer === true;
-    const policy = asked && withImmediateExpiry(asked, hasTaker, this.#clock);
+    const policy = asked && withImmediateExpiry(asked, hasTaker, this.#link.clock);
     const told = asked?.death
       ? { ...message, tags: Tags.of(new Map([...message.tags, ...deathTagsOf(asked.death)])) }
       : message;
-    return this.#send("queues", told, withExpiry(policy, this.queueRules.of(message.channel), this.#clock));
+    return this.#send("queues", told, withExpiry(policy, this.queueRules.of(message.channel), this.#link.clock));
   }
 
   sendTogether(sends: readonly Send[], answers: readonly LeaseVerdict[]): InFlight {
     const sendAll = async (): Promise<unknown> => {
-      for (const { message } of sends) checkedSize(contentOf(message), this.#maxMessageBytes);
+      for (const { message } of sends) checkedSize(contentOf(message), this.#link.maxMessageBytes);
       return Promise.all(sends.map((each) => this.send(each).confirmation));
     };
     const committed = sendAll().then(
@@ -163,13 +157,13 @@ export class Gateway implements Broker {
   }
 
   request(request: Request): PendingRequest {
-    checkedSize(contentOf(request), this.#maxMessageBytes);
+    checkedSize(contentOf(request), this.#link.maxMessageBytes);
     this.#activity.countSent(request.pattern, request);
     return sendRequest(this.#link, request, this.#pendingResponders);
   }
 
   respond(replyTo: string, response: Response): Promise<void> {
-    return sendResponse(this.#link, replyTo, response, this.#maxMessageBytes);
+    return sendResponse(this.#link, replyTo, response);
   }
 
   subscribeToRequests(
@@ -215,7 +209,7 @@ export class Gateway implements Broker {
   async #finish(): Promise<void> {
     const sends = Object.values(this.#senders).map((sender) => sender.drained);
     const verdicts = [...this.#queues.values()].map((queue) => queue.settling);
-    await pause(this.#clock, this.#link.replyMs, Promise.all([...sends, ...verdicts]));
+    await pause(this.#link.clock, this.#link.replyMs, Promise.all([...sends, ...verdicts]));
     this.#link.close();
     await Promise.all(sends);
   }

@@ -1,3 +1,4 @@
+import type { CallOptions } from "@connectrpc/connect";
 import { defer } from "../../broker/confirmation.ts";
 import { BrokerError } from "../../broker/errors.ts";
 import { type ActivityLog, ChannelActivity } from "../../broker/management/activity.ts";
@@ -22,7 +23,7 @@ import { Tags } from "../../broker/tags.ts";
 import { channelTypeOf, MANAGEMENT_CHANNEL, MAX_RECEIVED_MESSAGES } from "../protocol.ts";
 import { requireOfGateway } from "./capabilities.ts";
 import { refusalIn, unavailable } from "./failures.ts";
-import type { CallOptions, KubemqClient } from "./link/connection.ts";
+import type { KubemqClient } from "./link/connection.ts";
 import type { KubemqLink } from "./link/link.ts";
 import type { BacklogPoller, Backlogs } from "./queues/backlog-poller.ts";
 import { POLL_MS } from "./queues/downstream.ts";

@@ -27,15 +27,10 @@ export function requestSource(pattern: RequestPattern): SubscriptionSource<WireR
 }
 
 /** Throws at once for one that is too large. It is safe to send again, since KubeMQ drops a second answer. */
-export function sendResponse(
-  link: KubemqLink,
-  replyTo: string,
-  response: Response,
-  maxMessageBytes: number,
-): Promise<void> {
+export function sendResponse(link: KubemqLink, replyTo: string, response: Response): Promise<void> {
   const [, ReplyChannel = "", RequestID] = /^(\S*) (.*)$/s.exec(replyTo) ?? [];
   const content = { Metadata: response.metadata, Body: response.body, Tags: Object.fromEntries(response.tags) };
-  const bytes = checkedSize({ ...content, Channel: replyTo + response.error }, maxMessageBytes);
+  const bytes = checkedSize({ ...content, Channel: replyTo + response.error }, link.maxMessageBytes);
   const wire = {
     ...content,
     ClientID: link.clientId,

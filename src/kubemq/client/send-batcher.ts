@@ -36,22 +36,15 @@ export class SendBatcher<T> {
   onIdle: (() => void) | undefined;
   readonly #link: KubemqLink;
   readonly #call: SendCall<T>;
-  readonly #maxBatchBytes: number;
   readonly #retryBatcherOf: ((channel: string) => SendBatcher<T>) | undefined;
   #waiting: SendBatch<T>[] = [];
   #sending: Promise<void> | undefined;
 
   /** With `retryBatcherOf`, what has to be sent again goes to its channel's own batcher, and holds up nothing else. */
-  constructor(
-    link: KubemqLink,
-    maxMessageBytes: number,
-    call: SendCall<T>,
-    retryBatcherOf?: (channel: string) => SendBatcher<T>,
-  ) {
+  constructor(link: KubemqLink, call: SendCall<T>, retryBatcherOf?: (channel: string) => SendBatcher<T>) {
     this.#retryBatcherOf = retryBatcherOf;
     this.#link = link;
     this.#call = call;
-    this.#maxBatchBytes = Math.min(MAX_BATCH_BYTES, maxMessageBytes / 2);
   }
 
   /** Resolves once everything added so far is confirmed or refused. */
@@ -92,7 +85,7 @@ export class SendBatcher<T> {
     if (
       !batch ||
       batch.messages === MAX_BATCH_MESSAGES ||
-      batch.bytes + bytes > this.#maxBatchBytes ||
+      batch.bytes + bytes > Math.min(MAX_BATCH_BYTES, this.#link.maxMessageBytes / 2) ||
       this.#isOld(batch)
     ) {
       const deadline = this.#link.clock.elapsed() + this.#link.graceMs;

@@ -1,5 +1,5 @@
 import http2 from "node:http2";
-import { type Client, Code, ConnectError, createClient } from "@connectrpc/connect";
+import { type CallOptions, type Client, Code, ConnectError, createClient } from "@connectrpc/connect";
 import type { UniversalClientFn } from "@connectrpc/connect/protocol";
 import { createNodeHttpClient } from "@connectrpc/connect-node";
 import { kubemq } from "../../../../gen/kubemq_pb.ts";
@@ -104,11 +104,16 @@ export class Http2Connection {
     }
   }
 
+  /** Calls KubeMQ's Ping method, which is not an HTTP/2 ping. */
+  ping(timeoutMs: number): Promise<unknown> {
+    return this.run(timeoutMs, (client, options) => client.ping({}, options));
+  }
+
   /** Resolves once the server has read the calls that were begun so far. */
   caughtUp(): Promise<unknown> {
     this.#nextPing ??= new Promise((resolve) => setImmediate(resolve)).then(() => {
       this.#nextPing = undefined;
-      return this.run(CATCH_UP_MS, (client, options) => client.ping({}, options));
+      return this.ping(CATCH_UP_MS);
     });
     return this.#nextPing;
   }
@@ -159,8 +164,4 @@ function failIfUnanswered(stream: http2.ClientHttp2Stream): http2.ClientHttp2Str
     if (!stream.rstCode) stream.emit("error", new ConnectError("reset before any answer", Code.Unavailable));
   };
   return stream.once("close", fail).once("response", () => stream.off("close", fail));
-}
-
-export interface CallOptions {
-  readonly signal: AbortSignal;
 }

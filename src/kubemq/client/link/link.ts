@@ -20,6 +20,7 @@ export class KubemqLink {
   /** How long a call that needs no waiting may take before it counts as lost. */
   readonly replyMs: number;
   readonly clientId: string;
+  readonly maxMessageBytes: number;
   readonly log: LogWriter;
   readonly clock: Clock;
   readonly scheduler: Scheduler;
@@ -40,6 +41,7 @@ export class KubemqLink {
     this.graceMs = settings.kubemqGraceSeconds * 1000;
     this.replyMs = Math.min(Math.max(this.graceMs / 2, 1500), 10_000);
     this.clientId = settings.kubemqClientId;
+    this.maxMessageBytes = settings.kubemqMaxMessageBytes;
     this.log = log;
     this.clock = clock;
     this.scheduler = scheduler;
@@ -153,7 +155,7 @@ export class KubemqLink {
 
   async #probe(withToken: boolean): Promise<void> {
     const startedAt = this.clock.elapsed();
-    await this.control.run(this.replyMs, (client, options) => client.ping({}, options));
+    await this.control.ping(this.replyMs);
     this.#roundTripMs = this.clock.elapsed() - startedAt;
     if (!withToken) return;
     // Ping needs no token. An event stream with no events does, and does nothing else.
@@ -166,11 +168,8 @@ export class KubemqLink {
   #checkPool(): void {
     for (const connection of this.#pool) {
       if (connection.isIdle && (this.#pool.size > 1 || !connection.hasRoom)) connection.destroy("it is not needed");
-      else if (connection.isOpen) {
-        connection
-          .run(this.replyMs, (client, options) => client.ping({}, options))
-          .catch((error) => connection.isOpen && connection.destroy(textOf(error)));
-      }
+      else if (connection.isOpen)
+        connection.ping(this.replyMs).catch((error) => connection.isOpen && connection.destroy(textOf(error)));
     }
   }
 

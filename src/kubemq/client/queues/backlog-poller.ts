@@ -41,7 +41,7 @@ export class BacklogPoller {
   }
 
   /** The named queues, or all if none is named. Nothing if KubeMQ cannot tell, for whatever reason. */
-  async backlogs(names: string[]): Promise<Backlogs | undefined> {
+  async #tryAsk(names: string[]): Promise<Backlogs | undefined> {
     return this.#link.isUp ? this.ask(names).catch(() => undefined) : undefined;
   }
 
@@ -72,7 +72,7 @@ export class BacklogPoller {
       const names = new Set<string>();
       const backlogs = this.#running.then(() => {
         this.#next = undefined;
-        return this.backlogs([...names]);
+        return this.#tryAsk([...names]);
       });
       this.#next = { names, backlogs };
       this.#running = backlogs;
@@ -107,7 +107,7 @@ export class BacklogPoller {
     this.#watching = true;
     while (this.#parked.size > 0 && !this.#link.isClosed) {
       await this.#link.sleep(Math.max(WATCH_INTERVAL_MS, this.#restUntil - this.#link.clock.elapsed()));
-      const backlogs = await this.backlogs([]);
+      const backlogs = await this.#tryAsk([]);
       for (const [channel, { depth, lastSequence }] of backlogs ?? []) {
         const before = this.#watched.get(channel);
         if (depth > 0 && (depth !== before?.depth || lastSequence !== before.lastSequence)) this.wake(channel);

@@ -1,10 +1,9 @@
 import type { QueueMessage } from "../../../../gen/kubemq_pb.ts";
-import type { BrokerError } from "../../../broker/errors.ts";
 import { refusalIn, textOf } from "../failures.ts";
 import type { KubemqLink } from "../link/link.ts";
-import type { BacklogPoller } from "./backlog-poller.ts";
 import { BatchSize } from "./batch-size.ts";
 import { DownstreamClient } from "./downstream.ts";
+import type { GatewayQueue } from "./queue.ts";
 
 /** A Get that is answered this soon, the round trip aside, found its message waiting. */
 const PROMPT_MS = 20;
@@ -15,34 +14,21 @@ export interface Fetched {
   readonly messages: QueueMessage[];
 }
 
-export interface ConsumerDemand {
-  /** The most that could be delivered now. */
-  credit(): number;
-  /** Messages fetched and not yet settled. */
-  held(): number;
-  /** A stream has ended, and whatever it held has gone back. */
-  noteEnded(stream: DownstreamClient): void;
-  fail(refusal: BrokerError): void;
-}
-
 /** Makes the Gets of one queue, one at a time, and keeps a stream ready for the next. */
 export class Fetcher {
   readonly size: BatchSize;
   readonly #link: KubemqLink;
-  readonly #poller: BacklogPoller;
-  readonly #channel: string;
-  readonly #demand: ConsumerDemand;
+  readonly #queue: GatewayQueue;
   #spare: DownstreamClient | undefined;
   #seemsEmpty = true;
   #failures = 0;
 
-  constructor(link: KubemqLink, poller: BacklogPoller, channel: string, demand: ConsumerDemand) {
+  constructor(queue: GatewayQueue) {
+    const { link, poller } = queue.context;
     this.#link = link;
-    this.#poller = poller;
-    this.#channel = channel;
-    this.#demand = demand;
-    this.size = new BatchSize(poller, channel, link.clock);
-    poller.forget(channel);
+    this.#queue = queue;
+    this.size = new BatchSize(poller, queue.channel, link.clock);
+    poller.forget(queue.channel);
   }
 
   /** Nothing if the demand has gone or the Get failed; then it has waited before it returns. Never rejects. */
@@ -50,10 +36,10 @@ export class Fetcher {
     let leave: (() => void) | undefined;
     try {
       if (!this.#link.isUp) await this.#link.whenUp();
-      if (this.#seemsEmpty) leave = await this.#poller.turnToGet(this.#channel);
-      const credit = this.#demand.credit();
+      if (this.#seemsEmpty) leave = await this.#queue.context.poller.turnToGet(this.#queue.channel);
+      const { credit, held } = this.#queue;
       if (credit === 0 || !this.#link.isUp) return undefined;
-      return await this.#get(await this.size.choose(credit, this.#demand.held(), singly));
+      return await this.#get(await this.size.choose(credit, held, singly));
     } catch (error) {
       leave?.();
       await this.#recover(error);
@@ -77,10 +63,10 @@ export class Fetcher {
   async #get(count: number): Promise<Fetched> {
     const stream = this.#spare?.isOpen ? this.#spare : this.#openStream();
     this.#spare = undefined;
-    const overlaps = this.#demand.held() > 0;
+    const overlaps = this.#queue.held > 0;
     const startedAt = this.#link.clock.elapsed();
     try {
-      const { TransactionId: transactionId, Messages: messages } = await stream.get(this.#channel, count);
+      const { TransactionId: transactionId, Messages: messages } = await stream.get(this.#queue.channel, count);
       const prompt = this.#link.clock.elapsed() - startedAt < PROMPT_MS + this.#link.roundTripMs;
       this.size.note(count, messages, prompt || overlaps);
       this.#seemsEmpty = messages.length === 0;
@@ -95,17 +81,18 @@ export class Fetcher {
 
   #openStream(): DownstreamClient {
     const stream = new DownstreamClient(this.#link);
-    void stream.ended.then(() => this.#demand.noteEnded(stream));
+    void stream.ended.then(() => this.#queue.noteStreamEnded(stream));
     return stream;
   }
 
   async #recover(error: unknown): Promise<void> {
     this.size.noteFailure();
     const refusal = refusalIn(error);
-    if (refusal && refusal.failure !== "too large") return this.#demand.fail(refusal);
+    if (refusal && refusal.failure !== "too large") return this.#queue.fail(refusal);
     // One failure is the usual start of an outage, which the link reports.
+    const { channel } = this.#queue;
     const level = this.#failures === 5 && this.#link.isUp ? "warn" : "debug";
-    this.#link.log[level]("Reading a queue from KubeMQ failed", { channel: this.#channel, reason: textOf(error) });
+    this.#link.log[level]("Reading a queue from KubeMQ failed", { channel, reason: textOf(error) });
     await this.#link.backOff(this.#failures++);
   }
 }

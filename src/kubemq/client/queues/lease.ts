@@ -50,8 +50,8 @@ export class KubemqLease implements Lease {
   }
 
   nack(failure: DeliveryFailure = FAILED): Confirmation {
-    const { rules, clock } = this.#queue.context;
-    const disposition = dispositionAfter(failure, this.message, rules.of(this.message.channel), clock.now());
+    const { rules, link } = this.#queue.context;
+    const disposition = dispositionAfter(failure, this.message, rules.of(this.message.channel), link.clock.now());
     return disposition.kind === "dead"
       ? this.deadLetter(disposition)
       : this.#end(true, () => this.#putBack(disposition));
@@ -66,12 +66,12 @@ export class KubemqLease implements Lease {
   }
 
   deadLetter({ to, death }: DeadLetter): Confirmation {
-    const { rules, clock } = this.#queue.context;
-    const policy = { expiresAt: expiryOf(rules.of(to), clock.now()) };
+    const { rules, link, counters } = this.#queue.context;
+    const policy = { expiresAt: expiryOf(rules.of(to), link.clock.now()) };
     const copy = { ...this.message, channel: to, deliveries: 0, failures: 0, reason: undefined, death, policy };
     const moved = this.#end(false, () => this.#replaceWith(copy, () => this.#decide({ moveTo: to })));
     moved?.then(
-      () => this.#queue.noteDeadLetter(),
+      () => counters.deadLettered++,
       () => {},
     );
     return moved;
@@ -79,7 +79,7 @@ export class KubemqLease implements Lease {
 
   #putBack({ deliveries, failures, reason, retryAt }: Requeue): Confirmation {
     const { message } = this;
-    const { rules, clock } = this.#queue.context;
+    const { rules, link } = this.#queue.context;
     const settings = rules.of(message.channel);
     // KubeMQ discards a message on its last NAck, so that one is never sent.
     const isLast = message.receiveCount >= (message.policy.maxDeliveries ?? KUBEMQ_MAX_DELIVERIES);
@@ -88,13 +88,13 @@ export class KubemqLease implements Lease {
     const mayCount =
       retryAt !== undefined ||
       (!settings.retryDelayMs && deliveryLimit(message, settings) - failures > FAILURES_TO_SPARE);
-    const waitMs = (retryAt ?? 0) - clock.now();
+    const waitMs = (retryAt ?? 0) - link.clock.now();
     if (!isLast && mayCount && waitMs <= 0 && reason === message.reason) return plainly();
     const policy = { ...message.policy, deliverAt: waitMs > 0 ? retryAt : undefined };
     return this.#replaceWith({ ...message, deliveries, failures, reason, policy }, () => {
       if (waitMs <= 0) return plainly();
       // Holding on to it keeps the delay, for as long as this gateway lasts.
-      void pause(clock, waitMs, this.transaction.stream.ended)
+      void pause(link.clock, waitMs, this.transaction.stream.ended)
         .then(plainly)
         .catch(() => {});
       return undefined;

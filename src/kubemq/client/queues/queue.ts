@@ -1,5 +1,5 @@
 import type { BrokerCounters, PacedSubscription, QueueReceiver } from "../../../broker/broker.ts";
-import type { Cancel, Clock } from "../../../broker/clock.ts";
+import type { Cancel } from "../../../broker/clock.ts";
 import type { BrokerError } from "../../../broker/errors.ts";
 import type { ActivityLog, ChannelActivity } from "../../../broker/management/activity.ts";
 import { coalesced } from "../../../broker/primitives/microtasks.ts";
@@ -24,7 +24,6 @@ const SINGLE_TRANSACTIONS = 16;
 
 export interface QueueContext {
   readonly link: KubemqLink;
-  readonly clock: Clock;
   readonly rules: QueueRules;
   readonly sender: QueueSender;
   /** The memory of the unsettled messages that are kept so that they can be copied. */
@@ -50,7 +49,7 @@ interface Undelivered {
 /** One queue's local consumers, fed by Gets that ask for no more than they have room for. */
 export class GatewayQueue {
   readonly context: QueueContext;
-  readonly #channel: string;
+  readonly channel: string;
   readonly #activityLog: ActivityLog;
   readonly #onUnused: () => void;
   readonly #consumers = new Set<GatewayConsumer>();
@@ -72,16 +71,11 @@ export class GatewayQueue {
 
   constructor(context: QueueContext, channel: string, activityLog: ActivityLog, onUnused: () => void) {
     this.context = context;
-    this.#channel = channel;
+    this.channel = channel;
     this.#activityLog = activityLog;
     this.#onUnused = onUnused;
-    this.#overlap = new OverlapPolicy(context.clock);
-    this.#fetcher = new Fetcher(context.link, context.poller, channel, {
-      credit: () => this.#turns.room(MAX_CREDIT),
-      held: () => this.#leases.size,
-      noteEnded: (stream) => this.#forget(stream),
-      fail: (refusal) => this.#fail(refusal),
-    });
+    this.#overlap = new OverlapPolicy(context.link.clock);
+    this.#fetcher = new Fetcher(this);
   }
 
   /** Resolves when the verdicts given so far have reached KubeMQ. */
@@ -93,8 +87,18 @@ export class GatewayQueue {
     return this.#turns.room(1) > 0;
   }
 
+  /** The most messages that could be delivered now. */
+  get credit(): number {
+    return this.#turns.room(MAX_CREDIT);
+  }
+
+  /** The number of messages that consumers hold and have not settled. */
+  get held(): number {
+    return this.#leases.size;
+  }
+
   get #activity(): ChannelActivity {
-    return this.#activityLog.of("queues", this.#channel);
+    return this.#activityLog.of("queues", this.channel);
   }
 
   subscribe(receiver: QueueReceiver): PacedSubscription {
@@ -136,10 +140,6 @@ export class GatewayQueue {
     this.#copying.add(over);
   }
 
-  noteDeadLetter(): void {
-    this.context.counters.deadLettered++;
-  }
-
   #remove(consumer: GatewayConsumer): void {
     this.#turns.leave(consumer);
     if (this.#consumers.delete(consumer)) this.#activity.consumers--;
@@ -149,7 +149,7 @@ export class GatewayQueue {
     this.#cancelStep?.();
     if (this.context.link.isClosed) return;
     const waitMs = this.#undelivered ? this.#deliver(this.#undelivered) : this.#fetchWhenDue();
-    if (waitMs !== undefined) this.#cancelStep = this.context.clock.after(waitMs, () => this.#step());
+    if (waitMs !== undefined) this.#cancelStep = this.context.link.clock.after(waitMs, () => this.#step());
     if (this.#consumers.size + this.#open.size + this.#leases.size > 0 || this.#fetching) return;
     this.#fetcher.close();
     this.#onUnused();
@@ -185,14 +185,14 @@ export class GatewayQueue {
 
   #accept({ stream, transactionId, messages: wire }: Fetched, overlaps: boolean): void {
     if (this.#open.size === 0) this.#overlap.noteStart();
-    const transaction = new KubemqTransaction(stream, transactionId, wire.length, this.context.clock, (changed) =>
+    const transaction = new KubemqTransaction(stream, transactionId, wire.length, this.context.link.clock, (changed) =>
       this.#noteSettled(changed),
     );
     this.#open.set(stream, transaction);
     const messages = wire.map((message) => {
       const { ReceiveCount = 1, Sequence } = message.Attributes ?? {};
       const seenBefore = this.#lost.size > 0 && this.#lost.delete(Number(Sequence));
-      const fetched = queuedOf(message, this.#channel, Math.max(ReceiveCount, 1));
+      const fetched = queuedOf(message, this.channel, Math.max(ReceiveCount, 1));
       return seenBefore ? { ...fetched, deliveries: Math.max(fetched.deliveries, 2) } : fetched;
     });
     const early = overlaps && (messages[0]?.sequence ?? 0) > this.#lastSequence + 1;
@@ -212,7 +212,7 @@ export class GatewayQueue {
       if (waitMs > 0 && !this.#wouldStarve()) return waitMs;
       undelivered.early = false;
     }
-    const now = this.context.clock.now();
+    const now = this.context.link.clock.now();
     let taken = 0;
     while (taken < messages.length && this.#offer(transaction, messages[taken] as FetchedMessage, now)) taken++;
     messages.splice(0, taken);
@@ -222,7 +222,8 @@ export class GatewayQueue {
     }
     // Only closing the transaction returns them uncounted, and it cannot close while it has a lease out.
     if (transaction.undecided > messages.length) return undefined;
-    const waitMs = this.#consumers.size === 0 ? 0 : transaction.activeAt + UNWANTED_MS - this.context.clock.elapsed();
+    const waitMs =
+      this.#consumers.size === 0 ? 0 : transaction.activeAt + UNWANTED_MS - this.context.link.clock.elapsed();
     return waitMs > 0 ? waitMs : this.#giveBack(undelivered);
   }
 
@@ -232,7 +233,7 @@ export class GatewayQueue {
   }
 
   #offer(transaction: KubemqTransaction, message: FetchedMessage, now: number): boolean {
-    const disposition = dispositionInsteadOfDelivery(message, this.context.rules.of(this.#channel), now);
+    const disposition = dispositionInsteadOfDelivery(message, this.context.rules.of(this.channel), now);
     if (disposition) {
       if (disposition === "discard") transaction.decide(message.sequence, "ack");
       else new KubemqLease(this, transaction, message).deadLetter(disposition);
@@ -267,7 +268,8 @@ export class GatewayQueue {
     this.#stepSoon();
   }
 
-  #forget(stream: DownstreamClient): void {
+  /** A stream has ended, so KubeMQ has taken back every unsettled message of its transaction. */
+  noteStreamEnded(stream: DownstreamClient): void {
     const transaction = this.#open.get(stream);
     if (!transaction) return;
     this.#open.delete(stream);
@@ -279,7 +281,7 @@ export class GatewayQueue {
     this.#stepSoon();
   }
 
-  #fail(refusal: BrokerError): void {
+  fail(refusal: BrokerError): void {
     for (const consumer of this.#consumers) {
       this.#remove(consumer);
       if (!this.context.link.isClosed) consumer.receiver.fail(refusal);

@@ -17,20 +17,17 @@ const MAX_RETRY_CALLS = 32;
 /** Sends queue messages, again if need be: a queue may repeat a message but must not lose one. */
 export class QueueSender {
   readonly #link: KubemqLink;
-  readonly #maxMessageBytes: number;
   readonly #onSent: (channel: string) => void;
   readonly #batcher: SendBatcher<QueueMessage>;
   /** For the queues whose messages KubeMQ did not take at the first try, until they have none waiting. */
   readonly #retryBatchers = new Map<string, SendBatcher<QueueMessage>>();
   readonly #retryCalls = new Semaphore(MAX_RETRY_CALLS);
 
-  constructor(link: KubemqLink, maxMessageBytes: number, onSent: (channel: string) => void) {
+  constructor(link: KubemqLink, onSent: (channel: string) => void) {
     this.#link = link;
-    this.#maxMessageBytes = maxMessageBytes;
     this.#onSent = onSent;
     this.#batcher = new SendBatcher(
       link,
-      maxMessageBytes,
       (parts, timeoutMs) => this.#deliver(parts, timeoutMs, async () => parts),
       (channel) => this.#retryBatcherOf(channel),
     );
@@ -45,7 +42,7 @@ export class QueueSender {
   send(message: Message, policy?: QueuePolicy, history: readonly Tag[] = []): Promise<void> {
     const content = contentOf(message);
     for (const [name, value] of history) content.Tags[name] = value;
-    const bytes = checkedSize(content, this.#maxMessageBytes);
+    const bytes = checkedSize(content, this.#link.maxMessageBytes);
     const { Channel, Metadata, Body, Tags } = content;
     if (policy?.expiresAt !== undefined) Tags[EXPIRES_AT] = String(policy.expiresAt);
     if (policy?.expiresByRule) Tags[EXPIRES_BY_RULE] = "true";
@@ -83,7 +80,7 @@ export class QueueSender {
   #retryBatcherOf(channel: string): SendBatcher<QueueMessage> {
     const known = this.#retryBatchers.get(channel);
     if (known) return known;
-    const line = new SendBatcher<QueueMessage>(this.#link, this.#maxMessageBytes, async (parts, timeoutMs) => {
+    const line = new SendBatcher<QueueMessage>(this.#link, async (parts, timeoutMs) => {
       const leave = await this.#retryCalls.enter();
       return this.#deliver(parts, timeoutMs, () => this.#deliverSingly(parts, timeoutMs)).finally(leave);
     });

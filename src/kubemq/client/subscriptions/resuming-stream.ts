@@ -8,7 +8,7 @@ import { Semaphore } from "../../../broker/primitives/semaphore.ts";
 import { pause } from "../../../broker/primitives/timers.ts";
 import type { Job, Slice } from "../../../broker/sharing/scheduler.ts";
 import { refusalIn, textOf } from "../failures.ts";
-import type { ClientCall } from "../link/connection.ts";
+import type { ClientCall, KubemqClient } from "../link/connection.ts";
 import type { KubemqLink } from "../link/link.ts";
 
 /** KubeMQ never says that a subscription is in place. This long, between two round trips, has to do. */
@@ -43,7 +43,7 @@ export class PendingSubscriptions {
 
 export interface StreamReceiver<Wire> {
   /** Called for each attempt. */
-  open(client: ClientCall["client"], options: CallOptions): AsyncIterable<Wire>;
+  open(client: KubemqClient, options: CallOptions): AsyncIterable<Wire>;
   receive(wire: Wire): void;
   fail(error: BrokerError): void;
 }
@@ -164,11 +164,9 @@ export class ResumingStream<Wire> {
 
   /** The round trips stretch the grace when the link or the server is slow. */
   async #sitOutGrace({ connection }: ClientCall, heard: Promise<void>): Promise<void> {
-    const ping = (): Promise<unknown> =>
-      connection.run(this.#link.replyMs, (client, options) => client.ping({}, options));
-    await ping();
+    await connection.ping(this.#link.replyMs);
     await pause(this.#link.clock, SUBSCRIBE_GRACE_MS, heard);
-    if (!this.#isLive) await ping();
+    if (!this.#isLive) await connection.ping(this.#link.replyMs);
   }
 
   #fail(refusal: BrokerError): void {

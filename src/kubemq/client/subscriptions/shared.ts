@@ -4,7 +4,7 @@ import { isOwn } from "../../../broker/channel.ts";
 import type { ActivityLog } from "../../../broker/management/activity.ts";
 import type { Message, Pattern } from "../../../broker/message.ts";
 import { RoundRobin } from "../../../broker/sharing/round-robin.ts";
-import type { ClientCall } from "../link/connection.ts";
+import type { KubemqClient } from "../link/connection.ts";
 import type { KubemqLink } from "../link/link.ts";
 import { wireGroup } from "../wire.ts";
 import { type PendingSubscriptions, ResumingStream, type SubscribeRequest } from "./resuming-stream.ts";
@@ -12,7 +12,7 @@ import { type PendingSubscriptions, ResumingStream, type SubscribeRequest } from
 /** How to get what KubeMQ passes on without keeping it: events, commands or queries. */
 export interface SubscriptionSource<Wire, Member> {
   readonly pattern: Pattern;
-  open(client: ClientCall["client"], request: SubscribeRequest, options: CallOptions): AsyncIterable<Wire>;
+  open(client: KubemqClient, request: SubscribeRequest, options: CallOptions): AsyncIterable<Wire>;
   messageOf(wire: Wire): Message;
   /** Says whether the member took it. */
   offer(member: Member, message: Message, wire: Wire): boolean;
