@@ -16,27 +16,17 @@ export interface AcceptedSocket {
   readonly report: Admission["report"];
 }
 
-type OnAccepted = (arrival: AcceptedSocket) => void;
-
-/** For a port that expects HTTP. The socket arrives paused. */
-export function acceptPlain(address: Address, admit: Admit, arrive: OnAccepted): Promise<Listener> {
-  return accept(address, "http", admit, arrive);
-}
-
-export async function acceptSecure(
+/**
+ * Listens for TLS if there are `certificates`, and otherwise for plain HTTP. A plain socket is paused when `arrive`
+ * gets it.
+ */
+export async function accept(
   address: Address,
-  certificates: Certificates,
+  certificates: Certificates | undefined,
   admit: Admit,
-  arrive: OnAccepted,
+  arrive: (arrival: AcceptedSocket) => void,
 ): Promise<Listener> {
-  const terminator = await tlsTerminator(certificates);
-  const listener = await accept(address, "tls", admit, (arrival) =>
-    terminator.start(arrival.socket, (socket, certificate) => arrive({ ...arrival, socket, certificate })),
-  );
-  return { ...listener, useCertificates: terminator.useCertificates };
-}
-
-function accept(address: Address, expected: "http" | "tls", admit: Admit, arrive: OnAccepted): Promise<Listener> {
+  const tls = certificates && (await tlsTerminator(certificates));
   const greet = async (socket: net.Socket): Promise<void> => {
     const peer = { host: socket.remoteAddress ?? "", port: socket.remotePort ?? 0 };
     const { start, report, isFromProxy } = admitSocket(socket, admit, peer.host);
@@ -45,19 +35,21 @@ function accept(address: Address, expected: "http" | "tls", admit: Admit, arrive
       const first = opening?.rest.length ? opening.rest : await nextChunk(socket);
       if (!first) return void socket.destroy();
       const remote = opening?.client ?? peer;
-      const mismatch = mismatchIn(first, expected);
+      const mismatch = mismatchIn(first, tls ? "tls" : "http");
       if (mismatch) {
         report(mismatch.text, remote);
         return void socket.end(mismatch.answer).resume();
       }
       socket.unshift(first);
-      arrive({ socket, remote, certificate: undefined, start, report });
+      const arrival = { socket, remote, certificate: undefined, start, report };
+      if (tls) tls.start(socket, (secure, certificate) => arrive({ ...arrival, socket: secure, certificate }));
+      else arrive(arrival);
     } catch (error) {
       report((error as Error).message, peer);
       socket.destroy();
     }
   };
-  return listenOn(net.createServer(greet), address);
+  return { ...(await listenOn(net.createServer(greet), address)), useCertificates: tls?.useCertificates };
 }
 
 /** Leaves the socket paused. Gives nothing once it has ended. */

@@ -1,10 +1,10 @@
 import type { Address, Certificates, Listener } from "../../../src/access/network/listener.ts";
 import type { Admit } from "../../../src/session/connection.ts";
-import { acceptSecure } from "../accept.ts";
+import { accept } from "../accept.ts";
 import { socketConnection } from "../socket-connection.ts";
 
 export function listenTls(address: Address, certificates: Certificates, admit: Admit): Promise<Listener> {
-  return acceptSecure(address, certificates, admit, ({ socket, remote, certificate, start }) => {
+  return accept(address, certificates, admit, ({ socket, remote, certificate, start }) => {
     // Only now: a peer that leaves in mid-handshake should give up its slot at once.
     socket.allowHalfOpen = true;
     start({ ...socketConnection(socket, "tls"), remote, certificate });

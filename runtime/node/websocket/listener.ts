@@ -1,16 +1,13 @@
 import type { Address, Listener } from "../../../src/access/network/listener.ts";
 import type { WebSocketOptions } from "../../../src/server/runtime.ts";
 import type { Admit } from "../../../src/session/connection.ts";
-import { type AcceptedSocket, acceptPlain, acceptSecure } from "../accept.ts";
+import { type AcceptedSocket, accept } from "../accept.ts";
 
 /** Accepts sockets itself, because Bun's HTTP server does not report one until it has sent something. */
 export function listenWebSocket(address: Address, options: WebSocketOptions, admit: Admit): Promise<Listener> {
   let upgrader: Promise<(arrival: AcceptedSocket) => void> | undefined;
-  const arrive = (arrival: AcceptedSocket): void => {
+  return accept(address, options.certificates, admit, (arrival) => {
     upgrader ??= import("./upgrade.ts").then(({ createUpgrader }) => createUpgrader(options));
     void upgrader.then((upgrade) => upgrade(arrival));
-  };
-  return options.certificates
-    ? acceptSecure(address, options.certificates, admit, arrive)
-    : acceptPlain(address, admit, arrive);
+  });
 }
