@@ -11,14 +11,7 @@ const BINARY_FIXED_BYTES = 16;
 const [LOCAL, PROXIED] = [0x20, 0x21];
 /** The length of an address, by the header's code for its family: unspecified, IPv4, IPv6. */
 const ADDRESS_BYTES: readonly (number | undefined)[] = [undefined, 4, 16];
-
-export class ProxyHeaderError extends Error {
-  override readonly name = "ProxyHeaderError";
-
-  constructor() {
-    super("The proxy's PROXY protocol header is malformed.");
-  }
-}
+const MALFORMED = "The proxy's PROXY protocol header is malformed.";
 
 export interface ProxyHeader {
   /** Absent if there was no header, or the proxy speaks for itself, as in a health check. */
@@ -61,21 +54,21 @@ function parseText(bytes: Buffer): ProxyHeader | number {
   const rest = bytes.subarray(end + 2);
   if (/^PROXY UNKNOWN( |$)/.test(line)) return { rest };
   const [, host = "", port] = /^PROXY TCP[46] (\S+) \S+ (\d{1,5}) \d{1,5}$/.exec(line) ?? [];
-  if (!isIP(host) || Number(port) > 0xffff) throw new ProxyHeaderError();
+  if (!isIP(host) || Number(port) > 0xffff) throw new Error(MALFORMED);
   return { client: parseAddress(`[${host}]:${port}`), rest };
 }
 
 function parseBinary(bytes: Buffer): ProxyHeader | number {
   if (bytes.length < BINARY_FIXED_BYTES) return bytes.length + 1;
   const command = bytes[12];
-  if (command !== LOCAL && command !== PROXIED) throw new ProxyHeaderError();
+  if (command !== LOCAL && command !== PROXIED) throw new Error(MALFORMED);
   const end = BINARY_FIXED_BYTES + bytes.readUInt16BE(14);
   if (bytes.length < end) return end;
   const rest = bytes.subarray(end);
   const size = ADDRESS_BYTES[(bytes[13] as number) >> 4];
   if (command === LOCAL || !size) return { rest };
   const block = bytes.subarray(BINARY_FIXED_BYTES, end);
-  if (block.length < 2 * size + 4) throw new ProxyHeaderError();
+  if (block.length < 2 * size + 4) throw new Error(MALFORMED);
   return { client: { host: hostOf(block.subarray(0, size)), port: block.readUInt16BE(2 * size) }, rest };
 }
 

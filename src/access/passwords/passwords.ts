@@ -1,8 +1,9 @@
 import { createHmac, randomBytes } from "node:crypto";
 import { availableParallelism } from "node:os";
 import type { Clock } from "../../broker/clock.ts";
+import { defer } from "../../broker/confirmation.ts";
 import { BoundedMap } from "../../broker/primitives/bounded-map.ts";
-import { backOffMs } from "../../broker/primitives/timers.ts";
+import { backOffMs, pause } from "../../broker/primitives/timers.ts";
 import { AuthenticationError, type Login } from "../gatekeeper.ts";
 import { sourceOf } from "../network/addresses.ts";
 import { type CheckQueueLimits, PasswordCheckQueue } from "./check-queue.ts";
@@ -127,16 +128,12 @@ export class Passwords {
 
   async #delay(delayMs: number, signal: AbortSignal | undefined): Promise<void> {
     if (signal?.aborted || this.#delays.size >= CHECK_LIMITS.waiting) return;
-    await new Promise<void>((resolve) => {
-      const finish = (): void => {
-        cancel();
-        signal?.removeEventListener("abort", finish);
-        this.#delays.delete(finish);
-        resolve();
-      };
-      const cancel = this.#clock.after(delayMs, finish);
-      signal?.addEventListener("abort", finish);
-      this.#delays.add(finish);
-    });
+    const cutShort = defer();
+    const finish = (): void => cutShort.resolve();
+    signal?.addEventListener("abort", finish);
+    this.#delays.add(finish);
+    await pause(this.#clock, delayMs, cutShort.promise);
+    signal?.removeEventListener("abort", finish);
+    this.#delays.delete(finish);
   }
 }

@@ -1,6 +1,6 @@
 // Between KubeMQ's messages and the broker's.
 import type { MessageInitShape } from "@bufbuild/protobuf";
-import type { QueueMessageSchema } from "../../../gen/kubemq_pb.ts";
+import type { QueueMessageSchema, ResponseSchema } from "../../../gen/kubemq_pb.ts";
 import type { Broker } from "../../broker/broker.ts";
 import { type Message, type QueuedMessage, type StoredMessage, sizeOf } from "../../broker/message.ts";
 import { deliveryLimit } from "../../broker/queues/disposition.ts";
@@ -20,6 +20,7 @@ export interface ServiceContent {
 }
 
 export type QueueMessageFields = MessageInitShape<typeof QueueMessageSchema>;
+export type ResponseFields = MessageInitShape<typeof ResponseSchema>;
 
 export function messageOf(
   sent: ServiceContent & { readonly Channel: string; readonly ClientID: string },

@@ -46,15 +46,16 @@ export class StorePosition {
     this.#mayJump = this.#clock.elapsed() - this.#pausedAt < SAME_CHANNEL_MS;
     this.#pausedAt = Number.NEGATIVE_INFINITY;
     // A channel that KubeMQ has made anew counts from 1 again. A sequence would miss its events; a time finds them.
-    if (last) return this.#mayJump ? atSequence(last.sequence + 1n) : atTime(last.timestamp - TIME_MARGIN);
+    if (last && this.#mayJump) return startAt(Start.StartAtSequence, last.sequence + 1n);
+    if (last) return startAt(Start.StartAtTime, last.timestamp - TIME_MARGIN);
 
     this.#start = this.#pinned ?? this.#start;
     const start = this.#start;
     switch (start.from) {
       case "sequence":
-        return atSequence(BigInt(start.sequence));
+        return startAt(Start.StartAtSequence, BigInt(start.sequence));
       case "time":
-        return atTime(nanoseconds(start.time) - (this.#grouped ? 0n : TIME_MARGIN));
+        return startAt(Start.StartAtTime, nanoseconds(start.time) - (this.#grouped ? 0n : TIME_MARGIN));
       default:
         return { EventsStoreTypeData: NAMED_STARTS[start.from] };
     }
@@ -92,14 +93,6 @@ const LARGEST_VALUE = 2n ** 63n - 1n;
 
 function nanoseconds(time: number): bigint {
   return BigInt(Math.ceil(time)) * NANOSECONDS_PER_MS;
-}
-
-function atSequence(sequence: bigint): WireStart {
-  return startAt(Start.StartAtSequence, sequence);
-}
-
-function atTime(time: bigint): WireStart {
-  return startAt(Start.StartAtTime, time);
 }
 
 /** KubeMQ refuses a value of 0. */

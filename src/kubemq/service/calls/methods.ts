@@ -6,8 +6,7 @@ import type { CallHandler, ServerCall } from "./call.ts";
 import type { Caller } from "./caller.ts";
 
 /** What a method works with. */
-export interface MethodContext
-  extends Pick<ServiceOptions, "broker" | "clock" | "outsideClock" | "scheduler" | "settings"> {
+export interface MethodContext extends Pick<ServiceOptions, "broker" | "clock" | "scheduler" | "settings"> {
   readonly call: ServerCall;
   readonly caller: Caller;
   readonly userAgent: string;

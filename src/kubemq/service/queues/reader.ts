@@ -66,7 +66,18 @@ export class QueueReader implements QueueReceiver {
   }
 
   deliver(message: QueuedMessage, lease: Lease): void {
-    this.#add({ message, lease });
+    const batch = this.#batch as ReceiveBatch;
+    const bytes = encodedSizeOf(message);
+    if (batch.taken.length > 0 && batch.bytes + bytes > MAX_REPLY_BYTES) {
+      this.#finish();
+      queueMicrotask(() => lease.release());
+      return;
+    }
+    batch.taken.push({ message, lease });
+    batch.bytes += bytes;
+    this.#context.call.peer.charge(bytes);
+    // Another message of this size would not fit, and would only have to be put back.
+    if (this.credit() <= 0 || batch.bytes + bytes > MAX_REPLY_BYTES) this.#finish();
   }
 
   caughtUp(): void {
@@ -131,21 +142,6 @@ export class QueueReader implements QueueReceiver {
 
   #unlistIfDone(): void {
     if (this.#closed && this.#row.unsettled === 0) this.#context.call.peer.traffic.rows.delete(this.#row);
-  }
-
-  #add(taken: LeasedMessage): void {
-    const batch = this.#batch as ReceiveBatch;
-    const bytes = encodedSizeOf(taken.message);
-    if (batch.taken.length > 0 && batch.bytes + bytes > MAX_REPLY_BYTES) {
-      this.#finish();
-      queueMicrotask(() => taken.lease.release());
-      return;
-    }
-    batch.taken.push(taken);
-    batch.bytes += bytes;
-    this.#context.call.peer.charge(bytes);
-    // Another message of this size would not fit, and would only have to be put back.
-    if (this.credit() <= 0 || batch.bytes + bytes > MAX_REPLY_BYTES) this.#finish();
   }
 
   #finish(): void {

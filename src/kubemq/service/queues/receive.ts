@@ -7,8 +7,10 @@ import {
   ReceiveQueueMessagesResponseSchema,
 } from "../../../../gen/kubemq_pb.ts";
 import type { Lease } from "../../../broker/broker.ts";
+import { defer } from "../../../broker/confirmation.ts";
 import { purge } from "../../../broker/management/channel-manager.ts";
 import type { QueuedMessage } from "../../../broker/message.ts";
+import { pause } from "../../../broker/primitives/timers.ts";
 import { isPastExpiry } from "../../../broker/queues/disposition.ts";
 import { encode, type GrpcFrame } from "../../framing.ts";
 import { MAX_RECEIVED_MESSAGES } from "../../protocol.ts";
@@ -79,9 +81,8 @@ export async function ackAllQueueMessages(
 async function peek(
   request: ReceiveQueueMessagesRequest,
   waitMs: number,
-  context: MethodContext,
+  { broker, call, clock }: MethodContext,
 ): Promise<QueuedMessage[]> {
-  const { broker, call, clock } = context;
   const query = { after: 0, limit: request.MaxNumberOfMessages, maxBytes: MAX_REPLY_BYTES };
   const deadline = clock.elapsed() + waitMs;
   while (!call.stopped) {
@@ -94,20 +95,11 @@ async function peek(
     });
     if (fitting.length > 0 || clock.elapsed() >= deadline) return fitting;
     query.after = found.at(-1)?.sequence ?? query.after;
-    if (found.length === 0) await pause(PEEK_INTERVAL_MS, context);
+    if (found.length > 0) continue;
+    const stopped = defer();
+    const forget = call.onStop(stopped.resolve);
+    await pause(clock, PEEK_INTERVAL_MS, stopped.promise);
+    forget();
   }
   return [];
-}
-
-function pause(delayMs: number, { call, clock }: MethodContext): Promise<void> {
-  return new Promise((resolve) => {
-    const cancel = clock.after(delayMs, () => {
-      forget();
-      resolve();
-    });
-    const forget = call.onStop(() => {
-      cancel();
-      resolve();
-    });
-  });
 }

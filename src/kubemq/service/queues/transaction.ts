@@ -54,7 +54,7 @@ export class DownstreamTransaction {
   settle(
     sequences: readonly bigint[],
     end: (lease: Lease) => Confirmation,
-    ending: DeliveryEnding = "answered",
+    ending: DeliveryEnding,
   ): { confirmations: Confirmation[]; unknown?: bigint } {
     const confirmations = new Set<Confirmation>();
     const before = this.#leases.size;

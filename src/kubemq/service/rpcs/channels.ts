@@ -11,7 +11,7 @@ import type { Pattern } from "../../../broker/message.ts";
 import { invalid } from "../../framing.ts";
 import { channelTypeOf } from "../../protocol.ts";
 import type { MethodContext } from "../calls/methods.ts";
-import { nanosecondsOf } from "../convert.ts";
+import { nanosecondsOf, type ResponseFields } from "../convert.ts";
 import { errorFields } from "../errors.ts";
 import { checkChannel } from "../validation.ts";
 
@@ -22,14 +22,7 @@ const PATTERNS_BY_TYPE: ReadonlyMap<string, Pattern> = new Map(
   (["events", "store", "queues", "commands", "queries"] as const).map((pattern) => [channelTypeOf(pattern), pattern]),
 );
 
-interface ManagementResult {
-  readonly Executed: boolean;
-  readonly Timestamp: bigint;
-  readonly Error?: string;
-  readonly Body?: Uint8Array;
-}
-
-export async function manageChannels(request: Request, context: MethodContext): Promise<ManagementResult> {
+export async function manageChannels(request: Request, context: MethodContext): Promise<ResponseFields> {
   const Timestamp = nanosecondsOf(context.clock.now());
   try {
     return { Executed: true, Timestamp, Body: await manage(request, context) };

@@ -1,8 +1,6 @@
-import type { MessageInitShape } from "@bufbuild/protobuf";
 import {
   RequestSchema,
   Request_RequestType as RequestType,
-  type ResponseSchema,
   type Subscribe,
   Subscribe_SubscribeType as SubscribeType,
   type Request as WireRequest,
@@ -13,14 +11,12 @@ import type { Request, RequestPattern, Response } from "../../../broker/message.
 import { encode } from "../../framing.ts";
 import { MANAGEMENT_CHANNEL } from "../../protocol.ts";
 import type { MethodContext } from "../calls/methods.ts";
-import { contentOf, messageOf, STOMP_CLIENT_ID } from "../convert.ts";
+import { contentOf, messageOf, type ResponseFields, STOMP_CLIENT_ID } from "../convert.ts";
 import { kubemqError } from "../errors.ts";
 import { checkBody, checkChannel, checkChannelForm } from "../validation.ts";
 import { manageChannels } from "./channels.ts";
 import { lifeMsOf, type QueryCache } from "./query-cache.ts";
 import { deliver, isTooFarBehind, serveSubscription } from "./subscriptions.ts";
-
-type ResponseFields = MessageInitShape<typeof ResponseSchema>;
 
 export async function sendRequest(
   sent: WireRequest,
