@@ -11,7 +11,7 @@ export interface AcceptedSocket {
   readonly socket: net.Socket;
   readonly remote: Address;
   readonly certificate: ClientCertificate | undefined;
-  /** Hands it to a session. If it closes first, its slot is given back. */
+  /** Hands the connection to a session. If the socket closes before this is called, its slot is given back. */
   readonly start: Admission["start"];
   readonly report: Admission["report"];
 }
@@ -52,7 +52,7 @@ export async function accept(
   return { ...(await listenOn(net.createServer(greet), address)), useCertificates: tls?.useCertificates };
 }
 
-/** Leaves the socket paused. Gives nothing once it has ended. */
+/** Reads one chunk, and leaves the socket paused. Resolves to undefined if the socket has closed. */
 function nextChunk(socket: net.Socket): Promise<Uint8Array | undefined> {
   return new Promise((resolve) => {
     if (socket.destroyed) return resolve(undefined);

@@ -5,7 +5,7 @@ import { socketConnection } from "../socket-connection.ts";
 
 export function listenTls(address: Address, certificates: Certificates, admit: Admit): Promise<Listener> {
   return accept(address, certificates, admit, ({ socket, remote, certificate, start }) => {
-    // Only now: a peer that leaves in mid-handshake should give up its slot at once.
+    // Half-open is allowed only after the handshake, so that a peer that leaves during it frees its slot at once.
     socket.allowHalfOpen = true;
     start({ ...socketConnection(socket, "tls"), remote, certificate });
   });

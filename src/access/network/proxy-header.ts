@@ -1,4 +1,4 @@
-// The PROXY protocol, versions 1 and 2: a header before all else, in which a proxy names its client.
+// The PROXY protocol, versions 1 and 2: a header at the start of a connection, in which a proxy names its client.
 import { Buffer } from "node:buffer";
 import { isIP } from "node:net";
 import { parseAddress } from "./addresses.ts";

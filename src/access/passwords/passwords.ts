@@ -10,10 +10,11 @@ import { type CheckQueueLimits, PasswordCheckQueue } from "./check-queue.ts";
 import { decoyHash, matchesHash, type PasswordHash } from "./hash.ts";
 import type { Users } from "./users-file.ts";
 
-// Two rules hold throughout. An unknown login takes the same path, and as long, as a wrong password. And no shortcut
-// lets a guess be tested without a turn in the line, since a guesser need not wait for a refusal to infer it.
+// Two rules hold throughout. An unknown login takes the same path, and the same time, as a wrong password. And every
+// new guess waits its turn in the check queue: if a right guess could skip the queue, any delay would reveal a wrong
+// one.
 
-/** Half the cores, and less than the four threads that Node shares between hashing and files. */
+/** Checks use about half the cores, and fewer than the four threads that Node shares between hashing and files. */
 const CHECK_LIMITS: CheckQueueLimits = {
   running: Math.min(3, Math.ceil(availableParallelism() / 2)),
   waiting: 4096,
@@ -35,12 +36,12 @@ export class Passwords {
   readonly #clock: Clock;
   readonly #checks: PasswordCheckQueue;
   readonly #fingerprintKey = randomBytes(32);
-  /** Fingerprints of attempts that scrypt has judged. Kept apart so that a flood cannot push out the right ones. */
+  /** The attempts that scrypt has judged, in two maps so that a flood of wrong guesses cannot evict the right ones. */
   readonly #right = new BoundedMap<string, true>(REMEMBERED);
   readonly #wrong = new BoundedMap<string, true>(REMEMBERED);
-  /** By source and login: the attempt that may skip the line, until a different one is tried. */
+  /** By source and login, the last right attempt. Repeating it skips the check queue, until another attempt is made. */
   readonly #passes = new BoundedMap<string, string>(REMEMBERED);
-  /** By source, and by source and login. */
+  /** Recent failures, counted both by source and by source and login. */
   readonly #failures = new BoundedMap<string, { count: number; at: number }>(REMEMBERED);
   readonly #delays = new Set<() => void>();
   #users: Users = new Map();
@@ -54,15 +55,15 @@ export class Passwords {
   use(users: Users): void {
     this.#users = users;
     this.#decoy = decoyHash(users.values().next().value);
-    // Otherwise only unknown logins, whose decoy is new, would be slow again.
+    // The new decoy makes unknown logins slow again. Known logins must be slow too, or timing would tell them apart.
     this.#wrong.clear();
   }
 
-  /** Resolves to the login of the first attempt that is right. They are spellings of what one client sent. */
+  /** `attempts` are the possible readings of what one client sent. Resolves to the login of the first right one. */
   async verify(attempts: readonly LoginAttempt[], address: string, signal?: AbortSignal): Promise<Login> {
     const source = sourceOf(address);
     for (const attempt of attempts) {
-      // Read once: a reload may replace it while the check waits or runs.
+      // The hash is read once, because a reload may replace it while the check waits or runs.
       const hash = this.#users.get(attempt.login) ?? this.#decoy;
       if (await this.#isRight(attempt, hash, source, signal)) return this.#loginOf(attempt.login, hash);
     }
@@ -91,7 +92,7 @@ export class Passwords {
     signal: AbortSignal | undefined,
   ): Promise<boolean> {
     const caller = this.#fingerprint(source, attempt.login);
-    // It covers the stored hash, so that a changed or removed user matches nothing remembered.
+    // The fingerprint includes the stored hash, so no remembered result applies to a changed or removed user.
     const fingerprint = this.#fingerprint(attempt.login, attempt.password, hash.key.toString("base64"));
     if (this.#wrong.has(fingerprint)) return false;
     if (this.#passes.get(caller) === fingerprint) return true;
@@ -102,7 +103,7 @@ export class Passwords {
     return isRight;
   }
 
-  /** Many clients that share a password cost one scrypt between them. */
+  /** Remembers each result, so that many clients with the same login and password cost only one scrypt. */
   async #judge(password: string, hash: PasswordHash, fingerprint: string): Promise<boolean> {
     if (this.#right.has(fingerprint)) return true;
     if (this.#wrong.has(fingerprint)) return false;

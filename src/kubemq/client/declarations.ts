@@ -18,7 +18,7 @@ export class GatewayDeclarations implements Declarations {
   readonly #rules: QueueRules;
   readonly #channels: ChannelManager;
   readonly #byQueue = new Map<string, Declaration>();
-  /** The temporary queues that went last. */
+  /** The temporary queues that were removed most recently. */
   readonly #gone = new BoundedMap<string, true>(MAX_REMEMBERED_GONE);
   readonly #deleting = new Semaphore(MAX_DELETE_CALLS);
 
@@ -31,12 +31,12 @@ export class GatewayDeclarations implements Declarations {
     return this.#byQueue.get(queue);
   }
 
-  /** `declare` refuses bindings. */
+  /** Always 0, because `declare` refuses bindings. */
   countBindings(): number {
     return 0;
   }
 
-  /** A gateway refuses every declaration that could destroy messages, so these two answers guard nothing. */
+  /** This and `holdsAnything` guard declarations that destroy messages, which a gateway refuses anyway. */
   hasConsumers(): boolean {
     return false;
   }
@@ -65,7 +65,7 @@ export class GatewayDeclarations implements Declarations {
     this.#rules.declare(queue, settingsOf(declaration));
   }
 
-  /** If KubeMQ cannot be told, the channel stays until its own retention ends it. */
+  /** If the call to delete the channel fails, the channel stays in KubeMQ until KubeMQ's retention removes it. */
   remove(queue: string): undefined {
     this.#byQueue.delete(queue);
     this.#rules.declare(queue, undefined);

@@ -10,10 +10,10 @@ import { type BatchPart, SendBatcher } from "./send-batcher.ts";
 import type { PendingSubscriptions } from "./subscriptions/resuming-stream.ts";
 import { checkedSize, contentOf } from "./wire.ts";
 
-/** KubeMQ names a folder after a store channel. It confirms an event for a longer name, and loses it. */
+/** KubeMQ names a folder after each store channel. With a longer name, it confirms events and then loses them. */
 const MAX_STORE_CHANNEL_BYTES = 240;
 
-/** KubeMQ confirms a larger plain event, and drops it on the way to each subscriber. */
+/** KubeMQ confirms a plain event that is larger than this, but no subscriber gets the event. */
 const MAX_PLAIN_EVENT_BYTES = 64 * 1024 * 1024;
 
 /** Sends either plain events or store events. Neither is ever sent twice. */
@@ -46,7 +46,7 @@ export class EventSender {
     const EventID = message.id ?? this.#idPrefix + (++this.#lastId).toString(36);
     const { Channel, Metadata, Body, Tags } = content;
     const ClientID = this.#link.clientId;
-    // Whole, since `create` would cost as much as encoding it.
+    // The message is written out as a literal, because protobuf's `create` would cost as much as the encoding.
     const event: Event = {
       $typeName: "kubemq.Event",
       EventID,
@@ -61,7 +61,7 @@ export class EventSender {
   }
 
   async #deliver(parts: BatchPart<Event>[], timeoutMs: number): Promise<BatchPart<Event>[]> {
-    // A client that subscribes and then sends, without waiting for a receipt, expects to hear itself.
+    // A client that subscribes and sends at once expects its own event, so subscriptions being opened go first.
     if (this.#link.isUp) await this.#pending.settled(parts.map(({ channel }) => channel));
     if (!this.#link.isUp) return parts;
 

@@ -15,7 +15,7 @@ export function hasCode(error: unknown, code: Code): boolean {
 }
 
 /**
- * The refusal in a failed call, or in the error text of a reply; nothing if another try may succeed.
+ * Finds a permanent refusal in a failed call, or in a reply's error text. Returns undefined if a retry may succeed.
  * KubeMQ gives nearly every failure the status INTERNAL, so the text has to decide.
  */
 export function refusalIn(cause: unknown): BrokerError | undefined {

@@ -48,7 +48,7 @@ import { SharedSubscriptions } from "./subscriptions/shared.ts";
 import { GatewayStoreSubscription, StoreContext } from "./subscriptions/store.ts";
 import { checkedSize, contentOf } from "./wire.ts";
 
-/** Of the memory budget, for the large unsettled messages that a retry or a dead letter would copy. */
+/** The share of the memory budget for keeping unsettled messages, which a retry or a dead letter has to copy. */
 const KEPT_SHARE = 1 / 8;
 
 /** Until KubeMQ confirms a message, the gateway holds both the message and its encoding. */

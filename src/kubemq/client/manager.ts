@@ -32,13 +32,13 @@ import { sendRequest } from "./requests.ts";
 import { GatewayStoreSubscription, type StoreContext } from "./subscriptions/store.ts";
 import { queuedOf } from "./wire.ts";
 
-/** KubeMQ does not say where a store ends, so a silence this long has to. */
+/** KubeMQ does not mark the end of a store's messages, so a silence this long is taken for the end. */
 const END_OF_STORE_MS = 150;
 /** How far KubeMQ's clock may be ahead of ours. */
 const CLOCK_SKEW_MS = 2000;
 const SLICE_BYTES = 4 * 1024 * 1024;
 
-/** What KubeMQ lets an operator see and do. Of channels that are not queues, only those used through here are known. */
+/** What an operator can see and do in KubeMQ. It lists only queues, so other channels are known from our own use. */
 export class KubemqManager implements ChannelManager {
   readonly #link: KubemqLink;
   readonly #poller: BacklogPoller;
@@ -177,24 +177,24 @@ export class KubemqManager implements ChannelManager {
     return backlogs && (backlogs.get(channel)?.depth ?? 0);
   }
 
-  /** The first `limit` messages, and how many more there are than any look could show. */
+  /** Returns a queue's first `limit` messages, and the number of messages that lie too deep for any peek. */
   async #peek(channel: string, limit: number): Promise<{ head: QueuedMessage[]; outOfReach: number }> {
     const depth = await this.#depthOf(channel);
-    // Asking for more than there is costs a second.
+    // KubeMQ waits a second if it is asked for more messages than the queue has.
     const count = Math.min(limit, MAX_RECEIVED_MESSAGES, depth ?? MAX_RECEIVED_MESSAGES);
     if (count === 0) return { head: [], outOfReach: 0 };
     const request = { ...this.#about(channel), MaxNumberOfMessages: count, WaitTimeSeconds: 1, IsPeak: true };
     const { Messages } = await this.#call((client, options) => client.receiveQueueMessages(request, options));
-    // KubeMQ counts the look as a delivery, though only in its reply.
+    // The reply's ReceiveCount includes this peek, although KubeMQ does not store that count.
     const head = Messages.map((wire) => queuedOf(wire, channel, Math.max((wire.Attributes?.ReceiveCount ?? 0) - 1, 0)));
     const reach = head.length < count ? head.length : MAX_RECEIVED_MESSAGES;
     return { head: head.sort((a, b) => a.sequence - b.sequence), outOfReach: Math.max((depth ?? 0) - reach, 0) };
   }
 
-  /** Says whether it has read all that was there when it began. */
+  /** Fills `page` from a store. Returns true if it has read every message that was stored when it began. */
   async #readStore(channel: string, after: number, page: BrowsePage): Promise<boolean> {
     const startedAt = this.#link.clock.now();
-    // A busy channel never falls silent.
+    // A busy channel never falls silent, so reading also stops at a message that was sent after the start.
     const isAtPresent = (): boolean => (page.messages.at(-1)?.timestamp ?? 0) > startedAt + CLOCK_SKEW_MS;
     const done = defer();
     const start = { from: "sequence", sequence: after + 1 } as const;
@@ -222,7 +222,7 @@ export class KubemqManager implements ChannelManager {
     }
   }
 
-  /** Only trying shows whether a KubeMQ can do this: the community server lets these requests time out. */
+  /** KubeMQ does not say whether it can manage channels. Its community server lets these requests time out. */
   async #manage(action: "create" | "delete", pattern: Pattern, channel: string): Promise<void> {
     const response = await sendRequest(this.#link, {
       pattern: "queries",
@@ -273,7 +273,7 @@ class BrowsePage {
     );
   }
 
-  /** Says whether there is room for more. */
+  /** Returns true if the page has room for another message. */
   add(message: StoredMessage): boolean {
     this.messages.push(message);
     this.#bytes += message.body.length;

@@ -11,12 +11,15 @@ import type { PendingSubscriptions } from "./subscriptions/resuming-stream.ts";
 import { contentOf } from "./wire.ts";
 
 const TYPES = { commands: Request_RequestType.Command, queries: Request_RequestType.Query } as const;
-/** Lets KubeMQ's own verdict arrive before we give up on the call. */
+/** The call's deadline is this much later than the request's timeout, so that KubeMQ's own answer comes first. */
 const DEADLINE_MARGIN_MS = 1000;
-/** KubeMQ never says that it has passed a request on. This long after it has read it has to do. */
+/** KubeMQ never confirms that it has passed a request on, so we assume that this long after it read the request. */
 const DISPATCH_GRACE_MS = 250;
 
-/** A request is never sent twice: its responder may have acted on it. `responders` are those on their way to KubeMQ. */
+/**
+ * Sends a request once only, since its responder may have acted on it. The request first waits for any of this
+ * gateway's `responders` that are still subscribing to its channel.
+ */
 export function sendRequest(link: KubemqLink, request: Request, responders?: PendingSubscriptions): PendingRequest {
   const abandoned = defer();
   return { answer: ask(link, request, abandoned.promise, responders), abandon: abandoned.resolve };
@@ -46,7 +49,7 @@ async function ask(
     isGivenUp = true;
     call.cancel();
   };
-  // If KubeMQ is too slow to show that it has the request, the call runs its time.
+  // If the ping in `caughtUp` fails, the call is not cancelled, and runs until its timeout.
   abandoned.then(giveUp).catch(() => {});
   try {
     const response = await call.client.sendRequest(

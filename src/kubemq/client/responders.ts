@@ -1,4 +1,4 @@
-// The gateway's side of answering. A `replyTo` is KubeMQ's reply channel and then the request's id, which it wants back.
+// Receives requests from KubeMQ and answers them. A `replyTo` is KubeMQ's reply channel, a space and the request's id.
 import { Subscribe_SubscribeType, type Request as WireRequest } from "../../../gen/kubemq_pb.ts";
 import type { RequestReceiver } from "../../broker/broker.ts";
 import type { RequestPattern, Response } from "../../broker/message.ts";
@@ -26,7 +26,7 @@ export function requestSource(pattern: RequestPattern): SubscriptionSource<WireR
   };
 }
 
-/** Throws at once for one that is too large. It is safe to send again, since KubeMQ drops a second answer. */
+/** Throws at once if the response is too large. A failed call is repeated, since KubeMQ drops a second answer. */
 export function sendResponse(link: KubemqLink, replyTo: string, response: Response): Promise<void> {
   const [, ReplyChannel = "", RequestID] = /^(\S*) (.*)$/s.exec(replyTo) ?? [];
   const content = { Metadata: response.metadata, Body: response.body, Tags: Object.fromEntries(response.tags) };

@@ -8,26 +8,26 @@ const MAX_BATCH_BYTES = 1024 * 1024;
 /** A generous guess at what a message's ids and field headers add. */
 const MESSAGE_OVERHEAD_BYTES = 160;
 
-/** The messages of one batch that KubeMQ will take or refuse alike. They share a promise. */
+/** One channel's messages in a batch. KubeMQ will take all or refuse all, so they share a promise. */
 export interface BatchPart<T> extends Deferred<void> {
   readonly channel: string;
   items: T[];
 }
 
 /**
- * Sends parts in one call and settles those whose outcome is known. It returns the rest, to be sent again; if it throws,
- * that is all of them.
+ * Sends parts in one call, and settles those whose outcome is known. Returns the other parts, which are sent again. If
+ * it throws, no part has been settled.
  */
 export type SendCall<T> = (parts: BatchPart<T>[], timeoutMs: number) => Promise<BatchPart<T>[]>;
 
 interface SendBatch<T> {
   readonly deadline: number;
   parts: BatchPart<T>[];
-  /** The last part of each channel, while more may join it. */
+  /** By channel, the part that the channel's next message may join. */
   readonly joinable: Map<string, BatchPart<T>>;
   messages: number;
   bytes: number;
-  /** It has been given to a call, so it may be on its way to KubeMQ whatever became of that call. */
+  /** True once a call has been made for this batch. Its messages may then reach KubeMQ even if the call failed. */
   wasTried?: boolean;
 }
 
@@ -40,7 +40,7 @@ export class SendBatcher<T> {
   #waiting: SendBatch<T>[] = [];
   #sending: Promise<void> | undefined;
 
-  /** With `retryBatcherOf`, what has to be sent again goes to its channel's own batcher, and holds up nothing else. */
+  /** With `retryBatcherOf`, failed parts move to their channel's own batcher, so other channels need not wait. */
   constructor(link: KubemqLink, call: SendCall<T>, retryBatcherOf?: (channel: string) => SendBatcher<T>) {
     this.#retryBatcherOf = retryBatcherOf;
     this.#link = link;
@@ -52,7 +52,7 @@ export class SendBatcher<T> {
     return this.#sending;
   }
 
-  /** A message that may be refused for a reason of its own goes `apart`. */
+  /** `apart` gives the message a part of its own. Use it if KubeMQ may refuse this message and take its neighbours. */
   add(channel: string, item: T, bytes: number, apart = false): Promise<void> {
     const batch = this.#batchWithRoom(bytes + MESSAGE_OVERHEAD_BYTES);
     let part = apart ? undefined : batch.joinable.get(channel);
@@ -97,7 +97,7 @@ export class SendBatcher<T> {
     return batch;
   }
 
-  /** In an outage, a message that joined an old batch would not get its own grace time. */
+  /** A batch has one deadline. In an outage, a message that joined an old batch would get too little grace time. */
   #isOld(batch: SendBatch<T>): boolean {
     return !this.#link.isUp && batch.deadline - this.#link.clock.elapsed() < 0.9 * this.#link.graceMs;
   }
@@ -134,7 +134,7 @@ export class SendBatcher<T> {
     if (failure.failure === "unavailable") this.#refuseOverdue();
   }
 
-  /** Whatever waits for the same channels goes along, to keep their order. */
+  /** Moves failed parts to their retry batchers. Later messages for the same channels follow, to keep the order. */
   #divert(failed: SendBatch<T>, retryBatcherOf: (channel: string) => SendBatcher<T>): void {
     for (const batch of this.#takeOut(failed.parts, [failed, ...this.#waiting])) {
       const line = retryBatcherOf(batch.channel);
@@ -143,7 +143,7 @@ export class SendBatcher<T> {
     }
   }
 
-  /** Takes the channels of `like` out of `batches`, and returns what it took in order, each channel in its own batches. */
+  /** Removes from `batches` every part whose channel is in `like`. Returns them in order, in one-channel batches. */
   #takeOut(like: readonly BatchPart<T>[], batches: readonly SendBatch<T>[]): (SendBatch<T> & { channel: string })[] {
     const channels = new Set(like.map(({ channel }) => channel));
     const taken = batches.flatMap((batch) => {
@@ -161,7 +161,7 @@ export class SendBatcher<T> {
     return taken;
   }
 
-  /** Otherwise each would take its turn at a server that does not answer, and the wait would have no bound. */
+  /** Refuses the batches past their deadline. Otherwise each in turn would wait for a server that does not answer. */
   #refuseOverdue(): void {
     const now = this.#link.clock.elapsed();
     while (this.#waiting[0] && this.#waiting[0].deadline <= now) {

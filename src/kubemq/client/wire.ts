@@ -1,4 +1,4 @@
-// Between the broker's messages and KubeMQ's.
+// Converts between the broker's messages and KubeMQ's, for the gateway.
 import type { EventReceive, QueueMessage } from "../../../gen/kubemq_pb.ts";
 import { BrokerError } from "../../broker/errors.ts";
 import type { Message, QueuedMessage, StoredMessage } from "../../broker/message.ts";
@@ -38,7 +38,7 @@ export function contentOf({ channel, metadata, body, tags, isText }: Message): W
   return content;
 }
 
-/** No less than the encoded size of what the sender wrote. */
+/** An upper bound on the encoded size of a message's channel, metadata, body and tags. */
 export function wireSizeOf({ Channel, Metadata, Body, Tags }: WireContent): number {
   // KubeMQ's envelope repeats the channel.
   let bytes = Body.length + 2 * Buffer.byteLength(Channel) + Buffer.byteLength(Metadata);
@@ -46,7 +46,7 @@ export function wireSizeOf({ Channel, Metadata, Body, Tags }: WireContent): numb
   return bytes;
 }
 
-/** Throws if KubeMQ could not take and deliver it. */
+/** Returns the message's size. Throws if the message is too large for KubeMQ to take and deliver. */
 export function checkedSize(content: WireContent, limit: number): number {
   const bytes = wireSizeOf(content);
   if (bytes + ENVELOPE_BYTES <= limit) return bytes;
@@ -64,8 +64,8 @@ export function metadataOf({ Metadata, Body }: WireContent): string {
 }
 
 /**
- * Changes any reply from KubeMQ, which passes on whatever tags an SDK wrote. A gateway that stamps keeps the exact
- * name, since it cannot tell an SDK's from another gateway's.
+ * Removes `stompgate-user` and its lookalikes from the tags in a reply, because KubeMQ passes on whatever an SDK wrote.
+ * With `stampUser` the exact name stays, since an SDK's tag cannot be told from another gateway's.
  */
 export function withoutForgedUser<Reply extends object>(reply: Reply, stampUser: boolean): Reply {
   const { Tags: tags, Messages = [] }: Partial<Pick<QueueMessage, "Tags"> & { Messages: QueueMessage[] }> = reply;
@@ -93,7 +93,7 @@ export function storedOf(event: EventReceive): StoredMessage {
 }
 
 export interface FetchedMessage extends QueuedMessage {
-  /** KubeMQ's own count, which starts again with each copy. */
+  /** KubeMQ's own count of deliveries, which starts again with each copy of the message. */
   readonly receiveCount: number;
 }
 
@@ -102,7 +102,7 @@ export function queuedOf(wire: QueueMessage, channel: string, receiveCount: numb
   const { Attributes: attributes, Policy: policy, Tags: tags } = wire;
   const limit = policy?.MaxReceiveCount;
   const death = deathOf(wire, channel);
-  // One that KubeMQ moved unchanged still has the expiry of its life, but must stay.
+  // A dead letter that KubeMQ moved unchanged still has its original expiry tag, which must no longer apply.
   const stays = holdsDeadLetters(channel) && death?.cause === undefined;
   return {
     channel,
@@ -119,7 +119,7 @@ export function queuedOf(wire: QueueMessage, channel: string, receiveCount: numb
     failures: (numberIn(tags[FAILURES]) ?? 0) + Math.max((attributes?.ReceiveCount ?? 0) - 1, 0),
     reason: tags[LAST_REASON],
     policy: {
-      // KubeMQ's own expiry is in whole seconds, ends at 12 hours and cannot be counted.
+      // Expiry travels as a tag. KubeMQ's own has whole seconds, a 12-hour limit, and no count of what expired.
       expiresAt: stays ? undefined : numberIn(tags[EXPIRES_AT]),
       expiresByRule: tags[EXPIRES_BY_RULE] === "true" || undefined,
       maxDeliveries: limit && limit !== KUBEMQ_MAX_DELIVERIES ? limit : undefined,
@@ -129,7 +129,7 @@ export function queuedOf(wire: QueueMessage, channel: string, receiveCount: numb
   };
 }
 
-/** The tags from which `queuedOf` learns what a copy has been through. */
+/** The tags that carry a message's counts, reason and death to its copy. `queuedOf` reads them. */
 export function historyTagsOf({ deliveries, failures, reason, death }: QueuedMessage): Tag[] {
   const tags: Tag[] = death ? deathTagsOf(death) : [];
   if (deliveries > 0) tags.push([DELIVERIES, String(deliveries)], [FAILURES, String(failures)]);
@@ -139,7 +139,7 @@ export function historyTagsOf({ deliveries, failures, reason, death }: QueuedMes
 
 function deathOf({ Tags: tags, Attributes: attributes }: QueueMessage, channel: string): Death | undefined {
   const tagged = tags[DEATH_TAGS.origin];
-  // KubeMQ moves a dead letter back with its tags.
+  // A dead letter that is moved back keeps its tags. So tags that name this queue as the origin are out of date.
   if (tagged === undefined || tagged === channel) {
     const origin = attributes?.ReRoutedFromQueue || originOfDeadLetters(channel);
     return origin === undefined ? undefined : { origin };

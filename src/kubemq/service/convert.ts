@@ -1,4 +1,4 @@
-// Between KubeMQ's messages and the broker's.
+// Converts between KubeMQ's messages and the broker's, for the gRPC service.
 import type { MessageInitShape } from "@bufbuild/protobuf";
 import type { QueueMessageSchema, ResponseSchema } from "../../../gen/kubemq_pb.ts";
 import type { Broker } from "../../broker/broker.ts";

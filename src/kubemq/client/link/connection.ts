@@ -9,7 +9,7 @@ import type { KubemqEndpoint } from "./endpoint.ts";
 import { kubemqTransport } from "./transport.ts";
 
 const MIB = 1024 * 1024;
-/** Proxies commonly allow this many streams at once, and make the next one wait for ever. */
+/** Proxies commonly allow this many streams on a connection, and make any further stream wait for ever. */
 const MAX_OPEN_CALLS = 100;
 /** HTTP/2 servers take about 1,000 cancelled streams for an attack, and drop the connection. */
 const MAX_CANCELLED_CALLS = 400;
@@ -17,17 +17,17 @@ const CATCH_UP_MS = 10_000;
 
 export type KubemqClient = Client<typeof kubemq>;
 
-/** One RPC's place on a connection. */
+/** One RPC, which counts toward its connection's `MAX_OPEN_CALLS`. */
 export interface ClientCall {
   readonly connection: Http2Connection;
   readonly client: KubemqClient;
   readonly signal: AbortSignal;
-  /** Gives the place back once the RPC has ended. */
+  /** Stops counting the RPC as open. Call this once the RPC has ended. */
   finish(): void;
   cancel(reason?: unknown): void;
 }
 
-/** One HTTP/2 connection. It sends no HTTP/2 pings, for which KubeMQ would close it, and it never reconnects. */
+/** One HTTP/2 connection, which never reconnects. It sends no HTTP/2 pings, because KubeMQ would close it for them. */
 export class Http2Connection {
   readonly #session: http2.ClientHttp2Session;
   readonly #connected = defer();
@@ -58,7 +58,7 @@ export class Http2Connection {
     this.#client = createClient(kubemq, kubemqTransport(this.#httpClient(endpoint), endpoint));
   }
 
-  /** False once it is lost, or the server has asked for no more calls. */
+  /** False once the connection is lost, or the server has asked for no more calls (GOAWAY). */
   get isOpen(): boolean {
     return !this.#lost && !this.#session.closed;
   }
@@ -125,7 +125,7 @@ export class Http2Connection {
     this.#connected.reject(this.#lost);
     for (const call of this.#calls) call.abort(this.#lost);
     this.#calls.clear();
-    // Not while the session may be being read: see `resetOnlyWithCancel`.
+    // Node may be parsing this session's input right now, and destroying it then can crash: see `resetOnlyWithCancel`.
     setImmediate(() => this.#session.destroy());
     this.#onLost();
   }

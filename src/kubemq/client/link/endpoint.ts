@@ -10,7 +10,7 @@ export interface KubemqEndpoint {
   readonly ca: string | undefined;
   readonly token: string | undefined;
   readonly maxMessageBytes: number;
-  /** Whether gateways put the sender's identity on what passes through it. */
+  /** Whether gateways add the sender's identity to each message, as the tag `stompgate-user`. */
   readonly stampUser: boolean;
 }
 
@@ -40,7 +40,7 @@ export function readEndpoint(settings: GatewaySettings): KubemqEndpoint {
 function readCa(file: string): string {
   try {
     const pem = new TextDecoder().decode(readFileSync(file));
-    // TLS would skip a file with no certificate in it, and then blame the server's.
+    // TLS would ignore a file with no certificate in it, and then report the server's certificate as untrusted.
     new X509Certificate(pem);
     return pem;
   } catch (cause) {

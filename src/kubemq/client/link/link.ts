@@ -11,13 +11,13 @@ import { type KubemqEndpoint, readEndpoint } from "./endpoint.ts";
 
 const FIRST_RETRY_MS = 25;
 const LONGEST_RETRY_MS = 2000;
-/** A call gets this much longer for each byte: as long as a link of 1 MB/s would need. */
+/** A call's timeout grows by this much for each byte that it sends, which allows for a link of 1 MB/s. */
 export const MS_PER_BYTE = 0.001;
 
-/** The way to KubeMQ: its connections, whether it is up, and the waiting while it is not. */
+/** Keeps the connections to KubeMQ, knows whether KubeMQ is up, and lets callers wait out an outage. */
 export class KubemqLink {
   readonly graceMs: number;
-  /** How long a call that needs no waiting may take before it counts as lost. */
+  /** The timeout for a call that KubeMQ should answer at once. */
   readonly replyMs: number;
   readonly clientId: string;
   readonly maxMessageBytes: number;
@@ -25,7 +25,7 @@ export class KubemqLink {
   readonly clock: Clock;
   readonly scheduler: Scheduler;
   readonly #endpoint: KubemqEndpoint;
-  /** For long calls. */
+  /** The connections for calls that may stay open for long, such as subscriptions. */
   readonly #pool = new Set<Http2Connection>();
   readonly #sleepers = new Set<() => void>();
   #control: Http2Connection | undefined;
@@ -60,7 +60,7 @@ export class KubemqLink {
     return this.#roundTripMs;
   }
 
-  /** The connection for sending. Keeping to one keeps to one node of a cluster, and so keeps the order. */
+  /** The connection for sending. All sends use one connection, so they reach one node of a cluster, in order. */
   get control(): Http2Connection {
     if (this.#closed) throw unavailable();
     if (!this.#control?.isOpen) {
@@ -70,7 +70,7 @@ export class KubemqLink {
     return this.#control;
   }
 
-  /** A place for a call that may stay open for long. */
+  /** Starts a call that may stay open for long, on a pooled connection that has room. */
   open(): ClientCall {
     if (this.#closed) throw unavailable();
     for (const connection of this.#pool) if (connection.hasRoom) return connection.open();
@@ -79,7 +79,7 @@ export class KubemqLink {
     return connection.open();
   }
 
-  /** Rejects only when the link is closed. */
+  /** Resolves once KubeMQ is up. Rejects only when the link is closed. */
   whenUp(): Promise<void> {
     return this.#comesUp.promise;
   }
@@ -90,8 +90,8 @@ export class KubemqLink {
   }
 
   /**
-   * Reports a failed call, and waits longer the more `failures` came before it. An outage ends the wait: the caller
-   * goes on to `whenUp`, so that subscriptions are back before the sends that were held.
+   * Call after a failed call. Has the link check KubeMQ at once, and waits longer the more `failures` came before. An
+   * outage ends the wait, so that the caller goes on to `whenUp` and subscriptions reopen before the held sends go.
    */
   async backOff(failures: number): Promise<void> {
     if (!this.#up) return;
@@ -158,13 +158,13 @@ export class KubemqLink {
     await this.control.ping(this.replyMs);
     this.#roundTripMs = this.clock.elapsed() - startedAt;
     if (!withToken) return;
-    // Ping needs no token. An event stream with no events does, and does nothing else.
+    // Ping needs no token, so it cannot check ours. An event stream with no events needs one, and has no other effect.
     await this.control.run(this.replyMs, async (client, options) => {
       for await (const _ of client.sendEventsStream((async function* () {})(), options));
     });
   }
 
-  /** A connection can stall on its own, as when a firewall forgets it. */
+  /** Closes spare connections and pings the rest, since one can stall alone, as when a firewall forgets it. */
   #checkPool(): void {
     for (const connection of this.#pool) {
       if (connection.isIdle && (this.#pool.size > 1 || !connection.hasRoom)) connection.destroy("it is not needed");

@@ -10,10 +10,10 @@ import { encode, GrpcFrameReader } from "../../framing.ts";
 import { withoutForgedUser } from "../wire.ts";
 import type { KubemqEndpoint } from "./endpoint.ts";
 
-/** A server may add to a message that was just within its limit. */
+/** KubeMQ adds fields to a message that it delivers, so a reply may be this much over the limit for sending. */
 const REPLY_MARGIN_BYTES = 1024 * 1024;
 
-/** A stream ends early only through its signal, and its requests are taken as fast as they come. */
+/** Only a stream's signal can end it early, and there is no backpressure on the stream's requests. */
 export function kubemqTransport(
   httpClient: UniversalClientFn,
   { origin, maxMessageBytes, stampUser }: KubemqEndpoint,
@@ -60,7 +60,7 @@ export function kubemqTransport(
   };
 }
 
-/** The requests of one turn leave in one write. */
+/** Encodes requests, and joins those of one turn of the event loop into one write. */
 async function* writeFrames<Schema extends DescMessage>(
   schema: Schema,
   requests: AsyncIterable<MessageInitShape<Schema>>,

@@ -5,18 +5,18 @@ import { Semaphore } from "../../../broker/primitives/semaphore.ts";
 import { hasCode, unavailable } from "../failures.ts";
 import type { KubemqLink } from "../link/link.ts";
 
-/** All Gets share 200 clients inside KubeMQ, and a waiting one keeps its client from every other consumer. */
+/** KubeMQ serves all Gets with 200 internal clients, and a Get on an empty queue occupies one while it waits. */
 const MAX_IDLE_GETS = 128;
 const WATCH_INTERVAL_MS = 100;
-/** KubeMQ looks at every channel for each poll. A poll that takes longer than this is followed by a rest. */
+/** Each poll makes KubeMQ look at every channel. After a poll that takes longer than this, polling rests. */
 const CHEAP_POLL_MS = 20;
 const REST_FACTOR = 4;
 const RETRY_REFUSED_MS = 60_000;
 
 export interface Backlog {
-  /** Waiting and unsettled. */
+  /** The number of messages that are waiting or unsettled. */
   readonly depth: number;
-  /** Handed out before and put back. KubeMQ gives them all to the next Get, which hides those it has no room for. */
+  /** The number of messages that were put back. KubeMQ gives all to the next Get, which hides any beyond its size. */
   readonly returned: number;
   readonly lastSequence: number;
 }
@@ -27,7 +27,7 @@ export type Backlogs = ReadonlyMap<string, Backlog>;
 export class BacklogPoller {
   readonly #link: KubemqLink;
   readonly #idleGets = new Semaphore(MAX_IDLE_GETS);
-  /** The queues that are waiting for their turn to Get. */
+  /** For each queue that waits in `turnToGet`, the function that lets it go ahead at once. */
   readonly #parked = new Map<string, () => void>();
   #watched = new Map<string, Backlog>();
   #watching = false;
@@ -40,12 +40,12 @@ export class BacklogPoller {
     this.#link = link;
   }
 
-  /** The named queues, or all if none is named. Nothing if KubeMQ cannot tell, for whatever reason. */
+  /** Like `ask`, but returns undefined for any failure, and while KubeMQ is down. */
   async #tryAsk(names: string[]): Promise<Backlogs | undefined> {
     return this.#link.isUp ? this.ask(names).catch(() => undefined) : undefined;
   }
 
-  /** The same, but nothing only if KubeMQ does not offer it. A failure rejects. */
+  /** Polls the named queues, or all if none is named. Returns undefined if KubeMQ refuses or lacks QueuesInfo. */
   async ask(names: string[]): Promise<Backlogs | undefined> {
     const link = this.#link;
     const startedAt = this.#link.clock.elapsed();
@@ -65,7 +65,10 @@ export class BacklogPoller {
     }
   }
 
-  /** One queue's backlog as of now, from a poll shared with others who ask meanwhile. Only urgency cuts a rest short. */
+  /**
+   * One queue's backlog, from a poll that concurrent callers share. Returns undefined while polling rests. An `urgent`
+   * caller skips the rest after a slow poll, but not the rest after a failed one.
+   */
   async of(channel: string, urgent = false): Promise<Backlog | undefined> {
     if (this.#link.clock.elapsed() < this.#restUntil && (this.#lastFailed || !urgent)) return undefined;
     if (!this.#next) {
@@ -82,7 +85,10 @@ export class BacklogPoller {
     return backlogs && (backlogs.get(channel) ?? { depth: 0, returned: 0, lastSequence: 0 });
   }
 
-  /** Waits until a queue that seems empty may have a Get: in its turn, or as soon as it is known to have news. */
+  /**
+   * Waits until a queue that seems empty may make a Get: when fewer than `MAX_IDLE_GETS` are open, or as soon as the
+   * queue is known to have new messages. Call the returned function when the Get is over.
+   */
   async turnToGet(channel: string): Promise<() => void> {
     if (!this.#idleGets.isFull) return this.#idleGets.enter();
     const news = defer();
@@ -93,7 +99,7 @@ export class BacklogPoller {
     return leave;
   }
 
-  /** For a queue that we begin to read, whatever is in it is news. */
+  /** Call on beginning to read a queue, so that the next poll takes any message in it for a new one. */
   forget(channel: string): void {
     this.#watched.delete(channel);
   }
@@ -121,7 +127,7 @@ export class BacklogPoller {
 
 function backlogOf({ Waiting, Sent, Delivered, Subscribers, LastSequence }: QueueInfo): Backlog {
   const depth = Math.max(Number(Waiting), 0);
-  // A queue that nobody reads still counts one subscriber. With more, Delivered is a sum that tells nothing.
+  // KubeMQ counts one subscriber for a queue that nobody reads. With more, Delivered is their sum and is no use here.
   const returned = Subscribers === 1n ? Math.min(Math.max(depth - Number(Sent - Delivered), 0), depth) : 0;
   return { depth, returned, lastSequence: Number(LastSequence) };
 }

@@ -5,30 +5,33 @@ import { wireSizeOf } from "../wire.ts";
 import type { BacklogPoller } from "./backlog-poller.ts";
 
 const MAX_MESSAGES = 1024;
-/** KubeMQ does not split a reply to fit, so a batch is sized by the largest message of the one before. */
+/** The size to aim at for a reply, going by the previous batch's largest message. KubeMQ never splits a reply. */
 const TARGET_BYTES = 4 * 1024 * 1024;
 const MAX_POLLS_SKIPPED = 8;
-/** With no figures to go by, ask for this part of the late messages that have come in a row. */
+/** If the queue's depth is unknown, a Get asks for this share of the late messages that have come in a row. */
 const GUESS_SHARE = 1 / 4;
-/** A message is late when it is this much older than the freshest seen, whose age stands for the clocks' difference. */
+/**
+ * A message is late, which suggests a backlog, if it arrives this much older than the youngest message did. Ages are
+ * compared with each other because KubeMQ's clock may differ from ours.
+ */
 const LATE_MS = 50;
 const MAX_CLOCK_SKEW_MS = 1000;
 
 /**
- * How many messages to ask for. KubeMQ answers a Get only when it is full or a second has passed, so asking for more
- * than is there costs that second. Hence one at a time, unless a backlog is known.
+ * Chooses how many messages a Get asks for. KubeMQ answers only when the Get is full or a second has passed, so asking
+ * for more than the queue has costs that second. A Get therefore asks for one, unless a backlog is known.
  */
 export class BatchSize {
   readonly #poller: BacklogPoller;
   readonly #channel: string;
   readonly #clock: Clock;
-  /** At the start and after a loss, messages may have been put back, and one Get must take them all. */
+  /** At the start and after a lost stream, KubeMQ may have returned messages, and one Get must take them all. */
   #reclaim: "due" | "tried" | "done" = "due";
-  /** What we have put back ourselves tends to come in one lot too. */
+  /** How many messages we have put back. KubeMQ tends to give those to a single Get too. */
   #putBack = 0;
   #backlog = 0;
   #mayBeMore = false;
-  /** Late messages in a row that no poll of the backlog had foretold. */
+  /** The number of late messages in a row that no poll of the backlog had predicted. */
   #streak = 0;
   #leastAgeMs = MAX_CLOCK_SKEW_MS;
   #ceiling = 1;
@@ -41,13 +44,13 @@ export class BatchSize {
     this.#channel = channel;
   }
 
-  /** `held` are the messages that we have fetched and not settled. */
+  /** `held` is the number of messages that we have fetched and not settled. `singly` asks for just one. */
   async choose(credit: number, held: number, singly: boolean): Promise<number> {
     const count = singly ? 1 : await this.#estimate(credit, held);
     return Math.max(count, Math.min(this.#putBack, credit, this.#ceiling));
   }
 
-  /** Whether more of what we put back is still to come, and a larger Get could take it. */
+  /** True if messages that we put back have yet to come again, and a Get may ask for more than one. */
   get expectsMore(): boolean {
     return this.#putBack > 0 && this.#ceiling > 1;
   }
@@ -67,7 +70,7 @@ export class BatchSize {
     if (!this.#mayBeMore || this.#pollsToSkip-- > 0) return 1;
 
     const guess = Math.floor(this.#streak * GUESS_SHARE);
-    // A wrong guess costs a second, which is worse than a slow poll.
+    // Guessing too high costs a second, which is worse than a slow poll, so the poll is urgent if we would guess.
     const depth = (await this.#poller.of(this.#channel, guess > 1))?.depth;
     if (depth === undefined) return Math.max(Math.min(most, this.#backlog || guess), 1);
     this.#backlog = Math.max(depth - held, 0);
@@ -78,7 +81,7 @@ export class BatchSize {
     return Math.max(Math.min(most, this.#backlog), 1);
   }
 
-  /** `mayBeMore` is false when a lone message was waited for. */
+  /** Records a Get's result. A false `mayBeMore` means that the Get had to wait, so the queue was empty. */
   note(asked: number, messages: QueueMessage[], mayBeMore: boolean): void {
     const full = messages.length === asked;
     this.#reclaim = "done";
@@ -93,7 +96,7 @@ export class BatchSize {
     this.#ceiling = Math.min(Math.ceil(TARGET_BYTES / largest), MAX_MESSAGES, this.#ceiling * 64);
   }
 
-  /** A stream was lost, perhaps over a reply too large to send. */
+  /** A stream was lost. The cause may be a reply that was too large, so batches start again from one message. */
   noteFailure(): void {
     if (this.#reclaim === "done") this.#reclaim = "due";
     this.#backlog = 0;
@@ -103,7 +106,7 @@ export class BatchSize {
 
   #isLate({ Attributes }: QueueMessage): boolean {
     const ageMs = this.#clock.now() - Number((Attributes?.Timestamp ?? 0n) / NANOSECONDS_PER_MS);
-    // No lower, or one jump of either clock would make every message late from then on.
+    // Without the lower bound, one jump of either clock would make every later message look late.
     this.#leastAgeMs = Math.max(Math.min(this.#leastAgeMs, ageMs), -MAX_CLOCK_SKEW_MS);
     return ageMs - this.#leastAgeMs > LATE_MS;
   }

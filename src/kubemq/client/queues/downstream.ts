@@ -9,11 +9,11 @@ import { withTimeout } from "../../../broker/primitives/timers.ts";
 import type { ClientCall } from "../link/connection.ts";
 import type { KubemqLink } from "../link/link.ts";
 
-/** The least that KubeMQ waits. A longer wait would hold up other consumers, who share its internal clients. */
+/** A Get's wait, which is the shortest that KubeMQ allows. A waiting Get occupies a client that consumers share. */
 export const POLL_MS = 1000;
-/** For a reply that never comes although the link is sound. A Get can wait in line behind those of other programs. */
+/** When to give up on a reply although the link is up. It is long, since a Get can wait behind other programs' Gets. */
 const LOST_REPLY_MS = 120_000;
-/** KubeMQ keeps every finished transaction in memory, bodies and all, until its stream ends. */
+/** KubeMQ keeps a stream's finished transactions and bodies in memory, so a stream is replaced at these limits. */
 const MAX_TRANSACTIONS = 512;
 const MAX_BYTES = 16 * 1024 * 1024;
 
@@ -21,8 +21,8 @@ export type DownstreamRequest = MessageInitShape<typeof QueuesDownstreamRequestS
 
 /**
  * One QueuesDownstream stream. It serves one transaction at a time, because KubeMQ handles a stream in order and an ack
- * would wait behind a Get. It never owes us two replies: if the link broke then, KubeMQ would block on the second for
- * good, with the transaction's messages in hand.
+ * would wait behind a Get. Only one request at a time awaits a reply: if the link broke with two replies due, KubeMQ
+ * would block on the second for good, and never release the transaction's messages.
  */
 export class DownstreamClient {
   /** Resolves when the stream has ended, for whatever reason. KubeMQ then puts unsettled messages back. */
@@ -52,20 +52,20 @@ export class DownstreamClient {
     return this.#transactions >= MAX_TRANSACTIONS || this.#bytes >= MAX_BYTES;
   }
 
-  /** Never with AutoAck, which would lose the messages along with a lost reply. */
+  /** A Get never uses AutoAck, because a lost reply would then lose its messages. */
   async get(Channel: string, MaxItems: number): Promise<QueuesDownstreamResponse> {
     const reply = await this.#ask({ RequestTypeData: Type.Get, Channel, MaxItems, WaitTimeout: POLL_MS });
     if (reply.IsError) throw new Error(reply.Error);
     this.#transactions++;
     for (const { Body } of reply.Messages) this.#bytes += Body.length;
-    // If all that KubeMQ found had expired, it leaves the transaction open, and that would capture messages.
+    // If every message that KubeMQ found had expired, the empty transaction stays open and would hide new messages.
     if (reply.Messages.length === 0 && reply.TransactionId && !reply.TransactionComplete) {
       this.#write({ RequestTypeData: Type.CloseByClient, RefTransactionId: reply.TransactionId }, "tidy");
     }
     return reply;
   }
 
-  /** KubeMQ answers these requests only to refuse them, so a question that it always answers goes after them. */
+  /** KubeMQ replies to a verdict only to refuse it. So ActiveOffsets follows, and its reply confirms the verdicts. */
   async settle(RefTransactionId: string, requests: DownstreamRequest[]): Promise<void> {
     for (const request of requests) this.#write({ ...request, RefTransactionId }, "settle");
     await this.#ask({ RequestTypeData: Type.ActiveOffsets, RefTransactionId });
@@ -76,7 +76,7 @@ export class DownstreamClient {
 
   close(): void {
     this.#end(new Error("the stream was closed"));
-    // The half-close goes first, but it does not end the stream.
+    // Cancelling before the half-close can crash KubeMQ, but the half-close alone does not end the stream.
     setImmediate(this.#call.cancel);
   }
 

@@ -5,7 +5,7 @@ import { BatchSize } from "./batch-size.ts";
 import { DownstreamClient } from "./downstream.ts";
 import type { GatewayQueue } from "./queue.ts";
 
-/** A Get that is answered this soon, the round trip aside, found its message waiting. */
+/** If a Get takes less than this plus a round trip, its message was already in the queue. */
 const PROMPT_MS = 20;
 
 export interface Fetched {
@@ -31,7 +31,7 @@ export class Fetcher {
     poller.forget(queue.channel);
   }
 
-  /** Nothing if the demand has gone or the Get failed; then it has waited before it returns. Never rejects. */
+  /** Returns undefined if no consumer has room any more, or, after a back-off, if the Get failed. Never rejects. */
   async fetch(singly: boolean): Promise<Fetched | undefined> {
     let leave: (() => void) | undefined;
     try {

@@ -1,5 +1,5 @@
-// KubeMQ can acknowledge a message, put it back with its count raised, or move it unchanged. Whatever else a disposition
-// asks for is done by sending a copy that says so in its tags, and acknowledging the original once that is confirmed.
+// KubeMQ can only acknowledge a message, put it back with its count raised, or move it unchanged. For anything else,
+// such as a delay or a reason, we send a copy with tags that say so, and acknowledge the original once that is safe.
 
 import type { Lease } from "../../../broker/broker.ts";
 import type { Confirmation } from "../../../broker/confirmation.ts";
@@ -21,14 +21,14 @@ import { type FetchedMessage, historyTagsOf } from "../wire.ts";
 import type { GatewayQueue } from "./queue.ts";
 import type { KubemqTransaction, KubemqVerdict } from "./transaction.ts";
 
-/** An uncounted return may be a plain NAck, which KubeMQ counts, while the message is this far from its limit. */
+/** KubeMQ counts every NAck. A return that should not count still uses one, if this many more failures are allowed. */
 const FAILURES_TO_SPARE = KUBEMQ_MAX_DELIVERIES / 2;
-/** Small messages may use as much room again, so that someone's large ones do not take it all. */
+/** Messages up to this size may fill twice the limit for kept messages, so that large ones cannot crowd them out. */
 const SMALL_BYTES = 64 * 1024;
 
 export class KubemqLease implements Lease {
   readonly transaction: KubemqTransaction;
-  /** With no body and no tags, if there was no room to keep them. */
+  /** Kept so that it can be copied. If there was no memory for that, its body and tags are left out. */
   readonly message: FetchedMessage;
   readonly #queue: GatewayQueue;
   readonly #keptBytes: number;
@@ -81,10 +81,11 @@ export class KubemqLease implements Lease {
     const { message } = this;
     const { rules, link } = this.#queue.context;
     const settings = rules.of(message.channel);
-    // KubeMQ discards a message on its last NAck, so that one is never sent.
+    // KubeMQ discards a message on its last NAck, so the message is moved to the end of its own queue instead.
     const isLast = message.receiveCount >= (message.policy.maxDeliveries ?? KUBEMQ_MAX_DELIVERIES);
     const plainly = (): Confirmation => this.#decide(isLast ? { moveTo: message.channel } : "nack");
-    // What a leaver had goes back all in one way, so that its oldest stays the oldest.
+    // NAcks and copies travel separately. So all the messages of a consumer that has left use the same one of the two,
+    // and keep their order.
     const mayCount =
       retryAt !== undefined ||
       (!settings.retryDelayMs && deliveryLimit(message, settings) - failures > FAILURES_TO_SPARE);
@@ -93,7 +94,7 @@ export class KubemqLease implements Lease {
     const policy = { ...message.policy, deliverAt: waitMs > 0 ? retryAt : undefined };
     return this.#replaceWith({ ...message, deliveries, failures, reason, policy }, () => {
       if (waitMs <= 0) return plainly();
-      // Holding on to it keeps the delay, for as long as this gateway lasts.
+      // No delayed copy could be made, so the gateway waits out the delay itself before it puts the message back.
       void pause(link.clock, waitMs, this.transaction.stream.ended)
         .then(plainly)
         .catch(() => {});
@@ -101,10 +102,10 @@ export class KubemqLease implements Lease {
     });
   }
 
-  /** Where no copy can be made, `otherwise` does the nearest thing that KubeMQ offers. */
+  /** Sends `copy`, then acknowledges the original. If that fails, `otherwise` gives KubeMQ's nearest verdict. */
   #replaceWith(copy: FetchedMessage, otherwise: () => Confirmation): Confirmation {
     const { link, sender } = this.#queue.context;
-    // The original has gone back with its stream.
+    // The stream has ended, so KubeMQ has put the original back, and a copy would be a duplicate.
     if (!this.transaction.stream.isOpen) return otherwise();
     const replace = async (): Promise<void> => {
       try {

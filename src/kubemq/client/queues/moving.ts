@@ -8,8 +8,8 @@ import { DownstreamClient, type DownstreamRequest } from "./downstream.ts";
 const BATCH = 64;
 
 /**
- * Discards or moves the `depth` messages of a queue, but none beyond the sequence `through`. One that is to move back
- * and has no queue to return to goes to the end of its own.
+ * Discards or moves the `depth` messages of a queue, but none beyond the sequence `through`. For "move back", a message
+ * with no queue of origin goes to the end of this queue, and counts as skipped.
  */
 export async function takeAll(
   link: KubemqLink,
@@ -19,7 +19,7 @@ export async function takeAll(
   through = Number.POSITIVE_INFINITY,
 ): Promise<{ count: number; skipped: number }> {
   let stream = new DownstreamClient(link);
-  // Messages that fail again come back to the tail, so stop at those that came after the start.
+  // Moved messages may fail again and return here. So if the depth is unknown, stop at one newer than the start.
   const startedAt = link.clock.now();
   let [taken, skipped] = [0, 0];
   try {
@@ -39,7 +39,7 @@ export async function takeAll(
         if (action.kind === "move back" && !death) skipped++;
         byTarget.set(target, [...(byTarget.get(target) ?? []), BigInt(sequence)]);
       }
-      // ReQueueAll would shuffle them.
+      // The messages are named by sequence, because ReQueueAll would not keep their order.
       const requests = Array.from(
         byTarget,
         ([ReQueueChannel, SequenceRange]): DownstreamRequest =>
@@ -47,7 +47,7 @@ export async function takeAll(
             ? { RequestTypeData: Type.AckRange, SequenceRange }
             : { RequestTypeData: Type.ReQueueRange, ReQueueChannel, SequenceRange },
       );
-      // Closing returns the rest to their places, with no delivery counted.
+      // Closing the transaction returns the messages beyond `through` to their places, with no delivery counted.
       const hasPassedBound = messages.length < fetched.length;
       if (hasPassedBound) requests.push({ RequestTypeData: Type.CloseByClient });
       await stream.settle(TransactionId, requests);

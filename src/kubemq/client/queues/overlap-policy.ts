@@ -8,18 +8,17 @@ const LEAST_PATIENCE_MS = 250;
 const PATIENCE_FACTOR = 3;
 
 /**
- * When a Get may go ahead although transactions are still open.
- *
- * For each message settled, KubeMQ moves the next one into that transaction, unseen, and frees it only when the
- * transaction closes. A Get that overlaps passes over such messages. So transactions take turns as long as they keep
- * moving: that keeps the order, and is the quickest way too.
+ * Decides when a Get may overlap transactions that are still open. For each message that is settled, KubeMQ moves the
+ * next one into the same transaction, without showing it, and frees it only when the transaction closes. An overlapping
+ * Get skips such hidden messages. So while the open transactions make progress, the next Get waits: that keeps the
+ * order, and is the quickest way too.
  */
 export class OverlapPolicy {
-  /** Whether an overlapping Get has passed over messages since the queue was last empty. */
+  /** True if an overlapping Get has skipped hidden messages since the queue was last empty. */
   passesOver = false;
-  /** Whether a Get has gone ahead of transactions on which nothing has been settled since. */
+  /** True if a Get has overlapped open transactions and nothing has been settled since: consumers are holding on. */
   isHolding = false;
-  /** Whether quick work is passing a long job, which it would be wrong to make it wait for. */
+  /** True if a newer transaction finished quickly while the oldest stood still. Quick work must not wait for slow. */
   #overtaken = false;
   #progressAt = 0;
   #longestPauseMs = 0;
@@ -29,14 +28,14 @@ export class OverlapPolicy {
     this.#clock = clock;
   }
 
-  /** The first transaction after a time with none. */
+  /** Call when a transaction opens while no other is open. */
   noteStart(): void {
     this.#progressAt = this.#clock.elapsed();
     this.#longestPauseMs /= 2;
     this.#overtaken = false;
   }
 
-  /** Only the oldest transaction's progress brings nearer the moment when none is open. */
+  /** Only the oldest transaction's verdicts count as progress, since a waiting Get needs that one to close. */
   noteSettled(transaction: KubemqTransaction, isOldest: boolean): void {
     const now = this.#clock.elapsed();
     this.isHolding = false;
@@ -49,7 +48,7 @@ export class OverlapPolicy {
     this.#overtaken = false;
   }
 
-  /** How long the open transactions may still be expected to close at once. */
+  /** How much longer a Get should wait, on the chance that the open transactions are just about to close. */
   lingerLeftMs(open: Iterable<KubemqTransaction>): number {
     let activeAt = Number.NEGATIVE_INFINITY;
     for (const transaction of open) {
@@ -59,7 +58,7 @@ export class OverlapPolicy {
     return this.isHolding ? 0 : activeAt + LINGER_MS - this.#clock.elapsed();
   }
 
-  /** How much longer order matters more than keeping a consumer's window full. */
+  /** How much longer to hold messages back to keep their order, although a consumer has room for them. */
   patienceLeftMs(): number {
     if (this.#overtaken) return 0;
     return (

@@ -17,9 +17,9 @@ import type { QueueSender } from "./sender.ts";
 import { KubemqTransaction } from "./transaction.ts";
 
 const MAX_CREDIT = 1024;
-/** Fetched messages that nobody here has room for go back after this long, for other gateways. */
+/** If no consumer here has room for fetched messages, they go back after this long, for other gateways to take. */
 const UNWANTED_MS = 1000;
-/** A consumer that holds on to its messages gets this many in a transaction each, where they cannot hide others. */
+/** While consumers hold on to messages, up to this many transactions fetch one message each, and so hide none. */
 const SINGLE_TRANSACTIONS = 16;
 
 export interface QueueContext {
@@ -34,15 +34,15 @@ export interface QueueContext {
 
 interface GatewayConsumer {
   readonly receiver: QueueReceiver;
-  /** Leases that it has not ended. */
+  /** The number of leases that this consumer has not ended. */
   held: number;
 }
 
-/** The part of a Get's reply that is not delivered yet. No other Get is made while there is one. */
+/** The part of a Get's reply that is not delivered yet. No other Get is made until it is delivered or given back. */
 interface Undelivered {
   readonly transaction: KubemqTransaction;
   readonly messages: FetchedMessage[];
-  /** It came ahead of messages that another of our transactions may be hiding. */
+  /** True if these messages may have overtaken older ones, which another of our transactions is hiding. */
   early: boolean;
 }
 
@@ -53,14 +53,14 @@ export class GatewayQueue {
   readonly #activityLog: ActivityLog;
   readonly #onUnused: () => void;
   readonly #consumers = new Set<GatewayConsumer>();
-  /** Messages are known by their ids, since a sequence changes with each NAck. */
+  /** Remembers who failed a message by the message's id, because its sequence changes with each NAck. */
   readonly #turns = new RoundRobin<GatewayConsumer, string>(({ receiver }) => receiver.credit());
   readonly #overlap: OverlapPolicy;
   readonly #fetcher: Fetcher;
   readonly #open = new Map<DownstreamClient, KubemqTransaction>();
   readonly #leases = new Map<KubemqLease, GatewayConsumer>();
   readonly #copying = new Set<Promise<unknown>>();
-  /** Sequences that were delivered on a stream since lost. KubeMQ hands them out again as if they were new. */
+  /** The sequences that were delivered on a stream that was then lost. KubeMQ does not count those deliveries. */
   readonly #lost = new Set<number>();
   #undelivered: Undelivered | undefined;
   #lastSequence = Number.POSITIVE_INFINITY;
@@ -155,7 +155,7 @@ export class GatewayQueue {
     this.#onUnused();
   }
 
-  /** Says how soon to look again, if nothing else prompts it. */
+  /** Starts a Get if one is due. If the Get has to wait, returns the milliseconds until the next check. */
   #fetchWhenDue(): number | undefined {
     if (this.#fetching || this.#turns.room(1) === 0) return undefined;
     const overlap = this.#overlap;
@@ -198,7 +198,8 @@ export class GatewayQueue {
     const early = overlaps && (messages[0]?.sequence ?? 0) > this.#lastSequence + 1;
     this.#overlap.passesOver ||= early;
     this.#undelivered = { transaction, messages, early };
-    // A Get for one that was waiting while we put several back has the rest hidden in it. A larger one shows them.
+    // If we put several messages back while a Get for one was waiting, that Get's transaction hides the others. Giving
+    // its message back lets a larger Get fetch them all.
     if (wire.length === 1 && this.#fetcher.size.expectsMore && this.#turns.room(2) === 2)
       this.#giveBack(this.#undelivered);
   }
@@ -206,7 +207,7 @@ export class GatewayQueue {
   #deliver(undelivered: Undelivered): number | undefined {
     const { transaction, messages } = undelivered;
     if (undelivered.early) {
-      // With the others closed, the next Get brings these and whatever was hidden, in order.
+      // Once the other transactions are closed, a new Get brings these messages and the hidden ones, in order.
       if (this.#open.size === 1 || this.#consumers.size === 0) return this.#giveBack(undelivered);
       const waitMs = this.#overlap.patienceLeftMs();
       if (waitMs > 0 && !this.#wouldStarve()) return waitMs;
@@ -220,14 +221,14 @@ export class GatewayQueue {
       this.#undelivered = undefined;
       return this.#fetchWhenDue();
     }
-    // Only closing the transaction returns them uncounted, and it cannot close while it has a lease out.
+    // Only closing the transaction returns these messages uncounted, and it cannot close while a consumer has a lease.
     if (transaction.undecided > messages.length) return undefined;
     const waitMs =
       this.#consumers.size === 0 ? 0 : transaction.activeAt + UNWANTED_MS - this.context.link.clock.elapsed();
     return waitMs > 0 ? waitMs : this.#giveBack(undelivered);
   }
 
-  /** A lone consumer that holds nothing is only waiting for its last verdicts to be confirmed. */
+  /** True if one consumer has room and no message while another holds some. If none holds any, the wait is short. */
   #wouldStarve(): boolean {
     return this.#leases.size > 0 && this.#turns.room(1, ({ held }) => held === 0) > 0;
   }

@@ -11,7 +11,7 @@ import type { KubemqLink } from "../link/link.ts";
 import { type BatchPart, SendBatcher } from "../send-batcher.ts";
 import { checkedSize, contentOf } from "../wire.ts";
 
-/** Of all the retry batchers together, which share a connection with the main one. */
+/** The most calls in flight for all retry batchers together, which share a connection with the main batcher. */
 const MAX_RETRY_CALLS = 32;
 
 /** Sends queue messages, again if need be: a queue may repeat a message but must not lose one. */
@@ -19,7 +19,7 @@ export class QueueSender {
   readonly #link: KubemqLink;
   readonly #onSent: (channel: string) => void;
   readonly #batcher: SendBatcher<QueueMessage>;
-  /** For the queues whose messages KubeMQ did not take at the first try, until they have none waiting. */
+  /** A queue gets a batcher of its own when a send to it fails, and keeps it until none of its messages is waiting. */
   readonly #retryBatchers = new Map<string, SendBatcher<QueueMessage>>();
   readonly #retryCalls = new Semaphore(MAX_RETRY_CALLS);
 
@@ -54,7 +54,7 @@ export class QueueSender {
         MaxReceiveCount: Math.min(policy.maxDeliveries ?? 0, KUBEMQ_MAX_DELIVERIES),
         MaxReceiveQueue: policy.deadLetterChannel,
       });
-    // KubeMQ keeps only one of the delayed messages that share an id, and makes up a new one for none.
+    // KubeMQ keeps only one of the delayed messages that share an id. Given no id, it makes up a unique one.
     const MessageID = DelaySeconds > 0 ? "" : (message.id ?? "");
     if (MessageID === "" && message.id && history.length > 0) Tags[FIRST_ID] = message.id;
     const ClientID = this.#link.clientId;
@@ -89,7 +89,7 @@ export class QueueSender {
     return line;
   }
 
-  /** KubeMQ refuses a whole batch for one bad message, and `ifRefused` keeps the others from suffering for it. */
+  /** Returns the parts to send again. KubeMQ refuses a whole batch for one bad message: `ifRefused` then decides. */
   async #deliver(
     parts: BatchPart<QueueMessage>[],
     timeoutMs: number,
@@ -126,7 +126,7 @@ export class QueueSender {
     return [];
   }
 
-  /** Unary calls, because cancelling an upstream stream can crash KubeMQ. */
+  /** Uses unary calls, because cancelling a QueuesUpstream stream can crash KubeMQ. */
   #call(Messages: QueueMessage[], timeoutMs: number): Promise<SendQueueMessageResult[]> {
     return this.#link.control.run(timeoutMs, async (client, options) => {
       // KubeMQ may never answer a batch that it writes very quickly, and a batch of one is the quickest.
@@ -135,9 +135,9 @@ export class QueueSender {
     });
   }
 
-  /** False if some of the part is to be sent again. */
+  /** Confirms or refuses a part. Returns false if some of its messages must be sent again, and leaves only those. */
   #settle(part: BatchPart<QueueMessage>, results: SendQueueMessageResult[]): boolean {
-    // A message of a batch that KubeMQ could not even begin to write has no error; it only lacks its time.
+    // If KubeMQ could not begin to write a message of a batch, the result has no error and only lacks `SentAt`.
     const failed = part.items.findIndex((_, index) => results[index]?.IsError !== false || !results[index].SentAt);
     if (failed < 0) {
       part.resolve();

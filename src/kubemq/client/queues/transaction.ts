@@ -7,22 +7,22 @@ import type { DownstreamClient, DownstreamRequest } from "./downstream.ts";
 /** "return" leaves a message unsettled, so that it goes back uncounted when the transaction closes. */
 export type KubemqVerdict = "ack" | "nack" | "return" | { readonly moveTo: string };
 
-/** Verdicts that travel together. */
+/** The verdicts that are sent to KubeMQ together, as one round. */
 interface VerdictBatch {
   readonly acks: bigint[];
   readonly nacks: bigint[];
   readonly moves: Map<string, bigint[]>;
-  /** For acks and moves, which fail with the stream. */
+  /** Confirms the acks and moves. Rejects if the stream fails. */
   readonly applied: Deferred<void>;
-  /** For messages put back, which a failed stream puts back too. */
+  /** Confirms the NAcks and returns. Never rejects, because a failed stream puts its messages back too. */
   readonly putBack: Deferred<void>;
 }
 
-/** The messages of one Get. Each gets exactly one verdict, since a repeated sequence would void those after it. */
+/** The messages of one Get. Each gets exactly one verdict, since KubeMQ stops reading a list at a repeated sequence. */
 export class KubemqTransaction {
   readonly stream: DownstreamClient;
   readonly openedAt: number;
-  /** When it was opened, or KubeMQ last confirmed a verdict. */
+  /** When the transaction was opened, or KubeMQ last confirmed a verdict. */
   activeAt: number;
   readonly #clock: Clock;
   readonly #id: string;
@@ -84,7 +84,7 @@ export class KubemqTransaction {
         if (requests.length > 0) await this.stream.settle(this.#id, requests);
         round.applied.resolve();
       } catch (error) {
-        // What KubeMQ applied is unknown now. Ending the stream returns the rest.
+        // We cannot know which verdicts KubeMQ applied. Ending the stream makes it put back every unsettled message.
         this.stream.close();
         round.applied.reject(unavailable(error));
       }
@@ -97,7 +97,7 @@ export class KubemqTransaction {
 
   #requestsFor({ acks, nacks, moves }: VerdictBatch): DownstreamRequest[] {
     const requests: DownstreamRequest[] = [];
-    // First, while the transaction has no room to capture the copies that a NAck makes.
+    // A NAck requeues its message, and acks would make room in this transaction to hide it. So the NAcks go first.
     if (nacks.length > 0) requests.push({ RequestTypeData: Type.NAckRange, SequenceRange: nacks });
     for (const [ReQueueChannel, SequenceRange] of moves) {
       requests.push({ RequestTypeData: Type.ReQueueRange, ReQueueChannel, SequenceRange });

@@ -22,7 +22,7 @@ export function subscribeToEvents(
 ): BrokerSubscription {
   const anyAt = filter.indexOf(ANY_SEGMENTS);
   if (anyAt < 0) return subscriptions.join(filter, group, receiver);
-  // KubeMQ has no such wildcard, so it is asked for all that begins alike.
+  // KubeMQ has no wildcard for zero or more segments. So we subscribe to the prefix before it, and filter here.
   const wanted = ChannelTrie.ofSubscriptions<true>();
   wanted.add(filter, true);
   const choosy: EventReceiver = {
@@ -31,7 +31,7 @@ export function subscribeToEvents(
   };
   const start = filter.slice(0, anyAt);
   const isTail = filter.length === anyAt + ANY_SEGMENTS.length;
-  // Members with other filters would throw away each other's messages.
+  // Members with different filters would discard each other's events, so each filter gets its own group in KubeMQ.
   const name = isTail || group === "" ? group : `${group}.${crc32(filter)}`;
   const parts = [`${start}>`, ...(start ? [start.slice(0, -1)] : [])].map((each) =>
     subscriptions.join(each, name, isTail ? receiver : choosy),

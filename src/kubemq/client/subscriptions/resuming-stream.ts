@@ -11,16 +11,16 @@ import { refusalIn, textOf } from "../failures.ts";
 import type { ClientCall, KubemqClient } from "../link/connection.ts";
 import type { KubemqLink } from "../link/link.ts";
 
-/** KubeMQ never says that a subscription is in place. This long, between two round trips, has to do. */
+/** KubeMQ never confirms a subscription, so one counts as live after a ping, this wait, and another ping. */
 const SUBSCRIBE_GRACE_MS = 30;
-/** With more at once, KubeMQ would need longer than the grace for the last of them. */
+/** The most subscriptions that open at once. With more, KubeMQ would need longer than `SUBSCRIBE_GRACE_MS`. */
 const MAX_OPENING = 32;
-/** A stream that lasted this long was sound, so its loss starts the back-off afresh. */
+/** A stream that lasted this long was working, so after its loss the back-off starts from the shortest wait. */
 const SOUND_STREAM_MS = 5000;
 
 export type SubscribeRequest = MessageInitShape<typeof SubscribeSchema>;
 
-/** The subscriptions of one pattern that are on their way to KubeMQ. */
+/** The subscriptions of one pattern that are being opened, and are not yet live. */
 export class PendingSubscriptions {
   readonly semaphore = new Semaphore(MAX_OPENING);
   readonly #pending = new ChannelTrie<Promise<void>>();
@@ -35,14 +35,14 @@ export class PendingSubscriptions {
     });
   }
 
-  /** Resolves once each that would hear one of these channels is live, or has failed. */
+  /** Resolves once every pending subscription that matches one of these channels is live, or has failed. */
   settled(channels: string[]): Promise<unknown> | undefined {
     return this.#count === 0 ? undefined : Promise.all(channels.flatMap((channel) => this.#pending.match(channel)));
   }
 }
 
 export interface StreamReceiver<Wire> {
-  /** Called for each attempt. */
+  /** Starts the RPC. Called again each time that the stream is reopened. */
   open(client: KubemqClient, options: CallOptions): AsyncIterable<Wire>;
   receive(wire: Wire): void;
   fail(error: BrokerError): void;
@@ -77,7 +77,7 @@ export class ResumingStream<Wire> {
     const link = this.#link;
     const live = this.#live.promise;
     const { promise, resolve, reject } = defer();
-    // Waiting for its turn among thousands is not an outage.
+    // If KubeMQ is up and the subscription only waits behind many others, it gets another grace time.
     const wait = (): void => {
       link.withinGrace(live).then(resolve, (error) => {
         if (link.isUp && this.#pending.semaphore.isFull && !this.#closed) wait();
@@ -111,7 +111,7 @@ export class ResumingStream<Wire> {
       } finally {
         opened.resolve();
       }
-      // An end with the status OK is no better than an error: KubeMQ ends a stream so when it gives up on it.
+      // KubeMQ ends a stream with the status OK when it gives up on it, so the stream is reopened after any end.
       if (this.#closed) return;
       if (this.#isLive) this.#live = defer();
       this.#isLive = false;
@@ -135,9 +135,9 @@ export class ResumingStream<Wire> {
       const events = this.#reader.open(call.client, options);
       Promise.race([heard.promise, this.#sitOutGrace(call, heard.promise)]).then(onLive, call.cancel);
       for await (const event of events) {
-        // Each comes in a microtask of its own. Handed on one by one, each would cost a write to a socket.
+        // Each event arrives in its own microtask. Delivering a turn's events together saves a socket write for each.
         if (this.#arrived.push(event) === 1) setImmediate(() => this.#handingOn.run());
-        // KubeMQ waits for our own work, as a publisher does.
+        // Backpressure: while the scheduler makes our deliveries wait, no more is read from KubeMQ.
         if (this.#handingOn.isWaiting) await this.#caughtUp();
       }
     } finally {
@@ -162,7 +162,7 @@ export class ResumingStream<Wire> {
     else this.#handedOn?.resolve();
   }
 
-  /** The round trips stretch the grace when the link or the server is slow. */
+  /** Waits until the subscription can be taken for live. The pings lengthen the wait on a slow link or server. */
   async #sitOutGrace({ connection }: ClientCall, heard: Promise<void>): Promise<void> {
     await connection.ping(this.#link.replyMs);
     await pause(this.#link.clock, SUBSCRIBE_GRACE_MS, heard);

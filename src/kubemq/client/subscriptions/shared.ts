@@ -9,12 +9,12 @@ import type { KubemqLink } from "../link/link.ts";
 import { wireGroup } from "../wire.ts";
 import { type PendingSubscriptions, ResumingStream, type SubscribeRequest } from "./resuming-stream.ts";
 
-/** How to get what KubeMQ passes on without keeping it: events, commands or queries. */
+/** How to subscribe to one of the patterns that KubeMQ does not store: events, commands or queries. */
 export interface SubscriptionSource<Wire, Member> {
   readonly pattern: Pattern;
   open(client: KubemqClient, request: SubscribeRequest, options: CallOptions): AsyncIterable<Wire>;
   messageOf(wire: Wire): Message;
-  /** Says whether the member took it. */
+  /** Returns true if the member took the message. */
   offer(member: Member, message: Message, wire: Wire): boolean;
 }
 
@@ -46,7 +46,7 @@ export class SharedSubscriptions<Wire, Member extends Receiver> {
   }
 
   join(filter: string, group: string, receiver: Member): BrokerSubscription {
-    // A filter holds no space.
+    // A filter never has a space in it, so the key is unambiguous.
     const key = `${filter} ${group}`;
     const shared = this.#subscriptions.get(key) ?? this.#open(key, filter, group);
     const activity = this.#activity.of(this.#source.pattern, filter);

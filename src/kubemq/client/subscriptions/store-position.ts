@@ -4,16 +4,16 @@ import type { Clock } from "../../../broker/clock.ts";
 import { NANOSECONDS_PER_MS } from "../../protocol.ts";
 import type { SubscribeRequest } from "./resuming-stream.ts";
 
-/** KubeMQ turns a time into an age and back, and so starts a little late. We ask for earlier, and skip. */
+/** KubeMQ starts a little after the time that it is given, so we ask for this much earlier and skip the excess. */
 const TIME_MARGIN = 1000n * NANOSECONDS_PER_MS;
-/** KubeMQ deletes a channel only after whole minutes without a subscriber. */
+/** KubeMQ deletes a channel only after minutes without a subscriber, so after a shorter pause sequences still hold. */
 const SAME_CHANNEL_MS = 30_000;
 
 type WireStart = Pick<SubscribeRequest, "EventsStoreTypeData" | "EventsStoreTypeValue">;
 
 /** Where a store subscription stands: what to ask KubeMQ for, and what to make of each event that comes. */
 export class StorePosition {
-  /** A group's members each see part of a channel, from wherever the group's cursor stands. */
+  /** A group's member sees only some of a channel's events, from the group's cursor on, so gaps are normal. */
   readonly #grouped: boolean;
   readonly #clock: Clock;
   #start: StoreStart;
@@ -28,7 +28,7 @@ export class StorePosition {
     this.#grouped = grouped;
   }
 
-  /** "New" and "last" would mean something else after an outage, so once they are in force they become a time. */
+  /** Reopening from "new" or "last" after an outage would miss events, so a reopened stream starts from `time`. */
   pin(time: number): void {
     const start = this.#start;
     if (start.from === "new" || start.from === "last" || (start.from === "sequence" && start.orNew)) {
@@ -36,7 +36,7 @@ export class StorePosition {
     }
   }
 
-  /** Says that we are ending the stream ourselves, so the next one will find the same channel. */
+  /** Call when we end the stream ourselves. A stream that opens soon afterwards can then resume by sequence. */
   pause(): void {
     this.#pausedAt = this.#clock.elapsed();
   }
@@ -45,7 +45,7 @@ export class StorePosition {
     const last = this.#last;
     this.#mayJump = this.#clock.elapsed() - this.#pausedAt < SAME_CHANNEL_MS;
     this.#pausedAt = Number.NEGATIVE_INFINITY;
-    // A channel that KubeMQ has made anew counts from 1 again. A sequence would miss its events; a time finds them.
+    // After an outage KubeMQ may have recreated the channel, with sequences from 1 again. So only a time is safe then.
     if (last && this.#mayJump) return startAt(Start.StartAtSequence, last.sequence + 1n);
     if (last) return startAt(Start.StartAtTime, last.timestamp - TIME_MARGIN);
 
@@ -61,7 +61,7 @@ export class StorePosition {
     }
   }
 
-  /** Whether the events that are skipped are new ones, before a first sequence that lies ahead. */
+  /** True while no event has reached the sequence that the subscription starts from. */
   get waitsForSequence(): boolean {
     return !this.#last && this.#start.from === "sequence";
   }
@@ -71,7 +71,7 @@ export class StorePosition {
     const last = this.#last;
     if (!last) return this.#grouped || this.#reachesStart(sequence, timestamp) ? "next" : "skip";
     if (sequence <= last.sequence) return timestamp > last.timestamp ? "next" : "skip";
-    // When we have just asked for the next by its number, what is missing is no longer kept.
+    // If the stream has just been opened at the next sequence, KubeMQ no longer has the missing events.
     return sequence === last.sequence + 1n || this.#mayJump || this.#grouped ? "next" : "gap";
   }
 
@@ -80,7 +80,7 @@ export class StorePosition {
     this.#mayJump = false;
   }
 
-  /** KubeMQ does not wait for a sequence or a time that lies ahead. */
+  /** Given a start that lies in the future, KubeMQ sends new events at once, so we skip those before the start. */
   #reachesStart(sequence: bigint, timestamp: bigint): boolean {
     const start = this.#start;
     if (start.from === "sequence") return start.orNew === true || sequence >= start.sequence;

@@ -32,8 +32,8 @@ export interface StoreRequest {
 }
 
 /**
- * KubeMQ drops events for a slow reader, so its stream is always read at full speed. When too much is waiting for the
- * receiver the stream is cancelled, and opened again at the next sequence once that has been delivered.
+ * KubeMQ drops events for a slow reader, so the stream is always read at full speed. When too many events wait for the
+ * receiver, the stream is cancelled. Once they are delivered, it is reopened at the next sequence.
  */
 export class GatewayStoreSubscription implements PacedSubscription {
   readonly live: Confirmation;
@@ -82,7 +82,8 @@ export class GatewayStoreSubscription implements PacedSubscription {
         client.subscribeToEvents(
           {
             SubscribeTypeData: Subscribe_SubscribeType.EventsStore,
-            // KubeMQ keeps a cursor for each ClientID, which would override the start, and lets an id subscribe only once.
+            // Each attempt has a new ClientID: KubeMQ lets an id subscribe once, and its cursor would override the
+            // start.
             ClientID: `${link.clientId}-${crypto.randomUUID()}`,
             Channel: channel,
             Group: wireGroup(group),

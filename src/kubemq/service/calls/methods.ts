@@ -5,7 +5,7 @@ import type { ServiceOptions } from "../options.ts";
 import type { CallHandler, ServerCall } from "./call.ts";
 import type { Caller } from "./caller.ts";
 
-/** What a method works with. */
+/** What the handler of an RPC is given: its call, its caller and the server's shared parts. */
 export interface MethodContext extends Pick<ServiceOptions, "broker" | "clock" | "scheduler" | "settings"> {
   readonly call: ServerCall;
   readonly caller: Caller;

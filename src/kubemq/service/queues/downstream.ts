@@ -15,7 +15,7 @@ import { type LeasedMessage, QueueReader } from "./reader.ts";
 import { deliverAndAck } from "./receive.ts";
 import { DownstreamTransaction, type DownstreamTransactions } from "./transaction.ts";
 
-/** KubeMQ's values, on which SDKs that send 0 depend. */
+/** KubeMQ's defaults for a Get. SDKs that send 0 depend on them. */
 const MIN_WAIT_MS = 1000;
 const DEFAULT_MAX_ITEMS = 200_000;
 
@@ -32,14 +32,14 @@ const SETTLEMENTS: ReadonlyMap<Type, { verb: "ack" | "nack" | "requeue" | "relea
 ]);
 
 /**
- * A `QueuesDownstream` stream. Settling takes effect on arrival, even while a Get waits, and success gets no reply.
- * So any reply waits until the settling before it is on disk, and clients can use one as a receipt.
+ * A `QueuesDownstream` stream. A verdict takes effect on arrival, even while a Get waits, and gets no reply if it
+ * succeeds. Every reply waits until the earlier verdicts are on disk, so a client can use any reply as their receipt.
  */
 export class DownstreamHandler implements StreamHandler<QueuesDownstreamRequest> {
   readonly #context: MethodContext;
   readonly #transactions: DownstreamTransactions;
   readonly #waiting = new Set<QueueReader>();
-  /** Kept between Gets, so that the queue keeps its place and its read-ahead for this consumer. */
+  /** The last Get's reader. It stays subscribed, so the queue keeps this consumer's turn and its read-ahead. */
   #idle: QueueReader | undefined;
   #settled: Promise<unknown> = Promise.resolve();
 
@@ -115,7 +115,7 @@ export class DownstreamHandler implements StreamHandler<QueuesDownstreamRequest>
     const settlement = SETTLEMENTS.get(type);
     if (!settlement && type !== Type.ActiveOffsets && type !== Type.TransactionStatus) throw invalid("request unknown");
     if (!transaction && type !== Type.CloseByClient && type !== Type.TransactionStatus) {
-      // Too late, as a slow worker's answers are.
+      // The verdict is too late to apply, but it shows that the client is slow rather than not acknowledging.
       if (settlement) call.peer.traffic.noteAnswer();
       throw invalid("transaction is completed or transaction id not found");
     }

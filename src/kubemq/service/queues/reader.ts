@@ -10,7 +10,7 @@ import type { MethodContext } from "../calls/methods.ts";
 import { encodedSizeOf } from "../convert.ts";
 import type { DeliveryEnding, SubscriptionRow } from "../traffic.ts";
 
-/** Most SDKs refuse a reply over 4 MiB. Only a single larger message makes one. */
+/** Most SDKs refuse a reply over 4 MiB. A reply is larger than this only if its one message is. */
 export const MAX_REPLY_BYTES = 4 * 1024 * 1024 - 64 * 1024;
 
 export interface LeasedMessage {
@@ -21,7 +21,7 @@ export interface LeasedMessage {
 interface ReceiveBatch {
   readonly taken: LeasedMessage[];
   readonly maxItems: number;
-  /** Its messages are acknowledged as they are sent. */
+  /** True if the batch's messages are acknowledged as soon as they are sent. */
   readonly autoAck: boolean;
   readonly done: Deferred<LeasedMessage[]>;
   readonly cancelWait: Cancel;
@@ -38,7 +38,7 @@ export class QueueReader implements QueueReceiver {
   readonly #subscription: PacedSubscription;
   readonly #forget: Cancel;
   readonly #giveBack: Cancel;
-  /** Shown for as long as it reads, or its messages are unsettled. */
+  /** The operator's view of this reader. It is listed until the reader is closed and its messages are settled. */
   readonly #row: SubscriptionRow;
   #batch: ReceiveBatch | undefined;
   #closed = false;
@@ -76,7 +76,7 @@ export class QueueReader implements QueueReceiver {
     batch.taken.push({ message, lease });
     batch.bytes += bytes;
     this.#context.call.peer.charge(bytes);
-    // Another message of this size would not fit, and would only have to be put back.
+    // Also finish if another message of this size would not fit, since it would only have to be put back.
     if (this.credit() <= 0 || batch.bytes + bytes > MAX_REPLY_BYTES) this.#finish();
   }
 
@@ -88,7 +88,7 @@ export class QueueReader implements QueueReceiver {
     this.#context.call.fail(error);
   }
 
-  /** The messages of earlier batches count toward the queue's prefetch until they are settled. */
+  /** Counts messages that the client now holds. They count toward the queue's prefetch until they are settled. */
   noteHeld(count: number, timeoutMs: number | undefined): void {
     const { traffic } = this.#context.call.peer;
     this.#row.unsettled += count;
@@ -104,7 +104,7 @@ export class QueueReader implements QueueReceiver {
     this.#subscription.resume();
   }
 
-  /** Waits for the first message only: the batch is then whatever else is already queued. The caller owns the leases. */
+  /** Waits up to `waitMs` for a first message, then adds those already queued. The caller must end the leases. */
   async take(maxItems: number, waitMs: number, autoAck = false): Promise<LeasedMessage[]> {
     this.#row.ack = autoAck ? "auto" : "client-individual";
     const cancelWait = this.#context.clock.after(waitMs, () => this.hurry());
@@ -112,7 +112,7 @@ export class QueueReader implements QueueReceiver {
     this.#subscription.resume();
     const taken = await this.#batch.done.promise;
     try {
-      // A reload may have taken the right away during the wait.
+      // A reload of the policy during the wait may have withdrawn the permission to read.
       this.#context.caller.require("read", "queues", this.channel);
       return taken;
     } catch (error) {
@@ -126,7 +126,7 @@ export class QueueReader implements QueueReceiver {
   hurry(): void {
     if (!this.#batch) return;
     this.#batch.closing = true;
-    // This asks for a `caughtUp`, so that messages which are still on their way from the disk join the batch.
+    // `resume` makes the queue call `caughtUp`, once any messages on their way from the disk have joined the batch.
     this.#subscription.resume();
   }
 

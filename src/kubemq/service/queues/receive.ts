@@ -51,7 +51,7 @@ export async function receiveQueueMessages(
   call.end();
 }
 
-/** Messages that need no settling are acknowledged only once the socket has taken them. */
+/** Sends a reply in auto-ack mode. Acknowledges its messages if the socket takes it, and otherwise releases them. */
 export async function deliverAndAck(call: ServerCall, reply: GrpcFrame, leases: readonly Lease[]): Promise<void> {
   const { traffic } = call.peer;
   traffic.countOut(leases.length);
@@ -60,7 +60,7 @@ export async function deliverAndAck(call: ServerCall, reply: GrpcFrame, leases: 
   await Promise.all(new Set(leases.map((lease) => (delivered ? lease.ack() : lease.release()))));
 }
 
-/** Purges at once, where KubeMQ goes on discarding for the whole wait. */
+/** Purges the queue once. KubeMQ, unlike this, goes on discarding new messages for the whole wait. */
 export async function ackAllQueueMessages(
   { RequestID, ClientID, Channel, WaitTimeSeconds }: AckAllQueueMessagesRequest,
   { broker, caller }: MethodContext,
@@ -69,7 +69,7 @@ export async function ackAllQueueMessages(
     caller.goesBy(ClientID);
     checkQueueName(Channel);
     waitMsOf(WaitTimeSeconds);
-    // Only one who could take the messages may destroy them.
+    // Only a caller that may also read the messages may destroy them.
     for (const action of ["write", "read"] as const) caller.require(action, "queues", Channel);
     return { RequestID, AffectedMessages: BigInt(await purge(broker.channels, "queues", Channel)) };
   } catch (error) {
@@ -77,7 +77,7 @@ export async function ackAllQueueMessages(
   }
 }
 
-/** Browses instead of subscribing, so that it never takes a message from a consumer's hands. */
+/** Browses instead of subscribing, so that a peek never keeps a message from a consumer. */
 async function peek(
   request: ReceiveQueueMessagesRequest,
   waitMs: number,

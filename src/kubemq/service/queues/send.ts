@@ -23,8 +23,9 @@ import { checkBody, checkQueueName, checkRange } from "../validation.ts";
 type SendResult = MessageInitShape<typeof SendQueueMessageResultSchema>;
 
 /**
- * The message joins its queue before this returns, so calls keep their order. The result waits for the disk. The
- * lease of a message that it `replaces` ends with it in one unit, or else with a NAck.
+ * Hands the message to the broker synchronously, so calls keep their order, and resolves once it is on disk. The lease
+ * that it `replaces` is acknowledged atomically with the send. If the send is refused, that lease's message goes back
+ * to its queue.
  */
 export async function sendQueueMessage(
   sent: QueueMessage,
@@ -72,7 +73,7 @@ export function queuesUpstream(context: MethodContext): StreamHandler<QueuesUpst
   return {
     async receive({ RequestID, Messages }) {
       const Results = await sendAll(Messages, context);
-      // Some SDKs look only here after sending one message, so a failure that all messages share is repeated here.
+      // Some SDKs read only the top-level error, so an error that all the messages share is repeated there.
       const first = Results.length === 0 ? "no messages to send" : Results[0]?.Error;
       const shared = first && Results.every((result) => result.Error === first) ? { IsError: true, Error: first } : {};
       context.call.writer.add(encode(QueuesUpstreamResponseSchema, { RefRequestID: RequestID, Results, ...shared }));

@@ -28,7 +28,7 @@ interface HeldMessage {
   cancelTimer: Cancel;
 }
 
-/** The older `StreamQueueMessage`: one message is received, held for its visibility time and settled, then it ends. */
+/** KubeMQ's older `StreamQueueMessage`. Each stream receives one message, holds it until it is settled, and ends. */
 export class SingleMessageStream implements StreamHandler<StreamQueueMessagesRequest> {
   readonly #context: MethodContext;
   #reader: QueueReader | undefined;
@@ -168,7 +168,7 @@ export class SingleMessageStream implements StreamHandler<StreamQueueMessagesReq
   }
 }
 
-/** 0 is no limit. */
+/** How long the client may hold its message. A result of 0, which only `fallbackMs` can give, is no limit. */
 function visibilityMsOf({ VisibilitySeconds }: StreamQueueMessagesRequest, fallbackMs = DEFAULT_VISIBILITY_MS): number {
   checkRange(VisibilitySeconds, 0, MAX_POLICY_SECONDS, 127);
   return VisibilitySeconds * 1000 || fallbackMs;

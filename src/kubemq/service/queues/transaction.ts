@@ -6,10 +6,10 @@ import type { GrpcPeer } from "../peer.ts";
 import type { DeliveryEnding } from "../traffic.ts";
 import type { LeasedMessage, QueueReader } from "./reader.ts";
 
-/** What holding a lease costs, which bounds how many a client can leave unsettled. */
+/** The memory that the budget counts for a lease. This limits how many messages a client can leave unsettled. */
 const LEASE_BYTES = 256;
 
-/** Every open transaction, by id. Python's SDK settles on another stream than the one that received. */
+/** All streams' open transactions, by id. Python's SDK receives on one stream and settles on another. */
 export type DownstreamTransactions = Map<string, DownstreamTransaction>;
 
 /** The unsettled messages of one Get. It closes when none is left, or with the stream that opened it. */
@@ -23,7 +23,7 @@ export class DownstreamTransaction {
   readonly #forget: Cancel;
   readonly #cancelTimeout: Cancel | undefined;
 
-  /** `taken` is not empty, and the call has not stopped. */
+  /** `taken` must not be empty, and the call must not have stopped. */
   constructor(
     taken: readonly LeasedMessage[],
     reader: QueueReader,
@@ -37,7 +37,7 @@ export class DownstreamTransaction {
     this.#peer.charge(taken.length * LEASE_BYTES);
     this.#forget = call.onStop(() => this.settle(this.sequences, (lease) => lease.release(), "returned"));
     this.#reader = reader;
-    // As on KubeMQ there is no time limit, unless the queue has one of its own.
+    // As on KubeMQ, a transaction has no time limit, unless the queue's rule sets `ackTimeoutMs`.
     const { ackTimeoutMs } = broker.queueRules.of(reader.channel);
     reader.noteHeld(taken.length, ackTimeoutMs);
     if (ackTimeoutMs)
@@ -50,7 +50,7 @@ export class DownstreamTransaction {
     return [...this.#leases.keys()];
   }
 
-  /** Settles every sequence that it holds, even past one that it does not, and names the first of those. */
+  /** Ends the leases of `sequences`. Skips any that the transaction lacks, and returns the first such as `unknown`. */
   settle(
     sequences: readonly bigint[],
     end: (lease: Lease) => Confirmation,

@@ -15,7 +15,7 @@ import { nanosecondsOf, type ResponseFields } from "../convert.ts";
 import { errorFields } from "../errors.ts";
 import { checkChannel } from "../validation.ts";
 
-/** Keeps a list of ordinary names within the 4 MiB that SDKs accept. */
+/** The most channels in a list. With names of ordinary length, that fits the 4 MiB that SDKs accept. */
 const MAX_LISTED = 10_000;
 const MAX_NAMED_QUEUES = 1000;
 const PATTERNS_BY_TYPE: ReadonlyMap<string, Pattern> = new Map(
@@ -151,6 +151,6 @@ export function patternOf(search: string): ((name: string) => boolean) | undefin
     }
     return true;
   };
-  // A name may itself hold `^`, `$` or a backslash.
+  // A name may itself contain `^`, `$` or a backslash, so the search text is also tried literally.
   return (name) => name.includes(search) || fits(name);
 }
