@@ -146,3 +146,13 @@ test("a removal whose outcome was lost with the storage spares what was committe
   void broker.declarations.remove("another");
   assert.deepEqual([await drain(broker, "source"), await drain(broker, "q")], [[], ["job"]]);
 });
+
+test("a message of a removed queue cannot be replaced while it waits to be swept", async (t) => {
+  const { broker, disk } = await start(t);
+  await enqueueAll(broker, "q", numbers(BACKLOG));
+  await broker.declarations.remove("q");
+  const replaced = broker.replace("q", BACKLOG, { pattern: "queues", message: message("other", "edited") });
+  await assert.rejects(replaced, { failure: "removed" });
+  assert.deepEqual([await drain(broker, "other"), await drain(broker, "q")], [[], []]);
+  await assertNoMessagesIn(disk);
+});

@@ -136,14 +136,14 @@ export function settleEntries(transaction: StorageTransaction, settlement: Entry
   }
 }
 
-/** The entry that a "withdraw" names, unless it has gone or a consumer holds it. */
+/** The entry that a "withdraw" names, unless it has gone, its queue was removed, or a consumer holds it. */
 export function withdrawable(
-  { sqlite, channels }: StorageTransaction,
+  transaction: StorageTransaction,
   { channel, number }: Settlement & { kind: "withdraw" },
 ): EntryRow | undefined {
-  const queue = channels.find("queues", channel);
-  const entry = queue && sqlite.first<EntryRow>(entriesBeyond(), queue.id, number - 1, 1);
-  return entry?.number === number && !entry.claimed ? entry : undefined;
+  const queue = transaction.channels.find("queues", channel);
+  const entry = queue && transaction.sqlite.first<EntryRow>(entriesBeyond(), queue.id, number - 1, 1);
+  return entry?.number === number && !entry.claimed && !isRemoved(transaction, entry) ? entry : undefined;
 }
 
 export function withdraw(transaction: StorageTransaction, settlement: Settlement & { kind: "withdraw" }): void {
