@@ -11,7 +11,10 @@ export type Tag = readonly [name: string, value: string];
 const ESCAPES: Readonly<Record<string, string>> = { "\\": "\\\\", ":": "\\c", "\n": "\\n", "\r": "\\r" };
 const ESCAPED = Object.fromEntries(Object.entries(ESCAPES).map(([character, escaped]) => [escaped, character]));
 const LF = 10;
+const SPACE = 32;
 const HYPHEN = 45;
+const BACKSLASH = 92;
+const DELETE = 127;
 const utf8 = new TextEncoder();
 const fromUtf8 = new TextDecoder("utf-8", { ignoreBOM: true });
 
@@ -113,18 +116,24 @@ export function looksLike(given: string, name: string): boolean {
   return given.length >= name.length && given.replace(/[\s\p{Cc}]/gu, "").toUpperCase() === name.toUpperCase();
 }
 
-/** A quick test, as it runs on every stamped message: looks for the hyphen of `name` and the letter on each side. */
+/**
+ * A quick test, as it runs on every stamped message: looks for the hyphen of `name` and the letter on each side. It must
+ * pass every name that `looksLike` accepts, so padding may stand in for either letter. A line break is two bytes: `\n`.
+ */
 function mayHold(bytes: Uint8Array, name: string): boolean {
   const hyphenAt = name.indexOf("-");
   const before = name.charCodeAt(hyphenAt - 1);
   const after = name.charCodeAt(hyphenAt + 1);
-  for (let at = 1; at < bytes.length - 1; at++)
-    if (bytes[at] === HYPHEN && lowerCase(bytes[at - 1]) === before && lowerCase(bytes[at + 1]) === after) return true;
+  for (let at = 1; at < bytes.length - 1; at++) {
+    if (bytes[at] !== HYPHEN || !isLetterOrPadding(bytes[at + 1] as number, after)) continue;
+    if (isLetterOrPadding(bytes[at - 1] as number, before) || bytes[at - 2] === BACKSLASH) return true;
+  }
   return false;
 }
 
-function lowerCase(asciiLetter = 0): number {
-  return asciiLetter | 0x20;
+/** Whether `byte` is the lower-case `letter` in either case, or may be part of white space or a control character. */
+function isLetterOrPadding(byte: number, letter: number): boolean {
+  return (byte | 0x20) === letter || byte <= SPACE || byte >= DELETE || byte === BACKSLASH;
 }
 
 function escaped(text: string): string {
