@@ -1,5 +1,4 @@
 import { BrokerError } from "../broker/errors.ts";
-import type { ActivityLog } from "../broker/management/activity.ts";
 import {
   type ActionResult,
   type BrokerTotals,
@@ -16,28 +15,12 @@ import {
 } from "../broker/management/channel-manager.ts";
 import { nameMatcherOf } from "../broker/management/search.ts";
 import { PATTERNS, type Pattern, type QueuedMessage, type StoredMessage } from "../broker/message.ts";
-import type { QueueRules } from "../broker/queues/rules.ts";
-import type { Committer } from "./commit/committer.ts";
-import type { DeclaredQueues } from "./declared-queues.ts";
-import type { OpenQueues } from "./queue/open-queues.ts";
+import type { EmbeddedBroker } from "./embedded-broker.ts";
 import { decodeRows } from "./records.ts";
-import type { SteadyClock } from "./steady-clock.ts";
 import { isDamage } from "./storage/damage/control.ts";
 import { explainFailure } from "./storage/file/data-folder.ts";
 import { foundInQueue } from "./storage/management/search.ts";
-import type { ChannelSummary, EntryPlace, Storage, StorageQueries, TaskResult } from "./storage/storage.ts";
-import type { EventStore } from "./store/event-store.ts";
-
-export interface ManagedParts {
-  readonly storage: Storage;
-  readonly committer: Committer;
-  readonly activity: ActivityLog;
-  readonly queues: OpenQueues;
-  readonly declarations: DeclaredQueues;
-  readonly store: EventStore;
-  readonly clock: SteadyClock;
-  readonly rules: QueueRules;
-}
+import type { ChannelSummary, EntryPlace, StorageQueries, TaskResult } from "./storage/storage.ts";
 
 function isDurable(pattern: Pattern): pattern is DurablePattern {
   return pattern === "queues" || pattern === "store";
@@ -49,14 +32,14 @@ function asEvent({ channel, metadata, tags, body, id, clientId, sequence, timest
 }
 
 export class EmbeddedChannels implements ChannelManager {
-  readonly #parts: ManagedParts;
+  readonly #broker: EmbeddedBroker;
 
-  constructor(parts: ManagedParts) {
-    this.#parts = parts;
+  constructor(broker: EmbeddedBroker) {
+    this.#broker = broker;
   }
 
   async list(query: ChannelQuery): Promise<{ channels: ChannelInfo[]; total: number }> {
-    const { activity, declarations } = this.#parts;
+    const { activity, declarations } = this.#broker;
     const { name: exact, offset, limit } = query;
     const patterns = query.pattern ? [query.pattern] : PATTERNS;
     const matches = nameMatcherOf(query);
@@ -81,7 +64,7 @@ export class EmbeddedChannels implements ChannelManager {
   }
 
   async totals(): Promise<BrokerTotals> {
-    return { ...(await this.#ask("totals")), damageFound: this.#parts.committer.supervisor.damageFound };
+    return { ...(await this.#ask("totals")), damageFound: this.#broker.committer.supervisor.damageFound };
   }
 
   async browse(
@@ -91,12 +74,12 @@ export class EmbeddedChannels implements ChannelManager {
   ): Promise<(StoredMessage | QueuedMessage)[]> {
     const rows = await this.#pastDamage(pattern, channel, () => this.#ask("browse", pattern, channel, query));
     const messages = decodeRows(rows, channel, 0);
-    return messages.map((message) => (pattern === "queues" ? this.#parts.clock.dated(message) : asEvent(message)));
+    return messages.map((message) => (pattern === "queues" ? this.#broker.clock.dated(message) : asEvent(message)));
   }
 
   async find(pattern: DurablePattern, channel: string, query: FindQuery): Promise<SearchSlice> {
-    const { queues, clock, rules } = this.#parts;
-    const hasRuleTtl = rules.of(channel).ttlMs !== undefined;
+    const { queues, clock, queueRules } = this.#broker;
+    const hasRuleTtl = queueRules.of(channel).ttlMs !== undefined;
     const held = query.state ? queues.of(channel).flatMap(({ holders }) => [...holders.keys()]) : [];
     const { rows, places, ...slice } = await this.#pastDamage(pattern, channel, () =>
       this.#ask("find", pattern, channel, query, held),
@@ -121,7 +104,7 @@ export class EmbeddedChannels implements ChannelManager {
     named?: readonly number[],
     bound?: number,
   ): Promise<ActionResult> {
-    const { committer, queues } = this.#parts;
+    const { committer, queues } = this.#broker;
     if (pattern === "store" && action.kind !== "discard")
       throw new BrokerError("unsupported", "A store's messages can only be discarded.");
     const sequences = named && [...new Set(named)].sort((a, b) => a - b);
@@ -139,16 +122,16 @@ export class EmbeddedChannels implements ChannelManager {
   }
 
   async setPaused(channel: string, isPaused: boolean): Promise<void> {
-    await this.#parts.committer.run(() => ({ kind: "pause", channel, isPaused }));
-    this.#parts.queues.setPaused(channel, isPaused);
+    await this.#broker.committer.run(() => ({ kind: "pause", channel, isPaused }));
+    this.#broker.queues.setPaused(channel, isPaused);
   }
 
   async create(pattern: Pattern, channel: string): Promise<void> {
-    await this.#parts.committer.run(() => ({ kind: "pin", pattern, channel }));
+    await this.#broker.committer.run(() => ({ kind: "pin", pattern, channel }));
   }
 
   async delete(pattern: Pattern, channel: string): Promise<void> {
-    const { committer, store, activity, declarations, queues } = this.#parts;
+    const { committer, store, activity, declarations, queues } = this.#broker;
     if (pattern === "queues" && declarations.of(channel))
       await Promise.all([declarations.remove(channel), queues.emptied(channel)]);
     else if (isDurable(pattern)) await purge(this, pattern, channel);
@@ -166,7 +149,7 @@ export class EmbeddedChannels implements ChannelManager {
   }
 
   #describe(kept: ChannelSummary): ChannelInfo {
-    const { activity, declarations } = this.#parts;
+    const { activity, declarations } = this.#broker;
     const { pattern, name } = kept;
     const declaration = pattern === "queues" ? declarations.of(name) : undefined;
     return {
@@ -183,7 +166,7 @@ export class EmbeddedChannels implements ChannelManager {
         return await read();
       } catch (error) {
         const task = { kind: "set aside", pattern, channel } as const;
-        if (!isDamage(error) || (await this.#parts.committer.run(() => task)).finished) throw error;
+        if (!isDamage(error) || (await this.#broker.committer.run(() => task)).finished) throw error;
       }
     }
   }
@@ -192,8 +175,8 @@ export class EmbeddedChannels implements ChannelManager {
     query: K,
     ...details: Parameters<StorageQueries[K]>
   ): Promise<ReturnType<StorageQueries[K]>> {
-    return this.#parts.storage.ask(query, ...details).catch((cause: unknown) => {
-      if (isDamage(cause)) this.#parts.committer.supervisor.noteDamage((cause as Error).message);
+    return this.#broker.storage.ask(query, ...details).catch((cause: unknown) => {
+      if (isDamage(cause)) this.#broker.committer.supervisor.noteDamage((cause as Error).message);
       throw new BrokerError("unavailable", `The storage failed: ${explainFailure(cause)}`, { cause });
     });
   }

@@ -1,5 +1,6 @@
 // The queues that clients have declared: what they are bound to, and when they go. Memory has all of them, and the disk
 // has a copy.
+
 import { existsOnlyIfDeclared, isTemporary, TEMPORARY_PREFIX } from "../broker/channel.ts";
 import { ChannelTrie, trieBytesOf } from "../broker/channel-trie.ts";
 import type { Confirmation } from "../broker/confirmation.ts";
@@ -8,12 +9,9 @@ import type { Message } from "../broker/message.ts";
 import { Alarm } from "../broker/primitives/timers.ts";
 import { deadLetterChannelOf } from "../broker/queues/dead-letters.ts";
 import { type Binding, type Declaration, type Declarations, settingsOf } from "../broker/queues/declarations.ts";
-import type { QueueRules } from "../broker/queues/rules.ts";
 import { Selector } from "../broker/selector/selector.ts";
-import type { Committer } from "./commit/committer.ts";
-import type { OpenQueues } from "./queue/open-queues.ts";
+import type { EmbeddedBroker } from "./embedded-broker.ts";
 import type { Removals } from "./removals.ts";
-import type { SteadyClock } from "./steady-clock.ts";
 import type { SavedDeclaration } from "./storage/storage.ts";
 
 const DECLARATION_BYTES = 512;
@@ -28,18 +26,6 @@ export interface DeclarationHooks {
   /** A kept queue has collected an event, although it has had no consumer for `neglectedAfterMs`. */
   onNeglected(queue: string, declaration: Declaration): void;
   readonly neglectedAfterMs: number;
-}
-
-export interface DeclarationParts {
-  readonly committer: Committer;
-  readonly clock: SteadyClock;
-  readonly rules: QueueRules;
-  readonly queues: OpenQueues;
-  readonly hooks: DeclarationHooks;
-  readonly removals: Removals;
-  /** What all declarations may hold in memory. A plain one counts as 1.5 KiB or so. */
-  readonly maxBytes: number;
-  forget(queue: string): void;
 }
 
 interface DeclaredQueue extends SavedDeclaration {
@@ -62,22 +48,27 @@ interface ActiveBinding {
 
 export class DeclaredQueues implements Declarations {
   readonly temporaryPrefix = TEMPORARY_PREFIX;
-  readonly #parts: DeclarationParts;
+  readonly #broker: EmbeddedBroker;
+  readonly #removals: Removals;
+  /** What all declarations may hold in memory. A plain one counts as 1.5 KiB or so. */
+  readonly #maxBytes: number;
   readonly #byQueue = new Map<string, DeclaredQueue>();
   readonly #activeBindings = ChannelTrie.ofSubscriptions<ActiveBinding>();
   #bindings = 0;
   #bytes = 0;
   #closed = false;
 
-  constructor(parts: DeclarationParts) {
-    this.#parts = parts;
+  constructor(broker: EmbeddedBroker, removals: Removals, maxBytes: number) {
+    this.#broker = broker;
+    this.#removals = removals;
+    this.#maxBytes = maxBytes;
   }
 
   /** What was tied to a connection or a consumer has outlived it. */
   restore(saved: readonly (readonly [string, SavedDeclaration])[]): void {
     for (const [queue, { declaration, unusedSince }] of saved) {
       if (declaration.lifetime !== "kept") void this.remove(queue);
-      else this.#add(this.#describe(queue, declaration, unusedSince ?? this.#parts.clock.now()));
+      else this.#add(this.#describe(queue, declaration, unusedSince ?? this.#broker.clock.now()));
     }
   }
 
@@ -90,11 +81,11 @@ export class DeclaredQueues implements Declarations {
   }
 
   hasConsumers(queue: string): boolean {
-    return this.#parts.queues.hasConsumers(queue);
+    return this.#broker.queues.hasConsumers(queue);
   }
 
   holdsAnything(channel: string): boolean | Promise<boolean> {
-    const { committer } = this.#parts;
+    const { committer } = this.#broker;
     if (existsOnlyIfDeclared(channel)) return false;
     if (committer.hasUnwritten(channel)) return true;
     return committer.run(() => ({ kind: "look up", channel })).then(({ found }) => found === true);
@@ -103,18 +94,18 @@ export class DeclaredQueues implements Declarations {
   /** As a date. */
   unusedSince(queue: string): number | undefined {
     const since = this.#byQueue.get(queue)?.unusedSince;
-    const { now, date } = this.#parts.clock.moment;
+    const { now, date } = this.#broker.clock.moment;
     return since && since + date - now;
   }
 
   declare(queue: string, declaration: Declaration): Confirmation {
-    const { clock, queues } = this.#parts;
+    const { clock, queues } = this.#broker;
     const old = this.#byQueue.get(queue);
     if (old && JSON.stringify(old.declaration) === JSON.stringify(declaration)) return this.saved(queue);
     if (declaration.bindings.length > MAX_BINDINGS)
       throw new BrokerError("limit", `A queue may be bound to ${MAX_BINDINGS} topics at most.`);
     const declared = this.#describe(queue, declaration, queues.hasConsumers(queue) ? undefined : clock.now());
-    if (this.#bytes - (old?.bytes ?? 0) + declared.bytes > this.#parts.maxBytes) {
+    if (this.#bytes - (old?.bytes ?? 0) + declared.bytes > this.#maxBytes) {
       const advice = "Remove those that are not needed, on the dashboard or with UNSUBSCRIBE.";
       throw new BrokerError("limit", `The server has no room for more subscriptions or temporary queues. ${advice}`);
     }
@@ -146,7 +137,7 @@ export class DeclaredQueues implements Declarations {
       void this.remove(queue);
       return;
     }
-    declared.unusedSince = isUsed ? undefined : this.#parts.clock.now();
+    declared.unusedSince = isUsed ? undefined : this.#broker.clock.now();
     this.#watchExpiry(declared);
     if (declared.declaration.lifetime === "kept") void this.#save(queue);
   }
@@ -172,7 +163,7 @@ export class DeclaredQueues implements Declarations {
 
   close(): void {
     this.#closed = true;
-    this.#parts.removals.close();
+    this.#removals.close();
     for (const { expiry } of this.#byQueue.values()) expiry?.cancel();
   }
 
@@ -180,7 +171,7 @@ export class DeclaredQueues implements Declarations {
     const parts = declaration.bindings.map((binding) => ({
       topic: binding.topic,
       selector: binding.selector === undefined ? undefined : new Selector(binding.selector),
-      mayRead: this.#parts.hooks.readerOf(binding),
+      mayRead: this.#broker.options.hooks.readerOf(binding),
     }));
     let bytes = DECLARATION_BYTES + 2 * queue.length;
     for (const { topic, selector } of parts)
@@ -208,20 +199,20 @@ export class DeclaredQueues implements Declarations {
   #count({ queue, activeBindings, bytes }: DeclaredQueue, change: 1 | -1): void {
     this.#bindings += change * activeBindings.length;
     this.#bytes += change * bytes;
-    this.#parts.rules.declare(queue, settingsOf(this.of(queue)));
-    for (const open of this.#parts.queues.of(queue)) open.reconsider();
+    this.#broker.queueRules.declare(queue, settingsOf(this.of(queue)));
+    for (const open of this.#broker.queues.of(queue)) open.reconsider();
   }
 
   #empty(queue: string): void {
-    const { queues, removals, forget } = this.#parts;
-    const swept = removals.start(queue);
+    const { queues, activity } = this.#broker;
+    const swept = this.#removals.start(queue);
     queues.discard(queue, swept);
-    void swept.then(() => this.#byQueue.has(queue) || forget(queue));
+    void swept.then(() => this.#byQueue.has(queue) || activity.forget("queues", queue));
   }
 
   /** After a failure, the committer writes it again. */
   #save(queue: string): Promise<void> {
-    const { list, confirmed } = this.#parts.committer.settlements;
+    const { list, confirmed } = this.#broker.committer.settlements;
     const declared = this.#byQueue.get(queue);
     const saved = declared && { declaration: declared.declaration, unusedSince: declared.unusedSince };
     list.push({ kind: "declare", channel: queue, saved });
@@ -235,7 +226,7 @@ export class DeclaredQueues implements Declarations {
   }
 
   #watchExpiry(declared: DeclaredQueue): void {
-    const { clock } = this.#parts;
+    const { clock } = this.#broker;
     const { maxUnusedMs } = declared.declaration;
     declared.expiry?.cancel();
     if (maxUnusedMs === undefined || declared.unusedSince === undefined) return;
@@ -246,11 +237,11 @@ export class DeclaredQueues implements Declarations {
   }
 
   #checkNeglect(declared: DeclaredQueue, unusedSince: number): void {
-    const { clock, hooks } = this.#parts;
+    const { clock, options } = this.#broker;
     const elapsed = clock.elapsed();
     if (elapsed < declared.quietUntil) return;
-    const waitMs = unusedSince + hooks.neglectedAfterMs - clock.now();
+    const waitMs = unusedSince + options.hooks.neglectedAfterMs - clock.now();
     declared.quietUntil = elapsed + (waitMs > 0 ? waitMs : NEGLECT_REPORT_INTERVAL_MS);
-    if (waitMs <= 0) hooks.onNeglected(declared.queue, declared.declaration);
+    if (waitMs <= 0) options.hooks.onNeglected(declared.queue, declared.declaration);
   }
 }

@@ -30,62 +30,63 @@ import { type DeclarationHooks, DeclaredQueues } from "./declared-queues.ts";
 import { FanOut } from "./fan-out.ts";
 import { Intake } from "./intake.ts";
 import { Maintenance } from "./maintenance.ts";
-import { QueueLengths } from "./queue/lengths.ts";
 import { OpenQueues } from "./queue/open-queues.ts";
 import { QueueWildcards } from "./queue/wildcards.ts";
 import { ReadAhead } from "./read-ahead.ts";
 import { Removals } from "./removals.ts";
 import { Responders } from "./responders.ts";
 import type { SteadyClock } from "./steady-clock.ts";
-import type { CommitResult, SavedDeclaration, Storage } from "./storage/storage.ts";
+import type { CommitResult, Storage } from "./storage/storage.ts";
 import { EventStore } from "./store/event-store.ts";
 
 const GIB = 2 ** 30;
-const NO_HOOKS: DeclarationHooks = {
-  readerOf: () => () => true,
-  onNeglected() {},
-  neglectedAfterMs: Number.POSITIVE_INFINITY,
-};
 
 export interface EmbeddedSettings {
   readonly dataDir: string;
   readonly maxDeliveries: number;
   readonly storeRetentionHours: number;
   /** 0 is no limit. */
-  readonly storeMaxBytes?: number;
-  readonly maxBufferedBytes?: number;
+  readonly storeMaxBytes: number;
+  readonly maxBufferedBytes: number;
 }
 
 export interface EmbeddedOptions {
   readonly clock: Clock;
   readonly scheduler: Scheduler;
   readonly log: LogWriter;
-  readonly queueRules?: readonly QueueRule[];
-  readonly hooks?: DeclarationHooks;
+  readonly queueRules: readonly QueueRule[];
+  readonly hooks: DeclarationHooks;
   /** Told how long each commit took, with its sync. */
-  readonly onCommit?: (seconds: number) => void;
+  readonly onCommit: (seconds: number) => void;
   /** Replaces the data folder. */
   readonly storage?: Storage | undefined;
 }
 
-/** Queues and the store on SQLite; events and requests in memory. */
+/**
+ * Queues and the store on SQLite; events and requests in memory. The broker's parts reach each other through its fields.
+ * Code outside this folder sees only `HostBroker`.
+ */
 export class EmbeddedBroker implements HostBroker {
   readonly name = "embedded";
-  readonly counters: BrokerCounters = { deadLettered: 0, expired: 0, overflowed: 0, undeliverable: 0 };
-  readonly channels: EmbeddedChannels;
-  readonly declarations: DeclaredQueues;
   readonly capabilities = EVERYTHING;
+  readonly counters: BrokerCounters = { deadLettered: 0, expired: 0, overflowed: 0, undeliverable: 0 };
+  readonly settings: EmbeddedSettings;
+  readonly options: EmbeddedOptions;
+  readonly storage: Storage;
+  readonly clock: SteadyClock;
   readonly queueRules: QueueRules;
-  readonly #lengths = new QueueLengths();
-  readonly #activity: ActivityLog;
-  readonly #committer: Committer;
-  readonly #maintenance: Maintenance;
-  readonly #events = new FanOut<EventReceiver>();
-  readonly #queues: OpenQueues;
-  readonly #wildcards: QueueWildcards;
-  readonly #store: EventStore;
+  readonly readAhead: ReadAhead;
+  readonly committer: Committer;
+  readonly declarations: DeclaredQueues;
+  readonly activity = new ActivityLog({ now: () => this.clock.date() });
+  readonly events = new FanOut<EventReceiver>();
+  readonly channels = new EmbeddedChannels(this);
+  readonly queues = new OpenQueues(this);
+  readonly store = new EventStore(this);
+  readonly #wildcards = new QueueWildcards(this);
+  readonly #intake = new Intake(this);
   readonly #responders: Responders;
-  readonly #intake: Intake;
+  readonly #maintenance: Maintenance;
   #closing: Promise<void> | undefined;
 
   constructor(
@@ -95,91 +96,32 @@ export class EmbeddedBroker implements HostBroker {
     lastRemoval: number,
     options: EmbeddedOptions,
   ) {
-    const { scheduler, log, hooks = NO_HOOKS } = options;
-    const { counters } = this;
-    const activity = new ActivityLog({ now: () => clock.date() });
+    this.settings = settings;
+    this.options = options;
+    this.storage = storage;
+    this.clock = clock;
+    this.queueRules = new QueueRules(settings.maxDeliveries);
     // Two pools lie beside the clients' budget, and follow it between these bounds.
-    const poolBytes = Math.min(Math.max(settings.maxBufferedBytes ?? GIB, GIB / 8), GIB);
-    const readAhead = new ReadAhead(poolBytes / 16);
-    const rules = new QueueRules(settings.maxDeliveries);
-    const committer = new Committer(storage, clock, log, rules, {
-      readersOf: ({ pattern, channel }) =>
-        pattern === "queues" ? this.#queues.of(channel).filter((queue) => queue.watchesPuts) : [],
-      committed: (targets, outcome) => this.#committed(targets, outcome),
-      timed: options.onCommit,
-      voided: (error) => {
-        this.#lengths.clear();
-        this.#maintenance.wakeBy(0);
-        this.#store.failAll(error);
-        this.#wildcards.failAll(error);
-        for (const queue of this.#queues.all()) queue.void(error);
-      },
-    });
-    this.queueRules = rules;
-    this.#activity = activity;
-    this.#committer = committer;
-    const queues = new OpenQueues({ committer, clock, counters, readAhead, rules }, activity, (queue, isUsed) =>
-      this.declarations.noteUse(queue, isUsed),
-    );
-    const declarations = new DeclaredQueues({
-      committer,
-      clock,
-      rules,
-      queues,
-      hooks,
-      maxBytes: poolBytes / 8,
-      removals: new Removals(committer, clock, lastRemoval),
-      forget: (queue) => activity.forget("queues", queue),
-    });
-    this.#queues = queues;
-    this.#wildcards = new QueueWildcards(queues, (...page) => this.channels.queueNames(...page));
-    this.declarations = declarations;
-    this.#store = new EventStore({ committer, scheduler, readAhead }, activity);
-    this.#responders = new Responders(clock, activity);
-    this.#maintenance = new Maintenance(committer, storage, clock, settings.storeMaxBytes ?? 0);
-    this.#intake = new Intake({
-      settings,
-      committer,
-      clock,
-      scheduler,
-      rules,
-      queues,
-      declarations,
-      activity,
-      counters,
-      lengths: this.#lengths,
-      events: this.#events,
-      refuseIfClosing: () => this.#refuseIfClosing(),
-    });
-    this.channels = new EmbeddedChannels({
-      storage,
-      committer,
-      activity,
-      queues,
-      declarations,
-      store: this.#store,
-      rules,
-      clock,
-    });
+    const poolBytes = Math.min(Math.max(settings.maxBufferedBytes, GIB / 8), GIB);
+    this.readAhead = new ReadAhead(poolBytes / 16);
+    this.committer = new Committer(this);
+    this.declarations = new DeclaredQueues(this, new Removals(this.committer, clock, lastRemoval), poolBytes / 8);
+    this.#responders = new Responders(clock, this.activity);
+    this.#maintenance = new Maintenance(this.committer, storage, clock, settings.storeMaxBytes);
   }
 
   get available(): boolean {
-    return this.#committer.supervisor.healthy && !this.#closing;
+    return this.committer.supervisor.healthy && !this.#closing;
   }
 
   get lost(): Promise<Error> {
-    return this.#committer.supervisor.lost;
-  }
-
-  restore(declarations: readonly [string, SavedDeclaration][], paused: readonly string[]): void {
-    for (const queue of paused) this.#queues.setPaused(queue, true);
-    this.declarations.restore(declarations);
+    return this.committer.supervisor.lost;
   }
 
   useQueueRules(rules: readonly QueueRule[]): void {
     this.queueRules.use(rules);
-    this.#lengths.clear();
-    for (const queue of this.#queues.all()) queue.reconsider();
+    this.#intake.lengths.clear();
+    for (const queue of this.queues.all()) queue.reconsider();
   }
 
   send(send: Send): InFlight | undefined {
@@ -203,20 +145,17 @@ export class EmbeddedBroker implements HostBroker {
   }
 
   subscribeToEvents(channel: string, group: string, receiver: EventReceiver): BrokerSubscription {
-    const activity = this.#activity.of("events", channel);
-    const remove = this.#events.add(channel, group, receiver);
-    activity.consumers++;
-    return { live: undefined, close: () => void (remove() && activity.consumers--) };
+    return this.events.subscribe(channel, group, receiver, this.activity.of("events", channel));
   }
 
   subscribeToStore(channel: string, group: string, start: StoreStart, receiver: StoreReceiver): PacedSubscription {
-    this.#refuseIfClosing();
-    return this.#store.subscribe(channel, group, start, receiver);
+    this.refuseIfClosing();
+    return this.store.subscribe(channel, group, start, receiver);
   }
 
   subscribeToQueue(channel: string, receiver: QueueReceiver): PacedSubscription {
-    this.#refuseIfClosing();
-    return (hasWildcard(channel) ? this.#wildcards : this.#queues).subscribe(channel, receiver);
+    this.refuseIfClosing();
+    return (hasWildcard(channel) ? this.#wildcards : this.queues).subscribe(channel, receiver);
   }
 
   subscribeToRequests(
@@ -240,36 +179,46 @@ export class EmbeddedBroker implements HostBroker {
     this.#maintenance.stop();
     this.#responders.close();
     this.declarations.close();
-    for (const queue of this.#queues.all()) queue.close();
-    this.#closing ??= this.#committer.close();
+    for (const queue of this.queues.all()) queue.close();
+    this.#closing ??= this.committer.close();
     return this.#closing;
   }
 
-  #committed(
+  /** Called after each commit, before the readers get their pages. */
+  committed(
     targets: readonly ChannelPuts[],
     { timestamp, grown, lengths, expired, deadLettered, overflowed, dueAt }: CommitResult,
   ): void {
     for (const target of targets) {
-      if (target.pattern === "store") this.#store.appended(target, timestamp);
+      if (target.pattern === "store") this.store.appended(target, timestamp);
       // A queue is not among the `grown` if its own consumers have claimed the new messages.
       else this.#wildcards.grew(target.channel);
     }
     if (targets.some(({ pattern }) => pattern === "store")) this.#maintenance.noteStored();
     for (const channel of grown) {
-      for (const queue of this.#queues.of(channel)) queue.grew();
+      for (const queue of this.queues.of(channel)) queue.grew();
       this.#wildcards.grew(channel);
     }
-    for (const [channel, length] of lengths) this.#lengths.note(channel, length);
+    for (const [channel, length] of lengths) this.#intake.lengths.set(channel, length);
     for (const [channel, count] of expired) {
       this.counters.expired += count;
-      this.#activity.of("queues", channel).expired += count;
+      this.activity.of("queues", channel).expired += count;
     }
     this.counters.deadLettered += deadLettered;
     this.counters.overflowed += overflowed;
     this.#maintenance.wakeBy(dueAt);
   }
 
-  #refuseIfClosing(): void {
+  /** Called when the storage must start again: every claim is void, and what the last commit did is unknown. */
+  voided(error: BrokerError): void {
+    this.#intake.lengths.clear();
+    this.#maintenance.wakeBy(0);
+    this.store.failAll(error);
+    this.#wildcards.failAll(error);
+    for (const queue of this.queues.all()) queue.void(error);
+  }
+
+  refuseIfClosing(): void {
     if (this.#closing) throw new BrokerError("unavailable", "The server is stopping.");
   }
 }

@@ -1,4 +1,6 @@
+import type { BrokerSubscription } from "../broker/broker.ts";
 import { ChannelTrie } from "../broker/channel-trie.ts";
+import type { ChannelActivity } from "../broker/management/activity.ts";
 import type { Message } from "../broker/message.ts";
 import { RoundRobin } from "../broker/sharing/round-robin.ts";
 
@@ -27,19 +29,20 @@ export class FanOut<T> {
   /** Lasts as long as the trie remembers the match. */
   readonly #audiences = new WeakMap<object, Audience<T>>();
 
-  /** Returns the function that removes it, which says whether it was still there. */
-  add(filter: string, groupName: string, receiver: T): () => boolean {
+  subscribe(filter: string, groupName: string, receiver: T, activity: ChannelActivity): BrokerSubscription {
     const group = groupName === "" ? undefined : (this.#groups.get(groupName) ?? { members: 0, nextStart: 0 });
     if (group && group.members++ === 0) this.#groups.set(groupName, group);
     const member: Member<T> = { receiver, group, open: true };
     this.#trie.add(filter, member);
-    return () => {
-      if (!member.open) return false;
+    activity.consumers++;
+    const close = (): void => {
+      if (!member.open) return;
       member.open = false;
       this.#trie.remove(filter, member);
       if (group && --group.members === 0) this.#groups.delete(groupName);
-      return true;
+      activity.consumers--;
     };
+    return { live: undefined, close };
   }
 
   countFor(channel: string): number {
@@ -47,8 +50,8 @@ export class FanOut<T> {
   }
 
   /** `offer` returns whether the receiver took it. Returns how many did. */
-  deliver<M extends Message>(channel: string, message: M, offer: (receiver: T, message: M) => boolean): number {
-    const matches = this.#trie.match(channel);
+  deliver<M extends Message>(message: M, offer: (receiver: T, message: M) => boolean): number {
+    const matches = this.#trie.match(message.channel);
     const audience = this.#groups.size === 0 ? undefined : this.#audienceOf(matches);
     let taken = 0;
     for (const member of audience?.everyone ?? matches) if (member.open && offer(member.receiver, message)) taken++;

@@ -1,53 +1,27 @@
 // Takes sent messages in. A message for a queue or the store becomes a put for the committer. An event goes to its
 // subscribers, and becomes one put for each queue that is bound to its topic.
-import {
-  type BrokerCounters,
-  type EventReceiver,
-  type InFlight,
-  type LeaseVerdict,
-  putBack,
-  type Send,
-} from "../broker/broker.ts";
+
+import { type EventReceiver, type InFlight, type LeaseVerdict, putBack, type Send } from "../broker/broker.ts";
 import { isTemporaryHere } from "../broker/channel.ts";
 import { BrokerError } from "../broker/errors.ts";
-import type { ActivityLog } from "../broker/management/activity.ts";
 import { type Message, type QueuePolicy, sizeOf } from "../broker/message.ts";
+import { BoundedMap } from "../broker/primitives/bounded-map.ts";
 import type { Death } from "../broker/queues/dead-letters.ts";
-import { overflowOf, type QueueRules, withExpiry, withImmediateExpiry } from "../broker/queues/rules.ts";
+import { fits, overflowOf, type QueueLength, withExpiry, withImmediateExpiry } from "../broker/queues/rules.ts";
 import { COPY_BYTES } from "../broker/sharing/costs.ts";
-import { type Scheduler, WIDE_AUDIENCE } from "../broker/sharing/scheduler.ts";
+import { WIDE_AUDIENCE } from "../broker/sharing/scheduler.ts";
 import type { NewPut } from "./commit/batch.ts";
-import type { Committer } from "./commit/committer.ts";
 import { Settlements } from "./commit/settlements.ts";
-import type { DeclaredQueues } from "./declared-queues.ts";
-import type { EmbeddedSettings } from "./embedded-broker.ts";
-import type { FanOut } from "./fan-out.ts";
+import type { EmbeddedBroker } from "./embedded-broker.ts";
 import type { QueueLease } from "./queue/lease.ts";
-import type { QueueLengths } from "./queue/lengths.ts";
-import type { OpenQueues } from "./queue/open-queues.ts";
 import { NO_POLICY } from "./records.ts";
-import type { SteadyClock } from "./steady-clock.ts";
 import type { StoredDeath } from "./storage/queue/entries.ts";
 import { RecordSharing } from "./storage/storage.ts";
 
 /** A message is copied on its way to the disk. A large one is copied in pieces, and no more than this at a time. */
 const LARGEST_COPY_BYTES = 4 * 1024 * 1024;
+const MAX_KNOWN_LENGTHS = 10_000;
 const NO_PUTS: readonly NewPut[] = [];
-
-export interface IntakeParts {
-  readonly settings: EmbeddedSettings;
-  readonly committer: Committer;
-  readonly clock: SteadyClock;
-  readonly scheduler: Scheduler;
-  readonly rules: QueueRules;
-  readonly queues: OpenQueues;
-  readonly lengths: QueueLengths;
-  readonly declarations: DeclaredQueues;
-  readonly events: FanOut<EventReceiver>;
-  readonly activity: ActivityLog;
-  readonly counters: BrokerCounters;
-  refuseIfClosing(): void;
-}
 
 function asDeadLetter({ priority, group, ...policy }: QueuePolicy, death: Death): QueuePolicy {
   const stored: StoredDeath = { ...death, priority, group };
@@ -66,19 +40,24 @@ function heldBytesOf({ pattern, message }: Send, puts: readonly NewPut[]): numbe
 
 /** The methods do what `Broker`'s of the same names promise. */
 export class Intake {
-  readonly #parts: IntakeParts;
+  /**
+   * The committed lengths of queues that refuse messages when full. The storage has the last word on a message that may
+   * not fit. These lengths spare the senders of all other messages from waiting for that word.
+   */
+  readonly lengths = new BoundedMap<string, QueueLength>(MAX_KNOWN_LENGTHS);
+  readonly #broker: EmbeddedBroker;
 
-  constructor(parts: IntakeParts) {
-    this.#parts = parts;
+  constructor(broker: EmbeddedBroker) {
+    this.#broker = broker;
   }
 
   send(send: Send): InFlight | undefined {
-    const { scheduler, events } = this.#parts;
+    const { scheduler } = this.#broker.options;
     const { pattern, message } = send;
     const puts = this.#putsFor(send);
     const kept = puts.length > 0 ? this.#keep(send, puts) : undefined;
     if (pattern !== "events") return kept;
-    if (!scheduler.isOutOfTurn || events.countFor(message.channel) <= WIDE_AUDIENCE) {
+    if (!scheduler.isOutOfTurn || this.#broker.events.countFor(message.channel) <= WIDE_AUDIENCE) {
       this.#fanOut(message);
       return kept;
     }
@@ -89,7 +68,7 @@ export class Intake {
   }
 
   sendTogether(sends: readonly Send[], answers: readonly LeaseVerdict[]): InFlight {
-    const { committer, rules } = this.#parts;
+    const { committer, queueRules } = this.#broker;
     const leases = answers.map(({ lease }) => lease as QueueLease);
     const voided = leases.find(({ queue }) => queue.voided)?.queue.voided;
     if (voided) {
@@ -116,7 +95,7 @@ export class Intake {
     const kept = puts.length + answers.length > 0 ? committer.put(puts, unit) : undefined;
     // Messages that each fit a queue may not fit it together.
     const mayOverflow = puts.some(
-      (put) => put.pattern === "queues" && overflowOf(rules.of(put.message.channel)) === "refuse",
+      (put) => put.pattern === "queues" && overflowOf(queueRules.of(put.message.channel)) === "refuse",
     );
     // The events go out later, and the sender's next ones must not overtake them.
     const hasEvents = sends.some(({ pattern }) => pattern === "events");
@@ -125,7 +104,7 @@ export class Intake {
   }
 
   replace(queue: string, sequence: number, send: Send): Promise<void> {
-    const { committer, queues } = this.#parts;
+    const { committer, queues } = this.#broker;
     const unit = new Settlements();
     unit.list.push({ kind: "withdraw", channel: queue, number: sequence });
     // The storage withdraws only an unclaimed entry, and the queue may have read this one ahead.
@@ -137,13 +116,13 @@ export class Intake {
     const mayOverflow = puts.some((put) => this.#mayOverflow(put));
     // The storage checks only units against a queue's limits, and all the copies of an event are kept or none.
     const unit = mayOverflow || puts.length > 1 ? new Settlements() : undefined;
-    const { confirmation, isSetAside } = this.#parts.committer.put(puts, unit);
+    const { confirmation, isSetAside } = this.#broker.committer.put(puts, unit);
     return { confirmation, bytes: heldBytesOf(send, puts), pausesSender: mayOverflow || isSetAside };
   }
 
   /** What the disk must keep of a message. Throws if the message is refused on sight. */
   #putsFor({ pattern, message, policy = NO_POLICY }: Send): readonly NewPut[] {
-    const { settings, declarations, counters } = this.#parts;
+    const { settings, declarations, counters } = this.#broker;
     if (pattern === "events") return this.#copiesOf(message, policy);
     if (pattern === "store") {
       const { storeMaxBytes } = settings;
@@ -163,7 +142,7 @@ export class Intake {
 
   /** One copy for each queue that is bound to the event's topic. The copies share one record on disk. */
   #copiesOf(event: Message, asked: QueuePolicy): readonly NewPut[] {
-    const queues = this.#parts.declarations.queuesCollecting(event);
+    const queues = this.#broker.declarations.queuesCollecting(event);
     if (queues.length === 0) return NO_PUTS;
     const { channel: topic, metadata, tags, body, id, clientId, isText } = event;
     const first = queues.length === 1 ? RecordSharing.none : RecordSharing.first;
@@ -178,10 +157,10 @@ export class Intake {
   }
 
   #admit(puts: readonly NewPut[]): readonly NewPut[] {
-    const { settings, committer, activity, refuseIfClosing } = this.#parts;
-    refuseIfClosing();
+    const { settings, committer, activity } = this.#broker;
+    this.#broker.refuseIfClosing();
     // Evicting a sender does not take back what it sent, so senders that come and go need a bound of their own.
-    if (committer.unwrittenBytes > (settings.maxBufferedBytes ?? Number.POSITIVE_INFINITY))
+    if (committer.unwrittenBytes > settings.maxBufferedBytes)
       throw new BrokerError("unavailable", "The server's disk has fallen too far behind. Send it again later.");
     for (const { pattern, message } of puts) activity.countSent(pattern, message);
     return puts;
@@ -189,29 +168,33 @@ export class Intake {
 
   /** What the sender asked for, in steady time and with the queue's own rules applied. */
   #policyIn(channel: string, asked: QueuePolicy): QueuePolicy {
-    const { clock, queues, committer, rules } = this.#parts;
+    const { clock, queues, committer, queueRules } = this.#broker;
     const hasTaker = (): boolean =>
       queues.of(channel).some((queue) => queue.hasIdleConsumer(committer.unwritten(channel).count));
-    return withExpiry(withImmediateExpiry(clock.steadyPolicy(asked), hasTaker, clock), rules.of(channel), clock);
+    return withExpiry(withImmediateExpiry(clock.steadyPolicy(asked), hasTaker, clock), queueRules.of(channel), clock);
   }
 
   #mayOverflow({ pattern, message: { channel, body } }: NewPut): boolean {
-    const { rules, lengths, committer } = this.#parts;
+    const { queueRules, committer } = this.#broker;
     if (pattern !== "queues") return false;
-    const settings = rules.of(channel);
+    const settings = queueRules.of(channel);
     if (overflowOf(settings) !== "refuse") return false;
-    return !lengths.surelyFits(channel, settings, committer.unwritten(channel), body.length);
+    const known = this.lengths.get(channel);
+    if (!known) return true;
+    const unwritten = committer.unwritten(channel);
+    return !fits(settings, known.count + unwritten.count + 1, known.bytes + unwritten.bytes + body.length);
   }
 
   #fanOut(event: Message): void {
-    const activity = this.#parts.activity.countSent("events", event);
-    activity.delivered += this.#parts.events.deliver(event.channel, event, offerEvent);
+    const activity = this.#broker.activity.countSent("events", event);
+    activity.delivered += this.#broker.events.deliver(event, offerEvent);
   }
 
   /** Once `kept` is confirmed, hands the events among `sends` to their subscribers, a slice at a time. */
   #fanOutAfter(kept: Promise<void> | undefined, sends: readonly Send[]): Promise<void> {
     const events = sends.filter(({ pattern }) => pattern === "events");
-    const fanOut = (): Promise<void> => this.#parts.scheduler.each(events, ({ message }) => this.#fanOut(message));
+    const fanOut = (): Promise<void> =>
+      this.#broker.options.scheduler.each(events, ({ message }) => this.#fanOut(message));
     if (events.length === 0) return kept ?? Promise.resolve();
     const published = kept?.then(fanOut) ?? fanOut();
     published.catch(() => {});

@@ -1,7 +1,6 @@
 import type { HostBroker } from "../broker/broker.ts";
 import type { LogWriter } from "../broker/log.ts";
-import type { EmbeddedOptions, EmbeddedSettings } from "./embedded-broker.ts";
-import { EmbeddedBroker } from "./embedded-broker.ts";
+import { EmbeddedBroker, type EmbeddedOptions, type EmbeddedSettings } from "./embedded-broker.ts";
 import { SteadyClock } from "./steady-clock.ts";
 import { Database } from "./storage/database.ts";
 import { explainFailure, IN_MEMORY, otherDatabasesIn } from "./storage/file/data-folder.ts";
@@ -11,7 +10,7 @@ import { StorageThread } from "./storage/thread.ts";
 const HOUR_MS = 3_600_000;
 
 export async function openEmbeddedBroker(settings: EmbeddedSettings, options: EmbeddedOptions): Promise<HostBroker> {
-  const { clock, log, storage, queueRules = [] } = options;
+  const { clock, log, storage, queueRules } = options;
   // A database in memory never blocks on a disk, so it needs no thread.
   const open = settings.dataDir === IN_MEMORY ? Database.open : StorageThread.open;
   const opened = storage ?? (await open(settings.dataDir, (message, fields) => log.info(message, fields)));
@@ -33,7 +32,8 @@ export async function openEmbeddedBroker(settings: EmbeddedSettings, options: Em
   }
   const broker = new EmbeddedBroker(settings, opened, steady, lastRemoval, options);
   broker.useQueueRules(queueRules);
-  broker.restore(declarations, paused);
+  for (const queue of paused) broker.queues.setPaused(queue, true);
+  broker.declarations.restore(declarations);
   return broker;
 }
 

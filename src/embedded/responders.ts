@@ -35,10 +35,7 @@ export class Responders {
   }
 
   subscribe(pattern: RequestPattern, channel: string, group: string, receiver: RequestReceiver): BrokerSubscription {
-    const activity = this.#activity.of(pattern, channel);
-    const remove = this.#fanOuts[pattern].add(channel, group, receiver);
-    activity.consumers++;
-    return { live: undefined, close: () => void (remove() && activity.consumers--) };
+    return this.#fanOuts[pattern].subscribe(channel, group, receiver, this.#activity.of(pattern, channel));
   }
 
   request(request: Request): PendingRequest {
@@ -46,7 +43,7 @@ export class Responders {
     const replyTo = `_INBOX.${crypto.randomUUID()}`;
     const pending = this.#await(replyTo, { ...request, body: NO_BODY, metadata: "", tags: NO_TAGS });
     const activity = this.#activity.countSent(request.pattern, request);
-    activity.delivered += this.#fanOuts[request.pattern].deliver(request.channel, request, (receiver) =>
+    activity.delivered += this.#fanOuts[request.pattern].deliver(request, (receiver) =>
       receiver.deliver(request, replyTo),
     );
     return pending;

@@ -109,13 +109,21 @@ class Simulation {
     this.#disk = new FaultyDisk(this.#database, true);
     this.#disk.tamper = this.#bug;
     this.#refusals = 0;
-    const settings = { dataDir: "", maxDeliveries: MAX_DELIVERIES, storeRetentionHours: 0 };
+    const settings = {
+      dataDir: "",
+      maxDeliveries: MAX_DELIVERIES,
+      storeRetentionHours: 0,
+      storeMaxBytes: 0,
+      maxBufferedBytes: Number.POSITIVE_INFINITY,
+    };
     const options = {
       clock: this.#clock,
       scheduler: new Scheduler(this.#clock),
       log: SILENT,
       storage: this.#disk,
       queueRules: RULES,
+      hooks: { readerOf: () => () => true, onNeglected() {}, neglectedAfterMs: Number.POSITIVE_INFINITY },
+      onCommit() {},
     };
     this.#broker = await openEmbeddedBroker(settings, options);
   }

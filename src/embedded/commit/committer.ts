@@ -1,31 +1,22 @@
 // Group commit. One batch is with the disk at a time and all new work gathers in the next, so a slower disk only makes
 // batches larger. When a commit fails, its new messages are refused, each with the rest of its unit. What consumers
 // did outside a unit is tried again: dropping it would leave entries claimed that nobody holds.
+
 import { setImmediate } from "node:timers";
 import { defer } from "../../broker/confirmation.ts";
 import { BrokerError } from "../../broker/errors.ts";
-import type { LogWriter } from "../../broker/log.ts";
-import type { QueueLength, QueueRule, QueueRules } from "../../broker/queues/rules.ts";
-import type { SteadyClock } from "../steady-clock.ts";
+import type { QueueLength, QueueRule } from "../../broker/queues/rules.ts";
+import type { EmbeddedBroker } from "../embedded-broker.ts";
 import {
   type Batch,
   type CommitResult,
   PIECE_BYTES,
   RecordSharing,
-  type Storage,
   StorageLost,
   type StorageTask,
   type TaskResult,
 } from "../storage/storage.ts";
-import {
-  type BatchReader,
-  type ChannelPuts,
-  type NewPut,
-  OpenBatch,
-  type OpenUnit,
-  type Put,
-  refuseUnit,
-} from "./batch.ts";
+import { type BatchReader, type NewPut, OpenBatch, type OpenUnit, type Put, refuseUnit } from "./batch.ts";
 import { LargeMessageQueue } from "./large-messages.ts";
 import { Settlements } from "./settlements.ts";
 import { Supervisor } from "./supervisor.ts";
@@ -36,17 +27,6 @@ const MAX_BATCH_BYTES = 16 * 1024 * 1024;
 const BULKY_BYTES = 256 * 1024;
 /** Of those that read in turn. */
 const READERS_PER_BATCH = 64;
-
-export interface CommitObserver {
-  /** Who wants a say in each batch that has puts for this channel. */
-  readersOf(target: ChannelPuts): readonly BatchReader[];
-  /** Before the readers get their pages. */
-  committed(targets: readonly ChannelPuts[], outcome: CommitResult): void;
-  /** How long the disk took. */
-  timed?: ((seconds: number) => void) | undefined;
-  /** Every claim is void, and what the last commit did is unknown. */
-  voided(error: BrokerError): void;
-}
 
 const REFUSALS = {
   "queue full": "is at its maxLength or maxBytes (STOMPGATE_QUEUES_FILE). Send again once consumers have made room",
@@ -59,10 +39,7 @@ const probing = (): StorageTask => ({ kind: "probe" });
 
 export class Committer {
   readonly supervisor: Supervisor;
-  readonly #storage: Storage;
-  readonly #clock: SteadyClock;
-  readonly #rules: QueueRules;
-  readonly #observer: CommitObserver;
+  readonly #broker: EmbeddedBroker;
   /** Never more than one, but for puts that did not fit in it. */
   readonly #waiting: OpenBatch[] = [];
   readonly #largeMessages = new LargeMessageQueue(this);
@@ -74,13 +51,11 @@ export class Committer {
   #storedRules: readonly QueueRule[] | undefined;
   #closed = false;
 
-  constructor(storage: Storage, clock: SteadyClock, log: LogWriter, rules: QueueRules, observer: CommitObserver) {
+  constructor(broker: EmbeddedBroker) {
+    const { storage, clock, options } = broker;
     const probe = (): void => void (this.#closed || this.run(probing));
-    this.#storage = storage;
-    this.#clock = clock;
-    this.#rules = rules;
-    this.#observer = observer;
-    this.supervisor = new Supervisor(storage, clock, log, probe);
+    this.#broker = broker;
+    this.supervisor = new Supervisor(storage, clock, options.log, probe);
     storage.onLost = probe;
   }
 
@@ -194,7 +169,7 @@ export class Committer {
     this.#closed = true;
     this.supervisor.stop();
     while (this.#running ?? this.#largeMessages.running) await (this.#running ?? this.#largeMessages.running);
-    await this.#storage.close();
+    await this.#broker.storage.close();
   }
 
   #next(): OpenBatch {
@@ -236,6 +211,7 @@ export class Committer {
   }
 
   async #commit(batch: OpenBatch): Promise<void> {
+    const { storage, clock, options } = this.#broker;
     const { work, readers } = this.#seal(batch);
     const { settlements, puts, units, tasks, reads } = work;
     if (settlements.length + puts.targets.length + units.length + tasks.length + reads.length === 0) {
@@ -243,16 +219,16 @@ export class Committer {
       batch.settlements.confirmed.resolve();
       return;
     }
-    const startedAt = this.#clock.elapsed();
+    const startedAt = clock.elapsed();
     let outcome: CommitResult;
     try {
-      outcome = await this.#storage.commit(work);
+      outcome = await storage.commit(work);
     } catch (error) {
       if (error instanceof StorageLost) throw error;
       this.#failed(batch, error);
       return;
     }
-    this.#observer.timed?.((this.#clock.elapsed() - startedAt) / 1000);
+    options.onCommit((clock.elapsed() - startedAt) / 1000);
     this.#storedRules = work.rules ?? this.#storedRules;
     // Those who wait write their receipts first, so that a SEND's RECEIPT precedes the MESSAGE it causes.
     const applied = this.#confirm(batch, outcome);
@@ -260,7 +236,7 @@ export class Committer {
     this.#withDisk = undefined;
     batch.number(outcome);
     for (const finding of outcome.damage) this.supervisor.noteDamage(finding);
-    this.#observer.committed(batch.targets, outcome);
+    this.#broker.committed(batch.targets, outcome);
     for (const { settlements } of [batch, ...applied]) settlements.report(true);
     outcome.tasks.forEach((taskOutcome, index) => void batch.tasks[index]?.outcome.resolve(taskOutcome));
     outcome.pages.forEach((page, index) => {
@@ -271,13 +247,14 @@ export class Committer {
 
   /** Tasks and readers may still add settlements to it. */
   #seal(batch: OpenBatch): { work: Batch; readers: BatchReader[] } {
+    const { queues, clock, queueRules } = this.#broker;
     if (this.#leftOver) {
       batch.settlements.inherit(this.#leftOver.settlements);
       for (const reader of this.#leftOver.readers) batch.readers.add(reader);
       this.#leftOver = undefined;
     }
-    for (const target of batch.targets)
-      for (const reader of this.#observer.readersOf(target)) batch.readers.add(reader);
+    for (const { pattern, channel } of batch.targets)
+      if (pattern === "queues") for (const queue of queues.of(channel)) if (queue.watchesPuts) batch.readers.add(queue);
     for (const reader of [...this.#readersInLine].slice(0, READERS_PER_BATCH)) {
       this.#readersInLine.delete(reader);
       batch.readers.add(reader);
@@ -291,8 +268,8 @@ export class Committer {
     this.#withDisk = this.#waiting.shift();
     if (this.#readersInLine.size > 0 && !this.#closed) this.#next();
     const work: Batch = {
-      ...this.#clock.moment,
-      rules: this.#rules.list === this.#storedRules ? undefined : this.#rules.list,
+      ...clock.moment,
+      rules: queueRules.list === this.#storedRules ? undefined : queueRules.list,
       settlements: batch.settlements.list,
       puts: batch.pack(),
       units: batch.units.map(({ first, end, settlements }) => ({ first, end, settlements: settlements.list })),
@@ -352,7 +329,7 @@ export class Committer {
       .filter(({ kind }) => kind === "declare" || kind === "removal");
     this.#leftOver = { settlements, readers: new Set() };
     this.#withDisk = this.#storedRules = undefined;
-    this.#observer.voided(error);
+    this.#broker.voided(error);
     this.#largeMessages.refuseAll(error);
     this.#readersInLine.clear();
     for (const each of dropped) {

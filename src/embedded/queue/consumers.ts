@@ -25,8 +25,8 @@ export class Consumers {
   held = 0;
   single = false;
   isPaused = false;
+  readonly turns = new RoundRobin<Consumer, number>((consumer) => this.creditOf(consumer));
   readonly #everyone: ChannelConsumers;
-  readonly #turns = new RoundRobin<Consumer, number>((consumer) => this.creditOf(consumer));
   /** Those with leases that are settling, who may have left the line for it. */
   readonly #settling = new Set<Consumer>();
 
@@ -49,7 +49,7 @@ export class Consumers {
 
   remove(consumer: Consumer): boolean {
     const { all, exclusive } = this.#everyone;
-    this.#turns.leave(consumer);
+    this.turns.leave(consumer);
     all.delete(consumer);
     if (exclusive.delete(consumer)) for (const each of all) each.wake();
     this.#only?.wake();
@@ -58,16 +58,7 @@ export class Consumers {
 
   /** Says whether that is news. */
   resume(consumer: Consumer): boolean {
-    return this.all.has(consumer) && this.#turns.join(consumer);
-  }
-
-  /** Whose turn it is. A retry names its `sequence`, to avoid the consumer that failed it. */
-  take(sequence?: number): Consumer | undefined {
-    return this.#turns.take(sequence);
-  }
-
-  noteFailure(sequence: number, consumer: Consumer): void {
-    this.#turns.noteFailure(sequence, consumer);
+    return this.all.has(consumer) && this.turns.join(consumer);
   }
 
   creditOf(consumer: Consumer): number {
@@ -84,12 +75,12 @@ export class Consumers {
 
   /** Their room together, added up no further than `enough`. */
   credit(enough: number): number {
-    return this.#turns.room(enough);
+    return this.turns.room(enough);
   }
 
   /** The same once the next commit is over. */
   totalAfterCommit(enough: number): number {
-    let total = this.#turns.room(enough, (consumer) => consumer.settling === 0);
+    let total = this.turns.room(enough, (consumer) => consumer.settling === 0);
     for (const consumer of this.#settling) total += Math.max(this.creditAfterCommit(consumer), 0);
     return Math.min(total, enough);
   }

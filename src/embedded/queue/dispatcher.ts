@@ -72,7 +72,7 @@ export class Dispatcher {
       return true;
     }
     const isRetry = lane === queue.window.retries;
-    const consumer = queue.consumers.take(isRetry ? entry.sequence : undefined);
+    const consumer = queue.consumers.turns.take(isRetry ? entry.sequence : undefined);
     if (!consumer) return false;
     lane.shift();
     if (isRetry) this.share.noteRetry(queue.window.fresh.next !== undefined);

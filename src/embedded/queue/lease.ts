@@ -54,9 +54,9 @@ export class QueueLease implements Lease, DeliveryHistory {
   }
 
   nack(failure: DeliveryFailure = FAILED, unit?: Settlements): Promise<void> {
-    const { isDiscarded, settings, services } = this.queue;
+    const { isDiscarded, settings, broker } = this.queue;
     if (isDiscarded) return this.ack(unit);
-    const disposition = dispositionAfter(failure, this, settings, services.clock.now());
+    const disposition = dispositionAfter(failure, this, settings, broker.clock.now());
     if (disposition.kind === "dead") return this.moveTo(disposition.to, disposition.death, unit);
     const { channel, sequence, group } = this;
     return this.#end(disposition.retryAt === undefined ? "old place" : "retry", unit, ({ list }) =>
@@ -80,7 +80,7 @@ export class QueueLease implements Lease, DeliveryHistory {
     if (queue.voided) return queue.voided;
     if (!this.isOpen) throw new Error("a lease was ended twice");
     this.isOpen = false;
-    const settlements = unit ?? queue.services.committer.settlements;
+    const settlements = unit ?? queue.broker.committer.settlements;
     // The ending is recorded first, because a queue whose last lease has ended records that it holds nothing.
     record(settlements);
     queue.ended(this, ending, settlements, unit !== undefined);

@@ -1,9 +1,9 @@
 import type { PacedSubscription, QueueReceiver } from "../../broker/broker.ts";
 import { TEMPORARY_PREFIX } from "../../broker/channel.ts";
 import { BrokerError } from "../../broker/errors.ts";
-import type { ActivityLog } from "../../broker/management/activity.ts";
+import type { EmbeddedBroker } from "../embedded-broker.ts";
 import { Consumers } from "./consumers.ts";
-import { Queue, type QueueServices } from "./queue.ts";
+import { Queue } from "./queue.ts";
 
 /** Each of them reads every message of the queue. */
 const MAX_SELECTORS = 1000;
@@ -11,18 +11,14 @@ const NONE: readonly Queue[] = [];
 
 /** The queues that are in memory. A channel has one for each selector among its consumers. */
 export class OpenQueues {
-  readonly #services: QueueServices;
-  readonly #activity: ActivityLog;
-  readonly #onUse: (channel: string, isUsed: boolean) => void;
+  readonly #broker: EmbeddedBroker;
   /** The lists are replaced, never changed. */
   readonly #byChannel = new Map<string, readonly Queue[]>();
   readonly #emptying = new Map<string, Promise<unknown>>();
   readonly #paused = new Set<string>();
 
-  constructor(services: QueueServices, activity: ActivityLog, onUse: (channel: string, isUsed: boolean) => void) {
-    this.#services = services;
-    this.#activity = activity;
-    this.#onUse = onUse;
+  constructor(broker: EmbeddedBroker) {
+    this.#broker = broker;
   }
 
   of(channel: string): readonly Queue[] {
@@ -66,7 +62,7 @@ export class OpenQueues {
     const wasUsed = this.hasConsumers(channel);
     const alike = this.of(channel).find((each) => each.selector === selector && !each.isDiscarded);
     const subscription = (alike ?? this.#open(channel, selector)).subscribe(receiver);
-    if (!wasUsed) this.#onUse(channel, true);
+    if (!wasUsed) this.#broker.declarations.noteUse(channel, true);
     return subscription;
   }
 
@@ -86,7 +82,7 @@ export class OpenQueues {
   }
 
   consumerLeft({ channel, isDiscarded }: Queue): void {
-    if (!isDiscarded && !this.hasConsumers(channel)) this.#onUse(channel, false);
+    if (!isDiscarded && !this.hasConsumers(channel)) this.#broker.declarations.noteUse(channel, false);
   }
 
   retire(queue: Queue): void {
@@ -100,7 +96,7 @@ export class OpenQueues {
     if (others.length > MAX_SELECTORS)
       throw new BrokerError("limit", `A queue's consumers may have ${MAX_SELECTORS} different selectors at most.`);
     const consumers = new Consumers(others.find(({ isDiscarded }) => !isDiscarded)?.consumers);
-    const queue = new Queue(channel, selector, consumers, this.#services, this, this.#activity.of("queues", channel));
+    const queue = new Queue(channel, selector, consumers, this.#broker);
     this.#byChannel.set(channel, [...others, queue]);
     // What it has read ahead may be for the newcomer.
     if (others.length === 1) others[0]?.releaseWaiting();

@@ -1,38 +1,27 @@
 // A queue that has consumers or unsettled deliveries, as those with one selector, or with none, see it. The disk has its
 // whole state. Memory has only the claimed entries: each is in the window, or leased, or has a settlement on its way.
 
-import { type BrokerCounters, type PacedSubscription, putBack, type QueueReceiver } from "../../broker/broker.ts";
+import { type PacedSubscription, putBack, type QueueReceiver } from "../../broker/broker.ts";
 import { defer } from "../../broker/confirmation.ts";
 import type { BrokerError } from "../../broker/errors.ts";
 import type { ChannelActivity } from "../../broker/management/activity.ts";
 import { coalesced } from "../../broker/primitives/microtasks.ts";
 import { Alarm } from "../../broker/primitives/timers.ts";
 import { dispositionInsteadOfDelivery, hasExpired } from "../../broker/queues/disposition.ts";
-import { makesRoom, type QueueRules, type QueueSettings } from "../../broker/queues/rules.ts";
+import { makesRoom, type QueueSettings } from "../../broker/queues/rules.ts";
 import type { BatchReader, OpenBatch } from "../commit/batch.ts";
-import type { Committer } from "../commit/committer.ts";
 import type { Settlements } from "../commit/settlements.ts";
-import type { ReadAhead } from "../read-ahead.ts";
+import type { EmbeddedBroker } from "../embedded-broker.ts";
 import type { Entry } from "../records.ts";
-import type { SteadyClock } from "../steady-clock.ts";
 import type { Claim, ClaimResult } from "../storage/storage.ts";
 import type { Consumer, Consumers } from "./consumers.ts";
 import { Dispatcher, type Follower } from "./dispatcher.ts";
 import { type HeldGroup, HeldGroups } from "./groups.ts";
 import { type LeaseEnding, QueueLease } from "./lease.ts";
-import type { OpenQueues } from "./open-queues.ts";
 import { MAX_READ_AHEAD, ReadAheadWindow } from "./window.ts";
 
 /** Delivery checks expiry exactly, so the window is swept no more often than this. */
 const EXPIRY_SWEEP_MS = 1000;
-
-export interface QueueServices {
-  readonly committer: Committer;
-  readonly clock: SteadyClock;
-  readonly counters: BrokerCounters;
-  readonly readAhead: ReadAhead;
-  readonly rules: QueueRules;
-}
 
 function comesBack(ending: LeaseEnding): boolean {
   return ending === "retry" || ending === "old place";
@@ -41,13 +30,12 @@ function comesBack(ending: LeaseEnding): boolean {
 export class Queue implements BatchReader<ClaimResult> {
   readonly channel: string;
   readonly selector: string | undefined;
-  readonly services: QueueServices;
+  readonly broker: EmbeddedBroker;
   /** The queue has been removed, so however a lease ends, its message is deleted. */
   isDiscarded = false;
   settings!: QueueSettings;
   /** Set once the storage has restarted and taken back every claim: the refusal that ending a lease then gets. */
   voided: Promise<void> | undefined;
-  readonly #registry: OpenQueues;
   readonly #activity: ChannelActivity;
   readonly consumers: Consumers;
   readonly window: ReadAheadWindow;
@@ -64,23 +52,15 @@ export class Queue implements BatchReader<ClaimResult> {
   readonly #scheduleDispatch = coalesced(() => this.dispatch());
   #retired = false;
 
-  constructor(
-    channel: string,
-    selector: string | undefined,
-    consumers: Consumers,
-    services: QueueServices,
-    registry: OpenQueues,
-    activity: ChannelActivity,
-  ) {
+  constructor(channel: string, selector: string | undefined, consumers: Consumers, broker: EmbeddedBroker) {
     this.channel = channel;
     this.selector = selector;
     this.consumers = consumers;
-    this.#registry = registry;
-    this.services = services;
-    this.#activity = activity;
-    this.window = new ReadAheadWindow(services.readAhead, () => this.#shed());
-    this.#expiry = new Alarm(services.clock, () => this.#sweep());
-    this.#dispatcher = new Dispatcher(this, services.clock);
+    this.broker = broker;
+    this.#activity = broker.activity.of("queues", channel);
+    this.window = new ReadAheadWindow(broker.readAhead, () => this.#shed());
+    this.#expiry = new Alarm(broker.clock, () => this.#sweep());
+    this.#dispatcher = new Dispatcher(this, broker.clock);
     this.reconsider();
   }
 
@@ -112,9 +92,9 @@ export class Queue implements BatchReader<ClaimResult> {
 
   /** The rules, or whether it is paused, may have changed. */
   reconsider(): void {
-    this.settings = this.services.rules.of(this.channel);
+    this.settings = this.broker.queueRules.of(this.channel);
     this.consumers.single = this.settings.singleConsumer;
-    this.consumers.isPaused = this.#registry.isPaused(this.channel);
+    this.consumers.isPaused = this.broker.queues.isPaused(this.channel);
     for (const consumer of this.consumers.all) this.consumers.resume(consumer);
     if (this.consumers.all.size > 0) this.#scheduleDispatch();
   }
@@ -141,7 +121,7 @@ export class Queue implements BatchReader<ClaimResult> {
   plan(batch: OpenBatch): Claim | undefined {
     const puts = batch.find("queues", this.channel)?.puts ?? [];
     if (puts.length > 0 && this.#overflows) this.releaseWaiting();
-    if (this.consumers.all.size === 0 || this.#registry.isEmptying(this.channel)) return undefined;
+    if (this.consumers.all.size === 0 || this.broker.queues.isEmptying(this.channel)) return undefined;
     if (!this.groups.isEmpty) for (const { policy } of puts) if (policy.group) this.groups.reopen(policy.group);
     const count = Math.min(this.consumers.totalAfterCommit(2 * MAX_READ_AHEAD) + this.#ahead, 2 * MAX_READ_AHEAD);
     for (const lane of this.window.lanes) this.#release(lane.evictOutranked(count));
@@ -177,7 +157,7 @@ export class Queue implements BatchReader<ClaimResult> {
   }
 
   fail(error: BrokerError): void {
-    this.#release(this.window.claimedPuts(this.services.clock.now()));
+    this.#release(this.window.claimedPuts(this.broker.clock.now()));
     this.commitFailed();
     this.dismissConsumers(error);
   }
@@ -222,9 +202,9 @@ export class Queue implements BatchReader<ClaimResult> {
     settlements.watchers.push((applied) => this.#committed(lease, ending, applied));
     this.consumers.noteSettling(lease.consumer);
     if (ending === "old place") this.#dispatcher.returning++;
-    if (ending === "retry") this.consumers.noteFailure(lease.sequence, lease.consumer);
+    if (ending === "retry") this.consumers.turns.noteFailure(lease.sequence, lease.consumer);
     if (lease.heldGroup && comesBack(ending)) lease.heldGroup.returning++;
-    this.services.committer.read(this);
+    this.broker.committer.read(this);
   }
 
   #committed(lease: QueueLease, ending: LeaseEnding, applied: boolean): void {
@@ -254,12 +234,12 @@ export class Queue implements BatchReader<ClaimResult> {
     const mayHoard = !this.#hasRivals && !this.isDiscarded;
     if (!mayHoard && this.window.bytes > 0 && this.consumers.totalAfterCommit(1) === 0) this.releaseWaiting();
     if (this.consumers.all.size === 0 || !(this.window.isLow(this.#ahead) || this.groups.open.size > 0)) return;
-    if (this.#hasChannelToItself) this.services.committer.read(this);
-    else this.services.committer.readInTurn(this);
+    if (this.#hasChannelToItself) this.broker.committer.read(this);
+    else this.broker.committer.readInTurn(this);
   }
 
   returnFollower(entry: Entry, group: HeldGroup): void {
-    const { committer } = this.services;
+    const { committer } = this.broker;
     group.returning++;
     this.#release([entry]);
     committer.settlements.watchers.push(() => {
@@ -275,25 +255,19 @@ export class Queue implements BatchReader<ClaimResult> {
     this.#activity.unsettled++;
     this.#activity.delivered++;
     this.#oweCaughtUp(consumer);
-    consumer.receiver.deliver(this.services.clock.dated(entry), new QueueLease(this, entry, consumer, group));
+    consumer.receiver.deliver(this.broker.clock.dated(entry), new QueueLease(this, entry, consumer, group));
   }
 
   /** Disposes of an entry that has expired or used up its deliveries. Returns true if the entry was such. */
   dropIfDead(entry: Entry): boolean {
     if (entry.failures === 0 && entry.policy.expiresAt === undefined) return false;
-    const { committer, clock, counters } = this.services;
+    const { committer, clock, counters } = this.broker;
     const disposition = dispositionInsteadOfDelivery(entry, this.settings, clock.now());
     if (!disposition) return false;
     const { channel, sequence } = entry;
-    if (disposition === "discard") committer.settlements.addTo("remove", entry);
-    else
-      committer.settlements.list.push({
-        kind: "move",
-        channel,
-        sequence,
-        to: disposition.to,
-        death: disposition.death,
-      });
+    const { settlements } = committer;
+    if (disposition === "discard") settlements.addTo("remove", entry);
+    else settlements.list.push({ kind: "move", channel, sequence, to: disposition.to, death: disposition.death });
     if (hasExpired(disposition)) {
       counters.expired++;
       this.#activity.expired++;
@@ -315,7 +289,7 @@ export class Queue implements BatchReader<ClaimResult> {
 
   /** Whether a coming commit may bring this consumer an entry that is on disk now. */
   #hasMoreFor(consumer: Consumer): boolean {
-    if (this.consumers.creditAfterCommit(consumer) <= 0 || this.#registry.isEmptying(this.channel)) return false;
+    if (this.consumers.creditAfterCommit(consumer) <= 0 || this.broker.queues.isEmptying(this.channel)) return false;
     if (this.#dispatcher.awaitsDisk || consumer.settling > 0) return true;
     return [...this.groups.open, ...(this.#planned?.values() ?? [])].some(({ holder }) => holder === consumer);
   }
@@ -327,7 +301,7 @@ export class Queue implements BatchReader<ClaimResult> {
 
   /** Consumers with other selectors may want the same entries, so it takes only what its own have room for. */
   get #hasRivals(): boolean {
-    return this.#registry.of(this.channel).length > 1;
+    return this.broker.queues.of(this.channel).length > 1;
   }
 
   get #ahead(): number {
@@ -347,16 +321,16 @@ export class Queue implements BatchReader<ClaimResult> {
     this.#activity.consumers--;
     this.#scheduleDispatch();
     this.#retireIfIdle();
-    this.#registry.consumerLeft(this);
+    this.broker.queues.consumerLeft(this);
   }
 
   #retireIfIdle(): void {
     if (this.consumers.all.size + this.consumers.held > 0 || this.#planned || this.#retired) return;
     this.#retire();
     const { channel, selector } = this;
-    const [rival] = this.#registry.of(channel);
+    const [rival] = this.broker.queues.of(channel);
     if (!this.#everClaimed) return;
-    const { list } = this.services.committer.settlements;
+    const { list } = this.broker.committer.settlements;
     if (selector !== undefined) list.push({ kind: "unselect", channel, selector });
     if (rival) rival.#everClaimed = true;
     else list.push({ kind: "idle", channel });
@@ -368,17 +342,17 @@ export class Queue implements BatchReader<ClaimResult> {
     this.window.close();
     this.#dispatcher.stop();
     this.#expiry.cancel();
-    this.#registry.retire(this);
+    this.broker.queues.retire(this);
   }
 
   #release(entries: readonly Entry[]): void {
     if (this.voided) return;
     for (const entry of entries)
-      this.services.committer.settlements.addTo(this.isDiscarded ? "remove" : "release", entry);
+      this.broker.committer.settlements.addTo(this.isDiscarded ? "remove" : "release", entry);
   }
 
   #sweepBy(time: number): void {
-    this.#expiry.setWithin(Math.max(time - this.services.clock.now(), EXPIRY_SWEEP_MS));
+    this.#expiry.setWithin(Math.max(time - this.broker.clock.now(), EXPIRY_SWEEP_MS));
   }
 
   #sweep(): void {

@@ -1,4 +1,5 @@
 // A subscription to many queues is a consumer of each one that has had messages.
+
 import type { Lease, PacedSubscription, QueueReceiver } from "../../broker/broker.ts";
 import { ChannelTrie } from "../../broker/channel-trie.ts";
 import type { BrokerError } from "../../broker/errors.ts";
@@ -7,6 +8,7 @@ import type { QueuedMessage } from "../../broker/message.ts";
 import { coalesced } from "../../broker/primitives/microtasks.ts";
 import { holdsDeadLetters } from "../../broker/queues/dead-letters.ts";
 import { OPEN_CHANNEL_BYTES } from "../../broker/sharing/costs.ts";
+import type { EmbeddedBroker } from "../embedded-broker.ts";
 import type { OpenQueues } from "./open-queues.ts";
 
 /** It lets go of the empty queues whenever their number has doubled, from this many on. */
@@ -14,9 +16,6 @@ const FIRST_SWEEP = 64;
 const NAMES_PER_PAGE = 1000;
 /** What being one of a queue's consumers costs in memory. */
 const MEMBERSHIP_BYTES = 1024;
-
-/** The names of queues that hold messages, in order, from after `after` on. */
-export type QueueNames = (prefix: string, after: string, limit: number) => Promise<string[]>;
 
 /** A wildcard's receiver, as one of its queues sees it. There can be very many, so it has no closures of its own. */
 class Membership implements QueueReceiver {
@@ -134,18 +133,16 @@ class WildcardSubscription {
 }
 
 export class QueueWildcards {
-  readonly #queues: OpenQueues;
-  readonly #names: QueueNames;
+  readonly #broker: EmbeddedBroker;
   readonly #trie = ChannelTrie.ofSubscriptions<WildcardSubscription>();
   readonly #all = new Set<WildcardSubscription>();
 
-  constructor(queues: OpenQueues, names: QueueNames) {
-    this.#queues = queues;
-    this.#names = names;
+  constructor(broker: EmbeddedBroker) {
+    this.#broker = broker;
   }
 
   subscribe(filter: string, receiver: QueueReceiver): PacedSubscription {
-    const subscription = new WildcardSubscription(filter, receiver, this.#queues);
+    const subscription = new WildcardSubscription(filter, receiver, this.#broker.queues);
     this.#trie.add(filter, subscription);
     this.#all.add(subscription);
     const live = this.#joinExisting(filter, subscription);
@@ -172,7 +169,7 @@ export class QueueWildcards {
   async #joinExisting(filter: string, subscription: WildcardSubscription): Promise<void> {
     const prefix = filter.replace(/\.?[*>].*/, "");
     for (let after: string | undefined = ""; after !== undefined && !subscription.closed; ) {
-      const names = await this.#names(prefix, after, NAMES_PER_PAGE);
+      const names = await this.#broker.channels.queueNames(prefix, after, NAMES_PER_PAGE);
       for (const name of names) if (this.#trie.match(name).includes(subscription)) subscription.join(name);
       after = names[NAMES_PER_PAGE - 1];
     }

@@ -74,7 +74,7 @@ export class Database implements Storage {
     for (const task of tasks) if (task.kind === "set aside") damage.search(task);
     for (;;) {
       try {
-        const outcome = this.#transact(batch, (transaction) => carryOut(transaction, batch, { noRoom, turn }), damage);
+        const outcome = this.#transact(batch, (transaction) => carryOut(transaction, batch, noRoom, turn), damage);
         return { ...outcome, dueAt: Math.min(outcome.dueAt, this.#shrinkAfter(batch)) };
       } catch (error) {
         if (damage.mayTryAgain()) continue;
@@ -161,14 +161,8 @@ function freshCaches(sqlite: Sqlite): StorageCaches {
   return { dedupIds: new DedupIds(sqlite), scans: new SelectorScans(sqlite) };
 }
 
-interface CommitAttempt {
-  readonly noRoom: boolean;
-  /** Picks the read that goes first. The reads share one byte budget, so a fixed order could starve the last. */
-  readonly turn: number;
-}
-
-function carryOut(transaction: StorageTransaction, batch: Batch, attempt: CommitAttempt): CommitResult {
-  const { noRoom } = attempt;
+/** `turn` picks the read that goes first. The reads share one byte budget, so a fixed order could starve the last. */
+function carryOut(transaction: StorageTransaction, batch: Batch, noRoom: boolean, turn: number): CommitResult {
   setAside(transaction);
   for (const settlement of batch.settlements) applySettlement(transaction, settlement);
   const puts = new PutWriter(transaction, batch.puts);
@@ -181,7 +175,7 @@ function carryOut(transaction: StorageTransaction, batch: Batch, attempt: Commit
   trimDeadLetters(transaction);
   // Again, for unreadable entries that were still claimed, or in another queue, at the first call.
   setAside(transaction);
-  const pages = read(transaction, batch.reads, puts, attempt);
+  const pages = read(transaction, batch.reads, puts, turn);
 
   const { channels, rules, timestamp, grown, expired, deadLettered, overflowed, dueAt } = transaction;
   const limited = channels.touched.filter(
@@ -205,12 +199,7 @@ function carryOut(transaction: StorageTransaction, batch: Batch, attempt: Commit
   };
 }
 
-function read(
-  transaction: StorageTransaction,
-  reads: readonly Read[],
-  puts: PutWriter,
-  { turn }: CommitAttempt,
-): ReadResult[] {
+function read(transaction: StorageTransaction, reads: readonly Read[], puts: PutWriter, turn: number): ReadResult[] {
   const reader = new MessageReader(transaction.sqlite);
   function unlessDamaged<T>(each: Read, work: () => T): T | SkippedStep {
     const [pattern, after] = [

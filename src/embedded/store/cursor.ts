@@ -9,10 +9,9 @@ import { type StoredMessage, sizeOf } from "../../broker/message.ts";
 import { coalesced } from "../../broker/primitives/microtasks.ts";
 import type { BufferAccount } from "../../broker/sharing/budget.ts";
 import { RoundRobin } from "../../broker/sharing/round-robin.ts";
-import type { Job, Scheduler, Slice } from "../../broker/sharing/scheduler.ts";
+import type { Job, Slice } from "../../broker/sharing/scheduler.ts";
 import type { BatchReader } from "../commit/batch.ts";
-import type { Committer } from "../commit/committer.ts";
-import type { ReadAhead } from "../read-ahead.ts";
+import type { EmbeddedBroker } from "../embedded-broker.ts";
 import { decodeRows } from "../records.ts";
 import type { Read, StorePage } from "../storage/storage.ts";
 
@@ -22,12 +21,6 @@ const FIRST_PAGE_BYTES = 64 * 1024;
 const LARGEST_PAGE_BYTES = 1024 * 1024;
 /** A reader that has room, and only waits for the server's own work, may be this many commits behind in memory. */
 const MAX_LIVE_PAGES = 256;
-
-export interface CursorServices {
-  readonly committer: Committer;
-  readonly scheduler: Scheduler;
-  readonly readAhead: ReadAhead;
-}
 
 /** Messages in a row. Those of a commit are shared by all the channel's cursors. */
 export class MessagePage {
@@ -52,7 +45,7 @@ export class StoreCursor implements BatchReader<StorePage> {
   readonly #turns = new RoundRobin<StoreReceiver>((member) => Number(member.hasRoom()));
   readonly #channel: string;
   readonly #start: StoreStart;
-  readonly #services: CursorServices;
+  readonly #broker: EmbeddedBroker;
   readonly #activity: ChannelActivity;
   readonly #positioned = defer();
   readonly #account: BufferAccount;
@@ -70,15 +63,15 @@ export class StoreCursor implements BatchReader<StorePage> {
   #pageBytes = FIRST_PAGE_BYTES;
   readonly #deliverSoon = coalesced(() => this.#delivering.run());
 
-  constructor(channel: string, start: StoreStart, services: CursorServices, activity: ChannelActivity) {
+  constructor(channel: string, start: StoreStart, broker: EmbeddedBroker, activity: ChannelActivity) {
     this.#channel = channel;
     this.#start = start;
-    this.#services = services;
+    this.#broker = broker;
     this.#activity = activity;
     this.#notBefore = start.from === "time" ? start.time : 0;
-    this.#account = services.readAhead.open(() => this.#shed());
-    this.#delivering = services.scheduler.job((slice) => this.#deliver(slice));
-    this.#sentEarlier = services.committer.readAfterPuts(this);
+    this.#account = broker.readAhead.open(() => this.#shed());
+    this.#delivering = broker.options.scheduler.job((slice) => this.#deliver(slice));
+    this.#sentEarlier = broker.committer.readAfterPuts(this);
   }
 
   get live(): Promise<void> {
@@ -118,7 +111,7 @@ export class StoreCursor implements BatchReader<StorePage> {
       return { kind: "position", channel, start: this.#start, puts };
     }
     if (!this.#needsPage || this.#turns.room(1) === 0) return undefined;
-    const maxBytes = Math.min(this.#pageBytes, this.#services.readAhead.share.limit);
+    const maxBytes = Math.min(this.#pageBytes, this.#broker.readAhead.share.limit);
     this.#pageBytes = Math.min(2 * maxBytes, LARGEST_PAGE_BYTES);
     return { kind: "page", channel, after: this.#delivered, maxCount: PAGE_COUNT, maxBytes };
   }
@@ -150,14 +143,14 @@ export class StoreCursor implements BatchReader<StorePage> {
   }
 
   #readOn(): void {
-    if (this.#needsPage && this.members.size > 0) this.#services.committer.readInTurn(this);
+    if (this.#needsPage && this.members.size > 0) this.#broker.committer.readInTurn(this);
   }
 
   #add(page: MessagePage, isHeavy: boolean): void {
     if (this.members.size === 0) return;
     this.#pages.push(page);
     this.#account.share(page);
-    if (!page.isLive) this.#services.readAhead.share.note(this, page.length);
+    if (!page.isLive) this.#broker.readAhead.share.note(this, page.length);
     this.#delivering.run(isHeavy);
   }
 
@@ -201,7 +194,7 @@ export class StoreCursor implements BatchReader<StorePage> {
 
   #dropPages(count = this.#pages.length): void {
     for (const page of this.#pages.splice(0, count)) this.#account.unshare(page);
-    this.#services.readAhead.share.note(this, 0);
+    this.#broker.readAhead.share.note(this, 0);
     this.#next = 0;
   }
 }

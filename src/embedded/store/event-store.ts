@@ -1,21 +1,19 @@
 import type { PacedSubscription, StoreReceiver, StoreStart } from "../../broker/broker.ts";
 import type { BrokerError } from "../../broker/errors.ts";
-import type { ActivityLog } from "../../broker/management/activity.ts";
 import { WIDE_AUDIENCE } from "../../broker/sharing/scheduler.ts";
 import type { ChannelPuts } from "../commit/batch.ts";
+import type { EmbeddedBroker } from "../embedded-broker.ts";
 import { asStored } from "../records.ts";
-import { type CursorServices, MessagePage, StoreCursor } from "./cursor.ts";
+import { MessagePage, StoreCursor } from "./cursor.ts";
 
 /** The event store's subscribers. A group's place lasts as long as it has a member. */
 export class EventStore {
-  readonly #services: CursorServices;
-  readonly #activity: ActivityLog;
+  readonly #broker: EmbeddedBroker;
   /** By channel, then by group name, or by receiver for one that is in no group. */
   readonly #cursors = new Map<string, Map<string | StoreReceiver, StoreCursor>>();
 
-  constructor(services: CursorServices, activity: ActivityLog) {
-    this.#services = services;
-    this.#activity = activity;
+  constructor(broker: EmbeddedBroker) {
+    this.#broker = broker;
   }
 
   hasSubscribers(channel: string): boolean {
@@ -23,10 +21,10 @@ export class EventStore {
   }
 
   subscribe(channel: string, group: string, start: StoreStart, receiver: StoreReceiver): PacedSubscription {
-    const activity = this.#activity.of("store", channel);
+    const activity = this.#broker.activity.of("store", channel);
     const cursors = this.#cursors.get(channel) ?? new Map<string | StoreReceiver, StoreCursor>();
     const key = group || receiver;
-    const cursor = cursors.get(key) ?? new StoreCursor(channel, start, this.#services, activity);
+    const cursor = cursors.get(key) ?? new StoreCursor(channel, start, this.#broker, activity);
     this.#cursors.set(channel, cursors.set(key, cursor));
     cursor.members.add(receiver);
     activity.consumers++;
