@@ -68,7 +68,7 @@ export class DeclaredQueues implements Declarations {
   restore(saved: readonly (readonly [string, SavedDeclaration])[]): void {
     for (const [queue, { declaration, unusedSince }] of saved) {
       if (declaration.lifetime !== "kept") void this.remove(queue);
-      else this.#add(this.#describe(queue, declaration, unusedSince ?? this.#broker.clock.now()));
+      else this.#add(this.#build(queue, declaration, unusedSince ?? this.#broker.clock.now()));
     }
   }
 
@@ -104,7 +104,7 @@ export class DeclaredQueues implements Declarations {
     if (old && JSON.stringify(old.declaration) === JSON.stringify(declaration)) return this.saved(queue);
     if (declaration.bindings.length > MAX_BINDINGS)
       throw new BrokerError("limit", `A queue may be bound to ${MAX_BINDINGS} topics at most.`);
-    const declared = this.#describe(queue, declaration, queues.hasConsumers(queue) ? undefined : clock.now());
+    const declared = this.#build(queue, declaration, queues.hasConsumers(queue) ? undefined : clock.now());
     if (this.#bytes - (old?.bytes ?? 0) + declared.bytes > this.#maxBytes) {
       const advice = "Remove those that are not needed, on the dashboard or with UNSUBSCRIBE.";
       throw new BrokerError("limit", `The server has no room for more subscriptions or temporary queues. ${advice}`);
@@ -167,7 +167,7 @@ export class DeclaredQueues implements Declarations {
     for (const { expiry } of this.#byQueue.values()) expiry?.cancel();
   }
 
-  #describe(queue: string, declaration: Declaration, unusedSince: number | undefined): DeclaredQueue {
+  #build(queue: string, declaration: Declaration, unusedSince: number | undefined): DeclaredQueue {
     const parts = declaration.bindings.map((binding) => ({
       topic: binding.topic,
       selector: binding.selector === undefined ? undefined : new Selector(binding.selector),
@@ -185,18 +185,18 @@ export class DeclaredQueues implements Declarations {
   #add(declared: DeclaredQueue): void {
     this.#byQueue.set(declared.queue, declared);
     for (const binding of declared.activeBindings) this.#activeBindings.add(binding.topic, binding);
-    this.#count(declared, 1);
+    this.#noteChange(declared, 1);
     this.#watchExpiry(declared);
   }
 
   #takeAway(declared: DeclaredQueue): void {
     this.#byQueue.delete(declared.queue);
     for (const binding of declared.activeBindings) this.#activeBindings.remove(binding.topic, binding);
-    this.#count(declared, -1);
+    this.#noteChange(declared, -1);
     declared.expiry?.cancel();
   }
 
-  #count({ queue, activeBindings, bytes }: DeclaredQueue, change: 1 | -1): void {
+  #noteChange({ queue, activeBindings, bytes }: DeclaredQueue, change: 1 | -1): void {
     this.#bindings += change * activeBindings.length;
     this.#bytes += change * bytes;
     this.#broker.queueRules.declare(queue, settingsOf(this.of(queue)));

@@ -100,7 +100,7 @@ export class Intake {
     // The events go out later, and the sender's next ones must not overtake them.
     const hasEvents = sends.some(({ pattern }) => pattern === "events");
     const confirmation = this.#fanOutAfter(kept?.confirmation, sends);
-    return { confirmation, bytes, pausesSender: mayOverflow || hasEvents || kept?.isSetAside === true };
+    return { confirmation, bytes, pausesSender: mayOverflow || hasEvents || kept?.isQueuedAsLarge === true };
   }
 
   replace(queue: string, sequence: number, send: Send): Promise<void> {
@@ -116,8 +116,8 @@ export class Intake {
     const mayOverflow = puts.some((put) => this.#mayOverflow(put));
     // The storage checks only units against a queue's limits, and all the copies of an event are kept or none.
     const unit = mayOverflow || puts.length > 1 ? new Settlements() : undefined;
-    const { confirmation, isSetAside } = this.#broker.committer.put(puts, unit);
-    return { confirmation, bytes: heldBytesOf(send, puts), pausesSender: mayOverflow || isSetAside };
+    const { confirmation, isQueuedAsLarge } = this.#broker.committer.put(puts, unit);
+    return { confirmation, bytes: heldBytesOf(send, puts), pausesSender: mayOverflow || isQueuedAsLarge };
   }
 
   /** What the disk must keep of a message. Throws if the message is refused on sight. */

@@ -41,7 +41,7 @@ export class Responders {
   request(request: Request): PendingRequest {
     // Unguessable, because whoever knows it can answer.
     const replyTo = `_INBOX.${crypto.randomUUID()}`;
-    const pending = this.#await(replyTo, { ...request, body: NO_BODY, metadata: "", tags: NO_TAGS });
+    const pending = this.#register(replyTo, { ...request, body: NO_BODY, metadata: "", tags: NO_TAGS });
     const activity = this.#activity.countSent(request.pattern, request);
     activity.delivered += this.#fanOuts[request.pattern].deliver(request, (receiver) =>
       receiver.deliver(request, replyTo),
@@ -65,7 +65,7 @@ export class Responders {
     for (const replyTo of this.#pending.keys()) this.#take(replyTo)?.reject(error);
   }
 
-  #await(replyTo: string, request: Request): PendingRequest {
+  #register(replyTo: string, request: Request): PendingRequest {
     const outcome = defer<Response | undefined>();
     const cancelTimeout = this.#clock.after(request.timeoutMs, () => this.#take(replyTo)?.reject(TIMEOUT));
     this.#pending.set(replyTo, { request, outcome, cancelTimeout });

@@ -26,7 +26,7 @@ interface SharedBuffer {
 /** One holder's share of a `BufferBudget`. */
 export class BufferAccount {
   readonly holder: BufferOwner;
-  passing = 0;
+  inFlight = 0;
   readonly #budget: BufferBudget;
   #shared: SharedBuffer[] | undefined;
   #privateBytes = 0;
@@ -44,12 +44,12 @@ export class BufferAccount {
   }
 
   /**
-   * States how many bytes this holder alone keeps in memory now. `passing` of them are on their way to the back end.
+   * States how many bytes this holder alone keeps in memory now. `inFlight` of them are on their way to the back end.
    * Evicting the holder would not free those, so they count last in choosing whom to evict.
    */
-  update(bytes: number, passing = 0): void {
+  update(bytes: number, inFlight = 0): void {
     if (!this.#open) return;
-    this.passing = passing;
+    this.inFlight = inFlight;
     const change = bytes - this.#privateBytes;
     this.#privateBytes = bytes;
     this.#budget.add(change);
@@ -126,21 +126,21 @@ export class BufferBudget {
   /** The heaviest goes first. Shedding goes before the eviction of anyone who holds no more than a slow reader does. */
   #relieve(): void {
     const steps: { readonly weight: number; readonly account: BufferAccount; readonly evicts: boolean }[] = [];
-    let allPassing = 0;
+    let allInFlight = 0;
     for (const account of this.accounts) {
-      const { bytes, passing, holder } = account;
-      allPassing += passing;
+      const { bytes, inFlight, holder } = account;
+      allInFlight += inFlight;
       if (holder.sheddableBytes)
         steps.push({ weight: holder.sheddableBytes + 2 * MOST_OUTPUT_BYTES, account, evicts: false });
-      if (holder.evict && bytes > 0) steps.push({ weight: bytes - passing, account, evicts: true });
+      if (holder.evict && bytes > 0) steps.push({ weight: bytes - inFlight, account, evicts: true });
     }
     steps.sort((a, b) => b.weight - a.weight || b.account.bytes - a.account.bytes);
     for (const { account, evicts } of steps) {
       if (this.bytes <= this.limit) break;
-      // What is passing will soon be gone, so nobody who holds little has to make room for it.
-      if (evicts && account.bytes <= this.limit / LIGHT_SHARE && this.bytes - allPassing <= this.limit) continue;
+      // What is in flight will soon be gone, so nobody who holds little has to make room for it.
+      if (evicts && account.bytes <= this.limit / LIGHT_SHARE && this.bytes - allInFlight <= this.limit) continue;
       if (evicts) {
-        allPassing -= account.passing;
+        allInFlight -= account.inFlight;
         account.close();
       }
       account.holder[evicts ? "evict" : "shed"]?.();

@@ -44,7 +44,7 @@ export class Committer {
   readonly #waiting: OpenBatch[] = [];
   readonly #largeMessages = new LargeMessageQueue(this);
   readonly #readersInLine = new Set<BatchReader>();
-  #withDisk: OpenBatch | undefined;
+  #inFlight: OpenBatch | undefined;
   #running: Promise<void> | undefined;
   /** What a failed commit left, for the next one. */
   #leftOver: Pick<OpenBatch, "settlements" | "readers"> | undefined;
@@ -61,7 +61,7 @@ export class Committer {
 
   /** The messages that wait for the disk, or are with it. */
   get unwrittenBytes(): number {
-    let bytes = this.#withDisk?.bytes ?? 0;
+    let bytes = this.#inFlight?.bytes ?? 0;
     for (const batch of this.#waiting) bytes += batch.bytes;
     for (const batch of this.#largeMessages.batches) bytes += batch.bytes;
     return bytes;
@@ -75,7 +75,7 @@ export class Committer {
   /** One queue's share of the unwritten messages. */
   unwritten(channel: string): QueueLength {
     const length = { count: 0, bytes: 0 };
-    for (const batch of [this.#withDisk, ...this.#waiting, ...this.#largeMessages.batches]) {
+    for (const batch of [this.#inFlight, ...this.#waiting, ...this.#largeMessages.batches]) {
       const target = batch?.find("queues", channel);
       length.count += target?.puts.length ?? 0;
       length.bytes += target?.bodyBytes ?? 0;
@@ -101,19 +101,19 @@ export class Committer {
 
   /**
    * Adds messages to a batch. With `unit`, the messages and the unit's settlements are applied whole or not at all.
-   * `isSetAside` says that they wait in the queue of large messages, where work on other channels overtakes them.
+   * `isQueuedAsLarge` says that they wait in the queue of large messages, where work on other channels overtakes them.
    */
-  put(puts: readonly NewPut[], unit?: Settlements): { confirmation: Promise<void>; isSetAside: boolean } {
-    const isSetAside = puts.some((put) => this.#setsAside(put));
-    const batch = isSetAside ? this.#largeBatchFor(puts) : this.#withRoom();
+  put(puts: readonly NewPut[], unit?: Settlements): { confirmation: Promise<void>; isQueuedAsLarge: boolean } {
+    const isQueuedAsLarge = puts.some((put) => this.#queuesAsLarge(put));
+    const batch = isQueuedAsLarge ? this.#largeBatchFor(puts) : this.#withRoom();
     const first = batch.puts.length;
     for (const put of puts) batch.add(put);
     if (unit) batch.units.push({ first, end: batch.puts.length, settlements: unit });
-    return { confirmation: (unit?.confirmed ?? batch.stored).promise, isSetAside };
+    return { confirmation: (unit?.confirmed ?? batch.stored).promise, isQueuedAsLarge };
   }
 
   /** A bulky message is set aside once the next commit has its fill. A small one is, to stay behind one of its channel. */
-  #setsAside({ pattern, message: { channel, body } }: NewPut): boolean {
+  #queuesAsLarge({ pattern, message: { channel, body } }: NewPut): boolean {
     const largeMessages = this.#largeMessages;
     if (body.length < BULKY_BYTES)
       return largeMessages.batches.length > 0 && largeMessages.lastFor(pattern, channel) >= 0;
@@ -215,7 +215,7 @@ export class Committer {
     const { work, readers } = this.#seal(batch);
     const { settlements, puts, units, tasks, reads } = work;
     if (settlements.length + puts.targets.length + units.length + tasks.length + reads.length === 0) {
-      this.#withDisk = undefined;
+      this.#inFlight = undefined;
       batch.settlements.confirmed.resolve();
       return;
     }
@@ -233,7 +233,7 @@ export class Committer {
     // Those who wait write their receipts first, so that a SEND's RECEIPT precedes the MESSAGE it causes.
     const applied = this.#confirm(batch, outcome);
     await batch.settlements.confirmed.promise;
-    this.#withDisk = undefined;
+    this.#inFlight = undefined;
     batch.number(outcome);
     for (const finding of outcome.damage) this.supervisor.noteDamage(finding);
     this.#broker.committed(batch.targets, outcome);
@@ -265,7 +265,7 @@ export class Committer {
       const read = reader.plan(batch);
       return read ? [{ reader, read }] : [];
     });
-    this.#withDisk = this.#waiting.shift();
+    this.#inFlight = this.#waiting.shift();
     if (this.#readersInLine.size > 0 && !this.#closed) this.#next();
     const work: Batch = {
       ...clock.moment,
@@ -303,7 +303,7 @@ export class Committer {
   #failed(batch: OpenBatch, cause: unknown): void {
     const settlements = new Settlements();
     const error = this.supervisor.noteFailure(cause, settlements.confirmed.promise);
-    this.#withDisk = undefined;
+    this.#inFlight = undefined;
     settlements.list = batch.settlements.list;
     settlements.watchers = batch.settlements.watchers;
     this.#leftOver = { settlements, readers: batch.readers };
@@ -328,7 +328,7 @@ export class Committer {
       .flatMap((each) => each.settlements.list)
       .filter(({ kind }) => kind === "declare" || kind === "removal");
     this.#leftOver = { settlements, readers: new Set() };
-    this.#withDisk = this.#storedRules = undefined;
+    this.#inFlight = this.#storedRules = undefined;
     this.#broker.voided(error);
     this.#largeMessages.refuseAll(error);
     this.#readersInLine.clear();

@@ -26,13 +26,13 @@ export class Consumers {
   single = false;
   isPaused = false;
   readonly turns = new RoundRobin<Consumer, number>((consumer) => this.creditOf(consumer));
-  readonly #everyone: ChannelConsumers;
+  readonly #channel: ChannelConsumers;
   /** Those with leases that are settling, who may have left the line for it. */
   readonly #settling = new Set<Consumer>();
 
   /** `rivals` read the same channel with another selector. */
   constructor(rivals?: Consumers) {
-    this.#everyone = rivals ? rivals.#everyone : { all: new Set(), exclusive: new Set(), held: 0 };
+    this.#channel = rivals ? rivals.#channel : { all: new Set(), exclusive: new Set(), held: 0 };
   }
 
   get anySettling(): boolean {
@@ -42,17 +42,17 @@ export class Consumers {
   add(receiver: QueueReceiver, wake: () => void): Consumer {
     const consumer = { receiver, wake, held: 0, settling: 0 };
     this.all.add(consumer);
-    this.#everyone.all.add(consumer);
-    if (receiver.exclusive) this.#everyone.exclusive.add(consumer);
+    this.#channel.all.add(consumer);
+    if (receiver.exclusive) this.#channel.exclusive.add(consumer);
     return consumer;
   }
 
   remove(consumer: Consumer): boolean {
-    const { all, exclusive } = this.#everyone;
+    const { all, exclusive } = this.#channel;
     this.turns.leave(consumer);
     all.delete(consumer);
     if (exclusive.delete(consumer)) for (const each of all) each.wake();
-    this.#only?.wake();
+    this.#soleConsumer?.wake();
     return this.all.delete(consumer);
   }
 
@@ -68,8 +68,8 @@ export class Consumers {
   /** A single consumer starts once the one before it has settled all that it had. */
   creditAfterCommit(consumer: Consumer): number {
     if (this.isPaused) return 0;
-    const only = this.#only;
-    if (only && (consumer !== only || consumer.held < this.#everyone.held)) return 0;
+    const only = this.#soleConsumer;
+    if (only && (consumer !== only || consumer.held < this.#channel.held)) return 0;
     return this.all.has(consumer) ? consumer.receiver.credit() : 0;
   }
 
@@ -88,7 +88,7 @@ export class Consumers {
   noteLeased(consumer: Consumer): void {
     consumer.held++;
     this.held++;
-    this.#everyone.held++;
+    this.#channel.held++;
   }
 
   noteSettling(consumer: Consumer): void {
@@ -98,15 +98,15 @@ export class Consumers {
   noteEnded(consumer: Consumer, wasSettling: boolean): void {
     consumer.held--;
     this.held--;
-    this.#everyone.held--;
+    this.#channel.held--;
     if (wasSettling && --consumer.settling === 0) this.#settling.delete(consumer);
     if (wasSettling) this.resume(consumer);
-    this.#only?.wake();
+    this.#soleConsumer?.wake();
   }
 
   /** The one who gets everything, if there is such. */
-  get #only(): Consumer | undefined {
-    const { all, exclusive } = this.#everyone;
+  get #soleConsumer(): Consumer | undefined {
+    const { all, exclusive } = this.#channel;
     if (exclusive.size > 0) return exclusive.values().next().value;
     return this.single ? all.values().next().value : undefined;
   }

@@ -59,7 +59,7 @@ export class Queue implements BatchReader<ClaimResult> {
     this.broker = broker;
     this.#activity = broker.activity.of("queues", channel);
     this.window = new ReadAheadWindow(broker.readAhead, () => this.#shed());
-    this.#expiry = new Alarm(broker.clock, () => this.#sweep());
+    this.#expiry = new Alarm(broker.clock, () => this.#dropExpired());
     this.#dispatcher = new Dispatcher(this, broker.clock);
     this.reconsider();
   }
@@ -71,7 +71,7 @@ export class Queue implements BatchReader<ClaimResult> {
 
   /** A put that waits behind a group that it holds is announced in no other way, and one that overflows needs room. */
   get watchesPuts(): boolean {
-    return this.#hasChannelToItself || !this.groups.isEmpty || (this.#overflows && this.window.bytes > 0);
+    return this.#hasChannelToItself || !this.groups.isEmpty || (this.#makesRoom && this.window.bytes > 0);
   }
 
   /** It knows of nothing that waits. */
@@ -120,13 +120,16 @@ export class Queue implements BatchReader<ClaimResult> {
 
   plan(batch: OpenBatch): Claim | undefined {
     const puts = batch.find("queues", this.channel)?.puts ?? [];
-    if (puts.length > 0 && this.#overflows) this.releaseWaiting();
+    if (puts.length > 0 && this.#makesRoom) this.releaseWaiting();
     if (this.consumers.all.size === 0 || this.broker.queues.isEmptying(this.channel)) return undefined;
     if (!this.groups.isEmpty) for (const { policy } of puts) if (policy.group) this.groups.reopen(policy.group);
-    const count = Math.min(this.consumers.totalAfterCommit(2 * MAX_READ_AHEAD) + this.#ahead, 2 * MAX_READ_AHEAD);
+    const count = Math.min(
+      this.consumers.totalAfterCommit(2 * MAX_READ_AHEAD) + this.#readAheadCount,
+      2 * MAX_READ_AHEAD,
+    );
     for (const lane of this.window.lanes) this.#release(lane.evictOutranked(count));
     const { groups, follow } = this.groups.plan(this.consumers);
-    const lanes = this.window.plan(count, this.#overflows || !this.#hasChannelToItself ? [] : puts);
+    const lanes = this.window.plan(count, this.#makesRoom || !this.#hasChannelToItself ? [] : puts);
     const wanted = lanes.some(({ exhausted, maxCount }, index) => {
       return !exhausted && (maxCount > 0 || this.window.lanes[index]?.isUnknown);
     });
@@ -140,7 +143,7 @@ export class Queue implements BatchReader<ClaimResult> {
     const groups = this.#planned as Map<string, HeldGroup>;
     this.#planned = undefined;
     const { all, followers, put } = this.window.take(page, this.channel, timestamp);
-    for (const { policy } of all) if (policy.expiresAt !== undefined) this.#sweepBy(policy.expiresAt);
+    for (const { policy } of all) if (policy.expiresAt !== undefined) this.#dropExpiredBy(policy.expiresAt);
     for (const name of groups.keys()) if (!page.followed.includes(name)) this.groups.reopen(name);
     this.dispatch(followers.map((entry) => ({ entry, group: groups.get(entry.group as string) as HeldGroup })));
     if (put[0]) this.window.fresh.detachFrom(put[0].sequence, put.length);
@@ -199,7 +202,7 @@ export class Queue implements BatchReader<ClaimResult> {
       this.#retireIfIdle();
       return;
     }
-    settlements.watchers.push((applied) => this.#committed(lease, ending, applied));
+    settlements.watchers.push((applied) => this.#settled(lease, ending, applied));
     this.consumers.noteSettling(lease.consumer);
     if (ending === "old place") this.#dispatcher.returning++;
     if (ending === "retry") this.consumers.turns.noteFailure(lease.sequence, lease.consumer);
@@ -207,7 +210,7 @@ export class Queue implements BatchReader<ClaimResult> {
     this.broker.committer.read(this);
   }
 
-  #committed(lease: QueueLease, ending: LeaseEnding, applied: boolean): void {
+  #settled(lease: QueueLease, ending: LeaseEnding, applied: boolean): void {
     const { consumer, heldGroup } = lease;
     if (this.voided) return;
     if (ending === "old place") this.#dispatcher.returning--;
@@ -231,9 +234,10 @@ export class Queue implements BatchReader<ClaimResult> {
     this.#dispatcher.run(followers);
     this.#reportCaughtUp((consumer) => !this.#hasMoreFor(consumer));
     this.window.report();
-    const mayHoard = !this.#hasRivals && !this.isDiscarded;
-    if (!mayHoard && this.window.bytes > 0 && this.consumers.totalAfterCommit(1) === 0) this.releaseWaiting();
-    if (this.consumers.all.size === 0 || !(this.window.isLow(this.#ahead) || this.groups.open.size > 0)) return;
+    const mayReadAhead = !this.#hasRivals && !this.isDiscarded;
+    if (!mayReadAhead && this.window.bytes > 0 && this.consumers.totalAfterCommit(1) === 0) this.releaseWaiting();
+    if (this.consumers.all.size === 0 || !(this.window.isLow(this.#readAheadCount) || this.groups.open.size > 0))
+      return;
     if (this.#hasChannelToItself) this.broker.committer.read(this);
     else this.broker.committer.readInTurn(this);
   }
@@ -295,7 +299,7 @@ export class Queue implements BatchReader<ClaimResult> {
   }
 
   /** In a queue that makes room by itself, the disk must be free to take any message that waits. */
-  get #overflows(): boolean {
+  get #makesRoom(): boolean {
     return makesRoom(this.settings);
   }
 
@@ -304,8 +308,8 @@ export class Queue implements BatchReader<ClaimResult> {
     return this.broker.queues.of(this.channel).length > 1;
   }
 
-  get #ahead(): number {
-    return this.#overflows || this.#hasRivals ? 0 : this.window.ahead(this.consumers.held);
+  get #readAheadCount(): number {
+    return this.#makesRoom || this.#hasRivals ? 0 : this.window.ahead(this.consumers.held);
   }
 
   /** What a consumer is waiting for would only be read again. */
@@ -351,14 +355,14 @@ export class Queue implements BatchReader<ClaimResult> {
       this.broker.committer.settlements.addTo(this.isDiscarded ? "remove" : "release", entry);
   }
 
-  #sweepBy(time: number): void {
+  #dropExpiredBy(time: number): void {
     this.#expiry.setWithin(Math.max(time - this.broker.clock.now(), EXPIRY_SWEEP_MS));
   }
 
-  #sweep(): void {
+  #dropExpired(): void {
     this.window.remove((entry) => {
       if (this.dropIfDead(entry)) return true;
-      if (entry.policy.expiresAt !== undefined) this.#sweepBy(entry.policy.expiresAt);
+      if (entry.policy.expiresAt !== undefined) this.#dropExpiredBy(entry.policy.expiresAt);
       return false;
     });
     this.dispatch();

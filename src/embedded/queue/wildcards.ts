@@ -80,7 +80,7 @@ class WildcardSubscription {
     if (this.closed || this.#joined.has(channel) || holdsDeadLetters(channel) !== holdsDeadLetters(this.#filter))
       return;
     if (receiver.mayRead?.(channel) === false) return;
-    if (this.#joined.size >= this.#sweepAt) this.#sweep();
+    if (this.#joined.size >= this.#sweepAt) this.#leaveEmptyQueues();
     const isOpen = this.#queues.of(channel).some(({ selector }) => selector === receiver.selector);
     const membership = new Membership(channel, this, !isOpen);
     try {
@@ -117,7 +117,7 @@ class WildcardSubscription {
     return this.#queues.of(channel).every((queue) => queue.isEmpty);
   }
 
-  #sweep(): void {
+  #leaveEmptyQueues(): void {
     for (const channel of this.#joined.keys()) if (this.#isEmpty(channel)) this.leave(channel);
     this.#sweepAt = Math.max(2 * this.#joined.size, FIRST_SWEEP);
   }
