@@ -24,7 +24,7 @@ import type { QueueRule, QueueRules } from "./queues/rules.ts";
  * - A receiver is never called from inside the call that subscribes it, nor after its subscription's `close`.
  */
 export interface Broker {
-  /** For people to read. Code asks `capabilities` instead. */
+  /** For display only. To learn what a back end can do, code asks `capabilities`. */
   readonly name: "embedded" | "kubemq";
   /** False while the back end cannot take messages. */
   readonly available: boolean;
@@ -34,14 +34,14 @@ export interface Broker {
   readonly queueRules: Pick<QueueRules, "of" | "sourceOf">;
   readonly declarations: Declarations;
 
-  /** Replaces the queues' settings. The capabilities must allow them. */
+  /** Replaces the operator's queue rules. The caller must have checked them against `capabilities`. */
   useQueueRules(rules: readonly QueueRule[]): void;
 
   /** Returns nothing if the message has taken effect already, as an event usually has. */
   send(send: Send): InFlight | undefined;
   /**
-   * Sends messages and ends leases together: atomically, where the back end can, and otherwise the leases last. If that
-   * fails, the messages of those leases are delivered again. Events go out just before the confirmation.
+   * Sends messages and ends leases together. That is atomic if the back end allows; otherwise the leases end last.
+   * After a failure, the leased messages are delivered again. Events go out just before the confirmation.
    */
   sendTogether(sends: readonly Send[], answers: readonly LeaseVerdict[]): InFlight;
   /**
@@ -49,7 +49,7 @@ export interface Broker {
    * Rejects with the failure "removed", and sends nothing, if the message has gone or a consumer holds it.
    */
   replace(queue: string, sequence: number, send: Send): Promise<void>;
-  /** An id that a queue message has on every delivery. It holds nothing that STOMP escapes. */
+  /** An id that is the same on every delivery of a queue message. It has no character that STOMP escapes. */
   stableIdOf(message: QueuedMessage): string;
   request(request: Request): PendingRequest;
   /** A late or second answer is dropped. */
@@ -57,7 +57,7 @@ export interface Broker {
 
   /** `channel` may hold wildcards. Subscribers that name one `group` share its messages; "" is no group. */
   subscribeToEvents(channel: string, group: string, receiver: EventReceiver): BrokerSubscription;
-  /** The first member of a group sets where it starts. */
+  /** A group starts at the `start` of its first member. */
   subscribeToStore(channel: string, group: string, start: StoreStart, receiver: StoreReceiver): PacedSubscription;
   /** `channel` may hold wildcards, if the capabilities allow it. */
   subscribeToQueue(channel: string, receiver: QueueReceiver): PacedSubscription;
@@ -69,7 +69,7 @@ export interface Broker {
     receiver: RequestReceiver,
   ): BrokerSubscription;
 
-  /** Finishes what was accepted, within a bounded time, then lets go of everything. */
+  /** Finishes the work that was accepted, within a bounded time, and then frees all resources. */
   close(): Promise<void>;
 }
 
@@ -90,9 +90,9 @@ export interface Send {
 
 /** What the sender of an accepted message must wait for. */
 export interface InFlight {
-  /** Resolves once the message has taken effect. See `Confirmation`. */
+  /** Resolves once the message has taken effect. A rejection need not be observed: see `Confirmation`. */
   readonly confirmation: Promise<void>;
-  /** The memory that the back end holds until then, which counts against the sender. */
+  /** The memory that the back end holds until the confirmation. It counts toward the sender's backpressure. */
   readonly bytes: number;
   /**
    * True if a full queue may yet refuse the message, or if later messages to other channels could overtake it. A sender
@@ -157,34 +157,34 @@ export interface StoreReceiver extends Receiver {
   /** Asked before each delivery. After a false, nothing comes until `resume`. */
   hasRoom(): boolean;
   deliver(message: StoredMessage): void;
-  /** The sequence that it starts from lies beyond the channel's next, so messages will pass it by. */
+  /** Called if the start lies beyond the channel's next sequence, so the receiver will miss the messages in between. */
   startsBeyondEnd?(): void;
 }
 
 export interface QueueReceiver extends Receiver {
   readonly holder?: ConsumerIdentity | undefined;
-  /** It settles in the order of delivery, so it may hold several messages of a group at once. */
+  /** The receiver settles in the order of delivery, so it may have several messages of one group in flight. */
   readonly settlesInOrder?: boolean | undefined;
-  /** A valid one. It is offered only the messages that match. */
+  /** The receiver is offered only messages that match this selector, which the caller must have validated. */
   readonly selector?: string | undefined;
-  /** The first such consumer gets everything, for as long as it stays. */
+  /** The longest-standing exclusive consumer gets all of the queue's messages. */
   readonly exclusive?: boolean | undefined;
-  /** Asked of each queue that a wildcard matches. */
+  /** For a wildcard subscription: whether the receiver may read this matching queue. */
   mayRead?(channel: string): boolean;
-  /** Told of the memory that a wildcard takes, or gives back, as it joins and leaves queues. */
+  /** For a wildcard subscription: the memory taken on joining a queue or, if negative, given back on leaving one. */
   noteMemory?(bytes: number): void;
-  /** How many more messages it can take now. Asked before each delivery; after a 0, nothing comes until `resume`. */
+  /** What is left of the receiver's prefetch. Asked before each delivery; after a 0, nothing comes until `resume`. */
   credit(): number;
   deliver(message: QueuedMessage, lease: Lease): void;
   /**
    * Called once after each `resume` or run of deliveries, as soon as the queue has no more for this receiver without
-   * waiting for a new message, a retry or more room. Only a `HostBroker` calls it.
+   * waiting for a new message, a retry or more credit. Only a `HostBroker` calls it, and never for a wildcard.
    */
   caughtUp?(): void;
 }
 
 export interface RequestReceiver extends Receiver {
-  /** Returns false if this responder cannot take it, so that another member of its group can. */
+  /** Returns false if this responder cannot take the request, so that another member of its group can. */
   deliver(request: Request, replyTo: string): boolean;
 }
 
@@ -193,13 +193,13 @@ export interface RequestReceiver extends Receiver {
  * has closed. A lease has no time limit of its own and does not keep the message's body in memory.
  */
 export interface Lease {
-  /** The message is done with. */
+  /** Deletes the message from its queue. */
   ack(): Confirmation;
-  /** Puts it back, for another consumer if there is one, or makes it a dead letter, as `dispositionAfter` decides. */
+  /** Requeues the message, for another consumer if there is one, or dead-letters it, as `dispositionAfter` decides. */
   nack(failure?: DeliveryFailure): Confirmation;
-  /** Puts it back as if this delivery had not been made. */
+  /** Requeues the message as if this delivery had not been made. */
   release(): Confirmation;
-  /** Moves it to the end of a queue, as a new message. */
+  /** Moves the message to the end of a queue, with its delivery counts reset. */
   moveTo(channel: string): Confirmation;
 }
 

@@ -1,6 +1,7 @@
 /**
- * Resolves once an operation has taken effect, or rejects with a `BrokerError`; `undefined` means that it already has.
- * Operations that travel together share one promise. A caller may ignore it: it never counts as an unhandled rejection.
+ * Resolves once an operation has taken effect, or rejects with a `BrokerError`. `undefined` means that the operation
+ * has already taken effect. Operations in one commit or call may share one promise. A caller may ignore the promise,
+ * which never counts as an unhandled rejection.
  */
 export type Confirmation = Promise<void> | undefined;
 

@@ -1,9 +1,9 @@
 export type BrokerFailure =
-  /** The back end is away, full or closing. */
+  /** The back end is unreachable, out of disk or memory, or closing. */
   | "unavailable"
   /** The message is over the back end's size limit. */
   | "too large"
-  /** The back end's own policy refused. */
+  /** The back end's own access policy refused the operation. */
   | "denied"
   /** The back end cannot hold a message back for that long. */
   | "delay too long"
@@ -15,7 +15,7 @@ export type BrokerFailure =
   | "queue full"
   /** A client has asked for more of something than the back end allows. */
   | "limit"
-  /** The queue has been removed under its consumer. */
+  /** The queue was removed while it had this consumer, or the message to `replace` is gone or in flight. */
   | "removed"
   /** This back end has no such feature or management operation. */
   | "unsupported";
@@ -24,7 +24,7 @@ export type BrokerFailure =
 export class BrokerError extends Error {
   override readonly name = "BrokerError";
   readonly failure: BrokerFailure;
-  /** Present when the back end will try the failed settlements again: the confirmation of that attempt. */
+  /** Present if the back end will retry the failed settlements, such as ACKs: the confirmation of that retry. */
   readonly retry: Promise<void> | undefined;
 
   constructor(failure: BrokerFailure, message: string, options?: ErrorOptions & { retry?: Promise<void> }) {

@@ -26,7 +26,9 @@ export interface Message {
   readonly isText?: boolean | undefined;
   /** For an event that was copied to a bound queue: the channel that the event was published on. */
   readonly topic?: string | undefined;
-  /** Identifies the sender, so that it can recognise its own event. Only delivery inside `publishEvent` keeps it. */
+  /**
+   * Identifies the sender, so that it can recognise its own event. Only the embedded broker's live fan-out keeps it.
+   */
   readonly origin?: object;
 }
 

@@ -26,7 +26,7 @@ function isDurable(pattern: Pattern): pattern is DurablePattern {
   return pattern === "queues" || pattern === "store";
 }
 
-/** Without what only a queue's message has. */
+/** Drops the fields that only a queue's message has. */
 function asEvent({ channel, metadata, tags, body, id, clientId, sequence, timestamp }: StoredMessage): StoredMessage {
   return { channel, metadata, tags, body, id, clientId, sequence, timestamp };
 }
@@ -135,7 +135,8 @@ export class EmbeddedChannels implements ChannelManager {
     if (pattern === "queues" && declarations.of(channel))
       await Promise.all([declarations.remove(channel), queues.emptied(channel)]);
     else if (isDurable(pattern)) await purge(this, pattern, channel);
-    // A subscriber would take renumbered messages for ones it has had.
+    // A store restarts its numbering only if it has no subscribers, who would skip sequences that they had already
+    // seen.
     await committer.run(() => ({ kind: "unpin", pattern, channel, forget: !store.hasSubscribers(channel) }));
     activity.forget(pattern, channel);
   }

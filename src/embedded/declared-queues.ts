@@ -1,5 +1,5 @@
-// The queues that clients have declared: what they are bound to, and when they go. Memory has all of them, and the disk
-// has a copy.
+// The queues that clients have declared: the topics that each is bound to, and when each is removed. All declarations
+// are in memory, and the disk has a copy for the next start.
 
 import { existsOnlyIfDeclared, isTemporary, TEMPORARY_PREFIX } from "../broker/channel.ts";
 import { ChannelTrie, trieBytesOf } from "../broker/channel-trie.ts";
@@ -35,7 +35,7 @@ interface DeclaredQueue extends SavedDeclaration {
   unusedSince: number | undefined;
   quietUntil: number;
   expiry?: Alarm;
-  /** Of its last write, unless that has failed. */
+  /** The confirmation of the declaration's last write. Absent if that write failed, or there was none in this run. */
   saved?: Confirmation;
 }
 
@@ -50,7 +50,7 @@ export class DeclaredQueues implements Declarations {
   readonly temporaryPrefix = TEMPORARY_PREFIX;
   readonly #broker: EmbeddedBroker;
   readonly #removals: Removals;
-  /** What all declarations may hold in memory. A plain one counts as 1.5 KiB or so. */
+  /** The memory that all declarations together may take. A typical one counts as about 1.5 KiB. */
   readonly #maxBytes: number;
   readonly #byQueue = new Map<string, DeclaredQueue>();
   readonly #activeBindings = ChannelTrie.ofSubscriptions<ActiveBinding>();
@@ -64,7 +64,7 @@ export class DeclaredQueues implements Declarations {
     this.#maxBytes = maxBytes;
   }
 
-  /** What was tied to a connection or a consumer has outlived it. */
+  /** Loads the declarations at a start. A queue that was to end with its connection or its consumers is removed now. */
   restore(saved: readonly (readonly [string, SavedDeclaration])[]): void {
     for (const [queue, { declaration, unusedSince }] of saved) {
       if (declaration.lifetime !== "kept") void this.remove(queue);
@@ -91,7 +91,7 @@ export class DeclaredQueues implements Declarations {
     return committer.run(() => ({ kind: "look up", channel })).then(({ found }) => found === true);
   }
 
-  /** As a date. */
+  /** Since when the queue has had no consumer, as a date and not in steady time. */
   unusedSince(queue: string): number | undefined {
     const since = this.#byQueue.get(queue)?.unusedSince;
     const { now, date } = this.#broker.clock.moment;
@@ -120,7 +120,7 @@ export class DeclaredQueues implements Declarations {
     if (declared) this.#takeAway(declared);
     const saved = this.#save(queue);
     this.#empty(queue);
-    // Nobody would ever read them.
+    // A temporary queue's name is never used again, so nobody would ever read its dead-letter queue.
     if (isTemporary(queue)) this.#empty(deadLetterChannelOf(queue));
     return saved;
   }
@@ -129,7 +129,7 @@ export class DeclaredQueues implements Declarations {
     return this.#byQueue.get(queue)?.saved ?? this.#save(queue);
   }
 
-  /** The queue has got its first consumer, or lost its last. */
+  /** Called when the queue gets its first consumer, or loses its last. */
   noteUse(queue: string, isUsed: boolean): void {
     const declared = this.#byQueue.get(queue);
     if (!declared || this.#closed) return;
@@ -146,14 +146,15 @@ export class DeclaredQueues implements Declarations {
     return this.#bindings === 0 ? 0 : this.#activeBindings.match(topic).length;
   }
 
-  /** The queues that collect it, each once. */
+  /** The queues that get a copy of this event. A queue with several matching bindings is listed once. */
   queuesCollecting({ channel, tags }: Message): readonly string[] {
     const activeBindings = this.#bindings === 0 ? undefined : this.#activeBindings.match(channel);
     if (!activeBindings?.length) return NO_QUEUES;
     const queues = new Set<string>();
     const isPrivate = isTemporary(channel);
     for (const { declared, topic, selector, mayRead } of activeBindings) {
-      // Only its own connection can bind a temporary topic by name, and no wildcard may reach it.
+      // A temporary topic is private, so no wildcard may match it. An exact binding needs no check of access, because
+      // only the topic's own connection can make one.
       if (!(isPrivate ? topic === channel : mayRead(channel)) || selector?.matches(tags) === false) continue;
       queues.add(declared.queue);
       if (declared.unusedSince !== undefined) this.#checkNeglect(declared, declared.unusedSince);
@@ -210,7 +211,7 @@ export class DeclaredQueues implements Declarations {
     void swept.then(() => this.#byQueue.has(queue) || activity.forget("queues", queue));
   }
 
-  /** After a failure, the committer writes it again. */
+  /** Writes the queue's declaration, or deletes it if there is none. If the commit fails, the committer tries again. */
   #save(queue: string): Promise<void> {
     const { list, confirmed } = this.#broker.committer.settlements;
     const declared = this.#byQueue.get(queue);

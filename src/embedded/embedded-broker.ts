@@ -58,7 +58,7 @@ export interface EmbeddedOptions {
   readonly hooks: DeclarationHooks;
   /** Told how long each commit took, with its sync. */
   readonly onCommit: (seconds: number) => void;
-  /** Replaces the data folder. */
+  /** For tests: a storage to use in place of the data folder. */
   readonly storage?: Storage | undefined;
 }
 
@@ -101,7 +101,8 @@ export class EmbeddedBroker implements HostBroker {
     this.storage = storage;
     this.clock = clock;
     this.queueRules = new QueueRules(settings.maxDeliveries);
-    // Two pools lie beside the clients' budget, and follow it between these bounds.
+    // Read-ahead and declarations each have memory outside the clients' budget. Both grow with that budget, within
+    // bounds.
     const poolBytes = Math.min(Math.max(settings.maxBufferedBytes, GIB / 8), GIB);
     this.readAhead = new ReadAhead(poolBytes / 16);
     this.committer = new Committer(this);

@@ -26,7 +26,7 @@ interface Audience<T> {
 export class FanOut<T> {
   readonly #trie = ChannelTrie.ofSubscriptions<Member<T>>();
   readonly #groups = new Map<string, SubscriberGroup>();
-  /** Lasts as long as the trie remembers the match. */
+  /** Keyed by the trie's cached match, so an audience is rebuilt whenever the trie's cache is cleared. */
   readonly #audiences = new WeakMap<object, Audience<T>>();
 
   subscribe(filter: string, groupName: string, receiver: T, activity: ChannelActivity): BrokerSubscription {
@@ -49,7 +49,7 @@ export class FanOut<T> {
     return this.#trie.match(channel).length;
   }
 
-  /** `offer` returns whether the receiver took it. Returns how many did. */
+  /** `offer` returns whether the receiver took the message. Returns how many receivers took it. */
   deliver<M extends Message>(message: M, offer: (receiver: T, message: M) => boolean): number {
     const matches = this.#trie.match(message.channel);
     const audience = this.#groups.size === 0 ? undefined : this.#audienceOf(matches);

@@ -38,7 +38,7 @@ function heldBytesOf({ pattern, message }: Send, puts: readonly NewPut[]): numbe
   return bytes + Math.min(bytes, LARGEST_COPY_BYTES) + (pattern === "events" ? puts.length * COPY_BYTES : 0);
 }
 
-/** The methods do what `Broker`'s of the same names promise. */
+/** `Broker` documents the public methods. */
 export class Intake {
   /**
    * The committed lengths of queues that refuse messages when full. The storage has the last word on a message that may
@@ -61,7 +61,8 @@ export class Intake {
       this.#fanOut(message);
       return kept;
     }
-    // An event for a crowd costs a write to each socket, which is too much for a sender that has jumped the line.
+    // An event with many subscribers costs a write to each socket. The sender is running ahead of the scheduler's line,
+    // which only light work may do, so the event joins the line.
     const confirmation = scheduler.inTurn(() => this.#fanOut(message)).then(() => kept?.confirmation);
     confirmation.catch(() => {});
     return { confirmation, bytes: heldBytesOf(send, puts), pausesSender: true };
@@ -120,7 +121,7 @@ export class Intake {
     return { confirmation, bytes: heldBytesOf(send, puts), pausesSender: mayOverflow || isQueuedAsLarge };
   }
 
-  /** What the disk must keep of a message. Throws if the message is refused on sight. */
+  /** The puts that a send needs, if any. Throws if the message can be refused without asking the disk. */
   #putsFor({ pattern, message, policy = NO_POLICY }: Send): readonly NewPut[] {
     const { settings, declarations, counters } = this.#broker;
     if (pattern === "events") return this.#copiesOf(message, policy);
@@ -159,7 +160,7 @@ export class Intake {
   #admit(puts: readonly NewPut[]): readonly NewPut[] {
     const { settings, committer, activity } = this.#broker;
     this.#broker.refuseIfClosing();
-    // Evicting a sender does not take back what it sent, so senders that come and go need a bound of their own.
+    // Closing a connection does not free the messages that it sent, so backpressure on each connection is not enough.
     if (committer.unwrittenBytes > settings.maxBufferedBytes)
       throw new BrokerError("unavailable", "The server's disk has fallen too far behind. Send it again later.");
     for (const { pattern, message } of puts) activity.countSent(pattern, message);

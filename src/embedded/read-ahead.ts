@@ -5,8 +5,8 @@ const KIB = 1024;
 const MIB = 1024 * KIB;
 
 /**
- * The memory in which queues and store subscriptions keep what they have read and not yet delivered. Each reads up to
- * its share of half of it. Those who came early may hold more, and give it back when all is taken.
+ * The memory for messages that queues and store cursors have read and not yet delivered. Half of it is divided equally
+ * among them. A reader that filled up before others came may hold more than its share, until the whole memory runs out.
  */
 export class ReadAhead {
   readonly share: FairShare;
@@ -17,7 +17,9 @@ export class ReadAhead {
     this.share = new FairShare(totalBytes / 2, 64 * KIB, 4 * MIB);
   }
 
-  /** `shed` leaves what the holder has to the disk again. */
+  /**
+   * Opens a reader's account. When memory runs out, `shed` asks the reader to drop its messages and read them later.
+   */
   open(shed: () => void): BufferAccount {
     const account = this.#budget.open({
       get sheddableBytes(): number {

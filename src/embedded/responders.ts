@@ -8,11 +8,11 @@ import { NO_TAGS } from "../broker/tags.ts";
 import { FanOut } from "./fan-out.ts";
 
 const NO_BODY = new Uint8Array(0);
-/** One for all, since each error would cost a stack trace. */
+/** Shared by all requests, because making an error costs a stack trace. */
 const TIMEOUT = new BrokerError("timeout", "Nobody answered in time.");
 
 interface WaitingRequest {
-  /** Without its content, which is with the responders. */
+  /** The request without its body, metadata and tags, which only the responders need. */
   readonly request: Request;
   readonly outcome: Deferred<Response | undefined>;
   readonly cancelTimeout: Cancel;
@@ -26,7 +26,9 @@ export class Responders {
     commands: new FanOut(),
     queries: new FanOut(),
   };
-  /** Each is in its caller's account of the memory budget, and ends when that caller leaves. */
+  /**
+   * By reply address. This needs no limit: each request counts against its caller's memory, and ends with the caller.
+   */
   readonly #pending = new Map<string, WaitingRequest>();
 
   constructor(clock: Clock, activity: ActivityLog) {
@@ -39,7 +41,7 @@ export class Responders {
   }
 
   request(request: Request): PendingRequest {
-    // Unguessable, because whoever knows it can answer.
+    // The address must be unguessable, because whoever knows it can answer the request.
     const replyTo = `_INBOX.${crypto.randomUUID()}`;
     const pending = this.#register(replyTo, { ...request, body: NO_BODY, metadata: "", tags: NO_TAGS });
     const activity = this.#activity.countSent(request.pattern, request);
@@ -53,7 +55,7 @@ export class Responders {
     return this.#pending.get(replyTo)?.request;
   }
 
-  /** Says whether the request was still waiting. */
+  /** Returns false if the request is no longer waiting for an answer. */
   respond(replyTo: string, response: Response): boolean {
     const outcome = this.#take(replyTo);
     outcome?.resolve(response);

@@ -4,7 +4,7 @@ import type { Declaration } from "../queues/declarations.ts";
 
 export type DurablePattern = "queues" | "store";
 
-/** On the embedded broker, an emptied queue goes on with its numbering for this long, so that a sequence names one message. */
+/** The embedded broker keeps an emptied queue's last sequence this long, so that no sequence is soon used again. */
 export const NUMBERING_KEPT_MS = 24 * 3_600_000;
 
 /** A figure is `null` when the pattern has none or the back end cannot tell. */
@@ -22,7 +22,7 @@ export interface ChannelInfo {
   readonly declaration?: Declaration | undefined;
   /** Since when a declared queue has had no consumer. */
   readonly unusedSince?: number | undefined;
-  // The rest is what this process has seen.
+  // The remaining fields count only what this process has seen.
   readonly consumers: number;
   readonly unsettled: number;
   /** Running totals, from which rates follow. They start again when a long-quiet channel is forgotten. */
@@ -62,21 +62,21 @@ export interface MessageFilter {
   /** Text in the body or in a header's value, in any case. */
   readonly search?: string | undefined;
   readonly state?: MessageState | undefined;
-  /** Of a dead letter; "" is one that has none. */
+  /** This and `reason` match only dead letters. "" matches a dead letter that has no cause, or no reason. */
   readonly cause?: string | undefined;
   readonly reason?: string | undefined;
 }
 
 export interface FindQuery extends MessageFilter {
-  /** It starts beyond this sequence. */
+  /** The search starts after this sequence or, if `backwards`, before it. */
   readonly from: number;
   readonly backwards?: boolean;
   readonly limit: number;
 }
 
 /**
- * A queue message's policy has its priority, its group, and the end of its delay or of its wait for a retry. Its
- * sequence is the one that it was given on entering the queue, also after its delay has ended.
+ * For a queue's message, `policy` has the priority, the group and, as `deliverAt`, the end of a delay or of the wait
+ * for a retry. `sequence` is the one that the message got on entering the queue, even after its delay has ended.
  */
 export interface FoundMessage {
   readonly message: StoredMessage | QueuedMessage;
@@ -93,7 +93,7 @@ export interface SearchSlice {
   /** Whether there are messages on the other side of `from`. */
   readonly anyBehind: boolean;
   readonly scanned: number;
-  /** Messages that the back end does not show. */
+  /** How many messages the back end has but cannot show. */
   readonly outOfReach: number;
 }
 
@@ -109,9 +109,9 @@ export type MessageAction =
 
 export interface ActionResult {
   readonly count: number;
-  /** Left alone, since a consumer has them. */
+  /** How many messages were left alone, because they are in flight to a consumer. */
   readonly held: number | null;
-  /** Named and not there, or not what the action is for. */
+  /** How many messages were named but not found, or were of a kind that the action does not apply to. */
   readonly skipped: number;
 }
 
@@ -134,20 +134,23 @@ export const UNKNOWN_TOTALS = {
 
 export type BrokerTotals = { readonly [Total in keyof typeof UNKNOWN_TOTALS]: number | null };
 
-/** What an operator can ask of a back end. One that cannot do it rejects with the failure "unsupported". */
+/** What an operator can ask of a back end. A method that the back end lacks rejects with the failure "unsupported". */
 export interface ChannelManager {
   list(query: ChannelQuery): Promise<{ channels: ChannelInfo[]; total: number }>;
   totals(): Promise<BrokerTotals>;
   /** Reads what a consumer could get now, without consuming. A queue gives `QueuedMessage`s. */
   browse(pattern: DurablePattern, channel: string, query: BrowseQuery): Promise<(StoredMessage | QueuedMessage)[]>;
-  /** Looks at a bounded slice of all that is kept, delayed messages too. */
+  /** Searches one bounded slice of a channel's messages, including delayed ones. */
   find(pattern: DurablePattern, channel: string, query: FindQuery): Promise<SearchSlice>;
   /** Counts the dead letters in one slice of a queue. A cause and reason may come more than once. */
   countDeaths(
     queue: string,
     from: number,
   ): Promise<Pick<SearchSlice, "next" | "outOfReach"> & { deaths: DeathCount[] }>;
-  /** Acts on these messages, or on all that are there now, but on none beyond `through`. A store's can only be discarded. */
+  /**
+   * Acts on the messages in `sequences`, or else on all that the channel has now, but on none beyond `through`. A
+   * store's messages can only be discarded.
+   */
   act(
     pattern: DurablePattern,
     channel: string,
@@ -174,7 +177,7 @@ export async function infoOf(
   return (await channels.list({ pattern, name, offset: 0, limit: 1 })).channels[0];
 }
 
-/** Discards what is kept, unsettled deliveries aside, and says how many. */
+/** Discards a channel's messages, except deliveries in flight. Returns how many it discarded. */
 export async function purge(channels: ChannelManager, pattern: DurablePattern, channel: string): Promise<number> {
   return (await channels.act(pattern, channel, { kind: "discard" })).count;
 }

@@ -80,7 +80,7 @@ export interface OpenConnection {
 export class ConnectionDirectory<Open extends OpenConnection = OpenConnection> {
   /** By id, oldest first. */
   readonly open = new Map<string, Open>();
-  /** The most recent ones, oldest first. */
+  /** The most recently closed connections, oldest first. */
   readonly closed: ClosedConnection[] = [];
   readonly #clock: Clock;
   readonly #idPrefix: string;

@@ -3,18 +3,18 @@ import { FairShare } from "./fair-share.ts";
 const KIB = 1024;
 const MIB = 1024 * KIB;
 const TURNOVER_STEP_BYTES = 16 * MIB;
-/** No connection has more encoded output than this, and a frame, waiting. */
+/** The most encoded output that may wait for one socket, give or take a frame. */
 const MOST_OUTPUT_BYTES = 4 * MIB;
 
-/** A holder of this part of the budget, or less, holds little. */
+/** A holder counts as light if it has no more than the budget divided by this. */
 const LIGHT_SHARE = 16;
 
-/** What the budget can do about a holder when it is exceeded. */
+/** The ways in which a holder can free memory when the budget is exceeded. */
 export interface BufferOwner {
-  /** What it can let go of and carry on. */
+  /** How many bytes `shed` would free. The holder carries on after shedding. */
   readonly sheddableBytes?: number;
   shed?(): void;
-  /** Must drop all that it keeps. Its account is closed by then. */
+  /** Ends the holder, which must drop all its memory. Its account is closed before this call. */
   evict?(): void;
 }
 
@@ -72,7 +72,7 @@ export class BufferAccount {
     this.#budget.countHolders(body, -1);
   }
 
-  /** Gives everything back. Later calls do nothing. */
+  /** Gives all the account's bytes back to the budget. Later calls of any method do nothing. */
   close(): void {
     this.update(0);
     for (const body of [...(this.#shared ?? [])]) this.unshare(body);
@@ -81,7 +81,7 @@ export class BufferAccount {
   }
 }
 
-/** A cap on the bytes that many holders keep together. Past the cap, whoever holds most has to give way. */
+/** A cap on the bytes that many holders keep together. Past the cap, the largest holders shed memory or are evicted. */
 export class BufferBudget {
   readonly limit: number;
   readonly accounts = new Set<BufferAccount>();
@@ -91,7 +91,7 @@ export class BufferBudget {
   readonly #holders = new Map<SharedBuffer, number>();
   #reliefDue = false;
 
-  /** `onTurnover` is told whenever much memory has been taken or given back. */
+  /** `onTurnover` is called each time that `TURNOVER_STEP_BYTES` have changed hands, so that it can collect garbage. */
   constructor(limit: number, onTurnover: () => void = () => {}) {
     this.limit = limit;
     this.#onTurnover = onTurnover;
@@ -111,7 +111,7 @@ export class BufferBudget {
       queueMicrotask(this.#onTurnover);
     }
     if (bytes <= 0 || this.bytes <= this.limit || this.#reliefDue) return;
-    // Not from inside the caller, which may be the one to go.
+    // Wait for a microtask, because the caller may be the holder that gets evicted.
     this.#reliefDue = true;
     queueMicrotask(() => this.#relieve());
   }
@@ -123,7 +123,10 @@ export class BufferBudget {
     if (before === 0 || before + change === 0) this.add(change * body.length);
   }
 
-  /** The heaviest goes first. Shedding goes before the eviction of anyone who holds no more than a slow reader does. */
+  /**
+   * Frees memory until the budget is met, taking the largest holders first. Shedding has a head start, so that an
+   * ordinary slow reader is evicted only after everyone has shed what they can.
+   */
   #relieve(): void {
     const steps: { readonly weight: number; readonly account: BufferAccount; readonly evicts: boolean }[] = [];
     let allInFlight = 0;
@@ -137,7 +140,7 @@ export class BufferBudget {
     steps.sort((a, b) => b.weight - a.weight || b.account.bytes - a.account.bytes);
     for (const { account, evicts } of steps) {
       if (this.bytes <= this.limit) break;
-      // What is in flight will soon be gone, so nobody who holds little has to make room for it.
+      // Bytes in flight will soon be freed, so a light holder is not evicted if the budget would be met without them.
       if (evicts && account.bytes <= this.limit / LIGHT_SHARE && this.bytes - allInFlight <= this.limit) continue;
       if (evicts) {
         allInFlight -= account.inFlight;
@@ -149,9 +152,9 @@ export class BufferBudget {
   }
 }
 
-/** The memory for all clients' buffers, with the parts of it that they share equally. */
+/** The memory for all clients' buffers, with two pools whose equal shares set each client's backpressure. */
 export class ClientBudget extends BufferBudget {
-  /** Work that the back end has not confirmed. Everyone's receipts wait behind it. */
+  /** Sends that the back end has not confirmed. The pool is small, because everyone's receipts wait behind them. */
   readonly unconfirmed = new FairShare(4 * MIB, 32 * KIB, 4 * MIB);
   /** Frames that are encoded and wait for a socket. */
   readonly output = new FairShare(this.limit / 16, 16 * KIB, MOST_OUTPUT_BYTES);

@@ -1,8 +1,8 @@
 import { trieBytesOf } from "../channel-trie.ts";
 
-/** For a queue or a store that has consumers, besides its messages. */
+/** The memory counted for a queue or store channel that has consumers, not including its messages. */
 export const OPEN_CHANNEL_BYTES = 6 * 1024;
-/** For one queue's copy of an event, until it is committed. */
+/** The memory counted for each bound queue's copy of an event, until the copy is committed. */
 export const COPY_BYTES = 1024;
 
 export function subscriptionBytesOf(pattern: string, channel: string): number {

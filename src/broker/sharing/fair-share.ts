@@ -1,6 +1,6 @@
-/** Divides a number of bytes equally among those who hold some now. */
+/** Divides a pool of bytes equally among the holders that use it now. */
 export class FairShare {
-  /** What each may hold. */
+  /** The bytes that each holder may have. */
   limit: number;
   readonly #total: number;
   readonly #least: number;
@@ -15,7 +15,9 @@ export class FairShare {
     this.limit = this.#divide();
   }
 
-  /** A crowd that holds next to nothing takes nothing from the others' share. */
+  /**
+   * Records a holder's bytes. One with very few is not counted, so that idle holders do not shrink the others' share.
+   */
   note(holder: object, bytes: number): void {
     const before = this.#holders.size;
     if (bytes > this.#least / 4) this.#holders.add(holder);

@@ -1,6 +1,6 @@
 import { BoundedMap } from "../primitives/bounded-map.ts";
 
-/** A message that another gateway takes, or that an operator removes, is never heard of again. */
+/** Bounded, because a failed message may never come back: another gateway may take it, or an operator remove it. */
 const MAX_REMEMBERED_FAILURES = 4096;
 
 /** Consumers that share a channel take turns. One that has no room leaves the line until it joins again. */
@@ -15,7 +15,7 @@ export class RoundRobin<Member, MessageKey = never> {
     this.#roomOf = roomOf;
   }
 
-  /** Says whether it was out of the line. */
+  /** Adds the member to the end of the line. Returns false if the member was in the line already. */
   join(member: Member): boolean {
     if (this.#inLine.has(member)) return false;
     this.#inLine.add(member);
@@ -32,7 +32,7 @@ export class RoundRobin<Member, MessageKey = never> {
     this.#failedBy.set(message, member);
   }
 
-  /** Whose turn it is. The member that last failed `message` gets it only if no other has room. */
+  /** Returns the member whose turn it is. The member that last failed `message` gets it only if no other has room. */
   take(message?: MessageKey): Member | undefined {
     const member = this.#rotate();
     if (member === undefined || message === undefined || !this.#failedBy) return member;
@@ -50,7 +50,7 @@ export class RoundRobin<Member, MessageKey = never> {
     return false;
   }
 
-  /** The room of those that `counts` accepts, added up no further than `enough`. */
+  /** The total room of the members in line, or of those that `counts` accepts. The sum stops at `enough`. */
   room(enough: number, counts?: (member: Member) => boolean): number {
     let total = 0;
     this.#first();

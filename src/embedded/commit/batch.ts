@@ -16,15 +16,20 @@ import {
 } from "../storage/storage.ts";
 import { Settlements } from "./settlements.ts";
 
-/** What one more entry for a record costs in memory. */
+/** The memory counted for a put that shares its record with the put before it. */
 const SHARER_BYTES = 512;
 
-/** Something that reads. It says what it wants only as the batch leaves, when its state and the disk's agree. */
+/**
+ * A queue or store cursor that reads in a batch. It plans its read only as the batch leaves for the disk: no other
+ * commit is in flight then, so the reader's state and the disk's agree.
+ */
 export interface BatchReader<Answer extends ReadResult = ReadResult> {
   plan(batch: OpenBatch): Read | undefined;
-  /** Not called if the commit fails; `plan` is then asked again. */
+  /**
+   * Receives the planned read's result. If the commit fails, `commitFailed` is called instead, and `plan` again later.
+   */
   take(page: Answer, timestamp: number): void;
-  /** The data that it asked for is damaged. */
+  /** Called in place of `take` if the data that the reader asked for is damaged. */
   fail(error: BrokerError): void;
   commitFailed(error: BrokerError): void;
 }
@@ -41,14 +46,14 @@ export interface NewPut {
 export interface Put extends Omit<NewPut, "pattern"> {
   readonly extras: Uint8Array;
   readonly target: ChannelPuts;
-  /** Whether its queue wants it in memory at once and, after the commit, whether it got it. */
+  /** Before the commit: the queue wants the message in memory at once. After it: the message was claimed. */
   claim: boolean;
-  /** Its queue has been removed, so it is confirmed and not kept. */
+  /** The queue was removed after the send, so the message is confirmed but not stored. */
   dropped: boolean;
-  /** After the commit. 0 if it was not kept. */
+  /** Set after the commit, as is `record`. 0 if the message was not stored. */
   sequence: number;
   record: number;
-  /** The id of its record, if that is written in pieces beforehand. */
+  /** The id of the large record that was written for this message in pieces, or 0. */
   large: number;
 }
 
@@ -64,7 +69,7 @@ export interface ChannelPuts {
 export interface OpenUnit {
   readonly first: number;
   readonly end: number;
-  /** Their confirmation is the whole unit's. */
+  /** The confirmation of these settlements serves for the whole unit, puts included. */
   readonly settlements: Settlements;
 }
 
@@ -73,12 +78,12 @@ export class OpenBatch {
   readonly puts: Put[] = [];
   readonly targets: ChannelPuts[] = [];
   readonly units: OpenUnit[] = [];
-  /** For the puts that are in no unit. */
+  /** The confirmation of the puts that are in no unit. */
   readonly stored = defer();
   readonly settlements = new Settlements();
   readonly tasks: { readonly make: () => StorageTask; readonly outcome: Deferred<TaskResult> }[] = [];
   readonly readers = new Set<BatchReader>();
-  /** The puts whose pieces have to be written before it can leave. */
+  /** The large puts whose pieces must be written before this batch can be committed. */
   readonly unwrittenLarge: Put[] = [];
   /** The memory that the puts hold. */
   bytes = 0;
@@ -165,7 +170,9 @@ export class OpenBatch {
     });
   }
 
-  /** Everything that waits for it, but the settlements that are in no unit. */
+  /**
+   * Rejects the batch's puts, units and tasks. Settlements outside a unit are left to the caller, who may retry them.
+   */
   refuse(error: BrokerError): void {
     this.stored.reject(error);
     for (const unit of this.units) refuseUnit(unit, error);

@@ -1,6 +1,7 @@
-// Group commit. One batch is with the disk at a time and all new work gathers in the next, so a slower disk only makes
-// batches larger. When a commit fails, its new messages are refused, each with the rest of its unit. What consumers
-// did outside a unit is tried again: dropping it would leave entries claimed that nobody holds.
+// Group commit. One batch is in flight to the disk at a time and all new work gathers in the next, so a slower disk
+// only makes batches larger. When a commit fails, its new messages are refused, each with the rest of its unit.
+// Settlements outside a unit (ACKs, say) are tried again, since dropping them would leave entries claimed that nobody
+// holds.
 
 import { setImmediate } from "node:timers";
 import { defer } from "../../broker/confirmation.ts";
@@ -21,11 +22,11 @@ import { LargeMessageQueue } from "./large-messages.ts";
 import { Settlements } from "./settlements.ts";
 import { Supervisor } from "./supervisor.ts";
 
-/** A batch is copied whole on its way to the disk, and consumers wait for it. */
+/** The cap on a batch's messages, because a batch is copied whole on its way to the disk while consumers wait. */
 const MAX_BATCH_BYTES = 16 * 1024 * 1024;
-/** A message from this size on takes its turn in the queue of large messages, once the next commit has its fill. */
+/** A body of this size or more may have to wait in the queue of large messages: see `#queuesAsLarge`. */
 const BULKY_BYTES = 256 * 1024;
-/** Of those that read in turn. */
+/** How many of the readers that called `readInTurn` join one batch. */
 const READERS_PER_BATCH = 64;
 
 const REFUSALS = {
@@ -40,13 +41,13 @@ const probing = (): StorageTask => ({ kind: "probe" });
 export class Committer {
   readonly supervisor: Supervisor;
   readonly #broker: EmbeddedBroker;
-  /** Never more than one, but for puts that did not fit in it. */
+  /** The batches that have yet to leave. There are several only if one filled up, or large messages were admitted. */
   readonly #waiting: OpenBatch[] = [];
   readonly #largeMessages = new LargeMessageQueue(this);
   readonly #readersInLine = new Set<BatchReader>();
   #inFlight: OpenBatch | undefined;
   #running: Promise<void> | undefined;
-  /** What a failed commit left, for the next one. */
+  /** The settlements and readers of a failed commit, which the next batch takes over. */
   #leftOver: Pick<OpenBatch, "settlements" | "readers"> | undefined;
   #storedRules: readonly QueueRule[] | undefined;
   #closed = false;
@@ -59,7 +60,7 @@ export class Committer {
     storage.onLost = probe;
   }
 
-  /** The messages that wait for the disk, or are with it. */
+  /** The memory held by messages that wait for a commit, or are in the commit in flight. */
   get unwrittenBytes(): number {
     let bytes = this.#inFlight?.bytes ?? 0;
     for (const batch of this.#waiting) bytes += batch.bytes;
@@ -72,7 +73,7 @@ export class Committer {
     return this.#next().settlements;
   }
 
-  /** One queue's share of the unwritten messages. */
+  /** The count and bytes of one queue's messages that are not committed yet. */
   unwritten(channel: string): QueueLength {
     const length = { count: 0, bytes: 0 };
     for (const batch of [this.#inFlight, ...this.#waiting, ...this.#largeMessages.batches]) {
@@ -83,12 +84,12 @@ export class Committer {
     return length;
   }
 
-  /** Whether messages that will be kept have yet to leave for the disk. */
+  /** Whether the queue has messages that have yet to leave for the disk, not counting dropped ones. */
   hasUnwritten(channel: string): boolean {
     return this.#waitingPuts(channel).some(({ dropped }) => !dropped);
   }
 
-  /** The queue's messages that have not left for the disk will not be kept. */
+  /** For a removed queue: its messages that have yet to leave for the disk will be confirmed, but not stored. */
   dropUnwritten(channel: string): void {
     for (const put of this.#waitingPuts(channel)) put.dropped = true;
   }
@@ -101,7 +102,7 @@ export class Committer {
 
   /**
    * Adds messages to a batch. With `unit`, the messages and the unit's settlements are applied whole or not at all.
-   * `isQueuedAsLarge` says that they wait in the queue of large messages, where work on other channels overtakes them.
+   * `isQueuedAsLarge` is true if they wait in the queue of large messages, where work on other channels overtakes them.
    */
   put(puts: readonly NewPut[], unit?: Settlements): { confirmation: Promise<void>; isQueuedAsLarge: boolean } {
     const isQueuedAsLarge = puts.some((put) => this.#queuesAsLarge(put));
@@ -112,7 +113,10 @@ export class Committer {
     return { confirmation: (unit?.confirmed ?? batch.stored).promise, isQueuedAsLarge };
   }
 
-  /** A bulky message is set aside once the next commit has its fill. A small one is, to stay behind one of its channel. */
+  /**
+   * A bulky message joins the queue of large messages, unless that queue is empty and the message fits in the next
+   * commit within `PIECE_BYTES`. A small message joins only to stay behind an earlier message of its own channel.
+   */
   #queuesAsLarge({ pattern, message: { channel, body } }: NewPut): boolean {
     const largeMessages = this.#largeMessages;
     if (body.length < BULKY_BYTES)
@@ -124,14 +128,14 @@ export class Committer {
     );
   }
 
-  /** `make` is called as the batch leaves. */
+  /** Runs a task in the next commit. `make` is called as the batch leaves for the disk. */
   run(make: () => StorageTask): Promise<TaskResult> {
     const outcome = defer<TaskResult>();
     this.#next().tasks.push({ make, outcome });
     return outcome.promise;
   }
 
-  /** Runs in the batch of the latest put. `make` is told how many puts that batch has so far. */
+  /** Like `run`, but in the last waiting batch. `make` is told how many of that batch's puts came before this call. */
   runAfterPuts(make: (puts: number) => StorageTask): Promise<TaskResult> {
     const outcome = defer<TaskResult>();
     const last = this.#waiting.at(-1) ?? this.#begin();
@@ -144,14 +148,14 @@ export class Committer {
     if (!this.#closed) this.#next().readers.add(reader);
   }
 
-  /** For a reader that no commit depends on. However many they are, a batch has only a few. */
+  /** Like `read`, for a reader that can wait. Each batch takes only a few of these, so a crowd cannot slow a commit. */
   readInTurn(reader: BatchReader): void {
     if (this.#closed) return;
     this.#readersInLine.add(reader);
     this.#next();
   }
 
-  /** Reads in the batch of the latest put. Returns how many puts that batch has so far. */
+  /** Like `read`, but in the last waiting batch. Returns how many of that batch's puts came before this call. */
   readAfterPuts(reader: BatchReader): number {
     const last = this.#waiting.at(-1) ?? this.#begin();
     last.readers.add(reader);
@@ -163,7 +167,7 @@ export class Committer {
     return this.#begin(batch).settlements.confirmed.promise;
   }
 
-  /** Commits what is waiting, once, and closes the storage. */
+  /** Commits the waiting work, with no further retry if that fails, and closes the storage. */
   async close(): Promise<void> {
     if (this.#leftOver) this.#next();
     this.#closed = true;
@@ -230,7 +234,7 @@ export class Committer {
     }
     options.onCommit((clock.elapsed() - startedAt) / 1000);
     this.#storedRules = work.rules ?? this.#storedRules;
-    // Those who wait write their receipts first, so that a SEND's RECEIPT precedes the MESSAGE it causes.
+    // The await lets senders write their receipts before the readers deliver, so a SEND's RECEIPT precedes its MESSAGE.
     const applied = this.#confirm(batch, outcome);
     await batch.settlements.confirmed.promise;
     this.#inFlight = undefined;
@@ -245,7 +249,7 @@ export class Committer {
     });
   }
 
-  /** Tasks and readers may still add settlements to it. */
+  /** Turns the batch into plain data. Tasks and readers are asked first, because they may still add settlements. */
   #seal(batch: OpenBatch): { work: Batch; readers: BatchReader[] } {
     const { queues, clock, queueRules } = this.#broker;
     if (this.#leftOver) {
@@ -279,7 +283,7 @@ export class Committer {
     return { work, readers: planned.map(({ reader }) => reader) };
   }
 
-  /** Returns the units that were applied. */
+  /** Resolves or rejects the batch's confirmations. Returns the units that were applied. */
   #confirm(batch: OpenBatch, { noRoom, refused, tasks }: CommitResult): OpenUnit[] {
     const refusals = new Map<number, BrokerError>();
     for (const [unit, failure, channel] of refused)
@@ -310,13 +314,13 @@ export class Committer {
     batch.settlements.confirmed.reject(error);
     batch.refuse(error);
     for (const reader of batch.readers) reader.commitFailed(error);
-    // Without the new messages the rest may fit, and consumers are what frees a full disk.
+    // Retry at once: the settlements may fit without the new messages, and only consumers can free a full disk.
     if (batch.puts.length > 0 && !this.#closed) this.#next();
   }
 
   /**
-   * The storage is lost, or a fault of ours may have left memory at odds with it. Only the disk is believed now,
-   * but for what queues were declared to be, which is written again.
+   * The storage is lost, or a bug may have left memory at odds with the disk. So all work in memory is dropped, and the
+   * disk is believed. The exceptions are declarations and removals of queues, which are written again.
    */
   async #startOver(batch: OpenBatch, cause: unknown): Promise<void> {
     const advice = "The server's storage had to start again. Reconnect, and send again whatever got no receipt.";

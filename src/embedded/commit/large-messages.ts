@@ -1,5 +1,5 @@
-// Large messages would make long commits, which everyone's receipts wait for. So their batches wait here, and take
-// turns to add a little to the commits: a piece of a record, or else the batch itself.
+// Large messages would make long commits, and everyone's receipts wait for each commit. So batches of large messages
+// wait here and take turns. A turn writes one piece of a record or, once all the pieces are written, commits the batch.
 
 import type { BrokerError } from "../../broker/errors.ts";
 import type { DurablePattern } from "../../broker/management/channel-manager.ts";
@@ -9,14 +9,14 @@ import { OpenBatch, type Put } from "./batch.ts";
 import type { Committer } from "./committer.ts";
 
 interface WriteProgress {
-  /** When it last had a turn. */
+  /** The number of the batch's last turn. */
   turn: number;
-  /** Of the body that is being written. */
+  /** How many bytes of the current message's body are on disk. */
   written: number;
 }
 
 export class LargeMessageQueue {
-  /** In the order of their messages. */
+  /** In the order in which their messages were sent. */
   readonly batches: OpenBatch[] = [];
   running: Promise<void> | undefined;
   readonly #committer: Committer;
@@ -32,7 +32,7 @@ export class LargeMessageQueue {
     return this.batches.findLastIndex((batch) => batch.find(pattern, channel));
   }
 
-  /** A batch for a bulky message. */
+  /** The batch for a bulky message: the last one if it has room, or else a new one. */
   withRoomFor(bytes: number): OpenBatch {
     const last = this.batches.at(-1);
     if (last && last.bytes + bytes <= PIECE_BYTES) return last;
@@ -43,7 +43,7 @@ export class LargeMessageQueue {
     return batch;
   }
 
-  /** The storage has started again, and has dropped the pieces. */
+  /** Refuses every waiting batch. A restart of the storage deletes the pieces that were written for them. */
   refuseAll(error: BrokerError): void {
     for (const batch of this.batches.splice(0)) batch.refuse(error);
   }
@@ -69,7 +69,9 @@ export class LargeMessageQueue {
     this.running = undefined;
   }
 
-  /** Of those that share no channel with an earlier one, the one that has waited longest. */
+  /**
+   * The batch whose last turn was longest ago. To keep order, a batch may not pass one that shares a channel with it.
+   */
   #next(): OpenBatch | undefined {
     const earlier = new Set<string>();
     const turnOf = (batch: OpenBatch): number => (this.#progress.get(batch) as WriteProgress).turn;
@@ -82,7 +84,7 @@ export class LargeMessageQueue {
     return next;
   }
 
-  /** Says whether that was the last. */
+  /** Writes the message's next piece. Returns true if that piece was the last. */
   async #writePiece(put: Put, progress: WriteProgress): Promise<boolean> {
     const { message, extras, large } = put;
     const slice = message.body.subarray(progress.written, progress.written + PIECE_BYTES);

@@ -4,15 +4,19 @@ import type { Settlement } from "../storage/storage.ts";
 
 type SettlementRun = Extract<Settlement, { sequences: number[] }>;
 
-/** What has happened to claimed entries since the last commit, or inside one unit. */
+/**
+ * The changes, other than new messages, that wait for one commit or belong to one unit. Most are the ends of leases.
+ */
 export class Settlements {
   list: Settlement[] = [];
   /** Each is called after the commit. `applied` is false only in a unit that was refused. */
   watchers: ((applied: boolean) => void)[] = [];
   readonly confirmed = defer();
-  /** Of a unit: called as its batch leaves for the disk. */
+  /** Only for a unit: called as the unit's batch leaves for the disk. */
   beforeLeaving: (() => void) | undefined;
-  /** Each queue's removals go in one settlement, and so do its releases. */
+  /**
+   * By queue: the one settlement in `list` that gathers all its removed entries, and the one for its released entries.
+   */
   readonly #runs = { remove: new Map<string, SettlementRun>(), release: new Map<string, SettlementRun>() };
 
   addTo(kind: SettlementRun["kind"], entry: Pick<Entry, "channel" | "sequence" | "record" | "group" | "size">): void {
@@ -29,7 +33,7 @@ export class Settlements {
     if (group !== undefined) run.groups.push(group);
   }
 
-  /** Takes over what a failed commit left. */
+  /** Takes over the settlements of a failed commit, ahead of these. Both are then confirmed together. */
   inherit({ list, watchers, confirmed }: Settlements): void {
     this.list = [...list, ...this.list];
     this.watchers = [...watchers, ...this.watchers];

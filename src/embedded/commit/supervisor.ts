@@ -9,12 +9,12 @@ import { explainFailure } from "../storage/file/data-folder.ts";
 import type { Storage } from "../storage/storage.ts";
 
 const RETRY_MS = 250;
-/** Storage that needs more starts than this within the period is given up. */
+/** If the storage needs more restarts than this within `PERIOD_MS`, the server gives up on it. */
 const MAX_STARTS = 5;
 const PERIOD_MS = 60_000;
 const MAX_FINDINGS = 1000;
 
-/** Knows whether the storage works, tells the operator and clients, and brings it back. */
+/** Tracks whether the storage works, words its failures for the operator and for clients, and restarts it. */
 export class Supervisor {
   /** False from a failure until the disk takes a write again. */
   healthy = true;
@@ -31,7 +31,7 @@ export class Supervisor {
   readonly #stopping = defer();
   #stopped = false;
 
-  /** `probe` commits a write. */
+  /** `probe` commits a small write, to find out whether the disk works again. */
   constructor(storage: Storage, clock: Clock, log: LogWriter, probe: () => void) {
     this.#storage = storage;
     this.#clock = clock;
@@ -48,7 +48,7 @@ export class Supervisor {
     this.healthy = true;
   }
 
-  /** Keeps trying the disk until it works again, and returns what to tell clients meanwhile. */
+  /** Schedules a probe of the disk, and returns the error for clients. `retry` becomes that error's `retry`. */
   noteFailure(cause: unknown, retry?: Promise<void>): BrokerError {
     if (this.healthy) this.#log.error("Storage has failed", { file: this.#storage.name, error: explainFailure(cause) });
     this.healthy = false;
@@ -72,7 +72,7 @@ export class Supervisor {
     this.#findings.set(finding, true);
   }
 
-  /** Says whether the storage is back. If not, it is given up for good. */
+  /** Restarts the storage, and returns true if it is back. After a false, the storage is never tried again. */
   async recover(fault: unknown): Promise<boolean> {
     const file = this.#storage.name;
     this.healthy = false;

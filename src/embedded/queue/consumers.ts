@@ -3,11 +3,14 @@ import { RoundRobin } from "../../broker/sharing/round-robin.ts";
 
 export interface Consumer {
   readonly receiver: QueueReceiver;
-  /** Tells its queue that it may have room. */
+  /** Tells the consumer's queue that the consumer may have credit again. */
   readonly wake: () => void;
-  /** Its leases that are open or settling. */
+  /** How many of the consumer's leases are open or settling. */
   held: number;
-  /** Leases that it has ended and whose room it gets back after the commit, which may bring an entry that goes first. */
+  /**
+   * How many leases the consumer has ended whose commit is still to come. It gets their credit back only after that
+   * commit, because the commit may make an entry ready that must be delivered first.
+   */
   settling: number;
 }
 
@@ -21,16 +24,16 @@ interface ChannelConsumers {
 /** Who may take a queue's next message. */
 export class Consumers {
   readonly all = new Set<Consumer>();
-  /** The leases of all who ever were here. */
+  /** How many leases are open or settling, including those of consumers that have left. */
   held = 0;
   single = false;
   isPaused = false;
   readonly turns = new RoundRobin<Consumer, number>((consumer) => this.creditOf(consumer));
   readonly #channel: ChannelConsumers;
-  /** Those with leases that are settling, who may have left the line for it. */
+  /** The consumers with settling leases. They may have dropped out of `turns` for lack of credit. */
   readonly #settling = new Set<Consumer>();
 
-  /** `rivals` read the same channel with another selector. */
+  /** `rivals` are the consumers of another `Queue` on the same channel, which has a different selector. */
   constructor(rivals?: Consumers) {
     this.#channel = rivals ? rivals.#channel : { all: new Set(), exclusive: new Set(), held: 0 };
   }
@@ -56,7 +59,7 @@ export class Consumers {
     return this.all.delete(consumer);
   }
 
-  /** Says whether that is news. */
+  /** Puts the consumer back in the rotation. Returns true if the consumer was out of it. */
   resume(consumer: Consumer): boolean {
     return this.all.has(consumer) && this.turns.join(consumer);
   }
@@ -65,7 +68,10 @@ export class Consumers {
     return this.creditAfterCommit(consumer) - consumer.settling;
   }
 
-  /** A single consumer starts once the one before it has settled all that it had. */
+  /**
+   * The consumer's credit once its settling leases are committed. If one consumer gets all messages, the others have no
+   * credit, and that one has none until every other consumer's leases have ended.
+   */
   creditAfterCommit(consumer: Consumer): number {
     if (this.isPaused) return 0;
     const only = this.#soleConsumer;
@@ -73,12 +79,12 @@ export class Consumers {
     return this.all.has(consumer) ? consumer.receiver.credit() : 0;
   }
 
-  /** Their room together, added up no further than `enough`. */
+  /** The credit of all consumers together. The sum stops at `enough`. */
   credit(enough: number): number {
     return this.turns.room(enough);
   }
 
-  /** The same once the next commit is over. */
+  /** Like `credit`, but as it will be once the settling leases are committed. */
   totalAfterCommit(enough: number): number {
     let total = this.turns.room(enough, (consumer) => consumer.settling === 0);
     for (const consumer of this.#settling) total += Math.max(this.creditAfterCommit(consumer), 0);
@@ -104,7 +110,9 @@ export class Consumers {
     this.#soleConsumer?.wake();
   }
 
-  /** The one who gets everything, if there is such. */
+  /**
+   * The consumer that gets every message, if any: the first exclusive one or, in a single-consumer queue, the oldest.
+   */
   get #soleConsumer(): Consumer | undefined {
     const { all, exclusive } = this.#channel;
     if (exclusive.size > 0) return exclusive.values().next().value;

@@ -15,7 +15,9 @@ export interface Follower {
 /** Decides which entry in memory goes next, and to whom. */
 export class Dispatcher {
   readonly share = new RetryShare();
-  /** Entries on their way back to their old places. Nothing may pass them. */
+  /**
+   * How many entries are on their way back to their old places on disk. To keep order, nothing is delivered meanwhile.
+   */
   returning = 0;
   /** True if the last run stopped because the next entry was on disk, or on its way there. */
   awaitsDisk = false;
@@ -30,7 +32,10 @@ export class Dispatcher {
     });
   }
 
-  /** Hands out all that can go. Followers take their turn among the fresh entries, now or not at all. */
+  /**
+   * Delivers every entry that can go now. Followers are merged by rank with the fresh entries. A follower never waits
+   * in memory: if it cannot be delivered in this run, it goes back to the disk.
+   */
   run(followers: Follower[]): void {
     const { window, consumers } = this.#queue;
     followers.sort((a, b) => byRank(rankOf(a), rankOf(b)));
@@ -64,7 +69,7 @@ export class Dispatcher {
     return undefined;
   }
 
-  /** Says whether the entry has left its lane. */
+  /** Delivers the entry, or disposes of it if it is dead. Returns false if no consumer has credit. */
   #offer(lane: Lane, entry: Entry): boolean {
     const queue = this.#queue;
     if (queue.dropIfDead(entry)) {
@@ -98,7 +103,7 @@ export class Dispatcher {
   }
 }
 
-/** Even one that has failed keeps its place in its group. */
+/** A follower keeps its place in its group even if it is a retry, so its `retryAt` does not count. */
 function rankOf({ entry: { priority, sequence } }: Follower): Rank {
   return { priority, retryAt: 0, sequence };
 }

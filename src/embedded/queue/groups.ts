@@ -1,5 +1,6 @@
-// The disk offers one entry of a group at a time. A consumer that settles in order may have the ones behind it too:
-// these followers are claimed for it alone, and go back at once if it cannot take them.
+// Only one entry of a message group is ready at a time. A consumer that settles in order may also have the entries
+// behind that one. These followers are claimed for that consumer alone, and go back to the disk at once if it has no
+// credit.
 import type { Claim } from "../storage/storage.ts";
 import type { Consumer, Consumers } from "./consumers.ts";
 
@@ -8,23 +9,23 @@ const FOLLOWER_BYTES = 1024 * 1024;
 export interface HeldGroup {
   readonly name: string;
   readonly holder: Consumer;
-  /** Its entries that are leased or settling. */
+  /** How many of the group's entries are leased or settling. */
   claimed: number;
-  /** Those of them that are on their way back. Nothing may follow them. */
+  /** How many of those entries are on their way back to the disk. To keep order, no follower goes out meanwhile. */
   returning: number;
 }
 
-/** The groups that consumers who settle in order are holding. */
+/** The message groups that are held by consumers that settle in order. */
 export class HeldGroups {
   readonly #byName = new Map<string, HeldGroup>();
-  /** Those that may have followers on disk, the longest waiting first. */
+  /** The groups that may have followers on disk, the longest waiting first. */
   readonly open = new Set<HeldGroup>();
 
   get isEmpty(): boolean {
     return this.#byName.size === 0;
   }
 
-  /** Counts in one more entry. `group` is given for a follower. */
+  /** Counts one more claimed entry of a group. For a follower, pass the `group` that is already held. */
   hold(name: string, holder: Consumer, group: HeldGroup = { name, holder, claimed: 0, returning: 0 }): HeldGroup {
     group.claimed++;
     this.#byName.set(name, group);
@@ -32,7 +33,7 @@ export class HeldGroups {
     return group;
   }
 
-  /** The settlement of one of its entries is on disk. */
+  /** Called once the settlement of one of the group's entries is committed. `returned` if the entry is still queued. */
   letGo(group: HeldGroup, returned: boolean): void {
     if (returned) group.returning--;
     if (--group.claimed > 0) {
@@ -43,13 +44,13 @@ export class HeldGroups {
     if (this.#byName.get(group.name) === group) this.#byName.delete(group.name);
   }
 
-  /** One group, or any, may have more on disk. */
+  /** Notes that the named group, or with no name every group, may have new followers on disk. */
   reopen(name?: string): void {
     for (const group of name === undefined ? this.#byName.values() : [this.#byName.get(name)])
       if (group) this.open.add(group);
   }
 
-  /** Shares each holder's room among its groups. Those that it names are closed until they get a follower. */
+  /** Plans the claims of followers, dividing each holder's credit among its groups. The planned groups leave `open`. */
   plan(consumers: Consumers): { groups: Map<string, HeldGroup>; follow: Claim["follow"] } {
     const byHolder = new Map<Consumer, HeldGroup[]>();
     for (const group of this.open)

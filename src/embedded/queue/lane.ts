@@ -3,10 +3,14 @@ import type { FairShare } from "../../broker/sharing/fair-share.ts";
 import type { Entry } from "../records.ts";
 import { byRank, type PageSize, type Rank } from "../storage/storage.ts";
 
-/** Outranks every entry, so that none goes until the disk has been asked. */
+/**
+ * Stands for a rank on disk that is not known. It outranks every entry, so nothing is delivered until the next claim.
+ */
 const UNKNOWN: Rank = { priority: Number.POSITIVE_INFINITY, retryAt: 0, sequence: 0 };
 
-/** A queue's fresh entries or its retries: a window of claimed ones in memory, and the rank of the first left on disk. */
+/**
+ * A queue's fresh entries, or its retries: those read ahead into memory, and the rank of the first one left on disk.
+ */
 export class Lane {
   onDisk: Rank | undefined = UNKNOWN;
   bytes = 0;
@@ -18,13 +22,13 @@ export class Lane {
     this.#share = share;
   }
 
-  /** The entry that is next, if it is in memory. */
+  /** The entry that must be delivered next, if that entry is in memory. */
   get first(): Entry | undefined {
     const entry = this.#entries[0];
     return entry && (!this.onDisk || byRank(entry, this.onDisk) < 0) ? entry : undefined;
   }
 
-  /** The rank of the entry that is next, wherever it is. */
+  /** The rank of the entry that must be delivered next, in memory or on disk. */
   get next(): Rank | undefined {
     return this.first ?? this.onDisk;
   }
@@ -33,26 +37,29 @@ export class Lane {
     return this.onDisk === UNKNOWN;
   }
 
-  /** How many can go before the disk must be read. */
+  /** How many entries in memory outrank all those on disk, and so can be delivered without a read. */
   get usable(): number {
     let count = this.#entries.length;
     while (count > 0 && this.onDisk && byRank(this.#entries[count - 1] as Entry, this.onDisk) > 0) count--;
     return count;
   }
 
-  /** The disk has gained entries of any rank. */
+  /** Called when the disk has new ready entries, which may outrank those in memory. */
   grew(): void {
     this.onDisk = UNKNOWN;
   }
 
-  /** What to read so as to have `count` entries that can go. */
+  /** How much to claim in order to have `count` usable entries, within the lane's share of read-ahead memory. */
   demand(count: number): PageSize {
     const maxBytes = this.#share.limit - this.bytes;
     const have = this.isUnknown ? this.#entries.length : this.usable;
     return { maxCount: maxBytes > 0 ? Math.max(count - have, 0) : 0, maxBytes };
   }
 
-  /** Takes out the entries that the disk outranks, if they are in the way of reading `count` better ones. */
+  /**
+   * Removes and returns the entries that the disk outranks, if they number more than `count` or the lane's memory is
+   * full.
+   */
   evictOutranked(count: number): Entry[] {
     if (!this.onDisk || this.isUnknown) return [];
     const { usable } = this;
@@ -84,12 +91,15 @@ export class Lane {
     return removed;
   }
 
-  /** Copies those of the `count` entries from `sequence` on that would keep their senders' whole reads alive. */
+  /**
+   * The `count` entries from `sequence` on were just sent, so their bytes are views of socket buffers. This copies each
+   * entry that would keep a much larger buffer alive.
+   */
   detachFrom(sequence: number, count: number): void {
     this.#entries.forEach((entry, index, entries) => {
       if (entry.sequence < sequence) return;
       const keptAlive = Math.max(entry.body.buffer.byteLength, entry.tags.bytes.buffer.byteLength);
-      // A read that holds little else than this batch is no waste.
+      // A buffer that holds little besides these `count` entries wastes no memory.
       if (keptAlive > 4 * count * sizeOf(entry)) entries[index] = detached(entry);
     });
   }

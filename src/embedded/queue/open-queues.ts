@@ -5,14 +5,14 @@ import type { EmbeddedBroker } from "../embedded-broker.ts";
 import { Consumers } from "./consumers.ts";
 import { Queue } from "./queue.ts";
 
-/** Each of them reads every message of the queue. */
+/** Limited because each distinct selector scans every message of the queue. */
 const MAX_SELECTORS = 1000;
 const NONE: readonly Queue[] = [];
 
 /** The queues that are in memory. A channel has one for each selector among its consumers. */
 export class OpenQueues {
   readonly #broker: EmbeddedBroker;
-  /** The lists are replaced, never changed. */
+  /** The lists are replaced, never changed, so a caller may iterate over one while queues open and retire. */
   readonly #byChannel = new Map<string, readonly Queue[]>();
   readonly #emptying = new Map<string, Promise<unknown>>();
   readonly #paused = new Set<string>();
@@ -48,7 +48,7 @@ export class OpenQueues {
     for (const queue of this.of(channel)) queue.reconsider();
   }
 
-  /** Gives back to the disk all that the channel's queues have read ahead. */
+  /** Releases the claims on all that the channel's queues have read ahead. */
   releaseWaiting(channel: string): void {
     for (const queue of this.of(channel)) queue.releaseWaiting();
   }
@@ -66,7 +66,7 @@ export class OpenQueues {
     return subscription;
   }
 
-  /** Fails its consumers. Later ones get nothing until it is `emptied`. */
+  /** For a removed queue: fails its consumers. New consumers get no messages until `emptied` resolves. */
   discard(channel: string, emptied: Promise<void>): void {
     this.#emptying.set(channel, emptied);
     if (channel.includes(TEMPORARY_PREFIX)) this.#paused.delete(channel);
@@ -98,7 +98,7 @@ export class OpenQueues {
     const consumers = new Consumers(others.find(({ isDiscarded }) => !isDiscarded)?.consumers);
     const queue = new Queue(channel, selector, consumers, this.#broker);
     this.#byChannel.set(channel, [...others, queue]);
-    // What it has read ahead may be for the newcomer.
+    // The queue that had the channel to itself may have read ahead entries that the new selector matches.
     if (others.length === 1) others[0]?.releaseWaiting();
     return queue;
   }

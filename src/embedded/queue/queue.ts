@@ -1,5 +1,6 @@
-// A queue that has consumers or unsettled deliveries, as those with one selector, or with none, see it. The disk has its
-// whole state. Memory has only the claimed entries: each is in the window, or leased, or has a settlement on its way.
+// The in-memory side of a queue that has consumers or deliveries in flight. A channel has one `Queue` for each selector
+// in use, and those are each other's rivals. The disk has the whole state. Memory has only the claimed entries: each is
+// in the read-ahead window, or leased, or has a settlement on its way to the disk.
 
 import { type PacedSubscription, putBack, type QueueReceiver } from "../../broker/broker.ts";
 import { defer } from "../../broker/confirmation.ts";
@@ -20,7 +21,7 @@ import { type HeldGroup, HeldGroups } from "./groups.ts";
 import { type LeaseEnding, QueueLease } from "./lease.ts";
 import { MAX_READ_AHEAD, ReadAheadWindow } from "./window.ts";
 
-/** Delivery checks expiry exactly, so the window is swept no more often than this. */
+/** Expiry is checked again at delivery, so the window is searched for expired entries no more often than this. */
 const EXPIRY_SWEEP_MS = 1000;
 
 function comesBack(ending: LeaseEnding): boolean {
@@ -44,7 +45,7 @@ export class Queue implements BatchReader<ClaimResult> {
   readonly holders = new Map<number, Consumer>();
   readonly #dispatcher: Dispatcher;
   readonly #expiry: Alarm;
-  /** The groups whose followers the batch with the disk asks for. Absent if this queue has no claim in it. */
+  /** Set while this queue has a claim in the commit in flight: the groups whose followers that claim asks for. */
   #planned: Map<string, HeldGroup> | undefined;
   /** The consumers that are owed a `caughtUp`. */
   #catchingUp: Set<Consumer> | undefined;
@@ -64,17 +65,22 @@ export class Queue implements BatchReader<ClaimResult> {
     this.reconsider();
   }
 
-  /** Whether it may have any entry of the channel, and so can take new ones as they are put. */
+  /**
+   * True with no selector and no rivals. The queue may then claim new messages as they are put, without reading them.
+   */
   get #hasChannelToItself(): boolean {
     return this.selector === undefined && !this.#hasRivals;
   }
 
-  /** A put that waits behind a group that it holds is announced in no other way, and one that overflows needs room. */
+  /**
+   * Whether `plan` must see every batch that has puts for this channel. The queue may want to claim the puts; or a put
+   * may be blocked behind a held group, which no commit reports; or overflow may need the entries that were read ahead.
+   */
   get watchesPuts(): boolean {
     return this.#hasChannelToItself || !this.groups.isEmpty || (this.#makesRoom && this.window.bytes > 0);
   }
 
-  /** It knows of nothing that waits. */
+  /** True if no ready entry waits, in memory or on disk. False also while the disk has yet to be asked. */
   get isEmpty(): boolean {
     return this.window.lanes.every((lane) => lane.next === undefined);
   }
@@ -90,7 +96,7 @@ export class Queue implements BatchReader<ClaimResult> {
     return { live: undefined, resume, close: () => this.#unsubscribe(consumer) };
   }
 
-  /** The rules, or whether it is paused, may have changed. */
+  /** Called when the queue's settings may have changed, or the queue has been paused or resumed. */
   reconsider(): void {
     this.settings = this.broker.queueRules.of(this.channel);
     this.consumers.single = this.settings.singleConsumer;
@@ -99,14 +105,14 @@ export class Queue implements BatchReader<ClaimResult> {
     if (this.consumers.all.size > 0) this.#scheduleDispatch();
   }
 
-  /** The disk has new ready entries. A claim in the same batch will say which comes first. */
+  /** Called when the disk has new ready entries. Delivery waits until a claim has said which entry comes first. */
   grew(): void {
     this.window.grew();
     this.groups.reopen();
     this.#scheduleDispatch();
   }
 
-  /** Lets the disk decide about every entry that is not with a consumer. */
+  /** Releases the claims on all entries that were read ahead, so that the storage may move or delete those entries. */
   releaseWaiting(): void {
     this.#release(this.window.remove(() => true));
     this.grew();
@@ -173,7 +179,7 @@ export class Queue implements BatchReader<ClaimResult> {
     }
   }
 
-  /** The storage has taken every claim back, as after a crash. */
+  /** Called when the storage restarts, which takes back every claim as a crash would. Fails the consumers. */
   void(error: BrokerError): void {
     const refusal = defer();
     refusal.reject(error);
@@ -298,12 +304,12 @@ export class Queue implements BatchReader<ClaimResult> {
     return [...this.groups.open, ...(this.#planned?.values() ?? [])].some(({ holder }) => holder === consumer);
   }
 
-  /** In a queue that makes room by itself, the disk must be free to take any message that waits. */
+  /** Making room takes out the oldest unclaimed entry, so a queue that makes room must not keep entries read ahead. */
   get #makesRoom(): boolean {
     return makesRoom(this.settings);
   }
 
-  /** Consumers with other selectors may want the same entries, so it takes only what its own have room for. */
+  /** Consumers with other selectors may want the same entries, so a queue with rivals does not read ahead. */
   get #hasRivals(): boolean {
     return this.broker.queues.of(this.channel).length > 1;
   }
@@ -312,7 +318,7 @@ export class Queue implements BatchReader<ClaimResult> {
     return this.#makesRoom || this.#hasRivals ? 0 : this.window.ahead(this.consumers.held);
   }
 
-  /** What a consumer is waiting for would only be read again. */
+  /** Gives up read-ahead memory, unless a consumer has credit: then the same entries would be read again at once. */
   #shed(): void {
     if (this.consumers.credit(1) > 0) return;
     this.window.noteShed();

@@ -1,19 +1,21 @@
-/** While retries keep failing, this many fresh messages go for each of them. */
+/** While retries keep failing, at most this many fresh messages are delivered for each retry. */
 const WIDEST_GAP = 64;
-/** When no fresh message waits, retries may run this far into debt before they pause for ones still to come. */
+/**
+ * With no fresh message waiting, retries go on until this many are owed. They then pause, to leave room for new ones.
+ */
 const OVERDRAFT = 1024;
 export const PAUSE_MS = 10;
-/** A pause in which more fresh messages go than this shows that there is no time to spare. */
+/** If more fresh messages than this go out during a pause, the consumers are busy, and no debt is forgiven. */
 const BUSY_PAUSE = 32;
 
 /**
- * Keeps failing messages from taking the place of fresh ones. Retries go first while they succeed. Each that fails
- * again doubles the number of fresh messages owed between two retries, and each that succeeds halves it.
+ * Keeps failing messages from crowding out fresh ones. Each retry runs up a debt of `#gap` fresh messages, to be
+ * delivered before the next retry. A retry that fails again doubles the gap, and one that succeeds halves it.
  */
 export class RetryShare {
   #gap = 0;
   #debt = 0;
-  /** Fresh messages since the last pause began. With none, retries owe nothing. */
+  /** Fresh messages delivered since the last pause began. While there are none, and none waits, retries add no debt. */
   #fresh = 0;
 
   allows(freshWaiting: boolean): boolean {
@@ -38,7 +40,7 @@ export class RetryShare {
     this.#fresh = 0;
   }
 
-  /** The lighter the fresh traffic was, the more retries are forgiven. */
+  /** The fewer fresh messages went out during the pause, the more debt is forgiven. With none, all of it is. */
   endPause(): void {
     this.#debt = Math.max(this.#debt - WIDEST_GAP * Math.floor(BUSY_PAUSE / this.#fresh), 0);
   }

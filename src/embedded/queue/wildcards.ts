@@ -1,4 +1,4 @@
-// A subscription to many queues is a consumer of each one that has had messages.
+// A wildcard subscription to queues becomes a consumer of each matching queue, once that queue has messages.
 
 import type { Lease, PacedSubscription, QueueReceiver } from "../../broker/broker.ts";
 import { ChannelTrie } from "../../broker/channel-trie.ts";
@@ -11,13 +11,13 @@ import { OPEN_CHANNEL_BYTES } from "../../broker/sharing/costs.ts";
 import type { EmbeddedBroker } from "../embedded-broker.ts";
 import type { OpenQueues } from "./open-queues.ts";
 
-/** It lets go of the empty queues whenever their number has doubled, from this many on. */
+/** A subscription leaves its empty queues once it has joined this many, and again whenever that number has doubled. */
 const FIRST_SWEEP = 64;
 const NAMES_PER_PAGE = 1000;
-/** What being one of a queue's consumers costs in memory. */
+/** The memory counted for each queue that a subscription has joined. */
 const MEMBERSHIP_BYTES = 1024;
 
-/** A wildcard's receiver, as one of its queues sees it. There can be very many, so it has no closures of its own. */
+/** A wildcard's receiver, as one of its queues sees it. There can be very many, so this is a class and not closures. */
 class Membership implements QueueReceiver {
   readonly settlesInOrder: boolean | undefined;
   readonly selector: string | undefined;
@@ -58,14 +58,14 @@ class Membership implements QueueReceiver {
 
 class WildcardSubscription {
   readonly receiver: QueueReceiver;
-  /** The queues that have been told that there is no room, the longest waiting first. */
+  /** The queues that found the receiver without credit, the longest waiting first. */
   readonly waiting = new Set<string>();
   closed = false;
   readonly #filter: string;
   readonly #queues: OpenQueues;
   readonly #joined = new Map<string, Membership>();
   #sweepAt = FIRST_SWEEP;
-  /** The receiver may say that it has room just before it has. */
+  /** Runs in a microtask, because a receiver may call `resume` just before its credit rises. */
   readonly resume = coalesced(() => this.closed || this.#wakeWaiting());
 
   constructor(filter: string, receiver: QueueReceiver, queues: OpenQueues) {
@@ -74,7 +74,7 @@ class WildcardSubscription {
     this.#queues = queues;
   }
 
-  /** A worker for every queue would otherwise get back each message that it had rejected. */
+  /** Dead-letter queues match only a filter for dead letters, or a consumer of `>` would get back what it rejected. */
   join(channel: string): void {
     const { receiver } = this;
     if (this.closed || this.#joined.has(channel) || holdsDeadLetters(channel) !== holdsDeadLetters(this.#filter))
@@ -92,13 +92,13 @@ class WildcardSubscription {
     }
   }
 
-  /** Wakes no more queues than there is room for. One that has nothing leaves its turn to the next. */
+  /** Wakes no more queues than the receiver has credit for. An empty queue does not count. */
   #wakeWaiting(): void {
     let room = this.receiver.credit();
     if (room <= 0) return;
     for (const channel of this.waiting) {
       if (room <= 0) {
-        // Those that it has woken may turn out to have nothing for this consumer.
+        // The queues just woken may turn out to have nothing for this consumer, so check again after they have run.
         this.resume();
         return;
       }
@@ -156,7 +156,7 @@ export class QueueWildcards {
     return { live, resume: subscription.resume, close };
   }
 
-  /** The queue has new entries. */
+  /** Called when a queue has new entries, so that the matching subscriptions join it. */
   grew(channel: string): void {
     if (this.#all.size > 0) for (const subscription of this.#trie.match(channel)) subscription.join(channel);
   }

@@ -7,7 +7,7 @@ import { asStored, decodeRows, type Entry } from "../records.ts";
 import type { Claim, ClaimResult } from "../storage/storage.ts";
 import { Lane } from "./lane.ts";
 
-/** Reading ahead starts at what the consumers hold, and grows up to this while they keep running dry. */
+/** The cap on read-ahead. A queue reads ahead as many entries as are in flight, and more while consumers run dry. */
 export const MAX_READ_AHEAD = 2048;
 
 /** The claimed entries of a queue that wait in memory, and how many more to claim. */
@@ -18,11 +18,13 @@ export class ReadAheadWindow {
   readonly #share: FairShare;
   readonly #account: BufferAccount;
   #readAhead = 0;
-  /** It has had to give its memory back, and no consumer has waited for the disk since. */
+  /**
+   * True from when the window had to give up its memory until a consumer next waits for the disk. It stops read-ahead.
+   */
   #wasShed = false;
   #lastReadCount = 0;
   #lastSize = 0;
-  /** The puts of the batch that is with the disk. */
+  /** This queue's puts in the commit in flight. */
   #puts: readonly Put[] = [];
 
   constructor(memory: ReadAhead, shed: () => void) {
@@ -33,7 +35,7 @@ export class ReadAheadWindow {
     this.lanes = [this.fresh, this.retries];
   }
 
-  /** How many entries to keep beyond the consumers' room, when they hold `leased`. */
+  /** How many entries to read ahead, beyond the consumers' credit, when `leased` deliveries are in flight. */
   ahead(leased: number): number {
     const fits = !this.#wasShed && this.#lastSize <= this.#share.limit;
     return fits ? Math.min(Math.max(leased, this.#readAhead), MAX_READ_AHEAD) : 0;
@@ -43,7 +45,7 @@ export class ReadAheadWindow {
     return this.fresh.bytes + this.retries.bytes;
   }
 
-  /** Tells the shared memory what it holds now. */
+  /** Reports the window's size to the `ReadAhead` memory that all queues share. */
   report(): void {
     const { bytes } = this;
     this.#account.update(bytes);
@@ -55,7 +57,9 @@ export class ReadAheadWindow {
     this.#share.note(this, 0);
   }
 
-  /** A consumer has room, and the next entry is on disk. */
+  /**
+   * Called when a consumer has credit but the next entry is still on disk, which shows that read-ahead is too short.
+   */
   noteRanDry(): void {
     this.#wasShed = false;
     this.#readAhead = Math.max(this.#readAhead, this.#lastReadCount);
@@ -70,7 +74,10 @@ export class ReadAheadWindow {
     return this.lanes.some((lane) => lane.onDisk !== undefined && lane.usable <= ahead / 2);
   }
 
-  /** Asks for `count` entries in each lane. Those of `puts` that come next are claimed, so that they need no reading. */
+  /**
+   * Plans a claim that brings each lane up to `count` entries. If no fresh entry is left on disk, the first of `puts`
+   * are claimed as they are written, so that they need not be read back.
+   */
   plan(count: number, puts: readonly Put[]): Claim["lanes"] {
     const lanes = this.lanes.map((lane) => ({ ...lane.demand(count), exhausted: lane.onDisk === undefined }));
     let { maxCount, maxBytes, exhausted } = lanes[0] as Claim["lanes"][number];
@@ -85,7 +92,9 @@ export class ReadAheadWindow {
     return lanes;
   }
 
-  /** Returns all the entries that came, and the followers among them, which are not kept. */
+  /**
+   * Adds a claim's entries to the lanes, except for the followers. `put` are the entries that were claimed as written.
+   */
   take(
     { lanes, rows }: ClaimResult,
     channel: string,

@@ -1,5 +1,6 @@
-// A place in a store channel, for one subscriber or one group. It has a page from the disk, or the latest commits, and
-// whatever it cannot keep is read again. So replay runs into live traffic with no gap and no repeat.
+// A position in a store channel, for one subscriber or one group. It delivers from a page that it read from disk, or
+// from the messages of the latest commits. Whatever it cannot keep in memory it reads again later, so a replay runs
+// into live traffic with no gap and no repeat.
 
 import type { StoreReceiver, StoreStart } from "../../broker/broker.ts";
 import { defer } from "../../broker/confirmation.ts";
@@ -16,20 +17,20 @@ import { decodeRows } from "../records.ts";
 import type { Read, StorePage } from "../storage/storage.ts";
 
 const PAGE_COUNT = 1024;
-/** Pages double from the first size to the largest, so that a crowd that starts together reads only its share. */
+/** Pages start small and double, so that many subscribers that start together do not exhaust the read-ahead memory. */
 const FIRST_PAGE_BYTES = 64 * 1024;
 const LARGEST_PAGE_BYTES = 1024 * 1024;
-/** A reader that has room, and only waits for the server's own work, may be this many commits behind in memory. */
+/** How many commits' messages a cursor may keep while it waits for the scheduler. Later ones are read from disk. */
 const MAX_LIVE_PAGES = 256;
 
-/** Messages in a row. Those of a commit are shared by all the channel's cursors. */
+/** Consecutive messages of a channel. The page of one commit is shared by all the channel's cursors. */
 export class MessagePage {
   readonly messages: readonly StoredMessage[];
-  /** It covers every sequence up to this one. */
+  /** The page covers every sequence up to this one, including any whose message has been deleted. */
   readonly through: number;
-  /** Its messages may keep their senders' whole reads alive. */
+  /** True if the messages came straight from their senders. They may then keep whole socket buffers alive. */
   readonly isLive: boolean;
-  /** In bytes. */
+  /** The memory that the messages hold, in bytes. */
   readonly length: number = 0;
 
   constructor(messages: readonly StoredMessage[], through: number, isLive: boolean) {
@@ -50,15 +51,15 @@ export class StoreCursor implements BatchReader<StorePage> {
   readonly #positioned = defer();
   readonly #account: BufferAccount;
   readonly #delivering: Job;
-  /** The messages in the next batch that were sent before this subscription. */
+  /** How many puts, in the batch that finds the starting position, were sent before this subscription. */
   #sentEarlier: number;
-  /** Everything up to here is delivered or skipped. */
+  /** Every sequence up to this one has been delivered or skipped. Absent until the starting position is known. */
   #delivered: number | undefined;
   /** Until the first delivery, messages from before this date are skipped. */
   #notBefore: number;
   #lastSequence = 0;
   readonly #pages: MessagePage[] = [];
-  /** In the first page. */
+  /** The index, in the first page, of the next message to deliver. */
   #next = 0;
   #pageBytes = FIRST_PAGE_BYTES;
   readonly #deliverSoon = coalesced(() => this.#delivering.run());
@@ -93,7 +94,7 @@ export class StoreCursor implements BatchReader<StorePage> {
     else this.#deliverSoon();
   }
 
-  /** `isHeavy` if many other cursors get it too. */
+  /** Takes a commit's new messages. `isHeavy` is true if many cursors get them, so that delivery must wait its turn. */
   appended(page: MessagePage, isHeavy: boolean): void {
     const reached = this.#pages.at(-1)?.through ?? this.#delivered;
     const follows = reached !== undefined && page.through - page.messages.length <= reached;
@@ -106,7 +107,7 @@ export class StoreCursor implements BatchReader<StorePage> {
     const channel = this.#channel;
     if (this.#delivered === undefined) {
       const puts = this.#sentEarlier;
-      // If this batch fails, all of the next one comes later.
+      // If this batch fails and the read is planned again, all puts of that later batch came after the subscription.
       this.#sentEarlier = 0;
       return { kind: "position", channel, start: this.#start, puts };
     }
@@ -133,7 +134,7 @@ export class StoreCursor implements BatchReader<StorePage> {
     for (const member of [...this.members]) member.fail(error);
   }
 
-  /** Only a subscription that is not live yet is refused; the rest wait for the disk. */
+  /** A subscription with no starting position yet is refused. Any other waits until the disk works again. */
   commitFailed(error: BrokerError): void {
     if (this.#delivered === undefined) this.fail(error);
   }
@@ -171,7 +172,7 @@ export class StoreCursor implements BatchReader<StorePage> {
     this.#readOn();
   }
 
-  /** Says whether it is done with. */
+  /** Delivers or skips the message. Returns false if it must wait, because no member has room. */
   #offer(message: StoredMessage): boolean {
     const isWanted = message.sequence > (this.#delivered as number) && message.timestamp >= this.#notBefore;
     const member = isWanted ? this.#turns.take() : undefined;
@@ -185,7 +186,10 @@ export class StoreCursor implements BatchReader<StorePage> {
     return true;
   }
 
-  /** One that has room is about to deliver, and a single large message would be read again and again. */
+  /**
+   * Gives up the pages, except a page from disk that is about to be delivered: one large message would be read for
+   * ever.
+   */
   #shed(): void {
     if (this.#pages[0]?.isLive === false && this.#turns.room(1) > 0) return;
     this.#dropPages();

@@ -6,7 +6,7 @@ import type { EmbeddedBroker } from "../embedded-broker.ts";
 import { asStored } from "../records.ts";
 import { MessagePage, StoreCursor } from "./cursor.ts";
 
-/** The event store's subscribers. A group's place lasts as long as it has a member. */
+/** The event store's subscribers. A group keeps its position only for as long as it has a member. */
 export class EventStore {
   readonly #broker: EmbeddedBroker;
   /** By channel, then by group name, or by receiver for one that is in no group. */
@@ -50,7 +50,7 @@ export class EventStore {
     if (messages.length > 0) for (const cursor of cursors.values()) cursor.appended(page, cursors.size > WIDE_AUDIENCE);
   }
 
-  /** After a commit of unknown outcome, a cursor could miss what that stored. */
+  /** Fails every subscriber. After a commit of unknown outcome, a cursor could miss messages that the commit stored. */
   failAll(error: BrokerError): void {
     for (const cursor of [...this.#cursors.values()].flatMap((cursors) => [...cursors.values()])) cursor.fail(error);
   }
