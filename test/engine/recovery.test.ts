@@ -167,3 +167,17 @@ test("on a nearly full disk, a transaction that only acknowledges is done beside
   await Promise.all([broker.sendTogether([], [{ lease, verdict: "ack" }]).confirmation, refused]);
   assert.equal((await broker.channels.totals()).queued, 0);
 });
+
+test("on a nearly full disk, a message in flight is still not replaced by an event", async (t) => {
+  const disk = await FaultyDisk.open(temporaryFolder(t));
+  const { broker } = await startTestServer(t, {}, { storage: disk });
+  await enqueue(broker, message("q", "held"));
+  const { sequence } = await consume(broker, "q").next();
+  const { take } = DiskReserve.prototype;
+  DiskReserve.prototype.take = () => false;
+  cleanUp(t, () => Object.assign(DiskReserve.prototype, { take }));
+  const sent = enqueue(broker, message("other", "in the same commit"));
+  const replaced = broker.replace("q", sequence, { pattern: "events", message: message("t", "edited") });
+  await assert.rejects(sent, { failure: "unavailable" });
+  await assert.rejects(replaced, { failure: "removed" });
+});

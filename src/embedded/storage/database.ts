@@ -168,9 +168,7 @@ function carryOut(transaction: StorageTransaction, batch: Batch, noRoom: boolean
   const puts = new PutWriter(transaction, batch.puts);
   if (!noRoom) puts.apply(batch.units);
   // Only consumers can free a full disk, so a unit with no puts (a transaction of ACKs, say) is still applied.
-  else
-    for (const { first, end, settlements } of batch.units)
-      for (const settlement of first === end ? settlements : []) applySettlement(transaction, settlement);
+  else for (const [index, unit] of batch.units.entries()) if (unit.first === unit.end) puts.settle(unit, index);
   const tasks = batch.tasks.map((task) => runTask(transaction, task, puts, noRoom));
   trimDeadLetters(transaction);
   // Again, for unreadable entries that were still claimed, or in another queue, at the first call.

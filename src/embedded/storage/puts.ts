@@ -59,18 +59,23 @@ export class PutWriter {
     let put = 0;
     units.forEach((unit, index) => {
       while (put < unit.first) this.#accept(put++);
-      const missing = unit.settlements.find((each) => each.kind === "withdraw" && !withdrawable(transaction, each));
-      const queue = missing?.kind === "withdraw" ? missing.channel : this.#queueWithoutRoomFor(unit)?.name;
-      if (queue !== undefined) {
-        this.refused.push([index, missing ? "removed" : "queue full", queue]);
-        put = unit.end;
-      } else for (const settlement of unit.settlements) applySettlement(transaction, settlement);
+      if (!this.settle(unit, index)) put = unit.end;
       while (put < unit.end) this.#accept(put++);
     });
     while (put < this.sequences.length) this.#accept(put++);
     this.#insert();
     if (this.#newKeys.length > 0) transaction.dedupIds.remember(this.#newKeys, transaction.now);
     this.#makeRoom();
+  }
+
+  /** Applies a unit's settlements. Returns false, with nothing applied, if the unit must be refused. */
+  settle(unit: Unit, index: number): boolean {
+    const transaction = this.#transaction;
+    const missing = unit.settlements.find((each) => each.kind === "withdraw" && !withdrawable(transaction, each));
+    const queue = missing?.kind === "withdraw" ? missing.channel : this.#queueWithoutRoomFor(unit)?.name;
+    if (queue !== undefined) this.refused.push([index, missing ? "removed" : "queue full", queue]);
+    else for (const settlement of unit.settlements) applySettlement(transaction, settlement);
+    return queue === undefined;
   }
 
   /** The sequence of the first message kept for a channel, from the put `from` on. */
