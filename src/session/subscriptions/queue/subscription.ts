@@ -259,9 +259,7 @@ export class QueueSubscription extends Subscription {
     this.#patienceMs = ownTimeoutMs || Math.min(this.#ackTimeoutMs, USUAL_PATIENCE_MS);
   }
 
-  /**
-   * Call for the oldest delivery first. Only that one may have made the consumer leave, so it alone counts as failed.
-   */
+  /** Call for the oldest delivery first. Only the oldest can have made the consumer leave, so it alone is blamed. */
   #abandon({ lease }: Delivery): Confirmation {
     const oldest = !this.#anyAbandoned;
     this.#anyAbandoned = true;
