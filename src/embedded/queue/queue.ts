@@ -139,7 +139,11 @@ export class Queue implements BatchReader<ClaimResult> {
     const wanted = lanes.some(({ exhausted, maxCount }, index) => {
       return !exhausted && (maxCount > 0 || this.window.lanes[index]?.isUnknown);
     });
-    if (!wanted && puts.length + follow.length === 0 && !this.consumers.anySettling) return undefined;
+    if (!wanted && puts.length + follow.length === 0 && !this.consumers.anySettling) {
+      // With no claim there will be no `take`, and so no dispatch that could report this.
+      this.#reportCaughtUp(() => true);
+      return undefined;
+    }
     this.#planned = groups;
     this.#everClaimed = true;
     return { kind: "claim", channel: this.channel, selector: this.selector, lanes, follow };
