@@ -1,4 +1,4 @@
-import { OpenAPIHono } from "@hono/zod-openapi";
+import { OpenAPIHono, z } from "@hono/zod-openapi";
 import type { Context, MiddlewareHandler } from "hono";
 import { except } from "hono/combine";
 import { HTTPException } from "hono/http-exception";
@@ -6,9 +6,10 @@ import type { ContentfulStatusCode } from "hono/utils/http-status";
 import { offers } from "../broker/capabilities.ts";
 import { BrokerError } from "../broker/errors.ts";
 import { ProtocolError } from "../session/errors.ts";
-import { inWords, limitedBody, onlyKnownInput } from "./http/bad-input.ts";
+import { inWords, limitedBody } from "./http/bad-input.ts";
 import { type AdminApp, type AdminEnvironment, refuse, STATUS_OF } from "./http/envelope.ts";
 import { bearerToken, loopbackHost, notCrossSite, sameOrigin } from "./http/guard.ts";
+import { Routes } from "./http/routes.ts";
 import type { AdminArrival, AdminOptions } from "./options.ts";
 import { addBackup } from "./routes/backup.ts";
 import { addChannels } from "./routes/channels.ts";
@@ -25,6 +26,7 @@ import { addMetrics } from "./routes/metrics.ts";
 import { addProbes } from "./routes/probes.ts";
 import { addReports } from "./routes/reports.ts";
 import { addServer } from "./routes/server.ts";
+import { TailLine } from "./shapes/index.ts";
 
 const IMPORT_PATH = "/api/channels/:pattern/:name/import";
 const ROUTES = [
@@ -62,7 +64,10 @@ function prepare({ proxies }: AdminOptions): MiddlewareHandler<AdminEnvironment>
   };
 }
 
-/** A reader is told at once, where an action waits for KubeMQ as a frame does. A gateway's history is its own. */
+/**
+ * While KubeMQ is away, a read is refused at once, whereas an action waits for KubeMQ as a STOMP frame does. A gateway
+ * keeps the history in its own memory, so the history can still be read.
+ */
 function backEndIsThere({ broker }: AdminOptions): MiddlewareHandler<AdminEnvironment> {
   return (context, next) => {
     const needsIt = !context.req.path.endsWith("/history");
@@ -76,7 +81,7 @@ function isAuthorized({ env }: { readonly env: AdminArrival }): boolean {
   return env.isAuthorized === true;
 }
 
-/** The order is the access policy: each guard covers all that is added after it. */
+/** The order of the calls is the access policy: a guard covers every route that is added after the guard. */
 export function createApp(options: AdminOptions): AdminApp {
   const { adminToken } = options.settings;
   const app: AdminApp = new OpenAPIHono<AdminEnvironment>({
@@ -91,10 +96,13 @@ export function createApp(options: AdminOptions): AdminApp {
   app.use(notCrossSite);
   if (adminToken) app.use(except(isAuthorized, bearerToken(adminToken, options)));
   app.on(["POST", "DELETE"], "*", except(IMPORT_PATH, limitedBody));
-  app.use(onlyKnownInput(app));
   app.on("GET", ["/api/channels/*", "/metrics/channels"], backEndIsThere(options));
-  for (const add of ROUTES) add(app, options);
+  const routes = new Routes(app, options.monitor);
+  for (const add of ROUTES) add(routes, options);
 
+  // The registry's `register` throws for a schema that was made before `@hono/zod-openapi` loaded, as a shape can be.
+  const lineSchema: object = z.toJSONSchema(TailLine, { io: "input" });
+  app.openAPIRegistry.registerComponent("schemas", "TailLine", lineSchema);
   app.openAPIRegistry.registerComponent("securitySchemes", "token", { type: "http", scheme: "bearer" });
   app.doc31("/api/openapi.json", {
     openapi: "3.1.0",

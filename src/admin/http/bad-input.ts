@@ -1,9 +1,8 @@
 // The checks on a request's input that a route's own schemas do not make.
 import { Buffer } from "node:buffer";
-import { z } from "@hono/zod-openapi";
+import type { z } from "@hono/zod-openapi";
 import type { MiddlewareHandler } from "hono";
-import { matchedRoutes } from "hono/route";
-import { type AdminApp, type AdminEnvironment, refuse } from "./envelope.ts";
+import { type AdminEnvironment, refuse } from "./envelope.ts";
 
 const MAX_REQUEST_BYTES = 2 * 1024 * 1024;
 const EMPTY_BODY = /^(\{\s*\})?$/;
@@ -46,25 +45,14 @@ export const limitedBody: MiddlewareHandler<AdminEnvironment> = async (context, 
 };
 
 /** If a parameter or body that was meant to narrow an action were ignored, the action would reach every message. */
-export function onlyKnownInput(app: AdminApp): MiddlewareHandler<AdminEnvironment> {
+export function onlyKnownInput(parameters: string[], takesBody: boolean): MiddlewareHandler<AdminEnvironment> {
   return async (context, next) => {
-    const { method } = context.req;
-    if (method === "GET" || method === "HEAD") return next();
-    const path = matchedRoutes(context)
-      .at(-1)
-      ?.path.replace(/:(\w+)/g, "{$1}");
-    const [route] = app.openAPIRegistry.definitions.flatMap((each) =>
-      each.type === "route" && each.route.path === path && each.route.method === method.toLowerCase() ? each.route : [],
-    );
-    if (!route) return next();
-    const { query, body } = route.request ?? {};
-    const known = query instanceof z.ZodObject ? Object.keys(query.shape) : [];
-    const unknown = [...new URL(context.req.url).searchParams.keys()].find((name) => !known.includes(name));
+    const unknown = [...new URL(context.req.url).searchParams.keys()].find((name) => !parameters.includes(name));
     if (unknown !== undefined) {
-      const advice = known.length > 0 ? `only ${known.join(" and ")}` : "none";
+      const advice = parameters.length > 0 ? `only ${parameters.join(" and ")}` : "none";
       refuse(400, `Nothing was done: this route has no parameter ${JSON.stringify(unknown)}. It takes ${advice}`);
     }
-    if (!body && !EMPTY_BODY.test((await context.req.text()).trim()))
+    if (!takesBody && !EMPTY_BODY.test((await context.req.text()).trim()))
       refuse(400, "Nothing was done: this route takes no body");
     return next();
   };

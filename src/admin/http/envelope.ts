@@ -1,10 +1,8 @@
 import { type OpenAPIHono, z } from "@hono/zod-openapi";
-import type { Context } from "hono";
 import { HTTPException } from "hono/http-exception";
 import type { ContentfulStatusCode } from "hono/utils/http-status";
 import type { BrokerFailure } from "../../broker/errors.ts";
-import type { LogFields } from "../../telemetry/telemetry.ts";
-import type { AdminArrival, AdminOptions } from "../options.ts";
+import type { AdminArrival } from "../options.ts";
 
 export type AdminEnvironment = {
   Bindings: AdminArrival & {
@@ -28,34 +26,6 @@ export const STATUS_OF: Readonly<Record<BrokerFailure, ContentfulStatusCode>> = 
   timeout: 504,
   unsupported: 501,
 };
-
-interface Json<T extends z.ZodType> {
-  description: string;
-  content: { "application/json": { schema: T } };
-}
-
-type Envelope<T extends z.ZodType> = z.ZodObject<{ error: z.ZodBoolean; error_string: z.ZodString; data: T }>;
-
-/** KubeMQ's shape for every answer. */
-function envelope<T extends z.ZodType>(description: string, data: T): Json<Envelope<T>> {
-  const schema = z.object({ error: z.boolean(), error_string: z.string(), data });
-  return { description, content: { "application/json": { schema } } };
-}
-
-export const FAILURE = envelope("A refusal or failure; `error_string` names the cause", z.null());
-
-/** The responses of a route that succeeds with `data`. */
-export function answers<T extends z.ZodType>(data: T): { 200: Json<Envelope<T>>; default: typeof FAILURE } {
-  return { 200: envelope("Success", data), default: FAILURE };
-}
-
-export function jsonBody<T extends z.ZodType>(schema: T): Json<T> & { required: true } {
-  return { description: "", required: true, content: { "application/json": { schema } } };
-}
-
-export function success<T>(data: T): { error: false; error_string: ""; data: T } {
-  return { error: false, error_string: "", data };
-}
 
 export function refuse(status: ContentfulStatusCode, message: string): never {
   throw new HTTPException(status, { message });
@@ -88,13 +58,4 @@ export function isoTime(time: number): string {
 /** For a time that a sender chose. That may lie beyond the year 9999, which the API's dates cannot show, so it is capped. */
 export function timeOrNull(time: number | undefined): string | null {
   return time === undefined ? null : isoTime(Math.min(time, Date.UTC(9999, 11, 31)));
-}
-
-export function auditOperator(
-  options: AdminOptions,
-  context: Context<AdminEnvironment>,
-  action: string,
-  fields: LogFields,
-): void {
-  options.monitor.audit(`operator.${action}`, { ...fields, operator: context.get("peer") });
 }

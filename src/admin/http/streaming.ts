@@ -5,10 +5,9 @@ import { Alarm } from "../../broker/primitives/timers.ts";
 import type { AdminEnvironment } from "./envelope.ts";
 import { PATIENCE_MS } from "./peers.ts";
 
-/** A peer has a deadline for each piece, so a large one would be cut off on a slow link. */
+/** A peer has a deadline for reading each piece, so a large piece would be cut off on a slow link. */
 export const PIECE_BYTES = 64 * 1024;
 export const JSON_LINES = "application/x-ndjson";
-const utf8 = new TextEncoder();
 
 export interface Streamed {
   readonly headers: Readonly<Record<string, string>>;
@@ -17,16 +16,12 @@ export interface Streamed {
   onEnd?(isWhole: boolean, failure?: string): void;
 }
 
-export function linesOf(values: readonly unknown[]): Uint8Array {
-  return utf8.encode(values.map((value) => `${JSON.stringify(value)}\n`).join(""));
-}
-
-/** `name` may hold anything. */
+/** The header that offers a download. `name` may be a client's text, so all but plain characters are replaced. */
 export function attachment(name: string): { "Content-Disposition": string } {
   return { "Content-Disposition": `attachment; filename="${name.replace(/[^\w.-]+/g, "_").slice(-200)}"` };
 }
 
-/** For a file's name. */
+/** The present time, in a form that suits a file's name. */
 export function dateStamp(clock: Clock): string {
   return `${new Date(clock.now()).toISOString().slice(0, 19).replaceAll(":", "-")}Z`;
 }

@@ -1,13 +1,14 @@
 // From a request in STOMP's terms to messages in the back end.
+
 import { z } from "@hono/zod-openapi";
-import type { Context } from "hono";
 import type { Send } from "../../broker/broker.ts";
 import { isRequestPattern, type Message, PATTERNS } from "../../broker/message.ts";
 import { isPastExpiry } from "../../broker/queues/disposition.ts";
 import type { Destination } from "../../session/destinations/destination.ts";
 import { OperatorSend } from "../../session/operator-send.ts";
 import { MAX_NAME_BYTES, refuseIfGone, writableChannelName } from "../channels/name.ts";
-import { type AdminEnvironment, auditOperator, refuse, timeOrNull } from "../http/envelope.ts";
+import { refuse, timeOrNull } from "../http/envelope.ts";
+import type { AuditOperator } from "../http/routes.ts";
 import type { AdminOptions } from "../options.ts";
 import type { Sent, Shape } from "../shapes/index.ts";
 import { checkHeaderSize, encoding, headerMap } from "./outgoing.ts";
@@ -41,7 +42,7 @@ export function frameOf(
   return new OperatorSend(services, headers, body);
 }
 
-/** `extra` is what no header can say. */
+/** `extra` has the fields of the message that no header can set. */
 export function sendsOf(
   frame: OperatorSend,
   destinations: readonly Destination[],
@@ -54,10 +55,13 @@ export function sendsOf(
   });
 }
 
-/** It refuses what the back end would confirm and then drop. A `replaced` queue message goes in the same commit. */
+/**
+ * Sends the messages, but first refuses any that the back end would confirm and then drop. If `replaced` names a queue
+ * message, that message is deleted in the same commit.
+ */
 export async function publish(
   options: AdminOptions,
-  context: Context<AdminEnvironment>,
+  audit: AuditOperator,
   sends: readonly Send[],
   replaced?: { readonly name: string; readonly sequence: number },
 ): Promise<Omit<Shape<typeof Sent>, "notes">> {
@@ -70,7 +74,7 @@ export async function publish(
   else await (sends.length === 1 ? broker.send(sends[0] as Send) : broker.sendTogether(sends, []))?.confirmation;
   monitor.counters.sentByApi += sends.length;
   for (const { pattern, message } of sends)
-    auditOperator(options, context, "publish", { pattern, channel: message.channel, bytes: message.body.length });
+    audit("publish", { pattern, channel: message.channel, bytes: message.body.length });
   return {
     channels: sends.map(({ pattern, message }) => ({ pattern, name: message.channel })),
     deliver_at: timeOrNull(sends.find(({ policy }) => policy?.deliverAt)?.policy?.deliverAt),

@@ -1,3 +1,4 @@
+import { Buffer } from "node:buffer";
 import type { EventReceiver } from "../../broker/broker.ts";
 import type { Cancel, Clock } from "../../broker/clock.ts";
 import { defer } from "../../broker/confirmation.ts";
@@ -8,7 +9,7 @@ import { isoTime } from "../http/envelope.ts";
 import type { Shape, TailLine } from "../shapes/index.ts";
 import { describeContent } from "./content.ts";
 
-/** In each second. Past either, an event costs its publisher one addition. */
+/** Limits for each second. Past either limit an event is only counted, which costs its publisher next to nothing. */
 const MAX_SHOWN = 100;
 const MAX_SEARCHED_BYTES = 2 * 1024 * 1024;
 /** What searching an event costs besides its bytes. */
@@ -21,7 +22,7 @@ const SIGN_OF_LIFE_SECONDS = 2;
 
 type TailUpdate = Shape<typeof TailLine>;
 
-/** A sample of a topic's events. What it has no room for, it counts. */
+/** A sample of a topic's events. The events that exceed its limits are counted as skipped. */
 export class Tail implements EventReceiver {
   readonly #clock: Clock;
   readonly #matches: ReturnType<typeof matcherOf> | undefined;
@@ -39,7 +40,7 @@ export class Tail implements EventReceiver {
     this.#cancelTick = clock.after(1000, () => this.#tick());
   }
 
-  /** Always false: looking is no delivery. */
+  /** Always returns false, so that the broker does not count a tail's look at an event as a delivery. */
   deliver(message: Message): boolean {
     const room = this.#room;
     if (room.events === 0 || room.bytes <= 0 || this.#waiting.length >= MAX_WAITING) this.#skipped++;
@@ -62,11 +63,13 @@ export class Tail implements EventReceiver {
     this.#cancelTick?.();
   }
 
-  async *batches(): AsyncIterable<TailUpdate[]> {
+  /** The updates as JSON lines. All that are waiting go in one chunk. */
+  async *lines(): AsyncIterable<Uint8Array> {
     while (this.#waiting.length > 0 || !this.#isOver) {
       if (this.#waiting.length === 0) await this.#news.promise;
       this.#news = defer();
-      yield this.#waiting.splice(0);
+      const updates = this.#waiting.splice(0);
+      yield Buffer.from(updates.map((update) => `${JSON.stringify(update)}\n`).join(""));
     }
   }
 

@@ -3,13 +3,14 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import type { Broker } from "../../broker/broker.ts";
 import { requireFeature } from "../../broker/capabilities.ts";
-import { type AdminApp, auditOperator, FAILURE, refuse } from "../http/envelope.ts";
+import { refuse } from "../http/envelope.ts";
+import type { Routes } from "../http/routes.ts";
 import { attachment, dateStamp, PIECE_BYTES, stream } from "../http/streaming.ts";
 import type { AdminOptions } from "../options.ts";
 
 const DISCARD_BYTES = 8 * 1024 * 1024;
 
-/** The copy loses its name as soon as it is open, so that not even a kill during the download leaves it behind. */
+/** The copy's file is unlinked as soon as it is open, so that a server killed during the download leaves no file. */
 async function openCopy(broker: Broker): Promise<FileHandle> {
   const folder = await mkdtemp(join(tmpdir(), "stompgate-backup-")).catch((error) =>
     refuse(503, `The copy needs a folder in ${tmpdir()} (${error.code}); set TMPDIR to one that can be written`),
@@ -32,7 +33,7 @@ async function* chunksOf(copy: FileHandle, size: number): AsyncIterable<Uint8Arr
   }
 }
 
-/** Freeing a large file at one stroke holds up the syncs of others on its disk. */
+/** Freeing a large file all at once would delay other syncs on the same disk, so the file is shrunk in steps. */
 async function discard(copy: FileHandle, size: number): Promise<void> {
   try {
     for (let left = size - DISCARD_BYTES; left > 0; left -= DISCARD_BYTES) {
@@ -44,24 +45,20 @@ async function discard(copy: FileHandle, size: number): Promise<void> {
   }
 }
 
-export function addBackup(app: AdminApp, options: AdminOptions): void {
+export function addBackup(routes: Routes, options: AdminOptions): void {
   let isUnderWay = false;
 
-  app.openapi(
-    {
-      method: "get",
-      path: "/api/backup",
-      summary: "A consistent copy of the embedded broker's data",
-      responses: { 200: { description: "A whole stompgate.db" }, default: FAILURE },
-    },
-    async (context) => {
+  routes.raw("GET /api/backup", {
+    summary: "A consistent copy of the embedded broker's data",
+    answer: "A whole stompgate.db",
+    async handle({ audit, context }) {
       requireFeature(options.broker.capabilities, "local storage");
       if (isUnderWay) refuse(409, "Another backup is under way");
       isUnderWay = true;
       const name = `stompgate-${dateStamp(options.clock)}.db`;
       const copy = await openCopy(options.broker).catch((error: unknown) => {
         isUnderWay = false;
-        auditOperator(options, context, "backup_cut", { failure: (error as Error).message });
+        audit("backup_cut", { failure: (error as Error).message });
         if (/ENOSPC|disk is full/.test(String(error)))
           refuse(503, `${(error as Error).message}. Free some room in ${tmpdir()}, or set TMPDIR to another folder`);
         throw error;
@@ -73,9 +70,9 @@ export function addBackup(app: AdminApp, options: AdminOptions): void {
         onEnd(isWhole) {
           isUnderWay = false;
           discard(copy, size).catch(() => {});
-          auditOperator(options, context, isWhole ? "backup" : "backup_cut", { bytes: size });
+          audit(isWhole ? "backup" : "backup_cut", { bytes: size });
         },
       });
     },
-  );
+  });
 }

@@ -6,7 +6,8 @@ import { describePurpose } from "../channels/kind.ts";
 import { ChannelLooks, MIN_WINDOW_MS } from "../channels/looks.ts";
 import { channelName, spellingsOf, writableChannelName } from "../channels/name.ts";
 import { settingsOf } from "../channels/settings.ts";
-import { type AdminApp, answers, auditOperator, isoTime, paging, refuse, search, success } from "../http/envelope.ts";
+import { isoTime, paging, refuse, search } from "../http/envelope.ts";
+import type { Routes } from "../http/routes.ts";
 import { boundOf, checkNumbering, noteReturned, readBound, through } from "../messages/bounds.ts";
 import type { AdminOptions } from "../options.ts";
 import { Channel, ChannelSettings, Channels, type Shape } from "../shapes/index.ts";
@@ -18,7 +19,7 @@ function refuseUnknown(name: string): never {
   refuse(404, `${name} has no messages, no consumers and no recent traffic`);
 }
 
-export function addChannels(app: AdminApp, options: AdminOptions): void {
+export function addChannels(routes: Routes, options: AdminOptions): void {
   const { broker, clock, outsideClock } = options;
   const looks = new ChannelLooks(clock);
 
@@ -63,91 +64,63 @@ export function addChannels(app: AdminApp, options: AdminOptions): void {
     return look(query);
   }
 
-  app.openapi(
-    {
-      method: "get",
-      path: "/api/channels",
-      summary: "Channels with their depth, oldest message, rates and consumers",
-      request: { query: z.object({ pattern: pattern.optional(), search, order, ...paging }) },
-      responses: answers(Channels),
-    },
-    async (context) => {
-      const { search, ...query } = context.req.valid("query");
-      return context.json(success(await list({ ...query, spellings: search ? spellingsOf(search) : undefined })), 200);
-    },
-  );
+  routes.json("GET /api/channels", {
+    summary: "Channels with their depth, oldest message, rates and consumers",
+    query: z.object({ pattern: pattern.optional(), search, order, ...paging }),
+    answer: Channels,
+    handle: ({ query: { search, ...query } }) =>
+      list({ ...query, spellings: search ? spellingsOf(search) : undefined }),
+  });
 
-  app.openapi(
-    {
-      method: "get",
-      path: "/api/channels/{pattern}/{name}",
-      summary: "One channel",
-      request: { params: z.object({ pattern, name: z.string() }) },
-      responses: answers(Channel),
-    },
-    async (context) => {
-      const wanted = context.req.valid("param");
+  routes.json("GET /api/channels/{pattern}/{name}", {
+    summary: "One channel",
+    params: z.object({ pattern, name: z.string() }),
+    answer: Channel,
+    async handle({ params: wanted }) {
       const [channel] = (await list({ ...wanted, offset: 0, limit: 1 })).channels;
-      return context.json(success(channel ?? refuseUnknown(wanted.name)), 200);
+      return channel ?? refuseUnknown(wanted.name);
     },
-  );
+  });
 
-  app.openapi(
-    {
-      method: "get",
-      path: "/api/channels/{pattern}/{name}/settings",
-      summary: "The settings that apply to a channel, and what gave each",
-      request: { params: z.object({ pattern, name: z.string() }) },
-      responses: answers(ChannelSettings),
-    },
-    (context) => {
-      const { pattern, name } = context.req.valid("param");
-      return context.json(success({ settings: settingsOf(options, pattern, name) }), 200);
-    },
-  );
+  routes.json("GET /api/channels/{pattern}/{name}/settings", {
+    summary: "The settings that apply to a channel, and what gave each",
+    params: z.object({ pattern, name: z.string() }),
+    answer: ChannelSettings,
+    handle: ({ params }) => ({ settings: settingsOf(options, params.pattern, params.name) }),
+  });
 
   for (const verb of ["pause", "resume"] as const) {
-    app.openapi(
-      {
-        method: "post",
-        path: `/api/channels/queues/{name}/${verb}`,
-        summary:
-          verb === "pause" ? "Stop a queue's deliveries, also past a restart; it still takes messages" : "Undo a pause",
-        request: { params: z.object({ name: writableChannelName }) },
-        responses: answers(z.null()),
-      },
-      async (context) => {
-        const { name } = context.req.valid("param");
+    routes.json(`POST /api/channels/queues/{name}/${verb}`, {
+      summary:
+        verb === "pause" ? "Stop a queue's deliveries, also past a restart; it still takes messages" : "Undo a pause",
+      params: z.object({ name: writableChannelName }),
+      answer: z.null(),
+      async handle({ params: { name }, audit }) {
         await broker.channels.setPaused(name, verb === "pause");
-        auditOperator(options, context, verb, { channel: name });
-        return context.json(success(null), 200);
+        audit(verb, { channel: name });
+        return null;
       },
-    );
+    });
   }
 
-  app.openapi(
-    {
-      method: "delete",
-      path: "/api/channels/{pattern}/{name}",
-      summary:
-        "Remove a channel and its messages, but not its pause; a declared queue loses its bindings and its consumers too",
-      request: { params: z.object({ pattern, name: channelName }), query: z.object({ through }) },
-      responses: answers(z.null()),
-    },
-    async (context) => {
-      const { pattern, name } = context.req.valid("param");
-      const { through } = context.req.valid("query");
+  routes.json("DELETE /api/channels/{pattern}/{name}", {
+    summary:
+      "Remove a channel and its messages, but not its pause; a declared queue loses its bindings and its consumers too",
+    params: z.object({ pattern, name: channelName }),
+    query: z.object({ through }),
+    answer: z.null(),
+    async handle({ params: { pattern, name }, query: { through }, audit }) {
       const bound = through === undefined ? undefined : readBound(through);
       if (bound && (pattern === "queues" || pattern === "store"))
         await checkNumbering(options, { pattern, name }, bound);
       const { depth, lastSequence } = (await infoOf(broker.channels, pattern, name)) ?? refuseUnknown(name);
-      // A channel goes whole or not at all.
+      // A channel cannot be removed in part, so a message beyond the bound stops the whole removal.
       if (bound && (lastSequence === null || lastSequence > bound.last))
         refuse(409, `Nothing was done: ${name} has had more messages since they were counted. Look at it again`);
       if (pattern === "queues") await noteReturned(options, { pattern, name });
       await broker.channels.delete(pattern, name);
-      auditOperator(options, context, "delete", { pattern, channel: name, depth: depth ?? undefined });
-      return context.json(success(null), 200);
+      audit("delete", { pattern, channel: name, depth: depth ?? undefined });
+      return null;
     },
-  );
+  });
 }

@@ -6,18 +6,8 @@ import type {
   OpenConnection,
 } from "../../broker/management/connections.ts";
 import { PATTERNS } from "../../broker/message.ts";
-import {
-  type AdminApp,
-  answers,
-  auditOperator,
-  isoTime,
-  matching,
-  pageOf,
-  paging,
-  refuse,
-  search,
-  success,
-} from "../http/envelope.ts";
+import { isoTime, matching, pageOf, paging, refuse, search } from "../http/envelope.ts";
+import type { Routes } from "../http/routes.ts";
 import type { AdminOptions } from "../options.ts";
 import * as shapes from "../shapes/index.ts";
 
@@ -65,7 +55,7 @@ function describeClosed(closed: ClosedConnection): shapes.Shape<typeof shapes.Cl
   return { ...describe(closed), closed_at: isoTime(closed.closedAt), reason: closed.reason, detail: closed.detail };
 }
 
-/** All that a row says in words, as the dashboard writes it too. */
+/** The texts that `search` looks through. They include the words that the dashboard shows for the connection. */
 function textsOf(status: ConnectionStatus): string[] {
   const { id, clientId, givenId, username, remoteAddress, protocol, version, transport } = status;
   const mark = status.isNotAcknowledging ? "not acknowledging" : "";
@@ -73,7 +63,7 @@ function textsOf(status: ConnectionStatus): string[] {
   return [id, clientId, givenId, username, remoteAddress, protocol, `${speaks} · ${transport}`, mark];
 }
 
-export function addConnections(app: AdminApp, options: AdminOptions): void {
+export function addConnections(routes: Routes, options: AdminOptions): void {
   const directories: readonly ConnectionDirectory[] = [options.connections, options.grpcConnections];
   const openWith = (id: string): OpenConnection | undefined =>
     directories.find(({ open }) => open.has(id))?.open.get(id);
@@ -95,68 +85,57 @@ export function addConnections(app: AdminApp, options: AdminOptions): void {
     return { connections: pageOf(rows, query).map(describe), total: rows.length };
   }
 
-  const listing = { method: "get", request: { query: openQuery }, responses: answers(shapes.Connections) } as const;
+  routes.json("GET /api/connections", {
+    summary: "Open connections, oldest first",
+    query: openQuery,
+    answer: shapes.Connections,
+    handle: ({ query }) => listOpen(query),
+  });
 
-  app.openapi({ ...listing, path: "/api/connections", summary: "Open connections, oldest first" }, (context) =>
-    context.json(success(listOpen(context.req.valid("query"))), 200),
-  );
+  routes.json("GET /api/stomp/connections", {
+    summary: "The same for STOMP alone, at the path that KubeMQ has",
+    query: openQuery,
+    answer: shapes.Connections,
+    handle: ({ query }) => listOpen(query, "stomp"),
+  });
 
-  app.openapi(
-    { ...listing, path: "/api/stomp/connections", summary: "The same for STOMP alone, at the path that KubeMQ has" },
-    (context) => context.json(success(listOpen(context.req.valid("query"), "stomp")), 200),
-  );
-
-  app.openapi(
-    {
-      method: "get",
-      path: "/api/closed-connections",
-      summary: "Recently closed connections with their reasons, newest first",
-      request: { query: z.object({ search, ...paging }) },
-      responses: answers(shapes.ClosedConnections),
-    },
-    (context) => {
-      const query = context.req.valid("query");
+  routes.json("GET /api/closed-connections", {
+    summary: "Recently closed connections with their reasons, newest first",
+    query: z.object({ search, ...paging }),
+    answer: shapes.ClosedConnections,
+    handle({ query }) {
       const rows = matching(allClosed(), query.search, (row) => [...textsOf(row), row.reason, row.detail]);
       rows.reverse().sort((a, b) => b.closedAt - a.closedAt);
-      return context.json(success({ connections: pageOf(rows, query).map(describeClosed), total: rows.length }), 200);
+      return { connections: pageOf(rows, query).map(describeClosed), total: rows.length };
     },
-  );
+  });
 
-  app.openapi(
-    {
-      method: "get",
-      path: "/api/connections/{id}",
-      summary: "One connection, open or recently closed, and a page of its subscriptions",
-      request: { params, query: z.object(paging) },
-      responses: answers(shapes.ConnectionDetail),
-    },
-    (context) => {
-      const { id } = context.req.valid("param");
+  routes.json("GET /api/connections/{id}", {
+    summary: "One connection, open or recently closed, and a page of its subscriptions",
+    params,
+    query: z.object(paging),
+    answer: shapes.ConnectionDetail,
+    handle({ params: { id }, query }) {
       const open = openWith(id);
       const closed = allClosed().find((each) => each.id === id);
       const connection = closed ? describeClosed(closed) : open && describe(open.status());
       if (!connection) refuse(404, `No open or recently closed connection has the id ${id}`);
       const all = open?.subscriptions() ?? [];
-      const subscriptions = pageOf(all, context.req.valid("query"));
-      return context.json(success({ connection, subscriptions, total: all.length }), 200);
+      const subscriptions = pageOf(all, query);
+      return { connection, subscriptions, total: all.length };
     },
-  );
+  });
 
-  app.openapi(
-    {
-      method: "delete",
-      path: "/api/connections/{id}",
-      summary: "Close a connection; its unsettled deliveries go back to their queues",
-      request: { params },
-      responses: answers(z.null()),
-    },
-    (context) => {
-      const { id } = context.req.valid("param");
+  routes.json("DELETE /api/connections/{id}", {
+    summary: "Close a connection; its unsettled deliveries go back to their queues",
+    params,
+    answer: z.null(),
+    handle({ params: { id }, audit }) {
       const open = openWith(id) ?? refuse(404, `No open connection has the id ${id}`);
       const { clientId, remoteAddress } = open.status();
-      auditOperator(options, context, "close", { connection: id, client_id: clientId, remote_addr: remoteAddress });
+      audit("close", { connection: id, client_id: clientId, remote_addr: remoteAddress });
       open.closeByOperator();
-      return context.json(success(null), 200);
+      return null;
     },
-  );
+  });
 }

@@ -1,27 +1,23 @@
 import { z } from "@hono/zod-openapi";
 import { PATTERNS } from "../../broker/message.ts";
 import { STEP_MS } from "../history/timeline.ts";
-import { type AdminApp, answers, success } from "../http/envelope.ts";
+import type { Routes } from "../http/routes.ts";
 import type { AdminOptions } from "../options.ts";
 import { ChannelHistory, History } from "../shapes/index.ts";
 
-export function addHistory(app: AdminApp, { history, clock, outsideClock }: AdminOptions): void {
-  /** Dated back from now, so that the points stay in order when the system's date is set. */
+export function addHistory(routes: Routes, { history, clock, outsideClock }: AdminOptions): void {
+  /** Each point's date is counted back from now, so that the points stay in order if the system's date is changed. */
   function timeline(elapsedTimes: readonly number[]): { step_seconds: number; times: number[] } {
     const origin = clock.now() - outsideClock.elapsed();
     return { step_seconds: STEP_MS / 1000, times: elapsedTimes.map((at) => Math.round((origin + at) / 1000)) };
   }
 
-  app.openapi(
-    {
-      method: "get",
-      path: "/api/history",
-      summary: "The last hour's rates, of all protocols together, and backlog",
-      responses: answers(History),
-    },
-    (context) => {
+  routes.json("GET /api/history", {
+    summary: "The last hour's rates, of all protocols together, and backlog",
+    answer: History,
+    handle() {
       const { points } = history;
-      const answer = {
+      return {
         ...timeline(points.map((point) => point.at)),
         send_rate: points.map((point) => point.send_rate),
         deliver_rate: points.map((point) => point.deliver_rate),
@@ -29,22 +25,16 @@ export function addHistory(app: AdminApp, { history, clock, outsideClock }: Admi
         queued: points.map((point) => point.queued),
         dead_letters: points.map((point) => point.deadLetters),
       };
-      return context.json(success(answer), 200);
     },
-  );
+  });
 
-  app.openapi(
-    {
-      method: "get",
-      path: "/api/channels/{pattern}/{name}/history",
-      summary: "A channel's last hour; asking starts it for one that is not among the deepest or busiest",
-      request: { params: z.object({ pattern: z.enum(PATTERNS), name: z.string() }) },
-      responses: answers(ChannelHistory),
-    },
-    (context) => {
-      const { pattern, name } = context.req.valid("param");
+  routes.json("GET /api/channels/{pattern}/{name}/history", {
+    summary: "A channel's last hour; asking starts it for one that is not among the deepest or busiest",
+    params: z.object({ pattern: z.enum(PATTERNS), name: z.string() }),
+    answer: ChannelHistory,
+    handle({ params: { pattern, name } }) {
       const { times, ...series } = history.channels.read(pattern, name, outsideClock.elapsed());
-      return context.json(success({ ...timeline(times), ...series }), 200);
+      return { ...timeline(times), ...series };
     },
-  );
+  });
 }

@@ -2,11 +2,12 @@ import { z } from "@hono/zod-openapi";
 import { verdictOn } from "../../telemetry/profile-advice.ts";
 import type { ClientLabel } from "../../telemetry/telemetry.ts";
 import { WARNINGS } from "../../telemetry/warnings.ts";
-import { type AdminApp, answers, isoTime, matching, pageOf, paging, search, success } from "../http/envelope.ts";
+import { isoTime, matching, pageOf, paging, search } from "../http/envelope.ts";
+import type { Routes } from "../http/routes.ts";
 import type { AdminOptions } from "../options.ts";
 import { AuditRecords, Features, type NamedClient, type Occurrences, type Shape, Warnings } from "../shapes/index.ts";
 
-const request = { query: z.object({ search, ...paging }) };
+const query = z.object({ search, ...paging });
 
 function nameClient({ id, clientId, remoteAddress }: ClientLabel): Shape<typeof NamedClient> {
   return { connection_id: id, client_id: clientId, remote_addr: remoteAddress };
@@ -16,17 +17,12 @@ function howOften(seen: { count: number; firstAt: number; lastAt: number }): Sha
   return { count: seen.count, first_at: isoTime(seen.firstAt), last_at: isoTime(seen.lastAt) };
 }
 
-export function addReports(app: AdminApp, { monitor }: AdminOptions): void {
-  app.openapi(
-    {
-      method: "get",
-      path: "/api/stomp/warnings",
-      summary: "Clients in trouble, and the cure, most recent first",
-      request,
-      responses: answers(Warnings),
-    },
-    (context) => {
-      const query = context.req.valid("query");
+export function addReports(routes: Routes, { monitor }: AdminOptions): void {
+  routes.json("GET /api/stomp/warnings", {
+    summary: "Clients in trouble, and the cure, most recent first",
+    query,
+    answer: Warnings,
+    handle({ query }) {
       const rows = matching(monitor.warnings.list(), query.search, ({ kind, destination, client }) => [
         kind,
         destination,
@@ -40,20 +36,15 @@ export function addReports(app: AdminApp, { monitor }: AdminOptions): void {
         ...nameClient(client),
         ...howOften(seen),
       }));
-      return context.json(success({ warnings, total: rows.length }), 200);
+      return { warnings, total: rows.length };
     },
-  );
+  });
 
-  app.openapi(
-    {
-      method: "get",
-      path: "/api/stomp/compatibility",
-      summary: "Other brokers' features that clients have used, and what to do instead, most used first",
-      request,
-      responses: answers(Features),
-    },
-    (context) => {
-      const query = context.req.valid("query");
+  routes.json("GET /api/stomp/compatibility", {
+    summary: "Other brokers' features that clients have used, and what to do instead, most used first",
+    query,
+    answer: Features,
+    handle({ query }) {
       const uses = monitor.compatibility.list();
       const rows = matching(uses, query.search, (use) => [use.name, use.outcome, use.advice, ...use.clients.keys()]);
       const features = pageOf(rows, query).map(({ kind, name, outcome, advice, clients, remedy: _, ...seen }) => ({
@@ -65,29 +56,21 @@ export function addReports(app: AdminApp, { monitor }: AdminOptions): void {
         ...howOften(seen),
       }));
       const verdict = verdictOn(uses);
-      return context.json(
-        success({ features, total: rows.length, verdict: { ...verdict, profile: verdict.profile ?? null } }),
-        200,
-      );
+      return { features, total: rows.length, verdict: { ...verdict, profile: verdict.profile ?? null } };
     },
-  );
+  });
 
-  app.openapi(
-    {
-      method: "get",
-      path: "/api/audit",
-      summary: "Recent audit events, newest first",
-      request,
-      responses: answers(AuditRecords),
-    },
-    (context) => {
-      const query = context.req.valid("query");
+  routes.json("GET /api/audit", {
+    summary: "Recent audit events, newest first",
+    query,
+    answer: AuditRecords,
+    handle({ query }) {
       const rows = matching(monitor.auditTrail.recent(), query.search, (row) => [
         row.event,
         ...Object.entries(row.fields).map((field) => field.join(" ")),
       ]);
       const events = pageOf(rows, query).map((row) => ({ ...row, time: isoTime(row.time) }));
-      return context.json(success({ events, total: rows.length }), 200);
+      return { events, total: rows.length };
     },
-  );
+  });
 }

@@ -1,4 +1,5 @@
-import { type AdminApp, answers, isoTime, success } from "../http/envelope.ts";
+import { isoTime } from "../http/envelope.ts";
+import type { Routes } from "../http/routes.ts";
 import { totalsOf } from "../metrics/totals.ts";
 import { allTraffic, trafficByProtocol } from "../metrics/traffic.ts";
 import type { AdminOptions } from "../options.ts";
@@ -6,16 +7,17 @@ import { Overview, Settings } from "../shapes/index.ts";
 
 const RECENT_MS = 5 * 60_000;
 
-export function addServer(app: AdminApp, options: AdminOptions): void {
+export function addServer(routes: Routes, options: AdminOptions): void {
   const { broker, connections, monitor, budget, clock } = options;
 
-  app.openapi(
-    { method: "get", path: "/api/overview", summary: "The server's state and totals", responses: answers(Overview) },
-    async (context) => {
+  routes.json("GET /api/overview", {
+    summary: "The server's state and totals",
+    answer: Overview,
+    async handle() {
       const totals = await totalsOf(options);
       const { redeliveries, droppedEvents } = monitor.counters;
       const now = clock.now();
-      const overview = {
+      return {
         version: options.version,
         runtime: options.runtime,
         backend: broker.name,
@@ -39,17 +41,12 @@ export function addServer(app: AdminApp, options: AdminOptions): void {
         free_disk_bytes: totals.freeDiskBytes,
         recent_warnings: monitor.warnings.countWithin(RECENT_MS),
       };
-      return context.json(success(overview), 200);
     },
-  );
+  });
 
-  app.openapi(
-    {
-      method: "get",
-      path: "/api/settings",
-      summary: "The settings in force, secrets hidden",
-      responses: answers(Settings),
-    },
-    (context) => context.json(success({ settings: options.settingsInForce }), 200),
-  );
+  routes.json("GET /api/settings", {
+    summary: "The settings in force, secrets hidden",
+    answer: Settings,
+    handle: () => ({ settings: options.settingsInForce }),
+  });
 }

@@ -1,22 +1,14 @@
 // What an operator does to one message, to a selection, or to all.
+
 import { z } from "@hono/zod-openapi";
-import type { Context } from "hono";
 import { requireFeature } from "../../../broker/capabilities.ts";
 import { BrokerError } from "../../../broker/errors.ts";
 import type { ActionResult, MessageAction } from "../../../broker/management/channel-manager.ts";
 import { filters } from "../../../broker/management/search.ts";
 import { deadLetterChannelOf, holdsDeadLetters, originOfDeadLetters } from "../../../broker/queues/dead-letters.ts";
 import { refuseIfGone, writableChannelName } from "../../channels/name.ts";
-import { anyBodyAsJson } from "../../http/bad-input.ts";
-import {
-  type AdminApp,
-  type AdminEnvironment,
-  answers,
-  auditOperator,
-  jsonBody,
-  refuse,
-  success,
-} from "../../http/envelope.ts";
+import { refuse } from "../../http/envelope.ts";
+import type { AuditOperator, Routes } from "../../http/routes.ts";
 import { checkNoneTaken, checkNumbering, noteReturned, readBound, recall, through } from "../../messages/bounds.ts";
 import {
   channelParams,
@@ -55,11 +47,11 @@ const SUMMARIES = {
   discard: "Discard a selection",
 } as const satisfies Record<MessageAction["kind"], string>;
 
-export function addActions(app: AdminApp, options: AdminOptions): void {
+export function addActions(routes: Routes, options: AdminOptions): void {
   const { channels } = options.broker;
 
   async function act(
-    context: Context<AdminEnvironment>,
+    audit: AuditOperator,
     channel: DurableChannel,
     action: MessageAction,
     { sequences, timestamps, through, ...wanted }: MessageSelection,
@@ -91,17 +83,10 @@ export function addActions(app: AdminApp, options: AdminOptions): void {
     };
     const isPurge = action.kind === "discard" && !sequences && !filters(findings?.filter ?? wanted);
     if (isPurge && !findings) await noteReturned(options, channel, bound?.last);
-    const audit = (failure?: string): void => {
-      const facts = {
-        pattern,
-        channel: name,
-        to,
-        count: total.count,
-        sequences: sequences?.join(),
-        ...(findings?.filter ?? wanted),
-        failure,
-      };
-      auditOperator(options, context, isPurge ? "purge" : action.kind.replace(" ", "_"), facts);
+    const record = (failure?: string): void => {
+      const selected = { sequences: sequences?.join(), ...(findings?.filter ?? wanted) };
+      const event = isPurge ? "purge" : action.kind.replace(" ", "_");
+      audit(event, { pattern, channel: name, to, count: total.count, ...selected, failure });
     };
     try {
       if (findings || filters(wanted) || timestamps)
@@ -118,16 +103,16 @@ export function addActions(app: AdminApp, options: AdminOptions): void {
           if (messages.length > 0) await apply(messages.map(({ message }) => message.sequence));
       } else await apply(sequences);
     } catch (error) {
-      // It may have done a part.
-      if (!(error instanceof BrokerError && error.failure === "unsupported")) audit((error as Error).message);
+      // An action that fails may be partly done, so it is audited too, unless the back end could not begin it.
+      if (!(error instanceof BrokerError && error.failure === "unsupported")) record((error as Error).message);
       throw error;
     }
-    audit();
+    record();
     return total;
   }
 
   async function actOnOne(
-    context: Context<AdminEnvironment>,
+    audit: AuditOperator,
     wanted: DurableChannel & { sequence: number },
     same: z.output<typeof sameMessage>,
     action: MessageAction,
@@ -139,14 +124,14 @@ export function addActions(app: AdminApp, options: AdminOptions): void {
       refuseIfGone(options.broker, origin ?? refuse(409, `Message ${sequence} is not a dead letter`));
     }
     if (state === "held") refuseHeld(sequence, { holder });
-    const result = await act(context, wanted, action, { sequences: [sequence] });
+    const result = await act(audit, wanted, action, { sequences: [sequence] });
     if (result.held) refuseHeld(sequence, {});
     if (result.count > 0) return result;
     if (action.kind === "deliver now" && state === "waiting") refuse(409, `Message ${sequence} is not delayed`);
     refuseGone(name, sequence);
   }
 
-  /** Any queue can be another's dead-letter queue. */
+  /** Any queue can be another's dead-letter queue, so a queue with no `dlq.` name is searched for dead letters. */
   async function requireDeadLetters(name: string): Promise<void> {
     if (holdsDeadLetters(name)) return;
     for (let from: number | undefined = 0; from !== undefined; ) {
@@ -160,81 +145,51 @@ export function addActions(app: AdminApp, options: AdminOptions): void {
     );
   }
 
-  app.openapi(
-    {
-      method: "delete",
-      path: "/api/channels/{pattern}/{name}/messages",
-      summary: "Purge a queue or store; unsettled deliveries stay",
-      request: { params: channelParams, query: z.object({ through }) },
-      responses: answers(Affected),
-    },
-    async (context) =>
-      context.json(
-        success(await act(context, context.req.valid("param"), { kind: "discard" }, context.req.valid("query"))),
-        200,
-      ),
-  );
+  routes.json("DELETE /api/channels/{pattern}/{name}/messages", {
+    summary: "Purge a queue or store; unsettled deliveries stay",
+    params: channelParams,
+    query: z.object({ through }),
+    answer: Affected,
+    handle: ({ params, query, audit }) => act(audit, params, { kind: "discard" }, query),
+  });
 
-  app.openapi(
-    {
-      method: "delete",
-      path: "/api/channels/{pattern}/{name}/messages/{sequence}",
-      summary: "Discard one message",
-      request: { params: channelParams.extend({ sequence }), query: sameMessage },
-      responses: answers(Affected),
-    },
-    async (context) => {
-      const result = await actOnOne(context, context.req.valid("param"), context.req.valid("query"), {
-        kind: "discard",
-      });
-      return context.json(success(result), 200);
-    },
-  );
+  routes.json("DELETE /api/channels/{pattern}/{name}/messages/{sequence}", {
+    summary: "Discard one message",
+    params: channelParams.extend({ sequence }),
+    query: sameMessage,
+    answer: Affected,
+    handle: ({ params, query, audit }) => actOnOne(audit, params, query, { kind: "discard" }),
+  });
 
   for (const kind of Object.keys(SUMMARIES) as MessageAction["kind"][]) {
-    const route = {
-      method: "post",
-      summary: SUMMARIES[kind],
-      middleware: anyBodyAsJson,
-      responses: answers(Affected),
-    } as const;
     const verb = kind.replace(" ", "-");
     const extra = (kind === "move" ? target : {}) as typeof target;
-    const [forSome, forOne] = [MessageSelection.extend(extra), z.strictObject(extra)];
 
-    app.openapi(
-      {
-        ...route,
-        path: `/api/channels/queues/{name}/${verb}`,
-        request: { params: queueParams, body: { ...jsonBody(forSome), required: false } },
-      },
-      async (context) => {
-        const { name } = context.req.valid("param");
-        const { to, ...selection } = context.req.valid("json");
+    routes.json(`POST /api/channels/queues/{name}/${verb}`, {
+      summary: SUMMARIES[kind],
+      params: queueParams,
+      body: MessageSelection.extend(extra),
+      isBodyOptional: true,
+      answer: Affected,
+      async handle({ params: { name }, body: { to, ...selection }, audit }) {
         const isAll = !selection.sequences && !filters(selection);
         if (isAll && kind === "discard" && !selection.through)
           refuse(400, "Select what to discard, by sequences or a filter; or else purge");
         if (isAll && kind === "move back") await requireDeadLetters(name);
-        return context.json(success(await act(context, { pattern: "queues", name }, { kind, to }, selection)), 200);
+        return act(audit, { pattern: "queues", name }, { kind, to }, selection);
       },
-    );
+    });
     if (kind === "discard") continue;
 
-    app.openapi(
-      {
-        ...route,
-        path: `/api/channels/queues/{name}/messages/{sequence}/${verb}`,
-        request: {
-          params: queueParams.extend({ sequence }),
-          query: sameMessage,
-          body: { ...jsonBody(forOne), required: false },
-        },
-      },
-      async (context) => {
-        const wanted = { pattern: "queues", ...context.req.valid("param") } as const;
-        const { to } = context.req.valid("json");
-        return context.json(success(await actOnOne(context, wanted, context.req.valid("query"), { kind, to })), 200);
-      },
-    );
+    routes.json(`POST /api/channels/queues/{name}/messages/{sequence}/${verb}`, {
+      summary: SUMMARIES[kind],
+      params: queueParams.extend({ sequence }),
+      query: sameMessage,
+      body: z.strictObject(extra),
+      isBodyOptional: true,
+      answer: Affected,
+      handle: ({ params, query, body: { to }, audit }) =>
+        actOnOne(audit, { pattern: "queues", ...params }, query, { kind, to }),
+    });
   }
 }

@@ -8,7 +8,8 @@ import {
   type SearchSlice,
 } from "../../../broker/management/channel-manager.ts";
 import { filters } from "../../../broker/management/search.ts";
-import { type AdminApp, answers, auditOperator, FAILURE, refuse, success, whole } from "../../http/envelope.ts";
+import { refuse, whole } from "../../http/envelope.ts";
+import type { Routes } from "../../http/routes.ts";
 import { attachment, stream } from "../../http/streaming.ts";
 import {
   boundOf,
@@ -34,10 +35,10 @@ import type { AdminOptions } from "../../options.ts";
 import { Counted, DeadLetterGroups, KeptMessage, Messages, type Shape } from "../../shapes/index.ts";
 
 const MAX_PAGE_BYTES = 4 * 1024 * 1024;
-/** One request's share of a search, so that its caller sees progress and can stop. */
+/** One request searches this many slices at most, so that its caller sees progress and can stop. */
 const MAX_SLICES = 20;
 const MAX_GROUPS = 100;
-/** Reasons can all differ. Those that come after this many are only counted. */
+/** Every dead letter may have a different reason. Past this many groups, a new reason only counts among `others`. */
 const MAX_COUNTED_GROUPS = 10_000;
 
 const max_body_bytes = whole.min(0).max(MAX_PAGE_BYTES).default(65_536);
@@ -71,7 +72,7 @@ async function readPage(
     next = slice.next;
     const limit = query.limit - messages.length;
     if (next === undefined || limit === 0 || bytes >= MAX_PAGE_BYTES / 2 || slices === MAX_SLICES) break;
-    // A damaged message's error belongs to the page that starts with it.
+    // If a later slice fails, as at a damaged message, this page ends here and the next page reports the error.
     slice = await channels.find(pattern, name, { ...query, from: next, limit }).catch(() => undefined);
   }
   const { backwards, from } = query;
@@ -118,54 +119,39 @@ async function groupDeadLetters(
   };
 }
 
-/** With its dot. A sender chose the type, so the file is offered as plain bytes whatever it is called. */
+/** A file name's extension, with its dot. A sender chose the type, so the body is served as plain bytes regardless. */
 function extensionOf(contentType = ""): string {
   const type = contentType.replace(/;.*/s, "").trim().toLowerCase();
   const extension = getExtension(type) ?? /[+/](json|xml|yaml)$/.exec(type)?.[1] ?? (type.startsWith("text/") && "txt");
   return extension ? `.${extension}` : "";
 }
 
-export function addMessages(app: AdminApp, options: AdminOptions): void {
+export function addMessages(routes: Routes, options: AdminOptions): void {
   const { channels } = options.broker;
 
-  app.openapi(
-    {
-      method: "get",
-      path: "/api/channels/{pattern}/{name}/messages",
-      summary: "Browse or search a queue or store without consuming",
-      request: { params: channelParams, query: pageQuery },
-      responses: answers(Messages),
-    },
-    async (context) => {
-      const channel = context.req.valid("param");
-      const { after, before, max_body_bytes, ...rest } = context.req.valid("query");
+  routes.json("GET /api/channels/{pattern}/{name}/messages", {
+    summary: "Browse or search a queue or store without consuming",
+    params: channelParams,
+    query: pageQuery,
+    answer: Messages,
+    async handle({ params: channel, query: { after, before, max_body_bytes, ...rest }, audit }) {
       if (after && before) refuse(400, "Give after or before, not both");
       const query = { ...rest, from: before ?? after ?? 0, backwards: before !== undefined };
       const page = await readPage(options, channel, query, max_body_bytes);
       const count = page.messages.length;
       if (count > 0 || !(after && filters(query)))
-        auditOperator(options, context, "browse", {
-          pattern: channel.pattern,
-          channel: channel.name,
-          count,
-          search: rest.search,
-        });
-      return context.json(success(page), 200);
+        audit("browse", { pattern: channel.pattern, channel: channel.name, count, search: rest.search });
+      return page;
     },
-  );
+  });
 
-  app.openapi(
-    {
-      method: "get",
-      path: "/api/channels/{pattern}/{name}/count",
-      summary: "Count all that match, and remember which they are",
-      request: { params: channelParams, query: z.object({ ...filter, through }) },
-      responses: answers(Counted),
-    },
-    async (context) => {
+  routes.json("GET /api/channels/{pattern}/{name}/count", {
+    summary: "Count all that match, and remember which they are",
+    params: channelParams,
+    query: z.object({ ...filter, through }),
+    answer: Counted,
+    async handle({ params: channel, query: { through, ...wanted }, audit, context }) {
       requireFeature(options.broker.capabilities, "actions on single messages");
-      const channel = context.req.valid("param");
-      const { through, ...wanted } = context.req.valid("query");
       const bound = readBound(
         through ?? (boundOf(options, await infoOf(channels, channel.pattern, channel.name)) as string),
       );
@@ -177,44 +163,31 @@ export function addMessages(app: AdminApp, options: AdminOptions): void {
       }
       remember(options, id, findings);
       const { count } = findings;
-      auditOperator(options, context, "browse", {
-        pattern: channel.pattern,
-        channel: channel.name,
-        count,
-        search: wanted.search,
-      });
-      return context.json(success({ count, through: `${bound.last}-${bound.time}-${id}` }), 200);
+      audit("browse", { pattern: channel.pattern, channel: channel.name, count, search: wanted.search });
+      return { count, through: `${bound.last}-${bound.time}-${id}` };
     },
-  );
+  });
 
-  app.openapi(
-    {
-      method: "get",
-      path: "/api/channels/{pattern}/{name}/messages/{sequence}",
-      summary: "One message",
-      request: { params: oneMessage, query: sameMessage.extend({ max_body_bytes }) },
-      responses: answers(KeptMessage),
-    },
-    async (context) => {
-      const [wanted, query] = [context.req.valid("param"), context.req.valid("query")];
+  routes.json("GET /api/channels/{pattern}/{name}/messages/{sequence}", {
+    summary: "One message",
+    params: oneMessage,
+    query: sameMessage.extend({ max_body_bytes }),
+    answer: KeptMessage,
+    async handle({ params: wanted, query, audit }) {
       const found = await findOne(channels, wanted, query);
-      auditOperator(options, context, "browse", { pattern: wanted.pattern, channel: wanted.name, count: 1 });
-      return context.json(success(describeMessage(found, query.max_body_bytes)), 200);
+      audit("browse", { pattern: wanted.pattern, channel: wanted.name, count: 1 });
+      return describeMessage(found, query.max_body_bytes);
     },
-  );
+  });
 
-  app.openapi(
-    {
-      method: "get",
-      path: "/api/channels/{pattern}/{name}/messages/{sequence}/body",
-      summary: "One message's whole body, as it is",
-      request: { params: oneMessage, query: sameMessage },
-      responses: { 200: { description: "The bytes" }, default: FAILURE },
-    },
-    async (context) => {
-      const wanted = context.req.valid("param");
-      const { body, tags } = (await findOne(channels, wanted, context.req.valid("query"))).message;
-      auditOperator(options, context, "browse", { pattern: wanted.pattern, channel: wanted.name, count: 1 });
+  routes.raw("GET /api/channels/{pattern}/{name}/messages/{sequence}/body", {
+    summary: "One message's whole body, as it is",
+    params: oneMessage,
+    query: sameMessage,
+    answer: "The bytes",
+    async handle({ params: wanted, query, audit, context }) {
+      const { body, tags } = (await findOne(channels, wanted, query)).message;
+      audit("browse", { pattern: wanted.pattern, channel: wanted.name, count: 1 });
       const name = `message-${wanted.sequence}${extensionOf(tags.get("content-type"))}`;
       return stream(context, options.outsideClock, {
         headers: {
@@ -225,19 +198,12 @@ export function addMessages(app: AdminApp, options: AdminOptions): void {
         chunks: [body],
       });
     },
-  );
+  });
 
-  app.openapi(
-    {
-      method: "get",
-      path: "/api/channels/queues/{name}/dead-letters",
-      summary: "A queue's dead letters, counted by cause and reason",
-      request: { params: queueParams },
-      responses: answers(DeadLetterGroups),
-    },
-    async (context) => {
-      const groups = await groupDeadLetters(options, context.req.valid("param").name, context.req.raw.signal);
-      return context.json(success(groups), 200);
-    },
-  );
+  routes.json("GET /api/channels/queues/{name}/dead-letters", {
+    summary: "A queue's dead letters, counted by cause and reason",
+    params: queueParams,
+    answer: DeadLetterGroups,
+    handle: ({ params, context }) => groupDeadLetters(options, params.name, context.req.raw.signal),
+  });
 }

@@ -1,28 +1,26 @@
 // Edit a message and send it again.
+
 import { requireFeature } from "../../../broker/capabilities.ts";
-import { type AdminApp, answers, auditOperator, jsonBody, refuse, success } from "../../http/envelope.ts";
+import { refuse } from "../../http/envelope.ts";
+import type { Routes } from "../../http/routes.ts";
 import { copiesOf, Edit } from "../../messages/editing.ts";
 import { findOne, queueParams, refuseHeld, sameMessage, sequence } from "../../messages/lookup.ts";
 import { publish } from "../../messages/publishing.ts";
 import type { AdminOptions } from "../../options.ts";
 import { Sent } from "../../shapes/index.ts";
 
-export function addResend(app: AdminApp, options: AdminOptions): void {
+export function addResend(routes: Routes, options: AdminOptions): void {
   const { broker } = options;
 
-  app.openapi(
-    {
-      method: "post",
-      path: "/api/channels/queues/{name}/messages/{sequence}/resend",
-      summary: "Replace a message by a changed copy, in one commit. A dead letter's goes to where that came from",
-      request: { params: queueParams.extend({ sequence }), query: sameMessage, body: jsonBody(Edit) },
-      responses: answers(Sent),
-    },
-    async (context) => {
-      const { name, sequence } = context.req.valid("param");
-      const edit = context.req.valid("json");
+  routes.json("POST /api/channels/queues/{name}/messages/{sequence}/resend", {
+    summary: "Replace a message by a changed copy, in one commit. A dead letter's goes to where that came from",
+    params: queueParams.extend({ sequence }),
+    query: sameMessage,
+    body: Edit,
+    answer: Sent,
+    async handle({ params: { name, sequence }, query, body: edit, audit }) {
       if (!edit.keep_original) requireFeature(broker.capabilities, "actions on single messages");
-      const found = await findOne(broker.channels, { pattern: "queues", name, sequence }, context.req.valid("query"));
+      const found = await findOne(broker.channels, { pattern: "queues", name, sequence }, query);
       if (found.state === "held" && !edit.keep_original) refuseHeld(sequence, found);
       const { sends, notes } = copiesOf(options, found, edit);
       const isKept = sends.some(({ pattern, policy }) => pattern !== "events" && !policy?.nowOrNever);
@@ -31,9 +29,9 @@ export function addResend(app: AdminApp, options: AdminOptions): void {
         refuse(400, "Only one copy can replace the original. Name one destination, or keep the original");
       if (!isKept && !edit.keep_original)
         notes.push("The original was not discarded: the copy is not kept, and may have reached nobody.");
-      const sent = await publish(options, context, sends, discarded ? { name, sequence } : undefined);
-      auditOperator(options, context, "resend", { channel: name, sequence, discarded });
-      return context.json(success({ ...sent, notes }), 200);
+      const sent = await publish(options, audit, sends, discarded ? { name, sequence } : undefined);
+      audit("resend", { channel: name, sequence, discarded });
+      return { ...sent, notes };
     },
-  );
+  });
 }

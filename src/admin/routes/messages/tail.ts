@@ -1,33 +1,22 @@
 import { z } from "@hono/zod-openapi";
 import { topicFilter } from "../../channels/name.ts";
-import { type AdminApp, auditOperator, FAILURE, refuse, search } from "../../http/envelope.ts";
-import { JSON_LINES, linesOf, stream } from "../../http/streaming.ts";
+import { refuse, search } from "../../http/envelope.ts";
+import type { Routes } from "../../http/routes.ts";
+import { JSON_LINES, stream } from "../../http/streaming.ts";
 import { Tail } from "../../messages/tail.ts";
 import type { AdminOptions } from "../../options.ts";
-import { TailLine } from "../../shapes/index.ts";
 
 const MAX_TAILS = 8;
 
-export function addTail(app: AdminApp, options: AdminOptions): void {
+export function addTail(routes: Routes, options: AdminOptions): void {
   let open = 0;
-  // The registry's `register` throws for a schema that was made before `@hono/zod-openapi` loaded, as a shape can be.
-  const lineSchema: object = z.toJSONSchema(TailLine, { io: "input" });
-  app.openAPIRegistry.registerComponent("schemas", "TailLine", lineSchema);
 
-  app.openapi(
-    {
-      method: "get",
-      path: "/api/channels/events/{name}/tail",
-      summary: "Watch a topic's events as they pass",
-      request: { params: z.object({ name: topicFilter }), query: z.object({ search }) },
-      responses: {
-        200: { description: "JSON lines, each a TailLine" },
-        default: FAILURE,
-      },
-    },
-    async (context) => {
-      const { name } = context.req.valid("param");
-      const { search } = context.req.valid("query");
+  routes.raw("GET /api/channels/events/{name}/tail", {
+    summary: "Watch a topic's events as they pass",
+    params: z.object({ name: topicFilter }),
+    query: z.object({ search }),
+    answer: "JSON lines, each a TailLine",
+    async handle({ params: { name }, query: { search }, audit, context }) {
       if (open >= MAX_TAILS) refuse(429, `${MAX_TAILS} tails are open already; stop one first`);
       const tail = new Tail(options.outsideClock, search);
       const subscription = options.broker.subscribeToEvents(name, "", tail);
@@ -41,16 +30,13 @@ export function addTail(app: AdminApp, options: AdminOptions): void {
         onEnd();
         throw error;
       });
-      auditOperator(options, context, "tail", { pattern: "events", channel: name, search });
-      async function* chunks(): AsyncIterable<Uint8Array> {
-        for await (const lines of tail.batches()) yield linesOf(lines);
-      }
-      // The second header stops nginx from gathering the lines.
+      audit("tail", { pattern: "events", channel: name, search });
+      // Without `X-Accel-Buffering`, nginx would hold the lines back until it had a full buffer.
       return stream(context, options.outsideClock, {
         headers: { "Content-Type": JSON_LINES, "X-Accel-Buffering": "no" },
-        chunks: chunks(),
+        chunks: tail.lines(),
         onEnd,
       });
     },
-  );
+  });
 }

@@ -10,16 +10,8 @@ import { type FoundMessage, infoOf, type SearchSlice } from "../../../broker/man
 import { filters } from "../../../broker/management/search.ts";
 import { sizeOf } from "../../../broker/message.ts";
 import { refuseIfGone, writableChannelName } from "../../channels/name.ts";
-import {
-  type AdminApp,
-  answers,
-  auditOperator,
-  FAILURE,
-  isoTime,
-  refuse,
-  STATUS_OF,
-  success,
-} from "../../http/envelope.ts";
+import { isoTime, refuse, STATUS_OF } from "../../http/envelope.ts";
+import type { Routes } from "../../http/routes.ts";
 import { attachment, dateStamp, JSON_LINES, stream } from "../../http/streaming.ts";
 import { boundOf, Findings, isAccountedFor, newFindingsId, remember } from "../../messages/bounds.ts";
 import { ImportProgress } from "../../messages/import-progress.ts";
@@ -28,7 +20,7 @@ import { channelParams, filter, walk } from "../../messages/lookup.ts";
 import type { AdminOptions } from "../../options.ts";
 import { Imported } from "../../shapes/index.ts";
 
-/** A batch is checked whole, and then goes in whole. */
+/** Every line of a batch is checked before any is sent, and the batch is then committed as one. */
 const BATCH = { messages: 1000, bytes: 4 * 1024 * 1024 };
 
 const importQuery = z.object({
@@ -45,32 +37,23 @@ function requireWhole({ outOfReach }: SearchSlice): void {
     refuse(501, `KubeMQ shows only the head of a queue, so an export would lack ${outOfReach} messages`);
 }
 
-export function addTransfer(app: AdminApp, options: AdminOptions): void {
+export function addTransfer(routes: Routes, options: AdminOptions): void {
   const { broker, settings, clock, monitor } = options;
   const progress = new ImportProgress(broker);
   const underWay = new Set<string>();
 
-  app.openapi(
-    {
-      method: "get",
-      path: "/api/channels/{pattern}/{name}/export",
-      summary: "All of a queue or store, or what matches, as JSON lines; nothing is consumed",
-      request: { params: channelParams, query: z.object(filter) },
-      responses: {
-        200: {
-          description:
-            "A message with its whole body on each line. A failure cuts the answer off. The header Stompgate-Through keeps a purge to these messages",
-        },
-        default: FAILURE,
-      },
-    },
-    async (context) => {
-      const channel = context.req.valid("param");
-      const wanted = context.req.valid("query");
+  routes.raw("GET /api/channels/{pattern}/{name}/export", {
+    summary: "All of a queue or store, or what matches, as JSON lines; nothing is consumed",
+    params: channelParams,
+    query: z.object(filter),
+    answer:
+      "A message with its whole body on each line. A failure cuts the answer off. The header Stompgate-Through keeps a purge to these messages",
+    async handle({ params: channel, query: wanted, audit, context }) {
       const info = await infoOf(broker.channels, channel.pattern, channel.name);
       const bound = boundOf(options, info);
       const [id, findings] = [newFindingsId(), new Findings(channel, wanted, info?.delivered ?? 0)];
-      // A gateway can act only on all up to a sequence. It exports no queue that has a message held.
+      // A gateway can act only on all messages up to a sequence, so its `through` for a whole export names no findings.
+      // That is safe, because a gateway exports no queue in which a consumer holds a message.
       const canSelect = offers(broker.capabilities, "actions on single messages");
       const through = bound && (canSelect || filters(wanted) ? `${bound}-${id}` : bound);
       const slices = walk(broker.channels, channel, wanted, info?.lastSequence ?? undefined);
@@ -99,33 +82,20 @@ export function addTransfer(app: AdminApp, options: AdminOptions): void {
         chunks: exportOf(messages()),
         onEnd(whole, failure) {
           if (whole) remember(options, id, findings);
-          auditOperator(options, context, "export", {
-            pattern: channel.pattern,
-            channel: channel.name,
-            count,
-            whole,
-            failure,
-          });
+          audit("export", { pattern: channel.pattern, channel: channel.name, count, whole, failure });
         },
       });
     },
-  );
+  });
 
-  app.openapi(
-    {
-      method: "post",
-      path: "/api/channels/{pattern}/{name}/import",
-      summary: "Add the lines of an export, of any length, as new messages",
-      request: {
-        params: channelParams.extend({ name: writableChannelName }),
-        query: importQuery,
-        body: { content: { [JSON_LINES]: { schema: { type: "string" } } } },
-      },
-      responses: answers(Imported),
-    },
-    async (context) => {
-      const channel = context.req.valid("param");
-      const { id = crypto.randomUUID(), held: addsHeld } = context.req.valid("query");
+  routes.json("POST /api/channels/{pattern}/{name}/import", {
+    summary: "Add the lines of an export, of any length, as new messages",
+    params: channelParams.extend({ name: writableChannelName }),
+    query: importQuery,
+    upload: JSON_LINES,
+    answer: Imported,
+    async handle({ params: channel, query, audit, context }) {
+      const { id = crypto.randomUUID(), held: addsHeld } = query;
       if (underWay.has(id)) refuse(409, `The import ${id} is still under way`);
       const body = (context.req.raw.body ?? new Blob([]).stream()).getReader();
       const onChunk = (): void => context.env.exchange?.noteProgress();
@@ -170,7 +140,7 @@ export function addTransfer(app: AdminApp, options: AdminOptions): void {
         await progress.finish(id);
       } catch (error) {
         if (!(error instanceof HTTPException || error instanceof BrokerError)) throw error;
-        // A client that is still sending would not read the answer.
+        // A client that is still sending would not read the refusal, so the rest of its upload is read first.
         while (!(await body.read()).done) onChunk();
         const place = isCommitting ? `After line ${committedThrough}` : `Line ${number}`;
         const done =
@@ -179,15 +149,14 @@ export function addTransfer(app: AdminApp, options: AdminOptions): void {
           isCommitting && !offers(broker.capabilities, "atomic transactions")
             ? ` for sure; up to ${batch.length} more may have been`
             : "";
-        const advice =
-          committedThrough > 0 && !context.req.query("id") ? `. To go on, send the file again with id=${id}` : "";
+        const advice = committedThrough > 0 && !query.id ? `. To go on, send the file again with id=${id}` : "";
         const status = error instanceof BrokerError ? STATUS_OF[error.failure] : error.status;
         refuse(status, `${place}: ${error.message.replace(/\.$/, "")}. ${done}${doubt}${advice}`);
       } finally {
         underWay.delete(id);
-        auditOperator(options, context, "import", { pattern: channel.pattern, channel: channel.name, count });
+        audit("import", { pattern: channel.pattern, channel: channel.name, count });
       }
-      return context.json(success({ count, held: held || undefined }), 200);
+      return { count, held: held || undefined };
     },
-  );
+  });
 }
