@@ -1,9 +1,7 @@
-import type { TrustedProxies } from "../access/network/addresses.ts";
 import type { TerminateTls } from "../access/network/listener.ts";
-import type { Broker } from "../broker/broker.ts";
 import type { Clock } from "../broker/clock.ts";
 import type { ConnectionDirectory } from "../broker/management/connections.ts";
-import type { SessionServices } from "../session/services.ts";
+import type { SessionServices, SessionSettings } from "../session/services.ts";
 import type { Monitor } from "../telemetry/monitor.ts";
 import type { ServerHistory } from "./history/history.ts";
 import type { HttpExchange } from "./http/peers.ts";
@@ -18,32 +16,24 @@ export interface AdminArrival {
 }
 
 /** The server, as the management app sees it. */
-export interface AdminOptions {
-  readonly broker: Broker;
+export interface AdminOptions extends Pick<SessionServices, "broker" | "proxies" | "budget" | "clock" | "version"> {
   /** Resolves if the storage is lost for good. */
   readonly lost: Promise<Error>;
-  /** Those of STOMP. */
+  /** The STOMP connections. */
   readonly connections: ConnectionDirectory & { readonly draining: boolean };
   readonly grpcConnections: ConnectionDirectory;
   readonly history: ServerHistory;
-  /** What gives a SEND its meaning. */
+  /** The sessions' own services, so that a message from the API is read exactly as a SEND would be. */
   readonly services: SessionServices;
-  readonly proxies: TrustedProxies;
   readonly tlsTerminator: TerminateTls;
   readonly monitor: Monitor;
-  readonly budget: { readonly bytes: number; readonly limit: number };
-  readonly clock: Clock;
-  /** For its own waits and deadlines. */
+  /** The clock for the app's own waits and deadlines. `clock` gives the dates. */
   readonly outsideClock: Clock;
-  readonly settings: {
+  readonly settings: SessionSettings & {
     readonly adminToken?: string | undefined;
-    readonly maxConnections: number;
-    readonly maxBodySize: number;
-    readonly rpcTimeoutSeconds: number;
     readonly storeRetentionHours: number;
     readonly storeMaxBytes: number;
   };
   readonly settingsInForce: Shape<typeof Setting>[];
-  readonly version: string;
   readonly runtime: string;
 }

@@ -29,7 +29,7 @@ const QUEUE_FIELDS: Readonly<Record<keyof QueueSettings, string>> = {
 };
 
 export function settingsOf(options: AdminOptions, pattern: Pattern, channel: string): ChannelSettingRow[] {
-  const { broker, settings, services, settingsInForce } = options;
+  const { broker, settings, settingsInForce } = options;
   const byServer = (name: string, value: ChannelSettingRow["value"], variable: string): ChannelSettingRow => {
     const isSet = settingsInForce.some((each) => each.variable === variable && !each.is_default);
     return { name, value, source: isSet ? "server" : "default", detail: variable };
@@ -45,11 +45,11 @@ export function settingsOf(options: AdminOptions, pattern: Pattern, channel: str
     return offers(broker.capabilities, "local storage") ? limits : [];
   }
   const values: Partial<QueueSettings> = {
-    ackTimeoutMs: services.settings.queueAckTimeoutSeconds * 1000,
-    prefetch: services.settings.prefetch ?? MAX_UNSETTLED,
+    ackTimeoutMs: settings.queueAckTimeoutSeconds * 1000,
+    prefetch: settings.prefetch ?? MAX_UNSETTLED,
     deadLetterChannel: deadLetterChannelOf(channel),
     ...broker.queueRules.of(channel),
-    // A dead letter does not die again.
+    // A dead letter is never dead-lettered again, so a dead-letter queue has neither of these settings.
     ...(holdsDeadLetters(channel) && { maxDeliveries: undefined, deadLetterChannel: undefined }),
   };
   return (Object.keys(QUEUE_FIELDS) as (keyof QueueSettings)[]).map((name) => {

@@ -1,9 +1,8 @@
-import type { Broker } from "../../broker/broker.ts";
-import type { Clock } from "../../broker/clock.ts";
 import { BrokerError } from "../../broker/errors.ts";
 import { Alarm } from "../../broker/primitives/timers.ts";
 import { type Rates, type Reading, ratesBetween } from "../metrics/rates.ts";
 import { allTraffic, type TrafficSources } from "../metrics/traffic.ts";
+import type { AdminOptions } from "../options.ts";
 import { ChannelHistories } from "./channels.ts";
 import { append, STEP_MS } from "./timeline.ts";
 
@@ -14,29 +13,23 @@ export interface HistoryPoint extends Rates {
   deadLetters: number | null;
 }
 
-interface HistorySources extends TrafficSources {
-  readonly broker: Broker;
-  readonly outsideClock: Clock;
-}
+type HistorySources = TrafficSources & Pick<AdminOptions, "broker" | "outsideClock">;
 
 /** Samples the last hour. It is made at the server's start, so it must import none of the management app's libraries. */
 export class ServerHistory {
   readonly channels: ChannelHistories;
   readonly #sources: HistorySources;
-  readonly #clock: Clock;
   readonly #alarm: Alarm;
   readonly #points: HistoryPoint[] = [];
-  #latest: Reading;
+  #latest: Reading = { at: 0 };
   /** The point whose totals the back end has yet to give. */
   #unfinished: HistoryPoint | undefined;
   #mayStart = true;
 
   constructor(sources: HistorySources) {
     this.#sources = sources;
-    this.#clock = sources.outsideClock;
-    this.#latest = { ...allTraffic(sources), at: this.#clock.elapsed() };
     this.channels = new ChannelHistories(sources.broker.channels);
-    this.#alarm = new Alarm(this.#clock, () => this.#sample());
+    this.#alarm = new Alarm(sources.outsideClock, () => this.#sample());
   }
 
   /** Oldest first. */
@@ -48,7 +41,7 @@ export class ServerHistory {
   start(): void {
     if (!this.#mayStart) return;
     this.#mayStart = false;
-    const now = { ...allTraffic(this.#sources), at: this.#clock.elapsed() };
+    const now = { ...allTraffic(this.#sources), at: this.#sources.outsideClock.elapsed() };
     this.#latest = now;
     this.channels.start(now.at, now.sent + now.delivered > 0);
     this.#alarm.setWithin(STEP_MS);
@@ -61,7 +54,7 @@ export class ServerHistory {
 
   #sample(): void {
     this.#alarm.setWithin(STEP_MS);
-    const now = { ...allTraffic(this.#sources), at: this.#clock.elapsed() };
+    const now = { ...allTraffic(this.#sources), at: this.#sources.outsideClock.elapsed() };
     const point: HistoryPoint = { at: now.at, ...ratesBetween(this.#latest, now), queued: null, deadLetters: null };
     this.#latest = now;
     append(this.#points, point);

@@ -51,7 +51,8 @@ export async function checkNumbering(
   { pattern, name }: DurableChannel,
   { last, time }: Bound,
 ): Promise<void> {
-  // The end of a delay renews a timestamp, so the test below can refuse a sound bound. It is spared where it can be.
+  // The end of a delay renews a message's timestamp, so the check below can refuse a bound that is still good. A lasting
+  // queue keeps its numbering for NUMBERING_KEPT_MS, so a bound that is younger than that skips the check.
   const isLasting =
     offers(broker.capabilities, "local storage") && pattern === "queues" && !name.includes(TEMPORARY_PREFIX);
   if (isLasting && clock.now() - time < NUMBERING_KEPT_MS) return;
@@ -62,6 +63,7 @@ export async function checkNumbering(
 
 /** The messages that one count or export found. */
 export class Findings {
+  readonly id = crypto.randomUUID().slice(-12);
   count = 0;
   /** Ranges of sequences, in order. */
   readonly runs: [first: number, last: number][] = [];
@@ -71,7 +73,7 @@ export class Findings {
   readonly purgedAfterHold = new Set<number>();
   readonly channel: DurableChannel;
   readonly filter: MessageFilter;
-  /** Of an export: how many deliveries the channel had made when that began. */
+  /** Of an export: how many deliveries the channel had made when the export began. */
   readonly delivered: number | undefined;
 
   constructor(channel: DurableChannel, filter: MessageFilter, delivered?: number) {
@@ -107,13 +109,9 @@ export class Findings {
 /** For each server, by id, oldest first. */
 const remembered = new WeakMap<Broker, Map<string, Findings>>();
 
-export function newFindingsId(): string {
-  return crypto.randomUUID().slice(-12);
-}
-
-export function remember({ broker }: AdminOptions, id: string, findings: Findings): void {
+export function remember({ broker }: AdminOptions, findings: Findings): void {
   const all = remembered.get(broker) ?? new Map<string, Findings>();
-  remembered.set(broker, all.set(id, findings));
+  remembered.set(broker, all.set(findings.id, findings));
   let runs = [...all.values()].reduce((total, each) => total + each.size, 0);
   for (const [oldest, each] of all) {
     if (runs <= MAX_RUNS && all.size <= MAX_FINDINGS) break;
@@ -146,7 +144,10 @@ export async function checkNoneTaken({ broker }: AdminOptions, findings: Finding
   refuse(409, `Nothing was done: ${cause}. Pause the queue, and export it again`);
 }
 
-/** Called before a purge or a removal that no export bounds. It takes a message that has been given back since one. */
+/**
+ * Called before a purge or a removal that is not bounded by an export. A message that was held during an export may
+ * have returned to the queue since. The purge would delete that message, so this notes that an import must restore it.
+ */
 export async function noteReturned({ broker }: AdminOptions, queue: DurableChannel, last = Infinity): Promise<void> {
   for (const { channel, held, purgedAfterHold } of [...(remembered.get(broker)?.values() ?? [])]) {
     if (channel.pattern !== queue.pattern || channel.name !== queue.name) continue;

@@ -18,11 +18,11 @@ import { destinationsOf, Frame, frameOf, sendsOf } from "./publishing.ts";
 
 export const Edit = Frame.extend({ body: z.string().optional(), keep_original: z.boolean().default(false) });
 
-/** What the original's sender asked for and still has, less what the `edited` headers gave. */
-function keptPolicy({ broker, services, clock }: AdminOptions, found: FoundMessage, edited: string[]): QueuePolicy {
+/** The parts of the original's policy that the copy keeps: those that still apply, and that no `edited` header gave. */
+function keptPolicy({ broker, settings, clock }: AdminOptions, found: FoundMessage, edited: string[]): QueuePolicy {
   const original = found.message as QueuedMessage;
   const { priority, group, deliverAt, maxDeliveries, deadLetterChannel } = original.policy;
-  const { headerSpellings, foreignHeaders } = services.settings;
+  const { headerSpellings, foreignHeaders } = settings;
   const readsPriority = broker.queueRules.of(original.death?.origin ?? original.channel).priority;
   const names = edited.map((name) => (name === "priority" && readsPriority ? PRIORITY : headerSpellings.get(name)));
   const isEdited = (name: string): boolean => edited.includes(name) || names.includes(name);
@@ -77,12 +77,12 @@ export function copiesOf(
     const policy: QueuePolicy = {
       ...kept,
       ...Object.fromEntries(Object.entries(asked).filter(([, value]) => value !== undefined)),
-      // Taken for a duplicate, the copy would be dropped.
+      // With the original's id, the copy would be taken for a duplicate and dropped.
       dedupId: undefined,
       death: pattern === "queues" && staysDead ? death : undefined,
     };
     if (isPastExpiry(policy, policy.deliverAt ?? 0)) refuse(400, "The copy would expire before its delay is over");
-    // An event waits only in the queues that collect it.
+    // A policy applies only in a queue, so an event has one only if a queue is bound to its topic.
     const isQueued =
       pattern === "queues" || (pattern === "events" && options.broker.declarations.countBindings(channel) > 0);
     return { pattern, message, policy: isQueued ? policy : undefined };

@@ -1,15 +1,9 @@
-import type { ConnectionDirectory } from "../../broker/management/connections.ts";
-import type { Monitor } from "../../telemetry/monitor.ts";
+import type { AdminOptions } from "../options.ts";
 import type { Shape, Traffic, TrafficByProtocol } from "../shapes/index.ts";
 
 export type ProtocolTraffic = Shape<typeof Traffic>;
 
-export interface TrafficSources {
-  readonly monitor: Monitor;
-  /** Those of STOMP. */
-  readonly connections: ConnectionDirectory;
-  readonly grpcConnections: ConnectionDirectory;
-}
+export type TrafficSources = Pick<AdminOptions, "monitor" | "connections" | "grpcConnections">;
 
 export function trafficByProtocol(sources: TrafficSources): Shape<typeof TrafficByProtocol> {
   const { operations, settled, grpc, sentByApi } = sources.monitor.counters;

@@ -11,15 +11,7 @@ import { filters } from "../../../broker/management/search.ts";
 import { refuse, whole } from "../../http/envelope.ts";
 import type { Routes } from "../../http/routes.ts";
 import { attachment, stream } from "../../http/streaming.ts";
-import {
-  boundOf,
-  checkNumbering,
-  Findings,
-  newFindingsId,
-  readBound,
-  remember,
-  through,
-} from "../../messages/bounds.ts";
+import { boundOf, checkNumbering, Findings, readBound, remember, through } from "../../messages/bounds.ts";
 import {
   channelParams,
   type DurableChannel,
@@ -156,13 +148,13 @@ export function addMessages(routes: Routes, options: AdminOptions): void {
         through ?? (boundOf(options, await infoOf(channels, channel.pattern, channel.name)) as string),
       );
       await checkNumbering(options, channel, bound);
-      const [id, findings] = [newFindingsId(), new Findings(channel, wanted)];
+      const findings = new Findings(channel, wanted);
       for await (const { messages } of walk(channels, channel, wanted, bound.last)) {
         context.req.raw.signal.throwIfAborted();
         for (const { message } of messages) findings.add(message.sequence);
       }
-      remember(options, id, findings);
-      const { count } = findings;
+      remember(options, findings);
+      const { id, count } = findings;
       audit("browse", { pattern: channel.pattern, channel: channel.name, count, search: wanted.search });
       return { count, through: `${bound.last}-${bound.time}-${id}` };
     },

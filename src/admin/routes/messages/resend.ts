@@ -1,5 +1,4 @@
 // Edit a message and send it again.
-
 import { requireFeature } from "../../../broker/capabilities.ts";
 import { refuse } from "../../http/envelope.ts";
 import type { Routes } from "../../http/routes.ts";

@@ -15,7 +15,7 @@ import { type Reply, Sent, type Shape } from "../../shapes/index.ts";
 const MAX_REPLY_BYTES = 1024 * 1024;
 
 export function addSending(routes: Routes, options: AdminOptions): void {
-  const { broker, settings, services, monitor } = options;
+  const { broker, settings, monitor } = options;
   const longestMs = settings.rpcTimeoutSeconds * 1000;
   // The dashboard shows this error beside a form, where zod's own wording would be out of place.
   const timeout_ms = z
@@ -51,8 +51,7 @@ export function addSending(routes: Routes, options: AdminOptions): void {
       const [first] = destinations as [Destination];
       const { pattern, channel: name } = first;
       if (!isRequestPattern(pattern) || destinations.length > 1) {
-        const isText =
-          services.settings.mirrorsContentLength && given.encoding === "utf8" && !headers.has("content-length");
+        const isText = settings.mirrorsContentLength && given.encoding === "utf8" && !headers.has("content-length");
         const sent = await publish(options, audit, sendsOf(frame, destinations, { isText }));
         return { ...sent, notes: frame.notes };
       }

@@ -13,7 +13,7 @@ import { refuseIfGone, writableChannelName } from "../../channels/name.ts";
 import { isoTime, refuse, STATUS_OF } from "../../http/envelope.ts";
 import type { Routes } from "../../http/routes.ts";
 import { attachment, dateStamp, JSON_LINES, stream } from "../../http/streaming.ts";
-import { boundOf, Findings, isAccountedFor, newFindingsId, remember } from "../../messages/bounds.ts";
+import { boundOf, Findings, isAccountedFor, remember } from "../../messages/bounds.ts";
 import { ImportProgress } from "../../messages/import-progress.ts";
 import { exportOf, linesIn, readLine, sendOf } from "../../messages/json-lines.ts";
 import { channelParams, filter, walk } from "../../messages/lookup.ts";
@@ -51,11 +51,11 @@ export function addTransfer(routes: Routes, options: AdminOptions): void {
     async handle({ params: channel, query: wanted, audit, context }) {
       const info = await infoOf(broker.channels, channel.pattern, channel.name);
       const bound = boundOf(options, info);
-      const [id, findings] = [newFindingsId(), new Findings(channel, wanted, info?.delivered ?? 0)];
+      const findings = new Findings(channel, wanted, info?.delivered ?? 0);
       // A gateway can act only on all messages up to a sequence, so its `through` for a whole export names no findings.
       // That is safe, because a gateway exports no queue in which a consumer holds a message.
       const canSelect = offers(broker.capabilities, "actions on single messages");
-      const through = bound && (canSelect || filters(wanted) ? `${bound}-${id}` : bound);
+      const through = bound && (canSelect || filters(wanted) ? `${bound}-${findings.id}` : bound);
       const slices = walk(broker.channels, channel, wanted, info?.lastSequence ?? undefined);
       const first = await slices.next();
       requireWhole(first.value as SearchSlice);
@@ -81,7 +81,7 @@ export function addTransfer(routes: Routes, options: AdminOptions): void {
         },
         chunks: exportOf(messages()),
         onEnd(whole, failure) {
-          if (whole) remember(options, id, findings);
+          if (whole) remember(options, findings);
           audit("export", { pattern: channel.pattern, channel: channel.name, count, whole, failure });
         },
       });
