@@ -25,12 +25,12 @@ function focusSearch(event: KeyboardEvent): void {
   search.focus();
 }
 
-/** Each repeat would send the form, or press the button, again. */
+/** A key that is held down repeats, and each repeat of Enter would send the form, or press the button, again. */
 function ignoreHeldEnter(event: KeyboardEvent): void {
   if (event.key === "Enter" && event.repeat && !(event.target instanceof HTMLTextAreaElement)) event.preventDefault();
 }
 
-/** It lies over the page, so it is in view at any scroll position and moves nothing. */
+/** This banner lies over the page, so it is in view at any scroll position and moves nothing when it appears. */
 function Trouble() {
   const { overview, problem } = useSignal(server);
   const age = overview ? `What is shown is from ${dateTime(overview.now)}; still` : "Still";
@@ -68,6 +68,8 @@ function Dashboard() {
   );
 }
 
+// Every form is handled by its own script, so the browser must never submit one and leave the page.
+addEventListener("submit", (event) => event.preventDefault(), { capture: true });
 addEventListener("keydown", focusSearch);
 addEventListener("keydown", ignoreHeldEnter);
 showDirectionControls();

@@ -1,7 +1,7 @@
 // What clients have asked a channel to be, and the settings that apply to it.
 import type { Data } from "../api/client.ts";
 import { duration } from "../parts/format.ts";
-import { Card, type Pair, Pairs, Pending } from "../parts/layout.tsx";
+import { Card, type Pair, Pairs } from "../parts/layout.tsx";
 import { type Column, Table } from "../parts/table.tsx";
 import { Muted, Since } from "../parts/text.tsx";
 import { useAnswer } from "../state/answer.ts";
@@ -66,7 +66,7 @@ export function Settings(channel: ChannelName) {
   if (data?.settings.length === 0) return null;
   return (
     <Card title="Settings">
-      {data ? <Table columns={COLUMNS} rows={data.settings} keyOf={(row) => row.name} /> : <Pending error={error} />}
+      <Table columns={COLUMNS} rows={data?.settings} error={error} keyOf={(row) => row.name} />
     </Card>
   );
 }

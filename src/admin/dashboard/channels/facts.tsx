@@ -1,7 +1,7 @@
 // How a channel is shown, in a row and on its page.
 import { capitalised, duration } from "../parts/format.ts";
 import type { Column } from "../parts/table.tsx";
-import { Badge, Figure, Muted, NONE } from "../parts/text.tsx";
+import { Badge, Figure, Muted, NONE, Rate } from "../parts/text.tsx";
 import {
   type Channel,
   type ChannelName,
@@ -64,10 +64,6 @@ export const CHANNEL_COLUMNS: Column<Channel>[] = [
     kind: "number",
     cell: (row) => (row.pattern === "queues" ? <Figure of={row.unsettled} /> : NONE),
   },
-  { title: "In/s", kind: "number", cell: (row) => (row.send_rate === null ? NONE : <Figure of={row.send_rate} />) },
-  {
-    title: "Out/s",
-    kind: "number",
-    cell: (row) => (row.deliver_rate === null ? NONE : <Figure of={row.deliver_rate} />),
-  },
+  { title: "In/s", kind: "number", cell: (row) => <Rate of={row.send_rate} /> },
+  { title: "Out/s", kind: "number", cell: (row) => <Rate of={row.deliver_rate} /> },
 ];

@@ -14,7 +14,7 @@ import { DeadLetterGroups } from "./groups.tsx";
 import { Pager, Progress } from "./progress.tsx";
 import { MessageRow } from "./row.tsx";
 import { covers, isFiltered, keyOf, PAGE_MESSAGES, type Scan, useScan } from "./scan.ts";
-import { narrow, revisionOf, STATES, useView } from "./view.ts";
+import { changeView, revisionOf, STATES, useView } from "./view.ts";
 
 /** The keys of some rows. They are forgotten when `view` changes. */
 function useKeys(view: unknown): [ReadonlySet<string>, (keys: string[], isIn: boolean) => void] {
@@ -50,7 +50,7 @@ export function MessageBrowser({ channel }: { channel: Channel }) {
   // A message stays put while someone studies it.
   const pinned = new Set([...opened, ...ticked]);
   const [rows, element] = useSteadyRows(scan.messages, { view: scan.edition, pinned, limit: PAGE_MESSAGES, keyOf });
-  // Once seen, so that the card does not come and go as the pages turn.
+  // This stays true once a dead letter has been seen, so that the card of groups does not come and go as pages turn.
   const holdsDeadLetters = useRef(isNamedForDeadLetters(channel) || cause !== undefined);
   holdsDeadLetters.current ||= scan.messages.some((message) => message.dead_letter);
 
@@ -63,18 +63,18 @@ export function MessageBrowser({ channel }: { channel: Channel }) {
         <Button
           kind="chip"
           name="Show every cause and reason"
-          onClick={() => narrow({ cause: undefined, reason: undefined })}
+          onClick={() => changeView({ cause: undefined, reason: undefined })}
         >
           × {describeFilter({ cause, reason })}
         </Button>
       )}
-      <SearchBox label="Search bodies and headers" value={search} onSearch={(text) => narrow({ search: text })} />
+      <SearchBox label="Search bodies and headers" value={search} onSearch={(text) => changeView({ search: text })} />
       {canSelect && (
         <Select
           label="State"
           choices={STATES}
           value={state}
-          onChange={(value) => narrow({ state: value || undefined })}
+          onChange={(value) => changeView({ state: value || undefined })}
         />
       )}
     </>

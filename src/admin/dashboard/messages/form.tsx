@@ -64,10 +64,10 @@ function Result({ sent: { channels, deliver_at, reply, notes }, at }: { sent: Da
   );
 }
 
-/** Its children stand beside the Send button. */
+/** The form's children stand beside its Send button. */
 interface FormProps extends Parent {
   readonly draft: MessageDraft;
-  /** The fields that say where it goes. */
+  /** The fields that say where the message goes. */
   readonly address: ComponentChildren;
   /** Why the body cannot be edited, if it cannot. */
   readonly fixedBody?: string | false;
@@ -90,14 +90,10 @@ export function MessageForm({ draft, address, fixedBody, enabled = true, change,
     }
     document.getElementById("result")?.scrollIntoView({ block: "nearest" });
   }
-  const submit = (event: Event): void => {
-    event.preventDefault();
-    if (enabled) void task.run(perform);
-  };
   return (
     <div class="columns">
       <Card title="Message">
-        <form class="content" noValidate onSubmit={submit}>
+        <form class="content" noValidate onSubmit={() => enabled && task.run(perform)}>
           <div class="fields">{address}</div>
           <Field label="Headers, one to a line">
             <textarea

@@ -2,7 +2,7 @@ import type { Data } from "../api/client.ts";
 import { type Channel, channelPath } from "../channels/names.ts";
 import { Button } from "../parts/controls.tsx";
 import { counted } from "../parts/format.ts";
-import { Card, Empty, Pending } from "../parts/layout.tsx";
+import { Card, Empty } from "../parts/layout.tsx";
 import { type Column, Table } from "../parts/table.tsx";
 import { Badge, Figure, Muted } from "../parts/text.tsx";
 import { useAnswer } from "../state/answer.ts";
@@ -10,9 +10,9 @@ import { offers } from "../state/server.ts";
 import { ActionButtons, describeFilter } from "./actions.tsx";
 import { CAUSES } from "./row.tsx";
 import type { Filter } from "./scan.ts";
-import { narrow, revisionOf } from "./view.ts";
+import { changeView, revisionOf } from "./view.ts";
 
-/** The server reads the whole queue to count them. */
+/** The server reads the whole queue to count the groups, so they are refreshed less often than other answers. */
 const REFRESH_MS = 5000;
 
 type DeadLetterGroup = Data<"DeadLetterGroups">["groups"][number];
@@ -31,7 +31,7 @@ function columnsOf(queue: Channel, shown: Filter, through: string | null): Colum
         <Button
           kind={isShown ? "primary" : undefined}
           name={`Show ${name}`}
-          onClick={() => narrow({ ...matching, search: undefined, state: undefined })}
+          onClick={() => changeView({ ...matching, search: undefined, state: undefined })}
         >
           Show
         </Button>
@@ -67,21 +67,18 @@ export function DeadLetterGroups({ queue, filter }: { queue: Channel; filter: Fi
     {},
     { everyMs: REFRESH_MS, revision: revisionOf(queue) },
   );
-  // They scroll within the card, and a scroll bar may not show.
+  // The groups scroll within the card, and a scroll bar may not show, so the heading says how many there are.
   const count = data && <Muted>{counted(data.groups.length, "group")}</Muted>;
   return (
     <Card title="Dead letters by cause and reason" tools={count}>
       <div class="groups">
-        {data ? (
-          <Table
-            columns={columnsOf(queue, filter, data.through)}
-            rows={data.groups}
-            keyOf={(row) => JSON.stringify(filterOf(row))}
-            whenEmpty={<Empty title="No dead letters" />}
-          />
-        ) : (
-          <Pending error={error} />
-        )}
+        <Table
+          columns={columnsOf(queue, filter, data?.through ?? null)}
+          rows={data?.groups}
+          error={error}
+          keyOf={(row) => JSON.stringify(filterOf(row))}
+          whenEmpty={<Empty title="No dead letters" />}
+        />
       </div>
       {data && data.others + data.out_of_reach > 0 && (
         <footer>

@@ -3,7 +3,7 @@ import { useRef } from "preact/hooks";
 import { Button } from "../parts/controls.tsx";
 import { counted, number } from "../parts/format.ts";
 import { END, type Scan, type Scanner } from "./scan.ts";
-import { turnTo } from "./view.ts";
+import { changeView } from "./view.ts";
 
 export function Progress({ scan, total, stop, proceed, restart }: Scanner & { total: number | null }) {
   const { status, scanned, messages, cursor } = scan;
@@ -39,18 +39,18 @@ export function Pager({ scan, canGoBack }: { scan: Scan; canGoBack: boolean }) {
   if (isAtStart && cursor === null) return null;
 
   const previous = (): void => {
-    if (canGoBack) turnTo({ before: isForward ? view.sequence + 1 : (cursor ?? undefined) });
-    else turnTo({ after: trail.current.findLast((start) => start < view.sequence) || undefined });
+    if (canGoBack) changeView({ before: isForward ? view.sequence + 1 : (cursor ?? undefined) });
+    else changeView({ after: trail.current.findLast((start) => start < view.sequence) || undefined });
   };
   const next = (): void => {
     trail.current = [...trail.current.filter((start) => start < view.sequence), view.sequence];
-    turnTo({ after: isForward ? (cursor ?? undefined) : view.sequence - 1 });
+    changeView({ after: isForward ? (cursor ?? undefined) : view.sequence - 1 });
   };
   const [first, last] = [messages.at(0), messages.at(-1)];
   return (
     <footer>
       <span>{first && last && `#${first.sequence} to #${last.sequence}`}</span>
-      <Button enabled={!isAtStart} onClick={() => turnTo({})}>
+      <Button enabled={!isAtStart} onClick={() => changeView({})}>
         Oldest
       </Button>
       <Button repeats enabled={hasEarlier} onClick={previous}>
@@ -60,7 +60,7 @@ export function Pager({ scan, canGoBack }: { scan: Scan; canGoBack: boolean }) {
         Next
       </Button>
       {canGoBack && (
-        <Button enabled={!isAtEnd} onClick={() => turnTo({ before: "end" })}>
+        <Button enabled={!isAtEnd} onClick={() => changeView({ before: "end" })}>
           Newest
         </Button>
       )}

@@ -77,7 +77,7 @@ interface MessageRowProps {
   readonly channel: ChannelName;
   readonly message: ListedMessage;
   readonly search: string | undefined;
-  /** Why it is only keeping its place, if it is. */
+  /** If the message has left the list and its row only keeps its place: the words that say why. */
   readonly absence: string | false;
   readonly open: boolean;
   readonly checkbox: ComponentChildren;
@@ -99,14 +99,7 @@ function Opened({ channel, message, search, absence }: MessageRowProps) {
   }, [path, timestamp, truncated]);
 
   const isQueue = channel.pattern === "queues";
-  const actions = isQueue
-    ? ([
-        message.dead_letter !== null && "move-back",
-        isWaitingForTime(message) && "deliver-now",
-        "move",
-        "discard",
-      ] as const)
-    : (["discard"] as const);
+  const [isDead, isWaiting] = [message.dead_letter !== null, isWaitingForTime(message)];
   return (
     <div class="content">
       <div class="actions">
@@ -120,7 +113,7 @@ function Opened({ channel, message, search, absence }: MessageRowProps) {
           <ActionButtons
             channel={channel}
             target={{ one: message }}
-            actions={[...actions]}
+            actions={isQueue ? [isDead && "move-back", isWaiting && "deliver-now", "move", "discard"] : ["discard"]}
             enabled={!absence && message.state !== "held"}
             name={`message ${sequence}`}
           />

@@ -3,7 +3,7 @@ import type { Query } from "../api/client.ts";
 import { type Channel, channelPath } from "../channels/names.ts";
 import { chosen } from "../parts/controls.tsx";
 import { setParameters, useParameters, wholeNumber } from "../state/address.ts";
-import { END, type Filter, type View } from "./scan.ts";
+import { END, type View } from "./scan.ts";
 
 const UNKNOWN_DEPTH_MS = 5000;
 
@@ -25,16 +25,12 @@ export function useView(channel: Channel): View {
   return { path: channelPath(channel), filter, ...anchor };
 }
 
-export function turnTo(anchor: Query): void {
-  setParameters({ after: undefined, before: undefined, ...anchor });
+/** Sets filters or turns the page. Unless `changed` gives `after` or `before`, the view starts at the oldest message. */
+export function changeView(changed: Query): void {
+  setParameters({ after: undefined, before: undefined, ...changed });
 }
 
-/** Other matches have other pages, so this starts from the oldest again. */
-export function narrow(filter: Filter): void {
-  turnTo(filter);
-}
-
-/** Changes whenever a channel's messages may have. Where the back end tells no depth, that is all the time. */
+/** A text that changes whenever the channel's messages may have changed. With no known depth, it changes with time. */
 export function revisionOf(channel: Channel): string {
   const { depth, delayed, unsettled, sent, delivered, first_sequence, last_sequence } = channel;
   const kept = depth ?? Math.floor(Date.now() / UNKNOWN_DEPTH_MS);

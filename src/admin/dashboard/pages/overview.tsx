@@ -2,12 +2,11 @@ import type { Data } from "../api/client.ts";
 import { CHANNEL_COLUMNS } from "../channels/facts.tsx";
 import { Chart, useHistory } from "../parts/chart.tsx";
 import { bytes, counted, duration, number } from "../parts/format.ts";
-import { Banner, Card, Empty, Heading, OutOfDate, Pending, Tile } from "../parts/layout.tsx";
+import { Banner, Card, Empty, Heading, OutOfDate, Tile } from "../parts/layout.tsx";
 import { type Column, Table } from "../parts/table.tsx";
-import { Figure, NONE } from "../parts/text.tsx";
+import { Figure, Rate } from "../parts/text.tsx";
 import { useAnswer } from "../state/answer.ts";
-import type { Overview } from "../state/server.ts";
-import { secondsSince, server } from "../state/server.ts";
+import { type Overview, secondsSince, server } from "../state/server.ts";
 import { useSignal } from "../state/signal.ts";
 
 type Protocol = keyof Overview["traffic_by_protocol"];
@@ -15,12 +14,6 @@ type Protocol = keyof Overview["traffic_by_protocol"];
 const DEEPEST_QUEUES = 8;
 const QUEUE_COLUMNS = CHANNEL_COLUMNS.filter(({ title }) => title !== "Pattern");
 const PROTOCOLS: Record<Protocol, string> = { stomp: "STOMP", grpc: "gRPC", api: "API and dashboard" };
-
-/** The history has no sample in the server's first seconds. */
-function LatestRate({ of }: { of: (number | null)[] | undefined }) {
-  const rate = of?.at(-1) ?? null;
-  return rate === null ? NONE : <Figure of={rate} />;
-}
 
 function Tiles({ now, history }: { now: Overview; history: Data<"History"> | undefined }) {
   const { traffic, max_connections, dropped_events, delayed } = now;
@@ -38,10 +31,10 @@ function Tiles({ now, history }: { now: Overview; history: Data<"History"> | und
         <Figure of={traffic.connections} />
       </Tile>
       <Tile label="In per second" note={`${number(traffic.sent)} in all`}>
-        <LatestRate of={history?.send_rate} />
+        <Rate of={history?.send_rate.at(-1)} />
       </Tile>
       <Tile label="Out per second" note={dropped || `${number(traffic.delivered)} in all`}>
-        <LatestRate of={history?.deliver_rate} />
+        <Rate of={history?.deliver_rate.at(-1)} />
       </Tile>
       <Tile
         label="Queued"
@@ -73,17 +66,14 @@ function DeepestQueues() {
   );
   return (
     <Card title="Deepest queues">
-      {data ? (
-        <Table
-          columns={QUEUE_COLUMNS}
-          rows={data.channels}
-          limit={DEEPEST_QUEUES}
-          keyOf={(row) => row.name}
-          whenEmpty={none}
-        />
-      ) : (
-        <Pending error={error} />
-      )}
+      <Table
+        columns={QUEUE_COLUMNS}
+        rows={data?.channels}
+        error={error}
+        limit={DEEPEST_QUEUES}
+        keyOf={(row) => row.name}
+        whenEmpty={none}
+      />
       <OutOfDate data={data} error={error} />
     </Card>
   );

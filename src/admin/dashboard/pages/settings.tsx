@@ -1,7 +1,7 @@
 import { download } from "../api/actions.ts";
 import type { Data } from "../api/client.ts";
 import { ActionButton, SearchBox } from "../parts/controls.tsx";
-import { Card, Heading, Pending } from "../parts/layout.tsx";
+import { Card, Heading } from "../parts/layout.tsx";
 import { NOTHING_MATCHES } from "../parts/list.tsx";
 import { type Column, Table } from "../parts/table.tsx";
 import { Badge, indexIn, Muted } from "../parts/text.tsx";
@@ -62,17 +62,14 @@ export function SettingsPage() {
           />
         }
       >
-        {data ? (
-          <Table
-            columns={COLUMNS}
-            rows={data.settings.filter(matches)}
-            view={search}
-            keyOf={(row) => row.variable}
-            whenEmpty={NOTHING_MATCHES}
-          />
-        ) : (
-          <Pending error={error} />
-        )}
+        <Table
+          columns={COLUMNS}
+          rows={data?.settings.filter(matches)}
+          error={error}
+          view={search}
+          keyOf={(row) => row.variable}
+          whenEmpty={NOTHING_MATCHES}
+        />
       </Card>
     </>
   );

@@ -23,13 +23,9 @@ export function SignInPage() {
       input.current?.select();
     }
   }
-  const submit = (event: Event): void => {
-    event.preventDefault();
-    void task.run(signIn);
-  };
   return (
     <main class="sign-in">
-      <form class="card content" onSubmit={submit}>
+      <form class="card content" onSubmit={() => task.run(signIn)}>
         <h1 class="brand">
           <img src="icon.svg" alt="" />
           Stompgate

@@ -63,7 +63,7 @@ function Events({ topic, search }: { topic: string; search: string | undefined }
   const [wanted, setWanted] = useState(true);
   const tail = useTail(topic, search, wanted);
   const [paused, setPaused] = useState<TailEvent[]>();
-  // New events belong at the top, so none joins while the rows are held.
+  // While rows are held, new ones could join only at the end. New events belong at the top, so the limit is 0.
   const [rows, element] = useSteadyRows(paused ?? tail.events, {
     view: topic,
     limit: 0,
@@ -101,8 +101,7 @@ export function TailPage() {
   const { topic, search } = useParameters();
   const [starts, setStarts] = useState(0);
   const [topicInput, searchInput] = [useRef<HTMLInputElement>(null), useRef<HTMLInputElement>(null)];
-  const start = (event: Event): void => {
-    event.preventDefault();
+  const start = (): void => {
     setParameters({ topic: topicInput.current?.value.trim(), search: searchInput.current?.value.trim() || undefined });
     setStarts(starts + 1);
   };

@@ -6,14 +6,14 @@ import { Button, Field, useTask } from "./controls.tsx";
 import { Banner } from "./layout.tsx";
 import { notify } from "./notices.tsx";
 
-/** What was done. As a `warning`, it is not all that was asked for. */
+/** Words for what an action did. A `warning` means that the action did only a part of what was asked. */
 export type ActionReport = string | { warning: string };
 
 export interface Question {
   readonly title: string;
   readonly consequence: string;
   readonly verb: string;
-  /** It loses nothing. */
+  /** The action destroys no data, so its button is not red. */
   readonly harmless?: boolean;
   /** The label of a text that the action needs. */
   readonly field?: string;
@@ -32,7 +32,7 @@ export function Dialogs() {
   return question ? <Dialog key={question.title} {...question} /> : null;
 }
 
-/** Cancel has the focus, so that a stray Enter destroys nothing. It stays open until the outcome is known. */
+/** Cancel has the focus, so that a stray Enter destroys nothing. The dialog stays open until the outcome is known. */
 function Dialog({ title, consequence, verb, harmless, field, action }: Question) {
   const dialog = useRef<HTMLDialogElement>(null);
   const [text, setText] = useState("");
@@ -53,14 +53,10 @@ function Dialog({ title, consequence, verb, harmless, field, action }: Question)
     }
   }
 
-  const submit = (event: Event): void => {
-    event.preventDefault();
-    void task.run(perform);
-  };
   const isUnknown = failure instanceof NoAnswer;
   return (
     <dialog ref={dialog} aria-labelledby="question" aria-describedby="consequence" onClose={() => asked.set(undefined)}>
-      <form class="stack" onSubmit={submit}>
+      <form class="stack" onSubmit={() => task.run(perform)}>
         <h2 id="question">{title}</h2>
         <p id="consequence" class="muted">
           {consequence}

@@ -1,4 +1,5 @@
 import type { ComponentChildren } from "preact";
+import { Pending } from "./layout.tsx";
 import { useSteadyRows } from "./steady-rows.ts";
 
 export interface Column<Row> {
@@ -9,7 +10,9 @@ export interface Column<Row> {
 
 interface TableProps<Row> {
   readonly columns: Column<Row>[];
-  readonly rows: readonly Row[];
+  /** Undefined while there is no answer. The table then shows `error`, or that it is loading. */
+  readonly rows: readonly Row[] | undefined;
+  readonly error?: unknown;
   /** Changes when the operator asks for other rows. */
   readonly view?: unknown;
   readonly limit?: number;
@@ -18,8 +21,17 @@ interface TableProps<Row> {
 }
 
 /** On a narrow screen each row is a card, in which a cell shows its `data-title`. */
-export function Table<Row>({ columns, rows, view, limit = rows.length, whenEmpty, keyOf }: TableProps<Row>) {
-  const [shown, element] = useSteadyRows(rows, { view, limit, keyOf });
+export function Table<Row>({
+  columns,
+  rows,
+  error,
+  view,
+  limit = rows?.length ?? 0,
+  whenEmpty,
+  keyOf,
+}: TableProps<Row>) {
+  const [shown, element] = useSteadyRows(rows ?? [], { view, limit, keyOf });
+  if (!rows) return <Pending error={error} />;
   return (
     <div class="rows scroller" ref={element}>
       {shown.length === 0 ? (

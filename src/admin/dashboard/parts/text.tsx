@@ -16,7 +16,7 @@ export const NONE = <Muted>–</Muted>;
 interface FigureProps {
   readonly of: number | null;
   readonly format?: (value: number) => string;
-  /** It is trouble unless it is zero. */
+  /** Any value but zero means trouble, and is shown in red. */
   readonly alarming?: boolean;
 }
 
@@ -24,6 +24,11 @@ interface FigureProps {
 export function Figure({ of, format = number, alarming }: FigureProps) {
   if (of === null) return <span class="muted unavailable">unavailable</span>;
   return <span class={of === 0 ? "muted" : alarming ? "alarming" : undefined}>{format(of)}</span>;
+}
+
+/** A rate takes two samples, so a new channel or server has none yet. */
+export function Rate({ of = null }: { of: number | null | undefined }) {
+  return of === null ? NONE : <Figure of={of} />;
 }
 
 export function Since({ time, suffix = " ago" }: { time: string; suffix?: string }) {
