@@ -41,10 +41,11 @@ export const PATIENCE_MS = 15_000;
 /** The server is silent while it copies or changes a whole backlog. */
 export const LONG_PATIENCE_MS = 30 * 60_000;
 const MAX_TIMER_MS = 2 ** 31 - 1;
-const PAGE_ROWS = 1000;
 const NOT_OURS = "the answer is not from Stompgate's management API; check --admin-url";
 const NEEDS_TOKEN = "the token is missing or wrong; give it with --token or STOMPGATE_ADMIN_TOKEN";
 
+/** The most rows that the API gives in one answer. */
+export const PAGE_ROWS = 1000;
 export const JSON_LINES = /ndjson|jsonl/;
 
 export type AdminQuery = Readonly<Record<string, string | number | undefined>>;
@@ -93,21 +94,6 @@ export class AdminClient {
 
   async get<T>(path: string, query: AdminQuery = {}, patienceMs?: number): Promise<T> {
     return dataOf(await this.#call("GET", path, { query, patienceMs }));
-  }
-
-  /** The first `limit` rows of a list, which may change between its pages. */
-  async list<Row>(
-    path: string,
-    query: AdminQuery,
-    { field, limit, keyOf }: { field: string; limit: number; keyOf(row: Row): string },
-  ): Promise<{ rows: Row[]; total: number }> {
-    const rows = new Map<string, Row>();
-    for (let offset = 0; ; offset += PAGE_ROWS) {
-      const paging = { offset, limit: Math.min(limit - offset, PAGE_ROWS) };
-      const page = await this.get<Record<string, Row[]> & { total: number }>(path, { ...query, ...paging });
-      for (const row of page[field] ?? []) rows.set(keyOf(row), row);
-      if (offset + PAGE_ROWS >= Math.min(limit, page.total)) return { rows: [...rows.values()], total: page.total };
-    }
   }
 
   async change<T>(method: "POST" | "DELETE", path: string, call: AdminCall = {}): Promise<T> {

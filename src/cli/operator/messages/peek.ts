@@ -7,12 +7,10 @@ import { limited } from "../../chunks.ts";
 import { counted } from "../../format.ts";
 import { positiveInteger, repeated } from "../../options.ts";
 import { bodyLine, jsonLine, print, remark, showProgress } from "../../terminal.ts";
-import { AdminClient, type AdminQuery, addReportFlags, type ReportFlags } from "../admin-client.ts";
+import { AdminClient, type AdminQuery, addReportFlags, PAGE_ROWS, type ReportFlags } from "../admin-client.ts";
 import { CHANNEL_HELP, type ChannelRef, channelOf, labelOf, pathOf, remarkIfUnused } from "../channel.ts";
 import { addFilterFlags, FILTER_NAMES, type FilterFlags, filterOf } from "./selection.ts";
 import { describeMessage, messageTable, previewBytesFor, type ShownMessage } from "./text.ts";
-
-const PAGE_ROWS = 1000;
 
 interface PeekFlags extends FilterFlags, ReportFlags {
   readonly limit: number;

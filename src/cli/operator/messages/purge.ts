@@ -1,6 +1,6 @@
 import process from "node:process";
 import type { Command } from "commander";
-import type * as shapes from "../../../admin/shapes/index.ts";
+import type { Affected, Channel, Counted, Shape } from "../../../admin/shapes/index.ts";
 import { counted } from "../../format.ts";
 import { confirm, messageOf } from "../../terminal.ts";
 import { AdminClient, AdminRefusal, addReportFlags, LONG_PATIENCE_MS, type ReportFlags } from "../admin-client.ts";
@@ -14,8 +14,6 @@ import {
   type SelectionFlags,
   selectionOf,
 } from "./selection.ts";
-
-type Affected = shapes.Shape<typeof shapes.Affected>;
 
 export function definePurge(command: Command): void {
   addSelectionFlags(command)
@@ -43,32 +41,19 @@ async function purge(name: string, flags: SelectionFlags & ReportFlags & { yes?:
 }
 
 /** Returns the `through` that limits the purge to the messages that the operator was told of. */
-async function ask(
-  api: AdminClient,
-  channel: ChannelRef,
-  filter: FilterFlags | undefined,
-): Promise<string | undefined> {
-  const { what, through } = filter ? await countMatches(api, channel, filter) : await countAll(api, channel);
-  if (!(await confirm(`This deletes ${what} Go on?`))) throw new Error("nothing was purged");
-  return through ?? undefined;
+async function ask(api: AdminClient, channel: ChannelRef, filter?: FilterFlags): Promise<string | undefined> {
+  const found = filter
+    ? await api.get<Shape<typeof Counted>>(`${pathOf(channel)}/count`, filter, LONG_PATIENCE_MS)
+    : await api.get<Shape<typeof Channel>>(pathOf(channel));
+  const what = "count" in found ? counted(found.count, "matching message") : "everything";
+  const size = "count" in found ? "" : sizeOf(found);
+  if (!(await confirm(`This deletes ${what} in ${labelOf(channel)} for good.${size} Go on?`)))
+    throw new Error("nothing was purged");
+  return found.through ?? undefined;
 }
 
-interface PurgeScope {
-  readonly what: string;
-  readonly through: string | null;
-}
-
-async function countAll(api: AdminClient, channel: ChannelRef): Promise<PurgeScope> {
-  const { depth, delayed, through } = await api.get<shapes.Shape<typeof shapes.Channel>>(pathOf(channel));
-  const size =
-    depth === null ? "" : ` It has ${counted(depth, "message")}${delayed ? `, and ${delayed} delayed` : ""}.`;
-  return { what: `everything in ${labelOf(channel)} for good.${size}`, through };
-}
-
-async function countMatches(api: AdminClient, channel: ChannelRef, filter: FilterFlags): Promise<PurgeScope> {
-  const path = `${pathOf(channel)}/count`;
-  const { count, through } = await api.get<shapes.Shape<typeof shapes.Counted>>(path, filter, LONG_PATIENCE_MS);
-  return { what: `${counted(count, "matching message")} in ${labelOf(channel)} for good.`, through };
+function sizeOf({ depth, delayed }: Shape<typeof Channel>): string {
+  return depth === null ? "" : ` It has ${counted(depth, "message")}${delayed ? `, and ${delayed} delayed` : ""}.`;
 }
 
 async function remove(
@@ -76,14 +61,14 @@ async function remove(
   channel: ChannelRef,
   selection: Selection | undefined,
   through: string | undefined,
-): Promise<Affected> {
+): Promise<Shape<typeof Affected>> {
   const path = pathOf(channel);
   if (!selection) return api.change("DELETE", `${path}/messages`, { query: { through } });
   if (channel.pattern === "queues") return api.change("POST", `${path}/discard`, { json: { ...selection, through } });
   const affected = { count: 0, held: 0, skipped: 0 };
   for (const sequence of selection.sequences ?? []) {
     try {
-      affected.count += (await api.change<Affected>("DELETE", `${path}/messages/${sequence}`)).count;
+      affected.count += (await api.change<Shape<typeof Affected>>("DELETE", `${path}/messages/${sequence}`)).count;
     } catch (cause) {
       if (cause instanceof AdminRefusal && cause.status === 404) affected.skipped++;
       else throw new Error(`at sequence ${sequence}, after ${affected.count} purged: ${messageOf(cause)}`, { cause });
