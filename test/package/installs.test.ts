@@ -54,8 +54,11 @@ function install(t: TestContext, source: string) {
   return folder;
 }
 
-test("every way to run it serves, and reads the data folder that the one before wrote", async (t) => {
-  const env = { STOMPGATE_DATA_DIR: temporaryFolder(t) };
+test("every way to run it serves, and reads a rule file and the data folder that the one before wrote", async (t) => {
+  // A bundler can break jsonc-parser, which loads only with such a file. If the file cannot be read, the start fails.
+  const rules = join(temporaryFolder(t), "queues.json");
+  writeFileSync(rules, '// A comment\n[{ "queue": "relay", "maxDeliveries": 50 /* and a trailing comma */ },]\n');
+  const env = { STOMPGATE_DATA_DIR: temporaryFolder(t), STOMPGATE_QUEUES_FILE: rules };
   const nodes = [process.execPath, ...(process.env.OTHER_NODES?.split(",") ?? [])];
   const commands = [
     ["npm", "start"],
