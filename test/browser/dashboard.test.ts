@@ -3,6 +3,7 @@ import { test } from "node:test";
 import type { Page } from "playwright-core";
 import { NO_TAGS } from "../../src/broker/tags.ts";
 import { startAdmin } from "../admin/support.ts";
+import { enqueue } from "../broker/support.ts";
 import { needsBrowser } from "../support/browser.ts";
 import { eventually } from "../support/eventually.ts";
 import { FakeClock } from "../support/fake-clock.ts";
