@@ -7,13 +7,11 @@ import { type AccessSettings, readAccessFiles } from "../../access/access-files.
 import { loadFile } from "../../access/files.ts";
 import { requiresLoginWith } from "../../access/open.ts";
 import { Tokens } from "../../access/tokens/tokens.ts";
-import { EVERYTHING } from "../../broker/capabilities.ts";
 import { systemClock } from "../../broker/clock.ts";
 import { IN_MEMORY } from "../../embedded/storage/file/data-folder.ts";
-import { GATEWAY_CAPABILITIES } from "../../kubemq/client/capabilities.ts";
 import { readEndpoint } from "../../kubemq/client/link/endpoint.ts";
+import { readQueueRules } from "../../server/back-end.ts";
 import { refuseOpenDoor } from "../../server/launch.ts";
-import { readQueuesFile } from "../../server/queues-file.ts";
 import { givenFor, readSettings, SETTINGS, type SettingFlags, type Settings } from "../../server/settings.ts";
 import { counted } from "../format.ts";
 import { messageOf, print, printable } from "../terminal.ts";
@@ -84,7 +82,7 @@ function stepsFor(settings: Settings, warn: Warn): (() => unknown)[] {
     ),
     () => checkAccess(settings, warn),
     () => refuseOpenDoor(settings, { requiresLogin: requiresLoginWith(settings) }),
-    () => readQueuesFile(settings.queuesFile, kubemqAddress ? GATEWAY_CAPABILITIES : EVERYTHING),
+    () => readQueueRules(settings),
     () => (kubemqAddress ? readEndpoint(settings) : checkDataFolder(settings.dataDir)),
     () => checkPorts(settings),
   ];
