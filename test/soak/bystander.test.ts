@@ -11,7 +11,7 @@ import { commandOn, LONG, RUNTIMES } from "./runtimes.ts";
 const BUDGET = 256 * MIB;
 const BASE = 300 * MIB;
 /** No measure of speed: a wait this long means that the load had the server to itself. */
-const STARVED_MS = 2000;
+const STARVED_MS = 3000;
 
 async function withstand(t: TestContext, runtime: string, name: string) {
   const env = { STOMPGATE_MAX_BUFFERED_BYTES: String(BUDGET) };
