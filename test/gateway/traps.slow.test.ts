@@ -367,6 +367,21 @@ test("what KubeMQ cannot do is unsupported", async (t) => {
   await assert.rejects(gateway.channels.backup("copy.db"), failsWith("unsupported"));
 });
 
+test("a purge counts a message once although KubeMQ hands it out again, and gives up if that never ends", async (t) => {
+  const { kubemq, gateway } = await setUp(t);
+  await enqueueAll(gateway, "jobs", numbers(200));
+  kubemq.queue("jobs").losesAcks = 59;
+  assert.equal((await gateway.channels.act("queues", "jobs", { kind: "discard" }, undefined, 200)).count, 200);
+  assert.equal(kubemq.queue("jobs").depth, 0);
+
+  await enqueueAll(gateway, "jobs", numbers(200));
+  kubemq.queue("jobs").losesAcks = Number.POSITIVE_INFINITY;
+  await assert.rejects(
+    gateway.channels.act("queues", "jobs", { kind: "discard" }, undefined, 400),
+    failsWith("unavailable"),
+  );
+});
+
 test("a queue that KubeMQ keeps failing holds up no other, and keeps its order", async (t) => {
   const { kubemq, gateway } = await setUp(t);
   kubemq.failing.add("stuck");

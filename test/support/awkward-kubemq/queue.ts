@@ -23,6 +23,8 @@ export class Member {
 
 export class AwkwardQueue {
   log: QueueMessage[] = [];
+  /** So many of the next acks are lost, as on a busy server whose closing of a transaction overtakes them. */
+  losesAcks = 0;
   #handedOut = 0;
   #members: Member[] = [];
   /** What the last member to leave had not settled. */
@@ -66,7 +68,8 @@ export class AwkwardQueue {
 
   /** The room that this makes is filled at once, with a message that the client is never shown. */
   ack(member: Member, sequence: number) {
-    member.pending.delete(sequence);
+    if (this.losesAcks > 0) this.losesAcks--;
+    else member.pending.delete(sequence);
     member.shown.delete(sequence);
     this.#dispatch();
   }
