@@ -72,7 +72,10 @@ export class FanOut<T> {
 }
 
 function offerToGroups<T, M>({ groups }: Audience<T>, message: M, offer: (receiver: T, message: M) => boolean): number {
-  return groups.filter((group) => group.offer(({ receiver }) => offer(receiver, message))).length;
+  const accepts = ({ receiver }: Member<T>): boolean => offer(receiver, message);
+  let taken = 0;
+  for (const group of groups) if (group.offer(accepts)) taken++;
+  return taken;
 }
 
 /**

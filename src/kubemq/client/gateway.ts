@@ -12,7 +12,7 @@ import type {
   StoreStart,
 } from "../../broker/broker.ts";
 import { endLease, type InFlight, type LeaseVerdict, putBack, type Send } from "../../broker/broker.ts";
-import { requireFeature, requirePolicy } from "../../broker/capabilities.ts";
+import { requirePolicy } from "../../broker/capabilities.ts";
 import { ActivityLog } from "../../broker/management/activity.ts";
 import type { ChannelManager } from "../../broker/management/channel-manager.ts";
 import {
@@ -30,7 +30,7 @@ import { deathTagsOf } from "../../broker/queues/header-names.ts";
 import { type QueueRule, QueueRules, withExpiry, withImmediateExpiry } from "../../broker/queues/rules.ts";
 import { Tags } from "../../broker/tags.ts";
 import { KUBEMQ_MAX_DELIVERIES } from "../protocol.ts";
-import { GATEWAY_CAPABILITIES } from "./capabilities.ts";
+import { GATEWAY_CAPABILITIES, requireOfGateway } from "./capabilities.ts";
 import { GatewayDeclarations } from "./declarations.ts";
 import { EventSender } from "./event-sender.ts";
 import { unavailable } from "./failures.ts";
@@ -145,7 +145,7 @@ export class Gateway implements Broker {
   }
 
   async replace(): Promise<void> {
-    requireFeature(this.capabilities, "actions on single messages");
+    requireOfGateway("actions on single messages");
   }
 
   stableIdOf({ id, timestamp, sequence }: QueuedMessage): string {

@@ -96,7 +96,10 @@ export class Transaction {
     const copies = this.#sends.reduce((total, send) => total + copiesBytes(this.#context.services.broker, send), 0);
     this.#refuseIfOver(copies - this.#copiesBytes);
     const open = [...this.#answers].filter(([{ state }]) => state === "open");
-    for (const [delivery, verdict] of open) delivery.subscription.conclude(delivery, verdict);
+    for (const [delivery, verdict] of open) {
+      delivery.subscription.conclude(delivery, verdict);
+      delivery.subscription.resume();
+    }
     const answers = open.map(([{ lease }, verdict]) => ({ lease, verdict }));
     this.abort();
     const effect = sendTogether(this.#context, this.#sends, answers, hasReceipt || this.#receipts.length > 0);

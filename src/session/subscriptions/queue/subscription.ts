@@ -146,6 +146,7 @@ export class QueueSubscription extends Subscription {
       confirmations.push(endLease(delivery.lease, verdict));
       if (delivery !== answered) this.context.deliveries.noteOvertaken(delivery);
     }
+    this.resume();
     return confirmations;
   }
 
@@ -159,14 +160,13 @@ export class QueueSubscription extends Subscription {
     return covered;
   }
 
-  /** Records the client's answer, and frees the delivery's place in the window. The caller ends the lease. */
+  /** Records the client's answer, and frees the delivery's place in the window. The caller ends the lease and resumes. */
   conclude(delivery: Delivery, verdict: Verdict): void {
     this.#forget(delivery, verdict === "ack" ? "acknowledged" : "returned");
     const now = this.context.services.clock.elapsed();
     this.context.counters.settled++;
     this.#noteAnswer(now, delivery.takenAt);
     if (this.#window < this.#maxWindow && now - delivery.takenAt <= this.#ackTimeoutMs / 4) this.#window++;
-    this.resume();
   }
 
   /** A transaction has taken an ACK or NACK for the delivery. That shows the worker to be alive, as any answer does. */
