@@ -25,19 +25,36 @@ const TOKEN_BYTES = 128;
 /** A message has these fields only once it is delivered, so a selector cannot use them. */
 const OF_A_DELIVERY = ["JMSMessageID", "JMSRedelivered", "JMSXDeliveryCount", "JMSDestination"];
 
+/** The broker whose answers a selector gives: ActiveMQ Classic or ActiveMQ Artemis. */
+export type SelectorDialect = "classic" | "artemis";
+
+/** Starts the stored text of an Artemis selector. No valid selector starts like this. */
+const ARTEMIS_MARK = "artemis:";
+
+function asWritten(text: string | undefined): string | undefined {
+  return text?.startsWith(ARTEMIS_MARK) ? text.slice(ARTEMIS_MARK.length) : text;
+}
+
+/** Returns true if clients wrote the two `Selector.text`s the same, whatever their dialects. */
+export function isSameSelector(a: string | undefined, b: string | undefined): boolean {
+  return asWritten(a) === asWritten(b);
+}
+
 /** Chooses messages by their tags. */
 export class Selector {
+  /** What to store: `new Selector(text)` gives the same selector again, dialect included. */
   readonly text: string;
   /** The selector's estimated memory. It also serves as a measure of the cost of a match. */
   readonly bytes: number;
   readonly #condition: Expression;
 
-  /** Throws a `SelectorError`. */
-  constructor(text: string) {
+  /** Give a `dialect` with a client's text, and none with a stored `text`. Throws a `SelectorError`. */
+  constructor(source: string, dialect?: SelectorDialect) {
+    const text = dialect ? source : (asWritten(source) as string);
     if (text.length > MAX_CHARACTERS)
       throw new SelectorError(`it passes the limit of ${MAX_CHARACTERS} characters`, MAX_CHARACTERS);
     const tokens = tokensOf(text);
-    this.text = text;
+    this.text = dialect === "artemis" ? ARTEMIS_MARK + source : source;
     this.bytes = tokens.length * TOKEN_BYTES + 8 * text.length;
     this.#condition = new SelectorParser(tokens).whole();
   }
