@@ -84,7 +84,10 @@ export interface HostBroker extends Broker {
 export interface Send {
   readonly pattern: DurablePattern | "events";
   readonly message: Message;
-  /** For an event, this applies to the copies that bound queues collect. */
+  /**
+   * For an event or a store message, `deliverAt` puts off publishing it, if the back end offers "delays on topics". The
+   * rest of an event's policy applies to the copies that bound queues collect.
+   */
   readonly policy?: QueuePolicy | undefined;
 }
 
@@ -169,6 +172,10 @@ export interface QueueReceiver extends Receiver {
   readonly selector?: string | undefined;
   /** The longest-standing exclusive consumer gets all of the queue's messages. */
   readonly exclusive?: boolean | undefined;
+  /** A consumer gets only the messages that those of a higher rank have no credit for. Any number; 0 if absent. */
+  readonly rank?: number | undefined;
+  /** A message group that comes to this receiver stays with it until it leaves, and it may hold several of the group. */
+  readonly keepsGroups?: boolean | undefined;
   /** For a wildcard subscription: whether the receiver may read this matching queue. */
   mayRead?(channel: string): boolean;
   /** For a wildcard subscription: the memory taken on joining a queue or, if negative, given back on leaving one. */

@@ -14,7 +14,9 @@ export type ClientFeature =
   | "wildcards on queues"
   | "durable subscriptions"
   | "acknowledged topic subscriptions"
-  | "auto-delete queues";
+  | "auto-delete queues"
+  | "delays on topics"
+  | "consumer priority";
 
 /** What the management app can ask for. */
 export type OperatorFeature =

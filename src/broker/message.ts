@@ -49,6 +49,11 @@ export interface QueuePolicy {
   readonly expiresAt?: number;
   /** `expiresAt` came from the queue's `ttlMs`, not from the sender, so a move to another queue drops it. */
   readonly expiresByRule?: boolean | undefined;
+  /**
+   * If the message expires, it becomes a dead letter in this queue or, with "", in its queue's usual dead-letter queue.
+   * This has no effect where an operator's rule sets `onExpiry`, nor once the message is a dead letter.
+   */
+  readonly expiresTo?: string | undefined;
   /** The message expires unless a consumer can take it as it arrives. */
   readonly nowOrNever?: boolean;
   /** Replaces the queue's delivery limit. */

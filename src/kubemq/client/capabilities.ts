@@ -22,6 +22,8 @@ export const CLIENTS_LACK: Readonly<Record<ClientFeature, string>> = {
   "durable subscriptions": `Use /topic-store/, with a group header to share the work, ${EMBEDDED}. With STOMPGATE_DURABLE_SUBSCRIPTIONS=false it is served as an ordinary subscription, which misses what is sent while it is away.`,
   "acknowledged topic subscriptions": `Subscribe with ack:auto, or use a queue, ${EMBEDDED}.`,
   "auto-delete queues": `Use /temp-queue/, or a queue that stays, ${EMBEDDED}.`,
+  "delays on topics": `Send the message to a queue, where a delay works, ${EMBEDDED}.`,
+  "consumer priority": `Leave the priority out, so that the consumers take turns, ${EMBEDDED}.`,
 };
 
 const OPERATORS_LACK: Readonly<Record<OperatorFeature, string>> = {
