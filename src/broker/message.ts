@@ -51,7 +51,7 @@ export interface QueuePolicy {
   readonly expiresByRule?: boolean | undefined;
   /**
    * If the message expires, it becomes a dead letter in this queue or, with "", in its queue's usual dead-letter queue.
-   * This has no effect where an operator's rule sets `onExpiry`, nor once the message is a dead letter.
+   * This has no effect where a rule or a declaration sets `onExpiry`, nor once the message is a dead letter.
    */
   readonly expiresTo?: string | undefined;
   /** The message expires unless a consumer can take it as it arrives. */

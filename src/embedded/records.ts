@@ -2,8 +2,8 @@
 //
 // Form 2: the byte 0x82; the tags' escape level, as its position in ESCAPE_LEVELS, plus 0x80 for a text message; the
 // lengths of the tags and of the extras, as 4 bytes each; the tags' bytes; the extras; the body. Most messages have no
-// extras. They are UTF-8 JSON: [metadata, id, clientId, maxDeliveries, deadLetterChannel, topic], with null for what is
-// absent.
+// extras. They are UTF-8 JSON: [metadata, id, clientId, maxDeliveries, deadLetterChannel, topic, expiresTo], with null
+// for what is absent. An older record's array is shorter.
 //
 // Form 1, which is only read: the length of its head as 4 bytes, below 2^31; the head; the body. The head is the
 // extras' JSON with [[tag, value], ...] as a second item.
@@ -19,6 +19,7 @@ type ExtrasTail = [
   maxDeliveries: number | null,
   deadLetters: string | null,
   topic?: string | null,
+  expiresTo?: string | null,
 ];
 type Extras = [metadata: string, ...ExtrasTail];
 
@@ -51,9 +52,10 @@ const utf8 = new TextEncoder();
 const fromUtf8 = new TextDecoder();
 
 export function encodeExtras({ metadata, id, clientId, topic }: Message, policy: QueuePolicy): Uint8Array {
-  const { maxDeliveries, deadLetterChannel } = policy;
-  if (metadata === "" && (id ?? clientId ?? maxDeliveries ?? deadLetterChannel ?? topic) === undefined) return NO_BYTES;
-  return utf8.encode(JSON.stringify([metadata, id, clientId, maxDeliveries, deadLetterChannel, topic]));
+  const { maxDeliveries, deadLetterChannel, expiresTo } = policy;
+  if (metadata === "" && (id ?? clientId ?? maxDeliveries ?? deadLetterChannel ?? topic ?? expiresTo) === undefined)
+    return NO_BYTES;
+  return utf8.encode(JSON.stringify([metadata, id, clientId, maxDeliveries, deadLetterChannel, topic, expiresTo]));
 }
 
 export function recordBytes({ tags, body }: Message, extras: Uint8Array): number {
@@ -119,6 +121,16 @@ export function tagsInRecord(head: Uint8Array): Tags | undefined {
   }
 }
 
+/** Reads the sender's `expiresTo` from a record's first bytes. Returns undefined also if those are damaged. */
+export function expiresToInRecord(head: Uint8Array): string | undefined {
+  try {
+    const view = new DataView(head.buffer, head.byteOffset, head.length);
+    return readRecord(head, view, 0, head.length).extras[6] ?? undefined;
+  } catch {
+    return undefined;
+  }
+}
+
 /** `extraDeliveries` is 1 for messages that are about to be delivered. Tags and bodies are views of the page. */
 export function decodeRows(rows: Rows | undefined, channel: string, extraDeliveries: number): Entry[] {
   if (!rows) return [];
@@ -132,8 +144,8 @@ export function decodeRows(rows: Rows | undefined, channel: string, extraDeliver
   for (let start = 0; at < fields.length; start = field(ROW.recordEnd), at += ROW.length) {
     const { tags, extras, body, isText } = readRecord(records, view, start, field(ROW.recordEnd));
     const death = text(ROW.death);
-    // The sender's delivery limit and dead-letter queue have done their job once the message is a dead letter.
-    const [, , , maxDeliveries, deadLetterChannel] = death === undefined ? extras : NO_EXTRAS;
+    // The sender's delivery limit and dead-letter queues have done their job once the message is a dead letter.
+    const [, , , maxDeliveries, deadLetterChannel, , expiresTo] = death === undefined ? extras : NO_EXTRAS;
     const expiresAt = field(ROW.expiresAt);
     entries.push({
       channel,
@@ -149,11 +161,12 @@ export function decodeRows(rows: Rows | undefined, channel: string, extraDeliver
       deliveries: field(ROW.deliveries) + extraDeliveries,
       failures: field(ROW.failures),
       policy:
-        expiresAt || maxDeliveries || deadLetterChannel
+        expiresAt || maxDeliveries || deadLetterChannel || typeof expiresTo === "string"
           ? {
               expiresAt: expiresAt || undefined,
               maxDeliveries: maxDeliveries ?? undefined,
               deadLetterChannel: deadLetterChannel ?? undefined,
+              expiresTo: expiresTo ?? undefined,
             }
           : NO_POLICY,
       reason: text(ROW.reason),

@@ -136,6 +136,23 @@ export function queueCases(open: Open) {
     assert.equal(broker.counters.expired, 1);
   });
 
+  test("an expired message goes where its sender wished, and a retry keeps the wish", async (t) => {
+    const { broker } = await open(t);
+    const [channel, named] = [uniqueName(), uniqueName()];
+    const expiresAt = Date.now() - 1;
+    await enqueue(broker, message(channel, "usual"), { expiresAt, expiresTo: "" });
+    await enqueue(broker, message(channel, "named"), { expiresAt, expiresTo: named });
+    await enqueue(broker, message(channel, "fresh"), { expiresAt: expiresAt + 86_400_000, expiresTo: named });
+    const consumer = consume(broker, channel);
+    await (await consumer.next()).lease.nack({ kind: "failed", reason: "busy" });
+    const retry = await consumer.next();
+    assert.deepEqual([textOf(retry), retry.policy.expiresTo, [...retry.tags]], ["fresh", named, []]);
+    for (const [text, queue] of Object.entries({ usual: `dlq.${channel}`, named })) {
+      const dead = await consume(broker, queue).next();
+      assert.deepEqual([textOf(dead), dead.death?.cause, dead.policy.expiresTo], [text, "expired", undefined]);
+    }
+  });
+
   test("a delayed message lets others pass, and does not come early", async (t) => {
     const { broker } = await open(t);
     const channel = uniqueName();

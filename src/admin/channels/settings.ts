@@ -47,6 +47,7 @@ export function settingsOf(options: AdminOptions, pattern: Pattern, channel: str
   const values: Partial<QueueSettings> = {
     ackTimeoutMs: settings.queueAckTimeoutSeconds * 1000,
     prefetch: settings.prefetch ?? MAX_UNSETTLED,
+    onExpiry: "discard",
     deadLetterChannel: deadLetterChannelOf(channel),
     ...broker.queueRules.of(channel),
     // A dead letter is never dead-lettered again, so a dead-letter queue has neither of these settings.

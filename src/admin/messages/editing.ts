@@ -21,7 +21,7 @@ export const Edit = Frame.extend({ body: z.string().optional(), keep_original: z
 /** The parts of the original's policy that the copy keeps: those that still apply, and that no `edited` header gave. */
 function keptPolicy({ broker, settings, clock }: AdminOptions, found: FoundMessage, edited: string[]): QueuePolicy {
   const original = found.message as QueuedMessage;
-  const { priority, group, deliverAt, maxDeliveries, deadLetterChannel } = original.policy;
+  const { priority, group, deliverAt, maxDeliveries, deadLetterChannel, expiresTo } = original.policy;
   const { headerSpellings, foreignHeaders } = settings;
   const readsPriority = broker.queueRules.of(original.death?.origin ?? original.channel).priority;
   const names = edited.map((name) => (name === "priority" && readsPriority ? PRIORITY : headerSpellings.get(name)));
@@ -35,6 +35,7 @@ function keptPolicy({ broker, settings, clock }: AdminOptions, found: FoundMessa
     expiresAt: times.includes("expiresAt") || isPastExpiry({ expiresAt }, clock.now()) ? undefined : expiresAt,
     maxDeliveries,
     deadLetterChannel,
+    expiresTo,
   };
 }
 

@@ -42,6 +42,7 @@ const Line = z.strictObject({
   state: z.enum(MESSAGE_STATES).nullish(),
   max_deliveries: z.int().min(1).nullish(),
   dead_letter_queue: writableChannelName.nullish(),
+  expires_to: writableChannelName.or(z.literal("")).nullish(),
   priority: z.int().min(0).max(9).nullish(),
   group: z.string().min(1).max(MAX_KEY_LENGTH).nullish(),
   deliver_at: time,
@@ -130,6 +131,7 @@ export function sendOf(
     expiresAt: (line.dead_letter ? undefined : line.expires_at) ?? undefined,
     maxDeliveries: line.max_deliveries ?? undefined,
     deadLetterChannel: line.dead_letter_queue ?? undefined,
+    expiresTo: line.expires_to ?? undefined,
     // In the queue that it died in, it is alive again.
     death: line.dead_letter?.origin === channel ? undefined : (line.dead_letter ?? undefined),
   };
@@ -149,6 +151,7 @@ function* unfinishedLine(found: FoundMessage): Iterable<string> {
     expires_at: timeOrNull(queued && sendersExpiryOf(queued)),
     max_deliveries: queued?.policy.maxDeliveries,
     dead_letter_queue: queued?.policy.deadLetterChannel,
+    expires_to: queued?.policy.expiresTo,
   };
   yield `${JSON.stringify(row).slice(0, -1)},"body":"`;
   const decoder = new StringDecoder(row.encoding);

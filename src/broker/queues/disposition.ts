@@ -99,7 +99,12 @@ export function dispositionOnExpiry(
   settings: QueueSettings,
   now: number,
 ): DeadLetter | "discard" {
-  return settings.onExpiry === "discard" ? "discard" : deadLetter(message, "expired", settings, now);
+  const { channel, policy } = message;
+  // A sender's wish is followed once, so a message cannot go round between queues that each expire it.
+  const wish = settings.onExpiry || policy?.death || holdsDeadLetters(channel) ? undefined : policy?.expiresTo;
+  if (wish === undefined && settings.onExpiry !== "dead-letter") return "discard";
+  const dead = deadLetter(message, "expired", settings, now);
+  return wish && wish !== channel ? { ...dead, to: wish } : dead;
 }
 
 export function dispositionOnOverflow(

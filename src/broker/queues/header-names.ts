@@ -11,6 +11,7 @@ export const DEDUP_ID = "stompgate-dedup-id";
 /** KubeMQ's messages have no fields for these, so a gateway sends them as tags. */
 export const EXPIRES_AT = "stompgate-expires-at";
 export const EXPIRES_BY_RULE = "stompgate-expires-by-rule";
+export const EXPIRES_TO = "stompgate-expires-to";
 export const DELIVERIES = "stompgate-deliveries";
 export const FAILURES = "stompgate-failures";
 export const LAST_REASON = "stompgate-last-reason";
@@ -29,6 +30,7 @@ export const DEATH_TAGS = {
 export const SERVER_TAGS: readonly string[] = [
   EXPIRES_AT,
   EXPIRES_BY_RULE,
+  EXPIRES_TO,
   DELIVERIES,
   FAILURES,
   LAST_REASON,

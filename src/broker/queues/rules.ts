@@ -13,7 +13,8 @@ export interface QueueSettings {
   readonly ackTimeoutMs?: number;
   readonly prefetch?: number;
   readonly ttlMs?: number;
-  readonly onExpiry: "discard" | "dead-letter";
+  /** If absent, a message's own `expiresTo` decides, and a message without one is discarded. */
+  readonly onExpiry?: "discard" | "dead-letter";
   readonly maxLength?: number;
   readonly maxBytes?: number;
   readonly onOverflow: "refuse" | "dead-letter" | "discard";
@@ -29,7 +30,6 @@ export type QueueRule = Partial<QueueSettings> & { readonly queue: string };
 
 const DEFAULTS = {
   retryMaxDelayMs: 60_000,
-  onExpiry: "discard",
   onOverflow: "refuse",
   priority: false,
   singleConsumer: false,

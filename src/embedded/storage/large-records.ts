@@ -5,6 +5,8 @@ import { bytesOf, type SqlBlob, type Sqlite } from "./file/sqlite.ts";
 import { free } from "./free.ts";
 
 const UNOWNED = "SELECT length, checksum FROM large_records WHERE id = ? AND owner IS NULL";
+const WHOLE_HEAD = `SELECT coalesce((SELECT bytes FROM pieces WHERE start = 0
+  AND large = (SELECT id FROM large_records WHERE owner = ?1)), (SELECT record FROM records WHERE id = ?1)) AS head`;
 
 function unowned(sqlite: Sqlite, large: number): { length: number; checksum: number } {
   const row = sqlite.first<{ length: number; checksum: number }>(UNOWNED, large);
@@ -42,6 +44,11 @@ export function readLarge(sqlite: Sqlite, owner: number, length: number): Uint8A
     free(piece.buffer);
   }
   return record;
+}
+
+/** A queue message's record or, if that is large, its first piece. Either has all that comes before the body. */
+export function headOfRecord(sqlite: Sqlite, record: number): Uint8Array {
+  return bytesOf(sqlite.first<{ head: SqlBlob }>(WHOLE_HEAD, record)?.head);
 }
 
 export function removeLarge(sqlite: Sqlite, firstOwner: number, lastOwner: number): void {

@@ -1,5 +1,6 @@
 import { dispositionOnExpiry } from "../../broker/queues/disposition.ts";
-import { addPiece } from "./large-records.ts";
+import { expiresToInRecord } from "../records.ts";
+import { addPiece, headOfRecord } from "./large-records.ts";
 import { act } from "./management/actions.ts";
 import type { PutWriter } from "./puts.ts";
 import { disposeOf, type EntryRow, isRemoved, remove, SELECT_ENTRIES, show } from "./queue/entries.ts";
@@ -98,9 +99,19 @@ function expire(transaction: StorageTransaction): number {
   for (const entry of entries) {
     disposeOf(transaction, entry, (history) => {
       expired.set(history.channel, (expired.get(history.channel) ?? 0) + 1);
-      return dispositionOnExpiry(history, rules.of(history.channel), now);
+      const settings = rules.of(history.channel);
+      const expiresTo =
+        settings.onExpiry || entry.death ? undefined : expiresToOf(transaction, entry.record, history.channel);
+      return dispositionOnExpiry({ ...history, policy: { expiresTo } }, settings, now);
     });
   }
   if (entries.length > 0) return now;
   return Math.max(sqlite.number(`SELECT min(expires_at) FROM entries ${EXPIRING}`) || NEVER, now + EXPIRY_SWEEP_MS);
+}
+
+/** The sender's wish is in the message's record. If damage hides it, the message is kept as a dead letter. */
+function expiresToOf({ sqlite, damage }: StorageTransaction, record: number, channel: string): string | undefined {
+  const suspect = { pattern: "queues", channel, isBrief: true } as const;
+  const head = damage.guard(expiresToOf, () => headOfRecord(sqlite, record), suspect);
+  return "failure" in head ? "" : expiresToInRecord(head);
 }

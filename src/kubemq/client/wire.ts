@@ -1,5 +1,6 @@
 // Converts between the broker's messages and KubeMQ's, for the gateway.
 import type { EventReceive, QueueMessage } from "../../../gen/kubemq_pb.ts";
+import { channelProblem } from "../../broker/channel.ts";
 import { BrokerError } from "../../broker/errors.ts";
 import type { Message, QueuedMessage, StoredMessage } from "../../broker/message.ts";
 import { type Death, holdsDeadLetters, originOfDeadLetters } from "../../broker/queues/dead-letters.ts";
@@ -9,6 +10,7 @@ import {
   deathTagsOf,
   EXPIRES_AT,
   EXPIRES_BY_RULE,
+  EXPIRES_TO,
   FAILURES,
   FIRST_ID,
   IS_TEXT,
@@ -122,6 +124,7 @@ export function queuedOf(wire: QueueMessage, channel: string, receiveCount: numb
       // Expiry travels as a tag. KubeMQ's own has whole seconds, a 12-hour limit, and no count of what expired.
       expiresAt: stays ? undefined : numberIn(tags[EXPIRES_AT]),
       expiresByRule: tags[EXPIRES_BY_RULE] === "true" || undefined,
+      expiresTo: death ? undefined : expiresToIn(tags[EXPIRES_TO]),
       maxDeliveries: limit && limit !== KUBEMQ_MAX_DELIVERIES ? limit : undefined,
       deadLetterChannel: policy?.MaxReceiveQueue || undefined,
     },
@@ -156,4 +159,9 @@ function deathOf({ Tags: tags, Attributes: attributes }: QueueMessage, channel: 
 
 function numberIn(tag: string | undefined): number | undefined {
   return tag !== undefined && /^\d{1,16}$/.test(tag) ? Number(tag) : undefined;
+}
+
+/** An SDK can write any tag. One that names no possible queue stands for the usual dead-letter queue. */
+function expiresToIn(tag: string | undefined): string | undefined {
+  return tag && channelProblem(tag, false) ? "" : tag;
 }

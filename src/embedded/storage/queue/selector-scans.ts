@@ -5,6 +5,7 @@ import { Selector } from "../../../broker/selector/selector.ts";
 import { tagsInRecord } from "../../records.ts";
 import type { ChannelRow } from "../channel-rows.ts";
 import { bytesOf, type SqlBlob, type Sqlite } from "../file/sqlite.ts";
+import { headOfRecord } from "../large-records.ts";
 import { byRank, type Rank } from "../storage.ts";
 
 /** The time budget for all the scans of one batch, in estimated nanoseconds. */
@@ -29,8 +30,6 @@ const NEXT_PRIORITY = `SELECT priority FROM entries e INDEXED BY entries_ready W
   ORDER BY e.priority DESC LIMIT 1`;
 const PAGE = `${HEADS} INDEXED BY entries_ready ${RECORDS} WHERE ${IN_LANE} AND e.priority = ? + 0
   AND (e.retry_at, e.sequence) > (? + 0, ? + 0) ORDER BY e.retry_at, e.sequence LIMIT ? + 0`;
-const WHOLE_HEAD = `SELECT coalesce((SELECT bytes FROM pieces WHERE start = 0
-  AND large = (SELECT id FROM large_records WHERE owner = ?1)), (SELECT record FROM records WHERE id = ?1)) AS head`;
 
 interface ScannedRow extends Rank {
   readonly record: number;
@@ -121,7 +120,7 @@ class SelectorScan {
     let bytes = bytesOf(head);
     let tags = tagsInRecord(bytes);
     if (!tags) {
-      bytes = bytesOf(this.#sqlite.first<Pick<ScannedRow, "head">>(WHOLE_HEAD, record)?.head);
+      bytes = headOfRecord(this.#sqlite, record);
       tags = tagsInRecord(bytes);
     }
     if (!tags || this.#selector.matches(tags)) this.#found.set(sequence, { sequence, priority, retryAt });

@@ -3,7 +3,7 @@ import { type QueueMessage, QueueMessagePolicySchema, type SendQueueMessageResul
 import { BrokerError } from "../../../broker/errors.ts";
 import type { Message, QueuePolicy } from "../../../broker/message.ts";
 import { Semaphore } from "../../../broker/primitives/semaphore.ts";
-import { EXPIRES_AT, EXPIRES_BY_RULE, FIRST_ID } from "../../../broker/queues/header-names.ts";
+import { EXPIRES_AT, EXPIRES_BY_RULE, EXPIRES_TO, FIRST_ID } from "../../../broker/queues/header-names.ts";
 import type { Tag } from "../../../broker/tags.ts";
 import { KUBEMQ_MAX_DELIVERIES, MAX_POLICY_SECONDS } from "../../protocol.ts";
 import { refusalIn } from "../failures.ts";
@@ -46,6 +46,7 @@ export class QueueSender {
     const { Channel, Metadata, Body, Tags } = content;
     if (policy?.expiresAt !== undefined) Tags[EXPIRES_AT] = String(policy.expiresAt);
     if (policy?.expiresByRule) Tags[EXPIRES_BY_RULE] = "true";
+    if (policy?.expiresTo !== undefined && policy.expiresAt !== undefined) Tags[EXPIRES_TO] = policy.expiresTo;
     const DelaySeconds = this.#delaySeconds(policy?.deliverAt);
     const Policy =
       policy &&
