@@ -9,6 +9,11 @@ export const ANY_SEGMENTS = "**";
 export const OWN_PREFIX = "_stompgate.";
 export const DURABLE_PREFIX = `${OWN_PREFIX}durable.`;
 export const TEMPORARY_PREFIX = `${OWN_PREFIX}temporary.`;
+/**
+ * The queue in which delayed events wait. `channelProblem` refuses the colon, so no client, rule or move can name it.
+ * Only an operator's views and actions make an exception for it.
+ */
+export const DELAYED_EVENTS = `${OWN_PREFIX}delayed:events`;
 
 /** Begins a gateway's temporary channels. The server behind the gateway treats them as ordinary channels. */
 export const GATEWAY_TEMPORARY_PREFIX = `${TEMPORARY_PREFIX}gateway-`;

@@ -68,6 +68,8 @@ export interface QueuePolicy {
   readonly dedupId?: string;
   /** Set if the message is already a dead letter. `priority` and `group` then apply only once it is moved back. */
   readonly death?: Death | undefined;
+  /** Set only by the embedded broker, in the queue `DELAYED_EVENTS`: how the message is to be sent to its `topic`. */
+  readonly whenDue?: { readonly pattern: "events" | "store"; readonly policy: QueuePolicy } | undefined;
 }
 
 export interface QueuedMessage extends StoredMessage {

@@ -27,6 +27,7 @@ import { EmbeddedChannels } from "./channel-manager.ts";
 import type { ChannelPuts } from "./commit/batch.ts";
 import { Committer } from "./commit/committer.ts";
 import { type DeclarationHooks, DeclaredQueues } from "./declared-queues.ts";
+import { DelayedEvents } from "./delayed-events.ts";
 import { FanOut } from "./fan-out.ts";
 import { Intake } from "./intake.ts";
 import { Maintenance } from "./maintenance.ts";
@@ -78,6 +79,7 @@ export class EmbeddedBroker implements HostBroker {
   readonly readAhead: ReadAhead;
   readonly committer: Committer;
   readonly declarations: DeclaredQueues;
+  readonly delayedEvents: DelayedEvents;
   readonly activity = new ActivityLog({ now: () => this.clock.date() });
   readonly events = new FanOut<EventReceiver>();
   readonly channels = new EmbeddedChannels(this);
@@ -107,6 +109,7 @@ export class EmbeddedBroker implements HostBroker {
     this.readAhead = new ReadAhead(poolBytes / 16);
     this.committer = new Committer(this);
     this.declarations = new DeclaredQueues(this, new Removals(this.committer, clock, lastRemoval), poolBytes / 8);
+    this.delayedEvents = new DelayedEvents(this, this.#intake);
     this.#responders = new Responders(clock, this.activity);
     this.#maintenance = new Maintenance(this.committer, storage, clock, settings.storeMaxBytes);
   }
@@ -180,6 +183,7 @@ export class EmbeddedBroker implements HostBroker {
     this.#maintenance.stop();
     this.#responders.close();
     this.declarations.close();
+    this.delayedEvents.close();
     for (const queue of this.queues.all()) queue.close();
     this.#closing ??= this.committer.close();
     return this.#closing;

@@ -12,6 +12,7 @@ import { COPY_BYTES } from "../broker/sharing/costs.ts";
 import { WIDE_AUDIENCE } from "../broker/sharing/scheduler.ts";
 import type { NewPut } from "./commit/batch.ts";
 import { Settlements } from "./commit/settlements.ts";
+import { untilDue } from "./delayed-events.ts";
 import type { EmbeddedBroker } from "./embedded-broker.ts";
 import type { QueueLease } from "./queue/lease.ts";
 import { NO_POLICY } from "./records.ts";
@@ -26,6 +27,11 @@ const NO_PUTS: readonly NewPut[] = [];
 function asDeadLetter({ priority, group, ...policy }: QueuePolicy, death: Death): QueuePolicy {
   const stored: StoredDeath = { ...death, priority, group };
   return { ...policy, death: stored };
+}
+
+/** Whether sending this hands an event to subscribers. A delayed event is only stored for now. */
+function isLiveEvent({ pattern, policy }: Send): boolean {
+  return pattern === "events" && policy?.deliverAt === undefined;
 }
 
 function offerEvent(receiver: EventReceiver, message: Message): boolean {
@@ -53,10 +59,10 @@ export class Intake {
 
   send(send: Send): InFlight | undefined {
     const { scheduler } = this.#broker.options;
-    const { pattern, message } = send;
+    const { message } = send;
     const puts = this.#putsFor(send);
     const kept = puts.length > 0 ? this.#keep(send, puts) : undefined;
-    if (pattern !== "events") return kept;
+    if (!isLiveEvent(send)) return kept;
     if (!scheduler.isOutOfTurn || this.#broker.events.countFor(message.channel) <= WIDE_AUDIENCE) {
       this.#fanOut(message);
       return kept;
@@ -68,7 +74,8 @@ export class Intake {
     return { confirmation, bytes: heldBytesOf(send, puts), pausesSender: true };
   }
 
-  sendTogether(sends: readonly Send[], answers: readonly LeaseVerdict[]): InFlight {
+  /** `wereAccepted` is for delayed messages. Their senders have been told that they are safe, so no limit refuses them. */
+  sendTogether(sends: readonly Send[], answers: readonly LeaseVerdict[], wereAccepted = false): InFlight {
     const { committer, queueRules } = this.#broker;
     const leases = answers.map(({ lease }) => lease as QueueLease);
     const voided = leases.find(({ queue }) => queue.voided)?.queue.voided;
@@ -80,7 +87,7 @@ export class Intake {
     let bytes = 0;
     try {
       for (const send of sends) {
-        const more = this.#putsFor(send);
+        const more = this.#putsFor(send, wereAccepted);
         bytes += heldBytesOf(send, more);
         for (const put of more) puts.push(put);
       }
@@ -89,6 +96,7 @@ export class Intake {
       throw error;
     }
     const unit = new Settlements();
+    unit.ignoresLimits = wereAccepted;
     for (const [index, { verdict }] of answers.entries()) {
       const lease = leases[index] as QueueLease;
       void (verdict === "ack" ? lease.ack(unit) : lease.nack(verdict, unit));
@@ -99,7 +107,7 @@ export class Intake {
       (put) => put.pattern === "queues" && overflowOf(queueRules.of(put.message.channel)) === "refuse",
     );
     // The events go out later, and the sender's next ones must not overtake them.
-    const hasEvents = sends.some(({ pattern }) => pattern === "events");
+    const hasEvents = sends.some(isLiveEvent);
     const confirmation = this.#fanOutAfter(kept?.confirmation, sends);
     return { confirmation, bytes, pausesSender: mayOverflow || hasEvents || kept?.isQueuedAsLarge === true };
   }
@@ -122,15 +130,18 @@ export class Intake {
   }
 
   /** The puts that a send needs, if any. Throws if the message can be refused without asking the disk. */
-  #putsFor({ pattern, message, policy = NO_POLICY }: Send): readonly NewPut[] {
+  #putsFor(send: Send, wasAccepted = false): readonly NewPut[] {
+    const { pattern, message, policy = NO_POLICY } = send;
     const { settings, declarations, counters } = this.#broker;
-    if (pattern === "events") return this.#copiesOf(message, policy);
-    if (pattern === "store") {
-      const { storeMaxBytes } = settings;
-      if (storeMaxBytes && message.body.length > storeMaxBytes)
-        throw new BrokerError("too large", `The body is over STOMPGATE_STORE_MAX_BYTES, which is ${storeMaxBytes}.`);
-      return this.#admit([{ pattern, message, policy: NO_POLICY, sharing: RecordSharing.none }]);
+    const { storeMaxBytes } = settings;
+    if (pattern === "store" && storeMaxBytes && message.body.length > storeMaxBytes && !wasAccepted)
+      throw new BrokerError("too large", `The body is over STOMPGATE_STORE_MAX_BYTES, which is ${storeMaxBytes}.`);
+    if (pattern !== "queues" && policy.deliverAt !== undefined) {
+      this.#broker.delayedEvents.wake();
+      return this.#putsFor(untilDue(pattern, send));
     }
+    if (pattern === "events") return this.#copiesOf(message, policy);
+    if (pattern === "store") return this.#admit([{ pattern, message, policy: NO_POLICY, sharing: RecordSharing.none }]);
     if (isTemporaryHere(message.channel) && !declarations.of(message.channel)) {
       counters.undeliverable++;
       return NO_PUTS;
@@ -193,7 +204,7 @@ export class Intake {
 
   /** Once `kept` is confirmed, hands the events among `sends` to their subscribers, a slice at a time. */
   #fanOutAfter(kept: Promise<void> | undefined, sends: readonly Send[]): Promise<void> {
-    const events = sends.filter(({ pattern }) => pattern === "events");
+    const events = sends.filter(isLiveEvent);
     const fanOut = (): Promise<void> =>
       this.#broker.options.scheduler.each(events, ({ message }) => this.#fanOut(message));
     if (events.length === 0) return kept ?? Promise.resolve();

@@ -1,4 +1,5 @@
 import type { HostBroker } from "../broker/broker.ts";
+import { DELAYED_EVENTS } from "../broker/channel.ts";
 import type { LogWriter } from "../broker/log.ts";
 import { EmbeddedBroker, type EmbeddedOptions, type EmbeddedSettings } from "./embedded-broker.ts";
 import { SteadyClock } from "./steady-clock.ts";
@@ -19,12 +20,15 @@ export async function openEmbeddedBroker(settings: EmbeddedSettings, options: Em
   let declarations: [string, SavedDeclaration][];
   let lastRemoval: number;
   let paused: string[];
+  let hasDelayedEvents: boolean;
   try {
     steady = new SteadyClock(clock, log, retentionMs, await opened.ask("clock"));
     await opened.recover(steady.now());
     declarations = await opened.ask("declarations");
     lastRemoval = await opened.ask("lastRemoval");
     paused = await opened.ask("pausedQueues");
+    const delayedEvents = await opened.ask("namedChannels", [["queues", DELAYED_EVENTS]]);
+    hasDelayedEvents = delayedEvents.some(({ depth, delayed }) => depth + delayed > 0);
     if (!storage) await warnOfUnusedBackup(opened, settings.dataDir, log);
   } catch (cause) {
     await opened.close();
@@ -34,6 +38,7 @@ export async function openEmbeddedBroker(settings: EmbeddedSettings, options: Em
   broker.useQueueRules(queueRules);
   for (const queue of paused) broker.queues.setPaused(queue, true);
   broker.declarations.restore(declarations);
+  if (hasDelayedEvents) broker.delayedEvents.restore();
   return broker;
 }
 

@@ -2,8 +2,8 @@
 //
 // Form 2: the byte 0x82; the tags' escape level, as its position in ESCAPE_LEVELS, plus 0x80 for a text message; the
 // lengths of the tags and of the extras, as 4 bytes each; the tags' bytes; the extras; the body. Most messages have no
-// extras. They are UTF-8 JSON: [metadata, id, clientId, maxDeliveries, deadLetterChannel, topic, expiresTo], with null
-// for what is absent. An older record's array is shorter.
+// extras. They are UTF-8 JSON: [metadata, id, clientId, maxDeliveries, deadLetterChannel, topic, expiresTo, whenDue],
+// with null for what is absent. The last two are left out if both are absent.
 //
 // Form 1, which is only read: the length of its head as 4 bytes, below 2^31; the head; the body. The head is the
 // extras' JSON with [[tag, value], ...] as a second item.
@@ -20,6 +20,7 @@ type ExtrasTail = [
   deadLetters: string | null,
   topic?: string | null,
   expiresTo?: string | null,
+  whenDue?: QueuePolicy["whenDue"] | null,
 ];
 type Extras = [metadata: string, ...ExtrasTail];
 
@@ -52,10 +53,11 @@ const utf8 = new TextEncoder();
 const fromUtf8 = new TextDecoder();
 
 export function encodeExtras({ metadata, id, clientId, topic }: Message, policy: QueuePolicy): Uint8Array {
-  const { maxDeliveries, deadLetterChannel, expiresTo } = policy;
+  const { maxDeliveries, deadLetterChannel, expiresTo, whenDue } = policy;
   if (metadata === "" && (id ?? clientId ?? maxDeliveries ?? deadLetterChannel ?? topic ?? expiresTo) === undefined)
     return NO_BYTES;
-  return utf8.encode(JSON.stringify([metadata, id, clientId, maxDeliveries, deadLetterChannel, topic, expiresTo]));
+  const rare = (expiresTo ?? whenDue) === undefined ? [] : [expiresTo, whenDue];
+  return utf8.encode(JSON.stringify([metadata, id, clientId, maxDeliveries, deadLetterChannel, topic, ...rare]));
 }
 
 export function recordBytes({ tags, body }: Message, extras: Uint8Array): number {
@@ -145,7 +147,7 @@ export function decodeRows(rows: Rows | undefined, channel: string, extraDeliver
     const { tags, extras, body, isText } = readRecord(records, view, start, field(ROW.recordEnd));
     const death = text(ROW.death);
     // The sender's delivery limit and dead-letter queues have done their job once the message is a dead letter.
-    const [, , , maxDeliveries, deadLetterChannel, , expiresTo] = death === undefined ? extras : NO_EXTRAS;
+    const [, , , maxDeliveries, deadLetterChannel, , expiresTo, whenDue] = death === undefined ? extras : NO_EXTRAS;
     const expiresAt = field(ROW.expiresAt);
     entries.push({
       channel,
@@ -161,12 +163,13 @@ export function decodeRows(rows: Rows | undefined, channel: string, extraDeliver
       deliveries: field(ROW.deliveries) + extraDeliveries,
       failures: field(ROW.failures),
       policy:
-        expiresAt || maxDeliveries || deadLetterChannel || typeof expiresTo === "string"
+        expiresAt || maxDeliveries || deadLetterChannel || whenDue || typeof expiresTo === "string"
           ? {
               expiresAt: expiresAt || undefined,
               maxDeliveries: maxDeliveries ?? undefined,
               deadLetterChannel: deadLetterChannel ?? undefined,
-              expiresTo: expiresTo ?? undefined,
+              ...(typeof expiresTo === "string" && { expiresTo }),
+              ...(whenDue && { whenDue }),
             }
           : NO_POLICY,
       reason: text(ROW.reason),

@@ -2,8 +2,9 @@
 
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { DELAYED_EVENTS } from "../../src/broker/channel.ts";
 import { Tags } from "../../src/broker/tags.ts";
-import { enqueue, message } from "../broker/support.ts";
+import { enqueue, message, publishEvent } from "../broker/support.ts";
 import { FakeClock } from "../support/fake-clock.ts";
 import { oneAtATime, queuesFileOf } from "../support/queues.ts";
 import { bodiesIn, startAdmin } from "./support.ts";
@@ -20,12 +21,29 @@ test("an edit of one header leaves all the rest, even what a SEND could not carr
     group: "g",
     maxDeliveries: 3,
     deadLetterChannel: "failed",
+    expiresTo: "",
     ...times,
   });
   const line = async () => JSON.parse(await (await admin.request("GET", `${Q}/q/export`)).text());
   const before = await line();
   await admin.call("POST", `${Q}/q/messages/1/resend`, { headers: { ...tags, "kubemq-metadata": "m", added: "1" } });
   assert.deepEqual(await line(), { ...before, sequence: 2, tags: { ...tags, added: "1" } });
+  assert.equal(before.expires_to, "");
+});
+
+test("an operator can read delayed events, and can neither edit nor add one", async (t) => {
+  const admin = await startAdmin(t);
+  await publishEvent(admin.broker, message("t", "later"), { deliverAt: Date.UTC(2098, 0) });
+  await enqueue(admin.broker, message("q", "x"));
+  const waiting = `${Q}/${encodeURIComponent(DELAYED_EVENTS)}`;
+  const line = JSON.parse(await (await admin.request("GET", `${waiting}/export`)).text());
+  assert.deepEqual([line.body, line.topic, line.state], ["later", "t", "delayed"]);
+  for (const [path, body] of [
+    [`${waiting}/messages/1/resend`, {}],
+    [`${waiting}/import`, line],
+    [`${Q}/q/messages/1/resend`, { channel: { pattern: "queues", name: DELAYED_EVENTS } }],
+  ])
+    assert.equal((await admin.request("POST", path, body)).status, 400, path);
 });
 
 test("a header that is changed or removed takes its effect with it", async (t) => {

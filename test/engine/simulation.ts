@@ -316,7 +316,6 @@ class Simulation {
     const policy = {
       group: random.chance(0.2) ? `g${removals}` : undefined,
       priority: random.chance(0.2) ? random.pick([0, 9]) : undefined,
-      deliverAt: random.chance(0.08) ? this.#now + random.pick([40, 2000]) : undefined,
     };
     const copies = [...DURABLES]
       .filter(([queue, selector]) => this.#durables.get(queue)?.exists && matches(selector, colour))
@@ -325,7 +324,7 @@ class Simulation {
     const send: Send = {
       pattern: "events",
       message: message(TOPIC, body, tagged(colour)),
-      policy: { ...policy, deliverAt: this.#asDate(policy.deliverAt) },
+      policy,
     };
     this.totals.collected += copies.length;
     return { send, copies };

@@ -5,6 +5,7 @@ import { offers } from "../../broker/capabilities.ts";
 import {
   ANY_SEGMENTS,
   channelProblem,
+  DELAYED_EVENTS,
   existsOnlyIfDeclared,
   isOwn,
   percentEncoded,
@@ -19,16 +20,15 @@ export const MAX_NAME_BYTES = 2048;
 export const channelName = z
   .string()
   .superRefine((name, context) => {
-    const message = channelProblem(name, false);
+    const message = name === DELAYED_EVENTS ? undefined : channelProblem(name, false);
     if (message) context.addIssue({ code: "custom", message });
   })
   .describe("In KubeMQ's dotted form: /queue/orders/new is orders.new");
 
 /** Sending makes a channel if there is none. */
-export const writableChannelName = channelName.refine(
-  (name) => isOwn(name) || Buffer.byteLength(name) <= MAX_NAME_BYTES,
-  `it is over ${MAX_NAME_BYTES} bytes`,
-);
+export const writableChannelName = channelName
+  .refine((name) => name !== DELAYED_EVENTS, "only the server puts messages there")
+  .refine((name) => isOwn(name) || Buffer.byteLength(name) <= MAX_NAME_BYTES, `it is over ${MAX_NAME_BYTES} bytes`);
 
 /** As a topic is listed, or with `#` for any number of segments. */
 export const topicFilter = z

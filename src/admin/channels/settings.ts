@@ -1,6 +1,7 @@
 // The settings that apply to a channel, and what gave each.
 
 import { offers } from "../../broker/capabilities.ts";
+import { DELAYED_EVENTS } from "../../broker/channel.ts";
 import { isRequestPattern, type Pattern } from "../../broker/message.ts";
 import { deadLetterChannelOf, holdsDeadLetters } from "../../broker/queues/dead-letters.ts";
 import type { QueueSettings } from "../../broker/queues/rules.ts";
@@ -34,7 +35,7 @@ export function settingsOf(options: AdminOptions, pattern: Pattern, channel: str
     const isSet = settingsInForce.some((each) => each.variable === variable && !each.is_default);
     return { name, value, source: isSet ? "server" : "default", detail: variable };
   };
-  if (pattern === "events") return [];
+  if (pattern === "events" || channel === DELAYED_EVENTS) return [];
   if (isRequestPattern(pattern))
     return [byServer("timeoutMs", settings.rpcTimeoutSeconds * 1000, "CONNECTORS_STOMP_RPC_TIMEOUT_SECONDS")];
   if (pattern === "store") {

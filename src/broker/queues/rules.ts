@@ -1,3 +1,4 @@
+import { DELAYED_EVENTS } from "../channel.ts";
 import { ChannelTrie } from "../channel-trie.ts";
 import type { Clock } from "../clock.ts";
 import type { QueuePolicy } from "../message.ts";
@@ -35,6 +36,9 @@ const DEFAULTS = {
   singleConsumer: false,
   dedupWindowMs: 600_000,
 } as const;
+
+/** No rule applies to delayed events, and however many crashes interrupt one, it does not become a dead letter. */
+const OF_DELAYED_EVENTS: QueueSettings = { ...DEFAULTS, maxDeliveries: Number.POSITIVE_INFINITY };
 
 /** A client's declaration may lower these settings below a rule's value, but not raise them. */
 const LIMITS = ["maxLength", "maxBytes", "ttlMs", "maxDeliveries"] as const;
@@ -124,6 +128,7 @@ export class QueueRules {
   }
 
   #byRules(channel: string): QueueSettings {
+    if (channel === DELAYED_EVENTS) return OF_DELAYED_EVENTS;
     if (this.#list.length === 0) return this.#fallback;
     const matches = this.#trie.match(channel);
     if (matches.length === 0) return this.#fallback;

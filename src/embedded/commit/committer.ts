@@ -276,7 +276,12 @@ export class Committer {
       rules: queueRules.list === this.#storedRules ? undefined : queueRules.list,
       settlements: batch.settlements.list,
       puts: batch.pack(),
-      units: batch.units.map(({ first, end, settlements }) => ({ first, end, settlements: settlements.list })),
+      units: batch.units.map(({ first, end, settlements: { list, ignoresLimits } }) => ({
+        first,
+        end,
+        settlements: list,
+        ignoresLimits,
+      })),
       tasks,
       reads: planned.map(({ read }) => read),
     };

@@ -14,6 +14,8 @@ export class Settlements {
   readonly confirmed = defer();
   /** Only for a unit: called as the unit's batch leaves for the disk. */
   beforeLeaving: (() => void) | undefined;
+  /** Only for a unit: a full queue takes the unit's puts all the same. */
+  ignoresLimits = false;
   /**
    * By queue: the one settlement in `list` that gathers all its removed entries, and the one for its released entries.
    */

@@ -108,7 +108,8 @@ export class PutWriter {
     if (this.#dedupKeys.size > 0) this.#knownKeys = dedupIds.knownOf([...this.#dedupKeys.values()], now);
   }
 
-  #queueWithoutRoomFor({ first, end, settlements }: Unit): ChannelRow | undefined {
+  #queueWithoutRoomFor({ first, end, settlements, ignoresLimits }: Unit): ChannelRow | undefined {
+    if (ignoresLimits) return undefined;
     const lengths = new Map<ChannelRow, { count: number; bytes: number; readonly keys: Set<string> }>();
     for (let put = first; put < end; put++) {
       const queue = this.#channelOf(put);

@@ -88,6 +88,8 @@ export interface Unit {
   readonly first: number;
   readonly end: number;
   readonly settlements: readonly Settlement[];
+  /** A full queue that refuses messages takes these puts all the same. */
+  readonly ignoresLimits?: boolean;
 }
 
 /** All the new messages of a batch, in two buffers: many small objects are slow to pass between threads. */

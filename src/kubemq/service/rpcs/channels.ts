@@ -6,6 +6,7 @@ import type {
   QueuesInfoResponseSchema,
   Request,
 } from "../../../../gen/kubemq_pb.ts";
+import { DELAYED_EVENTS } from "../../../broker/channel.ts";
 import type { ChannelInfo, ChannelQuery } from "../../../broker/management/channel-manager.ts";
 import type { Pattern } from "../../../broker/message.ts";
 import { invalid } from "../../framing.ts";
@@ -83,7 +84,7 @@ async function visibleChannels(
   for (let offset = 0; visible.length < MAX_LISTED && !call.stopped; offset += MAX_LISTED) {
     const { channels, total } = await broker.channels.list({ ...query, offset, limit: MAX_LISTED });
     for (const info of channels) {
-      if (matches && !matches(info.name)) continue;
+      if (info.name === DELAYED_EVENTS || (matches && !matches(info.name))) continue;
       if (principal.may("read", info.pattern, info.name) || principal.may("write", info.pattern, info.name))
         visible.push(info);
     }
