@@ -2,17 +2,26 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import fc from "fast-check";
 import { ChannelTrie } from "../../src/broker/channel-trie.ts";
-import { Selector } from "../../src/broker/selector/selector.ts";
+import { isSameSelector, Selector, type SelectorDialect } from "../../src/broker/selector/selector.ts";
 import { Tags } from "../../src/broker/tags.ts";
 
 const TAGS = Tags.from({
   ...{ n: "10", f: "2.5", s: "it's", word: "abc", flag: "TRUE", empty: "", pct: "50%", é: "😀x" },
   ...{ "content-type": "text/plain", "correlation-id": "c1", type: "order", persistent: "true", "a.b": "1" },
+  ...{
+    id: "1234567890123456789",
+    path: "a\\b_c",
+    "reply-to": "/queue/r",
+    JMSXGroupID: "g",
+    suffixed: "5d",
+    bang: "x!",
+  },
 });
 
 /** A selector is unknown where neither it nor its negation matches. */
-function truthOf(text: string) {
-  const [yes, no] = [text, `NOT (${text})`].map((each) => new Selector(each).matches(TAGS));
+function truthOf(text: string, dialect: SelectorDialect = "classic", prefix = "") {
+  const stored = (each: string) => new Selector(new Selector(prefix + each, dialect).text);
+  const [yes, no] = [text, `NOT (${text})`].map((each) => stored(each).matches(TAGS));
   assert.ok(!(yes && no));
   return yes ? true : no ? false : null;
 }
@@ -28,18 +37,77 @@ test("selectors compare, compute and follow three-valued logic", () => {
       "word NOT LIKE 'A%'", "gone IS NULL", "empty IS NOT NULL", "flag", "flag = TRUE", "TRUE", "gone = 1 OR n = 10",
       "n = 1 AND n = 2 OR n = 10", `"content-type" = 'text/plain'`, "a.b = 1", "JMSCorrelationID = 'c1'", "JMSType = 'order'",
       "JMSPriority = 4", "JMSDeliveryMode = 'PERSISTENT'", "word <> 1",
+      "id = 1234567890123456789", "id > 1234567890123456788", "id = 0x112210F47DE98115", "id - 1 = 1234567890123456788L",
+      "id % 2 = 1", "id = 1234567890123456788.0", "id > 5", "f > 2", "n = 012", "n = 010.0", "n = 10f", "suffixed = 5.0",
+      "path LIKE 'a\\b\\_c' ESCAPE '\\'", "path LIKE 'a\\\\b%' ESCAPE '\\'", "bang LIKE 'x!' ESCAPE '!'", "word = FALSE",
+      "JMSReplyTo = 'queue://r'", "JMSReplyTo LIKE 'queue:%'", "JMSReplyTo = '/queue/r'", "JMSXGroupSeq = 0", "JMSPriority = '4'",
+      "n /* ten */ = --10", "+word = 'abc'", "NOT n = 11", "type = 'order'", "2147483647 + 1 > 0",
     ]],
     [false, [
       "n = '10.0'", "word = 1", "word > 1", "empty = 0", "word = 'ABC'", "word LIKE 'a'", "word LIKE 'a.c'", "n IS NULL",
       "gone = 1 AND n = 11", "n = 10 AND (n = 1 OR n = 2)", "word LIKE 'ab!%' ESCAPE '!'", "NOT flag", "n BETWEEN 11 AND gone",
+      "id = 1234567890123456788", "n = 010", "suffixed = 5", "word NOT BETWEEN 1 AND 2", "word", "JMSPriority LIKE '4'",
+      "word LIKE '!abc' ESCAPE '!'",
     ]],
     [null, [
       "gone = 1", "gone <> 1", "gone + 1 = 2", "word + 1 = 2", "gone IN ('a')", "gone NOT IN ('a')", "gone LIKE '%'", "gone",
-      "gone BETWEEN 1 AND 2", "gone = 1 AND n = 10", "gone = 1 OR n = 11", "n = NULL", "N = 10", "constructor = 'x'",
+      "gone BETWEEN 1 AND 2", "gone = 1 AND n = 10", "gone = 1 OR n = 11", "N = 10", "constructor = 'x'",
+      "JMSPriority IN ('4')", "n % 0 = 0", "gone = absent", "n <> gone", "AMQPriority = 4",
     ]],
   ]);
   for (const [truth, selectors] of cases) for (const text of selectors) assert.equal(truthOf(text), truth, text);
   assert.ok(new Selector("convert_string_expressions:hyphenated_props:content-type = 'text/plain'").matches(TAGS));
+});
+
+test("Artemis's selectors have its names, and convert a header only when asked", () => {
+  const CONVERT = "convert_string_expressions:";
+  // biome-ignore format: a table
+  const cases: [string, boolean | null, string[]][] = [
+    ["", true, [
+      "n = '10'", "n <> 10", "AMQPriority + 1 = 5", "AMQDurable = 'DURABLE'", "AMQExpiration = 0", "AMQGroupID = 'g'",
+      "JMSType = 'order'", "JMSCorrelationID = 'c1'", "JMSReplyTo = '/queue/r'", "_AMQ_CONTENT_TYPE = 'text/plain'",
+    ]],
+    ["", false, ["n = 10", "n > 1", "flag = TRUE", "flag", "AMQPriority = '4'"]],
+    ["", null, ["JMSPriority = 4", "JMSDeliveryMode = 'PERSISTENT'", "JMSXGroupID = 'g'", "type = 'order'", "n * 2 = 20"]],
+    [CONVERT, true, ["n = 10", "f > 2.0", "flag = TRUE", "n * 2 = 20", "1 + n = 11", "id > 1234567890123456788"]],
+    [CONVERT, false, ["f > 2", "flag"]],
+    [CONVERT, null, ["-n = -10"]],
+    [`${CONVERT}no_${CONVERT}`, false, ["n = 10"]],
+    ["hyphenated_props:", null, ["content-type = 'text/plain'"]],
+  ];
+  for (const [prefix, truth, selectors] of cases)
+    for (const text of selectors) assert.equal(truthOf(text, "artemis", prefix), truth, prefix + text);
+  for (const text of ["AMQSize > 1", "AMQAddress = 'a'", "destination = 'a'", "n + 1 = 11", "n IN (1)"])
+    assert.throws(() => new Selector(text, "artemis"), { name: "SelectorError" }, text);
+});
+
+test("a selector's text keeps its dialect, which does not make it another selector", () => {
+  const [classic, artemis] = [new Selector("n = 10", "classic").text, new Selector("n = 10", "artemis").text];
+  assert.equal(classic, "n = 10");
+  assert.equal(new Selector(artemis).text, artemis);
+  assert.ok(isSameSelector(classic, artemis) && isSameSelector(undefined, undefined));
+  assert.ok(!isSameSelector(artemis, "n = 11") && !isSameSelector(artemis, undefined));
+  assert.throws(() => new Selector(artemis, "classic"), { name: "SelectorError" });
+});
+
+test("what an earlier release may have stored still parses, though a client is now refused it", () => {
+  const refusals = {
+    "n <> NULL": /write IS NULL or IS NOT NULL at position 6/,
+    "n = 08": /octal/,
+    "n = 5 -- 5\n": /a comment must be/,
+    "s + word = 'x'": /cannot join texts/,
+    "content-type IN ('a')": /text is expected/,
+    "JMSActiveMQBrokerInTime > 0": /cannot be selected on/,
+  };
+  for (const [text, message] of Object.entries(refusals)) {
+    assert.throws(() => new Selector(text, "classic"), { message }, text);
+    assert.equal(new Selector(`n = 10 OR ${text}`).matches(TAGS), true, text);
+  }
+});
+
+test("arithmetic on whole numbers does not grow without bound", () => {
+  const selector = new Selector(`${"n*".repeat(2000)}n > 1`);
+  assert.ok(selector.matches(Tags.from({ n: "9".repeat(100) })));
 });
 
 test("a bad selector names its fault and the position", () => {
@@ -59,7 +127,8 @@ test("a bad selector names its fault and the position", () => {
     "a IN ()": "a name or a value is expected at position 7",
     "a LIKE b": "a pattern in single quotes is expected at position 8",
     "a LIKE 'x' ESCAPE 'ab'": "one character is expected at position 19",
-    "a LIKE 'x!' ESCAPE '!'": "a pattern ends in its escape character at position 8",
+    "REGEX('a', b)": "REGEX is not supported, nor is any other function at position 1",
+    "XPATH '/a'": "XPATH is not supported, nor is any other function at position 1",
     [`a LIKE '${"x".repeat(256)}'`]: "a pattern has over 255 characters at position 8",
     [`${"(".repeat(2000)}a`]: "it nests deeper than 64 at position 66",
     [`${"NOT ".repeat(1000)}a`]: "it nests deeper than 64 at position 261",

@@ -20,9 +20,10 @@ export function likeMatcher(
   const literals = new Map<string, Int32Array>();
   let last = 0;
   for (let index = 0; index < characters.length; index++) {
-    const isEscaped = characters[index] === escapeCharacter;
-    const character = characters[isEscaped ? ++index : index];
-    if (character === undefined) throw new SelectorError("a pattern ends in its escape character", at);
+    // Before any other character, both brokers read the escape character as if it were none.
+    const isEscaped =
+      characters[index] === escapeCharacter && ["%", "_", escapeCharacter].includes(characters[index + 1] ?? "");
+    const character = characters[isEscaped ? ++index : index] as string;
     if (!isEscaped && character === "%") set(anyRun, last);
     else if (!isEscaped && character === "_") set(anyOne, ++last);
     else {

@@ -16,26 +16,23 @@ export interface Token {
 }
 
 const KEYWORDS = /^(AND|OR|NOT|BETWEEN|IN|LIKE|ESCAPE|IS|NULL|TRUE|FALSE)$/i;
-const SPACE = /\s*/y;
+const SPACE = /(?:\s|\/\*.*?\*\/)*/sy;
 const SYMBOL = /<>|<=|>=|!=|[=<>+\-*/%(),]/y;
-const NUMBER = /(0x[\da-f]+|(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?)[lfd]?/iy;
+const NUMBER = /(?:0x[\da-f]+|(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?)[lfd]?/iy;
 const NAME = /[\p{L}_$][\p{L}\p{N}_$.]*/uy;
 const HYPHENATED_NAME = /[\p{L}_$][\p{L}\p{N}_$.-]*/uy;
-/** ActiveMQ's prefixes for a selector. Only `hyphenated_props:` has an effect: strings are always converted here. */
-const OPTION = /(?:no_)?(?:convert_string_expressions|hyphenated_props):/y;
 
-export function tokensOf(source: string): Token[] {
+/** Reads `source` from the position `start`. */
+export function tokensOf(source: string, start: number, hasHyphens: boolean): Token[] {
   const tokens: Token[] = [];
-  let at = 0;
+  let at = start;
   const take = (pattern: RegExp): RegExpExecArray | null => {
     pattern.lastIndex = at;
     const match = pattern.exec(source);
     at += match?.[0].length ?? 0;
     return match;
   };
-  let names = NAME;
-  for (let option = take(OPTION); option; option = take(OPTION))
-    if (option[0] === "hyphenated_props:") names = HYPHENATED_NAME;
+  const names = hasHyphens ? HYPHENATED_NAME : NAME;
 
   const quoted = (quote: string): string => {
     let end = source.indexOf(quote, at + 1);
@@ -48,7 +45,7 @@ export function tokensOf(source: string): Token[] {
   const next = (): [Token["kind"], string] => {
     const first = source[at];
     if (first === "'" || first === '"') return [first === "'" ? "text" : "name", quoted(first)];
-    const number = take(NUMBER)?.[1];
+    const number = take(NUMBER)?.[0];
     if (number) return ["number", number];
     const word = take(names)?.[0];
     if (word) return KEYWORDS.test(word) ? ["symbol", word.toUpperCase()] : ["name", word];
@@ -57,9 +54,9 @@ export function tokensOf(source: string): Token[] {
     throw new SelectorError(`${JSON.stringify(first)} has no meaning`, at);
   };
   for (take(SPACE); at < source.length; take(SPACE)) {
-    const start = at;
+    const from = at;
     const [kind, value] = next();
-    tokens.push({ kind, value, at: start });
+    tokens.push({ kind, value, at: from });
   }
   return [...tokens, { kind: "end", value: "", at }];
 }

@@ -1,52 +1,48 @@
-// A selector's values and operators. A header is text, and is converted when compared with a number or a boolean.
+// A selector's values and operators. A header is text, and may be converted when it meets a number or a boolean.
 
-import { memoizeLast } from "../primitives/microtasks.ts";
-import type { Tags } from "../tags.ts";
-
-/** `null` is SQL's unknown. */
-export type Value = string | number | boolean | null;
+/** `null` is SQL's unknown. A whole number is a `bigint`, because a `number` would round a 19-digit id. */
+export type Value = string | Numeric | boolean | null;
+export type Numeric = bigint | number;
 export type Truth = boolean | null;
 export type SelectorFields = ReadonlyMap<string, string>;
 export type Expression = (fields: SelectorFields) => Value;
+/** Reads a text as the kind of value that `other` is. Returns null if it cannot. */
+export type Conversion = (text: string, other: Numeric | boolean) => Value;
 
-const NUMERAL = /^[+-]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d+)?$/;
+/** The digits are capped, because the time to make a `bigint` grows faster than their count. */
+const WHOLE = /^[+-]?\d{1,100}$/;
+const DECIMAL = /^[+-]?(?:\d+(?:\.\d*)?|\.\d+)(?:e[+-]?\d+)?$/i;
+const EXACT_BELOW = 2n ** 64n;
 
-/** JMS's names for what STOMP keeps in headers. */
-const JMS_FIELDS = new Map<string, Expression>([
-  ["JMSCorrelationID", (fields) => fields.get("correlation-id") ?? null],
-  ["JMSType", (fields) => fields.get("type") ?? null],
-  ["JMSReplyTo", (fields) => fields.get("reply-to") ?? null],
-  ["JMSPriority", (fields) => numberOf(fields.get("stompgate-priority") ?? fields.get("priority") ?? 4)],
-  ["JMSTimestamp", (fields) => numberOf(fields.get("timestamp") ?? null)],
-  ["JMSExpiration", (fields) => numberOf(fields.get("expires") ?? 0)],
-  ["JMSDeliveryMode", (fields) => (truthOf(fields.get("persistent") ?? null) ? "PERSISTENT" : "NON_PERSISTENT")],
-]);
+const converted: { text: string; number: Numeric | null } = { text: "", number: null };
 
-/** A message is decoded once for all its selectors. */
-export const fieldsOf = memoizeLast((tags: Tags): SelectorFields => new Map(tags));
-
-export function field(name: string): Expression {
-  const jms = JMS_FIELDS.get(name);
-  return jms ? (fields) => fields.get(name) ?? jms(fields) : (fields) => fields.get(name) ?? null;
-}
-
-const converted: { text: string; number: number | null } = { text: "", number: null };
-
-export function numberOf(value: Value): number | null {
-  if (typeof value === "number") return value;
-  if (typeof value !== "string") return null;
+export function numberOf(value: Value): Numeric | null {
+  if (typeof value !== "string") return typeof value === "boolean" ? null : value;
   // Many selectors convert the same header one after another, so the last conversion is cached.
-  if (value !== converted.text)
-    [converted.text, converted.number] = [value, NUMERAL.test(value) ? Number(value) : null];
+  if (value !== converted.text) {
+    converted.text = value;
+    converted.number = WHOLE.test(value) ? BigInt(value) : DECIMAL.test(value) ? Number(value) : null;
+  }
   return converted.number;
 }
 
-export function truthOf(value: Value): Truth {
-  if (typeof value !== "string") return typeof value === "boolean" ? value : null;
-  return /^(true|false)$/i.test(value) ? value.length === 4 : null;
-}
+export const onlyNumber = (value: Value): Numeric | null => (isNumeric(value) ? value : null);
 
-export function not(truth: Truth): Truth {
+/** As in Java, any text but "true" is false, and a decimal may be padded, be infinite, or end in `d` or `f`. */
+export const toAnyNumber: Conversion = (text, other) => {
+  if (typeof other === "boolean") return /^true$/i.test(text);
+  const number = numberOf(text);
+  if (number !== null || typeof other === "bigint") return number;
+  return /^[+-]?Infinity$/.test(text) ? Number(text) : numberOf(text.trim().replace(/[df]$/i, ""));
+};
+
+/** Like `toAnyNumber`, but "2.5" is no number when it meets a whole one. */
+export const toSameType: Conversion = (text, other) => {
+  const value = toAnyNumber(text, other);
+  return typeof other === "bigint" && typeof value !== "bigint" ? null : value;
+};
+
+export function not(truth: Value): Truth {
   return truth === null ? null : !truth;
 }
 
@@ -55,7 +51,7 @@ export function junction(operands: readonly Expression[], decisive: boolean): Ex
   return (fields) => {
     let result: Truth = !decisive;
     for (const operand of operands) {
-      const truth = truthOf(operand(fields));
+      const truth = operand(fields);
       if (truth === decisive) return decisive;
       if (truth === null) result = null;
     }
@@ -63,34 +59,54 @@ export function junction(operands: readonly Expression[], decisive: boolean): Ex
   };
 }
 
-/** Values that cannot be converted to one type are unequal, and `less` is false for them either way round. */
-export function equal(left: Value, right: Value): Truth {
-  if (left === null || right === null) return null;
-  if (typeof left === typeof right) return left === right;
-  const convert = typeof left === "number" || typeof right === "number" ? numberOf : truthOf;
-  return convert(left) === convert(right);
+type Known = NonNullable<Value>;
+
+const TESTS = {
+  "=": (left, right) => left === right,
+  "<>": (left, right) => left !== right,
+  "<": (left, right) => left < right,
+  "<=": (left, right) => left <= right,
+  ">": (left, right) => left > right,
+  ">=": (left, right) => left >= right,
+} as const satisfies Record<string, (left: Known, right: Known) => boolean>;
+export type Comparator = keyof typeof TESTS;
+export const COMPARATORS = Object.keys(TESTS) as Comparator[];
+
+const isNumeric = (value: Value): value is Numeric => typeof value === "bigint" || typeof value === "number";
+
+/** Values that cannot be converted to one type are unequal, and neither is the greater. */
+export function comparison(left: Expression, operator: Comparator, right: Expression, convert: Conversion): Expression {
+  const test = TESTS[operator];
+  return (fields) => {
+    let a = left(fields);
+    let b = right(fields);
+    if (a === null || b === null) return null;
+    if (typeof a === "string") {
+      // Two texts and `=` are by far the most common, and this spares them a call.
+      if (typeof b === "string") return operator === "=" ? a === b : test(a, b);
+      a = convert(a, b);
+    } else if (typeof b === "string") b = convert(b, a);
+    if (typeof a === "bigint" && typeof b === "bigint") return test(a, b);
+    if (typeof a === "boolean" && typeof b === "boolean") return test(a, b);
+    return isNumeric(a) && isNumeric(b) ? test(Number(a), Number(b)) : operator === "<>";
+  };
 }
 
-export function less(left: Value, right: Value, orEqual: boolean): Truth {
-  if (left === null || right === null) return null;
-  const [a, b] =
-    typeof left === "string" && typeof right === "string" ? [left, right] : [numberOf(left), numberOf(right)];
-  return a !== null && b !== null && (orEqual ? a <= b : a < b);
+/** How each operator works on decimals, and on whole numbers. In both brokers, `/` and `%` give a decimal. */
+const ARITHMETIC = {
+  "+": { decimal: (a, b) => a + b, whole: (a, b) => a + b },
+  "-": { decimal: (a, b) => a - b, whole: (a, b) => a - b },
+  "*": { decimal: (a, b) => a * b, whole: (a, b) => a * b },
+  "/": { decimal: (a, b) => a / b, whole: (a, b) => Number(a) / Number(b) },
+  "%": { decimal: (a, b) => a % b, whole: (a, b) => (b === 0n ? Number.NaN : Number(a % b)) },
+} as const satisfies Record<string, { decimal(a: number, b: number): number; whole(a: bigint, b: bigint): Numeric }>;
+export type Operator = keyof typeof ARITHMETIC;
+
+export function calculate(a: Numeric | null, operator: Operator, b: Numeric | null): Numeric | null {
+  if (a === null || b === null) return null;
+  const { decimal, whole } = ARITHMETIC[operator];
+  const result = typeof a === "bigint" && typeof b === "bigint" ? whole(a, b) : decimal(Number(a), Number(b));
+  if (typeof result === "number") return Number.isNaN(result) ? null : result;
+  // A result past 64 bits becomes a decimal, or else a long product would grow without bound.
+  return result > -EXACT_BELOW && result < EXACT_BELOW ? result : Number(result);
 }
-
-export const COMPARISONS: Readonly<Record<string, (left: Value, right: Value) => Truth>> = {
-  "=": equal,
-  "<>": (left, right) => not(equal(left, right)),
-  "<": (left, right) => less(left, right, false),
-  "<=": (left, right) => less(left, right, true),
-  ">": (left, right) => less(right, left, false),
-  ">=": (left, right) => less(right, left, true),
-};
-
-export const ARITHMETIC: Readonly<Record<string, (left: number, right: number) => number>> = {
-  "+": (left, right) => left + right,
-  "-": (left, right) => left - right,
-  "*": (left, right) => left * right,
-  "/": (left, right) => left / right,
-  "%": (left, right) => left % right,
-};
