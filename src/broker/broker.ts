@@ -170,10 +170,15 @@ export interface QueueReceiver extends Receiver {
   readonly settlesInOrder?: boolean | undefined;
   /** The receiver is offered only messages that match this selector, which the caller must have validated. */
   readonly selector?: string | undefined;
-  /** The longest-standing exclusive consumer gets all of the queue's messages. */
+  /** Of the exclusive consumers, the longest-standing one of the highest rank gets all of the queue's messages. */
   readonly exclusive?: boolean | undefined;
   /** A consumer gets only the messages that those of a higher rank have no credit for. Any number; 0 if absent. */
   readonly rank?: number | undefined;
+  /**
+   * The receiver acknowledges a message as its socket takes it, as with `ack:auto`. When it has no credit, lower ranks
+   * wait a moment for it.
+   */
+  readonly acksOnWrite?: boolean | undefined;
   /** A message group that comes to this receiver stays with it until it leaves, and it may hold several of the group. */
   readonly keepsGroups?: boolean | undefined;
   /** For a wildcard subscription: whether the receiver may read this matching queue. */

@@ -50,6 +50,8 @@ export interface Worker {
   /** With "*", every queue whose name is one segment, but for the one with a single consumer. */
   readonly queue: string;
   readonly inOrder: boolean;
+  /** Such a worker counts as `inOrder` too, since it may hold several of a group. */
+  readonly keepsGroups?: boolean;
   readonly window: number;
   readonly selector?: string;
   readonly held: Job[];
@@ -107,6 +109,8 @@ export class Model {
   readonly #now: () => number;
   /** For each queue, the selectors in use since the last inspection. With several, they race for its messages. */
   readonly #selectors = new Map<string, Set<string | undefined>>();
+  /** By queue and group, the last worker that got one of its jobs. */
+  readonly #lastWorkers = new Map<string, Worker>();
   #sent = 0;
 
   constructor(now: () => number) {
@@ -230,6 +234,8 @@ export class Model {
     assert.ok(!this.#hasExpired(job), `${job.id} came after it expired`);
     assert.deepEqual([message.deliveries, message.failures], [job.deliveries + 1, job.failures], `${job.id}'s counts`);
     for (const other of this.in(queue)) if (other !== job) this.#checkOrder(job, message.sequence, other, worker);
+    assert.equal(this.#keeperOf(job) ?? worker, worker, `${job.id} did not go to the keeper of its group`);
+    this.#lastWorkers.set(`${queue} ${job.group}`, worker);
     if (ruleOf(queue).singleConsumer)
       assert.equal(worker, this.#singleOf(queue), `${job.id} went to a second consumer`);
     Object.assign(job, {
@@ -291,6 +297,7 @@ export class Model {
         (worker) =>
           serves(worker, queue) &&
           matches(worker.selector, job.colour) &&
+          (this.#keeperOf(job) ?? worker) === worker &&
           (!groupHolder || (worker === groupHolder && worker.inOrder && worker.selector === undefined)) &&
           (!ruleOf(queue).singleConsumer || worker === this.#singleOf(queue)),
       );
@@ -308,10 +315,20 @@ export class Model {
         assert.ok(other.holder === worker && worker.inOrder, `${job.id} went beside ${other.id} of its group`);
       else if (isSure) assert.ok(other.order > job.order, `${job.id} passed ${other.id} of its group`);
     } else if (other.readyAs !== undefined && isSure && matches(worker.selector, other.colour)) {
-      if (this.#selectors.get(job.place)?.size !== 1) return;
+      if (this.#selectors.get(job.place)?.size !== 1 || this.#hasHadKeeper(other)) return;
       const lead = priorityOf(other) - priorityOf(job) || (job.isRetry ? 0 : sequence - other.readyAs);
       assert.ok(lead <= 0, `${job.id} passed ${other.id}`);
     }
+  }
+
+  #hasHadKeeper({ place, home, group }: Job) {
+    return place === home && group !== undefined && this.#lastWorkers.get(`${place} ${group}`)?.keepsGroups;
+  }
+
+  #keeperOf(job: Job) {
+    const last = this.#lastWorkers.get(`${job.place} ${job.group}`);
+    const keeps = this.#hasHadKeeper(job) && !ruleOf(job.place).singleConsumer;
+    return keeps && last && this.workers.includes(last) && matches(last.selector, job.colour) ? last : undefined;
   }
 
   #singleOf(queue: string) {

@@ -227,9 +227,9 @@ class Simulation {
     return this.#random.pick(this.#random.chance(0.9) ? this.#favourites : HOMES);
   }
 
-  #someOf({ held, inOrder }: Worker) {
+  #someOf({ held, inOrder, keepsGroups }: Worker) {
     const index = this.#random.below(held.length);
-    return inOrder || this.#random.chance(0.4) ? held.slice(0, index + 1) : [held[index]];
+    return (inOrder && !keepsGroups) || this.#random.chance(0.4) ? held.slice(0, index + 1) : [held[index]];
   }
 
   #sendSome() {
@@ -379,9 +379,14 @@ class Simulation {
   }
 
   #subscribe(queue: string, inOrder: boolean, window: number, selector?: string) {
-    const worker: Worker = { queue, inOrder, window, selector, held: [] };
+    // A wildcard leaves a queue that is removed, and ranks change who follows a single consumer. The model knows neither.
+    const keepsGroups = queue !== "*" && this.#random.chance(0.3);
+    const rank = queue === "single" ? 0 : this.#random.pick([0, 0, 0, 5, -1]);
+    const worker: Worker = { queue, inOrder: inOrder || keepsGroups, keepsGroups, window, selector, held: [] };
     const subscription = this.#broker.subscribeToQueue(queue, {
       settlesInOrder: inOrder,
+      keepsGroups,
+      rank,
       selector,
       mayRead: (channel) => serves(worker, channel),
       credit: () => window - worker.held.length,

@@ -24,6 +24,8 @@ const SHARER_BYTES = 512;
  * commit is in flight then, so the reader's state and the disk's agree.
  */
 export interface BatchReader<Answer extends ReadResult = ReadResult> {
+  /** The readers that must be in every batch that this one is in. The same list for each of them. */
+  readonly readsWith?: readonly BatchReader[] | undefined;
   plan(batch: OpenBatch): Read | undefined;
   /**
    * Receives the planned read's result. If the commit fails, `commitFailed` is called instead, and `plan` again later.

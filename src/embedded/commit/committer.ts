@@ -263,6 +263,8 @@ export class Committer {
       this.#readersInLine.delete(reader);
       batch.readers.add(reader);
     }
+    for (const together of new Set(Array.from(batch.readers, ({ readsWith }) => readsWith)))
+      for (const reader of together ?? []) batch.readers.add(reader);
     for (const { settlements } of batch.units) settlements.beforeLeaving?.();
     const tasks = batch.tasks.map(({ make }) => make());
     const planned = [...batch.readers].flatMap((reader) => {

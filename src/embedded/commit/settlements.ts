@@ -3,6 +3,8 @@ import type { Entry } from "../records.ts";
 import type { Settlement } from "../storage/storage.ts";
 
 type SettlementRun = Extract<Settlement, { sequences: number[] }>;
+/** What it takes to remove or release a claimed entry. */
+export type SettledEntry = Pick<Entry, "channel" | "sequence" | "record" | "group" | "size">;
 
 /**
  * The changes, other than new messages, that wait for one commit or belong to one unit. Most are the ends of leases.
@@ -21,7 +23,7 @@ export class Settlements {
    */
   readonly #runs = { remove: new Map<string, SettlementRun>(), release: new Map<string, SettlementRun>() };
 
-  addTo(kind: SettlementRun["kind"], entry: Pick<Entry, "channel" | "sequence" | "record" | "group" | "size">): void {
+  addTo(kind: SettlementRun["kind"], entry: SettledEntry): void {
     const { channel, group } = entry;
     let run = this.#runs[kind].get(channel);
     if (!run) {

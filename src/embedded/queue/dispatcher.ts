@@ -2,6 +2,7 @@ import type { Clock } from "../../broker/clock.ts";
 import { Alarm } from "../../broker/primitives/timers.ts";
 import type { Entry } from "../records.ts";
 import { byRank, type Rank } from "../storage/storage.ts";
+import type { Consumer } from "./consumers.ts";
 import type { HeldGroup } from "./groups.ts";
 import type { Lane } from "./lane.ts";
 import type { Queue } from "./queue.ts";
@@ -69,7 +70,7 @@ export class Dispatcher {
     return undefined;
   }
 
-  /** Delivers the entry, or disposes of it if it is dead. Returns false if no consumer has credit. */
+  /** Delivers the entry, parks it, or disposes of it if it is dead. Returns false if no consumer has credit. */
   #offer(lane: Lane, entry: Entry): boolean {
     const queue = this.#queue;
     if (queue.dropIfDead(entry)) {
@@ -77,15 +78,33 @@ export class Dispatcher {
       return true;
     }
     const isRetry = lane === queue.window.retries;
-    const consumer = queue.consumers.turns.take(isRetry ? entry.sequence : undefined);
+    const keeper = this.#keeperOf(entry);
+    if (keeper && keeper.queue.consumers.creditOf(keeper) <= 0) {
+      // Parking costs a second read, which is worth it only if a consumer could use the entries behind this one.
+      if (queue.consumers.credit(1) === 0) return false;
+      lane.shift();
+      keeper.queue.park(entry, keeper);
+      return true;
+    }
+    const consumer = keeper ?? queue.consumers.turns.take(isRetry ? entry.sequence : undefined);
     if (!consumer) return false;
     lane.shift();
     if (isRetry) this.share.noteRetry(queue.window.fresh.next !== undefined);
     else this.share.noteFresh();
+    // A keeper with another selector has another `Queue`, which then looks after the lease.
+    const { receiver, queue: own } = consumer;
     // With a selector, a group's messages go one at a time, since the next one might not match.
-    const holds = entry.group !== undefined && consumer.receiver.settlesInOrder && queue.selector === undefined;
-    queue.deliver(entry, consumer, holds ? queue.groups.hold(entry.group, consumer) : undefined);
+    const takesSeveral = (receiver.settlesInOrder || receiver.keepsGroups) && own.selector === undefined;
+    const held = entry.group !== undefined && takesSeveral ? own.groups.hold(entry.group, consumer) : undefined;
+    own.deliver(entry, consumer, held);
+    if (held && own !== queue) queue.broker.committer.read(own);
     return true;
+  }
+
+  /** The consumer that the entry's group stays with. An entry that its selector does not match is free for others. */
+  #keeperOf(entry: Entry): Consumer | undefined {
+    const keeper = entry.group === undefined ? undefined : this.#queue.consumers.keeperOf(entry.group);
+    return keeper && (keeper.queue === this.#queue || keeper.queue.matches(entry)) ? keeper : undefined;
   }
 
   #follow({ entry, group }: Follower, inTurn: boolean): void {

@@ -1,6 +1,6 @@
-// Only one entry of a message group is ready at a time. A consumer that settles in order may also have the entries
-// behind that one. These followers are claimed for that consumer alone, and go back to the disk at once if it has no
-// credit.
+// Only one entry of a message group is ready at a time. A consumer that settles in order, or keeps groups, may also have
+// the entries behind that one. These followers are claimed for that consumer alone, and go back to the disk at once if
+// it has no credit.
 import type { Claim } from "../storage/storage.ts";
 import type { Consumer, Consumers } from "./consumers.ts";
 
@@ -15,7 +15,7 @@ export interface HeldGroup {
   returning: number;
 }
 
-/** The message groups that are held by consumers that settle in order. */
+/** The message groups that are held by consumers that take followers. */
 export class HeldGroups {
   readonly #byName = new Map<string, HeldGroup>();
   /** The groups that may have followers on disk, the longest waiting first. */
@@ -48,6 +48,12 @@ export class HeldGroups {
   reopen(name?: string): void {
     for (const group of name === undefined ? this.#byName.values() : [this.#byName.get(name)])
       if (group) this.open.add(group);
+  }
+
+  /** Whether any group that may have followers has a holder with room for them. */
+  wantFollowers(consumers: Consumers): boolean {
+    for (const { holder } of this.open) if (consumers.creditAfterCommit(holder) > 0) return true;
+    return false;
   }
 
   /** Plans the claims of followers, dividing each holder's credit among its groups. The planned groups leave `open`. */

@@ -2,7 +2,6 @@ import type { PacedSubscription, QueueReceiver } from "../../broker/broker.ts";
 import { TEMPORARY_PREFIX } from "../../broker/channel.ts";
 import { BrokerError } from "../../broker/errors.ts";
 import type { EmbeddedBroker } from "../embedded-broker.ts";
-import { Consumers } from "./consumers.ts";
 import { Queue } from "./queue.ts";
 
 /** Limited because each distinct selector scans every message of the queue. */
@@ -95,8 +94,8 @@ export class OpenQueues {
     const others = this.of(channel);
     if (others.length > MAX_SELECTORS)
       throw new BrokerError("limit", `A queue's consumers may have ${MAX_SELECTORS} different selectors at most.`);
-    const consumers = new Consumers(others.find(({ isDiscarded }) => !isDiscarded)?.consumers);
-    const queue = new Queue(channel, selector, consumers, this.#broker);
+    const rivals = others.find(({ isDiscarded }) => !isDiscarded)?.consumers;
+    const queue = new Queue(channel, selector, rivals, this.#broker);
     this.#byChannel.set(channel, [...others, queue]);
     // The queue that had the channel to itself may have read ahead entries that the new selector matches.
     if (others.length === 1) others[0]?.releaseWaiting();

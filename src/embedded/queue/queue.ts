@@ -1,6 +1,6 @@
 // The in-memory side of a queue that has consumers or deliveries in flight. A channel has one `Queue` for each selector
 // in use, and those are each other's rivals. The disk has the whole state. Memory has only the claimed entries: each is
-// in the read-ahead window, or leased, or has a settlement on its way to the disk.
+// in the read-ahead window, or parked for a consumer, or leased, or has a settlement on its way to the disk.
 
 import { type PacedSubscription, putBack, type QueueReceiver } from "../../broker/broker.ts";
 import { defer } from "../../broker/confirmation.ts";
@@ -10,12 +10,13 @@ import { coalesced } from "../../broker/primitives/microtasks.ts";
 import { Alarm } from "../../broker/primitives/timers.ts";
 import { dispositionInsteadOfDelivery, hasExpired } from "../../broker/queues/disposition.ts";
 import { makesRoom, type QueueSettings } from "../../broker/queues/rules.ts";
+import { Selector } from "../../broker/selector/selector.ts";
 import type { BatchReader, OpenBatch } from "../commit/batch.ts";
-import type { Settlements } from "../commit/settlements.ts";
+import type { SettledEntry, Settlements } from "../commit/settlements.ts";
 import type { EmbeddedBroker } from "../embedded-broker.ts";
 import type { Entry } from "../records.ts";
 import type { Claim, ClaimResult } from "../storage/storage.ts";
-import type { Consumer, Consumers } from "./consumers.ts";
+import { type Consumer, Consumers } from "./consumers.ts";
 import { Dispatcher, type Follower } from "./dispatcher.ts";
 import { type HeldGroup, HeldGroups } from "./groups.ts";
 import { type LeaseEnding, QueueLease } from "./lease.ts";
@@ -49,15 +50,22 @@ export class Queue implements BatchReader<ClaimResult> {
   #planned: Map<string, HeldGroup> | undefined;
   /** The consumers that are owed a `caughtUp`. */
   #catchingUp: Set<Consumer> | undefined;
+  /** The consumers that have parked entries. */
+  readonly #parkedFor = new Set<Consumer>();
+  #compiledSelector: Selector | undefined;
   #everClaimed = false;
-  readonly #scheduleDispatch = coalesced(() => this.dispatch());
+  readonly #scheduleDispatch = coalesced(() => {
+    // `take` must not unpark: it would reserve again the credit that the entries it has just read back need.
+    for (const consumer of this.#parkedFor) this.#unpark(consumer);
+    this.dispatch();
+  });
   #retired = false;
 
-  constructor(channel: string, selector: string | undefined, consumers: Consumers, broker: EmbeddedBroker) {
+  constructor(channel: string, selector: string | undefined, rivals: Consumers | undefined, broker: EmbeddedBroker) {
     this.channel = channel;
     this.selector = selector;
-    this.consumers = consumers;
     this.broker = broker;
+    this.consumers = new Consumers(this, rivals);
     this.#activity = broker.activity.of("queues", channel);
     this.window = new ReadAheadWindow(broker.readAhead, () => this.#shed());
     this.#expiry = new Alarm(broker.clock, () => this.#dropExpired());
@@ -80,6 +88,11 @@ export class Queue implements BatchReader<ClaimResult> {
     return this.#hasChannelToItself || !this.groups.isEmpty || (this.#makesRoom && this.window.bytes > 0);
   }
 
+  /** Where consumers have ranks, rivals claim in the same batch, so that the storage can serve the highest first. */
+  get readsWith(): readonly Queue[] | undefined {
+    return this.consumers.anyRanked && this.#hasRivals ? this.broker.queues.of(this.channel) : undefined;
+  }
+
   /** True if no ready entry waits, in memory or on disk. False also while the disk has yet to be asked. */
   get isEmpty(): boolean {
     return this.window.lanes.every((lane) => lane.next === undefined);
@@ -88,7 +101,8 @@ export class Queue implements BatchReader<ClaimResult> {
   subscribe(receiver: QueueReceiver): PacedSubscription {
     const resume = (): void => {
       this.#oweCaughtUp(consumer);
-      if (this.consumers.resume(consumer) || this.groups.open.size > 0 || receiver.caughtUp) this.#scheduleDispatch();
+      const hasGroupsWaiting = this.groups.open.size > 0 || consumer.parked.length > 0;
+      if (this.consumers.resume(consumer) || hasGroupsWaiting || receiver.caughtUp) this.#scheduleDispatch();
     };
     const consumer = this.consumers.add(receiver, resume);
     this.#activity.consumers++;
@@ -115,7 +129,20 @@ export class Queue implements BatchReader<ClaimResult> {
   /** Releases the claims on all entries that were read ahead, so that the storage may move or delete those entries. */
   releaseWaiting(): void {
     this.#release(this.window.remove(() => true));
+    for (const consumer of this.#parkedFor) this.#releaseParked(consumer);
     this.grew();
+  }
+
+  matches({ tags }: Entry): boolean {
+    if (this.selector === undefined) return true;
+    this.#compiledSelector ??= new Selector(this.selector);
+    return this.#compiledSelector.matches(tags);
+  }
+
+  /** Sets an entry aside until the consumer that keeps its group has credit. */
+  park({ channel, sequence, record, group, size }: Entry, keeper: Consumer): void {
+    keeper.parked.push({ channel, sequence, record, group, size });
+    this.#parkedFor.add(keeper);
   }
 
   /** Whether a consumer would take a message that came now, behind `unwritten` others. */
@@ -139,14 +166,16 @@ export class Queue implements BatchReader<ClaimResult> {
     const wanted = lanes.some(({ exhausted, maxCount }, index) => {
       return !exhausted && (maxCount > 0 || this.window.lanes[index]?.isUnknown);
     });
-    if (!wanted && puts.length + follow.length === 0 && !this.consumers.anySettling) {
+    // A ranked claim is made even if the disk had nothing for it, because this commit may make entries ready.
+    const rank = this.readsWith && this.consumers.topRank;
+    if (!wanted && rank === undefined && puts.length + follow.length === 0 && !this.consumers.anySettling) {
       // With no claim there will be no `take`, and so no dispatch that could report this.
       this.#reportCaughtUp(() => true);
       return undefined;
     }
     this.#planned = groups;
     this.#everClaimed = true;
-    return { kind: "claim", channel: this.channel, selector: this.selector, lanes, follow };
+    return { kind: "claim", channel: this.channel, selector: this.selector, rank, lanes, follow };
   }
 
   take(page: ClaimResult, timestamp: number): void {
@@ -215,7 +244,7 @@ export class Queue implements BatchReader<ClaimResult> {
     settlements.watchers.push((applied) => this.#settled(lease, ending, applied));
     this.consumers.noteSettling(lease.consumer);
     if (ending === "old place") this.#dispatcher.returning++;
-    if (ending === "retry") this.consumers.turns.noteFailure(lease.sequence, lease.consumer);
+    if (ending === "retry") lease.consumer.tier.turns.noteFailure(lease.sequence, lease.consumer);
     if (lease.heldGroup && comesBack(ending)) lease.heldGroup.returning++;
     this.broker.committer.read(this);
   }
@@ -246,10 +275,39 @@ export class Queue implements BatchReader<ClaimResult> {
     this.window.report();
     const mayReadAhead = !this.#hasRivals && !this.isDiscarded;
     if (!mayReadAhead && this.window.bytes > 0 && this.consumers.totalAfterCommit(1) === 0) this.releaseWaiting();
-    if (this.consumers.all.size === 0 || !(this.window.isLow(this.#readAheadCount) || this.groups.open.size > 0))
-      return;
+    if (this.consumers.all.size === 0) return;
+    if (!this.window.isLow(this.#readAheadCount) && !this.groups.wantFollowers(this.consumers)) return;
     if (this.#hasChannelToItself) this.broker.committer.read(this);
     else this.broker.committer.readInTurn(this);
+  }
+
+  /**
+   * Releases as many parked entries as the consumer has credit for, so that they are read again. Until that commit each
+   * counts as a settling lease, which keeps later entries from using up the credit.
+   */
+  #unpark(consumer: Consumer): void {
+    const { consumers, broker } = this;
+    const count = this.#releaseParked(consumer, consumers.creditAfterCommit(consumer) - consumer.unparking);
+    for (let each = 0; each < count; each++) {
+      consumer.unparking++;
+      consumers.noteLeased(consumer);
+      consumers.noteSettling(consumer);
+      broker.committer.settlements.watchers.push(() => {
+        consumer.unparking--;
+        consumers.noteEnded(consumer, true);
+        this.#scheduleDispatch();
+        this.#retireIfIdle();
+      });
+    }
+    if (count > 0) broker.committer.read(this);
+  }
+
+  /** Returns how many entries were released. */
+  #releaseParked(consumer: Consumer, most = consumer.parked.length): number {
+    const entries = consumer.parked.splice(0, most);
+    if (consumer.parked.length === 0) this.#parkedFor.delete(consumer);
+    this.#release(entries);
+    return entries.length;
   }
 
   returnFollower(entry: Entry, group: HeldGroup): void {
@@ -265,6 +323,8 @@ export class Queue implements BatchReader<ClaimResult> {
 
   deliver(entry: Entry, consumer: Consumer, group: HeldGroup | undefined): void {
     this.consumers.noteLeased(consumer);
+    this.consumers.turns.noteDelivery(consumer);
+    if (entry.group !== undefined) this.consumers.noteGroup(entry.group, consumer);
     this.holders.set(entry.sequence, consumer);
     this.#activity.unsettled++;
     this.#activity.delivered++;
@@ -332,6 +392,7 @@ export class Queue implements BatchReader<ClaimResult> {
   #unsubscribe(consumer: Consumer): void {
     if (!this.consumers.remove(consumer)) return;
     this.#catchingUp?.delete(consumer);
+    this.#releaseParked(consumer);
     this.#activity.consumers--;
     this.#scheduleDispatch();
     this.#retireIfIdle();
@@ -359,7 +420,7 @@ export class Queue implements BatchReader<ClaimResult> {
     this.broker.queues.retire(this);
   }
 
-  #release(entries: readonly Entry[]): void {
+  #release(entries: readonly SettledEntry[]): void {
     if (this.voided) return;
     for (const entry of entries)
       this.broker.committer.settlements.addTo(this.isDiscarded ? "remove" : "release", entry);

@@ -23,6 +23,9 @@ class Membership implements QueueReceiver {
   readonly settlesInOrder: boolean | undefined;
   readonly selector: string | undefined;
   readonly exclusive: boolean | undefined;
+  readonly rank: number | undefined;
+  readonly acksOnWrite: boolean | undefined;
+  readonly keepsGroups: boolean | undefined;
   readonly holder: ConsumerIdentity | undefined;
   readonly bytes: number;
   subscription: PacedSubscription | undefined;
@@ -34,6 +37,9 @@ class Membership implements QueueReceiver {
     this.settlesInOrder = receiver.settlesInOrder;
     this.selector = receiver.selector;
     this.exclusive = receiver.exclusive;
+    this.rank = receiver.rank;
+    this.acksOnWrite = receiver.acksOnWrite;
+    this.keepsGroups = receiver.keepsGroups;
     this.holder = receiver.holder;
     this.bytes = MEMBERSHIP_BYTES + (opensQueue ? OPEN_CHANNEL_BYTES : 0);
     this.#channel = channel;

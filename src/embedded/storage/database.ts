@@ -18,7 +18,16 @@ import { recoverRemovals } from "./queue/removals.ts";
 import { SCAN_WORK, SelectorScans } from "./queue/selector-scans.ts";
 import { MessageReader } from "./reads.ts";
 import { applySettlement } from "./settle.ts";
-import type { Batch, CommitResult, ProgressReport, Read, ReadResult, Storage, StorageQueries } from "./storage.ts";
+import type {
+  Batch,
+  Claim,
+  CommitResult,
+  ProgressReport,
+  Read,
+  ReadResult,
+  Storage,
+  StorageQueries,
+} from "./storage.ts";
 import { lastTimestampIn, nextTimestamp } from "./store/dates.ts";
 import { readStore } from "./store/reads.ts";
 import { runTask } from "./tasks.ts";
@@ -214,14 +223,17 @@ function read(transaction: StorageTransaction, reads: readonly Read[], puts: Put
   unblockGroups(transaction);
   const pages: ReadResult[] = [];
   const scanWork = SCAN_WORK / reads.filter((each) => each.kind === "claim" && each.selector !== undefined).length;
-  for (reader.readsLeft = reads.length; reader.readsLeft > 0; reader.readsLeft--) {
-    const index = (turn + reader.readsLeft) % reads.length;
+  const rankAt = (index: number): number => (reads[index] as Partial<Claim>).rank ?? 0;
+  const order = reads.map((_, step) => (turn + reads.length - step) % reads.length);
+  reader.readsLeft = reads.length;
+  for (const index of order.sort((a, b) => rankAt(b) - rankAt(a))) {
     const each = reads[index] as Read;
     pages[index] = unlessDamaged(each, () =>
       each.kind === "claim"
         ? claimReady(transaction, each, reader, followers[index] as Followers, scanWork)
         : readStore(transaction, each, reader, puts),
     );
+    reader.readsLeft--;
   }
   return pages;
 }

@@ -232,6 +232,8 @@ export interface Claim {
   readonly kind: "claim";
   readonly channel: string;
   readonly selector?: string | undefined;
+  /** Set if the claim competes by its consumers' rank with other claims on the channel. The highest goes first. */
+  readonly rank?: number | undefined;
   /** The fresh lane, then the retry lane. `exhausted` means that the lane had no entries on disk before this batch. */
   readonly lanes: readonly (PageSize & { readonly exhausted: boolean })[];
   /** Groups that a consumer holds, and how many of each group's next entries (followers) that consumer can take. */

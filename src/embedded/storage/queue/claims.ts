@@ -61,14 +61,20 @@ export function claimReady(
   const claimed: MessageRow[] = [];
   const scan = queue && claim.selector !== undefined ? transaction.scans.of(queue.name, claim.selector) : undefined;
   if (queue) scan?.catchUp(queue, work);
-  const lanes = claim.lanes.map(({ exhausted, maxCount, maxBytes }, lane) => {
+  const { unservedRanks } = transaction;
+  const rank = claim.rank ?? Number.NEGATIVE_INFINITY;
+  const yields = rank < (unservedRanks.get(claim.channel) ?? rank);
+  const lanes = claim.lanes.map(({ exhausted, maxCount: asked, maxBytes }, lane) => {
+    const maxCount = yields ? 0 : asked;
     if (!queue || (exhausted && !transaction.grown.has(queue.name))) return { count: 0, next: undefined };
     const size = { maxCount: maxCount - (lane === 0 ? (transaction.claimedPuts.get(queue) ?? 0) : 0), maxBytes };
     const matches = scan?.matchesIn(queue, lane, size.maxCount);
     const [sql, which] = matches ? [NAMED, JSON.stringify(matches.sequences)] : [READY, lane];
     const { rows, next } = reader.select({ channel: queue, sql, values: [queue.id, which] }, size);
     claimed.push(...rows);
-    return { count: rows.length, next: next ?? matches?.frontier };
+    const left = next ?? matches?.frontier;
+    if (left && rows.length < size.maxCount && claim.rank !== undefined) unservedRanks.set(claim.channel, rank);
+    return { count: rows.length, next: left };
   });
   if (queue) mark(transaction, queue, CLAIM_READY, claimed);
   return { lanes, rows: packAndFree([...followers.rows, ...claimed]), followed: followers.followed };
