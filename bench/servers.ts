@@ -1,5 +1,5 @@
 // Starts each contender on loopback with a fresh store. The peers keep their own defaults for everything else.
-import { type ChildProcess, spawn } from "node:child_process";
+import { type ChildProcess, execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
 import { existsSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { type AddressInfo, createServer } from "node:net";
@@ -60,6 +60,7 @@ function stompgate(name: string, command: string[]): Contender {
 const rabbitServer = process.env.RABBITMQ_SERVER ?? Bun.which("rabbitmq-server") ?? "";
 const activeHome = process.env.ACTIVEMQ_HOME ?? "/usr/share/activemq";
 const activeJar = join(activeHome, "bin", "activemq.jar");
+const artemisScript = resolve(process.env.ARTEMIS_HOME ?? "/opt/artemis", "bin", "artemis");
 
 export const BINARY = stompgate("Stompgate", [resolve("dist/stompgate")]);
 export const ON_NODE = stompgate("on Node", [process.env.BENCH_NODE ?? "node", resolve("dist/main.js")]);
@@ -125,9 +126,29 @@ export const ACTIVEMQ: Contender = {
         "-jar",
         activeJar,
         "start",
-        `broker:(stomp://127.0.0.1:${port})?persistent=true&useJmx=false`,
+        `broker:(stomp://127.0.0.1:${port})?persistent=true&useJmx=false&schedulerSupport=true`,
       ],
     };
+  },
+};
+
+export const ARTEMIS: Contender = {
+  name: "Artemis",
+  protocol: "stomp",
+  missing: existsSync(artemisScript) ? undefined : "unpack ActiveMQ Artemis, and set ARTEMIS_HOME",
+  hasWebSocket: true,
+  launch(port, wsPort, folder) {
+    const options = "--silent --allow-anonymous --user guest --password guest --no-web --no-autotune --nio";
+    execFileSync(artemisScript, ["create", folder, ...options.split(" ")], { stdio: "ignore" });
+    // Most installations set these prefixes, and names without one mean the same as on a stock acceptor.
+    const stomp = "protocols=STOMP;anycastPrefix=/queue/;multicastPrefix=/topic/";
+    const acceptors = [port, wsPort].map(
+      (each) => `<acceptor name="stomp${each}">tcp://127.0.0.1:${each}?${stomp}</acceptor>`,
+    );
+    const file = join(folder, "etc", "broker.xml");
+    const stock = readFileSync(file, "utf8");
+    writeFileSync(file, stock.replace(/<acceptors>.*<\/acceptors>/s, `<acceptors>${acceptors.join("")}</acceptors>`));
+    return { command: [join(folder, "bin", "artemis"), "run"] };
   },
 };
 

@@ -1,11 +1,11 @@
 // Each real broker, and Stompgate standing in for it.
 import assert from "node:assert/strict";
 import { after, type TestContext } from "node:test";
-import { ACTIVEMQ, RABBITMQ, start } from "../../../bench/servers.ts";
+import { ACTIVEMQ, ARTEMIS, RABBITMQ, start } from "../../../bench/servers.ts";
 import { spawnServer } from "../../support/process.ts";
 import { cleanUp, temporaryFolder } from "../../support/server.ts";
 
-export const PEERS = { activemq: ACTIVEMQ, rabbitmq: RABBITMQ };
+export const PEERS = { activemq: ACTIVEMQ, artemis: ARTEMIS, rabbitmq: RABBITMQ };
 export type Profile = keyof typeof PEERS;
 
 export interface Ports {

@@ -149,4 +149,8 @@ const RABBITMQ: Record<string, Difference> = {
   },
 };
 
-export const KNOWN: Record<Profile, Record<string, Difference>> = { activemq: ACTIVEMQ, rabbitmq: RABBITMQ };
+export const KNOWN: Record<Profile, Record<string, Difference>> = {
+  activemq: ACTIVEMQ,
+  artemis: {},
+  rabbitmq: RABBITMQ,
+};
