@@ -16,7 +16,7 @@ import { startPeer, startStandIn } from "./peers/brokers.ts";
 const USAGE = `bun test/interop/compare.ts <activemq|artemis|rabbitmq> [options]
   --seeds A..B      Play these seeds, and group the differences (default 1..200)
   --only REGEX      Look only at the kinds of difference that match
-  --samples N       Shrink this many scripts of each kind (default 3)
+  --samples N       Look for this many smallest forms of each kind (default 5)
   --shrink SECONDS  Stop shrinking after this long (default 60, or 0 for one script)
   --seed N          Play one seed slowly, and show every frame
   --script JSON     The same for a script, given as JSON or as the path of a file

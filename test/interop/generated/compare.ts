@@ -15,6 +15,12 @@ export interface Difference {
   ours: Observation;
   /** Set where the same frame came from both, and this header differs. */
   header?: HeaderDifference;
+  /** Set where only one server still had this message when the script was over. */
+  leftover?: { at: "theirs" | "ours"; delivery: Delivery };
+  /** Set where the same messages came in another order. */
+  isOfOrder?: boolean;
+  /** Set on any other difference, after which the servers are in different states. */
+  isParting?: boolean;
 }
 
 export interface HeaderDifference {
@@ -34,7 +40,7 @@ export interface Comparison {
   hasForked: boolean;
 }
 
-/** Goes on past headers that differ. After any other difference the servers are in different states, so it stops. */
+/** Goes on until the servers part. */
 export function compare(broker: Broker, steps: Step[], allTheirs: Observation[], allOurs: Observation[]): Comparison {
   const differences: Difference[] = [];
   let isShuffled = false;
@@ -46,11 +52,27 @@ export function compare(broker: Broker, steps: Step[], allTheirs: Observation[],
     if (isShuffled && (step.do === "reply" || step.do === "forward")) return { differences, hasForked: true };
     const earlier = allTheirs.slice(0, index).flatMap(({ deliveries }) => deliveries);
     const isOpen = isOpenChoice(broker, theirs.deliveries, ours.deliveries, earlier);
-    const parting = answersDiffer(step, theirs, ours) ?? (isOpen ? undefined : deliveriesDiffer(step, theirs, ours));
+    const add = (what: string, details: Partial<Difference>) =>
+      differences.push({
+        kind: `${step.draining && step.do !== "read dead letters" ? "drain" : step.do}: ${what}`,
+        ...place,
+        ...details,
+      });
+    const missing = isOpen ? [] : unmatched(theirs.deliveries, ours.deliveries);
+    const surplus = isOpen ? [] : unmatched(ours.deliveries, theirs.deliveries);
+    const parting = step.draining ? undefined : (answersDiffer(theirs, ours) ?? countsDiffer(missing, surplus));
     if (parting) {
-      differences.push({ kind: `${step.draining ? "drain" : step.do}: ${parting}`, ...place });
+      add(parting, { isParting: true });
       break;
     }
+    for (const delivery of missing) add("we deliver fewer", { leftover: { at: "theirs", delivery } });
+    for (const delivery of surplus) add("we deliver more", { leftover: { at: "ours", delivery } });
+    const orderOf = ({ deliveries }: Observation, others: Delivery[]) =>
+      `${inStreams(deliveries.filter((each) => !others.includes(each))).map(({ body }) => body)}`;
+    // A broker may notice an expiry at any time, so dead letters have no order.
+    const isReordered =
+      !isOpen && step.do !== "read dead letters" && orderOf(theirs, missing) !== orderOf(ours, surplus);
+    if (isReordered) add("we deliver in another order", { isOfOrder: true });
     const lost = [...Object.keys(theirs.refused), ...(step.do === "drop" ? [step.client] : [])];
     for (const { client, body, held } of earlier) if (held > 0 && lost.includes(client)) givenBack.add(body);
     for (const header of headersThatDiffer(theirs, ours)) {
@@ -59,26 +81,23 @@ export function compare(broker: Broker, steps: Step[], allTheirs: Observation[],
       differences.push({ kind: `${header.command}'s ${header.name} ${how}`, ...place, header });
     }
     if (isOpen && hasConsequences(broker, theirs.deliveries, ours.deliveries)) return { differences, hasForked: true };
+    // A cumulative ACK would now settle different messages.
+    if (isReordered && theirs.deliveries.some(({ asked }) => asked.ack === "client"))
+      return { differences, hasForked: true };
     isShuffled ||= isOpen;
   }
   return { differences, hasForked: false };
 }
 
-function answersDiffer(step: Step, theirs: Observation, ours: Observation) {
-  if (step.draining) return;
+function answersDiffer(theirs: Observation, ours: Observation) {
   if (Object.keys(ours.refused).some((client) => !(client in theirs.refused))) return "only we refuse";
   if (Object.keys(theirs.refused).some((client) => !(client in ours.refused))) return "only the broker refuses";
   if (theirs.unanswered !== ours.unanswered) return `${ours.unanswered ? "we do" : "the broker does"} not answer`;
 }
 
-function deliveriesDiffer(step: Step, { deliveries: theirs }: Observation, { deliveries: ours }: Observation) {
-  const [missing, surplus] = [unmatched(theirs, ours).length, unmatched(ours, theirs).length];
+function countsDiffer({ length: missing }: Delivery[], { length: surplus }: Delivery[]) {
   if (missing && surplus) return "we deliver other messages, or to other consumers";
   if (missing || surplus) return `we deliver ${missing ? "fewer" : "more"}`;
-  // A broker may notice an expiry at any time, so dead letters have no order.
-  if (step.do === "read dead letters") return;
-  const bodies = (deliveries: Delivery[]) => `${inStreams(deliveries).map(({ body }) => body)}`;
-  if (bodies(theirs) !== bodies(ours)) return "we deliver in another order";
 }
 
 /** Keeps the order within each subscription and queue, and forgets the order between them. */

@@ -34,7 +34,7 @@ export function withEnding(profile: Profile, { steps }: Script): Step[] {
         draining: true,
       }),
     ),
-    { do: "read dead letters" },
+    { do: "read dead letters", draining: true },
   ];
 }
 

@@ -1,8 +1,9 @@
 // Plays many seeds, and boils their differences down to a few small scripts.
 import { Figures } from "./figures.ts";
 import { generate } from "./generate.ts";
-import { type Judge, Lanes, type Verdict } from "./judge.ts";
-import type { Script } from "./script.ts";
+import type { Judge, Verdict } from "./judge.ts";
+import { Lanes } from "./lanes.ts";
+import { omit, type Script } from "./script.ts";
 import { shrink } from "./shrink.ts";
 
 /** Once this many scripts have confirmed a kind of difference, more of that kind are counted without a slow replay. */
@@ -13,12 +14,12 @@ export interface Finding {
   kind: string;
   /** All the seeds with this kind of difference. */
   seeds: number[];
-  /** The smallest forms of a few of them, the most common first. */
-  forms: { verdict: Verdict; seeds: number[] }[];
+  /** The smallest forms, the most common first. The first seed was shrunk, and the others have all its features. */
+  forms: { verdict: Verdict; isShrunk: boolean; seeds: number[] }[];
 }
 
 export interface Options {
-  /** How many scripts of each kind to shrink, and for how long in all. */
+  /** How many forms of each kind to look for, and for how long in all. */
   samples?: number;
   shrinkSeconds?: number;
   only?: RegExp;
@@ -56,30 +57,48 @@ export async function hunt(judge: Judge, seeds: number[], options: Options = {})
 }
 
 async function boilDown(judge: Judge, kinds: [string, Map<number, Verdict>][], options: Options) {
-  const { samples = 3, shrinkSeconds = 60, onProgress } = options;
+  const { samples = 5, shrinkSeconds = 60, onProgress } = options;
   const deadline = Date.now() + shrinkSeconds * 1000;
   const lanes = new Lanes(SHRUNK_AT_ONCE);
-  const findings = kinds.map(([kind, verdicts]): Finding => ({ kind, seeds: [...verdicts.keys()], forms: [] }));
 
-  async function addForm({ kind, forms }: Finding, seed: number, large: Verdict) {
-    if (Date.now() > deadline && forms.length > 0) return;
-    onProgress?.(`shrinking seed ${seed}: ${kind}`);
-    const verdict = (Date.now() < deadline && (await smallest(judge, large, kind, deadline))) || large;
-    const same = forms.find((form) => JSON.stringify(form.verdict.script) === JSON.stringify(verdict.script));
-    if (same) same.seeds.push(seed);
-    else forms.push({ verdict, seeds: [seed] });
+  async function findingOf([kind, verdicts]: [string, Map<number, Verdict>]): Promise<Finding> {
+    const forms: Finding["forms"] = [];
+    // Early differences have the least to shrink.
+    let left = [...verdicts].sort(([, one], [, other]) => indexOf(one, kind) - indexOf(other, kind));
+    while (left.length > 0 && forms.length < samples) {
+      const [[seed, large], ...others] = left;
+      const small = await lanes.run(async () => {
+        if (Date.now() >= deadline) return;
+        onProgress?.(`shrinking seed ${seed}: ${kind}`);
+        return smallest(judge, large, kind, deadline);
+      });
+      if (!small && forms.length > 0 && Date.now() >= deadline) break;
+      const alike = small ? others.filter(([, other]) => hasFeaturesOf(other.script, small.script)) : [];
+      forms.push({ verdict: small ?? large, isShrunk: Boolean(small), seeds: [seed, ...alike.map(([each]) => each)] });
+      left = others.filter((other) => !alike.includes(other));
+    }
     forms.sort((one, other) => other.seeds.length - one.seeds.length);
+    return { kind, seeds: [...verdicts.keys()], forms };
   }
 
-  // Every kind gets its first turn before any gets a second. Early differences have the least to shrink.
-  const turns = kinds.flatMap(([kind, verdicts], index) =>
-    [...verdicts]
-      .sort(([, one], [, other]) => indexOf(one, kind) - indexOf(other, kind))
-      .slice(0, samples)
-      .map(([seed, verdict], turn) => ({ turn, run: () => addForm(findings[index], seed, verdict) })),
-  );
-  await Promise.all(turns.sort((one, other) => one.turn - other.turn).map(({ run }) => lanes.run(run)));
-  return findings;
+  // A header's difference is plain without shrinking, so it waits for what time is left.
+  const isOfHeader = ([kind]: [string, unknown]) => /^(MESSAGE|CONNECTED)/.test(kind);
+  const findings = await Promise.all(kinds.filter((kind) => !isOfHeader(kind)).map(findingOf));
+  findings.push(...(await Promise.all(kinds.filter(isOfHeader).map(findingOf))));
+  return findings.sort((one, other) => other.seeds.length - one.seeds.length);
+}
+
+/** A guess that saves shrinking: a script that does all that a smallest form does probably differs for its reason. */
+function hasFeaturesOf(script: Script, form: Script) {
+  const featuresOf = ({ steps }: Script) =>
+    steps.flatMap((step) => [
+      step.do,
+      ...Object.entries(omit(step.headers, "id")).map(([name, value]) =>
+        `${step.do} ${name}:${name === "client-id" ? "" : value}`.replace(/mail/g, "orders"),
+      ),
+    ]);
+  const features = new Set(featuresOf(script));
+  return featuresOf(form).every((feature) => features.has(feature));
 }
 
 function indexOf({ differences }: Verdict, kind: string) {

@@ -3,6 +3,7 @@ import { brokerOf, type Profile } from "./brokers.ts";
 import { type Comparison, compare, type Difference } from "./compare.ts";
 import { isShared } from "./destinations.ts";
 import { withEnding } from "./ending.ts";
+import { Lanes } from "./lanes.ts";
 import type { Meant } from "./meant/rule.ts";
 import { play } from "./play.ts";
 import type { Pace } from "./playing.ts";
@@ -15,6 +16,8 @@ export const PACES = {
 };
 /** A race inside a broker seldom ends the same way this many times running. */
 const CONFIRMATIONS = 3;
+/** Rules could undo each other for ever. */
+const MAX_REPLAYS = 12;
 
 export interface Verdict extends Comparison {
   /** What was last played: the script, without the causes of meant differences. */
@@ -45,7 +48,7 @@ export class Judge {
   }
 
   /** The differences of one playing that no rule excuses. */
-  async try(script: Script, speed: keyof typeof PACES, excusedBy = new Set<Meant>()): Promise<Verdict> {
+  async try(script: Script, speed: keyof typeof PACES, excusedBy = new Set<Meant>(), replays = 0): Promise<Verdict> {
     const { profile, meant } = this.match;
     const steps = withEnding(profile, script);
     const broker = brokerOf(profile);
@@ -54,17 +57,15 @@ export class Judge {
     const { differences: all, hasForked } = compare(broker, steps, theirs, ours);
     const differences: Difference[] = [];
     for (const difference of all) {
-      const { header } = difference;
-      const excuse = header && meant.find((entry) => entry.header?.(header, difference));
+      const excuse = meant.find((entry) => excuses(entry, difference));
       if (excuse) excusedBy.add(excuse);
       else differences.push(difference);
     }
-    const parting = differences.find(({ header }) => !header);
-    for (const entry of parting ? meant : []) {
-      const rest = entry.without?.(parting as Difference, script.steps);
-      // Each replay is of a shorter script, so they end.
-      if (rest && JSON.stringify(rest).length < JSON.stringify(script.steps).length) {
-        return this.try({ ...script, steps: rest }, speed, excusedBy.add(entry));
+    for (const difference of replays < MAX_REPLAYS ? differences : []) {
+      for (const entry of meant) {
+        const rest = entry.without?.(difference, script.steps);
+        if (!rest || JSON.stringify(rest) === JSON.stringify(script.steps)) continue;
+        return this.try({ ...script, steps: rest }, speed, excusedBy.add(entry), replays + 1);
       }
     }
     return { script, theirs, ours, differences, hasForked, excusedBy };
@@ -93,21 +94,9 @@ export class Judge {
   }
 }
 
-export class Lanes {
-  #free: number;
-  #waiting: (() => void)[] = [];
-
-  constructor(count: number) {
-    this.#free = count;
-  }
-
-  async run<T>(work: () => Promise<T>): Promise<T> {
-    if (this.#free-- <= 0) await new Promise<void>((resolve) => this.#waiting.push(resolve));
-    try {
-      return await work();
-    } finally {
-      this.#free++;
-      this.#waiting.shift()?.();
-    }
-  }
+function excuses(entry: Meant, difference: Difference) {
+  const { header, leftover, isOfOrder } = difference;
+  if (header) return entry.header?.(header, difference);
+  if (leftover) return entry.leftover?.(leftover, difference);
+  return isOfOrder && entry.order?.(difference);
 }

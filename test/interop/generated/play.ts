@@ -15,7 +15,7 @@ export async function play(servers: Server[], steps: Step[], pace: Pace, hasShar
       for (const end = Date.now() + pace.lingerMs; haveParted() && Date.now() < end; ) {
         await Promise.all(playings.map((playing) => playing.settle()));
       }
-      if (haveParted()) break;
+      if (haveParted() && !step.draining) break;
     }
     return observations;
   } finally {

@@ -4,6 +4,8 @@ import type { Finding } from "./hunt.ts";
 import type { Verdict } from "./judge.ts";
 import { frameText, type Observation } from "./script.ts";
 
+const UNSHRUNK_LINES = 8;
+
 function linesOf({ connected, deliveries, refused, unanswered }: Observation, shows: (header: string) => boolean) {
   const shown = (headers: Record<string, string>) =>
     Object.fromEntries(Object.entries(headers).filter(([name]) => shows(name)));
@@ -44,9 +46,11 @@ export function transcript({ theirs, ours, differences, script }: Verdict, kind?
 export function report(findings: Finding[]): string {
   const heading = ({ kind, seeds }: Finding) => `${String(seeds.length).padStart(5)} x ${kind}`;
   const sections = findings.map((finding) => {
-    const forms = finding.forms.map(({ verdict, seeds }) => {
-      const script = JSON.stringify(verdict.script);
-      return `From seed ${seeds.join(", ")}:\n${transcript(verdict, finding.kind)}\n  --script '${script.replaceAll("'", "\\u0027")}'`;
+    const forms = finding.forms.map(({ verdict, isShrunk, seeds: [seed, ...alike] }) => {
+      const frames = transcript(verdict, finding.kind);
+      if (!isShrunk) return `Seed ${seed}, not shrunk, ends:\n${frames.split("\n").slice(-UNSHRUNK_LINES).join("\n")}`;
+      const script = JSON.stringify(verdict.script).replaceAll("'", "\\u0027");
+      return `Seed ${seed}, and ${alike.length} like it:\n${frames}\n  --script '${script}'`;
     });
     const seeds = finding.seeds.toSorted((one, other) => one - other).slice(0, 12);
     return `==== ${heading(finding).trim()} (seeds ${seeds.join(" ")})\n${forms.join("\n\n")}`;

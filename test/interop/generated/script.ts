@@ -27,7 +27,7 @@ export interface Step {
   body?: string;
   /** Which of the deliveries that the client holds, or has received, counting round. */
   nth?: number;
-  /** Only this step's messages are compared, because the queue that it reads may never have been made. */
+  /** Reads what is left at the end. Only its messages are compared, because its queue may never have been made. */
   draining?: boolean;
 }
 

@@ -22,10 +22,13 @@ export function isOpenChoice(broker: Broker, theirs: Delivery[], ours: Delivery[
     `${rivals.map((rival) => deliveries.filter((each) => consumerOf(each) === rival).length).sort()}`;
   // Whether such a window has room depends on how soon the broker acknowledges for the client.
   const isRacing = moved.some((one) => one.held === 0 && windowOf(broker, one) < Infinity);
+  // ActiveMQ gives a consumer that owns a group less of the rest.
+  const ownsGroup = (one: Delivery) => earlier.some((each) => groupOf(each) && each.asked === one.asked);
+  const mayBeUneven = isRacing || (moved.some(ownsGroup) && !moved.some(groupOf));
   return (
     moved.every((one) => rivalsOf(one).every((other) => areEquals(broker, one, other))) &&
     moved.every((one) => one.held <= windowOf(broker, one) && !keepsItsGroup(one)) &&
-    (isRacing || shares(theirs) === shares(ours))
+    (mayBeUneven || shares(theirs) === shares(ours))
   );
 }
 
