@@ -1,7 +1,7 @@
 // Deno.serve's own WebSocket. It cannot be paused, and does not say when it has room again.
 import { setTimeout } from "node:timers/promises";
 import { StreamConnection } from "../../src/library/stream-connection.ts";
-import { ProtocolError } from "../../src/session/errors.ts";
+import { ProtocolError } from "../../src/profiles/refusals.ts";
 import { messageOf, type Upgrader } from "./upgrade.ts";
 
 type UpgradeWebSocket = (request: Request, options: object) => { socket: WebSocket; response: Response };

@@ -5,7 +5,7 @@ import { HTTPException } from "hono/http-exception";
 import type { ContentfulStatusCode } from "hono/utils/http-status";
 import { offers } from "../broker/capabilities.ts";
 import { BrokerError } from "../broker/errors.ts";
-import { ProtocolError } from "../session/errors.ts";
+import { ProtocolError } from "../profiles/refusals.ts";
 import { inWords, limitedBody } from "./http/bad-input.ts";
 import { type AdminApp, type AdminEnvironment, refuse, STATUS_OF } from "./http/envelope.ts";
 import { bearerToken, loopbackHost, notCrossSite, sameOrigin } from "./http/guard.ts";

@@ -16,7 +16,8 @@ export type ClientFeature =
   | "acknowledged topic subscriptions"
   | "auto-delete queues"
   | "delays on topics"
-  | "consumer priority";
+  | "consumer priority"
+  | "addresses that keep their routing type";
 
 /** What the management app can ask for. */
 export type OperatorFeature =

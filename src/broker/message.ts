@@ -22,7 +22,7 @@ export interface Message {
   /** The sender's own id for the message. STOMP senders have none. */
   readonly id?: string;
   readonly clientId?: string;
-  /** The SEND had no `content-length`, which means text to ActiveMQ's clients. Needs `mirrorsContentLength`. */
+  /** The SEND had no `content-length`, which means text to ActiveMQ's clients. Only some profiles set it. */
   readonly isText?: boolean | undefined;
   /** For an event that was copied to a bound queue: the channel that the event was published on. */
   readonly topic?: string | undefined;
@@ -42,6 +42,7 @@ export interface StoredMessage extends Message {
 /** The latest time that a `Date` can hold. */
 export const LATEST_TIME = 8.64e15;
 export const DEFAULT_PRIORITY = 4;
+export const MAX_PRIORITY = 255;
 
 /** What a sender asks of a queue for one message. */
 export interface QueuePolicy {
@@ -60,8 +61,10 @@ export interface QueuePolicy {
   readonly maxDeliveries?: number;
   /** Replaces `dlq.<channel>`. */
   readonly deadLetterChannel?: string;
-  /** From 0 to 9. A higher one goes first. */
+  /** Up to `MAX_PRIORITY`. A higher one goes first. */
   readonly priority?: number;
+  /** Stands for `priority` in a queue that has the setting of that name, and has no effect in any other. */
+  readonly plainPriority?: number;
   /** A group's messages go in order, to one consumer at a time. */
   readonly group?: string;
   /** A second message with this id, within the queue's `dedupWindowMs`, is confirmed but not stored. */

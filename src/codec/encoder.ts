@@ -39,9 +39,9 @@ export function encodeFrame({ command, headers, body }: Frame, version: Version)
   return assemble(command, mayHaveBody(command) ? [lengthOf(body), ...given] : given, body, dialect);
 }
 
-export function encodeConnected(version: Version, session: string, server: string, heartBeat: string): Uint8Array {
-  const headers = { version, session, server, "heart-beat": heartBeat };
-  return encodeFrame({ command: "CONNECTED", headers: new Map(Object.entries(headers)), body: NO_BODY }, version);
+export function encodeConnected(version: Version, session: string, others: readonly Header[]): Uint8Array {
+  const headers = new Map([["version", version], ["session", session], ...others]);
+  return encodeFrame({ command: "CONNECTED", headers, body: NO_BODY }, version);
 }
 
 /** `detail` becomes the body, as a line of text. */

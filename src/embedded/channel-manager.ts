@@ -118,6 +118,7 @@ export class EmbeddedChannels implements ChannelManager {
       });
       for (const figure of ["count", "held", "skipped"] as const) result[figure] += last.acted?.[figure] ?? 0;
     }
+    this.#broker.declarations.lookedUp.clear();
     return sequences ? { ...result, skipped: sequences.length - result.count - result.held } : result;
   }
 
@@ -128,6 +129,7 @@ export class EmbeddedChannels implements ChannelManager {
 
   async create(pattern: Pattern, channel: string): Promise<void> {
     await this.#broker.committer.run(() => ({ kind: "pin", pattern, channel }));
+    this.#broker.declarations.lookedUp.delete(channel);
   }
 
   async delete(pattern: Pattern, channel: string): Promise<void> {
@@ -139,6 +141,7 @@ export class EmbeddedChannels implements ChannelManager {
     // seen.
     await committer.run(() => ({ kind: "unpin", pattern, channel, forget: !store.hasSubscribers(channel) }));
     activity.forget(pattern, channel);
+    declarations.lookedUp.delete(channel);
   }
 
   queueNames(prefix: string, after: string, limit: number): Promise<string[]> {

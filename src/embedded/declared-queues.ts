@@ -1,11 +1,12 @@
 // The queues that clients have declared: the topics that each is bound to, and when each is removed. All declarations
 // are in memory, and the disk has a copy for the next start.
 
-import { existsOnlyIfDeclared, isTemporary, TEMPORARY_PREFIX } from "../broker/channel.ts";
+import { existsOnlyIfDeclared, isOwn, isTemporary, TEMPORARY_PREFIX } from "../broker/channel.ts";
 import { ChannelTrie, trieBytesOf } from "../broker/channel-trie.ts";
 import type { Confirmation } from "../broker/confirmation.ts";
 import { BrokerError } from "../broker/errors.ts";
 import type { Message } from "../broker/message.ts";
+import { BoundedMap } from "../broker/primitives/bounded-map.ts";
 import { Alarm } from "../broker/primitives/timers.ts";
 import { deadLetterChannelOf } from "../broker/queues/dead-letters.ts";
 import { type Binding, type Declaration, type Declarations, settingsOf } from "../broker/queues/declarations.ts";
@@ -17,6 +18,7 @@ import type { SavedDeclaration } from "./storage/storage.ts";
 const DECLARATION_BYTES = 512;
 const BINDING_BYTES = 256;
 const MAX_BINDINGS = 1000;
+const MAX_LOOKED_UP = 16_384;
 const NEGLECT_REPORT_INTERVAL_MS = 60_000;
 const NO_QUEUES: readonly string[] = [];
 
@@ -48,6 +50,10 @@ interface ActiveBinding {
 
 export class DeclaredQueues implements Declarations {
   readonly temporaryPrefix = TEMPORARY_PREFIX;
+  /** What the disk said for `wasUsed`. Whatever creates or deletes a queue with no send or consumer must forget it. */
+  readonly lookedUp = new BoundedMap<string, boolean>(MAX_LOOKED_UP);
+  /** By a queue's record of activity, so that it is forgotten when the queue is deleted or has long been idle. */
+  readonly #kept = new WeakMap<object, Promise<void>>();
   readonly #broker: EmbeddedBroker;
   readonly #removals: Removals;
   /** The memory that all declarations together may take. A typical one counts as about 1.5 KiB. */
@@ -89,6 +95,29 @@ export class DeclaredQueues implements Declarations {
     if (existsOnlyIfDeclared(channel)) return false;
     if (committer.hasUnwritten(channel)) return true;
     return committer.run(() => ({ kind: "look up", channel })).then(({ found }) => found === true);
+  }
+
+  wasUsed(queue: string): boolean | Promise<unknown> {
+    if (this.#broker.activity.has("queues", queue) || this.#byQueue.has(queue)) {
+      this.lookedUp.delete(queue);
+      return true;
+    }
+    const answer = this.lookedUp.get(queue) ?? this.holdsAnything(queue);
+    return typeof answer === "boolean" ? answer : answer.then((exists) => this.lookedUp.set(queue, exists));
+  }
+
+  keep(queue: string): Confirmation {
+    const { activity, channels } = this.#broker;
+    const key = activity.of("queues", queue);
+    if (isOwn(queue) || this.#kept.has(key)) return this.#kept.get(key);
+    const confirmation = channels.create("queues", queue);
+    this.#kept.set(key, confirmation);
+    confirmation.catch(() => this.#kept.delete(key));
+    return confirmation;
+  }
+
+  hasAudience(topic: string): boolean {
+    return this.#broker.events.countFor(topic) + this.countBindings(topic) > 0;
   }
 
   /** Since when the queue has had no consumer, as a date and not in steady time. */

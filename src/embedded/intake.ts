@@ -7,7 +7,14 @@ import { BrokerError } from "../broker/errors.ts";
 import { type Message, type QueuePolicy, sizeOf } from "../broker/message.ts";
 import { BoundedMap } from "../broker/primitives/bounded-map.ts";
 import type { Death } from "../broker/queues/dead-letters.ts";
-import { fits, overflowOf, type QueueLength, withExpiry, withImmediateExpiry } from "../broker/queues/rules.ts";
+import {
+  fits,
+  overflowOf,
+  type QueueLength,
+  withExpiry,
+  withImmediateExpiry,
+  withPriority,
+} from "../broker/queues/rules.ts";
 import { COPY_BYTES } from "../broker/sharing/costs.ts";
 import { WIDE_AUDIENCE } from "../broker/sharing/scheduler.ts";
 import type { NewPut } from "./commit/batch.ts";
@@ -183,7 +190,9 @@ export class Intake {
     const { clock, queues, committer, queueRules } = this.#broker;
     const hasTaker = (): boolean =>
       queues.of(channel).some((queue) => queue.hasIdleConsumer(committer.unwritten(channel).count));
-    return withExpiry(withImmediateExpiry(clock.steadyPolicy(asked), hasTaker, clock), queueRules.of(channel), clock);
+    const settings = queueRules.of(channel);
+    const ranked = withPriority(clock.steadyPolicy(asked), settings);
+    return withExpiry(withImmediateExpiry(ranked, settings, hasTaker, clock), settings, clock);
   }
 
   #mayOverflow({ pattern, message: { channel, body } }: NewPut): boolean {

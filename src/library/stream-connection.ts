@@ -1,6 +1,6 @@
 import { setImmediate } from "node:timers/promises";
+import { ProtocolError } from "../profiles/refusals.ts";
 import type { Connection, Framing, PeerInfo } from "../session/connection.ts";
-import { ProtocolError } from "../session/errors.ts";
 
 /** What a `WebSocketStream`, a `Deno.Conn` or one end of two `TransformStream`s is. */
 export interface StreamPair {

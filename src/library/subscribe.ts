@@ -4,8 +4,7 @@ import { setImmediate } from "node:timers/promises";
 import { defer } from "../broker/confirmation.ts";
 import { isRequestPattern } from "../broker/message.ts";
 import type { Frame } from "../codec/frame.ts";
-import { patternNamedBy } from "../session/destinations/destination.ts";
-import { DEADLINE_HEADER } from "../session/headers/vocabulary.ts";
+import { DEADLINE_HEADER } from "../profiles/reading/tags.ts";
 import type { Sessions } from "../session/sessions.ts";
 import { type Body, frameOf, type HeaderValues, LocalClient, StompError, textOf } from "./local-client.ts";
 
@@ -39,15 +38,16 @@ export async function subscribe(
   handler: MessageHandler,
   headers: HeaderValues = {},
 ): Promise<LocalSubscription> {
-  const { settings, telemetry, clock } = sessions.services;
-  const pattern = patternNamedBy(destination, settings) ?? settings.defaultPattern;
+  const { settings, profile, telemetry, clock } = sessions.services;
+  const { pattern, lastPrefix } = profile.naming.cut(destination, { isSubscribing: true });
   const answers = isRequestPattern(pattern);
-  // Headers can ask for a queue behind a topic.
-  const isQueued =
-    pattern === "queues" || (pattern === "events" && settings.durableSubscriptions && Object.keys(headers).length > 0);
+  // Headers can ask for a queue behind a topic. With no default pattern, a name with no prefix may be either.
+  const mayBeQueue =
+    (settings.durableSubscriptions && Object.keys(headers).length > 0) || !(lastPrefix || settings.defaultPattern);
+  const isQueued = pattern === "queues" || (pattern === "events" && mayBeQueue);
   // One that was taken ahead would have its timeout running, and count as delivered if we left.
   const defaults = isQueued
-    ? { ack: "client-individual", "prefetch-count": 1 }
+    ? { ack: "client-individual", "stompgate-prefetch": Number(headers["prefetch-count"] ?? 1) || undefined }
     : { "stompgate-responder": answers || undefined };
   const opening = frameOf("SUBSCRIBE", { receipt: "live", id: "0", destination }, { ...defaults, ...headers });
   const live = defer();
@@ -104,7 +104,7 @@ export async function request(
   body: Body,
   headers?: HeaderValues,
 ): Promise<ReceivedMessage> {
-  const pattern = patternNamedBy(destination, sessions.services.settings);
+  const { pattern } = sessions.services.profile.naming.cut(destination, { isSubscribing: false });
   if (!isRequestPattern(pattern))
     throw new StompError("invalid destination", "A request goes to /command/ or /query/.");
   const question = frameOf("SEND", { destination, "reply-to": INBOX }, headers, body);

@@ -67,7 +67,8 @@ export function makeServices(backEnd: BackEnd): ClientServices {
     maxMessageBytes: Math.max(maxMessageBytes, settings.maxConnectBytes),
     clock,
     pingIntervalMs:
-      settings.heartbeatMs && Math.max(settings.heartbeatMs, settings.followsHeartBeats ? FOLLOWING_PING_MS : 0),
+      settings.heartbeatMs &&
+      Math.max(settings.heartbeatMs, sessions.services.profile.definition.followsHeartBeats ? FOLLOWING_PING_MS : 0),
   };
   return { ...backEnd, sessions, grpc, grpcConnections, budget, admit, webSocket };
 }

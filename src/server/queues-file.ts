@@ -19,7 +19,10 @@ function oneOf<const T extends string>(...values: [T, ...T[]]): z.ZodType<T> {
 const onOff = z.boolean().describe("true or false, without quotes");
 
 const FIELDS: {
-  readonly [Field in Exclude<keyof QueueSettings, "deadLetterChannel">]-?: z.ZodType<QueueSettings[Field]>;
+  readonly [Field in Exclude<
+    keyof QueueSettings,
+    "deadLetterChannel" | "maxPriority" | "countsDeliveries"
+  >]-?: z.ZodType<QueueSettings[Field]>;
 } = {
   maxDeliveries: wholeNumber(1, 1_000_000),
   retryDelayMs: wholeNumber(0, YEAR_MS),

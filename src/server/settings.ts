@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { isLoopback } from "../access/network/origins.ts";
-import { type Behaviours, behavioursOf, PROFILE_NAMES, SWITCHES } from "../session/profiles.ts";
+import { PROFILE_NAMES, type ProfileSettings, SWITCHES } from "../profiles/settings.ts";
+import { DEFINITIONS } from "../profiles/tables.ts";
 import { LOG_LEVELS } from "../telemetry/telemetry.ts";
 import { budgetWithin, containerMemoryLimit } from "./memory-guard.ts";
 
@@ -136,7 +137,7 @@ const schema = z.strictObject({
   kubemqGraceSeconds: setting("STOMPGATE_KUBEMQ_GRACE_SECONDS", wholeNumber(1, 3600), 10, "How long a frame waits for KubeMQ to come back"),
   kubemqMaxMessageBytes: setting("STOMPGATE_KUBEMQ_MAX_MESSAGE_BYTES", wholeNumber(4096, 1024 * MIB), 100 * MIB, "The size limit that the KubeMQ server is set to"),
 
-  profile: setting("STOMPGATE_PROFILE", oneOf(...PROFILE_NAMES), "kubemq", "The broker to stand in for; it changes the defaults of the ten settings below"),
+  profile: setting("STOMPGATE_PROFILE", oneOf(...PROFILE_NAMES), "kubemq", "The broker to stand in for; it changes the defaults of the ten settings below, and of STOMPGATE_MAX_DELIVERIES"),
   transactions: setting(SWITCHES.transactions, onOff, false, "Allow BEGIN, COMMIT and ABORT"),
   selectors: setting(SWITCHES.selectors, onOff, false, "Allow a selector on SUBSCRIBE"),
   durableSubscriptions: setting(SWITCHES.durableSubscriptions, onOff, true, "Allow durable and shared subscriptions, and virtual topics"),
@@ -188,8 +189,8 @@ const schema = z.strictObject({
 });
 
 type ParsedSettings = z.output<typeof schema>;
-/** The settings, and all the behaviours that the chosen profile gives. */
-export type Settings = ParsedSettings & Behaviours;
+export type Settings = Omit<ParsedSettings, keyof ProfileSettings> &
+  ProfileSettings & { readonly countsWaitingEvents: boolean };
 export type SettingsInput = z.input<typeof schema>;
 
 export interface Setting extends SettingInfo {
@@ -228,13 +229,13 @@ function withProfile(chosen: ParsedSettings, input: Readonly<Record<string, unkn
       `${SWITCHES.durableSubscriptions} needs the embedded broker: a gateway keeps no state. Use /topic-store/ with a group header`,
     );
   const given = Object.fromEntries(Object.entries(chosen).filter(([key]) => input[key] !== undefined));
-  const behaviours = behavioursOf(chosen.profile);
+  const { defaults, limits } = DEFINITIONS[chosen.profile];
   return {
     ...chosen,
-    ...behaviours,
+    ...defaults,
     maxBufferedBytes: budgetWithin(memoryLimit, chosen.maxBufferedBytes),
     ...given,
-    countsWaitingEvents: behaviours.countsWaitingEvents || "subBuffSize" in given,
+    countsWaitingEvents: limits.countsWaitingEvents || "subBuffSize" in given,
   };
 }
 

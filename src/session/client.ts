@@ -4,10 +4,10 @@ import type { Pattern } from "../broker/message.ts";
 import { stamperFor, type Tags } from "../broker/tags.ts";
 import type { Version } from "../codec/dialect.ts";
 import { quote } from "../codec/frame.ts";
+import type { Destination } from "../profiles/names/destination.ts";
+import { ProtocolError } from "../profiles/refusals.ts";
 import type { Monitor } from "../telemetry/monitor.ts";
-import type { ForeignFeature, Operation } from "../telemetry/telemetry.ts";
-import type { Destination } from "./destinations/destination.ts";
-import { ProtocolError } from "./errors.ts";
+import type { Operation } from "../telemetry/telemetry.ts";
 import type { SessionServices } from "./services.ts";
 
 const asSent = (tags: Tags): Tags => tags;
@@ -17,6 +17,8 @@ export class ConnectedClient extends AdmittedClient {
   /** The `client-id` of its CONNECT, or "". */
   readonly givenId: string;
   readonly version: Version;
+  /** Who it logged in as, or "". */
+  readonly identity: string;
   /** Adds `stompgate-user` to the tags of a message from this client, if the server is set to. */
   readonly stamped: (tags: Tags) => Tags;
   readonly #telemetry: Monitor;
@@ -30,6 +32,7 @@ export class ConnectedClient extends AdmittedClient {
     super(names, principal, telemetry);
     this.givenId = names.givenId;
     this.version = version;
+    this.identity = principal.identity;
     this.#telemetry = telemetry;
     // A stamper also searches for forged look-alikes of `stompgate-user`, which would slow every event. So with
     // stamping off no stamper runs, and `tagsOf` drops only a header of exactly that name.
@@ -51,9 +54,5 @@ export class ConnectedClient extends AdmittedClient {
     this.#telemetry.counters.operations[operation].error++;
     if (operation !== "send" && operation !== "subscribe") return;
     this.audit(operation === "send" ? "publish.error" : "subscription.error", { error: refusal, detail: message });
-  }
-
-  noteForeign(feature: ForeignFeature | undefined): void {
-    if (feature) this.#telemetry.noteForeign(feature, this);
   }
 }

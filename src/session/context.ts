@@ -2,10 +2,10 @@ import type { ConnectionTraffic } from "../broker/management/connections.ts";
 import type { Version } from "../codec/dialect.ts";
 import type { Recipient } from "../codec/header-lines.ts";
 import type { Vocabulary } from "../codec/parser/vocabulary.ts";
+import { FrameReader } from "../profiles/reading/reader.ts";
 import type { Counters } from "../telemetry/telemetry.ts";
 import type { ConnectedClient } from "./client.ts";
 import { Transactions } from "./commands/transactions.ts";
-import { Temporaries } from "./destinations/temporaries.ts";
 import type { SessionMemory } from "./output/memory.ts";
 import type { Outbox } from "./output/outbox.ts";
 import { type Effect, FailureImpact } from "./receipts.ts";
@@ -15,6 +15,7 @@ import type { SessionServices } from "./services.ts";
 import type { Session } from "./session.ts";
 import { Deliveries } from "./subscriptions/queue/deliveries.ts";
 import { SubscriptionTable } from "./subscriptions/table.ts";
+import { Temporaries } from "./temporaries.ts";
 
 /** The state of a session whose CONNECT has been accepted. Command handlers and subscriptions act on it. */
 export class SessionContext implements Recipient {
@@ -30,6 +31,7 @@ export class SessionContext implements Recipient {
   readonly takesLineFeeds: boolean;
   /** A message's id is this prefix and the message's number on the connection. */
   readonly idPrefix: string;
+  readonly reader: FrameReader;
   readonly subscriptions = new SubscriptionTable();
   readonly deliveries: Deliveries = new Deliveries(this);
   readonly transactions: Transactions = new Transactions(this);
@@ -50,14 +52,20 @@ export class SessionContext implements Recipient {
     this.traffic = session.traffic;
     this.counters = services.telemetry.counters;
     this.version = client.version;
-    this.vocabulary = services.vocabulary;
-    this.takesLineFeeds = services.settings.escapesLineFeedsIn11;
+    this.vocabulary = services.profile.vocabulary;
+    this.takesLineFeeds = services.profile.definition.messages.escapesLineFeeds === true;
     this.idPrefix = `${client.id}-`;
+    const { id, version, givenId, identity } = client;
+    this.reader = new FrameReader(services.profile, {
+      ...{ id, version, givenId, identity },
+      note: (feature) => services.telemetry.noteForeign(feature, client),
+      subscriptionWith: (subscription) => this.subscriptions.withId(subscription)[0],
+    });
   }
 
   noteOmitted(): void {
     this.counters.omittedTags++;
-    if (this.version === "1.1") this.services.foreignFeatures.noteHabit(this.client, "line feed in a header");
+    if (this.version === "1.1") this.reader.noteHabit("line feed in a header");
   }
 
   /** Aborts open transactions, ends the subscriptions, puts unsettled deliveries back and removes temporary queues. */

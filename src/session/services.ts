@@ -5,23 +5,19 @@ import type { Broker } from "../broker/broker.ts";
 import type { Clock } from "../broker/clock.ts";
 import type { ClientBudget } from "../broker/sharing/budget.ts";
 import type { Scheduler } from "../broker/sharing/scheduler.ts";
-import type { TextTable } from "../codec/parser/text-table.ts";
-import type { Vocabulary } from "../codec/parser/vocabulary.ts";
+import type { Profile, ReadingSettings } from "../profiles/profile.ts";
 import type { Monitor } from "../telemetry/monitor.ts";
-import type { Route } from "./destinations/destination.ts";
-import type { ForeignFeatures } from "./foreign-features.ts";
-import type { DefaultHeaders } from "./headers/defaults.ts";
 import type { BufferPool } from "./output/buffer-pool.ts";
 import type { SharedEvents } from "./output/shared-events.ts";
-import type { Behaviours } from "./profiles.ts";
 
-export interface SessionSettings extends Behaviours, ConnectionLimits {
-  readonly maxAckTimeoutSeconds: number;
+export interface SessionSettings extends ReadingSettings, ConnectionLimits {
   readonly rpcTimeoutSeconds: number;
   readonly rpcMaxPending: number;
   readonly maxBodySize: number;
   readonly maxSubscriptions: number;
   readonly subBuffSize: number;
+  /** Whether `subBuffSize` limits the events that wait for a stalled reader. If not, only their bytes are limited. */
+  readonly countsWaitingEvents: boolean;
   readonly maxTransactionFrames: number;
   readonly maxTransactionBytes: number;
   readonly maxConnectBytes: number;
@@ -45,14 +41,8 @@ export interface SessionDependencies {
 /** What all the sessions of one server share. */
 export interface SessionServices extends SessionDependencies {
   readonly pool: BufferPool;
-  /**
-   * A cache of parsed SEND destinations, keyed by the header's bytes. `destination-type` can make a name with no prefix
-   * a queue or a topic, so each of those readings has its own table. Permissions are not cached here.
-   */
-  readonly routes: Readonly<Record<"usual" | "queues" | "events", TextTable<Route>>>;
-  readonly vocabulary: Vocabulary;
-  readonly foreignFeatures: ForeignFeatures;
-  readonly defaultHeaders: DefaultHeaders | undefined;
-  readonly headerNames: TextTable<string>;
+  readonly profile: Profile;
+  /** The first virtual host that any client named. */
+  firstVirtualHost?: string | undefined;
   readonly sharedEvents: SharedEvents;
 }

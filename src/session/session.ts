@@ -15,12 +15,14 @@ import type { FrameError } from "../codec/frame.ts";
 import { FrameParser } from "../codec/parser/parser.ts";
 import type { RawFrame } from "../codec/parser/raw-frame.ts";
 import { parseFrames } from "../codec/streams.ts";
+import { ConnectDraft, notConnected } from "../profiles/reading/connect.ts";
+import { ProtocolError } from "../profiles/refusals.ts";
 import { ConnectedClient } from "./client.ts";
-import { logIn, negotiate, notConnected, noteForeignTerms } from "./commands/connect.ts";
+import { logIn, noteVirtualHost } from "./commands/connect.ts";
 import { dispatch } from "./commands/dispatch.ts";
 import type { Connection } from "./connection.ts";
 import { SessionContext } from "./context.ts";
-import { explain, ProtocolError } from "./errors.ts";
+import { explain } from "./errors.ts";
 import type { ConnectionSlot } from "./lifecycle/connection-slot.ts";
 import { errorFrame, GracefulClose } from "./lifecycle/graceful-close.ts";
 import { Liveness } from "./lifecycle/liveness.ts";
@@ -80,7 +82,7 @@ export class Session implements OpenConnection, BufferOwner {
   #gracefulClose: GracefulClose | undefined;
 
   constructor(services: SessionServices, connection: Connection, slot: ConnectionSlot) {
-    const { clock, budget, scheduler, sharedEvents, settings } = services;
+    const { clock, budget, scheduler, sharedEvents, settings, profile } = services;
     this.services = services;
     this.#connection = connection;
     this.#principal = connection.principal;
@@ -90,8 +92,14 @@ export class Session implements OpenConnection, BufferOwner {
     this.outbox = new Outbox(connection, this);
     this.memory = new SessionMemory(sharedEvents, () => this.#updateAccount());
     this.#dispatching = scheduler.job((slice) => this.#dispatch(slice));
-    const limits = { maxBodyBytes: settings.maxBodySize, maxFirstHeadBytes: settings.maxConnectBytes };
-    this.#parser = new FrameParser(limits, services.vocabulary, asIs);
+    const { headers: maxHeaders, headBytes: maxHeadBytes } = profile.definition.limits;
+    const limits = {
+      maxHeaders,
+      maxHeadBytes,
+      maxBodyBytes: settings.maxBodySize,
+      maxFirstHeadBytes: settings.maxConnectBytes,
+    };
+    this.#parser = new FrameParser(limits, profile.vocabulary, asIs);
     this.#liveness = new Liveness(clock, this);
     this.#inputEnded = this.#read();
   }
@@ -271,19 +279,17 @@ export class Session implements OpenConnection, BufferOwner {
   }
 
   async #handshake(frame: RawFrame): Promise<void> {
-    const { settings, telemetry, clock, version } = this.services;
+    const { profile, telemetry, clock, version } = this.services;
     const { id, remoteAddress, transport } = this.status();
     const startedAt = clock.elapsed();
-    let receiptId = frame.headers.get("receipt");
+    const draft = new ConnectDraft(profile, frame);
     try {
-      const terms = negotiate(frame, settings);
-      receiptId = terms.headers.get("receipt");
+      const terms = draft.read(version);
       this.#slot.requireRoom();
       this.#pendingLogin = new AbortController();
       const login = await logIn(
         this.services,
         this.#connection,
-        frame.headers,
         terms,
         { connection: id, remote_addr: remoteAddress },
         this.#pendingLogin.signal,
@@ -294,20 +300,21 @@ export class Session implements OpenConnection, BufferOwner {
       if (this.closing) return;
       this.#slot.requireRoomFor(login.principal.identity);
       this.#username = login.username;
-      const names = { id, clientId: login.clientId || id, givenId: login.givenId, remoteAddress };
+      const names = { id, clientId: login.clientId || id, givenId: terms.givenId, remoteAddress };
       const client = new ConnectedClient(names, terms.version, login.principal, this.services);
       this.#context = new SessionContext(this, client);
-      this.outbox.writeControl(encodeConnected(terms.version, id, `stompgate/${version}`, terms.heartBeat));
-      this.outbox.endsFramesWithLf = terms.bare;
-      if (receiptId !== undefined) this.writeReceipt(receiptId);
+      this.outbox.writeControl(encodeConnected(terms.version, id, terms.connected));
+      this.outbox.endsFramesWithLf = terms.endsFramesWithLf;
+      if (terms.receipt !== undefined) this.writeReceipt(terms.receipt);
       this.#liveness.start(terms, login.principal.endsAt);
-      noteForeignTerms(this.services, client, terms);
+      for (const feature of draft.features) telemetry.noteForeign(feature, client);
+      noteVirtualHost(this.services, client, terms.virtualHost);
       telemetry.counters.operations.connect.success++;
       telemetry.observe("connect", (clock.elapsed() - startedAt) / 1000);
       client.audit("client.connected", { version: terms.version, transport });
     } catch (error) {
       telemetry.counters.operations.connect.error++;
-      this.fail(error, receiptId);
+      this.fail(error, draft.receipt);
     }
   }
 

@@ -1,20 +1,15 @@
 import { ConnectionQuotas } from "../access/clients/quotas.ts";
 import type { Clock } from "../broker/clock.ts";
 import { ConnectionDirectory } from "../broker/management/connections.ts";
-import { TextTable } from "../codec/parser/text-table.ts";
+import { Profile } from "../profiles/profile.ts";
+import { ProtocolError } from "../profiles/refusals.ts";
 import type { Admit } from "./connection.ts";
-import { ProtocolError } from "./errors.ts";
-import { ForeignFeatures } from "./foreign-features.ts";
-import { DefaultHeaders } from "./headers/defaults.ts";
-import { vocabularyFor } from "./headers/vocabulary.ts";
 import { ConnectionSlot } from "./lifecycle/connection-slot.ts";
 import { BufferPool } from "./output/buffer-pool.ts";
 import { SharedEvents } from "./output/shared-events.ts";
 import type { SessionDependencies, SessionServices } from "./services.ts";
 import type { Session } from "./session.ts";
 
-const MAX_ROUTES = 16_384;
-const MAX_HEADER_NAMES = 256;
 /** At shutdown, how long clients have to read their last frames once their receipts are written. */
 const DRAIN_LINGER_MS = 1000;
 
@@ -34,21 +29,12 @@ export class Sessions extends ConnectionDirectory<Session> {
 
   constructor(dependencies: SessionDependencies) {
     super(dependencies.clock);
-    const { settings, clock } = dependencies;
+    const { settings, broker, clock } = dependencies;
     this.#quotas = new ConnectionQuotas(settings);
-    const typedRoutes = settings.routingTypes ? MAX_ROUTES : 1;
     this.services = {
       ...dependencies,
       pool: new BufferPool(),
-      routes: {
-        usual: new TextTable(MAX_ROUTES),
-        queues: new TextTable(typedRoutes),
-        events: new TextTable(typedRoutes),
-      },
-      vocabulary: vocabularyFor(settings),
-      foreignFeatures: new ForeignFeatures(settings, dependencies.broker.queueRules),
-      defaultHeaders: settings.stampsMessages ? new DefaultHeaders(clock) : undefined,
-      headerNames: new TextTable(MAX_HEADER_NAMES),
+      profile: new Profile(settings, broker, clock),
       sharedEvents: new SharedEvents(dependencies.budget.open({})),
     };
   }

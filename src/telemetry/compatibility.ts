@@ -1,35 +1,15 @@
-import { adviceOn, isWellKnown } from "./advice.ts";
 import { clip } from "./log-format.ts";
-import type { ClientLabel, ForeignFeature, ForeignFeatureKind, Log, Remedy } from "./telemetry.ts";
+import type { ClientLabel, ForeignFeature, Log } from "./telemetry.ts";
 import type { TelemetryClock } from "./time.ts";
 import { describeClient } from "./warnings.ts";
 
-/** Clients can invent `x-*` names without end. Past this many, unknown ones are counted together. */
+/** Past this many, names that no profile knows are counted together. */
 export const MAX_UNKNOWN_NAMES = 100;
 export const MAX_CLIENTS = 10;
 const OTHER_NAMES = "(others)";
 const MAX_NAME_LENGTH = 100;
 
-const OUTCOMES = {
-  "ignored header": "ignored",
-  "header needs setting": "ignored",
-  "foreign prefix": "refused",
-  "refused name": "refused",
-  destination: "ignored",
-  habit: "defaulted",
-  "virtual host": "ignored",
-  transaction: "refused",
-  selector: "refused",
-  "no prefix": "defaulted",
-} as const satisfies Record<ForeignFeatureKind, string>;
-
-export interface FeatureUse {
-  readonly kind: ForeignFeatureKind;
-  /** The header or prefix, or else the kind. */
-  readonly name: string;
-  readonly outcome: (typeof OUTCOMES)[ForeignFeatureKind];
-  advice: string;
-  remedy: Remedy | undefined;
+export interface FeatureUse extends ForeignFeature {
   readonly firstAt: number;
   lastAt: number;
   count: number;
@@ -39,7 +19,8 @@ export interface FeatureUse {
 
 /** The habits from other brokers that clients have shown. */
 export class CompatibilityReport {
-  readonly #uses = new Map<ForeignFeatureKind, Map<string, FeatureUse>>();
+  /** By name, which no two kinds share. */
+  readonly #uses = new Map<string, FeatureUse>();
   readonly #log: Log;
   readonly #clock: TelemetryClock;
   #unknownNames = 0;
@@ -50,11 +31,10 @@ export class CompatibilityReport {
   }
 
   note(feature: ForeignFeature, client: ClientLabel): void {
-    const name = clip(feature.name ?? feature.kind, MAX_NAME_LENGTH);
-    const use = this.#uses.get(feature.kind)?.get(name) ?? this.#add(feature, name, client);
-    // A profile may act on a header in one frame and not in another. So the first remedy that is offered is kept.
-    if (!use.remedy && feature.remedy?.profiles.length)
-      [use.remedy, use.advice] = [feature.remedy, adviceOn(feature.kind, use.name, feature.remedy)];
+    const name = clip(feature.name, MAX_NAME_LENGTH);
+    const use = this.#uses.get(name) ?? this.#add(feature, name, client);
+    // A header may be known on one command and not on another. What is known of it is the more useful.
+    if (use.isUnknown && !feature.isUnknown) Object.assign(use, summaryOf(feature));
     use.count++;
     use.lastAt = this.#clock.now();
     const user = use.clients.get(client.clientId) ?? { client: describeClient(client), count: 0 };
@@ -66,21 +46,23 @@ export class CompatibilityReport {
 
   /** Most used first. */
   list(): FeatureUse[] {
-    return [...this.#uses.values()].flatMap((uses) => [...uses.values()]).sort((a, b) => b.count - a.count);
+    return [...this.#uses.values()].sort((a, b) => b.count - a.count);
   }
 
-  #add({ kind, remedy: offered }: ForeignFeature, given: string, client: ClientLabel): FeatureUse {
-    const remedy = offered?.profiles.length ? offered : undefined;
-    const hasRoom = given === kind || isWellKnown(given) || this.#unknownNames++ < MAX_UNKNOWN_NAMES;
-    const name = hasRoom ? given : OTHER_NAMES;
-    const uses = this.#uses.get(kind) ?? new Map<string, FeatureUse>();
-    const others = uses.get(name);
+  #add(feature: ForeignFeature, given: string, client: ClientLabel): FeatureUse {
+    const name = !feature.isUnknown || this.#unknownNames++ < MAX_UNKNOWN_NAMES ? given : OTHER_NAMES;
+    const others = this.#uses.get(name);
     if (others) return others;
-    const [outcome, advice, now] = [OUTCOMES[kind], adviceOn(kind, name, remedy), this.#clock.now()];
-    const use = { kind, name, outcome, advice, remedy, firstAt: now, lastAt: now, count: 0, clients: new Map() };
-    this.#uses.set(kind, uses.set(name, use));
+    const { outcome, advice } = feature;
+    const now = this.#clock.now();
+    const use = { ...summaryOf(feature), name, firstAt: now, lastAt: now, count: 0, clients: new Map() };
+    this.#uses.set(name, use);
     const fields = { feature: name, outcome, connection: client.id, client_id: client.clientId, advice };
     this.#log.info("A client used a feature of another broker", fields);
     return use;
   }
+}
+
+function summaryOf({ kind, name, outcome, advice, setting, profiles, isUnknown }: ForeignFeature): ForeignFeature {
+  return { kind, name, outcome, advice, setting, profiles, isUnknown };
 }

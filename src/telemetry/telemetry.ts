@@ -67,32 +67,17 @@ export type WarningKind =
   | "virtual hosts"
   | "unused subscription";
 
-/** What would make the server act on a feature. */
-export interface Remedy {
-  /** Such as `STOMPGATE_SELECTORS=true`, if one setting is enough. */
-  readonly setting: string | undefined;
-  readonly profiles: readonly string[];
-}
-
-/** Something from another broker that we ignored or refused. */
+/** Something from another broker that we ignored or refused. The profiles' tables supply these. */
 export interface ForeignFeature {
-  readonly kind:
-    | "ignored header"
-    /** `delay`, `expiration` or `expires`, passed on as a tag because STOMPGATE_FOREIGN_HEADERS is off. */
-    | "header needs setting"
-    | "foreign prefix"
-    | "refused name"
-    /** A name that is taken literally, and means more elsewhere. */
-    | "destination"
-    /** Ordinary use that another broker would treat differently. It does not affect which profile is advised. */
-    | "habit"
-    | "transaction"
-    | "selector"
-    | "no prefix"
-    | "virtual host";
-  /** The header, the prefix or the feature. By default the kind. */
-  readonly name?: string;
-  readonly remedy?: Remedy | undefined;
+  /** A habit is ordinary use that another broker would treat differently. It does not affect which profile is advised. */
+  readonly kind: "header" | "destination" | "habit";
+  readonly name: string;
+  readonly outcome: "ignored" | "refused" | "defaulted";
+  readonly advice: string;
+  /** The one setting that would make the server act on it, such as `STOMPGATE_SELECTORS=true`. */
+  readonly setting?: string | undefined;
+  /** The other profiles that have it. */
+  readonly profiles: readonly string[];
+  /** No profile knows this name. Clients can invent such names without end. */
+  readonly isUnknown?: boolean;
 }
-
-export type ForeignFeatureKind = ForeignFeature["kind"];

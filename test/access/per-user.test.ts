@@ -8,8 +8,9 @@ import { Request_RequestType, StreamRequestType, Subscribe_SubscribeType } from 
 import { encodeIdentity } from "../../runtime/node/index.ts";
 import { Policy } from "../../src/access/policy/policy.ts";
 import { parseRules } from "../../src/access/policy/policy-file.ts";
-import { parseDestinations } from "../../src/session/destinations/destination.ts";
-import { behavioursOf, PROFILE_NAMES } from "../../src/session/profiles.ts";
+import { Naming } from "../../src/profiles/names/destination.ts";
+import { PROFILE_NAMES } from "../../src/profiles/settings.ts";
+import { defaultsOf, tableOf } from "../../src/profiles/tables.ts";
 import { bytes, ClientID, grpcClient, refused } from "../grpc/harness.ts";
 import { startAwkwardKubemq } from "../support/awkward-kubemq/server.ts";
 import { startTestServer, temporaryFolder } from "../support/server.ts";
@@ -69,9 +70,8 @@ test("under every profile, an identity names one channel, which nobody else may 
   const unit = fc.constantFrom(..."aA.%2E/ :;*>#,?$&\\|()[]{}^+-é\n\u00a0😀");
   const identity = fc.string({ unit, minLength: 1, maxLength: 4 });
   const property = fc.property(identity, identity, fc.constantFrom(...PROFILE_NAMES), (owner, other, profile) => {
-    const named = parseDestinations(`/topic/users/${encodeIdentity(owner)}`, behavioursOf(profile), {
-      subscribing: true,
-    });
+    const naming = new Naming(tableOf(profile).destination, defaultsOf(profile));
+    const named = naming.read(`/topic/users/${encodeIdentity(owner)}`, { isSubscribing: true });
     assert.equal(named.length, 1);
     for (const each of [owner, other, owner + other, owner.slice(1), ""])
       assert.equal(policy.principal({ identity: each }).may("read", "events", named[0].channel), each === owner);

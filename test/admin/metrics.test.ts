@@ -15,7 +15,7 @@ test("each queue has its own figures, deepest first, up to a limit, with its nam
   const admin = await startAdmin(t, { profile: "activemq" }, { clock });
   const client = await admin.connect();
   for (const body of ["one", "two", "six"]) await client.send("/queue/jobs", body);
-  await client.send("/queue/jobs", "later", { "x-delay": 60_000 });
+  await client.send("/queue/jobs", "later", { "stompgate-delay": 60_000 });
   await client.subscribe("/queue/jobs", oneAtATime);
   await client.message();
   await client.subscribe("/queue/empty", { id: 1 });

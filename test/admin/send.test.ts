@@ -45,7 +45,7 @@ test("headers delay, order and de-duplicate, and what has no effect is noted", a
   assert.equal(messages[0].deliver_at, deliver_at);
 
   for (const [destination, name] of [
-    ["/topic/t", "x-delay"],
+    ["/topic/t", "stompgate-priority"],
     ["/queue/q", "expiration"],
   ])
     assert.match(
@@ -65,10 +65,10 @@ test("headers delay, order and de-duplicate, and what has no effect is noted", a
 });
 
 test("a name that STOMP cannot reach is sent to with a note, and a profile's destinations work", async (t) => {
-  const admin = await startAdmin(t, { profile: "activemq" });
-  const long = await admin.call("POST", "/api/send", { destination: `/queue/${"n".repeat(600)}` });
+  const [plain, admin] = [await startAdmin(t), await startAdmin(t, { profile: "activemq" })];
+  const long = await plain.call("POST", "/api/send", { destination: `/queue/${"n".repeat(600)}` });
   assert.match(long.notes.join(), /STOMP clients cannot reach/);
-  assert.equal((await admin.get(`/api/channels/queues/${"n".repeat(600)}`)).depth, 1);
+  assert.equal((await plain.get(`/api/channels/queues/${"n".repeat(600)}`)).depth, 1);
   const list = await admin.call("POST", "/api/send", { destination: "/queue/a,topic://b", body: "text" });
   assert.deepEqual(list.channels, [
     { pattern: "queues", name: "a" },

@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import fc from "fast-check";
 import { ChannelTrie } from "../../src/broker/channel-trie.ts";
-import { isSameSelector, Selector, type SelectorDialect } from "../../src/broker/selector/selector.ts";
+import { asWritten, Selector, type SelectorDialect } from "../../src/broker/selector/selector.ts";
 import { Tags } from "../../src/broker/tags.ts";
 
 const TAGS = Tags.from({
@@ -85,9 +85,7 @@ test("a selector's text keeps its dialect, which does not make it another select
   const [classic, artemis] = [new Selector("n = 10", "classic").text, new Selector("n = 10", "artemis").text];
   assert.equal(classic, "n = 10");
   assert.equal(new Selector(artemis).text, artemis);
-  assert.ok(isSameSelector(classic, artemis) && isSameSelector(undefined, undefined));
-  assert.ok(!isSameSelector(artemis, "n = 11") && !isSameSelector(artemis, undefined));
-  assert.throws(() => new Selector(artemis, "classic"), { name: "SelectorError" });
+  assert.deepEqual([asWritten(artemis), asWritten(undefined)], [classic, ""]);
 });
 
 test("what an earlier release may have stored still parses, though a client is now refused it", () => {

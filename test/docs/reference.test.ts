@@ -2,8 +2,8 @@ import assert from "node:assert/strict";
 import { existsSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { test } from "node:test";
+import { REFUSALS } from "../../src/profiles/refusals.ts";
 import { parseSettings, readSettings, SETTINGS } from "../../src/server/settings.ts";
-import { REFUSALS } from "../../src/session/errors.ts";
 
 const PAGES = [
   "README.md",

@@ -95,7 +95,7 @@ test("a message is replaced in one unit, also in a full queue, and not if it is 
   const replace = (sequence: number) =>
     server.broker.replace("q", sequence, { pattern: "queues", message: message("q", "new") });
   await sendAll(client, "/queue/q", numbers(3));
-  await client.subscribe("/queue/q", { ...individual, "prefetch-count": 1 });
+  await client.subscribe("/queue/q", { ...individual, "stompgate-prefetch": 1 });
   await client.message();
   await replace(2);
   for (const sequence of [1, 2]) await assert.rejects(replace(sequence), { failure: "removed" });
@@ -198,7 +198,7 @@ test("only the operator's limit on a durable subscription can refuse the topic's
   await client.subscribe("/topic/asked", { id: "a", ...durable, "x-max-length": 1, "x-overflow": "reject-publish" });
   await client.subscribe("/topic/ruled", { id: "b", ...durable });
   for (const id of ["a", "b"]) await client.call("UNSUBSCRIBE", { id });
-  await (await server.connect()).subscribe("/topic/slow", { ...individual, "prefetch-count": 1 });
+  await (await server.connect()).subscribe("/topic/slow", { ...individual, "stompgate-prefetch": 1 });
   for (const topic of ["asked", "slow"]) await sendAll(client, `/topic/${topic}`, numbers(20));
   await sendAll(client, "/topic/ruled", numbers(3));
   client.write("SEND", { destination: "/topic/ruled" });

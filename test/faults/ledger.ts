@@ -181,7 +181,7 @@ export class Ledger {
       if (random.chance(0.1)) attempt(message, false);
       attempt(message, true);
     };
-    peer.ask("SUBSCRIBE", { id: 0, destination: SOURCE, ack: "client-individual", "prefetch-count": 8 });
+    peer.ask("SUBSCRIBE", { id: 0, destination: SOURCE, ack: "client-individual", "stompgate-prefetch": 8 });
   }
 
   #read(peer: Peer, reader: string, subscription: Record<string, string | number>) {

@@ -193,7 +193,7 @@ export class ModelClient {
     const id = this.subscriptions.push(subscription) - 1;
     const mayBind = durable !== undefined && !durable.surelyExists;
     const declared = durable?.subscribe();
-    const headers = { id, destination, ack, "prefetch-count": window, "start-from": "first", ...durable?.headers };
+    const headers = { id, destination, ack, "stompgate-prefetch": window, "start-from": "first", ...durable?.headers };
     this.#write("SUBSCRIBE", headers, true, () => {
       declared?.();
       if (subscription.state === "asked") subscription.state = "live";
@@ -230,7 +230,10 @@ export class ModelClient {
     if (answered.isAnswered || this.isBusy) return;
     const held = this.holds(subscription);
     const named = ack === "client" ? deliveries.slice(0, index + 1).filter((each) => !each.isAnswered) : [answered];
-    const [command, headers] = [verdict === "ack" ? "ACK" : "NACK", { id: answered.id, requeue: verdict !== "reject" }];
+    const [command, headers] = [
+      verdict === "ack" ? "ACK" : "NACK",
+      { id: answered.id, "stompgate-requeue": verdict !== "reject" },
+    ];
     if (transaction) {
       for (const delivery of named.filter((each) => each === answered || held.includes(each))) {
         delivery.isAnswered = true;

@@ -215,13 +215,13 @@ export class Workload {
         const requeue = random.chance(0.8);
         if (value && !requeue) value.copied = !this.#options.marksRedeliveries;
         const retry = this.#options.features && { "stompgate-delay": random.below(30), "stompgate-reason": "chance" };
-        return peer.ask("NACK", { id: message.headers.ack, requeue: String(requeue), ...retry });
+        return peer.ask("NACK", { id: message.headers.ack, "stompgate-requeue": String(requeue), ...retry });
       }
       latest = message;
       if (value) held.push(value);
       if (ack === "client-individual" || random.chance(0.3)) answerHeld();
     };
-    peer.ask("SUBSCRIBE", { id: 0, destination, ack, "prefetch-count": random.pick([8, 64]) });
+    peer.ask("SUBSCRIBE", { id: 0, destination, ack, "stompgate-prefetch": random.pick([8, 64]) });
     for (; !peer.gone; await sleep(20)) answerHeld();
   }
 

@@ -22,17 +22,19 @@ const EXPECTED = {
     first: undefined,
     beats: ["0,0", "4000,1000"],
   },
-  rabbitmq: { timeoutMs: 1_800_000, prefetch: 1000, nack: "/queue/q", first: "false", beats: ["0,0", "4000,1000"] },
+  artemis: { timeoutMs: undefined, prefetch: 1001, nack: "/queue/dlq/q", first: "false", beats: ["0,0", "4000,1000"] },
+  rabbitmq: { timeoutMs: 1_800_000, prefetch: 1001, nack: "/queue/q", first: "false", beats: ["0,0", "4000,1000"] },
 } as const;
 
-for (const profile of ["kubemq", "activemq", "rabbitmq"] as const) {
+for (const profile of ["kubemq", "activemq", "artemis", "rabbitmq"] as const) {
   const expected = EXPECTED[profile];
   const isStandIn = profile !== "kubemq";
+  const isJms = profile === "activemq" || profile === "artemis";
 
   test(`${profile}: ack timeout and prefetch`, async (t) => {
     const { server, client, clock } = await standIn(t, { profile });
     await sendAll(client, "/queue/q", numbers(1001));
-    await client.subscribe("/queue/q", individual);
+    await client.subscribe("/queue/q", { ...individual, "consumer-window-size": -1 });
     await client.messages(expected.prefetch);
     assert.deepEqual(await allThatComes(client), []);
     clock.advance((expected.timeoutMs ?? 3_600_000) - 1000);
@@ -47,7 +49,7 @@ for (const profile of ["kubemq", "activemq", "rabbitmq"] as const) {
     await client.subscribe(`/queue/dlq/${name}`, { id: "dead" });
     await client.send(`/queue/${name}`, "job");
     const first = await client.message();
-    await client.call("NACK", { "message-id": first.headers["message-id"], requeue: "true" });
+    await client.call("NACK", { "message-id": first.headers["message-id"], "stompgate-requeue": "true" });
     const second = await client.message();
     assert.deepEqual([first.headers.redelivered, second.headers.redelivered], [expected.first, "true"]);
     assert.equal(first.headers["message-id"] === second.headers["message-id"], isStandIn);
@@ -66,10 +68,7 @@ for (const profile of ["kubemq", "activemq", "rabbitmq"] as const) {
       await sender.send(destination, "a\0b", { timestamp: 5, "stompgate-text": "true" });
       const [text, bytes] = (await reader.messages(2)).map(({ headers }) => headers);
       assert.equal(text.destination, isStandIn ? destination : `${prefix}${name}/x`);
-      assert.deepEqual(
-        [text["content-length"], bytes["content-length"]],
-        [profile === "activemq" ? undefined : "4", "3"],
-      );
+      assert.deepEqual([text["content-length"], bytes["content-length"]], [isJms ? undefined : "4", "3"]);
       assert.deepEqual(
         [text.lines, text.returns, text.redelivered],
         [isStandIn ? "a\\nb" : undefined, undefined, expected.first],
@@ -80,7 +79,7 @@ for (const profile of ["kubemq", "activemq", "rabbitmq"] as const) {
         Math.abs(Number(text.timestamp) - Date.now()) < 60_000,
         bytes.timestamp,
       ];
-      assert.deepEqual(stamps, profile === "activemq" ? ["0", "4", true, "5"] : [undefined, undefined, false, "5"]);
+      assert.deepEqual(stamps, isJms ? ["0", "4", true, "5"] : [undefined, undefined, false, "5"]);
       assert.equal(text["stompgate-text"], undefined);
     }
   });
@@ -111,12 +110,17 @@ for (const profile of ["kubemq", "activemq", "rabbitmq"] as const) {
 
   test(`${profile}: other spellings of priority, groups and de-duplication`, async (t) => {
     const { client } = await standIn(t, { profile });
-    const sends = { low: { priority: 0 }, high: { priority: 9 }, j: { JMSXGroupID: "g" }, a: { _AMQ_GROUP_ID: "g" } };
+    const sends = { low: { priority: 0 }, high: { priority: 9 }, j: { JMSXGroupID: "g" }, a: { _AMQ_GROUP_ID: "h" } };
     for (const [body, headers] of Object.entries(sends)) await client.send("/queue/q", body, headers);
     for (const name of ["_AMQ_DUPL_ID", "x-deduplication-header"])
       for (const _ of [1, 2]) await client.send("/queue/q", name[0], { [name]: name });
     await client.subscribe("/queue/q", individual);
-    const order = { kubemq: "low high j a _ _ x x", activemq: "high j _ x x low", rabbitmq: "high j a _ _ x low" };
+    const order = {
+      kubemq: "low high j a _ _ x x",
+      activemq: "low high j a _ _ x x",
+      artemis: "high j a _ x x low",
+      rabbitmq: "low high j a _ _ x",
+    };
     assert.equal(texts(await allThatComes(client)).join(" "), order[profile]);
   });
 }

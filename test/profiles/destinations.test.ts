@@ -89,7 +89,7 @@ test("activemq: a wildcard reads old and new queues under one prefetch, but no d
     client.write(text === "7" ? "NACK" : "ACK", { id: headers.ack });
   }
   assert.deepEqual(seen.sort(), numbers(200).sort());
-  await client.subscribe("/queue/*.*.7,/queue/b.#", { id: "1" });
+  await client.subscribe("/queue/*.*.7,/queue/b.>", { id: "1" });
   assert.deepEqual(texts(await allThatComes(client)), ["other"]);
   await client.subscribe("/queue/dlq.>", { id: "2" });
   assert.equal((await client.message()).text, "7");
@@ -100,7 +100,7 @@ test("a wildcard's messages keep the separators that its subscriber wrote", asyn
   const spelt = {
     "/topic/a/b.>": "/topic/a/b.c.d",
     "/topic/a.b/>": "/topic/a.b/c/d",
-    "/topic/*/b/#": "/topic/a/b/c/d",
+    "/topic/*/b/>": "/topic/a/b/c/d",
   };
   for (const id of Object.keys(spelt)) await client.subscribe(id, { id });
   await client.send("/topic/a.b.c.d");
@@ -111,21 +111,26 @@ test("a wildcard's messages keep the separators that its subscriber wrote", asyn
   );
 });
 
-test("activemq: a bare name is a queue, unless a routing type says otherwise", async (t) => {
+test("activemq: a bare name is a queue, and MULTICAST on one is refused for the artemis profile", async (t) => {
   const { server, client } = await standIn(t, ACTIVEMQ);
-  await client.subscribe("x", { id: "topic", "subscription-type": "MULTICAST" });
-  await client.subscribe("x::shared", { id: "shared", "subscription-type": "MULTICAST" });
-  await client.subscribe("/queue/x", { id: "queue" });
-  for (const type of ["MULTICAST", "ANYCAST", undefined])
-    await client.send("x", String(type), type && { "destination-type": type });
-  const seen = (await allThatComes(client)).map(({ text, headers }) => `${headers.subscription} ${text}`);
-  assert.deepEqual(seen.sort(), ["queue ANYCAST", "queue undefined", "shared MULTICAST", "topic MULTICAST"]);
-  await refusal(server, "invalid header", "SEND", { destination: "x", "destination-type": "BROADCAST" });
+  await client.subscribe("x", { "subscription-type": "ANYCAST" });
+  await client.send("x", "bare", { "destination-type": "warehouse" });
+  await client.send("/queue/x", "prefixed", { "destination-type": "MULTICAST" });
+  const seen = (await allThatComes(client)).map(({ text, headers }) => `${headers.destination} ${text}`);
+  assert.deepEqual(seen, ["/queue/x bare", "/queue/x prefixed"]);
+  for (const [command, header] of [
+    ["SEND", "destination-type"],
+    ["SUBSCRIBE", "subscription-type"],
+  ])
+    assert.match(
+      await refusal(server, "not supported", command, { destination: "x", [header]: "MULTICAST" }),
+      /PROFILE=artemis/,
+    );
 });
 
 test("under a profile, a name that would silently get nothing is still refused", async (t) => {
   const { server } = await standIn(t, ACTIVEMQ);
-  for (const destination of ["/queue", "/topic/", "/queue/a,", "/topic-store/a.#", "/exchange/e/k", "/queue/ a"])
+  for (const destination of ["/queue", "/topic/", "/queue/a,", "/topic-store/a.>", "/exchange/e/k", "/queue/ a"])
     await refusal(server, "invalid destination", "SUBSCRIBE", { destination });
   await refusal(server, "invalid destination", "SEND", { destination: "/queue/a.*" });
 });

@@ -6,14 +6,14 @@ import { eventually } from "../support/eventually.ts";
 import { deathOf, individual, queuesFileOf } from "../support/queues.ts";
 import { startTestServer, temporaryFolder } from "../support/server.ts";
 import { numbers, sendAll, texts } from "../support/wire.ts";
-import { ACTIVEMQ, allThatComes, bodies, queueNames, RABBITMQ, refusal, standIn } from "./support.ts";
+import { ACTIVEMQ, ARTEMIS, allThatComes, bodies, queueNames, RABBITMQ, refusal, standIn } from "./support.ts";
 
 const me = { "client-id": "me" };
 const named = { "activemq.subscriptionName": "s" };
 const durable = { durable: "true", "auto-delete": "false" };
 const FORMS = [
   [ACTIVEMQ, named],
-  [ACTIVEMQ, { "durable-subscription-name": "s" }],
+  [ARTEMIS, { "durable-subscription-name": "s" }],
   [RABBITMQ, durable],
   [RABBITMQ, { ...durable, "x-queue-name": "s" }],
   [{ durableSubscriptions: true, echoDestination: true }, named],
@@ -60,7 +60,7 @@ for (const [settings, headers] of FORMS) {
 
 test("a durable subscription gets retries and dead letters, beside others and a plain subscriber", async (t) => {
   const queuesFile = queuesFileOf(t, [{ queue: ">", maxDeliveries: 2 }]);
-  const { server, client } = await standIn(t, { ...RABBITMQ, queuesFile });
+  const { server, client } = await standIn(t, { ...RABBITMQ, queuesFile, selectors: true });
   const other = await server.connect();
   await other.subscribe("/topic/a", { id: "plain" });
   await other.subscribe("/topic/a", { id: "choosy", selector: "n = 2", ...durable });
@@ -76,10 +76,8 @@ test("a durable subscription gets retries and dead letters, beside others and a 
 
 test("activemq: the name goes with the client-id, and another topic or selector starts it afresh", async (t) => {
   const { server, client } = await standIn(t, ACTIVEMQ, me);
-  assert.match(
-    await refusal(server, "invalid subscription", "SUBSCRIBE", { destination: "/topic/a", ...named }),
-    /client-id/,
-  );
+  await (await server.connect()).subscribe("/topic/a", named);
+  assert.equal(server.broker.declarations.countBindings("a"), 0);
   await refusal(
     server,
     "invalid subscription",
@@ -143,7 +141,7 @@ test("a full bound queue dead-letters its oldest, if its rule says so", async (t
 
 test("what waits in a durable subscription expires and is ranked as its sender asked", async (t) => {
   const { client, clock } = await standIn(t, RABBITMQ);
-  await client.subscribe("/topic/a", durable);
+  await client.subscribe("/topic/a", { ...durable, "x-max-priority": 10 });
   await client.call("UNSUBSCRIBE", { id: "0" });
   await client.send("/topic/a", "brief", { expiration: 1000 });
   await client.send("/topic/a", "plain");
@@ -157,14 +155,14 @@ const users = await usersText({ ann: "x", bob: "x" });
 const login = (name: string) => ({ login: name, passcode: "x", ...me });
 const EVERYTHING = { ClientID: ".*", Channel: ".*", ...EVERY_PATTERN, Read: true, Write: true };
 
-async function withUsers(t: TestContext, rules: object[]) {
+async function withUsers(t: TestContext, rules: object[], settings: object = RABBITMQ) {
   const files = { usersFile: fileOf(t, users), policyFile: policyFile(t, rules) };
-  const server = await startTestServer(t, { ...RABBITMQ, ...files });
+  const server = await startTestServer(t, { ...settings, ...files });
   return { server, files, ann: await server.connect(login("ann")), bob: await server.connect(login("bob")) };
 }
 
 test("one identity cannot take over, read or remove another's durable subscription", async (t) => {
-  const { server, ann, bob } = await withUsers(t, [EVERYTHING]);
+  const { server, ann, bob } = await withUsers(t, [EVERYTHING], { looseNames: true });
   const forms = [named, durable, { ...durable, "x-queue-name": "anns" }];
   for (const headers of forms)
     await ann.subscribe("/topic/a", headers).then(() => ann.call("UNSUBSCRIBE", { id: "0" }));

@@ -49,15 +49,13 @@ test("by default, another broker's wildcard or list is refused, naming what woul
         assert.match(await refusal(against, "invalid destination", command, { destination }), /list.*PROFILE=activemq/);
 });
 
-for (const settings of [{}, RABBITMQ]) {
-  test(`under ${JSON.stringify(settings)}, ANYCAST makes a bare name a queue`, async (t) => {
-    const { client } = await standIn(t, settings);
-    await client.send("invoices", "queued", { "destination-type": "ANYCAST" });
-    await client.send("invoices", "an event", { "destination-type": "warehouse" });
-    await client.subscribe("invoices", { "subscription-type": "ANYCAST" });
-    assert.deepEqual(texts(await allThatComes(client)), ["queued"]);
-  });
-}
+test("by default, ANYCAST makes a bare name a queue", async (t) => {
+  const { client } = await standIn(t, {});
+  await client.send("invoices", "queued", { "destination-type": "ANYCAST" });
+  await client.send("invoices", "an event", { "destination-type": "warehouse" });
+  await client.subscribe("invoices", { "subscription-type": "ANYCAST" });
+  assert.deepEqual(texts(await allThatComes(client)), ["queued"]);
+});
 
 const SHORTENING = [
   { "auto-delete": "true" },

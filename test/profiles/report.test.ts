@@ -19,7 +19,7 @@ test("each refusal names the setting that would allow it", async (t) => {
       "transactions not supported",
       "BEGIN",
       { transaction: "t" },
-      "STOMPGATE_TRANSACTIONS=true, or STOMPGATE_PROFILE=activemq or rabbitmq",
+      "STOMPGATE_TRANSACTIONS=true, or STOMPGATE_PROFILE=activemq or artemis or rabbitmq",
     ],
     [
       "selectors not supported",
@@ -31,7 +31,7 @@ test("each refusal names the setting that would allow it", async (t) => {
     ["invalid destination", "SEND", { destination: "/exchange/e/k" }, "needs STOMPGATE_PROFILE=rabbitmq."],
     ["invalid destination", "SEND", { destination: "/queue/a b" }, "STOMPGATE_LOOSE_NAMES=true"],
     ["invalid destination", "SEND", { destination: "/queue/a..b" }, "STOMPGATE_LOOSE_NAMES=true"],
-    ["invalid destination", "SUBSCRIBE", { destination: "/queue/a.>" }, "needs STOMPGATE_PROFILE=activemq."],
+    ["invalid destination", "SUBSCRIBE", { destination: "/queue/a.>" }, "needs STOMPGATE_PROFILE=activemq or artemis."],
   ] as const;
   for (const [message, command, headers, setting] of cases) {
     const text = await refusal(server, message, command, headers);
@@ -58,7 +58,7 @@ test("the report sees what looks like ordinary use", async (t) => {
   // biome-ignore format: a list of names
   assert.deepEqual(seen(server), [
     "NACK", "ack timeout", "comma", "dotted destination", "fast heart-beats", "large prefetch",
-    "temporary reply-to", "virtual host", "virtual topic",
+    "reply-to", "virtual host", "virtual topic",
   ]);
   assert.ok(
     server.monitor.warnings
@@ -78,8 +78,8 @@ test("the report has all the features of a frame that is refused for one", async
     transaction: "t",
     "reply-to": "/temp-queue/r",
   });
-  await refusal(server, "invalid destination", "SEND", { destination: "/queue/a b", priority: 1 });
-  const expected = ["#", "/exchange/", "loose name", "priority", "selector", "temporary reply-to", "transaction"];
+  await refusal(server, "invalid destination", "SEND", { destination: "/queue/a b", JMSXGroupID: "g" });
+  const expected = ["#", "/exchange/", "JMSXGroupID", "loose name", "reply-to", "selector", "transaction"];
   assert.deepEqual(seen(server), expected);
 });
 
@@ -90,7 +90,7 @@ test("the verdict names the settings or the profile that would serve, and under 
   await refusal(server, "transactions not supported", "BEGIN", { transaction: "t" });
   assert.equal(
     (await verdict()).summary,
-    "Set STOMPGATE_PROFILE=activemq or rabbitmq, or only STOMPGATE_TRANSACTIONS=true.",
+    "Set STOMPGATE_PROFILE=activemq or artemis or rabbitmq, or only STOMPGATE_TRANSACTIONS=true.",
   );
   const program = async (against: TestServer) => {
     const client = await against.connect();

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { individual } from "../support/queues.ts";
+import { individual, queuesFileOf } from "../support/queues.ts";
 import { numbers, texts, wireTest } from "../support/wire.ts";
 import { ACTIVEMQ, allThatComes, bodies, refusal, standIn } from "./support.ts";
 
@@ -35,7 +35,7 @@ test("on a queue, what no selector matches stays, in order, and holds up nothing
     await client.ack(message);
   }
   await client.send("/queue/q", "late", { n: 0 });
-  await client.nack(await client.message(), { requeue: "true" });
+  await client.nack(await client.message(), { "stompgate-requeue": "true" });
   assert.equal((await client.message()).headers.redelivered, "true");
   const other = await server.connect();
   await other.subscribe("/queue/q");
@@ -60,7 +60,7 @@ test("a consumer that is busy keeps nothing from one with a selector, and both g
 });
 
 test("a selector keeps priorities, and works for a browser", async (t) => {
-  const { client } = await standIn(t, ACTIVEMQ);
+  const { client } = await standIn(t, { ...ACTIVEMQ, queuesFile: queuesFileOf(t, [{ queue: "q", priority: true }]) });
   for (const priority of [1, 9, 5, 7]) await client.send("/queue/q", String(priority), { priority });
   await client.subscribe("/queue/q", { id: "b", browser: "true", selector: "JMSPriority < 6" });
   assert.deepEqual(await bodies(client, 3), ["1", "5", ""]);

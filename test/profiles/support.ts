@@ -7,6 +7,7 @@ import type { StompClient } from "../support/stomp-client.ts";
 import { texts } from "../support/wire.ts";
 
 export const ACTIVEMQ = { profile: "activemq" } as const;
+export const ARTEMIS = { profile: "artemis" } as const;
 export const RABBITMQ = { profile: "rabbitmq" } as const;
 
 type Headers = Record<string, string | number>;

@@ -73,7 +73,7 @@ test("a frame in a transaction is checked at once, and an unknown or repeated na
   assert.match((await client.error("invalid transaction")).text, /already open/);
   const sloppy = await server.connect();
   await sloppy.call("BEGIN", tx);
-  sloppy.write("SEND", { destination: "/queue/q", "x-delay": "soon", ...tx });
+  sloppy.write("SEND", { destination: "/queue/q", AMQ_SCHEDULED_DELAY: "soon", ...tx });
   await sloppy.error("invalid header");
 });
 
@@ -149,7 +149,7 @@ for (const [settings, more] of [
   test(`${settings.profile}: whether an ACK that is held makes room for the next message`, async (t) => {
     const { client } = await standIn(t, settings);
     await sendAll(client, "/queue/q", numbers(3));
-    await client.subscribe("/queue/q", { ...individual, "prefetch-count": 1 });
+    await client.subscribe("/queue/q", { ...individual, "stompgate-prefetch": 1 });
     await client.call("BEGIN", tx);
     await client.call("ACK", { id: (await client.message()).headers.ack, ...tx });
     assert.deepEqual(texts(await allThatComes(client)), more);

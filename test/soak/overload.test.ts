@@ -159,7 +159,7 @@ const IN_A_CONTAINER: typeof ABUSES = {
     const client = await server.connect();
     for (const _ of range(3)) await client.send("/queue/large", Buffer.alloc(LARGEST_BODY, "x"));
     assert.ok(server.memory("VmHWM") <= CONTAINER_PEAK, `the sends took ${server.memory("VmHWM") / MIB} MiB`);
-    await client.subscribe("/queue/large", { ack: "client", "prefetch-count": 1 });
+    await client.subscribe("/queue/large", { ack: "client", "stompgate-prefetch": 1 });
     for (const _ of range(3)) await client.ack(await client.message());
   },
   async "30 stalled readers, each of its own topic and queue"(server) {
@@ -192,7 +192,7 @@ const IN_A_CONTAINER: typeof ABUSES = {
     for (const index of range(5000)) producer.write("SEND", { destination: `/queue/many.${index}` }, "x");
     await producer.sync();
     const workers = await crowd(server, 120, (client) =>
-      client.write("SUBSCRIBE", { id: 0, destination: "/queue/many.>", ack: "client", "prefetch-count": 1 }),
+      client.write("SUBSCRIBE", { id: 0, destination: "/queue/many.>", ack: "client", "stompgate-prefetch": 1 }),
     );
     return `${await countSyncing(workers)} served`;
   },

@@ -8,7 +8,7 @@ import { startTestServer, temporaryFolder } from "./server.ts";
 import type { StompClient } from "./stomp-client.ts";
 
 export const individual = { ack: "client-individual" };
-export const oneAtATime = { ...individual, "prefetch-count": 1 };
+export const oneAtATime = { ...individual, "stompgate-prefetch": 1 };
 
 export function queuesFileOf(t: TestContext, rules: object[] | string) {
   const file = join(temporaryFolder(t), "queues.json");

@@ -79,14 +79,24 @@ wireTest("a negative x-delay, as RabbitMQ delivers it, is no delay", async ({ st
   assert.equal((await client.message()).headers["x-delay"], "-600000");
 });
 
-wireTest("a delay or an expiry outside a queue is in the compatibility report", async ({ start, name }) => {
-  const server = await start({ foreignHeaders: true, durableSubscriptions: false });
-  const client = await server.connect();
-  await client.send(`/topic/${name}`, "x", { "x-delay": 1000, expiration: 0, expires: 0 });
-  await client.send(`/topic-store/${name}`, "x", { delay: 1000 });
-  const reported = server.monitor.compatibility.list().map(({ kind, name }) => `${kind}: ${name}`);
-  assert.deepEqual(reported.sort(), ["ignored header: delay", "ignored header: expiration", "ignored header: x-delay"]);
-});
+wireTest(
+  "a delay on a topic or the store is kept by the embedded broker, and refused by a gateway",
+  async ({ start, name, embedded }) => {
+    const server = await start();
+    for (const destination of [`/topic/${name}`, `/topic-store/${name}`]) {
+      const client = await server.connect();
+      await client.subscribe(destination);
+      const dueAt = Date.now() + 100;
+      client.write("SEND", { destination, "x-delay": 100 }, "later");
+      if (!embedded) {
+        assert.match((await client.error("not supported")).text, /delays on topics/);
+        continue;
+      }
+      assert.equal((await client.message()).text, "later");
+      assert.ok(Date.now() >= dueAt);
+    }
+  },
+);
 
 wireTest("of two expiry times the earlier holds, whichever header has it", async ({ start, name }) => {
   const client = await (await start({ foreignHeaders: true })).connect();

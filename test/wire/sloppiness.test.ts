@@ -4,7 +4,7 @@ import { fileOf, usersText } from "../access/support.ts";
 import { assertNothingComes } from "../support/queues.ts";
 import { startTestServer } from "../support/server.ts";
 
-for (const profile of ["kubemq", "activemq", "rabbitmq"] as const) {
+for (const profile of ["kubemq", "activemq", "artemis", "rabbitmq"] as const) {
   test(`${profile}: 1.0 drops the spaces around the server's own headers, and keeps them in tags`, async (t) => {
     const usersFile = fileOf(t, await usersText({ ann: "x", spacey: " y " }));
     const server = await startTestServer(t, { profile, usersFile });
@@ -19,8 +19,9 @@ for (const profile of ["kubemq", "activemq", "rabbitmq"] as const) {
     assert.equal(server.sessions.open.get(client.connected.headers.session)?.status().unsettled, 0);
 
     const strict = await server.connect({ login: "ann", passcode: "x" });
-    strict.raw("SEND\ndestination: /queue/a\n\n\0");
-    await strict.error("invalid destination");
+    strict.raw("SEND\ndestination: /queue/a\nreceipt:r\n\n\0");
+    // Classic trims a destination in every version.
+    await (profile === "activemq" ? strict.next("RECEIPT") : strict.error("invalid destination"));
     const padded = await server.open();
     padded.write("CONNECT", { "accept-version": "1.2", login: "ann", passcode: " x" });
     await padded.error("authentication failed");

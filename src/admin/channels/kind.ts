@@ -2,7 +2,8 @@
 import { ANY_SEGMENTS, isTemporary } from "../../broker/channel.ts";
 import type { ChannelInfo } from "../../broker/management/channel-manager.ts";
 import { type Declaration, ORDINARY_QUEUE } from "../../broker/queues/declarations.ts";
-import { VIRTUAL_TOPIC_QUEUE } from "../../session/destinations/destination.ts";
+import { asWritten } from "../../broker/selector/selector.ts";
+import { VIRTUAL_TOPIC_QUEUE } from "../../profiles/shared/names.ts";
 import { isoTime } from "../http/envelope.ts";
 import type { ChannelPurpose, Shape } from "../shapes/index.ts";
 
@@ -28,7 +29,7 @@ export function describePurpose(channel: ChannelInfo, declared: Declaration | un
     lifetime: channel.pattern === "queues" ? declaration.lifetime : null,
     bindings: declaration.bindings.map(({ topic, selector }) => ({
       topic: topic.replaceAll(ANY_SEGMENTS, "#"),
-      selector: selector ?? null,
+      selector: asWritten(selector) || null,
     })),
     owner: declaration.owner ?? null,
     unused_since: channel.unusedSince === undefined ? null : isoTime(channel.unusedSince),

@@ -12,7 +12,7 @@ import type { ChannelSetting, Shape } from "../shapes/index.ts";
 type ChannelSettingRow = Shape<typeof ChannelSetting>;
 
 /** In the order shown, each with the server's setting that it falls back on. */
-const QUEUE_FIELDS: Readonly<Record<keyof QueueSettings, string>> = {
+const QUEUE_FIELDS: Readonly<Partial<Record<keyof QueueSettings, string>>> = {
   maxDeliveries: "STOMPGATE_MAX_DELIVERIES",
   retryDelayMs: "",
   retryMaxDelayMs: "",
@@ -47,7 +47,7 @@ export function settingsOf(options: AdminOptions, pattern: Pattern, channel: str
   }
   const values: Partial<QueueSettings> = {
     ackTimeoutMs: settings.queueAckTimeoutSeconds * 1000,
-    prefetch: settings.prefetch ?? MAX_UNSETTLED,
+    prefetch: options.services.profile.definition.prefetches?.usual ?? MAX_UNSETTLED,
     onExpiry: "discard",
     deadLetterChannel: deadLetterChannelOf(channel),
     ...broker.queueRules.of(channel),
@@ -57,7 +57,7 @@ export function settingsOf(options: AdminOptions, pattern: Pattern, channel: str
   return (Object.keys(QUEUE_FIELDS) as (keyof QueueSettings)[]).map((name) => {
     const value = values[name] ?? null;
     const source = broker.queueRules.sourceOf(channel, name);
-    if (value === null || !source) return byServer(name, value, value === null ? "" : QUEUE_FIELDS[name]);
+    if (value === null || !source) return byServer(name, value, (value !== null && QUEUE_FIELDS[name]) || "");
     if (source === "declaration") return { name, value, source, detail: "" };
     return { name, value, source: "rule", detail: `Rule ${source.position}: ${source.queue}` };
   });

@@ -6,44 +6,43 @@ import type { FoundMessage } from "../../broker/management/channel-manager.ts";
 import { DEFAULT_PRIORITY, type QueuedMessage, type QueuePolicy } from "../../broker/message.ts";
 import { holdsDeadLetters } from "../../broker/queues/dead-letters.ts";
 import { isPastExpiry } from "../../broker/queues/disposition.ts";
-import { GROUP, PRIORITY } from "../../broker/queues/header-names.ts";
 import { Tags, USER_TAG } from "../../broker/tags.ts";
-import { SCHEDULE_HEADERS, scheduleHeadersIn } from "../../session/headers/queue-policy.ts";
-import { METADATA_HEADER } from "../../session/headers/vocabulary.ts";
+import { METADATA_HEADER } from "../../profiles/reading/tags.ts";
 import { refuse } from "../http/envelope.ts";
 import type { AdminOptions } from "../options.ts";
 import { sendersExpiryOf } from "./lookup.ts";
 import { bodyOf } from "./outgoing.ts";
-import { destinationsOf, Frame, frameOf, sendsOf } from "./publishing.ts";
+import { Frame, readSend, sendsOf } from "./publishing.ts";
 
 export const Edit = Frame.extend({ body: z.string().optional(), keep_original: z.boolean().default(false) });
 
 /** The parts of the original's policy that the copy keeps: those that still apply, and that no `edited` header gave. */
-function keptPolicy({ broker, settings, clock }: AdminOptions, found: FoundMessage, edited: string[]): QueuePolicy {
+function keptPolicy({ broker, services, clock }: AdminOptions, found: FoundMessage, edited: string[]): QueuePolicy {
   const original = found.message as QueuedMessage;
   const { priority, group, deliverAt, maxDeliveries, deadLetterChannel, expiresTo } = original.policy;
-  const { headerSpellings, foreignHeaders } = settings;
-  const readsPriority = broker.queueRules.of(original.death?.origin ?? original.channel).priority;
-  const names = edited.map((name) => (name === "priority" && readsPriority ? PRIORITY : headerSpellings.get(name)));
-  const isEdited = (name: string): boolean => edited.includes(name) || names.includes(name);
-  const times = scheduleHeadersIn(edited, foreignHeaders).map((name) => SCHEDULE_HEADERS.get(name)?.sets);
+  const isRanked = broker.queueRules.of(original.death?.origin ?? original.channel).priority;
+  const rows = services.profile.table.SEND.filter(({ name }) => edited.includes(name));
+  const isEdited = (field: keyof QueuePolicy): boolean => rows.some(({ sets }) => sets === field);
   const expiresAt = sendersExpiryOf(original);
   return {
-    priority: isEdited(PRIORITY) || priority === DEFAULT_PRIORITY ? undefined : priority,
-    group: isEdited(GROUP) ? undefined : group,
-    deliverAt: times.includes("deliverAt") || found.state !== "delayed" ? undefined : deliverAt,
-    expiresAt: times.includes("expiresAt") || isPastExpiry({ expiresAt }, clock.now()) ? undefined : expiresAt,
+    priority:
+      isEdited("priority") || (isRanked && isEdited("plainPriority")) || priority === DEFAULT_PRIORITY
+        ? undefined
+        : priority,
+    group: isEdited("group") ? undefined : group,
+    deliverAt: isEdited("deliverAt") || found.state !== "delayed" ? undefined : deliverAt,
+    expiresAt: isEdited("expiresAt") || isPastExpiry({ expiresAt }, clock.now()) ? undefined : expiresAt,
     maxDeliveries,
     deadLetterChannel,
     expiresTo,
   };
 }
 
-export function copiesOf(
+export async function copiesOf(
   options: AdminOptions,
   found: FoundMessage,
   edit: z.output<typeof Edit>,
-): { sends: Send[]; notes: string[] } {
+): Promise<{ sends: Send[]; notes: string[] }> {
   const original = found.message as QueuedMessage;
   const { metadata, id, clientId, topic, death } = original;
   const before = new Map([...original.tags, ...(metadata ? [[METADATA_HEADER, metadata] as const] : [])]);
@@ -51,16 +50,18 @@ export function copiesOf(
   const isEdited = (name: string): boolean => before.get(name) !== after.get(name);
   const body =
     edit.body === undefined ? original.body : bodyOf({ ...edit, body: edit.body }, options.settings.maxBodySize);
-  // Only new values are read as a SEND's. An old `x-delay` would start again, and an old `expires` may have passed.
-  const frame = frameOf(options, new Map([...after].filter(([name]) => isEdited(name))), body);
+  // Only new values are read as a SEND's. An old `expiration` would start again, and an old `expires` may have passed.
+  const changed = new Map([...after].filter(([name]) => isEdited(name)));
   const home = { pattern: "queues", name: death?.origin ?? original.channel } as const;
-  const destinations = destinationsOf(
-    frame,
+  const frame = await readSend(
+    options,
     (edit.destination ?? edit.channel) === undefined ? { channel: home } : edit,
+    changed,
+    body,
   );
   const kept = keptPolicy(options, found, [...before.keys(), ...after.keys()].filter(isEdited));
 
-  const sends = sendsOf(frame, destinations, {}).map(({ pattern, message: read, policy: asked = {} }): Send => {
+  const sends = sendsOf(frame).map(({ pattern, message: read, policy: asked = {} }): Send => {
     const { channel } = read;
     const tags = [...after.keys()].flatMap((name) => {
       const value = (isEdited(name) ? read : original).tags.get(name);

@@ -6,7 +6,7 @@ import { z } from "@hono/zod-openapi";
 import type { Send } from "../../broker/broker.ts";
 import { requirePolicy } from "../../broker/capabilities.ts";
 import { type FoundMessage, MESSAGE_STATES } from "../../broker/management/channel-manager.ts";
-import { DEFAULT_PRIORITY } from "../../broker/message.ts";
+import { DEFAULT_PRIORITY, MAX_PRIORITY } from "../../broker/message.ts";
 import { CAUSES, type Death } from "../../broker/queues/dead-letters.ts";
 import { MAX_KEY_LENGTH, withOrdering } from "../../broker/queues/header-names.ts";
 import { Tags, USER_TAG } from "../../broker/tags.ts";
@@ -43,7 +43,7 @@ const Line = z.strictObject({
   max_deliveries: z.int().min(1).nullish(),
   dead_letter_queue: writableChannelName.nullish(),
   expires_to: writableChannelName.or(z.literal("")).nullish(),
-  priority: z.int().min(0).max(9).nullish(),
+  priority: z.int().min(0).max(MAX_PRIORITY).nullish(),
   group: z.string().min(1).max(MAX_KEY_LENGTH).nullish(),
   deliver_at: time,
   expires_at: time,

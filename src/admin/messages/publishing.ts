@@ -2,10 +2,9 @@
 
 import { z } from "@hono/zod-openapi";
 import type { Send } from "../../broker/broker.ts";
-import { isRequestPattern, type Message, PATTERNS } from "../../broker/message.ts";
+import { isRequestPattern, PATTERNS } from "../../broker/message.ts";
 import { isPastExpiry } from "../../broker/queues/disposition.ts";
-import type { Destination } from "../../session/destinations/destination.ts";
-import { OperatorSend } from "../../session/operator-send.ts";
+import { channelAsTarget, type OperatorSend, readOperatorSend } from "../../session/operator-send.ts";
 import { MAX_NAME_BYTES, refuseIfGone, writableChannelName } from "../channels/name.ts";
 import { refuse, timeOrNull } from "../http/envelope.ts";
 import type { AuditOperator } from "../http/routes.ts";
@@ -24,35 +23,25 @@ export const Frame = z.strictObject({
   headers: headerMap(60).optional(),
 });
 
-export function destinationsOf(
-  frame: OperatorSend,
-  { destination, channel }: Pick<z.output<typeof Frame>, "destination" | "channel">,
-): Destination[] {
-  if (channel && destination === undefined) return [frame.destinationFor(channel.pattern, channel.name)];
-  if (channel || destination === undefined) refuse(400, "Give either a destination or a channel");
-  return frame.destinationsIn(destination, MAX_NAME_BYTES);
-}
-
-export function frameOf(
+/** Reads a request as the SEND that it stands for. */
+export function readSend(
   { services }: AdminOptions,
+  { destination, channel }: Pick<z.output<typeof Frame>, "destination" | "channel">,
   headers: ReadonlyMap<string, string>,
   body: Uint8Array,
-): OperatorSend {
+): Promise<OperatorSend> {
   checkHeaderSize(headers);
-  return new OperatorSend(services, headers, body);
+  if (channel && destination === undefined)
+    return readOperatorSend(services, channelAsTarget(channel.pattern, channel.name), headers, body);
+  if (channel || destination === undefined) refuse(400, "Give either a destination or a channel");
+  return readOperatorSend(services, { text: destination, maxBytes: MAX_NAME_BYTES }, headers, body);
 }
 
-/** `extra` has the fields of the message that no header can set. */
-export function sendsOf(
-  frame: OperatorSend,
-  destinations: readonly Destination[],
-  extra: Pick<Message, "isText">,
-): Send[] {
-  return destinations.map((destination) => {
-    const { pattern } = destination;
-    if (isRequestPattern(pattern)) refuse(400, "A command or query can only be sent alone, with POST /api/send");
-    return frame.outgoing(pattern as Send["pattern"], { ...frame.messageTo(destination), ...extra });
-  });
+export function sendsOf({ sends }: OperatorSend): readonly Send[] {
+  if (sends.length === 0) refuse(400, "By its headers, the message has expired already");
+  if (sends.some(({ pattern }) => isRequestPattern(pattern)))
+    refuse(400, "A command or query can only be sent alone, with POST /api/send");
+  return sends as readonly Send[];
 }
 
 /**

@@ -1,6 +1,6 @@
 import { z } from "@hono/zod-openapi";
-import { verdictOn } from "../../telemetry/profile-advice.ts";
 import type { ClientLabel } from "../../telemetry/telemetry.ts";
+import { verdictOn } from "../../telemetry/verdict.ts";
 import { WARNINGS } from "../../telemetry/warnings.ts";
 import { isoTime, matching, pageOf, paging, search } from "../http/envelope.ts";
 import type { Routes } from "../http/routes.ts";
@@ -47,7 +47,7 @@ export function addReports(routes: Routes, { monitor }: AdminOptions): void {
     handle({ query }) {
       const uses = monitor.compatibility.list();
       const rows = matching(uses, query.search, (use) => [use.name, use.outcome, use.advice, ...use.clients.keys()]);
-      const features = pageOf(rows, query).map(({ kind, name, outcome, advice, clients, remedy: _, ...seen }) => ({
+      const features = pageOf(rows, query).map(({ kind, name, outcome, advice, clients, ...seen }) => ({
         kind,
         name,
         outcome,

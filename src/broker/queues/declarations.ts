@@ -42,6 +42,12 @@ export interface Declarations {
   hasConsumers(queue: string): boolean;
   /** Whether the queue holds any of the messages sent so far, or an operator has created it. */
   holdsAnything(queue: string): boolean | Promise<boolean>;
+  /** Like `holdsAnything`, but also true for a queue that was in use lately. After a promise, it answers at once. */
+  wasUsed(queue: string): boolean | Promise<unknown>;
+  /** Makes the queue go on existing while it is empty, as an operator's does. Cheap to repeat. */
+  keep(queue: string): Confirmation;
+  /** Whether any subscriber or bound queue would get an event on this topic. */
+  hasAudience(topic: string): boolean;
   /** Replaces the queue's declaration at once. Confirmed when the change would survive a crash. */
   declare(queue: string, declaration: Declaration): Confirmation;
   /** Removes the queue and all that was sent to it so far. Its consumers get an error. */

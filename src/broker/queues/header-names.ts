@@ -8,6 +8,8 @@ import type { QueueSettings } from "./rules.ts";
 export const PRIORITY = "stompgate-priority";
 export const GROUP = "stompgate-group";
 export const DEDUP_ID = "stompgate-dedup-id";
+/** Marks the messages of a connection that skips its own. STOMP clients never see it. */
+export const SENDER = "stompgate-sender";
 /** KubeMQ's messages have no fields for these, so a gateway sends them as tags. */
 export const EXPIRES_AT = "stompgate-expires-at";
 export const EXPIRES_BY_RULE = "stompgate-expires-by-rule";
@@ -75,7 +77,7 @@ export function withOrdering(
   return [delivered, { ...policy, ...ordering }];
 }
 
-function checkedKey(name: string, value: string | undefined): string | undefined {
+export function checkedKey(name: string, value: string | undefined): string | undefined {
   if (value === undefined || (value !== "" && value.length <= MAX_KEY_LENGTH && !value.includes("\0"))) return value;
   throw new BrokerError("invalid", `The header ${name} must be text of 1 to ${MAX_KEY_LENGTH} characters.`);
 }

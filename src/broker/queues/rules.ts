@@ -22,8 +22,13 @@ export interface QueueSettings {
   readonly priority: boolean;
   readonly singleConsumer: boolean;
   readonly dedupWindowMs: number;
-  /** Replaces `dlq.<channel>`. Only a declaration sets it. */
+  // Only a declaration sets the rest.
+  /** Replaces `dlq.<channel>`. */
   readonly deadLetterChannel?: string;
+  /** The highest `plainPriority` that counts. If it is set, a message that has no priority has the lowest. */
+  readonly maxPriority?: number;
+  /** A redelivery tells its consumer how many deliveries came before it, in the profile's own header. */
+  readonly countsDeliveries?: boolean;
 }
 
 /** `queue` is dotted, and may hold wildcards. */
@@ -179,9 +184,21 @@ export function expiryOf({ ttlMs }: QueueSettings, from: number): number | undef
 /** Long enough for the back end to store a message and deliver it to an idle consumer. */
 const ONE_TRY_MS = 5000;
 
-/** Turns `nowOrNever` into an expiry. */
-export function withImmediateExpiry(policy: QueuePolicy, hasIdleConsumer: () => boolean, clock: Clock): QueuePolicy {
-  if (!policy.nowOrNever) return policy;
+/** Turns `plainPriority` into a priority, if the queue obeys it. */
+export function withPriority(policy: QueuePolicy, { priority, maxPriority }: QueueSettings): QueuePolicy {
+  const asked = policy.plainPriority ?? (maxPriority === undefined ? undefined : 0);
+  if (!priority || asked === undefined || policy.priority !== undefined || policy.death) return policy;
+  return { ...policy, priority: Math.min(asked, maxPriority ?? 9) };
+}
+
+/** Turns `nowOrNever`, or a queue's `ttlMs` of 0, into an expiry. */
+export function withImmediateExpiry(
+  policy: QueuePolicy,
+  { ttlMs }: QueueSettings,
+  hasIdleConsumer: () => boolean,
+  clock: Clock,
+): QueuePolicy {
+  if (!policy.nowOrNever && (ttlMs !== 0 || policy.deliverAt !== undefined)) return policy;
   const expiresAt = clock.now() + (hasIdleConsumer() ? ONE_TRY_MS : 0);
   return { ...policy, expiresAt: Math.min(expiresAt, policy.expiresAt ?? expiresAt) };
 }

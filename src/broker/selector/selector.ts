@@ -1,4 +1,5 @@
 import { memoizeLast } from "../primitives/microtasks.ts";
+import { SENDER } from "../queues/header-names.ts";
 import type { Tags } from "../tags.ts";
 import type { SelectorDialect } from "./dialects.ts";
 import { SelectorParser } from "./parser.ts";
@@ -14,16 +15,12 @@ const TOKEN_BYTES = 128;
 /** A message is decoded once for all its selectors. */
 const fieldsOf = memoizeLast((tags: Tags): SelectorFields => new Map(tags));
 
-/** Starts the stored text of an Artemis selector. No valid selector starts like this. */
-const ARTEMIS_MARK = "artemis:";
+/** A stored text: a sender to skip, a mark for Artemis's dialect, and what the client wrote, which never starts so. */
+const STORED = /^(?:not-from:(\w+):)?(artemis:)?(.*)$/s;
 
-function asWritten(text: string | undefined): string | undefined {
-  return text?.startsWith(ARTEMIS_MARK) ? text.slice(ARTEMIS_MARK.length) : text;
-}
-
-/** Returns true if clients wrote the two `Selector.text`s the same, whatever their dialects. */
-export function isSameSelector(a: string | undefined, b: string | undefined): boolean {
-  return asWritten(a) === asWritten(b);
+/** What the client wrote of a `Selector.text`: the same whatever the dialect and the sender to skip. */
+export function asWritten(text = ""): string {
+  return STORED.exec(text)?.[3] as string;
 }
 
 /** Chooses messages by their tags. */
@@ -36,16 +33,19 @@ export class Selector {
 
   /**
    * Give a `dialect` with a client's text, and none with a stored `text`. A stored one is spared the refusals that
-   * earlier releases did not make, so that their data always opens. Throws a `SelectorError`.
+   * earlier releases did not make, so that their data always opens. `notFrom` is the `SENDER` tag of messages that
+   * never match; with it, the text may be empty. Throws a `SelectorError`.
    */
-  constructor(source: string, dialect?: SelectorDialect) {
-    const text = dialect ? source : (asWritten(source) as string);
+  constructor(source: string, dialect?: SelectorDialect, notFrom?: string) {
+    const [, sender = notFrom, mark, text = source] = (!dialect && STORED.exec(source)) || [];
     if (text.length > MAX_CHARACTERS)
       throw new SelectorError(`it passes the limit of ${MAX_CHARACTERS} characters`, MAX_CHARACTERS);
-    const parser = new SelectorParser(text, dialect ?? (text === source ? "classic" : "artemis"), !dialect);
-    this.text = dialect === "artemis" ? ARTEMIS_MARK + source : source;
+    const isArtemis = dialect === "artemis" || mark !== undefined;
+    const parser = new SelectorParser(text || (sender ? "TRUE" : ""), isArtemis ? "artemis" : "classic", !dialect);
+    const condition = parser.whole();
+    this.text = `${sender ? `not-from:${sender}:` : ""}${isArtemis ? "artemis:" : ""}${text}`;
     this.bytes = parser.tokens.length * TOKEN_BYTES + 8 * text.length;
-    this.#condition = parser.whole();
+    this.#condition = sender ? (fields) => fields.get(SENDER) !== sender && condition(fields) : condition;
   }
 
   matches(tags: Tags): boolean {

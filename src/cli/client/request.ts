@@ -1,8 +1,7 @@
 import process from "node:process";
 import type { Command } from "commander";
 import { isRequestPattern, type RequestPattern } from "../../broker/message.ts";
-import { parseDestinations } from "../../session/destinations/destination.ts";
-import { behavioursOf } from "../../session/profiles.ts";
+import { type Destination, Naming } from "../../profiles/names/destination.ts";
 import { positiveInteger } from "../options.ts";
 import { interruptible } from "../signals.ts";
 import { bodyLine, print } from "../terminal.ts";
@@ -13,7 +12,8 @@ import { StompClient } from "./stomp-client.ts";
 const INBOX = "/reply/command-line";
 
 export function requestChannelOf(destination: string): { pattern: RequestPattern; channel: string } {
-  const [{ pattern, channel }] = parseDestinations(destination, behavioursOf("kubemq"), { subscribing: false });
+  const naming = new Naming([], { looseNames: false, defaultPattern: "events" });
+  const [{ pattern, channel }] = naming.read(destination, { isSubscribing: false }) as [Destination];
   if (!isRequestPattern(pattern)) throw new Error("the destination must begin with /command/ or /query/");
   return { pattern, channel };
 }

@@ -21,7 +21,8 @@ export function defineSubscribe(command: Command): void {
 async function subscribe(destination: string, flags: StompFlags & { count?: number; json?: true }): Promise<void> {
   const { count = Number.POSITIVE_INFINITY } = flags;
   // With a count, any message taken ahead would go back to the queue marked as redelivered.
-  const prefetch = flags.count === undefined ? [] : [["prefetch-count", "1"] as const];
+  const prefetch =
+    flags.count === undefined ? [] : ["prefetch-count", "stompgate-prefetch"].map((name) => [name, "1"] as const);
   const headers = [
     ["id", "0"],
     ["destination", destination],

@@ -1,7 +1,9 @@
 import { PATTERNS, type Pattern } from "../../broker/message.ts";
-import { parseDestinations } from "../../session/destinations/destination.ts";
-import { standardSpellingOf } from "../../session/destinations/spelling.ts";
-import { behavioursOf } from "../../session/profiles.ts";
+import { type Destination, Naming } from "../../profiles/names/destination.ts";
+import { standardSpellingOf } from "../../profiles/names/spelling.ts";
+import { EXCHANGES } from "../../profiles/rabbitmq/names.ts";
+import { TEMPORARY } from "../../profiles/shared/names.ts";
+import { tableOf } from "../../profiles/tables.ts";
 import { remark } from "../terminal.ts";
 import { type AdminClient, AdminRefusal } from "./admin-client.ts";
 
@@ -14,13 +16,10 @@ export interface ChannelRef {
 export const CHANNEL_HELP = `A channel is a destination, such as /queue/orders/new, or a queue's name with dots, such as orders.new.`;
 
 /** The server's profile is not known here, so take what any of them would. */
-const NAMING = {
-  ...behavioursOf("kubemq"),
+const NAMING = new Naming([...tableOf("kubemq").destination, ...EXCHANGES, ...TEMPORARY], {
   looseNames: true,
-  exchanges: true,
-  temporaryQueues: true,
   defaultPattern: "none",
-} as const;
+});
 
 const KINDS: Readonly<Record<Pattern, string>> = {
   queues: "a queue",
@@ -45,7 +44,7 @@ function parse(text: string, usual: Pattern): ChannelRef | undefined {
   // No STOMP client can reach a channel with a slash in its name, so a name such as orders/new is likely a slip.
   if (!text.startsWith("/"))
     throw new Error(`write ${standardSpellingOf(usual, text)}, or ${usual}:${text} if the name itself has a slash`);
-  const [destination] = parseDestinations(text, NAMING, { subscribing: usual === "events" });
+  const [destination] = NAMING.read(text, { isSubscribing: usual === "events" }) as [Destination];
   if (destination.pattern === "reply" || destination.isLocal) return undefined;
   return { pattern: destination.pattern, name: destination.channel };
 }

@@ -21,6 +21,7 @@ export const CLIENTS_LACK: Readonly<Record<ClientFeature, string>> = {
   "wildcards on queues": `Subscribe to each queue, ${EMBEDDED}.`,
   "durable subscriptions": `Use /topic-store/, with a group header to share the work, ${EMBEDDED}. With STOMPGATE_DURABLE_SUBSCRIPTIONS=false it is served as an ordinary subscription, which misses what is sent while it is away.`,
   "acknowledged topic subscriptions": `Subscribe with ack:auto, or use a queue, ${EMBEDDED}.`,
+  "addresses that keep their routing type": `Begin the name with /queue/ or /topic/, give its routing type in a header, or set CONNECTORS_STOMP_DEFAULT_PATTERN, ${EMBEDDED}.`,
   "auto-delete queues": `Use /temp-queue/, or a queue that stays, ${EMBEDDED}.`,
   "delays on topics": `Send the message to a queue, where a delay works, ${EMBEDDED}.`,
   "consumer priority": `Leave the priority out, so that the consumers take turns, ${EMBEDDED}.`,

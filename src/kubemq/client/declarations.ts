@@ -45,6 +45,17 @@ export class GatewayDeclarations implements Declarations {
     return false;
   }
 
+  /** This and the next two serve addresses that keep their routing type, which a gateway lacks. */
+  wasUsed(): boolean {
+    return false;
+  }
+
+  keep(): undefined {}
+
+  hasAudience(): boolean {
+    return true;
+  }
+
   /** A gateway keeps its declarations in memory alone. */
   saved(): undefined {}
 

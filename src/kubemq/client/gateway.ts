@@ -117,11 +117,12 @@ export class Gateway implements Broker {
       return Promise.resolve();
     }
     const hasTaker = (): boolean => this.#queues.get(message.channel)?.hasIdleConsumer === true;
-    const policy = asked && withImmediateExpiry(asked, hasTaker, this.#link.clock);
+    const settings = this.queueRules.of(message.channel);
+    const policy = asked && withImmediateExpiry(asked, settings, hasTaker, this.#link.clock);
     const told = asked?.death
       ? { ...message, tags: Tags.of(new Map([...message.tags, ...deathTagsOf(asked.death)])) }
       : message;
-    return this.#send("queues", told, withExpiry(policy, this.queueRules.of(message.channel), this.#link.clock));
+    return this.#send("queues", told, withExpiry(policy, settings, this.#link.clock));
   }
 
   sendTogether(sends: readonly Send[], answers: readonly LeaseVerdict[]): InFlight {

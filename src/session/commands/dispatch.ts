@@ -1,16 +1,48 @@
 import type { Slice } from "../../broker/sharing/scheduler.ts";
 import type { RawFrame } from "../../codec/parser/raw-frame.ts";
+import type { PlainCommand } from "../../profiles/commands.ts";
+import { Postponed } from "../../profiles/postponed.ts";
+import { receiptOf } from "../../profiles/reading/reader.ts";
 import type { Operation } from "../../telemetry/telemetry.ts";
 import type { SessionContext } from "../context.ts";
 import { explain } from "../errors.ts";
-import { Postponed } from "../postponed.ts";
-import { FailureImpact } from "../receipts.ts";
-import { handlerOf } from "./handlers.ts";
+import { type Effect, FailureImpact } from "../receipts.ts";
+import { answer } from "./acknowledge.ts";
+import { send } from "./send.ts";
+import { subscribe, unsubscribe } from "./subscribe.ts";
+
+/** The operation under which the metrics count a frame. */
+const OPERATIONS: Readonly<Partial<Record<RawFrame["command"], Operation>>> = {
+  SEND: "send",
+  ACK: "ack",
+  NACK: "nack",
+  SUBSCRIBE: "subscribe",
+  UNSUBSCRIBE: "unsubscribe",
+  DISCONNECT: "disconnect",
+};
+
+/** Throws to refuse the frame. */
+function handle(command: PlainCommand, context: SessionContext, receipt: string | undefined): Effect | undefined {
+  switch (command.kind) {
+    case "send":
+      return send(command, context, receipt);
+    case "answer":
+      return answer(command, context);
+    case "subscribe":
+      return subscribe(command, context, receipt);
+    case "unsubscribe":
+      return unsubscribe(command, context);
+    case "disconnect":
+      return context.close();
+    default:
+      return context.transactions[command.kind](command.transaction, receipt !== undefined);
+  }
+}
 
 /** Carries out frames from the index `first` on, while the slice lasts. Returns the index of the next frame. */
 export function dispatch(frames: readonly RawFrame[], first: number, slice: Slice, context: SessionContext): number {
-  const { session, traffic } = context;
-  const { clock, telemetry, foreignFeatures, headerNames } = context.services;
+  const { session, traffic, reader } = context;
+  const { clock, telemetry } = context.services;
   const { receipts } = session;
   const startedAt = clock.elapsed();
   // Timing every frame would cost more than handling it, so only the first frame of each operation in a slice is timed.
@@ -19,10 +51,10 @@ export function dispatch(frames: readonly RawFrame[], first: number, slice: Slic
   while (next < frames.length && !session.closing && !session.isBehind && slice.goesOn) {
     const frame = frames[next] as RawFrame;
     next++;
-    const { operation, handle } = handlerOf(frame, context);
-    const receiptId = frame.get("receipt");
+    const operation = OPERATIONS[frame.command];
+    const receiptId = receiptOf(frame);
     try {
-      const effect = handle(frame, context);
+      const effect = handle(reader.read(frame), context, receiptId);
       context.lookedUp = undefined;
       if (session.closing) {
         // The session began to close during this frame. The frame gets no RECEIPT, and whatever its handler opened
@@ -40,7 +72,6 @@ export function dispatch(frames: readonly RawFrame[], first: number, slice: Slic
       }
       const error = explain(cause, telemetry.log, context.client.id);
       if (operation) context.client.countError(operation, error);
-      foreignFeatures.noteInRefused(context.client, frame, frame.watchedNames(headerNames));
       session.fail(error, receiptId);
       break;
     }

@@ -5,8 +5,8 @@ import { detached, sizeOf } from "../../broker/message.ts";
 import type { Verdict } from "../../broker/queues/disposition.ts";
 import { COPY_BYTES } from "../../broker/sharing/costs.ts";
 import { quote } from "../../codec/frame.ts";
+import { ProtocolError } from "../../profiles/refusals.ts";
 import type { SessionContext } from "../context.ts";
-import { ProtocolError } from "../errors.ts";
 import { PendingReceipt } from "../output/pending-receipt.ts";
 import { type Effect, effectOf } from "../receipts.ts";
 import type { Delivery } from "../subscriptions/queue/deliveries.ts";
@@ -161,7 +161,12 @@ export class Transactions {
     this.#open.set(name, new Transaction(this.#context, name));
   }
 
-  named(name: string): Transaction {
+  /** Undefined for a frame that names no transaction. */
+  named(name: string | undefined): Transaction | undefined {
+    return name === undefined ? undefined : this.#opened(name);
+  }
+
+  #opened(name: string): Transaction {
     const transaction = this.#open?.get(name);
     if (!transaction)
       throw new ProtocolError("invalid transaction", `No transaction ${quote(name)} is open. Send BEGIN first.`);
@@ -169,13 +174,13 @@ export class Transactions {
   }
 
   commit(name: string, hasReceipt: boolean): Effect {
-    const effect = this.named(name).commit(hasReceipt);
+    const effect = this.#opened(name).commit(hasReceipt);
     this.#open?.delete(name);
     return effect;
   }
 
   abort(name: string): undefined {
-    this.named(name).abort();
+    this.#opened(name).abort();
     this.#open?.delete(name);
   }
 

@@ -2,8 +2,8 @@ import { type ConnectionQuotas, HANDSHAKE_MS, QuotaShare, type StatedQuota } fro
 import { formatAddress, sourceOf } from "../../access/network/addresses.ts";
 import type { Address } from "../../access/network/listener.ts";
 import type { Cancel } from "../../broker/clock.ts";
+import { ProtocolError } from "../../profiles/refusals.ts";
 import type { Admission, Connection } from "../connection.ts";
-import { ProtocolError } from "../errors.ts";
 import { Session } from "../session.ts";
 import type { Sessions } from "../sessions.ts";
 import { behindProxy } from "./behind-proxy.ts";

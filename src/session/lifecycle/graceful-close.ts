@@ -5,8 +5,8 @@ import type { Clock } from "../../broker/clock.ts";
 import { Watchdog } from "../../broker/primitives/timers.ts";
 import { VERSIONS, type Version } from "../../codec/dialect.ts";
 import { encodeError, type Header } from "../../codec/encoder.ts";
+import type { ProtocolError } from "../../profiles/refusals.ts";
 import type { Connection } from "../connection.ts";
-import type { ProtocolError } from "../errors.ts";
 import type { Outbox } from "../output/outbox.ts";
 
 /** The socket is destroyed if the peer neither reads nor writes for this long. */

@@ -1,7 +1,7 @@
 import type { Cancel, Clock } from "../../broker/clock.ts";
 import { atDate, Watchdog } from "../../broker/primitives/timers.ts";
-import type { HandshakeTerms } from "../commands/connect.ts";
-import { ProtocolError } from "../errors.ts";
+import type { ConnectCommand } from "../../profiles/commands.ts";
+import { ProtocolError } from "../../profiles/refusals.ts";
 import type { Session } from "../session.ts";
 
 /** stompit fails if a heart-beat is late, so ours go early. Only a little: stomp.py fails if two arrive together. */
@@ -27,7 +27,7 @@ export class Liveness {
     this.#session = session;
   }
 
-  start({ sendIntervalMs, receiveIntervalMs }: HandshakeTerms, tokenEndsAt: number | undefined): void {
+  start({ sendIntervalMs, receiveIntervalMs }: ConnectCommand, tokenEndsAt: number | undefined): void {
     if (tokenEndsAt !== undefined) {
       this.#cancelExpiry = atDate(this.#clock, tokenEndsAt, () =>
         this.#session.fail(new ProtocolError("token expired", "The token has expired. Connect again with a new one.")),

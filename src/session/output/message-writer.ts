@@ -3,9 +3,9 @@ import { canCarry } from "../../codec/dialect.ts";
 import type { Header } from "../../codec/encoder.ts";
 import { NO_BODY } from "../../codec/frame.ts";
 import { MessageEncoder, type Variation, writeBody } from "../../codec/message-encoder.ts";
+import type { Spelling } from "../../profiles/names/spelling.ts";
+import { METADATA_HEADER } from "../../profiles/reading/tags.ts";
 import type { SessionContext } from "../context.ts";
-import type { Spelling } from "../destinations/spelling.ts";
-import { METADATA_HEADER } from "../headers/vocabulary.ts";
 import type { WriteTracker } from "./chunk.ts";
 
 export const NO_HEADERS: readonly Header[] = [];
@@ -29,7 +29,7 @@ export class MessageWriter {
   ) {
     const destination = spelling.start;
     this.#context = context;
-    this.#mirrorsContentLength = context.services.settings.mirrorsContentLength;
+    this.#mirrorsContentLength = context.services.profile.definition.messages.marksText === true;
     this.#restOfDestination = spelling.rest;
     this.#encoder = new MessageEncoder(context, {
       subscription,

@@ -5,12 +5,10 @@ import { type Message, type Request, type RequestPattern, type Response, sizeOf 
 import { NO_TAGS } from "../../broker/tags.ts";
 import type { Header } from "../../codec/encoder.ts";
 import { NO_BODY } from "../../codec/frame.ts";
-import type { RawFrame } from "../../codec/parser/raw-frame.ts";
+import type { Call } from "../../profiles/commands.ts";
+import { REPLY_HEADERS } from "../../profiles/reading/tags.ts";
+import { ProtocolError } from "../../profiles/refusals.ts";
 import type { SessionContext } from "../context.ts";
-import { parseDestinations } from "../destinations/destination.ts";
-import { ProtocolError } from "../errors.ts";
-import { REPLY_HEADERS } from "../headers/tags.ts";
-import { parseWholeNumber } from "../headers/values.ts";
 import type { WriteTracker } from "../output/chunk.ts";
 import type { ReplySubscription } from "../subscriptions/reply.ts";
 
@@ -29,15 +27,16 @@ export class Requests implements WriteTracker {
     this.#context = context;
   }
 
-  /** Checks a request's headers, and returns the function that sends it. A transaction calls that at COMMIT. */
-  prepare(pattern: RequestPattern, message: Message, { headers, trimmedHeaders }: RawFrame): () => void {
-    const inboxName = this.#liveInboxName(trimmedHeaders.get("reply-to"));
-    const timeoutMs = timeoutIn(
-      trimmedHeaders.get("timeout"),
-      this.#context.services.settings.rpcTimeoutSeconds * 1000,
-    );
-    const correlationId = headers.get("correlation-id");
-    return () => this.#start({ ...message, pattern, timeoutMs }, inboxName, correlationId);
+  /** Checks a request, and returns the function that sends it. A transaction calls that at COMMIT. */
+  prepare(pattern: RequestPattern, message: Message, { inbox, timeoutMs, correlationId }: Call): () => void {
+    if (inbox === undefined || !this.#inbox(inbox))
+      throw new ProtocolError(
+        "reply-to subscription required",
+        "SUBSCRIBE to /reply/<name> on this connection first, and name that destination in the reply-to header.",
+      );
+    const longestMs = this.#context.services.settings.rpcTimeoutSeconds * 1000;
+    const request = { ...message, pattern, timeoutMs: Math.min(timeoutMs ?? longestMs, longestMs) };
+    return () => this.#start(request, inbox, correlationId);
   }
 
   #start(request: Request, inboxName: string, correlationId: string | undefined): void {
@@ -112,26 +111,6 @@ export class Requests implements WriteTracker {
     const [inbox] = this.#context.subscriptions.at("reply", name);
     return inbox as ReplySubscription | undefined;
   }
-
-  #liveInboxName(replyTo: string | undefined): string {
-    try {
-      const [{ pattern, channel }] = parseDestinations(replyTo, this.#context.services.settings, {
-        subscribing: true,
-      });
-      if (pattern === "reply" && this.#inbox(channel)) return channel;
-    } catch {
-      // A `reply-to` that cannot be parsed names no inbox, so it gets the same ERROR as any other.
-    }
-    throw new ProtocolError(
-      "reply-to subscription required",
-      "SUBSCRIBE to /reply/<name> on this connection first, and name that destination in the reply-to header.",
-    );
-  }
-}
-
-/** A request's timeout. The `timeout` header can shorten the server's limit, and cannot lengthen it. */
-export function timeoutIn(header: string | undefined, longestMs: number): number {
-  return Math.min(parseWholeNumber(header ?? "") || longestMs, longestMs);
 }
 
 function failure(error: string): Response {

@@ -2,13 +2,12 @@ import type { Confirmation } from "../../broker/confirmation.ts";
 import { detached, type Request, type Response, sizeOf } from "../../broker/message.ts";
 import { Alarm } from "../../broker/primitives/timers.ts";
 import type { Header } from "../../codec/encoder.ts";
-import type { RawFrame } from "../../codec/parser/raw-frame.ts";
+import type { SendCommand } from "../../profiles/commands.ts";
+import type { Destination } from "../../profiles/names/destination.ts";
+import { PREFIXES } from "../../profiles/names/prefixes.ts";
+import { DEADLINE_HEADER } from "../../profiles/reading/tags.ts";
+import { ProtocolError } from "../../profiles/refusals.ts";
 import type { SessionContext } from "../context.ts";
-import type { Destination } from "../destinations/destination.ts";
-import { PREFIXES } from "../destinations/prefixes.ts";
-import { ProtocolError } from "../errors.ts";
-import { REPLY_HEADERS, tagsOf } from "../headers/tags.ts";
-import { DEADLINE_HEADER, METADATA_HEADER } from "../headers/vocabulary.ts";
 
 /** With this many requests unanswered, the oldest is forgotten, and an answer to it is dropped. */
 const MAX_UNANSWERED = 65_536;
@@ -54,18 +53,21 @@ export class Responses {
   }
 
   /** Checks a SEND to /reply/. `respond` passes the answer on, or drops and counts a late or repeated answer. */
-  prepare({ channel }: Destination, frame: RawFrame): { respond(): Confirmation; bytes: number } {
+  prepare(
+    { channel }: Destination,
+    { metadata, tags, body }: SendCommand,
+    error: string | undefined,
+  ): { respond(): Confirmation; bytes: number } {
     const { services, client } = this.#context;
     const { broker, clock } = services;
     const number = channel.startsWith(this.#namePrefix) ? Number(channel.slice(this.#namePrefix.length)) : 0;
     if (!(number >= 1 && number <= this.#lastNumber)) throw notAnAnswer();
-    const error = frame.trimmedHeaders.get("stomp-error");
     const response: Response = detached({
       executed: error === undefined,
       error: error ?? "",
-      metadata: frame.text(METADATA_HEADER) ?? "",
-      tags: client.stamped(tagsOf(frame, false).without(REPLY_HEADERS)),
-      body: frame.body,
+      metadata,
+      tags: client.stamped(tags),
+      body,
     });
     const respond = (): Confirmation => {
       const request = this.#take(number);

@@ -22,7 +22,7 @@ export abstract class AtMostOnceSubscription extends Subscription {
     counters.droppedEvents++;
     counters.operations.deliver.error++;
     services.telemetry.warn("losing events", client, this.destination.text);
-    if (this.#dropped === 1) services.foreignFeatures.noteHabit(client, "dropped events");
+    if (this.#dropped === 1) this.context.reader.noteHabit("dropped events");
   }
 
   override status(): SubscriptionStatus {

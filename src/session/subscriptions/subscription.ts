@@ -5,17 +5,14 @@ import type { SubscriptionStatus } from "../../broker/management/connections.ts"
 import type { Message, Pattern } from "../../broker/message.ts";
 import type { Selector } from "../../broker/selector/selector.ts";
 import { subscriptionBytesOf } from "../../broker/sharing/costs.ts";
-import type { Header } from "../../codec/encoder.ts";
+import type { AckMode } from "../../profiles/commands.ts";
+import type { Destination } from "../../profiles/names/destination.ts";
+import { type Spelling, spellingFor } from "../../profiles/names/spelling.ts";
 import type { SessionContext } from "../context.ts";
-import type { Destination } from "../destinations/destination.ts";
-import { type Spelling, spellingFor } from "../destinations/spelling.ts";
 import { MessageWriter, NO_HEADERS } from "../output/message-writer.ts";
 import type { PendingReceipt } from "../output/pending-receipt.ts";
 
-export const ACK_MODES = ["auto", "client", "client-individual"] as const;
-export type AckMode = (typeof ACK_MODES)[number];
-
-/** The headers that every kind of SUBSCRIBE has. */
+/** What every kind of subscription has. */
 export interface SubscriptionBasics {
   /** STOMP 1.0 allows a subscription with no id. */
   readonly id: string | undefined;
@@ -27,8 +24,6 @@ export interface SubscriptionBasics {
 /** Roughly a subscription's memory in the session, and how many copies of its id and destination are kept. */
 const SUBSCRIPTION_BYTES = 2048;
 const TEXT_COPIES = 8;
-
-export const FIRST_DELIVERY: readonly Header[] = [["redelivered", "false"]];
 
 export abstract class Subscription implements Receiver {
   /** True for events, which can wait in the outbox without being encoded. */
@@ -57,15 +52,21 @@ export abstract class Subscription implements Receiver {
     spelling?: Spelling,
   ) {
     const { services, temporaries, memory } = context;
-    const { settings } = services;
+    const { firstDelivery, showsTopic } = services.profile.definition.messages;
     this.context = context;
     this.id = id;
     this.destination = destination;
     this.ack = ack;
     this.selector = selector;
     this.#isOwnTemporary = temporaries.owns(destination);
-    const fixed = settings.marksFirstDeliveries && !readsQueue ? FIRST_DELIVERY : NO_HEADERS;
-    this.writer = new MessageWriter(context, id, spelling ?? spellingFor(destination, settings), ack !== "auto", fixed);
+    const fixed = (!readsQueue && firstDelivery) || NO_HEADERS;
+    this.writer = new MessageWriter(
+      context,
+      id,
+      spelling ?? spellingFor(destination, services.settings, showsTopic),
+      ack !== "auto",
+      fixed,
+    );
     const texts = (id?.length ?? 0) + destination.text.length;
     const inBackEnd = subscriptionBytesOf(readsQueue ? "queues" : destination.pattern, destination.channel);
     this.#bytes = SUBSCRIPTION_BYTES + TEXT_COPIES * texts + inBackEnd + (selector?.bytes ?? 0);

@@ -1,5 +1,5 @@
 import type { Confirmation } from "../../broker/confirmation.ts";
-import type { Destination } from "../destinations/destination.ts";
+import type { Destination } from "../../profiles/names/destination.ts";
 import type { Subscription } from "./subscription.ts";
 
 const NONE: ReadonlySet<Subscription> = new Set();

@@ -2,7 +2,7 @@
 import { ANY_SEGMENTS, hasWildcard, isOwn } from "../../../broker/channel.ts";
 import type { Pattern } from "../../../broker/message.ts";
 import { holdsDeadLetters } from "../../../broker/queues/dead-letters.ts";
-import { PREFIXES } from "../../../session/destinations/prefixes.ts";
+import { PREFIXES } from "../../../profiles/names/prefixes.ts";
 import type { Data } from "../api/client.ts";
 
 export type Channel = Data<"Channel">;

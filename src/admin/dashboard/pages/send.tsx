@@ -1,5 +1,5 @@
 import type { Pattern } from "../../../broker/message.ts";
-import { PREFIXES } from "../../../session/destinations/prefixes.ts";
+import { PREFIXES } from "../../../profiles/names/prefixes.ts";
 import { act } from "../api/actions.ts";
 import type { Data } from "../api/client.ts";
 import { type ChannelName, isPattern, PATTERN_LABELS, readDestination } from "../channels/names.ts";

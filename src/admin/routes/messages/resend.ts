@@ -23,7 +23,7 @@ export function addResend(routes: Routes, options: AdminOptions): void {
       if (!edit.keep_original) requireFeature(broker.capabilities, "actions on single messages");
       const found = await findOne(broker.channels, { pattern: "queues", name, sequence }, query);
       if (found.state === "held" && !edit.keep_original) refuseHeld(sequence, found);
-      const { sends, notes } = copiesOf(options, found, edit);
+      const { sends, notes } = await copiesOf(options, found, edit);
       const isKept = sends.some(({ pattern, policy }) => pattern !== "events" && !policy?.nowOrNever);
       const discarded = isKept && !edit.keep_original;
       if (discarded && sends.length > 1)

@@ -2,13 +2,11 @@ import { z } from "@hono/zod-openapi";
 import { offers } from "../../../broker/capabilities.ts";
 import { infoOf } from "../../../broker/management/channel-manager.ts";
 import { isRequestPattern, type Request, type RequestPattern } from "../../../broker/message.ts";
-import type { Destination } from "../../../session/destinations/destination.ts";
-import { timeoutIn } from "../../../session/rpc/requests.ts";
 import { refuse } from "../../http/envelope.ts";
 import type { Routes } from "../../http/routes.ts";
 import { describeContent } from "../../messages/content.ts";
 import { bodyOf } from "../../messages/outgoing.ts";
-import { destinationsOf, Frame, frameOf, publish, sendsOf } from "../../messages/publishing.ts";
+import { Frame, publish, readSend, sendsOf } from "../../messages/publishing.ts";
 import type { AdminOptions } from "../../options.ts";
 import { type Reply, Sent, type Shape } from "../../shapes/index.ts";
 
@@ -46,22 +44,30 @@ export function addSending(routes: Routes, options: AdminOptions): void {
     body: Frame.extend({ timeout_ms }),
     answer: Sent,
     async handle({ body: { headers = new Map<string, string>(), ...given }, audit, context }) {
-      const frame = frameOf(options, headers, bodyOf(given, settings.maxBodySize));
-      const destinations = destinationsOf(frame, given);
-      const [first] = destinations as [Destination];
-      const { pattern, channel: name } = first;
-      if (!isRequestPattern(pattern) || destinations.length > 1) {
-        const isText = settings.mirrorsContentLength && given.encoding === "utf8" && !headers.has("content-length");
-        const sent = await publish(options, audit, sendsOf(frame, destinations, { isText }));
-        return { ...sent, notes: frame.notes };
+      const read = await readSend(options, given, headers, bodyOf(given, settings.maxBodySize));
+      const {
+        notes,
+        sends: [first],
+      } = read;
+      if (!first || !isRequestPattern(first.pattern)) {
+        // The frame that stood for the request had a content-length, whatever the request said.
+        const { marksText } = options.services.profile.definition.messages;
+        const isText = marksText && given.encoding === "utf8" && !headers.has("content-length");
+        const sends = sendsOf(read).map((send) => ({ ...send, message: { ...send.message, isText } }));
+        return { ...(await publish(options, audit, sends)), notes };
       }
-      const timeoutMs = given.timeout_ms ?? timeoutIn(headers.get("timeout"), longestMs);
-      const request = { ...frame.messageTo(first), pattern, timeoutMs };
+      const { pattern, message } = first;
+      const name = message.channel;
+      const request = {
+        ...message,
+        pattern,
+        timeoutMs: given.timeout_ms ?? Math.min(read.timeoutMs ?? longestMs, longestMs),
+      };
       await requireResponder(pattern, name);
       // A command can take effect and still time out, so it is audited before the answer comes.
       audit("request", { pattern, channel: request.channel, bytes: request.body.length });
       const reply = await ask(request, context.req.raw.signal);
-      return { channels: [{ pattern, name }], deliver_at: null, reply, notes: frame.notes };
+      return { channels: [{ pattern, name }], deliver_at: null, reply, notes };
     },
   });
 }

@@ -1,6 +1,7 @@
 // Finds the ready entries of a queue that a selector matches. A scan walks each priority of each lane once, and
 // remembers its position. An entry that becomes ready behind that position comes in by `noteReady`, and is checked
 // alone.
+import { MAX_PRIORITY } from "../../../broker/message.ts";
 import { Selector } from "../../../broker/selector/selector.ts";
 import { tagsInRecord } from "../../records.ts";
 import type { ChannelRow } from "../channel-rows.ts";
@@ -18,7 +19,7 @@ const HEAD_BYTES = 2048;
 /** A scan that tracks more entries than this is dropped to save memory, and starts again from the beginning. */
 const MAX_REMEMBERED = 16_384;
 /** Outranks every entry. */
-const FIRST: Rank = { priority: 10, retryAt: 0, sequence: 0 };
+const FIRST: Rank = { priority: MAX_PRIORITY + 1, retryAt: 0, sequence: 0 };
 
 const IS_READY = "e.claimed = 0 AND e.blocked = 0 AND e.visible_at IS NULL";
 export const IS_NAMED = `e.channel = ? AND e.delayed = 0 AND e.sequence IN (SELECT value FROM json_each(?)) AND ${IS_READY}`;

@@ -5,9 +5,10 @@ import { isPastExpiry } from "../../../broker/queues/disposition.ts";
 import { NO_TAGS } from "../../../broker/tags.ts";
 import type { Header } from "../../../codec/encoder.ts";
 import { NO_BODY } from "../../../codec/frame.ts";
+import { queueHeadersOf } from "../../../profiles/outgoing.ts";
 import type { SessionContext } from "../../context.ts";
 import { Subscription, type SubscriptionBasics } from "../subscription.ts";
-import { queueHeadersOf, stableIdOf } from "./headers.ts";
+import { stableIdOf } from "./deliveries.ts";
 
 const PAGE = { limit: 1024, maxBytes: 1024 * 1024 };
 
@@ -33,7 +34,7 @@ export class QueueBrowser extends Subscription {
       if (isPastExpiry(message.policy, services.clock.now()) || !this.selects(message)) continue;
       this.writer.write(
         message,
-        queueHeadersOf(message, message.deliveries + 1, this.context),
+        queueHeadersOf({ ...message, deliveries: message.deliveries + 1 }, services.profile, this.context.version),
         undefined,
         stableIdOf(message, services),
       );

@@ -1,5 +1,6 @@
 import type { Lease } from "../../../broker/broker.ts";
 import type { Cancel } from "../../../broker/clock.ts";
+import type { QueuedMessage } from "../../../broker/message.ts";
 import { BoundedMap } from "../../../broker/primitives/bounded-map.ts";
 import type { AckMonitor } from "../../../broker/queues/ack-monitor.ts";
 import type { SessionContext } from "../../context.ts";
@@ -17,6 +18,13 @@ const MAX_LAPSED = 20_000;
 /** How many ids of deliveries that timed out are remembered, so that a late ACK or NACK can be recognised. */
 const MAX_TIMED_OUT = 1024;
 
+export function stableIdOf(
+  message: QueuedMessage,
+  { profile, broker }: SessionContext["services"],
+): string | undefined {
+  return profile.definition.messages.hasStableIds ? broker.stableIdOf(message) : undefined;
+}
+
 /** One delivery of a queue message to a STOMP client. */
 export class Delivery implements WriteTracker {
   readonly subscription: QueueSubscription;
@@ -25,6 +33,8 @@ export class Delivery implements WriteTracker {
   readonly stableId: string | undefined;
   /** The number in the delivery's id. */
   number = 0;
+  /** About the size of its frame. */
+  bytes = 0;
   state: "open" | "acknowledged" | "returned" = "open";
   /** How many open transactions hold an ACK or NACK for the delivery. UNSUBSCRIBE puts it back only at 0. */
   transactions = 0;

@@ -5,16 +5,13 @@ import { holdsDeadLetters } from "../../../broker/queues/dead-letters.ts";
 import { type Declaration, ORDINARY_QUEUE } from "../../../broker/queues/declarations.ts";
 import { hasLimit, overflowOf, type QueueSettings } from "../../../broker/queues/rules.ts";
 import { quote } from "../../../codec/frame.ts";
+import type { QueueWish } from "../../../profiles/commands.ts";
+import { Postponed } from "../../../profiles/postponed.ts";
+import { ProtocolError } from "../../../profiles/refusals.ts";
 import type { SessionContext } from "../../context.ts";
-import { ProtocolError } from "../../errors.ts";
-import { Postponed } from "../../postponed.ts";
 
 const NO_LIMIT = Number.POSITIVE_INFINITY;
-const LIMITS = [
-  ["x-message-ttl", "ttlMs"],
-  ["x-max-length", "maxLength"],
-  ["x-max-length-bytes", "maxBytes"],
-] as const;
+const LIMITS = ["ttlMs", "maxLength", "maxBytes"] as const;
 
 /** Throws `Postponed` if only the disk can tell. Dead-letter queues are the server's, and always count as existing. */
 export function queueExists(context: SessionContext, queue: string): boolean {
@@ -29,30 +26,36 @@ export function queueExists(context: SessionContext, queue: string): boolean {
   );
 }
 
-/** Names the header by which `asked` would shorten the queue's life or length, or change its creator's limits. */
-function conflictingHeader(old: Declaration, inForce: QueueSettings, asked: Declaration): string | undefined {
-  if (asked.holder !== old.holder) return "exclusive:true";
-  if (asked.lifetime !== old.lifetime && asked.lifetime !== "kept") return "auto-delete";
-  if (asked.maxUnusedMs !== old.maxUnusedMs) return "x-expires";
+/** Names the field of a `QueueWish` by which `asked` would shorten the queue's life or length, or change its creator's limits. */
+function conflictingField(old: Declaration, inForce: QueueSettings, asked: Declaration): string | undefined {
+  if (asked.holder !== old.holder) return "isExclusive";
+  if (asked.lifetime !== old.lifetime && asked.lifetime !== "kept") return "isAutoDelete";
+  if (asked.maxUnusedMs !== old.maxUnusedMs) return "maxUnusedMs";
   // A full queue that is bound to a topic takes out its oldest message, but this queue is set to refuse senders when
   // full.
   if (isFirstBinding(old, asked) && hasLimit(asked.settings ?? {}) && overflowOf(inForce) === "refuse")
-    return "a binding";
-  return LIMITS.find(([, field]) => {
+    return "bindings";
+  return LIMITS.find((field) => {
     const [before, now] = [old.settings?.[field], asked.settings?.[field]];
     return now !== before && (before !== undefined || (now ?? NO_LIMIT) < (inForce[field] ?? NO_LIMIT));
-  })?.[0];
+  });
 }
 
 function isFirstBinding(old: Declaration, asked: Declaration): boolean {
   return old.bindings.length === 0 && asked.bindings.length > 0;
 }
 
-/** Returns the declaration to store. Throws, as RabbitMQ does, if `asked` conflicts with an existing queue. */
-export function allowedDeclaration(context: SessionContext, queue: string, asked: Declaration): Declaration {
+/** Returns the declaration to store. Throws if `asked` conflicts with an existing queue. */
+export function allowedDeclaration(
+  context: SessionContext,
+  queue: string,
+  asked: Declaration,
+  wish: QueueWish | undefined,
+): Declaration {
   const { declarations, queueRules } = context.services.broker;
   const [old, inForce] = [declarations.of(queue) ?? ORDINARY_QUEUE, queueRules.of(queue)];
-  const header = conflictingHeader(old, inForce, asked);
+  const field = conflictingField(old, inForce, asked);
+  const header = field && (wish?.askedWith[field] ?? "this subscription");
   const beginsToDiscard = asked.settings?.onOverflow === "discard" && inForce.onOverflow !== "discard";
   if (!(header || beginsToDiscard || isFirstBinding(old, asked)) || !queueExists(context, queue)) return asked;
   if (header) {
@@ -63,7 +66,7 @@ export function allowedDeclaration(context: SessionContext, queue: string, asked
       `The queue ${quote(queue)} exists, and ${header} would change its life or its length. ${advice}`,
     );
   }
-  // `x-max-length` implies discarding on overflow, but an existing queue keeps the overflow rule that it has.
+  // A length limit may imply discarding on overflow, but an existing queue keeps the overflow rule that it has.
   const settings = beginsToDiscard
     ? { ...asked.settings, onOverflow: old.settings?.onOverflow ?? inForce.onOverflow }
     : asked.settings;

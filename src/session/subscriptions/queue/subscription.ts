@@ -1,16 +1,17 @@
 import { endLease, type Lease, type PacedSubscription, type QueueReceiver } from "../../../broker/broker.ts";
+import { requireFeature } from "../../../broker/capabilities.ts";
 import { hasWildcard } from "../../../broker/channel.ts";
 import type { Confirmation } from "../../../broker/confirmation.ts";
 import { type SubscriptionStatus, shortName } from "../../../broker/management/connections.ts";
 import type { QueuedMessage } from "../../../broker/message.ts";
 import { AckMonitor, USUAL_PATIENCE_MS } from "../../../broker/queues/ack-monitor.ts";
 import type { Verdict } from "../../../broker/queues/disposition.ts";
+import type { Collector, Consuming } from "../../../profiles/commands.ts";
+import { collectedSpellingFor } from "../../../profiles/names/spelling.ts";
+import { queueHeadersOf } from "../../../profiles/outgoing.ts";
 import type { SessionContext } from "../../context.ts";
-import { collectedSpellingFor } from "../../destinations/spelling.ts";
 import { Subscription, type SubscriptionBasics } from "../subscription.ts";
-import type { SubscriptionQueue } from "./declaring.ts";
-import { Delivery } from "./deliveries.ts";
-import { queueHeadersOf, stableIdOf } from "./headers.ts";
+import { Delivery, stableIdOf } from "./deliveries.ts";
 
 /**
  * The default prefetch: how many deliveries from one queue a connection may have in flight, over all its subscriptions.
@@ -18,14 +19,10 @@ import { queueHeadersOf, stableIdOf } from "./headers.ts";
  */
 export const MAX_UNSETTLED = 64;
 
-/** What the SUBSCRIBE asked for. An ack timeout of 0 is none. */
-export interface QueueOptions {
-  readonly prefetch: number | undefined;
-  readonly ackTimeoutMs: number | undefined;
-  readonly exclusive: boolean;
-  /** Set if a topic is read through a queue. The queue's binding then applies the selector. */
-  readonly subscriptionQueue?: SubscriptionQueue;
-}
+/** With ack:auto a delivery is in flight only until the socket takes it, so a larger window would gain nothing. */
+const MAX_UNWRITTEN = 1000;
+/** Roughly what the server's own headers add to a MESSAGE. */
+const HEAD_BYTES = 100;
 
 /** The deliveries in flight of all a connection's subscriptions to one queue, which share `MAX_UNSETTLED`. */
 interface ChannelShare {
@@ -41,13 +38,13 @@ interface ChannelShare {
 export class QueueSubscription extends Subscription {
   /** The queue's name, which may have wildcards. */
   readonly queue: string;
-  readonly subscriptionQueue: SubscriptionQueue | undefined;
+  readonly collector: Collector | undefined;
   /**
    * Whether the access policy is asked about the topic, and about the queue, before each delivery. Under a wildcard on
    * queues, the broker asks `mayRead` for each queue instead.
    */
   readonly #checks: { readonly topic: boolean; readonly queue: boolean };
-  readonly #options: QueueOptions;
+  readonly #options: Consuming;
   readonly #share: ChannelShare;
   readonly #upstream: PacedSubscription;
   /** The deliveries in flight, oldest first. */
@@ -57,6 +54,8 @@ export class QueueSubscription extends Subscription {
   #inTransaction = 0;
   #window = 0;
   #maxWindow = 0;
+  /** What is left of a window that counts bytes. The last delivery may take it below 0. */
+  #freeBytes: number;
   #maxShared = 0;
   #ackTimeoutMs = 0;
   /** How long the client may leave its deliveries unanswered before it is shown as not acknowledging. */
@@ -65,25 +64,42 @@ export class QueueSubscription extends Subscription {
   /** Set after an UNSUBSCRIBE with `stompgate-drain`. Called once no delivery is in flight. */
   #onDrained: (() => void) | undefined;
 
-  /** `sibling` is another of the connection's subscriptions to this queue, if it has one. */
-  constructor(context: SessionContext, basics: SubscriptionBasics, options: QueueOptions, sibling?: Subscription) {
-    const { subscriptionQueue, exclusive } = options;
+  /** With a `collector`, the destination is a topic, and the queue's binding applies the selector. */
+  constructor(
+    context: SessionContext,
+    basics: SubscriptionBasics,
+    options: Consuming,
+    collector?: Collector & { channel: string },
+  ) {
+    const { exclusive, rank, keepsGroups } = options;
     const { destination, selector } = basics;
     const { broker, settings } = context.services;
-    super(context, basics, true, subscriptionQueue && collectedSpellingFor(destination, settings));
+    if (exclusive) requireFeature(broker.capabilities, "a single consumer");
+    if (rank) requireFeature(broker.capabilities, "consumer priority");
+    super(context, basics, true, collector && collectedSpellingFor(destination, settings));
     const isExact = !hasWildcard(destination.channel);
-    this.queue = subscriptionQueue?.queue ?? destination.channel;
-    this.subscriptionQueue = subscriptionQueue;
-    this.#checks = { topic: isExact && subscriptionQueue !== undefined, queue: subscriptionQueue?.isPublic ?? isExact };
+    this.queue = collector?.channel ?? destination.channel;
+    this.collector = collector;
+    this.#checks = {
+      topic: isExact && collector !== undefined,
+      queue: collector ? collector.isPublic === true : isExact,
+    };
+    let sibling: Subscription | undefined;
+    for (sibling of context.subscriptions.at("queues", this.queue)) if (sibling instanceof QueueSubscription) break;
     this.#share = sibling instanceof QueueSubscription ? sibling.#share : { unsettled: 0, waiting: new Set() };
     this.#options = options;
+    this.#freeBytes = (this.ack !== "auto" && options.windowBytes) || Number.POSITIVE_INFINITY;
+    if ((options.prefetch ?? 0) > MAX_UNSETTLED) context.reader.noteHabit("large prefetch");
     this.#applySettings();
     const { id, givenId, clientId } = context.client;
     const receiver: QueueReceiver = {
       holder: { connectionId: id, clientId: shortName(givenId) || clientId },
       settlesInOrder: this.ack !== "client-individual",
-      selector: subscriptionQueue ? undefined : selector?.text,
+      selector: collector ? undefined : selector?.text,
       exclusive,
+      rank,
+      keepsGroups,
+      acksOnWrite: this.ack === "auto",
       mayRead: (channel) => this.allows("queues", channel),
       noteMemory: (bytes) => context.memory.add(bytes),
       credit: () => this.#credit(),
@@ -95,9 +111,8 @@ export class QueueSubscription extends Subscription {
   }
 
   #credit(): number {
-    const freed =
-      this.#inTransaction > 0 && this.context.services.settings.transactedAcksMakeRoom ? this.#inTransaction : 0;
-    const own = this.#window - this.#unsettled.size + freed;
+    const freed = this.#options.transactedAcksMakeRoom ? this.#inTransaction : 0;
+    const own = Math.min(this.#window - this.#unsettled.size + freed, Math.ceil(this.#freeBytes / HEAD_BYTES));
     if (own <= 0) return 0;
     const shared = this.#maxShared - this.#share.unsettled;
     if (shared <= 0) this.#share.waiting.add(this);
@@ -117,10 +132,12 @@ export class QueueSubscription extends Subscription {
     if (message.deliveries > 1) context.counters.redeliveries++;
     delivery.number = this.writer.write(
       message,
-      queueHeadersOf(message, message.deliveries, context),
+      queueHeadersOf(message, context.services.profile, context.version),
       delivery,
       delivery.stableId,
     );
+    delivery.bytes = HEAD_BYTES + message.tags.bytes.length + message.body.length;
+    this.#freeBytes -= delivery.bytes;
     this.#unsettled.add(delivery);
     this.#share.unsettled++;
     if (this.ack !== "auto") this.context.deliveries.add(delivery);
@@ -172,7 +189,7 @@ export class QueueSubscription extends Subscription {
   /** A transaction has taken an ACK or NACK for the delivery. That shows the worker to be alive, as any answer does. */
   joinTransaction(delivery: Delivery): void {
     if (delivery.transactions++ > 0) return;
-    this.#inTransaction++;
+    this.#countInTransaction(delivery, 1);
     this.#noteAnswer(this.context.services.clock.elapsed(), delivery.takenAt);
     this.resume();
   }
@@ -180,7 +197,7 @@ export class QueueSubscription extends Subscription {
   /** A transaction that answered the delivery has ended. After an ABORT, the delivery is unanswered again. */
   leaveTransaction(delivery: Delivery): void {
     if (--delivery.transactions > 0 || delivery.state !== "open") return;
-    this.#inTransaction--;
+    this.#countInTransaction(delivery, -1);
     this.#ackMonitor.delivered(this.context.services.clock.elapsed(), this.#patienceMs);
     if (this.closed) this.#putBack(delivery);
     else this.resume();
@@ -191,8 +208,7 @@ export class QueueSubscription extends Subscription {
     this.#forget(delivery, "returned");
     this.context.deliveries.noteLapsed(delivery);
     this.context.deliveries.noteTimedOut(delivery, () => this.#noteAnswer(this.context.services.clock.elapsed()));
-    if (this.#options.ackTimeoutMs === undefined)
-      this.context.services.foreignFeatures.noteHabit(this.context.client, "ack timeout");
+    if (this.#options.ackTimeoutMs === undefined) this.context.reader.noteHabit("ack timeout");
     this.#window = Math.max(1, Math.floor(this.#window / 2));
     this.context.traffic.ackTimeouts++;
     this.context.counters.ackTimeouts++;
@@ -243,17 +259,23 @@ export class QueueSubscription extends Subscription {
     return this.#abandon(delivery);
   }
 
+  #countInTransaction({ bytes }: Delivery, change: 1 | -1): void {
+    this.#inTransaction += change;
+    if (this.#options.transactedAcksMakeRoom) this.#freeBytes += change * bytes;
+  }
+
   #noteAnswer(now: number, takenAt?: number): void {
     this.#ackMonitor.answered(now, this.#unsettled.size > this.#inTransaction, takenAt);
   }
 
   #applySettings(): void {
     const { broker, settings } = this.context.services;
-    const { prefetch = settings.prefetch, ackTimeoutMs } = broker.queueRules.of(this.queue);
-    const cap = prefetch ?? MAX_UNSETTLED;
-    const maxWindow = Math.min(this.#options.prefetch ?? cap, cap);
+    const { prefetch, ackTimeoutMs } = broker.queueRules.of(this.queue);
+    const limits = prefetch === undefined ? this.#options.prefetches : { usual: prefetch, most: prefetch };
+    const { usual = MAX_UNSETTLED, most = MAX_UNSETTLED } = limits ?? {};
+    const maxWindow = Math.min(this.#options.prefetch ?? usual, this.ack === "auto" ? MAX_UNWRITTEN : most, most);
     if (maxWindow !== this.#maxWindow) this.#window = this.#maxWindow = maxWindow;
-    this.#maxShared = prefetch === undefined ? MAX_UNSETTLED : Number.POSITIVE_INFINITY;
+    this.#maxShared = limits ? Number.POSITIVE_INFINITY : MAX_UNSETTLED;
     const ownTimeoutMs = this.#options.ackTimeoutMs ?? ackTimeoutMs;
     this.#ackTimeoutMs = (ownTimeoutMs ?? settings.queueAckTimeoutSeconds * 1000) || Number.POSITIVE_INFINITY;
     this.#patienceMs = ownTimeoutMs || Math.min(this.#ackTimeoutMs, USUAL_PATIENCE_MS);
@@ -268,7 +290,8 @@ export class QueueSubscription extends Subscription {
 
   #forget(delivery: Delivery, state: Delivery["state"]): void {
     delivery.state = state;
-    if (delivery.transactions > 0) this.#inTransaction--;
+    if (delivery.transactions > 0) this.#countInTransaction(delivery, -1);
+    this.#freeBytes += delivery.bytes;
     this.#unsettled.delete(delivery);
     if (this.ack !== "auto") this.context.deliveries.remove(delivery);
     this.#share.unsettled--;

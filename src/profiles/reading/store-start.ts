@@ -1,16 +1,12 @@
 import type { StoreStart } from "../../broker/broker.ts";
-import { type Headers, quote } from "../../codec/frame.ts";
-import { ProtocolError } from "../errors.ts";
-import { parseWholeNumber } from "./values.ts";
+import { quote } from "../../codec/frame.ts";
+import { ProtocolError } from "../refusals.ts";
+import { parseWholeNumber } from "./value.ts";
 
 const RFC_3339 = /^(\d{4}-\d\d-\d\d)[Tt ]((?:[01]\d|2[0-3]):[0-5]\d):([0-5]\d|60)(\.\d+)?([Zz]|[+-]\d\d:\d\d)$/;
 
 /** Reads `start-from` and `start-value`. */
-export function parseStoreStart(headers: Headers, now: number): StoreStart {
-  // Stomp.Net cannot add `start-from` to a SUBSCRIBE, but it can send `activemq.retroactive` to ask for old messages.
-  const retroactive = headers.get("activemq.retroactive")?.toLowerCase() === "true";
-  const from = headers.get("start-from") ?? (retroactive ? "first" : "new");
-  const text = headers.get("start-value");
+export function parseStoreStart(from: string, text: string | undefined, now: number): StoreStart {
   const value = (parse: (text: string) => number | undefined, accepts: string): number => {
     const parsed = text === undefined ? undefined : parse(text);
     if (parsed !== undefined) return parsed;

@@ -1,8 +1,8 @@
-import { isTemporary, TEMPORARY_PREFIX } from "../../broker/channel.ts";
-import type { SessionContext } from "../context.ts";
-import { ProtocolError } from "../errors.ts";
-import type { SessionServices } from "../services.ts";
-import { type Destination, REMOTE_TOPIC_PREFIX } from "./destination.ts";
+import { isTemporary, TEMPORARY_PREFIX } from "../broker/channel.ts";
+import type { Destination } from "../profiles/names/destination.ts";
+import { ProtocolError } from "../profiles/refusals.ts";
+import type { SessionContext } from "./context.ts";
+import type { SessionServices } from "./services.ts";
 
 /** Roughly the memory that one temporary queue or topic costs, here and in the back end. */
 const HELD_BYTES = 2048;
@@ -42,8 +42,7 @@ export class Temporaries {
   }
 
   /** The destination by which other connections can send to a resolved temporary queue or topic. */
-  addressOf({ pattern, channel }: Destination): string {
-    const prefix = pattern === "queues" ? this.#context.services.settings.replyQueuePrefix : REMOTE_TOPIC_PREFIX;
+  addressOf({ channel }: Destination, prefix: string): string {
     return prefix + channel.slice(TEMPORARY_PREFIX.length);
   }
 

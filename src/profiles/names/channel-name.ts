@@ -1,12 +1,10 @@
 // Turns the name in a destination into a channel. A loose name has characters that KubeMQ forbids, such as spaces and
 // colons. Those are percent-encoded, so that loose names work on both back ends, in the API and in the policy.
 import { channelProblem, EMPTY_SEGMENT, percentEncoded } from "../../broker/channel.ts";
-import type { Behaviours } from "../profiles.ts";
+import type { Naming } from "./destination.ts";
 
 const LOOSE = /[ :;*>]/g;
 const ESCAPED = /%(20|3A|3B|2A|3E)|(?<=^|\.)%(?=$|\.)/g;
-
-type NameRules = Pick<Behaviours, "looseNames" | "wildcards">;
 
 /**
  * How wildcards in a name are read: as a filter, as a mistake, or as ordinary characters ("literal"). Of the two kinds
@@ -17,10 +15,10 @@ export type WildcardUse = "filter" | "refused" | "misplaced" | "literal";
 
 export function channelOf(
   name: string,
-  rules: NameRules,
+  rules: Pick<Naming, "isLoose" | "wildcards">,
   use: WildcardUse,
 ): { channel: string; problem: string | undefined } {
-  const isLoose = rules.looseNames && name !== "" && name === name.trim();
+  const isLoose = rules.isLoose && name !== "" && name === name.trim();
   const wildcardOf = (segment: string): string | undefined =>
     use === "literal" || (use === "misplaced" && segment === "#") ? undefined : rules.wildcards.get(segment);
   const plain = (segment: string): string =>

@@ -1,8 +1,8 @@
-import { hasWildcard, isOwn } from "../../broker/channel.ts";
+import { hasWildcard, isOwn, OWN_PREFIX } from "../../broker/channel.ts";
 import type { Message } from "../../broker/message.ts";
-import type { Behaviours } from "../profiles.ts";
-import { type Destination, EXCHANGE_PREFIX } from "./destination.ts";
-import { looseNameOf } from "./names.ts";
+import type { ProfileSettings } from "../settings.ts";
+import { looseNameOf } from "./channel-name.ts";
+import type { Destination } from "./destination.ts";
 import { PREFIXES } from "./prefixes.ts";
 
 /** The `destination` header of a subscription's MESSAGE frames. */
@@ -12,7 +12,10 @@ export interface Spelling {
   readonly rest: (message: Message) => string;
 }
 
-type SpellingRules = Pick<Behaviours, "echoDestination" | "looseNames" | "originIn">;
+type SpellingRules = Pick<ProfileSettings, "echoDestination" | "looseNames">;
+
+/** Begins the channels of an exchange's topics. */
+export const EXCHANGE_PREFIX = `${OWN_PREFIX}exchange.`;
 
 const nothing = (): string => "";
 const asItIs = (name: string): string => name;
@@ -30,10 +33,11 @@ export function spellingOf(pattern: "events" | "queues", channel: string, rules:
   return `/exchange/${looseNameOf(exchange).replaceAll("%2E", ".")}/${looseNameOf(key.join("."))}`.replace(/\/$/, "");
 }
 
-export function spellingFor(destination: Destination, rules: SpellingRules): Spelling {
+/** With `showsTopic`, a queue's message that came from a topic names that topic. */
+export function spellingFor(destination: Destination, rules: SpellingRules, showsTopic?: boolean): Spelling {
   const { pattern, channel } = destination;
   const whole = wholeOf(destination, rules);
-  if (pattern === "queues" && rules.originIn === "destination")
+  if (pattern === "queues" && showsTopic)
     return { start: "", rest: ({ topic }) => (topic === undefined ? whole : spellingOf("events", topic, rules)) };
   if (pattern === "reply" || destination.isAlias || !hasWildcard(channel)) return { start: whole, rest: nothing };
   const { start, spell } = partsOf(destination, rules);
@@ -46,7 +50,7 @@ export function collectedSpellingFor(destination: Destination, rules: SpellingRu
   const whole = wholeOf(destination, rules);
   const rest = ({ topic, channel: queue }: Message): string => {
     if (topic === destination.channel) return whole;
-    if (topic === undefined) return standardSpellingOf("queues", queue);
+    if (topic === undefined) return destination.queue ? whole : spellingOf("queues", queue, rules);
     if (known ? topic.startsWith(known) : !isOwn(topic)) return start + spell(topic);
     return spellingOf("events", topic, rules);
   };

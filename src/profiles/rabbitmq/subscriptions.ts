@@ -1,0 +1,64 @@
+// On RabbitMQ every subscription reads a queue. These headers say what that queue is called, and how long it lives.
+
+import type { Lifetime } from "../../broker/queues/declarations.ts";
+import type { Collector } from "../commands.ts";
+import type { SubscribeDraft, SubscriptionDraft, UnsubscribeDraft } from "../reading/subscribe.ts";
+import type { HeaderValue } from "../reading/value.ts";
+import { ProtocolError } from "../refusals.ts";
+import { durableQueue, queueNamedBy } from "../shared/subscriptions.ts";
+import { ALWAYS, acts, type HeaderRow } from "../table.ts";
+import { declaresNothing } from "./arguments.ts";
+
+const DURABLE = ["durable", "persistent"];
+
+/** The queue that `x-queue-name` names, or else, for a durable subscription, that its topic and id name. */
+export function lastingQueue(draft: SubscriptionDraft, isDurable: boolean, lifetime: Lifetime): Collector | undefined {
+  const name = draft.get("x-queue-name");
+  if (name?.text) return { queue: queueNamedBy(name, draft), lifetime, isPublic: true };
+  if (!isDurable || !draft.topic) return undefined;
+  if (!draft.id)
+    throw new ProtocolError("invalid subscription", "A durable subscription needs an id header, which names it.");
+  return { queue: durableQueue(draft, draft.topic.channel, draft.id, "id"), lifetime };
+}
+
+function readLifetime(value: HeaderValue, draft: SubscribeDraft): void {
+  const { durableSubscriptions, temporaryQueues } = draft.profile.settings;
+  const [autoDelete, exclusive] = [draft.get("auto-delete"), draft.get("exclusive")];
+  const isOn = draft.topic ? durableSubscriptions : temporaryQueues;
+  if (!isOn) draft.ignore(value);
+  if (!isOn || declaresNothing(draft)) return;
+  if (exclusive?.isTrue) draft.declare(exclusive, { isExclusive: true });
+  if (!draft.topic) {
+    if (autoDelete?.isTrue) draft.declare(autoDelete, { isAutoDelete: true });
+    return;
+  }
+  // A topic's queue is auto-delete unless the client says otherwise. `durable` only gives the queue a lasting name.
+  const isDurable = DURABLE.some((name) => draft.get(name)?.isTrue);
+  const lifetime = !autoDelete?.isFalse ? "consumers" : exclusive?.isTrue ? "connection" : "kept";
+  draft.collector = lastingQueue(draft, isDurable, lifetime) ?? draft.collector;
+}
+
+function readRemoval(value: HeaderValue, draft: UnsubscribeDraft): void {
+  if (value.isTrue && (draft.topic || !(draft.live || draft.get("destination"))))
+    draft.removes = lastingQueue(draft, true, "kept");
+}
+
+// biome-ignore format: reads as a table
+export const LIFETIMES: readonly HeaderRow<SubscribeDraft>[] = [
+  acts("x-queue-name", ["mail"], "Names the queue that [collects](#durable-subscriptions) the topic. Subscribers that name one queue share it.", readLifetime),
+  ...DURABLE.map((name) => acts(name, ["true", "false"], "Without `x-queue-name`, the topic and the `id` name that queue.", readLifetime)),
+  acts("auto-delete", ["true", "false"], "The queue is removed when its last consumer leaves. That is the default for a topic's queue.", readLifetime, { asks: ALWAYS }),
+  acts("exclusive", ["true", "false"], "No other connection may read the queue, which is removed when this connection closes.", readLifetime),
+];
+
+export const REMOVALS: readonly HeaderRow<UnsubscribeDraft>[] = DURABLE.map((name) =>
+  acts(
+    name,
+    ["true"],
+    "Removes the topic's queue: the one that `x-queue-name` names on this frame, or else the one that the `id` names.",
+    readRemoval,
+    {
+      setting: "durableSubscriptions",
+    },
+  ),
+);
