@@ -226,17 +226,19 @@ class Author {
     const { windowHeaders } = this.#broker;
     let headers: Headers = {
       id: `${client.name}${this.#places.indexOf(place)}`,
-      destination: place.destination,
+      destination: chance(0.5) ? place.destination : pick(place.destination.split(",")),
       ...(chance(0.85) && { ack: pick(["auto", "client", "client", "client-individual", "client-individual"]) }),
       ...(this.#uses.selectors && chance(0.6) && { selector: pick(SELECTORS) }),
       ...(this.#uses.windows && chance(0.8) && { [windowHeaders[0]]: pick(["1", "1", "2"]) }),
       ...this.#drawn("SUBSCRIBE"),
       ...(chance(0.95) && place.subscribe),
     };
-    if (readsSeveralQueues(place.destination)) {
+    if (readsSeveralQueues(headers.destination)) {
       // A window, a browser or a cumulative ACK would make much of the order between queues, which is left open.
       headers = omit(headers, ...windowHeaders, "browser", "activemq.browser");
       if (headers.ack === "client") headers.ack = "client-individual";
+      // A message that was sent to a list has one id in all its queues, so ActiveMQ's ACK could mean any copy.
+      if (headers.destination.includes(",")) headers.ack = "auto";
     }
     if (chance(0.75)) headers = client.earlier.get(place) ?? headers;
     this.#add(client, "subscribe", { headers });

@@ -2,6 +2,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { StompClient, type TestFrame } from "../../support/stomp-client.ts";
 import { Actor, type Outgoing } from "./actor.ts";
+import { readsSeveralQueues } from "./destinations.ts";
 import { PrivateNames, tagIn } from "./private-names.ts";
 import { frameText, type Headers, type Observation, type Step, startsTimer } from "./script.ts";
 import { LOGIN, type Server } from "./server.ts";
@@ -112,6 +113,8 @@ export class Playing {
     const onWire = { ...copied, ...mapValues(headers, (value) => actor.escape(this.#names.fillIn(value, body))) };
     // RabbitMQ keeps this receipt until the COMMIT.
     if (isSend && headers.transaction) return client.write(command, onWire, body);
+    // With a receipt, ActiveMQ opens the window late, and may forget to wake the queues of a list or wildcard.
+    if (command === "SUBSCRIBE" && readsSeveralQueues(headers.destination)) return client.write(command, onWire);
     client.write(command, { ...onWire, receipt: "r" }, body);
     await this.#answer(client, (frame) => frame.command !== "MESSAGE");
     const receipt = client.frames.findIndex((frame) => frame.command === "RECEIPT");
