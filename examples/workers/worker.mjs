@@ -25,13 +25,13 @@ async function handle(message) {
     client.nack(message, {
       "stompgate-reason": error.message,
       "stompgate-delay": Math.min(500 * 2 ** (attempt - 1), 60_000),
-      requeue: !(error instanceof SyntaxError), // a body that does not parse never will
+      "stompgate-requeue": !(error instanceof SyntaxError), // a body that does not parse never will
     });
   }
 }
 
 const destination = process.argv[2] ?? "/queue/jobs";
-client.subscribe({ id: "jobs", destination, ack: "client-individual", "prefetch-count": 4 }, (error, message) => {
+client.subscribe({ id: "jobs", destination, ack: "client-individual", "stompgate-prefetch": 4 }, (error, message) => {
   if (error) throw error;
   const job = handle(message).finally(() => running.delete(job));
   running.add(job);

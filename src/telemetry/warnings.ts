@@ -19,7 +19,7 @@ export const WARNINGS: Readonly<Record<WarningKind, { readonly problem: string; 
     problem: "Deliveries keep timing out and are being sent again",
     cure:
       "ACK or NACK every message. For long jobs, subscribe with a longer ack-timeout (in ms) and with " +
-      "prefetch-count:1, so that messages do not wait inside the client.",
+      "stompgate-prefetch:1, so that messages do not wait inside the client.",
   },
   "acks out of order": {
     problem: "ACKs arrive out of order on an ack:client subscription",

@@ -11,7 +11,7 @@ const EMBEDDED = "or run on the embedded broker, without KUBEMQ_ADDRESS";
 
 export const CLIENTS_LACK: Readonly<Record<ClientFeature, string>> = {
   priority: `Give urgent messages a queue of their own, ${EMBEDDED}.`,
-  "message groups": `Give each group a queue with one consumer and prefetch-count:1, ${EMBEDDED}.`,
+  "message groups": `Give each group a queue with one consumer and stompgate-prefetch:1, ${EMBEDDED}.`,
   "de-duplication": `Put the id in a header of your own and let the consumer skip repeats, ${EMBEDDED}.`,
   "length limits": `Set KubeMQ's own limits on a queue's size, ${EMBEDDED}.`,
   "a queue's own time to live":

@@ -31,8 +31,10 @@ export function delayUntil(time: number, { profile, asks }: SendDraft): void {
   if (time > (asks.deliverAt ?? profile.clock.now())) asks.deliverAt = Math.min(time, LATEST_TIME);
 }
 
-/** Of several expiry times the first holds. */
-function expireAt(time: number, { asks }: SendDraft): void {
+/** Of several expiry times the first holds. The store keeps a message whatever its expiry. */
+function expireAt(time: number, value: HeaderValue, send: SendDraft): void {
+  const { asks, destinations } = send;
+  if (destinations[0]?.pattern === "store") send.ignore(value);
   asks.expiresAt = Math.min(time, asks.expiresAt ?? LATEST_TIME);
 }
 
@@ -73,7 +75,7 @@ export const EXPIRES: SendRow = acts(
   "The message [expires](queues.md#delay-and-expiry) at this time, in Unix ms. 0 is never.",
   (value, send) => {
     const time = value.whole(UNIX_TIME);
-    if (time > 0) expireAt(time, send);
+    if (time > 0) expireAt(time, value, send);
   },
   { sets: "expiresAt", setting: "foreignHeaders" },
 );
@@ -85,7 +87,7 @@ export const EXPIRATION: SendRow = acts(
   (value, send) => {
     const lifeMs = value.whole(MILLISECONDS);
     if (lifeMs === 0) send.asks.nowOrNever = true;
-    else expireAt(send.profile.clock.now() + lifeMs, send);
+    else expireAt(send.profile.clock.now() + lifeMs, value, send);
   },
   { sets: "expiresAt", setting: "foreignHeaders", asks: ALWAYS },
 );

@@ -104,7 +104,7 @@ export function CompatibilityPage() {
     <>
       <Heading
         title="Compatibility"
-        about="Habits from ActiveMQ and RabbitMQ that clients have shown here, and what to do instead."
+        about="Habits from ActiveMQ, Artemis and RabbitMQ that clients have shown here, and what to do instead."
       />
       {verdict && (
         <Banner tone={verdict.profile || verdict.unserved.length > 0 ? "warn" : "good"}>

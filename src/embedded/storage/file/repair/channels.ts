@@ -4,7 +4,7 @@ import { channelProblem, DELAYED_EVENTS } from "../../../../broker/channel.ts";
 import { PATTERNS } from "../../../../broker/message.ts";
 import { hasTable } from "../schema.ts";
 import type { Sqlite } from "../sqlite.ts";
-import type { Row } from "./layout.ts";
+import type { SalvagedRow } from "./layout.ts";
 
 export const RECOVERED_PREFIX = "recovered.";
 /** The depth of a channel whose counts were lost with its row. */
@@ -17,14 +17,14 @@ function isUsable(name: string): boolean {
 }
 
 export class ChannelEvidence {
-  readonly #names: Row[] = [];
+  readonly #names: SalvagedRow[] = [];
   readonly #paused: unknown[] = [];
   readonly #removed: unknown[] = [];
   /** The pattern of each channel that a message refers to, by the channel's id. */
   readonly #named = new Map<number, string>();
 
   /** Call with every row of every table and index. */
-  note(tree: string, table: string, row: Row): void {
+  note(tree: string, table: string, row: SalvagedRow): void {
     if (tree === "channels_paused") this.#paused.push(row.rowid);
     else if (tree === "channels_removed") this.#removed.push(row.rowid);
     else if (tree !== table && table === "channels") this.#names.push(row);

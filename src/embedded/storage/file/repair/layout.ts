@@ -5,7 +5,7 @@ import { Sqlite, type SqlValue } from "../sqlite.ts";
 import { indexOldMessages } from "../upgrade.ts";
 import type { RawRow } from "./cells.ts";
 
-export type Row = Readonly<Record<string, SqlValue>>;
+export type SalvagedRow = Readonly<Record<string, SqlValue>>;
 
 interface TableColumn {
   /** Null for an index's expression. */
@@ -47,7 +47,7 @@ export function createTables(sqlite: Sqlite, { version, isUpgraded }: Omit<Layou
 }
 
 /** `schema` is what can be read of `sqlite_schema`. Where it fits several versions, the one in the header wins. */
-export async function layoutLike(schema: readonly Row[], headerVersion: number): Promise<Layout> {
+export async function layoutLike(schema: readonly SalvagedRow[], headerVersion: number): Promise<Layout> {
   const fewestColumns = new Map<string, number>();
   const likenessOf = ({ name, sql }: Tree): number =>
     Number(schema.some((row) => row.name === name)) + Number(schema.some((row) => sql && row.sql === sql));
@@ -81,7 +81,7 @@ function treesIn(sqlite: Sqlite, fewestColumns: Map<string, number>): Tree[] {
 }
 
 /** Names a raw row's values by the tree's columns. Returns undefined if their number or types do not fit the tree. */
-export function rowOf(tree: Tree, { rowid, values }: RawRow): Row | undefined {
+export function rowOf(tree: Tree, { rowid, values }: RawRow): SalvagedRow | undefined {
   const { columns, hasRowids, fewestColumns, rowidName } = tree;
   if (hasRowids !== (rowid !== undefined) || values.length < fewestColumns || values.length > columns.length) return;
   const row: Record<string, SqlValue> = {};

@@ -5,7 +5,7 @@ import { migrate } from "../schema.ts";
 import { Sqlite } from "../sqlite.ts";
 import { indexOldMessages } from "../upgrade.ts";
 import { ChannelEvidence } from "./channels.ts";
-import { createTables, type Row, type Tree } from "./layout.ts";
+import { createTables, type SalvagedRow, type Tree } from "./layout.ts";
 import { type Loss, mendMessages, SEEN } from "./messages.ts";
 import { Pages } from "./pages.ts";
 import { Salvage } from "./salvage.ts";
@@ -53,7 +53,7 @@ export async function repairData(source: string, target: string, now = Date.now(
 function load(sqlite: Sqlite, salvage: Salvage, trees: readonly Tree[], notes: string[]): Set<string> {
   const channels = new ChannelEvidence();
   const declared = new Set<string>();
-  const largeOwners: Row[] = [];
+  const largeOwners: SalvagedRow[] = [];
   for (const [{ name, table }, row] of salvage.rows(trees)) {
     channels.note(name, table, row);
     if (table === "declarations") declared.add(String(row.queue));
@@ -70,7 +70,7 @@ function load(sqlite: Sqlite, salvage: Salvage, trees: readonly Tree[], notes: s
 }
 
 /** If two different rows have the same key, one of them is damaged. Nothing says which, so neither is kept. */
-function insert(sqlite: Sqlite, table: string, row: Row): void {
+function insert(sqlite: Sqlite, table: string, row: SalvagedRow): void {
   const [names, values] = [Object.keys(row), Object.values(row)];
   const into = `INTO ${table} (${names}) VALUES (${names.map(() => "?")})`;
   if (sqlite.run(`INSERT OR IGNORE ${into}`, ...values) > 0) return;

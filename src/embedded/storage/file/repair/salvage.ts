@@ -2,7 +2,7 @@
 import { ABANDONED_PREFIX } from "../../damage/last-page.ts";
 import { MIGRATIONS } from "../schema.ts";
 import { type RawRow, readCells } from "./cells.ts";
-import { type Layout, layoutLike, type Row, rowOf, type Tree } from "./layout.ts";
+import { type Layout, layoutLike, rowOf, type SalvagedRow, type Tree } from "./layout.ts";
 import type { Pages } from "./pages.ts";
 
 const VERSION_AT = 60;
@@ -47,7 +47,7 @@ export class Salvage {
     return layout;
   }
 
-  *rows(trees: readonly Tree[]): Generator<[Tree, Row]> {
+  *rows(trees: readonly Tree[]): Generator<[Tree, SalvagedRow]> {
     for (const tree of trees) for (const row of this.#walk(tree, Number(this.#roots.get(tree.name)))) yield [tree, row];
     // An abandoned table's rows were copied, and may since be consumed. Walk it only so that `#strays` skips it.
     for (const [name, root] of this.#roots) {
@@ -57,7 +57,7 @@ export class Salvage {
     yield* this.#strays(trees.filter(({ name, table }) => name === table));
   }
 
-  *#walk(tree: Tree, root: number): Generator<Row> {
+  *#walk(tree: Tree, root: number): Generator<SalvagedRow> {
     const visited = new Set<number>();
     const waiting = [root];
     for (let page = waiting.pop(); page !== undefined; page = waiting.pop()) {
@@ -77,8 +77,8 @@ export class Salvage {
   }
 
   /** The rows of pages that no tree points to any more. A row is kept only if it fits exactly one table. */
-  *#strays(tables: readonly Tree[]): Generator<[Tree, Row]> {
-    const fitsOf = (raw: RawRow): [Tree, Row][] =>
+  *#strays(tables: readonly Tree[]): Generator<[Tree, SalvagedRow]> {
+    const fitsOf = (raw: RawRow): [Tree, SalvagedRow][] =>
       tables.flatMap((table) => {
         const row = rowOf(table, raw);
         return row ? [[table, row]] : [];
