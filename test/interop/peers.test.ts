@@ -53,4 +53,5 @@ function compare(profile: Profile, scripts: Script[]) {
 }
 
 compare("activemq", [...COMMON, ...ACTIVEMQ_SCRIPTS]);
+compare("artemis", COMMON);
 compare("rabbitmq", [...COMMON, ...RABBITMQ_SCRIPTS]);

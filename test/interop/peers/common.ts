@@ -1,4 +1,4 @@
-// Scripts that mean something to both brokers.
+// Scripts that mean something to every broker.
 import { answer, INDIVIDUAL, prefetch, type Script } from "./stage.ts";
 
 const T = { transaction: "t" };
@@ -61,7 +61,8 @@ const TRANSACTIONS: Script[] = [
         await s.see("worker afterwards", worker, 0);
         await s.see("results", results, ending === "COMMIT" ? 1 : 0);
         await s.leave(worker);
-        await s.see("left", await s.subscriber(s.queue), ending === "COMMIT" ? 1 : 2);
+        // Artemis acts on an ACK at once, whatever becomes of its transaction.
+        await s.see("left", await s.subscriber(s.queue), ending === "COMMIT" || s.profile === "artemis" ? 1 : 2);
       },
     },
   ]),
@@ -75,7 +76,8 @@ const TRANSACTIONS: Script[] = [
       worker.write("ACK", { id: message.headers.ack, ...T });
       await worker.call("ABORT", T);
       await s.attempt("second ACK", () => answer(worker, "ACK", message));
-      await s.leave(worker);
+      // Artemis has refused it, and closed the connection.
+      if (s.profile !== "artemis") await s.leave(worker);
       await s.see("left", await s.subscriber(s.queue), 0);
     },
   },
@@ -87,7 +89,7 @@ const TRANSACTIONS: Script[] = [
       const [first] = await s.see("first", worker, 1);
       await worker.call("BEGIN", T);
       worker.write("ACK", { id: first.headers.ack, ...T });
-      const early = await s.see("before COMMIT", worker, s.profile === "activemq" ? 1 : 0);
+      const early = await s.see("before COMMIT", worker, s.profile === "rabbitmq" ? 0 : 1);
       await worker.call("COMMIT", T);
       await s.see("after COMMIT", worker, 1 - early.length);
     },
@@ -178,9 +180,11 @@ const DELIVERY: Script[] = [
       async play(s) {
         await s.send(s.queue, "a b c d e f");
         const worker = await s.subscriber(s.queue, { ack, ...prefetch(2) });
-        const [, second] = await s.see("at first", worker, 2);
-        await answer(worker, "ACK", second);
-        await s.see("after an ACK of the second", worker, ack === "client" ? 2 : 1);
+        // Artemis counts bytes, so one message fills this window.
+        const window = s.profile === "artemis" ? 1 : 2;
+        const held = await s.see("at first", worker, window);
+        await answer(worker, "ACK", held[window - 1]);
+        await s.see("after an ACK of the last", worker, ack === "client" ? window : 1);
       },
     }),
   ),
@@ -190,7 +194,9 @@ const DELIVERY: Script[] = [
       const [consumer, sender] = [await s.subscriber(s.queue, INDIVIDUAL), await s.connect()];
       for (let count = 0; count < 1010; count++) sender.write("SEND", { destination: s.queue }, "m");
       await sender.send(s.queue, "m");
-      s.note("unacknowledged", (await s.take(consumer, 1000)).length > 1000 ? "over 1000" : 1000);
+      // Artemis stops at 10 KiB of frames, whose number depends on the length of its ids.
+      const { length } = await s.take(consumer, s.profile === "artemis" ? 20 : 1000);
+      s.note("unacknowledged", length > 1000 ? "over 1000" : length < 100 ? "under 100" : length);
     },
   },
   {

@@ -24,7 +24,7 @@ export class Stage {
   readonly name: string;
   readonly queue: string;
   readonly topic: string;
-  /** For how many frames to wait, where the two brokers differ. */
+  /** For how many frames to wait, where the brokers differ. */
   readonly profile: Profile;
   #port: number;
   #clients: StompClient[] = [];
@@ -34,7 +34,8 @@ export class Stage {
     this.#port = port;
     this.name = name;
     this.queue = `/queue/${name}`;
-    this.topic = `/topic/${name}`;
+    // To Artemis, a queue and a topic of one name are one address.
+    this.topic = `/topic/${name}${profile === "artemis" ? "-topic" : ""}`;
   }
 
   async connect(headers: Headers = {}) {
