@@ -1,11 +1,12 @@
 // Turns a seed into a script. Each script dwells on one or two destinations and a few rows of the tables, which it uses
 // again and again: features that are drawn afresh for each frame would seldom meet.
+
+import type { PlacedRow as Row } from "../../../src/profiles/tables.ts";
 import { type Random, randomFrom, range } from "../../faults/support.ts";
 import { type Broker, brokerOf, type Profile } from "./brokers.ts";
 import { feedersOf, nameIn, readsSeveralQueues } from "./destinations.ts";
 import { drawDestination, drawRow, ROWS, weighted } from "./rows.ts";
 import { type Headers, LENGTH, omit, type Script, type Step, startsTimer } from "./script.ts";
-import type { Row } from "./tables.ts";
 
 const SELECTORS = ["colour = 'red'", "colour <> 'red'", "total > 10", "colour LIKE 'b%' OR total IS NULL"];
 const BURSTS = [1, 1, 1, 2, 3, 4];

@@ -1,9 +1,10 @@
 // Draws from the profiles' tables, and makes their examples safe to play beside other scripts.
+
+import { type PlacedRow as Row, TABLES } from "../../../src/profiles/tables.ts";
 import type { Random } from "../../faults/support.ts";
 import { brokerOf, type Profile } from "./brokers.ts";
 import { hasWildcard, isShared, nameIn } from "./destinations.ts";
 import { LATER, PRIVATE_WORD, SHORT, SOON } from "./script.ts";
-import { type Row, TABLES } from "./tables.ts";
 
 /** These mean the same under every profile, and nothing to the brokers. */
 const OUR_HEADER = /^(stompgate|kubemq)-/;
