@@ -59,7 +59,7 @@ export class SessionContext implements Recipient {
     this.reader = new FrameReader(services.profile, {
       ...{ id, version, givenId, identity },
       note: (feature) => services.telemetry.noteForeign(feature, client),
-      subscriptionWith: (subscription) => this.subscriptions.withId(subscription)[0],
+      subscriptionWith: (subscription) => this.subscriptions.withId(subscription).values().next().value,
     });
   }
 

@@ -27,6 +27,7 @@ export const CLIENT_LIMITS = { maxHeaders: 100_000, maxHeadBytes: 128 * 1024 * 1
 /** The longest blank line, CRLF. */
 const BLANK_LINE_BYTES = 2;
 const OPENING_BYTES = 32;
+const GATHER_BYTES = 1024;
 const [SPACE, ZERO] = [32, 48];
 
 /** Bytes in, frames out, with no I/O. `present` gives each frame the shape that the caller wants. */
@@ -133,7 +134,9 @@ export class FrameParser<T> {
 
   #gatherHead(partial: Uint8Array, bytes: Uint8Array, start: number): number {
     const known = this.#partialHeadLength;
-    const piece = bytes.subarray(start, start + this.#maxHeadBytes + BLANK_LINE_BYTES - known);
+    // Most heads are short, so a read that may hold a hundred frames is not copied all at once.
+    const wanted = Math.min(Math.max(known, GATHER_BYTES), this.#maxHeadBytes + BLANK_LINE_BYTES - known);
+    const piece = bytes.subarray(start, start + wanted);
     const length = known + piece.length;
     let joined = partial;
     if (length > partial.length) {

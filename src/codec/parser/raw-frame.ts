@@ -44,10 +44,6 @@ function unpadded(text: string): string {
   return text.slice(start, end);
 }
 
-export function unpaddedHeaders(headers: Headers): Headers {
-  return new Map(Array.from(headers, ([name, value]) => [name, unpadded(value)]));
-}
-
 /** A checked frame whose headers are still bytes. It keeps the whole read alive, so it is not for keeping. */
 export class RawFrame {
   readonly command: Command;
@@ -87,9 +83,10 @@ export class RawFrame {
     return headers;
   }
 
-  /** The same for a server to act on. STOMP 1.0 allowed spaces around a value. */
-  get trimmedHeaders(): Headers {
-    return this.#version === "1.0" ? unpaddedHeaders(this.headers) : this.headers;
+  /** One of `headers`, for a server to act on. STOMP 1.0 allowed spaces around a value. */
+  trimmed(name: string, version = this.#version): string | undefined {
+    const text = this.headers.get(name);
+    return text && version === "1.0" ? unpadded(text) : text;
   }
 
   /** `name` is in the vocabulary. */
@@ -99,7 +96,7 @@ export class RawFrame {
     return header;
   }
 
-  /** The value of a header in the vocabulary, as in `trimmedHeaders`. */
+  /** The value of a header in the vocabulary, as `trimmed` gives it. */
   get(name: string): string | undefined {
     const text = this.text(name);
     return text && this.#version === "1.0" ? unpadded(text) : text;

@@ -1,7 +1,6 @@
 import { negotiateVersion } from "../../codec/dialect.ts";
 import type { Header } from "../../codec/encoder.ts";
 import { quote } from "../../codec/frame.ts";
-import { unpaddedHeaders } from "../../codec/parser/raw-frame.ts";
 import type { ConnectCommand } from "../commands.ts";
 import type { Feature } from "../features.ts";
 import { ProtocolError } from "../refusals.ts";
@@ -38,11 +37,11 @@ export class ConnectDraft extends Draft {
         "version not supported",
         "This server speaks STOMP 1.0, 1.1 and 1.2. Offer one of them in accept-version.",
       );
-    const headers = version === "1.0" ? unpaddedHeaders(sent) : sent;
-    this.receipt = headers.get("receipt");
+    const get = (name: string): string | undefined => this.frame.trimmed(name, version);
+    this.receipt = get("receipt");
     this.screenHeaders();
 
-    const asked = intervalsIn(headers.get("heart-beat") || "0,0");
+    const asked = intervalsIn(get("heart-beat") || "0,0");
     const offeredMs = settings.heartbeatMs;
     const [receiveIntervalMs = 0, sendIntervalMs = 0] = asked.map((ms) =>
       ms && offeredMs ? Math.max(ms, offeredMs) : 0,
@@ -54,20 +53,20 @@ export class ConnectDraft extends Draft {
     this.connected.set("heart-beat", stated.join());
     this.applyRows(table.CONNECT);
 
-    const host = headers.get("host");
+    const host = get("host");
     return {
       version,
       sendIntervalMs,
       receiveIntervalMs,
-      login: headers.get("login"),
-      passcode: headers.get("passcode"),
+      login: get("login"),
+      passcode: get("passcode"),
       padded: { login: sent.get("login") ?? "", password: sent.get("passcode") ?? "" },
-      givenId: headers.get("client-id") ?? "",
+      givenId: get("client-id") ?? "",
       virtualHost: host && !ADDRESS.test(host) ? host : undefined,
       connected: [...this.connected] as Header[],
       receipt: this.receipt,
       // That is how PHP's extension connects.
-      endsFramesWithLf: !headers.has("accept-version") && !headers.has("heart-beat"),
+      endsFramesWithLf: !sent.has("accept-version") && !sent.has("heart-beat"),
     };
   }
 }

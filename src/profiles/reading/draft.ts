@@ -34,7 +34,7 @@ export abstract class Draft {
 
   /** Another header of the frame. */
   get(name: string): HeaderValue | undefined {
-    const text = this.frame.trimmedHeaders.get(name);
+    const text = this.frame.trimmed(name);
     return text === undefined ? undefined : new HeaderValue(name, text);
   }
 
@@ -99,8 +99,7 @@ export abstract class Draft {
 
   /** Screens the frame's headers, where it has no destination. */
   protected screenHeaders(): void {
-    const headers = this.frame.trimmedHeaders;
-    this.screen(this.foreignAmong(headers.keys(), headers.get("transaction")));
+    this.screen(this.foreignAmong(this.frame.headers.keys(), this.frame.get("transaction")));
   }
 
   protected applyRows(rows: readonly HeaderRow<this>[]): void {

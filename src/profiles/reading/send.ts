@@ -108,13 +108,12 @@ export class SendDraft extends ClientDraft implements SendCommand {
       if (name === DEDUP_ID) row?.read?.(this.get(name) as HeaderValue, this);
       else if (!isOff && row?.sets) this.ignore(this.get(name) as HeaderValue);
     }
-    const headers = frame.trimmedHeaders;
-    const inbox = profile.naming.cut(headers.get("reply-to") ?? "", { isSubscribing: true });
+    const inbox = profile.naming.cut(frame.trimmed("reply-to") ?? "", { isSubscribing: true });
     this.call = {
       inbox: inbox.pattern === "reply" ? inbox.name : undefined,
-      timeoutMs: parseWholeNumber(headers.get("timeout") ?? "") || undefined,
+      timeoutMs: parseWholeNumber(frame.trimmed("timeout") ?? "") || undefined,
       correlationId: frame.headers.get("correlation-id"),
-      error: headers.get("stomp-error"),
+      error: frame.trimmed("stomp-error"),
     };
     const withheld = destinations[0]?.pattern === "reply" ? REPLY_HEADERS : REQUEST_HEADERS;
     this.tags = tagsOf(frame, profile.definition.limits, undefined, withheld);

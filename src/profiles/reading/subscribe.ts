@@ -20,15 +20,15 @@ export abstract class SubscriptionDraft extends ClientDraft {
 
   /** Screens the frame's headers, and reads its destination. */
   protected route(): void {
-    const headers = this.frame.trimmedHeaders;
+    const { frame } = this;
     let routingType: RoutingType | undefined;
     for (const row of this.profile.table.SUBSCRIBE) {
       const value = row.routingType && this.get(row.name);
       routingType ??= value && row.routingType?.(value);
     }
-    const found = this.foreignAmong(headers.keys(), headers.get("transaction"));
+    const found = this.foreignAmong(frame.headers.keys(), frame.get("transaction"));
     this.destinations = this.routeTo(
-      headers.get("destination"),
+      frame.get("destination"),
       { isSubscribing: true, routingType },
       found,
     ).destinations;

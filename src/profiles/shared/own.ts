@@ -14,6 +14,8 @@ import { wildcard } from "./names.ts";
 import { delay, keyOf, waitsInQueues } from "./policy.ts";
 
 const MAX_GROUP_LENGTH = 255;
+/** A reason stays in memory with each later delivery of its message, however many are in flight. */
+const MAX_REASON_LENGTH = 8192;
 const LOOSE_NAME = /[:;]|\S \S|^[./]|[./]$|[./][./]/;
 
 // biome-ignore format: reads as a table
@@ -57,7 +59,7 @@ export const OWN: Partial<Table> = {
       nack.requeues ||= !nack.get("requeue")?.isFalse;
     }),
     acts("stompgate-requeue", [], "Whether the message comes back, or becomes a dead letter.", (value, nack) => { nack.requeues = value.boolean(); }),
-    acts("stompgate-reason", [], "Why the message failed.", (value, nack) => { nack.reason = value.text; }),
+    acts("stompgate-reason", [], "Why the message failed.", (value, nack) => { nack.reason = value.text.slice(0, MAX_REASON_LENGTH); }),
   ],
 };
 

@@ -35,7 +35,7 @@ export function subscribe(command: SubscribeCommand, context: SessionContext, re
   // A SEND with a temporary `reply-to` may have subscribed to that queue already. This SUBSCRIBE replaces that one.
   for (const { isLocal, text } of destinations)
     if (isLocal) for (const made of subscriptions.withId(text)) if (made.isImplicit) subscriptions.remove(made);
-  if (id && !command.sharesId && subscriptions.withId(id).length > 0)
+  if (id && !command.sharesId && subscriptions.withId(id).size > 0)
     throw new ProtocolError(
       "invalid subscription",
       `This connection already has a subscription with the id ${quote(id)}.`,
@@ -83,7 +83,7 @@ export function unsubscribe(
   const { declarations } = context.services.broker;
   // Spring's relay unsubscribes from what it never subscribed to, so an unknown id is harmless.
   const named = id
-    ? subscriptions.withId(id)
+    ? [...subscriptions.withId(id)]
     : destinations
         .map((each) => temporaries.resolve(each))
         .flatMap(({ pattern, channel }) => [...subscriptions.at(pattern, channel)]);

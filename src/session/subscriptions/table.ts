@@ -9,12 +9,12 @@ export class SubscriptionTable {
   size = 0;
   /** Whether the connection has ever had a plain topic subscription with an `ack` mode other than auto. */
   acknowledgesEvents = false;
-  /** A SUBSCRIBE with a list of destinations makes several subscriptions with one id. */
-  readonly #byId = new Map<string, readonly Subscription[]>();
+  /** Several subscriptions can have one id, such as those of a SUBSCRIBE with a list of destinations. */
+  readonly #byId = new Map<string, Set<Subscription>>();
   readonly #byChannel = new Map<string, Set<Subscription>>();
 
-  withId(id: string): readonly Subscription[] {
-    return this.#byId.get(id) ?? [];
+  withId(id: string): ReadonlySet<Subscription> {
+    return this.#byId.get(id) ?? NONE;
   }
 
   at(pattern: Destination["pattern"], channel: string): ReadonlySet<Subscription> {
@@ -27,8 +27,8 @@ export class SubscriptionTable {
 
   add(subscription: Subscription): void {
     const key = keyOf(subscription.destination.pattern, subscription.destination.channel);
-    this.#byChannel.set(key, (this.#byChannel.get(key) ?? new Set<Subscription>()).add(subscription));
-    if (subscription.id !== undefined) this.#byId.set(subscription.id, [...this.withId(subscription.id), subscription]);
+    addTo(this.#byChannel, key, subscription);
+    if (subscription.id !== undefined) addTo(this.#byId, subscription.id, subscription);
     this.acknowledgesEvents ||=
       subscription.hasEvents && subscription.destination.pattern === "events" && subscription.ack !== "auto";
     this.size++;
@@ -43,9 +43,7 @@ export class SubscriptionTable {
   /** Removes and closes the subscription. Returns the confirmations of putting its unsettled deliveries back. */
   remove(subscription: Subscription): Confirmation[] {
     const key = keyOf(subscription.destination.pattern, subscription.destination.channel);
-    const siblings = this.#byChannel.get(key);
-    siblings?.delete(subscription);
-    if (siblings?.size === 0) this.#byChannel.delete(key);
+    removeFrom(this.#byChannel, key, subscription);
     this.#freeId(subscription);
     this.size--;
     return subscription.close();
@@ -56,12 +54,16 @@ export class SubscriptionTable {
   }
 
   #freeId(subscription: Subscription): void {
-    const { id } = subscription;
-    if (id === undefined) return;
-    const others = this.withId(id).filter((each) => each !== subscription);
-    if (others.length > 0) this.#byId.set(id, others);
-    else this.#byId.delete(id);
+    if (subscription.id !== undefined) removeFrom(this.#byId, subscription.id, subscription);
   }
+}
+
+function addTo(index: Map<string, Set<Subscription>>, key: string, subscription: Subscription): void {
+  index.set(key, (index.get(key) ?? new Set<Subscription>()).add(subscription));
+}
+
+function removeFrom(index: Map<string, Set<Subscription>>, key: string, subscription: Subscription): void {
+  if (index.get(key)?.delete(subscription) && index.get(key)?.size === 0) index.delete(key);
 }
 
 function keyOf(pattern: string, channel: string): string {
