@@ -5,6 +5,8 @@ import { PROFILE_NAMES, SWITCHES } from "../../src/profiles/settings.ts";
 import { OWN } from "../../src/profiles/shared/own.ts";
 import { defaultsOf, rowsOf, TABLES } from "../../src/profiles/tables.ts";
 import { SETTINGS } from "../../src/server/settings.ts";
+import { MEANT } from "../interop/generated/meant/index.ts";
+import type { Meant } from "../interop/generated/meant/rule.ts";
 
 const line = (cells: readonly unknown[]) => `| ${cells.join(" | ")} |\n`;
 
@@ -62,4 +64,22 @@ test("the table of defaults is the profiles' (UPDATE_DOCS=1 rewrites it)", () =>
   });
   for (const { key, fallback } of SETTINGS)
     if (key in defaultsOf("kubemq")) assert.equal(defaultsOf("kubemq")[key], fallback, key);
+});
+
+test("what still differs is what the comparison allows (UPDATE_DOCS=1 rewrites it)", () => {
+  const listed = (entries: Meant[]) =>
+    tableOf(
+      ["Difference", "Why"],
+      entries.map(({ title, because }) => [title, because]),
+    );
+  const { activemq, artemis, rabbitmq } = MEANT;
+  const isIn = (entries: Meant[]) => (entry: Meant) => entries.some(({ title }) => title === entry.title);
+  const shared = activemq.filter(isIn(artemis)).filter(isIn(rabbitmq));
+  const own = (entries: Meant[]) => listed(entries.filter((entry) => !isIn(shared)(entry)));
+  assertTables("docs/migration.md", {
+    "From all three": listed(shared),
+    "From ActiveMQ Classic": own(activemq),
+    "From Artemis": own(artemis),
+    "From RabbitMQ": own(rabbitmq),
+  });
 });
