@@ -130,7 +130,16 @@ export class DeclaredQueues implements Declarations {
   declare(queue: string, declaration: Declaration): Confirmation {
     const { clock, queues } = this.#broker;
     const old = this.#byQueue.get(queue);
-    if (old && JSON.stringify(old.declaration) === JSON.stringify(declaration)) return this.saved(queue);
+    if (old && JSON.stringify(old.declaration) === JSON.stringify(declaration)) {
+      // Declaring a queue again counts as a use, so its senders can keep it from expiring.
+      if (
+        declaration.maxUnusedMs !== undefined &&
+        old.unusedSince !== undefined &&
+        declaration.lifetime !== "consumers"
+      )
+        this.noteUse(queue, false);
+      return this.saved(queue);
+    }
     if (declaration.bindings.length > MAX_BINDINGS)
       throw new BrokerError("limit", `A queue may be bound to ${MAX_BINDINGS} topics at most.`);
     const declared = this.#build(queue, declaration, queues.hasConsumers(queue) ? undefined : clock.now());

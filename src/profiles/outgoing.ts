@@ -8,6 +8,12 @@ import { standardSpellingOf } from "./names/spelling.ts";
 import type { Profile } from "./profile.ts";
 import { NOTHING } from "./reading/draft.ts";
 
+/** The message, with those of its sender's headers that a consumer gets. */
+export function asDelivered(message: QueuedMessage, { definition }: Profile): QueuedMessage {
+  const lost = message.death && definition.messages.lostInDeath;
+  return lost ? { ...message, tags: message.tags.without(lost) } : message;
+}
+
 /** `message.deliveries` counts this delivery. */
 export function queueHeadersOf(message: QueuedMessage, profile: Profile, version: Version): readonly Header[] {
   const { deliveries, death, topic, channel } = message;

@@ -114,6 +114,8 @@ export interface MessageHabits {
   readonly escapesLineFeeds?: boolean;
   /** A queue's message that came from a topic has that topic as its `destination`. */
   readonly showsTopic?: boolean;
+  /** A dead letter no longer has these headers of its sender's. */
+  readonly lostInDeath?: readonly string[];
   /** Every first delivery has these. */
   readonly firstDelivery?: readonly Header[];
   /** The broker's own headers for a message that comes again, is a dead letter, or came from a topic. */

@@ -21,7 +21,7 @@ const onOff = z.boolean().describe("true or false, without quotes");
 const FIELDS: {
   readonly [Field in Exclude<
     keyof QueueSettings,
-    "deadLetterChannel" | "maxPriority" | "countsDeliveries"
+    "deadLetterChannel" | "maxPriority" | "minPriority" | "capsExpiry" | "limitsOnlyWaiting" | "countsDeliveries"
   >]-?: z.ZodType<QueueSettings[Field]>;
 } = {
   maxDeliveries: wholeNumber(1, 1_000_000),

@@ -10,6 +10,8 @@ export interface Death {
   readonly reason?: string | undefined;
   readonly deliveries?: number;
   readonly at?: number;
+  /** Set if the message had been a dead letter before. A gateway does not keep it. */
+  readonly first?: Pick<Death, "origin" | "cause"> | undefined;
 }
 
 export const DEAD_LETTER_PREFIX = "dlq.";

@@ -8,7 +8,13 @@ import type { QueueSettings } from "./rules.ts";
 /** Why a delivery ended without an ACK. */
 export type DeliveryFailure =
   /** A NACK or an ack timeout. `delayMs` replaces the queue's retry delay. */
-  | { readonly kind: "failed"; readonly delayMs?: number | undefined; readonly reason?: string | undefined }
+  | {
+      readonly kind: "failed";
+      readonly delayMs?: number | undefined;
+      readonly reason?: string | undefined;
+      /** If there is no delay, the message returns to its old place and is not treated as a retry. */
+      readonly keepsPlace?: boolean;
+    }
   /** The consumer asks for a dead letter. */
   | { readonly kind: "rejected"; readonly delayMs?: number | undefined; readonly reason?: string | undefined }
   /** The consumer left. Only its oldest delivery may be what made it leave, so only that one counts as a failure. */
@@ -58,7 +64,9 @@ export function dispositionAfter(
   if (!holdsDeadLetters(channel) && (rejected || (counts && failures >= deliveryLimit(message, settings))))
     return deadLetter({ ...message, reason }, rejected ? "rejected" : "deliveries", settings, now);
   if (abandoned) return { kind: "requeue", deliveries, failures, reason, retryAt: undefined };
-  const retryAt = Math.min(now + (failure.delayMs ?? retryDelayAfter(failures, settings)), LATEST_TIME);
+  const delayMs = failure.delayMs ?? retryDelayAfter(failures, settings);
+  const keepsPlace = !rejected && failure.keepsPlace && delayMs === 0;
+  const retryAt = keepsPlace ? undefined : Math.min(now + delayMs, LATEST_TIME);
   return { kind: "requeue", deliveries, failures, reason, retryAt };
 }
 

@@ -26,7 +26,7 @@ export const DEATH_TAGS = {
   reason: "stompgate-dead-reason",
   deliveries: "stompgate-dead-deliveries",
   at: "stompgate-dead-at",
-} as const satisfies Record<keyof Death, string>;
+} as const satisfies Record<Exclude<keyof Death, "first">, string>;
 
 /** Only the server writes these. A sender's headers with these names are not passed on. */
 export const SERVER_TAGS: readonly string[] = [

@@ -27,6 +27,12 @@ export interface QueueSettings {
   readonly deadLetterChannel?: string;
   /** The highest `plainPriority` that counts. If it is set, a message that has no priority has the lowest. */
   readonly maxPriority?: number;
+  /** A lower `plainPriority` counts as this one. */
+  readonly minPriority?: number;
+  /** `ttlMs` is a client's, and so also shortens the expiry that a message has of its own. */
+  readonly capsExpiry?: boolean;
+  /** The length limits are a client's. No message is taken out to make room for those that consumers hold. */
+  readonly limitsOnlyWaiting?: boolean;
   /** A redelivery tells its consumer how many deliveries came before it, in the profile's own header. */
   readonly countsDeliveries?: boolean;
 }
@@ -70,6 +76,8 @@ function allowedOf({ asked, subscription }: DeclaredSettings, set: Partial<Queue
   const refuses = (allowed.onOverflow ?? set.onOverflow ?? DEFAULTS.onOverflow) === "refuse";
   if (refuses && (subscription === "passing" || (subscription && hasLimit(allowed))))
     allowed.onOverflow = asked.onExpiry === "dead-letter" ? "dead-letter" : "discard";
+  if (allowed.ttlMs) allowed.capsExpiry = true;
+  if (hasLimit(allowed) && !hasLimit(set)) allowed.limitsOnlyWaiting = true;
   return allowed;
 }
 
@@ -185,10 +193,11 @@ export function expiryOf({ ttlMs }: QueueSettings, from: number): number | undef
 const ONE_TRY_MS = 5000;
 
 /** Turns `plainPriority` into a priority, if the queue obeys it. */
-export function withPriority(policy: QueuePolicy, { priority, maxPriority }: QueueSettings): QueuePolicy {
+export function withPriority(policy: QueuePolicy, settings: QueueSettings): QueuePolicy {
+  const { priority, minPriority = 0, maxPriority } = settings;
   const asked = policy.plainPriority ?? (maxPriority === undefined ? undefined : 0);
   if (!priority || asked === undefined || policy.priority !== undefined || policy.death) return policy;
-  return { ...policy, priority: Math.min(asked, maxPriority ?? 9) };
+  return { ...policy, priority: Math.min(Math.max(asked, minPriority), maxPriority ?? 9) };
 }
 
 /** Turns `nowOrNever`, or a queue's `ttlMs` of 0, into an expiry. */
@@ -203,12 +212,14 @@ export function withImmediateExpiry(
   return { ...policy, expiresAt: Math.min(expiresAt, policy.expiresAt ?? expiresAt) };
 }
 
-/** Adds an expiry from the queue's `ttlMs` to a sender's policy, unless the sender set one. */
+/** Adds an expiry from the queue's `ttlMs` to a sender's policy, unless the sender's own expiry holds. */
 export function withExpiry<Policy extends QueuePolicy | undefined>(
   policy: Policy,
   settings: QueueSettings,
   clock: Clock,
 ): Policy | QueuePolicy {
-  if (settings.ttlMs === undefined || policy?.expiresAt !== undefined) return policy;
-  return { ...policy, expiresAt: expiryOf(settings, policy?.deliverAt ?? clock.now()), expiresByRule: true };
+  if (settings.ttlMs === undefined) return policy;
+  const expiresAt = (policy?.deliverAt ?? clock.now()) + settings.ttlMs;
+  if (policy?.expiresAt !== undefined && (!settings.capsExpiry || policy.expiresAt <= expiresAt)) return policy;
+  return { ...policy, expiresAt, expiresByRule: true };
 }

@@ -172,6 +172,9 @@ function freshCaches(sqlite: Sqlite): StorageCaches {
 
 /** `turn` picks the read that goes first. The reads share one byte budget, so a fixed order could starve the last. */
 function carryOut(transaction: StorageTransaction, batch: Batch, noRoom: boolean, turn: number): CommitResult {
+  for (const each of batch.reads)
+    if (each.kind === "claim")
+      transaction.wanted.set(each.channel, Math.max(...each.lanes.map(({ maxCount }) => maxCount)));
   setAside(transaction);
   for (const settlement of batch.settlements) applySettlement(transaction, settlement);
   const puts = new PutWriter(transaction, batch.puts);

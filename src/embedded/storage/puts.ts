@@ -7,7 +7,7 @@ import type { SqlValue } from "./file/sqlite.ts";
 import { giveLarge } from "./large-records.ts";
 import { dedupKeyOf } from "./queue/dedup-ids.ts";
 import { busyGroups, type EntryRow, withdrawable } from "./queue/entries.ts";
-import { OLDEST_UNCLAIMED, overflow, trim } from "./queue/overflow.ts";
+import { OLDEST_UNCLAIMED, overflow, sparedIn, trim } from "./queue/overflow.ts";
 import { applySettlement } from "./settle.ts";
 import { PUT, type Puts, RecordSharing, type Unit, type UnitRefusal } from "./storage.ts";
 import type { StorageTransaction } from "./transaction.ts";
@@ -234,17 +234,23 @@ export class PutWriter {
   #makeRoom(): void {
     const transaction = this.#transaction;
     const { sqlite, rules } = transaction;
-    const limited = new Set(
-      this.#channels.filter(({ pattern, name }) => pattern === "queues" && makesRoom(rules.of(name))),
+    const limited = new Map(
+      this.#channels
+        .filter(({ pattern, name }) => pattern === "queues" && makesRoom(rules.of(name)))
+        .map((queue) => [queue, sparedIn(transaction, queue)]),
     );
     if (limited.size === 0) return;
     // A message that exceeds the limit by itself overflows first, or trimming would empty the queue to make room.
     this.sequences.forEach((sequence, put) => {
       const queue = this.#channelOf(put);
-      if (sequence <= 0 || !limited.has(queue) || fits(rules.of(queue.name), 1, this.#field(put, PUT.size))) return;
+      if (
+        sequence <= (limited.get(queue)?.through ?? sequence) ||
+        fits(rules.of(queue.name), 1, this.#field(put, PUT.size))
+      )
+        return;
       for (const entry of sqlite.all<EntryRow>(OLDEST_UNCLAIMED, queue.id, sequence - 1, 1))
         overflow(transaction, entry);
     });
-    for (const queue of limited) trim(transaction, queue, this.sequences.length);
+    for (const [queue, spared] of limited) trim(transaction, queue, this.sequences.length, spared);
   }
 }

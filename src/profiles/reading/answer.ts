@@ -22,6 +22,7 @@ export function answerOf(
 export class NackDraft extends ClientDraft {
   /** If false, the message becomes a dead letter. */
   requeues = true;
+  keepsPlace = false;
   delayMs: number | undefined;
   reason: string | undefined;
 
@@ -34,8 +35,8 @@ export class NackDraft extends ClientDraft {
     this.screenHeaders();
     definition.onNack?.(this);
     this.applyRows(table.NACK);
-    const { requeues, delayMs, reason, frame } = this;
-    const verdict = { kind: requeues ? "failed" : "rejected", delayMs, reason } as const;
+    const { requeues, keepsPlace, delayMs, reason, frame } = this;
+    const verdict = { kind: requeues ? "failed" : "rejected", keepsPlace, delayMs, reason } as const;
     return answerOf(
       frame,
       verdict,

@@ -183,9 +183,14 @@ export function move(transaction: StorageTransaction, entry: EntryRow, asked: st
   const to = goesRound ? deadLetterChannelOf(death.origin) : asked;
   const alive = { priority: earlier?.priority ?? entry.priority, group: earlier?.group ?? entry.group_name };
   const kept = holdsDeadLetters(to) && to !== earlier?.origin ? entry.death : null;
-  const past = { ...alive, at: timestamp, route: holdsDeadLetters(to) ? undefined : route };
+  const first = earlier && (earlier.first ?? { origin: earlier.origin, cause: earlier.cause });
+  const past = { ...alive, first, at: timestamp, route: holdsDeadLetters(to) ? undefined : route };
   const stored = death ? JSON.stringify({ ...death, ...past } satisfies StoredDeath) : kept;
-  const { priority, group } = stored ? { priority: DEFAULT_PRIORITY, group: null } : alive;
+  // A queue that was declared with priorities ranks its dead letters too, or a retry would lose its rank on the way back.
+  const { minPriority = 0, maxPriority } = rules.of(to);
+  const rank =
+    maxPriority === undefined ? DEFAULT_PRIORITY : Math.min(Math.max(alive.priority, minPriority), maxPriority);
+  const { priority, group } = stored ? { priority: rank, group: null } : alive;
   const visibleAt = entry.delayed && !death ? entry.visible_at : null;
   const ownExpiry = (death ?? earlier) || expiresByRule(transaction, entry) ? null : entry.expires_at;
   const expiresAt = ownExpiry ?? expiryOf(rules.of(to), visibleAt ?? now) ?? null;

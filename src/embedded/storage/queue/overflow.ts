@@ -1,6 +1,6 @@
 // Brings a queue that is over its limit back within it, by discarding or dead-lettering its oldest messages.
 import { dispositionOnOverflow } from "../../../broker/queues/disposition.ts";
-import { fits, overflowOf } from "../../../broker/queues/rules.ts";
+import { fits, overflowOf, type QueueLength } from "../../../broker/queues/rules.ts";
 import { type ChannelRow, lengthOf } from "../channel-rows.ts";
 import { SLICE_ROWS, type StorageTransaction } from "../transaction.ts";
 import { disposeOf, type EntryRow, entriesBeyond } from "./entries.ts";
@@ -16,11 +16,33 @@ export function overflow(transaction: StorageTransaction, entry: EntryRow): void
   });
 }
 
+const CLAIMED = `SELECT count(*) AS count, total(size) AS bytes FROM entries
+  WHERE channel = ? AND delayed = 0 AND sequence <= ? AND claimed > 0`;
+
+/** The entries that do not count toward a queue's limit. The unclaimed ones among them are numbered up to `through`. */
+type Spared = QueueLength & { readonly through: number };
+
+/** With `limitsOnlyWaiting`, spares what consumers hold, and what they are about to take in this transaction. */
+export function sparedIn({ sqlite, rules, wanted }: StorageTransaction, queue: ChannelRow): Spared {
+  const [settings, { count, bytes }] = [rules.of(queue.name), lengthOf(queue)];
+  if (!settings.limitsOnlyWaiting || fits(settings, count, bytes)) return { count: 0, bytes: 0, through: 0 };
+  const held = sqlite.first(CLAIMED, queue.id, queue.claimed) as QueueLength;
+  const next = sqlite.all<EntryRow>(OLDEST_UNCLAIMED, queue.id, 0, wanted.get(queue.name) ?? 0);
+  const nextBytes = next.reduce((sum, { size }) => sum + size, 0);
+  return { count: held.count + next.length, bytes: held.bytes + nextBytes, through: next.at(-1)?.number ?? 0 };
+}
+
 /** Removes at most as many messages as `arrived`, plus a slice, so a lowered limit is reached over several commits. */
-export function trim(transaction: StorageTransaction, queue: ChannelRow, arrived: number): void {
+export function trim(
+  transaction: StorageTransaction,
+  queue: ChannelRow,
+  arrived: number,
+  spared = sparedIn(transaction, queue),
+): void {
   const settings = transaction.rules.of(queue.name);
-  const isOver = (): boolean => !fits(settings, lengthOf(queue).count, lengthOf(queue).bytes);
-  for (let left = arrived + SLICE_ROWS, after = 0, limit = 1; left > 0 && isOver(); limit *= 2) {
+  const isOver = (): boolean =>
+    !fits(settings, lengthOf(queue).count - spared.count, lengthOf(queue).bytes - spared.bytes);
+  for (let left = arrived + SLICE_ROWS, after = spared.through, limit = 1; left > 0 && isOver(); limit *= 2) {
     const oldest = transaction.sqlite.all<EntryRow>(OLDEST_UNCLAIMED, queue.id, after, Math.min(limit, left));
     for (const entry of oldest) if (isOver()) overflow(transaction, entry);
     after = oldest.at(-1)?.number ?? 0;

@@ -8,7 +8,7 @@ import { AckMonitor, USUAL_PATIENCE_MS } from "../../../broker/queues/ack-monito
 import type { Verdict } from "../../../broker/queues/disposition.ts";
 import type { Collector, Consuming } from "../../../profiles/commands.ts";
 import { collectedSpellingFor } from "../../../profiles/names/spelling.ts";
-import { queueHeadersOf } from "../../../profiles/outgoing.ts";
+import { asDelivered, queueHeadersOf } from "../../../profiles/outgoing.ts";
 import type { SessionContext } from "../../context.ts";
 import { Subscription, type SubscriptionBasics } from "../subscription.ts";
 import { Delivery, stableIdOf } from "./deliveries.ts";
@@ -131,7 +131,7 @@ export class QueueSubscription extends Subscription {
     const delivery = new Delivery(this, lease, this.context.deliveries.find(stableId) ? undefined : stableId);
     if (message.deliveries > 1) context.counters.redeliveries++;
     delivery.number = this.writer.write(
-      message,
+      asDelivered(message, context.services.profile),
       queueHeadersOf(message, context.services.profile, context.version),
       delivery,
       delivery.stableId,
