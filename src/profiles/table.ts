@@ -85,8 +85,9 @@ export interface Definition {
   readonly messages: MessageHabits;
   /** A row replaces the one of the same name that all profiles have. */
   table(settings: ProfileSettings): Partial<Table>;
-  /** Runs after the rows. */
+  /** These two run after the rows. */
   onSend?(draft: SendDraft): void;
+  afterSubscribe?(draft: SubscribeDraft): void;
   /** These three run before the rows. */
   onSubscribe?(draft: SubscribeDraft): void;
   onUnsubscribe?(draft: UnsubscribeDraft): void;

@@ -62,6 +62,7 @@ export class SubscribeDraft extends SubscriptionDraft implements SubscribeComman
     this.route();
     definition.onSubscribe?.(this);
     this.applyRows(table.SUBSCRIBE);
+    definition.afterSubscribe?.(this);
     if (!this.id && this.needsId)
       throw new ProtocolError(
         "invalid subscription",

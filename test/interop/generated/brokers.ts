@@ -73,6 +73,10 @@ export const BROKERS = {
       declared(TO_MAIL),
       declared({ ...TO_MAIL, "x-max-length": "2" }),
       declared({ ...TO_MAIL, "x-message-ttl": SHORT }),
+      declared({ ...TO_MAIL, "x-queue-type": "quorum" }),
+      declared({ "x-dead-letter-exchange": "amq.topic", "x-dead-letter-routing-key": "mail" }),
+      { prefix: "/topic/", subscribe: { ...DURABLE, ...TO_MAIL, "x-max-length": "2" } },
+      { prefix: "/exchange/amq.direct/", subscribe: { ...DURABLE, "x-queue-name": "mail", exclusive: "false" } },
     ],
   },
 } satisfies Record<string, Broker>;
