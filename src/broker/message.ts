@@ -69,6 +69,8 @@ export interface QueuePolicy {
   readonly group?: string;
   /** A second message with this id, within the queue's `dedupWindowMs`, is confirmed but not stored. */
   readonly dedupId?: string;
+  /** An event is confirmed but not published if one of the latest events on its topic had this id. A restart forgets them. */
+  readonly eventId?: string | undefined;
   /** Set if the message is already a dead letter. `priority` and `group` then apply only once it is moved back. */
   readonly death?: Death | undefined;
   /** Set only by the embedded broker, in the queue `DELAYED_EVENTS`: how the message is to be sent to its `topic`. */

@@ -1,6 +1,7 @@
 // Takes sent messages in. A message for a queue or the store becomes a put for the committer. An event goes to its
 // subscribers, and becomes one put for each queue that is bound to its topic.
 
+import { hash } from "node:crypto";
 import { type EventReceiver, type InFlight, type LeaseVerdict, putBack, type Send } from "../broker/broker.ts";
 import { isTemporaryHere } from "../broker/channel.ts";
 import { BrokerError } from "../broker/errors.ts";
@@ -29,6 +30,8 @@ import { RecordSharing } from "./storage/storage.ts";
 /** A message is copied on its way to the disk. A large one is copied in pieces, and no more than this at a time. */
 const LARGEST_COPY_BYTES = 4 * 1024 * 1024;
 const MAX_KNOWN_LENGTHS = 10_000;
+/** How many ids of events are remembered, for all topics together. */
+const MAX_EVENT_IDS = 100_000;
 const NO_PUTS: readonly NewPut[] = [];
 
 function asDeadLetter({ priority, group, ...policy }: QueuePolicy, death: Death): QueuePolicy {
@@ -39,6 +42,10 @@ function asDeadLetter({ priority, group, ...policy }: QueuePolicy, death: Death)
 /** Whether sending this hands an event to subscribers. A delayed event is only stored for now. */
 function isLiveEvent({ pattern, policy }: Send): boolean {
   return pattern === "events" && policy?.deliverAt === undefined;
+}
+
+function hasEventId({ pattern, policy }: Send): boolean {
+  return policy?.eventId !== undefined && pattern === "events";
 }
 
 function offerEvent(receiver: EventReceiver, message: Message): boolean {
@@ -58,6 +65,7 @@ export class Intake {
    * not fit. These lengths spare the senders of all other messages from waiting for that word.
    */
   readonly lengths = new BoundedMap<string, QueueLength>(MAX_KNOWN_LENGTHS);
+  readonly #eventIds = new BoundedMap<string, true>(MAX_EVENT_IDS);
   readonly #broker: EmbeddedBroker;
 
   constructor(broker: EmbeddedBroker) {
@@ -65,6 +73,7 @@ export class Intake {
   }
 
   send(send: Send): InFlight | undefined {
+    if (hasEventId(send)) return this.#sendOnce([send], []);
     const { scheduler } = this.#broker.options;
     const { message } = send;
     const puts = this.#putsFor(send);
@@ -83,6 +92,7 @@ export class Intake {
 
   /** `wereAccepted` is for delayed messages. Their senders have been told that they are safe, so no limit refuses them. */
   sendTogether(sends: readonly Send[], answers: readonly LeaseVerdict[], wereAccepted = false): InFlight {
+    if (sends.some(hasEventId)) return this.#sendOnce(sends, answers);
     const { committer, queueRules } = this.#broker;
     const leases = answers.map(({ lease }) => lease as QueueLease);
     const voided = leases.find(({ queue }) => queue.voided)?.queue.voided;
@@ -126,6 +136,27 @@ export class Intake {
     // The storage withdraws only an unclaimed entry, and the queue may have read this one ahead.
     unit.beforeLeaving = () => queues.releaseWaiting(queue);
     return this.#fanOutAfter(committer.put(this.#putsFor(send), unit).confirmation, [send]);
+  }
+
+  /**
+   * Leaves out the events that are repeats. An id counts only once its event is confirmed, so that a failed send can be
+   * tried again. The sender waits for that, or its next frame could be a repeat that is not yet known.
+   */
+  #sendOnce(sends: readonly Send[], answers: readonly LeaseVerdict[]): InFlight {
+    const keys = new Set<string>();
+    const fresh = sends.flatMap((send) => {
+      if (!hasEventId(send)) return [send];
+      const key = hash("sha256", `${send.message.channel} ${send.policy?.eventId}`, "base64");
+      if (this.#eventIds.has(key) || keys.has(key)) return [];
+      keys.add(key);
+      return [{ ...send, policy: { ...send.policy, eventId: undefined } }];
+    });
+    const inFlight = this.sendTogether(fresh, answers);
+    const remember = (): void => {
+      for (const key of keys) this.#eventIds.set(key, true);
+    };
+    inFlight.confirmation?.then(remember, () => {});
+    return { ...inFlight, pausesSender: true };
   }
 
   #keep(send: Send, puts: readonly NewPut[]): InFlight {

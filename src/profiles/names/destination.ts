@@ -25,6 +25,8 @@ export interface Destination {
   readonly isAlias?: boolean;
   /** The queue goes on existing while it is empty and unused. */
   readonly isKept?: boolean;
+  /** For a queue that shares what is sent to another name: that name, which is kept as a queue too. */
+  readonly address?: string | undefined;
   /** For a queue: the topic that it is to be bound to. */
   readonly topic?: string | undefined;
   /** For a name of the form `address::queue`: the queue. */

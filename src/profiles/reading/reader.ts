@@ -63,11 +63,11 @@ export class FrameReader {
     if (listing?.isOff) this.peer.note(listing);
   }
 
-  /** Marks all that the connection sends from now on, and returns the mark. A client-id's connections share one. */
-  markSends(): string {
+  /** Marks all that the connection sends from now on, and returns the mark. A client's connections share one. */
+  markSends(as: "connection" | "client"): string {
     const { id, givenId, identity } = this.peer;
     const mark = createHash("sha256")
-      .update(JSON.stringify([identity, givenId || id]))
+      .update(JSON.stringify([identity, (as === "client" && givenId) || id]))
       .digest("hex")
       .slice(0, 16);
     this.senderMark = Tags.of([[SENDER, mark]]);

@@ -44,8 +44,8 @@ export class SubscribeDraft extends SubscriptionDraft implements SubscribeComman
   selector: Selector | undefined;
   selectorText = "";
   dialect: SelectorDialect = "classic";
-  /** The subscription skips the messages that its own connection sends. */
-  isNoLocal = false;
+  /** The subscription skips the messages that its own connection sends, or any connection with its client-id. */
+  skips: "connection" | "client" | undefined;
   group = "";
   start: StoreStart = { from: "new" };
   isResponder = false;
@@ -73,7 +73,7 @@ export class SubscribeDraft extends SubscriptionDraft implements SubscribeComman
         "not supported",
         "A durable subscription has one destination. Use a wildcard, or a name for each.",
       );
-    if (this.selectorText || this.isNoLocal) this.#select();
+    if (this.selectorText || this.skips) this.#select();
     return this;
   }
 
@@ -85,7 +85,7 @@ export class SubscribeDraft extends SubscriptionDraft implements SubscribeComman
   #select(): void {
     const { selectorText, dialect } = this;
     try {
-      this.selector = new Selector(selectorText, dialect, this.isNoLocal ? this.reader.markSends() : undefined);
+      this.selector = new Selector(selectorText, dialect, this.skips && this.reader.markSends(this.skips));
     } catch (error) {
       if (!(error instanceof SelectorError)) throw error;
       throw new ProtocolError(

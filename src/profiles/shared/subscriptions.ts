@@ -27,7 +27,7 @@ export const SELECTOR: HeaderRow<SubscribeDraft> = acts(
 );
 
 /** Names a durable subscription's queue. The client's identity is part of the name, so no two identities share one. */
-export function durableQueue({ reader }: SubscriptionDraft, ...parts: string[]): string {
+export function durableQueue({ reader }: Pick<SubscriptionDraft, "reader">, ...parts: string[]): string {
   if (parts.join("").length > MAX_NAME_LENGTH) {
     const what = "its client-id and name, or its destination and id";
     throw new ProtocolError(
@@ -78,9 +78,9 @@ export function queueNamedBy(value: HeaderValue, { profile }: Pick<SubscriptionD
   return profile.naming.channelOf(value.text, profile.naming.isLoose ? "literal" : "misplaced");
 }
 
-export function noLocal(name: string): HeaderRow<SubscribeDraft> {
+export function noLocal(name: string, sender: SubscribeDraft["skips"] = "client"): HeaderRow<SubscribeDraft> {
   return acts(name, ["true", "false"], "The subscription skips what its own connection sends.", (value, draft) => {
-    draft.isNoLocal ||= value.isTrue && draft.destinations.every(({ pattern }) => pattern !== "reply");
+    draft.skips = value.isTrue && draft.destinations.every(({ pattern }) => pattern !== "reply") ? sender : undefined;
   });
 }
 

@@ -94,13 +94,14 @@ function withReplyAddress(message: Message, replyTo: TemporaryReplyTo, context: 
 
 /** Adds as much of the sender's policy as applies to the destination. Throws if the back end cannot honour it. */
 export function outgoingOf(
-  { pattern: named, channel, isKept }: Destination,
+  { pattern: named, channel, isKept, address }: Destination,
   message: Message,
   { policy }: Pick<SendCommand, "policy">,
   { broker }: SessionServices,
 ): Send {
   const pattern = named as Send["pattern"];
   if (isKept) void broker.declarations.keep(channel);
+  if (address) void broker.declarations.keep(address);
   if (!policy) return { pattern, message, policy };
   const { capabilities, declarations } = broker;
   if (pattern === "queues") {
@@ -109,6 +110,8 @@ export function outgoingOf(
   }
   const isDelayed = policy.deliverAt !== undefined;
   if (isDelayed) requireFeature(capabilities, "delays on topics");
-  const waits = isDelayed || (pattern === "events" && declarations.countBindings(channel) > 0);
+  const isOnce = policy.eventId !== undefined;
+  if (isOnce) requireFeature(capabilities, "de-duplication");
+  const waits = isDelayed || isOnce || (pattern === "events" && declarations.countBindings(channel) > 0);
   return { pattern, message, policy: waits ? { ...policy, dedupId: undefined } : undefined };
 }
