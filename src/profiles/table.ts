@@ -109,8 +109,8 @@ export interface Limits {
 export interface MessageHabits {
   /** A queue message has the same `message-id` on every delivery. */
   readonly hasStableIds?: boolean;
-  /** A message whose SEND had no `content-length` gets none, which means text to JMS clients. */
-  readonly marksText?: boolean;
+  /** A message whose SEND had no `content-length` gets none, which means text to JMS clients. It may hold for STOMP 1.0 alone. */
+  readonly marksText?: boolean | "1.0";
   /** A STOMP 1.1 subscriber gets a header that holds a line feed. */
   readonly escapesLineFeeds?: boolean;
   /** A queue's message that came from a topic has that topic as its `destination`. */

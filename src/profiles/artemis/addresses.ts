@@ -2,18 +2,23 @@
 // from its first use on, so that a client which names no routing type finds it.
 
 import { requireFeature } from "../../broker/capabilities.ts";
-import { ANY_SEGMENTS, hasWildcard } from "../../broker/channel.ts";
+import { ANY_SEGMENTS, DURABLE_PREFIX, hasWildcard } from "../../broker/channel.ts";
+import { holdsDeadLetters } from "../../broker/queues/dead-letters.ts";
+import type { Collector } from "../commands.ts";
+import { channelOf, looseNameOf } from "../names/channel-name.ts";
 import type { Destination, Named, Naming } from "../names/destination.ts";
 import { Postponed } from "../postponed.ts";
 import type { Profile } from "../profile.ts";
 import type { SendDraft } from "../reading/send.ts";
-import type { SubscribeDraft } from "../reading/subscribe.ts";
+import type { SubscribeDraft, SubscriptionDraft } from "../reading/subscribe.ts";
 import type { ProfileSettings } from "../settings.ts";
-import { NO_PREFIX, QUEUE_WILDCARD, TEMPORARY, wildcard, withAllDeadLetters } from "../shared/names.ts";
+import { hasSegment, NO_PREFIX, QUEUE_WILDCARD, TEMPORARY, wildcard, withAllDeadLetters } from "../shared/names.ts";
 import { durableQueue } from "../shared/subscriptions.ts";
 import { form, type NameRow } from "../table.ts";
 
 export const EXPIRY_QUEUE = "ExpiryQueue";
+/** No durable subscription has a longer client-id and name. */
+const MAX_NAME_LENGTH = 768;
 const DEAD_LETTER_QUEUE = "DLQ";
 export const SUBSCRIPTION_NAMES = ["durable-subscription-name", "durable-subscriber-name", "activemq.subscriptionName"];
 
@@ -23,18 +28,30 @@ export function namesFor({ temporaryQueues }: ProfileSettings): NameRow[] {
   return [
     ...(temporaryQueues ? TEMPORARY : ordinary),
     wildcard("#", ANY_SEGMENTS, ["/topic/orders.#", "orders.#"], "Any number of segments, or none."),
-    { ...QUEUE_WILDCARD, read: undefined },
+    form(QUEUE_WILDCARD.name, ["/queue/orders.*", "/queue/orders.#"],
+      "Artemis gives an ANYCAST wildcard copies of what other queues get. Subscribe to each queue, or use MULTICAST.", isQueueWildcard, { treatment: "refused" }),
+    form("management address", ["activemq.management", "activemq.notifications"], "Use the [API](api.md) to manage and watch the server.",
+      ({ name }) => /^activemq\.(management|notifications)$/.test(name), { treatment: "refused" }),
     { ...NO_PREFIX, read: undefined, about: "A SUBSCRIBE reads the queue of that name if there is one, and otherwise the topic. A SEND reaches both." },
     form(DEAD_LETTER_QUEUE, [], "A subscription to this queue reads every dead-letter queue.", ({ name }) => name === DEAD_LETTER_QUEUE),
     form(EXPIRY_QUEUE, [], "The queue of expired messages.", ({ name }) => name === EXPIRY_QUEUE),
     form("address::queue", ["orders::mail", "/queue/orders::mail", "/topic/orders::mail"],
       "That queue alone, for senders too. Unless it is ANYCAST, it [collects](#durable-subscriptions) the address's topic.", ({ name }) => name.includes("::")),
+    form("address::client-id.name", ["orders::mail-a.mail", "/topic/orders::mail-b.mail"],
+      "That client's [durable subscription](#durable-subscriptions), if the same identity made it.", ({ name }) => /::.+\../.test(name)),
     form("address", ["/queue/orders", "/topic/orders"], "`/queue/` means ANYCAST, and `/topic/` MULTICAST.", isAddress, { read: readAddress, isOrdinary: true }),
   ];
 }
 
 function isAddress({ pattern }: Named): boolean {
   return pattern === "queues" || pattern === "events";
+}
+
+/** A wildcard over dead-letter queues is our own, and takes nothing from a worker. */
+function isQueueWildcard(named: Named): boolean {
+  const { isSubscribing, routingType, pattern, name } = named;
+  const isQueue = (routingType ?? pattern) === "queues" && !holdsDeadLetters(name.replace("/", "."));
+  return isSubscribing && isQueue && hasSegment(named, "*", "#");
 }
 
 function readAddress(named: Named, naming: Naming): Destination[] {
@@ -74,13 +91,43 @@ function queueOf(address: Destination, channel: string): Destination {
   return { ...address, pattern: "queues", channel, queue: undefined, isKept: true };
 }
 
+/** Artemis calls a durable subscription's queue `<client-id>.<name>`. */
+export function queueNameOf(channel: string): string {
+  if (!channel.startsWith(DURABLE_PREFIX)) return looseNameOf(channel);
+  const [_identity, ...parts] = channel.slice(DURABLE_PREFIX.length).split(".");
+  return parts.map((part) => (part === "%" ? "" : decodeURIComponent(part))).join(".");
+}
+
+/** The queue of the durable subscription that an `address::queue` names, if any. Both of its parts may hold dots. */
+function durableNamedBy({ text }: Destination, draft: SendDraft | SubscribeDraft): string | undefined {
+  const name = text.slice(text.indexOf("::") + 2);
+  if (name.length > MAX_NAME_LENGTH) return undefined;
+  return [...name.matchAll(/\./g)]
+    .map(({ index }) => durableQueue(draft, name.slice(0, index), name.slice(index + 1)))
+    .find((queue) => draft.profile.broker.declarations.of(queue));
+}
+
+/** The queue `<client-id>.<name>`, if an `address::queue` made it before the client asked for that subscription. */
+export function madeInAdvance(name: string, { reader, profile }: SubscriptionDraft): Collector | undefined {
+  const { channel } = channelOf(`${reader.peer.givenId}.${name}`, profile.naming, "literal");
+  const { declarations } = profile.broker;
+  if (
+    !declarations.of(channel)?.bindings.length ||
+    declarations.of(durableQueue({ reader }, reader.peer.givenId, name))
+  )
+    return undefined;
+  return { queue: channel, lifetime: "kept", isPublic: true, rebinding: "ignore" };
+}
+
 /** For an address with no routing type, or an `address::queue`. */
 export function routeSend(address: Destination, send: SendDraft): void {
   const { profile } = send;
   const { channel, queue } = address;
   if (queue) {
-    const named = queueOf(address, queue);
-    send.destinations = [isMulticast(address, queue, profile) ? { ...named, isKept: false, topic: channel } : named];
+    const durable = durableNamedBy(address, send);
+    const named = queueOf(address, durable ?? queue);
+    const collects = durable || isMulticast(address, queue, profile);
+    send.destinations = [collects ? { ...named, isKept: false, topic: channel } : { ...named, address: channel }];
   } else if (!profile.settings.defaultPattern && isAnycast(channel, profile)) {
     // A sender to both must wait for each commit, so the topic is left out while nobody would get the event.
     const topic = profile.broker.declarations.hasAudience(channel) ? [address] : [];
@@ -92,9 +139,14 @@ export function routeSubscription(draft: SubscribeDraft): void {
   const { profile } = draft;
   const [address] = draft.destinations as [Destination];
   const { channel, queue, isUntyped, pattern } = address;
-  if (queue && isMulticast(address, queue, profile)) {
+  const durable = queue && durableNamedBy(address, draft);
+  if (queue && (durable || isMulticast(address, queue, profile))) {
+    const isBound = profile.broker.declarations.of(queue)?.bindings.some(({ topic }) => topic === channel);
+    // One reader must not change what the queue collects for the others.
+    const rebinding = durable || isBound ? "ignore" : "add";
     draft.destinations = [{ ...address, pattern: "events", isKept: false }];
-    if (profile.settings.durableSubscriptions) draft.collector = { queue, lifetime: "kept", isPublic: true };
+    if (profile.settings.durableSubscriptions)
+      draft.collector = { queue: durable || queue, lifetime: "kept", isPublic: !durable, rebinding };
   } else if (queue) {
     // The ANYCAST queues of an address share what is sent to the address itself.
     draft.destinations = [...new Set([queue, channel])].map((name) => ({ ...queueOf(address, name), isAlias: true }));

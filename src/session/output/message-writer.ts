@@ -29,7 +29,8 @@ export class MessageWriter {
   ) {
     const destination = spelling.start;
     this.#context = context;
-    this.#mirrorsContentLength = context.services.profile.definition.messages.marksText === true;
+    const { marksText } = context.services.profile.definition.messages;
+    this.#mirrorsContentLength = marksText === true || marksText === context.version;
     this.#restOfDestination = spelling.rest;
     this.#encoder = new MessageEncoder(context, {
       subscription,
