@@ -1,8 +1,11 @@
 // RabbitMQ's queue arguments, which a SUBSCRIBE or a SEND may carry.
 
 import { MAX_PRIORITY } from "../../broker/message.ts";
+import { BoundedMap } from "../../broker/primitives/bounded-map.ts";
 import type { QueueSettings } from "../../broker/queues/rules.ts";
+import type { QueueWish } from "../commands.ts";
 import type { Draft } from "../reading/draft.ts";
+import type { FrameReader } from "../reading/reader.ts";
 import type { SendDraft } from "../reading/send.ts";
 import type { SubscribeDraft } from "../reading/subscribe.ts";
 import type { HeaderValue } from "../reading/value.ts";
@@ -10,11 +13,40 @@ import { ProtocolError } from "../refusals.ts";
 import { queueNamedBy } from "../shared/subscriptions.ts";
 import { ALWAYS, acts, type HeaderRow, harmless } from "../table.ts";
 
-type ArgumentRow = HeaderRow<SendDraft | SubscribeDraft>;
+type Declaring = SendDraft | SubscribeDraft;
+type ArgumentRow = HeaderRow<Declaring>;
 
-/** `/amq/queue/` names a queue that was declared elsewhere, so the frame's arguments are ignored. */
-export function declaresNothing(draft: Draft): boolean {
+const MAX_REMEMBERED = 256;
+/** A quorum queue has two priorities, normal and high, and dead-letters a message that comes back more than 20 times. */
+const QUORUM = { countsDeliveries: true, priority: true, minPriority: 4, maxPriority: 5 };
+const QUORUM_DELIVERIES = 21;
+
+/** By connection and queue: what the first frame that named the queue asked of it. */
+const firstWishes = new WeakMap<FrameReader, Map<string, QueueWish | undefined>>();
+
+/** A SEND to a topic has no queue, and `/amq/queue/` names one that was declared elsewhere. */
+export function declaresNothing(draft: Declaring): boolean {
+  if (draft.kind === "send" && draft.destinations[0]?.pattern !== "queues") return true;
   return /^\/(amq\/queue|reply-queue)\//.test(draft.get("destination")?.text ?? "");
+}
+
+/** RabbitMQ declares a queue when a connection first names it, and passes over the arguments of its later frames. */
+export function declareOnce(draft: Declaring): void {
+  const destination = draft.destinations[0];
+  if (destination?.pattern !== "queues") return;
+  const { reader, declares, profile } = draft;
+  const { channel } = destination;
+  const wishes = firstWishes.get(reader) ?? new BoundedMap(MAX_REMEMBERED);
+  if (!wishes.has(channel)) {
+    if (!declaresNothing(draft)) firstWishes.set(reader, wishes.set(channel, declares));
+    return;
+  }
+  if (!declares) return;
+  const first = wishes.get(channel);
+  for (const [field, name] of Object.entries(declares.askedWith))
+    if (!first?.askedWith[field]) draft.ignore(draft.get(name) as HeaderValue);
+  // The first wish is made again, because the queue may have been removed since.
+  draft.declares = draft.kind === "send" && profile.broker.declarations.of(channel) ? undefined : first;
 }
 
 function argument(
@@ -23,7 +55,7 @@ function argument(
   about: string,
   settingsOf: (value: HeaderValue, draft: Draft) => Partial<QueueSettings>,
 ): ArgumentRow {
-  const read = (value: HeaderValue, draft: Draft): void => {
+  const read = (value: HeaderValue, draft: Declaring): void => {
     const settings = declaresNothing(draft) ? {} : settingsOf(value, draft);
     if (Object.keys(settings).length > 0) draft.declare(value, { settings });
   };
@@ -41,29 +73,40 @@ function overflowIn(draft: Draft): Partial<QueueSettings> {
   return { onOverflow: draft.get("x-dead-letter-exchange") ? "dead-letter" : "discard" };
 }
 
-function typeIn({ text }: HeaderValue): Partial<QueueSettings> {
-  if (text !== "stream") return text === "quorum" ? { countsDeliveries: true } : {};
-  throw new ProtocolError(
-    "not supported",
-    "There are no stream queues. Use /topic-store/, and subscribe with start-from.",
-  );
+function typeIn({ text }: HeaderValue, draft: Draft): Partial<QueueSettings> {
+  if (text === "stream")
+    throw new ProtocolError(
+      "not supported",
+      "There are no stream queues. Use /topic-store/, and subscribe with start-from.",
+    );
+  if (text !== "quorum") return {};
+  // With no dead-letter exchange RabbitMQ would discard the message, so we go on delivering it.
+  if (!draft.get("x-dead-letter-exchange") || draft.get("x-delivery-limit")) return QUORUM;
+  return { ...QUORUM, maxDeliveries: Math.min(QUORUM_DELIVERIES, draft.profile.settings.maxDeliveries) };
+}
+
+function deadLetteringIn(exchange: HeaderValue, draft: Draft): Partial<QueueSettings> {
+  const key = draft.get("x-dead-letter-routing-key");
+  if (exchange.text === "" && key?.text)
+    return { onExpiry: "dead-letter", deadLetterChannel: queueNamedBy(key, draft) };
+  draft.ignore(exchange);
+  return { onExpiry: "dead-letter" };
 }
 
 // biome-ignore format: reads as a table
 export const ARGUMENTS: readonly ArgumentRow[] = [
-  argument("x-message-ttl", ["0", "100", "600000"], "Sets the queue's `ttlMs`. With 0, only a consumer that is waiting gets a message.", (value) => ({ ttlMs: count(value) })),
-  argument("x-max-length", ["1", "2"], "Sets `maxLength`.", (value, draft) => ({ maxLength: count(value), ...overflowIn(draft) })),
-  argument("x-max-length-bytes", ["4", "1000"], "Sets `maxBytes`.", (value, draft) => ({ maxBytes: count(value), ...overflowIn(draft) })),
+  argument("x-message-ttl", ["0", "100", "600000"], "Sets the queue's `ttlMs`, which also cuts a longer `expiration` short. With 0, only a consumer that is waiting gets a message.", (value) => ({ ttlMs: count(value) })),
+  argument("x-max-length", ["0", "1", "2"], "Sets `maxLength`. Messages that consumers hold do not count.", (value, draft) => ({ maxLength: count(value), ...overflowIn(draft) })),
+  argument("x-max-length-bytes", ["4", "30", "1000"], "Sets `maxBytes`, likewise.", (value, draft) => ({ maxBytes: count(value), ...overflowIn(draft) })),
   argument("x-overflow", ["drop-head", "reject-publish"], "With `reject-publish`, a full queue refuses a SEND. Otherwise its oldest message is discarded, or dead-lettered if there is a dead-letter exchange.", (_, draft) => overflowIn(draft)),
-  argument("x-dead-letter-exchange", [""], "An expired message becomes a dead letter.", () => ({ onExpiry: "dead-letter" })),
-  argument("x-dead-letter-routing-key", ["mail"], "If the dead-letter exchange's name is empty, names the dead-letter queue.",
-    (value, draft) => (value.text && draft.get("x-dead-letter-exchange")?.text === "" ? { deadLetterChannel: queueNamedBy(value, draft) } : {})),
+  argument("x-dead-letter-exchange", ["", "", "amq.topic"], "An expired message becomes a dead letter. Dead letters wait in `dlq.<queue>`, unless this is empty and there is a routing key.", deadLetteringIn),
+  acts("x-dead-letter-routing-key", ["mail"], "If the dead-letter exchange's name is empty, names the dead-letter queue.", undefined, { asks: ALWAYS }),
   argument("x-max-priority", ["2", "10"], "The queue obeys `priority`, from 0 up to this value. A message that has none has 0.",
     (value) => ({ priority: true, maxPriority: Math.min(count(value), MAX_PRIORITY) })),
   argument("x-delivery-limit", ["1"], "Sets `maxDeliveries`, to the value plus one.", (value) => ({ maxDeliveries: count(value) + 1 })),
   argument("x-single-active-consumer", ["true"], "Sets `singleConsumer`.", (value) => (value.boolean() ? { singleConsumer: true } : {})),
-  argument("x-queue-type", ["classic", "quorum", "stream"], "With `quorum`, a redelivery has `x-delivery-count`. `stream` is refused.", typeIn),
-  acts("x-expires", ["600000"], "The queue is removed after this many ms with no consumer.", (value, draft) => {
+  argument("x-queue-type", ["classic", "quorum", "stream"], "With `quorum`, a redelivery has `x-delivery-count`, a `priority` above 4 goes first, and a queue with a dead-letter exchange allows 21 deliveries. `stream` is refused.", typeIn),
+  acts("x-expires", ["100", "600000"], "The queue is removed after this many ms with no consumer, unless a new connection has declared it again.", (value, draft) => {
     if (!declaresNothing(draft)) draft.declare(value, { maxUnusedMs: count(value, 1) });
   }),
   ...["x-max-age", "x-stream-max-segment-size-bytes", "x-stream-filter-size-bytes"].map((name) => harmless(name, [], "It applies only to streams.")),

@@ -1,9 +1,11 @@
 // RabbitMQ, as its STOMP plug-in and a stock broker behave.
 
 import type { QueuedMessage } from "../../broker/message.ts";
+import type { Death } from "../../broker/queues/dead-letters.ts";
 import type { QueueSettings } from "../../broker/queues/rules.ts";
 import type { Header } from "../../codec/encoder.ts";
 import { looseNameOf } from "../names/channel-name.ts";
+import { EXCHANGE_PREFIX } from "../names/spelling.ts";
 import type { SendDraft } from "../reading/send.ts";
 import type { HeaderValue } from "../reading/value.ts";
 import type { ProfileSettings } from "../settings.ts";
@@ -12,12 +14,22 @@ import { EXPIRATION, spelling, withAmbiguous, X_DELAY } from "../shared/policy.t
 import { MOST_PREFETCH, STAND_IN, STAND_IN_HABITS } from "../shared/stand-in.ts";
 import { SELECTOR } from "../shared/subscriptions.ts";
 import { ALWAYS, acts, type Definition, habit, harmless, NEVER, refused, type Table } from "../table.ts";
-import { ARGUMENTS } from "./arguments.ts";
+import { ARGUMENTS, declareOnce } from "./arguments.ts";
 import { NAMES } from "./names.ts";
-import { LIFETIMES, REMOVALS } from "./subscriptions.ts";
+import {
+  applyPrefetch,
+  keepDeliveries,
+  LIFETIMES,
+  PREFETCH_COUNT,
+  REMOVALS,
+  SENDERS_LIFETIMES,
+} from "./subscriptions.ts";
 
 const STREAMS = "There are no streams. Use `/topic-store/`, and subscribe with `start-from`.";
 const DEATH_REASONS = { rejected: "rejected", deliveries: "delivery_limit", expired: "expired", overflow: "maxlen" };
+const DEATH_HEADERS = ["first", "last"].flatMap((which) =>
+  ["queue", "reason", "exchange"].map((field) => `x-${which}-death-${field}`),
+);
 
 // biome-ignore format: reads as a table
 const table = ({ foreignHeaders, selectors }: ProfileSettings): Partial<Table> => ({
@@ -26,15 +38,21 @@ const table = ({ foreignHeaders, selectors }: ProfileSettings): Partial<Table> =
     EXPIRATION,
     X_DELAY,
     harmless("persistent", ["true", "false"], "A queue always keeps its messages."),
+    harmless("durable", ["true", "false"], "A queue always keeps its messages.", NEVER),
+    ...SENDERS_LIFETIMES,
+    acts("user-id", ["guest"], "It must be the sender's login, if the sender has logged in.", readUserId, { asks: NEVER }),
+    harmless("timestamp", ["1700000000"], "Consumers get it as it was sent.", NEVER),
+    harmless("message-id", ["m"], "Consumers get the server's own. For the sender's, use `amqp-message-id`.", NEVER),
     acts("priority", ["0", "1", "5", "10"], "It acts in a queue that has `x-max-priority`, or whose [rule](queues.md#settings) has `priority`.",
       (value, send) => { send.asks.plainPriority = value.integer("a whole number", 0); }, { sets: "plainPriority", asks: ALWAYS }),
     spelling("x-deduplication-header", "dedupId", "A queue takes only the first message with this id, as with the plug-in for that."),
-    { ...TEMPORARY_REPLY_TO, about: `${TEMPORARY_REPLY_TO.about} The sender is subscribed to it, with that name as the id.`, read: readReplyTo },
+    { ...TEMPORARY_REPLY_TO, about: `${TEMPORARY_REPLY_TO.about} The sender is subscribed to it, with that name as the id. A name with no prefix gets \`/reply-queue/\`.`, examples: [...TEMPORARY_REPLY_TO.examples, "mail"], read: readReplyTo },
     ...ARGUMENTS,
   ]),
   SUBSCRIBE: [
     selectors === undefined ? harmless("selector", SELECTOR.examples, "It is passed over, as on RabbitMQ, unless STOMPGATE_SELECTORS is set.") : SELECTOR,
-    acts("prefetch-count", ["1", "2", "0"], "The most deliveries in flight. 0 is no limit, which is the default.", (value, draft) => draft.prefetch(value.integer("a whole number", 0) || MOST_PREFETCH)),
+    harmless("activemq.selector", SELECTOR.examples, "It is passed over, as on RabbitMQ."),
+    PREFETCH_COUNT,
     acts("x-priority", ["1", "5", "-1"], "A queue's consumer gets only what those of a higher priority have no room for.", (value, draft) => { draft.consuming.rank = value.integer(); }),
     refused("x-stream-offset", ["first", "next"], STREAMS, ALWAYS),
     refused("x-stream-filter", ["red"], STREAMS, ALWAYS),
@@ -46,7 +64,7 @@ const table = ({ foreignHeaders, selectors }: ProfileSettings): Partial<Table> =
   NACK: [acts("requeue", ["true", "false"], "With `false`, the message becomes a dead letter.", (value, nack) => { nack.requeues = !value.isFalse; }, { asks: NEVER })],
   habit: [
     ...STAND_IN_HABITS,
-    habit("NACK", "The message comes back.", "harmless"),
+    habit("NACK", "The message comes back, in its old place.", "harmless"),
     habit("NACK on a topic", "A topic subscription whose `ack` is not `auto` reads through a queue of its own, so it has a prefetch and NACK."),
     habit("ack timeout", "It is 30 minutes."),
     habit("large prefetch", `No limit means ${MOST_PREFETCH}.`),
@@ -63,21 +81,37 @@ export const RABBITMQ: Definition = {
     escapesLineFeeds: true,
     showsTopic: true,
     firstDelivery: [["redelivered", "false"]],
+    lostInDeath: ["expiration", ...DEATH_HEADERS],
     historyOf,
   },
   holdsReceipts: true,
   table,
+  onSend: declareOnce,
   onSubscribe(draft) {
     draft.needsId = false;
     if (draft.profile.settings.temporaryQueues && draft.get("ack")?.text.startsWith("client"))
       draft.collector = { queue: undefined, lifetime: "consumers" };
   },
+  afterSubscribe(draft) {
+    declareOnce(draft);
+    applyPrefetch(draft);
+  },
   onUnsubscribe(draft) {
     draft.needsId = false;
+    keepDeliveries(draft);
+  },
+  onNack(draft) {
+    draft.keepsPlace = true;
   },
 };
 
+/** Consumers may trust this header, because RabbitMQ checks it. */
+function readUserId(value: HeaderValue, { reader: { peer } }: SendDraft): void {
+  if (peer.identity && value.text !== peer.identity) value.refuse("the sender's own login");
+}
+
 function readReplyTo(value: HeaderValue, send: SendDraft): void {
+  if (/^[^/]+$/.test(value.text)) send.rewrite(value.name, `/reply-queue/${value.text}`);
   TEMPORARY_REPLY_TO.read?.(value, send);
   if (!send.replyTo) return;
   const { destination, addressPrefix } = send.replyTo;
@@ -85,17 +119,21 @@ function readReplyTo(value: HeaderValue, send: SendDraft): void {
   send.replyTo = { destination, addressPrefix: prefix, subscribes: true };
 }
 
-function historyOf({ deliveries, death, topic, tags }: QueuedMessage, queue: QueueSettings): Header[] {
+function historyOf({ deliveries, death, topic }: QueuedMessage, queue: QueueSettings): Header[] {
   const headers: Header[] =
     queue.countsDeliveries && deliveries > 1 ? [["x-delivery-count", String(deliveries - 1)]] : [];
   if (!death?.cause) return headers;
-  const about = {
-    queue: looseNameOf(death.origin),
-    reason: DEATH_REASONS[death.cause],
-    exchange: topic === undefined ? "" : "amq.topic",
-  };
-  for (const which of ["first", "last"])
-    for (const [field, value] of Object.entries(about))
-      if (tags.get(`x-${which}-death-${field}`) === undefined) headers.push([`x-${which}-death-${field}`, value]);
-  return headers;
+  const first = valuesOf(death.first ?? death, exchangeOf(topic));
+  // A dead letter travels through the default exchange, whose name is empty.
+  const values = [...first, ...(death.first ? valuesOf(death, "") : first)];
+  return [...headers, ...DEATH_HEADERS.map((name, index): Header => [name, values[index] as string])];
+}
+
+function valuesOf({ origin, cause = "rejected" }: Death, exchange: string): string[] {
+  return [looseNameOf(origin), DEATH_REASONS[cause], exchange];
+}
+
+function exchangeOf(topic: string | undefined): string {
+  if (!topic?.startsWith(EXCHANGE_PREFIX)) return topic === undefined ? "" : "amq.topic";
+  return looseNameOf(topic.slice(EXCHANGE_PREFIX.length).split(".")[0] as string).replaceAll("%2E", ".");
 }

@@ -2,14 +2,32 @@
 
 import type { Lifetime } from "../../broker/queues/declarations.ts";
 import type { Collector } from "../commands.ts";
+import type { FrameReader } from "../reading/reader.ts";
+import type { SendDraft } from "../reading/send.ts";
 import type { SubscribeDraft, SubscriptionDraft, UnsubscribeDraft } from "../reading/subscribe.ts";
 import type { HeaderValue } from "../reading/value.ts";
 import { ProtocolError } from "../refusals.ts";
+import { MOST_PREFETCH } from "../shared/stand-in.ts";
 import { durableQueue, queueNamedBy } from "../shared/subscriptions.ts";
-import { ALWAYS, acts, type HeaderRow } from "../table.ts";
+import { ALWAYS, acts, type HeaderRow, NEVER } from "../table.ts";
 import { declaresNothing } from "./arguments.ts";
 
 const DURABLE = ["durable", "persistent"];
+
+/** Each connection's last `prefetch-count`, which also holds for its later subscriptions. */
+const prefetches = new WeakMap<FrameReader, number>();
+
+export const PREFETCH_COUNT: HeaderRow<SubscribeDraft> = acts(
+  "prefetch-count",
+  ["1", "2", "0"],
+  "The most deliveries that await an ACK, here and in the connection's later subscriptions. 0 is no limit, which is the default.",
+  (value, { reader }) => void prefetches.set(reader, value.integer("a whole number", 0) || MOST_PREFETCH),
+);
+
+export function applyPrefetch(draft: SubscribeDraft): void {
+  const count = prefetches.get(draft.reader);
+  if (count && draft.ack !== "auto") draft.prefetch(count);
+}
 
 /** The queue that `x-queue-name` names, or else, for a durable subscription, that its topic and id name. */
 export function lastingQueue(draft: SubscriptionDraft, isDurable: boolean, lifetime: Lifetime): Collector | undefined {
@@ -21,14 +39,15 @@ export function lastingQueue(draft: SubscriptionDraft, isDurable: boolean, lifet
   return { queue: durableQueue(draft, draft.topic.channel, draft.id, "id"), lifetime };
 }
 
-function readLifetime(value: HeaderValue, draft: SubscribeDraft): void {
+function readLifetime(value: HeaderValue, draft: SubscribeDraft | SendDraft): void {
   const { durableSubscriptions, temporaryQueues } = draft.profile.settings;
   const [autoDelete, exclusive] = [draft.get("auto-delete"), draft.get("exclusive")];
-  const isOn = draft.topic ? durableSubscriptions : temporaryQueues;
+  const isOfTopic = draft.kind === "subscribe" && draft.topic !== undefined;
+  const isOn = isOfTopic ? durableSubscriptions : temporaryQueues;
   if (!isOn) draft.ignore(value);
   if (!isOn || declaresNothing(draft)) return;
   if (exclusive?.isTrue) draft.declare(exclusive, { isExclusive: true });
-  if (!draft.topic) {
+  if (!isOfTopic) {
     if (autoDelete?.isTrue) draft.declare(autoDelete, { isAutoDelete: true });
     return;
   }
@@ -41,6 +60,13 @@ function readLifetime(value: HeaderValue, draft: SubscribeDraft): void {
 function readRemoval(value: HeaderValue, draft: UnsubscribeDraft): void {
   if (value.isTrue && (draft.topic || !(draft.live || draft.get("destination"))))
     draft.removes = lastingQueue(draft, true, "kept");
+  if (draft.removes) draft.drains = false;
+}
+
+/** RabbitMQ gives unanswered deliveries back only when the connection closes, so no other worker starts on them. */
+export function keepDeliveries(draft: UnsubscribeDraft): void {
+  // Nobody else could get the messages of a queue that ends with its subscription.
+  draft.drains = !draft.live?.collector || draft.live.collector.queue !== undefined;
 }
 
 // biome-ignore format: reads as a table
@@ -50,6 +76,10 @@ export const LIFETIMES: readonly HeaderRow<SubscribeDraft>[] = [
   acts("auto-delete", ["true", "false"], "The queue is removed when its last consumer leaves. That is the default for a topic's queue.", readLifetime, { asks: ALWAYS }),
   acts("exclusive", ["true", "false"], "No other connection may read the queue, which is removed when this connection closes.", readLifetime),
 ];
+
+export const SENDERS_LIFETIMES: readonly HeaderRow<SendDraft>[] = ["auto-delete", "exclusive"].map((name) =>
+  acts(name, ["true", "false"], "On a queue, as in a SUBSCRIBE.", readLifetime, { asks: NEVER }),
+);
 
 export const REMOVALS: readonly HeaderRow<UnsubscribeDraft>[] = DURABLE.map((name) =>
   acts(
