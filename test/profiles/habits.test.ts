@@ -101,7 +101,7 @@ test("a queue exists once it has a consumer, a delayed or unwritten message, or 
     await refusal(server, "invalid header", "SUBSCRIBE", { destination: `/queue/${queue}`, "auto-delete": "true" });
     await refusal(server, "invalid header", "SUBSCRIBE", { destination: "/topic/t", "x-queue-name": queue });
   }
-  client.write("SEND", { destination: "/queue/unwritten" });
+  client.write("SEND", { destination: "/amq/queue/unwritten" });
   client.write("SUBSCRIBE", { id: 1, destination: "/queue/unwritten", "auto-delete": "true" });
   await client.error("invalid header");
 });

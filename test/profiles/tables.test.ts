@@ -1,6 +1,7 @@
 // What follows from each profile's having its own broker's table, and no other's.
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { RESERVED_HEADERS } from "../../src/profiles/reading/tags.ts";
 import { PROFILE_NAMES } from "../../src/profiles/settings.ts";
 import { TABLES } from "../../src/profiles/tables.ts";
 import { individual } from "../support/queues.ts";
@@ -20,7 +21,7 @@ const NO_LOCALS = { activemq: "activemq.noLocal", artemis: "no-local" };
 for (const profile of STAND_INS) {
   test(`${profile}: every SEND header that only other tables have is passed on, and reported`, async (t) => {
     const { server, client } = await standIn(t, { profile });
-    const own = TABLES[profile].filter(({ on }) => on === "SEND").map(({ name }) => name);
+    const own = [...RESERVED_HEADERS, ...TABLES[profile].filter(({ on }) => on === "SEND").map(({ name }) => name)];
     const rows = Object.values(TABLES)
       .flat()
       .filter(({ on, name, examples }) => on === "SEND" && !own.includes(name) && examples.length > 0);

@@ -77,7 +77,8 @@ test("an auto-delete queue goes with its last consumer, and a later SEND begins 
   const { server, client } = await standIn(t, RABBITMQ);
   for (const id of ["a", "b"]) await client.subscribe("/queue/q", { id, "auto-delete": "true", ...individual });
   await client.send("/queue/q", "old");
-  await client.call("UNSUBSCRIBE", { id: (await client.message()).headers.subscription });
+  const givesBack = { "stompgate-drain": "false" };
+  await client.call("UNSUBSCRIBE", { id: (await client.message()).headers.subscription, ...givesBack });
   client.write("UNSUBSCRIBE", { id: (await client.message()).headers.subscription });
   await client.send("/queue/q", "new");
   await client.subscribe("/queue/q");
