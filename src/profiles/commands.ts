@@ -107,6 +107,8 @@ export interface Consuming {
   windowBytes?: number | undefined;
   /** A delivery leaves the window as soon as it is answered in a transaction, and not at the COMMIT. */
   transactedAcksMakeRoom?: boolean;
+  /** Under ack:client, a NACK is for its own delivery alone, and the earlier ones still await an answer. */
+  nacksSingly?: boolean;
   /** 0 means none. */
   ackTimeoutMs?: number;
   exclusive?: boolean;

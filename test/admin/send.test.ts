@@ -69,7 +69,7 @@ test("a name that STOMP cannot reach is sent to with a note, and a profile's des
   const long = await plain.call("POST", "/api/send", { destination: `/queue/${"n".repeat(600)}` });
   assert.match(long.notes.join(), /STOMP clients cannot reach/);
   assert.equal((await plain.get(`/api/channels/queues/${"n".repeat(600)}`)).depth, 1);
-  const list = await admin.call("POST", "/api/send", { destination: "/queue/a,topic://b", body: "text" });
+  const list = await admin.call("POST", "/api/send", { destination: "/queue/a,/topic/b", body: "text" });
   assert.deepEqual(list.channels, [
     { pattern: "queues", name: "a" },
     { pattern: "events", name: "b" },

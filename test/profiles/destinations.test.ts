@@ -60,7 +60,7 @@ wireTest("loose names work, and come back as they were written", async ({ start,
 
 wireTest("activemq: a list sends to each destination, and subscribes to each", async ({ start, name }) => {
   const client = await (await start(ACTIVEMQ)).connect();
-  await client.subscribe(`/queue/${name}.a,${name}.b,topic://${name}`);
+  await client.subscribe(`/queue/${name}.a,${name}.b,/topic/${name}`);
   await client.send(`/queue/${name}.a, /queue/${name}.b,/topic/${name},/queue/${name}/a`, "once each");
   const destinations = (await client.messages(3)).map(
     ({ headers }) => `${headers.subscription} ${headers.destination}`,

@@ -1,15 +1,7 @@
 import { ANY_SEGMENTS } from "../../broker/channel.ts";
 import type { Naming } from "../names/destination.ts";
 import { PREFIXES } from "../names/prefixes.ts";
-import {
-  NO_PREFIX,
-  prefix,
-  QUEUE_WILDCARD,
-  TEMPORARY,
-  VIRTUAL_TOPIC,
-  wildcard,
-  withAllDeadLetters,
-} from "../shared/names.ts";
+import { NO_PREFIX, QUEUE_WILDCARD, TEMPORARY, VIRTUAL_TOPIC, wildcard, withAllDeadLetters } from "../shared/names.ts";
 import { form, type NameRow } from "../table.ts";
 
 /** A comma may be part of a name elsewhere, so only a comma before a prefix shows a list. */
@@ -34,8 +26,8 @@ export const NAMES: readonly NameRow[] = [
     { split, elsewhere: { refusal: "invalid destination", instead: "It is a list. Name one destination in each frame." } }),
   form("comma", [], "A comma always separates two destinations.", ({ written }) => written.includes(",") && !LIST.test(written)),
   form("destination options", ["/queue/orders?consumer.prefetchSize=1"], "What follows a `?` is dropped, since Classic's STOMP does not apply it.", ({ name }) => /\?\w+\./.test(name), { treatment: "harmless" }),
-  prefix("queue://", { pattern: "queues", isAlias: true }, ["queue://orders"], "The same as `/queue/`."),
-  prefix("topic://", { pattern: "events", isAlias: true }, ["topic://orders"], "The same as `/topic/`."),
+  form("JMS prefix", ["queue://orders", "topic://orders"], "`queue://` and `topic://` are a part of a queue's name, as in Classic's STOMP.",
+    ({ written }) => /^(queue|topic):\/\//.test(written), { treatment: "harmless" }),
   ...TEMPORARY,
   NO_PREFIX,
   wildcard(">", ANY_SEGMENTS, ["/topic/orders.>", "/queue/orders.>"], "Any number of segments, or none."),
@@ -46,4 +38,6 @@ export const NAMES: readonly NameRow[] = [
   QUEUE_WILDCARD,
   form("advisory topic", [], "No advisories are published. Use the management API or the metrics.",
     ({ isSubscribing, name }) => isSubscribing && name.startsWith("ActiveMQ.Advisory."), { treatment: "refused" }),
+  form("scheduler's topic", [], "Scheduled messages cannot be listed or cancelled over STOMP. Use the dashboard or the management API.",
+    ({ isSubscribing, name }) => !isSubscribing && /^ActiveMQ\.Scheduler\.Management/i.test(name), { treatment: "refused" }),
 ];

@@ -67,7 +67,7 @@ export class Transaction {
 
   answer(delivery: Delivery, verdict: Verdict): void {
     this.#admit(verdict === "ack" || verdict.kind === "abandoned" ? 0 : 2 * (verdict.reason?.length ?? 0));
-    for (const each of delivery.subscription.covered(delivery)) {
+    for (const each of delivery.subscription.covered(delivery, verdict)) {
       if (this.#answers.has(each)) continue;
       this.#answers.set(each, verdict);
       each.subscription.joinTransaction(each);

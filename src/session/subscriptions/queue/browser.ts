@@ -5,7 +5,7 @@ import { isPastExpiry } from "../../../broker/queues/disposition.ts";
 import { NO_TAGS } from "../../../broker/tags.ts";
 import type { Header } from "../../../codec/encoder.ts";
 import { NO_BODY } from "../../../codec/frame.ts";
-import { queueHeadersOf } from "../../../profiles/outgoing.ts";
+import { asDelivered, queueHeadersOf } from "../../../profiles/outgoing.ts";
 import type { SessionContext } from "../../context.ts";
 import { Subscription, type SubscriptionBasics } from "../subscription.ts";
 import { stableIdOf } from "./deliveries.ts";
@@ -33,7 +33,7 @@ export class QueueBrowser extends Subscription {
       this.context.memory.add(-sizeOf(message));
       if (isPastExpiry(message.policy, services.clock.now()) || !this.selects(message)) continue;
       this.writer.write(
-        message,
+        asDelivered(message, services.profile),
         queueHeadersOf({ ...message, deliveries: message.deliveries + 1 }, services.profile, this.context.version),
         undefined,
         stableIdOf(message, services),
@@ -71,7 +71,13 @@ export class QueueBrowser extends Subscription {
     // KubeMQ lets a gateway see only the first messages of a queue, so the client is told how many were left out.
     const omitted = this.#start?.lastSequence === null ? (this.#start.depth ?? 0) - this.#seen : 0;
     if (omitted > 0) headers.push(["stompgate-omitted", String(omitted)]);
-    const end: Message = { channel: this.destination.channel, metadata: "", tags: NO_TAGS, body: NO_BODY };
+    const end: Message = {
+      channel: this.destination.channel,
+      metadata: "",
+      tags: NO_TAGS,
+      body: NO_BODY,
+      isText: true,
+    };
     this.#state = "ended";
     this.writer.write(end, headers);
   }

@@ -158,7 +158,7 @@ export class QueueSubscription extends Subscription {
 
   answer(answered: Delivery, verdict: Verdict): Confirmation[] {
     const confirmations: Confirmation[] = [];
-    for (const delivery of this.covered(answered)) {
+    for (const delivery of this.covered(answered, verdict)) {
       this.conclude(delivery, verdict);
       confirmations.push(endLease(delivery.lease, verdict));
       if (delivery !== answered) this.context.deliveries.noteOvertaken(delivery);
@@ -167,8 +167,8 @@ export class QueueSubscription extends Subscription {
     return confirmations;
   }
 
-  covered(answered: Delivery): Delivery[] {
-    if (this.ack !== "client") return [answered];
+  covered(answered: Delivery, verdict: Verdict): Delivery[] {
+    if (this.ack !== "client" || (verdict !== "ack" && this.#options.nacksSingly)) return [answered];
     const covered: Delivery[] = [];
     for (const delivery of this.#unsettled) {
       if (delivery.transactions === 0 || delivery === answered) covered.push(delivery);

@@ -1,0 +1,91 @@
+// The headers of a SEND that Classic takes for the fields of a JMS message, or for its scheduler.
+
+import type { SendDraft } from "../reading/send.ts";
+import { HeaderValue } from "../reading/value.ts";
+import { delay, EXPIRES, spelling } from "../shared/policy.ts";
+import { ALWAYS, acts, type HeaderRow, harmless, NEVER, refused } from "../table.ts";
+
+type SendRow = HeaderRow<SendDraft>;
+
+const REPEATS = "A message is scheduled once. Have its consumer send the next one.";
+const DELAY = delay("AMQ_SCHEDULED_DELAY");
+
+/** Classic takes a field's JMS name too. That wins over the STOMP name, under which consumers get the value. */
+function jmsName(name: string, examples: string[], plain: string, row?: SendRow): SendRow {
+  const read = ({ text }: HeaderValue, send: SendDraft): void => {
+    send.rewrite(name);
+    send.rewrite(plain, text);
+    row?.read?.(new HeaderValue(name, text), send);
+  };
+  const { sets, setting } = row ?? {};
+  return acts(name, examples, `The same as \`${plain}\`.`, read, { sets, setting });
+}
+
+function withJmsName(name: string, row: SendRow): SendRow[] {
+  const read: SendRow["read"] = (value, send) => (send.get(name) ? undefined : row.read?.(value, send));
+  return [{ ...row, read }, jmsName(name, [...row.examples], row.name, row)];
+}
+
+// biome-ignore format: reads as a table
+export const MESSAGE_ROWS: readonly SendRow[] = [
+  ...withJmsName("JMSExpiration", { ...EXPIRES, read: readExpires,
+    about: `${EXPIRES.about} With \`persistent:true\`, it then becomes a dead letter. A delay postpones it.` }),
+  ...withJmsName("JMSPriority", acts("priority", ["0", "4", "9"],
+    "From 0 to 9. It acts in a queue whose [rule](queues.md#settings) has `priority`, which stands for `prioritizedMessages`.",
+    readPriority, { sets: "plainPriority", asks: ALWAYS })),
+  harmless("persistent", ["true", "false"], "A queue always keeps its messages."),
+  acts("JMSDeliveryMode", ["PERSISTENT", "1"], "`PERSISTENT` or 2 is the same as `persistent:true`.", ({ name }, send) => {
+    send.rewrite(name);
+    send.rewrite("persistent", isPersistent(send) ? "true" : undefined);
+  }),
+  harmless("timestamp", ["5"], "Passed on. A message that has none gets the time of its SEND.", NEVER),
+  jmsName("JMSTimestamp", ["7"], "timestamp"),
+  jmsName("JMSCorrelationID", ["c"], "correlation-id"),
+  jmsName("JMSType", ["order"], "type"),
+  acts("JMSXUserID", ["admin"], "It is dropped, because consumers take it for the broker's word.", ({ name }, send) => send.rewrite(name)),
+  spelling("JMSXGroupID", "group", "A [group](queues.md#groups) stays with the consumer that first got it."),
+  harmless("JMSXGroupSeq", ["1", "2", "-1"], "Passed on. It does not move the group to another consumer."),
+  DELAY,
+  delay("AMQ_SCHEDULED_PERIOD", {
+    about: "It is the delay, if `AMQ_SCHEDULED_DELAY` gives none. Consumers do not get the header.",
+    read: (value, send) => (msIn(send, DELAY.name) ? send.rewrite(value.name) : delay(value.name).read?.(value, send)),
+  }),
+  refused("AMQ_SCHEDULED_REPEAT", ["0", "1"], REPEATS),
+  refused("AMQ_SCHEDULED_CRON", ["0 0 1 1 *"], REPEATS),
+  refused("ActiveMQ.Retain", ["true"], "A topic keeps no message for later subscribers. Use `/topic-store/`, and subscribe with `start-from:last`."),
+  acts("amq-msg-type", ["text", "bytes"], "With `bytes`, the MESSAGE has `content-length` even if the SEND had none.", (value, send) => {
+    if (!/^(text|bytes)$/i.test(value.text)) value.refuse("text or bytes");
+    send.isText &&= /^t/i.test(value.text);
+  }),
+  harmless("transformation", ["jms-byte"], "Bodies pass through unchanged."),
+];
+
+function msIn(send: SendDraft, name: string): number {
+  return send.get(name)?.signed ?? 0;
+}
+
+function isPersistent(send: SendDraft): boolean {
+  const mode = send.get("JMSDeliveryMode");
+  return mode ? /^(2|PERSISTENT)$/i.test(mode.text) : send.get("persistent")?.text === "true";
+}
+
+function readPriority(value: HeaderValue, send: SendDraft): void {
+  const asked = value.integer();
+  const priority = Math.min(Math.max(asked, 0), 9);
+  send.asks.plainPriority = priority;
+  if (priority !== asked) send.rewrite("priority", String(priority));
+}
+
+function readExpires(value: HeaderValue, send: SendDraft): void {
+  let time = value.integer("a Unix time in milliseconds, or 0");
+  // Classic takes a negative time for none.
+  if (time <= 0) return;
+  // A scheduled message's time to live starts when the message is due.
+  const delayMs = msIn(send, DELAY.name) || msIn(send, "AMQ_SCHEDULED_PERIOD");
+  if (delayMs > 0 && time > send.profile.clock.now()) {
+    time += delayMs;
+    send.rewrite("expires", String(time));
+  }
+  EXPIRES.read?.(new HeaderValue(value.name, String(time)), send);
+  if (isPersistent(send)) send.asks.expiresTo = "";
+}
