@@ -51,7 +51,8 @@ export function compare(broker: Broker, steps: Step[], allTheirs: Observation[],
     // These steps choose among what the client has received.
     if (isShuffled && (step.do === "reply" || step.do === "forward")) return { differences, hasForked: true };
     const earlier = allTheirs.slice(0, index).flatMap(({ deliveries }) => deliveries);
-    const isOpen = isOpenChoice(broker, theirs.deliveries, ours.deliveries, earlier);
+    const ourEarlier = allOurs.slice(0, index).flatMap(({ deliveries }) => deliveries);
+    const isOpen = isOpenChoice(broker, theirs.deliveries, ours.deliveries, [...earlier, ...ourEarlier]);
     const add = (what: string, details: Partial<Difference>) =>
       differences.push({
         kind: `${step.draining && step.do !== "read dead letters" ? "drain" : step.do}: ${what}`,

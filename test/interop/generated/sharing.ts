@@ -5,7 +5,7 @@ import type { Delivery } from "./script.ts";
 
 export const consumerOf = ({ client, headers }: Delivery) => `${client}/${headers.subscription}`;
 
-/** `theirs` and `ours` are one step's deliveries, and `earlier` are those of the steps before it. */
+/** `theirs` and `ours` are one step's deliveries, and `earlier` are both servers' of the steps before it. */
 export function isOpenChoice(broker: Broker, theirs: Delivery[], ours: Delivery[], earlier: Delivery[]): boolean {
   const [onlyTheirs, onlyOurs] = [unmatched(theirs, ours), unmatched(ours, theirs)];
   const bodies = (deliveries: Delivery[]) => `${deliveries.map(({ body }) => body).sort()}`;
@@ -14,7 +14,9 @@ export function isOpenChoice(broker: Broker, theirs: Delivery[], ours: Delivery[
   const moved = [...onlyTheirs, ...onlyOurs];
   const rivals = [...new Set(moved.map(consumerOf))];
   const rivalsOf = (one: Delivery) => moved.filter(({ body }) => body === one.body);
-  const groupOf = ({ headers }: Delivery) => broker.groupHeaders.map((name) => headers[name]).find(Boolean);
+  // ActiveMQ's MESSAGE does not name its group, so the other server's copy is asked too.
+  const groupOf = (one: Delivery) =>
+    [one, ...rivalsOf(one)].flatMap(({ headers }) => broker.groupHeaders.map((name) => headers[name])).find(Boolean);
   const keepsItsGroup = (one: Delivery) =>
     groupOf(one) && earlier.some((each) => groupOf(each) === groupOf(one) && each.asked === one.asked);
   // Taking turns gives the same shares whoever begins.
