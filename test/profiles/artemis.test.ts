@@ -3,7 +3,7 @@ import { test } from "node:test";
 import { individual } from "../support/queues.ts";
 import { startTestServer, temporaryFolder } from "../support/server.ts";
 import { numbers, sendAll, texts, wireTest } from "../support/wire.ts";
-import { ARTEMIS, allThatComes, bodies, refusal, standIn } from "./support.ts";
+import { ARTEMIS, allThatComes, bodies, queueNames, refusal, standIn } from "./support.ts";
 
 const ANYCAST = { "subscription-type": "ANYCAST" };
 
@@ -110,4 +110,102 @@ test("the window counts bytes, and a NACK's message is in DLQ", async (t) => {
     ({ headers }) => `${headers.destination} ${headers._AMQ_ORIG_ADDRESS}`,
   );
   assert.deepEqual(origins.sort(), ["DLQ q-1", "DLQ q0", "DLQ qundefined"]);
+});
+
+test("a MESSAGE has Artemis's headers for a group, a delay and persistence, and a length except in STOMP 1.0", async (t) => {
+  const { server, clock, client } = await standIn(t, ARTEMIS);
+  const old = await server.connect({ "accept-version": "1.0" });
+  for (const each of [client, old]) await each.subscribe("/topic/a");
+  const due = String(clock.now() - 1);
+  const timing = { AMQ_SCHEDULED_TIME: due, AMQ_SCHEDULED_DELAY: 60_000 };
+  client.write("SEND", { destination: "/topic/a", JMSXGroupID: "g", persistent: "True", ...timing }, "text");
+  const [{ headers }] = await client.messages(1);
+  const names = ["JMSXGroupID", "_AMQ_GROUP_ID", "persistent", "_AMQ_SCHED_DELIVERY", "content-length"];
+  assert.deepEqual(
+    names.map((name) => headers[name]),
+    [undefined, "g", "true", due, "4"],
+  );
+  assert.equal((await old.messages(1))[0].headers["content-length"], undefined);
+});
+
+test("a topic takes a duplicate id once, and an aborted SEND does not use the id up", async (t) => {
+  const { client } = await standIn(t, ARTEMIS, { "client-id": "me" });
+  await client.subscribe("a", { id: "live" });
+  await client.subscribe("a", { id: "kept", "durable-subscription-name": "s" });
+  await client.call("BEGIN", { transaction: "t" });
+  await client.send("a", "aborted", { _AMQ_DUPL_ID: "1", transaction: "t" });
+  await client.call("ABORT", { transaction: "t" });
+  for (const body of ["first", "repeat"]) client.write("SEND", { destination: "a", _AMQ_DUPL_ID: "1" }, body);
+  await client.send("a", "other", { _AMQ_DUPL_ID: "2" });
+  assert.deepEqual(texts(await allThatComes(client)).sort(), ["first", "first", "other", "other"]);
+});
+
+test("address::client-id.name is that client's durable subscription, whichever comes first", async (t) => {
+  const { server, client } = await standIn(t, ARTEMIS, { "client-id": "me.too" });
+  const other = await server.connect();
+  const ways = [
+    () => client.subscribe("a", { id: "0", "durable-subscription-name": "s" }).then(() => client),
+    () => other.subscribe("a::me.too.s", { id: "0" }).then(() => other),
+  ];
+  for (const [make, read] of [ways, ways.toReversed()]) {
+    await (await make()).call("UNSUBSCRIBE", { id: "0" });
+    await other.send("a", "kept");
+    const reader = await read();
+    assert.deepEqual(texts(await allThatComes(reader)), ["kept"]);
+    await reader.call("UNSUBSCRIBE", { id: "0" });
+    await client.call("UNSUBSCRIBE", { "durable-subscription-name": "s" });
+    assert.deepEqual(await queueNames(server), []);
+  }
+});
+
+test("a selector on a MULTICAST address::queue is passed over, and takes nothing from the other readers", async (t) => {
+  const { client } = await standIn(t, ARTEMIS);
+  await client.subscribe("a::q", { id: "all" });
+  await client.subscribe("a::q", { id: "red", selector: "kind = 'red'" });
+  await sendAll(client, "a", numbers(4));
+  assert.deepEqual(texts(await allThatComes(client)).sort(), numbers(4));
+});
+
+test("a SEND to an ANYCAST address::queue makes the address ANYCAST", async (t) => {
+  const { client } = await standIn(t, ARTEMIS);
+  for (const destination of ["/queue/a::q", "a"]) await client.send(destination, destination);
+  await client.subscribe("a::q");
+  assert.deepEqual(texts(await allThatComes(client)).sort(), ["/queue/a::q", "a"]);
+});
+
+test("no-local skips one connection's messages, and not those of its client-id", async (t) => {
+  const { server, client } = await standIn(t, ARTEMIS, { "client-id": "me" });
+  const twin = await server.connect({ "client-id": "me" });
+  for (const each of [client, twin]) await each.subscribe("a", { "no-local": "true" });
+  await client.send("a", "own");
+  await twin.send("a", "twin's");
+  assert.deepEqual(texts(await allThatComes(client)), ["twin's"]);
+});
+
+test("an expired message says where it was, and no longer has its expiry or routing type", async (t) => {
+  const { clock, client } = await standIn(t, ARTEMIS);
+  await client.subscribe("ExpiryQueue");
+  await client.subscribe("/queue/a", { id: "a" });
+  await client.send("/queue/a", "late", { expires: 1 });
+  const [{ headers }] = await client.messages(1);
+  const names = ["expires", "destination-type", "_AMQ_ORIG_QUEUE", "_AMQ_ORIG_ROUTING_TYPE", "_AMQ_ACTUAL_EXPIRY"];
+  assert.deepEqual(
+    names.map((name) => headers[name]),
+    ["0", undefined, "a", "1", String(clock.now())],
+  );
+});
+
+test("an UNSUBSCRIBE may name a durable subscription that its client cannot have", async (t) => {
+  const { client } = await standIn(t, ARTEMIS);
+  await client.subscribe("/queue/a", { id: "a" });
+  await client.call("UNSUBSCRIBE", { id: "a", "durable-subscription-name": "s" });
+});
+
+test("ANYCAST wildcards, the management addresses and _AMQ_ROUTING_TYPE are refused", async (t) => {
+  const { server, client } = await standIn(t, ARTEMIS);
+  for (const headers of [{ destination: "/queue/a.*" }, { destination: "a.#", ...ANYCAST }])
+    assert.match(await refusal(server, "invalid destination", "SUBSCRIBE", headers), /each queue/);
+  await refusal(server, "invalid destination", "SEND", { destination: "activemq.management" });
+  await refusal(server, "not supported", "SEND", { destination: "a", _AMQ_ROUTING_TYPE: 1 });
+  await client.subscribe("/queue/dlq/#");
 });
