@@ -99,12 +99,12 @@ export function queueNameOf(channel: string): string {
 }
 
 /** The queue of the durable subscription that an `address::queue` names, if any. Both of its parts may hold dots. */
-function durableNamedBy({ text }: Destination, draft: SendDraft | SubscribeDraft): string | undefined {
-  const name = text.slice(text.indexOf("::") + 2);
+function durableNamedBy(queue: string, draft: SendDraft | SubscribeDraft): string | undefined {
+  const name = looseNameOf(queue);
   if (name.length > MAX_NAME_LENGTH) return undefined;
   return [...name.matchAll(/\./g)]
     .map(({ index }) => durableQueue(draft, name.slice(0, index), name.slice(index + 1)))
-    .find((queue) => draft.profile.broker.declarations.of(queue));
+    .find((each) => draft.profile.broker.declarations.of(each));
 }
 
 /** The queue `<client-id>.<name>`, if an `address::queue` made it before the client asked for that subscription. */
@@ -124,7 +124,7 @@ export function routeSend(address: Destination, send: SendDraft): void {
   const { profile } = send;
   const { channel, queue } = address;
   if (queue) {
-    const durable = durableNamedBy(address, send);
+    const durable = durableNamedBy(queue, send);
     const named = queueOf(address, durable ?? queue);
     const collects = durable || isMulticast(address, queue, profile);
     send.destinations = [collects ? { ...named, isKept: false, topic: channel } : { ...named, address: channel }];
@@ -139,7 +139,7 @@ export function routeSubscription(draft: SubscribeDraft): void {
   const { profile } = draft;
   const [address] = draft.destinations as [Destination];
   const { channel, queue, isUntyped, pattern } = address;
-  const durable = queue && durableNamedBy(address, draft);
+  const durable = queue && durableNamedBy(queue, draft);
   if (queue && (durable || isMulticast(address, queue, profile))) {
     const isBound = profile.broker.declarations.of(queue)?.bindings.some(({ topic }) => topic === channel);
     // One reader must not change what the queue collects for the others.
@@ -149,7 +149,8 @@ export function routeSubscription(draft: SubscribeDraft): void {
       draft.collector = { queue: durable || queue, lifetime: "kept", isPublic: !durable, rebinding };
   } else if (queue) {
     // The ANYCAST queues of an address share what is sent to the address itself.
-    draft.destinations = [...new Set([queue, channel])].map((name) => ({ ...queueOf(address, name), isAlias: true }));
+    const own = { ...queueOf(address, queue), text: `${address.text}::${looseNameOf(queue)}` };
+    draft.destinations = queue === channel ? [own] : [own, queueOf(address, channel)];
   } else if (isUntyped && pattern === "events" && !hasStoredSubscription(draft) && isAnycast(channel, profile))
     draft.destinations = [queueOf(address, channel)];
 }

@@ -154,6 +154,7 @@ const table = (settings: ProfileSettings): Partial<Table> => ({
     routingType("subscription-type"),
     acts("ack", ["Client"], "Any other value than `auto` or `client-individual` means `client`.", ({ text }, draft) => { draft.ack = ACK_MODES.find((mode) => mode === text) ?? "client"; }),
     filter(SELECTOR),
+    harmless("activemq.selector", ["n > 1"], "Passed over, as in Artemis. Use `selector`."),
     ...SUBSCRIPTION_NAMES.map(durable),
     window("activemq.prefetchSize"), window("consumer-window-size"),
     ...["activemq.noLocal", "no-local"].map((name) => filter(noLocal(name, "connection"))),

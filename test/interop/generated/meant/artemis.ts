@@ -1,32 +1,61 @@
 // Where Stompgate means to differ from Artemis.
 import type { Difference } from "../compare.ts";
-import { hasWildcard } from "../destinations.ts";
-import { type Headers, omit, type Step } from "../script.ts";
+import { type Delivery, type Headers, omit, type Step } from "../script.ts";
+import { consumerOf, unmatched } from "../sharing.ts";
 import { COMMON } from "./common.ts";
 import { type Meant, refusedByTable, withoutHeaders } from "./rule.ts";
 
 const WINDOWS = ["consumer-window-size", "activemq.prefetchSize"];
 const DELAYS = ["AMQ_SCHEDULED_DELAY", "AMQ_SCHEDULED_TIME"];
+const DUE_AT = "_AMQ_SCHED_DELIVERY";
 const GROUPS = ["JMSXGroupID", "_AMQ_GROUP_ID"];
 const NO_LOCAL = ["no-local", "activemq.noLocal"];
+const DURABLE = ["durable-subscription-name", "durable-subscriber-name", "activemq.subscriptionName"];
 
-const unprefixed = (destination = "") => destination.replace(/^\/(queue|topic)\//, "");
+const unprefixed = (destination = "") => destination.replace(/^\/(queue|topic)\//, "").replaceAll("\\c", ":");
 const addressOf = (destination = "") => unprefixed(destination).split("::")[0];
-const has = ({ headers = {} }: Step, names: string[]) => names.some((name) => name in headers);
+const has = (headers: Headers = {}, names: string[]) => names.some((name) => name in headers);
 const soFar = ({ steps, index }: Difference) => steps.slice(0, index + 1);
-const isSend = (step: Step) => ["send", "forward", "reply"].includes(step.do);
-const onlyTheyRefuse = ({ step, theirs, ours }: Difference) =>
-  `${step.client}` in ours.refused ? undefined : theirs.refused[`${step.client}`];
+const sendOf = ({ body }: Pick<Delivery, "body">, { steps }: Difference) =>
+  steps.find((step) => step.body?.split(" ").includes(body));
+
+/** The deliveries that only one server made. */
+function disputed({ leftover, isParting, theirs, ours }: Difference) {
+  if (leftover) return [leftover.delivery];
+  return isParting
+    ? [...unmatched(theirs.deliveries, ours.deliveries), ...unmatched(ours.deliveries, theirs.deliveries)]
+    : [];
+}
+
+/** Whether each consumer got these messages in the same order from both servers. */
+function agreeOn({ theirs, ours }: Difference, isOne: (delivery: Delivery) => boolean) {
+  const orderOf = (these: Delivery[], those: Delivery[]) =>
+    these
+      .filter((each) => isOne(each) && !unmatched(these, those).includes(each))
+      .toSorted((one, other) => consumerOf(one).localeCompare(consumerOf(other)))
+      .map(({ body }) => body);
+  return `${orderOf(theirs.deliveries, ours.deliveries)}` === `${orderOf(ours.deliveries, theirs.deliveries)}`;
+}
 
 function typeOf({ headers = {}, do: action }: Step) {
-  const byPrefix = { queue: "ANYCAST", topic: "MULTICAST" }[headers.destination?.split("/")[1]];
+  const byPrefix = { queue: "ANYCAST", topic: "MULTICAST" }[/^\/(\w+)\//.exec(`${headers.destination}`)?.[1] ?? ""];
   return headers[action === "subscribe" ? "subscription-type" : "destination-type"] ?? byPrefix;
 }
 
-/** Changes the headers of some steps. Returns nothing if there are none. */
+/** The names that the steps have used as ANYCAST. A reply goes to a `reply-to`, and a forwarded message keeps its type. */
+function anycastNames(steps: Step[]) {
+  const own = steps.filter((step) => !step.draining);
+  const isAnycast = (step: Step) => typeOf(step) === "ANYCAST";
+  return own.flatMap((step) => [
+    ...(isAnycast(step) || (step.do === "forward" && own.some(isAnycast))
+      ? [unprefixed(step.headers?.destination)]
+      : []),
+    ...(step.headers?.["reply-to"]?.startsWith("/queue/") ? [unprefixed(step.headers["reply-to"])] : []),
+  ]);
+}
+
 function changing(steps: Step[], isCause: (step: Step) => unknown, change: (headers: Headers) => Headers) {
-  if (steps.some(isCause))
-    return steps.map((step) => (isCause(step) ? { ...step, headers: change(step.headers ?? {}) } : step));
+  return steps.map((step) => (isCause(step) ? { ...step, headers: change(step.headers ?? {}) } : step));
 }
 
 /** Whether the step has a transaction that the client had not committed by the end of `steps`. */
@@ -62,133 +91,152 @@ export const ARTEMIS: Meant[] = [
   },
   {
     title:
-      "A MESSAGE's `destination` has the prefix and `::queue` that its subscriber wrote, and a sender's `timestamp` is the only one. There is no `__AMQ_CID` or `_AMQ_ORIG_MESSAGE_ID`",
-    because: "Artemis uses the sender's prefix, sends two timestamps, and shows its inner ids",
-    header: ({ name, theirs, ours }) =>
+      "A MESSAGE's `destination` is spelt as its subscriber spelt the address. It has one `timestamp`, the sender's if there was one, and no `__AMQ_CID` or `_AMQ_ORIG_MESSAGE_ID`. A dead letter has no `destination-type`",
+    because: "Artemis repeats the sender's prefix and headers, and shows its inner ids. The address is the same",
+    header: ({ name, theirs, ours, frame }) =>
       (name === "destination" && addressOf(theirs) === addressOf(ours)) ||
       (name === "timestamp" && theirs === "<time>" && ours === "5") ||
-      (["__AMQ_CID", "_AMQ_ORIG_MESSAGE_ID"].includes(name) && ours === undefined),
+      (ours === undefined && ["__AMQ_CID", "_AMQ_ORIG_MESSAGE_ID"].includes(name)) ||
+      (ours === undefined && name === "destination-type" && "_AMQ_ORIG_QUEUE" in frame),
   },
   {
-    title: "A MULTICAST subscriber reads the topic, even if a queue has the same name",
-    because: "Artemis quietly makes it one more consumer of the queue, where it takes the workers' messages",
+    title:
+      "A queue and a topic of one name stay apart: a MULTICAST or durable subscriber reads the topic, and each has its own duplicate ids",
+    because:
+      "Artemis quietly makes that subscriber one more consumer of the queue, where it takes the workers' messages",
     without(difference, steps) {
-      const anycast = soFar(difference).flatMap((step) => [
-        ...(typeOf(step) === "ANYCAST" && !step.draining ? [addressOf(step.headers?.destination)] : []),
-        ...(step.headers?.["reply-to"]?.startsWith("/queue/") ? [addressOf(step.headers["reply-to"])] : []),
-      ]);
-      const isCause = (step: Step) =>
+      if (difference.header) return;
+      const anycast = anycastNames(soFar(difference)).map(addressOf);
+      const isOfBoth = (step: Step) => anycast.includes(addressOf(step.headers?.destination));
+      const readsTopic = (step: Step) =>
         step.do === "subscribe" &&
-        anycast.includes(addressOf(step.headers?.destination)) &&
-        (typeOf(step) === "MULTICAST" ||
-          (!typeOf(step) && /subscri\w+-?name/i.test(Object.keys(step.headers ?? {}).join())));
-      return !difference.header && soFar(difference).some(isCause) && steps.filter((step) => !isCause(step));
-    },
-  },
-  {
-    title:
-      "An address's ANYCAST queues share its messages by demand, and `address::queue` reaches that queue even if another address made it",
-    because:
-      "Artemis deals messages out in turn, also to a queue that nobody reads, and drops what is sent to a queue by the wrong address",
-    without(difference, steps) {
-      const named = soFar(difference).filter(({ headers }) => headers?.destination?.includes("::"));
-      const plain = soFar(difference).filter((step) => !step.draining);
-      const isAnycast = (name: string) =>
-        plain.some(
-          (step) =>
-            (typeOf(step) === "ANYCAST" && unprefixed(step.headers?.destination) === name) ||
-            step.headers?.["reply-to"] === `/queue/${name}`,
-        );
-      if (difference.header || named.length === 0) return;
-      const [address, queue] = unprefixed(named[0].headers?.destination).split("::");
-      const renaming = (from: RegExp, to: string) =>
-        changing(
-          steps,
-          ({ headers }) => from.test(`${headers?.destination}`),
-          (headers) => ({ ...headers, destination: headers.destination.replace(from, to) }),
-        );
-      const isUsedAlone = soFar(difference).some(({ headers }) => unprefixed(headers?.destination) === queue);
-      if (queue === "mail" && (isUsedAlone || isAnycast(queue))) return renaming(/::mail$/, "::mail2");
-      if (!named.some((step) => typeOf(step) === "ANYCAST")) return;
-      const isToAddress = (step: Step) => !step.draining && unprefixed(step.headers?.destination) === address;
-      const inPlace = (headers: Headers) => ({ ...headers, destination: `${headers.destination}::${queue}` });
-      return soFar(difference).some(isToAddress) && changing(steps, isToAddress, inPlace);
-    },
-  },
-  {
-    title:
-      "Order is kept within a group, but other messages may pass a group's backlog. With a selector or `no-local`, a group's messages come one at a time, and wait behind one that does not match",
-    because: "A group's next message is ready only once its first has a consumer",
-    without(difference, steps) {
-      const isFiltered = soFar(difference).some(
-        (step) => step.do === "subscribe" && has(step, ["selector", ...NO_LOCAL]),
+        isOfBoth(step) &&
+        (typeOf(step) ?? (has(step.headers, DURABLE) && "MULTICAST")) === "MULTICAST";
+      if (soFar(difference).some(readsTopic)) return steps.filter((step) => !readsTopic(step));
+      const hasTopicId = (step: Step) =>
+        isOfBoth(step) && typeOf(step) !== "ANYCAST" && has(step.headers, ["_AMQ_DUPL_ID"]);
+      return (
+        disputed(difference).some(({ headers }) => "_AMQ_DUPL_ID" in headers) &&
+        changing(steps, hasTopicId, (headers) => omit(headers, "_AMQ_DUPL_ID"))
       );
-      const hasWindow = soFar(difference).some((step) => has(step, WINDOWS));
-      const { isOfOrder, theirs, ours, header } = difference;
-      const ofGroup = (group: string, { deliveries }: Difference["ours"]) =>
-        deliveries
-          .filter(({ headers }) => headers._AMQ_GROUP_ID === group)
-          .map(({ client, body }) => `${client} ${body}`)
-          .sort((one, other) => one[0].localeCompare(other[0]))
-          .join();
-      const keepsOrder = ["g", "h"].every((group) => ofGroup(group, theirs) === ofGroup(group, ours));
-      if (header || (isOfOrder ? !keepsOrder : !isFiltered && !hasWindow)) return;
-      return soFar(difference).some((step) => has(step, GROUPS)) && withoutHeaders(steps, "send", ...GROUPS);
     },
   },
   {
     title:
-      "A delayed event goes to whoever subscribes when it is due. An event that expires before it reaches a queue is dropped",
+      "`address::queue` always reaches that queue, and the ANYCAST queues of an address share its messages as their consumers have room",
     because:
-      "A topic holds one copy until it is published. Artemis makes each subscriber's at the SEND, and moves those that expire to `ExpiryQueue`",
-    leftover: ({ at, delivery: { headers, body } }, { steps }) =>
-      at === "theirs" &&
-      headers.destination.endsWith("ExpiryQueue") &&
-      headers._AMQ_ORIG_ROUTING_TYPE !== "1" &&
-      (headers._AMQ_ORIG_QUEUE === "<made up>" ||
-        steps.some((step) => step.body?.split(" ").includes(body) && step.headers?.expires === "1")),
+      "Artemis drops a message that names the queue with another address or routing type than it was made with. It deals an address's messages out in turn, also to a queue that nobody reads",
     without(difference, steps) {
-      const isCause = (step: Step) => step.do === "send" && has(step, DELAYS) && typeOf(step) !== "ANYCAST";
-      const first = soFar(difference).findIndex(isCause);
-      const isJoined =
-        first >= 0 &&
-        soFar(difference)
-          .slice(first)
-          .some((step) => step.do === "subscribe");
-      return !difference.header && isJoined && changing(steps, isCause, (headers) => omit(headers, ...DELAYS));
-    },
-  },
-  {
-    title:
-      "Some things work that fail in Artemis: a window with `ack:auto`, a NACK in STOMP 1.0, a new delay on a message that had one, and `no-local` in a transaction",
-    because: "Artemis stalls the subscription for good, sends an ERROR, or passes over the header",
-    without(difference, steps) {
-      const { step, header } = difference;
       const before = soFar(difference);
-      if (step.do === "nack" && onlyTheyRefuse(difference)?.includes("Invalid STOMP frame"))
-        return steps.filter((each) => each.do !== "nack" || each.client !== step.client);
-      const isDelayedAgain = (each: Step) => has(each, DELAYS) && has(each, ["_AMQ_SCHED_DELIVERY"]);
-      if ((!header || header.name === "_AMQ_SCHED_DELIVERY") && before.some(isDelayedAgain))
-        return withoutHeaders(steps, "send", "_AMQ_SCHED_DELIVERY");
-      if (header) return;
-      const stalls = (each: Step) =>
-        each.do === "subscribe" && (each.headers?.ack ?? "auto") === "auto" && has(each, WINDOWS);
-      if (before.some(stalls)) return changing(steps, stalls, (headers) => omit(headers, ...WINDOWS));
-      const skipping = before.filter((each) => has(each, NO_LOCAL)).map(({ client }) => client);
-      const isUnmarked = (each: Step) => isSend(each) && skipping.includes(each.client) && has(each, ["transaction"]);
-      return before.some(isUnmarked) && changing(steps, isUnmarked, (headers) => omit(headers, "transaction"));
+      const nameOf = (step: Step) => unprefixed(step.headers?.destination);
+      const name = before.map(nameOf).find((each) => each.includes("::"));
+      if (difference.header || !name) return;
+      const [address, queue] = name.split("::");
+      const names = (step: Step) => nameOf(step) === name;
+      const anycast = anycastNames(before);
+      const renaming = (isCause: (step: Step) => boolean, end: string) =>
+        changing(steps, isCause, (headers) => ({ ...headers, destination: headers.destination + end }));
+      if (anycast.includes(queue) || before.some((step) => nameOf(step) === queue)) return renaming(names, "2");
+      if (!anycast.includes(name)) return;
+      const first = before.find(names) as Step;
+      const made = typeOf(first) ?? "MULTICAST";
+      const hasOtherType = (step: Step) => names(step) && (step.do === "forward" || (typeOf(step) ?? made) !== made);
+      if (before.some((step) => !step.draining && hasOtherType(step)))
+        return steps.filter((step) => !hasOtherType(step));
+      const isToAddress = (step: Step) => !step.draining && nameOf(step) === address;
+      return before.some(isToAddress) && renaming(isToAddress, `::${queue}`);
     },
   },
   {
     title:
-      "RabbitMQ's and Classic's own forms of name, and a message that would expire before its delay ends, get an ERROR",
+      "A group's messages keep their order, but others may pass them. They wait behind one of the group that is delayed or that no selector matches, and come one at a time to a consumer with a selector or `no-local`",
+    because: "A group's next message is made ready only after the one before it, so that nothing can reorder a group",
+    without(difference, steps) {
+      const before = soFar(difference);
+      const groupOf = ({ headers }: Delivery) => headers._AMQ_GROUP_ID;
+      const mayWait = before.some(({ headers }) => has(headers, ["selector", ...NO_LOCAL, ...WINDOWS, ...DELAYS]));
+      const isOfGroups = difference.isOfOrder
+        ? difference.ours.deliveries.some(groupOf) &&
+          [undefined, "g", "h"].every(
+            (group) =>
+              before.some(({ headers }) => has(headers, DELAYS)) ||
+              agreeOn(difference, (each) => groupOf(each) === group),
+          )
+        : mayWait && disputed(difference).length > 0;
+      return (
+        isOfGroups && before.some(({ headers }) => has(headers, GROUPS)) && withoutHeaders(steps, "send", ...GROUPS)
+      );
+    },
+  },
+  {
+    title:
+      "A delayed message takes its turn in a queue, and on a topic goes to whoever subscribes when it is due. An event that expires before it is published, or on its way to a subscriber that is not durable, is dropped",
+    because:
+      "Artemis puts what is due at the front, the last first. It copies an event for each subscriber at the SEND, and so `ExpiryQueue` gets each copy",
+    leftover: ({ at, delivery }, difference) =>
+      at === "theirs" &&
+      delivery.headers.destination.endsWith("ExpiryQueue") &&
+      delivery.headers._AMQ_ORIG_ROUTING_TYPE !== "1" &&
+      (delivery.headers._AMQ_ORIG_QUEUE === "<made up>" ||
+        (sendOf(delivery, difference)?.headers?.expires === "1" &&
+          delivery.headers._AMQ_ORIG_QUEUE !== delivery.headers._AMQ_ORIG_ADDRESS)),
+    without(difference, steps) {
+      const isDelayed = (each: Delivery) => has(sendOf(each, difference)?.headers, DELAYS);
+      const { isOfOrder, ours } = difference;
+      const isLateEvent = (each: Delivery) => {
+        const send = sendOf(each, difference) as Step;
+        const since = soFar(difference).slice(difference.steps.indexOf(send));
+        return isDelayed(each) && typeOf(send) !== "ANYCAST" && since.some((step) => step.do === "subscribe");
+      };
+      const fillsWindow = (each: Delivery) => isDelayed(each) && has(each.asked, WINDOWS);
+      const isCaused = isOfOrder
+        ? ours.deliveries.some(isDelayed) && agreeOn(difference, (each) => !isDelayed(each))
+        : disputed(difference).some((each) => isLateEvent(each) || fillsWindow(each));
+      return isCaused && withoutHeaders(steps, "send", ...DELAYS);
+    },
+  },
+  {
+    title:
+      "These work: a window with `ack:auto`, a NACK in STOMP 1.0, a priority over 9, a new delay on a message that has had one, `no-local` in a transaction or on a resumed subscription, and a duplicate id in a transaction",
+    because: "Artemis stalls the subscription for good, loses the message, passes over the header, or sends an ERROR",
+    without(difference, steps) {
+      const { step, header, theirs, ours } = difference;
+      const before = soFar(difference);
+      const refusal = `${step.client}` in ours.refused ? undefined : theirs.refused[`${step.client}`];
+      if (step.do === "nack" && refusal?.includes("Invalid STOMP frame"))
+        return steps.filter((each) => each.do !== "nack" || each.client !== step.client);
+      const drop = (isCause: (step: Step) => unknown, ...names: string[]) =>
+        before.some(isCause) && changing(steps, isCause, (headers) => omit(headers, ...names));
+      const stalls = (asked: Headers = {}) => (asked.ack ?? "auto") === "auto" && has(asked, WINDOWS);
+      const messages = disputed(difference);
+      const sends = messages.map((each) => sendOf(each, difference));
+      const skips = (each: Step) => has(each.headers, NO_LOCAL);
+      const isOwn = sends.some((send) => before.some((each) => skips(each) && each.client === send?.client));
+      return (
+        (messages.some(({ asked }) => stalls(asked)) && drop((each) => stalls(each.headers), ...WINDOWS)) ||
+        (messages.length > 0 && drop(({ headers }) => Number(headers?.priority) > 9, "priority")) ||
+        ((header?.name === DUE_AT || messages.some(({ headers }) => DUE_AT in headers)) &&
+          drop(({ headers }) => has(headers, DELAYS) && has(headers, [DUE_AT]), DUE_AT)) ||
+        (isOwn &&
+          drop(
+            (each) => skips(each) && (has(each.headers, DURABLE) || sends.some((send) => send?.headers?.transaction)),
+            ...NO_LOCAL,
+          )) ||
+        (step.do === "commit" &&
+          !header &&
+          drop(({ headers }) => headers?.transaction && has(headers, ["_AMQ_DUPL_ID"]), "_AMQ_DUPL_ID"))
+      );
+    },
+  },
+  {
+    title:
+      "RabbitMQ's `/exchange/` and `/amq/queue/`, and a message that would expire before its delay ends, get an ERROR",
     because: "Artemis accepts them, and the messages never reach the consumer that was meant",
     without({ step, theirs, ours }, steps) {
       const words = `${step.client}` in theirs.refused ? "" : (ours.refused[`${step.client}`] ?? "");
       if (words.includes("would expire before")) return withoutHeaders(steps, "send", "expires");
-      const named = /^invalid destination \| Cannot use "(\/(?:exchange|amq\/queue)\/[^"]*)"/.exec(words)?.[1];
-      const isRefused = named || (words.includes("ANYCAST wildcard") && hasWildcard(`${step.headers?.destination}`));
-      return Boolean(isRefused) && steps.filter((each) => each.headers?.destination !== step.headers?.destination);
+      const isRefused = /^invalid destination \| Cannot use "\/(exchange|amq\/queue)\//.test(words);
+      return isRefused && steps.filter((each) => each.headers?.destination !== step.headers?.destination);
     },
   },
 ];
