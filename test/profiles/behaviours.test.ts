@@ -68,7 +68,10 @@ for (const profile of ["kubemq", "activemq", "artemis", "rabbitmq"] as const) {
       await sender.send(destination, "a\0b", { timestamp: 5, "stompgate-text": "true" });
       const [text, bytes] = (await reader.messages(2)).map(({ headers }) => headers);
       assert.equal(text.destination, isStandIn ? destination : `${prefix}${name}/x`);
-      assert.deepEqual([text["content-length"], bytes["content-length"]], [isJms ? undefined : "4", "3"]);
+      assert.deepEqual(
+        [text["content-length"], bytes["content-length"]],
+        [profile === "activemq" ? undefined : "4", "3"],
+      );
       assert.deepEqual(
         [text.lines, text.returns, text.redelivered],
         [isStandIn ? "a\\nb" : undefined, undefined, expected.first],

@@ -31,7 +31,7 @@ test("each refusal names the setting that would allow it", async (t) => {
     ["invalid destination", "SEND", { destination: "/exchange/e/k" }, "needs STOMPGATE_PROFILE=rabbitmq."],
     ["invalid destination", "SEND", { destination: "/queue/a b" }, "STOMPGATE_LOOSE_NAMES=true"],
     ["invalid destination", "SEND", { destination: "/queue/a..b" }, "STOMPGATE_LOOSE_NAMES=true"],
-    ["invalid destination", "SUBSCRIBE", { destination: "/queue/a.>" }, "needs STOMPGATE_PROFILE=activemq or artemis."],
+    ["invalid destination", "SUBSCRIBE", { destination: "/queue/a.>" }, "needs STOMPGATE_PROFILE=activemq."],
   ] as const;
   for (const [message, command, headers, setting] of cases) {
     const text = await refusal(server, message, command, headers);
