@@ -109,6 +109,8 @@ export interface Consuming {
   transactedAcksMakeRoom?: boolean;
   /** Under ack:client, a NACK is for its own delivery alone, and the earlier ones still await an answer. */
   nacksSingly?: boolean;
+  /** What an UNSUBSCRIBE gives back does not count toward the queue's delivery limit. */
+  unsubscribesFreely?: boolean;
   /** 0 means none. */
   ackTimeoutMs?: number;
   exclusive?: boolean;

@@ -209,3 +209,16 @@ test("ANYCAST wildcards, the management addresses and _AMQ_ROUTING_TYPE are refu
   await refusal(server, "not supported", "SEND", { destination: "a", _AMQ_ROUTING_TYPE: 1 });
   await client.subscribe("/queue/dlq/#");
 });
+
+test("a closed connection counts toward the delivery limit, and an UNSUBSCRIBE does not", async (t) => {
+  const { server, client } = await standIn(t, { ...ARTEMIS, maxDeliveries: 2 });
+  await client.subscribe("DLQ");
+  await client.send("/queue/a", "peeked");
+  for (const command of ["UNSUBSCRIBE", "UNSUBSCRIBE", "UNSUBSCRIBE", "DISCONNECT", "DISCONNECT"]) {
+    const worker = await server.connect();
+    await worker.subscribe("/queue/a", { id: "0", ...individual });
+    assert.deepEqual(await bodies(worker, 1), ["peeked"]);
+    await worker.call(command, { id: "0" });
+  }
+  assert.deepEqual(await bodies(client, 1), ["peeked"]);
+});

@@ -204,7 +204,7 @@ export const ARTEMIS: Definition = {
     draft.dialect = "artemis";
     draft.needsId = false;
     draft.id ??= `subscription/${draft.destinations[0]?.text.slice(draft.destinations[0].prefix.length)}`;
-    consuming.transactedAcksMakeRoom = consuming.keepsGroups = true;
+    consuming.transactedAcksMakeRoom = consuming.keepsGroups = consuming.unsubscribesFreely = true;
     consuming.windowBytes = USUAL_WINDOW_BYTES;
     routeSubscription(draft);
   },

@@ -99,6 +99,7 @@ export function unsubscribe(
     for (const subscription of named) subscriptions.drain(subscription);
     return undefined;
   }
+  for (const subscription of named) subscription.noteUnsubscribed();
   const confirmations = subscriptions.removeEach(named);
   if (!queue) return { confirmations, impact: FailureImpact.putBack };
   // An earlier UNSUBSCRIBE may have removed the durable subscription, with that removal not yet on disk. A crash would

@@ -91,6 +91,9 @@ export abstract class Subscription implements Receiver {
     this.resume();
   }
 
+  /** The client has asked for the close that follows. */
+  noteUnsubscribed(): void {}
+
   /** Takes no more messages, and calls `done` once the deliveries in flight are settled. */
   drain(done: () => void): void {
     done();

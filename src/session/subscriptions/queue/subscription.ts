@@ -60,7 +60,8 @@ export class QueueSubscription extends Subscription {
   #ackTimeoutMs = 0;
   /** How long the client may leave its deliveries unanswered before it is shown as not acknowledging. */
   #patienceMs = 0;
-  #anyAbandoned = false;
+  /** Whether the next delivery that is abandoned counts as a failure. */
+  #blames = true;
   /** Set after an UNSUBSCRIBE with `stompgate-drain`. Called once no delivery is in flight. */
   #onDrained: (() => void) | undefined;
 
@@ -228,6 +229,10 @@ export class QueueSubscription extends Subscription {
     this.resume();
   }
 
+  override noteUnsubscribed(): void {
+    if (this.#options.unsubscribesFreely) this.#blames = false;
+  }
+
   override drain(done: () => void): void {
     this.#upstream.close();
     this.#onDrained = done;
@@ -283,8 +288,8 @@ export class QueueSubscription extends Subscription {
 
   /** Call for the oldest delivery first. Only the oldest can have made the consumer leave, so it alone is blamed. */
   #abandon({ lease }: Delivery): Confirmation {
-    const oldest = !this.#anyAbandoned;
-    this.#anyAbandoned = true;
+    const oldest = this.#blames;
+    this.#blames = false;
     return lease.nack({ kind: "abandoned", oldest });
   }
 
