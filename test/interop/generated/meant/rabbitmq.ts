@@ -1,7 +1,7 @@
 // Where Stompgate means to differ from RabbitMQ.
 import type { Difference } from "../compare.ts";
 import { nameIn } from "../destinations.ts";
-import { type Headers, omit, type Step } from "../script.ts";
+import { type Delivery, type Headers, omit, type Step } from "../script.ts";
 import { unmatched } from "../sharing.ts";
 import { COMMON } from "./common.ts";
 import { type Meant, refusedByTable } from "./rule.ts";
@@ -14,6 +14,8 @@ const NOT_IN_STOCK = [
   "x-single-active-consumer",
 ];
 const OURS = ["browser", "group", "ack-timeout", "start-from"];
+const KEYLESS = /^\/exchange\/amq\.(fanout|headers|match)/;
+const DECLARES_A_QUEUE = /^(\/queue\/|[^/]+$)/;
 const TABLE = refusedByTable("rabbitmq");
 
 /** The words with which only one server refused the step's client. */
@@ -24,7 +26,12 @@ function refusalBy(server: "theirs" | "ours", difference: Difference) {
 }
 
 function withoutRepeatsOf({ step }: Difference, steps: Step[]) {
-  const keyOf = ({ do: action, headers = {} }: Step) => JSON.stringify([action, omit(headers, "id", "transaction")]);
+  const keyOf = ({ do: action, client, headers = {} }: Step) =>
+    JSON.stringify([
+      action,
+      headers.destination ?? client,
+      Object.entries(headers).filter(([name]) => /^(x-|auto|excl|dur|pers)/.test(name)),
+    ]);
   return steps.filter((each) => keyOf(each) !== keyOf(step));
 }
 
@@ -32,82 +39,182 @@ function changed(steps: Step[], change: (headers: Headers, step: Step) => Header
   return steps.map((step) => (step.headers ? { ...step, headers: change(step.headers, step) } : step));
 }
 
-const soFar = ({ steps, index }: Difference) => steps.slice(0, index + 1);
-const sendOf = (body: string, { steps }: Difference) => steps.find((step) => step.body?.split(" ").includes(body));
-/** What we delivered in this step and the broker did not. */
-const surplusOf = ({ header, ours, theirs }: Difference) =>
-  header ? [] : unmatched(ours.deliveries, theirs.deliveries);
+/** Takes a header out of the steps where it has this value. */
+function withoutValue(steps: Step[], name: string, value: string) {
+  return changed(steps, (headers) => (headers[name] === value ? omit(headers, name) : headers));
+}
+
+const headersSoFar = ({ steps, index }: Difference) => steps.slice(0, index + 1).map(({ headers = {} }) => headers);
+const onlyAt = (server: "theirs" | "ours", { header, ours, theirs }: Difference) =>
+  header
+    ? []
+    : server === "ours"
+      ? unmatched(ours.deliveries, theirs.deliveries)
+      : unmatched(theirs.deliveries, ours.deliveries);
+const isSendOf = ({ body }: Delivery, step: Step) => step.body?.split(" ").includes(body);
+
+/** Whether RabbitMQ has no queue for this step's messages: nobody has declared it, or it may have been removed. */
+function findsNoQueue(step: Step, steps: Step[]) {
+  const { destination = step.do === "reply" ? "/reply-queue/mail" : "" } = step.headers ?? {};
+  if (!step.body || /^\/(topic|exchange)\//.test(destination)) return false;
+  const name = nameIn(destination);
+  const earlier = steps
+    .slice(0, steps.indexOf(step))
+    .map(({ headers = {} }) => headers)
+    .filter(
+      ({ destination: other = "/", "x-queue-name": named }) =>
+        name === (DECLARES_A_QUEUE.test(other) ? nameIn(other) : /^\/(topic|exch)/.test(other) && named),
+    );
+  const isPassing = (headers: Headers) =>
+    [headers["auto-delete"], headers.exclusive].includes("true") ||
+    "x-expires" in headers ||
+    !DECLARES_A_QUEUE.test(headers.destination);
+  return earlier.some(isPassing) || (earlier.length === 0 && !DECLARES_A_QUEUE.test(destination));
+}
 
 export const RABBITMQ: Meant[] = [
   ...COMMON,
   {
     title:
-      "A MESSAGE keeps `persistent:false`. A reply's `destination` is the `/temp-queue/` name, and that of a message from `amq.fanout`, `amq.headers` or `amq.match` does not have the sender's key",
-    because: "They are only spelt differently, and `subscription` is the same",
+      "A few headers are spelt differently. `persistent:false` is passed on, a reply's `destination` is the `/temp-queue/` name, a message from `amq.fanout`, `amq.headers` or `amq.match` does not show its sender's key, and STOMP 1.0 has no escapes",
+    because: "They say the same, and RabbitMQ's escapes are against the 1.0 specification",
     header: ({ name, theirs, ours }) =>
       (name === "persistent" && theirs === undefined && ours === "false") ||
       (name === "destination" && theirs === "/queue/<made up>" && `${ours}`.startsWith("/temp-queue/")) ||
-      (name === "destination" &&
-        [theirs, ours].every((each) => /^\/exchange\/amq\.(fanout|headers|match)/.test(`${each}`))),
+      (name === "destination" && KEYLESS.test(`${theirs}`) && KEYLESS.test(`${ours}`)) ||
+      (ours !== undefined && theirs === ours.replaceAll("\\", "\\\\").replaceAll(":", "\\c")),
+    without: (difference, steps) =>
+      refusalBy("theirs", difference) === "closed with no ERROR" &&
+      difference.theirs.wrote.some((frame) => frame.includes("note:back\\slash")) &&
+      withoutValue(steps, "note", "back\\slash"),
   },
   {
-    ...TABLE,
     title: "Streams are refused: `x-queue-type:stream`, `x-stream-offset` and `x-stream-filter`",
     because:
       "A queue in a stream's place would give each message to one reader only. Use `/topic-store/` with `start-from`",
     without: (difference, steps) =>
       /no stream queues/.test(refusalBy("ours", difference))
-        ? changed(steps, (headers) => (headers["x-queue-type"] === "stream" ? omit(headers, "x-queue-type") : headers))
+        ? withoutValue(steps, "x-queue-type", "stream")
         : TABLE.without?.(difference, steps),
   },
   {
-    title: "Some frames that RabbitMQ refuses are served",
-    because: "It is harmless",
+    title:
+      "Some frames that RabbitMQ refuses are served: `/temp-queue/` as a destination, `/temp-topic/`, a name with a `/` or an unknown prefix, an `/amq/queue/` that does not exist yet, `message-id` on a SEND, and a frame whose queue arguments differ from the queue's or do not suit its type",
+    because:
+      "Serving them harms no program that works on RabbitMQ. Arguments that would shorten a queue's life or change its limits are still refused",
     without(difference, steps) {
       const words = refusalBy("theirs", difference);
-      const { destination = "", "reply-to": replyTo = "" } = difference.step.headers ?? {};
-      if (/^(Invalid|Unknown) destination|NOT_FOUND - no queue/.test(words))
-        return destination
-          ? steps.filter((each) => each.do !== difference.step.do || each.headers?.destination !== destination)
-          : withoutRepeatsOf(difference, steps);
+      const { do: action, headers: { destination, "reply-to": replyTo = "" } = {} } = difference.step;
+      if (destination && /^(Invalid|Unknown) destination|NOT_FOUND - no queue/.test(words))
+        return steps.filter((each) => each.do !== action || each.headers?.destination !== destination);
       if (/'message-id' is not allowed/.test(words)) return changed(steps, (headers) => omit(headers, "message-id"));
-      if (/^Processing error/.test(words) && /^\/(?!temp-queue|queue)/.test(replyTo))
-        return changed(steps, (headers) => (headers["reply-to"] === replyTo ? omit(headers, "reply-to") : headers));
-    },
-  },
-  {
-    title: "`persistent:false`, `durable:false` and `/exchange/` do not make a queue exclusive or short-lived",
-    because: "RabbitMQ then deletes the queue and its messages with the connection, which the client did not ask for",
-    without(difference, steps) {
-      if (difference.header) return;
-      const spelt = (headers: Headers, step: Step): Headers => {
-        const isTransient = [headers.persistent, headers.durable].includes("false");
-        if (/^\/exchange\//.test(headers.destination) && step.do === "subscribe")
-          return { exclusive: "false", ...headers };
-        return isTransient && /^(\/queue\/|[^/]+$)/.test(headers.destination)
-          ? omit(headers, "persistent", "durable")
-          : headers;
-      };
-      return changed(steps, (headers, step) =>
-        soFar(difference).includes(step) && headers.destination ? spelt(headers, step) : headers,
-      );
-    },
-  },
-  {
-    title: "A frame need not repeat the arguments of its queue",
-    because: "x",
-    without(difference, steps) {
-      const words = refusalBy("theirs", difference);
+      if (/^Processing error/.test(words) && replyTo.startsWith("/temp-topic/"))
+        return withoutValue(steps, "reply-to", replyTo);
       if (/inequivalent arg|RESOURCE_LOCKED|invalid (arg|property)/.test(words))
         return withoutRepeatsOf(difference, steps);
     },
   },
   {
-    title: `${NOT_IN_STOCK.map((name) => `\`${name}\``).join(", ")} act, and so do Stompgate's own headers`,
-    because: "RabbitMQ needs a plug-in or a policy for them, and a program that sends one relies on it",
+    title:
+      "Only `exclusive:true` and `auto-delete:true` make a named queue exclusive or short-lived, and not `persistent:false`, `durable:false` or `/exchange/`",
+    because: "RabbitMQ then deletes the queue and its messages with the connection, which the client did not ask for",
+    without(difference, steps) {
+      const keptAlive = (headers: Headers, { do: action }: Step): Headers => {
+        const { destination = "/", persistent, durable } = headers;
+        if (
+          action === "subscribe" &&
+          destination.startsWith("/exchange/") &&
+          ("x-queue-name" in headers || [persistent, durable].includes("true"))
+        )
+          return { exclusive: "false", ...headers };
+        return DECLARES_A_QUEUE.test(destination) && [persistent, durable].includes("false")
+          ? omit(headers, "persistent", "durable")
+          : headers;
+      };
+      const earlier = difference.steps.slice(0, difference.index + 1);
+      return (
+        !difference.header &&
+        changed(steps, (headers, step) => (earlier.includes(step) ? keptAlive(headers, step) : headers))
+      );
+    },
+  },
+  {
+    title:
+      "A message for a queue that does not exist makes the queue. One with a time to live of 0 is delivered again if its consumer gives it back within 5 seconds",
+    because: "RabbitMQ discards both in silence",
+    without(difference, steps) {
+      const surplus = onlyAt("ours", difference);
+      const meetsQueue = /exists, and/.test(refusalBy("ours", difference));
+      const dropped = steps.filter(
+        (step) =>
+          (surplus.some((each) => isSendOf(each, step)) || (meetsQueue && steps.indexOf(step) < difference.index)) &&
+          findsNoQueue(step, steps),
+      );
+      if (dropped.length > 0) return steps.filter((step) => !dropped.includes(step));
+      return (
+        surplus.some(({ headers }) => headers.redelivered === "true") &&
+        withoutValue(withoutValue(steps, "expiration", "0"), "x-message-ttl", "0")
+      );
+    },
+  },
+  {
+    title:
+      "Dead letters are routed only by an empty `x-dead-letter-exchange` with a routing key. All others wait in `/queue/dlq/<queue>`. While a queue has consumers, its expired messages may move a second late, and out of order",
+    because: "Exchanges cannot be declared yet, and a dead letter is never discarded for want of a route",
+    order: ({ theirs, ours }) => {
+      const alive = (all: Delivery[]) =>
+        all.filter(({ headers }) => headers["x-last-death-reason"] !== "expired").map(({ body }) => body);
+      return `${alive(theirs.deliveries)}` === `${alive(ours.deliveries)}`;
+    },
+    without(difference, steps) {
+      const isRouted = (headers: Headers) =>
+        headers["x-dead-letter-exchange"] === "" && "x-dead-letter-routing-key" in headers;
+      return (
+        onlyAt("theirs", difference).some(({ headers }) => "x-last-death-reason" in headers) &&
+        changed(steps, (headers) =>
+          isRouted(headers) ? headers : omit(headers, "x-dead-letter-exchange", "x-dead-letter-routing-key"),
+        )
+      );
+    },
+  },
+  {
+    title:
+      "A quorum queue delivers all of its high-priority messages first, and puts what consumers give back in the order sent",
+    because: "RabbitMQ lets one normal message through for every two high ones, and promises no order for redeliveries",
+    without(difference, steps) {
+      const all = headersSoFar(difference);
+      const isOfOrder = difference.isOfOrder || /other messages/.test(difference.kind);
+      const mayDiffer =
+        all.some(({ priority }) => Number(priority) > 4) ||
+        difference.theirs.deliveries.some(({ headers }) => "x-delivery-count" in headers);
+      return isOfOrder && mayDiffer && withoutValue(steps, "x-queue-type", "quorum");
+    },
+  },
+  {
+    title: "With `ack:client`, an ACK or NACK covers the earlier messages of its own subscription only",
+    because:
+      "RabbitMQ also settles those of the connection's other subscriptions, against the specification, and so loses them",
+    without({ header, steps: all, index }, steps) {
+      const earlier = all.slice(0, Math.min(index + 1, steps.length));
+      const holding = (client?: string) =>
+        earlier.filter((each) => each.client === client && each.headers?.ack?.startsWith("client"));
+      const answer = earlier.find(({ do: action, client }, at) => {
+        const before = holding(client).filter((each) => earlier.indexOf(each) < at);
+        return /ack$/.test(action) && before.length > 1 && before.some(({ headers }) => headers?.ack === "client");
+      });
+      if (!answer || header) return;
+      return changed(steps, (headers, { client }) =>
+        client === answer.client && headers.ack === "client" ? { ...headers, ack: "client-individual" } : headers,
+      );
+    },
+  },
+  {
+    title: `${NOT_IN_STOCK.map((name) => `\`${name}\``).join(", ")} and Stompgate's own headers act`,
+    because:
+      "A stock RabbitMQ passes over them in STOMP, but a program that sends one relies on the plug-in or policy that does the same",
     without(difference, steps) {
       const used = [...NOT_IN_STOCK, ...OURS].find((name) =>
-        soFar(difference).some(({ headers = {} }) => name in headers),
+        headersSoFar(difference).some((headers) => name in headers),
       );
       if (used && (!difference.header || difference.header.name === used))
         return changed(steps, (headers) => omit(headers, used));
