@@ -48,6 +48,8 @@ export const MAX_PRIORITY = 255;
 export interface QueuePolicy {
   readonly deliverAt?: number;
   readonly expiresAt?: number;
+  /** The message expires this long after it reaches its queue, which in a transaction is at the COMMIT. */
+  readonly lifeMs?: number;
   /** `expiresAt` came from the queue's `ttlMs`, not from the sender, so a move to another queue drops it. */
   readonly expiresByRule?: boolean | undefined;
   /**

@@ -1,7 +1,7 @@
 import { DELAYED_EVENTS } from "../channel.ts";
 import { ChannelTrie } from "../channel-trie.ts";
 import type { Clock } from "../clock.ts";
-import type { QueuePolicy } from "../message.ts";
+import { LATEST_TIME, type QueuePolicy } from "../message.ts";
 import { holdsDeadLetters } from "./dead-letters.ts";
 
 /** How one queue behaves. */
@@ -218,6 +218,11 @@ export function withExpiry<Policy extends QueuePolicy | undefined>(
   settings: QueueSettings,
   clock: Clock,
 ): Policy | QueuePolicy {
+  if (policy?.lifeMs !== undefined) {
+    const { lifeMs, deliverAt = clock.now(), expiresAt = LATEST_TIME } = policy;
+    const dated: QueuePolicy = { ...policy, lifeMs: undefined, expiresAt: Math.min(deliverAt + lifeMs, expiresAt) };
+    return withExpiry(dated, settings, clock);
+  }
   if (settings.ttlMs === undefined) return policy;
   const expiresAt = (policy?.deliverAt ?? clock.now()) + settings.ttlMs;
   if (policy?.expiresAt !== undefined && (!settings.capsExpiry || policy.expiresAt <= expiresAt)) return policy;

@@ -13,7 +13,7 @@ import { claimFollowers, claimReady, type Followers, recoverClaims } from "./que
 import { recoverDeclarations } from "./queue/declarations.ts";
 import { DedupIds } from "./queue/dedup-ids.ts";
 import { unblockGroups } from "./queue/entries.ts";
-import { trimDeadLetters } from "./queue/overflow.ts";
+import { trimDeadLetters, trimGivenBack } from "./queue/overflow.ts";
 import { recoverRemovals } from "./queue/removals.ts";
 import { SCAN_WORK, SelectorScans } from "./queue/selector-scans.ts";
 import { MessageReader } from "./reads.ts";
@@ -177,10 +177,12 @@ function carryOut(transaction: StorageTransaction, batch: Batch, noRoom: boolean
       transaction.wanted.set(each.channel, Math.max(...each.lanes.map(({ maxCount }) => maxCount)));
   setAside(transaction);
   for (const settlement of batch.settlements) applySettlement(transaction, settlement);
+  trimGivenBack(transaction);
   const puts = new PutWriter(transaction, batch.puts);
   if (!noRoom) puts.apply(batch.units);
   // Only consumers can free a full disk, so a unit with no puts (a transaction of ACKs, say) is still applied.
   else for (const [index, unit] of batch.units.entries()) if (unit.first === unit.end) puts.settle(unit, index);
+  trimGivenBack(transaction);
   const tasks = batch.tasks.map((task) => runTask(transaction, task, puts, noRoom));
   trimDeadLetters(transaction);
   // Again, for unreadable entries that were still claimed, or in another queue, at the first call.

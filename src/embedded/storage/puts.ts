@@ -251,6 +251,9 @@ export class PutWriter {
       for (const entry of sqlite.all<EntryRow>(OLDEST_UNCLAIMED, queue.id, sequence - 1, 1))
         overflow(transaction, entry);
     });
-    for (const [queue, spared] of limited) trim(transaction, queue, this.sequences.length, spared);
+    for (const [queue, spared] of limited) {
+      trim(transaction, queue, this.sequences.length, spared);
+      transaction.givenBack.delete(queue);
+    }
   }
 }

@@ -42,6 +42,8 @@ export class StorageTransaction {
   readonly changedGroups = new Map<ChannelRow, Set<string>>();
   /** How many entries of each queue were claimed as they were put. */
   readonly claimedPuts = new Map<ChannelRow, number>();
+  /** Queues that consumers have given entries back to, since `trimGivenBack` last ran. */
+  readonly givenBack = new Set<ChannelRow>();
   /** How many entries of each queue this transaction's claims are going to ask for. */
   readonly wanted = new Map<string, number>();
   /** By queue: the highest rank whose claim ran out of time or bytes. Lower ranks must leave it what it may want. */

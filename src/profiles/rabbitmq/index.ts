@@ -35,7 +35,7 @@ const DEATH_HEADERS = ["first", "last"].flatMap((which) =>
 const table = ({ foreignHeaders, selectors }: ProfileSettings): Partial<Table> => ({
   destination: NAMES,
   SEND: withAmbiguous(foreignHeaders, [
-    EXPIRATION,
+    { ...EXPIRATION, about: `${EXPIRATION.about} In a transaction, it counts from the COMMIT.`, read: readExpiration },
     X_DELAY,
     harmless("persistent", ["true", "false"], "A queue always keeps its messages."),
     harmless("durable", ["true", "false"], "A queue always keeps its messages.", NEVER),
@@ -104,6 +104,11 @@ export const RABBITMQ: Definition = {
     draft.keepsPlace = true;
   },
 };
+
+function readExpiration(value: HeaderValue, send: SendDraft): void {
+  if (send.transaction && /^[1-9]/.test(value.text)) send.asks.lifeMs = value.whole();
+  else EXPIRATION.read?.(value, send);
+}
 
 /** Consumers may trust this header, because RabbitMQ checks it. */
 function readUserId(value: HeaderValue, { reader: { peer } }: SendDraft): void {

@@ -121,6 +121,7 @@ export function settleEntries(transaction: StorageTransaction, settlement: Entry
       const visibleAt = retryAt > now ? retryAt : null;
       noteReturned(sqlite.all(DEFER, deliveries, failures, reason, retryAt, visibleAt, queue.id, 0, sequence));
       noteBack([sequence]);
+      transaction.givenBack.add(queue);
       transaction.noteDue(visibleAt);
       transaction.noteGroup(queue, settlement.group);
       break;

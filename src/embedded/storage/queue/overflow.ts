@@ -1,6 +1,6 @@
 // Brings a queue that is over its limit back within it, by discarding or dead-lettering its oldest messages.
 import { dispositionOnOverflow } from "../../../broker/queues/disposition.ts";
-import { fits, overflowOf, type QueueLength } from "../../../broker/queues/rules.ts";
+import { fits, makesRoom, overflowOf, type QueueLength } from "../../../broker/queues/rules.ts";
 import { type ChannelRow, lengthOf } from "../channel-rows.ts";
 import { SLICE_ROWS, type StorageTransaction } from "../transaction.ts";
 import { disposeOf, type EntryRow, entriesBeyond } from "./entries.ts";
@@ -23,11 +23,16 @@ const CLAIMED = `SELECT count(*) AS count, total(size) AS bytes FROM entries
 type Spared = QueueLength & { readonly through: number };
 
 /** With `limitsOnlyWaiting`, spares what consumers hold, and what they are about to take in this transaction. */
-export function sparedIn({ sqlite, rules, wanted }: StorageTransaction, queue: ChannelRow): Spared {
+export function sparedIn(
+  transaction: StorageTransaction,
+  queue: ChannelRow,
+  wanted = transaction.wanted.get(queue.name) ?? 0,
+): Spared {
+  const { sqlite, rules } = transaction;
   const [settings, { count, bytes }] = [rules.of(queue.name), lengthOf(queue)];
   if (!settings.limitsOnlyWaiting || fits(settings, count, bytes)) return { count: 0, bytes: 0, through: 0 };
   const held = sqlite.first(CLAIMED, queue.id, queue.claimed) as QueueLength;
-  const next = sqlite.all<EntryRow>(OLDEST_UNCLAIMED, queue.id, 0, wanted.get(queue.name) ?? 0);
+  const next = sqlite.all<EntryRow>(OLDEST_UNCLAIMED, queue.id, 0, wanted);
   const nextBytes = next.reduce((sum, { size }) => sum + size, 0);
   return { count: held.count + next.length, bytes: held.bytes + nextBytes, through: next.at(-1)?.number ?? 0 };
 }
@@ -48,6 +53,15 @@ export function trim(
     after = oldest.at(-1)?.number ?? 0;
     left = oldest.length === 0 ? 0 : left - oldest.length;
   }
+}
+
+/** With `limitsOnlyWaiting`, what consumers give back counts toward the limit again, even if they have room for it. */
+export function trimGivenBack(transaction: StorageTransaction): void {
+  for (const queue of transaction.givenBack) {
+    const settings = transaction.rules.of(queue.name);
+    if (settings.limitsOnlyWaiting && makesRoom(settings)) trim(transaction, queue, 0, sparedIn(transaction, queue, 0));
+  }
+  transaction.givenBack.clear();
 }
 
 /** A full queue never refuses a dead letter, so its limit is enforced here, and only if it discards on overflow. */
