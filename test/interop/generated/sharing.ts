@@ -57,7 +57,7 @@ function areEquals({ rankHeader = "", exclusiveHeader = "" }: Broker, one: Deliv
   if (Number(one.asked[rankHeader] ?? 0) !== Number(other.asked[rankHeader] ?? 0)) return false;
   if (both.some(({ destination }) => readsSeveralQueues(destination))) return true;
   const queuesOf = ({ asked }: Delivery) => {
-    const name = nameIn(asked.destination).split("::").at(-1);
+    const name = nameIn(asked.destination).replace(/\?.*/, "").split("::").at(-1);
     // Subscribers of a topic share only a subscription, which has one selector.
     const isSubscription = isTopic(asked.destination) && !asked.destination.includes("::");
     return [asked["x-queue-name"], isSubscription ? `${name} where ${asked.selector}` : name].filter(Boolean);
