@@ -150,6 +150,7 @@ test("address::client-id.name is that client's durable subscription, whichever c
   for (const [make, read] of [ways, ways.toReversed()]) {
     await (await make()).call("UNSUBSCRIBE", { id: "0" });
     await other.send("a", "kept");
+    if (make === ways[0]) await refusal(server, "invalid destination", "SEND", { destination: "a::me.too.s" });
     const reader = await read();
     assert.deepEqual(texts(await allThatComes(reader)), ["kept"]);
     await reader.call("UNSUBSCRIBE", { id: "0" });

@@ -6,7 +6,7 @@ import { ANY_SEGMENTS, DURABLE_PREFIX, hasWildcard } from "../../broker/channel.
 import { holdsDeadLetters } from "../../broker/queues/dead-letters.ts";
 import type { Collector } from "../commands.ts";
 import { channelOf, looseNameOf } from "../names/channel-name.ts";
-import type { Destination, Named, Naming } from "../names/destination.ts";
+import { type Destination, invalidDestination, type Named, type Naming } from "../names/destination.ts";
 import { Postponed } from "../postponed.ts";
 import type { Profile } from "../profile.ts";
 import type { SendDraft } from "../reading/send.ts";
@@ -38,7 +38,7 @@ export function namesFor({ temporaryQueues }: ProfileSettings): NameRow[] {
     form("address::queue", ["orders::mail", "/queue/orders::mail", "/topic/orders::mail"],
       "That queue alone, for senders too. Unless it is ANYCAST, it [collects](#durable-subscriptions) the address's topic.", ({ name }) => name.includes("::")),
     form("address::client-id.name", ["orders::mail-a.mail", "/topic/orders::mail-b.mail"],
-      "That client's [durable subscription](#durable-subscriptions), if the same identity made it.", ({ name }) => /::.+\../.test(name)),
+      "Reads that client's [durable subscription](#durable-subscriptions), if the same identity made it. A SEND to one is refused.", ({ name }) => /::.+\../.test(name)),
     form("address", ["/queue/orders", "/topic/orders"], "`/queue/` means ANYCAST, and `/topic/` MULTICAST.", isAddress, { read: readAddress, isOrdinary: true }),
   ];
 }
@@ -124,9 +124,13 @@ export function routeSend(address: Destination, send: SendDraft): void {
   const { profile } = send;
   const { channel, queue } = address;
   if (queue) {
-    const durable = durableNamedBy(queue, send);
-    const named = queueOf(address, durable ?? queue);
-    const collects = durable || isMulticast(address, queue, profile);
+    if (durableNamedBy(queue, send))
+      throw invalidDestination(
+        `${address.text}::${looseNameOf(queue)}`,
+        "a durable subscription gets only what is sent to its address",
+      );
+    const named = queueOf(address, queue);
+    const collects = isMulticast(address, queue, profile);
     send.destinations = [collects ? { ...named, isKept: false, topic: channel } : { ...named, address: channel }];
   } else if (!profile.settings.defaultPattern && isAnycast(channel, profile)) {
     // A sender to both must wait for each commit, so the topic is left out while nobody would get the event.

@@ -12,14 +12,7 @@ import type { ProfileSettings } from "../settings.ts";
 import { TEMPORARY_REPLY_TO } from "../shared/names.ts";
 import { delay, delayUntil, EXPIRES, keyOf, SCHEDULED_TIME, spelling, withAmbiguous } from "../shared/policy.ts";
 import { dropIfExpired, MOST_PREFETCH, REQUEST_ID, STAND_IN, STAND_IN_HABITS, Stamps } from "../shared/stand-in.ts";
-import {
-  applyWindowToTopics,
-  hasName,
-  noLocal,
-  removalByName,
-  SELECTOR,
-  subscriptionName,
-} from "../shared/subscriptions.ts";
+import { hasName, noLocal, removalByName, SELECTOR, subscriptionName } from "../shared/subscriptions.ts";
 import {
   ALWAYS,
   acts,
@@ -68,7 +61,9 @@ function window(name: string): HeaderRow<SubscribeDraft> {
   const read = (value: HeaderValue, draft: SubscribeDraft): void => {
     const bytes = value.integer("a number of bytes, or -1");
     draft.consuming.windowBytes = bytes < 0 ? undefined : Math.max(bytes, 1);
-    if (bytes >= 0) applyWindowToTopics(draft);
+    // A topic has no window of its own, so the subscriber reads through a queue.
+    if (bytes >= 0 && draft.ack !== "auto")
+      draft.collector ??= { queue: undefined, lifetime: "consumers", isOptional: true };
   };
   return acts(name, ["0", "1", "-1", "100000"], about, read, { asks: ALWAYS });
 }

@@ -8,6 +8,7 @@ import { type Meant, refusedByTable, withoutHeaders } from "./rule.ts";
 const WINDOWS = ["consumer-window-size", "activemq.prefetchSize"];
 const DELAYS = ["AMQ_SCHEDULED_DELAY", "AMQ_SCHEDULED_TIME"];
 const DUE_AT = "_AMQ_SCHED_DELIVERY";
+const DUPLICATE = "_AMQ_DUPL_ID";
 const GROUPS = ["JMSXGroupID", "_AMQ_GROUP_ID"];
 const NO_LOCAL = ["no-local", "activemq.noLocal"];
 const DURABLE = ["durable-subscription-name", "durable-subscriber-name", "activemq.subscriptionName"];
@@ -91,17 +92,18 @@ export const ARTEMIS: Meant[] = [
   },
   {
     title:
-      "A MESSAGE's `destination` is spelt as its subscriber spelt the address. It has one `timestamp`, the sender's if there was one, and no `__AMQ_CID` or `_AMQ_ORIG_MESSAGE_ID`. A dead letter has no `destination-type`",
-    because: "Artemis repeats the sender's prefix and headers, and shows its inner ids. The address is the same",
-    header: ({ name, theirs, ours, frame }) =>
-      (name === "destination" && addressOf(theirs) === addressOf(ours)) ||
-      (name === "timestamp" && theirs === "<time>" && ours === "5") ||
+      "A MESSAGE's `destination` is spelt as its subscriber spelt the address. It has one `timestamp`, the sender's if there was one, only its own `redelivered`, and no `__AMQ_CID` or `_AMQ_ORIG_MESSAGE_ID`. A dead letter has no `destination-type`",
+    because: "Artemis uses the sender's spelling, adds the sender's headers to its own, and shows its inner ids",
+    header: ({ name, theirs, ours, frame, body }, difference) =>
+      (["destination", "_AMQ_ORIG_ADDRESS"].includes(name) &&
+        (addressOf(theirs) === addressOf(ours) || unprefixed(theirs).endsWith(`::${unprefixed(ours)}`))) ||
+      (name === "timestamp" && theirs === "<time>" && ours === sendOf({ body }, difference)?.headers?.timestamp) ||
+      (name === "redelivered" && ours === "false" && sendOf({ body }, difference)?.do === "forward") ||
       (ours === undefined && ["__AMQ_CID", "_AMQ_ORIG_MESSAGE_ID"].includes(name)) ||
       (ours === undefined && name === "destination-type" && "_AMQ_ORIG_QUEUE" in frame),
   },
   {
-    title:
-      "A queue and a topic of one name stay apart: a MULTICAST or durable subscriber reads the topic, and each has its own duplicate ids",
+    title: "A queue and a topic of one name stay apart: a MULTICAST or durable subscriber reads the topic",
     because:
       "Artemis quietly makes that subscriber one more consumer of the queue, where it takes the workers' messages",
     without(difference, steps) {
@@ -112,13 +114,28 @@ export const ARTEMIS: Meant[] = [
         step.do === "subscribe" &&
         isOfBoth(step) &&
         (typeOf(step) ?? (has(step.headers, DURABLE) && "MULTICAST")) === "MULTICAST";
-      if (soFar(difference).some(readsTopic)) return steps.filter((step) => !readsTopic(step));
-      const hasTopicId = (step: Step) =>
-        isOfBoth(step) && typeOf(step) !== "ANYCAST" && has(step.headers, ["_AMQ_DUPL_ID"]);
-      return (
-        disputed(difference).some(({ headers }) => "_AMQ_DUPL_ID" in headers) &&
-        changing(steps, hasTopicId, (headers) => omit(headers, "_AMQ_DUPL_ID"))
-      );
+      return soFar(difference).some(readsTopic) && steps.filter((step) => !readsTopic(step));
+    },
+  },
+  {
+    title: "Each queue and each topic has its own `_AMQ_DUPL_ID`s, and a duplicate in a transaction is dropped alone",
+    because:
+      "Artemis has one list for an address and its queues, forgets it with a topic's last subscriber, and fails the whole COMMIT",
+    without(difference, steps) {
+      const { step, theirs } = difference;
+      const before = soFar(difference);
+      const sends = before.filter(({ headers }) => has(headers, [DUPLICATE]));
+      const ways = new Set(sends.map((each) => `${typeOf(each)} ${each.headers?.destination}`));
+      const isLeft =
+        sends.some((each) => typeOf(each) !== "ANYCAST") &&
+        before.some((each) => /unsubscribe|disconnect|drop/.test(each.do));
+      const isCaused =
+        (step.do === "commit" &&
+          `${step.client}` in theirs.refused &&
+          sends.some(({ headers }) => headers?.transaction)) ||
+        (disputed(difference).some(({ headers }) => DUPLICATE in headers) &&
+          (ways.size > 1 || isLeft || before.some((each) => each.do === "forward")));
+      return isCaused && withoutHeaders(steps, "send", DUPLICATE);
     },
   },
   {
@@ -149,7 +166,7 @@ export const ARTEMIS: Meant[] = [
   },
   {
     title:
-      "A group's messages keep their order, but others may pass them. They wait behind one of the group that is delayed or that no selector matches, and come one at a time to a consumer with a selector or `no-local`",
+      "A group's messages keep their order whatever their priorities, and others may pass them. They wait behind one of the group that is delayed or that no selector matches, and come one at a time to a consumer with a selector or `no-local`",
     because: "A group's next message is made ready only after the one before it, so that nothing can reorder a group",
     without(difference, steps) {
       const before = soFar(difference);
@@ -159,7 +176,7 @@ export const ARTEMIS: Meant[] = [
         ? difference.ours.deliveries.some(groupOf) &&
           [undefined, "g", "h"].every(
             (group) =>
-              before.some(({ headers }) => has(headers, DELAYS)) ||
+              before.some(({ headers }) => has(headers, [...DELAYS, "priority"])) ||
               agreeOn(difference, (each) => groupOf(each) === group),
           )
         : mayWait && disputed(difference).length > 0;
@@ -170,9 +187,9 @@ export const ARTEMIS: Meant[] = [
   },
   {
     title:
-      "A delayed message takes its turn in a queue, and on a topic goes to whoever subscribes when it is due. An event that expires before it is published, or on its way to a subscriber that is not durable, is dropped",
+      "An event with a delay or in a transaction goes to whoever subscribes when it is due or committed, and one that has expired by then is dropped. In a queue, a message that is due takes its turn",
     because:
-      "Artemis puts what is due at the front, the last first. It copies an event for each subscriber at the SEND, and so `ExpiryQueue` gets each copy",
+      "Artemis copies an event for each subscriber at the SEND, and `ExpiryQueue` gets each copy that expires. It puts what is due at the front of a queue, the last first",
     leftover: ({ at, delivery }, difference) =>
       at === "theirs" &&
       delivery.headers.destination.endsWith("ExpiryQueue") &&
@@ -183,11 +200,22 @@ export const ARTEMIS: Meant[] = [
     without(difference, steps) {
       const isDelayed = (each: Delivery) => has(sendOf(each, difference)?.headers, DELAYS);
       const { isOfOrder, ours } = difference;
-      const isLateEvent = (each: Delivery) => {
+      const missedSubscribe = (each: Delivery) => {
         const send = sendOf(each, difference) as Step;
         const since = soFar(difference).slice(difference.steps.indexOf(send));
-        return isDelayed(each) && typeOf(send) !== "ANYCAST" && since.some((step) => step.do === "subscribe");
+        return typeOf(send) !== "ANYCAST" && since.some((step) => step.do === "subscribe");
       };
+      const inTransaction = disputed(difference).filter(
+        (each) => sendOf(each, difference)?.headers?.transaction && missedSubscribe(each),
+      );
+      const early = inTransaction.map((each) => sendOf(each, difference));
+      if (early.length > 0)
+        return changing(
+          steps,
+          (step) => early.includes(step),
+          (headers) => omit(headers, "transaction"),
+        );
+      const isLateEvent = (each: Delivery) => isDelayed(each) && missedSubscribe(each);
       const fillsWindow = (each: Delivery) => isDelayed(each) && has(each.asked, WINDOWS);
       const isCaused = isOfOrder
         ? ours.deliveries.some(isDelayed) && agreeOn(difference, (each) => !isDelayed(each))
@@ -197,7 +225,7 @@ export const ARTEMIS: Meant[] = [
   },
   {
     title:
-      "These work: a window with `ack:auto`, a NACK in STOMP 1.0, a priority over 9, a new delay on a message that has had one, `no-local` in a transaction or on a resumed subscription, and a duplicate id in a transaction",
+      "These work: a window with `ack:auto`, a NACK in STOMP 1.0, a priority outside 0 to 9, a new delay on a message that has had one, and `no-local` in a transaction or on a resumed subscription",
     because: "Artemis stalls the subscription for good, loses the message, passes over the header, or sends an ERROR",
     without(difference, steps) {
       const { step, header, theirs, ours } = difference;
@@ -214,28 +242,29 @@ export const ARTEMIS: Meant[] = [
       const isOwn = sends.some((send) => before.some((each) => skips(each) && each.client === send?.client));
       return (
         (messages.some(({ asked }) => stalls(asked)) && drop((each) => stalls(each.headers), ...WINDOWS)) ||
-        (messages.length > 0 && drop(({ headers }) => Number(headers?.priority) > 9, "priority")) ||
+        (messages.length > 0 && drop(({ headers }) => !/^\d$/.test(headers?.priority ?? "4"), "priority")) ||
         ((header?.name === DUE_AT || messages.some(({ headers }) => DUE_AT in headers)) &&
           drop(({ headers }) => has(headers, DELAYS) && has(headers, [DUE_AT]), DUE_AT)) ||
         (isOwn &&
           drop(
             (each) => skips(each) && (has(each.headers, DURABLE) || sends.some((send) => send?.headers?.transaction)),
             ...NO_LOCAL,
-          )) ||
-        (step.do === "commit" &&
-          !header &&
-          drop(({ headers }) => headers?.transaction && has(headers, ["_AMQ_DUPL_ID"]), "_AMQ_DUPL_ID"))
+          ))
       );
     },
   },
   {
     title:
-      "RabbitMQ's `/exchange/` and `/amq/queue/`, and a message that would expire before its delay ends, get an ERROR",
-    because: "Artemis accepts them, and the messages never reach the consumer that was meant",
+      "Also refused: RabbitMQ's `/exchange/` and `/amq/queue/`, Classic's lists, a SEND to a durable subscription's queue, and a message that would expire before its delay ends",
+    because:
+      "Artemis takes the first for ordinary addresses, which their consumers do not read. Only its topic feeds a durable subscription, and the last could never be delivered",
     without({ step, theirs, ours }, steps) {
       const words = `${step.client}` in theirs.refused ? "" : (ours.refused[`${step.client}`] ?? "");
       if (words.includes("would expire before")) return withoutHeaders(steps, "send", "expires");
-      const isRefused = /^invalid destination \| Cannot use "\/(exchange|amq\/queue)\//.test(words);
+      const isRefused =
+        /^invalid destination \| Cannot use ("\/(exchange|amq\/queue)\/|.*(It is a list|ANYCAST wildcard|a durable subscription gets only))/.test(
+          words,
+        );
       return isRefused && steps.filter((each) => each.headers?.destination !== step.headers?.destination);
     },
   },
