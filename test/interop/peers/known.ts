@@ -86,6 +86,44 @@ const ACTIVEMQ: Record<string, Difference> = {
   },
 };
 
+const ARTEMIS: Record<string, Difference> = {
+  "an ACK and a SEND in a transaction that ends with ABORT": {
+    because: "an ACK is a part of its transaction",
+    theirs: ["left: b"],
+    ours: ["left: a, b"],
+  },
+  "a message whose ACK was aborted can be acknowledged again": {
+    because: "an ACK is a part of its transaction",
+    theirs: ["second ACK: refused"],
+    ours: ["second ACK: accepted"],
+  },
+  "unknown, repeated and reused transaction names": {
+    because: "a SEND in a transaction that was never begun might never be committed",
+    theirs: ["unknown SEND: accepted"],
+    ours: ["unknown SEND: refused"],
+  },
+  "a body with a NUL, and an empty one": {
+    because: "content-length is always there after STOMP 1.0",
+    theirs: ["got: a\0b content-length=3,  content-length=0, "],
+    ours: ["got: a\0b content-length=3,  content-length=0,  content-length=0"],
+  },
+  "a redelivery is marked, and keeps its message-id": {
+    because: "a queue message has one id for life",
+    theirs: ["same id: false"],
+    ours: ["same id: true"],
+  },
+  "CONNECTED's heart-beat": {
+    because: "a client that offers no heart-beats is not asked for any, nor closed for its silence",
+    theirs: ["none: undefined", "0,0: 0,30000", "0,5000: 5000,30000"],
+    ours: ["none: 0,0", "0,0: 0,0", "0,5000: 5000,0"],
+  },
+  "a heart-beat faster than a second": {
+    because: "a second is the least",
+    theirs: ["agreed: 500,500"],
+    ours: ["agreed: 1000,1000"],
+  },
+};
+
 const RABBITMQ: Record<string, Difference> = {
   "unknown, repeated and reused transaction names": {
     because: "a repeated name is an invalid transaction",
@@ -151,6 +189,6 @@ const RABBITMQ: Record<string, Difference> = {
 
 export const KNOWN: Record<Profile, Record<string, Difference>> = {
   activemq: ACTIVEMQ,
-  artemis: {},
+  artemis: ARTEMIS,
   rabbitmq: RABBITMQ,
 };
