@@ -55,11 +55,14 @@ export function trim(
   }
 }
 
-/** With `limitsOnlyWaiting`, what consumers give back counts toward the limit again, even if they have room for it. */
+/** With `limitsOnlyWaiting`, what consumers give back counts toward the limit again. */
 export function trimGivenBack(transaction: StorageTransaction): void {
   for (const queue of transaction.givenBack) {
     const settings = transaction.rules.of(queue.name);
-    if (settings.limitsOnlyWaiting && makesRoom(settings)) trim(transaction, queue, 0, sparedIn(transaction, queue, 0));
+    // RabbitMQ's quorum queues, which count deliveries, first serve the consumers that have room. Its others do not.
+    const wanted = settings.countsDeliveries ? undefined : 0;
+    if (settings.limitsOnlyWaiting && makesRoom(settings))
+      trim(transaction, queue, 0, sparedIn(transaction, queue, wanted));
   }
   transaction.givenBack.clear();
 }

@@ -140,7 +140,7 @@ export const RABBITMQ: Meant[] = [
   },
   {
     title:
-      "A message for a queue that does not exist makes the queue. One with a time to live of 0 is delivered again if its consumer gives it back within 5 seconds",
+      "A message or dead letter for a queue that does not exist makes the queue. One with a time to live of 0 is delivered again if its consumer gives it back within 5 seconds",
     because: "RabbitMQ discards both in silence",
     without(difference, steps) {
       const surplus = onlyAt("ours", difference);
@@ -150,6 +150,13 @@ export const RABBITMQ: Meant[] = [
           (surplus.some((each) => isSendOf(each, step)) || (meetsQueue && steps.indexOf(step) < difference.index)) &&
           findsNoQueue(step, steps),
       );
+      const [first] = steps;
+      const deadLetter = surplus.find(({ headers }) => "x-last-death-reason" in headers);
+      if (deadLetter && first.body !== "m0")
+        return [
+          { ...first, do: "send", headers: { destination: deadLetter.headers.destination }, body: "m0" },
+          ...steps,
+        ];
       if (dropped.length > 0) return steps.filter((step) => !dropped.includes(step));
       return (
         surplus.some(({ headers }) => headers.redelivered === "true") &&
@@ -194,13 +201,12 @@ export const RABBITMQ: Meant[] = [
     title: "With `ack:client`, an ACK or NACK covers the earlier messages of its own subscription only",
     because:
       "RabbitMQ also settles those of the connection's other subscriptions, against the specification, and so loses them",
-    without({ header, steps: all, index }, steps) {
-      const earlier = all.slice(0, Math.min(index + 1, steps.length));
-      const holding = (client?: string) =>
-        earlier.filter((each) => each.client === client && each.headers?.ack?.startsWith("client"));
-      const answer = earlier.find(({ do: action, client }, at) => {
-        const before = holding(client).filter((each) => earlier.indexOf(each) < at);
-        return /ack$/.test(action) && before.length > 1 && before.some(({ headers }) => headers?.ack === "client");
+    without({ header, index }, steps) {
+      const answer = steps.slice(0, index + 1).find(({ do: action, client }, at) => {
+        const own = steps.slice(0, at).filter((each) => each.client === client);
+        const connection = own.slice(own.findLastIndex((each) => /connect|drop/.test(each.do)) + 1);
+        const modes = connection.flatMap(({ headers }) => headers?.ack ?? []).filter((mode) => mode !== "auto");
+        return /ack$/.test(action) && modes.length > 1 && modes.includes("client");
       });
       if (!answer || header) return;
       return changed(steps, (headers, { client }) =>
@@ -216,7 +222,10 @@ export const RABBITMQ: Meant[] = [
       const used = [...NOT_IN_STOCK, ...OURS].find((name) =>
         headersSoFar(difference).some((headers) => name in headers),
       );
-      if (used && (!difference.header || difference.header.name === used))
+      if (
+        used &&
+        (!difference.header || difference.header.name === used || difference.header.ours === "delivery_limit")
+      )
         return changed(steps, (headers) => omit(headers, used));
     },
   },
