@@ -10,8 +10,9 @@ import { NOTHING } from "./reading/draft.ts";
 
 /** The message, with those of its sender's headers that a consumer gets. */
 export function asDelivered(message: QueuedMessage, { definition }: Profile): QueuedMessage {
-  const lost = message.death && definition.messages.lostInDeath;
-  return lost ? { ...message, tags: message.tags.without(lost) } : message;
+  const { lostInDeath, showsTopic } = definition.messages;
+  if (!message.death || !lostInDeath) return message;
+  return { ...message, tags: message.tags.without(lostInDeath), topic: showsTopic ? undefined : message.topic };
 }
 
 /** `message.deliveries` counts this delivery. */

@@ -113,7 +113,7 @@ export interface MessageHabits {
   readonly marksText?: boolean | "1.0";
   /** A STOMP 1.1 subscriber gets a header that holds a line feed. */
   readonly escapesLineFeeds?: boolean;
-  /** A queue's message that came from a topic has that topic as its `destination`. */
+  /** A queue's message that came from a topic has that topic as its `destination`, until it is a dead letter. */
   readonly showsTopic?: boolean;
   /** A dead letter no longer has these headers of its sender's. */
   readonly lostInDeath?: readonly string[];

@@ -219,3 +219,13 @@ test("activemq.selector is passed over", async (t) => {
   await client.send("/queue/q", "any");
   assert.deepEqual(await bodies(client, 1), ["any"]);
 });
+
+test("UNSUBSCRIBE with durable:true keeps an exchange's queue, until it is sent again with the destination", async (t) => {
+  const { server, client } = await standIn(t, RABBITMQ);
+  const durable = { id: "s", destination: "/exchange/amq.topic/k", durable: "true", "auto-delete": "false" };
+  await client.call("SUBSCRIBE", durable);
+  for (const bindings of [1, 0]) {
+    await client.call("UNSUBSCRIBE", durable);
+    assert.equal(server.broker.declarations.countBindings("k"), bindings);
+  }
+});

@@ -17,6 +17,8 @@ export interface Destination {
   readonly prefix: string;
   /** The part of `channel` before the name. It is "" except for an exchange, whose channels share a prefix. */
   readonly space: string;
+  /** The exchange, if the destination was written with /exchange/. */
+  readonly exchange?: string;
   /** True for /temp-queue/ and /temp-topic/, whose names mean a different channel on each connection. */
   readonly isLocal: boolean;
   /** Neither a prefix nor a routing type gave the pattern. */

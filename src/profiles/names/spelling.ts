@@ -1,5 +1,5 @@
 import { hasWildcard, isOwn, OWN_PREFIX } from "../../broker/channel.ts";
-import type { Message, QueuedMessage } from "../../broker/message.ts";
+import type { Message } from "../../broker/message.ts";
 import type { ProfileSettings } from "../settings.ts";
 import { looseNameOf } from "./channel-name.ts";
 import type { Destination } from "./destination.ts";
@@ -9,7 +9,7 @@ import { PREFIXES } from "./prefixes.ts";
 export interface Spelling {
   /** The part of the header that is the same for every message. `rest` gives the remainder, as under a wildcard. */
   readonly start: string;
-  readonly rest: (message: Message & Pick<QueuedMessage, "death">) => string;
+  readonly rest: (message: Message) => string;
 }
 
 type SpellingRules = Pick<ProfileSettings, "echoDestination" | "looseNames">;
@@ -33,15 +33,12 @@ export function spellingOf(pattern: "events" | "queues", channel: string, rules:
   return `/exchange/${looseNameOf(exchange).replaceAll("%2E", ".")}/${looseNameOf(key.join("."))}`.replace(/\/$/, "");
 }
 
-/** With `showsTopic`, a queue's message that came from a topic names that topic, until it is a dead letter. */
+/** With `showsTopic`, a queue's message that came from a topic names that topic. */
 export function spellingFor(destination: Destination, rules: SpellingRules, showsTopic?: boolean): Spelling {
   const { pattern, channel } = destination;
   const whole = wholeOf(destination, rules);
   if (pattern === "queues" && showsTopic)
-    return {
-      start: "",
-      rest: ({ topic, death }) => (topic === undefined || death ? whole : spellingOf("events", topic, rules)),
-    };
+    return { start: "", rest: ({ topic }) => (topic === undefined ? whole : spellingOf("events", topic, rules)) };
   if (pattern === "reply" || destination.isAlias || !hasWildcard(channel)) return { start: whole, rest: nothing };
   const { start, spell } = partsOf(destination, rules);
   return { start, rest: (message) => spell(message.channel) };

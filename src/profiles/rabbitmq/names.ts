@@ -24,7 +24,7 @@ function readExchange(named: Named, naming: Naming): Destination[] {
     key === "" || IGNORE_THE_KEY.includes(exchange) ? segmentOf("") : naming.channelOf(key, use, named.written);
   const prefix = isTopic ? PREFIXES.events[0] : `${named.prefix}${exchange}/`;
   const destination = naming.destinationOf(named, space + name);
-  return [{ ...destination, text: isTopic ? prefix + key : destination.text, prefix, space }];
+  return [{ ...destination, text: isTopic ? prefix + key : destination.text, prefix, space, exchange }];
 }
 
 /** RabbitMQ gives every `reply-to` that has no prefix this one, so it can name any queue. */

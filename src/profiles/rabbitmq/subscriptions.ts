@@ -58,7 +58,9 @@ function readLifetime(value: HeaderValue, draft: SubscribeDraft | SendDraft): vo
 }
 
 function readRemoval(value: HeaderValue, draft: UnsubscribeDraft): void {
-  if (value.isTrue && (draft.topic || !(draft.live || draft.get("destination"))))
+  // RabbitMQ keeps the queue of a subscription to an exchange. Only a frame that it would refuse can remove that here.
+  if (draft.live?.destination.exchange) draft.ignore(value);
+  else if (value.isTrue && (draft.topic || !(draft.live || draft.get("destination"))))
     draft.removes = lastingQueue(draft, true, "kept");
   if (draft.removes) draft.drains = false;
 }
@@ -85,7 +87,7 @@ export const REMOVALS: readonly HeaderRow<UnsubscribeDraft>[] = DURABLE.map((nam
   acts(
     name,
     ["true"],
-    "Removes the topic's queue: the one that `x-queue-name` names on this frame, or else the one that the `id` names.",
+    "Removes the topic's queue: the one that `x-queue-name` names on this frame, or else the one that the `id` names. For an `/exchange/`, unsubscribe first, and then send this with the `destination`.",
     readRemoval,
     {
       setting: "durableSubscriptions",

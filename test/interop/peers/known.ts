@@ -140,50 +140,25 @@ const RABBITMQ: Record<string, Difference> = {
     theirs: ["same id: false"],
     ours: ["same id: true"],
   },
-  "the default prefetch": {
-    because: "there is one",
-    theirs: ["unacknowledged: over 1000"],
-    ours: ["unacknowledged: 1000"],
-  },
   "loose names": {
     because: "destination is as the subscriber spelt it",
     theirs: ["queue é: /queue/N.%C3%A9", "topic é: /topic/N.%C3%A9"],
     ours: ["queue é: /queue/N.é", "topic é: /topic/N.é"],
   },
-  "a selector": {
-    because: "it is obeyed, and not ignored",
-    theirs: ["got: blue, red"],
-    ours: ["got: red"],
+  "UNSUBSCRIBE by destination, and an ACK after it": {
+    because: "the work is done, and need not be done again",
+    theirs: ["ACK: refused"],
+    ours: ["ACK: accepted"],
   },
   "an exchange that nobody declared": {
     because: "an exchange is only a space of names",
     theirs: ["SUBSCRIBE: refused"],
     ours: ["SUBSCRIBE: accepted"],
   },
-  "naming a temporary queue as a destination": {
-    because: "it belongs to the connection that names it, under either profile",
-    theirs: ["SUBSCRIBE: refused", "SEND: refused"],
-    ours: ["SUBSCRIBE: accepted", "SEND: accepted"],
-  },
   "reply-to subscribes the sender to its temporary queue": {
     because: "destination is as the subscriber spelt it",
     theirs: ["destination: /queue/ADDRESS"],
     ours: ["destination: /temp-queue/x"],
-  },
-  "amq.fanout ignores the key": {
-    because: "destination is as the subscriber spelt it",
-    theirs: ["destination: /exchange/amq.fanout/other"],
-    ours: ["destination: /exchange/amq.fanout/k"],
-  },
-  "a bare name": {
-    because: "it follows the default pattern, which is events",
-    theirs: ["queue: a destination=/queue/N", "topic: nothing"],
-    ours: ["queue: nothing", "topic: a destination=/topic/N"],
-  },
-  "a wildcard in a queue's name": {
-    because: "no name may have one as a segment",
-    theirs: ["SUBSCRIBE: accepted"],
-    ours: ["SUBSCRIBE: refused"],
   },
 };
 

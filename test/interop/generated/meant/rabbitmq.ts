@@ -76,7 +76,7 @@ export const RABBITMQ: Meant[] = [
   ...COMMON,
   {
     title:
-      "A few headers are spelt differently. `persistent:false` is passed on, a reply's `destination` is the `/temp-queue/` name, a message from `amq.fanout`, `amq.headers` or `amq.match` does not show its sender's key, and STOMP 1.0 has no escapes",
+      "A few headers are spelt differently. `persistent:false` is passed on, a reply's `destination` is the `/temp-queue/` name, a message from `amq.fanout`, `amq.headers` or `amq.match` does not show its sender's key, `destination` has no percent-encoding, a redelivery keeps its `message-id`, and STOMP 1.0 has no escapes",
     because: "They say the same, and RabbitMQ's escapes are against the 1.0 specification",
     header: ({ name, theirs, ours }) =>
       (name === "persistent" && theirs === undefined && ours === "false") ||
@@ -99,7 +99,7 @@ export const RABBITMQ: Meant[] = [
   },
   {
     title:
-      "Some frames that RabbitMQ refuses are served: `/temp-queue/` as a destination, `/temp-topic/`, a name with a `/` or an unknown prefix, an `/amq/queue/` that does not exist yet, `message-id` on a SEND, and a frame whose queue arguments differ from the queue's or do not suit its type",
+      "Some frames that RabbitMQ refuses are served: `/temp-queue/` as a destination, `/temp-topic/`, a name with a `/` or an unknown prefix, an `/amq/queue/` that does not exist yet, `message-id` on a SEND, an ACK after UNSUBSCRIBE, and a frame whose queue arguments differ from the queue's or do not suit its type",
     because:
       "Serving them harms no program that works on RabbitMQ. Arguments that would shorten a queue's life or change its limits are still refused",
     without(difference, steps) {
