@@ -65,7 +65,8 @@ export class Intake {
    * not fit. These lengths spare the senders of all other messages from waiting for that word.
    */
   readonly lengths = new BoundedMap<string, QueueLength>(MAX_KNOWN_LENGTHS);
-  readonly #eventIds = new BoundedMap<string, true>(MAX_EVENT_IDS);
+  /** By a hash of its topic and id, the confirmation of each recent event that had an id. */
+  readonly #eventIds = new BoundedMap<string, Promise<unknown>>(MAX_EVENT_IDS);
   readonly #broker: EmbeddedBroker;
 
   constructor(broker: EmbeddedBroker) {
@@ -73,7 +74,7 @@ export class Intake {
   }
 
   send(send: Send): InFlight | undefined {
-    if (hasEventId(send)) return this.#sendOnce([send], []);
+    if (hasEventId(send)) return this.#sendOnce([send], ([fresh]) => fresh && this.send(fresh));
     const { scheduler } = this.#broker.options;
     const { message } = send;
     const puts = this.#putsFor(send);
@@ -92,7 +93,7 @@ export class Intake {
 
   /** `wereAccepted` is for delayed messages. Their senders have been told that they are safe, so no limit refuses them. */
   sendTogether(sends: readonly Send[], answers: readonly LeaseVerdict[], wereAccepted = false): InFlight {
-    if (sends.some(hasEventId)) return this.#sendOnce(sends, answers);
+    if (sends.some(hasEventId)) return this.#sendOnce(sends, (fresh) => this.sendTogether(fresh, answers));
     const { committer, queueRules } = this.#broker;
     const leases = answers.map(({ lease }) => lease as QueueLease);
     const voided = leases.find(({ queue }) => queue.voided)?.queue.voided;
@@ -138,25 +139,26 @@ export class Intake {
     return this.#fanOutAfter(committer.put(this.#putsFor(send), unit).confirmation, [send]);
   }
 
-  /**
-   * Leaves out the events that are repeats. An id counts only once its event is confirmed, so that a failed send can be
-   * tried again. The sender waits for that, or its next frame could be a repeat that is not yet known.
-   */
-  #sendOnce(sends: readonly Send[], answers: readonly LeaseVerdict[]): InFlight {
+  /** Leaves out the events that are repeats. A repeat is confirmed with the first, and a failed first can be sent again. */
+  #sendOnce(sends: readonly Send[], send: (fresh: Send[]) => InFlight | undefined): InFlight {
     const keys = new Set<string>();
-    const fresh = sends.flatMap((send) => {
-      if (!hasEventId(send)) return [send];
-      const key = hash("sha256", `${send.message.channel} ${send.policy?.eventId}`, "base64");
-      if (this.#eventIds.has(key) || keys.has(key)) return [];
+    const firsts: Promise<unknown>[] = [];
+    const fresh = sends.flatMap((each) => {
+      if (!hasEventId(each)) return [each];
+      const key = hash("sha256", `${each.message.channel} ${each.policy?.eventId}`, "base64");
+      const first = this.#eventIds.get(key);
+      if (first) firsts.push(first);
+      if (first || keys.has(key)) return [];
       keys.add(key);
-      return [{ ...send, policy: { ...send.policy, eventId: undefined } }];
+      return [{ ...each, policy: { ...each.policy, eventId: undefined } }];
     });
-    const inFlight = this.sendTogether(fresh, answers);
-    const remember = (): void => {
-      for (const key of keys) this.#eventIds.set(key, true);
-    };
-    inFlight.confirmation?.then(remember, () => {});
-    return { ...inFlight, pausesSender: true };
+    const inFlight = send(fresh);
+    const confirmation = Promise.all([inFlight?.confirmation, ...firsts]).then(() => {});
+    for (const key of keys) this.#eventIds.set(key, confirmation);
+    confirmation.catch(() => {
+      for (const key of keys) this.#eventIds.delete(key);
+    });
+    return { bytes: 0, pausesSender: false, ...inFlight, confirmation };
   }
 
   #keep(send: Send, puts: readonly NewPut[]): InFlight {

@@ -118,12 +118,16 @@ test("a MESSAGE has Artemis's headers for a group, a delay and persistence, and 
   for (const each of [client, old]) await each.subscribe("/topic/a");
   const due = String(clock.now() - 1);
   const timing = { AMQ_SCHEDULED_TIME: due, AMQ_SCHEDULED_DELAY: 60_000 };
-  client.write("SEND", { destination: "/topic/a", JMSXGroupID: "g", persistent: "True", ...timing }, "text");
+  client.write(
+    "SEND",
+    { destination: "/topic/a", JMSXGroupID: "g", JMSType: "t", persistent: "True", ...timing },
+    "text",
+  );
   const [{ headers }] = await client.messages(1);
-  const names = ["JMSXGroupID", "_AMQ_GROUP_ID", "persistent", "_AMQ_SCHED_DELIVERY", "content-length"];
+  const names = ["JMSXGroupID", "_AMQ_GROUP_ID", "type", "persistent", "_AMQ_SCHED_DELIVERY", "content-length"];
   assert.deepEqual(
     names.map((name) => headers[name]),
-    [undefined, "g", "true", due, "4"],
+    [undefined, "g", "t", "true", due, "4"],
   );
   assert.equal((await old.messages(1))[0].headers["content-length"], undefined);
 });

@@ -80,6 +80,14 @@ function schedule(row: HeaderRow<SendDraft>, from: (send: SendDraft) => number):
   return { ...row, read };
 }
 
+/** Artemis keeps a header under its JMS name, so that name is a second way to set it, and wins. */
+function jmsName(name: string, stompName: string, example: string): HeaderRow<SendDraft> {
+  return acts(name, [example], `Consumers get it as \`${stompName}\`.`, ({ text }, send) => {
+    send.rewrite(name);
+    send.rewrite(stompName, text);
+  });
+}
+
 /** Artemis passes over a filter on a MULTICAST `address::queue`, whose readers all share one queue. */
 function filter(row: HeaderRow<SubscribeDraft>): HeaderRow<SubscribeDraft> {
   const read = (value: HeaderValue, draft: SubscribeDraft): void =>
@@ -126,6 +134,7 @@ const table = (settings: ProfileSettings): Partial<Table> => ({
       // Many clients send the default with every message, and a gateway refuses any other.
       if (priority !== DEFAULT_PRIORITY) send.asks.priority ??= priority;
     }, { sets: "priority", asks: ALWAYS }),
+    jmsName("JMSType", "type", "order"), jmsName("JMSCorrelationID", "correlation-id", "c"), jmsName("JMSReplyTo", "reply-to", "/queue/mail"),
     GROUP,
     { ...GROUP, name: "JMSXGroupID", about: `The same. Consumers get it as \`${GROUP_ID}\`.`, read(value, send) {
       send.rewrite(value.name);

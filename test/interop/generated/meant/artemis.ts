@@ -11,6 +11,7 @@ const DUE_AT = "_AMQ_SCHED_DELIVERY";
 const DUPLICATE = "_AMQ_DUPL_ID";
 const GROUPS = ["JMSXGroupID", "_AMQ_GROUP_ID"];
 const NO_LOCAL = ["no-local", "activemq.noLocal"];
+const FILTERS = ["selector", ...NO_LOCAL];
 const DURABLE = ["durable-subscription-name", "durable-subscriber-name", "activemq.subscriptionName"];
 
 const unprefixed = (destination = "") => destination.replace(/^\/(queue|topic)\//, "").replaceAll("\\c", ":");
@@ -82,6 +83,53 @@ export const ARTEMIS: Meant[] = [
       withoutHeaders(withoutHeaders(steps, "ack", "transaction"), "nack", "transaction"),
   },
   {
+    title:
+      "These work: a window with `ack:auto`, a NACK in STOMP 1.0, a priority outside 0 to 9, a new delay on a message that has had one, and `no-local` in a transaction, on a resumed subscription, or for a message that another client sends on",
+    because: "Artemis stalls the subscription for good, loses the message, passes over the header, or sends an ERROR",
+    without(difference, steps) {
+      const { step, header, theirs, ours } = difference;
+      const before = soFar(difference);
+      const refusal = `${step.client}` in ours.refused ? undefined : theirs.refused[`${step.client}`];
+      if (step.do === "nack" && refusal?.includes("Invalid STOMP frame"))
+        return steps.filter((each) => each.do !== "nack" || each.client !== step.client);
+      const drop = (isCause: (step: Step) => unknown, ...names: string[]) =>
+        before.some(isCause) && changing(steps, isCause, (headers) => omit(headers, ...names));
+      const stalls = (asked: Headers = {}) => (asked.ack ?? "auto") === "auto" && has(asked, WINDOWS);
+      const messages = disputed(difference);
+      const sends = messages.map((each) => sendOf(each, difference));
+      const skips = (each: Step) => has(each.headers, NO_LOCAL);
+      const isOwn = sends.some((send) => before.some((each) => skips(each) && each.client === send?.client));
+      const isSentOn = messages.some((each) => has(each.asked, NO_LOCAL) && sendOf(each, difference)?.do === "forward");
+      return (
+        (isSentOn && drop(skips, ...NO_LOCAL)) ||
+        (messages.some(({ asked }) => stalls(asked)) && drop((each) => stalls(each.headers), ...WINDOWS)) ||
+        (messages.length > 0 && drop(({ headers }) => !/^\d$/.test(headers?.priority ?? "4"), "priority")) ||
+        ((header?.name === DUE_AT || messages.some(({ headers }) => DUE_AT in headers)) &&
+          drop(({ headers }) => has(headers, DELAYS) && has(headers, [DUE_AT]), DUE_AT)) ||
+        (isOwn &&
+          drop(
+            (each) => skips(each) && (has(each.headers, DURABLE) || sends.some((send) => send?.headers?.transaction)),
+            ...NO_LOCAL,
+          ))
+      );
+    },
+  },
+  {
+    title:
+      "Also refused: RabbitMQ's `/exchange/` and `/amq/queue/`, Classic's lists, a SEND to a durable subscription's queue, and a message that would expire before its delay ends",
+    because:
+      "Artemis takes the first for ordinary addresses, which their consumers do not read. Only its topic feeds a durable subscription, and the last could never be delivered",
+    without({ step, theirs, ours }, steps) {
+      const words = `${step.client}` in theirs.refused ? "" : (ours.refused[`${step.client}`] ?? "");
+      if (words.includes("would expire before")) return withoutHeaders(steps, "send", "expires");
+      const isRefused =
+        /^invalid destination \| Cannot use ("\/(exchange|amq\/queue)\/|.*(It is a list|ANYCAST wildcard|a durable subscription gets only))/.test(
+          words,
+        );
+      return isRefused && steps.filter((each) => each.headers?.destination !== step.headers?.destination);
+    },
+  },
+  {
     title: "A message that a consumer has had before always has `redelivered:true`",
     because: "Artemis says `false` for most of what an UNSUBSCRIBE or a closed connection gave back",
     header: ({ name, theirs, ours }, difference) =>
@@ -97,15 +145,18 @@ export const ARTEMIS: Meant[] = [
     header: ({ name, theirs, ours, frame, body }, difference) =>
       (["destination", "_AMQ_ORIG_ADDRESS"].includes(name) &&
         (addressOf(theirs) === addressOf(ours) || unprefixed(theirs).endsWith(`::${unprefixed(ours)}`))) ||
-      (name === "timestamp" && theirs === "<time>" && ours === sendOf({ body }, difference)?.headers?.timestamp) ||
+      (name === "timestamp" &&
+        theirs === "<time>" &&
+        difference.steps.some(({ headers }) => headers?.timestamp === ours && ours)) ||
       (name === "redelivered" && ours === "false" && sendOf({ body }, difference)?.do === "forward") ||
       (ours === undefined && ["__AMQ_CID", "_AMQ_ORIG_MESSAGE_ID"].includes(name)) ||
       (ours === undefined && name === "destination-type" && "_AMQ_ORIG_QUEUE" in frame),
   },
   {
-    title: "A queue and a topic of one name stay apart: a MULTICAST or durable subscriber reads the topic",
+    title:
+      "A queue and a topic of one name stay apart: a MULTICAST or durable subscriber reads the topic, and a filter on a MULTICAST `address::queue` is still passed over",
     because:
-      "Artemis quietly makes that subscriber one more consumer of the queue, where it takes the workers' messages",
+      "Artemis treats an address that is both as ANYCAST. It quietly makes that subscriber a consumer of the queue, where it takes the workers' messages",
     without(difference, steps) {
       if (difference.header) return;
       const anycast = anycastNames(soFar(difference)).map(addressOf);
@@ -114,7 +165,10 @@ export const ARTEMIS: Meant[] = [
         step.do === "subscribe" &&
         isOfBoth(step) &&
         (typeOf(step) ?? (has(step.headers, DURABLE) && "MULTICAST")) === "MULTICAST";
-      return soFar(difference).some(readsTopic) && steps.filter((step) => !readsTopic(step));
+      if (soFar(difference).some(readsTopic)) return steps.filter((step) => !readsTopic(step));
+      const filters = (step: Step) =>
+        isOfBoth(step) && !typeOf(step) && step.headers?.destination.includes("::") && has(step.headers, FILTERS);
+      return soFar(difference).some(filters) && changing(steps, filters, (headers) => omit(headers, ...FILTERS));
     },
   },
   {
@@ -134,27 +188,28 @@ export const ARTEMIS: Meant[] = [
           `${step.client}` in theirs.refused &&
           sends.some(({ headers }) => headers?.transaction)) ||
         (disputed(difference).some(({ headers }) => DUPLICATE in headers) &&
-          (ways.size > 1 || isLeft || before.some((each) => each.do === "forward")));
+          (ways.size > 1 || step.do === "commit" || isLeft || before.some((each) => each.do === "forward")));
       return isCaused && withoutHeaders(steps, "send", DUPLICATE);
     },
   },
   {
     title:
-      "`address::queue` always reaches that queue, and the ANYCAST queues of an address share its messages as their consumers have room",
+      "`address::queue` always reaches that queue, and the ANYCAST queues of an address share its messages as their consumers have room. `/a` is the address `a`",
     because:
-      "Artemis drops a message that names the queue with another address or routing type than it was made with. It deals an address's messages out in turn, also to a queue that nobody reads",
+      "Artemis drops a message that names the queue with another address or routing type than it was made with. It deals an address's messages out in turn, also to a queue that nobody reads. A leading `/` is a prefix under every profile",
+    leftover: ({ at, delivery }) => at === "theirs" && /^\/queue\/\/\w/.test(`${delivery.asked.destination}`),
     without(difference, steps) {
       const before = soFar(difference);
       const nameOf = (step: Step) => unprefixed(step.headers?.destination);
       const name = before.map(nameOf).find((each) => each.includes("::"));
-      if (difference.header || !name) return;
+      if (!name || (difference.header && difference.header.name !== "destination")) return;
       const [address, queue] = name.split("::");
       const names = (step: Step) => nameOf(step) === name;
       const anycast = anycastNames(before);
       const renaming = (isCause: (step: Step) => boolean, end: string) =>
         changing(steps, isCause, (headers) => ({ ...headers, destination: headers.destination + end }));
       if (anycast.includes(queue) || before.some((step) => nameOf(step) === queue)) return renaming(names, "2");
-      if (!anycast.includes(name)) return;
+      if (difference.header || !anycast.includes(name)) return;
       const first = before.find(names) as Step;
       const made = typeOf(first) ?? "MULTICAST";
       const hasOtherType = (step: Step) => names(step) && (step.do === "forward" || (typeOf(step) ?? made) !== made);
@@ -171,7 +226,7 @@ export const ARTEMIS: Meant[] = [
     without(difference, steps) {
       const before = soFar(difference);
       const groupOf = ({ headers }: Delivery) => headers._AMQ_GROUP_ID;
-      const mayWait = before.some(({ headers }) => has(headers, ["selector", ...NO_LOCAL, ...WINDOWS, ...DELAYS]));
+      const mayWait = before.some(({ headers }) => has(headers, [...FILTERS, ...WINDOWS, ...DELAYS]));
       const isOfGroups = difference.isOfOrder
         ? difference.ours.deliveries.some(groupOf) &&
           [undefined, "g", "h"].every(
@@ -179,7 +234,7 @@ export const ARTEMIS: Meant[] = [
               before.some(({ headers }) => has(headers, [...DELAYS, "priority"])) ||
               agreeOn(difference, (each) => groupOf(each) === group),
           )
-        : mayWait && disputed(difference).length > 0;
+        : mayWait && disputed(difference).some((each) => groupOf(each) || has(each.asked, WINDOWS));
       return (
         isOfGroups && before.some(({ headers }) => has(headers, GROUPS)) && withoutHeaders(steps, "send", ...GROUPS)
       );
@@ -225,47 +280,17 @@ export const ARTEMIS: Meant[] = [
   },
   {
     title:
-      "These work: a window with `ack:auto`, a NACK in STOMP 1.0, a priority outside 0 to 9, a new delay on a message that has had one, and `no-local` in a transaction or on a resumed subscription",
-    because: "Artemis stalls the subscription for good, loses the message, passes over the header, or sends an ERROR",
+      "A window of bytes may hold a few messages more or fewer, and consumers with different selectors do not take strict turns",
+    because: "Frames differ in size. Each selector reads the queue by itself, so the first to ask gets the message",
     without(difference, steps) {
-      const { step, header, theirs, ours } = difference;
-      const before = soFar(difference);
-      const refusal = `${step.client}` in ours.refused ? undefined : theirs.refused[`${step.client}`];
-      if (step.do === "nack" && refusal?.includes("Invalid STOMP frame"))
-        return steps.filter((each) => each.do !== "nack" || each.client !== step.client);
-      const drop = (isCause: (step: Step) => unknown, ...names: string[]) =>
-        before.some(isCause) && changing(steps, isCause, (headers) => omit(headers, ...names));
-      const stalls = (asked: Headers = {}) => (asked.ack ?? "auto") === "auto" && has(asked, WINDOWS);
       const messages = disputed(difference);
-      const sends = messages.map((each) => sendOf(each, difference));
-      const skips = (each: Step) => has(each.headers, NO_LOCAL);
-      const isOwn = sends.some((send) => before.some((each) => skips(each) && each.client === send?.client));
-      return (
-        (messages.some(({ asked }) => stalls(asked)) && drop((each) => stalls(each.headers), ...WINDOWS)) ||
-        (messages.length > 0 && drop(({ headers }) => !/^\d$/.test(headers?.priority ?? "4"), "priority")) ||
-        ((header?.name === DUE_AT || messages.some(({ headers }) => DUE_AT in headers)) &&
-          drop(({ headers }) => has(headers, DELAYS) && has(headers, [DUE_AT]), DUE_AT)) ||
-        (isOwn &&
-          drop(
-            (each) => skips(each) && (has(each.headers, DURABLE) || sends.some((send) => send?.headers?.transaction)),
-            ...NO_LOCAL,
-          ))
-      );
-    },
-  },
-  {
-    title:
-      "Also refused: RabbitMQ's `/exchange/` and `/amq/queue/`, Classic's lists, a SEND to a durable subscription's queue, and a message that would expire before its delay ends",
-    because:
-      "Artemis takes the first for ordinary addresses, which their consumers do not read. Only its topic feeds a durable subscription, and the last could never be delivered",
-    without({ step, theirs, ours }, steps) {
-      const words = `${step.client}` in theirs.refused ? "" : (ours.refused[`${step.client}`] ?? "");
-      if (words.includes("would expire before")) return withoutHeaders(steps, "send", "expires");
-      const isRefused =
-        /^invalid destination \| Cannot use ("\/(exchange|amq\/queue)\/|.*(It is a list|ANYCAST wildcard|a durable subscription gets only))/.test(
-          words,
-        );
-      return isRefused && steps.filter((each) => each.headers?.destination !== step.headers?.destination);
+      // No MESSAGE in a script has over 400 bytes, and the default window is 10 KiB.
+      const full = messages.find(({ held, asked }) => held > 25 && !has(asked, WINDOWS));
+      const isFull = (step: Step) => step.do === "subscribe" && step.headers?.id === full?.asked.id;
+      if (full) return changing(steps, isFull, (headers) => ({ ...headers, [WINDOWS[0]]: "-1" }));
+      const hasRival = (one: Delivery) =>
+        messages.some((other) => other.body === one.body && other.asked.selector !== one.asked.selector);
+      return messages.length > 0 && messages.every(hasRival) && withoutHeaders(steps, "subscribe", "selector");
     },
   },
 ];
