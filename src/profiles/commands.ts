@@ -42,6 +42,8 @@ export interface SendCommand extends Pick<Message, "metadata" | "tags" | "body" 
   readonly kind: "send";
   /** The message goes to all of them, or to none. A command, a query or a /reply/ address is always alone. */
   readonly destinations: readonly Destination[];
+  /** If false, the destinations get the message one by one, which spares the sender a wait for each commit. */
+  readonly isAtomic: boolean;
   readonly policy: QueuePolicy | undefined;
   readonly declares: QueueWish | undefined;
   readonly transaction: string | undefined;

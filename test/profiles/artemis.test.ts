@@ -227,3 +227,18 @@ test("a closed connection counts toward the delivery limit, and an UNSUBSCRIBE d
   }
   assert.deepEqual(await bodies(client, 1), ["peeked"]);
 });
+
+test("a plain SEND reaches an address's queue and its subscribers, in order, and after its RECEIPT", async (t) => {
+  const { server, client } = await standIn(t, ARTEMIS);
+  const [worker, watcher] = [await server.connect(), await server.connect()];
+  await worker.subscribe("a", ANYCAST);
+  await watcher.subscribe("#");
+  await sendAll(client, "a", numbers(50));
+  for (const each of [worker, watcher]) assert.deepEqual(await bodies(each, 50), numbers(50));
+  watcher.write("SEND", { destination: "a", receipt: "r" }, "own");
+  await watcher.until(() => watcher.frames.length === 2, "the RECEIPT and the event");
+  assert.deepEqual(
+    watcher.frames.map(({ command }) => command),
+    ["RECEIPT", "MESSAGE"],
+  );
+});

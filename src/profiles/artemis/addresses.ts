@@ -133,9 +133,10 @@ export function routeSend(address: Destination, send: SendDraft): void {
     const collects = isMulticast(address, queue, profile);
     send.destinations = [collects ? { ...named, isKept: false, topic: channel } : { ...named, address: channel }];
   } else if (!profile.settings.defaultPattern && isAnycast(channel, profile)) {
-    // A sender to both must wait for each commit, so the topic is left out while nobody would get the event.
+    // The topic is left out while nobody would get the event, so that a queue's sender needs no access to it.
     const topic = profile.broker.declarations.hasAudience(channel) ? [address] : [];
     send.destinations = [queueOf(address, channel), ...topic];
+    send.isAtomic = false;
   }
 }
 

@@ -16,6 +16,7 @@ export type OperatorTarget = { readonly text: string; readonly maxBytes: number 
 export class SendDraft extends ClientDraft implements SendCommand {
   readonly kind = "send";
   destinations: readonly Destination[] = NOTHING;
+  isAtomic = true;
   metadata = "";
   tags = NO_TAGS;
   readonly body = this.frame.body;

@@ -25,6 +25,7 @@ export function send(command: SendCommand, context: SessionContext, receipt: str
     const inFlight = context.services.broker.send(sendTo(first, command, context, origin));
     return inFlight || origin ? effectOf(inFlight, origin) : undefined;
   }
+  if (!transaction && !command.isAtomic) return sendInTurn(command, context, receipt !== undefined);
   let effect: Effect | undefined;
   if (call) effect = makeCall(first, call, command, context, transaction);
   else {
@@ -35,6 +36,19 @@ export function send(command: SendCommand, context: SessionContext, receipt: str
   if (!transaction || !command.holdsReceipt || receipt === undefined) return effect;
   transaction.keepReceipt(receipt);
   return KEEPS_RECEIPT;
+}
+
+function sendInTurn(command: SendCommand, context: SessionContext, hasReceipt: boolean): Effect {
+  const origin = hasReceipt ? new PendingReceipt(context.outbox) : undefined;
+  // All are checked before the first is sent.
+  const sends = command.destinations.map((destination) => sendTo(destination, command, context, origin));
+  const all = sends.flatMap((each) => context.services.broker.send(each) ?? []);
+  return {
+    ...effectOf(undefined, origin),
+    confirmations: all.map(({ confirmation }) => confirmation),
+    bytes: Math.max(0, ...all.map(({ bytes }) => bytes)),
+    pausesReading: all.some(({ pausesSender }) => pausesSender),
+  };
 }
 
 /** Sends a command, a query, or the answer to one. */
