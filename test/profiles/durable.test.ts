@@ -76,8 +76,6 @@ test("a durable subscription gets retries and dead letters, beside others and a 
 
 test("activemq: the name goes with the client-id, and another topic or selector starts it afresh", async (t) => {
   const { server, client } = await standIn(t, ACTIVEMQ, me);
-  await (await server.connect()).subscribe("/topic/a", named);
-  assert.equal(server.broker.declarations.countBindings("a"), 0);
   await refusal(
     server,
     "invalid subscription",

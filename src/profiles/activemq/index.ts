@@ -3,11 +3,11 @@
 import { isOwn } from "../../broker/channel.ts";
 import { DEFAULT_PRIORITY, type QueuedMessage } from "../../broker/message.ts";
 import type { Header } from "../../codec/encoder.ts";
-import { ACK_MODES } from "../commands.ts";
+import { ACK_MODES, type Collector } from "../commands.ts";
 import { spellingOf } from "../names/spelling.ts";
 import type { ConnectDraft } from "../reading/connect.ts";
 import type { SendDraft } from "../reading/send.ts";
-import type { SubscribeDraft } from "../reading/subscribe.ts";
+import type { SubscribeDraft, SubscriptionDraft, UnsubscribeDraft } from "../reading/subscribe.ts";
 import type { HeaderValue } from "../reading/value.ts";
 import type { ProfileSettings } from "../settings.ts";
 import { TEMPORARY_REPLY_TO } from "../shared/names.ts";
@@ -15,6 +15,7 @@ import { withAmbiguous } from "../shared/policy.ts";
 import { dropIfExpired, MOST_PREFETCH, STAND_IN, STAND_IN_HABITS, Stamps } from "../shared/stand-in.ts";
 import {
   applyWindowToTopics,
+  durableQueue,
   hasName,
   noLocal,
   removalByName,
@@ -44,13 +45,27 @@ function multicast(name: string): HeaderRow<SendDraft | SubscribeDraft> {
   };
 }
 
-/** Classic gives a nameless client a name that it cannot come back under, so its subscription is an ordinary one. */
-function durable(name: string): HeaderRow<SubscribeDraft> {
-  const row = subscriptionName(name, "replace");
-  return {
-    ...row,
-    read: (value, draft) => (hasName(draft) && draft.topic ? row.read?.(value, draft) : draft.ignore(value)),
-  };
+/** Classic gives a nameless client a name that it cannot come back under, so its subscription ends with the connection. */
+function namelessCollector({ text }: HeaderValue, draft: SubscriptionDraft): Collector {
+  const queue = durableQueue(draft, draft.reader.peer.id, text);
+  return { queue, lifetime: "connection", rebinding: "replace", isOptional: true };
+}
+
+const NAMED = subscriptionName("activemq.subscriptionName", "replace");
+const REMOVAL = removalByName(NAMED.name);
+
+function readName(value: HeaderValue, draft: SubscribeDraft): void {
+  if (!value.text || !draft.topic) draft.ignore(value);
+  else if (hasName(draft)) NAMED.read?.(value, draft);
+  else if (draft.destinations.length === 1) {
+    draft.collector = namelessCollector(value, draft);
+    draft.declare(value, { isExclusive: true });
+  }
+}
+
+function readRemoval(value: HeaderValue, draft: UnsubscribeDraft): void {
+  if (hasName(draft)) REMOVAL.read?.(value, draft);
+  else draft.removes = namelessCollector(value, draft);
 }
 
 // biome-ignore format: reads as a table
@@ -69,7 +84,7 @@ const table = ({ foreignHeaders }: ProfileSettings): Partial<Table> => ({
     acts("ack", ["Client"], "Any other value than `client` or `client-individual` means `auto`.", ({ text }, draft) => { draft.ack = ACK_MODES.find((mode) => mode === text) ?? "auto"; }),
     SELECTOR,
     { ...SELECTOR, name: "activemq.selector" },
-    durable("activemq.subscriptionName"),
+    { ...NAMED, about: `${NAMED.about} Without one, it lasts as long as the connection.`, read: readName },
     harmless("activemq.subcriptionName", ["s"], "Classic no longer reads this misspelling, so the subscription is an ordinary one."),
     acts("activemq.prefetchSize", ["1", "2", "0", "-1"], `The most deliveries in flight, ${USUAL_PREFETCH} by default. 0 is 1.`, readPrefetch),
     acts("activemq.priority", ["1", "5"], "A queue's consumer gets only what those of a higher priority have no room for.", (value, draft) => { draft.consuming.rank = value.signed; }),
@@ -86,7 +101,7 @@ const table = ({ foreignHeaders }: ProfileSettings): Partial<Table> => ({
     harmless("transformation", ["jms-xml"], "Bodies pass through unchanged."),
     multicast("subscription-type"), multicast("destination-type"),
   ],
-  UNSUBSCRIBE: [removalByName("activemq.subscriptionName")],
+  UNSUBSCRIBE: [{ ...REMOVAL, read: readRemoval }],
   habit: [
     ...STAND_IN_HABITS,
     habit("NACK", "The message becomes a dead letter. Under `ack:client`, the earlier ones still await their ACK."),

@@ -28,13 +28,17 @@ export const NAMES: readonly NameRow[] = [
   form("destination options", ["/queue/orders?consumer.prefetchSize=1"], "What follows a `?` is dropped, since Classic's STOMP does not apply it.", ({ name }) => /\?\w+\./.test(name), { treatment: "harmless" }),
   form("JMS prefix", ["queue://orders", "topic://orders"], "`queue://` and `topic://` are a part of a queue's name, as in Classic's STOMP.",
     ({ written }) => /^(queue|topic):\/\//.test(written), { treatment: "harmless" }),
+  // Otherwise the SEND would be taken for a late reply to a RabbitMQ client of another gateway, and dropped.
+  form("own name under /reply-queue/", [], "Only the server makes such addresses. Begin the name with `/queue/`.",
+    ({ lastPrefix, name }) => lastPrefix === "/reply-queue/" && !/[\da-f-]{36}$/.test(name), { treatment: "refused" }),
   ...TEMPORARY,
   NO_PREFIX,
   wildcard(">", ANY_SEGMENTS, ["/topic/orders.>", "/queue/orders.>"], "Any number of segments, or none."),
   form("ActiveMQ.DLQ", [], "A subscription to this queue reads every dead-letter queue.",
     ({ isSubscribing, pattern, name }) => isSubscribing && pattern === "queues" && /^ActiveMQ[./]DLQ$/.test(name),
     { read: (named, naming) => withAllDeadLetters(naming.destinationOf(named)) }),
-  VIRTUAL_TOPIC,
+  // The queue collects as soon as it exists, and a SEND makes it exist.
+  { ...VIRTUAL_TOPIC, isIn: (named) => VIRTUAL_TOPIC.isIn({ ...named, isSubscribing: true }) },
   QUEUE_WILDCARD,
   form("advisory topic", [], "No advisories are published. Use the management API or the metrics.",
     ({ isSubscribing, name }) => isSubscribing && name.startsWith("ActiveMQ.Advisory."), { treatment: "refused" }),
