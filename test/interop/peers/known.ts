@@ -24,41 +24,6 @@ const ACTIVEMQ: Record<string, Difference> = {
     theirs: ["missing = absent: abcde"],
     ours: ["missing = absent: none"],
   },
-  "a durable subscription gets again what it did not acknowledge": {
-    because: "it is a queue, and marks a redelivery as one does",
-    theirs: ["second: b"],
-    ours: ["second: b redelivered=true"],
-  },
-  "a request that is answered on a temporary queue": {
-    because: "a late reply does not close the replier",
-    theirs: ["a late reply: refused"],
-    ours: ["a late reply: accepted"],
-  },
-  "a request that is answered on a temporary topic": {
-    because: "a late reply does not close the replier",
-    theirs: ["a late reply: refused"],
-    ours: ["a late reply: accepted"],
-  },
-  "the topic pattern a.#": {
-    because: "the profile also serves Artemis, where # is a wildcard",
-    theirs: ["got: nothing"],
-    ours: ["got: m"],
-  },
-  "a bare name is a queue": {
-    because: "destination is as the subscriber spelt it",
-    theirs: ["bare: b destination=/queue/N"],
-    ours: ["bare: b destination=N"],
-  },
-  priority: {
-    because: "every queue obeys it, where ActiveMQ must be configured to",
-    theirs: ["got: p1 priority=1, p9 priority=9"],
-    ours: ["got: p9 priority=9, p1 priority=1"],
-  },
-  "a group stays with one consumer, with ack:client-individual": {
-    because: "its messages go one at a time, so that retries keep their order",
-    theirs: ["shares: abc,nothing"],
-    ours: ["shares: a,nothing"],
-  },
   "a selector with nothing in it": {
     because: "it means no selector, as in JMS",
     theirs: ["SUBSCRIBE: refused"],
@@ -73,16 +38,6 @@ const ACTIVEMQ: Record<string, Difference> = {
     because: "selectors see only what was sent",
     theirs: ["SUBSCRIBE: accepted"],
     ours: ["SUBSCRIBE: refused"],
-  },
-  "a connection that sends to its own temporary queue": {
-    because: "reply-to is the address, even for its owner",
-    theirs: ["reply-to: temp-queue"],
-    ours: ["reply-to: remote-temp-queue"],
-  },
-  "a connection that sends to its own temporary topic": {
-    because: "reply-to is the address, even for its owner",
-    theirs: ["reply-to: temp-topic"],
-    ours: ["reply-to: remote-temp-topic"],
   },
 };
 
