@@ -229,3 +229,15 @@ test("UNSUBSCRIBE with durable:true keeps an exchange's queue, until it is sent 
     assert.equal(server.broker.declarations.countBindings("k"), bindings);
   }
 });
+
+test("a full queue's dead letter does not go back into it, to push out a newer message", async (t) => {
+  const { server, client } = await standIn(t, RABBITMQ);
+  const worker = await server.connect();
+  await worker.subscribe("/queue/q", { ...individual, ...to("q"), "x-max-length": 1 });
+  await sendAll(client, "/queue/q", numbers(2));
+  await worker.messages(2);
+  await worker.call("DISCONNECT");
+  for (const id of ["/queue/q", "/queue/dlq/q"]) await client.subscribe(id, { id });
+  const got = (await client.messages(2)).map(({ text, headers }) => `${text} ${headers.subscription}`);
+  assert.deepEqual(got.sort(), ["1 /queue/dlq/q", "2 /queue/q"]);
+});

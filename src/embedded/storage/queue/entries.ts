@@ -180,7 +180,8 @@ export function move(transaction: StorageTransaction, entry: EntryRow, asked: st
   }
   const earlier = deathOf(entry);
   const route = death?.deliveries === 0 ? [...(earlier?.route ?? []), death.origin] : undefined;
-  const goesRound = death && route && (route.includes(asked) || route.length > MAX_ROUTE_LENGTH);
+  const refills = death?.cause === "overflow" && asked === death.origin;
+  const goesRound = death && (refills || (route && (route.includes(asked) || route.length > MAX_ROUTE_LENGTH)));
   const to = goesRound ? deadLetterChannelOf(death.origin) : asked;
   const alive = { priority: earlier?.priority ?? entry.priority, group: earlier?.group ?? entry.group_name };
   const kept = holdsDeadLetters(to) && to !== earlier?.origin ? entry.death : null;
