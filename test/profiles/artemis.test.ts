@@ -157,6 +157,8 @@ test("address::client-id.name is that client's durable subscription, whichever c
     if (make === ways[0]) await refusal(server, "invalid destination", "SEND", { destination: "a::me.too.s" });
     const reader = await read();
     assert.deepEqual(texts(await allThatComes(reader)), ["kept"]);
+    const removal = { "durable-subscription-name": "s" };
+    await refusal(server, "invalid subscription", "UNSUBSCRIBE", removal, { "client-id": "me.too" });
     await reader.call("UNSUBSCRIBE", { id: "0" });
     await client.call("UNSUBSCRIBE", { "durable-subscription-name": "s" });
     assert.deepEqual(await queueNames(server), []);

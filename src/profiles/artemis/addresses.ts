@@ -108,7 +108,11 @@ function durableNamedBy(queue: string, draft: SendDraft | SubscribeDraft): strin
 }
 
 /** The queue `<client-id>.<name>`, if an `address::queue` made it before the client asked for that subscription. */
-export function madeInAdvance(name: string, { reader, profile }: SubscriptionDraft): Collector | undefined {
+export function madeInAdvance(
+  name: string,
+  { reader, profile }: SubscriptionDraft,
+  rebinding: Collector["rebinding"],
+): Collector | undefined {
   const { channel } = channelOf(`${reader.peer.givenId}.${name}`, profile.naming, "literal");
   const { declarations } = profile.broker;
   if (
@@ -116,7 +120,7 @@ export function madeInAdvance(name: string, { reader, profile }: SubscriptionDra
     declarations.of(durableQueue({ reader }, reader.peer.givenId, name))
   )
     return undefined;
-  return { queue: channel, lifetime: "kept", isPublic: true, rebinding: "ignore" };
+  return { queue: channel, lifetime: "kept", isPublic: true, rebinding };
 }
 
 /** For an address with no routing type, or an `address::queue`. */

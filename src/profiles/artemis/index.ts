@@ -98,7 +98,7 @@ function filter(row: HeaderRow<SubscribeDraft>): HeaderRow<SubscribeDraft> {
 function durable(name: string): HeaderRow<SubscribeDraft> {
   const row = subscriptionName(name, "ignore");
   const read = (value: HeaderValue, draft: SubscribeDraft): void => {
-    if (draft.topic && !draft.collector?.queue) draft.collector = madeInAdvance(value.text, draft);
+    if (draft.topic && !draft.collector?.queue) draft.collector = madeInAdvance(value.text, draft, "ignore");
     row.read?.(value, draft);
   };
   return { ...row, read };
@@ -108,7 +108,7 @@ function durable(name: string): HeaderRow<SubscribeDraft> {
 function removal(name: string): HeaderRow<UnsubscribeDraft> {
   const row = removalByName(name);
   const read = (value: HeaderValue, draft: UnsubscribeDraft): void => {
-    draft.removes ??= madeInAdvance(value.text, draft);
+    draft.removes ??= madeInAdvance(value.text, draft, "replace");
     if (hasName(draft) || !draft.live) row.read?.(value, draft);
   };
   return { ...row, read };

@@ -108,7 +108,11 @@ export const ARTEMIS: Meant[] = [
           drop(({ headers }) => has(headers, DELAYS) && has(headers, [DUE_AT]), DUE_AT)) ||
         (isOwn &&
           drop(
-            (each) => skips(each) && (has(each.headers, DURABLE) || sends.some((send) => send?.headers?.transaction)),
+            (each) =>
+              skips(each) &&
+              (has(each.headers, DURABLE) ||
+                before.filter((other) => skips(other) && other.client === each.client).length > 1 ||
+                sends.some((send) => send?.headers?.transaction)),
             ...NO_LOCAL,
           ))
       );
@@ -130,8 +134,16 @@ export const ARTEMIS: Meant[] = [
     },
   },
   {
-    title: "A message that a consumer has had before always has `redelivered:true`",
-    because: "Artemis says `false` for most of what an UNSUBSCRIBE or a closed connection gave back",
+    title:
+      "A message that a consumer has had before always has `redelivered:true`, and comes again in the order that it was sent",
+    because:
+      "Artemis says `false` for most of what an UNSUBSCRIBE or a closed connection gave back, and sometimes reorders it",
+    order(difference) {
+      const { deliveries } = difference.ours;
+      const numbers = deliveries.map(({ body }) => Number(body.slice(1)));
+      const isPlain = ({ headers }: Delivery) => headers.redelivered === "true" && headers.priority === "4";
+      return deliveries.every(isPlain) && `${numbers}` === `${numbers.toSorted((one, other) => one - other)}`;
+    },
     header: ({ name, theirs, ours }, difference) =>
       name === "redelivered" &&
       theirs === "false" &&
@@ -140,11 +152,12 @@ export const ARTEMIS: Meant[] = [
   },
   {
     title:
-      "A MESSAGE's `destination` is spelt as its subscriber spelt the address. It has one `timestamp`, the sender's if there was one, only its own `redelivered`, and no `__AMQ_CID` or `_AMQ_ORIG_MESSAGE_ID`. A dead letter has no `destination-type`",
+      "A MESSAGE's `destination` is spelt as its subscriber spelt the address. It has one `timestamp`, the sender's if there was one, only its own `redelivered`, and no `__AMQ_CID` or `_AMQ_ORIG_MESSAGE_ID`. A dead letter has no `destination-type`, and names its origin with `.` for `/`",
     because: "Artemis uses the sender's spelling, adds the sender's headers to its own, and shows its inner ids",
     header: ({ name, theirs, ours, frame, body }, difference) =>
       (["destination", "_AMQ_ORIG_ADDRESS"].includes(name) &&
         (addressOf(theirs) === addressOf(ours) || unprefixed(theirs).endsWith(`::${unprefixed(ours)}`))) ||
+      (/^_AMQ_ORIG_(ADDRESS|QUEUE)$/.test(name) && theirs?.replace(/^\//, "").replaceAll("/", ".") === ours) ||
       (name === "timestamp" &&
         theirs === "<time>" &&
         difference.steps.some(({ headers }) => headers?.timestamp === ours && ours)) ||
@@ -197,6 +210,8 @@ export const ARTEMIS: Meant[] = [
       "`address::queue` always reaches that queue, and the ANYCAST queues of an address share its messages as their consumers have room. `/a` is the address `a`",
     because:
       "Artemis drops a message that names the queue with another address or routing type than it was made with. It deals an address's messages out in turn, also to a queue that nobody reads. A leading `/` is a prefix under every profile",
+    header: ({ name, theirs, ours }, { steps }) =>
+      name === "_AMQ_ORIG_QUEUE" && anycastNames(steps).includes(`${ours}::${theirs}`),
     leftover: ({ at, delivery }) => at === "theirs" && /^\/queue\/\/\w/.test(`${delivery.asked.destination}`),
     without(difference, steps) {
       const before = soFar(difference);
@@ -221,12 +236,18 @@ export const ARTEMIS: Meant[] = [
   },
   {
     title:
-      "A group's messages keep their order whatever their priorities, and others may pass them. They wait behind one of the group that is delayed or that no selector matches, and come one at a time to a consumer with a selector or `no-local`",
+      "A group's messages keep their order whatever their priorities, and others may pass them. They wait behind one of the group that is delayed or that no selector matches, and come one at a time to a consumer with a selector or `no-local`. `_AMQ_GROUP_SEQUENCE:-1` does not close a group",
     because: "A group's next message is made ready only after the one before it, so that nothing can reorder a group",
     without(difference, steps) {
       const before = soFar(difference);
       const groupOf = ({ headers }: Delivery) => headers._AMQ_GROUP_ID;
       const mayWait = before.some(({ headers }) => has(headers, [...FILTERS, ...WINDOWS, ...DELAYS]));
+      // In Artemis, a group whose consumer is full holds up the messages behind it.
+      const isStuck =
+        before.some(({ headers }) => has(headers, WINDOWS)) &&
+        difference.theirs.deliveries.length < difference.ours.deliveries.length;
+      const closes = ({ headers }: Step) => headers?._AMQ_GROUP_SEQUENCE === "-1" && has(headers, GROUPS);
+      if (difference.isParting && before.some(closes)) return withoutHeaders(steps, "send", "_AMQ_GROUP_SEQUENCE");
       const isOfGroups = difference.isOfOrder
         ? difference.ours.deliveries.some(groupOf) &&
           [undefined, "g", "h"].every(
@@ -234,7 +255,7 @@ export const ARTEMIS: Meant[] = [
               before.some(({ headers }) => has(headers, [...DELAYS, "priority"])) ||
               agreeOn(difference, (each) => groupOf(each) === group),
           )
-        : mayWait && disputed(difference).some((each) => groupOf(each) || has(each.asked, WINDOWS));
+        : mayWait && disputed(difference).some((each) => groupOf(each) || has(each.asked, WINDOWS) || isStuck);
       return (
         isOfGroups && before.some(({ headers }) => has(headers, GROUPS)) && withoutHeaders(steps, "send", ...GROUPS)
       );
@@ -280,7 +301,7 @@ export const ARTEMIS: Meant[] = [
   },
   {
     title:
-      "A window of bytes may hold a few messages more or fewer, and consumers with different selectors do not take strict turns",
+      "A window of bytes may hold a few messages more or fewer, and consumers with different selectors or `no-local` do not take strict turns",
     because: "Frames differ in size. Each selector reads the queue by itself, so the first to ask gets the message",
     without(difference, steps) {
       const messages = disputed(difference);
@@ -289,8 +310,10 @@ export const ARTEMIS: Meant[] = [
       const isFull = (step: Step) => step.do === "subscribe" && step.headers?.id === full?.asked.id;
       if (full) return changing(steps, isFull, (headers) => ({ ...headers, [WINDOWS[0]]: "-1" }));
       const hasRival = (one: Delivery) =>
-        messages.some((other) => other.body === one.body && other.asked.selector !== one.asked.selector);
-      return messages.length > 0 && messages.every(hasRival) && withoutHeaders(steps, "subscribe", "selector");
+        messages.some(
+          (other) => other.body === one.body && FILTERS.some((name) => other.asked[name] !== one.asked[name]),
+        );
+      return messages.length > 0 && messages.every(hasRival) && withoutHeaders(steps, "subscribe", ...FILTERS);
     },
   },
 ];
