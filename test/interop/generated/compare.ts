@@ -116,7 +116,9 @@ function headersThatDiffer(theirs: Observation, ours: Observation): HeaderDiffer
   const left = inStreams(ours.deliveries);
   const ofMessages = inStreams(theirs.deliveries).flatMap((one) => {
     const copies = left.filter((other) => other.body === one.body && consumerOf(other) === consumerOf(one));
-    const twin = copies.find(({ headers }) => JSON.stringify(headers) === JSON.stringify(one.headers)) ?? copies[0];
+    // Some headers always differ, so of several copies the most alike is the twin.
+    const distance = ({ headers }: Delivery) => between("MESSAGE", one.headers, headers).length;
+    const [twin] = copies.toSorted((first, second) => distance(first) - distance(second));
     if (!twin) return [];
     left.splice(left.indexOf(twin), 1);
     return between("MESSAGE", one.headers, twin.headers, one.asked, one.body);
