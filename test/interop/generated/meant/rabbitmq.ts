@@ -1,6 +1,6 @@
 // Where Stompgate means to differ from RabbitMQ.
 import type { Difference } from "../compare.ts";
-import { nameIn } from "../destinations.ts";
+import { isTopic, nameIn } from "../destinations.ts";
 import { type Delivery, type Headers, omit, type Step } from "../script.ts";
 import { unmatched } from "../sharing.ts";
 import { COMMON } from "./common.ts";
@@ -76,10 +76,10 @@ export const RABBITMQ: Meant[] = [
   ...COMMON,
   {
     title:
-      "A few headers are spelt differently. `persistent:false` is passed on, a reply's `destination` is the `/temp-queue/` name, a message from `amq.fanout`, `amq.headers` or `amq.match` does not show its sender's key, `destination` has no percent-encoding, a redelivery keeps its `message-id`, and STOMP 1.0 has no escapes",
+      "A few headers are spelt differently. `persistent` is passed on as it was sent, a reply's `destination` is the `/temp-queue/` name, a message from `amq.fanout`, `amq.headers` or `amq.match` does not show its sender's key, `destination` has no percent-encoding, a redelivery keeps its `message-id`, and STOMP 1.0 has no escapes",
     because: "They say the same, and RabbitMQ's escapes are against the 1.0 specification",
     header: ({ name, theirs, ours }) =>
-      (name === "persistent" && theirs === undefined && ours === "false") ||
+      (name === "persistent" && `${theirs ?? false}` === ours?.toLowerCase()) ||
       (name === "destination" && theirs === "/queue/<made up>" && `${ours}`.startsWith("/temp-queue/")) ||
       (name === "destination" && KEYLESS.test(`${theirs}`) && KEYLESS.test(`${ours}`)) ||
       (ours !== undefined && theirs === ours.replaceAll("\\", "\\\\").replaceAll(":", "\\c")),
@@ -116,17 +116,17 @@ export const RABBITMQ: Meant[] = [
   },
   {
     title:
-      "Only `exclusive:true` and `auto-delete:true` make a named queue exclusive or short-lived, and not `persistent:false`, `durable:false` or `/exchange/`",
-    because: "RabbitMQ then deletes the queue and its messages with the connection, which the client did not ask for",
+      "Only `exclusive:true` and `auto-delete:true` make a named queue exclusive or short-lived, and not `persistent:false`, `durable:false` or `/exchange/`. A topic's queue that has no name always ends with its subscription",
+    because:
+      "RabbitMQ deletes the first kind with the connection, unasked. With `auto-delete:false` it lets the second fill for ever, where no client can read it",
     without(difference, steps) {
       const keptAlive = (headers: Headers, { do: action }: Step): Headers => {
         const { destination = "/", persistent, durable } = headers;
-        if (
-          action === "subscribe" &&
-          destination.startsWith("/exchange/") &&
-          ("x-queue-name" in headers || [persistent, durable].includes("true"))
-        )
+        const isNamed = "x-queue-name" in headers || [persistent, durable].includes("true");
+        if (action === "subscribe" && isNamed && destination.startsWith("/exchange/"))
           return { exclusive: "false", ...headers };
+        if (action === "subscribe" && !isNamed && isTopic(destination) && "x-dead-letter-exchange" in headers)
+          return omit(headers, "auto-delete");
         return DECLARES_A_QUEUE.test(destination) && [persistent, durable].includes("false")
           ? omit(headers, "persistent", "durable")
           : headers;
@@ -166,14 +166,30 @@ export const RABBITMQ: Meant[] = [
   },
   {
     title:
-      "Dead letters are routed only by an empty `x-dead-letter-exchange` with a routing key. All others wait in `/queue/dlq/<queue>`. While a queue has consumers, its expired messages may move a second late, and out of order",
-    because: "Exchanges cannot be declared yet, and a dead letter is never discarded for want of a route",
+      "Dead letters are routed only by an empty `x-dead-letter-exchange` with a routing key. All others wait in `/queue/dlq/<queue>`. A message expires wherever it is in its queue, though while the queue has consumers that may be a second late, and out of order",
+    because:
+      "Exchanges cannot be declared yet, and a dead letter is never discarded for want of a route. RabbitMQ notices an expiry only at the head of the queue",
     order: ({ theirs, ours }) => {
       const alive = (all: Delivery[]) =>
         all.filter(({ headers }) => headers["x-last-death-reason"] !== "expired").map(({ body }) => body);
       return `${alive(theirs.deliveries)}` === `${alive(ours.deliveries)}`;
     },
     without(difference, steps) {
+      const early = onlyAt("ours", difference).filter(({ headers }) => headers["x-last-death-reason"] === "expired");
+      const waitsBehindAnother = (headers: Headers, step: Step) =>
+        early.some((each) => isSendOf(each, step)) &&
+        steps
+          .slice(0, steps.indexOf(step))
+          .some(
+            (each) =>
+              each.body &&
+              each.headers?.destination === headers.destination &&
+              each.headers.expiration !== headers.expiration,
+          );
+      if (early.length > 0)
+        return changed(steps, (headers, step) =>
+          waitsBehindAnother(headers, step) ? omit(headers, "expiration") : headers,
+        );
       const isRouted = (headers: Headers) =>
         headers["x-dead-letter-exchange"] === "" && "x-dead-letter-routing-key" in headers;
       return (
@@ -186,27 +202,41 @@ export const RABBITMQ: Meant[] = [
   },
   {
     title:
-      "A quorum queue delivers all of its high-priority messages first, and puts what consumers give back in the order sent",
-    because: "RabbitMQ lets one normal message through for every two high ones, and promises no order for redeliveries",
+      "A quorum queue delivers all of its high-priority messages first, puts what consumers give back in the order sent, and gives a new subscription a new window",
+    because:
+      "RabbitMQ lets one normal message through for every two high ones, promises no order for redeliveries, and stalls a subscription that has the `id` of an earlier one with a full window",
     without(difference, steps) {
       const all = headersSoFar(difference);
       const isOfOrder = difference.isOfOrder || /other messages/.test(difference.kind);
       const mayDiffer =
         all.some(({ priority }) => Number(priority) > 4) ||
-        difference.theirs.deliveries.some(({ headers }) => "x-delivery-count" in headers);
-      return isOfOrder && mayDiffer && withoutValue(steps, "x-queue-type", "quorum");
+        difference.theirs.deliveries.some(
+          ({ headers }) => "x-delivery-count" in headers || headers["x-last-death-reason"] === "maxlen",
+        );
+      const { do: action, client, headers: asked } = difference.step;
+      const reusesId =
+        action === "subscribe" &&
+        onlyAt("ours", difference).length > 0 &&
+        steps
+          .slice(0, difference.index)
+          .some((each) => each.do === "unsubscribe" && each.client === client && each.headers?.id === asked?.id);
+      return (reusesId || (isOfOrder && mayDiffer)) && withoutValue(steps, "x-queue-type", "quorum");
     },
   },
   {
-    title: "With `ack:client`, an ACK or NACK covers the earlier messages of its own subscription only",
+    title:
+      "With `ack:client`, an ACK or NACK covers the earlier messages of its own subscription only, and none that an open transaction has answered",
     because:
-      "RabbitMQ also settles those of the connection's other subscriptions, against the specification, and so loses them",
+      "RabbitMQ also settles those of the connection's other subscriptions, against the specification, and so can lose them. It also settles the transaction's, whose COMMIT then fails",
     without({ header, index }, steps) {
-      const answer = steps.slice(0, index + 1).find(({ do: action, client }, at) => {
+      const answer = steps.slice(0, index + 1).find(({ do: action, client, headers }, at) => {
         const own = steps.slice(0, at).filter((each) => each.client === client);
         const connection = own.slice(own.findLastIndex((each) => /connect|drop/.test(each.do)) + 1);
         const modes = connection.flatMap(({ headers }) => headers?.ack ?? []).filter((mode) => mode !== "auto");
-        return /ack$/.test(action) && modes.length > 1 && modes.includes("client");
+        const sinceBegin = connection.slice(connection.findLastIndex((each) => /begin|commit|abort/.test(each.do)) + 1);
+        const overtakes =
+          !headers?.transaction && sinceBegin.some((each) => /ack$/.test(each.do) && each.headers?.transaction);
+        return /ack$/.test(action) && (modes.length > 1 || overtakes) && modes.includes("client");
       });
       if (!answer || header) return;
       return changed(steps, (headers, { client }) =>
