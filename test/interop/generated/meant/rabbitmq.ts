@@ -1,7 +1,7 @@
 // Where Stompgate means to differ from RabbitMQ.
 import type { Difference } from "../compare.ts";
 import { isTopic, nameIn } from "../destinations.ts";
-import { type Delivery, type Headers, omit, type Step } from "../script.ts";
+import { type Delivery, type Headers, omit, SHORT, type Step } from "../script.ts";
 import { unmatched } from "../sharing.ts";
 import { COMMON } from "./common.ts";
 import { type Meant, refusedByTable } from "./rule.ts";
@@ -110,7 +110,9 @@ export const RABBITMQ: Meant[] = [
       if (/'message-id' is not allowed/.test(words)) return changed(steps, (headers) => omit(headers, "message-id"));
       if (/^Processing error/.test(words) && replyTo.startsWith("/temp-topic/"))
         return withoutValue(steps, "reply-to", replyTo);
-      if (/inequivalent arg|RESOURCE_LOCKED|invalid (arg|property)/.test(words))
+      const whileDraining =
+        difference.leftover?.at === "ours" && difference.theirs.refused[`${difference.step.client}`];
+      if (/inequivalent arg|RESOURCE_LOCKED|invalid (arg|property)/.test(whileDraining || words))
         return withoutRepeatsOf(difference, steps);
     },
   },
@@ -202,9 +204,9 @@ export const RABBITMQ: Meant[] = [
   },
   {
     title:
-      "A quorum queue delivers all of its high-priority messages first, puts what consumers give back in the order sent, and gives a new subscription a new window",
+      "A quorum queue delivers all of its high-priority messages first, puts what consumers give back in the order sent, gives a new subscription a new window, and obeys `x-expires` on time. A full queue with priorities drops its oldest message",
     because:
-      "RabbitMQ lets one normal message through for every two high ones, promises no order for redeliveries, and stalls a subscription that has the `id` of an earlier one with a full window",
+      "RabbitMQ lets one normal message through for every two high ones, promises no order for redeliveries, looks at `x-expires` only every few seconds, and stalls a subscription that has the `id` of an earlier one with a full window. Its full queue drops the most urgent message",
     without(difference, steps) {
       const all = headersSoFar(difference);
       const isOfOrder = difference.isOfOrder || /other messages/.test(difference.kind);
@@ -213,14 +215,18 @@ export const RABBITMQ: Meant[] = [
         difference.theirs.deliveries.some(
           ({ headers }) => "x-delivery-count" in headers || headers["x-last-death-reason"] === "maxlen",
         );
-      const { do: action, client, headers: asked } = difference.step;
-      const reusesId =
-        action === "subscribe" &&
-        onlyAt("ours", difference).length > 0 &&
-        steps
-          .slice(0, difference.index)
-          .some((each) => each.do === "unsubscribe" && each.client === client && each.headers?.id === asked?.id);
-      return (reusesId || (isOfOrder && mayDiffer)) && withoutValue(steps, "x-queue-type", "quorum");
+      const left = steps.slice(0, difference.index).filter((each) => each.do === "unsubscribe");
+      const reusesId = onlyAt("ours", difference).some(({ client, asked }) =>
+        left.some((each) => each.client === client && each.headers?.id === asked.id),
+      );
+      const expiresLate =
+        onlyAt("theirs", difference).length > 0 && all.some((headers) => headers["x-expires"] === SHORT);
+      const isFullAndRanked = all.some(
+        (headers) => "x-max-priority" in headers && ("x-max-length" in headers || "x-max-length-bytes" in headers),
+      );
+      if (isFullAndRanked && (isOfOrder || difference.leftover))
+        return changed(steps, (headers) => omit(headers, "priority"));
+      return (reusesId || expiresLate || (isOfOrder && mayDiffer)) && withoutValue(steps, "x-queue-type", "quorum");
     },
   },
   {
