@@ -241,3 +241,12 @@ test("a full queue's dead letter does not go back into it, to push out a newer m
   const got = (await client.messages(2)).map(({ text, headers }) => `${text} ${headers.subscription}`);
   assert.deepEqual(got.sort(), ["1 /queue/dlq/q", "2 /queue/q"]);
 });
+
+test("a burst of dead letters reaches a short queue's working consumer", async (t) => {
+  const { client, clock } = await standIn(t, RABBITMQ);
+  await client.subscribe("/queue/short", { "x-max-length": 1 });
+  await client.send("/queue/short", "0");
+  for (const body of numbers(3)) await client.send("/queue/q", body, { ...to("short"), "x-message-ttl": 100 });
+  clock.advance(2000);
+  assert.deepEqual(await bodies(client, 4), numbers(4, 0));
+});

@@ -69,6 +69,10 @@ export function trimGivenBack(transaction: StorageTransaction): void {
 
 /** A full queue never refuses a dead letter, so its limit is enforced here, and only if it discards on overflow. */
 export function trimDeadLetters(transaction: StorageTransaction): void {
-  for (const queue of transaction.gotDeadLetters)
-    if (overflowOf(transaction.rules.of(queue.name)) === "discard") trim(transaction, queue, transaction.deadLettered);
+  const { gotDeadLetters, deadLettered, rules } = transaction;
+  for (const queue of gotDeadLetters) {
+    if (overflowOf(rules.of(queue.name)) !== "discard") continue;
+    // A queue's consumers learn of these entries only after the commit, and may have room for all of them.
+    trim(transaction, queue, deadLettered, sparedIn(transaction, queue, queue.claimed > 0 ? deadLettered : undefined));
+  }
 }
