@@ -142,8 +142,8 @@ export const RABBITMQ: Meant[] = [
   },
   {
     title:
-      "A message or dead letter for a queue that does not exist makes the queue. One with a time to live of 0 is delivered again if its consumer gives it back within 5 seconds",
-    because: "RabbitMQ discards both in silence",
+      "A message or dead letter for a queue that does not exist makes the queue. One with a time to live of 0 is delivered again if its consumer gives it back within 5 seconds. A full queue may keep more than its limit when it gets dead letters, or a transaction's NACK together with its SENDs",
+    because: "RabbitMQ discards them in silence",
     without(difference, steps) {
       const surplus = onlyAt("ours", difference);
       const meetsQueue = /exists, and/.test(refusalBy("ours", difference));
@@ -160,6 +160,17 @@ export const RABBITMQ: Meant[] = [
           ...steps,
         ];
       if (dropped.length > 0) return steps.filter((step) => !dropped.includes(step));
+      const isOverLimit = ({ headers }: Delivery) =>
+        "x-last-death-reason" in headers || (difference.step.do === "commit" && headers.redelivered === "true");
+      const limited = (surplus.length > 0 ? difference.ours.deliveries : [])
+        .filter(isOverLimit)
+        .map(({ headers }) => nameIn(headers.destination));
+      const unlimited = changed(steps, (headers) =>
+        limited.includes(headers["x-queue-name"] ?? nameIn(headers.destination ?? ""))
+          ? omit(headers, "x-max-length", "x-max-length-bytes")
+          : headers,
+      );
+      if (JSON.stringify(unlimited) !== JSON.stringify(steps)) return unlimited;
       return (
         surplus.some(({ headers }) => headers.redelivered === "true") &&
         withoutValue(withoutValue(steps, "expiration", "0"), "x-message-ttl", "0")
