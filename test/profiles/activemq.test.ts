@@ -59,10 +59,16 @@ test("a field's JMS name wins over its STOMP name, and JMSXUserID cannot be clai
   const { client } = await standIn(t, ACTIVEMQ);
   await client.subscribe("/topic/t");
   const fields = { JMSPriority: "12", JMSType: "order", JMSCorrelationID: "c", JMSTimestamp: "7", JMSExpiration: "0" };
-  await client.send("/topic/t", "m", { ...fields, priority: "1", expires: "1", JMSXUserID: "admin" });
+  await client.send("/topic/t", "m", {
+    ...fields,
+    priority: "1",
+    expires: "1",
+    JMSXUserID: "admin",
+    JMSReplyTo: "topic://r",
+  });
   const message = await client.message();
-  const values = valuesOf(message, "priority", "type", "correlation-id", "timestamp", "expires");
-  assert.deepEqual(values, ["9", "order", "c", "7", "0"]);
+  const values = valuesOf(message, "priority", "type", "correlation-id", "timestamp", "expires", "reply-to");
+  assert.deepEqual(values, ["9", "order", "c", "7", "0", "/topic/r"]);
   assert.doesNotMatch(Object.keys(message.headers).join(), /JMS/);
 });
 

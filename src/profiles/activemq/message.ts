@@ -42,6 +42,10 @@ export const MESSAGE_ROWS: readonly SendRow[] = [
   jmsName("JMSTimestamp", ["7"], "timestamp"),
   jmsName("JMSCorrelationID", ["c"], "correlation-id"),
   jmsName("JMSType", ["order"], "type"),
+  acts("JMSReplyTo", ["queue://mail"], "Becomes `reply-to`. It is a queue's name, unless it begins with `topic://`.", ({ name, text }, send) => {
+    send.rewrite(name);
+    send.rewrite("reply-to", text.replace(/^(?:(queue|topic):\/\/)?/, (_, kind = "queue") => `/${kind}/`));
+  }),
   acts("JMSXUserID", ["admin"], "It is dropped, because consumers take it for the broker's word.", ({ name }, send) => send.rewrite(name)),
   spelling("JMSXGroupID", "group", "A [group](queues.md#groups) stays with the consumer that first got it."),
   harmless("JMSXGroupSeq", ["1", "2", "-1"], "Passed on. It does not move the group to another consumer."),
