@@ -65,6 +65,7 @@ test("a field's JMS name wins over its STOMP name, and JMSXUserID cannot be clai
     expires: "1",
     JMSXUserID: "admin",
     JMSReplyTo: "topic://r",
+    "reply-to": "/temp-queue/x",
   });
   const message = await client.message();
   const values = valuesOf(message, "priority", "type", "correlation-id", "timestamp", "expires", "reply-to");

@@ -77,7 +77,7 @@ const table = ({ foreignHeaders }: ProfileSettings): Partial<Table> => ({
   destination: NAMES,
   SEND: withAmbiguous(foreignHeaders, [
     ...MESSAGE_ROWS,
-    TEMPORARY_REPLY_TO,
+    { ...TEMPORARY_REPLY_TO, read: (value, send) => (send.get("JMSReplyTo") ? undefined : TEMPORARY_REPLY_TO.read?.(value, send)) },
     multicast("destination-type"),
   ]),
   SUBSCRIBE: [
