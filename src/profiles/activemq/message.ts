@@ -42,7 +42,7 @@ export const MESSAGE_ROWS: readonly SendRow[] = [
   jmsName("JMSTimestamp", ["7"], "timestamp"),
   jmsName("JMSCorrelationID", ["c"], "correlation-id"),
   jmsName("JMSType", ["order"], "type"),
-  acts("JMSReplyTo", ["queue://mail"], "Becomes `reply-to`. It is a queue's name, unless it begins with `topic://`.", ({ name, text }, send) => {
+  acts("JMSReplyTo", ["mail"], "Becomes `reply-to`. It is a queue's name, unless it begins with `topic://`.", ({ name, text }, send) => {
     send.rewrite(name);
     send.rewrite("reply-to", text.replace(/^(?:(queue|topic):\/\/)?/, (_, kind = "queue") => `/${kind}/`));
   }),
