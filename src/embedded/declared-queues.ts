@@ -73,7 +73,7 @@ export class DeclaredQueues implements Declarations {
   /** Loads the declarations at a start. A queue that was to end with its connection or its consumers is removed now. */
   restore(saved: readonly (readonly [string, SavedDeclaration])[]): void {
     for (const [queue, { declaration, unusedSince }] of saved) {
-      if (declaration.lifetime !== "kept") void this.remove(queue);
+      if (declaration.lifetime !== "kept" && !declaration.awaitsConsumer) void this.remove(queue);
       else this.#add(this.#build(queue, declaration, unusedSince ?? this.#broker.clock.now()));
     }
   }

@@ -79,6 +79,8 @@ export interface QueueWish {
   isExclusive?: boolean;
   /** The queue is removed when its last consumer leaves. */
   isAutoDelete?: boolean;
+  /** A sender asks, so the queue may hold messages before it has had any consumer. */
+  awaitsConsumer?: boolean;
   /** If the queue exists already, its lifetime stays as it is, and the frame is not refused for that. */
   yields?: boolean;
   /** The header that asked for each field, and for each of the settings, so that an ERROR can name it. */

@@ -3,7 +3,7 @@ import { test } from "node:test";
 import { fileOf, policyFile, usersText } from "../access/support.ts";
 import { eventually } from "../support/eventually.ts";
 import { individual } from "../support/queues.ts";
-import { startTestServer } from "../support/server.ts";
+import { startTestServer, temporaryFolder } from "../support/server.ts";
 import { numbers, sendAll, texts, wireTest } from "../support/wire.ts";
 import { ACTIVEMQ, allThatComes, assertEmpty, queueNames, RABBITMQ, refusal, standIn } from "./support.ts";
 
@@ -110,5 +110,18 @@ test("rabbitmq: a topic subscription that acknowledges has prefetch and NACK, an
   const { text, headers } = await client.message();
   assert.deepEqual([text, headers.redelivered, headers.destination], ["1", "true", "/topic/a.b"]);
   await client.call("UNSUBSCRIBE", { id: "0" });
+  await eventually(async () => (await queueNames(server)).length === 0);
+});
+
+test("rabbitmq: an auto-delete queue that a sender made keeps its messages across a restart", async (t) => {
+  const settings = { ...RABBITMQ, dataDir: temporaryFolder(t) };
+  const first = await startTestServer(t, settings);
+  await (await first.connect()).send("/queue/q", "safe", { "auto-delete": "true" });
+  await first.close();
+  const server = await startTestServer(t, settings);
+  const client = await server.connect();
+  await client.subscribe("/queue/q", { "auto-delete": "true" });
+  assert.equal((await client.message()).text, "safe");
+  await client.call("DISCONNECT");
   await eventually(async () => (await queueNames(server)).length === 0);
 });

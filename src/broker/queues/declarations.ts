@@ -21,6 +21,8 @@ export interface Declaration {
   readonly bindings: readonly Binding[];
   /** The queue existed before it was bound, so ending its subscription removes only the bindings, not the queue. */
   readonly outlivesBindings?: boolean | undefined;
+  /** A sender made this auto-delete queue, which may not have had a consumer yet. So a restart does not remove it. */
+  readonly awaitsConsumer?: boolean | undefined;
   /** For an exclusive or temporary queue: the id of the only connection that may read the queue. */
   readonly holder?: string | undefined;
   /** The only identity that may read the queue. */

@@ -2,10 +2,8 @@
 
 import type { SendDraft } from "../reading/send.ts";
 import { HeaderValue } from "../reading/value.ts";
-import { delay, EXPIRES, spelling } from "../shared/policy.ts";
-import { ALWAYS, acts, type HeaderRow, harmless, NEVER, refused } from "../table.ts";
-
-type SendRow = HeaderRow<SendDraft>;
+import { delay, EXPIRES, type SendRow, spelling } from "../shared/policy.ts";
+import { ALWAYS, acts, harmless, NEVER, refused } from "../table.ts";
 
 const REPEATS = "A message is scheduled once. Have its consumer send the next one.";
 const DELAY = delay("AMQ_SCHEDULED_DELAY");

@@ -48,7 +48,7 @@ function readLifetime(value: HeaderValue, draft: SubscribeDraft | SendDraft): vo
   if (!isOn || declaresNothing(draft)) return;
   if (exclusive?.isTrue) draft.declare(exclusive, { isExclusive: true });
   if (!isOfTopic) {
-    if (autoDelete?.isTrue) draft.declare(autoDelete, { isAutoDelete: true });
+    if (autoDelete?.isTrue) draft.declare(autoDelete, { isAutoDelete: true, awaitsConsumer: draft.kind === "send" });
     return;
   }
   // A topic's queue is auto-delete unless the client says otherwise. `durable` only gives the queue a lasting name.

@@ -6,7 +6,7 @@ import type { SendDraft } from "../reading/send.ts";
 import type { HeaderValue } from "../reading/value.ts";
 import { ALWAYS, acts, type HeaderRow } from "../table.ts";
 
-type SendRow = HeaderRow<SendDraft>;
+export type SendRow = HeaderRow<SendDraft>;
 
 const MILLISECONDS = "a whole number of milliseconds";
 const UNIX_TIME = "a Unix time in milliseconds, or 0";

@@ -116,7 +116,8 @@ function withLifetime(context: SessionContext, queue: string, declaration: Decla
   if (!lifetime || (wish.yields && queueExists(context, queue))) return declaration;
   requireFeature(context.services.broker.capabilities, "auto-delete queues");
   if (lifetime === "connection") context.temporaries.adopt(queue, "queues");
-  return { ...declaration, lifetime, holder };
+  const awaitsConsumer = (!holder && (declaration.awaitsConsumer || wish.awaitsConsumer)) || undefined;
+  return { ...declaration, lifetime, holder, awaitsConsumer };
 }
 
 function readerOf({ client: { principal } }: SessionContext): Pick<Binding, "reader" | "roles"> {
