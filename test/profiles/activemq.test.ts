@@ -2,7 +2,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import type { TestFrame } from "../support/stomp-client.ts";
-import { texts } from "../support/wire.ts";
+import { texts, wireTest } from "../support/wire.ts";
 import { ACTIVEMQ, allThatComes, bodies, refusal, standIn } from "./support.ts";
 
 const DLQ = "/queue/ActiveMQ.DLQ";
@@ -165,4 +165,19 @@ test("with no client-id, a durable subscription lasts as long as its connection"
 test("a program's own name under /reply-queue/ is refused, and not dropped as a late reply", async (t) => {
   const { server } = await standIn(t, ACTIVEMQ);
   await refusal(server, "invalid destination", "SEND", { destination: "/reply-queue/mine" });
+});
+
+wireTest("a SEND to a virtual topic's queue reaches it on either back end", async ({ start, name }) => {
+  const destination = `/queue/Consumer.A.VirtualTopic.${name}`;
+  const server = await start(ACTIVEMQ);
+  await (await server.connect()).send(destination, "direct", { AMQ_SCHEDULED_REPEAT: 0 });
+  const [message] = await server.broker.channels.browse("queues", destination.slice(7), {
+    after: 0,
+    limit: 9,
+    maxBytes: 9999,
+  });
+  assert.deepEqual(
+    [Buffer.from(message.body).toString(), message.tags.get("AMQ_SCHEDULED_REPEAT")],
+    ["direct", undefined],
+  );
 });

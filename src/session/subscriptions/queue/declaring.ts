@@ -1,6 +1,6 @@
 // Makes a queue what a client has asked it to be: bound to a topic, tied to its consumers, or given settings.
 
-import { requireFeature } from "../../../broker/capabilities.ts";
+import { offers, requireFeature } from "../../../broker/capabilities.ts";
 import { isTemporary } from "../../../broker/channel.ts";
 import type { Confirmation } from "../../../broker/confirmation.ts";
 import { type Binding, type Declaration, ORDINARY_QUEUE } from "../../../broker/queues/declarations.ts";
@@ -93,7 +93,8 @@ export function declareBySending(context: SessionContext, destination: Destinati
   const { client, services } = context;
   const { channel, topic } = destination;
   const isUnbound = topic !== undefined && !services.broker.declarations.of(channel)?.bindings.length;
-  const binds = isUnbound && client.may("read", "events", topic);
+  const canBind = offers(services.broker.capabilities, "durable subscriptions");
+  const binds = isUnbound && canBind && client.may("read", "events", topic);
   if (!client.may("read", "queues", channel)) {
     if (wish) services.telemetry.noteForeign(WRITERS_ARGUMENTS, client);
   } else if (binds || wish)

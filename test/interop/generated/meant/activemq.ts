@@ -36,6 +36,7 @@ function withoutOnSome(steps: Step[], name: string, is: (headers: Headers) => bo
 }
 
 const isEvent = (destination = "") => /^\/(temp-)?topic\//.test(destination);
+const isExpiry = (name: string) => name === "expires" || name === "JMSExpiration";
 const isBrowser = (headers: Headers) => headers[BROWSER] === "true";
 
 /** Of a list, the parts that are of the first part's kind. */
@@ -138,7 +139,7 @@ export const ACTIVEMQ: Meant[] = [
   },
   {
     title:
-      "Classic's accidents are not copied. A prefetch of 0 or less gets messages, and so do both the queues and the topics of a list, each once. A browser needs no ACKs, is never exclusive, and makes no virtual topic's queue. A NACK always makes room. `activemq.retroactive` finds no old message on a topic",
+      "Classic's accidents are not copied. A prefetch of 0 or less gets messages, and so do both the queues and the topics of a list, each once. A browser needs no ACKs, shows no expired message, is never exclusive, and makes no virtual topic's queue. A NACK always makes room. `activemq.retroactive` finds no old message on a topic",
     because:
       "Classic accepts these and then delivers nothing, or twice, or whatever another durable subscription happens to hold",
     without(difference, steps) {
@@ -157,6 +158,9 @@ export const ACTIVEMQ: Meant[] = [
         theirs.some((asked) => RETROACTIVE in asked && isEvent(asked.destination))
       )
         return withoutHeaders(steps, "subscribe", RETROACTIVE);
+      const mayExpire = ({ body }: Delivery) => Object.keys(sendOf(steps, body)?.headers ?? {}).some(isExpiry);
+      if (onlyTheirs(difference).some((each) => isBrowser(each.asked) && mayExpire(each)))
+        return steps.filter((step) => step !== difference.step || !isBrowser(step.headers ?? {}));
       const isVirtual = (headers: Headers) => headers.destination?.startsWith("/queue/Consumer.");
       if (theirs.some(isVirtual)) return withoutOnSome(steps, BROWSER, isVirtual);
       const once = (list: string) => `${[...new Set(list.split(","))]}`;
@@ -230,7 +234,7 @@ export const ACTIVEMQ: Meant[] = [
   },
   {
     title:
-      "On a queue, a new exclusive consumer waits until the others have settled what they hold, and comes last if it has a wildcard. A group goes to another consumer if its own is shut out or does not select the message, and never for `JMSXGroupSeq`. Consumers with different selectors do not take turns, and get a group's messages one at a time. `activemq.noLocal` skips only what is sent after the SUBSCRIBE",
+      "On a queue, a new exclusive consumer waits until the others have settled what they hold, and comes last if it has a wildcard. A group goes to another consumer if its own is shut out or does not select the message, and never for `JMSXGroupSeq`. Consumers with different selectors do not take turns, and get a group's messages one at a time, and none from behind one that no selector matches. `activemq.noLocal` skips only what is sent after the SUBSCRIBE",
     because:
       "No message overtakes one that may yet fail or waits for a consumer that cannot have it, and each selector searches the queue by itself",
     without(difference, steps) {
@@ -240,7 +244,7 @@ export const ACTIVEMQ: Meant[] = [
         return withoutHeaders(steps, "send", "JMSXGroupSeq");
       if (difference.step.do === "subscribe" && ours.some(({ asked }) => asked[NO_LOCAL] === "true"))
         return withoutOnSome(steps, NO_LOCAL, ({ destination }) => !isEvent(destination));
-      if (ours.length === 0 && grouped.some(selectorOf)) return withoutHeaders(steps, "send", GROUP);
+      if (grouped.some(selectorOf)) return withoutHeaders(steps, "send", GROUP);
       if (ours.length === 0 && theirs.some(({ asked }) => asked[EXCLUSIVE] === "true"))
         return withoutHeaders(steps, "subscribe", EXCLUSIVE);
       const subscribed = steps.flatMap((step) => (step.do === "subscribe" ? [step.headers ?? {}] : []));
