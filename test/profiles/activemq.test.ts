@@ -170,7 +170,7 @@ test("a program's own name under /reply-queue/ is refused, and not dropped as a 
 wireTest("a SEND to a virtual topic's queue reaches it on either back end", async ({ start, name }) => {
   const destination = `/queue/Consumer.A.VirtualTopic.${name}`;
   const server = await start(ACTIVEMQ);
-  await (await server.connect()).send(destination, "direct", { AMQ_SCHEDULED_REPEAT: 0 });
+  await (await server.connect()).send(destination, "direct", { AMQ_SCHEDULED_REPEAT: 0, AMQ_SCHEDULED_DELAY: 0 });
   const [message] = await server.broker.channels.browse("queues", destination.slice(7), {
     after: 0,
     limit: 9,

@@ -52,7 +52,7 @@ export const MESSAGE_ROWS: readonly SendRow[] = [
     about: "It is the delay, if `AMQ_SCHEDULED_DELAY` gives none. Consumers do not get the header.",
     read: (value, send) => (msIn(send, DELAY.name) ? send.rewrite(value.name) : delay(value.name).read?.(value, send)),
   }),
-  { ...refused("AMQ_SCHEDULED_REPEAT", ["0", "1"], REPEATS), read: (value, send) => (value.signed === 0 ? send.rewrite(value.name) : send.refuse(value)) },
+  { ...refused("AMQ_SCHEDULED_REPEAT", ["0", "1"], REPEATS), read: readRepeat },
   refused("AMQ_SCHEDULED_CRON", ["0 0 1 1 *"], REPEATS),
   refused("ActiveMQ.Retain", ["true"], "A topic keeps no message for later subscribers. Use `/topic-store/`, and subscribe with `start-from:last`."),
   acts("amq-msg-type", ["text", "bytes"], "With `bytes`, the MESSAGE has `content-length` even if the SEND had none.", (value, send) => {
@@ -64,6 +64,12 @@ export const MESSAGE_ROWS: readonly SendRow[] = [
 
 function msIn(send: SendDraft, name: string): number {
   return send.get(name)?.signed ?? 0;
+}
+
+/** 0 asks for no repeat. Classic's scheduler then drops the header, if the message goes through it. */
+function readRepeat(value: HeaderValue, send: SendDraft): void {
+  if (value.signed !== 0) send.refuse(value);
+  if (send.get(DELAY.name) ?? send.get("AMQ_SCHEDULED_PERIOD")) send.rewrite(value.name);
 }
 
 function isPersistent(send: SendDraft): boolean {
