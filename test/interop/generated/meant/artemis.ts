@@ -84,7 +84,7 @@ export const ARTEMIS: Meant[] = [
   },
   {
     title:
-      "These work: a window with `ack:auto`, a NACK in STOMP 1.0, a priority outside 0 to 9, a new delay on a message that has had one, and `no-local` in a transaction, on a resumed subscription, or for a message that another client sends on",
+      "These work: a window with `ack:auto`, a NACK in STOMP 1.0, answering a message whose SEND had `message-id`, a priority outside 0 to 9, a new delay on a message that has had one, and `no-local` in a transaction, on a resumed subscription, or for a message that another client sends on",
     because: "Artemis stalls the subscription for good, loses the message, passes over the header, or sends an ERROR",
     without(difference, steps) {
       const { step, header, theirs, ours } = difference;
@@ -94,6 +94,8 @@ export const ARTEMIS: Meant[] = [
         return steps.filter((each) => each.do !== "nack" || each.client !== step.client);
       const drop = (isCause: (step: Step) => unknown, ...names: string[]) =>
         before.some(isCause) && changing(steps, isCause, (headers) => omit(headers, ...names));
+      if (refusal?.includes("Error acknowledging"))
+        return drop(({ headers }) => has(headers, ["message-id"]), "message-id");
       const stalls = (asked: Headers = {}) => (asked.ack ?? "auto") === "auto" && has(asked, WINDOWS);
       const messages = disputed(difference);
       const sends = messages.map((each) => sendOf(each, difference));
@@ -314,6 +316,16 @@ export const ARTEMIS: Meant[] = [
           (other) => other.body === one.body && FILTERS.some((name) => other.asked[name] !== one.asked[name]),
         );
       return messages.length > 0 && messages.every(hasRival) && withoutHeaders(steps, "subscribe", ...FILTERS);
+    },
+  },
+  {
+    title: "A message that expires in a queue that nobody reads is in `ExpiryQueue` at once",
+    because: "Artemis looks for such messages every 30 seconds",
+    leftover({ at, delivery: { headers } }, { steps }) {
+      const isRead = (step: Step) =>
+        step.draining && unprefixed(step.headers?.destination).split("::").at(-1) === headers._AMQ_ORIG_QUEUE;
+      const isNamed = (step: Step) => unprefixed(step.headers?.destination).endsWith(`::${headers._AMQ_ORIG_QUEUE}`);
+      return at === "ours" && headers.destination.endsWith("ExpiryQueue") && steps.some(isNamed) && !steps.some(isRead);
     },
   },
 ];
