@@ -256,3 +256,12 @@ test("a visitor can neither raise a queue's limit, nor turn its refusals into dr
   await client.subscribe("/queue/jobs");
   assert.deepEqual(texts(await allThatComes(client)), numbers(3));
 });
+
+test("by default, a header that does not apply to the destination need not be valid", async (t) => {
+  const { client } = await standIn(t, {});
+  const aboutQueues = { "prefetch-count": -1, "activemq.prefetchSize": -1, "ack-timeout": "soon", browser: "Firefox" };
+  await client.subscribe("/topic/t", aboutQueues);
+  await client.subscribe("/queue/q", { id: "1", durable: "yes", persistent: "1", group: "a b" });
+  for (const destination of ["/topic/t", "/queue/q"]) await client.send(destination, destination);
+  assert.deepEqual(await bodies(client, 2), ["/topic/t", "/queue/q"]);
+});

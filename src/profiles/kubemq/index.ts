@@ -72,8 +72,6 @@ const TABLE: Partial<Table> = {
   SUBSCRIBE: [
     routingType("subscription-type"), routingType("destination-type"),
     SELECTOR,
-    acts("prefetch-count", ["1", "2"], "Lowers the prefetch. 0 leaves it as it is.", (value, draft) => lowerPrefetch(value.whole() || undefined, value, draft)),
-    acts("activemq.prefetchSize", ["1", "2"], "Lowers the prefetch. 0 is 1.", (value, draft) => lowerPrefetch(value.whole(), value, draft)),
     // Stomp.Net cannot add `start-from` to a SUBSCRIBE, but it can send this.
     acts("activemq.retroactive", ["true"], "A store subscription starts from the first message.", (value, draft) => {
       if (draft.destinations[0]?.pattern !== "store") draft.ignore(value);
@@ -87,6 +85,8 @@ const TABLE: Partial<Table> = {
       if (!draft.profile.settings.temporaryQueues) draft.ignore(value);
       else if (value.boolean()) draft.declare(value, { isAutoDelete: true, yields: true });
     }),
+    prefetch("prefetch-count", "0 leaves it as it is.", (count) => count || undefined),
+    prefetch("activemq.prefetchSize", "0 is 1.", (count) => count),
   ],
   UNSUBSCRIBE: [
     ...SUBSCRIPTION_NAMES.map(removalByName),
@@ -113,16 +113,23 @@ function readPriority(value: HeaderValue, send: SendDraft): void {
   if (isRanked || /^\d$/.test(value.text)) send.asks.plainPriority = value.whole("a whole number from 0 to 9", 0, 9);
 }
 
-function lowerPrefetch(count: number | undefined, value: HeaderValue, draft: SubscribeDraft): void {
-  if (count !== undefined) draft.prefetch(count);
-  const isQueued = draft.destinations[0]?.pattern === "queues" || SUBSCRIPTION_NAMES.some((name) => draft.get(name));
-  if (!isQueued && !draft.get("x-queue-name") && !draft.get("durable")) draft.ignore(value);
+function prefetch(
+  name: string,
+  aboutZero: string,
+  meant: (count: number) => number | undefined,
+): HeaderRow<SubscribeDraft> {
+  return acts(name, ["1", "2"], `Lowers the prefetch. ${aboutZero}`, (value, draft) => {
+    if (!draft.readsQueue) return draft.ignore(value);
+    const count = meant(value.whole());
+    if (count !== undefined) draft.prefetch(count);
+  });
 }
 
 function readLasting(_: HeaderValue, draft: SubscribeDraft): void {
+  if (!draft.topic) return;
   const saysDurable = ["durable", "persistent"].some((name) => draft.get(name)?.boolean());
   const isKept = saysDurable && draft.get("auto-delete")?.boolean() === false;
-  if (draft.topic) draft.collector ??= lastingQueue(draft, isKept, isKept ? "kept" : "consumers");
+  draft.collector ??= lastingQueue(draft, isKept, isKept ? "kept" : "consumers");
 }
 
 function readRemoval(value: HeaderValue, draft: UnsubscribeDraft): void {

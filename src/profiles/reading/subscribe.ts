@@ -77,6 +77,11 @@ export class SubscribeDraft extends SubscriptionDraft implements SubscribeComman
     return this;
   }
 
+  /** Whether the rows so far have made it a consumer of a queue. If not, a header about queues need not be valid. */
+  get readsQueue(): boolean {
+    return this.collector !== undefined || this.destinations.some(({ pattern }) => pattern === "queues");
+  }
+
   /** Lowers the prefetch. */
   prefetch(count: number): void {
     this.consuming.prefetch = Math.max(1, Math.min(count, this.consuming.prefetch ?? count));

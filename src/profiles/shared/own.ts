@@ -44,7 +44,7 @@ export const OWN: Partial<Table> = {
     acts("ack", [], "`auto`, `client` or `client-individual`.", readAckMode),
     acts("stompgate-prefetch", [], "The most deliveries in flight.", (value, draft) => draft.prefetch(value.whole("a whole number from 1", 1))),
     acts("ack-timeout", [], "The ms that a delivery may go unanswered.", readAckTimeout),
-    acts("browser", [], "Shows a queue's messages, and takes none.", (value, draft) => { draft.isBrowser = value.boolean(); }),
+    acts("browser", [], "Shows a queue's messages, and takes none.", (value, draft) => { draft.isBrowser = draft.readsQueue && value.boolean(); }),
     acts("group", [], "The subscribers of a topic, the store or requests that name one group share the messages.", readGroup),
     acts("start-from", [], "Where a store subscription starts.", readStart),
     acts("start-value", [], "The sequence or time for `start-from`.", readStart),
@@ -79,7 +79,8 @@ function readAckMode({ text }: HeaderValue, draft: SubscribeDraft): void {
   draft.ack = mode;
 }
 
-function readAckTimeout(value: HeaderValue, { profile: { settings }, consuming }: SubscribeDraft): void {
+function readAckTimeout(value: HeaderValue, { profile: { settings }, consuming, readsQueue }: SubscribeDraft): void {
+  if (!readsQueue) return;
   const capMs = Math.max(settings.maxAckTimeoutSeconds, settings.queueAckTimeoutSeconds) * 1000;
   const accepts = `milliseconds up to ${capMs} (STOMPGATE_MAX_ACK_TIMEOUT_SECONDS), or 0 for no timeout`;
   consuming.ackTimeoutMs = value.whole(accepts, 0, capMs);
