@@ -130,10 +130,10 @@ export interface Collector {
   /** True if the client chose the queue's name. The access policy for queues then applies, as well as the topic's. */
   readonly isPublic?: boolean;
   /**
-   * What happens if the queue is bound to another topic or selector: this binding is added, the queue is emptied and
-   * gets this binding alone, as in JMS, or the queue stays as it is.
+   * What happens if the queue is bound to another topic or selector: this binding is added; the queue gets this
+   * binding alone, and is emptied as in JMS ("replace") or keeps its messages ("move"); or the queue stays as it is.
    */
-  readonly rebinding?: "add" | "replace" | "ignore";
+  readonly rebinding?: "add" | "replace" | "move" | "ignore";
   /** If the back end cannot bind a queue, the subscription gets its events directly. */
   readonly isOptional?: boolean;
 }

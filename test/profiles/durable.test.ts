@@ -199,3 +199,24 @@ test("the policy in force holds for what a durable subscription collects", async
   await bob.subscribe("/topic/a.#", durable);
   assert.deepEqual(await bodies(bob, 2), ["before 1", "after 2"]);
 });
+
+for (const [destination, before, after] of [
+  ["/topic/a::b", "/topic/a", "/topic/a::b"],
+  ["/topic/a.#", "/topic/a.b", "/topic/a.#"],
+]) {
+  test(`activemq: a durable subscription to ${destination} keeps what it collected under Artemis's reading`, async (t) => {
+    const dataDir = temporaryFolder(t);
+    const first = await startTestServer(t, { ...ARTEMIS, dataDir });
+    const early = await first.connect(me);
+    await early.subscribe(destination.replace("::b", ""), named);
+    await early.call("UNSUBSCRIBE", { id: "0" });
+    await early.send(before, "collected");
+    await first.close();
+
+    const client = await (await startTestServer(t, { ...ACTIVEMQ, dataDir })).connect(me);
+    await client.subscribe(destination, named);
+    await client.send(before, "another topic");
+    await client.send(after, "new");
+    assert.deepEqual(texts(await allThatComes(client)), ["collected", "new"]);
+  });
+}

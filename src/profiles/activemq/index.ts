@@ -1,6 +1,6 @@
 // ActiveMQ Classic, as its STOMP transport and a stock broker behave.
 
-import { isOwn } from "../../broker/channel.ts";
+import { ANY_SEGMENTS, isOwn } from "../../broker/channel.ts";
 import { DEFAULT_PRIORITY, type QueuedMessage } from "../../broker/message.ts";
 import type { Header } from "../../codec/encoder.ts";
 import { ACK_MODES, type Collector } from "../commands.ts";
@@ -56,11 +56,29 @@ const REMOVAL = removalByName(NAMED.name);
 
 function readName(value: HeaderValue, draft: SubscribeDraft): void {
   if (!value.text || !draft.topic) draft.ignore(value);
-  else if (hasName(draft)) NAMED.read?.(value, draft);
-  else if (draft.destinations.length === 1) {
+  else if (hasName(draft)) {
+    NAMED.read?.(value, draft);
+    keepBacklog(draft);
+  } else if (draft.destinations.length === 1) {
     draft.collector = namelessCollector(value, draft);
     draft.declare(value, { isExclusive: true });
   }
+}
+
+/**
+ * A stored subscription may have been made from the same destination where `a::b` meant the topic `a`, and `#` was a
+ * wildcard. Its client has not changed the topic, so what it has collected must not be discarded.
+ */
+function keepBacklog(draft: SubscribeDraft): void {
+  const { collector, profile } = draft;
+  const channel = draft.topic?.channel ?? "";
+  const asBefore = channel.replace(/%3A%3A.*/, "").replace(/(?<=^|\.)#(?=$|\.)/g, ANY_SEGMENTS);
+  if (
+    collector?.queue &&
+    asBefore !== channel &&
+    profile.broker.declarations.of(collector.queue)?.bindings[0]?.topic === asBefore
+  )
+    draft.collector = { ...collector, rebinding: "move" };
 }
 
 function readRemoval(value: HeaderValue, draft: UnsubscribeDraft): void {

@@ -40,7 +40,8 @@ export function declareCollector(
   if (differs && rebinding === "ignore") return declarations.saved(queue);
   if (differs) refuseIfInUse(context, queue, "give it another topic or selector");
   const replaces = differs && rebinding === "replace";
-  const old = (!replaces && known) || ORDINARY_QUEUE;
+  const stored = (!replaces && known) || ORDINARY_QUEUE;
+  const old = rebinding === "move" ? { ...stored, bindings: [] } : stored;
   // A later subscriber cannot change the lifetime of an exclusive queue or of a durable subscription.
   const staysAsItIs = old.holder !== undefined || (old.bindings.length > 0 && old.lifetime === "kept");
   const lifetime = staysAsItIs ? old.lifetime : collector.lifetime;
