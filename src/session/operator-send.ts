@@ -9,7 +9,7 @@ import { NO_BODY } from "../codec/frame.ts";
 import { FrameParser } from "../codec/parser/parser.ts";
 import type { SendCommand } from "../profiles/commands.ts";
 import type { Feature } from "../profiles/features.ts";
-import { type Destination, exceedsBytes } from "../profiles/names/destination.ts";
+import { exceedsBytes } from "../profiles/names/destination.ts";
 import { PREFIXES } from "../profiles/names/prefixes.ts";
 import { Postponed } from "../profiles/postponed.ts";
 import { FrameReader } from "../profiles/reading/reader.ts";
@@ -76,9 +76,7 @@ export async function readOperatorSend(
   refuseWhatNeedsConnection(command);
 
   const client = new ConnectedClient(OPERATOR, "1.2", unrestricted({ identity: "" }), services);
-  const sendTo = (to: Destination, read: SendCommand): Send =>
-    outgoingOf(to, messageOf(to, read, client), read, services);
-  const sends = command.destinations.map((destination) => sendTo(destination, command));
+  const sends = command.destinations.map((to) => outgoingOf(to, messageOf(to, command, client), command, services));
   const channels = sends.map(({ message }) => message.channel).join(", ");
   const notes = [...ignored]
     .filter((name) => profile.listings.SEND.get(name)?.row.sets)

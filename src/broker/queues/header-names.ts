@@ -51,7 +51,7 @@ export function deathTagsOf(death: Death): [name: string, value: string][] {
 }
 
 /** The priority, group and de-duplication id in a sender's headers or tags. Undefined if there are none. */
-export function orderingOf(
+function orderingOf(
   lookUp: (name: string) => string | undefined,
   settings: Pick<QueueSettings, "priority">,
 ): QueuePolicy | undefined {

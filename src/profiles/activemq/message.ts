@@ -3,21 +3,11 @@
 import type { SendDraft } from "../reading/send.ts";
 import { HeaderValue } from "../reading/value.ts";
 import { delay, EXPIRES, type SendRow, spelling } from "../shared/policy.ts";
+import { jmsName } from "../shared/stand-in.ts";
 import { ALWAYS, acts, harmless, NEVER, refused } from "../table.ts";
 
 const REPEATS = "A message is scheduled once. Have its consumer send the next one.";
 const DELAY = delay("AMQ_SCHEDULED_DELAY");
-
-/** Classic takes a field's JMS name too. That wins over the STOMP name, under which consumers get the value. */
-function jmsName(name: string, examples: string[], plain: string, row?: SendRow): SendRow {
-  const read = ({ text }: HeaderValue, send: SendDraft): void => {
-    send.rewrite(name);
-    send.rewrite(plain, text);
-    row?.read?.(new HeaderValue(name, text), send);
-  };
-  const { sets, setting } = row ?? {};
-  return acts(name, examples, `The same as \`${plain}\`.`, read, { sets, setting });
-}
 
 function withJmsName(name: string, row: SendRow): SendRow[] {
   const read: SendRow["read"] = (value, send) => (send.get(name) ? undefined : row.read?.(value, send));

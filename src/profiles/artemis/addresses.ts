@@ -13,12 +13,10 @@ import type { SendDraft } from "../reading/send.ts";
 import type { SubscribeDraft, SubscriptionDraft } from "../reading/subscribe.ts";
 import type { ProfileSettings } from "../settings.ts";
 import { hasSegment, NO_PREFIX, QUEUE_WILDCARD, TEMPORARY, wildcard, withAllDeadLetters } from "../shared/names.ts";
-import { durableQueue } from "../shared/subscriptions.ts";
+import { durableQueue, MAX_NAME_LENGTH } from "../shared/subscriptions.ts";
 import { form, type NameRow } from "../table.ts";
 
 export const EXPIRY_QUEUE = "ExpiryQueue";
-/** No durable subscription has a longer client-id and name. */
-const MAX_NAME_LENGTH = 768;
 const DEAD_LETTER_QUEUE = "DLQ";
 export const SUBSCRIPTION_NAMES = ["durable-subscription-name", "durable-subscriber-name", "activemq.subscriptionName"];
 

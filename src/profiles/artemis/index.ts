@@ -9,10 +9,25 @@ import type { SendDraft } from "../reading/send.ts";
 import type { SubscribeDraft, UnsubscribeDraft } from "../reading/subscribe.ts";
 import type { HeaderValue } from "../reading/value.ts";
 import type { ProfileSettings } from "../settings.ts";
-import { TEMPORARY_REPLY_TO } from "../shared/names.ts";
+import { routingTypeIn, TEMPORARY_REPLY_TO } from "../shared/names.ts";
 import { delay, delayUntil, EXPIRES, keyOf, SCHEDULED_TIME, spelling, withAmbiguous } from "../shared/policy.ts";
-import { dropIfExpired, MOST_PREFETCH, REQUEST_ID, STAND_IN, STAND_IN_HABITS, Stamps } from "../shared/stand-in.ts";
-import { hasName, noLocal, removalByName, SELECTOR, subscriptionName } from "../shared/subscriptions.ts";
+import {
+  dropIfExpired,
+  jmsName,
+  MOST_PREFETCH,
+  REQUEST_ID,
+  STAND_IN,
+  STAND_IN_HABITS,
+  Stamps,
+} from "../shared/stand-in.ts";
+import {
+  applyWindowToTopics,
+  hasName,
+  noLocal,
+  removalByName,
+  SELECTOR,
+  subscriptionName,
+} from "../shared/subscriptions.ts";
 import {
   ALWAYS,
   acts,
@@ -46,12 +61,7 @@ const STAMPS = {
 };
 
 function routingType(name: string): HeaderRow<unknown> {
-  const typeIn = (value: HeaderValue): RoutingType =>
-    /^ANYCAST$/i.test(value.text)
-      ? "queues"
-      : /^MULTICAST$/i.test(value.text)
-        ? "events"
-        : value.refuse("ANYCAST or MULTICAST");
+  const typeIn = (value: HeaderValue): RoutingType => routingTypeIn(value) ?? value.refuse("ANYCAST or MULTICAST");
   const about = "`ANYCAST` means the address's queue, and `MULTICAST` its topic, whatever the prefix.";
   return acts(name, ["ANYCAST", "MULTICAST"], about, undefined, { routingType: typeIn, asks: /^(ANY|MULTI)CAST$/i });
 }
@@ -61,9 +71,7 @@ function window(name: string): HeaderRow<SubscribeDraft> {
   const read = (value: HeaderValue, draft: SubscribeDraft): void => {
     const bytes = value.integer("a number of bytes, or -1");
     draft.consuming.windowBytes = bytes < 0 ? undefined : Math.max(bytes, 1);
-    // A topic has no window of its own, so the subscriber reads through a queue.
-    if (bytes >= 0 && draft.ack !== "auto")
-      draft.collector ??= { queue: undefined, lifetime: "consumers", isOptional: true };
+    if (bytes >= 0) applyWindowToTopics(draft);
   };
   return acts(name, ["0", "1", "-1", "100000"], about, read, { asks: ALWAYS });
 }
@@ -78,14 +86,6 @@ function schedule(row: HeaderRow<SendDraft>, from: (send: SendDraft) => number):
     send.rewrite(DUE_AT, String(time));
   };
   return { ...row, read };
-}
-
-/** Artemis keeps a header under its JMS name, so that name is a second way to set it, and wins. */
-function jmsName(name: string, stompName: string, example: string): HeaderRow<SendDraft> {
-  return acts(name, [example], `Consumers get it as \`${stompName}\`.`, ({ text }, send) => {
-    send.rewrite(name);
-    send.rewrite(stompName, text);
-  });
 }
 
 /** Artemis passes over a filter on a MULTICAST `address::queue`, whose readers all share one queue. */
@@ -134,7 +134,7 @@ const table = (settings: ProfileSettings): Partial<Table> => ({
       // Many clients send the default with every message, and a gateway refuses any other.
       if (priority !== DEFAULT_PRIORITY) send.asks.priority ??= priority;
     }, { sets: "priority", asks: ALWAYS }),
-    jmsName("JMSType", "type", "order"), jmsName("JMSCorrelationID", "correlation-id", "c"), jmsName("JMSReplyTo", "reply-to", "/queue/mail"),
+    jmsName("JMSType", ["order"], "type"), jmsName("JMSCorrelationID", ["c"], "correlation-id"), jmsName("JMSReplyTo", ["/queue/mail"], "reply-to"),
     GROUP,
     { ...GROUP, name: "JMSXGroupID", about: `The same. Consumers get it as \`${GROUP_ID}\`.`, read(value, send) {
       send.rewrite(value.name);

@@ -1,13 +1,12 @@
 // KubeMQ's own connector. It borrows other brokers' rows where passing over them would lose messages in silence, and
 // for the settings that turn one feature on.
 
-import type { RoutingType } from "../names/destination.ts";
 import { lastingQueue } from "../rabbitmq/subscriptions.ts";
 import type { SendDraft } from "../reading/send.ts";
 import type { SubscribeDraft, UnsubscribeDraft } from "../reading/subscribe.ts";
 import type { HeaderValue } from "../reading/value.ts";
 import type { ProfileSettings } from "../settings.ts";
-import { hasSegment, TEMPORARY, TEMPORARY_REPLY_TO, VIRTUAL_TOPIC, wildcard } from "../shared/names.ts";
+import { hasSegment, routingTypeIn, TEMPORARY, TEMPORARY_REPLY_TO, VIRTUAL_TOPIC, wildcard } from "../shared/names.ts";
 import { AMBIGUOUS, delay, SCHEDULED_TIME, X_DELAY } from "../shared/policy.ts";
 import { removalByName, SELECTOR, subscriptionName } from "../shared/subscriptions.ts";
 import {
@@ -53,10 +52,8 @@ function noWildcard(name: string): NameRow {
 }
 
 function routingType(name: string): HeaderRow<unknown> {
-  const typeIn = ({ text }: HeaderValue): RoutingType | undefined =>
-    /^ANYCAST$/i.test(text) ? "queues" : /^MULTICAST$/i.test(text) ? "events" : undefined;
   const about = "`ANYCAST` makes a name with no prefix a queue, and `MULTICAST` a topic.";
-  return acts(name, ["ANYCAST", "MULTICAST"], about, undefined, { routingType: typeIn });
+  return acts(name, ["ANYCAST", "MULTICAST"], about, undefined, { routingType: routingTypeIn });
 }
 
 // biome-ignore format: reads as a table

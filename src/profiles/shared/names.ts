@@ -2,13 +2,19 @@
 
 import { segmentOf, TEMPORARY_PREFIX } from "../../broker/channel.ts";
 import { deadLetterChannelOf } from "../../broker/queues/dead-letters.ts";
-import type { Destination, Named, Prefix } from "../names/destination.ts";
+import type { Destination, Named, Prefix, RoutingType } from "../names/destination.ts";
 import { PREFIXES } from "../names/prefixes.ts";
 import type { SendDraft } from "../reading/send.ts";
+import type { HeaderValue } from "../reading/value.ts";
 import { acts, form, type HeaderRow, type NameRow } from "../table.ts";
 
 export const VIRTUAL_TOPIC_QUEUE = /^Consumer[./][^./]+[./](?=VirtualTopic[./].)/;
-export const TEMPORARY_NAME = /^\/temp-(queue|topic)\//;
+const TEMPORARY_NAME = /^\/temp-(queue|topic)\//;
+
+/** Reads Artemis's names for a queue and a topic. */
+export function routingTypeIn({ text }: HeaderValue): RoutingType | undefined {
+  return /^ANYCAST$/i.test(text) ? "queues" : /^MULTICAST$/i.test(text) ? "events" : undefined;
+}
 
 export function hasSegment({ name }: Named, ...segments: string[]): boolean {
   return name.split(/[./]/).some((each) => segments.includes(each));

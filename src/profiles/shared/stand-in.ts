@@ -4,7 +4,9 @@ import type { Clock } from "../../broker/clock.ts";
 import type { RawFrame } from "../../codec/parser/raw-frame.ts";
 import type { ConnectDraft } from "../reading/connect.ts";
 import type { SendDraft } from "../reading/send.ts";
+import { HeaderValue } from "../reading/value.ts";
 import { acts, type Definition, type HeaderRow, habit } from "../table.ts";
+import type { SendRow } from "./policy.ts";
 
 const KIB = 1024;
 const utf8 = new TextEncoder();
@@ -49,6 +51,17 @@ export const REQUEST_ID: HeaderRow<ConnectDraft> = acts(
     draft.connected.set("response-id", value.text);
   },
 );
+
+/** Classic and Artemis take a field's JMS name too. That wins over the STOMP name, under which consumers get the value. */
+export function jmsName(name: string, examples: string[], plain: string, row?: SendRow): SendRow {
+  const read = ({ text }: HeaderValue, send: SendDraft): void => {
+    send.rewrite(name);
+    send.rewrite(plain, text);
+    row?.read?.(new HeaderValue(name, text), send);
+  };
+  const { sets, setting } = row ?? {};
+  return acts(name, examples, `The same as \`${plain}\`.`, read, { sets, setting });
+}
 
 /** Supplies the headers that a broker puts on every message, where a SEND lacks them. `timestamp` is always one. */
 export class Stamps {

@@ -7,7 +7,7 @@ import type { HeaderValue } from "../reading/value.ts";
 import { ProtocolError } from "../refusals.ts";
 import { acts, type HeaderRow } from "../table.ts";
 
-const MAX_NAME_LENGTH = 768;
+export const MAX_NAME_LENGTH = 768;
 
 export const SELECTOR: HeaderRow<SubscribeDraft> = acts(
   "selector",
@@ -43,7 +43,7 @@ export function hasName({ reader: { peer } }: SubscriptionDraft): boolean {
   return Boolean(peer.givenId || peer.identity);
 }
 
-export function namedCollector(
+function namedCollector(
   { name, text }: HeaderValue,
   draft: SubscriptionDraft,
   rebinding: Collector["rebinding"],
@@ -84,8 +84,7 @@ export function noLocal(name: string, sender: SubscribeDraft["skips"] = "client"
   });
 }
 
-/** A topic has no window of its own, so a subscriber that acknowledges and sets one reads through a queue. */
+/** A topic has no window of its own, so a subscriber that acknowledges and sets one reads through a queue. Call after the `ack` row. */
 export function applyWindowToTopics(draft: SubscribeDraft): void {
-  if (draft.get("ack")?.text.startsWith("client"))
-    draft.collector ??= { queue: undefined, lifetime: "consumers", isOptional: true };
+  if (draft.ack !== "auto") draft.collector ??= { queue: undefined, lifetime: "consumers", isOptional: true };
 }
