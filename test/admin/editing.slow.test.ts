@@ -99,3 +99,23 @@ test("no copy is sent if a consumer takes the original first, and a full queue h
   await admin.refused(404, /a consumer holds it/, "POST", `${Q}/q/messages/2/resend`, { destination: "/queue/other" });
   assert.deepEqual([await bodiesIn(admin, "q"), await bodiesIn(admin, "other")], [["new"], []]);
 });
+
+for (const [pattern, keep_original, left] of [
+  // Only a copy that is stored can replace its original.
+  ["events", false, ["x"]],
+  ["store", false, []],
+  ["store", true, ["x"]],
+])
+  test(`a copy sent to ${pattern} waits out its delay: keep_original ${keep_original}`, async (t) => {
+    const admin = await startAdmin(t, { foreignHeaders: true });
+    await enqueue(admin.broker, message("q", "x"));
+    const edit = { destination: `/${pattern}/t`, headers: { "x-delay": "3600000" }, keep_original };
+    const { deliver_at } = await admin.call("POST", `${Q}/q/messages/1/resend`, edit);
+    assert.notEqual(deliver_at, null);
+    const { messages } = await admin.get(`${Q}/${encodeURIComponent(DELAYED_EVENTS)}/messages`);
+    assert.deepEqual(
+      messages.map((each) => [each.body, each.state, each.deliver_at]),
+      [["x", "delayed", deliver_at]],
+    );
+    assert.deepEqual(await bodiesIn(admin, "q"), left);
+  });

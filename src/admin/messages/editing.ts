@@ -8,6 +8,7 @@ import { holdsDeadLetters } from "../../broker/queues/dead-letters.ts";
 import { isPastExpiry } from "../../broker/queues/disposition.ts";
 import { Tags, USER_TAG } from "../../broker/tags.ts";
 import { METADATA_HEADER } from "../../profiles/reading/tags.ts";
+import { outgoingOf } from "../../session/commands/send.ts";
 import { refuse } from "../http/envelope.ts";
 import type { AdminOptions } from "../options.ts";
 import { sendersExpiryOf } from "./lookup.ts";
@@ -81,13 +82,11 @@ export async function copiesOf(
       ...Object.fromEntries(Object.entries(asked).filter(([, value]) => value !== undefined)),
       // With the original's id, the copy would be taken for a duplicate and dropped.
       dedupId: undefined,
+      eventId: undefined,
       death: pattern === "queues" && staysDead ? death : undefined,
     };
     if (isPastExpiry(policy, policy.deliverAt ?? 0)) refuse(400, "The copy would expire before its delay is over");
-    // A policy applies only in a queue, so an event has one only if a queue is bound to its topic.
-    const isQueued =
-      pattern === "queues" || (pattern === "events" && options.broker.declarations.countBindings(channel) > 0);
-    return { pattern, message, policy: isQueued ? policy : undefined };
+    return outgoingOf({ pattern, channel }, message, { policy }, options.services);
   });
   return { sends, notes: frame.notes };
 }

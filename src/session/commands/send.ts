@@ -108,7 +108,7 @@ function withReplyAddress(message: Message, replyTo: TemporaryReplyTo, context: 
 
 /** Adds as much of the sender's policy as applies to the destination. Throws if the back end cannot honour it. */
 export function outgoingOf(
-  { pattern: named, channel, isKept, address }: Destination,
+  { pattern: named, channel, isKept, address }: Pick<Destination, "pattern" | "channel"> & Partial<Destination>,
   message: Message,
   { policy }: Pick<SendCommand, "policy">,
   { broker }: SessionServices,
