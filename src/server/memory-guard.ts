@@ -1,5 +1,6 @@
 import { totalmem } from "node:os";
 import process from "node:process";
+import { residentBytes } from "../telemetry/resident.ts";
 import type { Runtime } from "./runtime.ts";
 
 /** Between two forced collections, resident memory may grow by this part of the budget, up to `MOST_SLACK_BYTES`. */
@@ -32,10 +33,11 @@ export function memoryGuard(budgetBytes: number, runtime: Runtime): () => void {
   const slack = Math.min(budgetBytes * SLACK_SHARE, MOST_SLACK_BYTES);
   let afterCollecting = 0;
   return () => {
-    const resident = process.memoryUsage.rss();
+    const resident = residentBytes();
+    if (resident === null) return;
     afterCollecting = Math.min(afterCollecting, resident);
     if (resident < Math.max(lowestThreshold, afterCollecting + slack)) return;
     runtime.collectGarbage();
-    afterCollecting = process.memoryUsage.rss();
+    afterCollecting = residentBytes() ?? resident;
   };
 }

@@ -1,10 +1,10 @@
 import assert from "node:assert/strict";
+import { execFileSync } from "node:child_process";
 import { readFileSync } from "node:fs";
 import { test } from "node:test";
 import { writeCertificates } from "../support/certificates.ts";
 import { eventually } from "../support/eventually.ts";
 import { spawnServer } from "../support/process.ts";
-import { stompgateCommand } from "../support/runtime.ts";
 import { cleanUp, startTestServer, temporaryFolder } from "../support/server.ts";
 import { StompClient } from "../support/stomp-client.ts";
 
@@ -28,12 +28,17 @@ test("the sockets of every STOMP listener have TCP keep-alive", onLinux, async (
 const portOf = (address = "") => Number.parseInt(address.split(":")[1], 16);
 
 test("running out of file descriptors is logged once, and service goes on when some are free", onLinux, async (t) => {
-  const command = ["sh", "-c", 'ulimit -n 128 && exec "$@"', "sh", ...stompgateCommand];
-  const server = await spawnServer(t, ["--data-dir", ":memory:", "--host", "127.0.0.1"], { command });
-  const crowd: StompClient[] = [];
+  const server = await spawnServer(t, ["--data-dir", ":memory:", "--host", "127.0.0.1"]);
+  // The limit is lowered only now, because Node opens more than a hundred modules at once while it starts.
+  execFileSync("prlimit", [`--pid=${server.child.pid}`, "--nofile=128"]);
+  const early = await StompClient.connect(server.ports.stomp);
+  const crowd = [early];
   cleanUp(t, () => crowd.map((client) => client.destroy()));
   while (crowd.length < 128) crowd.push(await StompClient.open(server.ports.stomp));
   await server.printed(/Out of file descriptors.*ulimit -n/);
+  // This much traffic makes the server measure its own memory, which takes a descriptor too.
+  await early.send("/queue/large", Buffer.alloc(40 * 2 ** 20));
+  await early.sync();
   for (const client of crowd) client.destroy();
   await eventually(() =>
     StompClient.connect(server.ports.stomp).then(

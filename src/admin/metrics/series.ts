@@ -2,6 +2,7 @@ import process from "node:process";
 import { offers } from "../../broker/capabilities.ts";
 import { isTemporary } from "../../broker/channel.ts";
 import type { ChannelInfo } from "../../broker/management/channel-manager.ts";
+import { residentBytes } from "../../telemetry/resident.ts";
 import { OPERATIONS } from "../../telemetry/telemetry.ts";
 import type { AdminOptions } from "../options.ts";
 import { histogramSamples, type Metric, type Sample } from "./text-format.ts";
@@ -70,7 +71,7 @@ export async function serverMetrics(options: AdminOptions): Promise<Metric[]> {
     ["kubemq_stomp_dropped_log_lines_total", "counter", "Log lines dropped because nothing read standard output", monitor.log.droppedLines],
     ["kubemq_stomp_build_info", "gauge", "Always 1", [{ labels: { version, runtime, backend: broker.name }, value: 1 }]],
     ["process_cpu_seconds_total", "counter", "Processor time used", (cpu.user + cpu.system) / 1e6],
-    ["process_resident_memory_bytes", "gauge", "Resident memory", process.memoryUsage.rss()],
+    ["process_resident_memory_bytes", "gauge", "Resident memory", residentBytes()],
     ["process_start_time_seconds", "gauge", "When the server started, in Unix time", monitor.startedAt / 1000],
   ];
 }
