@@ -27,6 +27,7 @@ export interface AccessSettings
   readonly jwtIssuer?: string[];
   readonly jwtEndAtExpiry?: boolean;
   readonly jwtClockSkewSeconds?: number;
+  readonly profile?: string;
 }
 
 /** The first is useless without one of the rest. Ignoring it would leave open a door that its owner thinks shut. */
@@ -51,7 +52,7 @@ export interface AccessFiles {
 }
 
 /** Reads and checks every file that the settings name. The crypto modules load only for those who use them. */
-export async function readAccessFiles(settings: AccessSettings): Promise<AccessFiles> {
+export async function readAccessFiles(settings: AccessSettings, hasDefinedUsers = false): Promise<AccessFiles> {
   for (const [given, needed, other] of NEEDS) {
     if (!settings[given] || settings[needed] || (other && settings[other])) continue;
     const orOther = other ? `, or ${VARIABLES[other]}` : "";
@@ -66,7 +67,9 @@ export async function readAccessFiles(settings: AccessSettings): Promise<AccessF
       certFile: tlsCertFile,
       keyFile: tlsKeyFile,
       clientCaFile: tlsClientCaFile,
-      requireClientCertificate: Boolean(tlsClientCaFile && !usersFile && !jwtKeyFile && !settings.jwksUrl),
+      requireClientCertificate: Boolean(
+        tlsClientCaFile && !usersFile && !hasDefinedUsers && !jwtKeyFile && !settings.jwksUrl,
+      ),
     });
   }
   if (usersFile) {

@@ -1,4 +1,4 @@
-import { readFile } from "node:fs/promises";
+import { readFile, stat } from "node:fs/promises";
 
 const SYSTEM_CAUSES = new Map([
   ["ENOENT", "there is no such file or folder"],
@@ -22,8 +22,14 @@ export function decodeText(bytes: Uint8Array): string {
 }
 
 /** Any failure becomes one line with `label`, the path and the cause. What `parse` throws must not quote a secret. */
-export async function loadFile<T>(label: string, path: string, parse: (text: string) => T | Promise<T>): Promise<T> {
+export async function loadFile<T>(
+  label: string,
+  path: string,
+  parse: (text: string) => T | Promise<T>,
+  maxMiB?: number,
+): Promise<T> {
   try {
+    if (maxMiB && (await stat(path)).size > maxMiB * 2 ** 20) throw new Error(`it is over the limit of ${maxMiB} MiB`);
     return await parse(decodeText(await readFile(path)));
   } catch (error) {
     throw new Error(`${label} ${path}: ${causeOf(error)}`, { cause: error });

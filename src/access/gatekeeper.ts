@@ -1,6 +1,8 @@
+import type { ClientBroker } from "../broker/broker.ts";
 import type { Pattern } from "../broker/message.ts";
 import type { Claims } from "./claims.ts";
 import type { ClientCertificate } from "./network/listener.ts";
+import type { Permissions } from "./policy/permissions.ts";
 
 export type Permission = "read" | "write";
 
@@ -41,6 +43,22 @@ export interface Principal extends Omit<Login, "claims"> {
   /** Whether any rule lets it read in this pattern. A wildcard subscription needs that, then `may` for each message. */
   mayReadSome(pattern: Pattern): boolean;
 }
+
+/** Someone who has been let into a virtual host. */
+export interface Tenant extends Principal {
+  readonly host: string;
+  /** The definitions file's limits for that host and this user. */
+  readonly maxConnections: Readonly<Partial<Record<"host" | "user", number | undefined>>>;
+  /** Its messages may name another user as their sender. */
+  readonly mayImpersonate: boolean;
+  /** False for a name that would lead into another virtual host. */
+  mayName(channel: string): boolean;
+  /** Its entry in the definitions that are in force, if it has one. */
+  permissions(): Permissions | undefined;
+}
+
+/** Takes someone into the virtual host that they name, or "" for none. Throws a `BrokerError` if they may not enter. */
+export type Enter<B = ClientBroker> = (principal: Principal, host: string) => { tenant: Tenant; broker: B };
 
 /** `message` is for the client and `reason` for the audit log. Neither holds a secret. */
 export class AuthenticationError extends Error {

@@ -4,9 +4,14 @@ import { BoundedMap } from "../broker/primitives/bounded-map.ts";
 import { type AccessFiles, type AccessSettings, readAccessFiles } from "./access-files.ts";
 import { AuthenticationError, type Credentials, type Gatekeeper, type Login, type Principal } from "./gatekeeper.ts";
 import type { Certificates } from "./network/listener.ts";
+import { isLoopback } from "./network/origins.ts";
+import type { PasswordHash } from "./passwords/hash.ts";
 import type { LoginAttempt, Passwords } from "./passwords/passwords.ts";
 import { Policy, unrestricted } from "./policy/policy.ts";
 import type { Tokens } from "./tokens/tokens.ts";
+
+/** The users of a definitions file. One with no hash can log in only with a token or a certificate. */
+export type DefinedUsers = ReadonlyMap<string, { readonly hash: PasswordHash | undefined }>;
 
 export interface Access extends Gatekeeper {
   /** The certificates from the latest reload. */
@@ -15,7 +20,7 @@ export interface Access extends Gatekeeper {
    * Reads the files again. If any file is bad, none takes effect, and this rejects with one line that names the file
    * and the cause. Do not call it while an earlier reload is running.
    */
-  reload(): Promise<void>;
+  reload(defined?: DefinedUsers): Promise<void>;
   /** Withdraws the logins that this identity has made or begun. Later ones are not affected. */
   logOut(identity: string): void;
   /**
@@ -29,6 +34,8 @@ export interface Access extends Gatekeeper {
 
 /** A log-out ends open connections at once, so it is remembered only for the logins that are still being checked. */
 const REMEMBERED_LOG_OUTS = 10_000;
+/** RabbitMQ's own user, whose password everybody knows. */
+const GUEST = "guest";
 const ESCAPES: Readonly<Record<string, string>> = { "\\\\": "\\", "\\c": ":", "\\n": "\n", "\\r": "\r" };
 
 export function requiresLoginWith({ usersFile, jwtKeyFile, jwksUrl, tlsClientCaFile }: AccessSettings): boolean {
@@ -39,21 +46,29 @@ export async function openAccess(
   settings: AccessSettings,
   clock: Clock,
   log: Pick<LogWriter, "info" | "warn">,
+  definedAtStart?: DefinedUsers,
 ): Promise<Access> {
   const takesTokens = settings.jwtKeyFile || settings.jwksUrl;
-  const requiresLogin = requiresLoginWith(settings);
+  let requiresLogin = requiresLoginWith(settings);
   const tokens = takesTokens ? new (await import("./tokens/tokens.ts")).Tokens(settings, clock, log) : undefined;
-  const passwords = settings.usersFile ? new (await import("./passwords/passwords.ts")).Passwords(clock) : undefined;
+  let passwords: Passwords | undefined;
+  let hasGuest = false;
   const policy = settings.policyFile ? new Policy() : undefined;
   let files: AccessFiles = {};
 
-  const load = async (): Promise<void> => {
-    files = await readAccessFiles(settings);
+  const load = async (defined: DefinedUsers = new Map()): Promise<void> => {
+    const hashes = [...defined].flatMap(([login, { hash }]) => (hash ? [[login, hash] as const] : []));
+    const read = await readAccessFiles(settings, hashes.length > 0);
+    if (read.users || defined.size > 0) passwords ??= new (await import("./passwords/passwords.ts")).Passwords(clock);
+    files = read;
+    // A reload that finds no users must not open the door.
+    requiresLogin ||= defined.size > 0;
+    hasGuest = defined.has(GUEST) && !files.users?.has(GUEST);
     tokens?.use(files.tokenKeys ?? []);
-    if (files.users) passwords?.use(files.users);
+    passwords?.use(new Map([...(files.users ?? []), ...hashes.filter(([login]) => !files.users?.has(login))]));
     if (files.rules) policy?.use(files.rules);
   };
-  await load();
+  await load(definedAtStart);
   const principalOf = (login: Login): Principal => policy?.principal(login) ?? unrestricted(login);
 
   let logOuts = 0;
@@ -69,7 +84,9 @@ export async function openAccess(
   };
 
   return {
-    requiresLogin,
+    get requiresLogin() {
+      return requiresLogin;
+    },
     get certificates() {
       return files.certificates;
     },
@@ -77,7 +94,14 @@ export async function openAccess(
       if (!requiresLogin) return principalOf({ identity: "" });
       const finish = beginLogin();
       const checkers = { tokens, passwords, certificates: () => files.certificates };
-      const login = finish(await identify(credentials, checkers, signal));
+      const { address, certificate, login: named, passcode } = credentials;
+      // RabbitMQ takes a client that gives no credentials for its guest.
+      const isGuest =
+        hasGuest && settings.profile === "rabbitmq" && !(named || passcode || certificate) && isLoopback(address);
+      const given = isGuest ? { address, login: GUEST, passcode: GUEST } : credentials;
+      const login = finish(await identify(given, checkers, signal));
+      if (hasGuest && login.identity === GUEST && !isLoopback(address))
+        throw new AuthenticationError("the user guest may log in only from loopback", "guest from afar");
       const why = login.whyWithdrawn?.();
       if (why) throw new AuthenticationError(why, "login withdrawn");
       return principalOf(login);

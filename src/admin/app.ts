@@ -5,6 +5,7 @@ import { HTTPException } from "hono/http-exception";
 import type { ContentfulStatusCode } from "hono/utils/http-status";
 import { offers } from "../broker/capabilities.ts";
 import { BrokerError } from "../broker/errors.ts";
+import { shownNameOf } from "../broker/shown-name.ts";
 import { ProtocolError } from "../profiles/refusals.ts";
 import { inWords, limitedBody } from "./http/bad-input.ts";
 import { type AdminApp, type AdminEnvironment, refuse, STATUS_OF } from "./http/envelope.ts";
@@ -25,6 +26,7 @@ import { addTransfer } from "./routes/messages/transfer.ts";
 import { addMetrics } from "./routes/metrics.ts";
 import { addProbes } from "./routes/probes.ts";
 import { addReports } from "./routes/reports.ts";
+import { addRouting } from "./routes/routing.ts";
 import { addServer } from "./routes/server.ts";
 import { TailLine } from "./shapes/index.ts";
 
@@ -41,6 +43,7 @@ const ROUTES = [
   addTail,
   addSending,
   addResend,
+  addRouting,
   addReports,
   addBackup,
 ];
@@ -128,5 +131,6 @@ export function createApp(options: AdminOptions): AdminApp {
 }
 
 function failure(context: Context, status: ContentfulStatusCode, message: string): Response {
-  return context.json({ error: true, error_string: message, data: null }, status);
+  const shown = message.replace(/_stompgate\.(host|exchange)\.\S*[^\s.,;]/g, shownNameOf);
+  return context.json({ error: true, error_string: shown, data: null }, status);
 }

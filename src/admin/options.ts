@@ -1,6 +1,8 @@
 import type { TerminateTls } from "../access/network/listener.ts";
+import type { Broker, ClientBroker } from "../broker/broker.ts";
 import type { Clock } from "../broker/clock.ts";
 import type { ConnectionDirectory } from "../broker/management/connections.ts";
+import type { Exchanges } from "../routing/exchanges.ts";
 import type { SessionServices, SessionSettings } from "../session/services.ts";
 import type { Monitor } from "../telemetry/monitor.ts";
 import type { ServerHistory } from "./history/history.ts";
@@ -16,7 +18,12 @@ export interface AdminArrival {
 }
 
 /** The server, as the management app sees it. */
-export interface AdminOptions extends Pick<SessionServices, "broker" | "proxies" | "budget" | "clock" | "version"> {
+export interface AdminOptions extends Pick<SessionServices, "proxies" | "budget" | "clock" | "version"> {
+  readonly broker: Broker;
+  readonly hosts: {
+    readonly definitions: { readonly hosts: ReadonlyMap<string, unknown>; readonly router: Exchanges };
+    viewOf(host: string): ClientBroker;
+  };
   /** Resolves if the storage is lost for good. */
   readonly lost: Promise<Error>;
   /** The STOMP connections. */
@@ -33,6 +40,7 @@ export interface AdminOptions extends Pick<SessionServices, "broker" | "proxies"
     readonly adminToken?: string | undefined;
     readonly storeRetentionHours: number;
     readonly storeMaxBytes: number;
+    readonly defaultVhost: readonly string[];
   };
   readonly settingsInForce: Shape<typeof Setting>[];
   readonly runtime: string;

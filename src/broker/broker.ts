@@ -14,6 +14,8 @@ import type {
 import type { Declarations } from "./queues/declarations.ts";
 import type { DeliveryFailure, Verdict } from "./queues/disposition.ts";
 import type { QueueRule, QueueRules } from "./queues/rules.ts";
+import type { Route, Router, Unroutable } from "./router.ts";
+import type { Tags } from "./tags.ts";
 
 /**
  * A back end, in KubeMQ's terms.
@@ -29,13 +31,17 @@ export interface Broker {
   /** False while the back end cannot take messages. */
   readonly available: boolean;
   readonly counters: BrokerCounters;
+  readonly unroutable: Unroutable;
   readonly channels: ChannelManager;
   readonly capabilities: Capabilities;
-  readonly queueRules: Pick<QueueRules, "of" | "sourceOf">;
+  readonly queueRules: Pick<QueueRules, "of" | "sourceOf" | "hostOf" | "definitionOf">;
   readonly declarations: Declarations;
 
-  /** Replaces the operator's queue rules. The caller must have checked them against `capabilities`. */
-  useQueueRules(rules: readonly QueueRule[]): void;
+  /** Replaces the operator's queue rules and definitions. The caller must have checked them against `capabilities`. */
+  useQueueRules(rules: readonly QueueRule[], router?: Router): void;
+
+  /** Where an event would go now. `isHeard` says whether it would reach a subscriber that has no queue. */
+  routeOf(topic: string, tags: Tags): Route & { readonly isHeard: boolean };
 
   /** Returns nothing if the message has taken effect already, as an event usually has. */
   send(send: Send): InFlight | undefined;
@@ -71,6 +77,24 @@ export interface Broker {
 
   /** Finishes the work that was accepted, within a bounded time, and then frees all resources. */
   close(): Promise<void>;
+}
+
+/** The part of a back end that serves clients. Each virtual host has one, in which channels have their local names. */
+export interface ClientBroker
+  extends Omit<
+    Broker,
+    | "name"
+    | "available"
+    | "unroutable"
+    | "channels"
+    | "declarations"
+    | "routeOf"
+    | "useQueueRules"
+    | "replace"
+    | "close"
+  > {
+  readonly declarations: Omit<Declarations, "boundIn">;
+  readonly channels: Pick<ChannelManager, "list" | "browse" | "act" | "create" | "delete">;
 }
 
 /** A broker in this process, which can serve KubeMQ's SDKs too. */
@@ -192,7 +216,7 @@ export interface QueueReceiver extends Receiver {
    * Called once after each `resume` or run of deliveries, as soon as the queue has no more for this receiver without
    * waiting for a new message, a retry or more credit. Only a `HostBroker` calls it, and never for a wildcard.
    */
-  caughtUp?(): void;
+  readonly caughtUp?: (() => void) | undefined;
 }
 
 export interface RequestReceiver extends Receiver {
@@ -211,7 +235,7 @@ export interface Lease {
   nack(failure?: DeliveryFailure): Confirmation;
   /** Requeues the message as if this delivery had not been made. */
   release(): Confirmation;
-  /** Moves the message to the end of a queue, with its delivery counts reset. */
+  /** Moves the message to the end of the queue with this local name, with its delivery counts reset. */
   moveTo(channel: string): Confirmation;
 }
 

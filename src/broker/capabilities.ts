@@ -70,6 +70,7 @@ export function requireSetting(capabilities: Capabilities, field: string, value:
     maxLength: () => requireFeature(capabilities, "length limits"),
     maxBytes: () => requireFeature(capabilities, "length limits"),
     onOverflow: () => requireFeature(capabilities, "length limits"),
+    maxUnusedMs: () => requireFeature(capabilities, "auto-delete queues"),
     singleConsumer: () => requireFeature(capabilities, "a single consumer"),
     retryDelayMs: (delayMs) => requireDelay(capabilities, delayMs),
     retryMaxDelayMs: (delayMs) => requireDelay(capabilities, delayMs),
@@ -78,7 +79,7 @@ export function requireSetting(capabilities: Capabilities, field: string, value:
 }
 
 /** The error names the field. */
-export function requireRule(capabilities: Capabilities, rule: QueueRule): void {
+export function requireRule(capabilities: Capabilities, rule: Partial<QueueRule>): void {
   for (const [field, value] of Object.entries(rule)) {
     try {
       requireSetting(capabilities, field, value);

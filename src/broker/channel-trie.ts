@@ -1,4 +1,4 @@
-import { ANY_SEGMENTS, isOwn } from "./channel.ts";
+import { ANY_SEGMENTS, hostPrefixOf, isOwn } from "./channel.ts";
 
 /** The size of the match cache, in places. Each matched value takes one place, and each channel several more. */
 const CACHE_PLACES = 2 ** 18;
@@ -32,7 +32,7 @@ export class ChannelTrie<T> {
   #placesAskedFor = 0;
   #hidesOwn = false;
 
-  /** A trie in which a leading wildcard does not match the server's own channels. */
+  /** A trie in which no wildcard leads into a virtual host, nor into the server's own channels within a host. */
   static ofSubscriptions<T>(): ChannelTrie<T> {
     const trie = new ChannelTrie<T>();
     trie.#hidesOwn = true;
@@ -60,8 +60,10 @@ export class ChannelTrie<T> {
     const cached = this.#cache.get(channel);
     if (cached) return cached;
     const walk: TrieWalk<T> = { segments: channel.split("."), found: [], entered: undefined };
-    if (this.#hidesOwn && isOwn(channel)) collect(this.#root.children.get(walk.segments[0] as string), 1, walk);
-    else collect(this.#root, 0, walk);
+    const literal = this.#hidesOwn ? hostPrefixOf(channel).split(".").length - 1 + Number(isOwn(channel)) : 0;
+    let start: TrieNode<T> | undefined = this.#root;
+    for (const segment of walk.segments.slice(0, literal)) start = start?.children.get(segment);
+    collect(start, literal, walk);
     const found = walk.entered ? [...new Set(walk.found)] : walk.found;
     if (this.#placesAskedFor > (1 + PATIENCE) * CACHE_PLACES) this.#forgetMatches();
     if (this.#placesAskedFor < CACHE_PLACES) this.#cache.set(channel, found);

@@ -10,30 +10,71 @@ export const OWN_PREFIX = "_stompgate.";
 export const DURABLE_PREFIX = `${OWN_PREFIX}durable.`;
 export const TEMPORARY_PREFIX = `${OWN_PREFIX}temporary.`;
 /**
- * The queue in which delayed events wait. `channelProblem` refuses the colon, so no client, rule or move can name it.
- * Only an operator's views and actions make an exception for it.
+ * The queue in which delayed events wait, as do dead letters on their way to an exchange. Each virtual host has one.
+ * `channelProblem` refuses the colon, so no client, rule or move can name it. Only an operator's views and actions make
+ * an exception for it.
  */
 export const DELAYED_EVENTS = `${OWN_PREFIX}delayed:events`;
 
 /** Begins a gateway's temporary channels. The server behind the gateway treats them as ordinary channels. */
 export const GATEWAY_TEMPORARY_PREFIX = `${TEMPORARY_PREFIX}gateway-`;
 
+/**
+ * Every channel of a virtual host begins with this and a segment for the host. The default host's have no prefix. A name
+ * that is stored with a message or a declaration, such as a dead letter's origin, is local: it has no prefix either.
+ */
+export const HOST_PREFIX = `${OWN_PREFIX}host.`;
+export const DEFAULT_HOST = "/";
+/** Not a queue. Its declaration records the other names that the default host had at the last start. */
+export const DEFAULT_HOST_NAMES = `${OWN_PREFIX}names:default`;
+
+export function prefixOfHost(host: string): string {
+  return host === DEFAULT_HOST ? "" : `${HOST_PREFIX}${segmentOf(host)}.`;
+}
+
+export function hostPrefixOf(channel: string): string {
+  return channel.startsWith(HOST_PREFIX) ? channel.slice(0, channel.indexOf(".", HOST_PREFIX.length) + 1) : "";
+}
+
+export function hostOf(channel: string): string {
+  return textOfSegment(hostPrefixOf(channel).slice(HOST_PREFIX.length, -1)) || DEFAULT_HOST;
+}
+
+/** The name by which the clients of its virtual host know a channel. */
+export function localNameOf(channel: string): string {
+  return channel.slice(hostPrefixOf(channel).length);
+}
+
+/** The channel that `name` stands for in the virtual host of `neighbour`. A gateway's names have their prefix already. */
+export function inHostOf(neighbour: string, name: string): string {
+  return hostPrefixOf(name) ? name : hostPrefixOf(neighbour) + name;
+}
+
+/** Whether the channel's local name begins with `prefix`, which is one of the server's own. */
+export function hasOwnPrefix(channel: string, prefix: string): boolean {
+  return channel.startsWith(OWN_PREFIX) && channel.startsWith(prefix, hostPrefixOf(channel).length);
+}
+
 export function isOwn(channel: string): boolean {
-  return channel.startsWith(OWN_PREFIX);
+  return hasOwnPrefix(channel, OWN_PREFIX);
 }
 
 export function isTemporary(channel: string): boolean {
-  return channel.startsWith(TEMPORARY_PREFIX);
+  return hasOwnPrefix(channel, TEMPORARY_PREFIX);
+}
+
+export function holdsDelayedEvents(queue: string): boolean {
+  return hasOwnPrefix(queue, DELAYED_EVENTS);
 }
 
 /** Whether the channel is a temporary one of the embedded broker, and not of a gateway in front of it. */
 export function isTemporaryHere(channel: string): boolean {
-  return isTemporary(channel) && !channel.startsWith(GATEWAY_TEMPORARY_PREFIX);
+  return isTemporary(channel) && !hasOwnPrefix(channel, GATEWAY_TEMPORARY_PREFIX);
 }
 
 /** True for the embedded broker's temporary queues and durable subscriptions, which end with their declarations. */
 export function existsOnlyIfDeclared(queue: string): boolean {
-  return isTemporaryHere(queue) || queue.startsWith(DURABLE_PREFIX);
+  return isTemporaryHere(queue) || hasOwnPrefix(queue, DURABLE_PREFIX);
 }
 
 export function hasWildcard(channel: string): boolean {
@@ -67,6 +108,15 @@ export function percentEncoded(character: string): string {
 /** Encodes any text as one segment, different for each text. Stored names use this encoding, so it must not change. */
 export function segmentOf(text: string): string {
   return text.replace(/[\s\p{Cc}:;*>%./]/gu, percentEncoded) || EMPTY_SEGMENT;
+}
+
+/** Undoes `segmentOf`. A client can write a segment that it did not make, which stays as it is. */
+export function textOfSegment(segment: string): string {
+  try {
+    return segment === EMPTY_SEGMENT ? "" : decodeURIComponent(segment);
+  } catch {
+    return segment;
+  }
 }
 
 /**

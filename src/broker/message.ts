@@ -24,8 +24,10 @@ export interface Message {
   readonly clientId?: string;
   /** The SEND had no `content-length`, which means text to ActiveMQ's clients. Only some profiles set it. */
   readonly isText?: boolean | undefined;
-  /** For an event that was copied to a bound queue: the channel that the event was published on. */
+  /** For an event that was routed to a queue or another topic: the local name of the topic that it was published on. */
   readonly topic?: string | undefined;
+  /** Set for a dead letter, which is an event while it passes through an exchange. */
+  readonly death?: Death | undefined;
   /**
    * Identifies the sender, so that it can recognise its own event. Only the embedded broker's live fan-out keeps it.
    */
@@ -61,7 +63,7 @@ export interface QueuePolicy {
   readonly nowOrNever?: boolean;
   /** Replaces the queue's delivery limit. */
   readonly maxDeliveries?: number;
-  /** Replaces `dlq.<channel>`. */
+  /** A local name, as `expiresTo` is. Replaces `dlq.<channel>`. */
   readonly deadLetterChannel?: string;
   /** Up to `MAX_PRIORITY`. A higher one goes first. */
   readonly priority?: number;
@@ -87,7 +89,6 @@ export interface QueuedMessage extends StoredMessage {
   /** What a consumer last said about a failure. */
   readonly reason?: string | undefined;
   readonly policy: QueuePolicy;
-  readonly death?: Death | undefined;
 }
 
 export interface Request extends Message {

@@ -22,6 +22,7 @@ const GROUPS: Readonly<Record<string, readonly CliCommand[]>> = {
     ["subscribe <destination>", "Print messages as they arrive", async () => (await import("./client/subscribe.ts")).defineSubscribe],
     ["request <destination> [body]", "Send a command or query and print the reply", async () => (await import("./client/request.ts")).defineRequest],
     ["respond <destination> [reply]", "Answer commands or queries", async () => (await import("./client/respond.ts")).defineRespond],
+    ["shovel [destination...]", "Move queues from one STOMP broker to another", async () => (await import("./shovel/command.ts")).defineShovel],
   ],
   "As an operator, through the management API": [
     ["status", "Say whether the server is ready, with its totals", async () => (await import("./operator/status.ts")).defineStatus],

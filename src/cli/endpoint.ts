@@ -23,6 +23,8 @@ export interface ServerEndpoint {
   readonly authority: string;
   /** Without a slash at its end. */
   readonly path: string;
+  /** What comes before an `@`, still percent-encoded. */
+  readonly user: readonly [name: string, password: string];
   readonly tls: ConnectionOptions | undefined;
 }
 
@@ -53,7 +55,14 @@ export function endpointOf(
     key: read(keyFile),
     servername: isIP(host) ? undefined : host,
   };
-  return { host, port, authority: `${url.hostname}:${port}`, path, tls: secure ? tls : undefined };
+  return {
+    host,
+    port,
+    authority: `${url.hostname}:${port}`,
+    path,
+    user: [url.username, url.password],
+    tls: secure ? tls : undefined,
+  };
 }
 
 /** No connection was made, so the server has not had the request. */

@@ -24,9 +24,9 @@ const RECEIPT_OPENING = utf8.encode("RECEIPT\nreceipt-id:");
 
 /**
  * One frame as bytes, with `content-length` set from the body. Throws a `FrameError` for a header that the version has
- * no way to write, rather than let it break the frame.
+ * no way to write, rather than let it break the frame. A frame that `isText` gets no length, and must hold no NUL.
  */
-export function encodeFrame({ command, headers, body }: Frame, version: Version): Uint8Array {
+export function encodeFrame({ command, headers, body }: Frame, version: Version, isText = false): Uint8Array {
   const dialect = isHandshake(command) ? "1.0" : version;
   if (body.length > 0 && !mayHaveBody(command)) throw new FrameError("malformed frame", `${command} has no body.`);
   const given = [...headers].filter(([name]) => name !== "content-length");
@@ -36,7 +36,7 @@ export function encodeFrame({ command, headers, body }: Frame, version: Version)
       dialect === "1.0" ? canCarry(name, value.replace(/\r(?!$)/g, ""), dialect) : canCarry(name, value, "1.2");
     if (!writable) throw new FrameError("malformed frame", `STOMP ${dialect} cannot carry the header ${quote(name)}.`);
   }
-  return assemble(command, mayHaveBody(command) ? [lengthOf(body), ...given] : given, body, dialect);
+  return assemble(command, mayHaveBody(command) && !isText ? [lengthOf(body), ...given] : given, body, dialect);
 }
 
 export function encodeConnected(version: Version, session: string, others: readonly Header[]): Uint8Array {

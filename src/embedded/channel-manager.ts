@@ -39,7 +39,7 @@ export class EmbeddedChannels implements ChannelManager {
   }
 
   async list(query: ChannelQuery): Promise<{ channels: ChannelInfo[]; total: number }> {
-    const { activity, declarations } = this.#broker;
+    const { activity, declarations, queueRules } = this.#broker;
     const { name: exact, offset, limit } = query;
     const patterns = query.pattern ? [query.pattern] : PATTERNS;
     const matches = nameMatcherOf(query);
@@ -51,8 +51,15 @@ export class EmbeddedChannels implements ChannelManager {
     const namesOf = (pattern: Pattern): string[] => {
       const isQueue = pattern === "queues";
       if (exact === undefined)
-        return [...new Set([...activity.names(pattern), ...(isQueue ? declarations.names() : [])])];
-      return activity.has(pattern, exact) || (isQueue && declarations.of(exact)) ? [exact] : [];
+        return [
+          ...new Set([
+            ...activity.names(pattern),
+            ...(isQueue ? [...declarations.names(), ...queueRules.definedQueues()] : []),
+          ]),
+        ];
+      return activity.has(pattern, exact) || (isQueue && (declarations.of(exact) ?? queueRules.definitionOf(exact)))
+        ? [exact]
+        : [];
     };
     const inMemory = patterns.flatMap((pattern) =>
       namesOf(pattern)

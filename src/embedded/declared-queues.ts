@@ -1,16 +1,32 @@
 // The queues that clients have declared: the topics that each is bound to, and when each is removed. All declarations
 // are in memory, and the disk has a copy for the next start.
 
-import { existsOnlyIfDeclared, isOwn, isTemporary, TEMPORARY_PREFIX } from "../broker/channel.ts";
+import {
+  DEFAULT_HOST_NAMES,
+  existsOnlyIfDeclared,
+  hostOf,
+  hostPrefixOf,
+  isOwn,
+  isTemporary,
+  localNameOf,
+  TEMPORARY_PREFIX,
+} from "../broker/channel.ts";
 import { ChannelTrie, trieBytesOf } from "../broker/channel-trie.ts";
 import type { Confirmation } from "../broker/confirmation.ts";
 import { BrokerError } from "../broker/errors.ts";
-import type { Message } from "../broker/message.ts";
 import { BoundedMap } from "../broker/primitives/bounded-map.ts";
 import { Alarm } from "../broker/primitives/timers.ts";
-import { deadLetterChannelOf } from "../broker/queues/dead-letters.ts";
-import { type Binding, type Declaration, type Declarations, settingsOf } from "../broker/queues/declarations.ts";
+import { deadLetterChannelOf, holdsDeadLetters } from "../broker/queues/dead-letters.ts";
+import {
+  type Binding,
+  type Declaration,
+  type Declarations,
+  ORDINARY_QUEUE,
+  settingsOf,
+} from "../broker/queues/declarations.ts";
+import { type Exchange, spaceOf } from "../broker/router.ts";
 import { Selector } from "../broker/selector/selector.ts";
+import type { Tags } from "../broker/tags.ts";
 import type { EmbeddedBroker } from "./embedded-broker.ts";
 import type { Removals } from "./removals.ts";
 import type { SavedDeclaration } from "./storage/storage.ts";
@@ -23,7 +39,7 @@ const NEGLECT_REPORT_INTERVAL_MS = 60_000;
 const NO_QUEUES: readonly string[] = [];
 
 export interface DeclarationHooks {
-  /** Says which topics a binding's reader may read, by the policy in force at the time of asking. */
+  /** Says which topics a binding's reader may read, by their local names and by the policy in force at the time of asking. */
   readerOf(binding: Binding): (topic: string) => boolean;
   /** A kept queue has collected an event, although it has had no consumer for `neglectedAfterMs`. */
   onNeglected(queue: string, declaration: Declaration): void;
@@ -48,6 +64,12 @@ interface ActiveBinding {
   mayRead(topic: string): boolean;
 }
 
+function addTo(counts: Map<string, number>, key: string, change: number): void {
+  const count = (counts.get(key) ?? 0) + change;
+  if (count === 0) counts.delete(key);
+  else counts.set(key, count);
+}
+
 export class DeclaredQueues implements Declarations {
   readonly temporaryPrefix = TEMPORARY_PREFIX;
   /** What the disk said for `wasUsed`. Whatever creates or deletes a queue with no send or consumer must forget it. */
@@ -60,6 +82,10 @@ export class DeclaredQueues implements Declarations {
   readonly #maxBytes: number;
   readonly #byQueue = new Map<string, DeclaredQueue>();
   readonly #activeBindings = ChannelTrie.ofSubscriptions<ActiveBinding>();
+  /** How many bindings each exchange has, by its space. */
+  readonly #byExchange = new Map<string, number>();
+  /** By prefix, how many of each virtual host's queues are declared here and not in the definitions file. */
+  readonly #byHost = new Map<string, number>();
   #bindings = 0;
   #bytes = 0;
   #closed = false;
@@ -79,11 +105,42 @@ export class DeclaredQueues implements Declarations {
   }
 
   names(): Iterable<string> {
-    return this.#byQueue.keys();
+    return [...this.#byQueue.keys()].filter((name) => name !== DEFAULT_HOST_NAMES);
   }
 
   of(queue: string): Declaration | undefined {
     return this.#byQueue.get(queue)?.declaration;
+  }
+
+  exchangeOf(topic: string): Exchange | undefined {
+    return (
+      this.#broker.router.exchangeOf(topic) ?? (this.#byExchange.has(spaceOf(topic)) ? { type: "topic" } : undefined)
+    );
+  }
+
+  /** A queue that is sent to or read gets a declaration if it must be counted, or watched for expiry. May throw. */
+  noteNamed(queue: string): void {
+    const { queueRules } = this.#broker;
+    const host = queueRules.hostOf(queue);
+    if (!host || this.#byQueue.has(queue) || isOwn(queue)) return;
+    const isCounted = host.maxQueues !== undefined && this.#countsInHost(queue);
+    if (isCounted || queueRules.of(queue).maxUnusedMs !== undefined) void this.declare(queue, ORDINARY_QUEUE);
+  }
+
+  /** Called when the definitions have changed. */
+  reconsider(): void {
+    this.#byHost.clear();
+    for (const declared of this.#byQueue.values()) {
+      if (this.#countsInHost(declared.queue)) addTo(this.#byHost, hostPrefixOf(declared.queue), 1);
+      this.#watchExpiry(declared);
+    }
+  }
+
+  boundIn(host: string): [queue: string, topic: string][] {
+    const own = [...this.#byQueue.values()].filter(({ queue }) => hostPrefixOf(queue) === host);
+    return own.flatMap(({ queue, activeBindings }) =>
+      activeBindings.map(({ topic }): [string, string] => [queue, topic]),
+    );
   }
 
   hasConsumers(queue: string): boolean {
@@ -110,6 +167,7 @@ export class DeclaredQueues implements Declarations {
     const { activity, channels } = this.#broker;
     const key = activity.of("queues", queue);
     if (isOwn(queue) || this.#kept.has(key)) return this.#kept.get(key);
+    this.noteNamed(queue);
     const confirmation = channels.create("queues", queue);
     this.#kept.set(key, confirmation);
     confirmation.catch(() => this.#kept.delete(key));
@@ -119,6 +177,9 @@ export class DeclaredQueues implements Declarations {
   hasAudience(topic: string): boolean {
     return this.#broker.events.countFor(topic) + this.countBindings(topic) > 0;
   }
+
+  /** Whether a client subscribes to the topic, directly or through a queue. */
+  readonly isHeard = (topic: string): boolean => this.#broker.events.countFor(topic) + this.#clientBindings(topic) > 0;
 
   /** Since when the queue has had no consumer, as a date and not in steady time. */
   unusedSince(queue: string): number | undefined {
@@ -133,7 +194,7 @@ export class DeclaredQueues implements Declarations {
     if (old && JSON.stringify(old.declaration) === JSON.stringify(declaration)) {
       // Declaring a queue again counts as a use, so its senders can keep it from expiring.
       if (
-        declaration.maxUnusedMs !== undefined &&
+        this.#maxUnusedMsOf(old) !== undefined &&
         old.unusedSince !== undefined &&
         declaration.lifetime !== "consumers"
       )
@@ -142,6 +203,7 @@ export class DeclaredQueues implements Declarations {
     }
     if (declaration.bindings.length > MAX_BINDINGS)
       throw new BrokerError("limit", `A queue may be bound to ${MAX_BINDINGS} topics at most.`);
+    if (!old) this.#requireRoomInHost(queue);
     const declared = this.#build(queue, declaration, queues.hasConsumers(queue) ? undefined : clock.now());
     if (this.#bytes - (old?.bytes ?? 0) + declared.bytes > this.#maxBytes) {
       const advice = "Remove those that are not needed, on the dashboard or with UNSUBSCRIBE.";
@@ -181,11 +243,18 @@ export class DeclaredQueues implements Declarations {
   }
 
   countBindings(topic: string): number {
+    const route = this.#broker.router.route(topic, undefined, () => false);
+    return route
+      ? route.topics.reduce((sum, each) => sum + this.#clientBindings(each), route.queues.length)
+      : this.#clientBindings(topic);
+  }
+
+  #clientBindings(topic: string): number {
     return this.#bindings === 0 ? 0 : this.#activeBindings.match(topic).length;
   }
 
-  /** The queues that get a copy of this event. A queue with several matching bindings is listed once. */
-  queuesCollecting({ channel, tags }: Message): readonly string[] {
+  /** The queues that clients have bound to this event's topic. A queue with several matching bindings is listed once. */
+  queuesCollecting(channel: string, tags: Tags): readonly string[] {
     const activeBindings = this.#bindings === 0 ? undefined : this.#activeBindings.match(channel);
     if (!activeBindings?.length) return NO_QUEUES;
     const queues = new Set<string>();
@@ -193,7 +262,8 @@ export class DeclaredQueues implements Declarations {
     for (const { declared, topic, selector, mayRead } of activeBindings) {
       // A temporary topic is private, so no wildcard may match it. An exact binding needs no check of access, because
       // only the topic's own connection can make one.
-      if (!(isPrivate ? topic === channel : mayRead(channel)) || selector?.matches(tags) === false) continue;
+      if (!(isPrivate ? topic === channel : mayRead(localNameOf(channel))) || selector?.matches(tags) === false)
+        continue;
       queues.add(declared.queue);
       if (declared.unusedSince !== undefined) this.#checkNeglect(declared, declared.unusedSince);
     }
@@ -206,9 +276,26 @@ export class DeclaredQueues implements Declarations {
     for (const { expiry } of this.#byQueue.values()) expiry?.cancel();
   }
 
+  #countsInHost(queue: string): boolean {
+    return !holdsDeadLetters(queue) && queue !== DEFAULT_HOST_NAMES && !this.#broker.queueRules.definitionOf(queue);
+  }
+
+  #requireRoomInHost(queue: string): void {
+    const host = this.#broker.queueRules.hostOf(queue);
+    if (host?.maxQueues === undefined || !this.#countsInHost(queue)) return;
+    if (host.queues.size + (this.#byHost.get(hostPrefixOf(queue)) ?? 0) < host.maxQueues) return;
+    const problem = `The virtual host ${JSON.stringify(hostOf(queue))} has its ${host.maxQueues} queues (max-queues).`;
+    throw new BrokerError("limit", `${problem} Use one of them, or remove one on the dashboard.`);
+  }
+
+  #maxUnusedMsOf({ queue, declaration: { maxUnusedMs } }: DeclaredQueue): number | undefined {
+    const byPolicy = queue === DEFAULT_HOST_NAMES ? undefined : this.#broker.queueRules.of(queue).maxUnusedMs;
+    return byPolicy === undefined ? maxUnusedMs : Math.min(byPolicy, maxUnusedMs ?? byPolicy);
+  }
+
   #build(queue: string, declaration: Declaration, unusedSince: number | undefined): DeclaredQueue {
     const parts = declaration.bindings.map((binding) => ({
-      topic: binding.topic,
+      topic: hostPrefixOf(queue) + binding.topic,
       selector: binding.selector === undefined ? undefined : new Selector(binding.selector),
       mayRead: this.#broker.options.hooks.readerOf(binding),
     }));
@@ -238,6 +325,8 @@ export class DeclaredQueues implements Declarations {
   #noteChange({ queue, activeBindings, bytes }: DeclaredQueue, change: 1 | -1): void {
     this.#bindings += change * activeBindings.length;
     this.#bytes += change * bytes;
+    for (const { topic } of activeBindings) addTo(this.#byExchange, spaceOf(topic), change);
+    if (this.#countsInHost(queue)) addTo(this.#byHost, hostPrefixOf(queue), change);
     this.#broker.queueRules.declare(queue, settingsOf(this.of(queue)));
     for (const open of this.#broker.queues.of(queue)) open.reconsider();
   }
@@ -266,7 +355,7 @@ export class DeclaredQueues implements Declarations {
 
   #watchExpiry(declared: DeclaredQueue): void {
     const { clock } = this.#broker;
-    const { maxUnusedMs } = declared.declaration;
+    const maxUnusedMs = this.#maxUnusedMsOf(declared);
     declared.expiry?.cancel();
     if (maxUnusedMs === undefined || declared.unusedSince === undefined) return;
     const dueAt = declared.unusedSince + maxUnusedMs;

@@ -1,10 +1,12 @@
 // An event or store message with a delay waits on disk, as a delayed message of the queue `DELAYED_EVENTS`. That queue's
 // only consumer is here. It sends each message on in the commit that acknowledges it, so none is published twice.
+// A dead letter for an exchange passes through the same queue, because the storage thread cannot reach subscribers.
 
 import type { Lease, PacedSubscription, QueueReceiver, Send } from "../broker/broker.ts";
-import { DELAYED_EVENTS } from "../broker/channel.ts";
+import { DELAYED_EVENTS, hostPrefixOf, inHostOf, localNameOf } from "../broker/channel.ts";
 import { type QueuedMessage, sizeOf } from "../broker/message.ts";
 import { Alarm } from "../broker/primitives/timers.ts";
+import { asDeadEvent } from "../broker/queues/disposition.ts";
 import { COPY_BYTES } from "../broker/sharing/costs.ts";
 import type { EmbeddedBroker } from "./embedded-broker.ts";
 import type { Intake } from "./intake.ts";
@@ -21,20 +23,23 @@ export function untilDue(pattern: "events" | "store", { message, policy: asked =
   const { deliverAt, expiresAt, ...policy } = asked;
   return {
     pattern: "queues",
-    message: { ...message, channel: DELAYED_EVENTS, topic: message.channel },
+    message: { ...message, channel: inHostOf(message.channel, DELAYED_EVENTS), topic: localNameOf(message.channel) },
     policy: { deliverAt, expiresAt, whenDue: { pattern, policy } },
   };
 }
 
-function onceDue({ topic, metadata, tags, body, id, clientId, isText, policy }: QueuedMessage): Send {
+function onceDue(message: QueuedMessage): Send {
+  const { channel, topic, metadata, tags, body, id, clientId, isText, policy, death } = message;
+  if (death) return { pattern: "events", message: asDeadEvent(message, death) };
   return {
     pattern: policy.whenDue?.pattern ?? "events",
-    message: { channel: topic as string, metadata, tags, body, id, clientId, isText },
+    message: { channel: hostPrefixOf(channel) + topic, metadata, tags, body, id, clientId, isText },
     policy: { ...policy.whenDue?.policy, expiresAt: policy.expiresAt },
   };
 }
 
 export class DelayedEvents implements QueueReceiver {
+  readonly #queue: string;
   readonly #broker: EmbeddedBroker;
   readonly #intake: Intake;
   readonly #alarm: Alarm;
@@ -43,7 +48,8 @@ export class DelayedEvents implements QueueReceiver {
   #roundBytes = 0;
   #state: "ready" | "publishing" | "resting" | "closed" = "ready";
 
-  constructor(broker: EmbeddedBroker, intake: Intake) {
+  constructor(queue: string, broker: EmbeddedBroker, intake: Intake) {
+    this.#queue = queue;
     this.#broker = broker;
     this.#intake = intake;
     this.#alarm = new Alarm(broker.clock, () => {
@@ -60,7 +66,7 @@ export class DelayedEvents implements QueueReceiver {
   /** Becomes the queue's consumer. Until a message has been delayed, the queue is not opened, and is listed nowhere. */
   wake(): void {
     if (this.#state !== "ready") return;
-    this.#subscription ??= this.#broker.queues.subscribe(DELAYED_EVENTS, this);
+    this.#subscription ??= this.#broker.queues.subscribe(this.#queue, this);
     this.#subscription.resume();
   }
 

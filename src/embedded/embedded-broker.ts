@@ -15,14 +15,16 @@ import type {
   StoreStart,
 } from "../broker/broker.ts";
 import { EVERYTHING } from "../broker/capabilities.ts";
-import { hasWildcard } from "../broker/channel.ts";
+import { hasWildcard, holdsDelayedEvents } from "../broker/channel.ts";
 import type { Clock } from "../broker/clock.ts";
 import { BrokerError } from "../broker/errors.ts";
 import type { LogWriter } from "../broker/log.ts";
 import { ActivityLog } from "../broker/management/activity.ts";
 import type { QueuedMessage, Request, RequestPattern, Response } from "../broker/message.ts";
 import { type QueueRule, QueueRules } from "../broker/queues/rules.ts";
+import { NO_ROUTER, type Route, type Router, Unroutable } from "../broker/router.ts";
 import type { Scheduler } from "../broker/sharing/scheduler.ts";
+import type { Tags } from "../broker/tags.ts";
 import { EmbeddedChannels } from "./channel-manager.ts";
 import type { ChannelPuts } from "./commit/batch.ts";
 import { Committer } from "./commit/committer.ts";
@@ -56,6 +58,7 @@ export interface EmbeddedOptions {
   readonly scheduler: Scheduler;
   readonly log: LogWriter;
   readonly queueRules: readonly QueueRule[];
+  readonly router?: Router;
   readonly hooks: DeclarationHooks;
   /** Told how long each commit took, with its sync. */
   readonly onCommit: (seconds: number) => void;
@@ -71,6 +74,8 @@ export class EmbeddedBroker implements HostBroker {
   readonly name = "embedded";
   readonly capabilities = EVERYTHING;
   readonly counters: BrokerCounters = { deadLettered: 0, expired: 0, overflowed: 0, undeliverable: 0 };
+  readonly unroutable = new Unroutable();
+  router = NO_ROUTER;
   readonly settings: EmbeddedSettings;
   readonly options: EmbeddedOptions;
   readonly storage: Storage;
@@ -79,7 +84,6 @@ export class EmbeddedBroker implements HostBroker {
   readonly readAhead: ReadAhead;
   readonly committer: Committer;
   readonly declarations: DeclaredQueues;
-  readonly delayedEvents: DelayedEvents;
   readonly activity = new ActivityLog({ now: () => this.clock.date() });
   readonly events = new FanOut<EventReceiver>();
   readonly channels = new EmbeddedChannels(this);
@@ -87,6 +91,7 @@ export class EmbeddedBroker implements HostBroker {
   readonly store = new EventStore(this);
   readonly #wildcards = new QueueWildcards(this);
   readonly #intake = new Intake(this);
+  readonly #delayedEvents = new Map<string, DelayedEvents>();
   readonly #responders: Responders;
   readonly #maintenance: Maintenance;
   #closing: Promise<void> | undefined;
@@ -109,7 +114,6 @@ export class EmbeddedBroker implements HostBroker {
     this.readAhead = new ReadAhead(poolBytes / 16);
     this.committer = new Committer(this);
     this.declarations = new DeclaredQueues(this, new Removals(this.committer, clock, lastRemoval), poolBytes / 8);
-    this.delayedEvents = new DelayedEvents(this, this.#intake);
     this.#responders = new Responders(clock, this.activity);
     this.#maintenance = new Maintenance(this.committer, storage, clock, settings.storeMaxBytes);
   }
@@ -122,10 +126,26 @@ export class EmbeddedBroker implements HostBroker {
     return this.committer.supervisor.lost;
   }
 
-  useQueueRules(rules: readonly QueueRule[]): void {
-    this.queueRules.use(rules);
-    this.#intake.lengths.clear();
+  useQueueRules(rules: readonly QueueRule[], router = this.router): void {
+    this.router = router;
+    this.queueRules.use(rules, router.hosts);
+    this.#intake.forgetLengths();
+    this.declarations.reconsider();
     for (const queue of this.queues.all()) queue.reconsider();
+  }
+
+  /** The consumer of one virtual host's queue of delayed events. */
+  delayedEventsIn(queue: string): DelayedEvents {
+    const consumer = this.#delayedEvents.get(queue) ?? new DelayedEvents(queue, this, this.#intake);
+    this.#delayedEvents.set(queue, consumer);
+    return consumer;
+  }
+
+  routeOf(topic: string, tags: Tags): Route & { readonly isHeard: boolean } {
+    const { declarations, router, events } = this;
+    const { topics, queues } = router.route(topic, tags, declarations.isHeard) ?? { topics: [topic], queues: [] };
+    const all = new Set([...queues, ...topics.flatMap((each) => declarations.queuesCollecting(each, tags))]);
+    return { topics, queues: [...all], isHeard: topics.some((each) => events.countFor(each) > 0) };
   }
 
   send(send: Send): InFlight | undefined {
@@ -159,7 +179,9 @@ export class EmbeddedBroker implements HostBroker {
 
   subscribeToQueue(channel: string, receiver: QueueReceiver): PacedSubscription {
     this.refuseIfClosing();
-    return (hasWildcard(channel) ? this.#wildcards : this.queues).subscribe(channel, receiver);
+    if (hasWildcard(channel)) return this.#wildcards.subscribe(channel, receiver);
+    this.declarations.noteNamed(channel);
+    return this.queues.subscribe(channel, receiver);
   }
 
   subscribeToRequests(
@@ -183,7 +205,7 @@ export class EmbeddedBroker implements HostBroker {
     this.#maintenance.stop();
     this.#responders.close();
     this.declarations.close();
-    this.delayedEvents.close();
+    for (const consumer of this.#delayedEvents.values()) consumer.close();
     for (const queue of this.queues.all()) queue.close();
     this.#closing ??= this.committer.close();
     return this.#closing;
@@ -192,7 +214,7 @@ export class EmbeddedBroker implements HostBroker {
   /** Called after each commit, before the readers get their pages. */
   committed(
     targets: readonly ChannelPuts[],
-    { timestamp, grown, lengths, expired, deadLettered, overflowed, dueAt }: CommitResult,
+    { timestamp, grown, lengths, hostBytes, expired, deadLettered, overflowed, dueAt }: CommitResult,
   ): void {
     for (const target of targets) {
       if (target.pattern === "store") this.store.appended(target, timestamp);
@@ -203,7 +225,9 @@ export class EmbeddedBroker implements HostBroker {
     for (const channel of grown) {
       for (const queue of this.queues.of(channel)) queue.grew();
       this.#wildcards.grew(channel);
+      if (holdsDelayedEvents(channel) && !this.#closing) this.delayedEventsIn(channel).wake();
     }
+    for (const [host, bytes] of hostBytes) this.#intake.hostBytes.set(host, bytes);
     for (const [channel, length] of lengths) this.#intake.lengths.set(channel, length);
     for (const [channel, count] of expired) {
       this.counters.expired += count;
@@ -216,7 +240,7 @@ export class EmbeddedBroker implements HostBroker {
 
   /** Called when the storage must start again: every claim is void, and what the last commit did is unknown. */
   voided(error: BrokerError): void {
-    this.#intake.lengths.clear();
+    this.#intake.forgetLengths();
     this.#maintenance.wakeBy(0);
     this.store.failAll(error);
     this.#wildcards.failAll(error);

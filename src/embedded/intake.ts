@@ -1,21 +1,24 @@
-// Takes sent messages in. A message for a queue or the store becomes a put for the committer. An event goes to its
-// subscribers, and becomes one put for each queue that is bound to its topic.
+// Takes sent messages in. A message for a queue or the store becomes a put for the committer. An event goes to the
+// subscribers of each exchange that it reaches, and becomes one put for each queue that is bound to any of them.
 
 import { hash } from "node:crypto";
 import { type EventReceiver, type InFlight, type LeaseVerdict, putBack, type Send } from "../broker/broker.ts";
-import { isTemporaryHere } from "../broker/channel.ts";
+import { hostPrefixOf, isTemporaryHere, localNameOf } from "../broker/channel.ts";
 import { BrokerError } from "../broker/errors.ts";
 import { type Message, type QueuePolicy, sizeOf } from "../broker/message.ts";
 import { BoundedMap } from "../broker/primitives/bounded-map.ts";
 import type { Death } from "../broker/queues/dead-letters.ts";
+import { queuesForDead } from "../broker/queues/disposition.ts";
 import {
+  deadLetterPriorityIn,
   fits,
   overflowOf,
   type QueueLength,
   withExpiry,
   withImmediateExpiry,
   withPriority,
-} from "../broker/queues/rules.ts";
+} from "../broker/queues/settings.ts";
+import type { Route } from "../broker/router.ts";
 import { COPY_BYTES } from "../broker/sharing/costs.ts";
 import { WIDE_AUDIENCE } from "../broker/sharing/scheduler.ts";
 import type { NewPut } from "./commit/batch.ts";
@@ -24,6 +27,7 @@ import { untilDue } from "./delayed-events.ts";
 import type { EmbeddedBroker } from "./embedded-broker.ts";
 import type { QueueLease } from "./queue/lease.ts";
 import { NO_POLICY } from "./records.ts";
+import { MESSAGE_BYTES } from "./storage/host-bytes.ts";
 import type { StoredDeath } from "./storage/queue/entries.ts";
 import { RecordSharing } from "./storage/storage.ts";
 
@@ -33,6 +37,8 @@ const MAX_KNOWN_LENGTHS = 10_000;
 /** How many ids of events are remembered, for all topics together. */
 const MAX_EVENT_IDS = 100_000;
 const NO_PUTS: readonly NewPut[] = [];
+
+type RoutedSend = Send & { readonly route?: Route };
 
 function asDeadLetter({ priority, group, ...policy }: QueuePolicy, death: Death): QueuePolicy {
   const stored: StoredDeath = { ...death, priority, group };
@@ -65,6 +71,8 @@ export class Intake {
    * not fit. These lengths spare the senders of all other messages from waiting for that word.
    */
   readonly lengths = new BoundedMap<string, QueueLength>(MAX_KNOWN_LENGTHS);
+  /** The same for the virtual hosts that have a limit on bytes, by prefix. */
+  readonly hostBytes = new Map<string, number>();
   /** By a hash of its topic and id, the confirmation of each recent event that had an id. */
   readonly #eventIds = new BoundedMap<string, Promise<unknown>>(MAX_EVENT_IDS);
   readonly #broker: EmbeddedBroker;
@@ -73,20 +81,25 @@ export class Intake {
     this.#broker = broker;
   }
 
-  send(send: Send): InFlight | undefined {
-    if (hasEventId(send)) return this.#sendOnce([send], ([fresh]) => fresh && this.send(fresh));
+  forgetLengths(): void {
+    this.lengths.clear();
+    this.hostBytes.clear();
+  }
+
+  send(given: Send): InFlight | undefined {
+    if (hasEventId(given)) return this.#sendOnce([given], ([fresh]) => fresh && this.send(fresh));
     const { scheduler } = this.#broker.options;
-    const { message } = send;
+    const send = this.#routed(given);
     const puts = this.#putsFor(send);
     const kept = puts.length > 0 ? this.#keep(send, puts) : undefined;
     if (!isLiveEvent(send)) return kept;
-    if (!scheduler.isOutOfTurn || this.#broker.events.countFor(message.channel) <= WIDE_AUDIENCE) {
-      this.#fanOut(message);
+    if (!scheduler.isOutOfTurn || this.#audienceOf(send) <= WIDE_AUDIENCE) {
+      this.#fanOut(send, kept !== undefined);
       return kept;
     }
     // An event with many subscribers costs a write to each socket. The sender is running ahead of the scheduler's line,
     // which only light work may do, so the event joins the line.
-    const confirmation = scheduler.inTurn(() => this.#fanOut(message)).then(() => kept?.confirmation);
+    const confirmation = scheduler.inTurn(() => this.#fanOut(send, kept !== undefined)).then(() => kept?.confirmation);
     confirmation.catch(() => {});
     return { confirmation, bytes: heldBytesOf(send, puts), pausesSender: true };
   }
@@ -102,10 +115,13 @@ export class Intake {
       return { confirmation: voided, bytes: 0, pausesSender: true };
     }
     const puts: NewPut[] = [];
+    const events: [RoutedSend, isKept: boolean][] = [];
     let bytes = 0;
     try {
-      for (const send of sends) {
+      for (const given of sends) {
+        const send = this.#routed(given);
         const more = this.#putsFor(send, wereAccepted);
+        if (isLiveEvent(send)) events.push([send, more.length > 0]);
         bytes += heldBytesOf(send, more);
         for (const put of more) puts.push(put);
       }
@@ -121,13 +137,12 @@ export class Intake {
     }
     const kept = puts.length + answers.length > 0 ? committer.put(puts, unit) : undefined;
     // Messages that each fit a queue may not fit it together.
-    const mayOverflow = puts.some(
-      (put) => put.pattern === "queues" && overflowOf(queueRules.of(put.message.channel)) === "refuse",
-    );
+    const mayOverflow =
+      puts.some((put) => put.pattern === "queues" && overflowOf(queueRules.of(put.message.channel)) === "refuse") ||
+      this.#mayFillHost(puts);
+    const confirmation = this.#fanOutAfter(kept?.confirmation, events);
     // The events go out later, and the sender's next ones must not overtake them.
-    const hasEvents = sends.some(isLiveEvent);
-    const confirmation = this.#fanOutAfter(kept?.confirmation, sends);
-    return { confirmation, bytes, pausesSender: mayOverflow || hasEvents || kept?.isQueuedAsLarge === true };
+    return { confirmation, bytes, pausesSender: mayOverflow || events.length > 0 || kept?.isQueuedAsLarge === true };
   }
 
   replace(queue: string, sequence: number, send: Send): Promise<void> {
@@ -136,7 +151,12 @@ export class Intake {
     unit.list.push({ kind: "withdraw", channel: queue, number: sequence });
     // The storage withdraws only an unclaimed entry, and the queue may have read this one ahead.
     unit.beforeLeaving = () => queues.releaseWaiting(queue);
-    return this.#fanOutAfter(committer.put(this.#putsFor(send), unit).confirmation, [send]);
+    const routed = this.#routed(send);
+    const puts = this.#putsFor(routed);
+    return this.#fanOutAfter(
+      committer.put(puts, unit).confirmation,
+      isLiveEvent(send) ? [[routed, puts.length > 0]] : [],
+    );
   }
 
   /** Leaves out the events that are repeats. A repeat is confirmed with the first, and a failed first can be sent again. */
@@ -162,47 +182,84 @@ export class Intake {
   }
 
   #keep(send: Send, puts: readonly NewPut[]): InFlight {
-    const mayOverflow = puts.some((put) => this.#mayOverflow(put));
+    const mayOverflow = puts.some((put) => this.#mayOverflow(put)) || this.#mayFillHost(puts);
     // The storage checks only units against a queue's limits, and all the copies of an event are kept or none.
     const unit = mayOverflow || puts.length > 1 ? new Settlements() : undefined;
     const { confirmation, isQueuedAsLarge } = this.#broker.committer.put(puts, unit);
     return { confirmation, bytes: heldBytesOf(send, puts), pausesSender: mayOverflow || isQueuedAsLarge };
   }
 
+  #routed(send: Send): RoutedSend {
+    const { router, declarations } = this.#broker;
+    const route = isLiveEvent(send) && router.route(send.message.channel, send.message.tags, declarations.isHeard);
+    return route ? { pattern: "events", message: send.message, policy: send.policy, route } : send;
+  }
+
+  #audienceOf({ message, route }: RoutedSend): number {
+    const { events } = this.#broker;
+    return route
+      ? route.topics.reduce((sum, topic) => sum + events.countFor(topic), 0)
+      : events.countFor(message.channel);
+  }
+
   /** The puts that a send needs, if any. Throws if the message can be refused without asking the disk. */
-  #putsFor(send: Send, wasAccepted = false): readonly NewPut[] {
+  #putsFor(send: RoutedSend, wasAccepted = false): readonly NewPut[] {
     const { pattern, message, policy = NO_POLICY } = send;
     const { settings, declarations, counters } = this.#broker;
     const { storeMaxBytes } = settings;
     if (pattern === "store" && storeMaxBytes && message.body.length > storeMaxBytes && !wasAccepted)
       throw new BrokerError("too large", `The body is over STOMPGATE_STORE_MAX_BYTES, which is ${storeMaxBytes}.`);
     if (pattern !== "queues" && policy.deliverAt !== undefined) {
-      this.#broker.delayedEvents.wake();
-      return this.#putsFor(untilDue(pattern, send));
+      const delayed = untilDue(pattern, send);
+      this.#broker.delayedEventsIn(delayed.message.channel).wake();
+      return this.#putsFor(delayed);
     }
-    if (pattern === "events") return this.#copiesOf(message, policy);
+    if (pattern === "events") return this.#copiesOf(send, policy);
     if (pattern === "store") return this.#admit([{ pattern, message, policy: NO_POLICY, sharing: RecordSharing.none }]);
     if (isTemporaryHere(message.channel) && !declarations.of(message.channel)) {
       counters.undeliverable++;
       return NO_PUTS;
     }
+    declarations.noteNamed(message.channel);
     const asked = policy.death ? asDeadLetter(policy, policy.death) : policy;
     return this.#admit([
       { pattern, message, policy: this.#policyIn(message.channel, asked), sharing: RecordSharing.none },
     ]);
   }
 
-  /** One copy for each queue that is bound to the event's topic. The copies share one record on disk. */
-  #copiesOf(event: Message, asked: QueuePolicy): readonly NewPut[] {
-    const queues = this.#broker.declarations.queuesCollecting(event);
+  /** The queues that the definitions file or a client has bound to an exchange that the event reaches, each once. */
+  #queuesFor(send: RoutedSend): readonly string[] {
+    const { declarations } = this.#broker;
+    const { message: event, route } = send;
+    const collecting = route
+      ? route.topics.flatMap((topic) => declarations.queuesCollecting(topic, event.tags))
+      : declarations.queuesCollecting(event.channel, event.tags);
+    for (const queue of route?.queues ?? []) declarations.noteNamed(queue);
+    const queues = !route
+      ? collecting
+      : collecting.length > 0
+        ? [...new Set([...route.queues, ...collecting])]
+        : route.queues;
+    return event.death ? queuesForDead(event, event.death, queues, this.#audienceOf(send) > 0) : queues;
+  }
+
+  /** The copies share one record on disk. */
+  #copiesOf(send: RoutedSend, asked: QueuePolicy): readonly NewPut[] {
+    const queues = this.#queuesFor(send);
     if (queues.length === 0) return NO_PUTS;
-    const { channel: topic, metadata, tags, body, id, clientId, isText } = event;
+    const { metadata, tags, body, id, clientId, isText } = send.message;
+    const death: StoredDeath | undefined = send.message.death;
+    const topic = localNameOf(send.message.channel);
+    const { queueRules } = this.#broker;
     const first = queues.length === 1 ? RecordSharing.none : RecordSharing.first;
     return this.#admit(
       queues.map((channel, index) => ({
         pattern: "queues",
         message: { channel, metadata, tags, body, id, clientId, isText, topic },
-        policy: this.#policyIn(channel, asked),
+        policy: this.#policyIn(
+          channel,
+          death ? { death, priority: deadLetterPriorityIn(queueRules.of(channel), death.priority) } : asked,
+        ),
         sharing: index === 0 ? first : RecordSharing.again,
       })),
     );
@@ -239,16 +296,36 @@ export class Intake {
     return !fits(settings, known.count + unwritten.count + 1, known.bytes + unwritten.bytes + body.length);
   }
 
-  #fanOut(event: Message): void {
-    const activity = this.#broker.activity.countSent("events", event);
-    activity.delivered += this.#broker.events.deliver(event, offerEvent);
+  /** An estimate that counts what is unwritten for all hosts. Where it is true, the storage decides. */
+  #mayFillHost(puts: readonly NewPut[]): boolean {
+    const { queueRules, committer } = this.#broker;
+    const channel = puts[0]?.message.channel ?? "";
+    const maxBytes = queueRules.hostOf(channel)?.maxBytes;
+    if (maxBytes === undefined) return false;
+    const bytes = puts.reduce(
+      (sum, { message }) => sum + message.body.length + MESSAGE_BYTES,
+      committer.unwrittenBytes,
+    );
+    return (this.hostBytes.get(hostPrefixOf(channel)) ?? maxBytes) + bytes > maxBytes;
   }
 
-  /** Once `kept` is confirmed, hands the events among `sends` to their subscribers, a slice at a time. */
-  #fanOutAfter(kept: Promise<void> | undefined, sends: readonly Send[]): Promise<void> {
-    const events = sends.filter(isLiveEvent);
-    const fanOut = (): Promise<void> =>
-      this.#broker.options.scheduler.each(events, ({ message }) => this.#fanOut(message));
+  #fanOut({ message: event, route }: RoutedSend, isKept: boolean): void {
+    const { activity, events, unroutable } = this.#broker;
+    const seen = activity.countSent("events", event);
+    let taken = route ? 0 : events.deliver(event, offerEvent);
+    if (route)
+      for (const channel of route.topics)
+        taken += events.deliver(
+          channel === event.channel ? event : { ...event, channel, topic: localNameOf(event.channel) },
+          offerEvent,
+        );
+    seen.delivered += taken;
+    if (taken === 0 && !isKept) unroutable.count(event.channel);
+  }
+
+  /** Once `kept` is confirmed, hands the events to their subscribers, a slice at a time. */
+  #fanOutAfter(kept: Promise<void> | undefined, events: readonly [RoutedSend, isKept: boolean][]): Promise<void> {
+    const fanOut = (): Promise<void> => this.#broker.options.scheduler.each(events, (event) => this.#fanOut(...event));
     if (events.length === 0) return kept ?? Promise.resolve();
     const published = kept?.then(fanOut) ?? fanOut();
     published.catch(() => {});

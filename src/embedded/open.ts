@@ -1,5 +1,5 @@
 import type { HostBroker } from "../broker/broker.ts";
-import { DELAYED_EVENTS } from "../broker/channel.ts";
+import { DELAYED_EVENTS, holdsDelayedEvents } from "../broker/channel.ts";
 import type { LogWriter } from "../broker/log.ts";
 import { EmbeddedBroker, type EmbeddedOptions, type EmbeddedSettings } from "./embedded-broker.ts";
 import { SteadyClock } from "./steady-clock.ts";
@@ -11,7 +11,7 @@ import { StorageThread } from "./storage/thread.ts";
 const HOUR_MS = 3_600_000;
 
 export async function openEmbeddedBroker(settings: EmbeddedSettings, options: EmbeddedOptions): Promise<HostBroker> {
-  const { clock, log, storage, queueRules } = options;
+  const { clock, log, storage, queueRules, router } = options;
   // A database in memory never blocks on a disk, so it needs no thread.
   const open = settings.dataDir === IN_MEMORY ? Database.open : StorageThread.open;
   const opened = storage ?? (await open(settings.dataDir, (message, fields) => log.info(message, fields)));
@@ -20,25 +20,28 @@ export async function openEmbeddedBroker(settings: EmbeddedSettings, options: Em
   let declarations: [string, SavedDeclaration][];
   let lastRemoval: number;
   let paused: string[];
-  let hasDelayedEvents: boolean;
+  let delayedEvents: string[];
   try {
     steady = new SteadyClock(clock, log, retentionMs, await opened.ask("clock"));
     await opened.recover(steady.now());
     declarations = await opened.ask("declarations");
     lastRemoval = await opened.ask("lastRemoval");
     paused = await opened.ask("pausedQueues");
-    const delayedEvents = await opened.ask("namedChannels", [["queues", DELAYED_EVENTS]]);
-    hasDelayedEvents = delayedEvents.some(({ depth, delayed }) => depth + delayed > 0);
+    const query = { pattern: "queues", search: DELAYED_EVENTS, offset: 0, limit: Number.MAX_SAFE_INTEGER } as const;
+    const { channels } = await opened.ask("channels", query, []);
+    delayedEvents = channels.flatMap(({ name, depth, delayed }) =>
+      depth + delayed > 0 && holdsDelayedEvents(name) ? name : [],
+    );
     if (!storage) await warnOfUnusedBackup(opened, settings.dataDir, log);
   } catch (cause) {
     await opened.close();
     throw new Error(`cannot use ${opened.name}: ${explainFailure(cause)}`, { cause });
   }
   const broker = new EmbeddedBroker(settings, opened, steady, lastRemoval, options);
-  broker.useQueueRules(queueRules);
+  broker.useQueueRules(queueRules, router);
   for (const queue of paused) broker.queues.setPaused(queue, true);
   broker.declarations.restore(declarations);
-  if (hasDelayedEvents) broker.delayedEvents.restore();
+  for (const queue of delayedEvents) broker.delayedEventsIn(queue).restore();
   return broker;
 }
 

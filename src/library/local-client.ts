@@ -1,4 +1,4 @@
-import { unrestricted } from "../access/policy/policy.ts";
+import { UNRESTRICTED } from "../access/policy/policy.ts";
 import { FrameDecoder } from "../codec/decoder.ts";
 import { encodeFrame } from "../codec/encoder.ts";
 import { type Command, type Frame, NO_BODY } from "../codec/frame.ts";
@@ -25,7 +25,7 @@ export class StompError extends Error {
 const APPLICATION = {
   transport: "local",
   remote: { host: "", port: 0 },
-  principal: unrestricted({ identity: "" }),
+  principal: UNRESTRICTED,
 } as const;
 const BATCH_BYTES = 64 * 1024;
 const utf8 = new TextEncoder();

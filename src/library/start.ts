@@ -43,7 +43,7 @@ export interface EmbeddedServer {
   readonly admin: (request: Request, environment?: unknown) => Promise<Response>;
   /** Resolves if the storage is lost for good. The server can then only be closed. */
   readonly lost: Promise<Error>;
-  /** Reads certificates, keys, users, policy and queue rules again, as SIGHUP does. */
+  /** Reads certificates, keys, users, policy, definitions and queue rules again, as SIGHUP does. */
   reload(): Promise<void>;
   /** Closes every connection and frees everything. */
   close(): Promise<void>;
@@ -118,10 +118,9 @@ export function insideOf(embedded: EmbeddedServer): Server {
 }
 
 /** Call before asking the application who someone is, so that a `disconnect` meanwhile reaches them too. */
-export function beginLogin({ access, sessions }: Server): (user: User) => Principal {
+export function beginLogin({ access }: Server): (user: User) => Principal {
   const finish = access.beginLogin();
-  const { gatekeeper } = sessions.services;
-  return ({ identity, claims }) => gatekeeper.principalOf(finish({ identity: checked(identity), claims }));
+  return ({ identity, claims }) => access.principalOf(finish({ identity: checked(identity), claims }));
 }
 
 /**

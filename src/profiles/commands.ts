@@ -4,7 +4,7 @@ import type { StoreStart } from "../broker/broker.ts";
 import type { Message, QueuePolicy } from "../broker/message.ts";
 import type { Lifetime } from "../broker/queues/declarations.ts";
 import type { Verdict } from "../broker/queues/disposition.ts";
-import type { QueueSettings } from "../broker/queues/rules.ts";
+import type { QueueSettings } from "../broker/queues/settings.ts";
 import type { Selector } from "../broker/selector/selector.ts";
 import type { Version } from "../codec/dialect.ts";
 import type { Header } from "../codec/encoder.ts";
@@ -29,8 +29,8 @@ export interface ConnectCommand {
   readonly padded: { readonly login: string; readonly password: string };
   /** The client's own name for itself, or "". */
   readonly givenId: string;
-  /** Undefined if the client named none, or gave only the server's address. */
-  readonly virtualHost: string | undefined;
+  /** The `host` header, or "". */
+  readonly host: string;
   /** The headers of CONNECTED, besides `version` and `session`. */
   readonly connected: readonly Header[];
   readonly receipt: string | undefined;
@@ -52,6 +52,8 @@ export interface SendCommand extends Pick<Message, "metadata" | "tags" | "body" 
   readonly replyTo: TemporaryReplyTo | undefined;
   /** Set for a command or query, and for the answer to one. */
   readonly call: Call | undefined;
+  /** For a message that is moved into a queue: the topic that it was first sent to. */
+  readonly sentTo: Destination | undefined;
 }
 
 /** A temporary destination of the sender's own. The message's `reply-to` becomes the address that others reach it by. */

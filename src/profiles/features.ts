@@ -87,16 +87,10 @@ export function unknownHeader(name: string): Feature {
   return { kind: "header", name, outcome: "ignored", advice, profiles: [], isUnknown: true };
 }
 
-export const VIRTUAL_HOST: Feature = {
-  kind: "header",
-  name: "virtual host",
-  outcome: "ignored",
-  advice: "All clients share one set of names. Put the tenant in the names, or run a server for each.",
-  profiles: [],
-};
-
 export const WRITERS_ARGUMENTS: Feature = {
-  ...VIRTUAL_HOST,
+  kind: "header",
   name: "queue arguments from a client that may not read",
+  outcome: "ignored",
   advice: "They can discard messages. Have a consumer give them, or give the queue a rule in STOMPGATE_QUEUES_FILE.",
+  profiles: [],
 };

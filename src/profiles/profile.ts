@@ -1,4 +1,4 @@
-import type { Broker } from "../broker/broker.ts";
+import type { ClientBroker } from "../broker/broker.ts";
 import type { Clock } from "../broker/clock.ts";
 import { TextTable } from "../codec/parser/text-table.ts";
 import { Vocabulary } from "../codec/parser/vocabulary.ts";
@@ -9,7 +9,7 @@ import type { ProfileName, ProfileSettings } from "./settings.ts";
 import { type Definition, NEVER, type Table } from "./table.ts";
 import { DEFINITIONS, tableOf } from "./tables.ts";
 
-const MAX_ROUTES = 16_384;
+export const MAX_ROUTES = 16_384;
 const MAX_HEADER_NAMES = 256;
 
 export interface ReadingSettings extends ProfileSettings {
@@ -24,11 +24,11 @@ export interface Route {
   readonly foreign: readonly Listing[];
 }
 
-/** One server's profile, with its settings applied. All connections share it. */
+/** One server's profile, with its settings applied. All connections share it, except for each virtual host's `broker`. */
 export class Profile {
   readonly definition: Definition;
   readonly settings: ReadingSettings;
-  readonly broker: Pick<Broker, "capabilities" | "declarations" | "queueRules">;
+  readonly broker: Pick<ClientBroker, "capabilities" | "declarations" | "queueRules">;
   readonly clock: Clock;
   readonly table: Table;
   readonly listings: Listings;
@@ -38,8 +38,8 @@ export class Profile {
   readonly headerNames = new TextTable<string>(MAX_HEADER_NAMES);
   /** The row of the header by which a SEND can give its destination a routing type, if there is one. */
   readonly typeOnSend: Table["SEND"][number] | undefined;
-  readonly #routes = new TextTable<Route>(MAX_ROUTES);
-  readonly #typedRoutes: Partial<Record<RoutingType, TextTable<Route>>> = {};
+  /** Routes, by the bytes of the `destination` header. A routing type changes their meaning, so each has its own. */
+  readonly routes: Partial<Record<RoutingType | "untyped", TextTable<Route>>> = {};
 
   constructor(settings: ReadingSettings, broker: Profile["broker"], clock: Clock) {
     this.definition = DEFINITIONS[settings.profile];
@@ -54,12 +54,5 @@ export class Profile {
     const watched = onSend.map(({ name }) => name).filter((name) => !RESERVED_HEADERS.includes(name));
     const prefixes = this.definition.foreignPrefixes?.map((prefix) => `${prefix}*`) ?? [];
     this.vocabulary = new Vocabulary(RESERVED_HEADERS, [...WATCHED_HEADERS, ...watched, ...prefixes]);
-  }
-
-  /** Routes, by the bytes of the `destination` header. A routing type changes their meaning, so each has its own. */
-  routes(routingType: RoutingType | undefined): TextTable<Route> {
-    if (!routingType) return this.#routes;
-    this.#typedRoutes[routingType] ??= new TextTable(MAX_ROUTES);
-    return this.#typedRoutes[routingType];
   }
 }

@@ -1,8 +1,8 @@
 // A profile is a table of its broker's headers and names. The parser's vocabulary, the refusals, the compatibility report,
 // the manual's tables and the scripts that are played to the real broker all come from these rows.
 
-import type { QueuedMessage, QueuePolicy } from "../broker/message.ts";
-import type { QueueSettings } from "../broker/queues/rules.ts";
+import type { Message, QueuedMessage, QueuePolicy } from "../broker/message.ts";
+import type { QueueSettings } from "../broker/queues/settings.ts";
 import type { Header } from "../codec/encoder.ts";
 import type { Destination, Named, Naming, Prefix, RoutingType } from "./names/destination.ts";
 import type { NackDraft } from "./reading/answer.ts";
@@ -113,14 +113,18 @@ export interface MessageHabits {
   readonly marksText?: boolean | "1.0";
   /** A STOMP 1.1 subscriber gets a header that holds a line feed. */
   readonly escapesLineFeeds?: boolean;
-  /** A queue's message that came from a topic has that topic as its `destination`, until it is a dead letter. */
+  /** A message that was routed from a topic has that topic as its `destination`. */
   readonly showsTopic?: boolean;
   /** A dead letter no longer has these headers of its sender's. */
   readonly lostInDeath?: readonly string[];
   /** Every first delivery has these. */
   readonly firstDelivery?: readonly Header[];
   /** The broker's own headers for a message that comes again, is a dead letter, or came from a topic. */
-  historyOf?(message: QueuedMessage, queue: QueueSettings, settings: ProfileSettings): Header[];
+  historyOf?(
+    message: Message & Pick<QueuedMessage, "deliveries">,
+    queue: QueueSettings,
+    settings: ProfileSettings,
+  ): Header[];
 }
 
 /** For `asks`: the header is never reported. */

@@ -1,6 +1,7 @@
 import type { Broker, HostBroker } from "../broker/broker.ts";
 import { EVERYTHING } from "../broker/capabilities.ts";
 import { Scheduler } from "../broker/sharing/scheduler.ts";
+import { shownNameOf } from "../broker/shown-name.ts";
 import type { DeclarationHooks } from "../embedded/declared-queues.ts";
 import { openEmbeddedBroker } from "../embedded/open.ts";
 import { CLIENTS_LACK, GATEWAY_CAPABILITIES } from "../kubemq/client/capabilities.ts";
@@ -22,7 +23,7 @@ export async function openBackEnd(foundation: Foundation): Promise<BackEnd> {
   const { settings, runtime, clock, outsideClock, monitor, storage } = foundation;
   const queueRules = await readQueueRules(settings);
   const scheduler = new Scheduler(clock, runtime.afterSockets);
-  const common = { scheduler, queueRules, log: monitor.log };
+  const common = { scheduler, queueRules, router: foundation.definitions.router, log: monitor.log };
 
   if (!settings.kubemqAddress) {
     const embedded = await openEmbeddedBroker(settings, {
@@ -49,7 +50,11 @@ export async function openBackEnd(foundation: Foundation): Promise<BackEnd> {
 }
 
 export function readQueueRules(settings: Settings): ReturnType<typeof readQueuesFile> {
-  return readQueuesFile(settings.queuesFile, settings.kubemqAddress ? GATEWAY_CAPABILITIES : EVERYTHING);
+  return readQueuesFile(
+    settings.queuesFile,
+    settings.kubemqAddress ? GATEWAY_CAPABILITIES : EVERYTHING,
+    settings.defaultVhost,
+  );
 }
 
 function hooksFor({ settings, access, monitor }: Foundation): DeclarationHooks {
@@ -63,7 +68,7 @@ function hooksFor({ settings, access, monitor }: Foundation): DeclarationHooks {
       monitor.warn(
         "unused subscription",
         { id: "", clientId: bindings[0]?.reader ?? "", remoteAddress: "" },
-        `/queue/${queue}`,
+        `/queue/${shownNameOf(queue)}`,
       );
     },
   };

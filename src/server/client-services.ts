@@ -1,6 +1,4 @@
 import { originChecker } from "../access/network/origins.ts";
-import { respectingOwners } from "../access/policy/owned-queues.ts";
-import { isTemporary, isTemporaryHere } from "../broker/channel.ts";
 import { ConnectionDirectory } from "../broker/management/connections.ts";
 import { ClientBudget } from "../broker/sharing/budget.ts";
 import { GrpcService } from "../kubemq/service/grpc-service.ts";
@@ -10,6 +8,7 @@ import type { BackEnd } from "./back-end.ts";
 import { memoryGuard } from "./memory-guard.ts";
 import type { WebSocketOptions } from "./runtime.ts";
 import { VERSION } from "./version.ts";
+import { VirtualHosts } from "./virtual-hosts.ts";
 
 /** Room in one WebSocket or gRPC message for what surrounds the largest body. */
 const ENVELOPE_BYTES = 256 * 1024;
@@ -22,6 +21,7 @@ const FOLLOWING_PING_MS = 5000;
 
 /** What serves STOMP and gRPC clients from a back end. */
 export interface ClientServices extends BackEnd {
+  readonly hosts: VirtualHosts;
   readonly sessions: Sessions;
   /** A gateway has none. */
   readonly grpc: GrpcService | undefined;
@@ -35,12 +35,13 @@ export interface ClientServices extends BackEnd {
 export function makeServices(backEnd: BackEnd): ClientServices {
   const { settings, runtime, clock, outsideClock, monitor, access, proxies, broker, embedded, scheduler } = backEnd;
   const budget = new ClientBudget(settings.maxBufferedBytes, memoryGuard(settings.maxBufferedBytes, runtime));
-  const common = { settings, proxies, budget, scheduler, clock, version: VERSION };
+  const hosts = new VirtualHosts(settings, broker, backEnd.definitions);
+  const common = { settings, gatekeeper: access, proxies, budget, scheduler, clock, version: VERSION };
   const maxMessageBytes = settings.maxBodySize + ENVELOPE_BYTES;
   const sessions = new Sessions({
     ...common,
     broker,
-    gatekeeper: respectingOwners(access, broker.declarations, isTemporary),
+    enter: (principal, host) => hosts.enter(principal, host, "stomp"),
     telemetry: monitor,
   });
   const grpcConnections = new ConnectionDirectory(clock, "grpc-");
@@ -48,8 +49,7 @@ export function makeServices(backEnd: BackEnd): ClientServices {
     embedded &&
     new GrpcService({
       ...common,
-      broker: embedded,
-      gatekeeper: respectingOwners(access, broker.declarations, isTemporaryHere),
+      enter: (principal, host) => hosts.enter(principal, host, "grpc"),
       reporter: monitor,
       directory: grpcConnections,
       tlsTerminator: runtime.tlsTerminator,
@@ -70,7 +70,7 @@ export function makeServices(backEnd: BackEnd): ClientServices {
       settings.heartbeatMs &&
       Math.max(settings.heartbeatMs, sessions.services.profile.definition.followsHeartBeats ? FOLLOWING_PING_MS : 0),
   };
-  return { ...backEnd, sessions, grpc, grpcConnections, budget, admit, webSocket };
+  return { ...backEnd, hosts, sessions, grpc, grpcConnections, budget, admit, webSocket };
 }
 
 export async function openClientPorts(services: ClientServices): Promise<void> {

@@ -3,6 +3,7 @@ import { type Access, openAccess } from "../access/open.ts";
 import { type Clock, systemClock } from "../broker/clock.ts";
 import type { Storage } from "../embedded/storage/storage.ts";
 import { Monitor } from "../telemetry/monitor.ts";
+import { type Definitions, readDefinitions } from "./definitions/read.ts";
 import { DescriptorWatch } from "./descriptor-watch.ts";
 import { Listeners } from "./listeners.ts";
 import type { Runtime } from "./runtime.ts";
@@ -29,6 +30,8 @@ export interface Foundation extends LaunchOptions {
   readonly settings: Settings;
   readonly monitor: Monitor;
   readonly access: Access;
+  /** As they were at the start. */
+  readonly definitions: Definitions;
   readonly proxies: TrustedProxies;
   readonly listeners: Listeners;
   readonly descriptors: DescriptorWatch;
@@ -37,8 +40,10 @@ export interface Foundation extends LaunchOptions {
 export async function openFoundation(settings: Settings, options: LaunchOptions): Promise<Foundation> {
   const { clock = systemClock, outsideClock = clock } = options;
   const monitor = new Monitor({ level: settings.logLevel, format: settings.logFormat, write: options.writeLog, clock });
+  const definitions = await readDefinitions(settings, monitor.log);
   return {
     ...options,
+    definitions,
     clock,
     outsideClock,
     settings,
@@ -46,6 +51,6 @@ export async function openFoundation(settings: Settings, options: LaunchOptions)
     proxies: new TrustedProxies(settings.trustedProxies),
     listeners: new Listeners(settings),
     descriptors: new DescriptorWatch(outsideClock, monitor.log),
-    access: await openAccess(settings, clock, monitor.log),
+    access: await openAccess(settings, clock, monitor.log, definitions.users),
   };
 }

@@ -2,7 +2,9 @@ import type { Gatekeeper } from "../access/gatekeeper.ts";
 import { isLoopback } from "../access/network/origins.ts";
 import { type BackEnd, openBackEnd, readQueueRules } from "./back-end.ts";
 import { makeServices, openClientPorts, stopServing } from "./client-services.ts";
+import { readDefinitions } from "./definitions/read.ts";
 import { type LaunchOptions, openFoundation } from "./foundation.ts";
+import { checkHostNames } from "./host-names.ts";
 import type { Listeners } from "./listeners.ts";
 import { type Management, makeManagement, openAdminPort } from "./management.ts";
 import type { Settings } from "./settings.ts";
@@ -11,7 +13,7 @@ export type { LaunchOptions };
 
 export interface Server extends Management, Pick<Listeners, "ports" | "urls"> {
   /**
-   * Reads certificates, users, policy and queue rules again, and ends the connections whose login they withdraw. If any
+   * Reads certificates, users, policy, definitions and queue rules again, and ends the connections whose login they withdraw. If any
    * file is bad it throws, and the old state stays.
    */
   reload(): Promise<void>;
@@ -45,6 +47,8 @@ export async function launch(settings: Settings, options: LaunchOptions): Promis
   try {
     refuseOpenDoor(settings, access);
     backEnd = await openBackEnd(foundation);
+    if (backEnd.embedded)
+      await checkHostNames(backEnd.embedded, settings.defaultVhost, foundation.definitions, monitor.log);
     parts = makeManagement(makeServices(backEnd));
     await openClientPorts(parts);
     await openAdminPort(parts);
@@ -57,15 +61,17 @@ export async function launch(settings: Settings, options: LaunchOptions): Promis
 }
 
 function serverOf(parts: Management, close: () => Promise<void>): Server {
-  const { settings, access, listeners, broker, sessions, grpcConnections } = parts;
+  const { settings, access, listeners, broker, sessions, grpcConnections, hosts, monitor } = parts;
   const endWithdrawn = (): void => {
     for (const { open } of [sessions, grpcConnections]) for (const each of open.values()) each.endIfWithdrawn();
   };
   const reload = async (): Promise<void> => {
     const rules = await readQueueRules(settings);
-    await access.reload();
+    const definitions = await readDefinitions(settings, monitor.log);
+    await access.reload(definitions.users);
+    hosts.definitions = definitions;
     endWithdrawn();
-    broker.useQueueRules(rules);
+    broker.useQueueRules(rules, definitions.router);
     sessions.resumeSubscriptions();
     if (access.certificates) listeners.useCertificates(access.certificates);
   };

@@ -127,6 +127,9 @@ const schema = z.strictObject({
   dataDir: setting("STOMPGATE_DATA_DIR", path, "./stompgate-data", "The embedded broker's folder; :memory: keeps nothing on disk"),
   maxDeliveries: setting("STOMPGATE_MAX_DELIVERIES", wholeNumber(1, 1_000_000), 1024, "Deliveries before a queue message becomes a dead letter"),
   queuesFile: optional("STOMPGATE_QUEUES_FILE", path, "Rules that give queues their own retries, limits and order"),
+  definitionsFile: optional("STOMPGATE_DEFINITIONS_FILE", path, "RabbitMQ's export of virtual hosts, users, permissions, exchanges, queues and policies"),
+  defaultVhost: setting("STOMPGATE_DEFAULT_VHOST", names, [], "More names for the default virtual host, besides /"),
+  vhostMaxBytes: setting("STOMPGATE_VHOST_MAX_BYTES", wholeNumber(0, 2 ** 50), 0, "Bytes that each declared virtual host may keep, unless the definitions give it max-bytes; 0 is no limit"),
   storeRetentionHours: setting("STOMPGATE_STORE_RETENTION_HOURS", wholeNumber(0, 1_000_000), 168, "How long the embedded store keeps a message; 0 is for ever"),
   storeMaxBytes: setting("STOMPGATE_STORE_MAX_BYTES", wholeNumber(0, 2 ** 50), 0, "Bytes of bodies in the embedded store, past which its oldest messages go; 0 is no limit"),
 

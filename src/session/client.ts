@@ -1,5 +1,6 @@
 import { AdmittedClient, type ClientNames } from "../access/clients/admitted-client.ts";
-import type { Permission, Principal } from "../access/gatekeeper.ts";
+import type { Permission, Tenant } from "../access/gatekeeper.ts";
+import type { Right } from "../access/policy/permissions.ts";
 import type { Pattern } from "../broker/message.ts";
 import { stamperFor, type Tags } from "../broker/tags.ts";
 import type { Version } from "../codec/dialect.ts";
@@ -26,7 +27,7 @@ export class ConnectedClient extends AdmittedClient {
   constructor(
     names: ClientNames & { givenId: string },
     version: Version,
-    principal: Principal,
+    principal: Tenant,
     { telemetry, settings }: SessionServices,
   ) {
     super(names, principal, telemetry);
@@ -39,15 +40,26 @@ export class ConnectedClient extends AdmittedClient {
     this.stamped = settings.stampUser ? stamperFor(principal.identity) : asSent;
   }
 
-  /** Throws unless the policy allows the action. */
+  /** Throws unless the policy and the permissions allow the action. */
   authorize(action: Permission, pattern: Pattern, { channel, text }: Pick<Destination, "channel" | "text">): void {
-    if (this.isGranted(action, pattern, channel)) return;
+    const why = this.denialOf(action, pattern, channel);
+    if (!why) return;
     const verb = action === "read" ? "subscribe" : "send";
-    const why =
-      action === "read"
-        ? "the server's policy forbids it, or it belongs to another client"
-        : "the server's policy forbids it";
     throw new ProtocolError("access denied", `This client may not ${verb} to ${quote(text)}: ${why}.`);
+  }
+
+  /** Throws unless the permissions give these rights on a queue that the frame declares. The policy has no say in that. */
+  authorizeDeclaring(queue: string, ...rights: Right[]): void {
+    const permissions = this.principal.permissions();
+    for (const action of permissions ? rights : []) {
+      const lack = permissions?.lackOnName(action, queue);
+      if (!lack) continue;
+      this.audit("access.denied", { action, pattern: "queues", channel: queue });
+      throw new ProtocolError(
+        "access denied",
+        `This frame declares a queue, and the client's permissions lack ${lack}.`,
+      );
+    }
   }
 
   countError(operation: Operation, { refusal, message }: ProtocolError): void {

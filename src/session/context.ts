@@ -42,8 +42,7 @@ export class SessionContext implements Recipient {
   /** While a postponed frame is handled again: for each queue that was looked up on disk, whether it exists. */
   lookedUp: Map<string, boolean> | undefined;
 
-  constructor(session: Session, client: ConnectedClient) {
-    const { services } = session;
+  constructor(session: Session, client: ConnectedClient, services: SessionServices) {
     this.session = session;
     this.client = client;
     this.services = services;
@@ -58,6 +57,7 @@ export class SessionContext implements Recipient {
     const { id, version, givenId, identity } = client;
     this.reader = new FrameReader(services.profile, {
       ...{ id, version, givenId, identity },
+      mayImpersonate: client.principal.mayImpersonate,
       note: (feature) => services.telemetry.noteForeign(feature, client),
       subscriptionWith: (subscription) => this.subscriptions.withId(subscription).values().next().value,
     });

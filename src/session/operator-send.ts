@@ -1,6 +1,6 @@
 // A message from the management API is encoded as a SEND and read by the server's profile, so that its headers mean the
 // same as a STOMP client's.
-import { unrestricted } from "../access/policy/policy.ts";
+import { UNRESTRICTED } from "../access/policy/policy.ts";
 import type { Send } from "../broker/broker.ts";
 import { isOwn } from "../broker/channel.ts";
 import type { Message, Pattern } from "../broker/message.ts";
@@ -35,7 +35,7 @@ export interface OperatorSend {
 
 export function channelAsTarget(pattern: Pattern, channel: string): OperatorTarget {
   const [prefix] = PREFIXES[pattern];
-  return { pattern, channel, text: prefix + channel, prefix, space: "", isLocal: false };
+  return { pattern, channel, text: prefix + channel, prefix, isLocal: false };
 }
 
 export async function readOperatorSend(
@@ -75,7 +75,7 @@ export async function readOperatorSend(
   }
   refuseWhatNeedsConnection(command);
 
-  const client = new ConnectedClient(OPERATOR, "1.2", unrestricted({ identity: "" }), services);
+  const client = new ConnectedClient(OPERATOR, "1.2", UNRESTRICTED, services);
   const sends = command.destinations.map((to) => outgoingOf(to, messageOf(to, command, client), command, services));
   const channels = sends.map(({ message }) => message.channel).join(", ");
   const notes = [...ignored]

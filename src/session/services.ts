@@ -1,7 +1,7 @@
 import type { ConnectionLimits } from "../access/clients/quotas.ts";
-import type { Gatekeeper } from "../access/gatekeeper.ts";
+import type { Enter, Gatekeeper } from "../access/gatekeeper.ts";
 import type { TrustedProxies } from "../access/network/addresses.ts";
-import type { Broker } from "../broker/broker.ts";
+import type { ClientBroker } from "../broker/broker.ts";
 import type { Clock } from "../broker/clock.ts";
 import type { ClientBudget } from "../broker/sharing/budget.ts";
 import type { Scheduler } from "../broker/sharing/scheduler.ts";
@@ -27,8 +27,9 @@ export interface SessionSettings extends ReadingSettings, ConnectionLimits {
 /** What the rest of the server provides to the sessions. */
 export interface SessionDependencies {
   readonly settings: SessionSettings;
-  readonly broker: Broker;
+  readonly broker: ClientBroker;
   readonly gatekeeper: Gatekeeper;
+  readonly enter: Enter;
   readonly proxies: TrustedProxies;
   readonly telemetry: Monitor;
   readonly budget: ClientBudget;
@@ -38,11 +39,19 @@ export interface SessionDependencies {
   readonly version: string;
 }
 
-/** What all the sessions of one server share. */
+/** What all the sessions of one virtual host share. Only `broker` and `profile` differ from the default host's. */
 export interface SessionServices extends SessionDependencies {
   readonly pool: BufferPool;
   readonly profile: Profile;
-  /** The first virtual host that any client named. */
-  firstVirtualHost?: string | undefined;
   readonly sharedEvents: SharedEvents;
+}
+
+const byHost = new WeakMap<ClientBroker, SessionServices>();
+
+/** The services of the virtual host that `broker` is the view of. */
+export function servicesOn(broker: ClientBroker, services: SessionServices): SessionServices {
+  if (broker === services.broker) return services;
+  const own = byHost.get(broker) ?? { ...services, broker, profile: { ...services.profile, broker } };
+  byHost.set(broker, own);
+  return own;
 }

@@ -1,5 +1,6 @@
 import type { Principal } from "../access/gatekeeper.ts";
 import { formatAddress } from "../access/network/addresses.ts";
+import { DEFAULT_HOST, hostPrefixOf, localNameOf, prefixOfHost } from "../broker/channel.ts";
 import {
   type ConnectionStatus,
   ConnectionTraffic,
@@ -18,7 +19,7 @@ import { parseFrames } from "../codec/streams.ts";
 import { ConnectDraft, notConnected } from "../profiles/reading/connect.ts";
 import { ProtocolError } from "../profiles/refusals.ts";
 import { ConnectedClient } from "./client.ts";
-import { logIn, noteVirtualHost } from "./commands/connect.ts";
+import { logIn } from "./commands/connect.ts";
 import { dispatch } from "./commands/dispatch.ts";
 import type { Connection } from "./connection.ts";
 import { SessionContext } from "./context.ts";
@@ -30,7 +31,7 @@ import { mismatchIn } from "./lifecycle/wrong-port.ts";
 import { SessionMemory } from "./output/memory.ts";
 import { Outbox } from "./output/outbox.ts";
 import { FailureImpact, Receipts } from "./receipts.ts";
-import type { SessionServices } from "./services.ts";
+import { type SessionServices, servicesOn } from "./services.ts";
 
 /** Backpressure: when the client leaves more receipts than this unread, the session stops reading from its socket. */
 const MAX_UNREAD_RECEIPT_BYTES = 4 * 1024 * 1024;
@@ -131,6 +132,7 @@ export class Session implements OpenConnection, BufferOwner {
       clientId: this.#context?.client.clientId ?? this.#slot.id,
       givenId: shortName(this.#context?.client.givenId ?? ""),
       username: this.#username,
+      vhost: this.#host,
       version: this.#context?.client.version ?? "",
       transport,
       remoteAddress: formatAddress(remote),
@@ -149,11 +151,13 @@ export class Session implements OpenConnection, BufferOwner {
   }
 
   subscriptions(): SubscriptionStatus[] {
-    return this.#context?.subscriptions.all().map((subscription) => subscription.status()) ?? [];
+    const all = this.#context?.subscriptions.all().map((subscription) => subscription.status()) ?? [];
+    return all.map((each) => ({ ...each, channel: prefixOfHost(this.#host) + each.channel }));
   }
 
   subscribesTo(pattern: string, channel: string): boolean {
-    return this.#context?.subscriptions.all().some((subscription) => subscription.reads(pattern, channel)) === true;
+    if (hostPrefixOf(channel) !== prefixOfHost(this.#host)) return false;
+    return this.#context?.subscriptions.all().some((each) => each.reads(pattern, localNameOf(channel))) === true;
   }
 
   /** Call after the access policy or the queue rules have changed. */
@@ -236,6 +240,10 @@ export class Session implements OpenConnection, BufferOwner {
     this.#resumeReading?.();
   }
 
+  get #host(): string {
+    return this.#context?.client.principal.host ?? DEFAULT_HOST;
+  }
+
   get #version(): Version {
     return this.#context?.client.version ?? "1.0";
   }
@@ -298,17 +306,18 @@ export class Session implements OpenConnection, BufferOwner {
       this.#principal = login.principal;
       this.endIfWithdrawn();
       if (this.closing) return;
-      this.#slot.requireRoomFor(login.principal.identity);
+      const { tenant, broker } = this.services.enter(login.principal, terms.host);
+      this.#principal = tenant;
+      this.#slot.requireRoomFor(tenant);
       this.#username = login.username;
       const names = { id, clientId: login.clientId || id, givenId: terms.givenId, remoteAddress };
-      const client = new ConnectedClient(names, terms.version, login.principal, this.services);
-      this.#context = new SessionContext(this, client);
+      const client = new ConnectedClient(names, terms.version, tenant, this.services);
+      this.#context = new SessionContext(this, client, servicesOn(broker, this.services));
       this.outbox.writeControl(encodeConnected(terms.version, id, terms.connected));
       this.outbox.endsFramesWithLf = terms.endsFramesWithLf;
       if (terms.receipt !== undefined) this.writeReceipt(terms.receipt);
       this.#liveness.start(terms, login.principal.endsAt);
       for (const feature of draft.features) telemetry.noteForeign(feature, client);
-      noteVirtualHost(this.services, client, terms.virtualHost);
       telemetry.counters.operations.connect.success++;
       telemetry.observe("connect", (clock.elapsed() - startedAt) / 1000);
       client.audit("client.connected", { version: terms.version, transport });

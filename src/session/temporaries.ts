@@ -36,8 +36,10 @@ export class Temporaries {
     this.adopt(resolved.channel, pattern);
     this.#byName.set(key, resolved);
     // An operator may have removed the queue since its first use, so this is checked every time.
-    if (pattern === "queues" && !declarations.of(resolved.channel))
+    if (pattern === "queues" && !declarations.of(resolved.channel)) {
+      client.authorizeDeclaring(resolved.channel, "configure", "read");
       void declarations.declare(resolved.channel, { lifetime: "connection", bindings: [], holder: client.id });
+    }
     return resolved;
   }
 

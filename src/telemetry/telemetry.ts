@@ -60,12 +60,7 @@ export interface ClientLabel {
 }
 
 export type WarningKind =
-  | "losing events"
-  | "ack timeouts"
-  | "acks out of order"
-  | "start beyond the end"
-  | "virtual hosts"
-  | "unused subscription";
+  "losing events" | "ack timeouts" | "acks out of order" | "start beyond the end" | "unused subscription";
 
 /** Something from another broker that we ignored or refused. The profiles' tables supply these. */
 export interface ForeignFeature {

@@ -33,10 +33,6 @@ export const WARNINGS: Readonly<Record<WarningKind, { readonly problem: string; 
       "If the data was restored or the channel deleted, the client's saved sequence is from before that. Subscribe " +
       "with start-from:time, or with start-from:first.",
   },
-  "virtual hosts": {
-    problem: "Clients name different virtual hosts, but all share one set of destinations",
-    cure: "Put the tenant in each destination's name, or run a server for each. If host is only this server's name, all is well.",
-  },
   "unused subscription": {
     problem: "A durable subscription has had no consumer for a long time, and is still growing",
     cure:

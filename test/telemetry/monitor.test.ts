@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { unknownHeader, VIRTUAL_HOST, WRITERS_ARGUMENTS } from "../../src/profiles/features.ts";
+import { unknownHeader, WRITERS_ARGUMENTS } from "../../src/profiles/features.ts";
 import { MAX_KEPT, MAX_LOGGED_PER_SECOND } from "../../src/telemetry/audit.ts";
 import { MAX_CLIENTS, MAX_UNKNOWN_NAMES } from "../../src/telemetry/compatibility.ts";
 import { DURATION_BOUNDS } from "../../src/telemetry/histogram.ts";
@@ -78,7 +78,7 @@ test("warnings are bounded, and a live one outlasts those that have stopped", ()
 test("the compatibility report is bounded, and invented names cannot crowd out known ones", () => {
   const { monitor, lines } = newMonitor();
   for (let id = 0; id < 5000; id++) monitor.noteForeign(unknownHeader(`x-${id}`), client(id));
-  for (const known of [VIRTUAL_HOST, WRITERS_ARGUMENTS]) monitor.noteForeign(known, client(1));
+  monitor.noteForeign(WRITERS_ARGUMENTS, client(1));
   const uses = monitor.compatibility.list();
   assert.deepEqual([uses.length, lines.length], [MAX_UNKNOWN_NAMES + 3, MAX_UNKNOWN_NAMES + 3]);
   assert.deepEqual(

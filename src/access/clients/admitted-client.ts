@@ -1,6 +1,7 @@
-import { hasWildcard } from "../../broker/channel.ts";
+import { DEFAULT_HOST, hasWildcard } from "../../broker/channel.ts";
 import type { Pattern } from "../../broker/message.ts";
-import type { Permission, Principal } from "../gatekeeper.ts";
+import { shownNameOf } from "../../broker/shown-name.ts";
+import type { Permission, Tenant } from "../gatekeeper.ts";
 import type { AuditFields, Auditor, ClientAuditEvent } from "./audit.ts";
 
 export type ClientNames = Pick<AdmittedClient, "id" | "clientId" | "remoteAddress">;
@@ -11,10 +12,10 @@ export class AdmittedClient {
   readonly id: string;
   readonly clientId: string;
   readonly remoteAddress: string;
-  readonly principal: Principal;
+  readonly principal: Tenant;
   readonly #auditor: Auditor;
 
-  constructor({ id, clientId, remoteAddress }: ClientNames, principal: Principal, auditor: Auditor) {
+  constructor({ id, clientId, remoteAddress }: ClientNames, principal: Tenant, auditor: Auditor) {
     this.id = id;
     this.clientId = clientId;
     this.remoteAddress = remoteAddress;
@@ -24,22 +25,36 @@ export class AdmittedClient {
 
   /** For one channel, with no wildcard. Audits nothing, so it can filter what a subscriber gets. */
   may(action: Permission, pattern: Pattern, channel: string): boolean {
-    return this.principal.may(action, pattern, channel, this.id);
+    const { principal } = this;
+    if (!principal.mayName(channel) || principal.permissions()?.lackFor(action, pattern, channel)) return false;
+    return principal.may(action, pattern, channel, this.id);
   }
 
   /**
-   * Decides on something that the client has asked to do, and audits a denial. A subscription with a wildcard passes if
-   * the client may read anything in the pattern, so each of its messages must then pass `may`.
+   * Decides on something that the client has asked to do. Returns why it is denied, if it is, and audits that. A
+   * subscription with a wildcard passes if the policy lets the client read anything in the pattern, so each of its
+   * messages must then pass `may`.
    */
-  isGranted(action: Permission, pattern: Pattern, channel: string): boolean {
-    const isWildcard = action === "read" && hasWildcard(channel);
-    if (isWildcard ? this.principal.mayReadSome(pattern) : this.may(action, pattern, channel)) return true;
-    this.audit("access.denied", { action, pattern, channel });
-    return false;
+  denialOf(action: Permission, pattern: Pattern, channel: string): string | undefined {
+    const { principal } = this;
+    const permissions = principal.permissions();
+    const isRead = action === "read";
+    const lack =
+      permissions?.lackFor(action, pattern, channel) ??
+      (isRead && pattern === "events" ? permissions?.lackOnKey(action, channel) : undefined);
+    const isAllowed =
+      isRead && hasWildcard(channel)
+        ? principal.mayReadSome(pattern)
+        : principal.may(action, pattern, channel, this.id);
+    if (isAllowed && !lack && principal.mayName(channel)) return undefined;
+    this.audit("access.denied", { action, pattern, channel: shownNameOf(channel) });
+    if (lack) return `its permissions lack ${lack}`;
+    return `the server's policy forbids it${isRead ? ", or it belongs to another client" : ""}`;
   }
 
   audit(event: ClientAuditEvent, fields: AuditFields): void {
+    const { host } = this.principal;
     const who = { connection: this.id, client_id: this.clientId, remote_addr: this.remoteAddress };
-    this.#auditor.audit(event, { ...who, ...fields });
+    this.#auditor.audit(event, { ...who, ...(host !== DEFAULT_HOST && { vhost: host }), ...fields });
   }
 }

@@ -1,5 +1,7 @@
 // The limits on connections. STOMP and gRPC each have their own `ConnectionQuotas`, and so are counted apart.
 
+import type { Tenant } from "../gatekeeper.ts";
+
 /** Each is 0 for no limit. */
 export interface ConnectionLimits {
   readonly maxConnections: number;
@@ -21,6 +23,8 @@ const FULL = {
   server: "The server has its N connections (CONNECTORS_STOMP_MAX_CONNECTIONS). Try again later.",
   address: "This address has its N connections (STOMPGATE_MAX_CONNECTIONS_PER_ADDRESS). Close one first.",
   identity: "This identity has its N connections (STOMPGATE_MAX_CONNECTIONS_PER_IDENTITY). Close one first.",
+  host: "This virtual host has its N connections (max-connections in the definitions). Try again later.",
+  user: "This user has its N connections (max-connections in the definitions). Close one first.",
 };
 
 /** The quotas that an operator sets, and a client is told about. */
@@ -28,7 +32,7 @@ export type StatedQuota = keyof typeof FULL;
 type QuotaName = StatedQuota | "server sockets" | "address sockets";
 
 export class ConnectionQuotas {
-  readonly limits: Readonly<Record<QuotaName, number>>;
+  readonly limits: Readonly<Partial<Record<QuotaName, number>>>;
   /** The number of connections, by quota and holder. Only `QuotaShare` changes it. */
   readonly counts = new Map<string, number>();
 
@@ -53,15 +57,29 @@ export class QuotaShare {
   }
 
   /** Returns false if the holder, an address or an identity, is at its limit. The holder "" is never counted. */
-  take(quota: QuotaName, holder = "all"): boolean {
-    const { limits, counts } = this.#quotas;
+  take(quota: QuotaName, holder = "all", limit = this.#quotas.limits[quota] || undefined): boolean {
+    const { counts } = this.#quotas;
     const key = `${quota} ${holder}`;
-    if (limits[quota] === 0 || holder === "" || this.#taken.has(key)) return true;
+    if (limit === undefined || holder === "" || this.#taken.has(key)) return true;
     const count = counts.get(key) ?? 0;
-    if (count >= limits[quota]) return false;
+    if (count >= limit) return false;
     counts.set(key, count + 1);
     this.#taken.set(key, quota);
     return true;
+  }
+
+  /** Takes the places that depend on the login. If one is full, returns what to tell the client. */
+  takeFor({ identity, host, maxConnections }: Tenant): string | undefined {
+    if (!this.take("identity", identity)) return this.whyFull("identity");
+    for (const [quota, holder] of [
+      ["host", host],
+      ["user", identity],
+    ] as const) {
+      // These are counted even with no limit, because a reload can set one.
+      const limit = maxConnections[quota] ?? Number.POSITIVE_INFINITY;
+      if (!this.take(quota, holder, limit)) return this.whyFull(quota, limit);
+    }
+    return undefined;
   }
 
   giveBack(...quotas: QuotaName[]): void {
@@ -76,7 +94,7 @@ export class QuotaShare {
   }
 
   /** What to tell a client for which `take` returned false. */
-  whyFull(quota: StatedQuota): string {
-    return FULL[quota].replace(" N ", ` ${this.#quotas.limits[quota]} `);
+  whyFull(quota: StatedQuota, limit = this.#quotas.limits[quota]): string {
+    return FULL[quota].replace(" N ", ` ${limit} `);
   }
 }

@@ -1,4 +1,4 @@
-import { randomBytes, scrypt, timingSafeEqual } from "node:crypto";
+import { createHash, randomBytes, scrypt, timingSafeEqual } from "node:crypto";
 
 export interface ScryptCost {
   /** scrypt's N is 2 to this power. */
@@ -10,6 +10,8 @@ export interface ScryptCost {
 export interface PasswordHash extends ScryptCost {
   readonly salt: Buffer;
   readonly key: Buffer;
+  /** For a user from a definitions file: RabbitMQ's digest of the salt and the password, which `key` then is. */
+  readonly digest?: string;
 }
 
 /** 32 MiB for each check. */
@@ -41,8 +43,24 @@ export function decoyHash({ ln, r, p }: ScryptCost = DEFAULT_COST): PasswordHash
   return { ln, r, p, salt: randomBytes(SALT_BYTES), key: randomBytes(KEY_BYTES) };
 }
 
+/** RabbitMQ exports 4 bytes of salt and then the digest, in base64. Gives nothing for any other length. */
+export function parseExportedHash(base64: string, digest: string): PasswordHash | undefined {
+  const bytes = Buffer.from(base64, "base64");
+  const hash = { ...DEFAULT_COST, digest, salt: bytes.subarray(0, 4), key: bytes.subarray(4) };
+  return hash.key.length === createHash(digest).digest().length ? hash : undefined;
+}
+
+/** For a password that a definitions file has in the clear. It has no salt, so that a reload finds it unchanged. */
+export function digestOf(password: string): PasswordHash {
+  return { ...DEFAULT_COST, digest: "sha256", salt: Buffer.of(), key: createHash("sha256").update(password).digest() };
+}
+
 export async function matchesHash(password: string, hash: PasswordHash): Promise<boolean> {
-  return timingSafeEqual(await derive(password, hash.salt, hash), hash.key);
+  const { digest, salt, key } = hash;
+  if (digest && timingSafeEqual(createHash(digest).update(salt).update(password).digest(), key)) return true;
+  // A digest is quick. So a wrong guess at one costs a scrypt too, or its speed would show that the login exists.
+  const derived = await derive(password, salt, hash);
+  return !digest && timingSafeEqual(derived, key);
 }
 
 function derive(password: string, salt: Buffer, { ln, r, p }: ScryptCost): Promise<Buffer> {

@@ -2,36 +2,28 @@
 import { DURABLE_PREFIX } from "../../broker/channel.ts";
 import { originOfDeadLetters } from "../../broker/queues/dead-letters.ts";
 import type { Declarations } from "../../broker/queues/declarations.ts";
-import type { Gatekeeper, Principal } from "../gatekeeper.ts";
+import type { Principal } from "../gatekeeper.ts";
 
 /**
  * Anyone may send to a temporary address, and nobody may read it by its name. Only a queue's owner, if it has one, may
  * read the queue and its dead letters. Only the connection that holds an exclusive queue may read that queue.
  */
 export function respectingOwners(
-  gatekeeper: Gatekeeper,
+  principal: Principal,
   declarations: Pick<Declarations, "of">,
   isTemporary: (channel: string) => boolean,
-): Gatekeeper {
-  const guarded = (principal: Principal): Principal => ({
-    ...principal,
-    may(action, pattern, channel, connection) {
-      if (pattern !== "queues")
-        return isTemporary(channel)
-          ? action === "write" && pattern === "events"
-          : principal.may(action, pattern, channel);
-      if (isTemporary(channel)) return action === "write";
-      if (!principal.may(action, pattern, channel)) return false;
-      if (action === "write") return !channel.startsWith(DURABLE_PREFIX);
-      if ((declarations.of(channel)?.holder ?? connection) !== connection) return false;
-      const queue = originOfDeadLetters(channel) ?? channel;
-      const owner = declarations.of(queue)?.owner;
-      return owner === undefined ? !isTemporary(queue) : owner === principal.identity;
-    },
-  });
-  return {
-    requiresLogin: gatekeeper.requiresLogin,
-    authenticate: async (credentials, signal) => guarded(await gatekeeper.authenticate(credentials, signal)),
-    principalOf: (login) => guarded(gatekeeper.principalOf(login)),
+): Principal["may"] {
+  return (action, pattern, channel, connection) => {
+    if (pattern !== "queues")
+      return isTemporary(channel)
+        ? action === "write" && pattern === "events"
+        : principal.may(action, pattern, channel);
+    if (isTemporary(channel)) return action === "write";
+    if (!principal.may(action, pattern, channel)) return false;
+    if (action === "write") return !channel.startsWith(DURABLE_PREFIX);
+    if ((declarations.of(channel)?.holder ?? connection) !== connection) return false;
+    const queue = originOfDeadLetters(channel) ?? channel;
+    const owner = queue.startsWith(DURABLE_PREFIX) ? declarations.of(queue)?.owner : undefined;
+    return owner === undefined ? !isTemporary(queue) : owner === principal.identity;
   };
 }

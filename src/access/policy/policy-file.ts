@@ -104,7 +104,13 @@ function wholeSegment(identity: string): string {
 function wholeNameExpression(field: string, written: unknown, identity?: string): RegExp {
   if (typeof written !== "string" || written === "")
     throw new Error(`${field} must be a regular expression in quotes; ".*" matches every name`);
-  // KubeMQ's expressions are Go's. The "u" flag refuses the Go syntax that JavaScript would otherwise misread.
+  const { source, flags } = regExpOf(field, written, identity);
+  // It was compiled alone first, so that "a)|(b" cannot break out of the anchors.
+  return new RegExp(`^(?:${source})$`, flags);
+}
+
+/** KubeMQ's expressions are Go's, and RabbitMQ's are Perl's. The "u" flag refuses what JavaScript would misread. */
+export function regExpOf(field: string, written: string, identity?: string): RegExp {
   const flags = written.startsWith("(?i)") ? "isu" : "su";
   const source = written
     // Some editors save an accented letter as two characters, and clients send it as one.
@@ -114,8 +120,7 @@ function wholeNameExpression(field: string, written: unknown, identity?: string)
     .replaceAll("(?P<", "(?<")
     .replaceAll(PLACEHOLDER, () => (identity === undefined ? PLACEHOLDER : wholeSegment(identity)));
   try {
-    // Compiled alone first, so that "a)|(b" cannot break out of the anchors.
-    return new RegExp(`^(?:${new RegExp(source, flags).source})$`, flags);
+    return new RegExp(source, flags);
   } catch (error) {
     if (identity === undefined && written.includes("${"))
       throw new Error(`${field} ${JSON.stringify(written)}: the one placeholder is ${PLACEHOLDER}, in Channel`);

@@ -1,6 +1,7 @@
+import { DEFAULT_HOST } from "../../broker/channel.ts";
 import type { Pattern } from "../../broker/message.ts";
 import { type Claims, valuesOf } from "../claims.ts";
-import type { Login, Permission, Principal } from "../gatekeeper.ts";
+import type { Login, Permission, Principal, Tenant } from "../gatekeeper.ts";
 import type { PolicyRule } from "./policy-file.ts";
 
 /** The cache's size limit, for all identities together. A full cache is emptied. */
@@ -118,6 +119,16 @@ export class Policy {
 export function unrestricted({ identity, endsAt, whyWithdrawn }: Login): Principal {
   return { identity, endsAt, whyWithdrawn, roles: () => undefined, may: always, mayReadSome: always };
 }
+
+/** The operator, or the application that embeds the server. */
+export const UNRESTRICTED: Tenant = {
+  ...unrestricted({ identity: "" }),
+  host: DEFAULT_HOST,
+  maxConnections: {},
+  mayImpersonate: true,
+  mayName: always,
+  permissions: () => undefined,
+};
 
 function always(): boolean {
   return true;

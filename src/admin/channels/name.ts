@@ -5,35 +5,43 @@ import { offers } from "../../broker/capabilities.ts";
 import {
   ANY_SEGMENTS,
   channelProblem,
+  DEFAULT_HOST,
   DELAYED_EVENTS,
   existsOnlyIfDeclared,
+  holdsDelayedEvents,
   isOwn,
+  localNameOf,
   percentEncoded,
   segmentOf,
 } from "../../broker/channel.ts";
+import { channelShownAs } from "../../broker/shown-name.ts";
 import { refuse } from "../http/envelope.ts";
+import type { AdminOptions } from "../options.ts";
 
 /** Enough for the longest STOMP destination with every byte percent-encoded. */
 export const MAX_NAME_BYTES = 2048;
 
+export const anyName = z.string().transform(channelShownAs);
+
+export const vhost = z.string().max(255).optional().describe("A virtual host");
+
 /** A channel that can be read or emptied. The names that the server makes have no fixed limit. */
-export const channelName = z
-  .string()
+export const channelName = anyName
   .superRefine((name, context) => {
-    const message = name === DELAYED_EVENTS ? undefined : channelProblem(name, false);
+    const message = localNameOf(name) === DELAYED_EVENTS ? undefined : channelProblem(name, false);
     if (message) context.addIssue({ code: "custom", message });
   })
-  .describe("In KubeMQ's dotted form: /queue/orders/new is orders.new");
+  .describe("In KubeMQ's dotted form: /queue/orders/new is orders.new, or shop:orders.new in the virtual host shop");
 
 /** Sending makes a channel if there is none. */
 export const writableChannelName = channelName
-  .refine((name) => name !== DELAYED_EVENTS, "only the server puts messages there")
+  .refine((name) => !holdsDelayedEvents(name), "only the server puts messages there")
   .refine((name) => isOwn(name) || Buffer.byteLength(name) <= MAX_NAME_BYTES, `it is over ${MAX_NAME_BYTES} bytes`);
 
 /** As a topic is listed, or with `#` for any number of segments. */
 export const topicFilter = z
   .string()
-  .transform((name) => name.replace(/(?<=^|\.)#(?=$|\.)/g, ANY_SEGMENTS))
+  .transform((name) => channelShownAs(name).replace(/(?<=^|\.)#(?=$|\.)/g, ANY_SEGMENTS))
   .superRefine((name, context) => {
     const message = channelProblem(name.replace(/(?<=^|\.)\*\*(?=$|\.)/g, "*"), true);
     if (message) context.addIssue({ code: "custom", message });
@@ -45,17 +53,29 @@ export function spellingsOf(search: string): string[] {
   const dotted = search.replaceAll("/", ".");
   const parts = search.split("·").map((part) => part.trim());
   const asLabel = parts.map((part) => part && segmentOf(part)).join(".");
-  const spellings = [search, dotted, dotted.replace(/[ :;]/g, percentEncoded), asLabel].filter(Boolean);
+  const spellings = [
+    search,
+    dotted,
+    dotted.replace(/[ :;]/g, percentEncoded),
+    asLabel,
+    channelShownAs(search).replace(/\.%$/, ""),
+  ].filter(Boolean);
   return [
     ...new Set(spellings.flatMap((each) => [each, each.replace(/#/g, ANY_SEGMENTS), each.replaceAll("#", "%2A%2A")])),
   ];
+}
+
+/** The virtual host that a request names. */
+export function knownHost({ hosts, settings }: AdminOptions, name = DEFAULT_HOST): string {
+  if (name === DEFAULT_HOST || settings.defaultVhost.includes(name)) return DEFAULT_HOST;
+  return hosts.definitions.hosts.has(name) ? name : refuse(404, `There is no virtual host ${name}`);
 }
 
 /** A message for such a queue would be dropped, or never read. A gateway knows only its own temporary queues. */
 export function refuseIfGone({ capabilities, declarations }: Broker, queue: string): void {
   const isKnown = offers(capabilities, "local storage")
     ? existsOnlyIfDeclared(queue)
-    : queue.startsWith(declarations.temporaryPrefix);
+    : localNameOf(queue).startsWith(declarations.temporaryPrefix);
   if (isKnown && !declarations.of(queue))
     refuse(404, `The queue ${queue} has gone with its subscription or connection`);
 }

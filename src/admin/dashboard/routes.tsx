@@ -7,6 +7,7 @@ import { ClosedPage, ConnectionsPage } from "./pages/connections.tsx";
 import { OverviewPage } from "./pages/overview.tsx";
 import { AuditPage, CompatibilityPage, WarningsPage } from "./pages/reports.tsx";
 import { ResendPage } from "./pages/resend.tsx";
+import { RoutingPage } from "./pages/routing.tsx";
 import { SendPage } from "./pages/send.tsx";
 import { SettingsPage } from "./pages/settings.tsx";
 import { TailPage } from "./pages/tail.tsx";
@@ -31,6 +32,8 @@ export function pageAt(path: string): [section: string, page: VNode] {
     case "channels":
       if (channel && sequence) return [section, <ResendPage queue={channel} sequence={sequence} />];
       return [section, channel ? <ChannelPage {...channel} /> : <ChannelsPage />];
+    case "routing":
+      return [section, <RoutingPage />];
     case "send":
       return [section, <SendPage preset={channel} />];
     case "tail":

@@ -10,6 +10,7 @@ const SECTIONS = [
   ["Overview", "M3 12h4l3-8 4 16 3-8h4"],
   ["Connections", "M9 3v5M15 3v5M6 8h12v4a6 6 0 0 1-12 0zM12 18v3"],
   ["Channels", "M12 3l9 5-9 5-9-5zM3 12.5l9 5 9-5M3 16.5l9 5 9-5"],
+  ["Routing", "M3 12h6c4 0 3-7 7-7h5M9 12h12M9 12c4 0 3 7 7 7h5"],
   ["Send", "M21 3L3 10l7 4 4 7zM21 3L10 14"],
   ["Tail", "M4 6l6 6-6 6M13 18h7"],
   ["Warnings", "M12 3.5L2.5 20h19zM12 10v4M12 17v.01"],

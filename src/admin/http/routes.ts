@@ -1,6 +1,8 @@
 // How a route is defined. One definition validates the request and describes the route in the OpenAPI document.
+
 import { type RouteConfig, z } from "@hono/zod-openapi";
 import type { Context, MiddlewareHandler } from "hono";
+import { shownNameOf } from "../../broker/shown-name.ts";
 import type { Monitor } from "../../telemetry/monitor.ts";
 import type { LogFields } from "../../telemetry/telemetry.ts";
 import { anyBodyAsJson, onlyKnownInput } from "./bad-input.ts";
@@ -96,8 +98,16 @@ export class Routes {
         params: context.req.valid("param"),
         query: context.req.valid("query"),
         body: context.req.valid("json"),
-        audit: (action, fields) =>
-          this.#monitor.audit(`operator.${action}`, { ...fields, operator: context.get("peer") }),
+        audit: (action, fields) => {
+          const names = ["channel", "to"].flatMap((key) =>
+            fields[key] ? [[key, shownNameOf(String(fields[key]))]] : [],
+          );
+          this.#monitor.audit(`operator.${action}`, {
+            ...fields,
+            ...Object.fromEntries(names),
+            operator: context.get("peer"),
+          });
+        },
         context,
       }),
     );

@@ -1,7 +1,9 @@
 // The copy of a queue's message that an edit makes. What the edit does not touch is taken from the original as it is.
+
 import { isUtf8 } from "node:buffer";
 import { z } from "@hono/zod-openapi";
 import type { Send } from "../../broker/broker.ts";
+import { hostOf, inHostOf } from "../../broker/channel.ts";
 import type { FoundMessage } from "../../broker/management/channel-manager.ts";
 import { DEFAULT_PRIORITY, type QueuedMessage, type QueuePolicy } from "../../broker/message.ts";
 import { holdsDeadLetters } from "../../broker/queues/dead-letters.ts";
@@ -21,7 +23,9 @@ export const Edit = Frame.extend({ body: z.string().optional(), keep_original: z
 function keptPolicy({ broker, services, clock }: AdminOptions, found: FoundMessage, edited: string[]): QueuePolicy {
   const original = found.message as QueuedMessage;
   const { priority, group, deliverAt, maxDeliveries, deadLetterChannel, expiresTo } = original.policy;
-  const isRanked = broker.queueRules.of(original.death?.origin ?? original.channel).priority;
+  const isRanked = broker.queueRules.of(
+    inHostOf(original.channel, original.death?.origin ?? original.channel),
+  ).priority;
   const rows = services.profile.table.SEND.filter(({ name }) => edited.includes(name));
   const isEdited = (field: keyof QueuePolicy): boolean => rows.some(({ sets }) => sets === field);
   const expiresAt = sendersExpiryOf(original);
@@ -53,10 +57,12 @@ export async function copiesOf(
     edit.body === undefined ? original.body : bodyOf({ ...edit, body: edit.body }, options.settings.maxBodySize);
   // Only new values are read as a SEND's. An old `expiration` would start again, and an old `expires` may have passed.
   const changed = new Map([...after].filter(([name]) => isEdited(name)));
-  const home = { pattern: "queues", name: death?.origin ?? original.channel } as const;
+  const home = { pattern: "queues", name: inHostOf(original.channel, death?.origin ?? original.channel) } as const;
   const frame = await readSend(
     options,
-    (edit.destination ?? edit.channel) === undefined ? { channel: home } : edit,
+    (edit.destination ?? edit.channel) === undefined
+      ? { channel: home }
+      : { vhost: edit.channel ? undefined : hostOf(original.channel), ...edit },
     changed,
     body,
   );
@@ -76,7 +82,7 @@ export async function copiesOf(
       isText: original.isText && isUtf8(body),
       topic: pattern === "queues" ? topic : undefined,
     };
-    const staysDead = channel !== death?.origin && (channel === original.channel || holdsDeadLetters(channel));
+    const staysDead = channel !== home.name && (channel === original.channel || holdsDeadLetters(channel));
     const policy: QueuePolicy = {
       ...kept,
       ...Object.fromEntries(Object.entries(asked).filter(([, value]) => value !== undefined)),

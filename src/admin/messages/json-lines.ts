@@ -1,10 +1,12 @@
 // The format of an export and an import: a JSON object for each message, one to a line.
+
 import { Buffer } from "node:buffer";
 import { StringDecoder } from "node:string_decoder";
 import { setImmediate } from "node:timers/promises";
 import { z } from "@hono/zod-openapi";
 import type { Send } from "../../broker/broker.ts";
 import { requirePolicy } from "../../broker/capabilities.ts";
+import { localNameOf } from "../../broker/channel.ts";
 import { type FoundMessage, MESSAGE_STATES } from "../../broker/management/channel-manager.ts";
 import { DEFAULT_PRIORITY, MAX_PRIORITY } from "../../broker/message.ts";
 import { CAUSES, type Death } from "../../broker/queues/dead-letters.ts";
@@ -22,6 +24,8 @@ const BODY_PIECE_BYTES = 256 * 1024;
 /** JSON can write a byte as six characters. The cap is near the longest string. */
 const longestLine = (maxBodyBytes: number): number => Math.min(6 * maxBodyBytes + 2 ** 20, 500_000_000);
 
+/** An export may be imported into another virtual host, and the names in it then mean that host's channels. */
+const localName = writableChannelName.transform(localNameOf);
 const time = z.iso.datetime({ offset: true }).transform(Date.parse).nullish();
 const Line = z.strictObject({
   ...Object.fromEntries(Object.keys(KeptMessage.shape).map((field) => [field, z.unknown().optional()])),
@@ -35,21 +39,21 @@ const Line = z.strictObject({
   metadata: z.string().default(""),
   id: z.string().nullish(),
   client_id: z.string().nullish(),
-  topic: writableChannelName.nullish(),
+  topic: localName.nullish(),
   is_text: z.boolean().optional(),
   sequence: z.unknown().optional(),
   timestamp: z.unknown().optional(),
   state: z.enum(MESSAGE_STATES).nullish(),
   max_deliveries: z.int().min(1).nullish(),
-  dead_letter_queue: writableChannelName.nullish(),
-  expires_to: writableChannelName.or(z.literal("")).nullish(),
+  dead_letter_queue: localName.nullish(),
+  expires_to: localName.or(z.literal("")).nullish(),
   priority: z.int().min(0).max(MAX_PRIORITY).nullish(),
   group: z.string().min(1).max(MAX_KEY_LENGTH).nullish(),
   deliver_at: time,
   expires_at: time,
   dead_letter: z
     .object({
-      origin: writableChannelName,
+      origin: localName,
       cause: z.enum(CAUSES).nullish(),
       reason: z.string().max(8192).nullish(),
       attempts: z.int().min(0).nullish(),
@@ -133,7 +137,7 @@ export function sendOf(
     deadLetterChannel: line.dead_letter_queue ?? undefined,
     expiresTo: line.expires_to ?? undefined,
     // In the queue that it died in, it is alive again.
-    death: line.dead_letter?.origin === channel ? undefined : (line.dead_letter ?? undefined),
+    death: line.dead_letter?.origin === localNameOf(channel) ? undefined : (line.dead_letter ?? undefined),
   };
   requirePolicy(broker.capabilities, policy);
   return { pattern, message: kept, policy };

@@ -1,5 +1,7 @@
 // How the routes name, find and describe the messages of a queue or store.
+
 import { z } from "@hono/zod-openapi";
+import { inHostOf } from "../../broker/channel.ts";
 import {
   type ChannelManager,
   type DurablePattern,
@@ -11,6 +13,7 @@ import {
 } from "../../broker/management/channel-manager.ts";
 import type { QueuedMessage } from "../../broker/message.ts";
 import { CAUSES } from "../../broker/queues/dead-letters.ts";
+import { shownNameOf } from "../../broker/shown-name.ts";
 import { channelName } from "../channels/name.ts";
 import { isoTime, refuse, search, timeOrNull, whole } from "../http/envelope.ts";
 import type { KeptMessage, Shape } from "../shapes/index.ts";
@@ -61,14 +64,14 @@ export function describeMessage(
     expires_at: timeOrNull(queued?.policy.expiresAt),
     dead_letter: death
       ? {
-          origin: death.origin,
+          origin: shownNameOf(inHostOf(message.channel, death.origin)),
           cause: death.cause ?? null,
           reason: death.reason ?? null,
           attempts: death.deliveries ?? null,
           at: timeOrNull(death.at),
         }
       : null,
-    topic: message.topic ?? null,
+    topic: message.topic ? shownNameOf(inHostOf(message.channel, message.topic)) : null,
     ...describeContent(message, maxBodyBytes),
   };
 }

@@ -2,10 +2,13 @@
 
 import { z } from "@hono/zod-openapi";
 import type { Send } from "../../broker/broker.ts";
+import { hostOf, hostPrefixOf, localNameOf, prefixOfHost } from "../../broker/channel.ts";
 import { isRequestPattern, PATTERNS } from "../../broker/message.ts";
 import { isPastExpiry } from "../../broker/queues/disposition.ts";
+import { shownNameOf } from "../../broker/shown-name.ts";
 import { channelAsTarget, type OperatorSend, readOperatorSend } from "../../session/operator-send.ts";
-import { MAX_NAME_BYTES, refuseIfGone, writableChannelName } from "../channels/name.ts";
+import { servicesOn } from "../../session/services.ts";
+import { knownHost, MAX_NAME_BYTES, refuseIfGone, vhost, writableChannelName } from "../channels/name.ts";
 import { refuse, timeOrNull } from "../http/envelope.ts";
 import type { AuditOperator } from "../http/routes.ts";
 import type { AdminOptions } from "../options.ts";
@@ -16,6 +19,7 @@ export const Frame = z.strictObject({
   body: z.string().default(""),
   encoding,
   destination: z.string().optional().describe("As in a SEND"),
+  vhost: vhost.describe("The virtual host of `destination`"),
   channel: z
     .strictObject({ pattern: z.enum(PATTERNS), name: writableChannelName })
     .optional()
@@ -24,17 +28,24 @@ export const Frame = z.strictObject({
 });
 
 /** Reads a request as the SEND that it stands for. */
-export function readSend(
-  { services }: AdminOptions,
-  { destination, channel }: Pick<z.output<typeof Frame>, "destination" | "channel">,
+export async function readSend(
+  options: AdminOptions,
+  { destination, channel, vhost }: Pick<z.output<typeof Frame>, "destination" | "channel" | "vhost">,
   headers: ReadonlyMap<string, string>,
   body: Uint8Array,
 ): Promise<OperatorSend> {
   checkHeaderSize(headers);
-  if (channel && destination === undefined)
-    return readOperatorSend(services, channelAsTarget(channel.pattern, channel.name), headers, body);
-  if (channel || destination === undefined) refuse(400, "Give either a destination or a channel");
-  return readOperatorSend(services, { text: destination, maxBytes: MAX_NAME_BYTES }, headers, body);
+  if ((channel === undefined) === (destination === undefined)) refuse(400, "Give either a destination or a channel");
+  const host = knownHost(options, channel && hostPrefixOf(channel.name) ? hostOf(channel.name) : vhost);
+  const target = channel
+    ? channelAsTarget(channel.pattern, localNameOf(channel.name))
+    : { text: destination as string, maxBytes: MAX_NAME_BYTES };
+  const read = await readOperatorSend(servicesOn(options.hosts.viewOf(host), options.services), target, headers, body);
+  const sends = read.sends.map((send) => ({
+    ...send,
+    message: { ...send.message, channel: prefixOfHost(host) + send.message.channel },
+  }));
+  return { ...read, sends };
 }
 
 export function sendsOf({ sends }: OperatorSend): readonly Send[] {
@@ -65,7 +76,7 @@ export async function publish(
   for (const { pattern, message } of sends)
     audit("publish", { pattern, channel: message.channel, bytes: message.body.length });
   return {
-    channels: sends.map(({ pattern, message }) => ({ pattern, name: message.channel })),
+    channels: sends.map(({ pattern, message }) => ({ pattern, name: shownNameOf(message.channel) })),
     deliver_at: timeOrNull(sends.find(({ policy }) => policy?.deliverAt)?.policy?.deliverAt),
     reply: null,
   };

@@ -5,6 +5,7 @@ import { defer } from "../../broker/confirmation.ts";
 import type { BrokerError } from "../../broker/errors.ts";
 import { matcherOf } from "../../broker/management/search.ts";
 import type { Message } from "../../broker/message.ts";
+import { shownNameOf } from "../../broker/shown-name.ts";
 import { isoTime } from "../http/envelope.ts";
 import type { Shape, TailLine } from "../shapes/index.ts";
 import { describeContent } from "./content.ts";
@@ -47,7 +48,12 @@ export class Tail implements EventReceiver {
     else if (this.#wants(message)) {
       room.events--;
       const timestamp = isoTime(this.#clock.now());
-      this.#say({ type: "event", channel: message.channel, timestamp, ...describeContent(message, MAX_BODY_BYTES) });
+      this.#say({
+        type: "event",
+        channel: shownNameOf(message.channel),
+        timestamp,
+        ...describeContent(message, MAX_BODY_BYTES),
+      });
     }
     return false;
   }

@@ -1,7 +1,8 @@
 import process from "node:process";
 import { offers } from "../../broker/capabilities.ts";
-import { isTemporary } from "../../broker/channel.ts";
+import { hostOf, hostPrefixOf, isTemporary, localNameOf } from "../../broker/channel.ts";
 import type { ChannelInfo } from "../../broker/management/channel-manager.ts";
+import { exchangeNameOf } from "../../broker/router.ts";
 import { residentBytes } from "../../telemetry/resident.ts";
 import { OPERATIONS } from "../../telemetry/telemetry.ts";
 import type { AdminOptions } from "../options.ts";
@@ -11,7 +12,11 @@ import { type ProtocolTraffic, trafficByProtocol } from "./traffic.ts";
 
 const FAILURE_EVENTS = ["auth.failure", "access.denied", "publish.error", "subscription.error", "rpc.timeout"] as const;
 
-/** No label holds a name that a client chose, so the number of series is fixed. */
+function hostLabelOf(channel: string): { vhost?: string } {
+  return hostPrefixOf(channel) ? { vhost: hostOf(channel) } : {};
+}
+
+/** No label holds a name that a client chose, so the operator decides how many series there can be. */
 export async function serverMetrics(options: AdminOptions): Promise<Metric[]> {
   const totals = await totalsOf(options);
   const { broker, connections, monitor, budget, settings, version, runtime } = options;
@@ -31,6 +36,9 @@ export async function serverMetrics(options: AdminOptions): Promise<Metric[]> {
     value: [...open.values()].filter((connection) => connection.isNotAcknowledging).length,
   }));
   const syncs = offers(broker.capabilities, "local storage") ? histogramSamples(monitor.syncDurations) : null;
+  const unroutable = [...broker.unroutable.byExchange]
+    .filter(([space]) => options.hosts.definitions.router.exchangeOf(space))
+    .map(([space, value]) => ({ labels: { ...hostLabelOf(space), exchange: exchangeNameOf(space) }, value }));
   const cpu = process.cpuUsage();
   // biome-ignore format: one metric to a line reads as a table
   return [
@@ -50,6 +58,7 @@ export async function serverMetrics(options: AdminOptions): Promise<Metric[]> {
     ["kubemq_stomp_ack_timeouts_total", "counter", "Deliveries that got no ACK or NACK in time", counters.ackTimeouts],
     ["kubemq_stomp_dead_lettered_total", "counter", "Messages moved to a dead-letter queue", broker.counters.deadLettered],
     ["kubemq_stomp_dropped_replies_total", "counter", "Messages for a temporary queue that had gone, and answers that came late or second", broker.counters.undeliverable],
+    ["kubemq_stomp_unroutable_total", "counter", "Events that reached no queue and no subscriber", unroutable],
     ["kubemq_stomp_expired_total", "counter", "Queue messages that expired undelivered", broker.counters.expired],
     ["kubemq_stomp_overflowed_total", "counter", "Messages that a full queue discarded, as its onOverflow asks", broker.counters.overflowed],
     ["kubemq_stomp_omitted_tags_total", "counter", "Headers left out because the subscriber's STOMP version cannot carry them", counters.omittedTags],
@@ -87,7 +96,10 @@ export async function queueMetrics({ broker, clock }: AdminOptions, limit: numbe
   const queues = lasting.slice(0, limit);
   const omitted = total - channels.length + lasting.length - queues.length;
   const each = (figure: (queue: ChannelInfo) => number | null): Sample[] =>
-    queues.map((queue) => ({ labels: { queue: queue.name }, value: figure(queue) }));
+    queues.map((queue) => ({
+      labels: { ...hostLabelOf(queue.name), queue: localNameOf(queue.name) },
+      value: figure(queue),
+    }));
   const ageOf = ({ oldestTimestamp, depth }: ChannelInfo): number | null => {
     if (oldestTimestamp === null) return depth === 0 ? 0 : null;
     return Math.max(clock.now() - oldestTimestamp, 0) / 1000;

@@ -1,10 +1,12 @@
 import { z } from "@hono/zod-openapi";
+import { DEFAULT_HOST, hostOf, prefixOfHost } from "../../broker/channel.ts";
 import { type ChannelInfo, type ChannelQuery, infoOf } from "../../broker/management/channel-manager.ts";
 import { PATTERNS } from "../../broker/message.ts";
 import { pause } from "../../broker/primitives/timers.ts";
+import { shownNameOf } from "../../broker/shown-name.ts";
 import { describePurpose } from "../channels/kind.ts";
 import { ChannelLooks, MIN_WINDOW_MS } from "../channels/looks.ts";
-import { channelName, spellingsOf, writableChannelName } from "../channels/name.ts";
+import { anyName, channelName, knownHost, spellingsOf, vhost, writableChannelName } from "../channels/name.ts";
 import { settingsOf } from "../channels/settings.ts";
 import { isoTime, paging, refuse, search } from "../http/envelope.ts";
 import type { Routes } from "../http/routes.ts";
@@ -30,7 +32,8 @@ export function addChannels(routes: Routes, options: AdminOptions): void {
       channel.declaration ?? (channel.pattern === "queues" ? broker.declarations.of(channel.name) : undefined);
     return {
       pattern: channel.pattern,
-      name: channel.name,
+      name: shownNameOf(channel.name),
+      vhost: hostOf(channel.name),
       depth: channel.depth,
       bytes: channel.bytes,
       delayed: channel.delayed,
@@ -66,15 +69,19 @@ export function addChannels(routes: Routes, options: AdminOptions): void {
 
   routes.json("GET /api/channels", {
     summary: "Channels with their depth, oldest message, rates and consumers",
-    query: z.object({ pattern: pattern.optional(), search, order, ...paging }),
+    query: z.object({ pattern: pattern.optional(), vhost, search, order, ...paging }),
     answer: Channels,
-    handle: ({ query: { search, ...query } }) =>
-      list({ ...query, spellings: search ? spellingsOf(search) : undefined }),
+    handle: ({ query: { search, vhost, ...query } }) =>
+      list({
+        ...query,
+        host: vhost && prefixOfHost(options.settings.defaultVhost.includes(vhost) ? DEFAULT_HOST : vhost),
+        spellings: search ? spellingsOf(search) : undefined,
+      }),
   });
 
   routes.json("GET /api/channels/{pattern}/{name}", {
     summary: "One channel",
-    params: z.object({ pattern, name: z.string() }),
+    params: z.object({ pattern, name: anyName }),
     answer: Channel,
     async handle({ params: wanted }) {
       const [channel] = (await list({ ...wanted, offset: 0, limit: 1 })).channels;
@@ -84,7 +91,7 @@ export function addChannels(routes: Routes, options: AdminOptions): void {
 
   routes.json("GET /api/channels/{pattern}/{name}/settings", {
     summary: "The settings that apply to a channel, and what gave each",
-    params: z.object({ pattern, name: z.string() }),
+    params: z.object({ pattern, name: anyName }),
     answer: ChannelSettings,
     handle: ({ params }) => ({ settings: settingsOf(options, params.pattern, params.name) }),
   });
@@ -96,6 +103,7 @@ export function addChannels(routes: Routes, options: AdminOptions): void {
       params: z.object({ name: writableChannelName }),
       answer: z.null(),
       async handle({ params: { name }, audit }) {
+        if (verb === "pause") knownHost(options, hostOf(name));
         await broker.channels.setPaused(name, verb === "pause");
         audit(verb, { channel: name });
         return null;

@@ -6,6 +6,8 @@ import type {
   OpenConnection,
 } from "../../broker/management/connections.ts";
 import { PATTERNS } from "../../broker/message.ts";
+import { shownNameOf } from "../../broker/shown-name.ts";
+import { anyName, vhost } from "../channels/name.ts";
 import { isoTime, matching, pageOf, paging, refuse, search } from "../http/envelope.ts";
 import type { Routes } from "../http/routes.ts";
 import type { AdminOptions } from "../options.ts";
@@ -22,9 +24,9 @@ const FIGURES = {
 } as const;
 
 const order = z.enum(["connected_at", ...(Object.keys(FIGURES) as (keyof typeof FIGURES)[])]).default("connected_at");
-const channel = z.string().optional().describe("Only subscribers to this dotted name");
+const channel = anyName.optional().describe("Only subscribers to this dotted name");
 const pattern = z.enum(PATTERNS).default("queues").describe("The pattern of `channel`");
-const openQuery = z.object({ search, channel, pattern, order, ...paging });
+const openQuery = z.object({ search, vhost, channel, pattern, order, ...paging });
 const params = z.object({ id: z.string() });
 
 function describe(status: ConnectionStatus): shapes.Shape<typeof shapes.Connection> {
@@ -34,6 +36,7 @@ function describe(status: ConnectionStatus): shapes.Shape<typeof shapes.Connecti
     given_id: status.givenId,
     protocol: status.protocol,
     username: status.username,
+    vhost: status.vhost,
     protocol_version: status.version,
     transport: status.transport,
     remote_addr: status.remoteAddress,
@@ -60,7 +63,7 @@ function textsOf(status: ConnectionStatus): string[] {
   const { id, clientId, givenId, username, remoteAddress, protocol, version, transport } = status;
   const mark = status.isNotAcknowledging ? "not acknowledging" : "";
   const speaks = protocol === "grpc" ? protocol : version ? `${protocol} ${version}` : "before CONNECT";
-  return [id, clientId, givenId, username, remoteAddress, protocol, `${speaks} · ${transport}`, mark];
+  return [id, clientId, givenId, username, remoteAddress, protocol, `${speaks} · ${transport}`, mark, status.vhost];
 }
 
 export function addConnections(routes: Routes, options: AdminOptions): void {
@@ -74,7 +77,9 @@ export function addConnections(routes: Routes, options: AdminOptions): void {
       .flatMap(({ open }) => [...open.values()])
       .filter((open) => !query.channel || open.subscribesTo(query.pattern, query.channel))
       .map((open) => open.status())
-      .filter((status) => !protocol || status.protocol === protocol);
+      .filter(
+        (status) => (!protocol || status.protocol === protocol) && status.vhost === (query.vhost ?? status.vhost),
+      );
     const rows = matching(all, query.search, textsOf).sort((a, b) => a.connectedAt - b.connectedAt);
     if (query.order !== "connected_at") {
       const figure = FIGURES[query.order];
@@ -121,7 +126,7 @@ export function addConnections(routes: Routes, options: AdminOptions): void {
       const connection = closed ? describeClosed(closed) : open && describe(open.status());
       if (!connection) refuse(404, `No open or recently closed connection has the id ${id}`);
       const all = open?.subscriptions() ?? [];
-      const subscriptions = pageOf(all, query);
+      const subscriptions = pageOf(all, query).map((each) => ({ ...each, channel: shownNameOf(each.channel) }));
       return { connection, subscriptions, total: all.length };
     },
   });

@@ -1,5 +1,6 @@
 import { z } from "@hono/zod-openapi";
 import { PATTERNS } from "../../broker/message.ts";
+import { anyName } from "../channels/name.ts";
 import { STEP_MS } from "../history/timeline.ts";
 import type { Routes } from "../http/routes.ts";
 import type { AdminOptions } from "../options.ts";
@@ -30,7 +31,7 @@ export function addHistory(routes: Routes, { history, clock, outsideClock }: Adm
 
   routes.json("GET /api/channels/{pattern}/{name}/history", {
     summary: "A channel's last hour; asking starts it for one that is not among the deepest or busiest",
-    params: z.object({ pattern: z.enum(PATTERNS), name: z.string() }),
+    params: z.object({ pattern: z.enum(PATTERNS), name: anyName }),
     answer: ChannelHistory,
     handle({ params: { pattern, name } }) {
       const { times, ...series } = history.channels.read(pattern, name, outsideClock.elapsed());

@@ -26,6 +26,7 @@ export function addServer(routes: Routes, options: AdminOptions): void {
         draining: connections.draining,
         started_at: isoTime(monitor.startedAt),
         now: isoTime(now),
+        vhosts: options.hosts.definitions.hosts.size || 1,
         max_connections: options.settings.maxConnections,
         queued: totals.queued,
         dead_letters: totals.deadLetters,

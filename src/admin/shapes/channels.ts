@@ -28,7 +28,8 @@ export const ChannelPurpose = z.object({
 
 export const Channel = z.object({
   pattern: z.enum(PATTERNS),
-  name: z.string(),
+  name: z.string().describe("Outside the default virtual host, it begins with the host and a colon"),
+  vhost: z.string(),
   depth: figure,
   bytes: figure,
   delayed: figure,
@@ -53,7 +54,7 @@ export const Channels = z.object({ channels: z.array(Channel), total: count });
 export const ChannelSetting = z.object({
   name: z.string(),
   value: scalar.nullable().describe("null is no limit, or none"),
-  source: z.enum(["rule", "declaration", "server", "default"]),
+  source: z.enum(["rule", "definitions", "declaration", "server", "default"]),
   detail: z.string().describe("The rule's position and `queue`, or the server's setting, or \"\""),
 });
 export const ChannelSettings = z.object({ settings: z.array(ChannelSetting) });

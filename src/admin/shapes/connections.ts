@@ -7,6 +7,7 @@ export const Connection = z.object({
   given_id: z.string().describe('The `client-id` of its CONNECT, or an SDK\'s ClientID, or ""'),
   protocol: z.enum(["stomp", "grpc"]),
   username: z.string(),
+  vhost: z.string(),
   protocol_version: z.string().describe('Of STOMP, or ""'),
   transport: z.string(),
   remote_addr: z.string(),

@@ -5,6 +5,7 @@ export * from "./channels.ts";
 export * from "./connections.ts";
 export * from "./messages.ts";
 export * from "./reports.ts";
+export * from "./routing.ts";
 export * from "./server.ts";
 
 export type Shape<T extends z.ZodType> = z.output<T>;

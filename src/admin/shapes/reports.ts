@@ -8,7 +8,7 @@ export const Warning = z.object({
   kind: z.string(),
   problem: z.string(),
   cure: z.string(),
-  destination: z.string().describe('For "virtual hosts", the host'),
+  destination: z.string(),
   ...NamedClient.shape,
   ...Occurrences.shape,
 });

@@ -19,6 +19,7 @@ export const Overview = z.object({
   started_at: time,
   now: time,
   max_connections: count,
+  vhosts: count.describe("How many virtual hosts there are"),
   queued: figure,
   dead_letters: figure,
   stored: figure,

@@ -35,6 +35,8 @@ export interface ChannelInfo {
 
 export interface ChannelQuery {
   readonly pattern?: Pattern;
+  /** Only the channels of the virtual host with this prefix. */
+  readonly host?: string | undefined;
   /** Text that the name must hold. */
   readonly search?: string;
   /** The name must hold one of these, in any case. */
@@ -170,7 +172,7 @@ export interface ChannelManager {
 
 /** One channel's row, if it is listed. */
 export async function infoOf(
-  channels: ChannelManager,
+  channels: Pick<ChannelManager, "list">,
   pattern: Pattern,
   name: string,
 ): Promise<ChannelInfo | undefined> {
@@ -178,7 +180,11 @@ export async function infoOf(
 }
 
 /** Discards a channel's messages, except deliveries in flight. Returns how many it discarded. */
-export async function purge(channels: ChannelManager, pattern: DurablePattern, channel: string): Promise<number> {
+export async function purge(
+  channels: Pick<ChannelManager, "act">,
+  pattern: DurablePattern,
+  channel: string,
+): Promise<number> {
   return (await channels.act(pattern, channel, { kind: "discard" })).count;
 }
 

@@ -41,6 +41,8 @@ export interface ConnectionStatus {
   readonly givenId: string;
   /** Its proven identity, else the `login` it gave, else "". */
   readonly username: string;
+  /** Its virtual host. For gRPC, that of its latest call. */
+  readonly vhost: string;
   /** The STOMP version. It is "" before CONNECT, and for gRPC. */
   readonly version: string;
   readonly transport: string;

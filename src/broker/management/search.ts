@@ -1,4 +1,5 @@
 // What an operator's search matches. Both back ends use it.
+import { hostPrefixOf } from "../channel.ts";
 import type { ChannelQuery, FoundMessage, MessageFilter } from "./channel-manager.ts";
 
 /** A large body is decoded a piece at a time. The pieces overlap by more than the longest search. */
@@ -15,9 +16,10 @@ function patternFor(...texts: readonly string[]): RegExp {
   return new RegExp(texts.map((text) => text.replace(/[$()*+./?[\\\]^{|}]/g, "\\$&")).join("|"), "iu");
 }
 
-export function nameMatcherOf({ name: exact, search = "", spellings }: ChannelQuery): (name: string) => boolean {
+export function nameMatcherOf({ name: exact, host, search = "", spellings }: ChannelQuery): (name: string) => boolean {
   const pattern = spellings && patternFor(...spellings);
-  return (name) => name.includes(search) && name === (exact ?? name) && pattern?.test(name) !== false;
+  const isInHost = (name: string): boolean => host === undefined || hostPrefixOf(name) === host;
+  return (name) => name.includes(search) && name === (exact ?? name) && isInHost(name) && pattern?.test(name) !== false;
 }
 
 export function matcherOf({ search, state, cause, reason }: MessageFilter): (found: FoundMessage) => boolean {

@@ -1,30 +1,38 @@
 // What a dead letter is, and the queues that hold them. When a message becomes one is decided in disposition.ts.
 
+import { hostPrefixOf, localNameOf } from "../channel.ts";
+
 export const CAUSES = ["rejected", "deliveries", "expired", "overflow"] as const;
 
 /** How a message became a dead letter. For one made by KubeMQ or by data version 1, only `origin` is certain. */
 export interface Death {
-  /** The queue that it came from. */
+  /** The local name of the queue that it came from. */
   readonly origin: string;
   readonly cause?: (typeof CAUSES)[number];
   readonly reason?: string | undefined;
   readonly deliveries?: number;
   readonly at?: number;
   /** Set if the message had been a dead letter before. A gateway does not keep it. */
-  readonly first?: Pick<Death, "origin" | "cause"> | undefined;
+  readonly first?: Pick<Death, "origin" | "cause" | "topic"> | undefined;
+  /** The topic by which it had come to that queue, or "" for none. If this is absent, the message's own `topic` tells. */
+  readonly topic?: string | undefined;
+  /** Set if it goes through an exchange. Without a key, it keeps the one that it had. */
+  readonly via?: { readonly exchange: string; readonly key?: string | undefined } | undefined;
+  /** The queues that have dead-lettered the message since a consumer last had it, kept to detect a cycle. */
+  readonly route?: readonly string[] | undefined;
 }
 
 export const DEAD_LETTER_PREFIX = "dlq.";
 
 export function deadLetterChannelOf(channel: string): string {
-  return DEAD_LETTER_PREFIX + channel;
+  return hostPrefixOf(channel) + DEAD_LETTER_PREFIX + localNameOf(channel);
 }
 
-/** For the dead-letter queue `dlq.<queue>`, returns `<queue>`. */
+/** For the dead-letter queue `dlq.<queue>`, returns the local name `<queue>`. */
 export function originOfDeadLetters(channel: string): string | undefined {
-  return holdsDeadLetters(channel) ? channel.slice(DEAD_LETTER_PREFIX.length) : undefined;
+  return holdsDeadLetters(channel) ? localNameOf(channel).slice(DEAD_LETTER_PREFIX.length) : undefined;
 }
 
 export function holdsDeadLetters(channel: string): boolean {
-  return channel.startsWith(DEAD_LETTER_PREFIX);
+  return channel.startsWith(DEAD_LETTER_PREFIX, hostPrefixOf(channel).length);
 }

@@ -1,12 +1,14 @@
 import type { Confirmation } from "../confirmation.ts";
-import type { DeclaredSettings, QueueSettings } from "./rules.ts";
+import type { Exchange } from "../router.ts";
+import type { DeclaredSettings } from "./rules.ts";
+import type { QueueSettings } from "./settings.ts";
 
 /** A queue is kept, or is removed when the connection that declared it closes, or when its last consumer leaves. */
 export type Lifetime = "kept" | "connection" | "consumers";
 
 /** Gives a queue a copy of each event that matches `topic` and `selector`. */
 export interface Binding {
-  /** May hold wildcards. */
+  /** A local name, which may hold wildcards. */
   readonly topic: string;
   readonly selector?: string | undefined;
   /** The identity that made the binding. The queue gets only the events that this identity may read. */
@@ -25,12 +27,14 @@ export interface Declaration {
   readonly awaitsConsumer?: boolean | undefined;
   /** For an exclusive or temporary queue: the id of the only connection that may read the queue. */
   readonly holder?: string | undefined;
-  /** The only identity that may read the queue. */
+  /** For a queue that the server named: the only identity that may read it. */
   readonly owner?: string | undefined;
   /** The settings that the client asked for. The operator's rules win, except that a client may lower a limit. */
   readonly settings?: Partial<QueueSettings> | undefined;
   /** The queue is removed after this long with no consumer. */
   readonly maxUnusedMs?: number | undefined;
+  /** Only for `DEFAULT_HOST_NAMES`. */
+  readonly aliases?: readonly string[];
 }
 
 export const ORDINARY_QUEUE: Declaration = { lifetime: "kept", bindings: [] };
@@ -39,7 +43,11 @@ export interface Declarations {
   /** How the name of a temporary queue or topic must begin. */
   readonly temporaryPrefix: string;
   of(queue: string): Declaration | undefined;
-  /** How many bindings match this topic. That many queues, at most, collect a copy of an event there. */
+  /** The topic's exchange. One that only a stored subscription is bound to counts as a topic exchange. */
+  exchangeOf(topic: string): Exchange | undefined;
+  /** Each binding that clients have made in the virtual host with this prefix. */
+  boundIn(host: string): [queue: string, topic: string][];
+  /** How many bindings lead on from this topic. That many queues, at most, collect a copy of an event there. */
   countBindings(topic: string): number;
   hasConsumers(queue: string): boolean;
   /** Whether the queue holds any of the messages sent so far, or an operator has created it. */

@@ -1,9 +1,11 @@
 // What becomes of a queue message that was not acknowledged. Both back ends carry out these decisions.
 
-import { LATEST_TIME, type QueuedMessage, type QueuePolicy } from "../message.ts";
+import { DELAYED_EVENTS, hostPrefixOf, inHostOf, isOwn, localNameOf, segmentOf } from "../channel.ts";
+import { LATEST_TIME, type Message, type QueuedMessage, type QueuePolicy } from "../message.ts";
 import { backOffMs } from "../primitives/timers.ts";
+import { routingKeyOf, spaceOfExchange } from "../router.ts";
 import { type Death, deadLetterChannelOf, holdsDeadLetters } from "./dead-letters.ts";
-import type { QueueSettings } from "./rules.ts";
+import type { QueueSettings } from "./settings.ts";
 
 /** Why a delivery ended without an ACK. */
 export type DeliveryFailure =
@@ -61,13 +63,18 @@ export function dispositionAfter(
   const failures = message.failures + Number(counts);
   const reason = (!abandoned && failure.reason) || message.reason;
   const rejected = failure.kind === "rejected";
-  if (!holdsDeadLetters(channel) && (rejected || (counts && failures >= deliveryLimit(message, settings))))
+  if (mayDie(channel, settings) && (rejected || (counts && failures >= deliveryLimit(message, settings))))
     return deadLetter({ ...message, reason }, rejected ? "rejected" : "deliveries", settings, now);
   if (abandoned) return { kind: "requeue", deliveries, failures, reason, retryAt: undefined };
   const delayMs = failure.delayMs ?? retryDelayAfter(failures, settings);
   const keepsPlace = !rejected && failure.keepsPlace && delayMs === 0;
   const retryAt = keepsPlace ? undefined : Math.min(now + delayMs, LATEST_TIME);
   return { kind: "requeue", deliveries, failures, reason, retryAt };
+}
+
+/** A dead letter does not become one again, unless a definitions file gives its queue a dead-letter exchange. */
+function mayDie(channel: string, { deadLetterExchange }: QueueSettings): boolean {
+  return deadLetterExchange !== undefined || !holdsDeadLetters(channel);
 }
 
 /** How long a message waits after this many failures. */
@@ -86,7 +93,7 @@ export function dispositionInsteadOfDelivery(
   const { channel, failures, policy } = message;
   const expired = isPastExpiry(policy, now);
   // Crash recovery counts a failure without checking the delivery limit, so the limit is checked here too.
-  if (!expired && (failures < deliveryLimit(message, settings) || holdsDeadLetters(channel))) return undefined;
+  if (!expired && (failures < deliveryLimit(message, settings) || !mayDie(channel, settings))) return undefined;
   const waiting = { ...message, deliveries: message.deliveries - 1 };
   return expired ? dispositionOnExpiry(waiting, settings, now) : deadLetter(waiting, "deliveries", settings, now);
 }
@@ -112,7 +119,7 @@ export function dispositionOnExpiry(
   const wish = settings.onExpiry || policy?.death || holdsDeadLetters(channel) ? undefined : policy?.expiresTo;
   if (wish === undefined && settings.onExpiry !== "dead-letter") return "discard";
   const dead = deadLetter(message, "expired", settings, now);
-  return wish && wish !== channel ? { ...dead, to: wish } : dead;
+  return wish && wish !== dead.death.origin ? { ...dead, to: inHostOf(channel, wish) } : dead;
 }
 
 export function dispositionOnOverflow(
@@ -129,11 +136,36 @@ export function deadLetter(
   settings: QueueSettings,
   at: number,
 ): DeadLetter {
-  const { channel: origin, reason, deliveries, policy } = message;
+  const { channel, reason, deliveries, policy } = message;
+  const { deadLetterChannel, deadLetterExchange: exchange, deadLetterKey: key } = settings;
   // As on KubeMQ, the sender's dead-letter queue is used only for failed deliveries, not for expiry or overflow.
   const named = cause === "rejected" || cause === "deliveries" ? policy?.deadLetterChannel : undefined;
-  const to = named || settings.deadLetterChannel || deadLetterChannelOf(origin);
-  return { kind: "dead", to, death: { origin, cause, reason, deliveries, at } };
+  const death = { origin: localNameOf(channel), cause, reason, deliveries, at };
+  const to = named || deadLetterChannel;
+  if (to || !exchange) return { kind: "dead", to: to ? inHostOf(channel, to) : deadLetterChannelOf(channel), death };
+  return { kind: "dead", to: inHostOf(channel, DELAYED_EVENTS), death: { ...death, via: { exchange, key } } };
+}
+
+/** The event that a dead letter becomes in the exchange that its `death` names. */
+export function asDeadEvent(message: Message, death: Death): Message & { readonly death: Death } {
+  const { channel, metadata, tags, body, id, clientId, isText, topic = "" } = message;
+  const { exchange, key } = death.via as NonNullable<Death["via"]>;
+  const arrival = death.topic ?? topic;
+  const routingKey = key ?? (arrival ? routingKeyOf(arrival) : death.origin);
+  // On `amq.topic`, a key such as a subscription's own name would lead out of the exchange.
+  const name =
+    spaceOfExchange(exchange) + (isOwn(routingKey) || hostPrefixOf(routingKey) ? segmentOf(routingKey) : routingKey);
+  const first = death.first && { ...death.first, topic: death.first.topic ?? topic };
+  const content = { metadata, tags, body, id, clientId, isText };
+  return { ...content, channel: hostPrefixOf(channel) + name, death: { ...death, topic: arrival, first } };
+}
+
+/** Of the `queues` that a dead event is routed to, those that get it. One that nobody would get stays a dead letter. */
+export function queuesForDead(event: Message, death: Death, queues: readonly string[], isHeard: boolean): string[] {
+  // A message that no consumer rejected would go round for ever.
+  const passed = death.cause === "rejected" ? [] : [death.origin, ...(death.route ?? [])];
+  const onward = queues.filter((queue) => !passed.includes(localNameOf(queue)));
+  return onward.length > 0 || isHeard ? onward : [deadLetterChannelOf(inHostOf(event.channel, death.origin))];
 }
 
 export function deliveryLimit({ policy }: Pick<DeliveryHistory, "policy">, { maxDeliveries }: QueueSettings): number {

@@ -3,11 +3,12 @@
 import { BrokerError } from "../errors.ts";
 import type { Message, QueuePolicy } from "../message.ts";
 import type { Death } from "./dead-letters.ts";
-import type { QueueSettings } from "./rules.ts";
+import type { QueueSettings } from "./settings.ts";
 
 export const PRIORITY = "stompgate-priority";
 export const GROUP = "stompgate-group";
 export const DEDUP_ID = "stompgate-dedup-id";
+export const SENT_TO = "stompgate-sent-to";
 /** Marks the messages of a connection that skips its own. STOMP clients never see it. */
 export const SENDER = "stompgate-sender";
 /** KubeMQ's messages have no fields for these, so a gateway sends them as tags. */
@@ -19,6 +20,7 @@ export const FAILURES = "stompgate-failures";
 export const LAST_REASON = "stompgate-last-reason";
 export const FIRST_ID = "stompgate-first-id";
 export const IS_TEXT = "stompgate-text";
+export const TOPIC = "stompgate-topic";
 
 export const DEATH_TAGS = {
   origin: "stompgate-dead-origin",
@@ -26,7 +28,7 @@ export const DEATH_TAGS = {
   reason: "stompgate-dead-reason",
   deliveries: "stompgate-dead-deliveries",
   at: "stompgate-dead-at",
-} as const satisfies Record<Exclude<keyof Death, "first">, string>;
+} as const satisfies Record<Exclude<keyof Death, "first" | "topic" | "via" | "route">, string>;
 
 /** Only the server writes these. A sender's headers with these names are not passed on. */
 export const SERVER_TAGS: readonly string[] = [
@@ -38,6 +40,7 @@ export const SERVER_TAGS: readonly string[] = [
   LAST_REASON,
   FIRST_ID,
   IS_TEXT,
+  TOPIC,
   ...Object.values(DEATH_TAGS),
 ];
 

@@ -34,6 +34,7 @@ export async function respondOverGrpc({ destination, flags, answer }: Responding
   const { login, passcode } = credentialsOf(flags);
   const headers: Record<string, string> =
     passcode === undefined ? {} : { authorization: login ? `${login}:${passcode}` : passcode };
+  if (flags.vhost) headers["stompgate-vhost"] = flags.vhost;
   const baseUrl = `${tls ? "https" : "http"}://${authority}`;
   const client = createClient(
     kubemq,

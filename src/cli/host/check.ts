@@ -11,6 +11,7 @@ import { systemClock } from "../../broker/clock.ts";
 import { IN_MEMORY } from "../../embedded/storage/file/data-folder.ts";
 import { readEndpoint } from "../../kubemq/client/link/endpoint.ts";
 import { readQueueRules } from "../../server/back-end.ts";
+import { readDefinitions } from "../../server/definitions/read.ts";
 import { refuseOpenDoor } from "../../server/launch.ts";
 import { givenFor, readSettings, SETTINGS, type SettingFlags, type Settings } from "../../server/settings.ts";
 import { counted } from "../format.ts";
@@ -41,9 +42,13 @@ async function check(flags: SettingFlags): Promise<void> {
     try {
       await step();
     } catch (error) {
-      const problem = messageOf(error);
+      const { cause } = error as Error;
+      const found: string[] =
+        cause instanceof AggregateError
+          ? cause.errors.map((each) => `STOMPGATE_DEFINITIONS_FILE: ${each}`)
+          : [messageOf(error)];
       // A refused setting was left out, so a problem that names that setting only follows from the refusal.
-      if (!problem.split(/\W+/).some((word) => refused.has(word))) problems.add(problem);
+      for (const problem of found) if (!problem.split(/\W+/).some((word) => refused.has(word))) problems.add(problem);
     }
   }
   const lines = [...[...warnings].map((each) => `warning: ${each}`), ...[...problems].map((each) => `error: ${each}`)];
@@ -81,7 +86,10 @@ function stepsFor(settings: Settings, warn: Warn): (() => unknown)[] {
           loadFile(variable, String(settings[key]), () => {}),
     ),
     () => checkAccess(settings, warn),
-    () => refuseOpenDoor(settings, { requiresLogin: requiresLoginWith(settings) }),
+    async () => {
+      const { users } = await readDefinitions(settings, { warn });
+      refuseOpenDoor(settings, { requiresLogin: requiresLoginWith(settings) || users.size > 0 });
+    },
     () => readQueueRules(settings),
     () => (kubemqAddress ? readEndpoint(settings) : checkDataFolder(settings.dataDir)),
     () => checkPorts(settings),

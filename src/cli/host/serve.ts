@@ -49,11 +49,14 @@ async function reload(server: Server): Promise<void> {
   const { log } = server.monitor;
   try {
     await server.reload();
-    log.info("Reloaded certificates, users and policy, and queue rules");
+    log.info("Reloaded certificates, users and policy, and queue rules and definitions");
   } catch (error) {
-    log.error("Reload failed, so the old certificates, users and policy stay, and the old queue rules", {
-      error: (error as Error).message,
-    });
+    log.error(
+      "Reload failed, so the old certificates, users and policy stay, and the old queue rules and definitions",
+      {
+        error: (error as Error).message,
+      },
+    );
   }
 }
 

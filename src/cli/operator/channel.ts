@@ -1,4 +1,6 @@
+import { ANY_SEGMENTS, localNameOf } from "../../broker/channel.ts";
 import { PATTERNS, type Pattern } from "../../broker/message.ts";
+import { channelShownAs, shownNameOf } from "../../broker/shown-name.ts";
 import { type Destination, Naming } from "../../profiles/names/destination.ts";
 import { standardSpellingOf } from "../../profiles/names/spelling.ts";
 import { EXCHANGES } from "../../profiles/rabbitmq/names.ts";
@@ -13,7 +15,7 @@ export interface ChannelRef {
   readonly name: string;
 }
 
-export const CHANNEL_HELP = `A channel is a destination, such as /queue/orders/new, or a queue's name with dots, such as orders.new.`;
+export const CHANNEL_HELP = `A channel is a destination, such as /queue/orders/new, or a queue's name with dots, such as orders.new. In the virtual host shop, put shop: before it.`;
 
 /** The server's profile is not known here, so take what any of them would. */
 const NAMING = new Naming([...tableOf("kubemq").destination, ...EXCHANGES, ...TEMPORARY], {
@@ -40,18 +42,24 @@ function parse(text: string, usual: Pattern): ChannelRef | undefined {
   if (text === "") throw new Error("the channel's name is empty");
   const pattern = PATTERNS.find((each) => text.startsWith(`${each}:`));
   if (pattern) return { pattern, name: text.slice(pattern.length + 1) };
+  const [, host, local] = /^([^:/]+:)(\/.*)$/s.exec(text) ?? [];
+  const inHost = local === undefined ? undefined : parse(local, usual);
+  if (local !== undefined) return inHost && { ...inHost, name: host + inHost.name };
   if (!text.includes("/")) return { pattern: usual, name: text };
   // No STOMP client can reach a channel with a slash in its name, so a name such as orders/new is likely a slip.
   if (!text.startsWith("/"))
     throw new Error(`write ${standardSpellingOf(usual, text)}, or ${usual}:${text} if the name itself has a slash`);
   const [destination] = NAMING.read(text, { isSubscribing: usual === "events" }) as [Destination];
   if (destination.pattern === "reply" || destination.isLocal) return undefined;
-  return { pattern: destination.pattern, name: destination.channel };
+  return { pattern: destination.pattern, name: shownNameOf(destination.channel) };
 }
 
 /** Text that `channelOf` reads as this channel: its destination, or pattern:name if STOMP cannot spell the name. */
 export function labelOf({ pattern, name }: ChannelRef): string {
-  const destination = standardSpellingOf(pattern, name);
+  const local = shownNameOf(localNameOf(channelShownAs(name)));
+  const host = name.slice(0, name.length - local.length);
+  const destination =
+    host + (local.startsWith("/exchange/") ? local.replaceAll(ANY_SEGMENTS, "#") : standardSpellingOf(pattern, local));
   try {
     const read = parse(destination, pattern);
     if (read?.pattern === pattern && read.name === name) return destination;

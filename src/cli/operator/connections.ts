@@ -8,7 +8,7 @@ import { addListFlags, type ListFlags, printList } from "./listing.ts";
 const WHO: Columns<Shape<typeof Connection>> = {
   ID: (row) => row.id,
   CLIENT: (row) => row.given_id || row.client_id,
-  LOGIN: (row) => row.username,
+  LOGIN: ({ username, vhost }) => (vhost === "/" ? username : `${username} in ${vhost}`.trim()),
   PROTOCOL: (row) => row.protocol,
   ADDRESS: (row) => row.remote_addr,
   IN: (row) => row.messages_in,
@@ -34,7 +34,9 @@ const CLOSED: Columns<Shape<typeof ClosedConnection>> = {
 export function defineConnections(command: Command): void {
   const closed = new Option("--closed", "List those that have closed, newest first, with the reasons");
   command
-    .description("Lists the STOMP and gRPC connections, or those with this text in their id, client, login or address.")
+    .description(
+      "Lists the STOMP and gRPC connections, or those with this text in their id, client, login, virtual host or address.",
+    )
     .addOption(closed.conflicts(["channel", "order"]))
     .option("--channel <channel>", "Only the subscribers to this channel")
     .option(

@@ -4,9 +4,11 @@
 // holds.
 
 import { setImmediate } from "node:timers";
+import { hostOf, localNameOf } from "../../broker/channel.ts";
 import { defer } from "../../broker/confirmation.ts";
 import { BrokerError } from "../../broker/errors.ts";
-import type { QueueLength, QueueRule } from "../../broker/queues/rules.ts";
+import type { QueueRule } from "../../broker/queues/rules.ts";
+import type { QueueLength } from "../../broker/queues/settings.ts";
 import type { EmbeddedBroker } from "../embedded-broker.ts";
 import {
   type Batch,
@@ -16,6 +18,7 @@ import {
   StorageLost,
   type StorageTask,
   type TaskResult,
+  type UnitRefusal,
 } from "../storage/storage.ts";
 import { type BatchReader, type NewPut, OpenBatch, type OpenUnit, type Put, refuseUnit } from "./batch.ts";
 import { LargeMessageQueue } from "./large-messages.ts";
@@ -29,9 +32,14 @@ const BULKY_BYTES = 256 * 1024;
 /** How many of the readers that called `readInTurn` join one batch. */
 const READERS_PER_BATCH = 64;
 
-const REFUSALS = {
-  "queue full": "is at its maxLength or maxBytes (STOMPGATE_QUEUES_FILE). Send again once consumers have made room",
-  removed: "no longer has that message, or a consumer holds it",
+const theQueue = (channel: string): string => `The queue ${JSON.stringify(localNameOf(channel))}`;
+const ONCE_ROOM = "Send again once consumers have made room.";
+const REFUSALS: Readonly<Record<UnitRefusal[1], (channel: string) => string>> = {
+  "queue full": (channel) =>
+    `${theQueue(channel)} is at its maxLength or maxBytes (STOMPGATE_QUEUES_FILE or STOMPGATE_DEFINITIONS_FILE). ${ONCE_ROOM}`,
+  limit: (channel) =>
+    `The virtual host ${JSON.stringify(hostOf(channel))} holds all the bytes that it may (STOMPGATE_VHOST_MAX_BYTES or max-bytes). ${ONCE_ROOM}`,
+  removed: (channel) => `${theQueue(channel)} no longer has that message, or a consumer holds it.`,
 };
 
 const DAMAGED = "This channel's stored messages are damaged. The server's log has the details.";
@@ -275,7 +283,7 @@ export class Committer {
     if (this.#readersInLine.size > 0 && !this.#closed) this.#next();
     const work: Batch = {
       ...clock.moment,
-      rules: queueRules.list === this.#storedRules ? undefined : queueRules.list,
+      ...(queueRules.list !== this.#storedRules && { rules: queueRules.list, hosts: queueRules.hosts }),
       settlements: batch.settlements.list,
       puts: batch.pack(),
       units: batch.units.map(({ first, end, settlements: { list, ignoresLimits } }) => ({
@@ -294,7 +302,7 @@ export class Committer {
   #confirm(batch: OpenBatch, { noRoom, refused, tasks }: CommitResult): OpenUnit[] {
     const refusals = new Map<number, BrokerError>();
     for (const [unit, failure, channel] of refused)
-      refusals.set(unit, new BrokerError(failure, `The queue ${JSON.stringify(channel)} ${REFUSALS[failure]}.`));
+      refusals.set(unit, new BrokerError(failure, REFUSALS[failure](channel)));
     const full = noRoom ? this.supervisor.noteFailure(new Error("the disk is nearly full")) : undefined;
     if (full) {
       batch.stored.reject(full);

@@ -1,4 +1,5 @@
 import type { Lease } from "../../broker/broker.ts";
+import { inHostOf } from "../../broker/channel.ts";
 import type { QueuePolicy } from "../../broker/message.ts";
 import type { Death } from "../../broker/queues/dead-letters.ts";
 import {
@@ -69,8 +70,9 @@ export class QueueLease implements Lease, DeliveryHistory {
     return this.#end("old place", undefined, (settlements) => settlements.addTo("release", this));
   }
 
-  moveTo(to: string, death?: Death, unit?: Settlements): Promise<void> {
+  moveTo(name: string, death?: Death, unit?: Settlements): Promise<void> {
     const { channel, sequence } = this;
+    const to = inHostOf(channel, name);
     return this.#end("moved", unit, ({ list }) => list.push({ kind: "move", channel, sequence, to, death }));
   }
 

@@ -1,5 +1,5 @@
 import type { PacedSubscription, QueueReceiver } from "../../broker/broker.ts";
-import { TEMPORARY_PREFIX } from "../../broker/channel.ts";
+import { localNameOf, TEMPORARY_PREFIX } from "../../broker/channel.ts";
 import { BrokerError } from "../../broker/errors.ts";
 import type { EmbeddedBroker } from "../embedded-broker.ts";
 import { Queue } from "./queue.ts";
@@ -75,7 +75,7 @@ export class OpenQueues {
     });
     const open = this.of(channel);
     if (open.length === 0) return;
-    const error = new BrokerError("removed", `The queue ${JSON.stringify(channel)} has been removed.`);
+    const error = new BrokerError("removed", `The queue ${JSON.stringify(localNameOf(channel))} has been removed.`);
     for (const queue of open) queue.isDiscarded = true;
     for (const queue of open) queue.dismissConsumers(error);
   }

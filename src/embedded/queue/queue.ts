@@ -9,7 +9,7 @@ import type { ChannelActivity } from "../../broker/management/activity.ts";
 import { coalesced } from "../../broker/primitives/microtasks.ts";
 import { Alarm } from "../../broker/primitives/timers.ts";
 import { dispositionInsteadOfDelivery, hasExpired } from "../../broker/queues/disposition.ts";
-import { makesRoom, type QueueSettings } from "../../broker/queues/rules.ts";
+import { makesRoom, type QueueSettings } from "../../broker/queues/settings.ts";
 import { Selector } from "../../broker/selector/selector.ts";
 import type { BatchReader, OpenBatch } from "../commit/batch.ts";
 import type { SettledEntry, Settlements } from "../commit/settlements.ts";

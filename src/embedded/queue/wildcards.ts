@@ -1,7 +1,7 @@
 // A wildcard subscription to queues becomes a consumer of each matching queue, once that queue has messages.
 
 import type { Lease, PacedSubscription, QueueReceiver } from "../../broker/broker.ts";
-import { DELAYED_EVENTS } from "../../broker/channel.ts";
+import { holdsDelayedEvents } from "../../broker/channel.ts";
 import { ChannelTrie } from "../../broker/channel-trie.ts";
 import type { BrokerError } from "../../broker/errors.ts";
 import type { ConsumerIdentity } from "../../broker/management/channel-manager.ts";
@@ -86,7 +86,7 @@ class WildcardSubscription {
     const { receiver } = this;
     if (this.closed || this.#joined.has(channel) || holdsDeadLetters(channel) !== holdsDeadLetters(this.#filter))
       return;
-    if (channel === DELAYED_EVENTS || receiver.mayRead?.(channel) === false) return;
+    if (holdsDelayedEvents(channel) || receiver.mayRead?.(channel) === false) return;
     if (this.#joined.size >= this.#sweepAt) this.#leaveEmptyQueues();
     const isOpen = this.#queues.of(channel).some(({ selector }) => selector === receiver.selector);
     const membership = new Membership(channel, this, !isOpen);

@@ -1,7 +1,7 @@
 import { TEMPORARY_PREFIX } from "../../broker/channel.ts";
 import { NUMBERING_KEPT_MS } from "../../broker/management/channel-manager.ts";
 import type { Pattern } from "../../broker/message.ts";
-import type { QueueLength } from "../../broker/queues/rules.ts";
+import type { QueueLength } from "../../broker/queues/settings.ts";
 import type { Sqlite } from "./file/sqlite.ts";
 
 export interface ChannelRow {
@@ -106,6 +106,11 @@ export class ChannelRows {
 
   get touched(): ChannelRow[] {
     return Array.from(this.#loaded.values(), ({ row }) => row);
+  }
+
+  /** Each touched row, with what it was when the transaction began. */
+  get changes(): Iterable<{ readonly row: ChannelRow; readonly original: ChannelRow }> {
+    return this.#loaded.values();
   }
 
   lastStored(name: string): number {

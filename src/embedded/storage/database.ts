@@ -1,4 +1,5 @@
-import { overflowOf, QueueRules } from "../../broker/queues/rules.ts";
+import { QueueRules } from "../../broker/queues/rules.ts";
+import { overflowOf } from "../../broker/queues/settings.ts";
 import { isEmpty, lengthOf } from "./channel-rows.ts";
 import { DamageControl, isDamage, type SkippedStep, type Suspect, type Unreadable } from "./damage/control.ts";
 import { replaceBlockedTables } from "./damage/last-page.ts";
@@ -7,6 +8,7 @@ import { DataFile } from "./file/data-file.ts";
 import { databaseFileIn, explainFailure, IN_MEMORY, openDataFolder } from "./file/data-folder.ts";
 import { DiskReserve } from "./file/disk-reserve.ts";
 import type { Sqlite } from "./file/sqlite.ts";
+import { hostBytesIn } from "./host-bytes.ts";
 import { queriesOn } from "./management/queries.ts";
 import { PutWriter } from "./puts.ts";
 import { claimFollowers, claimReady, type Followers, recoverClaims } from "./queue/claims.ts";
@@ -72,8 +74,11 @@ export class Database implements Storage {
   }
 
   async commit(batch: Batch): Promise<CommitResult> {
-    const { rules, puts, tasks } = batch;
-    if (rules) this.#rules.use(rules);
+    const { rules, hosts, puts, tasks } = batch;
+    if (rules) {
+      this.#rules.use(rules, hosts);
+      this.#caches.hostBytes.clear();
+    }
     const needsRoom = puts.targets.length > 0 || tasks.some(({ kind }) => kind === "probe" || kind === "piece");
     const pieceBytes = tasks.reduce((total, task) => total + (task.kind === "piece" ? task.bytes.byteLength : 0), 0);
     const noRoom = needsRoom && this.#diskReserve?.take(puts.records.byteLength + pieceBytes) === false;
@@ -167,7 +172,7 @@ export class Database implements Storage {
 }
 
 function freshCaches(sqlite: Sqlite): StorageCaches {
-  return { dedupIds: new DedupIds(sqlite), scans: new SelectorScans(sqlite) };
+  return { dedupIds: new DedupIds(sqlite), scans: new SelectorScans(sqlite), hostBytes: new Map() };
 }
 
 /** `turn` picks the read that goes first. The reads share one byte budget, so a fixed order could starve the last. */
@@ -193,8 +198,11 @@ function carryOut(transaction: StorageTransaction, batch: Batch, noRoom: boolean
   const limited = channels.touched.filter(
     ({ pattern, name }) => pattern === "queues" && overflowOf(rules.of(name)) === "refuse",
   );
+  const hostBytes = [...hostBytesIn(transaction)];
+  for (const [host, bytes] of hostBytes) transaction.hostBytes.set(host, bytes);
   return {
     noRoom,
+    hostBytes,
     refused: puts.refused,
     timestamp,
     sequences: puts.sequences.buffer,

@@ -1,9 +1,11 @@
 // Writes a batch's new messages. Each unit is checked before any of it is applied, so nothing needs to be undone.
 import { crc32 } from "node:zlib";
+import { hostPrefixOf } from "../../broker/channel.ts";
 import { DEFAULT_PRIORITY } from "../../broker/message.ts";
-import { fits, makesRoom, overflowOf } from "../../broker/queues/rules.ts";
+import { fits, makesRoom, overflowOf } from "../../broker/queues/settings.ts";
 import { type ChannelRow, count, lengthOf } from "./channel-rows.ts";
 import type { SqlValue } from "./file/sqlite.ts";
+import { hostBytesIn, MESSAGE_BYTES } from "./host-bytes.ts";
 import { giveLarge } from "./large-records.ts";
 import { dedupKeyOf } from "./queue/dedup-ids.ts";
 import { busyGroups, type EntryRow, withdrawable } from "./queue/entries.ts";
@@ -73,9 +75,11 @@ export class PutWriter {
     const transaction = this.#transaction;
     const missing = unit.settlements.find((each) => each.kind === "withdraw" && !withdrawable(transaction, each));
     const queue = missing?.kind === "withdraw" ? missing.channel : this.#queueWithoutRoomFor(unit)?.name;
-    if (queue !== undefined) this.refused.push([index, missing ? "removed" : "queue full", queue]);
+    const channel = queue ?? this.#inHostWithoutRoomFor(unit);
+    if (channel !== undefined)
+      this.refused.push([index, missing ? "removed" : queue ? "queue full" : "limit", channel]);
     else for (const settlement of unit.settlements) applySettlement(transaction, settlement);
-    return queue === undefined;
+    return channel === undefined;
   }
 
   /** The sequence of the first message kept for a channel, from the put `from` on. */
@@ -136,6 +140,19 @@ export class PutWriter {
       if (!fits(settings, ++length.count, length.bytes)) return queue;
     }
     return undefined;
+  }
+
+  /** A unit that acknowledges as much as it sends is taken even so, or its worker could never make room. */
+  #inHostWithoutRoomFor({ first, end, settlements, ignoresLimits }: Unit): string | undefined {
+    const channel = ignoresLimits || first === end ? undefined : this.#channelOf(first).name;
+    const maxBytes = channel === undefined ? undefined : this.#transaction.rules.hostOf(channel)?.maxBytes;
+    if (channel === undefined || maxBytes === undefined) return undefined;
+    let growth = 0;
+    for (let put = first; put < end; put++) growth += this.#field(put, PUT.size) + MESSAGE_BYTES;
+    for (const each of settlements)
+      if (each.kind === "remove") growth -= each.bytes + MESSAGE_BYTES * each.sequences.length;
+    const held = hostBytesIn(this.#transaction).get(hostPrefixOf(channel)) ?? 0;
+    return growth > 0 && held + growth > maxBytes ? channel : undefined;
   }
 
   #accept(put: number): void {

@@ -14,7 +14,9 @@ import type {
 import type { Pattern } from "../../broker/message.ts";
 import type { Death } from "../../broker/queues/dead-letters.ts";
 import type { Declaration } from "../../broker/queues/declarations.ts";
-import type { QueueLength, QueueRule } from "../../broker/queues/rules.ts";
+import type { HostRules } from "../../broker/queues/policies.ts";
+import type { QueueRule } from "../../broker/queues/rules.ts";
+import type { QueueLength } from "../../broker/queues/settings.ts";
 
 /** A body larger than this is written in pieces of this size, one piece per commit. */
 export const PIECE_BYTES = 2 * 1024 * 1024;
@@ -72,8 +74,9 @@ export interface Batch {
   readonly now: number;
   /** The system's date, for timestamps. */
   readonly date: number;
-  /** Present only when the queue rules have changed. */
+  /** These two are present only when they have changed. */
   readonly rules?: readonly QueueRule[] | undefined;
+  readonly hosts?: ReadonlyMap<string, HostRules> | undefined;
   /** The settlements that do not stand or fall with any put. They are never refused. */
   readonly settlements: readonly Settlement[];
   readonly puts: Puts;
@@ -278,12 +281,12 @@ export const ROW = {
   death: 9, record: 10, recordEnd: 11, length: 12,
 } as const;
 
-export type UnitRefusal = readonly [unit: number, failure: "queue full" | "removed", channel: string];
+export type UnitRefusal = readonly [unit: number, failure: "queue full" | "limit" | "removed", channel: string];
 
 export interface CommitResult {
   /** The disk is nearly full: every put was left out, each with its unit, and the rest was done. */
   readonly noRoom: boolean;
-  /** The units that were left out, by position: a queue was full, or a message to withdraw was not there. */
+  /** The units that were left out, by position: a queue or a virtual host was full, or a message to withdraw was not there. */
   readonly refused: readonly UnitRefusal[];
   /** The date given to the batch's messages. */
   readonly timestamp: number;
@@ -295,6 +298,8 @@ export interface CommitResult {
   readonly grown: readonly string[];
   /** The new lengths of the queues that the batch touched, if they refuse messages when full. */
   readonly lengths: readonly (readonly [channel: string, length: QueueLength])[];
+  /** The same for the virtual hosts that have a limit on bytes. */
+  readonly hostBytes: readonly (readonly [prefix: string, bytes: number])[];
   readonly expired: readonly (readonly [channel: string, count: number])[];
   readonly deadLettered: number;
   readonly overflowed: number;

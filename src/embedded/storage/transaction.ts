@@ -22,6 +22,8 @@ export function sliceOf<T extends { readonly size: number }>(rows: T[]): T[] {
 export interface StorageCaches {
   readonly dedupIds: DedupIds;
   readonly scans: SelectorScans;
+  /** By prefix, as of the last commit: see host-bytes.ts. */
+  readonly hostBytes: Map<string, number>;
 }
 
 /** What the steps of one transaction share, and what they have to report. */
@@ -31,6 +33,7 @@ export class StorageTransaction {
   readonly rules: QueueRules;
   readonly dedupIds: DedupIds;
   readonly scans: SelectorScans;
+  readonly hostBytes: StorageCaches["hostBytes"];
   readonly damage: DamageControl;
   /** Steady time, for what is due. */
   readonly now: number;
@@ -61,7 +64,7 @@ export class StorageTransaction {
   constructor(
     sqlite: Sqlite,
     rules: QueueRules,
-    { dedupIds, scans }: StorageCaches,
+    { dedupIds, scans, hostBytes }: StorageCaches,
     damage: DamageControl,
     now: number,
     timestamp: number,
@@ -71,6 +74,7 @@ export class StorageTransaction {
     this.rules = rules;
     this.dedupIds = dedupIds;
     this.scans = scans;
+    this.hostBytes = hostBytes;
     this.damage = damage;
     this.now = now;
     this.timestamp = timestamp;

@@ -6,6 +6,7 @@ import { BoundedMap } from "../../broker/primitives/bounded-map.ts";
 import { Semaphore } from "../../broker/primitives/semaphore.ts";
 import { type Declaration, type Declarations, settingsOf } from "../../broker/queues/declarations.ts";
 import type { QueueRules } from "../../broker/queues/rules.ts";
+import { type Exchange, NO_ROUTER } from "../../broker/router.ts";
 import { GATEWAY_CAPABILITIES, requireOfGateway } from "./capabilities.ts";
 
 const MAX_DECLARED = 100_000;
@@ -15,6 +16,7 @@ const MAX_DELETE_CALLS = 8;
 /** A gateway's temporary queues, and the settings that concern only its own consumers. */
 export class GatewayDeclarations implements Declarations {
   readonly temporaryPrefix = GATEWAY_TEMPORARY_PREFIX;
+  router = NO_ROUTER;
   readonly #rules: QueueRules;
   readonly #channels: ChannelManager;
   readonly #byQueue = new Map<string, Declaration>();
@@ -31,9 +33,17 @@ export class GatewayDeclarations implements Declarations {
     return this.#byQueue.get(queue);
   }
 
-  /** Always 0, because `declare` refuses bindings. */
-  countBindings(): number {
-    return 0;
+  exchangeOf(topic: string): Exchange | undefined {
+    return this.router.exchangeOf(topic);
+  }
+
+  /** Only the definitions file binds queues, because `declare` refuses to. */
+  countBindings(topic: string): number {
+    return this.router.route(topic, undefined, () => false)?.queues.length ?? 0;
+  }
+
+  boundIn(): [] {
+    return [];
   }
 
   /** This and `holdsAnything` guard declarations that destroy messages, which a gateway refuses anyway. */

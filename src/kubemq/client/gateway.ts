@@ -13,6 +13,8 @@ import type {
 } from "../../broker/broker.ts";
 import { endLease, type InFlight, type LeaseVerdict, putBack, type Send } from "../../broker/broker.ts";
 import { requirePolicy } from "../../broker/capabilities.ts";
+import { localNameOf } from "../../broker/channel.ts";
+import { ChannelTrie } from "../../broker/channel-trie.ts";
 import { ActivityLog } from "../../broker/management/activity.ts";
 import type { ChannelManager } from "../../broker/management/channel-manager.ts";
 import {
@@ -26,8 +28,11 @@ import {
   sizeOf,
 } from "../../broker/message.ts";
 import { pause } from "../../broker/primitives/timers.ts";
+import { queuesForDead } from "../../broker/queues/disposition.ts";
 import { deathTagsOf } from "../../broker/queues/header-names.ts";
-import { type QueueRule, QueueRules, withExpiry, withImmediateExpiry } from "../../broker/queues/rules.ts";
+import { type QueueRule, QueueRules } from "../../broker/queues/rules.ts";
+import { withExpiry, withImmediateExpiry } from "../../broker/queues/settings.ts";
+import { type Route, Unroutable } from "../../broker/router.ts";
 import { Tags } from "../../broker/tags.ts";
 import { KUBEMQ_MAX_DELIVERIES } from "../protocol.ts";
 import { GATEWAY_CAPABILITIES, requireOfGateway } from "./capabilities.ts";
@@ -56,10 +61,15 @@ function heldBytesOf(message: Message): number {
   return 2 * sizeOf(message);
 }
 
+function withDeathTags(message: Message, death: Message["death"]): Message {
+  return death ? { ...message, tags: Tags.of(new Map([...message.tags, ...deathTagsOf(death)])) } : message;
+}
+
 /** `Broker` over KubeMQ's gRPC service. It keeps nothing that KubeMQ would not give back after a crash. */
 export class Gateway implements Broker {
   readonly name = "kubemq";
   readonly counters: BrokerCounters = { deadLettered: 0, expired: 0, overflowed: 0, undeliverable: 0 };
+  readonly unroutable = new Unroutable();
   readonly declarations: GatewayDeclarations;
   readonly channels: ChannelManager;
   readonly capabilities = GATEWAY_CAPABILITIES;
@@ -68,6 +78,9 @@ export class Gateway implements Broker {
   readonly #activity: ActivityLog;
   readonly #senders: { events: EventSender; store: EventSender; queues: QueueSender };
   readonly #events: SharedSubscriptions<EventReceive, EventReceiver>;
+  /** The topics that this gateway's own clients subscribe to. KubeMQ does not tell who else does. */
+  readonly #listening = ChannelTrie.ofSubscriptions<object>();
+  readonly #isHeard = (topic: string): boolean => this.#listening.match(topic).length > 0;
   readonly #pendingResponders = new PendingSubscriptions();
   readonly #responders: Record<RequestPattern, SharedSubscriptions<WireRequest, RequestReceiver>>;
   readonly #storeContext: StoreContext;
@@ -76,13 +89,12 @@ export class Gateway implements Broker {
   #closing: Promise<void> | undefined;
 
   constructor(settings: GatewaySettings, options: GatewayOptions) {
-    const { clock, queueRules = [] } = options;
+    const { clock, queueRules = [], router } = options;
     const link = new KubemqLink(settings, options);
     const poller = new BacklogPoller(link);
     const pendingEvents = new PendingSubscriptions();
     this.#link = link;
     this.queueRules = new QueueRules(Math.min(settings.maxDeliveries, KUBEMQ_MAX_DELIVERIES));
-    this.queueRules.use(queueRules);
     this.#activity = new ActivityLog(clock);
     this.#events = new SharedSubscriptions(link, pendingEvents, this.#activity, EVENT_SOURCE);
     const responders = (pattern: RequestPattern): SharedSubscriptions<WireRequest, RequestReceiver> =>
@@ -96,9 +108,18 @@ export class Gateway implements Broker {
     };
     const kept = { bytes: 0, limit: settings.maxBufferedBytes * KEPT_SHARE };
     const { counters, queueRules: rules } = this;
-    this.#queueContext = { link, poller, counters, rules, sender: this.#senders.queues, kept };
+    this.#queueContext = {
+      link,
+      poller,
+      counters,
+      rules,
+      sender: this.#senders.queues,
+      kept,
+      publish: (event) => this.#publish(event),
+    };
     this.channels = new KubemqManager(poller, this.#storeContext, this.#activity);
     this.declarations = new GatewayDeclarations(rules, this.channels);
+    this.useQueueRules(queueRules, router);
   }
 
   get available(): boolean {
@@ -106,8 +127,41 @@ export class Gateway implements Broker {
   }
 
   send({ pattern, message, policy }: Send): InFlight {
-    const confirmation = pattern === "queues" ? this.#enqueue(message, policy) : this.#send(pattern, message);
-    return { confirmation, bytes: heldBytesOf(message), pausesSender: false };
+    const copies = pattern === "events" ? 1 + this.declarations.countBindings(message.channel) : 1;
+    const confirmation =
+      pattern === "queues"
+        ? this.#enqueue(message, policy)
+        : pattern === "events"
+          ? this.#publish(message, policy)
+          : this.#send(pattern, message);
+    return { confirmation, bytes: copies * heldBytesOf(message), pausesSender: false };
+  }
+
+  routeOf(topic: string, tags: Tags): Route & { readonly isHeard: boolean } {
+    const { topics, queues } = this.declarations.router.route(topic, tags, this.#isHeard) ?? {
+      topics: [topic],
+      queues: [],
+    };
+    return { topics, queues, isHeard: topics.some(this.#isHeard) };
+  }
+
+  /** Sends an event to each queue and topic that it is routed to. KubeMQ takes those copies one by one. */
+  #publish(event: Message, asked?: QueuePolicy): Promise<void> {
+    const { channel, tags, death } = event;
+    const { topics, queues: bound, isHeard } = this.routeOf(channel, tags);
+    const queues = death ? queuesForDead(event, death, bound, isHeard) : bound;
+    if (queues.length === 0 && !isHeard) this.unroutable.count(channel);
+    if (queues.length === 0 && topics.length === 1 && topics[0] === channel && !death)
+      return this.#send("events", event);
+    const copy = { ...withDeathTags(event, death), topic: localNameOf(channel) };
+    const policy = death ? {} : asked;
+    if (policy && queues.length > 0) requirePolicy(this.capabilities, policy);
+    const all = Promise.all([
+      ...queues.map((queue) => this.#enqueue({ ...copy, channel: queue }, policy)),
+      ...topics.map((topic) => this.#send("events", { ...copy, channel: topic })),
+    ]).then(() => {});
+    all.catch(() => {});
+    return all;
   }
 
   #enqueue(message: Message, asked?: QueuePolicy): Promise<void> {
@@ -119,10 +173,7 @@ export class Gateway implements Broker {
     const hasTaker = (): boolean => this.#queues.get(message.channel)?.hasIdleConsumer === true;
     const settings = this.queueRules.of(message.channel);
     const policy = asked && withImmediateExpiry(asked, settings, hasTaker, this.#link.clock);
-    const told = asked?.death
-      ? { ...message, tags: Tags.of(new Map([...message.tags, ...deathTagsOf(asked.death)])) }
-      : message;
-    return this.#send("queues", told, withExpiry(policy, settings, this.#link.clock));
+    return this.#send("queues", withDeathTags(message, asked?.death), withExpiry(policy, settings, this.#link.clock));
   }
 
   sendTogether(sends: readonly Send[], answers: readonly LeaseVerdict[]): InFlight {
@@ -153,8 +204,9 @@ export class Gateway implements Broker {
     return id ? id.replace(/[^\w.-]/g, "_") : `${timestamp.toString(36)}.${sequence}`;
   }
 
-  useQueueRules(rules: readonly QueueRule[]): void {
-    this.queueRules.use(rules);
+  useQueueRules(rules: readonly QueueRule[], router = this.declarations.router): void {
+    this.declarations.router = router;
+    this.queueRules.use(rules, router.hosts);
   }
 
   request(request: Request): PendingRequest {
@@ -177,7 +229,13 @@ export class Gateway implements Broker {
   }
 
   subscribeToEvents(channel: string, group: string, receiver: EventReceiver): BrokerSubscription {
-    return subscribeToEvents(this.#events, channel, group, receiver);
+    const subscription = subscribeToEvents(this.#events, channel, group, receiver);
+    this.#listening.add(channel, subscription);
+    const close = (): void => {
+      this.#listening.remove(channel, subscription);
+      subscription.close();
+    };
+    return { live: subscription.live, close };
   }
 
   subscribeToStore(channel: string, group: string, start: StoreStart, receiver: StoreReceiver): PacedSubscription {

@@ -1,6 +1,7 @@
 import type { Clock } from "../../broker/clock.ts";
 import type { LogWriter } from "../../broker/log.ts";
 import type { QueueRule } from "../../broker/queues/rules.ts";
+import type { Router } from "../../broker/router.ts";
 import type { Scheduler } from "../../broker/sharing/scheduler.ts";
 
 export interface GatewaySettings {
@@ -20,4 +21,5 @@ export interface GatewayOptions {
   readonly scheduler: Scheduler;
   readonly log: LogWriter;
   readonly queueRules?: readonly QueueRule[];
+  readonly router?: Router;
 }

@@ -1,6 +1,6 @@
 // Converts between the broker's messages and KubeMQ's, for the gateway.
 import type { EventReceive, QueueMessage } from "../../../gen/kubemq_pb.ts";
-import { channelProblem } from "../../broker/channel.ts";
+import { channelProblem, localNameOf } from "../../broker/channel.ts";
 import { BrokerError } from "../../broker/errors.ts";
 import type { Message, QueuedMessage, StoredMessage } from "../../broker/message.ts";
 import { type Death, holdsDeadLetters, originOfDeadLetters } from "../../broker/queues/dead-letters.ts";
@@ -16,7 +16,9 @@ import {
   IS_TEXT,
   LAST_REASON,
   SERVER_TAGS,
+  TOPIC,
 } from "../../broker/queues/header-names.ts";
+import { exchangeNameOf } from "../../broker/router.ts";
 import { looksLike, type Tag, Tags, USER_TAG } from "../../broker/tags.ts";
 import { KUBEMQ_MAX_DELIVERIES, NANOSECONDS_PER_MS } from "../protocol.ts";
 
@@ -33,10 +35,11 @@ export interface WireContent {
   readonly Tags: Record<string, string>;
 }
 
-export function contentOf({ channel, metadata, body, tags, isText }: Message): WireContent {
+export function contentOf({ channel, metadata, body, tags, isText, topic }: Message): WireContent {
   const Metadata = metadata === "" && body.length === 0 ? EMPTY_PLACEHOLDER : metadata;
   const content = { Channel: channel, Metadata, Body: body, Tags: Object.fromEntries(tags) };
   if (isText) content.Tags[IS_TEXT] = "true";
+  if (topic) content.Tags[TOPIC] = topic;
   return content;
 }
 
@@ -85,6 +88,8 @@ export function eventOf(event: EventReceive): Message {
     body,
     id,
     isText: IS_TEXT in event.Tags || undefined,
+    topic: channelIn(event.Tags[TOPIC]) || undefined,
+    death: DEATH_TAGS.origin in event.Tags ? deathOf(event, channel) : undefined,
   };
 }
 
@@ -113,6 +118,7 @@ export function queuedOf(wire: QueueMessage, channel: string, receiveCount: numb
     body: wire.Body,
     id: tags[FIRST_ID] ?? wire.MessageID,
     isText: IS_TEXT in tags || undefined,
+    topic: channelIn(tags[TOPIC]) || undefined,
     clientId: wire.ClientID,
     sequence: Number(attributes?.Sequence ?? 0n),
     timestamp: Number((attributes?.Timestamp ?? 0n) / NANOSECONDS_PER_MS),
@@ -124,7 +130,7 @@ export function queuedOf(wire: QueueMessage, channel: string, receiveCount: numb
       // Expiry travels as a tag. KubeMQ's own has whole seconds, a 12-hour limit, and no count of what expired.
       expiresAt: stays ? undefined : numberIn(tags[EXPIRES_AT]),
       expiresByRule: tags[EXPIRES_BY_RULE] === "true" || undefined,
-      expiresTo: death ? undefined : expiresToIn(tags[EXPIRES_TO]),
+      expiresTo: death ? undefined : channelIn(tags[EXPIRES_TO]),
       maxDeliveries: limit && limit !== KUBEMQ_MAX_DELIVERIES ? limit : undefined,
       deadLetterChannel: policy?.MaxReceiveQueue || undefined,
     },
@@ -140,16 +146,20 @@ export function historyTagsOf({ deliveries, failures, reason, death }: QueuedMes
   return tags;
 }
 
-function deathOf({ Tags: tags, Attributes: attributes }: QueueMessage, channel: string): Death | undefined {
-  const tagged = tags[DEATH_TAGS.origin];
+function deathOf(
+  { Tags: tags, Attributes: attributes }: Pick<QueueMessage, "Tags" | "Attributes">,
+  channel: string,
+): Death | undefined {
+  const [tagged, topic] = [tags[DEATH_TAGS.origin], tags[TOPIC]];
   // A dead letter that is moved back keeps its tags. So tags that name this queue as the origin are out of date.
-  if (tagged === undefined || tagged === channel) {
-    const origin = attributes?.ReRoutedFromQueue || originOfDeadLetters(channel);
+  if (tagged === undefined || tagged === localNameOf(channel)) {
+    const origin = localNameOf(attributes?.ReRoutedFromQueue ?? "") || originOfDeadLetters(channel);
     return origin === undefined ? undefined : { origin };
   }
   const [deliveries, at] = [numberIn(tags[DEATH_TAGS.deliveries]), numberIn(tags[DEATH_TAGS.at])];
   return {
-    origin: tagged,
+    origin: localNameOf(tagged),
+    ...(topic && { topic: "", via: { exchange: exchangeNameOf(topic) } }),
     cause: tags[DEATH_TAGS.cause] as Death["cause"],
     reason: tags[DEATH_TAGS.reason],
     deliveries,
@@ -161,7 +171,7 @@ function numberIn(tag: string | undefined): number | undefined {
   return tag !== undefined && /^\d{1,16}$/.test(tag) ? Number(tag) : undefined;
 }
 
-/** An SDK can write any tag. One that names no possible queue stands for the usual dead-letter queue. */
-function expiresToIn(tag: string | undefined): string | undefined {
-  return tag && channelProblem(tag, false) ? "" : tag;
+/** An SDK can write any tag. One that is no possible local name gives "". */
+function channelIn(tag: string | undefined): string | undefined {
+  return tag && (channelProblem(tag, false) ? "" : localNameOf(tag));
 }

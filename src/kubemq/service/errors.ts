@@ -60,7 +60,9 @@ export function refusalOf(error: unknown): ConnectError | undefined {
   if (error instanceof ConnectError) return error;
   if (!(error instanceof BrokerError)) return undefined;
   if (error.failure === "timeout") return kubemqError(301);
-  if (error.failure === "too large") return new ConnectError(error.message, Code.ResourceExhausted);
+  if (error.failure === "denied") return kubemqError(412, error.message);
+  if (error.failure === "too large" || error.failure === "limit")
+    return new ConnectError(error.message, Code.ResourceExhausted);
   if (error.failure === "queue full") return new ConnectError(`queue full: ${error.message}`, Code.ResourceExhausted);
   if (error.failure === "invalid") return invalid(error.message);
   return kubemqError(302, error.message);

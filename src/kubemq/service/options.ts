@@ -1,10 +1,10 @@
 import type { ClientNames } from "../../access/clients/admitted-client.ts";
 import type { Auditor } from "../../access/clients/audit.ts";
 import type { ConnectionLimits } from "../../access/clients/quotas.ts";
-import type { Gatekeeper } from "../../access/gatekeeper.ts";
+import type { Enter, Gatekeeper } from "../../access/gatekeeper.ts";
 import type { TrustedProxies } from "../../access/network/addresses.ts";
 import type { TerminateTls } from "../../access/network/listener.ts";
-import type { HostBroker } from "../../broker/broker.ts";
+import type { ClientBroker, HostBroker } from "../../broker/broker.ts";
 import type { Clock } from "../../broker/clock.ts";
 import type { LogWriter } from "../../broker/log.ts";
 import type { ConnectionDirectory } from "../../broker/management/connections.ts";
@@ -18,9 +18,11 @@ export interface Reporter extends Auditor {
   warn(kind: "losing events", client: ClientNames, channel: string): void;
 }
 
+export type ServedBroker = ClientBroker & Pick<HostBroker, "pendingRequest">;
+
 export interface ServiceOptions {
-  readonly broker: HostBroker;
   readonly gatekeeper: Gatekeeper;
+  readonly enter: Enter<ServedBroker>;
   readonly proxies: TrustedProxies;
   readonly tlsTerminator: TerminateTls;
   readonly reporter: Reporter;

@@ -4,6 +4,7 @@ import { HANDSHAKE_MS, type QuotaShare } from "../../access/clients/quotas.ts";
 import type { Principal } from "../../access/gatekeeper.ts";
 import { formatAddress } from "../../access/network/addresses.ts";
 import type { Address, ClientCertificate } from "../../access/network/listener.ts";
+import { DEFAULT_HOST } from "../../broker/channel.ts";
 import type { Cancel } from "../../broker/clock.ts";
 import { defer } from "../../broker/confirmation.ts";
 import type { ConnectionStatus, OpenConnection, SubscriptionStatus } from "../../broker/management/connections.ts";
@@ -48,6 +49,7 @@ export class GrpcPeer implements OpenConnection {
   certificate: ClientCertificate | undefined;
   /** From the latest login of any of its calls. */
   principal: Principal | undefined;
+  host = DEFAULT_HOST;
   isSecure = false;
   /** The first identity, and the first ClientID, that any of its calls had. */
   identity = "";
@@ -109,6 +111,7 @@ export class GrpcPeer implements OpenConnection {
       clientId: identity || givenId || id,
       givenId,
       username: identity,
+      vhost: this.host,
       version: "",
       transport: this.isSecure ? "tls" : "tcp",
       remoteAddress: formatAddress(this.address),
@@ -182,6 +185,6 @@ export class GrpcPeer implements OpenConnection {
     this.closeReason ??= closeReason;
     for (const call of [...this.calls]) call.dismiss(closeReason);
     this.closing.abort();
-    this.quotas.giveBack("identity");
+    this.quotas.giveBack("identity", "host", "user");
   }
 }

@@ -31,6 +31,8 @@ const KUBEMQ_VERSION = "2.4.0";
 const MAX_PING_BYTES = 1024;
 const TIMEOUT_UNITS_MS: Record<string, number> = { H: 3_600_000, M: 60_000, S: 1000, m: 1, u: 1e-3, n: 1e-6 };
 const CONTENT_TYPE = /^application\/grpc(\+proto)?(;|$)/;
+/** Picks a call's virtual host, as `host` does in a CONNECT. */
+const HOST_METADATA = "stompgate-vhost";
 const PING_PATH = pathOf(kubemq.method.ping);
 
 /** Gives each HTTP/2 stream to its RPC, once it is known who is calling. */
@@ -61,14 +63,19 @@ export class Router {
   }
 
   async #start(call: ServerCall, headers: IncomingHttpHeaders): Promise<void> {
-    const { clock, proxies } = this.#options;
+    const { clock, proxies, enter } = this.#options;
     const method = this.#methods.get(headers[":path"] ?? "");
     if (!method) throw new ConnectError("the service kubemq.kubemq has no such method", Code.Unimplemented);
     const timeout = headers["grpc-timeout"];
     if (timeout !== undefined) this.#enforceDeadline(call, String(timeout));
     const client = proxies.clientOf(call.peer.address, headers["x-forwarded-for"]);
-    const principal = await this.#logins.identify(call.peer, client, headers.authorization ?? "");
-    call.principal = principal;
+    const { peer } = call;
+    const login = await this.#logins.identify(peer, client, headers.authorization ?? "");
+    const { tenant: principal, broker } = enter(login, String(headers[HOST_METADATA] ?? ""));
+    // A connection that is closing has given its places back, and must not take another.
+    const full = !peer.closeReason && peer.quotas.takeFor(principal);
+    if (full) throw new ConnectError(`connection limit reached: ${full}`, Code.ResourceExhausted);
+    peer.principal = call.principal = principal;
     call.endIfWithdrawn();
     if (principal.endsAt !== undefined) {
       const expire = (): void => call.fail(kubemqError(421, "token expired"));
@@ -77,7 +84,7 @@ export class Router {
     }
     if (call.stopped) return;
     const caller = new Caller(principal, call.peer, formatAddress(client), this.#options);
-    call.start(method({ ...this.#options, call, caller, userAgent: headers["user-agent"] ?? "" }));
+    call.start(method({ ...this.#options, broker, call, caller, userAgent: headers["user-agent"] ?? "" }));
   }
 
   #enforceDeadline(call: ServerCall, timeout: string): void {

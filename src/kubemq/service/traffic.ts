@@ -1,3 +1,4 @@
+import { localNameOf } from "../../broker/channel.ts";
 import type { Clock } from "../../broker/clock.ts";
 import { ConnectionTraffic, type SubscriptionStatus } from "../../broker/management/connections.ts";
 import type { Pattern } from "../../broker/message.ts";
@@ -33,7 +34,7 @@ export class PeerTraffic extends ConnectionTraffic {
   /** Adds a subscription to those that an operator sees. To remove it, delete the returned row from `rows`. */
   list(pattern: Pattern, channel: string): SubscriptionRow {
     const id = String(++this.#listed);
-    const row = { id, destination: channel, pattern, channel, ack: "auto", unsettled: 0, dropped: 0 };
+    const row = { id, destination: localNameOf(channel), pattern, channel, ack: "auto", unsettled: 0, dropped: 0 };
     this.rows.add(row);
     return row;
   }

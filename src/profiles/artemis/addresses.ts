@@ -3,9 +3,9 @@
 
 import { requireFeature } from "../../broker/capabilities.ts";
 import { ANY_SEGMENTS, DURABLE_PREFIX, hasWildcard } from "../../broker/channel.ts";
+import { channelOf, looseNameOf } from "../../broker/channel-name.ts";
 import { holdsDeadLetters } from "../../broker/queues/dead-letters.ts";
 import type { Collector } from "../commands.ts";
-import { channelOf, looseNameOf } from "../names/channel-name.ts";
 import { type Destination, invalidDestination, type Named, type Naming } from "../names/destination.ts";
 import { Postponed } from "../postponed.ts";
 import type { Profile } from "../profile.ts";

@@ -1,9 +1,9 @@
 // ActiveMQ Artemis, as a stock broker behaves whose acceptor has /queue/ and /topic/ as its prefixes.
 
+import { looseNameOf } from "../../broker/channel-name.ts";
 import { DEFAULT_PRIORITY, type QueuedMessage } from "../../broker/message.ts";
 import type { Header } from "../../codec/encoder.ts";
 import { ACK_MODES } from "../commands.ts";
-import { looseNameOf } from "../names/channel-name.ts";
 import type { RoutingType } from "../names/destination.ts";
 import type { SendDraft } from "../reading/send.ts";
 import type { SubscribeDraft, UnsubscribeDraft } from "../reading/subscribe.ts";

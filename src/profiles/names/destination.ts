@@ -1,10 +1,10 @@
 import { Buffer } from "node:buffer";
+import { channelOf, type WildcardUse } from "../../broker/channel-name.ts";
 import type { Pattern } from "../../broker/message.ts";
 import { quote } from "../../codec/frame.ts";
 import { ProtocolError } from "../refusals.ts";
 import type { ProfileSettings } from "../settings.ts";
 import type { NameRow } from "../table.ts";
-import { channelOf, type WildcardUse } from "./channel-name.ts";
 import { PREFIXES } from "./prefixes.ts";
 
 export interface Destination {
@@ -15,8 +15,6 @@ export interface Destination {
   readonly text: string;
   /** The part of `text` before the name. */
   readonly prefix: string;
-  /** The part of `channel` before the name. It is "" except for an exchange, whose channels share a prefix. */
-  readonly space: string;
   /** The exchange, if the destination was written with /exchange/. */
   readonly exchange?: string;
   /** True for /temp-queue/ and /temp-topic/, whose names mean a different channel on each connection. */
@@ -117,7 +115,6 @@ export class Naming {
       channel,
       text: prefix + name,
       prefix,
-      space: "",
       isLocal: false,
       isUntyped: !lastPrefix && !routingType,
     };

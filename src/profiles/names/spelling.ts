@@ -1,7 +1,8 @@
-import { hasWildcard, isOwn, OWN_PREFIX } from "../../broker/channel.ts";
+import { hasWildcard, isOwn } from "../../broker/channel.ts";
+import { looseNameOf } from "../../broker/channel-name.ts";
 import type { Message } from "../../broker/message.ts";
+import { exchangeDestinationOf } from "../../broker/router.ts";
 import type { ProfileSettings } from "../settings.ts";
-import { looseNameOf } from "./channel-name.ts";
 import type { Destination } from "./destination.ts";
 import { PREFIXES } from "./prefixes.ts";
 
@@ -14,9 +15,6 @@ export interface Spelling {
 
 type SpellingRules = Pick<ProfileSettings, "echoDestination" | "looseNames">;
 
-/** Begins the channels of an exchange's topics. */
-export const EXCHANGE_PREFIX = `${OWN_PREFIX}exchange.`;
-
 const nothing = (): string => "";
 const asItIs = (name: string): string => name;
 const slashed = (channel: string): string => channel.replaceAll(".", "/");
@@ -27,21 +25,25 @@ export function standardSpellingOf(pattern: Destination["pattern"], channel: str
 
 /** The destination to show for a channel that the subscriber did not name, such as a message's original topic. */
 export function spellingOf(pattern: "events" | "queues", channel: string, rules: SpellingRules): string {
-  if (!rules.echoDestination) return standardSpellingOf(pattern, channel);
-  if (!channel.startsWith(EXCHANGE_PREFIX)) return PREFIXES[pattern][0] + looseNameOf(channel);
-  const [exchange = "", ...key] = channel.slice(EXCHANGE_PREFIX.length).split(".");
-  return `/exchange/${looseNameOf(exchange).replaceAll("%2E", ".")}/${looseNameOf(key.join("."))}`.replace(/\/$/, "");
+  const usual = rules.echoDestination
+    ? PREFIXES[pattern][0] + looseNameOf(channel)
+    : standardSpellingOf(pattern, channel);
+  return (pattern === "events" && exchangeDestinationOf(channel)) || usual;
 }
 
-/** With `showsTopic`, a queue's message that came from a topic names that topic. */
+/** With `showsTopic`, a message that was routed here from a topic names that topic. */
 export function spellingFor(destination: Destination, rules: SpellingRules, showsTopic?: boolean): Spelling {
   const { pattern, channel } = destination;
   const whole = wholeOf(destination, rules);
-  if (pattern === "queues" && showsTopic)
-    return { start: "", rest: ({ topic }) => (topic === undefined ? whole : spellingOf("events", topic, rules)) };
-  if (pattern === "reply" || destination.isAlias || !hasWildcard(channel)) return { start: whole, rest: nothing };
-  const { start, spell } = partsOf(destination, rules);
-  return { start, rest: (message) => spell(message.channel) };
+  const isExact = pattern === "reply" || destination.isAlias || !hasWildcard(channel);
+  if (pattern === "events" && exchangeDestinationOf(channel) && destination.exchange)
+    return { start: "", rest: (message) => spellingOf("events", message.topic ?? message.channel, rules) };
+  const { start, spell } = isExact ? { start: whole, spell: nothing } : partsOf(destination, rules);
+  if (!showsTopic) return { start, rest: isExact ? nothing : (message) => spell(message.channel) };
+  return {
+    start: "",
+    rest: ({ topic, channel: own }) => (topic === undefined ? start + spell(own) : spellingOf("events", topic, rules)),
+  };
 }
 
 /** For a topic that is read through a queue. Other clients may have bound that queue to other topics, or sent to it. */
@@ -49,9 +51,10 @@ export function collectedSpellingFor(destination: Destination, rules: SpellingRu
   const { start, known, spell } = partsOf(destination, rules);
   const whole = wholeOf(destination, rules);
   const rest = ({ topic, channel: queue }: Message): string => {
+    if (topic !== undefined && destination.exchange && isOwn(topic)) return spellingOf("events", topic, rules);
     if (topic === destination.channel) return whole;
     if (topic === undefined) return destination.queue ? whole : spellingOf("queues", queue, rules);
-    if (known ? topic.startsWith(known) : !isOwn(topic)) return start + spell(topic);
+    if (!isOwn(destination.channel) && !isOwn(topic) && topic.startsWith(known)) return start + spell(topic);
     return spellingOf("events", topic, rules);
   };
   return { start: "", rest };
@@ -74,15 +77,15 @@ interface SpellingParts {
  * With `echoDestination`, a MESSAGE's destination repeats what the subscriber wrote before the first wildcard. The rest
  * is joined with the separator, "." or "/", that the subscriber used at that point.
  */
-function partsOf({ pattern, channel, text, prefix, space }: Destination, rules: SpellingRules): SpellingParts {
+function partsOf({ pattern, channel, text, prefix }: Destination, rules: SpellingRules): SpellingParts {
   const unescaped = rules.looseNames ? looseNameOf : asItIs;
-  if (!rules.echoDestination && space === "")
+  if (!rules.echoDestination)
     return { start: PREFIXES[pattern][0], known: "", spell: (other) => slashed(unescaped(other)) };
-  const segments = channel.slice(space.length).split(".");
+  const segments = channel.split(".");
   const literal = Math.max(segments.findIndex(hasWildcard), 0);
   const written = text.slice(prefix.length).split(/([./])/);
   const separated = written[Math.max(2 * literal - 1, 1)] === "/" ? slashed : asItIs;
-  const known = space + segments.slice(0, literal).join(".");
+  const known = segments.slice(0, literal).join(".");
   const start = prefix + written.slice(0, Math.max(2 * literal - 1, 0)).join("");
   return { start, known, spell: (other) => separated(unescaped(other.slice(known.length))) };
 }

@@ -1,8 +1,10 @@
 // RabbitMQ's queue arguments, which a SUBSCRIBE or a SEND may carry.
 
+import { EMPTY_SEGMENT, isOwn } from "../../broker/channel.ts";
 import { MAX_PRIORITY } from "../../broker/message.ts";
 import { BoundedMap } from "../../broker/primitives/bounded-map.ts";
-import type { QueueSettings } from "../../broker/queues/rules.ts";
+import { QUORUM, QUORUM_DELIVERIES } from "../../broker/queues/policies.ts";
+import type { QueueSettings } from "../../broker/queues/settings.ts";
 import type { QueueWish } from "../commands.ts";
 import type { Draft } from "../reading/draft.ts";
 import type { FrameReader } from "../reading/reader.ts";
@@ -10,16 +12,13 @@ import type { SendDraft } from "../reading/send.ts";
 import type { SubscribeDraft } from "../reading/subscribe.ts";
 import type { HeaderValue } from "../reading/value.ts";
 import { ProtocolError } from "../refusals.ts";
-import { queueNamedBy } from "../shared/subscriptions.ts";
+import { MAX_NAME_LENGTH, queueNamedBy } from "../shared/subscriptions.ts";
 import { ALWAYS, acts, type HeaderRow, harmless } from "../table.ts";
 
 type Declaring = SendDraft | SubscribeDraft;
 type ArgumentRow = HeaderRow<Declaring>;
 
 const MAX_REMEMBERED = 256;
-/** A quorum queue has two priorities, normal and high, and dead-letters a message that comes back more than 20 times. */
-const QUORUM = { countsDeliveries: true, priority: true, minPriority: 4, maxPriority: 5 };
-const QUORUM_DELIVERIES = 21;
 
 /** By connection and queue: what the first frame that named the queue asked of it. */
 const firstWishes = new WeakMap<FrameReader, Map<string, QueueWish | undefined>>();
@@ -38,7 +37,11 @@ export function declareOnce(draft: Declaring): void {
   const { channel } = destination;
   const wishes = firstWishes.get(reader) ?? new BoundedMap(MAX_REMEMBERED);
   if (!wishes.has(channel)) {
-    if (!declaresNothing(draft)) firstWishes.set(reader, wishes.set(channel, declares));
+    if (declaresNothing(draft)) return;
+    firstWishes.set(reader, wishes.set(channel, declares));
+    // With a definitions file, permissions and `/amq/queue/` ask whether a queue has been declared.
+    if (!declares && !isOwn(channel) && !destination.isLocal && profile.broker.queueRules.hostOf(channel))
+      draft.destinations = [{ ...destination, isKept: true }];
     return;
   }
   if (!declares) return;
@@ -89,8 +92,10 @@ function deadLetteringIn(exchange: HeaderValue, draft: Draft): Partial<QueueSett
   const key = draft.get("x-dead-letter-routing-key");
   if (exchange.text === "" && key?.text)
     return { onExpiry: "dead-letter", deadLetterChannel: queueNamedBy(key, draft) };
-  draft.ignore(exchange);
-  return { onExpiry: "dead-letter" };
+  if (exchange.text === "") return { onExpiry: "dead-letter" };
+  if (exchange.text.length > MAX_NAME_LENGTH) exchange.refuse(`${MAX_NAME_LENGTH} characters at most`);
+  const deadLetterKey = key && (key.text ? queueNamedBy(key, draft) : EMPTY_SEGMENT);
+  return { onExpiry: "dead-letter", deadLetterExchange: exchange.text, ...(deadLetterKey && { deadLetterKey }) };
 }
 
 // biome-ignore format: reads as a table
@@ -99,8 +104,8 @@ export const ARGUMENTS: readonly ArgumentRow[] = [
   argument("x-max-length", ["0", "1", "2"], "Sets `maxLength`. Messages that consumers hold do not count.", (value, draft) => ({ maxLength: count(value), ...overflowIn(draft) })),
   argument("x-max-length-bytes", ["4", "30", "1000"], "Sets `maxBytes`, likewise.", (value, draft) => ({ maxBytes: count(value), ...overflowIn(draft) })),
   argument("x-overflow", ["drop-head", "reject-publish"], "With `reject-publish`, a full queue refuses a SEND. Otherwise its oldest message is discarded, or dead-lettered if there is a dead-letter exchange.", (_, draft) => overflowIn(draft)),
-  argument("x-dead-letter-exchange", ["", "", "amq.topic"], "An expired message becomes a dead letter. Dead letters wait in `dlq.<queue>`, unless this is empty and there is a routing key.", deadLetteringIn),
-  acts("x-dead-letter-routing-key", ["mail"], "If the dead-letter exchange's name is empty, names the dead-letter queue.", undefined, { asks: ALWAYS }),
+  argument("x-dead-letter-exchange", ["", "", "amq.topic"], "An expired message becomes a dead letter. Dead letters go through this exchange. Those that would reach nobody wait in `dlq.<queue>`.", deadLetteringIn),
+  acts("x-dead-letter-routing-key", ["mail"], "Replaces the routing key of dead letters. If their exchange's name is empty, it names their queue.", undefined, { asks: ALWAYS }),
   argument("x-max-priority", ["2", "10"], "The queue obeys `priority`, from 0 up to this value. A message that has none has 0.",
     (value) => ({ priority: true, maxPriority: Math.min(count(value), MAX_PRIORITY) })),
   argument("x-delivery-limit", ["1"], "Sets `maxDeliveries`, to the value plus one.", (value) => ({ maxDeliveries: count(value) + 1 })),

@@ -1,20 +1,22 @@
 // RabbitMQ, as its STOMP plug-in and a stock broker behave.
 
-import type { QueuedMessage } from "../../broker/message.ts";
+import { looseNameOf } from "../../broker/channel-name.ts";
+import type { Message } from "../../broker/message.ts";
 import type { Death } from "../../broker/queues/dead-letters.ts";
-import type { QueueSettings } from "../../broker/queues/rules.ts";
+import { SENT_TO } from "../../broker/queues/header-names.ts";
+import type { QueueSettings } from "../../broker/queues/settings.ts";
+import { exchangeNameOf } from "../../broker/router.ts";
 import type { Header } from "../../codec/encoder.ts";
-import { looseNameOf } from "../names/channel-name.ts";
-import { EXCHANGE_PREFIX } from "../names/spelling.ts";
 import type { SendDraft } from "../reading/send.ts";
 import type { HeaderValue } from "../reading/value.ts";
 import type { ProfileSettings } from "../settings.ts";
 import { TEMPORARY_REPLY_TO } from "../shared/names.ts";
 import { EXPIRATION, spelling, withAmbiguous, X_DELAY } from "../shared/policy.ts";
 import { MOST_PREFETCH, STAND_IN, STAND_IN_HABITS } from "../shared/stand-in.ts";
-import { SELECTOR } from "../shared/subscriptions.ts";
+import { MAX_NAME_LENGTH, SELECTOR } from "../shared/subscriptions.ts";
 import { ALWAYS, acts, type Definition, habit, harmless, NEVER, refused, type Table } from "../table.ts";
 import { ARGUMENTS, declareOnce } from "./arguments.ts";
+import { asBound, requireDeclaredQueue, requireOpenExchange } from "./declared.ts";
 import { NAMES } from "./names.ts";
 import {
   applyPrefetch,
@@ -40,7 +42,7 @@ const table = ({ foreignHeaders, selectors }: ProfileSettings): Partial<Table> =
     harmless("persistent", ["true", "false"], "A queue always keeps its messages."),
     harmless("durable", ["true", "false"], "A queue always keeps its messages.", NEVER),
     ...SENDERS_LIFETIMES,
-    acts("user-id", ["guest"], "It must be the sender's login, if the sender has logged in.", readUserId, { asks: NEVER }),
+    acts("user-id", ["guest"], "It must be the sender's login, if the sender has logged in and is not an `impersonator`.", readUserId, { asks: NEVER }),
     harmless("timestamp", ["1700000000"], "Consumers get it as it was sent.", NEVER),
     harmless("message-id", ["m"], "Consumers get the server's own. For the sender's, use `amqp-message-id`.", NEVER),
     acts("priority", ["0", "1", "5", "10"], "It acts in a queue that has `x-max-priority`, or whose [rule](queues.md#settings) has `priority`.",
@@ -48,6 +50,7 @@ const table = ({ foreignHeaders, selectors }: ProfileSettings): Partial<Table> =
     spelling("x-deduplication-header", "dedupId", "A queue takes only the first message with this id, as with the plug-in for that."),
     { ...TEMPORARY_REPLY_TO, about: `${TEMPORARY_REPLY_TO.about} The sender is subscribed to it, with that name as the id. A name with no prefix gets \`/reply-queue/\`.`, examples: [...TEMPORARY_REPLY_TO.examples, "mail"], read: readReplyTo },
     ...ARGUMENTS,
+    acts(SENT_TO, [], "For a message that is moved into a queue: the `/exchange/` or `/topic/` that its consumers get as its `destination`.", readSentTo),
   ]),
   SUBSCRIBE: [
     selectors === undefined ? harmless("selector", SELECTOR.examples, "It is passed over, as on RabbitMQ, unless STOMPGATE_SELECTORS is set.") : SELECTOR,
@@ -86,18 +89,25 @@ export const RABBITMQ: Definition = {
   },
   holdsReceipts: true,
   table,
-  onSend: declareOnce,
+  onSend(draft) {
+    requireOpenExchange(draft);
+    declareOnce(draft);
+  },
   onSubscribe(draft) {
     draft.needsId = false;
     if (draft.profile.settings.temporaryQueues && draft.get("ack")?.text.startsWith("client"))
       draft.collector = { queue: undefined, lifetime: "consumers" };
   },
   afterSubscribe(draft) {
+    // This comes after the rows, so that a durable subscription's name does not depend on its exchange's type.
+    draft.destinations = draft.destinations.map((each) => asBound(each, draft.profile));
+    requireDeclaredQueue(draft);
     declareOnce(draft);
     applyPrefetch(draft);
   },
   onUnsubscribe(draft) {
     draft.needsId = false;
+    if (!draft.id) draft.destinations = draft.destinations.map((each) => asBound(each, draft.profile));
     keepDeliveries(draft);
   },
   onNack(draft) {
@@ -112,7 +122,16 @@ function readExpiration(value: HeaderValue, send: SendDraft): void {
 
 /** Consumers may trust this header, because RabbitMQ checks it. */
 function readUserId(value: HeaderValue, { reader: { peer } }: SendDraft): void {
-  if (peer.identity && value.text !== peer.identity) value.refuse("the sender's own login");
+  if (peer.identity && !peer.mayImpersonate && value.text !== peer.identity) value.refuse("the sender's own login");
+}
+
+function readSentTo(value: HeaderValue, send: SendDraft): void {
+  const [topic] =
+    value.text.length <= MAX_NAME_LENGTH ? send.profile.naming.read(value.text, { isSubscribing: false }) : [];
+  if (topic?.pattern !== "events" || topic.isLocal || send.destinations[0]?.pattern !== "queues")
+    value.refuse("an /exchange/ or a /topic/, on a SEND to a queue");
+  send.sentTo = topic;
+  send.rewrite(value.name);
 }
 
 function readReplyTo(value: HeaderValue, send: SendDraft): void {
@@ -124,21 +143,18 @@ function readReplyTo(value: HeaderValue, send: SendDraft): void {
   send.replyTo = { destination, addressPrefix: prefix, subscribes: true };
 }
 
-function historyOf({ deliveries, death, topic }: QueuedMessage, queue: QueueSettings): Header[] {
+function historyOf({ deliveries, death, topic }: Message & { deliveries: number }, queue: QueueSettings): Header[] {
   const headers: Header[] =
     queue.countsDeliveries && deliveries > 1 ? [["x-delivery-count", String(deliveries - 1)]] : [];
   if (!death?.cause) return headers;
-  const first = valuesOf(death.first ?? death, exchangeOf(topic));
-  // A dead letter travels through the default exchange, whose name is empty.
-  const values = [...first, ...(death.first ? valuesOf(death, "") : first)];
+  // A dead letter that was moved straight to its queue went through the default exchange, whose name is empty.
+  const last = valuesOf(death, death.first ? "" : topic);
+  const values = [...(death.first ? valuesOf(death.first, topic) : last), ...last];
   return [...headers, ...DEATH_HEADERS.map((name, index): Header => [name, values[index] as string])];
 }
 
-function valuesOf({ origin, cause = "rejected" }: Death, exchange: string): string[] {
-  return [looseNameOf(origin), DEATH_REASONS[cause], exchange];
-}
-
-function exchangeOf(topic: string | undefined): string {
-  if (!topic?.startsWith(EXCHANGE_PREFIX)) return topic === undefined ? "" : "amq.topic";
-  return looseNameOf(topic.slice(EXCHANGE_PREFIX.length).split(".")[0] as string).replaceAll("%2E", ".");
+/** `usualTopic` is where the message had come from, unless the death has a record of that. */
+function valuesOf(death: Death, usualTopic: string | undefined): string[] {
+  const { origin, cause = "rejected", topic = usualTopic } = death;
+  return [looseNameOf(origin), DEATH_REASONS[cause], topic ? exchangeNameOf(topic) : ""];
 }

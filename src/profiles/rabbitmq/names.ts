@@ -1,7 +1,7 @@
-import { ANY_SEGMENTS, segmentOf } from "../../broker/channel.ts";
+import { ANY_SEGMENTS, EMPTY_SEGMENT } from "../../broker/channel.ts";
+import { spaceOfExchange, TOPIC_EXCHANGE } from "../../broker/router.ts";
 import { type Destination, invalidDestination, type Named, type Naming } from "../names/destination.ts";
 import { PREFIXES } from "../names/prefixes.ts";
-import { EXCHANGE_PREFIX } from "../names/spelling.ts";
 import { NO_PREFIX, prefix, QUEUE_WILDCARD, TEMPORARY, wildcard } from "../shared/names.ts";
 import { form, type NameRow } from "../table.ts";
 
@@ -12,19 +12,18 @@ const IGNORE_THE_KEY = ["amq.fanout", "amq.headers", "amq.match"];
 /** The addresses of temporary queues end with a UUID. */
 const TEMPORARY_ADDRESS = /^(gateway-)?[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}$/;
 
-/** Every other exchange routes as a topic exchange does, except `amq.direct`, which has no wildcards. */
+/** Reads the text alone, so it takes a declared exchange for a topic exchange. `asBound` applies the real type. */
 function readExchange(named: Named, naming: Naming): Destination[] {
   const [, exchange = "", key = ""] = /^([^/]*)\/?(.*)$/s.exec(named.name) ?? [];
   if (exchange === "")
     throw invalidDestination(named.written, "the exchange has no name; for the default exchange, use /queue/<name>");
-  const isTopic = exchange === "amq.topic";
-  const space = isTopic ? "" : `${EXCHANGE_PREFIX}${segmentOf(exchange)}.`;
+  const isTopic = exchange === TOPIC_EXCHANGE;
   const use = named.isSubscribing && exchange !== "amq.direct" ? "filter" : "literal";
-  const name =
-    key === "" || IGNORE_THE_KEY.includes(exchange) ? segmentOf("") : naming.channelOf(key, use, named.written);
+  const isKeyless = key === "" || (named.isSubscribing && IGNORE_THE_KEY.includes(exchange));
+  const name = isKeyless ? EMPTY_SEGMENT : naming.channelOf(key, use, named.written);
   const prefix = isTopic ? PREFIXES.events[0] : `${named.prefix}${exchange}/`;
-  const destination = naming.destinationOf(named, space + name);
-  return [{ ...destination, text: isTopic ? prefix + key : destination.text, prefix, space, exchange }];
+  const destination = naming.destinationOf(named, spaceOfExchange(exchange.replaceAll("%2F", "/")) + name);
+  return [{ ...destination, text: isTopic ? prefix + key : destination.text, prefix, exchange }];
 }
 
 /** RabbitMQ gives every `reply-to` that has no prefix this one, so it can name any queue. */
@@ -43,9 +42,9 @@ function replyQueue(row: NameRow): NameRow {
 // biome-ignore format: reads as a table
 export const EXCHANGES: readonly NameRow[] = [
   prefix("/exchange/", { pattern: "events" }, ["/exchange/amq.topic/orders", "/exchange/amq.direct/orders", "/exchange/amq.topic/orders.*", "/exchange/amq.direct/orders.*", "/exchange/amq.fanout/orders", "/exchange/amq.headers/orders.*", "/exchange/amq.match/orders.*"],
-    "`/exchange/e/k` is the topic `k` in that exchange's own space of names. `amq.topic` is `/topic/`, and `amq.fanout`, `amq.headers` and `amq.match` ignore the key.",
+    "`/exchange/e/k` is the [exchange](routing.md) `e` with the routing key `k`. `amq.topic` is `/topic/`. One that is not declared is refused.",
     { read: readExchange, elsewhere: { refusal, instead: "In its place, use /topic/<name> to reach every subscriber, or /queue/<name> to reach one." } }),
-  prefix("/amq/queue/", { pattern: "queues", isAlias: true }, ["/amq/queue/orders", "/amq/queue/mail"], "The same as `/queue/`, but queue arguments beside it do nothing.",
+  prefix("/amq/queue/", { pattern: "queues", isAlias: true }, ["/amq/queue/orders", "/amq/queue/mail"], "The same as `/queue/`, but it declares nothing. With a definitions file, a SUBSCRIBE to a queue that nobody has declared is refused.",
     { elsewhere: { refusal, instead: "In its place, use /queue/<name>." } }),
 ];
 

@@ -1,7 +1,10 @@
 // On RabbitMQ every subscription reads a queue. These headers say what that queue is called, and how long it lives.
 
+import { createHash } from "node:crypto";
 import type { Lifetime } from "../../broker/queues/declarations.ts";
+import { SUBSCRIPTION_PREFIX } from "../../broker/queues/policies.ts";
 import type { Collector } from "../commands.ts";
+import type { Destination } from "../names/destination.ts";
 import type { FrameReader } from "../reading/reader.ts";
 import type { SendDraft } from "../reading/send.ts";
 import type { SubscribeDraft, SubscriptionDraft, UnsubscribeDraft } from "../reading/subscribe.ts";
@@ -36,7 +39,21 @@ export function lastingQueue(draft: SubscriptionDraft, isDurable: boolean, lifet
   if (!isDurable || !draft.topic) return undefined;
   if (!draft.id)
     throw new ProtocolError("invalid subscription", "A durable subscription needs an id header, which names it.");
+  const exported = exportedQueue(draft.topic, draft.id);
+  if (draft.profile.broker.queueRules.definitionOf(exported)) return { queue: exported, lifetime, isPublic: true };
   return { queue: durableQueue(draft, draft.topic.channel, draft.id, "id"), lifetime };
+}
+
+/** RabbitMQ's name for a durable subscription's queue: a hash of its key and id, as a pair in Erlang's external format. */
+function exportedQueue({ text, prefix }: Destination, id: string): string {
+  const stringOf = (each: string): Buffer => {
+    const bytes = Buffer.from(each);
+    return bytes.length === 0
+      ? Buffer.of(106)
+      : Buffer.concat([Buffer.of(107, bytes.length >> 8, bytes.length), bytes]);
+  };
+  const pair = [Buffer.of(131, 104, 2), stringOf(text.slice(prefix.length).replaceAll("%2F", "/")), stringOf(id)];
+  return SUBSCRIPTION_PREFIX + createHash("md5").update(Buffer.concat(pair)).digest("base64url");
 }
 
 function readLifetime(value: HeaderValue, draft: SubscribeDraft | SendDraft): void {

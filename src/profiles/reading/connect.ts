@@ -6,9 +6,6 @@ import type { Feature } from "../features.ts";
 import { ProtocolError } from "../refusals.ts";
 import { Draft } from "./draft.ts";
 
-/** Most clients put the server's address in `host`, and mean no virtual host by it. */
-const ADDRESS = /^(localhost|[\d.]+|\[?[\da-f]*:[\da-f:.]*\]?)(:\d+)?$/i;
-
 export function notConnected(what: string): ProtocolError {
   return new ProtocolError("malformed frame", `The first frame must be CONNECT or STOMP, not ${what}.`);
 }
@@ -53,7 +50,6 @@ export class ConnectDraft extends Draft {
     this.connected.set("heart-beat", stated.join());
     this.applyRows(table.CONNECT);
 
-    const host = get("host");
     return {
       version,
       sendIntervalMs,
@@ -62,7 +58,7 @@ export class ConnectDraft extends Draft {
       passcode: get("passcode"),
       padded: { login: sent.get("login") ?? "", password: sent.get("passcode") ?? "" },
       givenId: get("client-id") ?? "",
-      virtualHost: host && !ADDRESS.test(host) ? host : undefined,
+      host: get("host") ?? "",
       connected: [...this.connected] as Header[],
       receipt: this.receipt,
       // That is how PHP's extension connects.

@@ -1,4 +1,4 @@
-import type { QueueSettings } from "../../broker/queues/rules.ts";
+import type { QueueSettings } from "../../broker/queues/settings.ts";
 import { quote } from "../../codec/frame.ts";
 import type { RawFrame } from "../../codec/parser/raw-frame.ts";
 import type { QueueWish } from "../commands.ts";

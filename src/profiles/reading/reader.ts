@@ -20,6 +20,7 @@ export interface Peer {
   readonly givenId: string;
   /** Who it logged in as, or "". */
   readonly identity: string;
+  readonly mayImpersonate?: boolean;
   /** Lists a feature in the compatibility report. */
   note(feature: Feature): void;
   subscriptionWith(id: string): { readonly destination: Destination; readonly collector?: Collector } | undefined;

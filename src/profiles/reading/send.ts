@@ -1,8 +1,10 @@
 import { isRequestPattern, LATEST_TIME, type QueuePolicy } from "../../broker/message.ts";
 import { DEDUP_ID } from "../../broker/queues/header-names.ts";
 import { NO_TAGS, Tags } from "../../broker/tags.ts";
+import { TextTable } from "../../codec/parser/text-table.ts";
 import type { Call, SendCommand, TemporaryReplyTo } from "../commands.ts";
 import type { Destination } from "../names/destination.ts";
+import { MAX_ROUTES } from "../profile.ts";
 import { ProtocolError } from "../refusals.ts";
 import { ClientDraft, NOTHING } from "./draft.ts";
 import { METADATA_HEADER, REPLY_HEADERS, REQUEST_HEADERS, tagsOf } from "./tags.ts";
@@ -26,6 +28,7 @@ export class SendDraft extends ClientDraft implements SendCommand {
   readonly holdsReceipt = this.profile.definition.holdsReceipts === true;
   replyTo: TemporaryReplyTo | undefined = undefined;
   call: Call | undefined = undefined;
+  sentTo: Destination | undefined = undefined;
   /** Header lines for consumers, which the frame must not have already. */
   stamps: Uint8Array | undefined = undefined;
   #rewritten: Map<string, string | undefined> | undefined = undefined;
@@ -79,7 +82,9 @@ export class SendDraft extends ClientDraft implements SendCommand {
     const found = names.length > 0 || transaction ? this.foreignAmong(names, transaction) : NOTHING;
     const type = profile.typeOnSend && this.get(profile.typeOnSend.name);
     const routingType = type && profile.typeOnSend?.routingType?.(type);
-    const routes = profile.routes(routingType);
+    const kind = routingType ?? "untyped";
+    profile.routes[kind] ??= new TextTable(MAX_ROUTES);
+    const routes = profile.routes[kind];
     let route = target ? undefined : frame.recall("destination", routes);
     if (target && "channel" in target) route = { destinations: [target], foreign: NOTHING };
     if (!route) {

@@ -1,9 +1,7 @@
 import { auditLogin } from "../../access/clients/audit.ts";
 import { AuthenticationError, type Principal } from "../../access/gatekeeper.ts";
 import type { ConnectCommand } from "../../profiles/commands.ts";
-import { VIRTUAL_HOST } from "../../profiles/features.ts";
 import { ProtocolError } from "../../profiles/refusals.ts";
-import type { ConnectedClient } from "../client.ts";
 import type { Connection } from "../connection.ts";
 import type { SessionServices } from "../services.ts";
 
@@ -14,14 +12,6 @@ export interface ClientIdentity {
   readonly username: string;
   /** "" when the client has no name. */
   readonly clientId: string;
-}
-
-/** All clients share one set of names, so a second virtual host is worth a warning. */
-export function noteVirtualHost(services: SessionServices, client: ConnectedClient, host: string | undefined): void {
-  services.firstVirtualHost ??= host;
-  if (!host || host === services.firstVirtualHost) return;
-  services.telemetry.noteForeign(VIRTUAL_HOST, client);
-  services.telemetry.warn("virtual hosts", client, host.slice(0, MAX_NAME_LENGTH));
 }
 
 export async function logIn(

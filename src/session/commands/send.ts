@@ -76,6 +76,7 @@ function sendTo(named: Destination, command: SendCommand, context: SessionContex
   const { replyTo, declares } = command;
   const destination = temporaries.resolve(named);
   const message = messageOf(destination, command, client, origin);
+  if (declares || destination.isKept) client.authorizeDeclaring(destination.channel, "configure");
   const send = outgoingOf(
     destination,
     replyTo ? withReplyAddress(message, replyTo, context) : message,
@@ -90,13 +91,16 @@ function sendTo(named: Destination, command: SendCommand, context: SessionContex
 /** Throws if the access policy forbids sending to the destination. */
 export function messageOf(
   destination: Destination,
-  { metadata, tags, body, isText }: SendCommand,
+  { metadata, tags, body, isText, sentTo }: SendCommand,
   client: ConnectedClient,
   origin?: object,
 ): Message {
   if (destination.pattern === "reply") throw notAnAnswer();
   client.authorize("write", destination.pattern, destination);
-  return { channel: destination.channel, metadata, tags: client.stamped(tags), body, isText, origin };
+  const message = { channel: destination.channel, metadata, tags: client.stamped(tags), body, isText, origin };
+  if (!sentTo) return message;
+  client.authorize("write", "events", sentTo);
+  return { ...message, topic: sentTo.channel };
 }
 
 function withReplyAddress(message: Message, replyTo: TemporaryReplyTo, context: SessionContext): Message {

@@ -1,5 +1,5 @@
 import { offers, requireFeature } from "../../broker/capabilities.ts";
-import { hasWildcard, segmentOf } from "../../broker/channel.ts";
+import { DURABLE_PREFIX, hasWildcard, segmentOf } from "../../broker/channel.ts";
 import type { Confirmation } from "../../broker/confirmation.ts";
 import { isRequestPattern } from "../../broker/message.ts";
 import { quote } from "../../codec/frame.ts";
@@ -90,6 +90,7 @@ export function unsubscribe(
   const queue = removes?.queue;
   if (queue && declarations.of(queue)?.bindings.length) {
     authorizeCollector(context, queue, removes);
+    context.client.authorizeDeclaring(queue, "configure");
     const readers = subscriptions.all().filter((each) => each.reads("queues", queue));
     const confirmations = subscriptions.removeEach([...new Set([...named, ...readers])]);
     if (removes.rebinding === "replace") refuseIfInUse(context, queue, "remove it");
@@ -152,6 +153,8 @@ function open(
   }
   if (pattern === "queues") return openQueue(context, basics, command, declared);
   if (pattern === "store") return new StoreSubscription(context, basics, group, command.start);
+  // On RabbitMQ each subscription to an exchange has a queue, on which the client needs every right.
+  if (!destination.isLocal) client.authorizeDeclaring(collector?.queue ?? DURABLE_PREFIX, "configure", "write", "read");
   return collector
     ? openCollector(context, basics, command, collector, declared)
     : new EventSubscription(context, basics, group);
@@ -193,6 +196,7 @@ function openQueue(
     return new QueueBrowser(context, basics);
   }
   if (selector) requireFeature(capabilities, "selectors on queues");
+  if (command.declares || destination.isKept) context.client.authorizeDeclaring(destination.channel, "configure");
   if (isWildcard) requireFeature(capabilities, "wildcards on queues");
   else declared.push(declareQueue(context, destination, command.declares));
   if (destination.isKept) declared.push(declarations.keep(destination.channel));

@@ -1,6 +1,6 @@
 // A transaction is a list that is carried out at COMMIT. Until then the back end knows nothing of it.
 
-import type { Broker, LeaseVerdict, Send } from "../../broker/broker.ts";
+import type { ClientBroker, LeaseVerdict, Send } from "../../broker/broker.ts";
 import { detached, sizeOf } from "../../broker/message.ts";
 import type { Verdict } from "../../broker/queues/disposition.ts";
 import { COPY_BYTES } from "../../broker/sharing/costs.ts";
@@ -16,7 +16,7 @@ const MAX_OPEN = 1000;
 const OVERHEAD_BYTES = 512;
 
 /** What the copies of an event for durable subscriptions count as, toward a transaction's limit. */
-function copiesBytes({ declarations }: Broker, { pattern, message }: Send): number {
+function copiesBytes({ declarations }: ClientBroker, { pattern, message }: Send): number {
   return pattern === "events" ? declarations.countBindings(message.channel) * COPY_BYTES : 0;
 }
 

@@ -1,4 +1,5 @@
 import { type ConnectionQuotas, HANDSHAKE_MS, QuotaShare, type StatedQuota } from "../../access/clients/quotas.ts";
+import type { Tenant } from "../../access/gatekeeper.ts";
 import { formatAddress, sourceOf } from "../../access/network/addresses.ts";
 import type { Address } from "../../access/network/listener.ts";
 import type { Cancel } from "../../broker/clock.ts";
@@ -73,9 +74,10 @@ export class ConnectionSlot implements Admission {
     this.#require("server");
   }
 
-  /** Called after the login. Throws if that identity has all its connections. */
-  requireRoomFor(identity: string): void {
-    this.#require("identity", identity);
+  /** Called after the login. Throws if that identity or its virtual host has all its connections. */
+  requireRoomFor(tenant: Tenant): void {
+    const full = this.#quotas.takeFor(tenant);
+    if (full) throw new ProtocolError("connection limit reached", full);
   }
 
   noteClosing(reason: string, detail: string): void {
@@ -129,6 +131,6 @@ export class ConnectionSlot implements Admission {
 
   #stopCounting(): void {
     this.#cancelDeadline();
-    this.#quotas.giveBack("server", "address", "identity");
+    this.#quotas.giveBack("server", "address", "identity", "host", "user");
   }
 }

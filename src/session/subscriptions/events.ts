@@ -1,5 +1,6 @@
 import type { EventReceiver } from "../../broker/broker.ts";
 import type { Message } from "../../broker/message.ts";
+import { asDelivered, historyHeadersOf } from "../../profiles/outgoing.ts";
 import type { SessionContext } from "../context.ts";
 import { NO_HEADERS } from "../output/message-writer.ts";
 import { PendingReceipt } from "../output/pending-receipt.ts";
@@ -22,6 +23,9 @@ export class EventSubscription extends AtMostOnceSubscription implements EventRe
   }
 
   encode(message: Message): void {
-    this.writer.write(message, NO_HEADERS);
+    const { services, version } = this.context;
+    if (!message.death) this.writer.write(message, NO_HEADERS);
+    else
+      this.writer.write(asDelivered(message, services.profile), historyHeadersOf(message, services.profile, version));
   }
 }

@@ -59,11 +59,13 @@ export abstract class Subscription implements Receiver {
     this.ack = ack;
     this.selector = selector;
     this.#isOwnTemporary = temporaries.owns(destination);
+    // Without definitions, nothing routes another topic's events to an ordinary topic.
+    const isRouted = readsQueue || services.broker.queueRules.hostOf("") !== undefined;
     const fixed = (!readsQueue && firstDelivery) || NO_HEADERS;
     this.writer = new MessageWriter(
       context,
       id,
-      spelling ?? spellingFor(destination, services.settings, showsTopic),
+      spelling ?? spellingFor(destination, services.settings, showsTopic && isRouted),
       ack !== "auto",
       fixed,
     );

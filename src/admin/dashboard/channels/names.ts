@@ -1,9 +1,20 @@
 // A channel's name, as the API has it, as people type it and as a page shows it.
-import { ANY_SEGMENTS, hasWildcard, isOwn } from "../../../broker/channel.ts";
+
+import {
+  ANY_SEGMENTS,
+  hasWildcard,
+  hostOf,
+  hostPrefixOf,
+  isOwn,
+  localNameOf,
+  textOfSegment,
+} from "../../../broker/channel.ts";
 import type { Pattern } from "../../../broker/message.ts";
 import { holdsDeadLetters } from "../../../broker/queues/dead-letters.ts";
+import { channelShownAs, shownNameOf } from "../../../broker/shown-name.ts";
 import { PREFIXES } from "../../../profiles/names/prefixes.ts";
 import type { Data } from "../api/client.ts";
+import { server } from "../state/server.ts";
 
 export type Channel = Data<"Channel">;
 
@@ -17,7 +28,7 @@ export const PATTERN_LABELS: Readonly<Record<Pattern, string>> = {
   queries: "Query",
 };
 
-const SERVER_MADE = /^(dlq\.)?_stompgate\.(durable|temporary)\.(.+)$/;
+const SERVER_MADE = /^((?:[^:]+:)?(?:dlq\.)?)_stompgate\.(durable|temporary)\.(.+)$/;
 
 export function isPattern(text: string): text is Pattern {
   return Object.hasOwn(PATTERN_LABELS, text);
@@ -25,15 +36,18 @@ export function isPattern(text: string): text is Pattern {
 
 /** No client writes a name that the server made, so that is given as the API takes it. */
 export function destinationOf({ pattern, name }: ChannelName): string {
-  return isOwn(name) ? name : PREFIXES[pattern][0] + name.replaceAll(".", "/").replaceAll(ANY_SEGMENTS, "#");
+  const { local } = placeOf(name);
+  if (isOwn(local)) return local;
+  return (local.startsWith("/") ? local : PREFIXES[pattern][0] + local.replaceAll(".", "/")).replaceAll(
+    ANY_SEGMENTS,
+    "#",
+  );
 }
 
-function decodeSegment(segment: string): string {
-  try {
-    return segment === "%" ? "" : decodeURIComponent(segment);
-  } catch {
-    return segment;
-  }
+/** A listed name's virtual host, and what the channel is called there. */
+export function placeOf(name: string): { vhost: string; local: string } {
+  const channel = channelShownAs(name);
+  return { vhost: hostOf(channel), local: shownNameOf(localNameOf(channel)) };
 }
 
 /** The names that the server makes all begin alike, so they are shown by the parts that their clients chose. */
@@ -41,7 +55,7 @@ export function labelOf({ name }: ChannelName): string {
   const [, deadLetters = "", family, rest] = SERVER_MADE.exec(name) ?? [];
   if (!rest) return name.replaceAll(ANY_SEGMENTS, "#");
   // A fourth segment only marks a subscription that is named by its topic and id.
-  const parts = rest.split(".").slice(0, 3).map(decodeSegment).filter(Boolean);
+  const parts = rest.split(".").slice(0, 3).map(textOfSegment).map(shownNameOf).filter(Boolean);
   return deadLetters + (family === "durable" ? parts.join(" · ").replaceAll(ANY_SEGMENTS, "#") : rest);
 }
 
@@ -64,14 +78,21 @@ export function readDestination(text: string): { pattern: Pattern | undefined; r
   return { pattern: undefined, rest: text };
 }
 
-/** Reads a name as people type it: dotted, with slashes, or as a whole destination. */
-export function readName(text: string, expected: Pattern): string {
+/**
+ * Reads a name as people type it: dotted, with slashes, or as a whole destination. It is in the virtual host of
+ * `neighbour`, unless the server has several and the text begins with one and a colon.
+ */
+export function readName(typed: string, expected: Pattern, neighbour = ""): string {
+  const named = (server.value.overview?.vhosts ?? 1) > 1 ? /^[^:/]+:/.exec(typed)?.[0] : undefined;
+  const host = named ?? shownNameOf(hostPrefixOf(channelShownAs(neighbour)));
+  const text = typed.slice(named?.length);
+  if (expected === "events" && text.startsWith("/exchange/")) return host + text;
   const { pattern = expected, rest } = readDestination(text);
   const noun = PATTERN_LABELS[expected].toLowerCase();
   if (pattern !== expected) throw new Error(`${text} is not a ${noun}`);
   // A browser would drop a segment of dots from an address.
   if (/^[./]*$/.test(rest)) throw new Error(`The ${noun} needs a name`);
-  return rest.replaceAll("/", ".").replace(/[ :;]/g, encodeURIComponent);
+  return host + rest.replaceAll("/", ".").replace(/[ :;]/g, encodeURIComponent);
 }
 
 /** A wildcard's row stands for its subscribers, and holds nothing. */
@@ -81,5 +102,5 @@ export function keepsMessages({ pattern, name }: ChannelName): boolean {
 
 /** A sender may name any queue for its dead letters, so one with another name can hold some too. */
 export function isNamedForDeadLetters({ pattern, name }: ChannelName): boolean {
-  return pattern === "queues" && holdsDeadLetters(name);
+  return pattern === "queues" && holdsDeadLetters(channelShownAs(name));
 }

@@ -104,7 +104,7 @@ function askTo(action: ActionName, channel: ChannelName, target: ActionTarget): 
     harmless: action !== "discard",
     field: action === "move" ? "To the queue" : undefined,
     async action(signal, text) {
-      const body = action === "move" ? { to: readName(text, "queues") } : undefined;
+      const body = action === "move" ? { to: readName(text, "queues", channel.name) } : undefined;
       return outcomeOf(await request(action, channel, target, signal, body), (some) => done(some, body?.to ?? ""));
     },
   });

@@ -9,6 +9,7 @@ import {
   destinationOf,
   keepsMessages,
   labelOf,
+  placeOf,
 } from "../channels/names.ts";
 import { MessageBrowser } from "../messages/browser.tsx";
 import { Chart, useHistory } from "../parts/chart.tsx";
@@ -40,7 +41,16 @@ function unused({ pattern, name }: ChannelName): Channel {
     settings: {},
   };
   const figures = { depth: kept, bytes: kept, delayed: kept, send_rate: 0, deliver_rate: 0 };
-  return { pattern, name, kind: "ordinary", ...figures, ...absent, ...quiet, ...undeclared };
+  return {
+    pattern,
+    name,
+    vhost: placeOf(name).vhost,
+    kind: "ordinary",
+    ...figures,
+    ...absent,
+    ...quiet,
+    ...undeclared,
+  };
 }
 
 function Tiles({ of }: { of: Channel }) {
@@ -111,6 +121,7 @@ export function ChannelPage(wanted: ChannelName) {
     <span class="inline">
       {channel && <Badges of={channel} />}
       {isUnused && <Badge>Not in use</Badge>}
+      {channel && channel.vhost !== "/" && <Badge>Virtual host {channel.vhost}</Badge>}
       <code>{destinationOf(wanted)}</code>
     </span>
   );

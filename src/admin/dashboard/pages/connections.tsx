@@ -61,6 +61,7 @@ const CLIENT: Column<ListedConnection> = {
       <small class="name">
         {row.username && row.username !== nameOf(row) && `${row.username} at `}
         {row.remote_addr}
+        {row.vhost !== "/" && ` in ${row.vhost}`}
       </small>
     </>
   ),

@@ -11,8 +11,7 @@ const OUTCOME_TONES = { ignored: "warn", refused: "bad", defaulted: "plain" } as
 
 function Subject({ kind, connection_id, client_id, destination }: Data<"Warning">) {
   const isQueue = kind === "unused subscription";
-  const place = kind === "virtual hosts" ? `host ${destination}` : destination;
-  const note = !isQueue ? place : client_id ? `made by ${client_id}` : "no consumer";
+  const note = !isQueue ? destination : client_id ? `made by ${client_id}` : "no consumer";
   return (
     <>
       {isQueue ? (

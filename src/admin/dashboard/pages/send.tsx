@@ -2,11 +2,13 @@ import type { Pattern } from "../../../broker/message.ts";
 import { PREFIXES } from "../../../profiles/names/prefixes.ts";
 import { act } from "../api/actions.ts";
 import type { Data } from "../api/client.ts";
-import { type ChannelName, isPattern, PATTERN_LABELS, readDestination } from "../channels/names.ts";
+import { type ChannelName, isPattern, PATTERN_LABELS, placeOf, readDestination } from "../channels/names.ts";
 import { MessageForm, readHeaders } from "../messages/form.tsx";
 import { Field, Select } from "../parts/controls.tsx";
 import { Heading } from "../parts/layout.tsx";
 import { useDraft, wholeNumber } from "../state/address.ts";
+import { server } from "../state/server.ts";
+import { useSignal } from "../state/signal.ts";
 
 /** The server reads these as it would in a SEND, whatever pattern is chosen. */
 const WHOLE_DESTINATION = /^(\/|\w+:\/\/)/;
@@ -20,7 +22,8 @@ function readTimeout(text: string): number | undefined {
 export function SendPage({ preset }: { preset: ChannelName | undefined }) {
   const [draft, change] = useDraft({
     pattern: preset?.pattern ?? ("queues" as Pattern),
-    destination: preset?.name ?? "",
+    destination: placeOf(preset?.name ?? "").local,
+    vhost: placeOf(preset?.name ?? "").vhost,
     headers: "",
     body: "",
     encoding: "utf8",
@@ -37,6 +40,7 @@ export function SendPage({ preset }: { preset: ChannelName | undefined }) {
     const timeout_ms = isRequest ? readTimeout(draft.timeout.trim()) : undefined;
     return act("POST", "send", signal, {
       destination,
+      vhost: draft.vhost.trim() || undefined,
       headers: readHeaders(draft.headers.split("\n")),
       body,
       encoding,
@@ -48,6 +52,15 @@ export function SendPage({ preset }: { preset: ChannelName | undefined }) {
   };
   const address = (
     <>
+      {(useSignal(server).overview?.vhosts ?? 1) > 1 && (
+        <Field label="Virtual host">
+          <input
+            spellcheck={false}
+            value={draft.vhost}
+            onInput={(event) => change({ vhost: event.currentTarget.value })}
+          />
+        </Field>
+      )}
       <Field label="Pattern">
         <Select
           label="Pattern"

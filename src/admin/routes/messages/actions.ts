@@ -2,11 +2,12 @@
 
 import { z } from "@hono/zod-openapi";
 import { requireFeature } from "../../../broker/capabilities.ts";
+import { hostOf, inHostOf } from "../../../broker/channel.ts";
 import { BrokerError } from "../../../broker/errors.ts";
 import type { ActionResult, MessageAction } from "../../../broker/management/channel-manager.ts";
 import { filters } from "../../../broker/management/search.ts";
 import { deadLetterChannelOf, holdsDeadLetters, originOfDeadLetters } from "../../../broker/queues/dead-letters.ts";
-import { refuseIfGone, writableChannelName } from "../../channels/name.ts";
+import { knownHost, refuseIfGone, writableChannelName } from "../../channels/name.ts";
 import { refuse } from "../../http/envelope.ts";
 import type { AuditOperator, Routes } from "../../http/routes.ts";
 import { checkNoneTaken, checkNumbering, noteReturned, readBound, recall, through } from "../../messages/bounds.ts";
@@ -60,6 +61,7 @@ export function addActions(routes: Routes, options: AdminOptions): void {
     const to = action.kind === "move" ? action.to : undefined;
     if (sequences && filters(wanted)) refuse(400, "Select by sequences or by a filter, not both");
     if (timestamps && timestamps.length !== sequences?.length) refuse(400, "Give one timestamp for each sequence");
+    if (to && hostOf(to) !== hostOf(name)) knownHost(options, hostOf(to));
     if (to) refuseIfGone(options.broker, to);
     const bound = through === undefined ? undefined : readBound(through);
     const findings = bound?.id === undefined ? undefined : recall(options, bound.id, channel);
@@ -121,7 +123,7 @@ export function addActions(routes: Routes, options: AdminOptions): void {
     const { message, state, holder } = await findOne(channels, wanted, same);
     if (action.kind === "move back") {
       const origin = ("death" in message ? message.death?.origin : undefined) ?? originOfDeadLetters(name);
-      refuseIfGone(options.broker, origin ?? refuse(409, `Message ${sequence} is not a dead letter`));
+      refuseIfGone(options.broker, inHostOf(name, origin ?? refuse(409, `Message ${sequence} is not a dead letter`)));
     }
     if (state === "held") refuseHeld(sequence, { holder });
     const result = await act(audit, wanted, action, { sequences: [sequence] });

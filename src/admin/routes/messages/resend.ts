@@ -1,6 +1,6 @@
 // Edit a message and send it again.
 import { requireFeature } from "../../../broker/capabilities.ts";
-import { DELAYED_EVENTS } from "../../../broker/channel.ts";
+import { holdsDelayedEvents } from "../../../broker/channel.ts";
 import { refuse } from "../../http/envelope.ts";
 import type { Routes } from "../../http/routes.ts";
 import { copiesOf, Edit } from "../../messages/editing.ts";
@@ -19,7 +19,7 @@ export function addResend(routes: Routes, options: AdminOptions): void {
     body: Edit,
     answer: Sent,
     async handle({ params: { name, sequence }, query, body: edit, audit }) {
-      if (name === DELAYED_EVENTS) refuse(400, "A delayed event cannot be edited. Discard it, and send another");
+      if (holdsDelayedEvents(name)) refuse(400, "A delayed event cannot be edited. Discard it, and send another");
       if (!edit.keep_original) requireFeature(broker.capabilities, "actions on single messages");
       const found = await findOne(broker.channels, { pattern: "queues", name, sequence }, query);
       if (found.state === "held" && !edit.keep_original) refuseHeld(sequence, found);

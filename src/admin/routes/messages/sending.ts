@@ -2,6 +2,7 @@ import { z } from "@hono/zod-openapi";
 import { offers } from "../../../broker/capabilities.ts";
 import { infoOf } from "../../../broker/management/channel-manager.ts";
 import { isRequestPattern, type Request, type RequestPattern } from "../../../broker/message.ts";
+import { shownNameOf } from "../../../broker/shown-name.ts";
 import { refuse } from "../../http/envelope.ts";
 import type { Routes } from "../../http/routes.ts";
 import { describeContent } from "../../messages/content.ts";
@@ -67,7 +68,7 @@ export function addSending(routes: Routes, options: AdminOptions): void {
       // A command can take effect and still time out, so it is audited before the answer comes.
       audit("request", { pattern, channel: request.channel, bytes: request.body.length });
       const reply = await ask(request, context.req.raw.signal);
-      return { channels: [{ pattern, name }], deliver_at: null, reply, notes };
+      return { channels: [{ pattern, name: shownNameOf(name) }], deliver_at: null, reply, notes };
     },
   });
 }

@@ -5,11 +5,13 @@ import { z } from "@hono/zod-openapi";
 import { HTTPException } from "hono/http-exception";
 import type { Send } from "../../../broker/broker.ts";
 import { offers } from "../../../broker/capabilities.ts";
+import { hostOf } from "../../../broker/channel.ts";
 import { BrokerError } from "../../../broker/errors.ts";
 import { type FoundMessage, infoOf, type SearchSlice } from "../../../broker/management/channel-manager.ts";
 import { filters } from "../../../broker/management/search.ts";
 import { sizeOf } from "../../../broker/message.ts";
-import { refuseIfGone, writableChannelName } from "../../channels/name.ts";
+import { shownNameOf } from "../../../broker/shown-name.ts";
+import { knownHost, refuseIfGone, writableChannelName } from "../../channels/name.ts";
 import { isoTime, refuse, STATUS_OF } from "../../http/envelope.ts";
 import type { Routes } from "../../http/routes.ts";
 import { attachment, dateStamp, JSON_LINES, stream } from "../../http/streaming.ts";
@@ -76,7 +78,7 @@ export function addTransfer(routes: Routes, options: AdminOptions): void {
       return stream(context, options.outsideClock, {
         headers: {
           "Content-Type": JSON_LINES,
-          ...attachment(`${channel.name}-${dateStamp(clock)}.jsonl`),
+          ...attachment(`${shownNameOf(channel.name)}-${dateStamp(clock)}.jsonl`),
           ...(through && { "Stompgate-Through": through }),
         },
         chunks: exportOf(messages()),
@@ -96,6 +98,7 @@ export function addTransfer(routes: Routes, options: AdminOptions): void {
     answer: Imported,
     async handle({ params: channel, query, audit, context }) {
       const { id = crypto.randomUUID(), held: addsHeld } = query;
+      knownHost(options, hostOf(channel.name));
       if (underWay.has(id)) refuse(409, `The import ${id} is still under way`);
       const body = (context.req.raw.body ?? new Blob([]).stream()).getReader();
       const onChunk = (): void => context.env.exchange?.noteProgress();

@@ -1,8 +1,8 @@
 // One slice of an operator's action on a channel's messages.
-import { existsOnlyIfDeclared } from "../../../broker/channel.ts";
+import { existsOnlyIfDeclared, inHostOf } from "../../../broker/channel.ts";
 import type { MessageAction } from "../../../broker/management/channel-manager.ts";
 import { originOfDeadLetters } from "../../../broker/queues/dead-letters.ts";
-import { expiryOf } from "../../../broker/queues/rules.ts";
+import { expiryOf } from "../../../broker/queues/settings.ts";
 import type { ChannelRow } from "../channel-rows.ts";
 import type { PutWriter } from "../puts.ts";
 import {
@@ -78,7 +78,8 @@ function stepFor(
   if (action.kind === "discard") return () => remove(transaction, entry);
   if (action.kind === "deliver now")
     return entry.visible_at === null ? undefined : () => showEarly(transaction, queue, entry);
-  const to = action.kind === "move" ? action.to : (deathOf(entry)?.origin ?? originOfDeadLetters(queue.name));
+  const origin = deathOf(entry)?.origin ?? originOfDeadLetters(queue.name);
+  const to = action.kind === "move" ? action.to : origin && inHostOf(queue.name, origin);
   const hasGone = (name: string): boolean =>
     existsOnlyIfDeclared(name) && !transaction.sqlite.first("SELECT 1 FROM declarations WHERE queue = ?", name);
   return to === undefined || hasGone(to) ? undefined : () => move(transaction, entry, to);

@@ -1,9 +1,11 @@
+import { HOST_PREFIX } from "../../../broker/channel.ts";
 import type { BrokerTotals } from "../../../broker/management/channel-manager.ts";
 import { DEAD_LETTER_PREFIX } from "../../../broker/queues/dead-letters.ts";
 import { ChannelRows } from "../channel-rows.ts";
 import { countComparer } from "../damage/counts.ts";
 import type { DataFile } from "../file/data-file.ts";
 import type { Sqlite } from "../file/sqlite.ts";
+import { inHost } from "../host-bytes.ts";
 import { savedDeclarations } from "../queue/declarations.ts";
 import { lastRemovalIn } from "../queue/removals.ts";
 import { alongChannel, MessageReader, NOT_SET_ASIDE, packRows } from "../reads.ts";
@@ -12,7 +14,9 @@ import { believedDate, savedClock } from "../store/dates.ts";
 import { countDeaths, find } from "./search.ts";
 
 const MATCHES = `(?1 IS NULL OR pattern = ?1) AND (?2 IS NULL OR instr(name, ?2) > 0)
-  AND (?5 IS NULL OR EXISTS (SELECT 1 FROM json_each(?5) WHERE name GLOB value))`;
+  AND (?5 IS NULL OR EXISTS (SELECT 1 FROM json_each(?5) WHERE name GLOB value)) AND (?6 IS NULL OR ${inHost("?6")})`;
+const AFTER_HOST = `substr(name, ${HOST_PREFIX.length + 1})`;
+const LOCAL_NAME = `iif(name GLOB '${HOST_PREFIX}*', substr(${AFTER_HOST}, instr(${AFTER_HOST}, '.') + 1), name)`;
 const COLUMNS = "channels.id, pattern, name, depth, bytes, delayed, last_sequence AS lastSequence, paused";
 /** Stands in for `COLUMNS` when a channel has no row. `value` is the JSON array [pattern, name]. */
 const NO_COLUMNS = `NULL AS id, value ->> 0 AS pattern, value ->> 1 AS name, 0 AS depth, 0 AS bytes, 0 AS delayed,
@@ -54,14 +58,14 @@ export function queriesOn(sqlite: Sqlite, file: DataFile | undefined, present: (
   }
 
   return {
-    channels({ pattern, search, spellings, name, order, offset, limit }, alsoKnown) {
+    channels({ pattern, host, search, spellings, name, order, offset, limit }, alsoKnown) {
       const listed = `
         SELECT ${COLUMNS} FROM channels WHERE ${MATCHES} AND ${name === undefined ? "?3 IS NULL" : "name = ?3"}
         UNION ALL
         SELECT ${NO_COLUMNS} FROM json_each(?4) WHERE NOT EXISTS (SELECT 1 FROM channels WHERE ${IS_VALUE})`;
       const globs = spellings ? JSON.stringify(spellings.map(globFor)) : null;
-      const values = [pattern ?? null, search ?? null, name ?? null, JSON.stringify(alsoKnown), globs];
-      const sorted = `SELECT * FROM (${listed}) ORDER BY ${order === "depth" ? "depth DESC, " : ""}name, pattern LIMIT ?6 OFFSET ?7`;
+      const values = [pattern ?? null, search ?? null, name ?? null, JSON.stringify(alsoKnown), globs, host ?? null];
+      const sorted = `SELECT * FROM (${listed}) ORDER BY ${order === "depth" ? "depth DESC, " : ""}name, pattern LIMIT ?7 OFFSET ?8`;
       return {
         channels: sqlite.all<ChannelListRow>(sorted, ...values, limit, offset).map(withOldest),
         total: sqlite.number(`SELECT count(*) FROM (${listed})`, ...values),
@@ -77,7 +81,7 @@ export function queriesOn(sqlite: Sqlite, file: DataFile | undefined, present: (
     totals() {
       const totals = sqlite.first(`
         SELECT total(depth) FILTER (WHERE pattern = 'queues') AS queued,
-          total(depth) FILTER (WHERE pattern = 'queues' AND name GLOB '${DEAD_LETTER_PREFIX}*') AS deadLetters,
+          total(depth) FILTER (WHERE pattern = 'queues' AND ${LOCAL_NAME} GLOB '${DEAD_LETTER_PREFIX}*') AS deadLetters,
           total(depth) FILTER (WHERE pattern = 'store') AS stored, total(delayed) AS delayed,
           (SELECT count(*) FROM damaged) AS damaged
         FROM channels`) as BrokerTotals;

@@ -1,10 +1,10 @@
 // The operations on a queue's entries. An entry is ready when it is not claimed, not blocked and not hidden until a
 // later time. A group has one entry that is not blocked, or several that are all claimed for one consumer.
 
-import { DEFAULT_PRIORITY } from "../../../broker/message.ts";
+import { inHostOf, localNameOf } from "../../../broker/channel.ts";
 import { type Death, deadLetterChannelOf, holdsDeadLetters } from "../../../broker/queues/dead-letters.ts";
 import type { DeadLetter } from "../../../broker/queues/disposition.ts";
-import { expiryOf } from "../../../broker/queues/rules.ts";
+import { deadLetterPriorityIn, expiryOf } from "../../../broker/queues/settings.ts";
 import { type ChannelRow, count } from "../channel-rows.ts";
 import type { EntrySettlement, Settlement } from "../storage.ts";
 import type { StorageTransaction } from "../transaction.ts";
@@ -32,8 +32,6 @@ export interface EntryRow {
 export type StoredDeath = Death & {
   readonly priority?: number;
   readonly group?: string | null;
-  /** The queues that have dead-lettered the message since a consumer last had it, kept to detect a cycle. */
-  readonly route?: readonly string[] | undefined;
 };
 
 /** A longer route is treated as a cycle of dead-letter queues. */
@@ -180,19 +178,26 @@ export function move(transaction: StorageTransaction, entry: EntryRow, asked: st
   }
   const earlier = deathOf(entry);
   const route = death?.deliveries === 0 ? [...(earlier?.route ?? []), death.origin] : undefined;
-  const refills = death?.cause === "overflow" && asked === death.origin;
-  const goesRound = death && (refills || (route && (route.includes(asked) || route.length > MAX_ROUTE_LENGTH)));
-  const to = goesRound ? deadLetterChannelOf(death.origin) : asked;
+  const name = localNameOf(asked);
+  const refills = death?.cause === "overflow" && name === death.origin;
+  const goesRound = death && (refills || (route && (route.includes(name) || route.length > MAX_ROUTE_LENGTH)));
+  const to = goesRound ? deadLetterChannelOf(inHostOf(asked, death.origin)) : asked;
   const alive = { priority: earlier?.priority ?? entry.priority, group: earlier?.group ?? entry.group_name };
-  const kept = holdsDeadLetters(to) && to !== earlier?.origin ? entry.death : null;
-  const first = earlier && (earlier.first ?? { origin: earlier.origin, cause: earlier.cause });
-  const past = { ...alive, first, at: timestamp, route: holdsDeadLetters(to) ? undefined : route };
+  const kept = holdsDeadLetters(to) && localNameOf(to) !== earlier?.origin ? entry.death : null;
+  const first = earlier && (earlier.first ?? { origin: earlier.origin, cause: earlier.cause, topic: earlier.topic });
+  // A dead letter that was moved straight here still has the topic of its earlier life in its record.
+  const topic = earlier && !earlier.via ? "" : undefined;
+  const past = {
+    ...alive,
+    first,
+    topic,
+    at: timestamp,
+    route: holdsDeadLetters(to) && !rules.definitionOf(to) ? undefined : route,
+  };
   const stored = death ? JSON.stringify({ ...death, ...past } satisfies StoredDeath) : kept;
-  // A queue that was declared with priorities ranks its dead letters too, or a retry would lose its rank on the way back.
-  const { minPriority = 0, maxPriority } = rules.of(to);
-  const rank =
-    maxPriority === undefined ? DEFAULT_PRIORITY : Math.min(Math.max(alive.priority, minPriority), maxPriority);
-  const { priority, group } = stored ? { priority: rank, group: null } : alive;
+  const { priority, group } = stored
+    ? { priority: deadLetterPriorityIn(rules.of(to), alive.priority), group: null }
+    : alive;
   const visibleAt = entry.delayed && !death ? entry.visible_at : null;
   const ownExpiry = (death ?? earlier) || expiresByRule(transaction, entry) ? null : entry.expires_at;
   const expiresAt = ownExpiry ?? expiryOf(rules.of(to), visibleAt ?? now) ?? null;

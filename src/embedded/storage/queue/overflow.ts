@@ -1,6 +1,6 @@
 // Brings a queue that is over its limit back within it, by discarding or dead-lettering its oldest messages.
 import { dispositionOnOverflow } from "../../../broker/queues/disposition.ts";
-import { fits, makesRoom, overflowOf, type QueueLength } from "../../../broker/queues/rules.ts";
+import { fits, makesRoom, overflowOf, type QueueLength } from "../../../broker/queues/settings.ts";
 import { type ChannelRow, lengthOf } from "../channel-rows.ts";
 import { SLICE_ROWS, type StorageTransaction } from "../transaction.ts";
 import { disposeOf, type EntryRow, entriesBeyond } from "./entries.ts";

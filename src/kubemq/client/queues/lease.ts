@@ -2,10 +2,13 @@
 // such as a delay or a reason, we send a copy with tags that say so, and acknowledge the original once that is safe.
 
 import type { Lease } from "../../../broker/broker.ts";
+import { inHostOf } from "../../../broker/channel.ts";
 import type { Confirmation } from "../../../broker/confirmation.ts";
 import { detached, sizeOf } from "../../../broker/message.ts";
 import { pause } from "../../../broker/primitives/timers.ts";
+import { deadLetterChannelOf } from "../../../broker/queues/dead-letters.ts";
 import {
+  asDeadEvent,
   type DeadLetter,
   type DeliveryFailure,
   deliveryLimit,
@@ -13,7 +16,7 @@ import {
   FAILED,
   type Requeue,
 } from "../../../broker/queues/disposition.ts";
-import { expiryOf } from "../../../broker/queues/rules.ts";
+import { expiryOf } from "../../../broker/queues/settings.ts";
 import { NO_TAGS } from "../../../broker/tags.ts";
 import { KUBEMQ_MAX_DELIVERIES } from "../../protocol.ts";
 import { textOf } from "../failures.ts";
@@ -62,14 +65,25 @@ export class KubemqLease implements Lease {
   }
 
   moveTo(channel: string): Confirmation {
-    return this.#end(false, () => this.#decide({ moveTo: channel }));
+    return this.#end(false, () => this.#decide({ moveTo: inHostOf(this.message.channel, channel) }));
   }
 
-  deadLetter({ to, death }: DeadLetter): Confirmation {
-    const { rules, link, counters } = this.#queue.context;
+  deadLetter({ to: queue, death }: DeadLetter): Confirmation {
+    const { rules, link, counters, publish } = this.#queue.context;
+    const to = death.via ? deadLetterChannelOf(this.message.channel) : queue;
     const policy = { expiresAt: expiryOf(rules.of(to), link.clock.now()) };
-    const copy = { ...this.message, channel: to, deliveries: 0, failures: 0, reason: undefined, death, policy };
-    const moved = this.#end(false, () => this.#replaceWith(copy, () => this.#decide({ moveTo: to })));
+    const copy = {
+      ...this.message,
+      channel: to,
+      deliveries: 0,
+      failures: 0,
+      reason: undefined,
+      topic: undefined,
+      death,
+      policy,
+    };
+    const reroute = death.via && ((): Promise<void> => publish(asDeadEvent(this.message, death)));
+    const moved = this.#end(false, () => this.#replaceWith(copy, () => this.#decide({ moveTo: to }), reroute));
     moved?.then(
       () => counters.deadLettered++,
       () => {},
@@ -102,15 +116,15 @@ export class KubemqLease implements Lease {
     });
   }
 
-  /** Sends `copy`, then acknowledges the original. If that fails, `otherwise` gives KubeMQ's nearest verdict. */
-  #replaceWith(copy: FetchedMessage, otherwise: () => Confirmation): Confirmation {
+  /** Sends `copy`, or calls `send` in place of that, and then acknowledges the original. If that fails, `otherwise` gives KubeMQ's nearest verdict. */
+  #replaceWith(copy: FetchedMessage, otherwise: () => Confirmation, send?: () => Promise<void>): Confirmation {
     const { link, sender } = this.#queue.context;
     // The stream has ended, so KubeMQ has put the original back, and a copy would be a duplicate.
     if (!this.transaction.stream.isOpen) return otherwise();
     const replace = async (): Promise<void> => {
       try {
         if (this.#keptBytes === 0) throw new Error("there was no room to keep it (STOMPGATE_MAX_BUFFERED_BYTES)");
-        await sender.send(copy, copy.policy, historyTagsOf(copy));
+        await (send?.() ?? sender.send(copy, copy.policy, historyTagsOf(copy)));
       } catch (error) {
         const fields = { channel: copy.channel, reason: textOf(error) };
         link.log.warn("A failed message could not be copied, so it goes on without its reason and count", fields);

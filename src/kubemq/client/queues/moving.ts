@@ -1,4 +1,5 @@
 import { QueuesDownstreamRequestType as Type } from "../../../../gen/kubemq_pb.ts";
+import { inHostOf } from "../../../broker/channel.ts";
 import type { MessageAction } from "../../../broker/management/channel-manager.ts";
 import { BoundedMap } from "../../../broker/primitives/bounded-map.ts";
 import { refusalIn, unavailable } from "../failures.ts";
@@ -46,7 +47,7 @@ export async function takeAll(
       if (action.kind === "move back") skipped += fresh.filter(({ death }) => !death).length;
       const byTarget = new Map<string, bigint[]>();
       for (const { death, sequence } of messages) {
-        const target = action.kind === "move" ? action.to : (death?.origin ?? channel);
+        const target = action.kind === "move" ? action.to : inHostOf(channel, death?.origin ?? channel);
         byTarget.set(target, [...(byTarget.get(target) ?? []), BigInt(sequence)]);
       }
       // The messages are named by sequence, because ReQueueAll would not keep their order.

@@ -2,6 +2,7 @@ import type { BrokerCounters, PacedSubscription, QueueReceiver } from "../../../
 import type { Cancel } from "../../../broker/clock.ts";
 import type { BrokerError } from "../../../broker/errors.ts";
 import type { ActivityLog, ChannelActivity } from "../../../broker/management/activity.ts";
+import type { Message } from "../../../broker/message.ts";
 import { coalesced } from "../../../broker/primitives/microtasks.ts";
 import { dispositionInsteadOfDelivery, hasExpired } from "../../../broker/queues/disposition.ts";
 import type { QueueRules } from "../../../broker/queues/rules.ts";
@@ -30,6 +31,8 @@ export interface QueueContext {
   readonly kept: { bytes: number; readonly limit: number };
   readonly poller: BacklogPoller;
   readonly counters: BrokerCounters;
+  /** Sends a dead letter through its exchange. */
+  publish(event: Message): Promise<void>;
 }
 
 interface GatewayConsumer {

@@ -1,6 +1,6 @@
 import type { CallOptions } from "@connectrpc/connect";
 import type { BrokerSubscription, Receiver } from "../../../broker/broker.ts";
-import { isOwn } from "../../../broker/channel.ts";
+import { hostPrefixOf, isOwn } from "../../../broker/channel.ts";
 import type { ActivityLog } from "../../../broker/management/activity.ts";
 import type { Message, Pattern } from "../../../broker/message.ts";
 import { RoundRobin } from "../../../broker/sharing/round-robin.ts";
@@ -74,7 +74,8 @@ export class SharedSubscriptions<Wire, Member extends Receiver> {
       open: (client, options) => source.open(client, request, options),
       receive: (wire) => {
         const message = source.messageOf(wire);
-        if (isOwn(message.channel) && !isOwn(filter)) return;
+        if ((isOwn(message.channel) && !isOwn(filter)) || hostPrefixOf(message.channel) !== hostPrefixOf(filter))
+          return;
         const activity = this.#activity.of(source.pattern, message.channel);
         const offer = ({ receiver }: { receiver: Member }): boolean => source.offer(receiver, message, wire);
         if (shared.rotation) activity.delivered += Number(shared.rotation.offer(offer));

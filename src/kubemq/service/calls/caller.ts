@@ -1,6 +1,7 @@
 import { AdmittedClient } from "../../../access/clients/admitted-client.ts";
 import type { AuditFields, ClientAuditEvent } from "../../../access/clients/audit.ts";
-import type { Permission, Principal } from "../../../access/gatekeeper.ts";
+import type { Permission, Tenant } from "../../../access/gatekeeper.ts";
+import { prefixOfHost } from "../../../broker/channel.ts";
 import { shortName } from "../../../broker/management/connections.ts";
 import type { Pattern } from "../../../broker/message.ts";
 import { stamperFor, Tags } from "../../../broker/tags.ts";
@@ -17,12 +18,23 @@ export class Caller extends AdmittedClient {
   readonly #reporter: Reporter;
   readonly #stamp: (tags: Tags) => Tags;
 
-  constructor(principal: Principal, peer: GrpcPeer, remoteAddress: string, { reporter, settings }: ServiceOptions) {
+  constructor(principal: Tenant, peer: GrpcPeer, remoteAddress: string, { reporter, settings }: ServiceOptions) {
     super({ id: peer.id, clientId: principal.identity || peer.id, remoteAddress }, principal, reporter);
     this.#peer = peer;
     peer.identity ||= principal.identity;
+    peer.host = principal.host;
     this.#reporter = reporter;
     this.#stamp = stamperFor(settings.stampUser ? principal.identity : "");
+  }
+
+  /** Tells this caller's transactions and cached answers from those of other identities and other virtual hosts. */
+  get scope(): string {
+    return JSON.stringify([this.principal.host, this.principal.identity]);
+  }
+
+  /** Adds a subscription to those that an operator sees. */
+  list(pattern: Pattern, channel: string): SubscriptionRow {
+    return this.#peer.traffic.list(pattern, prefixOfHost(this.principal.host) + channel);
   }
 
   /** Notes a request's ClientID. Throws if it is empty, as KubeMQ does. */
@@ -39,7 +51,7 @@ export class Caller extends AdmittedClient {
 
   /** Throws unless the policy allows the action. */
   require(action: Permission, pattern: Pattern, channel: string): void {
-    if (!this.isGranted(action, pattern, channel)) throw kubemqError(412);
+    if (this.denialOf(action, pattern, channel)) throw kubemqError(412);
   }
 
   /** Audits a refused send or subscription, unless the policy refused it: `require` has audited that already. */

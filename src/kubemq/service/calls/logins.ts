@@ -54,12 +54,7 @@ export class Logins {
     const { gatekeeper, reporter } = this.#options;
     try {
       const check = gatekeeper.authenticate(credentials, peer.closing.signal);
-      const principal = await auditLogin(check, reporter, peer.logFields(client), isRenewal);
-      // A connection that is closing has given its places back, and must not take another.
-      if (!peer.closeReason && !peer.quotas.take("identity", principal.identity))
-        throw new ConnectError(`connection limit reached: ${peer.quotas.whyFull("identity")}`, Code.ResourceExhausted);
-      peer.principal = principal;
-      return principal;
+      return await auditLogin(check, reporter, peer.logFields(client), isRenewal);
     } catch (error) {
       if (!(error instanceof AuthenticationError)) throw error;
       if (credentials.passcode !== undefined) throw kubemqError(421, error.message);

@@ -1,12 +1,14 @@
 // The three shapes of RPC, each turning a typed function into something that a `ServerCall` can run.
 import type { DescMessage, MessageInitShape, MessageShape } from "@bufbuild/protobuf";
 import { decode, encode, invalid } from "../../framing.ts";
-import type { ServiceOptions } from "../options.ts";
+import type { ServedBroker, ServiceOptions } from "../options.ts";
 import type { CallHandler, ServerCall } from "./call.ts";
 import type { Caller } from "./caller.ts";
 
 /** What the handler of an RPC is given: its call, its caller and the server's shared parts. */
-export interface MethodContext extends Pick<ServiceOptions, "broker" | "clock" | "scheduler" | "settings"> {
+export interface MethodContext extends Pick<ServiceOptions, "clock" | "scheduler" | "settings"> {
+  /** The back end, as the caller's virtual host sees it. */
+  readonly broker: ServedBroker;
   readonly call: ServerCall;
   readonly caller: Caller;
   readonly userAgent: string;

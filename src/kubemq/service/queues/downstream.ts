@@ -111,7 +111,7 @@ export class DownstreamHandler implements StreamHandler<QueuesDownstreamRequest>
     const { call, caller } = this.#context;
     const { RequestTypeData: type, SequenceRange } = request;
     const named = this.#transactions.get(request.RefTransactionId);
-    const transaction = named?.owner === caller.principal.identity ? named : undefined;
+    const transaction = named?.owner === caller.scope ? named : undefined;
     const settlement = SETTLEMENTS.get(type);
     if (!settlement && type !== Type.ActiveOffsets && type !== Type.TransactionStatus) throw invalid("request unknown");
     if (!transaction && type !== Type.CloseByClient && type !== Type.TransactionStatus) {

@@ -48,7 +48,7 @@ export class QueueReader implements QueueReceiver {
     this.holder = { connectionId: context.call.peer.id, clientId: context.caller.givenId };
     this.#context = context;
     this.#subscription = context.broker.subscribeToQueue(channel, this);
-    this.#row = context.call.peer.traffic.list("queues", channel);
+    this.#row = context.caller.list("queues", channel);
     this.#giveBack = context.call.holdUntilStop(OPEN_CHANNEL_BYTES);
     this.#forget = context.call.onStop(() => this.close());
   }

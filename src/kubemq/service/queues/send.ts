@@ -12,7 +12,7 @@ import {
 import type { Lease, Send } from "../../../broker/broker.ts";
 import type { QueuePolicy } from "../../../broker/message.ts";
 import { withOrdering } from "../../../broker/queues/header-names.ts";
-import { withExpiry } from "../../../broker/queues/rules.ts";
+import { withExpiry } from "../../../broker/queues/settings.ts";
 import { encode } from "../../framing.ts";
 import { KUBEMQ_MAX_DELIVERIES, MAX_POLICY_SECONDS } from "../../protocol.ts";
 import type { MethodContext, StreamHandler } from "../calls/methods.ts";

@@ -30,7 +30,7 @@ export class DownstreamTransaction {
     { broker, call, caller, clock }: MethodContext,
     open: DownstreamTransactions,
   ) {
-    this.owner = caller.principal.identity;
+    this.owner = caller.scope;
     this.#leases = new Map(taken.map(({ message, lease }) => [BigInt(message.sequence), lease]));
     this.#peer = call.peer;
     this.#open = open.set(this.id, this);

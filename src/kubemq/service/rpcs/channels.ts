@@ -6,14 +6,14 @@ import type {
   QueuesInfoResponseSchema,
   Request,
 } from "../../../../gen/kubemq_pb.ts";
-import { DELAYED_EVENTS } from "../../../broker/channel.ts";
+import { holdsDelayedEvents } from "../../../broker/channel.ts";
 import type { ChannelInfo, ChannelQuery } from "../../../broker/management/channel-manager.ts";
 import type { Pattern } from "../../../broker/message.ts";
 import { invalid } from "../../framing.ts";
 import { channelTypeOf } from "../../protocol.ts";
 import type { MethodContext } from "../calls/methods.ts";
 import { nanosecondsOf, type ResponseFields } from "../convert.ts";
-import { errorFields } from "../errors.ts";
+import { errorFields, kubemqError } from "../errors.ts";
 import { checkChannel } from "../validation.ts";
 
 /** The most channels in a list. With names of ordinary length, that fits the 4 MiB that SDKs accept. */
@@ -69,6 +69,7 @@ async function manage({ Metadata: operation, Tags }: Request, context: MethodCon
   }
   checkChannel(channel);
   context.caller.require("write", pattern, channel);
+  if (context.caller.principal.permissions()?.lackOnName("configure", channel)) throw kubemqError(412);
   const destroys = operation === "delete-channel" && (pattern === "queues" || pattern === "store");
   if (destroys) context.caller.require("read", pattern, channel);
   await context.broker.channels[operation === "create-channel" ? "create" : "delete"](pattern, channel);
@@ -77,15 +78,15 @@ async function manage({ Metadata: operation, Tags }: Request, context: MethodCon
 
 async function visibleChannels(
   query: Pick<ChannelQuery, "pattern" | "search" | "name">,
-  { broker, call, caller: { principal } }: MethodContext,
+  { broker, call, caller }: MethodContext,
   matches?: (name: string) => boolean,
 ): Promise<ChannelInfo[]> {
   const visible: ChannelInfo[] = [];
   for (let offset = 0; visible.length < MAX_LISTED && !call.stopped; offset += MAX_LISTED) {
     const { channels, total } = await broker.channels.list({ ...query, offset, limit: MAX_LISTED });
     for (const info of channels) {
-      if (info.name === DELAYED_EVENTS || (matches && !matches(info.name))) continue;
-      if (principal.may("read", info.pattern, info.name) || principal.may("write", info.pattern, info.name))
+      if (holdsDelayedEvents(info.name) || (matches && !matches(info.name))) continue;
+      if (caller.may("read", info.pattern, info.name) || caller.may("write", info.pattern, info.name))
         visible.push(info);
     }
     if (offset + MAX_LISTED >= total) break;

@@ -91,7 +91,7 @@ function follow(
   if (EventsStoreTypeData !== StartType.EventsStoreTypeUndefined) throw kubemqError(118);
   return broker.subscribeToEvents(Channel, Group, {
     deliver(message) {
-      if (!caller.principal.may("read", "events", message.channel)) return false;
+      if (!caller.may("read", "events", message.channel)) return false;
       if (isTooFarBehind(call)) caller.noteDroppedEvent(row);
       else deliver(context, frameOf(message));
       return true;
@@ -105,7 +105,7 @@ function replay(request: Subscribe, context: MethodContext): BrokerSubscription 
   const { Channel, Group } = request;
   const subscription = broker.subscribeToStore(Channel, Group, startOf(request, clock.now()), {
     hasRoom() {
-      if (caller.principal.may("read", "store", Channel)) return call.hasRoom;
+      if (caller.may("read", "store", Channel)) return call.hasRoom;
       // A reload took the right away. Skipping would leave a gap, so the subscription ends, outside the broker's loop.
       queueMicrotask(() => call.fail(kubemqError(412)));
       return false;

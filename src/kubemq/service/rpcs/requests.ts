@@ -38,7 +38,7 @@ export async function sendRequest(
     // An answer may be meant for its asker alone. So the key includes the identity, and no other client can read or
     // plant an entry by guessing a CacheKey.
     const isCached = pattern === "queries" && sent.CacheKey !== "";
-    const key = isCached ? JSON.stringify([caller.principal.identity, sent.Channel, sent.CacheKey]) : undefined;
+    const key = isCached ? JSON.stringify([caller.scope, sent.Channel, sent.CacheKey]) : undefined;
     const lifeMs = isCached ? lifeMsOf(sent.CacheTTL, context.userAgent) : 0;
     const cached = key && cache.get(key, lifeMs);
     traffic.countIn();
@@ -73,6 +73,10 @@ export async function sendResponse(
   const request = broker.pendingRequest(sent.ReplyChannel);
   if (request) caller.require("read", request.pattern, request.channel);
   call.peer.traffic.countIn();
+  if (!request) {
+    broker.counters.undeliverable++;
+    return {};
+  }
   broker.respond(sent.ReplyChannel, {
     executed: sent.Executed,
     error: sent.Error,

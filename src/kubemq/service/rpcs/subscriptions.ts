@@ -38,7 +38,7 @@ export async function serveSubscription(
     checkGroup(request.Group);
     caller.require("read", pattern, request.Channel);
     const { traffic } = call.peer;
-    const row = traffic.list(pattern, request.Channel);
+    const row = caller.list(pattern, request.Channel);
     call.onStop(() => traffic.rows.delete(row));
     call.holdUntilStop(subscriptionBytesOf(pattern, request.Channel));
     const subscription = subscribe(row);

@@ -1,9 +1,10 @@
 // Makes a queue what a client has asked it to be: bound to a topic, tied to its consumers, or given settings.
 
 import { offers, requireFeature } from "../../../broker/capabilities.ts";
-import { isTemporary } from "../../../broker/channel.ts";
+import { ANY_SEGMENTS, isTemporary } from "../../../broker/channel.ts";
 import type { Confirmation } from "../../../broker/confirmation.ts";
 import { type Binding, type Declaration, ORDINARY_QUEUE } from "../../../broker/queues/declarations.ts";
+import { spaceOfExchange } from "../../../broker/router.ts";
 import { asWritten } from "../../../broker/selector/selector.ts";
 import type { Collector, QueueWish } from "../../../profiles/commands.ts";
 import { WRITERS_ARGUMENTS } from "../../../profiles/features.ts";
@@ -14,10 +15,11 @@ import type { SubscriptionBasics } from "../subscription.ts";
 import { allowedDeclaration, queueExists } from "./existing.ts";
 
 export function authorizeCollector({ client }: SessionContext, queue: string, { isPublic }: Collector): void {
-  // Binding a queue to a topic puts messages into the queue, so the client must be allowed to write to it too.
-  if (isPublic)
-    for (const action of ["read", "write"] as const)
-      client.authorize(action, "queues", { channel: queue, text: queue });
+  if (!isPublic) return;
+  client.authorize("read", "queues", { channel: queue, text: queue });
+  // Binding a queue to a topic puts messages into the queue, so the policy must let the client write to it too.
+  if (!client.principal.may("write", "queues", queue))
+    client.authorize("write", "queues", { channel: queue, text: queue });
 }
 
 export function declareCollector(
@@ -45,7 +47,9 @@ export function declareCollector(
   // A later subscriber cannot change the lifetime of an exclusive queue or of a durable subscription.
   const staysAsItIs = old.holder !== undefined || (old.bindings.length > 0 && old.lifetime === "kept");
   const lifetime = staysAsItIs ? old.lifetime : collector.lifetime;
-  const owner = old.owner ?? ((collector.lifetime === "kept" && !old.outlivesBindings && client.identity) || undefined);
+  const owner = collector.isPublic
+    ? undefined
+    : (old.owner ?? ((collector.lifetime === "kept" && client.identity) || undefined));
   const holder = old.holder ?? (lifetime !== "kept" && wish?.isExclusive ? client.id : undefined);
   const asked = withSettings(context, { ...withBinding(old, binding), lifetime, owner, holder }, wish);
   const declaration = replaces ? asked : allowedDeclaration(context, queue, asked, wish);
@@ -105,8 +109,11 @@ export function declareBySending(context: SessionContext, destination: Destinati
 /** Returns the same object if the wish has no settings. */
 function withSettings({ client }: SessionContext, declaration: Declaration, wish: QueueWish | undefined): Declaration {
   const { settings, maxUnusedMs } = wish ?? {};
-  const channel = settings?.deadLetterChannel;
+  const { deadLetterChannel: channel, deadLetterExchange: exchange, deadLetterKey: key } = settings ?? {};
   if (channel) client.authorize("write", "queues", { channel, text: channel });
+  // With no key, dead letters keep their own, and could reach any topic of the exchange.
+  if (exchange)
+    client.authorize("write", "events", { channel: spaceOfExchange(exchange) + (key ?? ANY_SEGMENTS), text: exchange });
   const expiring = maxUnusedMs === undefined ? declaration : { ...declaration, maxUnusedMs };
   return settings ? { ...expiring, settings: { ...declaration.settings, ...settings } } : expiring;
 }

@@ -3,7 +3,7 @@
 
 import { holdsDeadLetters } from "../../../broker/queues/dead-letters.ts";
 import { type Declaration, ORDINARY_QUEUE } from "../../../broker/queues/declarations.ts";
-import { hasLimit, overflowOf, type QueueSettings } from "../../../broker/queues/rules.ts";
+import { hasLimit, overflowOf, type QueueSettings } from "../../../broker/queues/settings.ts";
 import { quote } from "../../../codec/frame.ts";
 import type { QueueWish } from "../../../profiles/commands.ts";
 import { Postponed } from "../../../profiles/postponed.ts";
@@ -15,7 +15,8 @@ const LIMITS = ["ttlMs", "maxLength", "maxBytes"] as const;
 
 /** Throws `Postponed` if only the disk can tell. Dead-letter queues are the server's, and always count as existing. */
 export function queueExists(context: SessionContext, queue: string): boolean {
-  const { declarations } = context.services.broker;
+  const { declarations, queueRules } = context.services.broker;
+  if (queueRules.definitionOf(queue)?.isAutoDelete === false) return true;
   if (holdsDeadLetters(queue) || declarations.of(queue) || declarations.hasConsumers(queue)) return true;
   const answer = context.lookedUp?.get(queue) ?? declarations.holdsAnything(queue);
   if (typeof answer === "boolean") return answer;
@@ -30,7 +31,7 @@ export function queueExists(context: SessionContext, queue: string): boolean {
 function conflictingField(old: Declaration, inForce: QueueSettings, asked: Declaration): string | undefined {
   if (asked.holder !== old.holder) return "isExclusive";
   if (asked.lifetime !== old.lifetime && asked.lifetime !== "kept") return "isAutoDelete";
-  if (asked.maxUnusedMs !== old.maxUnusedMs) return "maxUnusedMs";
+  if (asked.maxUnusedMs !== old.maxUnusedMs && asked.maxUnusedMs !== inForce.maxUnusedMs) return "maxUnusedMs";
   // A full queue that is bound to a topic takes out its oldest message, but this queue is set to refuse senders when
   // full.
   if (isFirstBinding(old, asked) && hasLimit(asked.settings ?? {}) && overflowOf(inForce) === "refuse")
@@ -70,8 +71,6 @@ export function allowedDeclaration(
   const settings = beginsToDiscard
     ? { ...asked.settings, onOverflow: old.settings?.onOverflow ?? inForce.onOverflow }
     : asked.settings;
-  // Other clients were using the queue before this binding, so it gets no new owner and outlives the subscription.
-  return isFirstBinding(old, asked)
-    ? { ...asked, settings, owner: old.owner, outlivesBindings: true }
-    : { ...asked, settings };
+  // Other clients were using the queue before this binding, so it outlives the subscription.
+  return isFirstBinding(old, asked) ? { ...asked, settings, outlivesBindings: true } : { ...asked, settings };
 }

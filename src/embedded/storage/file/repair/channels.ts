@@ -1,6 +1,6 @@
 // One damaged page can lose every channel's row, and all messages depend on those rows. So a lost row is rebuilt from
 // the indexes, and a channel that is known only from its messages gets the name `recovered.<id>`.
-import { channelProblem, DELAYED_EVENTS } from "../../../../broker/channel.ts";
+import { channelProblem, holdsDelayedEvents } from "../../../../broker/channel.ts";
 import { PATTERNS } from "../../../../broker/message.ts";
 import { hasTable } from "../schema.ts";
 import type { Sqlite } from "../sqlite.ts";
@@ -13,7 +13,7 @@ export const UNCOUNTED = -1;
 const ADD = `INSERT OR IGNORE INTO channels (id, pattern, name, depth) VALUES (?, ?, ?, ${UNCOUNTED})`;
 
 function isUsable(name: string): boolean {
-  return name === DELAYED_EVENTS || (!name.includes("\ufffd") && channelProblem(name, false) === undefined);
+  return holdsDelayedEvents(name) || (!name.includes("\ufffd") && channelProblem(name, false) === undefined);
 }
 
 export class ChannelEvidence {

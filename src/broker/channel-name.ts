@@ -1,7 +1,6 @@
 // Turns the name in a destination into a channel. A loose name has characters that KubeMQ forbids, such as spaces and
 // colons. Those are percent-encoded, so that loose names work on both back ends, in the API and in the policy.
-import { channelProblem, EMPTY_SEGMENT, percentEncoded } from "../../broker/channel.ts";
-import type { Naming } from "./destination.ts";
+import { channelProblem, EMPTY_SEGMENT, percentEncoded } from "./channel.ts";
 
 const LOOSE = /[ :;*>]/g;
 const ESCAPED = /%(20|3A|3B|2A|3E)|(?<=^|\.)%(?=$|\.)/g;
@@ -15,7 +14,7 @@ export type WildcardUse = "filter" | "refused" | "misplaced" | "literal";
 
 export function channelOf(
   name: string,
-  rules: Pick<Naming, "isLoose" | "wildcards">,
+  rules: { readonly isLoose: boolean; readonly wildcards: ReadonlyMap<string, string> },
   use: WildcardUse,
 ): { channel: string; problem: string | undefined } {
   const isLoose = rules.isLoose && name !== "" && name === name.trim();
