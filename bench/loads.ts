@@ -19,6 +19,8 @@ export interface TopicShape extends MessageShape {
 
 export interface QueueShape {
   readonly destination?: string;
+  /** Through an exchange: where the message with this number is sent, and the queues that the consumers share out. */
+  readonly routed?: { destinationOf(serial: number): string; readonly queues: readonly string[] };
   /** More header lines for the message with this number. */
   readonly lines?: (serial: number) => string;
   /** One message in this many is always refused, and does not count toward the rate. */
@@ -110,6 +112,7 @@ export async function queueRate(target: Target, timing: Timing, shape: QueueShap
   const {
     perTransaction,
     isSubscription,
+    routed,
     destination = newDestination(target, isSubscription ? "/topic/" : "/queue/"),
     lines = () => "",
     failOneIn = Number.POSITIVE_INFINITY,
@@ -121,11 +124,14 @@ export async function queueRate(target: Target, timing: Timing, shape: QueueShap
   const numberedLine = perTransaction ? "transaction:t\nserial" : "receipt";
   const receiptWindow = perTransaction ? 1 : RECEIPT_WINDOW;
   // Each is cut where its number goes: in a header, and at the end of its body.
-  const parts = drafts().map((draft) => {
+  const parts = drafts().map((draft, at) => {
     const numbered = { ...draft, body: draft.body.slice(SERIAL_DIGITS) + SERIAL_MARK };
-    return sendFrame("stomp", destination, numbered, `persistent:true\n${numberedLine}:${SERIAL_MARK}`).split(
-      SERIAL_MARK,
-    );
+    return sendFrame(
+      "stomp",
+      routed?.destinationOf(at) ?? destination,
+      numbered,
+      `persistent:true\n${numberedLine}:${SERIAL_MARK}`,
+    ).split(SERIAL_MARK);
   });
   const unreceipted = producers.map(() => 0);
   const undelivered = new Set<number>();
@@ -157,13 +163,14 @@ export async function queueRate(target: Target, timing: Timing, shape: QueueShap
     producer.onOther = () => void (unreceipted[index] as number)--;
     producer.onRead = topUp;
   }
-  for (const consumer of consumers) {
+  for (const [index, consumer] of consumers.entries()) {
     const name = isSubscription ? "activemq.subscriptionName:bench\n" : "";
     const prefetch = ALL_PREFETCH / consumers.length;
-    await consumer.subscribe(
-      destination,
-      `${name}ack:client-individual\nprefetch-count:${prefetch}\nactivemq.prefetchSize:${prefetch}\n`,
-    );
+    for (const queue of routed?.queues.filter((_, at) => at % consumers.length === index) ?? [destination])
+      await consumer.subscribe(
+        queue,
+        `${name}ack:client-individual\nprefetch-count:${prefetch}\nactivemq.prefetchSize:${prefetch}\n`,
+      );
     let acks = "";
     consumer.onMessage = (bytes, start, end) => {
       const text = bytes.toString("latin1", start, end);

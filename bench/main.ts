@@ -1,7 +1,7 @@
-// npm run bench -- [peers] [queues] [profiles] [bystander] [more] [--rounds 3] [--seconds 4] [--only text] [--chart file.svg]
+// npm run bench -- [peers] [queues] [profiles] [routing] [bystander] [more] [--rounds 3] [--seconds 4] [--only text] [--chart file.svg]
 // `peers` compares us with other brokers, `queues` measures the queue's features, `profiles` transactions, durable
-// subscriptions and selectors, `bystander` what one client's load does to another, and `more` our other paths.
-// The default is all five. Linux only.
+// subscriptions and selectors, `routing` exchanges, virtual hosts and the shovel, `bystander` what one client's load does
+// to another, and `more` our other paths. The default is all six. Linux only.
 import { spawn, spawnSync } from "node:child_process";
 import { once } from "node:events";
 import { closeSync, fsyncSync, mkdtempSync, openSync, rmSync, writeFileSync, writeSync } from "node:fs";
@@ -23,6 +23,7 @@ import {
 import { measureFeatures, measurePlainTopics, measureSparseSelector } from "./profiles.ts";
 import { measureQueues } from "./queues.ts";
 import { median, type Results, ratios, record, table, writeChart } from "./report.ts";
+import { measureRouting } from "./routing.ts";
 import {
   ACTIVEMQ,
   BINARY,
@@ -210,6 +211,10 @@ if (positionals.length === 0 || positionals.includes("profiles")) {
   });
   if (!ACTIVEMQ.missing) console.log(`${table(ratios(results, BINARY.name, { ActiveMQ: [ACTIVEMQ.name] }))}\n`);
   await rounds((figures) => measureSparseSelector(figures, timing));
+}
+if (positionals.length === 0 || positionals.includes("routing")) {
+  if (RABBITMQ.missing) console.error(`Skipped ${RABBITMQ.name}: ${RABBITMQ.missing}`);
+  await rounds((results) => measureRouting(results, timing));
 }
 if (positionals.length === 0 || positionals.includes("bystander"))
   await rounds((results) => measureBystander(results, timing, values.only));

@@ -1,7 +1,7 @@
 // Starts each contender on loopback with a fresh store. The peers keep their own defaults for everything else.
 import { type ChildProcess, execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
-import { existsSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { appendFileSync, existsSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { type AddressInfo, createServer } from "node:net";
 import { tmpdir } from "node:os";
 import { dirname, join, resolve } from "node:path";
@@ -16,6 +16,8 @@ export interface Launch {
   readonly env?: Record<string, string>;
   /** Holds the id of the real server, where the command is a script around it. */
   readonly pidFile?: string;
+  /** For a server that listens before it is ready. */
+  isReady?(): boolean;
 }
 
 export interface Contender {
@@ -167,6 +169,22 @@ export function withFlags(...flags: string[]): (launch: Launch) => Launch {
   return (launch) => ({ ...launch, command: [...launch.command, ...flags] });
 }
 
+/** Gives RabbitMQ or Stompgate an export to load. RabbitMQ then has only the users that are in it. */
+export function withDefinitions(definitions: object): (launch: Launch, folder: string) => Launch {
+  return (launch, folder) => {
+    const file = join(folder, "definitions.json");
+    const config = launch.env?.RABBITMQ_CONFIG_FILE;
+    writeFileSync(file, JSON.stringify(definitions));
+    if (!config) return withFlags("--profile", "rabbitmq", "--definitions-file", file)(launch);
+    appendFileSync(config, `load_definitions = ${file}\n`);
+    const log = join(folder, "logs", `${launch.env?.RABBITMQ_NODENAME}.log`);
+    return {
+      ...launch,
+      isReady: () => existsSync(log) && readFileSync(log, "utf8").includes("Server startup complete"),
+    };
+  };
+}
+
 /** `adjust` changes how it is launched. */
 export async function start(
   contender: Contender,
@@ -175,7 +193,10 @@ export async function start(
   const folder = mkdtempSync(join(tmpdir(), "stompgate-bench-"));
   const target: Target = { protocol: contender.protocol, transport: "tcp", port: await freePort() };
   const webSocket: Target = { ...target, transport: "ws", port: await freePort() };
-  const { command, env, pidFile } = adjust(await contender.launch(target.port, webSocket.port, folder), folder);
+  const { command, env, pidFile, isReady } = adjust(
+    await contender.launch(target.port, webSocket.port, folder),
+    folder,
+  );
   const launchedAt = performance.now();
   // In its own process group, so that a launcher script's children end with it.
   const child = spawn(command[0] as string, command.slice(1), {
@@ -188,7 +209,7 @@ export async function start(
   const kill = (): void =>
     void (child.exitCode === null && child.signalCode === null && process.kill(-(child.pid as number), "SIGKILL"));
   process.on("exit", kill);
-  (await firstConnection(target, child, contender.name)).close();
+  (await firstConnection(target, child, contender.name, isReady)).close();
   const startMs = performance.now() - launchedAt;
   const pid = pidFile ? readFileSync(pidFile, "utf8").trim() : child.pid;
   return {
@@ -206,13 +227,18 @@ export async function start(
   };
 }
 
-async function firstConnection(target: Target, child: ChildProcess, name: string): Promise<Wire> {
+async function firstConnection(
+  target: Target,
+  child: ChildProcess,
+  name: string,
+  isReady = (): boolean => true,
+): Promise<Wire> {
   for (
     const deadline = Date.now() + START_TIMEOUT_MS;
     child.exitCode === null && Date.now() < deadline;
     await sleep(4)
   ) {
-    const wire = await Wire.connect(target).catch(() => undefined);
+    const wire = isReady() ? await Wire.connect(target).catch(() => undefined) : await sleep(100);
     if (wire) return wire;
   }
   throw new Error(`${name} did not start`);

@@ -14,7 +14,7 @@ import type {
 import type { Declarations } from "./queues/declarations.ts";
 import type { DeliveryFailure, Verdict } from "./queues/disposition.ts";
 import type { QueueRule, QueueRules } from "./queues/rules.ts";
-import type { Route, Router, Unroutable } from "./router.ts";
+import type { EventRoute, Router, Unroutable } from "./router.ts";
 import type { Tags } from "./tags.ts";
 
 /**
@@ -41,7 +41,7 @@ export interface Broker {
   useQueueRules(rules: readonly QueueRule[], router?: Router): void;
 
   /** Where an event would go now. `isHeard` says whether it would reach a subscriber that has no queue. */
-  routeOf(topic: string, tags: Tags): Route & { readonly isHeard: boolean };
+  routeOf(topic: string, tags: Tags): EventRoute & { readonly isHeard: boolean };
 
   /** Returns nothing if the message has taken effect already, as an event usually has. */
   send(send: Send): InFlight | undefined;

@@ -1,4 +1,5 @@
-import { ANY_SEGMENTS, hostPrefixOf, isOwn } from "./channel.ts";
+import { ANY_SEGMENTS, EMPTY_SEGMENT, hostPrefixOf, isOwn } from "./channel.ts";
+import { routingKeyOf } from "./router.ts";
 
 /** The size of the match cache, in places. Each matched value takes one place, and each channel several more. */
 const CACHE_PLACES = 2 ** 18;
@@ -59,7 +60,8 @@ export class ChannelTrie<T> {
   match(channel: string): readonly T[] {
     const cached = this.#cache.get(channel);
     if (cached) return cached;
-    const walk: TrieWalk<T> = { segments: channel.split("."), found: [], entered: undefined };
+    const hasEmptyKey = channel.endsWith(`.${EMPTY_SEGMENT}`) && routingKeyOf(channel) === EMPTY_SEGMENT;
+    const walk: TrieWalk<T> = { segments: channel.split("."), hasEmptyKey, found: [], entered: undefined };
     const literal = this.#hidesOwn ? hostPrefixOf(channel).split(".").length - 1 + Number(isOwn(channel)) : 0;
     let start: TrieNode<T> | undefined = this.#root;
     for (const segment of walk.segments.slice(0, literal)) start = start?.children.get(segment);
@@ -79,6 +81,8 @@ export class ChannelTrie<T> {
 
 interface TrieWalk<T> {
   readonly segments: readonly string[];
+  /** The last segment stands for an empty routing key. That has no words, so `*` does not match it. */
+  readonly hasEmptyKey: boolean;
   readonly found: T[];
   /** For each `ANY_SEGMENTS` node, the lowest depth at which it has been tried, so that no depth is tried twice. */
   entered: Map<TrieNode<T>, number> | undefined;
@@ -99,7 +103,7 @@ function collect<T>(node: TrieNode<T> | undefined, depth: number, walk: TrieWalk
   }
   if (segment === undefined) return;
   collect(node.children.get(segment), depth + 1, walk);
-  collect(node.children.get("*"), depth + 1, walk);
+  if (!walk.hasEmptyKey || depth < segments.length - 1) collect(node.children.get("*"), depth + 1, walk);
 }
 
 function prune<T>(node: TrieNode<T>, segments: string[], depth: number, value: T): void {

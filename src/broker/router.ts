@@ -8,6 +8,8 @@ import type { Tags } from "./tags.ts";
 const EXCHANGE_PREFIX = `${OWN_PREFIX}exchange.`;
 /** The exchange of the ordinary topics, which have no prefix. */
 export const TOPIC_EXCHANGE = "amq.topic";
+/** Leads to the queue that the routing key names. RabbitMQ calls it "", except in permissions. Only dead letters use it. */
+export const DEFAULT_EXCHANGE = "amq.default";
 export const EXCHANGE_TYPES = ["direct", "topic", "fanout", "headers"] as const;
 const MAX_COUNTED_EXCHANGES = 100_000;
 
@@ -20,7 +22,7 @@ export interface Exchange {
 }
 
 /** Where one message goes. */
-export interface Route {
+export interface EventRoute {
   readonly queues: readonly string[];
   /** For each exchange that the message reaches, the topic that the exchange's subscribers read. */
   readonly topics: readonly string[];
@@ -35,7 +37,7 @@ export interface Router {
    * Undefined if the event goes to its own topic and nowhere else. `isHeard` says whether a topic has subscribers.
    * Without `tags`, the route is the widest that any headers could give.
    */
-  route(topic: string, tags: Tags | undefined, isHeard: (topic: string) => boolean): Route | undefined;
+  route(topic: string, tags: Tags | undefined, isHeard: (topic: string) => boolean): EventRoute | undefined;
 }
 
 export const NO_ROUTER: Router = { hosts: new Map(), exchangeOf: () => undefined, route: () => undefined };
@@ -65,6 +67,7 @@ export function routingKeyOf(topic: string): string {
 export function exchangeDestinationOf(topic: string): string | undefined {
   const exchange = exchangeNameOf(topic);
   if (exchange === TOPIC_EXCHANGE) return undefined;
+  if (exchange === DEFAULT_EXCHANGE) return `/queue/${looseNameOf(routingKeyOf(topic))}`;
   return `/exchange/${exchange}/${looseNameOf(routingKeyOf(topic))}`.replace(/\/$/, "");
 }
 

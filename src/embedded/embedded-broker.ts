@@ -22,7 +22,7 @@ import type { LogWriter } from "../broker/log.ts";
 import { ActivityLog } from "../broker/management/activity.ts";
 import type { QueuedMessage, Request, RequestPattern, Response } from "../broker/message.ts";
 import { type QueueRule, QueueRules } from "../broker/queues/rules.ts";
-import { NO_ROUTER, type Route, type Router, Unroutable } from "../broker/router.ts";
+import { type EventRoute, NO_ROUTER, type Router, Unroutable } from "../broker/router.ts";
 import type { Scheduler } from "../broker/sharing/scheduler.ts";
 import type { Tags } from "../broker/tags.ts";
 import { EmbeddedChannels } from "./channel-manager.ts";
@@ -141,7 +141,7 @@ export class EmbeddedBroker implements HostBroker {
     return consumer;
   }
 
-  routeOf(topic: string, tags: Tags): Route & { readonly isHeard: boolean } {
+  routeOf(topic: string, tags: Tags): EventRoute & { readonly isHeard: boolean } {
     const { declarations, router, events } = this;
     const { topics, queues } = router.route(topic, tags, declarations.isHeard) ?? { topics: [topic], queues: [] };
     const all = new Set([...queues, ...topics.flatMap((each) => declarations.queuesCollecting(each, tags))]);

@@ -18,7 +18,7 @@ import {
   withImmediateExpiry,
   withPriority,
 } from "../broker/queues/settings.ts";
-import type { Route } from "../broker/router.ts";
+import type { EventRoute } from "../broker/router.ts";
 import { COPY_BYTES } from "../broker/sharing/costs.ts";
 import { WIDE_AUDIENCE } from "../broker/sharing/scheduler.ts";
 import type { NewPut } from "./commit/batch.ts";
@@ -38,7 +38,7 @@ const MAX_KNOWN_LENGTHS = 10_000;
 const MAX_EVENT_IDS = 100_000;
 const NO_PUTS: readonly NewPut[] = [];
 
-type RoutedSend = Send & { readonly route?: Route };
+type RoutedSend = Send & { readonly route?: EventRoute };
 
 function asDeadLetter({ priority, group, ...policy }: QueuePolicy, death: Death): QueuePolicy {
   const stored: StoredDeath = { ...death, priority, group };

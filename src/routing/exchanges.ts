@@ -1,13 +1,14 @@
 // Routes a message through exchanges as RabbitMQ does. All bindings are in one trie, as filters on their exchanges' topics.
 
-import { ANY_SEGMENTS, EMPTY_SEGMENT, hostPrefixOf, localNameOf, OWN_PREFIX } from "../broker/channel.ts";
+import { EMPTY_SEGMENT, hostPrefixOf, localNameOf, OWN_PREFIX } from "../broker/channel.ts";
 import { ChannelTrie } from "../broker/channel-trie.ts";
 import type { HostRules } from "../broker/queues/policies.ts";
 import {
+  DEFAULT_EXCHANGE,
+  type EventRoute,
   type Exchange,
   exchangeNameOf,
   ignoresKeys,
-  type Route,
   type Router,
   spaceOf,
   spaceOfExchange,
@@ -23,6 +24,7 @@ export const BUILT_IN: ReadonlyMap<string, Exchange> = new Map([
   ["amq.topic", { type: "topic" }],
 ]);
 const BUILT_IN_BY_SPACE = new Map([...BUILT_IN].map(([name, exchange]) => [spaceOfExchange(name), exchange]));
+const DEFAULT_SPACE = spaceOfExchange(DEFAULT_EXCHANGE);
 
 export interface ExchangeBinding {
   /** The `spaceOf` the exchange that it leads from. */
@@ -68,7 +70,7 @@ export class Exchanges implements Router {
     return this.#exchangeAt(spaceOf(topic));
   }
 
-  route(topic: string, tags: Tags | undefined, isHeard: (topic: string) => boolean): Route | undefined {
+  route(topic: string, tags: Tags | undefined, isHeard: (topic: string) => boolean): EventRoute | undefined {
     if (this.hosts.size === 0 && !topic.startsWith(OWN_PREFIX)) return undefined;
     const first = spaceOf(topic);
     const key = topic.slice(first.length);
@@ -76,6 +78,8 @@ export class Exchanges implements Router {
     const spaces = new Set([first]);
     const queues = new Set<string>();
     const topics: string[] = [];
+    if (first.endsWith(DEFAULT_SPACE) && this.hosts.get(hostPrefixOf(first))?.queues.has(key))
+      queues.add(hostPrefixOf(first) + key);
     let headers: Map<string, string> | undefined;
     for (const space of spaces) {
       // The keys of `amq.topic` are ordinary channels, and this one would be the name of one of the server's own.
@@ -88,7 +92,6 @@ export class Exchanges implements Router {
       if (subscribed !== keyed && isHeard(keyed)) topics.push(keyed);
       let isMatched = false;
       for (const binding of this.#trie.match(keyed)) {
-        if (key === EMPTY_SEGMENT && !matchesNoWords(binding.filter)) continue;
         if (binding.headers && tags) {
           headers ??= new Map(tags);
           if (!matchesHeaders(binding.headers, headers)) continue;
@@ -105,11 +108,6 @@ export class Exchanges implements Router {
   #exchangeAt(space: string): Exchange | undefined {
     return this.#declared.get(space) ?? BUILT_IN_BY_SPACE.get(localNameOf(space));
   }
-}
-
-/** An empty routing key has no words, so `*` does not match it, although its topic ends in a segment. */
-function matchesNoWords(filter: string): boolean {
-  return filter === EMPTY_SEGMENT || filter.split(".").every((segment) => segment === ANY_SEGMENTS);
 }
 
 function matchesHeaders(

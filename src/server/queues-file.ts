@@ -75,7 +75,7 @@ function parseRule(
     const schema = Object.hasOwn(FIELDS, name) ? FIELDS[name as keyof typeof FIELDS] : undefined;
     if (!schema)
       throw new Error(
-        `${JSON.stringify(name)} is not one of queue, vhost, ${Object.keys(FIELDS).join(", ")}, deadLetterQueue`,
+        `${JSON.stringify(name)} is not one of queue, ${Object.keys(FIELDS).join(", ")}, deadLetterQueue, vhost`,
       );
     if (!schema.safeParse(value).success) throw new Error(`${name} must be ${schema.description}`);
   }

@@ -24,6 +24,7 @@ test("a connection's row has KubeMQ's fields, its traffic and what it holds", as
     given_id: "worker",
     protocol: "stomp",
     username: "ann",
+    vhost: "/",
     protocol_version: "1.1",
     transport: "tcp",
     remote_addr: `127.0.0.1:${client.socket.localPort}`,
@@ -114,7 +115,7 @@ test("an SDK's connection is listed with STOMP's, found by its channels, and clo
   );
   const { id, bytes_in, bytes_out, remote_addr, connected_at: _, ...row } = connections[1];
   assert.deepEqual(row, {
-    ...{ client_id: "tester", given_id: "tester", username: "" },
+    ...{ client_id: "tester", given_id: "tester", username: "", vhost: "/" },
     ...{ protocol: "grpc", protocol_version: "", transport: "tcp" },
     ...{ subscriptions: 2, messages_in: 2, messages_out: 2, waiting_bytes: 0, unsettled: 2, dropped: 0 },
     ...{ ack_timeouts: 0, not_acknowledging: false },

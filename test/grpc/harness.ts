@@ -29,15 +29,17 @@ export async function startGrpc(t: TestContext, settings: SettingsInput = {}, op
 
 interface ClientOptions {
   authorization?: string;
+  vhost?: string;
   tls?: http2.SecureClientSessionOptions;
 }
 
 /** The generated client on a connection of its own, with its streams made easy to drive. */
-export function grpcClient(t: TestContext, port: number, { authorization, tls }: ClientOptions = {}) {
+export function grpcClient(t: TestContext, port: number, { authorization, vhost, tls }: ClientOptions = {}) {
   const baseUrl = `${tls ? "https" : "http"}://127.0.0.1:${port}`;
   const sessionManager = new Http2SessionManager(baseUrl, {}, { maxSessionMemory: 512, ...tls });
   const logIn: Interceptor = (next) => (request) => {
     if (authorization) request.header.set("authorization", authorization);
+    if (vhost) request.header.set("stompgate-vhost", vhost);
     return next(request);
   };
   const client = createClient(kubemq, createGrpcTransport({ baseUrl, sessionManager, interceptors: [logIn] }));

@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { definitionsFileOf } from "../support/definitions.ts";
 import { individual } from "../support/queues.ts";
 import type { StompClient } from "../support/stomp-client.ts";
 import { numbers, texts, wireTest } from "../support/wire.ts";
@@ -34,14 +35,17 @@ wireTest("rabbitmq: # is any number of segments, anywhere, and > is ordinary", a
   await (await routed(client, Object.keys(expected), [a, ab, abc, ac, tail], `/topic/last${name}`)).are(expected);
 });
 
-wireTest("rabbitmq: each exchange is a space of its own", async ({ start, name }) => {
-  const client = await (await start(RABBITMQ)).connect();
+wireTest("rabbitmq: each exchange is a space of its own", async ({ t, start, name }) => {
+  const exchanges = ["e", "f"].map((letter) => ({ name: letter + name, type: "topic" }));
+  const client = await (
+    await start({ ...RABBITMQ, definitionsFile: definitionsFileOf(t, { exchanges, queues: [{ name }] }) })
+  ).connect();
   const [e, f, topic] = [`/exchange/e${name}/k.1`, `/exchange/f${name}`, `/topic/${name}`];
   const expected = {
     [`/exchange/e${name}/#`]: [e],
     [f]: [f],
     [`/exchange/amq.topic/${name}`]: [topic],
-    "/exchange/amq.fanout/any": ["/exchange/amq.fanout/any"],
+    "/exchange/amq.fanout/any": ["/exchange/amq.fanout/other"],
     "/exchange/amq.direct/#": [],
     "/topic/#.1": [],
     [`/amq/queue/${name}`]: [`/queue/${name}`],

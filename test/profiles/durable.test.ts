@@ -161,7 +161,7 @@ async function withUsers(t: TestContext, rules: object[], settings: object = RAB
 
 test("one identity cannot take over, read or remove another's durable subscription", async (t) => {
   const { server, ann, bob } = await withUsers(t, [EVERYTHING], { looseNames: true });
-  const forms = [named, durable, { ...durable, "x-queue-name": "anns" }];
+  const forms = [named, durable];
   for (const headers of forms)
     await ann.subscribe("/topic/a", headers).then(() => ann.call("UNSUBSCRIBE", { id: "0" }));
   await ann.send("/topic/a", "secret");
@@ -169,8 +169,7 @@ test("one identity cannot take over, read or remove another's durable subscripti
     refusal(server, "access denied", command, headers, login("bob"));
   for (const queue of await queueNames(server))
     for (const destination of [`/queue/${queue}`, `/queue/dlq/${queue}`]) await denied("SUBSCRIBE", { destination });
-  for (const command of ["SUBSCRIBE", "UNSUBSCRIBE"]) await denied(command, { destination: "/topic/a", ...forms[2] });
-  for (const headers of forms.slice(0, 2)) {
+  for (const headers of forms) {
     await bob.subscribe("/topic/a", headers);
     assert.deepEqual(await allThatComes(bob), []);
     await bob.call("UNSUBSCRIBE", { id: "0", ...headers });
@@ -180,6 +179,15 @@ test("one identity cannot take over, read or remove another's durable subscripti
     assert.equal((await ann.message()).text, "secret");
     await ann.call("UNSUBSCRIBE", { id: "0" });
   }
+});
+
+test("a queue that a client has named and bound stays readable by all whom the policy allows", async (t) => {
+  const { ann, bob } = await withUsers(t, [EVERYTHING]);
+  await ann.subscribe("/topic/a", { ...durable, "x-queue-name": "shared" });
+  await ann.call("DISCONNECT");
+  await bob.send("/topic/a", "for anyone");
+  await bob.subscribe("/queue/shared");
+  assert.equal((await bob.message()).text, "for anyone");
 });
 
 test("the policy in force holds for what a durable subscription collects", async (t) => {

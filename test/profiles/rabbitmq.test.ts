@@ -179,14 +179,13 @@ test("a dead letter tells of its first and last deaths, has no expiration, and k
   );
 });
 
-test("a dead letter for another exchange waits in dlq., and the report says so", async (t) => {
-  const { server, client } = await standIn(t, RABBITMQ);
+test("a dead letter that its exchange would give to nobody waits in dlq.", async (t) => {
+  const { client } = await standIn(t, RABBITMQ);
   await client.subscribe("/queue/q", { id: "q", ...ONE, ...to("k"), "x-dead-letter-exchange": "amq.topic" });
   await client.send("/queue/q", "dead");
   await client.nack(await client.message(), { requeue: "false" });
   await client.subscribe("/queue/dlq/q");
   assert.deepEqual(await bodies(client, 1), ["dead"]);
-  assert.ok(server.monitor.compatibility.list().some(({ name }) => name === "x-dead-letter-exchange"));
 });
 
 test("a quorum queue has two priorities, and a delivery limit if it has somewhere to send the message", async (t) => {

@@ -42,7 +42,7 @@ test("each refusal names the setting that would allow it", async (t) => {
 });
 
 test("the report sees what looks like ordinary use", async (t) => {
-  const { server, client, clock } = await standIn(t, { durableSubscriptions: false }, { host: "tenant-a" });
+  const { server, client, clock } = await standIn(t, { durableSubscriptions: false });
   await client.subscribe("/queue/plain/name", individual);
   await client.send("/queue/plain/name", "", { "reply-to": "/queue/replies", expires: 0 });
   await server.connect({ host: "localhost", "heart-beat": "10000,10000" });
@@ -54,17 +54,12 @@ test("the report sees what looks like ordinary use", async (t) => {
   for (const id of ["/queue/Consumer/A/VirtualTopic/T", "/topic/a.b"]) await client.subscribe(id, { id });
   await client.subscribe("/queue/q", { id: "q", "prefetch-count": 500 });
   await client.send("/queue/a,b", "", { "reply-to": "/temp-queue/r" });
-  await server.connect({ host: "tenant-b", "heart-beat": "4000,4000" });
+  await server.connect({ "heart-beat": "4000,4000" });
   // biome-ignore format: a list of names
   assert.deepEqual(seen(server), [
     "NACK", "ack timeout", "comma", "dotted destination", "fast heart-beats", "large prefetch",
-    "reply-to", "virtual host", "virtual topic",
+    "reply-to", "virtual topic",
   ]);
-  assert.ok(
-    server.monitor.warnings
-      .list()
-      .some(({ kind, destination }) => `${kind} ${destination}` === "virtual hosts tenant-b"),
-  );
 });
 
 test("the report has all the features of a frame that is refused for one", async (t) => {

@@ -80,7 +80,7 @@ test("the compatibility report is bounded, and invented names cannot crowd out k
   for (let id = 0; id < 5000; id++) monitor.noteForeign(unknownHeader(`x-${id}`), client(id));
   monitor.noteForeign(WRITERS_ARGUMENTS, client(1));
   const uses = monitor.compatibility.list();
-  assert.deepEqual([uses.length, lines.length], [MAX_UNKNOWN_NAMES + 3, MAX_UNKNOWN_NAMES + 3]);
+  assert.deepEqual([uses.length, lines.length], [MAX_UNKNOWN_NAMES + 2, MAX_UNKNOWN_NAMES + 2]);
   assert.deepEqual(
     [uses[0].name, uses[0].count, uses[0].clients.size],
     ["(others)", 5000 - MAX_UNKNOWN_NAMES, MAX_CLIENTS],

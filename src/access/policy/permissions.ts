@@ -1,16 +1,13 @@
 // What a definitions file lets a user do in one virtual host. The patterns see the names that RabbitMQ would have.
 
-import { ANY_SEGMENTS, hasWildcard } from "../../broker/channel.ts";
+import { ANY_SEGMENTS, hasWildcard, isOwn } from "../../broker/channel.ts";
 import { looseNameOf } from "../../broker/channel-name.ts";
 import type { Pattern } from "../../broker/message.ts";
 import { resourceNameOf } from "../../broker/queues/policies.ts";
-import { exchangeNameOf, routingKeyOf } from "../../broker/router.ts";
+import { DEFAULT_EXCHANGE, exchangeNameOf, routingKeyOf } from "../../broker/router.ts";
 import type { Permission } from "../gatekeeper.ts";
 
 export type Right = Permission | "configure";
-
-/** RabbitMQ's permissions name the default exchange so. Every SEND to a queue goes through it. */
-const DEFAULT_EXCHANGE = "amq.default";
 
 export class Permissions {
   /** By exchange, the patterns for routing keys. */
@@ -28,7 +25,10 @@ export class Permissions {
     const passed = this.#passed;
     if (passed.channel === channel && passed.action === action && passed.pattern === pattern) return undefined;
     let lack: string | undefined;
-    if (pattern === "events")
+    // Such a filter matches the topics of several exchanges.
+    if (pattern === "events" && isOwn(channel) && hasWildcard(channel.split(".", 3).join()))
+      lack = "read on every exchange";
+    else if (pattern === "events")
       lack =
         this.#lack(action, "the exchange", exchangeNameOf(channel)) ??
         (action === "write" ? this.lackOnKey(action, channel) : undefined);

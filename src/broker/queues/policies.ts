@@ -3,6 +3,7 @@
 
 import { DURABLE_PREFIX, isOwn } from "../channel.ts";
 import { looseNameOf } from "../channel-name.ts";
+import { DEFAULT_EXCHANGE } from "../router.ts";
 import { holdsDeadLetters } from "./dead-letters.ts";
 import { hasLimit, LIMITS, type OpenSettings, type QueueSettings } from "./settings.ts";
 
@@ -14,7 +15,7 @@ export interface DefinedQueue {
   readonly settings: Partial<QueueSettings>;
 }
 
-export interface Policy {
+export interface DefinedPolicy {
   readonly pattern: RegExp;
   readonly types: readonly QueueType[];
   readonly settings: Partial<QueueSettings>;
@@ -25,8 +26,8 @@ export interface HostRules {
   /** By local name. */
   readonly queues: Map<string, DefinedQueue>;
   /** In each list, only the first that matches a queue applies. */
-  readonly policies: Policy[];
-  readonly operatorPolicies: Policy[];
+  readonly policies: DefinedPolicy[];
+  readonly operatorPolicies: DefinedPolicy[];
   defaultType: QueueType;
   maxQueues?: number | undefined;
   maxBytes?: number | undefined;
@@ -74,6 +75,7 @@ export function definedSettingsOf(
   } else if (exchange !== undefined) {
     // Both fields are set, even to undefined, so that a client cannot send these dead letters elsewhere.
     Object.assign(set, { deadLetterChannel: exchange === "" ? key : undefined, deadLetterKey: key });
+    if (exchange === "" && key === undefined) set.deadLetterExchange = DEFAULT_EXCHANGE;
   }
   const deadLetters = hasOwnExchange || exchange !== undefined;
   if (deadLetters) set.onExpiry = "dead-letter";

@@ -32,7 +32,7 @@ import { queuesForDead } from "../../broker/queues/disposition.ts";
 import { deathTagsOf } from "../../broker/queues/header-names.ts";
 import { type QueueRule, QueueRules } from "../../broker/queues/rules.ts";
 import { withExpiry, withImmediateExpiry } from "../../broker/queues/settings.ts";
-import { type Route, Unroutable } from "../../broker/router.ts";
+import { type EventRoute, Unroutable } from "../../broker/router.ts";
 import { Tags } from "../../broker/tags.ts";
 import { KUBEMQ_MAX_DELIVERIES } from "../protocol.ts";
 import { GATEWAY_CAPABILITIES, requireOfGateway } from "./capabilities.ts";
@@ -137,7 +137,7 @@ export class Gateway implements Broker {
     return { confirmation, bytes: copies * heldBytesOf(message), pausesSender: false };
   }
 
-  routeOf(topic: string, tags: Tags): Route & { readonly isHeard: boolean } {
+  routeOf(topic: string, tags: Tags): EventRoute & { readonly isHeard: boolean } {
     const { topics, queues } = this.declarations.router.route(topic, tags, this.#isHeard) ?? {
       topics: [topic],
       queues: [],

@@ -6,7 +6,7 @@ import { sourceOf } from "../../access/network/addresses.ts";
 import type { Address, Certificates, Listener } from "../../access/network/listener.ts";
 import type { ServiceOptions } from "./options.ts";
 import { GrpcPeer, STREAM_WINDOW_BYTES } from "./peer.ts";
-import type { Router } from "./router.ts";
+import type { CallRouter } from "./router.ts";
 
 /** After this much silence TCP probes the client. Otherwise one that has vanished would hold its messages for ever. */
 const KEEPALIVE_MS = 30_000;
@@ -17,7 +17,7 @@ export class GrpcService {
   readonly #options: ServiceOptions;
   readonly #quotas: ConnectionQuotas;
   readonly #startedAt: number;
-  #router: Promise<Router> | undefined;
+  #router: Promise<CallRouter> | undefined;
 
   constructor(options: ServiceOptions) {
     this.#options = options;
@@ -93,8 +93,8 @@ export class GrpcService {
   }
 
   /** Many servers never see a gRPC call, and the protobuf libraries cost start-up time and memory. */
-  #loadRouter(): Promise<Router> {
-    this.#router ??= import("./router.ts").then(({ Router }) => new Router(this.#options, this.#startedAt));
+  #loadRouter(): Promise<CallRouter> {
+    this.#router ??= import("./router.ts").then(({ CallRouter }) => new CallRouter(this.#options, this.#startedAt));
     return this.#router;
   }
 }

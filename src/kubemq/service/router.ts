@@ -36,7 +36,7 @@ const HOST_METADATA = "stompgate-vhost";
 const PING_PATH = pathOf(kubemq.method.ping);
 
 /** Gives each HTTP/2 stream to its RPC, once it is known who is calling. */
-export class Router {
+export class CallRouter {
   readonly #options: ServiceOptions;
   readonly #startedAt: number;
   readonly #logins: Logins;

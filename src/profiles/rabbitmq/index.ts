@@ -5,7 +5,7 @@ import type { Message } from "../../broker/message.ts";
 import type { Death } from "../../broker/queues/dead-letters.ts";
 import { SENT_TO } from "../../broker/queues/header-names.ts";
 import type { QueueSettings } from "../../broker/queues/settings.ts";
-import { exchangeNameOf } from "../../broker/router.ts";
+import { DEFAULT_EXCHANGE, exchangeNameOf } from "../../broker/router.ts";
 import type { Header } from "../../codec/encoder.ts";
 import type { SendDraft } from "../reading/send.ts";
 import type { HeaderValue } from "../reading/value.ts";
@@ -147,8 +147,7 @@ function historyOf({ deliveries, death, topic }: Message & { deliveries: number 
   const headers: Header[] =
     queue.countsDeliveries && deliveries > 1 ? [["x-delivery-count", String(deliveries - 1)]] : [];
   if (!death?.cause) return headers;
-  // A dead letter that was moved straight to its queue went through the default exchange, whose name is empty.
-  const last = valuesOf(death, death.first ? "" : topic);
+  const last = valuesOf(death, topic);
   const values = [...(death.first ? valuesOf(death.first, topic) : last), ...last];
   return [...headers, ...DEATH_HEADERS.map((name, index): Header => [name, values[index] as string])];
 }
@@ -156,5 +155,6 @@ function historyOf({ deliveries, death, topic }: Message & { deliveries: number 
 /** `usualTopic` is where the message had come from, unless the death has a record of that. */
 function valuesOf(death: Death, usualTopic: string | undefined): string[] {
   const { origin, cause = "rejected", topic = usualTopic } = death;
-  return [looseNameOf(origin), DEATH_REASONS[cause], topic ? exchangeNameOf(topic) : ""];
+  const exchange = topic ? exchangeNameOf(topic) : DEFAULT_EXCHANGE;
+  return [looseNameOf(origin), DEATH_REASONS[cause], exchange === DEFAULT_EXCHANGE ? "" : exchange];
 }

@@ -6,27 +6,35 @@ import { Permissions } from "../../access/policy/permissions.ts";
 import { regExpOf } from "../../access/policy/policy-file.ts";
 import { type Capabilities, offers, requireFeature } from "../../broker/capabilities.ts";
 import { ANY_SEGMENTS, DEFAULT_HOST, OWN_PREFIX, prefixOfHost } from "../../broker/channel.ts";
-import type { HostRules, Policy } from "../../broker/queues/policies.ts";
+import type { DefinedPolicy, HostRules } from "../../broker/queues/policies.ts";
 import { EXCHANGE_TYPES, type Exchange, ignoresKeys, spaceOfExchange } from "../../broker/router.ts";
 import { BUILT_IN, type ExchangeBinding, Exchanges } from "../../routing/exchanges.ts";
 import type { Settings } from "../settings.ts";
 import { channelFor, eachOf, type Note, settingsIn, textOf, typesUnder, wholeNumber } from "./queue-settings.ts";
 import type { DefinedUser, Definitions } from "./read.ts";
-import { checked, type Entry, isOfConnectedClient, POLICY, SERVER_NAMED, type Table, tableOf } from "./shapes.ts";
+import {
+  type AmqpTable,
+  checked,
+  type ExportEntry,
+  isOfConnectedClient,
+  POLICY,
+  SERVER_NAMED,
+  tableOf,
+} from "./shapes.ts";
 
 const LIMITS = { "max-connections": "maxConnections", "max-queues": "maxQueues", "max-bytes": "maxBytes" } as const;
 /** RabbitMQ turns these headers of a SEND into the message's properties, which a headers exchange does not see. */
 const PROPERTIES =
   /^(content-(type|encoding)|persistent|priority|correlation-id|reply-to|expiration|amqp-message-id|timestamp|type|user-id|app-id)$/;
 
-type Limits = Partial<Record<(typeof LIMITS)[keyof typeof LIMITS], number | undefined>>;
-type RankedPolicy = Policy & {
+type DefinedLimits = Partial<Record<(typeof LIMITS)[keyof typeof LIMITS], number | undefined>>;
+type RankedPolicy = DefinedPolicy & {
   readonly priority: number;
   readonly isForExchanges: boolean;
   readonly alternate?: string;
 };
 
-interface Host extends HostRules, Limits {
+interface Host extends HostRules, DefinedLimits {
   readonly name: string;
   readonly prefix: string;
   readonly policies: RankedPolicy[];
@@ -69,7 +77,7 @@ export class Installation {
     this.#addHost(DEFAULT_HOST);
   }
 
-  vhosts({ name, limits, metadata, default_queue_type: type }: Entry<"vhosts">): void {
+  vhosts({ name, limits, metadata, default_queue_type: type }: ExportEntry<"vhosts">): void {
     const host = this.#hosts.get(this.#nameOf(name)) ?? this.#addHost(name);
     const defaultType = type ?? metadata.default_queue_type;
     this.#declaresHosts = true;
@@ -78,7 +86,14 @@ export class Installation {
     Object.assign(host, this.#limitsIn(limits));
   }
 
-  users({ name, password, password_hash: exported, hashing_algorithm: algorithm, tags, limits }: Entry<"users">): void {
+  users({
+    name,
+    password,
+    password_hash: exported,
+    hashing_algorithm: algorithm,
+    tags,
+    limits,
+  }: ExportEntry<"users">): void {
     const digest = /^rabbit_password_hashing_(sha256|sha512|md5)$/.exec(
       algorithm ?? "rabbit_password_hashing_sha256",
     )?.[1];
@@ -93,7 +108,7 @@ export class Installation {
     });
   }
 
-  permissions({ user, vhost, ...written }: Entry<"permissions">): void {
+  permissions({ user, vhost, ...written }: ExportEntry<"permissions">): void {
     const { name } = this.#host(vhost);
     const [configure, write, read] = (["configure", "write", "read"] as const).map((right) =>
       permitting(right, written[right]),
@@ -103,7 +118,7 @@ export class Installation {
     this.#permissions.set(user.normalize(), own.set(name, new Permissions({ configure, write, read })));
   }
 
-  topic_permissions({ user, vhost, exchange, ...written }: Entry<"topic_permissions">): void {
+  topic_permissions({ user, vhost, exchange, ...written }: ExportEntry<"topic_permissions">): void {
     const { name, exchanges } = this.#host(vhost);
     const values: Record<string, string> = { username: user, vhost };
     const [write, read] = (["write", "read"] as const).map((right) =>
@@ -124,7 +139,7 @@ export class Installation {
       permissions?.topics.set(exchange, { write, read });
   }
 
-  parameters({ component, vhost, value }: Entry<"parameters">): void {
+  parameters({ component, vhost, value }: ExportEntry<"parameters">): void {
     const host = this.#host(vhost);
     if (component === "vhost-limits") Object.assign(host, this.#limitsIn(tableOf(value)));
     else if (component === "operator_policy") host.operatorPolicies.push(this.#policyOf(checked(POLICY, value)));
@@ -138,16 +153,16 @@ export class Installation {
       );
   }
 
-  global_parameters({ name }: Entry<"global_parameters">): void {
+  global_parameters({ name }: ExportEntry<"global_parameters">): void {
     // RabbitMQ writes these by itself.
     if (!/^(cluster_name|cluster_tags|internal_cluster_id)$/.test(name)) this.#note("a global parameter");
   }
 
-  policies(policy: Entry<"policies">): void {
+  policies(policy: ExportEntry<"policies">): void {
     this.#host(policy.vhost).policies.push(this.#policyOf(policy));
   }
 
-  exchanges({ name, vhost, type: written, internal, auto_delete, arguments: given }: Entry<"exchanges">): void {
+  exchanges({ name, vhost, type: written, internal, auto_delete, arguments: given }: ExportEntry<"exchanges">): void {
     const { prefix, exchanges } = this.#host(vhost);
     if (name === "" || BUILT_IN.has(name) || name.startsWith("amq.rabbitmq.")) return;
     this.#met.add(prefix + spaceOfExchange(name));
@@ -168,7 +183,7 @@ export class Installation {
     addOnce(exchanges, name, { type, isInternal: internal === true, alternate });
   }
 
-  queues(entry: Entry<"queues">): void {
+  queues(entry: ExportEntry<"queues">): void {
     const { name, vhost, type: listed, auto_delete: isAutoDelete = false, arguments: given } = entry;
     const { prefix, queues, defaultType } = this.#host(vhost);
     if (isOfConnectedClient(entry)) {
@@ -198,7 +213,7 @@ export class Installation {
     destination_type,
     routing_key: key,
     arguments: given,
-  }: Entry<"bindings">): void {
+  }: ExportEntry<"bindings">): void {
     const { prefix, exchanges } = this.#host(vhost);
     // Every queue is bound to the default exchange by its own name.
     if (source === "") return;
@@ -270,8 +285,8 @@ export class Installation {
     return host;
   }
 
-  #limitsIn(table: Table): Limits {
-    const limits: Limits = {};
+  #limitsIn(table: AmqpTable): DefinedLimits {
+    const limits: DefinedLimits = {};
     eachOf(table, (key, value) => {
       const field = Object.hasOwn(LIMITS, key) ? LIMITS[key as keyof typeof LIMITS] : undefined;
       // A negative limit is none.
@@ -288,7 +303,7 @@ export class Installation {
     "apply-to": applyTo,
     priority,
     definition,
-  }: Omit<Entry<"policies">, "name" | "vhost">): RankedPolicy {
+  }: Omit<ExportEntry<"policies">, "name" | "vhost">): RankedPolicy {
     const { "alternate-exchange": alternate } = definition;
     return {
       pattern: regExpOf("pattern", pattern),
@@ -301,7 +316,7 @@ export class Installation {
   }
 }
 
-function headersIn({ "x-match": match = "all", ...given }: Table): ExchangeBinding["headers"] {
+function headersIn({ "x-match": match = "all", ...given }: AmqpTable): ExchangeBinding["headers"] {
   const [, mode, withX] = /^(all|any)(-with-x)?$/.exec(String(match)) ?? [];
   if (!mode) throw new Error("x-match must be all, any, all-with-x or any-with-x");
   const wanted = Object.entries(given)

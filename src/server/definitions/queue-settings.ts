@@ -6,7 +6,7 @@ import { channelOf } from "../../broker/channel-name.ts";
 import { MAX_PRIORITY } from "../../broker/message.ts";
 import type { QueueType } from "../../broker/queues/policies.ts";
 import type { OpenSettings } from "../../broker/queues/settings.ts";
-import type { Table } from "./shapes.ts";
+import type { AmqpTable } from "./shapes.ts";
 
 /** Lists something that has no effect here. */
 export type Note = (what: string) => void;
@@ -90,7 +90,7 @@ function settingOf(key: string, value: unknown, note: Note): OpenSettings | unde
 }
 
 /** Calls `read` for each entry of a table, and adds the key to what it throws. */
-export function eachOf(table: Table, read: (key: string, value: unknown) => void): void {
+export function eachOf(table: AmqpTable, read: (key: string, value: unknown) => void): void {
   for (const [key, value] of Object.entries(table)) {
     try {
       read(key, value);
@@ -102,7 +102,7 @@ export function eachOf(table: Table, read: (key: string, value: unknown) => void
 
 /** RabbitMQ passes over an argument that it does not know. A policy's unknown key is a plug-in's, which may move messages. */
 export function settingsIn(
-  table: Table,
+  table: AmqpTable,
   of: "arguments" | "policy",
   capabilities: Capabilities,
   note: Note,
@@ -122,7 +122,7 @@ export function settingsIn(
   return settings;
 }
 
-export function typesUnder(applyTo: string, definition: Table): QueueType[] {
+export function typesUnder(applyTo: string, definition: AmqpTable): QueueType[] {
   return (["classic", "quorum"] as const).filter(
     (type) =>
       ["all", "queues", `${type}_queues`].includes(applyTo) &&

@@ -7,7 +7,7 @@ export const MAX_FILE_MIB = 16;
 export const SERVER_NAMED = /^(amq\.gen-|(stomp|mqtt)-subscription-)/;
 
 /** Whether the export has a queue only because a client was connected at the time. */
-export function isOfConnectedClient({ name, auto_delete }: Entry<"queues">): boolean {
+export function isOfConnectedClient({ name, auto_delete }: ExportEntry<"queues">): boolean {
   return auto_delete === true && SERVER_NAMED.test(name);
 }
 
@@ -64,8 +64,8 @@ export const PARTS = {
 };
 
 export type Part = keyof typeof PARTS;
-export type Entry<P extends Part> = z.output<(typeof PARTS)[P]>;
-export type Table = z.output<typeof table>;
+export type ExportEntry<P extends Part> = z.output<(typeof PARTS)[P]>;
+export type AmqpTable = z.output<typeof table>;
 
 /** The error names a field and never quotes its value, which could be a password. */
 export function checked<T>(shape: z.ZodType<T>, given: unknown): T {
@@ -75,6 +75,6 @@ export function checked<T>(shape: z.ZodType<T>, given: unknown): T {
   throw new Error([...path, message.replace(/^Invalid (input|option): /, "").toLowerCase()].join(": "));
 }
 
-export function tableOf(given: unknown): Table {
+export function tableOf(given: unknown): AmqpTable {
   return checked(table, given);
 }

@@ -105,11 +105,6 @@ const RABBITMQ: Record<string, Difference> = {
     theirs: ["ACK: refused"],
     ours: ["ACK: accepted"],
   },
-  "an exchange that nobody declared": {
-    because: "an exchange is only a space of names",
-    theirs: ["SUBSCRIBE: refused"],
-    ours: ["SUBSCRIBE: accepted"],
-  },
   "reply-to subscribes the sender to its temporary queue": {
     because: "destination is as the subscriber spelt it",
     theirs: ["destination: /queue/ADDRESS"],

@@ -14,7 +14,6 @@ const NOT_IN_STOCK = [
   "x-single-active-consumer",
 ];
 const OURS = ["browser", "group", "ack-timeout", "start-from"];
-const KEYLESS = /^\/exchange\/amq\.(fanout|headers|match)/;
 const DECLARES_A_QUEUE = /^(\/queue\/|[^/]+$)/;
 const TABLE = refusedByTable("rabbitmq");
 
@@ -76,12 +75,11 @@ export const RABBITMQ: Meant[] = [
   ...COMMON,
   {
     title:
-      "A few headers are spelt differently. `persistent` is passed on as it was sent, a reply's `destination` is the `/temp-queue/` name, a message from `amq.fanout`, `amq.headers` or `amq.match` does not show its sender's key, `destination` has no percent-encoding, a redelivery keeps its `message-id`, and STOMP 1.0 has no escapes",
+      "A few headers are spelt differently. `persistent` is passed on as it was sent, a reply's `destination` is the `/temp-queue/` name, `destination` has no percent-encoding, a redelivery keeps its `message-id`, and STOMP 1.0 has no escapes",
     because: "They say the same, and RabbitMQ's escapes are against the 1.0 specification",
     header: ({ name, theirs, ours }) =>
       (name === "persistent" && `${theirs ?? false}` === ours?.toLowerCase()) ||
       (name === "destination" && theirs === "/queue/<made up>" && `${ours}`.startsWith("/temp-queue/")) ||
-      (name === "destination" && KEYLESS.test(`${theirs}`) && KEYLESS.test(`${ours}`)) ||
       (ours !== undefined && theirs === ours.replaceAll("\\", "\\\\").replaceAll(":", "\\c")),
     without: (difference, steps) =>
       refusalBy("theirs", difference) === "closed with no ERROR" &&
@@ -99,7 +97,7 @@ export const RABBITMQ: Meant[] = [
   },
   {
     title:
-      "Some frames that RabbitMQ refuses are served: `/temp-queue/` as a destination, `/temp-topic/`, a name with a `/` or an unknown prefix, an `/amq/queue/` that does not exist yet, `message-id` on a SEND, an ACK after UNSUBSCRIBE, and a frame whose queue arguments differ from the queue's or do not suit its type",
+      "Some frames that RabbitMQ refuses are served: `/temp-queue/` as a destination, `/temp-topic/`, a name with a `/` or an unknown prefix, an `/amq/queue/` that does not exist yet (unless there is a definitions file), `message-id` on a SEND, an ACK after UNSUBSCRIBE, and a frame whose queue arguments differ from the queue's or do not suit its type",
     because:
       "Serving them harms no program that works on RabbitMQ. Arguments that would shorten a queue's life or change its limits are still refused",
     without(difference, steps) {
@@ -179,9 +177,9 @@ export const RABBITMQ: Meant[] = [
   },
   {
     title:
-      "Dead letters are routed only by an empty `x-dead-letter-exchange` with a routing key. All others wait in `/queue/dlq/<queue>`. A message expires wherever it is in its queue, though while the queue has consumers that may be a second late, and out of order",
+      "A dead letter that would reach nobody waits in `/queue/dlq/<queue>`, and so does one whose client gave an empty `x-dead-letter-exchange` and no routing key. A message expires wherever it is in its queue, though while the queue has consumers that may be a second late, and out of order",
     because:
-      "Exchanges cannot be declared yet, and a dead letter is never discarded for want of a route. RabbitMQ notices an expiry only at the head of the queue",
+      "A dead letter is never discarded for want of a route. RabbitMQ notices an expiry only at the head of the queue",
     order: ({ theirs, ours }) => {
       const alive = (all: Delivery[]) =>
         all.filter(({ headers }) => headers["x-last-death-reason"] !== "expired").map(({ body }) => body);
@@ -204,7 +202,7 @@ export const RABBITMQ: Meant[] = [
           waitsBehindAnother(headers, step) ? omit(headers, "expiration") : headers,
         );
       const isRouted = (headers: Headers) =>
-        headers["x-dead-letter-exchange"] === "" && "x-dead-letter-routing-key" in headers;
+        headers["x-dead-letter-exchange"] !== "" || "x-dead-letter-routing-key" in headers;
       return (
         onlyAt("theirs", difference).some(({ headers }) => "x-last-death-reason" in headers) &&
         changed(steps, (headers) =>
@@ -215,9 +213,13 @@ export const RABBITMQ: Meant[] = [
   },
   {
     title:
-      "A quorum queue delivers all of its high-priority messages first, puts what consumers give back in the order sent, gives a new subscription a new window, and obeys `x-expires` on time. A full queue with priorities drops its oldest message",
+      "A quorum queue delivers all of its high-priority messages first, puts what consumers give back in the order sent, gives a new subscription a new window, obeys `x-expires` on time, and counts a dead letter's deliveries afresh. A full queue with priorities drops its oldest message",
     because:
-      "RabbitMQ lets one normal message through for every two high ones, promises no order for redeliveries, looks at `x-expires` only every few seconds, and stalls a subscription that has the `id` of an earlier one with a full window. Its full queue drops the most urgent message",
+      "RabbitMQ lets one normal message through for every two high ones, promises no order for redeliveries, looks at `x-expires` only every few seconds, and stalls a subscription that has the `id` of an earlier one with a full window. It marks a dead letter from one quorum queue as redelivered in the next. Its full queue drops the most urgent message",
+    header: ({ name, frame }) =>
+      ["redelivered", "x-delivery-count"].includes(name) &&
+      "x-delivery-count" in frame &&
+      "x-last-death-queue" in frame,
     without(difference, steps) {
       const all = headersSoFar(difference);
       const isOfOrder = difference.isOfOrder || /other messages/.test(difference.kind);
