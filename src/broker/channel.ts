@@ -112,6 +112,7 @@ export function segmentOf(text: string): string {
 
 /** Undoes `segmentOf`. A client can write a segment that it did not make, which stays as it is. */
 export function textOfSegment(segment: string): string {
+  if (!segment.includes("%")) return segment;
   try {
     return segment === EMPTY_SEGMENT ? "" : decodeURIComponent(segment);
   } catch {

@@ -1,6 +1,6 @@
 // What a back end needs to know of exchanges. An exchange's messages are events, on topics that begin with its name.
 
-import { hasOwnPrefix, hostPrefixOf, localNameOf, OWN_PREFIX, segmentOf, textOfSegment } from "./channel.ts";
+import { hostPrefixOf, OWN_PREFIX, segmentOf, textOfSegment } from "./channel.ts";
 import { looseNameOf } from "./channel-name.ts";
 import type { HostRules } from "./queues/policies.ts";
 import type { Tags } from "./tags.ts";
@@ -50,12 +50,15 @@ export function spaceOfExchange(exchange: string): string {
 /** All of a topic's name that comes before its routing key: the prefixes of its virtual host and its exchange. */
 export function spaceOf(topic: string): string {
   const host = hostPrefixOf(topic);
-  const end = hasOwnPrefix(topic, EXCHANGE_PREFIX) ? topic.indexOf(".", host.length + EXCHANGE_PREFIX.length) : -1;
+  const end = topic.startsWith(EXCHANGE_PREFIX, host.length)
+    ? topic.indexOf(".", host.length + EXCHANGE_PREFIX.length)
+    : -1;
   return end < 0 ? host : topic.slice(0, end + 1);
 }
 
 export function exchangeNameOf(topic: string): string {
-  return textOfSegment(localNameOf(spaceOf(topic)).slice(EXCHANGE_PREFIX.length, -1)) || TOPIC_EXCHANGE;
+  const name = spaceOf(topic).slice(hostPrefixOf(topic).length + EXCHANGE_PREFIX.length, -1);
+  return textOfSegment(name) || TOPIC_EXCHANGE;
 }
 
 /** In the form of a channel's name. */
@@ -67,8 +70,8 @@ export function routingKeyOf(topic: string): string {
 export function exchangeDestinationOf(topic: string): string | undefined {
   const exchange = exchangeNameOf(topic);
   if (exchange === TOPIC_EXCHANGE) return undefined;
-  if (exchange === DEFAULT_EXCHANGE) return `/queue/${looseNameOf(routingKeyOf(topic))}`;
-  return `/exchange/${exchange}/${looseNameOf(routingKeyOf(topic))}`.replace(/\/$/, "");
+  const key = looseNameOf(routingKeyOf(topic));
+  return exchange === DEFAULT_EXCHANGE ? `/queue/${key}` : `/exchange/${exchange}${key && "/"}${key}`;
 }
 
 export function ignoresKeys(exchange: Exchange | undefined): boolean {

@@ -231,9 +231,10 @@ export class Intake {
   #queuesFor(send: RoutedSend): readonly string[] {
     const { declarations } = this.#broker;
     const { message: event, route } = send;
-    const collecting = route
-      ? route.topics.flatMap((topic) => declarations.queuesCollecting(topic, event.tags))
-      : declarations.queuesCollecting(event.channel, event.tags);
+    const collecting =
+      route && route.topics.length > 1
+        ? route.topics.flatMap((topic) => declarations.queuesCollecting(topic, event.tags))
+        : declarations.queuesCollecting(route?.topics[0] ?? event.channel, event.tags);
     for (const queue of route?.queues ?? []) declarations.noteNamed(queue);
     const queues = !route
       ? collecting

@@ -19,9 +19,9 @@ export function asDelivered<M extends Message>(message: M, { definition }: Profi
 /** `message.deliveries` counts this delivery. */
 export function queueHeadersOf(message: QueuedMessage, profile: Profile, version: Version): readonly Header[] {
   const { deliveries, death, topic } = message;
-  const { firstDelivery = NOTHING, historyOf } = profile.definition.messages;
+  const { firstDelivery = NOTHING, historyOf, showsTopic } = profile.definition.messages;
   // Most deliveries have nothing to add.
-  if (deliveries <= 1 && !death && (topic === undefined || !historyOf)) return firstDelivery;
+  if (deliveries <= 1 && !death && (topic === undefined || showsTopic || !historyOf)) return firstDelivery;
   const again: Header[] = [
     ["redelivered", "true"],
     [DELIVERIES, String(deliveries)],

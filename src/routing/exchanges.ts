@@ -24,6 +24,8 @@ export const BUILT_IN: ReadonlyMap<string, Exchange> = new Map([
   ["amq.topic", { type: "topic" }],
 ]);
 const BUILT_IN_BY_SPACE = new Map([...BUILT_IN].map(([name, exchange]) => [spaceOfExchange(name), exchange]));
+const MAX_ROUTES = 16_384;
+const WIDEST_KEPT = 64;
 const DEFAULT_SPACE = spaceOfExchange(DEFAULT_EXCHANGE);
 
 export interface ExchangeBinding {
@@ -46,6 +48,8 @@ export class Exchanges implements Router {
   readonly #declared: ReadonlyMap<string, Exchange>;
   readonly #bindings: readonly ExchangeBinding[];
   readonly #trie = ChannelTrie.ofSubscriptions<ExchangeBinding>();
+  /** By topic, recent routes that depend neither on headers nor on subscribers. Null is a plain one. */
+  readonly #routes = new Map<string, EventRoute | null>();
 
   constructor(
     hosts: Exchanges["hosts"] = new Map(),
@@ -72,6 +76,9 @@ export class Exchanges implements Router {
 
   route(topic: string, tags: Tags | undefined, isHeard: (topic: string) => boolean): EventRoute | undefined {
     if (this.hosts.size === 0 && !topic.startsWith(OWN_PREFIX)) return undefined;
+    const known = this.#routes.get(topic);
+    if (known !== undefined) return known ?? undefined;
+    let isFixed = true;
     const first = spaceOf(topic);
     const key = topic.slice(first.length);
     // A loop over a set also visits what is added meanwhile. So each exchange is visited once, even in a cycle.
@@ -85,6 +92,7 @@ export class Exchanges implements Router {
       // The keys of `amq.topic` are ordinary channels, and this one would be the name of one of the server's own.
       if (key.startsWith(OWN_PREFIX) && localNameOf(space) === "") continue;
       const exchange = this.#exchangeAt(space);
+      isFixed &&= !ignoresKeys(exchange);
       const keyed = space === first ? topic : space + key;
       const subscribed = ignoresKeys(exchange) ? space + EMPTY_SEGMENT : keyed;
       topics.push(subscribed);
@@ -99,10 +107,15 @@ export class Exchanges implements Router {
         isMatched ||= tags !== undefined || !binding.headers;
         (binding.isToExchange ? spaces : queues).add(binding.destination);
       }
-      if (exchange?.alternate !== undefined && !isMatched && !isHeard(subscribed)) spaces.add(exchange.alternate);
+      if (exchange?.alternate === undefined || isMatched) continue;
+      isFixed = false;
+      if (!isHeard(subscribed)) spaces.add(exchange.alternate);
     }
     const isPlain = queues.size === 0 && topics.length <= 1 && (topics[0] ?? topic) === topic;
-    return isPlain ? undefined : { queues: [...queues], topics };
+    const route = isPlain ? undefined : { queues: [...queues], topics };
+    if (this.#routes.size >= MAX_ROUTES) this.#routes.clear();
+    if (isFixed && queues.size + topics.length <= WIDEST_KEPT) this.#routes.set(topic, route ?? null);
+    return route;
   }
 
   #exchangeAt(space: string): Exchange | undefined {

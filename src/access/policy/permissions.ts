@@ -13,30 +13,25 @@ export class Permissions {
   /** By exchange, the patterns for routing keys. */
   readonly topics = new Map<string, Readonly<Record<Permission, RegExp>>>();
   readonly #patterns: Readonly<Record<Right, RegExp>>;
-  /** Most messages have the channel of the one before, so the last one that passed is remembered. */
-  #passed = { action: "", pattern: "", channel: "" };
+  /** Most users have these patterns, which then need not be tried on each message. */
+  readonly #allowsAll: boolean;
 
   constructor(patterns: Readonly<Record<Right, RegExp>>) {
     this.#patterns = patterns;
+    this.#allowsAll = Object.values(patterns).every(({ source }) => /^\^?\.\*\$?$/.test(source));
   }
 
   /** Like each method here, returns the right that is missing, in words for the client, or undefined if none is. */
   lackFor(action: Permission, pattern: Pattern, channel: string): string | undefined {
-    const passed = this.#passed;
-    if (passed.channel === channel && passed.action === action && passed.pattern === pattern) return undefined;
-    let lack: string | undefined;
-    // Such a filter matches the topics of several exchanges.
-    if (pattern === "events" && isOwn(channel) && hasWildcard(channel.split(".", 3).join()))
-      lack = "read on every exchange";
-    else if (pattern === "events")
-      lack =
-        this.#lack(action, "the exchange", exchangeNameOf(channel)) ??
-        (action === "write" ? this.lackOnKey(action, channel) : undefined);
-    else if (pattern === "queues" && action === "write") lack = this.#lack(action, "the exchange", DEFAULT_EXCHANGE);
+    if (this.#allowsAll && this.topics.size === 0) return undefined;
+    if (pattern === "queues" && action === "write") return this.#lack(action, "the exchange", DEFAULT_EXCHANGE);
     // Under a wildcard, each matching channel is asked about when it has a message.
-    else if (!hasWildcard(channel)) lack = this.lackOnName(action, channel);
-    if (!lack) this.#passed = { action, pattern, channel };
-    return lack;
+    if (pattern !== "events") return hasWildcard(channel) ? undefined : this.lackOnName(action, channel);
+    // Such a filter matches the topics of several exchanges.
+    if (hasWildcard(channel) && isOwn(channel) && hasWildcard(channel.split(".", 3).join()))
+      return "read on every exchange";
+    const lack = this.#lack(action, "the exchange", exchangeNameOf(channel));
+    return lack ?? (action === "write" ? this.lackOnKey(action, channel) : undefined);
   }
 
   /** For a queue, a store or a channel of requests. */

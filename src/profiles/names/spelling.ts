@@ -25,10 +25,9 @@ export function standardSpellingOf(pattern: Destination["pattern"], channel: str
 
 /** The destination to show for a channel that the subscriber did not name, such as a message's original topic. */
 export function spellingOf(pattern: "events" | "queues", channel: string, rules: SpellingRules): string {
-  const usual = rules.echoDestination
-    ? PREFIXES[pattern][0] + looseNameOf(channel)
-    : standardSpellingOf(pattern, channel);
-  return (pattern === "events" && exchangeDestinationOf(channel)) || usual;
+  const ofExchange = pattern === "events" && exchangeDestinationOf(channel);
+  if (ofExchange) return ofExchange;
+  return rules.echoDestination ? PREFIXES[pattern][0] + looseNameOf(channel) : standardSpellingOf(pattern, channel);
 }
 
 /** With `showsTopic`, a message that was routed here from a topic names that topic. */
