@@ -105,13 +105,13 @@ groups:
         for: 15m
         labels: { severity: warning }
         annotations:
-          summary: "{{ $labels.queue }} holds {{ $value | humanize }} messages and has no consumer"
+          summary: "{{ with $labels.vhost }}{{ . }}:{{ end }}{{ $labels.queue }} holds {{ $value | humanize }} messages and has no consumer"
       - alert: StompgateQueueStale
         expr: kubemq_stomp_queue_oldest_age_seconds{queue!~"dlq\\..*"} > 900 and kubemq_stomp_queue_consumers > 0
         for: 5m
         labels: { severity: warning }
         annotations:
-          summary: "The oldest message in {{ $labels.queue }} has waited {{ $value | humanizeDuration }}"
+          summary: "The oldest message in {{ with $labels.vhost }}{{ . }}:{{ end }}{{ $labels.queue }} has waited {{ $value | humanizeDuration }}"
           description: Its consumers are behind or stuck, or the queue is paused.
       - alert: StompgateQueuesOmitted
         expr: >-

@@ -5,7 +5,7 @@ import { Empty } from "../parts/layout.tsx";
 import { indexIn } from "../parts/text.tsx";
 import { channelPath, labelOf } from "./names.ts";
 
-const [WIDTH, HEIGHT, GAP, ROW, MARGIN] = [190, 44, 150, 56, 16];
+const [WIDTH, HEIGHT, GAP, ROW, MARGIN] = [180, 44, 150, 56, 16];
 const MAX_EDGES = 150;
 const MAX_COLUMNS = 4;
 const LABEL_LENGTH = 22;
@@ -69,14 +69,15 @@ export function RoutingGraph({ routing, route, search }: GraphProps) {
     for (const { from, to } of edges)
       columns.set(to, Math.min(Math.max(columns.get(to) ?? 0, (columns.get(from) ?? 0) + 1), MAX_COLUMNS));
   const last = Math.max(...[...columns].map(([id, column]) => (id.startsWith("queue") ? 0 : column))) + 1;
-  const rows: number[] = [];
+  // Each exchange has a row to itself, so that no edge runs behind a node and seems to start there.
+  let [exchanges, queues] = [0, 0];
   const places = new Map(
     [...columns].map(([id, depth]) => {
-      const column = id.startsWith("queue") ? last : depth;
-      rows[column] = (rows[column] ?? 0) + 1;
-      return [id, { x: MARGIN + column * (WIDTH + GAP), y: MARGIN + (rows[column] - 1) * ROW }];
+      const [column, row] = id.startsWith("queue") ? [last, queues++] : [depth, exchanges++];
+      return [id, { x: MARGIN + column * (WIDTH + GAP), y: MARGIN + row * ROW }];
     }),
   );
+  const [width, height] = [2 * MARGIN + WIDTH + last * (WIDTH + GAP), 2 * MARGIN + Math.max(exchanges, queues) * ROW];
   const noteOf = (id: string): string => {
     const exchange = routing.exchanges.find(({ name }) => id === `exchange ${name}`);
     if (exchange)
@@ -90,21 +91,18 @@ export function RoutingGraph({ routing, route, search }: GraphProps) {
   };
   return (
     <div class="scroller">
-      <svg
-        class="graph"
-        aria-label="Bindings"
-        width={2 * MARGIN + WIDTH + last * (WIDTH + GAP)}
-        height={2 * MARGIN + Math.max(...rows.filter(Boolean)) * ROW}
-      >
+      <svg class="graph" aria-label="Bindings" width={width} viewBox={`0 0 ${width} ${height}`}>
         {edges.map((edge) => {
           const [a, b] = [places.get(edge.from), places.get(edge.to)];
           if (!a || !b) return null;
           const [x, y, endY, keys] = [a.x + WIDTH, a.y + HEIGHT / 2, b.y + HEIGHT / 2, edge.keys.join(", ")];
-          const bend = b.x - GAP * 0.8;
+          const [turn, bend] = [Math.max(x, b.x - GAP), b.x - GAP / 3];
           return (
             <g key={edge.from + edge.to} class={isLit(edge) ? "lit" : undefined}>
               <title>{`${edge.from} to ${edge.to}: ${keys}`}</title>
-              <path d={`M${x} ${y}C${x + 20} ${y} ${bend - 20} ${endY} ${bend} ${endY}H${b.x}l-6 -4m0 8l6 -4`} />
+              <path
+                d={`M${x} ${y}H${turn}C${turn + 50} ${y} ${bend - 50} ${endY} ${bend} ${endY}H${b.x}l-6 -4m0 8l6 -4`}
+              />
               {edges.filter(({ to }) => to === edge.to).length === 1 && (
                 <text x={b.x - 10} y={endY - 5} class="key">
                   {clipped(keys)}
