@@ -85,7 +85,7 @@ test("the compatibility report is bounded, and invented names cannot crowd out k
     [uses[0].name, uses[0].count, uses[0].clients.size],
     ["(others)", 5000 - MAX_UNKNOWN_NAMES, MAX_CLIENTS],
   );
-  assert.match(uses.find(({ name }) => name === "virtual host").advice, /tenant/);
+  assert.match(uses.find(({ name }) => name === WRITERS_ARGUMENTS.name).advice, /discard/);
 });
 
 test("a duration on a bound counts in that bound's bucket", () => {
