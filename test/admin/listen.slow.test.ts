@@ -32,9 +32,10 @@ async function unanswerable(broker: HostBroker): Promise<string> {
 }
 
 async function listen(t, certificates?) {
-  const { broker, sessions, monitor, budget, lost } = await startTestServer(t);
+  const { broker, hosts, sessions, monitor, budget, lost } = await startTestServer(t);
   const parts = {
     broker,
+    hosts,
     lost,
     services: sessions.services,
     proxies: sessions.services.proxies,

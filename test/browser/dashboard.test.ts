@@ -161,12 +161,11 @@ test("10,000 channels and 10,000 messages are all within reach, a page at a time
 test("an operator follows a warning to an abandoned subscription, and removes it", needsBrowser, async (t) => {
   const clock = new FakeClock();
   const admin = await startAdmin(t, { profile: "activemq", unusedSubscriptionSeconds: 60 }, { clock });
-  const client = await admin.connect({ "client-id": "till 1", host: "north" });
+  const client = await admin.connect({ "client-id": "till 1" });
   const subscription = { id: "1", "activemq.subscriptionName": "50% <i>", selector: "size > 1" };
   await client.subscribe("/topic/prices.>", subscription);
   await client.call("UNSUBSCRIBE", { id: "1" });
   await client.subscribe("/temp-queue/answers", { id: "2" });
-  await admin.connect({ "client-id": "other", host: "south" });
   clock.advance(120_000);
   await client.send("/topic/prices.tea", "three coins", { size: 2 });
   const page = await openDashboard(t, admin, "#/channels");
@@ -177,7 +176,7 @@ test("an operator follows a warning to an abandoned subscription, and removes it
   await shows(page.locator("tbody a"), [label]);
 
   await page.getByRole("link", { name: /^Warnings/ }).click();
-  await page.getByText("host south").waitFor();
+  await page.getByText("has had no consumer for a long time").waitFor();
   await link(page, label).click();
   await link(page, "Send here").click();
   await page.getByLabel("Body", { exact: true }).fill("by hand");

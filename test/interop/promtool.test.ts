@@ -5,6 +5,7 @@ import { join } from "node:path";
 import { test } from "node:test";
 import { samplesIn } from "../admin/samples.ts";
 import { type Admin, BACK_ENDS, startAdmin, startAdminOn } from "../admin/support.ts";
+import { definitionsFileOf } from "../support/definitions.ts";
 import { temporaryFolder } from "../support/server.ts";
 import { skipWithout } from "../support/tools.ts";
 
@@ -19,7 +20,7 @@ const needsPromtool = {
 };
 
 async function everythingFrom(admin: Admin) {
-  await (await admin.connect()).send('/queue/a"}\\\\é', "one");
+  await (await admin.connect({ host: "shop" })).send('/queue/a"}\\\\é', "one");
   return (await admin.metrics()) + (await (await admin.request("GET", "/metrics/channels")).text());
 }
 
@@ -46,6 +47,12 @@ test("each alert fires for a server that is ill, and not for one that is well", 
   assert.deepEqual(named("test/interop/alerts.test.yml"), named("deploy/alerts.yml"));
 });
 
+/** Only a queue outside the default host has every label. */
+function startWithHost(t) {
+  const definitionsFile = definitionsFileOf(t, { vhosts: [{ name: "shop" }] });
+  return startAdmin(t, { dataDir: temporaryFolder(t), definitionsFile });
+}
+
 /** Each PromQL query of the Grafana dashboard, with its variables filled in, and the labels that its legend shows. */
 function grafanaQueries(): { query: string; shown: string[] }[] {
   const { panels, templating } = JSON.parse(readFileSync("deploy/grafana.json", "utf8"));
@@ -63,7 +70,7 @@ function grafanaQueries(): { query: string; shown: string[] }[] {
 }
 
 test("the alerts and Grafana's queries name only series and labels that are served", async (t) => {
-  const admin = await startAdmin(t, { dataDir: temporaryFolder(t) });
+  const admin = await startWithHost(t);
   const served = [...samplesIn(await everythingFrom(admin)).keys(), "up"];
   const rules = readFileSync("deploy/alerts.yml", "utf8").split("- alert:").slice(1);
   const alerts = rules.map((rule) => ({
@@ -89,7 +96,7 @@ test(
   "each of Grafana's queries, run on a real scrape, gives a result with its legend's labels",
   needsPromtool,
   async (t) => {
-    const admin = await startAdmin(t, { dataDir: temporaryFolder(t) });
+    const admin = await startWithHost(t);
     const input_series = [...samplesIn(await everythingFrom(admin))].map(([series, value]) => ({
       series: series.includes("{") ? series.replace("{", '{instance="a",') : `${series}{instance="a"}`,
       values: `0+${value}x10`,
