@@ -4,8 +4,19 @@ import { Code } from "@connectrpc/connect";
 import { EVERY_PATTERN, fileOf, JWT_SECRET, policyFile, token, usersText } from "../access/support.ts";
 import { grpcClient, refused, text } from "../grpc/harness.ts";
 import { refusal } from "../profiles/support.ts";
-import { as, binding, exchange, inHost, merged, permission, queue, user } from "../support/definitions.ts";
+import {
+  as,
+  binding,
+  definitionsFileOf,
+  exchange,
+  inHost,
+  merged,
+  permission,
+  queue,
+  user,
+} from "../support/definitions.ts";
 import { startTestServer, temporaryFolder } from "../support/server.ts";
+import { wireTest } from "../support/wire.ts";
 import { startWith } from "./support.ts";
 
 const hosts = (...names: string[]) => names.map((name) => ({ name }));
@@ -170,4 +181,33 @@ test("a change of names that would hide messages stops the start", async (t) => 
     startWith(t, file, { dataDir: await keptWith({ defaultVhost: "shop" }) }),
     /"shop" was a name for the default host/,
   );
+});
+
+wireTest("hosts that use the same names each get only their own messages", async ({ t, start, name }) => {
+  const names = ["/", `${name} a.b`, `${name} a`];
+  const server = await start({ definitionsFile: definitionsFileOf(t, { vhosts: hosts(...names) }) });
+  const clients = await Promise.all(names.map((host) => server.connect({ host })));
+  const routes = [
+    ["/topic/>", `/topic/${name}`],
+    [`/topic-store/${name}`, `/topic-store/${name}`],
+    [`/queue/${name}`, `/queue/${name}`],
+  ];
+  for (const [subscribed, destination] of routes) {
+    for (const client of clients) await client.subscribe(subscribed, { id: subscribed, ack: "client-individual" });
+    // A message that leaked in the first round would be met before one of the second.
+    for (const round of [1, 2]) {
+      for (const [at, client] of clients.entries()) await client.send(destination, `${at} ${round}`);
+      for (const [at, client] of clients.entries()) {
+        const message = await client.message();
+        assert.equal(message.text, `${at} ${round}`);
+        assert.ok(message.headers.destination.endsWith(`/${name}`) && !/host/.test(message.headers.destination));
+        if (round === 1 && subscribed.startsWith("/queue/")) await client.nack(message, { requeue: "false" });
+      }
+    }
+  }
+  for (const [at, client] of clients.entries()) {
+    await client.subscribe(`/queue/dlq/${name}`, { id: "dead" });
+    const { text, headers } = await client.message();
+    assert.deepEqual([text, headers["stompgate-dead-origin"]], [`${at} 1`, `/queue/${name}`]);
+  }
 });
