@@ -7,6 +7,7 @@ import { DELAYED_EVENTS, hostPrefixOf, inHostOf, localNameOf } from "../broker/c
 import { type QueuedMessage, sizeOf } from "../broker/message.ts";
 import { Alarm } from "../broker/primitives/timers.ts";
 import { asDeadEvent } from "../broker/queues/disposition.ts";
+import { exchangeNameOf, TOPIC_EXCHANGE } from "../broker/router.ts";
 import { COPY_BYTES } from "../broker/sharing/costs.ts";
 import type { EmbeddedBroker } from "./embedded-broker.ts";
 import type { Intake } from "./intake.ts";
@@ -14,6 +15,8 @@ import type { Intake } from "./intake.ts";
 /** After a start, subscribers have this long to reconnect before the events that waited through the stop go out. */
 const RECONNECT_MS = 5000;
 const RETRY_MS = 1000;
+/** How often a message looks for an exchange or a virtual host that has been taken out of the definitions. */
+const WITHDRAWN_MS = 60_000;
 /** The limits of one round, which is one commit. Only one is in flight, so a failed round is never overtaken. */
 const ROUND_MESSAGES = 512;
 const ROUND_BYTES = 2 * 1024 * 1024;
@@ -81,6 +84,10 @@ export class DelayedEvents implements QueueReceiver {
 
   deliver(message: QueuedMessage, lease: Lease): void {
     const send = onceDue(message);
+    if (this.#isWithdrawn(send)) {
+      void lease.nack({ kind: "failed", delayMs: WITHDRAWN_MS });
+      return;
+    }
     this.#roundBytes += sizeOf(message) + COPY_BYTES * this.#broker.declarations.countBindings(send.message.channel);
     if (this.#round.push({ send, lease }) === 1) queueMicrotask(() => void this.#publish());
   }
@@ -89,6 +96,13 @@ export class DelayedEvents implements QueueReceiver {
   fail(): void {
     this.#subscription = undefined;
     this.#rest(RETRY_MS);
+  }
+
+  /** A dead letter need not wait for its exchange, since it has a dead-letter queue to go to. */
+  #isWithdrawn({ message: { channel, death } }: Send): boolean {
+    const { queueRules, declarations } = this.#broker;
+    if (hostPrefixOf(channel) !== "" && !queueRules.hostOf(channel)) return true;
+    return !death && exchangeNameOf(channel) !== TOPIC_EXCHANGE && !declarations.exchangeOf(channel);
   }
 
   async #publish(): Promise<void> {

@@ -168,6 +168,7 @@ export function decodeRows(rows: Rows | undefined, channel: string, extraDeliver
               expiresAt: expiresAt || undefined,
               maxDeliveries: maxDeliveries ?? undefined,
               deadLetterChannel: deadLetterChannel ?? undefined,
+              ...(expiresAt > 0 && field(ROW.byRule) === 1 && { expiresByRule: true }),
               ...(typeof expiresTo === "string" && { expiresTo }),
               ...(whenDue && { whenDue }),
             }

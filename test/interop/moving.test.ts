@@ -69,6 +69,7 @@ test(
           queue("fulfil", { "x-queue-type": "quorum" }),
           queue("jobs", { "x-max-priority": 5 }),
           queue("parking"),
+          queue("full", { "x-max-length": 1, "x-overflow": "reject-publish" }),
         ],
         bindings: [binding("orders", "fulfil", "order.*"), binding("dlx", "parking")],
         policies: [policy("^jobs$", { "dead-letter-exchange": "dlx" })],
@@ -148,6 +149,13 @@ test(
     await fill(packer, "/amq/queue/jobs", numbers(3));
     assert.match(await cli.succeeds(...shovel(ports.stomp, theirs)), /^\/queue\/jobs in shop: 3\nMoved 3 /);
     assert.deepEqual(texts(await (await worker(theirs, "shop", "/amq/queue/jobs")).messages(3)), numbers(3));
+
+    // RabbitMQ closes the connection for a full queue, and says nothing.
+    for (const client of [shop, packer]) await fill(client, "/amq/queue/full", ["one"]);
+    await fill(packer, "/amq/queue/jobs", ["other"]);
+    const { code, stdout, stderr } = await cli.run(shovel(ports.stomp, theirs));
+    assert.match(stderr, /\/queue\/full in shop: the target refused/);
+    assert.deepEqual([code, stdout], [1, "/queue/jobs in shop: 1\nMoved 1 message\n"]);
   },
 );
 

@@ -123,6 +123,42 @@ test("an exchange that leaves the file stays while a subscription is bound to it
   assert.deepEqual(got.sort(), ["0 after", "0 before", "q before"]);
 });
 
+for (const [gone, left] of [
+  ["host", {}],
+  ["queue and exchange", inHost("shop", { queues: queues("work") })],
+] as const) {
+  test(`what waits for a time outlasts the removal of its ${gone} from the file`, async (t) => {
+    const waits = (name: string) => queue(name, { "x-message-ttl": 1000, "x-dead-letter-exchange": "later" });
+    const all = inHost("shop", {
+      exchanges: [exchange("later", "x-delayed-message", { "x-delayed-type": "fanout" })],
+      queues: [waits("retry"), waits("read"), queue("work")],
+      bindings: [binding("later", "work")],
+    });
+    const server = await startWith(t, all);
+    const client = await server.connect({ host: "shop" });
+    await client.send("/exchange/later", "delayed", { "x-delay": 1000 });
+    await client.send("/amq/queue/retry", "a", gone === "host" ? { expiration: 500 } : {});
+    // This one is in memory when it expires, behind one that its consumer holds.
+    for (const body of ["done", "b"]) await client.send("/amq/queue/read", body);
+    await client.subscribe("/amq/queue/read", { ...individual, "prefetch-count": 1 });
+    const held = await client.message();
+    if (gone === "host") await client.call("ACK", { id: held.headers.ack });
+    await server.redefine(left);
+    const dead = { "shop:dlq.retry": "a", "shop:dlq.read": "b", ...(gone !== "host" && { "shop:read": "done" }) };
+    await eventually(async () => {
+      server.fakeClock.advance(1000);
+      const found = await server.contents();
+      return Object.keys(dead).every((name) => name in found);
+    });
+    await server.redefine(all);
+    await eventually(async () => {
+      server.fakeClock.advance(20_000);
+      return "shop:work" in (await server.contents());
+    });
+    await comesTo(server, { ...dead, "shop:work": "delayed" });
+  });
+}
+
 test("the stricter of an argument, a policy and an operator policy holds, and only the first policy applies", async (t) => {
   const most = { component: "operator_policy", name: "most", value: policy("^c", { "max-length": 1 }) };
   const server = await startWith(t, {

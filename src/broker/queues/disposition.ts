@@ -117,7 +117,9 @@ export function dispositionOnExpiry(
   const { channel, policy } = message;
   // A sender's wish is followed once, so a message cannot go round between queues that each expire it.
   const wish = settings.onExpiry || policy?.death || holdsDeadLetters(channel) ? undefined : policy?.expiresTo;
-  if (wish === undefined && settings.onExpiry !== "dead-letter") return "discard";
+  // The rule that gave the message its life has gone, and with it what the rule said of expired messages.
+  const isOrphan = policy?.expiresByRule && settings.ttlMs === undefined && !holdsDeadLetters(channel);
+  if (wish === undefined && (settings.onExpiry ?? (isOrphan && "dead-letter")) !== "dead-letter") return "discard";
   const dead = deadLetter(message, "expired", settings, now);
   return wish && wish !== dead.death.origin ? { ...dead, to: inHostOf(channel, wish) } : dead;
 }

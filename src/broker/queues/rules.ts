@@ -124,7 +124,11 @@ export class QueueRules {
   #setByOperator(channel: string): Partial<QueueSettings> {
     const host = this.hostOf(channel);
     const { asked = {}, subscription } = this.#declared.get(channel) ?? {};
-    const defined = host && definedSettingsOf(host, localNameOf(channel), asked, subscription !== undefined);
+    const isWithdrawn = !host && this.hosts.size > 0 && !holdsDeadLetters(channel);
+    // A host that has been taken out of the definitions may have had a dead-letter exchange for this queue.
+    const defined = isWithdrawn
+      ? { onExpiry: "dead-letter" }
+      : host && definedSettingsOf(host, localNameOf(channel), asked, subscription !== undefined);
     return Object.assign({}, defined, ...this.#rulesFor(channel).reverse());
   }
 

@@ -165,16 +165,17 @@ export class Shovel {
         parcel.queue.moved++;
         if (parcel.isSuspect) this.#sendWaiting();
       } catch (error) {
-        if (this.#isOver || !(error instanceof StompRefusal) || this.#parcels.size === 0) blaming("target")(error);
+        if (this.#isOver || this.#parcels.size === 0) blaming("target")(error);
         this.#target = undefined;
-        this.#noteRefusal(error as StompRefusal);
+        // RabbitMQ refuses a message for a full queue by closing the connection, with no ERROR.
         await this.#connectTarget();
+        this.#noteRefusal(error as Error);
         this.#sendWaiting();
       }
     }
   }
 
-  #noteRefusal(refusal: StompRefusal): void {
+  #noteRefusal(refusal: Error & Partial<StompRefusal>): void {
     const sent = [...this.#parcels].filter(([, { isSent }]) => isSent);
     const [receipt, culprit] = (sent.length === 1 ? sent[0] : sent.find(([each]) => each === refusal.receipt)) ?? [];
     for (const [, parcel] of sent) {
@@ -190,7 +191,7 @@ export class Shovel {
     }
     this.#forget(receipt as string);
     const problem = `the target refused the message ${frame.headers.get("message-id")}, which stays at the source: ${messageOf(refusal)}`;
-    if (++queue.refused >= MAX_REFUSALS || OF_THE_QUEUE.test(refusal.title))
+    if (++queue.refused >= MAX_REFUSALS || refusal.title === undefined || OF_THE_QUEUE.test(refusal.title))
       this.#stopQueue(queue, `${problem} The later ones stay too.`);
     else this.#options.complain(queue, problem);
   }

@@ -48,6 +48,7 @@ type RareColumns = [
   reason: string | null,
   death: string | null,
   visibleAt: number | null,
+  byRule: number | null,
 ];
 
 export interface MessageRow {
@@ -80,7 +81,7 @@ function selecting(columns: string, record: string, from: string): MessageQuery[
 export function selectingEntries(index: string, rest: string, outerTable = ""): MessageQuery["sql"] {
   const columns = `e.sequence, e.priority, e.retry_at, ${recordLength("r.record", "e.record")}, r.checksum, e.stored_at, e.record,
     iif(e.deliveries = 0 AND coalesce(e.expires_at, e.group_name, e.death) IS NULL, NULL,
-      json_array(e.deliveries, e.failures, e.expires_at, e.group_name, e.reason, e.death, e.visible_at))`;
+      json_array(e.deliveries, e.failures, e.expires_at, e.group_name, e.reason, e.death, e.visible_at, e.by_rule))`;
   return selecting(
     columns,
     "r.record",
@@ -196,7 +197,7 @@ export function packRows(rows: readonly MessageRow[]): Rows | undefined {
   let end = 0;
   rows.forEach(({ columns, record }, index) => {
     const [sequence, priority, retryAt, , , timestamp, recordId, rare] = columns;
-    const [deliveries, failures, expiresAt, group, reason, death] = rare ?? [];
+    const [deliveries, failures, expiresAt, group, reason, death, , byRule] = rare ?? [];
     const at = index * ROW.length;
     if (!whole) records.set(record, end);
     end += record.length;
@@ -207,6 +208,7 @@ export function packRows(rows: readonly MessageRow[]): Rows | undefined {
     fields[at + ROW.priority] = priority;
     fields[at + ROW.retryAt] = retryAt;
     fields[at + ROW.expiresAt] = expiresAt ?? 0;
+    fields[at + ROW.byRule] = byRule ?? 0;
     fields[at + ROW.group] = group ? texts.push(group) : 0;
     fields[at + ROW.reason] = reason ? texts.push(reason) : 0;
     fields[at + ROW.death] = death ? texts.push(death) : 0;

@@ -278,7 +278,7 @@ export interface Rows {
 // biome-ignore format: reads as a table
 export const ROW = {
   sequence: 0, timestamp: 1, deliveries: 2, failures: 3, priority: 4, retryAt: 5, expiresAt: 6, group: 7, reason: 8,
-  death: 9, record: 10, recordEnd: 11, length: 12,
+  death: 9, record: 10, recordEnd: 11, byRule: 12, length: 13,
 } as const;
 
 export type UnitRefusal = readonly [unit: number, failure: "queue full" | "limit" | "removed", channel: string];

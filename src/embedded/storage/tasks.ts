@@ -102,7 +102,11 @@ function expire(transaction: StorageTransaction): number {
       const settings = rules.of(history.channel);
       const expiresTo =
         settings.onExpiry || entry.death ? undefined : expiresToOf(transaction, entry.record, history.channel);
-      return dispositionOnExpiry({ ...history, policy: { expiresTo } }, settings, now);
+      return dispositionOnExpiry(
+        { ...history, policy: { expiresTo, expiresByRule: entry.by_rule === 1 } },
+        settings,
+        now,
+      );
     });
   }
   if (entries.length > 0) return now;

@@ -122,7 +122,8 @@ function readExpiration(value: HeaderValue, send: SendDraft): void {
 
 /** Consumers may trust this header, because RabbitMQ checks it. */
 function readUserId(value: HeaderValue, { reader: { peer } }: SendDraft): void {
-  if (peer.identity && !peer.mayImpersonate && value.text !== peer.identity) value.refuse("the sender's own login");
+  if (peer.identity && !peer.mayImpersonate && value.text !== peer.identity)
+    value.refuse("the sender's own login, unless that has the tag impersonator");
 }
 
 function readSentTo(value: HeaderValue, send: SendDraft): void {

@@ -1,5 +1,5 @@
 import { ANY_SEGMENTS, EMPTY_SEGMENT } from "../../broker/channel.ts";
-import { spaceOfExchange, TOPIC_EXCHANGE } from "../../broker/router.ts";
+import { DEFAULT_EXCHANGE, spaceOfExchange, TOPIC_EXCHANGE } from "../../broker/router.ts";
 import { type Destination, invalidDestination, type Named, type Naming } from "../names/destination.ts";
 import { PREFIXES } from "../names/prefixes.ts";
 import { NO_PREFIX, prefix, QUEUE_WILDCARD, TEMPORARY, wildcard } from "../shared/names.ts";
@@ -15,8 +15,8 @@ const TEMPORARY_ADDRESS = /^(gateway-)?[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}$/;
 /** Reads the text alone, so it takes a declared exchange for a topic exchange. `asBound` applies the real type. */
 function readExchange(named: Named, naming: Naming): Destination[] {
   const [, exchange = "", key = ""] = /^([^/]*)\/?(.*)$/s.exec(named.name) ?? [];
-  if (exchange === "")
-    throw invalidDestination(named.written, "the exchange has no name; for the default exchange, use /queue/<name>");
+  if (exchange === "" || exchange === DEFAULT_EXCHANGE)
+    throw invalidDestination(named.written, "for the default exchange, use /queue/<name>");
   const isTopic = exchange === TOPIC_EXCHANGE;
   const use = named.isSubscribing && exchange !== "amq.direct" ? "filter" : "literal";
   const isKeyless = key === "" || (named.isSubscribing && IGNORE_THE_KEY.includes(exchange));

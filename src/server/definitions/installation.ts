@@ -199,11 +199,11 @@ export class Installation {
     if (type !== "classic" && type !== "quorum")
       throw new Error(`its type is ${JSON.stringify(type)}, and this server has only classic and quorum`);
     if (isAutoDelete) this.#note("auto_delete of a queue (it stays bound, and only its consumers can ask to empty it)");
-    addOnce(queues, queue, {
-      type,
-      isAutoDelete,
-      settings: settingsIn(given, "arguments", this.#capabilities, this.#note),
-    });
+    const settings = settingsIn(given, "arguments", this.#capabilities, this.#note);
+    const { deadLetterExchange: exchange } = settings;
+    if (exchange && !BUILT_IN.has(exchange) && !this.#met.has(prefix + spaceOfExchange(exchange)))
+      this.#note("a dead-letter exchange that is not declared (dead letters wait in dlq.<queue>)");
+    addOnce(queues, queue, { type, isAutoDelete, settings });
   }
 
   bindings({
