@@ -60,7 +60,7 @@ test("killed and run again, it loses nothing, and it can follow", async (t) => {
   const following = start(...args, "/queue/q", "--follow");
   await following.printed(/so far/);
   await sender.send("/queue/q", "10001");
-  await eventually(async () => (await left(to, "q")).includes("10001"));
+  await eventually(async () => (await from.broker.channels.totals()).queued === 0);
   following.child.kill("SIGTERM");
   assert.equal(await following.exited, 0);
   assert.deepEqual([[...new Set(await left(to, "q"))], await left(from, "q")], [numbers(10_001), []]);
