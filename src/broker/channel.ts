@@ -28,6 +28,11 @@ export const DEFAULT_HOST = "/";
 /** Not a queue. Its declaration records the other names that the default host had at the last start. */
 export const DEFAULT_HOST_NAMES = `${OWN_PREFIX}names:default`;
 
+/** The virtual host that a name stands for. `aliases` are the default host's other names. */
+export function hostCalled(name: string, aliases: readonly string[]): string {
+  return aliases.includes(name) ? DEFAULT_HOST : name;
+}
+
 export function prefixOfHost(host: string): string {
   return host === DEFAULT_HOST ? "" : `${HOST_PREFIX}${segmentOf(host)}.`;
 }

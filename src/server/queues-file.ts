@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { loadFile } from "../access/files.ts";
 import { type Capabilities, requireRule } from "../broker/capabilities.ts";
-import { channelProblem, DURABLE_PREFIX, HOST_PREFIX, isOwn, prefixOfHost } from "../broker/channel.ts";
+import { channelProblem, DURABLE_PREFIX, HOST_PREFIX, hostCalled, isOwn, prefixOfHost } from "../broker/channel.ts";
 import { holdsDeadLetters } from "../broker/queues/dead-letters.ts";
 import type { QueueRule } from "../broker/queues/rules.ts";
 import { hasLimit, type QueueSettings } from "../broker/queues/settings.ts";
@@ -97,7 +97,7 @@ function parseRule(
   const rule: QueueRule = {
     ...fields,
     queue: name,
-    ...(vhost && { host: aliases.includes(vhost) ? "" : prefixOfHost(vhost) }),
+    ...(vhost && { host: prefixOfHost(hostCalled(vhost, aliases)) }),
     ...(deadLetterChannel && { deadLetterChannel }),
   };
   if (holdsDeadLetters(name) && (hasLimit(rule) || rule.onOverflow) && rule.onOverflow !== "discard")

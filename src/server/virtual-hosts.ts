@@ -4,7 +4,14 @@ import type { Principal, Tenant } from "../access/gatekeeper.ts";
 import { respectingOwners } from "../access/policy/owned-queues.ts";
 import { UNRESTRICTED } from "../access/policy/policy.ts";
 import type { Broker } from "../broker/broker.ts";
-import { DEFAULT_HOST, HOST_PREFIX, isTemporary, isTemporaryHere, prefixOfHost } from "../broker/channel.ts";
+import {
+  DEFAULT_HOST,
+  HOST_PREFIX,
+  hostCalled,
+  isTemporary,
+  isTemporaryHere,
+  prefixOfHost,
+} from "../broker/channel.ts";
 import { BrokerError } from "../broker/errors.ts";
 import { type HostView, viewOf } from "../routing/host-view.ts";
 import type { Definitions } from "./definitions/read.ts";
@@ -60,7 +67,7 @@ export class VirtualHosts {
 
   #choose(identity: string, named: string): string {
     const { hosts, permissions, declaresHosts } = this.definitions;
-    if (named === DEFAULT_HOST || this.#settings.defaultVhost.includes(named)) return DEFAULT_HOST;
+    if (hostCalled(named, this.#settings.defaultVhost) === DEFAULT_HOST) return DEFAULT_HOST;
     const isRefusable = declaresHosts || this.#settings.profile === "rabbitmq";
     if (hosts.has(named) || (isRefusable && !ADDRESS.test(named))) return named;
     const own = [...(permissions.get(identity)?.keys() ?? [])];

@@ -9,6 +9,7 @@ import {
   DELAYED_EVENTS,
   existsOnlyIfDeclared,
   holdsDelayedEvents,
+  hostCalled,
   isOwn,
   localNameOf,
   percentEncoded,
@@ -67,7 +68,7 @@ export function spellingsOf(search: string): string[] {
 
 /** The virtual host that a request names. */
 export function knownHost({ hosts, settings }: AdminOptions, name = DEFAULT_HOST): string {
-  if (name === DEFAULT_HOST || settings.defaultVhost.includes(name)) return DEFAULT_HOST;
+  if (hostCalled(name, settings.defaultVhost) === DEFAULT_HOST) return DEFAULT_HOST;
   return hosts.definitions.hosts.has(name) ? name : refuse(404, `There is no virtual host ${name}`);
 }
 

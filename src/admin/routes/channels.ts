@@ -1,5 +1,5 @@
 import { z } from "@hono/zod-openapi";
-import { DEFAULT_HOST, hostOf, prefixOfHost } from "../../broker/channel.ts";
+import { hostCalled, hostOf, prefixOfHost } from "../../broker/channel.ts";
 import { type ChannelInfo, type ChannelQuery, infoOf } from "../../broker/management/channel-manager.ts";
 import { PATTERNS } from "../../broker/message.ts";
 import { pause } from "../../broker/primitives/timers.ts";
@@ -74,7 +74,7 @@ export function addChannels(routes: Routes, options: AdminOptions): void {
     handle: ({ query: { search, vhost, ...query } }) =>
       list({
         ...query,
-        host: vhost && prefixOfHost(options.settings.defaultVhost.includes(vhost) ? DEFAULT_HOST : vhost),
+        host: vhost && prefixOfHost(hostCalled(vhost, options.settings.defaultVhost)),
         spellings: search ? spellingsOf(search) : undefined,
       }),
   });

@@ -5,7 +5,7 @@ import { digestOf, parseExportedHash } from "../../access/passwords/hash.ts";
 import { Permissions } from "../../access/policy/permissions.ts";
 import { regExpOf } from "../../access/policy/policy-file.ts";
 import { type Capabilities, offers, requireFeature } from "../../broker/capabilities.ts";
-import { ANY_SEGMENTS, DEFAULT_HOST, OWN_PREFIX, prefixOfHost } from "../../broker/channel.ts";
+import { ANY_SEGMENTS, DEFAULT_HOST, hostCalled, OWN_PREFIX, prefixOfHost } from "../../broker/channel.ts";
 import type { DefinedPolicy, HostRules } from "../../broker/queues/policies.ts";
 import { EXCHANGE_TYPES, type Exchange, ignoresKeys, spaceOfExchange } from "../../broker/router.ts";
 import { BUILT_IN, type ExchangeBinding, Exchanges } from "../../routing/exchanges.ts";
@@ -78,7 +78,7 @@ export class Installation {
   }
 
   vhosts({ name, limits, metadata, default_queue_type: type }: ExportEntry<"vhosts">): void {
-    const host = this.#hosts.get(this.#nameOf(name)) ?? this.#addHost(name);
+    const host = this.#hosts.get(hostCalled(name, this.#settings.defaultVhost)) ?? this.#addHost(name);
     const defaultType = type ?? metadata.default_queue_type;
     this.#declaresHosts = true;
     if (defaultType === "stream") throw new Error("its default queue type is stream, and there are no streams here");
@@ -201,7 +201,7 @@ export class Installation {
     if (isAutoDelete) this.#note("auto_delete of a queue (it stays bound, and only its consumers can ask to empty it)");
     const settings = settingsIn(given, "arguments", this.#capabilities, this.#note);
     const { deadLetterExchange: exchange } = settings;
-    if (exchange && !BUILT_IN.has(exchange) && !this.#met.has(prefix + spaceOfExchange(exchange)))
+    if (exchange && !this.#hasExchange(prefix, exchange))
       this.#note("a dead-letter exchange that is not declared (dead letters wait in dlq.<queue>)");
     addOnce(queues, queue, { type, isAutoDelete, settings });
   }
@@ -221,8 +221,7 @@ export class Installation {
       throw new Error("this server publishes no logs, traces or events of its own");
     const isToExchange = destination_type === "exchange";
     for (const name of isToExchange ? [source, destination] : [source])
-      if (!BUILT_IN.has(name) && !this.#met.has(prefix + spaceOfExchange(name)))
-        throw new Error(`the exchange ${JSON.stringify(name)} is not declared`);
+      if (!this.#hasExchange(prefix, name)) throw new Error(`the exchange ${JSON.stringify(name)} is not declared`);
     const to = prefix + (isToExchange ? spaceOfExchange(destination) : channelFor(destination));
     if (!isToExchange && !this.#met.has(to)) {
       // An export leaves out the exclusive queues, but some releases keep their bindings.
@@ -266,12 +265,12 @@ export class Installation {
     };
   }
 
-  #nameOf(written: string): string {
-    return this.#settings.defaultVhost.includes(written) ? DEFAULT_HOST : written;
+  #hasExchange(prefix: string, name: string): boolean {
+    return BUILT_IN.has(name) || this.#met.has(prefix + spaceOfExchange(name));
   }
 
   #host(written: string): Host {
-    const host = this.#hosts.get(this.#nameOf(written));
+    const host = this.#hosts.get(hostCalled(written, this.#settings.defaultVhost));
     if (host) return host;
     throw new Error("that virtual host is not in vhosts");
   }
