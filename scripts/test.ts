@@ -20,6 +20,7 @@ const RUNTIMES_BY_GROUP: Readonly<Record<string, string>> = {
 const DENO = process.platform === "win32" ? resolve("node_modules/deno/deno.exe") : "deno";
 const COMPILED = ".build/tests";
 const TIMEOUT_MS = { test: 60_000, run: 15 * 60_000, longRun: 3 * 3_600_000 };
+const FAILURE_CHARS = 2500;
 
 interface Tally {
   passed: number;
@@ -76,6 +77,17 @@ function tallyOf(output: string): Tally {
   };
 }
 
+/** What a runner said of its failed tests. Bun says it above each one's name, and the others at their end. */
+function failuresIn(output: string): string {
+  const bun = output
+    .split(/^\d+ tests? failed:$/m)[0]
+    ?.split(/^\((?:pass|skip)\).*$/m)
+    .filter((block) => /^\(fail\)/m.test(block))
+    .map((block) => `${block.match(/^\(fail\).*$/gm)?.join("\n")}\n${block.replaceAll(/^ *\d+ \|.*\n/gm, "").trim()}`);
+  const told = bun?.join("\n") || output.match(/^(?: ERRORS |✖ failing tests:)$.*/ms)?.[0];
+  return told?.slice(0, FAILURE_CHARS) ?? output.slice(-FAILURE_CHARS);
+}
+
 async function runOn(runtime: string, commandLine: string[]): Promise<Tally> {
   const [command, ...args] = commandLine as [string, ...string[]];
   const startedAt = performance.now();
@@ -92,10 +104,13 @@ async function runOn(runtime: string, commandLine: string[]): Promise<Tally> {
     });
   }
   const status = await new Promise((ended) => child.on("close", ended).on("error", ended));
-  const tally = tallyOf(stripVTControlCharacters(output));
+  output = stripVTControlCharacters(output);
+  const tally = tallyOf(output);
   // A runner that crashed, or ran nothing, has failed whatever it counted.
   if (status !== 0 || tally.passed + tally.skipped === 0) tally.failed ||= 1;
   if (tally.failed > 0 && isSideBySide) console.error(`${output}\n${runtime} ended with ${status}`);
+  if (tally.failed > 0 && process.env.TEST_FAILURES_FILE)
+    appendFileSync(process.env.TEST_FAILURES_FILE, `-- ${group} on ${runtime}\n${failuresIn(output)}\n`);
   console.log(
     `${group} on ${runtime} took ${Math.round((performance.now() - startedAt) / 1000)} s (${describe(tally)})`,
   );
