@@ -1,10 +1,12 @@
 // How long a bystander waits under each stress, and what the stress costs in memory.
+
+import { freePort } from "../test/support/ports.ts";
 import { CHORES, choresOn } from "./bystander/chores.ts";
 import { waitsDuring } from "./bystander/probe.ts";
 import { holdLargeJobs, STRESSES } from "./bystander/stresses.ts";
 import { queueRate, type Timing } from "./loads.ts";
 import { type Results, record } from "./report.ts";
-import { BINARY, freePort, type Running, start, using, withFlags } from "./servers.ts";
+import { BINARY, type Running, start, using, withFlags } from "./servers.ts";
 
 async function watch(
   results: Results,

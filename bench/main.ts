@@ -9,6 +9,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import process from "node:process";
 import { parseArgs } from "node:util";
+import { freePort } from "../test/support/ports.ts";
 import { measureBystander } from "./bystander.ts";
 import {
   backlogRate,
@@ -28,7 +29,6 @@ import {
   ACTIVEMQ,
   BINARY,
   type Contender,
-  freePort,
   NATS,
   ON_DENO,
   ON_NODE,

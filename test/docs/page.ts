@@ -3,10 +3,10 @@ import assert from "node:assert/strict";
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { mkdirSync, writeFileSync } from "node:fs";
-import net from "node:net";
 import { delimiter, join } from "node:path";
 import type { Writable } from "node:stream";
 import type { TestContext } from "node:test";
+import { freePorts } from "../support/ports.ts";
 import { stompgateCommand } from "../support/runtime.ts";
 import { cleanUp, temporaryFolder } from "../support/server.ts";
 
@@ -72,14 +72,6 @@ done
 pause end
 `;
 
-async function freePorts() {
-  const servers = Object.values(DEFAULT_PORTS).map(() => net.createServer().listen(0, "127.0.0.1"));
-  await Promise.all(servers.map((server) => once(server, "listening")));
-  const ports = servers.map((server) => String((server.address() as net.AddressInfo).port));
-  await Promise.all(servers.map((server) => once(server.close(), "close")));
-  return new Map(Object.values(DEFAULT_PORTS).map((port, index) => [port, ports[index]]));
-}
-
 function shows(actual: string, expected: string) {
   const squeeze = (text: string) => text.replace(/\s+/g, " ").trim();
   const text = squeeze(actual);
@@ -93,7 +85,8 @@ function shows(actual: string, expected: string) {
 }
 
 export async function runPage(t: TestContext, blocks: Block[], patienceMs = PATIENCE_MS) {
-  const ports = await freePorts();
+  const usual = Object.values(DEFAULT_PORTS);
+  const ports = new Map((await freePorts(usual.length)).map((port, index) => [usual[index], String(port)]));
   const remap = (text: string) => text.replace(/\b\d{5}\b/g, (port) => ports.get(port) ?? port);
   const root = temporaryFolder(t);
   for (const folder of ["bin", "work"]) mkdirSync(join(root, folder));

@@ -8,6 +8,7 @@ import { test } from "node:test";
 import { fileOf, openTls } from "../access/support.ts";
 import { writeCertificates } from "../support/certificates.ts";
 import { eventually } from "../support/eventually.ts";
+import { freePorts } from "../support/ports.ts";
 import { runStompgate } from "../support/process.ts";
 import { cleanUp, startTestServer, temporaryFolder } from "../support/server.ts";
 import { StompClient } from "../support/stomp-client.ts";
@@ -20,14 +21,6 @@ const env = { PATH: `${process.env.PATH}:/usr/sbin` };
 const needs = (program: string) => ({
   skip: skipWithout(spawnSync(program, ["-v"], { env }).status === 0, `${program} is not installed`),
 });
-
-async function freePorts(count: number) {
-  const servers = Array.from({ length: count }, () => net.createServer().listen(0, "127.0.0.1"));
-  await Promise.all(servers.map((server) => once(server, "listening")));
-  const ports = servers.map((server) => server.address().port);
-  await Promise.all(servers.map((server) => once(server.close(), "close")));
-  return ports;
-}
 
 async function startProxy(t, command: string[], ports: number[]) {
   const { child, output } = runStompgate(t, [], { command, env });

@@ -5,6 +5,7 @@ import { test } from "node:test";
 import { STEP_MS } from "../../src/admin/history/timeline.ts";
 import { insideOf } from "../../src/library/start.ts";
 import { FakeClock } from "../support/fake-clock.ts";
+import { freePorts } from "../support/ports.ts";
 import { cleanUp, startTestServer, temporaryFolder } from "../support/server.ts";
 import { startEmbedded } from "./support.ts";
 
@@ -62,12 +63,10 @@ test("an application starts the history by taking server.admin", async (t) => {
 
 test("a start that fails at its last port frees the other ports and the data folder", async (t) => {
   const dataDir = temporaryFolder(t);
-  const earlier = await startTestServer(t, { grpcPort: 0 });
-  const { stomp: port, grpc: grpcPort } = earlier.ports;
+  const [port, grpcPort] = await freePorts(2);
   const busy = createServer().listen(0, "127.0.0.1");
   cleanUp(t, () => busy.close());
   await once(busy, "listening");
-  await earlier.close();
 
   const settings = { dataDir, port, grpcPort };
   await assert.rejects(startTestServer(t, { ...settings, adminPort: busy.address().port }), /ADMIN_PORT.*in use/);

@@ -21,6 +21,7 @@ import { startAwkwardKubemq } from "../support/awkward-kubemq/server.ts";
 import { eventually } from "../support/eventually.ts";
 import { startFaultProxy } from "../support/fault-proxy.ts";
 import { KUBEMQ_BACKENDS } from "../support/kubemq-backends.ts";
+import { freePort } from "../support/ports.ts";
 import { startTestServer, type TestServer, temporaryFolder, uniqueName } from "../support/server.ts";
 
 const PATIENT = { kubemqGraceSeconds: 30 };
@@ -65,9 +66,9 @@ async function checkQueueUnder(gateways: TestServer[], faults: () => Promise<unk
 /** A server for this test, and the way to restart it cleanly. */
 const RESTARTABLE: Record<string, (t: TestContext) => Promise<[string, () => Promise<unknown>]>> = {
   async service(t) {
-    const settings = { port: "off", dataDir: temporaryFolder(t) } as const;
-    const first = await startTestServer(t, { ...settings, grpcPort: 0 });
-    const restart = () => first.close().then(() => startTestServer(t, { ...settings, grpcPort: first.ports.grpc }));
+    const settings = { port: "off", grpcPort: await freePort(), dataDir: temporaryFolder(t) } as const;
+    const first = await startTestServer(t, settings);
+    const restart = () => first.close().then(() => startTestServer(t, settings));
     return [`127.0.0.1:${first.ports.grpc}`, restart];
   },
   async awkward(t) {

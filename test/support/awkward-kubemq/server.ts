@@ -2,10 +2,10 @@
 // service, so that they cannot make the same mistake.
 import { once } from "node:events";
 import http2 from "node:http2";
-import type { AddressInfo } from "node:net";
 import type { TestContext } from "node:test";
 import { connectNodeAdapter } from "@connectrpc/connect-node";
 import { kubemq } from "../../../gen/kubemq_pb.ts";
+import { freePort } from "../ports.ts";
 import { cleanUp } from "../server.ts";
 import { eventCalls } from "./event-calls.ts";
 import { queueCalls } from "./queue-calls.ts";
@@ -27,7 +27,7 @@ export async function startAwkwardKubemq(t: TestContext, options: AwkwardOptions
   });
   const sessions = new Set<http2.ServerHttp2Session>();
   let server: http2.Http2Server | undefined;
-  let port = 0;
+  const port = await freePort();
 
   async function start() {
     server = http2.createServer({ maxSessionMemory: 512 }, handler);
@@ -38,7 +38,6 @@ export async function startAwkwardKubemq(t: TestContext, options: AwkwardOptions
       session.on("ping", () => state.abuses.push("sent an HTTP/2 ping"));
     });
     await once(server.listen(port, "127.0.0.1"), "listening");
-    port = (server.address() as AddressInfo).port;
   }
 
   /** Its data stays for the next `start`. */
