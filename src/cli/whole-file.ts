@@ -4,7 +4,7 @@ import { dirname } from "node:path";
 import process from "node:process";
 import { causeOf } from "../access/files.ts";
 import { syncFile } from "../embedded/storage/file/drive.ts";
-import { interruptible } from "./signals.ts";
+import { interruptible, stopSignal } from "./signals.ts";
 
 export function refuseExisting(file: string): void {
   if (existsSync(file)) throw new Error(`${file} exists already; give a new name`);
@@ -14,6 +14,8 @@ export function refuseExisting(file: string): void {
 export async function saveWhole(file: string, chunks: AsyncIterable<Uint8Array>): Promise<number> {
   const partial = `${file}.${process.pid}.partial`;
   refuseExisting(file);
+  // Listen before the partial file exists, or an early signal would end the process and leave that file behind.
+  void stopSignal();
   try {
     const size = await interruptible(writeNewFile(partial, chunks));
     refuseExisting(file);

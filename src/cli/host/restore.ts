@@ -10,7 +10,7 @@ import { versionOf } from "../../embedded/storage/file/schema.ts";
 import { Sqlite } from "../../embedded/storage/file/sqlite.ts";
 import { readSettings } from "../../server/settings.ts";
 import { counted } from "../format.ts";
-import { interruptible } from "../signals.ts";
+import { interruptible, stopSignal } from "../signals.ts";
 import { messageOf, print, remark } from "../terminal.ts";
 import { writeNewFile } from "../whole-file.ts";
 import { makeDraftFolder, whileUnchanged } from "./drafts.ts";
@@ -34,6 +34,8 @@ async function restore(backup: string, flags: { readonly dataDir?: string; reado
   if (backup !== "-") refuseUnfit(backup, folder);
 
   const old = new OldData(folder, flags.replace === true);
+  // Listen before the drafts' folder exists, or an early signal would end the process and leave that folder behind.
+  void stopSignal();
   const drafts = makeDraftFolder(folder);
   try {
     // Claim the folder before the long copy, so that a refusal comes at once.
