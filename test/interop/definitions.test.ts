@@ -21,10 +21,12 @@ const [first, last] = (process.env.DEFINITIONS_SEEDS ?? "1..200").split("..").ma
 const SEEDS = range(last - first + 1).map((at) => first + at);
 /** A playing uses its host up. So each seed has a second host, where a difference is played again slowly. */
 const PLAYINGS = ["quick", "slow"] as const;
+/** On a busy machine, a message with the quick time to live can expire on its way to a consumer that is waiting. */
+const TTL_MS = { quick: 30, slow: 600 };
 const skip = skipWithout(!RABBITMQ.missing, `${RABBITMQ.missing}`);
 
 test(`${SEEDS.length} drawn installations route as they do on RabbitMQ`, { skip, timeout: 900_000 }, async (t) => {
-  const drawn = SEEDS.map((seed) => PLAYINGS.map((pace) => drawInstallation(seed, `${pace}${seed}`)));
+  const drawn = SEEDS.map((seed) => PLAYINGS.map((pace) => drawInstallation(seed, `${pace}${seed}`, TTL_MS[pace])));
   const definitions = merged(GUEST_IN_DEFAULT, ...drawn.flat().map((each) => each.definitions));
   const theirs = await start(RABBITMQ, withDefinitions(definitions));
   cleanUp(t, theirs.stop);
@@ -42,7 +44,7 @@ test(`${SEEDS.length} drawn installations route as they do on RabbitMQ`, { skip,
       lanes.run(async () => {
         let report = "";
         for (const [index, { definitions, steps }] of playings.entries()) {
-          const pace = { ...PACES[PLAYINGS[index]], shortMs: 150 * (index + 1), lagMs: 100 };
+          const pace = { ...PACES[PLAYINGS[index]], shortMs: 5 * TTL_MS[PLAYINGS[index]], lagMs: 100 };
           const [atTheirs, atOurs] = await play(servers, steps, pace, false);
           const difference = compare(BROKERS.rabbitmq, steps, atTheirs, atOurs).differences.find(
             (each) => !(each.header && MEANT.rabbitmq.some((meant) => meant.header?.(each.header as never, each))),

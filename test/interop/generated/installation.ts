@@ -18,11 +18,11 @@ const MATCHES = [
   { "x-match": "any", total: 5, type: "order" },
   {},
 ];
-const PATTERNS = [".*", ".*", "", "^e[01]$", "^(q[01]|e0|amq\\.default)$", "^(stomp-subscription-.*|e.)$", "1"];
-/** Far shorter than a `wait`, so that a message has always expired by the next step. */
-const TTL_MS = 30;
+/** None may match by chance in the random name that RabbitMQ gives a subscription's queue. */
+const PATTERNS = [".*", ".*", "", "^e[01]$", "^(q[01]|e0|amq\\.default)$", "^(stomp-subscription-.*|e.)$", "^.1|\\."];
 
-export function drawInstallation(seed: number, vhost: string) {
+/** `ttlMs` must be far shorter than a `wait`, so that a message has always expired by the next step. */
+export function drawInstallation(seed: number, vhost: string, ttlMs: number) {
   const { chance, pick, below } = randomFrom(Math.imul(seed, 0x2c1b3c6d));
   const some = <T>(odds: number, value: T) => (chance(odds) ? value : undefined);
   const queues = range(2 + below(3)).map((at) => `q${at}`);
@@ -40,7 +40,7 @@ export function drawInstallation(seed: number, vhost: string) {
       { "dead-letter-exchange": "" },
     ]);
   // Only `q0` is limited. A limit on a queue that gets dead letters is among the meant differences.
-  const limits = () => ({ "max-length": some(0.4, 1 + below(2)), "message-ttl": hasTtl ? TTL_MS : undefined });
+  const limits = () => ({ "max-length": some(0.4, 1 + below(2)), "message-ttl": hasTtl ? ttlMs : undefined });
   const asArguments = (keys: object) =>
     Object.fromEntries(Object.entries(keys).map(([key, value]) => [`x-${key}`, value]));
   const login = `user-${vhost}`;
