@@ -109,8 +109,11 @@ test("a bad answer fails its own query and no command, and an overdue request is
 
   done.length = 0;
   const slow = server.request("/command/a", "slow");
-  const overdue = assert.rejects(server.request("/command/a", "overdue", { timeout: 20 }), { refusal: "timeout" });
-  timedOut = overdue.then(() => server.request("/command/nobody", "", { timeout: 5 }).catch(() => {}));
+  // Each request has a connection of its own, so the second could overtake the first.
+  const overdue = eventually(() => done.length > 0).then(() =>
+    assert.rejects(server.request("/command/a", "overdue", { timeout: 20 }), { refusal: "timeout" }),
+  );
+  timedOut = overdue.then(() => server.request("/command/nobody", "", { timeout: 25 }).catch(() => {}));
   await slow;
   await server.request("/command/a", "next");
   assert.deepEqual(done, ["slow", "next"]);
