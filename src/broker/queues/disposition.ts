@@ -119,7 +119,8 @@ export function dispositionOnExpiry(
   const wish = settings.onExpiry || policy?.death || holdsDeadLetters(channel) ? undefined : policy?.expiresTo;
   // The rule that gave the message its life has gone, and with it what the rule said of expired messages.
   const isOrphan = policy?.expiresByRule && settings.ttlMs === undefined && !holdsDeadLetters(channel);
-  if (wish === undefined && (settings.onExpiry ?? (isOrphan && "dead-letter")) !== "dead-letter") return "discard";
+  const onExpiry = settings.onExpiry ?? (isOrphan ? "dead-letter" : "discard");
+  if (wish === undefined && onExpiry !== "dead-letter") return "discard";
   const dead = deadLetter(message, "expired", settings, now);
   return wish && wish !== dead.death.origin ? { ...dead, to: inHostOf(channel, wish) } : dead;
 }
