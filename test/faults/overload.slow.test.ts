@@ -180,9 +180,9 @@ test("others are served in the middle of a read that fans out widely, and no rea
   const { deliver } = server.monitor.counters.operations;
   publisher.raw(Buffer.concat(range(1000).map(() => frame("SEND", { destination: "/topic/wide" }, "x".repeat(500)))));
   // A pause of the process can make the publisher look heavy already, and then it waits a turn.
-  while (deliver.success === 0) await settle(1);
+  for (let turn = 0; turn < 100 && deliver.success === 0; turn++) await settle(1);
   await bystander.sync();
-  assert.ok(deliver.success < 40_000, `${deliver.success} were delivered first`);
+  assert.ok(deliver.success > 0 && deliver.success < 40_000, `${deliver.success} were delivered first`);
   await publisher.sync();
   for (const reader of readers) await reader.until(() => reader.frames.length === 1000, "every event");
 });
