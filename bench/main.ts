@@ -1,7 +1,7 @@
-// npm run bench -- [peers] [queues] [profiles] [routing] [bystander] [more] [--rounds 3] [--seconds 4] [--only text] [--chart file.svg]
+// npm run bench -- [peers] [queues] [profiles] [routing] [group] [bystander] [more] [--rounds 3] [--seconds 4] [--only text] [--chart file.svg]
 // `peers` compares us with other brokers, `queues` measures the queue's features, `profiles` transactions, durable
-// subscriptions and selectors, `routing` exchanges, virtual hosts and the shovel, `bystander` what one client's load does
-// to another, and `more` our other paths. The default is all six. Linux only.
+// subscriptions and selectors, `routing` exchanges, virtual hosts and the shovel, `group` the journal and failover,
+// `bystander` what one client's load does to another, and `more` our other paths. The default is all seven. Linux only.
 import { spawn, spawnSync } from "node:child_process";
 import { once } from "node:events";
 import { closeSync, fsyncSync, mkdtempSync, openSync, rmSync, writeFileSync, writeSync } from "node:fs";
@@ -10,7 +10,9 @@ import { join } from "node:path";
 import process from "node:process";
 import { parseArgs } from "node:util";
 import { freePort } from "../test/support/ports.ts";
+import { POSTGRES_BIN } from "../test/support/postgres.ts";
 import { measureBystander } from "./bystander.ts";
+import { measureGroup } from "./group.ts";
 import {
   backlogRate,
   besideWildcards,
@@ -215,6 +217,10 @@ if (positionals.length === 0 || positionals.includes("profiles")) {
 if (positionals.length === 0 || positionals.includes("routing")) {
   if (RABBITMQ.missing) console.error(`Skipped ${RABBITMQ.name}: ${RABBITMQ.missing}`);
   await rounds((results) => measureRouting(results, timing));
+}
+if (positionals.length === 0 || positionals.includes("group")) {
+  if (POSTGRES_BIN) await rounds((results) => measureGroup(results, timing, values.only));
+  else console.error("Skipped the group: it needs PostgreSQL");
 }
 if (positionals.length === 0 || positionals.includes("bystander"))
   await rounds((results) => measureBystander(results, timing, values.only));

@@ -31,6 +31,7 @@ import { addServer } from "./routes/server.ts";
 import { TailLine } from "./shapes/index.ts";
 
 const IMPORT_PATH = "/api/channels/:pattern/:name/import";
+const STANDBY_PATHS = ["overview", "settings", "audit", "warnings", "openapi.json"].map((name) => `/api/${name}`);
 const ROUTES = [
   addMetrics,
   addHistory,
@@ -80,6 +81,15 @@ function backEndIsThere({ broker }: AdminOptions): MiddlewareHandler<AdminEnviro
   };
 }
 
+/** A standby tells of itself, and has no channels. All else is for the active server. */
+function notStandingBy({ group }: AdminOptions): MiddlewareHandler<AdminEnvironment> {
+  return (_, next) => {
+    if (group?.isActive !== false) return next();
+    const active = group.status().members.find(({ role, isSelf }) => role === "active" && !isSelf);
+    refuse(503, `This server is a standby. ${active ? `The active one is ${active.name}` : "No other is active"}`);
+  };
+}
+
 function isAuthorized({ env }: { readonly env: AdminArrival }): boolean {
   return env.isAuthorized === true;
 }
@@ -100,6 +110,7 @@ export function createApp(options: AdminOptions): AdminApp {
   if (adminToken) app.use(except(isAuthorized, bearerToken(adminToken, options)));
   app.on(["POST", "DELETE"], "*", except(IMPORT_PATH, limitedBody));
   app.on("GET", ["/api/channels/*", "/metrics/channels"], backEndIsThere(options));
+  app.use("/api/*", except(STANDBY_PATHS, notStandingBy(options)));
   const routes = new Routes(app, options.monitor);
   for (const add of ROUTES) add(routes, options);
 

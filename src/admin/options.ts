@@ -2,6 +2,7 @@ import type { TerminateTls } from "../access/network/listener.ts";
 import type { Broker, ClientBroker } from "../broker/broker.ts";
 import type { Clock } from "../broker/clock.ts";
 import type { ConnectionDirectory } from "../broker/management/connections.ts";
+import type { GroupStatus } from "../broker/management/group.ts";
 import type { Exchanges } from "../routing/exchanges.ts";
 import type { SessionServices, SessionSettings } from "../session/services.ts";
 import type { Monitor } from "../telemetry/monitor.ts";
@@ -30,6 +31,8 @@ export interface AdminOptions extends Pick<SessionServices, "proxies" | "budget"
   readonly connections: ConnectionDirectory & { readonly draining: boolean };
   readonly grpcConnections: ConnectionDirectory;
   readonly history: ServerHistory;
+  /** Absent outside a group. A standby's `broker` is an empty one in memory, which no route may reach. */
+  readonly group?: { readonly isActive: boolean; status(): GroupStatus; isLevel(): boolean } | undefined;
   /** The sessions' own services, so that a message from the API is read exactly as a SEND would be. */
   readonly services: SessionServices;
   readonly tlsTerminator: TerminateTls;

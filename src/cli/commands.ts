@@ -16,6 +16,7 @@ const GROUPS: Readonly<Record<string, readonly CliCommand[]>> = {
     ["add-user <login>", "Add a login to the users file", async () => (await import("./host/add-user.ts")).defineAddUser],
     ["restore <file>", "Put a backup into the data folder", async () => (await import("./host/restore.ts")).defineRestore],
     ["repair <from> <to>", "Copy what can be read of a damaged data folder to a new one", async () => (await import("./host/repair.ts")).defineRepair],
+    ["leave-group", "Take the data folder out of its group", async () => (await import("./host/leave-group.ts")).defineLeaveGroup],
   ],
   "As a client": [
     ["send <destination> [body]", "Send a message", async () => (await import("./client/send.ts")).defineSend],

@@ -3,7 +3,7 @@ import { open } from "node:fs/promises";
 import { dirname } from "node:path";
 import process from "node:process";
 import { causeOf } from "../access/files.ts";
-import { syncFile } from "../embedded/storage/file/drive.ts";
+import { syncFile, syncFolder } from "../embedded/storage/file/drive.ts";
 import { interruptible, stopSignal } from "./signals.ts";
 
 export function refuseExisting(file: string): void {
@@ -42,14 +42,5 @@ export async function writeNewFile(file: string, chunks: AsyncIterable<Uint8Arra
     return size;
   } finally {
     await handle.close();
-  }
-}
-
-/** Makes a rename last through a power cut, where the system can. */
-export function syncFolder(folder: string): void {
-  try {
-    syncFile(folder, "r");
-  } catch {
-    // Windows and some network file systems cannot sync a folder.
   }
 }

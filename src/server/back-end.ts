@@ -1,13 +1,10 @@
 import type { Broker, HostBroker } from "../broker/broker.ts";
-import { EVERYTHING } from "../broker/capabilities.ts";
 import { Scheduler } from "../broker/sharing/scheduler.ts";
 import { shownNameOf } from "../broker/shown-name.ts";
 import type { DeclarationHooks } from "../embedded/declared-queues.ts";
 import { openEmbeddedBroker } from "../embedded/open.ts";
-import { CLIENTS_LACK, GATEWAY_CAPABILITIES } from "../kubemq/client/capabilities.ts";
+import { CLIENTS_LACK } from "../kubemq/client/capabilities.ts";
 import type { Foundation } from "./foundation.ts";
-import { readQueuesFile } from "./queues-file.ts";
-import type { Settings } from "./settings.ts";
 
 export interface BackEnd extends Foundation {
   readonly broker: Broker;
@@ -20,8 +17,7 @@ export interface BackEnd extends Foundation {
 
 /** Opens the embedded broker, or the gateway if the settings name a KubeMQ. */
 export async function openBackEnd(foundation: Foundation): Promise<BackEnd> {
-  const { settings, runtime, clock, outsideClock, monitor, storage } = foundation;
-  const queueRules = await readQueueRules(settings);
+  const { settings, runtime, clock, outsideClock, monitor, storage, queueRules } = foundation;
   const scheduler = new Scheduler(clock, runtime.afterSockets);
   const common = { scheduler, queueRules, router: foundation.definitions.router, log: monitor.log };
 
@@ -47,14 +43,6 @@ export async function openBackEnd(foundation: Foundation): Promise<BackEnd> {
     });
   }
   return { ...foundation, broker, scheduler, lost: new Promise(() => {}) };
-}
-
-export function readQueueRules(settings: Settings): ReturnType<typeof readQueuesFile> {
-  return readQueuesFile(
-    settings.queuesFile,
-    settings.kubemqAddress ? GATEWAY_CAPABILITIES : EVERYTHING,
-    settings.defaultVhost,
-  );
 }
 
 function hooksFor({ settings, access, monitor }: Foundation): DeclarationHooks {

@@ -1,11 +1,15 @@
 import { TrustedProxies } from "../access/network/addresses.ts";
 import { type Access, openAccess } from "../access/open.ts";
+import { EVERYTHING } from "../broker/capabilities.ts";
 import { type Clock, systemClock } from "../broker/clock.ts";
+import type { QueueRule } from "../broker/queues/rules.ts";
 import type { Storage } from "../embedded/storage/storage.ts";
+import { GATEWAY_CAPABILITIES } from "../kubemq/client/capabilities.ts";
 import { Monitor } from "../telemetry/monitor.ts";
 import { type Definitions, readDefinitions } from "./definitions/read.ts";
 import { DescriptorWatch } from "./descriptor-watch.ts";
 import { Listeners } from "./listeners.ts";
+import { readQueuesFile } from "./queues-file.ts";
 import type { Runtime } from "./runtime.ts";
 import type { Settings } from "./settings.ts";
 
@@ -23,15 +27,19 @@ export interface LaunchOptions {
   readonly writeLog?: (line: string) => void;
 }
 
-/** The parts of a server that need no back end. They are made first and closed last. */
-export interface Foundation extends LaunchOptions {
+/** What the operator's files say about queues and routing. */
+export interface Declared {
+  readonly queueRules: readonly QueueRule[];
+  readonly definitions: Definitions;
+}
+
+/** The parts of a server that need no back end. They are made first and closed last. A reload changes none of them. */
+export interface Foundation extends LaunchOptions, Declared {
   readonly clock: Clock;
   readonly outsideClock: Clock;
   readonly settings: Settings;
   readonly monitor: Monitor;
   readonly access: Access;
-  /** As they were at the start. */
-  readonly definitions: Definitions;
   readonly proxies: TrustedProxies;
   readonly listeners: Listeners;
   readonly descriptors: DescriptorWatch;
@@ -40,10 +48,10 @@ export interface Foundation extends LaunchOptions {
 export async function openFoundation(settings: Settings, options: LaunchOptions): Promise<Foundation> {
   const { clock = systemClock, outsideClock = clock } = options;
   const monitor = new Monitor({ level: settings.logLevel, format: settings.logFormat, write: options.writeLog, clock });
-  const definitions = await readDefinitions(settings, monitor.log);
+  const declared = await readDeclared(settings, monitor);
   return {
     ...options,
-    definitions,
+    ...declared,
     clock,
     outsideClock,
     settings,
@@ -51,6 +59,26 @@ export async function openFoundation(settings: Settings, options: LaunchOptions)
     proxies: new TrustedProxies(settings.trustedProxies),
     listeners: new Listeners(settings),
     descriptors: new DescriptorWatch(outsideClock, monitor.log),
-    access: await openAccess(settings, clock, monitor.log, definitions.users),
+    access: await openAccess(settings, clock, monitor.log, declared.definitions.users),
   };
+}
+
+/** The admin port closes last, so that probes get "not ready" for as long as the server is stopping. */
+export async function closeFoundation({ listeners, descriptors, access, monitor }: Foundation): Promise<void> {
+  await listeners.close("admin");
+  descriptors.stop();
+  access.close();
+  await monitor.flush();
+}
+
+export async function readDeclared(settings: Settings, { log }: Monitor): Promise<Declared> {
+  return { queueRules: await readQueueRules(settings), definitions: await readDefinitions(settings, log) };
+}
+
+export function readQueueRules(settings: Settings): ReturnType<typeof readQueuesFile> {
+  return readQueuesFile(
+    settings.queuesFile,
+    settings.kubemqAddress ? GATEWAY_CAPABILITIES : EVERYTHING,
+    settings.defaultVhost,
+  );
 }

@@ -1,9 +1,15 @@
 import type { Gatekeeper } from "../access/gatekeeper.ts";
 import { isLoopback } from "../access/network/origins.ts";
-import { type BackEnd, openBackEnd, readQueueRules } from "./back-end.ts";
-import { makeServices, openClientPorts, stopServing } from "./client-services.ts";
-import { readDefinitions } from "./definitions/read.ts";
-import { type LaunchOptions, openFoundation } from "./foundation.ts";
+import { type BackEnd, openBackEnd } from "./back-end.ts";
+import { type ClientServices, makeServices, openClientPorts, stopServing } from "./client-services.ts";
+import {
+  closeFoundation,
+  type Declared,
+  type Foundation,
+  type LaunchOptions,
+  openFoundation,
+  readDeclared,
+} from "./foundation.ts";
 import { checkHostNames } from "./host-names.ts";
 import type { Listeners } from "./listeners.ts";
 import { type Management, makeManagement, openAdminPort } from "./management.ts";
@@ -28,8 +34,10 @@ export interface Server extends Management, Pick<Listeners, "ports" | "urls"> {
  * and its message is one clear line.
  */
 export async function launch(settings: Settings, options: LaunchOptions): Promise<Server> {
+  if (settings.postgresUrl)
+    throw new Error("postgresUrl is for the stompgate command: an embedded server cannot stand by");
   const foundation = await openFoundation(settings, options);
-  const { access, listeners, descriptors, monitor } = foundation;
+  const { access, descriptors, monitor } = foundation;
   let backEnd: BackEnd | undefined;
   let parts: Management | undefined;
 
@@ -37,11 +45,7 @@ export async function launch(settings: Settings, options: LaunchOptions): Promis
     parts?.history.stop();
     if (parts) await stopServing(parts);
     await backEnd?.broker.close();
-    // The admin port closes after the rest, so that probes get "not ready" for as long as the server is stopping.
-    await listeners.close("admin");
-    descriptors.stop();
-    access.close();
-    await monitor.flush();
+    await closeFoundation(foundation);
   };
 
   try {
@@ -52,6 +56,7 @@ export async function launch(settings: Settings, options: LaunchOptions): Promis
     parts = makeManagement(makeServices(backEnd));
     await openClientPorts(parts);
     await openAdminPort(parts);
+    if (settings.adminPort !== "off") parts.history.start();
     descriptors.start();
     return serverOf(parts, close);
   } catch (error) {
@@ -61,35 +66,43 @@ export async function launch(settings: Settings, options: LaunchOptions): Promis
 }
 
 function serverOf(parts: Management, close: () => Promise<void>): Server {
-  const { settings, access, listeners, broker, sessions, grpcConnections, hosts, monitor } = parts;
-  const endWithdrawn = (): void => {
-    for (const { open } of [sessions, grpcConnections]) for (const each of open.values()) each.endIfWithdrawn();
-  };
-  const reload = async (): Promise<void> => {
-    const rules = await readQueueRules(settings);
-    const definitions = await readDefinitions(settings, monitor.log);
-    await access.reload(definitions.users);
-    hosts.definitions = definitions;
-    endWithdrawn();
-    broker.useQueueRules(rules, definitions.router);
-    sessions.resumeSubscriptions();
-    if (access.certificates) listeners.useCertificates(access.certificates);
-  };
-  let reloading = Promise.resolve();
+  const { access, listeners } = parts;
   let closing: Promise<void> | undefined;
-
   return {
     ...parts,
     ports: listeners.ports,
     urls: listeners.urls,
-    // Reloads run one after another. Otherwise a slow reload could put older files in force after a newer one.
-    reload: () => (reloading = reloading.then(reload, reload)),
+    reload: reloader(parts, (declared) => useDeclared(parts, declared)),
     disconnect(identity) {
       access.logOut(identity);
-      endWithdrawn();
+      endWithdrawn(parts);
     },
     close: () => (closing ??= close()),
   };
+}
+
+export function reloader(foundation: Foundation, use: (declared: Declared) => void): Server["reload"] {
+  const { settings, access, listeners, monitor } = foundation;
+  const reload = async (): Promise<void> => {
+    const declared = await readDeclared(settings, monitor);
+    await access.reload(declared.definitions.users);
+    use(declared);
+    if (access.certificates) listeners.useCertificates(access.certificates);
+  };
+  let reloading = Promise.resolve();
+  // Reloads run one after another. Otherwise a slow reload could put older files in force after a newer one.
+  return () => (reloading = reloading.then(reload, reload));
+}
+
+export function useDeclared(services: ClientServices, { queueRules, definitions }: Declared): void {
+  services.hosts.definitions = definitions;
+  endWithdrawn(services);
+  services.broker.useQueueRules(queueRules, definitions.router);
+  services.sessions.resumeSubscriptions();
+}
+
+function endWithdrawn({ sessions, grpcConnections }: ClientServices): void {
+  for (const { open } of [sessions, grpcConnections]) for (const each of open.values()) each.endIfWithdrawn();
 }
 
 export function refuseOpenDoor(settings: Settings, gatekeeper: Pick<Gatekeeper, "requiresLogin">): void {

@@ -51,7 +51,9 @@ export class Listeners {
   }
 
   async close(...names: ListenerName[]): Promise<void> {
-    await Promise.all(names.flatMap((name) => this.#open.get(name) ?? []).map((listener) => listener.close()));
+    const open = names.flatMap((name) => this.#open.get(name) ?? []);
+    for (const name of names) this.#open.delete(name);
+    await Promise.all(open.map((listener) => listener.close()));
   }
 }
 

@@ -11,17 +11,18 @@ export interface Management extends ClientServices {
   /** The management app, whether or not it has a listener. */
   readonly admin: AdminHandler;
   readonly adminOptions: AdminOptions;
-  /** Takes no samples until it is started, which opening the admin port does. */
+  /** Takes no samples until it is started. */
   readonly history: ServerHistory;
 }
 
-export function makeManagement(services: ClientServices): Management {
+export function makeManagement(services: ClientServices, group?: AdminOptions["group"]): Management {
   const { sessions, settings, runtime } = services;
   const observed = { ...services, connections: sessions };
   const history = new ServerHistory(observed);
   const adminOptions = {
     ...observed,
     history,
+    group,
     services: sessions.services,
     tlsTerminator: runtime.tlsTerminator,
     settingsInForce: settingsInForce(settings),
@@ -32,13 +33,12 @@ export function makeManagement(services: ClientServices): Management {
 }
 
 export async function openAdminPort(management: Management): Promise<void> {
-  const { settings, listeners, admin, adminOptions, history } = management;
+  const { settings, listeners, admin, adminOptions } = management;
   const { certificates } = management.access;
   // With no token, whoever reaches the port has full control, so the port stays on loopback.
   const host = settings.adminToken || isLoopback(settings.host) ? settings.host : "localhost";
   const scheme = certificates ? "https" : "http";
   await listeners.open("admin", scheme, (address) => listenAdmin(address, certificates, admin, adminOptions), host);
-  if (settings.adminPort !== "off") history.start();
 }
 
 function settingsInForce(settings: Settings): AdminOptions["settingsInForce"] {

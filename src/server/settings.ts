@@ -70,6 +70,15 @@ const kubemqAddress = {
     .refine((address) => URL.canParse(address.includes("://") ? address : `grpc://${address}`)),
   accepts: "host:port, or an http, https, grpc or grpcs URL",
 };
+const postgresUrl = {
+  schema: z
+    .string()
+    .trim()
+    .regex(/^postgres(ql)?:\/\/[^#]*$/)
+    .refine((url) => URL.canParse(url) && !new URL(url).host.includes(",")),
+  accepts:
+    "a URL such as postgres://user:password@host:5432/database, with one host, and any / ? # or @ in the password percent-encoded",
+};
 const origins = listOf(
   z.union([z.enum(["*", "null", "file://"]), z.url().refine((url) => URL.canParse(url) && new URL(url).host !== "")]),
   "origins such as https://app.example.com, capacitor://localhost, file:// or null, separated by commas, or *",
@@ -132,6 +141,10 @@ const schema = z.strictObject({
   vhostMaxBytes: setting("STOMPGATE_VHOST_MAX_BYTES", wholeNumber(0, 2 ** 50), 0, "Bytes that each declared virtual host may keep, unless the definitions give it max-bytes; 0 is no limit"),
   storeRetentionHours: setting("STOMPGATE_STORE_RETENTION_HOURS", wholeNumber(0, 1_000_000), 168, "How long the embedded store keeps a message; 0 is for ever"),
   storeMaxBytes: setting("STOMPGATE_STORE_MAX_BYTES", wholeNumber(0, 2 ** 50), 0, "Bytes of bodies in the embedded store, past which its oldest messages go; 0 is no limit"),
+
+  postgresUrl: optional("STOMPGATE_POSTGRES_URL", postgresUrl, "A PostgreSQL for the journal; the servers that share it form a group, in which one is active", true),
+  postgresSchema: setting("STOMPGATE_POSTGRES_SCHEMA", { schema: z.string().trim().regex(/^[a-z_][a-z\d_]{0,49}$/), accepts: "up to 50 lower-case letters, digits and _, not beginning with a digit" }, "stompgate", "The schema for the group's tables"),
+  leaseSeconds: setting("STOMPGATE_LEASE_SECONDS", wholeNumber(1, 600), 3, "How long a group's active server may be silent before another takes over"),
 
   kubemqAddress: optional("KUBEMQ_ADDRESS", kubemqAddress, "A KubeMQ server to use instead of the embedded broker"),
   kubemqToken: optional("KUBEMQ_TOKEN", text, "The token to give KubeMQ", true),
@@ -230,6 +243,10 @@ function withProfile(chosen: ParsedSettings, input: Readonly<Record<string, unkn
   if (chosen.kubemqAddress && chosen.durableSubscriptions && input.durableSubscriptions !== undefined)
     throw new Error(
       `${SWITCHES.durableSubscriptions} needs the embedded broker: a gateway keeps no state. Use /topic-store/ with a group header`,
+    );
+  if (chosen.postgresUrl && (chosen.kubemqAddress || chosen.dataDir === ":memory:"))
+    throw new Error(
+      "STOMPGATE_POSTGRES_URL needs the embedded broker and a data folder, so it cannot go with KUBEMQ_ADDRESS or :memory:",
     );
   const given = Object.fromEntries(Object.entries(chosen).filter(([key]) => input[key] !== undefined));
   const { defaults, limits } = DEFINITIONS[chosen.profile];

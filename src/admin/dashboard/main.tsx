@@ -35,7 +35,9 @@ function Trouble() {
   const { overview, problem } = useSignal(server);
   const age = overview ? `What is shown is from ${dateTime(overview.now)}; still` : "Still";
   const away =
-    overview?.available === false && "The back end is unavailable. Messages cannot be sent, read or counted.";
+    overview?.available === false &&
+    overview.group?.role !== "standby" &&
+    "The back end is unavailable. Messages cannot be sent, read or counted.";
   const text = problem ? `${problem}. ${age} trying.` : away;
   return (
     <div class="trouble" role="alert">

@@ -29,6 +29,7 @@ function State() {
   if (problem) return <Badge tone="bad">No answer</Badge>;
   if (!overview) return null;
   if (overview.draining) return <Badge tone="warn">Draining</Badge>;
+  if (overview.group?.role === "standby") return <Badge>Standby</Badge>;
   return overview.available ? <Badge tone="good">Ready</Badge> : <Badge tone="bad">Back end away</Badge>;
 }
 

@@ -75,13 +75,32 @@ export async function serverMetrics(options: AdminOptions): Promise<Metric[]> {
     ["kubemq_stomp_sync_duration_seconds", "histogram", "Time that a commit takes, with its sync", syncs],
     ["kubemq_stomp_buffered_bytes", "gauge", "Bytes held in memory for clients", budget.bytes],
     ["kubemq_stomp_max_buffered_bytes", "gauge", "The limit on those bytes", budget.limit],
-    ["kubemq_stomp_backend_up", "gauge", "1 while the back end can take messages", Number(broker.available)],
+    ["kubemq_stomp_backend_up", "gauge", "1 while the back end can take messages", Number(broker.available && options.group?.isActive !== false)],
     ["kubemq_stomp_draining", "gauge", "1 while shutting down", Number(connections.draining)],
     ["kubemq_stomp_dropped_log_lines_total", "counter", "Log lines dropped because nothing read standard output", monitor.log.droppedLines],
     ["kubemq_stomp_build_info", "gauge", "Always 1", [{ labels: { version, runtime, backend: broker.name }, value: 1 }]],
+    ...groupMetrics(options),
     ["process_cpu_seconds_total", "counter", "Processor time used", (cpu.user + cpu.system) / 1e6],
     ["process_resident_memory_bytes", "gauge", "Resident memory", residentBytes()],
     ["process_start_time_seconds", "gauge", "When the server started, in Unix time", monitor.startedAt / 1000],
+  ];
+}
+
+function groupMetrics({ group }: AdminOptions): Metric[] {
+  const status = group?.status();
+  const role = group?.isActive ? "active" : "standby";
+  const of = (value: number | null | undefined, labels = {}): Sample[] =>
+    status ? [{ labels: { group: status.name, ...labels }, value: value ?? null }] : [];
+  // biome-ignore format: one metric to a line reads as a table
+  return [
+    ["kubemq_stomp_group_info", "gauge", "Always 1", of(1, { role, term: status?.term ?? "" })],
+    ["kubemq_stomp_group_active", "gauge", "1 on a group's active server, and 0 on a standby", of(Number(group?.isActive))],
+    ["kubemq_stomp_group_standbys", "gauge", "Standbys that follow the journal", of(status?.members.filter((each) => each.role === "standby").length)],
+    ["kubemq_stomp_group_lag_commits", "gauge", "Commits that this server has yet to apply", of(status?.members.find(({ isSelf }) => isSelf)?.lag)],
+    ["kubemq_stomp_group_set_aside_folders", "gauge", "Folders that this server has set aside", of(status?.setAside.length)],
+    ["kubemq_stomp_journal_up", "gauge", "1 while this server can follow or write the journal", of(Number(!status?.problem))],
+    ["kubemq_stomp_journal_position", "gauge", "The number of the journal's last commit", of(status?.position)],
+    ["kubemq_stomp_journal_bytes", "gauge", "The journal's size in PostgreSQL", of(status?.journalBytes)],
   ];
 }
 

@@ -1,7 +1,7 @@
 import type { AdminApp } from "../http/envelope.ts";
 import type { AdminOptions } from "../options.ts";
 
-export function addProbes(app: AdminApp, { broker, lost, connections }: AdminOptions): void {
+export function addProbes(app: AdminApp, { broker, lost, connections, group }: AdminOptions): void {
   let isLost = false;
   void lost.then(() => {
     isLost = true;
@@ -21,15 +21,20 @@ export function addProbes(app: AdminApp, { broker, lost, connections }: AdminOpt
     {
       method: "get",
       path: "/ready",
-      summary: "Whether to send clients here",
+      summary: "Whether to send clients here. With ?standby=ok, a standby that could take over at once also gets 200",
       security: [],
       responses: {
         200: { description: "Ready" },
-        503: { description: "The back end is away, or the server is draining" },
+        503: { description: "The back end is away, or the server is draining or standing by" },
       },
     },
     (context) => {
       if (connections.draining) return context.json({ ready: false, reason: "draining" }, 503);
+      if (group?.isActive === false)
+        return context.json(
+          { ready: false, reason: "standby" },
+          context.req.query("standby") === "ok" && group.isLevel() ? 200 : 503,
+        );
       if (!broker.available) return context.json({ ready: false, reason: "back end unavailable" }, 503);
       return context.json({ ready: true });
     },

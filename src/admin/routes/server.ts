@@ -3,12 +3,23 @@ import type { Routes } from "../http/routes.ts";
 import { totalsOf } from "../metrics/totals.ts";
 import { allTraffic, trafficByProtocol } from "../metrics/traffic.ts";
 import type { AdminOptions } from "../options.ts";
-import { Overview, Settings } from "../shapes/index.ts";
+import { type Group, Overview, Settings, type Shape } from "../shapes/index.ts";
 
 const RECENT_MS = 5 * 60_000;
 
+function describeGroup({ isActive, status }: NonNullable<AdminOptions["group"]>): Shape<typeof Group> {
+  const { journalBytes, setAside, members, ...rest } = status();
+  return {
+    ...rest,
+    role: isActive ? "active" : "standby",
+    journal_bytes: journalBytes,
+    set_aside: [...setAside],
+    members: members.map(({ isSelf, ...member }) => ({ ...member, is_self: isSelf })),
+  };
+}
+
 export function addServer(routes: Routes, options: AdminOptions): void {
-  const { broker, connections, monitor, budget, clock } = options;
+  const { broker, connections, monitor, budget, clock, group } = options;
 
   routes.json("GET /api/overview", {
     summary: "The server's state and totals",
@@ -22,7 +33,8 @@ export function addServer(routes: Routes, options: AdminOptions): void {
         runtime: options.runtime,
         backend: broker.name,
         lacks: Object.keys(broker.capabilities.lacks),
-        available: broker.available,
+        available: broker.available && group?.isActive !== false,
+        group: group ? describeGroup(group) : null,
         draining: connections.draining,
         started_at: isoTime(monitor.startedAt),
         now: isoTime(now),

@@ -9,6 +9,25 @@ export const Traffic = z.object({
 });
 export const TrafficByProtocol = z.object({ stomp: Traffic, grpc: Traffic, api: Traffic });
 
+export const Group = z.object({
+  name: z.string().describe("The database and the schema"),
+  role: z.enum(["active", "standby"]),
+  term: z.string().nullable().describe("Drawn at each takeover; null while no server is known to hold the lease"),
+  position: count.nullable().describe("The number of the journal's last commit"),
+  journal_bytes: count.nullable().describe("What the snapshot and the commits since then take in PostgreSQL"),
+  members: z.array(
+    z.object({
+      name: z.string().describe("Its host's name and its STOMP port"),
+      version: z.string(),
+      role: z.enum(["active", "standby", "rebuilding"]),
+      lag: count.describe("Commits that it has yet to apply"),
+      is_self: z.boolean(),
+    }),
+  ),
+  set_aside: z.array(z.string()).describe("Subfolders of the data folder, with data that the journal may lack"),
+  problem: z.string().nullable().describe("Why this server cannot follow or write the journal"),
+});
+
 export const Overview = z.object({
   version: z.string(),
   runtime: z.string(),
@@ -16,6 +35,7 @@ export const Overview = z.object({
   lacks: z.array(z.string()).describe("The features that this back end does not offer"),
   available: z.boolean(),
   draining: z.boolean(),
+  group: Group.nullable().describe("null unless the server is in a group"),
   started_at: time,
   now: time,
   max_connections: count,

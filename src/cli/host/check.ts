@@ -8,10 +8,11 @@ import { loadFile } from "../../access/files.ts";
 import { requiresLoginWith } from "../../access/open.ts";
 import { Tokens } from "../../access/tokens/tokens.ts";
 import { systemClock } from "../../broker/clock.ts";
+import { requireSessions } from "../../embedded/journal/member.ts";
 import { IN_MEMORY } from "../../embedded/storage/file/data-folder.ts";
 import { readEndpoint } from "../../kubemq/client/link/endpoint.ts";
-import { readQueueRules } from "../../server/back-end.ts";
 import { readDefinitions } from "../../server/definitions/read.ts";
+import { readQueueRules } from "../../server/foundation.ts";
 import { refuseOpenDoor } from "../../server/launch.ts";
 import { givenFor, readSettings, SETTINGS, type SettingFlags, type Settings } from "../../server/settings.ts";
 import { counted } from "../format.ts";
@@ -92,6 +93,7 @@ function stepsFor(settings: Settings, warn: Warn): (() => unknown)[] {
     },
     () => readQueueRules(settings),
     () => (kubemqAddress ? readEndpoint(settings) : checkDataFolder(settings.dataDir)),
+    () => settings.postgresUrl && requireSessions(),
     () => checkPorts(settings),
   ];
 }

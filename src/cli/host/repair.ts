@@ -4,12 +4,12 @@ import type { Command } from "commander";
 import { causeOf } from "../../access/files.ts";
 import { databaseFileIn, sizeWithLog } from "../../embedded/storage/file/data-folder.ts";
 import { syncFile } from "../../embedded/storage/file/drive.ts";
+import { OldData } from "../../embedded/storage/file/old-data.ts";
 import type { Loss } from "../../embedded/storage/file/repair/messages.ts";
 import { type RepairReport, repairData } from "../../embedded/storage/file/repair/repair.ts";
 import { counted, table } from "../format.ts";
 import { print, printable } from "../terminal.ts";
 import { makeDraftFolder, whileUnchanged } from "./drafts.ts";
-import { OldData } from "./old-data.ts";
 
 export function defineRepair(command: Command): void {
   command

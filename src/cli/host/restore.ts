@@ -3,32 +3,39 @@ import { resolve } from "node:path";
 import process from "node:process";
 import type { Command } from "commander";
 import { causeOf } from "../../access/files.ts";
+import { Member, requireSessions } from "../../embedded/journal/member.ts";
+import { GroupClock, type MemberSettings, Presence } from "../../embedded/journal/presence.ts";
 import { checkData } from "../../embedded/storage/file/check.ts";
 import { databaseFileIn, IN_MEMORY } from "../../embedded/storage/file/data-folder.ts";
 import { syncFile } from "../../embedded/storage/file/drive.ts";
+import { leaveGroup } from "../../embedded/storage/file/lineage.ts";
+import { messagesIn, OldData } from "../../embedded/storage/file/old-data.ts";
 import { versionOf } from "../../embedded/storage/file/schema.ts";
 import { Sqlite } from "../../embedded/storage/file/sqlite.ts";
 import { readSettings } from "../../server/settings.ts";
+import { VERSION } from "../../server/version.ts";
 import { counted } from "../format.ts";
 import { interruptible, stopSignal } from "../signals.ts";
 import { messageOf, print, remark } from "../terminal.ts";
 import { writeNewFile } from "../whole-file.ts";
 import { makeDraftFolder, whileUnchanged } from "./drafts.ts";
-import { messagesIn, OldData } from "./old-data.ts";
 
 export function defineRestore(command: Command): void {
   command
     .description(
       "Checks a backup and puts a copy of it into the data folder; - reads standard input. The server must be " +
-        "stopped. The backup is not changed, and nothing is deleted.",
+        "stopped. The backup is not changed, and nothing is deleted. With STOMPGATE_POSTGRES_URL set, the backup " +
+        "becomes the data of that group too, and all its servers must be stopped.",
     )
     .option("--data-dir <path>", "The data folder (STOMPGATE_DATA_DIR, or else ./stompgate-data)")
-    .option("--replace", "If the folder holds messages, set them aside in a subfolder")
+    .option("--replace", "If the folder holds messages, set them aside in a subfolder; replace a group's data")
     .action(restore);
 }
 
 async function restore(backup: string, flags: { readonly dataDir?: string; readonly replace?: true }): Promise<void> {
-  const { dataDir } = readSettings({ STOMPGATE_DATA_DIR: process.env.STOMPGATE_DATA_DIR }, flags);
+  const variables = Object.entries(process.env).filter(([name]) => /^STOMPGATE_(DATA_DIR|POSTGRES_|LEASE_)/.test(name));
+  const settings = readSettings(Object.fromEntries(variables), flags);
+  const { dataDir, postgresUrl } = settings;
   if (dataDir === IN_MEMORY) throw new Error(`the data folder is ${IN_MEMORY}; give a real one with --data-dir`);
   const folder = resolve(dataDir);
   if (backup !== "-") refuseUnfit(backup, folder);
@@ -43,14 +50,24 @@ async function restore(backup: string, flags: { readonly dataDir?: string; reado
     const draft = databaseFileIn(drafts);
     const messages = await interruptible(prepare(backup, draft));
     await old.claim();
+    if (postgresUrl)
+      await interruptible(restoreGroup({ ...settings, postgresUrl, dataDir: drafts }, flags.replace === true));
     const setAside = old.replaceWith(draft);
     if (setAside) await print(`Set the old data aside in ${setAside}\n`);
-    await print(`Restored ${counted(messages, "message")} to ${folder}\n`);
+    await print(`Restored ${counted(messages, "message")} to ${folder}${postgresUrl ? " and its group" : ""}\n`);
   } finally {
     old.release();
     rmSync(drafts, { recursive: true, force: true });
   }
   if (process.env.KUBEMQ_ADDRESS) await remark("While KUBEMQ_ADDRESS is set, a start does not use the data folder");
+}
+
+async function restoreGroup(settings: MemberSettings, mayReplace: boolean): Promise<void> {
+  await requireSessions();
+  await Sqlite.using(databaseFileIn(settings.dataDir), leaveGroup);
+  const log = { debug() {}, info() {}, warn() {}, error() {} };
+  const member = new Member(new Presence(settings, VERSION, new GroupClock(), log));
+  await member.overrule(mayReplace).finally(() => member.close());
 }
 
 function refuseUnfit(backup: string, folder: string): void {

@@ -3,7 +3,8 @@ import process from "node:process";
 import type { Command } from "commander";
 import { systemClock } from "../../broker/clock.ts";
 import { withTimeout } from "../../broker/primitives/timers.ts";
-import { launch, type Server } from "../../server/launch.ts";
+import type { Announce, Running } from "../../server/group.ts";
+import { launch } from "../../server/launch.ts";
 import type { Runtime } from "../../server/runtime.ts";
 import { readSettings, type SettingFlags, type Settings } from "../../server/settings.ts";
 import { VERSION } from "../../server/version.ts";
@@ -27,25 +28,38 @@ async function serve(flags: SettingFlags, runtime: Runtime): Promise<void> {
   const warnings = unknownVariables(process.env);
   const settings = readSettings(process.env, flags);
   const stopped = stopSignal();
-  const starting = launch(settings, { runtime });
+  const announce: Announce = (state, { monitor, listeners }) => {
+    const urls = state === "ready" ? listeners.urls : { admin: listeners.urls.admin };
+    for (const warning of warnings.splice(0)) monitor.log.warn(warning);
+    monitor.log.info(`Stompgate is ${state}`, {
+      version: VERSION,
+      runtime: runtime.name,
+      ...urls,
+      ...backEndOf(settings),
+    });
+  };
+  const starting = start(settings, runtime, announce);
   if (process.platform !== "win32") process.on("SIGHUP", () => void starting.then(reload, () => {}));
   const server = await starting.catch((error: unknown) => {
     // A failed start has no log for the warnings, and a misspelt variable may be why it failed.
     for (const warning of warnings) remark(`warning: ${warning}`);
     throw error;
   });
-  const { log } = server.monitor;
-  for (const warning of warnings) log.warn(warning);
-  log.info("Stompgate is ready", { version: VERSION, runtime: runtime.name, ...server.urls, ...backEndOf(settings) });
-
   const lost = await Promise.race([stopped.then(() => undefined), server.lost]);
-  log.info("Stopping");
+  server.monitor.log.info("Stopping");
   const tooLate = (): Error => new Error(`gave up stopping after ${LONGEST_STOP_MS / 1000} s`);
   await withTimeout(systemClock, LONGEST_STOP_MS + settings.kubemqGraceSeconds * 1000, server.close(), tooLate);
   if (lost) throw lost;
 }
 
-async function reload(server: Server): Promise<void> {
+async function start(settings: Settings, runtime: Runtime, announce: Announce): Promise<Running> {
+  if (settings.postgresUrl) return (await import("../../server/group.ts")).joinGroup(settings, runtime, announce);
+  const server = await launch(settings, { runtime });
+  announce("ready", server);
+  return server;
+}
+
+async function reload(server: Running): Promise<void> {
   const { log } = server.monitor;
   try {
     await server.reload();

@@ -1,6 +1,6 @@
 import type { Command } from "commander";
-import type { Overview, Shape } from "../../admin/shapes/index.ts";
-import { bytes, duration, facts } from "../format.ts";
+import type { Group, Overview, Shape } from "../../admin/shapes/index.ts";
+import { bytes, duration, facts, table } from "../format.ts";
 import { jsonLine, print } from "../terminal.ts";
 import { AdminClient, addReportFlags, type ReportFlags } from "./admin-client.ts";
 
@@ -15,8 +15,11 @@ export function defineStatus(command: Command): void {
 
 async function status(flags: ReportFlags): Promise<void> {
   const overview = await new AdminClient(flags).get<Shape<typeof Overview>>("/overview");
-  const trouble = overview.draining ? "it is shutting down" : !overview.available && "its back end is unavailable";
+  const { draining, available, group } = overview;
+  const away = group?.role === "standby" ? "it is a standby" : "its back end is unavailable";
+  const trouble = draining ? "it is shutting down" : !available && away;
   await print(flags.json ? jsonLine({ ready: !trouble, ...overview }) : describe(overview, !trouble));
+  if (group && !flags.json) await print(describeGroup(group));
   if (trouble) throw new Error(`the server is not ready: ${trouble}`);
 }
 
@@ -40,4 +43,23 @@ function describe(overview: Shape<typeof Overview>, isReady: boolean): string {
     "Free disk": free === null ? null : bytes(free),
     "Recent warnings": overview.recent_warnings,
   });
+}
+
+function describeGroup(group: Shape<typeof Group>): string {
+  const members = table(group.members, {
+    MEMBER: ({ name, is_self }) => (is_self ? `${name} (this one)` : name),
+    ROLE: ({ role }) => role,
+    LAG: ({ lag }) => lag,
+    VERSION: ({ version }) => version,
+  });
+  const about = facts({
+    Group: group.name,
+    Role: group.role,
+    Term: group.term ?? "none",
+    Position: group.position,
+    Journal: group.journal_bytes === null ? UNKNOWN : bytes(group.journal_bytes),
+    Problem: group.problem,
+    "Set aside": group.set_aside.join(", ") || null,
+  });
+  return `\n${about}${group.members.length > 0 ? `\n${members}` : ""}`;
 }

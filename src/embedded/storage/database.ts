@@ -35,6 +35,9 @@ import { readStore } from "./store/reads.ts";
 import { runTask } from "./tasks.ts";
 import { type StorageCaches, StorageTransaction } from "./transaction.ts";
 
+/** Runs a transaction that a group's journal takes before it commits here. */
+export type JournaledTransaction = <T>(work: () => T) => Promise<T>;
+
 /** `Storage` on SQLite, in the calling thread. */
 export class Database implements Storage {
   readonly name: string;
@@ -45,31 +48,33 @@ export class Database implements Storage {
   /** Absent when the database is in memory. */
   readonly #file: DataFile | undefined;
   readonly #findUnreadable: (suspect: Suspect) => Unreadable[];
+  readonly #journaled: JournaledTransaction | undefined;
+  readonly #diskReserve: DiskReserve | undefined;
   #caches: StorageCaches;
-  #diskReserve: DiskReserve | undefined;
-  #lastTimestamp = 0;
+  #lastTimestamp: number;
   #commits = 0;
 
-  private constructor(name: string, sqlite: Sqlite) {
-    this.name = name;
+  /** `sqlite` is the folder's open database, at the current version. */
+  constructor(folder: string, sqlite: Sqlite, journaled?: JournaledTransaction) {
+    this.name = databaseFileIn(folder);
     this.#sqlite = sqlite;
+    this.#journaled = journaled;
+    this.#lastTimestamp = lastTimestampIn(sqlite);
+    this.#diskReserve = folder === IN_MEMORY ? undefined : new DiskReserve(folder, sqlite);
     this.#findUnreadable = unreadableFinder(sqlite);
     this.#caches = freshCaches(sqlite);
-    this.#file = name === IN_MEMORY ? undefined : new DataFile(name, sqlite);
+    this.#file = folder === IN_MEMORY ? undefined : new DataFile(this.name, sqlite);
     this.#queries = queriesOn(sqlite, this.#file, () => this.#lastTimestamp);
   }
 
   static async open(folder: string, report: ProgressReport = () => {}): Promise<Database> {
     const sqlite = await openDataFolder(folder, report);
-    const database = new Database(databaseFileIn(folder), sqlite);
     try {
       replaceBlockedTables(sqlite);
-      database.#lastTimestamp = lastTimestampIn(sqlite);
-      if (folder !== IN_MEMORY) database.#diskReserve = new DiskReserve(folder, sqlite);
-      return database;
+      return new Database(folder, sqlite);
     } catch (cause) {
       sqlite.close();
-      throw new Error(`cannot use ${database.name}: ${explainFailure(cause)}`, { cause });
+      throw new Error(`cannot use ${databaseFileIn(folder)}: ${explainFailure(cause)}`, { cause });
     }
   }
 
@@ -86,11 +91,18 @@ export class Database implements Storage {
     const turn = Math.imul(this.#commits++, 0x9e3779b1) >>> 16;
     const damage = new DamageControl(this.#findUnreadable);
     for (const task of tasks) if (task.kind === "set aside") damage.search(task);
+    if (this.#journaled && damage.unreadable.size > 0) throw new Error("corrupt: a message cannot be read");
     for (;;) {
       try {
-        const outcome = this.#transact(batch, (transaction) => carryOut(transaction, batch, noRoom, turn), damage);
+        const outcome = await this.#transact(
+          batch,
+          (transaction) => carryOut(transaction, batch, noRoom, turn),
+          damage,
+        );
         return { ...outcome, dueAt: Math.min(outcome.dueAt, this.#shrinkAfter(batch)) };
       } catch (error) {
+        // In a group, damage is not worked around: the standbys would copy the loss, and they have the data whole.
+        if (this.#journaled) throw error;
         if (damage.mayTryAgain()) continue;
         if (!isDamage(error) || !replaceBlockedTables(this.#sqlite)) throw error;
         damage.findings.add("corrupt: the newest page of messages cannot be read");
@@ -101,12 +113,12 @@ export class Database implements Storage {
   async recover(now: number): Promise<void> {
     this.#caches = freshCaches(this.#sqlite);
     const moment = { now, date: this.#lastTimestamp };
-    this.#transact(moment, (transaction) => {
+    await this.#transact(moment, (transaction) => {
       recoverClaims(transaction);
       recoverDeclarations(transaction);
     });
     for (let more = true; more; ) {
-      more = this.#transact(moment, (transaction) => {
+      more = await this.#transact(moment, (transaction) => {
         const found = recoverRemovals(transaction);
         unblockGroups(transaction);
         return found;
@@ -145,14 +157,15 @@ export class Database implements Storage {
     this.#sqlite.close();
   }
 
-  #transact<T>(
+  async #transact<T>(
     moment: Pick<Batch, "now" | "date">,
     work: (transaction: StorageTransaction) => T,
     damage = new DamageControl(this.#findUnreadable),
-  ): T {
+  ): Promise<T> {
     const { now } = moment;
+    const run = this.#journaled ?? this.#sqlite.transaction.bind(this.#sqlite);
     try {
-      const [result, timestamp] = this.#sqlite.transaction(() => {
+      const [result, timestamp] = await run(() => {
         const timestamp = nextTimestamp(this.#sqlite, this.#lastTimestamp, moment);
         const transaction = new StorageTransaction(this.#sqlite, this.#rules, this.#caches, damage, now, timestamp);
         const result = work(transaction);

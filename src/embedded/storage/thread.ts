@@ -3,6 +3,7 @@
 import process from "node:process";
 import { isMainThread, type MessagePort, parentPort, Worker, workerData } from "node:worker_threads";
 import { type Deferred, defer } from "../../broker/confirmation.ts";
+import { Replica, type ReplicaCalls } from "../journal/replica.ts";
 import { Database } from "./database.ts";
 import { rewriteBackup } from "./file/backup/rewrite.ts";
 import { databaseFileIn } from "./file/data-folder.ts";
@@ -18,7 +19,8 @@ import {
 } from "./storage.ts";
 
 type ThreadRequest =
-  | { readonly method: "open"; readonly folder: string }
+  | { readonly method: "open"; readonly folder: string; readonly isMember: boolean }
+  | { readonly method: "replica"; readonly name: keyof ReplicaCalls; readonly details: unknown[] }
   | { readonly method: "commit"; readonly batch: Batch }
   | { readonly method: "ask"; readonly query: keyof StorageQueries; readonly details: unknown[] }
   | { readonly method: "recover"; readonly now: number }
@@ -42,18 +44,21 @@ export class StorageThread implements Storage {
   worker!: Worker;
   readonly #folder: string;
   readonly #report: ProgressReport;
+  readonly #isMember: boolean;
   readonly #waiting: Deferred<unknown>[] = [];
   readonly #closing = new AbortController();
   #lost: StorageLost | undefined;
 
-  private constructor(folder: string, report: ProgressReport) {
+  private constructor(folder: string, report: ProgressReport, isMember: boolean) {
     this.name = databaseFileIn(folder);
     this.#folder = folder;
     this.#report = report;
+    this.#isMember = isMember;
   }
 
-  static async open(folder: string, report: ProgressReport = () => {}): Promise<StorageThread> {
-    const thread = new StorageThread(folder, report);
+  /** The thread of a group's member takes only `replica` calls until it has been told to lead. */
+  static async open(folder: string, report: ProgressReport = () => {}, isMember = false): Promise<StorageThread> {
+    const thread = new StorageThread(folder, report, isMember);
     await thread.#start();
     return thread;
   }
@@ -70,6 +75,19 @@ export class StorageThread implements Storage {
     // The pages have all been copied, so the backup's second half can start.
     if (query === "backUp" && answer) await rewriteBackup(details[0] as string, this.#closing.signal);
     return answer as ReturnType<StorageQueries[K]>;
+  }
+
+  replica<K extends keyof ReplicaCalls>(
+    name: K,
+    ...details: Parameters<ReplicaCalls[K]>
+  ): Promise<ReturnType<ReplicaCalls[K]>> {
+    return this.#call({ method: "replica", name, details }) as Promise<ReturnType<ReplicaCalls[K]>>;
+  }
+
+  /** Writes a checked copy of every row to `file`, between commits. */
+  async snapshot(file: string): Promise<void> {
+    while (!(await this.#call({ method: "ask", query: "backUp", details: [file] })));
+    await rewriteBackup(file, this.#closing.signal, true);
   }
 
   async recover(now: number): Promise<void> {
@@ -104,7 +122,7 @@ export class StorageThread implements Storage {
     });
     worker.on("error", die).on("exit", () => die(new Error("the storage thread has stopped")));
     try {
-      await this.#call({ method: "open", folder: this.#folder });
+      await this.#call({ method: "open", folder: this.#folder, isMember: this.#isMember });
     } catch (error) {
       await this.#stop();
       throw error;
@@ -140,6 +158,8 @@ function serve(port: MessagePort): void {
   // Node 22 would print that node:sqlite is experimental.
   process.removeAllListeners("warning");
   let database: Database;
+  let replica: Replica | undefined;
+  const close = (): Promise<void> => (replica ?? database).close();
   async function carryOut(call: ThreadRequest): Promise<void> {
     if (call.method === "commit") {
       const value = await database.commit(call.batch).finally(() => buffersOf(call.batch).forEach(free));
@@ -149,18 +169,23 @@ function serve(port: MessagePort): void {
       );
     } else if (call.method === "ask") {
       port.postMessage({ value: await database.ask(call.query, ...(call.details as [])) });
+    } else if (call.method === "replica" && replica) {
+      const value = (replica[call.name] as (...details: unknown[]) => unknown)(...call.details);
+      database = replica.database as Database;
+      port.postMessage({ value });
     } else {
-      if (call.method === "open")
-        database = await Database.open(call.folder, (...report) => port.postMessage({ report }));
+      const progress: ProgressReport = (...report) => port.postMessage({ report });
+      if (call.method === "open" && call.isMember) replica = await Replica.open(call.folder, progress);
+      else if (call.method === "open") database = await Database.open(call.folder, progress);
       else if (call.method === "recover") await database.recover(call.now);
-      else await database.close();
+      else await close();
       port.postMessage({});
     }
   }
   async function report(error: Error): Promise<void> {
     const isLost = error instanceof StorageLost;
     // Close the database, so that the replacement thread can take its lock.
-    if (isLost) await database.close().catch(() => {});
+    if (isLost) await close().catch(() => {});
     port.postMessage({ error: error.message, isLost });
   }
   let previous = Promise.resolve();

@@ -8,6 +8,7 @@ import { Figure, Rate } from "../parts/text.tsx";
 import { useAnswer } from "../state/answer.ts";
 import { type Overview, secondsSince, server } from "../state/server.ts";
 import { useSignal } from "../state/signal.ts";
+import { GroupCard } from "./group.tsx";
 
 type Protocol = keyof Overview["traffic_by_protocol"];
 
@@ -99,9 +100,23 @@ function Protocols({ of }: { of: Overview["traffic_by_protocol"] }) {
   );
 }
 
+function Traffic({ now }: { now: Overview }) {
+  const history = useHistory<Data<"History">>("history");
+  return (
+    <>
+      <Tiles now={now} history={history.error ? undefined : history.data} />
+      <div class="columns">
+        <Chart title="Messages per second" history={history} lines={["send_rate", "deliver_rate", "settle_rate"]} />
+        <Chart title="Queue depth" history={history} lines={["queued", "dead_letters"]} />
+      </div>
+      <DeepestQueues />
+      <Protocols of={now.traffic_by_protocol} />
+    </>
+  );
+}
+
 export function OverviewPage() {
   const { overview: now } = useSignal(server);
-  const history = useHistory<Data<"History">>("history");
   if (!now) return null;
   const facts = [
     now.backend === "embedded" ? "Embedded broker" : "Gateway to KubeMQ",
@@ -119,13 +134,8 @@ export function OverviewPage() {
           </Banner>
         )}
       </Heading>
-      <Tiles now={now} history={history.error ? undefined : history.data} />
-      <div class="columns">
-        <Chart title="Messages per second" history={history} lines={["send_rate", "deliver_rate", "settle_rate"]} />
-        <Chart title="Queue depth" history={history} lines={["queued", "dead_letters"]} />
-      </div>
-      <DeepestQueues />
-      <Protocols of={now.traffic_by_protocol} />
+      {now.group && <GroupCard group={now.group} />}
+      {now.group?.role !== "standby" && <Traffic now={now} />}
     </>
   );
 }

@@ -9,7 +9,11 @@ import type { AdminOptions } from "../../options.ts";
 const MAX_TAILS = 8;
 
 export function addTail(routes: Routes, options: AdminOptions): void {
-  let open = 0;
+  const open = new Set<Tail>();
+  // The admin port of a server that steps down stays open, and its topics go silent.
+  void options.lost.then(() => {
+    for (const tail of open) tail.end("The server no longer serves");
+  });
 
   routes.raw("GET /api/channels/events/{name}/tail", {
     summary: "Watch a topic's events as they pass",
@@ -17,12 +21,12 @@ export function addTail(routes: Routes, options: AdminOptions): void {
     query: z.object({ search }),
     answer: "JSON lines, each a TailLine",
     async handle({ params: { name }, query: { search }, audit, context }) {
-      if (open >= MAX_TAILS) refuse(429, `${MAX_TAILS} tails are open already; stop one first`);
+      if (open.size >= MAX_TAILS) refuse(429, `${MAX_TAILS} tails are open already; stop one first`);
       const tail = new Tail(options.outsideClock, search);
       const subscription = options.broker.subscribeToEvents(name, "", tail);
-      open++;
+      open.add(tail);
       const onEnd = (): void => {
-        open--;
+        open.delete(tail);
         subscription.close();
         tail.end("It was stopped");
       };

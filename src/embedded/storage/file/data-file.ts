@@ -56,7 +56,8 @@ export class DataFile {
   }
 
   backUp(target: string): boolean {
-    if (this.#copy && this.#copy.target !== target) throw new Error("another backup is under way");
+    // A backup and a group's snapshot take turns: the caller asks again until the other copy is complete.
+    if (this.#copy && this.#copy.target !== target) return false;
     this.#descriptor ??= openSync(this.#path, "r");
     this.#copy ??= new FileCopy(this.#sqlite, this.#descriptor, target);
     let isOver = true;

@@ -4,6 +4,7 @@ import { accessSync, constants, existsSync, mkdirSync, readdirSync, statSync, wr
 import { join, resolve } from "node:path";
 import { type ProgressReport, StorageLost } from "../storage.ts";
 import { drive, syncFile } from "./drive.ts";
+import { lastCommitIn } from "./lineage.ts";
 import { migrate, versionOf } from "./schema.ts";
 import { Sqlite } from "./sqlite.ts";
 import { allowShrinking, indexOldMessages } from "./upgrade.ts";
@@ -16,6 +17,9 @@ const NOTICE_FILE = "README.txt";
 const NOTICE = `Stompgate keeps its queues and event store in ${DATABASE_FILE} and ${DATABASE_FILE}-wal. They belong together.
 To copy the data while the server runs, use "stompgate backup".
 `;
+
+const IN_A_GROUP =
+  "it belongs to a group, so set STOMPGATE_POSTGRES_URL, or take the folder out of the group with stompgate leave-group";
 
 const FOLDER_PROBLEMS: Readonly<Record<string, string>> = {
   EACCES: "this user may not write there",
@@ -31,8 +35,11 @@ export function databaseFileIn(folder: string): string {
   return folder === IN_MEMORY ? IN_MEMORY : resolve(folder, DATABASE_FILE);
 }
 
-/** Opens the folder's database for this process alone, creating or upgrading it. A refused folder is left unchanged. */
-export async function openDataFolder(folder: string, report: ProgressReport): Promise<Sqlite> {
+/**
+ * Opens the folder's database for this process alone, creating or upgrading it. A refused folder is left unchanged.
+ * A group's member upgrades its folder only when it takes over.
+ */
+export async function openDataFolder(folder: string, report: ProgressReport, isMember = false): Promise<Sqlite> {
   const file = databaseFileIn(folder);
   if (folder !== IN_MEMORY) prepareFolder(folder);
   let sqlite: Sqlite | undefined;
@@ -40,22 +47,31 @@ export async function openDataFolder(folder: string, report: ProgressReport): Pr
     if (folder !== IN_MEMORY) refuseEmptied(folder, file);
     sqlite = await Sqlite.open(file);
     lock(sqlite);
+    if (!isMember && lastCommitIn(sqlite)) throw new Error(IN_A_GROUP);
     // Turning on auto_vacuum takes a VACUUM, which costs nothing while the database has no tables.
     if (versionOf(sqlite) === 0) sqlite.exec("PRAGMA auto_vacuum = INCREMENTAL; VACUUM");
     sqlite.exec(`PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;
        PRAGMA journal_size_limit = 33554432; PRAGMA cache_size = -8192;
       PRAGMA temp_store = MEMORY; PRAGMA secure_delete = OFF`);
-    if (folder !== IN_MEMORY && drive.fullSync) syncLogAfterWrites(sqlite, file);
-    migrate(sqlite);
-    indexOldMessages(sqlite, report);
-    if (folder !== IN_MEMORY) allowShrinking(sqlite, folder, report);
-    if (folder !== IN_MEMORY && !fileSizeOf(join(folder, NOTICE_FILE)))
-      writeFileSync(join(folder, NOTICE_FILE), NOTICE);
+    // A power cut can then undo the last commits, but does no damage, and the journal has those commits.
+    if (isMember) sqlite.exec("PRAGMA synchronous = NORMAL");
+    else {
+      if (folder !== IN_MEMORY && drive.fullSync) syncLogAfterWrites(sqlite, file);
+      upgrade(sqlite, folder, report);
+    }
     return sqlite;
   } catch (cause) {
     sqlite?.close();
     throw new Error(`cannot use ${file}: ${explainFailure(cause)}`, { cause });
   }
+}
+
+export function upgrade(sqlite: Sqlite, folder: string, report: ProgressReport): void {
+  migrate(sqlite);
+  indexOldMessages(sqlite, report);
+  if (folder === IN_MEMORY) return;
+  allowShrinking(sqlite, folder, report);
+  if (!fileSizeOf(join(folder, NOTICE_FILE))) writeFileSync(join(folder, NOTICE_FILE), NOTICE);
 }
 
 function syncLogAfterWrites(sqlite: Sqlite, file: string): void {

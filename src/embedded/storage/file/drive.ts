@@ -21,3 +21,12 @@ export function syncFile(path: string, flags = "r+"): void {
     closeSync(descriptor);
   }
 }
+
+/** Makes a rename last through a power cut, where the system can. */
+export function syncFolder(folder: string): void {
+  try {
+    syncFile(folder, "r");
+  } catch {
+    // Windows and some network file systems cannot sync a folder.
+  }
+}

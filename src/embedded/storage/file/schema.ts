@@ -5,6 +5,7 @@ const APPLICATION_ID = 0x53544d47;
 
 /**
  * Entry n takes the data from version n to n + 1. A released entry never changes: add another, and a fixture.
+ * Every table needs a primary key, or a group's journal would miss its changes.
  * `record` is described in records.ts. It comes last in each row, so that the other columns are read without it.
  */
 export const MIGRATIONS: readonly string[] = [
@@ -152,6 +153,15 @@ export const MIGRATIONS: readonly string[] = [
    CREATE INDEX damaged_record ON damaged (record);
    CREATE TABLE unfreed (record INTEGER PRIMARY KEY) -- records that damage kept from being deleted with their entries
   `,
+  `ALTER TABLE pieces RENAME TO unkeyed;
+   CREATE TABLE pieces (large INTEGER NOT NULL, start INTEGER NOT NULL, bytes BLOB NOT NULL, PRIMARY KEY (large, start));
+   INSERT OR FAIL INTO pieces SELECT * FROM unkeyed;
+   DROP TABLE unkeyed;
+   CREATE TABLE terms ( -- empty unless the folder is in a group; see lineage.ts
+     term TEXT PRIMARY KEY,
+     position INTEGER NOT NULL, -- of the term's last commit
+     group_id TEXT NOT NULL
+   ) WITHOUT ROWID`,
 ];
 
 /** Reads the data's version without changing anything. Throws for another program's data, or a newer release's. */

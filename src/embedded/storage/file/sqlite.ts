@@ -16,6 +16,9 @@ interface Driver {
   exec(sql: string): void;
   prepare(sql: string): Statement;
   close(): void;
+  /** libsql lacks these two. */
+  createSession(): { patchset(): Uint8Array; close(): void };
+  applyChangeset(patchset: Uint8Array): boolean;
 }
 
 const ROWS_PER_INSERT = [32, 1];
@@ -116,12 +119,38 @@ export class Sqlite {
       this.onCommit?.();
       return result;
     } catch (error) {
-      try {
-        this.exec("ROLLBACK");
-      } catch {
-        // After a full disk or an I/O error SQLite has rolled back already.
-      }
+      this.#rollBack();
       throw error;
+    }
+  }
+
+  /** Like `transaction`, but commits only once `ship` has taken a patchset of the changes. Nothing may run meanwhile. */
+  async shippedTransaction<T>(work: () => T, ship: (patchset: Uint8Array) => Promise<void>): Promise<T> {
+    const session = this.#driver.createSession();
+    try {
+      this.exec("BEGIN");
+      const result = work();
+      await ship(session.patchset());
+      this.exec("COMMIT");
+      return result;
+    } catch (error) {
+      this.#rollBack();
+      throw error;
+    } finally {
+      session.close();
+    }
+  }
+
+  /** Makes the changes that another database has shipped. The two must have been equal before them. */
+  apply(patchset: Uint8Array): void {
+    if (!this.#driver.applyChangeset(patchset)) throw new Error("corrupt: the data differs from the journal's");
+  }
+
+  #rollBack(): void {
+    try {
+      this.exec("ROLLBACK");
+    } catch {
+      // After a full disk or an I/O error SQLite has rolled back already.
     }
   }
 

@@ -9,6 +9,7 @@ import { isMainThread, parentPort, Worker, workerData } from "node:worker_thread
 import { Database } from "../../database.ts";
 import { checkData } from "../check.ts";
 import { databaseFileIn } from "../data-folder.ts";
+import { leaveGroup } from "../lineage.ts";
 import { Sqlite } from "../sqlite.ts";
 
 const SYNC_EVERY_MS = 10;
@@ -23,14 +24,16 @@ interface RewriteJob {
   /** A folder with the copy of the pages in it. */
   readonly rewriteFolder: string;
   readonly target: string;
+  /** A group's snapshot keeps every row, since the journal's later patchsets build on them. */
+  readonly isSnapshot: boolean;
 }
 
 /** Replaces the page copy at `file` with a checked database of its live rows. A failure deletes both. */
-export async function rewriteBackup(file: string, signal: AbortSignal): Promise<void> {
+export async function rewriteBackup(file: string, signal: AbortSignal, isSnapshot = false): Promise<void> {
   const folder = await mkdtemp(`${file}-`);
   try {
     await rename(file, databaseFileIn(folder));
-    await runThread({ rewriteFolder: folder, target: file }, signal);
+    await runThread({ rewriteFolder: folder, target: file, isSnapshot }, signal);
   } catch (error) {
     await rm(file, { force: true });
     throw error;
@@ -56,12 +59,16 @@ async function runThread(job: RewriteJob, signal: AbortSignal): Promise<void> {
   }
 }
 
-async function rewrite({ rewriteFolder, target }: RewriteJob): Promise<void> {
-  // Recovery sweeps removed queues and drops large messages that were never confirmed, as it does at a start.
-  const database = await Database.open(rewriteFolder);
-  await database.recover(Date.now()).finally(() => database.close());
+async function rewrite({ rewriteFolder, target, isSnapshot }: RewriteJob): Promise<void> {
+  if (!isSnapshot) {
+    await Sqlite.using(databaseFileIn(rewriteFolder), leaveGroup);
+    // Recovery sweeps removed queues and drops large messages that were never confirmed, as it does at a start.
+    const database = await Database.open(rewriteFolder);
+    await database.recover(Date.now()).finally(() => database.close());
+  }
   await Sqlite.using(databaseFileIn(rewriteFolder), (pages) => {
-    pages.exec(`PRAGMA synchronous = OFF; ${DELETE_UNPLACED}`);
+    pages.exec("PRAGMA synchronous = OFF");
+    if (!isSnapshot) pages.exec(DELETE_UNPLACED);
     pages.run("VACUUM INTO ?", target);
   });
   await Sqlite.using(target, checkData);

@@ -1,6 +1,7 @@
 // Copies all that can be read from a damaged database to a new one. The rows go into tables of their own version, are
 // upgraded as at a start, and are then made to agree with each other.
 import { checkData } from "../check.ts";
+import { leaveGroup } from "../lineage.ts";
 import { migrate } from "../schema.ts";
 import { Sqlite } from "../sqlite.ts";
 import { indexOldMessages } from "../upgrade.ts";
@@ -32,6 +33,8 @@ export async function repairData(source: string, target: string, now = Date.now(
       const declared = sqlite.transaction(() => load(sqlite, salvage, layout.trees, notes));
       migrate(sqlite);
       indexOldMessages(sqlite, () => {});
+      // With rows missing, it is no longer a copy of a group's data.
+      leaveGroup(sqlite);
       const losses = sqlite.transaction(() => {
         mendSettings(sqlite, declared, now, notes);
         return mendMessages(sqlite, now, notes);

@@ -1,19 +1,10 @@
 import { chownSync, existsSync, linkSync, mkdtempSync, renameSync, rmSync, statSync } from "node:fs";
 import { join } from "node:path";
 import process from "node:process";
-import {
-  databaseFileIn,
-  explainFailure,
-  fileSizeOf,
-  hasOrphanedLog,
-  lock,
-  sizeWithLog,
-} from "../../embedded/storage/file/data-folder.ts";
-import { versionOf } from "../../embedded/storage/file/schema.ts";
-import { Sqlite } from "../../embedded/storage/file/sqlite.ts";
-import { counted } from "../format.ts";
-import { messageOf } from "../terminal.ts";
-import { syncFolder } from "../whole-file.ts";
+import { databaseFileIn, explainFailure, fileSizeOf, hasOrphanedLog, lock, sizeWithLog } from "./data-folder.ts";
+import { syncFolder } from "./drive.ts";
+import { versionOf } from "./schema.ts";
+import { Sqlite } from "./sqlite.ts";
 
 /** Left in place, SQLite would apply these to whichever database it found beside them. */
 const COMPANIONS = ["-wal", "-shm", "-journal"];
@@ -23,7 +14,7 @@ export function messagesIn(sqlite: Sqlite): number {
   return versionOf(sqlite) === 0 ? 0 : sqlite.number("SELECT total(depth + delayed) FROM channels");
 }
 
-/** What a data folder holds before a restore. It is locked as a server would lock it, but never upgraded. */
+/** What a data folder holds before a restore or a rebuild. It is locked as a server would lock it, but never upgraded. */
 export class OldData {
   readonly #folder: string;
   readonly #file: string;
@@ -46,7 +37,7 @@ export class OldData {
   }
 
   /** Says where the old data went, if there was any. */
-  replaceWith(draft: string): string | undefined {
+  replaceWith(draft: string, prefix = "replaced-"): string | undefined {
     try {
       // Folds the log in while we have the lock, so that closing has nothing left to do under the old names.
       this.#lock?.exec("PRAGMA journal_mode = DELETE");
@@ -55,7 +46,7 @@ export class OldData {
     }
     // Windows renames no open file, which keeps a server's database safe as well.
     if (process.platform === "win32") this.release();
-    const setAside = sizeWithLog(this.#file) > 0 ? this.#setAside() : undefined;
+    const setAside = sizeWithLog(this.#file) > 0 ? this.#setAside(prefix) : undefined;
     for (const ending of COMPANIONS) rmSync(this.#file + ending, { force: true });
     this.#giveToOwner(draft);
     renameSync(draft, this.#file);
@@ -74,21 +65,21 @@ export class OldData {
       this.#lock = await Sqlite.open(this.#file);
       lock(this.#lock);
     } catch (cause) {
-      if (/malformed|not a database|corrupt/.test(messageOf(cause))) return "a damaged database";
+      if (/malformed|not a database|corrupt/.test(String(cause))) return "a damaged database";
       throw new Error(`cannot restore into ${this.#folder}: ${explainFailure(cause)}`, { cause });
     }
     try {
       const messages = messagesIn(this.#lock);
-      return messages > 0 ? counted(messages, "message") : undefined;
+      return messages > 0 ? `${messages} message${messages === 1 ? "" : "s"}` : undefined;
     } catch (error) {
-      return `a database that cannot be read (${messageOf(error)})`;
+      return `a database that cannot be read (${(error as Error).message})`;
     }
   }
 
   /** Even a database with no messages is kept: it may have durable subscriptions. */
-  #setAside(): string {
+  #setAside(prefix: string): string {
     const date = new Date().toISOString().slice(0, 19).replaceAll(":", "-");
-    const aside = mkdtempSync(join(this.#folder, `replaced-${date}Z-`));
+    const aside = mkdtempSync(join(this.#folder, `${prefix}${date}Z-`));
     const kept = databaseFileIn(aside);
     this.#giveToOwner(aside);
     try {
