@@ -1,5 +1,5 @@
 // Runs one group of tests on its runtimes and adds up what the runners report.
-//   bun scripts/test.ts <unit|slow|browser|interop|package|soak> [--on bun,deno,node,/path/to/node] [part of a file name...]
+//   bun scripts/test.ts <unit|slow|browser|group|interop|package|soak> [--on bun,deno,node,/path/to/node] [part of a file name...]
 import { spawn, spawnSync } from "node:child_process";
 import { appendFileSync, mkdirSync, readdirSync, rmSync, writeFileSync } from "node:fs";
 import { availableParallelism } from "node:os";
@@ -12,6 +12,7 @@ const RUNTIMES_BY_GROUP: Readonly<Record<string, string>> = {
   unit: "bun,deno,node",
   slow: "bun,deno,node",
   browser: "node",
+  group: "bun",
   interop: "bun",
   package: "node",
   soak: "bun",

@@ -11,8 +11,8 @@ permissions:
 jobs:
   ci:
     runs-on: ubuntu-latest
-    # .ci/run installs Debian's packages, as root.
-    container: node:20-bookworm
+    # .ci/run installs Debian's packages, as root, and the group's tests make network namespaces.
+    container: { image: "node:20-bookworm", options: --privileged }
     timeout-minutes: 90
     steps:
       - uses: actions/checkout@v4

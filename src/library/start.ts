@@ -11,8 +11,8 @@ import { Publisher } from "./publisher.ts";
 import { StreamConnection, type StreamPair } from "./stream-connection.ts";
 import { type LocalSubscription, type MessageHandler, type ReceivedMessage, request, subscribe } from "./subscribe.ts";
 
-/** Any setting, by its flag's name in camel case: `--max-deliveries` is `maxDeliveries`. */
-export type ServerOptions = SettingsInput & AdminAccess;
+/** Any setting but a group's, by its flag's name in camel case: `--max-deliveries` is `maxDeliveries`. */
+export type ServerOptions = Omit<SettingsInput, "postgresUrl" | "postgresSchema" | "leaseSeconds"> & AdminAccess;
 
 /** Someone whom the application has logged in. */
 export interface User {
@@ -76,6 +76,8 @@ export async function startOn(
   if (authorizeAdmin !== undefined && typeof authorizeAdmin !== "function")
     throw new TypeError("authorizeAdmin must be a function that takes a Request and returns true to allow it");
   const given = Object.entries(options).filter(([, value]) => value !== undefined);
+  if (given.some(([key]) => key === "postgresUrl"))
+    throw new TypeError("postgresUrl is for the stompgate command, since an embedded server cannot stand by");
   const settings = parseSettings({ ...EMBEDDED_DEFAULTS, ...Object.fromEntries(given) });
   const server = await launch(settings, { runtime });
   const backEndLimit = settings.kubemqAddress ? settings.kubemqMaxMessageBytes - 2 * ENVELOPE_BYTES : Infinity;

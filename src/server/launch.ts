@@ -34,8 +34,6 @@ export interface Server extends Management, Pick<Listeners, "ports" | "urls"> {
  * and its message is one clear line.
  */
 export async function launch(settings: Settings, options: LaunchOptions): Promise<Server> {
-  if (settings.postgresUrl)
-    throw new Error("postgresUrl is for the stompgate command: an embedded server cannot stand by");
   const foundation = await openFoundation(settings, options);
   const { access, descriptors, monitor } = foundation;
   let backEnd: BackEnd | undefined;

@@ -143,7 +143,7 @@ const schema = z.strictObject({
   storeMaxBytes: setting("STOMPGATE_STORE_MAX_BYTES", wholeNumber(0, 2 ** 50), 0, "Bytes of bodies in the embedded store, past which its oldest messages go; 0 is no limit"),
 
   postgresUrl: optional("STOMPGATE_POSTGRES_URL", postgresUrl, "A PostgreSQL for the journal; the servers that share it form a group, in which one is active", true),
-  postgresSchema: setting("STOMPGATE_POSTGRES_SCHEMA", { schema: z.string().trim().regex(/^[a-z_][a-z\d_]{0,49}$/), accepts: "up to 50 lower-case letters, digits and _, not beginning with a digit" }, "stompgate", "The schema for the group's tables"),
+  postgresSchema: setting("STOMPGATE_POSTGRES_SCHEMA", { schema: z.string().trim().regex(/^(?!pg_)[a-z_][a-z\d_]{0,49}$/), accepts: "up to 50 lower-case letters, digits and _, not beginning with a digit or pg_" }, "stompgate", "The schema for the group's tables"),
   leaseSeconds: setting("STOMPGATE_LEASE_SECONDS", wholeNumber(1, 600), 3, "How long a group's active server may be silent before another takes over"),
 
   kubemqAddress: optional("KUBEMQ_ADDRESS", kubemqAddress, "A KubeMQ server to use instead of the embedded broker"),

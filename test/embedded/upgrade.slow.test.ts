@@ -7,6 +7,8 @@ import { type TestContext, test } from "node:test";
 import { crc32, gunzipSync } from "node:zlib";
 import { purge } from "../../src/broker/management/channel-manager.ts";
 import { Database } from "../../src/embedded/storage/database.ts";
+import { upgrade } from "../../src/embedded/storage/file/data-folder.ts";
+import { leaveGroup } from "../../src/embedded/storage/file/lineage.ts";
 import { MIGRATIONS, migrate, versionOf } from "../../src/embedded/storage/file/schema.ts";
 import { Sqlite } from "../../src/embedded/storage/file/sqlite.ts";
 import { indexOldMessages } from "../../src/embedded/storage/file/upgrade.ts";
@@ -243,6 +245,27 @@ test("the data folder of version 6 opens whole", async (t) => {
   await client.subscribe("/queue/q");
   assert.deepEqual(texts(await client.messages(3)), ["by rule", "by sender", "due"]);
 });
+
+test("the data folder of version 7 is a group's, and opens whole once it has left the group", async (t) => {
+  const dataDir = temporaryFolder(t);
+  writeFileSync(join(dataDir, "stompgate.db"), gunzipSync(readFileSync(join("test", "fixtures", "data-v7.db.gz"))));
+  await assert.rejects(startTestServer(t, { dataDir }), /belongs to a group.*stompgate leave-group/);
+  await inspect(dataDir, leaveGroup);
+  const client = await (await startTestServer(t, { dataDir })).connect();
+  await client.subscribe("/queue/q");
+  assert.deepEqual(texts(await client.messages(3)), ["in the snapshot", "in a patchset", "large".repeat(500_000)]);
+});
+
+test("every table has the primary key that a group's journal needs", () =>
+  Sqlite.using(":memory:", (sqlite) => {
+    upgrade(sqlite, ":memory:", () => {});
+    const unkeyed = `SELECT name FROM sqlite_schema t WHERE type = 'table'
+      AND NOT EXISTS (SELECT 1 FROM pragma_table_info(t.name) WHERE pk)`;
+    assert.deepEqual(
+      sqlite.all<{ name: string }>(unkeyed).map(({ name }) => name),
+      ["sqlite_sequence"],
+    );
+  }));
 
 test("a folder of version 1 shrinks once its backlog has gone", async (t) => {
   const clock = new FakeClock();

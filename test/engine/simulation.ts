@@ -10,7 +10,7 @@ import type { DeliveryFailure } from "../../src/broker/queues/disposition.ts";
 import { Scheduler } from "../../src/broker/sharing/scheduler.ts";
 import { NO_TAGS, Tags } from "../../src/broker/tags.ts";
 import { openEmbeddedBroker } from "../../src/embedded/open.ts";
-import { Database } from "../../src/embedded/storage/database.ts";
+import type { Database } from "../../src/embedded/storage/database.ts";
 import { type Batch, PIECE_BYTES } from "../../src/embedded/storage/storage.ts";
 import { enqueue, message, publishEvent } from "../broker/support.ts";
 import { FaultyDisk, FULL } from "../faults/faulty-disk.ts";
@@ -35,6 +35,7 @@ import {
   TOPIC,
   type Worker,
 } from "./model.ts";
+import { databaseWithStandby } from "./standby.ts";
 import { assertNoMessagesIn } from "./tables.ts";
 
 // biome-ignore format: reads as a table
@@ -578,12 +579,12 @@ class Simulation {
 export async function simulateEngine(firstSeed: number, runs: number, steps: number, bug: Bug = (batch) => batch) {
   const totals = { steps: 0, ...NO_TOTALS };
   for (let seed = firstSeed; seed < firstSeed + runs; seed++) {
-    const database = await Database.open(":memory:");
+    const { database, assertStandbyEqual } = await databaseWithStandby();
     const simulation = new Simulation(seed, database, bug);
     let step = 0;
     try {
       await simulation.start();
-      for (; step < steps; step++) await simulation.step();
+      for (; step < steps; step++) await simulation.step().then(assertStandbyEqual);
       await simulation.finish();
     } catch (cause) {
       throw new Error(`seed ${seed}, step ${step}: ${(cause as Error).message}`, { cause });

@@ -32,7 +32,8 @@ interface Item {
 export class Ledger {
   readonly counts = { jobs: 0, commits: 0, unconfirmedCommits: 0, aborts: 0, events: 0, largeEvents: 0 };
   readonly #server: ServerProcess;
-  readonly #errors = new Map<string, number>();
+  readonly errors = new Map<string, number>();
+  readonly #id = crypto.randomUUID();
   readonly #faults: string[] = [];
   readonly #items = new Map<string, Item>();
   readonly #unconfirmedJobs = new Set<string>();
@@ -91,7 +92,7 @@ export class Ledger {
     await this.#until(() => server.queued(""));
     await this.stop();
     this.#judge();
-    assert.deepEqual([this.#faults.slice(0, 5), [...this.#errors]], [[], []]);
+    assert.deepEqual([this.#faults.slice(0, 5), [...this.errors]], [[], []]);
     return this.counts;
   }
 
@@ -125,7 +126,7 @@ export class Ledger {
         const { port } = this.#server;
         const client = port && (await StompClient.connect(port, { "client-id": name }).catch(() => undefined));
         if (!client) continue;
-        const peer = new Peer(client, this.#errors);
+        const peer = new Peer(client, this.errors);
         this.#peers.add(peer);
         if (this.#running) await play(peer, random);
         while (this.#running && !peer.gone) await sleep(10);
@@ -140,7 +141,7 @@ export class Ledger {
   async #produce(peer: Peer, random: Random) {
     const send = (job: string) => {
       this.#unconfirmedJobs.add(job);
-      const headers = { destination: SOURCE, job, "stompgate-dedup-id": job };
+      const headers = { destination: SOURCE, job, "stompgate-dedup-id": this.#id + job };
       peer.ask("SEND", headers, () => void this.#unconfirmedJobs.delete(job));
     };
     for (const job of [...this.#unconfirmedJobs]) send(job);

@@ -1,4 +1,5 @@
 import assert from "node:assert/strict";
+import { createHash } from "node:crypto";
 import type { Broker } from "../../src/broker/broker.ts";
 import { countComparer } from "../../src/embedded/storage/damage/counts.ts";
 import type { Sqlite } from "../../src/embedded/storage/file/sqlite.ts";
@@ -29,6 +30,20 @@ export function assertSound(sqlite: Sqlite) {
     assert.deepEqual(slice.findings, []);
     if (slice.finished) break;
   }
+}
+
+/** A digest of each table's rows. SQLite's own table of the highest ids is no part of a patchset. */
+export function digestsOf(sqlite: Sqlite) {
+  const tables = "SELECT name FROM sqlite_schema WHERE type = 'table' AND name <> 'sqlite_sequence'";
+  const digestOf = (table: string) => {
+    const keys = sqlite.all<{ name: string }>("SELECT name FROM pragma_table_info(?) WHERE pk ORDER BY pk", table);
+    const digest = createHash("sha1");
+    for (const row of sqlite.all<object>(`SELECT * FROM ${table} ORDER BY ${keys.map(({ name }) => name)}`))
+      for (const value of Object.values(row))
+        digest.update(value instanceof Uint8Array ? value : JSON.stringify([value]));
+    return digest.digest("hex");
+  };
+  return Object.fromEntries(sqlite.all<{ name: string }>(tables).map(({ name }) => [name, digestOf(name)]));
 }
 
 /** The data's files are far over `bytes` now, and come down to it, a step at a time. */

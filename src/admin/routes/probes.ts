@@ -35,7 +35,8 @@ export function addProbes(app: AdminApp, { broker, lost, connections, group }: A
           { ready: false, reason: "standby" },
           context.req.query("standby") === "ok" && group.isLevel() ? 200 : 503,
         );
-      if (!broker.available) return context.json({ ready: false, reason: "back end unavailable" }, 503);
+      // A group's load balancer must find the active server even if its disk is full, or no consumer could make room.
+      if (!broker.available && !group) return context.json({ ready: false, reason: "back end unavailable" }, 503);
       return context.json({ ready: true });
     },
   );

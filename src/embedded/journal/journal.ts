@@ -78,6 +78,11 @@ export class Journal {
 
   async create(awaitsData: boolean): Promise<void> {
     const schema = this.#schema;
+    // With lz4 a commit is quicker than with no compression. Where PostgreSQL lacks lz4, its own method is too slow.
+    const compressed = (table: string): string => `DO $$ BEGIN
+      EXECUTE 'ALTER TABLE ${schema}.${table} ALTER bytes SET COMPRESSION lz4';
+      EXCEPTION WHEN syntax_error OR feature_not_supported THEN
+        ALTER TABLE ${schema}.${table} ALTER bytes SET STORAGE EXTERNAL; END $$`;
     // CREATE SCHEMA IF NOT EXISTS would need the right to create one even where it exists.
     await this.#query(`DO $$ BEGIN IF to_regnamespace('${schema}') IS NULL THEN CREATE SCHEMA ${schema}; END IF; END $$;
       CREATE TABLE ${schema}.head (format int PRIMARY KEY, group_id text NOT NULL, awaits_data boolean NOT NULL,
@@ -87,8 +92,7 @@ export class Journal {
       CREATE TABLE ${schema}.members (id text PRIMARY KEY, name text NOT NULL, release text NOT NULL,
         position bigint NOT NULL, seen_at timestamptz NOT NULL);
       CREATE TABLE ${schema}.entries (${COLUMNS}); CREATE TABLE ${schema}.snapshots (${COLUMNS});
-      ALTER TABLE ${schema}.entries ALTER bytes SET STORAGE EXTERNAL;
-      ALTER TABLE ${schema}.snapshots ALTER bytes SET STORAGE EXTERNAL;
+      ${compressed("entries")}; ${compressed("snapshots")};
       INSERT INTO ${schema}.head SELECT ${FORMAT}, '${randomUUID()}', ${awaitsData} WHERE ${DURABLY}`);
   }
 

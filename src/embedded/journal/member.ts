@@ -24,6 +24,9 @@ const SETTLE_MS = 1000;
 /** The SQLSTATEs of a wrong login, an unknown database and a missing right. At a start, waiting mends none of them. */
 const MISCONFIGURED = /^(28|3D|42501)/;
 
+/** Takes what was found out of `explainFailure`'s words, whose advice is for a single server. */
+const DAMAGE = /.*it is damaged \((.*?)\); it was left/;
+
 /** Only the operator can mend this, so the server stops. */
 class Refusal extends Error {}
 
@@ -77,8 +80,9 @@ export class Member {
   /** Gives up the lease, if this member has it. No client may be served any more. */
   async standDown(cause: Error): Promise<void> {
     const isOurs = !cause.message.startsWith("PostgreSQL");
-    if (isOurs && isDamage(explainFailure(cause))) this.#damage = cause.message;
-    this.#presence.noteTrouble(cause);
+    const damage = isOurs && DAMAGE.exec(explainFailure(cause))?.[1];
+    if (damage) this.#damage = damage;
+    this.#presence.noteTrouble(damage ? new Error(`the data folder is damaged (${damage})`) : cause);
     if (isOurs || this.#term) await this.#closeFolder();
   }
 
@@ -127,7 +131,7 @@ export class Member {
       throw new Refusal(`cannot use ${this.#file}: ${problem}`);
     };
     if (head) this.#refuseNewer(head);
-    if (!folder && !head?.snapshot) refuse(explainFailure(this.#damage).replace(/^cannot use .*?\.db: /, ""));
+    if (!folder && !head?.snapshot) refuse(explainFailure(this.#damage));
     if (folder?.last && !head)
       refuse(
         `it belongs to a group, but there is no journal in ${group}. Check STOMPGATE_POSTGRES_URL and STOMPGATE_POSTGRES_SCHEMA. To begin a new group with this data, first run stompgate leave-group`,
@@ -233,7 +237,7 @@ export class Member {
     const { settings, log } = this.#presence;
     if (this.#thread) return this.#thread;
     const thread = await StorageThread.open(settings.dataDir, (...report) => log.info(...report), true).catch(
-      (error: Error) => Promise.reject(/: it is damaged/.test(error.message) ? error : new Refusal(error.message)),
+      (error: Error) => Promise.reject(DAMAGE.test(error.message) ? error : new Refusal(error.message)),
     );
     this.#thread = thread;
     await removeDraft(settings.dataDir);
