@@ -31,7 +31,9 @@ import { addServer } from "./routes/server.ts";
 import { TailLine } from "./shapes/index.ts";
 
 const IMPORT_PATH = "/api/channels/:pattern/:name/import";
-const STANDBY_PATHS = ["overview", "settings", "audit", "stomp/*", "openapi.json"].map((name) => `/api/${name}`);
+const STANDBY_PATHS = ["overview", "settings", "audit", "stomp/warnings", "stomp/compatibility", "openapi.json"].map(
+  (name) => `/api/${name}`,
+);
 const ROUTES = [
   addMetrics,
   addHistory,

@@ -74,7 +74,7 @@ export async function joinGroup(settings: Settings, runtime: Runtime, announce: 
       if (!term.reason) throw error;
     } finally {
       parts?.history.stop();
-      const stopped = parts && stopServing(parts);
+      const stopped = parts && Promise.all([parts.listeners.close("grpc"), stopServing(parts)]);
       await Promise.race([stopped, sleep(FAREWELL_MS)]);
       // A client may be waiting for a commit that PostgreSQL will never answer.
       if (term.reason) for (const slot of parts?.sessions.slots ?? []) slot.destroy();

@@ -201,3 +201,25 @@ test("of servers that start together on an empty journal, one becomes active", n
     [],
   );
 });
+
+test(
+  "the largest transaction that the defaults allow is journaled, and one past the limit is refused",
+  needsPostgres,
+  async (t) => {
+    const limits = { STOMPGATE_MAX_TRANSACTION_BYTES: "300000000", STOMPGATE_LEASE_SECONDS: "20" };
+    const group = groupOn(t, (await postgres()).url(), { STOMPGATE_TRANSACTIONS: "true", ...limits });
+    const [first, second] = [await group.active(), await group.standby()];
+    const body = randomBytes(1 << 20);
+    const commit = async (count: number) => {
+      const client = await first.connect();
+      await client.call("BEGIN", { transaction: "t" });
+      for (let sent = 0; sent < count; sent++) await client.send("/queue/q", body, { transaction: "t" });
+      await client.call("COMMIT", { transaction: "t" });
+    };
+    await assert.rejects(commit(201), /a commit may change 209715200 bytes at most/);
+    await commit(64);
+    assert.doesNotMatch(first.log, /Stepped down/);
+    await first.stop("SIGTERM");
+    assert.equal(await (await second.active()).queued("q"), 64);
+  },
+);

@@ -4,6 +4,7 @@ import { BrokerError } from "../../broker/errors.ts";
 import type { LogWriter } from "../../broker/log.ts";
 import { BoundedMap } from "../../broker/primitives/bounded-map.ts";
 import { pause } from "../../broker/primitives/timers.ts";
+import { TOO_LARGE } from "../journal/replica.ts";
 import { isDamage } from "../storage/damage/control.ts";
 import { explainFailure } from "../storage/file/data-folder.ts";
 import type { Storage } from "../storage/storage.ts";
@@ -60,6 +61,7 @@ export class Supervisor {
       });
     }
     let problem = /full/.test(String(cause)) ? "The server's disk is full" : "The server could not write to its disk";
+    if (String(cause).includes(TOO_LARGE)) problem = `The server refused a transaction, because ${TOO_LARGE}`;
     if (isDamage(cause)) problem = "The server's data is damaged, and its operator must run stompgate repair";
     return new BrokerError("unavailable", `${problem}. Send whatever got no receipt again later.`, { cause, retry });
   }

@@ -12,7 +12,7 @@ import type { PostgresSettings } from "./postgres.ts";
 
 /** A standby reads a patchset as one string of hex digits, and a string cannot be much longer than this makes it. */
 const MAX_PATCHSET_BYTES = 200 * 1024 * 1024;
-export const TOO_LARGE = `the commit changes more than the ${MAX_PATCHSET_BYTES} bytes that the journal takes at once`;
+export const TOO_LARGE = `a commit may change ${MAX_PATCHSET_BYTES} bytes at most in a group`;
 
 export interface FolderState {
   /** Undefined if the folder was never in a group. */

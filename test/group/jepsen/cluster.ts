@@ -16,8 +16,8 @@ export const FLOATING = addressOf(20);
 export const LEASE_MS = 1000;
 const TOKEN = "the-admin-token";
 const RULES = [
-  { queue: "t*.0", maxDeliveries: 3, retryDelayMs: 5 },
-  { queue: "t*.1", maxLength: 200, onOverflow: "dead-letter" },
+  { queue: "*.0", maxDeliveries: 3, retryDelayMs: 5 },
+  { queue: "*.1", maxLength: 200, onOverflow: "dead-letter" },
 ];
 
 export type Server = Member & { host: Host };

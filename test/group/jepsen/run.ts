@@ -60,12 +60,12 @@ const FAULTS: Record<string, (cluster: Cluster, active: Server) => Promise<unkno
 
 /** Passes bytes that do not compress through a queue, so that snapshots are written all the while. */
 async function churn(isRunning: () => boolean) {
-  for (const body = randomBytes(1 << 19); isRunning(); await sleep(50)) {
+  for (const body = randomBytes(1 << 20); isRunning(); await sleep(50)) {
     const client = await StompClient.connect(61613).catch(() => undefined);
     if (!client) continue;
     const peer = new Peer(client, new Map());
     peer.ask("SUBSCRIBE", { id: 0, destination: "/queue/churn" });
-    for (; !peer.gone && isRunning(); await sleep(80))
+    for (; !peer.gone && isRunning(); await sleep(50))
       if (peer.waiting < 2)
         peer.ask("SEND", { destination: "/queue/churn", "content-length": body.length }, undefined, body);
     client.destroy();
@@ -91,7 +91,7 @@ test("a group under faults", { timeout: 120_000 + FAILOVERS * 30_000 }, async (t
 
   try {
     while (terms.size <= FAILOVERS) {
-      await eventually(isServed, "the proxy", 60_000);
+      await eventually(isServed, "the proxy");
       const workload = startWorkload(t, front, { pauseMs: 30, rudeness: 0.01, features: true });
       const ledger = new Ledger(front);
       cleanUp(t, () => ledger.stop());
@@ -125,7 +125,7 @@ test("a group under faults", { timeout: 120_000 + FAILOVERS * 30_000 }, async (t
       await ledger.assertSinksLevel();
       const checker = await workload.drain();
       checker.assertClean();
-      await fetch(`${front.admin}/api/channels/queues/churn/purge`, { method: "POST" });
+      await fetch(`${front.admin}/api/channels/queues/churn/messages`, { method: "DELETE" });
       for (const errors of [workload.errors, ledger.errors]) for (const name of EXPECTED_ERRORS) errors.delete(name);
       assert.deepEqual([...workload.errors], []);
       totals.transactions += (await ledger.drain()).commits;
@@ -134,7 +134,8 @@ test("a group under faults", { timeout: 120_000 + FAILOVERS * 30_000 }, async (t
       console.log(`${terms.size - 1} failovers: ${JSON.stringify(totals)}`);
     }
   } catch (error) {
-    for (const { host, log } of servers) console.log(`-- ${host.address}\n${log.slice(-2500)}`);
+    for (const { host, log, run } of servers)
+      console.log(`-- ${host.address}\n${log.slice(-2500)}${run.output.stderr}`);
     throw error;
   } finally {
     watch.isRunning = false;
