@@ -9,7 +9,7 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} does not answer scrapes"
       - alert: StompgateBackEndAway
-        expr: kubemq_stomp_backend_up == 0
+        expr: kubemq_stomp_backend_up == 0 unless on (job, instance) kubemq_stomp_group_active == 0
         for: 1m
         labels: { severity: critical }
         annotations:
@@ -97,6 +97,35 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: "{{ $value | humanize }} delayed messages wait on {{ $labels.instance }}, and the number is rising"
+  # Scrape every server of a group, standbys too. Two groups in one job need different databases or schemas.
+  - name: stompgate-group
+    rules:
+      - alert: StompgateNoActiveServer
+        expr: max by (job, group) (kubemq_stomp_group_active) == 0
+        for: 30s
+        labels: { severity: critical }
+        annotations:
+          summary: "No server of {{ $labels.group }} is active"
+          description: Most often PostgreSQL or its synchronous replica is away. stompgate status names the cause.
+      - alert: StompgateNoStandby
+        expr: kubemq_stomp_group_standbys == 0 and kubemq_stomp_group_active == 1
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "No standby could take over from {{ $labels.instance }}"
+      - alert: StompgateFolderSetAside
+        expr: kubemq_stomp_group_set_aside_folders > 0
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.instance }} has set aside data that the journal may lack"
+          description: The log says why. Save what you need from the subfolder, and then remove it.
+      - alert: StompgateJournalLarge
+        expr: kubemq_stomp_journal_bytes > on (job, instance) (3 * kubemq_stomp_data_bytes + 256 * 1024 * 1024)
+        for: 30m
+        labels: { severity: warning }
+        annotations:
+          summary: "The journal of {{ $labels.instance }} takes {{ $value | humanize1024 }}B, and is not being shortened"
+          description: The active server's log has the cause, such as no room for a snapshot.
   # These need /metrics/channels to be scraped. Dead letters are expected to wait, and have an alert above.
   - name: stompgate-queues
     rules:

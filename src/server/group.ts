@@ -1,6 +1,6 @@
 // A server in a group. Its admin port is open throughout; the broker and the clients' ports last for one term each.
-import { setTimeout as sleep } from "node:timers/promises";
 import { defer } from "../broker/confirmation.ts";
+import { pause } from "../broker/primitives/timers.ts";
 import { Member, requireSessions } from "../embedded/journal/member.ts";
 import { GroupClock, type MemberSettings, Presence } from "../embedded/journal/presence.ts";
 import type { Term } from "../embedded/journal/term.ts";
@@ -75,7 +75,7 @@ export async function joinGroup(settings: Settings, runtime: Runtime, announce: 
     } finally {
       parts?.history.stop();
       const stopped = parts && Promise.all([parts.listeners.close("grpc"), stopServing(parts)]);
-      await Promise.race([stopped, sleep(FAREWELL_MS)]);
+      await Promise.race([stopped, pause(clock, FAREWELL_MS)]);
       // A client may be waiting for a commit that PostgreSQL will never answer.
       if (term.reason) for (const slot of parts?.sessions.slots ?? []) slot.destroy();
       await backEnd?.broker.close();

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { randomBytes } from "node:crypto";
-import { writeFileSync } from "node:fs";
+import { readFileSync, writeFileSync } from "node:fs";
 import { resolve } from "node:path";
 import { test } from "node:test";
 import { commandOn } from "../soak/runtimes.ts";
@@ -109,6 +109,11 @@ test("a standby opens only its admin port, and tells of the group", needsPostgre
     };
     for (const [name, value] of Object.entries(figures))
       assert.match(metrics, new RegExp(`^kubemq_stomp_${name}\\{group="broker/${group.schema}"\\} ${value}$`, "m"));
+    const rows = [...metrics.matchAll(/^# HELP (kubemq_stomp_(?:group|journal)_\w+) (.*)$/gm)];
+    assert.deepEqual(
+      readFileSync("docs/failover.md", "utf8").match(/^\| `kubemq_stomp_.*$/gm),
+      rows.map(([, name, help]) => `| \`${name}\` | ${help} |`),
+    );
     const shown = [
       metrics,
       member.log,

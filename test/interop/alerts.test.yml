@@ -77,6 +77,38 @@ tests:
               summary: ill has 512MiB of disk left
               description: On a full disk, queues and the store refuse messages. Drain or purge a backlog, or add room.
 
+  - name: groups
+    interval: 1m
+    input_series:
+      - { series: 'kubemq_stomp_backend_up{instance="ill"}', values: 1x40 }
+      - { series: 'kubemq_stomp_group_active{instance="ill", group="lonely"}', values: 1x40 }
+      - { series: 'kubemq_stomp_group_standbys{instance="ill", group="lonely"}', values: 0x40 }
+      - { series: 'kubemq_stomp_group_set_aside_folders{instance="ill", group="lonely"}', values: 1x40 }
+      - { series: 'kubemq_stomp_journal_bytes{instance="ill", group="lonely"}', values: 5000000000x40 }
+      - { series: 'kubemq_stomp_data_bytes{instance="ill"}', values: 1000000000x40 }
+      - { series: 'kubemq_stomp_backend_up{instance="idle"}', values: 0x40 }
+      - { series: 'kubemq_stomp_group_active{instance="idle", group="leaderless"}', values: 0x40 }
+      - { series: 'kubemq_stomp_group_standbys{instance="idle", group="leaderless"}', values: 1x40 }
+      - { series: 'kubemq_stomp_group_set_aside_folders{instance="idle", group="leaderless"}', values: 0x40 }
+      - { series: 'kubemq_stomp_backend_up{instance="well"}', values: 1x40 }
+      - { series: 'kubemq_stomp_group_active{instance="well", group="whole"}', values: 1x40 }
+      - { series: 'kubemq_stomp_group_standbys{instance="well", group="whole"}', values: 1x40 }
+      - { series: 'kubemq_stomp_group_set_aside_folders{instance="well", group="whole"}', values: 0x40 }
+      - { series: 'kubemq_stomp_journal_bytes{instance="well", group="whole"}', values: 3000000000x40 }
+      - { series: 'kubemq_stomp_data_bytes{instance="well"}', values: 1000000000x40 }
+      - { series: 'kubemq_stomp_backend_up{instance="spare"}', values: 0x40 }
+      - { series: 'kubemq_stomp_group_active{instance="spare", group="whole"}', values: 0x40 }
+      - { series: 'kubemq_stomp_group_standbys{instance="spare", group="whole"}', values: 1x40 }
+      - { series: 'kubemq_stomp_group_set_aside_folders{instance="spare", group="whole"}', values: 0x40 }
+    promql_expr_test:
+      - expr: count by (alertname, instance, group) (ALERTS{alertstate="firing"})
+        eval_time: 35m
+        exp_samples:
+          - { labels: '{alertname="StompgateNoActiveServer", group="leaderless"}', value: 1 }
+          - { labels: '{alertname="StompgateNoStandby", instance="ill", group="lonely"}', value: 1 }
+          - { labels: '{alertname="StompgateFolderSetAside", instance="ill", group="lonely"}', value: 1 }
+          - { labels: '{alertname="StompgateJournalLarge", instance="ill"}', value: 1 }
+
   - name: queues
     interval: 1m
     input_series:

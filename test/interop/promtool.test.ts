@@ -5,6 +5,7 @@ import { join } from "node:path";
 import { test } from "node:test";
 import { samplesIn } from "../admin/samples.ts";
 import { type Admin, BACK_ENDS, startAdmin, startAdminOn } from "../admin/support.ts";
+import { groupOn, needsPostgres, ownPostgres } from "../group/support.ts";
 import { definitionsFileOf } from "../support/definitions.ts";
 import { temporaryFolder } from "../support/server.ts";
 import { skipWithout } from "../support/tools.ts";
@@ -69,9 +70,14 @@ function grafanaQueries(): { query: string; shown: string[] }[] {
   });
 }
 
-test("the alerts and Grafana's queries name only series and labels that are served", async (t) => {
+test("the alerts and Grafana's queries name only series and labels that are served", {
+  skip: needsPromtool.skip || needsPostgres.skip,
+}, async (t) => {
   const admin = await startWithHost(t);
-  const served = [...samplesIn(await everythingFrom(admin)).keys(), "up"];
+  const member = await groupOn(t, (await ownPostgres(t)).url()).active();
+  const ofGroup = await (await fetch(`${member.admin}/metrics`)).text();
+  assert.deepEqual(promtool(["check", "metrics"], ofGroup), { status: 0, output: "" });
+  const served = [...samplesIn(await everythingFrom(admin)).keys(), ...samplesIn(ofGroup).keys(), "up"];
   const rules = readFileSync("deploy/alerts.yml", "utf8").split("- alert:").slice(1);
   const alerts = rules.map((rule) => ({
     query: /expr:(.*?)\n +(for|labels):/s.exec(rule)[1],

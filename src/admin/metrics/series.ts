@@ -87,20 +87,22 @@ export async function serverMetrics(options: AdminOptions): Promise<Metric[]> {
 }
 
 function groupMetrics({ group }: AdminOptions): Metric[] {
-  const status = group?.status();
-  const role = group?.isActive ? "active" : "standby";
-  const of = (value: number | null | undefined, labels = {}): Sample[] =>
-    status ? [{ labels: { group: status.name, ...labels }, value: value ?? null }] : [];
+  if (!group) return [];
+  const status = group.status();
+  const role = group.isActive ? "active" : "standby";
+  const of = (value: number | null = null, labels = {}): Sample[] => [
+    { labels: { group: status.name, ...labels }, value },
+  ];
   // biome-ignore format: one metric to a line reads as a table
   return [
-    ["kubemq_stomp_group_info", "gauge", "Always 1", of(1, { role, term: status?.term ?? "" })],
-    ["kubemq_stomp_group_active", "gauge", "1 on a group's active server, and 0 on a standby", of(Number(group?.isActive))],
-    ["kubemq_stomp_group_standbys", "gauge", "Standbys that follow the journal", of(status?.members.filter((each) => each.role === "standby").length)],
-    ["kubemq_stomp_group_lag_commits", "gauge", "Commits that this server has yet to apply", of(status?.members.find(({ isSelf }) => isSelf)?.lag)],
-    ["kubemq_stomp_group_set_aside_folders", "gauge", "Folders that this server has set aside", of(status?.setAside.length)],
-    ["kubemq_stomp_journal_up", "gauge", "1 while this server can follow or write the journal", of(Number(!status?.problem))],
-    ["kubemq_stomp_journal_position", "gauge", "The number of the journal's last commit", of(status?.position)],
-    ["kubemq_stomp_journal_bytes", "gauge", "The journal's size in PostgreSQL", of(status?.journalBytes)],
+    ["kubemq_stomp_group_info", "gauge", "Always 1; its labels have the role and the term", of(1, { role, term: status.term ?? "" })],
+    ["kubemq_stomp_group_active", "gauge", "1 on the active server, and 0 on a standby", of(Number(group.isActive))],
+    ["kubemq_stomp_group_standbys", "gauge", "Standbys that follow the journal", of(status.members.filter((each) => each.role === "standby").length)],
+    ["kubemq_stomp_group_lag_commits", "gauge", "Commits that this server has yet to apply", of(status.members.find(({ isSelf }) => isSelf)?.lag)],
+    ["kubemq_stomp_group_set_aside_folders", "gauge", "Folders that this server has set aside", of(status.setAside.length)],
+    ["kubemq_stomp_journal_up", "gauge", "1 while this server can follow or write the journal", of(Number(!status.problem))],
+    ["kubemq_stomp_journal_position", "gauge", "The number of the journal's last commit", of(status.position)],
+    ["kubemq_stomp_journal_bytes", "gauge", "The journal's size in PostgreSQL", of(status.journalBytes)],
   ];
 }
 

@@ -55,7 +55,7 @@ export interface Head extends HeadRow {
   readonly tables: Readonly<Record<string, number>>;
 }
 
-export interface Entry {
+export interface JournalRow {
   readonly position: number;
   readonly previous: string | null;
   readonly bytes: Uint8Array;
@@ -159,11 +159,11 @@ export class Journal {
   }
 
   /** The next few commits or pieces after `position`, up to the first that is missing. */
-  async read(table: string, position: number): Promise<Entry[]> {
+  async read(table: string, position: number): Promise<JournalRow[]> {
     const sql = `SELECT position::float8, previous, checksum::float8, bytes FROM (
         SELECT *, sum(length(bytes)) OVER (ORDER BY position) - length(bytes) AS before FROM ${this.#table(table)}
         WHERE position > $1 AND position <= $1 + ${READ_ENTRIES}) next WHERE before < ${READ_BYTES} ORDER BY 1`;
-    const rows = await this.#query<Entry & { checksum: number }>(sql, position);
+    const rows = await this.#query<JournalRow & { checksum: number }>(sql, position);
     // SQLite trusts a patchset, and can loop for ever on a damaged one.
     const bad = rows.find(({ bytes, checksum }) => crc32(bytes) !== checksum);
     if (bad) throw new PostgresError(new Error(`row ${bad.position} of ${table} fails its checksum`));

@@ -1,7 +1,7 @@
 // A server in a group. It keeps its folder level with the journal, and takes the lease when that is free.
 import { rm } from "node:fs/promises";
-import { setTimeout as sleep } from "node:timers/promises";
 import { systemClock } from "../../broker/clock.ts";
+import { pause } from "../../broker/primitives/timers.ts";
 import { isDamage } from "../storage/damage/control.ts";
 import { databaseFileIn, explainFailure } from "../storage/file/data-folder.ts";
 import { holdsCommit } from "../storage/file/lineage.ts";
@@ -28,7 +28,7 @@ const MISCONFIGURED = /^(28|3D|42501)/;
 const DAMAGE = /.*it is damaged \((.*?)\); it was left/;
 
 /** Only the operator can mend this, so the server stops. */
-class Refusal extends Error {}
+class Misfit extends Error {}
 
 export async function requireSessions(): Promise<void> {
   await Sqlite.using(":memory:", (sqlite) => sqlite.apply(new Uint8Array(0))).catch((cause: unknown) => {
@@ -70,8 +70,8 @@ export class Member {
         const cause = this.#term?.reason ?? (error as Error);
         if (error instanceof PostgresError && !this.#hasJoined && MISCONFIGURED.test(error.code))
           throw new Error(`cannot use STOMPGATE_POSTGRES_URL: ${error.message}`);
-        if (error instanceof Refusal) throw error;
-        if (!this.#isStopping) await this.standDown(cause).then(() => sleep(RETRY_MS));
+        if (error instanceof Misfit) throw error;
+        if (!this.#isStopping) await this.standDown(cause).then(() => pause(systemClock, RETRY_MS));
       }
     }
     return undefined;
@@ -128,7 +128,7 @@ export class Member {
   #refuseMisfit(head: Head | undefined, folder: FolderState | undefined): void {
     const { group } = this.#presence;
     const refuse = (problem: string): never => {
-      throw new Refusal(`cannot use ${this.#file}: ${problem}`);
+      throw new Misfit(`cannot use ${this.#file}: ${problem}`);
     };
     if (head) this.#refuseNewer(head);
     if (!folder && !head?.snapshot) refuse(explainFailure(this.#damage));
@@ -144,7 +144,7 @@ export class Member {
 
   #refuseNewer({ format, version }: Head): void {
     if (format <= FORMAT && version <= MIGRATIONS.length) return;
-    throw new Refusal(
+    throw new Misfit(
       `a newer release has upgraded the group ${this.#presence.group} (data version ${version}, journal format ${format}; this one reads up to ${MIGRATIONS.length} and ${FORMAT}), so upgrade Stompgate`,
     );
   }
@@ -167,7 +167,7 @@ export class Member {
     if (mayLead && isFree && !isOutrun) return this.#takeOver(thread, head, folder);
     // The file shrinks a step at a time, at each of these calls.
     await thread.replica("apply", []);
-    await sleep(POLL_MS);
+    await pause(systemClock, POLL_MS);
     return undefined;
   }
 
@@ -185,7 +185,7 @@ export class Member {
     await term.open(head, folder).catch((error: Error) => {
       // Such as a full disk. To try again and again would keep the other members from taking over.
       const isLasting = !term.reason && !(error instanceof PostgresError) && !isDamage(error);
-      throw isLasting ? new Refusal(`cannot use ${this.#file}: ${error.message}`) : error;
+      throw isLasting ? new Misfit(`cannot use ${this.#file}: ${error.message}`) : error;
     });
     return term;
   }
@@ -202,7 +202,7 @@ export class Member {
     if ((entries.at(-1)?.position ?? 0) < head.position) return;
     this.#levelAt = systemClock.elapsed();
     // Many commits at once cost far less than one at a time.
-    if (head.isHeld) await sleep(POLL_MS);
+    if (head.isHeld) await pause(systemClock, POLL_MS);
   }
 
   /** Replaces the folder's data with the snapshot. The old data is deleted only if the journal is known to have it. */
@@ -237,7 +237,7 @@ export class Member {
     const { settings, log } = this.#presence;
     if (this.#thread) return this.#thread;
     const thread = await StorageThread.open(settings.dataDir, (...report) => log.info(...report), true).catch(
-      (error: Error) => Promise.reject(DAMAGE.test(error.message) ? error : new Refusal(error.message)),
+      (error: Error) => Promise.reject(DAMAGE.test(error.message) ? error : new Misfit(error.message)),
     );
     this.#thread = thread;
     await removeDraft(settings.dataDir);

@@ -1,9 +1,8 @@
 // One holding of the lease, from the claim until the server steps down or hands over.
 import { randomUUID } from "node:crypto";
-import { setTimeout as sleep } from "node:timers/promises";
 import { type Cancel, systemClock } from "../../broker/clock.ts";
 import { defer } from "../../broker/confirmation.ts";
-import { withTimeout } from "../../broker/primitives/timers.ts";
+import { pause, withTimeout } from "../../broker/primitives/timers.ts";
 import { isDamage } from "../storage/damage/control.ts";
 import { MIGRATIONS } from "../storage/file/schema.ts";
 import { type Storage, StorageLost } from "../storage/storage.ts";
@@ -129,7 +128,7 @@ export class Term {
   }
 
   async #keepRenewing(): Promise<void> {
-    for (; !this.reason; await sleep(RENEW_EVERY_MS)) {
+    for (; !this.reason; await pause(systemClock, RENEW_EVERY_MS)) {
       await this.#renew().catch((error: Error) => this.reason ?? this.#presence.noteTrouble(error));
     }
   }

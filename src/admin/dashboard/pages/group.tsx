@@ -5,10 +5,9 @@ import { Badge, Figure } from "../parts/text.tsx";
 import type { Overview } from "../state/server.ts";
 
 type Group = NonNullable<Overview["group"]>;
-type Member = Group["members"][number];
 
 const TONES = { active: "good", standby: "plain", rebuilding: "warn" } as const;
-const COLUMNS: Column<Member>[] = [
+const COLUMNS: Column<Group["members"][number]>[] = [
   { title: "Member", cell: ({ name, is_self }) => (is_self ? `${name} (this one)` : name) },
   { title: "Role", cell: ({ role }) => <Badge tone={TONES[role]}>{role}</Badge> },
   { title: "Version", cell: ({ version }) => version },
@@ -26,16 +25,20 @@ export function GroupCard({ group }: { group: Group }) {
   const trouble = troubleOf(group);
   return (
     <Card title="Group">
-      {trouble && <Banner tone="bad">{trouble}</Banner>}
-      {set_aside.length > 0 && <Banner tone="bad">Data that the journal may lack is in {set_aside.join(", ")}.</Banner>}
-      <Pairs
-        of={[
-          ["Name", name],
-          ["This server", role === "active" ? "Active" : "Standby. Channels and clients are on the active server"],
-          ["Term", term],
-          ["Journal", journal_bytes !== null && `${bytes(journal_bytes)}, up to commit ${number(position ?? 0)}`],
-        ]}
-      />
+      <div class="content stack">
+        {trouble && <Banner tone="bad">{trouble}</Banner>}
+        {set_aside.length > 0 && (
+          <Banner tone="bad">Data that the journal may lack is in {set_aside.join(", ")}.</Banner>
+        )}
+        <Pairs
+          of={[
+            ["Name", name],
+            ["This server", role === "active" ? "Active" : "Standby. Channels and clients are on the active server"],
+            ["Term", term],
+            ["Journal", journal_bytes !== null && `${bytes(journal_bytes)}, up to commit ${number(position ?? 0)}`],
+          ]}
+        />
+      </div>
       {members.length > 0 && <Table columns={COLUMNS} rows={members} keyOf={(row) => String(members.indexOf(row))} />}
     </Card>
   );

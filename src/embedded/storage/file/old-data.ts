@@ -1,6 +1,7 @@
 import { chownSync, existsSync, linkSync, mkdtempSync, renameSync, rmSync, statSync } from "node:fs";
 import { join } from "node:path";
 import process from "node:process";
+import { systemClock } from "../../../broker/clock.ts";
 import { databaseFileIn, explainFailure, fileSizeOf, hasOrphanedLog, lock, sizeWithLog } from "./data-folder.ts";
 import { syncFolder } from "./drive.ts";
 import { versionOf } from "./schema.ts";
@@ -78,7 +79,7 @@ export class OldData {
 
   /** Even a database with no messages is kept: it may have durable subscriptions. */
   #setAside(prefix: string): string {
-    const date = new Date().toISOString().slice(0, 19).replaceAll(":", "-");
+    const date = new Date(systemClock.now()).toISOString().slice(0, 19).replaceAll(":", "-");
     const aside = mkdtempSync(join(this.#folder, `${prefix}${date}Z-`));
     const kept = databaseFileIn(aside);
     this.#giveToOwner(aside);
