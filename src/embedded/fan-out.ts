@@ -10,7 +10,7 @@ interface SubscriberGroup {
   nextStart: number;
 }
 
-interface Member<T> {
+interface Subscriber<T> {
   readonly receiver: T;
   readonly group: SubscriberGroup | undefined;
   open: boolean;
@@ -18,13 +18,13 @@ interface Member<T> {
 
 /** Who gets a message on one channel. */
 interface Audience<T> {
-  readonly everyone: readonly Member<T>[];
-  readonly groups: readonly RoundRobin<Member<T>>[];
+  readonly everyone: readonly Subscriber<T>[];
+  readonly groups: readonly RoundRobin<Subscriber<T>>[];
 }
 
 /** Offers a message to every matching receiver outside a group, and to one member of each group, in turn. */
 export class FanOut<T> {
-  readonly #trie = ChannelTrie.ofSubscriptions<Member<T>>();
+  readonly #trie = ChannelTrie.ofSubscriptions<Subscriber<T>>();
   readonly #groups = new Map<string, SubscriberGroup>();
   /** Keyed by the trie's cached match, so an audience is rebuilt whenever the trie's cache is cleared. */
   readonly #audiences = new WeakMap<object, Audience<T>>();
@@ -32,7 +32,7 @@ export class FanOut<T> {
   subscribe(filter: string, groupName: string, receiver: T, activity: ChannelActivity): BrokerSubscription {
     const group = groupName === "" ? undefined : (this.#groups.get(groupName) ?? { members: 0, nextStart: 0 });
     if (group && group.members++ === 0) this.#groups.set(groupName, group);
-    const member: Member<T> = { receiver, group, open: true };
+    const member: Subscriber<T> = { receiver, group, open: true };
     this.#trie.add(filter, member);
     activity.consumers++;
     const close = (): void => {
@@ -58,10 +58,10 @@ export class FanOut<T> {
     return audience ? taken + offerToGroups(audience, message, offer) : taken;
   }
 
-  #audienceOf(matches: readonly Member<T>[]): Audience<T> {
+  #audienceOf(matches: readonly Subscriber<T>[]): Audience<T> {
     let audience = this.#audiences.get(matches);
     if (!audience) {
-      const byGroup = new Map<SubscriberGroup | undefined, Member<T>[]>([[undefined, []]]);
+      const byGroup = new Map<SubscriberGroup | undefined, Subscriber<T>[]>([[undefined, []]]);
       for (const member of matches) if (!byGroup.get(member.group)?.push(member)) byGroup.set(member.group, [member]);
       const [everyone = [], ...groups] = byGroup.values();
       audience = { everyone, groups: groups.map(rotationOf) };
@@ -72,7 +72,7 @@ export class FanOut<T> {
 }
 
 function offerToGroups<T, M>({ groups }: Audience<T>, message: M, offer: (receiver: T, message: M) => boolean): number {
-  const accepts = ({ receiver }: Member<T>): boolean => offer(receiver, message);
+  const accepts = ({ receiver }: Subscriber<T>): boolean => offer(receiver, message);
   let taken = 0;
   for (const group of groups) if (group.offer(accepts)) taken++;
   return taken;
@@ -82,8 +82,8 @@ function offerToGroups<T, M>({ groups }: Audience<T>, message: M, offer: (receiv
  * Each channel has a rotation of its own. Each rotation starts one member further on, or else the first member would get
  * every message when there are many channels with one message each.
  */
-function rotationOf<T>(members: readonly Member<T>[]): RoundRobin<Member<T>> {
-  const rotation = new RoundRobin<Member<T>>(({ open }) => Number(open));
+function rotationOf<T>(members: readonly Subscriber<T>[]): RoundRobin<Subscriber<T>> {
+  const rotation = new RoundRobin<Subscriber<T>>(({ open }) => Number(open));
   const start = (members[0]?.group as SubscriberGroup).nextStart++ % members.length;
   for (const member of [...members.slice(start), ...members.slice(0, start)]) rotation.join(member);
   return rotation;

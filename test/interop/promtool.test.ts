@@ -48,10 +48,16 @@ test("each alert fires for a server that is ill, and not for one that is well", 
   assert.deepEqual(named("test/interop/alerts.test.yml"), named("deploy/alerts.yml"));
 });
 
-/** Only a queue outside the default host has every label. */
-function startWithHost(t) {
+const needsBoth = { skip: needsPromtool.skip || needsPostgres.skip };
+
+/** Only a queue outside the default host has every label, and only a group's member has the group's metrics. */
+async function samplesOfEveryKind(t) {
   const definitionsFile = definitionsFileOf(t, { vhosts: [{ name: "shop" }] });
-  return startAdmin(t, { dataDir: temporaryFolder(t), definitionsFile });
+  const admin = await startAdmin(t, { dataDir: temporaryFolder(t), definitionsFile });
+  const member = await groupOn(t, (await ownPostgres(t)).url()).active();
+  const ofGroup = await (await fetch(`${member.admin}/metrics`)).text();
+  assert.deepEqual(promtool(["check", "metrics"], ofGroup), { status: 0, output: "" });
+  return new Map([...samplesIn(ofGroup), ...samplesIn(await everythingFrom(admin))]);
 }
 
 /** Each PromQL query of the Grafana dashboard, with its variables filled in, and the labels that its legend shows. */
@@ -70,14 +76,8 @@ function grafanaQueries(): { query: string; shown: string[] }[] {
   });
 }
 
-test("the alerts and Grafana's queries name only series and labels that are served", {
-  skip: needsPromtool.skip || needsPostgres.skip,
-}, async (t) => {
-  const admin = await startWithHost(t);
-  const member = await groupOn(t, (await ownPostgres(t)).url()).active();
-  const ofGroup = await (await fetch(`${member.admin}/metrics`)).text();
-  assert.deepEqual(promtool(["check", "metrics"], ofGroup), { status: 0, output: "" });
-  const served = [...samplesIn(await everythingFrom(admin)).keys(), ...samplesIn(ofGroup).keys(), "up"];
+test("the alerts and Grafana's queries name only series and labels that are served", needsBoth, async (t) => {
+  const served = [...(await samplesOfEveryKind(t)).keys(), "up"];
   const rules = readFileSync("deploy/alerts.yml", "utf8").split("- alert:").slice(1);
   const alerts = rules.map((rule) => ({
     query: /expr:(.*?)\n +(for|labels):/s.exec(rule)[1],
@@ -100,10 +100,9 @@ test("the alerts and Grafana's queries name only series and labels that are serv
 
 test(
   "each of Grafana's queries, run on a real scrape, gives a result with its legend's labels",
-  needsPromtool,
+  needsBoth,
   async (t) => {
-    const admin = await startWithHost(t);
-    const input_series = [...samplesIn(await everythingFrom(admin))].map(([series, value]) => ({
+    const input_series = [...(await samplesOfEveryKind(t))].map(([series, value]) => ({
       series: series.includes("{") ? series.replace("{", '{instance="a",') : `${series}{instance="a"}`,
       values: `0+${value}x10`,
     }));
