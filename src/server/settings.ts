@@ -70,14 +70,23 @@ const kubemqAddress = {
     .refine((address) => URL.canParse(address.includes("://") ? address : `grpc://${address}`)),
   accepts: "host:port, or an http, https, grpc or grpcs URL",
 };
+/** `pg` passes over any other parameter, so a misspelt `sslmode` would leave TLS off. */
+const POSTGRES_PARAMETER =
+  /^(sslmode=(disable|prefer|require|verify-ca|verify-full)$|(ssl(rootcert|cert|key)|host|port|user|password|options)=)/;
 const postgresUrl = {
   schema: z
     .string()
     .trim()
-    .regex(/^postgres(ql)?:\/\/[^#]*$/)
-    .refine((url) => URL.canParse(url) && !new URL(url).host.includes(",")),
+    // An @ after the host means that part of the password would be taken for the database's name, which is shown.
+    .regex(/^postgres(ql)?:\/\/[^/?#]*([/?][^@#]*)?$/)
+    .refine((text) => {
+      const url = URL.canParse(text) ? new URL(text) : undefined;
+      return (
+        url && !url.host.includes(",") && [...url.searchParams].every((pair) => POSTGRES_PARAMETER.test(pair.join("=")))
+      );
+    }),
   accepts:
-    "a URL such as postgres://user:password@host:5432/database, with one host, and any / ? # or @ in the password percent-encoded",
+    "a URL such as postgres://user:password@host:5432/database?sslmode=verify-full, with one host, any / ? or # in the password percent-encoded, and no parameters but a valid sslmode, sslrootcert, sslcert, sslkey, host, port, user, password and options",
 };
 const origins = listOf(
   z.union([z.enum(["*", "null", "file://"]), z.url().refine((url) => URL.canParse(url) && new URL(url).host !== "")]),

@@ -11,6 +11,7 @@ import { individual, queuesFileOf } from "../support/queues.ts";
 import { stompgateCommand } from "../support/runtime.ts";
 import { StompClient } from "../support/stomp-client.ts";
 import { texts } from "../support/wire.ts";
+import { lacksNamespaces } from "./jepsen/launch.ts";
 import { assertNoReceipt, bodiesIn, groupOn, needsPostgres, sendTo, sharePostgres, stompgate } from "./support.ts";
 
 const postgres = sharePostgres();
@@ -228,3 +229,28 @@ test(
     assert.equal(await (await second.active()).queued("q"), 64);
   },
 );
+
+test("an active server whose disk is filling hands over to one that has room", {
+  ...needsPostgres,
+  skip: lacksNamespaces,
+}, async (t) => {
+  const group = groupOn(t, (await postgres()).url());
+  const onSmallDisk = [
+    "unshare",
+    "--mount",
+    "sh",
+    "-c",
+    'mount -t tmpfs -o size=64m small "$STOMPGATE_DATA_DIR" && exec "$@"',
+    "-",
+  ];
+  const first = await group.active({}, [...onSmallDisk, ...stompgateCommand]);
+  await sendTo(first, "before");
+  writeFileSync(`/proc/${first.run.child.pid}/root${first.folder}/filler`, Buffer.alloc(44 << 20));
+  await sendTo(first, "with no standby");
+  const second = await group.active();
+  await first.level();
+  assert.match(first.log, /stompgate.db: the disk is nearly full/);
+  assert.deepEqual(await bodiesIn(second), ["before", "with no standby"]);
+  await second.stop("SIGTERM");
+  await first.active();
+});

@@ -31,6 +31,16 @@ test("a single server's folder seeds the journal, and an empty folder is rebuilt
   assert.deepEqual(second.subfolders(), []);
 });
 
+test("a folder that came too late to seed the journal is brought in as its refusal says", needsPostgres, async (t) => {
+  const group = groupOn(t, (await postgres()).url());
+  await (await group.active()).stop("SIGTERM");
+  const refusal = await (await group.member(await singleServersFolder(t, "late"))).refusal();
+  const advice = /run stompgate (restore .*) <an empty folder>/.exec(refusal)?.[1].split(" ") ?? [];
+  const folder = temporaryFolder(t);
+  assert.equal((await stompgate(t, [...advice, folder], group.variables)).code, 0);
+  assert.deepEqual(await bodiesIn(await group.active({ STOMPGATE_DATA_DIR: folder })), ["late"]);
+});
+
 test("a folder of the first data version seeds the journal", needsPostgres, async (t) => {
   const [alone, seeding] = [temporaryFolder(t), temporaryFolder(t)];
   for (const folder of [alone, seeding]) cpSync("test/fixtures/data-v1", folder, { recursive: true });
@@ -172,6 +182,10 @@ test("settings that cannot make a group are refused by name", needsPostgres, asy
     [{ STOMPGATE_POSTGRES_URL: url.replace("s3cret", "s3cretX") }, /password authentication failed/],
     [{ STOMPGATE_POSTGRES_URL: url.replace("/broker", "/nothing") }, /"nothing"/],
     [{ STOMPGATE_POSTGRES_URL: decodeURIComponent(url) }, /percent-encoded/],
+    [{ STOMPGATE_POSTGRES_URL: "postgres://gate:/s3cret@127.0.0.1:1/broker" }, /percent-encoded/],
+    [{ STOMPGATE_POSTGRES_URL: "postgres://gate:42?s3cret@127.0.0.1:1/broker" }, /percent-encoded/],
+    [{ STOMPGATE_POSTGRES_URL: `${url}?sslmod=require` }, /no parameters but a valid sslmode/],
+    [{ STOMPGATE_POSTGRES_URL: `${url}?sslmode=required` }, /no parameters but a valid sslmode/],
     [{ STOMPGATE_POSTGRES_URL: "host=db password=s3cret" }, /must be a URL such as/],
     [{ STOMPGATE_POSTGRES_SCHEMA: "pg_ours" }, /pg_ours/],
     [{ STOMPGATE_POSTGRES_SCHEMA: "public" }, /permission denied for schema public/],

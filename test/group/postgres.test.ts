@@ -73,18 +73,43 @@ test("PostgreSQL does not answer", needsPostgres, async (t) => {
   await assertOutlasts(await groupOn(t, postgres.url(proxy.address)).active(), proxy.stall, proxy.heal);
 });
 
-test("PostgreSQL is full", needsPostgres, async (t) => {
+/** Until the function that it gives is called, no row can be added to this table, nor to those that inherit from it. */
+async function fill(postgres: PostgresServer, schema: string, table: string) {
+  await postgres.sql(`CREATE FUNCTION ${schema}.fail() RETURNS boolean LANGUAGE plpgsql AS $$ BEGIN RAISE disk_full; END $$;
+    ALTER TABLE ${schema}.${table} ADD CHECK (${schema}.fail()) NOT VALID`);
+  return () => postgres.sql(`DROP FUNCTION ${schema}.fail CASCADE`);
+}
+
+test("while PostgreSQL is full, durable SENDs are refused and events go on", needsPostgres, async (t) => {
   const postgres = await shared();
   const group = groupOn(t, postgres.url());
   const member = await group.active();
-  const full = `CREATE FUNCTION ${group.schema}.full() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RAISE disk_full; END $$;
-    CREATE TRIGGER "full" BEFORE INSERT ON ${group.schema}.entries_1 EXECUTE FUNCTION ${group.schema}.full()`;
-  await assertOutlasts(
-    member,
-    () => postgres.sql(full),
-    () => postgres.sql(`DROP FUNCTION ${group.schema}.full CASCADE`),
-  );
+  const listener = await member.connect();
+  await listener.subscribe("/topic/news");
+  let makeRoom: () => unknown;
+  const fault = async () => {
+    makeRoom = await fill(postgres, group.schema, "entries");
+  };
+  await assertOutlasts(member, fault, () => makeRoom());
   assert.match(member.log, /PostgreSQL: disk_full/);
+  await listener.send("/topic/news", "still here");
+  assert.equal((await listener.message()).text, "still here");
+});
+
+test("a takeover first drops what an unfinished snapshot has left", needsPostgres, async (t) => {
+  const postgres = await shared();
+  const { schema, active, standby } = groupOn(t, postgres.url());
+  const [first, second] = [await active(), await standby()];
+  await sendTo(first, "held");
+  await (await first.connect()).subscribe("/queue/q", { ack: "client" });
+  await first.destroy();
+  const makeRoom = await fill(postgres, schema, "entries");
+  await postgres.sql(`SET ROLE gate; CREATE TABLE ${schema}.snapshot_2_left () INHERITS (${schema}.snapshots)`);
+  await eventually(
+    async () => (await postgres.sql(`SELECT to_regclass('${schema}.snapshot_2_left') AS left`))[0].left === null,
+  );
+  await makeRoom();
+  assert.deepEqual(await bodiesIn(await second.active()), ["held"]);
 });
 
 for (const isCancelled of [false, true]) {
@@ -180,6 +205,7 @@ test("commits that PostgreSQL has lost are put back by the member that has the m
   const first = await group.active();
   await sendTo(first, "one");
   await first.stop("SIGTERM");
+  const makeRoom = await fill(postgres, group.schema, "snapshots");
   const rewind = await rewindPoint(postgres);
   first.spawn();
   await sendTo(await first.active(), "two");
@@ -188,8 +214,14 @@ test("commits that PostgreSQL has lost are put back by the member that has the m
   await sendTo(first, "three");
   await rewind();
   behind.run.child.kill("SIGCONT");
+  // The first tries fail, which must not let the other member go ahead, nor leave their tables behind.
+  await first.run.printed(/(puts back[\s\S]*?){4}/);
+  const drafts = `SELECT FROM pg_tables WHERE schemaname = '${group.schema}' AND tablename LIKE 'snapshot_2%'`;
+  assert.ok((await postgres.sql(drafts)).length <= 1);
+  await makeRoom();
   await first.run.printed(/PostgreSQL has lost commits, which this server puts back[\s\S]*Stompgate is ready/);
   await behind.run.printed(/Rebuilt[\s\S]*Rebuilt/);
+  assert.equal(new Set(first.log.match(/"commits":\d+/g)).size, 1);
   await first.destroy();
   assert.deepEqual(await bodiesIn(await activeAmong(behind)), ["one", "two", "three"]);
   assert.deepEqual(behind.subfolders(), []);

@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { cpSync, readdirSync, readFileSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
+import { cpSync, mkdirSync, readdirSync, readFileSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { after, type TestContext } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -88,6 +88,7 @@ export class Member extends ServerProcess {
   async destroy() {
     await this.stop("SIGKILL");
     rmSync(this.folder, { recursive: true });
+    mkdirSync(this.folder);
   }
 
   #until(path: string, status: number) {

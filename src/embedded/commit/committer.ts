@@ -338,7 +338,7 @@ export class Committer {
    * disk is believed. The exceptions are declarations and removals of queues, which are written again.
    */
   async #startOver(batch: OpenBatch, cause: unknown): Promise<void> {
-    const advice = "The server's storage had to start again. Reconnect, and send again whatever got no receipt.";
+    const advice = "The server's storage was interrupted. Reconnect, and send again whatever got no receipt.";
     const error = new BrokerError("unavailable", advice, { cause });
     const dropped = new Set([batch, ...this.#waiting.splice(0)]);
     this.#leftOver?.settlements.confirmed.reject(error);

@@ -43,6 +43,7 @@ export interface MemberRow {
   readonly name: string;
   readonly release: string;
   readonly position: number;
+  readonly has_room: boolean;
 }
 
 export interface Head extends HeadRow {
@@ -90,18 +91,18 @@ export class Journal {
         version int NOT NULL DEFAULT 0, generation int NOT NULL DEFAULT 0, snapshot text,
         snapshot_position bigint NOT NULL DEFAULT 0);
       CREATE TABLE ${schema}.members (id text PRIMARY KEY, name text NOT NULL, release text NOT NULL,
-        position bigint NOT NULL, seen_at timestamptz NOT NULL);
+        position bigint NOT NULL, has_room boolean NOT NULL, seen_at timestamptz NOT NULL);
       CREATE TABLE ${schema}.entries (${COLUMNS}); CREATE TABLE ${schema}.snapshots (${COLUMNS});
       ${compressed("entries")}; ${compressed("snapshots")};
       INSERT INTO ${schema}.head SELECT ${FORMAT}, '${randomUUID()}', ${awaitsData} WHERE ${DURABLY}`);
   }
 
   /** Reports this member, and reads the journal's state at one moment. Undefined if there is no journal. */
-  async survey({ id, name, release, position }: MemberRow): Promise<Head | undefined> {
+  async survey({ id, name, release, position, has_room }: MemberRow): Promise<Head | undefined> {
     const schema = this.#schema;
     const sql = `WITH heard AS (
-        INSERT INTO ${schema}.members SELECT $1, $2, $3, $4, now() WHERE set_config('synchronous_commit', 'off', true) = 'off'
-        ON CONFLICT (id) DO UPDATE SET position = $4, seen_at = now() RETURNING *),
+        INSERT INTO ${schema}.members SELECT $1, $2, $3, $4, $5, now() WHERE set_config('synchronous_commit', 'off', true) = 'off'
+        ON CONFLICT (id) DO UPDATE SET position = $4, has_room = $5, seen_at = now() RETURNING *),
       forgotten AS (DELETE FROM ${schema}.members WHERE id <> $1 AND seen_at < now() - interval '1 hour')
       SELECT to_jsonb(head) || jsonb_build_object('isHeld', term IS NOT NULL AND ends_at > clock_timestamp(),
         'date', extract(epoch FROM clock_timestamp()) * 1000,
@@ -112,7 +113,7 @@ export class Journal {
           WHERE inhparent IN ('${schema}.entries'::regclass, '${schema}.snapshots'::regclass))) AS head
       FROM ${schema}.head`;
     try {
-      return (await this.#query<{ head: Head }>(sql, id, name, release, position))[0]?.head;
+      return (await this.#query<{ head: Head }>(sql, id, name, release, position, has_room))[0]?.head;
     } catch (error) {
       if (error instanceof PostgresError && error.code === UNDEFINED_TABLE) return undefined;
       throw error;
@@ -188,7 +189,8 @@ export class Journal {
     return this.#updateHead(
       `snapshot = $1, generation = $2, version = $3, snapshot_position = $5, position = greatest(position, $5),
         last_term = CASE WHEN $5 > position THEN $4 ELSE last_term END`,
-      "term = $4",
+      // PostgreSQL may have failed over, and lost the snapshot's end, since that was read back.
+      `term = $4 AND EXISTS (SELECT FROM ${this.#table(snapshot)} WHERE length(bytes) = 0)`,
       [snapshot, generation, version, term, last.position],
     );
   }

@@ -1,7 +1,7 @@
 // A server in a group. It keeps its folder level with the journal, and takes the lease when that is free.
 import { rm } from "node:fs/promises";
 import { systemClock } from "../../broker/clock.ts";
-import { pause } from "../../broker/primitives/timers.ts";
+import { pause, withTimeout } from "../../broker/primitives/timers.ts";
 import { isDamage } from "../storage/damage/control.ts";
 import { databaseFileIn, explainFailure } from "../storage/file/data-folder.ts";
 import { holdsCommit } from "../storage/file/lineage.ts";
@@ -11,16 +11,16 @@ import { Sqlite } from "../storage/file/sqlite.ts";
 import { StorageThread } from "../storage/thread.ts";
 import { FORMAT, type Head } from "./journal.ts";
 import { PostgresError } from "./postgres.ts";
-import { type Presence, SET_ASIDE } from "./presence.ts";
+import { type Presence, SET_ASIDE, SETTLE_MS } from "./presence.ts";
 import type { FolderState } from "./replica.ts";
 import { download, removeDraft, withDraft } from "./snapshots.ts";
-import { Term } from "./term.ts";
+import { STALL_MS, Term } from "./term.ts";
 
 const POLL_MS = 100;
 const RETRY_MS = 250;
 const REPORT_EVERY_MS = 500;
-/** After an outage, a lease that has run out is left for this long, so that every member can report what it holds. */
-const SETTLE_MS = 1000;
+/** A takeover that must upgrade the data, or write a snapshot, is given up if it is slower than this. */
+const SLOWEST_BYTES_PER_MS = 500;
 /** The SQLSTATEs of a wrong login, an unknown database and a missing right. At a start, waiting mends none of them. */
 const MISCONFIGURED = /^(28|3D|42501)/;
 
@@ -71,7 +71,7 @@ export class Member {
         if (error instanceof PostgresError && !this.#hasJoined && MISCONFIGURED.test(error.code))
           throw new Error(`cannot use STOMPGATE_POSTGRES_URL: ${error.message}`);
         if (error instanceof Misfit) throw error;
-        if (!this.#isStopping) await this.standDown(cause).then(() => pause(systemClock, RETRY_MS));
+        if (!this.#isStopping) await this.standDown(cause);
       }
     }
     return undefined;
@@ -80,10 +80,13 @@ export class Member {
   /** Gives up the lease, if this member has it. No client may be served any more. */
   async standDown(cause: Error): Promise<void> {
     const isOurs = !cause.message.startsWith("PostgreSQL");
-    const damage = isOurs && DAMAGE.exec(explainFailure(cause))?.[1];
+    const damage = isOurs && (DAMAGE.exec(explainFailure(cause))?.[1] ?? (isDamage(cause) && cause.message));
     if (damage) this.#damage = damage;
-    this.#presence.noteTrouble(damage ? new Error(`the data folder is damaged (${damage})`) : cause);
+    const isOfDisk = isOurs && /disk/.test(cause.message);
+    const problem = damage ? `it is damaged (${damage})` : isOfDisk && cause.message;
+    this.#presence.noteTrouble(problem ? new Error(`${this.#file}: ${problem}`) : cause);
     if (isOurs || this.#term) await this.#closeFolder();
+    await pause(systemClock, RETRY_MS);
   }
 
   /** Gives up the lease too, and makes `lead` return. */
@@ -110,7 +113,7 @@ export class Member {
   async #step(): Promise<Term | undefined> {
     const thread = this.#damage ? undefined : await this.#openFolder();
     const folder = await thread?.replica("state");
-    const head = await this.#presence.survey(folder?.last?.position ?? 0);
+    const head = await this.#presence.survey(folder?.last?.position ?? 0, folder?.hasRoom);
     this.#refuseMisfit(head, folder);
     if (!head) await this.#presence.journal.create(folder?.hasData === true);
     else if (!this.#hasJoined) await this.#greet();
@@ -138,7 +141,7 @@ export class Member {
       );
     if (folder?.last ? folder.last.groupId !== head?.group_id : folder?.hasData && head?.snapshot)
       refuse(
-        `it holds other data than the journal in ${group}. Check STOMPGATE_POSTGRES_URL and STOMPGATE_POSTGRES_SCHEMA, or give this server an empty folder`,
+        `it holds other data than the journal in ${group}. Check STOMPGATE_POSTGRES_URL and STOMPGATE_POSTGRES_SCHEMA, or give this server an empty folder. To replace the group's data with this folder's, stop the group and run stompgate restore ${this.#file} --replace --data-dir <an empty folder>`,
       );
   }
 
@@ -160,11 +163,15 @@ export class Member {
 
   /** The folder has all that the journal has, and perhaps more. The member that has the most goes first. */
   async #wait(thread: StorageThread, head: Head, folder: FolderState, mayLead: boolean): Promise<Term | undefined> {
-    const { id, troubledAt } = this.#presence;
-    const hasSettled = systemClock.elapsed() > troubledAt + SETTLE_MS;
+    const { id, inTouchMs, settings } = this.#presence;
+    // After an outage every member gets time to report. The last holder may be waiting out a dead connection.
+    const isHolderHeard = head.members.some((member) => member.id === head.holder);
+    const hasSettled = inTouchMs > (isHolderHeard ? SETTLE_MS : settings.leaseSeconds * 1000 + RETRY_MS);
     const isFree = head.term === null || (hasSettled && (!head.isHeld || head.holder === id));
-    const isOutrun = head.members.some(({ position }) => position > (folder.last?.position ?? 0));
-    if (mayLead && isFree && !isOutrun) return this.#takeOver(thread, head, folder);
+    const own = folder.last?.position ?? 0;
+    const isOutrun = head.members.some(({ position }) => position > own);
+    const yields = folder.isFull && head.snapshot && this.#presence.isRelievedAt(own);
+    if (mayLead && isFree && !isOutrun && !yields) return this.#takeOver(thread, head, folder);
     // The file shrinks a step at a time, at each of these calls.
     await thread.replica("apply", []);
     await pause(systemClock, POLL_MS);
@@ -176,13 +183,17 @@ export class Member {
     const term = new Term(this.#presence, thread);
     if (this.#isStopping) return undefined;
     this.#term = term;
-    if (!(await term.claim(head))) this.#term = undefined;
+    if (!(await term.claim(head, folder))) this.#term = undefined;
     if (!this.#term) return undefined;
+    log.info("Took the lease", { group, term: term.id, position: head.position });
     const missing = (folder.last?.position ?? 0) - head.position;
     if (!head.snapshot) log.info("Seeding the journal from this folder", { group, bytes: folder.liveBytes });
     else if (missing > 0) log.warn("PostgreSQL has lost commits, which this server puts back", { commits: missing });
     else if (head.version < MIGRATIONS.length) log.info("Upgrading the group's data", { version: MIGRATIONS.length });
-    await term.open(head, folder).catch((error: Error) => {
+    this.#isCovered = false;
+    const tooSlow = (): Error => new Error("its disk is too slow to take over");
+    const patienceMs = 10 * STALL_MS + folder.liveBytes / SLOWEST_BYTES_PER_MS;
+    await withTimeout(systemClock, patienceMs, term.open(head, folder), tooSlow).catch((error: Error) => {
       // Such as a full disk. To try again and again would keep the other members from taking over.
       const isLasting = !term.reason && !(error instanceof PostgresError) && !isDamage(error);
       throw isLasting ? new Misfit(`cannot use ${this.#file}: ${error.message}`) : error;
@@ -192,9 +203,9 @@ export class Member {
 
   async #follow(thread: StorageThread, head: Head, folder: FolderState): Promise<void> {
     const { last, version } = folder;
-    const entries = last && version === head.version ? await this.#presence.journal.read("entries", last.position) : [];
+    const entries = last ? await this.#presence.journal.read("entries", last.position) : [];
     this.#isCovered = entries.length > 0 && entries[0]?.previous === last?.term;
-    if (!this.#isCovered) return this.#rebuild(head, folder);
+    if (!this.#isCovered || version !== head.version) return this.#rebuild(head, folder);
     await thread.replica(
       "apply",
       entries.map(({ bytes }) => new Uint8Array(bytes).buffer),
@@ -209,24 +220,28 @@ export class Member {
   async #rebuild(head: Head, folder: FolderState | undefined): Promise<void> {
     const { journal, log, settings } = this.#presence;
     const [snapshot, old] = [head.snapshot as string, new OldData(settings.dataDir, true)];
+    const cause = this.#damage ?? (folder?.last ? "it cannot follow the journal from where it is" : "it is empty");
     let reportAt = 0;
     const report = async (bytes: number): Promise<void> => {
       if (systemClock.elapsed() < reportAt) return;
       reportAt = systemClock.elapsed() + REPORT_EVERY_MS;
-      log.info("Rebuilding the data folder from the snapshot", { bytes, of_about: head.tables[snapshot] ?? 0 });
+      log.info("Rebuilding the data folder from the snapshot", { bytes, cause });
       await this.#presence.survey(0);
     };
     await withDraft(settings.dataDir, async (draft) => {
       await download(journal, snapshot, draft, report);
       const last = folder?.last;
-      const isCovered = last && (await Sqlite.using(draft, (sqlite) => holdsCommit(sqlite, last)));
+      const isCovered = this.#isCovered || (last && (await Sqlite.using(draft, (sqlite) => holdsCommit(sqlite, last))));
       // Of damaged copies of the journal's own data, one is enough to look into.
-      const isKept = folder ? last && !isCovered : !this.#isCovered || this.#presence.setAside.length === 0;
+      const isKept = folder ? last && !isCovered : !isCovered || this.#presence.setAside.length === 0;
       await this.#closeFolder();
       await old.claim();
       const aside = old.replaceWith(draft, isKept ? SET_ASIDE : undefined);
-      const cause = this.#damage ?? "it holds commits that the journal lacks";
-      if (aside && isKept) log.error("The folder's old data has been set aside", { folder: aside, cause });
+      if (aside && isKept)
+        log.error("The folder's old data has been set aside", {
+          folder: aside,
+          cause: this.#damage ?? "it holds commits that the journal lacks",
+        });
       else if (aside) await rm(aside, { recursive: true });
     }).finally(() => old.release());
     this.#damage = undefined;

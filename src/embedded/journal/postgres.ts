@@ -7,6 +7,8 @@ import { Watchdog } from "../../broker/primitives/timers.ts";
 const BYTES_PER_MS = 2000;
 /** SQLSTATEs. A statement that fails with the first was not done, and meets no conflict under the default isolation. */
 const [SERIALIZATION_FAILURE, WARNING] = ["40001", "01000"];
+/** A firewall would forget an idle connection in silence, and the next commit would then end the term. */
+const KEEP_ALIVE_MS = 30_000;
 const MOST_TRIES = 10;
 
 export interface PostgresSettings {
@@ -20,9 +22,10 @@ export class PostgresError extends Error {
   readonly code: string;
 
   constructor(cause: Error & { readonly code?: string; readonly severity?: string }) {
+    const code = (cause.severity && cause.code) || "";
     // A name with several addresses fails with an AggregateError, which has a code and no message.
-    super(`PostgreSQL: ${cause.message || cause.code}`);
-    this.code = (cause.severity && cause.code) || "";
+    super(`PostgreSQL: ${cause.message || cause.code}${code && ` (SQLSTATE ${code})`}`);
+    this.code = code;
   }
 }
 
@@ -87,7 +90,11 @@ export class Postgres {
     // Without this, `sslmode` would not mean what it does to psql.
     url.searchParams.set("uselibpqcompat", "true");
     url.searchParams.set("application_name", `stompgate ${this.#settings.postgresSchema}`);
-    const client = new pg.Client({ connectionString: url.href });
+    const client = new pg.Client({
+      connectionString: url.href,
+      keepAlive: true,
+      keepAliveInitialDelayMillis: KEEP_ALIVE_MS,
+    });
     const lose = (error: Error): void => {
       if (this.#client !== client) return;
       this.#call?.fail(error);

@@ -11,6 +11,8 @@ import { bytesIn } from "./snapshots.ts";
 
 /** How the names of the subfolders begin that hold data which the journal may lack. */
 export const SET_ASIDE = "set-aside-";
+/** An outage is over once nothing has failed for this long. */
+export const SETTLE_MS = 1000;
 
 export interface MemberSettings extends PostgresSettings {
   readonly dataDir: string;
@@ -43,11 +45,10 @@ export class Presence {
   readonly group: string;
   /** As last seen. */
   head: Head | undefined;
-  /** The elapsed time of the start, or of the last failure. */
-  troubledAt = systemClock.elapsed();
   readonly #release: string;
   readonly #clock: GroupClock;
   #problem: string | undefined;
+  #inTouchSince: number | undefined;
 
   constructor(settings: MemberSettings, release: string, clock: GroupClock, log: LogWriter) {
     this.settings = settings;
@@ -56,6 +57,11 @@ export class Presence {
     this.group = `${new URL(settings.postgresUrl).pathname.slice(1)}/${settings.postgresSchema}`;
     this.#release = release;
     this.#clock = clock;
+  }
+
+  /** How long PostgreSQL has been in reach with no failure. */
+  get inTouchMs(): number {
+    return this.#inTouchSince === undefined ? 0 : systemClock.elapsed() - this.#inTouchSince;
   }
 
   get status(): GroupStatus {
@@ -88,16 +94,22 @@ export class Presence {
     }
   }
 
-  async survey(position: number): Promise<Head | undefined> {
+  async survey(position: number, hasRoom = false): Promise<Head | undefined> {
     const askedAt = systemClock.elapsed();
     const name = `${hostname()}:${this.settings.port}`;
-    this.head = await this.journal.survey({ id: this.id, name, release: this.#release, position });
+    this.head = await this.journal.survey({ id: this.id, name, release: this.#release, position, has_room: hasRoom });
     if (this.head) this.#clock.note(this.head.date, askedAt);
-    if (this.#problem && askedAt > this.troubledAt + 1000) {
+    this.#inTouchSince ??= systemClock.elapsed();
+    if (this.#problem && this.inTouchMs > SETTLE_MS) {
       this.log.info("The journal works again");
       this.#problem = undefined;
     }
     return this.head;
+  }
+
+  /** Whether a member with room on its disk has the commits up to `position`, as last seen. */
+  isRelievedAt(position: number): boolean {
+    return this.head?.members.some((each) => each.has_room && each.position >= position) === true;
   }
 
   /** The same failure comes many times a second, and is logged once. */
@@ -105,6 +117,6 @@ export class Presence {
     if (message !== this.#problem)
       this.log.error("Cannot follow or write the journal", { group: this.group, error: message });
     this.#problem = message;
-    this.troubledAt = systemClock.elapsed();
+    this.#inTouchSince = undefined;
   }
 }

@@ -3,6 +3,8 @@ import { systemClock } from "../../broker/clock.ts";
 import { Database, type JournaledTransaction } from "../storage/database.ts";
 import { DataFile } from "../storage/file/data-file.ts";
 import { databaseFileIn, openDataFolder, upgrade } from "../storage/file/data-folder.ts";
+import { PAGE_BYTES, reserveOf } from "../storage/file/disk-reserve.ts";
+import { diskSpaceOf } from "../storage/file/disk-space.ts";
 import { type CommitId, type GroupCommit, holdsCommit, lastCommitIn, noteCommit } from "../storage/file/lineage.ts";
 import { hasTable, versionOf } from "../storage/file/schema.ts";
 import type { Sqlite } from "../storage/file/sqlite.ts";
@@ -20,9 +22,12 @@ export interface FolderState {
   readonly version: number;
   readonly hasData: boolean;
   readonly liveBytes: number;
+  /** Of its disk. Between the two lies a margin, so that members whose disks fill together do not keep changing places. */
+  readonly isFull: boolean;
+  readonly hasRoom: boolean;
 }
 
-export type ReplicaCalls = Pick<Replica, "state" | "holds" | "apply" | "lead" | "appendTo">;
+export type ReplicaCalls = Pick<Replica, "state" | "holds" | "apply" | "lead" | "note" | "appendTo">;
 
 /** Numbers each transaction that changes anything, and commits it once `append` has taken its patchset. */
 export function journaled(
@@ -30,9 +35,10 @@ export function journaled(
   { term, groupId }: Omit<GroupCommit, "position">,
   append: (last: CommitId, patchset: Uint8Array) => Promise<void>,
 ): JournaledTransaction {
-  let last: CommitId = lastCommitIn(sqlite) ?? { term, position: 0 };
+  let known: CommitId | undefined;
   const changes = (): number => sqlite.number("SELECT total_changes()");
   return (work) => {
+    const last = known ?? lastCommitIn(sqlite) ?? { term, position: 0 };
     const [before, next] = [changes(), { term, groupId, position: last.position + 1 }];
     const numbered = (): ReturnType<typeof work> => {
       const result = work();
@@ -43,7 +49,7 @@ export function journaled(
       if (patchset.length > MAX_PATCHSET_BYTES) throw new Error(TOO_LARGE);
       if (patchset.length === 0) return;
       await append(last, patchset);
-      last = next;
+      known = next;
     });
   };
 }
@@ -73,12 +79,16 @@ export class Replica {
     const sqlite = this.#sqlite;
     const hasRows = (table: string): boolean =>
       hasTable(sqlite, table) && !!sqlite.first(`SELECT 1 FROM ${table} LIMIT 1`);
-    const livePages = sqlite.number("PRAGMA page_count") - sqlite.number("PRAGMA freelist_count");
+    const freePages = sqlite.number("PRAGMA freelist_count");
+    const { totalBytes, freeBytes } = diskSpaceOf(this.#folder);
+    const reserves = (freeBytes + freePages * PAGE_BYTES) / reserveOf(totalBytes);
     return {
       last: lastCommitIn(sqlite),
       version: versionOf(sqlite),
       hasData: ["channels", "declarations", "emptied_stores"].some(hasRows),
-      liveBytes: livePages * sqlite.number("PRAGMA page_size"),
+      liveBytes: (sqlite.number("PRAGMA page_count") - freePages) * PAGE_BYTES,
+      isFull: reserves < 1.5,
+      hasRoom: reserves > 2,
     };
   }
 
@@ -93,17 +103,22 @@ export class Replica {
     this.#file.shrink(systemClock.elapsed(), true);
   }
 
-  /** With `startsAt`, the term begins with a commit that has no patchset, which a snapshot must take to the journal. */
-  lead(settings: PostgresSettings, term: string, groupId: string, startsAt: number | undefined): void {
+  lead(settings: PostgresSettings, term: string, groupId: string): void {
     const [sqlite, journal] = [this.#sqlite, new Journal(settings)];
     upgrade(sqlite, this.#folder, this.#report);
-    if (startsAt) sqlite.transaction(() => noteCommit(sqlite, { term, groupId, position: startsAt }));
+    // Marked before it seeds the journal, or after a crash the folder could not be told from a stranger's.
+    if (!lastCommitIn(sqlite)) this.note({ term, groupId, position: 0 });
     const append = async (last: CommitId, patchset: Uint8Array): Promise<void> => {
       if (!(await journal.append(this.#generation, term, last, patchset)))
         throw new Error("the journal has another writer, or has lost commits");
     };
     this.#journal = journal;
     this.database = new Database(this.#folder, sqlite, journaled(sqlite, { term, groupId }, append));
+  }
+
+  /** For a commit that came to the journal as a snapshot. */
+  note(commit: GroupCommit): void {
+    this.#sqlite.transaction(() => noteCommit(this.#sqlite, commit));
   }
 
   appendTo(generation: number): void {

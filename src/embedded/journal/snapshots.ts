@@ -3,7 +3,7 @@ import { createReadStream } from "node:fs";
 import { mkdir, open, rm } from "node:fs/promises";
 import { join } from "node:path";
 import { databaseFileIn } from "../storage/file/data-folder.ts";
-import { type GroupCommit, lastCommitIn } from "../storage/file/lineage.ts";
+import { type GroupCommit, lastCommitIn, noteCommit } from "../storage/file/lineage.ts";
 import { Sqlite } from "../storage/file/sqlite.ts";
 import type { StorageThread } from "../storage/thread.ts";
 import type { Head, Journal } from "./journal.ts";
@@ -40,15 +40,20 @@ async function* piecesOf(journal: Journal, snapshot: string): AsyncGenerator<Uin
   }
 }
 
-/** Copies the data to the table `snapshot`, and reads it back to check it. Returns the last commit that it holds. */
+/**
+ * Copies the data to the table `snapshot`, and reads it back to check it. Returns the last commit that it holds, which
+ * is `commit` if that is given.
+ */
 export function upload(
   journal: Journal,
   snapshot: string,
   thread: StorageThread,
   folder: string,
+  commit?: GroupCommit,
 ): Promise<GroupCommit> {
   return withDraft(folder, async (file) => {
     await thread.snapshot(file);
+    if (commit) await Sqlite.using(file, (sqlite) => noteCommit(sqlite, commit));
     let position = 0;
     for await (const piece of createReadStream(file, { highWaterMark: PIECE_BYTES }))
       await journal.addPiece(snapshot, ++position, piece);

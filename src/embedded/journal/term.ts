@@ -4,6 +4,7 @@ import { type Cancel, systemClock } from "../../broker/clock.ts";
 import { defer } from "../../broker/confirmation.ts";
 import { pause, withTimeout } from "../../broker/primitives/timers.ts";
 import { isDamage } from "../storage/damage/control.ts";
+import type { GroupCommit } from "../storage/file/lineage.ts";
 import { MIGRATIONS } from "../storage/file/schema.ts";
 import { type Storage, StorageLost } from "../storage/storage.ts";
 import type { StorageThread } from "../storage/thread.ts";
@@ -17,7 +18,9 @@ const RENEW_EVERY_MS = 250;
 const USABLE_SHARE = 0.9;
 const RETRY_UPKEEP_MS = 5000;
 /** A disk that holds up the storage thread for this long is taken for dead. */
-const STALL_MS = 30_000;
+export const STALL_MS = 30_000;
+/** No other server would fare better, so the commit is only refused, as on a full disk, and events go on. */
+const DISK_FULL = "(SQLSTATE 53100)";
 
 export class Term {
   readonly id = randomUUID();
@@ -31,6 +34,8 @@ export class Term {
   readonly #thread: StorageThread;
   /** The last commit that the journal is known to have taken. */
   #position = 0;
+  /** The folder's last commit at the claim. It is a later one if the journal has lost commits. */
+  #held = 0;
   /** Present once the folder is level with the journal. */
   #folder: FolderState | undefined;
   #isAsking = false;
@@ -48,7 +53,7 @@ export class Term {
       commit: (batch) =>
         this.#use(
           () => thread.commit(batch),
-          ({ message }) => message !== TOO_LARGE,
+          ({ message }) => message !== TOO_LARGE && !message.endsWith(DISK_FULL),
         ),
       recover: (now) => this.#use(() => thread.recover(now)),
       ask: (query, ...details) =>
@@ -72,22 +77,28 @@ export class Term {
   }
 
   /** Returns false if another member was quicker. */
-  async claim(head: Head): Promise<boolean> {
+  async claim(head: Head, { last }: FolderState): Promise<boolean> {
     const askedAt = systemClock.elapsed();
     if (!(await this.#presence.journal.claim(head, this.id, this.#presence.id))) return false;
     this.#position = head.position;
+    this.#held = last?.position ?? 0;
     this.#extendFrom(askedAt);
     void this.#keepRenewing();
     return true;
   }
 
   /** Makes `storage` ready. A folder that is not just what the journal holds is first written to it as a snapshot. */
-  async open(head: Head, { last }: FolderState): Promise<void> {
-    const isLevel = last?.position === head.position && head.version === MIGRATIONS.length;
-    const startsAt = isLevel ? undefined : Math.max(last?.position ?? 0, head.position) + 1;
-    await this.#thread.replica("lead", this.#presence.settings, this.id, head.group_id, startsAt);
-    if (isLevel) await this.#thread.replica("appendTo", head.generation);
-    else await this.#snapshot(head.generation + 1);
+  async open(head: Head, { last, liveBytes }: FolderState): Promise<void> {
+    const { obsolete } = upkeepOf(head, liveBytes);
+    // What earlier terms have left may be all that makes PostgreSQL full.
+    if (obsolete.length > 0) await this.#aside((journal) => journal.drop(obsolete)).catch(() => {});
+    await this.#thread.replica("lead", this.#presence.settings, this.id, head.group_id);
+    await this.#thread.replica("appendTo", head.generation);
+    if (last?.position !== head.position || head.version !== MIGRATIONS.length) {
+      const commit = { term: this.id, groupId: head.group_id, position: Math.max(this.#held, head.position) + 1 };
+      await this.#snapshot(head.generation + 1, commit);
+      await this.#thread.replica("note", commit);
+    }
     this.#folder = await this.#thread.replica("state");
   }
 
@@ -140,8 +151,10 @@ export class Term {
       return this.end(new Error("the journal has another writer, or has lost commits"));
     this.#extendFrom(askedAt);
     const folder = this.#upkeep ? undefined : this.#folder;
-    const head = await this.#presence.survey(this.#position);
+    const earlier = this.#presence.head?.position ?? 0;
+    const head = await this.#presence.survey(Math.max(this.#position, this.#held));
     if (!folder || head?.term !== this.id || this.reason) return;
+    if (folder.isFull && this.#presence.isRelievedAt(earlier)) return this.end(new Error("the disk is nearly full"));
     this.#upkeep = this.#keepUp(head, folder).finally(() => {
       this.#upkeep = undefined;
     });
@@ -171,13 +184,13 @@ export class Term {
     }
   }
 
-  async #snapshot(generation: number): Promise<void> {
+  async #snapshot(generation: number, commit?: GroupCommit): Promise<void> {
     const { journal, settings, log } = this.#presence;
     const [table, last] = await this.#aside(async (other) => {
       const table = await other.prepare(generation);
       // The copy begins after this call, so it holds every commit in the older tables.
       await this.#thread.replica("appendTo", generation);
-      return [table, await upload(other, table, this.#thread, settings.dataDir)] as const;
+      return [table, await upload(other, table, this.#thread, settings.dataDir, commit)] as const;
     });
     // After an unknown outcome, upkeep could not tell whether the table is in force. So any failure ends the term.
     await this.#use(async () => {
