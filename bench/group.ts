@@ -1,5 +1,6 @@
 // What a group costs, and how long its failover takes. PostgreSQL, the servers and the load share this machine.
 import { spawn } from "node:child_process";
+import { randomBytes } from "node:crypto";
 import { once } from "node:events";
 import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
@@ -145,9 +146,9 @@ export async function measureGroup(results: Results, timing: Timing, only = ""):
   }
 
   async function space(group: Group): Promise<void> {
-    const passing = queueRate((await group.join()).target, { warmMs: 0, measureMs: 40_000 });
-    note("Peak in PostgreSQL during 40 s of that load, MiB", await peakDuring(passing, 250, () => mibIn(group)));
-    note("Messages that passed meanwhile", (await passing) * 40);
+    const passing = queueRate((await group.join()).target, { warmMs: 0, measureMs: 30_000 });
+    note("Peak in PostgreSQL during 30 s of that load, MiB", await peakDuring(passing, 250, () => mibIn(group)));
+    note("Messages that passed meanwhile", (await passing) * 30);
   }
 
   async function backlog(group: Group): Promise<void> {
@@ -159,17 +160,19 @@ export async function measureGroup(results: Results, timing: Timing, only = ""):
     const producer = await Wire.connect(third.target);
     await fill(producer, third.target, "/queue/backlog", BACKLOG);
     note("A million messages: the data, MiB", (await third.dataBytes()) / MIB);
-    // Traffic makes the journal grow until a snapshot is due. Whatever snapshot was under way before is left out.
+    // Bodies that do not compress make the journal grow until a snapshot is due. Whatever snapshot was under way before is left out.
     const snapshots = (): number => third.log.text.split("Wrote a snapshot").length;
     const wanted = snapshots() + 2;
     const traffic = async (): Promise<void> => {
-      while (snapshots() < wanted) await queueRate(third.target, { warmMs: 0, measureMs: 2000 });
+      const frame = `SEND\ndestination:/queue/passing\nreceipt:r\n\n${randomBytes(150_000).toString("base64")}\0`;
+      await producer.subscribe("/queue/passing");
+      while (snapshots() < wanted) await producer.ask(frame);
     };
     const passing = waitsDuring(third.target, traffic);
     const peak = await peakDuring(passing, 250, () => mibIn(group));
     const longest = (await passing).receipt;
     producer.close();
-    note("A million messages: longest RECEIPT during two snapshots under load, ms", longest);
+    note("A million messages: longest RECEIPT during snapshots, ms", longest);
     note("A million messages: peak in PostgreSQL, MiB", peak);
 
     const startedAt = performance.now();

@@ -94,6 +94,9 @@ export class Journal {
         position bigint NOT NULL, has_room boolean NOT NULL, seen_at timestamptz NOT NULL);
       CREATE TABLE ${schema}.entries (${COLUMNS}); CREATE TABLE ${schema}.snapshots (${COLUMNS});
       ${compressed("entries")}; ${compressed("snapshots")};
+      CREATE FUNCTION ${schema}.advance(text, bigint) RETURNS SETOF bigint LANGUAGE plpgsql AS $$ BEGIN
+        RETURN QUERY UPDATE ${schema}.head SET position = position + 1, last_term = $1
+          WHERE format = ${FORMAT} AND term = $1 AND position = $2 AND ${DURABLY} RETURNING position; END $$;
       INSERT INTO ${schema}.head SELECT ${FORMAT}, '${randomUUID()}', ${awaitsData} WHERE ${DURABLY}`);
   }
 
@@ -151,11 +154,13 @@ export class Journal {
     return this.#updateHead("term = NULL", "term = $1 AND position >= $2", [term, position]);
   }
 
-  /** The fence: the patchset is added only if `term` has the lease, and the journal ends with the commit `last`. */
+  /**
+   * The fence: the patchset is added only if `term` has the lease, and the journal ends with the commit `last`. That
+   * part is a function, whose plan PostgreSQL keeps, since a prepared statement would not pass through PgBouncer.
+   */
   async append(generation: number, term: string, last: CommitId, patchset: Uint8Array): Promise<boolean> {
-    const sql = `WITH moved AS (UPDATE ${this.#schema}.head SET position = position + 1, last_term = $1
-        WHERE format = ${FORMAT} AND term = $1 AND position = $2::bigint AND ${DURABLY} RETURNING position)
-      INSERT INTO ${this.#schema}.entries_${generation} SELECT position, $3, $4, $5 FROM moved RETURNING 1`;
+    const sql = `INSERT INTO ${this.#schema}.entries_${generation}
+      SELECT next, $3, $4, $5 FROM ${this.#schema}.advance($1, $2) next RETURNING 1`;
     return (await this.#query(sql, term, last.position, last.term, crc32(patchset), patchset)).length > 0;
   }
 

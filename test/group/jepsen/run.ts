@@ -73,8 +73,7 @@ async function churn(isRunning: () => boolean) {
 }
 
 test("a group under faults", { timeout: 120_000 + FAILOVERS * 30_000 }, async (t) => {
-  const unfenced = () =>
-    releaseWith(t, "src/embedded/journal/journal.ts", "term = $1 AND position = $2::bigint", "$2::bigint >= 0");
+  const unfenced = () => releaseWith(t, "src/embedded/journal/journal.ts", "AND term = $1 AND position = $2", "");
   const cluster = await startCluster(t, IS_PLANTED ? unfenced() : stompgateCommand);
   const { servers, front } = cluster;
   const watch = new DeposedWatch(servers);
