@@ -87,8 +87,14 @@ export function bytesIn({ tables }: Head, names = Object.keys(tables)): number {
   return names.reduce((total, name) => total + (tables[name] as number), 0);
 }
 
-/** What the active server should do about the journal's size. No snapshot may have been under way at `head`. */
-export function upkeepOf(head: Head, liveBytes: number): { obsolete: string[]; isSnapshotDue: boolean } {
+/**
+ * What the active server should do about the journal's size. `obsolete` holds only if no snapshot was under way at
+ * `head`. If one was, `isOverrun` says that commits come too fast for it.
+ */
+export function upkeepOf(
+  head: Head,
+  liveBytes: number,
+): { obsolete: string[]; isSnapshotDue: boolean; isOverrun: boolean } {
   const names = Object.keys(head.tables);
   const generationOf = (name: string): number => Number(name.split("_")[1]);
   const needed = names.filter(
@@ -101,5 +107,6 @@ export function upkeepOf(head: Head, liveBytes: number): { obsolete: string[]; i
   const mustKeep = (name: string): boolean =>
     needed.includes(name) ||
     (generationOf(name) < head.generation && isAwaited && !isSnapshotDue && bytesIn(head) < 2 * limit);
-  return { obsolete: names.filter((name) => !mustKeep(name)), isSnapshotDue };
+  const isOverrun = bytesIn(head, needed) > limit + liveBytes / 4 + LIMIT.plusBytes;
+  return { obsolete: names.filter((name) => !mustKeep(name)), isSnapshotDue, isOverrun };
 }

@@ -6,8 +6,8 @@ import { pause, withTimeout } from "../../broker/primitives/timers.ts";
 import { isDamage } from "../storage/damage/control.ts";
 import type { GroupCommit } from "../storage/file/lineage.ts";
 import { MIGRATIONS } from "../storage/file/schema.ts";
-import { type Storage, StorageLost } from "../storage/storage.ts";
-import type { StorageThread } from "../storage/thread.ts";
+import { type Batch, type CommitResult, type Storage, StorageLost } from "../storage/storage.ts";
+import { buffersOf, type StorageThread } from "../storage/thread.ts";
 import { type Head, Journal } from "./journal.ts";
 import type { Presence } from "./presence.ts";
 import { type FolderState, TOO_LARGE } from "./replica.ts";
@@ -17,6 +17,8 @@ const RENEW_EVERY_MS = 250;
 /** The holder steps down when this share of the lease has passed, which leaves it time to tell its clients. */
 const USABLE_SHARE = 0.9;
 const RETRY_UPKEEP_MS = 5000;
+/** Commits that outrun a snapshot are slowed, or nothing would bound the journal's size. */
+const BRAKE = { bytesPerMs: 10_000, longestMs: 100 };
 /** A disk that holds up the storage thread for this long is taken for dead. */
 export const STALL_MS = 30_000;
 /** No other server would fare better, so the commit is only refused, as on a full disk, and events go on. */
@@ -41,6 +43,7 @@ export class Term {
   #isAsking = false;
   #upkeep: Promise<void> | undefined;
   #other: Journal | undefined;
+  #isOverrun = false;
   #retryAt = 0;
   #endsAt = 0;
   #cancelEnd: Cancel | undefined;
@@ -52,7 +55,7 @@ export class Term {
       name: thread.name,
       commit: (batch) =>
         this.#use(
-          () => thread.commit(batch),
+          () => this.#commit(batch),
           ({ message }) => message !== TOO_LARGE && !message.endsWith(DISK_FULL),
         ),
       recover: (now) => this.#use(() => thread.recover(now)),
@@ -128,6 +131,12 @@ export class Term {
     throw new StorageLost("the server has stepped down");
   }
 
+  async #commit(batch: Batch): Promise<CommitResult> {
+    const bytes = this.#isOverrun ? buffersOf(batch).reduce((total, { byteLength }) => total + byteLength, 0) : 0;
+    if (bytes > BRAKE.bytesPerMs) await pause(systemClock, Math.min(bytes / BRAKE.bytesPerMs, BRAKE.longestMs));
+    return this.#thread.commit(batch);
+  }
+
   #extendFrom(askedAt: number): void {
     if (this.reason) return;
     const leaseMs = this.#presence.settings.leaseSeconds * 1000;
@@ -153,6 +162,7 @@ export class Term {
     const folder = this.#upkeep ? undefined : this.#folder;
     const earlier = this.#presence.head?.position ?? 0;
     const head = await this.#presence.survey(Math.max(this.#position, this.#held));
+    this.#isOverrun = !folder && !!head && upkeepOf(head, this.#folder?.liveBytes ?? 0).isOverrun;
     if (!folder || head?.term !== this.id || this.reason) return;
     if (folder.isFull && this.#presence.isRelievedAt(earlier)) return this.end(new Error("the disk is nearly full"));
     this.#upkeep = this.#keepUp(head, folder).finally(() => {

@@ -150,7 +150,7 @@ export class StorageThread implements Storage {
   }
 }
 
-function buffersOf({ puts, tasks }: Batch): ArrayBuffer[] {
+export function buffersOf({ puts, tasks }: Batch): ArrayBuffer[] {
   return [puts.records, ...tasks.flatMap((task) => (task.kind === "piece" ? [task.bytes] : []))];
 }
 
