@@ -73,7 +73,8 @@ function treesIn(sqlite: Sqlite, fewestColumns: Map<string, number>): Tree[] {
       const columns = hasRowids
         ? sqlite.all<TableColumn & { pk: number }>(TABLE_COLUMNS, name)
         : sqlite.all<TableColumn & { pk?: number }>(KEYED_COLUMNS, name, table);
-      const rowidName = columns.find(({ pk, type }) => pk && type === "INTEGER")?.name ?? undefined;
+      const keys = columns.filter(({ pk }) => pk);
+      const rowidName = (keys.length === 1 && keys[0]?.type === "INTEGER" && keys[0].name) || undefined;
       const fewest = Math.min(fewestColumns.get(name) ?? columns.length, columns.length);
       fewestColumns.set(name, fewest);
       return { name, table, sql, hasRowids: Boolean(hasRowids), columns, rowidName, fewestColumns: fewest };
