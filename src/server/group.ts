@@ -19,6 +19,8 @@ import { VERSION } from "./version.ts";
 
 /** How long clients that are slow to leave can hold up the next server. */
 const FAREWELL_MS = 200;
+/** And how much longer they can hold up this one. */
+const LAST_WORDS_MS = 5000;
 
 export type Running = Pick<Server, "monitor" | "lost" | "reload" | "close">;
 export type Announce = (state: "ready" | "standing by", server: Foundation) => void;
@@ -75,11 +77,11 @@ export async function joinGroup(settings: Settings, runtime: Runtime, announce: 
     } finally {
       parts?.history.stop();
       const stopped = parts && Promise.all([parts.listeners.close("grpc"), stopServing(parts)]);
-      await Promise.race([stopped, pause(clock, FAREWELL_MS)]);
+      await pause(clock, FAREWELL_MS, stopped);
       // A client may be waiting for a commit that PostgreSQL will never answer.
       if (term.reason) for (const slot of parts?.sessions.slots ?? []) slot.destroy();
       await backEnd?.broker.close();
-      await Promise.all([term.release(), stopped]);
+      await Promise.all([term.release(), stopped && pause(clock, LAST_WORDS_MS, stopped)]);
       parts = undefined;
     }
   }

@@ -247,7 +247,7 @@ async function tablesIn(folder: string) {
 test("sound data of every version is repaired to what it was", async (t) => {
   const { bytes } = await busyFile(t);
   const packed = (version: number) => gunzipSync(readFileSync(`test/fixtures/data-v${version}.db.gz`));
-  for (const source of ["test/fixtures/data-v1", "test/fixtures/data-v2", packed(3), packed(4), packed(5), bytes]) {
+  for (const source of ["test/fixtures/data-v1", "test/fixtures/data-v2", ...[3, 4, 5, 6].map(packed), bytes]) {
     const [from, to] = [temporaryFolder(t), temporaryFolder(t)];
     if (typeof source === "string") cpSync(source, from, { recursive: true });
     else writeFileSync(fileIn(from), source);

@@ -181,3 +181,16 @@ test("on a nearly full disk, a message in flight is still not replaced by an eve
   await assert.rejects(sent, { failure: "unavailable" });
   await assert.rejects(replaced, { failure: "removed" });
 });
+
+test("a store subscription that is closed before it is live gets its answer although the storage is lost", async (t) => {
+  const disk = await FaultyDisk.open();
+  const { broker } = await startTestServer(t, { port: "off" }, { storage: disk });
+  const receiver = { credit: () => 0, deliver() {}, fail() {} };
+  const subscription = broker.subscribeToStore("log", "", { from: "first" }, receiver);
+  let answer: unknown;
+  subscription.live?.catch((error) => (answer = error));
+  subscription.close();
+  disk.lose();
+  await eventually(() => answer, "the refusal", 5000);
+  assert.match(String(answer), /storage was interrupted/);
+});

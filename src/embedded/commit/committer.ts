@@ -354,6 +354,8 @@ export class Committer {
     for (const each of dropped) {
       each.settlements.confirmed.reject(error);
       each.refuse(error);
+      // A reader whose subscriber has left is not among those just voided, and a session may still wait for it.
+      for (const reader of each.readers) reader.commitFailed(error);
     }
     if (!(await this.supervisor.recover(cause))) this.#closed = true;
     else if (settlements.list.length > 0) this.#next();
