@@ -74,7 +74,7 @@ test("a storage thread that dies is started again, and nothing is lost", async (
   await worker.subscribe(Q, individual);
   await worker.ack((await worker.messages(3))[0]);
   void storage.worker.terminate();
-  assert.match((await worker.error("broker unavailable")).text, /start again/);
+  assert.match((await worker.error("broker unavailable")).text, /was interrupted/);
   await bystander.send(Q, "4");
   await bystander.subscribe(Q);
   assert.deepEqual(
