@@ -12,7 +12,16 @@ import { stompgateCommand } from "../support/runtime.ts";
 import { StompClient } from "../support/stomp-client.ts";
 import { texts } from "../support/wire.ts";
 import { lacksNamespaces } from "./jepsen/launch.ts";
-import { assertNoReceipt, bodiesIn, groupOn, needsPostgres, sendTo, sharePostgres, stompgate } from "./support.ts";
+import {
+  assertNoReceipt,
+  bodiesIn,
+  groupOn,
+  needsPostgres,
+  releaseWith,
+  sendTo,
+  sharePostgres,
+  stompgate,
+} from "./support.ts";
 
 const postgres = sharePostgres();
 const RUNTIMES = ["bun", "deno", ...(process.env.OTHER_NODES?.split(",") ?? [])];
@@ -143,12 +152,15 @@ test("SIGTERM hands over with no wait for the lease, whatever a client does", ne
 test("a server that was frozen past its lease gives no RECEIPT, and stands by", needsPostgres, async (t) => {
   const wsPort = await freePort();
   const group = groupOn(t, (await postgres()).url());
-  const [first, second] = [await group.active({ STOMPGATE_WS_PORT: String(wsPort) }), await group.standby()];
+  // It freezes in the middle of a frame, so that on waking it goes on with that before any timer can ring.
+  const freeze = 'if (send.message.channel === "freeze") process.kill(process.pid, "SIGSTOP"); $&';
+  const freezing = releaseWith(t, "src/embedded/embedded-broker.ts", "return this.#intake.send(send);", freeze);
+  const [first, second] = [await group.active({ STOMPGATE_WS_PORT: String(wsPort) }, freezing), await group.standby()];
   const [toTopic, toQueue] = [await first.connect(), await first.connect()];
   const tail = await fetch(`${first.admin}/api/channels/events/news/tail`);
-  first.run.child.kill("SIGSTOP");
+  toTopic.write("SEND", { destination: "/topic/freeze", receipt: 1 });
   await sendTo(await second.active(), "to the second");
-  toTopic.write("SEND", { destination: "/topic/news", receipt: 1 });
+  toTopic.write("SEND", { destination: "/topic/news", receipt: 2 });
   toQueue.write("SEND", { destination: "/queue/q", receipt: 1 }, "to the first");
   first.run.child.kill("SIGCONT");
   await Promise.all([toTopic, toQueue].map(assertNoReceipt));
