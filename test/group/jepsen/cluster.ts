@@ -13,7 +13,7 @@ import { Member } from "../support.ts";
 import { addressOf, type Host, makeBridge, makeHost, serveAddresses } from "./network.ts";
 
 export const FLOATING = addressOf(20);
-export const LEASE_MS = 1000;
+export const LEASE_MS = Number(process.env.LEASE_SECONDS) * 1000;
 const TOKEN = "the-admin-token";
 const RULES = [
   { queue: "*.0", maxDeliveries: 3, retryDelayMs: 5 },

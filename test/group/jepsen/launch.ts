@@ -16,11 +16,16 @@ export const lacksNamespaces = skipWithout(
   "needs PostgreSQL, HAProxy, iproute2 and the right to make namespaces",
 );
 
-export async function runFaults(t: TestContext, failovers: number, isPlanted = false) {
+export async function runFaults(t: TestContext, failovers: number, leaseSeconds: number, isPlanted = false) {
   const folder = temporaryFolder(t);
   // PostgreSQL's account must be able to reach its own folder in there.
   spawnSync("chmod", ["755", folder]);
-  const env = { FAILOVERS: String(failovers), PLANTED: String(isPlanted), TMPDIR: folder };
+  const env = {
+    FAILOVERS: String(failovers),
+    LEASE_SECONDS: String(leaseSeconds),
+    PLANTED: String(isPlanted),
+    TMPDIR: folder,
+  };
   const run = runStompgate(t, ["test", "./test/group/jepsen/run.ts"], {
     command: [...ISOLATED, process.execPath],
     env,

@@ -101,7 +101,7 @@ test("a group under faults", { timeout: 120_000 + FAILOVERS * 30_000 }, async (t
       for (const goal = Math.min(terms.size + FAILOVERS_IN_A_ROUND, FAILOVERS + 1); ; ) {
         await Promise.all([workload.progress(), ledger.progress()]);
         const active = await cluster.activeAmong();
-        const { term } = await active.group();
+        const { term } = await active.group().catch(() => ({}));
         if (term) terms.add(term);
         servers.forEach(assertNoAlarm);
         assert.deepEqual(watch.faults, []);
@@ -121,6 +121,14 @@ test("a group under faults", { timeout: 120_000 + FAILOVERS * 30_000 }, async (t
       await churning;
       await assertStandbysEqual(cluster);
       await Promise.all([workload.progress(), ledger.progress()]);
+      await eventually(
+        () =>
+          front.queued("").then(
+            () => true,
+            () => false,
+          ),
+        "the proxy",
+      );
       await ledger.assertSinksLevel();
       const checker = await workload.drain();
       checker.assertClean();
@@ -135,6 +143,8 @@ test("a group under faults", { timeout: 120_000 + FAILOVERS * 30_000 }, async (t
   } catch (error) {
     for (const { host, log, run } of servers)
       console.log(`-- ${host.address}\n${log.slice(-2500)}${run.output.stderr}`);
+    // A server that has parted from the journal explains whatever else went wrong.
+    servers.forEach(assertNoAlarm);
     throw error;
   } finally {
     watch.isRunning = false;
