@@ -51,6 +51,7 @@ export async function joinGroup(settings: Settings, runtime: Runtime, announce: 
   /** Serves clients until the term ends, or the server is stopped. */
   async function serve(term: Term): Promise<void> {
     const over = defer();
+    const atOpening = declared;
     let backEnd: BackEnd | undefined;
     stop = over.resolve;
     term.onEnd = () => {
@@ -60,16 +61,16 @@ export async function joinGroup(settings: Settings, runtime: Runtime, announce: 
       over.resolve();
     };
     try {
-      backEnd = await openBackEnd({ ...foundation, ...declared, storage: term.storage });
+      backEnd = await openBackEnd({ ...foundation, ...atOpening, storage: term.storage });
       await checkHostNames(backEnd.broker, settings.defaultVhost, declared.definitions, monitor.log);
       const services = makeServices({ ...backEnd, lost: term.ended });
       parts = makeManagement({ ...services, admit: whileLeased(services.admit, term) }, { ...view, isActive: true });
       // A reload may have come while the back end was opening.
-      useDeclared(parts, declared);
+      if (declared !== atOpening) useDeclared(parts, declared);
       await openClientPorts(parts);
       if (term.reason) return;
       active = parts;
-      parts.history.start();
+      if (settings.adminPort !== "off") parts.history.start();
       announce("ready", parts);
       await over.promise;
     } catch (error) {

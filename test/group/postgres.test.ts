@@ -190,15 +190,6 @@ async function rewindPoint(postgres: PostgresServer) {
   };
 }
 
-async function activeAmong(...members: Member[]) {
-  let active: Member | undefined;
-  await eventually(async () => {
-    for (const each of members) if ((await each.status("/ready")) === 200) active = each;
-    return active;
-  });
-  return (active as Member).active();
-}
-
 test("commits that PostgreSQL has lost are put back by the member that has the most", needsPostgres, async (t) => {
   const postgres = await ownPostgres(t);
   const group = groupOn(t, postgres.url());
@@ -223,7 +214,7 @@ test("commits that PostgreSQL has lost are put back by the member that has the m
   await behind.run.printed(/Rebuilt[\s\S]*Rebuilt/);
   assert.equal(new Set(first.log.match(/"commits":\d+/g)).size, 1);
   await first.destroy();
-  assert.deepEqual(await bodiesIn(await activeAmong(behind)), ["one", "two", "three"]);
+  assert.deepEqual(await bodiesIn(await behind.active()), ["one", "two", "three"]);
   assert.deepEqual(behind.subfolders(), []);
 });
 

@@ -7,7 +7,7 @@ import { residentBytes } from "../../telemetry/resident.ts";
 import { OPERATIONS } from "../../telemetry/telemetry.ts";
 import type { AdminOptions } from "../options.ts";
 import { histogramSamples, type Metric, type Sample } from "./text-format.ts";
-import { totalsOf } from "./totals.ts";
+import { takesMessages, totalsOf } from "./totals.ts";
 import { type ProtocolTraffic, trafficByProtocol } from "./traffic.ts";
 
 const FAILURE_EVENTS = ["auth.failure", "access.denied", "publish.error", "subscription.error", "rpc.timeout"] as const;
@@ -75,7 +75,7 @@ export async function serverMetrics(options: AdminOptions): Promise<Metric[]> {
     ["kubemq_stomp_sync_duration_seconds", "histogram", "Time that a commit takes, with its sync", syncs],
     ["kubemq_stomp_buffered_bytes", "gauge", "Bytes held in memory for clients", budget.bytes],
     ["kubemq_stomp_max_buffered_bytes", "gauge", "The limit on those bytes", budget.limit],
-    ["kubemq_stomp_backend_up", "gauge", "1 while the back end can take messages", Number(broker.available && options.group?.isActive !== false)],
+    ["kubemq_stomp_backend_up", "gauge", "1 while the back end can take messages", Number(takesMessages(options))],
     ["kubemq_stomp_draining", "gauge", "1 while shutting down", Number(connections.draining)],
     ["kubemq_stomp_dropped_log_lines_total", "counter", "Log lines dropped because nothing read standard output", monitor.log.droppedLines],
     ["kubemq_stomp_build_info", "gauge", "Always 1", [{ labels: { version, runtime, backend: broker.name }, value: 1 }]],

@@ -5,6 +5,10 @@ import type { AdminOptions } from "../options.ts";
 
 const PATIENCE_MS = 2000;
 
+export function takesMessages({ broker, group }: AdminOptions): boolean {
+  return broker.available && group?.isActive !== false;
+}
+
 /** The overview and the metrics matter most when the back end is in trouble, so they never wait long for it. */
 export function totalsOf({ broker, outsideClock, group }: AdminOptions): Promise<BrokerTotals> {
   if (group?.isActive === false) return Promise.resolve(UNKNOWN_TOTALS);

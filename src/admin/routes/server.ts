@@ -1,6 +1,6 @@
 import { isoTime } from "../http/envelope.ts";
 import type { Routes } from "../http/routes.ts";
-import { totalsOf } from "../metrics/totals.ts";
+import { takesMessages, totalsOf } from "../metrics/totals.ts";
 import { allTraffic, trafficByProtocol } from "../metrics/traffic.ts";
 import type { AdminOptions } from "../options.ts";
 import { type Group, Overview, Settings, type Shape } from "../shapes/index.ts";
@@ -33,7 +33,7 @@ export function addServer(routes: Routes, options: AdminOptions): void {
         runtime: options.runtime,
         backend: broker.name,
         lacks: Object.keys(broker.capabilities.lacks),
-        available: broker.available && group?.isActive !== false,
+        available: takesMessages(options),
         group: group ? describeGroup(group) : null,
         draining: connections.draining,
         started_at: isoTime(monitor.startedAt),
