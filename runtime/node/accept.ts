@@ -1,6 +1,6 @@
 import net from "node:net";
 import type { Address, Certificates, ClientCertificate, Listener } from "../../src/access/network/listener.ts";
-import { readProxyHeader } from "../../src/access/network/proxy-header.ts";
+import { readOpening } from "../../src/access/network/proxy-header.ts";
 import type { Admission, Admit, Connection } from "../../src/session/connection.ts";
 import { mismatchIn } from "../../src/session/lifecycle/wrong-port.ts";
 import { listenOn } from "./listen.ts";
@@ -31,10 +31,9 @@ export async function accept(
     const peer = { host: socket.remoteAddress ?? "", port: socket.remotePort ?? 0 };
     const { start, report, isFromProxy } = admitSocket(socket, admit, peer.host);
     try {
-      const opening = isFromProxy ? await readProxyHeader(() => nextChunk(socket)) : undefined;
-      const first = opening?.rest.length ? opening.rest : await nextChunk(socket);
-      if (!first) return void socket.destroy();
-      const remote = opening?.client ?? peer;
+      const opening = await readOpening(socket, isFromProxy);
+      if (!opening) return void socket.destroy();
+      const { client: remote = peer, rest: first } = opening;
       const mismatch = mismatchIn(first, tls ? "tls" : "http");
       if (mismatch) {
         report(mismatch.text, remote);
@@ -50,18 +49,6 @@ export async function accept(
     }
   };
   return { ...(await listenOn(net.createServer(greet), address)), useCertificates: tls?.useCertificates };
-}
-
-/** Reads one chunk, and leaves the socket paused. Resolves to undefined if the socket has closed. */
-function nextChunk(socket: net.Socket): Promise<Uint8Array | undefined> {
-  return new Promise((resolve) => {
-    if (socket.destroyed) return resolve(undefined);
-    const finish = (chunk: unknown): void => {
-      socket.off("data", finish).off("close", finish).pause();
-      resolve(chunk instanceof Uint8Array ? chunk : undefined);
-    };
-    socket.on("data", finish).on("close", finish).resume();
-  });
 }
 
 function admitSocket(socket: net.Socket, admit: Admit, host: string): Omit<Admission, "abandon"> {

@@ -1,4 +1,4 @@
-import { loadFile } from "./files.ts";
+import { type FileSource, loadFile } from "./files.ts";
 import type { Certificates } from "./network/listener.ts";
 import type { Users } from "./passwords/users-file.ts";
 import type { PolicyRule } from "./policy/policy-file.ts";
@@ -22,7 +22,10 @@ const VARIABLES = {
 type AccessFileKey = keyof typeof VARIABLES;
 
 export interface AccessSettings
-  extends Readonly<Partial<Record<Exclude<AccessFileKey, "jwtAudience" | "jwtIssuer" | "jwtEndAtExpiry">, string>>> {
+  extends Readonly<
+    Partial<Record<Exclude<AccessFileKey, "jwtAudience" | "jwtIssuer" | "jwtEndAtExpiry" | "policyFile">, string>>
+  > {
+  readonly policyFile?: FileSource;
   readonly jwtAudience?: string[];
   readonly jwtIssuer?: string[];
   readonly jwtEndAtExpiry?: boolean;

@@ -12,6 +12,8 @@ export interface Credentials {
   readonly passcode?: string | undefined;
   /** The login and passcode before any spaces around them were trimmed. A password can begin or end in a space. */
   readonly padded?: { readonly login: string; readonly password: string };
+  /** CONNECT's `Authorization` header, in which some clients give a JWT. */
+  readonly authorization?: string | undefined;
   readonly certificate?: ClientCertificate | undefined;
   /** The peer's IP address, without its port. */
   readonly address: string;

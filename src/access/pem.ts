@@ -1,3 +1,7 @@
+/** Advice for a certificate or key that is not text. */
+export const TO_PEM =
+  "it must be PEM. Convert a .p12 or .pfx with: openssl pkcs12 -in <file> -nodes -out both.pem, and give that as both the certificate and the key. Convert a .der or .cer with: openssl x509 -inform der -in <file> -out cert.pem";
+
 export interface PemBlock {
   /** Such as "CERTIFICATE". */
   readonly label: string;

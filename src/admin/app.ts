@@ -9,17 +9,19 @@ import { shownNameOf } from "../broker/shown-name.ts";
 import { ProtocolError } from "../profiles/refusals.ts";
 import { inWords, limitedBody } from "./http/bad-input.ts";
 import { type AdminApp, type AdminEnvironment, refuse, STATUS_OF } from "./http/envelope.ts";
-import { bearerToken, loopbackHost, notCrossSite, sameOrigin } from "./http/guard.ts";
+import { loopbackHost, notCrossSite, sameOrigin } from "./http/guard.ts";
+import { identifying } from "./http/operator.ts";
 import { Routes } from "./http/routes.ts";
-import type { AdminArrival, AdminOptions } from "./options.ts";
+import { type AdminArrival, type AdminOptions, needsCredentials } from "./options.ts";
 import { addBackup } from "./routes/backup.ts";
 import { addChannels } from "./routes/channels.ts";
 import { addConnections } from "./routes/connections.ts";
-import { addDashboard } from "./routes/dashboard.ts";
+import { ADD_SLASH_HASH, addDashboard } from "./routes/dashboard.ts";
 import { addHistory } from "./routes/history.ts";
 import { addActions } from "./routes/messages/actions.ts";
 import { addMessages } from "./routes/messages/browse.ts";
 import { addResend } from "./routes/messages/resend.ts";
+import { addSearch } from "./routes/messages/search.ts";
 import { addSending } from "./routes/messages/sending.ts";
 import { addTail } from "./routes/messages/tail.ts";
 import { addTransfer } from "./routes/messages/transfer.ts";
@@ -31,7 +33,7 @@ import { addServer } from "./routes/server.ts";
 import { TailLine } from "./shapes/index.ts";
 
 const IMPORT_PATH = "/api/channels/:pattern/:name/import";
-const STANDBY_PATHS = ["overview", "settings", "audit", "stomp/warnings", "stomp/compatibility", "openapi.json"].map(
+const STANDBY_PATHS = ["overview", "settings", "stomp/warnings", "stomp/compatibility", "openapi.json"].map(
   (name) => `/api/${name}`,
 );
 const ROUTES = [
@@ -41,6 +43,7 @@ const ROUTES = [
   addConnections,
   addChannels,
   addMessages,
+  addSearch,
   addActions,
   addTransfer,
   addTail,
@@ -53,7 +56,7 @@ const ROUTES = [
 
 const HEADERS = {
   "Content-Security-Policy":
-    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
+    `default-src 'none'; script-src 'self' '${ADD_SLASH_HASH}'; style-src 'self'; img-src 'self'; connect-src 'self'; ` +
     "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'",
   "Cross-Origin-Resource-Policy": "same-origin",
   "X-Content-Type-Options": "nosniff",
@@ -92,13 +95,9 @@ function notStandingBy({ group }: AdminOptions): MiddlewareHandler<AdminEnvironm
   };
 }
 
-function isAuthorized({ env }: { readonly env: AdminArrival }): boolean {
-  return env.isAuthorized === true;
-}
-
 /** The order of the calls is the access policy: a guard covers every route that is added after the guard. */
 export function createApp(options: AdminOptions): AdminApp {
-  const { adminToken } = options.settings;
+  const isGuarded = ({ env }: { env: AdminArrival }): boolean => Boolean(env.authorized) || needsCredentials(options);
   const app: AdminApp = new OpenAPIHono<AdminEnvironment>({
     defaultHook(result) {
       if (!result.success) refuse(400, inWords(result.error));
@@ -106,24 +105,29 @@ export function createApp(options: AdminOptions): AdminApp {
   });
   app.use(prepare(options), sameOrigin);
   addProbes(app, options);
-  if (!adminToken) app.use(except(isAuthorized, loopbackHost));
+  app.use(except(isGuarded, loopbackHost));
   addDashboard(app);
-  app.use(notCrossSite);
-  if (adminToken) app.use(except(isAuthorized, bearerToken(adminToken, options)));
+  app.use(notCrossSite, identifying(options));
   app.on(["POST", "DELETE"], "*", except(IMPORT_PATH, limitedBody));
-  app.on("GET", ["/api/channels/*", "/metrics/channels"], backEndIsThere(options));
+  app.on("GET", ["/api/channels/*", "/api/search", "/metrics/channels"], backEndIsThere(options));
   app.use("/api/*", except(STANDBY_PATHS, notStandingBy(options)));
-  const routes = new Routes(app, options.monitor);
+  const routes = new Routes(app, options);
   for (const add of ROUTES) add(routes, options);
 
   // The registry's `register` throws for a schema that was made before `@hono/zod-openapi` loaded, as a shape can be.
   const lineSchema: object = z.toJSONSchema(TailLine, { io: "input" });
   app.openAPIRegistry.registerComponent("schemas", "TailLine", lineSchema);
   app.openAPIRegistry.registerComponent("securitySchemes", "token", { type: "http", scheme: "bearer" });
-  app.doc31("/api/openapi.json", {
-    openapi: "3.1.0",
-    info: { title: "Stompgate management API", version: options.version },
-    security: adminToken ? [{ token: [] }] : [],
+  app.openAPIRegistry.registerComponent("securitySchemes", "login", { type: "http", scheme: "basic" });
+  routes.raw("GET /api/openapi.json", {
+    summary: "This description. Each route's `x-role` is the least role that may use it",
+    role: "monitor",
+    answer: "OpenAPI 3.1",
+    handle({ context }) {
+      const info = { title: "Stompgate management API", version: options.version };
+      const security: Record<string, []>[] = needsCredentials(options) ? [{ token: [] }, { login: [] }] : [];
+      return context.json(app.getOpenAPI31Document({ openapi: "3.1.0", info, security }) as object);
+    },
   });
   app.notFound((context) =>
     failure(context, 404, `There is no ${context.req.method} ${context.req.path}; /api/openapi.json lists the routes`),

@@ -1,4 +1,6 @@
+import type { Login } from "../access/gatekeeper.ts";
 import type { TerminateTls } from "../access/network/listener.ts";
+import type { Access } from "../access/open.ts";
 import type { Broker, ClientBroker } from "../broker/broker.ts";
 import type { Clock } from "../broker/clock.ts";
 import type { ConnectionDirectory } from "../broker/management/connections.ts";
@@ -14,12 +16,13 @@ import type { Setting, Shape } from "./shapes/index.ts";
 export interface AdminArrival {
   /** Absent in an application's own server. */
   readonly exchange?: HttpExchange | undefined;
-  /** The application's own check has passed, which stands in for the token. */
-  readonly isAuthorized?: boolean;
+  /** The application's own check has passed: true gives full control, and a login has the roles that the files give. */
+  readonly authorized?: true | Login | undefined;
 }
 
 /** The server, as the management app sees it. */
 export interface AdminOptions extends Pick<SessionServices, "proxies" | "budget" | "clock" | "version"> {
+  readonly access: Access;
   readonly broker: Broker;
   readonly hosts: {
     readonly definitions: { readonly hosts: ReadonlyMap<string, unknown>; readonly router: Exchanges };
@@ -47,4 +50,9 @@ export interface AdminOptions extends Pick<SessionServices, "proxies" | "budget"
   };
   readonly settingsInForce: Shape<typeof Setting>[];
   readonly runtime: string;
+}
+
+/** If not, whoever reaches the app has full control. */
+export function needsCredentials({ settings, access }: Pick<AdminOptions, "settings" | "access">): boolean {
+  return Boolean(settings.adminToken) || access.givesRoles;
 }

@@ -113,6 +113,16 @@ export interface Send {
    * rest of an event's policy applies to the copies that bound queues collect.
    */
   readonly policy?: QueuePolicy | undefined;
+  /** For a sender that wants to know what became of the message. Only the embedded broker fills it in. */
+  readonly tally?: SendTally | undefined;
+}
+
+/** Complete once the send is confirmed. */
+export interface SendTally {
+  /** How many subscribers, and how many bound queues, an event reached. */
+  subscribers: number;
+  queues: number;
+  isDuplicate: boolean;
 }
 
 /** What the sender of an accepted message must wait for. */
@@ -171,6 +181,7 @@ export interface PacedSubscription extends BrokerSubscription {
 }
 
 export interface Receiver {
+  readonly holder?: ConsumerIdentity | undefined;
   /** The back end has ended the subscription for good. An outage is not reported here: it heals by itself. */
   fail(error: BrokerError): void;
 }
@@ -183,13 +194,13 @@ export interface EventReceiver extends Receiver {
 export interface StoreReceiver extends Receiver {
   /** Asked before each delivery. After a false, nothing comes until `resume`. */
   hasRoom(): boolean;
-  deliver(message: StoredMessage): void;
+  /** Returns false if the receiver passes over the message, as its selector asks. */
+  deliver(message: StoredMessage): unknown;
   /** Called if the start lies beyond the channel's next sequence, so the receiver will miss the messages in between. */
   startsBeyondEnd?(): void;
 }
 
 export interface QueueReceiver extends Receiver {
-  readonly holder?: ConsumerIdentity | undefined;
   /** The receiver settles in the order of delivery, so it may have several messages of one group in flight. */
   readonly settlesInOrder?: boolean | undefined;
   /** The receiver is offered only messages that match this selector, which the caller must have validated. */

@@ -28,6 +28,18 @@ export const DEFAULT_HOST = "/";
 /** Not a queue. Its declaration records the other names that the default host had at the last start. */
 export const DEFAULT_HOST_NAMES = `${OWN_PREFIX}names:default`;
 
+/**
+ * The store channel of operators' actions. No virtual host has this prefix, so no STOMP client can name it and no
+ * host's limit counts it. The colon keeps gRPC clients out too.
+ */
+export const AUDIT_TRAIL = `${HOST_PREFIX}%audit.server:own`;
+/** The same for gateways, which write it over gRPC. */
+export const GATEWAYS_AUDIT_TRAIL = `${HOST_PREFIX}%audit.gateways`;
+
+export function isAuditTrail(channel: string): boolean {
+  return channel === AUDIT_TRAIL || channel === GATEWAYS_AUDIT_TRAIL;
+}
+
 /** The virtual host that a name stands for. `aliases` are the default host's other names. */
 export function hostCalled(name: string, aliases: readonly string[]): string {
   return aliases.includes(name) ? DEFAULT_HOST : name;

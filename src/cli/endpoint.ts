@@ -2,6 +2,8 @@ import { readFileSync } from "node:fs";
 import { isIP } from "node:net";
 import type { ConnectionOptions } from "node:tls";
 import type { Command } from "commander";
+import { causeOf, decodeText } from "../access/files.ts";
+import { TO_PEM } from "../access/pem.ts";
 
 export interface TlsFlags {
   readonly caFile?: string;
@@ -47,12 +49,11 @@ export function endpointOf(
   const host = url.hostname.replace(/^\[|\]$/g, "");
   const path = url.pathname.replace(/\/+$/, "");
   const port = Number(url.port || (path && portWithPath) || defaultPort);
-  const read = (file: string | undefined): string | undefined => file && readFileSync(file, "utf8");
   if (!secure && (caFile || certFile)) throw new Error(`a certificate was given, but ${option} does not ask for TLS`);
   const tls = {
-    ca: read(caFile),
-    cert: read(certFile),
-    key: read(keyFile),
+    ca: readPem(caFile),
+    cert: readPem(certFile),
+    key: readPem(keyFile),
     servername: isIP(host) ? undefined : host,
   };
   return {
@@ -63,6 +64,14 @@ export function endpointOf(
     user: [url.username, url.password],
     tls: secure ? tls : undefined,
   };
+}
+
+function readPem(file: string | undefined): string | undefined {
+  try {
+    return file && decodeText(readFileSync(file), TO_PEM);
+  } catch (cause) {
+    throw new Error(`cannot read ${file}: ${causeOf(cause)}`, { cause });
+  }
 }
 
 /** No connection was made, so the server has not had the request. */

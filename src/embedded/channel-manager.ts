@@ -116,6 +116,7 @@ export class EmbeddedChannels implements ChannelManager {
       throw new BrokerError("unsupported", "A store's messages can only be discarded.");
     const sequences = named && [...new Set(named)].sort((a, b) => a - b);
     const result = { count: 0, held: 0, skipped: 0 };
+    let behindGroup = 0;
     let last: TaskResult = {};
     while (!last.finished) {
       const { after = 0, through = bound } = last.acted ?? {};
@@ -124,9 +125,11 @@ export class EmbeddedChannels implements ChannelManager {
         return { kind: "act", pattern, channel, action, sequences, after, through, puts };
       });
       for (const figure of ["count", "held", "skipped"] as const) result[figure] += last.acted?.[figure] ?? 0;
+      behindGroup += last.acted?.behindGroup ?? 0;
     }
     this.#broker.declarations.lookedUp.clear();
-    return sequences ? { ...result, skipped: sequences.length - result.count - result.held } : result;
+    if (sequences) result.skipped = sequences.length - result.count - result.held;
+    return behindGroup > 0 ? { ...result, behindGroup } : result;
   }
 
   async setPaused(channel: string, isPaused: boolean): Promise<void> {

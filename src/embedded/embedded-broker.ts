@@ -217,6 +217,8 @@ export class EmbeddedBroker implements HostBroker {
     { timestamp, grown, lengths, hostBytes, expired, deadLettered, overflowed, dueAt }: CommitResult,
   ): void {
     for (const target of targets) {
+      for (const { sequence, message } of target.puts)
+        if (sequence > 0) this.activity.countSent(target.pattern, message);
       if (target.pattern === "store") this.store.appended(target, timestamp);
       // A queue is not among the `grown` if its own consumers have claimed the new messages.
       else this.#wildcards.grew(target.channel);

@@ -3,7 +3,7 @@
 
 import { hash } from "node:crypto";
 import { type EventReceiver, type InFlight, type LeaseVerdict, putBack, type Send } from "../broker/broker.ts";
-import { hostPrefixOf, isTemporaryHere, localNameOf } from "../broker/channel.ts";
+import { AUDIT_TRAIL, hostPrefixOf, isTemporaryHere, localNameOf } from "../broker/channel.ts";
 import { BrokerError } from "../broker/errors.ts";
 import { type Message, type QueuePolicy, sizeOf } from "../broker/message.ts";
 import { BoundedMap } from "../broker/primitives/bounded-map.ts";
@@ -168,6 +168,7 @@ export class Intake {
       const key = hash("sha256", `${each.message.channel} ${each.policy?.eventId}`, "base64");
       const first = this.#eventIds.get(key);
       if (first) firsts.push(first);
+      if (first && each.tally) each.tally.isDuplicate = true;
       if (first || keys.has(key)) return [];
       keys.add(key);
       return [{ ...each, policy: { ...each.policy, eventId: undefined } }];
@@ -192,7 +193,7 @@ export class Intake {
   #routed(send: Send): RoutedSend {
     const { router, declarations } = this.#broker;
     const route = isLiveEvent(send) && router.route(send.message.channel, send.message.tags, declarations.isHeard);
-    return route ? { pattern: "events", message: send.message, policy: send.policy, route } : send;
+    return route ? { pattern: "events", message: send.message, policy: send.policy, tally: send.tally, route } : send;
   }
 
   #audienceOf({ message, route }: RoutedSend): number {
@@ -204,9 +205,9 @@ export class Intake {
 
   /** The puts that a send needs, if any. Throws if the message can be refused without asking the disk. */
   #putsFor(send: RoutedSend, wasAccepted = false): readonly NewPut[] {
-    const { pattern, message, policy = NO_POLICY } = send;
+    const { pattern, message, policy = NO_POLICY, tally } = send;
     const { settings, declarations, counters } = this.#broker;
-    const { storeMaxBytes } = settings;
+    const storeMaxBytes = settings.storeMaxBytes && message.channel !== AUDIT_TRAIL ? settings.storeMaxBytes : 0;
     if (pattern === "store" && storeMaxBytes && message.body.length > storeMaxBytes && !wasAccepted)
       throw new BrokerError("too large", `The body is over STOMPGATE_STORE_MAX_BYTES, which is ${storeMaxBytes}.`);
     if (pattern !== "queues" && policy.deliverAt !== undefined) {
@@ -223,7 +224,7 @@ export class Intake {
     declarations.noteNamed(message.channel);
     const asked = policy.death ? asDeadLetter(policy, policy.death) : policy;
     return this.#admit([
-      { pattern, message, policy: this.#policyIn(message.channel, asked), sharing: RecordSharing.none },
+      { pattern, message, policy: this.#policyIn(message.channel, asked), sharing: RecordSharing.none, tally },
     ]);
   }
 
@@ -248,6 +249,7 @@ export class Intake {
   #copiesOf(send: RoutedSend, asked: QueuePolicy): readonly NewPut[] {
     const queues = this.#queuesFor(send);
     if (queues.length === 0) return NO_PUTS;
+    if (send.tally) send.tally.queues = queues.length;
     const { metadata, tags, body, id, clientId, isText } = send.message;
     const death: StoredDeath | undefined = send.message.death;
     const topic = localNameOf(send.message.channel);
@@ -272,7 +274,8 @@ export class Intake {
     // Closing a connection does not free the messages that it sent, so backpressure on each connection is not enough.
     if (committer.unwrittenBytes > settings.maxBufferedBytes)
       throw new BrokerError("unavailable", "The server's disk has fallen too far behind. Send it again later.");
-    for (const { pattern, message } of puts) activity.countSent(pattern, message);
+    // A channel is in use from now on, but a message counts as sent only once a commit has taken it.
+    for (const { pattern, message } of puts) activity.of(pattern, message.channel);
     return puts;
   }
 
@@ -310,7 +313,7 @@ export class Intake {
     return (this.hostBytes.get(hostPrefixOf(channel)) ?? maxBytes) + bytes > maxBytes;
   }
 
-  #fanOut({ message: event, route }: RoutedSend, isKept: boolean): void {
+  #fanOut({ message: event, route, tally }: RoutedSend, isKept: boolean): void {
     const { activity, events, unroutable } = this.#broker;
     const seen = activity.countSent("events", event);
     let taken = route ? 0 : events.deliver(event, offerEvent);
@@ -321,6 +324,7 @@ export class Intake {
           offerEvent,
         );
     seen.delivered += taken;
+    if (tally) tally.subscribers = taken;
     if (taken === 0 && !isKept) unroutable.count(event.channel);
   }
 

@@ -4,7 +4,7 @@ import { isLoopback } from "../access/network/origins.ts";
 
 /** The second argument of a fetch handler, as each runtime's HTTP server makes it. */
 interface FetchEnvironment {
-  readonly incoming?: { readonly socket: Socket };
+  readonly incoming?: { readonly socket: Socket; readonly url?: string };
   readonly remoteAddr?: { readonly hostname?: string; readonly port?: number };
   /** Where Bun listens. */
   readonly address?: { readonly address?: string };
@@ -20,4 +20,9 @@ export function peerOf(request: Request, environment: unknown): Address | undefi
   const anyone = isLoopback(given.address?.address ?? "") ? given.address?.address : "unknown";
   const host = incoming?.socket.remoteAddress ?? remoteAddr?.hostname ?? (asked === null ? anyone : asked?.address);
   return host ? { host, port: incoming?.socket.remotePort ?? remoteAddr?.port ?? asked?.port ?? 0 } : undefined;
+}
+
+/** The path as it was before mounting took its prefix off. Only `node:http` tells. */
+export function pathSentIn(environment: unknown): string | undefined {
+  return (environment as FetchEnvironment | undefined)?.incoming?.url?.split("?")[0];
 }

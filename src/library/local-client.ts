@@ -3,6 +3,7 @@ import { FrameDecoder } from "../codec/decoder.ts";
 import { encodeFrame } from "../codec/encoder.ts";
 import { type Command, type Frame, NO_BODY } from "../codec/frame.ts";
 import { CLIENT_LIMITS } from "../codec/parser/parser.ts";
+import type { Refusal } from "../profiles/refusals.ts";
 import type { ConnectionSlot } from "../session/lifecycle/connection-slot.ts";
 import type { Sessions } from "../session/sessions.ts";
 import { StreamConnection } from "./stream-connection.ts";
@@ -10,13 +11,15 @@ import { StreamConnection } from "./stream-connection.ts";
 export type Body = string | Uint8Array;
 export type HeaderValues = Readonly<Record<string, string | number | boolean | undefined>>;
 
+/** The `message` of an ERROR frame, or why a command or query has failed. */
+export type StompRefusal = Refusal | "timeout" | "request failed";
+
 /** What an ERROR frame would have said. */
 export class StompError extends Error {
   override readonly name = "StompError";
-  /** The frame's `message`, such as "queue full". */
-  readonly refusal: string;
+  readonly refusal: StompRefusal;
 
-  constructor(refusal: string, detail: string) {
+  constructor(refusal: StompRefusal, detail: string) {
     super(`${refusal}: ${detail}`);
     this.refusal = refusal;
   }
@@ -106,7 +109,7 @@ export class LocalClient {
   }
 
   #noteError({ headers, body }: Frame): void {
-    this.#error = new StompError(headers.get("message") ?? "", textOf(body).trim());
+    this.#error = new StompError(headers.get("message") as Refusal, textOf(body).trim());
     this.refusedReceipt = headers.get("receipt-id");
     this.#unsent.length = this.#nextUnsent = 0;
     this.close();

@@ -1,18 +1,16 @@
+/// <reference lib="esnext.disposable" preserve="true" />
 import type { Claims } from "../access/claims.ts";
 import type { Principal } from "../access/gatekeeper.ts";
 import { parseAddress } from "../access/network/addresses.ts";
 import { ENVELOPE_BYTES } from "../kubemq/client/wire.ts";
 import { launch, type Server } from "../server/launch.ts";
 import type { Runtime } from "../server/runtime.ts";
-import { parseSettings, type SettingsInput } from "../server/settings.ts";
 import type { Body, HeaderValues } from "./local-client.ts";
-import { type AdminAccess, mountedAdmin } from "./mounted-admin.ts";
+import { mountedAdmin } from "./mounted-admin.ts";
+import { type ServerOptions, settingsOf } from "./options.ts";
 import { Publisher } from "./publisher.ts";
 import { StreamConnection, type StreamPair } from "./stream-connection.ts";
 import { type LocalSubscription, type MessageHandler, type ReceivedMessage, request, subscribe } from "./subscribe.ts";
-
-/** Any setting but a group's, by its flag's name in camel case: `--max-deliveries` is `maxDeliveries`. */
-export type ServerOptions = Omit<SettingsInput, "postgresUrl" | "postgresSchema" | "leaseSeconds"> & AdminAccess;
 
 /** Someone whom the application has logged in. */
 export interface User {
@@ -26,7 +24,12 @@ export interface AcceptOptions extends Partial<User> {
   readonly address?: string | undefined;
 }
 
-export interface EmbeddedServer {
+export interface EmbeddedServer extends AsyncDisposable {
+  /** Such as `tcp://localhost:40123`, as `KUBEMQ_STOMP_URL` takes it. There is none if `port` is off. */
+  readonly url?: string;
+  readonly port?: number;
+  /** Such as `ws://localhost:40124`. There is none unless `wsPort` is given. */
+  readonly wsUrl?: string;
   /** The ports that the options opened, other than that of plain STOMP. */
   readonly ports: { readonly tls?: number; readonly ws?: number; readonly grpc?: number; readonly admin?: number };
   /** Serves one STOMP connection, and resolves when it has ended. With an `identity`, CONNECT needs no login. */
@@ -39,7 +42,7 @@ export interface EmbeddedServer {
   subscribe(destination: string, handler: MessageHandler, headers?: HeaderValues): Promise<LocalSubscription>;
   /** Sends a command or query. Rejects if it fails or times out. */
   request(destination: string, body: Body, headers?: HeaderValues): Promise<ReceivedMessage>;
-  /** The dashboard, API, metrics and probes, as a fetch handler. It needs `adminToken` or `authorizeAdmin`. */
+  /** The dashboard, API, metrics and probes, as a fetch handler. It needs roles, `adminToken` or `authorizeAdmin`. */
   readonly admin: (request: Request, environment?: unknown) => Promise<Response>;
   /** Resolves if the storage is lost for good. The server can then only be closed. */
   readonly lost: Promise<Error>;
@@ -51,43 +54,25 @@ export interface EmbeddedServer {
 
 /** A server that has its STOMP port open. */
 export interface RunningServer extends EmbeddedServer {
-  /** Such as `tcp://localhost:40123`, as `KUBEMQ_STOMP_URL` takes it. */
   readonly url: string;
   readonly port: number;
 }
 
-const EMBEDDED_DEFAULTS: ServerOptions = {
-  dataDir: ":memory:",
-  logLevel: "silent",
-  port: 0,
-  tlsPort: 0,
-  wsPort: "off",
-  grpcPort: "off",
-  adminPort: "off",
-};
-
 /** The whole server behind each `EmbeddedServer`. Our own adapters need it, but applications must not depend on it. */
 const insides = new WeakMap<EmbeddedServer, Server>();
 
-export async function startOn(
-  runtime: Runtime,
-  { authorizeAdmin, ...options }: ServerOptions,
-): Promise<EmbeddedServer> {
-  if (authorizeAdmin !== undefined && typeof authorizeAdmin !== "function")
-    throw new TypeError("authorizeAdmin must be a function that takes a Request and returns true to allow it");
-  const given = Object.entries(options).filter(([, value]) => value !== undefined);
-  if (given.some(([key]) => key === "postgresUrl"))
-    throw new TypeError("postgresUrl is for the stompgate command, since an embedded server cannot stand by");
-  const settings = parseSettings({ ...EMBEDDED_DEFAULTS, ...Object.fromEntries(given) });
-  const server = await launch(settings, { runtime });
+export async function startOn(runtime: Runtime, options: ServerOptions): Promise<EmbeddedServer> {
+  const settings = settingsOf(options);
+  const server = await launch(settings, { runtime, logger: options.logger });
   const backEndLimit = settings.kubemqAddress ? settings.kubemqMaxMessageBytes - 2 * ENVELOPE_BYTES : Infinity;
   const maxAnswerBytes = Math.min(settings.maxBodySize, backEndLimit);
   const { sessions, lost, reload, close } = server;
   const { stomp: port, ...ports } = server.ports;
   const publisher = new Publisher(sessions);
-  const admin = mountedAdmin(server.admin, { authorizeAdmin, adminToken: settings.adminToken });
+  const admin = mountedAdmin(server, options);
   const embedded: EmbeddedServer = {
     ...(port !== undefined && { url: server.urls.stomp, port }),
+    ...(ports.ws !== undefined && { wsUrl: server.urls.ws }),
     ports,
     async accept(streams, { address = "", identity, claims } = {}) {
       const principal = identity === undefined ? undefined : beginLogin(server)({ identity, claims });
@@ -108,6 +93,7 @@ export async function startOn(
     lost,
     reload,
     close,
+    [Symbol.asyncDispose]: close,
   };
   insides.set(embedded, server);
   return embedded;

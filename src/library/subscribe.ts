@@ -19,7 +19,7 @@ export interface ReceivedMessage {
 /** For a command or query, what it returns is the answer's body, if that is text or bytes. */
 export type MessageHandler = (message: ReceivedMessage) => unknown;
 
-export interface LocalSubscription {
+export interface LocalSubscription extends Disposable {
   /** Takes no more messages. A queue's that is already on its way is still handled. */
   unsubscribe(): void;
   /** Resolves once it has ended: with the reason, unless that was `unsubscribe`. */
@@ -89,13 +89,11 @@ export async function subscribe(
   client.write(opening);
   void client.ended.then(live.reject);
   await live.promise;
-  return {
-    closed: client.ended,
-    unsubscribe() {
-      if (!isLeaving) client.write(DRAIN);
-      isLeaving = true;
-    },
+  const unsubscribe = (): void => {
+    if (!isLeaving) client.write(DRAIN);
+    isLeaving = true;
   };
+  return { closed: client.ended, unsubscribe, [Symbol.dispose]: unsubscribe };
 }
 
 export async function request(

@@ -27,6 +27,7 @@ export interface ConnectCommand {
   readonly passcode: string | undefined;
   /** The same two with the spaces around them, which STOMP 1.0 lets a server drop. */
   readonly padded: { readonly login: string; readonly password: string };
+  readonly authorization: string | undefined;
   /** The client's own name for itself, or "". */
   readonly givenId: string;
   /** The `host` header, or "". */

@@ -51,7 +51,7 @@ export function viewOf(broker: ClientBroker & Partial<HostView>, prefix: string)
       ...prefixing(channels, 1, "act", "create", "delete"),
       browse: async (pattern, channel, query) => (await channels.browse(pattern, prefix + channel, query)).map(outward),
       async list({ name, ...query }) {
-        const found = await channels.list({ ...query, host: prefix, name: name && prefix + name });
+        const found = await channels.list({ ...query, hosts: [prefix], name: name && prefix + name });
         const local = found.channels.map((each) => ({ ...each, name: each.name.slice(prefix.length) }));
         // A search also finds its text in the prefix.
         return { ...found, channels: local.filter((each) => each.name.includes(query.search ?? "")) };
@@ -69,11 +69,13 @@ export function viewOf(broker: ClientBroker & Partial<HostView>, prefix: string)
     subscribeToQueue: (channel, receiver) => broker.subscribeToQueue(prefix + channel, queueReceiver(receiver)),
     subscribeToEvents: (channel, group, receiver) =>
       broker.subscribeToEvents(prefix + channel, group, {
+        holder: receiver.holder,
         deliver: (message) => receiver.deliver(outwardEvent(message)),
         fail: (error) => receiver.fail(error),
       }),
     subscribeToStore: (channel, group, start, receiver) =>
       broker.subscribeToStore(prefix + channel, group, start, {
+        holder: receiver.holder,
         hasRoom: () => receiver.hasRoom(),
         deliver: (message) => receiver.deliver(outward(message)),
         startsBeyondEnd: () => receiver.startsBeyondEnd?.(),
@@ -81,6 +83,7 @@ export function viewOf(broker: ClientBroker & Partial<HostView>, prefix: string)
       }),
     subscribeToRequests: (pattern, channel, group, receiver) =>
       broker.subscribeToRequests(pattern, prefix + channel, group, {
+        holder: receiver.holder,
         deliver: (request, replyTo) => receiver.deliver(outward(request), replyTo),
         fail: (error) => receiver.fail(error),
       }),

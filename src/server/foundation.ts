@@ -2,16 +2,23 @@ import { TrustedProxies } from "../access/network/addresses.ts";
 import { type Access, openAccess } from "../access/open.ts";
 import { EVERYTHING } from "../broker/capabilities.ts";
 import { type Clock, systemClock } from "../broker/clock.ts";
+import { pause } from "../broker/primitives/timers.ts";
 import type { QueueRule } from "../broker/queues/rules.ts";
 import type { Storage } from "../embedded/storage/storage.ts";
 import { GATEWAY_CAPABILITIES } from "../kubemq/client/capabilities.ts";
+import type { ApplicationLogger } from "../telemetry/logger.ts";
 import { Monitor } from "../telemetry/monitor.ts";
+import type { SpanExport } from "../telemetry/otlp.ts";
 import { type Definitions, readDefinitions } from "./definitions/read.ts";
 import { DescriptorWatch } from "./descriptor-watch.ts";
 import { Listeners } from "./listeners.ts";
 import { readQueuesFile } from "./queues-file.ts";
 import type { Runtime } from "./runtime.ts";
 import type { Settings } from "./settings.ts";
+import { VERSION } from "./version.ts";
+
+/** How long a stop waits for a collector to take the last spans. */
+const LAST_SPANS_MS = 5000;
 
 export interface LaunchOptions {
   readonly runtime: Runtime;
@@ -25,6 +32,9 @@ export interface LaunchOptions {
   readonly storage?: Storage;
   /** Takes each log line, without its line end, in place of standard output. */
   readonly writeLog?: (line: string) => void;
+  readonly logger?: ApplicationLogger | undefined;
+  /** Whether to export spans, as the OTEL_ variables say. */
+  readonly traces?: boolean;
 }
 
 /** What the operator's files say about queues and routing. */
@@ -43,12 +53,14 @@ export interface Foundation extends LaunchOptions, Declared {
   readonly proxies: TrustedProxies;
   readonly listeners: Listeners;
   readonly descriptors: DescriptorWatch;
+  readonly spans: SpanExport | undefined;
 }
 
 export async function openFoundation(settings: Settings, options: LaunchOptions): Promise<Foundation> {
-  const { clock = systemClock, outsideClock = clock } = options;
-  const monitor = new Monitor({ level: settings.logLevel, format: settings.logFormat, write: options.writeLog, clock });
+  const { clock = systemClock, outsideClock = clock, writeLog: write, logger } = options;
+  const monitor = new Monitor({ level: settings.logLevel, format: settings.logFormat, write, logger, clock });
   const declared = await readDeclared(settings, monitor);
+  const otlp = options.traces ? await import("../telemetry/otlp.ts") : undefined;
   return {
     ...options,
     ...declared,
@@ -59,15 +71,18 @@ export async function openFoundation(settings: Settings, options: LaunchOptions)
     proxies: new TrustedProxies(settings.trustedProxies),
     listeners: new Listeners(settings),
     descriptors: new DescriptorWatch(outsideClock, monitor.log),
+    spans: await otlp?.exportSpans(VERSION, monitor.log, outsideClock),
     access: await openAccess(settings, clock, monitor.log, declared.definitions.users),
   };
 }
 
 /** The admin port closes last, so that probes get "not ready" for as long as the server is stopping. */
-export async function closeFoundation({ listeners, descriptors, access, monitor }: Foundation): Promise<void> {
+export async function closeFoundation(foundation: Foundation): Promise<void> {
+  const { listeners, descriptors, access, monitor, spans, outsideClock } = foundation;
   await listeners.close("admin");
   descriptors.stop();
   access.close();
+  if (spans) await pause(outsideClock, LAST_SPANS_MS, spans.close());
   await monitor.flush();
 }
 

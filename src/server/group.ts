@@ -9,11 +9,10 @@ import { IN_MEMORY } from "../embedded/storage/file/data-folder.ts";
 import type { Admit, Connection } from "../session/connection.ts";
 import { type BackEnd, openBackEnd } from "./back-end.ts";
 import { makeServices, openClientPorts, stopServing } from "./client-services.ts";
-import { closeFoundation, type Declared, type Foundation, openFoundation } from "./foundation.ts";
+import { closeFoundation, type Declared, type Foundation, type LaunchOptions, openFoundation } from "./foundation.ts";
 import { checkHostNames } from "./host-names.ts";
 import { refuseOpenDoor, reloader, type Server, useDeclared } from "./launch.ts";
 import { type Management, makeManagement, openAdminPort } from "./management.ts";
-import type { Runtime } from "./runtime.ts";
 import type { Settings } from "./settings.ts";
 import { VERSION } from "./version.ts";
 
@@ -26,10 +25,10 @@ export type Running = Pick<Server, "monitor" | "lost" | "reload" | "close">;
 export type Announce = (state: "ready" | "standing by", server: Foundation) => void;
 
 /** Resolves once the server stands by. `lost` resolves if the group refuses it. */
-export async function joinGroup(settings: Settings, runtime: Runtime, announce: Announce): Promise<Running> {
+export async function joinGroup(settings: Settings, options: LaunchOptions, announce: Announce): Promise<Running> {
   await requireSessions();
   const clock = new GroupClock();
-  const foundation = await openFoundation(settings, { runtime, clock });
+  const foundation = await openFoundation(settings, { ...options, clock });
   const { monitor, access, descriptors } = foundation;
   const presence = new Presence(settings as MemberSettings, VERSION, clock, monitor.log);
   const member = new Member(presence);
@@ -106,6 +105,7 @@ export async function joinGroup(settings: Settings, runtime: Runtime, announce: 
     lost: lost.promise,
     reload: reloader(foundation, (fresh) => {
       declared = fresh;
+      useDeclared(standby, fresh);
       if (parts) useDeclared(parts, fresh);
     }),
     async close() {

@@ -31,7 +31,7 @@ export async function checkHostNames(
 
   const before = broker.declarations.of(DEFAULT_HOST_NAMES)?.aliases ?? [];
   const parted = before.find((name) => hosts.has(name) && name !== DEFAULT_HOST);
-  if (parted !== undefined && (await hostsWithMessages({ host: prefixOfHost(DEFAULT_HOST) })).size > 0)
+  if (parted !== undefined && (await hostsWithMessages({ hosts: [prefixOfHost(DEFAULT_HOST)] })).size > 0)
     throw new Error(
       `${JSON.stringify(parted)} was a name for the default host, and is now a virtual host of its own, which would hide the default host's messages from its clients. Put it back in STOMPGATE_DEFAULT_VHOST. If none of them is theirs, start once with the name neither there nor in the definitions`,
     );

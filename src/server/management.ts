@@ -1,10 +1,11 @@
+import type { InlineFile } from "../access/files.ts";
 import { isLoopback } from "../access/network/origins.ts";
 import { type AdminHandler, adminHandler } from "../admin/handler.ts";
 import { ServerHistory } from "../admin/history/history.ts";
 import { listenAdmin } from "../admin/http/listen.ts";
-import type { AdminOptions } from "../admin/options.ts";
+import { type AdminOptions, needsCredentials } from "../admin/options.ts";
 import type { ClientServices } from "./client-services.ts";
-import { SETTINGS, type Settings } from "./settings.ts";
+import { parseSettings, SETTINGS, type Settings } from "./settings.ts";
 import { VERSION } from "./version.ts";
 
 export interface Management extends ClientServices {
@@ -35,15 +36,22 @@ export function makeManagement(services: ClientServices, group?: AdminOptions["g
 export async function openAdminPort(management: Management): Promise<void> {
   const { settings, listeners, admin, adminOptions } = management;
   const { certificates } = management.access;
-  // With no token, whoever reaches the port has full control, so the port stays on loopback.
-  const host = settings.adminToken || isLoopback(settings.host) ? settings.host : "localhost";
+  // With no token and no roles, whoever reaches the port has full control, so the port stays on loopback.
+  const host = needsCredentials(adminOptions) || isLoopback(settings.host) ? settings.host : "localhost";
   const scheme = certificates ? "https" : "http";
   await listeners.open("admin", scheme, (address) => listenAdmin(address, certificates, admin, adminOptions), host);
 }
 
 function settingsInForce(settings: Settings): AdminOptions["settingsInForce"] {
-  return SETTINGS.map(({ key, variable, flag, about, secret, fallback }) => {
-    const value = secret && settings[key] !== undefined ? "(hidden)" : settings[key];
-    return { variable, flag, about, value: value ?? null, is_default: String(settings[key]) === String(fallback) };
+  // A default is what the setting would be if only the profile had been chosen.
+  const defaults = { ...parseSettings({ profile: settings.profile }), profile: "kubemq" };
+  return SETTINGS.map(({ key, variable, flag, about, secret }) => {
+    const given = settings[key] ?? null;
+    const value = secret && given !== null ? "(hidden)" : isInline(given) ? `(the option ${given.option})` : given;
+    return { variable, flag, about, value, is_default: String(settings[key]) === String(defaults[key]) };
   });
+}
+
+function isInline(value: unknown): value is InlineFile {
+  return typeof value === "object" && value !== null && "content" in value;
 }

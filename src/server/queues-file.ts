@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { loadFile } from "../access/files.ts";
+import { type FileSource, loadFile } from "../access/files.ts";
 import { type Capabilities, requireRule } from "../broker/capabilities.ts";
 import { channelProblem, DURABLE_PREFIX, HOST_PREFIX, hostCalled, isOwn, prefixOfHost } from "../broker/channel.ts";
 import { holdsDeadLetters } from "../broker/queues/dead-letters.ts";
@@ -48,9 +48,16 @@ const FIELDS: {
   dedupWindowMs: wholeNumber(1, YEAR_MS),
 };
 
+/** A rule as it is written. */
+export type QueueRuleInput = Partial<Pick<QueueSettings, keyof typeof FIELDS>> & {
+  queue: string;
+  vhost?: string;
+  deadLetterQueue?: string;
+};
+
 /** The rules in the file, if there is one. The error names the file, the rule and the cause. */
 export async function readQueuesFile(
-  path: string | undefined,
+  path: FileSource | undefined,
   capabilities: Capabilities,
   aliases: readonly string[] = [],
 ): Promise<QueueRule[]> {

@@ -1,4 +1,5 @@
 import { z } from "zod";
+import type { FileSource } from "../access/files.ts";
 import { isLoopback } from "../access/network/origins.ts";
 import { PROFILE_NAMES, type ProfileSettings, SWITCHES } from "../profiles/settings.ts";
 import { DEFINITIONS } from "../profiles/tables.ts";
@@ -109,7 +110,7 @@ const keySetUrl = {
   accepts: "an https URL, or an http one on loopback, with no login in it",
 };
 // biome-ignore format: reads as a table
-const jwtAlgorithm = oneOf("HS256", "HS384", "HS512", "RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "ES512", "EdDSA");
+const jwtAlgorithm = oneOf("HS256", "HS384", "HS512", "RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "ES512", "EdDSA", "Ed25519");
 
 function setting<T extends z.ZodType>(
   variable: string,
@@ -197,25 +198,28 @@ const schema = z.strictObject({
   jwtKeyFile: optional("STOMPGATE_JWT_KEY_FILE", path, "The secret, or the PEM public keys, that check tokens"),
   jwksUrl: optional("STOMPGATE_JWKS_URL", keySetUrl, "An identity provider's key set, which checks tokens; it needs an audience and an issuer"),
   jwtAlgorithm: optional("STOMPGATE_JWT_ALGORITHM", jwtAlgorithm, "The one algorithm that tokens may use"),
-  jwtAudience: optional("STOMPGATE_JWT_AUDIENCE", names, "What a token's aud must hold"),
+  jwtAudience: optional("STOMPGATE_JWT_AUDIENCE", names, "What a token's aud must hold, or its client_id if it has no aud"),
   jwtIssuer: optional("STOMPGATE_JWT_ISSUER", names, "What a token's iss must be"),
   jwtIdentityClaim: optional("STOMPGATE_JWT_IDENTITY_CLAIM", text, "The claim that is the identity, in place of ClientID or sub"),
   jwtClockSkewSeconds: setting("STOMPGATE_JWT_CLOCK_SKEW_SECONDS", wholeNumber(0, 600), 5, "How far the issuer's clock may be from ours"),
   jwtEndAtExpiry: optional("STOMPGATE_JWT_END_AT_EXPIRY", onOff, "End a connection when its token expires; unset, only a key set's tokens do"),
-  policyFile: optional("STOMPGATE_POLICY_FILE", path, "Who may read and write which channels"),
+  policyFile: optional("STOMPGATE_POLICY_FILE", path, "Who may read and write which channels, and who may manage the server"),
   stampUser: setting("STOMPGATE_STAMP_USER", onOff, false, "Give every message its sender's identity, as stompgate-user"),
   trustedProxies: setting("STOMPGATE_TRUSTED_PROXIES", ipRanges, [], "Proxies whose X-Forwarded-For or PROXY protocol header is believed"),
   allowAnonymous: setting("STOMPGATE_ALLOW_ANONYMOUS", onOff, false, "Listen beyond loopback although no login is set up"),
   wsOrigins: setting("STOMPGATE_WS_ORIGINS", origins, [], "Web pages, besides those on loopback, that may open a WebSocket"),
-  adminToken: optional("STOMPGATE_ADMIN_TOKEN", text, "The management app's bearer token; without one the app stays on loopback", true),
+  adminToken: optional("STOMPGATE_ADMIN_TOKEN", text, "A bearer token that gives full control of the management app; without it or roles, the app stays on loopback", true),
 
   logLevel: setting("STOMPGATE_LOG_LEVEL", oneOf(...LOG_LEVELS), "info", "The least that is logged"),
   logFormat: setting("STOMPGATE_LOG_FORMAT", oneOf("auto", "text", "json"), "auto", "auto is text at a terminal and JSON elsewhere"),
 });
 
-type ParsedSettings = z.output<typeof schema>;
-export type Settings = Omit<ParsedSettings, keyof ProfileSettings> &
-  ProfileSettings & { readonly countsWaitingEvents: boolean };
+export type ParsedSettings = z.output<typeof schema>;
+/** The files in whose place an application can give an object. */
+type FileSources = Partial<Record<"policyFile" | "queuesFile" | "definitionsFile", FileSource>>;
+export type Settings = Omit<ParsedSettings, keyof ProfileSettings | keyof FileSources> &
+  ProfileSettings &
+  FileSources & { readonly countsWaitingEvents: boolean };
 export type SettingsInput = z.input<typeof schema>;
 
 export interface Setting extends SettingInfo {

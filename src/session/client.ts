@@ -7,7 +7,6 @@ import type { Version } from "../codec/dialect.ts";
 import { quote } from "../codec/frame.ts";
 import type { Destination } from "../profiles/names/destination.ts";
 import { ProtocolError } from "../profiles/refusals.ts";
-import type { Monitor } from "../telemetry/monitor.ts";
 import type { Operation } from "../telemetry/telemetry.ts";
 import type { SessionServices } from "./services.ts";
 
@@ -15,14 +14,11 @@ const asSent = (tags: Tags): Tags => tags;
 
 /** The client of a STOMP connection, from its handshake on. */
 export class ConnectedClient extends AdmittedClient {
-  /** The `client-id` of its CONNECT, or "". */
-  readonly givenId: string;
   readonly version: Version;
   /** Who it logged in as, or "". */
   readonly identity: string;
   /** Adds `stompgate-user` to the tags of a message from this client, if the server is set to. */
   readonly stamped: (tags: Tags) => Tags;
-  readonly #telemetry: Monitor;
 
   constructor(
     names: ClientNames & { givenId: string },
@@ -34,7 +30,6 @@ export class ConnectedClient extends AdmittedClient {
     this.givenId = names.givenId;
     this.version = version;
     this.identity = principal.identity;
-    this.#telemetry = telemetry;
     // A stamper also searches for forged look-alikes of `stompgate-user`, which would slow every event. So with
     // stamping off no stamper runs, and `tagsOf` drops only a header of exactly that name.
     this.stamped = settings.stampUser ? stamperFor(principal.identity) : asSent;
@@ -62,8 +57,7 @@ export class ConnectedClient extends AdmittedClient {
     }
   }
 
-  countError(operation: Operation, { refusal, message }: ProtocolError): void {
-    this.#telemetry.counters.operations[operation].error++;
+  auditError(operation: Operation, { refusal, message }: ProtocolError): void {
     if (operation !== "send" && operation !== "subscribe") return;
     this.audit(operation === "send" ? "publish.error" : "subscription.error", { error: refusal, detail: message });
   }

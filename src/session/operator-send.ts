@@ -2,7 +2,7 @@
 // same as a STOMP client's.
 import { UNRESTRICTED } from "../access/policy/policy.ts";
 import type { Send } from "../broker/broker.ts";
-import { isOwn } from "../broker/channel.ts";
+import { HOST_PREFIX, isOwn } from "../broker/channel.ts";
 import type { Message, Pattern } from "../broker/message.ts";
 import { encodeFrame } from "../codec/encoder.ts";
 import { NO_BODY } from "../codec/frame.ts";
@@ -21,6 +21,8 @@ import { explain } from "./errors.ts";
 import type { SessionServices } from "./services.ts";
 
 const OPERATOR = { id: "", clientId: "operator", givenId: "", remoteAddress: "" };
+/** The caller has checked the operator's role in one virtual host, so no name may lead out of that. */
+const WITHIN_HOST = { ...UNRESTRICTED, mayName: (channel: string) => !channel.startsWith(HOST_PREFIX) };
 /** Generous, because escapes lengthen the headers. The caller has already checked their unescaped size. */
 const MAX_HEAD_BYTES = 32 * 1024;
 
@@ -75,7 +77,7 @@ export async function readOperatorSend(
   }
   refuseWhatNeedsConnection(command);
 
-  const client = new ConnectedClient(OPERATOR, "1.2", UNRESTRICTED, services);
+  const client = new ConnectedClient(OPERATOR, "1.2", WITHIN_HOST, services);
   const sends = command.destinations.map((to) => outgoingOf(to, messageOf(to, command, client), command, services));
   const channels = sends.map(({ message }) => message.channel).join(", ");
   const notes = [...ignored]

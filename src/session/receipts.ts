@@ -36,7 +36,12 @@ export interface Effect {
   /** The frame's RECEIPT is withheld until the transaction's COMMIT, whose effect lists it in `earlierReceipts`. */
   readonly keepsReceipt?: boolean;
   readonly earlierReceipts?: readonly string[];
+  /** For a COMMIT: how many SENDs take effect with it. */
+  readonly sends?: number;
 }
+
+/** The metrics' counts of one operation. */
+type Outcomes = Record<"success" | "error", number>;
 
 /** The effect of a frame that has sent messages. `origin` marks the events among them, if the frame wants a RECEIPT. */
 export function effectOf(inFlight: InFlight | undefined, origin: PendingReceipt | undefined): Effect {
@@ -57,6 +62,8 @@ interface PendingConfirmation {
   bytes: number;
   /** The ids of the receipts to write and the actions to run, in order, once this step and all before it have ended. */
   readonly followers: (string | Callback)[];
+  /** For each frame that waits for this step: where to count its outcome. */
+  readonly counted: Outcomes[];
 }
 
 export class Receipts {
@@ -87,6 +94,13 @@ export class Receipts {
       this.#follow(receiptId);
     }
     if (effect?.afterReceipt) this.#follow(effect.afterReceipt);
+  }
+
+  /** Counts the frame that was added last. One that the back end may yet refuse is counted once that is known. */
+  count(outcomes: Outcomes, effect: Effect | undefined): void {
+    const step = effect?.confirmations.some(Boolean) ? this.#steps[this.#steps.length - 1] : undefined;
+    if (step?.outcome === "waiting") step.counted.push(outcomes);
+    else outcomes[step?.outcome === "failed" ? "error" : "success"]++;
   }
 
   /** Runs `action` once all work so far is over and every receipt asked for is written. */
@@ -145,6 +159,7 @@ export class Receipts {
       error: undefined,
       bytes: 0,
       followers: [],
+      counted: [],
     };
     this.#steps.push(step);
     confirmation.then(
@@ -157,6 +172,7 @@ export class Receipts {
   #noteOutcome(ended: PendingConfirmation, outcome: PendingConfirmation["outcome"], error: unknown): void {
     ended.outcome = outcome;
     ended.error = error;
+    for (const outcomes of ended.counted) outcomes[outcome === "failed" ? "error" : "success"]++;
     if (outcome === "failed" && ended.impact >= FailureImpact.message) this.hasRefusal = true;
     for (let step = this.#steps[0]; step && step.outcome !== "waiting"; step = this.#steps[0]) {
       if (step.outcome === "failed" && !this.#isEnded) this.#judgeFailure(step);

@@ -213,7 +213,7 @@ export class Session implements OpenConnection, BufferOwner {
   /** The back end has refused a frame that was already carried out. No RECEIPT is written after this. */
   confirmationFailed(cause: unknown, impact: FailureImpact, receiptId: string | undefined): void {
     const error = explain(cause, this.services.telemetry.log, this.#slot.id);
-    this.#context?.client.countError(
+    this.#context?.client.auditError(
       impact === FailureImpact.settlement ? "ack" : impact === FailureImpact.message ? "send" : "subscribe",
       error,
     );

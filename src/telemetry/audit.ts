@@ -9,7 +9,7 @@ export const MAX_KEPT = 200;
 const ROUTINE = new Set<AuditEvent>(["client.connected", "client.disconnected", "auth.success"]);
 
 export interface AuditRecord {
-  /** Rises by one with each event. */
+  /** Rises with each event, also across restarts: it is about the time in microseconds. */
   readonly id: number;
   readonly time: number;
   readonly event: AuditEvent;
@@ -38,14 +38,22 @@ export class AuditTrail {
   }
 
   record(event: AuditEvent, given: LogFields): void {
-    const history = this.#histories.get(event) ?? new EventHistory();
-    this.#histories.set(event, history);
-    const fields = Object.fromEntries(presentFields(given));
-    history.kept[history.total++ % MAX_KEPT] = { id: ++this.#lastId, time: this.#clock.now(), event, fields };
-    const byOperator = event.startsWith("operator.");
-    if (byOperator || this.#hasRoom(event, history)) {
-      this.#log[byOperator || ROUTINE.has(event) ? "info" : "warn"](event, fields);
-    }
+    const record = this.#stamped(event, given);
+    if (this.#hasRoom(event, this.keep(record))) this.#log[ROUTINE.has(event) ? "info" : "warn"](event, record.fields);
+  }
+
+  /** An operator's action is never left out of the log. Its record is for the caller to store. */
+  logAction(event: `operator.${string}`, given: LogFields): AuditRecord {
+    const record = this.#stamped(event, given);
+    this.#log.info(event, record.fields);
+    return record;
+  }
+
+  keep(record: AuditRecord): EventHistory {
+    const history = this.#histories.get(record.event) ?? new EventHistory();
+    this.#histories.set(record.event, history);
+    history.kept[history.total++ % MAX_KEPT] = record;
+    return history;
   }
 
   /** Newest first. */
@@ -61,6 +69,12 @@ export class AuditTrail {
   /** Logs now how many events were left out of the log, without waiting for the second to end. Leaves no timer. */
   flush(): void {
     for (const [event, history] of this.#histories) this.#summarise(event, history);
+  }
+
+  #stamped(event: AuditEvent, given: LogFields): AuditRecord {
+    const time = Math.floor(this.#clock.now());
+    this.#lastId = Math.max(this.#lastId + 1, time * 1000);
+    return { id: this.#lastId, time, event, fields: Object.fromEntries(presentFields(given)) };
   }
 
   #hasRoom(event: AuditEvent, history: EventHistory): boolean {

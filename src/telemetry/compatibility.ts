@@ -5,7 +5,7 @@ import { describeClient } from "./warnings.ts";
 
 /** Past this many, names that no profile knows are counted together. */
 export const MAX_UNKNOWN_NAMES = 100;
-export const MAX_CLIENTS = 10;
+export const MAX_CLIENTS = 100;
 const OTHER_NAMES = "(others)";
 const MAX_NAME_LENGTH = 100;
 
@@ -13,7 +13,7 @@ export interface FeatureUse extends ForeignFeature {
   readonly firstAt: number;
   lastAt: number;
   count: number;
-  /** The clients that most recently began to use the feature, by client id. */
+  /** The clients that most recently began to use the feature, by their host, login and own name. */
   readonly clients: Map<string, { client: ClientLabel; count: number }>;
 }
 
@@ -37,10 +37,11 @@ export class CompatibilityReport {
     if (use.isUnknown && !feature.isUnknown) Object.assign(use, summaryOf(feature));
     use.count++;
     use.lastAt = this.#clock.now();
-    const user = use.clients.get(client.clientId) ?? { client: describeClient(client), count: 0 };
+    const key = `${client.vhost}\n${client.clientId}\n${clip(client.givenId, MAX_NAME_LENGTH * 3)}`;
+    const user = use.clients.get(key) ?? { client: describeClient(client), count: 0 };
     if (user.client.id !== client.id) user.client = describeClient(client);
     if (user.count++ > 0) return;
-    use.clients.set(client.clientId, user);
+    use.clients.set(key, user);
     if (use.clients.size > MAX_CLIENTS) use.clients.delete(use.clients.keys().next().value as string);
   }
 
@@ -58,7 +59,7 @@ export class CompatibilityReport {
     const use = { ...summaryOf(feature), name, firstAt: now, lastAt: now, count: 0, clients: new Map() };
     this.#uses.set(name, use);
     const fields = { feature: name, outcome, connection: client.id, client_id: client.clientId, advice };
-    this.#log.info("A client used a feature of another broker", fields);
+    this.#log.info("A client used a feature of another broker", { ...fields, given_id: client.givenId || undefined });
     return use;
   }
 }

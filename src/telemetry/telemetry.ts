@@ -28,9 +28,10 @@ export class Counters {
   readonly operations = perOperation(() => ({ success: 0, error: 0 }));
   /** Queue deliveries that STOMP clients have answered, or that needed no answer. */
   settled = 0;
-  readonly grpc = { sent: 0, delivered: 0, settled: 0 };
+  readonly grpc = { sent: 0, refused: 0, delivered: 0, settled: 0 };
   /** Messages, commands and queries sent through the management API. */
   sentByApi = 0;
+  refusedByApi = 0;
   droppedEvents = 0;
   redeliveries = 0;
   ackTimeouts = 0;
@@ -56,7 +57,10 @@ export type AuditEvent =
 export interface ClientLabel {
   readonly id: string;
   readonly clientId: string;
+  /** What the client calls itself, or "". It tells apart those that share a login. */
+  readonly givenId: string;
   readonly remoteAddress: string;
+  readonly vhost: string;
 }
 
 export type WarningKind =

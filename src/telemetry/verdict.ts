@@ -1,4 +1,4 @@
-import type { FeatureUse } from "./compatibility.ts";
+import type { ForeignFeature } from "./telemetry.ts";
 
 /** What would serve the clients that the compatibility report has seen. */
 export interface ProfileAdvice {
@@ -11,7 +11,7 @@ export interface ProfileAdvice {
   readonly unserved: string[];
 }
 
-export function verdictOn(uses: readonly FeatureUse[]): ProfileAdvice {
+export function verdictOn(uses: readonly ForeignFeature[]): ProfileAdvice {
   const features = uses.filter(({ kind }) => kind !== "habit");
   const curable = features.filter(({ setting, profiles }) => setting || profiles.length > 0);
   const countFor = (name: string): number => curable.filter(({ profiles }) => profiles.includes(name)).length;
@@ -19,7 +19,7 @@ export function verdictOn(uses: readonly FeatureUse[]): ProfileAdvice {
   const best = named.filter((name) => countFor(name) === Math.max(...named.map(countFor)));
   const [profile] = best;
   const left = features.filter(({ profiles }) => !profiles.includes(profile as string));
-  const settingsFor = (some: FeatureUse[]): string[] => [...new Set(some.flatMap(({ setting }) => setting ?? []))];
+  const settingsFor = (some: ForeignFeature[]): string[] => [...new Set(some.flatMap(({ setting }) => setting ?? []))];
   const settings = curable.every(({ setting }) => setting) ? settingsFor(curable) : [];
   const unserved = left.filter(({ setting }) => !setting).map(({ name }) => name);
 

@@ -57,8 +57,14 @@ interface WarningEntry extends Warning {
 }
 
 /** Copies a client's names. Keeping the client itself would keep its whole connection in memory. */
-export function describeClient({ id, clientId, remoteAddress }: ClientLabel): ClientLabel {
-  return { id, clientId: clip(clientId, MAX_NAME_LENGTH), remoteAddress };
+export function describeClient({ id, clientId, givenId, remoteAddress, vhost }: ClientLabel): ClientLabel {
+  return {
+    id,
+    clientId: clip(clientId, MAX_NAME_LENGTH),
+    givenId: clip(givenId, MAX_NAME_LENGTH),
+    remoteAddress,
+    vhost,
+  };
 }
 
 /** One entry for each kind, connection and destination. When the list is full, the least recently raised is dropped. */
@@ -109,9 +115,9 @@ export class Warnings {
     return [...this.#entries.values()].reverse();
   }
 
-  countWithin(ms: number): number {
+  raisedWithin(ms: number): Warning[] {
     const since = this.#clock.elapsed() - ms;
-    return [...this.#entries.values()].filter(({ raisedAt }) => raisedAt > since).length;
+    return [...this.#entries.values()].filter(({ raisedAt }) => raisedAt > since);
   }
 
   #logSparingly(entry: WarningEntry): void {
@@ -128,6 +134,6 @@ export class Warnings {
     entry.quietUntil = now + QUIET_MS;
     const { problem, cure } = WARNINGS[kind];
     const who = { connection: client.id, client_id: client.clientId, remote_addr: client.remoteAddress };
-    this.#log.warn(problem, { ...who, destination, count, cure });
+    this.#log.warn(problem, { ...who, given_id: client.givenId || undefined, destination, count, cure });
   }
 }

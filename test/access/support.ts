@@ -37,7 +37,7 @@ export function token(claims: object, key: string | KeyObject = JWT_SECRET, alg 
     Buffer.from(JSON.stringify(part)).toString("base64url"),
   );
   const data = Buffer.from(signed.join("."));
-  const digest = alg === "EdDSA" ? null : `sha${alg.slice(2)}`;
+  const digest = alg.startsWith("Ed") ? null : `sha${alg.slice(2)}`;
   if (alg === "none") return `${data}.`;
   const signature =
     typeof key === "string"

@@ -119,7 +119,8 @@ test("what a consumer holds is left and reported, and what was only read ahead i
   const ones = numbers(5000)
     .slice(3)
     .filter((each) => each.includes("1")).length;
-  assert.deepEqual(await admin.call("POST", `${Q}/q/move`, { to: "q", search: "1" }), {
+  await admin.refused(400, /another queue/, "POST", `${Q}/q/move`, { to: "q" });
+  assert.deepEqual(await admin.call("POST", `${Q}/q/move`, { to: "ones", search: "1" }), {
     count: ones,
     held: 0,
     skipped: 0,
@@ -166,7 +167,7 @@ test("an edited dead letter goes to its origin, and only then is the original di
   const sent = await admin.call("POST", `${Q}/dlq.q/messages/1/resend`, { body: '{"qty": 1}' });
   assert.deepEqual(
     [sent.channels, sent.notes, await bodiesIn(admin, "dlq.q")],
-    [[{ pattern: "queues", name: "q" }], [], []],
+    [[{ pattern: "queues", name: "q", outcome: "queued", detail: "The queue has no consumer, so it waits" }], [], []],
   );
   const [{ body, tags, metadata }] = (await admin.get(`${Q}/q/messages`)).messages;
   assert.deepEqual([body, tags, metadata], ['{"qty": 1}', { colour: "red" }, "m"]);

@@ -32,7 +32,7 @@ test("with a token, every route but the probes and the dashboard's files needs i
   }
   assert.equal(await statusOf(t, admin, "/api/overview", { authorization: "bearer s3cret", host: "mq.example" }), 200);
   const { events } = await admin.get("/api/audit?search=auth.failure");
-  assert.equal(events.length, 2);
+  assert.equal(events.length, 5);
   assert.doesNotMatch(JSON.stringify(events), /s3cre/);
 });
 

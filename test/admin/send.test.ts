@@ -3,6 +3,8 @@ import { test } from "node:test";
 import { uniqueName } from "../support/server.ts";
 import { BACK_ENDS, startAdmin, startAdminFor } from "./support.ts";
 
+const placesOf = ({ channels }) => channels.map(({ pattern, name }) => ({ pattern, name }));
+
 for (const backEnd of BACK_ENDS) {
   test(`${backEnd}: every spelling of a destination means what it does in a SEND`, async (t) => {
     const [admin, name] = [await startAdminFor(t, backEnd), uniqueName()];
@@ -15,7 +17,10 @@ for (const backEnd of BACK_ENDS) {
     };
     for (const [prefix, pattern] of Object.entries(spellings)) {
       const sent = await admin.call("POST", "/api/send", { destination: `${prefix}${name}/a`, body: "x" });
-      assert.deepEqual(sent, { channels: [{ pattern, name: `${name}.a` }], deliver_at: null, reply: null, notes: [] });
+      assert.deepEqual(
+        { ...sent, channels: placesOf(sent) },
+        { channels: [{ pattern, name: `${name}.a` }], deliver_at: null, reply: null, notes: [] },
+      );
     }
     const client = await admin.connect();
     client.write("SEND", { destination: "/queue/a b" });
@@ -70,12 +75,12 @@ test("a name that STOMP cannot reach is sent to with a note, and a profile's des
   assert.match(long.notes.join(), /STOMP clients cannot reach/);
   assert.equal((await plain.get(`/api/channels/queues/${"n".repeat(600)}`)).depth, 1);
   const list = await admin.call("POST", "/api/send", { destination: "/queue/a,/topic/b", body: "text" });
-  assert.deepEqual(list.channels, [
+  assert.deepEqual(placesOf(list), [
     { pattern: "queues", name: "a" },
     { pattern: "events", name: "b" },
   ]);
   const listed = { pattern: "queues", name: "sdk/a,b" };
-  assert.deepEqual((await admin.call("POST", "/api/send", { channel: listed })).channels, [listed]);
+  assert.deepEqual(placesOf(await admin.call("POST", "/api/send", { channel: listed })), [listed]);
   await admin.refused(400, /one STOMP connection/, "POST", "/api/send", { destination: "/temp-queue/x" });
 });
 

@@ -76,15 +76,21 @@ test("STOMP, gRPC and the API are counted together and apart", async (t) => {
 
   const { traffic, traffic_by_protocol } = await overviewOf(admin);
   assert.deepEqual(traffic_by_protocol, {
-    stomp: { sent: 1, delivered: 3, settled: 0, connections: 1 },
-    grpc: { sent: 7, delivered: 9, settled: 2, connections: 1 },
-    api: { sent: 1, delivered: 0, settled: 0, connections: 0 },
+    stomp: { sent: 1, refused: 0, delivered: 3, settled: 0, connections: 1 },
+    grpc: { sent: 7, refused: 1, delivered: 9, settled: 2, connections: 1 },
+    api: { sent: 1, refused: 0, delivered: 0, settled: 0, connections: 0 },
   });
-  assert.deepEqual(traffic, { sent: 9, delivered: 12, settled: 2, connections: 2 });
+  assert.deepEqual(traffic, { sent: 9, refused: 1, delivered: 12, settled: 2, connections: 2 });
 
   const samples = samplesIn(await admin.metrics());
   for (const [protocol, figures] of Object.entries(traffic_by_protocol)) {
-    const names = ["messages_in_total", "messages_out_total", "messages_settled_total", "clients"];
+    const names = [
+      "messages_in_total",
+      "messages_refused_total",
+      "messages_out_total",
+      "messages_settled_total",
+      "clients",
+    ];
     const served = names.map((name) => samples.get(`kubemq_stomp_${name}{protocol="${protocol}"}`));
     assert.deepEqual(served, Object.values(figures));
   }

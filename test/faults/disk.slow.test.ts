@@ -152,6 +152,15 @@ for (const [what, sizes] of Object.entries(BLOCK_SIZES)) {
   });
 }
 
+test("inside the disk's reserve, an operator's action is still put on record", needsStrace, async (t) => {
+  const server = await new ServerProcess(t).start(reportedDisk(t, { bsize: 4096, frsize: 4096, freeBytes: MIB }));
+  const client = await server.connect();
+  client.write("SEND", { destination: "/queue/q", receipt: "r" });
+  await client.error("broker unavailable");
+  assert.equal((await fetch(`${server.admin}/api/channels/queues/q/messages`, { method: "DELETE" })).status, 200);
+  assert.equal((await fetch(`${server.admin}/ready`)).status, 503);
+});
+
 test("a repeated UNSUBSCRIBE gets no RECEIPT while the disk still has the durable subscription", async (t) => {
   const { disk, server } = await start(t);
   const durable = { id: "kept", destination: "/topic/t", durable: "true", "auto-delete": "false" };

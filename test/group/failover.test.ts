@@ -89,7 +89,7 @@ test("a standby opens only its admin port, and tells of the group", needsPostgre
       else assert.match(await answer.text(), new RegExp(`is a standby. The active one is .*:${active.stompPort}`));
     }
   assert.deepEqual(answered.sort(), [
-    "/api/audit",
+    "/api/openapi.json",
     "/api/overview",
     "/api/settings",
     "/api/stomp/compatibility",
@@ -266,3 +266,17 @@ test("an active server whose disk is filling hands over to one that has room", {
   await second.stop("SIGTERM");
   await first.active();
 });
+
+test(
+  "an operator's action is in the next active server's audit trail, though its own is gone",
+  needsPostgres,
+  async (t) => {
+    const group = groupOn(t, (await postgres()).url());
+    const first = await group.active();
+    const second = await group.standby();
+    assert.equal((await fetch(`${first.admin}/api/channels/queues/q/pause`, { method: "POST" })).status, 200);
+    await first.destroy();
+    await second.active();
+    assert.match(await (await fetch(`${second.admin}/api/audit`)).text(), /"operator.pause"/);
+  },
+);

@@ -127,7 +127,14 @@ test("the policy goes by the login, whatever ClientID a message claims", async (
     Array(statuses.length + replies.length).fill("bob"),
   );
   const { connection, remote_addr, ...first } = denials.at(-1).fields;
-  assert.deepEqual(first, { transport: "grpc", client_id: "bob", action: "write", pattern: "events", channel: "news" });
+  assert.deepEqual(first, {
+    transport: "grpc",
+    client_id: "bob",
+    given_id: "admin",
+    action: "write",
+    pattern: "events",
+    channel: "news",
+  });
   assert.equal(server.grpcConnections.open.get(connection)?.status().remoteAddress, remote_addr);
   assert.ok((await bob.sendEvent({ ...read, Store: true })).Sent);
 });

@@ -23,7 +23,7 @@ async function mount(t: TestContext, options = {}) {
     const response = await fetch(`http://127.0.0.1:${http.address().port}/admin${path}`, { headers });
     return `${response.status} ${await response.text()}`;
   };
-  return { server, app, get };
+  return { server, app, get, base: `http://127.0.0.1:${http.address().port}/admin` };
 }
 
 test("mounted with no token and no check, the management app serves nothing, though its own port does", async (t) => {
@@ -62,4 +62,23 @@ test("a check must be a function, and only true passes", async (t) => {
   await assert.rejects(mount(t, { authorizeAdmin: true }), /authorizeAdmin must be a function/);
   const { get } = await mount(t, { authorizeAdmin: () => new Response("Log in first", { status: 401 }) });
   assert.match(await get("/metrics"), /^403/);
+});
+
+test("a user whom the check names has the policy's role, and is in the audit trail", async (t) => {
+  const { get } = await mount(t, {
+    policy: [{ Claims: { team: "support" }, Manage: "inspect" }],
+    authorizeAdmin: ({ headers }) =>
+      headers.has("cookie") && { identity: "ann", claims: { team: headers.get("cookie") } },
+  });
+  assert.match(await get("/api/search"), /^401/);
+  assert.match(await get("/api/search", { cookie: "sales" }), /^403/);
+  assert.match(await get("/api/search", { cookie: "support" }), /^200/);
+  assert.match(await get("/api/backup", { cookie: "support" }), /^403/);
+  assert.match(await get("/api/audit", { cookie: "support" }), /"operator.search".*"operator":"ann"/);
+});
+
+test("without its slash, the dashboard's address redirects", async (t) => {
+  const { base } = await mount(t, { adminToken: "secret" });
+  const response = await fetch(`${base}?a=1`);
+  assert.deepEqual([response.url, (await response.text()).includes("dashboard.js")], [`${base}/?a=1`, true]);
 });

@@ -41,7 +41,7 @@ function certify(name: string, extensions: Uint8Array[], days: number, issuer?: 
     ECDSA_WITH_SHA256,
     commonName(issuer?.name ?? name),
     sequence(time(Date.now() - 7 * DAY_MS), time(Date.now() + days * DAY_MS)),
-    commonName(name),
+    name ? commonName(name) : sequence(),
     publicKey.export({ type: "spki", format: "der" }),
     der(0xa3, sequence(...extensions)),
   );
@@ -67,6 +67,13 @@ export function certificateAuthority(name = "Stompgate test CA", parent?: { name
         name,
         key: own.privateKey,
       });
+      return { cert, key };
+    },
+    /** With an empty subject. Each alternative name is its ASN.1 tag and its text. */
+    issueUnnamed(names: [number, string][]): KeyPair {
+      const listed = sequence(...names.map(([tag, text]) => der(tag, Buffer.from(text))));
+      const critical = sequence(oid("551d11"), der(0x01, hex("ff")), der(0x04, listed));
+      const { cert, key } = certify("", [FOR_SERVERS_AND_CLIENTS, critical], 30, { name, key: own.privateKey });
       return { cert, key };
     },
   };

@@ -7,7 +7,13 @@ import { DURATION_BOUNDS } from "../../src/telemetry/histogram.ts";
 import { MAX_WARNINGS } from "../../src/telemetry/warnings.ts";
 import { newMonitor } from "./support.ts";
 
-const client = (id: string | number) => ({ id: `c${id}`, clientId: `app${id}`, remoteAddress: "127.0.0.1:1" });
+const client = (id: string | number) => ({
+  id: `c${id}`,
+  clientId: `app${id}`,
+  givenId: "",
+  remoteAddress: "127.0.0.1:1",
+  vhost: "/",
+});
 
 test("a flood of one audit event is limited, says how many were left out, and hides no other", () => {
   const { monitor, clock, entries } = newMonitor();
@@ -31,7 +37,7 @@ test("a flood of one audit event is limited, says how many were left out, and hi
 test("no operator action is left out, and flushing settles what is owed", async () => {
   const { monitor, clock, entries } = newMonitor();
   for (let count = 0; count < 150; count++) {
-    monitor.audit("operator.close", {});
+    monitor.auditTrail.logAction("operator.close", {});
     monitor.audit("rpc.timeout", {});
   }
   await monitor.flush();

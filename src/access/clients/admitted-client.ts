@@ -1,4 +1,5 @@
 import { DEFAULT_HOST, hasWildcard } from "../../broker/channel.ts";
+import { shortName } from "../../broker/management/connections.ts";
 import type { Pattern } from "../../broker/message.ts";
 import { shownNameOf } from "../../broker/shown-name.ts";
 import type { Permission, Tenant } from "../gatekeeper.ts";
@@ -12,6 +13,8 @@ export class AdmittedClient {
   readonly id: string;
   readonly clientId: string;
   readonly remoteAddress: string;
+  /** The `client-id` of its CONNECT, or the first ClientID that a request of its call gave, or "". */
+  givenId = "";
   readonly principal: Tenant;
   readonly #auditor: Auditor;
 
@@ -21,6 +24,10 @@ export class AdmittedClient {
     this.remoteAddress = remoteAddress;
     this.principal = principal;
     this.#auditor = auditor;
+  }
+
+  get vhost(): string {
+    return this.principal.host;
   }
 
   /** For one channel, with no wildcard. Audits nothing, so it can filter what a subscriber gets. */
@@ -53,8 +60,9 @@ export class AdmittedClient {
   }
 
   audit(event: ClientAuditEvent, fields: AuditFields): void {
-    const { host } = this.principal;
+    const { vhost, givenId } = this;
     const who = { connection: this.id, client_id: this.clientId, remote_addr: this.remoteAddress };
-    this.#auditor.audit(event, { ...who, ...(host !== DEFAULT_HOST && { vhost: host }), ...fields });
+    const where = { ...(givenId && { given_id: shortName(givenId) }), ...(vhost !== DEFAULT_HOST && { vhost }) };
+    this.#auditor.audit(event, { ...who, ...where, ...fields });
   }
 }

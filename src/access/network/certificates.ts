@@ -1,7 +1,7 @@
 import { createPrivateKey, createPublicKey, type KeyObject, X509Certificate } from "node:crypto";
 import { createSecureContext, type TlsOptions } from "node:tls";
 import { causeOf, loadFile } from "../files.ts";
-import { orExplain, pemBlocks } from "../pem.ts";
+import { orExplain, pemBlocks, TO_PEM } from "../pem.ts";
 import type { Certificates } from "./listener.ts";
 
 interface CertificateFiles {
@@ -11,11 +11,15 @@ interface CertificateFiles {
   readonly requireClientCertificate: boolean;
 }
 
+function loadPem<T>(label: string, path: string, parse: (text: string) => T): Promise<T> {
+  return loadFile(label, path, parse, { ifNotText: TO_PEM });
+}
+
 /** Makes every check that a listener would, so that a reload cannot fail after some listeners have changed over. */
 export async function loadCertificates(files: CertificateFiles): Promise<Certificates> {
   const { certFile, keyFile, clientCaFile, requireClientCertificate } = files;
-  const chain = await loadFile("STOMPGATE_TLS_CERT_FILE", certFile, parseCertificates);
-  const key = await loadFile("STOMPGATE_TLS_KEY_FILE", keyFile, (text) => {
+  const chain = await loadPem("STOMPGATE_TLS_CERT_FILE", certFile, parseCertificates);
+  const key = await loadPem("STOMPGATE_TLS_KEY_FILE", keyFile, (text) => {
     const privateKey = parsePrivateKey(text);
     const position = chain.findIndex((certificate) => belongTogether(certificate, privateKey));
     if (position < 0) throw new Error(`this key does not match the certificate in ${certFile}`);
@@ -23,7 +27,7 @@ export async function loadCertificates(files: CertificateFiles): Promise<Certifi
     return privateKey.export({ type: "pkcs8", format: "pem" }).toString();
   });
   const clientCa =
-    clientCaFile && (await loadFile("STOMPGATE_TLS_CLIENT_CA_FILE", clientCaFile, parseCertificates)).join("");
+    clientCaFile && (await loadPem("STOMPGATE_TLS_CLIENT_CA_FILE", clientCaFile, parseCertificates)).join("");
   const certificates = { cert: chain.join(""), key, clientCa, requireClientCertificate };
   try {
     createSecureContext(tlsOptions(certificates));

@@ -16,14 +16,15 @@ const parsed = new WeakMap<Certificates, Authorities>();
 const verified = new BoundedMap<string, readonly string[]>(100_000);
 
 /**
- * Returns undefined unless the peer's certificate was verified and has one common name. `certificates` are those that
- * the handshake used.
+ * Returns undefined unless the peer's certificate was verified and names someone. `certificates` are those that the
+ * handshake used.
  */
 export function clientCertificateOf(socket: TLSSocket, certificates: Certificates): ClientCertificate | undefined {
   const peer = socket.authorized ? socket.getPeerCertificate(true) : undefined;
-  const name: unknown = peer?.subject?.CN;
-  if (!peer || typeof name !== "string" || name === "") return undefined;
-  const { fingerprint256, validTo } = new X509Certificate(peer.raw);
+  if (!peer?.raw) return undefined;
+  const { fingerprint256, validTo, subjectAltName } = new X509Certificate(peer.raw);
+  const name: unknown = peer.subject?.CN ?? alternativeNameIn(subjectAltName);
+  if (typeof name !== "string" || name === "") return undefined;
   // One runtime calls every resumed session authorized, even if its first handshake was not. So a resumed session
   // counts only if a full handshake has put its certificate in `verified`.
   if (!socket.isSessionReused()) verified.set(fingerprint256, keysBehind(peer, authoritiesIn(certificates)));
@@ -36,6 +37,16 @@ export function clientCertificateOf(socket: TLSSocket, certificates: Certificate
       return needed.every((key) => keys.includes(key));
     },
   };
+}
+
+/** The first URI, such as a SPIFFE id, or else the first DNS name or e-mail address. */
+function alternativeNameIn(listed = ""): string | undefined {
+  // A name with a comma or another special character is listed as a JSON string, with its commas escaped.
+  const names = listed.split(", ");
+  const [name] = ["URI:", "DNS:", "email:"].flatMap((kind) =>
+    names.flatMap((each) => (each.startsWith(kind) ? each.slice(kind.length) : [])),
+  );
+  return name?.startsWith('"') ? JSON.parse(name) : name;
 }
 
 function authoritiesIn(certificates: Certificates): Authorities {

@@ -18,7 +18,7 @@ export interface Certificates {
 
 /** A peer's certificate, which a TLS handshake has verified. */
 export interface ClientCertificate {
-  /** Its common name. */
+  /** Its common name or, if it has none, an alternative name. */
   readonly name: string;
   /** False if a CA that verified this certificate is missing from `inForce`. */
   isTrustedBy(inForce: Certificates | undefined): boolean;

@@ -1,6 +1,6 @@
 // The PROXY protocol, versions 1 and 2: a header at the start of a connection, in which a proxy names its client.
 import { Buffer } from "node:buffer";
-import { isIP } from "node:net";
+import { isIP, type Socket } from "node:net";
 import { parseAddress } from "./addresses.ts";
 import type { Address } from "./listener.ts";
 
@@ -33,6 +33,24 @@ export async function readProxyHeader(read: () => Promise<Uint8Array | undefined
     if (typeof parsed !== "number") return parsed;
     needed = parsed;
   }
+}
+
+/** Reads a socket's first bytes beyond any PROXY header, and leaves it paused. Resolves to undefined if it ends first. */
+export async function readOpening(socket: Socket, mayHaveHeader: boolean): Promise<ProxyHeader | undefined> {
+  const header = mayHaveHeader ? await readProxyHeader(() => nextChunk(socket)) : undefined;
+  const rest = header?.rest.length ? header.rest : await nextChunk(socket);
+  return rest && { client: header?.client, rest };
+}
+
+function nextChunk(socket: Socket): Promise<Uint8Array | undefined> {
+  return new Promise((resolve) => {
+    if (socket.destroyed || socket.readableEnded) return resolve(undefined);
+    const finish = (chunk?: unknown): void => {
+      socket.off("data", finish).off("end", finish).off("close", finish).pause();
+      resolve(chunk instanceof Uint8Array ? chunk : undefined);
+    };
+    socket.on("data", finish).on("end", finish).on("close", finish).resume();
+  });
 }
 
 export function isProxyHeader(bytes: Uint8Array): boolean {

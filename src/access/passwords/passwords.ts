@@ -59,12 +59,20 @@ export class Passwords {
     this.#wrong.clear();
   }
 
-  /** `attempts` are the possible readings of what one client sent. Resolves to the login of the first right one. */
-  async verify(attempts: readonly LoginAttempt[], address: string, signal?: AbortSignal): Promise<Login> {
+  /**
+   * `attempts` are the possible readings of what one client sent. Resolves to the login of the first right one. With
+   * `secret`, they are checked against that in place of the users.
+   */
+  async verify(
+    attempts: readonly LoginAttempt[],
+    address: string,
+    signal?: AbortSignal,
+    secret?: PasswordHash,
+  ): Promise<Login> {
     const source = sourceOf(address);
     for (const attempt of attempts) {
       // The hash is read once, because a reload may replace it while the check waits or runs.
-      const hash = this.#users.get(attempt.login) ?? this.#decoy;
+      const hash = secret ?? this.#users.get(attempt.login) ?? this.#decoy;
       if (await this.#isRight(attempt, hash, source, signal)) return this.#loginOf(attempt.login, hash);
     }
     for (const login of new Set(attempts.map(({ login }) => login)))

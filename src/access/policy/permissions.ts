@@ -21,9 +21,13 @@ export class Permissions {
     this.#allowsAll = Object.values(patterns).every(({ source }) => /^\^?\.\*\$?$/.test(source));
   }
 
+  get isUnlimited(): boolean {
+    return this.#allowsAll && this.topics.size === 0;
+  }
+
   /** Like each method here, returns the right that is missing, in words for the client, or undefined if none is. */
   lackFor(action: Permission, pattern: Pattern, channel: string): string | undefined {
-    if (this.#allowsAll && this.topics.size === 0) return undefined;
+    if (this.isUnlimited) return undefined;
     if (pattern === "queues" && action === "write") return this.#lack(action, "the exchange", DEFAULT_EXCHANGE);
     // Under a wildcard, each matching channel is asked about when it has a message.
     if (pattern !== "events") return hasWildcard(channel) ? undefined : this.lackOnName(action, channel);

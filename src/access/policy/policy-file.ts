@@ -3,6 +3,7 @@ import type { Pattern } from "../../broker/message.ts";
 import { originOfDeadLetters } from "../../broker/queues/dead-letters.ts";
 import type { Permission } from "../gatekeeper.ts";
 import { parseEachRule, parseJson } from "../json.ts";
+import { ROLES, type Role, type RoleGrant } from "./roles.ts";
 
 export interface PolicyRule {
   readonly identity: RegExp;
@@ -12,6 +13,7 @@ export interface PolicyRule {
   readonly channel: RegExp | ((identity: string) => RegExp);
   readonly patterns: readonly Pattern[];
   readonly actions: readonly Permission[];
+  readonly manage?: RoleGrant | undefined;
 }
 
 const PATTERN_FIELDS = {
@@ -22,7 +24,18 @@ const PATTERN_FIELDS = {
   Queries: "queries",
 } as const satisfies Record<string, Pattern>;
 const ACTION_FIELDS = { Read: "read", Write: "write" } as const satisfies Record<string, Permission>;
-const FIELDS = ["ClientID", "Claims", "Channel", ...Object.keys(PATTERN_FIELDS), ...Object.keys(ACTION_FIELDS)];
+const CHANNEL_FIELDS = ["Channel", ...Object.keys(PATTERN_FIELDS), ...Object.keys(ACTION_FIELDS)];
+const FIELDS = ["ClientID", "Claims", ...CHANNEL_FIELDS, "Manage", "VHost"];
+const NO_CHANNEL = /(?!)/;
+
+/** A rule as it is written. */
+export type PolicyRuleInput = Partial<
+  Record<"ClientID" | "Channel" | "VHost", string> &
+    Record<keyof typeof PATTERN_FIELDS | keyof typeof ACTION_FIELDS, boolean> & {
+      Claims: Record<string, string>;
+      Manage: Role;
+    }
+>;
 
 // biome-ignore lint/suspicious/noTemplateCurlyInString: this is how a policy spells it
 const PLACEHOLDER = "${ClientID}";
@@ -52,13 +65,26 @@ function parseRule(rule: Record<string, unknown>): PolicyRule {
     fields.set(field, value);
   }
   const claims = claimsOf(fields.get("Claims"));
+  const manage = roleIn(fields);
+  const isAboutChannels = !manage || CHANNEL_FIELDS.some((field) => fields.has(field));
+  if (isAboutChannels && fields.has("VHost"))
+    throw new Error("VHost limits only Manage, so it needs a rule that has Manage and no Channel");
   return {
+    manage,
     identity: wholeNameExpression("ClientID", fields.get("ClientID") ?? (claims.length > 0 ? ".*" : undefined)),
     claims,
-    channel: channelOf(fields.get("Channel")),
+    channel: isAboutChannels ? channelOf(fields.get("Channel")) : NO_CHANNEL,
     patterns: chosen(fields, PATTERN_FIELDS),
     actions: chosen(fields, ACTION_FIELDS),
   };
+}
+
+function roleIn(fields: RuleFields): RoleGrant | undefined {
+  if (!fields.has("Manage")) return undefined;
+  const role = ROLES.find((each) => each === fields.get("Manage"));
+  if (!role) throw new Error(`Manage must be one of ${ROLES.map((each) => `"${each}"`).join(", ")}`);
+  const isLimited = fields.has("VHost") && fields.get("VHost") !== ".*";
+  return { role, hosts: isLimited ? wholeNameExpression("VHost", fields.get("VHost")) : undefined };
 }
 
 function chosen<T>(fields: RuleFields, choices: Readonly<Record<string, T>>): T[] {

@@ -3,6 +3,7 @@ import type { Pattern } from "../../broker/message.ts";
 import { type Claims, valuesOf } from "../claims.ts";
 import type { Login, Permission, Principal, Tenant } from "../gatekeeper.ts";
 import type { PolicyRule } from "./policy-file.ts";
+import type { RoleGrant } from "./roles.ts";
 
 /** The cache's size limit, for all identities together. A full cache is emptied. */
 const MAX_CACHED_DECISIONS = 32_768;
@@ -66,6 +67,10 @@ export class Policy {
       },
       mayReadSome: (pattern) => (permissionsOf(this.#grantsOf(identity, claims).rules) & bitOf("read", pattern)) !== 0,
     };
+  }
+
+  managementRolesOf({ identity, claims = {} }: Login): RoleGrant[] {
+    return this.#grantsOf(identity, claims).rules.flatMap(({ manage }) => manage ?? []);
   }
 
   #rolesIn(claims: Claims): Record<string, string[]> | undefined {

@@ -3,6 +3,7 @@ import { type CryptoKey, createLocalJWKSet, errors, type JWSHeaderParameters } f
 import type { Clock } from "../../broker/clock.ts";
 import type { LogWriter } from "../../broker/log.ts";
 import { Alarm } from "../../broker/primitives/timers.ts";
+import { namesOf } from "./keys.ts";
 
 /** How soon a key that the provider has withdrawn stops counting. */
 const REFRESH_MS = 300_000;
@@ -35,13 +36,15 @@ export class KeySet {
 
   /** Those known now that could have signed a token with this header. */
   async keysFor(header: JWSHeaderParameters): Promise<CryptoKey[]> {
-    try {
-      return this.#find ? [await this.#find(header)] : [];
-    } catch (error) {
-      const keys: CryptoKey[] = [];
-      if (error instanceof errors.JWKSMultipleMatchingKeys) for await (const key of error) keys.push(key);
-      return keys;
+    const keys: CryptoKey[] = [];
+    for (const alg of namesOf(header.alg ?? "")) {
+      try {
+        if (this.#find) keys.push(await this.#find({ ...header, alg }));
+      } catch (error) {
+        if (error instanceof errors.JWKSMultipleMatchingKeys) for await (const key of error) keys.push(key);
+      }
     }
+    return keys;
   }
 
   /** For a token that no key fits. Gives nothing if it is too soon to fetch. */
@@ -93,7 +96,8 @@ export class KeySet {
     try {
       // A redirect could lead off https.
       const signal = AbortSignal.any([late.signal, this.#closed.signal]);
-      const response = await fetch(this.#url, { signal, redirect: "manual", headers: { accept: "application/json" } });
+      const headers = { accept: "application/jwk-set+json, application/json" };
+      const response = await fetch(this.#url, { signal, redirect: "manual", headers });
       if (response.status !== 200) throw new Error(`the answer is HTTP ${response.status}`);
       const chunks: Uint8Array[] = [];
       let bytes = 0;

@@ -14,7 +14,13 @@ export const PUBLIC_KEY_KINDS: ReadonlyMap<string, string> = new Map([
   ["ES384", "an EC key on the curve P-384"],
   ["ES512", "an EC key on the curve P-521"],
   ["EdDSA", "an Ed25519 key"],
+  ["Ed25519", "an Ed25519 key"],
 ]);
+
+/** RFC 9864 renamed EdDSA, so a key set, a token and our setting may each have either name. */
+export function namesOf(algorithm: string): string[] {
+  return algorithm.startsWith("Ed") ? ["EdDSA", "Ed25519"] : [algorithm];
+}
 
 export async function parseTokenKeys(text: string, algorithm: string): Promise<TokenKey[]> {
   if (!PUBLIC_KEY_KINDS.has(algorithm)) return [secretIn(text, algorithm)];

@@ -11,7 +11,7 @@ import type { AccessSettings } from "../access-files.ts";
 import { claimIn } from "../claims.ts";
 import { AuthenticationError, type Login } from "../gatekeeper.ts";
 import { KeySet } from "./key-set.ts";
-import { PUBLIC_KEY_KINDS, type TokenKey } from "./keys.ts";
+import { namesOf, PUBLIC_KEY_KINDS, type TokenKey } from "./keys.ts";
 
 /** However small the allowance for the other times, `iat` may be this far ahead. */
 const ISSUE_TIME_SLACK_SECONDS = 60;
@@ -43,7 +43,7 @@ export class Tokens {
     this.#settings = settings;
     this.#clock = clock;
     this.#log = log;
-    this.#algorithms = jwtAlgorithm ? [jwtAlgorithm] : [...PUBLIC_KEY_KINDS.keys()];
+    this.#algorithms = jwtAlgorithm ? namesOf(jwtAlgorithm) : [...PUBLIC_KEY_KINDS.keys()];
     this.#keySet = jwksUrl ? new KeySet(jwksUrl, clock, log) : undefined;
   }
 
@@ -69,8 +69,12 @@ export class Tokens {
 
   /** Rejects with an `AuthenticationError`. */
   async verify(passcode: string): Promise<Login> {
-    const { jwtClockSkewSeconds = 0, jwtEndAtExpiry, jwtIdentityClaim } = this.#settings;
+    const { jwtAudience, jwtClockSkewSeconds = 0, jwtEndAtExpiry, jwtIdentityClaim } = this.#settings;
     const { header, claims, isFromProvider } = await this.#verified(withoutScheme(passcode));
+    // Cognito's access tokens have no `aud`, and name the application in `client_id`.
+    const audiences = [claims.aud ?? claims.client_id].flat();
+    if (jwtAudience?.some((each) => audiences.includes(each)) === false)
+      throw new AuthenticationError("the token's audience (aud) is not this server's", "wrong token audience");
     if (isFromProvider) requireLoginToken(header, claims);
     const now = this.#clock.now();
     if ((claims.iat ?? 0) > now / 1000 + Math.max(jwtClockSkewSeconds, ISSUE_TIME_SLACK_SECONDS))
@@ -111,10 +115,9 @@ export class Tokens {
   }
 
   async #signedByOneOf(keys: readonly TokenKey[], token: string): Promise<VerifiedToken | undefined> {
-    const { jwtAudience, jwtIssuer, jwtClockSkewSeconds } = this.#settings;
+    const { jwtIssuer, jwtClockSkewSeconds } = this.#settings;
     const options: JWTVerifyOptions = {
       algorithms: this.#algorithms,
-      audience: jwtAudience,
       issuer: jwtIssuer,
       clockTolerance: jwtClockSkewSeconds,
       currentDate: new Date(this.#clock.now()),
@@ -175,8 +178,6 @@ function codeOf(error: unknown): string | undefined {
 function refusalFor(error: unknown): AuthenticationError {
   const { claim, reason } = error as { claim?: string; reason?: string };
   if (codeOf(error) === "ERR_JWT_EXPIRED") return expired();
-  if (claim === "aud")
-    return new AuthenticationError("the token's audience (aud) is not this server's", "wrong token audience");
   if (claim === "iss")
     return new AuthenticationError("the token's issuer (iss) is not one that this server trusts", "wrong token issuer");
   if (claim === "nbf" && reason === "check_failed")

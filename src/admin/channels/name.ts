@@ -1,5 +1,6 @@
 import { Buffer } from "node:buffer";
 import { z } from "@hono/zod-openapi";
+import type { Role } from "../../access/policy/roles.ts";
 import type { Broker } from "../../broker/broker.ts";
 import { offers } from "../../broker/capabilities.ts";
 import {
@@ -10,13 +11,16 @@ import {
   existsOnlyIfDeclared,
   holdsDelayedEvents,
   hostCalled,
+  isAuditTrail,
   isOwn,
   localNameOf,
   percentEncoded,
+  prefixOfHost,
   segmentOf,
 } from "../../broker/channel.ts";
 import { channelShownAs } from "../../broker/shown-name.ts";
 import { refuse } from "../http/envelope.ts";
+import type { Operator } from "../http/operator.ts";
 import type { AdminOptions } from "../options.ts";
 
 /** Enough for the longest STOMP destination with every byte percent-encoded. */
@@ -32,6 +36,7 @@ export const channelName = anyName
     const message = localNameOf(name) === DELAYED_EVENTS ? undefined : channelProblem(name, false);
     if (message) context.addIssue({ code: "custom", message });
   })
+  .refine((name) => !isAuditTrail(name), "it is the audit trail")
   .describe("In KubeMQ's dotted form: /queue/orders/new is orders.new, or shop:orders.new in the virtual host shop");
 
 /** Sending makes a channel if there is none. */
@@ -66,10 +71,20 @@ export function spellingsOf(search: string): string[] {
   ];
 }
 
-/** The virtual host that a request names. */
-export function knownHost({ hosts, settings }: AdminOptions, name = DEFAULT_HOST): string {
-  if (hostCalled(name, settings.defaultVhost) === DEFAULT_HOST) return DEFAULT_HOST;
-  return hosts.definitions.hosts.has(name) ? name : refuse(404, `There is no virtual host ${name}`);
+/** The virtual host that a request names, in which the operator must have this role. */
+export function hostFor(options: AdminOptions, operator: Operator, role: Role, name = DEFAULT_HOST): string {
+  const host = hostCalled(name, options.settings.defaultVhost);
+  operator.require(role, host);
+  if (host === DEFAULT_HOST || options.hosts.definitions.hosts.has(host)) return host;
+  refuse(404, `There is no virtual host ${name}`);
+}
+
+/** For a list: the prefix of the host that the request names, or else of each in which the operator has this role. */
+export function prefixesIn(options: AdminOptions, operator: Operator, role: Role, name?: string): string[] | undefined {
+  if (!name) return operator.prefixesFor(role);
+  const host = hostCalled(name, options.settings.defaultVhost);
+  operator.require(role, host);
+  return [prefixOfHost(host)];
 }
 
 /** A message for such a queue would be dropped, or never read. A gateway knows only its own temporary queues. */

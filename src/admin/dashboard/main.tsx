@@ -5,6 +5,7 @@ import { Button } from "./parts/controls.tsx";
 import { Dialogs } from "./parts/dialog.tsx";
 import { showDirectionControls } from "./parts/directions.ts";
 import { dateTime } from "./parts/format.ts";
+import { focusHeading, handleKeyboard } from "./parts/keyboard.ts";
 import { Banner } from "./parts/layout.tsx";
 import { Notices } from "./parts/notices.tsx";
 import { pageAt } from "./routes.tsx";
@@ -12,23 +13,6 @@ import { Sidebar } from "./sidebar.tsx";
 import { pageAddress } from "./state/address.ts";
 import { server, watchServer } from "./state/server.ts";
 import { useSignal } from "./state/signal.ts";
-
-function focusHeading(): void {
-  document.querySelector("h1")?.focus({ preventScroll: true });
-}
-
-function focusSearch(event: KeyboardEvent): void {
-  const typing = event.target instanceof Element && event.target.closest("input, textarea, select, dialog");
-  const search = document.querySelector<HTMLInputElement>("input[type=search]");
-  if (event.key !== "/" || typing || !search) return;
-  event.preventDefault();
-  search.focus();
-}
-
-/** A key that is held down repeats, and each repeat of Enter would send the form, or press the button, again. */
-function ignoreHeldEnter(event: KeyboardEvent): void {
-  if (event.key === "Enter" && event.repeat && !(event.target instanceof HTMLTextAreaElement)) event.preventDefault();
-}
 
 /** This banner lies over the page, so it is in view at any scroll position and moves nothing when it appears. */
 function Trouble() {
@@ -47,10 +31,10 @@ function Trouble() {
 }
 
 function Dashboard() {
-  const { overview, problem, needsToken } = useSignal(server);
+  const { overview, problem, needsSignIn } = useSignal(server);
   const { path } = useSignal(pageAddress);
   useLayoutEffect(focusHeading, [path]);
-  if (needsToken) return <SignInPage />;
+  if (needsSignIn) return <SignInPage />;
   const [section, page] = pageAt(path);
   return (
     <>
@@ -72,8 +56,7 @@ function Dashboard() {
 
 // Every form is handled by its own script, so the browser must never submit one and leave the page.
 addEventListener("submit", (event) => event.preventDefault(), { capture: true });
-addEventListener("keydown", focusSearch);
-addEventListener("keydown", ignoreHeldEnter);
+handleKeyboard();
 showDirectionControls();
 document.body.replaceChildren();
 render(<Dashboard />, document.body);

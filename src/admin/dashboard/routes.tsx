@@ -1,4 +1,5 @@
 import type { VNode } from "preact";
+import type { Role } from "../../access/policy/roles.ts";
 import { isPattern } from "./channels/names.ts";
 import { ChannelPage } from "./pages/channel.tsx";
 import { ChannelsPage } from "./pages/channels.tsx";
@@ -8,9 +9,23 @@ import { OverviewPage } from "./pages/overview.tsx";
 import { AuditPage, CompatibilityPage, WarningsPage } from "./pages/reports.tsx";
 import { ResendPage } from "./pages/resend.tsx";
 import { RoutingPage } from "./pages/routing.tsx";
+import { SearchPage } from "./pages/search.tsx";
 import { SendPage } from "./pages/send.tsx";
 import { SettingsPage } from "./pages/settings.tsx";
 import { TailPage } from "./pages/tail.tsx";
+import { Heading } from "./parts/layout.tsx";
+import { may } from "./state/server.ts";
+
+const ROLES_NEEDED = new Map<string, Role>([
+  ["search", "inspect"],
+  ["tail", "inspect"],
+  ["audit", "inspect"],
+  ["send", "operate"],
+]);
+
+export function mayOpen(section: string): boolean {
+  return may(ROLES_NEEDED.get(section) ?? "monitor");
+}
 
 function segmentsOf(path: string): string[] {
   try {
@@ -24,7 +39,12 @@ function segmentsOf(path: string): string[] {
 export function pageAt(path: string): [section: string, page: VNode] {
   const [section = "", first = "", name = "", sequence = ""] = segmentsOf(path);
   const channel = isPattern(first) && name ? { pattern: first, name } : undefined;
+  const needs = channel && sequence ? "send" : section;
+  if (!mayOpen(needs))
+    return [section, <Heading title="Not allowed" about={`This page needs the role ${ROLES_NEEDED.get(needs)}.`} />];
   switch (section) {
+    case "search":
+      return [section, <SearchPage />];
     case "connections":
       return [section, first ? <ConnectionPage id={first} /> : <ConnectionsPage />];
     case "closed":

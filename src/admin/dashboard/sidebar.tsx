@@ -1,8 +1,9 @@
-import { token } from "./api/client.ts";
+import { credentials } from "./api/client.ts";
 import { Button } from "./parts/controls.tsx";
-import { compact } from "./parts/format.ts";
+import { abridged, compact } from "./parts/format.ts";
 import { Badge } from "./parts/text.tsx";
-import { server } from "./state/server.ts";
+import { mayOpen } from "./routes.tsx";
+import { type Overview, server } from "./state/server.ts";
 import { useSignal } from "./state/signal.ts";
 import { chooseTheme, theme } from "./state/theme.ts";
 
@@ -10,6 +11,7 @@ const SECTIONS = [
   ["Overview", "M3 12h4l3-8 4 16 3-8h4"],
   ["Connections", "M9 3v5M15 3v5M6 8h12v4a6 6 0 0 1-12 0zM12 18v3"],
   ["Channels", "M12 3l9 5-9 5-9-5zM3 12.5l9 5 9-5M3 16.5l9 5 9-5"],
+  ["Search", "M10.5 4a6.5 6.5 0 1 0 0 13 6.5 6.5 0 0 0 0-13M15.5 15.5L21 21"],
   ["Routing", "M3 12h6c4 0 3-7 7-7h5M9 12h12M9 12c4 0 3 7 7 7h5"],
   ["Send", "M21 3L3 10l7 4 4 7zM21 3L10 14"],
   ["Tail", "M4 6l6 6-6 6M13 18h7"],
@@ -20,7 +22,7 @@ const SECTIONS = [
 ] as const;
 
 function signOut(): void {
-  token.forget();
+  credentials.forget();
   location.reload();
 }
 
@@ -31,6 +33,16 @@ function State() {
   if (overview.draining) return <Badge tone="warn">Draining</Badge>;
   if (overview.group?.role === "standby") return <Badge>Standby</Badge>;
   return overview.available ? <Badge tone="good">Ready</Badge> : <Badge tone="bad">Back end away</Badge>;
+}
+
+function SignedIn({ name, role, vhosts }: Overview["operator"]) {
+  const roles = [role, ...vhosts.map((each) => `${each.role} in ${each.name}`)].filter(Boolean).join(", ");
+  return name === null ? null : (
+    <p class="signed-in">
+      <strong>{abridged(name, 60)}</strong>
+      <small title={roles}>{abridged(roles)}</small>
+    </p>
+  );
 }
 
 export function Sidebar({ current }: { current: string }) {
@@ -44,7 +56,7 @@ export function Sidebar({ current }: { current: string }) {
         Stompgate
       </div>
       <nav aria-label="Pages">
-        {SECTIONS.map(([label, outline]) => {
+        {SECTIONS.filter(([label]) => mayOpen(label.toLowerCase())).map(([label, outline]) => {
           const section = label.toLowerCase();
           return (
             <a key={section} href={`#/${section}`} aria-current={section === current ? "page" : undefined}>
@@ -58,6 +70,7 @@ export function Sidebar({ current }: { current: string }) {
         })}
       </nav>
       <footer>
+        {overview && <SignedIn {...overview.operator} />}
         <div class="inline">
           <State />
           <small>{overview?.version}</small>
@@ -65,7 +78,7 @@ export function Sidebar({ current }: { current: string }) {
         <Button repeats onClick={() => chooseTheme(otherTheme)}>
           Use {otherTheme} theme
         </Button>
-        {token.get() && <Button onClick={signOut}>Sign out</Button>}
+        {credentials.get() && <Button onClick={signOut}>Sign out</Button>}
       </footer>
     </aside>
   );

@@ -3,14 +3,15 @@ import { HTTPException } from "hono/http-exception";
 import type { ContentfulStatusCode } from "hono/utils/http-status";
 import type { BrokerFailure } from "../../broker/errors.ts";
 import type { AdminArrival } from "../options.ts";
+import type { Operator } from "./operator.ts";
 
 export type AdminEnvironment = {
   Bindings: AdminArrival & {
     /** The direct peer, where that is known. */
     socketAddress: string | undefined;
   };
-  /** The client that trusted proxies name. */
-  Variables: { peer: string | undefined };
+  /** `peer` is the client that trusted proxies name. */
+  Variables: { peer: string | undefined; operator: Operator };
 };
 export type AdminApp = OpenAPIHono<AdminEnvironment>;
 

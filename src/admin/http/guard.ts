@@ -1,7 +1,5 @@
-import { createHash, timingSafeEqual } from "node:crypto";
 import type { MiddlewareHandler } from "hono";
 import { isLoopback } from "../../access/network/origins.ts";
-import type { AdminOptions } from "../options.ts";
 import { type AdminEnvironment, refuse } from "./envelope.ts";
 
 /** A proxy may have ended TLS, so the server cannot know its own scheme, and takes the origin's. */
@@ -22,7 +20,7 @@ export const sameOrigin: MiddlewareHandler<AdminEnvironment> = (context, next) =
 /** Against DNS rebinding: a page that points its own name at 127.0.0.1 passes `sameOrigin`, but its Host is foreign. */
 export const loopbackHost: MiddlewareHandler<AdminEnvironment> = (context, next) => {
   if (!isLoopback(new URL(context.req.url).hostname)) {
-    refuse(403, "Without STOMPGATE_ADMIN_TOKEN, the Host must be localhost or a loopback address");
+    refuse(403, "Without STOMPGATE_ADMIN_TOKEN or roles, the Host must be localhost or a loopback address");
   }
   return next();
 };
@@ -32,26 +30,3 @@ export const notCrossSite: MiddlewareHandler<AdminEnvironment> = (context, next)
   if (context.req.header("sec-fetch-site")?.endsWith("-site")) refuse(403, "Requests from another site are refused");
   return next();
 };
-
-/** Hono's `bearerAuth` cannot be used: it refuses a token with any character but letters, digits and `-._~+/=`. */
-export function bearerToken(token: string, { monitor }: AdminOptions): MiddlewareHandler<AdminEnvironment> {
-  // A header's edges are trimmed on the way, so a token saved with a line end could otherwise never match.
-  const expected = digest(token.trim(), "utf8");
-  return (context, next) => {
-    const given = /^Bearer +(.+)$/is.exec(context.req.header("authorization") ?? "")?.[1];
-    if (given !== undefined && timingSafeEqual(digest(given, "latin1"), expected)) return next();
-    if (given !== undefined) {
-      monitor.audit("auth.failure", { listener: "admin", remote_addr: context.get("peer"), reason: "wrong token" });
-    }
-    context.header("WWW-Authenticate", 'Bearer realm="stompgate"');
-    refuse(
-      401,
-      given ? "The token is wrong" : "Send STOMPGATE_ADMIN_TOKEN in the header Authorization: Bearer <token>",
-    );
-  };
-}
-
-/** `timingSafeEqual` needs inputs of one length. Comparing digests gives that, and hides the token's length. */
-function digest(text: string, encoding: "utf8" | "latin1"): Buffer {
-  return createHash("sha256").update(text, encoding).digest();
-}

@@ -1,7 +1,8 @@
 import { once } from "node:events";
 import type { IncomingMessage, ServerResponse } from "node:http";
-import { type AddressInfo, createServer } from "node:net";
+import { type AddressInfo, createServer, type Socket } from "node:net";
 import type { Address, Certificates, Listener } from "../../access/network/listener.ts";
+import { readOpening } from "../../access/network/proxy-header.ts";
 import type { AdminHandler } from "../handler.ts";
 import type { AdminOptions } from "../options.ts";
 import { HttpPeers } from "./peers.ts";
@@ -17,13 +18,11 @@ export async function listenAdmin(
   const serve = async (request: IncomingMessage, response: ServerResponse): Promise<void> => {
     const exchange = peers.follow(request, response);
     if (!exchange) return;
-    // A closed socket has no address, and an action is audited even if its caller has left, so read the address now.
-    const { remoteAddress } = request.socket;
     try {
       const { getRequestListener } = await import("@hono/node-server");
       // An application that embeds the server keeps its own Request and Response.
       const keeping = { overrideGlobalObjects: false, hostname: "localhost" };
-      await getRequestListener((each) => handler(each, remoteAddress, { exchange }), keeping)(request, response);
+      await getRequestListener((each) => handler(each, exchange.address, { exchange }), keeping)(request, response);
     } catch (error) {
       options.monitor.log.error("The management app failed", { error: String(error) });
       response.destroy();
@@ -32,8 +31,19 @@ export async function listenAdmin(
   // `requestTimeout` would cut a long import short. `peers` sets the deadlines instead.
   const http = (await import("node:http")).createServer({ requestTimeout: 0 }, serve);
   const tls = certificates && (await options.tlsTerminator(serverOnly(certificates), "http/1.1"));
-  const server = tls ? createServer((socket) => tls.start(socket, (secure) => http.emit("connection", secure))) : http;
-  server.prependListener("connection", (socket) => peers.accept(socket));
+  const greet = async (socket: Socket): Promise<void> => {
+    const peer = peers.accept(socket);
+    const isFromProxy = options.proxies.has(socket.remoteAddress ?? "");
+    // A load balancer's health check may begin with a PROXY header, which is passed over if it is not believed.
+    const opening = await readOpening(socket, true).catch(() => undefined);
+    if (!opening) return void socket.destroy();
+    if (isFromProxy) peer.client = opening.client?.host;
+    socket.unshift(opening.rest);
+    if (tls) return tls.start(socket, (secure) => http.emit("connection", secure));
+    http.emit("connection", socket);
+    socket.resume();
+  };
+  const server = createServer({ allowHalfOpen: !tls, noDelay: true }, greet);
   await once(server.listen(address.port, address.host), "listening");
   server.on("error", (error) => options.monitor.log.error("The management listener failed", { error: error.message }));
 

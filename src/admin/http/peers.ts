@@ -17,8 +17,12 @@ const MAX_UNANSWERED = 4;
 
 /** What a long upload or answer can do to its connection. */
 export interface HttpExchange {
+  /** The IP address of the client, or else of a proxy that may name the client in a header. */
+  readonly address: string | undefined;
   /** Renews the deadline. */
   noteProgress(): void;
+  /** The caller is an operator. Until then the connection may be closed to make room, as a guesser's must be. */
+  noteAdmitted(): void;
   cut(): void;
 }
 
@@ -26,6 +30,9 @@ interface HttpPeer {
   readonly socket: Socket;
   cancelDeadline?: Cancel;
   unanswered: number;
+  isAdmitted?: boolean;
+  /** The address that a trusted proxy has given in a PROXY header. */
+  client?: string | undefined;
   /** The latest request, until it is answered. */
   exchange?: { readonly request: IncomingMessage; readonly response: ServerResponse } | undefined;
 }
@@ -49,13 +56,14 @@ export class HttpPeers {
     this.#clock = clock;
   }
 
-  accept(socket: Socket): void {
+  accept(socket: Socket): Pick<HttpPeer, "client"> {
     const address = addressOf(socket);
     const peer: HttpPeer = { socket, unanswered: 0 };
     socket.on("error", () => {}).on("close", () => this.#drop(address, peer));
     this.#peers.set(address, peer);
     this.#renewDeadline(address, peer);
     if (this.#peers.size > MAX_CONNECTIONS) this.#makeRoom();
+    return peer;
   }
 
   /** Returns undefined, and closes the connection, if the request is not to be served. */
@@ -69,6 +77,7 @@ export class HttpPeers {
     this.#peers.delete(address);
     this.#peers.set(address, peer);
     peer.exchange = { request, response };
+    peer.isAdmitted = false;
     this.#renewDeadline(address, peer);
     response.on("drain", () => this.#renewDeadline(address, peer));
     response.on("finish", () => {
@@ -76,7 +85,14 @@ export class HttpPeers {
       if (peer.exchange?.response === response) peer.exchange = undefined;
       this.#renewDeadline(address, peer);
     });
-    return { noteProgress: () => this.#renewDeadline(address, peer), cut: () => this.#drop(address, peer) };
+    return {
+      address: peer.client ?? request.socket.remoteAddress,
+      noteProgress: () => this.#renewDeadline(address, peer),
+      noteAdmitted: () => {
+        peer.isAdmitted = true;
+      },
+      cut: () => this.#drop(address, peer),
+    };
   }
 
   dropAll(): void {
@@ -92,12 +108,12 @@ export class HttpPeers {
   }
 
   /**
-   * Closes the least recently active connection that has no complete request to be answered, so that idle ones cannot
-   * keep the probes out. If all the others are being served, that is the newcomer.
+   * Closes the least recently active connection that has no operator's complete request to be answered, so that idle
+   * ones and guessers cannot keep the probes out. If all the others are being served, that is the newcomer.
    */
   #makeRoom(): void {
     for (const [address, peer] of this.#peers) {
-      if (peer.exchange?.request.complete) continue;
+      if (peer.isAdmitted && peer.exchange?.request.complete) continue;
       this.#drop(address, peer);
       return;
     }

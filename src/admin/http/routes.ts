@@ -2,28 +2,41 @@
 
 import { type RouteConfig, z } from "@hono/zod-openapi";
 import type { Context, MiddlewareHandler } from "hono";
+import type { Role } from "../../access/policy/roles.ts";
+import { DEFAULT_HOST, hostOf } from "../../broker/channel.ts";
 import { shownNameOf } from "../../broker/shown-name.ts";
-import type { Monitor } from "../../telemetry/monitor.ts";
 import type { LogFields } from "../../telemetry/telemetry.ts";
+import { ActionRecord } from "../action-record.ts";
+import type { AdminOptions } from "../options.ts";
 import { anyBodyAsJson, onlyKnownInput } from "./bad-input.ts";
-import type { AdminApp, AdminEnvironment } from "./envelope.ts";
+import { type AdminApp, type AdminEnvironment, refuse } from "./envelope.ts";
+import type { Operator } from "./operator.ts";
 
-/** Adds the event `operator.<action>` to the audit trail, with the caller's address. */
+/** Adds the event `operator.<action>` to the audit trail, under the caller's name. The answer waits for that. */
 export type AuditOperator = (action: string, fields: LogFields) => void;
 
 type MethodAndPath = `${"GET" | "POST" | "DELETE"} /${string}`;
 
+export interface OperatorCall {
+  readonly operator: Operator;
+  readonly audit: AuditOperator;
+}
+
 /** A request that has passed its route's schemas. */
-interface RouteCall<Params, Query, Body> {
+interface RouteCall<Params, Query, Body> extends OperatorCall {
   readonly params: Params;
   readonly query: Query;
   readonly body: Body;
-  readonly audit: AuditOperator;
   readonly context: Context<AdminEnvironment>;
 }
 
 interface RouteDefinition<Params, Query, Body, Result> {
   readonly summary: string;
+  /**
+   * The caller has this role in some virtual host, and in the host of the channel that `params.name` gives. The handler
+   * must check any other host that it reads or changes.
+   */
+  readonly role: Role;
   readonly params?: z.ZodObject & z.ZodType<Params>;
   readonly query?: z.ZodObject & z.ZodType<Query>;
   /** The schema of a JSON body. */
@@ -41,12 +54,12 @@ function envelopeOf(description: string, data: z.ZodType): RouteConfig["response
 }
 
 export class Routes {
+  readonly actions: ActionRecord;
   readonly #app: AdminApp;
-  readonly #monitor: Monitor;
 
-  constructor(app: AdminApp, monitor: Monitor) {
+  constructor(app: AdminApp, options: AdminOptions) {
+    this.actions = new ActionRecord(options);
     this.#app = app;
-    this.#monitor = monitor;
   }
 
   /** Adds a route whose handler returns the envelope's `data`, in the shape `answer`. */
@@ -72,19 +85,26 @@ export class Routes {
   #add<Params, Query, Body>(
     route: MethodAndPath,
     success: RouteConfig["responses"][string],
-    { summary, params, query, body, isBodyOptional, upload, handle }: RouteDefinition<Params, Query, Body, Response>,
+    definition: RouteDefinition<Params, Query, Body, Response>,
   ): void {
+    const { summary, role, params, query, body, isBodyOptional, upload, handle } = definition;
     const [method, path] = route.split(" ") as [string, string];
     const requestBody = upload
       ? { content: { [upload]: { schema: { type: "string" } as const } } }
       : body && { description: "", required: !isBodyOptional, content: { "application/json": { schema: body } } };
-    const middleware: MiddlewareHandler<AdminEnvironment>[] = [];
+    const middleware: MiddlewareHandler<AdminEnvironment>[] = [
+      (context, next) => {
+        context.get("operator").requireSomewhere(role);
+        return next();
+      },
+    ];
     if (method !== "GET") middleware.push(onlyKnownInput(Object.keys(query?.shape ?? {}), requestBody !== undefined));
     if (isBodyOptional) middleware.push(anyBodyAsJson);
     const config: RouteConfig = {
       method: method.toLowerCase() as RouteConfig["method"],
       path,
       summary,
+      "x-role": role,
       middleware,
       request: { params, query, body: requestBody },
       responses: {
@@ -93,23 +113,28 @@ export class Routes {
       },
     };
     type Validated = { out: { param: Params; query: Query; json: Body } };
-    this.#app.openapi(config, (context: Context<AdminEnvironment, string, Validated>) =>
-      handle({
-        params: context.req.valid("param"),
-        query: context.req.valid("query"),
-        body: context.req.valid("json"),
-        audit: (action, fields) => {
-          const names = ["channel", "to"].flatMap((key) =>
-            fields[key] ? [[key, shownNameOf(String(fields[key]))]] : [],
-          );
-          this.#monitor.audit(`operator.${action}`, {
-            ...fields,
-            ...Object.fromEntries(names),
-            operator: context.get("peer"),
-          });
-        },
-        context,
-      }),
-    );
+    this.#app.openapi(config, async (context: Context<AdminEnvironment, string, Validated>) => {
+      const { req } = context;
+      const operator = context.get("operator");
+      const { name } = (req.valid("param") ?? {}) as { name?: string };
+      if (name !== undefined) operator.require(role, hostOf(name));
+      const records: Promise<string | undefined>[] = [];
+      const audit: AuditOperator = (action, fields) =>
+        void records.push(this.actions.add(action, { ...asShown(fields), ...operator.signature }));
+      const given = { params: req.valid("param"), query: req.valid("query"), body: req.valid("json") };
+      const answering = async (): Promise<Response> => handle({ ...given, operator, audit, context });
+      const answer = await answering().finally(() => Promise.all(records));
+      const failure = (await Promise.all(records)).find(Boolean);
+      // A read is answered even so, or a failing disk would stand in the way of saving what is on it.
+      if (failure && method !== "GET") refuse(500, `It was done, but the audit trail could not store that: ${failure}`);
+      return answer;
+    });
   }
+}
+
+/** Gives channels the names that operators know, and adds the virtual host of `channel`. */
+function asShown(fields: LogFields): LogFields {
+  const { channel, to, vhost = channel && hostOf(String(channel)) } = fields;
+  const shown = (name: LogFields[string]): LogFields[string] => name && shownNameOf(String(name));
+  return { ...fields, channel: shown(channel), to: shown(to), vhost: vhost === DEFAULT_HOST ? undefined : vhost };
 }

@@ -1,4 +1,5 @@
 import { Buffer, isUtf8 } from "node:buffer";
+import { excerptOf } from "../../broker/management/search.ts";
 import type { Message } from "../../broker/message.ts";
 import type { Content, Shape } from "../shapes/index.ts";
 
@@ -6,6 +7,7 @@ import type { Content, Shape } from "../shapes/index.ts";
 export function describeContent(
   { metadata, tags, body }: Pick<Message, "metadata" | "tags" | "body">,
   maxBytes: number,
+  search?: string,
 ): Shape<typeof Content> {
   const encoding = isUtf8(body) ? "utf8" : "base64";
   let end = Math.min(body.length, maxBytes);
@@ -18,5 +20,6 @@ export function describeContent(
     encoding,
     size: body.length,
     truncated: end < body.length,
+    excerpt: search ? excerptOf(body, search) : undefined,
   };
 }

@@ -12,6 +12,7 @@ import { Tags, USER_TAG } from "../../broker/tags.ts";
 import { METADATA_HEADER } from "../../profiles/reading/tags.ts";
 import { outgoingOf } from "../../session/commands/send.ts";
 import { refuse } from "../http/envelope.ts";
+import type { Operator } from "../http/operator.ts";
 import type { AdminOptions } from "../options.ts";
 import { sendersExpiryOf } from "./lookup.ts";
 import { bodyOf } from "./outgoing.ts";
@@ -45,6 +46,7 @@ function keptPolicy({ broker, services, clock }: AdminOptions, found: FoundMessa
 
 export async function copiesOf(
   options: AdminOptions,
+  operator: Operator,
   found: FoundMessage,
   edit: z.output<typeof Edit>,
 ): Promise<{ sends: Send[]; notes: string[] }> {
@@ -60,6 +62,7 @@ export async function copiesOf(
   const home = { pattern: "queues", name: inHostOf(original.channel, death?.origin ?? original.channel) } as const;
   const frame = await readSend(
     options,
+    operator,
     (edit.destination ?? edit.channel) === undefined
       ? { channel: home }
       : { vhost: edit.channel ? undefined : hostOf(original.channel), ...edit },

@@ -22,6 +22,9 @@ import { describeContent } from "./content.ts";
 /** The most that a slice of a walk can hold. */
 const WALK_LIMIT = 1000;
 
+export const MAX_PAGE_BYTES = 4 * 1024 * 1024;
+
+export const max_body_bytes = whole.min(0).max(MAX_PAGE_BYTES).default(65_536);
 export const queueParams = z.object({ name: channelName });
 export const channelParams = queueParams.extend({ pattern: z.enum(["queues", "store"]) });
 export const sequence = whole.min(1);
@@ -47,6 +50,7 @@ export interface DurableChannel {
 export function describeMessage(
   { message, state, holder }: FoundMessage,
   maxBodyBytes: number,
+  search?: string,
 ): Shape<typeof KeptMessage> {
   const queued = "deliveries" in message ? message : undefined;
   const death = queued?.death;
@@ -72,7 +76,7 @@ export function describeMessage(
         }
       : null,
     topic: message.topic ? shownNameOf(inHostOf(message.channel, message.topic)) : null,
-    ...describeContent(message, maxBodyBytes),
+    ...describeContent(message, maxBodyBytes, search),
   };
 }
 
@@ -116,9 +120,10 @@ export async function* walk(
   { pattern, name }: DurableChannel,
   wanted: MessageFilter,
   through?: number,
+  after = 0,
 ): AsyncGenerator<SearchSlice> {
   const last = through ?? (await infoOf(channels, pattern, name))?.lastSequence ?? Number.POSITIVE_INFINITY;
-  let from: number | undefined = 0;
+  let from: number | undefined = after;
   do {
     const found: SearchSlice = await channels.find(pattern, name, { ...wanted, from, limit: WALK_LIMIT });
     yield { ...found, messages: found.messages.filter(({ message }) => message.sequence <= last) };

@@ -8,11 +8,13 @@ import { isPastExpiry } from "../../broker/queues/disposition.ts";
 import { shownNameOf } from "../../broker/shown-name.ts";
 import { channelAsTarget, type OperatorSend, readOperatorSend } from "../../session/operator-send.ts";
 import { servicesOn } from "../../session/services.ts";
-import { knownHost, MAX_NAME_BYTES, refuseIfGone, vhost, writableChannelName } from "../channels/name.ts";
+import { hostFor, MAX_NAME_BYTES, refuseIfGone, vhost, writableChannelName } from "../channels/name.ts";
 import { refuse, timeOrNull } from "../http/envelope.ts";
+import type { Operator } from "../http/operator.ts";
 import type { AuditOperator } from "../http/routes.ts";
 import type { AdminOptions } from "../options.ts";
 import type { Sent, Shape } from "../shapes/index.ts";
+import { outcomeOf } from "./outcome.ts";
 import { checkHeaderSize, encoding, headerMap } from "./outgoing.ts";
 
 export const Frame = z.strictObject({
@@ -30,13 +32,19 @@ export const Frame = z.strictObject({
 /** Reads a request as the SEND that it stands for. */
 export async function readSend(
   options: AdminOptions,
+  operator: Operator,
   { destination, channel, vhost }: Pick<z.output<typeof Frame>, "destination" | "channel" | "vhost">,
   headers: ReadonlyMap<string, string>,
   body: Uint8Array,
 ): Promise<OperatorSend> {
   checkHeaderSize(headers);
   if ((channel === undefined) === (destination === undefined)) refuse(400, "Give either a destination or a channel");
-  const host = knownHost(options, channel && hostPrefixOf(channel.name) ? hostOf(channel.name) : vhost);
+  const host = hostFor(
+    options,
+    operator,
+    "operate",
+    channel && hostPrefixOf(channel.name) ? hostOf(channel.name) : vhost,
+  );
   const target = channel
     ? channelAsTarget(channel.pattern, localNameOf(channel.name))
     : { text: destination as string, maxBytes: MAX_NAME_BYTES };
@@ -62,21 +70,33 @@ export function sendsOf({ sends }: OperatorSend): readonly Send[] {
 export async function publish(
   options: AdminOptions,
   audit: AuditOperator,
-  sends: readonly Send[],
+  given: readonly Send[],
   replaced?: { readonly name: string; readonly sequence: number },
 ): Promise<Omit<Shape<typeof Sent>, "notes">> {
   const { broker, clock, monitor } = options;
+  const sends = given.map((send) => ({ ...send, tally: { subscribers: 0, queues: 0, isDuplicate: false } }));
   for (const { pattern, message, policy = {} } of sends) {
     if (isPastExpiry(policy, clock.now())) refuse(400, "By its headers, the message has expired already");
     if (pattern === "queues") refuseIfGone(broker, message.channel);
   }
-  if (replaced) await broker.replace(replaced.name, replaced.sequence, sends[0] as Send);
-  else await (sends.length === 1 ? broker.send(sends[0] as Send) : broker.sendTogether(sends, []))?.confirmation;
+  try {
+    if (replaced) await broker.replace(replaced.name, replaced.sequence, sends[0] as Send);
+    else await (sends.length === 1 ? broker.send(sends[0] as Send) : broker.sendTogether(sends, []))?.confirmation;
+  } catch (error) {
+    monitor.counters.refusedByApi += sends.length;
+    throw error;
+  }
   monitor.counters.sentByApi += sends.length;
   for (const { pattern, message } of sends)
     audit("publish", { pattern, channel: message.channel, bytes: message.body.length });
   return {
-    channels: sends.map(({ pattern, message }) => ({ pattern, name: shownNameOf(message.channel) })),
+    channels: await Promise.all(
+      sends.map(async (send) => ({
+        pattern: send.pattern,
+        name: shownNameOf(send.message.channel),
+        ...(await outcomeOf(options, send, send.tally)),
+      })),
+    ),
     deliver_at: timeOrNull(sends.find(({ policy }) => policy?.deliverAt)?.policy?.deliverAt),
     reply: null,
   };

@@ -1,10 +1,11 @@
 import { Buffer } from "node:buffer";
-import type { EventReceiver } from "../../broker/broker.ts";
+import type { BrokerSubscription, EventReceiver } from "../../broker/broker.ts";
 import type { Cancel, Clock } from "../../broker/clock.ts";
 import { defer } from "../../broker/confirmation.ts";
 import type { BrokerError } from "../../broker/errors.ts";
-import { matcherOf } from "../../broker/management/search.ts";
+import { excerptOf, matcherOf } from "../../broker/management/search.ts";
 import type { Message } from "../../broker/message.ts";
+import { pause } from "../../broker/primitives/timers.ts";
 import { shownNameOf } from "../../broker/shown-name.ts";
 import { isoTime } from "../http/envelope.ts";
 import type { Shape, TailLine } from "../shapes/index.ts";
@@ -20,12 +21,27 @@ const SEARCHED_BODY_BYTES = 64 * 1024;
 const MAX_WAITING = 2 * MAX_SHOWN;
 const LIFE_SECONDS = 600;
 const SIGN_OF_LIFE_SECONDS = 2;
+/** How long a poll gathers lines, and how long a polled tail may go unread. */
+const POLL_MS = 200;
+const UNREAD_MS = 5000;
 
 type TailUpdate = Shape<typeof TailLine>;
 
+interface TailHooks {
+  subscribe(receiver: EventReceiver): BrokerSubscription;
+  /** Asked every second, since the reader's login or role may end. */
+  isAllowed(): boolean;
+  onStop(): void;
+}
+
 /** A sample of a topic's events. The events that exceed its limits are counted as skipped. */
 export class Tail implements EventReceiver {
+  /** Rejects, and stops the tail, if the back end refuses the subscription. */
+  readonly live: Promise<void> | undefined;
   readonly #clock: Clock;
+  readonly #hooks: TailHooks;
+  readonly #subscription: BrokerSubscription;
+  readonly #search: string | undefined;
   readonly #matches: ReturnType<typeof matcherOf> | undefined;
   readonly #waiting: TailUpdate[] = [{ type: "live" }];
   #news = defer();
@@ -34,9 +50,17 @@ export class Tail implements EventReceiver {
   #skipped = 0;
   #seconds = 0;
   #isOver = false;
+  #readBy = Number.POSITIVE_INFINITY;
 
-  constructor(clock: Clock, search: string | undefined) {
+  constructor(clock: Clock, search: string | undefined, hooks: TailHooks) {
     this.#clock = clock;
+    this.#hooks = hooks;
+    this.#search = search;
+    this.#subscription = hooks.subscribe(this);
+    this.live = this.#subscription.live?.catch((error: unknown) => {
+      this.stop();
+      throw error;
+    });
     this.#matches = search ? matcherOf({ search }) : undefined;
     this.#cancelTick = clock.after(1000, () => this.#tick());
   }
@@ -53,6 +77,7 @@ export class Tail implements EventReceiver {
         channel: shownNameOf(message.channel),
         timestamp,
         ...describeContent(message, MAX_BODY_BYTES),
+        excerpt: this.#search && excerptOf(message.body.subarray(0, SEARCHED_BODY_BYTES), this.#search),
       });
     }
     return false;
@@ -66,7 +91,23 @@ export class Tail implements EventReceiver {
     this.#reportSkipped();
     this.#say({ type: "end", reason });
     this.#isOver = true;
+  }
+
+  /** Frees the tail, once its reader has had the last line or has left. */
+  readonly stop = (): void => {
+    this.end("It was stopped");
     this.#cancelTick?.();
+    this.#subscription.close();
+    this.#hooks.onStop();
+  };
+
+  /** The lines that wait, or come within a moment. A reader that gives up on the answer has left. */
+  async poll(signal: AbortSignal): Promise<string> {
+    this.#readBy = this.#clock.elapsed() + UNREAD_MS;
+    await pause(this.#clock, POLL_MS);
+    const text = this.#take();
+    if (signal.aborted || this.#isOver) this.stop();
+    return text;
   }
 
   /** The updates as JSON lines. All that are waiting go in one chunk. */
@@ -74,9 +115,15 @@ export class Tail implements EventReceiver {
     while (this.#waiting.length > 0 || !this.#isOver) {
       if (this.#waiting.length === 0) await this.#news.promise;
       this.#news = defer();
-      const updates = this.#waiting.splice(0);
-      yield Buffer.from(updates.map((update) => `${JSON.stringify(update)}\n`).join(""));
+      yield Buffer.from(this.#take());
     }
+  }
+
+  #take(): string {
+    return this.#waiting
+      .splice(0)
+      .map((update) => `${JSON.stringify(update)}\n`)
+      .join("");
   }
 
   #wants(event: Message): boolean {
@@ -100,7 +147,9 @@ export class Tail implements EventReceiver {
     this.#cancelTick = this.#clock.after(1000, () => this.#tick());
     this.#room = { events: MAX_SHOWN, bytes: MAX_SEARCHED_BYTES };
     this.#reportSkipped();
-    if (++this.#seconds >= LIFE_SECONDS) this.end(`A tail lasts ${LIFE_SECONDS / 60} minutes`);
+    if (this.#clock.elapsed() > this.#readBy) this.stop();
+    else if (!this.#hooks.isAllowed()) this.end("Your login or your role has ended");
+    else if (++this.#seconds >= LIFE_SECONDS) this.end(`A tail lasts ${LIFE_SECONDS / 60} minutes`);
     else if (this.#seconds % SIGN_OF_LIFE_SECONDS === 0) this.#say({ type: "live" });
   }
 }

@@ -5,6 +5,7 @@ import type { ChannelInfo } from "../../broker/management/channel-manager.ts";
 import { exchangeNameOf } from "../../broker/router.ts";
 import { residentBytes } from "../../telemetry/resident.ts";
 import { OPERATIONS } from "../../telemetry/telemetry.ts";
+import type { Operator } from "../http/operator.ts";
 import type { AdminOptions } from "../options.ts";
 import { histogramSamples, type Metric, type Sample } from "./text-format.ts";
 import { takesMessages, totalsOf } from "./totals.ts";
@@ -17,7 +18,7 @@ function hostLabelOf(channel: string): { vhost?: string } {
 }
 
 /** No label holds a name that a client chose, so the operator decides how many series there can be. */
-export async function serverMetrics(options: AdminOptions): Promise<Metric[]> {
+export async function serverMetrics(options: AdminOptions, operator: Operator): Promise<Metric[]> {
   const totals = await totalsOf(options);
   const { broker, connections, monitor, budget, settings, version, runtime } = options;
   const { counters } = monitor;
@@ -37,12 +38,13 @@ export async function serverMetrics(options: AdminOptions): Promise<Metric[]> {
   }));
   const syncs = offers(broker.capabilities, "local storage") ? histogramSamples(monitor.syncDurations) : null;
   const unroutable = [...broker.unroutable.byExchange]
-    .filter(([space]) => options.hosts.definitions.router.exchangeOf(space))
+    .filter(([space]) => options.hosts.definitions.router.exchangeOf(space) && operator.may("monitor", hostOf(space)))
     .map(([space, value]) => ({ labels: { ...hostLabelOf(space), exchange: exchangeNameOf(space) }, value }));
   const cpu = process.cpuUsage();
   // biome-ignore format: one metric to a line reads as a table
   return [
     ["kubemq_stomp_messages_in_total", "counter", "Messages, requests and answers taken in", byProtocol("sent")],
+    ["kubemq_stomp_messages_refused_total", "counter", "Messages that were not taken in", byProtocol("refused")],
     ["kubemq_stomp_messages_out_total", "counter", "Messages, requests and answers delivered", byProtocol("delivered")],
     ["kubemq_stomp_messages_settled_total", "counter", "Queue deliveries answered, or acknowledged automatically", byProtocol("settled")],
     ["kubemq_stomp_clients", "gauge", "Open connections", byProtocol("connections")],
@@ -110,8 +112,13 @@ function groupMetrics({ group }: AdminOptions): Metric[] {
 const MAX_PASSED_OVER = 1000;
 
 /** Of the deepest `limit` queues. Temporary ones are left out, as each new name would be new series. */
-export async function queueMetrics({ broker, clock }: AdminOptions, limit: number): Promise<Metric[]> {
-  const query = { pattern: "queues", order: "depth", offset: 0, limit: limit + MAX_PASSED_OVER } as const;
+export async function queueMetrics(
+  { broker, clock }: AdminOptions,
+  operator: Operator,
+  limit: number,
+): Promise<Metric[]> {
+  const hosts = operator.prefixesFor("monitor");
+  const query = { pattern: "queues", hosts, order: "depth", offset: 0, limit: limit + MAX_PASSED_OVER } as const;
   const { channels, total } = await broker.channels.list(query);
   const lasting = channels.filter(({ name }) => !isTemporary(name));
   const queues = lasting.slice(0, limit);
@@ -135,6 +142,7 @@ export async function queueMetrics({ broker, clock }: AdminOptions, limit: numbe
     ["kubemq_stomp_queue_consumers", "gauge", "Consumers, of any protocol", each((queue) => queue.consumers)],
     ["kubemq_stomp_queue_paused", "gauge", "1 while an operator has it paused", each((queue) => Number(queue.isPaused === true))],
     ["kubemq_stomp_queue_messages_in_total", "counter", "Messages sent to the queue", each((queue) => queue.sent)],
+    ["kubemq_stomp_queue_refused_total", "counter", "Messages turned away because the queue was full", each((queue) => queue.refused)],
     ["kubemq_stomp_queue_messages_out_total", "counter", "Deliveries, repeats included", each((queue) => queue.delivered)],
     ["kubemq_stomp_queue_expired_total", "counter", "Messages that expired undelivered", each((queue) => queue.expired)],
     ["kubemq_stomp_omitted_queues", "gauge", "Queues that the limit left out", omitted],

@@ -50,8 +50,10 @@ export function addBackup(routes: Routes, options: AdminOptions): void {
 
   routes.raw("GET /api/backup", {
     summary: "A consistent copy of the embedded broker's data",
+    role: "operate",
     answer: "A whole stompgate.db",
-    async handle({ audit, context }) {
+    async handle({ operator, audit, context }) {
+      operator.require("operate", undefined);
       requireFeature(options.broker.capabilities, "local storage");
       if (isUnderWay) refuse(409, "Another backup is under way");
       isUnderWay = true;
@@ -64,13 +66,14 @@ export function addBackup(routes: Routes, options: AdminOptions): void {
         throw error;
       });
       const { size } = await copy.stat();
+      audit("backup", { bytes: size });
       return stream(context, options.outsideClock, {
         headers: { "Content-Type": "application/vnd.sqlite3", "Content-Length": String(size), ...attachment(name) },
         chunks: chunksOf(copy, size),
         onEnd(isWhole) {
           isUnderWay = false;
           discard(copy, size).catch(() => {});
-          audit(isWhole ? "backup" : "backup_cut", { bytes: size });
+          if (!isWhole) audit("backup_cut", { bytes: size });
         },
       });
     },

@@ -1,12 +1,20 @@
 import { z } from "@hono/zod-openapi";
-import { hostCalled, hostOf, prefixOfHost } from "../../broker/channel.ts";
+import { hostOf } from "../../broker/channel.ts";
 import { type ChannelInfo, type ChannelQuery, infoOf } from "../../broker/management/channel-manager.ts";
 import { PATTERNS } from "../../broker/message.ts";
 import { pause } from "../../broker/primitives/timers.ts";
 import { shownNameOf } from "../../broker/shown-name.ts";
 import { describePurpose } from "../channels/kind.ts";
 import { ChannelLooks, MIN_WINDOW_MS } from "../channels/looks.ts";
-import { anyName, channelName, knownHost, spellingsOf, vhost, writableChannelName } from "../channels/name.ts";
+import {
+  anyName,
+  channelName,
+  hostFor,
+  prefixesIn,
+  spellingsOf,
+  vhost,
+  writableChannelName,
+} from "../channels/name.ts";
 import { settingsOf } from "../channels/settings.ts";
 import { isoTime, paging, refuse, search } from "../http/envelope.ts";
 import type { Routes } from "../http/routes.ts";
@@ -48,6 +56,7 @@ export function addChannels(routes: Routes, options: AdminOptions): void {
       sent_bytes: channel.sentBytes,
       delivered: channel.delivered,
       expired: channel.expired,
+      refused: channel.refused,
       last_sent_at: lastSentAt === null ? null : isoTime(lastSentAt),
       ...looks.ratesOf(channel),
       ...describePurpose(channel, declaration),
@@ -69,18 +78,20 @@ export function addChannels(routes: Routes, options: AdminOptions): void {
 
   routes.json("GET /api/channels", {
     summary: "Channels with their depth, oldest message, rates and consumers",
+    role: "monitor",
     query: z.object({ pattern: pattern.optional(), vhost, search, order, ...paging }),
     answer: Channels,
-    handle: ({ query: { search, vhost, ...query } }) =>
+    handle: ({ query: { search, vhost, ...query }, operator }) =>
       list({
         ...query,
-        host: vhost && prefixOfHost(hostCalled(vhost, options.settings.defaultVhost)),
+        hosts: prefixesIn(options, operator, "monitor", vhost),
         spellings: search ? spellingsOf(search) : undefined,
       }),
   });
 
   routes.json("GET /api/channels/{pattern}/{name}", {
     summary: "One channel",
+    role: "monitor",
     params: z.object({ pattern, name: anyName }),
     answer: Channel,
     async handle({ params: wanted }) {
@@ -91,6 +102,7 @@ export function addChannels(routes: Routes, options: AdminOptions): void {
 
   routes.json("GET /api/channels/{pattern}/{name}/settings", {
     summary: "The settings that apply to a channel, and what gave each",
+    role: "monitor",
     params: z.object({ pattern, name: anyName }),
     answer: ChannelSettings,
     handle: ({ params }) => ({ settings: settingsOf(options, params.pattern, params.name) }),
@@ -100,10 +112,11 @@ export function addChannels(routes: Routes, options: AdminOptions): void {
     routes.json(`POST /api/channels/queues/{name}/${verb}`, {
       summary:
         verb === "pause" ? "Stop a queue's deliveries, also past a restart; it still takes messages" : "Undo a pause",
+      role: "operate",
       params: z.object({ name: writableChannelName }),
       answer: z.null(),
-      async handle({ params: { name }, audit }) {
-        if (verb === "pause") knownHost(options, hostOf(name));
+      async handle({ params: { name }, operator, audit }) {
+        if (verb === "pause") hostFor(options, operator, "operate", hostOf(name));
         await broker.channels.setPaused(name, verb === "pause");
         audit(verb, { channel: name });
         return null;
@@ -114,6 +127,7 @@ export function addChannels(routes: Routes, options: AdminOptions): void {
   routes.json("DELETE /api/channels/{pattern}/{name}", {
     summary:
       "Remove a channel and its messages, but not its pause; a declared queue loses its bindings and its consumers too",
+    role: "operate",
     params: z.object({ pattern, name: channelName }),
     query: z.object({ through }),
     answer: z.null(),

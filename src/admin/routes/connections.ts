@@ -1,4 +1,5 @@
 import { z } from "@hono/zod-openapi";
+import { hostOf, prefixOfHost } from "../../broker/channel.ts";
 import type {
   ClosedConnection,
   ConnectionDirectory,
@@ -7,8 +8,9 @@ import type {
 } from "../../broker/management/connections.ts";
 import { PATTERNS } from "../../broker/message.ts";
 import { shownNameOf } from "../../broker/shown-name.ts";
-import { anyName, vhost } from "../channels/name.ts";
+import { anyName, prefixesIn, vhost } from "../channels/name.ts";
 import { isoTime, matching, pageOf, paging, refuse, search } from "../http/envelope.ts";
+import type { Operator } from "../http/operator.ts";
 import type { Routes } from "../http/routes.ts";
 import type { AdminOptions } from "../options.ts";
 import * as shapes from "../shapes/index.ts";
@@ -72,13 +74,18 @@ export function addConnections(routes: Routes, options: AdminOptions): void {
     directories.find(({ open }) => open.has(id))?.open.get(id);
   const allClosed = (): ClosedConnection[] => directories.flatMap(({ closed }) => closed);
 
-  function listOpen(query: z.output<typeof openQuery>, protocol?: "stomp"): shapes.Shape<typeof shapes.Connections> {
+  function listOpen(
+    { query, operator }: { query: z.output<typeof openQuery>; operator: Operator },
+    protocol?: "stomp",
+  ): shapes.Shape<typeof shapes.Connections> {
+    const hosts = prefixesIn(options, operator, "monitor", query.vhost);
     const all = directories
       .flatMap(({ open }) => [...open.values()])
       .filter((open) => !query.channel || open.subscribesTo(query.pattern, query.channel))
       .map((open) => open.status())
       .filter(
-        (status) => (!protocol || status.protocol === protocol) && status.vhost === (query.vhost ?? status.vhost),
+        (status) =>
+          (!protocol || status.protocol === protocol) && hosts?.includes(prefixOfHost(status.vhost)) !== false,
       );
     const rows = matching(all, query.search, textsOf).sort((a, b) => a.connectedAt - b.connectedAt);
     if (query.order !== "connected_at") {
@@ -92,24 +99,28 @@ export function addConnections(routes: Routes, options: AdminOptions): void {
 
   routes.json("GET /api/connections", {
     summary: "Open connections, oldest first",
+    role: "monitor",
     query: openQuery,
     answer: shapes.Connections,
-    handle: ({ query }) => listOpen(query),
+    handle: (call) => listOpen(call),
   });
 
   routes.json("GET /api/stomp/connections", {
     summary: "The same for STOMP alone, at the path that KubeMQ has",
+    role: "monitor",
     query: openQuery,
     answer: shapes.Connections,
-    handle: ({ query }) => listOpen(query, "stomp"),
+    handle: (call) => listOpen(call, "stomp"),
   });
 
   routes.json("GET /api/closed-connections", {
     summary: "Recently closed connections with their reasons, newest first",
+    role: "monitor",
     query: z.object({ search, ...paging }),
     answer: shapes.ClosedConnections,
-    handle({ query }) {
-      const rows = matching(allClosed(), query.search, (row) => [...textsOf(row), row.reason, row.detail]);
+    handle({ query, operator }) {
+      const closed = allClosed().filter(({ vhost }) => operator.may("monitor", vhost));
+      const rows = matching(closed, query.search, (row) => [...textsOf(row), row.reason, row.detail]);
       rows.reverse().sort((a, b) => b.closedAt - a.closedAt);
       return { connections: pageOf(rows, query).map(describeClosed), total: rows.length };
     },
@@ -117,15 +128,18 @@ export function addConnections(routes: Routes, options: AdminOptions): void {
 
   routes.json("GET /api/connections/{id}", {
     summary: "One connection, open or recently closed, and a page of its subscriptions",
+    role: "monitor",
     params,
     query: z.object(paging),
     answer: shapes.ConnectionDetail,
-    handle({ params: { id }, query }) {
+    handle({ params: { id }, query, operator }) {
       const open = openWith(id);
       const closed = allClosed().find((each) => each.id === id);
       const connection = closed ? describeClosed(closed) : open && describe(open.status());
       if (!connection) refuse(404, `No open or recently closed connection has the id ${id}`);
-      const all = open?.subscriptions() ?? [];
+      operator.require("monitor", connection.vhost);
+      // The calls of one gRPC connection may be in several hosts.
+      const all = open?.subscriptions().filter(({ channel }) => operator.may("monitor", hostOf(channel))) ?? [];
       const subscriptions = pageOf(all, query).map((each) => ({ ...each, channel: shownNameOf(each.channel) }));
       return { connection, subscriptions, total: all.length };
     },
@@ -133,12 +147,15 @@ export function addConnections(routes: Routes, options: AdminOptions): void {
 
   routes.json("DELETE /api/connections/{id}", {
     summary: "Close a connection; its unsettled deliveries go back to their queues",
+    role: "operate",
     params,
     answer: z.null(),
-    handle({ params: { id }, audit }) {
+    handle({ params: { id }, operator, audit }) {
       const open = openWith(id) ?? refuse(404, `No open connection has the id ${id}`);
-      const { clientId, remoteAddress } = open.status();
-      audit("close", { connection: id, client_id: clientId, remote_addr: remoteAddress });
+      const { clientId, givenId, remoteAddress, vhost } = open.status();
+      operator.require("operate", vhost);
+      const client = { client_id: clientId, given_id: givenId || undefined, remote_addr: remoteAddress };
+      audit("close", { connection: id, ...client, vhost });
       open.closeByOperator();
       return null;
     },

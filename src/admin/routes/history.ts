@@ -15,6 +15,7 @@ export function addHistory(routes: Routes, { history, clock, outsideClock }: Adm
 
   routes.json("GET /api/history", {
     summary: "The last hour's rates, of all protocols together, and backlog",
+    role: "monitor",
     answer: History,
     handle() {
       const { points } = history;
@@ -31,6 +32,7 @@ export function addHistory(routes: Routes, { history, clock, outsideClock }: Adm
 
   routes.json("GET /api/channels/{pattern}/{name}/history", {
     summary: "A channel's last hour; asking starts it for one that is not among the deepest or busiest",
+    role: "monitor",
     params: z.object({ pattern: z.enum(PATTERNS), name: anyName }),
     answer: ChannelHistory,
     handle({ params: { pattern, name } }) {

@@ -12,14 +12,17 @@ const limit = whole.min(1).max(2000).default(200).describe("How many queues");
 export function addMetrics(routes: Routes, options: AdminOptions): void {
   routes.raw("GET /metrics", {
     summary: "Metrics for Prometheus",
+    role: "monitor",
     answer,
-    handle: async ({ context }) => context.body(format(await serverMetrics(options)), 200, headers),
+    handle: async ({ context, operator }) => context.body(format(await serverMetrics(options, operator)), 200, headers),
   });
 
   routes.raw("GET /metrics/channels", {
     summary: "Metrics of each queue, deepest first",
+    role: "monitor",
     query: z.object({ limit }),
     answer,
-    handle: async ({ query, context }) => context.body(format(await queueMetrics(options, query.limit)), 200, headers),
+    handle: async ({ query, context, operator }) =>
+      context.body(format(await queueMetrics(options, operator, query.limit)), 200, headers),
   });
 }

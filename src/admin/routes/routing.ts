@@ -1,11 +1,11 @@
 import { z } from "@hono/zod-openapi";
-import { ANY_SEGMENTS, EMPTY_SEGMENT, prefixOfHost } from "../../broker/channel.ts";
+import { ANY_SEGMENTS, EMPTY_SEGMENT, hostOf, prefixOfHost } from "../../broker/channel.ts";
 import { channelOf, looseNameOf } from "../../broker/channel-name.ts";
 import { exchangeNameOf, routingKeyOf, spaceOfExchange } from "../../broker/router.ts";
 import { shownNameOf } from "../../broker/shown-name.ts";
 import { Tags } from "../../broker/tags.ts";
 import { BUILT_IN } from "../../routing/exchanges.ts";
-import { knownHost, vhost } from "../channels/name.ts";
+import { hostFor, vhost } from "../channels/name.ts";
 import { refuse } from "../http/envelope.ts";
 import type { Routes } from "../http/routes.ts";
 import { headerMap } from "../messages/outgoing.ts";
@@ -17,10 +17,11 @@ export function addRouting(routes: Routes, options: AdminOptions): void {
 
   routes.json("GET /api/routing", {
     summary: "A virtual host's exchanges, their bindings, and the queues that those lead to",
+    role: "monitor",
     query: z.object({ vhost }),
     answer: Routing,
-    handle({ query }) {
-      const prefix = prefixOfHost(knownHost(options, query.vhost));
+    handle({ query, operator }) {
+      const prefix = prefixOfHost(hostFor(options, operator, "monitor", query.vhost));
       const { router, hosts: declared } = hosts.definitions;
       const byClients = broker.declarations.boundIn(prefix).map(([queue, topic]) => ({
         source: topic,
@@ -36,7 +37,7 @@ export function addRouting(routes: Routes, options: AdminOptions): void {
       ]);
       const queues = new Set(bindings.flatMap(({ destination, isToExchange }) => (isToExchange ? [] : destination)));
       return {
-        vhosts: declared.size > 0 ? [...declared.keys()] : ["/"],
+        vhosts: declared.size > 0 ? [...declared.keys()].filter((host) => operator.may("monitor", host)) : ["/"],
         exchanges: [...names].map((name) => {
           const space = prefix + spaceOfExchange(name);
           const { type = "topic", isInternal, alternate } = router.exchangeOf(space) ?? {};
@@ -65,6 +66,7 @@ export function addRouting(routes: Routes, options: AdminOptions): void {
 
   routes.json("POST /api/routing/route", {
     summary: "Where a message would go; nothing is sent",
+    role: "monitor",
     body: z.strictObject({
       vhost,
       exchange: z.string().min(1).max(255),
@@ -72,12 +74,15 @@ export function addRouting(routes: Routes, options: AdminOptions): void {
       headers: headerMap(60).optional(),
     }),
     answer: Route,
-    handle({ body: { exchange, routing_key: written, headers = [], ...body } }) {
+    handle({ body: { exchange, routing_key: written, headers = [], ...body }, operator }) {
       const key = written
         ? channelOf(written, { isLoose: true, wildcards: new Map() }, "literal")
         : { channel: EMPTY_SEGMENT, problem: undefined };
       if (key.problem) refuse(400, `routing_key: ${key.problem}`);
-      const topic = prefixOfHost(knownHost(options, body.vhost)) + spaceOfExchange(exchange) + key.channel;
+      const prefix = prefixOfHost(hostFor(options, operator, "monitor", body.vhost));
+      const topic = prefix + spaceOfExchange(exchange) + key.channel;
+      // On the default host's topic exchange, a key could begin as another host's channels do.
+      operator.require("monitor", hostOf(topic));
       if (!broker.declarations.exchangeOf(topic)) refuse(404, `There is no exchange ${exchange} in this virtual host`);
       const { topics, queues, isHeard } = broker.routeOf(topic, Tags.of(headers));
       return {

@@ -23,12 +23,16 @@ export function addServer(routes: Routes, options: AdminOptions): void {
 
   routes.json("GET /api/overview", {
     summary: "The server's state and totals",
+    role: "monitor",
     answer: Overview,
-    async handle() {
+    async handle({ operator }) {
       const totals = await totalsOf(options);
       const { redeliveries, droppedEvents } = monitor.counters;
       const now = clock.now();
+      const warnings = monitor.warnings.raisedWithin(RECENT_MS);
+      const vhosts = Array.from(operator.hostRoles, ([name, role]) => ({ name, role }));
       return {
+        operator: { name: operator.name ?? null, role: operator.role ?? null, vhosts },
         version: options.version,
         runtime: options.runtime,
         backend: broker.name,
@@ -52,13 +56,14 @@ export function addServer(routes: Routes, options: AdminOptions): void {
         delayed: totals.delayed,
         data_bytes: totals.dataBytes,
         free_disk_bytes: totals.freeDiskBytes,
-        recent_warnings: monitor.warnings.countWithin(RECENT_MS),
+        recent_warnings: warnings.filter(({ client }) => operator.may("monitor", client.vhost)).length,
       };
     },
   });
 
   routes.json("GET /api/settings", {
     summary: "The settings in force, secrets hidden",
+    role: "monitor",
     answer: Settings,
     handle: () => ({ settings: options.settingsInForce }),
   });

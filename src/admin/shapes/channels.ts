@@ -44,6 +44,7 @@ export const Channel = z.object({
   sent_bytes: count,
   delivered: count,
   expired: count,
+  refused: count.describe("Messages that were turned away because the queue was full"),
   last_sent_at: time.nullable(),
   send_rate: z.number().nullable().describe("Messages a second; null for a channel that has only just appeared"),
   deliver_rate: z.number().nullable(),

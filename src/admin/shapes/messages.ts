@@ -11,6 +11,7 @@ export const Content = z.object({
   encoding: z.enum(["utf8", "base64"]),
   size: count.describe("Of the whole body, in bytes"),
   truncated: z.boolean(),
+  excerpt: z.string().optional().describe("The text around the first place in the body that a search found"),
 });
 
 const DeadLetter = z.object({
@@ -45,6 +46,12 @@ export const Messages = z.object({
   through,
 });
 
+export const Match = KeptMessage.extend({ pattern: z.enum(["queues", "store"]), channel: z.string() });
+export const Matches = Messages.pick({ scanned: true, out_of_reach: true }).extend({
+  matches: z.array(Match).describe("By the channel's name, and then oldest first"),
+  next: z.string().nullable().describe("The `cursor` of the next page; null on the last"),
+});
+
 export const Counted = z.object({
   count,
   through: z.string().describe("Pass it to an action, which then reaches only these messages"),
@@ -61,19 +68,29 @@ export const Affected = z.object({
   count,
   held: count.nullable().describe("Left as they were, since a consumer holds them; null if the back end cannot tell"),
   skipped: count.describe("Named, but gone; or not the kind of message that the action is for"),
+  note: z.string().optional().describe("Why messages whose wait has ended do not go to a consumer now"),
 });
 export const Imported = z.object({
   count,
   held: count.optional().describe("Lines that were left out, since a consumer held their messages during the export"),
+  expired: count.optional().describe("Those of `count` whose own expiry had passed, so that no consumer gets them"),
 });
 
 export const Reply = Content.extend({ executed: z.boolean(), error: z.string() });
+export const SentTo = z.object({
+  pattern: z.enum(PATTERNS),
+  name: z.string(),
+  outcome: z.enum(["queued", "stored", "delayed", "published", "answered", "duplicate", "unheard", "uncertain"]),
+  detail: z.string().describe("The outcome in words"),
+});
 export const Sent = z.object({
-  channels: z.array(z.object({ pattern: z.enum(PATTERNS), name: z.string() })).describe("Where it went"),
+  channels: z.array(SentTo).describe("Where it went"),
   deliver_at: time.nullable(),
   reply: Reply.nullable().describe("To a command or query"),
   notes: z.array(z.string()).describe("What the sender may not expect"),
 });
+
+export const Resent = Sent.extend({ replaced: z.boolean().describe("The original has been discarded") });
 
 export const TailLine = z.discriminatedUnion("type", [
   z.object({ type: z.literal("live") }).describe("First, and then every few seconds"),

@@ -1,7 +1,12 @@
 import { z } from "zod";
 import { count, scalar, time } from "./basics.ts";
 
-export const NamedClient = z.object({ connection_id: z.string(), client_id: z.string(), remote_addr: z.string() });
+export const NamedClient = z.object({
+  connection_id: z.string(),
+  client_id: z.string(),
+  given_id: z.string(),
+  remote_addr: z.string(),
+});
 export const Occurrences = z.object({ count, first_at: time, last_at: time });
 
 export const Warning = z.object({
@@ -34,4 +39,8 @@ const Verdict = z.object({
 export const Features = z.object({ features: z.array(Feature), total: count, verdict: Verdict });
 
 export const AuditRecord = z.object({ id: count, time, event: z.string(), fields: z.record(z.string(), scalar) });
-export const AuditRecords = z.object({ events: z.array(AuditRecord), total: count });
+export const AuditRecords = z.object({
+  events: z.array(AuditRecord),
+  total: count,
+  problem: z.string().nullable().describe("Why operators' actions may be missing"),
+});

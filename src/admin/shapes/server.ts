@@ -1,8 +1,10 @@
 import { z } from "zod";
+import { ROLES } from "../../access/policy/roles.ts";
 import { count, figure, scalar, time } from "./basics.ts";
 
 export const Traffic = z.object({
   sent: count.describe("Messages, commands, queries and their answers taken in since the start"),
+  refused: count.describe("Messages that were not taken in, as by a full queue or the policy"),
   delivered: count,
   settled: count.describe("Queue deliveries that have been answered, by the client or by automatic acknowledgement"),
   connections: count.describe("Open now"),
@@ -29,6 +31,11 @@ export const Group = z.object({
 });
 
 export const Overview = z.object({
+  operator: z.object({
+    name: z.string().nullable().describe("Who is asking; null if nobody has to log in"),
+    role: z.enum(ROLES).nullable().describe("Their role in the whole server"),
+    vhosts: z.array(z.object({ name: z.string(), role: z.enum(ROLES) })).describe("Where they have a higher one"),
+  }),
   version: z.string(),
   runtime: z.string(),
   backend: z.enum(["embedded", "kubemq"]),

@@ -13,6 +13,7 @@ export class ChannelActivity {
   sentBytes = 0;
   delivered = 0;
   expired = 0;
+  refused = 0;
   lastSentAt: number | null = null;
   /** The value of `sent` when `lastSentAt` was last set, so that the clock is read once per burst of messages. */
   sentWhenChecked = 0;

@@ -30,13 +30,17 @@ export interface ChannelInfo {
   readonly sentBytes: number;
   readonly delivered: number;
   readonly expired: number;
+  /** Messages that were turned away because the queue was full. */
+  readonly refused: number;
   readonly lastSentAt: number | null;
 }
 
 export interface ChannelQuery {
   readonly pattern?: Pattern;
-  /** Only the channels of the virtual host with this prefix. */
-  readonly host?: string | undefined;
+  /** Only the channels of the virtual hosts with these prefixes. */
+  readonly hosts?: readonly string[] | undefined;
+  /** Only this name and those that sort after it. */
+  readonly from?: string | undefined;
   /** Text that the name must hold. */
   readonly search?: string;
   /** The name must hold one of these, in any case. */
@@ -115,6 +119,8 @@ export interface ActionResult {
   readonly held: number | null;
   /** How many messages were named but not found, or were of a kind that the action does not apply to. */
   readonly skipped: number;
+  /** How many of `count` go on waiting, behind an earlier message of their group. Absent if none. */
+  readonly behindGroup?: number;
 }
 
 /** Every total that a back end reports. A total is `null` if the back end cannot tell it. */

@@ -33,6 +33,8 @@ const PROMPT_RETRIES = 5;
 const FIRST_BACK_OFF_MS = 100;
 
 export const FAILED: DeliveryFailure = { kind: "failed" };
+/** Has the effect of `FAILED`. A trace tells the two apart. */
+export const TIMED_OUT: DeliveryFailure = { kind: "failed" };
 
 export type DeliveryHistory = Pick<QueuedMessage, "channel" | "deliveries" | "failures" | "reason" | "policy">;
 

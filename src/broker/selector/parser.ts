@@ -3,6 +3,7 @@ import { CLASSIC_RECORD, header, NAMES, NUMERIC_NAME, type SelectorDialect } fro
 import { likeMatcher } from "./like.ts";
 import { SelectorError, type Token, tokensOf } from "./tokens.ts";
 import {
+  type ArithmeticOperator,
   COMPARATORS,
   type Comparator,
   type Conversion,
@@ -13,7 +14,6 @@ import {
   type Numeric,
   not,
   numberOf,
-  type Operator,
   onlyNumber,
   toAnyNumber,
   toSameType,
@@ -181,9 +181,9 @@ export class SelectorParser {
     return this.#chain(["+", "-"], () => this.#chain(["*", "/", "%"], () => this.#signed()));
   }
 
-  #chain(operators: readonly Operator[], operand: () => TypedExpression): TypedExpression {
+  #chain(operators: readonly ArithmeticOperator[], operand: () => TypedExpression): TypedExpression {
     const first = operand();
-    const steps: [Operator, Expression][] = [];
+    const steps: [ArithmeticOperator, Expression][] = [];
     for (let operator = this.#accept(...operators); operator; operator = this.#accept(...operators))
       steps.push([operator, expect("number", operand())]);
     if (steps.length === 0) return first;

@@ -100,9 +100,9 @@ const ARITHMETIC = {
   "/": { decimal: (a, b) => a / b, whole: (a, b) => Number(a) / Number(b) },
   "%": { decimal: (a, b) => a % b, whole: (a, b) => (b === 0n ? Number.NaN : Number(a % b)) },
 } as const satisfies Record<string, { decimal(a: number, b: number): number; whole(a: bigint, b: bigint): Numeric }>;
-export type Operator = keyof typeof ARITHMETIC;
+export type ArithmeticOperator = keyof typeof ARITHMETIC;
 
-export function calculate(a: Numeric | null, operator: Operator, b: Numeric | null): Numeric | null {
+export function calculate(a: Numeric | null, operator: ArithmeticOperator, b: Numeric | null): Numeric | null {
   if (a === null || b === null) return null;
   const { decimal, whole } = ARITHMETIC[operator];
   const result = typeof a === "bigint" && typeof b === "bigint" ? whole(a, b) : decimal(Number(a), Number(b));

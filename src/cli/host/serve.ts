@@ -53,10 +53,18 @@ async function serve(flags: SettingFlags, runtime: Runtime): Promise<void> {
 }
 
 async function start(settings: Settings, runtime: Runtime, announce: Announce): Promise<Running> {
-  if (settings.postgresUrl) return (await import("../../server/group.ts")).joinGroup(settings, runtime, announce);
-  const server = await launch(settings, { runtime });
+  const options = { runtime, traces: asksForTraces(process.env) };
+  if (settings.postgresUrl) return (await import("../../server/group.ts")).joinGroup(settings, options, announce);
+  const server = await launch(settings, options);
   announce("ready", server);
   return server;
+}
+
+function asksForTraces(variables: NodeJS.ProcessEnv): boolean {
+  const { OTEL_SDK_DISABLED: disabled = "", OTEL_TRACES_EXPORTER: exporters } = variables;
+  if (disabled.trim().toLowerCase() === "true") return false;
+  if (exporters) return /\botlp\b/i.test(exporters);
+  return Boolean(variables.OTEL_EXPORTER_OTLP_TRACES_ENDPOINT || variables.OTEL_EXPORTER_OTLP_ENDPOINT);
 }
 
 async function reload(server: Running): Promise<void> {

@@ -1,6 +1,6 @@
 import { SETTINGS } from "../../server/settings.ts";
 
-const OURS = /^(STOMPGATE(?!_SHOVEL_)|CONNECTORS_STOMP)_/i;
+const OURS = /^(STOMPGATE(?!_SHOVEL_|_ADMIN_(LOGIN|PASSWORD)$)|CONNECTORS_STOMP)_/i;
 /** What Kubernetes sets for a Service whose name begins as ours do. */
 const SERVICE_LINK = /_SERVICE_(HOST|PORT(_\w+)?)$|_PORT_\d+_(TCP|UDP|SCTP)(_(PROTO|PORT|ADDR))?$/;
 const SERVICE_ADDRESS = /^(tcp|udp|sctp):\/\//;

@@ -11,6 +11,7 @@ import { callHttp, type HttpAnswer } from "./http-call.ts";
 export interface AdminFlags extends TlsFlags {
   readonly adminUrl?: string;
   readonly token?: string;
+  readonly login?: string;
   readonly timeout?: number;
 }
 
@@ -20,7 +21,11 @@ export function addAdminFlags(command: Command): void {
       "--admin-url <url>",
       "The management app (default: http://localhost:61680, or the port in STOMPGATE_ADMIN_PORT)",
     )
-    .option("--token <secret>", "The app's token; STOMPGATE_ADMIN_TOKEN keeps it out of the process list")
+    .option("--token <secret>", "The admin token or a JWT; STOMPGATE_ADMIN_TOKEN keeps it out of the process list")
+    .option(
+      "--login <name>",
+      "A user who has a role, or STOMPGATE_ADMIN_LOGIN. The password is STOMPGATE_ADMIN_PASSWORD",
+    )
     .option("--timeout <ms>", "How long the server may be silent", positiveInteger);
   addTlsFlags(command);
 }
@@ -42,7 +47,7 @@ export const PATIENCE_MS = 15_000;
 export const LONG_PATIENCE_MS = 30 * 60_000;
 const MAX_TIMER_MS = 2 ** 31 - 1;
 const NOT_OURS = "the answer is not from Stompgate's management API; check --admin-url";
-const NEEDS_TOKEN = "the token is missing or wrong; give it with --token or STOMPGATE_ADMIN_TOKEN";
+const HOW_TO_LOG_IN = "give --login and STOMPGATE_ADMIN_PASSWORD, or --token or STOMPGATE_ADMIN_TOKEN";
 
 /** The most rows that the API gives in one answer. */
 export const PAGE_ROWS = 1000;
@@ -80,15 +85,14 @@ export class AdminRefusal extends Error {
 /** The management API. */
 export class AdminClient {
   readonly #endpoint: ServerEndpoint;
-  readonly #token: string | undefined;
+  readonly #authorization: string | undefined;
   readonly #timeoutMs: number | undefined;
 
   constructor(flags: AdminFlags) {
-    const { STOMPGATE_ADMIN_PORT: port = "", STOMPGATE_ADMIN_TOKEN: token } = process.env;
+    const { STOMPGATE_ADMIN_PORT: port = "" } = process.env;
     const url = flags.adminUrl ?? (/^[1-9]\d*$/.test(port) ? `localhost:${port}` : "localhost");
     this.#endpoint = endpointOf(url, "--admin-url", SCHEMES, flags);
-    this.#token = (flags.token ?? token)?.trim();
-    if (/\p{Cc}/u.test(this.#token ?? "")) throw new Error("the token must be one line of text");
+    this.#authorization = authorizationOf(flags);
     this.#timeoutMs = flags.timeout && Math.min(flags.timeout, MAX_TIMER_MS);
   }
 
@@ -120,8 +124,7 @@ export class AdminClient {
     const given = Object.entries(query).filter(([, value]) => value !== undefined);
     const search = given.map(([name, value]) => `${name}=${encodeURIComponent(String(value))}`).join("&");
     const headers = {
-      // The server compares the bytes of its token's UTF-8.
-      ...(this.#token && { authorization: `Bearer ${Buffer.from(this.#token).toString("latin1")}` }),
+      ...(this.#authorization && { authorization: this.#authorization }),
       ...(json && { "content-type": "application/json" }),
       ...(lines && { "content-type": "application/x-ndjson" }),
     };
@@ -135,6 +138,19 @@ export class AdminClient {
   }
 }
 
+/** A flag wins over the variables, and among those a login wins, since the token's may be set for the server's sake. */
+function authorizationOf(flags: AdminFlags): string | undefined {
+  const { STOMPGATE_ADMIN_LOGIN, STOMPGATE_ADMIN_PASSWORD: password, STOMPGATE_ADMIN_TOKEN } = process.env;
+  if (flags.login && flags.token) throw new Error("give --login or --token, not both");
+  const login = flags.token ? undefined : (flags.login ?? STOMPGATE_ADMIN_LOGIN);
+  if (login && !password) throw new Error("a login needs its password, in STOMPGATE_ADMIN_PASSWORD");
+  if (login) return `Basic ${Buffer.from(`${login}:${password}`).toString("base64")}`;
+  const token = (flags.token ?? STOMPGATE_ADMIN_TOKEN)?.trim();
+  if (/\p{Cc}/u.test(token ?? "")) throw new Error("the token must be one line of text");
+  // The server compares the bytes of its token's UTF-8.
+  return token && `Bearer ${Buffer.from(token).toString("latin1")}`;
+}
+
 /** The API wraps each result and each refusal in a JSON envelope. Returns the result, or throws the refusal. */
 async function dataOf<T>({ head, chunks }: HttpAnswer): Promise<T> {
   const { statusCode = 0, statusMessage, headers } = head;
@@ -142,7 +158,10 @@ async function dataOf<T>({ head, chunks }: HttpAnswer): Promise<T> {
   if (statusCode === 200 && envelope) return envelope.data;
   if (statusCode === 200) throw new Error(NOT_OURS);
   if (envelope) {
-    const reason = statusCode === 401 ? NEEDS_TOKEN : envelope.error_string;
+    const reason =
+      statusCode === 401
+        ? `${envelope.error_string.replace(/^Send .*/, "It needs a login")}; ${HOW_TO_LOG_IN}`
+        : envelope.error_string;
     throw new AdminRefusal(`the server refused (${statusCode}): ${reason}`, statusCode);
   }
   const what =

@@ -1,13 +1,14 @@
-import { ANY_SEGMENTS, localNameOf } from "../../broker/channel.ts";
+import { ANY_SEGMENTS, localNameOf, percentEncoded, textOfSegment } from "../../broker/channel.ts";
 import { PATTERNS, type Pattern } from "../../broker/message.ts";
 import { channelShownAs, shownNameOf } from "../../broker/shown-name.ts";
 import { type Destination, Naming } from "../../profiles/names/destination.ts";
+import { readDestination } from "../../profiles/names/prefixes.ts";
 import { standardSpellingOf } from "../../profiles/names/spelling.ts";
 import { EXCHANGES } from "../../profiles/rabbitmq/names.ts";
 import { TEMPORARY } from "../../profiles/shared/names.ts";
 import { tableOf } from "../../profiles/tables.ts";
 import { remark } from "../terminal.ts";
-import { type AdminClient, AdminRefusal } from "./admin-client.ts";
+import { type AdminClient, type AdminQuery, AdminRefusal } from "./admin-client.ts";
 
 export interface ChannelRef {
   readonly pattern: Pattern;
@@ -36,6 +37,17 @@ export function channelOf(text: string, patterns: readonly [Pattern, ...Pattern[
   const channel = parse(text, patterns[0]);
   if (channel && patterns.includes(channel.pattern)) return channel;
   throw new Error(`${text} is not ${[...new Set(patterns)].map((pattern) => KINDS[pattern]).join(" or ")}`);
+}
+
+/** For a name with wildcards, what the API's search takes. With no prefix it means queues and stores alike. */
+export function manyChannelsOf(text: string): AdminQuery | undefined {
+  if (!/(^|[./:])[*>]($|[./])/.test(text)) return undefined;
+  const [, named, host, local = ""] = /^(?:(queues|store):)?(?:([^:/]+):)?(.*)$/s.exec(text) ?? [];
+  const { pattern = named, rest } = readDestination(local);
+  if (rest.startsWith("/") || (pattern && pattern !== "queues" && pattern !== "store"))
+    throw new Error(`${text} is not ${KINDS.queues} or ${KINDS.store}`);
+  const channels = rest.replaceAll("/", ".").replace(/[ :;]/g, percentEncoded);
+  return { channels, pattern, vhost: host && textOfSegment(host) };
 }
 
 function parse(text: string, usual: Pattern): ChannelRef | undefined {

@@ -35,7 +35,7 @@ function describe(overview: Shape<typeof Overview>, isReady: boolean): string {
     Delayed: overview.delayed ?? UNKNOWN,
     "Dead letters": overview.dead_letters ?? UNKNOWN,
     Stored: overview.stored ?? UNKNOWN,
-    "Since the start": `${traffic.sent} sent, ${traffic.delivered} delivered, ${traffic.settled} settled`,
+    "Since the start": `${traffic.sent} sent, ${traffic.refused} refused, ${traffic.delivered} delivered, ${traffic.settled} settled`,
     Redeliveries: overview.redeliveries,
     "Dropped events": overview.dropped_events,
     Buffered: `${bytes(overview.buffered_bytes)} of ${bytes(overview.max_buffered_bytes)}`,

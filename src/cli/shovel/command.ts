@@ -128,7 +128,7 @@ async function queuesByHost(
       "--definitions-file",
       file,
       (text) => checked(shape, parseJson(text, "it is not valid JSON")),
-      MAX_FILE_MIB,
+      { maxMiB: MAX_FILE_MIB },
     );
     for (const queue of queues) {
       if (queue.vhost !== (only ?? queue.vhost) || isOfConnectedClient(queue)) continue;

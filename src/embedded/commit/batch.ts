@@ -1,3 +1,4 @@
+import type { SendTally } from "../../broker/broker.ts";
 import { type Deferred, defer } from "../../broker/confirmation.ts";
 import type { BrokerError } from "../../broker/errors.ts";
 import type { DurablePattern } from "../../broker/management/channel-manager.ts";
@@ -43,6 +44,7 @@ export interface NewPut {
   readonly policy: QueuePolicy;
   /** Puts that share a record must follow each other in one unit. */
   readonly sharing: RecordSharing;
+  readonly tally?: SendTally | undefined;
 }
 
 export interface Put extends Omit<NewPut, "pattern"> {
@@ -92,7 +94,7 @@ export class OpenBatch {
   readonly #byChannel = { queues: new Map<string, ChannelPuts>(), store: new Map<string, ChannelPuts>() };
   #recordBytes = 0;
 
-  add({ pattern, message, policy, sharing }: NewPut): void {
+  add({ pattern, message, policy, sharing, tally }: NewPut): void {
     const hasRecord = sharing !== RecordSharing.again;
     let target = this.find(pattern, message.channel);
     if (!target) {
@@ -106,6 +108,7 @@ export class OpenBatch {
       extras: hasRecord ? encodeExtras(message, policy) : (this.puts.at(-1) as Put).extras,
       target,
       sharing,
+      tally,
       claim: false,
       dropped: false,
       sequence: 0,
@@ -165,6 +168,8 @@ export class OpenBatch {
       const sequence = numbers[index] ?? 0;
       put.sequence = Math.abs(sequence);
       put.claim = sequence < 0;
+      // The other cause, a refusal, fails the confirmation.
+      if (put.tally && sequence === 0 && !put.dropped) put.tally.isDuplicate = true;
       if (put.sharing !== RecordSharing.again) record = 0;
       if (sequence === 0 || put.target.pattern !== "queues") return;
       record ||= nextRecord++;

@@ -13,6 +13,7 @@ import type { EmbeddedBroker } from "../embedded-broker.ts";
 import {
   type Batch,
   type CommitResult,
+  needRoom,
   PIECE_BYTES,
   RecordSharing,
   StorageLost,
@@ -242,11 +243,11 @@ export class Committer {
     }
     options.onCommit((clock.elapsed() - startedAt) / 1000);
     this.#storedRules = work.rules ?? this.#storedRules;
+    batch.number(outcome);
     // The await lets senders write their receipts before the readers deliver, so a SEND's RECEIPT precedes its MESSAGE.
     const applied = this.#confirm(batch, outcome);
     await batch.settlements.confirmed.promise;
     this.#inFlight = undefined;
-    batch.number(outcome);
     for (const finding of outcome.damage) this.supervisor.noteDamage(finding);
     this.#broker.committed(batch.targets, outcome);
     for (const { settlements } of [batch, ...applied]) settlements.report(true);
@@ -301,13 +302,15 @@ export class Committer {
   /** Resolves or rejects the batch's confirmations. Returns the units that were applied. */
   #confirm(batch: OpenBatch, { noRoom, refused, tasks }: CommitResult): OpenUnit[] {
     const refusals = new Map<number, BrokerError>();
-    for (const [unit, failure, channel] of refused)
+    for (const [unit, failure, channel] of refused) {
       refusals.set(unit, new BrokerError(failure, REFUSALS[failure](channel)));
+      if (failure === "queue full") this.#broker.activity.of("queues", channel).refused++;
+    }
     const full = noRoom ? this.supervisor.noteFailure(new Error("the disk is nearly full")) : undefined;
     if (full) {
       batch.stored.reject(full);
       for (const [index, { noRoom }] of tasks.entries()) if (noRoom) batch.tasks[index]?.outcome.reject(full);
-    } else if (batch.puts.length > 0 || batch.tasks.some(({ make }) => make === probing)) this.supervisor.noteWrite();
+    } else if (needRoom(batch.targets) || batch.tasks.some(({ make }) => make === probing)) this.supervisor.noteWrite();
     batch.stored.resolve();
     const applied = batch.units.filter((unit, index) => {
       const refusal = (unit.end > unit.first ? full : undefined) ?? refusals.get(index);

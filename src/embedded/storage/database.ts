@@ -20,15 +20,16 @@ import { recoverRemovals } from "./queue/removals.ts";
 import { SCAN_WORK, SelectorScans } from "./queue/selector-scans.ts";
 import { MessageReader } from "./reads.ts";
 import { applySettlement } from "./settle.ts";
-import type {
-  Batch,
-  Claim,
-  CommitResult,
-  ProgressReport,
-  Read,
-  ReadResult,
-  Storage,
-  StorageQueries,
+import {
+  type Batch,
+  type Claim,
+  type CommitResult,
+  needRoom,
+  type ProgressReport,
+  type Read,
+  type ReadResult,
+  type Storage,
+  type StorageQueries,
 } from "./storage.ts";
 import { lastTimestampIn, nextTimestamp } from "./store/dates.ts";
 import { readStore } from "./store/reads.ts";
@@ -84,7 +85,7 @@ export class Database implements Storage {
       this.#rules.use(rules, hosts);
       this.#caches.hostBytes.clear();
     }
-    const needsRoom = puts.targets.length > 0 || tasks.some(({ kind }) => kind === "probe" || kind === "piece");
+    const needsRoom = needRoom(puts.targets) || tasks.some(({ kind }) => kind === "probe" || kind === "piece");
     const pieceBytes = tasks.reduce((total, task) => total + (task.kind === "piece" ? task.bytes.byteLength : 0), 0);
     const noRoom = needsRoom && this.#diskReserve?.take(puts.records.byteLength + pieceBytes) === false;
     // Hashed, because with a plain counter a client that keeps step with the commits would always get the same turn.

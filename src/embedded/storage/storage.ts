@@ -1,6 +1,8 @@
 // What the broker asks of the disk. Everything here is plain data, because it crosses to the storage thread.
 // Bytes travel as bare ArrayBuffers, since one runtime passes a typed array between threads an element at a time.
+
 import type { StoreStart } from "../../broker/broker.ts";
+import { AUDIT_TRAIL } from "../../broker/channel.ts";
 import type {
   BrokerTotals,
   BrowseQuery,
@@ -199,7 +201,7 @@ export type StorageTask =
 
 export interface TaskResult {
   /** What this slice of an action did. `after` and `through` are the range for the next slice. */
-  readonly acted?: { count: number; held: number; skipped: number; after: number; readonly through: number };
+  readonly acted?: Record<"count" | "held" | "skipped" | "behindGroup" | "after" | "through", number>;
   readonly finished?: boolean;
   readonly found?: boolean;
   readonly nextDueAt?: number;
@@ -362,4 +364,9 @@ export interface StorageQueries {
   compareCounts(): { findings: string[]; finished: boolean };
   /** Copies the next slice of the data, as it was at the first call. Returns true once the copy is complete. */
   backUp(file: string): boolean;
+}
+
+/** Whether puts must leave the disk's reserve alone. The audit trail need not, so that it has what made room. */
+export function needRoom(targets: readonly { readonly channel: string }[]): boolean {
+  return targets.some(({ channel }) => channel !== AUDIT_TRAIL);
 }

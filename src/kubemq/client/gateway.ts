@@ -261,7 +261,10 @@ export class Gateway implements Broker {
   #send(pattern: Exclude<Pattern, "commands" | "queries">, message: Message, policy?: QueuePolicy): Promise<void> {
     if (this.#closing) throw unavailable();
     const confirmation = this.#senders[pattern].send(message, policy);
-    this.#activity.countSent(pattern, message);
+    const count = (): void => void this.#activity.countSent(pattern, message);
+    // KubeMQ refuses no event, and a callback for each would slow them.
+    if (pattern === "events") count();
+    else confirmation.then(count, () => {});
     return confirmation;
   }
 

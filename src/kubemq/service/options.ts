@@ -14,8 +14,11 @@ import type { Scheduler } from "../../broker/sharing/scheduler.ts";
 /** The part of the telemetry that the service reports to. */
 export interface Reporter extends Auditor {
   readonly log: LogWriter;
-  readonly counters: { droppedEvents: number; readonly grpc: Record<"sent" | "delivered" | "settled", number> };
-  warn(kind: "losing events", client: ClientNames, channel: string): void;
+  readonly counters: {
+    droppedEvents: number;
+    readonly grpc: Record<"sent" | "refused" | "delivered" | "settled", number>;
+  };
+  warn(kind: "losing events", client: ClientNames & Record<"givenId" | "vhost", string>, channel: string): void;
 }
 
 export type ServedBroker = ClientBroker & Pick<HostBroker, "pendingRequest">;

@@ -10,3 +10,12 @@ export const PREFIXES = {
   queries: ["/query/", "/queries/"],
   reply: ["/reply/"],
 } as const satisfies Record<Pattern | "reply", readonly string[]>;
+
+/** Takes the prefix off a whole destination. */
+export function readDestination(text: string): { pattern: Pattern | undefined; rest: string } {
+  for (const [pattern, prefixes] of Object.entries(PREFIXES)) {
+    const prefix = prefixes.find((each) => text.startsWith(each));
+    if (prefix && pattern !== "reply") return { pattern: pattern as Pattern, rest: text.slice(prefix.length) };
+  }
+  return { pattern: undefined, rest: text };
+}

@@ -56,6 +56,7 @@ export class ConnectDraft extends Draft {
       receiveIntervalMs,
       login: get("login"),
       passcode: get("passcode"),
+      authorization: get([...sent.keys()].find((name) => /^authorization$/i.test(name)) ?? "Authorization"),
       padded: { login: sent.get("login") ?? "", password: sent.get("passcode") ?? "" },
       givenId: get("client-id") ?? "",
       host: get("host") ?? "",

@@ -4,6 +4,7 @@ import { isDeepStrictEqual } from "node:util";
 import { digestOf, parseExportedHash } from "../../access/passwords/hash.ts";
 import { Permissions } from "../../access/policy/permissions.ts";
 import { regExpOf } from "../../access/policy/policy-file.ts";
+import type { RoleGrant } from "../../access/policy/roles.ts";
 import { type Capabilities, offers, requireFeature } from "../../broker/capabilities.ts";
 import { ANY_SEGMENTS, DEFAULT_HOST, hostCalled, OWN_PREFIX, prefixOfHost } from "../../broker/channel.ts";
 import type { DefinedPolicy, HostRules } from "../../broker/queues/policies.ts";
@@ -100,12 +101,25 @@ export class Installation {
     if (exported && !digest) throw new Error(`this server cannot check hashes made by ${JSON.stringify(algorithm)}`);
     const hash = exported ? parseExportedHash(exported, digest as string) : password ? digestOf(password) : undefined;
     if (exported && !hash) throw new Error(`password_hash is not a salted ${digest} hash in base64`);
-    const mayImpersonate = /(^|,)\s*impersonator\s*(,|$)/.test(String(tags));
+    const allTags = String(tags).split(/[\s,]+/);
     addOnce(this.#users, name.normalize(), {
       hash,
       maxConnections: this.#limitsIn(limits).maxConnections,
-      mayImpersonate,
+      mayImpersonate: allTags.includes("impersonator"),
+      roles: allTags.flatMap((tag) => this.#rolesFor(tag, name.normalize())),
     });
+  }
+
+  /** RabbitMQ lets `management` do in its pages only what the user's permissions allow a client. */
+  #rolesFor(tag: string, login: string): RoleGrant[] {
+    if (tag === "administrator") return [{ role: "operate" }];
+    if (tag === "monitoring") return [{ role: "monitor" }];
+    if (tag !== "management" && tag !== "policymaker") return [];
+    const permissionsIn = (host: string): Permissions | undefined => this.#permissions.get(login)?.get(host);
+    return [
+      { role: "monitor", hosts: { test: (host) => permissionsIn(host) !== undefined } },
+      { role: "operate", hosts: { test: (host) => permissionsIn(host)?.isUnlimited === true } },
+    ];
   }
 
   permissions({ user, vhost, ...written }: ExportEntry<"permissions">): void {

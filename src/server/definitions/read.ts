@@ -1,6 +1,7 @@
 import { loadFile } from "../../access/files.ts";
 import type { PasswordHash } from "../../access/passwords/hash.ts";
 import type { Permissions } from "../../access/policy/permissions.ts";
+import type { RoleGrant } from "../../access/policy/roles.ts";
 import type { LogWriter } from "../../broker/log.ts";
 import { Exchanges } from "../../routing/exchanges.ts";
 import type { Settings } from "../settings.ts";
@@ -9,6 +10,7 @@ export interface DefinedUser {
   readonly hash: PasswordHash | undefined;
   readonly maxConnections: number | undefined;
   readonly mayImpersonate: boolean;
+  readonly roles: readonly RoleGrant[];
 }
 
 /** What a definitions file says. Hosts go by name here, and each of the default host's names has become "/". */
@@ -38,5 +40,7 @@ export async function readDefinitions(settings: Settings, log: Pick<LogWriter, "
       router: new Exchanges(),
     };
   const [{ parseDefinitions }, { MAX_FILE_MIB }] = await Promise.all([import("./parse.ts"), import("./shapes.ts")]);
-  return loadFile("STOMPGATE_DEFINITIONS_FILE", path, (text) => parseDefinitions(text, settings, log), MAX_FILE_MIB);
+  return loadFile("STOMPGATE_DEFINITIONS_FILE", path, (text) => parseDefinitions(text, settings, log), {
+    maxMiB: MAX_FILE_MIB,
+  });
 }

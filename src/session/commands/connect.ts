@@ -1,5 +1,6 @@
 import { auditLogin } from "../../access/clients/audit.ts";
 import { AuthenticationError, type Principal } from "../../access/gatekeeper.ts";
+import { shortName } from "../../broker/management/connections.ts";
 import type { ConnectCommand } from "../../profiles/commands.ts";
 import { ProtocolError } from "../../profiles/refusals.ts";
 import type { Connection } from "../connection.ts";
@@ -17,14 +18,17 @@ export interface ClientIdentity {
 export async function logIn(
   { gatekeeper, telemetry }: SessionServices,
   { principal: known, certificate, remote }: Connection,
-  { login, passcode, padded, givenId }: ConnectCommand,
+  { login, passcode, padded, authorization, givenId }: ConnectCommand,
   auditFields: Record<string, string>,
   signal: AbortSignal,
 ): Promise<ClientIdentity> {
   try {
-    const check =
-      known ?? gatekeeper.authenticate({ login, passcode, padded, certificate, address: remote.host }, signal);
-    const principal = await auditLogin(check, telemetry, auditFields);
+    const credentials = { login, passcode, padded, authorization, certificate, address: remote.host };
+    const check = known ?? gatekeeper.authenticate(credentials, signal);
+    const principal = await auditLogin(check, telemetry, {
+      ...auditFields,
+      ...(givenId && { given_id: shortName(givenId) }),
+    });
     const claimed = (name: string | undefined): string => principal.identity || (name ?? "").slice(0, MAX_NAME_LENGTH);
     return { principal, username: claimed(login), clientId: claimed(givenId) };
   } catch (error) {

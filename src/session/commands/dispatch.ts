@@ -44,6 +44,7 @@ export function dispatch(frames: readonly RawFrame[], first: number, slice: Slic
   const { session, traffic, reader } = context;
   const { clock, telemetry } = context.services;
   const { receipts } = session;
+  const { operations } = telemetry.counters;
   const startedAt = clock.elapsed();
   // Timing every frame would cost more than handling it, so only the first frame of each operation in a slice is timed.
   const timed: Operation[] = [];
@@ -54,7 +55,8 @@ export function dispatch(frames: readonly RawFrame[], first: number, slice: Slic
     const operation = OPERATIONS[frame.command];
     const receiptId = receiptOf(frame);
     try {
-      const effect = handle(reader.read(frame), context, receiptId);
+      const command = reader.read(frame);
+      const effect = handle(command, context, receiptId);
       context.lookedUp = undefined;
       if (session.closing) {
         // The session began to close during this frame. The frame gets no RECEIPT, and whatever its handler opened
@@ -63,6 +65,10 @@ export function dispatch(frames: readonly RawFrame[], first: number, slice: Slic
         break;
       }
       receipts.add(effect, receiptId, operation === "disconnect");
+      // A transaction's SENDs count at its COMMIT.
+      if (operation && (command.kind !== "send" || command.transaction === undefined))
+        receipts.count(operations[operation], effect);
+      for (let left = effect?.sends ?? 0; left > 0; left--) receipts.count(operations.send, effect);
       if (effect?.pausesReading) session.pauseReading();
     } catch (cause) {
       if (cause instanceof Postponed) {
@@ -71,12 +77,14 @@ export function dispatch(frames: readonly RawFrame[], first: number, slice: Slic
         return next - 1;
       }
       const error = explain(cause, telemetry.log, context.client.id);
-      if (operation) context.client.countError(operation, error);
+      if (operation) {
+        operations[operation].error++;
+        context.client.auditError(operation, error);
+      }
       session.fail(error, receiptId);
       break;
     }
     if (!operation) continue;
-    telemetry.counters.operations[operation].success++;
     if (!timed.includes(operation)) {
       timed.push(operation);
       receipts.afterwards(() => telemetry.observe(operation, (clock.elapsed() - startedAt) / 1000));

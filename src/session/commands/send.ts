@@ -33,6 +33,7 @@ export function send(command: SendCommand, context: SessionContext, receipt: str
     if (!transaction) return sendTogether(context, sends, [], receipt !== undefined);
     for (const each of sends) transaction.send(each);
   }
+  if (transaction) transaction.sendFrames++;
   if (!transaction || !command.holdsReceipt || receipt === undefined) return effect;
   transaction.keepReceipt(receipt);
   return KEEPS_RECEIPT;

@@ -34,6 +34,8 @@ export function sendTogether(
 }
 
 export class Transaction {
+  /** How many SEND frames it holds. One frame may make several messages, or none. */
+  sendFrames = 0;
   readonly #context: SessionContext;
   readonly #name: string;
   readonly #sends: Send[] = [];
@@ -103,12 +105,12 @@ export class Transaction {
     const answers = open.map(([{ lease }, verdict]) => ({ lease, verdict }));
     this.abort();
     const effect = sendTogether(this.#context, this.#sends, answers, hasReceipt || this.#receipts.length > 0);
-    const earlierReceipts = this.#receipts;
-    if (this.#requests.length === 0) return { ...effect, earlierReceipts };
+    const committed = { ...effect, earlierReceipts: this.#receipts, sends: this.sendFrames };
+    if (this.#requests.length === 0) return committed;
     const started = Promise.all(effect.confirmations).then(async () => {
       await Promise.all(this.#requests.map((start) => start()));
     });
-    return { ...effect, confirmations: [started], pausesReading: true, earlierReceipts };
+    return { ...committed, confirmations: [started], pausesReading: true };
   }
 
   abort(): void {

@@ -2,6 +2,7 @@ import { type ConnectionQuotas, HANDSHAKE_MS, QuotaShare, type StatedQuota } fro
 import type { Tenant } from "../../access/gatekeeper.ts";
 import { formatAddress, sourceOf } from "../../access/network/addresses.ts";
 import type { Address } from "../../access/network/listener.ts";
+import { DEFAULT_HOST } from "../../broker/channel.ts";
 import type { Cancel } from "../../broker/clock.ts";
 import { ProtocolError } from "../../profiles/refusals.ts";
 import type { Admission, Connection } from "../connection.ts";
@@ -85,7 +86,13 @@ export class ConnectionSlot implements Admission {
     const last = this.#server.recordClose(this.id, reason, detail);
     if (!last) return;
     const fields = { connection: this.id, client_id: last.clientId, remote_addr: last.remoteAddress };
-    this.#server.services.telemetry.audit("client.disconnected", { ...fields, reason, detail: detail || undefined });
+    const where = { given_id: last.givenId || undefined, vhost: last.vhost === DEFAULT_HOST ? undefined : last.vhost };
+    this.#server.services.telemetry.audit("client.disconnected", {
+      ...fields,
+      ...where,
+      reason,
+      detail: detail || undefined,
+    });
   }
 
   /** The socket has been freed. */

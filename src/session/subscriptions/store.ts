@@ -17,12 +17,13 @@ export class StoreSubscription extends Subscription implements StoreReceiver {
     return this.canWrite() && this.allows("store", this.destination.channel);
   }
 
-  deliver(message: StoredMessage): void {
-    if (!this.selects(message)) return;
+  deliver(message: StoredMessage): boolean {
+    if (!this.selects(message)) return false;
     this.writer.write(message, [
       ["kubemq-sequence", String(message.sequence)],
       ["kubemq-timestamp", String(message.timestamp)],
     ]);
+    return true;
   }
 
   startsBeyondEnd(): void {

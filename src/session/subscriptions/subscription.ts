@@ -1,7 +1,8 @@
 import type { BrokerSubscription, Receiver } from "../../broker/broker.ts";
 import type { Confirmation } from "../../broker/confirmation.ts";
 import type { BrokerError } from "../../broker/errors.ts";
-import type { SubscriptionStatus } from "../../broker/management/connections.ts";
+import type { ConsumerIdentity } from "../../broker/management/channel-manager.ts";
+import { type SubscriptionStatus, shortName } from "../../broker/management/connections.ts";
 import type { Message, Pattern } from "../../broker/message.ts";
 import type { Selector } from "../../broker/selector/selector.ts";
 import { subscriptionBytesOf } from "../../broker/sharing/costs.ts";
@@ -73,6 +74,11 @@ export abstract class Subscription implements Receiver {
     const inBackEnd = subscriptionBytesOf(readsQueue ? "queues" : destination.pattern, destination.channel);
     this.#bytes = SUBSCRIPTION_BYTES + TEXT_COPIES * texts + inBackEnd + (selector?.bytes ?? 0);
     memory.add(this.#bytes);
+  }
+
+  get holder(): ConsumerIdentity {
+    const { id, givenId, clientId } = this.context.client;
+    return { connectionId: id, clientId: shortName(givenId) || clientId };
   }
 
   /** Confirmed once the back end has started the subscription. */

@@ -1,7 +1,7 @@
 // Requests that may take long. Each goes on for as long as the server answers others, so a large purge is not given
 // up on, and a hung server is.
 import { changes, untilSilence } from "../state/server.ts";
-import { call, dataOf, NoAnswer, unanswered } from "./client.ts";
+import { call, dataOf, NoAnswer } from "./client.ts";
 
 const LONGEST_MS = 30 * 60_000;
 const KEEP_DOWNLOAD_MS = 60_000;
@@ -44,17 +44,4 @@ export async function download(path: string): Promise<{ name: string; through: s
   Object.assign(document.createElement("a"), { href, download: name }).click();
   setTimeout(() => URL.revokeObjectURL(href), KEEP_DOWNLOAD_MS);
   return { name, through: response.headers.get("Stompgate-Through") };
-}
-
-/** Reads JSON lines as they come, and gives those of each read together. */
-export async function* follow<Line>(path: string, signal: AbortSignal): AsyncGenerator<Line[]> {
-  const { body } = await call(path, { signal: patience(signal) });
-  const reader = (body ?? unanswered()).pipeThrough(new TextDecoderStream()).getReader();
-  for (let rest = ""; ; ) {
-    const { done, value } = await reader.read().catch(unanswered);
-    if (done) return;
-    const lines = (rest + value).split("\n");
-    rest = lines.pop() ?? "";
-    yield lines.filter(Boolean).map((line) => JSON.parse(line));
-  }
 }

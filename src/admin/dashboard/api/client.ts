@@ -4,15 +4,33 @@ import type * as shapes from "../../shapes/index.ts";
 export type Data<Name extends keyof typeof shapes> = shapes.Shape<(typeof shapes)[Name]>;
 export type Query = Record<string, string | number | undefined>;
 
-const TOKEN_KEY = "stompgate-token";
-const READ_PATIENCE_MS = 15_000;
+const CREDENTIALS_KEY = "stompgate-credentials";
+export const READ_PATIENCE_MS = 15_000;
+
+/** A refusal may begin with the API's name for a field. These are the pages' words for the same. */
+const FIELD_LABELS = new Map(
+  Object.entries({
+    timeout_ms: "Timeout in ms",
+    routing_key: "Routing key",
+    exchange: "Exchange",
+    vhost: "Virtual host",
+    destination: "Destination",
+    headers: "Headers",
+    body: "Body",
+    to: "To the queue",
+    name: "The name",
+    search: "The search",
+  }),
+);
 
 /** The server's own refusal, in its own words. */
 export class ApiRefusal extends Error {
   readonly status: number;
 
   constructor(status: number, message: string) {
-    super(message);
+    const [, field = "", part, rest] = /^(\w+)(?:\.(.*?))?: (.*)$/s.exec(message) ?? [];
+    const label = FIELD_LABELS.get(field);
+    super(label ? `${label}${part ? `, ${part}` : ""}: ${rest}` : message);
     this.status = status;
   }
 }
@@ -32,11 +50,16 @@ export function isRefusal(error: unknown, status: number): boolean {
   return error instanceof ApiRefusal && error.status === status;
 }
 
-/** Kept for this tab only. */
-export const token = {
-  get: (): string | null => sessionStorage.getItem(TOKEN_KEY),
-  set: (value: string): void => sessionStorage.setItem(TOKEN_KEY, value),
-  forget: (): void => sessionStorage.removeItem(TOKEN_KEY),
+/** The value of the Authorization header, kept for this tab only. */
+export const credentials = {
+  get: (): string | null => sessionStorage.getItem(CREDENTIALS_KEY),
+  /** With no name, the secret is a token. */
+  set(name: string, secret: string): void {
+    // A header holds bytes, not text.
+    const bytes = String.fromCharCode(...new TextEncoder().encode(name ? `${name}:${secret}` : secret.trim()));
+    sessionStorage.setItem(CREDENTIALS_KEY, name ? `Basic ${btoa(bytes)}` : `Bearer ${bytes}`);
+  },
+  forget: (): void => sessionStorage.removeItem(CREDENTIALS_KEY),
 };
 
 export function withQuery(path: string, query: Query): string {
@@ -51,9 +74,10 @@ export function unanswered(): never {
 /** Relative, so that the dashboard works under any path that a proxy gives it. */
 export async function call(path: string, init: RequestInit): Promise<Response> {
   const headers = new Headers(init.headers);
-  const secret = token.get();
-  // A header holds bytes, not text.
-  if (secret) headers.set("Authorization", `Bearer ${String.fromCharCode(...new TextEncoder().encode(secret))}`);
+  const authorization = credentials.get();
+  if (authorization) headers.set("Authorization", authorization);
+  // This keeps the server from asking the browser for its own sign-in dialog.
+  headers.set("X-Requested-With", "dashboard");
   const response = await fetch(`api/${path}`, { ...init, headers }).catch(unanswered);
   if (response.ok) return response;
   const failure = await response.json().catch(() => undefined);

@@ -9,7 +9,7 @@ import { ask } from "../parts/dialog.tsx";
 import { bytes, counted, number } from "../parts/format.ts";
 import { offers } from "../state/server.ts";
 import { isDeclared } from "./details.tsx";
-import { type Channel, channelPath, keepsMessages, labelOf, phraseOf } from "./names.ts";
+import { type Channel, channelPath, keepsMessages, labelOf, mayIn, phraseOf } from "./names.ts";
 
 /** Delayed ones too; null if the back end cannot tell. */
 export function countIn({ depth, delayed }: Channel): number | null {
@@ -92,13 +92,13 @@ function askToImport(channel: Channel, file: File): void {
   const skipped = earlier ? " The lines that went in before it failed are passed over." : "";
   ask({
     title: `Import into ${phraseOf(channel)}?`,
-    consequence: `Each line of ${file.name} (${bytes(file.size)}) becomes a new message at its end, which consumers receive.${skipped}`,
+    consequence: `Each line of ${file.name} (${bytes(file.size)}) becomes a new message at its end.${skipped}`,
     verb: "Import",
     harmless: true,
     async action(signal) {
       unfinishedImports.set(key, id);
       const path = withQuery(`${channelPath(channel)}/import`, { id });
-      const { count, held } = await act<Data<"Imported">>("POST", path, signal, file).catch((error: Error) => {
+      const { count, held, expired } = await act<Data<"Imported">>("POST", path, signal, file).catch((error: Error) => {
         if (isRefusal(error, ANOTHER_FILE)) {
           unfinishedImports.delete(key);
           throw new Error(`${error.message}. Choose it again to import all of it.`);
@@ -108,7 +108,11 @@ function askToImport(channel: Channel, file: File): void {
       });
       unfinishedImports.delete(key);
       const done = `Imported ${counted(count, "message")} into ${labelOf(channel)}`;
-      return held ? { warning: `${done}; left out ${number(held)} that consumers held during the export` } : done;
+      const rest = [
+        expired && `${number(expired)} had expired already, and will not be delivered`,
+        held && `left out ${number(held)} that consumers held during the export`,
+      ].filter(Boolean);
+      return rest.length > 0 ? { warning: [done, ...rest].join("; ") } : done;
     },
   });
 }
@@ -145,13 +149,15 @@ export function ChannelActions({ channel, isListed }: { channel: Channel; isList
   const { pattern, name } = channel;
   const keeps = keepsMessages(channel);
   const isQueue = keeps && pattern === "queues";
+  const tail = pattern === "events" && mayIn(channel, "inspect") && (
+    <a class="button primary" href={withQuery("#/tail", { topic: name })}>
+      Tail live
+    </a>
+  );
+  if (!mayIn(channel, "operate")) return tail || null;
   return (
     <>
-      {pattern === "events" && (
-        <a class="button primary" href={withQuery("#/tail", { topic: name })}>
-          Tail live
-        </a>
-      )}
+      {tail}
       {!hasWildcard(name) && (
         <a class="button" href={`#/send/${pattern}/${encodeURIComponent(name)}`}>
           Send here

@@ -5,7 +5,7 @@ import { Card, type Pair, Pairs } from "../parts/layout.tsx";
 import { type Column, Table } from "../parts/table.tsx";
 import { Muted, Since } from "../parts/text.tsx";
 import { useAnswer } from "../state/answer.ts";
-import { type Channel, type ChannelName, channelPath } from "./names.ts";
+import { type Channel, type ChannelName, channelPath, labelOf } from "./names.ts";
 
 const SETTINGS_REFRESH_MS = 5000;
 
@@ -22,7 +22,7 @@ export function isDeclared({ pattern, kind, settings, max_unused_ms }: Channel):
 function Binding({ topic, selector }: Channel["bindings"][number]) {
   return (
     <div>
-      <code>{topic}</code>
+      <code>{labelOf({ name: topic })}</code>
       {selector !== null && <Muted> where </Muted>}
       {selector !== null && <code>{selector}</code>}
     </div>

@@ -1,5 +1,5 @@
 // How a channel is shown, in a row and on its page.
-import { capitalised, duration } from "../parts/format.ts";
+import { abridged, capitalised, duration, number } from "../parts/format.ts";
 import type { Column } from "../parts/table.tsx";
 import { Badge, Figure, Muted, NONE, Rate } from "../parts/text.tsx";
 import {
@@ -16,8 +16,8 @@ const BEHIND_SECONDS = 60;
 
 export function ChannelLink(channel: ChannelName) {
   return (
-    <a class="name" href={`#/${channelPath(channel)}`} title={channel.name}>
-      {labelOf(channel)}
+    <a class="name" href={`#/${channelPath(channel)}`} title={labelOf(channel)}>
+      {abridged(labelOf(channel))}
     </a>
   );
 }
@@ -37,6 +37,8 @@ export function Badges({ of }: { of: Channel }) {
     <>
       {of.kind !== "ordinary" && <Badge>{capitalised(of.kind)}</Badge>}
       <Trouble of={of} />
+      {Boolean(of.delayed) && <Badge>{number(of.delayed ?? 0)} delayed</Badge>}
+      {of.refused > 0 && <Badge tone="bad">{number(of.refused)} refused</Badge>}
     </>
   );
 }

@@ -1,20 +1,22 @@
 // A channel's name, as the API has it, as people type it and as a page shows it.
 
+import type { Role } from "../../../access/policy/roles.ts";
 import {
   ANY_SEGMENTS,
   hasWildcard,
   hostOf,
-  hostPrefixOf,
   isOwn,
   localNameOf,
+  prefixOfHost,
   textOfSegment,
 } from "../../../broker/channel.ts";
+import { looseNameOf } from "../../../broker/channel-name.ts";
 import type { Pattern } from "../../../broker/message.ts";
 import { holdsDeadLetters } from "../../../broker/queues/dead-letters.ts";
 import { channelShownAs, shownNameOf } from "../../../broker/shown-name.ts";
-import { PREFIXES } from "../../../profiles/names/prefixes.ts";
+import { PREFIXES, readDestination } from "../../../profiles/names/prefixes.ts";
 import type { Data } from "../api/client.ts";
-import { server } from "../state/server.ts";
+import { may, server } from "../state/server.ts";
 
 export type Channel = Data<"Channel">;
 
@@ -50,12 +52,16 @@ export function placeOf(name: string): { vhost: string; local: string } {
   return { vhost: hostOf(channel), local: shownNameOf(localNameOf(channel)) };
 }
 
-/** The names that the server makes all begin alike, so they are shown by the parts that their clients chose. */
-export function labelOf({ name }: ChannelName): string {
+export function mayIn({ name }: ChannelName, role: Role): boolean {
+  return may(role, placeOf(name).vhost);
+}
+
+/** A loose name is shown decoded. Those that the server makes begin alike, so only the parts that clients chose show. */
+export function labelOf({ name }: Pick<ChannelName, "name">): string {
   const [, deadLetters = "", family, rest] = SERVER_MADE.exec(name) ?? [];
-  if (!rest) return name.replaceAll(ANY_SEGMENTS, "#");
+  if (!rest) return looseNameOf(name.replaceAll(ANY_SEGMENTS, "#"));
   // A fourth segment only marks a subscription that is named by its topic and id.
-  const parts = rest.split(".").slice(0, 3).map(textOfSegment).map(shownNameOf).filter(Boolean);
+  const parts = rest.split(".").slice(0, 3).map(textOfSegment).map(shownNameOf).map(looseNameOf).filter(Boolean);
   return deadLetters + (family === "durable" ? parts.join(" · ").replaceAll(ANY_SEGMENTS, "#") : rest);
 }
 
@@ -69,22 +75,13 @@ export function channelPath({ pattern, name }: { pattern: string; name: string }
   return `channels/${pattern}/${encodeURIComponent(name)}`;
 }
 
-/** Takes the prefix off a whole destination. */
-export function readDestination(text: string): { pattern: Pattern | undefined; rest: string } {
-  for (const pattern of Object.keys(PATTERN_LABELS) as Pattern[]) {
-    const prefix = PREFIXES[pattern].find((each) => text.toLowerCase().startsWith(each));
-    if (prefix) return { pattern, rest: text.slice(prefix.length) };
-  }
-  return { pattern: undefined, rest: text };
-}
-
 /**
- * Reads a name as people type it: dotted, with slashes, or as a whole destination. It is in the virtual host of
- * `neighbour`, unless the server has several and the text begins with one and a colon.
+ * Reads a name as people type it: dotted, with slashes, or as a whole destination. It is in the virtual host `vhost`,
+ * unless the server has several and the text begins with one and a colon.
  */
-export function readName(typed: string, expected: Pattern, neighbour = ""): string {
+export function readName(typed: string, expected: Pattern, vhost: string): string {
   const named = (server.value.overview?.vhosts ?? 1) > 1 ? /^[^:/]+:/.exec(typed)?.[0] : undefined;
-  const host = named ?? shownNameOf(hostPrefixOf(channelShownAs(neighbour)));
+  const host = named ?? shownNameOf(prefixOfHost(vhost));
   const text = typed.slice(named?.length);
   if (expected === "events" && text.startsWith("/exchange/")) return host + text;
   const { pattern = expected, rest } = readDestination(text);

@@ -1,10 +1,10 @@
 // What an operator can do to one message, to a selection, to a search's matches, or to all.
 import { act, download, survey } from "../api/actions.ts";
 import { type Data, reasonOf, withQuery } from "../api/client.ts";
-import { type ChannelName, channelPath, labelOf, phraseOf, readName } from "../channels/names.ts";
+import { type ChannelName, channelPath, labelOf, mayIn, phraseOf, placeOf, readName } from "../channels/names.ts";
 import { ActionButton, Button, useTask } from "../parts/controls.tsx";
 import { type ActionReport, ask } from "../parts/dialog.tsx";
-import { counted, number } from "../parts/format.ts";
+import { abridged, counted, number } from "../parts/format.ts";
 import { notify } from "../parts/notices.tsx";
 import { type Filter, isFiltered, type ListedMessage } from "./scan.ts";
 
@@ -27,7 +27,7 @@ const ACTIONS = {
   "deliver-now": {
     verb: "Deliver now",
     question: (some: string, channel: string) => `Deliver ${some} of ${channel} now?`,
-    consequence: "Whatever waits for its delay or for a retry goes to a consumer at once.",
+    consequence: "Whatever waits for its delay or for a retry stops waiting, and takes its turn in the queue.",
     done: (some: string) => `Ended the wait of ${some}`,
   },
   move: {
@@ -44,19 +44,23 @@ const ACTIONS = {
   },
 };
 
-export function outcomeOf({ count, held, skipped }: Data<"Affected">, done: (some: string) => string): ActionReport {
+export function outcomeOf(
+  { count, held, skipped, note }: Data<"Affected">,
+  done: (some: string) => string,
+): ActionReport {
   const rest = [
     held && `${number(held)} held by consumers ${held === 1 ? "was" : "were"} left`,
     skipped && `${number(skipped)} had gone or did not qualify`,
   ].filter(Boolean);
   const text = [done(counted(count, "message")), ...rest].join("; ");
+  if (note) return { warning: `${text}. ${note}` };
   if (rest.length > 0) return { warning: text };
   return held === null ? `${text}. Any that consumers hold were left.` : text;
 }
 
 export function describeFilter({ search, state, cause, reason }: Filter): string {
   const named = (name: string, value?: string): string | false =>
-    value !== undefined && (value ? `${name} “${value}”` : `no ${name}`);
+    value !== undefined && (value ? `${name} “${abridged(value)}”` : `no ${name}`);
   return [named("text", search), named("state", state), named("cause", cause), named("reason", reason)]
     .filter(Boolean)
     .join(", ");
@@ -104,8 +108,10 @@ function askTo(action: ActionName, channel: ChannelName, target: ActionTarget): 
     harmless: action !== "discard",
     field: action === "move" ? "To the queue" : undefined,
     async action(signal, text) {
-      const body = action === "move" ? { to: readName(text, "queues", channel.name) } : undefined;
-      return outcomeOf(await request(action, channel, target, signal, body), (some) => done(some, body?.to ?? ""));
+      const body = action === "move" ? { to: readName(text, "queues", placeOf(channel.name).vhost) } : undefined;
+      return outcomeOf(await request(action, channel, target, signal, body), (some) =>
+        done(some, labelOf({ name: body?.to ?? "" })),
+      );
     },
   });
 }
@@ -138,7 +144,7 @@ export function ActionButtons({ channel, target, actions, enabled, name }: Butto
       notify("bad", reasonOf(error));
     }
   };
-  return actions
+  return (mayIn(channel, "operate") ? actions : [])
     .filter((action) => action !== false)
     .map((action) => (
       <Button

@@ -2,7 +2,7 @@
 import { useRef, useState } from "preact/hooks";
 import { reasonOf } from "../api/client.ts";
 import { countIn } from "../channels/actions.tsx";
-import { type Channel, isNamedForDeadLetters } from "../channels/names.ts";
+import { type Channel, isNamedForDeadLetters, mayIn } from "../channels/names.ts";
 import { Button, SearchBox, Select } from "../parts/controls.tsx";
 import { counted } from "../parts/format.ts";
 import { Card, Empty, Pending } from "../parts/layout.tsx";
@@ -54,7 +54,8 @@ export function MessageBrowser({ channel }: { channel: Channel }) {
   const holdsDeadLetters = useRef(isNamedForDeadLetters(channel) || cause !== undefined);
   holdsDeadLetters.current ||= scan.messages.some((message) => message.dead_letter);
 
-  const canSelect = channel.pattern === "queues" && offers("actions on single messages");
+  const hasStates = channel.pattern === "queues" && offers("actions on single messages");
+  const canSelect = hasStates && mayIn(channel, "operate");
   const selected = rows.filter(({ key }) => ticked.has(key)).map(({ row }) => row);
   const absence = isFiltered(scan.view.filter) ? "No longer matches" : "No longer held";
   const tools = (
@@ -69,7 +70,7 @@ export function MessageBrowser({ channel }: { channel: Channel }) {
         </Button>
       )}
       <SearchBox label="Search bodies and headers" value={search} onSearch={(text) => changeView({ search: text })} />
-      {canSelect && (
+      {hasStates && (
         <Select
           label="State"
           choices={STATES}

@@ -3,12 +3,20 @@ import type { ComponentChildren } from "preact";
 import { useState } from "preact/hooks";
 import { type Data, reasonOf } from "../api/client.ts";
 import { ChannelLink } from "../channels/facts.tsx";
+import { PATTERN_LABELS } from "../channels/names.ts";
 import { Button, Field, Select, useTask } from "../parts/controls.tsx";
 import { dateTime } from "../parts/format.ts";
 import { Banner, Card, Empty, type Parent } from "../parts/layout.tsx";
 import { Content } from "./content.tsx";
 
 const ENCODINGS = { utf8: "Text", base64: "Base64" };
+
+/** The outcomes that are no success, and the words that lead to the channel's name. */
+const DOUBTS: Partial<Record<Data<"SentTo">["outcome"], string>> = {
+  duplicate: "Not taken by",
+  unheard: "Lost on",
+  uncertain: "Passed to",
+};
 
 export interface MessageDraft {
   readonly destination: string;
@@ -48,11 +56,13 @@ function Result({ sent: { channels, deliver_at, reply, notes }, at }: { sent: Da
       {reply ? (
         <Banner tone={failure ? "bad" : "good"}>{failure ? `The responder failed: ${failure}` : "Executed"}</Banner>
       ) : (
-        <Banner tone="good">
-          Sent to {channels.map((each, index) => [index > 0 && ", ", <ChannelLink key={each.name} {...each} />])} at{" "}
-          {at}
-          {deliver_at && `. It will not be delivered before ${dateTime(deliver_at)}`}
-        </Banner>
+        channels.map((to) => (
+          <Banner key={to.pattern + to.name} tone={to.outcome in DOUBTS ? "warn" : "good"}>
+            {DOUBTS[to.outcome] ?? "Sent to"} the {PATTERN_LABELS[to.pattern].toLowerCase()} <ChannelLink {...to} /> at{" "}
+            {at}. {to.detail}
+            {deliver_at && `, and will not be delivered before ${dateTime(deliver_at)}`}.
+          </Banner>
+        ))
       )}
       {notes.map((note) => (
         <Banner key={note} tone="warn">

@@ -2,7 +2,7 @@ import type { ComponentChildren } from "preact";
 import { useEffect, useState } from "preact/hooks";
 import { get, reasonOf, withQuery } from "../api/client.ts";
 import { ChannelLink } from "../channels/facts.tsx";
-import { type ChannelName, channelPath, labelOf } from "../channels/names.ts";
+import { type ChannelName, channelPath, labelOf, mayIn, PATTERN_LABELS } from "../channels/names.ts";
 import { bytes, counted, dateTime, shortTime } from "../parts/format.ts";
 import { type Pair, Pairs } from "../parts/layout.tsx";
 import { Badge, ConnectionLink, Muted } from "../parts/text.tsx";
@@ -37,7 +37,7 @@ function State({ of: { state, held_by, deliver_at } }: { of: ListedMessage }) {
 function notesOf({ dead_letter: dead, priority, group, deliveries, reason, topic }: ListedMessage): string {
   const death = dead
     ? [
-        `from ${labelOf({ pattern: "queues", name: dead.origin })}`,
+        `from ${labelOf({ name: dead.origin })}`,
         dead.cause && CAUSES[dead.cause],
         dead.attempts !== null && counted(dead.attempts, "attempt"),
       ]
@@ -48,7 +48,7 @@ function notesOf({ dead_letter: dead, priority, group, deliveries, reason, topic
     priority !== null && priority !== USUAL_PRIORITY && `priority ${priority}`,
     group && `group ${group}`,
     deliveries && `delivered ${counted(deliveries, "time")}`,
-    topic && `on ${topic}`,
+    topic && `on ${labelOf({ name: topic })}`,
     said && `“${said}”`,
   ];
   return notes.filter(Boolean).join(" · ");
@@ -58,7 +58,7 @@ function factsOf(message: ListedMessage): Pair[] {
   const { dead_letter: dead, held_by, deliver_at, expires_at, priority, deliveries } = message;
   return [
     ["Sent", dateTime(message.timestamp) + (message.client_id ? ` by ${message.client_id}` : "")],
-    ["Published on", message.topic],
+    ["Published on", message.topic && labelOf({ name: message.topic })],
     ["Held by", held_by && <ConnectionLink id={held_by.connection_id} name={held_by.client_id} />],
     ["Not delivered before", deliver_at && dateTime(deliver_at)],
     ["Expires", expires_at && dateTime(expires_at)],
@@ -78,9 +78,11 @@ interface MessageRowProps {
   readonly message: ListedMessage;
   readonly search: string | undefined;
   /** If the message has left the list and its row only keeps its place: the words that say why. */
-  readonly absence: string | false;
+  readonly absence?: string | false;
+  /** For a list of several channels' messages. */
+  readonly namesChannel?: boolean;
   readonly open: boolean;
-  readonly checkbox: ComponentChildren;
+  readonly checkbox?: ComponentChildren;
   onToggle(open: boolean): void;
 }
 
@@ -104,7 +106,7 @@ function Opened({ channel, message, search, absence }: MessageRowProps) {
     <div class="content">
       <div class="actions">
         <DownloadButton path={messagePath(channel, message, "/body")} label="Download body" />
-        {isQueue && !absence && (
+        {isQueue && !absence && mayIn(channel, "operate") && (
           <a class="button" href={withQuery(`#/${channelPath(channel)}/${sequence}`, { timestamp })}>
             Edit and send again
           </a>
@@ -124,7 +126,7 @@ function Opened({ channel, message, search, absence }: MessageRowProps) {
       </div>
       <div class="message-parts">
         <div class="stack">
-          <Content of={fuller.message ?? message} search={search} />
+          <Content of={{ ...message, ...fuller.message }} search={search} />
           {fuller.problem && <p class="alarming">{fuller.problem}</p>}
         </div>
         <Pairs of={factsOf(message)} />
@@ -134,13 +136,19 @@ function Opened({ channel, message, search, absence }: MessageRowProps) {
 }
 
 export function MessageRow(props: MessageRowProps) {
-  const { message, search, absence, open, checkbox, onToggle } = props;
+  const { channel, message, search, absence, open, checkbox, namesChannel, onToggle } = props;
   const notes = notesOf(message);
   return (
     <div class={absence ? "message gone" : "message"}>
       {checkbox}
       <details open={open} onToggle={(event) => onToggle(event.currentTarget.open)}>
         <summary>
+          {namesChannel && (
+            <span class="name">
+              <ChannelLink {...channel} />
+              <small>{PATTERN_LABELS[channel.pattern]}</small>
+            </span>
+          )}
           <span class="sequence">#{message.sequence}</span>
           <span class="gist">
             <Preview of={message} search={search} />

@@ -8,7 +8,7 @@ export const PAGE_MESSAGES = 20;
 /** As `before`, it asks for the newest page. */
 export const END = Number.MAX_SAFE_INTEGER;
 /** An opened message asks for more. */
-const PREVIEW_BYTES = 2048;
+export const PREVIEW_BYTES = 2048;
 /** The shortest time from one catching up to the next. */
 const REFRESH_MS = 3000;
 /** A search that looked at more messages than this is not repeated unasked. */

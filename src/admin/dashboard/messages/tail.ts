@@ -1,9 +1,11 @@
 import { useEffect, useState } from "preact/hooks";
-import { follow } from "../api/actions.ts";
-import { type Data, reasonOf, withQuery } from "../api/client.ts";
+import { call, type Data, NoAnswer, READ_PATIENCE_MS, reasonOf, unanswered, withQuery } from "../api/client.ts";
 import { channelPath, readName } from "../channels/names.ts";
+import { usualHost } from "../state/server.ts";
 
 export const MAX_EVENTS = 200;
+/** The server answers each poll within a moment, so a tail that is silent for this long has stalled. */
+const PATIENCE_MS = 4000;
 
 type ReceivedLine = Data<"TailLine">;
 export type TailEvent = Extract<ReceivedLine, { type: "event" }> & { readonly id: number };
@@ -45,11 +47,20 @@ export function useTail(topic: string, search: string | undefined, wanted: boole
     if (!wanted) return setTail((old) => endOf(old, "ended", ""));
     const stop = new AbortController();
     async function read(): Promise<void> {
-      const path = withQuery(`${channelPath({ pattern: "events", name: readName(topic, "events") })}/tail`, { search });
-      for await (const lines of follow<ReceivedLine>(path, stop.signal)) setTail((old) => lines.reduce(withLine, old));
-      setTail((old) => endOf(old, "failed", "The connection to the server ended"));
+      const path = `${channelPath({ pattern: "events", name: readName(topic, "events", usualHost("inspect")) })}/tail`;
+      const poll = String(Math.random());
+      for (let again: "true" | undefined; ; again = "true") {
+        const signal = AbortSignal.any([stop.signal, AbortSignal.timeout(again ? PATIENCE_MS : READ_PATIENCE_MS)]);
+        const text = await (await call(withQuery(path, { search, poll, again }), { signal })).text().catch(unanswered);
+        const lines = text.split("\n").flatMap((line): ReceivedLine[] => (line ? [JSON.parse(line)] : []));
+        if (lines.length > 0) setTail((old) => lines.reduce(withLine, old));
+        if (lines.at(-1)?.type === "end") return;
+      }
     }
-    read().catch((error) => stop.signal.aborted || setTail((old) => endOf(old, "failed", reasonOf(error))));
+    read().catch((error) => {
+      const reason = error instanceof NoAnswer ? "The tail has stalled, so events are missing" : reasonOf(error);
+      if (!stop.signal.aborted) setTail((old) => endOf(old, "failed", reason));
+    });
     return () => stop.abort();
   }, [topic, search, wanted]);
   return tail;

@@ -1,3 +1,4 @@
+import { looseNameOf } from "../../../broker/channel-name.ts";
 import { type Data, isRefusal } from "../api/client.ts";
 import { ChannelActions } from "../channels/actions.tsx";
 import { Declaration, isDeclared, Settings } from "../channels/details.tsx";
@@ -9,6 +10,7 @@ import {
   destinationOf,
   keepsMessages,
   labelOf,
+  mayIn,
   placeOf,
 } from "../channels/names.ts";
 import { MessageBrowser } from "../messages/browser.tsx";
@@ -31,7 +33,16 @@ function unused({ pattern, name }: ChannelName): Channel {
     through: null,
     last_sent_at: null,
   };
-  const quiet = { paused: false, consumers: 0, unsettled: 0, sent: 0, sent_bytes: 0, delivered: 0, expired: 0 };
+  const quiet = {
+    paused: false,
+    consumers: 0,
+    unsettled: 0,
+    sent: 0,
+    sent_bytes: 0,
+    delivered: 0,
+    expired: 0,
+    refused: 0,
+  };
   const undeclared = {
     lifetime: null,
     bindings: [],
@@ -122,7 +133,7 @@ export function ChannelPage(wanted: ChannelName) {
       {channel && <Badges of={channel} />}
       {isUnused && <Badge>Not in use</Badge>}
       {channel && channel.vhost !== "/" && <Badge>Virtual host {channel.vhost}</Badge>}
-      <code>{destinationOf(wanted)}</code>
+      <code>{looseNameOf(destinationOf(wanted))}</code>
     </span>
   );
   return (
@@ -135,7 +146,7 @@ export function ChannelPage(wanted: ChannelName) {
           <OutOfDate data={data} error={error} />
           <Tiles of={channel} />
           {isDeclared(channel) && <Declaration {...channel} />}
-          {keepsMessages(channel) && <MessageBrowser channel={channel} />}
+          {keepsMessages(channel) && mayIn(channel, "inspect") && <MessageBrowser channel={channel} />}
           <Charts {...wanted} />
           <Subscribers {...wanted} />
           {wanted.pattern !== "events" && <Settings {...wanted} />}

@@ -1,6 +1,7 @@
+import { readDestination } from "../../../profiles/names/prefixes.ts";
 import type { Data } from "../api/client.ts";
 import { CHANNEL_COLUMNS } from "../channels/facts.tsx";
-import { channelPath, PATTERN_LABELS, readDestination } from "../channels/names.ts";
+import { channelPath, PATTERN_LABELS } from "../channels/names.ts";
 import { Empty, Heading } from "../parts/layout.tsx";
 import { List, useListing } from "../parts/list.tsx";
 
@@ -13,7 +14,7 @@ export function ChannelsPage() {
       order: { label: "Order", of: { depth: "Deepest first", name: "By name" } },
     },
     adjust(query) {
-      const { pattern, rest } = readDestination(String(query.search ?? ""));
+      const { pattern, rest } = readDestination(String(query.search ?? "").toLowerCase());
       return { ...query, search: rest || undefined, pattern: pattern ?? query.pattern };
     },
   });

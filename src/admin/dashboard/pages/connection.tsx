@@ -1,11 +1,12 @@
 import { type Data, isRefusal } from "../api/client.ts";
 import { channelPath, isPattern } from "../channels/names.ts";
 import { Button } from "../parts/controls.tsx";
-import { bytes, counted, dateTime } from "../parts/format.ts";
+import { abridged, bytes, counted, dateTime } from "../parts/format.ts";
 import { Card, Empty, Heading, type Pair, Pairs, Pending, Tile } from "../parts/layout.tsx";
 import { List, useListing } from "../parts/list.tsx";
 import type { Column } from "../parts/table.tsx";
 import { Badge, Figure, Muted } from "../parts/text.tsx";
+import { may } from "../state/server.ts";
 import { askToClose, NotAcknowledging, nameOf, protocolOf, Reason } from "./connections.tsx";
 
 type Detail = Data<"ConnectionDetail">;
@@ -15,11 +16,11 @@ const COLUMNS: Column<Data<"Subscription">>[] = [
     title: "Destination",
     cell: ({ destination, pattern, channel: name }) => (
       <a class="name" href={isPattern(pattern) ? `#/${channelPath({ pattern, name })}` : undefined} title={destination}>
-        {destination}
+        {abridged(destination)}
       </a>
     ),
   },
-  { title: "Id", cell: (row) => <span class="name">{row.id || <Muted>none</Muted>}</span> },
+  { title: "Id", cell: (row) => <span class="name">{abridged(row.id) || <Muted>none</Muted>}</span> },
   { title: "Ack mode", cell: (row) => row.ack },
   { title: "Unsettled", kind: "number", cell: (row) => <Figure of={row.unsettled} /> },
   { title: "Dropped", kind: "number", cell: (row) => <Figure of={row.dropped} alarming /> },
@@ -83,7 +84,7 @@ export function ConnectionPage({ id }: { id: string }) {
   return (
     <>
       <Heading title={of ? nameOf(of) : "Connection"} about={about ?? id}>
-        {isOpen && (
+        {isOpen && may("operate", of.vhost) && (
           <Button kind="danger" onClick={() => askToClose(of)}>
             Close connection
           </Button>

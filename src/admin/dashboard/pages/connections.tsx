@@ -7,6 +7,7 @@ import { Empty, Heading } from "../parts/layout.tsx";
 import { List, useListing } from "../parts/list.tsx";
 import type { Column } from "../parts/table.tsx";
 import { Badge, ConnectionLink, Figure, NONE, Since } from "../parts/text.tsx";
+import { may } from "../state/server.ts";
 
 type ListedConnection = Data<"Connection">;
 
@@ -22,7 +23,7 @@ const ORDERS = {
 };
 
 /** Many workers may share a login, so what a client calls itself comes first. */
-export function nameOf({ given_id, client_id }: ListedConnection): string {
+export function nameOf({ given_id, client_id }: Pick<ListedConnection, "given_id" | "client_id">): string {
   return given_id || client_id;
 }
 
@@ -87,11 +88,12 @@ export const CONNECTION_COLUMNS: Column<ListedConnection>[] = [
   {
     title: "Action",
     kind: "action",
-    cell: (row) => (
-      <Button kind="danger" name={`Close ${nameOf(row)}`} onClick={() => askToClose(row)}>
-        Close
-      </Button>
-    ),
+    cell: (row) =>
+      may("operate", row.vhost) && (
+        <Button kind="danger" name={`Close ${nameOf(row)}`} onClick={() => askToClose(row)}>
+          Close
+        </Button>
+      ),
   },
 ];
 

@@ -2,7 +2,7 @@ import type { Data } from "../api/client.ts";
 import { CHANNEL_COLUMNS } from "../channels/facts.tsx";
 import { Chart, useHistory } from "../parts/chart.tsx";
 import { bytes, counted, duration, number } from "../parts/format.ts";
-import { Banner, Card, Empty, Heading, OutOfDate, Tile } from "../parts/layout.tsx";
+import { Banner, Card, Empty, Heading, Tile } from "../parts/layout.tsx";
 import { type Column, Table } from "../parts/table.tsx";
 import { Figure, Rate } from "../parts/text.tsx";
 import { useAnswer } from "../state/answer.ts";
@@ -19,6 +19,7 @@ const PROTOCOLS: Record<Protocol, string> = { stomp: "STOMP", grpc: "gRPC", api:
 function Tiles({ now, history }: { now: Overview; history: Data<"History"> | undefined }) {
   const { traffic, max_connections, dropped_events, delayed } = now;
   const dropped = dropped_events > 0 && <span class="alarming">{number(dropped_events)} dropped</span>;
+  const refused = traffic.refused > 0 && <span class="alarming">, {number(traffic.refused)} refused</span>;
   return (
     <dl class="tiles">
       <Tile
@@ -31,7 +32,7 @@ function Tiles({ now, history }: { now: Overview; history: Data<"History"> | und
       >
         <Figure of={traffic.connections} />
       </Tile>
-      <Tile label="In per second" note={`${number(traffic.sent)} in all`}>
+      <Tile label="In per second" note={[`${number(traffic.sent)} in all`, refused]}>
         <Rate of={history?.send_rate.at(-1)} />
       </Tile>
       <Tile label="Out per second" note={dropped || `${number(traffic.delivered)} in all`}>
@@ -75,7 +76,6 @@ function DeepestQueues() {
         keyOf={(row) => row.name}
         whenEmpty={none}
       />
-      <OutOfDate data={data} error={error} />
     </Card>
   );
 }
@@ -90,6 +90,7 @@ function Protocols({ of }: { of: Overview["traffic_by_protocol"] }) {
     { title: "Protocol", cell: (protocol) => PROTOCOLS[protocol] },
     figure("Connections", "connections"),
     figure("In", "sent"),
+    figure("Refused", "refused"),
     figure("Out", "delivered"),
     figure("Settled", "settled"),
   ];
@@ -124,6 +125,7 @@ export function OverviewPage() {
     `up ${duration(secondsSince(now.started_at))}`,
     now.data_bytes !== null && `${bytes(now.data_bytes)} of data`,
     now.free_disk_bytes !== null && `${bytes(now.free_disk_bytes)} free`,
+    now.operator.role === null && "The totals and charts are of all virtual hosts",
   ];
   return (
     <>

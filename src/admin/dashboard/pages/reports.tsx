@@ -1,15 +1,28 @@
+import { readDestination } from "../../../profiles/names/prefixes.ts";
 import type { Data } from "../api/client.ts";
 import { ChannelLink } from "../channels/facts.tsx";
-import { readDestination } from "../channels/names.ts";
-import { dateTime, number } from "../parts/format.ts";
+import { abridged, dateTime, number } from "../parts/format.ts";
 import { Banner, Empty, Heading, type Tone } from "../parts/layout.tsx";
 import { List, useListing } from "../parts/list.tsx";
 import type { Column } from "../parts/table.tsx";
 import { Badge, ConnectionLink, Muted, Since } from "../parts/text.tsx";
+import { nameOf } from "./connections.tsx";
 
 const OUTCOME_TONES = { ignored: "warn", refused: "bad", defaulted: "plain" } as const;
 
-function Subject({ kind, connection_id, client_id, destination }: Data<"Warning">) {
+const CLIENTS_SHOWN = 5;
+
+function Client(client: Data<"NamedClient">) {
+  return (
+    <div>
+      <ConnectionLink id={client.connection_id} name={nameOf(client)} />
+      {nameOf(client) !== client.client_id && <Muted> as {abridged(client.client_id, 40)}</Muted>}
+    </div>
+  );
+}
+
+function Subject(warning: Data<"Warning">) {
+  const { kind, client_id, destination } = warning;
   const isQueue = kind === "unused subscription";
   const note = !isQueue ? destination : client_id ? `made by ${client_id}` : "no consumer";
   return (
@@ -17,10 +30,10 @@ function Subject({ kind, connection_id, client_id, destination }: Data<"Warning"
       {isQueue ? (
         <ChannelLink pattern="queues" name={readDestination(destination).rest.replaceAll("/", ".")} />
       ) : (
-        <ConnectionLink id={connection_id} name={client_id} />
+        <Client {...warning} />
       )}
       <small class="name" title={note}>
-        {note}
+        {abridged(note)}
       </small>
     </>
   );
@@ -75,12 +88,16 @@ const FEATURE_COLUMNS: Column<Data<"Feature">>[] = [
   { title: "What to do instead", kind: "prose", cell: (row) => row.advice },
   {
     title: "Used by",
-    cell: (row) =>
-      row.clients.map((each) => (
-        <div key={each.connection_id}>
-          <ConnectionLink id={each.connection_id} name={each.client_id} />
-        </div>
-      )),
+    cell: ({ clients }) => (
+      <>
+        {clients.slice(-CLIENTS_SHOWN).map((each) => (
+          <Client key={each.connection_id} {...each} />
+        ))}
+        {clients.length > CLIENTS_SHOWN && (
+          <small>and {clients.length - CLIENTS_SHOWN} more, which a search finds</small>
+        )}
+      </>
+    ),
   },
   {
     title: "Times",
@@ -135,12 +152,18 @@ const AUDIT_COLUMNS: Column<Data<"AuditRecord">>[] = [
   { title: "Time", cell: (row) => <Muted>{dateTime(row.time)}</Muted> },
   { title: "Event", cell: (row) => <Badge tone={toneOf(row.event)}>{row.event}</Badge> },
   {
+    title: "Who",
+    cell: ({ fields: { operator, given_id, client_id, identity } }) => (
+      <span class="name">{abridged(String(operator ?? given_id ?? client_id ?? identity ?? ""))}</span>
+    ),
+  },
+  {
     title: "Details",
     kind: "prose",
     cell: ({ fields }) => (
       <div class="facts">
         {Object.entries(fields)
-          .filter(([, value]) => value !== "")
+          .filter(([name, value]) => value !== "" && name !== "operator")
           .map(([name, value]) => (
             <span key={name}>
               <Muted>{name}</Muted> {String(value)}
@@ -158,7 +181,8 @@ export function AuditPage() {
   });
   return (
     <>
-      <Heading title="Audit" about="Recent logins, refusals and operator actions." />
+      <Heading title="Audit" about="What operators have done, and recent logins and refusals." />
+      {listing.data?.problem && <Banner tone="bad">Operators' actions may be missing: {listing.data.problem}</Banner>}
       <List
         of={listing}
         columns={AUDIT_COLUMNS}

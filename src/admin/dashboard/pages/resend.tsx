@@ -72,13 +72,13 @@ function Editor({ queue, original }: { queue: ChannelName; original: ListedMessa
   async function send(signal: AbortSignal): Promise<Data<"Sent">> {
     const isNewBody = draft.body !== initial.body || draft.encoding !== initial.encoding;
     const headerLines = draft.headers.split("\n").map(coding.read);
-    const sent = await act<Data<"Sent">>("POST", messagePath(queue, original, "/resend"), signal, {
+    const sent = await act<Data<"Resent">>("POST", messagePath(queue, original, "/resend"), signal, {
       ...(draft.destination !== initial.destination && { destination: draft.destination.trim() }),
       ...(draft.headers !== initial.headers && { headers: readHeaders(headerLines, headers) }),
       ...(isNewBody && contentOf(draft)),
       keep_original: draft.keeps,
     });
-    setReplaced(!draft.keeps);
+    setReplaced(sent.replaced);
     return sent;
   }
   const address = (

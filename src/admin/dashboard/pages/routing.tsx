@@ -7,6 +7,7 @@ import { Button, Field, SearchBox, Select, useTask } from "../parts/controls.tsx
 import { Banner, Card, Heading, OutOfDate, Pending } from "../parts/layout.tsx";
 import { setParameters, useDraft, useParameters } from "../state/address.ts";
 import { useAnswer } from "../state/answer.ts";
+import { usualHost } from "../state/server.ts";
 
 const REFRESH_MS = 5000;
 
@@ -100,7 +101,7 @@ function Host({ vhost, routing }: { vhost: string; routing: Data<"Routing"> }) {
 }
 
 export function RoutingPage() {
-  const { vhost = "/" } = useParameters();
+  const { vhost = usualHost("monitor") } = useParameters();
   const { data, error, from } = useAnswer<Data<"Routing">>("routing", { vhost }, { everyMs: REFRESH_MS });
   return (
     <>

@@ -1,13 +1,13 @@
 import type { Pattern } from "../../../broker/message.ts";
-import { PREFIXES } from "../../../profiles/names/prefixes.ts";
+import { PREFIXES, readDestination } from "../../../profiles/names/prefixes.ts";
 import { act } from "../api/actions.ts";
 import type { Data } from "../api/client.ts";
-import { type ChannelName, isPattern, PATTERN_LABELS, placeOf, readDestination } from "../channels/names.ts";
+import { type ChannelName, isPattern, PATTERN_LABELS, placeOf } from "../channels/names.ts";
 import { MessageForm, readHeaders } from "../messages/form.tsx";
 import { Field, Select } from "../parts/controls.tsx";
 import { Heading } from "../parts/layout.tsx";
 import { useDraft, wholeNumber } from "../state/address.ts";
-import { server } from "../state/server.ts";
+import { server, usualHost } from "../state/server.ts";
 import { useSignal } from "../state/signal.ts";
 
 /** The server reads these as it would in a SEND, whatever pattern is chosen. */
@@ -23,7 +23,7 @@ export function SendPage({ preset }: { preset: ChannelName | undefined }) {
   const [draft, change] = useDraft({
     pattern: preset?.pattern ?? ("queues" as Pattern),
     destination: placeOf(preset?.name ?? "").local,
-    vhost: placeOf(preset?.name ?? "").vhost,
+    vhost: preset ? placeOf(preset.name).vhost : usualHost("operate"),
     headers: "",
     body: "",
     encoding: "utf8",

@@ -7,7 +7,7 @@ import { type Column, Table } from "../parts/table.tsx";
 import { Badge, indexIn, Muted } from "../parts/text.tsx";
 import { setParameters, useParameters } from "../state/address.ts";
 import { useAnswer } from "../state/answer.ts";
-import { offers } from "../state/server.ts";
+import { offers, server } from "../state/server.ts";
 
 type ListedSetting = Data<"Setting">;
 
@@ -51,7 +51,9 @@ export function SettingsPage() {
   return (
     <>
       <Heading title="Settings" about="What this server runs with. Secrets are hidden.">
-        {offers("local storage") && <ActionButton action={backUp}>Download a backup</ActionButton>}
+        {offers("local storage") && server.value.overview?.operator.role === "operate" && (
+          <ActionButton action={backUp}>Download a backup</ActionButton>
+        )}
       </Heading>
       <Card
         tools={

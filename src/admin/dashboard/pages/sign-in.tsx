@@ -1,26 +1,26 @@
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
-import { get, reasonOf, token } from "../api/client.ts";
+import { credentials, get, reasonOf } from "../api/client.ts";
 import { Button, Field, useTask } from "../parts/controls.tsx";
 import { Banner, useTitle } from "../parts/layout.tsx";
-import { watchServer } from "../state/server.ts";
+import { server, watchServer } from "../state/server.ts";
 
-/** Stands in place of the dashboard until the server accepts a token. */
+/** Stands in place of the dashboard until the server accepts a login or a token. */
 export function SignInPage() {
-  const input = useRef<HTMLInputElement>(null);
-  const [problem, setProblem] = useState<string>();
+  const [name, secret] = [useRef<HTMLInputElement>(null), useRef<HTMLInputElement>(null)];
+  const [problem, setProblem] = useState(server.value.problem);
   const task = useTask();
   useTitle("Sign in");
-  useLayoutEffect(() => input.current?.focus(), []);
+  useLayoutEffect(() => name.current?.focus(), []);
 
   async function signIn(): Promise<void> {
-    token.set(input.current?.value.trim() ?? "");
+    credentials.set(name.current?.value.trim() ?? "", secret.current?.value ?? "");
     try {
       await get("overview");
       await watchServer();
     } catch (error) {
-      token.forget();
+      credentials.forget();
       setProblem(reasonOf(error));
-      input.current?.select();
+      secret.current?.select();
     }
   }
   return (
@@ -30,9 +30,14 @@ export function SignInPage() {
           <img src="icon.svg" alt="" />
           Stompgate
         </h1>
-        <p class="muted">Enter this server's STOMPGATE_ADMIN_TOKEN. It is kept in this tab only.</p>
-        <Field label="Token">
-          <input ref={input} type="password" required autocomplete="current-password" />
+        <p class="muted">
+          For a token, such as STOMPGATE_ADMIN_TOKEN, leave the name empty. What you enter is kept in this tab only.
+        </p>
+        <Field label="Name">
+          <input ref={name} autocomplete="username" autocapitalize="none" spellcheck={false} />
+        </Field>
+        <Field label="Password or token">
+          <input ref={secret} type="password" required autocomplete="current-password" />
         </Field>
         <div role="alert">{problem && <Banner tone="bad">{problem}</Banner>}</div>
         <Button kind="primary" busy={task.busy}>

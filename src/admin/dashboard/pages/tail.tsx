@@ -1,9 +1,9 @@
-import { useRef, useState } from "preact/hooks";
+import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import { labelOf } from "../channels/names.ts";
 import { Content, Preview } from "../messages/content.tsx";
 import { MAX_EVENTS, type TailEvent, type TailState, useTail } from "../messages/tail.ts";
 import { Button, Field, MAX_SEARCH_LENGTH } from "../parts/controls.tsx";
-import { bytes, capitalised, counted, number, shortTime } from "../parts/format.ts";
+import { abridged, bytes, capitalised, counted, number, shortTime } from "../parts/format.ts";
 import { Card, Empty, Heading } from "../parts/layout.tsx";
 import { useSteadyRows } from "../parts/steady-rows.ts";
 import { Badge } from "../parts/text.tsx";
@@ -27,8 +27,8 @@ function EventRow({ event, search, onOpen }: RowProps) {
     <div class="message">
       <details onToggle={toggle}>
         <summary>
-          <span class="name muted" title={event.channel}>
-            {labelOf({ pattern: "events", name: event.channel })}
+          <span class="name muted" title={labelOf({ name: event.channel })}>
+            {abridged(labelOf({ name: event.channel }))}
           </span>
           <span class="gist">
             <Preview of={event} search={search} />
@@ -101,6 +101,10 @@ export function TailPage() {
   const { topic, search } = useParameters();
   const [starts, setStarts] = useState(0);
   const [topicInput, searchInput] = [useRef<HTMLInputElement>(null), useRef<HTMLInputElement>(null)];
+  useLayoutEffect(() => {
+    if (topicInput.current) topicInput.current.value = topic ?? "";
+    if (searchInput.current) searchInput.current.value = search ?? "";
+  }, [topic, search]);
   const start = (): void => {
     setParameters({ topic: topicInput.current?.value.trim(), search: searchInput.current?.value.trim() || undefined });
     setStarts(starts + 1);
@@ -114,10 +118,10 @@ export function TailPage() {
       <form class="card content" onSubmit={start}>
         <div class="fields">
           <Field label="Topic">
-            <input ref={topicInput} defaultValue={topic} placeholder="orders.>" spellcheck={false} />
+            <input ref={topicInput} placeholder="orders.>" spellcheck={false} />
           </Field>
           <Field label="Only events that hold">
-            <input ref={searchInput} type="search" defaultValue={search} maxLength={MAX_SEARCH_LENGTH} />
+            <input ref={searchInput} type="search" maxLength={MAX_SEARCH_LENGTH} />
           </Field>
           <Button kind="primary">Start</Button>
         </div>

@@ -6,6 +6,7 @@ import { type PolledAnswer, useAnswer } from "../state/answer.ts";
 import { offers } from "../state/server.ts";
 import { chosen, Select } from "./controls.tsx";
 import { compact, number } from "./format.ts";
+import { OutOfDate } from "./layout.tsx";
 
 const HEIGHT = 160;
 const REFRESH_MS = 2500;
@@ -36,9 +37,10 @@ function timeLabels(_plot: uPlot, times: number[], _axis: number, _space: number
   return times.map((time) => new Date(time * 1000).toTimeString().slice(0, step < 60 ? 8 : 5));
 }
 
-function timeRange(_plot: uPlot, first: number | null, last: number | null): uPlot.Range.MinMax {
-  const end = last ?? Date.now() / 1000;
-  return [Math.min(first ?? end, end - MIN_SPAN_SECONDS), end];
+/** It reads the data, because around a single point uPlot would suggest a range of years. */
+function timeRange({ data: [times] }: uPlot): uPlot.Range.MinMax {
+  const end = times[times.length - 1] ?? Date.now() / 1000;
+  return [Math.min(times[0] ?? end, end - MIN_SPAN_SECONDS), end];
 }
 
 function optionsOf(lines: SeriesName[], onPoint: (index: number | undefined) => void): uPlot.Options {
@@ -110,6 +112,7 @@ export function Chart<Name extends SeriesName>({ title, history: { data, error }
       </header>
       <div class="plot" role="img" aria-label={`Chart: ${title}`} ref={area} />
       <p class="chart-note">{data ? isBlank && blank : error !== undefined && reasonOf(error)}</p>
+      <OutOfDate data={data} error={error} />
       <div class="legend">
         {lines.map((name, index) => {
           const { label, colour } = SERIES[name];

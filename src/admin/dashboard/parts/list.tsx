@@ -5,7 +5,7 @@ import { setParameters, useParameters, wholeNumber } from "../state/address.ts";
 import { type PolledAnswer, useAnswer } from "../state/answer.ts";
 import { Button, chosen, SearchBox, Select } from "./controls.tsx";
 import { number } from "./format.ts";
-import { Card, Empty, OutOfDate } from "./layout.tsx";
+import { Card, Empty } from "./layout.tsx";
 import { type Column, Table } from "./table.tsx";
 
 /** The server filters, orders and pages, so that a list of any length costs the browser the same. */
@@ -109,7 +109,6 @@ export function List<T extends { total: number }, Row>({ of, title, rowsOf, when
         whenEmpty={isNarrowed ? NOTHING_MATCHES : whenEmpty}
       />
       {data && data.total > PAGE_ROWS && <Pager page={page} total={data.total} />}
-      <OutOfDate {...of} />
     </Card>
   );
 }

@@ -1,5 +1,5 @@
 import type { ComponentChildren } from "preact";
-import { Pending } from "./layout.tsx";
+import { OutOfDate, Pending } from "./layout.tsx";
 import { useSteadyRows } from "./steady-rows.ts";
 
 export interface Column<Row> {
@@ -60,6 +60,7 @@ export function Table<Row>({
           </tbody>
         </table>
       )}
+      <OutOfDate data={rows} error={error} />
     </div>
   );
 }

@@ -1,6 +1,6 @@
 // Words and figures within a line.
 import { secondsSince } from "../state/server.ts";
-import { dateTime, duration, number } from "./format.ts";
+import { abridged, dateTime, duration, number } from "./format.ts";
 import type { Parent, Tone } from "./layout.tsx";
 
 export function Badge({ tone = "plain", children }: { tone?: Tone } & Parent) {
@@ -42,7 +42,7 @@ export function Since({ time, suffix = " ago" }: { time: string; suffix?: string
 export function ConnectionLink({ id, name }: { id: string; name: string }) {
   return (
     <a class="name" href={`#/connections/${encodeURIComponent(id)}`} title={name}>
-      {name}
+      {abridged(name)}
     </a>
   );
 }

@@ -1,6 +1,7 @@
 // The overview, which every page shares. Asking for it each second is also how a lost server is noticed.
+import { includes, type Role } from "../../../access/policy/roles.ts";
 import type { OperatorFeature } from "../../../broker/capabilities.ts";
-import { type Data, get, isRefusal, reasonOf, token } from "../api/client.ts";
+import { credentials, type Data, get, isRefusal, reasonOf } from "../api/client.ts";
 import { Signal } from "./signal.ts";
 
 export type Overview = Data<"Overview">;
@@ -15,7 +16,7 @@ interface ServerState {
   readonly overview?: Overview;
   /** Why the latest round failed. */
   readonly problem?: string;
-  readonly needsToken?: boolean;
+  readonly needsSignIn?: boolean;
 }
 
 export const server = new Signal<ServerState>({});
@@ -37,15 +38,31 @@ export function offers(feature: OperatorFeature): boolean {
   return server.value.overview?.lacks.includes(feature) === false;
 }
 
+/** Whether the operator has the role in this virtual host or, with none, in any. The server has the last word. */
+export function may(role: Role, vhost?: string): boolean {
+  const { role: everywhere, vhosts = [] } = server.value.overview?.operator ?? {};
+  return (
+    includes(everywhere, role) || vhosts.some((each) => each.name === (vhost ?? each.name) && includes(each.role, role))
+  );
+}
+
+/** The host that a form begins with: the default one, if the operator has the role there. */
+export function usualHost(role: Role): string {
+  const limited = server.value.overview?.operator.vhosts.find((each) => includes(each.role, role));
+  return may(role, "/") ? "/" : (limited?.name ?? "/");
+}
+
 /** By the server's clock, which need not agree with the browser's. */
 export function secondsSince(time: string): number {
   return (Date.parse(server.value.overview?.now ?? time) - Date.parse(time)) / 1000;
 }
 
 function noteFailure(error: unknown): ServerState {
-  if (isRefusal(error, 401)) {
-    token.forget();
-    return { needsToken: true };
+  // With credentials, a 403 here means that the login has lost its last role.
+  if (isRefusal(error, 401) || (isRefusal(error, 403) && credentials.get())) {
+    const problem = credentials.get() ? reasonOf(error) : undefined;
+    credentials.forget();
+    return { needsSignIn: true, problem };
   }
   if (++failedRounds >= SILENT_ROUNDS) {
     silence.abort();
@@ -67,13 +84,13 @@ export async function watchServer(): Promise<void> {
     if (round !== latestRound) return;
     server.set(noteFailure(error));
   }
-  const { problem, needsToken } = server.value;
-  live.set(!problem && !needsToken && !document.hidden);
-  if (!needsToken && !document.hidden) timer = setTimeout(watchServer, REFRESH_MS);
+  const { problem, needsSignIn } = server.value;
+  live.set(!problem && !needsSignIn && !document.hidden);
+  if (!needsSignIn && !document.hidden) timer = setTimeout(watchServer, REFRESH_MS);
 }
 
 function watchAgain(): void {
-  if (!server.value.needsToken) void watchServer();
+  if (!server.value.needsSignIn) void watchServer();
 }
 
 changes.subscribe(watchAgain);

@@ -4,12 +4,12 @@ import { z } from "@hono/zod-openapi";
 import { requireFeature } from "../../../broker/capabilities.ts";
 import { hostOf, inHostOf } from "../../../broker/channel.ts";
 import { BrokerError } from "../../../broker/errors.ts";
-import type { ActionResult, MessageAction } from "../../../broker/management/channel-manager.ts";
+import type { MessageAction } from "../../../broker/management/channel-manager.ts";
 import { filters } from "../../../broker/management/search.ts";
 import { deadLetterChannelOf, holdsDeadLetters, originOfDeadLetters } from "../../../broker/queues/dead-letters.ts";
-import { knownHost, refuseIfGone, writableChannelName } from "../../channels/name.ts";
+import { hostFor, refuseIfGone, writableChannelName } from "../../channels/name.ts";
 import { refuse } from "../../http/envelope.ts";
-import type { AuditOperator, Routes } from "../../http/routes.ts";
+import type { OperatorCall, Routes } from "../../http/routes.ts";
 import { checkNoneTaken, checkNumbering, noteReturned, readBound, recall, through } from "../../messages/bounds.ts";
 import {
   channelParams,
@@ -24,8 +24,9 @@ import {
   sequence,
   walk,
 } from "../../messages/lookup.ts";
+import { whyWaiting } from "../../messages/outcome.ts";
 import type { AdminOptions } from "../../options.ts";
-import { Affected } from "../../shapes/index.ts";
+import { Affected, type Shape } from "../../shapes/index.ts";
 
 const MessageSelection = z.strictObject({
   sequences: z.array(z.int().min(1)).min(1).max(1000).optional(),
@@ -52,16 +53,17 @@ export function addActions(routes: Routes, options: AdminOptions): void {
   const { channels } = options.broker;
 
   async function act(
-    audit: AuditOperator,
+    { operator, audit }: OperatorCall,
     channel: DurableChannel,
     action: MessageAction,
     { sequences, timestamps, through, ...wanted }: MessageSelection,
-  ): Promise<ActionResult> {
+  ): Promise<Shape<typeof Affected>> {
     const { pattern, name } = channel;
     const to = action.kind === "move" ? action.to : undefined;
     if (sequences && filters(wanted)) refuse(400, "Select by sequences or by a filter, not both");
     if (timestamps && timestamps.length !== sequences?.length) refuse(400, "Give one timestamp for each sequence");
-    if (to && hostOf(to) !== hostOf(name)) knownHost(options, hostOf(to));
+    if (to === name) refuse(400, "to: it must be another queue than the one that the messages are in");
+    if (to && hostOf(to) !== hostOf(name)) hostFor(options, operator, "operate", hostOf(to));
     if (to) refuseIfGone(options.broker, to);
     const bound = through === undefined ? undefined : readBound(through);
     const findings = bound?.id === undefined ? undefined : recall(options, bound.id, channel);
@@ -76,12 +78,14 @@ export function addActions(routes: Routes, options: AdminOptions): void {
       );
     if (bound) await checkNumbering(options, channel, bound);
     if (findings && action.kind === "discard") await checkNoneTaken(options, findings);
-    const total: { -readonly [K in keyof ActionResult]: ActionResult[K] } = { count: 0, held: 0, skipped: 0 };
+    const total: Shape<typeof Affected> = { count: 0, held: 0, skipped: 0 };
+    let behind = 0;
     const apply = async (some: readonly number[] | undefined): Promise<void> => {
-      const { count, held, skipped } = await channels.act(pattern, name, action, some, bound?.last);
+      const { count, held, skipped, behindGroup = 0 } = await channels.act(pattern, name, action, some, bound?.last);
       total.count += count;
       total.held = held === null ? null : (total.held ?? 0) + held;
       total.skipped += skipped;
+      behind += behindGroup;
     };
     const isPurge = action.kind === "discard" && !sequences && !filters(findings?.filter ?? wanted);
     if (isPurge && !findings) await noteReturned(options, channel, bound?.last);
@@ -110,15 +114,17 @@ export function addActions(routes: Routes, options: AdminOptions): void {
       throw error;
     }
     record();
-    return total;
+    if (action.kind !== "deliver now" || total.count === 0) return total;
+    const inGroups = behind > 0 && `${behind} must wait for earlier messages of the same group`;
+    return { ...total, note: [await whyWaiting(options, name), inGroups].filter(Boolean).join(". ") || undefined };
   }
 
   async function actOnOne(
-    audit: AuditOperator,
+    call: OperatorCall,
     wanted: DurableChannel & { sequence: number },
     same: z.output<typeof sameMessage>,
     action: MessageAction,
-  ): Promise<ActionResult> {
+  ): Promise<Shape<typeof Affected>> {
     const { name, sequence } = wanted;
     const { message, state, holder } = await findOne(channels, wanted, same);
     if (action.kind === "move back") {
@@ -126,7 +132,7 @@ export function addActions(routes: Routes, options: AdminOptions): void {
       refuseIfGone(options.broker, inHostOf(name, origin ?? refuse(409, `Message ${sequence} is not a dead letter`)));
     }
     if (state === "held") refuseHeld(sequence, { holder });
-    const result = await act(audit, wanted, action, { sequences: [sequence] });
+    const result = await act(call, wanted, action, { sequences: [sequence] });
     if (result.held) refuseHeld(sequence, {});
     if (result.count > 0) return result;
     if (action.kind === "deliver now" && state === "waiting") refuse(409, `Message ${sequence} is not delayed`);
@@ -149,18 +155,20 @@ export function addActions(routes: Routes, options: AdminOptions): void {
 
   routes.json("DELETE /api/channels/{pattern}/{name}/messages", {
     summary: "Purge a queue or store; unsettled deliveries stay",
+    role: "operate",
     params: channelParams,
     query: z.object({ through }),
     answer: Affected,
-    handle: ({ params, query, audit }) => act(audit, params, { kind: "discard" }, query),
+    handle: ({ params, query, ...call }) => act(call, params, { kind: "discard" }, query),
   });
 
   routes.json("DELETE /api/channels/{pattern}/{name}/messages/{sequence}", {
     summary: "Discard one message",
+    role: "operate",
     params: channelParams.extend({ sequence }),
     query: sameMessage,
     answer: Affected,
-    handle: ({ params, query, audit }) => actOnOne(audit, params, query, { kind: "discard" }),
+    handle: ({ params, query, ...call }) => actOnOne(call, params, query, { kind: "discard" }),
   });
 
   for (const kind of Object.keys(SUMMARIES) as MessageAction["kind"][]) {
@@ -169,29 +177,31 @@ export function addActions(routes: Routes, options: AdminOptions): void {
 
     routes.json(`POST /api/channels/queues/{name}/${verb}`, {
       summary: SUMMARIES[kind],
+      role: "operate",
       params: queueParams,
       body: MessageSelection.extend(extra),
       isBodyOptional: true,
       answer: Affected,
-      async handle({ params: { name }, body: { to, ...selection }, audit }) {
+      async handle({ params: { name }, body: { to, ...selection }, ...call }) {
         const isAll = !selection.sequences && !filters(selection);
         if (isAll && kind === "discard" && !selection.through)
           refuse(400, "Select what to discard, by sequences or a filter; or else purge");
         if (isAll && kind === "move back") await requireDeadLetters(name);
-        return act(audit, { pattern: "queues", name }, { kind, to }, selection);
+        return act(call, { pattern: "queues", name }, { kind, to }, selection);
       },
     });
     if (kind === "discard") continue;
 
     routes.json(`POST /api/channels/queues/{name}/messages/{sequence}/${verb}`, {
       summary: SUMMARIES[kind],
+      role: "operate",
       params: queueParams.extend({ sequence }),
       query: sameMessage,
       body: z.strictObject(extra),
       isBodyOptional: true,
       answer: Affected,
-      handle: ({ params, query, body: { to }, audit }) =>
-        actOnOne(audit, { pattern: "queues", ...params }, query, { kind, to }),
+      handle: ({ params, query, body: { to }, ...call }) =>
+        actOnOne(call, { pattern: "queues", ...params }, query, { kind, to }),
     });
   }
 }

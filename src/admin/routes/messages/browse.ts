@@ -18,6 +18,8 @@ import {
   describeMessage,
   filter,
   findOne,
+  MAX_PAGE_BYTES,
+  max_body_bytes,
   queueParams,
   sameMessage,
   sequence,
@@ -26,14 +28,12 @@ import {
 import type { AdminOptions } from "../../options.ts";
 import { Counted, DeadLetterGroups, KeptMessage, Messages, type Shape } from "../../shapes/index.ts";
 
-const MAX_PAGE_BYTES = 4 * 1024 * 1024;
 /** One request searches this many slices at most, so that its caller sees progress and can stop. */
 const MAX_SLICES = 20;
 const MAX_GROUPS = 100;
 /** Every dead letter may have a different reason. Past this many groups, a new reason only counts among `others`. */
 const MAX_COUNTED_GROUPS = 10_000;
 
-const max_body_bytes = whole.min(0).max(MAX_PAGE_BYTES).default(65_536);
 const oneMessage = channelParams.extend({ sequence });
 const pageQuery = z.object({
   after: whole.min(0).optional().describe("Only messages with a higher sequence"),
@@ -57,7 +57,7 @@ async function readPage(
   let slice: SearchSlice | undefined = first;
   for (let slices = 1; slice; slices++) {
     for (const found of slice.messages) {
-      messages.push(describeMessage(found, maxBodyBytes));
+      messages.push(describeMessage(found, maxBodyBytes, query.search));
       bytes += Math.min(found.message.body.length, maxBodyBytes) + found.message.tags.bytes.length;
     }
     scanned += slice.scanned;
@@ -123,6 +123,7 @@ export function addMessages(routes: Routes, options: AdminOptions): void {
 
   routes.json("GET /api/channels/{pattern}/{name}/messages", {
     summary: "Browse or search a queue or store without consuming",
+    role: "inspect",
     params: channelParams,
     query: pageQuery,
     answer: Messages,
@@ -139,6 +140,7 @@ export function addMessages(routes: Routes, options: AdminOptions): void {
 
   routes.json("GET /api/channels/{pattern}/{name}/count", {
     summary: "Count all that match, and remember which they are",
+    role: "inspect",
     params: channelParams,
     query: z.object({ ...filter, through }),
     answer: Counted,
@@ -162,6 +164,7 @@ export function addMessages(routes: Routes, options: AdminOptions): void {
 
   routes.json("GET /api/channels/{pattern}/{name}/messages/{sequence}", {
     summary: "One message",
+    role: "inspect",
     params: oneMessage,
     query: sameMessage.extend({ max_body_bytes }),
     answer: KeptMessage,
@@ -174,6 +177,7 @@ export function addMessages(routes: Routes, options: AdminOptions): void {
 
   routes.raw("GET /api/channels/{pattern}/{name}/messages/{sequence}/body", {
     summary: "One message's whole body, as it is",
+    role: "inspect",
     params: oneMessage,
     query: sameMessage,
     answer: "The bytes",
@@ -194,6 +198,7 @@ export function addMessages(routes: Routes, options: AdminOptions): void {
 
   routes.json("GET /api/channels/queues/{name}/dead-letters", {
     summary: "A queue's dead letters, counted by cause and reason",
+    role: "inspect",
     params: queueParams,
     answer: DeadLetterGroups,
     handle: ({ params, context }) => groupDeadLetters(options, params.name, context.req.raw.signal),

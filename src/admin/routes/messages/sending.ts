@@ -42,10 +42,11 @@ export function addSending(routes: Routes, options: AdminOptions): void {
 
   routes.json("POST /api/send", {
     summary: "Send as a STOMP SEND would; a command or query gives its reply",
+    role: "operate",
     body: Frame.extend({ timeout_ms }),
     answer: Sent,
-    async handle({ body: { headers = new Map<string, string>(), ...given }, audit, context }) {
-      const read = await readSend(options, given, headers, bodyOf(given, settings.maxBodySize));
+    async handle({ body: { headers = new Map<string, string>(), ...given }, operator, audit, context }) {
+      const read = await readSend(options, operator, given, headers, bodyOf(given, settings.maxBodySize));
       const {
         notes,
         sends: [first],
@@ -68,7 +69,8 @@ export function addSending(routes: Routes, options: AdminOptions): void {
       // A command can take effect and still time out, so it is audited before the answer comes.
       audit("request", { pattern, channel: request.channel, bytes: request.body.length });
       const reply = await ask(request, context.req.raw.signal);
-      return { channels: [{ pattern, name: shownNameOf(name) }], deliver_at: null, reply, notes };
+      const to = { pattern, name: shownNameOf(name), outcome: "answered", detail: "A responder answered" } as const;
+      return { channels: [to], deliver_at: null, reply, notes };
     },
   });
 }

@@ -10,8 +10,9 @@ import { BrokerError } from "../../../broker/errors.ts";
 import { type FoundMessage, infoOf, type SearchSlice } from "../../../broker/management/channel-manager.ts";
 import { filters } from "../../../broker/management/search.ts";
 import { sizeOf } from "../../../broker/message.ts";
+import { isPastExpiry } from "../../../broker/queues/disposition.ts";
 import { shownNameOf } from "../../../broker/shown-name.ts";
-import { knownHost, refuseIfGone, writableChannelName } from "../../channels/name.ts";
+import { hostFor, refuseIfGone, writableChannelName } from "../../channels/name.ts";
 import { isoTime, refuse, STATUS_OF } from "../../http/envelope.ts";
 import type { Routes } from "../../http/routes.ts";
 import { attachment, dateStamp, JSON_LINES, stream } from "../../http/streaming.ts";
@@ -46,6 +47,7 @@ export function addTransfer(routes: Routes, options: AdminOptions): void {
 
   routes.raw("GET /api/channels/{pattern}/{name}/export", {
     summary: "All of a queue or store, or what matches, as JSON lines; nothing is consumed",
+    role: "inspect",
     params: channelParams,
     query: z.object(filter),
     answer:
@@ -61,6 +63,8 @@ export function addTransfer(routes: Routes, options: AdminOptions): void {
       const slices = walk(broker.channels, channel, wanted, info?.lastSequence ?? undefined);
       const first = await slices.next();
       requireWhole(first.value as SearchSlice);
+      const audited = { pattern: channel.pattern, channel: channel.name };
+      audit("export", { ...audited, ...wanted, depth: info?.depth ?? undefined });
       let count = 0;
       async function* messages(): AsyncIterable<FoundMessage[]> {
         for (let slice = first; !slice.done; slice = await slices.next()) {
@@ -84,7 +88,7 @@ export function addTransfer(routes: Routes, options: AdminOptions): void {
         chunks: exportOf(messages()),
         onEnd(whole, failure) {
           if (whole) remember(options, findings);
-          audit("export", { pattern: channel.pattern, channel: channel.name, count, whole, failure });
+          else audit("export_cut", { ...audited, count, failure });
         },
       });
     },
@@ -92,20 +96,21 @@ export function addTransfer(routes: Routes, options: AdminOptions): void {
 
   routes.json("POST /api/channels/{pattern}/{name}/import", {
     summary: "Add the lines of an export, of any length, as new messages",
+    role: "operate",
     params: channelParams.extend({ name: writableChannelName }),
     query: importQuery,
     upload: JSON_LINES,
     answer: Imported,
-    async handle({ params: channel, query, audit, context }) {
+    async handle({ params: channel, query, operator, audit, context }) {
       const { id = crypto.randomUUID(), held: addsHeld } = query;
-      knownHost(options, hostOf(channel.name));
+      hostFor(options, operator, "operate", hostOf(channel.name));
       if (underWay.has(id)) refuse(409, `The import ${id} is still under way`);
       const body = (context.req.raw.body ?? new Blob([]).stream()).getReader();
       const onChunk = (): void => context.env.exchange?.noteProgress();
       const hash = createHash("sha256").update(`${channel.pattern} ${channel.name}`);
       const digest = (): string => hash.copy().digest("base64");
       let batch: Send[] = [];
-      let [count, held, bytes, number, lastRead, committedThrough] = [0, 0, 0, 1, 0, 0];
+      let [count, held, expired, bytes, number, lastRead, committedThrough] = [0, 0, 0, 0, 1, 0, 0];
       let isCommitting = false;
       const commit = async (): Promise<void> => {
         isCommitting = true;
@@ -130,6 +135,7 @@ export function addTransfer(routes: Routes, options: AdminOptions): void {
             else if (isPastEarlier) {
               const send = sendOf(options, line, channel);
               batch.push(send);
+              if (isPastExpiry(send.policy ?? {}, send.policy?.deliverAt ?? clock.now())) expired++;
               bytes += sizeOf(send.message);
             }
           }
@@ -159,7 +165,7 @@ export function addTransfer(routes: Routes, options: AdminOptions): void {
         underWay.delete(id);
         audit("import", { pattern: channel.pattern, channel: channel.name, count });
       }
-      return { count, held: held || undefined };
+      return { count, held: held || undefined, expired: expired || undefined };
     },
   });
 }

@@ -40,6 +40,7 @@ async function importMessages(
   });
   const summary = `Imported ${counted(imported.count, "message")} into ${printable(labelOf(channel))}\n`;
   await print(flags.json ? jsonLine(imported) : summary);
+  if (imported.expired) await remark(`Of those, ${imported.expired} had expired already, and will not be delivered`);
   if (imported.held)
     await remark(`Left out ${counted(imported.held, "message")} that a consumer held during the export; see --held`);
 }

@@ -2,15 +2,23 @@ import { isUtf8 } from "node:buffer";
 import process from "node:process";
 import { buffer } from "node:stream/consumers";
 import { type Command, Option } from "commander";
-import type { Messages, Shape } from "../../../admin/shapes/index.ts";
+import type { Matches, Messages, Shape } from "../../../admin/shapes/index.ts";
 import { limited } from "../../chunks.ts";
 import { counted } from "../../format.ts";
 import { positiveInteger, repeated } from "../../options.ts";
 import { bodyLine, jsonLine, print, remark, showProgress } from "../../terminal.ts";
 import { AdminClient, type AdminQuery, addReportFlags, PAGE_ROWS, type ReportFlags } from "../admin-client.ts";
-import { CHANNEL_HELP, type ChannelRef, channelOf, labelOf, pathOf, remarkIfUnused } from "../channel.ts";
+import {
+  CHANNEL_HELP,
+  type ChannelRef,
+  channelOf,
+  labelOf,
+  manyChannelsOf,
+  pathOf,
+  remarkIfUnused,
+} from "../channel.ts";
 import { addFilterFlags, FILTER_NAMES, type FilterFlags, filterOf } from "./selection.ts";
-import { describeMessage, messageTable, previewBytesFor, type ShownMessage } from "./text.ts";
+import { describeMessage, messageTable, PREVIEW_BYTES, type ShownMessage } from "./text.ts";
 
 interface PeekFlags extends FilterFlags, ReportFlags {
   readonly limit: number;
@@ -24,7 +32,7 @@ export function definePeek(command: Command): void {
   addFilterFlags(command)
     .description(
       "Lists the messages in a queue or store, oldest first, without taking them. A filter looks through them " +
-        `all.\n${CHANNEL_HELP}`,
+        `all. '/queue/>' is every queue, '/queue/orders/>' some with their dead letters, and '>' the store too.\n${CHANNEL_HELP}`,
     )
     .option("--limit <n>", "The most to list", positiveInteger, 20)
     .option("--newest", "Begin with the newest")
@@ -35,6 +43,10 @@ export function definePeek(command: Command): void {
 }
 
 async function peek(name: string, flags: PeekFlags): Promise<void> {
+  const many = manyChannelsOf(name);
+  if (many && (flags.sequence || flags.newest || flags.raw))
+    throw new Error("--sequence and --newest need one channel");
+  if (many) return search(new AdminClient(flags), many, flags);
   const channel = channelOf(name, ["queues", "store"]);
   const [sequence, another] = flags.sequence ?? [];
   if (another !== undefined) throw new Error("peek takes one --sequence");
@@ -47,18 +59,44 @@ async function peek(name: string, flags: PeekFlags): Promise<void> {
 async function list(api: AdminClient, channel: ChannelRef, flags: PeekFlags): Promise<void> {
   const filter = filterOf(flags);
   const { limit } = flags;
-  const query = { ...filter, max_body_bytes: flags.json ? undefined : previewBytesFor(flags.search) };
+  const query = { ...filter, max_body_bytes: flags.json ? undefined : PREVIEW_BYTES };
   const found = await find(api, channel, query, limit, flags.newest === true);
   if (flags.json) await print(jsonLine(found));
-  else if (found.messages.length > 0) await print(messageTable(found.messages, flags.search));
+  else if (found.messages.length > 0) await print(messageTable(found.messages));
   else
     await remark(filter ? `No match among ${counted(found.scanned, "message")}` : `No messages in ${labelOf(channel)}`);
   if (found.messages.length === 0) await remarkIfUnused(api, channel);
   // Older messages can enter a state after this listing, so the server refuses --through together with --state.
   if (found.through && found.messages.length > 0 && !flags.json && !flags.state && process.stderr.isTTY)
     await remark(`To keep an action from later messages, give it --through ${found.through}`);
+  await remarkOnRest(found, limit);
+}
+
+async function remarkOnRest(found: Pick<PeekResult, "more" | "out_of_reach">, limit: number): Promise<void> {
   if (found.more) await remark(`Stopped at ${limit}, before the end; raise --limit to go on`);
   if (found.out_of_reach > 0) await remark(`The back end does not show ${counted(found.out_of_reach, "more message")}`);
+}
+
+async function search(api: AdminClient, channels: AdminQuery, flags: PeekFlags): Promise<void> {
+  const query = { ...channels, ...filterOf(flags), max_body_bytes: flags.json ? undefined : PREVIEW_BYTES };
+  const found = { messages: [] as Shape<typeof Matches>["matches"], more: true, scanned: 0, out_of_reach: 0 };
+  try {
+    for (let cursor: string | undefined; found.more && found.messages.length < flags.limit; ) {
+      const limit = Math.min(flags.limit - found.messages.length, PAGE_ROWS);
+      const page = await api.get<Shape<typeof Matches>>("/search", { ...query, cursor, limit });
+      found.messages.push(...page.matches);
+      found.scanned += page.scanned;
+      found.out_of_reach += page.out_of_reach;
+      [found.more, cursor] = [page.next !== null, page.next ?? undefined];
+      showProgress(`Looked at ${found.scanned}, found ${found.messages.length}`);
+    }
+  } finally {
+    showProgress("");
+  }
+  if (flags.json) await print(jsonLine(found));
+  else if (found.messages.length > 0) await print(messageTable(found.messages));
+  else await remark(`No match among ${counted(found.scanned, "message")}`);
+  await remarkOnRest(found, flags.limit);
 }
 
 interface PeekResult {

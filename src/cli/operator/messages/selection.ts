@@ -60,12 +60,13 @@ export async function reportAffected(
   flags: { readonly json?: true; readonly sequence?: readonly number[] },
   wording: Wording,
 ): Promise<void> {
-  const { count, held, skipped } = affected;
+  const { count, held, skipped, note = "" } = affected;
   const lines = [
     wording.done(counted(count, "message")),
     held ? `Left ${counted(held, "message")} that a consumer holds` : "",
     held === null ? "Any that a consumer holds were left; the back end cannot count them" : "",
     skipped ? `Skipped ${counted(skipped, "message")}: ${wording.skipped}` : "",
+    note,
   ];
   await print(flags.json ? jsonLine(affected) : lines.map((line) => line && `${printable(line)}\n`).join(""));
   if (flags.sequence && (held || skipped)) throw new Error("not every message that was named could be acted on");

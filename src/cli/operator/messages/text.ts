@@ -1,20 +1,17 @@
 // Messages as a person reads them.
-import type { Content, KeptMessage, Shape } from "../../../admin/shapes/index.ts";
+import type { Content, KeptMessage, Match, Shape } from "../../../admin/shapes/index.ts";
 import { bytes, type Columns, facts, moment, table } from "../../format.ts";
 import { printable } from "../../terminal.ts";
 import { labelOf } from "../channel.ts";
 
-export type ShownMessage = Shape<typeof KeptMessage>;
+export type ShownMessage = Shape<typeof KeptMessage> & Partial<Shape<typeof Match>>;
 
 const PREVIEW_CHARACTERS = 60;
 /** Enough for a preview of the widest characters. */
-const PREVIEW_BYTES = 4 * PREVIEW_CHARACTERS;
-/** How far into a body a search's match is still shown. */
-const SEARCHED_BYTES = 16 * 1024;
-/** How much of a preview comes before the match. */
-const LEAD_CHARACTERS = 20;
+export const PREVIEW_BYTES = 4 * PREVIEW_CHARACTERS;
 
 const COLUMNS: Columns<ShownMessage> = {
+  CHANNEL: ({ pattern, channel }) => pattern && channel && labelOf({ pattern, name: channel }),
   SEQUENCE: (row) => row.sequence,
   TIME: (row) => moment(row.timestamp),
   STATE: stateOf,
@@ -26,16 +23,12 @@ const COLUMNS: Columns<ShownMessage> = {
   ATTEMPTS: (row) => row.dead_letter?.attempts,
   REASON: (row) => shortened(row.dead_letter?.reason ?? row.reason ?? ""),
   SIZE: (row) => bytes(row.size),
+  BODY: previewOf,
 };
 
-export function previewBytesFor(search: string | undefined): number {
-  return search ? SEARCHED_BYTES : PREVIEW_BYTES;
-}
-
 /** Without the columns in which no row has anything. */
-export function messageTable(messages: readonly ShownMessage[], search = ""): string {
-  const columns: Columns<ShownMessage> = { ...COLUMNS, BODY: (row) => previewOf(row, search) };
-  const used = Object.entries(columns).filter(([, cellOf]) => messages.some((row) => (cellOf(row) ?? "") !== ""));
+export function messageTable(messages: readonly ShownMessage[]): string {
+  const used = Object.entries(COLUMNS).filter(([, cellOf]) => messages.some((row) => (cellOf(row) ?? "") !== ""));
   return table(messages, Object.fromEntries(used));
 }
 
@@ -70,11 +63,9 @@ export function bodyOf({ body, encoding, size, truncated }: Shape<typeof Content
 }
 
 /** The start of the body, or the place that a search found. */
-function previewOf({ body, encoding, truncated }: ShownMessage, search: string): string {
+function previewOf({ body, encoding, truncated, excerpt }: ShownMessage): string {
   if (encoding === "base64") return "(binary)";
-  const at = body.toLowerCase().indexOf(search.toLowerCase());
-  const start = at > 2 * LEAD_CHARACTERS ? at - LEAD_CHARACTERS : 0;
-  return (start > 0 ? "..." : "") + shortened(body.slice(start).replace(/\s+/g, " "), truncated);
+  return shortened((excerpt?.replace(/^…/, "...") ?? body).replace(/\s+/g, " "), truncated && !excerpt);
 }
 
 function stateOf({ state, held_by: holder, deliver_at: due }: ShownMessage): string | null {

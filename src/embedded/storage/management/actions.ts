@@ -22,6 +22,7 @@ import { removeStored, type StoredRow } from "../store/retention.ts";
 import { SLICE_ROWS, type StorageTransaction, sliceOf } from "../transaction.ts";
 
 const STORED = "SELECT id, channel, size, sequence AS number FROM stored WHERE channel = ?1 + 0 AND sequence > ?2";
+const IS_BLOCKED = `SELECT blocked FROM entries WHERE ${ONE_ENTRY}`;
 const IN_ORDER = "ORDER BY sequence LIMIT ?3 + 0";
 const ROWS = {
   queues: { all: entriesBeyond(), named: NAMED_ENTRIES },
@@ -37,7 +38,7 @@ export function act(transaction: StorageTransaction, task: StorageTask & { kind:
   if (!channel) return { finished: true };
   const newest = (puts.firstStored(channel, task.puts) ?? channel.lastSequence + 1) - 1;
   const through = Math.min(task.through ?? newest, newest);
-  const acted = { count: 0, held: 0, skipped: 0, after: task.after, through };
+  const acted = { count: 0, held: 0, skipped: 0, behindGroup: 0, after: task.after, through };
   let finished = true;
   function slice<Row extends { number: number; size: number }>({ id }: ChannelRow): Row[] {
     const values = [id, task.after, SLICE_ROWS, ...(sequences ? [JSON.stringify(sequences)] : [])];
@@ -63,6 +64,8 @@ export function act(transaction: StorageTransaction, task: StorageTask & { kind:
     else {
       step();
       acted.count++;
+      if (action.kind === "deliver now" && entry.group_name !== null)
+        acted.behindGroup += transaction.sqlite.number(IS_BLOCKED, channel.id, 0, entry.sequence);
     }
   }
   return { acted, finished };

@@ -1,4 +1,4 @@
-import { HOST_PREFIX } from "../../../broker/channel.ts";
+import { AUDIT_TRAIL, GATEWAYS_AUDIT_TRAIL, HOST_PREFIX } from "../../../broker/channel.ts";
 import type { BrokerTotals } from "../../../broker/management/channel-manager.ts";
 import { DEAD_LETTER_PREFIX } from "../../../broker/queues/dead-letters.ts";
 import { ChannelRows } from "../channel-rows.ts";
@@ -13,8 +13,10 @@ import type { ChannelSummary, StorageQueries } from "../storage.ts";
 import { believedDate, savedClock } from "../store/dates.ts";
 import { countDeaths, find } from "./search.ts";
 
-const MATCHES = `(?1 IS NULL OR pattern = ?1) AND (?2 IS NULL OR instr(name, ?2) > 0)
-  AND (?5 IS NULL OR EXISTS (SELECT 1 FROM json_each(?5) WHERE name GLOB value)) AND (?6 IS NULL OR ${inHost("?6")})`;
+const IS_LISTED = `name NOT IN ('${AUDIT_TRAIL}', '${GATEWAYS_AUDIT_TRAIL}')`;
+const MATCHES = `${IS_LISTED} AND name >= ?7 AND (?1 IS NULL OR pattern = ?1) AND (?2 IS NULL OR instr(name, ?2) > 0)
+  AND (?5 IS NULL OR EXISTS (SELECT 1 FROM json_each(?5) WHERE name GLOB value))
+  AND (?6 IS NULL OR EXISTS (SELECT 1 FROM json_each(?6) WHERE ${inHost("value")}))`;
 const AFTER_HOST = `substr(name, ${HOST_PREFIX.length + 1})`;
 const LOCAL_NAME = `iif(name GLOB '${HOST_PREFIX}*', substr(${AFTER_HOST}, instr(${AFTER_HOST}, '.') + 1), name)`;
 const COLUMNS = "channels.id, pattern, name, depth, bytes, delayed, last_sequence AS lastSequence, paused";
@@ -58,14 +60,15 @@ export function queriesOn(sqlite: Sqlite, file: DataFile | undefined, present: (
   }
 
   return {
-    channels({ pattern, host, search, spellings, name, order, offset, limit }, alsoKnown) {
+    channels({ pattern, hosts, from = "", search, spellings, name, order, offset, limit }, alsoKnown) {
       const listed = `
         SELECT ${COLUMNS} FROM channels WHERE ${MATCHES} AND ${name === undefined ? "?3 IS NULL" : "name = ?3"}
         UNION ALL
         SELECT ${NO_COLUMNS} FROM json_each(?4) WHERE NOT EXISTS (SELECT 1 FROM channels WHERE ${IS_VALUE})`;
       const globs = spellings ? JSON.stringify(spellings.map(globFor)) : null;
-      const values = [pattern ?? null, search ?? null, name ?? null, JSON.stringify(alsoKnown), globs, host ?? null];
-      const sorted = `SELECT * FROM (${listed}) ORDER BY ${order === "depth" ? "depth DESC, " : ""}name, pattern LIMIT ?7 OFFSET ?8`;
+      const prefixes = hosts ? JSON.stringify(hosts) : null;
+      const values = [pattern ?? null, search ?? null, name ?? null, JSON.stringify(alsoKnown), globs, prefixes, from];
+      const sorted = `SELECT * FROM (${listed}) ORDER BY ${order === "depth" ? "depth DESC, " : ""}name, pattern LIMIT ?8 OFFSET ?9`;
       return {
         channels: sqlite.all<ChannelListRow>(sorted, ...values, limit, offset).map(withOldest),
         total: sqlite.number(`SELECT count(*) FROM (${listed})`, ...values),
@@ -82,7 +85,7 @@ export function queriesOn(sqlite: Sqlite, file: DataFile | undefined, present: (
       const totals = sqlite.first(`
         SELECT total(depth) FILTER (WHERE pattern = 'queues') AS queued,
           total(depth) FILTER (WHERE pattern = 'queues' AND ${LOCAL_NAME} GLOB '${DEAD_LETTER_PREFIX}*') AS deadLetters,
-          total(depth) FILTER (WHERE pattern = 'store') AS stored, total(delayed) AS delayed,
+          total(depth) FILTER (WHERE pattern = 'store' AND ${IS_LISTED}) AS stored, total(delayed) AS delayed,
           (SELECT count(*) FROM damaged) AS damaged
         FROM channels`) as BrokerTotals;
       return { ...totals, dataBytes: null, freeDiskBytes: null, ...file?.sizes };

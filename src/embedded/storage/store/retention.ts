@@ -1,3 +1,4 @@
+import { AUDIT_TRAIL } from "../../../broker/channel.ts";
 import { count } from "../channel-rows.ts";
 import { SLICE_ROWS, type StorageTransaction, sliceOf } from "../transaction.ts";
 import { BELIEVED_DATE, trimSetbacks } from "./dates.ts";
@@ -8,7 +9,9 @@ export interface StoredRow {
   readonly size: number;
 }
 
-const OLDEST = "SELECT id, channel, size, stored_at FROM stored ORDER BY id LIMIT";
+/** The audit trail has a limit of its own. Under the store's limits, a client could push it out by sending. */
+const AUDIT_ID = `coalesce((SELECT id FROM channels WHERE pattern = 'store' AND name = '${AUDIT_TRAIL}'), 0)`;
+const OLDEST = `SELECT id, channel, size, stored_at FROM stored WHERE channel <> ${AUDIT_ID} ORDER BY id LIMIT`;
 const SLICE = `${OLDEST} ${SLICE_ROWS}`;
 /** Stops at the first row that is young enough, so a row dated too early by a slow clock waits for those before it. */
 const TOO_OLD = `SELECT id, channel, size FROM (${SLICE})
@@ -42,9 +45,9 @@ export function removeTooOld(transaction: StorageTransaction, storedBefore: numb
  */
 export function removeExcess(transaction: StorageTransaction, maxBytes: number, puts: number): number {
   const { sqlite, channels } = transaction;
-  const touched = channels.touched.filter(({ pattern }) => pattern === "store");
-  const untouched =
-    "SELECT total(bytes) FROM channels WHERE pattern = 'store' AND id NOT IN (SELECT value FROM json_each(?))";
+  const touched = channels.touched.filter(({ pattern, name }) => pattern === "store" && name !== AUDIT_TRAIL);
+  const untouched = `SELECT total(bytes) FROM channels
+    WHERE pattern = 'store' AND id <> ${AUDIT_ID} AND id NOT IN (SELECT value FROM json_each(?))`;
   let excess = sqlite.number(untouched, JSON.stringify(touched.map(({ id }) => id))) - maxBytes;
   for (const { bytes } of touched) excess += bytes;
   const oldest = excess > 0 ? sliceOf(sqlite.all<StoredRow>(`${OLDEST} ? + 0`, SLICE_ROWS + puts)) : [];

@@ -12,8 +12,6 @@ import type { SubscriptionRow } from "../traffic.ts";
 
 /** Who is making a call, as proven by a login. The ClientID inside a message is only a label. */
 export class Caller extends AdmittedClient {
-  /** The first ClientID that a request of this call gave. */
-  givenId = "";
   readonly #peer: GrpcPeer;
   readonly #reporter: Reporter;
   readonly #stamp: (tags: Tags) => Tags;
@@ -54,9 +52,10 @@ export class Caller extends AdmittedClient {
     if (this.denialOf(action, pattern, channel)) throw kubemqError(412);
   }
 
-  /** Audits a refused send or subscription, unless the policy refused it: `require` has audited that already. */
+  /** Counts a refused send. Audits that or a refused subscription, unless the policy refused it: `require` has audited that already. */
   auditRefusal(event: "publish.error" | "subscription.error", pattern: Pattern, channel: string, error: unknown): void {
     const reason = refusalOf(error)?.rawMessage;
+    if (event === "publish.error") this.#reporter.counters.grpc.refused++;
     if (reason && !reason.startsWith("Error 412")) this.audit(event, { pattern, channel, error: reason });
   }
 
@@ -65,11 +64,11 @@ export class Caller extends AdmittedClient {
   }
 
   noteDroppedEvent(row: SubscriptionRow): void {
-    const { id, remoteAddress } = this;
+    const { id, givenId, remoteAddress, vhost } = this;
     const clientId = this.principal.identity || this.givenId;
     row.dropped++;
     this.#peer.traffic.dropped++;
     this.#reporter.counters.droppedEvents++;
-    this.#reporter.warn("losing events", { id, remoteAddress, clientId }, row.channel);
+    this.#reporter.warn("losing events", { id, clientId, givenId, remoteAddress, vhost }, row.channel);
   }
 }

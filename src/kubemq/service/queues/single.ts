@@ -7,6 +7,7 @@ import {
 import type { Lease } from "../../../broker/broker.ts";
 import type { Cancel } from "../../../broker/clock.ts";
 import type { Confirmation } from "../../../broker/confirmation.ts";
+import { TIMED_OUT } from "../../../broker/queues/disposition.ts";
 import { encode, invalid } from "../../framing.ts";
 import { MAX_POLICY_SECONDS } from "../../protocol.ts";
 import type { MethodContext, StreamHandler } from "../calls/methods.ts";
@@ -134,7 +135,7 @@ export class SingleMessageStream implements StreamHandler<StreamQueueMessagesReq
   #startTimer({ RequestID, StreamRequestTypeData }: Correlation, visibilityMs: number): Cancel {
     if (visibilityMs === 0) return () => {};
     return this.#context.clock.after(visibilityMs, () => {
-      this.#putBack(this.#letGo("timed out"));
+      this.#letGo("timed out")?.nack(TIMED_OUT);
       this.#end({ RequestID, StreamRequestTypeData }, errorFields(kubemqError(129)));
     });
   }

@@ -1,6 +1,7 @@
 import type { Lease } from "../../../broker/broker.ts";
 import type { Cancel } from "../../../broker/clock.ts";
 import type { Confirmation } from "../../../broker/confirmation.ts";
+import { TIMED_OUT } from "../../../broker/queues/disposition.ts";
 import type { MethodContext } from "../calls/methods.ts";
 import type { GrpcPeer } from "../peer.ts";
 import type { DeliveryEnding } from "../traffic.ts";
@@ -42,7 +43,7 @@ export class DownstreamTransaction {
     reader.noteHeld(taken.length, ackTimeoutMs);
     if (ackTimeoutMs)
       this.#cancelTimeout = clock.after(ackTimeoutMs, () =>
-        this.settle(this.sequences, (lease) => lease.nack(), "timed out"),
+        this.settle(this.sequences, (lease) => lease.nack(TIMED_OUT), "timed out"),
       );
   }
 

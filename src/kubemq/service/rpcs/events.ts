@@ -74,7 +74,11 @@ function publish(event: Event, id: string, { broker, call, caller, settings }: M
       inFlight.confirmation.catch(() => {}),
       inFlight.bytes,
     );
-  call.peer.traffic.countIn();
+  if (!inFlight) call.peer.traffic.countIn();
+  inFlight?.confirmation.then(
+    () => call.peer.traffic.countIn(),
+    () => {},
+  );
   return inFlight?.confirmation;
 }
 

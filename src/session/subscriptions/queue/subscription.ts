@@ -2,10 +2,10 @@ import { endLease, type Lease, type PacedSubscription, type QueueReceiver } from
 import { requireFeature } from "../../../broker/capabilities.ts";
 import { hasWildcard } from "../../../broker/channel.ts";
 import type { Confirmation } from "../../../broker/confirmation.ts";
-import { type SubscriptionStatus, shortName } from "../../../broker/management/connections.ts";
+import type { SubscriptionStatus } from "../../../broker/management/connections.ts";
 import type { QueuedMessage } from "../../../broker/message.ts";
 import { AckMonitor, USUAL_PATIENCE_MS } from "../../../broker/queues/ack-monitor.ts";
-import type { Verdict } from "../../../broker/queues/disposition.ts";
+import { TIMED_OUT, type Verdict } from "../../../broker/queues/disposition.ts";
 import type { Collector, Consuming } from "../../../profiles/commands.ts";
 import { collectedSpellingFor } from "../../../profiles/names/spelling.ts";
 import { asDelivered, queueHeadersOf } from "../../../profiles/outgoing.ts";
@@ -92,9 +92,8 @@ export class QueueSubscription extends Subscription {
     this.#freeBytes = (this.ack !== "auto" && options.windowBytes) || Number.POSITIVE_INFINITY;
     if ((options.prefetch ?? 0) > MAX_UNSETTLED) context.reader.noteHabit("large prefetch");
     this.#applySettings();
-    const { id, givenId, clientId } = context.client;
     const receiver: QueueReceiver = {
-      holder: { connectionId: id, clientId: shortName(givenId) || clientId },
+      holder: this.holder,
       settlesInOrder: this.ack !== "client-individual",
       selector: collector ? undefined : selector?.text,
       exclusive,
@@ -214,7 +213,7 @@ export class QueueSubscription extends Subscription {
     this.context.traffic.ackTimeouts++;
     this.context.counters.ackTimeouts++;
     this.context.services.telemetry.warn("ack timeouts", this.context.client, this.destination.text);
-    void delivery.lease.nack();
+    void delivery.lease.nack(TIMED_OUT);
     this.resume();
   }
 

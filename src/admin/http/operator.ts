@@ -1,0 +1,132 @@
+// Who is calling, and what they may do in each virtual host.
+import { Buffer } from "node:buffer";
+import { timingSafeEqual } from "node:crypto";
+import type { Context, MiddlewareHandler } from "hono";
+import { AuthenticationError, type Login } from "../../access/gatekeeper.ts";
+import { digestOf } from "../../access/passwords/hash.ts";
+import { highestOf, includes, type Role, type RoleGrant } from "../../access/policy/roles.ts";
+import { DEFAULT_HOST, prefixOfHost } from "../../broker/channel.ts";
+import type { LogFields } from "../../telemetry/telemetry.ts";
+import { type AdminOptions, needsCredentials } from "../options.ts";
+import { type AdminEnvironment, refuse } from "./envelope.ts";
+
+const FULL_CONTROL: readonly RoleGrant[] = [{ role: "operate" }];
+const TOKEN_HOLDER = "(admin token)";
+
+export class Operator {
+  /** Undefined where nobody has to log in. */
+  readonly name: string | undefined;
+  /** The role that is not limited to hosts. */
+  readonly role: Role | undefined;
+  /** By virtual host, the role that is higher there. */
+  readonly hostRoles = new Map<string, Role>();
+  /** The same operator, by the files that are in force at the call. For a request that lasts. */
+  readonly anew: () => Operator;
+  readonly #options: AdminOptions;
+  readonly #address: string | undefined;
+
+  /** Without a login, the operator has full control. */
+  constructor(options: AdminOptions, address: string | undefined, name?: string, login?: Login) {
+    const grants = login ? options.access.rolesOf(login) : FULL_CONTROL;
+    this.name = name;
+    this.role = highestOf(grants.filter(({ hosts }) => !hosts));
+    this.anew = () => new Operator(options, address, name, login);
+    this.#options = options;
+    this.#address = address;
+    if (grants.every(({ hosts }) => !hosts)) return;
+    for (const host of new Set([DEFAULT_HOST, ...options.hosts.definitions.hosts.keys()])) {
+      const names = host === DEFAULT_HOST ? [host, ...options.settings.defaultVhost] : [host];
+      const role = highestOf(grants.filter(({ hosts }) => names.some((each) => hosts?.test(each))));
+      if (role && !includes(this.role, role)) this.hostRoles.set(host, role);
+    }
+  }
+
+  /** The fields that name the operator in the audit trail. */
+  get signature(): LogFields {
+    return { operator: this.name ?? this.#address, operator_addr: this.#address };
+  }
+
+  /** With no host, this asks about the whole server. */
+  may(role: Role, host: string | undefined): boolean {
+    return includes(this.role, role) || (host !== undefined && includes(this.hostRoles.get(host), role));
+  }
+
+  /** The prefixes of the hosts in which the operator has the role. Undefined means all. */
+  prefixesFor(role: Role): string[] | undefined {
+    if (includes(this.role, role)) return undefined;
+    return [...this.hostRoles].flatMap(([host, held]) => (includes(held, role) ? prefixOfHost(host) : []));
+  }
+
+  require(role: Role, host: string | undefined): void {
+    if (this.may(role, host)) return;
+    this.#deny(role, host === undefined ? ", not limited to virtual hosts" : ` in the virtual host ${host}`, host);
+  }
+
+  requireSomewhere(role: Role): void {
+    if (this.prefixesFor(role)?.length === 0) this.#deny(role, "");
+  }
+
+  #deny(role: Role, where: string, vhost?: string): never {
+    this.#options.monitor.audit("access.denied", { listener: "admin", ...this.signature, role, vhost });
+    refuse(403, `This needs the role ${role}${where}, which ${this.name} does not have`);
+  }
+}
+
+/** Lets only those through who have some role. Each route then asks for its own. */
+export function identifying(options: AdminOptions): MiddlewareHandler<AdminEnvironment> {
+  return async (context, next) => {
+    const operator = await operatorOf(context, options).catch((error: unknown) => {
+      if (!(error instanceof AuthenticationError)) throw error;
+      const { reason, message } = error;
+      if (context.req.header("authorization"))
+        options.monitor.audit("auth.failure", { listener: "admin", remote_addr: context.get("peer"), reason });
+      // A challenge for Basic would make a browser open its own dialog over the dashboard's sign-in.
+      if (options.access.givesRoles && !context.req.header("x-requested-with"))
+        context.header("WWW-Authenticate", 'Basic realm="stompgate", charset="UTF-8"');
+      context.header("WWW-Authenticate", 'Bearer realm="stompgate"', { append: true });
+      refuse(401, message.charAt(0).toUpperCase() + message.slice(1).replace("passcode", "password"));
+    });
+    operator.requireSomewhere("monitor");
+    context.set("operator", operator);
+    context.env.exchange?.noteAdmitted();
+    return next();
+  };
+}
+
+async function operatorOf(context: Context<AdminEnvironment>, options: AdminOptions): Promise<Operator> {
+  const { access, settings } = options;
+  const { authorized } = context.env;
+  const peer = context.get("peer");
+  const as = (login: Login): Operator => new Operator(options, peer, login.identity, login);
+  if (typeof authorized === "object") return as(authorized);
+  if (authorized || !needsCredentials(options)) return new Operator(options, peer);
+
+  const [address, { signal }] = [peer ?? "", context.req.raw];
+  const [, scheme = "", sent = ""] = /^(\w+) +(.+)$/s.exec(context.req.header("authorization") ?? "") ?? [];
+  const takesLogins = access.givesRoles && access.requiresLogin;
+  if (/^basic$/i.test(scheme) && takesLogins) {
+    const [, login, passcode] = /^([^:]*):(.+)$/s.exec(Buffer.from(sent, "base64").toString()) ?? [];
+    if (passcode) return as(await access.logIn({ login, passcode, address }, signal));
+  }
+  if (/^bearer$/i.test(scheme)) {
+    // A header holds bytes, and a token is UTF-8.
+    const given = Buffer.from(sent, "latin1").toString();
+    // A header's edges are trimmed on the way, so a token saved with a line end could otherwise never match.
+    const secret = settings.adminToken ? digestOf(settings.adminToken.trim()) : undefined;
+    // The admin token may itself have the form of a JWT.
+    if (takesLogins && access.isToken(given) && !(secret && timingSafeEqual(digestOf(given).key, secret.key)))
+      return as(await access.logIn({ passcode: given, address }, signal));
+    if (secret) {
+      await access.checkSecret(given, secret, address, signal).catch((error: AuthenticationError) => {
+        throw error.reason.startsWith("wrong") ? new AuthenticationError("the token is wrong", "wrong token") : error;
+      });
+      return new Operator(options, peer, TOKEN_HOLDER);
+    }
+  }
+  const ways = [
+    takesLogins && "a login and password as Authorization: Basic, or a JWT as Authorization: Bearer",
+    settings.adminToken && "STOMPGATE_ADMIN_TOKEN in the header Authorization: Bearer <token>",
+  ].filter(Boolean);
+  const none = "the policy gives roles, but there is no way to log in; set STOMPGATE_USERS_FILE or STOMPGATE_JWKS_URL";
+  throw new AuthenticationError(ways.length > 0 ? `send ${ways.join(", or ")}` : none, "no usable credentials");
+}
