@@ -125,7 +125,7 @@ test("what a consumer holds is left and reported, and what was only read ahead i
     held: 0,
     skipped: 0,
   });
-  assert.deepEqual(await admin.call("DELETE", `${Q}/q/messages`), { count: 4997, held: 1, skipped: 0 });
+  assert.deepEqual(await admin.call("DELETE", `${Q}/q/messages`), { count: 4997 - ones, held: 1, skipped: 0 });
   assert.deepEqual(await bodiesIn(admin, "q"), ["3"]);
 });
 

@@ -81,7 +81,7 @@ test("one backup runs at a time, and an abandoned one leaves nothing behind", as
   const { events } = await admin.get("/api/audit?search=operator.backup");
   assert.deepEqual(
     events.map(({ event }) => event),
-    ["operator.backup", "operator.backup_cut"],
+    ["operator.backup", "operator.backup_cut", "operator.backup"],
   );
 });
 

@@ -32,8 +32,9 @@ async function unanswerable(broker: HostBroker): Promise<string> {
 }
 
 async function listen(t, certificates?) {
-  const { broker, hosts, sessions, monitor, budget, lost } = await startTestServer(t);
+  const { access, broker, hosts, sessions, monitor, budget, lost } = await startTestServer(t);
   const parts = {
+    access,
     broker,
     hosts,
     lost,

@@ -124,12 +124,15 @@ test("an export that fails part-way is cut off, and audited so", async (t) => {
   channels.find = (pattern, name, query) =>
     query.from > 0 ? Promise.reject(new BrokerError("unavailable", "the disk failed")) : find(pattern, name, query);
   await assert.rejects(exportOf(admin, `${Q}/q/export`));
-  const { events } = await admin.get("/api/audit?search=operator.export");
+  channels.find = find;
+  const recorded = async () => (await admin.get("/api/audit?search=operator.export")).events;
+  await eventually(async () => (await recorded()).length === 3);
   assert.deepEqual(
-    events.map(({ fields }) => [fields.whole, fields.failure]),
+    (await recorded()).map(({ event, fields }) => [event, fields.failure]),
     [
-      [false, "the disk failed"],
-      [true, undefined],
+      ["operator.export_cut", "the disk failed"],
+      ["operator.export", undefined],
+      ["operator.export", undefined],
     ],
   );
 });

@@ -24,7 +24,7 @@ test("status gives the totals, and fails while a gateway's back end is away", as
   const { server, succeeds, json, fails } = await commandLine(t, { kubemqAddress: `127.0.0.1:${host.ports.grpc}` });
   const embedded = await operator(t);
   await sendAll(embedded.client, "/queue/a", numbers(3));
-  assert.match(await embedded.succeeds("status"), /^State +ready\n.*\nQueued +3\n.* 3 sent, 0 delivered/s);
+  assert.match(await embedded.succeeds("status"), /^State +ready\n.*\nQueued +3\n.* 3 sent, 0 refused, 0 delivered/s);
 
   await (await server.connect()).send("/queue/a", "behind");
   assert.equal((await json("status")).ready, true);

@@ -4,7 +4,7 @@ import type { SettingsInput } from "../../src/server/settings.ts";
 import { eventually } from "../support/eventually.ts";
 import { FakeClock } from "../support/fake-clock.ts";
 import { assertNothingComes } from "../support/queues.ts";
-import { cleanUp, startTestServer } from "../support/server.ts";
+import { cleanUp, sendsTakenUp, startTestServer } from "../support/server.ts";
 import { FaultyDisk, FULL, SYNC_FAILED } from "./faulty-disk.ts";
 import { reportedDisk } from "./reported-disk.ts";
 import { needsStrace } from "./strace.ts";
@@ -125,7 +125,7 @@ test("a short delay ends on time although its message waited behind a commit", a
   producer.write("SEND", { destination: "/queue/other" });
   await eventually(() => disk.commits > commits);
   const sent = producer.send("/queue/later", "x", { "x-delay": 100 });
-  await eventually(() => server.monitor.counters.operations.send.success === 4);
+  await eventually(() => sendsTakenUp(server) === 4);
   clock.advance(60);
   disk.heal();
   await sent;

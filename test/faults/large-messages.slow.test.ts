@@ -10,7 +10,7 @@ import { assertSound } from "../support/database.ts";
 import { eventually } from "../support/eventually.ts";
 import { FakeClock } from "../support/fake-clock.ts";
 import { assertNothingComes, individual, queuesFileOf } from "../support/queues.ts";
-import { cleanUp, startTestServer, temporaryFolder } from "../support/server.ts";
+import { cleanUp, sendsTakenUp, startTestServer, temporaryFolder } from "../support/server.ts";
 import { FaultyDisk, FULL } from "./faulty-disk.ts";
 import { MIB } from "./support.ts";
 
@@ -56,7 +56,7 @@ for (const destination of ["/queue/q", "/topic-store/s"]) {
     const large = client.send(destination, LARGE, { own: "header" });
     await halfWay;
     const receipts = [bystander.send("/queue/other"), follower.send(destination, "after")];
-    await eventually(() => server.monitor.counters.operations.send.success === 4);
+    await eventually(() => sendsTakenUp(server) === 4);
     disk.release();
     await eventually(() => disk.commitsOfMessages === 2);
     disk.release();

@@ -6,7 +6,7 @@ import { eventually } from "../support/eventually.ts";
 import { FakeClock } from "../support/fake-clock.ts";
 import { startFaultProxy } from "../support/fault-proxy.ts";
 import { KUBEMQ_BACKENDS } from "../support/kubemq-backends.ts";
-import { startTestServer, uniqueName } from "../support/server.ts";
+import { sendsTakenUp, startTestServer, uniqueName } from "../support/server.ts";
 
 for (const { name, start } of KUBEMQ_BACKENDS) {
   describe(`a given-up call to ${name}`, () => {
@@ -30,7 +30,7 @@ for (const { name, start } of KUBEMQ_BACKENDS) {
         clock.advance(2400);
         sender.write("SEND", { destination }, "second");
         bystander.write("SEND", { destination: prefix + uniqueName(), receipt: "other" });
-        await eventually(() => send.success === 3);
+        await eventually(() => sendsTakenUp(gateway) === 3);
         if (prefix === "/queue/") {
           // A queue's message is given up only at the end of its grace time.
           proxy.refuse();
@@ -70,7 +70,7 @@ test("a sender whose ERROR waits behind an earlier SEND sends nothing more meanw
   stranded.release();
   const stored = () => kubemq.store("a").map(({ Body }) => Buffer.from(Body ?? []).toString());
   await eventually(() => stored().includes("to /topic-store/a"));
-  await eventually(() => gateway.monitor.counters.operations.send.error > 0 || void clock.hasten(100));
+  await eventually(() => sender.frames.length > 0 || void clock.hasten(100));
   await sender.error("broker unavailable");
   assert.deepEqual(stored(), ["one", "two", "to /topic-store/a"]);
 });

@@ -18,7 +18,10 @@ test("the API and the metrics know a channel's host, and an exchange by its name
     destination: "/exchange/orders/order.new",
     body: "a",
   });
-  assert.deepEqual(sent.channels, [{ pattern: "events", name: "shop:/exchange/orders/order.new" }]);
+  assert.deepEqual(
+    sent.channels.map(({ pattern, name, outcome }) => [pattern, name, outcome]),
+    [["events", "shop:/exchange/orders/order.new", "published"]],
+  );
   await admin.send("queues", "jobs", { body: "default" });
   await admin.refused(404, /no virtual host typo/, "POST", "/api/send", {
     channel: { pattern: "queues", name: "typo:jobs" },

@@ -60,4 +60,9 @@ export async function startTestServer(
   return Object.assign(server, { open, connect });
 }
 
+/** How many SENDs the sessions have passed on, confirmed or not. */
+export function sendsTakenUp(server) {
+  return [...server.sessions.open.values()].reduce((sum, each) => sum + each.status().messagesIn, 0);
+}
+
 export type TestServer = Awaited<ReturnType<typeof startTestServer>>;

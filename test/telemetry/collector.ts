@@ -66,7 +66,10 @@ export async function startCollector(t: TestContext, protocol = "http/protobuf")
   };
   const server = protocol === "grpc" ? http2.createServer(take) : http.createServer(take);
   await once(server.listen(0, "127.0.0.1"), "listening");
-  cleanUp(t, () => server.close().closeAllConnections?.());
+  cleanUp(t, () => {
+    server.close();
+    server.closeAllConnections?.();
+  });
   collector.env = {
     OTEL_EXPORTER_OTLP_ENDPOINT: `http://127.0.0.1:${server.address().port}`,
     OTEL_EXPORTER_OTLP_PROTOCOL: protocol,

@@ -44,7 +44,7 @@ for (const [name, startKubemq] of [["embedded"], ...KUBEMQ_BACKENDS.map(({ name,
     await worker.nack(await worker.message(), { "stompgate-reason": "secret reason" });
     await worker.message();
     await worker.nack(await worker.message(), { requeue: "false" });
-    await worker.subscribe(`/queue/dlq/${q}`, individual);
+    await worker.subscribe(`/queue/dlq/${q}`, { ...individual, id: "dead" });
     const dead = await worker.message();
     assert.equal(dead.headers.traceparent, traceparent);
     await worker.ack(dead);
@@ -86,7 +86,8 @@ test("events, the store, transactions, refusals, requests and gRPC are traced to
   ]);
   const client = await connect();
   for (const to of ["/topic/t", "/topic-store/s"]) {
-    for (const headers of [{}, { selector: "a = 'b'" }]) await client.subscribe(to, headers);
+    for (const headers of [{ id: to }, { id: `some of ${to}`, selector: "a = 'b'" }])
+      await client.subscribe(to, headers);
     await client.send(to, "", { traceparent });
     await client.message();
   }
@@ -102,7 +103,7 @@ test("events, the store, transactions, refusals, requests and gRPC are traced to
   client.write("ACK", { transaction: "t", id: job.headers.ack });
   client.write("SEND", { transaction: "t", destination: "/queue/full", traceparent });
   await client.call("COMMIT", { transaction: "t" });
-  await client.subscribe("/reply/r");
+  await client.subscribe("/reply/r", { id: "r" });
   await client.send("/query/nobody", "", { traceparent, "reply-to": "/reply/r", timeout: 1 });
   await client.message();
   client.write("SEND", { destination: "/queue/full", traceparent });

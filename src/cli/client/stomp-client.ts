@@ -18,7 +18,7 @@ const STOP_PATIENCE_MS = 5000;
 const GOODBYE = "goodbye";
 
 /** An ERROR frame. */
-export class StompRefusal extends Error {
+export class ErrorFrame extends Error {
   readonly title: string;
   /** The receipt that the refused frame asked for, if the server says. */
   readonly receipt: string | undefined;
@@ -166,7 +166,7 @@ export class StompClient {
     const frame = this.#frames.shift();
     if (frame?.command !== "ERROR") return frame;
     this.#socket.destroy();
-    throw new StompRefusal(frame);
+    throw new ErrorFrame(frame);
   }
 
   /** After a signal, the interrupted work may still wait for a frame while `stop` waits too. They share one read. */

@@ -5,7 +5,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { defer } from "../../broker/confirmation.ts";
 import type { Frame } from "../../codec/frame.ts";
 import type { StompAccount } from "../client/options.ts";
-import { StompClient, StompRefusal } from "../client/stomp-client.ts";
+import { ErrorFrame, StompClient } from "../client/stomp-client.ts";
 import { messageOf } from "../terminal.ts";
 import { BrokerDialect, PREFETCH } from "./brokers.ts";
 
@@ -112,7 +112,7 @@ export class Shovel {
           if (isAnswered || bytes > WINDOW_BYTES) for (const each of held.splice(0)) await this.#forward(each);
         }
       } catch (error) {
-        if (!(error instanceof StompRefusal)) throw error;
+        if (!(error instanceof ErrorFrame)) throw error;
         this.#stopQueue(queue, `the source refused to give it: ${messageOf(error)}`);
         isRefused = true;
       }
@@ -175,7 +175,7 @@ export class Shovel {
     }
   }
 
-  #noteRefusal(refusal: Error & Partial<StompRefusal>): void {
+  #noteRefusal(refusal: Error & Partial<ErrorFrame>): void {
     const sent = [...this.#parcels].filter(([, { isSent }]) => isSent);
     const [receipt, culprit] = (sent.length === 1 ? sent[0] : sent.find(([each]) => each === refusal.receipt)) ?? [];
     for (const [, parcel] of sent) {
