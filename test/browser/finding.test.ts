@@ -5,6 +5,7 @@ import { needsBrowser } from "../support/browser.ts";
 import { eventually } from "../support/eventually.ts";
 import { individual, oneAtATime, queuesFileOf } from "../support/queues.ts";
 import {
+  bury,
   button,
   card,
   downloadBy,
@@ -174,3 +175,20 @@ test("the page of a name that nobody uses says so, until someone does", needsBro
   await fill(admin, "ordres", ["tea"]);
   await page.getByText("Not in use").waitFor({ state: "detached" });
 });
+
+testOnEveryBackEnd(
+  "one search finds an order in a queue, among the dead letters and in the store",
+  async (t, admin, name) => {
+    await bury(admin, name, { [`order ${name}`]: "declined" });
+    await fill(admin, name, ["another order", `order ${name}`]);
+    await (await admin.connect()).send(`/topic-store/${name}`, "paid", { order: name });
+    const page = await openDashboard(t, admin, "#/search");
+    await page.getByRole("searchbox").fill(name);
+    await page.getByText(/^Searched .*; 3 found/).waitFor();
+    await shows(page.locator("summary .name > *"), [`dlq.${name}`, "Queue", name, "Queue", name, "Store"]);
+    await message(page, "declined").locator(".preview").click();
+    await button(page, "Download body").waitFor();
+    await link(page, `dlq.${name}`).click();
+    await page.getByRole("heading", { name: `dlq.${name}` }).waitFor();
+  },
+);

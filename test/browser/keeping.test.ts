@@ -114,7 +114,7 @@ test("an edit keeps every line end, in the body and in an edited header", needsB
     for (const field of [page.getByLabel("Body", { exact: true }), page.getByLabel("Headers")])
       await field.fill((await field.inputValue()).replaceAll("old", "new"));
     await button(page, "Send").click();
-    await page.getByText(`Sent to q${index}`).waitFor();
+    await page.getByText(`Sent to the queue q${index}`).waitFor();
     const edited = body.replaceAll("old", "new");
     const { messages } = await admin.get(`${Q}/q${index}/messages`);
     assert.deepEqual(
@@ -134,7 +134,7 @@ test("choosing Text or Base64 in an edit changes how the body is shown, and not 
   await page.getByText("This body is not text").waitFor();
   assert.equal(await choice.inputValue(), "base64");
   await button(page, "Send").click();
-  await page.getByText("Sent to binary").waitFor();
+  await page.getByText("Sent to the queue binary").waitFor();
   assert.equal((await admin.get(`${Q}/binary/messages/2`)).size, 2);
 
   await page.goto(`${admin.base}/#/channels/queues/text/1`);
@@ -144,6 +144,6 @@ test("choosing Text or Base64 in an edit changes how the body is shown, and not 
   await field.fill(Buffer.from("thé\r\na\n").toString("base64"));
   await choice.selectOption("Text");
   await button(page, "Send").click();
-  await page.getByText("Sent to text").waitFor();
+  await page.getByText("Sent to the queue text").waitFor();
   assert.deepEqual(await bodiesIn(admin, "text"), ["thé\r\na\n"]);
 });

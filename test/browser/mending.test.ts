@@ -197,7 +197,7 @@ test("a dead letter is edited and sent again, and what was not touched stays exa
     [text, headers.note, headers.mended, headers["stompgate-priority"], headers["stompgate-dead-cause"]],
     ["qty=1\r\nitem=tea", " two\\nlines", "yes", "7", undefined],
   );
-  await page.getByText("Sent to q").waitFor();
+  await page.getByText("Sent to the queue q").waitFor();
   assert.deepEqual(await bodiesIn(admin, "dlq.q"), []);
   assert.equal(await button(page, "Send").isDisabled(), true);
 });

@@ -128,7 +128,7 @@ test("a gateway offers only what KubeMQ can do, and a server that has gone is re
   assert.equal(await page.getByRole("button", { name: /^(Pause|Delete|Newest)/ }).count(), 0);
   await link(page, "Edit and send again").click();
   await button(page, "Send").click();
-  await page.getByText("Sent to jobs").waitFor();
+  await page.getByText("Sent to the queue jobs").waitFor();
   await admin.close();
   await page.getByRole("alert").getByText("The server does not answer").waitFor();
 });

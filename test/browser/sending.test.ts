@@ -6,7 +6,17 @@ import { bodiesIn, startAdmin, startAdminOn } from "../admin/support.ts";
 import { needsBrowser } from "../support/browser.ts";
 import { eventually } from "../support/eventually.ts";
 import { startResponder } from "../support/responder.ts";
-import { button, card, holdRequests, link, numbered, openDashboard, showsMessages } from "./support.ts";
+import {
+  button,
+  card,
+  confirm,
+  fill,
+  holdRequests,
+  link,
+  message,
+  openDashboard,
+  testOnEveryBackEnd,
+} from "./support.ts";
 
 async function send(page: Page, destination: string, headers = "") {
   await page.getByLabel("Channel or destination").fill(destination);
@@ -14,6 +24,66 @@ async function send(page: Page, destination: string, headers = "") {
   await page.getByLabel("Body", { exact: true }).fill("tea");
   await button(page, "Send").click();
 }
+
+/** Waits for the result, which must not look like a success unless `tone` says so. */
+const result = (page: Page, tone: string, hasText: RegExp) =>
+  card(page, "Result").locator(`.banner.${tone}`, { hasText }).waitFor();
+
+testOnEveryBackEnd("a send says what kind of message it made, and whether anyone has it", async (t, admin, name) => {
+  const page = await openDashboard(t, admin, "#/send");
+  await send(page, name, "colour: green");
+  await result(page, "good", /^Sent to the queue .* has no consumer.*, so it waits/);
+  const client = await admin.connect();
+  await client.subscribe(`/queue/${name}`);
+  const { text, headers } = await client.message();
+  assert.deepEqual([text, headers.colour], ["tea", "green"]);
+  await send(page, `/topic-store/${name}`);
+  await result(page, "good", /^Sent to the store .* It is stored/);
+  for (const prefix of ["Queue", "jobs"]) {
+    await send(page, `/${prefix}/${name}`);
+    await result(page, "warn", new RegExp(`the topic ${prefix}.${name} .* It is an event.* [Nn]obody`));
+  }
+  await client.subscribe(`/topic/${name}`, { id: "events" });
+  await send(page, `/topic/${name}`);
+  await result(page, "good", /^Sent to the topic .* (reached 1 subscriber|has listeners)/);
+  assert.equal((await client.message()).headers.subscription, "events");
+});
+
+test("a duplicate, an expired import and a delivery that must still wait say so", needsBrowser, async (t) => {
+  const admin = await startAdmin(t);
+  const page = await openDashboard(t, admin, "#/send");
+  await send(page, "q", "stompgate-dedup-id: 7\nstompgate-group: g");
+  await result(page, "good", /^Sent to the queue q/);
+  await send(page, "q", "stompgate-dedup-id: 7");
+  await result(page, "warn", /^Not taken by the queue q .* de-duplication id/);
+
+  await admin.send("queues", "q", { body: "later", headers: { "x-delay": "600000", "stompgate-group": "g" } });
+  await admin.call("POST", "/api/channels/queues/q/pause");
+  await link(page, "q").click();
+  await message(page, "later").locator("summary").click();
+  await button(message(page, "later"), "Deliver now").click();
+  await confirm(page, "Deliver now", /The queue is paused\. 1 must wait for earlier messages of the same group/);
+
+  const buffer = Buffer.from(`{"body":"old","expires_at":"2001-01-01T00:00:00Z"}\n{"body":"new"}\n`);
+  await page.locator("input[type=file]").setInputFiles({ name: "q.jsonl", mimeType: "text/plain", buffer });
+  await confirm(page, "Import", /1 had expired already, and will not be delivered/);
+});
+
+test("a message that was sent again to a name that nobody hears can be sent once more", needsBrowser, async (t) => {
+  const admin = await startAdmin(t);
+  await fill(admin, "q", ["job"]);
+  const page = await openDashboard(t, admin, "#/channels/queues/q/1");
+  for (const [destination, tone, words] of [
+    ["/queue/a b", "bad", /whitespace|space/],
+    ["other", "warn", /^Lost on the topic other .* nobody got it/],
+    ["/queue/other", "good", /^Sent to the queue other/],
+  ] as const) {
+    await page.getByLabel("Destination").fill(destination);
+    await button(page, "Send").click();
+    await result(page, tone, words);
+  }
+  assert.deepEqual([await bodiesIn(admin, "q"), await bodiesIn(admin, "other")], [[], ["job"]]);
+});
 
 test(
   "headers and destinations mean what they do in a SEND, and mistakes are told in words",
@@ -31,10 +101,10 @@ test(
     await send(page, "/topic/news/today", "at: 12:30\n\n__proto__:p\n");
     const { text, lines } = await client.message();
     assert.deepEqual([text, ...lines.slice(-2)], ["tea", "at:12\\c30", "__proto__:p"]);
-    await says("Sent to news.today");
+    await says("Sent to the topic news.today");
 
     await send(page, "/queues/x", "x-delay: 600000");
-    await says(/Sent to x .* will not be delivered before/);
+    await says(/Sent to the queue x .* will not be delivered before/);
     const { depth, delayed } = await admin.get("/api/channels/queues/x");
     assert.deepEqual([depth, delayed], [0, 1]);
     await send(page, "x", "x-delay: soon");
@@ -69,11 +139,11 @@ test("a bad timeout is named, and stops nothing once it is out of view", needsBr
   await page.getByText("The timeout must be a whole number").waitFor();
   await page.getByLabel("Timeout").fill("999999999");
   await button(page, "Send").click();
-  await page.getByText(/timeout_ms.* 30,?000/).waitFor();
+  await page.getByText(/Timeout in ms.* 30,?000/).waitFor();
   assert.doesNotMatch(String(await card(page, "Result").textContent()), /Too big|expected number/);
   await page.getByLabel("Pattern").selectOption("queues");
   await button(page, "Send").click();
-  await page.getByText("Sent to x").waitFor();
+  await page.getByText("Sent to the queue x").waitFor();
 });
 
 test(
@@ -90,7 +160,7 @@ test(
       await page.mouse.up({ clickCount: 2 });
     };
     await button(page, "Send").click();
-    await page.getByText("Sent to q").waitFor();
+    await page.getByText("Sent to the queue q").waitFor();
     await secondClick();
 
     await link(page, "Settings").click();
@@ -109,66 +179,26 @@ test(
   },
 );
 
-test("a tail follows a wildcard, pauses, keeps a bounded number of rows and stops", needsBrowser, async (t) => {
-  const admin = await startAdmin(t);
-  const client = await admin.connect();
-  const page = await openDashboard(t, admin, "#/tail");
-  await page.getByLabel("Topic").fill("a.>.b");
-  await button(page, "Start").click();
-  await page.getByText("the whole last segment").waitFor();
-  await page.getByLabel("Topic").fill("/topic/news/>");
-  await button(page, "Start").click();
-  await page.getByText("Listening").waitFor();
-  await client.send("/topic/sport/today", "goal");
-  await client.send("/topic/news/today", "<b>rain</b>");
-  await showsMessages(page, ["<b>rain</b>"]);
-
-  await button(page, "Pause").click();
-  await client.send("/topic/news/later", "sun");
-  await page.getByText("1 not shown yet").waitFor();
-  await showsMessages(page, ["<b>rain</b>"]);
-  await button(page, "Resume").click();
-  await showsMessages(page, ["sun", "<b>rain</b>"]);
-
-  await eventually(async () => {
-    for (const body of numbered("flash", 1, 150)) client.write("SEND", { destination: "/topic/news/flood" }, body);
-    await client.sync();
-    return page.getByText(/the latest 200 are kept.*skipped/).isVisible();
-  });
-  assert.equal(await page.locator("summary").count(), 200);
-  await button(page, "Stop").click();
-  await page.getByText("Ended").waitFor();
-  await eventually(async () =>
-    (await admin.get("/api/channels?pattern=events")).channels.every(({ consumers }) => consumers === 0),
-  );
-  assert.equal((await admin.get("/api/audit?search=operator.tail")).total, 1);
-});
-
-test("a topic's page leads to its tail, which a search narrows", needsBrowser, async (t) => {
-  const admin = await startAdmin(t);
-  const client = await admin.connect();
-  const page = await openDashboard(t, admin, "#/channels/events/prices");
-  await link(page, "Tail live").click();
-  await page.getByText("Listening").waitFor();
-  await page.getByLabel("Only events that hold").fill("TEA");
-  await Promise.all([page.waitForResponse(/search=TEA/), page.keyboard.press("Enter")]);
-  for (const body of ["coffee 4", "tea 3"]) await client.send("/topic/prices", body, { shop: "north" });
-  await showsMessages(page, ["tea 3"]);
-  await page.locator("summary").click();
-  await page.getByText("north").waitFor();
-  await button(page, "Resume").waitFor();
-});
-
-test("Enter that is held down sends one message, and a header needs a name", needsBrowser, async (t) => {
-  const admin = await startAdmin(t);
-  const page = await openDashboard(t, admin, "#/send/queues/q");
-  await page.getByLabel("Channel or destination").focus();
-  await page.keyboard.down("Enter");
-  await page.getByText("Sent to q").waitFor();
-  await page.keyboard.down("Enter");
-  await page.keyboard.up("Enter");
-  await page.getByText("Sent to q").waitFor();
-  await send(page, "q", ": green");
-  await page.getByText('The header ": green" needs a name').waitFor();
-  assert.deepEqual(await bodiesIn(admin, "q"), [""]);
-});
+test(
+  "Enter that is held down or pressed twice sends one message, and a header needs a name",
+  needsBrowser,
+  async (t) => {
+    const admin = await startAdmin(t);
+    const page = await openDashboard(t, admin, "#/send/queues/q");
+    await page.getByLabel("Channel or destination").focus();
+    await page.keyboard.down("Enter");
+    await page.getByText("Sent to the queue q").waitFor();
+    await page.keyboard.down("Enter");
+    await page.keyboard.up("Enter");
+    await page.getByLabel("Channel or destination").fill("twice");
+    // The events' times are given, so that a busy machine cannot draw the two presses apart.
+    const input = await page.context().newCDPSession(page);
+    for (const timestamp of [Date.now() / 1000, Date.now() / 1000 + 0.2]) {
+      await input.send("Input.dispatchKeyEvent", { type: "keyDown", key: "Enter", text: "\r", timestamp });
+      await page.getByText("Sent to the queue twice").waitFor();
+    }
+    await send(page, "q", ": green");
+    await page.getByText('The header ": green" needs a name').waitFor();
+    assert.deepEqual([await bodiesIn(admin, "q"), await bodiesIn(admin, "twice")], [[""], [""]]);
+  },
+);

@@ -20,8 +20,9 @@ export async function openDashboard(
   hash = "",
   options: BrowserContextOptions = {},
 ) {
-  const page = await (await launchBrowser(t)).newPage({ viewport: { width: 1280, height: 800 }, ...options });
-  page.setDefaultTimeout(PATIENCE_MS);
+  const context = await (await launchBrowser(t)).newContext({ viewport: { width: 1280, height: 800 }, ...options });
+  context.setDefaultTimeout(PATIENCE_MS);
+  const page = await context.newPage();
   const complaints: string[] = [];
   page.on("pageerror", (error) => complaints.push(error.message));
   page.on("console", (line) => /Content Security|Trusted/.test(line.text()) && complaints.push(line.text()));

@@ -8,6 +8,7 @@ import { launchBrowser, needsBrowser } from "../support/browser.ts";
 import { runStompgate, spawnServer } from "../support/process.ts";
 import { temporaryFolder } from "../support/server.ts";
 import { StompClient } from "../support/stomp-client.ts";
+import { startCollector } from "../telemetry/collector.ts";
 import { openWebSocket } from "../transports/websocket-client.ts";
 
 const run = (cwd: string, command: string, ...args: string[]) =>
@@ -82,6 +83,19 @@ test("the binary serves alone, with no runtime on PATH and whatever its folder h
   await assertServes(t, [join(folder, "stompgate")], folder, { env: { PATH: "" } });
 });
 
+test("the bundle and the binary send spans in each of OTLP's protocols", async (t) => {
+  const traceparent = `00-${"1".repeat(32)}-${"2".repeat(16)}-01`;
+  for (const command of [[process.execPath, "dist/main.js"], [binary]]) {
+    for (const protocol of ["http/protobuf", "http/json", "grpc"]) {
+      const { env, spans } = await startCollector(t, protocol);
+      const server = await spawnServer(t, ["--data-dir", ":memory:"], { command, env });
+      await (await StompClient.connect(server.ports.stomp)).send("/queue/q", "", { traceparent });
+      server.child.kill("SIGTERM");
+      assert.deepEqual([await server.exited, spans.map(({ name }) => name)], [0, ["send q"]], protocol);
+    }
+  }
+});
+
 test("an install from git serves", async (t) => {
   const folder = install(t, `git+file://${resolve(".")}`);
   await assertServes(t, [join(folder, "node_modules/.bin/stompgate")], temporaryFolder(t));
@@ -94,12 +108,25 @@ test("the tarball serves, and is a library with types", async (t) => {
 
   const example = /```ts\n(.*?)```/s.exec(readFileSync("docs/library.md", "utf8"))?.[1] ?? "";
   writeFileSync(join(folder, "example.ts"), example);
-  writeFileSync(
-    join(folder, "wrong.ts"),
-    'import { startServer } from "stompgate";\nawait startServer({ maxDelivries: 3 });',
-  );
+  // A line that compiles in spite of its @ts-expect-error is an error.
+  const types = `import { type StompError, startServer } from "stompgate";
+    await using server = await startServer({ wsPort: 0, logger: console, policy: [{ ClientID: "a", Manage: "monitor" }] });
+    await using bare = await startServer({ port: "off", queues: [{ queue: "q", maxLength: 3 }] });
+    export const urls: string[] = [server.url, server.wsUrl];
+    ${[
+      "urls.push(bare.url)",
+      "urls.push(bare.wsUrl)",
+      "await startServer({ maxDelivries: 3 })",
+      'await startServer({ maxDeliveries: "many" })',
+      'await startServer({ policy: [{ ClientID: "a", Manage: "admin" }] })',
+      'await startServer({ queues: [{ queue: "q", maxLenght: 3 }] })',
+      'export const isFull = ({ refusal }: StompError) => refusal === "queue is full"',
+    ]
+      .map((line) => `// @ts-expect-error\n${line};`)
+      .join("\n")}`;
+  writeFileSync(join(folder, "types.ts"), types);
   assert.equal(typeErrorsIn(folder, "example.ts"), "");
-  assert.match(typeErrorsIn(folder, "wrong.ts"), /maxDelivries/);
+  assert.equal(typeErrorsIn(folder, "types.ts"), "");
   // Each ends by itself only if the server left nothing behind.
   for (const [command, ...args] of [[process.execPath], [tool("bun")], [tool("deno"), "run", "-A"]]) {
     assert.equal(
@@ -107,6 +134,11 @@ test("the tarball serves, and is a library with types", async (t) => {
       "CONNECTED\nRECEIPT\n",
     );
   }
+
+  run(folder, "npm", "install", "--no-audit", "jest@30");
+  writeFileSync(join(folder, "orders.test.mjs"), /```js\n(.*?)```/s.exec(readFileSync("docs/library.md", "utf8"))[1]);
+  const jest = ["--experimental-vm-modules", "node_modules/jest/bin/jest.js", "--json"];
+  assert.equal(JSON.parse(run(folder, process.execPath, ...jest)).numPassedTests, 1);
 });
 
 for (const hono of ["hono@4", "hono@5"]) {

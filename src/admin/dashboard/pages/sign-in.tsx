@@ -8,9 +8,10 @@ import { server, watchServer } from "../state/server.ts";
 export function SignInPage() {
   const [name, secret] = [useRef<HTMLInputElement>(null), useRef<HTMLInputElement>(null)];
   const [problem, setProblem] = useState(server.value.problem);
+  const { takesOnlyToken } = server.value;
   const task = useTask();
   useTitle("Sign in");
-  useLayoutEffect(() => name.current?.focus(), []);
+  useLayoutEffect(() => (name.current ?? secret.current)?.focus(), []);
 
   async function signIn(): Promise<void> {
     credentials.set(name.current?.value.trim() ?? "", secret.current?.value ?? "");
@@ -31,12 +32,15 @@ export function SignInPage() {
           Stompgate
         </h1>
         <p class="muted">
-          For a token, such as STOMPGATE_ADMIN_TOKEN, leave the name empty. What you enter is kept in this tab only.
+          {takesOnlyToken ? "Enter this server's STOMPGATE_ADMIN_TOKEN." : "For a token, leave the name empty."} What
+          you enter is kept in this tab only.
         </p>
-        <Field label="Name">
-          <input ref={name} autocomplete="username" autocapitalize="none" spellcheck={false} />
-        </Field>
-        <Field label="Password or token">
+        {!takesOnlyToken && (
+          <Field label="Name">
+            <input ref={name} autocomplete="username" autocapitalize="none" spellcheck={false} />
+          </Field>
+        )}
+        <Field label={takesOnlyToken ? "Token" : "Password or token"}>
           <input ref={secret} type="password" required autocomplete="current-password" />
         </Field>
         <div role="alert">{problem && <Banner tone="bad">{problem}</Banner>}</div>

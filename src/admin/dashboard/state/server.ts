@@ -17,6 +17,8 @@ interface ServerState {
   /** Why the latest round failed. */
   readonly problem?: string;
   readonly needsSignIn?: boolean;
+  /** The server has said that it takes no login, so the sign-in asks for no name. */
+  readonly takesOnlyToken?: boolean;
 }
 
 export const server = new Signal<ServerState>({});
@@ -62,7 +64,7 @@ function noteFailure(error: unknown): ServerState {
   if (isRefusal(error, 401) || (isRefusal(error, 403) && credentials.get())) {
     const problem = credentials.get() ? reasonOf(error) : undefined;
     credentials.forget();
-    return { needsSignIn: true, problem };
+    return { needsSignIn: true, problem, takesOnlyToken: /^Send STOMPGATE_ADMIN_TOKEN/.test(reasonOf(error)) };
   }
   if (++failedRounds >= SILENT_ROUNDS) {
     silence.abort();
