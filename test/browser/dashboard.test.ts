@@ -66,7 +66,11 @@ test("markup in a name, a header or a body stays text on every page", needsBrows
   const client = await admin.connect({ "client-id": MARKUP, login: MARKUP });
   await client.send(`/queue/${name}`, MARKUP, { [`x-${MARKUP}`]: MARKUP });
   await client.subscribe("/queue/other", { id: MARKUP });
-  admin.monitor.warn("ack timeouts", { id: "gone", clientId: MARKUP, remoteAddress: "" }, MARKUP);
+  admin.monitor.warn(
+    "ack timeouts",
+    { id: "gone", clientId: MARKUP, givenId: MARKUP, remoteAddress: "", vhost: "/" },
+    MARKUP,
+  );
   (await admin.connect({ "client-id": MARKUP })).write("SEND", { destination: MARKUP });
   const page = await openDashboard(t, admin);
   const showsText = async () => {
@@ -215,14 +219,14 @@ test("links lead to loose names, long names and wildcards", needsBrowser, async 
     assert.equal(await page.getByText("unavailable").count(), 0);
     assert.ok(await page.evaluate("document.documentElement.scrollWidth <= innerWidth"));
   };
-  for (const title of ["news.#", "a%20b", `reader · ${long}`]) {
-    await link(page, title).click();
+  for (const title of ["news.#", "a b", `reader · ${long}`]) {
+    await page.getByTitle(title, { exact: true }).click();
     await showsSubscriber(title);
     await link(page, "Channels").click();
   }
   await page.getByRole("searchbox").fill("/queue/a b");
   await link(page, "news.#").waitFor({ state: "detached" });
-  await link(page, "a%20b").click();
+  await link(page, "a b").click();
   await link(page, "Send here").click();
   await button(page, "Send").click();
   assert.equal((await client.message()).headers.subscription, "3");

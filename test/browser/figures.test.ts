@@ -130,7 +130,7 @@ test("under a profile, only what was set is marked as set", needsBrowser, async 
   const marked = page.getByRole("row").filter({ has: page.getByText("set", { exact: true }) });
   const names = await marked.locator("td:first-child code").allTextContents();
   assert.deepEqual(names.filter((name) => !/PORT$|_HOST$|DATA_DIR|LOG_LEVEL/.test(name)).sort(), [
-    "STOMPGATE_MAX_CONNECTIONS",
+    "CONNECTORS_STOMP_MAX_CONNECTIONS",
     "STOMPGATE_PROFILE",
   ]);
 });

@@ -7,7 +7,7 @@ import { bodiesIn, startAdmin } from "../admin/support.ts";
 import { needsBrowser } from "../support/browser.ts";
 import { as } from "../support/definitions.ts";
 import { eventually } from "../support/eventually.ts";
-import { bury, button, confirm, fill, link, message, openDashboard, row, shows } from "./support.ts";
+import { bury, confirm, fill, link, message, openDashboard, row, shows } from "./support.ts";
 
 /** Whether the element's last character is what a person sees at its place: neither clipped nor covered. */
 const showsItsEnd = (element: Locator) =>
@@ -68,7 +68,7 @@ test("a loose name is shown as it was typed, and a match deep in a body is in vi
     await each.locator(".content").scrollIntoViewIfNeeded();
     await eventually(() => showsItsEnd(each.locator(".content mark")));
   }
-  assert.doesNotMatch(await page.locator("main").innerText(), /%20|%3A/);
+  assert.equal((await page.locator("main").innerText()).match(/.*(%20|%3A).*/g), null);
 });
 
 test("a long reason leaves a dialog's title in view, and the focus stays near what goes", needsBrowser, async (t) => {
@@ -87,7 +87,9 @@ test("a long reason leaves a dialog's title in view, and the focus stays near wh
   await fill(admin, "q", ["second"]);
   await page.goto(`${admin.base}/#/channels/queues/q`);
   await message(page, "second").locator("summary").click();
-  await button(message(page, "second"), "Move").click();
+  await message(page, "second")
+    .getByRole("button", { name: /^Move message/ })
+    .click();
   await page.getByLabel("To the queue").fill("/queue/q");
   await page.keyboard.press("Enter");
   await page.getByText("To the queue: it must be another queue").waitFor();

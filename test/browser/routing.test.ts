@@ -17,7 +17,7 @@ test("the Routing page draws a host's bindings, and says where a message would g
   await page.getByText("Nothing is bound").waitFor();
   await page.getByRole("combobox", { name: "Virtual host" }).selectOption("shop");
   const nodes = (which: string) => page.locator(`.graph a${which} text:not(.note)`);
-  await shows(nodes(""), ["orders", "shop:jobs", "rest", "shop:<b%3Eeu"]);
+  await shows(nodes(""), ["orders", "shop:jobs", "rest", "shop:<b>eu"]);
 
   const question = card(page, "Where would this message go?");
   await question.getByLabel("Routing key").fill("other");
@@ -25,7 +25,7 @@ test("the Routing page draws a host's bindings, and says where a message would g
   await question.getByText("no queue and no subscriber").waitFor();
   await question.getByLabel("Headers, one to a line").fill("region: eu");
   await button(question, "Show the route").click();
-  await shows(nodes(".lit"), ["orders", "rest", "shop:<b%3Eeu"]);
+  await shows(nodes(".lit"), ["orders", "rest", "shop:<b>eu"]);
   assert.equal(await page.locator(".graph b").count(), 0);
 
   await link(page, "Send").click();

@@ -61,7 +61,7 @@ test("a duplicate, an expired import and a delivery that must still wait say so"
   await admin.call("POST", "/api/channels/queues/q/pause");
   await link(page, "q").click();
   await message(page, "later").locator("summary").click();
-  await button(message(page, "later"), "Deliver now").click();
+  await button(page, "Deliver now message 2").click();
   await confirm(page, "Deliver now", /The queue is paused\. 1 must wait for earlier messages of the same group/);
 
   const buffer = Buffer.from(`{"body":"old","expires_at":"2001-01-01T00:00:00Z"}\n{"body":"new"}\n`);

@@ -51,9 +51,14 @@ function Source({ source, detail }: Data<"ChannelSetting">) {
   return <strong>{source === "declaration" ? "A client's declaration" : detail}</strong>;
 }
 
+function Value({ name, value }: Data<"ChannelSetting">) {
+  if (value === null) return <Muted>none</Muted>;
+  return <code>{name.endsWith("Channel") ? labelOf({ name: String(value) }) : String(value)}</code>;
+}
+
 const COLUMNS: Column<Data<"ChannelSetting">>[] = [
   { title: "Setting", cell: (row) => <code>{row.name}</code> },
-  { title: "Value", cell: (row) => (row.value === null ? <Muted>none</Muted> : <code>{String(row.value)}</code>) },
+  { title: "Value", cell: (row) => <Value {...row} /> },
   { title: "Given by", kind: "prose", cell: (row) => <Source {...row} /> },
 ];
 

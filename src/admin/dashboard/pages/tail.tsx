@@ -1,4 +1,5 @@
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
+import { withQuery } from "../api/client.ts";
 import { labelOf } from "../channels/names.ts";
 import { Content, Preview } from "../messages/content.tsx";
 import { MAX_EVENTS, type TailEvent, type TailState, useTail } from "../messages/tail.ts";
@@ -7,7 +8,7 @@ import { abridged, bytes, capitalised, counted, number, shortTime } from "../par
 import { Card, Empty, Heading } from "../parts/layout.tsx";
 import { useSteadyRows } from "../parts/steady-rows.ts";
 import { Badge } from "../parts/text.tsx";
-import { setParameters, useParameters } from "../state/address.ts";
+import { useParameters } from "../state/address.ts";
 
 const TONES = { connecting: "plain", live: "good", ended: "plain", failed: "bad" } as const;
 
@@ -106,8 +107,9 @@ export function TailPage() {
     if (searchInput.current) searchInput.current.value = search ?? "";
   }, [topic, search]);
   const start = (): void => {
-    setParameters({ topic: topicInput.current?.value.trim(), search: searchInput.current?.value.trim() || undefined });
-    setStarts(starts + 1);
+    const typed = { topic: topicInput.current?.value.trim(), search: searchInput.current?.value.trim() || undefined };
+    if (typed.topic === topic && typed.search === search) setStarts(starts + 1);
+    else location.hash = withQuery("#/tail", typed);
   };
   return (
     <>
