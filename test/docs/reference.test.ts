@@ -48,7 +48,8 @@ test("every setting and link in the docs exists", () => {
   for (const page of PAGES) {
     for (const [name] of read(page).matchAll(/\b(STOMPGATE|CONNECTORS_STOMP)_[A-Z_]*[A-Z]\b/g)) {
       assert.ok(
-        SETTINGS.some(({ variable }) => variable === name) || /^STOMPGATE_SHOVEL_(FROM|TO)$/.test(name),
+        SETTINGS.some(({ variable }) => variable === name) ||
+          /^STOMPGATE_(SHOVEL_(FROM|TO)|ADMIN_(LOGIN|PASSWORD))$/.test(name),
         `${page}: ${name}`,
       );
     }
