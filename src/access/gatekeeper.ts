@@ -4,6 +4,9 @@ import type { Claims } from "./claims.ts";
 import type { ClientCertificate } from "./network/listener.ts";
 import type { Permissions } from "./policy/permissions.ts";
 
+/** RabbitMQ's own user, whose password everybody knows. */
+export const GUEST = "guest";
+
 export type Permission = "read" | "write";
 
 export interface Credentials {

@@ -2,7 +2,14 @@ import type { Clock } from "../broker/clock.ts";
 import type { LogWriter } from "../broker/log.ts";
 import { BoundedMap } from "../broker/primitives/bounded-map.ts";
 import { type AccessFiles, type AccessSettings, readAccessFiles } from "./access-files.ts";
-import { AuthenticationError, type Credentials, type Gatekeeper, type Login, type Principal } from "./gatekeeper.ts";
+import {
+  AuthenticationError,
+  type Credentials,
+  type Gatekeeper,
+  GUEST,
+  type Login,
+  type Principal,
+} from "./gatekeeper.ts";
 import type { Certificates } from "./network/listener.ts";
 import { isLoopback } from "./network/origins.ts";
 import type { PasswordHash } from "./passwords/hash.ts";
@@ -48,8 +55,6 @@ export interface Access extends Gatekeeper {
 
 /** A log-out ends open connections at once, so it is remembered only for the logins that are still being checked. */
 const REMEMBERED_LOG_OUTS = 10_000;
-/** RabbitMQ's own user, whose password everybody knows. */
-const GUEST = "guest";
 const ESCAPES: Readonly<Record<string, string>> = { "\\\\": "\\", "\\c": ":", "\\n": "\n", "\\r": "\r" };
 
 export function requiresLoginWith({ usersFile, jwtKeyFile, jwksUrl, tlsClientCaFile }: AccessSettings): boolean {
@@ -85,6 +90,10 @@ export async function openAccess(
     givesRoles ||= files.rules?.some(({ manage }) => manage) || [...defined.values()].some(({ roles }) => roles[0]);
     if (files.rules?.every(({ manage, actions }) => manage && actions.length === 0))
       log.warn("The policy gives only roles, so it denies every client all channels. Add a rule with Read or Write");
+    if (givesRoles && !requiresLogin)
+      log.warn("The policy gives roles, but nobody can log in. Set STOMPGATE_USERS_FILE");
+    if (files.rules?.some(({ manage, actions }) => manage && actions.length > 0))
+      log.warn("A rule has both Manage and Channel. Its role holds for every channel, since only VHost limits a role");
     hasGuest = defined.has(GUEST) && !files.users?.has(GUEST);
     tokens?.use(files.tokenKeys ?? []);
     passwords?.use(new Map([...(files.users ?? []), ...hashes.filter(([login]) => !files.users?.has(login))]));

@@ -14,7 +14,7 @@ import { lookUp, walk } from "./messages/lookup.ts";
 import type { AdminOptions } from "./options.ts";
 import * as shapes from "./shapes/index.ts";
 
-/** For each kind of action, so that a flood of one kind cannot push out another. */
+/** For each kind of action in each virtual host, so that a flood cannot push out another kind's or another host's. */
 export const MAX_KEPT_ACTIONS = 10_000;
 const TRIM_EVERY = 1000;
 
@@ -94,9 +94,11 @@ export class ActionRecord {
   async #trim(): Promise<void> {
     const counts = new Map<string, number>();
     const excess = new Set<number>();
-    for (const { event, sequence } of this.#known.toReversed()) {
-      counts.set(event, (counts.get(event) ?? 0) + 1);
-      if ((counts.get(event) as number) > MAX_KEPT_ACTIONS) excess.add(sequence);
+    const { hosts } = this.#options.hosts.definitions;
+    for (const { event, fields, sequence } of this.#known.toReversed()) {
+      const kind = hosts.has(fields.vhost as string) ? `${event} ${fields.vhost}` : event;
+      counts.set(kind, (counts.get(kind) ?? 0) + 1);
+      if ((counts.get(kind) as number) > MAX_KEPT_ACTIONS) excess.add(sequence);
     }
     if (excess.size === 0) return;
     this.#known = this.#known.filter(({ sequence }) => !excess.has(sequence));

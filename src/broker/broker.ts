@@ -125,6 +125,10 @@ export interface SendTally {
   isDuplicate: boolean;
 }
 
+export function newTally(): SendTally {
+  return { subscribers: 0, queues: 0, isDuplicate: false };
+}
+
 /** What the sender of an accepted message must wait for. */
 export interface InFlight {
   /** Resolves once the message has taken effect. A rejection need not be observed: see `Confirmation`. */

@@ -10,10 +10,20 @@ import {
   trace,
 } from "@opentelemetry/api";
 import { W3CTraceContextPropagator } from "@opentelemetry/core";
-import type { Broker, Lease, LeaseVerdict, Receiver, Send } from "../broker/broker.ts";
+import {
+  type Broker,
+  type Lease,
+  type LeaseVerdict,
+  newTally,
+  type Receiver,
+  type Send,
+  type SendTally,
+} from "../broker/broker.ts";
+import { offers } from "../broker/capabilities.ts";
 import { hostOf, isOwn, isTemporary, localNameOf } from "../broker/channel.ts";
 import type { Clock } from "../broker/clock.ts";
 import { BrokerError } from "../broker/errors.ts";
+import { shortName } from "../broker/management/connections.ts";
 import type { Message, Pattern, QueuedMessage } from "../broker/message.ts";
 import { BoundedMap } from "../broker/primitives/bounded-map.ts";
 import { dispositionAfter, FAILED, TIMED_OUT, type Verdict } from "../broker/queues/disposition.ts";
@@ -29,6 +39,8 @@ const STEPS = {
 } as const;
 const OUTCOMES = { failed: "nack", rejected: "rejected", abandoned: "abandoned" } as const;
 const MAX_RETURNED = 10_000;
+
+type TracedSend = Omit<Send, "pattern"> & { readonly pattern: Pattern };
 
 const propagator = new W3CTraceContextPropagator();
 const TAGS = { keys: (): string[] => [], get: (tags: Tags, name: string) => tags.get(name) };
@@ -76,8 +88,8 @@ export function traced<B extends Broker>(broker: B, tracer: Tracer, clock: Clock
       "messaging.operation.type": type,
       "messaging.destination.name": destination,
       "messaging.destination.temporary": isTemporary(channel) || undefined,
-      "messaging.message.id": id || undefined,
-      "messaging.message.conversation_id": tags.get("correlation-id"),
+      "messaging.message.id": shortName(id ?? "") || undefined,
+      "messaging.message.conversation_id": shortName(tags.get("correlation-id") ?? "") || undefined,
       "messaging.message.body.size": body.length,
       "stompgate.pattern": pattern,
       "stompgate.vhost": hostOf(channel),
@@ -89,25 +101,33 @@ export function traced<B extends Broker>(broker: B, tracer: Tracer, clock: Clock
   }
 
   /** The spans last until the back end has confirmed the messages, or refused them. */
-  function sending<T>(
-    sends: readonly { pattern: Pattern; message: Message }[],
-    send: () => T,
-    outcomeOf: (sent: T) => Promise<unknown> | undefined,
+  function sending<S extends TracedSend, T>(
+    sends: readonly S[],
+    send: (sends: readonly S[]) => T,
+    confirmationOf: (sent: T) => Promise<unknown> | undefined,
   ): T {
-    const spans = sends.flatMap(({ pattern, message }) => start("send", pattern, message) ?? []);
-    if (spans.length === 0) return send();
-    const end = (outcome: string, isFailure?: true): void => {
-      for (const span of spans) finish(span, outcome, isFailure);
+    const spans = sends.map(({ pattern, message }) => start("send", pattern, message));
+    if (!spans.some(Boolean)) return send(sends);
+    const tallied = sends.map((each) => ({ ...each, tally: each.tally ?? newTally() }));
+    const end = (outcomeOf: (send: (typeof tallied)[number]) => string, isFailure?: true): void => {
+      for (const [index, each] of tallied.entries()) if (spans[index]) finish(spans[index], outcomeOf(each), isFailure);
     };
-    const fail = (error: unknown): void => end(failureOf(error), true);
+    const fail = (error: unknown): void => end(() => failureOf(error), true);
     try {
-      const sent = send();
-      Promise.resolve(outcomeOf(sent)).then(() => end("accepted"), fail);
+      const sent = send(tallied);
+      Promise.resolve(confirmationOf(sent)).then(() => end(acceptanceOf), fail);
       return sent;
     } catch (error) {
       fail(error);
       throw error;
     }
+  }
+
+  /** KubeMQ does not tell who got an event. */
+  function acceptanceOf({ pattern, policy, tally }: TracedSend & { tally: SendTally }): string {
+    if (tally.isDuplicate) return "duplicate";
+    const isCounted = pattern === "events" && !policy?.deliverAt && offers(broker.capabilities, "local storage");
+    return isCounted && tally.subscribers + tally.queues === 0 ? "unheard" : "accepted";
   }
 
   const holderOf = ({ holder }: Receiver): Attributes => ({ "messaging.client.id": holder?.clientId || undefined });
@@ -126,7 +146,7 @@ export function traced<B extends Broker>(broker: B, tracer: Tracer, clock: Clock
     const span = start("deliver", "queues", message, holderOf(receiver));
     if (!span) return own;
     const id = broker.stableIdOf(message);
-    const about = { "messaging.message.id": message.id || id, "stompgate.delivery": message.deliveries };
+    const about = { "messaging.message.id": shortName(message.id || id), "stompgate.delivery": message.deliveries };
     const since = Math.min(returnedAt.get(id) ?? message.timestamp, clock.now());
     start("wait", "queues", message, about, new Date(since))?.end();
     span.setAttributes(about);
@@ -150,6 +170,7 @@ export function traced<B extends Broker>(broker: B, tracer: Tracer, clock: Clock
         return own.nack(failure);
       },
       release() {
+        returnedAt.set(id, clock.now());
         finish(span, "released");
         return own.release();
       },
@@ -172,7 +193,7 @@ export function traced<B extends Broker>(broker: B, tracer: Tracer, clock: Clock
     try {
       const sent = sending(
         sends,
-        () => broker.sendTogether(sends, own),
+        (tallied) => broker.sendTogether(tallied, own),
         ({ confirmation }) => confirmation,
       );
       sent.confirmation.then(
@@ -191,13 +212,13 @@ export function traced<B extends Broker>(broker: B, tracer: Tracer, clock: Clock
     send: (send) =>
       sending(
         [send],
-        () => broker.send(send),
+        ([tallied = send]) => broker.send(tallied),
         (sent) => sent?.confirmation,
       ),
     replace: (queue, sequence, send) =>
       sending(
         [send],
-        () => broker.replace(queue, sequence, send),
+        ([tallied = send]) => broker.replace(queue, sequence, tallied),
         (sent) => sent,
       ),
     request: (message) =>

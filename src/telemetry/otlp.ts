@@ -1,6 +1,7 @@
 // OpenTelemetry's SDK, which takes its own settings from the standard OTEL_ variables. Loaded only if they ask for it.
 import process from "node:process";
 import { DiagLogLevel, diag, type Tracer } from "@opentelemetry/api";
+import { setGlobalErrorHandler } from "@opentelemetry/core";
 import { defaultResource, detectResources, envDetector, resourceFromAttributes } from "@opentelemetry/resources";
 import { BasicTracerProvider, BatchSpanProcessor } from "@opentelemetry/sdk-trace-base";
 import type { Log } from "./telemetry.ts";
@@ -37,6 +38,7 @@ export async function exportSpans(version: string, log: Log, clock: TelemetryClo
     quietUntil = clock.elapsed() + QUIET_MS;
     log.warn("Tracing has a problem, so spans may be missing", { cause: String(cause) });
   };
+  setGlobalErrorHandler((error) => warn(typeof error === "string" ? error : error.message || error.code));
   const ignore = (): void => {};
   diag.setLogger({ error: warn, warn, info: ignore, debug: ignore, verbose: ignore }, DiagLogLevel.WARN);
 

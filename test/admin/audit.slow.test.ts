@@ -1,4 +1,6 @@
 import assert from "node:assert/strict";
+import { once } from "node:events";
+import { request } from "node:http";
 import { test } from "node:test";
 import { MAX_KEPT_ACTIONS } from "../../src/admin/action-record.ts";
 import { AUDIT_TRAIL, GATEWAYS_AUDIT_TRAIL } from "../../src/broker/channel.ts";
@@ -87,21 +89,31 @@ test("no client, purge or limit of the store reaches the trail, and no list or t
   assert.doesNotMatch(JSON.stringify([await admin.get("/api/channels"), await admin.get("/api/search")]), /audit/);
 });
 
-test("a flood of one action pushes out only its own kind", async (t) => {
-  const admin = await startAdmin(t);
-  await admin.call("POST", "/api/channels/queues/q/pause");
+test("a flood of one action pushes out only its own kind, in its own host", async (t) => {
+  const admin = await startWithRoles(t);
+  await callAs(admin, "olga", "POST", "/api/channels/queues/q/pause");
   const sends = Array.from({ length: MAX_KEPT_ACTIONS + 50 }, (_, id) => {
-    const body = Buffer.from(JSON.stringify({ id, time: 0, event: "operator.browse", fields: {} }));
+    const body = Buffer.from(JSON.stringify({ id, time: 0, event: "operator.pause", fields: { vhost: "shop" } }));
     return { pattern: "store", message: { channel: AUDIT_TRAIL, metadata: "", tags: NO_TAGS, body } } as const;
   });
   await admin.broker.sendTogether(sends, []).confirmation;
   const { events, total } = await admin.get(`/api/audit?offset=${MAX_KEPT_ACTIONS}`);
-  assert.deepEqual([total, events[0].id, await eventsIn(admin, "pause")], [MAX_KEPT_ACTIONS + 1, 50, ["pause"]]);
+  assert.deepEqual([total, events[0].id, await eventsIn(admin, "olga")], [MAX_KEPT_ACTIONS + 1, 50, ["pause"]]);
   const stored = await admin.broker.channels.find("store", AUDIT_TRAIL, { from: 0, limit: 2 });
   assert.deepEqual(
     stored.messages.map(({ message }) => message.sequence),
     [1, 52],
   );
+});
+
+test("an import is on record while its upload is still open", async (t) => {
+  const admin = await startAdmin(t);
+  const upload = request(`${admin.base}/api/channels/queues/q/import`, { method: "POST", agent: false });
+  upload.write('{"body":"x"}\n'.repeat(2500));
+  await eventually(async () => (await eventsIn(admin, "import")).length > 0);
+  assert.deepEqual(await eventsIn(admin, "import"), ["import_begun"]);
+  (await once(upload.end(), "response"))[0].resume();
+  assert.deepEqual((await eventsIn(admin, "import")).sort(), ["import", "import_begun"]);
 });
 
 test("an action that cannot be stored says so and is still listed, and reading goes on", async (t) => {

@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { writeFileSync } from "node:fs";
+import { get } from "node:http";
 import { type TestContext, test } from "node:test";
 import { parseRules } from "../../src/access/policy/policy-file.ts";
 import { createApp } from "../../src/admin/app.ts";
@@ -8,6 +9,8 @@ import { fileOf, JWT_SECRET, keptLog, policyFile, token } from "../access/suppor
 import { as, definitionsFileOf, permission, user } from "../support/definitions.ts";
 import { eventually } from "../support/eventually.ts";
 import { FakeClock } from "../support/fake-clock.ts";
+import { KUBEMQ_BACKENDS } from "../support/kubemq-backends.ts";
+import { uniqueName } from "../support/server.ts";
 import { basic, callAs, ROLE_RULES, startWithRoles } from "./staff.ts";
 import { openSocket, rawExchange, startAdmin } from "./support.ts";
 
@@ -105,15 +108,75 @@ test("a role for one host reaches no other by any route, and its lists show no o
       { destination: "/queue/q", vhost: "billing" },
     ],
     [400, "POST", "/api/channels/queues/shop:q/import", line],
+    [400, "POST", "/api/channels/queues/shop:_stompgate.host.billing.q/import", { body: "x" }],
+    [400, "POST", "/api/channels/queues/_stompgate.host.sh%256Fp.q/import", { body: "x" }],
+    [403, "POST", "/api/send", { vhost: "shop", destination: "billing:/queue/q" }],
+    [200, "POST", "/api/send", { destination: "shop:/queue/q" }],
     [200, "POST", "/api/send", { vhost: "shop", destination: "/queue/q" }],
     [200, "DELETE", "/api/channels/queues/shop:ours-kept/messages"],
   ];
   for (const [status, ...request] of attempts) assert.equal((await sam(...request)).status, status, request.join(" "));
+  assert.match((await sam("DELETE", "/api/channels/queues/mine/messages")).text, /another host, begin with shop:/);
+  const [{ event, fields }] = (await admin.get("/api/audit?search=queues/mine")).events;
+  assert.deepEqual([event, fields.operator, fields.needs], ["access.denied", "sam", "operate"]);
+  assert.equal((await callAs(admin, "olga", "GET", "/api/search?vhost=shopp")).status, 404);
   assert.deepEqual((await sam("GET", "/api/overview")).data.operator, {
     name: "sam",
     role: null,
     vhosts: [{ name: "shop", role: "operate" }],
   });
+});
+
+for (const backEnd of [undefined, ...KUBEMQ_BACKENDS]) {
+  test(`no name after dlq. leads a move back into another host (${backEnd?.name ?? "embedded"})`, async (t) => {
+    const admin = await startWithRoles(t, { kubemqAddress: await backEnd?.start(t) });
+    await eventually(() => admin.broker.available);
+    const [name, client] = [uniqueName(), await admin.connect(as("worker", "shop"))];
+    await client.send(`/queue/dlq/_stompgate/host/billing/${name}`, "planted");
+    const path = `/api/channels/queues/shop:dlq._stompgate.host.billing.${name}/move-back`;
+    const { count, skipped } = (await callAs(admin, "sam", "POST", path)).data;
+    assert.deepEqual([count, skipped], [0, 1]);
+  });
+}
+
+test("a refused client is in no host, and a monitor sees no scrap of a message in why one closed", async (t) => {
+  const rules = [...ROLE_RULES, { ClientID: "worker", Manage: "operate", VHost: "/" }];
+  const admin = await startWithRoles(t, { policyFile: policyFile(t, rules) });
+  await assert.rejects(admin.connect({ ...as("nobody", "billing") }));
+  const client = await admin.connect(as("worker", "shop"));
+  client.write("SEND", { destination: "/queue/q", "x-delay": "card 4111" });
+  const closed = async (name: string, query = "") => callAs(admin, name, "GET", `/api/closed-connections${query}`);
+  await eventually(async () => (await closed("ines")).data.total === 2);
+  assert.match((await closed("ines")).text, /4111/);
+  assert.doesNotMatch((await closed("mona")).text, /card/);
+  const totals = [await closed("mona"), await closed("mona", "?search=card"), await closed("worker")];
+  assert.deepEqual(
+    totals.map(({ data }) => data.total),
+    [2, 0, 0],
+  );
+});
+
+test("guest's usual password opens nothing that would be shut with no roles", async (t) => {
+  const definitionsFile = definitionsFileOf(t, { users: [user("guest", { tags: ["administrator"] })] });
+  const [open, shut] = [
+    await startAdmin(t, { definitionsFile }),
+    await startAdmin(t, { definitionsFile, adminToken: "s3cret" }),
+  ];
+  const statusAt = (admin, headers: string) =>
+    new Promise((resolve) => {
+      const given = { authorization: basic("guest"), ...(headers && Object.fromEntries([headers.split(": ")])) };
+      get(`${admin.base}/metrics`, { headers: given, agent: false }, (answer) => resolve(answer.resume().statusCode));
+    });
+  const attempts = [
+    [open, ""],
+    [open, "host: evil.example"],
+    [open, "x-forwarded-for: 192.0.2.1"],
+    [shut, ""],
+  ] as const;
+  assert.deepEqual(
+    await Promise.all(attempts.map(([admin, headers]) => statusAt(admin, headers))),
+    [200, 401, 401, 401],
+  );
 });
 
 test("a JWT's claims give a role until it expires, and the admin token gives all", async (t) => {

@@ -185,10 +185,11 @@ testOnEveryBackEnd(
     const page = await openDashboard(t, admin, "#/search");
     await page.getByRole("searchbox").fill(name);
     await page.getByText(/^Searched .*; 3 found/).waitFor();
-    await shows(page.locator("summary .name > *"), [`dlq.${name}`, "Queue", name, "Queue", name, "Store"]);
+    await shows(page.locator("summary .name > *"), [`dlq.${name}`, "Dead letter", name, "Queue", name, "Store"]);
     await message(page, "declined").locator(".preview").click();
     await button(page, "Download body").waitFor();
     await link(page, `dlq.${name}`).click();
     await page.getByRole("heading", { name: `dlq.${name}` }).waitFor();
+    await page.getByText(/^Searched 1 message; 1 found/).waitFor();
   },
 );

@@ -7,7 +7,7 @@ import { bodiesIn, startAdmin } from "../admin/support.ts";
 import { needsBrowser } from "../support/browser.ts";
 import { as } from "../support/definitions.ts";
 import { eventually } from "../support/eventually.ts";
-import { bury, confirm, fill, link, message, openDashboard, row, shows } from "./support.ts";
+import { bury, button, confirm, fill, link, message, openDashboard, row, shows } from "./support.ts";
 
 /** Whether the element's last character is what a person sees at its place: neither clipped nor covered. */
 const showsItsEnd = (element: Locator) =>
@@ -48,9 +48,35 @@ test("a worker that shares its login is found by its own name in each report", n
     await row(page, "worker-16").first().waitFor();
     await page.getByRole("searchbox").fill("worker-17");
     await shows(row(page, "worker-16"), []);
-    await row(page, "worker-17").first().waitFor();
+    await row(page, "worker-17 as worker").first().waitFor();
   }
 });
+
+test(
+  "a name that begins with a virtual host is sent there, and no loose name looks like it",
+  needsBrowser,
+  async (t) => {
+    const admin = await startWithRoles(t, { looseNames: true });
+    const page = await openDashboard(t, admin, "#/send");
+    await page.getByLabel("Password or token").fill("s3cret");
+    await page.keyboard.press("Enter");
+    for (const [typed, shown] of [
+      ["shop:my jobs", "shop:my jobs"],
+      ["/queue/shop:my jobs", "shop%3Amy jobs"],
+    ]) {
+      await page.getByLabel("Channel or destination").fill(typed);
+      await button(page, "Send").click();
+      await link(page, shown).waitFor();
+    }
+    await link(page, "Audit").click();
+    await page.getByRole("searchbox").fill("my jobs");
+    await page.waitForURL(/search=my/);
+    await shows(page.locator("tbody .facts > span", { hasText: /^channel/ }), [
+      "channel shop%3Amy jobs",
+      "channel shop:my jobs",
+    ]);
+  },
+);
 
 test("a loose name is shown as it was typed, and a match deep in a body is in view", needsBrowser, async (t) => {
   const admin = await startAdmin(t, { looseNames: true });

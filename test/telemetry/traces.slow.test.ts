@@ -122,6 +122,29 @@ test("events, the store, transactions, refusals, requests and gRPC are traced to
   ]);
 });
 
+test("a trace says that a duplicate was dropped", async (t) => {
+  const { connect, stop } = await start(t);
+  const client = await connect();
+  for (const body of ["1", "2"]) await client.send("/queue/q", body, { traceparent, "stompgate-dedup-id": "7" });
+  assert.deepEqual(await stop(), ["send q accepted", "send q duplicate"]);
+});
+
+test("a span holds only the start of a sender's long ids", async (t) => {
+  const { collector, server, stop } = await start(t);
+  const long = "x".repeat(50_000);
+  const event = {
+    ClientID,
+    EventID: long,
+    Channel: "t",
+    Body: bytes("x"),
+    Tags: { traceparent, "correlation-id": long },
+  };
+  await grpcClient(t, server.ports.grpc).sendEvent(event);
+  assert.deepEqual(await stop(), ["send t unheard"]);
+  const lengthOf = (name: string) => collector.spans[0].attributes[`messaging.message.${name}`].length;
+  assert.deepEqual([lengthOf("id"), lengthOf("conversation_id")], [256, 256]);
+});
+
 for (const protocol of ["http/json", "grpc"]) {
   test(`spans leave over ${protocol} while the server runs`, async (t) => {
     const { collector, connect, stop } = await start(t, protocol, [], { OTEL_BSP_SCHEDULE_DELAY: "10" });

@@ -4,6 +4,7 @@ import { X509Certificate } from "node:crypto";
 import type { DetailedPeerCertificate, TLSSocket } from "node:tls";
 import { BoundedMap } from "../../broker/primitives/bounded-map.ts";
 import { pemBlocks } from "../pem.ts";
+import { alternativeNameIn } from "./alternative-name.ts";
 import type { Certificates, ClientCertificate } from "./listener.ts";
 
 const MAX_CHAIN_LENGTH = 10;
@@ -22,8 +23,8 @@ const verified = new BoundedMap<string, readonly string[]>(100_000);
 export function clientCertificateOf(socket: TLSSocket, certificates: Certificates): ClientCertificate | undefined {
   const peer = socket.authorized ? socket.getPeerCertificate(true) : undefined;
   if (!peer?.raw) return undefined;
-  const { fingerprint256, validTo, subjectAltName } = new X509Certificate(peer.raw);
-  const name: unknown = peer.subject?.CN ?? alternativeNameIn(subjectAltName);
+  const { fingerprint256, validTo } = new X509Certificate(peer.raw);
+  const name: unknown = peer.subject?.CN ?? alternativeNameIn(peer.raw);
   if (typeof name !== "string" || name === "") return undefined;
   // One runtime calls every resumed session authorized, even if its first handshake was not. So a resumed session
   // counts only if a full handshake has put its certificate in `verified`.
@@ -37,16 +38,6 @@ export function clientCertificateOf(socket: TLSSocket, certificates: Certificate
       return needed.every((key) => keys.includes(key));
     },
   };
-}
-
-/** The first URI, such as a SPIFFE id, or else the first DNS name or e-mail address. */
-function alternativeNameIn(listed = ""): string | undefined {
-  // A name with a comma or another special character is listed as a JSON string, with its commas escaped.
-  const names = listed.split(", ");
-  const [name] = ["URI:", "DNS:", "email:"].flatMap((kind) =>
-    names.flatMap((each) => (each.startsWith(kind) ? each.slice(kind.length) : [])),
-  );
-  return name?.startsWith('"') ? JSON.parse(name) : name;
 }
 
 function authoritiesIn(certificates: Certificates): Authorities {

@@ -11,6 +11,8 @@ import {
   existsOnlyIfDeclared,
   holdsDelayedEvents,
   hostCalled,
+  hostOf,
+  hostPrefixOf,
   isAuditTrail,
   isOwn,
   localNameOf,
@@ -41,6 +43,8 @@ export const channelName = anyName
 
 /** Sending makes a channel if there is none. */
 export const writableChannelName = channelName
+  .refine((name) => !hostPrefixOf(localNameOf(name)), "it leads into another virtual host")
+  .refine((name) => hostPrefixOf(name) === prefixOfHost(hostOf(name)), "its virtual host is misspelled")
   .refine((name) => !holdsDelayedEvents(name), "only the server puts messages there")
   .refine((name) => isOwn(name) || Buffer.byteLength(name) <= MAX_NAME_BYTES, `it is over ${MAX_NAME_BYTES} bytes`);
 

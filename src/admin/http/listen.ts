@@ -30,6 +30,8 @@ export async function listenAdmin(
   };
   // `requestTimeout` would cut a long import short. `peers` sets the deadlines instead.
   const http = (await import("node:http")).createServer({ requestTimeout: 0 }, serve);
+  // It is handed its sockets, and one runtime would close each after one answer unless the server is listening.
+  Object.defineProperty(http, "listening", { value: true });
   const tls = certificates && (await options.tlsTerminator(serverOnly(certificates), "http/1.1"));
   const greet = async (socket: Socket): Promise<void> => {
     const peer = peers.accept(socket);

@@ -2,16 +2,25 @@
 import { Buffer } from "node:buffer";
 import { timingSafeEqual } from "node:crypto";
 import type { Context, MiddlewareHandler } from "hono";
-import { AuthenticationError, type Login } from "../../access/gatekeeper.ts";
+import { AuthenticationError, GUEST, type Login } from "../../access/gatekeeper.ts";
+import { isLoopback } from "../../access/network/origins.ts";
 import { digestOf } from "../../access/passwords/hash.ts";
 import { highestOf, includes, type Role, type RoleGrant } from "../../access/policy/roles.ts";
 import { DEFAULT_HOST, prefixOfHost } from "../../broker/channel.ts";
+import { shownNameOf } from "../../broker/shown-name.ts";
 import type { LogFields } from "../../telemetry/telemetry.ts";
 import { type AdminOptions, needsCredentials } from "../options.ts";
 import { type AdminEnvironment, refuse } from "./envelope.ts";
 
 const FULL_CONTROL: readonly RoleGrant[] = [{ role: "operate" }];
 const TOKEN_HOLDER = "(admin token)";
+const GUEST_REFUSAL = "guest's usual password works only at a loopback address, with no proxy and no admin token set";
+
+interface HttpCaller {
+  readonly address: string | undefined;
+  /** The method and the path. */
+  readonly request: string;
+}
 
 export class Operator {
   /** Undefined where nobody has to log in. */
@@ -23,16 +32,16 @@ export class Operator {
   /** The same operator, by the files that are in force at the call. For a request that lasts. */
   readonly anew: () => Operator;
   readonly #options: AdminOptions;
-  readonly #address: string | undefined;
+  readonly #caller: HttpCaller;
 
   /** Without a login, the operator has full control. */
-  constructor(options: AdminOptions, address: string | undefined, name?: string, login?: Login) {
+  constructor(options: AdminOptions, caller: HttpCaller, name?: string, login?: Login) {
     const grants = login ? options.access.rolesOf(login) : FULL_CONTROL;
     this.name = name;
     this.role = highestOf(grants.filter(({ hosts }) => !hosts));
-    this.anew = () => new Operator(options, address, name, login);
+    this.anew = () => new Operator(options, caller, name, login);
     this.#options = options;
-    this.#address = address;
+    this.#caller = caller;
     if (grants.every(({ hosts }) => !hosts)) return;
     for (const host of new Set([DEFAULT_HOST, ...options.hosts.definitions.hosts.keys()])) {
       const names = host === DEFAULT_HOST ? [host, ...options.settings.defaultVhost] : [host];
@@ -43,7 +52,8 @@ export class Operator {
 
   /** The fields that name the operator in the audit trail. */
   get signature(): LogFields {
-    return { operator: this.name ?? this.#address, operator_addr: this.#address };
+    const { address } = this.#caller;
+    return { operator: this.name ?? address, operator_addr: address };
   }
 
   /** With no host, this asks about the whole server. */
@@ -67,8 +77,11 @@ export class Operator {
   }
 
   #deny(role: Role, where: string, vhost?: string): never {
-    this.#options.monitor.audit("access.denied", { listener: "admin", ...this.signature, role, vhost });
-    refuse(403, `This needs the role ${role}${where}, which ${this.name} does not have`);
+    const { request } = this.#caller;
+    this.#options.monitor.audit("access.denied", { listener: "admin", ...this.signature, request, needs: role, vhost });
+    const [other] = this.prefixesFor(role) ?? [];
+    const hint = vhost === DEFAULT_HOST && other ? `. To name another host, begin with ${shownNameOf(other)}` : "";
+    refuse(403, `This needs the role ${role}${where}, which ${this.name} does not have${hint}`);
   }
 }
 
@@ -93,19 +106,26 @@ export function identifying(options: AdminOptions): MiddlewareHandler<AdminEnvir
   };
 }
 
+/** Everybody knows the guest's password, so it opens the app only where the app would be open with no roles. */
+function isOpenToGuest({ req }: Context, { settings }: AdminOptions): boolean {
+  return !settings.adminToken && isLoopback(new URL(req.url).hostname) && !req.header("x-forwarded-for");
+}
+
 async function operatorOf(context: Context<AdminEnvironment>, options: AdminOptions): Promise<Operator> {
   const { access, settings } = options;
   const { authorized } = context.env;
-  const peer = context.get("peer");
-  const as = (login: Login): Operator => new Operator(options, peer, login.identity, login);
+  const caller = { address: context.get("peer"), request: `${context.req.method} ${context.req.path}` };
+  const as = (login: Login): Operator => new Operator(options, caller, login.identity, login);
   if (typeof authorized === "object") return as(authorized);
-  if (authorized || !needsCredentials(options)) return new Operator(options, peer);
+  if (authorized || !needsCredentials(options)) return new Operator(options, caller);
 
-  const [address, { signal }] = [peer ?? "", context.req.raw];
+  const [address, { signal }] = [caller.address ?? "", context.req.raw];
   const [, scheme = "", sent = ""] = /^(\w+) +(.+)$/s.exec(context.req.header("authorization") ?? "") ?? [];
   const takesLogins = access.givesRoles && access.requiresLogin;
   if (/^basic$/i.test(scheme) && takesLogins) {
     const [, login, passcode] = /^([^:]*):(.+)$/s.exec(Buffer.from(sent, "base64").toString()) ?? [];
+    if (login === GUEST && passcode === GUEST && !isOpenToGuest(context, options))
+      throw new AuthenticationError(GUEST_REFUSAL, "guest from afar");
     if (passcode) return as(await access.logIn({ login, passcode, address }, signal));
   }
   if (/^bearer$/i.test(scheme)) {
@@ -120,7 +140,7 @@ async function operatorOf(context: Context<AdminEnvironment>, options: AdminOpti
       await access.checkSecret(given, secret, address, signal).catch((error: AuthenticationError) => {
         throw error.reason.startsWith("wrong") ? new AuthenticationError("the token is wrong", "wrong token") : error;
       });
-      return new Operator(options, peer, TOKEN_HOLDER);
+      return new Operator(options, caller, TOKEN_HOLDER);
     }
   }
   const ways = [

@@ -6,7 +6,7 @@ import { setImmediate } from "node:timers/promises";
 import { z } from "@hono/zod-openapi";
 import type { Send } from "../../broker/broker.ts";
 import { requirePolicy } from "../../broker/capabilities.ts";
-import { hostPrefixOf, localNameOf } from "../../broker/channel.ts";
+import { localNameOf } from "../../broker/channel.ts";
 import { type FoundMessage, MESSAGE_STATES } from "../../broker/management/channel-manager.ts";
 import { DEFAULT_PRIORITY, MAX_PRIORITY } from "../../broker/message.ts";
 import { CAUSES, type Death } from "../../broker/queues/dead-letters.ts";
@@ -25,9 +25,7 @@ const BODY_PIECE_BYTES = 256 * 1024;
 const longestLine = (maxBodyBytes: number): number => Math.min(6 * maxBodyBytes + 2 ** 20, 500_000_000);
 
 /** An export may be imported into another virtual host, and the names in it then mean that host's channels. */
-const localName = writableChannelName
-  .transform(localNameOf)
-  .refine((name) => !hostPrefixOf(name), "it leads into another virtual host");
+const localName = writableChannelName.transform(localNameOf);
 const time = z.iso.datetime({ offset: true }).transform(Date.parse).nullish();
 const Line = z.strictObject({
   ...Object.fromEntries(Object.keys(KeptMessage.shape).map((field) => [field, z.unknown().optional()])),

@@ -1,8 +1,8 @@
 // From a request in STOMP's terms to messages in the back end.
 
 import { z } from "@hono/zod-openapi";
-import type { Send } from "../../broker/broker.ts";
-import { hostOf, hostPrefixOf, localNameOf, prefixOfHost } from "../../broker/channel.ts";
+import { newTally, type Send } from "../../broker/broker.ts";
+import { hostOf, hostPrefixOf, localNameOf, prefixOfHost, textOfSegment } from "../../broker/channel.ts";
 import { isRequestPattern, PATTERNS } from "../../broker/message.ts";
 import { isPastExpiry } from "../../broker/queues/disposition.ts";
 import { shownNameOf } from "../../broker/shown-name.ts";
@@ -17,10 +17,12 @@ import type { Sent, Shape } from "../shapes/index.ts";
 import { outcomeOf } from "./outcome.ts";
 import { checkHeaderSize, encoding, headerMap } from "./outgoing.ts";
 
+const HOST_IN_FRONT = /^([^:/]+):(\/(?!\/).*)$/s;
+
 export const Frame = z.strictObject({
   body: z.string().default(""),
   encoding,
-  destination: z.string().optional().describe("As in a SEND"),
+  destination: z.string().optional().describe("As in a SEND, or with its virtual host as in shop:/queue/jobs"),
   vhost: vhost.describe("The virtual host of `destination`"),
   channel: z
     .strictObject({ pattern: z.enum(PATTERNS), name: writableChannelName })
@@ -39,15 +41,13 @@ export async function readSend(
 ): Promise<OperatorSend> {
   checkHeaderSize(headers);
   if ((channel === undefined) === (destination === undefined)) refuse(400, "Give either a destination or a channel");
-  const host = hostFor(
-    options,
-    operator,
-    "operate",
-    channel && hostPrefixOf(channel.name) ? hostOf(channel.name) : vhost,
-  );
+  const hasHosts = [...options.hosts.definitions.hosts.keys()].some(prefixOfHost);
+  const [, inFront, text = destination] = (hasHosts && HOST_IN_FRONT.exec(destination ?? "")) || [];
+  const named = channel && hostPrefixOf(channel.name) ? hostOf(channel.name) : inFront && textOfSegment(inFront);
+  const host = hostFor(options, operator, "operate", named ?? vhost);
   const target = channel
     ? channelAsTarget(channel.pattern, localNameOf(channel.name))
-    : { text: destination as string, maxBytes: MAX_NAME_BYTES };
+    : { text: text as string, maxBytes: MAX_NAME_BYTES };
   const read = await readOperatorSend(servicesOn(options.hosts.viewOf(host), options.services), target, headers, body);
   const sends = read.sends.map((send) => ({
     ...send,
@@ -74,7 +74,7 @@ export async function publish(
   replaced?: { readonly name: string; readonly sequence: number },
 ): Promise<Omit<Shape<typeof Sent>, "notes">> {
   const { broker, clock, monitor } = options;
-  const sends = given.map((send) => ({ ...send, tally: { subscribers: 0, queues: 0, isDuplicate: false } }));
+  const sends = given.map((send) => ({ ...send, tally: newTally() }));
   for (const { pattern, message, policy = {} } of sends) {
     if (isPastExpiry(policy, clock.now())) refuse(400, "By its headers, the message has expired already");
     if (pattern === "queues") refuseIfGone(broker, message.channel);

@@ -56,8 +56,19 @@ function describe(status: ConnectionStatus): shapes.Shape<typeof shapes.Connecti
   };
 }
 
-function describeClosed(closed: ClosedConnection): shapes.Shape<typeof shapes.ClosedConnection> {
-  return { ...describe(closed), closed_at: isoTime(closed.closedAt), reason: closed.reason, detail: closed.detail };
+/** A client that has not been let in is in no virtual host, whichever one it asked for. */
+function hostEnteredBy({ protocol, version, vhost }: ConnectionStatus): string | undefined {
+  return protocol === "stomp" && !version ? undefined : vhost;
+}
+
+/** An ERROR's detail may quote a part of a message, which is not for a monitor's eyes. */
+function detailFor(operator: Operator, closed: ClosedConnection): string {
+  return operator.may("inspect", hostEnteredBy(closed)) ? closed.detail : closed.detail.replace(/".*"/s, '"…"');
+}
+
+function describeClosed(operator: Operator, closed: ClosedConnection): shapes.Shape<typeof shapes.ClosedConnection> {
+  const { closedAt, reason } = closed;
+  return { ...describe(closed), closed_at: isoTime(closedAt), reason, detail: detailFor(operator, closed) };
 }
 
 /** The texts that `search` looks through. They include the words that the dashboard shows for the connection. */
@@ -83,6 +94,7 @@ export function addConnections(routes: Routes, options: AdminOptions): void {
       .flatMap(({ open }) => [...open.values()])
       .filter((open) => !query.channel || open.subscribesTo(query.pattern, query.channel))
       .map((open) => open.status())
+      .filter((status) => operator.may("monitor", hostEnteredBy(status)))
       .filter(
         (status) =>
           (!protocol || status.protocol === protocol) && hosts?.includes(prefixOfHost(status.vhost)) !== false,
@@ -119,10 +131,10 @@ export function addConnections(routes: Routes, options: AdminOptions): void {
     query: z.object({ search, ...paging }),
     answer: shapes.ClosedConnections,
     handle({ query, operator }) {
-      const closed = allClosed().filter(({ vhost }) => operator.may("monitor", vhost));
-      const rows = matching(closed, query.search, (row) => [...textsOf(row), row.reason, row.detail]);
+      const closed = allClosed().filter((each) => operator.may("monitor", hostEnteredBy(each)));
+      const rows = matching(closed, query.search, (row) => [...textsOf(row), row.reason, detailFor(operator, row)]);
       rows.reverse().sort((a, b) => b.closedAt - a.closedAt);
-      return { connections: pageOf(rows, query).map(describeClosed), total: rows.length };
+      return { connections: pageOf(rows, query).map((row) => describeClosed(operator, row)), total: rows.length };
     },
   });
 
@@ -135,9 +147,9 @@ export function addConnections(routes: Routes, options: AdminOptions): void {
     handle({ params: { id }, query, operator }) {
       const open = openWith(id);
       const closed = allClosed().find((each) => each.id === id);
-      const connection = closed ? describeClosed(closed) : open && describe(open.status());
-      if (!connection) refuse(404, `No open or recently closed connection has the id ${id}`);
-      operator.require("monitor", connection.vhost);
+      const status = closed ?? open?.status() ?? refuse(404, `No open or recently closed connection has the id ${id}`);
+      operator.require("monitor", hostEnteredBy(status));
+      const connection = closed ? describeClosed(operator, closed) : describe(status);
       // The calls of one gRPC connection may be in several hosts.
       const all = open?.subscriptions().filter(({ channel }) => operator.may("monitor", hostOf(channel))) ?? [];
       const subscriptions = pageOf(all, query).map((each) => ({ ...each, channel: shownNameOf(each.channel) }));
@@ -153,7 +165,7 @@ export function addConnections(routes: Routes, options: AdminOptions): void {
     handle({ params: { id }, operator, audit }) {
       const open = openWith(id) ?? refuse(404, `No open connection has the id ${id}`);
       const { clientId, givenId, remoteAddress, vhost } = open.status();
-      operator.require("operate", vhost);
+      operator.require("operate", hostEnteredBy(open.status()));
       const client = { client_id: clientId, given_id: givenId || undefined, remote_addr: remoteAddress };
       audit("close", { connection: id, ...client, vhost });
       open.closeByOperator();

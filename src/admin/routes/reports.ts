@@ -1,5 +1,6 @@
 import { z } from "@hono/zod-openapi";
 import { DEFAULT_HOST } from "../../broker/channel.ts";
+import { looseNameOf } from "../../broker/channel-name.ts";
 import type { ClientLabel } from "../../telemetry/telemetry.ts";
 import { verdictOn } from "../../telemetry/verdict.ts";
 import { WARNINGS } from "../../telemetry/warnings.ts";
@@ -37,7 +38,8 @@ const searchedTexts = new WeakMap<object, string>();
 
 function textOf(record: Pick<Shape<typeof AuditRecord>, "event" | "fields">): string {
   const lines = (): string[] => [record.event, ...Object.entries(record.fields).map((field) => field.join(" "))];
-  if (!searchedTexts.has(record)) searchedTexts.set(record, lines().join("\n"));
+  if (!searchedTexts.has(record))
+    searchedTexts.set(record, [...new Set([...lines(), ...lines().map(looseNameOf)])].join("\n"));
   return searchedTexts.get(record) as string;
 }
 

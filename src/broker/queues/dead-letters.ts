@@ -30,7 +30,9 @@ export function deadLetterChannelOf(channel: string): string {
 
 /** For the dead-letter queue `dlq.<queue>`, returns the local name `<queue>`. */
 export function originOfDeadLetters(channel: string): string | undefined {
-  return holdsDeadLetters(channel) ? localNameOf(channel).slice(DEAD_LETTER_PREFIX.length) : undefined;
+  const origin = localNameOf(channel).slice(DEAD_LETTER_PREFIX.length);
+  // A client may choose any name after `dlq.`, even one that leads into another virtual host.
+  return holdsDeadLetters(channel) && !hostPrefixOf(origin) ? origin : undefined;
 }
 
 export function holdsDeadLetters(channel: string): boolean {

@@ -17,11 +17,12 @@ const COLUMNS: Columns<ListedChannel> = {
   CONSUMERS: (row) => row.consumers,
   "IN/S": (row) => row.send_rate && tenths(row.send_rate),
   "OUT/S": (row) => row.deliver_rate && tenths(row.deliver_rate),
-  NOTE: ({ pattern, name, paused, kind }) =>
+  NOTE: ({ pattern, name, paused, kind, refused }) =>
     [
       paused && "paused",
       pattern === "queues" && holdsDeadLetters(channelShownAs(name)) && "dead letters",
       kind !== "ordinary" && kind,
+      refused > 0 && `${refused} refused`,
     ]
       .filter(Boolean)
       .join(", "),

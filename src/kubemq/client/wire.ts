@@ -1,6 +1,6 @@
 // Converts between the broker's messages and KubeMQ's, for the gateway.
 import type { EventReceive, QueueMessage } from "../../../gen/kubemq_pb.ts";
-import { channelProblem, localNameOf } from "../../broker/channel.ts";
+import { channelProblem, hostPrefixOf, localNameOf } from "../../broker/channel.ts";
 import { BrokerError } from "../../broker/errors.ts";
 import type { Message, QueuedMessage, StoredMessage } from "../../broker/message.ts";
 import { type Death, holdsDeadLetters, originOfDeadLetters } from "../../broker/queues/dead-letters.ts";
@@ -152,7 +152,8 @@ function deathOf(
 ): Death | undefined {
   const [tagged, topic] = [tags[DEATH_TAGS.origin], tags[TOPIC]];
   // A dead letter that is moved back keeps its tags. So tags that name this queue as the origin are out of date.
-  if (tagged === undefined || tagged === localNameOf(channel)) {
+  // And whoever wrote them, they cannot lead into another virtual host.
+  if (tagged === undefined || tagged === localNameOf(channel) || hostPrefixOf(localNameOf(tagged))) {
     const origin = localNameOf(attributes?.ReRoutedFromQueue ?? "") || originOfDeadLetters(channel);
     return origin === undefined ? undefined : { origin };
   }

@@ -1,4 +1,5 @@
 // How a channel is shown, in a row and on its page.
+import { withQuery } from "../api/client.ts";
 import { abridged, capitalised, duration, number } from "../parts/format.ts";
 import type { Column } from "../parts/table.tsx";
 import { Badge, Figure, Muted, NONE, Rate } from "../parts/text.tsx";
@@ -14,9 +15,9 @@ import {
 
 const BEHIND_SECONDS = 60;
 
-export function ChannelLink(channel: ChannelName) {
+export function ChannelLink({ search, ...channel }: ChannelName & { readonly search?: string }) {
   return (
-    <a class="name" href={`#/${channelPath(channel)}`} title={labelOf(channel)}>
+    <a class="name" href={withQuery(`#/${channelPath(channel)}`, { search })} title={labelOf(channel)}>
       {abridged(labelOf(channel))}
     </a>
   );

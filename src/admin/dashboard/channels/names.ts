@@ -59,7 +59,9 @@ export function mayIn({ name }: ChannelName, role: Role): boolean {
 /** A loose name is shown decoded. Those that the server makes begin alike, so only the parts that clients chose show. */
 export function labelOf({ name }: Pick<ChannelName, "name">): string {
   const [, deadLetters = "", family, rest] = SERVER_MADE.exec(name) ?? [];
-  if (!rest) return looseNameOf(name.replaceAll(ANY_SEGMENTS, "#"));
+  const label = looseNameOf(name.replaceAll(ANY_SEGMENTS, "#"));
+  // A colon stays encoded where it would make the name look like one of another virtual host.
+  if (!rest) return hostInFrontOf(label) && !hostInFrontOf(name) ? label.replace(":", "%3A") : label;
   // A fourth segment only marks a subscription that is named by its topic and id.
   const parts = rest.split(".").slice(0, 3).map(textOfSegment).map(shownNameOf).map(looseNameOf).filter(Boolean);
   return deadLetters + (family === "durable" ? parts.join(" · ").replaceAll(ANY_SEGMENTS, "#") : rest);
@@ -75,14 +77,16 @@ export function channelPath({ pattern, name }: { pattern: string; name: string }
   return `channels/${pattern}/${encodeURIComponent(name)}`;
 }
 
-/**
- * Reads a name as people type it: dotted, with slashes, or as a whole destination. It is in the virtual host `vhost`,
- * unless the server has several and the text begins with one and a colon.
- */
+/** Where the server has several virtual hosts, the one that the text begins with, and its colon. Otherwise "". */
+export function hostInFrontOf(text: string): string {
+  return ((server.value.overview?.vhosts ?? 1) > 1 && /^[^:/]+:(?!:|\/\/)/.exec(text)?.[0]) || "";
+}
+
+/** Reads a name as people type it: dotted, with slashes, or as a whole destination. Its usual host is `vhost`. */
 export function readName(typed: string, expected: Pattern, vhost: string): string {
-  const named = (server.value.overview?.vhosts ?? 1) > 1 ? /^[^:/]+:/.exec(typed)?.[0] : undefined;
-  const host = named ?? shownNameOf(prefixOfHost(vhost));
-  const text = typed.slice(named?.length);
+  const named = hostInFrontOf(typed);
+  const host = named || shownNameOf(prefixOfHost(vhost));
+  const text = typed.slice(named.length);
   if (expected === "events" && text.startsWith("/exchange/")) return host + text;
   const { pattern = expected, rest } = readDestination(text);
   const noun = PATTERN_LABELS[expected].toLowerCase();

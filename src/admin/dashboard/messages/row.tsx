@@ -145,8 +145,8 @@ export function MessageRow(props: MessageRowProps) {
         <summary>
           {namesChannel && (
             <span class="name">
-              <ChannelLink {...channel} />
-              <small>{PATTERN_LABELS[channel.pattern]}</small>
+              <ChannelLink {...channel} search={search} />
+              <small>{message.dead_letter ? "Dead letter" : PATTERN_LABELS[channel.pattern]}</small>
             </span>
           )}
           <span class="sequence">#{message.sequence}</span>

@@ -1,6 +1,7 @@
 import { readDestination } from "../../../profiles/names/prefixes.ts";
 import type { Data } from "../api/client.ts";
 import { ChannelLink } from "../channels/facts.tsx";
+import { labelOf } from "../channels/names.ts";
 import { abridged, dateTime, number } from "../parts/format.ts";
 import { Banner, Empty, Heading, type Tone } from "../parts/layout.tsx";
 import { List, useListing } from "../parts/list.tsx";
@@ -153,8 +154,12 @@ const AUDIT_COLUMNS: Column<Data<"AuditRecord">>[] = [
   { title: "Event", cell: (row) => <Badge tone={toneOf(row.event)}>{row.event}</Badge> },
   {
     title: "Who",
-    cell: ({ fields: { operator, given_id, client_id, identity } }) => (
-      <span class="name">{abridged(String(operator ?? given_id ?? client_id ?? identity ?? ""))}</span>
+    // A client chooses its `given_id`, which must not pass for a login.
+    cell: ({ fields: { operator, given_id, identity, client_id = identity } }) => (
+      <span class="name">
+        {abridged(String(operator ?? given_id ?? client_id ?? ""))}
+        {!operator && given_id && given_id !== client_id && <Muted> as {abridged(String(client_id), 40)}</Muted>}
+      </span>
     ),
   },
   {
@@ -166,7 +171,8 @@ const AUDIT_COLUMNS: Column<Data<"AuditRecord">>[] = [
           .filter(([name, value]) => value !== "" && name !== "operator")
           .map(([name, value]) => (
             <span key={name}>
-              <Muted>{name}</Muted> {String(value)}
+              <Muted>{name}</Muted>{" "}
+              {name === "channel" || name === "to" ? labelOf({ name: String(value) }) : String(value)}
             </span>
           ))}
       </div>

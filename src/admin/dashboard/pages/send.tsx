@@ -2,7 +2,7 @@ import type { Pattern } from "../../../broker/message.ts";
 import { PREFIXES, readDestination } from "../../../profiles/names/prefixes.ts";
 import { act } from "../api/actions.ts";
 import type { Data } from "../api/client.ts";
-import { type ChannelName, isPattern, PATTERN_LABELS, placeOf } from "../channels/names.ts";
+import { type ChannelName, hostInFrontOf, isPattern, PATTERN_LABELS, placeOf } from "../channels/names.ts";
 import { MessageForm, readHeaders } from "../messages/form.tsx";
 import { Field, Select } from "../parts/controls.tsx";
 import { Heading } from "../parts/layout.tsx";
@@ -29,7 +29,8 @@ export function SendPage({ preset }: { preset: ChannelName | undefined }) {
     encoding: "utf8",
     timeout: "",
   });
-  const typed = draft.destination.trim();
+  const host = hostInFrontOf(draft.destination.trim());
+  const typed = draft.destination.trim().slice(host.length);
   const destination = WHOLE_DESTINATION.test(typed) ? typed : PREFIXES[draft.pattern][0] + typed;
   const { pattern } = readDestination(destination);
   const isRequest = pattern === "commands" || pattern === "queries";
@@ -39,7 +40,7 @@ export function SendPage({ preset }: { preset: ChannelName | undefined }) {
     const { body, encoding } = draft;
     const timeout_ms = isRequest ? readTimeout(draft.timeout.trim()) : undefined;
     return act("POST", "send", signal, {
-      destination,
+      destination: host + destination,
       vhost: draft.vhost.trim() || undefined,
       headers: readHeaders(draft.headers.split("\n")),
       body,
@@ -48,7 +49,7 @@ export function SendPage({ preset }: { preset: ChannelName | undefined }) {
     });
   }
   const choose = (chosen: string): void => {
-    if (isPattern(chosen)) change({ pattern: chosen, destination: readDestination(typed).rest });
+    if (isPattern(chosen)) change({ pattern: chosen, destination: host + readDestination(typed).rest });
   };
   const address = (
     <>

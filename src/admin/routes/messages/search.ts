@@ -1,11 +1,11 @@
 // One search through many queues and stores.
 import { z } from "@hono/zod-openapi";
-import { channelProblem, hasWildcard, localNameOf } from "../../../broker/channel.ts";
+import { channelProblem, hasWildcard, localNameOf, prefixOfHost } from "../../../broker/channel.ts";
 import { ChannelTrie } from "../../../broker/channel-trie.ts";
 import type { ChannelInfo } from "../../../broker/management/channel-manager.ts";
 import { originOfDeadLetters } from "../../../broker/queues/dead-letters.ts";
 import { shownNameOf } from "../../../broker/shown-name.ts";
-import { prefixesIn, vhost } from "../../channels/name.ts";
+import { hostFor, vhost } from "../../channels/name.ts";
 import { refuse, whole } from "../../http/envelope.ts";
 import type { Routes } from "../../http/routes.ts";
 import { type DurableChannel, describeMessage, filter, MAX_PAGE_BYTES, max_body_bytes } from "../../messages/lookup.ts";
@@ -51,7 +51,9 @@ export function addSearch(routes: Routes, options: AdminOptions): void {
     answer: Matches,
     async handle({ query: { channels: names, pattern, vhost, cursor, limit, max_body_bytes, ...wanted }, ...call }) {
       const isSearched = searchable(names);
-      const hosts = prefixesIn(options, call.operator, "inspect", vhost);
+      const hosts = vhost
+        ? [prefixOfHost(hostFor(options, call.operator, "inspect", vhost))]
+        : call.operator.prefixesFor("inspect");
       const [, firstPattern = "", sequence = 0, from] = CURSOR.exec(cursor ?? "") ?? [];
       const endsAt = clock.elapsed() + LONGEST_MS;
       const { channels } = await broker.channels.list({ pattern, hosts, from, offset: 0, limit: MAX_CHANNELS + 1 });

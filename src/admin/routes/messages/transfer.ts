@@ -107,6 +107,7 @@ export function addTransfer(routes: Routes, options: AdminOptions): void {
       if (underWay.has(id)) refuse(409, `The import ${id} is still under way`);
       const body = (context.req.raw.body ?? new Blob([]).stream()).getReader();
       const onChunk = (): void => context.env.exchange?.noteProgress();
+      const where = { pattern: channel.pattern, channel: channel.name };
       const hash = createHash("sha256").update(`${channel.pattern} ${channel.name}`);
       const digest = (): string => hash.copy().digest("base64");
       let batch: Send[] = [];
@@ -140,7 +141,11 @@ export function addTransfer(routes: Routes, options: AdminOptions): void {
             }
           }
           isPastEarlier ||= number === earlier?.line && digest() === earlier.digest;
-          if (batch.length === BATCH.messages || bytes >= BATCH.bytes) await commit();
+          if (batch.length === BATCH.messages || bytes >= BATCH.bytes) {
+            // The rest of the upload may never come, and what is committed now must be on record all the same.
+            if (count === 0) audit("import_begun", where);
+            await commit();
+          }
           number++;
         }
         if (!isPastEarlier)
@@ -163,7 +168,7 @@ export function addTransfer(routes: Routes, options: AdminOptions): void {
         refuse(status, `${place}: ${error.message.replace(/\.$/, "")}. ${done}${doubt}${advice}`);
       } finally {
         underWay.delete(id);
-        audit("import", { pattern: channel.pattern, channel: channel.name, count });
+        audit("import", { ...where, count });
       }
       return { count, held: held || undefined, expired: expired || undefined };
     },
