@@ -3,6 +3,8 @@ import { test } from "node:test";
 import { NO_TAGS } from "../../src/broker/tags.ts";
 import { rowsOf, shell } from "../cli/support.ts";
 import { as } from "../support/definitions.ts";
+import { eventually } from "../support/eventually.ts";
+import { KUBEMQ_BACKENDS } from "../support/kubemq-backends.ts";
 import { uniqueName } from "../support/server.ts";
 import { startWithRoles } from "./staff.ts";
 import { BACK_ENDS, kill, startAdmin, startAdminFor } from "./support.ts";
@@ -37,6 +39,29 @@ for (const backEnd of BACK_ENDS) {
     assert.deepEqual(await found(admin, `search=70069&channels=${n}.*&pattern=store`), [all[2]]);
     assert.deepEqual(await found(admin, `channels=${n}.>&reason=declined`), [all[0]]);
     await admin.refused(400, /channels: .*whole segment/, "GET", "/api/search?channels=a*");
+  });
+}
+
+for (const { name: backEnd, start } of KUBEMQ_BACKENDS) {
+  test(`${backEnd}: queues are found and moved under names that KubeMQ lists cut short`, async (t) => {
+    const [admin, n] = [await startAdmin(t, { kubemqAddress: await start(t) }), uniqueName()];
+    await eventually(() => admin.broker.available);
+    const names = [`EU.${n}`, `Sales.${n}.ORDERS`, `US.${n}`];
+    const client = await admin.connect();
+    for (const name of names) await client.send(`/queue/${name}`, n);
+    assert.deepEqual(
+      await found(admin, `search=${n}&pattern=queues`),
+      names.map((name) => `queues ${name} 1`),
+    );
+    const { channels } = await admin.get(`/api/channels?search=${n}`);
+    const unlessShared = backEnd === "service" ? 1 : null;
+    assert.deepEqual(channels.map(({ name }) => name).sort(), names);
+    assert.deepEqual(
+      names.map((name) => channels.find((each) => each.name === name).depth),
+      [unlessShared, 1, unlessShared],
+    );
+    for (const name of names)
+      assert.equal((await admin.call("POST", `/api/channels/queues/${name}/move`, { to: `${n}.all` })).count, 1);
   });
 }
 

@@ -106,10 +106,10 @@ test("a Get asks for a batch only when there is one, and never with AutoAck", as
 
 test("at most 128 idle queues are polled at once, and the others still get their messages", async (t) => {
   const { kubemq, gateway, gets } = await setUp(t, ENDLESS_POLLS);
-  const consumers = numbers(131).map((name) => consume(gateway, name));
+  const consumers = numbers(131).map((name) => consume(gateway, name === "131" ? "131.US" : name));
   await eventually(() => gets().length === 128);
   await enqueueAll(gateway, "130", ["through us"]);
-  await enqueueAll(await openGateway(t, kubemq.address), "131", ["from elsewhere"]);
+  await enqueueAll(await openGateway(t, kubemq.address), "131.US", ["from elsewhere"]);
   await Promise.all([consumers[129].next(), consumers[130].next()]);
   assert.equal(kubemq.queue("129").openTransactions, 0);
 });

@@ -25,7 +25,8 @@ import { requireOfGateway } from "./capabilities.ts";
 import { refusalIn, unavailable } from "./failures.ts";
 import type { KubemqClient } from "./link/connection.ts";
 import type { KubemqLink } from "./link/link.ts";
-import type { BacklogPoller, Backlogs } from "./queues/backlog-poller.ts";
+import type { BacklogPoller } from "./queues/backlog-poller.ts";
+import { type Backlogs, backlogIn } from "./queues/backlogs.ts";
 import { POLL_MS } from "./queues/downstream.ts";
 import { takeAll } from "./queues/moving.ts";
 import { sendRequest } from "./requests.ts";
@@ -62,12 +63,10 @@ export class KubemqManager implements ChannelManager {
     };
     const rows = (query.order === "busy" ? this.#activity.busiest(patterns) : patterns.flatMap(namesOf))
       .filter(([, name]) => matches(name))
-      .map(([pattern, name]) => ({
-        pattern,
-        name,
-        depth: pattern === "queues" && backlogs ? (backlogs.get(name)?.depth ?? 0) : null,
-        lastSequence: pattern === "queues" && backlogs ? (backlogs.get(name)?.lastSequence ?? 0) : null,
-      }));
+      .map(([pattern, name]) => {
+        const { depth = null, lastSequence = null } = (pattern === "queues" && backlogIn(backlogs, name)) || {};
+        return { pattern, name, depth, lastSequence };
+      });
     const byDepth = query.order === "depth";
     if (query.order !== "busy")
       rows.sort(
@@ -169,12 +168,11 @@ export class KubemqManager implements ChannelManager {
 
   async #backlogs(names: string[]): Promise<Backlogs | undefined> {
     await this.#link.withinGrace(this.#link.whenUp());
-    return this.#poller.ask(names);
+    return this.#poller.ask(names, names.length > 0 ? names : this.#activity.names("queues"));
   }
 
   async #depthOf(channel: string): Promise<number | undefined> {
-    const backlogs = await this.#backlogs([channel]);
-    return backlogs && (backlogs.get(channel)?.depth ?? 0);
+    return backlogIn(await this.#backlogs([channel]), channel)?.depth;
   }
 
   /** Returns a queue's first `limit` messages, and the number of messages that lie too deep for any peek. */

@@ -171,9 +171,10 @@ export function queueCalls(state: State, withInfo: boolean): Partial<ServiceImpl
 
     queuesInfo({ QueueName }) {
       if (!withInfo) throw new ConnectError("unknown method QueuesInfo", Code.Unimplemented);
-      const names =
-        QueueName === "" ? [...state.queues.keys()] : QueueName.split(";").filter((name) => state.queues.has(name));
-      const Queues = names.map((Name) => ({ Name, ...state.queue(Name).figures }));
+      // KubeMQ cuts the characters of its own prefix off both ends of a name.
+      const Queues = [...state.queues.keys()]
+        .map((name) => ({ Name: name.replace(/^[_QUES.]+|[_QUES.]+$/g, ""), ...state.queue(name).figures }))
+        .filter(({ Name }) => QueueName === "" || QueueName.split(";").includes(Name));
       return { Info: { Queues } };
     },
   };

@@ -105,7 +105,7 @@ export class Http2Connection {
   }
 
   /** Calls KubeMQ's Ping method, which is not an HTTP/2 ping. */
-  ping(timeoutMs: number): Promise<unknown> {
+  ping(timeoutMs: number): Promise<{ Version: string }> {
     return this.run(timeoutMs, (client, options) => client.ping({}, options));
   }
 

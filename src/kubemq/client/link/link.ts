@@ -29,6 +29,8 @@ export class KubemqLink {
   readonly #pool = new Set<Http2Connection>();
   readonly #sleepers = new Set<() => void>();
   #control: Http2Connection | undefined;
+  /** Whether the server is a Stompgate, which lacks some of KubeMQ's flaws. */
+  isStompgate = false;
   #up = false;
   #closed = false;
   #comesUp = defer();
@@ -155,7 +157,7 @@ export class KubemqLink {
 
   async #probe(withToken: boolean): Promise<void> {
     const startedAt = this.clock.elapsed();
-    await this.control.ping(this.replyMs);
+    this.isStompgate = (await this.control.ping(this.replyMs)).Version.includes("stompgate");
     this.#roundTripMs = this.clock.elapsed() - startedAt;
     if (!withToken) return;
     // Ping needs no token, so it cannot check ours. An event stream with no events needs one, and has no other effect.

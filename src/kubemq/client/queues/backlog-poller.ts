@@ -1,9 +1,9 @@
 import { Code } from "@connectrpc/connect";
-import type { QueueInfo } from "../../../../gen/kubemq_pb.ts";
 import { defer } from "../../../broker/confirmation.ts";
 import { Semaphore } from "../../../broker/primitives/semaphore.ts";
 import { hasCode, unavailable } from "../failures.ts";
 import type { KubemqLink } from "../link/link.ts";
+import { type Backlog, type Backlogs, backlogIn, backlogsOf, listedNameOf, withWholeNames } from "./backlogs.ts";
 
 /** KubeMQ serves all Gets with 200 internal clients, and a Get on an empty queue occupies one while it waits. */
 const MAX_IDLE_GETS = 128;
@@ -12,16 +12,6 @@ const WATCH_INTERVAL_MS = 100;
 const CHEAP_POLL_MS = 20;
 const REST_FACTOR = 4;
 const RETRY_REFUSED_MS = 60_000;
-
-export interface Backlog {
-  /** The number of messages that are waiting or unsettled. */
-  readonly depth: number;
-  /** The number of messages that were put back. KubeMQ gives all to the next Get, which hides any beyond its size. */
-  readonly returned: number;
-  readonly lastSequence: number;
-}
-
-export type Backlogs = ReadonlyMap<string, Backlog>;
 
 /** Learns how deep queues are from QueuesInfo, which only some servers offer. */
 export class BacklogPoller {
@@ -41,21 +31,26 @@ export class BacklogPoller {
   }
 
   /** Like `ask`, but returns undefined for any failure, and while KubeMQ is down. */
-  async #tryAsk(names: string[]): Promise<Backlogs | undefined> {
-    return this.#link.isUp ? this.ask(names).catch(() => undefined) : undefined;
+  async #tryAsk(names: string[], known?: Iterable<string>): Promise<Backlogs | undefined> {
+    return this.#link.isUp ? this.ask(names, known).catch(() => undefined) : undefined;
   }
 
-  /** Polls the named queues, or all if none is named. Returns undefined if KubeMQ refuses or lacks QueuesInfo. */
-  async ask(names: string[]): Promise<Backlogs | undefined> {
+  /**
+   * Polls the named queues, or all if none is named. Only `known` names are sure to come back whole. Returns undefined
+   * if KubeMQ refuses or lacks QueuesInfo.
+   */
+  async ask(names: string[], known: Iterable<string> = names): Promise<Backlogs | undefined> {
     const link = this.#link;
     const startedAt = this.#link.clock.elapsed();
     try {
-      const request = { RequestID: crypto.randomUUID(), QueueName: names.join(";") };
+      const asked = link.isStompgate ? names : [...new Set([...names, ...names.map(listedNameOf)])];
+      const request = { RequestID: crypto.randomUUID(), QueueName: asked.join(";") };
       const { Info } = await link.control.run(link.replyMs, (client, options) => client.queuesInfo(request, options));
       this.#lastFailed = false;
       const workMs = this.#link.clock.elapsed() - startedAt - link.roundTripMs;
       this.#restUntil = workMs > CHEAP_POLL_MS ? this.#link.clock.elapsed() + REST_FACTOR * workMs : 0;
-      return new Map(Info?.Queues.map((queue) => [queue.Name, backlogOf(queue)]));
+      const listed = backlogsOf(Info?.Queues ?? []);
+      return link.isStompgate ? listed : withWholeNames(listed, known);
     } catch (error) {
       this.#lastFailed = true;
       const refused = hasCode(error, Code.Unimplemented) || hasCode(error, Code.PermissionDenied);
@@ -81,8 +76,7 @@ export class BacklogPoller {
       this.#running = backlogs;
     }
     this.#next.names.add(channel);
-    const backlogs = await this.#next.backlogs;
-    return backlogs && (backlogs.get(channel) ?? { depth: 0, returned: 0, lastSequence: 0 });
+    return backlogIn(await this.#next.backlogs, channel);
   }
 
   /**
@@ -113,7 +107,7 @@ export class BacklogPoller {
     this.#watching = true;
     while (this.#parked.size > 0 && !this.#link.isClosed) {
       await this.#link.sleep(Math.max(WATCH_INTERVAL_MS, this.#restUntil - this.#link.clock.elapsed()));
-      const backlogs = await this.#tryAsk([]);
+      const backlogs = await this.#tryAsk([], [...this.#parked.keys(), ...this.#watched.keys()]);
       for (const [channel, { depth, lastSequence }] of backlogs ?? []) {
         const before = this.#watched.get(channel);
         if (depth > 0 && (depth !== before?.depth || lastSequence !== before.lastSequence)) this.wake(channel);
@@ -123,11 +117,4 @@ export class BacklogPoller {
     this.#watched = new Map();
     this.#watching = false;
   }
-}
-
-function backlogOf({ Waiting, Sent, Delivered, Subscribers, LastSequence }: QueueInfo): Backlog {
-  const depth = Math.max(Number(Waiting), 0);
-  // KubeMQ counts one subscriber for a queue that nobody reads. With more, Delivered is their sum and is no use here.
-  const returned = Subscribers === 1n ? Math.min(Math.max(depth - Number(Sent - Delivered), 0), depth) : 0;
-  return { depth, returned, lastSequence: Number(LastSequence) };
 }
