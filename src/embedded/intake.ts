@@ -29,7 +29,7 @@ import type { QueueLease } from "./queue/lease.ts";
 import { NO_POLICY } from "./records.ts";
 import { MESSAGE_BYTES } from "./storage/host-bytes.ts";
 import type { StoredDeath } from "./storage/queue/entries.ts";
-import { RecordSharing } from "./storage/storage.ts";
+import { needsRoom, RecordSharing } from "./storage/storage.ts";
 
 /** A message is copied on its way to the disk. A large one is copied in pieces, and no more than this at a time. */
 const LARGEST_COPY_BYTES = 4 * 1024 * 1024;
@@ -185,7 +185,7 @@ export class Intake {
   #keep(send: Send, puts: readonly NewPut[]): InFlight {
     const mayOverflow = puts.some((put) => this.#mayOverflow(put)) || this.#mayFillHost(puts);
     // The storage checks only units against a queue's limits, and all the copies of an event are kept or none.
-    const unit = mayOverflow || puts.length > 1 ? new Settlements() : undefined;
+    const unit = mayOverflow || puts.length > 1 || !needsRoom(send.message.channel) ? new Settlements() : undefined;
     const { confirmation, isQueuedAsLarge } = this.#broker.committer.put(puts, unit);
     return { confirmation, bytes: heldBytesOf(send, puts), pausesSender: mayOverflow || isQueuedAsLarge };
   }

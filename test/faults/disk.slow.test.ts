@@ -157,7 +157,22 @@ test("inside the disk's reserve, an operator's action is still put on record", n
   const client = await server.connect();
   client.write("SEND", { destination: "/queue/q", receipt: "r" });
   await client.error("broker unavailable");
-  assert.equal((await fetch(`${server.admin}/api/channels/queues/q/messages`, { method: "DELETE" })).status, 200);
+  // A record shares its commit with whatever else comes then, such as the SENDs of producers that keep trying.
+  let isOver = false;
+  const keepTrying = async () => {
+    while (!isOver) {
+      const producer = await server.connect();
+      producer.write("SEND", { destination: "/queue/q", receipt: "r" });
+      await producer.error("broker unavailable");
+    }
+  };
+  const trying = Promise.all(Array.from({ length: 4 }, keepTrying));
+  const statuses = new Set();
+  for (let count = 0; count < 30; count++)
+    statuses.add((await fetch(`${server.admin}/api/channels/queues/q/messages`, { method: "DELETE" })).status);
+  isOver = true;
+  await trying;
+  assert.deepEqual([...statuses], [200]);
   assert.equal((await fetch(`${server.admin}/ready`)).status, 503);
 });
 

@@ -13,7 +13,7 @@ import type { EmbeddedBroker } from "../embedded-broker.ts";
 import {
   type Batch,
   type CommitResult,
-  needRoom,
+  needsRoom,
   PIECE_BYTES,
   RecordSharing,
   StorageLost,
@@ -310,10 +310,15 @@ export class Committer {
     if (full) {
       batch.stored.reject(full);
       for (const [index, { noRoom }] of tasks.entries()) if (noRoom) batch.tasks[index]?.outcome.reject(full);
-    } else if (needRoom(batch.targets) || batch.tasks.some(({ make }) => make === probing)) this.supervisor.noteWrite();
+    } else if (
+      batch.targets.some(({ channel }) => needsRoom(channel)) ||
+      batch.tasks.some(({ make }) => make === probing)
+    )
+      this.supervisor.noteWrite();
     batch.stored.resolve();
     const applied = batch.units.filter((unit, index) => {
-      const refusal = (unit.end > unit.first ? full : undefined) ?? refusals.get(index);
+      const takesRoom = unit.end > unit.first && needsRoom((batch.puts[unit.first] as Put).target.channel);
+      const refusal = (takesRoom ? full : undefined) ?? refusals.get(index);
       if (refusal) refuseUnit(unit, refusal);
       else unit.settlements.confirmed.resolve();
       return !refusal;

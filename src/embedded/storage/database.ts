@@ -24,7 +24,7 @@ import {
   type Batch,
   type Claim,
   type CommitResult,
-  needRoom,
+  needsRoom,
   type ProgressReport,
   type Read,
   type ReadResult,
@@ -85,9 +85,11 @@ export class Database implements Storage {
       this.#rules.use(rules, hosts);
       this.#caches.hostBytes.clear();
     }
-    const needsRoom = needRoom(puts.targets) || tasks.some(({ kind }) => kind === "probe" || kind === "piece");
+    const takesRoom =
+      puts.targets.some(({ channel }) => needsRoom(channel)) ||
+      tasks.some(({ kind }) => kind === "probe" || kind === "piece");
     const pieceBytes = tasks.reduce((total, task) => total + (task.kind === "piece" ? task.bytes.byteLength : 0), 0);
-    const noRoom = needsRoom && this.#diskReserve?.take(puts.records.byteLength + pieceBytes) === false;
+    const noRoom = takesRoom && this.#diskReserve?.take(puts.records.byteLength + pieceBytes) === false;
     // Hashed, because with a plain counter a client that keeps step with the commits would always get the same turn.
     const turn = Math.imul(this.#commits++, 0x9e3779b1) >>> 16;
     const damage = new DamageControl(this.#findUnreadable);
@@ -198,9 +200,7 @@ function carryOut(transaction: StorageTransaction, batch: Batch, noRoom: boolean
   for (const settlement of batch.settlements) applySettlement(transaction, settlement);
   trimGivenBack(transaction);
   const puts = new PutWriter(transaction, batch.puts);
-  if (!noRoom) puts.apply(batch.units);
-  // Only consumers can free a full disk, so a unit with no puts (a transaction of ACKs, say) is still applied.
-  else for (const [index, unit] of batch.units.entries()) if (unit.first === unit.end) puts.settle(unit, index);
+  puts.apply(batch.units, noRoom);
   trimGivenBack(transaction);
   const tasks = batch.tasks.map((task) => runTask(transaction, task, puts, noRoom));
   trimDeadLetters(transaction);

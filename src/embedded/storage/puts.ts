@@ -11,7 +11,7 @@ import { dedupKeyOf } from "./queue/dedup-ids.ts";
 import { busyGroups, type EntryRow, withdrawable } from "./queue/entries.ts";
 import { OLDEST_UNCLAIMED, overflow, sparedIn, trim } from "./queue/overflow.ts";
 import { applySettlement } from "./settle.ts";
-import { PUT, type Puts, RecordSharing, type Unit, type UnitRefusal } from "./storage.ts";
+import { needsRoom, PUT, type Puts, RecordSharing, type Unit, type UnitRefusal } from "./storage.ts";
 import type { StorageTransaction } from "./transaction.ts";
 
 const STORED_COLUMNS = ["channel", "sequence", "stored_at", "size", "checksum", "record"];
@@ -54,24 +54,28 @@ export class PutWriter {
     this.sequences = new Float64Array(this.#fields.length / PUT.length);
   }
 
-  apply(units: readonly Unit[]): void {
+  /** With `noRoom`, only the units that need none are applied: a transaction of ACKs, say, which frees the disk. */
+  apply(units: readonly Unit[], noRoom: boolean): void {
     const transaction = this.#transaction;
     this.#channels = this.#puts.targets.map(({ pattern, channel }) => transaction.channels.findOrAdd(pattern, channel));
     this.#lookUpDedupIds();
     let put = 0;
+    const upTo = (end: number, accepts: boolean): void => {
+      for (; put < end; put++) if (accepts) this.#accept(put);
+    };
     units.forEach((unit, index) => {
-      while (put < unit.first) this.#accept(put++);
-      if (!this.settle(unit, index)) put = unit.end;
-      while (put < unit.end) this.#accept(put++);
+      upTo(unit.first, !noRoom);
+      const lacksRoom = noRoom && unit.first < unit.end && needsRoom(this.#channelOf(unit.first).name);
+      upTo(unit.end, !lacksRoom && this.#settle(unit, index));
     });
-    while (put < this.sequences.length) this.#accept(put++);
+    upTo(this.sequences.length, !noRoom);
     this.#insert();
     if (this.#newKeys.length > 0) transaction.dedupIds.remember(this.#newKeys, transaction.now);
     this.#makeRoom();
   }
 
   /** Applies a unit's settlements. Returns false, with nothing applied, if the unit must be refused. */
-  settle(unit: Unit, index: number): boolean {
+  #settle(unit: Unit, index: number): boolean {
     const transaction = this.#transaction;
     const missing = unit.settlements.find((each) => each.kind === "withdraw" && !withdrawable(transaction, each));
     const queue = missing?.kind === "withdraw" ? missing.channel : this.#queueWithoutRoomFor(unit)?.name;

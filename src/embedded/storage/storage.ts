@@ -286,7 +286,7 @@ export const ROW = {
 export type UnitRefusal = readonly [unit: number, failure: "queue full" | "limit" | "removed", channel: string];
 
 export interface CommitResult {
-  /** The disk is nearly full: every put was left out, each with its unit, and the rest was done. */
+  /** The disk is nearly full: every put that `needsRoom` was left out, each with its unit, and the rest was done. */
   readonly noRoom: boolean;
   /** The units that were left out, by position: a queue or a virtual host was full, or a message to withdraw was not there. */
   readonly refused: readonly UnitRefusal[];
@@ -366,7 +366,10 @@ export interface StorageQueries {
   backUp(file: string): boolean;
 }
 
-/** Whether puts must leave the disk's reserve alone. The audit trail need not, so that it has what made room. */
-export function needRoom(targets: readonly { readonly channel: string }[]): boolean {
-  return targets.some(({ channel }) => channel !== AUDIT_TRAIL);
+/**
+ * Whether a put must leave the disk's reserve alone. One for the audit trail need not, so that the purge which makes
+ * room is on record. It has a unit to itself, which is kept when the rest of its batch is refused.
+ */
+export function needsRoom(channel: string): boolean {
+  return channel !== AUDIT_TRAIL;
 }
