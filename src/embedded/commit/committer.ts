@@ -35,7 +35,7 @@ const READERS_PER_BATCH = 64;
 
 const theQueue = (channel: string): string => `The queue ${JSON.stringify(localNameOf(channel))}`;
 const ONCE_ROOM = "Send again once consumers have made room.";
-const REFUSALS: Readonly<Record<UnitRefusal[1], (channel: string) => string>> = {
+const REFUSALS: Readonly<Record<Exclude<UnitRefusal[1], "no room">, (channel: string) => string>> = {
   "queue full": (channel) =>
     `${theQueue(channel)} is at its maxLength or maxBytes (STOMPGATE_QUEUES_FILE or STOMPGATE_DEFINITIONS_FILE). ${ONCE_ROOM}`,
   limit: (channel) =>
@@ -301,11 +301,6 @@ export class Committer {
 
   /** Resolves or rejects the batch's confirmations. Returns the units that were applied. */
   #confirm(batch: OpenBatch, { noRoom, refused, tasks }: CommitResult): OpenUnit[] {
-    const refusals = new Map<number, BrokerError>();
-    for (const [unit, failure, channel] of refused) {
-      refusals.set(unit, new BrokerError(failure, REFUSALS[failure](channel)));
-      if (failure === "queue full") this.#broker.activity.of("queues", channel).refused++;
-    }
     const full = noRoom ? this.supervisor.noteFailure(new Error("the disk is nearly full")) : undefined;
     if (full) {
       batch.stored.reject(full);
@@ -315,10 +310,14 @@ export class Committer {
       batch.tasks.some(({ make }) => make === probing)
     )
       this.supervisor.noteWrite();
+    const refusals = new Map<number, BrokerError | undefined>();
+    for (const [unit, failure, channel] of refused) {
+      refusals.set(unit, failure === "no room" ? full : new BrokerError(failure, REFUSALS[failure](channel)));
+      if (failure === "queue full") this.#broker.activity.of("queues", channel).refused++;
+    }
     batch.stored.resolve();
     const applied = batch.units.filter((unit, index) => {
-      const takesRoom = unit.end > unit.first && needsRoom((batch.puts[unit.first] as Put).target.channel);
-      const refusal = (takesRoom ? full : undefined) ?? refusals.get(index);
+      const refusal = refusals.get(index);
       if (refusal) refuseUnit(unit, refusal);
       else unit.settlements.confirmed.resolve();
       return !refusal;

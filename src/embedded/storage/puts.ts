@@ -66,6 +66,7 @@ export class PutWriter {
     units.forEach((unit, index) => {
       upTo(unit.first, !noRoom);
       const lacksRoom = noRoom && unit.first < unit.end && needsRoom(this.#channelOf(unit.first).name);
+      if (lacksRoom) this.refused.push([index, "no room", this.#channelOf(unit.first).name]);
       upTo(unit.end, !lacksRoom && this.#settle(unit, index));
     });
     upTo(this.sequences.length, !noRoom);

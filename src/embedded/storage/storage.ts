@@ -283,12 +283,16 @@ export const ROW = {
   death: 9, record: 10, recordEnd: 11, byRule: 12, length: 13,
 } as const;
 
-export type UnitRefusal = readonly [unit: number, failure: "queue full" | "limit" | "removed", channel: string];
+export type UnitRefusal = readonly [
+  unit: number,
+  failure: "no room" | "queue full" | "limit" | "removed",
+  channel: string,
+];
 
 export interface CommitResult {
   /** The disk is nearly full: every put that `needsRoom` was left out, each with its unit, and the rest was done. */
   readonly noRoom: boolean;
-  /** The units that were left out, by position: a queue or a virtual host was full, or a message to withdraw was not there. */
+  /** The units that were left out, by position: the disk, a queue or a virtual host was full, or a message to withdraw was not there. */
   readonly refused: readonly UnitRefusal[];
   /** The date given to the batch's messages. */
   readonly timestamp: number;
