@@ -1,7 +1,9 @@
 import assert from "node:assert/strict";
+import { once } from "node:events";
+import net from "node:net";
 import { test } from "node:test";
 import { eventually } from "../support/eventually.ts";
-import type { TestServer } from "../support/server.ts";
+import { cleanUp, type TestServer } from "../support/server.ts";
 import { numbers, sendAll, texts } from "../support/wire.ts";
 import { commandLine } from "./support.ts";
 
@@ -29,6 +31,30 @@ test("send takes an argument, a pipe or lines, and subscribe takes no more than 
   await client.subscribe("/queue/a");
   const rest = await client.messages(3);
   assert.deepEqual([texts(rest), rest[0].headers.redelivered], [["1", "", "3"], undefined]);
+});
+
+test("subscribe takes no more than its count when its DISCONNECT comes late", async (t) => {
+  const { server, run } = await commandLine(t);
+  const client = await server.connect();
+  await sendAll(client, "/queue/a", numbers(2));
+  // Passes on one frame at a time, and each only after a round trip of another client.
+  const proxy = net.createServer(async (near) => {
+    const far = net.connect(server.ports.stomp as number, "127.0.0.1");
+    far.pipe(near);
+    for await (const chunk of near)
+      for (const frame of String(chunk).split(/(?<=\0)/)) {
+        far.write(frame);
+        await sendAll(client, "/queue/other", numbers(1));
+      }
+    far.end();
+  });
+  await once(proxy.listen(0, "127.0.0.1"), "listening");
+  cleanUp(t, () => void proxy.close());
+  const url = `stomp://127.0.0.1:${(proxy.address() as net.AddressInfo).port}`;
+  assert.equal((await run(["subscribe", "/queue/a", "--count", "1", "--url", url])).code, 0);
+  await client.subscribe("/queue/a");
+  const [rest] = await client.messages(1);
+  assert.deepEqual([texts([rest]), rest.headers.redelivered], [numbers(2).slice(1), undefined]);
 });
 
 test("subscribe acknowledges only what it has written out", async (t) => {

@@ -37,6 +37,9 @@ async function subscribe(destination: string, flags: StompFlags & { count?: numb
     remark(`Subscribed to ${destination}`);
     for (let received = 0; received < count; received++) {
       const frame = await client.expect("MESSAGE");
+      // Otherwise the last ACK would make room for one more message, which could come before the DISCONNECT is read.
+      if (received === count - 1 && client.server.startsWith("stompgate/"))
+        client.write("UNSUBSCRIBE", Object.entries({ id: "0", "stompgate-drain": "true" }));
       await client.step(async () => {
         await print(flags.json ? jsonLine(describe(frame)) : bodyLine(frame.body));
         client.write("ACK", [["id", frame.headers.get("ack") ?? ""]]);
