@@ -25,10 +25,13 @@ import {
 import { startAwkwardKubemq } from "../support/awkward-kubemq/server.ts";
 import type { AwkwardOptions } from "../support/awkward-kubemq/state.ts";
 import { eventually } from "../support/eventually.ts";
+import { runtimeName } from "../support/runtime.ts";
 import { cleanUp, startTestServer } from "../support/server.ts";
 
 /** With this, a Get that waits for more than is there never returns while the test lasts. */
 const ENDLESS_POLLS = { secondMs: 60_000 };
+/** The stand-in for KubeMQ runs in the test's process. It is that HTTP/2 server which dies, and not the gateway. */
+const CRASHES_DENO = runtimeName === "deno" && "about one run in a hundred crashes Deno 2.9's own HTTP/2 server";
 
 async function setUp(t: TestContext, options: AwkwardOptions = {}, settings: SettingsInput = {}) {
   const kubemq = await startAwkwardKubemq(t, options);
@@ -246,7 +249,7 @@ test("store events that KubeMQ drops are fetched again", async (t) => {
   assert.deepEqual(await reader.takeTexts(10), numbers(10));
 });
 
-test("a stalled store reader loses its stream, and none of its events", async (t) => {
+test("a stalled store reader loses its stream, and none of its events", { skip: CRASHES_DENO }, async (t) => {
   const { kubemq, gateway } = await setUp(t);
   await Promise.all(
     numbers(12).map((metadata) => storeEvent(gateway, message("log", Buffer.alloc(1_000_000), { metadata }))),
