@@ -26,25 +26,23 @@ function assertTables(page: string, tables: Record<string, string>) {
   assert.equal(readFileSync(page, "utf8"), expected);
 }
 
+/** Most rows are acted on, so only the others say how they are treated. */
+const MARKS = { "acted on": "", harmless: "*Harmless.* ", refused: "**Refused.** " };
+
 function headersTable(rows: ReturnType<typeof rowsOf>, profile?: (typeof PROFILE_NAMES)[number]) {
   // Rows that say the same stand on one line.
-  const lines = new Map<string, { on: Set<string>; names: Set<string>; treatment: string; about: string }>();
+  const lines = new Map<string, { on: Set<string>; names: Set<string> }>();
   for (const { on, name, treatment, about, setting } of rows) {
     const needs =
       setting && (!profile || defaultsOf(profile)[setting] === false) ? ` Needs \`${SWITCHES[setting]}\`.` : "";
-    const text = about.replaceAll("](#", "](profiles.md#") + needs;
-    const entry = lines.get(text) ?? { on: new Set(), names: new Set(), treatment, about: text };
+    const text = MARKS[treatment] + about.replaceAll("](#", "](profiles.md#") + needs;
+    const entry = lines.get(text) ?? { on: new Set(), names: new Set() };
     entry.on.add(on);
     entry.names.add(on === "habit" || name.includes(" ") ? name : `\`${name}\``);
     lines.set(text, entry);
   }
-  const cells = [...lines.values()].map(({ on, names, treatment, about }) => [
-    [...on].join(", "),
-    [...names].join(", "),
-    treatment,
-    about,
-  ]);
-  return tableOf(["On", "Name", "Is", "Meaning"], cells);
+  const cells = [...lines].map(([text, { on, names }]) => [[...on].join(", "), [...names].join(", "), text]);
+  return tableOf(["On", "Name", "Meaning"], cells);
 }
 
 test("the tables of headers and names are the profiles' (UPDATE_DOCS=1 rewrites them)", () => {
