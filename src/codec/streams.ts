@@ -2,7 +2,6 @@ import { FrameDecoder } from "./decoder.ts";
 import type { Version } from "./dialect.ts";
 import { encodeFrame } from "./encoder.ts";
 import { type Frame, type FrameError, HEART_BEAT } from "./frame.ts";
-import type { FrameParser } from "./parser/parser.ts";
 
 function rethrow(error: FrameError): never {
   throw error;
@@ -16,21 +15,14 @@ export function decodeFrames(
   decoder: FrameDecoder = new FrameDecoder(),
   onFailure: (error: FrameError) => void = rethrow,
 ): TransformStream<Uint8Array, Frame[]> {
-  return parseFrames(decoder, onFailure);
-}
-
-export function parseFrames<T>(
-  parser: FrameParser<T>,
-  onFailure: (error: FrameError) => void,
-): TransformStream<Uint8Array, T[]> {
   return new TransformStream({
     transform(chunk, output) {
-      output.enqueue(parser.push(chunk));
-      if (parser.failure) onFailure(parser.failure);
+      output.enqueue(decoder.push(chunk));
+      if (decoder.failure) onFailure(decoder.failure);
     },
     flush() {
-      parser.end();
-      if (parser.failure) onFailure(parser.failure);
+      decoder.end();
+      if (decoder.failure) onFailure(decoder.failure);
     },
   });
 }

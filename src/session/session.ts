@@ -15,7 +15,6 @@ import { encodeConnected } from "../codec/encoder.ts";
 import type { FrameError } from "../codec/frame.ts";
 import { FrameParser } from "../codec/parser/parser.ts";
 import type { RawFrame } from "../codec/parser/raw-frame.ts";
-import { parseFrames } from "../codec/streams.ts";
 import { ConnectDraft, notConnected } from "../profiles/reading/connect.ts";
 import { ProtocolError } from "../profiles/refusals.ts";
 import { ConnectedClient } from "./client.ts";
@@ -261,10 +260,12 @@ export class Session implements OpenConnection, BufferOwner {
 
   async #read(): Promise<void> {
     // After a bad frame the parser discards all input, but reading goes on so that the peer's close is noticed.
-    const batches = this.#connection.readable.pipeThrough(parseFrames(this.#parser, ignore)).getReader();
+    // The parser is called directly, because a TransformStream around it would cost each connection kilobytes.
+    const input = this.#connection.readable.getReader();
+    input.closed.then(() => this.#pendingLogin && !this.closing && this.#liveness.closedDuringLogin(), ignore);
     try {
       for (;;) {
-        const { value: frames } = await batches.read();
+        const frames = await input.read().then(this.#framesIn);
         if (!frames) break;
         const first = this.#context || this.closing ? undefined : frames.shift();
         if (first) await this.#handshake(first);
@@ -285,6 +286,8 @@ export class Session implements OpenConnection, BufferOwner {
     }
     this.#close("connection lost", "The client closed its socket without a DISCONNECT.");
   }
+
+  readonly #framesIn = ({ value }: { value?: Uint8Array }): RawFrame[] | undefined => value && this.#parser.push(value);
 
   async #handshake(frame: RawFrame): Promise<void> {
     const { profile, telemetry, clock, version } = this.services;

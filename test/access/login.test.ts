@@ -2,6 +2,7 @@ import assert from "node:assert/strict";
 import { generateKeyPairSync } from "node:crypto";
 import { test } from "node:test";
 import { writeCertificates } from "../support/certificates.ts";
+import { eventually } from "../support/eventually.ts";
 import { FakeClock } from "../support/fake-clock.ts";
 import { startTestServer, type TestServer, temporaryFolder } from "../support/server.ts";
 import { StompClient } from "../support/stomp-client.ts";
@@ -105,6 +106,26 @@ test("a flood of wrong passwords holds up neither traffic nor a good login", asy
   await server.connect({ login: "alice", passcode: "right" });
   // The clock stands still, so only the refusals that are not delayed can have come.
   assert.ok(flood.filter(({ frames }) => frames.length > 0).length <= 3);
+});
+
+test("after a restart every user gets in however long the line, but one that has hung up leaves it", async (t) => {
+  const hash = (await usersText({ "": "right" }, 13)).trim();
+  const logins = Array.from({ length: 30 }, (_, index) => `user${index}`);
+  const clock = new FakeClock();
+  const server = await startTestServer(
+    t,
+    { usersFile: fileOf(t, logins.map((login) => login + hash).join("\n")) },
+    { clock },
+  );
+  const clients = await Promise.all(logins.map(server.open));
+  for (const [index, client] of clients.entries()) client.write("CONNECT", { login: logins[index], passcode: "right" });
+  // The newest go first, so this one is among the last.
+  const [impatient] = clients.splice(5, 1);
+  impatient.socket.end();
+  await eventually(() => clients.filter(({ frames }) => frames.length > 0).length >= 5);
+  clock.advance(20_000);
+  assert.match((await impatient.error("connect timeout")).text, /closed its socket before its login/);
+  for (const client of clients) await client.next("CONNECTED");
 });
 
 test("a client certificate logs in by its common name, over TLS and wss; any other is turned away", async (t) => {

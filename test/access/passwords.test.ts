@@ -12,7 +12,7 @@ import { usersText } from "./support.ts";
 /** A line whose one running check lasts until `release` is called. */
 function blockedLine(waiting = 100) {
   const clock = new FakeClock();
-  const line = new PasswordCheckQueue({ running: 1, waiting, waitMs: 20_000 }, clock);
+  const line = new PasswordCheckQueue({ running: 1, waiting, suspectWaitMs: 20_000, waitMs: 600_000 }, clock);
   const events: string[] = [];
   const joined: Promise<unknown>[] = [];
   let unblock = () => {};
@@ -51,18 +51,20 @@ test("a wait ends at its limit, on an abort, or when the line is cleared", async
   const { join, release, clock, line } = blockedLine();
   const controller = new AbortController();
   join("a1");
-  clock.advance(19_999);
+  join("a0", { suspect: true });
+  clock.advance(20_000);
+  clock.advance(579_999);
   join("a2", { signal: controller.signal });
   join("a3");
   clock.advance(1);
   controller.abort();
   line.clear();
-  assert.deepEqual(await release(), ["a1 too many logins", "a2 abandoned", "a3 abandoned"]);
+  assert.deepEqual(await release(), ["a0 too many logins", "a1 too many logins", "a2 abandoned", "a3 abandoned"]);
 });
 
 async function passwordsWith(waiting: number) {
   const clock = new FakeClock();
-  const passwords = new Passwords(clock, { running: 1, waiting, waitMs: 20_000 });
+  const passwords = new Passwords(clock, { running: 1, waiting, suspectWaitMs: 20_000, waitMs: 600_000 });
   passwords.use(parseUsers(await usersText({ alice: "right", bob: "caf\u00e9" })));
   const attempt = (login: string, password: string, address = "192.0.2.1") =>
     passwords.verify([{ login, password }], address).then(

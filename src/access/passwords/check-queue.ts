@@ -5,6 +5,8 @@ export interface CheckQueueLimits {
   /** Checks that run at once. */
   readonly running: number;
   readonly waiting: number;
+  /** How long a suspect login may wait, and any other. After a restart, every user's password needs its check. */
+  readonly suspectWaitMs: number;
   readonly waitMs: number;
 }
 
@@ -61,7 +63,12 @@ export class PasswordCheckQueue {
     this.#sources.set(source, waiting);
     return new Promise((resolve, reject) => {
       const abandon = (): void => queued.leave(abandoned());
-      const cancelTimer = this.#clock.after(this.#limits.waitMs, () => queued.leave(busy()));
+      const { suspectWaitMs, waitMs } = this.#limits;
+      const giveUp = (): void => queued.leave(busy());
+      let cancelTimer = this.#clock.after(suspectWaitMs, () => {
+        if (request.isSuspect()) giveUp();
+        else cancelTimer = this.#clock.after(waitMs - suspectWaitMs, giveUp);
+      });
       const queued: QueuedCheck = {
         request,
         leave: (refusal) => {

@@ -18,7 +18,8 @@ import type { Users } from "./users-file.ts";
 const CHECK_LIMITS: CheckQueueLimits = {
   running: Math.min(3, Math.ceil(availableParallelism() / 2)),
   waiting: 4096,
-  waitMs: 20_000,
+  suspectWaitMs: 20_000,
+  waitMs: 600_000,
 };
 const REMEMBERED = 10_000;
 const PROMPT_REFUSALS = 3;

@@ -18,7 +18,8 @@ export async function behindProxy(connection: Connection): Promise<Connection | 
         else controller.close();
       },
     },
-    { highWaterMark: 0 },
+    // It reads one chunk ahead, so that a close is noticed while the session waits for a login.
+    { highWaterMark: 1 },
   );
   return {
     transport: connection.transport,

@@ -8,6 +8,8 @@ import type { Session } from "../session.ts";
 const BEAT_AFTER_INTERVALS = 0.8;
 /** Stomp.Net can be silent for twice its heart-beat interval, so the limit must be more than that. */
 const DEAD_AFTER_INTERVALS = 2.5;
+/** A client may close its half of the socket and still read, so its login gets this long to be checked. */
+const LOGIN_AFTER_CLOSE_MS = 20_000;
 const LARGE_FRAME_BYTES = 64 * 1024;
 const LARGE_FRAME_STALL_MS = 30_000;
 
@@ -27,7 +29,14 @@ export class Liveness {
     this.#session = session;
   }
 
+  /** The peer has closed while its login waits. A login can wait for minutes, and would keep its connection's place. */
+  closedDuringLogin(): void {
+    const advice = "The client closed its socket before its login was checked.";
+    this.#peerSilence = this.#watchPeer(LOGIN_AFTER_CLOSE_MS, "connect timeout", advice);
+  }
+
   start({ sendIntervalMs, receiveIntervalMs }: ConnectCommand, tokenEndsAt: number | undefined): void {
+    this.#peerSilence?.stop();
     if (tokenEndsAt !== undefined) {
       this.#cancelExpiry = atDate(this.#clock, tokenEndsAt, () =>
         this.#session.fail(new ProtocolError("token expired", "The token has expired. Connect again with a new one.")),
