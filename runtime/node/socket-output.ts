@@ -1,9 +1,10 @@
 import type { Socket } from "node:net";
+import { SmallSet } from "../../src/broker/primitives/small-set.ts";
 
 /** Writes to a socket, and tells for each write whether the socket took it. */
 export class SocketOutput {
   readonly #socket: Socket;
-  readonly #unfinished = new Set<(error: Error) => void>();
+  readonly #unfinished = new SmallSet<(error: Error) => void>();
 
   constructor(socket: Socket) {
     this.#socket = socket;
@@ -27,7 +28,6 @@ export class SocketOutput {
   /** The socket is gone, and may never call back. */
   abandon(): void {
     for (const reject of this.#unfinished) reject(closed());
-    this.#unfinished.clear();
   }
 }
 

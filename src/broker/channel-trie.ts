@@ -1,4 +1,5 @@
 import { ANY_SEGMENTS, EMPTY_SEGMENT, hostPrefixOf, isOwn } from "./channel.ts";
+import { SmallSet } from "./primitives/small-set.ts";
 import { routingKeyOf } from "./router.ts";
 
 /** The size of the match cache, in places. Each matched value takes one place, and each channel several more. */
@@ -19,11 +20,11 @@ export function trieBytesOf(filter: string): number {
 
 interface TrieNode<T> {
   readonly children: Map<string, TrieNode<T>>;
-  readonly values: Set<T>;
+  readonly values: SmallSet<T>;
 }
 
 function newNode<T>(): TrieNode<T> {
-  return { children: new Map(), values: new Set() };
+  return { children: new Map(), values: new SmallSet() };
 }
 
 /** Finds the values whose filter matches a channel. In a filter, `*` is one segment and a final `>` is one or more. */

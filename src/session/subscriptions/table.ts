@@ -1,8 +1,11 @@
 import type { Confirmation } from "../../broker/confirmation.ts";
+import { SmallSet } from "../../broker/primitives/small-set.ts";
 import type { Destination } from "../../profiles/names/destination.ts";
 import type { Subscription } from "./subscription.ts";
 
-const NONE: ReadonlySet<Subscription> = new Set();
+type Subscriptions = Omit<SmallSet<Subscription>, "add" | "delete">;
+
+const NONE: Subscriptions = new SmallSet();
 
 /** One connection's subscriptions. */
 export class SubscriptionTable {
@@ -10,14 +13,14 @@ export class SubscriptionTable {
   /** Whether the connection has ever had a plain topic subscription with an `ack` mode other than auto. */
   acknowledgesEvents = false;
   /** Several subscriptions can have one id, such as those of a SUBSCRIBE with a list of destinations. */
-  readonly #byId = new Map<string, Set<Subscription>>();
-  readonly #byChannel = new Map<string, Set<Subscription>>();
+  readonly #byId = new Map<string, SmallSet<Subscription>>();
+  readonly #byChannel = new Map<string, SmallSet<Subscription>>();
 
-  withId(id: string): ReadonlySet<Subscription> {
+  withId(id: string): Subscriptions {
     return this.#byId.get(id) ?? NONE;
   }
 
-  at(pattern: Destination["pattern"], channel: string): ReadonlySet<Subscription> {
+  at(pattern: Destination["pattern"], channel: string): Subscriptions {
     return this.#byChannel.get(keyOf(pattern, channel)) ?? NONE;
   }
 
@@ -58,11 +61,11 @@ export class SubscriptionTable {
   }
 }
 
-function addTo(index: Map<string, Set<Subscription>>, key: string, subscription: Subscription): void {
-  index.set(key, (index.get(key) ?? new Set<Subscription>()).add(subscription));
+function addTo(index: Map<string, SmallSet<Subscription>>, key: string, subscription: Subscription): void {
+  index.set(key, (index.get(key) ?? new SmallSet<Subscription>()).add(subscription));
 }
 
-function removeFrom(index: Map<string, Set<Subscription>>, key: string, subscription: Subscription): void {
+function removeFrom(index: Map<string, SmallSet<Subscription>>, key: string, subscription: Subscription): void {
   if (index.get(key)?.delete(subscription) && index.get(key)?.size === 0) index.delete(key);
 }
 
