@@ -15,6 +15,7 @@ import type { Declarations } from "./queues/declarations.ts";
 import type { DeliveryFailure, Verdict } from "./queues/disposition.ts";
 import type { QueueRule, QueueRules } from "./queues/rules.ts";
 import type { EventRoute, Router, Unroutable } from "./router.ts";
+import type { Selector } from "./selector/selector.ts";
 import type { Tags } from "./tags.ts";
 
 /**
@@ -191,6 +192,8 @@ export interface Receiver {
 }
 
 export interface EventReceiver extends Receiver {
+  /** The receiver applies this itself. A back end may use it to skip the receiver for events that cannot match. */
+  readonly selector?: Selector | undefined;
   /** Returns false if this receiver may not read the channel, so that another member of its group can. */
   deliver(message: Message): boolean;
 }

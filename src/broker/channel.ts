@@ -1,5 +1,5 @@
 // KubeMQ reads ":" and ";" as routing syntax, and white space would break its internal text protocol.
-const FORBIDDEN_CHARACTER = /[\s\p{Cc}:;]/u;
+const FORBIDDEN_CHARACTER = /[\s\p{Cc}\p{Cs}:;]/u;
 const WILDCARD = /[*>]/;
 
 /** In a filter, matches zero or more segments. Clients cannot write it: it stands for other brokers' `#` wildcard. */

@@ -42,14 +42,20 @@ export class Tags implements Iterable<Tag> {
     return Tags.of(Object.entries(tags));
   }
 
-  *[Symbol.iterator](): Iterator<Tag> {
+  [Symbol.iterator](): Iterator<Tag> {
+    return this.toMap().entries();
+  }
+
+  toMap(): Map<string, string> {
+    const tags = new Map<string, string>();
     const text = this.bytes.length === 0 ? "" : fromUtf8.decode(this.bytes);
     for (let start = 0; start < text.length; ) {
       const colon = text.indexOf(":", start);
       const end = text.indexOf("\n", start);
-      yield [unescaped(text.slice(start, colon)), unescaped(text.slice(colon + 1, end))];
+      tags.set(unescaped(text.slice(start, colon)), unescaped(text.slice(colon + 1, end)));
       start = end + 1;
     }
+    return tags;
   }
 
   /** Decodes only the value that is asked for. */

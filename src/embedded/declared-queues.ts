@@ -25,6 +25,7 @@ import {
   settingsOf,
 } from "../broker/queues/declarations.ts";
 import { type Exchange, spaceOf } from "../broker/router.ts";
+import { candidateFinder } from "../broker/selector/candidates.ts";
 import { Selector } from "../broker/selector/selector.ts";
 import type { Tags } from "../broker/tags.ts";
 import type { EmbeddedBroker } from "./embedded-broker.ts";
@@ -63,6 +64,8 @@ interface ActiveBinding {
   readonly selector: Selector | undefined;
   mayRead(topic: string): boolean;
 }
+
+const candidatesAmong = candidateFinder(({ selector }: ActiveBinding) => selector);
 
 function addTo(counts: Map<string, number>, key: string, change: number): void {
   const count = (counts.get(key) ?? 0) + change;
@@ -259,7 +262,7 @@ export class DeclaredQueues implements Declarations {
     if (!activeBindings?.length) return NO_QUEUES;
     const queues = new Set<string>();
     const isPrivate = isTemporary(channel);
-    for (const { declared, topic, selector, mayRead } of activeBindings) {
+    for (const { declared, topic, selector, mayRead } of candidatesAmong(activeBindings, tags)) {
       // A temporary topic is private, so no wildcard may match it. An exact binding needs no check of access, because
       // only the topic's own connection can make one.
       if (!(isPrivate ? topic === channel : mayRead(localNameOf(channel))) || selector?.matches(tags) === false)

@@ -214,16 +214,16 @@ export class EmbeddedBroker implements HostBroker {
   /** Called after each commit, before the readers get their pages. */
   committed(
     targets: readonly ChannelPuts[],
-    { timestamp, grown, lengths, hostBytes, expired, deadLettered, overflowed, dueAt }: CommitResult,
+    { timestamp, grown, arrived, lengths, hostBytes, expired, deadLettered, overflowed, dueAt }: CommitResult,
   ): void {
     for (const target of targets) {
       for (const { sequence, message } of target.puts)
         if (sequence > 0) this.activity.countSent(target.pattern, message);
       if (target.pattern === "store") this.store.appended(target, timestamp);
-      // A queue is not among the `grown` if its own consumers have claimed the new messages.
       else this.#wildcards.grew(target.channel);
     }
     if (targets.some(({ pattern }) => pattern === "store")) this.#maintenance.noteStored();
+    for (const index of arrived) this.queues.arrived(targets[index] as ChannelPuts);
     for (const channel of grown) {
       for (const queue of this.queues.of(channel)) queue.grew();
       this.#wildcards.grew(channel);

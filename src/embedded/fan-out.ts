@@ -1,19 +1,47 @@
-import type { BrokerSubscription } from "../broker/broker.ts";
+import type { BrokerSubscription, Receiver } from "../broker/broker.ts";
 import { ChannelTrie } from "../broker/channel-trie.ts";
 import type { ChannelActivity } from "../broker/management/activity.ts";
 import type { Message } from "../broker/message.ts";
+import { candidateFinder } from "../broker/selector/candidates.ts";
+import type { Selector } from "../broker/selector/selector.ts";
 import { RoundRobin } from "../broker/sharing/round-robin.ts";
 
 interface SubscriberGroup {
+  readonly name: string;
   members: number;
   /** Where in the group the next channel's rotation starts. */
   nextStart: number;
 }
 
-interface Subscriber<T> {
+/** There can be very many, so this is a class and not closures. */
+class Subscriber<T> implements BrokerSubscription {
+  readonly live = undefined;
   readonly receiver: T;
   readonly group: SubscriberGroup | undefined;
-  open: boolean;
+  open = true;
+  readonly filter: string;
+  readonly activity: ChannelActivity;
+  readonly #onClose: (subscriber: Subscriber<T>) => void;
+
+  constructor(
+    receiver: T,
+    group: SubscriberGroup | undefined,
+    filter: string,
+    activity: ChannelActivity,
+    onClose: (subscriber: Subscriber<T>) => void,
+  ) {
+    this.receiver = receiver;
+    this.group = group;
+    this.filter = filter;
+    this.activity = activity;
+    this.#onClose = onClose;
+  }
+
+  close(): void {
+    if (!this.open) return;
+    this.open = false;
+    this.#onClose(this);
+  }
 }
 
 /** Who gets a message on one channel. */
@@ -23,27 +51,29 @@ interface Audience<T> {
 }
 
 /** Offers a message to every matching receiver outside a group, and to one member of each group, in turn. */
-export class FanOut<T> {
+export class FanOut<T extends Receiver & { readonly selector?: Selector | undefined }> {
   readonly #trie = ChannelTrie.ofSubscriptions<Subscriber<T>>();
   readonly #groups = new Map<string, SubscriberGroup>();
   /** Keyed by the trie's cached match, so an audience is rebuilt whenever the trie's cache is cleared. */
   readonly #audiences = new WeakMap<object, Audience<T>>();
+  readonly #candidatesAmong = candidateFinder(({ receiver }: Subscriber<T>) => receiver.selector);
 
   subscribe(filter: string, groupName: string, receiver: T, activity: ChannelActivity): BrokerSubscription {
-    const group = groupName === "" ? undefined : (this.#groups.get(groupName) ?? { members: 0, nextStart: 0 });
+    const group =
+      groupName === "" ? undefined : (this.#groups.get(groupName) ?? { name: groupName, members: 0, nextStart: 0 });
     if (group && group.members++ === 0) this.#groups.set(groupName, group);
-    const member: Subscriber<T> = { receiver, group, open: true };
+    const member = new Subscriber(receiver, group, filter, activity, this.#remove);
     this.#trie.add(filter, member);
     activity.consumers++;
-    const close = (): void => {
-      if (!member.open) return;
-      member.open = false;
-      this.#trie.remove(filter, member);
-      if (group && --group.members === 0) this.#groups.delete(groupName);
-      activity.consumers--;
-    };
-    return { live: undefined, close };
+    return member;
   }
+
+  readonly #remove = (member: Subscriber<T>): void => {
+    const { filter, group, activity } = member;
+    this.#trie.remove(filter, member);
+    if (group && --group.members === 0) this.#groups.delete(group.name);
+    activity.consumers--;
+  };
 
   countFor(channel: string): number {
     return this.#trie.match(channel).length;
@@ -54,7 +84,8 @@ export class FanOut<T> {
     const matches = this.#trie.match(message.channel);
     const audience = this.#groups.size === 0 ? undefined : this.#audienceOf(matches);
     let taken = 0;
-    for (const member of audience?.everyone ?? matches) if (member.open && offer(member.receiver, message)) taken++;
+    for (const member of this.#candidatesAmong(audience?.everyone ?? matches, message.tags))
+      if (member.open && offer(member.receiver, message)) taken++;
     return audience ? taken + offerToGroups(audience, message, offer) : taken;
   }
 

@@ -70,6 +70,7 @@ export function viewOf(broker: ClientBroker & Partial<HostView>, prefix: string)
     subscribeToEvents: (channel, group, receiver) =>
       broker.subscribeToEvents(prefix + channel, group, {
         holder: receiver.holder,
+        selector: receiver.selector,
         deliver: (message) => receiver.deliver(outwardEvent(message)),
         fail: (error) => receiver.fail(error),
       }),

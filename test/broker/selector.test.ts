@@ -2,6 +2,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import fc from "fast-check";
 import { ChannelTrie } from "../../src/broker/channel-trie.ts";
+import { candidateFinder } from "../../src/broker/selector/candidates.ts";
 import { asWritten, Selector, type SelectorDialect } from "../../src/broker/selector/selector.ts";
 import { Tags } from "../../src/broker/tags.ts";
 
@@ -165,4 +166,40 @@ test("a filter for any number of segments agrees with a regular expression, and 
   const trie = new ChannelTrie<number>();
   trie.add(`${"**.a.".repeat(80)}b`, 1);
   assert.deepEqual(trie.match(Array(250).fill("a").join(".")), []);
+});
+
+test("looking selectors up by a header's value leaves out none that matches", () => {
+  const values = ["42", "042", "+42", "42.0", "4.2e1", " 42d", "0", "-0", "x", "", "true", "1234567890123456789"];
+  const value = fc.constantFrom(...values);
+  const name = fc.constantFrom("a", "b", "JMSPriority", "JMSType", "type");
+  const literal = fc.oneof(
+    value.map((text) => `'${text}'`),
+    fc.constantFrom("42", "42.0", "0x2A", "052", "0", "1234567890123456789", "TRUE"),
+  );
+  const equality = fc
+    .tuple(name, literal, fc.boolean())
+    .map(([a, b, turned]) => (turned ? `${b} = ${a}` : `${a} = ${b}`));
+  const text = fc
+    .tuple(
+      equality,
+      equality,
+      fc.constantFrom("1", "(1)", "1 AND 2", "1 OR 2", "NOT 1", "(1) = FALSE", "NOT (1 AND 2)"),
+    )
+    .map(([first, second, form]) => form.replace(/[12]/g, (digit) => (digit === "1" ? first : second)));
+  const selector = fc
+    .tuple(fc.constantFrom("", "artemis:", "artemis:convert_string_expressions:"), text)
+    .map((parts) => new Selector(parts.join("")));
+  const tags = fc.dictionary(fc.constantFrom("a", "b", "priority", "type"), value).map(Tags.from);
+  const candidatesAmong = candidateFinder((each: Selector) => each);
+  let spared = 0;
+  fc.assert(
+    fc.property(fc.array(selector, { minLength: 20, maxLength: 40 }), tags, (selectors, given) => {
+      const candidates = candidatesAmong(selectors, given);
+      spared += selectors.length - candidates.length;
+      assert.equal(new Set(candidates).size, candidates.length);
+      for (const each of selectors) assert.ok(!each.matches(given) || candidates.includes(each), each.text);
+    }),
+    { seed: 1, numRuns: 200 },
+  );
+  assert.ok(spared > 1000);
 });

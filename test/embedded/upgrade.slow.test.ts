@@ -256,6 +256,20 @@ test("the data folder of version 7 is a group's, and opens whole once it has lef
   assert.deepEqual(texts(await client.messages(3)), ["in the snapshot", "in a patchset", "large".repeat(500_000)]);
 });
 
+// Of the five events that 40 durable subscriptions hold, four are still pending.
+test("the data folder of version 8 opens whole", async (t) => {
+  const [dataDir, clock] = [temporaryFolder(t), new FakeClock(1_799_000_000_000)];
+  writeFileSync(join(dataDir, "stompgate.db"), gunzipSync(readFileSync(join("test", "fixtures", "data-v8.db.gz"))));
+  const server = await startTestServer(t, { dataDir, profile: "activemq" }, { clock });
+  const client = await server.connect({ "client-id": "away" });
+  for (let id = 0; id < 40; id++) {
+    await client.subscribe("/topic/news", { id: `${id}`, "activemq.subscriptionName": `s${id}` });
+    assert.deepEqual(texts(await client.messages(5)), ["1", "2", "3", "4", "5"]);
+  }
+  await client.subscribe("/queue/later", { id: "later" });
+  assert.deepEqual(texts(await client.messages(2)), ["expiring", "delayed"]);
+});
+
 test("every table has the primary key that a group's journal needs", () =>
   Sqlite.using(":memory:", (sqlite) => {
     upgrade(sqlite, ":memory:", () => {});

@@ -1,6 +1,10 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { ack, consume, enqueue, message } from "../broker/support.ts";
+import { eventually } from "../support/eventually.ts";
+import { FakeClock } from "../support/fake-clock.ts";
 import { oneAtATime, sendGrouped, serverWith, workThrough } from "../support/queues.ts";
+import { startTestServer } from "../support/server.ts";
 import { numbers } from "../support/wire.ts";
 
 const Q = "/queue/q";
@@ -26,4 +30,19 @@ test("many groups of large messages fill a cumulative consumer's window, and hol
   await bystander.send("/queue/other", "job");
   await bystander.subscribe("/queue/other");
   await Promise.all([bystander.message(), client.messages(32)]);
+});
+
+test("scattered delays end in order of time, across a backlog that falls due all at once", async (t) => {
+  const clock = new FakeClock();
+  const { broker } = await startTestServer(t, { port: "off" }, { clock });
+  // More than two parts of the index, and than several slices.
+  const delays = Array.from({ length: 10_000 }, (_, index) => 1000 + ((index * 7919) % 10_000));
+  const sentAt = clock.now();
+  await Promise.all(delays.map((delay) => enqueue(broker, message("q", `${delay}`), { deliverAt: sentAt + delay })));
+  const consumer = consume(broker, "q", 500, ack);
+  await broker.channels.create("events", "barrier");
+  clock.advance(1099);
+  assert.deepEqual(await consumer.takeTexts(100), numbers(100, 1000));
+  await eventually(() => clock.advance(10_000) ?? consumer.all.length > 100);
+  assert.deepEqual(await consumer.takeTexts(9900), numbers(9900, 1100));
 });

@@ -3,7 +3,9 @@ import { type TestContext, test } from "node:test";
 import type { Broker, Lease } from "../../src/broker/broker.ts";
 import { Selector } from "../../src/broker/selector/selector.ts";
 import { Tags } from "../../src/broker/tags.ts";
+import type { Claim } from "../../src/embedded/storage/storage.ts";
 import { ack, consume, enqueue, message, textOf } from "../broker/support.ts";
+import { FaultyDisk } from "../faults/faulty-disk.ts";
 import { range } from "../faults/support.ts";
 import { eventually } from "../support/eventually.ts";
 import { assertNothingComes, individual, serverWith } from "../support/queues.ts";
@@ -64,7 +66,8 @@ test("a selector looks at each waiting message once, whatever is sent, refused o
       await lease[ending]();
     }
   }
-  assert.ok(looks() <= 10 * 6);
+  // A new message is also tried as it arrives, to learn whether the storage need be asked.
+  assert.ok(looks() <= 10 * 8);
 
   const plain = consume(broker, "q", 1);
   for (const ending of ["release", "nack", "release", "ack"] as const) await (await plain.next()).lease[ending]();
@@ -73,6 +76,36 @@ test("a selector looks at each waiting message once, whatever is sent, refused o
   await send(broker, "rare", "last");
   assert.equal((await next()).text, "last");
   assert.ok(looks() <= 20);
+});
+
+test("a message is tried against the selectors that can match it, and wakes only their consumers", async (t) => {
+  const disk = await FaultyDisk.open();
+  const { broker } = await startTestServer(t, {}, { storage: disk });
+  const texts = [...range(200).map((index) => `kind = 'k${index}'`), "kind LIKE 'odd%'"];
+  const consumers = texts.map((text) => select(broker, "q", text));
+  for (const [index, next] of consumers.entries()) {
+    await send(broker, index < 200 ? `k${index}` : "odd one");
+    await (await next()).lease.ack();
+  }
+  const claimed = new Set();
+  disk.tamper = (batch) => {
+    for (const read of batch.reads) claimed.add((read as Claim).selector);
+    return batch;
+  };
+  const looks = countMatches(t);
+  await send(broker, "k7");
+  assert.equal((await consumers[7]()).text, "k7");
+  assert.deepEqual([...claimed], ["kind = 'k7'"]);
+  assert.ok(looks() <= 3);
+});
+
+test("selectors that are too costly to try on arrival still get their messages", async (t) => {
+  const { broker } = await startTestServer(t);
+  const consumers = range(50).map((index) => select(broker, "q", `${"kind = 'x' OR ".repeat(200)}kind = 'k${index}'`));
+  await send(broker, "k0");
+  await consumers[0]();
+  await Promise.all([...range(20).map(() => send(broker, "other".repeat(50))), send(broker, "k49")]);
+  assert.equal((await consumers[49]()).text, "k49");
 });
 
 for (const how of ["single", "exclusive"]) {

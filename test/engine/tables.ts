@@ -6,7 +6,7 @@ import { Sqlite } from "../../src/embedded/storage/file/sqlite.ts";
 import type { Storage } from "../../src/embedded/storage/storage.ts";
 import { assertSound } from "../support/database.ts";
 
-const MESSAGE_TABLES = ["records", "entries", "large_records", "pieces"];
+const MESSAGE_TABLES = ["records", "entries", "pending", "large_records", "pieces"];
 const CHANNEL_TABLES = ["channels", "claims", "declarations", "emptied"];
 
 /** Checks a copy of the database, and counts the rows of those tables that have any. */

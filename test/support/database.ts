@@ -3,6 +3,7 @@ import { createHash } from "node:crypto";
 import type { Broker } from "../../src/broker/broker.ts";
 import { countComparer } from "../../src/embedded/storage/damage/counts.ts";
 import type { Sqlite } from "../../src/embedded/storage/file/sqlite.ts";
+import { PENDING_ENTRIES, PendingEntries } from "../../src/embedded/storage/queue/pending.ts";
 import { eventually } from "./eventually.ts";
 import type { FakeClock } from "./fake-clock.ts";
 
@@ -10,9 +11,12 @@ const FAULTS = {
   "a channel's counts are off": `SELECT name FROM channels WHERE (depth, bytes, delayed, delayed_bytes) != (
     SELECT total(NOT later), total(size * NOT later), total(later), total(size * later) FROM (
       SELECT size, delayed AS later FROM entries WHERE channel = channels.id
+      UNION ALL SELECT size, 0 FROM unwritten WHERE channel = channels.id
       UNION ALL SELECT size, 0 FROM stored WHERE channel = channels.id))`,
-  "a record has no entry": "SELECT id FROM records EXCEPT SELECT record FROM entries",
-  "an entry has no record": "SELECT record FROM entries EXCEPT SELECT id FROM records",
+  "a record has no entry":
+    "SELECT id FROM records EXCEPT SELECT record FROM entries EXCEPT SELECT record FROM unwritten",
+  "an event is pending for no queue": "SELECT record FROM pending EXCEPT SELECT record FROM unwritten",
+  "an entry has no record": "SELECT record FROM entries UNION SELECT record FROM pending EXCEPT SELECT id FROM records",
   "an entry has no channel": "SELECT channel FROM entries EXCEPT SELECT id FROM channels",
   "a large record has no message": `SELECT owner FROM large_records WHERE owner IS NOT NULL
     EXCEPT SELECT id FROM records WHERE length(record) = 0 EXCEPT SELECT -id FROM stored WHERE length(record) = 0`,
@@ -24,8 +28,10 @@ const FAULTS = {
 /** Has SQLite, and the tables' own redundancy, vouch for a database. */
 export function assertSound(sqlite: Sqlite) {
   assert.equal(sqlite.first<{ integrity_check: string }>("PRAGMA integrity_check")?.integrity_check, "ok");
-  for (const [fault, sql] of Object.entries(FAULTS)) assert.deepEqual(sqlite.all(`${sql} LIMIT 3`), [], fault);
-  const compare = countComparer(sqlite);
+  for (const [fault, sql] of Object.entries(FAULTS))
+    assert.deepEqual(sqlite.all(`WITH unwritten AS MATERIALIZED (${PENDING_ENTRIES}) ${sql} LIMIT 3`), [], fault);
+  const pending = new PendingEntries(sqlite);
+  const compare = countComparer(sqlite, (queue) => pending.countIn(queue));
   for (let slice = compare(); ; slice = compare()) {
     assert.deepEqual(slice.findings, []);
     if (slice.finished) break;

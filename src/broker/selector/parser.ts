@@ -11,6 +11,7 @@ import {
   comparison,
   type Expression,
   junction,
+  keyOf,
   type Numeric,
   not,
   numberOf,
@@ -28,6 +29,13 @@ const OPTION = /(no_)?(convert_string_expressions|hyphenated_props):/gy;
 /** A name has the type "any", since a header's text may be converted to whatever the operator needs. */
 type ValueType = "condition" | "number" | "text" | "any";
 
+/** A test that a name has one value. `name` is qualified by its dialect, in which it always reads the same. */
+export interface Equality {
+  readonly name: string;
+  readonly read: Expression;
+  readonly key: Value;
+}
+
 interface TypedExpression {
   readonly kind: ValueType;
   readonly at: number;
@@ -36,6 +44,11 @@ interface TypedExpression {
   readonly isHeader?: boolean;
   /** Set if it starts with such a name and a `+`, which in both brokers joins texts. */
   readonly mayJoin?: boolean;
+  /** One of these is set for a bare name, and for a text or number. */
+  readonly name?: string;
+  readonly literal?: Value;
+  /** The condition is never true unless this holds. */
+  readonly requires?: Equality | undefined;
 }
 
 const KIND_NAMES = { condition: "a condition", number: "a number", text: "text" };
@@ -43,6 +56,10 @@ const KIND_NAMES = { condition: "a condition", number: "a number", text: "text" 
 function expect(kind: keyof typeof KIND_NAMES, term: TypedExpression): Expression {
   if (term.kind !== kind && term.kind !== "any") throw new SelectorError(`${KIND_NAMES[kind]} is expected`, term.at);
   return term.evaluate;
+}
+
+function equalityOf({ name, evaluate }: TypedExpression, { literal }: TypedExpression): Equality | undefined {
+  return name === undefined || literal === undefined ? undefined : { name, read: evaluate, key: keyOf(literal) };
 }
 
 /** Reads a number as Java does: `0x1F` is hexadecimal, `017` is octal, and `1f` and `1d` are decimals. */
@@ -78,10 +95,10 @@ export class SelectorParser {
     if (comment) this.#refuse("a comment must be written as /* ... */", comment.at);
   }
 
-  whole(): Expression {
+  whole(): Pick<TypedExpression, "evaluate" | "requires"> {
     const term = this.#or();
     this.#require("end", "an operator or the end");
-    return this.#condition(term);
+    return { evaluate: this.#condition(term), requires: term.requires };
   }
 
   #or(): TypedExpression {
@@ -93,7 +110,8 @@ export class SelectorParser {
     while (this.#accept(word)) terms.push(operand());
     if (terms.length === 1) return terms[0];
     const operands = terms.map((term) => this.#condition(term));
-    return { kind: "condition", at: terms[0].at, evaluate: junction(operands, word === "OR") };
+    const requires = word === "AND" ? terms.find((term) => term.requires)?.requires : undefined;
+    return { kind: "condition", at: terms[0].at, evaluate: junction(operands, word === "OR"), requires };
   }
 
   #not(): TypedExpression {
@@ -114,7 +132,11 @@ export class SelectorParser {
     const subject = this.#sum();
     const condition = (evaluate: Expression): TypedExpression => ({ kind: "condition", at: subject.at, evaluate });
     const comparator = this.#accept(...COMPARATORS);
-    if (comparator) return condition(this.#compare(subject, comparator, this.#sum()));
+    if (comparator) {
+      const other = this.#sum();
+      const requires = comparator === "=" ? (equalityOf(subject, other) ?? equalityOf(other, subject)) : undefined;
+      return { ...condition(this.#compare(subject, comparator, other)), requires };
+    }
     const is = this.#accept("IS");
     const negated = this.#accept("NOT");
     const word = is ? this.#accept("NULL") : this.#accept("BETWEEN", "IN", "LIKE");
@@ -232,9 +254,10 @@ export class SelectorParser {
     if (kind === "symbol" || kind === "end") throw this.#unexpected("a name or a value");
     this.#next++;
     if (kind === "name") return this.#name(value, at);
-    if (kind === "text") return constant(kind, value);
-    if (/^0\d*[89]\d*l?$/i.test(value)) this.#refuse("a number that starts with 0 is octal, and has no 8 or 9", at);
-    return constant(kind, literalOf(value));
+    if (kind === "number" && /^0\d*[89]\d*l?$/i.test(value))
+      this.#refuse("a number that starts with 0 is octal, and has no 8 or 9", at);
+    const literal = kind === "text" ? value : literalOf(value);
+    return { ...constant(kind, literal), literal };
   }
 
   #name(name: string, at: number): TypedExpression {
@@ -248,7 +271,8 @@ export class SelectorParser {
     if (name === "JMSReplyTo" && other?.value.startsWith("/"))
       return { kind: "any", at, evaluate: header(name, "reply-to") };
     const field = Object.hasOwn(fields, name) ? fields[name] : undefined;
-    return { kind: "any", at, evaluate: field ?? header(name), isHeader: !NUMERIC_NAME.test(name) };
+    const evaluate = field ?? header(name);
+    return { kind: "any", at, evaluate, isHeader: !NUMERIC_NAME.test(name), name: `${this.#dialect} ${name}` };
   }
 
   /** For what earlier releases accepted, and so may be in stored data. */

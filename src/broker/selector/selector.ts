@@ -2,7 +2,7 @@ import { memoizeLast } from "../primitives/microtasks.ts";
 import { SENDER } from "../queues/header-names.ts";
 import type { Tags } from "../tags.ts";
 import type { SelectorDialect } from "./dialects.ts";
-import { SelectorParser } from "./parser.ts";
+import { type Equality, SelectorParser } from "./parser.ts";
 import { SelectorError } from "./tokens.ts";
 import type { Expression, SelectorFields } from "./values.ts";
 
@@ -13,7 +13,7 @@ const MAX_CHARACTERS = 4096;
 const TOKEN_BYTES = 128;
 
 /** A message is decoded once for all its selectors. */
-const fieldsOf = memoizeLast((tags: Tags): SelectorFields => new Map(tags));
+export const fieldsOf = memoizeLast((tags: Tags): SelectorFields => tags.toMap());
 
 /** A stored text: a sender to skip, a mark for Artemis's dialect, and what the client wrote, which never starts so. */
 const STORED = /^(?:not-from:(\w+):)?(artemis:)?(.*)$/s;
@@ -29,6 +29,8 @@ export class Selector {
   readonly text: string;
   /** The selector's estimated memory. It also serves as a measure of the cost of a match. */
   readonly bytes: number;
+  /** An equality that every match satisfies, if there is one. */
+  readonly requires: Equality | undefined;
   readonly #condition: Expression;
 
   /**
@@ -42,7 +44,8 @@ export class Selector {
       throw new SelectorError(`it passes the limit of ${MAX_CHARACTERS} characters`, MAX_CHARACTERS);
     const isArtemis = dialect === "artemis" || mark !== undefined;
     const parser = new SelectorParser(text || (sender ? "TRUE" : ""), isArtemis ? "artemis" : "classic", !dialect);
-    const condition = parser.whole();
+    const { evaluate: condition, requires } = parser.whole();
+    this.requires = requires;
     this.text = `${sender ? `not-from:${sender}:` : ""}${isArtemis ? "artemis:" : ""}${text}`;
     this.bytes = parser.tokens.length * TOKEN_BYTES + 8 * text.length;
     this.#condition = sender ? (fields) => fields.get(SENDER) !== sender && condition(fields) : condition;

@@ -36,6 +36,12 @@ export const toAnyNumber: Conversion = (text, other) => {
   return /^[+-]?Infinity$/.test(text) ? Number(text) : numberOf(text.trim().replace(/[df]$/i, ""));
 };
 
+/** Values that any dialect takes for equal have the same key, such as "042" and 42. Unequal ones may share one too. */
+export function keyOf(value: Value): Value {
+  const number = typeof value === "string" ? toAnyNumber(value, 0) : value;
+  return number === null ? value : Number(number);
+}
+
 /** Like `toAnyNumber`, but "2.5" is no number when it meets a whole one. */
 export const toSameType: Conversion = (text, other) => {
   const value = toAnyNumber(text, other);

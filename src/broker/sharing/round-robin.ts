@@ -7,7 +7,7 @@ const MAX_REMEMBERED_FAILURES = 4096;
 export class RoundRobin<Member, MessageKey = never> {
   readonly #roomOf: (member: Member) => number;
   /** The next in turn is first. */
-  #line: Member[] = [];
+  readonly #line: Member[] = [];
   readonly #inLine = new Set<Member>();
   #failedBy: Map<MessageKey, Member> | undefined;
 
@@ -24,7 +24,7 @@ export class RoundRobin<Member, MessageKey = never> {
   }
 
   leave(member: Member): void {
-    if (this.#inLine.delete(member)) this.#line = this.#line.filter((each) => each !== member);
+    if (this.#inLine.delete(member)) this.#line.splice(this.#line.indexOf(member), 1);
   }
 
   noteFailure(message: MessageKey, member: Member): void {

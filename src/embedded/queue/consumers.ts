@@ -32,6 +32,8 @@ export interface Consumer {
 /** A channel's consumers, whatever their selectors, the longest-standing first. */
 interface ChannelConsumers {
   readonly all: Set<Consumer>;
+  /** Those that asked to be exclusive. Absent until there is one. */
+  exclusives?: Set<Consumer>;
   /** The exclusive consumer that gets every message. One of a higher rank takes over as it comes. */
   exclusive?: Consumer | undefined;
   /** The consumer that gets every message if the queue has `singleConsumer`. It stays that until it leaves. */
@@ -43,10 +45,13 @@ interface ChannelConsumers {
   keepers?: Map<string, Consumer>;
 }
 
-/** The first of those with the highest rank. */
-function highestOf(consumers: Iterable<Consumer>): Consumer | undefined {
+/** The first of those with the highest rank. The search ends at one of `topRank`, which none can exceed. */
+function highestOf(consumers: Iterable<Consumer>, topRank?: number): Consumer | undefined {
   let highest: Consumer | undefined;
-  for (const each of consumers) if (!highest || each.tier.rank > highest.tier.rank) highest = each;
+  for (const each of consumers) {
+    if (each.tier.rank === topRank) return each;
+    if (!highest || each.tier.rank > highest.tier.rank) highest = each;
+  }
   return highest;
 }
 
@@ -96,23 +101,26 @@ export class Consumers {
     channel.all.add(consumer);
     channel.active ??= consumer;
     if (tier.rank !== 0) channel.ranked++;
-    if (receiver.exclusive) channel.exclusive = highestOf([channel.exclusive ?? consumer, consumer]);
+    if (!receiver.exclusive) return consumer;
+    channel.exclusives = (channel.exclusives ?? new Set()).add(consumer);
+    channel.exclusive = highestOf([channel.exclusive ?? consumer, consumer]);
     return consumer;
   }
 
   remove(consumer: Consumer): boolean {
     if (!this.all.delete(consumer)) return false;
     const channel = this.#channel;
-    const { all, keepers } = channel;
+    const { all, keepers, exclusives } = channel;
     this.turns.remove(consumer);
     all.delete(consumer);
+    exclusives?.delete(consumer);
     if (consumer.tier.rank !== 0) channel.ranked--;
     if (consumer.receiver.keepsGroups)
       for (const [group, keeper] of keepers ?? []) if (keeper === consumer) keepers?.delete(group);
-    if (consumer === channel.active) channel.active = this.anyRanked ? highestOf(all) : all.values().next().value;
+    if (consumer === channel.active) channel.active = highestOf(all, this.anyRanked ? undefined : 0);
     if (consumer === channel.exclusive) {
-      channel.exclusive = highestOf([...all].filter(({ receiver }) => receiver.exclusive));
-      for (const each of all) each.wake();
+      channel.exclusive = highestOf(exclusives ?? [], consumer.tier.rank);
+      if (!channel.exclusive) for (const each of all) each.wake();
     }
     this.#soleConsumer?.wake();
     return true;

@@ -1,12 +1,18 @@
 import type { PacedSubscription, QueueReceiver } from "../../broker/broker.ts";
 import { localNameOf, TEMPORARY_PREFIX } from "../../broker/channel.ts";
 import { BrokerError } from "../../broker/errors.ts";
+import { candidateFinder } from "../../broker/selector/candidates.ts";
+import type { ChannelPuts } from "../commit/batch.ts";
 import type { EmbeddedBroker } from "../embedded-broker.ts";
 import { Queue } from "./queue.ts";
 
 /** Limited because each distinct selector scans every message of the queue. */
 const MAX_SELECTORS = 1000;
 const NONE: readonly Queue[] = [];
+/** How much `arrived` may spend on selectors, by their size times that of the tags. It comes to a millisecond or two. */
+const MAX_MATCHING_WORK = 2 ** 29;
+
+const candidatesAmong = candidateFinder((queue: Queue) => queue.compiledSelector);
 
 /** The queues that are in memory. A channel has one for each selector among its consumers. */
 export class OpenQueues {
@@ -45,6 +51,24 @@ export class OpenQueues {
     if (isPaused) this.#paused.add(channel);
     else if (!this.#paused.delete(channel)) return;
     for (const queue of this.of(channel)) queue.reconsider();
+  }
+
+  /**
+   * Called when some of these puts are ready on disk. A queue that is woken reads in a commit, which costs far more than
+   * trying its selector here. If there is too much to try, all are woken, and the storage thread does it in slices.
+   */
+  arrived({ channel, puts }: ChannelPuts): void {
+    const queues = this.of(channel);
+    const woken = new Set<Queue>();
+    let work = 0;
+    for (const { message } of puts) {
+      if (woken.size === queues.length || work > MAX_MATCHING_WORK) break;
+      for (const queue of candidatesAmong(queues, message.tags)) {
+        work += (queue.compiledSelector?.bytes ?? 0) * (message.tags.bytes.length + 64);
+        if (work <= MAX_MATCHING_WORK && !woken.has(queue) && queue.matches(message)) woken.add(queue);
+      }
+    }
+    for (const queue of work > MAX_MATCHING_WORK ? queues : woken) queue.grew();
   }
 
   /** Releases the claims on all that the channel's queues have read ahead. */

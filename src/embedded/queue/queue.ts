@@ -133,10 +133,13 @@ export class Queue implements BatchReader<ClaimResult> {
     this.grew();
   }
 
-  matches({ tags }: Entry): boolean {
-    if (this.selector === undefined) return true;
-    this.#compiledSelector ??= new Selector(this.selector);
-    return this.#compiledSelector.matches(tags);
+  get compiledSelector(): Selector | undefined {
+    if (this.selector !== undefined) this.#compiledSelector ??= new Selector(this.selector);
+    return this.#compiledSelector;
+  }
+
+  matches({ tags }: Pick<Entry, "tags">): boolean {
+    return this.compiledSelector?.matches(tags) ?? true;
   }
 
   /** Sets an entry aside until the consumer that keeps its group has credit. */

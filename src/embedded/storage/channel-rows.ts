@@ -2,7 +2,7 @@ import { TEMPORARY_PREFIX } from "../../broker/channel.ts";
 import { NUMBERING_KEPT_MS } from "../../broker/management/channel-manager.ts";
 import type { Pattern } from "../../broker/message.ts";
 import type { QueueLength } from "../../broker/queues/settings.ts";
-import type { Sqlite } from "./file/sqlite.ts";
+import type { Sqlite, SqlValue } from "./file/sqlite.ts";
 
 export interface ChannelRow {
   readonly id: number;
@@ -19,16 +19,19 @@ export interface ChannelRow {
   paused: number;
   /** The tombstone of a removed queue: entries up to this sequence only wait to be swept. 0 if there is none. */
   removedThrough: number;
+  /** The record of the queue's first pending entry, or 0. */
+  pendingFrom: number;
 }
 
-const SELECT = `SELECT id, pattern, name, last_sequence AS lastSequence, depth, bytes, delayed,
-  delayed_bytes AS delayedBytes, claimed, pinned, paused, removed_through AS removedThrough FROM channels`;
-const UPDATE = `UPDATE channels SET last_sequence = ?, depth = ?, bytes = ?, delayed = ?, delayed_bytes = ?, claimed = ?,
-  pinned = ?, paused = ?, removed_through = ? WHERE id = ?`;
 // biome-ignore format: a list of names
 const COUNTS = [
-  "lastSequence", "depth", "bytes", "delayed", "delayedBytes", "claimed", "pinned", "paused", "removedThrough",
+  "lastSequence", "depth", "bytes", "delayed", "delayedBytes", "claimed", "pinned", "paused", "removedThrough", "pendingFrom",
 ] as const;
+const COLUMNS = COUNTS.map((field) => field.replace(/[A-Z]/, (capital) => `_${capital.toLowerCase()}`));
+const SELECT = `SELECT json_group_array(json_array(channels.id, pattern, name, ${COLUMNS})) AS rows`;
+const BY_NAME = `${SELECT} FROM json_each(?) CROSS JOIN channels ON name = value AND pattern = ?`;
+const ADD = `UPDATE OR FAIL channels SET ${COLUMNS.map((column) => `${column} = ${column} + ?`)}
+  WHERE id IN (SELECT value FROM json_each(?))`;
 /** The tables that keep the last sequence of an empty channel, whose row in `channels` is deleted. */
 const EMPTIED: Partial<Record<Pattern, string>> = { queues: "emptied", store: "emptied_stores" };
 
@@ -52,56 +55,72 @@ export function lengthOf({ depth, delayed, bytes, delayedBytes }: ChannelRow): Q
   return { count: depth + delayed, bytes: bytes + delayedBytes };
 }
 
-/** The channels that one transaction touches. Each is read once, changed in memory, and written once by `save`. */
+type Values = [id: number, pattern: Pattern, name: string, ...counts: number[]];
+
+function rowOf([id, pattern, name, ...counts]: Values): ChannelRow {
+  const row = { id, pattern, name } as ChannelRow;
+  COUNTS.forEach((field, index) => {
+    row[field] = counts[index] ?? 0;
+  });
+  return row;
+}
+
+/**
+ * The channels that one transaction touches. Each is read once, changed in memory, and written once by `save`. A
+ * broadcast touches thousands, so they are read, and written, many to a statement.
+ */
 export class ChannelRows {
   readonly #sqlite: Sqlite;
+  readonly #writePending: ((queue: ChannelRow) => void) | undefined;
   readonly #loaded = new Map<number, { readonly row: ChannelRow; readonly original: ChannelRow }>();
-  readonly #byName = new Map<string, ChannelRow | undefined>();
+  readonly #byName: Partial<Record<Pattern, Map<string, ChannelRow | undefined>>> = {};
 
-  constructor(sqlite: Sqlite) {
+  /** `writePending` is called before a queue with pending entries is handed out, except by `forPuts`. */
+  constructor(sqlite: Sqlite, writePending?: (queue: ChannelRow) => void) {
     this.#sqlite = sqlite;
+    this.#writePending = writePending;
+  }
+
+  /** Reads these channels together, ahead of their use. Returns all that are known of the pattern, by name. */
+  load(pattern: Pattern, names: readonly string[]): Map<string, ChannelRow | undefined> {
+    const known = this.#byName[pattern] ?? new Map<string, ChannelRow | undefined>();
+    const wanted = names.filter((name) => !known.has(name));
+    this.#byName[pattern] = known;
+    if (wanted.length === 0) return known;
+    for (const name of wanted) known.set(name, undefined);
+    for (const row of this.#select(BY_NAME, JSON.stringify(wanted), pattern)) known.set(row.name, row);
+    return known;
   }
 
   find(pattern: Pattern, name: string): ChannelRow | undefined {
-    const key = `${pattern} ${name}`;
-    if (!this.#byName.has(key)) {
-      const row = this.#sqlite.first<ChannelRow>(`${SELECT} WHERE name = ? AND pattern = ?`, name, pattern);
-      this.#byName.set(key, row && this.#track(row));
-    }
-    return this.#byName.get(key);
+    const row = this.load(pattern, [name]).get(name);
+    return row && this.#whole(row);
   }
 
   findOrAdd(pattern: Pattern, name: string): ChannelRow {
-    const found = this.find(pattern, name);
+    return this.#whole(this.forPuts(pattern, name));
+  }
+
+  /** Like `findOrAdd`, but leaves pending entries as they are. */
+  forPuts(pattern: Pattern, name: string): ChannelRow {
+    const known = this.load(pattern, [name]);
+    const found = known.get(name);
     if (found) return found;
     const { lastInsertRowid } = this.#sqlite
       .statement("INSERT INTO channels (pattern, name) VALUES (?, ?)")
       .run(pattern, name);
-    const row = this.#track({
-      id: Number(lastInsertRowid),
-      pattern,
-      name,
-      lastSequence: 0,
-      depth: 0,
-      bytes: 0,
-      delayed: 0,
-      delayedBytes: 0,
-      claimed: 0,
-      pinned: 0,
-      paused: 0,
-      removedThrough: 0,
-    });
+    const row = this.#track(rowOf([Number(lastInsertRowid), pattern, name]));
     const emptied = EMPTIED[pattern];
     if (emptied)
       row.lastSequence = this.#sqlite.number(`DELETE FROM ${emptied} WHERE name = ? RETURNING last_sequence`, name);
-    this.#byName.set(`${pattern} ${name}`, row);
+    known.set(name, row);
     return row;
   }
 
   withId(id: number): ChannelRow {
-    const row = this.#loaded.get(id)?.row ?? this.#sqlite.first<ChannelRow>(`${SELECT} WHERE id = ?`, id);
+    const row = this.#loaded.get(id)?.row ?? this.#select(`${SELECT} FROM channels WHERE id = ?`, id)[0];
     if (!row) throw new Error(`corrupt: messages refer to the missing channel ${id}`);
-    return this.#track(row);
+    return this.#whole(row);
   }
 
   get touched(): ChannelRow[] {
@@ -126,6 +145,7 @@ export class ChannelRows {
 
   save(now: number): void {
     const sqlite = this.#sqlite;
+    const byChange = new Map<string, number[]>();
     for (const { row, original } of this.#loaded.values()) {
       const { id, name, lastSequence, claimed } = row;
       if (claimed > 0 && original.claimed === 0) sqlite.run("INSERT INTO claims VALUES (?)", id);
@@ -137,9 +157,21 @@ export class ChannelRows {
         if (row.pattern === "store" && lastSequence > 0)
           sqlite.run("INSERT OR REPLACE INTO emptied_stores VALUES (?, ?)", name, lastSequence);
       } else if (COUNTS.some((field) => row[field] !== original[field])) {
-        sqlite.run(UPDATE, ...COUNTS.map((field) => row[field]), id);
+        const change = JSON.stringify(COUNTS.map((field) => row[field] - original[field]));
+        if (!byChange.get(change)?.push(id)) byChange.set(change, [id]);
       }
     }
+    for (const [change, ids] of byChange) sqlite.run(ADD, ...JSON.parse(change), JSON.stringify(ids));
+  }
+
+  #select(sql: string, ...values: SqlValue[]): ChannelRow[] {
+    const { rows } = this.#sqlite.first(sql, ...values) as { rows: string };
+    return (JSON.parse(rows) as Values[]).map((each) => this.#track(rowOf(each)));
+  }
+
+  #whole(row: ChannelRow): ChannelRow {
+    if (row.pendingFrom) this.#writePending?.(row);
+    return row;
   }
 
   #track(row: ChannelRow): ChannelRow {

@@ -16,6 +16,7 @@ import { recoverDeclarations } from "./queue/declarations.ts";
 import { DedupIds } from "./queue/dedup-ids.ts";
 import { unblockGroups } from "./queue/entries.ts";
 import { trimDeadLetters, trimGivenBack } from "./queue/overflow.ts";
+import { PendingEntries } from "./queue/pending.ts";
 import { recoverRemovals } from "./queue/removals.ts";
 import { SCAN_WORK, SelectorScans } from "./queue/selector-scans.ts";
 import { MessageReader } from "./reads.ts";
@@ -65,7 +66,12 @@ export class Database implements Storage {
     this.#findUnreadable = unreadableFinder(sqlite);
     this.#caches = freshCaches(sqlite);
     this.#file = folder === IN_MEMORY ? undefined : new DataFile(this.name, sqlite);
-    this.#queries = queriesOn(sqlite, this.#file, () => this.#lastTimestamp);
+    this.#queries = queriesOn(
+      sqlite,
+      this.#file,
+      () => this.#lastTimestamp,
+      () => this.#caches.pending,
+    );
   }
 
   static async open(folder: string, report: ProgressReport = () => {}): Promise<Database> {
@@ -188,7 +194,12 @@ export class Database implements Storage {
 }
 
 function freshCaches(sqlite: Sqlite): StorageCaches {
-  return { dedupIds: new DedupIds(sqlite), scans: new SelectorScans(sqlite), hostBytes: new Map() };
+  return {
+    dedupIds: new DedupIds(sqlite),
+    pending: new PendingEntries(sqlite),
+    scans: new SelectorScans(sqlite),
+    hostBytes: new Map(),
+  };
 }
 
 /** `turn` picks the read that goes first. The reads share one byte budget, so a fixed order could starve the last. */
@@ -196,6 +207,9 @@ function carryOut(transaction: StorageTransaction, batch: Batch, noRoom: boolean
   for (const each of batch.reads)
     if (each.kind === "claim")
       transaction.wanted.set(each.channel, Math.max(...each.lanes.map(({ maxCount }) => maxCount)));
+  const named = [...batch.settlements, ...batch.puts.targets, ...batch.reads];
+  const names = named.flatMap((each) => ("channel" in each ? each.channel : []));
+  transaction.damage.guard(carryOut, () => transaction.channels.load("queues", names));
   setAside(transaction);
   for (const settlement of batch.settlements) applySettlement(transaction, settlement);
   trimGivenBack(transaction);
@@ -222,6 +236,7 @@ function carryOut(transaction: StorageTransaction, batch: Batch, noRoom: boolean
     sequences: puts.sequences.buffer,
     firstRecord: puts.firstRecord,
     grown: [...grown],
+    arrived: puts.channels.flatMap((queue, index) => (transaction.arrived.has(queue) ? index : [])),
     lengths: limited.map((queue) => [queue.name, lengthOf(queue)]),
     expired: [...expired],
     deadLettered,

@@ -10,6 +10,7 @@ import { giveLarge } from "./large-records.ts";
 import { dedupKeyOf } from "./queue/dedup-ids.ts";
 import { busyGroups, type EntryRow, withdrawable } from "./queue/entries.ts";
 import { OLDEST_UNCLAIMED, overflow, sparedIn, trim } from "./queue/overflow.ts";
+import { MANY_QUEUES, type NewEvent } from "./queue/pending.ts";
 import { applySettlement } from "./settle.ts";
 import { needsRoom, PUT, type Puts, RecordSharing, type Unit, type UnitRefusal } from "./storage.ts";
 import type { StorageTransaction } from "./transaction.ts";
@@ -31,6 +32,8 @@ const ALL_COLUMNS = [
   "by_rule",
 ];
 
+const RARE_FIELDS = [PUT.deliverAt, PUT.expiresAt, PUT.group, PUT.death];
+
 type EntryValues = Record<"plain" | "full", SqlValue[]>;
 
 export class PutWriter {
@@ -38,10 +41,11 @@ export class PutWriter {
   readonly sequences: Float64Array<ArrayBuffer>;
   firstRecord = 0;
   readonly refused: UnitRefusal[] = [];
+  /** The rows of the batch's targets. */
+  channels: ChannelRow[] = [];
   readonly #transaction: StorageTransaction;
   readonly #puts: Puts;
   readonly #fields: Float64Array;
-  #channels: ChannelRow[] = [];
   /** By the put's position in the batch. */
   readonly #dedupKeys = new Map<number, string>();
   #knownKeys = new Set<string>();
@@ -57,7 +61,7 @@ export class PutWriter {
   /** With `noRoom`, only the units that need none are applied: a transaction of ACKs, say, which frees the disk. */
   apply(units: readonly Unit[], noRoom: boolean): void {
     const transaction = this.#transaction;
-    this.#channels = this.#puts.targets.map(({ pattern, channel }) => transaction.channels.findOrAdd(pattern, channel));
+    this.channels = this.#puts.targets.map(({ pattern, channel }) => transaction.channels.forPuts(pattern, channel));
     this.#lookUpDedupIds();
     let put = 0;
     const upTo = (end: number, accepts: boolean): void => {
@@ -89,7 +93,7 @@ export class PutWriter {
 
   /** The sequence of the first message kept for a channel, from the put `from` on. */
   firstStored(channel: ChannelRow, from: number): number | undefined {
-    if (!this.#channels.includes(channel)) return undefined;
+    if (!this.channels.includes(channel)) return undefined;
     for (let put = from; put < this.sequences.length; put++)
       if (this.sequences[put] && this.#channelOf(put) === channel) return Math.abs(this.sequences[put] as number);
     return undefined;
@@ -105,7 +109,7 @@ export class PutWriter {
   }
 
   #channelOf(put: number): ChannelRow {
-    return this.#channels[this.#field(put, PUT.target)] as ChannelRow;
+    return this.channels[this.#field(put, PUT.target)] as ChannelRow;
   }
 
   #lookUpDedupIds(): void {
@@ -174,13 +178,15 @@ export class PutWriter {
   }
 
   #insert(): void {
-    const { sqlite, timestamp } = this.#transaction;
+    const { sqlite, timestamp, channels, pending, arrived } = this.#transaction;
     const bytes = new Uint8Array(this.#puts.records);
     const busy = this.#busyGroups();
     const [stored, records]: [SqlValue[], SqlValue[]] = [[], []];
     const entries: EntryValues = { plain: [], full: [] };
+    const deferring = this.#queuesThatDefer();
+    const events = new Map<number, NewEvent>();
     // SQLite numbers each new row one past the highest.
-    if (this.#channels.some(({ pattern }) => pattern === "queues"))
+    if (this.channels.some(({ pattern }) => pattern === "queues"))
       this.firstRecord = sqlite.number("SELECT max(id) FROM records") + 1;
     let nextRecord = this.firstRecord;
     // `source` is the put that carries the current record. `written` is the last source whose record was inserted.
@@ -204,12 +210,46 @@ export class PutWriter {
         records.push(large ? giveLarge(sqlite, large, nextRecord) : crc32(record), large ? "" : record);
         nextRecord++;
       }
-      this.#addEntry(entries, put, nextRecord - 1, busy.get(channel));
+      if (!deferring.has(channel)) this.#addEntry(entries, put, nextRecord - 1, busy.get(channel));
+      else if (!events.get(nextRecord - 1)?.places.push([channel, sequence]))
+        events.set(nextRecord - 1, { size: this.#field(put, PUT.size), places: [[channel, sequence]] });
     }
     sqlite.insert("stored", STORED_COLUMNS, stored);
     sqlite.insert("records", ["checksum", "record"], records, UNUSED_RECORD_COLUMNS);
     sqlite.insert("entries", PLAIN_COLUMNS, entries.plain, ["delayed"]);
     sqlite.insert("entries", ALL_COLUMNS, entries.full);
+    for (const queue of this.channels) {
+      if (deferring.has(queue)) arrived.add(queue);
+      else if (queue.pendingFrom) pending.write(queue);
+    }
+    // Asking for a queue's row writes its pending entries.
+    if (events.size > 0) for (const id of pending.add(events, timestamp)) channels.withId(id);
+  }
+
+  /** The queues whose new entries stay pending. All that the transaction has added to each must be plain copies. */
+  #queuesThatDefer(): Set<ChannelRow> {
+    const { channels, pending, rules } = this.#transaction;
+    const deferring = new Set<ChannelRow>();
+    if (this.channels.length < MANY_QUEUES) return deferring;
+    const copies = new Map<ChannelRow, number>();
+    this.sequences.forEach((sequence, put) => {
+      if (sequence && this.#field(put, PUT.shared) && this.#isPlain(put) && !this.#field(put, PUT.claim))
+        copies.set(this.#channelOf(put), (copies.get(this.#channelOf(put)) ?? 0) + 1);
+    });
+    for (const { row, original } of channels.changes) {
+      const added = row.lastSequence - original.lastSequence;
+      // An entry that is written already keeps the queue's oldest message in view.
+      const hasBacklog = row.depth > added + pending.countIn(row);
+      if (copies.get(row) === added && hasBacklog && !row.claimed && !makesRoom(rules.of(row.name))) deferring.add(row);
+    }
+    if (deferring.size < MANY_QUEUES) deferring.clear();
+    return deferring;
+  }
+
+  #isPlain(put: number): boolean {
+    return (
+      this.#field(put, PUT.priority) === DEFAULT_PRIORITY && RARE_FIELDS.every((field) => !this.#field(put, field))
+    );
   }
 
   #addEntry(entries: EntryValues, put: number, record: number, busy: Set<string> | undefined): void {
@@ -227,7 +267,7 @@ export class PutWriter {
       this.sequences[put] = -sequence;
       transaction.claimedPuts.set(queue, (transaction.claimedPuts.get(queue) ?? 0) + 1);
     } else {
-      if (!blocked && !visibleAt) transaction.grown.add(queue.name);
+      if (!blocked && !visibleAt) transaction.arrived.add(queue);
       transaction.noteDue(visibleAt);
       transaction.noteDue(expiresAt);
     }
@@ -235,7 +275,7 @@ export class PutWriter {
     const shared = this.#field(put, PUT.shared) !== RecordSharing.none;
     if (shared) transaction.hasShared = true;
     const death = this.#text(put, PUT.death) ?? null;
-    const isPlain = !shared && priority === DEFAULT_PRIORITY && (visibleAt ?? expiresAt ?? group ?? death) === null;
+    const isPlain = !shared && this.#isPlain(put);
     const values = isPlain ? entries.plain : entries.full;
     values.push(queue.id, sequence, record, this.#field(put, PUT.size), transaction.timestamp);
     values.push(claimed ? queue.lastSequence : 0);
@@ -257,7 +297,7 @@ export class PutWriter {
     const transaction = this.#transaction;
     const { sqlite, rules } = transaction;
     const limited = new Map(
-      this.#channels
+      this.channels
         .filter(({ pattern, name }) => pattern === "queues" && makesRoom(rules.of(name)))
         .map((queue) => [queue, sparedIn(transaction, queue)]),
     );

@@ -300,8 +300,10 @@ export interface CommitResult {
   readonly sequences: ArrayBuffer;
   /** The id of the first row that the batch added to `records`. The later rows have consecutive ids. */
   readonly firstRecord: number;
-  /** Queues that have new ready entries. */
+  /** The queues in which entries have become ready, other than by being put. */
   readonly grown: readonly string[];
+  /** By their positions, the targets that got a put which is ready and was not claimed as it was written. */
+  readonly arrived: readonly number[];
   /** The new lengths of the queues that the batch touched, if they refuse messages when full. */
   readonly lengths: readonly (readonly [channel: string, length: QueueLength])[];
   /** The same for the virtual hosts that have a limit on bytes. */

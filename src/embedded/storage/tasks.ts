@@ -3,8 +3,9 @@ import { expiresToInRecord } from "../records.ts";
 import { addPiece, headOfRecord } from "./large-records.ts";
 import { act } from "./management/actions.ts";
 import type { PutWriter } from "./puts.ts";
-import { disposeOf, type EntryRow, isRemoved, remove, SELECT_ENTRIES, show } from "./queue/entries.ts";
+import { disposeOf, isRemoved, remove, show } from "./queue/entries.ts";
 import { sweep } from "./queue/removals.ts";
+import { EXPIRING, HIDDEN } from "./queue/timetable.ts";
 import type { StorageTask, TaskResult } from "./storage.ts";
 import { saveClock } from "./store/dates.ts";
 import { removeExcess, removeTooOld } from "./store/retention.ts";
@@ -14,7 +15,6 @@ import { SLICE_ROWS, type StorageTransaction, sliceOf } from "./transaction.ts";
 const EXPIRY_SWEEP_MS = 1000;
 const DAMAGE_RETRY_MS = 10_000;
 const NEVER = Number.POSITIVE_INFINITY;
-const EXPIRING = "INDEXED BY entries_expiry WHERE expires_at IS NOT NULL AND claimed = 0";
 const ANY_LIVE = "SELECT EXISTS (SELECT 1 FROM entries WHERE channel = ? AND delayed IN (0, 1) AND sequence > ?)";
 const FORGET_EMPTIED = `DELETE FROM emptied WHERE name IN (SELECT name FROM emptied WHERE forget_at <= ? LIMIT ${SLICE_ROWS})`;
 
@@ -82,20 +82,15 @@ function maintain(transaction: StorageTransaction, task: StorageTask & { kind: "
 }
 
 function showDue(transaction: StorageTransaction): number {
-  const due = transaction.sqlite.all<EntryRow>(
-    `${SELECT_ENTRIES} INDEXED BY entries_hidden WHERE visible_at <= ? ORDER BY visible_at LIMIT ${SLICE_ROWS}`,
-    transaction.now,
-  );
-  for (const entry of due) (isRemoved(transaction, entry) ? remove : show)(transaction, entry);
-  return transaction.sqlite.number("SELECT min(visible_at) FROM entries WHERE visible_at IS NOT NULL") || NEVER;
+  const { sqlite, now } = transaction;
+  for (const entry of HIDDEN.due(sqlite, now)) (isRemoved(transaction, entry) ? remove : show)(transaction, entry);
+  return HIDDEN.next(sqlite);
 }
 
 /** Expires unclaimed entries only. The `Queue` in memory expires those that it has claimed. */
 function expire(transaction: StorageTransaction): number {
   const { sqlite, rules, expired, now } = transaction;
-  const entries = sliceOf(
-    sqlite.all<EntryRow>(`${SELECT_ENTRIES} ${EXPIRING} AND expires_at <= ? LIMIT ${SLICE_ROWS}`, now),
-  );
+  const entries = sliceOf(EXPIRING.due(sqlite, now));
   for (const entry of entries) {
     disposeOf(transaction, entry, (history) => {
       expired.set(history.channel, (expired.get(history.channel) ?? 0) + 1);
@@ -110,7 +105,7 @@ function expire(transaction: StorageTransaction): number {
     });
   }
   if (entries.length > 0) return now;
-  return Math.max(sqlite.number(`SELECT min(expires_at) FROM entries ${EXPIRING}`) || NEVER, now + EXPIRY_SWEEP_MS);
+  return Math.max(EXPIRING.next(sqlite), now + EXPIRY_SWEEP_MS);
 }
 
 /** The sender's wish is in the message's record. If damage hides it, the message is kept as a dead letter. */

@@ -4,6 +4,7 @@ import type { DamageControl } from "./damage/control.ts";
 import type { Sqlite } from "./file/sqlite.ts";
 import { removeLarge } from "./large-records.ts";
 import type { DedupIds } from "./queue/dedup-ids.ts";
+import type { PendingEntries } from "./queue/pending.ts";
 import type { SelectorScans } from "./queue/selector-scans.ts";
 
 /** The most rows that a long job handles in one transaction. */
@@ -21,6 +22,7 @@ export function sliceOf<T extends { readonly size: number }>(rows: T[]): T[] {
 /** State that outlasts a transaction. A rollback does not undo changes to it, so it is then built afresh. */
 export interface StorageCaches {
   readonly dedupIds: DedupIds;
+  readonly pending: PendingEntries;
   readonly scans: SelectorScans;
   /** By prefix, as of the last commit: see host-bytes.ts. */
   readonly hostBytes: Map<string, number>;
@@ -32,6 +34,7 @@ export class StorageTransaction {
   readonly channels: ChannelRows;
   readonly rules: QueueRules;
   readonly dedupIds: DedupIds;
+  readonly pending: PendingEntries;
   readonly scans: SelectorScans;
   readonly hostBytes: StorageCaches["hostBytes"];
   readonly damage: DamageControl;
@@ -39,8 +42,9 @@ export class StorageTransaction {
   readonly now: number;
   /** The date for new rows. */
   readonly timestamp: number;
-  /** Queues that have new ready entries. */
+  /** Queues in which entries have become ready, and those in which new ones are. */
   readonly grown = new Set<string>();
+  readonly arrived = new Set<ChannelRow>();
   /** Groups that may have been left with only blocked entries. `unblockGroups` handles them. */
   readonly changedGroups = new Map<ChannelRow, Set<string>>();
   /** How many entries of each queue were claimed as they were put. */
@@ -64,13 +68,14 @@ export class StorageTransaction {
   constructor(
     sqlite: Sqlite,
     rules: QueueRules,
-    { dedupIds, scans, hostBytes }: StorageCaches,
+    { dedupIds, pending, scans, hostBytes }: StorageCaches,
     damage: DamageControl,
     now: number,
     timestamp: number,
   ) {
     this.sqlite = sqlite;
-    this.channels = new ChannelRows(sqlite);
+    this.channels = new ChannelRows(sqlite, (queue) => pending.write(queue));
+    this.pending = pending;
     this.rules = rules;
     this.dedupIds = dedupIds;
     this.scans = scans;

@@ -36,7 +36,7 @@ export abstract class Subscription implements Receiver {
   isImplicit = false;
   /** The subscription writes no message until this RECEIPT is written. */
   receipt: PendingReceipt | undefined;
-  protected readonly selector: Selector | undefined;
+  readonly selector: Selector | undefined;
   protected readonly context: SessionContext;
   protected readonly writer: MessageWriter;
   closed = false;

@@ -3,6 +3,7 @@
 import { type ChannelRow, ChannelRows, lengthOf } from "../channel-rows.ts";
 import type { Sqlite } from "../file/sqlite.ts";
 import { entriesBeyond } from "../queue/entries.ts";
+import { partOf } from "../queue/timetable.ts";
 import { isDamage } from "./control.ts";
 import { ABANDONED_PREFIX } from "./last-page.ts";
 
@@ -19,14 +20,18 @@ const IS_REACHABLE = `CASE
   WHEN e.blocked THEN ${isIn("entries_group", "i.group_name = e.group_name AND i.blocked = 0")}
     AND ${isIn("entries_group", "i.group_name = e.group_name AND i.blocked = 1 AND i.sequence = e.sequence")}
   WHEN e.visible_at NOTNULL THEN
-    ${isIn("entries_hidden", "i.visible_at = e.visible_at AND i.delayed = e.delayed AND i.sequence = e.sequence")}
+    ${isIn(
+      "entries_hidden",
+      `${partOf("i.record")} = ${partOf("e.record")} AND i.visible_at = e.visible_at
+      AND i.delayed = e.delayed AND i.sequence = e.sequence`,
+    )}
   ELSE ${isIn(
     "entries_ready",
     `(i.retry_at > 0) = (e.retry_at > 0) AND i.priority = e.priority AND i.retry_at = e.retry_at
       AND i.sequence = e.sequence AND i.delayed = 0 AND i.claimed = 0 AND i.blocked = 0 AND i.visible_at IS NULL`,
   )} END`;
 const QUEUE_STEP = `SELECT count(*) AS found, total(NOT ${IS_REACHABLE}) AS hidden, max(number) AS last
-  FROM (${entriesBeyond("delayed, sequence, priority, claimed, blocked, retry_at, visible_at, group_name")}) e
+  FROM (${entriesBeyond("delayed, sequence, record, priority, claimed, blocked, retry_at, visible_at, group_name")}) e
   WHERE number <= ?4`;
 const STORE_STEP = `SELECT count(*) AS found, count(*) - count(DISTINCT sequence) AS hidden, max(sequence) AS last
   FROM (SELECT sequence FROM stored WHERE channel = ?1 AND sequence > ?2 ORDER BY sequence LIMIT ?3)
@@ -37,9 +42,14 @@ function goneFrom(channel: ChannelRow): number {
   return channel.lastSequence - lengthOf(channel).count;
 }
 
+type PendingCount = (queue: ChannelRow) => number;
+
 /** Each step yields what it found wrong, if anything. Commits may come between two steps. */
-function* compare(sqlite: Sqlite, id: number): Generator<string | undefined> {
+function* compare(sqlite: Sqlite, id: number, pendingIn: PendingCount): Generator<string | undefined> {
   const before = new ChannelRows(sqlite).withId(id);
+  // The pending entries are the last, and the walk ends before them.
+  before.lastSequence -= pendingIn(before);
+  before.depth -= pendingIn(before);
   const name = JSON.stringify(before.name);
   const current = (): ChannelRow | undefined => new ChannelRows(sqlite).find(before.pattern, before.name);
   if (current()?.id !== id) return yield `corrupt: the index of channels has lost ${name}`;
@@ -65,14 +75,14 @@ function* compare(sqlite: Sqlite, id: number): Generator<string | undefined> {
   yield agrees ? undefined : `corrupt: ${name} should hold ${count} messages, but ${found} can be found`;
 }
 
-function* compareAll(sqlite: Sqlite): Generator<string | undefined> {
+function* compareAll(sqlite: Sqlite, pendingIn: PendingCount): Generator<string | undefined> {
   if (sqlite.first("SELECT 1 FROM sqlite_schema WHERE name GLOB ?", `${ABANDONED_PREFIX}*`))
     yield "corrupt: a table with a damaged page has been replaced, and is still in the file";
   const nextAfter = (id: number): number =>
     sqlite.number("SELECT id FROM channels WHERE id > ? ORDER BY id LIMIT 1", id);
   for (let id = nextAfter(0), last = 0; id > last; [last, id] = [id, nextAfter(id)]) {
     try {
-      yield* compare(sqlite, id);
+      yield* compare(sqlite, id, pendingIn);
     } catch (error) {
       if (!isDamage(error)) throw error;
       yield (error as Error).message;
@@ -81,12 +91,15 @@ function* compareAll(sqlite: Sqlite): Generator<string | undefined> {
 }
 
 /** Returns a function that checks the next slice of the channels. After the last slice it starts over. */
-export function countComparer(sqlite: Sqlite): () => { findings: string[]; finished: boolean } {
-  let round = compareAll(sqlite);
+export function countComparer(
+  sqlite: Sqlite,
+  pendingIn: PendingCount,
+): () => { findings: string[]; finished: boolean } {
+  let round = compareAll(sqlite, pendingIn);
   return () => {
     const steps = Array.from({ length: STEPS_IN_A_SLICE }, () => round.next());
     const finished = steps.some(({ done }) => done);
-    if (finished) round = compareAll(sqlite);
+    if (finished) round = compareAll(sqlite, pendingIn);
     return { findings: steps.flatMap(({ value }) => value ?? []), finished };
   };
 }

@@ -12,10 +12,11 @@ const LOST = "SELECT id, channel, sequence FROM stored INDEXED BY stored_order W
 /** `ids` lists a table's row ids without reading its pages. `settle` accounts for the rows that could not be copied. */
 const TABLES = {
   records: {
-    ids: "SELECT DISTINCT record AS id FROM entries",
+    ids: "SELECT record AS id FROM entries UNION SELECT record FROM pending",
     // A lost record becomes an empty row. That keeps its id taken, and fails the checksum, so its message is set aside.
     settle: `INSERT OR IGNORE INTO fresh (id, channel, sequence, stored_at, size, checksum, record)
-      SELECT record, 0, 0, 0, 0, 0, '' FROM entries; DELETE FROM unfreed`,
+      SELECT record, 0, 0, 0, 0, 0, '' FROM (SELECT record FROM entries UNION SELECT record FROM pending);
+      DELETE FROM unfreed`,
   },
   stored: {
     ids: "SELECT id FROM stored INDEXED BY stored_order",

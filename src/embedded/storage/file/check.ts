@@ -1,5 +1,6 @@
 // Checks a whole database, of any version. It reads every page, so it is for copies, never for a running server's file.
 import { crc32 } from "node:zlib";
+import { PENDING_ENTRIES } from "../queue/pending.ts";
 import { SLICE_ROWS, sliceOf } from "../transaction.ts";
 import { hasTable } from "./schema.ts";
 import { bytesOf, type SqlBlob, type Sqlite } from "./sqlite.ts";
@@ -9,10 +10,10 @@ const TABLES_OF_RECORDS = `SELECT t.name FROM sqlite_schema t WHERE type = 'tabl
 
 /** No checksum covers entries and channel counts, so they are cross-checked. Each query finds one kind of problem. */
 const DISAGREEMENTS = {
-  "a message has lost its record": "SELECT 1 FROM entries WHERE record NOT IN (SELECT id FROM records)",
+  "a message has lost its record": "SELECT 1 FROM places WHERE record NOT IN (SELECT id FROM records)",
   "two messages claim one record": "SELECT 1 FROM entries GROUP BY record HAVING count(*) > 1 AND min(shared) = 0",
   "a channel holds other messages than it has counted": `SELECT 1 FROM (
-    SELECT channel, count(*) AS count FROM entries GROUP BY 1 UNION ALL SELECT channel, count(*) FROM stored GROUP BY 1
+    SELECT channel, count(*) AS count FROM places GROUP BY 1 UNION ALL SELECT channel, count(*) FROM stored GROUP BY 1
     UNION ALL SELECT id, -depth - delayed FROM channels) GROUP BY channel HAVING sum(count) != 0`,
 };
 
@@ -37,8 +38,10 @@ export function checkData(sqlite: Sqlite): void {
       if (!isIntact && !isSetAside(owner)) throw new Error("corrupt: a message fails its checksum");
   // There is no table `records` until the upgrade from version 1 has finished.
   if (!hasTable(sqlite, "records")) return;
+  const pending = hasTable(sqlite, "pending") ? `UNION ALL SELECT channel, record FROM (${PENDING_ENTRIES})` : "";
   for (const [problem, sql] of Object.entries(DISAGREEMENTS))
-    if (sqlite.first(`${sql} LIMIT 1`)) throw new Error(`corrupt: ${problem}`);
+    if (sqlite.first(`WITH places AS (SELECT channel, record FROM entries ${pending}) ${sql} LIMIT 1`))
+      throw new Error(`corrupt: ${problem}`);
 }
 
 /** Checks each record of the table. The caller may change or delete rows while it iterates. */

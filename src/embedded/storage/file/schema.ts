@@ -162,6 +162,17 @@ export const MIGRATIONS: readonly string[] = [
      position INTEGER NOT NULL, -- of the term's last commit
      group_id TEXT NOT NULL
    ) WITHOUT ROWID`,
+  `DROP INDEX entries_hidden; -- see timetable.ts
+   DROP INDEX entries_expiry;
+   CREATE INDEX entries_hidden ON entries (record >> 12 & 255, visible_at) WHERE visible_at IS NOT NULL;
+   CREATE INDEX entries_expiry ON entries (record >> 12 & 255, expires_at) WHERE expires_at IS NOT NULL AND claimed = 0;
+   ALTER TABLE channels ADD COLUMN pending_from INTEGER NOT NULL DEFAULT 0; -- a record; see pending.ts
+   CREATE TABLE pending (
+     record INTEGER PRIMARY KEY,
+     size INTEGER NOT NULL,
+     stored_at INTEGER NOT NULL,
+     places TEXT NOT NULL -- JSON: [[channel, sequence], ...]
+   )`,
 ];
 
 /** Reads the data's version without changing anything. Throws for another program's data, or a newer release's. */

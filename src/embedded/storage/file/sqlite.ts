@@ -124,6 +124,16 @@ export class Sqlite {
     }
   }
 
+  /** Runs `work`, and then undoes its changes. */
+  undoing<T>(work: () => T): T {
+    this.exec("BEGIN");
+    try {
+      return work();
+    } finally {
+      this.#rollBack();
+    }
+  }
+
   /** Like `transaction`, but commits only once `ship` has taken a patchset of the changes. Nothing may run meanwhile. */
   async shippedTransaction<T>(work: () => T, ship: (patchset: Uint8Array) => Promise<void>): Promise<T> {
     const session = this.#driver.createSession();

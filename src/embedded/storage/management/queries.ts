@@ -7,6 +7,7 @@ import type { DataFile } from "../file/data-file.ts";
 import type { Sqlite } from "../file/sqlite.ts";
 import { inHost } from "../host-bytes.ts";
 import { savedDeclarations } from "../queue/declarations.ts";
+import type { PendingEntries } from "../queue/pending.ts";
 import { lastRemovalIn } from "../queue/removals.ts";
 import { alongChannel, MessageReader, NOT_SET_ASIDE, packRows } from "../reads.ts";
 import type { ChannelSummary, StorageQueries } from "../storage.ts";
@@ -45,7 +46,12 @@ function globFor(text: string): string {
 }
 
 /** Answers what an operator asks about the data. `present` gives the date of the latest commit. */
-export function queriesOn(sqlite: Sqlite, file: DataFile | undefined, present: () => number): StorageQueries {
+export function queriesOn(
+  sqlite: Sqlite,
+  file: DataFile | undefined,
+  present: () => number,
+  pending: () => PendingEntries,
+): StorageQueries {
   function withOldest({ id, paused, ...channel }: ChannelListRow): ChannelSummary {
     const { pattern } = channel;
     const oldest =
@@ -110,14 +116,18 @@ export function queriesOn(sqlite: Sqlite, file: DataFile | undefined, present: (
       const channel = new ChannelRows(sqlite).find(pattern, name);
       if (!channel) return undefined;
       const selection = alongChannel(pattern, channel, after);
-      return packRows(new MessageReader(sqlite).select(selection, { maxCount: limit, maxBytes }).rows);
+      const size = { maxCount: limit, maxBytes };
+      return pending().showing(channel, () => packRows(new MessageReader(sqlite).select(selection, size).rows));
     },
 
-    find: (...details) => find(sqlite, ...details),
+    find(pattern, name, query, held) {
+      const channel = new ChannelRows(sqlite).find(pattern, name);
+      return pending().showing(channel, () => find(sqlite, channel, query, held));
+    },
 
     countDeaths: (...details) => countDeaths(sqlite, ...details),
 
-    compareCounts: countComparer(sqlite),
+    compareCounts: countComparer(sqlite, (queue) => pending().countIn(queue)),
 
     backUp(target) {
       if (file) return file.backUp(target);

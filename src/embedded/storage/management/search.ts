@@ -50,14 +50,13 @@ export function foundInQueue(
 
 export function find(
   sqlite: Sqlite,
-  pattern: DurablePattern,
-  name: string,
+  channel: ChannelRow | undefined,
   query: FindQuery,
   held: readonly number[],
 ): FoundRows {
   const { from, backwards = false, limit } = query;
-  const channel = new ChannelRows(sqlite).find(pattern, name);
   if (!channel) return NOTHING;
+  const [pattern, name] = [channel.pattern as DurablePattern, channel.name];
   const maxCount = filters(query) ? SLICE_ROWS : limit;
   const places = placesBeyond(sqlite, channel, from, backwards, maxCount + 1);
   const selection = namedInChannel(

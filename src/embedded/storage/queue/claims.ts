@@ -66,7 +66,8 @@ export function claimReady(
   const yields = rank < (unservedRanks.get(claim.channel) ?? rank);
   const lanes = claim.lanes.map(({ exhausted, maxCount: asked, maxBytes }, lane) => {
     const maxCount = yields ? 0 : asked;
-    if (!queue || (exhausted && !transaction.grown.has(queue.name))) return { count: 0, next: undefined };
+    if (!queue || (exhausted && !transaction.grown.has(queue.name) && !transaction.arrived.has(queue)))
+      return { count: 0, next: undefined };
     const size = { maxCount: maxCount - (lane === 0 ? (transaction.claimedPuts.get(queue) ?? 0) : 0), maxBytes };
     const matches = scan?.matchesIn(queue, lane, size.maxCount);
     const [sql, which] = matches ? [NAMED, JSON.stringify(matches.sequences)] : [READY, lane];

@@ -46,7 +46,8 @@ export const UNCLAIM = "claimed = 0, blocked = group_name IS NOT NULL";
 export const RUN = "channel = ? AND delayed = ? AND sequence BETWEEN ? AND ?";
 const DELETE_RECORDS = "DELETE FROM records WHERE id BETWEEN ? AND ?";
 const SHARED = "SELECT 1 FROM entries INDEXED BY entries_shared WHERE shared = 1";
-const DELETE_UNUSED_RECORDS = `${DELETE_RECORDS} AND NOT EXISTS (${SHARED} AND entries.record = records.id)`;
+const DELETE_UNUSED_RECORDS = `${DELETE_RECORDS} AND NOT EXISTS (${SHARED} AND entries.record = records.id)
+  AND id NOT IN (SELECT record FROM pending)`;
 const DELETE_ENTRIES = `DELETE FROM entries WHERE ${RUN}`;
 const RELEASE_RUN = `UPDATE OR FAIL entries SET ${UNCLAIM} WHERE ${RUN} RETURNING expires_at`;
 const DEFER = `UPDATE OR FAIL entries SET ${UNCLAIM}, deliveries = ?, failures = ?, reason = ?, retry_at = ?, visible_at = ?
@@ -292,7 +293,8 @@ function removeRecords(transaction: StorageTransaction, queue: ChannelRow, first
 }
 
 function hasShared(transaction: StorageTransaction): boolean {
-  transaction.hasShared ??= transaction.sqlite.number(`SELECT EXISTS (${SHARED})`) === 1;
+  transaction.hasShared ??=
+    transaction.sqlite.number(`SELECT EXISTS (${SHARED}) OR EXISTS (SELECT 1 FROM pending)`) === 1;
   return transaction.hasShared;
 }
 

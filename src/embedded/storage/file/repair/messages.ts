@@ -3,6 +3,7 @@ import { decodeRows } from "../../../records.ts";
 import { ChannelRows } from "../../channel-rows.ts";
 import { readLarge } from "../../large-records.ts";
 import { runsOf } from "../../queue/entries.ts";
+import { WRITE_ALL } from "../../queue/pending.ts";
 import { packRows } from "../../reads.ts";
 import { type CheckedRecord, recordsIn } from "../check.ts";
 import type { Sqlite } from "../sqlite.ts";
@@ -32,6 +33,8 @@ const SEEN_AS = (table: string): string =>
 export function mendMessages(sqlite: Sqlite, now: number, notes: string[]): Loss[] {
   sqlite.exec("CREATE INDEX seen_order ON seen (channel, sequence)");
   dropStrangers(sqlite);
+  // A channel that lost its row gets all that may have been pending for it, since a repeat is better than a loss.
+  sqlite.exec(`UPDATE channels SET pending_from = 1 WHERE depth = ${UNCOUNTED} AND pattern = 'queues'; ${WRITE_ALL}`);
   dropUnreadable(sqlite);
   resetStates(sqlite);
   const losses = findLosses(sqlite);
