@@ -1,7 +1,8 @@
-// npm run bench -- [peers] [queues] [profiles] [routing] [group] [bystander] [more] [--rounds 3] [--seconds 4] [--only text] [--chart file.svg]
+// npm run bench -- [peers] [queues] [profiles] [routing] [group] [bystander] [many] [more] [--rounds 3] [--seconds 4] [--only text] [--chart file.svg]
 // `peers` compares us with other brokers, `queues` measures the queue's features, `profiles` transactions, durable
 // subscriptions and selectors, `routing` exchanges, virtual hosts and the shovel, `group` the journal and failover,
-// `bystander` what one client's load does to another, and `more` our other paths. The default is all seven. Linux only.
+// `bystander` what one client's load does to another, `many` the cost of crowds, and `more` our other paths.
+// The default is all eight. Linux only.
 import { spawn, spawnSync } from "node:child_process";
 import { once } from "node:events";
 import { closeSync, fsyncSync, mkdtempSync, openSync, rmSync, writeFileSync, writeSync } from "node:fs";
@@ -23,15 +24,17 @@ import {
   queueRate,
   topicRate,
 } from "./loads.ts";
+import { measureMany } from "./many.ts";
 import { measureFeatures, measurePlainTopics, measureSparseSelector } from "./profiles.ts";
 import { measureQueues } from "./queues.ts";
 import { median, type Results, ratios, record, table, writeChart } from "./report.ts";
 import { measureRouting } from "./routing.ts";
 import {
   ACTIVEMQ,
+  ARTEMIS,
   BINARY,
   type Contender,
-  NATS,
+  NATS_RELEASES,
   ON_DENO,
   ON_NODE,
   RABBITMQ,
@@ -58,7 +61,7 @@ async function compare(results: Results, contender: Contender): Promise<void> {
   await using(start(contender), async ({ target, webSocket, startMs, memoryKb }) => {
     const idleKb = await idleCost(target, 900, () => memoryKb("VmRSS"));
     // A JVM needs longer than the others to reach its speed.
-    if (contender === ACTIVEMQ) await topicRate(target, timing);
+    if (contender === ACTIVEMQ || contender === ARTEMIS) await topicRate(target, timing);
     note(ONE_TO_ONE, await topicRate(target, timing));
     note("16 headers, 100 topics, messages/s", await topicRate(target, timing, { headers: 16, destinations: 100 }));
     note("Topic 1 to 50, deliveries/s", await topicRate(target, timing, ONE_TO_FIFTY));
@@ -66,7 +69,7 @@ async function compare(results: Results, contender: Contender): Promise<void> {
       note("WebSocket 1 to 1, messages/s", await topicRate(webSocket, timing));
       note("WebSocket 1 to 50, deliveries/s", await topicRate(webSocket, timing, ONE_TO_FIFTY));
     }
-    if (contender !== NATS) note("Durable queue 4 to 4, messages/s", await queueRate(target, timing));
+    if (contender.protocol === "stomp") note("Durable queue 4 to 4, messages/s", await queueRate(target, timing));
     const [p50, p99] = (await eventLatency(target, timing)) as [number, number];
     note("Latency p50, µs", p50);
     note("Latency p99, µs", p99);
@@ -193,12 +196,15 @@ async function rounds(measure: (results: Results) => Promise<void>): Promise<Res
 
 process.on("SIGINT", () => process.exit(130));
 if (positionals.length === 0 || positionals.includes("peers")) {
-  const contenders = [...OURS, RABBITMQ, ACTIVEMQ, NATS];
+  const contenders = [...OURS, RABBITMQ, ACTIVEMQ, ARTEMIS, ...NATS_RELEASES];
   for (const { name, missing } of contenders) if (missing) console.error(`Skipped ${name}: ${missing}`);
   const results = await rounds(async (figures) => {
     for (const contender of contenders) if (!contender.missing) await compare(figures, contender);
   });
-  const rivals = { "best peer": [RABBITMQ.name, ACTIVEMQ.name], NATS: [NATS.name] };
+  const rivals = {
+    "best peer": [RABBITMQ.name, ACTIVEMQ.name, ARTEMIS.name],
+    ...Object.fromEntries(NATS_RELEASES.map(({ name }) => [name, [name]])),
+  };
   for (const { name } of OURS) console.log(`${table(ratios(results, name, rivals))}\n`);
   if (values.chart) writeChart(results, values.chart, (name) => OURS.some((ours) => ours.name === name));
 }
@@ -224,5 +230,7 @@ if (positionals.length === 0 || positionals.includes("group")) {
 }
 if (positionals.length === 0 || positionals.includes("bystander"))
   await rounds((results) => measureBystander(results, timing, values.only));
+if (positionals.length === 0 || positionals.includes("many"))
+  await rounds((results) => measureMany(results, timing, values.only));
 if (positionals.length === 0 || positionals.includes("more")) await rounds(measureMore);
 process.exit(0);

@@ -10,6 +10,7 @@ import { freePort } from "../test/support/ports.ts";
 import { type Target, Wire } from "./wire.ts";
 
 const START_TIMEOUT_MS = 90_000;
+const MS_PER_TICK = 10;
 
 export interface Launch {
   readonly command: string[];
@@ -36,6 +37,9 @@ export interface Running {
   readonly startMs: number;
   /** `VmRSS` is resident memory now, and `VmHWM` its peak. */
   memoryKb(field: "VmRSS" | "VmHWM"): number;
+  /** These two are totals since the launch. The bytes are those given to the system for files and sockets. */
+  cpuMs(): number;
+  writtenBytes(): number;
   stop(): Promise<void>;
 }
 
@@ -146,16 +150,22 @@ export const ARTEMIS: Contender = {
   },
 };
 
-export const NATS: Contender = {
-  name: "NATS",
-  protocol: "nats",
-  missing: Bun.which("nats-server") ? undefined : "put nats-server on PATH",
-  hasWebSocket: true,
-  launch(port, wsPort, folder) {
-    writeFileSync(join(folder, "bench.conf"), `websocket { listen: "127.0.0.1:${wsPort}", no_tls: true }`);
-    return { command: ["nats-server", "--config", "bench.conf", "--addr", "127.0.0.1", "--port", `${port}`] };
-  },
-};
+/** Releases of NATS differ much in speed, so each is named by its version. */
+function nats(program: string): Contender {
+  const found = Bun.which(program);
+  return {
+    name: `NATS ${found ? /\d+\.\d+/.exec(execFileSync(found, ["--version"], { encoding: "utf8" })) : program}`,
+    protocol: "nats",
+    missing: found ? undefined : "put nats-server on PATH, or the paths of several in NATS_SERVERS",
+    hasWebSocket: true,
+    launch(port, wsPort, folder) {
+      writeFileSync(join(folder, "bench.conf"), `websocket { listen: "127.0.0.1:${wsPort}", no_tls: true }`);
+      return { command: [program, "--config", "bench.conf", "--addr", "127.0.0.1", "--port", `${port}`] };
+    },
+  };
+}
+
+export const NATS_RELEASES = (process.env.NATS_SERVERS ?? "nats-server").split(",").map(nats);
 
 export function withFlags(...flags: string[]): (launch: Launch) => Launch {
   return (launch) => ({ ...launch, command: [...launch.command, ...flags] });
@@ -204,12 +214,17 @@ export async function start(
   (await firstConnection(target, child, contender.name, isReady)).close();
   const startMs = performance.now() - launchedAt;
   const pid = pidFile ? readFileSync(pidFile, "utf8").trim() : child.pid;
+  const about = (file: string): string => readFileSync(`/proc/${pid}/${file}`, "utf8");
   return {
     target,
     webSocket,
     startMs,
-    memoryKb: (field) =>
-      Number(new RegExp(`${field}:\\s*(\\d+)`).exec(readFileSync(`/proc/${pid}/status`, "utf8"))?.[1]),
+    memoryKb: (field) => Number(new RegExp(`${field}:\\s*(\\d+)`).exec(about("status"))?.[1]),
+    cpuMs() {
+      const [user, system] = about("stat").split(") ")[1]?.split(" ").slice(11, 13) ?? [];
+      return (Number(user) + Number(system)) * MS_PER_TICK;
+    },
+    writtenBytes: () => Number(/wchar: (\d+)/.exec(about("io"))?.[1]),
     async stop() {
       process.off("exit", kill);
       kill();

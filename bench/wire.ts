@@ -16,7 +16,7 @@ const LF = 10;
 const CR = 13;
 const ZERO = 48;
 const [E, H, M, P] = Buffer.from("EHMP");
-const ANSWER_TIMEOUT_MS = 240_000;
+const ANSWER_TIMEOUT_MS = 600_000;
 
 export class Wire {
   /** MESSAGE frames, or NATS's HMSG. */
@@ -38,11 +38,11 @@ export class Wire {
   }
 
   /** `lines` are more headers for the CONNECT. */
-  static async connect(target: Target, lines = ""): Promise<Wire> {
+  static async connect(target: Target, lines = "", user = "guest"): Promise<Wire> {
     const wire = new Wire(target);
     await wire.#openSocket(target);
     if (target.transport === "ws") await wire.#upgrade();
-    const login = "accept-version:1.2\nhost:/\nlogin:guest\npasscode:guest";
+    const login = `accept-version:1.2\nhost:/\nlogin:${user}\npasscode:guest`;
     await wire.ask(
       wire.#nats ? 'CONNECT {"verbose":false,"headers":true}\r\nPING\r\n' : `CONNECT\n${login}\n${lines}\n\0`,
     );
