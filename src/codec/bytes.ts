@@ -24,7 +24,10 @@ export function findSpecial(words: DataView, start: number, end: number): number
   return at;
 }
 
-/** Subtracting sets the top bit of each byte that is too small. Its borrow may mark later bytes, but no earlier one. */
+/**
+ * Subtracting sets the top bit of each byte that is too small. Its borrow may mark later bytes, but no earlier one. A
+ * byte that is not ASCII keeps its top bit in one term at least.
+ */
 function markSpecial(word: number): number {
-  return (word | (word - 0x0e0e0e0e) | ((word ^ 0x3a3a3a3a) - ONES) | ((word ^ 0x5c5c5c5c) - ONES)) & TOP_BITS;
+  return ((word - 0x0e0e0e0e) | ((word ^ 0x3a3a3a3a) - ONES) | ((word ^ 0x5c5c5c5c) - ONES)) & TOP_BITS;
 }

@@ -1,4 +1,4 @@
-import { escapeText, headerLine } from "./dialect.ts";
+import { escapeText, headerLine, type Version } from "./dialect.ts";
 import { BYTES_PER_CHARACTER, type Header, writeText } from "./encoder.ts";
 import { COLON, LF, NUL } from "./frame.ts";
 import { type HeaderLines, type Recipient, suits, transcode } from "./header-lines.ts";
@@ -55,7 +55,7 @@ export class MessageEncoder {
 
   maxHeadBytes(destinationRest: string, headers: readonly Header[], lines: HeaderLines, variation?: Variation): number {
     let characters = destinationRest.length + (variation?.messageId?.length ?? 0);
-    for (const [name, value] of headers) characters += name.length + value.length + 1;
+    if (headers.length > 0) for (const [name, value] of headers) characters += name.length + value.length + 1;
     return this.#fixedBytes + BYTES_PER_CHARACTER * characters + lines.bytes.length;
   }
 
@@ -75,16 +75,12 @@ export class MessageEncoder {
     if (variation?.messageId === undefined) at = writeNumber(number, target, at);
     else at = writeText(variation.messageId, version, target, at - this.#idPrefixBytes);
     if (this.#ackOpening) at = writeNumber(number, target, writeBytes(this.#ackOpening, target, at));
-    at = writeText(destinationRest, version, target, writeBytes(this.#destinationOpening, target, at));
+    at = writeBytes(this.#destinationOpening, target, at);
+    if (destinationRest !== "") at = writeText(destinationRest, version, target, at);
     // Ruby's client finds the body's length by searching for the text, so content-length precedes every other header.
     if (!variation?.isText) at = writeNumber(bodyBytes, target, writeBytes(LENGTH_OPENING, target, at));
     target[at++] = LF;
-    for (const [name, value] of headers) {
-      at = writeText(name, version, target, at);
-      target[at++] = COLON;
-      at = writeText(value, version, target, at);
-      target[at++] = LF;
-    }
+    if (headers.length > 0) at = writeHeaders(headers, version, target, at);
     if (suits(lines.escapeLevel, version)) at = writeBytes(lines.bytes, target, at);
     else at = transcode(lines.bytes, this.#recipient, target, at);
     target[at] = LF;
@@ -97,6 +93,17 @@ export function writeBody(body: Uint8Array, target: Uint8Array, start: number): 
   const end = writeBytes(body, target, start);
   target[end] = NUL;
   return end + 1;
+}
+
+function writeHeaders(headers: readonly Header[], version: Version, target: Uint8Array, start: number): number {
+  let at = start;
+  for (const [name, value] of headers) {
+    at = writeText(name, version, target, at);
+    target[at++] = COLON;
+    at = writeText(value, version, target, at);
+    target[at++] = LF;
+  }
+  return at;
 }
 
 function writeBytes(bytes: Uint8Array, target: Uint8Array, start: number): number {

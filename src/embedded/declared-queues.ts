@@ -252,6 +252,10 @@ export class DeclaredQueues implements Declarations {
       : this.#clientBindings(topic);
   }
 
+  get hasBindings(): boolean {
+    return this.#bindings > 0;
+  }
+
   #clientBindings(topic: string): number {
     return this.#bindings === 0 ? 0 : this.#activeBindings.match(topic).length;
   }

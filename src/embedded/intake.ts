@@ -90,7 +90,7 @@ export class Intake {
     if (hasEventId(given)) return this.#sendOnce([given], ([fresh]) => fresh && this.send(fresh));
     const { scheduler } = this.#broker.options;
     const send = this.#routed(given);
-    const puts = this.#putsFor(send);
+    const puts = this.#isOnlyLive(send) ? NO_PUTS : this.#putsFor(send);
     const kept = puts.length > 0 ? this.#keep(send, puts) : undefined;
     if (!isLiveEvent(send)) return kept;
     if (!scheduler.isOutOfTurn || this.#audienceOf(send) <= WIDE_AUDIENCE) {
@@ -196,6 +196,11 @@ export class Intake {
     return route ? { pattern: "events", message: send.message, policy: send.policy, tally: send.tally, route } : send;
   }
 
+  /** The quick answer for most events: no queue can want a copy. */
+  #isOnlyLive(send: RoutedSend): boolean {
+    return isLiveEvent(send) && !send.route && !send.message.death && !this.#broker.declarations.hasBindings;
+  }
+
   #audienceOf({ message, route }: RoutedSend): number {
     const { events } = this.#broker;
     return route
@@ -236,7 +241,7 @@ export class Intake {
       route && route.topics.length > 1
         ? route.topics.flatMap((topic) => declarations.queuesCollecting(topic, event.tags))
         : declarations.queuesCollecting(route?.topics[0] ?? event.channel, event.tags);
-    for (const queue of route?.queues ?? []) declarations.noteNamed(queue);
+    if (route) for (const queue of route.queues) declarations.noteNamed(queue);
     const queues = !route
       ? collecting
       : collecting.length > 0

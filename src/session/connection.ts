@@ -9,8 +9,9 @@ export interface Framing {
   readonly maxAddedBytes: number;
   /**
    * Wraps the frame between these offsets as one message, in place, and returns the offset at which the message ends.
+   * All of a frame is UTF-8, except perhaps its `body`.
    */
-  wrap(bytes: Uint8Array, start: number, end: number): number;
+  wrap(bytes: Uint8Array, start: number, end: number, body?: Uint8Array): number;
 }
 
 /** A peer's transport and address, and any proof of who it is. */

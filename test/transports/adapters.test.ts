@@ -86,7 +86,7 @@ async function fill(write: () => Promise<unknown>) {
 function framed({ framing }: Connection, bytes: Buffer) {
   if (!framing) return bytes;
   const room = Buffer.concat([bytes, Buffer.alloc(framing.maxAddedBytes)]);
-  return room.subarray(0, framing.wrap(room, 0, bytes.length));
+  return room.subarray(0, framing.wrap(room, 0, bytes.length, bytes));
 }
 
 async function bytesUntilEnd({ readable }: Connection) {

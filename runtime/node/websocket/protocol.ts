@@ -15,11 +15,11 @@ export const LENGTH_64 = 127;
 /** Makes each STOMP frame a message: text if it is UTF-8, since a browser would close on any other. */
 export const MESSAGE_FRAMING: Framing = {
   maxAddedBytes: 10,
-  wrap(bytes, start, end) {
+  wrap(bytes, start, end, body) {
     const size = end - start;
     const sizeBytes = size <= MAX_SHORT_LENGTH ? 0 : size <= 0xffff ? 2 : 8;
     const payloadAt = start + 2 + sizeBytes;
-    const opcode = isUtf8(bytes.subarray(start, end)) ? Opcode.text : Opcode.binary;
+    const opcode = !body || isUtf8(body) ? Opcode.text : Opcode.binary;
     bytes.copyWithin(payloadAt, start, end);
     bytes[start] = FINAL | opcode;
     bytes[start + 1] = sizeBytes === 0 ? size : sizeBytes === 2 ? LENGTH_16 : LENGTH_64;

@@ -7,6 +7,9 @@ const EXTENSION_BITS = 0x70;
 const MASKED = 0x80;
 const MASK_BYTES = 4;
 const NOT_ASCII = 0x80808080;
+/** Turns the mask into a word of the processor's own byte order. */
+const maskWord = new Int32Array(1);
+const maskBytes = new DataView(maskWord.buffer);
 
 /** Takes a client's WebSocket frames apart, with no I/O. */
 export class WebSocketReader {
@@ -36,11 +39,12 @@ export class WebSocketReader {
     const { buffer, byteOffset, length } = this.#rest ? Buffer.concat([this.#rest, chunk]) : chunk;
     const bytes = new Uint8Array(buffer, byteOffset, length);
     const view = new DataView(buffer, byteOffset, length);
+    const words = new Int32Array(buffer, 0, (byteOffset + length) >> 2);
     this.#rest = undefined;
     let end = 0;
     for (let at = 0; at < length && this.closeCode === undefined; ) {
       if (this.#payloadLeft === 0) {
-        const next = this.#readHeader(bytes, view, at);
+        const next = this.#readHeader(bytes, view, words, at);
         if (next < 0) {
           this.#rest = bytes.slice(at);
           break;
@@ -50,7 +54,8 @@ export class WebSocketReader {
         if (isControl || this.closeCode !== undefined) continue;
       }
       const count = Math.min(this.#payloadLeft, length - at);
-      const isAscii = this.#unmask(view, at, end, count);
+      const isAscii = this.#unmask(bytes, words, at, at + count);
+      bytes.copyWithin(end, at, at + count);
       this.#payloadLeft -= count;
       const endsMessage = this.#isLastFrame && this.#payloadLeft === 0;
       const needsCheck = this.#opcode === Opcode.text && (!isAscii || this.#textChecker);
@@ -64,7 +69,7 @@ export class WebSocketReader {
   }
 
   /** Returns where the payload starts, or a control frame ends; -1 if that is not here yet. */
-  #readHeader(bytes: Uint8Array, view: DataView, start: number): number {
+  #readHeader(bytes: Uint8Array, view: DataView, words: Int32Array, start: number): number {
     if (start + 2 > bytes.length) return -1;
     const first = view.getUint8(start);
     const second = view.getUint8(start + 1);
@@ -84,7 +89,7 @@ export class WebSocketReader {
     else if (size === LENGTH_64) size = Number(view.getBigUint64(start + 2));
     this.#mask = view.getInt32(maskAt, true);
     if (isControl) {
-      this.#unmask(view, payloadAt, payloadAt, size);
+      this.#unmask(bytes, words, payloadAt, payloadAt + size);
       this.#takeControl(opcode, bytes.slice(payloadAt, payloadAt + size));
       return payloadAt + size;
     }
@@ -109,24 +114,32 @@ export class WebSocketReader {
     return 0;
   }
 
-  /** `to` is not after `from`. Says whether it was all ASCII. */
-  #unmask(view: DataView, from: number, to: number, count: number): boolean {
-    let mask = this.#mask;
-    let bits = 0;
-    let done = 0;
-    for (; done + 4 <= count; done += 4) {
-      const word = view.getInt32(from + done, true) ^ mask;
-      view.setInt32(to + done, word, true);
+  /** Says whether it was all ASCII. `words` is the whole buffer of `bytes`: aligned words are twice as quick as a DataView's. */
+  #unmask(bytes: Uint8Array, words: Int32Array, start: number, end: number): boolean {
+    const { byteOffset } = bytes;
+    const wordsStart = Math.min(start + (-(byteOffset + start) & 3), end);
+    const wordsEnd = end - ((end - wordsStart) & 3);
+    let bits = this.#unmaskBytes(bytes, start, wordsStart);
+    maskBytes.setInt32(0, this.#mask, true);
+    const mask = maskWord[0] as number;
+    for (let at = (byteOffset + wordsStart) >> 2, last = (byteOffset + wordsEnd) >> 2; at < last; at++) {
+      const word = (words[at] as number) ^ mask;
+      words[at] = word;
       bits |= word;
     }
-    for (; done < count; done++) {
-      const byte = view.getUint8(from + done) ^ (mask & 0xff);
-      view.setUint8(to + done, byte);
+    return ((bits | this.#unmaskBytes(bytes, wordsEnd, end)) & NOT_ASCII) === 0;
+  }
+
+  /** Returns every bit that is set in any of them. */
+  #unmaskBytes(bytes: Uint8Array, start: number, end: number): number {
+    let bits = 0;
+    for (let at = start; at < end; at++) {
+      const byte = (bytes[at] as number) ^ (this.#mask & 0xff);
+      bytes[at] = byte;
       bits |= byte;
-      mask = (mask >>> 8) | (mask << 24);
+      this.#mask = (this.#mask >>> 8) | (this.#mask << 24);
     }
-    this.#mask = mask;
-    return (bits & NOT_ASCII) === 0;
+    return bits;
   }
 
   #isText(piece: Uint8Array, endsMessage: boolean): boolean {

@@ -116,7 +116,8 @@ function commandOf(bytes: Uint8Array, start: number, end: number): Command | und
 function hashOfName(bytes: Uint8Array, words: DataView, start: number, end: number): number {
   let hash = end - start;
   let at = start;
-  for (; at + 4 <= end; at += 4) hash = mix(hash, words.getInt32(at, true));
+  for (; at + 4 < end; at += 4) hash = mix(hash, words.getInt32(at, true));
+  if (end - start >= 4) return mix(hash, words.getInt32(end - 4, true));
   for (; at < end; at++) hash = mix(hash, bytes[at] as number);
   return hash;
 }

@@ -57,7 +57,7 @@ export class SendDraft extends ClientDraft implements SendCommand {
 
   read(target?: OperatorTarget): SendCommand {
     const { profile, frame } = this;
-    const { definition, listings } = profile;
+    const { definition } = profile;
     const watched = frame.watchedNames(profile.headerNames);
     const names = frame.find(DEDUP_ID) ? [...watched, DEDUP_ID] : watched;
     this.#route(names, target);
@@ -65,16 +65,20 @@ export class SendDraft extends ClientDraft implements SendCommand {
     if (this.destinations.some(isCall)) return this.#readCall(names);
 
     if (definition.messages.marksText) this.isText = !frame.find("content-length");
-    for (const name of names) {
-      const listing = listings.SEND.get(name);
-      if (listing && !listing.isOff) listing.row.read?.(this.get(name) as HeaderValue, this);
-    }
+    if (names.length > 0) this.#applyHeaders(names);
     if (this.policy?.deliverAt !== undefined) this.#checkDelay(names, this.policy.deliverAt);
     definition.onSend?.(this);
     this.tags = tagsOf(frame, definition.limits, this.stamps);
     if (this.#rewritten) this.tags = rewritten(this.tags, this.#rewritten);
     if (this.reader.senderMark) this.tags = this.tags.and(this.reader.senderMark);
     return this;
+  }
+
+  #applyHeaders(names: readonly string[]): void {
+    for (const name of names) {
+      const listing = this.profile.listings.SEND.get(name);
+      if (listing && !listing.isOff) listing.row.read?.(this.get(name) as HeaderValue, this);
+    }
   }
 
   #route(names: readonly string[], target: OperatorTarget | undefined): void {

@@ -85,7 +85,7 @@ export function dispatch(frames: readonly RawFrame[], first: number, slice: Slic
       break;
     }
     if (!operation) continue;
-    if (!timed.includes(operation)) {
+    if (operation !== timed[0] && !timed.includes(operation)) {
       timed.push(operation);
       receipts.afterwards(() => telemetry.observe(operation, (clock.elapsed() - startedAt) / 1000));
     }

@@ -65,7 +65,7 @@ export class MessageWriter {
       at = chunk.used;
     }
     counters.operations.deliver.success++;
-    outbox.endFrame(chunk, writeBody(copied, chunk.bytes, at), tracker);
+    outbox.endFrame(chunk, writeBody(copied, chunk.bytes, at), copied, tracker);
     return number;
   }
 

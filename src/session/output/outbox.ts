@@ -195,9 +195,9 @@ export class Outbox {
   }
 
   /** Ends a frame at `frameEnd`, in the chunk that `reserve` gave. */
-  endFrame(chunk: Chunk, frameEnd: number, tracker?: WriteTracker): void {
+  endFrame(chunk: Chunk, frameEnd: number, body?: Uint8Array, tracker?: WriteTracker): void {
     let end = frameEnd;
-    if (this.#framing) end = this.#framing.wrap(chunk.bytes, chunk.used, end);
+    if (this.#framing) end = this.#framing.wrap(chunk.bytes, chunk.used, end, body);
     else if (this.endsFramesWithLf) chunk.bytes[end++] = HEART_BEAT;
     this.encodedBytes += end - chunk.used;
     this.#services.scheduler.outputBytes += end - chunk.used;
