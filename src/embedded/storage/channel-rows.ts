@@ -29,7 +29,7 @@ const COUNTS = [
 ] as const;
 const COLUMNS = COUNTS.map((field) => field.replace(/[A-Z]/, (capital) => `_${capital.toLowerCase()}`));
 const SELECT = `SELECT json_group_array(json_array(channels.id, pattern, name, ${COLUMNS})) AS rows`;
-const BY_NAME = `${SELECT} FROM json_each(?) CROSS JOIN channels ON name = value AND pattern = ?`;
+const BY_NAME = `${SELECT} FROM json_each(?) CROSS JOIN channels ON name = value AND pattern = ? || ''`;
 const ADD = `UPDATE OR FAIL channels SET ${COLUMNS.map((column) => `${column} = ${column} + ?`)}
   WHERE id IN (SELECT value FROM json_each(?))`;
 /** The tables that keep the last sequence of an empty channel, whose row in `channels` is deleted. */

@@ -26,7 +26,7 @@ const ROWS_PER_INSERT = [32, 1];
 /**
  * A database connection that caches prepared statements. SQLite prepares a statement again on every run if the value of
  * a bare `?` could change the query plan, as in a LIMIT or beside a partial index. Frequent statements avoid that by
- * writing `? + 0`.
+ * writing `? + 0`, or `? || ''` for text.
  */
 export class Sqlite {
   /** Called after each transaction that commits. */

@@ -8,7 +8,7 @@ import type { Sqlite } from "../file/sqlite.ts";
 /** A commit that adds to fewer queues than this writes their entries at once. */
 export const MANY_QUEUES = 32;
 /** An entry is written at the latest when this many more have become pending. That bounds memory, and `write`. */
-const MAX_AGE = 2 ** 17;
+const MAX_AGE = 2 ** 18;
 /** Old entries are written this many to a commit, or twice as many as the commit has added. */
 const SLICE_ENTRIES = 8192;
 
