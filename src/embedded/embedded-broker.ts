@@ -223,7 +223,7 @@ export class EmbeddedBroker implements HostBroker {
       else this.#wildcards.grew(target.channel);
     }
     if (targets.some(({ pattern }) => pattern === "store")) this.#maintenance.noteStored();
-    for (const index of arrived) this.queues.arrived(targets[index] as ChannelPuts);
+    for (const index of arrived) for (const queue of targets[index]?.wantedBy ?? []) queue.grew();
     for (const channel of grown) {
       for (const queue of this.queues.of(channel)) queue.grew();
       this.#wildcards.grew(channel);

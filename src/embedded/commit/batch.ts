@@ -3,6 +3,7 @@ import { type Deferred, defer } from "../../broker/confirmation.ts";
 import type { BrokerError } from "../../broker/errors.ts";
 import type { DurablePattern } from "../../broker/management/channel-manager.ts";
 import { DEFAULT_PRIORITY, type Message, type QueuePolicy, sizeOf } from "../../broker/message.ts";
+import type { Queue } from "../queue/queue.ts";
 import { encodeExtras, recordBytes, writeRecord } from "../records.ts";
 import {
   type CommitResult,
@@ -68,6 +69,8 @@ export interface ChannelPuts {
   readonly index: number;
   readonly puts: Put[];
   bodyBytes: number;
+  /** Set as the batch leaves. A queue that opens later reads the disk in any case. */
+  wantedBy: readonly Queue[] | undefined;
 }
 
 export interface OpenUnit {
@@ -98,7 +101,14 @@ export class OpenBatch {
     const hasRecord = sharing !== RecordSharing.again;
     let target = this.find(pattern, message.channel);
     if (!target) {
-      target = { pattern, channel: message.channel, index: this.targets.length, puts: [], bodyBytes: 0 };
+      target = {
+        pattern,
+        channel: message.channel,
+        index: this.targets.length,
+        puts: [],
+        bodyBytes: 0,
+        wantedBy: undefined,
+      };
       this.#byChannel[pattern].set(message.channel, target);
       this.targets.push(target);
     }

@@ -266,8 +266,13 @@ export class Committer {
       for (const reader of this.#leftOver.readers) batch.readers.add(reader);
       this.#leftOver = undefined;
     }
-    for (const { pattern, channel } of batch.targets)
-      if (pattern === "queues") for (const queue of queues.of(channel)) if (queue.watchesPuts) batch.readers.add(queue);
+    for (const target of batch.targets) {
+      if (target.pattern !== "queues") continue;
+      for (const queue of queues.of(target.channel)) if (queue.watchesPuts) batch.readers.add(queue);
+      // Claiming in the commit that writes a message saves a commit.
+      target.wantedBy = queues.wanting(target);
+      for (const queue of target.wantedBy) if (!queue.watchesPuts) this.#readersInLine.add(queue);
+    }
     for (const reader of [...this.#readersInLine].slice(0, READERS_PER_BATCH)) {
       this.#readersInLine.delete(reader);
       batch.readers.add(reader);

@@ -9,7 +9,7 @@ import { Queue } from "./queue.ts";
 /** Limited because each distinct selector scans every message of the queue. */
 const MAX_SELECTORS = 1000;
 const NONE: readonly Queue[] = [];
-/** How much `arrived` may spend on selectors, by their size times that of the tags. It comes to a millisecond or two. */
+/** How much `wanting` may spend on selectors, by their size times that of the tags. It comes to a millisecond or two. */
 const MAX_MATCHING_WORK = 2 ** 29;
 
 const candidatesAmong = candidateFinder((queue: Queue) => queue.compiledSelector);
@@ -54,11 +54,12 @@ export class OpenQueues {
   }
 
   /**
-   * Called when some of these puts are ready on disk. A queue that is woken reads in a commit, which costs far more than
-   * trying its selector here. If there is too much to try, all are woken, and the storage thread does it in slices.
+   * The queues that may want any of these puts. A queue that is woken reads in a commit, which costs far more than trying
+   * its selector here. If there is too much to try, all are given, and the storage thread does it in slices.
    */
-  arrived({ channel, puts }: ChannelPuts): void {
+  wanting({ channel, puts }: ChannelPuts): readonly Queue[] {
     const queues = this.of(channel);
+    if (queues.length === 0) return queues;
     const woken = new Set<Queue>();
     let work = 0;
     for (const { message } of puts) {
@@ -68,7 +69,7 @@ export class OpenQueues {
         if (work <= MAX_MATCHING_WORK && !woken.has(queue) && queue.matches(message)) woken.add(queue);
       }
     }
-    for (const queue of work > MAX_MATCHING_WORK ? queues : woken) queue.grew();
+    return work > MAX_MATCHING_WORK ? queues : [...woken];
   }
 
   /** Releases the claims on all that the channel's queues have read ahead. */

@@ -21,7 +21,7 @@ interface Driver {
   applyChangeset(patchset: Uint8Array): boolean;
 }
 
-const ROWS_PER_INSERT = [32, 1];
+const ROWS_PER_INSERT = [32, 8, 1];
 
 /**
  * A database connection that caches prepared statements. SQLite prepares a statement again on every run if the value of

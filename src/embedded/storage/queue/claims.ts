@@ -24,6 +24,7 @@ const BLOCKED = selectingEntries(
 );
 const CLAIM_READY = `UPDATE OR FAIL entries SET claimed = ? WHERE ${RUN}`;
 const CLAIM_BLOCKED = `UPDATE OR FAIL entries SET claimed = ?, blocked = 0 WHERE ${RUN}`;
+const NOTHING_READ = { rows: [], next: undefined };
 
 export interface Followers {
   readonly rows: MessageRow[];
@@ -71,7 +72,8 @@ export function claimReady(
     const size = { maxCount: maxCount - (lane === 0 ? (transaction.claimedPuts.get(queue) ?? 0) : 0), maxBytes };
     const matches = scan?.matchesIn(queue, lane, size.maxCount);
     const [sql, which] = matches ? [NAMED, JSON.stringify(matches.sequences)] : [READY, lane];
-    const { rows, next } = reader.select({ channel: queue, sql, values: [queue.id, which] }, size);
+    const selection = { channel: queue, sql, values: [queue.id, which] };
+    const { rows, next } = matches?.sequences.length === 0 ? NOTHING_READ : reader.select(selection, size);
     claimed.push(...rows);
     const left = next ?? matches?.frontier;
     if (left && rows.length < size.maxCount && claim.rank !== undefined) unservedRanks.set(claim.channel, rank);

@@ -22,7 +22,7 @@ const MAX_REMEMBERED = 16_384;
 const FIRST: Rank = { priority: MAX_PRIORITY + 1, retryAt: 0, sequence: 0 };
 
 const IS_READY = "e.claimed = 0 AND e.blocked = 0 AND e.visible_at IS NULL";
-export const IS_NAMED = `e.channel = ? AND e.delayed = 0 AND e.sequence IN (SELECT value FROM json_each(?)) AND ${IS_READY}`;
+export const IS_NAMED = `e.channel = ? + 0 AND e.delayed = 0 AND e.sequence IN (SELECT value FROM json_each(?)) AND ${IS_READY}`;
 const RANK = "e.sequence, e.priority, e.retry_at AS retryAt";
 const HEADS = `SELECT ${RANK}, e.record, substr(r.record, 1, ${HEAD_BYTES}) AS head FROM entries e`;
 const RECORDS = "LEFT JOIN records r ON r.id = e.record";
