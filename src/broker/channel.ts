@@ -1,5 +1,5 @@
 // KubeMQ reads ":" and ";" as routing syntax, and white space would break its internal text protocol.
-const FORBIDDEN_CHARACTER = /[\s\p{Cc}\p{Cs}:;]/u;
+const FORBIDDEN_CHARACTER = /[\s\p{Cc}:;]/u;
 const WILDCARD = /[*>]/;
 
 /** In a filter, matches zero or more segments. Clients cannot write it: it stands for other brokers' `#` wildcard. */
@@ -102,6 +102,7 @@ export function hasWildcard(channel: string): boolean {
 export function channelProblem(channel: string, wildcardsAllowed: boolean): string | undefined {
   if (channel === "") return "the name is empty";
   if (FORBIDDEN_CHARACTER.test(channel)) return 'a name cannot hold white space, a control character, ":" or ";"';
+  if (/\p{Cs}/u.test(channel)) return "the name has half of a surrogate pair, which is no character";
   if (channel.startsWith(".") || channel.endsWith(".") || channel.includes(".."))
     return "the name has an empty segment";
   if (!hasWildcard(channel)) return undefined;
