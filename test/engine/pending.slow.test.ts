@@ -1,14 +1,13 @@
 // Events for many queues, whose entries are written later. Nobody must be able to tell.
 
 import assert from "node:assert/strict";
-import { join } from "node:path";
 import { type TestContext, test } from "node:test";
 import type { Broker } from "../../src/broker/broker.ts";
 import { purge } from "../../src/broker/management/channel-manager.ts";
 import { Database } from "../../src/embedded/storage/database.ts";
-import { checkData } from "../../src/embedded/storage/file/check.ts";
+import { rewriteBackup } from "../../src/embedded/storage/file/backup/rewrite.ts";
+import { databaseFileIn } from "../../src/embedded/storage/file/data-folder.ts";
 import { repairData } from "../../src/embedded/storage/file/repair/repair.ts";
-import { Sqlite } from "../../src/embedded/storage/file/sqlite.ts";
 import { consume, enqueue, message, numbers, publishAll, publishEvent, textOf } from "../broker/support.ts";
 import { FaultyDisk, FULL } from "../faults/faulty-disk.ts";
 import { randomFrom, range, SEED } from "../faults/support.ts";
@@ -106,15 +105,29 @@ test("queues with pending entries behave as any other, through crashes, removals
   await assertNoMessagesIn(disk);
 });
 
-test("entries do not stay pending for ever, and a backup and a repair have those that are", async (t) => {
+test("entries do not stay pending for ever", async (t) => {
   const { broker, disk, queues } = await startWith(t, 500);
-  for (const first of range(15)) await publishAll(broker, "t", numbers(20, 20 * first + 1));
+  for (const first of range(28)) await publishAll(broker, "t", numbers(20, 20 * first + 1));
   const { entries, pending } = await rowsIn(disk, ["entries", "pending"]);
-  assert.ok(entries > 20 * 500 && entries < 300 * 500 && pending > 0, `${entries} written, ${pending} pending`);
-  const [copy, repaired] = ["copy.db", "repaired.db"].map((name) => join(temporaryFolder(t), name));
-  await broker.channels.backup(copy);
-  await Sqlite.using(copy, checkData);
-  assert.deepEqual(await repairData(copy, repaired), { messages: 300 * 500, losses: [], notes: [] });
+  assert.ok(entries > 20 * 500 && entries < 560 * 500 && pending > 0, `${entries} written, ${pending} pending`);
   for (const queue of [queues[0], queues[499]])
-    assert.deepEqual((await take(broker, queue, 300)).map(textOf), numbers(300));
+    assert.deepEqual((await take(broker, queue, 560)).map(textOf), numbers(560));
+});
+
+test("a backup and a repair have the events whose entries are partly or all pending", async (t) => {
+  const { broker, disk, queues } = await startWith(t, 40);
+  for (const text of ["1", "2"]) await publishAll(broker, "t", [text]);
+  await enqueue(broker, message(queues[0], "direct"));
+  await publishAll(broker, "t", ["3"]);
+  assert.deepEqual(await rowsIn(disk, ["entries", "pending"]), { entries: 42, pending: 2 });
+  const [copy, repaired] = [temporaryFolder(t), temporaryFolder(t)];
+  await broker.channels.backup(databaseFileIn(copy));
+  await rewriteBackup(databaseFileIn(copy), new AbortController().signal);
+  const report = await repairData(databaseFileIn(copy), databaseFileIn(repaired));
+  assert.deepEqual(report, { messages: 121, losses: [], notes: [] });
+  for (const dataDir of [copy, repaired]) {
+    const restored = (await startTestServer(t, { port: "off", dataDir })).broker;
+    assert.deepEqual((await take(restored, queues[0], 4)).map(textOf), ["1", "2", "direct", "3"]);
+    assert.deepEqual((await take(restored, queues[39], 3)).map(textOf), ["1", "2", "3"]);
+  }
 });

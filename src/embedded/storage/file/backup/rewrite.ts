@@ -14,8 +14,8 @@ import { Sqlite } from "../sqlite.ts";
 
 const SYNC_EVERY_MS = 10;
 
-/** Deletes the records that no entry refers to, such as those set aside as unreadable. */
-const DELETE_UNPLACED = `DELETE FROM records WHERE id NOT IN (SELECT record FROM entries);
+/** Deletes the records that no entry refers to, written or pending, such as those set aside as unreadable. */
+const DELETE_UNPLACED = `DELETE FROM records WHERE id NOT IN (SELECT record FROM entries UNION ALL SELECT record FROM pending);
   UPDATE damaged SET record = NULL WHERE record > 0;
   DELETE FROM large_records WHERE owner > 0 AND owner NOT IN (SELECT id FROM records);
   DELETE FROM pieces WHERE large NOT IN (SELECT id FROM large_records)`;
