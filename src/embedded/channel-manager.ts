@@ -180,7 +180,10 @@ export class EmbeddedChannels implements ChannelManager {
         return await read();
       } catch (error) {
         const task = { kind: "set aside", pattern, channel } as const;
-        if (!isDamage(error) || (await this.#broker.committer.run(() => task)).finished) throw error;
+        if (!isDamage(error)) throw error;
+        // The search for damage sees only written entries, and a look-up writes those that are pending.
+        await this.#broker.committer.run(() => ({ kind: "look up", channel }));
+        if ((await this.#broker.committer.run(() => task)).finished) throw error;
       }
     }
   }

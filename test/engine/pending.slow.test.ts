@@ -8,6 +8,7 @@ import { Database } from "../../src/embedded/storage/database.ts";
 import { rewriteBackup } from "../../src/embedded/storage/file/backup/rewrite.ts";
 import { databaseFileIn } from "../../src/embedded/storage/file/data-folder.ts";
 import { repairData } from "../../src/embedded/storage/file/repair/repair.ts";
+import { Sqlite } from "../../src/embedded/storage/file/sqlite.ts";
 import { consume, enqueue, message, numbers, publishAll, publishEvent, textOf } from "../broker/support.ts";
 import { FaultyDisk, FULL } from "../faults/faulty-disk.ts";
 import { randomFrom, range, SEED } from "../faults/support.ts";
@@ -130,4 +131,25 @@ test("a backup and a repair have the events whose entries are partly or all pend
     assert.deepEqual((await take(restored, queues[0], 4)).map(textOf), ["1", "2", "direct", "3"]);
     assert.deepEqual((await take(restored, queues[39], 3)).map(textOf), ["1", "2", "3"]);
   }
+});
+
+test("a purge in the commit of the first pending event, after an ACK, spares the other queues' copies", async (t) => {
+  const { broker, queues } = await startWith(t, 40);
+  await Promise.all([...queues, "other"].map((queue) => enqueue(broker, message(queue, "own"))));
+  const [{ lease }] = await take(broker, "other", 1);
+  await Promise.all([lease.ack(), publishEvent(broker, message("t", "event")), purge(broker.channels, "queues", "q0")]);
+  assert.deepEqual((await take(broker, "q1", 2)).map(textOf), ["own", "event"]);
+});
+
+test("a damaged event whose entries are pending costs only itself", async (t) => {
+  const dataDir = temporaryFolder(t);
+  const first = await startTestServer(t, { port: "off", dataDir });
+  await Promise.all(range(40).map((index) => bind(first.broker, `q${index}`)));
+  for (const text of numbers(3)) await publishAll(first.broker, "t", [text]);
+  await first.close();
+  const damage = "UPDATE records SET checksum = checksum + 1 WHERE id = (SELECT min(record) FROM pending)";
+  assert.equal(await Sqlite.using(databaseFileIn(dataDir), (sqlite) => sqlite.run(damage)), 1);
+  const { broker } = await startTestServer(t, { port: "off", dataDir });
+  assert.deepEqual((await broker.channels.browse("queues", "q0", { after: 1, ...PAGE })).map(textOf), ["3"]);
+  assert.deepEqual((await take(broker, "q1", 2)).map(textOf), ["1", "3"]);
 });

@@ -222,8 +222,10 @@ export class PutWriter {
       if (deferring.has(queue)) arrived.add(queue);
       else if (queue.pendingFrom) pending.write(queue);
     }
+    if (events.size === 0) return;
+    this.#transaction.hasShared = true;
     // Asking for a queue's row writes its pending entries.
-    if (events.size > 0) for (const id of pending.add(events, timestamp)) channels.withId(id);
+    for (const id of pending.add(events, timestamp)) channels.withId(id);
   }
 
   /** The queues whose new entries stay pending. All that the transaction has added to each must be plain copies. */

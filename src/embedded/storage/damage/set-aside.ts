@@ -60,10 +60,11 @@ export function setAside(transaction: StorageTransaction): void {
   const { sqlite, channels, damage, timestamp } = transaction;
   damage.guard(setAside, () => {
     for (const { channel, delayed, sequence, record } of damage.unreadable.values()) {
+      // First, because asking for the row writes the channel's pending entries.
+      const { pattern, name } = channels.withId(channel);
       const entry = sqlite.first<EntryRow>(`${SELECT_ENTRIES} WHERE ${ONE_ENTRY}`, channel, delayed, sequence);
       const canSetAside = record > 0 ? entry?.record === record && !entry.claimed : !sqlite.first(IS_LISTED, record);
       if (!canSetAside) continue;
-      const { pattern, name } = channels.withId(channel);
       sqlite.run(LIST, pattern, name, entry?.number ?? sequence, record, timestamp);
       damage.findings.add(`corrupt: messages of ${JSON.stringify(name)} cannot be read, and have been set aside`);
       if (!entry) continue;
