@@ -44,6 +44,10 @@ interface ClosingError {
   readonly receiptId: string | undefined;
 }
 
+interface InputRead {
+  readonly value?: Uint8Array;
+}
+
 const ignore = (): void => {};
 const asIs = (frame: RawFrame): RawFrame => frame;
 
@@ -264,11 +268,14 @@ export class Session implements OpenConnection, BufferOwner {
     const input = this.#connection.readable.getReader();
     input.closed.then(() => this.#pendingLogin && !this.closing && this.#liveness.closedDuringLogin(), ignore);
     try {
-      for (;;) {
-        const frames = await input.read().then(this.#framesIn);
+      for (let ahead: Promise<InputRead> | undefined; ; ) {
+        const frames = await (ahead ?? input.read()).then(this.#framesIn);
         if (!frames) break;
         const first = this.#context || this.closing ? undefined : frames.shift();
-        if (first) await this.#handshake(first);
+        const handshake = first && this.#handshake(first);
+        ahead = this.#pendingLogin && this.#readDuringLogin(input);
+        ahead?.catch(ignore);
+        if (handshake) await handshake;
         this.#noteArrival();
         this.#frames = frames;
         this.#nextFrame = 0;
@@ -287,7 +294,15 @@ export class Session implements OpenConnection, BufferOwner {
     this.#close("connection lost", "The client closed its socket without a DISCONNECT.");
   }
 
-  readonly #framesIn = ({ value }: { value?: Uint8Array }): RawFrame[] | undefined => value && this.#parser.push(value);
+  /** A stream shows its close only once it has been read empty, and a browser's pongs and goodbye are empty chunks. */
+  async #readDuringLogin(input: { read(): Promise<InputRead> }): Promise<InputRead> {
+    for (;;) {
+      const chunk = await input.read();
+      if (!this.#pendingLogin || chunk.value?.length !== 0) return chunk;
+    }
+  }
+
+  readonly #framesIn = ({ value }: InputRead): RawFrame[] | undefined => value && this.#parser.push(value);
 
   async #handshake(frame: RawFrame): Promise<void> {
     const { profile, telemetry, clock, version } = this.services;

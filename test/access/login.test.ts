@@ -1,10 +1,12 @@
 import assert from "node:assert/strict";
 import { generateKeyPairSync } from "node:crypto";
+import { once } from "node:events";
+import net from "node:net";
 import { test } from "node:test";
 import { writeCertificates } from "../support/certificates.ts";
 import { eventually } from "../support/eventually.ts";
 import { FakeClock } from "../support/fake-clock.ts";
-import { startTestServer, type TestServer, temporaryFolder } from "../support/server.ts";
+import { cleanUp, startTestServer, type TestServer, temporaryFolder } from "../support/server.ts";
 import { StompClient } from "../support/stomp-client.ts";
 import { openWebSocket } from "../transports/websocket-client.ts";
 import { fileOf, JWT_SECRET, openTls, refusedLogin, tlsSocket, token, usersText } from "./support.ts";
@@ -108,23 +110,40 @@ test("a flood of wrong passwords holds up neither traffic nor a good login", asy
   assert.ok(flood.filter(({ frames }) => frames.length > 0).length <= 3);
 });
 
-test("after a restart every user gets in however long the line, but one that has hung up leaves it", async (t) => {
-  const hash = (await usersText({ "": "right" }, 13)).trim();
+test("after a restart every user gets in however long the line, but those that have hung up leave it", async (t) => {
+  // The first three keep the checks busy while the line forms.
+  const [slow, quick] = [(await usersText({ "": "right" }, 16)).trim(), (await usersText({ "": "right" }, 13)).trim()];
   const logins = Array.from({ length: 30 }, (_, index) => `user${index}`);
+  const usersFile = fileOf(t, logins.map((login, index) => login + (index < 3 ? slow : quick)).join("\n"));
   const clock = new FakeClock();
-  const server = await startTestServer(
-    t,
-    { usersFile: fileOf(t, logins.map((login) => login + hash).join("\n")) },
-    { clock },
-  );
+  const server = await startTestServer(t, { usersFile, wsPort: 0 }, { clock });
   const clients = await Promise.all(logins.map(server.open));
-  for (const [index, client] of clients.entries()) client.write("CONNECT", { login: logins[index], passcode: "right" });
-  // The newest go first, so this one is among the last.
-  const [impatient] = clients.splice(5, 1);
+  const browser = net.connect(server.ports.ws as number, "127.0.0.1").resume();
+  cleanUp(t, () => void browser.destroy());
+  browser.write("GET / HTTP/1.1\r\nHost: localhost\r\nUpgrade: websocket\r\nConnection: Upgrade\r\n");
+  browser.write(`Sec-WebSocket-Version: 13\r\nSec-WebSocket-Key: ${"A".repeat(22)}==\r\n\r\n`);
+  await once(browser, "data");
+  const masked = (opcode: number, text = "") =>
+    Buffer.from([0x80 | opcode, 0x80 | text.length, 0, 0, 0, 0, ...Buffer.from(text)]);
+  const logIn = async (from: number, to: number) => {
+    for (let at = from; at < to; at++) clients[at].write("CONNECT", { login: logins[at], passcode: "right" });
+    // Once a later connection has its answer, the server has read those frames.
+    const later = await server.open();
+    later.write("SEND", {});
+    await later.next("ERROR");
+  };
+  await logIn(0, 3);
+  // The newest go first, so these two are among the last.
+  browser.write(masked(1, "CONNECT\nlogin:user4\npasscode:right\n\n\0"));
+  await logIn(3, 4);
+  await logIn(4, 30);
+  const [impatient] = clients.splice(3, 1);
   impatient.socket.end();
-  await eventually(() => clients.filter(({ frames }) => frames.length > 0).length >= 5);
+  browser.end(masked(8));
+  await eventually(() => browser.destroyed && clients.filter(({ frames }) => frames.length > 0).length >= 5);
   clock.advance(20_000);
   assert.match((await impatient.error("connect timeout")).text, /closed its socket before its login/);
+  assert.equal(server.sessions.closed.filter(({ reason }) => reason === "connect timeout").length, 2);
   for (const client of clients) await client.next("CONNECTED");
 });
 

@@ -77,6 +77,20 @@ async function passwordsWith(waiting: number) {
 const WRONG = "wrong login or passcode";
 const BUSY = "too many logins";
 
+test("a login that guesses from its own address may bury is told after 20 s to try again", async () => {
+  const { clock, attempt } = await passwordsWith(10);
+  await attempt("mallory", "guess");
+  for (let count = 0; count < 50; count++) void attempt("mallory", "guess");
+  await turn();
+  const [, buried, elsewhere] = [
+    attempt("eve", "guess"),
+    attempt("alice", "right"),
+    attempt("alice", "right", "192.0.2.2"),
+  ];
+  clock.advance(20_000);
+  assert.deepEqual([await buried, await elsewhere], [BUSY, "alice"]);
+});
+
 test("refusals are delayed more and more after the third, and forgiven after a quiet minute", async () => {
   const { clock, attempt } = await passwordsWith(10);
   for (const guess of ["a", "b", "c"]) assert.equal(await attempt("alice", guess), WRONG);

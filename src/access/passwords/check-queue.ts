@@ -5,7 +5,7 @@ export interface CheckQueueLimits {
   /** Checks that run at once. */
   readonly running: number;
   readonly waiting: number;
-  /** How long a suspect login may wait, and any other. After a restart, every user's password needs its check. */
+  /** How long a login may wait if it is suspect or among guesses, and any other. After a restart, all need a check. */
   readonly suspectWaitMs: number;
   readonly waitMs: number;
 }
@@ -15,6 +15,8 @@ export interface CheckRequest {
   readonly source: string;
   /** Whether its login has lately been given a wrong password from there. */
   isSuspect(): boolean;
+  /** Whether its source has many failures. Newer guesses could then bury it, and it is better told to try again. */
+  isAmongGuesses?(): boolean;
   readonly signal?: AbortSignal | undefined;
 }
 
@@ -66,7 +68,7 @@ export class PasswordCheckQueue {
       const { suspectWaitMs, waitMs } = this.#limits;
       const giveUp = (): void => queued.leave(busy());
       let cancelTimer = this.#clock.after(suspectWaitMs, () => {
-        if (request.isSuspect()) giveUp();
+        if (request.isSuspect() || request.isAmongGuesses?.()) giveUp();
         else cancelTimer = this.#clock.after(waitMs - suspectWaitMs, giveUp);
       });
       const queued: QueuedCheck = {

@@ -23,6 +23,8 @@ const CHECK_LIMITS: CheckQueueLimits = {
 };
 const REMEMBERED = 10_000;
 const PROMPT_REFUSALS = 3;
+/** More than a crowd behind one address gets wrong by accident, and less than a flood does in its first 20 s. */
+const FLOOD_FAILURES = 50;
 const FIRST_DELAY_MS = 250;
 const LONGEST_DELAY_MS = 4000;
 const FORGIVE_AFTER_MS = 60_000;
@@ -106,7 +108,12 @@ export class Passwords {
     if (this.#wrong.has(fingerprint)) return false;
     if (this.#passes.get(caller) === fingerprint) return true;
     this.#passes.delete(caller);
-    const request = { source, signal, isSuspect: (): boolean => this.#failuresOf(caller) > 0 };
+    const request = {
+      source,
+      signal,
+      isSuspect: (): boolean => this.#failuresOf(caller) > 0,
+      isAmongGuesses: (): boolean => this.#failuresOf(source) > FLOOD_FAILURES,
+    };
     const isRight = await this.#checks.run(request, () => this.#judge(attempt.password, hash, fingerprint));
     if (isRight) this.#passes.set(caller, fingerprint);
     return isRight;
