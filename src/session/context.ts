@@ -59,7 +59,7 @@ export class SessionContext implements Recipient {
       ...{ id, version, givenId, identity },
       mayImpersonate: client.principal.mayImpersonate,
       note: (feature) => services.telemetry.noteForeign(feature, client),
-      subscriptionWith: (subscription) => [...this.subscriptions.withId(subscription)][0],
+      subscriptionWith: (subscription) => this.subscriptions.withId(subscription).first,
     });
   }
 

@@ -116,8 +116,9 @@ test("after a restart every user gets in however long the line, but those that h
   const logins = Array.from({ length: 30 }, (_, index) => `user${index}`);
   const usersFile = fileOf(t, logins.map((login, index) => login + (index < 3 ? slow : quick)).join("\n"));
   const clock = new FakeClock();
-  const server = await startTestServer(t, { usersFile, wsPort: 0 }, { clock });
+  const server = await startTestServer(t, { usersFile, wsPort: 0, trustedProxies: "127.0.0.1" }, { clock });
   const clients = await Promise.all(logins.map(server.open));
+  const proxied = await server.open();
   const browser = net.connect(server.ports.ws as number, "127.0.0.1").resume();
   cleanUp(t, () => void browser.destroy());
   browser.write("GET / HTTP/1.1\r\nHost: localhost\r\nUpgrade: websocket\r\nConnection: Upgrade\r\n");
@@ -133,17 +134,18 @@ test("after a restart every user gets in however long the line, but those that h
     await later.next("ERROR");
   };
   await logIn(0, 3);
-  // The newest go first, so these two are among the last.
+  // The newest go first, so these three are among the last.
+  proxied.raw("PROXY TCP4 127.0.0.1 127.0.0.1 4711 61613\r\nCONNECT\nlogin:user5\npasscode:right\n\n\0");
   browser.write(masked(1, "CONNECT\nlogin:user4\npasscode:right\n\n\0"));
   await logIn(3, 4);
   await logIn(4, 30);
   const [impatient] = clients.splice(3, 1);
-  impatient.socket.end();
+  for (const { socket } of [impatient, proxied]) socket.end();
   browser.end(masked(8));
   await eventually(() => browser.destroyed && clients.filter(({ frames }) => frames.length > 0).length >= 5);
   clock.advance(20_000);
   assert.match((await impatient.error("connect timeout")).text, /closed its socket before its login/);
-  assert.equal(server.sessions.closed.filter(({ reason }) => reason === "connect timeout").length, 2);
+  assert.equal(server.sessions.closed.filter(({ reason }) => reason === "connect timeout").length, 3);
   for (const client of clients) await client.next("CONNECTED");
 });
 

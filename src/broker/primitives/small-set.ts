@@ -7,6 +7,10 @@ export class SmallSet<T> implements Iterable<T> {
     return this.#several?.size ?? Number(this.#only !== undefined);
   }
 
+  get first(): T | undefined {
+    return this.#only ?? this.#several?.values().next().value;
+  }
+
   add(member: T): this {
     if (this.#several) this.#several.add(member);
     else if (this.#only === undefined) this.#only = member;

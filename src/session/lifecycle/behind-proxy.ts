@@ -18,8 +18,7 @@ export async function behindProxy(connection: Connection): Promise<Connection | 
         else controller.close();
       },
     },
-    // It reads one chunk ahead, so that a close is noticed while the session waits for a login.
-    { highWaterMark: 1 },
+    { highWaterMark: 0 },
   );
   return {
     transport: connection.transport,

@@ -2,6 +2,7 @@
 // the whole store. The cure is to copy the readable rows to a new table. SQLite cannot drop a damaged table, so the old
 // table stays in the file until a repair.
 import type { Sqlite } from "../file/sqlite.ts";
+import { PLACED_RECORDS } from "../queue/pending.ts";
 import { SLICE_ROWS } from "../transaction.ts";
 import { unlessDamaged } from "./control.ts";
 
@@ -12,10 +13,10 @@ const LOST = "SELECT id, channel, sequence FROM stored INDEXED BY stored_order W
 /** `ids` lists a table's row ids without reading its pages. `settle` accounts for the rows that could not be copied. */
 const TABLES = {
   records: {
-    ids: "SELECT record AS id FROM entries UNION SELECT record FROM pending",
+    ids: `SELECT DISTINCT id FROM (${PLACED_RECORDS})`,
     // A lost record becomes an empty row. That keeps its id taken, and fails the checksum, so its message is set aside.
     settle: `INSERT OR IGNORE INTO fresh (id, channel, sequence, stored_at, size, checksum, record)
-      SELECT record, 0, 0, 0, 0, 0, '' FROM (SELECT record FROM entries UNION SELECT record FROM pending);
+      SELECT id, 0, 0, 0, 0, 0, '' FROM (${PLACED_RECORDS});
       DELETE FROM unfreed`,
   },
   stored: {

@@ -19,6 +19,8 @@ const WRITE = `INSERT OR FAIL ${INSERT} SELECT ?, 0, ? + key, record, size, stor
 export const PENDING_ENTRIES = `SELECT channels.id AS channel, 0, value ->> 1 AS sequence, record, size, stored_at, 1
   FROM pending, json_each(iif(json_valid(places), places, '[]')) CROSS JOIN channels
   ON channels.id = value ->> 0 AND pending_from BETWEEN 1 AND record`;
+/** The records that have an entry, written or pending. A shared record is listed more than once. */
+export const PLACED_RECORDS = "SELECT record AS id FROM entries UNION ALL SELECT record FROM pending";
 export const WRITE_ALL = `INSERT OR IGNORE ${INSERT} ${PENDING_ENTRIES}; DELETE FROM pending; UPDATE channels SET pending_from = 0`;
 
 export interface NewEvent {

@@ -7,6 +7,7 @@ import process from "node:process";
 import { setTimeout as sleep } from "node:timers/promises";
 import { isMainThread, parentPort, Worker, workerData } from "node:worker_threads";
 import { Database } from "../../database.ts";
+import { PLACED_RECORDS } from "../../queue/pending.ts";
 import { checkData } from "../check.ts";
 import { databaseFileIn } from "../data-folder.ts";
 import { leaveGroup } from "../lineage.ts";
@@ -15,7 +16,7 @@ import { Sqlite } from "../sqlite.ts";
 const SYNC_EVERY_MS = 10;
 
 /** Deletes the records that no entry refers to, written or pending, such as those set aside as unreadable. */
-const DELETE_UNPLACED = `DELETE FROM records WHERE id NOT IN (SELECT record FROM entries UNION ALL SELECT record FROM pending);
+const DELETE_UNPLACED = `DELETE FROM records WHERE id NOT IN (${PLACED_RECORDS});
   UPDATE damaged SET record = NULL WHERE record > 0;
   DELETE FROM large_records WHERE owner > 0 AND owner NOT IN (SELECT id FROM records);
   DELETE FROM pieces WHERE large NOT IN (SELECT id FROM large_records)`;
