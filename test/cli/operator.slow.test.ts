@@ -283,10 +283,15 @@ test("a slip in a channel's name does not pass for an empty channel", async (t) 
   assert.deepEqual(await bodies("queues:a/b"), ["tea"]);
 });
 
-test("peek shows the place in a body that a search found", async (t) => {
+test("peek shows the place in a body or a header that a search found", async (t) => {
   const { client, succeeds } = await operator(t);
   await client.send("/queue/a", `${"x".repeat(5000)} Order 70069 is late`);
   assert.match(rowsOf(await succeeds("peek", "a", "--search", "order 70069"))[0].BODY, /^\.{3}x+ Order 70069 is late$/);
+  await client.send("/queue/b", "tea", { shop: "north", "order-id": "A70069" });
+  for (const channels of ["b", "/queue/>"]) {
+    const [{ HEADER, BODY }] = rowsOf(await succeeds("peek", channels, "--search", "a70069"));
+    assert.deepEqual([HEADER, BODY], ["order-id:A70069", "tea"]);
+  }
 });
 
 test("what comes while purge asks, or after peek, is spared", { skip: NO_TERMINAL }, async (t) => {

@@ -62,7 +62,7 @@ async function list(api: AdminClient, channel: ChannelRef, flags: PeekFlags): Pr
   const query = { ...filter, max_body_bytes: flags.json ? undefined : PREVIEW_BYTES };
   const found = await find(api, channel, query, limit, flags.newest === true);
   if (flags.json) await print(jsonLine(found));
-  else if (found.messages.length > 0) await print(messageTable(found.messages));
+  else if (found.messages.length > 0) await print(messageTable(found.messages, flags.search));
   else
     await remark(filter ? `No match among ${counted(found.scanned, "message")}` : `No messages in ${labelOf(channel)}`);
   if (found.messages.length === 0) await remarkIfUnused(api, channel);
@@ -94,7 +94,7 @@ async function search(api: AdminClient, channels: AdminQuery, flags: PeekFlags):
     showProgress("");
   }
   if (flags.json) await print(jsonLine(found));
-  else if (found.messages.length > 0) await print(messageTable(found.messages));
+  else if (found.messages.length > 0) await print(messageTable(found.messages, flags.search));
   else await remark(`No match among ${counted(found.scanned, "message")}`);
   await remarkOnRest(found, flags.limit);
 }

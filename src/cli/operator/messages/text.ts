@@ -1,5 +1,7 @@
 // Messages as a person reads them.
+import { Buffer } from "node:buffer";
 import type { Content, KeptMessage, Match, Shape } from "../../../admin/shapes/index.ts";
+import { excerptOf } from "../../../broker/management/search.ts";
 import { bytes, type Columns, facts, moment, table } from "../../format.ts";
 import { printable } from "../../terminal.ts";
 import { labelOf } from "../channel.ts";
@@ -10,7 +12,7 @@ const PREVIEW_CHARACTERS = 60;
 /** Enough for a preview of the widest characters. */
 export const PREVIEW_BYTES = 4 * PREVIEW_CHARACTERS;
 
-const COLUMNS: Columns<ShownMessage> = {
+const columnsFor = (search?: string): Columns<ShownMessage> => ({
   CHANNEL: ({ pattern, channel }) => pattern && channel && labelOf({ pattern, name: channel }),
   SEQUENCE: (row) => row.sequence,
   TIME: (row) => moment(row.timestamp),
@@ -23,12 +25,15 @@ const COLUMNS: Columns<ShownMessage> = {
   ATTEMPTS: (row) => row.dead_letter?.attempts,
   REASON: (row) => shortened(row.dead_letter?.reason ?? row.reason ?? ""),
   SIZE: (row) => bytes(row.size),
+  HEADER: (row) => search && headerWith(row, search),
   BODY: previewOf,
-};
+});
 
 /** Without the columns in which no row has anything. */
-export function messageTable(messages: readonly ShownMessage[]): string {
-  const used = Object.entries(COLUMNS).filter(([, cellOf]) => messages.some((row) => (cellOf(row) ?? "") !== ""));
+export function messageTable(messages: readonly ShownMessage[], search?: string): string {
+  const used = Object.entries(columnsFor(search)).filter(([, cellOf]) =>
+    messages.some((row) => (cellOf(row) ?? "") !== ""),
+  );
   return table(messages, Object.fromEntries(used));
 }
 
@@ -66,6 +71,14 @@ export function bodyOf({ body, encoding, size, truncated }: Shape<typeof Content
 function previewOf({ body, encoding, truncated, excerpt }: ShownMessage): string {
   if (encoding === "base64") return "(binary)";
   return shortened((excerpt?.replace(/^…/, "...") ?? body).replace(/\s+/g, " "), truncated && !excerpt);
+}
+
+function headerWith({ tags }: ShownMessage, search: string): string | undefined {
+  for (const [name, value] of Object.entries(tags)) {
+    const place = excerptOf(Buffer.from(value), search);
+    if (place) return `${name}:${shortened(place.replace(/^…/, "..."))}`;
+  }
+  return undefined;
 }
 
 function stateOf({ state, held_by: holder, deliver_at: due }: ShownMessage): string | null {
