@@ -40,6 +40,14 @@ async function contentsOf(t: TestContext, dataDir: string) {
 
 const setAsideIn = (printed: string) => /^Set the old data aside in (.+)$/m.exec(printed)?.[1] as string;
 
+test("restore and repair do not count the audit trail among the messages", async (t) => {
+  const { succeeds } = await withBackup(t);
+  await succeeds("pause", "a");
+  await succeeds("backup", "audited.db");
+  assert.match(await succeeds("restore", "audited.db"), /^Restored 1 message /);
+  assert.match(await succeeds("repair", "audited.db", "mended"), /^Copied 1 message /);
+});
+
 test("backup takes the server's dated name, needs the token, and overwrites nothing", async (t) => {
   const { cwd, succeeds, fails } = await commandLine(t, { adminToken: "sécret" });
   await fails(/refused \(401\).* wrong.*--token/, "backup", "--token", "wrong");

@@ -2,6 +2,7 @@ import { chownSync, existsSync, linkSync, mkdtempSync, renameSync, rmSync, statS
 import { join } from "node:path";
 import process from "node:process";
 import { systemClock } from "../../../broker/clock.ts";
+import { IS_LISTED } from "../management/queries.ts";
 import { databaseFileIn, explainFailure, fileSizeOf, hasOrphanedLog, lock, sizeWithLog } from "./data-folder.ts";
 import { syncFolder } from "./drive.ts";
 import { versionOf } from "./schema.ts";
@@ -10,9 +11,9 @@ import { Sqlite } from "./sqlite.ts";
 /** Left in place, SQLite would apply these to whichever database it found beside them. */
 const COMPANIONS = ["-wal", "-shm", "-journal"];
 
-/** The same query serves for every version of the data. */
+/** Without the audit trail, as `status` counts. The same query serves for every version of the data. */
 export function messagesIn(sqlite: Sqlite): number {
-  return versionOf(sqlite) === 0 ? 0 : sqlite.number("SELECT total(depth + delayed) FROM channels");
+  return versionOf(sqlite) === 0 ? 0 : sqlite.number(`SELECT total(depth + delayed) FROM channels WHERE ${IS_LISTED}`);
 }
 
 /** What a data folder holds before a restore or a rebuild. It is locked as a server would lock it, but never upgraded. */

@@ -14,7 +14,7 @@ import type { ChannelSummary, StorageQueries } from "../storage.ts";
 import { believedDate, savedClock } from "../store/dates.ts";
 import { countDeaths, find } from "./search.ts";
 
-const IS_LISTED = `name NOT IN ('${AUDIT_TRAIL}', '${GATEWAYS_AUDIT_TRAIL}')`;
+export const IS_LISTED = `name NOT IN ('${AUDIT_TRAIL}', '${GATEWAYS_AUDIT_TRAIL}')`;
 const MATCHES = `${IS_LISTED} AND name >= ?7 AND (?1 IS NULL OR pattern = ?1) AND (?2 IS NULL OR instr(name, ?2) > 0)
   AND (?5 IS NULL OR EXISTS (SELECT 1 FROM json_each(?5) WHERE name GLOB value))
   AND (?6 IS NULL OR EXISTS (SELECT 1 FROM json_each(?6) WHERE ${inHost("value")}))`;

@@ -2,6 +2,7 @@
 // upgraded as at a start, and are then made to agree with each other.
 import { checkData } from "../check.ts";
 import { leaveGroup } from "../lineage.ts";
+import { messagesIn } from "../old-data.ts";
 import { migrate } from "../schema.ts";
 import { Sqlite } from "../sqlite.ts";
 import { indexOldMessages } from "../upgrade.ts";
@@ -42,7 +43,7 @@ export async function repairData(source: string, target: string, now = Date.now(
       const tables = layout.trees.filter(({ name, table }) => name === table && salvage.damaged.has(name));
       if (tables.length > 0) notes.push(`These tables were damaged: ${tables.map(({ name }) => name).join(", ")}`);
       checkData(sqlite);
-      return { messages: sqlite.number("SELECT total(depth + delayed) FROM channels"), losses, notes };
+      return { messages: messagesIn(sqlite), losses, notes };
     });
   } finally {
     pages.close();
