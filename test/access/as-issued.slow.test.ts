@@ -87,6 +87,15 @@ test("a .p12 is told how to become PEM", async (t) => {
   for (const setting of ["tlsCertFile", "tlsKeyFile", "tlsClientCaFile"])
     await assert.rejects(startTestServer(t, { ...settings, [setting]: p12 }), advice);
   await shell(t).fails(advice, "send", "/queue/q", "", "--url", "tls://127.0.0.1:1", "--cert-file", p12);
+  const found = await shell(t).fails(
+    /found 1 problem/,
+    "check",
+    "--tls-cert-file",
+    p12,
+    "--tls-key-file",
+    settings.tlsKeyFile,
+  );
+  assert.match(found, advice);
 });
 
 test("a health check may begin with a PROXY header, whose address counts only from a trusted proxy", async (t) => {

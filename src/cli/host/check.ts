@@ -6,6 +6,7 @@ import type { Command } from "commander";
 import { type AccessSettings, readAccessFiles } from "../../access/access-files.ts";
 import { loadFile } from "../../access/files.ts";
 import { requiresLoginWith } from "../../access/open.ts";
+import { TO_PEM } from "../../access/pem.ts";
 import { Tokens } from "../../access/tokens/tokens.ts";
 import { systemClock } from "../../broker/clock.ts";
 import { requireSessions } from "../../embedded/journal/member.ts";
@@ -84,7 +85,7 @@ function stepsFor(settings: Settings, warn: Warn): (() => unknown)[] {
     ...files.map(
       ({ key, variable }) =>
         () =>
-          loadFile(variable, String(settings[key]), () => {}),
+          loadFile(variable, String(settings[key]), () => {}, key.startsWith("tls") ? { ifNotText: TO_PEM } : {}),
     ),
     () => checkAccess(settings, warn),
     async () => {
