@@ -60,7 +60,7 @@ test("more tails than a browser has connections all run, and leave room for othe
   const admin = await startAdmin(t);
   const first = await openDashboard(t, admin);
   const tails = [];
-  while (tails.length < 7) {
+  while (tails.length < 8) {
     const page = await first.context().newPage();
     await page.goto(`${admin.base}/#/tail?topic=news`);
     await page.getByText("Listening").waitFor();
@@ -68,8 +68,12 @@ test("more tails than a browser has connections all run, and leave room for othe
   }
   await admin.send("events", "news", { body: "rain" });
   for (const page of tails) await showsMessages(page, ["rain"]);
-  await link(first, "Channels").click();
-  await link(first, "news").waitFor();
+  for (let loads = 0; loads < 5; loads++) {
+    const page = await first.context().newPage();
+    await page.goto(`${admin.base}/#/channels`);
+    await link(page, "news").waitFor();
+    await page.close();
+  }
   for (const page of [first, ...tails]) assert.equal(await page.getByText("does not answer").count(), 0);
 });
 

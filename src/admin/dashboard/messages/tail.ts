@@ -51,7 +51,9 @@ export function useTail(topic: string, search: string | undefined, wanted: boole
       const poll = String(Math.random());
       for (let again: "true" | undefined; ; again = "true") {
         const signal = AbortSignal.any([stop.signal, AbortSignal.timeout(again ? PATIENCE_MS : READ_PATIENCE_MS)]);
-        const text = await (await call(withQuery(path, { search, poll, again }), { signal })).text().catch(unanswered);
+        // Several tails keep all of a browser's connections busy, so any other request must go ahead of their polls.
+        const answer = await call(withQuery(path, { search, poll, again }), { signal, priority: "low" });
+        const text = await answer.text().catch(unanswered);
         const lines = text.split("\n").flatMap((line): ReceivedLine[] => (line ? [JSON.parse(line)] : []));
         if (lines.length > 0) setTail((old) => lines.reduce(withLine, old));
         if (lines.at(-1)?.type === "end") return;
