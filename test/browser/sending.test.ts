@@ -75,8 +75,8 @@ test("a message that was sent again to a name that nobody hears can be sent once
   const page = await openDashboard(t, admin, "#/channels/queues/q/1");
   for (const [destination, tone, words] of [
     ["/queue/a b", "bad", /whitespace|space/],
-    ["other", "warn", /^Lost on the topic other .* nobody got it/],
-    ["/queue/other", "good", /^Sent to the queue other/],
+    ["/other", "warn", /^Lost on the topic other .* nobody got it/],
+    ["other", "good", /^Sent to the queue other/],
   ] as const) {
     await page.getByLabel("Destination").fill(destination);
     await button(page, "Send").click();

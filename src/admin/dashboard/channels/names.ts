@@ -82,6 +82,13 @@ export function hostInFrontOf(text: string): string {
   return ((server.value.overview?.vhosts ?? 1) > 1 && /^[^:/]+:(?!:|\/\/)/.exec(text)?.[0]) || "";
 }
 
+/** A bare name gets the pattern's prefix. The server reads a whole destination as it would in a SEND. */
+export function asDestination(typed: string, pattern: Pattern): string {
+  const host = hostInFrontOf(typed);
+  const text = typed.slice(host.length);
+  return /^(\/|\w+:\/\/)/.test(text) ? typed : host + PREFIXES[pattern][0] + text;
+}
+
 /** Reads a name as people type it: dotted, with slashes, or as a whole destination. Its usual host is `vhost`. */
 export function readName(typed: string, expected: Pattern, vhost: string): string {
   const named = hostInFrontOf(typed);

@@ -2,7 +2,7 @@ import { useRef, useState } from "preact/hooks";
 import { act } from "../api/actions.ts";
 import type { Data } from "../api/client.ts";
 import { ChannelLink } from "../channels/facts.tsx";
-import { type ChannelName, channelPath, destinationOf } from "../channels/names.ts";
+import { asDestination, type ChannelName, channelPath, destinationOf } from "../channels/names.ts";
 import { messagePath } from "../messages/actions.tsx";
 import { headersOf } from "../messages/content.tsx";
 import { type MessageDraft, MessageForm, readHeaders } from "../messages/form.tsx";
@@ -73,7 +73,9 @@ function Editor({ queue, original }: { queue: ChannelName; original: ListedMessa
     const isNewBody = draft.body !== initial.body || draft.encoding !== initial.encoding;
     const headerLines = draft.headers.split("\n").map(coding.read);
     const sent = await act<Data<"Resent">>("POST", messagePath(queue, original, "/resend"), signal, {
-      ...(draft.destination !== initial.destination && { destination: draft.destination.trim() }),
+      ...(draft.destination !== initial.destination && {
+        destination: asDestination(draft.destination.trim(), "queues"),
+      }),
       ...(draft.headers !== initial.headers && { headers: readHeaders(headerLines, headers) }),
       ...(isNewBody && contentOf(draft)),
       keep_original: draft.keeps,

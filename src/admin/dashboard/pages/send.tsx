@@ -1,17 +1,21 @@
 import type { Pattern } from "../../../broker/message.ts";
-import { PREFIXES, readDestination } from "../../../profiles/names/prefixes.ts";
+import { readDestination } from "../../../profiles/names/prefixes.ts";
 import { act } from "../api/actions.ts";
 import type { Data } from "../api/client.ts";
-import { type ChannelName, hostInFrontOf, isPattern, PATTERN_LABELS, placeOf } from "../channels/names.ts";
+import {
+  asDestination,
+  type ChannelName,
+  hostInFrontOf,
+  isPattern,
+  PATTERN_LABELS,
+  placeOf,
+} from "../channels/names.ts";
 import { MessageForm, readHeaders } from "../messages/form.tsx";
 import { Field, Select } from "../parts/controls.tsx";
 import { Heading } from "../parts/layout.tsx";
 import { useDraft, wholeNumber } from "../state/address.ts";
 import { server, usualHost } from "../state/server.ts";
 import { useSignal } from "../state/signal.ts";
-
-/** The server reads these as it would in a SEND, whatever pattern is chosen. */
-const WHOLE_DESTINATION = /^(\/|\w+:\/\/)/;
 
 function readTimeout(text: string): number | undefined {
   const timeout = wholeNumber(text);
@@ -31,8 +35,8 @@ export function SendPage({ preset }: { preset: ChannelName | undefined }) {
   });
   const host = hostInFrontOf(draft.destination.trim());
   const typed = draft.destination.trim().slice(host.length);
-  const destination = WHOLE_DESTINATION.test(typed) ? typed : PREFIXES[draft.pattern][0] + typed;
-  const { pattern } = readDestination(destination);
+  const destination = asDestination(host + typed, draft.pattern);
+  const { pattern } = readDestination(destination.slice(host.length));
   const isRequest = pattern === "commands" || pattern === "queries";
 
   function send(signal: AbortSignal): Promise<Data<"Sent">> {
@@ -40,7 +44,7 @@ export function SendPage({ preset }: { preset: ChannelName | undefined }) {
     const { body, encoding } = draft;
     const timeout_ms = isRequest ? readTimeout(draft.timeout.trim()) : undefined;
     return act("POST", "send", signal, {
-      destination: host + destination,
+      destination,
       vhost: draft.vhost.trim() || undefined,
       headers: readHeaders(draft.headers.split("\n")),
       body,
