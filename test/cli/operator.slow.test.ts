@@ -21,7 +21,9 @@ async function operator(t: TestContext, rules: object[] = []) {
 
 test("status gives the totals, and fails while a gateway's back end is away", async (t) => {
   const host = await startTestServer(t, { grpcPort: 0 });
-  const { server, succeeds, json, fails } = await commandLine(t, { kubemqAddress: `127.0.0.1:${host.ports.grpc}` });
+  const { server, run, succeeds, json, fails } = await commandLine(t, {
+    kubemqAddress: `127.0.0.1:${host.ports.grpc}`,
+  });
   const embedded = await operator(t);
   await sendAll(embedded.client, "/queue/a", numbers(3));
   assert.match(await embedded.succeeds("status"), /^State +ready\n.*\nQueued +3\n.* 3 sent, 0 refused, 0 delivered/s);
@@ -29,6 +31,8 @@ test("status gives the totals, and fails while a gateway's back end is away", as
   await (await server.connect()).send("/queue/a", "behind");
   assert.equal((await json("status")).ready, true);
   assert.match(await succeeds("peek", "a"), /behind/);
+  assert.match((await run(["peek", ">"])).stderr, /A gateway searches the head of each queue, and the stores that/);
+  assert.equal((await embedded.run(["peek", ">"])).stderr, "");
   await fails(/refused \(501\)/, "purge", "a", "--sequence", "1");
   assert.match(await succeeds("move", "a", "b"), /^Moved 1 message .*\n.*cannot count them\n$/);
   await host.close();

@@ -50,6 +50,7 @@ export const Match = KeptMessage.extend({ pattern: z.enum(["queues", "store"]), 
 export const Matches = Messages.pick({ scanned: true, out_of_reach: true }).extend({
   matches: z.array(Match).describe("By the channel's name, and then oldest first"),
   next: z.string().nullable().describe("The `cursor` of the next page; null on the last"),
+  note: z.string().optional().describe("What the search cannot reach"),
 });
 
 export const Counted = z.object({

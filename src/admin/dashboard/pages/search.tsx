@@ -8,7 +8,7 @@ import { Button, SearchBox } from "../parts/controls.tsx";
 import { counted, number } from "../parts/format.ts";
 import { Banner, Card, Empty, Heading } from "../parts/layout.tsx";
 import { setParameters, useParameters } from "../state/address.ts";
-import { changes, offers } from "../state/server.ts";
+import { changes } from "../state/server.ts";
 import { useSignal } from "../state/signal.ts";
 
 type Results = Data<"Matches"> & { readonly isRunning?: boolean; readonly error?: unknown };
@@ -36,7 +36,7 @@ function Found({ search }: { search: string }) {
         );
         const matches = [...now.matches, ...page.matches];
         const totals = { scanned: now.scanned + page.scanned, out_of_reach: now.out_of_reach + page.out_of_reach };
-        now = { ...totals, matches, next: page.next, isRunning: page.next !== null && matches.length < wanted };
+        now = { ...page, ...totals, matches, isRunning: page.next !== null && matches.length < wanted };
       } catch (error) {
         now = { ...now, isRunning: false, error };
       }
@@ -52,7 +52,7 @@ function Found({ search }: { search: string }) {
     return () => running.current?.abort();
   }, [useSignal(changes)]);
 
-  const { matches, next, scanned, out_of_reach, isRunning, error } = results;
+  const { matches, next, scanned, out_of_reach, note, isRunning, error } = results;
   const verb = isRunning ? "Searching:" : next === null ? "Searched" : "Stopped before the end, after";
   return (
     <>
@@ -82,10 +82,9 @@ function Found({ search }: { search: string }) {
         </Empty>
       )}
       {error !== undefined && <Banner tone="bad">{reasonOf(error)}</Banner>}
-      {!offers("local storage") && (
+      {note && (
         <footer>
-          A gateway searches the head of each queue, and the stores that its own clients have used.
-          {out_of_reach > 0 && ` That leaves ${counted(out_of_reach, "queued message")} out of reach.`}
+          {note}.{out_of_reach > 0 && ` That leaves ${counted(out_of_reach, "queued message")} out of reach.`}
         </footer>
       )}
     </>

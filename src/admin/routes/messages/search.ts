@@ -1,5 +1,6 @@
 // One search through many queues and stores.
 import { z } from "@hono/zod-openapi";
+import { offers } from "../../../broker/capabilities.ts";
 import { channelProblem, hasWildcard, localNameOf, prefixOfHost } from "../../../broker/channel.ts";
 import { ChannelTrie } from "../../../broker/channel-trie.ts";
 import type { ChannelInfo } from "../../../broker/management/channel-manager.ts";
@@ -15,6 +16,7 @@ import { Matches, type Shape } from "../../shapes/index.ts";
 /** One request goes through this many channels, and for this long, so that its caller sees progress and can stop. */
 const MAX_CHANNELS = 1000;
 const LONGEST_MS = 500;
+const GATEWAYS_REACH = "A gateway searches the head of each queue, and the stores that its own clients have used";
 const CURSOR = /^(\w+)\/(\d{1,15})\/(.+)$/s;
 
 const searchQuery = z.object({
@@ -58,6 +60,7 @@ export function addSearch(routes: Routes, options: AdminOptions): void {
       const endsAt = clock.elapsed() + LONGEST_MS;
       const { channels } = await broker.channels.list({ pattern, hosts, from, offset: 0, limit: MAX_CHANNELS + 1 });
       const page: Shape<typeof Matches> = { matches: [], next: null, scanned: 0, out_of_reach: 0 };
+      if (!offers(broker.capabilities, "local storage")) page.note = GATEWAYS_REACH;
       let [slices, bytes] = [0, 0];
       if (!cursor) call.audit("search", { channels: names, pattern, vhost, ...wanted });
 

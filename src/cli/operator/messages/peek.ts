@@ -45,7 +45,7 @@ export function definePeek(command: Command): void {
 async function peek(name: string, flags: PeekFlags): Promise<void> {
   const many = manyChannelsOf(name);
   if (many && (flags.sequence || flags.newest || flags.raw))
-    throw new Error("--sequence and --newest need one channel");
+    throw new Error("--sequence, --raw and --newest need one channel");
   if (many) return search(new AdminClient(flags), many, flags);
   const channel = channelOf(name, ["queues", "store"]);
   const [sequence, another] = flags.sequence ?? [];
@@ -80,6 +80,7 @@ async function remarkOnRest(found: Pick<PeekResult, "more" | "out_of_reach">, li
 async function search(api: AdminClient, channels: AdminQuery, flags: PeekFlags): Promise<void> {
   const query = { ...channels, ...filterOf(flags), max_body_bytes: flags.json ? undefined : PREVIEW_BYTES };
   const found = { messages: [] as Shape<typeof Matches>["matches"], more: true, scanned: 0, out_of_reach: 0 };
+  let note: string | undefined;
   try {
     for (let cursor: string | undefined; found.more && found.messages.length < flags.limit; ) {
       const limit = Math.min(flags.limit - found.messages.length, PAGE_ROWS);
@@ -87,7 +88,7 @@ async function search(api: AdminClient, channels: AdminQuery, flags: PeekFlags):
       found.messages.push(...page.matches);
       found.scanned += page.scanned;
       found.out_of_reach += page.out_of_reach;
-      [found.more, cursor] = [page.next !== null, page.next ?? undefined];
+      [found.more, cursor, note] = [page.next !== null, page.next ?? undefined, page.note];
       showProgress(`Looked at ${found.scanned}, found ${found.messages.length}`);
     }
   } finally {
@@ -96,6 +97,7 @@ async function search(api: AdminClient, channels: AdminQuery, flags: PeekFlags):
   if (flags.json) await print(jsonLine(found));
   else if (found.messages.length > 0) await print(messageTable(found.messages, flags.search));
   else await remark(`No match among ${counted(found.scanned, "message")}`);
+  if (note) await remark(note);
   await remarkOnRest(found, flags.limit);
 }
 
