@@ -8,6 +8,7 @@ import { parseSettings, type SettingsInput } from "../../src/server/settings.ts"
 import { consume, enqueueAll, openGateway } from "../broker/support.ts";
 import { writeCertificates } from "../support/certificates.ts";
 import { eventually } from "../support/eventually.ts";
+import { queuesFileOf } from "../support/queues.ts";
 import { startTestServer, temporaryFolder } from "../support/server.ts";
 
 const endpointOf = (settings: SettingsInput) => readEndpoint(parseSettings(settings));
@@ -66,4 +67,19 @@ test("TLS and a token work, and the log says which of them is wrong", async (t) 
   assert.doesNotMatch(wrongToken.logged[0], new RegExp(token));
   assert.match(wrongCa.logged[0], /not available.*certificate/);
   assert.deepEqual([wrongToken.available, wrongCa.available], [false, false]);
+});
+
+test("a gateway passes on why another Stompgate refused a message", async (t) => {
+  const queuesFile = queuesFileOf(t, [{ queue: "short", maxLength: 1 }]);
+  const host = await startTestServer(t, { grpcPort: 0, storeMaxBytes: 50, queuesFile });
+  const gateway = await startTestServer(t, { kubemqAddress: `127.0.0.1:${host.ports.grpc}` });
+  for (const [destination, refusal, cause] of [
+    ["/queue/short", "queue full", /short/],
+    ["/topic-store/small", "frame too large", /STOMPGATE_STORE_MAX_BYTES/],
+  ] as const) {
+    const client = await gateway.connect();
+    await client.send(destination, "fits");
+    client.write("SEND", { destination, receipt: "refused" }, "x".repeat(51));
+    assert.match((await client.error(refusal)).text, cause);
+  }
 });

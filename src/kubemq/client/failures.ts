@@ -27,6 +27,9 @@ export function refusalIn(cause: unknown): BrokerError | undefined {
   if (/larger than|maximum payload/.test(text)) {
     return new BrokerError("too large", "the message is over KubeMQ's size limit", { cause });
   }
+  // These two come from a back end that is another Stompgate.
+  if (text.startsWith("queue full: ")) return new BrokerError("queue full", text.replace("queue full: ", ""));
+  if (text.includes("STOMPGATE_STORE_MAX_BYTES")) return new BrokerError("too large", text);
   if (text.includes("file name too long")) {
     return new BrokerError("too large", "the channel's name is too long for KubeMQ", { cause });
   }
