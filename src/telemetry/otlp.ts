@@ -4,6 +4,7 @@ import { DiagLogLevel, diag, type Tracer } from "@opentelemetry/api";
 import { setGlobalErrorHandler } from "@opentelemetry/core";
 import { defaultResource, detectResources, envDetector, resourceFromAttributes } from "@opentelemetry/resources";
 import { BasicTracerProvider, BatchSpanProcessor } from "@opentelemetry/sdk-trace-base";
+import { z } from "zod";
 import type { Log } from "./telemetry.ts";
 import type { TelemetryClock } from "./time.ts";
 
@@ -31,6 +32,10 @@ export async function exportSpans(version: string, log: Log, clock: TelemetryClo
   ).trim();
   if (!Object.hasOwn(EXPORTERS, protocol))
     throw new Error(`OTEL_EXPORTER_OTLP_PROTOCOL must be one of ${Object.keys(EXPORTERS).join(", ")}`);
+  // In place of a URL that it cannot read, the SDK would send the spans to its default address.
+  const name = ["OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", "OTEL_EXPORTER_OTLP_ENDPOINT"].find((each) => env[each]);
+  if (name && protocol !== "grpc" && !z.url({ protocol: /^https?$/ }).safeParse(env[name]).success)
+    throw new Error(`${name} must be a URL, such as http://localhost:4318`);
 
   let quietUntil = Number.NEGATIVE_INFINITY;
   const warn = (cause: unknown): void => {

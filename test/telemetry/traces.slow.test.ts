@@ -169,7 +169,7 @@ test("a collector that never answers holds up no RECEIPT and not the stop, and t
   assert.equal(server.output.stdout.match(/Tracing has a problem/g).length, 1);
 });
 
-test("the variables can turn tracing off, and a protocol that OTLP lacks is refused", async (t) => {
+test("the variables can turn tracing off, and a bad protocol or endpoint is refused", async (t) => {
   for (const env of [{ OTEL_SDK_DISABLED: "TRUE" }, { OTEL_TRACES_EXPORTER: "none" }]) {
     const { connect, stop } = await start(t, undefined, [], env);
     await (await connect()).send("/queue/q", "", { traceparent });
@@ -180,4 +180,10 @@ test("the variables can turn tracing off, and a protocol that OTLP lacks is refu
   });
   assert.equal(await exited, 1);
   assert.match(output.stderr, /OTEL_EXPORTER_OTLP_PROTOCOL must be one of http\/protobuf, http\/json, grpc/);
+  for (const name of ["OTEL_EXPORTER_OTLP_ENDPOINT", "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT"])
+    for (const url of ["127.0.0.1:1", "localhost:1", "http://"]) {
+      const { exited, output } = runStompgate(t, [], { env: { [name]: url } });
+      assert.equal(await exited, 1);
+      assert.match(output.stderr, new RegExp(`${name} must be a URL`));
+    }
 });
