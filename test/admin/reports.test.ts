@@ -119,4 +119,8 @@ test("the compatibility report says what was ignored or refused, how often, by w
     "client.disconnected",
     "subscription.error",
   ]);
+
+  await (await admin.connect({ "client-id": "newcomer" })).send("/queue/jobs", "", { priority: 9 });
+  const countFor = async (search) => (await admin.get(`/api/stomp/compatibility?search=${search}`)).features[0].count;
+  assert.deepEqual([await countFor("priority"), await countFor("newcomer")], [3, 1]);
 });

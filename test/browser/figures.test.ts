@@ -95,6 +95,8 @@ test("refused messages are not counted as sent, and a queue of delayed messages 
   await link(page, "Channels").click();
   await row(page, "full").getByText("3 refused").waitFor();
   await row(page, "later").getByText("1 delayed").waitFor();
+  await page.goto(`${admin.base}/#/channels/queues/later`);
+  await tile(page, "Depth").getByText("1 more delayed").waitFor();
 });
 
 test(

@@ -52,6 +52,17 @@ test("a worker that shares its login is found by its own name in each report", n
   }
 });
 
+test("a long client's name and its login stay in their column", needsBrowser, async (t) => {
+  const admin = await startWithRoles(t);
+  const worker = await admin.connect({ ...as("worker"), "client-id": "order-processing-in-europe-".repeat(3) });
+  await worker.send("/queue/q", "", { expiration: "5000" });
+  const page = await openDashboard(t, admin, "#/compatibility");
+  await page.getByLabel("Password or token").fill("s3cret");
+  await page.keyboard.press("Enter");
+  const cell = page.getByRole("cell").filter({ hasText: "as worker" });
+  assert.equal(await cell.evaluate((element) => element.scrollWidth - element.clientWidth), 0);
+});
+
 test(
   "a name that begins with a virtual host is sent there, and no loose name looks like it",
   needsBrowser,

@@ -27,6 +27,12 @@ function howOften(seen: { count: number; firstAt: number; lastAt: number }): Sha
   return { count: seen.count, first_at: isoTime(seen.firstAt), last_at: isoTime(seen.lastAt) };
 }
 
+/** A feature's row, narrowed to some of its clients, whose uses alone it then counts. No row if there are none. */
+function usedBy<Use extends { count: number; clients: { count: number }[] }>(use: Use, clients: Use["clients"]): Use[] {
+  if (clients.length === use.clients.length) return [use];
+  return clients.length > 0 ? [{ ...use, clients, count: clients.reduce((sum, { count }) => sum + count, 0) }] : [];
+}
+
 /** The virtual host that an event is about. One about no client and no channel, such as a login, is the whole server's. */
 function hostIn({ vhost, client_id, channel }: Shape<typeof AuditRecord>["fields"]): string | undefined {
   if (vhost !== undefined) return String(vhost);
@@ -75,14 +81,15 @@ export function addReports(routes: Routes, { monitor }: AdminOptions): void {
     answer: Features,
     handle({ query, operator }) {
       const uses = monitor.compatibility.list().flatMap((use) => {
-        const clients = [...use.clients.values()].filter(({ client }) => operator.may("monitor", client.vhost));
-        return clients.length > 0 ? { ...use, clients } : [];
+        const all = [...use.clients.values()];
+        const clients = all.filter(({ client }) => operator.may("monitor", client.vhost));
+        return usedBy({ ...use, clients: all }, clients);
       });
       // A search for a client keeps only the clients that it finds.
       const rows = uses.flatMap((use) => {
         const texts = [use.name, use.outcome, use.advice];
         const clients = matching(use.clients, query.search, ({ client }) => [...texts, ...Object.values(client)]);
-        return clients.length > 0 ? { ...use, clients } : [];
+        return usedBy(use, clients);
       });
       const features = pageOf(rows, query).map(({ kind, name, outcome, advice, clients, ...seen }) => ({
         kind,

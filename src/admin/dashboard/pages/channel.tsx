@@ -66,14 +66,15 @@ function unused({ pattern, name }: ChannelName): Channel {
 
 function Tiles({ of }: { of: Channel }) {
   const { pattern, delayed, expired, last_sent_at } = of;
+  const notes = [of.bytes !== null && bytes(of.bytes), delayed && `${number(delayed)} more delayed`];
   return (
     <dl class="tiles">
       {keepsMessages(of) && (
         <>
-          <Tile label="Depth" note={of.bytes !== null && bytes(of.bytes)}>
+          <Tile label="Depth" note={notes.filter(Boolean).join(", ")}>
             <Figure of={of.depth} />
           </Tile>
-          <Tile label="Oldest message" note={delayed ? `${number(delayed)} more delayed` : null}>
+          <Tile label="Oldest message">
             <Oldest of={of} />
           </Tile>
         </>

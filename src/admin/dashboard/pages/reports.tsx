@@ -15,7 +15,7 @@ const CLIENTS_SHOWN = 5;
 
 function Client(client: Data<"NamedClient">) {
   return (
-    <div>
+    <div class="client">
       <ConnectionLink id={client.connection_id} name={nameOf(client)} />
       {nameOf(client) !== client.client_id && <Muted> as {abridged(client.client_id, 40)}</Muted>}
     </div>
