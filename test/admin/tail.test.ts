@@ -37,7 +37,8 @@ for (const backEnd of BACK_ENDS) {
     const { channel, tags, size, body, truncated } = await tails[0].news();
     assert.deepEqual([channel, tags, size, body.length, truncated], [`${name}.a`, { table: "4" }, 9000, 4096, true]);
     for (const each of tails) assert.equal((await each.news()).body, "tea");
-    assert.equal((await admin.get("/api/audit?search=operator.tail")).total, 2);
+    const { events } = await admin.get(`/api/audit?search=${name}`);
+    assert.equal(events.filter(({ event }) => event === "operator.tail").length, 2);
     for (const { stop } of tails) stop();
     await eventually(async () =>
       (await admin.get(`/api/channels?search=${name}`)).channels.every(({ consumers }) => !consumers),
