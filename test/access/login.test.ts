@@ -1,14 +1,12 @@
 import assert from "node:assert/strict";
 import { generateKeyPairSync } from "node:crypto";
-import { once } from "node:events";
-import net from "node:net";
 import { test } from "node:test";
 import { writeCertificates } from "../support/certificates.ts";
 import { eventually } from "../support/eventually.ts";
 import { FakeClock } from "../support/fake-clock.ts";
-import { cleanUp, startTestServer, type TestServer, temporaryFolder } from "../support/server.ts";
+import { startTestServer, type TestServer, temporaryFolder } from "../support/server.ts";
 import { StompClient } from "../support/stomp-client.ts";
-import { openWebSocket } from "../transports/websocket-client.ts";
+import { OPCODE, openWebSocket, webSocketFrame } from "../transports/websocket-client.ts";
 import { fileOf, JWT_SECRET, openTls, refusedLogin, tlsSocket, token, usersText } from "./support.ts";
 
 function identityOf(server: TestServer, client: StompClient) {
@@ -119,13 +117,7 @@ test("after a restart every user gets in however long the line, but those that h
   const server = await startTestServer(t, { usersFile, wsPort: 0, trustedProxies: "127.0.0.1" }, { clock });
   const clients = await Promise.all(logins.map(server.open));
   const proxied = await server.open();
-  const browser = net.connect(server.ports.ws as number, "127.0.0.1").resume();
-  cleanUp(t, () => void browser.destroy());
-  browser.write("GET / HTTP/1.1\r\nHost: localhost\r\nUpgrade: websocket\r\nConnection: Upgrade\r\n");
-  browser.write(`Sec-WebSocket-Version: 13\r\nSec-WebSocket-Key: ${"A".repeat(22)}==\r\n\r\n`);
-  await once(browser, "data");
-  const masked = (opcode: number, text = "") =>
-    Buffer.from([0x80 | opcode, 0x80 | text.length, 0, 0, 0, 0, ...Buffer.from(text)]);
+  const browser = await openWebSocket(t, server.ports.ws);
   const logIn = async (from: number, to: number) => {
     for (let at = from; at < to; at++) clients[at].write("CONNECT", { login: logins[at], passcode: "right" });
     // Once a later connection has its answer, the server has read those frames.
@@ -136,13 +128,13 @@ test("after a restart every user gets in however long the line, but those that h
   await logIn(0, 3);
   // The newest go first, so these three are among the last.
   proxied.raw("PROXY TCP4 127.0.0.1 127.0.0.1 4711 61613\r\nCONNECT\nlogin:user5\npasscode:right\n\n\0");
-  browser.write(masked(1, "CONNECT\nlogin:user4\npasscode:right\n\n\0"));
+  browser.send(OPCODE.text, "CONNECT\nlogin:user4\npasscode:right\n\n\0");
   await logIn(3, 4);
   await logIn(4, 30);
   const [impatient] = clients.splice(3, 1);
   for (const { socket } of [impatient, proxied]) socket.end();
-  browser.end(masked(8));
-  await eventually(() => browser.destroyed && clients.filter(({ frames }) => frames.length > 0).length >= 5);
+  browser.socket.end(webSocketFrame(OPCODE.close, ""));
+  await eventually(() => browser.socket.destroyed && clients.filter(({ frames }) => frames.length > 0).length >= 5);
   clock.advance(20_000);
   assert.match((await impatient.error("connect timeout")).text, /closed its socket before its login/);
   assert.equal(server.sessions.closed.filter(({ reason }) => reason === "connect timeout").length, 3);
