@@ -83,10 +83,8 @@ export function hostInFrontOf(text: string): string {
 }
 
 /** A bare name gets the pattern's prefix. The server reads a whole destination as it would in a SEND. */
-export function asDestination(typed: string, pattern: Pattern): string {
-  const host = hostInFrontOf(typed);
-  const text = typed.slice(host.length);
-  return /^(\/|\w+:\/\/)/.test(text) ? typed : host + PREFIXES[pattern][0] + text;
+export function asDestination(local: string, pattern: Pattern): string {
+  return /^(\/|\w+:\/\/)/.test(local) ? local : PREFIXES[pattern][0] + local;
 }
 
 /** Reads a name as people type it: dotted, with slashes, or as a whole destination. Its usual host is `vhost`. */

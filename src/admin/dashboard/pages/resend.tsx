@@ -2,7 +2,7 @@ import { useRef, useState } from "preact/hooks";
 import { act } from "../api/actions.ts";
 import type { Data } from "../api/client.ts";
 import { ChannelLink } from "../channels/facts.tsx";
-import { asDestination, type ChannelName, channelPath, destinationOf } from "../channels/names.ts";
+import { asDestination, type ChannelName, channelPath, destinationOf, hostInFrontOf } from "../channels/names.ts";
 import { messagePath } from "../messages/actions.tsx";
 import { headersOf } from "../messages/content.tsx";
 import { type MessageDraft, MessageForm, readHeaders } from "../messages/form.tsx";
@@ -72,10 +72,11 @@ function Editor({ queue, original }: { queue: ChannelName; original: ListedMessa
   async function send(signal: AbortSignal): Promise<Data<"Sent">> {
     const isNewBody = draft.body !== initial.body || draft.encoding !== initial.encoding;
     const headerLines = draft.headers.split("\n").map(coding.read);
+    const typed = draft.destination.trim();
+    const host = hostInFrontOf(typed);
+    const destination = host + asDestination(typed.slice(host.length), "queues");
     const sent = await act<Data<"Resent">>("POST", messagePath(queue, original, "/resend"), signal, {
-      ...(draft.destination !== initial.destination && {
-        destination: asDestination(draft.destination.trim(), "queues"),
-      }),
+      ...(draft.destination !== initial.destination && { destination }),
       ...(draft.headers !== initial.headers && { headers: readHeaders(headerLines, headers) }),
       ...(isNewBody && contentOf(draft)),
       keep_original: draft.keeps,

@@ -35,8 +35,8 @@ export function SendPage({ preset }: { preset: ChannelName | undefined }) {
   });
   const host = hostInFrontOf(draft.destination.trim());
   const typed = draft.destination.trim().slice(host.length);
-  const destination = asDestination(host + typed, draft.pattern);
-  const { pattern } = readDestination(destination.slice(host.length));
+  const destination = asDestination(typed, draft.pattern);
+  const { pattern } = readDestination(destination);
   const isRequest = pattern === "commands" || pattern === "queries";
 
   function send(signal: AbortSignal): Promise<Data<"Sent">> {
@@ -44,7 +44,7 @@ export function SendPage({ preset }: { preset: ChannelName | undefined }) {
     const { body, encoding } = draft;
     const timeout_ms = isRequest ? readTimeout(draft.timeout.trim()) : undefined;
     return act("POST", "send", signal, {
-      destination,
+      destination: host + destination,
       vhost: draft.vhost.trim() || undefined,
       headers: readHeaders(draft.headers.split("\n")),
       body,
