@@ -2,7 +2,7 @@ import { chownSync, existsSync, linkSync, mkdtempSync, renameSync, rmSync, statS
 import { join } from "node:path";
 import process from "node:process";
 import { systemClock } from "../../../broker/clock.ts";
-import { IS_LISTED } from "../management/queries.ts";
+import { NOT_AUDIT_TRAIL } from "../management/queries.ts";
 import { databaseFileIn, explainFailure, fileSizeOf, hasOrphanedLog, lock, sizeWithLog } from "./data-folder.ts";
 import { syncFolder } from "./drive.ts";
 import { versionOf } from "./schema.ts";
@@ -13,7 +13,9 @@ const COMPANIONS = ["-wal", "-shm", "-journal"];
 
 /** Without the audit trail, as `status` counts. The same query serves for every version of the data. */
 export function messagesIn(sqlite: Sqlite): number {
-  return versionOf(sqlite) === 0 ? 0 : sqlite.number(`SELECT total(depth + delayed) FROM channels WHERE ${IS_LISTED}`);
+  return versionOf(sqlite) === 0
+    ? 0
+    : sqlite.number(`SELECT total(depth + delayed) FROM channels WHERE ${NOT_AUDIT_TRAIL}`);
 }
 
 /** What a data folder holds before a restore or a rebuild. It is locked as a server would lock it, but never upgraded. */

@@ -14,8 +14,8 @@ import type { ChannelSummary, StorageQueries } from "../storage.ts";
 import { believedDate, savedClock } from "../store/dates.ts";
 import { countDeaths, find } from "./search.ts";
 
-export const IS_LISTED = `name NOT IN ('${AUDIT_TRAIL}', '${GATEWAYS_AUDIT_TRAIL}')`;
-const MATCHES = `${IS_LISTED} AND name >= ?7 AND (?1 IS NULL OR pattern = ?1) AND (?2 IS NULL OR instr(name, ?2) > 0)
+export const NOT_AUDIT_TRAIL = `name NOT IN ('${AUDIT_TRAIL}', '${GATEWAYS_AUDIT_TRAIL}')`;
+const MATCHES = `${NOT_AUDIT_TRAIL} AND name >= ?7 AND (?1 IS NULL OR pattern = ?1) AND (?2 IS NULL OR instr(name, ?2) > 0)
   AND (?5 IS NULL OR EXISTS (SELECT 1 FROM json_each(?5) WHERE name GLOB value))
   AND (?6 IS NULL OR EXISTS (SELECT 1 FROM json_each(?6) WHERE ${inHost("value")}))`;
 const AFTER_HOST = `substr(name, ${HOST_PREFIX.length + 1})`;
@@ -91,7 +91,7 @@ export function queriesOn(
       const totals = sqlite.first(`
         SELECT total(depth) FILTER (WHERE pattern = 'queues') AS queued,
           total(depth) FILTER (WHERE pattern = 'queues' AND ${LOCAL_NAME} GLOB '${DEAD_LETTER_PREFIX}*') AS deadLetters,
-          total(depth) FILTER (WHERE pattern = 'store' AND ${IS_LISTED}) AS stored, total(delayed) AS delayed,
+          total(depth) FILTER (WHERE pattern = 'store' AND ${NOT_AUDIT_TRAIL}) AS stored, total(delayed) AS delayed,
           (SELECT count(*) FROM damaged) AS damaged
         FROM channels`) as BrokerTotals;
       return { ...totals, dataBytes: null, freeDiskBytes: null, ...file?.sizes };
