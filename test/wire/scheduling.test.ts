@@ -1,4 +1,5 @@
 import assert from "node:assert/strict";
+import { FakeClock } from "../support/fake-clock.ts";
 import { oneAtATime } from "../support/queues.ts";
 import { sessionTest, texts, wireTest } from "../support/wire.ts";
 
@@ -52,7 +53,14 @@ wireTest("a bad time is an invalid header, by name", async ({ start, name, embed
 });
 
 sessionTest("a message that would expire before its delay is over is refused", async ({ start, name }) => {
-  const server = await start({ foreignHeaders: true });
+  // The date moves on at every reading, as a real one may between two headers.
+  const clock = new FakeClock();
+  const now = clock.now.bind(clock);
+  clock.now = () => {
+    clock.jump(1);
+    return now();
+  };
+  const server = await start({ foreignHeaders: true }, { clock });
   for (const life of [{ expiration: 5000 }, { expiration: 0 }, { expires: Date.now() + 1000 }]) {
     const client = await server.connect();
     client.write("SEND", { destination: `/queue/${name}`, "x-delay": 5000, ...life, receipt: "r" }, "x");

@@ -80,7 +80,7 @@ function readExpires(value: HeaderValue, send: SendDraft): void {
   if (time <= 0) return;
   // A scheduled message's time to live starts when the message is due.
   const delayMs = msIn(send, DELAY.name) || msIn(send, "AMQ_SCHEDULED_PERIOD");
-  if (delayMs > 0 && time > send.profile.clock.now()) {
+  if (delayMs > 0 && time > send.now) {
     time += delayMs;
     send.rewrite("expires", String(time));
   }

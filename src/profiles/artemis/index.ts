@@ -150,7 +150,7 @@ const table = (settings: ProfileSettings): Partial<Table> => ({
     acts("_AMQ_DUPL_ID", ["g", "h"], "A queue or topic takes only the first message with this id. A topic forgets its ids in a restart.", (value, send) => {
       if (value.text !== "") send.asks.dedupId ??= send.asks.eventId = keyOf(value);
     }, { sets: "dedupId" }),
-    schedule(delay("AMQ_SCHEDULED_DELAY"), ({ profile }) => profile.clock.now()),
+    schedule(delay("AMQ_SCHEDULED_DELAY"), ({ now }) => now),
     schedule(SCHEDULED_TIME, () => 0),
     settings.temporaryQueues ? TEMPORARY_REPLY_TO : harmless("reply-to", ["mail"], "Passed on as it is."),
   ]),

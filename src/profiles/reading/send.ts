@@ -32,9 +32,16 @@ export class SendDraft extends ClientDraft implements SendCommand {
   /** Header lines for consumers, which the frame must not have already. */
   stamps: Uint8Array | undefined = undefined;
   #rewritten: Map<string, string | undefined> | undefined = undefined;
+  #now: number | undefined = undefined;
 
   protected get section(): "SEND" {
     return "SEND";
+  }
+
+  /** The clock is read once, so that a delay and an expiry count from the same moment. */
+  get now(): number {
+    this.#now ??= this.profile.clock.now();
+    return this.#now;
   }
 
   /** The policy, to add to. */
@@ -131,11 +138,11 @@ export class SendDraft extends ClientDraft implements SendCommand {
   }
 
   #checkDelay(names: readonly string[], deliverAt: number): void {
-    const { listings, broker, clock } = this.profile;
+    const { listings, broker } = this.profile;
     const { expiresAt = LATEST_TIME + 1, nowOrNever } = this.asks;
     const { maxDelayMs } = broker.capabilities;
     const outlives = deliverAt >= expiresAt || nowOrNever;
-    if (!outlives && deliverAt - clock.now() <= maxDelayMs) return;
+    if (!outlives && deliverAt - this.now <= maxDelayMs) return;
     const timing = names.filter((name) => {
       const { isOff, row } = listings.SEND.get(name) ?? {};
       return !isOff && (row?.sets === "deliverAt" || row?.sets === "expiresAt");

@@ -27,8 +27,8 @@ export function keyOf({ name, text }: HeaderValue): string | undefined {
 }
 
 /** Of several delays the longest holds. */
-export function delayUntil(time: number, { profile, asks }: SendDraft): void {
-  if (time > (asks.deliverAt ?? profile.clock.now())) asks.deliverAt = Math.min(time, LATEST_TIME);
+export function delayUntil(time: number, { now, asks }: SendDraft): void {
+  if (time > (asks.deliverAt ?? now)) asks.deliverAt = Math.min(time, LATEST_TIME);
 }
 
 /** Of several expiry times the first holds. The store keeps a message whatever its expiry. */
@@ -41,7 +41,7 @@ function expireAt(time: number, value: HeaderValue, send: SendDraft): void {
 /** Consumers often send a message on with all its headers. So they do not get this one, or the delay would start again. */
 export function delay(name: string, more?: Partial<SendRow>): SendRow {
   const read = (value: HeaderValue, send: SendDraft): void => {
-    delayUntil(send.profile.clock.now() + value.whole(MILLISECONDS), send);
+    delayUntil(send.now + value.whole(MILLISECONDS), send);
     send.rewrite(name);
   };
   const about = "[Delays](queues.md#delay-and-expiry) the message for this many ms. Consumers do not get the header.";
@@ -56,7 +56,7 @@ export const X_DELAY = delay("x-delay", {
   read(value, send) {
     const delayMs = /^-\d+$/.test(value.text) ? 0 : value.whole(MILLISECONDS);
     if (delayMs === 0) return;
-    delayUntil(send.profile.clock.now() + delayMs, send);
+    delayUntil(send.now + delayMs, send);
     send.rewrite(value.name, `-${delayMs}`);
   },
 });
@@ -87,7 +87,7 @@ export const EXPIRATION: SendRow = acts(
   (value, send) => {
     const lifeMs = value.whole(MILLISECONDS);
     if (lifeMs === 0) send.asks.nowOrNever = true;
-    else expireAt(send.profile.clock.now() + lifeMs, value, send);
+    else expireAt(send.now + lifeMs, value, send);
   },
   { sets: "expiresAt", setting: "foreignHeaders", asks: ALWAYS },
 );

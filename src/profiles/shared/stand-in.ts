@@ -94,6 +94,6 @@ export class Stamps {
 
 /** No subscriber gets an event that had expired before it was sent. */
 export function dropIfExpired(send: SendDraft): void {
-  if ((send.policy?.expiresAt ?? Number.POSITIVE_INFINITY) > send.profile.clock.now()) return;
+  if ((send.policy?.expiresAt ?? Number.POSITIVE_INFINITY) > send.now) return;
   send.destinations = send.destinations.filter(({ pattern }) => pattern !== "events");
 }
